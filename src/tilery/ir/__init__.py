@@ -1,0 +1,1 @@
+"""The intermediate representation: an immutable, typed, structured tree."""

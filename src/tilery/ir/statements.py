@@ -1,0 +1,214 @@
+"""Statements, functions and programs.
+
+`Let`, `Allocate`, `Bind` and `Call` declare for the rest of their block. One buffer may be declared
+in several places, as long as those scopes do not overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.ir.types import Type
+from tilery.location import Location
+from tilery.signature import Capture, Sig
+
+
+@dataclass(frozen=True, slots=True)
+class Stmt:
+    loc: Location | None = field(default=None, kw_only=True, repr=False, compare=False)
+    # Source variables as expressions of what is in scope here: the enclosing loops' variables and
+    # the scalars that the source statement reads. They are not uses, and keep nothing alive.
+    variables: tuple[tuple[str, Expr], ...] = field(
+        default=(), kw_only=True, repr=False, compare=False
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Block(Stmt):
+    body: tuple[Stmt, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Let(Stmt):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate(Stmt):
+    """Fresh, dense memory, or MemoryError. No extent is negative.
+
+    Its contents are unspecified, except that owners start as none.
+    """
+
+    buffer: Buffer
+    shape: tuple[Expr, ...] = ()
+    order: tuple[int, ...] | None = None  # the axes from outermost to innermost; None is C order
+    zeroed: bool = False
+    # The dtype, if this is a NumPy array to the user. Complex halves take one more axis, the last.
+    dtype: np.dtype[Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Bind(Stmt):
+    """Declares a buffer over memory that exists, and so may overlap another bound or escaped one.
+
+    The address need not be aligned. Elements are adjacent where a stride is their constant size.
+    """
+
+    buffer: Buffer
+    owner: Expr
+    address: Expr
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]  # in bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Free(Stmt):
+    """Ends a buffer's scope before the end of the block that declares it, and stands in that."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Stmt):
+    """Indices and mask are as in `Load`. Where lanes collide, the highest wins."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+    mask: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Check(Stmt):
+    """Raises `exception(message.format(*values))` unless the condition holds in every lane."""
+
+    condition: Expr
+    exception: type[BaseException]
+    message: str
+    values: tuple[Expr, ...] = ()  # numbers; a vector gives its first failing lane
+
+
+@dataclass(frozen=True, slots=True)
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block = Block()
+
+
+class LoopKind(Enum):
+    """Any kind but the first promises that no iteration depends on another or exits the loop.
+
+    So every loop may be run as a serial one. A vector loop may also accumulate into cells declared
+    outside it, if it touches them in no other way (see `reductions`).
+    """
+
+    SERIAL = "for"
+    PARALLEL = "parallel"  # threads take iterations one at a time, in rising order
+    VECTOR = "vector"  # to be turned into vector statements
+
+
+@dataclass(frozen=True, slots=True)
+class For(Stmt):
+    """`for var in range(start, stop, step)`; the bounds are evaluated once.
+
+    With a step above 1, `stop + step` must not overflow.
+    """
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Block
+    step: int = 1  # positive
+    kind: LoopKind = LoopKind.SERIAL
+    lanes: int = 0  # of a vector loop: iterations at once, a power of two
+    copies: int = 1  # of a vector loop: vectors at once, their statements interleaved
+    threaded_if: Expr | None = None  # of a parallel loop: whether there is enough work
+    id: str = field(default="", compare=False)  # of the source loop; stable through the passes
+
+
+@dataclass(frozen=True, slots=True)
+class While(Stmt):
+    """Repeats its body until an `Exit` or a `Return` leaves it."""
+
+    body: Block
+    id: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Label:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled(Stmt):
+    """A block that `Exit` can leave: the target of a break, a continue or an inlined return."""
+
+    label: Label
+    body: Block
+
+
+@dataclass(frozen=True, slots=True)
+class Exit(Stmt):
+    """Goes on after the enclosing block of this label."""
+
+    label: Label
+
+
+@dataclass(frozen=True, slots=True)
+class Return(Stmt):
+    values: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Stmt):
+    """Calls a function of the program, which may fail and may touch any bound or escaped buffer.
+
+    Calls that nest too deeply raise RecursionError.
+    """
+
+    results: tuple[Var, ...]
+    function: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class HostCall(Stmt):
+    """Calls Python, to print or to raise. `args` are the slots of `sigs`; the result is dropped."""
+
+    function: Callable[..., object]
+    sigs: tuple[Sig, ...]
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """Every path through the body returns or fails."""
+
+    name: str
+    params: tuple[Var, ...]
+    results: tuple[Type, ...]
+    body: Block
+    # Parameters that are array extents, and so lie between 0 and `MAX_EXTENT`.
+    extents: frozenset[Var] = frozenset()
+    loc: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """The first function is the entry.
+
+    It takes the slots of the arguments and then of the captures, and returns those of the result.
+    """
+
+    functions: tuple[Function, ...]
+    arguments: tuple[Sig, ...]
+    captures: tuple[Capture, ...]
+    result: Sig

@@ -1,0 +1,74 @@
+"""Machine types. What is particular to Python's numbers stays in the frontend."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Kind = Literal["bool", "int", "uint", "float", "address", "owner"]
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    kind: Kind
+    bits: int
+    lanes: int = 1
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def size(self) -> int:
+        """Bytes in memory."""
+        return self.bits // 8 * self.lanes
+
+    @property
+    def scalar(self) -> Type:
+        return self.with_lanes(1)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The least and greatest value of an integer or bool type."""
+        if self.kind == "int":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, 1 if self.kind == "bool" else (1 << self.bits) - 1
+
+    def with_lanes(self, lanes: int) -> Type:
+        return self if lanes == self.lanes else Type(self.kind, self.bits, lanes)
+
+    def __str__(self) -> str:
+        name = f"{self.kind}{self.bits}" if self.is_integer or self.is_float else self.kind
+        return name if self.lanes == 1 else f"{name}x{self.lanes}"
+
+
+BOOL = Type("bool", 8)  # a byte in memory; any byte but 0 loads as true
+INT8, INT16, INT32, INT64 = (Type("int", bits) for bits in (8, 16, 32, 64))
+UINT8, UINT16, UINT32, UINT64 = (Type("uint", bits) for bits in (8, 16, 32, 64))
+FLOAT32, FLOAT64 = Type("float", 32), Type("float", 64)
+INDEX = INT64
+ADDRESS = Type("address", 64)  # `Cast` takes it to and from INDEX for arithmetic
+
+# A counted reference that keeps memory alive; the constant 0 is none. References are held by an
+# `Allocate` and a `Bind` until their scope ends, by each element of a buffer of this type, and by
+# the results of a `Call` or `Return`. Parameters and lets only borrow.
+OWNER = Type("owner", 64)
+
+_KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
+
+
+def of_dtype(dtype: np.dtype[Any]) -> Type:
+    """The type that holds a dtype's values, or each half of a complex one."""
+    if dtype.kind == "c":
+        return Type("float", dtype.itemsize * 4)
+    return Type(_KINDS[dtype.kind], dtype.itemsize * 8)
+
+
+def to_dtype(type_: Type) -> np.dtype[Any]:
+    return np.dtype(str(type_.scalar))

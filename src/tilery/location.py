@@ -1,0 +1,18 @@
+"""Places in the user's source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    file: str
+    line: int
+    column: int = 0  # in characters, from 0
+    end_column: int = 0  # on the same line, exclusive
+    function: str = ""
+    caller: Location | None = None  # the call that was inlined, and so the whole inline stack
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"

@@ -1,0 +1,26 @@
+"""Everything besides a function and its argument types that decides what code is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilery.cpu import Cpu
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Thresholds of the optimiser. Tests shrink them, so that small inputs take every path."""
+
+    optimise: bool = True
+    thread_threshold: int = 40_000  # estimated operations below which a loop stays on one thread
+    small_tiles: bool = False  # a few elements, in place of sizes that fit the caches
+    isl_operations: int = 3_000_000  # for each analysis of one static control part
+    verify: bool = False  # run the verifier after every pass
+
+
+@dataclass(frozen=True)
+class Options:
+    cpu: Cpu
+    fastmath: bool = False
+    parallel: bool = True
+    tuning: Tuning = Tuning()

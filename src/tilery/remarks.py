@@ -1,0 +1,33 @@
+"""What the optimiser did and did not do, as records that tests and reports can read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from tilery.location import Location
+
+
+class Topic(Enum):
+    SCOP = "static control part"
+    GUARD = "guard"
+    SCALAR_EXPANSION = "scalar expansion"
+    SCHEDULE = "schedule"
+    TILING = "tiling"
+    REGISTER_TILING = "register tiling"
+    PACKING = "packing"
+    VECTORISATION = "vectorisation"
+    THREADING = "threading"
+    DEAD_ALLOCATION = "dead allocation"
+
+
+@dataclass(frozen=True)
+class Remark:
+    topic: Topic
+    done: bool
+    loc: Location | None
+    message: str
+    detail: object = None  # the typed record behind the message, such as a SCoP or a rejection
+
+    def __str__(self) -> str:
+        return f"{self.loc or '?'}: {self.topic.value}: {self.message}"
