@@ -1,0 +1,62 @@
+"""The three ways in which Tilery itself can fail: the user's code, the user's data, or a bug."""
+
+from __future__ import annotations
+
+import linecache
+import unicodedata
+
+from tilery.location import Location
+
+
+class CompileError(Exception):
+    """The function uses something that cannot be compiled. The hint offers a way out."""
+
+    __module__ = "tilery"
+
+    def __init__(self, message: str, loc: Location | None = None, hint: str = "") -> None:
+        super().__init__(message, loc, hint)
+        self.message = message
+        self.loc = loc
+        self.hint = hint
+        # Quoted now: the file may change, or be missing where the error is unpickled.
+        self._text = _report(message, loc, hint)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class UnsupportedValueError(ValueError):
+    """Python would go on, with a value of another type than the one that was compiled."""
+
+    __module__ = "tilery"
+
+
+class InternalError(Exception):
+    """A bug in Tilery."""
+
+
+def _report(message: str, loc: Location | None, hint: str) -> str:
+    lines = [f"{loc}: {message}", *_quote(loc)] if loc else [message]
+    while loc and (loc := loc.caller):
+        lines += [f"called from {loc}", *_quote(loc)]
+    return "\n".join([*lines, hint] if hint else lines)
+
+
+def _quote(loc: Location) -> list[str]:
+    """The source line, with carets under the place."""
+    source = linecache.getline(loc.file, loc.line).rstrip()
+    if not source:
+        return []
+    # A place without columns is the whole line.
+    start = loc.column if loc.column or loc.end_column else len(source) - len(source.lstrip())
+    end = loc.end_column if loc.end_column > start else len(source)
+    indent = _width(source[:start])
+    carets = "^" * max(_width(source[:end]) - indent, 1)
+    number = f"{loc.line:5}"
+    return [f"{number} | {source.expandtabs(4)}", f"{'':{len(number)}} | {'':{indent}}{carets}"]
+
+
+def _width(text: str) -> int:
+    """Columns in a terminal."""
+    spacing = (char for char in text.expandtabs(4) if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

@@ -1,0 +1,136 @@
+"""What compiled code makes of a Python value, and where it finds those that are not arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import Enum
+from itertools import pairwise
+from types import EllipsisType, FunctionType, ModuleType, NoneType
+from typing import Any
+
+import numpy as np
+
+from tilery.options import Options
+from tilery.signature import (
+    MAX_EXTENT,
+    ArraySig,
+    ConstantSig,
+    Reference,
+    ScalarSig,
+    Sig,
+    TupleSig,
+)
+
+# Other subclasses, such as masked arrays and matrices, give the operators their own meaning.
+ARRAY_CLASSES = (np.ndarray, np.memmap)
+PYTHON_SCALARS: dict[type, np.dtype[Any]] = {
+    cls: np.dtype(code) for cls, code in ((bool, "?"), (int, "i8"), (float, "f8"), (complex, "c16"))
+}
+NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
+    np.dtype(code).type: np.dtype(np.dtype(code).str) for code in "?bBhHiIlLqQfdFD"
+}
+WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
+
+_CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+
+
+class Decorated:
+    """A kernel, as far as the compiler needs to know it."""
+
+    py_func: FunctionType
+    options: Options
+
+
+class UnsupportedTypeError(TypeError):
+    """No `Sig` describes a value. Whoever knows its name and line makes this a CompileError."""
+
+    def __init__(self, description: str, hint: str) -> None:
+        super().__init__(description, hint)
+        self.description = description  # completes "'x' is ..."
+        self.hint = hint
+
+
+def sig_of(value: object) -> Sig:
+    """How code is specialised on a value; or UnsupportedTypeError. Callables are constants."""
+    cls = type(value)
+    if cls in PYTHON_SCALARS:
+        return ScalarSig(PYTHON_SCALARS[cls], python=True)
+    if cls in NUMPY_SCALARS:
+        return ScalarSig(NUMPY_SCALARS[cls])
+    if isinstance(value, np.ndarray):
+        return _array_sig(value)
+    if isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
+        return TupleSig(tuple(map(sig_of, value)), cls)
+    if isinstance(value, _CONSTANTS) or callable(value):
+        return ConstantSig(value)
+    hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
+    if isinstance(value, list | range):
+        hint = "Convert it with np.array(...) or tuple(...) first."
+    raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
+
+
+def _array_sig(array: np.ndarray[Any, Any]) -> ArraySig:
+    if type(array) not in ARRAY_CLASSES:
+        raise UnsupportedTypeError(
+            f"of type {type(array).__name__}, which has rules of its own",
+            "If it is meant as a plain array, convert it with np.asarray(...) first.",
+        )
+    if array.dtype.type not in NUMPY_SCALARS:
+        raise UnsupportedTypeError(
+            f"an array of {array.dtype}",
+            "Convert it to a bool, integer, float32, float64 or complex dtype with astype(...).",
+        )
+    if max((array.size, *array.shape)) > MAX_EXTENT:
+        raise UnsupportedTypeError(
+            f"an array of shape {array.shape}", f"The limit is {MAX_EXTENT:,} elements."
+        )
+    order = _axis_order(array)
+    unit_stride = (
+        array.flags.c_contiguous
+        or array.shape[order[-1]] == 1
+        or array.strides[order[-1]] == array.itemsize
+    )
+    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, array.flags.num & WRITEABLE > 0)
+
+
+def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
+    """Axes that never move in memory fit anywhere, as they do for NumPy's ufuncs."""
+    axes = range(array.ndim)
+    steps = [abs(array.strides[axis]) * (array.shape[axis] > 1) for axis in axes]
+
+    def fits(order: Sequence[int]) -> bool:
+        return all(a >= b for a, b in pairwise(steps[axis] for axis in order if steps[axis]))
+
+    if array.flags.c_contiguous or fits(axes):
+        return tuple(axes)
+    if fits(axes[::-1]):
+        return tuple(axes[::-1])
+    return tuple(sorted(axes, key=lambda axis: (steps[axis] != 0, -steps[axis])))
+
+
+def resolve(reference: Reference) -> object:
+    """The current value; or NameError or AttributeError, as Python would raise."""
+    value = _root(reference)
+    for attribute in reference.attributes:
+        value = getattr(value, attribute)
+    return value
+
+
+def _root(reference: Reference) -> object:
+    function, name = reference.function, reference.name
+    code = function.__code__
+    try:
+        match reference.kind:
+            case "code":
+                return code
+            case "global":
+                scope = function.__globals__
+                return (scope if name in scope else function.__builtins__)[name]
+            case "cell":
+                return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
+            case "default":
+                positional = reversed(code.co_varnames[: code.co_argcount])
+                defaults = zip(positional, reversed(function.__defaults__ or ()), strict=False)
+                return dict(defaults, **function.__kwdefaults__ or {})[name]
+    except (LookupError, ValueError):
+        raise NameError(f"name {name!r} is not defined", name=name) from None
