@@ -1,0 +1,28 @@
+"""Fresh names for variables."""
+
+from __future__ import annotations
+
+from tilery.ir.expressions import Var
+from tilery.ir.statements import For, Function
+from tilery.ir.types import INDEX, Type
+from tilery.ir.visit import declared_vars, free_vars, statements
+
+
+class Names:
+    """Hands out names that a function does not use anywhere."""
+
+    def __init__(self, function: Function) -> None:
+        self._taken = {param.name for param in function.params} | set(free_vars(function.body))
+        for stmt in statements(function.body):
+            binders = (stmt.var,) if isinstance(stmt, For) else declared_vars(stmt)
+            self._taken.update(var.name for var in binders)
+        self._suffixes: dict[str, int] = {}
+
+    def fresh(self, stem: str, type_: Type = INDEX) -> Var:
+        """A variable named `stem`, or else the next unused `stem_N`."""
+        name = stem
+        while name in self._taken:
+            suffix = self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
+            name = f"{stem}_{suffix}"
+        self._taken.add(name)
+        return Var(name, type=type_)
