@@ -101,6 +101,8 @@ class If(Stmt):
     condition: Expr
     then: Block
     otherwise: Block = Block()
+    # `then` is a faster version of `otherwise`, which is rarely run and is left unoptimised.
+    guard: bool = field(default=False, kw_only=True)
 
 
 class LoopKind(Enum):

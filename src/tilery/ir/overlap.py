@@ -1,0 +1,51 @@
+"""Run-time tests that buffers share no memory. They may fail for buffers that only interleave.
+
+A test repeats the operands of a declaration, so these must not load from memory.
+"""
+
+from __future__ import annotations
+
+from functools import reduce
+
+from tilery.ir.build import abs_, add, all_of, cast, le, lt, max_, min_, mul, or_, select, sub
+from tilery.ir.expressions import AddressOf, Const, Expr
+from tilery.ir.statements import Allocate, Bind
+from tilery.ir.types import INDEX
+
+
+def apart(a: Allocate | Bind, b: Allocate | Bind) -> Expr:
+    """Whether the ranges of addresses are disjoint. An allocated buffer escapes by this."""
+    (a_start, a_stop), (b_start, b_stop) = _span(a), _span(b)
+    return or_(le(a_stop, b_start), le(b_stop, a_start))
+
+
+def elements_apart(view: Bind) -> Expr:
+    """Whether different subscripts name different memory, which `as_strided` can undo.
+
+    They do if a step along each axis clears all that the axes of shorter steps cover together.
+    """
+    steps = [abs_(stride) for stride in view.strides]
+    tests = []
+    for axis, step in enumerate(steps):
+        covered: Expr = Const(view.buffer.type.size)
+        for other, other_step in enumerate(steps):
+            if other != axis:
+                finer = (le if other > axis else lt)(other_step, step)
+                reach = mul(sub(view.shape[other], 1), other_step)
+                covered = add(covered, select(finer, reach, 0))
+        tests.append(or_(le(view.shape[axis], 1), le(covered, step)))
+    return all_of(tests)
+
+
+def _span(declaration: Allocate | Bind) -> tuple[Expr, Expr]:
+    """The first byte and the one after the last. For an empty buffer, any answer will do."""
+    size: Expr = Const(declaration.buffer.type.size)
+    if isinstance(declaration, Allocate):
+        start = cast(AddressOf(declaration.buffer), INDEX)
+        return start, add(start, reduce(mul, declaration.shape, size))
+    start = cast(declaration.address, INDEX)
+    stop = add(start, size)
+    for extent, stride in zip(declaration.shape, declaration.strides, strict=True):
+        reach = mul(sub(extent, 1), stride)
+        start, stop = add(start, min_(reach, 0)), add(stop, max_(reach, 0))
+    return start, stop
