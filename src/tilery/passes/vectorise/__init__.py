@@ -1,0 +1,35 @@
+"""Turns the loops that are marked as vector loops into vector statements.
+
+Each lane runs one iteration, with its operations in their own order. What is the same in every
+lane is *uniform* and stays scalar; the rest is *varying*. Where lanes part ways, a mask says which
+of them are active, and the others wait for the place at which they go on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.cpu import Cpu
+from tilery.ir.statements import For, Function, LoopKind, Stmt
+from tilery.ir.visit import Node, map_children
+from tilery.passes.vectorise.obstacles import obstacle
+from tilery.passes.vectorise.strips import strip_mine
+from tilery.passes.vectorise.temporaries import Temporaries
+
+__all__ = ["obstacle", "vectorise"]
+
+
+def vectorise(function: Function, cpu: Cpu) -> Function:
+    """A marked loop that has an obstacle becomes a serial one."""
+    names = Temporaries(function)
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, For) and node.kind is LoopKind.VECTOR:
+            serial = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
+            if node.lanes * node.copies > 1 and obstacle(node) is None:
+                return strip_mine(serial, node.lanes, node.copies, cpu, names)
+            node = serial
+        return map_children(node, visit) if isinstance(node, Stmt) else node
+
+    body = map_children(function.body, visit)
+    return function if body is function.body else replace(function, body=body)
