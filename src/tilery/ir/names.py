@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tilery.ir.expressions import Var
 from tilery.ir.statements import For, Function
 from tilery.ir.types import INDEX, Type
-from tilery.ir.visit import declared_vars, free_vars, statements
+from tilery.ir.visit import declared_vars, statements
 
 
 class Names:
-    """Hands out names that a function does not use anywhere."""
+    """Hands out names that a function does not declare anywhere."""
 
-    def __init__(self, function: Function) -> None:
-        self._taken = {param.name for param in function.params} | set(free_vars(function.body))
+    def __init__(self, function: Function, reserved: Iterable[str] = ()) -> None:
+        self._taken = {param.name for param in function.params} | set(reserved)
         for stmt in statements(function.body):
             binders = (stmt.var,) if isinstance(stmt, For) else declared_vars(stmt)
             self._taken.update(var.name for var in binders)

@@ -18,9 +18,10 @@ def uniquify_names(function: Function) -> Function:
     Free variables are never renamed or captured. Bindings whose scopes do not overlap keep their
     names.
     """
-    names = Names(function)
+    free = free_vars(function.body)
+    names = Names(function, reserved=free)
     scope: Scope[str, Var] = Scope()
-    for var in (*function.params, *free_vars(function.body).values()):
+    for var in (*function.params, *free.values()):
         scope[var.name] = var
 
     def bind(var: Var) -> Var:

@@ -1,0 +1,113 @@
+"""A quick, incomplete prover of linear inequalities over unbounded integers.
+
+It eliminates the youngest symbol of a goal with one known inequality at a time, on a small budget.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tilery.ir.scope import Scope
+
+# The coefficient of each symbol; the constant is that of `ONE`. No coefficient is 0.
+Form = dict[int, int]
+Interval = tuple[int, int]
+ONE = 0
+
+_STEPS = 40  # for each proof
+_FACTS = 6  # kept for each side of a symbol
+
+
+def constant(value: int) -> Form:
+    return {ONE: value} if value else {}
+
+
+def combine(a: Form, b: Form, factor: int = 1, offset: int = 0) -> Form:
+    """`a + factor * b + offset`."""
+    total = dict(a)
+    total[ONE] = total.get(ONE, 0) + offset
+    for symbol, coefficient in b.items():
+        total[symbol] = total.get(symbol, 0) + factor * coefficient
+    return {symbol: coefficient for symbol, coefficient in total.items() if coefficient}
+
+
+def scaled(form: Form, factor: int) -> Form:
+    return combine({}, form, factor)
+
+
+class Inequalities:
+    def __init__(self, scope: Scope[Any, Any]) -> None:
+        # A symbol's interval, and under (symbol, is a lower bound) the facts it is youngest in.
+        self._known = scope
+        self._known[ONE] = 1, 1
+        self._cases: dict[int, tuple[Form, Form]] = {}
+        self._symbols = 0
+        self._steps = 0
+
+    def symbol(self, interval: Interval, either: tuple[Form, Form] | None = None) -> Form:
+        """A new unknown, which may be known to equal one of two forms."""
+        self._symbols += 1
+        self._known[self._symbols] = interval
+        if either:
+            self._cases[self._symbols] = either
+        return {self._symbols: 1}
+
+    def interval(self, form: Form) -> Interval:
+        low = high = 0
+        for symbol, coefficient in form.items():
+            least, greatest = self._known[symbol]
+            low += coefficient * (least if coefficient > 0 else greatest)
+            high += coefficient * (greatest if coefficient > 0 else least)
+        return low, high
+
+    def assume(self, fact: Form, splits: int = 3) -> None:
+        """Take it that `fact >= 0`."""
+        low, high = self.interval(fact)
+        if low >= 0 or high < 0:  # nothing new, or code that never runs
+            return
+        for symbol, coefficient in fact.items():
+            least, greatest = self._known[symbol]
+            if (slack := high // abs(coefficient)) < greatest - least:
+                rises = coefficient > 0
+                self._known[symbol] = (
+                    (greatest - slack, greatest) if rises else (least, least + slack)
+                )
+        youngest = max(fact)
+        if len(fact) - (ONE in fact) > 1:
+            side = youngest, fact[youngest] > 0
+            facts = self._known.get(side) or ()
+            if fact not in facts:
+                # The oldest ones are definitions and loop bounds.
+                older = facts if len(facts) < _FACTS else facts[:2] + facts[3:]
+                self._known[side] = (*older, fact)
+        if splits and youngest in self._cases:
+            cases = self._split(fact, youngest)
+            possible = [case for case in cases if self.interval(case)[1] >= 0]
+            if len(possible) == 1:
+                self.assume(possible[0], splits - 1)
+
+    def proves(self, goal: Form) -> bool:
+        """Whether `goal >= 0` follows."""
+        self._steps = _STEPS
+        return self._proves(goal)
+
+    def _proves(self, goal: Form) -> bool:
+        low, high = self.interval(goal)
+        self._steps -= 1
+        if low >= 0 or high < 0 or self._steps < 0:
+            return low >= 0
+        symbol = max(goal)
+        coefficient = goal[symbol]
+        for fact in self._known.get((symbol, coefficient > 0)) or ():
+            scale = abs(fact[symbol])
+            multiple = goal if scale == 1 else scaled(goal, scale)
+            if self._proves(combine(multiple, fact, -abs(coefficient), scale - 1)):
+                return True
+        if symbol in self._cases and all(map(self._proves, self._split(goal, symbol))):
+            return True
+        worst = self._known[symbol][coefficient < 0]
+        return self._proves(combine(goal, {symbol: 1}, -coefficient, coefficient * worst))
+
+    def _split(self, form: Form, symbol: int) -> list[Form]:
+        rest = combine(form, {symbol: 1}, -form[symbol])
+        return [combine(rest, case, form[symbol]) for case in self._cases[symbol]]

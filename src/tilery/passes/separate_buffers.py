@@ -1,0 +1,31 @@
+"""Gives each declaration a buffer of its own, so that an analysis can be keyed by buffer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from tilery.ir.expressions import AddressOf, Buffer, Load, OwnerOf
+from tilery.ir.statements import Allocate, Bind, Free, Function, Store
+from tilery.ir.variables import with_body
+from tilery.ir.visit import map_children, map_variables, statements
+
+
+def separate_buffers(function: Function) -> Function:
+    """The first declaration keeps its buffer."""
+    declared = [s.buffer for s in statements(function.body) if isinstance(s, Allocate | Bind)]
+    if len(set(declared)) == len(declared):
+        return function
+    # The scopes of one buffer do not overlap, so a use belongs to the latest declaration.
+    latest: dict[Buffer, Buffer] = {}
+
+    def visit(node: Any) -> Any:
+        node = map_children(map_variables(node, visit), visit)
+        if isinstance(node, Allocate | Bind):
+            latest[node.buffer] = replace(node.buffer) if node.buffer in latest else node.buffer
+        elif not isinstance(node, Load | Store | Free | AddressOf | OwnerOf):
+            return node
+        buffer = latest.get(node.buffer, node.buffer)
+        return node if buffer is node.buffer else replace(node, buffer=buffer)
+
+    return with_body(function, visit(function.body))

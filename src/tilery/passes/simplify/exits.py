@@ -1,0 +1,55 @@
+"""Turns exits from a labelled block into branches, where that copies no statement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilery.ir.flow import falls_through
+from tilery.ir.statements import Allocate, Bind, Block, Exit, Free, If, Label, Labelled, Stmt
+from tilery.ir.visit import statements
+
+_MAX_EXITS = 16  # each may nest the rest of the block one level deeper
+
+
+def without_exits(labelled: Labelled) -> Block | None:
+    """Nothing in the block may shadow, and no buffer may be declared twice."""
+    if _count_exits(labelled.body, labelled.label) > _MAX_EXITS:
+        return None
+    return _restructure(labelled.body.body, labelled.label)
+
+
+def _count_exits(root: Stmt, label: Label) -> int:
+    return sum(isinstance(stmt, Exit) and stmt.label is label for stmt in statements(root))
+
+
+def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
+    """The statements are the last that run before the label's block ends."""
+    for position, stmt in enumerate(body):
+        if _count_exits(stmt, label):
+            last = _absorb(stmt, body[position + 1 :], label)
+            return Block((*body[:position], last)) if last else None
+    return Block(tuple(body))
+
+
+def _absorb(stmt: Stmt, rest: Sequence[Stmt], label: Label) -> Stmt | None:
+    """One statement that does the work of `stmt`, which may exit, and then of `rest`."""
+    # A free must stand in the block of its declaration, which is about to end anyway.
+    declared = {item.buffer for item in rest if isinstance(item, Allocate | Bind)}
+    rest = [item for item in rest if not isinstance(item, Free) or item.buffer in declared]
+    match stmt:
+        case Exit():
+            return Block()
+        case Block(body):
+            return _restructure((*body, *rest), label)
+        case If(_, then, otherwise):
+            goes_on = [falls_through(then), falls_through(otherwise)] if rest else [False, False]
+            if all(goes_on):
+                return None
+            new_then, new_otherwise = (
+                _restructure((*branch.body, *rest) if continues else branch.body, label)
+                for branch, continues in zip((then, otherwise), goes_on, strict=True)
+            )
+            if new_then and new_otherwise:
+                return replace(stmt, then=new_then, otherwise=new_otherwise)
+    return None
