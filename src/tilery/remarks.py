@@ -19,6 +19,8 @@ class Topic(Enum):
     VECTORISATION = "vectorisation"
     THREADING = "threading"
     DEAD_ALLOCATION = "dead allocation"
+    UNROLLING = "unrolling"
+    BOUNDARY_SPLITTING = "boundary splitting"
 
 
 @dataclass(frozen=True)
