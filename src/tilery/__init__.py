@@ -1,1 +1,6 @@
-"""Tilery compiles numerical Python to fast native code that gives Python's own bits."""
+"""Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
+
+from tilery.decorators import jit, njit
+from tilery.errors import CompileError, UnsupportedValueError
+
+__all__ = ["CompileError", "UnsupportedValueError", "jit", "njit"]

@@ -1,0 +1,1 @@
+"""Back ends turn IR into code for a machine."""

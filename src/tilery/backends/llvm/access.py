@@ -1,0 +1,191 @@
+"""Loads and stores: how to reach the elements that a scalar or vector subscript names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilery.backends.llvm.arithmetic import from_memory, reduce, to_memory
+from tilery.backends.llvm.builder import (
+    NULL,
+    Builder,
+    Value,
+    listed,
+    memory_type,
+    overload,
+    register_type,
+    vector_of,
+    word,
+)
+from tilery.cpu import Cpu
+from tilery.ir.expressions import Op
+from tilery.ir.types import BOOL, Type
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Where a buffer lies."""
+
+    address: Value
+    strides: tuple[Value, ...] = ()  # in bytes
+    owner: Value = NULL
+    alias_class: str = "shared"  # memory of two classes never overlaps
+    is_register: bool = False  # a cell that holds a value as it is, so that LLVM can promote it
+
+
+class Index(NamedTuple):
+    """In lane n it is `base + n * step`; or else `base` is a vector, and `step` is 0."""
+
+    base: Value
+    step: Value = word(0)
+
+
+class _Place(NamedTuple):
+    pointer: Value
+    step: Value  # bytes from lane to lane
+    scattered: list[tuple[Value, Value]]  # vector indices that add to that, each with its stride
+
+
+def lane_numbers(element: str, lanes: int) -> Value:
+    return Value(vector_of(element, lanes), f"<{listed([f'{element} {n}' for n in range(lanes)])}>")
+
+
+class Access:
+    """One load or store, of a value of the given type."""
+
+    def __init__(
+        self, b: Builder, cpu: Cpu, memory: Memory, indices: Sequence[Index], element: Type
+    ) -> None:
+        self._b = b
+        self._cpu = cpu
+        self._memory = memory
+        self._element = element
+        self._place = self._locate(indices)
+        root = b.module.metadata('!"tilery"')
+        kind = b.module.metadata(f'!"{memory.alias_class}", {root}, i64 0')
+        self._tag = f", !tbaa {b.module.metadata(f'{kind}, {kind}, i64 0')}"
+
+    def load(self, type_: Type, mask: Value | None) -> Value:
+        b, pointer = self._b, self._place.pointer
+        if not self._memory.is_register:
+            return from_memory(b, self._load(memory_type(type_), mask), type_)
+        value = b.load(register_type(type_), pointer)
+        return b.select(mask, value, _zero(value.type)) if mask else value
+
+    def store(self, type_: Type, value: Value, mask: Value | None) -> None:
+        b, pointer = self._b, self._place.pointer
+        if not self._memory.is_register:
+            self._store(to_memory(b, value, type_), mask)
+        else:
+            b.store(b.select(mask, value, b.load(value.type, pointer)) if mask else value, pointer)
+
+    def scalar_pointer(self) -> Value:
+        return self._place.pointer
+
+    def _locate(self, indices: Sequence[Index]) -> _Place:
+        b, pointer = self._b, self._memory.address
+        step, scattered = word(self._element.scalar.size if self._element.lanes > 1 else 0), []
+        axes = list(zip(indices, self._memory.strides, strict=True))
+        # The adjacent axis comes last, so that the rest can leave the innermost loop.
+        for index, stride in sorted(axes, key=lambda axis: axis[1].literal == self._element.size):
+            if index.base.lanes > 1:
+                scattered.append((index.base, stride))
+            else:
+                pointer = b.offset(pointer, b.mul(index.base, stride))
+                step = b.add(step, b.mul(index.step, stride))
+        return _Place(pointer, step, scattered)
+
+    def _direction(self) -> int | None:
+        """1 or -1 where lanes are adjacent, 0 where they are one element, and otherwise None."""
+        size, step = self._element.scalar.size, self._place.step.literal
+        return (
+            None
+            if self._place.scattered or step is None or step not in (size, -size, 0)
+            else step // size
+        )
+
+    def _load(self, type_: str, mask: Value | None) -> Value:
+        b, pointer, zero = self._b, self._place.pointer, _zero(type_)
+        lanes, direction = zero.lanes, self._direction()
+        if lanes == 1 or direction == 0:
+            if mask:
+                pointer = b.select(reduce(b, Op.OR, BOOL, mask), pointer, self._nowhere())
+            value = b.splat(self._plain_load(zero.element, pointer), lanes)
+            return b.select(mask, value, zero) if mask else value
+        if direction:
+            pointer = self._lowest(lanes, direction)
+            if not mask:
+                return self._ordered(self._plain_load(type_, pointer), direction)
+            return self._ordered(
+                self._masked("load", pointer, self._ordered(mask, direction), zero), direction
+            )
+        if mask and self._has_gathers():
+            return self._masked("gather", self._pointer_vector(lanes), mask, zero)
+        value = b.pack([self._plain_load(zero.element, at) for at in self._pointers(lanes, mask)])
+        return b.select(mask, value, zero) if mask else value
+
+    def _store(self, value: Value, mask: Value | None) -> None:
+        b, lanes = self._b, value.lanes
+        if lanes > 1 and (direction := self._direction()):
+            pointer, value = self._lowest(lanes, direction), self._ordered(value, direction)
+            if mask:
+                self._masked("store", pointer, self._ordered(mask, direction), value)
+            else:
+                b.store(value, pointer, f", align 1{self._tag}")
+        elif lanes > 1 and mask and self._has_gathers():
+            self._masked("scatter", self._pointer_vector(lanes), mask, value)
+        else:
+            for lane, pointer in enumerate(self._pointers(lanes, mask)):
+                b.store(b.lane(value, lane), pointer, f", align 1{self._tag}")
+
+    def _plain_load(self, type_: str, pointer: Value) -> Value:
+        return self._b.load(type_, pointer, f", align 1{self._tag}")
+
+    def _masked(self, name: str, pointer: Value, mask: Value, data: Value) -> Value:
+        """In the form with an alignment operand, which newer versions of LLVM still read."""
+        name = f"llvm.masked.{name}.{overload(data.type)}.{overload(pointer.type)}"
+        place = (pointer, Value("i32", "1"), mask)
+        if ".load." in name or ".gather." in name:
+            return self._b.call(data.type, name, *place, data, suffix=self._tag)
+        return self._b.call("void", name, data, *place, suffix=self._tag)
+
+    def _has_gathers(self) -> bool:
+        return self._cpu.fast_masks and self._element.bits >= 32
+
+    def _lowest(self, lanes: int, direction: int) -> Value:
+        below = (lanes - 1) * self._element.scalar.size if direction < 0 else 0
+        return self._b.offset(self._place.pointer, -below)
+
+    def _ordered(self, vector: Value, direction: int) -> Value:
+        if direction > 0:
+            return vector
+        return self._b.shuffle(vector, vector, range(vector.lanes)[::-1])
+
+    def _pointers(self, lanes: int, mask: Value | None) -> list[Value]:
+        """Each lane's address. Those that are masked off go to a dummy, which saves a branch."""
+        b, (first, step, scattered) = self._b, self._place
+        pointers = []
+        for lane in range(lanes):
+            pointer = b.offset(first, b.mul(step, word(lane)))
+            for index, stride in scattered:
+                pointer = b.offset(pointer, b.mul(b.lane(index, lane), stride))
+            pointers.append(pointer)
+        if not mask:
+            return pointers
+        nowhere = self._nowhere()
+        return [b.select(b.lane(mask, lane), at, nowhere) for lane, at in enumerate(pointers)]
+
+    def _pointer_vector(self, lanes: int) -> Value:
+        b, (first, step, scattered) = self._b, self._place
+        offsets = b.mul(lane_numbers("i64", lanes), b.splat(step, lanes))
+        for index, stride in scattered:
+            offsets = b.add(offsets, b.mul(index, b.splat(stride, lanes)))
+        return b.offset(first, offsets)
+
+    def _nowhere(self) -> Value:
+        return self._b.shared_alloca("i64")
+
+
+def _zero(type_: str) -> Value:
+    return Value(type_, "zeroinitializer")

@@ -1,0 +1,185 @@
+"""The IR's operators, on scalars and vectors alike. No fast-math flag is ever set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.backends.llvm.builder import (
+    Builder,
+    Value,
+    like,
+    memory_type,
+    register_type,
+    vector_of,
+)
+from tilery.ir.expressions import Op, UnaryOp
+from tilery.ir.types import Type
+
+_FLOAT_INSTRUCTIONS = {Op.ADD: "fadd", Op.SUB: "fsub", Op.MUL: "fmul", Op.DIV: "fdiv"}
+_FLOAT_PREDICATES = {Op.LT: "olt", Op.LE: "ole", Op.EQ: "oeq", Op.NE: "une"}
+_INSTRUCTIONS = {Op.SUB: "sub", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
+_PREDICATES = {Op.EQ: "eq", Op.NE: "ne", Op.IN_RANGE: "ult"}
+_FITS = {Op.ADD_FITS: "add", Op.SUB_FITS: "sub", Op.MUL_FITS: "mul"}
+_LIBM = "nobuiltin nounwind willreturn memory(none)"  # LLVM must not put its own results there
+
+
+def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
+    match op:
+        case UnaryOp.NEG:
+            return b.let(x.type, f"fneg {x}") if type_.is_float else b.op("sub", like(x, 0), x)
+        case UnaryOp.NOT:
+            return b.op("xor", x, like(x, -1))
+        case UnaryOp.ABS if type_.is_float:
+            return b.intrinsic("fabs", x)
+        case UnaryOp.ABS:
+            return b.intrinsic("abs", x, Value("i1", "false")) if type_.kind == "int" else x
+        case UnaryOp.BYTESWAP if type_.bits == 8:
+            return x
+        case UnaryOp.BYTESWAP:
+            bits = b.convert("bitcast", x, vector_of(f"i{type_.bits}", x.lanes))
+            return b.convert("bitcast", b.intrinsic("bswap", bits), x.type)
+        case UnaryOp.POPCOUNT:
+            return b.intrinsic("ctpop", x)
+        case UnaryOp.LEADING_ZEROS:
+            return b.intrinsic("ctlz", x, Value("i1", "false"))
+    return b.intrinsic(op.value, x)
+
+
+def binary(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
+    """`type_` is that of the operands; its lanes do not matter."""
+    if op in (Op.MIN, Op.MAX):
+        less = (y, x) if op is Op.MIN else (x, y)
+        return b.select(binary(b, Op.LT, type_, *less), y, x)
+    return _on_floats(b, op, x, y) if type_.is_float else _on_integers(b, op, type_, x, y)
+
+
+def _on_floats(b: Builder, op: Op, x: Value, y: Value) -> Value:
+    if op in _FLOAT_INSTRUCTIONS:
+        return b.op(_FLOAT_INSTRUCTIONS[op], x, y)
+    if op in _FLOAT_PREDICATES:
+        return b.compare(_FLOAT_PREDICATES[op], x, y)
+    if op is Op.COPYSIGN:
+        return b.intrinsic("copysign", x, y)
+    chosen = b.select(b.compare("olt" if op is Op.MINIMUM else "ogt", x, y), x, y)
+    return b.select(b.compare("uno", x, x), x, chosen)
+
+
+def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
+    signed = type_.kind == "int"
+    match op:
+        case Op.ADD:
+            return b.add(x, y)
+        case Op.MUL:
+            return b.mul(x, y)
+        case Op.LT | Op.LE:
+            return b.compare("us"[signed] + op.name.lower(), x, y)
+        case Op.FLOORDIV | Op.MOD:
+            quotient, remainder = _divide(b, type_, x, y)
+            return quotient if op is Op.FLOORDIV else remainder
+        case Op.SHR if signed:
+            return b.op("ashr", x, b.intrinsic("umin", y, like(y, type_.bits - 1)))
+        case Op.SHL | Op.SHR:
+            shifted = b.op("shl" if op is Op.SHL else "lshr", x, y)
+            return b.select(b.compare("ult", y, like(y, type_.bits)), shifted, like(x, 0))
+        case Op.WRAP:
+            return b.select(b.compare("slt", x, like(x, 0)), b.add(x, y), x) if signed else x
+        case _ if op in _FITS:
+            overflows = with_overflow(b, "us"[signed] + _FITS[op], x, y)[1]
+            return b.op("xor", overflows, like(overflows, -1))
+        case _ if op in _PREDICATES:
+            return b.compare(_PREDICATES[op], x, y)
+    return b.op(_INSTRUCTIONS[op], x, y)
+
+
+def with_overflow(b: Builder, name: str, x: Value, y: Value) -> tuple[Value, Value]:
+    flag = vector_of("i1", x.lanes)
+    pair = b.intrinsic(f"{name}.with.overflow", x, y, result=f"{{{x.type}, {flag}}}")
+    return b.let(x.type, f"extractvalue {pair}, 0"), b.let(flag, f"extractvalue {pair}, 1")
+
+
+def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
+    """Python's quotient and remainder. LLVM drops the one that is not used."""
+    signed, zero, known = type_.kind == "int", like(x, 0), y.literal or 0
+    if known > 0 and known.bit_count() == 1:
+        quotient = b.op("ashr" if signed else "lshr", x, like(x, known.bit_length() - 1))
+        return quotient, b.op("and", x, like(x, known - 1))
+    if known > 0 and signed:
+        # For a negative x, x // y is ~(~x // y).
+        sign = b.op("ashr", x, like(x, type_.bits - 1))
+        quotient = b.op("xor", b.op("udiv", b.op("xor", x, sign), y), sign)
+        return quotient, b.op("sub", x, b.mul(quotient, y))
+    # Dividing by 0 traps, and so does the least integer by -1. For both, x * y is the quotient.
+    traps = b.compare("ule", b.add(y, like(y, signed * 1)), like(y, signed * 1))
+    safe = b.select(traps, like(y, 1), y)
+    quotient, remainder = (b.op("us"[signed] + name, x, safe) for name in ("div", "rem"))
+    if signed:
+        opposite = b.compare("slt", b.op("xor", remainder, y), zero)
+        rounded_up = b.op("and", opposite, b.compare("ne", remainder, zero))
+        quotient = b.add(quotient, b.convert("sext", rounded_up, x.type))
+        remainder = b.add(remainder, b.select(rounded_up, y, zero))
+    return b.select(traps, b.mul(x, y), quotient), remainder
+
+
+def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
+    to = register_type(target)
+    if source.kind == target.kind and source.bits == target.bits:
+        return x
+    if "address" in (source.kind, target.kind):
+        return b.convert("ptrtoint" if target.is_integer else "inttoptr", x, to)
+    if target.kind == "bool":
+        return b.compare("une" if source.is_float else "ne", x, Value(x.type, "zeroinitializer"))
+    if source.is_float and target.is_float:
+        return b.convert("fpext" if target.bits > source.bits else "fptrunc", x, to)
+    if source.is_float:
+        return _float_to_integer(b, x, target)
+    if target.is_float:
+        return b.convert("sitofp" if source.kind == "int" else "uitofp", x, to)
+    if target.bits < source.bits:
+        return b.convert("trunc", x, to)
+    return b.convert("sext" if source.kind == "int" else "zext", x, to)
+
+
+def _float_to_integer(b: Builder, x: Value, target: Type) -> Value:
+    """Goes through a wider signed type, as C compilers do, so that -1.0 wraps as it does in NumPy."""
+    bits = 32 if target.limits[1] < 1 << 31 else 64
+    wide = b.convert("fptosi", x, vector_of(f"i{bits}", x.lanes))
+    if target.limits[1] >= 1 << 63:
+        negative = b.compare("olt", x, Value(x.type, "zeroinitializer"))
+        wide = b.select(negative, wide, b.convert("fptoui", x, wide.type))
+    return b.convert("trunc", b.let(wide.type, f"freeze {wide}"), register_type(target))
+
+
+def to_memory(b: Builder, x: Value, type_: Type) -> Value:
+    return b.convert("zext", x, memory_type(type_))
+
+
+def from_memory(b: Builder, x: Value, type_: Type) -> Value:
+    return b.compare("ne", x, like(x, 0)) if type_.kind == "bool" else x
+
+
+def math_call(b: Builder, name: str, args: Sequence[Value]) -> Value:
+    if name == "fma":
+        return b.intrinsic("fma", *args)
+    element = args[0].element
+    name += "f" * (element == "float")
+    lanes = ([b.lane(arg, lane) for arg in args] for lane in range(args[0].lanes))
+    return b.pack([b.call(element, name, *scalars, attributes=_LIBM) for scalars in lanes])
+
+
+def mask_bits(b: Builder, mask: Value) -> Value:
+    return b.convert("bitcast", mask, f"i{mask.lanes}")
+
+
+def reduce(b: Builder, op: Op, type_: Type, x: Value) -> Value:
+    """With an odd number of lanes, the last one is set aside and joins at the end."""
+    if type_.kind == "bool" and op is not Op.XOR:
+        bits = mask_bits(b, x)
+        if op in (Op.OR, Op.MAX):
+            return b.compare("ne", bits, like(bits, 0))
+        return b.compare("eq", bits, like(bits, -1))
+    if x.lanes == 1:
+        return x
+    half = x.lanes // 2
+    lower, upper = (b.shuffle(x, x, range(start, start + half)) for start in (0, half))
+    folded = reduce(b, op, type_, binary(b, op, type_, lower, upper))
+    return binary(b, op, type_, folded, b.lane(x, x.lanes - 1)) if x.lanes % 2 else folded

@@ -1,0 +1,81 @@
+"""Carries what the body of a parallel loop needs into the task that runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilery.backends.llvm.access import Index, Memory
+from tilery.backends.llvm.builder import Builder, Value, listed, register_type
+from tilery.backends.llvm.expressions import Expressions, Term
+from tilery.ir.effects import effects
+from tilery.ir.statements import For
+from tilery.ir.types import OWNER
+from tilery.ir.visit import free_vars
+
+CLOSURE = Value("ptr", "%closure")
+
+
+class Closure:
+    """Constants are not carried, so they stay constants inside."""
+
+    def __init__(self, outer: Builder, inner: Builder) -> None:
+        self._outer = outer
+        self._inner = inner
+        self._carried: dict[Value, Value] = {}
+        self._type = f"%closure{len(outer.module.types)}"
+        outer.module.types[self._type] = "{}"
+
+    @property
+    def carried(self) -> list[Value]:
+        """The values as the task knows them."""
+        return list(self._carried.values())
+
+    def carry(self, value: Value) -> Value:
+        if value.ref[0] != "%":
+            return value
+        if value not in self._carried:
+            field = self._field(self._inner, CLOSURE, len(self._carried))
+            self._carried[value] = self._inner.load(value.type, field, ", align 1")
+        return self._carried[value]
+
+    def carry_scope(self, loop: For, outer: Expressions, inner: Expressions) -> None:
+        for name in free_vars(loop.body):
+            if name != loop.var.name:
+                inner.variables[name] = self._carry_term(outer.variables[name])
+        found = effects(loop.body)
+        for buffer in found.uses:
+            if buffer in found.declares:
+                continue
+            memory = outer.buffers[buffer]
+            if memory.is_register and buffer not in found.writes and buffer.type != OWNER:
+                value = self._outer.load(register_type(buffer.type), memory.address)
+                copy = self._inner.alloca(value.type, 64)
+                self._inner.store(self.carry(value), copy)
+                inner.buffers[buffer] = Memory(copy, is_register=True)
+            else:
+                address, owner, *strides = self._all(
+                    [memory.address, memory.owner, *memory.strides]
+                )
+                moved = replace(memory, address=address, strides=tuple(strides), owner=owner)
+                inner.buffers[buffer] = moved
+
+    def fill(self) -> Value:
+        """Makes the closure, in the outer function."""
+        b = self._outer
+        b.module.types[self._type] = f"{{{listed([value.type for value in self._carried])}}}"
+        closure = b.alloca(self._type, 64)
+        for index, value in enumerate(self._carried):
+            b.store(value, self._field(b, closure, index), ", align 1")
+        return closure
+
+    def _all(self, values: Sequence[Value]) -> list[Value]:
+        return [self.carry(value) for value in values]
+
+    def _carry_term(self, term: Term) -> Term:
+        ramp = term.ramp and Index(*self._all(term.ramp))
+        factors = term.factors and (self.carry(term.factors[0]), self.carry(term.factors[1]))
+        return Term(self.carry(term.value), ramp, factors)
+
+    def _field(self, b: Builder, closure: Value, index: int) -> Value:
+        return b.let("ptr", f"getelementptr {self._type}, {closure}, i32 0, i32 {index}")

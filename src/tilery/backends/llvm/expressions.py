@@ -1,0 +1,150 @@
+"""Emits expressions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilery.backends.llvm import arithmetic
+from tilery.backends.llvm.access import Access, Index, Memory, lane_numbers
+from tilery.backends.llvm.builder import Builder, Value, constant, memory_type, word
+from tilery.cpu import Cpu
+from tilery.errors import InternalError
+from tilery.ir import expressions as e
+from tilery.ir.expressions import Op, UnaryOp
+from tilery.ir.scope import Scope
+from tilery.ir.types import INDEX, Type
+from tilery.runtime.native.language import OFFSETS
+
+THREAD = Value("ptr", "%thread")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A value, with what is known of how it was made. That outlasts a `Let`."""
+
+    value: Value
+    ramp: Index | None = None  # of an index vector whose lanes are evenly spaced
+    factors: tuple[Value, Value] | None = None  # of a relaxed product
+
+
+class Expressions:
+    def __init__(self, b: Builder, cpu: Cpu) -> None:
+        self._b = b
+        self._cpu = cpu
+        self.variables: Scope[str, Term] = Scope()
+        self.buffers: Scope[e.Buffer, Memory] = Scope()
+
+    def value(self, node: e.Expr) -> Value:
+        return self.term(node).value
+
+    def values(self, nodes: tuple[e.Expr, ...]) -> list[Value]:
+        return [self.term(node).value for node in nodes]
+
+    def access(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> Access:
+        terms = [self.term(index) for index in indices]
+        places = [term.ramp or Index(term.value) for term in terms]
+        return Access(self._b, self._cpu, self.buffers[buffer], places, buffer.type)
+
+    def call_field(self, name: str) -> Value:
+        """The address of a field of the run-time library's `Call`."""
+        b = self._b
+        return b.offset(b.load("ptr", b.offset(THREAD, OFFSETS["call"])), OFFSETS[name])
+
+    def term(self, node: e.Expr) -> Term:
+        b, lanes = self._b, node.type.lanes
+        is_index = node.type.scalar == INDEX and lanes > 1
+        match node:
+            case e.Var(name):
+                return self.variables[name]
+            case e.Binary():
+                return self._binary(node, self.term(node.a), self.term(node.b))
+            case e.Const(number):
+                ramp = Index(word(int(number))) if is_index else None
+                return Term(constant(number, node.type), ramp)
+            case e.Broadcast(operand):
+                scalar = self.value(operand)
+                return Term(b.splat(scalar, lanes), Index(scalar) if is_index else None)
+            case e.Ramp(base, stride):
+                ramp = Index(self.value(base), self.value(stride))
+                return Term(self._ramp(ramp, node.type), ramp if is_index else None)
+            case e.Unary(UnaryOp.NEG, operand) if is_index:
+                return self.term(e.Binary(Op.SUB, e.Const(0, type=node.type), operand))
+        return Term(self._plain(node))
+
+    def _plain(self, node: e.Expr) -> Value:
+        b = self._b
+        match node:
+            case e.Load(buffer, indices, mask):
+                return self.access(buffer, indices).load(node.type, mask and self.value(mask))
+            case e.Unary(op, operand):
+                return arithmetic.unary(b, op, node.type, self.value(operand))
+            case e.Select(condition, then, otherwise):
+                return b.select(*self.values((condition, then, otherwise)))
+            case e.Cast(operand):
+                return arithmetic.cast(b, self.value(operand), operand.type, node.type)
+            case e.Bitcast(operand):
+                return self._bitcast(self.value(operand), operand.type, node.type)
+            case e.Math(name, args):
+                return arithmetic.math_call(b, name, self.values(args))
+            case e.AddressOf(buffer):
+                return self.buffers[buffer].address
+            case e.OwnerOf(buffer):
+                return self.buffers[buffer].owner
+            case e.ThreadCount():
+                return b.load("i64", self.call_field("threads"))
+            case e.Shuffle(first, second, picks):
+                return b.shuffle(self.value(first), self.value(second), picks)
+            case e.Reduce(op, operand):
+                return arithmetic.reduce(b, op, node.type, self.value(operand))
+        raise InternalError(f"no code for {type(node).__name__}")
+
+    def _binary(self, node: e.Binary, x: Term, y: Term) -> Term:
+        b, op, type_ = self._b, node.op, node.a.type
+        if node.relaxed and self._cpu.fma and op in (Op.ADD, Op.SUB) and (x.factors or y.factors):
+            return Term(self._fused(op, type_, x, y))
+        value = arithmetic.binary(b, op, type_, x.value, y.value)
+        if node.relaxed and op is Op.MUL and type_.is_float:
+            return Term(value, factors=(x.value, y.value))
+        return Term(value, self._combine_ramps(op, x.ramp, y.ramp) if x.ramp and y.ramp else None)
+
+    def _fused(self, op: Op, type_: Type, x: Term, y: Term) -> Value:
+        """Made here, not by LLVM, so that every copy of a statement rounds alike."""
+        b = self._b
+
+        def signed(value: Value) -> Value:
+            return arithmetic.unary(b, UnaryOp.NEG, type_, value) if op is Op.SUB else value
+
+        if y.factors:
+            return b.intrinsic("fma", signed(y.factors[0]), y.factors[1], x.value)
+        assert x.factors
+        return b.intrinsic("fma", *x.factors, signed(y.value))
+
+    def _combine_ramps(self, op: Op, x: Index, y: Index) -> Index | None:
+        b = self._b
+        if op is Op.SUB:
+            op, y = Op.ADD, Index(*(b.mul(part, word(-1)) for part in y))
+        if op is Op.ADD:
+            return Index(b.add(x.base, y.base), b.add(x.step, y.step))
+        if op is Op.MUL and 0 in (x.step.literal, y.step.literal):
+            step = b.add(b.mul(x.step, y.base), b.mul(y.step, x.base))
+            return Index(b.mul(x.base, y.base), step)
+        if x.step.literal == y.step.literal == 0 and op not in e.PREDICATES:
+            return Index(arithmetic.binary(b, op, INDEX, x.base, y.base))
+        return None
+
+    def _ramp(self, ramp: Index, type_: Type) -> Value:
+        b = self._b
+        base, step = (b.splat(part, type_.lanes) for part in ramp)
+        if type_.lanes == 1:
+            return base
+        counting = Type("int", type_.bits, type_.lanes)
+        numbers = lane_numbers(f"i{type_.bits}", type_.lanes)
+        steps = arithmetic.binary(
+            b, Op.MUL, type_, arithmetic.cast(b, numbers, counting, type_), step
+        )
+        return arithmetic.binary(b, Op.ADD, type_, base, steps)
+
+    def _bitcast(self, value: Value, source: Type, target: Type) -> Value:
+        b = self._b
+        bits = b.convert("bitcast", arithmetic.to_memory(b, value, source), memory_type(target))
+        return arithmetic.from_memory(b, bits, target)

@@ -1,0 +1,98 @@
+"""One emitted function's references, and its ways out to the run-time library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from tilery.backends.llvm.builder import NULL, Builder, Value, word
+from tilery.backends.llvm.expressions import THREAD
+from tilery.backends.llvm.unit import Unit, store_slots
+from tilery.ir.types import Type
+from tilery.runtime.artifact import Site
+from tilery.runtime.native import calls, memory
+from tilery.runtime.native.language import WORD, symbol
+
+_HELD = Value("ptr", "%held")
+
+
+class Frame:
+    """Every reference that a function holds has a place in one array, which is null otherwise.
+
+    So a single block, which releases the whole array, serves every failure.
+    """
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.b = Builder(unit.module)
+        self.failure = self.b.label()
+        self.stack_bytes = 0
+        self._scopes: list[dict[Hashable, int]] = []
+        self._places = 0
+
+    def runtime(
+        self, routine: Callable[..., object], *args: Value, result: str = "void", cold: bool = False
+    ) -> Value:
+        attributes = "nounwind cold" if cold else "nounwind"
+        return self.b.call(result, symbol(routine.__name__), *args, attributes=attributes)
+
+    def go_on_if(self, succeeded: Value) -> None:
+        """Leaves unless the word is true. Whoever made it false has recorded the error."""
+        if succeeded.type != "i1":
+            succeeded = self.b.compare("ne", succeeded, word(0))
+        self.b.leave_unless(succeeded, self.failure, likely=True)
+
+    def call_host(self, site: Site, types: Sequence[Type], values: Sequence[Value]) -> Value:
+        slots = self.b.shared_alloca(f"[{len(values)} x i64]") if values else NULL
+        store_slots(self.b, slots, types, values)
+        index = self.unit.site(site)
+        return self.runtime(calls.call_host, THREAD, index, slots, result="i64", cold=True)
+
+    def fail(self, site: Site, types: Sequence[Type] = (), values: Sequence[Value] = ()) -> None:
+        self.call_host(site, types, values)
+        self.b.jump(self.failure)
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self._scopes.append({})
+        yield
+        self.release_from(self.depth - 1)
+        self._scopes.pop()
+
+    def place(self, holder: Hashable) -> Value:
+        """Where `holder` keeps a reference until the current scope ends."""
+        self._scopes[-1][holder] = self._places
+        self._places += 1
+        return self.b.offset(_HELD, (self._places - 1) * WORD)
+
+    def release(self, holder: Hashable) -> None:
+        if holder in self._scopes[-1]:
+            self._release(self._scopes[-1].pop(holder), 1)
+
+    def release_from(self, depth: int) -> None:
+        """Releases what the scopes from this depth on hold. Later places belong to them alone."""
+        if places := [place for scope in self._scopes[depth:] for place in scope.values()]:
+            self._release(min(places), max(places) + 1 - min(places))
+
+    def finish(self, name: str, result: str, params: Sequence[object]) -> None:
+        """Ends the function. On failure it returns all zeros."""
+        b = self.b
+        b.terminate("unreachable")
+        b.start(self.failure)
+        if self._places:
+            array = f"[{self._places} x ptr]"
+            b.on_entry(f"{_HELD.ref} = alloca {array}")
+            clear = "llvm.memset.p0.i64"
+            b.module.declarations[clear] = f"declare void @{clear}(ptr, i8, i64, i1)"
+            b.on_entry(f"call void @{clear}({_HELD}, i8 0, i64 {self._places * WORD}, i1 0)")
+            self._release(0, self._places)
+        b.terminate(f"ret {result} zeroinitializer")
+        width = f'"min-legal-vector-width"="{self.unit.cpu.vector_bytes * 8}"'
+        b.finish(name, f"internal {result}", params, f'{width} "probe-stack"="inline-asm"')
+
+    def _release(self, first: int, count: int) -> None:
+        self.runtime(memory.release_all, THREAD, self.b.offset(_HELD, first * WORD), word(count))

@@ -1,0 +1,228 @@
+"""Translates the run-time library, which `runtime.native.language` describes, to LLVM IR."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from types import FunctionType, ModuleType
+from typing import Any
+
+from tilery.backends.llvm.builder import Builder, Module, Value, listed, word
+from tilery.errors import InternalError
+from tilery.runtime.native import arguments, calls, memory, pool, results, state
+from tilery.runtime.native.language import OFFSETS, WORD, symbol
+
+_MODULES = (arguments, calls, memory, pool, results, state)
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.LShift: "shl",
+    ast.RShift: "ashr",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "slt",
+    ast.LtE: "sle",
+    ast.Gt: "sgt",
+    ast.GtE: "sge",
+}
+_ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
+
+
+def library_module(architecture: str) -> Module:
+    module = Module()
+    for source in _MODULES:
+        for node in ast.parse(inspect.getsource(source)).body:
+            if isinstance(node, ast.FunctionDef):
+                _Routine(module, source, architecture).define(node)
+    return module
+
+
+def _c_symbol(name: str) -> str:
+    """NumPy exports its functions through a table, so the loader gives them names."""
+    return symbol(name) if name.startswith("PyArray_") else name
+
+
+class _Routine:
+    def __init__(self, module: Module, source: ModuleType, architecture: str) -> None:
+        self._b = Builder(module)
+        self._globals = vars(source)
+        self._architecture = architecture
+        self._locals: dict[str, Value] = {}
+
+    def define(self, function: ast.FunctionDef) -> None:
+        b = self._b
+        params = [b.fresh("i64") for _ in function.args.args]
+        for param, value in zip(function.args.args, params, strict=True):
+            b.store(value, self._place(ast.Name(param.arg)))
+        self._block(function.body)
+        b.terminate("ret i64 0")
+        linkage = "internal " if function.name.startswith("_") else ""
+        b.finish(symbol(function.name), f"{linkage}i64", params)
+
+    def _block(self, body: list[ast.stmt]) -> None:
+        for stmt in body:
+            self._statement(stmt)
+
+    def _statement(self, stmt: ast.stmt) -> None:
+        b = self._b
+        match stmt:
+            case ast.Expr(ast.Constant()):
+                pass
+            case ast.Expr(value):
+                self._value(value)
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                b.store(self._value(value), self._place(target))
+            case ast.AugAssign(target, op, value):
+                b.store(self._value(ast.BinOp(target, op, value)), self._place(target))
+            case ast.Return(result):
+                b.terminate(f"ret {self._value(result or ast.Constant(0))}")
+            case ast.If(test, then, otherwise) if (known := self._known(test)) is not None:
+                self._block(then if known else otherwise)
+            case ast.If(test, then, otherwise):
+                other, end = b.label(), b.label()
+                b.leave_unless(self._truth(test), other)
+                self._block(then)
+                b.jump(end)
+                b.start(other)
+                self._block(otherwise)
+                b.start(end)
+            case ast.While(test, body):
+                head, end = b.label(), b.label()
+                b.start(head)
+                b.leave_unless(self._truth(test), end)
+                self._block(body)
+                b.jump(head)
+                b.start(end)
+            case ast.For(ast.Name() as counter, ast.Call(ast.Name("range"), [*start, stop]), body):
+                step = ast.AugAssign(counter, ast.Add(), ast.Constant(1))
+                b.store(self._value(start[0]) if start else word(0), self._place(counter))
+                self._statement(
+                    ast.While(ast.Compare(counter, [ast.Lt()], [stop]), [*body, step], [])
+                )
+            case _:
+                raise InternalError(f"not in the library's language: {ast.unparse(stmt)}")
+
+    def _place(self, node: ast.expr) -> Value:
+        b = self._b
+        match node:
+            case ast.Name(name):
+                if name not in self._locals:
+                    self._locals[name] = b.alloca("i64")
+                return self._locals[name]
+            case ast.Attribute(record, field):
+                base, offset = self._value(record), word(OFFSETS[field])
+            case ast.Subscript(words, index):
+                base, offset = self._value(words), b.mul(self._value(index), word(WORD))
+            case _:
+                raise InternalError(f"not a place: {ast.unparse(node)}")
+        return b.offset(b.convert("inttoptr", base, "ptr"), offset)
+
+    def _known(self, node: ast.expr) -> Any:
+        """What a constant, or a name of the module, stands for; or None."""
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name) if name not in self._locals:
+                return self._globals[name]
+            case ast.Attribute(record, "WORDS"):
+                return self._known(record).WORDS
+        return None
+
+    def _truth(self, node: ast.expr) -> Value:
+        return self._b.compare("ne", self._value(node), word(0))
+
+    def _value(self, node: ast.expr) -> Value:
+        b = self._b
+        known = self._known(node)
+        match node:
+            case _ if isinstance(known, int):
+                return word(known)
+            case _ if isinstance(known, FunctionType):
+                return self._address(Value("ptr", f"@{symbol(known.__name__)}"))
+            case ast.Attribute(ast.Name("c"), name):
+                name = _c_symbol(name)
+                b.module.declarations[name] = f"@{name} = external global i8"
+                return self._address(Value("ptr", f"@{name}"))
+            case ast.BinOp(left, op, right):
+                return b.op(_OPERATORS[type(op)], self._value(left), self._value(right))
+            case ast.Compare(left, [test], [right]):
+                holds = b.compare(_OPERATORS[type(test)], self._value(left), self._value(right))
+                return b.convert("zext", holds, "i64")
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
+            case ast.UnaryOp(ast.USub(), operand):
+                return b.op("sub", word(0), self._value(operand))
+            case ast.BoolOp(op, [first, *rest]):
+                result, end = b.alloca("i64"), b.label()
+                b.store(value := self._value(first), result)
+                for operand in rest:
+                    goes_on = "ne" if isinstance(op, ast.And) else "eq"
+                    b.leave_unless(b.compare(goes_on, value, word(0)), end)
+                    b.store(value := self._value(operand), result)
+                b.start(end)
+                return b.load("i64", result)
+            case ast.IfExp(test, then, otherwise):
+                chosen = ast.Name(b.label() + "?")
+                arms = [ast.Assign([chosen], arm) for arm in (then, otherwise)]
+                self._statement(ast.If(test, [arms[0]], [arms[1]]))
+                return self._value(chosen)
+            case ast.Call(ast.Attribute(ast.Name("machine"), name), args):
+                return self._primitive(name, args)
+            case ast.Call(callee, args):
+                return self._call(callee, [self._value(arg) for arg in args])
+        return b.load("i64", self._place(node))
+
+    def _address(self, pointer: Value) -> Value:
+        return self._b.convert("ptrtoint", pointer, "i64")
+
+    def _call(self, callee: ast.expr, args: list[Value]) -> Value:
+        b = self._b
+        match callee, self._known(callee):
+            case ast.Attribute(ast.Name("c"), name), _:
+                return b.call("i64", _c_symbol(name), *args, attributes="nobuiltin")
+            case _, FunctionType(__name__=name):
+                return b.call("i64", symbol(name), *args)
+            case _, type():
+                return args[0]
+        pointer = b.convert("inttoptr", self._value(callee), "ptr")
+        return b.let("i64", f"call i64 {pointer.ref}({listed(args)})")
+
+    def _primitive(self, name: str, args: list[ast.expr]) -> Value:
+        b = self._b
+        match name, args:
+            case "address", [field]:
+                return self._address(self._place(field))
+            case "stack", [words] if known := self._known(words):
+                return self._address(b.alloca(f"[{known} x i64]"))
+            case "stack", [words]:
+                return self._address(b.let("ptr", f"alloca i64, {self._value(words)}"))
+            case "static", [words]:
+                size = eval(ast.unparse(words), self._globals)
+                name = f"static{len(b.module.definitions)}"
+                text = f"@{name} = internal global [{size} x i64] zeroinitializer, align 128"
+                b.module.definitions[name] = text
+                return self._address(Value("ptr", f"@{name}"))
+            case "int32", [value]:
+                return b.convert("sext", b.convert("trunc", self._value(value), "i32"), "i64")
+            case "double", [value]:
+                return b.convert("bitcast", self._value(value), "double")
+            case "pause", [] if self._architecture == "x86_64":
+                return b.call("void", "llvm.x86.sse2.pause")
+            case "pause", []:
+                return b.call("void", "llvm.aarch64.isb", Value("i32", "15"))
+        return self._atomic(name, self._place(args[0]), [self._value(arg) for arg in args[1:]])
+
+    def _atomic(self, name: str, place: Value, operands: list[Value]) -> Value:
+        b = self._b
+        if name == "load":
+            return b.let("i64", f"load atomic i64, {place} seq_cst, align 8")
+        if name == "store":
+            b.do(f"store atomic {operands[0]}, {place} seq_cst, align 8")
+            return word(0)
+        if name == "replace":
+            pair = b.let("{i64, i1}", f"cmpxchg {place}, {listed(operands)} seq_cst seq_cst")
+            return b.convert("zext", b.let("i1", f"extractvalue {pair}, 1"), "i64")
+        return b.let("i64", f"atomicrmw {_ATOMIC_UPDATES[name]} {place}, {operands[0]} seq_cst")

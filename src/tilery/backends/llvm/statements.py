@@ -1,0 +1,269 @@
+"""Emits functions, statement by statement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.backends.llvm import arithmetic, storage
+from tilery.backends.llvm.access import Memory
+from tilery.backends.llvm.builder import NULL, Value, listed, register_type, word
+from tilery.backends.llvm.closure import CLOSURE, Closure
+from tilery.backends.llvm.expressions import THREAD, Expressions, Term
+from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.unit import Unit
+from tilery.errors import InternalError
+from tilery.ir import expressions as e
+from tilery.ir import statements as s
+from tilery.ir.effects import Effects, effects
+from tilery.ir.types import BOOL, OWNER, Type
+from tilery.ir.visit import statements
+from tilery.runtime.artifact import Callback, Failure
+from tilery.runtime.native import calls, memory, pool
+from tilery.runtime.native.language import OFFSETS
+from tilery.signature import MAX_EXTENT
+
+SHORT_LOOP = 1024  # iterations of an innermost loop that are not worth releasing the GIL for
+
+_DEPTH = Value("i64", "%depth")  # how many more calls may nest
+_COUNTER = Value("ptr", "%counter")
+
+
+def result_type(results: Sequence[Type]) -> str:
+    """Whether the function succeeded, and then its results."""
+    return f"{{{listed(['i1', *map(register_type, results)])}}}"
+
+
+def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
+    emitter = _Emitter(unit, effects(function.body), function, runs_once=is_entry)
+    params = [str(THREAD), str(_DEPTH)]
+    for param in function.params:
+        value = emitter.b.fresh(register_type(param.type))
+        emitter.expressions.variables[param.name] = Term(value)
+        emitter.lasting.add(value)
+        limits = f"range(i64 0, {MAX_EXTENT + 1})" if param in function.extents else ""
+        params.append(f"{value.type} {limits} {value.ref}")
+    emitter.block(function.body)
+    emitter.frame.finish(unit.symbols[function.name], result_type(function.results), params)
+
+
+def has_calls(*roots: s.Stmt) -> bool:
+    return any(isinstance(stmt, s.Call) for stmt in statements(*roots))
+
+
+class _Emitter:
+    def __init__(
+        self, unit: Unit, found: Effects, function: s.Function, *, runs_once: bool
+    ) -> None:
+        self.unit = unit
+        self.frame = Frame(unit)
+        self.b = self.frame.b
+        self.expressions = Expressions(self.b, unit.cpu)
+        self.lasting = {NULL}  # owners that stay alive for as long as they are in scope
+        self._effects = found
+        self._function = function
+        self._freed = {x.buffer for x in statements(function.body) if isinstance(x, s.Free)}
+        self._labels: dict[s.Label, tuple[str, int]] = {}
+        self._depth = _DEPTH
+        self._runs_once = runs_once  # outside every loop, task and callee
+        self._in_task = False
+
+    def block(self, block: s.Block) -> None:
+        x = self.expressions
+        with x.variables.nested(), x.buffers.nested(), self.frame.scope():
+            for stmt in block.body:
+                self._statement(stmt)
+
+    def _statement(self, stmt: s.Stmt) -> None:
+        b, x, frame = self.b, self.expressions, self.frame
+        match stmt:
+            case s.Let(var, value):
+                x.variables[var.name] = x.term(value)
+            case s.Store():
+                self._store(stmt)
+            case s.Check():
+                self._check(stmt)
+            case s.Block():
+                self.block(stmt)
+            case s.Allocate() | s.Bind():
+                self._declare(stmt)
+            case s.Free(buffer):
+                frame.release(buffer)
+            case s.If(condition, then, otherwise):
+                other, end = b.label(), b.label()
+                b.leave_unless(x.value(condition), other)
+                self.block(then)
+                b.jump(end)
+                b.start(other)
+                self.block(otherwise)
+                b.start(end)
+            case s.For():
+                self._for(stmt)
+            case s.While(body):
+                self._release_gil()
+                b.start(head := b.label())
+                if self._in_task:  # it may be waiting for a thread that has failed
+                    self._leave_if_stopped()
+                self._loop_body(body)
+                b.jump(head)
+            case s.Labelled(label, body):
+                self._labels[label] = (end := b.label(), frame.depth)
+                self.block(body)
+                b.start(end)
+            case s.Exit(label):
+                end, depth = self._labels[label]
+                frame.release_from(depth)
+                b.jump(end)
+            case s.Return(values):
+                self._return(values)
+            case s.Call():
+                self._call(stmt)
+            case s.HostCall(function, sigs, args):
+                site = Callback(function, sigs, stmt.loc)
+                frame.go_on_if(frame.call_host(site, [arg.type for arg in args], x.values(args)))
+            case _:
+                raise InternalError(f"no code for {type(stmt).__name__}")
+
+    def _declare(self, stmt: s.Allocate | s.Bind) -> None:
+        x, buffer = self.expressions, stmt.buffer
+        if isinstance(stmt, s.Allocate):
+            escapes = buffer in self._effects.escapes
+            shape = x.values(stmt.shape)
+            place = storage.allocate(
+                self.frame, stmt, shape, escapes=escapes, runs_once=self._runs_once
+            )
+            if buffer not in self._freed:
+                self.lasting.add(place.owner)
+        else:
+            place = Memory(
+                x.value(stmt.address), tuple(x.values(stmt.strides)), x.value(stmt.owner)
+            )
+            if place.owner not in self.lasting:
+                self.frame.runtime(memory.retain, place.owner)
+                self.b.store(place.owner, self.frame.place(buffer))
+        x.buffers[buffer] = place
+
+    def _store(self, stmt: s.Store) -> None:
+        x = self.expressions
+        value, access = x.value(stmt.value), x.access(stmt.buffer, stmt.indices)
+        if stmt.buffer.type == OWNER:
+            self.frame.runtime(memory.assign, THREAD, access.scalar_pointer(), value)
+        else:
+            access.store(stmt.value.type, value, stmt.mask and x.value(stmt.mask))
+
+    def _check(self, stmt: s.Check) -> None:
+        b = self.b
+        holds = self.expressions.value(stmt.condition)
+        with b.rarely_unless(arithmetic.reduce(b, e.Op.AND, BOOL, holds)):
+            values, lane = self.expressions.values(stmt.values), word(0)
+            if holds.lanes > 1:
+                failing = arithmetic.unary(b, e.UnaryOp.NOT, BOOL, arithmetic.mask_bits(b, holds))
+                lane = b.intrinsic("cttz", failing, Value("i1", "false"))
+            types = tuple(value.type.scalar for value in stmt.values)
+            site = Failure(stmt.exception, stmt.message, types, stmt.loc)
+            self.frame.fail(site, types, [b.lane(value, lane) for value in values])
+
+    def _return(self, results: tuple[e.Expr, ...]) -> None:
+        b = self.b
+        values = self.expressions.values(results)
+        for result, value in zip(results, values, strict=True):
+            if result.type == OWNER:
+                self.frame.runtime(memory.retain, value)
+        self.frame.release_from(0)
+        packed = Value(result_type(self._function.results), "poison")
+        for index, value in enumerate([Value("i1", "true"), *values]):
+            packed = b.let(packed.type, f"insertvalue {packed}, {value}, {index}")
+        b.terminate(f"ret {packed}")
+
+    def _call(self, stmt: s.Call) -> None:
+        b, x = self.b, self.expressions
+        self._release_gil()
+        floor = b.load("ptr", b.offset(THREAD, OFFSETS["stack_floor"]))
+        has_stack = b.compare("ugt", b.call("ptr", "llvm.stacksave.p0"), floor)
+        with b.rarely_unless(b.op("and", has_stack, b.compare("sgt", self._depth, word(0)))):
+            message = "maximum recursion depth exceeded"
+            self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
+        args = (THREAD, b.add(self._depth, word(-1)), *x.values(stmt.args))
+        types = [var.type for var in stmt.results]
+        packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)
+        self.frame.go_on_if(b.let("i1", f"extractvalue {packed}, 0"))
+        for index, var in enumerate(stmt.results, 1):
+            value = b.let(register_type(var.type), f"extractvalue {packed}, {index}")
+            x.variables[var.name] = Term(value)
+            if var.type == OWNER:
+                b.store(value, self.frame.place(value))
+                self.lasting.add(value)
+
+    def _release_gil(self) -> None:
+        if self._runs_once:
+            self.frame.runtime(calls.release_gil, THREAD)
+
+    def _loop_body(self, body: s.Block) -> None:
+        runs_once, self._runs_once = self._runs_once, False
+        self.block(body)
+        self._runs_once = runs_once
+
+    def _iteration(self, loop: s.For, counter: Value) -> None:
+        with self.expressions.variables.nested():
+            self.expressions.variables[loop.var.name] = Term(counter)
+            self._loop_body(loop.body)
+
+    def _for(self, loop: s.For) -> None:
+        b = self.b
+        start, stop = self.expressions.values((loop.start, loop.stop))
+        head, end = b.label(), b.label()
+        b.leave_unless(b.compare("slt", start, stop), end)
+        last = b.op("udiv", b.add(b.op("sub", stop, start), word(-1)), word(loop.step))
+        if self._runs_once:
+            is_simple = not any(
+                isinstance(x, s.For | s.While | s.Call) for x in statements(loop.body)
+            )
+            with b.rarely_unless(b.compare("ult", last, word(SHORT_LOOP * is_simple))):
+                self._release_gil()
+        if loop.kind is s.LoopKind.PARALLEL and not self._in_task:
+            self._parallel(loop, start, b.add(last, word(1)))
+        else:
+            b.store(start, cell := b.alloca("i64"))
+            b.start(head)
+            self._iteration(loop, counter := b.load("i64", cell))
+            b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
+            b.branch(b.compare("slt", following, stop), head, end)
+        b.start(end)
+
+    def _parallel(self, loop: s.For, start: Value, count: Value) -> None:
+        b = self.b
+        task = _Emitter(self.unit, self._effects, self._function, runs_once=False)
+        closure = Closure(b, task.b)
+        closure.carry_scope(loop, self.expressions, task.expressions)
+        task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs
+        if has_calls(loop.body):
+            task._depth = closure.carry(self._depth)
+            task.frame.runtime(calls.prepare_calls, THREAD, result="i64")
+        name = self.unit.unique("task")
+        task._task(name, loop, closure.carry(start), closure.carry(count))
+        worth_it = self.expressions.value(loop.threaded_if) if loop.threaded_if else word(1)
+        args = (Value("ptr", f"@{name}"), closure.fill(), count, b.convert("zext", worth_it, "i64"))
+        self.frame.go_on_if(self.frame.runtime(pool.run_parallel, THREAD, *args, result="i64"))
+
+    def _task(self, name: str, loop: s.For, start: Value, count: Value) -> None:
+        """The function that `pool.run_parallel` gives to each thread."""
+        b = self.b
+        self._in_task = True
+        head, claimed, end = b.label(), b.label(), b.label()
+        b.store(word(-1), cell := b.alloca("i64"))
+        b.start(head)
+        b.store(b.add(b.load("i64", cell), word(1)), cell)
+        b.leave_unless(b.compare("ne", _COUNTER, NULL), claimed)
+        self._leave_if_stopped()
+        b.store(b.let("i64", f"atomicrmw add {_COUNTER}, i64 1 monotonic"), cell)
+        b.start(claimed)
+        b.leave_unless(b.compare("ult", number := b.load("i64", cell), count), end)
+        self._iteration(loop, b.add(start, b.mul(number, word(loop.step))))
+        b.jump(head)
+        b.start(end)
+        b.terminate("ret i64 1")
+        self.frame.finish(name, "i64", [THREAD, CLOSURE, _COUNTER])
+
+    def _leave_if_stopped(self) -> None:
+        stopped = self.expressions.call_field("stopped")
+        flag = self.b.let("i64", f"load atomic i64, {stopped} monotonic, align 8")
+        self.frame.go_on_if(self.b.compare("eq", flag, word(0)))

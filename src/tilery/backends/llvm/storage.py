@@ -1,0 +1,100 @@
+"""Gives buffers their memory: a register, the stack, a scratch block or a NumPy array."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from tilery.backends.llvm.access import Memory
+from tilery.backends.llvm.arithmetic import with_overflow
+from tilery.backends.llvm.builder import NULL, Value, register_type, word
+from tilery.backends.llvm.expressions import THREAD
+from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.unit import store_slots
+from tilery.ir.statements import Allocate
+from tilery.ir.types import INDEX, OWNER
+from tilery.runtime.artifact import Failure
+from tilery.runtime.native import memory
+from tilery.runtime.native.language import OFFSETS
+
+MAX_STACK_BUFFER = 4 << 10
+MAX_STACK_FRAME = 32 << 10
+
+
+def allocate(
+    frame: Frame, node: Allocate, shape: Sequence[Value], *, escapes: bool, runs_once: bool
+) -> Memory:
+    b, buffer = frame.b, node.buffer
+    alias_class = "shared" if escapes else frame.unit.unique("private")
+    if not shape and not escapes:
+        if buffer.type == OWNER:
+            return Memory(frame.place(buffer), is_register=True)
+        cell = b.alloca(type_ := register_type(buffer.type), memory.ALIGNMENT)
+        b.store(Value(type_, "zeroinitializer"), cell)  # or it would carry its last value around
+        return Memory(cell, alias_class=alias_class, is_register=True)
+    order = range(buffer.rank) if node.order is None else node.order
+    strides, size = _layout(frame, shape, order, buffer.type.size)
+    if not escapes and buffer.type != OWNER and _fits_stack(frame, size.literal):
+        address = b.alloca(f"[{size.ref} x i8]", memory.ALIGNMENT)
+        # LLVM may take what is read from unset stack memory for a new value at each use.
+        if node.zeroed or node.dtype is not None:
+            b.call("void", "llvm.memset.p0.i64", address, Value("i8", "0"), size, Value("i1", "0"))
+        return Memory(address, strides, alias_class=alias_class)
+    if escapes and runs_once and node.dtype is not None and frame.unit.returns_arrays:
+        owner = _allocate_result(frame, node, size, shape, strides)
+    else:
+        zeroed = word(node.zeroed or buffer.type == OWNER)
+        owner = frame.runtime(memory.allocate, THREAD, size, zeroed, result="ptr")
+    with b.rarely_unless(b.compare("ne", owner, NULL)):
+        message = f"cannot allocate an array of shape {str((0,) * len(shape)).replace('0', '{}')}"
+        types = (INDEX,) * len(shape)
+        frame.fail(Failure(MemoryError, message, types, node.loc), types, shape)
+    b.store(owner, frame.place(buffer))
+    if buffer.type == OWNER:
+        b.store(word(1), b.offset(owner, OFFSETS["holds_owners"]))
+    return Memory(b.load("ptr", b.offset(owner, OFFSETS["start"])), strides, owner, alias_class)
+
+
+def _layout(
+    frame: Frame, shape: Sequence[Value], order: Collection[int], element_size: int
+) -> tuple[tuple[Value, ...], Value]:
+    """The strides and the size. A size that overflows becomes -1, which is refused."""
+    b = frame.b
+    stride = size = word(element_size)
+    strides = {}
+    for axis in reversed(list(order)):
+        strides[axis], extent = stride, shape[axis]
+        stride = b.mul(stride, extent)
+        if size.literal is not None and extent.literal is not None:
+            exact = size.literal * extent.literal
+            size = word(exact if 0 <= exact <= memory.IMPOSSIBLE else -1)
+        else:
+            product, overflows = with_overflow(b, "umul", size, extent)
+            size = b.select(overflows, word(-1), product)
+    return tuple(strides[axis] for axis in sorted(strides)), size
+
+
+def _fits_stack(frame: Frame, size: int | None) -> bool:
+    if size is None or not 0 <= size <= min(MAX_STACK_BUFFER, MAX_STACK_FRAME - frame.stack_bytes):
+        return False
+    frame.stack_bytes += size
+    return True
+
+
+def _allocate_result(
+    frame: Frame, node: Allocate, size: Value, shape: Sequence[Value], strides: Sequence[Value]
+) -> Value:
+    assert node.dtype is not None
+    b = frame.b
+    rank = node.buffer.rank - (node.dtype.kind == "c")
+    layout = b.shared_alloca(f"[{2 * rank} x i64]")
+    store_slots(b, layout, (INDEX,) * (2 * rank), [*shape[:rank], *strides[:rank]])
+    c_order = node.order is None or list(node.order) == sorted(node.order)
+    zeroed = memory.ZEROED_C_ORDER if c_order else memory.ZEROED
+    fill = word(zeroed if node.zeroed else memory.UNSET)
+    described = (
+        frame.unit.site(node.dtype),
+        word(rank),
+        layout,
+        b.offset(layout, rank * INDEX.size),
+    )
+    return frame.runtime(memory.allocate_result, THREAD, size, fill, *described, result="ptr")

@@ -1,0 +1,46 @@
+"""What the functions of one program share while they are emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tilery.backends.llvm.arithmetic import from_memory, to_memory
+from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, word
+from tilery.cpu import Cpu
+from tilery.ir.statements import Program
+from tilery.ir.types import OWNER, Type
+from tilery.runtime.artifact import Site
+from tilery.runtime.native.language import WORD
+from tilery.signature import slots
+
+
+class Unit:
+    def __init__(self, program: Program, cpu: Cpu) -> None:
+        self.cpu = cpu
+        self.module = Module()
+        self.sites: list[Site] = []
+        self.returns_arrays = OWNER in slots(program.result)
+        # Numbered, so that no text of the user's becomes a symbol.
+        self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
+        self._names = 0
+
+    def site(self, site: Site) -> Value:
+        self.sites.append(site)
+        return word(len(self.sites) - 1)
+
+    def unique(self, prefix: str) -> str:
+        self._names += 1
+        return f"{prefix}{self._names}"
+
+
+def load_slots(b: Builder, slots: Value, types: Sequence[Type]) -> list[Value]:
+    """A value that crosses to or from Python lies at the start of a word of its own."""
+    return [
+        from_memory(b, b.load(memory_type(type_), b.offset(slots, n * WORD)), type_)
+        for n, type_ in enumerate(types)
+    ]
+
+
+def store_slots(b: Builder, slots: Value, types: Sequence[Type], values: Sequence[Value]) -> None:
+    for n, (type_, value) in enumerate(zip(types, values, strict=True)):
+        b.store(to_memory(b, value, type_), b.offset(slots, n * WORD))

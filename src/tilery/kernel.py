@@ -1,0 +1,103 @@
+"""The object that the decorator makes: it compiles for each new kind of call, and dispatches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from tilery.binding import binder, parameter_names
+from tilery.errors import CompileError
+from tilery.ir.types import INT64
+from tilery.location import Location
+from tilery.options import Options
+from tilery.runtime.entries import Entry, dispatcher
+from tilery.signature import Sig
+from tilery.specialise import COMPILER_LOCK, library, specialise
+from tilery.values import Decorated, UnsupportedTypeError, resolve, sig_of
+
+_MISMATCH = object()
+_ATTEMPTS = 3  # another thread may change a global while the compiler is at work
+
+
+def _mismatch(*values: object) -> object:
+    return _MISMATCH
+
+
+class Kernel(Decorated):
+    # Each kernel has a `__call__` of its own, so that a call can go straight to native code.
+    __slots__ = ("__call__",)
+    __call__: Callable[..., Any]
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func = function
+        self.options = options
+        self._entries: tuple[Entry, ...] = ()
+        self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
+        self._code = function.__code__
+        self._bind = binder(function)
+        self.__call__ = self._call_slowly
+
+    def __repr__(self) -> str:
+        return f"<tilery kernel {self.py_func.__qualname__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        """A call with keywords or defaults, or one that no code has been compiled for."""
+        __tracebackhide__ = True
+        function = self.py_func
+        if function.__code__ is not self._code:
+            self._bind, self._code = binder(function), function.__code__
+        bind = self._bind
+        bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        values = bind(*args, **keywords)
+        for _ in range(_ATTEMPTS + 1):
+            known = self._entries
+            if (result := self._run(*values)) is not _MISMATCH:
+                return result
+            try:
+                self._compile(values, known)
+            except CompileError as error:
+                raise error.with_traceback(None) from None
+        raise CompileError(
+            "a global that this function uses is different each time it is read",
+            self._location(),
+            "Read it once, outside the function, and pass the value as an argument.",
+        )
+
+    def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
+        arguments = tuple(map(self._sig, parameter_names(self._code), values))
+        with COMPILER_LOCK:
+            if self._entries is not known:  # another thread may have done the work
+                return
+            entry = specialise(self.py_func, arguments, self.options)
+            for capture in entry.captures:
+                _check_range(capture.reference.name, resolve(capture.reference))
+            entries = (entry, *known)
+            self._run = dispatcher(library(), entries, _mismatch)
+            self._entries = entries
+            if len(values) == self._code.co_argcount:
+                self.__call__ = dispatcher(library(), entries, self._call_slowly)
+
+    def _sig(self, name: str, value: object) -> Sig:
+        _check_range(name, value)
+        try:
+            return sig_of(value)
+        except UnsupportedTypeError as error:
+            message = f"argument '{name}' is {error.description}"
+            raise CompileError(message, self._location(), error.hint) from None
+
+    def _location(self) -> Location:
+        return Location(self._code.co_filename, self._code.co_firstlineno)
+
+
+def _check_range(name: str, value: object) -> None:
+    if isinstance(value, tuple):
+        for item in value:
+            _check_range(name, item)
+    elif type(value) is int and not INT64.limits[0] <= value <= INT64.limits[1]:
+        raise OverflowError(f"'{name}' does not fit the 64 bits that a compiled int has")

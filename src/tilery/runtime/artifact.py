@@ -1,0 +1,54 @@
+"""A compiled specialisation, before it is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tilery.ir.types import Type, to_dtype
+from tilery.location import Location
+from tilery.signature import Capture, ScalarSig, Sig
+
+ENTRY_SYMBOL = "kernel"
+
+
+@dataclass(frozen=True)
+class Callback:
+    """A place where compiled code calls a Python function."""
+
+    function: Callable[..., object]
+    sigs: tuple[Sig, ...]
+    loc: Location | None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A place where compiled code raises."""
+
+    exception: type[BaseException]
+    message: str
+    types: tuple[Type, ...]  # of the numbers that go into the message
+    loc: Location | None
+
+    @property
+    def sigs(self) -> tuple[Sig, ...]:
+        return tuple(ScalarSig(to_dtype(type_)) for type_ in self.types)
+
+    def function(self, *values: np.generic) -> None:
+        raise self.exception(self.message.format(*(value.item() for value in values)))
+
+
+# The Python objects that code refers to by number. A dtype is that of an array it allocates.
+Site: TypeAlias = "Callback | Failure | np.dtype[Any]"
+
+
+@dataclass(frozen=True)
+class Artifact:
+    code: bytes  # an object file
+    arguments: tuple[Sig, ...]
+    captures: tuple[Capture, ...]
+    result: Sig
+    sites: tuple[Site, ...]

@@ -1,0 +1,89 @@
+"""The run-time library, as Python sees it once it is loaded."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tilery.runtime.linker import Image, python_api
+from tilery.runtime.native import calls, memory, pool, state
+from tilery.runtime.native.language import symbol
+from tilery.runtime.threads import default_thread_count
+
+# What kernels call.
+_EXPORTS: tuple[Callable[..., object], ...] = (
+    calls.call_host,
+    calls.prepare_calls,
+    calls.release_gil,
+    memory.allocate,
+    memory.allocate_result,
+    memory.assign,
+    memory.release_all,
+    memory.retain,
+    pool.run_parallel,
+)
+_METH_FASTCALL_KEYWORDS = 0x82
+
+
+class Library:
+    """A process has only one."""
+
+    def __init__(self, code: bytes) -> None:
+        self.thread_count = default_thread_count()
+        self._image = Image(code)
+        self._image.keep_for_good()
+        for routine in _EXPORTS:
+            self._image.export(symbol(routine.__name__))
+        self._workers = 0
+        self._grow = self._grow_pool
+        self._call(state.initialise, id(self._grow))
+        self.set_thread_count(self.thread_count)
+        os.register_at_fork(after_in_child=self._forget_workers)
+        self._name = ctypes.create_string_buffer(b"kernel")
+        fields = (
+            ctypes.addressof(self._name),
+            self.address(calls.dispatch),
+            _METH_FASTCALL_KEYWORDS,
+        )
+        self._method = (ctypes.c_int64 * 4)(*fields)  # a PyMethodDef
+        python_api("Py_IncRef", None, ctypes.py_object)(self)  # builtins point into it to the end
+
+    def address(self, routine: Callable[..., object]) -> int:
+        return self._image.address(symbol(routine.__name__))
+
+    def builtin(self, table: Sequence[object]) -> Callable[..., Any]:
+        """`calls.dispatch` as a Python function."""
+        params = (ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
+        new = python_api("PyCMethod_New", ctypes.py_object, *params)
+        function: Callable[..., Any] = new(self._method, tuple(table), None, None)
+        return function
+
+    def set_thread_count(self, count: int) -> None:
+        """For calls that start from now on."""
+        if not 1 <= count <= pool.MAX_THREADS:
+            raise ValueError(f"the number of threads must be 1 to {pool.MAX_THREADS}, not {count}")
+        self.thread_count = count
+        self._call(state.set_thread_limit, count)
+
+    def _call(self, routine: Callable[..., object], *words: int) -> None:
+        ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address(routine))(*words)
+
+    def _grow_pool(self, workers: int) -> None:
+        work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.address(pool.work))  # drops the GIL
+        while self._workers < workers:
+            index = self._workers
+            thread = threading.Thread(
+                target=work, args=[index], name=f"tilery-{index}", daemon=True
+            )
+            self._workers += 1  # first, so that no interruption can make two of one number
+            try:
+                thread.start()
+            except RuntimeError:  # the system has no more to give; any number of workers will do
+                return
+
+    def _forget_workers(self) -> None:
+        self._call(pool.forget_workers)
+        self._workers = 0

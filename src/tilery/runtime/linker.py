@@ -1,0 +1,62 @@
+"""Loads object code into this process."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from tilery.runtime.native.language import symbol
+
+# Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
+_NUMPY_API = {
+    "PyArray_Type": 2,
+    "PyArray_DescrFromType": 45,
+    "PyArray_Scalar": 60,
+    "PyArray_NewCopy": 85,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+    "PyArray_Zeros": 183,
+    "PyArray_SetBaseObject": 282,
+}
+
+
+class Image:
+    """Loaded code, which stays for as long as this object does."""
+
+    def __init__(self, code: bytes) -> None:
+        machine = _native_target().create_target_machine(jit=True)
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def export(self, name: str) -> None:
+        """Lets code that is loaded later call one of these functions."""
+        binding.add_symbol(name, self.address(name))
+
+    def keep_for_good(self) -> None:
+        """Not even the interpreter's shutdown unloads it, since threads may still be inside."""
+        python_api("Py_IncRef", None, ctypes.py_object)(self._engine)
+
+
+def python_api(name: str, result: Any, *params: Any) -> Any:
+    """A function of CPython's, with types that no other user of `ctypes.pythonapi` can change."""
+    return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
+
+
+@cache
+def _native_target() -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    pointers = ctypes.POINTER(ctypes.c_void_p)
+    open_capsule = python_api("PyCapsule_GetPointer", pointers, ctypes.py_object, ctypes.c_char_p)
+    table = open_capsule(_multiarray_umath._ARRAY_API, None)
+    for name, position in _NUMPY_API.items():
+        binding.add_symbol(symbol(name), table[position])
+    return binding.Target.from_triple(binding.get_process_triple())

@@ -1,0 +1,151 @@
+"""Calls from Python into a kernel, and from a kernel back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tilery.runtime.native.arguments import read_hidden
+from tilery.runtime.native.language import WORD, Words, c, machine
+from tilery.runtime.native.memory import LINUX, free_spares, release
+from tilery.runtime.native.records import Call, Entry, Hidden, Object, Owner, Plan, Site, Thread
+from tilery.runtime.native.results import box_array, box_choice, box_tuple
+from tilery.runtime.native.state import settings
+
+STACK_RESERVE = 192 << 10  # for the last frame, and for Python to make the exception
+PTHREAD_ATTR_WORDS = 16
+
+
+def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
+    """A METH_FASTCALL | METH_KEYWORDS function that runs the first entry to match.
+
+    `table` is a tuple: the entries' addresses as bytes, ending in 0, and what to call otherwise.
+    """
+    entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
+    result = machine.stack(1)
+    while entries[0] and not keywords:
+        entry = Entry(entries[0])
+        if entry.argument_count == count and _try_entry(entry, args, result):
+            return result[0]
+        entries = Words(entries + WORD)
+    return c.PyObject_Vectorcall(c.PyTuple_GetItem(table, 1), args, count, keywords)
+
+
+def _try_entry(entry: Entry, args: Words, result: Words) -> int:
+    inputs = machine.stack(entry.input_words)
+    for index in range(entry.argument_count):
+        plan = Plan(entry.arguments[index])
+        if not plan.match(plan, args[index], inputs):
+            return False
+    # Captures are held to the end, since another thread may rebind them.
+    held = machine.stack(entry.hidden_count)
+    count = 0
+    matches = 1
+    while matches and count < entry.hidden_count:
+        hidden = Hidden(entry.hidden[count])
+        value = read_hidden(hidden)
+        held[count] = value
+        count += 1
+        matches = value and hidden.expected.match(hidden.expected, value, inputs)
+    if matches:
+        result[0] = _run(entry, inputs)
+    for index in range(count):
+        c.Py_DecRef(held[index])
+    return matches
+
+
+def _run(entry: Entry, inputs: Words) -> int:
+    call = Call(machine.stack(Call.WORDS))
+    call.stopped = 0
+    call.released_gil = 0
+    call.sites = entry.entry_sites
+    call.threads = settings().thread_limit
+    thread = Thread(machine.stack(Thread.WORDS))
+    start_thread(thread)
+    thread.call = call
+    outputs = machine.stack(entry.output_words)
+    succeeded = entry.run(thread, inputs, outputs)
+    free_spares(thread)
+    if call.released_gil:
+        c.PyEval_RestoreThread(call.released_gil)
+    if not succeeded:
+        c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
+        return 0
+    result = entry.result.box(entry.result, outputs, True)
+    _release_outputs(thread, entry.result, outputs)
+    free_spares(thread)
+    return result
+
+
+def _release_outputs(thread: Thread, plan: Plan, outputs: Words) -> None:
+    if plan.box == box_array:
+        release(thread, outputs[plan.slot])
+    elif plan.box == box_tuple or plan.box == box_choice:  # noqa: SIM109
+        for index in range(plan.count):
+            _release_outputs(thread, plan.items[index], outputs)
+
+
+def start_thread(thread: Thread) -> None:
+    thread.in_task = 0
+    thread.spare = Owner(0)
+    thread.spare_count = 0
+
+
+def release_gil(thread: Thread) -> None:
+    """Kernels call this before any long work. Short ones save the cost, and the wait for it."""
+    if not thread.call.released_gil:
+        thread.call.released_gil = c.PyEval_SaveThread()
+
+
+def call_host(thread: Thread, index: int, slots: Words) -> int:
+    """Runs a site's handler, and says whether the kernel may go on."""
+    call = thread.call
+    gil = c.PyGILState_Ensure()
+    if not call.stopped:
+        site = Site(call.sites[index])
+        values = site.values.box(site.values, slots, False)
+        error = values and c.PyObject_CallOneArg(site.handler, values)
+        if error and error != c._Py_NoneStruct:
+            c.PyErr_SetObject(Object(error).ob_type, error)
+        if c.PyErr_Occurred():
+            stop(call)
+        c.Py_DecRef(error)
+        c.Py_DecRef(values)
+    c.PyGILState_Release(gil)
+    return not machine.load(call.stopped)
+
+
+def stop(call: Call) -> None:
+    """Ends the call with this thread's Python error, unless another came first. Needs the GIL."""
+    if machine.swap(call.stopped, 1):
+        c.PyErr_Clear()
+        return
+    c.PyErr_Fetch(
+        machine.address(call.error_type),
+        machine.address(call.error_value),
+        machine.address(call.error_traceback),
+    )
+
+
+def prepare_calls(thread: Thread) -> int:
+    """Finds how far the stack may grow, and returns how deeply calls may nest."""
+    key = settings().stack_key
+    floor = c.pthread_getspecific(key)
+    if not floor:
+        floor = _stack_end() + STACK_RESERVE
+        c.pthread_setspecific(key, floor)
+    thread.stack_floor = floor
+    return machine.int32(c.Py_GetRecursionLimit())
+
+
+def _stack_end() -> Any:
+    this = c.pthread_self()
+    if LINUX:
+        attributes = machine.stack(PTHREAD_ATTR_WORDS)
+        found = machine.stack(2)
+        if machine.int32(c.pthread_getattr_np(this, attributes)):
+            return found - 2 * STACK_RESERVE
+        c.pthread_attr_getstack(attributes, found, found + WORD)
+        c.pthread_attr_destroy(attributes)
+        return found[0]
+    else:
+        return c.pthread_get_stackaddr_np(this) - c.pthread_get_stacksize_np(this)

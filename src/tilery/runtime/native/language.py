@@ -1,0 +1,76 @@
+"""The language of the run-time library.
+
+Every value is a signed 64-bit word. A function may use assignments, `if`, `while`, `for` over a
+`range`, `return`, integer operators, constants of its module, and calls. One
+that ends without a value returns 0. A test of a constant is decided at compile time.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeVar
+
+WORD = 8
+OFFSETS: dict[str, int] = {}  # in bytes, by field name, which is therefore unique over all records
+
+T = TypeVar("T")
+
+
+class Record(int):
+    """The address of a structure that has a word for each annotation. Calling the class casts."""
+
+    WORDS = 0
+
+    def __init_subclass__(cls) -> None:
+        for name in cls.__annotations__:
+            assert name not in OFFSETS, f"two records have a field '{name}'"
+            OFFSETS[name] = cls.WORDS * WORD
+            cls.WORDS += 1
+
+
+class Words(int):
+    """The address of an array of words."""
+
+    def __getitem__(self, index: int) -> Any: ...
+
+    def __setitem__(self, index: int, value: int) -> None: ...
+
+
+class Primitives(Protocol):
+    """What `machine` offers. Atomic operations take a field, and are sequentially consistent."""
+
+    def address(self, field: int) -> int: ...
+
+    def stack(self, words: int) -> Words:
+        """Uninitialised memory that lasts until the function returns."""
+
+    def static(self, words: int) -> Words:
+        """Zeroed memory, aligned to a cache line, of which this call site has one for good."""
+
+    def load(self, field: T) -> T: ...
+
+    def store(self, field: int, value: int) -> None: ...
+
+    def add(self, field: int, amount: int) -> int:
+        """Returns the old value, as does `swap`."""
+
+    def swap(self, field: int, value: int) -> int: ...
+
+    def replace(self, field: int, expected: int, value: int) -> bool: ...
+
+    def int32(self, word: int) -> int:
+        """The low half, as a C `int`."""
+
+    def double(self, word: int) -> float:
+        """The same bits, as an argument for a C function."""
+
+    def pause(self) -> None:
+        """Tells the processor that this is a spin loop."""
+
+
+machine: Primitives = NotImplemented
+c: Any = NotImplemented  # its attributes are the functions of C, CPython and NumPy
+
+
+def symbol(name: str) -> str:
+    """The name under which a function of the library, or one of NumPy's, is linked."""
+    return f"tilery_{name}"

@@ -1,0 +1,155 @@
+"""Allocation and reference counts. Only memory that NumPy holds needs the GIL."""
+
+from __future__ import annotations
+
+import sys
+
+from tilery.runtime.native.language import WORD, Words, c, machine
+from tilery.runtime.native.records import Array, Owner, Thread
+
+LINUX = sys.platform == "linux"
+ALIGNMENT = 64
+HEADER = Owner.WORDS * WORD
+PAGE = 4096
+MADV_HUGEPAGE = 14
+HUGE = 4 << 20  # NumPy asks for huge pages from the same size on
+LARGE = 1 << 20  # spare blocks go before so much is allocated, so they never add to the peak
+IMPOSSIBLE = 1 << 56
+MAX_SPARES = 16
+WORTH_THE_GIL = 16 << 10  # a smaller result is quicker to copy than the GIL is to take
+
+# How the memory of a new array starts out.
+UNSET, ZEROED, ZEROED_C_ORDER = range(3)
+
+
+def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
+    """A block with one reference, or 0."""
+    if size < 0 or size > IMPOSSIBLE:
+        return Owner(0)
+    owner = _take_spare(thread, size)
+    if not owner:
+        if size >= LARGE or thread.spare_count == MAX_SPARES:
+            free_spares(thread)
+        owner = _new_block(size, zeroed)
+        if not owner:
+            return owner
+    elif zeroed:
+        c.memset(owner + HEADER, 0, size)
+    owner.references = 1
+    owner.array = Array(0)
+    owner.start = owner + HEADER
+    owner.size = size
+    owner.holds_owners = 0
+    return owner
+
+
+def allocate_result(
+    thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
+) -> Owner:
+    """Like `allocate`, for an array that may be returned, and so had better be NumPy's."""
+    if size > IMPOSSIBLE or (size < WORTH_THE_GIL and thread.call.released_gil) or size <= 0:
+        return allocate(thread, size, fill)
+    if size >= LARGE:
+        free_spares(thread)
+    owner = allocate(thread, 0, 0)
+    if not owner:
+        return owner
+    gil = c.PyGILState_Ensure()
+    dtype = thread.call.sites[site]
+    if fill == ZEROED_C_ORDER:
+        c.Py_IncRef(dtype)
+        array = Array(c.PyArray_Zeros(rank, shape, dtype, 0))
+    else:
+        array = new_array(dtype, rank, shape, strides, 0, 0)
+    if not array:
+        c.PyErr_Clear()
+    c.PyGILState_Release(gil)
+    if not array:
+        release(thread, owner)
+        return Owner(0)
+    if fill == ZEROED:
+        c.memset(array.data, 0, size)
+    owner.array = array
+    owner.start = array.data
+    owner.size = size
+    return owner
+
+
+def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
+    c.Py_IncRef(dtype)
+    return Array(
+        c.PyArray_NewFromDescr(c.PyArray_Type, dtype, rank, shape, strides, data, flags, 0)
+    )
+
+
+def retain(owner: Owner) -> None:
+    if owner and machine.load(owner.references) > 0:
+        machine.add(owner.references, 1)
+
+
+def release(thread: Thread, owner: Owner) -> None:
+    if not owner:
+        return
+    references = machine.load(owner.references)
+    if references < 0 or (references > 1 and machine.add(owner.references, -1) > 1):
+        return
+    if owner.holds_owners:
+        release_all(thread, Words(owner.start), owner.size >> 3)
+    if owner.array:
+        gil = c.PyGILState_Ensure()
+        c.Py_DecRef(owner.array)
+        c.PyGILState_Release(gil)
+    if thread.spare_count == MAX_SPARES:
+        c.free(owner.allocation)
+        return
+    owner.next_spare = thread.spare
+    thread.spare = owner
+    thread.spare_count += 1
+
+
+def assign(thread: Thread, place: Words, owner: Owner) -> None:
+    """Makes `place` hold a new reference instead of its old one."""
+    retain(owner)
+    old = place[0]
+    place[0] = owner
+    release(thread, old)
+
+
+def release_all(thread: Thread, owners: Words, count: int) -> None:
+    for index in range(count):
+        release(thread, owners[index])
+        owners[index] = 0
+
+
+def free_spares(thread: Thread) -> None:
+    while thread.spare:
+        owner = thread.spare
+        thread.spare = owner.next_spare
+        c.free(owner.allocation)
+    thread.spare_count = 0
+
+
+def _take_spare(thread: Thread, size: int) -> Owner:
+    link = Words(machine.address(thread.spare))
+    while link[0]:
+        owner = Owner(link[0])
+        if size <= owner.capacity and owner.capacity <= 2 * size + PAGE:
+            link[0] = owner.next_spare
+            thread.spare_count -= 1
+            return owner
+        link = Words(machine.address(owner.next_spare))
+    return Owner(0)
+
+
+def _new_block(size: int, zeroed: int) -> Owner:
+    capacity = (size + ALIGNMENT - 1) & -ALIGNMENT
+    total = capacity + HEADER + ALIGNMENT
+    allocation = c.calloc(total, 1) if zeroed else c.malloc(total)
+    if not allocation:
+        return Owner(0)
+    if LINUX and size >= HUGE:
+        c.madvise((allocation + PAGE - 1) & -PAGE, size - PAGE, MADV_HUGEPAGE)
+    owner = Owner(((allocation + HEADER + ALIGNMENT - 1) & -ALIGNMENT) - HEADER)
+    owner.allocation = allocation
+    owner.capacity = capacity
+    return owner

@@ -1,0 +1,164 @@
+"""The thread pool.
+
+It runs one loop at a time; a caller that finds it busy runs its loop alone. The caller always
+works too, and waits only for workers that have joined in. So a worker that is asleep, or that the
+system does not schedule, delays nobody.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tilery.runtime.native.calls import release_gil, start_thread, stop
+from tilery.runtime.native.language import WORD, Record, Words, c, machine
+from tilery.runtime.native.memory import free_spares
+from tilery.runtime.native.records import Call, Thread
+from tilery.runtime.native.state import settings
+
+MAX_THREADS = 1024
+LINE = 16  # words that keep two values out of one cache line, and of the pair that is prefetched
+
+# The gate is one word: the loop's number, the workers invited (0 when closed), those at work.
+INVITED, NUMBER, COUNT_MASK = 16, 32, 0xFFFF
+
+SPINS_PER_YIELD = 256
+SPINS_BEFORE_SLEEP = 16 * SPINS_PER_YIELD  # a tenth of a millisecond or so
+NAP_MICROSECONDS = 50
+
+Task = Callable[[Thread, int, int], int]
+
+
+class Pool(Record):
+    gate: int
+    task: Task
+    closure: int
+    pool_call: Call
+    busy: int
+    workers: int
+
+
+class Worker(Record):
+    asleep: int
+    lock: int
+
+
+def _pool() -> Pool:
+    return Pool(machine.static(LINE))
+
+
+def _counter() -> Words:
+    return machine.static(LINE)
+
+
+def _worker(index: int) -> Worker:
+    return Worker(machine.static(MAX_THREADS * LINE) + index * LINE * WORD)
+
+
+def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, worth_it: int) -> int:
+    """Runs a task on every thread, and says whether the kernel may go on.
+
+    A task takes iterations from the counter that it is given, or all of them if that is 0.
+    """
+    call = thread.call
+    pool = _pool()
+    invited = (iterations if iterations < call.threads else call.threads) - 1
+    if not worth_it or invited < 1 or thread.in_task or not machine.replace(pool.busy, 0, 1):
+        return task(thread, closure, 0)
+    release_gil(thread)
+    if pool.workers < invited:
+        _grow(call, invited)
+    pool.task = task
+    pool.closure = closure
+    pool.pool_call = call
+    _counter()[0] = 0
+    machine.store(pool.gate, (((pool.gate >> NUMBER) + 1) << NUMBER) | (invited << INVITED))
+    _wake_two(0, invited)
+    thread.in_task = 1
+    task(thread, closure, _counter())
+    thread.in_task = 0
+    machine.add(pool.gate, -(invited << INVITED))
+    spins = 0
+    while machine.load(pool.gate) & COUNT_MASK:
+        spins += 1
+        if spins > SPINS_BEFORE_SLEEP:
+            c.usleep(NAP_MICROSECONDS)
+        else:
+            _relax(spins)
+    machine.store(pool.busy, 0)
+    return not machine.load(call.stopped)
+
+
+def _grow(call: Call, workers: int) -> None:
+    gil = c.PyGILState_Ensure()
+    wanted = c.PyLong_FromLongLong(workers)
+    result = wanted and c.PyObject_CallOneArg(settings().grow_pool, wanted)
+    if result:
+        _pool().workers = workers
+    else:
+        stop(call)
+    c.Py_DecRef(result)
+    c.Py_DecRef(wanted)
+    c.PyGILState_Release(gil)
+
+
+def work(index: int) -> None:
+    """The whole life of a worker."""
+    pool = _pool()
+    worker = _worker(index)
+    worker.lock = c.PyThread_allocate_lock()
+    if not worker.lock:
+        return
+    c.PyThread_acquire_lock(worker.lock, 1)
+    thread = Thread(machine.stack(Thread.WORDS))
+    start_thread(thread)
+    thread.in_task = 1
+    done = -1
+    spins = 0
+    while True:
+        gate = machine.load(pool.gate)
+        if not _invites(gate, index, done):
+            spins += 1
+            _relax(spins)
+            if spins == SPINS_BEFORE_SLEEP:
+                free_spares(thread)
+                _sleep(index, done)
+                spins = 0
+        elif machine.replace(pool.gate, gate, gate + 1):
+            _wake_two(2 * index + 2, (gate >> INVITED) & COUNT_MASK)
+            thread.call = pool.pool_call
+            pool.task(thread, pool.closure, _counter())
+            machine.add(pool.gate, -1)
+            done = gate >> NUMBER
+            spins = 0
+
+
+def _invites(gate: int, index: int, done: int) -> int:
+    return gate >> NUMBER != done and index < (gate >> INVITED) & COUNT_MASK
+
+
+def _relax(spins: int) -> None:
+    machine.pause()
+    if spins & (SPINS_PER_YIELD - 1) == 0:
+        c.sched_yield()
+
+
+def _sleep(index: int, done: int) -> None:
+    """Whoever else clears `asleep` releases the lock, which must then be taken again."""
+    worker = _worker(index)
+    machine.store(worker.asleep, 1)
+    if not _invites(machine.load(_pool().gate), index, done) or not machine.swap(worker.asleep, 0):
+        c.PyThread_acquire_lock(worker.lock, 1)
+
+
+def _wake_two(first: int, invited: int) -> None:
+    """Workers wake each other as a binary tree, so that no thread makes many system calls."""
+    for index in range(first, first + 2):
+        worker = _worker(index)
+        if index < invited and machine.load(worker.asleep) and machine.swap(worker.asleep, 0):
+            c.PyThread_release_lock(worker.lock)
+
+
+def forget_workers() -> None:
+    """In the child of a fork, where they do not exist."""
+    c.memset(_worker(0), 0, _pool().workers * LINE * WORD)
+    c.memset(_pool(), 0, LINE * WORD)

@@ -1,0 +1,36 @@
+"""Traceback entries for lines that the interpreter never ran."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType, TracebackType
+
+from tilery.location import Location
+
+
+def traceback_at(loc: Location | None, inner: TracebackType | None) -> TracebackType | None:
+    """`inner`, behind an entry for the place and for each call that was inlined to get there."""
+    while loc:
+        frame, offset = _frame_at(loc)
+        inner = TracebackType(inner, frame, offset, loc.line)
+        loc = loc.caller
+    return inner
+
+
+@lru_cache(maxsize=256)
+def _frame_at(loc: Location) -> tuple[FrameType, int]:
+    """A generator's frame, since that refers to no caller, and the offset of its last instruction."""
+    text = linecache.getline(loc.file, loc.line).rstrip()
+    start, end = (loc.column, loc.end_column) if loc.end_column > loc.column else (0, len(text))
+    span = (loc.line, loc.line, len(text[:start].encode()), len(text[:end].encode()))
+    tree = ast.parse("lambda: (yield)", mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.expr):
+            node.lineno, node.end_lineno, node.col_offset, node.end_col_offset = span
+    code = next(c for c in compile(tree, "", "eval").co_consts if isinstance(c, CodeType))
+    name = loc.function or "<kernel>"
+    code = code.replace(co_filename=loc.file, co_name=name, co_qualname=name)
+    offset = 2 * list(code.co_positions()).index(span)
+    return FunctionType(code, {})().gi_frame, offset
