@@ -12,9 +12,11 @@ from tilery.errors import InternalError
 from tilery.ir.statements import Function, Program
 from tilery.ir.verifier import verify
 from tilery.options import Options
+from tilery.passes.expand_math import expand_math
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.simplify import simplify
 from tilery.passes.uniquify_names import uniquify_names
+from tilery.passes.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.signature import Sig
 
@@ -26,6 +28,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.tuning.optimise:
         yield simplify
         yield partial(remove_dead_allocations, remarks=remarks)
+        yield partial(vectorise, cpu=options.cpu)
+    yield partial(expand_math, cpu=options.cpu)
 
 
 def lower(

@@ -1,0 +1,107 @@
+"""Exponentials and hyperbolic functions: x = n ln 2 + r, and e^x = 2^n e^r."""
+
+from __future__ import annotations
+
+import math
+
+from tilery.mathlib import coefficients
+from tilery.mathlib.floats import exact_sum, format_of, mul_add, polynomial
+from tilery.mathlib.values import Value, where
+
+_LN2 = math.log(2)
+_SATURATED = 20  # e^-2x is lost beside 1 from here on, in either type
+
+
+def exp(x: Value) -> Value:
+    n, high, low = _reduce(_clamp(x, _LN2))
+    return _scale(_near_one(high + low), n)
+
+
+def exp_of_sum(x: Value, tail: Value) -> Value:
+    """e^(x + tail) for a tail of a few ULP, so closely that a result which can be exact is."""
+    clamped = _clamp(x, _LN2)
+    n, high, low = _reduce(clamped)
+    r, r_error = exact_sum(high, low + where(clamped.differs(x), 0, tail))
+    head, error = exact_sum(r.like(1), r)
+    rest = mul_add(r * r, polynomial(r, coefficients.EXP), mul_add(r_error, head, error))
+    return _scale(head + rest, n)
+
+
+def exp2(x: Value) -> Value:
+    x, rounder = _clamp(x, 1), format_of(x).rounder
+    n = x + rounder
+    return _scale(_near_one((x - (n - rounder)) * _LN2), n)
+
+
+def expm1(x: Value) -> Value:
+    form = format_of(x)
+    n, high, low = _reduce(x.at_least(-2 * _SATURATED).at_most((form.bias + 1.4) * _LN2))
+    half = power_of_two(n, -1)  # 2^n itself may overflow where the result does not
+    result = mul_add(half, _minus_one(high + low), half - 0.5) * 2
+    return where(abs(x) < 2.0**-60, x, result)
+
+
+def sinh(x: Value) -> Value:
+    size = abs(x)
+    n, high, low = _reduce(_clamp(size, _LN2))
+    excess = _minus_one(high + low)
+    t = _scale_excess(excess, n)
+    large = _scale(excess + 1, n - 1)
+    return where(size > _SATURATED, large, (t + t / (t + 1)) * 0.5).with_sign_of(x)
+
+
+def cosh(x: Value) -> Value:
+    n, high, low = _reduce(_clamp(abs(x), _LN2))
+    half = _scale(_near_one(high + low), n - 1)
+    return half + 0.25 / half
+
+
+def tanh(x: Value) -> Value:
+    n, high, low = _reduce(abs(x).at_most(_SATURATED) * 2)
+    t = _scale_excess(_minus_one(high + low), n)
+    return (t / (t + 2)).with_sign_of(x)
+
+
+def _clamp(x: Value, per_doubling: float) -> Value:
+    """Past the limit, every result is 0 or infinite."""
+    form = format_of(x)
+    limit = (form.bias + form.fraction_bits + 8) * per_doubling
+    return x.at_least(-limit).at_most(limit)
+
+
+def _reduce(x: Value) -> tuple[Value, Value, Value]:
+    """n plus the rounder, and r as an exact part and a small one."""
+    rounder = format_of(x).rounder
+    ln2_high, ln2_low = coefficients.LN2[x.type.bits]
+    shifted = mul_add(x, 1 / _LN2, rounder)
+    n = shifted - rounder
+    return shifted, mul_add(n, -ln2_high, x), n * -ln2_low
+
+
+def _near_one(r: Value) -> Value:
+    return _minus_one(r) + 1
+
+
+def _minus_one(r: Value) -> Value:
+    return mul_add(r * r, polynomial(r, coefficients.EXP), r)
+
+
+def power_of_two(n: Value, offset: int = 0) -> Value:
+    form = format_of(n)
+    return ((n.as_bits() + (form.bias + offset)) << form.fraction_bits).as_float()
+
+
+def _scale_excess(excess: Value, n: Value) -> Value:
+    """2^n (1 + excess) - 1"""
+    power = power_of_two(n)
+    return mul_add(power, excess, power - 1)
+
+
+def _scale(x: Value, n: Value) -> Value:
+    """2^n x in two steps, so that the product overflows and underflows as it should."""
+    form = format_of(x)
+    both = n.as_bits() + 2 * form.bias
+    first = both >> 1
+    for exponent in first, both - first:
+        x = x * (exponent << form.fraction_bits).as_float()
+    return x

@@ -1,0 +1,122 @@
+"""Powers and `hypot`."""
+
+from __future__ import annotations
+
+import math
+
+from tilery.ir.expressions import Const
+from tilery.ir.types import FLOAT32, FLOAT64
+from tilery.mathlib import coefficients
+from tilery.mathlib.exponentials import exp_of_sum, power_of_two
+from tilery.mathlib.floats import exact_product, format_of, is_negative, mul_add, polynomial
+from tilery.mathlib.logarithms import is_unusual, long_log, split
+from tilery.mathlib.values import Value, rarely, where
+
+_ENDLESS = 2.0**70  # an even exponent that takes every base but 1 and -1 to 0 or infinity
+_MAX_PLAIN = 4  # the most factors whose roundings may be left alone
+_MAX_MULTIPLIED = 64
+
+
+def pow_(x: Value, y: Value) -> Value:
+    if isinstance(y.expr, Const) and (cheap := _constant_power(x, y.expr.value)):
+        return cheap
+    unusual = is_unusual(x) | ~(abs(y) < _ENDLESS)
+    k, f = split(abs(x), unusual)
+    size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
+    return rarely(unusual, [size], lambda: [_special_power(x, y, size)])[0]
+
+
+def _long_power(k: Value, f: Value, y: Value) -> Value:
+    high, low = long_log(k, f)
+    product, error = exact_product(y, high)
+    return exp_of_sum(product, mul_add(y, low, error))
+
+
+def _short_power(k: Value, f: Value, y: Value) -> Value:
+    """A float32 power in float64, where short polynomials are enough."""
+    k, f, y = (value.cast(FLOAT64) for value in (k, f, y))
+    s = f / (f + 2)
+    doublings = y * mul_add(s, polynomial(s * s, coefficients.SHORT_LOG2), k)
+    doublings, rounder = doublings.at_least(-200).at_most(200), format_of(y).rounder
+    n = doublings + rounder
+    rest = polynomial(doublings - (n - rounder), coefficients.SHORT_EXP2)
+    return (rest * power_of_two(n)).cast(FLOAT32)
+
+
+def _special_power(x: Value, y: Value, size: Value) -> Value:
+    """C's rules, given |x|^y where both are finite and x is not 0."""
+    base, half = abs(x), y * 0.5
+    extreme = base.equals(0) | base.equals(math.inf) | (abs(y) >= _ENDLESS)
+    limit = where((base > 1) ^ (y > 0), 0, x.like(math.inf))
+    size = where(base.equals(1), 1, where(extreme, limit, size))
+    whole = y.trunc().equals(y)
+    result = where(is_negative(x) & whole & half.trunc().differs(half), -size, size)
+    undefined = x.differs(x) | y.differs(y) | ((x < 0) & (x > -math.inf) & ~whole)
+    return where(y.equals(0) | x.equals(1), 1, where(undefined, math.nan, result))
+
+
+def _constant_power(x: Value, exponent: float) -> Value | None:
+    """No step overflows or underflows unless the result does."""
+    if exponent == 0:
+        return x.like(1)
+    if exponent in (0.5, 1.5, 2.5, -0.5, -1.5):
+        x = where(x.equals(-math.inf), math.inf, x + 0.0)  # these powers of -inf and -0.0 are >= 0
+        result = x.sqrt() if exponent > 0 else 1 / x.sqrt()
+        for _ in range(int(abs(exponent))):
+            result = result * x if exponent > 0 else result / x
+        return result
+    if not (abs(exponent) <= _MAX_MULTIPLIED and exponent == int(exponent)):
+        return None
+    count = int(exponent)
+    if 0 < count <= _MAX_PLAIN:
+        return _multiply_out(x, count)
+    if count in (-1, -2):
+        return 1 / x if count == -1 else 1 / x / x
+    if x.type.bits == 32:
+        wide = x.cast(FLOAT64)
+        return _multiply_out(wide if count > 0 else 1 / wide, abs(count)).cast(FLOAT32)
+    return _compensated_power(x, count) if x.code.has_fma else None
+
+
+def _multiply_out(x: Value, count: int) -> Value:
+    result = x
+    for digit in f"{count:b}"[1:]:
+        result = result * result * x if digit == "1" else result * result
+    return result
+
+
+def _compensated_power(x: Value, count: int) -> Value:
+    """Squares and multiplies, and carries the rounding errors along."""
+    Pair = tuple[Value, Value | None]
+
+    def times(a: Pair, b: Pair) -> Pair:
+        product, error = exact_product(a[0], b[0])
+        for factor, factor_error in (a[0], b[1]), (b[0], a[1]):
+            error = mul_add(factor, factor_error, error) if factor_error else error
+        return product, error
+
+    base: Pair = x, None
+    if count < 0:
+        inverse = 1 / x
+        base = inverse, mul_add(inverse, -x, 1) * inverse
+    power = base
+    for digit in f"{abs(count):b}"[1:]:
+        power = times(times(power, power), base) if digit == "1" else times(power, power)
+    rough, error = power
+    assert error
+    return where((abs(rough) < math.inf) & rough.differs(0), rough + error, rough)
+
+
+def hypot(x: Value, y: Value) -> Value:
+    form = format_of(x)
+    squares = mul_add(x, x, y * y)
+    safe = (squares < math.inf) & (squares > form.least_normal * 2.0**form.fraction_bits)
+
+    def scaled() -> list[Value]:
+        step = 2.0 ** (form.bias * 3 // 4)
+        factor = where(squares > 1, 1 / step, x.like(step))
+        a, b = x * factor, y * factor
+        infinite = abs(x).equals(math.inf) | abs(y).equals(math.inf)
+        return [where(infinite, math.inf, mul_add(a, a, b * b).sqrt() / factor)]
+
+    return rarely(~safe, [squares.sqrt()], scaled)[0]

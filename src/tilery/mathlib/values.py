@@ -1,0 +1,157 @@
+"""Arithmetic that writes IR as it goes, so that an algorithm reads as its formulas.
+
+The same code serves both float types and any number of lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tilery.ir.build import const
+from tilery.ir.expressions import (
+    Binary,
+    Bitcast,
+    Buffer,
+    Cast,
+    Const,
+    Expr,
+    Load,
+    Op,
+    Ramp,
+    Reduce,
+    Select,
+    Unary,
+    UnaryOp,
+    Var,
+)
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
+from tilery.ir.types import Type
+from tilery.location import Location
+
+
+@dataclass
+class Code:
+    """The statements that have been written so far."""
+
+    names: Names
+    has_fma: bool
+    loc: Location | None = None
+    statements: list[Stmt] = field(default_factory=list)
+    angles: dict[Expr, list[Value]] = field(default_factory=dict)  # those already reduced
+
+    def let(self, value: Expr) -> Value:
+        if not isinstance(value, Const | Var):
+            var = self.names.fresh("m", value.type)
+            self.statements.append(Let(var, value, loc=self.loc))
+            value = var
+        return Value(self, value)
+
+    def allocate(self, name: str, type_: Type, *shape: int) -> Buffer:
+        buffer = Buffer(name, type_, len(shape))
+        self.statements.append(Allocate(buffer, tuple(map(Const, shape)), loc=self.loc))
+        return buffer
+
+    def store(self, buffer: Buffer, value: Expr, *indices: Expr) -> None:
+        self.statements.append(Store(buffer, indices, value, loc=self.loc))
+
+    @contextmanager
+    def inside(self, compound: Callable[[Block], Stmt]) -> Iterator[None]:
+        """What is written meanwhile becomes the body of a statement."""
+        outer, self.statements = self.statements, []
+        yield
+        outer.append(compound(Block(tuple(self.statements))))
+        self.statements = outer
+
+
+def _operator(op: Op, swapped: bool = False) -> Callable[[Value, Value | float], Value]:
+    def apply(self: Value, other: Value | float) -> Value:
+        a, b = self.expr, self.like(other).expr
+        return self.code.let(Binary(op, b, a) if swapped else Binary(op, a, b))
+
+    return apply
+
+
+def _unary(op: UnaryOp) -> Callable[[Value], Value]:
+    return lambda self: self.code.let(Unary(op, self.expr))
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A variable or a constant. A Python number takes the type of the value that it meets."""
+
+    code: Code
+    expr: Expr
+
+    __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, swapped=True)
+    __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, swapped=True)
+    __mul__, __rmul__ = _operator(Op.MUL), _operator(Op.MUL, swapped=True)
+    __truediv__, __rtruediv__ = _operator(Op.DIV), _operator(Op.DIV, swapped=True)
+    __lt__, __gt__ = _operator(Op.LT), _operator(Op.LT, swapped=True)
+    __le__, __ge__ = _operator(Op.LE), _operator(Op.LE, swapped=True)
+    __and__, __or__, __xor__ = _operator(Op.AND), _operator(Op.OR), _operator(Op.XOR)
+    __lshift__, __rshift__ = _operator(Op.SHL), _operator(Op.SHR)
+    __neg__, __abs__, __invert__ = _unary(UnaryOp.NEG), _unary(UnaryOp.ABS), _unary(UnaryOp.NOT)
+    equals, differs = _operator(Op.EQ), _operator(Op.NE)
+    at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # a NaN on the left stays
+    with_sign_of = _operator(Op.COPYSIGN)
+    sqrt, trunc = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC)
+
+    @property
+    def type(self) -> Type:
+        return self.expr.type
+
+    def like(self, other: Value | float) -> Value:
+        return other if isinstance(other, Value) else Value(self.code, const(other, self.type))
+
+    def cast(self, type_: Type) -> Value:
+        type_ = type_.with_lanes(self.type.lanes)
+        if isinstance(self.expr, Const) and type_.is_float:
+            return Value(self.code, const(self.expr.value, type_))
+        return self if type_ == self.type else self.code.let(Cast(self.expr, type=type_))
+
+    def as_bits(self) -> Value:
+        unsigned = Type("uint", self.type.bits, self.type.lanes)
+        return self.code.let(Bitcast(self.expr, type=unsigned))
+
+    def as_float(self) -> Value:
+        floating = Type("float", self.type.bits, self.type.lanes)
+        return self.code.let(Bitcast(self.expr, type=floating))
+
+
+def where(condition: Value, then: Value | float, otherwise: Value) -> Value:
+    return otherwise.code.let(Select(condition.expr, otherwise.like(then).expr, otherwise.expr))
+
+
+def rarely(
+    condition: Value, usual: Sequence[Value], special: Callable[[], Sequence[Value]]
+) -> list[Value]:
+    """`special()` in the lanes where the condition holds. It runs only if there is such a lane."""
+    code, is_scalar = condition.code, condition.type.lanes == 1
+    cells = [code.allocate("result", value.type) for value in usual]
+    for cell, value in zip(cells, usual, strict=True):
+        code.store(cell, value.expr)
+    needed = condition.expr if is_scalar else Reduce(Op.OR, condition.expr)
+    with code.inside(lambda body: If(needed, body, loc=code.loc)):
+        for cell, old, new in zip(cells, usual, special(), strict=True):
+            code.store(cell, (new if is_scalar else where(condition, new, old)).expr)
+    return [code.let(Load(cell)) for cell in cells]
+
+
+def lane_by_lane(function: Callable[[Value], Sequence[Value]], x: Value) -> Sequence[Value]:
+    """A loop over the lanes, which is far less to compile than long integer code on vectors."""
+    code, lanes = x.code, x.type.lanes
+    if lanes == 1:
+        return function(x)
+    every_lane, lane = Ramp(Const(0), Const(1), lanes), code.names.fresh("lane")
+    inputs = code.allocate("inputs", x.type.scalar, lanes)
+    code.store(inputs, x.expr, every_lane)
+    with code.inside(lambda body: For(lane, Const(0), Const(lanes), body, loc=code.loc)):
+        results = function(code.let(Load(inputs, (lane,))))
+        outputs = [Buffer("outputs", result.type, 1) for result in results]
+        for output, result in zip(outputs, results, strict=True):
+            code.store(output, result.expr, lane)
+    code.statements[-1:-1] = [Allocate(output, (Const(lanes),), loc=code.loc) for output in outputs]
+    return [code.let(Load(output, (every_lane,))) for output in outputs]
