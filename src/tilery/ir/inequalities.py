@@ -83,8 +83,10 @@ class Inequalities:
         if splits and youngest in self._cases:
             cases = self._split(fact, youngest)
             possible = [case for case in cases if self.interval(case)[1] >= 0]
-            if len(possible) == 1:
-                self.assume(possible[0], splits - 1)
+            for case in possible:
+                # A lower bound of a minimum bounds both sides, as does an upper one of a maximum.
+                if len(possible) == 1 or self.proves(combine(case, fact, -1)):
+                    self.assume(case, splits - 1)
 
     def proves(self, goal: Form) -> bool:
         """Whether `goal >= 0` follows."""

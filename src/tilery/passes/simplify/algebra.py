@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilery.ir.bounds import is_bounded
+from tilery.ir.build import ne
 from tilery.ir.expressions import Binary, Bitcast, Cast, Const, Expr, Op, Select
 from tilery.ir.types import Type
 from tilery.passes.simplify.patterns import Head, Rule, head_and_operands
@@ -100,10 +101,12 @@ def by_algebra(node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
     match node:
         case Binary(op, Const() as a, b) if op in _COMMUTATIVE and not isinstance(b, Const):
             return replace(node, a=b, b=a)
-        case Binary(Op.NE, a, Const(0)) if _is_widened_bool(widened := definition(a)):
-            return Cast(widened, type=node.type)
+        case Binary(Op.NE, a, Const(0)) if flag := _widened_bool(definition(a)):
+            return flag
         case Cast(value) | Bitcast(value) if value.type == node.type:
             return value
+        case Cast(value) if node.type.kind == "bool" and value.type.is_integer:
+            return ne(value, 0)
         case Cast(value):
             return _without_inner_cast(definition(value), node.type)
         case Select(condition, then, otherwise) if condition.type.lanes != node.type.lanes:
@@ -117,8 +120,8 @@ def by_algebra(node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
     return None
 
 
-def _is_widened_bool(node: Expr) -> bool:
-    return isinstance(node, Cast) and node.value.type.kind == "bool"
+def _widened_bool(node: Expr) -> Expr | None:
+    return node.value if isinstance(node, Cast) and node.value.type.kind == "bool" else None
 
 
 def _without_inner_cast(inner: Expr, target: Type) -> Expr | None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilery.ir.flow import falls_through
-from tilery.ir.statements import Allocate, Bind, Block, Exit, Free, If, Label, Labelled, Stmt
+from tilery.ir.flow import as_inner_block, falls_through
+from tilery.ir.statements import Block, Exit, If, Label, Labelled, Stmt
 from tilery.ir.visit import statements
 
 _MAX_EXITS = 16  # each may nest the rest of the block one level deeper
@@ -34,9 +34,7 @@ def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
 
 def _absorb(stmt: Stmt, rest: Sequence[Stmt], label: Label) -> Stmt | None:
     """One statement that does the work of `stmt`, which may exit, and then of `rest`."""
-    # A free must stand in the block of its declaration, which is about to end anyway.
-    declared = {item.buffer for item in rest if isinstance(item, Allocate | Bind)}
-    rest = [item for item in rest if not isinstance(item, Free) or item.buffer in declared]
+    rest = as_inner_block(rest).body
     match stmt:
         case Exit():
             return Block()

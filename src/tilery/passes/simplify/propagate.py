@@ -167,6 +167,9 @@ class Propagation:
             return
         if len(paths) == 1 and self._as_check(stmt):
             return
+        if stmt.otherwise.body and not stmt.then.body and not stmt.guard:
+            opposite = values.make(not_(condition))
+            stmt = replace(stmt, condition=opposite, then=stmt.otherwise, otherwise=stmt.then)
         values.output.append(stmt)
         if len(paths) == 1:
             values.assume(condition, *paths)

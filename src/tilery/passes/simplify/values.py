@@ -22,6 +22,7 @@ from tilery.ir.statements import Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
 from tilery.ir.visit import children, map_children, walk
 from tilery.passes.simplify.algebra import by_algebra
+from tilery.passes.simplify.counters import counter_intervals
 from tilery.passes.simplify.folding import fold
 from tilery.passes.simplify.ranges import by_ranges
 
@@ -39,6 +40,7 @@ class Values:
         self.output: list[Stmt] = []
         self.site = Stmt()  # lends its location and source variables to new lets
         self._memory = memory
+        self._counts = counter_intervals(function, memory.cells)
         self._names = Names(function)
         self._ages: Scope[str, int] = Scope()  # of the variables in scope
         self._equals: Scope[str, Expr] = Scope()  # what conditions have shown
@@ -87,7 +89,10 @@ class Values:
         self.definitions[var.name] = value
         if isinstance(value, Load) or any(map(self._is_from_memory, children(value))):
             self._from_memory.add(var.name)
-        self.bounds.define(var, value)
+        if isinstance(value, Load):
+            self.bounds.declare(var, self._counts.get(value.buffer))
+        else:
+            self.bounds.define(var, value)
         self.output.append(let)
         return var
 

@@ -1,0 +1,1 @@
+"""Passes that make temporary arrays disappear. They take simplified code."""

@@ -1,0 +1,236 @@
+"""Computes the elements of a temporary array where they are read, so that it is never built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tilery.ir.expressions import Buffer, Expr, Load
+from tilery.ir.flow import falls_through
+from tilery.ir.linear import Linear
+from tilery.ir.names import Names
+from tilery.ir.reductions import as_reduction
+from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
+from tilery.ir.variables import drop_stale_variables
+from tilery.ir.visit import children, free_vars, map_children, statements, walk
+from tilery.passes.fusion.aliasing import Aliasing
+from tilery.passes.fusion.footprints import Footprints, Subscripts
+from tilery.passes.fusion.nests import follows, has_contraction, perfect_loops, slicing_axis
+from tilery.passes.fusion.producers import DEAR, Part, Producer
+from tilery.passes.versions import behind_guard, rewrite_fast_blocks
+from tilery.remarks import Remark, Topic
+
+# Writing an element to memory and reading it back costs about this many vector additions.
+_RECOMPUTATION_BUDGET = 40
+
+_Loops = tuple[For | While, ...]
+
+
+class _Refused(Exception):
+    """Its text completes "the temporary array is built, because"."""
+
+
+def inline_producers(function: Function, remarks: list[Remark]) -> Function:
+    """Cheap elements may be computed several times; dear ones only once."""
+    if not any(isinstance(x, Allocate) and x.shape for x in statements(function.body)):
+        return function
+    inliner = _Inliner(function, remarks)
+    fast = rewrite_fast_blocks(function, inliner.inline_all, inner_first=True)
+    if fast is function:
+        return function
+    return behind_guard(drop_stale_variables(fast), function, inliner.aliasing.conditions)
+
+
+class _Inliner:
+    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+        self.aliasing = Aliasing(function)
+        self._names = Names(function)
+        self._footprints = Footprints()
+        self._remarks = remarks
+
+    def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
+        """The last array goes first, so that each sees how often it is really read."""
+        private = self.aliasing.memory.private
+        arrays = [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
+        for array in reversed(arrays):
+            found = self._producer(body, array)
+            if not found:
+                continue
+            try:
+                body = self._inline(body, array, *found)
+            except _Refused as reason:
+                self.aliasing.reject()
+                done, message = False, f"the temporary array is built, because {reason}"
+            else:
+                self.aliasing.accept()
+                done, message = True, "the temporary array is computed where it is read"
+            self._remarks.append(Remark(Topic.INLINING, done, array.loc, message))
+        return body
+
+    def _producer(self, body: Sequence[Stmt], array: Allocate) -> tuple[int, Producer] | None:
+        footprints = [self._footprints[stmt] for stmt in body]
+        users = [i for i, footprint in enumerate(footprints) if array.buffer in footprint.mentions]
+        if [i for i in users if array.buffer in footprints[i].stores] != users[:1] or not users[1:]:
+            return None
+        producer = Producer.of(body[users[0]], array, footprints[users[0]])
+        return (users[0], producer) if producer else None
+
+    def _inline(
+        self, body: Sequence[Stmt], array: Allocate, position: int, producer: Producer
+    ) -> list[Stmt]:
+        buffer, footprints = array.buffer, self._footprints
+        nest, later = body[position], body[position + 1 :]
+        consumers = [stmt for stmt in later if buffer in footprints[stmt].loads]
+        self._require_profit(nest, producer, buffer, consumers)
+        inputs = footprints[nest].outer(footprints[nest].loads)
+        result = [stmt for stmt in body[:position] if stmt is not array]
+        frees: list[Stmt] = []  # they wait, since the operands now live longer
+        remaining = len(consumers)
+        for stmt in later:
+            footprint = footprints[stmt]
+            if isinstance(stmt, Free) and (remaining or stmt.buffer is buffer):
+                frees += [stmt] * (stmt.buffer is not buffer)
+                continue
+            clobbers = remaining and self._clobbers(stmt, inputs)
+            if buffer not in footprint.loads:
+                result.append(stmt)
+            elif (remaining := remaining - 1) or not clobbers:
+                result += self._substitute(Block((stmt,)), buffer, producer).body
+            else:
+                result.append(self._substitute_in_place(stmt, buffer, producer))
+            if clobbers and remaining:
+                raise _Refused("its operands change before it is read")
+            if frees and not remaining and falls_through(stmt):
+                result += frees
+                frees = []
+        return result
+
+    def _clobbers(self, stmt: Stmt, inputs: Sequence[Buffer]) -> bool:
+        footprint, private = self._footprints[stmt], self.aliasing.memory.private
+        if footprint.calls and not private.issuperset(inputs):
+            return True
+        return self.aliasing.overlap(footprint.stores, inputs)
+
+    def _require_profit(
+        self, nest: Stmt, producer: Producer, buffer: Buffer, consumers: Sequence[Stmt]
+    ) -> None:
+        if has_contraction(nest, self.aliasing.definitions):
+            raise _Refused("a matrix product is faster on its own")
+        elements = set()
+        for consumer in consumers:
+            varying = self._footprints[consumer].declares
+            for subscripts, loops in self._reads(consumer, buffer, ()):
+                if producer.part(subscripts) not in producer.stores:
+                    raise _Refused("it is read across its parts")
+                is_trivial = producer.cost < DEAR and not self._footprints[nest].loads
+                if not is_trivial and not _reads_each_once(subscripts, loops, varying):
+                    raise _Refused("a loop reads its elements again and again")
+                if producer.cost >= DEAR and loops and not self._is_vectorisable(loops[-1]):
+                    raise _Refused("its elements are dear, and are read by a sequential loop")
+                elements.add((*map(id, loops), producer.element(subscripts)))
+        if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:
+            raise _Refused("computing it for each of its reads would cost more")
+
+    def _reads(
+        self, stmt: Stmt, buffer: Buffer, loops: _Loops
+    ) -> Iterator[tuple[Subscripts, _Loops]]:
+        if buffer not in self._footprints[stmt].loads:
+            return
+        for child in children(stmt):
+            if isinstance(child, Stmt):
+                inner = (*loops, stmt) if isinstance(stmt, For | While) else loops
+                yield from self._reads(child, buffer, inner)
+            else:
+                loads = (x for x in walk(child) if isinstance(x, Load) and x.buffer is buffer)
+                yield from ((load.indices, loops) for load in loads)
+
+    def _is_vectorisable(self, loop: For | While) -> bool:
+        footprint = self._footprints[loop]
+        if isinstance(loop, While) or footprint.is_barrier:
+            return False
+        stores = [stmt for stmt in statements(loop) if isinstance(stmt, Store)]
+        return all(
+            store.buffer in footprint.declares
+            or as_reduction(store)
+            or slicing_axis(footprint.accesses(store.buffer), loop.var, footprint.declares)
+            is not None
+            for store in stores
+        )
+
+    def _substitute(self, block: Block, buffer: Buffer, producer: Producer) -> Block:
+        """Each element is computed just before the first statement of its block that reads it."""
+        output: list[Stmt] = []
+        known: dict[object, dict[Part, Expr]] = {}
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, Stmt) and buffer not in self._footprints[node].loads:
+                return node
+            if isinstance(node, Block):
+                return self._substitute(node, buffer, producer)
+            node = map_children(node, visit)
+            if not isinstance(node, Load) or node.buffer is not buffer:
+                return node
+            element = producer.element(node.indices)
+            reads_memory = any(isinstance(part, Load) for part in walk(*node.indices))
+            if reads_memory or element not in known:
+                code, known[element] = producer.instantiate(node.indices, self._names)
+                output.extend(code)
+            return known[element][producer.part(node.indices)]
+
+        for stmt in block.body:
+            output.append(visit(stmt))
+        return replace(block, body=tuple(output))
+
+    def _substitute_in_place(self, consumer: Stmt, buffer: Buffer, producer: Producer) -> Stmt:
+        """For a consumer that overwrites the operands, as `u += f(u)` does.
+
+        That is safe if an iteration reads first, and reads nothing that another one writes.
+        """
+        refusal = _Refused("its operands are overwritten while it is read")
+        loops, footprint = perfect_loops(consumer), self._footprints[consumer]
+        if not loops or footprint.checks or footprint.is_barrier:
+            raise refusal
+        reads = list(self._reads(consumer, buffer, ()))
+        locals_ = footprint.declares - {loop.var.name for loop in loops}
+        is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
+        if is_conditional or any(len(x) != len(loops) or _varies(at, locals_) for at, x in reads):
+            raise refusal
+        # Reading every element up front makes the later reads share those values.
+        first = [Let(self._names.fresh("t", buffer.type), Load(buffer, at)) for at, _ in reads]
+        added = self._footprints[self._substitute(Block(tuple(first)), buffer, producer)]
+        varying = footprint.declares | added.declares
+        for written in footprint.stores:
+            others = (read for read in added.outer(added.loads) if read is not written)
+            if self.aliasing.overlap([written], others):
+                raise refusal
+            if written in added.loads:
+                accesses = footprint.stores[written] + added.loads[written]
+                axes = [slicing_axis(accesses, loop.var, varying) for loop in loops]
+                if None in axes or not self.aliasing.has_distinct_elements(written):
+                    raise refusal
+        body = self._substitute(Block((*first, *loops[-1].body.body)), buffer, producer)
+        for loop in reversed(loops):
+            body = Block((replace(loop, body=body),))
+        return body.body[0]
+
+
+def _varies(subscripts: Subscripts, names: set[Buffer | str]) -> bool:
+    reads_memory = any(isinstance(node, Load) for node in walk(*subscripts))
+    return reads_memory or not names.isdisjoint(free_vars(*subscripts))
+
+
+def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[Buffer | str]) -> bool:
+    """Whether every iteration of the loops reads another element."""
+    for loop, inner in zip(loops, (*loops[1:], None), strict=False):
+        if isinstance(loop, While):
+            return False
+        is_strip = isinstance(inner, For) and _is_strip_of(inner, loop)
+        if not is_strip and not any(follows(index, loop.var, varying) for index in subscripts):
+            return False
+    return True
+
+
+def _is_strip_of(inner: For, outer: For) -> bool:
+    """Whether the outer loop only cuts the inner one's range into blocks, as long sums do."""
+    return Linear.of(inner.start).coefficient(outer.var) * outer.step > 1

@@ -1,0 +1,80 @@
+"""Questions about the shape of a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+from tilery.ir.definitions import Definitions
+from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Op, Var
+from tilery.ir.linear import Linear
+from tilery.ir.statements import For, Stmt, Store
+from tilery.ir.visit import children, free_vars, walk
+from tilery.passes.fusion.footprints import Subscripts
+
+
+def perfect_loops(stmt: Stmt) -> list[For]:
+    """The loop and those within it that are the whole of their parent's body."""
+    loops = []
+    while isinstance(stmt, For):
+        loops.append(stmt)
+        stmt = stmt.body.body[0] if len(stmt.body.body) == 1 else stmt.body
+    return loops
+
+
+def follows(index: Expr, counter: Var, varying: Container[object]) -> bool:
+    """Whether each value of the counter gives another index, whatever else varies."""
+    terms = Linear.of(index).terms
+    others = walk(*(term for term in terms if term != counter))
+    return counter in terms and not any(
+        isinstance(node, Load) or (isinstance(node, Var) and node.name in varying)
+        for node in others
+    )
+
+
+def slicing_axis(
+    accesses: Sequence[Subscripts], counter: Var, varying: Container[object]
+) -> int | None:
+    """An axis on which all the accesses agree, and by which iterations touch different slices."""
+    for axis, index in enumerate(accesses[0]):
+        if follows(index, counter, varying):
+            linear = Linear.of(index)
+            if all(other[axis] == index or Linear.of(other[axis]) == linear for other in accesses):
+                return axis
+    return None
+
+
+def has_contraction(stmt: Stmt, definitions: Definitions, counters: tuple[str, ...] = ()) -> bool:
+    """Whether it sums products as a matrix product does, and so must stay whole to be tiled."""
+    match stmt:
+        case Store(_, _, Binary(Op.ADD | Op.SUB, a, b)) if len(counters) >= 3:
+            for term in (a, b):
+                factors = list(_factors(term, definitions))
+                loads = [factor for factor in factors if isinstance(factor, Load)]
+                is_reused = any(set(counters) - free_vars(load).keys() for load in loads)
+                if len(loads) == len(factors) >= 2 and is_reused:
+                    return True
+        case For(var):
+            counters = (*counters, var.name)
+    inner = (child for child in children(stmt) if isinstance(child, Stmt))
+    return any(has_contraction(child, definitions, counters) for child in inner)
+
+
+def _factors(term: Expr, definitions: Definitions, depth: int = 4) -> Iterator[Expr]:
+    """Those that are not plain scalars."""
+    match definitions.resolve(term):
+        case Binary(Op.MUL | Op.ADD | Op.SUB as op, a, b) if depth and (
+            op is Op.MUL or _are_products(definitions, a, b)
+        ):
+            yield from _factors(a, definitions, depth - 1)
+            yield from _factors(b, definitions, depth - 1)
+        case Cast(value) if depth:
+            yield from _factors(value, definitions, depth - 1)
+        case Var() | Const():
+            pass
+        case factor:
+            yield factor
+
+
+def _are_products(definitions: Definitions, *terms: Expr) -> bool:
+    """As the parts of a complex product are."""
+    return all(isinstance(x, Binary) and x.op is Op.MUL for x in map(definitions.resolve, terms))

@@ -1,0 +1,109 @@
+"""Moves out of loops what LLVM cannot: library functions, views and allocations."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tilery.ir.build import block, lt
+from tilery.ir.definitions import Definitions
+from tilery.ir.expressions import Buffer, Expr, Math
+from tilery.ir.memory import Memory
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
+from tilery.ir.types import OWNER
+from tilery.ir.visit import free_vars, map_children
+from tilery.passes.fusion.footprints import Footprints
+from tilery.passes.versions import rewrite_fast_blocks, with_statements
+
+_MAX_ARRAYS = 6  # out of one loop; they are then all alive at once
+
+
+def hoist_invariants(function: Function) -> Function:
+    """It takes simplified code, and its result needs simplifying."""
+    hoister = _Hoister(function)
+
+    def rule(body: Sequence[Stmt]) -> list[Stmt]:
+        return [new for stmt in body for new in hoister.hoisted(stmt)]
+
+    return rewrite_fast_blocks(function, rule, inner_first=True)
+
+
+class _Hoister:
+    def __init__(self, function: Function) -> None:
+        self._definitions = Definitions(function)
+        self._private = Memory(function).private
+        self._names = Names(function)
+        self._footprints = Footprints()
+
+    def hoisted(self, loop: Stmt) -> list[Stmt]:
+        if not isinstance(loop, For | While):
+            return [loop]
+        inner = set(self._footprints[loop].declares)
+        outer = self._footprints[loop].mentions - inner
+        harmless: list[Stmt] = []
+        arrays: list[Stmt] = []
+        moved: set[Buffer] = set()
+        body = []
+        may_allocate = self._repeats_its_work(loop)
+        for stmt in loop.body.body:
+            if isinstance(stmt, Bind) and (view := self._closed(stmt, outer)):
+                harmless.append(view)
+            elif may_allocate and self._is_scratch(stmt) and (array := self._closed(stmt, outer)):
+                arrays.append(array)
+            else:
+                # What fails or leaves may be what keeps a later allocation from being too large.
+                footprint = self._footprints[stmt]
+                may_allocate &= not (footprint.checks or footprint.is_barrier)
+                if not (isinstance(stmt, Free) and stmt.buffer in moved):
+                    body.append(self._without_invariant_math(stmt, outer, harmless))
+                continue
+            assert isinstance(stmt, Allocate | Bind)
+            moved.add(stmt.buffer)
+            outer.add(stmt.buffer)
+            may_allocate &= len(arrays) < _MAX_ARRAYS
+        if not harmless and not arrays:
+            return [loop]
+        loop = replace(loop, body=with_statements(loop.body, body))
+        if not arrays:
+            return [*harmless, loop]
+        scope = block(*arrays, loop)
+        return [*harmless, If(lt(loop.start, loop.stop), scope) if isinstance(loop, For) else scope]
+
+    def _repeats_its_work(self, loop: For | While) -> bool:
+        """As a time loop does. Any other may be threaded, and then needs its arrays inside."""
+        footprint = self._footprints[loop]
+        return isinstance(loop, While) or any(
+            subscripts and loop.var.name not in free_vars(*subscripts)
+            for buffer in footprint.outer(footprint.stores)
+            for subscripts in footprint.stores[buffer]
+        )
+
+    def _is_scratch(self, stmt: Stmt) -> bool:
+        if not isinstance(stmt, Allocate) or stmt.zeroed or stmt.buffer.type == OWNER:
+            return False
+        return bool(stmt.shape) and stmt.buffer in self._private
+
+    def _closed(self, stmt: Stmt, outer: Container[object]) -> Stmt | None:
+        """The declaration, with operands that can be computed ahead of the loop."""
+        closed: list[Expr | None] = []
+
+        def close(operand: Expr) -> Expr:
+            closed.append(self._definitions.in_terms_of(operand, outer))
+            return closed[-1] or operand
+
+        result = map_children(stmt, close)
+        return replace(result, variables=()) if all(closed) else None
+
+    def _without_invariant_math(
+        self, stmt: Stmt, outer: set[Buffer | str], lets: list[Stmt]
+    ) -> Stmt:
+        def visit(node: Any) -> Any:
+            if isinstance(node, Math) and (value := self._definitions.in_terms_of(node, outer)):
+                lets.append(Let(var := self._names.fresh("t", node.type), value, loc=stmt.loc))
+                self._definitions.values[var.name] = value
+                return var
+            return node if isinstance(node, Block) else map_children(node, visit)
+
+        return map_children(stmt, visit)
