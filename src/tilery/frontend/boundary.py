@@ -1,0 +1,100 @@
+"""Values that come from Python or go to it, as the slots that `signature` describes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tilery.frontend import folding
+from tilery.frontend.arrays.array import Array, bind
+from tilery.frontend.builder import Builder
+from tilery.frontend.forms import choose
+from tilery.frontend.values import Scalar, Static, Tuple, Union, Value, alternatives, constant
+from tilery.ir.build import const
+from tilery.ir.expressions import Const, Expr, Var
+from tilery.ir.types import of_dtype
+from tilery.signature import ArraySig, ChoiceSig, ConstantSig, ScalarSig, Sig, TupleSig, slots
+
+
+def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
+    """A parameter's value, and the variables of its slots."""
+    if isinstance(sig, ConstantSig):
+        return constant(sig.value), ()
+    if isinstance(sig, TupleSig):
+        items = [receive(b, item, f"{name}_{i}") for i, item in enumerate(sig.items)]
+        variables = tuple(var for _, item in items for var in item)
+        return Tuple(tuple(value for value, _ in items), sig.cls), variables
+    if isinstance(sig, ScalarSig):
+        variables = tuple(b.fresh(name, type_, lasting=True) for type_ in slots(sig))
+        return Scalar(sig, variables), variables
+
+    assert isinstance(sig, ArraySig)
+    roles = ["owner", "data", *(f"{role}{i}" for role in ("n", "stride") for i in range(sig.rank))]
+    variables = tuple(
+        b.fresh(f"{name}_{role}", type_, lasting=True)
+        for role, type_ in zip(roles, slots(sig), strict=True)
+    )
+    owner, address, *rest = variables
+    shape, strides = rest[: sig.rank], list[Expr](rest[sig.rank :])
+    if sig.unit_stride and sig.rank:
+        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
+    b.extents.update(shape)
+    with b.inside(b.prologue):
+        b.source_variables = ()
+        array = bind(b, name, sig.dtype, owner, address, shape, strides, sig.order, sig.writeable)
+    return array, variables
+
+
+def send(b: Builder, value: Value, *, exact: bool = False) -> tuple[Sig, tuple[Expr, ...]]:
+    """Unless it must be `exact`, a number of several types goes as the one that holds them all."""
+    match value:
+        case Scalar():
+            return value.kind, value.exprs
+        case Static():
+            return ConstantSig(value.value), ()
+        case Array():
+            sig = ArraySig(value.dtype, value.order, False, value.writeable)
+            return sig, (value.owner, value.address, *value.shape, *value.strides)
+        case Tuple():
+            items = [send(b, item, exact=exact) for item in value.items]
+            exprs = tuple(expr for _, item in items for expr in item)
+            return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
+        case Union():
+            common = None if exact else _as_common_type(b, value)
+            return send(b, common) if common else _send_cases(b, value, exact)
+    b.refuse(
+        f"a {value.describe()} cannot leave compiled code",
+        "Return numbers, arrays, or tuples of those.",
+    )
+
+
+def _as_common_type(b: Builder, union: Union) -> Value | None:
+    """Without this, `s = 0; s += x` would keep a flag in its loop only to tell 0 from 0.0."""
+    numbers = [case for case in alternatives(union) if isinstance(case, Scalar)]
+    if len(numbers) < len(union.cases):
+        return None
+    dtype = np.result_type(*(n.cls() if n.kind.python else n.dtype for n in numbers))
+    kind = ScalarSig(dtype, python=all(number.kind.python for number in numbers))
+    if not all(of_dtype(dtype) in number.holders for number in numbers):
+        return None
+    count = 1 + (dtype.kind == "c")
+    converted = (Scalar(kind, number.parts_as(of_dtype(dtype), count)) for number in numbers)
+    return choose(b, [(when, n) for (when, _), n in zip(union.cases, converted, strict=True)])
+
+
+def _send_cases(b: Builder, union: Union, exact: bool) -> tuple[Sig, tuple[Expr, ...]]:
+    sent = [send(b, case, exact=exact) for case in alternatives(union)]
+    index: Expr = Const(0)
+    for i, (when, _) in enumerate(union.cases):
+        index = folding.select(when, i, index)
+    exprs = (index, *(expr for _, case in sent for expr in case))
+    return ChoiceSig(tuple(sig for sig, _ in sent)), exprs
+
+
+def choice(options: Sequence[Sig], chosen: Sig, exprs: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The slots of a `ChoiceSig` whose option is known."""
+    found: list[Expr] = [Const(options.index(chosen))]
+    for option in options:
+        found += exprs if option == chosen else [const(0, type_) for type_ in slots(option)]
+    return tuple(found)

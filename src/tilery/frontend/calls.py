@@ -1,0 +1,139 @@
+"""Calls of Python functions. They are inlined, unless they recur."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Hashable, Iterable
+from types import FunctionType
+from typing import NoReturn
+
+from tilery.frontend.builder import Builder
+from tilery.frontend.captures import capture, current, is_fixed
+from tilery.frontend.control import Leave, leavable
+from tilery.frontend.forms import Form
+from tilery.frontend.frame import Frame, Routine
+from tilery.frontend.library.exceptions import make_exception
+from tilery.frontend.library.tuples import make_named_tuple
+from tilery.frontend.recursion import call_recursive
+from tilery.frontend.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.statements import run_function
+from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
+from tilery.frontend.variables import value_of
+from tilery.signature import Reference
+from tilery.values import Decorated
+
+_Kind = inspect.Parameter
+
+
+@implements(operator.call, unions=True)
+def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if isinstance(callee, Routine):
+        return _call_routine(b, callee, b.fastmath, args, kwargs)
+    function = callee.value if isinstance(callee, Static) else None
+    if not callable(function):
+        b.fail(TypeError, f"'{callee.describe()}' object is not callable")
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return make_exception(b, function, args, kwargs)
+    if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
+        return make_named_tuple(b, function, args, kwargs)
+
+    fastmath = b.fastmath
+    if isinstance(function, Decorated):
+        function, fastmath = function.py_func, function.options.fastmath
+    module = getattr(function, "__module__", "") or ""
+    if not isinstance(function, FunctionType) or (is_fixed(module) and "tilery" not in module):
+        b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
+    routine = Routine.of(function, b.loc)
+    if not routine.is_library:
+        capture(b, Reference(function, "code"))
+    return _call_routine(b, routine, fastmath and not routine.is_library, args, kwargs)
+
+
+def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
+    """Equal for calls whose translation would never end if one were inlined in the other."""
+
+    def type_of(value: Value) -> Hashable:
+        if value.is_single_use:
+            return id(value)
+        if isinstance(value, Tuple):
+            return tuple(map(type_of, value.items))
+        return frozenset(key for case in alternatives(value) for key in Form.of(case).options)
+
+    return routine, tuple(map(type_of, arguments))
+
+
+def _call_routine(
+    b: Builder, routine: Routine, fastmath: bool, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
+    arguments = _bind(b, routine, args, kwargs)
+    key = inlining_key(routine, arguments.values())
+    if key in b.inlining:
+        return call_recursive(b, routine, key, arguments, fastmath)
+
+    def body(leave: Leave) -> NoReturn:
+        def return_(value: Value) -> NoReturn:
+            frame.keep(frozenset())
+            leave(value)
+
+        frame = Frame(b, routine, return_, caller)
+        run_function(frame, arguments)
+
+    caller, outer = b.loc, (b.fastmath, b.may_be_numpy)
+    b.fastmath, b.may_be_numpy = fastmath, False
+    b.inlining.append(key)
+    try:
+        with b.within((routine.node, len(b.inlining))):
+            return leavable(b, "return", body)
+    finally:
+        b.inlining.pop()
+        b.fastmath, b.may_be_numpy = outer
+
+
+def _bind(
+    b: Builder, routine: Routine, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> dict[str, Value]:
+    signature = _signature(b, routine)
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        b.fail(TypeError, f"{routine.name}(): {error}")
+    arguments: dict[str, Value] = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is _Kind.VAR_POSITIONAL:
+            arguments[name] = Tuple(given.get(name, ()))
+        else:
+            arguments[name] = given[name] if name in given else _default(b, routine, name)
+    return arguments
+
+
+def _signature(b: Builder, routine: Routine) -> inspect.Signature:
+    """From the code itself: `inspect` would follow `__wrapped__` and `__signature__`."""
+    a, function = routine.node.args, routine.function
+    if a.kwarg:
+        b.refuse(f"'{routine.name}' takes **{a.kwarg.arg}", "Give each parameter a name.")
+    if routine.enclosing:
+        optional = set(dict(routine.defaults))
+    else:
+        positional = [*a.posonlyargs, *a.args][::-1][: len(function.__defaults__ or ())]
+        optional = {*(parameter.arg for parameter in positional), *(function.__kwdefaults__ or ())}
+    groups = {
+        _Kind.POSITIONAL_ONLY: a.posonlyargs,
+        _Kind.POSITIONAL_OR_KEYWORD: a.args,
+        _Kind.VAR_POSITIONAL: [a.vararg] if a.vararg else [],
+        _Kind.KEYWORD_ONLY: a.kwonlyargs,
+    }
+    return inspect.Signature(
+        [
+            inspect.Parameter(p.arg, kind, default=None if p.arg in optional else _Kind.empty)
+            for kind, group in groups.items()
+            for p in group
+        ]
+    )
+
+
+def _default(b: Builder, routine: Routine, name: str) -> Value:
+    if routine.enclosing:
+        return value_of(b, b.bindings[dict(routine.defaults)[name]])
+    reference = Reference(routine.function, "default", name)
+    return constant(current(b, reference)) if routine.is_library else capture(b, reference)

@@ -1,0 +1,93 @@
+"""Globals, closure cells and defaults: hidden arguments, which are read anew at each call."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from types import ModuleType
+
+from tilery.frontend import boundary
+from tilery.frontend.builder import Builder
+from tilery.frontend.translation import Restart
+from tilery.frontend.values import Scalar, Static, Tuple, Value, constant
+from tilery.ir.expressions import Var
+from tilery.signature import ConstantSig, Reference, Sig, TupleSig
+from tilery.values import UnsupportedTypeError, resolve, sig_of
+
+# Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
+_FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
+
+
+def is_fixed(module: object) -> bool:
+    name = module.__name__ if isinstance(module, ModuleType) else module
+    return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
+
+
+def _name(reference: Reference) -> str:
+    return ".".join((reference.name, *reference.attributes))
+
+
+def current(b: Builder, reference: Reference) -> object:
+    try:
+        return resolve(reference)
+    except (NameError, AttributeError) as error:
+        b.refuse(str(error), "Define it before the kernel's first call.")
+
+
+def is_holder(b: Builder, reference: Reference) -> bool:
+    """Whether only its attributes can be used, as with an object that holds settings."""
+    value = current(b, reference)
+    try:
+        sig_of(value)
+    except UnsupportedTypeError:
+        return hasattr(value, "__dict__") or hasattr(value, "__slots__")
+    return False
+
+
+def capture(b: Builder, reference: Reference) -> Value:
+    if reference not in b.captured:
+        captures = b.translation.captures
+        if reference not in captures:
+            captures[reference] = _sig(b, reference)
+        value, variables = boundary.receive(b, captures[reference], _name(reference))
+        if isinstance(value, Static):
+            value = replace(value, reference=reference)
+        b.captured[reference] = value, variables
+    return b.captured[reference][0]
+
+
+def captured_slots(b: Builder) -> tuple[Var, ...]:
+    return tuple(var for _, variables in b.captured.values() for var in variables)
+
+
+def _sig(b: Builder, reference: Reference) -> Sig:
+    value = current(b, reference)
+    if reference.kind == "code" or (type(value) is int and isinstance(constant(value), Static)):
+        return ConstantSig(value)
+    try:
+        return sig_of(value)
+    except UnsupportedTypeError as error:
+        b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
+
+
+def known_int(b: Builder, value: Value, what: str) -> int:
+    """An int that the compiler itself needs, such as an axis. A global is compiled in for it."""
+    if isinstance(value, Scalar) and value.is_integral:
+        if value.constant is not None:
+            return int(value.constant)
+        captures = b.translation.captures
+        for reference, (found, _) in b.captured.items():
+            pinned = _pinned(found, captures[reference], current(b, reference), value)
+            if pinned != captures[reference]:
+                captures[reference] = pinned
+                raise Restart
+    b.refuse(
+        f"{what} must be an integer that is known at compile time",
+        "Write it as a literal, a global or a closure's variable.",
+    )
+
+
+def _pinned(value: Value, sig: Sig, actual: object, wanted: Scalar) -> Sig:
+    if isinstance(value, Tuple) and isinstance(sig, TupleSig) and isinstance(actual, tuple):
+        items = zip(value.items, sig.items, actual, strict=True)
+        return replace(sig, items=tuple(_pinned(*item, wanted) for item in items))
+    return ConstantSig(actual) if value == wanted and type(actual) in (int, bool) else sig

@@ -1,0 +1,236 @@
+"""`range`, `enumerate`, `zip`, `reversed`, `np.ndindex` and their kin."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+
+from tilery.frontend import folding
+from tilery.frontend.builder import Builder
+from tilery.frontend.captures import known_int
+from tilery.frontend.control import branch
+from tilery.frontend.iteration import Body, Generator, Indexed, Iterator, for_each, iterator
+from tilery.frontend.registry import attribute, call, implements
+from tilery.frontend.scalars import convert
+from tilery.frontend.values import (
+    NONE,
+    PY_INT,
+    Range,
+    Scalar,
+    Slice,
+    Tuple,
+    Value,
+    alternatives,
+    boolean,
+    constant,
+    extent,
+    integer,
+)
+from tilery.ir.expressions import Const, Expr
+from tilery.ir.types import FLOAT64
+
+_ZERO, _ONE, _FALSE = constant(0), constant(1), constant(False)
+
+
+def _int(b: Builder, value: Value) -> Scalar:
+    is_small = all(FLOAT64 in x.holders for x in alternatives(value) if isinstance(x, Scalar))
+    return (extent if is_small else integer)(convert.index(b, value))
+
+
+@implements(range, unions=True)
+def _range(b: Builder, first: Value, stop: Value | None = None, step: Value = _ONE, /) -> Value:
+    bounds = [_int(b, x) for x in ((first, stop, step) if stop else (_ZERO, first, step))]
+    b.check(folding.ne(bounds[2].expr, 0), ValueError, "range() arg 3 must not be zero")
+    return Range(tuple(bounds))
+
+
+@implements(slice, unions=True)
+def _slice(b: Builder, first: Value, stop: Value | None = None, step: Value = NONE, /) -> Value:
+    return Slice((first, stop, step) if stop else (NONE, first, step))
+
+
+for _class in (Range, Slice):
+    for _position, _name in enumerate(("start", "stop", "step")):
+        attribute(_class, _name)(partial(lambda i, b, value: value.items[i], _position))
+
+
+def _distance(b: Builder, x: Expr, y: Expr) -> Expr:
+    return convert.index(b, call(b, operator.sub, integer(x), integer(y)))
+
+
+@implements(iter, on=Range)
+def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
+    first, last, stride = map(convert.scalar, numbers.items)
+    start, stop, step = first.expr, last.expr, stride.expr
+    fits = first.holders & last.holders & {FLOAT64}
+    if step == Const(1):
+        return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start)
+    gap = _distance(b, start, stop)
+    count = gap if step == Const(-1) else folding.sub(0, folding.floordiv(gap, step))
+
+    def item(k: Expr) -> Value:
+        value = (
+            folding.sub(start, k) if step == Const(-1) else folding.add(start, folding.mul(k, step))
+        )
+        return Scalar(PY_INT, (value,), fits)
+
+    return Indexed(b.let(count), item)
+
+
+@implements(len, on=Range)
+def _len_range(b: Builder, numbers: Range, /) -> Value:
+    items = _iter_range(b, numbers)
+    return integer(folding.select(folding.lt(items.start, items.stop), items.count, 0))
+
+
+@implements(operator.truth, on=Range)
+def _range_truth(b: Builder, numbers: Range, /) -> Value:
+    items = _iter_range(b, numbers)
+    return boolean(folding.lt(items.start, items.stop))
+
+
+@implements(operator.getitem, on=Range, first=True)
+def _get_from_range(b: Builder, numbers: Range, subscript: Value, /) -> Value:
+    if isinstance(subscript, Slice):
+        b.refuse("a slice of a range cannot be compiled", "Use reversed(), or another range.")
+    items, length = _iter_range(b, numbers), convert.index(b, call(b, len, numbers))
+    index = b.let(folding.wrap(convert.index(b, subscript), length))
+    b.check(folding.in_range(index, length), IndexError, "range object index out of range")
+    return items.item(folding.add(items.start, index))
+
+
+@implements(iter)
+def _iter(b: Builder, value: Value, /) -> Value:
+    if isinstance(value, Iterator):
+        return value
+    if value.cls is str:
+        b.refuse("a loop over a string cannot be compiled", "Use a tuple of strings.")
+    b.fail(TypeError, f"'{value.describe()}' object is not iterable")
+
+
+@implements(len)
+def _len(b: Builder, value: Value, /) -> Value:
+    if isinstance(text := getattr(value, "value", None), str):
+        return constant(len(text))
+    b.fail(TypeError, f"object of type '{value.describe()}' has no len()")
+
+
+def _indexed(b: Builder, iterable: Value, user: str) -> Indexed:
+    """From 0."""
+    items = iterator(b, iterable)
+    if not isinstance(items, Indexed):
+        b.refuse(f"{user}() of a generator cannot be compiled", "Make it a list first.")
+    if items.start == Const(0):
+        return items
+    count = b.let(folding.select(folding.lt(items.start, items.stop), items.count, 0))
+    return Indexed(count, lambda k: items.item(folding.add(items.start, k)))
+
+
+@implements(enumerate)
+def _enumerate(b: Builder, iterable: Value, start: Value = _ZERO) -> Value:
+    items, first = _indexed(b, iterable, "enumerate"), _int(b, start)
+
+    def item(k: Expr) -> Value:
+        position = extent(k) if first.constant == 0 else call(b, operator.add, first, extent(k))
+        return Tuple((position, items.item(k)))
+
+    return replace(items, item=item)
+
+
+@implements(zip)
+def _zip(b: Builder, *iterables: Value, strict: Value = _FALSE) -> Value:
+    sources = [_indexed(b, iterable, "zip") for iterable in iterables]
+    if not sources:
+        return iterator(b, Tuple(()))
+
+    def current_stop() -> Expr:
+        return reduce(
+            folding.min_, (s.current_stop() if s.current_stop else s.stop for s in sources)
+        )
+
+    zipped = Indexed(
+        b.let(reduce(folding.min_, (source.stop for source in sources))),
+        lambda k: Tuple(tuple(source.item(k) for source in sources)),
+        unrolled=all(source.unrolled for source in sources),
+        current_stop=current_stop if any(source.current_stop for source in sources) else None,
+    )
+    if not known_int(b, strict, "`strict`"):
+        return zipped
+
+    def produce(body: Body) -> None:
+        zipped.run(b, body, "k")
+        lengths = [folding.max_(source.stop, 0) for source in sources]
+        equal = folding.all_of(folding.eq(lengths[0], length) for length in lengths[1:])
+        b.check(equal, ValueError, "zip() arguments have different lengths")
+
+    return Generator(produce)
+
+
+@implements(reversed)
+def _reversed(b: Builder, sequence: Value, /) -> Value:
+    if isinstance(sequence, Iterator):
+        b.fail(TypeError, "an iterator is not reversible")
+    items = iterator(b, sequence)
+    assert isinstance(items, Indexed)
+    last = b.let(folding.sub(items.stop, 1))
+    count = _distance(b, items.stop, items.start)
+    return Indexed(count, lambda k: items.item(folding.sub(last, k)), unrolled=items.unrolled)
+
+
+@implements(map)
+def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
+    zipped = _indexed(b, _zip(b, *iterables), "map")
+
+    def item(k: Expr) -> Value:
+        args = zipped.item(k)
+        assert isinstance(args, Tuple)
+        return call(b, function, *b.share(args).items)
+
+    return replace(zipped, item=item)
+
+
+@implements(filter)
+def _filter(b: Builder, function: Value, iterable: Value, /) -> Value:
+    def produce(body: Body) -> None:
+        def step(item: Value) -> None:
+            passes = convert.truth(b, item if function == NONE else call(b, function, item))
+            branch(b, passes, lambda: body(item))
+
+        for_each(b, iterable, step)
+
+    return Generator(produce)
+
+
+def _nest(b: Builder, iterables: Sequence[Value]) -> Generator:
+    def run(chosen: tuple[Value, ...], body: Body) -> None:
+        if len(chosen) == len(iterables):
+            body(Tuple(chosen))
+            return
+        with b.within(len(chosen)):
+            for_each(
+                b, iterables[len(chosen)], lambda x: run((*chosen, x), body), f"i{len(chosen)}"
+            )
+
+    return Generator(partial(run, ()))
+
+
+@implements(np.ndindex)
+def _ndindex(b: Builder, *shape: Value) -> Value:
+    extents = shape[0].items if len(shape) == 1 and isinstance(shape[0], Tuple) else shape
+    ranges = [call(b, range, length) for length in extents]
+    for length in extents:
+        is_valid = folding.le(0, convert.index(b, length))
+        b.check(is_valid, ValueError, "negative dimensions are not allowed")
+    return _nest(b, ranges)
+
+
+@implements(itertools.product)
+def _product(b: Builder, *iterables: Value, repeat: Value = _ONE) -> Value:
+    if not all(isinstance(iterable, Range | Tuple) for iterable in iterables):
+        b.refuse("product() compiles only for ranges and tuples", "Write the loops out.")
+    return _nest(b, iterables * known_int(b, repeat, "`repeat`"))

@@ -1,0 +1,89 @@
+"""Translates a whole program, again whenever an attempt learns something that it had needed."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from types import FunctionType
+from typing import NoReturn
+
+from tilery.errors import CompileError
+from tilery.frontend import boundary
+from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.calls import inlining_key
+from tilery.frontend.captures import capture, captured_slots
+from tilery.frontend.drafts import Draft
+from tilery.frontend.frame import Frame, Routine
+from tilery.frontend.liveness import parameters
+from tilery.frontend.recursion import finish_function
+from tilery.frontend.statements import run_function
+from tilery.frontend.translation import Restart, Translation
+from tilery.frontend.values import Value
+from tilery.ir.expressions import Expr, Var
+from tilery.ir.statements import Program, Return
+from tilery.location import Location
+from tilery.signature import Capture, ChoiceSig, ConstantSig, Reference, Sig, slots
+
+MAX_ATTEMPTS = 200
+
+
+def translate(function: FunctionType, arguments: tuple[Sig, ...], *, fastmath: bool) -> Program:
+    """`arguments` has one entry for each parameter, in the order of the code object's variables."""
+    routine = Routine.of(function, None)
+    loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
+    translation = Translation()
+    for _ in range(MAX_ATTEMPTS):
+        translation.begin_attempt()
+        b = Builder(translation, loc, fastmath=fastmath)
+        try:
+            return _attempt(b, routine, arguments)
+        except Restart:
+            continue
+        except RecursionError:
+            raise CompileError(
+                f"'{routine.name}' is nested too deeply to compile",
+                loc,
+                "Split its longest expression or chain of branches into several statements.",
+            ) from None
+    raise CompileError(
+        f"the types in '{routine.name}' never settle",
+        loc,
+        "Give each list one type of element, and each recursive function one type of result.",
+    )
+
+
+def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Program:
+    translation, captures_before = b.translation, list(b.translation.captures)
+    params: list[Var] = []
+    values = {}
+    for name, sig in zip(parameters(routine.node), arguments, strict=True):
+        values[name], variables = boundary.receive(b, sig, name)
+        params += variables
+    for reference in captures_before:
+        capture(b, reference)
+    capture(b, Reference(routine.function, "code"))
+
+    returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
+
+    def leave(value: Value) -> NoReturn:
+        sig, exprs = boundary.send(b, value)
+        returns.append((b.slot(), b.loc, sig, exprs))
+        raise Unreachable
+
+    b.inlining.append(inlining_key(routine, values.values()))
+    with suppress(Unreachable):
+        run_function(Frame(b, routine, leave), values)
+    if translation.functions and list(translation.captures) != captures_before:
+        raise Restart  # every function must be handed every capture
+
+    returns = [found for found in returns if found[0].is_kept]
+    sigs = tuple(dict.fromkeys(sig for _, _, sig, _ in returns)) or (ConstantSig(None),)
+    result = ChoiceSig(sigs) if len(sigs) > 1 else sigs[0]
+    for place, loc, sig, exprs in returns:
+        chosen = boundary.choice(sigs, sig, exprs) if len(sigs) > 1 else exprs
+        place.items.append(Return(chosen, loc=loc))
+
+    entry = finish_function(b, routine.name, (*params, *captured_slots(b)), slots(result))
+    captures = tuple(
+        Capture(reference, translation.captures[reference]) for reference in b.captured
+    )
+    return Program((entry, *translation.functions), arguments, captures, result)

@@ -1,0 +1,95 @@
+"""Recursive functions, which become functions of the IR: one for each set of argument types."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import NoReturn
+
+from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.captures import capture, captured_slots
+from tilery.frontend.drafts import finish
+from tilery.frontend.forms import Form
+from tilery.frontend.frame import Frame, Routine
+from tilery.frontend.liveness import parameters
+from tilery.frontend.statements import run_function
+from tilery.frontend.values import Tuple, Value
+from tilery.frontend.variables import Variable, assigned, value_of
+from tilery.ir.expressions import Var
+from tilery.ir.statements import Call, Function, Return
+from tilery.ir.types import Type
+
+
+def finish_function(
+    b: Builder, name: str, params: tuple[Var, ...], results: tuple[Type, ...]
+) -> Function:
+    for home in b.homes:
+        home.allocate(b.start)
+    return Function(name, params, results, finish(b.root), frozenset(b.extents), b.start)
+
+
+def call_recursive(
+    b: Builder, routine: Routine, key: Hashable, arguments: dict[str, Value], fastmath: bool
+) -> Value:
+    translation = b.translation
+    # An inner function's view of the variables around it travels with its arguments.
+    outer = _enclosing_variables(b, routine)
+    inputs = Tuple(
+        (
+            *(arguments[name] for name in parameters(routine.node)),
+            *(value_of(b, b.bindings[variable]) for variable in outer),
+        )
+    )
+    key = key, outer, fastmath
+    translation.widen((key, "inputs"), Form.of(inputs))
+    if key not in translation.function_names:
+        translation.function_names[key] = f"{routine.name}.{len(translation.function_names) + 1}"
+        _translate(Builder(translation, b.loc, fastmath=fastmath), routine, key, outer)
+
+    form = translation.form((key, "result"))
+    results = tuple(b.fresh("result", type_) for type_ in form.slots().values())
+    args = (*translation.form((key, "inputs")).pack_all(inputs), *captured_slots(b))
+    b.emit(Call(results, translation.function_names[key], args))
+    if not form.options:
+        b.fail(RecursionError, "maximum recursion depth exceeded")  # no path has returned
+    return form.unpack_all(b, results, "result")
+
+
+def _enclosing_variables(b: Builder, routine: Routine) -> tuple[Variable, ...]:
+    frames, namespace = set(), routine.enclosing
+    while namespace:
+        frames.add(namespace.id)
+        namespace = namespace.parent
+    defaults = [variable for _, variable in routine.defaults]
+    return tuple(sorted(v for v in b.bindings if v.frame in frames or v in defaults))
+
+
+def _translate(b: Builder, routine: Routine, key: Hashable, outer: tuple[Variable, ...]) -> None:
+    translation, names = b.translation, parameters(routine.node)
+    form = translation.form((key, "inputs"))
+    params = tuple(b.fresh("argument", type_, lasting=True) for type_ in form.slots().values())
+    for reference in list(translation.captures):
+        capture(b, reference)
+    inputs = form.unpack_all(b, params, "argument")
+    assert isinstance(inputs, Tuple)
+    values = zip(outer, inputs.items[len(names) :], strict=True)
+    around = {variable: assigned(b, value) for variable, value in values}
+    b.bindings |= around
+
+    def return_(value: Value) -> NoReturn:
+        if changed := [v.name for v in outer if b.bindings.get(v) is not around[v]]:
+            b.refuse(
+                f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
+                "Return the new value, or keep it in an array of one element.",
+            )
+        translation.widen((key, "result"), Form.of(value))
+        b.emit(Return(translation.form((key, "result")).pack_all(value)))
+        raise Unreachable
+
+    assert isinstance(key, tuple)
+    b.inlining.append(key[0])
+    with b.within(key), suppress(Unreachable):
+        run_function(Frame(b, routine, return_), dict(zip(names, inputs.items, strict=False)))
+    results = tuple(translation.form((key, "result")).slots().values())
+    name, params = translation.function_names[key], (*params, *captured_slots(b))
+    translation.functions.append(finish_function(b, name, params, results))

@@ -1,0 +1,125 @@
+"""Finds the syntax tree of a function, and proves that it is the text that Python compiled."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from tilery.errors import CompileError
+from tilery.location import Location
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+
+@dataclass(frozen=True)
+class Source:
+    node: FunctionNode
+    file: str
+    lines: list[str]
+
+    def locate(self, node: ast.expr | ast.stmt, function: str, caller: Location | None) -> Location:
+        line = self.lines[node.lineno - 1].rstrip()
+        encoded = line.encode()  # the tree counts bytes
+
+        def column(offset: int | None) -> int:
+            return len(encoded[:offset].decode())
+
+        end = column(node.end_col_offset) if node.end_lineno == node.lineno else len(line)
+        return Location(self.file, node.lineno, column(node.col_offset), end, function, caller)
+
+
+def source_of(function: FunctionType, used_at: Location | None) -> Source:
+    code = function.__code__
+    found = _find(code, function.__globals__)
+    if not found:
+        linecache.checkcache(code.co_filename)  # it may hold the file from before a reload
+        found = _find(code, function.__globals__)
+    if found:
+        return found
+    loc = used_at or Location(code.co_filename, code.co_firstlineno)
+    if linecache.getlines(code.co_filename):
+        raise CompileError(
+            f"the text of '{code.co_name}' in {code.co_filename} is not what Python loaded",
+            loc,
+            "If the file has changed, reload its module or restart Python.",
+        )
+    raise CompileError(
+        f"the source of '{code.co_name}' cannot be found",
+        loc,
+        "Define it in a file or a notebook cell, not through exec, -c or standard input.",
+    )
+
+
+def _find(code: CodeType, module_globals: dict[str, object]) -> Source | None:
+    lines = linecache.getlines(code.co_filename, module_globals)
+    node = _find_in("".join(lines), code)
+    return node and Source(node, code.co_filename, "".join(lines).split("\n"))
+
+
+@lru_cache(maxsize=256)
+def _find_in(text: str, code: CodeType) -> FunctionNode | None:
+    line = code.co_firstlineno
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            statements = _parse(text).body
+            around = [s for s in statements if _first_line(s) <= line <= (s.end_lineno or line)]
+            if not any(code in _codes(part, code) for part in _compilations(text, around, code)):
+                return None
+        except (SyntaxError, ValueError):
+            return None
+    candidates = [
+        node
+        for node in ast.walk(ast.Module(around, []))
+        if isinstance(node, ast.FunctionDef | ast.Lambda)
+        and _first_line(node) == line
+        and getattr(node, "name", "<lambda>") == code.co_name
+    ]
+    # Of lambdas on one line, it is the innermost whose body has the code's instructions.
+    return max(reversed(candidates), key=lambda node: _instructions_in(node, code), default=None)
+
+
+@lru_cache(maxsize=32)
+def _parse(text: str) -> ast.Module:
+    return ast.parse(text)
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _compilations(text: str, around: list[ast.stmt], code: CodeType) -> Iterator[ast.Module]:
+    """The trees from which Python may have made the code. Imports affect how calls compile."""
+    imports = [s for s in _parse(text).body if isinstance(s, ast.Import | ast.ImportFrom)]
+    yield ast.Module([*imports, *around], [])
+    yield ast.Module(around, [])  # a notebook compiles one statement at a time
+    yield _parse(text)
+    if rewriter := sys.modules.get("_pytest.assertion.rewrite"):
+        tree = ast.parse(text)
+        rewriter.rewrite_asserts(tree, text.encode(), code.co_filename)
+        yield tree
+
+
+def _codes(tree: ast.Module, like: CodeType) -> list[CodeType]:
+    flags = like.co_flags & __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    codes = [compile(tree, like.co_filename, "exec", flags, dont_inherit=True)]
+    for code in codes:
+        codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return codes
+
+
+def _instructions_in(node: FunctionNode, code: CodeType) -> int:
+    if not isinstance(node, ast.Lambda):
+        return 0
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    return sum(
+        start <= (line or 0, column or 0) and (end_line or 0, end_column or 0) <= end
+        for line, end_line, column, end_column in code.co_positions()
+    )

@@ -1,0 +1,42 @@
+"""What is learnt about a program as a whole. It outlasts the attempts to translate it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from tilery.frontend.forms import Form
+from tilery.frontend.variables import Variable
+from tilery.ir.statements import Function
+from tilery.signature import Reference, Sig
+
+
+class Restart(Exception):
+    """Something was learnt that changes code that has been emitted."""
+
+
+@dataclass
+class Translation:
+    sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
+    loop_forms: dict[int, dict[Variable, Form]] = field(default_factory=dict)
+    captures: dict[Reference, Sig] = field(default_factory=dict)
+    # Of the elements of lists, and of the arguments and results of recursive functions.
+    forms: dict[Hashable, Form] = field(default_factory=dict)
+
+    # Of the present attempt.
+    function_names: dict[Hashable, str] = field(default_factory=dict)
+    functions: list[Function] = field(default_factory=list)
+    forms_in_use: set[Hashable] = field(default_factory=set)
+
+    def begin_attempt(self) -> None:
+        self.function_names, self.functions, self.forms_in_use = {}, [], set()
+
+    def form(self, key: Hashable) -> Form:
+        self.forms_in_use.add(key)
+        return self.forms.get(key, Form({}))
+
+    def widen(self, key: Hashable, form: Form) -> None:
+        old = self.forms.get(key, Form({}))
+        self.forms[key] = old.join(form.general())
+        if self.forms[key] != old and key in self.forms_in_use:
+            raise Restart

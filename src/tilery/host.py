@@ -1,0 +1,23 @@
+"""What compiled code calls in Python, to print and to raise. It must load without the compiler."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+
+def evaluate(recipe: tuple[Any, ...]) -> object:
+    """A recipe is `(value,)`, or `(function, recipes of the arguments, names of the last ones)`."""
+    if len(recipe) == 1:
+        return recipe[0]
+    function, recipes, names = recipe
+    args = [evaluate(argument) for argument in recipes]
+    positional = len(args) - len(names)
+    return function(*args[:positional], **dict(zip(names, args[positional:], strict=True)))
+
+
+def concatenate(*pieces: str) -> str:
+    return "".join(pieces)
+
+
+def throw(exception: BaseException) -> NoReturn:
+    raise exception
