@@ -53,9 +53,8 @@ def lowered(function, *args, **options):
     from tilery import pipeline  # tests of hand-built IR do without the frontend
 
     function = getattr(function, "py_func", function)
-    bind = binder(function)
-    bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-    return pipeline.lower(function, tuple(map(sig_of, bind(*args))), options_of(**options))
+    arguments = tuple(map(sig_of, binder(function)(*args)))
+    return pipeline.lower(function, arguments, options_of(**options))
 
 
 def remarks_of(function, *args, threads=None, **options):

@@ -2,41 +2,33 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
-from functools import lru_cache
+from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FunctionType
 from typing import Any
 
+_STARS = CO_VARARGS | CO_VARKEYWORDS
+
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
-    """In the order in which they are written."""
-    count = code.co_argcount + code.co_kwonlyargcount
-    names, rest = list(code.co_varnames[:count]), iter(code.co_varnames[count:])
-    if code.co_flags & inspect.CO_VARARGS:
-        names.insert(code.co_argcount, next(rest))
-    if code.co_flags & inspect.CO_VARKEYWORDS:
-        names.append(next(rest))
-    return tuple(names)
+    """`*args` comes after the keyword-only ones."""
+    stars = (code.co_flags & _STARS).bit_count()
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
 
 
 def binder(function: FunctionType) -> Callable[..., tuple[Any, ...]]:
-    """A function with the same parameters, but no defaults yet, that returns them as a tuple."""
-    bind = FunctionType(_binding_code(function.__code__), {})
-    bind.__qualname__ = function.__qualname__
-    return bind
-
-
-@lru_cache(maxsize=64)
-def _binding_code(code: CodeType) -> CodeType:
+    """A function with the same parameters and defaults that returns them as a tuple."""
+    code = function.__code__
     names = parameter_names(code)
-    stand_ins = [f"p{code.co_varnames.index(name)}" for name in names]
-    params = ", ".join(f"p{index}" for index in range(len(names)))
-    template: CodeType = eval(f"lambda {params}: ({''.join(p + ',' for p in stand_ins)})").__code__
-    return template.replace(
+    stand_ins = "".join(f"p{index}," for index in range(len(names)))
+    template: CodeType = eval(f"lambda {stand_ins}: ({stand_ins})").__code__
+    binding = template.replace(
         co_argcount=code.co_argcount,
         co_posonlyargcount=code.co_posonlyargcount,
         co_kwonlyargcount=code.co_kwonlyargcount,
-        co_flags=template.co_flags | code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS),
-        co_varnames=code.co_varnames[: len(names)],
+        co_flags=template.co_flags | code.co_flags & _STARS,
+        co_varnames=names,
     )
+    bind = FunctionType(binding, {}, function.__name__, function.__defaults__)
+    bind.__qualname__, bind.__kwdefaults__ = function.__qualname__, function.__kwdefaults__
+    return bind

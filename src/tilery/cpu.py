@@ -48,6 +48,12 @@ def named_cpu(name: str) -> Cpu:
     return _MODELS[name][0]
 
 
+def baseline_cpu() -> Cpu:
+    """The model whose code runs on every machine of the host's architecture."""
+    architecture = host_cpu().architecture
+    return [cpu for cpu, _ in _MODELS.values() if cpu.architecture == architecture][-1]
+
+
 def selected_cpu() -> Cpu:
     """The model that TILERY_CPU names, or else the host's."""
     name = os.environ.get("TILERY_CPU", "").strip() or "host"

@@ -30,10 +30,11 @@ class Kernel(Decorated):
     __slots__ = ("__call__",)
     __call__: Callable[..., Any]
 
-    def __init__(self, function: FunctionType, options: Options) -> None:
+    def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         functools.update_wrapper(self, function)
         self.py_func = function
         self.options = options
+        self._cache = cache
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
         self._code = function.__code__
@@ -74,7 +75,7 @@ class Kernel(Decorated):
         with COMPILER_LOCK:
             if self._entries is not known:  # another thread may have done the work
                 return
-            entry = specialise(self.py_func, arguments, self.options)
+            entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
             for capture in entry.captures:
                 _check_range(capture.reference.name, resolve(capture.reference))
             entries = (entry, *known)

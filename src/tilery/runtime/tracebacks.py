@@ -21,7 +21,7 @@ def traceback_at(loc: Location | None, inner: TracebackType | None) -> Traceback
 
 @lru_cache(maxsize=256)
 def _frame_at(loc: Location) -> tuple[FrameType, int]:
-    """A generator's frame, since that refers to no caller, and the offset of its last instruction."""
+    """A generator's frame, since that refers to no caller, and an instruction's offset in it."""
     text = linecache.getline(loc.file, loc.line).rstrip()
     start, end = (loc.column, loc.end_column) if loc.end_column > loc.column else (0, len(text))
     span = (loc.line, loc.line, len(text[:start].encode()), len(text[:end].encode()))

@@ -8,7 +8,7 @@ from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.statements import emit_function, has_calls, result_type
 from tilery.backends.llvm.unit import Unit, load_slots, store_slots
-from tilery.cpu import Cpu, host_cpu
+from tilery.cpu import Cpu, baseline_cpu
 from tilery.ir.statements import Program
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact
 from tilery.runtime.native import calls
@@ -26,8 +26,8 @@ def assembly(program: Program, cpu: Cpu) -> str:
 
 
 def compile_library() -> bytes:
-    cpu = host_cpu()
-    return machine.object_code(library_module(cpu.architecture), cpu, level=1)
+    cpu = baseline_cpu()
+    return machine.object_code(library_module(cpu.architecture), cpu, quickly=True)
 
 
 def _emit(program: Program, cpu: Cpu) -> Unit:

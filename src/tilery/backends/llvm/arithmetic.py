@@ -140,7 +140,7 @@ def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
 
 
 def _float_to_integer(b: Builder, x: Value, target: Type) -> Value:
-    """Goes through a wider signed type, as C compilers do, so that -1.0 wraps as it does in NumPy."""
+    """Goes through a wider signed type, as C compilers do, so that -1.0 wraps as in NumPy."""
     bits = 32 if target.limits[1] < 1 << 31 else 64
     wide = b.convert("fptosi", x, vector_of(f"i{bits}", x.lanes))
     if target.limits[1] >= 1 << 63:

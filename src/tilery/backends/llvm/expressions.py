@@ -40,6 +40,9 @@ class Expressions:
     def values(self, nodes: tuple[e.Expr, ...]) -> list[Value]:
         return [self.term(node).value for node in nodes]
 
+    def mask(self, node: e.Expr | None) -> Value | None:
+        return self.value(node) if node else None
+
     def access(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> Access:
         terms = [self.term(index) for index in indices]
         places = [term.ramp or Index(term.value) for term in terms]
@@ -75,7 +78,7 @@ class Expressions:
         b = self._b
         match node:
             case e.Load(buffer, indices, mask):
-                return self.access(buffer, indices).load(node.type, mask and self.value(mask))
+                return self.access(buffer, indices).load(node.type, self.mask(mask))
             case e.Unary(op, operand):
                 return arithmetic.unary(b, op, node.type, self.value(operand))
             case e.Select(condition, then, otherwise):

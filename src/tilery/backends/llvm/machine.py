@@ -12,15 +12,16 @@ from tilery.cpu import Cpu
 from tilery.errors import InternalError
 
 
-def object_code(module: Module, cpu: Cpu, level: int = 2) -> bytes:
-    machine = _target_machine(cpu, level)
-    with _optimised(module, machine, level) as parsed:
+def object_code(module: Module, cpu: Cpu, *, quickly: bool = False) -> bytes:
+    """`quickly` is for code that was written for the machine, and needs little optimisation."""
+    machine = _target_machine(cpu, 1 if quickly else 2)
+    with _optimised(module, machine, quickly) as parsed:
         return bytes(machine.emit_object(parsed))
 
 
-def assembly(module: Module, cpu: Cpu, level: int = 2) -> str:
-    machine = _target_machine(cpu, level)
-    with _optimised(module, machine, level) as parsed:
+def assembly(module: Module, cpu: Cpu) -> str:
+    machine = _target_machine(cpu, 2)
+    with _optimised(module, machine, quickly=False) as parsed:
         return str(machine.emit_assembly(parsed))
 
 
@@ -33,18 +34,27 @@ def _target_machine(cpu: Cpu, level: int) -> Any:
     return target.create_target_machine(cpu.name, cpu.features, level, "pic", "small")
 
 
-def _optimised(module: Module, machine: Any, level: int) -> Any:
+def _optimised(module: Module, machine: Any, quickly: bool) -> Any:
+    target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
-        parsed = binding.parse_assembly(str(module), binding.create_context())
+        parsed = binding.parse_assembly(target + str(module), binding.create_context())
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
-    parsed.triple = machine.triple
-    parsed.data_layout = str(machine.target_data)
     # Vectors and unrolling are Tilery's own decisions.
-    tuning = binding.PipelineTuningOptions(level)
+    tuning = binding.PipelineTuningOptions(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = tuning.loop_unrolling = False
     with binding.create_pass_builder(machine, tuning) as builder:
-        builder.getModulePassManager().run(parsed, builder)
+        passes = _short_pipeline() if quickly else builder.getModulePassManager()
+        passes.run(parsed, builder)
     return parsed
+
+
+def _short_pipeline() -> Any:
+    passes = binding.ModulePassManager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    return passes

@@ -148,7 +148,7 @@ class _Emitter:
         if stmt.buffer.type == OWNER:
             self.frame.runtime(memory.assign, THREAD, access.scalar_pointer(), value)
         else:
-            access.store(stmt.value.type, value, stmt.mask and x.value(stmt.mask))
+            access.store(stmt.value.type, value, x.mask(stmt.mask))
 
     def _check(self, stmt: s.Check) -> None:
         b = self.b

@@ -79,7 +79,7 @@ def _run(entry: Entry, inputs: Words) -> int:
 def _release_outputs(thread: Thread, plan: Plan, outputs: Words) -> None:
     if plan.box == box_array:
         release(thread, outputs[plan.slot])
-    elif plan.box == box_tuple or plan.box == box_choice:  # noqa: SIM109
+    elif plan.box == box_tuple or plan.box == box_choice:
         for index in range(plan.count):
             _release_outputs(thread, plan.items[index], outputs)
 

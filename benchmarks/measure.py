@@ -1,0 +1,77 @@
+"""Checks and times one case."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.case import Case
+from benchmarks.engines import ENGINES
+
+SETTLE_SECONDS = 0.05  # for the previous engine's threads to stop spinning
+
+
+@dataclass
+class Timing:
+    first: float = 0.0  # seconds to the first result, at the small size
+    best: float = float("inf")  # seconds for the quickest run at the large size
+    exact: bool = False  # CPython's bits at the small size
+    failure: str = ""
+
+
+Row = dict[str, Timing]  # by engine; the first is the one that is compared with the others
+
+
+def measure(case: Case, engines: list[str], repeats: int) -> Row:
+    """Engines take turns, so that a noisy moment does not fall on just one."""
+    row = {name: Timing() for name in engines}
+    expected = _timed(case.function, case.inputs(case.small))[1]
+    runs = {}
+    for name, timing in row.items():
+        try:
+            runs[name] = ENGINES[name](case.function)
+            timing.first, actual = _timed(runs[name], case.inputs(case.small))
+        except Exception as error:  # a peer that cannot compile a case is a result
+            timing.failure = type(error).__name__
+            continue
+        timing.exact = all(map(np.array_equal, actual, expected))
+        timing.failure = "" if _close(actual, expected) else "wrong"
+    inputs, reference = case.inputs(case.large), None
+    for _ in range(repeats):
+        for name, timing in reversed(row.items()):
+            if timing.failure:
+                continue
+            args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
+            time.sleep(SETTLE_SECONDS)
+            seconds, actual = _timed(runs[name], args)
+            reference = reference or actual
+            timing.best = min(timing.best, seconds)
+            timing.failure = "" if _close(actual, reference) else "differs"
+    return row
+
+
+def speedup(row: Row) -> float | None:
+    """How many times sooner the first engine is than the best of the others."""
+    lead, *peers = row.values()
+    times = [peer.best for peer in peers if not peer.failure]
+    return min(times) / lead.best if times and not lead.failure else None
+
+
+def _timed(run: Callable, args: tuple) -> tuple[float, list[np.ndarray]]:
+    """The seconds, and everything that the call could change or return."""
+    start = time.perf_counter()
+    result = run(*args)
+    seconds = time.perf_counter() - start
+    returned = () if result is None else result if isinstance(result, tuple) else (result,)
+    return seconds, [np.asarray(value) for value in (*args, *returned)]
+
+
+def _close(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    def close(got: np.ndarray, want: np.ndarray) -> bool:
+        if got.shape != want.shape or want.dtype.kind not in "fc":
+            return np.array_equal(got, want)
+        tolerance = 1e-4 if np.finfo(want.dtype).bits == 32 else 1e-9
+        return np.allclose(got, want, tolerance, tolerance * np.abs(want).max(initial=0), True)
+
+    return len(actual) == len(expected) and all(map(close, actual, expected))

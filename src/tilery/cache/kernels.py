@@ -1,0 +1,94 @@
+"""Finds and saves the compiled code of one specialisation.
+
+The key covers all that is known before compiling. Which globals, cells and helpers matter is known
+only afterwards, so each variant under a key lists them, and they are looked up again to choose one.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+from tilery.cache import store
+from tilery.cache.identity import Census, Description, Indescribable, toolchain
+from tilery.options import Options
+from tilery.runtime.artifact import Artifact
+from tilery.signature import Reference, Sig, TupleSig
+from tilery.values import UnsupportedTypeError, resolve
+
+# The number of a function, the rest of a `Reference`, and what must be found there.
+_Condition = tuple[int, Any, str, tuple[str, ...], Description]
+_VERSIONED = ("builtins", "functools", "numpy", "tilery")  # the key covers these packages
+
+
+class CacheSlot:
+    def __init__(
+        self, function: FunctionType, arguments: tuple[Sig, ...], options: Options
+    ) -> None:
+        self._census = Census()
+        self._key: str | None = None
+        with suppress(Indescribable):
+            call = self._census.constant(function), self._census.sig(TupleSig(arguments))
+            self._key = store.digest((toolchain(), options, call))
+
+    def load(self) -> Artifact | None:
+        for path, payload in store.read(self._key) if self._key else ():
+            stream, census = io.BytesIO(payload), self._census.copy()
+            if all(_holds(condition, census) for condition in pickle.load(stream)):
+                store.mark_used(path)
+                artifact: Artifact = _Unpickler(stream, census).load()
+                return artifact
+        return None
+
+    def save(self, artifact: Artifact) -> None:
+        """Does nothing if the code depends on an object that only this process has."""
+        if not self._key:
+            return
+        stream, census = io.BytesIO(), self._census.copy()
+        conditions: list[_Condition] = []
+        with suppress(Indescribable, pickle.PicklingError, AttributeError, TypeError):
+            for capture in artifact.captures:
+                place = capture.reference
+                if (number := census.numbers.get(id(place.function))) is None:
+                    raise Indescribable
+                found = census.sig(capture.sig)
+                conditions.append((number, place.kind, place.name, place.attributes, found))
+            pickle.dump(conditions, stream)
+            _Pickler(stream, census).dump(artifact)
+            store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
+
+
+def _holds(condition: _Condition, census: Census) -> bool:
+    number, kind, name, attributes, expected = condition
+    try:
+        value = resolve(Reference(census.objects[number], kind, name, attributes))
+        return census.value(value, expected) == expected
+    except (NameError, AttributeError, UnsupportedTypeError, Indescribable):
+        return False
+
+
+class _Pickler(pickle.Pickler):
+    """Saves the user's objects as their numbers."""
+
+    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+        super().__init__(stream)
+        self._census = census
+
+    def persistent_id(self, obj: object) -> int | None:
+        number = self._census.numbers.get(id(obj))
+        is_named = number is None and isinstance(obj, type | FunctionType)
+        if is_named and obj.__module__.partition(".")[0] not in _VERSIONED:
+            raise Indescribable  # it would be found again by name, whatever has become of it
+        return number
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+        super().__init__(stream)
+        self._census = census
+
+    def persistent_load(self, pid: int) -> object:
+        return self._census.objects[pid]
