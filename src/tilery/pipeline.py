@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from types import FunctionType
 
 from tilery import frontend
 from tilery.errors import InternalError
 from tilery.ir.statements import Function, Program
 from tilery.ir.verifier import verify
+from tilery.loops import optimise_loops
 from tilery.options import Options
+from tilery.passes.assume_no_broadcast import assume_no_broadcast
 from tilery.passes.expand_math import expand_math
+from tilery.passes.free_early import free_early
+from tilery.passes.fusion.fuse_loops import fuse_loops
+from tilery.passes.fusion.inline_producers import inline_producers
+from tilery.passes.hoist_invariants import hoist_invariants
+from tilery.passes.rebinding import fix_rebound_arrays
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.simplify import simplify
+from tilery.passes.split_boundaries import split_boundaries
 from tilery.passes.uniquify_names import uniquify_names
+from tilery.passes.unroll_short_loops import unroll_short_loops
 from tilery.passes.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.signature import Sig
@@ -28,8 +37,28 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.tuning.optimise:
         yield simplify
         yield partial(remove_dead_allocations, remarks=remarks)
+        yield _then_simplify(fix_rebound_arrays, remarks)
+        yield _then_simplify(assume_no_broadcast, remarks)
+        yield _then_simplify(inline_producers, remarks)
+        yield _then_simplify(fuse_loops, remarks)
+        yield _then_simplify(hoist_invariants)
+        yield partial(unroll_short_loops, remarks=remarks)
+        yield partial(split_boundaries, remarks=remarks)
+        yield partial(optimise_loops, options=options, remarks=remarks)
+        yield uniquify_names
+        yield simplify
+        yield free_early
         yield partial(vectorise, cpu=options.cpu)
     yield partial(expand_math, cpu=options.cpu)
+
+
+def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
+    @wraps(step)
+    def run(function: Function) -> Function:
+        result = step(function, *arguments)
+        return function if result is function else simplify(result)
+
+    return run
 
 
 def lower(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Op, Select, Unary, UnaryOp
-from tilery.ir.statements import Block, Stmt
+from tilery.ir.statements import Block, If, Stmt
 from tilery.ir.types import BOOL, INDEX, Type, to_dtype
 
 Operand = Expr | int | float
@@ -70,3 +70,7 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 def block(*body: Stmt) -> Block:
     return Block(body)
+
+
+def when(condition: Expr, stmt: Stmt) -> Stmt:
+    return stmt if condition == TRUE else If(condition, block(stmt), loc=stmt.loc)

@@ -1,0 +1,79 @@
+"""Gives each contraction in a nest its own loops, and those their register tiles."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.ir.expressions import Const
+from tilery.ir.statements import Stmt
+from tilery.loops.contraction_shape import Contraction, is_self_contained, shape_of
+from tilery.loops.detach import detach
+from tilery.loops.distribute import (
+    Group,
+    distributed,
+    in_strips,
+    independent_groups,
+    merged,
+    shared_privates,
+)
+from tilery.loops.ranges import box_of
+from tilery.loops.register_tiles import in_register_tiles
+from tilery.loops.site import Nest
+from tilery.loops.tasks import Axis, Task, in_tasks, restricted
+from tilery.loops.tile_sizes import block_sizes
+from tilery.loops.work import work
+from tilery.polyhedral.scop import loops_of
+from tilery.remarks import Topic
+
+
+def tile_contractions(nest: Nest) -> Stmt | None:
+    if nest.scop.depth < 3:
+        return None
+    if (free := detach(nest, cut=True)) is None:
+        return None
+    shapes = (shape_of(free, stmt) for stmt in free.scop.statements)
+    found = {shape.statement: shape for shape in shapes if shape and is_self_contained(free, shape)}
+    if not found:
+        return None
+    if len(free.scop.statements) == 1:
+        return None if free.scop.privates else in_register_tiles(free, *found.values())
+
+    # An expanded buffer may be as long as a whole loop along one axis, but no more.
+    short_loops = len(free.perfect_loops) if nest.site.tiled else max(len(free.parallel_band), 1)
+    groups = independent_groups(free, expandable_depth=short_loops + 1)
+
+    def is_contraction(group: Group) -> bool:
+        return len(group) == 1 and group[0] in found
+
+    if not any(map(is_contraction, groups)):
+        return None
+    groups = merged(groups, is_contraction)
+    if nest.site.tiled or not any(loops_of(p.controls) for p in shared_privates(free, groups)):
+        return distributed(free, groups, nest.site)
+    main = max(
+        (found[g[0]] for g in groups if is_contraction(g)), key=lambda c: len(c.statement.loops)
+    )
+    return _tiled_first(free, main)
+
+
+def _tiled_first(nest: Nest, main: Contraction) -> Stmt:
+    """Cut the outer loops into tiles, inside which scalars are cheap to expand."""
+    sizes, band = block_sizes(nest.site, main), nest.parallel_band
+    if not band:
+        return in_strips(nest, sizes.rows, lambda strip: strip.site.optimise(strip.loop))
+    caps = {
+        main.rows: (sizes.tile_rows, sizes.rows),
+        main.columns: (sizes.tile_columns, sizes.columns),
+    }
+    box = box_of(loop.node for loop in band)
+    axes = []
+    for loop in band:
+        grain, cap = caps.get(loop, (1, 1))
+        axes.append(Axis(box[loop.var], grain, Const(cap), shared=loop is not main.columns))
+
+    def tile(task: Task) -> Stmt:
+        site = replace(task.site, threads=False, tiled=True)
+        return site.optimise(restricted([loop.node for loop in band], task.spans))
+
+    nest.remark(Topic.TILING, f"tiles of up to {sizes.rows} by {sizes.columns} results")
+    return in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc, per_thread=4)

@@ -1,0 +1,30 @@
+"""Marks a loop to run in vector lanes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.ir.statements import Block, For, LoopKind, Stmt, While
+from tilery.ir.visit import statements
+from tilery.loops.cost import lanes_for
+from tilery.loops.registers import hold_in_cells, hold_within
+from tilery.loops.site import Nest
+from tilery.passes.vectorise import obstacle
+from tilery.remarks import Topic
+
+
+def in_lanes(nest: Nest) -> Stmt:
+    """The loop must carry nothing but reductions into cells."""
+    held = hold_in_cells(nest, reordered=True)
+    loop = held.nest.loop
+    body = hold_within(loop.body, held.nest.site.inside(loop))
+    assert isinstance(body, Block)
+    loop = replace(loop, body=body)
+    if reason := obstacle(loop):
+        nest.remark(Topic.VECTORISATION, reason, done=False)
+        return held.around(loop)
+    shape = lanes_for(loop, nest.site.options.cpu)
+    outer = any(isinstance(stmt, For | While) for stmt in statements(body))
+    what = "an outer loop runs" if outer else "runs"
+    nest.remark(Topic.VECTORISATION, f"{what} {shape.width} iterations at once", detail=shape)
+    return held.around(replace(loop, kind=LoopKind.VECTOR, lanes=shape.lanes, copies=shape.copies))

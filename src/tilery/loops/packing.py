@@ -1,0 +1,117 @@
+"""Copies a contraction's operands into panels, in the order in which a register tile reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from tilery.ir.build import add, and_, block, const, floordiv, le, lt, max_, mod, mul
+from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
+from tilery.ir.statements import Allocate, For, If, Let, LoopKind, Stmt, Store
+from tilery.ir.types import INDEX
+from tilery.ir.visit import walk
+from tilery.loops.contraction_shape import Contraction
+from tilery.loops.ranges import Box, Span
+from tilery.loops.site import Nest
+from tilery.loops.tile_sizes import BlockSizes
+from tilery.polyhedral.scop import Loop
+
+
+class Depth:
+    """The depth loops as one. Where there are several, a table gives their counters."""
+
+    def __init__(self, nest: Nest, loops: Sequence[Loop], box: Box, block_length: int) -> None:
+        self._names, self._spans = nest.site.names, {loop.var: box[loop.var] for loop in loops}
+        self.counters = list(self._spans)
+        self._table = Buffer("depths", INDEX, 2)
+        self.allocations: list[Stmt] = []
+        self.span = box[loops[0].var]
+        if len(loops) > 1:
+            lengths = (max_(span.length, 0) for span in self._spans.values())
+            self.span = Span(Const(0), reduce(mul, lengths))
+            self.allocations = [Allocate(self._table, (Const(len(loops)), Const(block_length)))]
+
+    def prepare(self, part: Span) -> list[Stmt]:
+        if not self.allocations:
+            return []
+        position = self._names.fresh("position")
+        rest: Expr = add(part.start, position)
+        stores: list[Stmt] = []
+        for n, span in reversed(list(enumerate(self._spans.values()))):
+            offset = mod(rest, span.length) if n else rest
+            stores.append(Store(self._table, (Const(n), position), add(span.start, offset)))
+            rest = floordiv(rest, span.length)
+        return [For(position, Const(0), part.length, block(*stores))]
+
+    def at(self, part: Span, position: Expr) -> list[Stmt]:
+        """Lets that give the counters their values, so far into a block."""
+        if not self.allocations:
+            return [Let(self.counters[0], add(part.start, position))]
+        return [
+            Let(c, Load(self._table, (Const(n), position))) for n, c in enumerate(self.counters)
+        ]
+
+
+@dataclass(frozen=True)
+class Packer:
+    """Packs the operands of one side: rows or columns."""
+
+    nest: Nest
+    contraction: Contraction
+    side: Loop
+    width: int  # of a panel
+    depth: Depth
+    box: Box
+    sizes: BlockSizes
+
+    def follows_depth(self, operands: Sequence[Expr]) -> bool:
+        """Whether the operands lie in memory along the depth rather than along this side."""
+        loads = [node for node in walk(*operands) if isinstance(node, Load)]
+        return self._contiguous(loads, self.depth.counters[-1]) > self._contiguous(
+            loads, self.side.var
+        )
+
+    def _contiguous(self, loads: Sequence[Load], counter: Var) -> int:
+        return sum(self.nest.layout.step(x.buffer, x.indices, counter) == 1 for x in loads)
+
+    def panel(
+        self, targets: Mapping[Expr, Store], offset: Var, position: Var, side: Span, part: Span
+    ) -> Stmt:
+        """Each target is stored to for every offset and position. What no iteration reads is 0."""
+        counter = self.side.var
+        wanted = and_(lt(counter, side.stop), self._needed())
+        body: list[Stmt] = []
+        for operand, target in targets.items():
+            cell = Buffer("operand", operand.type)
+            body += Allocate(cell), Store(cell, (), const(0, operand.type))
+            body.append(If(wanted, block(Store(cell, (), operand, loc=operand.loc))))
+            body.append(Store(target.buffer, target.indices, Load(cell), loc=operand.loc))
+        lets: dict[Var, list[Stmt]] = {
+            offset: [Let(counter, add(side.start, offset))],
+            position: self.depth.at(part, position),
+        }
+        across = For(offset, Const(0), Const(self.width), block())
+        down = For(position, Const(0), part.length, block())
+        follows_depth = self.follows_depth(list(targets))
+        outer, inner = (across, down) if follows_depth else (down, across)
+        inner = replace(inner, body=block(*lets[inner.var], *body))
+        stores_along = all(target.indices[-1] == inner.var for target in targets.values())
+        if stores_along and not (follows_depth and self.depth.allocations):
+            lanes = (
+                min(self.sizes.lanes, 1 << self.width.bit_length() - 1)
+                if inner.var is offset
+                else self.sizes.lanes
+            )
+            inner = replace(inner, kind=LoopKind.VECTOR, lanes=lanes)
+        return replace(outer, body=block(*lets[outer.var], inner), loc=self.nest.loop.loc)
+
+    def _needed(self) -> Expr:
+        """Whether any iteration reads the operands here; elsewhere they may be out of range."""
+        contraction = self.contraction
+        other = contraction.rows if self.side is contraction.columns else contraction.columns
+        kept = [counter for counter in self.box if counter != other.var]
+        given = [lt(self.box[other.var].start, self.box[other.var].stop)]
+        for counter in kept:
+            given += le(self.box[counter].start, counter), lt(counter, self.box[counter].stop)
+        return self.nest.dependences.reached([contraction.statement], kept, *given)

@@ -1,0 +1,168 @@
+"""Walks a function from the outside in, and gives each loop nest to the first strategy that fits.
+
+A strategy rewrites the outer loops and hands what is inside back to the planner, which models it
+afresh. So strategies compose, and each loop's legality is proved on the code as it then stands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilery.ir.build import TRUE, block, not_
+from tilery.ir.effects import effects
+from tilery.ir.expressions import Expr
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, Bind, Block, For, Function, If, Labelled, Stmt, While
+from tilery.ir.variables import drop_stale_variables
+from tilery.ir.visit import map_children, rewrite_statements, statements
+from tilery.loops.blocking import block_and_split
+from tilery.loops.contraction import tile_contractions
+from tilery.loops.distribute import distribute_for_parallelism
+from tilery.loops.folding import Folded, fold_temporaries
+from tilery.loops.interchange import reschedule
+from tilery.loops.parallel import (
+    order_band,
+    share_among_threads,
+    sink_parallel_loop,
+    tile_band,
+    vectorise_parallel_loop,
+)
+from tilery.loops.scatter import scatter_into_copies
+from tilery.loops.serial import keep_in_place
+from tilery.loops.site import Nest, Site, Strategy
+from tilery.loops.splitting import split_at_crossing
+from tilery.loops.time_tiles import tile_time
+from tilery.loops.wavefront import run_as_wavefront
+from tilery.options import Options
+from tilery.polyhedral.assume import assume
+from tilery.polyhedral.detect import Reason, Region, Rejection, regions, rejection
+from tilery.polyhedral.extract import extract
+from tilery.polyhedral.surroundings import Surroundings
+from tilery.polyhedral.translator import OverBudgetError, Translator
+from tilery.remarks import Remark, Topic
+
+_FOR_ANY_LOOP: tuple[Strategy, ...] = (tile_contractions, block_and_split)
+_FOR_PARALLEL_LOOPS: tuple[Strategy, ...] = (
+    order_band,
+    tile_band,
+    sink_parallel_loop,
+    share_among_threads,
+    vectorise_parallel_loop,
+)
+_FOR_SERIAL_LOOPS: tuple[Strategy, ...] = (
+    split_at_crossing,
+    tile_time,
+    distribute_for_parallelism,
+    reschedule,
+    run_as_wavefront,
+    scatter_into_copies,
+)
+
+
+def optimise_loops(function: Function, options: Options, remarks: list[Remark]) -> Function:
+    if not any(isinstance(stmt, For) for stmt in statements(function.body)):
+        return function
+    names = Names(function)
+    around = Surroundings(Translator(options.tuning.isl_operations))
+    site = Site(options, names, remarks, _optimise, around, threads=options.parallel)
+    body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
+    return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
+
+
+def _pinned(stmt: Stmt, site: Site) -> Stmt:
+    """Put into lets what bounds and declarations load, so that the model can name it."""
+    if not isinstance(stmt, Block):
+        return stmt
+    out: list[Stmt] = []
+
+    def pin(part: Expr | Stmt) -> Expr | Stmt:
+        return (
+            site.let(out, "pinned", part)
+            if isinstance(part, Expr) and effects(part).reads
+            else part
+        )
+
+    for inner in stmt.body:
+        pinned = map_children(inner, pin) if isinstance(inner, For | Allocate | Bind) else inner
+        out.append(pinned)
+    return replace(stmt, body=tuple(out))
+
+
+def _optimise(body: Sequence[Stmt], site: Site) -> Block:
+    if not any(isinstance(stmt, For | While) for stmt in statements(*body)):
+        return Block(tuple(body))
+    out: list[Stmt] = []
+    passed = 0  # the site knows of the statements before this one
+    for item in regions(body, site.around.declarations):
+        if isinstance(item, Region | For | While | If | Block | Labelled):
+            site, passed = site.after(out[passed:]), len(out)
+        out.append(_region(item, site) if isinstance(item, Region) else _look_inside(item, site))
+    return Block(tuple(out))
+
+
+def _look_inside(stmt: Stmt, site: Site) -> Stmt:
+    """Optimise the loops within a statement that is not modelled itself."""
+    match stmt:
+        case For(body=body) | While(body=body):
+            if not site.around.apart and (why := rejection(stmt)):
+                site.remark(Topic.SCOP, stmt.loc, f"left as written: {why}", False, why)
+            inner = site.inside(stmt) if isinstance(stmt, For) else replace(site, repeated=True)
+            return replace(stmt, body=inner.optimise(*body.body))
+        case If(condition, then, otherwise):
+            then = site.knowing(condition).optimise(*then.body)
+            if not stmt.guard:
+                otherwise = site.knowing(not_(condition)).optimise(*otherwise.body)
+            return replace(stmt, then=then, otherwise=otherwise)
+        case Labelled(body=body):
+            return replace(stmt, body=site.optimise(*body.body))
+        case Block(body):
+            return site.optimise(*body)
+    return stmt
+
+
+def _region(region: Region, site: Site) -> Stmt:
+    loc = next(stmt.loc for stmt in region.body if isinstance(stmt, For))
+    made = len(site.remarks)
+    try:
+        with site.around.translator.budget():
+            assumed = assume(region.body, site.around)
+            if not site.around.apart:
+                scop = extract(assumed.body, assumed.around)
+                site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
+            fast = _nests(assumed.body, replace(site, around=assumed.around))
+    except OverBudgetError:
+        del site.remarks[made:]
+        why = Rejection(Reason.OVER_BUDGET, loc)
+        site.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
+        return block(*region.body)
+    if assumed.guard == TRUE:
+        return fast
+    site.remark(
+        Topic.GUARD,
+        loc,
+        "sizes and overlap are tested once, ahead of the nest",
+        detail=assumed.guard,
+    )
+    return If(assumed.guard, fast, block(*region.body), guard=True, loc=loc)
+
+
+def _nests(body: Sequence[Stmt], site: Site) -> Block:
+    site = site.after(body)
+    out = []
+    for item in fold_temporaries(body, site):
+        if isinstance(item, Folded):
+            out.append(item.code)
+        elif isinstance(item, For) and (nest := Nest(item, site)).scop.loops:
+            out.append(_plan(nest))
+        else:
+            out.append(_look_inside(item, site))
+    return Block(tuple(out))
+
+
+def _plan(nest: Nest) -> Stmt:
+    special = _FOR_PARALLEL_LOOPS if nest.is_parallel(nest.scop.root) else _FOR_SERIAL_LOOPS
+    for strategy in (*_FOR_ANY_LOOP, *special):
+        if strategy not in nest.site.spent and (code := strategy(nest)) is not None:
+            return code
+    return keep_in_place(nest)

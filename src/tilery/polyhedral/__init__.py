@@ -1,0 +1,1 @@
+"""The polyhedral model of loop nests: what they touch, what depends on what, and legal orders."""

@@ -1,0 +1,188 @@
+"""Pairs of instances that touch one element, one of them writing, and so must keep their order."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+
+import islpy as isl
+
+from tilery.ir.build import ne
+from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.polyhedral.scop import Access, Loop, Private, Scop, Statement, loops_of
+
+_IN, _OUT = isl.dim_type.in_, isl.dim_type.out
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    source: Statement
+    target: Statement
+    buffer: Buffer
+    carrier: Loop | None  # the outermost loop in which the two differ
+    relation: isl.Map
+
+
+@dataclass(frozen=True)
+class Distances:
+    """The least and the greatest; None is unbounded."""
+
+    least: int | None
+    greatest: int | None
+
+    @property
+    def reach(self) -> int | None:
+        if self.least is None or self.greatest is None:
+            return None
+        return max(-self.least, self.greatest)
+
+
+class Dependences:
+    """Each question is worked out when it is first asked."""
+
+    def __init__(self, scop: Scop) -> None:
+        self.scop = scop
+        self._isl = scop.around.translator
+        self._cache: dict[Hashable, isl.Map] = {}
+        self._carried: dict[Loop, list[Dependence]] = {}
+        self._domains: dict[tuple[Statement, tuple[Expr, ...]], isl.Set] = {}
+        self._users: dict[Buffer | Private, dict[Statement, list[Access]]] = {}
+        for stmt in scop.statements:
+            for access in stmt.accesses:
+                self._users.setdefault(access.storage, {}).setdefault(stmt, []).append(access)
+
+    @cached_property
+    def context(self) -> isl.Set:
+        return self._isl.where(*self.scop.around.facts_about(self.scop.parameters))
+
+    def domain(self, stmt: Statement, *conditions: Expr) -> isl.Set:
+        """The statement's instances that satisfy the conditions."""
+        if (stmt, conditions) not in self._domains:
+            where = self.context.intersect(self._isl.where(*stmt.conditions, *conditions))
+            instances = self._isl.instances(where.coalesce(), stmt.name, stmt.counters)
+            self._domains[stmt, conditions] = instances
+        return self._domains[stmt, conditions]
+
+    def carried_by(self, loop: Loop) -> list[Dependence]:
+        if loop not in self._carried:
+            self._carried[loop] = list(self._find(loop))
+        return self._carried[loop]
+
+    @cached_property
+    def independent_of_loops(self) -> list[Dependence]:
+        return list(self._find(None))
+
+    @cached_property
+    def all(self) -> list[Dependence]:
+        carried = (found for loop in self.scop.loops for found in self.carried_by(loop))
+        return [*carried, *self.independent_of_loops]
+
+    def distances(
+        self, dependence: Dependence, at_source: Expr, at_target: Expr | None = None
+    ) -> Distances:
+        """By how much an expression is greater at the target than it, or another, at the source."""
+        source = self._values(dependence.source, at_source)
+        target = self._values(dependence.target, at_target or at_source)
+        deltas = dependence.relation.apply_domain(source).apply_range(target).deltas()
+        ends = deltas.dim_min_val(0), deltas.dim_max_val(0)
+        return Distances(*(end.to_python() if end.is_int() else None for end in ends))
+
+    def links(self, dependence: Dependence, source: Sequence[Expr], target: Sequence[Expr]) -> bool:
+        """Whether it leads from an instance that meets some conditions to one that meets others."""
+        relation = dependence.relation.intersect_domain(self.domain(dependence.source, *source))
+        return not relation.intersect_range(self.domain(dependence.target, *target)).is_empty()
+
+    def runs(self, stmt: Statement, *conditions: Expr) -> bool:
+        """Whether any instance can satisfy the conditions."""
+        return not self.domain(stmt, *conditions).is_empty()
+
+    def may_meet(self, a: tuple[Statement, Access], b: tuple[Statement, Access]) -> bool:
+        """Whether the two accesses ever touch the same element."""
+        if a[1].storage is not b[1].storage:
+            return False
+        first, second = (self._touched(stmt, [access]).range() for stmt, access in (a, b))
+        return not first.is_disjoint(second)
+
+    def reached(self, stmts: Iterable[Statement], kept: Sequence[Var] = (), *given: Expr) -> Expr:
+        """When one of the statements has an instance with these values of the kept counters.
+
+        What follows from the surroundings and from the given conditions is left out.
+        """
+        sets = (
+            self._isl.without(
+                self._isl.where(*stmt.conditions), (c for c in stmt.counters if c not in kept)
+            )
+            for stmt in stmts
+        )
+        known = self.context.intersect(self._isl.where(*given))
+        return self._isl.condition(reduce(isl.Set.union, sets).coalesce().gist(known))
+
+    def crossing(self, loop: Loop) -> Expr | None:
+        """The one iteration, if there is one, in which all that the loop carries starts or ends."""
+        carried = self.carried_by(loop)
+        points = {
+            subscript: None
+            for stmt in self.scop.inside(loop)
+            for access in stmt.accesses
+            for subscript in access.subscripts
+            if access.buffer is carried[0].buffer and self.scop.around.is_static(subscript)
+        }
+        for point in points:
+            elsewhere = [ne(loop.var, point)]
+            if not any(self.links(found, elsewhere, elsewhere) for found in carried):
+                return point
+        return None
+
+    def _values(self, stmt: Statement, *values: Expr | None) -> isl.Map:
+        key = (stmt, values)
+        if key not in self._cache:
+            self._cache[key] = self._isl.relation(stmt.name, stmt.counters, values)
+        return self._cache[key]
+
+    def _touched(self, stmt: Statement, accesses: Iterable[Access]) -> isl.Map:
+        maps = []
+        for access in accesses:
+            copy = (
+                [loop.var for loop in loops_of(access.private.controls)] if access.private else []
+            )
+            pairs = zip(access.subscripts, access.affine, strict=True)
+            maps.append(self._values(stmt, *copy, *(s if affine else None for s, affine in pairs)))
+        return reduce(isl.Map.union, maps).intersect_domain(self.domain(stmt))
+
+    def _conflicts(self, storage: Buffer | Private, a: Statement, b: Statement) -> isl.Map | None:
+        users = self._users[storage]
+        writes = {stmt: [access for access in users[stmt] if access.write] for stmt in (a, b)}
+        if not writes[a] and not writes[b]:
+            return None
+        if (storage, a, b) not in self._cache:
+            sides = (writes[a], users[b]), ([x for x in users[a] if not x.write], writes[b])
+            maps = [
+                self._touched(a, first).apply_range(self._touched(b, second).reverse())
+                for first, second in sides
+                if first and second
+            ]
+            self._cache[storage, a, b] = both = reduce(isl.Map.union, maps)
+            self._cache[storage, b, a] = both.reverse()
+        return self._cache[storage, a, b]
+
+    def _find(self, carrier: Loop | None) -> Iterator[Dependence]:
+        for storage, users in self._users.items():
+            if isinstance(storage, Private) and carrier in storage.controls:
+                continue
+            inside = [stmt for stmt in users if carrier is None or carrier in stmt.loops]
+            for source, target in product(inside, repeat=2):
+                if carrier is None and source.index >= target.index:
+                    continue
+                if (relation := self._conflicts(storage, source, target)) is None:
+                    continue
+                shared = sum(a is b for a, b in zip(source.loops, target.loops, strict=False))
+                level = source.loops.index(carrier) if carrier else shared
+                for outer in range(level):
+                    relation = relation.equate(_IN, outer, _OUT, outer)
+                if carrier:
+                    relation = relation.order_lt(_IN, level, _OUT, level)
+                if not relation.is_empty():
+                    buffer = users[source][0].buffer
+                    yield Dependence(source, target, buffer, carrier, relation.coalesce())

@@ -1,0 +1,109 @@
+"""From a schedule back to loops."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import islpy as isl
+
+from tilery.ir.build import add, cast, floordiv, min_, mul, sub
+from tilery.ir.expressions import Binary, Const, Expr, Op
+from tilery.ir.linear import Linear
+from tilery.ir.names import Names
+from tilery.ir.statements import Block, For, If, Stmt
+from tilery.ir.types import BOOL
+from tilery.ir.visit import statements, substitute
+from tilery.polyhedral.dependences import Dependences
+from tilery.polyhedral.scop import Loop, Scop, Statement
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The instances of a statement that satisfy some conditions, and when each of them runs."""
+
+    statement: Statement
+    time: tuple[Expr, ...]  # compared lexicographically
+    conditions: tuple[Expr, ...] = ()
+
+
+def source_time(scop: Scop, stmt: Statement, without: Loop | None = None) -> tuple[Expr, ...]:
+    """The time at which the source runs each instance, if need be with one loop left out."""
+    time: list[Expr] = []
+    for loop in stmt.loops:
+        if loop is not without:
+            time += Const(scop.inside(loop)[0].index), loop.var
+    return (*time, Const(stmt.index))
+
+
+def generate(dependences: Dependences, pieces: Sequence[Piece], names: Names) -> list[Stmt]:
+    """Loops that run the pieces in order of time. Statements must share no lets or privates."""
+    translator = dependences.scop.around.translator
+    length = max(len(piece.time) for piece in pieces)
+    maps = []
+    for number, piece in enumerate(pieces):
+        stmt, time = piece.statement, (*piece.time, *[Const(0)] * (length - len(piece.time)))
+        relation = translator.relation(stmt.name, stmt.counters, time)
+        relation = relation.intersect_domain(dependences.domain(stmt, *piece.conditions))
+        maps.append(isl.UnionMap.from_map(relation.set_tuple_name(isl.dim_type.in_, f"P{number}")))
+    with translator.budget():
+        tree = isl.AstBuild.from_context(dependences.context).node_from_schedule_map(
+            reduce(isl.UnionMap.union, maps)
+        )
+    return _Writer(dependences.scop, pieces, names).node(tree, {})
+
+
+class _Writer:
+    def __init__(self, scop: Scop, pieces: Sequence[Piece], names: Names) -> None:
+        self._expr = scop.around.translator.from_ast
+        self._pieces, self._names = pieces, names
+        self._origins: dict[Expr, For] = {}  # the source loop that each new counter stands for
+
+    def node(self, node: isl.AstNode, iterators: Mapping[str, Expr]) -> list[Stmt]:
+        match node.get_type():
+            case isl.ast_node_type.block:
+                parts = node.block_get_children()
+                return [s for n in range(len(parts)) for s in self.node(parts.get_at(n), iterators)]
+            case isl.ast_node_type.if_:
+                condition = cast(self._expr(node.if_get_cond(), iterators), BOOL)
+                then = self.node(node.if_get_then_node(), iterators)
+                other = (
+                    self.node(node.if_get_else_node(), iterators) if node.if_has_else_node() else []
+                )
+                return [If(condition, Block(tuple(then)), Block(tuple(other)), loc=then[0].loc)]
+            case isl.ast_node_type.for_:
+                return [self._loop(node, iterators)]
+        return [self._instance(node.user_get_expr(), iterators)]
+
+    def _loop(self, node: isl.AstNode, iterators: Mapping[str, Expr]) -> For:
+        name = node.for_get_iterator().get_id().get_name()
+        counter = self._names.fresh("c")
+        start = self._expr(node.for_get_init(), iterators)
+        step = node.for_get_inc().get_val().to_python()
+        test = self._expr(node.for_get_cond(), {**iterators, name: counter})
+        assert isinstance(test, Binary) and test.a == counter and test.op in (Op.LT, Op.LE)
+        stop = test.b if test.op is Op.LT else _plus_one(test.b)
+        value: Expr = counter
+        if step > 1:
+            value = add(start, mul(counter, step))
+            start, stop = Const(0), floordiv(add(sub(stop, start), step - 1), step)
+        body = Block(tuple(self.node(node.for_get_body(), {**iterators, name: value})))
+        origin = self._origins.get(counter)
+        loc = origin.loc if origin else next((s.loc for s in statements(body) if s.loc), None)
+        return For(counter, start, stop, body, id=origin.id if origin else "", loc=loc)
+
+    def _instance(self, call: isl.AstExpr, iterators: Mapping[str, Expr]) -> Block:
+        stmt = self._pieces[int(call.get_op_arg(0).get_id().get_name()[1:])].statement
+        values = {}
+        for position, loop in enumerate(stmt.loops, 1):
+            values[loop.var.name] = value = self._expr(call.get_op_arg(position), iterators)
+            self._origins.setdefault(value, loop.node)
+        return substitute(Block(stmt.body, loc=stmt.loc), values)
+
+
+def _plus_one(bound: Expr) -> Expr:
+    """A minimum stays outermost, where the model sees it as two bounds."""
+    if isinstance(bound, Binary) and bound.op is Op.MIN:
+        return min_(_plus_one(bound.a), _plus_one(bound.b))
+    return Linear.of(add(bound, 1)).expr()
