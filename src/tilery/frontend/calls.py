@@ -40,7 +40,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
 
     fastmath = b.fastmath
     if isinstance(function, Decorated):
-        function, fastmath = function.py_func, function.options.fastmath
+        fastmath, function = function.options.fastmath, function.py_func
     module = getattr(function, "__module__", "") or ""
     if not isinstance(function, FunctionType) or (is_fixed(module) and "tilery" not in module):
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)

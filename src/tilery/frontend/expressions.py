@@ -9,6 +9,8 @@ from copy import copy
 from dataclasses import replace
 from typing import NoReturn
 
+import numpy as np
+
 from tilery.frontend import folding
 from tilery.frontend.attributes import get_attribute
 from tilery.frontend.captures import is_holder
@@ -21,7 +23,7 @@ from tilery.frontend.liveness import bound_names
 from tilery.frontend.registry import call
 from tilery.frontend.scalars.convert import truth
 from tilery.frontend.source import FunctionNode
-from tilery.frontend.values import NONE, Slice, Static, Tuple, Value, boolean, constant
+from tilery.frontend.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
 from tilery.frontend.variables import Variable, assigned
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
@@ -106,7 +108,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
                 return frame.outside(reference)
             return get_attribute(b, evaluate(frame, owner), name)
         case ast.Call(function, args, keywords):
-            callee, positional = evaluate(frame, function), _items(frame, args)
+            callee = evaluate(frame, function)
+            positional = _items(frame, [*map(as_tuple, args)] if _is_numpy(callee) else args)
             named = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords}
             with b.within(node):
                 return call(b, callee, *positional, **named)
@@ -155,6 +158,23 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         with frame.b.within(link):
             value = call(frame.b, _OPERATORS[type(link.op)], value, right)
     return value
+
+
+def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
+    """A list display as a tuple, for where nothing can tell them apart. Tuples cost nothing."""
+    if not isinstance(node, ast.List | ast.Tuple):
+        return node
+    items = [as_tuple(item) for item in node.elts] if nested else node.elts
+    return ast.copy_location(ast.Tuple(items), node)
+
+
+def _is_numpy(callee: Value) -> bool:
+    """Whether it is NumPy's, and so takes a list for an array or a shape."""
+    if isinstance(callee, Method):
+        return callee.receiver.cls is np.ndarray
+    function = callee.value if isinstance(callee, Static) else None
+    module = str(getattr(function, "__module__", ""))
+    return isinstance(function, np.ufunc) or module.partition(".")[0] == "numpy"
 
 
 def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
@@ -255,7 +275,7 @@ def define(frame: Frame, node: FunctionNode) -> Routine:
 
 def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator:
     b, inner = frame.b, copy(frame)
-    first = evaluate(frame, node.generators[0].iter)
+    first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
     with b.within((node, "variables")):
         names = bound_names(*(clause.target for clause in node.generators))
         inner.namespace = Namespace(b.site, names, frame.namespace)

@@ -11,7 +11,8 @@ from tilery.ir.build import FALSE, TRUE, Operand
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Op, Select, Unary, UnaryOp
 from tilery.ir.types import BOOL, Type
 
-ZERO, ONE = Const(0), Const(1)
+ZERO: Expr = Const(0)
+ONE: Expr = Const(1)
 
 
 def _wrapped(value: int, type_: Type) -> Const:
@@ -77,11 +78,11 @@ def or_(a: Expr, b: Expr) -> Expr:
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:
-    return reduce(and_, conditions, TRUE)
+    return reduce(and_, [TRUE, *conditions])
 
 
 def any_of(conditions: Iterable[Expr]) -> Expr:
-    return reduce(or_, conditions, FALSE)
+    return reduce(or_, [FALSE, *conditions])
 
 
 def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:

@@ -60,7 +60,7 @@ def source_of(function: FunctionType, used_at: Location | None) -> Source:
 def _find(code: CodeType, module_globals: dict[str, object]) -> Source | None:
     lines = linecache.getlines(code.co_filename, module_globals)
     node = _find_in("".join(lines), code)
-    return node and Source(node, code.co_filename, "".join(lines).split("\n"))
+    return Source(node, code.co_filename, "".join(lines).split("\n")) if node else None
 
 
 @lru_cache(maxsize=256)

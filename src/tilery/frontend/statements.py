@@ -15,6 +15,7 @@ from tilery.frontend.captures import is_fixed
 from tilery.frontend.control import Leave, branch, leavable, repeat
 from tilery.frontend.expressions import (
     IN_PLACE,
+    as_tuple,
     assign,
     condition,
     define,
@@ -202,7 +203,7 @@ def _while(frame: Frame, stmt: ast.While) -> None:
 
 def _for(frame: Frame, stmt: ast.For) -> None:
     b, liveness, target = frame.b, frame.liveness, stmt.target
-    iterable = evaluate(frame, stmt.iter)
+    iterable = evaluate(frame, as_tuple(stmt.iter, nested=False))
     name = target.id if isinstance(target, ast.Name) else "k"
     # The last value of such a variable follows from the bounds, so no iteration need store it.
     has_closed_form = (

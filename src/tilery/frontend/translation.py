@@ -22,6 +22,7 @@ class Translation:
     captures: dict[Reference, Sig] = field(default_factory=dict)
     # Of the elements of lists, and of the arguments and results of recursive functions.
     forms: dict[Hashable, Form] = field(default_factory=dict)
+    same_form: dict[Hashable, Hashable] = field(default_factory=dict)
 
     # Of the present attempt.
     function_names: dict[Hashable, str] = field(default_factory=dict)
@@ -31,12 +32,30 @@ class Translation:
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.forms_in_use = {}, [], set()
 
+    def _representative(self, key: Hashable) -> Hashable:
+        while key in self.same_form:
+            key = self.same_form[key]
+        return key
+
     def form(self, key: Hashable) -> Form:
+        key = self._representative(key)
         self.forms_in_use.add(key)
         return self.forms.get(key, Form({}))
 
     def widen(self, key: Hashable, form: Form) -> None:
+        key = self._representative(key)
         old = self.forms.get(key, Form({}))
         self.forms[key] = old.join(form.general())
         if self.forms[key] != old and key in self.forms_in_use:
+            raise Restart
+
+    def unify(self, key: Hashable, other: Hashable) -> None:
+        """From now on, two keys have one form."""
+        key, other = self._representative(key), self._representative(other)
+        if key == other:
+            return
+        self.same_form[other] = key
+        dropped = self.forms.pop(other, Form({}))
+        self.widen(key, dropped)
+        if list(self.form(key).slots()) != list(dropped.slots()) or self.form(key) != dropped:
             raise Restart

@@ -108,8 +108,7 @@ implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
 @implements(isinstance)
 def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     try:
-        return constant(
-            issubclass(value.cls, python_object(classes) if is_constant(classes) else None)
-        )
+        wanted: Any = python_object(classes) if is_constant(classes) else None
+        return constant(issubclass(value.cls, wanted))
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")

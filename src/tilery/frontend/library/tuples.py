@@ -180,16 +180,16 @@ def _replace(b: Builder, record: Tuple, /, **changes: Value) -> Value:
     return Tuple(tuple((fields | changes).values()), record.of)
 
 
-def _refuse_with_numpy(b: Builder, *operands: Value) -> None:
+def refuse_with_numpy(b: Builder, *operands: Value) -> None:
     if any(issubclass(operand.cls, np.generic) for operand in operands):
         b.refuse(
-            "NumPy would make an array of this tuple", "Convert it with np.array(...) yourself."
+            "NumPy would make an array of this sequence", "Convert it with np.array(...) yourself."
         )
 
 
 @implements(operator.add, on=Tuple)
 def _concatenate(b: Builder, x: Value, y: Value, /) -> Value:
-    _refuse_with_numpy(b, x, y)
+    refuse_with_numpy(b, x, y)
     if not (isinstance(x, Tuple) and isinstance(y, Tuple)):
         b.fail(TypeError, "can only concatenate tuple to tuple")
     return Tuple(x.items + y.items)
@@ -205,7 +205,7 @@ def _repeat(b: Builder, x: Value, y: Value, /) -> Value:
 
 
 def _compare(relation: Callable[..., Any], b: Builder, x: Value, y: Value, /) -> Value:
-    _refuse_with_numpy(b, x, y)
+    refuse_with_numpy(b, x, y)
     is_equality = relation in (operator.eq, operator.ne)
     if not (isinstance(x, Tuple) and isinstance(y, Tuple)):
         if not is_equality:

@@ -23,7 +23,6 @@ scalar_rule(np.subtract, "c")(partial(_by_parts, Op.SUB))
 scalar_rule(np.positive, "c")(lambda b, z: z)
 scalar_rule(np.negative, "c")(lambda b, z: Scalar.numpy(*map(build.neg, z.exprs)))
 scalar_rule(np.conjugate, "c")(lambda b, z: Scalar.numpy(z.exprs[0], build.neg(z.exprs[1])))
-scalar_rule(np.square, "c")(lambda b, z: _multiply(b, z, z))
 
 
 @scalar_rule(np.multiply, "c")
@@ -31,6 +30,9 @@ def _multiply(b: Builder, x: Scalar, y: Scalar) -> Scalar:
     (p, q), (r, s), times = x.exprs, y.exprs, partial(b.arithmetic, Op.MUL)
     real = b.arithmetic(Op.SUB, times(p, r), times(q, s))
     return Scalar.numpy(real, b.arithmetic(Op.ADD, times(p, s), times(q, r)))
+
+
+scalar_rule(np.square, "c")(lambda b, z: _multiply(b, z, z))
 
 
 @kernel_rule(np.divide, "c")

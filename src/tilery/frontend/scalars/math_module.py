@@ -24,6 +24,11 @@ def _is_pole_of_gamma(x: Expr) -> Expr:
     return build.and_(build.le(x, 0), build.eq(Unary(UnaryOp.FLOOR, x), x))
 
 
+def _has_no_remainder(x: Expr, y: Expr) -> Expr:
+    has_nan = build.or_(is_nan(x), is_nan(y))
+    return build.and_(build.or_(is_inf(x), build.eq(y, 0)), build.not_(has_nan))
+
+
 # Where each function raises ValueError. Stated of the argument, so that the check need not wait.
 _OUTSIDE: dict[str, Callable[..., Expr]] = {
     "sqrt": lambda x: build.lt(x, 0),
@@ -35,12 +40,8 @@ _OUTSIDE: dict[str, Callable[..., Expr]] = {
     "atanh": lambda x: build.le(1, build.abs_(x)),
     "tgamma": _is_pole_of_gamma,
     "lgamma": lambda x: build.and_(_is_pole_of_gamma(x), is_finite(x)),
-    **dict.fromkeys(
-        ("fmod", "remainder"),
-        lambda x, y: build.or_(
-            build.and_(is_inf(x), build.eq(y, y)), build.and_(build.eq(y, 0), build.eq(x, x))
-        ),
-    ),
+    "fmod": _has_no_remainder,
+    "remainder": _has_no_remainder,
 }
 _OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh", "tgamma", "lgamma"}
 _TOTAL = {"atan", "atan2", "asinh", "tanh", "erf", "erfc", "cbrt", "nextafter"}

@@ -21,7 +21,7 @@ from tilery.ir.build import TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op, Unary, UnaryOp
 from tilery.ir.types import FLOAT64, INDEX
 
-_CHECKED = {
+_CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
     np.add: (Op.ADD, Op.ADD_FITS),
     np.subtract: (Op.SUB, Op.SUB_FITS),
     np.multiply: (Op.MUL, Op.MUL_FITS),
@@ -126,7 +126,7 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         return _with_big_int(b, ufunc, *operands)
     if ufunc is np.divide:
         return _true_divide(b, *map(scalar, operands))
-    x, *rest = (b.let(*scalar(operand).parts_as(INDEX, 1)) for operand in operands)
+    x, *rest = (b.let(scalar(operand).parts_as(INDEX, 1)[0]) for operand in operands)
     if ufunc is np.negative:
         return integer(checked(b, np.subtract, Const(0), x))
     if ufunc is np.absolute:
