@@ -66,7 +66,9 @@ def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Progra
 
     def leave(value: Value) -> NoReturn:
         sig, exprs = boundary.send(b, value)
-        returns.append((b.slot(), b.loc, sig, exprs))
+        with b.inside(b.slot()) as place:
+            b.emit(Return(exprs))  # completed once every result's type is known
+        returns.append((place, b.loc, sig, exprs))
         raise Unreachable
 
     b.inlining.append(inlining_key(routine, values.values()))
@@ -80,7 +82,7 @@ def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Progra
     result = ChoiceSig(sigs) if len(sigs) > 1 else sigs[0]
     for place, loc, sig, exprs in returns:
         chosen = boundary.choice(sigs, sig, exprs) if len(sigs) > 1 else exprs
-        place.items.append(Return(chosen, loc=loc))
+        place.items[:] = [Return(chosen, loc=loc)]
 
     entry = finish_function(b, routine.name, (*params, *captured_slots(b)), slots(result))
     captures = tuple(
