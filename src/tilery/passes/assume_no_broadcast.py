@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
+from tilery.ir.bounds import Bounds
 from tilery.ir.build import all_of, eq
 from tilery.ir.definitions import Definitions
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
 from tilery.ir.flow import as_inner_block
 from tilery.ir.statements import Block, Check, For, Function, If, Stmt
+from tilery.ir.types import INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import children, declared_vars, rewrite
 from tilery.passes.versions import general_version, map_fast_blocks, with_statements
@@ -40,10 +42,12 @@ class _Specialiser:
         self._remarks = remarks
         self._assumed: set[int] = set()
         self._definitions = Definitions(function)
-        # Under the assumption, the length that two axes broadcast to is that of either.
+        self._bounds = Bounds(function)
         values = self._definitions.values
         for name, value in values.items():
-            values[name] = rewrite(value, self._either_length)
+            if value.type == INDEX:
+                self._bounds.define(Var(name), value)
+                values[name] = rewrite(value, self._assumed_length)
 
     def block(self, block: Block, outer: set[str], guards: int) -> Block:
         pending = list(self._pending(block.body)) if guards else []
@@ -72,7 +76,7 @@ class _Specialiser:
             ):
                 tests[test] = None
                 self._assumed.add(id(check))
-                message = "the fast version assumes that neither axis is stretched from length 1"
+                message = "whether an axis is stretched from length 1 is tested once, in advance"
                 self._remarks.append(Remark(Topic.BROADCAST, True, check.loc, message))
         return list(tests)
 
@@ -80,7 +84,7 @@ class _Specialiser:
         """A check within a branch is left to it: the branch may be the one for other shapes."""
         for stmt in body:
             if isinstance(stmt, Check) and (equality := self._equality(stmt.condition)):
-                yield stmt, rewrite(equality, self._either_length)
+                yield stmt, rewrite(equality, self._assumed_length)
             elif isinstance(stmt, If) and stmt.guard:
                 yield from self._pending(stmt.then.body)
             elif not isinstance(stmt, If):
@@ -88,27 +92,33 @@ class _Specialiser:
                     yield from self._pending(child.body) if isinstance(child, Block) else ()
 
     def _equality(self, condition: Expr) -> Expr | None:
-        """The `n == m` of `n == m or n == 1 or ...`."""
+        """What to assume in place of `n == m or n == 1 or ...`."""
         pairs: list[tuple[Expr, Expr]] = []
         parts = [condition]
         while parts:
             match self._definitions.resolve(parts.pop()):
                 case Binary(Op.OR, a, b) if len(parts) + len(pairs) < 3:
                     parts += a, b
-                case Binary(Op.EQ, a, b) if a.type == _ONE.type:
+                case Binary(Op.EQ, a, b) if a.type == INDEX:
                     pairs.append((a, b))
                 case _:
                     return None
         for (a, b), (stretched, one) in permutations(pairs, 2):
             if one == _ONE and _ONE not in (a, b) and stretched in (a, b):
-                return eq(a, b)
+                short = [length for length in (a, b) if self._is_short(length)]
+                return all_of(eq(length, _ONE) for length in short) if short else eq(a, b)
         return None
 
-    def _either_length(self, node: Expr) -> Expr:
+    def _is_short(self, length: Expr) -> bool:
+        """Such an axis, as of `x[:1]`, is meant to be stretched."""
+        return self._bounds.at_most(length, _ONE)
+
+    def _assumed_length(self, node: Expr) -> Expr:
+        """Resolves the length that two axes broadcast to."""
         resolve = self._definitions.resolve
         match node:
             case Var() if isinstance(alias := resolve(node), Var | Const):
                 return alias
-            case Select(condition, _, length) if resolve(condition) == eq(length, _ONE):
-                return length
+            case Select(condition, other, length) if resolve(condition) == eq(length, _ONE):
+                return other if self._is_short(length) else length
         return node

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Expr, OwnerOf
 from tilery.ir.statements import Allocate, Bind, Block, Call, Free, Function, Stmt
+from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
 from tilery.ir.visit import children, rewrite_statements, statements
 from tilery.passes.versions import with_statements
@@ -45,7 +46,7 @@ def _freed(body: Sequence[Stmt], borrowed: set[Buffer]) -> Sequence[Stmt]:
     held = {
         stmt.buffer
         for stmt in body
-        if (isinstance(stmt, Allocate) and stmt.shape)
+        if (isinstance(stmt, Allocate) and stmt.shape and stmt.buffer.type != OWNER)
         or (isinstance(stmt, Bind) and isinstance(stmt.owner, OwnerOf))
     }
     held -= borrowed | {stmt.buffer for stmt in body if isinstance(stmt, Free)}

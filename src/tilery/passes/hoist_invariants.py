@@ -13,8 +13,9 @@ from tilery.ir.memory import Memory
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
 from tilery.ir.types import OWNER
-from tilery.ir.visit import free_vars, map_children
+from tilery.ir.visit import map_children, statements
 from tilery.passes.fusion.footprints import Footprints
+from tilery.passes.fusion.nests import is_fixed
 from tilery.passes.versions import rewrite_fast_blocks, with_statements
 
 _MAX_ARRAYS = 6  # out of one loop; they are then all alive at once
@@ -73,9 +74,15 @@ class _Hoister:
 
     def _repeats_its_work(self, loop: For | While) -> bool:
         """As a time loop does. Any other may be threaded, and then needs its arrays inside."""
+        if isinstance(loop, While):
+            return True
         footprint = self._footprints[loop]
-        return isinstance(loop, While) or any(
-            subscripts and loop.var.name not in free_vars(*subscripts)
+        varying = set(footprint.declares)
+        for inner in statements(loop.body):
+            if isinstance(inner, For) and is_fixed((inner.start,), varying):
+                varying.discard(inner.var.name)
+        return any(
+            subscripts and is_fixed(subscripts, varying)
             for buffer in footprint.outer(footprint.stores)
             for subscripts in footprint.stores[buffer]
         )

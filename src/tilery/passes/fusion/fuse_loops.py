@@ -17,7 +17,7 @@ from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, statements
 from tilery.passes.fusion.aliasing import Aliasing
 from tilery.passes.fusion.footprints import Footprints
-from tilery.passes.fusion.nests import has_contraction, slicing_axis
+from tilery.passes.fusion.nests import has_contraction, reads_memory, slicing_axis
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
@@ -92,7 +92,9 @@ class _Fuser:
         footprint = self._footprints[stmt]
         if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or footprint.is_barrier:
             return False
-        return not has_contraction(stmt, self.aliasing.definitions) and all(
+        if reads_memory(stmt.start, stmt.stop) or has_contraction(stmt, self.aliasing.definitions):
+            return False
+        return all(
             slicing_axis(footprint.accesses(buffer), stmt.var, footprint.declares) is not None
             for buffer in footprint.outer(footprint.stores)
         )

@@ -13,10 +13,17 @@ from tilery.ir.names import Names
 from tilery.ir.reductions import as_reduction
 from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
 from tilery.ir.variables import drop_stale_variables
-from tilery.ir.visit import children, free_vars, map_children, statements, walk
+from tilery.ir.visit import children, map_children, statements, walk
 from tilery.passes.fusion.aliasing import Aliasing
 from tilery.passes.fusion.footprints import Footprints, Subscripts
-from tilery.passes.fusion.nests import follows, has_contraction, perfect_loops, slicing_axis
+from tilery.passes.fusion.nests import (
+    follows,
+    has_contraction,
+    is_fixed,
+    perfect_loops,
+    reads_memory,
+    slicing_axis,
+)
 from tilery.passes.fusion.producers import DEAR, Part, Producer
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
@@ -172,8 +179,7 @@ class _Inliner:
             if not isinstance(node, Load) or node.buffer is not buffer:
                 return node
             element = producer.element(node.indices)
-            reads_memory = any(isinstance(part, Load) for part in walk(*node.indices))
-            if reads_memory or element not in known:
+            if reads_memory(*node.indices) or element not in known:
                 code, known[element] = producer.instantiate(node.indices, self._names)
                 output.extend(code)
             return known[element][producer.part(node.indices)]
@@ -194,7 +200,9 @@ class _Inliner:
         reads = list(self._reads(consumer, buffer, ()))
         locals_ = footprint.declares - {loop.var.name for loop in loops}
         is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
-        if is_conditional or any(len(x) != len(loops) or _varies(at, locals_) for at, x in reads):
+        if is_conditional or any(
+            len(x) != len(loops) or not is_fixed(at, locals_) for at, x in reads
+        ):
             raise refusal
         # Reading every element up front makes the later reads share those values.
         first = [Let(self._names.fresh("t", buffer.type), Load(buffer, at)) for at, _ in reads]
@@ -213,11 +221,6 @@ class _Inliner:
         for loop in reversed(loops):
             body = Block((replace(loop, body=body),))
         return body.body[0]
-
-
-def _varies(subscripts: Subscripts, names: set[Buffer | str]) -> bool:
-    reads_memory = any(isinstance(node, Load) for node in walk(*subscripts))
-    return reads_memory or not names.isdisjoint(free_vars(*subscripts))
 
 
 def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[Buffer | str]) -> bool:

@@ -21,14 +21,19 @@ def perfect_loops(stmt: Stmt) -> list[For]:
     return loops
 
 
+def reads_memory(*values: Expr) -> bool:
+    """If so, the same expression may have another value in another place."""
+    return any(isinstance(node, Load) for node in walk(*values))
+
+
+def is_fixed(values: Sequence[Expr], varying: Container[object]) -> bool:
+    return not reads_memory(*values) and not any(name in varying for name in free_vars(*values))
+
+
 def follows(index: Expr, counter: Var, varying: Container[object]) -> bool:
     """Whether each value of the counter gives another index, whatever else varies."""
     terms = Linear.of(index).terms
-    others = walk(*(term for term in terms if term != counter))
-    return counter in terms and not any(
-        isinstance(node, Load) or (isinstance(node, Var) and node.name in varying)
-        for node in others
-    )
+    return counter in terms and is_fixed([term for term in terms if term != counter], varying)
 
 
 def slicing_axis(

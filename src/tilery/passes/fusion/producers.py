@@ -13,6 +13,7 @@ from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, For, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import children, rewrite
 from tilery.passes.fusion.footprints import Footprint, Subscripts
+from tilery.passes.fusion.nests import reads_memory
 
 DEAR = 10  # in additions, what a division or a square root costs
 _SLOW_OPERATORS = frozenset({Op.DIV, Op.FLOORDIV, Op.MOD, UnaryOp.SQRT})
@@ -89,7 +90,7 @@ class Producer:
 
 def _spans(loop: For, extent: Expr) -> bool:
     whole = (loop.start, loop.stop, loop.step) == (Const(0), extent, 1)
-    return whole and loop.kind is LoopKind.SERIAL
+    return whole and loop.kind is LoopKind.SERIAL and not reads_memory(extent)
 
 
 def _with_plain_subscripts(node: Expr | Stmt) -> Expr | Stmt:
