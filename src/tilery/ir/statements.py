@@ -133,6 +133,7 @@ class For(Stmt):
     lanes: int = 0  # of a vector loop: iterations at once, a power of two
     copies: int = 1  # of a vector loop: vectors at once, their statements interleaved
     threaded_if: Expr | None = None  # of a parallel loop: whether there is enough work
+    vouched: bool = False  # by the user: no iteration touches an element that another writes
     id: str = field(default="", compare=False)  # of the source loop; stable through the passes
 
 
