@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any
 
 from tilery.binding import binder, parameter_names
+from tilery.cpu import selected_cpu
 from tilery.errors import CompileError
-from tilery.ir.types import INT64
 from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime.entries import Entry, dispatcher
-from tilery.signature import Sig
+from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
-from tilery.values import Decorated, UnsupportedTypeError, resolve, sig_of
+from tilery.values import Decorated, UnsupportedTypeError, fits_64_bits, resolve, sig_of
+
+MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
 
 _MISMATCH = object()
 _ATTEMPTS = 3  # another thread may change a global while the compiler is at work
@@ -47,6 +52,14 @@ class Kernel(Decorated):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as for a function; or else by the function, to be compiled again."""
+        function, options = self.py_func, self.options
+        with suppress(KeyError, AttributeError):
+            if attrgetter(function.__qualname__)(sys.modules[function.__module__]) is self:
+                return function.__qualname__
+        return kernel_for_host, (function, options.fastmath, options.parallel, self._cache)
+
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """A call with keywords or defaults, or one that no code has been compiled for."""
         __tracebackhide__ = True
@@ -77,8 +90,9 @@ class Kernel(Decorated):
                 return
             entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
             for capture in entry.captures:
-                _check_range(capture.reference.name, resolve(capture.reference))
-            entries = (entry, *known)
+                if not isinstance(capture.sig, ConstantSig):
+                    _check_range(capture.reference.name, resolve(capture.reference))
+            entries = (entry, *known)[:MAX_SPECIALISATIONS]
             self._run = dispatcher(library(), entries, _mismatch)
             self._entries = entries
             if len(values) == self._code.co_argcount:
@@ -96,9 +110,10 @@ class Kernel(Decorated):
         return Location(self._code.co_filename, self._code.co_firstlineno)
 
 
+def kernel_for_host(function: FunctionType, fastmath: bool, parallel: bool, cache: bool) -> Kernel:
+    return Kernel(function, Options(selected_cpu(), fastmath, parallel), cache=cache)
+
+
 def _check_range(name: str, value: object) -> None:
-    if isinstance(value, tuple):
-        for item in value:
-            _check_range(name, item)
-    elif type(value) is int and not INT64.limits[0] <= value <= INT64.limits[1]:
+    if not fits_64_bits(value):
         raise OverflowError(f"'{name}' does not fit the 64 bits that a compiled int has")

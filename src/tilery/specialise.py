@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache, partial
 from types import FunctionType
 
 from tilery.cache import store
@@ -36,7 +39,7 @@ def specialise(
         slot = CacheSlot(function, arguments, options) if cache else None
         artifact = slot.load() if slot else None
         if not artifact:
-            artifact = _compile(function, arguments, options)
+            artifact = _compile(function, arguments, options, cache)
             if slot:
                 slot.save(artifact)
         return Entry(artifact, library(cache=cache))
@@ -45,29 +48,45 @@ def specialise(
 def library(*, cache: bool = False) -> Library:
     global _library
     with COMPILER_LOCK:
-        _library = _library or Library(_cached_library() if cache else _compile_library())
+        _library = _library or Library(_library_code(cache))
         return _library
 
 
-def _compile(function: FunctionType, arguments: tuple[Sig, ...], options: Options) -> Artifact:
-    from tilery import pipeline
+def _compile(
+    function: FunctionType, arguments: tuple[Sig, ...], options: Options, cache: bool
+) -> Artifact:
     from tilery.backends import llvm
 
-    program, _ = pipeline.lower(function, arguments, options)
+    # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
+    with nullcontext() if _library else _meanwhile(partial(_library_code, cache)):
+        from tilery import pipeline
+
+        program, _ = pipeline.lower(function, arguments, options)
     return llvm.compile_program(program, options.cpu)
 
 
-def _compile_library() -> bytes:
-    from tilery.backends import llvm
+@contextmanager
+def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Does the work on another thread, if one can be started."""
+    thread = threading.Thread(target=work, name="tilery-compile")
+    with suppress(RuntimeError):
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.ident:
+            thread.join()
 
-    return llvm.compile_library()
 
-
-def _cached_library() -> bytes:
+@lru_cache
+def _library_code(cache: bool) -> bytes:
     key = store.digest(toolchain())
-    for path, code in store.read(key):
+    for path, code in store.read(key) if cache else ():
         store.mark_used(path)
         return code
-    code = _compile_library()
-    store.write(key, key, "library", code)
+    from tilery.backends import llvm
+
+    code = llvm.compile_library()
+    if cache:
+        store.write(key, key, "library", code)
     return code

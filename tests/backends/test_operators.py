@@ -12,10 +12,10 @@ from handmade import run_over
 from oracle import assert_equal
 from tilery.cpu import named_cpu, runnable_models
 from tilery.ir import expressions as e
-from tilery.ir.build import const
+from tilery.ir.build import and_, block, const, lt, ne, not_, or_, xor
 from tilery.ir.expressions import Op, UnaryOp
-from tilery.ir.statements import Block, For, Let, Store
-from tilery.ir.types import FLOAT64, of_dtype
+from tilery.ir.statements import Allocate, Block, For, Let, Store
+from tilery.ir.types import BOOL, FLOAT64, of_dtype
 
 INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 FLOATS = ["f4", "f8"]
@@ -206,3 +206,28 @@ def test_ramp_shuffle_select_and_reduce(lanes):
     ramp = 1.5 + 2.0 * np.arange(lanes)
     assert_equal(out, np.array([np.tile(ramp, 2)[::-2], np.where(ramp < 2, ramp, 0)]))
     assert totals.tolist() == [ramp.sum(), 1, 0]
+
+
+@pytest.mark.parametrize("cpu", runnable_models())
+def test_masks_survive_cells_and_lets(cpu):
+    """Whatever form the back end keeps them in."""
+    a, b = pairs("f8")
+    out = np.zeros(a.size, bool)
+
+    def build(a, b, out):
+        i = e.Var("i")
+        at = (e.Ramp(i, const(1), 8),)
+        x, y = e.Load(a, at), e.Load(b, at)
+        less, cell = e.Var("less", type=BOOL.with_lanes(8)), e.Buffer("m", BOOL.with_lanes(8))
+        body = block(
+            Let(less, lt(x, y)),
+            Allocate(cell),
+            Store(cell, (), not_(less)),
+            Store(cell, (), xor(e.Load(cell), lt(x, 1.0)), lt(y, 2.0)),
+            Store(out, at, or_(e.Load(cell, (), ne(x, 7.0)), and_(less, lt(x, 0.0)))),
+        )
+        return [For(i, const(0), const(256), body, step=8)]
+
+    run_over(build, a, b, out, cpu=cpu)
+    kept = np.where(b < 2, ~(a < b) ^ (a < 1), ~(a < b))
+    assert_equal(out, (kept & (a != 7)) | ((a < b) & (a < 0)))

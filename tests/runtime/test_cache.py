@@ -193,3 +193,9 @@ def test_processes_share_the_cache_and_then_import_no_compiler(tmp_path, folder)
         for run in threads.map(lambda _: run_script(tmp_path, SCRIPT, "on"), range(2)):
             assert run.stdout.startswith("total 6.0\n")
     assert run_script(tmp_path, SCRIPT, "on").stdout == "total 6.0\nFalse\n"
+
+
+def test_a_global_that_outgrows_64_bits_is_compiled_in(start):
+    source = "def kernel(x): return x & np.uint64(MASK)"
+    assert start(source, np.uint64(7), MASK=3) and start(source, np.uint64(7), MASK=2**64 - 2)
+    assert not start(source, np.uint64(7), MASK=2**64 - 2)

@@ -1,8 +1,12 @@
 """Calls from Python: binding, dispatch, results and errors."""
 
+import gc
+import inspect
 import itertools
+import pickle
 import sys
 import traceback
+import weakref
 from collections import namedtuple
 
 import numpy as np
@@ -196,3 +200,23 @@ def test_an_allocation_that_fails_raises_memory_error():
     with pytest.raises(MemoryError, match=r"\(16000000, 16000000\)"):
         huge(16_000_000)
     assert huge(2).shape == (2, 2)
+
+
+@tilery.njit
+def halve(x):
+    return x / 2
+
+
+def test_a_kernel_pickles_and_introspects_like_a_function():
+    assert pickle.loads(pickle.dumps(halve)) is halve
+    assert pickle.loads(pickle.dumps(tilery.njit(element)))(np.ones(1), 0) == 2.0
+    assert (halve.__name__, str(inspect.signature(halve))) == ("halve", "(x)")
+
+
+def test_a_kernel_that_is_dropped_is_freed():
+    kernel = tilery.njit(element)
+    assert kernel(np.ones(1), 0) == 2.0
+    alive = weakref.ref(kernel._entries[0])
+    del kernel
+    gc.collect()
+    assert alive() is None

@@ -164,7 +164,7 @@ class Entry:
         steps: list[tuple[int, object]]
         match capture.reference.kind:
             case "code":
-                steps = [(get_attribute, "__code__")]
+                steps = [(self._library.address(arguments.look_up_code), None)]
             case "global":
                 root = (function.__globals__, function.__builtins__)
                 steps = [(self._library.address(arguments.look_up_global), name)]

@@ -14,10 +14,12 @@ from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact
 from tilery.runtime.native import calls
 from tilery.runtime.native.language import symbol
 
+MAX_OPTIMISED = 20_000  # instructions; LLVM's full pipeline needs some seconds for so many
+
 
 def compile_program(program: Program, cpu: Cpu) -> Artifact:
     unit = _emit(program, cpu)
-    code = machine.object_code(unit.module, cpu)
+    code = machine.object_code(unit.module, cpu, quickly=unit.module.size > MAX_OPTIMISED)
     return Artifact(code, program.arguments, program.captures, program.result, tuple(unit.sites))
 
 

@@ -14,7 +14,6 @@ from tilery.backends.llvm.builder import (
     listed,
     memory_type,
     overload,
-    register_type,
     vector_of,
     word,
 )
@@ -67,18 +66,10 @@ class Access:
         self._tag = f", !tbaa {b.module.metadata(f'{kind}, {kind}, i64 0')}"
 
     def load(self, type_: Type, mask: Value | None) -> Value:
-        b, pointer = self._b, self._place.pointer
-        if not self._memory.is_register:
-            return from_memory(b, self._load(memory_type(type_), mask), type_)
-        value = b.load(register_type(type_), pointer)
-        return b.select(mask, value, _zero(value.type)) if mask else value
+        return from_memory(self._b, self._load(memory_type(type_), mask), type_)
 
     def store(self, type_: Type, value: Value, mask: Value | None) -> None:
-        b, pointer = self._b, self._place.pointer
-        if not self._memory.is_register:
-            self._store(to_memory(b, value, type_), mask)
-        else:
-            b.store(b.select(mask, value, b.load(value.type, pointer)) if mask else value, pointer)
+        self._store(to_memory(self._b, value, type_), mask)
 
     def scalar_pointer(self) -> Value:
         return self._place.pointer
@@ -165,16 +156,17 @@ class Access:
     def _pointers(self, lanes: int, mask: Value | None) -> list[Value]:
         """Each lane's address. Those that are masked off go to a dummy, which saves a branch."""
         b, (first, step, scattered) = self._b, self._place
+        if mask:
+            wanted = self._pointer_vector(lanes) if lanes > 1 else first
+            chosen = b.select(mask, wanted, b.splat(self._nowhere(), lanes))
+            return [b.lane(chosen, lane) for lane in range(lanes)]
         pointers = []
         for lane in range(lanes):
             pointer = b.offset(first, b.mul(step, word(lane)))
             for index, stride in scattered:
                 pointer = b.offset(pointer, b.mul(b.lane(index, lane), stride))
             pointers.append(pointer)
-        if not mask:
-            return pointers
-        nowhere = self._nowhere()
-        return [b.select(b.lane(mask, lane), at, nowhere) for lane, at in enumerate(pointers)]
+        return pointers
 
     def _pointer_vector(self, lanes: int) -> Value:
         b, (first, step, scattered) = self._b, self._place

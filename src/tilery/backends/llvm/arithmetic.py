@@ -83,6 +83,10 @@ def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
             return b.select(b.compare("ult", y, like(y, type_.bits)), shifted, like(x, 0))
         case Op.WRAP:
             return b.select(b.compare("slt", x, like(x, 0)), b.add(x, y), x) if signed else x
+        case Op.ADD_FITS | Op.SUB_FITS if signed and x.lanes > 1:  # vectors have no overflow flag
+            result = b.op(_FITS[op], x, y)
+            signs = (b.op("xor", result, x), b.op("xor", result if op is Op.ADD_FITS else x, y))
+            return b.compare("sge", b.op("and", *signs), like(x, 0))
         case _ if op in _FITS:
             overflows = with_overflow(b, "us"[signed] + _FITS[op], x, y)[1]
             return b.op("xor", overflows, like(overflows, -1))

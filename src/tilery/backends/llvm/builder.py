@@ -87,6 +87,7 @@ def listed(values: Sequence[object]) -> str:
 
 class Module:
     def __init__(self) -> None:
+        self.size = 0  # in instructions
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
@@ -120,6 +121,7 @@ class Builder:
     ) -> None:
         if self._open:
             self.terminate("unreachable")
+        self.module.size += len(self._lines)
         head = f"define {result} @{name}({listed(params)}) nounwind {attributes} {{"
         self.module.definitions[name] = "\n".join([head, *self._allocas, *self._lines, "}"])
 

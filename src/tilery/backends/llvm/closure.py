@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilery.backends.llvm.access import Index, Memory
-from tilery.backends.llvm.builder import Builder, Value, listed, register_type
+from tilery.backends.llvm.builder import Builder, Value, listed
 from tilery.backends.llvm.expressions import Expressions, Term
 from tilery.ir.effects import effects
 from tilery.ir.statements import For
@@ -49,7 +49,7 @@ class Closure:
                 continue
             memory = outer.buffers[buffer]
             if memory.is_register and buffer not in found.writes and buffer.type != OWNER:
-                value = self._outer.load(register_type(buffer.type), memory.address)
+                value = self._outer.load(outer.cell_type(buffer.type), memory.address)
                 copy = self._inner.alloca(value.type, 64)
                 self._inner.store(self.carry(value), copy)
                 inner.buffers[buffer] = Memory(copy, is_register=True)
@@ -75,7 +75,7 @@ class Closure:
     def _carry_term(self, term: Term) -> Term:
         ramp = term.ramp and Index(*self._all(term.ramp))
         factors = term.factors and (self.carry(term.factors[0]), self.carry(term.factors[1]))
-        return Term(self.carry(term.value), ramp, factors)
+        return Term(self.carry(term.value), ramp, factors, term.wide and self.carry(term.wide))
 
     def _field(self, b: Builder, closure: Value, index: int) -> Value:
         return b.let("ptr", f"getelementptr {self._type}, {closure}, i32 0, i32 {index}")

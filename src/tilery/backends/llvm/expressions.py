@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilery.backends.llvm import arithmetic
+from tilery.backends.llvm import arithmetic, masks
 from tilery.backends.llvm.access import Access, Index, Memory, lane_numbers
-from tilery.backends.llvm.builder import Builder, Value, constant, memory_type, word
+from tilery.backends.llvm.builder import (
+    Builder,
+    Value,
+    constant,
+    memory_type,
+    register_type,
+    vector_of,
+    word,
+)
 from tilery.cpu import Cpu
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.scope import Scope
+from tilery.ir.statements import Store
 from tilery.ir.types import INDEX, Type
 from tilery.runtime.native.language import OFFSETS
 
@@ -25,12 +34,14 @@ class Term:
     value: Value
     ramp: Index | None = None  # of an index vector whose lanes are evenly spaced
     factors: tuple[Value, Value] | None = None  # of a relaxed product
+    wide: Value | None = None  # of a mask; see `masks`
 
 
 class Expressions:
-    def __init__(self, b: Builder, cpu: Cpu) -> None:
+    def __init__(self, b: Builder, cpu: Cpu, mask_widths: dict[int, int]) -> None:
         self._b = b
         self._cpu = cpu
+        self._mask_widths = mask_widths
         self.variables: Scope[str, Term] = Scope()
         self.buffers: Scope[e.Buffer, Memory] = Scope()
 
@@ -48,6 +59,21 @@ class Expressions:
         places = [term.ramp or Index(term.value) for term in terms]
         return Access(self._b, self._cpu, self.buffers[buffer], places, buffer.type)
 
+    def cell_type(self, type_: Type) -> str:
+        """A cell holds a mask in its wide form, if there is one."""
+        bits = self._mask_width(type_)
+        return vector_of(f"i{bits}", type_.lanes) if bits else register_type(type_)
+
+    def store(self, stmt: Store) -> None:
+        b, memory, type_ = self._b, self.buffers[stmt.buffer], stmt.value.type
+        term, mask = self.term(stmt.value), self.mask(stmt.mask)
+        if not memory.is_register:
+            self.access(stmt.buffer, stmt.indices).store(type_, term.value, mask)
+            return
+        value = self._wide(term, type_) if self._mask_width(type_) else term.value
+        kept = b.select(mask, value, b.load(value.type, memory.address)) if mask else value
+        b.store(kept, memory.address)
+
     def call_field(self, name: str) -> Value:
         """The address of a field of the run-time library's `Call`."""
         b = self._b
@@ -59,6 +85,16 @@ class Expressions:
         match node:
             case e.Var(name):
                 return self.variables[name]
+            case e.Load(buffer, _, mask) if self.buffers[buffer].is_register:
+                value = b.load(self.cell_type(node.type), self.buffers[buffer].address)
+                if mask:
+                    value = b.select(self.value(mask), value, Value(value.type, "zeroinitializer"))
+                return self._mask_term(value) if self._mask_width(node.type) else Term(value)
+            case e.Binary(Op.AND | Op.OR | Op.XOR as op, x, y) if self._mask_width(node.type):
+                wide = [self._wide(self.term(operand), node.type) for operand in (x, y)]
+                return self._mask_term(arithmetic.binary(b, op, node.type, *wide))
+            case e.Unary(UnaryOp.NOT, x) if self._mask_width(node.type):
+                return self.term(e.Binary(Op.XOR, x, e.Const(1, type=node.type)))
             case e.Binary():
                 return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Const(number):
@@ -73,6 +109,15 @@ class Expressions:
             case e.Unary(UnaryOp.NEG, operand) if is_index:
                 return self.term(e.Binary(Op.SUB, e.Const(0, type=node.type), operand))
         return Term(self._plain(node))
+
+    def _mask_width(self, type_: Type) -> int:
+        return self._mask_widths.get(type_.lanes, 0) if type_.kind == "bool" else 0
+
+    def _wide(self, mask: Term, type_: Type) -> Value:
+        return mask.wide or masks.widen(self._b, mask.value, self._mask_width(type_))
+
+    def _mask_term(self, wide: Value) -> Term:
+        return Term(masks.narrow(self._b, wide), wide=wide)
 
     def _plain(self, node: e.Expr) -> Value:
         b = self._b

@@ -13,7 +13,7 @@ from tilery.errors import InternalError
 
 
 def object_code(module: Module, cpu: Cpu, *, quickly: bool = False) -> bytes:
-    """`quickly` is for code that was written for the machine, and needs little optimisation."""
+    """`quickly` leaves out most optimisations, and takes less than half the time."""
     machine = _target_machine(cpu, 1 if quickly else 2)
     with _optimised(module, machine, quickly) as parsed:
         return bytes(machine.emit_object(parsed))

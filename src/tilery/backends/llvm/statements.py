@@ -10,11 +10,13 @@ from tilery.backends.llvm.builder import NULL, Value, listed, register_type, wor
 from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.unit import Unit
+from tilery.cpu import Cpu
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.effects import Effects, effects
+from tilery.ir.effects import effects
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import Callback, Failure
@@ -34,7 +36,7 @@ def result_type(results: Sequence[Type]) -> str:
 
 
 def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
-    emitter = _Emitter(unit, effects(function.body), function, runs_once=is_entry)
+    emitter = _Emitter(unit, _Survey(function, unit.cpu), runs_once=is_entry)
     params = [str(THREAD), str(_DEPTH)]
     for param in function.params:
         value = emitter.b.fresh(register_type(param.type))
@@ -50,18 +52,24 @@ def has_calls(*roots: s.Stmt) -> bool:
     return any(isinstance(stmt, s.Call) for stmt in statements(*roots))
 
 
+class _Survey:
+    """What must be known of a whole function before any of it is emitted."""
+
+    def __init__(self, function: s.Function, cpu: Cpu) -> None:
+        self.result_type = result_type(function.results)
+        self.escapes = effects(function.body).escapes
+        self.freed = {stmt.buffer for stmt in statements(function.body) if isinstance(stmt, s.Free)}
+        self.mask_widths = mask_widths(function, cpu)
+
+
 class _Emitter:
-    def __init__(
-        self, unit: Unit, found: Effects, function: s.Function, *, runs_once: bool
-    ) -> None:
+    def __init__(self, unit: Unit, survey: _Survey, *, runs_once: bool) -> None:
         self.unit = unit
         self.frame = Frame(unit)
         self.b = self.frame.b
-        self.expressions = Expressions(self.b, unit.cpu)
+        self.expressions = Expressions(self.b, unit.cpu, survey.mask_widths)
         self.lasting = {NULL}  # owners that stay alive for as long as they are in scope
-        self._effects = found
-        self._function = function
-        self._freed = {x.buffer for x in statements(function.body) if isinstance(x, s.Free)}
+        self._survey = survey
         self._labels: dict[s.Label, tuple[str, int]] = {}
         self._depth = _DEPTH
         self._runs_once = runs_once  # outside every loop, task and callee
@@ -126,12 +134,13 @@ class _Emitter:
     def _declare(self, stmt: s.Allocate | s.Bind) -> None:
         x, buffer = self.expressions, stmt.buffer
         if isinstance(stmt, s.Allocate):
-            escapes = buffer in self._effects.escapes
-            shape = x.values(stmt.shape)
-            place = storage.allocate(
-                self.frame, stmt, shape, escapes=escapes, runs_once=self._runs_once
-            )
-            if buffer not in self._freed:
+            escapes = buffer in self._survey.escapes
+            if stmt.shape or escapes:
+                shape, once = x.values(stmt.shape), self._runs_once
+                place = storage.allocate(self.frame, stmt, shape, escapes=escapes, runs_once=once)
+            else:
+                place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
+            if buffer not in self._survey.freed:
                 self.lasting.add(place.owner)
         else:
             place = Memory(
@@ -144,11 +153,11 @@ class _Emitter:
 
     def _store(self, stmt: s.Store) -> None:
         x = self.expressions
-        value, access = x.value(stmt.value), x.access(stmt.buffer, stmt.indices)
         if stmt.buffer.type == OWNER:
-            self.frame.runtime(memory.assign, THREAD, access.scalar_pointer(), value)
+            place = x.access(stmt.buffer, stmt.indices).scalar_pointer()
+            self.frame.runtime(memory.assign, THREAD, place, x.value(stmt.value))
         else:
-            access.store(stmt.value.type, value, x.mask(stmt.mask))
+            x.store(stmt)
 
     def _check(self, stmt: s.Check) -> None:
         b = self.b
@@ -169,7 +178,7 @@ class _Emitter:
             if result.type == OWNER:
                 self.frame.runtime(memory.retain, value)
         self.frame.release_from(0)
-        packed = Value(result_type(self._function.results), "poison")
+        packed = Value(self._survey.result_type, "poison")
         for index, value in enumerate([Value("i1", "true"), *values]):
             packed = b.let(packed.type, f"insertvalue {packed}, {value}, {index}")
         b.terminate(f"ret {packed}")
@@ -231,7 +240,7 @@ class _Emitter:
 
     def _parallel(self, loop: s.For, start: Value, count: Value) -> None:
         b = self.b
-        task = _Emitter(self.unit, self._effects, self._function, runs_once=False)
+        task = _Emitter(self.unit, self._survey, runs_once=False)
         closure = Closure(b, task.b)
         closure.carry_scope(loop, self.expressions, task.expressions)
         task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs

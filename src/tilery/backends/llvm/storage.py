@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 
 from tilery.backends.llvm.access import Memory
 from tilery.backends.llvm.arithmetic import with_overflow
-from tilery.backends.llvm.builder import NULL, Value, register_type, word
+from tilery.backends.llvm.builder import NULL, Value, word
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.frame import Frame
 from tilery.backends.llvm.unit import store_slots
+from tilery.ir.expressions import Buffer
 from tilery.ir.statements import Allocate
 from tilery.ir.types import INDEX, OWNER
 from tilery.runtime.artifact import Failure
@@ -20,17 +21,19 @@ MAX_STACK_BUFFER = 4 << 10
 MAX_STACK_FRAME = 32 << 10
 
 
+def cell(frame: Frame, buffer: Buffer, type_: str) -> Memory:
+    if buffer.type == OWNER:
+        return Memory(frame.place(buffer), is_register=True)
+    address = frame.b.alloca(type_, memory.ALIGNMENT)
+    frame.b.store(Value(type_, "zeroinitializer"), address)  # or loops would carry its last value
+    return Memory(address, is_register=True)
+
+
 def allocate(
     frame: Frame, node: Allocate, shape: Sequence[Value], *, escapes: bool, runs_once: bool
 ) -> Memory:
     b, buffer = frame.b, node.buffer
     alias_class = "shared" if escapes else frame.unit.unique("private")
-    if not shape and not escapes:
-        if buffer.type == OWNER:
-            return Memory(frame.place(buffer), is_register=True)
-        cell = b.alloca(type_ := register_type(buffer.type), memory.ALIGNMENT)
-        b.store(Value(type_, "zeroinitializer"), cell)  # or it would carry its last value around
-        return Memory(cell, alias_class=alias_class, is_register=True)
     order = range(buffer.rank) if node.order is None else node.order
     strides, size = _layout(frame, shape, order, buffer.type.size)
     if not escapes and buffer.type != OWNER and _fits_stack(frame, size.literal):

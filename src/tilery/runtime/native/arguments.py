@@ -145,6 +145,12 @@ def read_hidden(hidden: Hidden) -> Object:
     return Object(value)
 
 
+def look_up_code(function: int, _: int) -> int:
+    code: int = c.PyFunction_GetCode(function)
+    c.Py_IncRef(code)
+    return code
+
+
 def look_up_global(scopes: int, name: int) -> int:
     """`scopes` is the pair of a function's globals and builtins."""
     value: int = c.PyDict_GetItemWithError(c.PyTuple_GetItem(scopes, 0), name)
