@@ -1,0 +1,43 @@
+"""Writes out inner loops of a few iterations, so that the loop around them becomes innermost."""
+
+from __future__ import annotations
+
+from tilery.ir.expressions import Const
+from tilery.ir.statements import Block, For, Function, Let, LoopKind, Stmt, While
+from tilery.ir.variables import with_body
+from tilery.ir.visit import Node, map_children, walk
+from tilery.remarks import Remark, Topic
+
+MAX_ITERATIONS = 5  # a longer loop can fill vectors by itself
+MAX_NODES = 1200  # in all copies together
+
+
+def unroll_short_loops(function: Function, remarks: list[Remark]) -> Function:
+    def visit(node: Node, in_loop: bool) -> Node:
+        if not isinstance(node, Stmt):
+            return node
+        repeats = in_loop or isinstance(node, For | While)
+        node = map_children(node, lambda child: visit(child, repeats))
+        if in_loop and isinstance(node, For) and (values := _few_values(node)):
+            message = f"wrote out the {len(values)} iterations of this loop"
+            remarks.append(Remark(Topic.UNROLLING, True, node.loc, message))
+            return Block(tuple(_iteration(node, value) for value in values), loc=node.loc)
+        return node
+
+    return with_body(function, visit(function.body, False))
+
+
+def _few_values(loop: For) -> range | None:
+    match loop:
+        case For(_, Const(start), Const(stop), body, step, LoopKind.SERIAL):
+            values = range(int(start), int(stop), step)
+            if values[MAX_ITERATIONS:]:
+                return None
+            nodes = list(walk(body))
+            is_innermost = not any(isinstance(node, For | While) for node in nodes)
+            return values if is_innermost and len(nodes) * len(values) <= MAX_NODES else None
+    return None
+
+
+def _iteration(loop: For, value: int) -> Block:
+    return Block((Let(loop.var, Const(value), loc=loop.loc), *loop.body.body), loc=loop.loc)
