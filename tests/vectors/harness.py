@@ -1,7 +1,6 @@
 """Builds and runs small IR functions over contiguous one-dimensional arrays."""
 
 from oracle import run_ir
-
 from tilery.ir.expressions import Const, Var
 from tilery.ir.statements import Bind, Block, Function, Return
 from tilery.ir.types import ADDRESS, OWNER

@@ -102,6 +102,11 @@ class Generator:
 
     def compound(self, scope, depth):
         kind = self.rng.random()
+        if kind < 0.06:
+            own = (mul(LANE, ROW),)
+            sides = (self.block(scope, depth).body for _ in range(2))
+            ending = (block(*side, Store(OUT, own, self.value(scope))) for side in sides)
+            return If(self.condition(scope), *ending)
         if kind < 0.45:
             otherwise = self.block(scope, depth) if kind < 0.2 else Block()
             return If(self.condition(scope), self.block(scope, depth), otherwise)

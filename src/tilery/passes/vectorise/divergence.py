@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from tilery.ir.build import block, not_
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Expr, Load, Var
 from tilery.ir.statements import Block, Exit, For, If, Label, Labelled, Let, Stmt, Store, While
-from tilery.ir.visit import rewrite_statements, statements, walk
+from tilery.ir.visit import statements, walk
 from tilery.passes.vectorise.liveness import Buffers, Liveness, operands
 
 
@@ -20,24 +19,6 @@ def varies(values: Iterable[Expr], names: Container[str], buffers: Container[Buf
         or (isinstance(node, Load) and node.buffer in buffers)
         for node in walk(*values)
     )
-
-
-def exits_first(body: Block) -> Block:
-    """Move what follows a conditional exit out of the `If`, so that one mask serves the rest."""
-
-    def leaves(branch: Block) -> bool:
-        return bool(branch.body) and isinstance(branch.body[-1], Exit)
-
-    def rule(stmt: Stmt) -> Stmt:
-        if not isinstance(stmt, If) or not stmt.otherwise.body:
-            return stmt
-        if leaves(stmt.then):
-            return block(replace(stmt, otherwise=Block()), stmt.otherwise)
-        if leaves(stmt.otherwise):
-            return block(If(not_(stmt.condition), stmt.otherwise, loc=stmt.loc), stmt.then)
-        return stmt
-
-    return rewrite_statements(body, rule)
 
 
 @dataclass

@@ -24,8 +24,9 @@ from tilery.ir.reductions import identity
 from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
 from tilery.ir.types import Type
 from tilery.passes.vectorise.body import BodyWidener
+from tilery.passes.vectorise.branches import tidy_branches
 from tilery.passes.vectorise.cost import cost
-from tilery.passes.vectorise.divergence import Divergence, exits_first
+from tilery.passes.vectorise.divergence import Divergence
 from tilery.passes.vectorise.masks import Mask
 from tilery.passes.vectorise.obstacles import accumulators
 from tilery.passes.vectorise.temporaries import Temporaries
@@ -48,7 +49,7 @@ class _Strip:
 def strip_mine(loop: For, lanes: int, copies: int, cpu: Cpu, names: Temporaries) -> Stmt:
     out: list[Stmt] = []
     strips = _plan(out, loop, lanes, copies, cpu, names)
-    loop = replace(loop, body=exits_first(loop.body))
+    loop = replace(loop, body=tidy_branches(loop.body))
     writer = _StripWriter(out, loop, lanes, cpu, names)
     for strip in strips:
         writer.write(strip)
