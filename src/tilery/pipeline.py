@@ -14,11 +14,15 @@ from tilery.ir.verifier import verify
 from tilery.loops import optimise_loops
 from tilery.options import Options
 from tilery.passes.assume_no_broadcast import assume_no_broadcast
+from tilery.passes.defer_checks import defer_checks
+from tilery.passes.emulate_masks import emulate_masks
+from tilery.passes.expand_integers import expand_integers
 from tilery.passes.expand_math import expand_math
 from tilery.passes.free_early import free_early
 from tilery.passes.fusion.fuse_loops import fuse_loops
 from tilery.passes.fusion.inline_producers import inline_producers
 from tilery.passes.hoist_invariants import hoist_invariants
+from tilery.passes.narrow_integers import narrow_integers
 from tilery.passes.rebinding import fix_rebound_arrays
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.simplify import simplify
@@ -42,13 +46,17 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _then_simplify(inline_producers, remarks)
         yield _then_simplify(fuse_loops, remarks)
         yield _then_simplify(hoist_invariants)
-        yield partial(unroll_short_loops, remarks=remarks)
-        yield partial(split_boundaries, remarks=remarks)
+        yield _then_simplify(unroll_short_loops, remarks)
+        yield _then_simplify(split_boundaries, remarks)
         yield partial(optimise_loops, options=options, remarks=remarks)
         yield uniquify_names
         yield simplify
         yield free_early
         yield partial(vectorise, cpu=options.cpu)
+        yield narrow_integers
+        yield partial(expand_integers, cpu=options.cpu)
+        yield partial(emulate_masks, cpu=options.cpu)
+        yield defer_checks
     yield partial(expand_math, cpu=options.cpu)
 
 

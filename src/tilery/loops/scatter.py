@@ -42,7 +42,7 @@ def scatter_into_copies(nest: Nest) -> Stmt | None:
     nest.remark(Topic.THREADING, "each thread accumulates into a copy, if that is small enough")
     out: list[Stmt] = []
     amount = site.let(out, "work", work(loop))
-    sizes = [reduce(mul, target.shape, ThreadCount()) for target in targets]
+    sizes = [reduce(mul, (ThreadCount(), *target.shape)) for target in targets]
     copied = site.let(out, "copied", reduce(add, (cast(size, FLOAT64) for size in sizes)))
     repays = le(mul(copied, _WORK_PER_ELEMENT), amount), le(copied, _MAX_ELEMENTS)
     threaded = _in_copies(loop, targets, site)
@@ -60,7 +60,7 @@ def _targets(nest: Nest) -> list[_Target]:
     for buffer in tied:
         stores = [node for node in nodes if isinstance(node, Store) and node.buffer is buffer]
         loads = [node for node in nodes if isinstance(node, Load) and node.buffer is buffer]
-        ops = {found and found.op for found in map(as_reduction, stores)}
+        ops = {found.op if found else None for found in map(as_reduction, stores)}
         declaration = nest.site.around.declarations.get(buffer)
         if buffer.type.is_float or len(ops) != 1 or len(loads) != len(stores) or not declaration:
             return []

@@ -5,18 +5,16 @@ Every lane's result depends on that lane's operands alone, and scalars take the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from tilery.ir.expressions import Expr
-from tilery.ir.types import FLOAT32, FLOAT64
 from tilery.mathlib.error_functions import erf, erfc
 from tilery.mathlib.exponentials import cosh, exp, exp2, expm1, sinh, tanh
 from tilery.mathlib.logarithms import acosh, asinh, atanh, log, log1p, log2, log10
 from tilery.mathlib.powers import hypot, pow_
 from tilery.mathlib.trigonometry import acos, asin, atan, atan2, cos, sin, tan
-from tilery.mathlib.values import Code, Value
+from tilery.mathlib.values import Value
 
-__all__ = ["FUNCTIONS", "Code", "write_call"]
+__all__ = ["FUNCTIONS"]
 
 _ALL: tuple[Callable[..., Value], ...] = (
     *(exp, exp2, expm1, log, log2, log10, log1p, pow_, hypot),
@@ -24,11 +22,3 @@ _ALL: tuple[Callable[..., Value], ...] = (
     *(sinh, cosh, tanh, asinh, acosh, atanh, erf, erfc),
 )
 FUNCTIONS = {function.__name__.removesuffix("_"): function for function in _ALL}
-
-
-def write_call(code: Code, name: str, args: Sequence[Expr]) -> Expr:
-    """Appends the statements that compute a function, and gives its value."""
-    values = [code.let(arg) for arg in args]
-    if values[0].type.bits == 32 and not code.has_fma:  # cheaper than to split every product
-        return FUNCTIONS[name](*(value.cast(FLOAT64) for value in values)).cast(FLOAT32).expr
-    return FUNCTIONS[name](*values).expr

@@ -97,7 +97,7 @@ class Value:
     equals, differs = _operator(Op.EQ), _operator(Op.NE)
     at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # a NaN on the left stays
     with_sign_of = _operator(Op.COPYSIGN)
-    sqrt, trunc = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC)
+    sqrt, trunc, floor = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC), _unary(UnaryOp.FLOOR)
 
     @property
     def type(self) -> Type:

@@ -1,0 +1,53 @@
+"""Replaces expressions with the statements that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tilery.ir.expressions import Broadcast, Const, Expr
+from tilery.ir.names import Names
+from tilery.ir.statements import Block, Function, Stmt
+from tilery.ir.visit import children, map_children, rewrite, rewrite_statements, walk
+from tilery.mathlib.values import Code, Value
+
+Recipe = Callable[..., Value]  # takes a `Value` for each of the expression's operands
+
+
+def expand(
+    function: Function, recipe_for: Callable[[Expr], Recipe | None], has_fma: bool
+) -> Function:
+    """Nothing in the function may shadow; see `uniquify_names`."""
+    if not any(isinstance(node, Expr) and recipe_for(node) for node in walk(function.body)):
+        return function
+    names = Names(function)
+
+    def expand_block(block: Stmt) -> Stmt:
+        if not isinstance(block, Block):
+            return block
+        code = Code(names, has_fma)
+        for stmt in block.body:
+            _write(code, stmt, recipe_for)
+        return replace(block, body=tuple(code.statements))
+
+    return replace(function, body=rewrite_statements(function.body, expand_block))
+
+
+def _write(code: Code, stmt: Stmt, recipe_for: Callable[[Expr], Recipe | None]) -> None:
+    """Expressions cannot fail and are evaluated once, so their work can go just ahead."""
+    code.loc = stmt.loc
+
+    def follow(node: Expr) -> Expr:
+        if (recipe := recipe_for(node)) is None:
+            return node
+        operands = (_as_constant(part) for part in children(node) if isinstance(part, Expr))
+        return recipe(*map(code.let, operands)).expr
+
+    stmt = map_children(stmt, lambda x: rewrite(x, follow) if isinstance(x, Expr) else x)
+    code.statements.append(stmt)
+
+
+def _as_constant(value: Expr) -> Expr:
+    if isinstance(value, Broadcast) and isinstance(value.value, Const):
+        return Const(value.value.value, type=value.type)
+    return value

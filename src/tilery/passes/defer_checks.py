@@ -1,0 +1,50 @@
+"""Takes what is seldom needed off the path that a subscript or an `int()` usually takes.
+
+Both are a statement and then a check, where one cheaper test shows that neither has anything to
+do. This comes late, since the other passes know the plain forms better.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.ir.build import block, in_range, not_
+from tilery.ir.expressions import Binary, Buffer, Load, Op, Var
+from tilery.ir.statements import Allocate, Block, Check, Function, If, Let, Stmt, Store
+from tilery.ir.types import INDEX
+from tilery.ir.variables import with_body
+from tilery.ir.visit import rewrite_statements
+
+
+def defer_checks(function: Function) -> Function:
+    def rule(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Block):
+            return stmt
+        out: list[Stmt] = []
+        changed = False
+        for inner in stmt.body:
+            if out and isinstance(inner, Check) and (deferred := _defer(out[-1], inner)):
+                out[-1:], changed = deferred, True
+            else:
+                out.append(inner)
+        return replace(stmt, body=tuple(out)) if changed else stmt
+
+    return with_body(function, rewrite_statements(function.body, rule))
+
+
+def _defer(first: Stmt, check: Check) -> list[Stmt] | None:
+    match first, check.condition:
+        case Let(var, Binary(Op.WRAP, index, extent)), _ if var.type == INDEX:
+            if check.condition != in_range(var, extent):
+                return None
+            # A subscript that is in range as it stands does not wrap.
+            cell = Buffer(var.name, INDEX)
+            rare = block(first, check, Store(cell, (), var))
+            test = If(not_(in_range(Load(cell), extent)), rare, loc=check.loc)
+            result = replace(first, value=Load(cell))
+            return [Allocate(cell), Store(cell, (), index, loc=first.loc), test, result]
+        case Check(Binary(Op.EQ, Var() as x, same)), Binary(Op.AND, Binary(Op.LE | Op.LT, a, b)):
+            # A number that compares as less or greater is not NaN.
+            if x == same and x in (a, b) and x.type.lanes == 1:
+                return [If(not_(check.condition), block(first, check), loc=check.loc)]
+    return None
