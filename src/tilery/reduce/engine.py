@@ -1,0 +1,145 @@
+"""Tries each finder's opportunities in chunks, which halve from round to round."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Generic
+
+from tilery.reduce.judge import Judge, Test
+from tilery.reduce.language import Finder, Language, Opportunity, Program, ReductionError
+
+
+@dataclass(frozen=True)
+class Settings:
+    jobs: int = 1
+    step_limit: int | None = None  # a step is one test of a candidate
+    fail_on_invalid: bool = False
+
+
+@dataclass(frozen=True)
+class Progress(Generic[Program]):
+    """The best program so far, and what led to it."""
+
+    program: Program
+    data: bytes
+    finder: str
+    steps: int
+
+
+@dataclass(frozen=True)
+class Result(Generic[Program]):
+    program: Program
+    data: bytes
+    steps: int
+    finished: bool  # False at the step limit
+
+
+def reduce(
+    language: Language[Program, Opportunity],
+    data: bytes,
+    test: Test,
+    settings: Settings | None = None,
+    report: Callable[[Progress[Program]], None] = lambda progress: None,
+) -> Result[Program]:
+    """Shrink `data`. `report` hears of the accepted input, and then of each improvement."""
+    settings = settings or Settings()
+    program = language.read(data)
+    with closing(Judge(language.problem, test, settings.jobs)) as judge:
+        verdict = judge.verdict(data)
+        if not verdict.interesting:
+            fault = "not interesting" if verdict.valid else "not valid"
+            raise ReductionError(f"the input is {fault}\n{verdict.output}".rstrip())
+        report(Progress(program, data, "input", 0))
+        return _Search(language, judge, settings, report, program, data).run()
+
+
+class _StepLimitError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class _Candidate(Generic[Program]):
+    start: int  # of its chunk
+    program: Program
+    data: bytes
+
+
+@dataclass
+class _Search(Generic[Program, Opportunity]):
+    language: Language[Program, Opportunity]
+    judge: Judge
+    settings: Settings
+    report: Callable[[Progress[Program]], None]
+    program: Program
+    data: bytes
+    steps: int = 0
+
+    def run(self) -> Result[Program]:
+        chunks: dict[Finder[Program, Opportunity], int] = {}
+        try:
+            while self._round(chunks):
+                pass
+        except _StepLimitError:
+            return Result(self.program, self.data, self.steps, finished=False)
+        return Result(self.program, self.data, self.steps, finished=True)
+
+    def _round(self, chunks: dict[Finder[Program, Opportunity], int]) -> bool:
+        """Give each finder a turn. Says whether another round could help."""
+        before, is_coarse = self.data, False
+        for finder in self.language.finders:
+            if opportunities := list(finder(self.program)):
+                chunk = min(chunks.get(finder, len(opportunities)), len(opportunities))
+                self._sweep(finder, opportunities, chunk)
+                chunks[finder] = (chunk + 1) // 2
+                is_coarse |= chunk > 1
+        return is_coarse or self.data != before
+
+    def _sweep(
+        self, finder: Finder[Program, Opportunity], opportunities: list[Opportunity], chunk: int
+    ) -> None:
+        start = 0
+        while better := self._first_success(finder, self._candidates(opportunities, start, chunk)):
+            start, self.program, self.data = better.start, better.program, better.data
+            self.judge.drop_waiting()
+            self.report(Progress(self.program, self.data, finder.__name__, self.steps))
+            opportunities = list(finder(self.program))
+
+    def _candidates(
+        self, opportunities: Sequence[Opportunity], first: int, chunk: int
+    ) -> Iterator[_Candidate[Program]]:
+        size = self.language.size(self.program)
+        for start in range(first, len(opportunities), chunk):
+            program = self.language.apply(self.program, opportunities[start : start + chunk])
+            if self.language.size(program) < size:
+                yield _Candidate(start, program, self.language.write(program))
+
+    def _first_success(
+        self, finder: Finder[Program, Opportunity], candidates: Iterator[_Candidate[Program]]
+    ) -> _Candidate[Program] | None:
+        for candidate in self._prepared(candidates):
+            if not self.judge.is_new(candidate.data):
+                continue
+            if self.steps == self.settings.step_limit:
+                raise _StepLimitError
+            verdict = self.judge.verdict(candidate.data)
+            if verdict.valid:
+                self.steps += 1
+            elif self.settings.fail_on_invalid and finder not in self.language.guessers:
+                raise ReductionError(f"{finder.__name__} made an invalid program\n{verdict.output}")
+            if verdict.interesting:
+                return candidate
+        return None
+
+    def _prepared(self, candidates: Iterator[_Candidate[Program]]) -> Iterator[_Candidate[Program]]:
+        """The same candidates, while the other jobs work ahead on the guess that each will fail."""
+        ahead: deque[_Candidate[Program]] = deque()
+        for candidate in candidates:
+            if self.judge.is_new(candidate.data):
+                self.judge.prepare(candidate.data)
+                ahead.append(candidate)
+            if len(ahead) == self.settings.jobs:
+                yield ahead.popleft()
+        yield from ahead
