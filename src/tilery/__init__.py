@@ -2,5 +2,6 @@
 
 from tilery.decorators import jit, njit
 from tilery.errors import CompileError, UnsupportedValueError
+from tilery.ranges import prange
 
-__all__ = ["CompileError", "UnsupportedValueError", "jit", "njit"]
+__all__ = ["CompileError", "UnsupportedValueError", "jit", "njit", "prange"]

@@ -10,12 +10,14 @@ from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any
 
+from tilery import draws
 from tilery.binding import binder, parameter_names
 from tilery.cpu import selected_cpu
 from tilery.errors import CompileError
 from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
 from tilery.values import Decorated, UnsupportedTypeError, fits_64_bits, resolve, sig_of
@@ -42,6 +44,7 @@ class Kernel(Decorated):
         self._cache = cache
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
+        self._draws = False  # whether it has been given a random generator
         self._code = function.__code__
         self._bind = binder(function)
         self.__call__ = self._call_slowly
@@ -68,7 +71,7 @@ class Kernel(Decorated):
             self._bind, self._code = binder(function), function.__code__
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        values = bind(*args, **keywords)
+        values = tuple(map(draws.stand_in, bind(*args, **keywords)))
         for _ in range(_ATTEMPTS + 1):
             known = self._entries
             if (result := self._run(*values)) is not _MISMATCH:
@@ -93,9 +96,14 @@ class Kernel(Decorated):
                 if not isinstance(capture.sig, ConstantSig):
                     _check_range(capture.reference.name, resolve(capture.reference))
             entries = (entry, *known)[:MAX_SPECIALISATIONS]
-            self._run = dispatcher(library(), entries, _mismatch)
+            run = dispatcher(library(), entries, _mismatch)
+            captures = (capture for entry in entries for capture in entry.captures)
+            self._draws |= any(isinstance(value, draws.StandIn) for value in values)
+            self._run = draws.guarded(run, captures, always=self._draws)
             self._entries = entries
-            if len(values) == self._code.co_argcount:
+            if self._run is not run:
+                self.__call__ = self._call_slowly
+            elif len(values) == self._code.co_argcount:
                 self.__call__ = dispatcher(library(), entries, self._call_slowly)
 
     def _sig(self, name: str, value: object) -> Sig:
@@ -111,6 +119,7 @@ class Kernel(Decorated):
 
 
 def kernel_for_host(function: FunctionType, fastmath: bool, parallel: bool, cache: bool) -> Kernel:
+    register_with_threadpoolctl()
     return Kernel(function, Options(selected_cpu(), fastmath, parallel), cache=cache)
 
 

@@ -24,3 +24,4 @@ class Options:
     fastmath: bool = False
     parallel: bool = True
     tuning: Tuning = Tuning()
+    error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values

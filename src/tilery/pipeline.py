@@ -72,7 +72,9 @@ def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
 def lower(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options
 ) -> tuple[Program, list[Remark]]:
-    program = frontend.translate(function, arguments, fastmath=options.fastmath)
+    program = frontend.translate(
+        function, arguments, fastmath=options.fastmath, error_model=options.error_model
+    )
     remarks: list[Remark] = []
     if options.tuning.verify:
         verify(program)

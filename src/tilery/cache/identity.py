@@ -21,7 +21,7 @@ import numpy as np
 from llvmlite import binding
 
 from tilery.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig
-from tilery.values import Decorated, sig_of
+from tilery.values import Decorated, fits_64_bits, sig_of
 
 Description = tuple[Any, ...]
 
@@ -83,6 +83,8 @@ class Census:
             return self.sig(ConstantSig(value))
         if like[0] == "tuple" and isinstance(value, tuple) and len(value) == len(like) - 2:
             return "tuple", self.constant(type(value)), *map(self.value, value, like[2:])
+        if not fits_64_bits(value):
+            raise Indescribable
         return self.sig(sig_of(value))
 
     def constant(self, value: object) -> object:
@@ -116,7 +118,8 @@ class Census:
                     self.constant(value.__code__),
                 )
             case Decorated():
-                return "kernel", value.options.fastmath, self.constant(value.py_func)
+                mode = value.options.fastmath, value.options.error_model
+                return "kernel", mode, self.constant(value.py_func)
             case ModuleType():
                 return "module", value.__name__
             case Enum():

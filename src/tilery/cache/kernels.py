@@ -12,6 +12,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from tilery import draws
 from tilery.cache import store
 from tilery.cache.identity import Census, Description, Indescribable, toolchain
 from tilery.options import Options
@@ -21,7 +22,7 @@ from tilery.values import UnsupportedTypeError, resolve
 
 # The number of a function, the rest of a `Reference`, and what must be found there.
 _Condition = tuple[int, Any, str, tuple[str, ...], Description]
-_VERSIONED = ("builtins", "functools", "numpy", "tilery")  # the key covers these packages
+_VERSIONED = ("builtins", "functools", "_operator", "numpy", "tilery")  # the key covers these packages
 
 
 class CacheSlot:
@@ -30,6 +31,7 @@ class CacheSlot:
     ) -> None:
         self._census = Census()
         self._key: str | None = None
+        self._census.constant(draws.reference)  # some captures are this function's globals
         with suppress(Indescribable):
             call = self._census.constant(function), self._census.sig(TupleSig(arguments))
             self._key = store.digest((toolchain(), options, call))

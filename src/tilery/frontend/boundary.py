@@ -6,11 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tilery.draws import StandIn
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, bind
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
-from tilery.frontend.values import Scalar, Static, Tuple, Union, Value, alternatives, constant
+from tilery.frontend.values import (
+    RandomSource,
+    Scalar,
+    Static,
+    Tuple,
+    Union,
+    Value,
+    alternatives,
+    constant,
+)
 from tilery.ir.build import const
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.types import of_dtype
@@ -24,7 +34,8 @@ def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
     if isinstance(sig, TupleSig):
         items = [receive(b, item, f"{name}_{i}") for i, item in enumerate(sig.items)]
         variables = tuple(var for _, item in items for var in item)
-        return Tuple(tuple(value for value, _ in items), sig.cls), variables
+        values = tuple(value for value, _ in items)
+        return RandomSource(values) if sig.cls is StandIn else Tuple(values, sig.cls), variables
     if isinstance(sig, ScalarSig):
         variables = tuple(b.fresh(name, type_, lasting=True) for type_ in slots(sig))
         return Scalar(sig, variables), variables

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, TypeVar, cast
 
 from tilery.errors import CompileError
 from tilery.frontend.drafts import Compound, Draft
@@ -29,11 +29,18 @@ class Unreachable(Exception):
     """The path that is being translated has ended: it raised, returned or jumped."""
 
 
+class Mode(NamedTuple):
+    """The options that a decorated helper keeps when it is inlined."""
+
+    fastmath: bool
+    numpy_errors: bool  # division by zero and `math` give NumPy's values instead of raising
+
+
 class Builder:
-    def __init__(self, translation: Translation, loc: Location, *, fastmath: bool) -> None:
+    def __init__(self, translation: Translation, loc: Location, mode: Mode) -> None:
         self.translation = translation
         self.start = self.loc = loc
-        self.fastmath = fastmath
+        self.mode = mode
         self.root = self.draft = Draft(is_block=True)
         self.prologue = self.slot()  # for what the whole function must see
         self.source_variables: tuple[tuple[str, Expr], ...] = ()
@@ -44,6 +51,7 @@ class Builder:
         self.inlining: list[Hashable] = []  # the calls that are open, with their types
         self.captured: dict[Reference, tuple[Value, tuple[Var, ...]]] = {}
         self.extents: set[Var] = set()
+        self.copies = 1  # of the code at hand, which unrolled loops make
         self.may_be_numpy = False  # the Python number at hand shares a variable with NumPy's
         self._definitions: dict[Expr, Expr] = {}
         self._serials: dict[str, int] = {}
@@ -120,7 +128,7 @@ class Builder:
     def arithmetic(self, op: Op, a: Expr, b: Expr) -> Expr:
         """An operation that the user wrote, and that `fastmath` may therefore relax."""
         relaxable = a.type.is_float and op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV)
-        return Binary(op, a, b, relaxed=self.fastmath and relaxable)
+        return Binary(op, a, b, relaxed=self.mode.fastmath and relaxable)
 
     def cell(self, name: str, initial: Expr) -> Buffer:
         buffer = Buffer(name, initial.type)
@@ -141,6 +149,11 @@ class Builder:
             self.emit(Check(condition, exception, message, values))
         if condition == FALSE:
             raise Unreachable
+
+    def check_math(self, condition: Expr, exception: type[BaseException], message: str) -> None:
+        """A check that Python makes of a division or a function's argument, and NumPy does not."""
+        if not self.mode.numpy_errors:
+            self.check(condition, exception, message)
 
     def fail(self, exception: type[BaseException], text: str) -> NoReturn:
         """Python would raise here, so compiled code does too, if it gets here."""

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from types import FunctionType
 from typing import NoReturn
 
-from tilery.frontend.builder import Builder
+from tilery.frontend.builder import Builder, Mode
 from tilery.frontend.captures import capture, current, is_fixed
 from tilery.frontend.control import Leave, leavable
 from tilery.frontend.forms import Form
@@ -29,7 +29,7 @@ _Kind = inspect.Parameter
 @implements(operator.call, unions=True)
 def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(callee, Routine):
-        return _call_routine(b, callee, b.fastmath, args, kwargs)
+        return _call_routine(b, callee, b.mode, args, kwargs)
     function = callee.value if isinstance(callee, Static) else None
     if not callable(function):
         b.fail(TypeError, f"'{callee.describe()}' object is not callable")
@@ -38,16 +38,19 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return make_named_tuple(b, function, args, kwargs)
 
-    fastmath = b.fastmath
+    mode = b.mode
     if isinstance(function, Decorated):
-        fastmath, function = function.options.fastmath, function.py_func
+        mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
+        function = function.py_func
     module = getattr(function, "__module__", "") or ""
     if not isinstance(function, FunctionType) or (is_fixed(module) and "tilery" not in module):
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
     routine = Routine.of(function, b.loc)
-    if not routine.is_library:
+    if routine.is_library:
+        mode = mode._replace(fastmath=False)
+    else:
         capture(b, Reference(function, "code"))
-    return _call_routine(b, routine, fastmath and not routine.is_library, args, kwargs)
+    return _call_routine(b, routine, mode, args, kwargs)
 
 
 def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
@@ -64,12 +67,12 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
 
 
 def _call_routine(
-    b: Builder, routine: Routine, fastmath: bool, args: tuple[Value, ...], kwargs: dict[str, Value]
+    b: Builder, routine: Routine, mode: Mode, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:
     arguments = _bind(b, routine, args, kwargs)
     key = inlining_key(routine, arguments.values())
     if key in b.inlining:
-        return call_recursive(b, routine, key, arguments, fastmath)
+        return call_recursive(b, routine, key, arguments, mode)
 
     def body(leave: Leave) -> NoReturn:
         def return_(value: Value) -> NoReturn:
@@ -79,15 +82,15 @@ def _call_routine(
         frame = Frame(b, routine, return_, caller)
         run_function(frame, arguments)
 
-    caller, outer = b.loc, (b.fastmath, b.may_be_numpy)
-    b.fastmath, b.may_be_numpy = fastmath, False
+    caller, outer = b.loc, (b.mode, b.may_be_numpy)
+    b.mode, b.may_be_numpy = mode, False
     b.inlining.append(key)
     try:
         with b.within((routine.node, len(b.inlining))):
             return leavable(b, "return", body)
     finally:
         b.inlining.pop()
-        b.fastmath, b.may_be_numpy = outer
+        b.mode, b.may_be_numpy = outer
 
 
 def _bind(

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from types import ModuleType
 
+from tilery import draws
 from tilery.frontend import boundary
 from tilery.frontend.builder import Builder
 from tilery.frontend.translation import Restart
-from tilery.frontend.values import Scalar, Static, Tuple, Value, constant
+from tilery.frontend.values import RandomSource, Scalar, Static, Tuple, Value, constant
 from tilery.ir.expressions import Var
 from tilery.signature import ConstantSig, Reference, Sig, TupleSig
 from tilery.values import UnsupportedTypeError, resolve, sig_of
@@ -45,6 +46,9 @@ def is_holder(b: Builder, reference: Reference) -> bool:
 
 def capture(b: Builder, reference: Reference) -> Value:
     if reference not in b.captured:
+        if draws.is_generator(current(b, reference)):
+            state = replace(reference, attributes=(*reference.attributes, *draws.STATE))
+            return RandomSource((capture(b, state),))
         captures = b.translation.captures
         if reference not in captures:
             captures[reference] = _sig(b, reference)

@@ -22,12 +22,12 @@ from tilery.frontend.library.tuples import spread, unpack
 from tilery.frontend.liveness import bound_names
 from tilery.frontend.registry import call
 from tilery.frontend.scalars.convert import truth
-from tilery.frontend.source import FunctionNode
 from tilery.frontend.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
 from tilery.frontend.variables import Variable, assigned
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
 from tilery.signature import Reference
+from tilery.source import FunctionNode
 
 _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",

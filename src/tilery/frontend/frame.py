@@ -13,12 +13,12 @@ from tilery.frontend.captures import capture, current
 from tilery.frontend.control import Leave
 from tilery.frontend.forms import Fixed
 from tilery.frontend.liveness import Liveness, Names, liveness
-from tilery.frontend.source import FunctionNode, Source, source_of
 from tilery.frontend.values import Scalar, Value, alternatives, constant
 from tilery.frontend.variables import Variable
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
-from tilery.signature import Reference
+from tilery.signature import Reference, ScalarSig
+from tilery.source import FunctionNode, Source, source_of
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,12 @@ class Routine(Value):
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
         source = source_of(function, used_at)
+        if isinstance(source.node, ast.AsyncFunctionDef):
+            loc = source.locate(source.node, source.node.name, used_at)
+            raise CompileError("`async` cannot be compiled", loc, "Compile a plain helper instead.")
+        if lazy := liveness(source.node).first_yield:
+            loc = source.locate(lazy, function.__name__, used_at)
+            raise CompileError("`yield` cannot be compiled", loc, "Fill a list, and return that.")
         return Routine(source.node, function, source)
 
     @property
@@ -121,6 +127,10 @@ class Frame:
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
         return value
+
+    def may_hold(self, name: str, kind: ScalarSig) -> bool:
+        variable = self._variable(name)
+        return kind in variables.form_of(variable and self.b.bindings.get(variable)).options
 
     def write(self, name: str, value: Value) -> None:
         variable = self._variable(name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder, Unreachable
@@ -39,6 +39,7 @@ class Indexed(Iterator):
     item: Callable[[Expr], Value]
     start: Expr = folding.ZERO
     unrolled: bool = False  # the bounds are constants, and each item is translated by itself
+    vouched: bool = False  # as in `For`
     current_stop: Callable[[], Expr] | None = None  # if the body may change the length
 
     @property
@@ -48,14 +49,20 @@ class Indexed(Iterator):
     def run(self, b: Builder, body: Body, name: str) -> None:
         if self.unrolled:
             assert isinstance(self.start, Const) and isinstance(self.stop, Const)
-            for k in range(int(self.start.value), int(self.stop.value)):
-                with b.within(k):
-                    body(self.item(Const(k)))
+            positions, outer = range(int(self.start.value), int(self.stop.value)), b.copies
+            b.copies *= len(positions)
+            try:
+                for k in positions:
+                    with b.within(k):
+                        body(self.item(Const(k)))
+            finally:
+                b.copies = outer
         elif self.current_stop:
             self._run_while(b, body, name, self.current_stop)
         else:
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
+            loop = replace(loop, vouched=self.vouched)
             repeat(b, loop, lambda: body(b.share(self.item(counter), name)))
 
     def _run_while(self, b: Builder, body: Body, name: str, stop: Callable[[], Expr]) -> None:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from tilery.frontend.source import FunctionNode
+from tilery.source import FunctionNode
 
 Names = frozenset[str]
 _NONE: Names = frozenset()
@@ -60,6 +60,8 @@ class Liveness:
         self.globals = _NONE.union(*(n.names for n in nodes if isinstance(n, ast.Global)))
         nonlocals = _NONE.union(*(n.names for n in nodes if isinstance(n, ast.Nonlocal)))
         self.locals = (bound_names(*body) - self.globals - nonlocals).union(parameters(function))
+        yields = (node for node in nodes if isinstance(node, ast.Yield | ast.YieldFrom))
+        self.first_yield = min(yields, key=lambda node: node.lineno, default=None)
         # An inner function may read these at any time.
         inner = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
         self.shared = _NONE.union(*map(_free_names, inner)) & self.locals

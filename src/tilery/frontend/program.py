@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import suppress
 from types import FunctionType
 from typing import NoReturn
 
 from tilery.errors import CompileError
 from tilery.frontend import boundary
-from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.builder import Builder, Mode, Unreachable
 from tilery.frontend.calls import inlining_key
 from tilery.frontend.captures import capture, captured_slots
 from tilery.frontend.drafts import Draft
@@ -26,16 +27,22 @@ from tilery.signature import Capture, ChoiceSig, ConstantSig, Reference, Sig, sl
 MAX_ATTEMPTS = 200
 
 
-def translate(function: FunctionType, arguments: tuple[Sig, ...], *, fastmath: bool) -> Program:
+def translate(
+    function: FunctionType,
+    arguments: tuple[Sig, ...],
+    *,
+    fastmath: bool,
+    error_model: str = "python",
+) -> Program:
     """`arguments` has one entry for each parameter, in the order of the code object's variables."""
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
     translation = Translation()
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
-        b = Builder(translation, loc, fastmath=fastmath)
+        b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
         try:
-            return _attempt(b, routine, arguments)
+            program = _attempt(b, routine, arguments)
         except Restart:
             continue
         except RecursionError:
@@ -44,6 +51,9 @@ def translate(function: FunctionType, arguments: tuple[Sig, ...], *, fastmath: b
                 loc,
                 "Split its longest expression or chain of branches into several statements.",
             ) from None
+        for where, message in translation.warnings.items():
+            warnings.warn_explicit(message, UserWarning, where.file, where.line)
+        return program
     raise CompileError(
         f"the types in '{routine.name}' never settle",
         loc,
@@ -65,7 +75,7 @@ def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Progra
     returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
 
     def leave(value: Value) -> NoReturn:
-        sig, exprs = boundary.send(b, value)
+        sig, exprs = boundary.send(b, value, exact=routine.source.is_region)
         with b.inside(b.slot()) as place:
             b.emit(Return(exprs))  # completed once every result's type is known
         returns.append((place, b.loc, sig, exprs))

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import NoReturn
 
-from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.builder import Builder, Mode, Unreachable
 from tilery.frontend.captures import capture, captured_slots
 from tilery.frontend.drafts import finish
 from tilery.frontend.forms import Form
@@ -29,7 +29,7 @@ def finish_function(
 
 
 def call_recursive(
-    b: Builder, routine: Routine, key: Hashable, arguments: dict[str, Value], fastmath: bool
+    b: Builder, routine: Routine, key: Hashable, arguments: dict[str, Value], mode: Mode
 ) -> Value:
     translation = b.translation
     # An inner function's view of the variables around it travels with its arguments.
@@ -40,11 +40,11 @@ def call_recursive(
             *(value_of(b, b.bindings[variable]) for variable in outer),
         )
     )
-    key = key, outer, fastmath
+    key = key, outer, mode
     translation.widen((key, "inputs"), Form.of(inputs))
     if key not in translation.function_names:
         translation.function_names[key] = f"{routine.name}.{len(translation.function_names) + 1}"
-        _translate(Builder(translation, b.loc, fastmath=fastmath), routine, key, outer)
+        _translate(Builder(translation, b.loc, mode), routine, key, outer)
 
     form = translation.form((key, "result"))
     results = tuple(b.fresh("result", type_) for type_ in form.slots().values())

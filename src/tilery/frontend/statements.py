@@ -25,6 +25,7 @@ from tilery.frontend.expressions import (
 from tilery.frontend.frame import Frame, Loop, shown
 from tilery.frontend.iteration import Indexed, for_each, iterator
 from tilery.frontend.library.exceptions import throw
+from tilery.frontend.lints import check_accumulator, check_assignment
 from tilery.frontend.liveness import Names, bound_names
 from tilery.frontend.registry import call
 from tilery.frontend.values import NONE, Range, Static, Value, constant
@@ -60,6 +61,7 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
     match stmt:
         case ast.Assign(targets, value):
             result = evaluate(frame, value)
+            check_assignment(frame, stmt, result)
             for target in targets:
                 assign(frame, target, result)
         case ast.AnnAssign(target, _, annotated):
@@ -124,7 +126,9 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
         return call(b, IN_PLACE[type(stmt.op)], old, evaluate(frame, stmt.value))
 
     if isinstance(target, ast.Name):
-        frame.write(target.id, updated(frame.read(target.id)))
+        new = updated(frame.read(target.id))
+        check_accumulator(frame, target.id, stmt.op, new)
+        frame.write(target.id, new)
     elif isinstance(target, ast.Subscript):
         container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
         value = updated(call(b, operator.getitem, container, index))

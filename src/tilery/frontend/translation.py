@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tilery.frontend.forms import Form
 from tilery.frontend.variables import Variable
 from tilery.ir.statements import Function
+from tilery.location import Location
 from tilery.signature import Reference, Sig
 
 
@@ -23,6 +24,7 @@ class Translation:
     # Of the elements of lists, and of the arguments and results of recursive functions.
     forms: dict[Hashable, Form] = field(default_factory=dict)
     same_form: dict[Hashable, Hashable] = field(default_factory=dict)
+    warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.
     function_names: dict[Hashable, str] = field(default_factory=dict)

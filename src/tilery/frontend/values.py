@@ -200,6 +200,7 @@ class Range(Record):
     """Start, stop and step, as Python ints."""
 
     of: type = range
+    vouched: bool = False  # as in `For`
 
 
 @dataclass(frozen=True)
@@ -207,6 +208,13 @@ class Slice(Record):
     """Start, stop and step, each as it was written, or None."""
 
     of: type = slice
+
+
+@dataclass(frozen=True)
+class RandomSource(Record):
+    """A `np.random.Generator`: the address of its state."""
+
+    of: type = np.random.Generator
 
 
 @dataclass(frozen=True)

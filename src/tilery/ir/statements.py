@@ -180,6 +180,8 @@ class Call(Stmt):
     results: tuple[Var, ...]
     function: str
     args: tuple[Expr, ...]
+    # Instead a C function with one result, whose address is the first argument.
+    foreign: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

@@ -148,7 +148,7 @@ class _Verifier:
                     _expect([threaded_if], (BOOL,))
             case s.Return(values):
                 _expect(values, self._function.results)
-            case s.Call(results, name, args) if self._callees is not None:
+            case s.Call(results, name, args, foreign=False) if self._callees is not None:
                 _require(name in self._callees, f"there is no function '{name}'")
                 _expect(args, _types(self._callees[name].params))
                 _expect(results, self._callees[name].results)

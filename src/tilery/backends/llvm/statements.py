@@ -11,6 +11,7 @@ from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import Frame
 from tilery.backends.llvm.masks import mask_widths
+from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, Pace, pace_of
 from tilery.backends.llvm.unit import Unit
 from tilery.cpu import Cpu
 from tilery.errors import InternalError
@@ -24,8 +25,6 @@ from tilery.runtime.native import calls, memory, pool
 from tilery.runtime.native.language import OFFSETS
 from tilery.signature import MAX_EXTENT
 
-SHORT_LOOP = 1024  # iterations of an innermost loop that are not worth releasing the GIL for
-
 _DEPTH = Value("i64", "%depth")  # how many more calls may nest
 _COUNTER = Value("ptr", "%counter")
 
@@ -36,7 +35,7 @@ def result_type(results: Sequence[Type]) -> str:
 
 
 def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
-    emitter = _Emitter(unit, _Survey(function, unit.cpu), runs_once=is_entry)
+    emitter = _Emitter(unit, _Survey(function, unit.cpu), is_entry=is_entry)
     params = [str(THREAD), str(_DEPTH)]
     for param in function.params:
         value = emitter.b.fresh(register_type(param.type))
@@ -63,7 +62,7 @@ class _Survey:
 
 
 class _Emitter:
-    def __init__(self, unit: Unit, survey: _Survey, *, runs_once: bool) -> None:
+    def __init__(self, unit: Unit, survey: _Survey, *, is_entry: bool) -> None:
         self.unit = unit
         self.frame = Frame(unit)
         self.b = self.frame.b
@@ -72,7 +71,9 @@ class _Emitter:
         self._survey = survey
         self._labels: dict[s.Label, tuple[str, int]] = {}
         self._depth = _DEPTH
-        self._runs_once = runs_once  # outside every loop, task and callee
+        self._countdown = Countdown(self.frame)
+        self._is_entry = is_entry
+        self._in_loop = False
         self._in_task = False
 
     def block(self, block: s.Block) -> None:
@@ -107,10 +108,8 @@ class _Emitter:
             case s.For():
                 self._for(stmt)
             case s.While(body):
-                self._release_gil()
                 b.start(head := b.label())
-                if self._in_task:  # it may be waiting for a thread that has failed
-                    self._leave_if_stopped()
+                self._countdown.poll_if_due(OUTER_WEIGHT)
                 self._loop_body(body)
                 b.jump(head)
             case s.Labelled(label, body):
@@ -123,6 +122,8 @@ class _Emitter:
                 b.jump(end)
             case s.Return(values):
                 self._return(values)
+            case s.Call(foreign=True):
+                self._call_foreign(stmt)
             case s.Call():
                 self._call(stmt)
             case s.HostCall(function, sigs, args):
@@ -136,7 +137,7 @@ class _Emitter:
         if isinstance(stmt, s.Allocate):
             escapes = buffer in self._survey.escapes
             if stmt.shape or escapes:
-                shape, once = x.values(stmt.shape), self._runs_once
+                shape, once = x.values(stmt.shape), self._is_entry and not self._in_loop
                 place = storage.allocate(self.frame, stmt, shape, escapes=escapes, runs_once=once)
             else:
                 place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
@@ -185,7 +186,7 @@ class _Emitter:
 
     def _call(self, stmt: s.Call) -> None:
         b, x = self.b, self.expressions
-        self._release_gil()
+        self._countdown.count_call()
         floor = b.load("ptr", b.offset(THREAD, OFFSETS["stack_floor"]))
         has_stack = b.compare("ugt", b.call("ptr", "llvm.stacksave.p0"), floor)
         with b.rarely_unless(b.op("and", has_stack, b.compare("sgt", self._depth, word(0)))):
@@ -202,14 +203,19 @@ class _Emitter:
                 b.store(value, self.frame.place(value))
                 self.lasting.add(value)
 
-    def _release_gil(self) -> None:
-        if self._runs_once:
-            self.frame.runtime(calls.release_gil, THREAD)
+    def _call_foreign(self, stmt: s.Call) -> None:
+        (result,), (address, *args) = stmt.results, self.expressions.values(stmt.args)
+        function, type_ = (
+            self.b.let("ptr", f"inttoptr {address} to ptr"),
+            register_type(result.type),
+        )
+        value = self.b.let(type_, f"call {type_} {function.ref}({', '.join(map(str, args))})")
+        self.expressions.variables[result.name] = Term(value)
 
     def _loop_body(self, body: s.Block) -> None:
-        runs_once, self._runs_once = self._runs_once, False
+        in_loop, self._in_loop = self._in_loop, True
         self.block(body)
-        self._runs_once = runs_once
+        self._in_loop = in_loop
 
     def _iteration(self, loop: s.For, counter: Value) -> None:
         with self.expressions.variables.nested():
@@ -219,28 +225,46 @@ class _Emitter:
     def _for(self, loop: s.For) -> None:
         b = self.b
         start, stop = self.expressions.values((loop.start, loop.stop))
-        head, end = b.label(), b.label()
-        b.leave_unless(b.compare("slt", start, stop), end)
-        last = b.op("udiv", b.add(b.op("sub", stop, start), word(-1)), word(loop.step))
-        if self._runs_once:
-            is_simple = not any(
-                isinstance(x, s.For | s.While | s.Call) for x in statements(loop.body)
-            )
-            with b.rarely_unless(b.compare("ult", last, word(SHORT_LOOP * is_simple))):
-                self._release_gil()
+        b.leave_unless(b.compare("slt", start, stop), end := b.label())
         if loop.kind is s.LoopKind.PARALLEL and not self._in_task:
-            self._parallel(loop, start, b.add(last, word(1)))
+            self._countdown.count_call()
+            self._parallel(loop, start, self._trips(loop, start, stop))
+        elif not (pace := pace_of(loop, outer_loop_polls=self._in_loop)).strip:
+            self._iterate(loop, start, stop, pace)
         else:
             b.store(start, cell := b.alloca("i64"))
-            b.start(head)
-            self._iteration(loop, counter := b.load("i64", cell))
-            b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
-            b.branch(b.compare("slt", following, stop), head, end)
+            b.start(head := b.label())
+            first, longest = b.load("i64", cell), word(pace.strip * loop.step)
+            following = b.add(first, b.intrinsic("umin", b.op("sub", stop, first), longest))
+            self._iterate(loop, first, following, pace)
+            self._countdown.poll_if_due(0)
+            b.store(following, cell)
+            b.branch(b.compare("eq", following, stop), end, head, likely=True)
+        b.start(end)
+
+    def _trips(self, loop: s.For, start: Value, stop: Value) -> Value:
+        """Of a loop that is not empty."""
+        b = self.b
+        last = b.op("udiv", b.add(b.op("sub", stop, start), word(-1)), word(loop.step))
+        return b.add(last, word(1))
+
+    def _iterate(self, loop: s.For, start: Value, stop: Value, pace: Pace) -> None:
+        """At least once."""
+        b = self.b
+        if pace.weight:
+            self._countdown.count(b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step))))
+        b.store(start, cell := b.alloca("i64"))
+        b.start(head := b.label())
+        if pace.each_iteration:
+            self._countdown.poll_if_due(OUTER_WEIGHT)
+        self._iteration(loop, counter := b.load("i64", cell))
+        b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
+        b.branch(b.compare("slt", following, stop), head, end := b.label())
         b.start(end)
 
     def _parallel(self, loop: s.For, start: Value, count: Value) -> None:
         b = self.b
-        task = _Emitter(self.unit, self._survey, runs_once=False)
+        task = _Emitter(self.unit, self._survey, is_entry=False)
         closure = Closure(b, task.b)
         closure.carry_scope(loop, self.expressions, task.expressions)
         task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs
@@ -266,6 +290,7 @@ class _Emitter:
         b.store(b.let("i64", f"atomicrmw add {_COUNTER}, i64 1 monotonic"), cell)
         b.start(claimed)
         b.leave_unless(b.compare("ult", number := b.load("i64", cell), count), end)
+        self._countdown.poll_if_due(OUTER_WEIGHT)
         self._iteration(loop, b.add(start, b.mul(number, word(loop.step))))
         b.jump(head)
         b.start(end)

@@ -1,5 +1,5 @@
 """The builtins, and Python's containers. Importing a module registers what it implements."""
 
-from tilery.frontend.library import builtins, exceptions, iterators, lists, tuples
+from tilery.frontend.library import builtins, exceptions, iterators, journal, lists, random, tuples
 
-__all__ = ["builtins", "exceptions", "iterators", "lists", "tuples"]
+__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "random", "tuples"]

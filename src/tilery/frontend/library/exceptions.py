@@ -41,7 +41,7 @@ def _recipe(value: Value) -> Value:
     return Tuple((Static(value.function), args, constant(tuple(value.kwargs))))
 
 
-def _run_in_python(b: Builder, work: Deferred) -> None:
+def run_in_python(b: Builder, work: Deferred) -> None:
     sig, slots = boundary.send(b, _recipe(work), exact=True)
     b.emit(HostCall(host.evaluate, (sig,), slots))
 
@@ -89,7 +89,7 @@ def interpolated(b: Builder, template: Value, values: Value) -> Value:
 
 @implements(print, unions=True)
 def _print(b: Builder, /, *args: Value, **kwargs: Value) -> None:
-    _run_in_python(b, Deferred(type(None), print, args, kwargs))
+    run_in_python(b, Deferred(type(None), print, args, kwargs))
 
 
 def make_exception(
@@ -109,7 +109,7 @@ def throw(b: Builder, exception: Value) -> NoReturn:
                 b.fail(one.of, message)
             case () if one.of is AssertionError:
                 b.fail(AssertionError, "")
-        _run_in_python(b, Deferred(type(None), host.throw, (one,)))
+        run_in_python(b, Deferred(type(None), host.throw, (one,)))
         b.fail(one.of, "")  # not reached
 
     each(b, throw_one, exception)

@@ -33,6 +33,7 @@ from tilery.frontend.values import (
 )
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import FLOAT64
+from tilery.ranges import prange
 
 _ZERO, _ONE, _FALSE = constant(0), constant(1), constant(False)
 
@@ -47,6 +48,13 @@ def _range(b: Builder, first: Value, stop: Value | None = None, step: Value = _O
     bounds = [_int(b, x) for x in ((first, stop, step) if stop else (_ZERO, first, step))]
     b.check(folding.ne(bounds[2].expr, 0), ValueError, "range() arg 3 must not be zero")
     return Range(tuple(bounds))
+
+
+@implements(prange, unions=True)
+def _prange(b: Builder, *bounds: Value, independent: Value = _FALSE) -> Value:
+    numbers = call(b, range, *bounds)
+    assert isinstance(numbers, Range)
+    return replace(numbers, vouched=bool(known_int(b, independent, "`independent`")))
 
 
 @implements(slice, unions=True)
@@ -69,7 +77,7 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
     start, stop, step = first.expr, last.expr, stride.expr
     fits = first.holders & last.holders & {FLOAT64}
     if step == Const(1):
-        return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start)
+        return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start, vouched=numbers.vouched)
     gap = _distance(b, start, stop)
     count = gap if step == Const(-1) else folding.sub(0, folding.floordiv(gap, step))
 
@@ -79,7 +87,7 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
         )
         return Scalar(PY_INT, (value,), fits)
 
-    return Indexed(b.let(count), item)
+    return Indexed(b.let(count), item, vouched=numbers.vouched)
 
 
 @implements(len, on=Range)

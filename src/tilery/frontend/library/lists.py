@@ -9,8 +9,8 @@ from typing import Any
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.iteration import Indexed, for_each
-from tilery.frontend.library.list_storage import List, new_list
 from tilery.frontend.library.tuples import count_of, index_of, refuse_with_numpy
+from tilery.frontend.list_storage import List, new_list
 from tilery.frontend.registry import call, implements, kernel_for, method, method_alias
 from tilery.frontend.scalars import convert
 from tilery.frontend.values import Slice, Tuple, Value, boolean, extent

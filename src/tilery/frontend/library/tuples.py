@@ -23,7 +23,7 @@ from tilery.frontend.values import NONE, Scalar, Slice, Tuple, Value, constant
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr
 
-MAX_UNROLLED = 32  # items of one type; a longer tuple gets a real loop
+MAX_UNROLLED = 32  # copies of a body; past that, a tuple of one type gets a real loop
 MAX_ITEMS = 10_000
 
 
@@ -76,7 +76,7 @@ def _change(b: Builder, container: Value, /, *rest: Value) -> None:
 @implements(iter, on=Tuple)
 def _iter(b: Builder, sequence: Tuple, /) -> Value:
     items = sequence.items
-    unrolled = len(items) <= MAX_UNROLLED or len(Form.of(*items).options) > 1
+    unrolled = len(items) * b.copies <= MAX_UNROLLED or len(Form.of(*items).options) > 1
     return Indexed(Const(len(items)), partial(item_at, b, items), unrolled=unrolled)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import call, implements, kernel_for
-from tilery.frontend.scalars.intrinsics import fma
+from tilery.frontend.scalars.intrinsics import fma, has_numpy_errors
 from tilery.frontend.scalars.ufuncs import kernel_rule
 from tilery.frontend.values import Static, Value, constant
 
@@ -115,13 +115,13 @@ def _power(base: Any, exponent: Any) -> Any:
     if base == 0:
         return type(base)(0j if exponent.real > 0 else complex(np.nan, np.nan))
     count = exponent.real
-    if exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count):
-        return _integer_power(base, np.int64(count))
+    if exponent.imag == 0 and abs(count) < 100 and count == np.floor(count):
+        return integer_power(base, np.int64(count))
     return type(base)(_exp(np.complex128(exponent) * _log(base)))
 
 
-def _integer_power(base: Any, exponent: Any) -> Any:
-    result, rest = base, abs(exponent) - 1
+def integer_power(base: Any, exponent: Any) -> Any:
+    result, rest = type(base)(1), abs(exponent)
     while rest > 0:
         if rest & 1:
             result *= base
@@ -247,6 +247,8 @@ def _atan(z: Any) -> complex:
 def _checked(function: Any, has_poles: bool, argument: Any) -> complex:
     z = np.complex128(complex(argument))
     result = function(z)
+    if has_numpy_errors():
+        return complex(result)
     if np.isnan(result) and not np.isnan(z):
         raise ValueError("math domain error")
     if np.isinf(result) and np.isfinite(z):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tilery.errors import UnsupportedValueError
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import call
@@ -30,7 +29,7 @@ from tilery.ir.types import BOOL, FLOAT32, FLOAT64, INDEX, INT32, INT64, UINT32,
 from tilery.signature import ScalarSig
 
 DType = np.dtype[Any]
-TOO_LARGE = "the result does not fit the 64 bits that compiled code has for a Python int"
+TOO_LARGE = "a Python int has 64 bits in compiled code; for a hash that wraps, use np.uint64"
 
 
 def is_big_int(value: Value) -> bool:
@@ -226,8 +225,3 @@ def is_inf(x: Expr) -> Expr:
 
 def is_finite(x: Expr) -> Expr:
     return build.lt(Unary(UnaryOp.ABS, x), math.inf)
-
-
-def require_same_type(b: Builder, holds: Expr, otherwise: str) -> None:
-    """Where Python would go on with a value of another type."""
-    b.check(holds, UnsupportedValueError, otherwise)

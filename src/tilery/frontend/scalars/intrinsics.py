@@ -6,7 +6,7 @@ from typing import Any
 
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import implements
-from tilery.frontend.values import Scalar
+from tilery.frontend.values import Scalar, constant
 from tilery.ir.expressions import Bitcast, Math
 from tilery.ir.types import FLOAT64, INT64
 
@@ -23,10 +23,15 @@ def from_bits(bits: Any) -> Any:
     """The float64 with an int64's bits."""
 
 
+def has_numpy_errors() -> Any:
+    """Whether the error model is NumPy's."""
+
+
 @implements(fma)
 def _fma(b: Builder, x: Scalar, y: Scalar, z: Scalar) -> Scalar:
     return Scalar.numpy(Math("fma", (x.expr, y.expr, z.expr)))
 
 
+implements(has_numpy_errors)(lambda b: constant(b.mode.numpy_errors))
 implements(bits_of)(lambda b, x: Scalar.numpy(Bitcast(x.expr, type=INT64)))
 implements(from_bits)(lambda b, bits: Scalar.numpy(Bitcast(bits.expr, type=FLOAT64)))

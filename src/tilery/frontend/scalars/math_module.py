@@ -61,7 +61,7 @@ def _libm(name: str, b: Builder, *values: Value) -> Scalar:
         b.fail(TypeError, f"wrong number of arguments for {name}()")
     args = tuple(_real(b, value) for value in values)
     if name in _OUTSIDE:
-        b.check(folding.not_(_OUTSIDE[name](*args)), ValueError, _DOMAIN_ERROR)
+        b.check_math(folding.not_(_OUTSIDE[name](*args)), ValueError, _DOMAIN_ERROR)
     result = b.let(Unary(UnaryOp.SQRT, *args) if name == "sqrt" else Math(name, args))
     if name in _OVERFLOWING:
         check_overflow(b, result, *args)
@@ -85,7 +85,7 @@ def _log(b: Builder, x: Value, base: Value | None = None, /) -> Value:
     if base is None:
         return logarithm
     divisor = _libm("log", b, base).expr
-    b.check(build.ne(divisor, 0), ZeroDivisionError, "division by zero")
+    b.check_math(build.ne(divisor, 0), ZeroDivisionError, "division by zero")
     return _float(build.div(logarithm.expr, divisor))
 
 
@@ -95,7 +95,7 @@ def _pow(b: Builder, base: Value, exponent: Value, /) -> Value:
     result = b.let(real_rules.float_power(b, x, y))
     is_undefined = build.or_(is_nan(result), build.and_(is_inf(result), build.eq(x, 0)))
     fails = folding.all_of([is_undefined, is_finite(x), is_finite(y)])
-    b.check(folding.not_(fails), ValueError, _DOMAIN_ERROR)
+    b.check_math(folding.not_(fails), ValueError, _DOMAIN_ERROR)
     check_overflow(b, result, x, y)
     return _float(result)
 
@@ -111,6 +111,8 @@ def _hypot(b: Builder, *coordinates: Value) -> Value:
 
 def rounded(op: UnaryOp, b: Builder, value: Value, /) -> Value:
     x = convert.number(b, value)
+    if op is UnaryOp.TRUNC and not hasattr(x.cls, "__trunc__"):
+        b.fail(TypeError, f"type {x.describe()} doesn't define __trunc__ method")
     if x.is_integral and (x.kind.python or op is UnaryOp.RINT):
         return convert.to_int(b, x)
     return integer(convert.truncate(b, Unary(op, _real(b, x))))

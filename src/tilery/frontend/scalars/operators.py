@@ -60,6 +60,7 @@ IN_PLACE: dict[Operator, Operator] = {
     for plain in (*UFUNCS, operator.matmul)
     if (in_place := getattr(operator, f"i{plain.__name__.rstrip('_')}", None))
 }
+_OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal)
 _MAX_FOLDED_BITS = 1 << 16
 
 
@@ -86,15 +87,21 @@ def fold(b: Builder, function: Operator, *operands: Value) -> Value:
         b.fail(TypeError if isinstance(error, TypeError) else type(error), str(error))
 
 
+def _has_zero(operands: tuple[Value, ...]) -> bool:
+    return any(isinstance(x, Scalar) and x.constant == 0 for x in operands)
+
+
 def _operate(function: Operator, b: Builder, *operands: Value) -> Value:
-    if all(map(is_constant, operands)):
+    divides = b.mode.numpy_errors and UFUNCS[function] in python_rules.MAY_DIVIDE_BY_ZERO
+    if all(map(is_constant, operands)) and not (divides and _has_zero(operands)):
         return fold(b, function, *operands)
     operands = tuple(map(convert.plain, operands))
     if not all(map(_is_number, operands)):
         return _on_other_types(b, function, operands)
     ufunc = UFUNCS[function]
-    # np.float64 is a float, and so Python's complex takes it.
-    if not (all(map(_is_python, operands)) or [x.cls for x in operands] == [complex, np.float64]):
+    # np.float64 is a float, and so Python's complex takes it, for the operators that it has.
+    is_taken = [x.cls for x in operands] == [complex, np.float64] and ufunc in _OF_COMPLEX
+    if not (is_taken or all(map(_is_python, operands))):
         return ufuncs.apply(b, ufunc, *operands)
     if ufunc not in RELATIONS:
         return python_rules.operate(b, ufunc, *operands)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.control import branch
 from tilery.frontend.registry import call
 from tilery.frontend.scalars import convert, ufuncs
+from tilery.frontend.scalars.complex_functions import integer_power
 from tilery.frontend.scalars.convert import TOO_LARGE, is_finite, is_inf, scalar
 from tilery.frontend.scalars.intrinsics import bits_of, fma
 from tilery.frontend.scalars.real_rules import by_squaring, power_by_squaring, power_of_two
@@ -27,6 +29,7 @@ _CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
     np.multiply: (Op.MUL, Op.MUL_FITS),
 }
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+MAY_DIVIDE_BY_ZERO = (*_DIVISIONS, np.power)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _LEAST_INT = INDEX.limits[0]
 
@@ -71,27 +74,27 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
 def check_overflow(b: Builder, result: Expr, *operands: Expr) -> None:
     variable = (x for x in operands if not (isinstance(x, Const) and np.isfinite(x.value)))
     overflows = folding.all_of([is_inf(result), *map(is_finite, variable)])
-    b.check(folding.not_(overflows), OverflowError, "numerical result out of range")
+    b.check_math(folding.not_(overflows), OverflowError, "numerical result out of range")
 
 
 def _check_divisor(b: Builder, ufunc: np.ufunc, divisor: Value) -> None:
     # A number that is Python's on some paths and NumPy's on others divides as NumPy's.
     if not (b.may_be_numpy and ufunc is np.divide):
-        b.check(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
+        b.check_math(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
 
 
 def _checked_power(b: Builder, x: Expr, y: Expr, result: Scalar) -> Scalar:
     base, exponent = (float(z.value) if isinstance(z, Const) else None for z in (x, y))
     if not (base or (exponent is not None and exponent >= 0)):
         is_pole = folding.all_of([build.eq(x, 0), build.lt(y, 0), is_finite(y)])
-        b.check(
+        b.check_math(
             folding.not_(is_pole), ZeroDivisionError, "0.0 cannot be raised to a negative power"
         )
     if not ((base is not None and base >= 0) or (exponent is not None and exponent.is_integer())):
         is_fraction = TRUE if exponent and np.isfinite(exponent) else _has_fraction(y)
         is_complex = folding.all_of([build.lt(x, 0), is_finite(x), is_fraction])
         message = "a negative number to a fractional power is complex"
-        convert.require_same_type(b, folding.not_(is_complex), message)
+        b.check_math(folding.not_(is_complex), UnsupportedValueError, message)
     if exponent is None or not 0 <= exponent <= 1:
         check_overflow(b, result.expr, x, y)
     return result
@@ -103,13 +106,24 @@ def _has_fraction(y: Expr) -> Expr:
 
 def _complex_power(b: Builder, x: Value, y: Value) -> Value:
     base, exponent = (convert.operand(b, z, PY_COMPLEX.dtype) for z in (x, y))
+    if b.mode.numpy_errors:
+        return _in_numpy(b, np.power, complex, x, y)
     return call(b, _python_complex_power, b.share(base), b.share(exponent))
 
 
 def _python_complex_power(base: Any, exponent: Any) -> complex:
     if base == 0 and (exponent.imag != 0 or exponent.real < 0):
         raise ZeroDivisionError("0.0 to a negative or complex power")
-    result = complex(base**exponent)
+    count = exponent.real
+    if base == 0 or (exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count)):
+        result = complex(integer_power(base, np.int64(count)) if base != 0 else base**exponent)
+    else:  # CPython's own formula, since large powers magnify any other rounding
+        size, angle = abs(base), np.arctan2(base.imag, base.real)
+        length, phase = size**count, angle * count
+        if exponent.imag != 0:
+            length /= np.exp(angle * exponent.imag)
+            phase += exponent.imag * np.log(size)
+        result = complex(length * np.cos(phase), length * np.sin(phase))
     if np.isinf(result):
         raise OverflowError("complex exponentiation")
     return result
@@ -136,7 +150,9 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if ufunc is np.power:
         return _int_power(b, x, *rest)
     if ufunc in _DIVISIONS:
-        b.check(folding.ne(rest[0], 0), ZeroDivisionError, "integer division or modulo by zero")
+        b.check_math(
+            folding.ne(rest[0], 0), ZeroDivisionError, "integer division or modulo by zero"
+        )
     if ufunc is np.floor_divide:
         fits = folding.or_(folding.ne(x, _LEAST_INT), folding.ne(rest[0], -1))
         b.check(fits, OverflowError, TOO_LARGE)
@@ -167,7 +183,7 @@ def _with_big_int(b: Builder, ufunc: np.ufunc, x: Value, y: Value) -> Value:
 def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
     if not isinstance(y, Const):
         message = "an int to a negative power is a float: make the base a float"
-        convert.require_same_type(b, folding.le(0, y), message)
+        b.check(folding.le(0, y), UnsupportedValueError, message)
         return call(b, power_by_squaring, integer(x), integer(y))
     if y.value < 0:
         return operate(b, np.power, convert.to_float(b, integer(x)), integer(y))

@@ -15,7 +15,7 @@ from types import CodeType, FunctionType
 from tilery.errors import CompileError
 from tilery.location import Location
 
-FunctionNode = ast.FunctionDef | ast.Lambda
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Source:
     node: FunctionNode
     file: str
     lines: list[str]
+    is_region: bool = False  # a part that `jit` cut out of a function
 
     def locate(self, node: ast.expr | ast.stmt, function: str, caller: Location | None) -> Location:
         line = self.lines[node.lineno - 1].rstrip()
@@ -36,6 +37,8 @@ class Source:
 
 
 def source_of(function: FunctionType, used_at: Location | None) -> Source:
+    if isinstance(given := vars(function).get("__tilery_source__"), Source):
+        return given
     code = function.__code__
     found = _find(code, function.__globals__)
     if not found:
@@ -77,7 +80,7 @@ def _find_in(text: str, code: CodeType) -> FunctionNode | None:
     candidates = [
         node
         for node in ast.walk(ast.Module(around, []))
-        if isinstance(node, ast.FunctionDef | ast.Lambda)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
         and _first_line(node) == line
         and getattr(node, "name", "<lambda>") == code.co_name
     ]

@@ -1,0 +1,32 @@
+"""The stores behind `journal.note`."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from tilery import journal
+from tilery.frontend.attributes import get_attribute
+from tilery.frontend.builder import Builder
+from tilery.frontend.registry import call, implements
+from tilery.frontend.values import Scalar, Static, Tuple, Value, constant
+
+
+@implements(journal.note)
+def _note(b: Builder, arrays: Tuple, index: Value, name: Static, value: Value, /) -> None:
+    if not isinstance(value, Scalar):
+        b.refuse(
+            f"'{name.value}' could be read after an exception, which loses any value but a number",
+            "Assign to another variable in the loop, or write into the array with [...].",
+        )
+    classes, integers, reals, imaginaries = arrays.items
+    stores = [(classes, constant(journal.CLASSES.index(value.cls) + 1))]
+    if value.dtype.kind in "biu":
+        stores.append((integers, call(b, np.int64, value)))
+    else:
+        stores.append((reals, get_attribute(b, value, "real")))
+    if value.dtype.kind == "c":
+        stores.append((imaginaries, get_attribute(b, value, "imag")))
+    for array, item in stores:
+        call(b, operator.setitem, array, index, item)

@@ -1,0 +1,83 @@
+"""Random functions in which scalars of many types meet in branches and loops."""
+
+NAMES = ("p", "q", "r")
+_LEAVES = (
+    *("0", "1", "-1", "3", "0.0", "0.1", "2.5", "True", "n", "1 << 40"),
+    *("f32[k]", "f64[k]", "i64[k]", "u8[k]", "np.inf"),
+)
+PARAMETERS = "n, f32, f64, i64, u8, out"
+
+
+def _expression(random, depth=2):
+    def operand():
+        return _expression(random, depth - 1)
+
+    if not depth or random.random() < 0.3:
+        return random.choice(NAMES if random.random() < 0.55 else _LEAVES).join("()")
+    return random.choice(
+        [
+            lambda: f"({operand()} {random.choice('+-+*')} {operand()})",
+            lambda: f"({operand()} {random.choice(['//', '%'])} 3)",
+            lambda: f"({operand()} / 4)",
+            lambda: f"{random.choice(['min', 'max'])}({operand()}, {operand()})",
+            lambda: f"({operand()} if {_condition(random)} else {operand()})",
+            lambda: f"({operand()} {random.choice(['and', 'or'])} {operand()})",
+            lambda: f"{random.choice(['abs', 'float', 'helper'])}({operand()})",
+        ]
+    )()
+
+
+def _condition(random):
+    comparison = (
+        f"{_expression(random, 0)} {random.choice(['<', '>=', '=='])} {_expression(random, 0)}"
+    )
+    return random.choice([comparison, comparison, "k % 2", f"k != 1 and {comparison}"])
+
+
+def _block(random, depth, in_loop):
+    lines = [
+        line for _ in range(random.randint(1, 3)) for line in _statement(random, depth, in_loop)
+    ]
+    return [f"    {line}" for line in lines]
+
+
+def _statement(random, depth, in_loop):
+    name, other = random.sample(NAMES, 2)
+
+    def otherwise():
+        return ["else:", *_block(random, depth - 1, in_loop)] if random.random() < 0.4 else []
+
+    def loop(*head):
+        return [*head, *_block(random, depth - 1, True), *otherwise()]
+
+    jump = random.choice(["break", "continue"]) if in_loop else f"return {name}, k"
+    simple = [
+        lambda: [f"{name} = {_expression(random)}"],
+        lambda: [f"{name} += {_expression(random, 1)}"],
+        lambda: [f"{name}, {other} = {other}, {_expression(random, 1)}"],
+        lambda: [f"out[k] = {name}"],
+        lambda: [f"if {_condition(random)}: {jump}"],
+    ]
+    compound = [
+        lambda: [f"if {_condition(random)}:", *_block(random, depth - 1, in_loop), *otherwise()],
+        lambda: loop(f"for k in {random.choice(['range(n)', 'range(n - 1, 0, -2)', '(2, 0)'])}:"),
+        lambda: loop(f"w{depth} = 0", f"while (w{depth} := w{depth} + 1) < n:"),
+    ]
+    return random.choice(simple + compound * 2 if depth else simple)()
+
+
+def program(random):
+    """One variable may start unbound."""
+    bound = NAMES[: random.choice([2, 3, 3, 3])]
+    lines = [
+        f"def f({PARAMETERS}):",
+        "    def helper(x):",
+        "        if x > 2: return x",
+        "        return 1",
+        "    k = 0",
+        *(f"    {name} = {random.choice(_LEAVES)}" for name in bound),
+        *_block(random, 3, False),
+        "    if n < 0: r = 0",
+        "    return p, q, r, k",
+    ]
+    return "\n".join(lines) + "\n"

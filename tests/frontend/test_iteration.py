@@ -1,0 +1,101 @@
+import itertools
+from collections import namedtuple
+
+import numpy as np
+import pytest
+from frontend.sources import define
+
+from oracle import assert_same
+
+A = np.array([3.0, -1.5, 4.0, 1.0, -5.0])
+M = np.arange(12).reshape(3, 4)
+Point = namedtuple("Point", "x y z", defaults=[7])
+
+
+@pytest.mark.parametrize(
+    "clause",
+    [
+        "i, x in enumerate(a, 5)",
+        "i, x in enumerate(range(2, 9, 3))",
+        "i, x in zip(range(1, 4), a)",
+        "i, x in zip(a, (1, 2.5, True))",
+        "i, x in zip(a, m[0], strict=True)",
+        "i, (x, _) in enumerate(zip(reversed(a), m))",
+        "i, x in np.ndindex(m.shape)",
+        "i, x in ((1, 2.0), (3, a[0]))",
+        "i, x in [(1, 2), (3, 4)]",
+        "i, x, *_ in (m.shape, (1, 2, 3))",
+        "i, x, _, _ in m",
+        "i, x in m",
+        "i, x in ((k, v) for k in range(3) for v in a if v > k)",
+        "i, x in map(divmod, m[1], (2, 3, 4))",
+        "i, x in enumerate(tuple(range(40)))",
+    ],
+)
+def test_loops(clause):
+    f = define(f"""
+        def f(a, m):
+            total = 0.5
+            for {clause}:
+                if x == 9:
+                    break
+                total = total * 2 + i - 3 * x
+            return total
+    """)
+    assert_same(f, A, M)
+
+
+def test_a_loop_over_an_array_sees_writes_ahead_of_it():
+    def f(a):
+        for k, x in enumerate(a):
+            a[(k + 1) % len(a)] += x
+
+    assert_same(f, A)
+
+
+def test_product():
+    def f(n):
+        return sum(i * 10 - j for i, j in itertools.product(range(n), repeat=2) if i != j)
+
+    assert_same(f, 4)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "t[k], t[-1], t[1:], t[::-1], len(t)",
+        "t + (k,) * 2, (*t, *m.shape)",
+        "t == (1, 2.5, k), (k, 1) < (2, 0), t != None, () < t",
+        "k in t, 2.5 not in t, k in [1, 5], k in range(0, 9, 2)",
+        "t.index(k), t.count(k)",
+        "min(t), max(t, key=lambda x: -x), sum(t), any(t), all(t)",
+        "tuple(x * 2 for x in t), tuple(reversed(t))",
+        "max(a), min(x for x in a if x > k), max((x for x in a if x > 9), default=k)",
+        "sum(x * y for x, y in zip(a, a)), range(2, 20, 3)[k]",
+    ],
+)
+def test_tuples_and_generators(expression):
+    f = define(f"def f(a, m, t, k): return {expression}")
+    for k in (1, 2, 8):
+        assert_same(f, A, M, (1, 2.5, 2), k)
+
+
+def test_named_tuples():
+    def f(p, n):
+        q = Point(p.y, y=p[0])
+        for _ in range(n):
+            q = q._replace(x=q.x + p.z[0])
+        x, _, z = q
+        return q, x + z
+
+    assert_same(f, Point(1, 2.0, A), 3)
+
+
+def test_unpacking_the_wrong_number():
+    def f(t):
+        x, y = t
+        return x + y
+
+    for value in [(1, 2, 3), (1,), A]:
+        assert isinstance(assert_same(f, value), ValueError)
+    assert isinstance(assert_same(f, 3), TypeError)

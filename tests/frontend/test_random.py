@@ -1,0 +1,84 @@
+import threading
+
+import numpy as np
+import pytest
+from frontend.sources import define
+
+import tilery
+from oracle import assert_equal, compiled
+
+RNG = np.random.default_rng(0)
+
+
+def test_a_generator_gives_numpys_stream():
+    def f(rng, n):
+        total = 0.0
+        for k in range(n):
+            total = total / 2 + rng.random() - rng.uniform(-1, k) + rng.normal(k, 2.0)
+            total += rng.integers(k + 1) + rng.integers(-5, 2**40, endpoint=True)
+            total += rng.standard_normal() + rng.exponential(3) + rng.random(dtype=np.float32)
+        return total, rng.random(3), rng.normal(size=(2, 2)), rng.integers(0, 9, 5)
+
+    for bit_generator in (np.random.PCG64, np.random.MT19937, np.random.Philox):
+        ours, theirs = (np.random.Generator(bit_generator(7)) for _ in range(2))
+        assert_equal(compiled(f)(ours, 50), f(theirs, 50))
+        assert ours.random() == theirs.random()
+
+
+def test_a_global_generator(monkeypatch):
+    def f():
+        return RNG.random()
+
+    for seed in (1, 2):
+        monkeypatch.setitem(globals(), "RNG", np.random.default_rng(seed))
+        assert [compiled(f)(), f()] == np.random.default_rng(seed).random(2).tolist()
+
+
+def test_the_functions_of_np_random():
+    def f(n):
+        total = 0.0
+        for k in range(n):
+            total = total / 2 + np.random.random() + np.random.rand() + np.random.randn()
+            total += np.random.randint(k + 1) + np.random.randint(-3, 2**50)
+            total += np.random.uniform(1, 3) * np.random.normal(k, 0.5)
+        return total, np.random.rand(2, 3), np.random.randn(3), np.random.randint(0, 7, 4)
+
+    def stream(function):
+        np.random.seed(3)
+        return np.random.randn(), function(21), function(2), np.random.randn(), np.random.rand()
+
+    assert_equal(stream(compiled(f)), stream(f))
+
+
+def test_seeding_in_compiled_code():
+    def f(seed):
+        np.random.randn()
+        np.random.seed(seed)
+        return np.random.randn(), np.random.rand()
+
+    assert compiled(f)(5) == f(5)
+
+
+@pytest.mark.parametrize("call", ["integers(x, 0)", "normal(0, -x)", "uniform(x, 0)", "random(-x)"])
+def test_bad_parameters(call):
+    f = define(f"def f(rng, x): return rng.{call}")
+    for function in (f, compiled(f)):
+        with pytest.raises(ValueError):
+            function(np.random.default_rng(), 1)
+
+
+def test_threads_share_a_generator_without_losing_draws():
+    @tilery.njit
+    def fill(out):
+        for k in range(len(out)):
+            out[k] = np.random.random()
+
+    out = np.zeros((4, 50_000))
+    np.random.seed(1)
+    threads = [threading.Thread(target=fill, args=(row,)) for row in out]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    np.random.seed(1)
+    assert np.array_equal(np.sort(out, axis=None), np.sort(np.random.random(out.size)))
