@@ -71,7 +71,17 @@ class ChoiceSig:
     options: tuple[Sig, ...]
 
 
-Sig = ScalarSig | ArraySig | TupleSig | ConstantSig | ChoiceSig
+@dataclass(frozen=True)
+class ListSig:
+    """A result. Slots: two owners, the address of a table, and its number of rows.
+
+    A row has a word for each slot of an item. The owners keep the table and the items alive.
+    """
+
+    item: Sig
+
+
+Sig = ScalarSig | ArraySig | TupleSig | ConstantSig | ChoiceSig | ListSig
 
 
 @dataclass(frozen=True)
@@ -104,5 +114,7 @@ def slots(sig: Sig) -> tuple[Type, ...]:
             return tuple(slot for item in items for slot in slots(item))
         case ConstantSig():
             return ()
+        case ListSig():
+            return (OWNER, OWNER, ADDRESS, INDEX)
         case ChoiceSig(options):
             return (INDEX, *slots(TupleSig(options)))
