@@ -20,6 +20,7 @@ from tilery.ir.verifier import verify
 from tilery.kernel import Kernel
 from tilery.options import Options, Tuning
 from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.threads import limits
 from tilery.signature import ConstantSig, ScalarSig, TupleSig, slots
 from tilery.specialise import library
 from tilery.values import WRITEABLE, sig_of
@@ -40,12 +41,13 @@ _kernel = cache(Kernel)
 
 @contextmanager
 def thread_count(count):
-    before = library().thread_count
-    library().set_thread_count(count or before)
+    """Any number, whatever the machine has."""
+    before = limits().process
+    limits().process = count or before
     try:
         yield
     finally:
-        library().set_thread_count(before)
+        limits().process = before
 
 
 def lowered(function, *args, **options):

@@ -22,7 +22,13 @@ from tilery.values import UnsupportedTypeError, resolve
 
 # The number of a function, the rest of a `Reference`, and what must be found there.
 _Condition = tuple[int, Any, str, tuple[str, ...], Description]
-_VERSIONED = ("builtins", "functools", "_operator", "numpy", "tilery")  # the key covers these packages
+_VERSIONED = (
+    "builtins",
+    "functools",
+    "_operator",
+    "numpy",
+    "tilery",
+)  # the key covers these packages
 
 
 class CacheSlot:

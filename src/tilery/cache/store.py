@@ -25,7 +25,8 @@ def folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(base):
         base = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
-    return Path(base, "tilery")
+    has_home = os.path.isabs(base)
+    return Path(base, "tilery") if has_home else Path(f"/tmp/tilery-{os.geteuid()}")
 
 
 def digest(description: object) -> str:

@@ -23,6 +23,7 @@ from tilery.signature import (
     Capture,
     ChoiceSig,
     ConstantSig,
+    ListSig,
     ScalarSig,
     Sig,
     TupleSig,
@@ -144,6 +145,10 @@ class Entry:
                 return plan(
                     compare, results.box_constant, [type(value)], constant=self._object(value)
                 )
+            case ListSig(item):
+                parts = self._words([self._plan(item, 0)])
+                fields = {"item_size": len(slots(item)) * WORD, "items": parts}
+                return plan(arguments.match_identical, results.box_list, [list], **fields)
             case ChoiceSig(options):
                 parts = self._words(self._plans(options, slot + 1))
                 fields = {"count": len(options), "items": parts}

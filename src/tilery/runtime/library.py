@@ -11,13 +11,13 @@ from typing import Any
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import calls, memory, pool, state
 from tilery.runtime.native.language import symbol
-from tilery.runtime.threads import default_thread_count
+from tilery.runtime.threads import limits
 
 # What kernels call.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
     calls.prepare_calls,
-    calls.release_gil,
+    calls.poll,
     memory.allocate,
     memory.allocate_result,
     memory.assign,
@@ -32,16 +32,16 @@ class Library:
     """A process has only one."""
 
     def __init__(self, code: bytes) -> None:
-        self.thread_count = default_thread_count()
+        threads = limits()
         self._image = Image(code)
         self._image.keep_for_good()
         for routine in _EXPORTS:
             self._image.export(symbol(routine.__name__))
         self._workers = 0
         self._grow = self._grow_pool
-        self._call(state.initialise, id(self._grow))
-        self.set_thread_count(self.thread_count)
-        os.register_at_fork(after_in_child=self._forget_workers)
+        self._call(state.initialise, threads.process_address, threads.key, id(self._grow))
+        self._call(state.set_main_thread, threading.main_thread().ident or 0)
+        os.register_at_fork(after_in_child=self._after_fork)
         self._name = ctypes.create_string_buffer(b"kernel")
         fields = (
             ctypes.addressof(self._name),
@@ -61,13 +61,6 @@ class Library:
         function: Callable[..., Any] = new(self._method, tuple(table), None, None)
         return function
 
-    def set_thread_count(self, count: int) -> None:
-        """For calls that start from now on."""
-        if not 1 <= count <= pool.MAX_THREADS:
-            raise ValueError(f"the number of threads must be 1 to {pool.MAX_THREADS}, not {count}")
-        self.thread_count = count
-        self._call(state.set_thread_limit, count)
-
     def _call(self, routine: Callable[..., object], *words: int) -> None:
         ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address(routine))(*words)
 
@@ -84,6 +77,7 @@ class Library:
             except RuntimeError:  # the system has no more to give; any number of workers will do
                 return
 
-    def _forget_workers(self) -> None:
+    def _after_fork(self) -> None:
         self._call(pool.forget_workers)
+        self._call(state.set_main_thread, threading.get_ident())
         self._workers = 0

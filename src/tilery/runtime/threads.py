@@ -2,22 +2,100 @@
 
 from __future__ import annotations
 
+import ctypes
+import operator
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from tilery.runtime.cores import usable_cores
+from tilery.runtime.linker import python_api
 from tilery.runtime.native.pool import MAX_THREADS
+
+_POINTER = ctypes.c_void_p
+
+
+class Limits:
+    """One for the process, and one that each thread may set. Native code reads both at each call."""
+
+    def __init__(self) -> None:
+        self.most = default_thread_count()
+        self._process = ctypes.c_int64(self.most)
+        self.process_address = ctypes.addressof(self._process)
+        self.key: int = python_api("PyThread_tss_alloc", _POINTER)()
+        python_api("PyThread_tss_create", ctypes.c_int, _POINTER)(self.key)
+        self._get = python_api("PyThread_tss_get", ctypes.c_int64, _POINTER)
+        self._set = python_api("PyThread_tss_set", ctypes.c_int, _POINTER, ctypes.c_int64)
+
+    @property
+    def process(self) -> int:
+        return self._process.value
+
+    @process.setter
+    def process(self, count: int) -> None:
+        self._process.value = min(max(count, 1), MAX_THREADS)
+
+    @property
+    def this_thread(self) -> int:
+        """0 is none."""
+        return int(self._get(self.key))
+
+    @this_thread.setter
+    def this_thread(self, count: int) -> None:
+        self._set(self.key, count)
+
+
+_only: dict[None, Limits] = {}
+
+
+def limits() -> Limits:
+    return _only.get(None) or _only.setdefault(None, Limits())  # atomic, unlike functools.cache
+
+
+def get_num_threads() -> int:
+    """How many threads the kernels that this thread calls may use."""
+    return min(limits().this_thread or MAX_THREADS, limits().process)
+
+
+def set_num_threads(n: int) -> None:
+    """Limit the kernels that this thread calls from now on. Other threads are not affected."""
+    if not 1 <= operator.index(n) <= limits().most:
+        raise ValueError(
+            f"the number of threads must be from 1 to {limits().most}, not {n}; "
+            "set TILERY_NUM_THREADS to allow more"
+        )
+    limits().this_thread = operator.index(n)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before, limits().this_thread = limits().this_thread, 1
+    try:
+        yield
+    finally:
+        limits().this_thread = before
 
 
 def default_thread_count() -> int:
-    """TILERY_NUM_THREADS, or else the number of cores that this process may run on."""
+    """TILERY_NUM_THREADS, or else this process's share of the machine."""
     text = os.environ.get("TILERY_NUM_THREADS", "").strip()
     if not text:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        return min(
-            len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1, MAX_THREADS
-        )
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_THREADS):
+        return min(usable_cores(), _share_of_a_worker() or MAX_THREADS)
+    if not (count := _count(text)):
         raise ValueError(
             f"TILERY_NUM_THREADS={text!r} is not a whole number from 1 to {MAX_THREADS}; "
             "unset it to use every core"
         )
-    return int(text)
+    return count
+
+
+def _share_of_a_worker() -> int:
+    """Dask and joblib give each of their processes its share through OMP_NUM_THREADS."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    is_worker = multiprocessing and multiprocessing.current_process().name != "MainProcess"
+    return _count(os.environ.get("OMP_NUM_THREADS", "").strip()) if is_worker else 0
+
+
+def _count(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 10 and int(text) <= MAX_THREADS else 0

@@ -50,6 +50,12 @@ def lane_numbers(element: str, lanes: int) -> Value:
     return Value(vector_of(element, lanes), f"<{listed([f'{element} {n}' for n in range(lanes)])}>")
 
 
+def alias_tag(b: Builder, alias_class: str) -> str:
+    root = b.module.metadata('!"tilery"')
+    kind = b.module.metadata(f'!"{alias_class}", {root}, i64 0')
+    return f", !tbaa {b.module.metadata(f'{kind}, {kind}, i64 0')}"
+
+
 class Access:
     """One load or store, of a value of the given type."""
 
@@ -61,9 +67,7 @@ class Access:
         self._memory = memory
         self._element = element
         self._place = self._locate(indices)
-        root = b.module.metadata('!"tilery"')
-        kind = b.module.metadata(f'!"{memory.alias_class}", {root}, i64 0')
-        self._tag = f", !tbaa {b.module.metadata(f'{kind}, {kind}, i64 0')}"
+        self._tag = alias_tag(b, memory.alias_class)
 
     def load(self, type_: Type, mask: Value | None) -> Value:
         return from_memory(self._b, self._load(memory_type(type_), mask), type_)

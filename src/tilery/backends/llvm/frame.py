@@ -31,9 +31,13 @@ class Frame:
         self._places = 0
 
     def runtime(
-        self, routine: Callable[..., object], *args: Value, result: str = "void", cold: bool = False
+        self,
+        routine: Callable[..., object],
+        *args: Value,
+        result: str = "void",
+        attributes: str = "",
     ) -> Value:
-        attributes = "nounwind cold" if cold else "nounwind"
+        attributes += " nounwind"
         return self.b.call(result, symbol(routine.__name__), *args, attributes=attributes)
 
     def go_on_if(self, succeeded: Value) -> None:
@@ -46,7 +50,7 @@ class Frame:
         slots = self.b.shared_alloca(f"[{len(values)} x i64]") if values else NULL
         store_slots(self.b, slots, types, values)
         index = self.unit.site(site)
-        return self.runtime(calls.call_host, THREAD, index, slots, result="i64", cold=True)
+        return self.runtime(calls.call_host, THREAD, index, slots, result="i64", attributes="cold")
 
     def fail(self, site: Site, types: Sequence[Type] = (), values: Sequence[Value] = ()) -> None:
         self.call_host(site, types, values)

@@ -252,7 +252,9 @@ class _Emitter:
         """At least once."""
         b = self.b
         if pace.weight:
-            self._countdown.count(b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step))))
+            self._countdown.count(
+                b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step)))
+            )
         b.store(start, cell := b.alloca("i64"))
         b.start(head := b.label())
         if pace.each_iteration:

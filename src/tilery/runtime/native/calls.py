@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from time import CLOCK_MONOTONIC
 from typing import Any
 
 from tilery.runtime.native.arguments import read_hidden
 from tilery.runtime.native.language import WORD, Words, c, machine
-from tilery.runtime.native.memory import LINUX, free_spares, release
+from tilery.runtime.native.memory import LINUX, free_spares, release, release_all
 from tilery.runtime.native.records import Call, Entry, Hidden, Object, Owner, Plan, Site, Thread
-from tilery.runtime.native.results import box_array, box_choice, box_tuple
-from tilery.runtime.native.state import settings
+from tilery.runtime.native.results import box_array, box_choice, box_list, box_tuple
+from tilery.runtime.native.state import settings, thread_limit
 
 STACK_RESERVE = 192 << 10  # for the last frame, and for Python to make the exception
 PTHREAD_ATTR_WORDS = 16
+SIGNAL_INTERVAL = 80_000_000  # nanoseconds; taking the GIL from a busy thread costs 5 ms
+CALLS_PER_POLL = 128  # of functions and parallel loops
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
@@ -58,7 +61,7 @@ def _run(entry: Entry, inputs: Words) -> int:
     call.stopped = 0
     call.released_gil = 0
     call.sites = entry.entry_sites
-    call.threads = settings().thread_limit
+    call.threads = thread_limit()
     thread = Thread(machine.stack(Thread.WORDS))
     start_thread(thread)
     thread.call = call
@@ -79,6 +82,8 @@ def _run(entry: Entry, inputs: Words) -> int:
 def _release_outputs(thread: Thread, plan: Plan, outputs: Words) -> None:
     if plan.box == box_array:
         release(thread, outputs[plan.slot])
+    elif plan.box == box_list:
+        release_all(thread, Words(machine.address(outputs[plan.slot])), 2)
     elif plan.box == box_tuple or plan.box == box_choice:
         for index in range(plan.count):
             _release_outputs(thread, plan.items[index], outputs)
@@ -86,14 +91,33 @@ def _release_outputs(thread: Thread, plan: Plan, outputs: Words) -> None:
 
 def start_thread(thread: Thread) -> None:
     thread.in_task = 0
+    thread.calls_to_poll = CALLS_PER_POLL
+    thread.signals_due = 0
     thread.spare = Owner(0)
     thread.spare_count = 0
 
 
 def release_gil(thread: Thread) -> None:
-    """Kernels call this before any long work. Short ones save the cost, and the wait for it."""
+    """Short kernels never get here, which saves the cost, and the wait to get the GIL back."""
     if not thread.call.released_gil:
         thread.call.released_gil = c.PyEval_SaveThread()
+
+
+def poll(thread: Thread) -> int:
+    """Says whether the kernel may go on. On the main thread, it runs Python's signal handlers."""
+    release_gil(thread)
+    if c.pthread_self() == settings().main_thread:
+        clock = machine.stack(2)
+        c.clock_gettime(CLOCK_MONOTONIC, clock)
+        now = clock[0] * 1_000_000_000 + clock[1]
+        if now > thread.signals_due:
+            if thread.signals_due:
+                gil = c.PyGILState_Ensure()
+                if machine.int32(c.PyErr_CheckSignals()):
+                    stop(thread.call)
+                c.PyGILState_Release(gil)
+            thread.signals_due = now + SIGNAL_INTERVAL
+    return not machine.load(thread.call.stopped)
 
 
 def call_host(thread: Thread, index: int, slots: Words) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilery.runtime.native.calls import release_gil, start_thread, stop
+from tilery.runtime.native.calls import poll, release_gil, start_thread, stop
 from tilery.runtime.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import Call, Thread
@@ -82,6 +82,7 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
         spins += 1
         if spins > SPINS_BEFORE_SLEEP:
             c.usleep(NAP_MICROSECONDS)
+            poll(thread)
         else:
             _relax(spins)
     machine.store(pool.busy, 0)

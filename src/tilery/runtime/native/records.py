@@ -61,6 +61,8 @@ class Thread(Record):
     spare: Owner  # a list of freed blocks
     spare_count: int
     stack_floor: int
+    calls_to_poll: int
+    signals_due: int  # when to look for them next, in nanoseconds; 0 before the first poll
 
 
 class Plan(Record):

@@ -74,6 +74,21 @@ def box_tuple(plan: Plan, slots: Words, final: int) -> Any:
     return named
 
 
+def box_list(plan: Plan, slots: Words, final: int) -> Any:
+    item = Plan(plan.items[0])
+    count = slots[plan.slot + 3]
+    items = c.PyList_New(count)
+    if not items:
+        return 0
+    for index in range(count):
+        value = item.box(item, Words(slots[plan.slot + 2] + index * plan.item_size), final)
+        if not value:
+            c.Py_DecRef(items)
+            return 0
+        c.PyList_SetItem(items, index, value)
+    return items
+
+
 def box_array(plan: Plan, slots: Words, final: int) -> Any:
     owner = Owner(slots[plan.slot])
     data = slots[plan.slot + 1]

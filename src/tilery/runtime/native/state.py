@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from tilery.runtime.native.language import Record, c, machine
+from tilery.runtime.native.language import Record, Words, c, machine
 
 
 class Settings(Record):
-    thread_limit: int
+    process_limit: Words  # on threads
+    thread_limit_key: int  # CPython's thread-specific storage, where 0 is no limit
     grow_pool: int  # a Python callable that takes the number of workers wanted
+    main_thread: int
     stack_key: int
 
 
@@ -15,10 +17,19 @@ def settings() -> Settings:
     return Settings(machine.static(Settings.WORDS))
 
 
-def initialise(grow_pool: int) -> None:
+def initialise(process_limit: Words, thread_limit_key: int, grow_pool: int) -> None:
+    settings().process_limit = process_limit
+    settings().thread_limit_key = thread_limit_key
     settings().grow_pool = grow_pool
     c.pthread_key_create(machine.address(settings().stack_key), 0)
 
 
-def set_thread_limit(limit: int) -> None:
-    settings().thread_limit = limit
+def set_main_thread(ident: int) -> None:
+    settings().main_thread = ident
+
+
+def thread_limit() -> int:
+    """As `runtime.threads.get_num_threads`."""
+    own: int = c.PyThread_tss_get(settings().thread_limit_key)
+    shared: int = settings().process_limit[0]
+    return own if own and own < shared else shared

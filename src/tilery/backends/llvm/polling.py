@@ -1,0 +1,108 @@
+"""Makes long-running code call `runtime.native.calls.poll` now and then.
+
+That is where a kernel lets go of the GIL, and learns of Ctrl-C or of another thread's failure. Each
+function counts down a rough measure of its work: the number of IR nodes that it has run.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilery.backends.llvm.access import alias_tag
+from tilery.backends.llvm.builder import Value, word
+from tilery.backends.llvm.expressions import THREAD
+from tilery.backends.llvm.frame import Frame
+from tilery.ir import expressions as e
+from tilery.ir import statements as s
+from tilery.ir.expressions import Op
+from tilery.ir.types import INDEX
+from tilery.ir.visit import children, statements, walk
+from tilery.runtime.native import calls
+from tilery.runtime.native.language import OFFSETS
+
+WORK_PER_POLL = 1 << 20  # a tenth of a millisecond or so
+OUTER_WEIGHT = 32  # of one iteration of a loop, without the loops inside it
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a `For` takes part."""
+
+    each_iteration: bool = False  # it counts and polls at the start of each
+    weight: int = 0  # or else it is counted once, at so much an iteration, and an outer loop polls
+    strip: int = 0  # or else it polls after so many iterations
+
+
+def pace_of(loop: s.For, *, outer_loop_polls: bool) -> Pace:
+    if any(isinstance(stmt, s.For | s.While) for stmt in statements(loop.body)):
+        # A call, even one that is never made, may cost a register tile its registers.
+        is_tile = outer_loop_polls and _accumulates_vectors(loop) and _walks_memory(loop)
+        return Pace(weight=OUTER_WEIGHT) if is_tile else Pace(each_iteration=True)
+    weight = sum(1 for _ in walk(loop.body))
+    strip = max(min(WORK_PER_POLL // weight, INDEX.limits[1] // loop.step), 1)
+    match loop.start, loop.stop:
+        case e.Const(start), e.Const(stop) if stop - start <= strip:
+            return Pace(weight=weight)
+    return (
+        Pace(weight=weight)
+        if outer_loop_polls and _walks_memory(loop)
+        else Pace(False, weight, strip)
+    )
+
+
+def _accumulates_vectors(loop: s.For) -> bool:
+    inside = list(statements(loop.body))
+    local = {stmt.buffer for stmt in inside if isinstance(stmt, s.Allocate)}
+    written = (stmt.buffer for stmt in inside if isinstance(stmt, s.Store))
+    return any(buffer.type.lanes > 1 and buffer not in local for buffer in written)
+
+
+def _walks_memory(loop: s.For) -> bool:
+    """Whether a subscript moves with the counter, so that the loop is no longer than an array."""
+    moving = {loop.var.name}
+
+    def moves(node: object) -> bool:
+        match node:
+            case e.Var(name):
+                return name in moving
+            case (
+                e.Binary(Op.ADD | Op.SUB | Op.MUL | Op.WRAP) | e.Ramp() | e.Broadcast() | e.Unary()
+            ):
+                return any(map(moves, children(node)))
+        return False
+
+    for node in walk(loop.body):
+        if isinstance(node, s.Let) and moves(node.value):
+            moving.add(node.var.name)
+        elif isinstance(node, e.Load | s.Store) and any(map(moves, node.indices)):
+            return True
+    return False
+
+
+class Countdown:
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._left = frame.b.alloca("i64")
+        frame.b.store(word(WORK_PER_POLL), self._left)
+
+    def count(self, work: Value) -> None:
+        b = self._frame.b
+        b.store(b.op("sub", b.load("i64", self._left), work), self._left)
+
+    def poll_if_due(self, work: int) -> None:
+        self._step(self._left, work, WORK_PER_POLL, "")
+
+    def count_call(self) -> None:
+        """Callees and tasks count for themselves, so that short ones would never poll."""
+        b = self._frame.b
+        left = b.offset(THREAD, OFFSETS["calls_to_poll"])
+        self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
+
+    def _step(self, counter: Value, work: int, full: int, tag: str) -> None:
+        frame, b = self._frame, self._frame.b
+        b.store(left := b.add(b.load("i64", counter, tag), word(-work)), counter, tag)
+        with b.rarely_unless(b.compare("sge", left, word(0))):
+            # What a signal handler does to an array is as unordered as what another thread does.
+            attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
+            frame.go_on_if(frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes))
+            b.store(word(full), counter, tag)
