@@ -18,6 +18,7 @@ from tilery.passes.defer_checks import defer_checks
 from tilery.passes.emulate_masks import emulate_masks
 from tilery.passes.expand_integers import expand_integers
 from tilery.passes.expand_math import expand_math
+from tilery.passes.flatten_branches import flatten_branches
 from tilery.passes.free_early import free_early
 from tilery.passes.fusion.fuse_loops import fuse_loops
 from tilery.passes.fusion.inline_producers import inline_producers
@@ -53,6 +54,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield simplify
         yield free_early
         yield partial(vectorise, cpu=options.cpu)
+        yield flatten_branches
         yield narrow_integers
         yield partial(expand_integers, cpu=options.cpu)
         yield partial(emulate_masks, cpu=options.cpu)

@@ -206,6 +206,27 @@ def test_only_an_active_lane_overflows(sign):
         compiled(triple)(a, 0)
 
 
+def wander(steps, position):
+    longest = 0
+    for step in steps:
+        if step:
+            position = 3 * position + 1
+        else:
+            position -= 7
+        longest = max(longest, position)
+    return position, longest
+
+
+def test_a_short_branch_becomes_selections():
+    steps = RNG.random(30) < 0.5
+    assert_same(wander, steps, 5)
+    assert_same(wander, np.zeros(30, bool), 2**63 - 1)  # only the other side would overflow
+    with pytest.raises(OverflowError):
+        compiled(wander)(steps, 2**62)
+    branches = [node for node in nodes_of(wander, steps, 5) if isinstance(node, If)]
+    assert all(branch.guard for branch in branches)
+
+
 @pytest.mark.parametrize("cpu", ["avx512", "neon"])
 def test_code_is_made_for_other_processors(cpu):
     assert "ret" in assembly_of(neighbours, np.zeros((3, 3), bool), cpu=cpu)

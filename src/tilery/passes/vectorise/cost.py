@@ -15,7 +15,9 @@ def _own_cost(node: Node) -> int:
     match node:
         case Const() | Var() | Block() | Let() | Load(indices=()):
             return 0
-        case Math() | For() | While() | Binary(Op.FLOORDIV | Op.MOD | Op.MUL_FITS):
+        case Binary(Op.FLOORDIV | Op.MOD, _, Const(divisor)):
+            return 1 if int(divisor).bit_count() == 1 else 6
+        case Math() | For() | While() | Binary(Op.FLOORDIV | Op.MOD):
             return 30
         case Binary(Op.DIV) | Unary(UnaryOp.SQRT):
             return 10
