@@ -1,5 +1,25 @@
 """NumPy arrays. Importing a module registers what it implements."""
 
-from tilery.frontend.arrays import attributes, creation, subscripts
+from tilery.frontend.arrays import (
+    attributes,
+    creation,
+    elementwise,
+    products,
+    reductions,
+    reshaping,
+    statistics,
+    subscripts,
+    views,
+)
 
-__all__ = ["attributes", "creation", "subscripts"]
+__all__ = [
+    "attributes",
+    "creation",
+    "elementwise",
+    "products",
+    "reductions",
+    "reshaping",
+    "statistics",
+    "subscripts",
+    "views",
+]

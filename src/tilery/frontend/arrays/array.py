@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,13 +21,31 @@ from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
 from tilery.signature import ScalarSig
 
 DType = np.dtype[Any]
+Shape = tuple[Expr, ...]
+Order = tuple[int, ...]  # the axes, from outermost in memory to innermost
 
 
 @dataclass(frozen=True)
 class Axis:
     extent: Expr
-    along: int | None  # the buffer's axis on which it moves; None if it repeats one element
-    step: int = 1
+    # How far one step goes along which of the buffer's axes. With none, it repeats one element.
+    moves: tuple[tuple[int, Expr], ...] = ()
+    depth: float = math.inf  # an axis of greater depth has a shorter stride
+
+    def stepped(self, extent: Expr, step: Expr) -> Axis:
+        moves = tuple((along, folding.mul(old, step)) for along, old in self.moves)
+        return Axis(extent, moves, self.depth)
+
+    def along_with(self, other: Axis, extent: Expr) -> Axis:
+        """The diagonal of the two."""
+        return Axis(extent, self.moves + other.moves, min(self.depth, other.depth))
+
+
+NEW_AXIS = Axis(folding.ONE)
+
+
+def product(extents: Iterable[Expr]) -> Expr:
+    return reduce(folding.mul, extents, folding.ONE)
 
 
 @dataclass(frozen=True)
@@ -37,8 +57,9 @@ class Array(Value):
     dtype: DType  # with its byte order
     origin: tuple[Expr, ...]  # the first element's indices in the buffer
     axes: tuple[Axis, ...]
-    order: tuple[int, ...]  # the axes, from outermost in memory to innermost
+    declared: int  # the builder's mark where the buffer was
     writeable: bool = True
+    is_allocated: bool = False  # the buffer is new memory, not a view of other memory
 
     @property
     def cls(self) -> type:
@@ -52,12 +73,19 @@ class Array(Value):
         return len(self.axes)
 
     @property
-    def shape(self) -> tuple[Expr, ...]:
+    def shape(self) -> Shape:
         return tuple(axis.extent for axis in self.axes)
 
     @property
+    def order(self) -> Order:
+        """Axes of length 1 fit anywhere, and keep their places."""
+        long = [i for i, axis in enumerate(self.axes) if axis.extent != folding.ONE]
+        by_depth = iter(sorted(long, key=lambda i: self.axes[i].depth))
+        return tuple(next(by_depth) if i in long else i for i in range(self.rank))
+
+    @property
     def size(self) -> Expr:
-        return reduce(folding.mul, self.shape, folding.ONE)
+        return product(self.shape)
 
     @property
     def kind(self) -> ScalarSig:
@@ -66,10 +94,11 @@ class Array(Value):
 
     @property
     def strides(self) -> tuple[Expr, ...]:
-        return tuple(
-            Const(0) if a.along is None else folding.mul(self.buffer_strides[a.along], a.step)
-            for a in self.axes
-        )
+        def stride(axis: Axis) -> Expr:
+            parts = (folding.mul(self.buffer_strides[along], step) for along, step in axis.moves)
+            return reduce(folding.add, parts, folding.ZERO)
+
+        return tuple(map(stride, self.axes))
 
     @property
     def owner(self) -> Expr:
@@ -88,10 +117,22 @@ class Array(Value):
         """The indices in the buffer of an element, or of its real half."""
         position = list(self.origin)
         for axis, index in zip(self.axes, indices, strict=True):
-            if axis.along is not None:
-                moved = folding.mul(index, axis.step)
-                position[axis.along] = folding.add(position[axis.along], moved)
+            for along, step in axis.moves if index != folding.ZERO else ():
+                position[along] = folding.add(position[along], folding.mul(index, step))
         return tuple(position)
+
+    def view(self, axes: Iterable[Axis], first: Sequence[Expr] | None = None) -> Array:
+        """Other axes over the same buffer, from the element at the indices `first`."""
+        origin = self.origin if first is None else self.position(first)
+        return replace(self, origin=origin, axes=tuple(axes))
+
+    def transposed(self, axes: Iterable[int]) -> Array:
+        return self.view(self.axes[axis] for axis in axes)
+
+    def may_overlap(self, other: Array) -> bool:
+        """Memory that is new cannot be that of a buffer which was declared before it."""
+        newer = max(self, other, key=lambda array: array.declared)
+        return self.buffer is other.buffer or not newer.is_allocated
 
     def _part_positions(self, indices: Sequence[Expr]) -> list[tuple[Expr, ...]]:
         real = self.position(indices)
@@ -115,19 +156,15 @@ class Array(Value):
 
 
 def _whole(
-    name: str,
-    dtype: DType,
-    shape: Sequence[Expr],
-    strides: Sequence[Expr],
-    order: tuple[int, ...],
-    writeable: bool,
-) -> tuple[Array, tuple[Expr, ...]]:
+    b: Builder, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
+) -> tuple[Array, Shape]:
     """An array that is all of a new buffer, and that buffer's shape."""
     type_, halves = of_dtype(dtype), dtype.kind == "c"
+    b.fresh("buffer")  # so that no two have the same mark
     buffer = Buffer(name, type_, len(shape) + halves)
-    axes = tuple(Axis(extent, axis) for axis, extent in enumerate(shape))
+    axes = tuple(Axis(n, ((i, folding.ONE),), order.index(i)) for i, n in enumerate(shape))
     buffer_strides = (*strides, *[Const(type_.size)] * halves)
-    array = Array(buffer, buffer_strides, dtype, (Const(0),) * buffer.rank, axes, order, writeable)
+    array = Array(buffer, buffer_strides, dtype, (Const(0),) * buffer.rank, axes, b.mark())
     return array, (*shape, *[Const(2)] * halves)
 
 
@@ -139,36 +176,42 @@ def bind(
     address: Expr,
     shape: Sequence[Expr],
     strides: Sequence[Expr],
-    order: tuple[int, ...],
+    order: Order,
     writeable: bool = True,
 ) -> Array:
     """An array over memory that exists."""
-    shape, strides = [b.let(x) for x in shape], [b.let(x) for x in strides]
-    array, extents = _whole(name, dtype, shape, strides, order, writeable)
+    shape, strides = tuple(map(b.let, shape)), tuple(map(b.let, strides))
+    array, extents = _whole(b, name, dtype, shape, strides, order)
     b.emit(Bind(array.buffer, owner, address, extents, array.buffer_strides))
-    return array
+    return replace(array, writeable=writeable)
+
+
+def dense_strides(b: Builder, step: Expr, shape: Sequence[Expr], order: Order) -> list[Expr]:
+    """Those of an array without gaps, whose innermost axis has this step."""
+    strides = [step] * len(shape)
+    for inner, outer in pairwise(reversed(order)):
+        strides[outer] = b.let(folding.mul(strides[inner], shape[inner]))
+    return strides
 
 
 def allocate(
     b: Builder,
     dtype: DType,
     shape: Sequence[Expr],
-    order: tuple[int, ...] | None = None,
+    order: Order | None = None,
     *,
     zeroed: bool = False,
     name: str = "array",
 ) -> Array:
     """A fresh array, in C order by default. No extent is negative."""
-    shape = [b.let(extent) for extent in shape]
+    shape = tuple(map(b.let, shape))
     order = order or tuple(range(len(shape)))
-    strides: list[Expr] = [Const(dtype.itemsize)] * len(shape)
-    for inner, outer in zip(order[:0:-1], order[-2::-1], strict=True):
-        strides[outer] = b.let(folding.mul(strides[inner], shape[inner]))
-    array, extents = _whole(name, dtype, shape, strides, order, True)
+    strides = dense_strides(b, Const(dtype.itemsize), shape, order)
+    array, extents = _whole(b, name, dtype, shape, strides, order)
     buffer_order = (*order, *range(len(order), len(extents)))
     is_c_order = buffer_order == tuple(range(len(extents)))
     b.emit(Allocate(array.buffer, extents, None if is_c_order else buffer_order, zeroed, dtype))
-    return array
+    return replace(array, is_allocated=True)
 
 
 @dataclass(frozen=True)
@@ -176,7 +219,7 @@ class Descriptor(Option):
     """An array that is chosen at run time. Extents and strides that never vary are not stored."""
 
     dtype: DType
-    order: tuple[int, ...]
+    order: Order
     writeable: bool
     geometry: tuple[Expr | None, ...]  # the extents, then the strides
 

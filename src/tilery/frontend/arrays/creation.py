@@ -1,108 +1,271 @@
-"""`np.empty`, `np.zeros`, `np.ones`, `np.full` and their `_like` forms."""
+"""New arrays: filled, counted out, or copied."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from tilery.frontend import folding
-from tilery.frontend.arrays.array import Array, DType, allocate
+from tilery.frontend.arrays.array import Array, DType, Order, Shape, allocate
+from tilery.frontend.arrays.assignment import assign
+from tilery.frontend.arrays.conversion import as_array, new_array
+from tilery.frontend.arrays.definitions import NDArray, Operand, kernel, native
+from tilery.frontend.arrays.nests import copy, tabulate
+from tilery.frontend.arrays.reshaping import as_dense, is_contiguous
+from tilery.frontend.arrays.shapes import order_of, shape_of
+from tilery.frontend.arrays.views import with_rank
 from tilery.frontend.builder import Builder
-from tilery.frontend.registry import SEE_DOCS, implements
+from tilery.frontend.control import branch
 from tilery.frontend.scalars import convert
-from tilery.frontend.scalars.dtypes import dtype_of
-from tilery.frontend.values import NONE, Scalar, Static, Tuple, Value, constant
+from tilery.frontend.unions import each
+from tilery.frontend.values import Scalar, Value, constant
 from tilery.ir.expressions import Expr
 
-_C_ORDER, _KEEP_ORDER = Static("C"), Static("K")
+_FLOAT64 = np.dtype(np.float64)
 
 
-@contextmanager
-def elements(b: Builder, array: Array) -> Iterator[list[Expr]]:
-    """A loop nest over an array's indices, in the order of its memory."""
-    with ExitStack() as nest:
-        counters = {
-            axis: nest.enter_context(b.loop(array.shape[axis], name=f"i{axis}"))
-            for axis in array.order
-        }
-        yield [counters[axis] for axis in range(array.rank)]
-
-
-def shape_of(b: Builder, shape: Value) -> list[Expr]:
-    extents = [convert.index(b, x) for x in (shape.items if isinstance(shape, Tuple) else [shape])]
-    for extent in extents:
-        if extent not in b.extents:
-            b.check(folding.le(0, extent), ValueError, "negative dimensions are not allowed")
-    return extents
-
-
-def _order(b: Builder, order: Value, rank: int, like: Array | None = None) -> tuple[int, ...]:
-    axes = tuple(range(rank))
-    if order == Static("F"):
-        return axes[::-1]
-    if order == _KEEP_ORDER and like:
-        return like.order if like.rank == rank else axes
-    if order not in (_C_ORDER, NONE):
-        b.refuse("this memory order cannot be compiled", "Use 'C' or 'F'.")
-    return axes
-
-
-def _filled(
-    b: Builder, dtype: DType, shape: list[Expr], order: tuple[int, ...], fill: Value | None
-) -> Array:
-    if fill is None or fill == constant(0):
-        return allocate(b, dtype, shape, order, zeroed=fill is not None)
-    if not isinstance(fill, Scalar):
-        b.refuse(f"filling an array with a {fill.describe()} cannot be compiled", SEE_DOCS)
-    element = b.share(convert.operand(b, fill, dtype))
-    array = allocate(b, dtype, shape, order)
-    with elements(b, array) as indices:
-        array.store(b, indices, element)
+def _filled(b: Builder, dtype: DType, shape: Shape, order: Order, value: Value | None) -> Array:
+    is_zero = value in (constant(0), constant(0.0), constant(False))
+    array = allocate(b, dtype, shape, order, zeroed=is_zero)
+    if value and not is_zero:
+        assign(b, array, convert.operand(b, value, dtype) if isinstance(value, Scalar) else value)
     return array
 
 
 def _new(
-    fill: Value | None, b: Builder, shape: Value, dtype: Value = NONE, order: Value = _C_ORDER
+    value: Value | None, b: Builder, shape: Value, dtype: DType = _FLOAT64, order: str | None = "C"
 ) -> Array:
     extents = shape_of(b, shape)
-    return _filled(b, dtype_of(b, dtype), extents, _order(b, order, len(extents)), fill)
+    return _filled(b, dtype, extents, order_of(b, order, len(extents)), value)
 
 
 def _like(
-    fill: Value | None,
+    value: Value | None,
     b: Builder,
     a: Array,
-    dtype: Value = NONE,
-    order: Value = _KEEP_ORDER,
+    dtype: DType | None = None,
+    order: str | None = "K",
     *,
-    shape: Value = NONE,
+    shape: Value | None = None,
 ) -> Array:
-    extents = list(a.shape) if shape == NONE else shape_of(b, shape)
-    wanted = a.dtype if dtype == NONE else dtype_of(b, dtype)
-    return _filled(b, wanted, extents, _order(b, order, len(extents), a), fill)
+    extents = shape_of(b, shape) if shape else a.shape
+    return _filled(b, dtype or a.dtype, extents, order_of(b, order, len(extents), a), value)
 
 
-for _fill, _function, _function_like in (
+for _value, _function, _function_like in (
     (None, np.empty, np.empty_like),
     (constant(0), np.zeros, np.zeros_like),
     (constant(1), np.ones, np.ones_like),
 ):
-    implements(_function)(partial(_new, _fill))
-    implements(_function_like, on=Array, first=True)(partial(_like, _fill))
+    native(_function)(partial(_new, _value))
+    native(_function_like)(partial(_like, _value))
 
 
-@implements(np.full)
+@native(np.full)
 def _full(
-    b: Builder, shape: Value, fill_value: Value, dtype: Value = NONE, order: Value = _C_ORDER
+    b: Builder, shape: Value, fill_value: Operand, dtype: DType | None = None, order: str = "C"
 ) -> Array:
-    if dtype == NONE and isinstance(fill_value, Scalar):
-        dtype = Static(fill_value.dtype)
-    return _new(fill_value, b, shape, dtype, order)
+    return _new(fill_value, b, shape, dtype or as_array(b, fill_value).dtype, order)
 
 
-@implements(np.full_like, on=Array, first=True)
-def _full_like(b: Builder, a: Array, fill_value: Value, dtype: Value = NONE) -> Array:
-    return _like(fill_value, b, a, dtype)
+@native(np.full_like)
+def _full_like(
+    b: Builder,
+    a: Array,
+    fill_value: Operand,
+    dtype: DType | None = None,
+    order: str | None = "K",
+    *,
+    shape: Value | None = None,
+) -> Array:
+    return _like(fill_value, b, a, dtype, order, shape=shape)
+
+
+def _converted(
+    b: Builder, a: Array, dtype: DType | None, order: str | None, always: bool | None
+) -> Value:
+    """A copy if `always`, or if one is needed and `always` is None."""
+    axes = order_of(b, order, a.rank, a)
+
+    def copied() -> Array:
+        if always is False:
+            b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
+        return copy(b, a, dtype, axes)
+
+    if always or (dtype and dtype != a.dtype):
+        return copied()
+    if (order or "K").upper() == "K":
+        return a
+    return branch(b, is_contiguous(b, a, axes), lambda: as_dense(b, a, a.shape, axes), copied)
+
+
+@native(np.array)
+def _array(
+    b: Builder,
+    object: Value,
+    dtype: DType | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+) -> Value:
+    if isinstance(object, Array):
+        found = _converted(b, object, dtype, order, copy)
+    elif copy is False:
+        b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
+    else:
+        found = new_array(b, object, dtype, order)
+    return each(b, lambda array: with_rank(array, ndmin), found) if ndmin else found
+
+
+@native(np.asarray, np.asanyarray)
+def _asarray(
+    b: Builder,
+    a: Value,
+    dtype: DType | None = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+) -> Value:
+    return _array(b, a, dtype, copy=copy, order=order)
+
+
+def _as_contiguous(order: str, b: Builder, a: Value, dtype: DType | None = None) -> Value:
+    return _array(b, a, dtype, copy=None, order=order, ndmin=1)
+
+
+def _copy(default: str, b: Builder, a: Array, order: str | None = None) -> Value:
+    return _converted(b, a, None, order or default, True)
+
+
+native(np.ascontiguousarray)(partial(_as_contiguous, "C"))
+native(np.asfortranarray)(partial(_as_contiguous, "F"))
+native(np.copy)(partial(_copy, "K"))
+native("copy")(partial(_copy, "C"))
+
+
+@native(np.astype, "astype")
+def _astype(
+    b: Builder,
+    x: Operand,
+    /,
+    dtype: DType,
+    order: str | None = "K",
+    casting: str = "unsafe",
+    *,
+    copy: bool = True,
+) -> Value:
+    a = as_array(b, x)
+    if casting != "unsafe" and not np.can_cast(a.dtype, dtype, casting):  # type: ignore[arg-type]
+        b.fail(TypeError, f"cannot cast {a.dtype} to {dtype} by the rule {casting!r}")
+    if isinstance(x, Scalar):
+        return convert.cast(x, dtype)
+    return _converted(b, a, dtype, order, copy or None)
+
+
+def counting(length: Any) -> Any:
+    """`np.arange(length)`, for a length that is not negative."""
+
+
+@native(counting)
+def _counting(b: Builder, length: Expr) -> Array:
+    return tabulate(b, np.dtype(np.intp), [length], lambda at: Scalar.numpy(at[0]))
+
+
+@kernel(np.arange)
+def _arange(
+    start: Any = None, stop: Any = None, step: Any = None, dtype: DType | None = None
+) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    first, step = 0 if start is None else start, 1 if step is None else step
+    kind = np.result_type(np.intp, type(first), type(stop), type(step)) if dtype is None else dtype
+    if isinstance(first + stop + step, int) and step == 1:
+        length = stop - first
+    else:
+        steps = (stop - first) / step
+        if not abs(steps) < 2.0**63:
+            raise ValueError("arange: cannot compute length")
+        is_tiny = steps == 0 and stop != first and not np.signbit(steps)
+        length = 1 if is_tiny else int(np.ceil(steps))
+    if isinstance(first + stop + step, int) and dtype is None:
+        return first + counting(max(length, 0)) * step
+    # NumPy converts the first two values, and goes on by their difference.
+    ends = np.zeros(2, kind)
+    if length > 0:
+        ends[0] = first
+    if length > 1:
+        ends[1] = first + step
+    counts = counting(max(length, 0))
+    values = ends[0] + counts.astype(kind) * (ends[1] - ends[0])
+    return np.where(counts == 0, ends[0], np.where(counts == 1, ends[1], values))
+
+
+@kernel(np.linspace)
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DType | None = None,
+) -> Any:
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    kind, gaps = np.result_type(start, stop, 1.0), num - 1 if endpoint else num
+    span = np.asarray(stop, kind) - np.asarray(start, kind)
+    counts = counting(num).reshape((-1,) + (1,) * np.ndim(span))
+    step = span / gaps if gaps > 0 else span * np.nan
+    underflows = gaps > 0 and bool(np.any(step == 0))
+    scaled = np.where(underflows, counts.astype(kind) / gaps, counts.astype(kind))
+    values = scaled * np.where(gaps > 0 and not underflows, step, span) + np.asarray(start, kind)
+    values = np.where((counts == gaps) & (gaps > 0), np.asarray(stop, kind), values)
+    if dtype is not None:
+        values = (np.floor(values) if np.issubdtype(dtype, np.integer) else values).astype(dtype)
+    return (values, step) if retstep else values
+
+
+@kernel(np.logspace)
+def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    return np.power(base, np.linspace(start, stop, num, endpoint))
+
+
+def _diagonals(
+    relation: Any,
+    b: Builder,
+    N: Expr,
+    M: Expr | None = None,
+    k: Expr = folding.ZERO,
+    dtype: DType = _FLOAT64,
+) -> Array:
+    shape = [N, M or N]
+    if relation is folding.eq:
+        b.check(
+            folding.le(0, folding.min_(*shape)), ValueError, "negative dimensions are not allowed"
+        )
+    else:
+        shape = [folding.max_(extent, 0) for extent in shape]
+    return tabulate(
+        b, dtype, shape, lambda at: Scalar.numpy(relation(folding.sub(at[1], at[0]), k))
+    )
+
+
+native(np.eye)(partial(_diagonals, folding.eq))
+native(np.tri)(partial(_diagonals, folding.le))
+
+
+@kernel(np.identity)
+def _identity(n: Any, dtype: Any = None) -> Any:
+    return np.eye(n, dtype=dtype)
+
+
+@kernel(np.tril)
+def _tril(m: NDArray, k: Any = 0) -> Any:
+    return np.where(np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool), m, m.dtype.type(0))
+
+
+@kernel(np.triu)
+def _triu(m: NDArray, k: Any = 0) -> Any:
+    return np.where(np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k - 1, bool), m.dtype.type(0), m)

@@ -1,0 +1,187 @@
+"""Means, deviations and the reductions that skip NaN, written in the compiled subset."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tilery.frontend.arrays.array import Array, DType, product
+from tilery.frontend.arrays.definitions import Axes, NDArray, Out, kernel, native
+from tilery.frontend.arrays.shapes import axis_indices
+from tilery.frontend.builder import Builder
+from tilery.frontend.values import Value, extent
+
+
+def count_along(a: Any, axis: Any) -> Any:
+    """How many elements a reduction combines into each result."""
+
+
+@native(count_along)
+def _count_along(b: Builder, a: Array, axis: Axes) -> Value:
+    return extent(product(a.shape[i] for i in axis_indices(b, axis, a.rank)))
+
+
+def is_inexact(a: Any) -> Any:
+    return np.issubdtype(a.dtype, np.inexact)
+
+
+def _mean_dtype(a: Any, dtype: Any) -> Any:
+    return np.float64 if dtype is None and not is_inexact(a) else dtype
+
+
+def _divided(total: Any, count: Any) -> Any:
+    """NumPy divides in double precision, and keeps the total's dtype."""
+    return (total / (count * np.float64(1))).astype(total.dtype)
+
+
+def squared_magnitude(x: Any) -> Any:
+    return (
+        x.real * x.real + x.imag * x.imag if np.issubdtype(x.dtype, np.complexfloating) else x * x
+    )
+
+
+@kernel(np.count_nonzero)
+def _count_nonzero(a: NDArray, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return np.sum(a.astype(bool, copy=False), axis, np.intp, keepdims=keepdims)
+
+
+@kernel(np.mean, "mean")
+def _mean(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Any:
+    count = count_along(a, axis)
+    return _divided(np.sum(a, axis, _mean_dtype(a, dtype), keepdims=keepdims), count)
+
+
+@kernel(np.var, "var")
+def _var(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+) -> Any:
+    squares = squared_magnitude(a - np.mean(a, axis, dtype, keepdims=axis is not None))
+    total = np.sum(squares, axis, _mean_dtype(a, dtype), keepdims=keepdims)
+    return _divided(total, np.maximum(count_along(a, axis) - ddof, 0))
+
+
+@kernel(np.std, "std")
+def _std(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+) -> Any:
+    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+@kernel(np.ptp)
+def _ptp(a: NDArray, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
+
+
+def without_nan(a: Any, stand_in: Any) -> Any:
+    return np.where(np.isnan(a), stand_in, a) if is_inexact(a) else a
+
+
+@kernel(np.nansum)
+def _nansum(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Any:
+    return np.sum(without_nan(a, 0), axis, dtype, keepdims=keepdims)
+
+
+@kernel(np.nanprod)
+def _nanprod(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Any:
+    return np.prod(without_nan(a, 1), axis, dtype, keepdims=keepdims)
+
+
+@kernel(np.nancumsum)
+def _nancumsum(a: NDArray, axis: Axes = None, dtype: DType | None = None, out: Out = None) -> Any:
+    return np.cumsum(without_nan(a, 0), axis, dtype)
+
+
+@kernel(np.nancumprod)
+def _nancumprod(a: NDArray, axis: Axes = None, dtype: DType | None = None, out: Out = None) -> Any:
+    return np.cumprod(without_nan(a, 1), axis, dtype)
+
+
+@kernel(np.nanmean)
+def _nanmean(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+) -> Any:
+    if not is_inexact(a):
+        return np.mean(a, axis, dtype, keepdims=keepdims)
+    if dtype is not None and not np.issubdtype(dtype, np.inexact):
+        raise TypeError("If a is inexact, then dtype must be inexact")
+    count = np.count_nonzero(~np.isnan(a), axis, keepdims=keepdims)
+    return _divided(np.nansum(a, axis, dtype, keepdims=keepdims), count)
+
+
+@kernel(np.nanvar)
+def _nanvar(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+) -> Any:
+    if not is_inexact(a):
+        return np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+    deviations = (a - np.nanmean(a, axis, dtype, keepdims=axis is not None)).astype(a.dtype)
+    squares = squared_magnitude(np.where(np.isnan(a), 0, deviations))
+    freedom = np.count_nonzero(~np.isnan(a), axis, keepdims=keepdims) - ddof
+    total = np.sum(squares, axis, dtype, keepdims=keepdims)
+    return _divided(total, np.where(freedom > 0, freedom, np.nan))
+
+
+@kernel(np.nanstd)
+def _nanstd(
+    a: NDArray,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+) -> Any:
+    return np.sqrt(np.nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def _some_number(a: Any, axis: Any, stand_in: Any) -> Any:
+    if is_inexact(a) and a.size and np.isnan(a).all(axis).any():
+        raise ValueError("All-NaN slice encountered")
+    return without_nan(a, stand_in)
+
+
+@kernel(np.nanargmin)
+def _nanargmin(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
+    return np.argmin(_some_number(a, axis, np.inf), axis, keepdims=keepdims)
+
+
+@kernel(np.nanargmax)
+def _nanargmax(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
+    return np.argmax(_some_number(a, axis, -np.inf), axis, keepdims=keepdims)
