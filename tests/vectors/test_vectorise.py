@@ -22,7 +22,7 @@ from tilery.ir.statements import (
     Store,
 )
 from tilery.ir.types import FLOAT64, INT64, of_dtype
-from tilery.ir.visit import statements, walk
+from tilery.ir.visit import rewrite, rewrite_statements, statements, walk
 from tilery.passes.vectorise import obstacle, vectorise
 
 A, B, C = (Buffer(name, FLOAT64, 1) for name in "abc")
@@ -52,17 +52,50 @@ def before_a_guard_page(values):
     return copy
 
 
+@pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("fast_masks", [False, True])
 @pytest.mark.parametrize(("dtype", "copies"), [("f8", 1), ("f4", 3), ("u1", 2)])
-def test_tails_stay_inside_the_arrays(dtype, copies, fast_masks):
+def test_tails_stay_inside_the_arrays(dtype, copies, fast_masks, in_place):
     a, b = (Buffer(name, of_dtype(np.dtype(dtype)), 1) for name in "ab")
-    loop = marked(Store(b, (J,), add(Load(a, (J,)), Load(b, (J,)))), copies=copies)
+    loop = marked(
+        Store(b, (J,), add(Load(a, (J,)), Load(b if in_place else a, (J,)))), copies=copies
+    )
     function = vectorised([a, b], loop, fast_masks=fast_masks)
     assert loops_in(function)[0].step == 4 * copies
-    for size in range(27):
+    for size in [*range(27), *range(62, 80)]:
         x, y = (before_a_guard_page(np.arange(size, dtype=dtype)) for _ in range(2))
         run(function, x, y, size)
         assert y.tolist() == list(range(0, 2 * size, 2))
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 6, 8, 13, 23])
+def test_constant_counts(count):
+    loop = marked(Store(A, (J,), add(Load(A, (J,)), 1)), stop=Const(count), copies=2)
+    run(vectorised([A], loop), a := before_a_guard_page(np.zeros(count)), 0)
+    assert a.tolist() == [1] * count
+
+
+def test_a_repeatable_loop_needs_no_masks():
+    function = vectorised([A, B], marked(Store(B, (J,), Load(A, (J,))), lanes=8, copies=2))
+    assert not any(getattr(node, "mask", None) for node in walk(function.body))
+
+
+def test_long_loops_align_their_stores():
+    function = vectorised([A], marked(Store(A, (J,), cast(J, FLOAT64))), fast_masks=True)
+
+    def lane_numbers(node):
+        return Ramp(Const(0), Const(1), 4) if isinstance(node, Ramp) else node
+
+    def tell_lane(stmt):
+        """Stores the lane's number in place of the counter."""
+        is_store = isinstance(stmt, Store)
+        return replace(stmt, value=rewrite(stmt.value, lane_numbers)) if is_store else stmt
+
+    function = replace(function, body=rewrite_statements(function.body, tell_lane))
+    for skipped in range(4):
+        a = np.zeros(100)[skipped:]
+        run(function, a, len(a))
+        assert a[40] == a[40:].ctypes.data // 8 % 4
 
 
 def test_inactive_lanes_neither_load_nor_raise():
@@ -124,7 +157,8 @@ def test_the_last_lane_wins_a_collision():
 
 
 def test_affine_subscripts_stay_ramps():
-    function = vectorised([A, B], marked(Store(B, (add(J, N),), Load(A, (add(mul(J, 2), 1),)))))
+    loop = marked(Store(B, (add(J, N),), Load(A, (add(mul(J, 2), 1),))))
+    function = vectorised([A, B], loop, fast_masks=True)
     accesses = [node for node in walk(function.body) if isinstance(node, Load | Store)]
     assert all(isinstance(access.indices[0], Ramp) for access in accesses)
     assert {access.indices[0].stride.value for access in accesses} == {1, 2}

@@ -10,7 +10,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilery.cpu import Cpu
-from tilery.ir.statements import For, Function, LoopKind, Stmt
+from tilery.ir.expressions import Buffer
+from tilery.ir.statements import Allocate, Bind, For, Function, LoopKind, Stmt
 from tilery.ir.visit import Node, map_children
 from tilery.passes.vectorise.obstacles import obstacle
 from tilery.passes.vectorise.strips import strip_mine
@@ -20,15 +21,20 @@ __all__ = ["obstacle", "vectorise"]
 
 
 def vectorise(function: Function, cpu: Cpu) -> Function:
-    """A marked loop that has an obstacle becomes a serial one."""
+    """A marked loop that has an obstacle becomes a serial one.
+
+    A buffer that a marked loop writes must not overlap another that it uses.
+    """
     names = Temporaries(function)
+    declarations: dict[Buffer, Allocate | Bind] = {}
 
     def visit(node: Node) -> Node:
+        if isinstance(node, Allocate | Bind):
+            declarations[node.buffer] = node
         if isinstance(node, For) and node.kind is LoopKind.VECTOR:
-            serial = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
             if node.lanes * node.copies > 1 and obstacle(node) is None:
-                return strip_mine(serial, node.lanes, node.copies, cpu, names)
-            node = serial
+                return strip_mine(node, cpu, declarations, names)
+            node = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
         return map_children(node, visit) if isinstance(node, Stmt) else node
 
     body = map_children(function.body, visit)
