@@ -25,6 +25,7 @@ from tilery.passes.fusion.inline_producers import inline_producers
 from tilery.passes.hoist_invariants import hoist_invariants
 from tilery.passes.narrow_integers import narrow_integers
 from tilery.passes.rebinding import fix_rebound_arrays
+from tilery.passes.relax_extrema import relax_extrema
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.simplify import simplify
 from tilery.passes.split_boundaries import split_boundaries
@@ -49,6 +50,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _then_simplify(hoist_invariants)
         yield _then_simplify(unroll_short_loops, remarks)
         yield _then_simplify(split_boundaries, remarks)
+        yield relax_extrema
         yield partial(optimise_loops, options=options, remarks=remarks)
         yield uniquify_names
         yield simplify
@@ -75,7 +77,11 @@ def lower(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options
 ) -> tuple[Program, list[Remark]]:
     program = frontend.translate(
-        function, arguments, fastmath=options.fastmath, error_model=options.error_model
+        function,
+        arguments,
+        fastmath=options.fastmath,
+        error_model=options.error_model,
+        signatures=options.signatures,
     )
     remarks: list[Remark] = []
     if options.tuning.verify:

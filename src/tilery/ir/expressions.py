@@ -123,7 +123,7 @@ class Binary(Expr):
     op: Op
     a: Expr
     b: Expr
-    relaxed: bool = False  # float arithmetic that may be reassociated or fused with its like
+    relaxed: bool = False  # on floats: it may be reassociated, or fused with its like
 
     def __post_init__(self) -> None:
         operand = self.a.type

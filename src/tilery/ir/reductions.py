@@ -28,8 +28,10 @@ def as_reduction(stmt: Stmt) -> Reduction | None:
     if not isinstance(stmt, Store) or not isinstance(value := stmt.value, Binary):
         return None
     if value.type.is_float:
+        # Python's min and max pass over a NaN only in their second operand.
+        extremum = value.op in (Op.MIN, Op.MAX) and value.a == Load(stmt.buffer, stmt.indices)
         any_order = value.op in (Op.MINIMUM, Op.MAXIMUM) or (
-            value.relaxed and value.op in (Op.ADD, Op.MUL)
+            value.relaxed and (extremum or value.op in (Op.ADD, Op.MUL))
         )
     else:
         any_order = value.op in _EXACT
@@ -46,7 +48,7 @@ def identity(op: Op, type_: Type) -> Const:
     """The term that changes nothing."""
     if type_.is_float:
         floats = {Op.ADD: -0.0, Op.MUL: 1.0, Op.MINIMUM: math.inf, Op.MAXIMUM: -math.inf}
-        return const(floats[op], type_)
+        return const({**floats, Op.MIN: math.inf, Op.MAX: -math.inf}[op], type_)
     least, greatest = type_.limits
     every_bit = -1 if least else greatest
     return const({Op.MUL: 1, Op.AND: every_bit, Op.MIN: greatest, Op.MAX: least}.get(op, 0), type_)

@@ -19,14 +19,16 @@ from tilery.loops.detach import detach
 from tilery.loops.distribute import each_optimised
 from tilery.loops.expand import expanded, expansion
 from tilery.loops.graph import components
-from tilery.loops.interchange import loop_along, scheduled_band
+from tilery.loops.interchange import loop_along
 from tilery.loops.ranges import Span, box_of, greatest, hull, least
 from tilery.loops.site import Nest
 from tilery.polyhedral.generate import Piece, generate, source_time
-from tilery.polyhedral.schedule import Hyperplane
+from tilery.polyhedral.schedule import Hyperplane, hyperplane_through
 from tilery.polyhedral.scop import Statement, loops_of
 from tilery.remarks import Topic
 
+_BLOCK = 64
+_MAX_STATEMENTS = 8
 _MAX_PARTS = 40
 
 
@@ -63,14 +65,22 @@ def block_and_split(nest: Nest) -> Stmt | None:
 
 def _blocked(nest: Nest, first: Var) -> Stmt | None:
     shapes = [shape for stmt in nest.deepest if (shape := shape_of(nest, stmt))]
-    band = scheduled_band(nest)
-    planes = [p for p in band if all((loop_along(p, s.statement),) == s.depth for s in shapes)]
-    if not shapes or len(band) < 2 or not planes:
+    if not shapes or len(nest.scop.statements) > _MAX_STATEMENTS:
         return None
-    plane, size = planes[0], nest.site.size(64, 4)
+    depths = {shape.statement: shape.depth[0].var for shape in shapes}
+    start = box_of(loop.node for loop in shapes[0].statement.loops)[shapes[0].depth[0].var].start
+    if (plane := hyperplane_through(nest.dependences, depths, start)) is None:
+        return None
+    # A loop along which nothing depends need not be split.
+    sides = (
+        {s.statement: s.rows.var for s in shapes},
+        {s.statement: s.columns.var for s in shapes},
+    )
+    free = [p for side in sides if (p := hyperplane_through(nest.dependences, side, start, True))]
+    size = nest.site.size(_BLOCK, 4)
     span = Span(first, add(first, size))
     parts = [
-        part for stmt in nest.scop.statements for part in _parts(nest, stmt, band, plane, span)
+        part for stmt in nest.scop.statements for part in _parts(nest, stmt, free, plane, span)
     ]
     if len(parts) > _MAX_PARTS:
         return None
@@ -78,7 +88,6 @@ def _blocked(nest: Nest, first: Var) -> Stmt | None:
     if not any(len(group) == 1 and group[0].bulk for group in groups):
         return None
 
-    nest.remark(Topic.SCHEDULE, "isl's schedule lets the depth loop run outermost")
     nest.remark(Topic.SPLITTING, f"each block of {size} steps is split into {len(groups)} nests")
     site = replace(nest.site, repeated=True).without(block_and_split)
     body: list[Stmt] = []
@@ -88,10 +97,8 @@ def _blocked(nest: Nest, first: Var) -> Stmt | None:
         body.append(block(*code) if small else each_optimised(code, site))
     whole = hull(_values(plane, stmt) for stmt in nest.scop.statements)
     number = site.names.fresh("block")
-    start = Let(first, add(whole.start, mul(number, size)))
-    return For(
-        number, Const(0), ceildiv(whole.length, size), block(start, *body), loc=nest.loop.loc
-    )
+    let = Let(first, add(whole.start, mul(number, size)))
+    return For(number, Const(0), ceildiv(whole.length, size), block(let, *body), loc=nest.loop.loc)
 
 
 def _values(plane: Hyperplane, stmt: Statement) -> Span:
@@ -100,19 +107,19 @@ def _values(plane: Hyperplane, stmt: Statement) -> Span:
 
 
 def _parts(
-    nest: Nest, stmt: Statement, band: list[Hyperplane], plane: Hyperplane, span: Span
+    nest: Nest, stmt: Statement, parallel: list[Hyperplane], plane: Hyperplane, span: Span
 ) -> Iterator[_Part]:
     def within(value: Expr) -> tuple[Expr, ...]:
         return le(span.start, value), lt(value, span.stop)
 
-    free = {loop_along(other, stmt) for other in band if other.parallel} - {None}
+    free = {loop_along(other, stmt) for other in parallel} - {None}
     split = [x.var for x in stmt.loops if x not in free and x is not loop_along(plane, stmt)]
     choices = [[(lt(c, span.start),), within(c), (le(span.stop, c),)] for c in split]
     for chosen in product(*choices):
         conditions = (*within(plane.values[stmt]), *(part for choice in chosen for part in choice))
         if nest.dependences.runs(stmt, *conditions):
             inside = [choice == within(c) for c, choice in zip(split, chosen, strict=True)]
-            bulk = len(stmt.loops) == 3 and not any(inside)
+            bulk = stmt in nest.deepest and not any(inside)
             piece = Piece(stmt, source_time(nest.scop, stmt), conditions)
             yield _Part(piece, bulk, all(inside) and not free)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tilery.ir.expressions import Const
 from tilery.ir.statements import Stmt
+from tilery.loops.blend import blend_stores
 from tilery.loops.contraction_shape import Contraction, is_self_contained, shape_of
 from tilery.loops.detach import detach
 from tilery.loops.distribute import (
@@ -29,7 +30,7 @@ from tilery.remarks import Topic
 def tile_contractions(nest: Nest) -> Stmt | None:
     if nest.scop.depth < 3:
         return None
-    if (free := detach(nest, cut=True)) is None:
+    if (free := detach(blend_stores(nest), cut=True)) is None:
         return None
     shapes = (shape_of(free, stmt) for stmt in free.scop.statements)
     found = {shape.statement: shape for shape in shapes if shape and is_self_contained(free, shape)}

@@ -10,7 +10,7 @@ from tilery.cpu import Cpu
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
 from tilery.ir.reductions import as_reduction
-from tilery.ir.statements import Allocate, Check, For, If, Let, Store, While
+from tilery.ir.statements import Allocate, Check, Exit, For, If, Let, Store, While
 from tilery.ir.visit import Node, children, statements, walk
 from tilery.loops.layout import mentions
 from tilery.loops.ranges import constant_trips
@@ -50,10 +50,14 @@ def lanes_for(loop: For, cpu: Cpu) -> Lanes:
         not s.indices for s in statements(loop.body) if isinstance(s, Store) and as_reduction(s)
     )
     dear = len(nodes) > 60 or any(isinstance(node, Math) for node in nodes)
+    varying = _varying(loop) - {loop.var.name}
+    indirect = any(isinstance(node, Load) and _depends_on(varying, *node.indices) for node in nodes)
     if looping:
-        copies = 2 if dear or cells * 4 > cpu.vector_registers // 2 else 4
+        # Lookups gain from overlapping their cache misses, whatever the registers.
+        crowded = dear or cells * 4 > cpu.vector_registers // 2
+        copies = 2 if crowded and not indirect else 4
     else:
-        copies = 1 if dear else 4 if summing else 2
+        copies = 1 if dear or indirect else 4 if summing else 2
     if (trips := constant_trips(loop)) is not None:
         while lanes * copies >= 2 * max(trips, 1):
             lanes, copies = (lanes, copies // 2) if copies > 1 else (lanes // 2, 1)
@@ -113,7 +117,12 @@ class CostModel:
 
     def _in_lanes(self, loop: For) -> float:
         model = self._loops.get(id(loop))
-        if model is None or not reduces_only(self._nest, model):
+        if model is None:
+            return math.inf
+        inner = model is not self._nest.scop.root  # it can yet be split
+        if not (
+            reduces_only(self._nest, model) or (inner and self._nest.dependences.crossing(model))
+        ):
             return math.inf
         lanes = lanes_for(loop, self._cpu).lanes
         if lanes < 2 or obstacle(loop):
@@ -149,7 +158,8 @@ class CostModel:
                 return self._in_order(node, mode)
             case While(body):
                 # On its own it waits for each result, which costs as much as waiting for lanes.
-                return UNKNOWN_TRIPS * _DIVERGENCE * self._node(body, replace(mode, innermost=None))
+                waste = _DIVERGENCE * (_idle_lanes(node) if mode.lanes > 1 else 1)
+                return UNKNOWN_TRIPS * waste * self._node(body, replace(mode, innermost=None))
             case If(condition, then, otherwise):
                 sides = self._block([then, otherwise], mode)
                 if self._varies(mode, condition):
@@ -207,12 +217,19 @@ def _operation(expr: Expr, lanes: int, cpu: Cpu) -> float:
         case Binary(Op.FLOORDIV | Op.MOD, _, Const(divisor)):
             return 1 if int(divisor).bit_count() == 1 else 2.5 * lanes
         case Binary(Op.FLOORDIV | Op.MOD):
-            return 10 * lanes
+            return 10
         case Binary(Op.MUL_FITS):
-            return lanes
+            return 2
         case Binary(Op.MUL) if expr.type.is_integer and expr.type.bits == 64 and lanes > 1:
             return 1 if cpu.fast_masks else 2.5
     return _OPERATION
+
+
+def _idle_lanes(loop: While) -> float:
+    """In a search that stops when it finds, few lanes last long."""
+    if sum(isinstance(stmt, Exit) for stmt in statements(loop)) < 2:
+        return 1
+    return 2 if any(isinstance(node, Expr) and node.type.is_float for node in walk(loop)) else 4
 
 
 def _depends_on(varying: frozenset[str | Buffer] | set[str | Buffer], *exprs: Expr) -> bool:

@@ -10,6 +10,7 @@ from tilery.ir.expressions import Buffer, Load
 from tilery.ir.statements import Allocate, Block, Check, For, Let, Stmt, Store
 from tilery.ir.visit import N, Node, free_vars, rewrite
 from tilery.loops.site import Nest
+from tilery.loops.steady import steady_first
 from tilery.passes.vectorise.cost import cost
 from tilery.polyhedral.scop import Access, Private, Statement
 
@@ -17,20 +18,24 @@ MAX_STATEMENTS = 24
 _CHEAP = 8  # the most that a let may cost, with those that it needs, to be repeated
 
 
-def detach(nest: Nest, *, cut: bool = False, repeat_any: bool = False) -> Nest | None:
+def detach(
+    nest: Nest, *, cut: bool = False, repeat_any: bool = False, lift: bool = False
+) -> Nest | None:
     """The same nest, in which statements share only buffers; or None if they are tied together.
 
     A let that is cheap (with `repeat_any`, whatever it costs) and reads nothing that changes is
     repeated in each statement that uses it. Any other goes through a private cell. With `cut`,
-    a statement is also divided after each store that no such cell would have to cross.
+    a statement is also divided after each store that no such cell would have to cross. With
+    `lift`, dear work that waits for no earlier iteration becomes a statement of its own.
     """
     scop = nest.scop
     if len(scop.statements) > MAX_STATEMENTS or not _is_movable(nest):
         return None
-    detacher = _Detacher(nest, repeat_any)
+    parts = [part for stmt in scop.statements for part in (_lifted(nest, stmt) if lift else [stmt])]
+    detacher = _Detacher(nest, parts, repeat_any)
     pieces = [
         replace(stmt, body=body)
-        for stmt in scop.statements
+        for stmt in parts
         for body in (detacher.cut(stmt) if cut else [stmt.body])
     ]
     statements = [stmt for stmt in detacher.share(pieces) if stmt.body]
@@ -40,6 +45,13 @@ def detach(nest: Nest, *, cut: bool = False, repeat_any: bool = False) -> Nest |
         return None
     assert isinstance(loops[0], For)
     return Nest(loops[0], nest.site)
+
+
+def _lifted(nest: Nest, stmt: Statement) -> list[Statement]:
+    if effects(*stmt.body).checks and not all(all(access.affine) for access in stmt.accesses):
+        return [stmt]  # a load may rely on a check
+    parts = steady_first(stmt.body, effects(nest.loop).writes, nest.site.names)
+    return [replace(stmt, body=body) for body in parts or [stmt.body]]
 
 
 def _is_movable(nest: Nest) -> bool:
@@ -55,14 +67,14 @@ def _is_movable(nest: Nest) -> bool:
 
 
 class _Detacher:
-    def __init__(self, nest: Nest, repeat_any: bool) -> None:
+    def __init__(self, nest: Nest, parts: Sequence[Statement], repeat_any: bool) -> None:
         found = effects(nest.loop)
         self._changing, self._may_fail = found.writes, found.checks
         self._limit = float("inf") if repeat_any else _CHEAP
         self._repeats: dict[int, list[Let]] = {}  # by identity: a let, after those that it needs
         self._cells: list[Private] = []
         lets: dict[str, Let] = {}
-        for stmt in nest.scop.statements:
+        for stmt in parts:
             for inner in stmt.body:
                 if isinstance(inner, Let):
                     self._classify(inner, lets)

@@ -14,18 +14,24 @@ from tilery.loops.expand import expanded, expansion
 from tilery.loops.graph import components
 from tilery.loops.ranges import box_of
 from tilery.loops.site import Nest, Site
+from tilery.loops.steady import DEAR
 from tilery.loops.tasks import Axis, Cutter, Task, restricted
 from tilery.passes.vectorise.cost import cost
+from tilery.passes.vectorise.obstacles import accumulators
 from tilery.polyhedral.scop import Private, Statement, loops_of
 from tilery.remarks import Topic
 
 Group = list[Statement]
-_DEAR = 25  # an innermost loop is split only to put at least this much work into lanes
 
 
 def distribute_for_parallelism(nest: Nest) -> Stmt | None:
     """Part the statements that hold a loop back from those that could run in any order."""
-    if (free := detach(nest, cut=True)) is None or len(free.scop.statements) < 2:
+    sums = accumulators(nest.loop.body)
+    if all(found.buffer in sums for found in nest.dependences.carried_by(nest.scop.root)):
+        return None
+    if (free := detach(nest, cut=True, lift=nest.scop.depth == 1)) is None or len(
+        free.scop.statements
+    ) < 2:
         return None
     carried = free.dependences.carried_by(free.scop.root)
 
@@ -36,7 +42,7 @@ def distribute_for_parallelism(nest: Nest) -> Stmt | None:
     heavy = [group for group in groups if any(stmt in free.deepest for stmt in group)]
     if free.scop.depth == 1:
         gains = any(
-            is_parallel(g) and cost(*(s for stmt in g for s in stmt.body)) >= _DEAR for g in heavy
+            is_parallel(g) and cost(*(s for stmt in g for s in stmt.body)) >= DEAR for g in heavy
         )
     else:
         # A smaller perfect nest is open to strategies that the whole was not.

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tilery.ir.statements import Block, For, LoopKind, Stmt, While
 from tilery.ir.visit import statements
+from tilery.loops.blend import blend_stores
 from tilery.loops.cost import lanes_for
 from tilery.loops.registers import hold_in_cells, hold_within
 from tilery.loops.site import Nest
@@ -15,7 +16,7 @@ from tilery.remarks import Topic
 
 def in_lanes(nest: Nest) -> Stmt:
     """The loop must carry nothing but reductions into cells."""
-    held = hold_in_cells(nest, reordered=True)
+    held = hold_in_cells(blend_stores(nest), reordered=True)
     loop = held.nest.loop
     body = hold_within(loop.body, held.nest.site.inside(loop))
     assert isinstance(body, Block)

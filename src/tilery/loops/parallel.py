@@ -19,9 +19,9 @@ from tilery.loops.interchange import (
     streams_across,
     sunk,
 )
-from tilery.loops.lanes import in_lanes
 from tilery.loops.ranges import box_of, constant_trips
 from tilery.loops.site import Nest, Strategy
+from tilery.loops.staging import in_lanes_with_rows_staged
 from tilery.loops.tasks import Axis, Task, in_tasks, may_thread, restricted
 from tilery.loops.work import work
 from tilery.polyhedral.scop import Loop
@@ -63,7 +63,7 @@ def tile_band(nest: Nest) -> Stmt | None:
     axes = [
         Axis(box[loop.var], grain=side, cap=Const(side))
         if loop in (crossing[0], inner)
-        else Axis(box[loop.var])
+        else Axis(box[loop.var], cap=Const(1))
         for loop in band
     ]
     return _in_tasks(nest, band, axes, tile_band)
@@ -111,7 +111,7 @@ def share_among_threads(nest: Nest) -> Stmt | None:
 
 def vectorise_parallel_loop(nest: Nest) -> Stmt | None:
     if nest.parallel_band and CostModel(nest).prefers_lanes(nest.loop):
-        return in_lanes(nest)
+        return in_lanes_with_rows_staged(nest)
     return None
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tilery.ir.build import add, and_, block, ceildiv, le, lt, max_, min_, mul, select, sub
 from tilery.ir.expressions import Const, Expr, ThreadCount
 from tilery.ir.statements import For, LoopKind, Stmt
+from tilery.loops.bulk import with_bulk_first
 from tilery.loops.jam import can_jam, jammed
 from tilery.loops.layout import mentions
 from tilery.loops.ranges import Span, box_of, greatest, least, tidy
@@ -17,7 +18,7 @@ from tilery.remarks import Topic
 
 _MAX_SKEW = 3
 _TILE_ROWS = 48
-_DEEP_TILE_COLUMNS = 64  # where each point has a loop of its own
+_DEEP_TILE = 24, 32  # rows and columns, where each point has a loop of its own
 _MIN_TILE_COLUMNS = 256
 
 
@@ -26,6 +27,8 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
         return None
     if len(nest.perfect_loops) > 2 and _only_repeats(nest):
         return None  # the loops inside have more to share
+    if nest.scop.depth > 2 and nest.is_parallel(nest.deepest[0].loops[-1]):
+        return None  # it has lanes as it is
     if (skew := _skew(nest)) is None:
         return None
     outer, inner = (loop.node for loop in nest.perfect_loops[:2])
@@ -34,9 +37,11 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
     def points(outer: For, inner: For, site: Site) -> Stmt:
         if can_jam(inner):
             return jammed(outer, inner, skew, site)
-        return site.optimise(replace(outer, body=block(inner)))
+        tile = replace(outer, body=block(inner))
+        return with_bulk_first(Nest(tile, site)) or site.optimise(tile)
 
-    if not may_thread(site, amount):
+    threaded = may_thread(site, amount)
+    if not threaded and nest.scop.depth == 2:
         return points(outer, inner, site) if can_jam(inner) else None
 
     box = box_of([outer, inner])
@@ -45,11 +50,11 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
     columns = Span(least(skewed, box), tidy(add(greatest(skewed, box), 1)))
     out: list[Stmt] = []
     enough = site.let(out, "enough", is_enough(site, mul(amount, 0.25)))
-    height: Expr = Const(site.size(_TILE_ROWS, 7))
-    width: Expr = Const(site.size(_DEEP_TILE_COLUMNS, 5))
+    height: Expr = Const(site.size(_DEEP_TILE[0], 4))
+    width: Expr = Const(site.size(_DEEP_TILE[1], 5))
     if nest.scop.depth == 2:
         even = ceildiv(box[inner.var].length, mul(ThreadCount(), 2))
-        height = select(enough, height, max_(rows.length, 1))
+        height = select(enough, site.size(_TILE_ROWS, 7), max_(rows.length, 1))
         width = select(enough, max_(even, site.size(_MIN_TILE_COLUMNS, 9)), max_(columns.length, 1))
     height, width = site.let(out, "height", height), site.let(out, "width", width)
     down = site.let(out, "down", ceildiv(rows.length, height))
@@ -67,12 +72,13 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
     part = Span(tidy(sub(left, lean)), tidy(sub(right, lean))).clip(inner)
     tile = points(replace(outer, start=top, stop=bottom), part, replace(within, threads=False))
     first, stop = max_(sub(add(wave, 1), across), 0), min_(add(wave, 1), down)
-    tiles = For(row, first, stop, block(*lets, tile), kind=LoopKind.PARALLEL, loc=outer.loc)
-    tiles = replace(tiles, threaded_if=and_(enough, lt(add(first, 1), stop)))
-    nest.remark(
-        Topic.WAVEFRONT, "tiles run diagonal by diagonal" + f", skewed by {skew}" * bool(skew)
-    )
-    nest.remark(Topic.THREADING, "the tiles of a diagonal run on threads")
+    tiles = For(row, first, stop, block(*lets, tile), loc=outer.loc)
+    skewing = f", skewed by {skew}" if skew else ""
+    nest.remark(Topic.WAVEFRONT, f"tiles run diagonal by diagonal{skewing}")
+    if threaded:
+        several = and_(enough, lt(add(first, 1), stop))
+        tiles = replace(tiles, kind=LoopKind.PARALLEL, threaded_if=several)
+        nest.remark(Topic.THREADING, "the tiles of a diagonal run on threads")
     return block(*out, For(wave, Const(0), sub(add(down, across), 1), block(tiles), loc=outer.loc))
 
 

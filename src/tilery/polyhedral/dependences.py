@@ -122,12 +122,14 @@ class Dependences:
     def crossing(self, loop: Loop) -> Expr | None:
         """The one iteration, if there is one, in which all that the loop carries starts or ends."""
         carried = self.carried_by(loop)
+        first = carried[0].source
+        outer = first.counters[: first.loops.index(loop)]
         points = {
             subscript: None
             for stmt in self.scop.inside(loop)
             for access in stmt.accesses
             for subscript in access.subscripts
-            if access.buffer is carried[0].buffer and self.scop.around.is_static(subscript)
+            if access.buffer is carried[0].buffer and self.scop.around.is_static(subscript, outer)
         }
         for point in points:
             elsewhere = [ne(loop.var, point)]

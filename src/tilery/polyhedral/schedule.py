@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 
 import islpy as isl
 
@@ -59,6 +59,33 @@ def outer_band(dependences: Dependences) -> list[Hyperplane]:
             )
             for n in range(node.band_n_member())
         ]
+
+
+def hyperplane_through(
+    dependences: Dependences, given: Mapping[Statement, Expr], first: Expr, parallel: bool = False
+) -> Hyperplane | None:
+    """One with the given values, in which each other statement runs at a counter of its own or
+    at the first value. isl's scheduler cannot be asked for a loop by name, and may skew it."""
+    distances = cache(dependences.distances)
+
+    def allows(values: Mapping[Statement, Expr]) -> bool:
+        for found in dependences.all:
+            if found.source in values and found.target in values:
+                span = distances(found, values[found.source], values[found.target])
+                if span.least is None or span.least < 0 or (parallel and span.greatest != 0):
+                    return False
+        return True
+
+    def extend(values: Mapping[Statement, Expr]) -> Hyperplane | None:
+        if not allows(values):
+            return None
+        stmt = next((s for s in dependences.scop.statements if s not in values), None)
+        if stmt is None:
+            return Hyperplane(values, parallel)
+        options = (extend({**values, stmt: value}) for value in (first, *reversed(stmt.counters)))
+        return next(filter(None, options), None)
+
+    return extend(given)
 
 
 def _value(member: isl.UnionPwAff, stmt: Statement, translator: Translator) -> Expr:
