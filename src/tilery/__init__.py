@@ -1,7 +1,63 @@
 """Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
 
+from tilery import declared as types
+from tilery.declared import (
+    boolean,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    intp,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+    uintp,
+    void,
+)
 from tilery.decorators import jit, njit
-from tilery.errors import CompileError, UnsupportedValueError
+from tilery.errors import CompileError, FallbackWarning, UnsupportedValueError
 from tilery.ranges import prange
+from tilery.runtime.threads import get_num_threads, set_num_threads
+from tilery.ufuncs import guvectorize, vectorize
 
-__all__ = ["CompileError", "UnsupportedValueError", "jit", "njit", "prange"]
+__all__ = [
+    "CompileError",
+    "FallbackWarning",
+    "UnsupportedValueError",
+    "boolean",
+    "complex64",
+    "complex128",
+    "float32",
+    "float64",
+    "get_num_threads",
+    "guvectorize",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "intp",
+    "jit",
+    "njit",
+    "prange",
+    "set_num_threads",
+    "types",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "uintp",
+    "vectorize",
+    "void",
+]
+
+
+def __getattr__(name: str) -> types.Declared:
+    """The other spellings of types, such as `f8`."""
+    if name not in types.NAMED:
+        raise AttributeError(f"module 'tilery' has no attribute {name!r}")
+    return types.NAMED[name]

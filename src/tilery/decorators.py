@@ -3,50 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from types import FunctionType
-from typing import Any, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from tilery.cpu import selected_cpu
+from tilery.declared import Declared, Signature
 from tilery.kernel import Kernel
-from tilery.options import Options
+from tilery.keywords import Keywords, decorate
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+Signatures = str | Signature | tuple[Declared, ...] | list[Any] | None
+
+
+class Compiled(Protocol[P, R]):
+    """A decorated function, for editors and type checkers: it keeps its parameters."""
+
+    @property
+    def py_func(self) -> Callable[P, R]: ...
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Compiled[P, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type, /) -> Callable[..., R]: ...
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Compiled[P, R]: ...
 
 
 @overload
-def njit(
-    function: Callable[..., Any],
-    /,
-    *,
-    fastmath: bool = ...,
-    parallel: bool = ...,
-    cache: bool = ...,
-) -> Kernel: ...
+def njit(signatures: Signatures = None, /, **options: Unpack[Keywords]) -> Decorator: ...
 @overload
-def njit(
-    *, fastmath: bool = ..., parallel: bool = ..., cache: bool = ...
-) -> Callable[[Callable[..., Any]], Kernel]: ...
-def njit(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    fastmath: bool = False,
-    parallel: bool = True,
-    cache: bool = True,
-) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
+def njit(function: Callable[P, R], /, **options: Unpack[Keywords]) -> Compiled[P, R]: ...
+def njit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
     """Compile a function to native code, on its first call with each kind of arguments.
 
-    `fastmath` allows fused multiply-adds and reassociation. `parallel=False` keeps to one thread.
-    `cache=False` neither reads nor writes the disk cache.
+    `fastmath=True` allows fused multiply-adds and reassociation, `parallel=False` keeps to one
+    thread, and `cache=False` leaves the disk cache alone. Signatures are optional.
     """
-    if function is None:
-        return partial(njit, fastmath=fastmath, parallel=parallel, cache=cache)
-    if isinstance(function, Kernel):
-        function = function.py_func
-    if not isinstance(function, FunctionType):
-        raise TypeError(f"njit takes a function written in Python, not {function!r}")
-    return Kernel(
-        function, Options(selected_cpu(), bool(fastmath), bool(parallel)), cache=bool(cache)
-    )
+    return decorate(Kernel, first, options)
 
 
 jit = njit

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from operator import attrgetter
+from dataclasses import replace
 from types import FunctionType, MethodType
 from typing import Any
 
 from tilery import draws
 from tilery.binding import binder, parameter_names
+from tilery.cache.kernels import remember_code
 from tilery.cpu import selected_cpu
 from tilery.errors import CompileError
 from tilery.location import Location
 from tilery.options import Options
+from tilery.pickling import Picklable
 from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
-from tilery.values import Decorated, UnsupportedTypeError, fits_64_bits, resolve, sig_of
+from tilery.values import UnsupportedTypeError, fits_64_bits, is_current, resolve, sig_of
 
 MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
 
@@ -32,13 +32,14 @@ def _mismatch(*values: object) -> object:
     return _MISMATCH
 
 
-class Kernel(Decorated):
+class Kernel(Picklable):
     # Each kernel has a `__call__` of its own, so that a call can go straight to native code.
     __slots__ = ("__call__",)
     __call__: Callable[..., Any]
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         functools.update_wrapper(self, function)
+        register_with_threadpoolctl()
         self.py_func = function
         self.options = options
         self._cache = cache
@@ -55,13 +56,18 @@ class Kernel(Decorated):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name, as for a function; or else by the function, to be compiled again."""
-        function, options = self.py_func, self.options
-        with suppress(KeyError, AttributeError):
-            if attrgetter(function.__qualname__)(sys.modules[function.__module__]) is self:
-                return function.__qualname__
-        return kernel_for_host, (function, options.fastmath, options.parallel, self._cache)
+    def decorator(self) -> Callable[[FunctionType], Picklable]:
+        return functools.partial(on_this_host, Kernel, self.options, self._cache)
+
+    def result_sig(self, *values: object) -> Sig:
+        """Of a call with one value for each parameter. The call is compiled, but not made."""
+        arguments = tuple(map(self._sig, parameter_names(self._code), values))
+        for entry in self._entries:
+            if entry.arguments == arguments and all(map(is_current, entry.captures)):
+                return entry.result
+        with COMPILER_LOCK:
+            self._compile(values, self._entries)
+            return self._entries[0].result
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """A call with keywords or defaults, or one that no code has been compiled for."""
@@ -118,9 +124,12 @@ class Kernel(Decorated):
         return Location(self._code.co_filename, self._code.co_firstlineno)
 
 
-def kernel_for_host(function: FunctionType, fastmath: bool, parallel: bool, cache: bool) -> Kernel:
-    register_with_threadpoolctl()
-    return Kernel(function, Options(selected_cpu(), fastmath, parallel), cache=cache)
+def on_this_host(
+    make: Callable[..., Picklable], options: Options, cache: bool, function: FunctionType
+) -> Picklable:
+    """Decorates a function that came from another process, as it may again for every task."""
+    remember_code()
+    return make(function, replace(options, cpu=selected_cpu()), cache=cache)
 
 
 def _check_range(name: str, value: object) -> None:

@@ -36,12 +36,10 @@ def specialise(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, cache: bool
 ) -> Entry:
     with COMPILER_LOCK:
-        slot = CacheSlot(function, arguments, options) if cache else None
-        artifact = slot.load() if slot else None
-        if not artifact:
+        slot = CacheSlot(function, arguments, options, disk=cache)
+        if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)
-            if slot:
-                slot.save(artifact)
+            slot.save(artifact)
         return Entry(artifact, library(cache=cache))
 
 

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tilery.ir.types import INT64
 from tilery.options import Options
 from tilery.signature import (
     MAX_EXTENT,
     ArraySig,
+    Capture,
     ConstantSig,
     Reference,
     ScalarSig,
@@ -69,6 +71,13 @@ def sig_of(value: object) -> Sig:
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
 
 
+def fits_64_bits(value: object) -> bool:
+    """False for a Python int that no slot can hold, and for a tuple that has one."""
+    if isinstance(value, tuple):
+        return all(map(fits_64_bits, value))
+    return type(value) is not int or INT64.limits[0] <= value <= INT64.limits[1]
+
+
 def _array_sig(array: np.ndarray[Any, Any]) -> ArraySig:
     if type(array) not in ARRAY_CLASSES:
         raise UnsupportedTypeError(
@@ -114,6 +123,15 @@ def resolve(reference: Reference) -> object:
     for attribute in reference.attributes:
         value = getattr(value, attribute)
     return value
+
+
+def is_current(capture: Capture) -> bool:
+    """Whether the value is still of the kind that was compiled for. In doubt, it is not."""
+    try:
+        value = resolve(capture.reference)
+        return capture.sig == ConstantSig(value) or capture.sig == sig_of(value)
+    except (NameError, AttributeError, UnsupportedTypeError):
+        return False
 
 
 def _root(reference: Reference) -> object:

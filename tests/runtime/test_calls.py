@@ -138,7 +138,7 @@ def test_a_compile_error_shows_no_compiler_frames():
     assert caught.value.__cause__ is None and caught.value.__suppress_context__
 
 
-@pytest.mark.parametrize("value", [len, "float64(float64)", int])
+@pytest.mark.parametrize("value", [len, 3, int])
 def test_only_functions_can_be_decorated(value):
     with pytest.raises(TypeError, match="function written in Python"):
         tilery.njit(value)
@@ -186,7 +186,8 @@ def test_a_returned_view_keeps_its_base_alive(n):
     given = np.arange(4.0)
     before = sys.getrefcount(given)
     same, tail, rest, backwards = views(given, n)
-    assert same is given and tail.base is given and sys.getrefcount(given) == before + 2
+    assert sys.getrefcount(given) == before + 2
+    assert same is given and tail.base is given
     assert np.shares_memory(rest, backwards) and rest[0] == backwards[-1] == 5.0
     del same, tail
     assert sys.getrefcount(given) == before

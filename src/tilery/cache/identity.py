@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 
+from tilery.declared import Declared
 from tilery.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig
 from tilery.values import Decorated, fits_64_bits, sig_of
 
@@ -90,7 +91,7 @@ class Census:
     def constant(self, value: object) -> object:
         if type(value) is int:
             return "int", hex(value)
-        if type(value) in _SPELT_OUT or isinstance(value, np.dtype):
+        if type(value) in _SPELT_OUT or isinstance(value, np.dtype | Declared):
             return type(value).__name__, repr(value)
         if isinstance(value, np.number | np.bool):
             return value.dtype.str, value.tobytes()
@@ -118,7 +119,7 @@ class Census:
                     self.constant(value.__code__),
                 )
             case Decorated():
-                mode = value.options.fastmath, value.options.error_model
+                mode = repr(value.options), value.options.error_model
                 return "kernel", mode, self.constant(value.py_func)
             case ModuleType():
                 return "module", value.__name__

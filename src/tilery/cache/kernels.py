@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import io
 import pickle
+from collections import deque
 from contextlib import suppress
+from itertools import chain
 from types import FunctionType
 from typing import Any
 
@@ -31,22 +33,39 @@ _VERSIONED = (
 )  # the key covers these packages
 
 
+_MAX_REMEMBERED = 256
+_remembered: deque[tuple[str, bytes]] = deque(maxlen=0)
+
+
+def remember_code() -> None:
+    """From now on this process keeps entries in memory too, whether or not the disk is used."""
+    global _remembered
+    _remembered = deque(_remembered, _MAX_REMEMBERED)
+
+
 class CacheSlot:
     def __init__(
-        self, function: FunctionType, arguments: tuple[Sig, ...], options: Options
+        self, function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, disk: bool
     ) -> None:
+        self._disk = disk
         self._census = Census()
         self._key: str | None = None
         self._census.constant(draws.reference)  # some captures are this function's globals
+        if not disk and not _remembered.maxlen:
+            return
         with suppress(Indescribable):
             call = self._census.constant(function), self._census.sig(TupleSig(arguments))
             self._key = store.digest((toolchain(), options, call))
 
     def load(self) -> Artifact | None:
-        for path, payload in store.read(self._key) if self._key else ():
+        if not self._key:
+            return None
+        in_memory = [(None, payload) for key, payload in list(_remembered) if key == self._key]
+        for path, payload in chain(store.read(self._key) if self._disk else (), in_memory):
             stream, census = io.BytesIO(payload), self._census.copy()
             if all(_holds(condition, census) for condition in pickle.load(stream)):
-                store.mark_used(path)
+                if path:
+                    store.mark_used(path)
                 artifact: Artifact = _Unpickler(stream, census).load()
                 return artifact
         return None
@@ -66,7 +85,9 @@ class CacheSlot:
                 conditions.append((number, place.kind, place.name, place.attributes, found))
             pickle.dump(conditions, stream)
             _Pickler(stream, census).dump(artifact)
-            store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
+            _remembered.append((self._key, stream.getvalue()))
+            if self._disk:
+                store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
 
 
 def _holds(condition: _Condition, census: Census) -> bool:

@@ -17,7 +17,7 @@ _POINTER = ctypes.c_void_p
 
 
 class Limits:
-    """One for the process, and one that each thread may set. Native code reads both at each call."""
+    """One for the process, and one that each thread may set. Each call reads both."""
 
     def __init__(self) -> None:
         self.most = default_thread_count()

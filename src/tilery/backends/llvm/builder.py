@@ -199,8 +199,8 @@ class Builder:
         kind = "fcmp" if a.element in _FLOATS.values() else "icmp"
         return self.let(vector_of("i1", a.lanes), f"{kind} {predicate} {a}, {b.ref}")
 
-    def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
-        return self.let(then.type, f"select {condition}, {then}, {otherwise}")
+    def select(self, condition: Value, then: Value, otherwise: Value, suffix: str = "") -> Value:
+        return self.let(then.type, f"select {condition}, {then}, {otherwise}{suffix}")
 
     def convert(self, name: str, value: Value, type_: str) -> Value:
         return value if value.type == type_ else self.let(type_, f"{name} {value} to {type_}")

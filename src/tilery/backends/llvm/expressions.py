@@ -127,7 +127,11 @@ class Expressions:
             case e.Unary(op, operand):
                 return arithmetic.unary(b, op, node.type, self.value(operand))
             case e.Select(condition, then, otherwise):
-                return b.select(*self.values((condition, then, otherwise)))
+                # Without the mark, LLVM may turn it back into a branch.
+                mark = f", !unpredictable {b.module.metadata('')}"
+                return b.select(
+                    self.value(condition), self.value(then), self.value(otherwise), mark
+                )
             case e.Cast(operand):
                 return arithmetic.cast(b, self.value(operand), operand.type, node.type)
             case e.Bitcast(operand):

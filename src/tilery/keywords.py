@@ -1,0 +1,70 @@
+"""What the decorators take besides a function. Numba's options are among them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from types import FunctionType
+from typing import Any, Literal, Protocol, TypedDict, TypeVar
+
+from tilery.cpu import selected_cpu
+from tilery.declared import Declared, signatures_of
+from tilery.options import Options
+from tilery.values import Decorated
+
+T = TypeVar("T", covariant=True)
+
+
+class Keywords(TypedDict, total=False):
+    fastmath: bool | set[str]
+    parallel: bool
+    cache: bool
+    error_model: Literal["python", "numpy"]
+    # These change nothing: compiled code needs no interpreter, releases the GIL, inlines its
+    # helpers and checks its subscripts.
+    nopython: bool
+    nogil: bool
+    inline: object
+    boundscheck: bool | None
+
+
+class Maker(Protocol[T]):
+    def __call__(self, function: FunctionType, options: Options, /, *, cache: bool) -> T: ...
+
+
+def decorate(
+    make: Maker[T], first: object, keywords: Mapping[str, Any]
+) -> T | Callable[[object], T]:
+    """Serves `@decorator`, `@decorator(...)` and `decorator(function, ...)`."""
+    is_function = callable(first) and not isinstance(first, Declared)
+    options = _options(None if is_function else first, keywords)
+
+    def decorator(function: object) -> T:
+        if isinstance(function, Decorated):
+            function = function.py_func
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"expected a function written in Python, not {function!r}")
+        return make(function, options, cache=bool(keywords.get("cache", True)))
+
+    return decorator(first) if is_function else decorator
+
+
+def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
+    known = Keywords.__annotations__
+    for name in sorted(keywords.keys() - known):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else f"there are {', '.join(known)}"
+        raise TypeError(f"unknown option {name!r}; {hint}")
+    error_model = keywords.get("error_model", "python")
+    if error_model not in ("python", "numpy"):
+        raise ValueError(f"error_model must be 'python' or 'numpy', not {error_model!r}")
+    fastmath = keywords.get("fastmath", False)
+    if isinstance(fastmath, set | frozenset):  # LLVM's flags, of which Tilery needs two
+        fastmath = "fast" in fastmath or {"contract", "reassoc"} <= fastmath
+    return Options(
+        selected_cpu(),
+        fastmath=bool(fastmath),
+        parallel=bool(keywords.get("parallel", True)),
+        error_model=error_model,
+        signatures=() if signatures is None else signatures_of(signatures),
+    )

@@ -1,0 +1,181 @@
+"""The options and signatures that Numba's users write."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tilery as numba
+from oracle import assert_equal
+from tilery.declared import signatures_of
+from tilery.runtime.threads import limits
+
+
+def test_numbas_options_are_accepted():
+    @numba.njit(nopython=True, nogil=True, inline="always", boundscheck=False, fastmath={"nnan"})
+    def at(a, i):
+        return a[i]
+
+    assert not at.options.fastmath
+    with pytest.raises(IndexError):
+        at(np.zeros(2), 2)
+    assert numba.njit(error_model="numpy")(lambda x: 1.0 / x)(0.0) == np.inf
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"paralel": True}, "unknown option 'paralel'; did you mean 'parallel'"),
+        ({"locals": {}}, "unknown option 'locals'; there are fastmath"),
+        ({"error_model": "c"}, "'python' or 'numpy'"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        numba.njit(**options)
+
+
+def test_text_and_type_objects_give_the_same_signatures():
+    objects = [
+        numba.void(numba.f8[:, :], numba.types.UniTuple(numba.int32, 2)),
+        (numba.uint8,),
+        numba.float64(),
+    ]
+    text = ["void(float64[:, :], UniTuple(i4, 2))", "uint8", " types.double()\r\n"]
+    assert signatures_of(text) == signatures_of(objects)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("flaot64(int64)", "did you mean float64"),
+        ("float64(", "cannot read the signature"),
+        ("float64(float64[3])", "':' or '::1'"),
+        ("void(print('hello'))", "there is no type print"),
+        ("float64(1)", "a signature such as"),
+        ("(" * 50_000, "cannot read the signature"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_wrong_signature_is_refused(text, message):
+    with pytest.raises(TypeError, match=message):
+        numba.njit(text)
+
+
+@numba.njit(["uint64(uint64)", "float32(float32)"])
+def scramble(x):
+    return x * x
+
+
+def test_a_signature_converts_arguments_and_results_also_when_inlined():
+    assert repr(scramble(np.uint8(200))) == "np.uint64(40000)"
+    assert repr(scramble(0.1)) == repr(np.float32(0.1) * np.float32(0.1))
+    assert repr(numba.njit(lambda x: scramble(x))(np.uint8(200))) == "np.uint64(40000)"
+    assert repr(numba.njit("float64(int64)")(lambda n: n + 1)(2)) == "3.0"
+
+
+def test_arrays_must_be_as_declared_but_for_their_layout():
+    first = numba.njit(numba.float64(numba.float64[::1]))(lambda a: a[0])
+    assert first(np.ones(4)[::2]) == 1.0
+    for wrong in (np.ones(2, np.float32), np.ones((2, 2)), 1.0):
+        with pytest.raises(TypeError, match=r"matches none of float64\(float64\[:\]\)"):
+            first(wrong)
+
+
+def test_types_serve_as_dtypes_and_casts():
+    @numba.njit
+    def make(x):
+        return np.zeros(2, numba.int16), numba.float32(x)
+
+    assert repr(make(0.1)) == repr(make.py_func(0.1))
+
+
+def test_set_num_threads_holds_for_the_calling_thread():
+    def limited():
+        numba.set_num_threads(1)
+        return numba.get_num_threads()
+
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(limited).result() == 1
+    assert numba.get_num_threads() == limits().most
+    for count in (0, limits().most + 1):
+        with pytest.raises(ValueError, match="must be from 1 to"):
+            numba.set_num_threads(count)
+
+
+@numba.vectorize
+def relative(a, b):
+    return a / b if a > b else 0
+
+
+@numba.vectorize(["int32(int32, int32)", "float64(float64, float64)"], target="parallel")
+def gap(a, b):
+    return a - b if a > b else b - a
+
+
+def test_vectorize_broadcasts_and_finds_the_dtype():
+    a, b = np.arange(300_000.0).reshape(-1, 3), np.array([2.0, 0.0, 5.0], ">f8")
+    with np.errstate(all="ignore"):
+        assert_equal(relative(a, b), np.where(a > b, a / b, 0))
+    assert_equal(relative([1, 4], 2), np.array([0.0, 2.0]))
+    assert repr(relative(3, 2)) == "np.float64(1.5)"
+    assert relative(np.zeros((0, 2)), 1.0).shape == (0, 2)
+    assert numba.njit(lambda x: relative(x, 2))(8) == 4.0
+
+
+def test_vectorize_chooses_the_first_safe_signature():
+    small = np.array([1, 9], np.int8)
+    assert_equal(gap(small, 4), np.array([3, 5], np.int32))
+    assert_equal(gap(small, 4.5), np.array([3.5, 4.5]))
+    with pytest.raises(TypeError, match="matches none of"):
+        gap(small, 1j)
+    with pytest.raises(TypeError, match="MaskedArray"):
+        gap(np.ma.zeros(2), 1)
+    assert pickle.loads(pickle.dumps(gap)) is gap
+
+
+def test_vectorize_reads_before_it_overwrites():
+    a = np.arange(6.0) ** 2
+    expected = np.array([0, *np.diff(a)])
+    out = a[1:]
+    assert gap(a[:-1], a[1:], out=out) is out
+    assert_equal(a, expected)
+
+
+@numba.guvectorize(["void(f8[:], f8, f8[:], i8[:])"], "(n),()->(n),()")
+def running(row, start, sums, positive):
+    positive[0] = 0
+    for i in range(len(row)):
+        start += row[i]
+        sums[i] = start
+        positive[0] += row[i] > 0
+
+
+def test_guvectorize_repeats_over_the_outer_axes():
+    rows, starts = np.arange(-5, 7).reshape(3, 4), np.array([[0.0], [10.0]])
+    sums, positive = running(rows, starts)
+    assert_equal(sums, rows.cumsum(axis=1) + starts[..., None])
+    assert_equal(positive, np.array([[0, 2, 4]] * 2))
+    assert repr(running([1.0, -2.0], 1)) == "(array([2., 0.]), np.int64(1))"
+    outputs = np.zeros((4, 3, 2)).T, np.zeros((2, 3), np.int64)
+    assert running(rows, starts, *outputs)[0] is outputs[0]
+    assert_equal(outputs, (sums, positive))
+
+
+def test_guvectorize_checks_layouts_and_shapes():
+    @numba.guvectorize("(n),(n)->()")
+    def dot(a, b, out):
+        out[0] = 0
+        for i in range(len(a)):
+            out[0] += a[i] * b[i]
+
+    assert_equal(dot(np.eye(2), np.array([3.0, 4.0]), np.empty(2)), np.array([3.0, 4.0]))
+    with pytest.raises(ValueError, match=r"argument 1 has shape \(3,\)"):
+        dot(np.ones(2), np.ones(3), np.empty(()))
+    with pytest.raises(TypeError, match="takes 3 arguments"):
+        dot(np.ones(2), np.ones(2))
+    with pytest.raises(ValueError, match="not a layout"):
+        numba.guvectorize("n->n")(dot.py_func)
+    with pytest.raises(TypeError, match="a group for each parameter"):
+        numba.guvectorize("(n)->(n)")(dot.py_func)
