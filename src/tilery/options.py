@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilery.cpu import Cpu
+from tilery.declared import Signature
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,4 @@ class Options:
     parallel: bool = True
     tuning: Tuning = Tuning()
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
+    signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted

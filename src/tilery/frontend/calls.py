@@ -17,6 +17,7 @@ from tilery.frontend.library.exceptions import make_exception
 from tilery.frontend.library.tuples import make_named_tuple
 from tilery.frontend.recursion import call_recursive
 from tilery.frontend.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.signatures import apply_signatures
 from tilery.frontend.statements import run_function
 from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.variables import value_of
@@ -29,7 +30,7 @@ _Kind = inspect.Parameter
 @implements(operator.call, unions=True)
 def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(callee, Routine):
-        return _call_routine(b, callee, b.mode, args, kwargs)
+        return _call_routine(b, callee, b.mode, _bind(b, callee, args, kwargs))
     function = callee.value if isinstance(callee, Static) else None
     if not callable(function):
         b.fail(TypeError, f"'{callee.describe()}' object is not callable")
@@ -39,6 +40,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_named_tuple(b, function, args, kwargs)
 
     mode = b.mode
+    signatures = function.options.signatures if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
         mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
         function = function.py_func
@@ -50,7 +52,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         mode = mode._replace(fastmath=False)
     else:
         capture(b, Reference(function, "code"))
-    return _call_routine(b, routine, mode, args, kwargs)
+    arguments = _bind(b, routine, args, kwargs)
+    arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
+    return convert_result(_call_routine(b, routine, mode, arguments))
 
 
 def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
@@ -66,10 +70,7 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
     return routine, tuple(map(type_of, arguments))
 
 
-def _call_routine(
-    b: Builder, routine: Routine, mode: Mode, args: tuple[Value, ...], kwargs: dict[str, Value]
-) -> Value:
-    arguments = _bind(b, routine, args, kwargs)
+def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
     key = inlining_key(routine, arguments.values())
     if key in b.inlining:
         return call_recursive(b, routine, key, arguments, mode)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import NoReturn
 
+from tilery.declared import Signature
 from tilery.errors import CompileError
 from tilery.frontend import boundary
 from tilery.frontend.builder import Builder, Mode, Unreachable
@@ -16,6 +17,7 @@ from tilery.frontend.drafts import Draft
 from tilery.frontend.frame import Frame, Routine
 from tilery.frontend.liveness import parameters
 from tilery.frontend.recursion import finish_function
+from tilery.frontend.signatures import apply_signatures
 from tilery.frontend.statements import run_function
 from tilery.frontend.translation import Restart, Translation
 from tilery.frontend.values import Value
@@ -33,6 +35,7 @@ def translate(
     *,
     fastmath: bool,
     error_model: str = "python",
+    signatures: tuple[Signature, ...] = (),
 ) -> Program:
     """`arguments` has one entry for each parameter, in the order of the code object's variables."""
     routine = Routine.of(function, None)
@@ -42,7 +45,7 @@ def translate(
         translation.begin_attempt()
         b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
         try:
-            program = _attempt(b, routine, arguments)
+            program = _attempt(b, routine, arguments, signatures)
         except Restart:
             continue
         except RecursionError:
@@ -61,7 +64,9 @@ def translate(
     )
 
 
-def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Program:
+def _attempt(
+    b: Builder, routine: Routine, arguments: tuple[Sig, ...], signatures: tuple[Signature, ...]
+) -> Program:
     translation, captures_before = b.translation, list(b.translation.captures)
     params: list[Var] = []
     values = {}
@@ -75,14 +80,15 @@ def _attempt(b: Builder, routine: Routine, arguments: tuple[Sig, ...]) -> Progra
     returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
 
     def leave(value: Value) -> NoReturn:
-        sig, exprs = boundary.send(b, value, exact=routine.source.is_region)
+        sig, exprs = boundary.send(b, convert_result(value), exact=routine.source.is_region)
         with b.inside(b.slot()) as place:
             b.emit(Return(exprs))  # completed once every result's type is known
         returns.append((place, b.loc, sig, exprs))
         raise Unreachable
 
-    b.inlining.append(inlining_key(routine, values.values()))
     with suppress(Unreachable):
+        values, convert_result = apply_signatures(b, routine.name, signatures, values)
+        b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)
     if translation.functions and list(translation.captures) != captures_before:
         raise Restart  # every function must be handed every capture

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilery.declared import Number
 from tilery.errors import CompileError
 from tilery.frontend import folding
 from tilery.ir import types
@@ -275,6 +276,8 @@ def extent(value: Expr) -> Scalar:
 def constant(value: Any) -> Value:
     """The value of an object that never changes."""
     cls = type(value)
+    if isinstance(value, Number):
+        return Static(value.dtype.type)
     if isinstance(value, tuple):
         return Tuple(tuple(map(constant, value)), cls)
     if cls is int and not _holds(INDEX, value):
