@@ -1,0 +1,25 @@
+"""DWARF debug expressions, as LLVM and MLIR write them: parse, print, evaluate and simplify."""
+
+from tilery.dwarf.evaluation import EvaluationError, evaluate
+from tilery.dwarf.files import simplify_text
+from tilery.dwarf.operators import Expression, Operator
+from tilery.dwarf.patterns import PATTERNS, simplify
+from tilery.dwarf.rewriter import Match, Pattern, Rewriter
+from tilery.dwarf.syntax import ParseError, parse, to_llvm, to_mlir
+
+__all__ = [
+    "PATTERNS",
+    "EvaluationError",
+    "Expression",
+    "Match",
+    "Operator",
+    "ParseError",
+    "Pattern",
+    "Rewriter",
+    "evaluate",
+    "parse",
+    "simplify",
+    "simplify_text",
+    "to_llvm",
+    "to_mlir",
+]
