@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 
 from tilery.spirv.grammar import CORE, FUNCTION_STORAGE, Operands, Table
-from tilery.spirv.module import NO_ID, Id, Instruction, Module, decode_string, encode_string, unpack
-from tilery.spirv.printer import FLOAT_FORMATS
+from tilery.spirv.module import NO_ID, Id, Instruction, Module, decode_string, encode_string
+from tilery.spirv.numbers import encode_number
 
 Operand = int | float | str
 
@@ -149,7 +148,7 @@ class Builder:
                 words += encode_string(str(operand))
             elif kind in ("number", "case"):
                 declared = type_id or self.type_of(Id(words[0]))
-                words += _number(self._definitions[declared], operand)
+                words += encode_number(self._definitions[declared], _numeric(op, operand))
             else:
                 words.append(int(operand))
         if expected.missing:
@@ -173,12 +172,7 @@ def _choice(table: Table, operand: Operand) -> int:
     return int(operand)
 
 
-def _number(declared: Instruction, value: Operand) -> tuple[int, ...]:
-    width = declared.operands[0]
-    if declared.op == "OpTypeFloat":
-        return unpack(struct.pack(FLOAT_FORMATS[width], value).ljust(4, b"\0"))
-    is_signed = bool(declared.operands[1])
-    bits = int(value) % (1 << width)
-    if is_signed and bits >> (width - 1):
-        bits -= 1 << width
-    return unpack(bits.to_bytes(max(4, width // 8), "little", signed=is_signed))
+def _numeric(op: str, operand: Operand) -> float:
+    if isinstance(operand, str):
+        raise TypeError(f"{op} needs a number where it has {operand!r}")
+    return operand

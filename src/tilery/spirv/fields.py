@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tilery.spirv.grammar import Operands
-from tilery.spirv.module import FormatError, Id, Instruction, decode_string, pack
+from tilery.spirv.module import FormatError, Instruction, decode_string, pack
 
 
 class Field(NamedTuple):
@@ -51,6 +51,12 @@ class Decoder:
         if expected.missing:
             raise FormatError(offset + start, f"{op} lacks an operand: {expected.missing[0]}")
 
+    def literal_type(self, instruction: Instruction) -> Instruction | None:
+        """The type of a constant's value, or of a switch's cases."""
+        if instruction.op == "OpSwitch":
+            instruction = self.definitions.get(instruction.operands[0], instruction)
+        return self.definitions.get(instruction.type)
+
     def _extended_set(self, instruction: Instruction) -> str:
         if instruction.op == "OpExtInst" and instruction.operands:
             imported = self.definitions.get(instruction.operands[0])
@@ -63,15 +69,8 @@ class Decoder:
         if kind == "string":
             ends = (at for at in range(start, len(words)) if 0 in pack(words[at : at + 1]))
             return next(ends, len(words)) + 1 - start
-        if kind == "number":
-            return self._words_in(instruction.type)
-        if kind == "case":
-            selector = self.definitions.get(words[0])
-            return self._words_in(selector.type) if selector else 1
-        return 1
-
-    def _words_in(self, type_id: Id) -> int:
-        declared = self.definitions.get(type_id)
-        if declared and declared.op in ("OpTypeInt", "OpTypeFloat"):
-            return max(1, (declared.operands[0] + 31) // 32)
+        if kind in ("number", "case"):
+            declared = self.literal_type(instruction)
+            if declared and declared.op in ("OpTypeInt", "OpTypeFloat"):
+                return max(1, (declared.operands[0] + 31) // 32)
         return 1

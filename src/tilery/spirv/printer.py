@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import struct
+from collections.abc import Sequence
 
 from tilery.spirv.fields import Decoder, Field
-from tilery.spirv.module import Instruction, Module, decode_string, pack
-
-FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
+from tilery.spirv.module import Instruction, Module, decode_string
+from tilery.spirv.numbers import decode_number, is_plain_number
 
 
 def show(module: Module) -> str:
@@ -17,7 +16,7 @@ def show(module: Module) -> str:
     for instruction in module.instructions:
         parts = [f"{instruction.result} ="] if instruction.result else []
         parts += [instruction.op, *([repr(instruction.type)] if instruction.type else [])]
-        declared = decoder.definitions.get(instruction.type)
+        declared = decoder.literal_type(instruction)
         parts += [_field(field, declared) for field in decoder.fields(instruction)]
         decoder.define(instruction)
         lines.append(" ".join(parts) + "\n")
@@ -31,18 +30,13 @@ def _field(field: Field, declared: Instruction | None) -> str:
     if field.kind == "string":
         return '"' + decode_string(field.words).replace("\\", "\\\\").replace('"', '\\"') + '"'
     if field.kind in ("number", "case"):
-        return _number(pack(field.words), declared)
+        return _number(field.words, declared)
     return repr(field.words[0])
 
 
-def _number(data: bytes, declared: Instruction | None) -> str:
-    match declared:
-        case Instruction("OpTypeInt", (_, 1)) if len(data) <= 8:
-            return str(int.from_bytes(data, "little", signed=True))
-        case Instruction("OpTypeFloat", (width,)) if width in FLOAT_FORMATS:
-            (value,) = struct.unpack_from(FLOAT_FORMATS[width], data)
-            if math.isfinite(value):
-                return repr(value)
-    if len(data) > 8 or (declared and declared.op == "OpTypeFloat"):
-        return " ".join(f"!{word:#x}" for (word,) in struct.iter_unpack("<I", data))
-    return str(int.from_bytes(data, "little"))
+def _number(words: Sequence[int], declared: Instruction | None) -> str:
+    if declared and is_plain_number(declared):
+        value = decode_number(declared, words)
+        if math.isfinite(value):
+            return repr(value)
+    return " ".join(f"!{word:#x}" for word in words)

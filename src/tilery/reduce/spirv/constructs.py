@@ -1,0 +1,32 @@
+"""How a function's selections and loops nest."""
+
+from __future__ import annotations
+
+from tilery.spirv import Block, Function, Id
+
+
+class Constructs:
+    def __init__(self, function: Function) -> None:
+        headers = [block for block in function.blocks.values() if block.merge]
+        self.merges = {header.merge_label for header in headers}
+        self.continues = {header.continue_label for header in headers if header.is_loop}
+        self.loop_exits = self.continues | {it.merge_label for it in headers if it.is_loop}
+        # The header of the innermost construct around each structurally reachable block.
+        self.around: dict[Id, Block | None] = {}
+        dominators = function.structure.dominators
+        for label in dominators.preorder:
+            parent = function.blocks.get(dominators.parent[label])
+            if parent and parent.merge and parent.merge_label != label:
+                self.around[label] = parent
+            else:
+                self.around[label] = self.around[parent.label] if parent else None
+
+
+def interior(function: Function, header: Block) -> list[Block]:
+    """The blocks of a construct apart from its header, in the module's order."""
+    labels = function.structure.dominators.dominated(header.label, without=header.merge_label)
+    return sorted((function.blocks[label] for label in labels[1:]), key=lambda block: block.end)
+
+
+def is_back_edge(function: Function, block: Block, target: Id) -> bool:
+    return function.structure.dominators.dominates(target, block.label)

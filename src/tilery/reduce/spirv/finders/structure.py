@@ -1,0 +1,100 @@
+"""Finders that simplify whole selections and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from tilery.reduce.spirv.constructs import Constructs, interior
+from tilery.reduce.spirv.draft import Draft, Opportunity
+from tilery.reduce.spirv.finders.blocks import dissolve
+from tilery.reduce.spirv.subject import Subject
+from tilery.spirv import Block, Function, Id, Instruction
+
+
+def construct_to_block(subject: Subject) -> Iterator[Opportunity]:
+    """The header branches straight to the merge block, and all between them goes."""
+    for function, block in subject.open_blocks():
+        if block.merge:
+            yield partial(_collapse, function, block)
+
+
+def flatten_construct(subject: Subject) -> Iterator[Opportunity]:
+    """Likewise, but the code of the other blocks moves into the header."""
+    for function, block in subject.open_blocks():
+        if block.merge:
+            yield partial(_flatten, function, block)
+
+
+def loop_to_selection(subject: Subject) -> Iterator[Opportunity]:
+    """Each break and continue leads to the nearest merge block instead."""
+    for function in subject.open_functions():
+        constructs = Constructs(function)
+        for block in function.blocks.values():
+            is_reachable = block.label in constructs.around
+            if block.is_loop and is_reachable and block.continue_label != block.label:
+                yield partial(_unloop, function, constructs, block)
+
+
+def remove_selection(subject: Subject) -> Iterator[Opportunity]:
+    """The merge instruction of a selection in which control does not really part."""
+    for function in subject.open_functions():
+        constructs = Constructs(function)
+        for block in function.blocks.values():
+            if block.merge and not block.is_loop and not _needs_merge(function, constructs, block):
+                yield partial(_unselect, block)
+
+
+def _collapse(function: Function, header: Block, draft: Draft) -> None:
+    if draft.is_intact(header.end):
+        for block in interior(function, header):
+            draft.remove(*block.span)
+        draft.drop_merge(header)
+        draft.branch(header, header.merge_label)
+
+
+def _flatten(function: Function, header: Block, draft: Draft) -> None:
+    if draft.is_intact(header.end):
+        for block in interior(function, header):
+            draft.insert(header.merge_position, dissolve(block, draft))
+        _collapse(function, header, draft)
+
+
+def _unloop(function: Function, constructs: Constructs, header: Block, draft: Draft) -> None:
+    exits = (header.continue_label, header.merge_label)
+    sources = {label for it in exits for label in function.flow.predecessors.get(it, ())}
+    if not draft.claim(header.label, *sources):
+        return
+    for label in sorted(sources & constructs.around.keys()):
+        block = function.blocks[label]
+        nearest = (block if block.merge else constructs.around[label]) or header
+        operands = block.terminator.operands
+        targets = (nearest.merge_label if type(it) is Id and it in exits else it for it in operands)
+        draft.put(block.end, block.terminator.with_operands(*targets))
+    draft.put(header.merge_position, Instruction("OpSelectionMerge", (header.merge_label, 0)))
+    match draft.get(header.end):
+        case Instruction("OpBranch", (body,)):
+            boolean = draft.declare(Instruction("OpTypeBool"))
+            true = draft.declare(Instruction("OpConstantTrue", type=boolean))
+            choice = Instruction("OpBranchConditional", (true, body, header.merge_label))
+            draft.put(header.end, choice)
+
+
+def _needs_merge(function: Function, constructs: Constructs, header: Block) -> bool:
+    def ways_on(block: Block) -> int:
+        return sum(label not in constructs.loop_exits for label in block.successors)
+
+    is_switch = header.terminator.op == "OpSwitch"
+    if (len(header.successors) if is_switch else ways_on(header)) > 1:
+        return True
+    return any(
+        ways_on(function.blocks[label]) > 1 or constructs.around[label] is not header
+        for label in function.flow.predecessors.get(header.merge_label, ())
+        if label != header.label and label in constructs.around
+    )
+
+
+def _unselect(header: Block, draft: Draft) -> None:
+    draft.drop_merge(header)
+    if header.terminator.op == "OpSwitch":
+        draft.branch(header, header.successors[0])

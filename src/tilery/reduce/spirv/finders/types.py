@@ -1,0 +1,130 @@
+"""Finders that make do with fewer and simpler types. spirv-val says whether the code still fits."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from tilery.reduce.spirv.draft import Draft, ImpossibleEditError, Opportunity
+from tilery.reduce.spirv.indices import Access, accesses
+from tilery.reduce.spirv.placeholders import COMPOSITES, SCALARS
+from tilery.reduce.spirv.subject import Subject
+from tilery.spirv import Id, Instruction
+from tilery.spirv.module import NO_ID
+from tilery.spirv.numbers import decode_number, encode_number, is_plain_number
+
+ALTERNATIVES = 3  # for each type
+
+
+def composite_to_element(subject: Subject) -> Iterator[Opportunity]:
+    """A vector, matrix, array or struct becomes its first element, and loses its indices."""
+    indices = accesses(subject)
+    for position, declared in reversed(list(subject.open_globals())):
+        if (declared.op in COMPOSITES or declared.op == "OpTypeRuntimeArray") and declared.operands:
+            yield partial(_to_element, position, indices.get(declared.result, []))
+
+
+def type_to_similar(subject: Subject) -> Iterator[Opportunity]:
+    """One scalar type stands in for another, one vector type for another, and so on."""
+    families = defaultdict(list)
+    for position, declared in subject.open_globals():
+        if declared.is_type and declared.result and declared.op != "OpTypeFunction":
+            storage = declared.operands[0] if declared.op == "OpTypePointer" else None
+            families["scalar" if declared.op in SCALARS else declared.op, storage].append(position)
+    for choice in range(ALTERNATIVES):
+        for family in families.values():
+            for kept in family[choice : choice + 1]:
+                for position in reversed(family):
+                    if position != kept:
+                        yield partial(_to_similar, position, kept)
+
+
+def type_to_32_bits(subject: Subject) -> Iterator[Opportunity]:
+    """Where the module has no such type yet. This frees a capability."""
+    scalars = [(at, it) for at, it in subject.open_globals() if it.op in SCALARS and it.operands]
+    shapes = {(it.op, *it.operands) for _, it in scalars}
+    for position, declared in scalars:
+        if (declared.op, 32, *declared.operands[1:]) not in shapes:
+            yield partial(_to_32_bits, position)
+
+
+def _to_element(position: int, indices: list[Access], draft: Draft) -> None:
+    composite = draft.subject.instructions[position]
+    element = Id(composite.operands[0])
+    if not draft.claim(composite.result, element, *{-access.position for access in indices}):
+        return
+    for access in reversed(indices):
+        draft.splice(access.position, access.slot, access.slot + 1)
+        match draft.get(access.position):
+            case Instruction("OpCompositeExtract", (value,)) | Instruction(
+                "OpCompositeInsert", (value, _)
+            ):
+                _forward(access.position, value, draft)
+    for at, slot in draft.subject.uses(composite.result):
+        user = draft.get(at)
+        if user and slot is None and user.op.endswith(("Composite", "Construct", "VectorShuffle")):
+            first = next(iter(user.operands), NO_ID)
+            if draft.subject.type_of(first) in (element, composite.result):
+                _forward(at, first, draft)
+    draft.substitute(composite.result, element)
+    draft.remove(position)
+
+
+def _forward(position: int, value: int, draft: Draft) -> None:
+    draft.substitute(draft.subject.instructions[position].result, value)
+    draft.remove(position)
+
+
+def _to_similar(position: int, kept: int, draft: Draft) -> None:
+    old, new = draft.get(position), draft.subject.instructions[kept]
+    if old is None or not draft.get(kept) or not draft.claim(old.result):
+        return
+    draft.remove(position)
+    if kept > position:
+        if any(draft.subject.positions.get(part, 0) >= position for part in new.ids()):
+            draft.put(position, old)
+            return
+        draft.insert(position, draft.take([kept]))
+    _convert_literals(old, new, draft)
+    draft.substitute(old.result, new.result)
+
+
+def _to_32_bits(position: int, draft: Draft) -> None:
+    old = draft.subject.instructions[position]
+    new = old.spliced(0, 1, 32)
+    if draft.claim((new.op, new.operands)):
+        draft.put(position, new)
+        _convert_literals(old, new, draft)
+
+
+def _convert_literals(old: Instruction, new: Instruction, draft: Draft) -> None:
+    """Constants keep their values where they can, and otherwise become zero."""
+    is_numeric = is_plain_number(old) and is_plain_number(new)
+    for position, slot in draft.subject.uses(old.result):
+        user = draft.get(position)
+        if user is None or slot is not None:
+            continue
+        if user.op in ("OpConstant", "OpSpecConstant") and is_numeric:
+            draft.put(
+                position, user.with_operands(*_literal(decode_number(old, user.operands), new))
+            )
+        elif user.is_constant and (old.op, old.operands) != (new.op, new.operands):
+            draft.put(position, user._replace(op="OpConstantNull", operands=()))
+        if _switch_literals_change(user.result, old, new, draft.subject):
+            raise ImpossibleEditError
+
+
+def _switch_literals_change(
+    value: Id, old: Instruction, new: Instruction, subject: Subject
+) -> bool:
+    users = (subject.instructions[use.position] for use in subject.uses(value))
+    has_cases = any(user.op == "OpSwitch" and len(user.operands) > 2 for user in users)
+    return has_cases and old.operands[:1] != new.operands[:1]
+
+
+def _literal(value: float, declared: Instruction) -> tuple[int, ...]:
+    try:
+        return encode_number(declared, value)
+    except (OverflowError, ValueError):  # too large for the type, or not a number
+        return encode_number(declared, 0)

@@ -1,0 +1,61 @@
+"""Finders that make do with fewer constants and global variables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from tilery.reduce.spirv.draft import Draft, Opportunity
+from tilery.reduce.spirv.subject import Subject
+from tilery.spirv import Id
+
+ALTERNATIVES = 3  # for each value
+
+
+def value_to_similar(subject: Subject) -> Iterator[Opportunity]:
+    """One constant, undef or variable stands in for another of its type."""
+    families = defaultdict(list)
+    for position, it in subject.open_globals():
+        if it.is_constant or it.op in ("OpUndef", "OpVariable"):
+            families[it.type].append(position)
+    for choice in range(ALTERNATIVES):
+        for family in families.values():
+            for kept in family[choice : choice + 1]:
+                if subject.allow_undef or subject.instructions[kept].op != "OpUndef":
+                    for position in reversed(family):
+                        if position != kept:
+                            yield partial(_to_similar, position, kept)
+
+
+def constant_to_zero(subject: Subject) -> Iterator[Opportunity]:
+    """A composite or computed constant, which frees its parts."""
+    for position, constant in subject.open_globals():
+        if constant.is_constant and constant.ids():
+            yield partial(_to_zero, position)
+
+
+def interface_variable(subject: Subject) -> Iterator[Opportunity]:
+    """A variable that an entry point lists."""
+    for position, instruction in subject.open_globals():
+        if instruction.op == "OpEntryPoint":
+            # From the last, so that removing one leaves the others' slots as they were.
+            for slot in range(len(instruction.operands) - 1, 1, -1):
+                if type(instruction.operands[slot]) is Id:
+                    yield partial(_unlist, position, slot)
+
+
+def _to_similar(position: int, kept: int, draft: Draft) -> None:
+    old, new = draft.get(position), draft.get(kept)
+    if old and new:
+        draft.substitute(old.result, new.result)
+        draft.remove(position)
+
+
+def _to_zero(position: int, draft: Draft) -> None:
+    if constant := draft.get(position):
+        draft.put(position, constant._replace(op="OpConstantNull", operands=()))
+
+
+def _unlist(position: int, slot: int, draft: Draft) -> None:
+    draft.splice(position, slot, slot + 1)

@@ -1,0 +1,58 @@
+"""Finds the operands that index into composites."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tilery.reduce.spirv.subject import Subject
+from tilery.spirv import Id, Instruction
+
+# The operand that holds the composite or a pointer to it, and the first index.
+_INDEXING = {
+    "OpAccessChain": (0, 1),
+    "OpInBoundsAccessChain": (0, 1),
+    "OpPtrAccessChain": (0, 2),
+    "OpInBoundsPtrAccessChain": (0, 2),
+    "OpArrayLength": (0, 1),
+    "OpCompositeExtract": (0, 1),
+    "OpCompositeInsert": (1, 2),
+}
+
+
+class Access(NamedTuple):
+    position: int
+    slot: int
+    member: int  # only meaningful in a struct
+
+
+def accesses(subject: Subject) -> dict[int, list[Access]]:
+    """For each composite type, the indices into it."""
+    found = defaultdict(list)
+    for position, instruction in enumerate(subject.instructions):
+        if instruction.op in _INDEXING:
+            for composite, access in _walk(subject, position, instruction):
+                found[int(composite)].append(access)
+    return found
+
+
+def index_value(index: int, constant: Instruction | None) -> int:
+    """`constant` is the index's definition, which counts unless the index is a literal."""
+    if type(index) is not Id:
+        return index
+    return constant.operands[0] if constant and constant.op == "OpConstant" else 0
+
+
+def _walk(subject: Subject, position: int, user: Instruction) -> Iterator[tuple[Id, Access]]:
+    base, first = _INDEXING[user.op]
+    current = subject.definition(subject.type_of(user.operands[base]))
+    if current and current.op == "OpTypePointer":
+        current = subject.definition(current.operands[1])
+    for slot, index in enumerate(user.operands[first:], first):
+        is_struct = current is not None and current.op == "OpTypeStruct"
+        member = index_value(index, subject.definition(index)) if is_struct else 0
+        if current is None or member >= len(current.operands):
+            return
+        yield current.result, Access(position, slot, member)
+        current = subject.definition(current.operands[member])
