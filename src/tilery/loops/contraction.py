@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 
-from tilery.ir.expressions import Const
+from tilery.ir.build import block, floordiv, max_, min_, mul
+from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Stmt
 from tilery.loops.blend import blend_stores
 from tilery.loops.contraction_shape import Contraction, is_self_contained, shape_of
@@ -21,10 +23,12 @@ from tilery.loops.ranges import box_of
 from tilery.loops.register_tiles import in_register_tiles
 from tilery.loops.site import Nest
 from tilery.loops.tasks import Axis, Task, in_tasks, restricted
-from tilery.loops.tile_sizes import block_sizes
+from tilery.loops.tile_sizes import BlockSizes, block_sizes
 from tilery.loops.work import work
 from tilery.polyhedral.scop import loops_of
 from tilery.remarks import Topic
+
+_MAX_EXPANDED_ELEMENTS = 1 << 20  # in a task, unless that leaves it less than a grain of rows
 
 
 def tile_contractions(nest: Nest) -> Stmt | None:
@@ -60,21 +64,35 @@ def tile_contractions(nest: Nest) -> Stmt | None:
 def _tiled_first(nest: Nest, main: Contraction) -> Stmt:
     """Cut the outer loops into tiles, inside which scalars are cheap to expand."""
     sizes, band = block_sizes(nest.site, main), nest.parallel_band
+    out: list[Stmt] = []
+    rows = nest.site.let(out, "rows", _tile_height(nest, main, sizes))
+    nest.remark(Topic.TILING, f"tiles of up to {sizes.rows} by {sizes.columns} results")
     if not band:
-        return in_strips(nest, sizes.rows, lambda strip: strip.site.optimise(strip.loop))
-    caps = {
-        main.rows: (sizes.tile_rows, sizes.rows),
-        main.columns: (sizes.tile_columns, sizes.columns),
+        return block(*out, in_strips(nest, rows, lambda strip: strip.site.optimise(strip.loop)))
+    cuts = {
+        main.rows: (sizes.row_grain, rows),
+        main.columns: (sizes.column_grain, Const(sizes.columns)),
     }
+    if main.rows not in band:
+        cuts[main.columns] = sizes.column_grain, rows
     box = box_of(loop.node for loop in band)
-    axes = []
-    for loop in band:
-        grain, cap = caps.get(loop, (1, 1))
-        axes.append(Axis(box[loop.var], grain, Const(cap), shared=loop is not main.columns))
+    axes = [Axis(box[loop.var], *cuts.get(loop, (1, Const(1)))) for loop in band]
 
     def tile(task: Task) -> Stmt:
         site = replace(task.site, threads=False, tiled=True)
         return site.optimise(restricted([loop.node for loop in band], task.spans))
 
-    nest.remark(Topic.TILING, f"tiles of up to {sizes.rows} by {sizes.columns} results")
-    return in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc, per_thread=4)
+    return block(
+        *out, in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc, per_thread=4)
+    )
+
+
+def _tile_height(nest: Nest, main: Contraction, sizes: BlockSizes) -> Expr:
+    """Expanded results stay in the cache if the depth is small, and never take much memory."""
+    box = box_of(loop.node for loop in main.statement.loops)
+    depth = reduce(mul, (min_(box[loop.var].length, sizes.rows) for loop in main.depth))
+    height = min_(max_(depth, 3 * sizes.row_grain), sizes.rows)
+    for loop in (*main.batch, main.rows, main.columns):
+        if loop not in (nest.parallel_band or [nest.scop.root]):
+            height = min_(height, floordiv(_MAX_EXPANDED_ELEMENTS, max_(box[loop.var].length, 1)))
+    return mul(max_(floordiv(height, sizes.row_grain), 1), sizes.row_grain)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from tilery.ir.effects import effects
-from tilery.ir.expressions import Const
+from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Allocate, Block, Let, Stmt
 from tilery.loops.detach import detach
 from tilery.loops.expand import expanded, expansion
@@ -59,20 +59,20 @@ def distribute_for_parallelism(nest: Nest) -> Stmt | None:
     if not shared_privates(free, groups):
         return finish(free)
     length = nest.site.size(4096 if free.scop.depth == 1 else 256, 5)
-    return in_strips(free, length, finish)
+    return in_strips(free, Const(length), finish)
 
 
 def _is_perfect(group: Group) -> bool:
     return all(stmt.loops == group[0].loops for stmt in group)
 
 
-def in_strips(nest: Nest, length: int, body_of: Callable[[Nest], Stmt]) -> Stmt:
+def in_strips(nest: Nest, length: Expr, body_of: Callable[[Nest], Stmt]) -> Stmt:
     """Strip-mine the outer loop, in order, so that what is expanded along it stays small."""
 
     def strip(task: Task) -> Stmt:
         return body_of(Nest(restricted([nest.loop], task.spans), replace(task.site, tiled=True)))
 
-    axis = Axis(box_of([nest.loop])[nest.loop.var], cap=Const(length))
+    axis = Axis(box_of([nest.loop])[nest.loop.var], cap=length)
     return Cutter(nest.site, [axis]).loop(strip, nest.loop.loc)
 
 

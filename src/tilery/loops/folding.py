@@ -16,7 +16,7 @@ from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Free, Stmt, Store
 from tilery.ir.visit import Node, rewrite
 from tilery.loops.distribute import each_optimised
-from tilery.loops.layout import Layout
+from tilery.loops.layout import Layout, mentions
 from tilery.loops.ranges import Span, hull, tidy
 from tilery.loops.rows import row_axes, row_bytes
 from tilery.loops.site import Site
@@ -29,6 +29,7 @@ from tilery.remarks import Topic
 
 _MAX_HALO = 32
 _ROWS_PER_HALO_ROW = 8  # at least, which bounds the repeated work
+_CONTRACTION_ROWS = 288  # at least, which repays packing the other operand for each band
 
 
 @dataclass(frozen=True)
@@ -137,11 +138,22 @@ def _fold(nests: Sequence[Stmt], temporaries: dict[Buffer, Allocate], site: Site
     out: list[Stmt] = []
     size = row_bytes(Layout(site.around.declarations), {b: axes[b] for b in temporaries})
     fitting = floordiv(site.options.cpu.l2_bytes // 4, size)
-    height: Expr = site.let(out, "height", max_(fitting, max(_ROWS_PER_HALO_ROW * widest, 1)))
+    least = _CONTRACTION_ROWS if _rereads_a_matrix(scop) else max(_ROWS_PER_HALO_ROW * widest, 1)
+    height: Expr = site.let(out, "height", max_(fitting, least))
     height = Const(3) if site.options.tuning.small_tiles else height
     names = ", ".join(dict.fromkeys(f"'{buffer.name}'" for buffer in temporaries))
     site.remark(Topic.STORAGE_FOLDING, nests[0].loc, f"only a band of rows of {names} is kept")
     return block(*out, in_tasks(site, [Axis(whole, cap=height)], work(*nests), band, nests[0].loc))
+
+
+def _rereads_a_matrix(scop: Scop) -> bool:
+    """Whether every row of some stage goes through the same matrix, as in a product."""
+    return any(
+        sum(mentions(counter, *access.subscripts) for counter in stmt.counters) > 1
+        and not mentions(stmt.counters[0], *access.subscripts)
+        for stmt in scop.statements
+        for access in stmt.accesses
+    )
 
 
 def _halos(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from tilery.ir.build import add, and_, block, const, floordiv, le, lt, max_, mod, mul
+from tilery.ir.build import add, and_, block, ceildiv, const, floordiv, le, lt, max_, mod, mul
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, For, If, Let, LoopKind, Stmt, Store
 from tilery.ir.types import INDEX
@@ -16,6 +16,9 @@ from tilery.loops.ranges import Box, Span
 from tilery.loops.site import Nest
 from tilery.loops.tile_sizes import BlockSizes
 from tilery.polyhedral.scop import Loop
+
+# Of an operand in its panels, from the panel's number, the offset across it and the depth.
+Subscripts = Callable[[Expr, Expr, Expr], tuple[Expr, ...]]
 
 
 class Depth:
@@ -75,36 +78,43 @@ class Packer:
     def _contiguous(self, loads: Sequence[Load], counter: Var) -> int:
         return sum(self.nest.layout.step(x.buffer, x.indices, counter) == 1 for x in loads)
 
-    def panel(
-        self, targets: Mapping[Expr, Store], offset: Var, position: Var, side: Span, part: Span
+    def pack(
+        self, panels: Mapping[Expr, Buffer], where: Subscripts, side: Span, part: Span
     ) -> Stmt:
-        """Each target is stored to for every offset and position. What no iteration reads is 0."""
-        counter = self.side.var
+        """Fill each operand's panels, reading memory in order. What no iteration reads is 0."""
+        names, counter, loc = self.nest.site.names, self.side.var, self.nest.loop.loc
+        number, offset, position = map(names.fresh, ("panel", "offset", "position"))
+        indices = where(number, offset, position)
         wanted = and_(lt(counter, side.stop), self._needed())
         body: list[Stmt] = []
-        for operand, target in targets.items():
+        for operand, panel in panels.items():
             cell = Buffer("operand", operand.type)
             body += Allocate(cell), Store(cell, (), const(0, operand.type))
             body.append(If(wanted, block(Store(cell, (), operand, loc=operand.loc))))
-            body.append(Store(target.buffer, target.indices, Load(cell), loc=operand.loc))
-        lets: dict[Var, list[Stmt]] = {
-            offset: [Let(counter, add(side.start, offset))],
-            position: self.depth.at(part, position),
-        }
-        across = For(offset, Const(0), Const(self.width), block())
-        down = For(position, Const(0), part.length, block())
-        follows_depth = self.follows_depth(list(targets))
-        outer, inner = (across, down) if follows_depth else (down, across)
-        inner = replace(inner, body=block(*lets[inner.var], *body))
-        stores_along = all(target.indices[-1] == inner.var for target in targets.values())
-        if stores_along and not (follows_depth and self.depth.allocations):
-            lanes = (
-                min(self.sizes.lanes, 1 << self.width.bit_length() - 1)
-                if inner.var is offset
-                else self.sizes.lanes
+            body.append(Store(panel, indices, Load(cell), loc=operand.loc))
+
+        first = add(side.start, mul(number, self.width))
+        count = ceildiv(side.length, self.width) if number in indices else Const(1)
+        across: list[tuple[Var, Expr, list[Stmt]]] = [
+            (number, count, []),
+            (offset, Const(self.width), [Let(counter, add(first, offset))]),
+        ]
+        down = position, part.length, self.depth.at(part, position)
+        follows_depth = self.follows_depth(list(panels))
+        (var, stop, lets), *outer = reversed([*across, down] if follows_depth else [down, *across])
+        code = For(var, Const(0), stop, block(*lets, *body), loc=loc)
+        if indices[-1] == var and not (follows_depth and self.depth.allocations):
+            most = self.sizes.lanes if follows_depth else 1 << self.width.bit_length() - 1
+            lanes = min(self.sizes.lanes, most)
+            code = replace(
+                code,
+                kind=LoopKind.VECTOR,
+                lanes=lanes,
+                copies=2 if most > lanes or follows_depth else 1,
             )
-            inner = replace(inner, kind=LoopKind.VECTOR, lanes=lanes)
-        return replace(outer, body=block(*lets[outer.var], inner), loc=self.nest.loop.loc)
+        for var, stop, lets in outer:
+            code = For(var, Const(0), stop, block(*lets, code), loc=loc)
+        return code
 
     def _needed(self) -> Expr:
         """Whether any iteration reads the operands here; elsewhere they may be out of range."""

@@ -20,6 +20,7 @@ from tilery.ir.build import (
     max_,
     min_,
     mul,
+    or_,
     sub,
     when,
 )
@@ -48,8 +49,8 @@ def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
     nest.remark(Topic.PACKING, f"operands are copied into panels {sizes.depth} deep")
     axes = [
         *(Axis(box[loop.var]) for loop in contraction.batch),
-        Axis(box[contraction.rows.var], sizes.tile_rows),
-        Axis(box[contraction.columns.var], sizes.tile_columns, Const(sizes.columns)),
+        Axis(box[contraction.rows.var], sizes.row_grain),
+        Axis(box[contraction.columns.var], sizes.column_grain, Const(sizes.columns)),
     ]
     return in_tasks(nest.site, axes, work(nest.loop), tiler.task, nest.loop.loc, per_thread=4)
 
@@ -81,7 +82,8 @@ class _Tiler:
         code = when(self._limits.somewhere_in(box), code)
         for loop, span in reversed(list(zip(self._contraction.batch, batch, strict=True))):
             code = replace(loop.node, start=span.start, stop=span.stop, body=block(code))
-        deep = max_(min_(self._depth.span.length, sizes.depth), 0)
+        # Odd, so that the panels do not all start in the same set of the cache.
+        deep = or_(max_(min_(self._depth.span.length, sizes.depth), 0), 1)
         of_rows = self._row_element(Const(sizes.tile_rows), Const(sizes.depth))
         of_columns = ceildiv(columns.length, sizes.tile_columns), deep, Const(sizes.tile_columns)
         return block(
@@ -104,17 +106,11 @@ class _Tiler:
 
     def _block(self, rows: Span, columns: Span, depth: Span) -> Stmt:
         sizes, limits = self.sizes, self._limits
-        offset, position = self._names.fresh("offset"), self._names.fresh("position")
-
-        def pack_columns(number: Var, part: Span) -> Stmt:
-            where = (number, position, offset)
-            targets = {x: Store(panel, where, x) for x, panel in self._column_panels.items()}
-            return self._column_packer.panel(targets, offset, position, part, depth)
 
         def sweep(_: Var, part: Span) -> Stmt:
-            where = self._row_element(offset, position)
-            targets = {x: Store(panel, where, x) for x, panel in self._row_panels.items()}
-            pack = self._row_packer.panel(targets, offset, position, part, depth)
+            pack = self._row_packer.pack(
+                self._row_panels, lambda _, row, deep: self._row_element(row, deep), part, depth
+            )
             tiles = self._in_blocks(
                 columns,
                 sizes.tile_columns,
@@ -128,7 +124,9 @@ class _Tiler:
 
         return block(
             *self._depth.prepare(depth),
-            self._in_blocks(columns, sizes.tile_columns, pack_columns),
+            self._column_packer.pack(
+                self._column_panels, lambda n, column, deep: (n, deep, column), columns, depth
+            ),
             self._in_blocks(rows, sizes.tile_rows, sweep),
         )
 

@@ -51,7 +51,7 @@ def in_lanes_with_rows_staged(nest: Nest) -> Stmt:
             loop = _staged(before, Nest(loop, part.site.after(before)), row)
         return block(*before, in_lanes(Nest(loop, part.site.after(before))))
 
-    return in_strips(nest, lanes_for(nest.loop, nest.site.options.cpu).width, strip)
+    return in_strips(nest, Const(lanes_for(nest.loop, nest.site.options.cpu).width), strip)
 
 
 def _reread_rows(nest: Nest) -> Iterator[_Row]:

@@ -40,7 +40,6 @@ class Axis:
     span: Span
     grain: int = 1  # every piece but the last is a multiple of this
     cap: Expr | None = None  # no piece is longer; a multiple of the grain
-    shared: bool = True  # whether to cut it finer for the sake of threads
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class Cutter:
         sizes, counts = self._in_cells("size", self._sizes), self._in_cells("count", self._counts)
         self._sizes, self._counts = [*map(Load, sizes)], [*map(Load, counts)]
         for axis, length, size, count in zip(self._axes, self._lengths, sizes, counts, strict=True):
-            pieces = mul(Load(count), ceildiv(wanted, self.count) if axis.shared else 1)
+            pieces = mul(Load(count), ceildiv(wanted, self.count))
             even = mul(ceildiv(ceildiv(length, pieces), axis.grain), axis.grain)
             finer += Store(size, (), even), Store(count, (), ceildiv(length, Load(size)))
         self.out.append(If(condition, block(*finer)))

@@ -12,9 +12,11 @@ from tilery.loops.site import Site
 
 VECTORS_PER_ROW = 2
 _MAX_TILE_ROWS = 8
-_DEPTH = 192
-_ROWS = 320
-_L2_SHARE = 0.55  # for the packed columns; rows and results pass through the rest
+_DEPTH = 256
+_ROWS = 960
+_PANELS_PER_TASK = 4  # at least, each way, or packing would outweigh the work
+_L2_SHARE = 0.6  # for the packed columns; rows and results pass through the rest
+_MIN_PACKED_BYTES = 768 << 10  # a small second cache is backed by a third that keeps up
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,16 @@ class BlockSizes:
     depth: int  # a block of packed rows, this deep, stays in the first cache
     rows: int
     columns: int  # a block of packed columns stays in the second cache
+
+    task_panels: int = _PANELS_PER_TASK
+
+    @property
+    def row_grain(self) -> int:
+        return self.tile_rows * self.task_panels
+
+    @property
+    def column_grain(self) -> int:
+        return self.tile_columns * self.task_panels
 
     @property
     def tile_columns(self) -> int:
@@ -40,9 +52,9 @@ def block_sizes(site: Site, contraction: Contraction) -> BlockSizes:
     tile_rows = min(max(spare // (VECTORS_PER_ROW * len(body.results)), 1), _MAX_TILE_ROWS)
     tile_columns = lanes * VECTORS_PER_ROW
     if site.options.tuning.small_tiles:
-        return BlockSizes(lanes, tile_rows, 5, 2 * tile_rows, 2 * tile_columns)
+        return BlockSizes(lanes, tile_rows, 5, 2 * tile_rows, 2 * tile_columns, 1)
     column_bytes = _DEPTH * max(sum(value.type.size for value in body.of_columns), 1)
-    panels = max(int(cpu.l2_bytes * _L2_SHARE) // (column_bytes * tile_columns), 1)
-    return BlockSizes(
-        lanes, tile_rows, _DEPTH, _ROWS // tile_rows * tile_rows, panels * tile_columns
-    )
+    room = max(int(cpu.l2_bytes * _L2_SHARE), _MIN_PACKED_BYTES)
+    grain = tile_columns * _PANELS_PER_TASK
+    columns = max(room // (column_bytes * grain), 1) * grain
+    return BlockSizes(lanes, tile_rows, _DEPTH, _ROWS, columns)

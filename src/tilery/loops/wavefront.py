@@ -18,7 +18,7 @@ from tilery.remarks import Topic
 
 _MAX_SKEW = 3
 _TILE_ROWS = 48
-_DEEP_TILE = 24, 32  # rows and columns, where each point has a loop of its own
+_DEEP_TILE = 48, 32  # rows and columns, where each point has a loop of its own
 _MIN_TILE_COLUMNS = 256
 
 
