@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Hashable, Iterable
+from functools import partial
 from types import FunctionType
 from typing import NoReturn
 
@@ -17,7 +18,7 @@ from tilery.frontend.library.exceptions import make_exception
 from tilery.frontend.library.tuples import make_named_tuple
 from tilery.frontend.recursion import call_recursive
 from tilery.frontend.registry import SEE_DOCS, implements, name_of
-from tilery.frontend.signatures import apply_signatures
+from tilery.frontend.signatures import apply_signatures, map_function
 from tilery.frontend.statements import run_function
 from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.variables import value_of
@@ -40,6 +41,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_named_tuple(b, function, args, kwargs)
 
     mode = b.mode
+    is_elementwise = isinstance(function, Decorated) and function.is_elementwise
     signatures = function.options.signatures if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
         mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
@@ -53,6 +55,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     else:
         capture(b, Reference(function, "code"))
     arguments = _bind(b, routine, args, kwargs)
+    if is_elementwise:
+        scalar = partial(_call_routine, b, routine, mode)
+        return map_function(b, routine.name, signatures, arguments, scalar)
     arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
     return convert_result(_call_routine(b, routine, mode, arguments))
 

@@ -1,8 +1,9 @@
-"""Converts the arguments and the result of a function that was decorated with signatures."""
+"""Calls of functions that were decorated with signatures, or with `vectorize`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -11,26 +12,31 @@ import numpy as np
 from tilery import declared
 from tilery.declared import Declared, Signature
 from tilery.frontend.arrays.array import Array
-from tilery.frontend.builder import Builder
+from tilery.frontend.arrays.elementwise import map_elements
+from tilery.frontend.arrays.nests import unwrapped
+from tilery.frontend.scalars import convert
+from tilery.ir.expressions import Const
+from tilery.frontend.builder import Builder, Unreachable
 from tilery.frontend.registry import call
 from tilery.frontend.unions import each
-from tilery.frontend.values import NONE, Scalar, Tuple, Value, alternatives
+from tilery.frontend.values import NONE, Scalar, Tuple, Value, alternatives, constant
 from tilery.values import PYTHON_SCALARS
 
-_Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
-_CASTINGS: tuple[_Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
+_Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]  # the last: as NEP 50 promotes
+_NEAREST_FIRST: tuple[_Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
 _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
 
 def apply_signatures(
-    b: Builder, name: str, signatures: Sequence[Signature], arguments: dict[str, Value]
+    b: Builder, name: str, signatures: Sequence[Signature], arguments: dict[str, Value],
+    castings: Sequence[_Casting] = _NEAREST_FIRST,
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
     """The arguments as the nearest signature has them, and a function that converts the result."""
     if not signatures:
         return arguments, lambda result: result
     values = list(arguments.values())
     fitting = (
-        s for casting in _CASTINGS for s in signatures if _all_fit(values, s.params, casting)
+        s for casting in castings for s in signatures if _all_fit(values, s.params, casting)
     )
     if not (signature := next(fitting, None)):
         given = ", ".join(value.describe() for value in values)
@@ -48,6 +54,38 @@ def apply_signatures(
     return dict(zip(arguments, converted, strict=True)), convert_result
 
 
+def map_function(
+    b: Builder,
+    name: str,
+    signatures: Sequence[Signature],
+    arguments: dict[str, Value],
+    function: Callable[[dict[str, Value]], Value],
+) -> Value:
+    """Applies a function of numbers to each element of its broadcast arguments."""
+
+    def on_numbers(*numbers: Value) -> Value:
+        named = dict(zip(arguments, numbers, strict=True))
+        converted, convert_result = apply_signatures(b, name, signatures, named, ["ufunc"])
+        return convert_result(function(converted))
+
+    def on_operands(*operands: Value) -> Value:
+        results = [constant(False)]  # any type will do for a function that always fails
+        with b.inside(), suppress(Unreachable):  # a trial, which is dropped, to learn the type
+            firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in operands)
+            results = alternatives(on_numbers(*firsts))
+        numbers = [result for result in results if isinstance(result, Scalar)]
+        if len(numbers) < len(results):
+            b.refuse(f"'{name}' does not give a number", "Return one on every path.")
+        dtype = np.result_type(*(number.cls() for number in numbers))
+
+        def element(*numbers: Value) -> Value:
+            return each(b, lambda x: convert.cast(convert.scalar(x), dtype), on_numbers(*numbers))
+
+        return unwrapped(b, map_elements(b, element, operands, [dtype])[0])
+
+    return each(b, on_operands, *arguments.values())
+
+
 def _all_fit(values: Sequence[Value], types: Sequence[Declared], casting: _Casting) -> bool:
     pairs = zip(values, types, strict=False)
     return len(values) == len(types) and all(_fits(*pair, casting) for pair in pairs)
@@ -58,6 +96,8 @@ def _fits(value: Value, type_: Declared, casting: _Casting) -> bool:
         case [_, _, *_] as cases, _:
             return all(_fits(case, type_, casting) for case in cases)
         case [Scalar() as number], declared.Number(dtype):
+            if casting == "ufunc":
+                return bool(np.result_type(number.cls(), dtype) == dtype)
             loses_a_part = number.is_complex and dtype.kind != "c"
             return np.can_cast(number.dtype, dtype, casting) and not loses_a_part
         case [Array() as array], declared.Array(item, ndim):
@@ -70,7 +110,7 @@ def _fits(value: Value, type_: Declared, casting: _Casting) -> bool:
 def _convert(b: Builder, type_: Declared, value: Value) -> Value:
     """A Python number stays one where Python has the declared type."""
 
-    def convert(one: Value) -> Value:
+    def plain(one: Value) -> Value:
         match one, type_:
             case Scalar(kind), declared.Number(dtype) if kind.dtype != dtype:
                 cls = _PYTHON_CLASSES.get(dtype) if kind.python else None
@@ -79,4 +119,4 @@ def _convert(b: Builder, type_: Declared, value: Value) -> Value:
                 return Tuple(tuple(map(partial(_convert, b), types, items)), cls)
         return one
 
-    return each(b, convert, value)
+    return each(b, plain, value)
