@@ -1,5 +1,8 @@
 """Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
 
+import importlib
+from typing import Any
+
 from tilery import declared as types
 from tilery.declared import (
     boolean,
@@ -56,8 +59,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> types.Declared:
-    """The other spellings of types, such as `f8`."""
+def __getattr__(name: str) -> Any:
+    """The other spellings of types, such as `f8`; and `dask`, which is slow to import."""
+    if name == "dask":
+        return importlib.import_module("tilery.dask")
     if name not in types.NAMED:
         raise AttributeError(f"module 'tilery' has no attribute {name!r}")
     return types.NAMED[name]

@@ -7,12 +7,12 @@ from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FunctionType
 from typing import Any
 
-_STARS = CO_VARARGS | CO_VARKEYWORDS
+STARS = CO_VARARGS | CO_VARKEYWORDS
 
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
     """`*args` comes after the keyword-only ones."""
-    stars = (code.co_flags & _STARS).bit_count()
+    stars = (code.co_flags & STARS).bit_count()
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
 
 
@@ -26,7 +26,7 @@ def binder(function: FunctionType) -> Callable[..., tuple[Any, ...]]:
         co_argcount=code.co_argcount,
         co_posonlyargcount=code.co_posonlyargcount,
         co_kwonlyargcount=code.co_kwonlyargcount,
-        co_flags=template.co_flags | code.co_flags & _STARS,
+        co_flags=template.co_flags | code.co_flags & STARS,
         co_varnames=names,
     )
     bind = FunctionType(binding, {}, function.__name__, function.__defaults__)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from tilery.declared import Declared, Signature
+from tilery.fallback.splitting import SplittingKernel
 from tilery.kernel import Kernel
 from tilery.keywords import Keywords, decorate
 
@@ -47,4 +48,13 @@ def njit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
     return decorate(Kernel, first, options)
 
 
-jit = njit
+@overload
+def jit(signatures: Signatures = None, /, **options: Unpack[Keywords]) -> Decorator: ...
+@overload
+def jit(function: Callable[P, R], /, **options: Unpack[Keywords]) -> Compiled[P, R]: ...
+def jit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
+    """Like `njit`, for any function: what cannot be compiled runs in the interpreter.
+
+    Each loop that stays there gives one `FallbackWarning`. `nopython=True` makes it `njit`.
+    """
+    return decorate(Kernel if options.get("nopython") else SplittingKernel, first, options)

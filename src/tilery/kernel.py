@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from tilery import draws
@@ -20,7 +20,7 @@ from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
-from tilery.values import UnsupportedTypeError, fits_64_bits, is_current, resolve, sig_of
+from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of
 
 MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
 
@@ -59,16 +59,6 @@ class Kernel(Picklable):
     def decorator(self) -> Callable[[FunctionType], Picklable]:
         return functools.partial(on_this_host, Kernel, self.options, self._cache)
 
-    def result_sig(self, *values: object) -> Sig:
-        """Of a call with one value for each parameter. The call is compiled, but not made."""
-        arguments = tuple(map(self._sig, parameter_names(self._code), values))
-        for entry in self._entries:
-            if entry.arguments == arguments and all(map(is_current, entry.captures)):
-                return entry.result
-        with COMPILER_LOCK:
-            self._compile(values, self._entries)
-            return self._entries[0].result
-
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """A call with keywords or defaults, or one that no code has been compiled for."""
         __tracebackhide__ = True
@@ -88,19 +78,19 @@ class Kernel(Picklable):
                 raise error.with_traceback(None) from None
         raise CompileError(
             "a global that this function uses is different each time it is read",
-            self._location(),
+            _location(self._code),
             "Read it once, outside the function, and pass the value as an argument.",
         )
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        arguments = tuple(map(self._sig, parameter_names(self._code), values))
+        arguments = tuple(
+            map(functools.partial(argument_sig, self._code), parameter_names(self._code), values)
+        )
         with COMPILER_LOCK:
             if self._entries is not known:  # another thread may have done the work
                 return
             entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
-            for capture in entry.captures:
-                if not isinstance(capture.sig, ConstantSig):
-                    _check_range(capture.reference.name, resolve(capture.reference))
+            self._check_entry(entry)
             entries = (entry, *known)[:MAX_SPECIALISATIONS]
             run = dispatcher(library(), entries, _mismatch)
             captures = (capture for entry in entries for capture in entry.captures)
@@ -112,16 +102,24 @@ class Kernel(Picklable):
             elif len(values) == self._code.co_argcount:
                 self.__call__ = dispatcher(library(), entries, self._call_slowly)
 
-    def _sig(self, name: str, value: object) -> Sig:
-        _check_range(name, value)
-        try:
-            return sig_of(value)
-        except UnsupportedTypeError as error:
-            message = f"argument '{name}' is {error.description}"
-            raise CompileError(message, self._location(), error.hint) from None
+    def _check_entry(self, entry: Entry) -> None:
+        """Raises if newly compiled code must not be used."""
+        for capture in entry.captures:
+            if not isinstance(capture.sig, ConstantSig):
+                _check_range(capture.reference.name, resolve(capture.reference))
 
-    def _location(self) -> Location:
-        return Location(self._code.co_filename, self._code.co_firstlineno)
+
+def argument_sig(code: CodeType, name: str, value: object) -> Sig:
+    _check_range(name, value)
+    try:
+        return sig_of(value)
+    except UnsupportedTypeError as error:
+        message = f"argument '{name}' is {error.description}"
+        raise CompileError(message, _location(code), error.hint) from None
+
+
+def _location(code: CodeType) -> Location:
+    return Location(code.co_filename, code.co_firstlineno)
 
 
 def on_this_host(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import linecache
 import sys
 from collections.abc import Callable, Iterator
@@ -33,7 +34,10 @@ class Picklable(Decorated):
         if has_the_name and function.__module__ not in _MAIN:
             return name
         sent = self._twin if has_the_name else function
-        return _restore, (self.decorator(), sent, name, _sources(function))
+        found = _travelling_with(function)
+        files = {_identity(f.__code__): f.__code__.co_filename for f in found}
+        texts = {f.__code__.co_filename: _text(f.__code__.co_filename, f) for f in found}
+        return _restore, (self.decorator(), sent, name, files, texts)
 
     @cached_property
     def _twin(self) -> FunctionType:
@@ -51,14 +55,19 @@ def _restore(
     decorator: Callable[[FunctionType], Picklable],
     function: FunctionType,
     name: str,
-    sources: dict[str, str],
+    files: dict[object, str],
+    texts: dict[str, str],
 ) -> Picklable:
     original = _find(function.__module__, name)
     if isinstance(original, Picklable) and original._twin is function:
         return original
-    for file, text in sources.items():
-        if "".join(linecache.getlines(file)) != text:
-            linecache.cache[file] = (len(text), None, [f"{x}\n" for x in text.split("\n")], file)
+    for f in _travelling_with(function):
+        if not (file := files.get(_identity(f.__code__))):
+            continue
+        if f.__code__.co_filename == "<dynamic-code>":  # cloudpickle's name for every file
+            f.__code__ = f.__code__.replace(co_filename=file)
+        if (text := texts[file]) and f.__code__.co_filename == file and _text(file, f) != text:
+            linecache.cache[file] = (len(text), None, io.StringIO(text).readlines(), file)
     function.__qualname__ = name
     return decorator(function)
 
@@ -69,18 +78,23 @@ def _find(module: str, name: str) -> object:
     return None
 
 
-def _sources(root: FunctionType) -> dict[str, str]:
-    """Of the function, and of the functions that it uses and that cannot be imported."""
-    found, sources = [root], {}
+def _identity(code: CodeType) -> object:
+    return code.co_qualname, code.co_firstlineno, code.co_code, code.co_names, code.co_linetable
+
+
+def _text(file: str, function: FunctionType) -> str:
+    return "".join(linecache.getlines(file, function.__globals__))
+
+
+def _travelling_with(root: FunctionType) -> list[FunctionType]:
+    """The function, and those that it uses and that cannot be imported."""
+    found = [root]
     for function in found:
-        file = function.__code__.co_filename
-        if lines := linecache.getlines(file, function.__globals__):
-            sources[file] = "".join(lines)
         for value in _mentioned(function):
             if isinstance(value, FunctionType) and value not in found:
                 is_local = value.__module__ in _MAIN or "<" in value.__qualname__
                 found += [value] * is_local
-    return sources
+    return found
 
 
 def _mentioned(function: FunctionType) -> Iterator[object]:

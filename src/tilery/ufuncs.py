@@ -18,13 +18,11 @@ from tilery.kernel import Kernel, on_this_host
 from tilery.keywords import decorate
 from tilery.options import Options
 from tilery.pickling import Picklable
-from tilery.signature import ChoiceSig, ScalarSig
 from tilery.values import ARRAY_CLASSES, PYTHON_SCALARS
 
 Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]
 
-_CHUNK = 1 << 17  # elements that are converted or gathered at once, enough for several threads
 _GROUP = r"\((?:\w+(?:,\w+)*,?)?\)"
 _LAYOUT = re.compile(rf"({_GROUP}(?:,{_GROUP})*)(?:->({_GROUP}(?:,{_GROUP})*))?")
 
@@ -60,9 +58,8 @@ def _at(operands: Any, i: int) -> Any:
     return (first[i] if isinstance(first, np.ndarray) else first, *_at(operands[1:], i))
 
 
-def _each_element(function: Any, out: Any, operands: Any) -> None:
-    for i in range(len(out)):
-        out[i] = function(*_at(operands, i))
+def _apply(function: Any, operands: Any) -> Any:
+    return function(*operands)
 
 
 def _each_block(function: Any, count: int, operands: Any) -> None:
@@ -76,18 +73,6 @@ class _Ufunc(Picklable):
         self.py_func, self.options, self._cache = function, options, cache
         self._loop = Kernel(loop, replace(options, signatures=()), cache=cache)
 
-    def _signature(self, operands: Sequence[Any]) -> declared.Signature | None:
-        """The first to which the operands can be cast safely, as NumPy chooses a ufunc's loop."""
-        for signature in self.options.signatures:
-            pairs = zip(operands, map(_dtype, signature.params), strict=False)
-            if all(np.result_type(operand, dtype) == dtype for operand, dtype in pairs):
-                return signature
-        if self.options.signatures:
-            given = ", ".join(str(np.asarray(operand).dtype) for operand in operands)
-            known = ", ".join(map(str, self.options.signatures))
-            raise TypeError(f"{self.py_func.__name__}({given}) matches none of {known}")
-        return None
-
     def _expect(self, args: Sequence[object], *counts: int) -> None:
         if len(args) not in counts:
             wanted = " or ".join(map(str, sorted(set(counts))))
@@ -95,11 +80,12 @@ class _Ufunc(Picklable):
 
 
 class Elementwise(_Ufunc):
-    """Inside compiled code it is an ordinary helper."""
+    """The frontend makes its loops, so it can be called from compiled code too."""
+
+    is_elementwise = True
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool) -> None:
-        super().__init__(function, options, _each_element, cache)
-        self._scalar = Kernel(function, options, cache=cache)
+        super().__init__(function, options, _apply, cache)
 
     def decorator(self) -> Callable[[FunctionType], Picklable]:
         return partial(on_this_host, Elementwise, self.options, self._cache)
@@ -108,41 +94,11 @@ class Elementwise(_Ufunc):
         count = self.py_func.__code__.co_argcount
         self._expect(args, count, count + (out is None))
         out = args[count] if len(args) > count else out
-        operands = [_operand(arg) for arg in args[:count]]
-        signature = self._signature(operands)
-        dtypes = [np.asarray(operand).dtype.newbyteorder("=") for operand in operands]
-        if signature:
-            dtypes = list(map(_dtype, signature.params))
-        # Numbers stay outside the loop, where they cost nothing.
-        numbers = {
-            n: dtypes[n].type(operand) if signature or isinstance(operand, np.ndarray) else operand
-            for n, operand in enumerate(operands)
-            if np.ndim(operand) == 0
-        }
-        arrays = [n for n in range(count) if n not in numbers]
-        result = self._result_dtype([numbers.get(n, dtypes[n].type()) for n in range(count)])
-        with np.nditer(
-            [out if out is None else _operand(out), *(operands[n] for n in arrays)],
-            ["external_loop", "buffered", "grow_inner", "zerosize_ok", "copy_if_overlap"],
-            [["writeonly", "allocate", "no_broadcast", "no_subtype"]]
-            + [["readonly"]] * len(arrays),
-            [result, *(dtypes[n] for n in arrays)],
-            casting="same_kind",
-            buffersize=_CHUNK,
-        ) as chunks:
-            for chunk in chunks:
-                target, *sources = chunk if arrays else [chunk]
-                given = numbers | dict(zip(arrays, sources, strict=True))
-                self._loop(self._scalar, target, tuple(given[n] for n in range(count)))
-            return out if out is not None else _unwrapped(chunks.operands[0])
-
-    def _result_dtype(self, examples: Sequence[object]) -> DType:
-        sig = self._scalar.result_sig(*examples)
-        options = sig.options if isinstance(sig, ChoiceSig) else (sig,)
-        numbers = [option for option in options if isinstance(option, ScalarSig)]
-        if len(numbers) < len(options):
-            raise TypeError(f"{self.py_func.__name__}() must return a number on every path")
-        return np.result_type(*(number.dtype for number in numbers))
+        result = self._loop(self, tuple(map(_operand, args[:count])))
+        if out is None:
+            return result
+        np.copyto(out, result)
+        return out
 
 
 class Blockwise(_Ufunc):
@@ -198,6 +154,18 @@ class Blockwise(_Ufunc):
                 np.copyto(output, row.reshape(output.shape))
         results = tuple(map(_unwrapped, outputs))
         return results[0] if len(results) == 1 else results or None
+
+    def _signature(self, operands: Sequence[Any]) -> declared.Signature | None:
+        """The first to which the operands can be cast safely, as NumPy chooses a ufunc's loop."""
+        for signature in self.options.signatures:
+            pairs = zip(operands, map(_dtype, signature.params), strict=False)
+            if all(np.result_type(operand, dtype) == dtype for operand, dtype in pairs):
+                return signature
+        if self.options.signatures:
+            given = ", ".join(str(np.asarray(operand).dtype) for operand in operands)
+            known = ", ".join(map(str, self.options.signatures))
+            raise TypeError(f"{self.py_func.__name__}({given}) matches none of {known}")
+        return None
 
     def _broadcast(
         self, arrays: Sequence[Any], cores: Sequence[Sequence[str]]

@@ -15,7 +15,6 @@ from tilery.options import Options
 from tilery.signature import (
     MAX_EXTENT,
     ArraySig,
-    Capture,
     ConstantSig,
     Reference,
     ScalarSig,
@@ -41,6 +40,7 @@ class Decorated:
 
     py_func: FunctionType
     options: Options
+    is_elementwise = False  # `py_func` takes numbers, and a call applies it to each element
 
 
 class UnsupportedTypeError(TypeError):
@@ -123,15 +123,6 @@ def resolve(reference: Reference) -> object:
     for attribute in reference.attributes:
         value = getattr(value, attribute)
     return value
-
-
-def is_current(capture: Capture) -> bool:
-    """Whether the value is still of the kind that was compiled for. In doubt, it is not."""
-    try:
-        value = resolve(capture.reference)
-        return capture.sig == ConstantSig(value) or capture.sig == sig_of(value)
-    except (NameError, AttributeError, UnsupportedTypeError):
-        return False
 
 
 def _root(reference: Reference) -> object:

@@ -121,7 +121,7 @@ def test_vectorize_broadcasts_and_finds_the_dtype():
     assert_equal(relative([1, 4], 2), np.array([0.0, 2.0]))
     assert repr(relative(3, 2)) == "np.float64(1.5)"
     assert relative(np.zeros((0, 2)), 1.0).shape == (0, 2)
-    assert numba.njit(lambda x: relative(x, 2))(8) == 4.0
+    assert_equal(numba.njit(lambda x: relative(x, 2) + 1)(b), np.array([1, 1, 3.5]))
 
 
 def test_vectorize_chooses_the_first_safe_signature():

@@ -119,8 +119,8 @@ class Census:
                     self.constant(value.__code__),
                 )
             case Decorated():
-                mode = repr(value.options), value.options.error_model
-                return "kernel", mode, self.constant(value.py_func)
+                kind = "kernel", value.is_elementwise, repr(value.options)
+                return *kind, self.constant(value.py_func)
             case ModuleType():
                 return "module", value.__name__
             case Enum():

@@ -14,12 +14,12 @@ from tilery.declared import Declared, Signature
 from tilery.frontend.arrays.array import Array
 from tilery.frontend.arrays.elementwise import map_elements
 from tilery.frontend.arrays.nests import unwrapped
-from tilery.frontend.scalars import convert
-from tilery.ir.expressions import Const
 from tilery.frontend.builder import Builder, Unreachable
 from tilery.frontend.registry import call
+from tilery.frontend.scalars import convert
 from tilery.frontend.unions import each
 from tilery.frontend.values import NONE, Scalar, Tuple, Value, alternatives, constant
+from tilery.ir.expressions import Const
 from tilery.values import PYTHON_SCALARS
 
 _Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]  # the last: as NEP 50 promotes
@@ -28,16 +28,17 @@ _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
 
 def apply_signatures(
-    b: Builder, name: str, signatures: Sequence[Signature], arguments: dict[str, Value],
+    b: Builder,
+    name: str,
+    signatures: Sequence[Signature],
+    arguments: dict[str, Value],
     castings: Sequence[_Casting] = _NEAREST_FIRST,
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
     """The arguments as the nearest signature has them, and a function that converts the result."""
     if not signatures:
         return arguments, lambda result: result
     values = list(arguments.values())
-    fitting = (
-        s for casting in castings for s in signatures if _all_fit(values, s.params, casting)
-    )
+    fitting = (s for casting in castings for s in signatures if _all_fit(values, s.params, casting))
     if not (signature := next(fitting, None)):
         given = ", ".join(value.describe() for value in values)
         b.fail(TypeError, f"{name}({given}) matches none of {', '.join(map(str, signatures))}")
@@ -71,7 +72,9 @@ def map_function(
     def on_operands(*operands: Value) -> Value:
         results = [constant(False)]  # any type will do for a function that always fails
         with b.inside(), suppress(Unreachable):  # a trial, which is dropped, to learn the type
-            firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in operands)
+            firsts = (
+                x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in operands
+            )
             results = alternatives(on_numbers(*firsts))
         numbers = [result for result in results if isinstance(result, Scalar)]
         if len(numbers) < len(results):

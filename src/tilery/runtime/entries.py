@@ -47,9 +47,7 @@ class Entry:
     """A loaded artifact. It keeps alive everything that its records point to."""
 
     def __init__(self, artifact: Artifact, library: Library) -> None:
-        self.arguments = artifact.arguments
         self.captures = artifact.captures
-        self.result = artifact.result
         self._library = library
         self._image = Image(artifact.code)
         self._kept: list[object] = []

@@ -1,0 +1,202 @@
+"""Emits the places where a debugger stops, and tells it how to work out the source variables.
+
+LLVM loses track of values that live in registers. So each counter and let that a stop mentions is
+also written to a stack slot, and a source variable is a DWARF expression over the slots. A stop is
+one instruction, which LLVM may neither move nor copy, and at which all memory is up to date.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from tilery.backends.llvm.arithmetic import to_memory
+from tilery.backends.llvm.builder import Builder, Value
+from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
+from tilery.backends.llvm.expressions import Expressions
+from tilery.dwarf.operators import Operator, constant, op
+from tilery.ir.expressions import AddressOf, Buffer, Expr, Var
+from tilery.ir.linear import Linear
+from tilery.ir.statements import Allocate, Bind, Function, Local, Stmt, Stop
+from tilery.ir.visit import declared_vars, statements, walk
+from tilery.location import Location
+from tilery.runtime.native.language import WORD
+
+_SLOTS = Value("ptr", "%slots")
+_PINNED = "convergent noduplicate nomerge nounwind"
+_INT64 = np.dtype(np.int64)
+
+
+class _Variable(NamedTuple):
+    name: str
+    type: str
+    expression: str  # of the slots' address
+
+
+@dataclass
+class _Activation:
+    """A function, or one inlined copy of a helper."""
+
+    function: str
+    inlined_at: str = "null"
+    seen: set[Location] = field(default_factory=set)
+    callees: dict[tuple[object, ...], _Activation] = field(default_factory=dict)
+
+
+class Stops:
+    """Those of one function."""
+
+    def __init__(self, info: DebugInfo, function: Function, b: Builder, x: Expressions) -> None:
+        self._info, self._b, self._x = info, b, x
+        stops = stops_in(function)
+        mentioned = walk(*stops, *(value for stop in stops for _, value in stop.variables))
+        self._wanted = {node for node in mentioned if isinstance(node, Var | AddressOf)}
+        self._offsets: dict[object, int] = {}
+        self._size = 0
+        self._root = _Activation(info.function(_place(stops[0]).stack()[-1]))
+        self._latest: dict[tuple[int, Location | None], tuple[str, str]] = {}
+
+    def after(self, stmt: Stmt) -> None:
+        """Records what a statement has declared."""
+        self.record(*declared_vars(stmt))
+        if isinstance(stmt, Allocate | Bind) and AddressOf(stmt.buffer) in self._wanted:
+            memory = self._x.buffers[stmt.buffer]
+            self._store(stmt.buffer, [memory.address, *memory.strides])
+
+    def record(self, *variables: Var) -> None:
+        for var in variables:
+            if var in self._wanted:
+                self._store((var,), [to_memory(self._b, self._x.value(var), var.type)])
+
+    def stop(self, stop: Stop) -> None:
+        stack = _place(stop).stack()
+        frames: list[list[_Variable]] = [[] for _ in stack]
+        values, buffers = iter(stop.values), dict(stop.variables)
+        for local in stop.locals:
+            parts = tuple(islice(values, local.size))
+            frames[local.depth].append(self._variable(local, parts, buffers.get(local.key)))
+        activation = self._root
+        for depth in range(len(stack) - 1, 0, -1):
+            activation = self._callee(activation, stack[depth], frames[depth], stack[depth - 1])
+        activation.seen.add(stack[0])
+        # gdb breaks in only one copy of a line, unless each has a block of its own.
+        block, location = self._scope(activation, stack[0], frames[0])
+        self._latest[stack[0].line, stack[0].caller] = block, activation.inlined_at
+        code = quoted(f"{self._info.line_row(stack[0])}\nnop")
+        self._b.do(f'call void asm sideeffect {code}, "~{{memory}}"() {_PINNED}, !dbg {location}')
+
+    def of_call(self, loc: Location | None) -> str:
+        """What follows a call instruction, so that the caller's frame keeps its variables."""
+        scope = self._latest.get((loc.line, loc.caller)) if loc else None
+        return f", !dbg {self._info.location(0, *(scope or (self._root.function, 'null')))}"
+
+    def finish(self) -> str:
+        """Gives the function's attributes."""
+        self._b.on_entry(f"{_SLOTS.ref} = alloca [{self._size + WORD} x i8], align {WORD}")
+        self._b.on_entry(f'call void asm sideeffect "", "r"({_SLOTS})')  # so that stores stay
+        return f"noinline !dbg {self._root.function}"
+
+    def _callee(
+        self, caller: _Activation, call: Location, variables: Sequence[_Variable], inside: Location
+    ) -> _Activation:
+        """The lines of one call share a frame, so that `next` goes from each to the following."""
+        key = call, inside.file, inside.function, *variables
+        if key not in caller.callees or inside in caller.callees[key].seen:
+            _, location = self._scope(caller, call, variables)
+            caller.callees[key] = _Activation(self._info.function(inside), location)
+        return caller.callees[key]
+
+    def _scope(
+        self, activation: _Activation, loc: Location, variables: Sequence[_Variable]
+    ) -> tuple[str, str]:
+        """A new block that holds the variables, and a location within it."""
+        block = self._info.block(activation.function, loc)
+        location = self._info.location(loc.line, block, activation.inlined_at)
+        for name, type_, where in variables:
+            variable = self._info.variable(name, block, type_)
+            self._b.do(f"#dbg_declare({_SLOTS}, {variable}, {where}, {location})")
+        return block, location
+
+    def _variable(self, local: Local, parts: tuple[Expr, ...], array: Expr | None) -> _Variable:
+        info, dtype = self._info, local.dtype
+        if dtype is None or (local.axes is not None and not isinstance(array, AddressOf)):
+            # LLVM omits a variable that has no place. Of this one it knows only the last byte.
+            gone = expression([op("LLVM_fragment", 56, 8)])
+            return _Variable(local.name, info.number_type(_INT64), gone)
+        type_ = info.number_type(dtype)
+        if isinstance(array, AddressOf):
+            type_, where = self._array(local, parts, array.buffer)
+        elif local.is_tuple:
+            type_ = info.tuple_type(dtype, len(parts) // (1 + (dtype.kind == "c")))
+            where = [op("plus_uconst", self._slot(*parts))]
+        elif dtype == _INT64:
+            where = [*self._integer(parts[0]), op("stack_value")]
+        else:
+            where = [op("plus_uconst", self._slot(*parts))]
+        return _Variable(local.name, type_, expression(where))
+
+    def _integer(self, value: Expr) -> Iterator[Operator]:
+        """With the slots' address on the stack, puts the value on top."""
+        linear = Linear.of(value)
+        for number, (atom, factor) in enumerate(linear.terms.items()):
+            yield from [op("over" if number else "dup")] if len(linear.terms) > 1 else []
+            yield from (op("plus_uconst", self._slot(atom)), op("deref"))
+            yield from (constant(factor), op("mul"), *([op("plus")] if number else []))
+        yield from (constant(linear.constant), *([op("plus")] if linear.terms else []))
+
+    def _array(self, local: Local, parts: Sequence[Expr], buffer: Buffer) -> tuple[str, Operators]:
+        assert local.dtype is not None and local.axes is not None
+        slots = op("push_object_address")
+
+        def field(number: int) -> list[Operator]:
+            return [slots, op("plus_uconst", self._offsets[buffer] + number * WORD), op("deref")]
+
+        def integer(value: Expr) -> list[Operator]:
+            """Leaves nothing else on the stack."""
+            linear, found = Linear.of(value), [constant(0)]
+            for atom, factor in linear.terms.items():
+                found += [slots, op("plus_uconst", self._slot(atom)), op("deref")]
+                found += [constant(factor), op("mul"), op("plus")]
+            return [*found, constant(linear.constant), op("plus")]
+
+        shape, origin = parts[: len(local.axes)], parts[len(local.axes) :]
+        data = field(0)
+        for axis, index in enumerate(origin, 1):
+            data += [*integer(index), *field(axis), op("mul"), op("plus")]
+        axes = []
+        for extent, (along, step) in zip(shape, local.axes, strict=True):
+            stride = (
+                [constant(0)] if along is None else [*field(along + 1), constant(step), op("mul")]
+            )
+            axes.append((integer(extent), stride))
+            # gdb takes a stride of 0 for "dense". No address is better than wrong elements.
+            data += [*stride, constant(0), op("ne"), *integer(extent), constant(1), op("le")]
+            data += [op("or"), op("mul")]
+        return self._info.array_type(local.dtype, data, axes), []
+
+    def _slot(self, *parts: Expr) -> int:
+        """Where the values lie, side by side. All but a lone variable are written now."""
+        if len(parts) > 1 or not isinstance(parts[0], Var):
+            self._store(parts, [to_memory(self._b, self._x.value(x), x.type) for x in parts])
+        return self._offsets[parts]
+
+    def _store(self, key: object, values: Sequence[Value]) -> None:
+        size = key[0].type.size if isinstance(key, tuple) else WORD
+        if key not in self._offsets:
+            self._offsets[key] = self._size
+            self._size += -(-size * len(values) // WORD) * WORD
+        for number, value in enumerate(values):
+            self._b.store(value, self._b.offset(_SLOTS, self._offsets[key] + number * size))
+
+
+def stops_in(function: Function) -> list[Stop]:
+    return [stmt for stmt in statements(function.body) if isinstance(stmt, Stop)]
+
+
+def _place(stop: Stop) -> Location:
+    assert stop.loc
+    return stop.loc

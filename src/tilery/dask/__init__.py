@@ -1,0 +1,79 @@
+"""Runs a kernel over the chunks of Dask arrays. It needs the extra `dask`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+try:
+    import dask.array as da
+    from dask.array.overlap import ensure_minimum_chunksize
+except ImportError as error:
+    raise ImportError("tilery.dask needs Dask: pip install 'tilery[dask]'") from error
+
+from tilery.binding import STARS, binder
+from tilery.dask.halo import Stencil
+from tilery.runtime.threads import one_thread
+from tilery.values import Decorated
+
+__all__ = ["map_overlap"]
+
+
+def map_overlap(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The Dask array that `kernel(*args, **kwargs)` would give on the whole arrays.
+
+    That is the array that the kernel returns, or else the one argument that it writes. Each chunk
+    gets the halo that the kernel's accesses call for; CompileError says why if there is none.
+    """
+    if not isinstance(kernel, Decorated):
+        raise TypeError(f"map_overlap takes a function decorated with tilery.njit, not {kernel!r}")
+    if kernel.py_func.__code__.co_flags & STARS:
+        raise TypeError("map_overlap takes a kernel without *args or **kwargs")
+    values = binder(kernel.py_func)(*args, **kwargs)
+    arrays = {n: value for n, value in enumerate(values) if isinstance(value, da.Array)}
+    if len(shapes := {array.shape for array in arrays.values()}) != 1:
+        raise ValueError(f"map_overlap needs Dask arrays of one shape, not {sorted(shapes)}")
+    if np.isnan(shape := shapes.pop()).any():
+        raise ValueError("the chunks' sizes are unknown; call compute_chunk_sizes() first")
+    chunks = list(next(iter(arrays.values())).chunks)
+    split = {axis for axis, sizes in enumerate(chunks) if len(sizes) > 1}
+    stencil = Stencil(kernel, values, {n: array.dtype for n, array in arrays.items()}, shape, split)
+    depth = dict.fromkeys(range(len(shape)), 0)
+    for axis in sorted(split):
+        halo = stencil.halo(axis)
+        least = max(halo.depth, halo.least_chunk, 1)
+        if 2 * least > shape[axis]:
+            chunks[axis] = (shape[axis],)
+        else:
+            depth[axis], chunks[axis] = halo.depth, ensure_minimum_chunksize(least, chunks[axis])
+    fixed = tuple(None if n in arrays else value for n, value in enumerate(values))
+    return da.map_overlap(
+        _OnBlocks(kernel, fixed, tuple(arrays), stencil.written, stencil.output),
+        *(array.rechunk(tuple(chunks)) for array in arrays.values()),
+        depth=[depth] * len(arrays),
+        boundary="none",
+        meta=np.empty((0,) * len(shape), stencil.dtype),
+    )
+
+
+@dataclass(frozen=True)
+class _OnBlocks:
+    kernel: Any
+    values: tuple[object, ...]  # one for each parameter
+    places: Sequence[int]  # of the blocks among them
+    written: frozenset[int]
+    output: int | None  # the argument that is the result, if the kernel returns none
+
+    def __call__(self, *blocks: np.ndarray[Any, Any]) -> Any:
+        values = list(self.values)
+        for place, block in zip(self.places, blocks, strict=True):
+            values[place] = block.copy() if place in self.written else block  # tasks share blocks
+        code = self.kernel.py_func.__code__
+        named = dict(zip(code.co_varnames, values, strict=False))
+        keywords = dict(list(named.items())[code.co_argcount :])
+        with one_thread():  # Dask runs a task on each core already
+            result = self.kernel(*values[: code.co_argcount], **keywords)
+        return result if self.output is None else values[self.output]
