@@ -6,6 +6,7 @@ import math
 import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ def _run(options: Namespace) -> None:
     except ReductionError as error:
         sys.exit(f"tilery: {options.input}: {error}")
     except KeyboardInterrupt:
-        print(f"Interrupted. The last result above is in {options.output}.", file=sys.stderr)
+        print(f"Interrupted. Any result shown above is in {options.output}.", file=sys.stderr)
         sys.exit(INTERRUPTED)
     finally:
         for number, handler in handlers.items():
@@ -108,6 +109,7 @@ def _jobs(text: str) -> int:
 
 
 def _seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise ArgumentTypeError(f"{text!r} is not a positive number of seconds")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a positive number of seconds")

@@ -1,4 +1,4 @@
-"""Tries each finder's opportunities in chunks, which halve from round to round."""
+"""Tries each finder's opportunities in shrinking chunks, until no finder helps."""
 
 from __future__ import annotations
 
@@ -78,34 +78,30 @@ class _Search(Generic[Program, Opportunity]):
     steps: int = 0
 
     def run(self) -> Result[Program]:
-        chunks: dict[Finder[Program, Opportunity], int] = {}
+        before = None
         try:
-            while self._round(chunks):
-                pass
+            while self.data != before:
+                before = self.data
+                for finder in self.language.finders:
+                    self._exhaust(finder)
         except _StepLimitError:
             return Result(self.program, self.data, self.steps, finished=False)
         return Result(self.program, self.data, self.steps, finished=True)
 
-    def _round(self, chunks: dict[Finder[Program, Opportunity], int]) -> bool:
-        """Give each finder a turn. Says whether another round could help."""
-        before, is_coarse = self.data, False
-        for finder in self.language.finders:
-            if opportunities := list(finder(self.program)):
-                chunk = min(chunks.get(finder, len(opportunities)), len(opportunities))
-                self._sweep(finder, opportunities, chunk)
-                chunks[finder] = (chunk + 1) // 2
-                is_coarse |= chunk > 1
-        return is_coarse or self.data != before
-
-    def _sweep(
-        self, finder: Finder[Program, Opportunity], opportunities: list[Opportunity], chunk: int
-    ) -> None:
-        start = 0
-        while better := self._first_success(finder, self._candidates(opportunities, start, chunk)):
-            start, self.program, self.data = better.start, better.program, better.data
-            self.judge.drop_waiting()
-            self.report(Progress(self.program, self.data, finder.__name__, self.steps))
-            opportunities = list(finder(self.program))
+    def _exhaust(self, finder: Finder[Program, Opportunity]) -> None:
+        """Try all the opportunities at once, then in halves, and so on down to one at a time."""
+        opportunities = list(finder(self.program))
+        chunk = len(opportunities)
+        while chunk:
+            start = 0
+            while best := self._first_success(
+                finder, self._candidates(opportunities, start, chunk)
+            ):
+                start, self.program, self.data = best.start, best.program, best.data
+                self.judge.drop_waiting()
+                self.report(Progress(self.program, self.data, finder.__name__, self.steps))
+                opportunities = list(finder(self.program))
+            chunk = min((chunk + 1) // 2, len(opportunities)) if chunk > 1 else 0
 
     def _candidates(
         self, opportunities: Sequence[Opportunity], first: int, chunk: int
@@ -113,7 +109,7 @@ class _Search(Generic[Program, Opportunity]):
         size = self.language.size(self.program)
         for start in range(first, len(opportunities), chunk):
             program = self.language.apply(self.program, opportunities[start : start + chunk])
-            if self.language.size(program) < size:
+            if program is not self.program and self.language.size(program) < size:
                 yield _Candidate(start, program, self.language.write(program))
 
     def _first_success(

@@ -43,6 +43,10 @@ class Block:
         return ids if self.terminator.op == "OpBranch" else []
 
     @property
+    def has_equal_targets(self) -> bool:
+        return self.terminator.op == "OpBranchConditional" and len(self.successors) == 1
+
+    @property
     def merge_label(self) -> Id:
         return Id(self.merge.operands[0]) if self.merge else NO_ID
 

@@ -7,6 +7,7 @@ from tilery.spirv import Block, Function, Id
 
 class Constructs:
     def __init__(self, function: Function) -> None:
+        self._function = function
         headers = [block for block in function.blocks.values() if block.merge]
         self.merges = {header.merge_label for header in headers}
         self.continues = {header.continue_label for header in headers if header.is_loop}
@@ -20,6 +21,20 @@ class Constructs:
                 self.around[label] = parent
             else:
                 self.around[label] = self.around[parent.label] if parent else None
+
+    def ways_on(self, block: Block) -> int:
+        """The successors that neither break out of a loop nor continue it."""
+        return sum(label not in self.loop_exits for label in block.successors)
+
+    def has_early_exit(self, header: Block) -> bool:
+        """Whether a branch inside the selection is only allowed because it goes to the merge."""
+        sources = self._function.flow.predecessors.get(header.merge_label, ())
+        blocks = (self._function.blocks[label] for label in sources if label in self.around)
+        return any(
+            block.merge or self.ways_on(block) > 1 or self.around[block.label] is not header
+            for block in blocks
+            if block is not header
+        )
 
 
 def interior(function: Function, header: Block) -> list[Block]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tilery import spirv
 from tilery.reduce.language import Language, ReductionError
@@ -13,6 +12,7 @@ from tilery.reduce.spirv.repair import repair
 from tilery.reduce.spirv.size import size
 from tilery.reduce.spirv.subject import Subject
 from tilery.reduce.spirv.validator import Validator
+from tilery.spirv.module import MAGIC, pack, unpack
 
 
 class Spirv(Language[Subject, Opportunity]):
@@ -67,7 +67,7 @@ class Spirv(Language[Subject, Opportunity]):
     def problem(self, data: bytes) -> str | None:
         if self._validator is None:
             return None
-        if data.startswith(spirv.module.MAGIC.to_bytes(4, "big")):
-            # Older versions of spirv-val misread the strings in a big-endian module.
-            data = spirv.write(replace(spirv.read(data), byte_order="little"))
+        if data.startswith(MAGIC.to_bytes(4, "big")):
+            # spirv-val misreads the strings in a big-endian module.
+            data = pack(unpack(data, "big"), "little")
         return self._validator.problem(data)

@@ -20,7 +20,7 @@ def repair(edited: Draft) -> Subject:
         return subject
     for step in (
         _merge_equal_types,
-        _cut_dangling_branches,
+        _mend_branches,
         _match_phis_to_predecessors,
         _restore_dominance,
         _replace_what_is_gone,
@@ -35,11 +35,14 @@ def _gone(draft: Draft, edited: Draft) -> list[Id]:
     return sorted(edited.subject.positions.keys() - draft.subject.positions.keys())
 
 
+def _reshaped_functions(draft: Draft, edited: Draft) -> Iterator[Function]:
+    return (it for it in draft.subject.functions.values() if it.id in edited.reshaped)
+
+
 def _reshaped_blocks(draft: Draft, edited: Draft) -> Iterator[tuple[Function, Block]]:
-    for function in draft.subject.functions.values():
-        if function.id in edited.reshaped:
-            for block in function.blocks.values():
-                yield function, block
+    for function in _reshaped_functions(draft, edited):
+        for block in function.blocks.values():
+            yield function, block
 
 
 def _merge_equal_types(draft: Draft, edited: Draft) -> None:
@@ -55,13 +58,21 @@ def _merge_equal_types(draft: Draft, edited: Draft) -> None:
                 draft.remove(position)
 
 
-def _cut_dangling_branches(draft: Draft, edited: Draft) -> None:
-    """Only unreachable blocks can still refer to a block that was removed."""
-    for function, block in _reshaped_blocks(draft, edited):
-        labels = [*block.successors, *(block.merge.ids() if block.merge else ())]
-        if any(label not in function.blocks for label in labels):
-            draft.drop_merge(block)
-            draft.put(block.end, Instruction("OpUnreachable"))
+def _mend_branches(draft: Draft, edited: Draft) -> None:
+    for function in _reshaped_functions(draft, edited):
+        is_reachable = function.structure.dominators.is_reachable
+        continues = {it.continue_label for it in function.blocks.values() if is_reachable(it.label)}
+        for block in function.blocks.values():
+            labels = [*block.successors, *(block.merge.ids() if block.merge else ())]
+            dangles = any(label not in function.blocks for label in labels)
+            # An unreachable block is in no loop, so it may not continue one.
+            if dangles or not (is_reachable(block.label) or continues.isdisjoint(block.successors)):
+                draft.drop_merge(block)
+                draft.put(block.end, Instruction("OpUnreachable"))
+            elif block.has_equal_targets and draft.subject.module.version >= (1, 6):
+                if not block.is_loop:  # From 1.6 on, the targets must differ.
+                    draft.drop_merge(block)
+                draft.branch(block, block.successors[0])
 
 
 def _match_phis_to_predecessors(draft: Draft, edited: Draft) -> None:

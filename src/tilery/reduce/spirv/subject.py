@@ -43,7 +43,15 @@ class Subject(Index):
         """What may change in blocks, apart from labels, merges and terminators."""
         for _, block in self.open_blocks():
             for position in block.body:
-                yield position, self.instructions[position]
+                if not self.is_pinned(position):
+                    yield position, self.instructions[position]
+
+    def is_pinned(self, position: int) -> bool:
+        """A named variable of the target function stays, because its name is not the target's."""
+        instruction = self.instructions[position]
+        if not self.target_function or instruction.op != "OpVariable":
+            return False
+        return any(use.position < self.first_function for use in self.uses(instruction.result))
 
     def open_globals(self) -> Iterator[tuple[int, Instruction]]:
         if not self.target_function:

@@ -5,26 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from tilery.reduce.spirv.constructs import is_back_edge
+from tilery.reduce.spirv.constructs import Constructs, is_back_edge
 from tilery.reduce.spirv.draft import Draft, Opportunity
 from tilery.reduce.spirv.subject import Subject
-from tilery.spirv import Block, Id
+from tilery.spirv import Block, Function, Id
 
 
 def conditional_to_equal_targets(subject: Subject) -> Iterator[Opportunity]:
     """Both ways lead to the true target, or both to the false one."""
     for choice in range(2):
-        for function, block in subject.open_blocks():
-            if block.terminator.op == "OpBranchConditional" and len(block.successors) == 2:
-                kept, dropped = block.successors[choice], block.successors[1 - choice]
-                if not is_back_edge(function, block, dropped):
-                    yield partial(_always_take, block, kept)
+        for function, block in _conditionals(subject):
+            kept, dropped = block.successors[choice], block.successors[1 - choice]
+            if not is_back_edge(function, block, dropped):
+                yield partial(_always_take, block, kept)
 
 
 def equal_targets_to_branch(subject: Subject) -> Iterator[Opportunity]:
     for _, block in subject.open_blocks():
-        is_trivial = block.terminator.op == "OpBranchConditional" and len(block.successors) == 1
-        if is_trivial and not _heads_selection(block):
+        if block.has_equal_targets and (block.is_loop or not block.merge):
             yield partial(_to_branch, block)
 
 
@@ -43,8 +41,15 @@ def switch_default(subject: Subject) -> Iterator[Opportunity]:
             yield partial(_case_to_default, block, start, stop)
 
 
-def _heads_selection(block: Block) -> bool:
-    return block.merge is not None and not block.is_loop
+def _conditionals(subject: Subject) -> Iterator[tuple[Function, Block]]:
+    # From version 1.6 on, equal targets are repaired into a plain branch, without a merge.
+    keeps_merge = subject.module.version < (1, 6)
+    for function in subject.open_functions():
+        constructs = Constructs(function)
+        for block in function.blocks.values():
+            is_choice = block.terminator.op == "OpBranchConditional" and len(block.successors) == 2
+            if is_choice and (keeps_merge or block.is_loop or not constructs.has_early_exit(block)):
+                yield function, block
 
 
 def _switches(subject: Subject) -> Iterator[Block]:
@@ -61,14 +66,8 @@ def _cases(block: Block) -> Iterator[tuple[int, int]]:
 
 
 def _always_take(block: Block, target: Id, draft: Draft) -> None:
-    if not draft.is_intact(block.end):
-        return
-    if draft.subject.module.version < (1, 6):
+    if draft.is_intact(block.end):
         draft.splice(block.end, 1, 3, target, target)
-    else:  # Equal targets are no longer allowed.
-        if _heads_selection(block):
-            draft.drop_merge(block)
-        draft.branch(block, target)
 
 
 def _to_branch(block: Block, draft: Draft) -> None:

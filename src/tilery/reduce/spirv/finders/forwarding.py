@@ -20,7 +20,7 @@ def forward_operand(subject: Subject) -> Iterator[Opportunity]:
                 operands = dict.fromkeys(instruction.ids())
                 alike = [it for it in operands if subject.type_of(it) == instruction.type]
                 for operand in alike[choice : choice + 1]:
-                    yield partial(_forward, position, operand)
+                    yield partial(forward, position, operand)
 
 
 def forward_store(subject: Subject) -> Iterator[Opportunity]:
@@ -35,10 +35,10 @@ def forward_store(subject: Subject) -> Iterator[Opportunity]:
                     case Instruction("OpLoad", (pointer, *_)) if pointer in stored:
                         label, value = stored[pointer]
                         if function.flow.dominators.dominates(label, block.label):
-                            yield partial(_forward, position, value)
+                            yield partial(forward, position, value)
 
 
-def _forward(position: int, value: int, draft: Draft) -> None:
+def forward(position: int, value: int, draft: Draft) -> None:
     if instruction := draft.get(position):
         draft.substitute(instruction.result, value)
         draft.remove(position)

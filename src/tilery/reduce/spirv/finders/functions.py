@@ -62,7 +62,8 @@ def _remove(function: Function, draft: Draft) -> None:
 
 
 def _empty(function: Function, draft: Draft) -> None:
-    draft.remove(*range(function.entry.body.start, function.span[-1]))
+    body = range(function.entry.body.start, function.span[-1])
+    draft.remove(*(position for position in body if not draft.subject.is_pinned(position)))
     draft.put(function.entry.end, any_return(draft, function))
 
 

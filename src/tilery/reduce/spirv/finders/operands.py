@@ -12,7 +12,7 @@ from functools import partial
 from tilery.reduce.spirv.draft import Draft, Opportunity
 from tilery.reduce.spirv.placeholders import has_zero, placeholder
 from tilery.reduce.spirv.subject import Subject
-from tilery.spirv import Function, Id
+from tilery.spirv import Function, Id, Instruction
 from tilery.spirv.grammar import CORE
 
 CONSTANTS_PER_TYPE = 3
@@ -28,7 +28,7 @@ def operand_to_undef(subject: Subject) -> Iterator[Opportunity]:
 def operand_to_constant(subject: Subject) -> Iterator[Opportunity]:
     constants = defaultdict(list)
     for instruction in subject.instructions[: subject.first_function]:
-        if instruction.is_constant:
+        if instruction.is_constant and not _is_negative_integer(subject, instruction):
             constants[instruction.type].append(instruction.result)
     for choice in range(CONSTANTS_PER_TYPE):
         for position, slot, value in _operands(subject):
@@ -58,6 +58,14 @@ def optional_operands(subject: Subject) -> Iterator[Opportunity]:
         required = sum(not kind.endswith("?") for kind in kinds)
         if required < min(len(kinds), len(instruction.operands)):
             yield partial(_truncate, position, required)
+
+
+def _is_negative_integer(subject: Subject, constant: Instruction) -> bool:
+    """It would be no good as an index."""
+    match subject.definition(constant.type):
+        case Instruction("OpTypeInt", (_, 1)) if constant.op == "OpConstant":
+            return constant.operands[-1] >= 1 << 31
+    return False
 
 
 def _operands(subject: Subject) -> Iterator[tuple[int, int, Id]]:

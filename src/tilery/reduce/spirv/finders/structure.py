@@ -41,7 +41,7 @@ def remove_selection(subject: Subject) -> Iterator[Opportunity]:
     for function in subject.open_functions():
         constructs = Constructs(function)
         for block in function.blocks.values():
-            if block.merge and not block.is_loop and not _needs_merge(function, constructs, block):
+            if block.merge and not block.is_loop and not _needs_merge(constructs, block):
                 yield partial(_unselect, block)
 
 
@@ -80,18 +80,10 @@ def _unloop(function: Function, constructs: Constructs, header: Block, draft: Dr
             draft.put(header.end, choice)
 
 
-def _needs_merge(function: Function, constructs: Constructs, header: Block) -> bool:
-    def ways_on(block: Block) -> int:
-        return sum(label not in constructs.loop_exits for label in block.successors)
-
+def _needs_merge(constructs: Constructs, header: Block) -> bool:
     is_switch = header.terminator.op == "OpSwitch"
-    if (len(header.successors) if is_switch else ways_on(header)) > 1:
-        return True
-    return any(
-        ways_on(function.blocks[label]) > 1 or constructs.around[label] is not header
-        for label in function.flow.predecessors.get(header.merge_label, ())
-        if label != header.label and label in constructs.around
-    )
+    ways = len(header.successors) if is_switch else constructs.ways_on(header)
+    return ways > 1 or constructs.has_early_exit(header)
 
 
 def _unselect(header: Block, draft: Draft) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tilery.reduce.spirv.draft import Draft, ImpossibleEditError, Opportunity
+from tilery.reduce.spirv.finders.forwarding import forward
 from tilery.reduce.spirv.indices import Access, accesses
 from tilery.reduce.spirv.placeholders import COMPOSITES, SCALARS
 from tilery.reduce.spirv.subject import Subject
@@ -52,7 +53,8 @@ def type_to_32_bits(subject: Subject) -> Iterator[Opportunity]:
 def _to_element(position: int, indices: list[Access], draft: Draft) -> None:
     composite = draft.subject.instructions[position]
     element = Id(composite.operands[0])
-    if not draft.claim(composite.result, element, *{-access.position for access in indices}):
+    users = (access.position for access in indices)
+    if not (draft.is_intact(*users) and draft.claim(composite.result, element)):
         return
     for access in reversed(indices):
         draft.splice(access.position, access.slot, access.slot + 1)
@@ -60,32 +62,26 @@ def _to_element(position: int, indices: list[Access], draft: Draft) -> None:
             case Instruction("OpCompositeExtract", (value,)) | Instruction(
                 "OpCompositeInsert", (value, _)
             ):
-                _forward(access.position, value, draft)
+                forward(access.position, value, draft)
     for at, slot in draft.subject.uses(composite.result):
         user = draft.get(at)
         if user and slot is None and user.op.endswith(("Composite", "Construct", "VectorShuffle")):
             first = next(iter(user.operands), NO_ID)
             if draft.subject.type_of(first) in (element, composite.result):
-                _forward(at, first, draft)
+                forward(at, first, draft)
     draft.substitute(composite.result, element)
-    draft.remove(position)
-
-
-def _forward(position: int, value: int, draft: Draft) -> None:
-    draft.substitute(draft.subject.instructions[position].result, value)
     draft.remove(position)
 
 
 def _to_similar(position: int, kept: int, draft: Draft) -> None:
     old, new = draft.get(position), draft.subject.instructions[kept]
-    if old is None or not draft.get(kept) or not draft.claim(old.result):
+    if old is None or not draft.get(kept):
         return
-    draft.remove(position)
-    if kept > position:
+    if kept > position:  # It must move up, which its own parts may not allow.
         if any(draft.subject.positions.get(part, 0) >= position for part in new.ids()):
-            draft.put(position, old)
             return
         draft.insert(position, draft.take([kept]))
+    draft.remove(position)
     _convert_literals(old, new, draft)
     draft.substitute(old.result, new.result)
 
