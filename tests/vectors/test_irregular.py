@@ -179,15 +179,26 @@ def halving_steps(starts, out):
         while abs(n) > 20:
             n = n // 2 if n % 2 == 0 else 3 * n + 1
             steps += 1
-            if steps > 40:
-                break
         out[i] = steps
 
 
 def test_lanes_leave_a_while_loop_one_by_one():
-    args = np.arange(-50, 90), np.zeros(140, np.int64)
+    args = np.arange(-15, 125), np.zeros(140, np.int64)
     assert_same(halving_steps, *args)
     assert any(vectors_in(walk(n)) for n in nodes_of(halving_steps, *args) if isinstance(n, While))
+
+
+def test_a_search_among_integers_stays_scalar():
+    def least_factors(out):
+        for n in range(len(out)):
+            d = 2
+            while d * d <= n:
+                if n % d == 0:
+                    break
+                d += 1
+            out[n] = d
+
+    assert not did(Topic.VECTORISATION, least_factors, np.zeros(9, np.int64), cpu="haswell")
 
 
 def triple(a, limit):

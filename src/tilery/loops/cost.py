@@ -229,7 +229,7 @@ def _idle_lanes(loop: While) -> float:
     """In a search that stops when it finds, few lanes last long."""
     if sum(isinstance(stmt, Exit) for stmt in statements(loop)) < 2:
         return 1
-    return 2 if any(isinstance(node, Expr) and node.type.is_float for node in walk(loop)) else 4
+    return 2 if any(isinstance(node, Expr) and node.type.is_float for node in walk(loop)) else 16
 
 
 def _depends_on(varying: frozenset[str | Buffer] | set[str | Buffer], *exprs: Expr) -> bool:
