@@ -27,7 +27,7 @@ def project(tmp_path):
 
 
 def wheel(project):
-    run_command(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=project)
+    run_command(sys.executable, "-m", "build", "--wheel", cwd=project)
     return str(next(project.glob("dist/*.whl")))
 
 
@@ -46,7 +46,7 @@ def test_the_readme_example_runs_once_installed(source, project, tmp_path):
     packages = next(home.glob("lib/python*/site-packages"))
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     python = home / "bin" / "python"
-    options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    options = ["--no-deps", "--ignore-installed"]
     run_command(python, "-m", "pip", "install", *options, source(project), cwd=tmp_path)
     shutil.rmtree(project)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilery import draws
 from tilery.binding import binder, parameter_names
-from tilery.cache.kernels import remember_code
+from tilery.cache.kernels import RECEIVED
 from tilery.cpu import selected_cpu
 from tilery.errors import CompileError
 from tilery.location import Location
@@ -38,10 +38,8 @@ class Kernel(Picklable):
     __call__: Callable[..., Any]
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
-        functools.update_wrapper(self, function)
+        super().__init__(function, options)
         register_with_threadpoolctl()
-        self.py_func = function
-        self.options = options
         self._cache = cache
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
@@ -125,8 +123,8 @@ def _location(code: CodeType) -> Location:
 def on_this_host(
     make: Callable[..., Picklable], options: Options, cache: bool, function: FunctionType
 ) -> Picklable:
-    """Decorates a function that came from another process, as it may again for every task."""
-    remember_code()
+    """Decorates a function that came from another process."""
+    RECEIVED.add(function)
     return make(function, replace(options, cpu=selected_cpu()), cache=cache)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -69,8 +68,8 @@ def _each_block(function: Any, count: int, operands: Any) -> None:
 
 class _Ufunc(Picklable):
     def __init__(self, function: FunctionType, options: Options, loop: Any, cache: bool) -> None:
-        functools.update_wrapper(self, function)
-        self.py_func, self.options, self._cache = function, options, cache
+        super().__init__(function, options)
+        self._cache = cache
         self._loop = Kernel(loop, replace(options, signatures=()), cache=cache)
 
     def _expect(self, args: Sequence[object], *counts: int) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from enum import Enum
+from functools import update_wrapper
 from itertools import pairwise
 from types import EllipsisType, FunctionType, ModuleType, NoneType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,9 +39,12 @@ _CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
 class Decorated:
     """A kernel, as far as the compiler needs to know it."""
 
-    py_func: FunctionType
-    options: Options
     is_elementwise = False  # `py_func` takes numbers, and a call applies it to each element
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        update_wrapper(cast(Any, self), function)
+        self.py_func = function
+        self.options = options
 
 
 class UnsupportedTypeError(TypeError):

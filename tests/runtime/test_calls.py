@@ -88,7 +88,7 @@ def test_a_wrong_call_gets_pythons_own_error(args, keywords):
 
 
 def test_each_kind_of_call_is_compiled_once(monkeypatch):
-    @tilery.jit
+    @tilery.njit
     def scaled(x):
         return x * SCALE
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from itertools import chain
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 from tilery import draws
 from tilery.cache import store
@@ -33,14 +34,10 @@ _VERSIONED = (
 )  # the key covers these packages
 
 
-_MAX_REMEMBERED = 256
-_remembered: deque[tuple[str, bytes]] = deque(maxlen=0)
-
-
-def remember_code() -> None:
-    """From now on this process keeps entries in memory too, whether or not the disk is used."""
-    global _remembered
-    _remembered = deque(_remembered, _MAX_REMEMBERED)
+# Functions from other processes, which may arrive anew with every task. Their entries are kept in
+# memory too, so that they are compiled once even without the disk.
+RECEIVED: WeakSet[FunctionType] = WeakSet()
+_remembered: deque[tuple[str, bytes]] = deque(maxlen=256)
 
 
 class CacheSlot:
@@ -51,11 +48,13 @@ class CacheSlot:
         self._census = Census()
         self._key: str | None = None
         self._census.constant(draws.reference)  # some captures are this function's globals
-        if not disk and not _remembered.maxlen:
-            return
+        self._remembers = False
         with suppress(Indescribable):
             call = self._census.constant(function), self._census.sig(TupleSig(arguments))
-            self._key = store.digest((toolchain(), options, call))
+            functions = (x for x in self._census.objects if isinstance(x, FunctionType))
+            self._remembers = any(x in RECEIVED for x in functions)
+            if disk or self._remembers:
+                self._key = store.digest((toolchain(), options, call))
 
     def load(self) -> Artifact | None:
         if not self._key:
@@ -85,7 +84,8 @@ class CacheSlot:
                 conditions.append((number, place.kind, place.name, place.attributes, found))
             pickle.dump(conditions, stream)
             _Pickler(stream, census).dump(artifact)
-            _remembered.append((self._key, stream.getvalue()))
+            if self._remembers:
+                _remembered.append((self._key, stream.getvalue()))
             if self._disk:
                 store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
 

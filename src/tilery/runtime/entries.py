@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import BuiltinMethodType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -112,8 +112,10 @@ class Entry:
                 table = PYTHON_SCALARS if python else NUMPY_SCALARS
                 classes = [cls for cls, its_dtype in table.items() if its_dtype == dtype]
                 numpy_routines = (arguments.match_scalar, results.box_scalar)
+                match, box = _PYTHON_ROUTINES[dtype.kind] if python else numpy_routines
                 return plan(
-                    *(_PYTHON_ROUTINES[dtype.kind] if python else numpy_routines),
+                    match,
+                    box,
                     classes,
                     constant=self._object(python or dtype),  # a bool is compared with True
                     item_size=dtype.itemsize,
@@ -171,7 +173,7 @@ class Entry:
             case "code":
                 steps = [(self._library.address(arguments.look_up_code), None)]
             case "global":
-                root = (function.__globals__, function.__builtins__)
+                root = (function.__globals__, cast(Any, function).__builtins__)
                 steps = [(self._library.address(arguments.look_up_global), name)]
             case "cell":
                 root = (function.__closure__ or ())[code.co_freevars.index(name)]
