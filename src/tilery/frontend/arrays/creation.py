@@ -12,6 +12,7 @@ from tilery.frontend.arrays.array import Array, DType, Order, Shape, allocate
 from tilery.frontend.arrays.assignment import assign
 from tilery.frontend.arrays.conversion import as_array, new_array
 from tilery.frontend.arrays.definitions import NDArray, Operand, kernel, native
+from tilery.frontend.arrays.intrinsics import counting
 from tilery.frontend.arrays.nests import copy, tabulate
 from tilery.frontend.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.arrays.shapes import order_of, shape_of
@@ -163,15 +164,6 @@ def _astype(
     if isinstance(x, Scalar):
         return convert.cast(x, dtype)
     return _converted(b, a, dtype, order, copy or None)
-
-
-def counting(length: Any) -> Any:
-    """`np.arange(length)`, for a length that is not negative."""
-
-
-@native(counting)
-def _counting(b: Builder, length: Expr) -> Array:
-    return tabulate(b, np.dtype(np.intp), [length], lambda at: Scalar.numpy(at[0]))
 
 
 @kernel(np.arange)

@@ -6,24 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.arrays.array import Array, DType, product
-from tilery.frontend.arrays.definitions import Axes, NDArray, Out, kernel, native
-from tilery.frontend.arrays.shapes import axis_indices
-from tilery.frontend.builder import Builder
-from tilery.frontend.values import Value, extent
-
-
-def count_along(a: Any, axis: Any) -> Any:
-    """How many elements a reduction combines into each result."""
-
-
-@native(count_along)
-def _count_along(b: Builder, a: Array, axis: Axes) -> Value:
-    return extent(product(a.shape[i] for i in axis_indices(b, axis, a.rank)))
-
-
-def is_inexact(a: Any) -> Any:
-    return np.issubdtype(a.dtype, np.inexact)
+from tilery.frontend.arrays.array import DType
+from tilery.frontend.arrays.definitions import Axes, NDArray, Out, kernel
+from tilery.frontend.arrays.intrinsics import (
+    count_along,
+    is_complex,
+    is_inexact,
+    normal_axis,
+    unsupported,
+)
 
 
 def _mean_dtype(a: Any, dtype: Any) -> Any:
@@ -36,9 +27,7 @@ def _divided(total: Any, count: Any) -> Any:
 
 
 def squared_magnitude(x: Any) -> Any:
-    return (
-        x.real * x.real + x.imag * x.imag if np.issubdtype(x.dtype, np.complexfloating) else x * x
-    )
+    return x.real * x.real + x.imag * x.imag if is_complex(x) else x * x
 
 
 @kernel(np.count_nonzero)
@@ -185,3 +174,24 @@ def _nanargmin(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool
 @kernel(np.nanargmax)
 def _nanargmax(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
     return np.argmax(_some_number(a, axis, -np.inf), axis, keepdims=keepdims)
+
+
+@kernel(np.average)
+def _average(
+    a: NDArray, axis: Axes = None, weights: NDArray | None = None, *, keepdims: bool = False
+) -> Any:
+    if weights is None:
+        return np.mean(a, axis, keepdims=keepdims)
+    if isinstance(axis, tuple):
+        unsupported("a weighted average over several axes")
+    if weights.shape != a.shape and axis is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    if weights.shape != a.shape and weights.shape != (a.shape[normal_axis(a, axis)],):
+        raise ValueError("Shape of weights must be consistent with shape of a along the axis.")
+    if weights.ndim != a.ndim:
+        weights = weights[(slice(None),) + (None,) * (a.ndim - 1 - normal_axis(a, axis))]
+    common = np.result_type(a, weights) if is_inexact(a) else np.result_type(a, weights, "f8")
+    scale = weights.sum(axis, common, keepdims=keepdims)
+    if np.any(scale == 0):
+        raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+    return np.multiply(a, weights, dtype=common).sum(axis, keepdims=keepdims) / scale

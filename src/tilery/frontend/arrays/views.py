@@ -104,13 +104,15 @@ def _squeeze(b: Builder, a: Array, axis: Axes = None) -> Value:
     return decided((), a.axes)
 
 
-def _at_least(rank: int, b: Builder, *arys: Array) -> Value:
-    def raised(a: Array) -> Array:
-        if rank == 3 and a.rank < 3:
-            return a.view([*with_rank(a, 2).axes, NEW_AXIS])
-        return with_rank(a, rank)
+def at_least(rank: int, a: Array) -> Array:
+    if rank == 3 and a.rank < 3:
+        return a.view([*with_rank(a, 2).axes, NEW_AXIS])
+    return with_rank(a, rank)
 
-    return raised(arys[0]) if len(arys) == 1 else Tuple(tuple(map(raised, arys)))
+
+def _at_least(rank: int, b: Builder, *arys: Array) -> Value:
+    raised = tuple(at_least(rank, a) for a in arys)
+    return raised[0] if len(raised) == 1 else Tuple(raised)
 
 
 for _rank, _function in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
