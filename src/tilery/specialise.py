@@ -6,6 +6,7 @@ The compiler is imported only when it is needed.
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -15,6 +16,8 @@ from types import FunctionType
 from tilery.cache import store
 from tilery.cache.identity import toolchain
 from tilery.cache.kernels import CacheSlot
+from tilery.errors import CompileError
+from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime.artifact import Artifact
 from tilery.runtime.entries import Entry
@@ -28,6 +31,8 @@ os.register_at_fork(
     after_in_parent=COMPILER_LOCK.release,
     after_in_child=COMPILER_LOCK.release,
 )
+
+_EXTRA_FRAMES = 4000
 
 _library: Library | None = None
 
@@ -56,11 +61,29 @@ def _compile(
     from tilery.backends import llvm
 
     # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
-    with nullcontext() if _library else _meanwhile(partial(_library_code, cache)):
-        from tilery import pipeline
+    with _room_to_recur(function):
+        with nullcontext() if _library else _meanwhile(partial(_library_code, cache)):
+            from tilery import pipeline
 
-        program, _ = pipeline.lower(function, arguments, options)
-    return llvm.compile_program(program, options.cpu)
+            program, _ = pipeline.lower(function, arguments, options)
+        return llvm.compile_program(program, options.cpu)
+
+
+@contextmanager
+def _room_to_recur(function: FunctionType) -> Iterator[None]:
+    """The compiler follows the nesting of the code, and each `elif` is one level more."""
+    limit, code = sys.getrecursionlimit(), function.__code__
+    sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+    try:
+        yield
+    except RecursionError:
+        raise CompileError(
+            f"'{code.co_name}' is nested too deeply to compile",
+            Location(code.co_filename, code.co_firstlineno),
+            "Split its longest expression or chain of branches into several statements.",
+        ) from None
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 @contextmanager

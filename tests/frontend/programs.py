@@ -1,8 +1,10 @@
 """Random functions in which scalars of many types meet in branches and loops."""
 
+from random import Random
+
 NAMES = ("p", "q", "r")
 _LEAVES = (
-    *("0", "1", "-1", "3", "0.0", "0.1", "2.5", "True", "n", "1 << 40"),
+    *("0", "1", "-1", "3", "0.0", "0.1", "2.5", "True", "n", "1 << 20"),
     *("f32[k]", "f64[k]", "i64[k]", "u8[k]", "np.inf"),
 )
 PARAMETERS = "n, f32, f64, i64, u8, out"
@@ -66,8 +68,9 @@ def _statement(random, depth, in_loop):
     return random.choice(simple + compound * 2 if depth else simple)()
 
 
-def program(random):
+def program(seed):
     """One variable may start unbound."""
+    random = Random(seed)
     bound = NAMES[: random.choice([2, 3, 3, 3])]
     lines = [
         f"def f({PARAMETERS}):",

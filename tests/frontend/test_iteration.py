@@ -5,7 +5,12 @@ import numpy as np
 import pytest
 from frontend.sources import define
 
+import tilery
 from oracle import assert_same
+from tilery.frontend import translate
+from tilery.ir.statements import For
+from tilery.ir.visit import statements
+from tilery.values import sig_of
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0])
 M = np.arange(12).reshape(3, 4)
@@ -99,3 +104,16 @@ def test_unpacking_the_wrong_number():
     for value in [(1, 2, 3), (1,), A]:
         assert isinstance(assert_same(f, value), ValueError)
     assert isinstance(assert_same(f, 3), TypeError)
+
+
+def test_prange_is_a_range_that_can_be_vouched_for():
+    def f(a, where):
+        for k in tilery.prange(1, len(a), 2):
+            a[k] += k
+        for k in tilery.prange(len(a), independent=True):
+            a[where[k]] *= k
+
+    args = (A, np.array([4, 2, 0, 1, 3]))
+    assert_same(f, *args)
+    body = translate(f, tuple(map(sig_of, args)), fastmath=False).functions[0].body
+    assert [loop.vouched for loop in statements(body) if isinstance(loop, For)] == [False, True]

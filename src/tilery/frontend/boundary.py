@@ -11,6 +11,7 @@ from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, bind
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
+from tilery.frontend.list_storage import List
 from tilery.frontend.values import (
     RandomSource,
     Scalar,
@@ -22,9 +23,19 @@ from tilery.frontend.values import (
     constant,
 )
 from tilery.ir.build import const
-from tilery.ir.expressions import Const, Expr, Var
-from tilery.ir.types import of_dtype
-from tilery.signature import ArraySig, ChoiceSig, ConstantSig, ScalarSig, Sig, TupleSig, slots
+from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, OwnerOf, Var
+from tilery.ir.statements import Allocate, Store
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
+from tilery.signature import (
+    ArraySig,
+    ChoiceSig,
+    ConstantSig,
+    ListSig,
+    ScalarSig,
+    Sig,
+    TupleSig,
+    slots,
+)
 
 
 def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
@@ -71,13 +82,40 @@ def send(b: Builder, value: Value, *, exact: bool = False) -> tuple[Sig, tuple[E
             items = [send(b, item, exact=exact) for item in value.items]
             exprs = tuple(expr for _, item in items for expr in item)
             return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
+        case List():
+            return _send_list(b, value)
         case Union():
             common = None if exact else _as_common_type(b, value)
             return send(b, common) if common else _send_cases(b, value, exact)
     b.refuse(
         f"a {value.describe()} cannot leave compiled code",
-        "Return numbers, arrays, or tuples of those.",
+        "Return numbers, arrays, or tuples and lists of those.",
     )
+
+
+def _send_list(b: Builder, items: List) -> tuple[Sig, tuple[Expr, ...]]:
+    length, before = items.length(b), b.slot()
+    table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
+    sig: Sig = ConstantSig(None)
+    with b.loop(length) as row:
+        sig, exprs = send(b, items.load(b, row), exact=True)
+        for column, expr in enumerate(exprs):
+            b.emit(Store(table, (row, Const(column)), _word(expr)))
+        for column, owner in enumerate(expr for expr in exprs if expr.type == OWNER):
+            b.emit(Store(owners, (row, Const(column)), owner))
+    with b.inside(before):
+        b.emit(Allocate(table, (length, Const(len(slots(sig))))))
+        b.emit(Allocate(owners, (length, Const(slots(sig).count(OWNER)))))
+    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length)
+
+
+def _word(slot: Expr) -> Expr:
+    """With the slot's bits at its low end."""
+    if slot.type == OWNER:
+        slot = Bitcast(slot, type=ADDRESS)
+    elif slot.type.is_float:
+        slot = Bitcast(slot, type=Type("uint", slot.type.bits))
+    return folding.cast(slot, INDEX)
 
 
 def _as_common_type(b: Builder, union: Union) -> Value | None:

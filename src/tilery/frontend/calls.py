@@ -25,6 +25,7 @@ from tilery.frontend.variables import value_of
 from tilery.signature import Reference
 from tilery.values import Decorated
 
+MAX_INLINING_DEPTH = 64
 _Kind = inspect.Parameter
 
 
@@ -79,6 +80,12 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     key = inlining_key(routine, arguments.values())
     if key in b.inlining:
         return call_recursive(b, routine, key, arguments, mode)
+
+    if len(b.inlining) > MAX_INLINING_DEPTH:
+        b.refuse(
+            f"calls are nested too deeply: the limit is {MAX_INLINING_DEPTH}",
+            "A recursive function must call itself with the types that it was given.",
+        )
 
     def body(leave: Leave) -> NoReturn:
         def return_(value: Value) -> NoReturn:

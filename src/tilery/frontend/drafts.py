@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tilery.frontend.flags import sink_flags
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
-from tilery.ir.statements import Allocate, Bind, Block, Let, Stmt, Store
+from tilery.ir.statements import Allocate, Bind, Block, For, Let, Stmt, Store
 from tilery.ir.visit import children, walk
 
 
@@ -70,6 +71,7 @@ class Compound:
 def finish(draft: Draft) -> Block:
     """The block, less the lets and cells on which nothing depends, such as unread type flags."""
     unused = _unused(draft)
+    cells: set[Buffer] = set()
 
     def is_defined(value: Expr) -> bool:
         return not (isinstance(value, Var) and value.name in unused)
@@ -84,7 +86,10 @@ def finish(draft: Draft) -> Block:
                 continue
             variables = tuple(pair for pair in item.variables if is_defined(pair[1]))
             same = len(variables) == len(item.variables)
-            body.append(item if same else replace(item, variables=variables))
+            stmt = item if same else replace(item, variables=variables)
+            if isinstance(stmt, Allocate) and stmt.dtype is None:
+                cells.add(stmt.buffer)
+            body += sink_flags(stmt, cells) if isinstance(stmt, For) else [stmt]
         return Block(tuple(body))
 
     return block(draft)

@@ -144,7 +144,9 @@ class Frame:
                 f"'{name}' would hold an iterator, which compiled code uses only where it is made",
                 "Write it in the `for` statement itself, or make it a list.",
             )
-        self.b.bindings[variable] = variables.assigned(self.b, value)
+        current = self.b.bindings.get(variable)
+        if current is None or current.value is not value:  # `u += 1` leaves `u` the array it was
+            self.b.bindings[variable] = variables.assigned(self.b, value)
 
     def delete(self, name: str) -> None:
         self.read(name)

@@ -7,16 +7,16 @@ again, whenever something new is put in.
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import Form, Key, Option
 from tilery.frontend.translation import Translation
 from tilery.frontend.values import Value
-from tilery.ir.build import const
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, OwnerOf
-from tilery.ir.statements import Allocate, Bind, Store
+from tilery.ir.build import block, const
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
 _LENGTH, _CAPACITY, _FIRST_COLUMN = Const(0), Const(1), 2
@@ -51,12 +51,16 @@ class List(Value):
     def set_length(self, b: Builder, length: Expr) -> None:
         b.emit(Store(self.header, (_LENGTH,), length))
 
+    def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:
+        """Its owner and address."""
+        address = b.load(self.header, Const(_FIRST_COLUMN + i))
+        return b.load(self.owners, Const(i)), folding.cast(address, ADDRESS)
+
     def _columns(self, b: Builder) -> dict[Key, Buffer]:
         capacity, columns = b.load(self.header, _CAPACITY), {}
         for i, (key, type_) in enumerate(self.form.slots().items()):
             columns[key] = Buffer("column", type_, 1)
-            address = folding.cast(b.load(self.header, Const(_FIRST_COLUMN + i)), ADDRESS)
-            owner = b.load(self.owners, Const(i))
+            owner, address = self._column(b, i)
             b.emit(Bind(columns[key], owner, address, (capacity,), (Const(type_.size),)))
         return columns
 
@@ -82,15 +86,33 @@ class List(Value):
 
     def reserve(self, b: Builder, capacity: Expr) -> None:
         length = self.length(b)
-        for i, old in enumerate(self._columns(b).values()):
-            new = Buffer("column", old.type, 1)
-            b.emit(Allocate(new, (capacity,)))
-            with b.loop(length) as k:
-                b.emit(Store(new, (k,), b.load(old, k)))
-            address = folding.cast(AddressOf(new), INDEX)
-            b.emit(Store(self.header, (Const(_FIRST_COLUMN + i),), address))
-            b.emit(Store(self.owners, (Const(i),), OwnerOf(new)))
+        for i, type_ in enumerate(self.form.slots().values()):
+            owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
+            args = (*self._column(b, i), length, capacity)
+            b.emit(Call((owner, address), _grow_function(b, type_), args))
+            b.emit(Store(self.header, (Const(_FIRST_COLUMN + i),), folding.cast(address, INDEX)))
+            b.emit(Store(self.owners, (Const(i),), owner))
         b.emit(Store(self.header, (_CAPACITY,), capacity))
+
+
+def _grow_function(b: Builder, type_: Type) -> str:
+    """It copies a column into a longer one. As a function, it is compiled once for all lists."""
+    name = f"grow.{type_}"
+    if all(function.name != name for function in b.translation.functions):
+        owner, address = Var("owner", type=OWNER), Var("address", type=ADDRESS)
+        length, capacity, k = Var("length"), Var("capacity"), Var("k")
+        old, new = Buffer("old", type_, 1), Buffer("new", type_, 1)
+        body = (
+            Bind(old, owner, address, (length,), (Const(type_.size),)),
+            Allocate(new, (capacity,)),
+            For(k, Const(0), length, block(Store(new, (k,), Load(old, (k,)), loc=b.loc))),
+            Return((OwnerOf(new), AddressOf(new))),
+        )
+        params, results = (owner, address, length, capacity), (OWNER, ADDRESS)
+        located = block(*(replace(stmt, loc=b.loc) for stmt in body))
+        function = Function(name, params, results, located, frozenset({length, capacity}), b.loc)
+        b.translation.functions.append(function)
+    return name
 
 
 @dataclass(frozen=True)

@@ -48,12 +48,6 @@ def translate(
             program = _attempt(b, routine, arguments, signatures)
         except Restart:
             continue
-        except RecursionError:
-            raise CompileError(
-                f"'{routine.name}' is nested too deeply to compile",
-                loc,
-                "Split its longest expression or chain of branches into several statements.",
-            ) from None
         for where, message in translation.warnings.items():
             warnings.warn_explicit(message, UserWarning, where.file, where.line)
         return program
@@ -90,7 +84,7 @@ def _attempt(
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)
-    if translation.functions and list(translation.captures) != captures_before:
+    if translation.function_names and list(translation.captures) != captures_before:
         raise Restart  # every function must be handed every capture
 
     returns = [found for found in returns if found[0].is_kept]

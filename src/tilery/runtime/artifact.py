@@ -38,7 +38,8 @@ class Failure:
         return tuple(ScalarSig(to_dtype(type_)) for type_ in self.types)
 
     def function(self, *values: np.generic) -> None:
-        raise self.exception(self.message.format(*(value.item() for value in values)))
+        text = self.message.format(*(value.item() for value in values))
+        raise self.exception(text) if text else self.exception()
 
 
 # The Python objects that code refers to by number. A dtype is that of an array it allocates.

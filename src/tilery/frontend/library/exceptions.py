@@ -105,10 +105,10 @@ def throw(b: Builder, exception: Value) -> NoReturn:
         if not isinstance(one, Deferred) or not issubclass(one.of, BaseException):
             b.fail(TypeError, "exceptions must derive from BaseException")
         match one.args:
-            case (Static(str(message)),) if not one.kwargs:
+            case (Static(str(message)),) if message and not one.kwargs:
                 b.fail(one.of, message)
-            case () if one.of is AssertionError:
-                b.fail(AssertionError, "")
+            case () if not one.kwargs:
+                b.fail(one.of, "")
         run_in_python(b, Deferred(type(None), host.throw, (one,)))
         b.fail(one.of, "")  # not reached
 

@@ -20,7 +20,7 @@ from tilery.ir.expressions import Const, Expr
 @implements(list)
 def _list(b: Builder, iterable: Value | None = None, /) -> Value:
     iterable = iterable or Tuple(())
-    if isinstance(iterable, Tuple):
+    if isinstance(iterable, Tuple) and iterable.items:
         result = new_list(b, *iterable.items)
         result.reserve(b, Const(len(iterable.items)))
         for position, item in enumerate(iterable.items):
