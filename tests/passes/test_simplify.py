@@ -56,6 +56,12 @@ def test_a_subscript_that_may_be_negative_still_wraps():
     assert_body(function, "for i in range(0, n):\n    a[wrap(i - 1, n)] = x\nreturn")
 
 
+def test_a_remainder_within_one_period_is_affine():
+    store = Store(A, (b.mod(add(sub(I, 1), N), N),), Load(A, (b.mod(I, N),)))
+    expected = "for i in range(1, n):\n    a[i - 1] = a[i]\nreturn"
+    assert_body(simplified(loop(I, 1, N, store)), expected)
+
+
 @pytest.mark.parametrize("value", [add(X, 0.0), mul(X, 0.0), sub(X, X), sub(add(X, 1.0), 1.0)])
 def test_float_algebra_that_changes_bits_is_not_done(value):
     assert simplified(results=(value,)).body.body[-1].values == (value,)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilery.ir.bounds import Bounds, is_bounded
-from tilery.ir.build import add, le, lt
+from tilery.ir.build import add, le, lt, sub
 from tilery.ir.expressions import PREDICATES, Binary, Const, Expr, Op, Select, Unary, UnaryOp
 
 
@@ -34,6 +34,9 @@ def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) ->
         case Binary(Op.MOD | Op.FLOORDIV as op, a, b):
             if bounds.at_most(zero, a) and bounds.at_most(a, b, gap=1):
                 return a if op is Op.MOD else zero
+            is_past = bounds.at_most(zero, b) and bounds.at_most(b, a)
+            if is_past and bounds.at_most(sub(a, b), b, gap=1):
+                return sub(a, b) if op is Op.MOD else Const(1, type=node.type)
         case Unary(UnaryOp.ABS, value) if bounds.at_most(zero, value):
             return value
         case Select(condition, then, otherwise) if node.type.lanes == 1:
