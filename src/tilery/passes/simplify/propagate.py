@@ -158,7 +158,9 @@ class Propagation:
         before, branches, paths = values.cells, [], {}
         for branch, truth in ((stmt.then, True), (stmt.otherwise, False)):
             values.cells = dict(before)
-            branches.append(self.block(branch, given=(condition, truth)))
+            # A general version stays right for every input: its guard may yet be tightened.
+            given = (condition, truth) if truth or not stmt.guard else None
+            branches.append(self.block(branch, given=given))
             if self._reachable:
                 paths[truth] = values.cells
         values.site = stmt = replace(stmt, then=branches[0], otherwise=branches[1])
@@ -171,7 +173,7 @@ class Propagation:
             opposite = values.make(not_(condition))
             stmt = replace(stmt, condition=opposite, then=stmt.otherwise, otherwise=stmt.then)
         values.output.append(stmt)
-        if len(paths) == 1:
+        if len(paths) == 1 and not stmt.guard:
             values.assume(condition, *paths)
 
     def _as_check(self, stmt: s.If) -> bool:
