@@ -41,11 +41,15 @@ class Kernel(Picklable):
         super().__init__(function, options)
         register_with_threadpoolctl()
         self._cache = cache
+        self._draws = False  # whether it has been given a random generator
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Also when a reloader has replaced the function's code, and perhaps its parameters."""
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
-        self._draws = False  # whether it has been given a random generator
-        self._code = function.__code__
-        self._bind = binder(function)
+        self._bind = binder(self.py_func)
+        self._code = self.py_func.__code__
         self.__call__ = self._call_slowly
 
     def __repr__(self) -> str:
@@ -58,11 +62,11 @@ class Kernel(Picklable):
         return functools.partial(on_this_host, Kernel, self.options, self._cache)
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
-        """A call with keywords or defaults, or one that no code has been compiled for."""
+        """A call that no code has been compiled for, or that native code cannot bind."""
         __tracebackhide__ = True
         function = self.py_func
         if function.__code__ is not self._code:
-            self._bind, self._code = binder(function), function.__code__
+            self._start_afresh()
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         values = tuple(map(draws.stand_in, bind(*args, **keywords)))
@@ -98,7 +102,7 @@ class Kernel(Picklable):
             if self._run is not run:
                 self.__call__ = self._call_slowly
             elif len(values) == self._code.co_argcount:
-                self.__call__ = dispatcher(library(), entries, self._call_slowly)
+                self.__call__ = dispatcher(library(), entries, self._call_slowly, self.py_func)
 
     def _check_entry(self, entry: Entry) -> None:
         """Raises if newly compiled code must not be used."""

@@ -221,3 +221,35 @@ def test_a_kernel_that_is_dropped_is_freed():
     del kernel
     gc.collect()
     assert alive() is None
+
+
+def test_keywords_and_defaults_are_bound_as_python_binds_them():
+    """Once the kernel is compiled, native code does it."""
+
+    @tilery.njit
+    def digits(a, /, b, c=3, d=4):
+        return 1000 * a + 100 * b + 10 * c + d
+
+    def outcome(function, args, keywords):
+        try:
+            return function(*args, **keywords)
+        except TypeError as error:
+            return str(error)
+
+    for count, size in itertools.product(range(6), range(4)):
+        for names in itertools.permutations("abcde", size):
+            call = range(1, count + 1), {name: ord(name) for name in names}
+            assert outcome(digits, *call) == outcome(digits.py_func, *call)
+    digits.py_func.__defaults__ = (7, 8, 9)
+    assert digits(6) == 6789
+
+
+def test_a_function_whose_code_is_replaced_is_compiled_again():
+    kernel = tilery.njit(lambda: 1)
+    assert kernel() == kernel() == 1
+    kernel.py_func.__code__ = first = (lambda x, y: x - y).__code__
+    assert kernel(5, 2) == kernel(y=2, x=5) == 3
+    kernel.py_func.__code__ = (lambda y, x: x - y).__code__
+    assert kernel(y=2, x=5) == 3 and kernel(5, 2) == -3
+    kernel.py_func.__code__ = first
+    assert kernel(y=2, x=5) == 3

@@ -7,7 +7,7 @@ import struct
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from types import BuiltinMethodType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, cast
 
 import numpy as np
@@ -191,11 +191,22 @@ class Entry:
 
 
 def dispatcher(
-    library: Library, entries: Sequence[Entry], otherwise: Callable[..., Any]
+    library: Library,
+    entries: Sequence[Entry],
+    otherwise: Callable[..., Any],
+    binds_like: FunctionType | None = None,
 ) -> Callable[..., Any]:
-    """A builtin function that runs the first entry that its arguments match."""
+    """A builtin function that runs the first entry that its arguments match.
+
+    It also takes the keywords and defaults of a function whose parameters are all positional.
+    """
     addresses = struct.pack(f"{len(entries) + 1}q", *(entry.address for entry in entries), 0)
-    return library.builtin([addresses, otherwise, tuple(entries)])
+    names: tuple[str | None, ...] = ()
+    if binds_like:
+        code = binds_like.__code__
+        names = (None,) * code.co_posonlyargcount
+        names += code.co_varnames[len(names) : code.co_argcount]
+    return library.builtin([addresses, otherwise, binds_like, names, tuple(entries)])
 
 
 def _python_address(name: str) -> int:

@@ -21,16 +21,53 @@ CALLS_PER_POLL = 128  # of functions and parallel loops
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     """A METH_FASTCALL | METH_KEYWORDS function that runs the first entry to match.
 
-    `table` is a tuple: the entries' addresses as bytes, ending in 0, and what to call otherwise.
+    `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; and,
+    for calls with keywords or defaults, the Python function and its parameters' names.
     """
     entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
+    wanted = Entry(entries[0]).argument_count
+    values = args
+    defaults = 0
+    if keywords or count != wanted:
+        names = c.PyTuple_GetItem(table, 3)
+        values = machine.stack(wanted)
+        if c.PyTuple_Size(names) == wanted and count < wanted:
+            defaults = c.PyFunction_GetDefaults(c.PyTuple_GetItem(table, 2))
+            c.Py_IncRef(defaults)
+            values = _bind(values, names, defaults, args, count, keywords)
+        else:
+            values = Words(0)
     result = machine.stack(1)
-    while entries[0] and not keywords:
-        entry = Entry(entries[0])
-        if entry.argument_count == count and _try_entry(entry, args, result):
-            return result[0]
+    done = 0
+    while (values or not (wanted or count or keywords)) and entries[0] and not done:
+        done = _try_entry(entries[0], values, result)
         entries = Words(entries + WORD)
+    if defaults:
+        c.Py_DecRef(defaults)
+    if done:
+        return result[0]
     return c.PyObject_Vectorcall(c.PyTuple_GetItem(table, 1), args, count, keywords)
+
+
+def _bind(
+    values: Words, names: int, defaults: int, args: Words, count: int, keywords: int
+) -> Words:
+    """Fills in a value for each name; or gives 0, and leaves the call to Python."""
+    wanted = c.PyTuple_Size(names)
+    given = c.PyTuple_Size(keywords) if keywords else 0
+    required = wanted - (c.PyTuple_Size(defaults) if defaults else 0)
+    used = 0
+    for index in range(wanted):
+        values[index] = args[index] if index < count else 0
+        for key in range(given if index >= count else 0):
+            if c.PyTuple_GetItem(keywords, key) == c.PyTuple_GetItem(names, index):
+                values[index] = args[count + key]
+                used += 1
+        if not values[index]:
+            if index < required:
+                return Words(0)
+            values[index] = c.PyTuple_GetItem(defaults, index - required)
+    return values if used == given else Words(0)
 
 
 def _try_entry(entry: Entry, args: Words, result: Words) -> int:
