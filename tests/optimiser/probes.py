@@ -3,7 +3,9 @@
 from dataclasses import replace
 from functools import cache
 
-from oracle import copy_arguments, options_of, run_ir
+import numpy as np
+
+from oracle import assert_equal, copy_arguments, options_of, run_ir
 from tilery import pipeline
 from tilery.ir.build import FALSE, block
 from tilery.ir.statements import Check, If
@@ -34,14 +36,30 @@ def fired(function, *args, **options):
     return {remark.topic for remark in remarks(function, *args, **options) if remark.done}
 
 
-def assert_optimised_path_runs(function, *args):
-    """Runs the kernel with a trap in place of the plain version behind each guard."""
+def rewritten(program, rule):
+    functions = (replace(f, body=rewrite_statements(f.body, rule)) for f in program.functions)
+    return replace(program, functions=tuple(functions))
 
-    def trap(stmt):
-        if isinstance(stmt, If) and stmt.guard:
-            return replace(stmt, otherwise=block(Check(FALSE, PlainPathError, "a guard failed")))
-        return stmt
 
-    program = lowered(function, *args, **EAGER)[0]
-    trapped = (replace(f, body=rewrite_statements(f.body, trap)) for f in program.functions)
-    run_ir(replace(program, functions=tuple(trapped)), *copy_arguments(args))
+def _trap(stmt):
+    if isinstance(stmt, If) and stmt.guard:
+        return replace(stmt, otherwise=block(Check(FALSE, PlainPathError, "a guard failed")))
+    return stmt
+
+
+@cache
+def _trapped(function, arguments, options):
+    return rewritten(_lowered(function, arguments, options)[0], _trap)
+
+
+def assert_optimised_same(function, *args, threads=(1, 2, 5), trap=True, **options):
+    """The optimised code gives CPython's bits, with a trap in place of each plain version."""
+    key = function, tuple(map(sig_of, args)), options_of(**options)
+    program = _trapped(*key) if trap else _lowered(*key)[0]
+    expected = copy_arguments(args)
+    with np.errstate(all="ignore"):
+        result = function(*expected)
+    for count in threads:
+        actual = copy_arguments(args)
+        outcome = run_ir(program, *actual, threads=count, cpu=options.get("cpu"))
+        assert_equal((outcome, actual), (result, expected), what=f"{count} threads")

@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 from itertools import permutations
 
-from tilery.ir.statements import Let, Store
+from tilery.ir.statements import Let, Stop, Store
 from tilery.loops.constraints import Constraints, constraints_of
 from tilery.loops.layout import mentions
 from tilery.loops.ranges import constant_trips
@@ -35,10 +35,11 @@ class Contraction:
 def shape_of(nest: Nest, stmt: Statement) -> Contraction | None:
     """Judges by the subscripts alone."""
     writes = [access for access in stmt.accesses if access.write]
-    straight = all(isinstance(inner, Let | Store) for inner in stmt.body)
+    steps = [inner for inner in stmt.body if not isinstance(inner, Stop)]
+    straight = all(isinstance(inner, Let | Store) for inner in steps)
     if len(stmt.loops) < 3 or not straight or not 0 < len(writes) <= _MAX_ACCUMULATORS:
         return None
-    if len(stmt.body) > _MAX_STEPS or not all(all(access.affine) for access in stmt.accesses):
+    if len(steps) > _MAX_STEPS or not all(all(access.affine) for access in stmt.accesses):
         return None
     kept = _moves_with(writes[0], stmt)
     depth = tuple(loop for loop in stmt.loops if loop not in kept)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tilery.ir.effects import effects
-from tilery.ir.expressions import Buffer, Load
-from tilery.ir.statements import Allocate, Block, Check, For, Let, Stmt, Store
-from tilery.ir.visit import N, Node, free_vars, rewrite
+from tilery.ir.expressions import AddressOf, Buffer, Load
+from tilery.ir.statements import Allocate, Block, Check, For, Let, Stmt, Stop, Store
+from tilery.ir.visit import N, Node, free_vars, map_variables, rewrite
 from tilery.loops.site import Nest
 from tilery.loops.steady import steady_first
 from tilery.passes.vectorise.cost import cost
@@ -99,7 +99,7 @@ class _Detacher:
         for position, inner in enumerate(body):
             if isinstance(inner, Let) and id(inner) not in self._repeats:
                 needed_until = max(needed_until, last_use.get(inner.var.name, 0))
-            if not isinstance(inner, Let | Check) and needed_until <= position:
+            if not isinstance(inner, Let | Check | Stop) and needed_until <= position:
                 yield body[start : position + 1]
                 start = position + 1
         if body[start:]:
@@ -168,8 +168,10 @@ def _live(body: Sequence[Stmt]) -> tuple[Stmt, ...]:
 
 def renamed(node: N, buffers: dict[Buffer, Buffer]) -> N:
     def rule(node: Node) -> Node:
-        if isinstance(node, Load | Store) and node.buffer in buffers:
+        if isinstance(node, AddressOf | Load | Store) and node.buffer in buffers:
             return replace(node, buffer=buffers[node.buffer])
-        return node
+        return (
+            map_variables(node, lambda x: renamed(x, buffers)) if isinstance(node, Stop) else node
+        )
 
     return rewrite(node, rule)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from tilery.ir.expressions import Const, Expr, Load, Var
-from tilery.ir.statements import Let, Stmt, Store
+from tilery.ir.statements import Let, Stmt, Stop, Store
 from tilery.ir.visit import Node, free_vars, map_children, substitute, walk
 from tilery.loops.contraction_shape import Contraction
 from tilery.loops.registers import Element
@@ -50,6 +50,8 @@ def split_operands(contraction: Contraction) -> Body:
         return table.setdefault(node, Var(f"#{stem}{len(table)}", type=node.type))
 
     for inner in stmt.body:
+        if isinstance(inner, Stop):
+            continue
         assert isinstance(inner, Let | Store)
         value = substitute(inner.value, inlined)
         if isinstance(inner, Let) and is_operand(value):

@@ -81,7 +81,7 @@ def sink_parallel_loop(nest: Nest) -> Stmt | None:
         return each_optimised(sunk(Nest(restricted([free.loop], task.spans), site)), site)
 
     size = max(access.element_size for stmt in free.deepest for access in stmt.accesses)
-    grain = nest.site.size(512 // size, 2)
+    grain = nest.site.size(256 // size, 2)
     cap = Const(nest.site.size(_STRIP_BYTES // size, 6))
     axis = Axis(box_of([nest.loop])[nest.loop.var], grain, cap)
     return in_tasks(nest.site, [axis], work(nest.loop), strip, nest.loop.loc, per_thread=2)

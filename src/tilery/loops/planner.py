@@ -66,6 +66,7 @@ def optimise_loops(function: Function, options: Options, remarks: list[Remark]) 
     names = Names(function)
     around = Surroundings(Translator(options.tuning.isl_operations))
     site = Site(options, names, remarks, _optimise, around, threads=options.parallel)
+    site = site.without(scatter_into_copies) if options.debug else site
     body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
     return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
 
@@ -150,7 +151,7 @@ def _region(region: Region, site: Site) -> Stmt:
 def _nests(body: Sequence[Stmt], site: Site) -> Block:
     site = site.after(body)
     out = []
-    for item in fold_temporaries(body, site):
+    for item in body if site.options.debug else fold_temporaries(body, site):
         if isinstance(item, Folded):
             out.append(item.code)
         elif isinstance(item, For) and (nest := Nest(item, site)).scop.loops:

@@ -29,6 +29,7 @@ from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
 from tilery.ir.reductions import as_reduction, identity
 from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Stmt, Store
 from tilery.ir.visit import substitute
+from tilery.loops.cache_tiles import in_cache_tiles
 from tilery.loops.contraction_shape import Contraction
 from tilery.loops.operands import split_operands
 from tilery.loops.packing import Depth, Packer
@@ -42,6 +43,8 @@ from tilery.remarks import Topic
 
 
 def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
+    if nest.site.options.debug:
+        return in_cache_tiles(nest, contraction)
     tiler = _Tiler(nest, contraction)
     sizes, box = tiler.sizes, tiler.box
     shape = f"{sizes.tile_rows} by {sizes.tile_columns}"

@@ -30,6 +30,8 @@ class Held:
 
 def hold_in_cells(nest: Nest, reordered: bool = False) -> Held:
     """Unless the order is lost anyway, a nest that can fail keeps writing to memory."""
+    if nest.site.options.debug:  # the debugger reads memory
+        return Held([], nest, [])
     may_fail = effects(nest.loop).checks
     before: list[Stmt] = []
     after: list[Stmt] = []

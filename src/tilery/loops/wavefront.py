@@ -17,9 +17,9 @@ from tilery.loops.work import work
 from tilery.remarks import Topic
 
 _MAX_SKEW = 3
-_TILE_ROWS = 48
-_DEEP_TILE = 48, 32  # rows and columns, where each point has a loop of its own
-_MIN_TILE_COLUMNS = 256
+_THREADING_GAIN = 0.05  # of the work, since each diagonal waits for the one before
+_MAX_ROWS, _MIN_SIDE = 48, 30  # multiples of the rows that are jammed
+_MAX_DEEP_COLUMNS, _MIN_DEEP_SIDE = 32, 16  # where each point has a loop of its own
 
 
 def run_as_wavefront(nest: Nest) -> Stmt | None:
@@ -49,14 +49,10 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
     skewed = tidy(add(inner.var, lean))
     columns = Span(least(skewed, box), tidy(add(greatest(skewed, box), 1)))
     out: list[Stmt] = []
-    enough = site.let(out, "enough", is_enough(site, mul(amount, 0.25)))
-    height: Expr = Const(site.size(_DEEP_TILE[0], 4))
-    width: Expr = Const(site.size(_DEEP_TILE[1], 5))
-    if nest.scop.depth == 2:
-        even = ceildiv(box[inner.var].length, mul(ThreadCount(), 2))
-        height = select(enough, site.size(_TILE_ROWS, 7), max_(rows.length, 1))
-        width = select(enough, max_(even, site.size(_MIN_TILE_COLUMNS, 9)), max_(columns.length, 1))
-    height, width = site.let(out, "height", height), site.let(out, "width", width)
+    enough = site.let(out, "enough", is_enough(site, mul(amount, _THREADING_GAIN)))
+    height, width = (
+        site.let(out, "side", side) for side in _tile_sides(nest, rows, columns, enough)
+    )
     down = site.let(out, "down", ceildiv(rows.length, height))
     across = site.let(out, "across", ceildiv(columns.length, width))
 
@@ -80,6 +76,23 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
         tiles = replace(tiles, kind=LoopKind.PARALLEL, threaded_if=several)
         nest.remark(Topic.THREADING, "the tiles of a diagonal run on threads")
     return block(*out, For(wave, Const(0), sub(add(down, across), 1), block(tiles), loc=outer.loc))
+
+
+def _tile_sides(nest: Nest, rows: Span, columns: Span, threaded: Expr) -> tuple[Expr, Expr]:
+    """As large as leaves a diagonal two tiles for each thread."""
+    height, width = (ceildiv(span.length, mul(ThreadCount(), 2)) for span in (rows, columns))
+    if nest.site.options.tuning.small_tiles:
+        return Const(7), Const(9)
+    if nest.scop.depth > 2:
+        return (
+            min_(max_(height, _MIN_DEEP_SIDE), _MAX_ROWS),
+            select(lt(width, _MAX_DEEP_COLUMNS), _MIN_DEEP_SIDE, _MAX_DEEP_COLUMNS),
+        )
+    height = select(lt(height, _MAX_ROWS), _MIN_SIDE, _MAX_ROWS)
+    return (
+        select(threaded, height, max_(rows.length, 1)),
+        select(threaded, max_(width, _MIN_SIDE), max_(columns.length, 1)),
+    )
 
 
 def _only_repeats(nest: Nest) -> bool:

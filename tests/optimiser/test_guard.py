@@ -1,0 +1,124 @@
+"""Arguments that break the optimiser's assumptions get the plain nest, and Python's result."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
+from optimiser.probes import EAGER, PlainPathError, assert_optimised_same, fired
+
+from benchmarks.case import rand
+from oracle import assert_same, compiled
+from tilery.remarks import Topic
+
+
+def product(A, B, C):
+    for i in range(len(A)):
+        for j in range(B.shape[1]):
+            for k in range(len(B)):
+                C[i, j] += A[i, k] * B[k, j]
+
+
+def shifted(a, b, first, stop, shift):
+    for i in range(first, stop):
+        b[i] = a[i + shift] * 2.0 + b[i]
+
+
+def test_overlapping_matrices():
+    square, tall = rand(20, 20) / 20, rand(40, 20) / 20
+    for args in [(square, square, square), (tall[:20], square, tall[9:29])]:
+        assert_same(product, *args, threads=2, **EAGER)
+        with pytest.raises(PlainPathError):
+            assert_optimised_same(product, *args, **EAGER)
+    assert_optimised_same(product, square, square, tall[:20], **EAGER)
+    assert_optimised_same(product, tall[:20], square, tall[20:], **EAGER)
+
+
+def test_an_array_that_overlaps_itself():
+    C = as_strided(rand(400), (20, 20), (24, 8))
+    assert_same(product, rand(20, 20), rand(20, 20, seed=1), C, threads=5, **EAGER)
+
+
+def test_strided_and_reversed_matrices_are_optimised():
+    A, B, C = (rand(40, 60, seed=seed) for seed in range(3))
+    assert_optimised_same(product, A[::2, ::-3], B.T[:20, 1:20], C[::-2, 3::3], **EAGER)
+
+
+@pytest.mark.parametrize("offset", [-33, -32, -1, 0, 1, 32, 33])
+def test_vectors_that_overlap_by_any_amount(offset):
+    memory = rand(120)
+    assert_same(shifted, memory[40:73], memory[40 + offset : 73 + offset], 0, 33, 0, **EAGER)
+
+
+@pytest.mark.parametrize(
+    ("first", "stop", "shift"),
+    [
+        (0, 40, 3),
+        (0, 41, 0),
+        (-5, 30, 0),
+        (0, 30, -7),
+        (-41, 0, 0),
+        (5, 9, 1 << 50),
+        (9, 5, 1 << 62),
+    ],
+)
+def test_subscripts_that_wrap_or_leave_the_array(first, stop, shift):
+    """The writes before a failure have happened, and no others."""
+    assert_same(shifted, rand(40), rand(40, seed=1), first, stop, shift, threads=2, **EAGER)
+
+
+def test_a_shape_that_does_not_fit_fails_where_python_does():
+    assert isinstance(
+        assert_same(product, rand(20, 20), rand(20, 20), rand(20, 19), threads=2, **EAGER),
+        IndexError,
+    )
+
+
+def test_index_arithmetic_that_overflows():
+    def far(a, first):
+        for i in range(first, first + 3):
+            a[i * 4096 - first * 4096] = 1.0
+
+    assert_same(far, np.zeros(9000), 5, **EAGER)
+    with pytest.raises(OverflowError):
+        compiled(far, **EAGER)(np.zeros(9000), 1 << 60)
+
+
+def test_a_subscript_that_only_data_keeps_in_range():
+    def follow(flags, a, b):
+        for i in range(len(a)):
+            if flags[i]:
+                b[i] = a[i + 1]
+
+    flags = np.arange(40) % 3 == 1
+    assert Topic.THREADING in fired(follow, flags, rand(40), rand(40), **EAGER)
+    assert_same(follow, flags, rand(40), rand(40, seed=1), **EAGER)
+    flags[-1] = True
+    assert_same(follow, flags, rand(40), rand(40, seed=1), writes_on_error=False, **EAGER)
+
+
+def test_a_failure_on_data_inside_threads_and_lanes():
+    def roots(a):
+        for i in range(len(a)):
+            a[i] = math.sqrt(a[i])
+
+    a = rand(300)
+    assert fired(roots, a, **EAGER) >= {Topic.THREADING, Topic.VECTORISATION}
+    a[211] = -1.0
+    assert isinstance(assert_same(roots, a, threads=5, writes_on_error=False, **EAGER), ValueError)
+
+
+def test_a_serial_loop_that_fails_keeps_its_writes():
+    def tally(values, total):
+        for i in range(len(values)):
+            total[0] = total[0] * 0.5 + math.sqrt(values[i])
+
+    assert_same(tally, np.array([1.0, 4.0, -1.0, 9.0]), np.zeros(1))
+
+
+def test_a_loop_that_never_runs_touches_nothing():
+    def accumulate(a, out, at):
+        for i in range(len(a)):
+            out[at] += a[i]
+
+    assert_same(accumulate, np.zeros(0), np.zeros(0), 1 << 35)

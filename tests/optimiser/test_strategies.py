@@ -1,0 +1,60 @@
+"""Each transformation fires on the benchmarks that call for it, and keeps CPython's bits."""
+
+import pytest
+from optimiser.probes import EAGER, assert_optimised_same, fired
+
+from benchmarks.suites import loops, variants
+from tilery.remarks import Topic
+
+TILES = {Topic.REGISTER_TILING, Topic.PACKING, Topic.THREADING}
+BLOCKED = TILES | {Topic.SPLITTING}
+LANES = {Topic.VECTORISATION, Topic.THREADING}
+DIAGONALS = {Topic.WAVEFRONT, Topic.THREADING}
+
+EXPECTED = {
+    loops.matmul: TILES | {Topic.SCALAR_EXPANSION, Topic.DISTRIBUTION, Topic.TILING},
+    loops.rank_k_update: TILES,
+    loops.mode_product: TILES,
+    loops.covariance: TILES,
+    loops.convolution: TILES,
+    loops.pairwise_distances: TILES,
+    variants.scaled_product: TILES | {Topic.DISTRIBUTION},
+    variants.min_plus: TILES,
+    loops.triangular_product: BLOCKED,
+    loops.lu: BLOCKED | {Topic.SCHEDULE},
+    loops.cholesky: BLOCKED,
+    variants.elimination: BLOCKED | {Topic.SCALAR_EXPANSION},
+    variants.forward_substitution: BLOCKED | {Topic.SCALAR_EXPANSION},
+    loops.shortest_paths: LANES | {Topic.SPLITTING},
+    variants.widest_paths: LANES | {Topic.SPLITTING},
+    loops.matrix_chain: DIAGONALS | {Topic.SPLITTING, Topic.REGISTER_TILING},
+    loops.jacobi: LANES | {Topic.TIME_TILING},
+    loops.diffusion_3d: LANES | {Topic.TIME_TILING},
+    loops.maxwell: LANES | {Topic.TIME_TILING},
+    variants.wave: LANES | {Topic.TIME_TILING},
+    variants.heat_rod: LANES | {Topic.TIME_TILING},
+    loops.gauss_seidel: DIAGONALS | {Topic.JAMMING},
+    loops.time_warp: DIAGONALS | {Topic.JAMMING},
+    variants.edit_distance: DIAGONALS | {Topic.JAMMING, Topic.DISTRIBUTION},
+    variants.nine_point_sweep: DIAGONALS | {Topic.JAMMING},
+    variants.unsharp_mask: LANES | {Topic.STORAGE_FOLDING},
+    loops.blur: LANES,
+    variants.erosion: LANES,
+    loops.gravity: LANES | {Topic.SCALAR_REPLACEMENT},
+    loops.two_sided_matvec: LANES | {Topic.INTERCHANGE},
+    loops.column_tridiagonal: LANES | {Topic.INTERCHANGE},
+    variants.finite_impulse_response: LANES,
+    variants.correlate_2d: LANES | {Topic.SCALAR_REPLACEMENT},
+    variants.normal_equations: LANES | {Topic.DISTRIBUTION, Topic.SCHEDULE},
+    variants.pair_energy: LANES | {Topic.DISTRIBUTION},
+    loops.transpose: LANES | {Topic.TILING},
+    variants.rotate_axes: LANES | {Topic.TILING},
+}
+
+
+@pytest.mark.parametrize("kernel", EXPECTED, ids=lambda kernel: kernel.__name__)
+def test_fires_and_keeps_the_bits(kernel):
+    for size in (kernel.case.small, kernel.case.small - 3):
+        args = kernel.case.inputs(size)
+        assert_optimised_same(kernel, *args, threads=(1, 2, 5, 64), **EAGER)
+    assert fired(kernel, *args, **EAGER) >= EXPECTED[kernel]
