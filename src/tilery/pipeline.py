@@ -14,6 +14,7 @@ from tilery.ir.verifier import verify
 from tilery.loops import optimise_loops
 from tilery.options import Options
 from tilery.passes.assume_no_broadcast import assume_no_broadcast
+from tilery.passes.blocked_sums import blocked_sums
 from tilery.passes.defer_checks import defer_checks
 from tilery.passes.emulate_masks import emulate_masks
 from tilery.passes.expand_integers import expand_integers
@@ -27,6 +28,8 @@ from tilery.passes.narrow_integers import narrow_integers
 from tilery.passes.rebinding import fix_rebound_arrays
 from tilery.passes.relax_extrema import relax_extrema
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
+from tilery.passes.run_serially import run_serially
+from tilery.passes.scalarise_arrays import scalarise_arrays
 from tilery.passes.simplify import simplify
 from tilery.passes.split_boundaries import split_boundaries
 from tilery.passes.uniquify_names import uniquify_names
@@ -40,7 +43,9 @@ Pass = Callable[[Function], Function]
 
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     yield uniquify_names
-    if options.tuning.optimise:
+    if options.debug:
+        yield from _debuggable_passes(options, remarks)
+    elif options.tuning.optimise:
         yield simplify
         yield partial(remove_dead_allocations, remarks=remarks)
         yield _then_simplify(fix_rebound_arrays, remarks)
@@ -49,12 +54,15 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _then_simplify(fuse_loops, remarks)
         yield _then_simplify(hoist_invariants)
         yield _then_simplify(unroll_short_loops, remarks)
+        yield _then_simplify(scalarise_arrays)
         yield _then_simplify(split_boundaries, remarks)
         yield relax_extrema
         yield partial(optimise_loops, options=options, remarks=remarks)
         yield uniquify_names
         yield simplify
         yield free_early
+    yield blocked_sums
+    if options.tuning.optimise:
         yield partial(vectorise, cpu=options.cpu)
         yield flatten_branches
         yield narrow_integers
@@ -62,6 +70,20 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield partial(emulate_masks, cpu=options.cpu)
         yield defer_checks
     yield partial(expand_math, cpu=options.cpu)
+
+
+def _debuggable_passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
+    """Those that keep each line's work at its stop, and every array in memory."""
+    yield simplify
+    yield _then_simplify(fix_rebound_arrays, remarks, False)
+    yield _then_simplify(assume_no_broadcast, remarks)
+    yield _then_simplify(hoist_invariants)
+    yield _then_simplify(unroll_short_loops, remarks)
+    yield _then_simplify(split_boundaries, remarks)
+    yield partial(optimise_loops, options=options, remarks=remarks)
+    yield partial(run_serially, remarks=remarks)
+    yield uniquify_names
+    yield simplify
 
 
 def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
@@ -80,6 +102,7 @@ def lower(
         function,
         arguments,
         fastmath=options.fastmath,
+        debug=options.debug,
         error_model=options.error_model,
         signatures=options.signatures,
     )

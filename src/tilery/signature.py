@@ -33,6 +33,7 @@ class ArraySig:
     order: tuple[int, ...]  # the axes by falling absolute stride; C order wherever it fits
     unit_stride: bool  # along the last axis of `order`, elements are adjacent (or at most one)
     writeable: bool = True
+    short_axes: tuple[int, ...] | None = None  # just these have length 1; None leaves that open
 
     @property
     def rank(self) -> int:

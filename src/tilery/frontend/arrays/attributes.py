@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from tilery.frontend import folding
-from tilery.frontend.arrays.array import Array
+from tilery.frontend.arrays.array import Array, DType
 from tilery.frontend.arrays.assignment import assign
 from tilery.frontend.arrays.definitions import native
 from tilery.frontend.arrays.shapes import axis_index
@@ -37,6 +37,11 @@ native(np.ndim)(partial(_as_function, "ndim"))
 @native(np.size)
 def _size(b: Builder, a: Array, axis: int | None = None) -> Value:
     return extent(a.size if axis is None else a.shape[axis_index(b, axis, a.rank)])
+
+
+@native(np.can_cast)
+def _can_cast(b: Builder, from_: DType, to: DType, casting: str = "safe") -> bool:
+    return np.can_cast(from_, to, casting)  # type: ignore[arg-type]
 
 
 @implements(len, on=Array)

@@ -8,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, DType, Order, Shape, allocate
 from tilery.frontend.arrays.nests import fill
@@ -42,6 +43,20 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
 def as_operand(b: Builder, value: Value) -> Value:
     """An array or a number; the latter keeps its weak type."""
     return as_array(b, value) if is_sequence(value) else convert.plain(value)
+
+
+def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None) -> Value:
+    """As `new_array`. If a list or a range turns out empty, its items decide no rank or dtype."""
+    sample = _sample(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
+    cases = alternatives(sample) if sample else []
+    if all(isinstance(x, Scalar) and (dtype or x.dtype == _FLOAT64) for x in cases):
+        return new_array(b, value, dtype, order)
+    return branch(
+        b,
+        folding.lt(0, _items(b, value).count),
+        lambda: new_array(b, value, dtype, order),
+        lambda: allocate(b, dtype or _FLOAT64, [folding.ZERO]),
+    )
 
 
 def new_array(b: Builder, value: Value, dtype: DType | None, order: str | None = None) -> Value:
@@ -136,7 +151,7 @@ def _shape(b: Builder, value: Value) -> Shape:
         return (length,)
 
     def without_items() -> None:
-        convert.require_same_type(b, folding.FALSE, "an empty list gives an array of another rank")
+        b.fail(UnsupportedValueError, "an empty list gives an array of another rank")
 
     def first() -> Value:
         return _as_tuple(_shape(b, items.item(items.start)))

@@ -10,7 +10,7 @@ import numpy as np
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, DType, Order, Shape, allocate
 from tilery.frontend.arrays.assignment import assign
-from tilery.frontend.arrays.conversion import as_array, new_array
+from tilery.frontend.arrays.conversion import as_array, exact_array
 from tilery.frontend.arrays.definitions import NDArray, Operand, kernel, native
 from tilery.frontend.arrays.intrinsics import counting
 from tilery.frontend.arrays.nests import copy, tabulate
@@ -117,7 +117,7 @@ def _array(
     elif copy is False:
         b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
     else:
-        found = new_array(b, object, dtype, order)
+        found = exact_array(b, object, dtype, order)
     return each(b, lambda array: with_rank(array, ndmin), found) if ndmin else found
 
 

@@ -106,6 +106,8 @@ def over_axes(
     keepdims: bool,
     dtype: DType,
     total: Callable[[Callable[[Indices], Indices]], Scalar],
+    *,
+    keeps_order: bool = True,
 ) -> Value:
     """An element for each place along the other axes.
 
@@ -118,7 +120,7 @@ def over_axes(
         place = {i: index for i, index in zip(kept, outer, strict=True) if i not in axes}
         return total(lambda inner: [place.get(i, index) for i, index in enumerate(inner)])
 
-    return result(b, dtype, shape, element, a.transposed(kept).order)
+    return result(b, dtype, shape, element, a.transposed(kept).order if keeps_order else None)
 
 
 def reduced_axes(b: Builder, a: Array, axis: Axes) -> tuple[int, ...]:
@@ -261,7 +263,7 @@ def _place_of(
             b.emit(Store(found, (), build.select(wins, flat, Load(found))))
         return Scalar.numpy(b.load(found))
 
-    return over_axes(b, a, axes, keepdims, INTP, search)
+    return over_axes(b, a, axes, keepdims, INTP, search, keeps_order=False)
 
 
 native(np.argmin, "argmin")(partial(_place_of, np.minimum))

@@ -109,12 +109,12 @@ def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
     seamless: Expr = folding.ZERO  # the stride that would go on from the inner axes without a gap
     for n, stride, block in reversed(list(zip(a.shape, a.strides, old_blocks, strict=True))):
         is_short = folding.eq(n, 1)
-        is_between = folding.any_of(folding.eq(block, new) for new in new_blocks)
+        is_between = b.let(folding.any_of(folding.eq(block, new) for new in new_blocks))
         is_fine = folding.any_of([is_short, folding.eq(stride, seamless), is_between])
         possible = folding.and_(possible, is_fine)
         seamless = b.let(folding.select(is_short, seamless, folding.mul(stride, n)))
         for j, new in enumerate(new_blocks):
-            reaches = folding.and_(folding.not_(is_short), folding.le(block, new))
+            reaches = folding.all_of([folding.not_(is_short), is_between, folding.le(block, new)])
             own = folding.mul(stride, folding.floordiv(new, block))
             strides[j] = b.let(folding.select(reaches, own, strides[j]))
     return b.let(folding.or_(possible, folding.eq(a.size, 0))), strides

@@ -189,7 +189,8 @@ def _average(
     if weights.shape != a.shape and weights.shape != (a.shape[normal_axis(a, axis)],):
         raise ValueError("Shape of weights must be consistent with shape of a along the axis.")
     if weights.ndim != a.ndim:
-        weights = weights[(slice(None),) + (None,) * (a.ndim - 1 - normal_axis(a, axis))]
+        along = normal_axis(a, axis)
+        weights = weights[(None,) * along + (slice(None),) + (None,) * (a.ndim - 1 - along)]
     common = np.result_type(a, weights) if is_inexact(a) else np.result_type(a, weights, "f8")
     scale = weights.sum(axis, common, keepdims=keepdims)
     if np.any(scale == 0):
