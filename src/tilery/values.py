@@ -103,7 +103,9 @@ def _array_sig(array: np.ndarray[Any, Any]) -> ArraySig:
         or array.shape[order[-1]] == 1
         or array.strides[order[-1]] == array.itemsize
     )
-    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, array.flags.num & WRITEABLE > 0)
+    short = tuple(i for i, n in enumerate(array.shape) if n == 1) if array.ndim > 1 else None
+    writeable = array.flags.num & WRITEABLE > 0
+    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, writeable, short)
 
 
 def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:

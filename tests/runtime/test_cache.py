@@ -72,6 +72,13 @@ def test_globals_count_by_type_unless_they_are_compiled_in(start):
     assert not start(source, a, **usual)
 
 
+@pytest.mark.parametrize("result", ["TABLE[0, 0] * x", "TABLE * x + TABLE.T"])
+def test_a_global_array_counts_by_its_kind(start, result):
+    source = f"def kernel(x): return {result}"
+    assert start(source, 2, TABLE=np.ones((3, 3))) and not start(source, 2, TABLE=np.eye(4))
+    start(source, 2, TABLE=np.arange(3.0).reshape(1, 3))
+
+
 def test_helpers_count_at_any_depth(start):
     source = """
         def inner(x, by={default}): return {function}(x + {shift}) * by

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import Enum
 from functools import cache
 from types import (
@@ -76,7 +77,8 @@ class Census:
             case TupleSig(items, cls):
                 return "tuple", self.constant(cls), *map(self.sig, items)
         assert isinstance(sig, ScalarSig | ArraySig)
-        return ("data", repr(sig))
+        is_open = isinstance(sig, ArraySig) and sig.short_axes is None
+        return "array of any lengths" if is_open else "data", repr(sig)
 
     def value(self, value: object, like: Description) -> Description:
         """`like` tells which of its parts were compiled in, although they could have been data."""
@@ -86,7 +88,10 @@ class Census:
             return "tuple", self.constant(type(value)), *map(self.value, value, like[2:])
         if not fits_64_bits(value):
             raise Indescribable
-        return self.sig(sig_of(value))
+        sig = sig_of(value)
+        if like[0] == "array of any lengths" and isinstance(sig, ArraySig):
+            sig = replace(sig, short_axes=None)
+        return self.sig(sig)
 
     def constant(self, value: object) -> object:
         if type(value) is int:

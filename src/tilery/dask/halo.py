@@ -42,7 +42,7 @@ class Stencil:
         function, options = kernel.py_func, kernel.options
         self._code, self._shape, self._split, self._cut = function.__code__, shape, split, dtypes
         self._values = [
-            np.empty((0,) * len(shape), dtypes[n]) if n in dtypes else value
+            np.empty([min(size, 2) for size in shape], dtypes[n]) if n in dtypes else value
             for n, value in enumerate(values)
         ]
         named = zip(parameter_names(self._code), self._values, strict=True)

@@ -46,10 +46,10 @@ _COMPARED_BY_VALUE = (str, int, np.dtype, MethodType, BuiltinMethodType)
 class Entry:
     """A loaded artifact. It keeps alive everything that its records point to."""
 
-    def __init__(self, artifact: Artifact, library: Library) -> None:
+    def __init__(self, artifact: Artifact, library: Library, name: str = "kernel") -> None:
         self.captures = artifact.captures
         self._library = library
-        self._image = Image(artifact.code)
+        self._image = Image(artifact.code, f"tilery:{name}")
         self._kept: list[object] = []
         inputs = (*artifact.arguments, *(capture.sig for capture in artifact.captures))
         self._input_words = len(slots(TupleSig(inputs)))  # the owners of arrays follow the slots
@@ -121,7 +121,8 @@ class Entry:
                     item_size=dtype.itemsize,
                     count=len(slots(sig)),
                 )
-            case ArraySig(dtype, order, unit_stride, writeable):
+            case ArraySig(dtype, order, unit_stride, writeable, short):
+                is_short = (axis in (short or ()) for axis in range(len(order)))
                 owner_slot = self._input_words
                 self._input_words += records.Owner.WORDS
                 return plan(
@@ -133,6 +134,7 @@ class Entry:
                     count=len(order),
                     items=self._words(order),
                     unit_stride=unit_stride,
+                    short_axes=0 if short is None else self._words(is_short),
                     writeable=WRITEABLE * writeable,
                     owner_slot=owner_slot,
                 )

@@ -76,7 +76,7 @@ def match_array(plan: Plan, value: Object, slots: Words) -> int:
     size = 1
     for axis in range(rank):
         extent = array.dimensions[axis]
-        if extent > MAX_EXTENT:
+        if extent > MAX_EXTENT or (plan.short_axes and plan.short_axes[axis] != (extent == 1)):
             return False
         size *= extent
         slots[plan.slot + 2 + axis] = extent

@@ -78,6 +78,7 @@ class Plan(Record):
     count: int  # of items, axes or halves
     items: Words  # plans, or the order of the axes
     unit_stride: int
+    short_axes: Words  # for each axis, whether its length must be 1 or must not; or 0 for any
     writeable: int
     owner_slot: int
 
