@@ -43,7 +43,8 @@ def njit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
     """Compile a function to native code, on its first call with each kind of arguments.
 
     `fastmath=True` allows fused multiply-adds and reassociation, `parallel=False` keeps to one
-    thread, and `cache=False` leaves the disk cache alone. Signatures are optional.
+    thread, and `cache=False` leaves the disk cache alone. `debug=True` prepares the code for gdb.
+    Signatures are optional.
     """
     return decorate(Kernel, first, options)
 

@@ -31,6 +31,12 @@ class UnsupportedValueError(ValueError):
     __module__ = "tilery"
 
 
+class FallbackWarning(UserWarning):
+    """Under `jit`, a loop stays in the interpreter."""
+
+    __module__ = "tilery"
+
+
 class InternalError(Exception):
     """A bug in Tilery."""
 

@@ -1,0 +1,6 @@
+"""What `jit` does with a function that does not compile whole.
+
+`outline` finds the loops and runs of array statements that may compile. `residual` rewrites the
+function so that it offers each of them to a `region`, and runs the original statements if that
+declines. A region finds its inputs (`places`), and makes a function of its statements (`extract`).
+"""

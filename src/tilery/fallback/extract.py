@@ -1,0 +1,156 @@
+"""Makes a function of a region's statements, for the compiler. The interpreter never runs it.
+
+It takes the variables and places that it reads, and returns the number of its exit and the
+outputs. Its nodes keep their positions, so that errors, remarks and debuggers show the true lines.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from types import CodeType, FunctionType
+from typing import Any, TypeVar
+
+from tilery.fallback.exits import Leave
+from tilery.fallback.liveness import Liveness
+from tilery.fallback.names import Names, bindings, bound_names, own_nodes
+from tilery.fallback.outline import Outline
+from tilery.fallback.places import Path, path_of
+from tilery.fallback.refusal import Refusal
+
+# Parameters that follow the region's own.
+MISSING_NAME, NOTE_NAME, JOURNAL_NAME = "<missing>", "<note>", "<journal>"
+
+_Node = TypeVar("_Node", bound=ast.AST)
+
+
+@dataclass(frozen=True)
+class Extract:
+    function: FunctionType
+    body: Sequence[ast.stmt]  # with variables for places, and nothing added
+    parameters: tuple[str, ...]
+    outputs: tuple[str, ...]  # those of the outline, then the places that are assigned
+    journalled: tuple[str, ...]
+
+
+def extract(outline: Outline, depths: Mapping[Path, int], unbound: Names, arrays: Names) -> Extract:
+    """`depths` tells how many steps of each path lead to its place, on this occasion."""
+    renamer = _Places(outline, depths)
+    body = [renamer.visit(stmt) for stmt in deepcopy(outline.body)]
+    places = {str(path.prefix(depth)) for path, depth in depths.items() if depth}
+    assigned = bound_names(*body)
+    stored = assigned & places
+    read = Liveness(body).at_entry & places.union(outline.inputs)
+    if missing := read & unbound & (places | outline.scope.globals_declared | (read - assigned)):
+        raise Refusal(f"'{min(missing)}' may be read, and has no value")
+
+    parameters = tuple(sorted(read - unbound))
+    outputs = (*outline.outputs, *sorted(stored))
+    exposed = (outline.exposed | stored) - _updated_in_place(body, arrays)
+    journalled = tuple(sorted(exposed)) if outline.is_loop else ()
+    # MISSING cannot stand in for a variable that may be read while it is unbound; a copy can.
+    copies = {name: f"<{name}>" for name in read & unbound if name in outputs}
+    start = [
+        _assign(copies.get(name, name), _load(MISSING_NAME))
+        for name in outputs
+        if name not in parameters
+    ]
+    lives = [exit.live | outline.always_live | stored for exit in outline.exits]
+    results = [
+        [copies.get(name, name) if name in live else MISSING_NAME for name in outputs]
+        for live in lives
+    ]
+    completed = _Completion(results, journalled, copies).block(deepcopy(body))
+    extra = (MISSING_NAME, NOTE_NAME, JOURNAL_NAME) if journalled else (MISSING_NAME,)
+    function = _define(outline, (*parameters, *extra), [*start, *completed])
+    return Extract(function, body, parameters, outputs, journalled)
+
+
+def _updated_in_place(body: Sequence[ast.stmt], arrays: Names) -> Names:
+    """The arrays whose variables are only ever assigned by `+=` and the like."""
+    updates = {node.target for node in own_nodes(*body) if isinstance(node, ast.AugAssign)}
+    return arrays - {name for name, node in bindings(*body) if node not in updates}
+
+
+class _Places(ast.NodeTransformer):
+    """Turns each place into a variable, named as the place is written."""
+
+    def __init__(self, outline: Outline, depths: Mapping[Path, int]) -> None:
+        self._mangled = outline.scope.mangled
+        self._places = {path.prefix(depth) for path, depth in depths.items() if depth}
+
+    def visit(self, node: ast.AST) -> Any:
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            if (path := path_of(node, self._mangled)) in self._places:
+                return ast.copy_location(ast.Name(str(path), node.ctx), node)
+            if isinstance(node, ast.Attribute):
+                node.attr = self._mangled(node.attr)
+        return self.generic_visit(node)
+
+
+class _Completion:
+    """Fills in what each exit returns, and adds the notes and copies that follow assignments."""
+
+    def __init__(
+        self, results: Sequence[Sequence[str]], journalled: Sequence[str], copies: Mapping[str, str]
+    ) -> None:
+        self._results, self._journalled, self._copies = results, journalled, copies
+
+    def block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
+        return [new for stmt in body for new in self._statement(stmt)]
+
+    def _statement(self, stmt: ast.stmt) -> list[ast.stmt]:
+        match stmt:
+            case Leave(ast.Constant(int(number)) as first):
+                items = [first, *map(_load, self._results[number])]
+                return [_at(ast.Return(ast.Tuple(items, ast.Load())), stmt)]
+            case ast.For(target, head, body, orelse):
+                stmt.body = [*self._after(target, stmt), *self.block(body)]
+            case ast.If(head, body, orelse) | ast.While(head, body, orelse):
+                stmt.body = self.block(body)
+            case ast.AnnAssign(value=None):
+                return [stmt]
+            case _:
+                return [stmt, *self._after(stmt, stmt)]
+        if self._after(head, stmt):
+            raise Refusal(f"the `:=` on line {head.lineno} assigns a variable that is needed later")
+        stmt.orelse = self.block(orelse)
+        return [stmt]
+
+    def _after(self, binder: ast.AST, place: ast.stmt) -> list[ast.stmt]:
+        added: list[ast.stmt] = []
+        for name in sorted(bound_names(binder)):
+            if name in self._copies:
+                added.append(_assign(self._copies[name], _load(name)))
+            if name in self._journalled:
+                index = ast.Constant(self._journalled.index(name))
+                arguments = [_load(JOURNAL_NAME), index, ast.Constant(name), _load(name)]
+                added.append(ast.Expr(ast.Call(_load(NOTE_NAME), arguments, [])))
+        return [_at(stmt, place) for stmt in added]
+
+
+def _define(outline: Outline, parameters: Sequence[str], body: list[ast.stmt]) -> FunctionType:
+    scope = outline.scope
+    node = ast.parse("def region(): pass").body[0]
+    assert isinstance(node, ast.FunctionDef)
+    node.name, node.body = scope.function.__code__.co_name, body
+    node.args.args = [ast.arg(name) for name in parameters]
+    module = compile(ast.Module([_at(node, outline.first)], []), scope.source.file, "exec", 0, True)
+    code = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
+    function = FunctionType(code, scope.function.__globals__)
+    vars(function)["__tilery_source__"] = replace(scope.source, node=node, is_region=True)
+    return function
+
+
+def _load(name: str) -> ast.expr:
+    return ast.Name(name, ast.Load())
+
+
+def _assign(name: str, value: ast.expr) -> ast.stmt:
+    return ast.Assign([ast.Name(name, ast.Store())], value)
+
+
+def _at(node: _Node, place: ast.stmt) -> _Node:
+    return ast.fix_missing_locations(ast.copy_location(node, place))

@@ -1,0 +1,86 @@
+"""What can be seen not to compile, without starting the compiler."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from tilery.fallback.names import all_nodes, dotted, own_nodes
+from tilery.fallback.scope import Scope
+
+_NEVER_COMPILED: dict[type[ast.AST], str] = {
+    ast.Try: "`try`",
+    ast.TryStar: "`try`",
+    ast.With: "`with`",
+    ast.AsyncWith: "`async with`",
+    ast.AsyncFor: "`async for`",
+    ast.Await: "`await`",
+    ast.Yield: "`yield`",
+    ast.YieldFrom: "`yield`",
+    ast.Match: "`match`",
+    ast.ClassDef: "a class",
+    ast.Dict: "a dict",
+    ast.DictComp: "a dict",
+    ast.SetComp: "a set",
+}
+# These compile in a whole function, but a region could not pass on what they do.
+_NEVER_IN_A_REGION: dict[type[ast.AST], str] = {
+    ast.Delete: "`del`",
+    ast.Global: "`global`",
+    ast.Nonlocal: "`nonlocal`",
+}
+
+
+def may_compile_whole(scope: Scope) -> bool:
+    nodes = list(own_nodes(*scope.body))
+    callees = (scope.global_value(node.func) for node in nodes if isinstance(node, ast.Call))
+    return not (
+        isinstance(scope.node, ast.AsyncFunctionDef)
+        or scope.node.args.kwarg
+        or any(type(node) in _NEVER_COMPILED for node in nodes)
+        or any(map(scope.is_foreign, callees))
+        or any(_polled_flags(scope, scope.body))
+    )
+
+
+def obstacle(scope: Scope, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:
+    """Why a region cannot compile. `body` is the original without the code that leaves it."""
+    for node in all_nodes(*body):
+        line = getattr(node, "lineno", original.lineno)
+        if what := _NEVER_COMPILED.get(type(node)) or _NEVER_IN_A_REGION.get(type(node)):
+            return f"{what}, on line {line}, cannot be compiled"
+        if isinstance(node, ast.Name) and scope.mangled(node.id) != node.id:
+            return f"the private name '{node.id}', on line {line}, cannot be compiled"
+    for flag in _polled_flags(scope, [original]):
+        return f"it waits for other code to change '{ast.unparse(flag)}', on line {flag.lineno}"
+    return None
+
+
+def _polled_flags(scope: Scope, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
+    """Flags that end a `while` and that it never sets. Compiled code would read them only once."""
+    for loop in own_nodes(*body):
+        if not isinstance(loop, ast.While):
+            continue
+        nodes = list(own_nodes(loop))
+        targets = (
+            node for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        )
+        stored = {ast.unparse(node) for node in targets if isinstance(node.ctx, ast.Store)}
+        leaving = (
+            node.test
+            for node in nodes
+            if isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break | ast.Return)
+        )
+        for test in (loop.test, *leaving):
+            flag = test.operand if isinstance(test, ast.UnaryOp) else test
+            if _is_shared_flag(scope, flag, loop) and ast.unparse(flag) not in stored:
+                yield flag
+
+
+def _is_shared_flag(scope: Scope, flag: ast.expr, loop: ast.While) -> bool:
+    match flag:
+        case ast.Name(name):
+            return name not in scope.variables or name in scope.shared_during(loop)
+        case ast.Subscript(holder, ast.Constant(str())):
+            return bool(dotted(holder))
+    return bool(dotted(flag))

@@ -1,0 +1,123 @@
+"""All that the text says about one region: its statements, what goes in and what comes out."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+
+import numpy as np
+
+from tilery.fallback.array_runs import operands
+from tilery.fallback.exits import Exit, Leave, cut_exits
+from tilery.fallback.liveness import Liveness
+from tilery.fallback.names import (
+    FUNCTIONS,
+    LOOPS,
+    NO_NAMES,
+    all_nodes,
+    bound_names,
+    own_nodes,
+    read_names,
+    union,
+)
+from tilery.fallback.obstacles import obstacle
+from tilery.fallback.places import Path, path_of
+from tilery.fallback.scope import Scope
+
+RESULT = "<result>"  # holds the value of a `return` that ends a run
+
+
+class Outline:
+    def __init__(self, scope: Scope, original: Sequence[ast.stmt]) -> None:
+        self.scope = scope
+        self.first = first = original[0]
+        self.last_line = original[-1].end_lineno or first.lineno
+        self.is_loop = isinstance(first, LOOPS)
+        if isinstance(first, ast.For | ast.While):
+            body, self.exits = cut_exits(first, scope.liveness)
+        else:
+            body, self.exits = _cut_return(original, scope.liveness)
+        self.body = [*scope.helpers_of(body, first.lineno), *body]
+        self.obstacle = obstacle(scope, self.body, first)
+
+        self.assigned = bound_names(*body)
+        self.shared = self.assigned & scope.shared_during(original[-1])
+        everything = self.assigned if scope.reads_its_frame else NO_NAMES
+        # These must be right at every exit.
+        self.always_live = self.shared | everything
+        # These must be right after an exception too. A run assigns them last, if at all.
+        handled = everything if scope.may_go_on_after(first) else NO_NAMES
+        self.exposed = self.shared | handled | self.assigned & scope.liveness.on_exception[first]
+        live = self.always_live | self.exposed | union(exit.live for exit in self.exits)
+        self.outputs = tuple(sorted(self.assigned & live))
+
+        # Each path that may lead to a place, and whether it is assigned to.
+        self.paths: dict[Path, bool] = {}
+        for path, is_stored in self._paths():
+            self.paths[path] = is_stored or self.paths.get(path, False)
+        needed = Liveness(self.body).at_entry
+        roots = {path.root for path in self.paths}
+        self.inputs = tuple(sorted(roots.union(filter(self._is_passed, needed))))
+        self.operands = {
+            (str(operand), dropped)
+            for node, dropped in (() if self.is_loop else operands(scope, original))
+            if (operand := path_of(node, scope.mangled))
+        }
+
+    def _is_passed(self, name: str) -> bool:
+        """Other names are globals, which the kernel looks up for itself."""
+        scope = self.scope
+        return name in scope.variables or isinstance(scope.global_value(ast.Name(name)), np.ndarray)
+
+    def _paths(self) -> Iterator[tuple[Path, bool]]:
+        unsteady = self._unsteady_names()
+        stack: list[ast.AST] = list(self.body)
+        while stack:
+            node = stack.pop()
+            path = path_of(node, self.scope.mangled)
+            if not path:
+                stack += ast.iter_child_nodes(node)
+            elif path.steps and path.root not in unsteady:
+                is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+                is_module = isinstance(
+                    self.scope.global_value(ast.Name(path.root)), ModuleType | type
+                )
+                if (
+                    is_stored
+                    or not is_module
+                    or any(type(s.key) is str and not s.is_attribute for s in path.steps)
+                ):
+                    yield path, is_stored
+
+    def _unsteady_names(self) -> set[str]:
+        """Those that do not mean one object throughout, or that an inner scope stores through."""
+        found = set(bound_names(*self.body))
+        own = set(own_nodes(*self.body))
+        for node in all_nodes(*self.body):
+            if isinstance(node, ast.arg):
+                found.add(node.arg)
+            elif node not in own:
+                found |= (
+                    bound_names(node)
+                    if isinstance(node, (ast.Name, ast.alias, *FUNCTIONS))
+                    else NO_NAMES
+                )
+                if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(
+                    node.ctx, ast.Store
+                ):
+                    found |= read_names(node.value)
+        return found
+
+
+def _cut_return(run: Sequence[ast.stmt], liveness: Liveness) -> tuple[list[ast.stmt], list[Exit]]:
+    *body, last = run
+    if isinstance(last, ast.Return) and last.value:
+        assignment = ast.copy_location(
+            ast.Assign([ast.Name(RESULT, ast.Store())], last.value), last
+        )
+        tail = ast.copy_location(ast.Return(ast.Name(RESULT, ast.Load())), last)
+        # What a `finally` reads is live on an exception too.
+        exit = Exit([ast.fix_missing_locations(tail)], liveness.on_exception[last] | {RESULT})
+        return [*body, ast.fix_missing_locations(assignment), Leave.by(0, last)], [exit]
+    return [*run, Leave.by(0, last)], [Exit((), liveness.after[last])]

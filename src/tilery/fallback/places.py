@@ -1,0 +1,138 @@
+"""Values that a region reaches through an object, such as `self.grid` or `config["dt"]`.
+
+Such a place becomes a variable of the kernel: read before it starts, and written when it ends.
+That is sound only for plain storage, which runs no code, and that has no second name.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from enum import Enum
+from types import MemberDescriptorType, ModuleType, NoneType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilery.fallback.refusal import Refusal
+from tilery.values import PYTHON_SCALARS
+
+# What the compiler has its own attributes and subscripts for.
+_VALUES = (np.ndarray, np.generic, *PYTHON_SCALARS, tuple, str, NoneType, np.dtype, np.ufunc)
+_OPAQUE = (*_VALUES, np.finfo, np.iinfo, np.random.Generator, Enum, type)
+_PLAIN_CLASSES = (object, SimpleNamespace, ModuleType)
+_PLAIN_READS = {cls.__getattribute__ for cls in _PLAIN_CLASSES}
+_PLAIN_WRITES = {cls.__setattr__ for cls in _PLAIN_CLASSES}
+
+
+class Missing(Enum):
+    """Stands for the value of a variable that is unbound, or that a kernel did not assign."""
+
+    MISSING = 0
+
+
+MISSING = Missing.MISSING
+
+
+class Step(NamedTuple):
+    is_attribute: bool
+    key: Any
+
+    def __str__(self) -> str:
+        return f".{self.key}" if self.is_attribute else f"[{self.key!r}]"
+
+
+class Path(NamedTuple):
+    root: str
+    steps: tuple[Step, ...] = ()
+
+    def __str__(self) -> str:
+        return "".join((self.root, *map(str, self.steps)))
+
+    def prefix(self, depth: int) -> Path:
+        return Path(self.root, self.steps[:depth])
+
+
+class Place(NamedTuple):
+    """As much of a path as leads through plain storage."""
+
+    holders: tuple[Any, ...]  # one for each step that was taken
+    value: object
+
+
+def path_of(node: ast.AST, mangled: Callable[[str], str]) -> Path | None:
+    match node:
+        case ast.Name(name):
+            return Path(name)
+        case ast.Attribute(holder, name):
+            step = Step(True, mangled(name))
+        case ast.Subscript(holder, ast.Constant(key)) if type(key) in (str, int):
+            step = Step(False, key)
+        case _:
+            return None
+    path = path_of(holder, mangled)
+    return path and Path(path.root, (*path.steps, step))
+
+
+def follow(path: Path, value: Any, writes: bool) -> Place:
+    holders: tuple[Any, ...] = ()
+    for is_attribute, key in path.steps:
+        cls = type(value)
+        if issubclass(cls, _OPAQUE) or not (is_attribute or cls is dict or cls is list):
+            break
+        holders += (value,)
+        stores = writes and len(holders) == len(path.steps)
+        try:
+            value = _attribute(value, key, stores) if is_attribute else value[key]
+        except (LookupError, TypeError):
+            raise Refusal(f"'{path.prefix(len(holders))}' does not exist") from None
+        except Refusal as refusal:
+            raise Refusal(f"'{path.prefix(len(holders))}' {refusal}") from None
+    return Place(holders, value)
+
+
+def _attribute(holder: object, name: str, stores: bool) -> object:
+    cls: Any = type(holder)
+    shared: object = MISSING
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            shared = base.__dict__[name]
+            break
+    is_slot = type(shared) is MemberDescriptorType
+    if shared is not MISSING and not is_slot and hasattr(type(shared), "__get__"):
+        if callable(shared) or isinstance(shared, classmethod):
+            raise Refusal(f"is a method of {cls.__name__}, which cannot be compiled")
+        if hasattr(type(shared), "__set__") or name not in getattr(holder, "__dict__", ()):
+            raise Refusal("is a property, whose code must run at each use")
+    if cls.__getattribute__ not in _PLAIN_READS or (
+        stores and cls.__setattr__ not in _PLAIN_WRITES
+    ):
+        raise Refusal(f"belongs to a {cls.__name__}, which has its own way with attributes")
+    if stores and not is_slot and (not cls.__dictoffset__ or hasattr(type(shared), "__set__")):
+        raise Refusal("cannot be assigned in the plain way")
+    try:
+        return object.__getattribute__(holder, name)
+    except AttributeError:
+        if stores and not hasattr(cls, "__getattr__"):
+            return MISSING
+        raise Refusal(f"is not stored in the {cls.__name__}") from None
+
+
+def store(path: Path, place: Place, value: object) -> None:
+    is_attribute, key = path.steps[-1]
+    if is_attribute:
+        setattr(place.holders[-1], key, value)
+    else:
+        place.holders[-1][key] = value
+
+
+def check_unaliased(paths: Sequence[Path], places: Sequence[Place], written: int) -> None:
+    """Refuses if any other path may lead to the place that has this position, or through it."""
+    path, holder = paths[written], places[written].holders[-1]
+    last = path.steps[-1]
+    for other, place in zip(paths, places, strict=True):
+        for step, its_holder in zip(other.steps, place.holders, strict=False):
+            # An attribute may also be an item of `__dict__`.
+            is_same = step.key == last.key and (its_holder is holder or step != last)
+            if is_same and (found := other.prefix(len(place.holders))) != path:
+                raise Refusal(f"assigning to '{path}' may change '{found}' too")

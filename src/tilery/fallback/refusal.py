@@ -1,0 +1,38 @@
+"""How the parts of this package say that the interpreter must do the work, and tell the user."""
+
+from __future__ import annotations
+
+import warnings
+from types import FunctionType
+
+from tilery.errors import CompileError, FallbackWarning
+
+
+class Refusal(Exception):
+    """Raised before any of the user's code has run. Its text is the reason."""
+
+    @staticmethod
+    def of(error: Exception) -> Refusal:
+        if isinstance(error, Refusal | OverflowError):
+            return Refusal(str(error))
+        if not isinstance(error, CompileError):
+            return Refusal(f"the compiler failed with {error!r}")
+        reason, loc = error.message, error.loc
+        if loc and loc.caller:
+            reason += f", at {loc}"
+            while loc.caller:
+                loc = loc.caller
+            reason += f", called from line {loc.line}"
+        elif loc:
+            reason += f", on line {loc.line}"
+        return Refusal(f"{reason}. {error.hint}" if error.hint else reason)
+
+
+def warn(function: FunctionType, line: int, message: str) -> None:
+    file, module = function.__code__.co_filename, function.__module__
+    warnings.warn_explicit(message, FallbackWarning, file, line, module or "<unknown>")
+
+
+def warn_about_loop(function: FunctionType, line: int, reason: object) -> None:
+    loop = f"the loop on line {line} of '{function.__name__}'"
+    warn(function, line, f"{loop} stays in the interpreter: {reason}")

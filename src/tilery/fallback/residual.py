@@ -1,0 +1,191 @@
+"""Rewrites a function, so that it offers each region to the compiler before it runs it itself."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from types import CodeType, FunctionType
+from typing import Any
+
+from tilery.fallback.array_runs import run_at
+from tilery.fallback.outline import Outline
+from tilery.fallback.region import Region
+from tilery.fallback.scope import Scope
+
+# No source can name this variable, and it is deleted before any of the user's code runs.
+_OUTCOME = "<outcome>"
+
+_OFFER = """
+outcome = None
+if region.resumes <= region.clock():
+    try:
+        outcome = inputs
+    except region.Unbound:
+        outcome = ()
+        one_by_one
+    outcome = region.enter(outcome)
+if outcome is None:
+    del outcome
+    original
+else:
+    write_back
+    exits
+"""
+_READ = """
+try:
+    outcome += (variable,)
+except region.Unbound:
+    outcome += (region.MISSING,)
+"""
+_WRITE = """
+if outcome[index] is not region.MISSING:
+    variable = outcome[index]
+"""
+_EXIT = """
+if outcome[0] == number:
+    del outcome
+    tail
+else:
+    otherwise
+"""
+_RAISE = """
+try:
+    raise outcome[0]
+except:
+    del outcome
+    region.retrace()
+    raise
+"""
+
+
+class Rewriter:
+    def __init__(self, scope: Scope, make_region: Callable[[Outline], Region]) -> None:
+        self.regions: dict[tuple[ast.stmt, int], Region] = {}  # by first statement and length
+        self._scope, self._make_region = scope, make_region
+        self._constants: dict[str, Region] = {}
+
+    def function(self) -> FunctionType:
+        """The function itself, if it has no region that could compile."""
+        function, node = self._scope.function, copy(self._scope.node)
+        if isinstance(node, ast.Lambda):
+            return function
+        node.body = self._block(node.body)
+        if not self._constants:
+            return function
+        code = _compile_in_place(node, self._scope, self._constants)
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        closure = tuple(cells[name] for name in code.co_freevars)
+        made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+        made.__name__, made.__qualname__ = function.__name__, function.__qualname__
+        made.__kwdefaults__ = function.__kwdefaults__
+        return made
+
+    def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
+        rewritten: list[ast.stmt] = []
+        while body:
+            # The `return` that ends a run is not part of the source.
+            run = run_at(self._scope, body) if body[0] in self._scope.liveness.before else ()
+            if len(run) > 1:
+                singly = [new for stmt in run for new in self._block([stmt])]
+                rewritten += self._offer(run, singly)
+            elif run or isinstance(body[0], ast.For | ast.AsyncFor | ast.While):
+                rewritten += self._offer(body[:1], [self._inside(body[0])])
+            else:
+                rewritten.append(self._inside(body[0]))
+            body = body[len(run) or 1 :]
+        return rewritten
+
+    def _inside(self, node: Any) -> Any:
+        """A copy with its blocks rewritten."""
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            return node
+        node = copy(node)
+        for field, value in ast.iter_fields(node):
+            if field in ("body", "orelse", "finalbody"):
+                setattr(node, field, self._block(value))
+            elif field in ("handlers", "cases"):
+                setattr(node, field, [*map(self._inside, value)])
+        return node
+
+    def _offer(self, statements: Sequence[ast.stmt], original: list[ast.stmt]) -> list[ast.stmt]:
+        key = statements[0], len(statements)
+        if key not in self.regions:  # an exit's code is there twice
+            self.regions[key] = self._make_region(Outline(self._scope, statements))
+        region = self.regions[key]
+        outline = region.outline
+        if outline.obstacle:
+            return original
+        constant = f"<region {id(region)}>"
+        self._constants[constant] = region
+
+        def fill(template: str, **parts: Any) -> list[ast.stmt]:
+            parts |= {"region": ast.Constant(constant), "outcome": _OUTCOME}
+            return _Template(parts, outline.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
+
+        exits = fill(_RAISE)
+        for number, exit in reversed(list(enumerate(outline.exits))):
+            tail = self._block(exit.tail)
+            exits = fill(_EXIT, number=ast.Constant(number), tail=tail, otherwise=exits)
+        reads = (fill(_READ, variable=name) for name in outline.inputs)
+        writes = (
+            fill(_WRITE, index=ast.Constant(index), variable=name)
+            for index, name in enumerate(outline.outputs, 1)
+        )
+        return fill(
+            _OFFER,
+            inputs=ast.Tuple([ast.Name(name, ast.Load()) for name in outline.inputs], ast.Load()),
+            one_by_one=[stmt for read in reads for stmt in read],
+            original=original,
+            write_back=[stmt for write in writes for stmt in write],
+            exits=exits,
+        )
+
+
+class _Template(ast.NodeTransformer):
+    """Replaces names by other names, expressions or statements, and puts the rest on one line."""
+
+    def __init__(self, parts: Mapping[str, Any], place: ast.stmt) -> None:
+        self._parts = parts
+        self._place = ast.Pass(lineno=place.lineno, col_offset=place.col_offset)
+        self._place.end_lineno, self._place.end_col_offset = place.lineno, place.col_offset
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.Expr(ast.Name(name)):
+                return self._parts[name]
+            case ast.Name(name, context):
+                part = self._parts[name]
+                made = ast.Name(part, context) if isinstance(part, str) else copy(part)
+                return ast.fix_missing_locations(ast.copy_location(made, self._place))
+        return self.generic_visit(ast.copy_location(node, self._place))
+
+
+def _compile_in_place(node: ast.stmt, scope: Scope, constants: Mapping[str, object]) -> CodeType:
+    """Compiles it within the original's surroundings, which decide what its names mean."""
+    original = scope.function.__code__
+
+    class Swap(ast.NodeTransformer):
+        def visit(self, old: ast.AST) -> ast.AST:
+            if not isinstance(old, ast.stmt | ast.ExceptHandler | ast.match_case):
+                return old
+            if type(old) is type(node) and getattr(old, "lineno", None) == node.lineno:
+                return node
+            return self.generic_visit(old)
+
+    flags = original.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings(action="ignore"):  # Python has given them once already
+        statements = ast.parse("\n".join(scope.source.lines)).body
+        around = [s for s in statements if s.lineno <= node.lineno <= (s.end_lineno or 0)]
+        tree = Swap().generic_visit(ast.Module(around, []))
+        assert isinstance(tree, ast.Module)
+        flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        codes: list[CodeType] = [
+            compile(tree, original.co_filename, "exec", flags, dont_inherit=True)
+        ]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    code = next(code for code in codes if any(value in constants for value in code.co_consts))
+    return code.replace(co_consts=tuple(constants.get(value, value) for value in code.co_consts))

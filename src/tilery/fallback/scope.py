@@ -1,0 +1,173 @@
+"""What is known, from its text and its globals, about the function that is being split."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from types import FunctionType, ModuleType
+
+import numpy as np
+
+from tilery.fallback.liveness import Liveness
+from tilery.fallback.names import (
+    FUNCTIONS,
+    LOOPS,
+    Names,
+    all_nodes,
+    bindings,
+    body_of,
+    declared,
+    dotted,
+    own_nodes,
+    parameters,
+    read_names,
+    union,
+)
+from tilery.source import Source
+
+# These read their caller's variables, as do `DataFrame.query` and `numexpr.evaluate`.
+_READ_FRAMES = {
+    *("locals", "vars", "dir", "eval", "exec", "query", "evaluate"),
+    *("_getframe", "currentframe", "f_locals", "breakpoint", "set_trace", "embed"),
+}
+_NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
+_COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "tilery"}
+
+
+class Scope:
+    def __init__(self, function: FunctionType, source: Source) -> None:
+        self.function, self.source = function, source
+        self.node = source.node
+        self.body = body_of(self.node)
+        code = function.__code__
+        self.globals_declared = declared(ast.Global, own_nodes(*self.body))
+        self.variables = self.globals_declared.union(
+            code.co_varnames, code.co_cellvars, code.co_freevars
+        )
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        statements = [stmt for stmt in self.body if isinstance(stmt, ast.stmt)]
+        return Liveness(statements, self._may_suppress)
+
+    def _may_suppress(self, manager: ast.expr) -> bool:
+        made_by = self.global_value(manager.func) if isinstance(manager, ast.Call) else None
+        return not any(made_by is known for known in _NEVER_SUPPRESS)
+
+    @cached_property
+    def reads_its_frame(self) -> bool:
+        for node in all_nodes(*self.body):
+            match node:
+                case ast.Name(name) | ast.Attribute(attr=name) if name in _READ_FRAMES:
+                    return True
+        return False
+
+    def global_value(self, node: ast.expr) -> object:
+        """What a name like `np.linalg.norm` means for now, or None. No user's code is run."""
+        root, *attributes = dotted(node) or ("",)
+        if root in self.variables:
+            return None
+        value = self.function.__globals__.get(root, vars(builtins).get(root))
+        for attribute in attributes:
+            value = vars(value).get(attribute) if isinstance(value, ModuleType) else None
+        return value
+
+    def is_foreign(self, callee: object) -> bool:
+        """Whether it belongs to a library that the compiler does not know."""
+        if not callable(callee):
+            return False
+        package = str(getattr(callee, "__module__", "")).partition(".")[0]
+        if package in _COMPILED_PACKAGES or package == str(self.function.__module__).split(".")[0]:
+            return False
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        return package in sys.stdlib_module_names or "-packages" in file
+
+    def shared_during(self, stmt: ast.stmt) -> Names:
+        """The variables that other code can see, once this statement has begun."""
+        horizon = self.horizon(stmt)
+        captured = union(names for line, names in self._closures if line <= horizon)
+        return captured.union(self.globals_declared, self.function.__code__.co_freevars)
+
+    def may_go_on_after(self, stmt: ast.stmt) -> bool:
+        """Whether any of the function's code may run after this statement has raised."""
+        return any(
+            node.lineno <= stmt.lineno <= (node.end_lineno or 0)
+            for node in own_nodes(*self.body)
+            if isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith)
+        )
+
+    def horizon(self, stmt: ast.stmt) -> int:
+        """The last line that may have run by the time this statement ends."""
+        ends = (loop.end_lineno or 0 for loop in self._loops if loop.lineno <= stmt.lineno)
+        return max(stmt.end_lineno or 0, max(ends, default=0))
+
+    @cached_property
+    def _loops(self) -> list[ast.stmt]:
+        return [node for node in own_nodes(*self.body) if isinstance(node, LOOPS)]
+
+    @cached_property
+    def _closures(self) -> list[tuple[int, Names]]:
+        """The line and the variables of each piece of code that may run later than it is made."""
+        nodes = list(own_nodes(*self.body))
+        at_once = {
+            node.args[0]
+            for node in nodes
+            if isinstance(node, ast.Call) and node.args and self._consumes(node.func)
+        }
+        return [
+            (node.lineno, read_names(node) & frozenset(self.function.__code__.co_cellvars))
+            for node in nodes
+            if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.GeneratorExp))
+            and node not in at_once
+        ]
+
+    def _consumes(self, callee: ast.expr) -> bool:
+        value = self.global_value(callee)
+        return any(value is known for known in (sum, min, max, any, all, list, tuple, sorted))
+
+    def helpers_of(self, body: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
+        """The definitions, above the line, of the inner functions that the statements use.
+
+        A copy of one compiles once, where the function itself would be new at each call.
+        """
+        found: list[ast.stmt] = []
+        needed = set(read_names(*body))
+        known = {name: stmt for name, stmt in self._helpers.items() if stmt.lineno < line}
+        while names := needed & known.keys():
+            for name in names:
+                found.append(known.pop(name))
+                needed |= read_names(found[-1])
+        return sorted(found, key=lambda stmt: stmt.lineno)
+
+    @cached_property
+    def _helpers(self) -> dict[str, ast.stmt]:
+        """Inner functions that are always defined, in the same way, and never replaced."""
+        counts = Counter(name for name, _ in bindings(*self.body))
+        rebound = parameters(self.node) | self.globals_declared
+        rebound |= declared(ast.Nonlocal, all_nodes(*self.body))
+        found: dict[str, ast.stmt] = {}
+        for stmt in self.body:
+            match stmt:
+                case ast.FunctionDef(name, args, decorator_list=[]) | ast.Assign(
+                    [ast.Name(name)], ast.Lambda(args)
+                ) if counts[name] == 1 and name not in rebound:
+                    defaults = filter(None, (*args.defaults, *args.kw_defaults))
+                    has_state = any(isinstance(n, ast.Nonlocal) for n in ast.walk(stmt))
+                    if all(isinstance(d, ast.Constant) for d in defaults) and not has_state:
+                        found[name] = stmt
+        return found
+
+    def mangled(self, name: str) -> str:
+        """A private name, as Python spells it within a class."""
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        *outer, _ = self.function.__code__.co_qualname.split(".")
+        for owner, following in reversed(list(zip(outer, [*outer[1:], ""], strict=False))):
+            if "<locals>" not in (owner, following):
+                return f"_{owner.lstrip('_')}{name}" if owner.strip("_") else name
+        return name

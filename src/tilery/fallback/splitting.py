@@ -1,0 +1,96 @@
+"""The object that `jit` makes: a kernel where the function compiles whole, or else its parts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tilery.errors import CompileError
+from tilery.fallback.cautious import CautiousKernel
+from tilery.fallback.names import COMPREHENSIONS, LOOPS, all_nodes
+from tilery.fallback.obstacles import may_compile_whole
+from tilery.fallback.outline import Outline
+from tilery.fallback.refusal import Refusal, warn
+from tilery.fallback.region import Region
+from tilery.fallback.residual import Rewriter
+from tilery.fallback.scope import Scope
+from tilery.fallback.tracebacks import without_own_frames
+from tilery.kernel import on_this_host
+from tilery.pickling import Picklable
+from tilery.runtime.entries import Entry
+from tilery.source import source_of
+from tilery.specialise import COMPILER_LOCK
+
+
+class SplittingKernel(CautiousKernel):
+    def _start_afresh(self) -> None:
+        super()._start_afresh()
+        vars(self).pop("_scope", None)
+        self.regions: list[Region] = []  # in the order of their lines, once it has been split
+        self._residual: FunctionType | None = None
+
+    def decorator(self) -> Callable[[FunctionType], Picklable]:
+        return functools.partial(on_this_host, SplittingKernel, self.options, self._cache)
+
+    @functools.cached_property
+    def _scope(self) -> Scope:
+        return Scope(self.py_func, source_of(self.py_func, None))
+
+    def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
+        try:
+            is_promising = may_compile_whole(self._scope) and self._has_work(values)
+        except (CompileError, RecursionError):
+            is_promising = False
+        if not is_promising:
+            raise Refusal
+        super()._compile(values, known)
+
+    def _has_work(self, values: tuple[object, ...]) -> bool:
+        """Without loops or arrays, compiling for each new string or function would never pay."""
+        return (
+            not any(isinstance(value, str) or callable(value) for value in values)
+            or any(isinstance(value, np.ndarray) for value in values)
+            or any(isinstance(node, LOOPS + COMPREHENSIONS) for node in all_nodes(self._scope.node))
+        )
+
+    def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        try:
+            with suppress(Refusal):
+                return super()._call_slowly(*args, **keywords)
+            return self._split()(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+
+    def _split(self) -> FunctionType:
+        with COMPILER_LOCK:
+            if self._residual:
+                return self._residual
+            function, reason = self.py_func, ""
+            try:
+                rewriter = Rewriter(self._scope, self._make_region)
+                self._residual = rewriter.function()
+                self.regions = sorted(
+                    rewriter.regions.values(), key=lambda r: r.outline.first.lineno
+                )
+            except CompileError as error:
+                self._residual, reason = function, f"{error.message}. {error.hint}"
+            except (RecursionError, SyntaxError):
+                self._residual, reason = function, "it is nested too deeply to be split"
+            if not self._entries:
+                self.__call__ = self._residual
+        if reason:
+            line = function.__code__.co_firstlineno
+            warn(function, line, f"'{function.__name__}' stays in the interpreter: {reason}")
+        for region in self.regions:
+            region.warn()
+        return self._residual
+
+    def _make_region(self, outline: Outline) -> Region:
+        return Region(outline, replace(self.options, signatures=()), self._cache)

@@ -1,0 +1,147 @@
+"""Loops that reach their data through attributes, dicts and lists."""
+
+import threading
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tilery
+from undecorated import same_as_undecorated
+
+X = np.linspace(0.5, 3, 300)
+
+
+class Plate:
+    rate = 0.25
+
+    def __init__(self):
+        self.u, self.time, self.__steps = X.copy(), 0, 0
+        self.settings = SimpleNamespace(dt=0.5)
+        self.reads = 0
+
+    @property
+    def size(self):
+        self.reads += 1
+        return 3
+
+    def advance(self, n):
+        for _ in range(n):
+            self.u[1:-1] += self.rate * (self.u[2:] - self.u[:-2])
+            self.u *= 0.5
+            self.time += self.settings.dt
+            self.__steps += 1
+            self.fresh = self.u[0]
+
+    def replace(self, n):
+        for _ in range(n):
+            self.u = self.u * self.rate + 1
+
+    def count(self):
+        for _ in range(4):
+            self.time += self.size
+
+
+class Layered(Plate):
+    def advance(self, n):
+        super().advance(n)
+        for i in range(n):
+            self.u[i] = 0
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_attributes_are_read_and_written(n):
+    split = same_as_undecorated(Plate.advance, Plate(), n)
+    assert (split.compiled, split.interpreted) == ([1], [])
+
+
+def test_super():
+    assert same_as_undecorated(Layered.advance, Layered(), 3).compiled == [2]
+
+
+def test_an_array_attribute_is_rebound_by_the_interpreter():
+    split = same_as_undecorated(Plate.replace, Plate(), 3)
+    assert (split.compiled, split.interpreted) == ([2], [1])
+
+
+def test_a_property_runs_at_each_use():
+    assert "'self.size' is a property" in same_as_undecorated(Plate.count, Plate()).reasons
+
+
+def add_up(a, b):
+    for i in range(5):
+        a.total += i + b.total
+    return a.total
+
+
+def test_two_names_for_one_attribute():
+    one, other = SimpleNamespace(total=1), SimpleNamespace(total=2)
+    assert same_as_undecorated(add_up, one, other).compiled == [1]
+    assert "may change 'b.total'" in same_as_undecorated(add_up, one, one).reasons
+
+
+def test_slots_frozen_classes_and_setattr():
+    @dataclass(slots=True)
+    class Slots:
+        total: int
+
+    @dataclass(frozen=True)
+    class Frozen:
+        total: int
+
+    class Doubling:
+        total = 1
+
+        def __setattr__(self, name, value):
+            vars(self)[name] = 2 * value
+
+    assert same_as_undecorated(add_up, Slots(1), Frozen(2)).compiled == [1]
+    assert isinstance(same_as_undecorated(add_up, Frozen(1), Slots(2)).result, AttributeError)
+    assert same_as_undecorated(add_up, Doubling(), Slots(2)).compiled == []
+    assert isinstance(same_as_undecorated(add_up, Slots(1), SimpleNamespace()).result, AttributeError)
+
+
+SETTINGS = {"scale": 2.0, "shifts": [1, 2]}
+
+
+def test_items_of_dicts_and_lists():
+    def work(x, state):
+        for i in range(len(x)):
+            state["sum"] += x[i] * SETTINGS["scale"] + SETTINGS["shifts"][1]
+            state["out"][i] = i
+
+    assert same_as_undecorated(work, X, {"sum": 0, "out": X.copy()}).compiled == [1]
+    assert isinstance(same_as_undecorated(work, X, {}).result, KeyError)
+
+
+STATE = SimpleNamespace(level=0)
+
+
+def level():
+    return STATE.level
+
+
+def test_a_helper_never_reads_a_stale_attribute():
+    def work(n):
+        s = STATE.level = 0
+        for i in range(n):
+            STATE.level = i
+            s += level()
+        return s
+
+    assert same_as_undecorated(work, 5).result == 10
+
+
+def test_a_flag_that_another_thread_sets_ends_the_loop():
+    @tilery.jit
+    def spin(control):
+        turns = 0
+        while not control.stop:
+            turns += 1
+        return turns
+
+    control = SimpleNamespace(stop=False)
+    threading.Timer(0.05, setattr, (control, "stop", True)).start()
+    with pytest.warns(tilery.FallbackWarning, match="waits"):
+        spin(control)

@@ -1,0 +1,354 @@
+"""Which parts of a function compile, and what the interpreter sees when they are done."""
+
+import asyncio
+import logging
+import math
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from scipy import special
+
+import tilery
+from scripts import run_script
+from undecorated import same_as_undecorated
+
+X = np.linspace(0.5, 3, 300)
+log = logging.getLogger(__name__)
+
+
+def test_a_function_that_compiles_whole_is_a_kernel():
+    def total(x):
+        s = 0.0
+        for value in x:
+            s += value
+        return s
+
+    split = same_as_undecorated(total, X)
+    assert split.kernel.compiled_for and not split.kernel.regions and not split.warnings
+
+
+def test_nopython_is_all_or_nothing():
+    with pytest.raises(tilery.CompileError, match="dict"):
+        tilery.jit(lambda x: {"x": x}, nopython=True)(1)
+
+
+def test_loops_compile_between_calls_to_other_libraries():
+    def analyse(x, options):
+        log.info("starting on %d values", len(x))
+        y = special.gamma(x)
+        total = 0
+        for i in range(len(y)):
+            total += y[i] * options["scale"]
+        z = y * total + x
+        z = z / (1 + x)
+        return {"total": total, "last": i, "z": special.erf(z), "text": f"{total:.3f}"}
+
+    split = same_as_undecorated(analyse, X, {"scale": 2})
+    assert (split.compiled, split.interpreted) == ([4, 6], [])
+
+
+def test_effects_keep_their_order(capsys):
+    def work(x, events):
+        for step in range(3):
+            events.append((step, x[0]))
+            for i in range(2):
+                x[i] += step
+                print(step, i)
+            sys.stdout.write("done\n")
+
+    split = same_as_undecorated(work, X, [])
+    assert (split.compiled, split.interpreted) == ([3], [1])
+    assert capsys.readouterr().out == "".join(f"{s} 0\n{s} 1\ndone\n" for s in range(3)) * 4
+
+
+def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
+    def work(x):
+        counts = {}
+        for _ in range(3):
+            for value in x:
+                counts[int(value)] = 1
+        for i in range(3):
+            x[i] = special.gamma(x[i])
+        for i in range(3):
+            try:
+                x[i] = 1 / i
+            except ZeroDivisionError:
+                x[i] = 0
+        return counts
+
+    split = same_as_undecorated(work, X)
+    assert split.interpreted == [2, 3, 5, 7]
+    assert all(warning.filename == __file__ for warning in split.warnings)
+    for reason in ("'counts' is of type dict", "gamma", "`try`"):
+        assert reason in split.reasons
+
+
+@pytest.mark.parametrize("n", [0, 1, 5])
+def test_variables_keep_their_types_or_stay_unbound(n):
+    def work(x, n):
+        total, best = 0, -1
+        for i in range(n):
+            total += x[i]
+            best = max(best, np.uint8(i))
+            if i > 0:
+                change = x[i] - previous  # noqa: F821
+            previous = x[i]
+        return dict(locals())
+
+    assert same_as_undecorated(work, X.astype(np.float32), n).compiled == [2]
+
+
+def test_a_variable_that_is_read_too_early_raises():
+    def work(n, extra):
+        for i in range(n):
+            if i == 2:
+                early = late  # noqa: F821
+            if i == 3:
+                late = 1
+        return {"early": early, "late": late}
+
+    split = same_as_undecorated(work, 5, {})
+    assert isinstance(split.result, UnboundLocalError) and split.compiled == [1]
+
+
+def test_an_unbound_variable_is_not_taken_for_a_global():
+    def work(n, extra):
+        if extra:
+            X = 1
+        for i in range(n):
+            n = X + i
+        return n
+
+    assert isinstance(same_as_undecorated(work, 2, {}).result, UnboundLocalError)
+
+
+@pytest.mark.parametrize("limit", [1.0, 2.0, 2.5, 9.0, -1.0])
+def test_code_that_leaves_a_loop_runs_in_the_interpreter(limit):
+    def search(x, limit, events):
+        for i in range(len(x)):
+            value = x[i]
+            for k in range(2):
+                if value > limit > 2.2:
+                    return {"found": i, "k": k}
+            if limit < 0:
+                raise ValueError({"limit": limit})
+            if value > limit and limit < 1.5:
+                events.append(f"stopped at {i}")
+                break
+            if value > limit:
+                break
+        else:
+            events.append("never")
+        return value
+
+    split = same_as_undecorated(search, X, limit, [])
+    assert (split.compiled, split.interpreted) == ([1], [])
+
+
+def test_an_else_clause_jumps_in_the_loop_around_it():
+    def primes(n):
+        found = {}
+        for candidate in range(2, n):
+            divisor = 2
+            while divisor * divisor <= candidate:
+                if candidate % divisor == 0:
+                    break
+                divisor += 1
+            else:
+                found[candidate] = divisor
+                continue
+            if candidate > 30:
+                break
+        return found
+
+    assert same_as_undecorated(primes, 50).compiled == [4]
+
+
+def test_generators_and_coroutines():
+    def sums(x):
+        for n in range(3):
+            s = 0.0
+            for i in range(n):
+                s += x[i]
+            yield s
+
+    async def total(x):
+        await asyncio.sleep(0)
+        s = 0.0
+        for value in x:
+            s += value
+        return s
+
+    split = same_as_undecorated(sums, X)
+    assert (split.compiled, split.interpreted) == ([3], [1])
+    kernel = tilery.jit(total)
+    assert asyncio.run(kernel(X)) == asyncio.run(total(X)) and kernel.regions[0].kernels
+
+
+def test_inner_functions_compile_once_and_see_the_loop():
+    def work(x, scale):
+        def weight(value):
+            return value * scale + k
+
+        s = 0.0
+        for k in range(len(x)):
+            s += weight(x[k])
+        return {"s": s, "again": weight(1.0)}
+
+    split = same_as_undecorated(work, X, 2.0)
+    assert split.compiled == [5]
+    assert len(split.kernel.regions[0].kernels[0].compiled_for) == 1
+
+
+def test_a_closure_never_reads_a_stale_variable():
+    def work(n, extra):
+        if n:
+            current = lambda: k  # noqa: E731
+        s = 0
+        for k in range(n):  # noqa: B007
+            s += current()
+        return s
+
+    assert "'k'" in same_as_undecorated(work, 5, {}).reasons
+
+
+calls = 0
+
+
+def test_globals_and_nonlocals_are_written_back():
+    total = 0
+
+    def work(n):
+        global calls
+        nonlocal total
+        calls = total = 0
+        for i in range(n):
+            calls += 1
+            total += i
+        return (lambda: (globals()["calls"], total))()
+
+    assert same_as_undecorated(work, 5).compiled == [4]
+    assert (calls, total) == (5, 10)
+
+
+def test_integers_may_outgrow_64_bits_where_the_loop_can_start_again():
+    def work(out):
+        product = 1
+        for i in range(len(out)):
+            product *= i + 1
+            out[i] = product % 1_000_003
+        return {"product": product}
+
+    split = same_as_undecorated(work, np.zeros(30, np.int64))
+    assert split.result == {"product": math.factorial(30)} and "OverflowError" in split.reasons
+    assert same_as_undecorated(lambda n: n + 1, 2**70).result == 2**70 + 1
+
+
+def test_a_loop_that_cannot_start_again_raises_overflow():
+    @tilery.jit
+    def work(counts):
+        product = 1
+        for i in range(len(counts)):
+            counts[i] += 1
+            product *= i + 1
+        return {"product": product}
+
+    counts = np.zeros(30)
+    with pytest.raises(OverflowError):
+        work(counts)
+    assert counts.max() == 1
+
+
+def test_errstate_is_obeyed():
+    def work(x):
+        with np.errstate(divide="raise"):
+            for i in range(len(x)):
+                x[i] = 1 / x[i]
+
+    assert isinstance(same_as_undecorated(work, np.zeros(3)).result, FloatingPointError)
+
+
+def test_array_statements_are_left_alone_if_small_or_scalar():
+    def work(x, extra):
+        y = x * 2 + 1
+        for i in range(3):
+            extra[i] = 0
+            s = x[i] * x[i] + 1
+        return y, s
+
+    assert same_as_undecorated(work, X[:5], {}).compiled == []
+    assert same_as_undecorated(work, X, {}).compiled == [1]
+
+
+def test_one_statement_does_not_spoil_its_run():
+    def work(x, masked):
+        y = x * 2 + 1
+        z = masked * y + 1
+        x[1:] += y[:-1] * 2
+        return (y - x) * 2, z
+
+    split = same_as_undecorated(work, X, np.ma.masked_less(X, 1))
+    assert (split.compiled, split.interpreted) == ([1, 3], [])
+
+
+def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
+    @tilery.jit
+    def total(x):
+        s = 0
+        for value in x:
+            s += value
+        return s
+
+    with pytest.warns(tilery.FallbackWarning, match="set"):
+        assert total({1, 2}) == 3
+    assert total(np.arange(4)) == 6 and total.regions[0].kernels
+
+
+def test_changing_strings_do_not_compile_without_end(monkeypatch):
+    monkeypatch.setattr("tilery.fallback.cautious.MAX_VERSIONS", 2)
+
+    @tilery.jit
+    def count(n, label):
+        for _ in range(3):
+            n += label == "1"
+        return n
+
+    with pytest.warns(tilery.FallbackWarning, match="keeps changing"):
+        assert [count(0, str(i)) for i in range(8)] == [0, 3, 0, 0, 0, 0, 0, 0]
+
+
+def test_a_bug_in_the_compiler_is_only_a_warning(monkeypatch):
+    def work(n):
+        for i in range(3):
+            n += i
+        return n
+
+    monkeypatch.setattr("tilery.pipeline.lower", lambda *args: 1 / 0)
+    assert "ZeroDivisionError" in same_as_undecorated(work, 1, cache=False).reasons
+
+
+def test_the_warning_can_be_made_an_error():
+    @tilery.jit
+    def work(items):
+        for key in items:
+            items[key] += 1
+
+    with warnings.catch_warnings(action="error"), pytest.raises(tilery.FallbackWarning):
+        work({"a": 1})
+
+
+def test_nothing_to_compile_costs_no_compiler_and_no_wrapper(tmp_path):
+    source = """
+        import json
+
+        @tilery.jit
+        def describe(name, *values, indent=None, **extra):
+            return json.dumps({name: values, **extra}, indent=indent)
+
+        assert describe("a", 1, b=2) == '{"a": [1], "b": 2}'
+        assert describe.__call__ is describe.py_func
+        assert "tilery.frontend" not in sys.modules
+    """
+    assert run_script(tmp_path, source).stderr == ""
