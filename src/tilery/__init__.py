@@ -1,6 +1,7 @@
 """Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
 
 import importlib
+import sys
 from typing import Any
 
 from tilery import declared as types
@@ -57,6 +58,8 @@ __all__ = [
     "vectorize",
     "void",
 ]
+
+sys.modules["tilery.types"] = types  # for `from tilery.types import ...`
 
 
 def __getattr__(name: str) -> Any:

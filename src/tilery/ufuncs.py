@@ -17,7 +17,7 @@ from tilery.kernel import Kernel, on_this_host
 from tilery.keywords import decorate
 from tilery.options import Options
 from tilery.pickling import Picklable
-from tilery.values import ARRAY_CLASSES, PYTHON_SCALARS
+from tilery.values import ARRAY_CLASSES, NUMPY_SCALARS, PYTHON_SCALARS
 
 Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]
@@ -194,11 +194,12 @@ def _dtype(type_: declared.Declared) -> DType:
 
 def _operand(value: Any) -> Any:
     """Python's numbers stay as they are, since they give way to an array's dtype."""
-    if type(value) in (*PYTHON_SCALARS, *ARRAY_CLASSES):
-        return value
-    if not isinstance(value, np.generic | list | tuple | range):
+    operand = np.asarray(value) if isinstance(value, np.generic | list | tuple | range) else value
+    if type(operand) not in (*PYTHON_SCALARS, *ARRAY_CLASSES):
         raise TypeError(f"cannot read a {type(value).__name__} as a plain array; use np.asarray")
-    return np.asarray(value)
+    if isinstance(operand, np.ndarray) and operand.dtype.type not in NUMPY_SCALARS:
+        raise TypeError(f"cannot compute with an array of {operand.dtype}; convert it with astype")
+    return operand
 
 
 def _unwrapped(array: Array) -> Any:

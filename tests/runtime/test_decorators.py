@@ -10,6 +10,7 @@ import tilery as numba
 from oracle import assert_equal
 from tilery.declared import signatures_of
 from tilery.runtime.threads import limits
+from tilery.types import UniTuple
 
 
 def test_numbas_options_are_accepted():
@@ -38,7 +39,7 @@ def test_a_wrong_option_is_named(options, message):
 
 def test_text_and_type_objects_give_the_same_signatures():
     objects = [
-        numba.void(numba.f8[:, :], numba.types.UniTuple(numba.int32, 2)),
+        numba.void(numba.f8[:, :], UniTuple(numba.int32, 2)),
         (numba.uint8,),
         numba.float64(),
     ]
@@ -132,6 +133,8 @@ def test_vectorize_chooses_the_first_safe_signature():
         gap(small, 1j)
     with pytest.raises(TypeError, match="MaskedArray"):
         gap(np.ma.zeros(2), 1)
+    with pytest.raises(TypeError, match="array of object"):
+        gap([None], 1)
     assert pickle.loads(pickle.dumps(gap)) is gap
 
 
