@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from types import FunctionType
@@ -19,6 +20,7 @@ class Keywords(TypedDict, total=False):
     fastmath: bool | set[str]
     parallel: bool
     cache: bool
+    debug: bool
     error_model: Literal["python", "numpy"]
     # These change nothing: compiled code needs no interpreter, releases the GIL, inlines its
     # helpers and checks its subscripts.
@@ -65,6 +67,7 @@ def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
         selected_cpu(),
         fastmath=bool(fastmath),
         parallel=bool(keywords.get("parallel", True)),
+        debug=bool(keywords.get("debug")) or os.environ.get("TILERY_DEBUG") == "1",
         error_model=error_model,
         signatures=() if signatures is None else signatures_of(signatures),
     )

@@ -14,5 +14,9 @@ class Location:
     function: str = ""
     caller: Location | None = None  # the call that was inlined, and so the whole inline stack
 
+    def stack(self) -> list[Location]:
+        """This place, and then each call that it was inlined into."""
+        return [self, *(self.caller.stack() if self.caller else ())]
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -25,5 +25,6 @@ class Options:
     fastmath: bool = False
     parallel: bool = True
     tuning: Tuning = Tuning()
+    debug: bool = False  # emit DWARF; keep the schedule, but on one thread and without lanes
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted

@@ -45,7 +45,7 @@ def specialise(
         if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)
             slot.save(artifact)
-        return Entry(artifact, library(cache=cache))
+        return Entry(artifact, library(cache=cache), function.__qualname__)
 
 
 def library(*, cache: bool = False) -> Library:

@@ -19,6 +19,7 @@ from tilery.location import Location
 from tilery.signature import Reference
 
 if TYPE_CHECKING:
+    from tilery.frontend.frame import Frame
     from tilery.frontend.translation import Translation
     from tilery.frontend.variables import Binding, Home, Variable
 
@@ -44,6 +45,9 @@ class Builder:
         self.root = self.draft = Draft(is_block=True)
         self.prologue = self.slot()  # for what the whole function must see
         self.source_variables: tuple[tuple[str, Expr], ...] = ()
+        self.frames: dict[
+            tuple[str, Location | None], Frame
+        ] = {}  # by name and caller; see `stops`
         self.bindings: dict[Variable, Binding] = {}
         self.homes: list[Home] = []
         self.loop_homes: dict[Variable, Home] = {}  # of the variables that open loops carry
@@ -51,6 +55,9 @@ class Builder:
         self.inlining: list[Hashable] = []  # the calls that are open, with their types
         self.captured: dict[Reference, tuple[Value, tuple[Var, ...]]] = {}
         self.extents: set[Var] = set()
+        self.is_short: dict[Expr, bool] = {}  # of those extents, where their sigs say
+        self.loop_depth = 0
+        self.inherited_depth: int | None = None  # in a recursive function, that of its arguments
         self.copies = 1  # of the code at hand, which unrolled loops make
         self.may_be_numpy = False  # the Python number at hand shares a variable with NumPy's
         self._definitions: dict[Expr, Expr] = {}

@@ -14,7 +14,7 @@ from tilery.frontend.control import Leave
 from tilery.frontend.forms import Fixed
 from tilery.frontend.liveness import Liveness, Names, liveness
 from tilery.frontend.values import Scalar, Value, alternatives, constant
-from tilery.frontend.variables import Variable
+from tilery.frontend.variables import Binding, Variable
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.signature import Reference, ScalarSig
@@ -28,6 +28,7 @@ class Namespace:
     id: int
     names: Names
     parent: Namespace | None
+    loop_depth: int
 
     def find(self, name: str) -> Variable | None:
         if name in self.names:
@@ -44,6 +45,7 @@ class Routine(Value):
     source: Source = field(compare=False, repr=False)
     enclosing: Namespace | None = None
     defaults: tuple[tuple[str, Variable], ...] = ()  # of an inner function
+    loop_depth: int = 0
 
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
@@ -73,10 +75,20 @@ class Routine(Value):
         return Fixed(self)
 
 
+@dataclass(frozen=True)
+class Entry:
+    """How things stood before a loop."""
+
+    stmt: ast.For | ast.While
+    mark: int
+    bindings: dict[Variable, Binding]
+
+
 @dataclass
 class Loop:
     """Where `break` and `continue` go, and what is live there."""
 
+    entry: Entry
     break_: Leave
     after: Names
     continue_: Leave
@@ -93,8 +105,10 @@ class Frame:
         self.caller = caller
         self.is_library = routine.is_library
         self.liveness: Liveness = liveness(routine.node)
-        self.namespace = Namespace(b.site, self.liveness.locals, routine.enclosing)
+        self.namespace = Namespace(b.site, self.liveness.locals, routine.enclosing, b.loop_depth)
         self.loops: list[Loop] = []
+        self.remembered: dict[str, Value] = {}  # these two are kept by `stops`
+        self.stopped_line = 0
         self.loop_variables: tuple[tuple[str, Expr], ...] = ()
 
     def move_to(self, node: ast.expr | ast.stmt) -> None:

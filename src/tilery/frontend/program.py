@@ -10,6 +10,7 @@ from typing import NoReturn
 from tilery.declared import Signature
 from tilery.errors import CompileError
 from tilery.frontend import boundary
+from tilery.frontend.arrays.short_axes import for_any_lengths
 from tilery.frontend.builder import Builder, Mode, Unreachable
 from tilery.frontend.calls import inlining_key
 from tilery.frontend.captures import capture, captured_slots
@@ -34,13 +35,14 @@ def translate(
     arguments: tuple[Sig, ...],
     *,
     fastmath: bool,
+    debug: bool = False,
     error_model: str = "python",
     signatures: tuple[Signature, ...] = (),
 ) -> Program:
     """`arguments` has one entry for each parameter, in the order of the code object's variables."""
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
-    translation = Translation()
+    translation = Translation(debug)
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
         b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
@@ -84,8 +86,9 @@ def _attempt(
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)
-    if translation.function_names and list(translation.captures) != captures_before:
-        raise Restart  # every function must be handed every capture
+    needs_all = translation.function_names or translation.debug
+    if needs_all and list(translation.captures) != captures_before:
+        raise Restart  # every function must be handed every capture, and every stop show it
 
     returns = [found for found in returns if found[0].is_kept]
     sigs = tuple(dict.fromkeys(sig for _, _, sig, _ in returns)) or (ConstantSig(None),)
@@ -98,4 +101,6 @@ def _attempt(
     captures = tuple(
         Capture(reference, translation.captures[reference]) for reference in b.captured
     )
+    if not translation.knows_short_axes:
+        arguments = tuple(map(for_any_lengths, arguments))
     return Program((entry, *translation.functions), arguments, captures, result)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from tilery.errors import CompileError
-from tilery.frontend import folding
+from tilery.frontend import folding, stops
 from tilery.frontend.builder import Unreachable
 from tilery.frontend.captures import is_fixed
 from tilery.frontend.control import Leave, branch, leavable, repeat
@@ -22,12 +22,13 @@ from tilery.frontend.expressions import (
     evaluate,
     refuse_syntax,
 )
-from tilery.frontend.frame import Frame, Loop, shown
+from tilery.frontend.frame import Entry, Frame, Loop, shown
 from tilery.frontend.iteration import Indexed, for_each, iterator
 from tilery.frontend.library.exceptions import throw
 from tilery.frontend.lints import check_accumulator, check_assignment
 from tilery.frontend.liveness import Names, bound_names
 from tilery.frontend.registry import call
+from tilery.frontend.reruns import forget_earlier_runs
 from tilery.frontend.values import NONE, Range, Static, Value, constant
 from tilery.frontend.variables import Variable
 from tilery.ir.statements import Block, While
@@ -36,6 +37,7 @@ from tilery.ir.statements import Block, While
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
     for name, value in arguments.items():
         frame.write(name, value)
+    stops.at_function(frame)
     node = frame.routine.node
     if isinstance(node, ast.Lambda):
         frame.return_(evaluate(frame, node.body))
@@ -50,6 +52,7 @@ def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         loc = b.loc
         if not frame.is_library:
             b.source_variables = frame.loop_variables
+        stops.at_statement(frame, stmt)
         try:
             _statement(frame, stmt)
         except CompileError as error:
@@ -71,14 +74,8 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             _update(frame, stmt)
         case ast.Expr(value):
             evaluate(frame, value)
-        case ast.If(test, body, orelse):
-            live = frame.liveness.after[stmt]
-            branch(
-                b,
-                condition(frame, test),
-                lambda: _block_until(frame, body, live),
-                lambda: _block_until(frame, orelse, live),
-            )
+        case ast.If(test, _, orelse):
+            _if(frame, stmt, [test] if orelse else _stages(test))
         case ast.For():
             with b.within(stmt):
                 _for(frame, stmt)
@@ -117,6 +114,28 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
 def _block_until(frame: Frame, body: Sequence[ast.stmt], live: Names) -> None:
     _block(frame, body)
     frame.keep(live)
+
+
+def _stages(test: ast.expr) -> list[ast.expr]:
+    """The parts of an `and` to test in turn, so that `i < n` plainly guards the `a[i]` after it."""
+    if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
+        return [test]
+    stages: list[list[ast.expr]] = []
+    for operand in test.values:
+        if not stages or any(isinstance(node, ast.Subscript) for node in ast.walk(operand)):
+            stages.append([])
+        stages[-1].append(operand)
+    return [ast.BoolOp(ast.And(), stage) for stage in stages]
+
+
+def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr]) -> None:
+    live = frame.liveness.after[stmt]
+    branch(
+        frame.b,
+        condition(frame, tests[0]),
+        lambda: _if(frame, stmt, tests[1:]) if tests[1:] else _block_until(frame, stmt.body, live),
+        lambda: _block_until(frame, stmt.orelse, live),
+    )
 
 
 def _update(frame: Frame, stmt: ast.AugAssign) -> None:
@@ -169,9 +188,11 @@ def _import(frame: Frame, stmt: ast.Import | ast.ImportFrom) -> None:
         frame.write(alias.asname or package, constant(found))
 
 
-def _loop_body(frame: Frame, stmt: ast.For | ast.While, break_: Leave, head: Names) -> None:
+def _loop_body(frame: Frame, entry: Entry, break_: Leave, head: Names) -> None:
+    stmt = entry.stmt
+
     def body(continue_: Leave) -> None:
-        frame.loops.append(Loop(break_, frame.liveness.after[stmt], continue_, head))
+        frame.loops.append(Loop(entry, break_, frame.liveness.after[stmt], continue_, head))
         try:
             _block_until(frame, stmt.body, head)
         finally:
@@ -182,6 +203,7 @@ def _loop_body(frame: Frame, stmt: ast.For | ast.While, break_: Leave, head: Nam
 
 def _while(frame: Frame, stmt: ast.While) -> None:
     b, liveness = frame.b, frame.liveness
+    entry = Entry(stmt, b.mark(), dict(b.bindings))
 
     def loop(break_: Leave, done: Leave) -> NoReturn:
         def finish() -> NoReturn:
@@ -189,8 +211,10 @@ def _while(frame: Frame, stmt: ast.While) -> None:
             done(NONE)
 
         def step() -> None:
-            branch(b, folding.not_(condition(frame, stmt.test)), finish)
-            _loop_body(frame, stmt, break_, liveness.at_head[stmt])
+            stops.at_iteration(frame, stmt)
+            for test in _stages(stmt.test):
+                branch(b, folding.not_(condition(frame, test)), finish)
+            _loop_body(frame, entry, break_, liveness.at_head[stmt])
 
         frame.keep(liveness.at_head[stmt])
         repeat(b, While(Block(), id=b.loop_id("while")), step)
@@ -209,6 +233,8 @@ def _for(frame: Frame, stmt: ast.For) -> None:
     b, liveness, target = frame.b, frame.liveness, stmt.target
     iterable = evaluate(frame, as_tuple(stmt.iter, nested=False))
     name = target.id if isinstance(target, ast.Name) else "k"
+    own_homes = forget_earlier_runs(frame, stmt, iterable)
+    entry, outer_homes = Entry(stmt, b.mark(), dict(b.bindings)), b.loop_homes
     # The last value of such a variable follows from the bounds, so no iteration need store it.
     has_closed_form = (
         isinstance(iterable, Range)
@@ -224,8 +250,9 @@ def _for(frame: Frame, stmt: ast.For) -> None:
         for bound in sorted(bound_names(target) - bound_names(*stmt.body)):
             others = tuple(pair for pair in frame.loop_variables if pair[0] != bound)
             frame.loop_variables = others + shown(bound, frame.read(bound))
+        stops.at_iteration(frame, stmt)
         try:
-            _loop_body(frame, stmt, break_, head)
+            _loop_body(frame, entry, break_, head)
         finally:
             frame.loop_variables = outer
 
@@ -239,7 +266,11 @@ def _for(frame: Frame, stmt: ast.For) -> None:
             _assign_last(frame, name, iterable)
         _block_until(frame, stmt.orelse, liveness.after[stmt])
 
-    leavable(b, "break", whole)
+    b.loop_homes = {v: home for v, home in outer_homes.items() if v not in own_homes}
+    try:
+        leavable(b, "break", whole)
+    finally:
+        b.loop_homes = outer_homes
 
 
 def _assign_last(frame: Frame, name: str, iterable: Value) -> None:

@@ -18,12 +18,14 @@ class Restart(Exception):
 
 @dataclass
 class Translation:
+    debug: bool = False
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
     loop_forms: dict[int, dict[Variable, Form]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)
     # Of the elements of lists, and of the arguments and results of recursive functions.
     forms: dict[Hashable, Form] = field(default_factory=dict)
     same_form: dict[Hashable, Hashable] = field(default_factory=dict)
+    knows_short_axes: bool = False  # the code relies on which of its arguments' axes have length 1
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.

@@ -183,6 +183,8 @@ class _Printer:
                 return f"{targets}call {function}({self.exprs(args)})"
             case s.HostCall(function, _, args):
                 return f"host {getattr(function, '__name__', 'function')}({self.exprs(args)})"
+            case s.Stop(_, values):
+                return f"stop at line {stmt.loc and stmt.loc.line} with ({self.exprs(values)})"
         raise TypeError(f"not a statement: {stmt!r}")
 
     def _declaration(self, buffer: e.Buffer, shape: tuple[e.Expr, ...]) -> str:

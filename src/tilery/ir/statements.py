@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -191,6 +191,34 @@ class HostCall(Stmt):
     function: Callable[..., object]
     sigs: tuple[Sig, ...]
     args: tuple[Expr, ...]
+
+
+class Local(NamedTuple):
+    """A source variable at a `Stop`, of whose values it takes the next `size`.
+
+    Those of an array are its first element's indices in its buffer, its extents, and its steps.
+    """
+
+    name: str
+    depth: int  # its function's place in the inline stack; 0 is the innermost
+    dtype: np.dtype[Any] | None = None  # None if it has no value that can be shown
+    size: int = 0
+    is_tuple: bool = False
+    # Of an array: for each axis, the buffer's axes along which it steps.
+    axes: tuple[tuple[int, ...], ...] | None = None
+
+    @property
+    def key(self) -> str:
+        """Of an array's entry in `variables`, the `AddressOf` that must not make it escape."""
+        return f"{self.name}@{self.depth}"
+
+
+@dataclass(frozen=True, slots=True)
+class Stop(Stmt):
+    """In a debug build, where a source line begins. It does nothing, but runs once each time."""
+
+    locals: tuple[Local, ...]
+    values: tuple[Expr, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,7 +39,7 @@ class _Row:
 def in_lanes_with_rows_staged(nest: Nest) -> Stmt:
     """The outer loop must be parallel."""
     rows = list(dict.fromkeys(row for row in _reread_rows(nest) if _is_separate(nest, row)))
-    if not rows:
+    if not rows or nest.site.options.debug:
         return in_lanes(nest)
     names = ", ".join(f"'{row.buffer.name}'" for row in rows)
     nest.remark(Topic.PACKING, f"rows of {names} are transposed for the lanes")

@@ -33,7 +33,7 @@ class Library:
 
     def __init__(self, code: bytes) -> None:
         threads = limits()
-        self._image = Image(code)
+        self._image = Image(code, "tilery runtime")
         self._image.keep_for_good()
         for routine in _EXPORTS:
             self._image.export(symbol(routine.__name__))

@@ -10,6 +10,7 @@ from llvmlite import binding
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from tilery.runtime.native.language import symbol
+from tilery.runtime.perf import name_for_perf
 
 # Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
 _NUMPY_API = {
@@ -27,11 +28,12 @@ _NUMPY_API = {
 class Image:
     """Loaded code, which stays for as long as this object does."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, name: str) -> None:
         machine = _native_target().create_target_machine(jit=True)
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
+        name_for_perf(name, code, self.address)
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))

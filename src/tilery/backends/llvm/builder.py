@@ -91,18 +91,25 @@ class Module:
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
-        self._metadata: dict[str, str] = {}
+        self.directives: list[str] = []
+        self._metadata: dict[tuple[str, int], str] = {}
 
     def metadata(self, contents: str) -> str:
-        return self._metadata.setdefault(contents, f"!{len(self._metadata)}")
+        return self.node(f"!{{{contents}}}")
+
+    def node(self, text: str) -> str:
+        """The name of a metadata node. Equal ones are shared, unless they are distinct."""
+        number = len(self._metadata)
+        return self._metadata.setdefault((text, number * text.startswith("distinct")), f"!{number}")
 
     def __str__(self) -> str:
         declared = [
             text for name, text in self.declarations.items() if name not in self.definitions
         ]
-        metadata = [f"{name} = !{{{contents}}}" for contents, name in self._metadata.items()]
+        metadata = [f"{name} = {text}" for (text, _), name in self._metadata.items()]
         types = [f"{name} = type {fields}" for name, fields in self.types.items()]
-        return "\n".join([*types, *self.definitions.values(), *declared, *metadata, ""])
+        parts = (self.directives, types, self.definitions.values(), declared, metadata, [""])
+        return "\n".join(line for part in parts for line in part)
 
 
 class Builder:
@@ -115,6 +122,7 @@ class Builder:
         self._shared: dict[str, Value] = {}
         self._lines: list[str] = []
         self._open = True
+        self.location = ""  # in a debug build, what follows each instruction
 
     def finish(
         self, name: str, result: str, params: Sequence[object], attributes: str = ""
@@ -131,7 +139,7 @@ class Builder:
     def do(self, instruction: str) -> None:
         if not self._open:
             self.start(self.label())
-        self._lines.append(instruction)
+        self._lines.append(instruction + self.location)
 
     def let(self, type_: str, instruction: str) -> Value:
         value = self.fresh(type_)

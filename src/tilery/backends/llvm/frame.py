@@ -82,7 +82,7 @@ class Frame:
         if places := [place for scope in self._scopes[depth:] for place in scope.values()]:
             self._release(min(places), max(places) + 1 - min(places))
 
-    def finish(self, name: str, result: str, params: Sequence[object]) -> None:
+    def finish(self, name: str, result: str, params: Sequence[object], suffix: str = "") -> None:
         """Ends the function. On failure it returns all zeros."""
         b = self.b
         b.terminate("unreachable")
@@ -96,7 +96,7 @@ class Frame:
             self._release(0, self._places)
         b.terminate(f"ret {result} zeroinitializer")
         width = f'"min-legal-vector-width"="{self.unit.cpu.vector_bytes * 8}"'
-        b.finish(name, f"internal {result}", params, f'{width} "probe-stack"="inline-asm"')
+        b.finish(name, f"internal {result}", params, f'{width} "probe-stack"="inline-asm" {suffix}')
 
     def _release(self, first: int, count: int) -> None:
         self.runtime(memory.release_all, THREAD, self.b.offset(_HELD, first * WORD), word(count))

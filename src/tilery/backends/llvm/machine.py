@@ -29,6 +29,7 @@ def assembly(module: Module, cpu: Cpu) -> str:
 def _target_machine(cpu: Cpu, level: int) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    binding.initialize_native_asmparser()  # for the inline assembly of debug builds
     system = binding.get_process_triple().partition("-")[2]
     target = binding.Target.from_triple(f"{cpu.architecture}-{system}")
     return target.create_target_machine(cpu.name, cpu.features, level, "pic", "small")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from tilery.backends.llvm import arithmetic, storage
 from tilery.backends.llvm.access import Memory
@@ -12,6 +13,7 @@ from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import Frame
 from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, Pace, pace_of
+from tilery.backends.llvm.stops import Stops, stops_in
 from tilery.backends.llvm.unit import Unit
 from tilery.cpu import Cpu
 from tilery.errors import InternalError
@@ -46,8 +48,11 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
         emitter.lasting.add(value)
         limits = f"range(i64 0, {MAX_EXTENT + 1})" if param in function.extents else ""
         params.append(f"{value.type} {limits} {value.ref}")
+    if stops_in(function):
+        emitter.stops = Stops(unit, function, emitter.b, emitter.expressions)
     emitter.block(function.body)
-    emitter.frame.finish(unit.symbols[function.name], result_type(function.results), params)
+    suffix = emitter.stops.finish() if emitter.stops else ""
+    emitter.frame.finish(unit.symbols[function.name], result_type(function.results), params, suffix)
 
 
 def has_calls(*roots: s.Stmt) -> bool:
@@ -71,6 +76,7 @@ class _Emitter:
         self.b = self.frame.b
         self.expressions = Expressions(self.b, unit.cpu, survey.mask_widths)
         self.lasting = {NULL}  # owners that stay alive for as long as they are in scope
+        self.stops: Stops | None = None  # in a debug build
         self._survey = survey
         self._labels: dict[s.Label, tuple[str, int]] = {}
         self._depth = _DEPTH
@@ -84,6 +90,8 @@ class _Emitter:
         with x.variables.nested(), x.buffers.nested(), self.frame.scope():
             for stmt in block.body:
                 self._statement(stmt)
+                if self.stops:
+                    self.stops.after(stmt)
 
     def _statement(self, stmt: s.Stmt) -> None:
         b, x, frame = self.b, self.expressions, self.frame
@@ -132,6 +140,8 @@ class _Emitter:
             case s.HostCall(function, sigs, args):
                 site = Callback(function, sigs, stmt.loc)
                 frame.go_on_if(frame.call_host(site, [arg.type for arg in args], x.values(args)))
+            case s.Stop() if self.stops:
+                self.stops.stop(stmt)
             case _:
                 raise InternalError(f"no code for {type(stmt).__name__}")
 
@@ -197,7 +207,8 @@ class _Emitter:
             self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
         args = (THREAD, b.add(self._depth, word(-1)), *x.values(stmt.args))
         types = [var.type for var in stmt.results]
-        packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)
+        with self.stops.calling(stmt.loc) if self.stops else nullcontext():
+            packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)
         self.frame.go_on_if(b.let("i1", f"extractvalue {packed}, 0"))
         for index, var in enumerate(stmt.results, 1):
             value = b.let(register_type(var.type), f"extractvalue {packed}, {index}")
@@ -223,6 +234,8 @@ class _Emitter:
     def _iteration(self, loop: s.For, counter: Value) -> None:
         with self.expressions.variables.nested():
             self.expressions.variables[loop.var.name] = Term(counter)
+            if self.stops:
+                self.stops.record(loop.var)
             self._loop_body(loop.body)
 
     def _for(self, loop: s.For) -> None:

@@ -7,7 +7,8 @@ one instruction, which LLVM may neither move nor copy, and at which all memory i
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from tilery.backends.llvm.arithmetic import to_memory
 from tilery.backends.llvm.builder import Builder, Value
 from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
 from tilery.backends.llvm.expressions import Expressions
+from tilery.backends.llvm.unit import Unit
 from tilery.dwarf.operators import Operator, constant, op
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Var
 from tilery.ir.linear import Linear
@@ -50,49 +52,62 @@ class _Activation:
 class Stops:
     """Those of one function."""
 
-    def __init__(self, info: DebugInfo, function: Function, b: Builder, x: Expressions) -> None:
-        self._info, self._b, self._x = info, b, x
+    def __init__(self, unit: Unit, function: Function, b: Builder, x: Expressions) -> None:
         stops = stops_in(function)
+        start = _place(stops[0]).stack()[-1]
+        unit.debug_info = unit.debug_info or DebugInfo(unit.module, start)
+        self._info, self._b, self._x = unit.debug_info, b, x
         mentioned = walk(*stops, *(value for stop in stops for _, value in stop.variables))
         self._wanted = {node for node in mentioned if isinstance(node, Var | AddressOf)}
-        self._offsets: dict[object, int] = {}
+        self._offsets: dict[Hashable, int] = {}
         self._size = 0
-        self._root = _Activation(info.function(_place(stops[0]).stack()[-1]))
+        self._root = _Activation(self._info.function(start))
         self._latest: dict[tuple[int, Location | None], tuple[str, str]] = {}
+        self._caller: Location | None = None  # of the latest stop
+        self.record(*function.params)
 
     def after(self, stmt: Stmt) -> None:
         """Records what a statement has declared."""
         self.record(*declared_vars(stmt))
         if isinstance(stmt, Allocate | Bind) and AddressOf(stmt.buffer) in self._wanted:
             memory = self._x.buffers[stmt.buffer]
-            self._store(stmt.buffer, [memory.address, *memory.strides])
+            self._store(stmt.buffer, [memory.address, *memory.strides], WORD)
 
     def record(self, *variables: Var) -> None:
         for var in variables:
             if var in self._wanted:
-                self._store((var,), [to_memory(self._b, self._x.value(var), var.type)])
+                self._write(var, var)
 
     def stop(self, stop: Stop) -> None:
         stack = _place(stop).stack()
+        if stack[0].caller != self._caller:
+            self._b.location, self._caller = "", stack[0].caller
         frames: list[list[_Variable]] = [[] for _ in stack]
         values, buffers = iter(stop.values), dict(stop.variables)
         for local in stop.locals:
             parts = tuple(islice(values, local.size))
             frames[local.depth].append(self._variable(local, parts, buffers.get(local.key)))
-        activation = self._root
+        self._b.location, activation = "", self._root
         for depth in range(len(stack) - 1, 0, -1):
             activation = self._callee(activation, stack[depth], frames[depth], stack[depth - 1])
-        activation.seen.add(stack[0])
         # gdb breaks in only one copy of a line, unless each has a block of its own.
         block, location = self._scope(activation, stack[0], frames[0])
         self._latest[stack[0].line, stack[0].caller] = block, activation.inlined_at
         code = quoted(f"{self._info.line_row(stack[0])}\nnop")
         self._b.do(f'call void asm sideeffect {code}, "~{{memory}}"() {_PINNED}, !dbg {location}')
+        if self._caller and activation.seen:  # the way to a helper's next line lies within it
+            inside = self._info.location(0, activation.function, activation.inlined_at)
+            self._b.location = f", !dbg {inside}"
+        activation.seen.add(stack[0])
 
-    def of_call(self, loc: Location | None) -> str:
-        """What follows a call instruction, so that the caller's frame keeps its variables."""
+    @contextmanager
+    def calling(self, loc: Location | None) -> Iterator[None]:
+        """Around a call instruction, so that the caller's frame keeps its variables."""
         scope = self._latest.get((loc.line, loc.caller)) if loc else None
-        return f", !dbg {self._info.location(0, *(scope or (self._root.function, 'null')))}"
+        place = self._info.location(0, *(scope or (self._root.function, "null")))
+        outer, self._b.location = self._b.location, f", !dbg {place}"
+        yield
+        self._b.location = outer
 
     def finish(self) -> str:
         """Gives the function's attributes."""
@@ -130,13 +145,15 @@ class Stops:
         type_ = info.number_type(dtype)
         if isinstance(array, AddressOf):
             type_, where = self._array(local, parts, array.buffer)
-        elif local.is_tuple:
-            type_ = info.tuple_type(dtype, len(parts) // (1 + (dtype.kind == "c")))
-            where = [op("plus_uconst", self._slot(*parts))]
+        elif local.is_tuple or dtype.kind == "c" or local.depth:
+            # By name, so that a caller's variables look the same from every line of a helper.
+            where = [op("plus_uconst", self._write((local.key, dtype, len(parts)), *parts))]
+            if local.is_tuple:
+                type_ = info.tuple_type(dtype, len(parts) // (1 + (dtype.kind == "c")))
         elif dtype == _INT64:
             where = [*self._integer(parts[0]), op("stack_value")]
         else:
-            where = [op("plus_uconst", self._slot(*parts))]
+            where = [op("plus_uconst", self._slot(parts[0]))]
         return _Variable(local.name, type_, expression(where))
 
     def _integer(self, value: Expr) -> Iterator[Operator]:
@@ -163,29 +180,35 @@ class Stops:
                 found += [constant(factor), op("mul"), op("plus")]
             return [*found, constant(linear.constant), op("plus")]
 
-        shape, origin = parts[: len(local.axes)], parts[len(local.axes) :]
-        data = field(0)
-        for axis, index in enumerate(origin, 1):
-            data += [*integer(index), *field(axis), op("mul"), op("plus")]
+        def distance(axes: Iterable[int], counts: Iterable[Expr]) -> list[Operator]:
+            """In bytes, of so many steps along each of the buffer's axes."""
+            found = [constant(0)]
+            for axis, count in zip(axes, counts, strict=False):
+                found += [*field(axis + 1), *integer(count), op("mul"), op("plus")]
+            return found
+
+        values = iter(parts)
+        data = [*field(0), *distance(range(buffer.rank), values), op("plus")]
         axes = []
-        for extent, (along, step) in zip(shape, local.axes, strict=True):
-            stride = (
-                [constant(0)] if along is None else [*field(along + 1), constant(step), op("mul")]
-            )
+        for extent, moves in zip(list(islice(values, len(local.axes))), local.axes, strict=True):
+            stride = distance(moves, values)
             axes.append((integer(extent), stride))
             # gdb takes a stride of 0 for "dense". No address is better than wrong elements.
             data += [*stride, constant(0), op("ne"), *integer(extent), constant(1), op("le")]
             data += [op("or"), op("mul")]
         return self._info.array_type(local.dtype, data, axes), []
 
-    def _slot(self, *parts: Expr) -> int:
-        """Where the values lie, side by side. All but a lone variable are written now."""
-        if len(parts) > 1 or not isinstance(parts[0], Var):
-            self._store(parts, [to_memory(self._b, self._x.value(x), x.type) for x in parts])
-        return self._offsets[parts]
+    def _slot(self, value: Expr) -> int:
+        """A variable has been written where it was declared; anything else is written now."""
+        return self._offsets[value] if isinstance(value, Var) else self._write(value, value)
 
-    def _store(self, key: object, values: Sequence[Value]) -> None:
-        size = key[0].type.size if isinstance(key, tuple) else WORD
+    def _write(self, key: Hashable, *parts: Expr) -> int:
+        """Puts the values side by side, and gives their offset."""
+        values = [to_memory(self._b, self._x.value(part), part.type) for part in parts]
+        self._store(key, values, parts[0].type.size)
+        return self._offsets[key]
+
+    def _store(self, key: Hashable, values: Sequence[Value], size: int) -> None:
         if key not in self._offsets:
             self._offsets[key] = self._size
             self._size += -(-size * len(values) // WORD) * WORD

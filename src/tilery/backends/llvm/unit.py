@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, word
+from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.cpu import Cpu
 from tilery.ir.statements import Program
 from tilery.ir.types import OWNER, Type
@@ -18,6 +19,7 @@ class Unit:
     def __init__(self, program: Program, cpu: Cpu) -> None:
         self.cpu = cpu
         self.module = Module()
+        self.debug_info: DebugInfo | None = None
         self.sites: list[Site] = []
         self.returns_arrays = OWNER in slots(program.result)
         # Numbered, so that no text of the user's becomes a symbol.

@@ -25,7 +25,7 @@ from tilery.remarks import Remark, Topic
 _Owners = dict[Buffer, OwnerOf]  # what descriptor cells are known to hold
 
 
-def fix_rebound_arrays(function: Function, remarks: list[Remark]) -> Function:
+def fix_rebound_arrays(function: Function, remarks: list[Remark], reuse: bool = True) -> Function:
     """It takes simplified code, and its result needs simplifying."""
     declarations = (stmt for stmt in statements(function.body) if isinstance(stmt, Allocate))
     if not any(stmt.buffer.type == OWNER for stmt in declarations):
@@ -38,6 +38,8 @@ def fix_rebound_arrays(function: Function, remarks: list[Remark]) -> Function:
             if not carrying.arrays:
                 return loop
             if any(isinstance(array.successor, Allocate) for array in carrying.arrays):
+                if not reuse:
+                    raise Unsuitable("a debug build keeps each result apart")
                 fixed, message = reuse_buffers(carrying), "each step's result reuses one buffer"
             else:
                 fixed, message = (
