@@ -68,8 +68,11 @@ class Program:
         if rng.random() < 0.3:
             body.insert(rng.choice([0, len(body)]), "if t == 2: break")
         matrices += carried
-        if rng.random() < 0.25:
+        if rng.random() < 0.2:
             return [*before, "t = 0", "while t < steps:", *indented(["t += 1", *body])]
+        if rng.random() < 0.2:
+            body = ["t += 1", *body, "if t >= steps: break"]
+            return [*before, "t = 0", "while True:", *indented(body)]
         return [*before, "for t in range(steps):", *indented(body)]
 
     def pick(self, names):

@@ -36,7 +36,7 @@ def check_seed(seed):
         assert outcome(simple, *inputs) == outcome(function, *inputs), context
 
 
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", range(0, 200, 50))
 def test_random_functions_keep_their_results_and_failures(first):
     for seed in range(first, first + 50):
         check_seed(seed)

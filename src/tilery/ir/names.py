@@ -5,9 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tilery.ir.expressions import Var
-from tilery.ir.statements import For, Function
+from tilery.ir.statements import For, Function, Stmt
 from tilery.ir.types import INDEX, Type
 from tilery.ir.visit import declared_vars, statements
+
+
+def declared_names(root: Stmt) -> set[str]:
+    return {
+        var.name
+        for stmt in statements(root)
+        for var in ((stmt.var,) if isinstance(stmt, For) else declared_vars(stmt))
+    }
 
 
 class Names:
@@ -15,9 +23,7 @@ class Names:
 
     def __init__(self, function: Function, reserved: Iterable[str] = ()) -> None:
         self._taken = {param.name for param in function.params} | set(reserved)
-        for stmt in statements(function.body):
-            binders = (stmt.var,) if isinstance(stmt, For) else declared_vars(stmt)
-            self._taken.update(var.name for var in binders)
+        self._taken |= declared_names(function.body)
         self._suffixes: dict[str, int] = {}
 
     def fresh(self, stem: str, type_: Type = INDEX) -> Var:

@@ -17,7 +17,7 @@ from tilery.ir.definitions import Definitions
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
 from tilery.ir.flow import as_inner_block
 from tilery.ir.statements import Block, Check, For, Function, If, Stmt
-from tilery.ir.types import INDEX
+from tilery.ir.types import BOOL, INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import children, declared_vars, rewrite
 from tilery.passes.versions import general_version, map_fast_blocks, with_statements
@@ -47,6 +47,7 @@ class _Specialiser:
         for name, value in values.items():
             if value.type == INDEX:
                 self._bounds.define(Var(name), value)
+            if value.type in (INDEX, BOOL):
                 values[name] = rewrite(value, self._assumed_length)
 
     def block(self, block: Block, outer: set[str], guards: int) -> Block:
@@ -84,7 +85,7 @@ class _Specialiser:
         """A check within a branch is left to it: the branch may be the one for other shapes."""
         for stmt in body:
             if isinstance(stmt, Check) and (equality := self._equality(stmt.condition)):
-                yield stmt, rewrite(equality, self._assumed_length)
+                yield stmt, equality
             elif isinstance(stmt, If) and stmt.guard:
                 yield from self._pending(stmt.then.body)
             elif not isinstance(stmt, If):
@@ -100,7 +101,9 @@ class _Specialiser:
                 case Binary(Op.OR, a, b) if len(parts) + len(pairs) < 3:
                     parts += a, b
                 case Binary(Op.EQ, a, b) if a.type == INDEX:
-                    pairs.append((a, b))
+                    pairs.append(
+                        (rewrite(a, self._assumed_length), rewrite(b, self._assumed_length))
+                    )
                 case _:
                     return None
         for (a, b), (stretched, one) in permutations(pairs, 2):

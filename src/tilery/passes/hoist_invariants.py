@@ -6,9 +6,10 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tilery.ir.bounds import Bounds
 from tilery.ir.build import block, lt
 from tilery.ir.definitions import Definitions
-from tilery.ir.expressions import Buffer, Expr, Math
+from tilery.ir.expressions import Buffer, Const, Expr, Math
 from tilery.ir.memory import Memory
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
@@ -34,7 +35,8 @@ def hoist_invariants(function: Function) -> Function:
 class _Hoister:
     def __init__(self, function: Function) -> None:
         self._definitions = Definitions(function)
-        self._private = Memory(function).private
+        self._function = function
+        self._memory = Memory(function)
         self._names = Names(function)
         self._footprints = Footprints()
 
@@ -47,23 +49,28 @@ class _Hoister:
         arrays: list[Stmt] = []
         moved: set[Buffer] = set()
         body = []
-        may_allocate = self._repeats_its_work(loop)
+        room = _MAX_ARRAYS if self._repeats_its_work(loop) else 0
+        is_reached = True  # nothing so far fails or leaves, and so guards an allocation's size
         for stmt in loop.body.body:
             if isinstance(stmt, Bind) and (view := self._closed(stmt, outer)):
                 harmless.append(view)
-            elif may_allocate and self._is_scratch(stmt) and (array := self._closed(stmt, outer)):
+            elif (
+                len(arrays) < room
+                and isinstance(stmt, Allocate)
+                and self._is_scratch(stmt)
+                and (is_reached or self._is_modest(stmt, outer))
+                and (array := self._closed(stmt, outer))
+            ):
                 arrays.append(array)
             else:
-                # What fails or leaves may be what keeps a later allocation from being too large.
                 footprint = self._footprints[stmt]
-                may_allocate &= not (footprint.checks or footprint.is_barrier)
+                is_reached &= not (footprint.checks or footprint.is_barrier)
                 if not (isinstance(stmt, Free) and stmt.buffer in moved):
                     body.append(self._without_invariant_math(stmt, outer, harmless))
                 continue
             assert isinstance(stmt, Allocate | Bind)
             moved.add(stmt.buffer)
             outer.add(stmt.buffer)
-            may_allocate &= len(arrays) < _MAX_ARRAYS
         if not harmless and not arrays:
             return [loop]
         loop = replace(loop, body=with_statements(loop.body, body))
@@ -87,10 +94,23 @@ class _Hoister:
             for subscripts in footprint.stores[buffer]
         )
 
-    def _is_scratch(self, stmt: Stmt) -> bool:
-        if not isinstance(stmt, Allocate) or stmt.zeroed or stmt.buffer.type == OWNER:
-            return False
-        return bool(stmt.shape) and stmt.buffer in self._private
+    def _is_scratch(self, array: Allocate) -> bool:
+        is_plain = not array.zeroed and array.buffer.type != OWNER
+        return is_plain and bool(array.shape) and array.buffer in self._memory.private
+
+    def _is_modest(self, array: Allocate, outer: set[Buffer | str]) -> bool:
+        """Whether it is sure to be no larger than an array that exists."""
+        bounds, params = Bounds(self._function), {param.name for param in self._function.params}
+
+        def fits(extent: Expr, limit: Expr) -> bool:
+            a, b = (self._definitions.in_terms_of(x, params) for x in (extent, limit))
+            return bool(a and b and bounds.at_most(Const(0), a) and bounds.at_most(a, b))
+
+        return any(
+            buffer.rank == array.buffer.rank and all(map(fits, array.shape, other.shape))
+            for buffer, other in self._memory.effects.declares.items()
+            if buffer in outer
+        )
 
     def _closed(self, stmt: Stmt, outer: Container[object]) -> Stmt | None:
         """The declaration, with operands that can be computed ahead of the loop."""

@@ -50,6 +50,14 @@ def general_version(block: Block) -> Block:
     return rewrite_statements(block, rule)
 
 
+def outer_guard(function: Function) -> If | None:
+    """The guard around the whole function, ahead of which there are only lets."""
+    match function.body.body:
+        case [*prefix, If(guard=True) as guard] if all(isinstance(x, Let) for x in prefix):
+            return guard
+    return None
+
+
 def behind_guard(fast: Function, general: Function, conditions: Sequence[Expr]) -> Function:
     """Run `fast` where conditions on the parameters hold. It is a rewrite of `general`.
 
@@ -57,10 +65,9 @@ def behind_guard(fast: Function, general: Function, conditions: Sequence[Expr]) 
     """
     if not conditions:
         return fast
-    *prefix, last = fast.body.body
-    if isinstance(last, If) and last.guard and all(isinstance(stmt, Let) for stmt in prefix):
-        guard = replace(last, condition=all_of([last.condition, *conditions]))
-        return with_body(fast, Block((*prefix, guard)))
+    if old := outer_guard(fast):
+        guard = replace(old, condition=all_of([old.condition, *conditions]))
+        return with_body(fast, Block((*fast.body.body[:-1], guard)))
     guard = If(
         all_of(conditions), fast.body, general_version(general.body), guard=True, loc=fast.loc
     )

@@ -8,12 +8,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
+from typing import Any
 
 from tilery.ir.build import add, all_of, block, eq, le, lt, mul
 from tilery.ir.effects import effects
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Bind, Exit, For, Free, If, Let, Return, Stmt, Store
+from tilery.ir.statements import (
+    Allocate,
+    Bind,
+    Block,
+    Exit,
+    For,
+    Free,
+    If,
+    Let,
+    Return,
+    Stmt,
+    Store,
+)
 from tilery.ir.types import ADDRESS
 from tilery.ir.visit import free_vars, rewrite_statements
 from tilery.passes.rebinding.carried import (
@@ -33,8 +47,9 @@ def reuse_buffers(carrying: CarryingLoop) -> Stmt:
     homes = [_home(chain[-1], view) for chain, (_, view) in zip(chains, entries, strict=True)]
     home_views = [_as_view(home) for home in homes]
     contents = contents_of(arrays, home_views)
+    redirected = _redirected(carrying, home_views)
     conditions = [
-        *_unobserved(carrying),
+        *_unobserved(carrying, redirected),
         *_same_geometry(carrying, home_views, contents),
         *_enough_steps(carrying, max(map(len, chains))),
     ]
@@ -51,7 +66,7 @@ def reuse_buffers(carrying: CarryingLoop) -> Stmt:
     leaves_early = not isinstance(loop, For) or bool(effects(loop.body).exits)
     body: list[Stmt] = []
     rebound: list[int] = []
-    for stmt in loop.body.body:
+    for stmt in redirected:
         if carrying.is_handover(stmt):
             rebound += [i for i in everything if arrays[i].stores[0] is stmt]
         elif not isinstance(stmt, Free):
@@ -102,14 +117,39 @@ def _as_view(home: Allocate) -> Bind:
     return Bind(buffer, OwnerOf(buffer), AddressOf(buffer), home.shape, in_order)
 
 
-def _unobserved(carrying: CarryingLoop) -> list[Expr]:
+def _redirected(carrying: CarryingLoop, homes: Sequence[Bind]) -> list[Stmt]:
+    """The body, in which a `break` that hands a new array on hands on its home instead."""
+    resolve, labels = carrying.aliasing.definitions.resolve, effects(carrying.loop).exits
+    references: dict[Expr, Expr] = {}
+
+    def rule(stmt: Stmt) -> Stmt:
+        match stmt:
+            case Block([*body, Exit(label) as leave]) if label in labels:
+                tail = list(takewhile(lambda x: isinstance(x, Store) and not x.indices, body[::-1]))
+                return block(*body[: len(body) - len(tail)], *map(redirect, tail[::-1]), leave)
+        return stmt
+
+    def redirect(store: Any) -> Any:
+        return replace(store, value=references.get(resolve(store.value), store.value))
+
+    result = []
+    for stmt in carrying.loop.body.body:
+        result.append(rewrite_statements(stmt, rule) if references else stmt)
+        for array, home in zip(carrying.arrays, homes, strict=True):
+            if stmt is array.stores[0]:
+                new = array.successor.buffer
+                references |= {OwnerOf(new): home.owner, AddressOf(new): home.address}
+    return result
+
+
+def _unobserved(carrying: CarryingLoop, body: Sequence[Stmt]) -> list[Expr]:
     """The conditions under which nobody can tell a copy from the array itself."""
     arrays, aliasing = carrying.arrays, carrying.aliasing
     views = {array.view.buffer for array in arrays}
     successors = {array.successor.buffer for array in arrays}
     if len(successors) < len(arrays):
         raise Unsuitable("two variables are bound to one array")
-    rest = _own_work(carrying, views)
+    rest = _own_work(carrying, views, body)
     found = effects(*rest)
     # Returning a new array ends the loop, so it never has to be the same as its copy.
     kept = effects(*(rewrite_statements(stmt, _without_result) for stmt in rest)).escapes
@@ -134,11 +174,11 @@ def _unobserved(carrying: CarryingLoop) -> list[Expr]:
     return aliasing.take_tentative()
 
 
-def _own_work(carrying: CarryingLoop, views: set[Buffer]) -> list[Stmt]:
+def _own_work(carrying: CarryingLoop, views: set[Buffer], body: Sequence[Stmt]) -> list[Stmt]:
     """The body, less what only serves to carry the arrays."""
     work: list[Stmt] = []
     used: set[str] = set()
-    for stmt in reversed(carrying.loop.body.body):
+    for stmt in reversed(body):
         carries = carrying.is_handover(stmt) or (isinstance(stmt, Bind) and stmt.buffer in views)
         if not carries and not (isinstance(stmt, Let) and stmt.var.name not in used):
             work.append(stmt)

@@ -22,8 +22,8 @@ _MAX_SPECULATED = 8  # statements of a branch that becomes a select
 class Propagation:
     """Its output has an atom for every operand; see `Values`."""
 
-    def __init__(self, function: s.Function, memory: Memory) -> None:
-        self.values = Values(function, memory)
+    def __init__(self, function: s.Function, memory: Memory, aside: Block) -> None:
+        self.values = Values(function, memory, aside)
         self.worth_repeating = False  # it learnt something too late to use it
         self._memory = memory
         self._params = function.params

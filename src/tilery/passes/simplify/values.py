@@ -16,11 +16,11 @@ from tilery.ir.bounds import Bounds, is_bounded
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
 from tilery.ir.linear import Linear
 from tilery.ir.memory import Memory
-from tilery.ir.names import Names
+from tilery.ir.names import Names, declared_names
 from tilery.ir.scope import Scope
-from tilery.ir.statements import Function, Let, Stmt
+from tilery.ir.statements import For, Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
-from tilery.ir.visit import children, map_children, walk
+from tilery.ir.visit import children, map_children, statements, walk
 from tilery.passes.simplify.algebra import by_algebra
 from tilery.passes.simplify.counters import counter_intervals
 from tilery.passes.simplify.folding import fold
@@ -32,7 +32,8 @@ _MAX_AFFINE_TERMS = 6
 class Values:
     """Old names are those of the code being read; atoms speak of the code being written."""
 
-    def __init__(self, function: Function, memory: Memory) -> None:
+    def __init__(self, function: Function, memory: Memory, aside: Stmt) -> None:
+        """`aside` is code that will rejoin the function, and whose names are therefore taken."""
         self.bounds = Bounds(function)
         self.old_names: Scope[str, Expr] = Scope()
         self.definitions: dict[str, Expr] = {}
@@ -41,12 +42,12 @@ class Values:
         self.site = Stmt()  # lends its location and source variables to new lets
         self._memory = memory
         self._counts = counter_intervals(function, memory.cells)
-        self._names = Names(function)
         self._ages: Scope[str, int] = Scope()  # of the variables in scope
         self._equals: Scope[str, Expr] = Scope()  # what conditions have shown
         self._numbered: Scope[object, Var] = Scope()
-        self._declared: set[str] = set()
-        self._counters: set[str] = set()
+        self._declared = declared_names(aside)
+        self._names = Names(function, self._declared)
+        self._counters = {x.var.name for x in statements(aside) if isinstance(x, For)}
         self._from_memory: set[str] = set()
         self._epoch = 0
         for param in function.params:
