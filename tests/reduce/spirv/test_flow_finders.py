@@ -116,6 +116,12 @@ def test_flatten_construct():
     )
 
 
+def test_empty_selection():
+    [result] = Example(SELECTION).each(structure.empty_selection)
+    choice = "OpSelectionMerge %after None; OpBranchConditional %yes %after %after; %after"
+    assert f"%b = OpNot %int %zero; {choice}" in result
+
+
 def test_loop_to_selection():
     [result] = Example(LOOP).each(structure.loop_to_selection)
     assert "OpSelectionMerge %after None; OpBranchConditional %yes %body %after" in result

@@ -30,6 +30,7 @@ ALL = (
     instructions.unused_instruction,
     forwarding.forward_store,
     forwarding.forward_operand,
+    structure.empty_selection,
     branches.switch_case,
     branches.switch_default,
     structure.loop_to_selection,

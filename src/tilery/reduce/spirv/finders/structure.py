@@ -26,6 +26,13 @@ def flatten_construct(subject: Subject) -> Iterator[Opportunity]:
             yield partial(_flatten, function, block)
 
 
+def empty_selection(subject: Subject) -> Iterator[Opportunity]:
+    """The code moves into the header too, but the choice stays: each way leads to the merge."""
+    for function, block in subject.open_blocks():
+        if block.merge and not block.is_loop and block.successors != [block.merge_label]:
+            yield partial(_empty, function, block)
+
+
 def loop_to_selection(subject: Subject) -> Iterator[Opportunity]:
     """Each break and continue leads to the nearest merge block instead."""
     for function in subject.open_functions():
@@ -58,6 +65,15 @@ def _flatten(function: Function, header: Block, draft: Draft) -> None:
         for block in interior(function, header):
             draft.insert(header.merge_position, dissolve(block, draft))
         _collapse(function, header, draft)
+
+
+def _empty(function: Function, header: Block, draft: Draft) -> None:
+    if draft.is_intact(header.end):
+        _flatten(function, header, draft)
+        condition, *rest = header.terminator.operands
+        targets = (header.merge_label if type(it) is Id else it for it in rest)
+        draft.put(header.merge_position, header.merge)
+        draft.put(header.end, header.terminator.with_operands(condition, *targets))
 
 
 def _unloop(function: Function, constructs: Constructs, header: Block, draft: Draft) -> None:
