@@ -1,4 +1,4 @@
-"""Random functions in which scalars of many types meet in branches and loops."""
+"""Random functions in which values of many types meet in branches and loops."""
 
 from random import Random
 
@@ -36,32 +36,51 @@ def _condition(random):
     return random.choice([comparison, comparison, "k % 2", f"k != 1 and {comparison}"])
 
 
-def _block(random, depth, in_loop):
+def _block(random, depth, in_loop, own_statements):
     lines = [
-        line for _ in range(random.randint(1, 3)) for line in _statement(random, depth, in_loop)
+        line
+        for _ in range(random.randint(1, 3))
+        for line in _statement(random, depth, in_loop, own_statements)
     ]
     return [f"    {line}" for line in lines]
 
 
-def _statement(random, depth, in_loop):
+def _on_scalars(random):
     name, other = random.sample(NAMES, 2)
-
-    def otherwise():
-        return ["else:", *_block(random, depth - 1, in_loop)] if random.random() < 0.4 else []
-
-    def loop(*head):
-        return [*head, *_block(random, depth - 1, True), *otherwise()]
-
-    jump = random.choice(["break", "continue"]) if in_loop else f"return {name}, k"
-    simple = [
+    return [
         lambda: [f"{name} = {_expression(random)}"],
         lambda: [f"{name} += {_expression(random, 1)}"],
         lambda: [f"{name}, {other} = {other}, {_expression(random, 1)}"],
         lambda: [f"out[k] = {name}"],
-        lambda: [f"if {_condition(random)}: {jump}"],
     ]
+
+
+def _on_containers(random):
+    name, other = random.sample("uvw", 2)
+    sources = [other, "np.full(k + 1, 2.0)", "f64[k:]", "out[::-1]", f"{other}[k // 2 :]", "i64"]
+    return [
+        lambda: [f"{name} = {random.choice(sources)}"],
+        lambda: [f"{name} = {random.choice([*sources, 'None', '(k, p)', '[k, 1]'])}"],
+        lambda: [f"{name}, {other} = {other}, {name} if k else {other}"],
+        lambda: [f"if isinstance({name}, np.ndarray): {name}[-1] += k + 1"],
+        lambda: [f"if {name} is not None: p = len({name}); out[k] += {name}[0]"],
+    ]
+
+
+def _statement(random, depth, in_loop, own_statements):
+    def block(in_loop):
+        return _block(random, depth - 1, in_loop, own_statements)
+
+    def otherwise():
+        return ["else:", *block(in_loop)] if random.random() < 0.4 else []
+
+    def loop(*head):
+        return [*head, *block(True), *otherwise()]
+
+    jump = random.choice(["break", "continue"]) if in_loop else f"return {random.choice(NAMES)}, k"
+    simple = [*own_statements(random), lambda: [f"if {_condition(random)}: {jump}"]]
     compound = [
-        lambda: [f"if {_condition(random)}:", *_block(random, depth - 1, in_loop), *otherwise()],
+        lambda: [f"if {_condition(random)}:", *block(in_loop), *otherwise()],
         lambda: loop(f"for k in {random.choice(['range(n)', 'range(n - 1, 0, -2)', '(2, 0)'])}:"),
         lambda: loop(f"w{depth} = 0", f"while (w{depth} := w{depth} + 1) < n:"),
     ]
@@ -69,18 +88,19 @@ def _statement(random, depth, in_loop):
 
 
 def program(seed):
-    """One variable may start unbound."""
-    random = Random(seed)
-    bound = NAMES[: random.choice([2, 3, 3, 3])]
+    """Odd seeds give containers. The variables `r` and `w` may start unbound."""
+    random, containers = Random(seed), seed % 2
+    starts = [f"{name} = {random.choice(_LEAVES)}" for name in NAMES]
+    starts += ["u, v = f64, np.ones(2)", "w = None"] * containers
     lines = [
         f"def f({PARAMETERS}):",
         "    def helper(x):",
         "        if x > 2: return x",
         "        return 1",
         "    k = 0",
-        *(f"    {name} = {random.choice(_LEAVES)}" for name in bound),
-        *_block(random, 3, False),
-        "    if n < 0: r = 0",
-        "    return p, q, r, k",
+        *(f"    {line}" for line in starts[: random.choice([-1, None, None, None])]),
+        *_block(random, 3, False, _on_containers if containers else _on_scalars),
+        "    if n < 0: r = w = 0",
+        f"    return p, q, r, k{', u, v, w' * containers}",
     ]
     return "\n".join(lines) + "\n"

@@ -198,3 +198,42 @@ def test_endless_recursion():
 
     assert isinstance(assert_same(f, 0), RecursionError)
     assert isinstance(assert_same(is_even, -1), RecursionError)
+
+
+def test_a_closure_as_the_argument_of_a_recursive_function():
+    def integral(function, low, high):
+        middle = (low + high) / 2
+        if high - low < 0.1:
+            return function(middle) * (high - low)
+        return integral(function, low, middle) + integral(function, middle, high)
+
+    def f(scale):
+        def scaled(x):
+            return x * scale
+
+        return integral(lambda x: scaled(x) * x, 0.0, 1.0)
+
+    assert_same(f, 3)
+
+
+def test_a_closure_is_never_confused_with_a_later_one():
+    def constant(k):
+        return lambda: k
+
+    def carried(n):
+        previous, total = constant(-1), 0
+        for k in range(n):
+            current = constant(k)
+            total = total * 10 + previous()
+            previous = current
+        return total
+
+    def chained(n, last=None):
+        return last() if n == 0 else chained(n - 1, lambda: n)
+
+    def returned(n):
+        return (lambda: n) if n == 0 else returned(n - 1)
+
+    for function in (carried, chained, lambda n: returned(n)()):
+        with pytest.raises(tilery.CompileError, match=r"cannot outlive|nested too deeply"):
+            tilery.njit(function)(3)

@@ -202,3 +202,15 @@ def test_results_of_different_types():
 
     for which in range(4):
         assert_same(f, VALUES, which)
+
+
+def test_an_array_from_one_iteration_keeps_its_own_shape():
+    def f(n):
+        kept = None
+        for k in range(n):
+            fresh = np.ones(k)
+            if k == 2:
+                kept = fresh
+        return kept, fresh
+
+    assert_same(f, 5)

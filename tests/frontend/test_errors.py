@@ -21,6 +21,7 @@ from tilery import CompileError
         ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
         ("x = tuple(range(n))", "tuple(range(n))", "not known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
+        ("x = str(n) == '2'", "str(n) == '2'", "cannot be compared"),
         ("pairs = zip(a, a)", "pairs", "would hold an iterator"),
         ("global G; G = 1", "G", "cannot assign to 'G'"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),

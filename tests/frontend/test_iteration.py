@@ -1,5 +1,6 @@
 import itertools
 from collections import namedtuple
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -74,6 +75,7 @@ def test_product():
         "k in t, 2.5 not in t, k in [1, 5], k in range(0, 9, 2)",
         "t.index(k), t.count(k)",
         "min(t), max(t, key=lambda x: -x), sum(t), any(t), all(t)",
+        "tuple(m.shape[i] + k for i in range(m.ndim))",
         "tuple(x * 2 for x in t), tuple(reversed(t))",
         "max(a), min(x for x in a if x > k), max((x for x in a if x > 9), default=k)",
         "sum(x * y for x, y in zip(a, a)), range(2, 20, 3)[k]",
@@ -117,3 +119,24 @@ def test_prange_is_a_range_that_can_be_vouched_for():
     assert_same(f, *args)
     body = translate(f, tuple(map(sig_of, args)), fastmath=False).functions[0].body
     assert [loop.vouched for loop in statements(body) if isinstance(loop, For)] == [False, True]
+
+
+def test_a_named_tuples_own_methods():
+    class Vector(NamedTuple):
+        x: float
+        y: float
+
+        @property
+        def square(self):
+            return self.dot(self)
+
+        def dot(self, other):
+            return self.x * other.x + self.y * other.y
+
+    class Added(Vector):
+        def __add__(self, other):
+            return Added(self.x + other.x, self.y + other.y)
+
+    assert assert_same(lambda v: v.square + v.dot(Vector(1, 0)), Vector(3.0, 4.0)) == 28
+    with pytest.raises(tilery.CompileError, match="__add__ of its own"):
+        assert_same(lambda v: v + v, Added(3.0, 4.0))

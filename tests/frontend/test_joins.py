@@ -184,3 +184,24 @@ def test_an_operator_in_place_does_not_rebind_its_array():
             inner += 1
 
     assert len(found(Bind, body_of(f, np.ones(4), 2))) == 1
+
+
+@pytest.mark.parametrize("before", ["pass", "k = last = -1"])
+def test_an_inner_loops_variables_are_private_if_its_bounds_never_change(before):
+    text = f"""
+        def f(a, n):
+            {before}
+            for i in range(len(a)):
+                for k in range(BOUND):
+                    last = a[i] - k
+                    if last < 0:
+                        break
+                a[i] = k + last
+    """
+    fixed, varying = (define(text.replace("BOUND", bound)) for bound in ("n - 1", "n - i"))
+    a = np.array([2.0, 9.0, 0.5, 4.0])
+    body = body_of(fixed, a, 4)
+    assert found(Allocate, body) == found(Allocate, found(For, body)[0])
+    for n in (0, 2, 5):
+        assert_same(fixed, a, n)
+        assert_same(varying, a, n)

@@ -171,3 +171,12 @@ def test_an_accumulator_that_stays_narrow_gets_a_warning(update):
     assert [warning.lineno for warning in caught] == [4]
     with warnings.catch_warnings(action="error"):
         assert assert_same(define(text.replace("START", "np.int64(0)")), a) == 300
+
+
+@given(st.lists(st.floats() | st.sampled_from([1.0, 1e16, -1e16, 1e-16, 2.0**-53]), max_size=8))
+def test_fsum(terms):
+    assert_same(exact_sum, np.array(terms, float))
+
+
+def exact_sum(a):
+    return math.fsum(a)

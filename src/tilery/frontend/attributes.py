@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from dataclasses import replace
 from enum import Enum, EnumType
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from tilery.frontend.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implem
 from tilery.frontend.unions import each
 from tilery.frontend.values import Method, Static, Tuple, Union, Value, alternatives, constant
 
-_IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, Enum, EnumType)
+_IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, Enum, EnumType, type(sys.float_info))
 
 
 def get_attribute(b: Builder, value: Value, name: str) -> Value:
@@ -33,6 +35,12 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return Method(function, value)
     if isinstance(value, Tuple) and name in getattr(value.of, "_fields", ()):
         return value.items[getattr(value.of, "_fields", ()).index(name)]
+    if isinstance(value, Tuple) and not name.startswith("_"):
+        member = inspect.getattr_static(value.of, name, None)
+        if isinstance(member, property):
+            return call(b, member.fget, value)
+        if isinstance(member, FunctionType):
+            return Method(member, value)
     if isinstance(value, Static) and value.value is not None:
         return _static_attribute(b, value, name)
     if not hasattr(value.cls, name):

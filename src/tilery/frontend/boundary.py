@@ -9,6 +9,7 @@ import numpy as np
 from tilery.draws import StandIn
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, bind
+from tilery.frontend.arrays.short_axes import received_shape
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
 from tilery.frontend.list_storage import List
@@ -64,7 +65,8 @@ def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
     b.extents.update(shape)
     with b.inside(b.prologue):
         b.source_variables = ()
-        array = bind(b, name, sig.dtype, owner, address, shape, strides, sig.order, sig.writeable)
+        known = received_shape(b, sig, shape)
+        array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
     return array, variables
 
 

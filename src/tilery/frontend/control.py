@@ -24,7 +24,7 @@ from tilery.frontend.variables import (
     value_of,
 )
 from tilery.ir.expressions import Const, Expr, Load, Var
-from tilery.ir.statements import Block, Check, Exit, If, Label, Labelled, Let, Stmt
+from tilery.ir.statements import Block, Check, Exit, For, If, Label, Labelled, Let, Stmt
 from tilery.ir.visit import walk
 
 MAX_TYPES = 12  # of one variable at one place
@@ -66,11 +66,8 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
     if not edges:
         raise Unreachable
 
-    def is_visible(expr: Expr) -> bool:
-        return all(b.predates(node, mark) for node in walk(expr) if isinstance(node, Var))
-
     def merge(variable: Variable, bindings: Sequence[Binding | None]) -> Binding:
-        form = _joined(b, variable, Form({}), bindings).restrict(is_visible)
+        form = _joined(b, variable, Form({}), bindings).restrict(_outlasts(b, mark))
         home = home_for(b, variable, bindings)
         for binding, edge in zip(bindings, edges, strict=True):
             move_home(b, binding, home, form, edge.place)
@@ -85,6 +82,16 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
         return NONE
     results = [Assigned(edge.value, edge.place, b.loc) for edge in edges]
     return value_of(b, merge(Variable(-1, "result"), results))
+
+
+def _outlasts(b: Builder, mark: int, *counter: Var) -> Callable[[Expr], bool]:
+    """A test of whether an expression means the same outside the code since a mark."""
+
+    def test(expr: Expr) -> bool:
+        variables = (node for node in walk(expr) if isinstance(node, Var))
+        return all(var not in counter and b.predates(var, mark) for var in variables)
+
+    return test
 
 
 def _joined(b: Builder, variable: Variable, form: Form, bindings: Sequence[Binding | None]) -> Form:
@@ -136,13 +143,13 @@ def branch(b: Builder, condition: Expr, then: Path, otherwise: Path = lambda: No
     raise Unreachable
 
 
+def is_harmless(stmt: Stmt) -> bool:
+    """Whether it may also run where it should not, once a check is guarded."""
+    reads_array = any(isinstance(node, Load) and node.indices for node in walk(stmt))
+    return isinstance(stmt, Let | Check) and not reads_array
+
+
 def is_speculable(*drafts: Draft) -> bool:
-    """Whether the code may also run where it should not, once its checks are guarded."""
-
-    def is_harmless(stmt: Stmt) -> bool:
-        reads_array = any(isinstance(node, Load) and node.indices for node in walk(stmt))
-        return isinstance(stmt, Let | Check) and not reads_array
-
     lines = [draft.straight_line() for draft in drafts]
     return all(line is not None and all(map(is_harmless, line)) for line in lines)
 
@@ -208,11 +215,16 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
     while True:
         homes |= {v: home_for(b, v, [entry.get(v)]) for v in forms if v not in homes}
         mark, b.loop_homes = b.mark(), outer_homes | homes
+        b.loop_depth += 1
         draft, end = _follow(b, iteration, entry)
+        b.loop_depth -= 1
         b.loop_homes = outer_homes
         after = end.bindings if end else start
+        outlasts = _outlasts(b, mark, *[head.var] if isinstance(head, For) else [])
         widened = {
-            v: _joined(b, v, forms.get(v, Form({})), [entry.get(v), after.get(v)])
+            v: _joined(b, v, forms.get(v, Form({})), [entry.get(v), after.get(v)]).restrict(
+                outlasts
+            )
             for v in start | after
             if after.get(v) is not start.get(v)
         }
@@ -227,8 +239,12 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
 
     b.translation.loop_forms[b.site] = {v: f for v, f in forms.items() if not f.declares_buffers}
     for variable, form in forms.items():
+        form.check_lasts(b.loop_depth)
         move_home(b, entry.get(variable), homes[variable], form, before)
-        if end and variable in widened:
-            move_home(b, after.get(variable), homes[variable], form, end.place)
+    b.loop_depth += 1
+    if end:
+        for variable in widened:
+            move_home(b, after.get(variable), homes[variable], forms[variable], end.place)
+    b.loop_depth -= 1
     b.emit_compound(head, body=draft)
     load_carried()

@@ -59,6 +59,8 @@ _OPERATORS = {node: getattr(operator, f"__{name}__") for node, name in _BINARY_N
     ast.IsNot: operator.is_not,
 }
 
+_READ_ONE_SEQUENCE = tuple(map(Static, (all, any, len, max, min, sorted, sum, tuple)))
+
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Try: ("`try`", "Test for the failure with `if`, or catch it around the kernel's call."),
@@ -109,7 +111,9 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return get_attribute(b, evaluate(frame, owner), name)
         case ast.Call(function, args, keywords):
             callee = evaluate(frame, function)
-            positional = _items(frame, [*map(as_tuple, args)] if _is_numpy(callee) else args)
+            if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
+                args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
+            positional = _items(frame, args)
             named = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords}
             with b.within(node):
                 return call(b, callee, *positional, **named)
@@ -270,7 +274,8 @@ def define(frame: Frame, node: FunctionNode) -> Routine:
                 variable = Variable(b.site, parameter.arg)
                 b.bindings[variable] = assigned(b, evaluate(frame, default))
                 defaults.append((parameter.arg, variable))
-    return replace(frame.routine, node=node, enclosing=frame.namespace, defaults=tuple(defaults))
+    inner = replace(frame.routine, node=node, enclosing=frame.namespace, defaults=tuple(defaults))
+    return replace(inner, loop_depth=b.loop_depth if defaults else frame.namespace.loop_depth)
 
 
 def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator:
@@ -278,7 +283,7 @@ def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator
     first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
     with b.within((node, "variables")):
         names = bound_names(*(clause.target for clause in node.generators))
-        inner.namespace = Namespace(b.site, names, frame.namespace)
+        inner.namespace = Namespace(b.site, names, frame.namespace, b.loop_depth)
 
     def run(clauses: Sequence[ast.comprehension], iterable: Value, body: Body) -> None:
         clause, *rest = clauses

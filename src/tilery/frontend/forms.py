@@ -6,11 +6,12 @@ where one machine type holds them all exactly, so that most flags are never read
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
+from tilery.errors import CompileError
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.values import Record, Scalar, Static, Union, Value, alternatives, cases
@@ -165,6 +166,21 @@ class Form:
     @property
     def declares_buffers(self) -> bool:
         return any(option.declares_buffers for option in self.options.values())
+
+    def fixed_values(self) -> Iterator[Value]:
+        for option in self.options.values():
+            if isinstance(option, Fixed):
+                yield option.value
+            elif isinstance(option, Items):
+                yield from (value for item in option.items for value in item.fixed_values())
+
+    def check_lasts(self, loop_depth: int) -> None:
+        """For values that are to outlive the iterations of the loops that are deeper than this."""
+        if any(value.loop_depth > loop_depth for value in self.fixed_values()):
+            raise CompileError(
+                "a closure cannot outlive the iteration or the recursive call that made it",
+                hint="Keep the values that it uses instead, and pass them as arguments.",
+            )
 
     @cached_property
     def _number_slots(self) -> dict[Hashable, dict[Key, Type]]:

@@ -47,7 +47,8 @@ class Indexed(Iterator):
         return folding.sub(self.stop, self.start)
 
     def run(self, b: Builder, body: Body, name: str) -> None:
-        if self.unrolled:
+        count = self.count
+        if self.unrolled or (isinstance(count, Const) and 0 < count.value <= b.unroll_up_to):
             assert isinstance(self.start, Const) and isinstance(self.stop, Const)
             positions, outer = range(int(self.start.value), int(self.stop.value)), b.copies
             b.copies *= len(positions)

@@ -43,6 +43,7 @@ class List(Value):
         return self.reference
 
     def admit(self, value: Value) -> None:
+        Form.of(value).check_lasts(0)
         self.reference.translation.widen(self.reference.site, Form.of(value))
 
     def length(self, b: Builder) -> Expr:

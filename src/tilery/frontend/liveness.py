@@ -12,20 +12,22 @@ Names = frozenset[str]
 _NONE: Names = frozenset()
 
 
-def _own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
+def _own_nodes(*roots: ast.AST, but: Sequence[ast.AST] = ()) -> Iterator[ast.AST]:
     """The nodes that bind names in the roots' own scope, among others."""
     stack = list(roots)
     while stack:
-        yield (node := stack.pop())
+        if (node := stack.pop()) in but:
+            continue
+        yield node
         if isinstance(node, ast.comprehension):
             stack += [node.iter, *node.ifs]
         elif not isinstance(node, ast.FunctionDef | ast.Lambda):
             stack += ast.iter_child_nodes(node)
 
 
-def bound_names(*roots: ast.AST) -> Names:
+def bound_names(*roots: ast.AST, but: Sequence[ast.AST] = ()) -> Names:
     found = set()
-    for node in _own_nodes(*roots):
+    for node in _own_nodes(*roots, but=but):
         if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             found.add(node.id)
         elif isinstance(node, ast.FunctionDef):
@@ -46,6 +48,17 @@ def _overwritten(target: ast.expr) -> Names:
     return frozenset({target.id}) if isinstance(target, ast.Name) else _NONE
 
 
+def assigned_by_each_iteration(loop: ast.For) -> Names:
+    """Of the names that are assigned before the body can read them or jump."""
+    assigned, read = _overwritten(loop.target), _read_names(loop.target)
+    for stmt in loop.body:
+        if not isinstance(stmt, ast.Assign):
+            break
+        read |= _read_names(stmt)
+        assigned |= _NONE.union(*map(_overwritten, stmt.targets)) - read
+    return assigned
+
+
 def parameters(node: FunctionNode) -> list[str]:
     """In the order of the code object's variables."""
     a = node.args
@@ -64,7 +77,7 @@ class Liveness:
         self.first_yield = min(yields, key=lambda node: node.lineno, default=None)
         # An inner function may read these at any time.
         inner = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
-        self.shared = _NONE.union(*map(_free_names, inner)) & self.locals
+        self.shared = _NONE.union(*map(free_names, inner)) & self.locals
 
         self.after: dict[ast.stmt, Names] = {}  # of each `if` and loop
         self.at_head: dict[ast.stmt, Names] = {}  # of each loop
@@ -115,7 +128,7 @@ class Liveness:
         return live | _read_names(stmt)
 
 
-def _free_names(function: FunctionNode) -> Names:
+def free_names(function: FunctionNode) -> Names:
     mentioned = frozenset(node.id for node in ast.walk(function) if isinstance(node, ast.Name))
     return mentioned - liveness(function).locals
 

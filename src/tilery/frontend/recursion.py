@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -11,7 +11,7 @@ from tilery.frontend.captures import capture, captured_slots
 from tilery.frontend.drafts import finish
 from tilery.frontend.forms import Form
 from tilery.frontend.frame import Frame, Routine
-from tilery.frontend.liveness import parameters
+from tilery.frontend.liveness import free_names, parameters
 from tilery.frontend.statements import run_function
 from tilery.frontend.values import Tuple, Value
 from tilery.frontend.variables import Variable, assigned, value_of
@@ -33,13 +33,15 @@ def call_recursive(
 ) -> Value:
     translation = b.translation
     # An inner function's view of the variables around it travels with its arguments.
-    outer = _enclosing_variables(b, routine)
+    outer = _enclosing_variables(b, (routine, *arguments.values()))
     inputs = Tuple(
         (
             *(arguments[name] for name in parameters(routine.node)),
             *(value_of(b, b.bindings[variable]) for variable in outer),
         )
     )
+    if b.inherited_depth is not None:
+        Form.of(inputs).check_lasts(b.inherited_depth)
     key = key, outer, mode
     translation.widen((key, "inputs"), Form.of(inputs))
     if key not in translation.function_names:
@@ -55,13 +57,18 @@ def call_recursive(
     return form.unpack_all(b, results, "result")
 
 
-def _enclosing_variables(b: Builder, routine: Routine) -> tuple[Variable, ...]:
-    frames, namespace = set(), routine.enclosing
-    while namespace:
-        frames.add(namespace.id)
-        namespace = namespace.parent
-    defaults = [variable for _, variable in routine.defaults]
-    return tuple(sorted(v for v in b.bindings if v.frame in frames or v in defaults))
+def _enclosing_variables(b: Builder, values: Iterable[Value]) -> tuple[Variable, ...]:
+    """Those that the closures among these values can read, themselves or through other closures."""
+    found: set[Variable] = set()
+    pending = [fixed for value in values for fixed in Form.of(value).fixed_values()]
+    for routine in pending:
+        if isinstance(routine, Routine) and routine.enclosing:
+            seen = map(routine.enclosing.find, sorted(free_names(routine.node)))
+            for variable in (*seen, *(default for _, default in routine.defaults)):
+                if variable and variable in b.bindings and variable not in found:
+                    found.add(variable)
+                    pending += b.bindings[variable].form.fixed_values()
+    return tuple(sorted(found))
 
 
 def _translate(b: Builder, routine: Routine, key: Hashable, outer: tuple[Variable, ...]) -> None:
@@ -82,12 +89,16 @@ def _translate(b: Builder, routine: Routine, key: Hashable, outer: tuple[Variabl
                 f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
                 "Return the new value, or keep it in an array of one element.",
             )
+        Form.of(value).check_lasts(inherited)
         translation.widen((key, "result"), Form.of(value))
         b.emit(Return(translation.form((key, "result")).pack_all(value)))
         raise Unreachable
 
     assert isinstance(key, tuple)
     b.inlining.append(key[0])
+    # Each call makes its variables anew, as an iteration would.
+    inherited = max((value.loop_depth for value in form.fixed_values()), default=0)
+    b.inherited_depth, b.loop_depth = inherited, inherited + 1
     with b.within(key), suppress(Unreachable):
         run_function(Frame(b, routine, return_), dict(zip(names, inputs.items, strict=False)))
     results = tuple(translation.form((key, "result")).slots().values())

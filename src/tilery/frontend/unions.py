@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from tilery.frontend.builder import Builder, Unreachable
-from tilery.frontend.control import branch, guarded, is_speculable
-from tilery.frontend.drafts import Draft
+from tilery.frontend.control import branch, guarded, is_harmless
 from tilery.frontend.forms import choose
 from tilery.frontend.values import NONE, Scalar, Union, Value, alternatives
 from tilery.ir.expressions import Expr
@@ -49,43 +49,55 @@ def _by_cases(
     return branch(b, when, first, lambda: _by_cases(b, rest, apply)) if rest else first()
 
 
+class _Trial(NamedTuple):
+    code: list[Stmt]
+    result: Value
+
+
 def _in_common(b: Builder, union: Union, apply: Callable[[Value], Value]) -> Value | None:
     """Emit the operation once, if it comes out the same for every type, but for its checks."""
     mark, bindings = b.mark(), b.bindings
-    drafts: list[Draft] = []
-    results: list[tuple[Expr, Value]] = []
-    for when, case in union.cases:
+
+    def attempt(case: Value) -> _Trial | None:
         b.rewind(mark)
-        b.bindings = dict(bindings)
+        b.bindings, result = dict(bindings), None
         with b.inside() as draft, suppress(Unreachable):
-            results.append((when, apply(case)))
-        draft.abandoned = True
-        drafts.append(draft)
-    b.bindings = bindings
+            result = apply(case)
+        b.bindings, draft.abandoned = bindings, True
+        code = draft.straight_line()
+        return None if code is None or result is None else _Trial(code, result)
 
-    conditions = [when for when, _ in union.cases]
-    common = _common_code(conditions, drafts) if len(results) == len(drafts) else None
-    has_constant = any(isinstance(case, Scalar) and case.known for case in alternatives(union))
-    if common is None or (has_constant and len(common) > len(_shortest(drafts))):
-        b.rewind(mark)  # a constant's own checks fold away when it is taken by itself
+    def needs_no_checks(case: Value) -> bool:
+        trial = attempt(case.known) if isinstance(case, Scalar) and case.known else None
+        return trial is not None and not _checks(trial.code)
+
+    types, conditions = alternatives(union), [when for when, _ in union.cases]
+    trials = [trial for case in types if (trial := attempt(case))]
+    code = trials[-1].code if trials else []
+    if len(trials) == len(types) and any(trial.code != code for trial in trials):
+        checks = [
+            guarded(when, check)
+            for when, case, trial in zip(conditions, types, trials, strict=True)
+            if not needs_no_checks(case)
+            for check in _checks(trial.code)
+        ]
+        attempt(types[-1])  # so that its names are taken again
+        lets = [[stmt for stmt in trial.code if not isinstance(stmt, Check)] for trial in trials]
+        agree = all(_parts(trial.result) == _parts(trials[0].result) for trial in trials)
+        if agree and all(line == lets[0] for line in lets) and all(map(is_harmless, lets[0])):
+            code = [*lets[0], *checks]
+        else:
+            trials = []
+    if len(trials) < len(types):
+        b.rewind(mark)
         return None
-    b.draft.items += common
-    return choose(b, results)
+    b.draft.items += code
+    return choose(b, [(when, trial.result) for when, trial in zip(conditions, trials, strict=True)])
 
 
-def _shortest(drafts: Sequence[Draft]) -> list[Stmt]:
-    return min((draft.straight_line() or [] for draft in drafts), key=len)
+def _checks(code: Sequence[Stmt]) -> list[Check]:
+    return [stmt for stmt in code if isinstance(stmt, Check)]
 
 
-def _common_code(conditions: Sequence[Expr], drafts: Sequence[Draft]) -> list[Stmt] | None:
-    lines = [line for draft in drafts if (line := draft.straight_line()) is not None]
-    if len(lines) < len(drafts):
-        return None
-    if all(line == lines[0] for line in lines):
-        return lines[-1]
-    lets = [[stmt for stmt in line if not isinstance(stmt, Check)] for line in lines]
-    if not is_speculable(*drafts) or any(line != lets[0] for line in lets):
-        return None
-    checks = [[stmt for stmt in line if isinstance(stmt, Check)] for line in lines]
-    pairs = zip(conditions, checks, strict=True)
-    return [*lets[-1], *(guarded(when, check) for when, line in pairs for check in line)]
+def _parts(result: Value) -> object:
+    return [case.parts if isinstance(case, Scalar) else case for case in alternatives(result)]

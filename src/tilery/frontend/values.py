@@ -35,6 +35,7 @@ _SIGNIFICAND_BITS = {32: 24, 64: 53}
 
 class Value:
     precedence = 0  # among the overloads of a function, that of the highest class goes first
+    loop_depth = 0  # of a closure: how many loops make its variables anew
     is_single_use = False  # an iterator, which would have to remember how far it has got
 
     @property
@@ -195,6 +196,21 @@ class Record(Value):
 class Tuple(Record):
     """A plain or named tuple."""
 
+    def __post_init__(self) -> None:
+        if self.of is not tuple and (own := _operators_of(self.of)):
+            raise CompileError(
+                f"{self.of.__name__} has a {own[0]} of its own, which cannot be compiled",
+                hint="Make it a plain method.",
+            )
+
+
+def _operators_of(named_tuple: type) -> list[str]:
+    bases = named_tuple.__mro__[: named_tuple.__mro__.index(tuple)]
+    members = (member for base in bases for member in vars(base).items())
+    special = (name for name, member in members if name.startswith("__") and callable(member))
+    harmless = ("__new__", "__repr__", "__str__", "__format__", "__hash__", "__getnewargs__")
+    return [name for name in special if name not in (*harmless, "__replace__", "__annotate_func__")]
+
 
 @dataclass(frozen=True)
 class Range(Record):
@@ -278,7 +294,7 @@ def constant(value: Any) -> Value:
     cls = type(value)
     if isinstance(value, Number):
         return Static(value.dtype.type)
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
         return Tuple(tuple(map(constant, value)), cls)
     if cls is int and not _holds(INDEX, value):
         return Static(value)

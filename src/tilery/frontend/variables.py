@@ -55,6 +55,7 @@ class Assigned:
     place: Draft  # for the stores, should a join need them
     loc: Location
     source_variables: tuple[tuple[str, Expr], ...] = ()
+    loop_depth: int = 0
     stored: set[Buffer] = field(default_factory=set)
 
     @property
@@ -74,7 +75,7 @@ Binding = Assigned | Merged
 
 
 def assigned(b: Builder, value: Value) -> Assigned:
-    return Assigned(value, b.slot(), b.loc, b.source_variables)
+    return Assigned(value, b.slot(), b.loc, b.source_variables, b.loop_depth)
 
 
 def merged(b: Builder, home: Home, form: Form) -> Merged:
@@ -126,7 +127,8 @@ def home_for(b: Builder, variable: Variable, bindings: Sequence[Binding | None])
 
 def move_home(b: Builder, binding: Binding | None, home: Home, form: Form, edge: Draft) -> None:
     """See that the home holds the variable, in this form, when control reaches the edge."""
-    if isinstance(binding, Assigned):
+    # What only matters once a loop is left is stored then, and not by every iteration.
+    if isinstance(binding, Assigned) and binding.loop_depth <= b.loop_depth:
         with b.inside(binding.place):
             b.loc, b.source_variables = binding.loc, binding.source_variables
             _store(b, binding.value, home, form, binding.stored)
@@ -134,7 +136,7 @@ def move_home(b: Builder, binding: Binding | None, home: Home, form: Form, edge:
     with b.inside(edge):
         b.source_variables = ()
         current: set[Buffer] = set()
-        if binding and binding.home is home:
+        if isinstance(binding, Merged) and binding.home is home:
             current = {home.cell(key, type_) for key, type_ in binding.form.slots().items()}
         _store(b, value_of(b, binding), home, form, current)
 

@@ -17,6 +17,7 @@ from tilery.frontend.values import (
     Static,
     Tuple,
     Value,
+    alternatives,
     boolean,
     constant,
     is_constant,
@@ -24,7 +25,8 @@ from tilery.frontend.values import (
 )
 from tilery.ir.build import TRUE
 
-_ABSENT = Static(object())
+_NOTHING = object()
+_ABSENT = Static(_NOTHING)
 
 
 def _better(b: Builder, beats: Callable[..., Any], best: Value, other: Value) -> Value:
@@ -39,29 +41,31 @@ def _extreme(
     candidates = args[0] if len(args) == 1 else Tuple(args)
     if isinstance(candidates, Tuple) and candidates.items and key == NONE:
         return reduce(partial(_better, b, beats), candidates.items)
-    return call(b, _search, candidates, Static(beats), key, default, constant(default != _ABSENT))
+    if not args:
+        b.fail(TypeError, "expected at least 1 argument, got 0")
+    return call(b, _search, candidates, Static(beats), key, default)
 
 
-def _search(items: Iterable[Any], beats: Any, key: Any, default: Any, has_default: bool) -> Any:
-    found, best, best_key = False, None, None
+def _search(items: Iterable[Any], beats: Any, key: Any, default: Any) -> Any:
+    best: Any = _NOTHING
     for item in items:
-        item_key = item if key is None else key(item)
-        if not found or beats(item_key, best_key):
-            found, best, best_key = True, item, item_key
-    if best is None and not found:
-        if not has_default:
-            raise ValueError("arg is an empty sequence")
-        return default
-    return narrowed(best)
+        entry = (item,) if key is None else (item, key(item))
+        if best is _NOTHING or beats(entry[-1], _found(best)[-1]):
+            best = entry
+    if best is not _NOTHING:
+        return _found(best)[0]
+    if default is _NOTHING:
+        raise ValueError("arg is an empty sequence")
+    return default
 
 
-def narrowed(value: Any) -> Any:
-    """The value, which is not None, with None no longer among its types."""
+def _found(best: Any) -> Any:
+    """The value, where it is known not to be `_NOTHING`."""
 
 
-@implements(narrowed)
-def _narrowed(b: Builder, value: Value) -> Value:
-    return b.fail(TypeError, "None cannot be ordered") if value == NONE else value
+@implements(_found, unions=True)
+def _without_nothing(b: Builder, best: Value) -> Value:
+    return next(case for case in alternatives(best) if case != _ABSENT)
 
 
 implements(min, unions=True)(partial(_extreme, operator.lt))

@@ -111,7 +111,11 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
 def _collect_straight(b: Builder, items: Generator) -> Value:
     """As a tuple, if the generator's loops are all unrolled and nothing is filtered at run time."""
     found, outer = [], b.draft
-    items.run(b, lambda item: found.append((item, b.slot())), "k")
+    limit, b.unroll_up_to = b.unroll_up_to, MAX_UNROLLED
+    try:
+        items.run(b, lambda item: found.append((item, b.slot())), "k")
+    finally:
+        b.unroll_up_to = limit
     if all(place.is_kept and _is_unconditional(place, outer) for _, place in found):
         return Tuple(tuple(item for item, _ in found))
     return NONE

@@ -156,7 +156,7 @@ def _cosh(z: Any) -> complex:
 def _tanh(z: Any) -> complex:
     x, y = _parts(z)
     sine, cosine = np.sin(y), np.cos(y)
-    if abs(x) > 22:
+    if abs(x) > 22 and (np.isinf(x) or np.isfinite(y)):
         return complex(np.copysign(1.0, x), _times(np.exp(-2 * abs(x)), 4 * sine * cosine))
     sinh = np.sinh(x)
     scale = sinh * sinh + cosine * cosine

@@ -167,6 +167,40 @@ def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
     return product
 
 
+@kernel_for(math.fsum)
+def _fsum(items: Iterable[Any], /) -> float:
+    """Shewchuk's method: the exact total is kept as parts that do not overlap, smallest first."""
+    parts, special, infinities = [0.0], 0.0, 0.0
+    for item in items:
+        x = float(item)
+        if not math.isfinite(x):
+            special, infinities = special + x, infinities + (x if math.isinf(x) else 0.0)
+            parts, x = [0.0], 0.0
+        kept = 0
+        for k in range(len(parts)):
+            x, error = _sum_and_error(x, parts[k])
+            parts[kept] = error
+            kept += error != 0
+        if not math.isfinite(x):
+            raise OverflowError("intermediate overflow in fsum")
+        while len(parts) > kept:
+            parts.pop()
+        parts.append(x)
+    if math.isnan(infinities):
+        raise ValueError("-inf + inf in fsum")
+    total, error = parts.pop(), 0.0
+    while parts and error == 0:
+        total, error = _sum_and_error(total, parts.pop())
+    if parts and (error < 0) == (parts[-1] < 0) and total + 2 * error - total == 2 * error:
+        total += 2 * error  # what looked like a tie was not one
+    return special if special != 0 else total
+
+
+def _sum_and_error(x: float, y: float) -> tuple[float, float]:
+    large, small = (y, x) if abs(x) < abs(y) else (x, y)
+    return x + y, small - (x + y - large)
+
+
 @kernel_for(math.dist)
 def _dist(p: Any, q: Any, /) -> float:
     if len(p) != len(q):

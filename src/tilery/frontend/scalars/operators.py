@@ -123,6 +123,10 @@ def _real_and_imaginary(b: Builder, x: Value) -> list[Value]:
 def _on_other_types(b: Builder, function: Operator, operands: tuple[Value, ...]) -> Value:
     types = " and ".join(f"'{operand.describe()}'" for operand in operands)
     if function in (operator.eq, operator.ne):
+        if any(x.cls is str and not isinstance(x, Static) for x in operands) or (
+            operands[0].cls is operands[1].cls
+        ):
+            b.refuse(f"{types} cannot be compared at run time", "Compare the numbers in them.")
         return constant(function is operator.ne)
     if function is operator.mod and operands[0].cls is str:
         return interpolated(b, *operands)
@@ -135,6 +139,13 @@ for _function in UFUNCS:
     implements(_function)(partial(_operate, _function))
 for _in_place, _plain in IN_PLACE.items():
     implements(_in_place, unions=True)(partial(lambda plain, b, x, y: call(b, plain, x, y), _plain))
+
+
+@implements(operator.contains, on=Static, first=True)
+def _contains(b: Builder, container: Static, item: Value, /) -> Value:
+    if not is_constant(item):
+        b.refuse(f"`in` on a {container.describe()} needs a constant", "Search a tuple instead.")
+    return fold(b, operator.contains, container, item)
 
 
 @implements(divmod)
