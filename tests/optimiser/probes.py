@@ -8,8 +8,9 @@ import numpy as np
 from oracle import assert_equal, copy_arguments, options_of, run_ir
 from tilery import pipeline
 from tilery.ir.build import FALSE, block
-from tilery.ir.statements import Check, If
-from tilery.ir.visit import rewrite_statements
+from tilery.ir.expressions import Expr
+from tilery.ir.statements import Check, For, If
+from tilery.ir.visit import map_children, rewrite_statements
 from tilery.values import sig_of
 
 EAGER = {"small_tiles": True, "thread_threshold": 1}
@@ -41,15 +42,20 @@ def rewritten(program, rule):
     return replace(program, functions=tuple(functions))
 
 
-def _trap(stmt):
-    if isinstance(stmt, If) and stmt.guard:
-        return replace(stmt, otherwise=block(Check(FALSE, PlainPathError, "a guard failed")))
-    return stmt
+def _trap(node):
+    """A guard inside a loop may fail for a few iterations, such as those at a boundary."""
+    if isinstance(node, If) and node.guard:
+        failure = block(Check(FALSE, PlainPathError, "a guard failed"))
+        return replace(node, then=_trap(node.then), otherwise=failure)
+    return node if isinstance(node, For | Expr) else map_children(node, _trap)
 
 
 @cache
 def _trapped(function, arguments, options):
-    return rewritten(_lowered(function, arguments, options)[0], _trap)
+    program = _lowered(function, arguments, options)[0]
+    return replace(
+        program, functions=tuple(replace(f, body=_trap(f.body)) for f in program.functions)
+    )
 
 
 def assert_optimised_same(function, *args, threads=(1, 2, 5), trap=True, **options):

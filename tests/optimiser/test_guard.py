@@ -74,6 +74,24 @@ def test_a_shape_that_does_not_fit_fails_where_python_does():
     )
 
 
+@pytest.mark.parametrize("step", [-3, 0, 2, 3, 1 << 62])
+def test_a_subscript_that_is_not_affine_fails_where_python_does(step):
+    def sample(a, out, step, width):
+        for i in range(len(out)):
+            for j in range(out.shape[1]):
+                out[i, j] = a[(i * width + j) * step] + a[j % width]
+
+    args = rand(500), np.zeros((12, 20)), step, 20
+    assert Topic.THREADING in fired(sample, *args, **EAGER)
+    if step in (0, 2):
+        assert_optimised_same(sample, *args, **EAGER)
+    elif step < 9:
+        assert_same(sample, *args, threads=5, **EAGER)
+    else:
+        with pytest.raises(IndexError):
+            compiled(sample, **EAGER)(*args)
+
+
 def test_index_arithmetic_that_overflows():
     def far(a, first):
         for i in range(first, first + 3):

@@ -80,8 +80,8 @@ def test_blocks_of_a_factorisation():
 
 
 def test_tiles_of_a_transposition():
-    for n in around(64)[2:]:
-        check(loops.transpose, rand(n, 129), np.zeros((129, n)))
+    for n in around(128)[2:]:
+        check(loops.transpose, rand(n, 257), np.zeros((257, n)))
 
 
 def test_blocks_of_time_steps():
@@ -93,7 +93,7 @@ def test_blocks_of_time_steps():
 
 def test_jammed_rows_and_diagonals():
     for n in around(6, 30, 48)[1:]:
-        for m in (1, 5, 6, 31, 125):
+        for m in (1, 15, 16, 31, 125):
             check(loops.time_warp, rand(n), rand(m), np.ones((n + 1, m + 1)))
 
 

@@ -53,6 +53,12 @@ def statements(*roots: Stmt) -> Iterator[Stmt]:
         stack += [child for child in reversed(children(node)) if isinstance(child, Stmt)]
 
 
+def flattened(block: Block) -> tuple[Stmt, ...]:
+    """A block's statements, from inside any blocks that are all that it holds."""
+    only = block.body[0] if len(block.body) == 1 else None
+    return flattened(only) if isinstance(only, Block) else block.body
+
+
 def map_children(node: N, function: Callable[[Any], Node]) -> N:
     changes: dict[str, Any] = {}
     for name in _child_fields(_class_of(node)):

@@ -40,7 +40,7 @@ def jumps(nest: Nest, statements: Iterable[Statement], counter: Var) -> int:
 
 def permuted(nest: Nest, order: Sequence[Loop]) -> list[Stmt]:
     """The nest with its outer perfect loops in another order, which the caller knows is legal."""
-    nest.remark(Topic.INTERCHANGE, f"loops run in the order {', '.join(x.var.name for x in order)}")
+    nest.remark(Topic.INTERCHANGE, f"loops run in the order {', '.join(x.name for x in order)}")
     body = nest.perfect_loops[len(order) - 1].node.body
     if not any(mentions(a.var, b.node.start, b.node.stop) for a in order for b in order):
         for loop in reversed(order):
@@ -97,7 +97,7 @@ def sunk(nest: Nest) -> tuple[Stmt, ...]:
         )
         for s in statements
     ]
-    nest.remark(Topic.INTERCHANGE, f"the loop over {nest.loop.var.name} runs innermost, in strips")
+    nest.remark(Topic.INTERCHANGE, f"the loop over {nest.scop.root.name} runs innermost, in strips")
     body = replace(scop, privates=tuple(placed.values())).assemble(statements)
     return expanded(body, expansions, in_place=True)
 
@@ -138,7 +138,7 @@ def reschedule(nest: Nest) -> Stmt | None:
         Piece(stmt, (*(plane.values[stmt] for plane in order), *source_time(free.scop, stmt)))
         for stmt in free.scop.statements
     ]
-    names = ", ".join(loop.var.name for plane in order if (loop := loop_along(plane, main)))
+    names = ", ".join(loop.name for plane in order if (loop := loop_along(plane, main)))
     nest.remark(Topic.SCHEDULE, f"isl's schedule puts {names} outermost")
     return each_optimised(
         generate(free.dependences, pieces, nest.site.names), nest.site.without(reschedule)

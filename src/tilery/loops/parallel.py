@@ -27,6 +27,7 @@ from tilery.loops.work import work
 from tilery.polyhedral.scop import Loop
 from tilery.remarks import Topic
 
+_TILE_SIDE = 128
 _STRIP_BYTES = 16384  # of a row, where a loop runs innermost in strips
 
 
@@ -57,7 +58,7 @@ def tile_band(nest: Nest) -> Stmt | None:
     ]
     if not crossing:
         return None
-    side = nest.site.size(64, 3)
+    side = nest.site.size(_TILE_SIDE, 3)
     nest.remark(Topic.TILING, f"tiles of {side} by {side} keep both directions in the cache")
     box = box_of(loop.node for loop in band)
     axes = [

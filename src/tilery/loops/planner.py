@@ -21,6 +21,7 @@ from tilery.loops.contraction import tile_contractions
 from tilery.loops.distribute import distribute_for_parallelism
 from tilery.loops.folding import Folded, fold_temporaries
 from tilery.loops.interchange import reschedule
+from tilery.loops.intervals import assume_intervals
 from tilery.loops.parallel import (
     order_band,
     share_among_threads,
@@ -127,7 +128,7 @@ def _region(region: Region, site: Site) -> Stmt:
     made = len(site.remarks)
     try:
         with site.around.translator.budget():
-            assumed = assume(region.body, site.around)
+            assumed = assume_intervals(assume(region.body, site.around))
             if not site.around.apart:
                 scop = extract(assumed.body, assumed.around)
                 site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)

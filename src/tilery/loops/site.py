@@ -9,6 +9,7 @@ from functools import cached_property
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, For, Let, Stmt
+from tilery.ir.visit import flattened
 from tilery.location import Location
 from tilery.loops.layout import Layout
 from tilery.options import Options
@@ -96,7 +97,7 @@ class Nest:
     def perfect_loops(self) -> list[Loop]:
         """The outer loops with nothing between them."""
         chain = [self.scop.root]
-        while len(body := _unwrapped(chain[-1].node.body)) == 1:
+        while len(body := flattened(chain[-1].node.body)) == 1:
             inner = [loop for loop in self.scop.loops if loop.node is body[0]]
             if not inner:
                 break
@@ -117,11 +118,6 @@ class Nest:
 
     def remark(self, topic: Topic, message: str, done: bool = True, detail: object = None) -> None:
         self.site.remark(topic, self.loop.loc, message, done, detail)
-
-
-def _unwrapped(block: Block) -> tuple[Stmt, ...]:
-    only = block.body[0] if len(block.body) == 1 else None
-    return _unwrapped(only) if isinstance(only, Block) else block.body
 
 
 # Gives the nest's final code, or None if it does not apply.

@@ -19,7 +19,9 @@ def split_at_crossing(nest: Nest) -> Stmt | None:
         return None
     if (point := nest.dependences.crossing(nest.scop.root)) is None:
         return None
-    nest.remark(Topic.SPLITTING, f"the loop over {loop.var.name} is split where it meets itself")
+    nest.remark(
+        Topic.SPLITTING, f"the loop over {nest.scop.root.name} is split where it meets itself"
+    )
     side = site.names.fresh("side")
     out: list[Stmt] = []
     after = eq(side, 1)

@@ -82,7 +82,7 @@ def _tile_sides(nest: Nest, rows: Span, columns: Span, threaded: Expr) -> tuple[
     """As large as leaves a diagonal two tiles for each thread."""
     height, width = (ceildiv(span.length, mul(ThreadCount(), 2)) for span in (rows, columns))
     if nest.site.options.tuning.small_tiles:
-        return Const(7), Const(9)
+        return Const(7), Const(9 if nest.scop.depth > 2 else 19)
     if nest.scop.depth > 2:
         return (
             min_(max_(height, _MIN_DEEP_SIDE), _MAX_ROWS),

@@ -22,7 +22,7 @@ from tilery.polyhedral.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is
 from tilery.polyhedral.aliases import no_overlap
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
-_EXACT = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
+EXACT_RESULT = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
 _MAX_SPELLED_NODES = 48  # a larger expression keeps its let
 _MAX_COUNTER_GAIN = 16
 _ORDINARY_SIZE = 8  # an assumption that fails for all parameters from here up is not worth making
@@ -141,8 +141,8 @@ class _Assumer:
                     return index
                 if self._grant(lt(index, 0), place):
                     return Linear.of(add(index, extent)).expr()
-            case Binary(op, a, b) if op in _EXACT and a.type == INDEX:
-                result = Binary(_EXACT[op], a, b)
+            case Binary(op, a, b) if op in EXACT_RESULT and a.type == INDEX:
+                result = Binary(EXACT_RESULT[op], a, b)
                 if self._is_affine(result, place) and not self._is_invariant(result):
                     self._adopt(place, result)
                     return Const(1, type=BOOL)
@@ -164,15 +164,28 @@ class _Assumer:
         granted = True
         if not failing.intersect(known).is_empty():
             failing = self._isl.without(failing, _counters(place)).coalesce()
-            sizes = [p for p in parameters if not _is_flag(p) and p not in self._around.bounded]
-            ordinary = self._isl.where(*(le(_ORDINARY_SIZE, size) for size in sizes))
-            granted = always or not reached.intersect(known).intersect(ordinary).is_subset(failing)
+            granted = always or self._is_plausible(
+                condition, place, reached.intersect(known), failing
+            )
             if granted:
                 self._failures.append(failing)
         if granted:
             self._adopt(place, condition)
         self._granted[key] = granted
         return granted
+
+    def _is_plausible(
+        self, condition: Expr, place: _Place, reached: isl.Set, failing: isl.Set
+    ) -> bool:
+        bounded = self._around.bounded
+        own = list(atoms(condition))
+        old = all(atom in bounded or atom in place.gains for atom in own)
+        if self._around.apart and old and any(atom in place.gains for atom in own):
+            return False  # an outer guard declined it, and it fares no better in a part of the loop
+        mentioned = (atom for part in (*place.conditions, condition) for atom in atoms(part))
+        sizes = (a for a in mentioned if not (_is_flag(a) or a in bounded or a in place.gains))
+        ordinary = self._isl.where(*(le(_ORDINARY_SIZE, size) for size in sizes))
+        return not reached.intersect(ordinary).is_subset(failing)
 
     def _adopt(self, place: _Place, *exprs: Expr) -> None:
         """Make parameters of what the affine ones among the expressions depend on."""

@@ -102,7 +102,7 @@ class Dependences:
         """Whether the two accesses ever touch the same element."""
         if a[1].storage is not b[1].storage:
             return False
-        first, second = (self._touched(stmt, [access]).range() for stmt, access in (a, b))
+        first, second = (self.touched(stmt, [access]).range() for stmt, access in (a, b))
         return not first.is_disjoint(second)
 
     def reached(self, stmts: Iterable[Statement], kept: Sequence[Var] = (), *given: Expr) -> Expr:
@@ -143,7 +143,7 @@ class Dependences:
             self._cache[key] = self._isl.relation(stmt.name, stmt.counters, values)
         return self._cache[key]
 
-    def _touched(self, stmt: Statement, accesses: Iterable[Access]) -> isl.Map:
+    def touched(self, stmt: Statement, accesses: Iterable[Access]) -> isl.Map:
         maps = []
         for access in accesses:
             copy = (
@@ -161,7 +161,7 @@ class Dependences:
         if (storage, a, b) not in self._cache:
             sides = (writes[a], users[b]), ([x for x in users[a] if not x.write], writes[b])
             maps = [
-                self._touched(a, first).apply_range(self._touched(b, second).reverse())
+                self.touched(a, first).apply_range(self.touched(b, second).reverse())
                 for first, second in sides
                 if first and second
             ]

@@ -26,6 +26,11 @@ class Loop:
         return self.node.var
 
     @property
+    def name(self) -> str:
+        """The source's, where the counter's may be made up."""
+        return self.node.id.rpartition("@")[0] or self.var.name
+
+    @property
     def conditions(self) -> tuple[Expr, ...]:
         return loop_bounds(self.node)
 
@@ -110,6 +115,11 @@ class Statement:
     def conditions(self) -> tuple[Expr, ...]:
         """The loop bounds and comparisons that an instance satisfies."""
         return tuple(part for control in self.controls for part in control.conditions)
+
+    def source_value(self, loop: Loop) -> Expr:
+        """The source's variable of one of its loops, which need not count in steps of one."""
+        shown = (pair for stmt in self.body for pair in stmt.variables)
+        return next((value for name, value in shown if name == loop.name), loop.var)
 
 
 @dataclass(frozen=True, eq=False)
