@@ -99,7 +99,9 @@ def test_slots_frozen_classes_and_setattr():
     assert same_as_undecorated(add_up, Slots(1), Frozen(2)).compiled == [1]
     assert isinstance(same_as_undecorated(add_up, Frozen(1), Slots(2)).result, AttributeError)
     assert same_as_undecorated(add_up, Doubling(), Slots(2)).compiled == []
-    assert isinstance(same_as_undecorated(add_up, Slots(1), SimpleNamespace()).result, AttributeError)
+    assert isinstance(
+        same_as_undecorated(add_up, Slots(1), SimpleNamespace()).result, AttributeError
+    )
 
 
 SETTINGS = {"scale": 2.0, "shifts": [1, 2]}

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable
 
 from tilery.binding import parameter_names
-from tilery.fallback.names import NO_NAMES, Names
 from tilery.fallback.refusal import Refusal
 from tilery.kernel import Kernel
 from tilery.runtime.entries import Entry
@@ -19,9 +18,6 @@ MAX_VERSIONS = 12  # for the same types of data: each string or function makes a
 
 class CautiousKernel(Kernel):
     """A call raises `Refusal`, before it has done anything, if it cannot be compiled."""
-
-    # Globals, cells and attributes that it holds as variables, so that helpers must not read them.
-    withheld: Names = NO_NAMES
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
@@ -47,12 +43,6 @@ class CautiousKernel(Kernel):
                 self._refused[arguments] = str(Refusal.of(error))
                 raise Refusal(self._refused[arguments]) from None
             self.compiled_for.append(arguments)
-
-    def _check_entry(self, entry: Entry) -> None:
-        super()._check_entry(entry)
-        for capture in entry.captures:
-            for name in self.withheld & {capture.reference.name, *capture.reference.attributes}:
-                raise Refusal(f"it assigns to '{name}', which it may also read in another way")
 
 
 def _sig(name: str, value: object) -> Sig:

@@ -13,11 +13,14 @@ from dataclasses import dataclass, replace
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tilery.fallback.exits import Leave
+from tilery.fallback.lists import only_read, traversed, unpacking
 from tilery.fallback.liveness import Liveness
 from tilery.fallback.names import Names, bindings, bound_names, own_nodes
 from tilery.fallback.outline import Outline
-from tilery.fallback.places import Path, path_of
+from tilery.fallback.places import Missing, Path, path_of
 from tilery.fallback.refusal import Refusal
 
 # Parameters that follow the region's own.
@@ -31,12 +34,21 @@ class Extract:
     function: FunctionType
     body: Sequence[ast.stmt]  # with variables for places, and nothing added
     parameters: tuple[str, ...]
-    outputs: tuple[str, ...]  # those of the outline, then the places that are assigned
+    stored: tuple[str, ...]  # the places that are assigned
+    outputs: tuple[str, ...]  # those of the outline, then `stored`, then the collected lists
     journalled: tuple[str, ...]
+    lists: Mapping[str, bool]  # parameters that come packed, and whether each is traversed
 
 
-def extract(outline: Outline, depths: Mapping[Path, int], unbound: Names, arrays: Names) -> Extract:
-    """`depths` tells how many steps of each path lead to its place, on this occasion."""
+def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, object]) -> Extract:
+    """`depths` tells how many steps of each path lead to its place, on this occasion.
+
+    `kinds` has the class of each input and place, where that is an array's, a list's or `Missing`.
+    """
+    unbound, arrays, lists = (
+        frozenset(name for name in kinds if kinds[name] is cls)
+        for cls in (Missing, np.ndarray, list)
+    )
     renamer = _Places(outline, depths)
     body = [renamer.visit(stmt) for stmt in deepcopy(outline.body)]
     places = {str(path.prefix(depth)) for path, depth in depths.items() if depth}
@@ -46,8 +58,10 @@ def extract(outline: Outline, depths: Mapping[Path, int], unbound: Names, arrays
     if missing := read & unbound & (places | outline.scope.globals_declared | (read - assigned)):
         raise Refusal(f"'{min(missing)}' may be read, and has no value")
 
-    parameters = tuple(sorted(read - unbound))
-    outputs = (*outline.outputs, *sorted(stored))
+    collected = outline.collected
+    parameters = tuple(sorted(read - unbound - collected))
+    lists = only_read(outline.scope, body, lists.intersection(parameters))
+    outputs = (*outline.outputs, *sorted(stored), *sorted(collected))
     exposed = (outline.exposed | stored) - _updated_in_place(body, arrays)
     journalled = tuple(sorted(exposed)) if outline.is_loop else ()
     # MISSING cannot stand in for a variable that may be read while it is unbound; a copy can.
@@ -55,9 +69,11 @@ def extract(outline: Outline, depths: Mapping[Path, int], unbound: Names, arrays
     start = [
         _assign(copies.get(name, name), _load(MISSING_NAME))
         for name in outputs
-        if name not in parameters
+        if name not in parameters and name not in collected
     ]
-    lives = [exit.live | outline.always_live | stored for exit in outline.exits]
+    start += (_assign(name, ast.List([], ast.Load())) for name in sorted(collected))
+    start += (_assign(name, unpacking(name)) for name in sorted(lists))
+    lives = [exit.live | outline.always_live | stored | collected for exit in outline.exits]
     results = [
         [copies.get(name, name) if name in live else MISSING_NAME for name in outputs]
         for live in lives
@@ -65,7 +81,10 @@ def extract(outline: Outline, depths: Mapping[Path, int], unbound: Names, arrays
     completed = _Completion(results, journalled, copies).block(deepcopy(body))
     extra = (MISSING_NAME, NOTE_NAME, JOURNAL_NAME) if journalled else (MISSING_NAME,)
     function = _define(outline, (*parameters, *extra), [*start, *completed])
-    return Extract(function, body, parameters, outputs, journalled)
+    traversals = {name: name in traversed(body) for name in lists}
+    return Extract(
+        function, body, parameters, tuple(sorted(stored)), outputs, journalled, traversals
+    )
 
 
 def _updated_in_place(body: Sequence[ast.stmt], arrays: Names) -> Names:

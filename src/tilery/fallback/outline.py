@@ -10,6 +10,7 @@ import numpy as np
 
 from tilery.fallback.array_runs import operands
 from tilery.fallback.exits import Exit, Leave, cut_exits
+from tilery.fallback.lists import collected_lists
 from tilery.fallback.liveness import Liveness
 from tilery.fallback.names import (
     FUNCTIONS,
@@ -52,6 +53,8 @@ class Outline:
         live = self.always_live | self.exposed | union(exit.live for exit in self.exits)
         self.outputs = tuple(sorted(self.assigned & live))
 
+        self.collected = collected_lists(scope, body, first) if self.is_loop else NO_NAMES
+
         # Each path that may lead to a place, and whether it is assigned to.
         self.paths: dict[Path, bool] = {}
         for path, is_stored in self._paths():
@@ -68,7 +71,8 @@ class Outline:
     def _is_passed(self, name: str) -> bool:
         """Other names are globals, which the kernel looks up for itself."""
         scope = self.scope
-        return name in scope.variables or isinstance(scope.global_value(ast.Name(name)), np.ndarray)
+        value = scope.global_value(ast.Name(name))
+        return name in scope.variables or isinstance(value, np.ndarray | list)
 
     def _paths(self) -> Iterator[tuple[Path, bool]]:
         unsteady = self._unsteady_names()
@@ -92,7 +96,7 @@ class Outline:
 
     def _unsteady_names(self) -> set[str]:
         """Those that do not mean one object throughout, or that an inner scope stores through."""
-        found = set(bound_names(*self.body))
+        found = {*bound_names(*self.body), *self.collected}
         own = set(own_nodes(*self.body))
         for node in all_nodes(*self.body):
             if isinstance(node, ast.arg):

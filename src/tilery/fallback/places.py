@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from enum import Enum
-from types import MemberDescriptorType, ModuleType, NoneType, SimpleNamespace
-from typing import Any, NamedTuple
+from enum import Enum, EnumType
+from types import FunctionType, MemberDescriptorType, ModuleType, NoneType, SimpleNamespace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from tilery.values import PYTHON_SCALARS
 
 # What the compiler has its own attributes and subscripts for.
 _VALUES = (np.ndarray, np.generic, *PYTHON_SCALARS, tuple, str, NoneType, np.dtype, np.ufunc)
-_OPAQUE = (*_VALUES, np.finfo, np.iinfo, np.random.Generator, Enum, type)
+_OPAQUE = (*_VALUES, np.finfo, np.iinfo, np.random.Generator, Enum, EnumType)
 _PLAIN_CLASSES = (object, SimpleNamespace, ModuleType)
 _PLAIN_READS = {cls.__getattribute__ for cls in _PLAIN_CLASSES}
 _PLAIN_WRITES = {cls.__setattr__ for cls in _PLAIN_CLASSES}
@@ -91,15 +91,31 @@ def follow(path: Path, value: Any, writes: bool) -> Place:
     return Place(holders, value)
 
 
-def _attribute(holder: object, name: str, stores: bool) -> object:
-    cls: Any = type(holder)
-    shared: object = MISSING
+def _inherited(cls: type, name: str) -> object:
     for base in cls.__mro__:
         if name in base.__dict__:
-            shared = base.__dict__[name]
-            break
+            return base.__dict__[name]
+    return MISSING
+
+
+def _class_attribute(cls: type, name: str, stores: bool) -> object:
+    value, metaclass = _inherited(cls, name), type(cls)
+    is_plain = _inherited(metaclass, "__getattribute__") is type.__getattribute__
+    if stores or value is MISSING or not is_plain or _inherited(metaclass, name) is not MISSING:
+        raise Refusal("is not a plain constant of the class")
+    if hasattr(type(value), "__get__") and type(value) not in (staticmethod, FunctionType):
+        raise Refusal(f"is a method of {cls.__name__}, which cannot be compiled")
+    return getattr(cls, name)
+
+
+def _attribute(holder: object, name: str, stores: bool) -> object:
+    cls: Any = type(holder)
+    if issubclass(cls, type):
+        return _class_attribute(cast(type, holder), name, stores)
+    shared = _inherited(cls, name)
+    is_stored = type(shared) in (MemberDescriptorType, staticmethod)
     is_slot = type(shared) is MemberDescriptorType
-    if shared is not MISSING and not is_slot and hasattr(type(shared), "__get__"):
+    if shared is not MISSING and not is_stored and hasattr(type(shared), "__get__"):
         if callable(shared) or isinstance(shared, classmethod):
             raise Refusal(f"is a method of {cls.__name__}, which cannot be compiled")
         if hasattr(type(shared), "__set__") or name not in getattr(holder, "__dict__", ()):

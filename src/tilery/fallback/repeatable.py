@@ -24,6 +24,8 @@ def is_repeatable(scope: Scope, body: Sequence[ast.stmt], arguments: Mapping[str
         match node:
             case ast.Call(ast.Name("len"), [sized]) if scope.global_value(node.func) is len:
                 unread.add(sized)
+            case ast.Call(ast.Attribute(_, "append") as method) if not scope.global_value(method):
+                pass  # a kernel's lists are its own
             case ast.Call() if not _is_pure(scope, node):
                 return False
             case ast.Attribute(sized, "shape" | "size"):

@@ -47,7 +47,7 @@ class Entry:
     """A loaded artifact. It keeps alive everything that its records point to."""
 
     def __init__(self, artifact: Artifact, library: Library, name: str = "kernel") -> None:
-        self.captures = artifact.captures
+        self.captures, self.result = artifact.captures, artifact.result
         self._library = library
         self._image = Image(artifact.code, f"tilery:{name}")
         self._kept: list[object] = []

@@ -1,0 +1,118 @@
+"""Python's lists cannot enter a kernel, but a loop may still read one, or collect items in one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilery.fallback.exits import Leave
+from tilery.fallback.names import NO_NAMES, Names, all_nodes, bindings, parameters, read_names
+from tilery.fallback.refusal import Refusal
+from tilery.fallback.scope import Scope
+from tilery.values import NUMPY_SCALARS, PYTHON_SCALARS
+
+SHORT = 64  # items that may be copied although the loop might not look at them all
+
+_READERS = (len, enumerate, zip, reversed, sum, min, max)
+
+
+def collected_lists(scope: Scope, body: Sequence[ast.stmt], loop: ast.stmt) -> Names:
+    """Those that the loop only appends to, and that nothing else can see until it has ended."""
+    if scope.reads_its_frame:
+        return NO_NAMES
+    appends = set(_appends(scope.body))
+    sizes = {
+        node.args[0]
+        for node in all_nodes(*scope.body)
+        if isinstance(node, ast.Call) and node.args and scope.global_value(node.func) is len
+    }
+    fresh = set(_given_new_lists(scope.body))
+    horizon = scope.horizon(loop)
+    seen = {
+        *(name for name, node in bindings(*scope.body) if node not in fresh),
+        *(use.id for use in _uses(scope.body, appends | sizes | fresh) if use.lineno <= horizon),
+        *(use.id for use in _uses(body, appends)),
+        *parameters(scope.node),
+        *scope.shared_during(loop),
+        *scope.liveness.on_exception[loop],
+    }
+    return scope.variables.intersection(use.id for use in _appends(body)) - seen
+
+
+def _given_new_lists(body: Sequence[ast.AST]) -> Iterator[ast.expr]:
+    for node in all_nodes(*body):
+        match node:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                pairs = list(zip(targets, values, strict=False))
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                pairs = [(target, value)]
+            case _:
+                continue
+        if not any(isinstance(part, ast.Starred) for pair in pairs for part in pair):
+            yield from (name for name, new in pairs if isinstance(new, ast.List | ast.ListComp))
+
+
+def _appends(body: Sequence[ast.AST]) -> Iterator[ast.Name]:
+    for node in all_nodes(*body):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name() as receiver, "append"), [_], [])):
+                yield receiver
+
+
+def _uses(body: Sequence[ast.AST], but: set[Any]) -> Iterator[ast.Name]:
+    return (node for node in all_nodes(*body) if isinstance(node, ast.Name) and node not in but)
+
+
+def only_read(scope: Scope, body: Sequence[ast.stmt], names: Names) -> Names:
+    """Those of the variables for which a copy would do, were they lists of numbers."""
+    readings: set[ast.AST] = set()
+    for node in all_nodes(*body):
+        match node:
+            case (
+                ast.Subscript(items, _, ast.Load())
+                | ast.For(iter=items)
+                | ast.comprehension(iter=items)
+                | ast.Compare(_, [ast.In() | ast.NotIn()], [items])
+            ):
+                readings.add(items)
+            case ast.Call(callee, args) if any(scope.global_value(callee) is f for f in _READERS):
+                readings.update(args)
+    return names.difference(use.id for use in _uses(body, readings))
+
+
+def traversed(body: Sequence[ast.stmt]) -> Names:
+    """What `for` loops range over, to the end. Next to that, a copy costs little."""
+    loops = (node for node in all_nodes(*body) if isinstance(node, ast.For))
+    return read_names(
+        *(
+            loop.iter
+            for loop in loops
+            if not any(isinstance(node, ast.Break | Leave) for node in ast.walk(loop))
+        )
+    )
+
+
+def packed(name: str, items: list[Any], *, is_traversed: bool) -> tuple[type, object]:
+    """The items' class, and an array of them. `unpacking` undoes this in the kernel."""
+    if len(items) > SHORT and not is_traversed:
+        raise Refusal(f"'{name}' is a long list. Convert it with np.array(...) first.")
+    cls, *others = set(map(type, items)) or {float}
+    dtype = PYTHON_SCALARS.get(cls, NUMPY_SCALARS.get(cls))
+    if others or dtype is None:
+        raise Refusal(f"'{name}' is a list whose items are not numbers of one type")
+    try:
+        return cls, np.fromiter(items, dtype, len(items))
+    except OverflowError:
+        raise Refusal(f"'{name}' has an int that does not fit 64 bits") from None
+
+
+def unpacking(name: str) -> ast.expr:
+    cls, array = (
+        ast.Subscript(ast.Name(name, ast.Load()), ast.Constant(index), ast.Load())
+        for index in range(2)
+    )
+    item = ast.Call(cls, [ast.Name("<item>", ast.Load())], [])
+    return ast.ListComp(item, [ast.comprehension(ast.Name("<item>", ast.Store()), array, [], 0)])
