@@ -83,6 +83,18 @@ def test_overlap_and_shapes_that_change(f):
         assert_same(f, steps, u[:4], v)
 
 
+def test_complex_steps_run_in_place():
+    def f(steps, z):
+        for _ in range(steps):
+            z = z - z.conj() * 2
+        return z
+
+    z = np.arange(6).reshape(2, 3) * (1 + 2j)
+    for args in ((3, z), (3, z.T)):
+        assert_same(f, *args)
+        assert arrays_in(fast_statements(f, *args)) == [3]
+
+
 def test_an_array_that_was_never_replaced_is_the_argument_itself():
     u, v = ramps()
     assert np.shares_memory(compiled(replace)(0, u, v), u)

@@ -124,6 +124,14 @@ def test_a_stencil_in_place_keeps_its_temporary():
     assert "overwritten" in refusals(f, whole(9))
 
 
+def test_the_terms_of_a_stencil_in_place_share_one_temporary():
+    def f(u):
+        u[1:-1] += 2 * u[:-2] + 3 * u[2:] + 4 * u[-2:0:-1]
+
+    assert_same(f, whole(9))
+    assert arrays_built(f, whole(9)) == [1]
+
+
 def test_a_producer_does_not_move_past_a_write_to_its_operands():
     def f(a):
         doubled = a * 2

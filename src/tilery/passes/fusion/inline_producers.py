@@ -30,6 +30,7 @@ from tilery.remarks import Remark, Topic
 
 # Writing an element to memory and reading it back costs about this many vector additions.
 _RECOMPUTATION_BUDGET = 40
+_OVERWRITTEN = "its operands are overwritten while it is read"
 
 _Loops = tuple[For | While, ...]
 
@@ -57,12 +58,29 @@ class _Inliner:
         self._remarks = remarks
 
     def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
-        """The last array goes first, so that each sees how often it is really read."""
+        best, remarks = self._inline_each(body, in_place=True)
+        if sum(remark.message.endswith(_OVERWRITTEN) for remark in remarks.values()) > 1:
+            # The update took in the expression that joins several stencil terms, and so stranded
+            # each of them. One array for that whole expression may be less.
+            joined, first = self._inline_each(body, in_place=False)
+            other, second = self._inline_each(joined, in_place=True)
+            if len(self._temporaries(other)) < len(self._temporaries(best)):
+                best, remarks = other, first | second
+        self._remarks += remarks.values()
+        return best
+
+    def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
         private = self.aliasing.memory.private
-        arrays = [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
-        for array in reversed(arrays):
+        return [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
+
+    def _inline_each(
+        self, body: Sequence[Stmt], *, in_place: bool
+    ) -> tuple[Sequence[Stmt], dict[Buffer, Remark]]:
+        """The last array goes first, so that each sees how often it is really read."""
+        remarks = {}
+        for array in reversed(self._temporaries(body)):
             found = self._producer(body, array)
-            if not found:
+            if not found or (not in_place and self._feeds_an_update(body, array.buffer)):
                 continue
             try:
                 body = self._inline(body, array, *found)
@@ -72,8 +90,17 @@ class _Inliner:
             else:
                 self.aliasing.accept()
                 done, message = True, "the temporary array is computed where it is read"
-            self._remarks.append(Remark(Topic.INLINING, done, array.loc, message))
-        return body
+            remarks[array.buffer] = Remark(Topic.INLINING, done, array.loc, message)
+        return body, remarks
+
+    def _feeds_an_update(self, body: Sequence[Stmt], buffer: Buffer) -> bool:
+        """Whether a statement that reads it overwrites an array that was read before."""
+        read: set[Buffer] = set()
+        for footprint in map(self._footprints.__getitem__, body):
+            if buffer in footprint.loads and not read.isdisjoint(footprint.stores):
+                return True
+            read.update(footprint.loads)
+        return False
 
     def _producer(self, body: Sequence[Stmt], array: Allocate) -> tuple[int, Producer] | None:
         footprints = [self._footprints[stmt] for stmt in body]
@@ -193,7 +220,7 @@ class _Inliner:
 
         That is safe if an iteration reads first, and reads nothing that another one writes.
         """
-        refusal = _Refused("its operands are overwritten while it is read")
+        refusal = _Refused(_OVERWRITTEN)
         loops, footprint = perfect_loops(consumer), self._footprints[consumer]
         if not loops or footprint.checks or footprint.is_barrier:
             raise refusal

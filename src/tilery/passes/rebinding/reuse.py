@@ -232,8 +232,11 @@ def _before_exits(stmt: Stmt, code: Sequence[Stmt]) -> Stmt:
 
 
 def _copy(source: Buffer, target: Allocate, names: Names) -> Stmt:
-    indices = tuple(names.fresh("i") for _ in target.shape)
-    nest: Stmt = Store(target.buffer, indices, Load(source, indices), loc=target.loc)
-    for axis in reversed(target.order or range(len(indices))):
-        nest = For(indices[axis], Const(0), target.shape[axis], block(nest), loc=target.loc)
+    """The halves of complex numbers are copied one by one, as they are computed."""
+    has_halves = target.dtype is not None and target.dtype.kind == "c"
+    counters = tuple(names.fresh("i") for _ in range(target.buffer.rank - has_halves))
+    elements = [(*counters, Const(half)) for half in (0, 1)] if has_halves else [counters]
+    nest = block(*(Store(target.buffer, at, Load(source, at), loc=target.loc) for at in elements))
+    for axis in reversed((target.order or range(len(counters)))[: len(counters)]):
+        nest = block(For(counters[axis], Const(0), target.shape[axis], nest, loc=target.loc))
     return nest
