@@ -56,7 +56,7 @@ def source_of(function: FunctionType, used_at: Location | None) -> Source:
     raise CompileError(
         f"the source of '{code.co_name}' cannot be found",
         loc,
-        "Define it in a file or a notebook cell, not through exec, -c or standard input.",
+        "Define it in a file or a notebook cell, not through exec, -c, standard input or %%time.",
     )
 
 

@@ -1,6 +1,8 @@
 """Functions made from text, for tests that generate their kernels."""
 
 import cmath
+import functools
+import itertools
 import linecache
 import math
 import textwrap
@@ -17,7 +19,8 @@ def define(text):
     """The function `f` that the text defines."""
     text, name = textwrap.dedent(text), f"<generated {next(_numbers)}>"
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    namespace = {"__name__": "generated", "np": np, "math": math, "cmath": cmath}
+    modules = {module.__name__: module for module in (cmath, functools, itertools, math)}
+    namespace = {"__name__": "generated", "np": np, **modules}
     exec(compile(text, name, "exec"), namespace)
     return namespace["f"]
 

@@ -12,6 +12,7 @@ from tilery import CompileError
         ("d = {1: 2}", "{1: 2}", "a dict cannot be compiled"),
         ("with a: pass", "with a: pass", "`with` cannot"),
         ("yield 1", "yield 1", "`yield` cannot"),
+        ("g = lambda: (yield)", "yield", "`yield` cannot"),
         ("x = nothing + 1", "nothing", "name 'nothing' is not defined"),
         ("x = math.sqr(2)", "math.sqr", "has no attribute 'sqr'"),
         ("x = np.linalg.eig(a)", "np.linalg.eig(a)", "np.linalg.eig() cannot be compiled"),

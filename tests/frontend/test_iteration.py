@@ -35,6 +35,8 @@ Point = namedtuple("Point", "x y z", defaults=[7])
         "i, x in m",
         "i, x in ((k, v) for k in range(3) for v in a if v > k)",
         "i, x in map(divmod, m[1], (2, 3, 4))",
+        "i, x in enumerate((v for v in a if v > 0), 2)",
+        "i, x in zip(itertools.count(3, 2), a)",
         "i, x in enumerate(tuple(range(40)))",
     ],
 )
@@ -76,6 +78,7 @@ def test_product():
         "t.index(k), t.count(k)",
         "min(t), max(t, key=lambda x: -x), sum(t), any(t), all(t)",
         "tuple(m.shape[i] + k for i in range(m.ndim))",
+        "functools.reduce(max, a[k:]), functools.reduce(lambda x, y: x * 2 + y, t, k)",
         "tuple(x * 2 for x in t), tuple(reversed(t))",
         "max(a), min(x for x in a if x > k), max((x for x in a if x > 9), default=k)",
         "sum(x * y for x, y in zip(a, a)), range(2, 20, 3)[k]",

@@ -205,3 +205,10 @@ def test_an_inner_loops_variables_are_private_if_its_bounds_never_change(before)
     for n in (0, 2, 5):
         assert_same(fixed, a, n)
         assert_same(varying, a, n)
+
+
+def test_without_a_loop_a_result_keeps_its_very_type():
+    def f(x):
+        return max(x, 0)
+
+    assert [type(assert_same(f, x)) for x in (-1.0, 1.0)] == [int, float]

@@ -87,7 +87,7 @@ def send(b: Builder, value: Value, *, exact: bool = False) -> tuple[Sig, tuple[E
         case List():
             return _send_list(b, value)
         case Union():
-            common = None if exact else _as_common_type(b, value)
+            common = None if exact or not b.carries_flags else _as_common_type(b, value)
             return send(b, common) if common else _send_cases(b, value, exact)
     b.refuse(
         f"a {value.describe()} cannot leave compiled code",

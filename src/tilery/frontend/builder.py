@@ -59,6 +59,7 @@ class Builder:
         self.loop_depth = 0
         self.inherited_depth: int | None = None  # in a recursive function, that of its arguments
         self.unroll_up_to = 0  # iterations of any loop, while its items are made into a tuple
+        self.carries_flags = False  # some loop has a variable whose type changes
         self.copies = 1  # of the code at hand, which unrolled loops make
         self.may_be_numpy = False  # the Python number at hand shares a variable with NumPy's
         self._definitions: dict[Expr, Expr] = {}

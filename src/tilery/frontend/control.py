@@ -204,6 +204,7 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
     start: dict[Variable, Binding] = {}
 
     def load_carried() -> None:
+        b.carries_flags |= any(form.has_flags for form in forms.values())
         b.bindings = entry | {v: merged(b, homes[v], form) for v, form in forms.items()}
 
     def iteration() -> None:

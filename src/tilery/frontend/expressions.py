@@ -19,7 +19,7 @@ from tilery.frontend.frame import Frame, Namespace, Routine
 from tilery.frontend.iteration import Body, Generator, for_each
 from tilery.frontend.library.exceptions import formatted
 from tilery.frontend.library.tuples import spread, unpack
-from tilery.frontend.liveness import bound_names
+from tilery.frontend.liveness import bound_names, liveness
 from tilery.frontend.registry import call
 from tilery.frontend.scalars.convert import truth
 from tilery.frontend.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
@@ -265,6 +265,8 @@ def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]
 def define(frame: Frame, node: FunctionNode) -> Routine:
     """An inner function. Its defaults are kept in variables that no source can name."""
     b, a = frame.b, node.args
+    if lazy := liveness(node).first_yield:
+        refuse_syntax(frame, lazy)
     positional = [*a.posonlyargs, *a.args]
     pairs = zip(positional[len(positional) - len(a.defaults) :], a.defaults, strict=True)
     defaults = []

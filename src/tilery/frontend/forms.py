@@ -23,6 +23,10 @@ from tilery.signature import ScalarSig
 Key = tuple[Hashable, ...]  # names a slot; forms that have a key in common mean the same by it
 
 
+def is_flag(key: Key) -> bool:
+    return key[-2:-1] == ("is",)
+
+
 class Option:
     """One type within a form."""
 
@@ -197,6 +201,10 @@ class Form:
             best = min(shared, key=lambda t: (t not in own.values(), t.bits, t.kind))
             return {number.key: parts(best, best, numbers) for number in numbers}
         return {number.key: parts(number.key, own[number], [number]) for number in numbers}
+
+    @property
+    def has_flags(self) -> bool:
+        return any(map(is_flag, self.slots()))
 
     def _flags(self) -> dict[Hashable, Key]:
         return {key: ("is", key) for key in self.options} if len(self.options) > 1 else {}

@@ -153,7 +153,7 @@ SEE_DOCS = "docs/language.md and docs/numpy.md list what compiles; do the rest o
 def name_of(function: object) -> str:
     module = getattr(function, "__module__", None) or ""
     name = getattr(function, "__name__", type(function).__name__)
-    if module.startswith(("tilery", "builtins", "_operator")) or not module:
+    if module.startswith(("tilery", "builtins", "_")) or not module:
         return name.rstrip("_")
     return f"{module.replace('numpy', 'np')}.{name}"
 

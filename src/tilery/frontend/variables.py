@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.drafts import Draft
-from tilery.frontend.forms import Form, Key
+from tilery.frontend.forms import Form, Key, is_flag
 from tilery.frontend.values import UNBOUND, Union, Value, cases
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.statements import Allocate, Store
@@ -37,7 +37,7 @@ class Home:
 
     def cell(self, key: Key, type_: Type) -> Buffer:
         if key not in self.cells:
-            name = f"{self.name}_is" if "is" in key[-2:] else self.name
+            name = f"{self.name}_is" if is_flag(key) else self.name
             self.cells[key] = Buffer(name, type_)
         return self.cells[key]
 

@@ -16,9 +16,10 @@ from tilery.frontend.values import (
     Scalar,
     Static,
     Tuple,
+    Union,
     Value,
-    alternatives,
     boolean,
+    cases,
     constant,
     is_constant,
     python_object,
@@ -65,7 +66,8 @@ def _found(best: Any) -> Any:
 
 @implements(_found, unions=True)
 def _without_nothing(b: Builder, best: Value) -> Value:
-    return next(case for case in alternatives(best) if case != _ABSENT)
+    found = tuple(case for case in cases(best) if case[1] != _ABSENT)
+    return Union(found) if len(found) > 1 else found[0][1]
 
 
 implements(min, unions=True)(partial(_extreme, operator.lt))
@@ -78,6 +80,16 @@ def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
     for item in items:
         total = total + item
     return total
+
+
+@kernel_for(reduce)
+def _reduce(function: Any, items: Iterable[Any], initial: Any = _NOTHING, /) -> Any:
+    result = initial
+    for item in items:
+        result = item if result is _NOTHING else function(_found(result), item)
+    if result is _NOTHING:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return _found(result)
 
 
 @kernel_for(any)

@@ -32,7 +32,8 @@ from tilery.frontend.values import (
     integer,
 )
 from tilery.ir.expressions import Const, Expr
-from tilery.ir.types import FLOAT64
+from tilery.ir.statements import Store
+from tilery.ir.types import FLOAT64, INDEX
 from tilery.ranges import prange
 
 _ZERO, _ONE, _FALSE = constant(0), constant(1), constant(False)
@@ -141,13 +142,39 @@ def _indexed(b: Builder, iterable: Value, user: str) -> Indexed:
 
 @implements(enumerate)
 def _enumerate(b: Builder, iterable: Value, start: Value = _ZERO) -> Value:
-    items, first = _indexed(b, iterable, "enumerate"), _int(b, start)
+    source, first = iterator(b, iterable), _int(b, start)
+    if isinstance(source, Generator):
+        return Generator(partial(_run_counting, b, source, first))
+    items = _indexed(b, source, "enumerate")
 
     def item(k: Expr) -> Value:
         position = extent(k) if first.constant == 0 else call(b, operator.add, first, extent(k))
         return Tuple((position, items.item(k)))
 
     return replace(items, item=item)
+
+
+def _run_counting(b: Builder, items: Generator, first: Scalar, body: Body) -> None:
+    counted = b.cell("position", Const(0))
+
+    def step(item: Value) -> None:
+        position = b.load(counted)
+        b.emit(Store(counted, (), folding.add(position, 1)))
+        body(Tuple((call(b, operator.add, first, integer(position)), item)))
+
+    items.run(b, step, "k")
+
+
+@implements(itertools.count)
+def _count(b: Builder, start: Value = _ZERO, step: Value = _ONE) -> Value:
+    if start.cls is not int or step.cls is not int:
+        b.refuse("count() compiles only for ints", "Count in ints, and scale the result.")
+
+    def item(k: Expr) -> Value:
+        return call(b, operator.add, start, call(b, operator.mul, integer(k), step))
+
+    endless = Const(INDEX.limits[1])
+    return Indexed(endless, item, current_stop=lambda: endless)
 
 
 @implements(zip)
