@@ -8,8 +8,8 @@ import warnings
 from functools import cache
 
 import numpy as np
-
 from frontend.sources import define
+
 from oracle import assert_equal, compiled, copy_arguments
 from tilery import CompileError
 from tilery.errors import InternalError
@@ -128,5 +128,6 @@ def check(snippet, *, ulps=0, rtol=0, layout=True, optimise=False, **arguments):
     return actual
 
 
-def lines(text):
-    return [line.strip() for line in text.strip().splitlines()]
+def listed(text):
+    """One snippet a line; an indented line goes on from the one before."""
+    return text.strip().replace("\n    ", " ").splitlines()

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-
 from arrays.snippets import function_of
+
 from oracle import assert_same, compiled, lowered, thread_count
 from tilery.ir.printer import show
 

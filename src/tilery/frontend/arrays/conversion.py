@@ -187,8 +187,8 @@ def _write(b: Builder, target: Array, value: Value) -> None:
     else:
         items = _items(b, value)
         require_shape(b, (_length(b, items),), target.shape[:1], ragged)
-        with b.loop(target.shape[0]) as k:
-            _write(b, row(target, k), items.item(folding.add(items.start, k)))
+        with b.loop(target.shape[0]) as i:
+            _write(b, row(target, i), items.item(folding.add(items.start, i)))
 
 
 def row(array: Array, index: Expr) -> Array:

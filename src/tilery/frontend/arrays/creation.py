@@ -137,14 +137,18 @@ def _as_contiguous(order: str, b: Builder, a: Value, dtype: DType | None = None)
     return _array(b, a, dtype, copy=None, order=order, ndmin=1)
 
 
-def _copy(default: str, b: Builder, a: Array, order: str | None = None) -> Value:
-    return _converted(b, a, None, order or default, True)
-
-
 native(np.ascontiguousarray)(partial(_as_contiguous, "C"))
 native(np.asfortranarray)(partial(_as_contiguous, "F"))
-native(np.copy)(partial(_copy, "K"))
-native("copy")(partial(_copy, "C"))
+
+
+@native(np.copy)
+def _copy(b: Builder, a: Array, order: str | None = "K") -> Value:
+    return _converted(b, a, None, order, True)
+
+
+@native("copy")
+def _copy_method(b: Builder, a: Operand, /, order: str | None = "C") -> Value:
+    return _converted(b, a, None, order or "C", True) if isinstance(a, Array) else a
 
 
 @native(np.astype, "astype")
@@ -174,15 +178,16 @@ def _arange(
         start, stop = 0, start
     first, step = 0 if start is None else start, 1 if step is None else step
     kind = np.result_type(np.intp, type(first), type(stop), type(step)) if dtype is None else dtype
-    if isinstance(first + stop + step, int) and step == 1:
-        length = stop - first
+    are_integers = np.result_type(np.intp, first, stop, step) == np.intp
+    if are_integers and step == 1:
+        length = int(stop - first)
     else:
         steps = (stop - first) / step
         if not abs(steps) < 2.0**63:
             raise ValueError("arange: cannot compute length")
         is_tiny = steps == 0 and stop != first and not np.signbit(steps)
         length = 1 if is_tiny else int(np.ceil(steps))
-    if isinstance(first + stop + step, int) and dtype is None:
+    if are_integers and np.dtype(kind) == np.intp:
         return first + counting(max(length, 0)) * step
     # NumPy converts the first two values, and goes on by their difference.
     ends = np.zeros(2, kind)
@@ -253,11 +258,42 @@ def _identity(n: Any, dtype: Any = None) -> Any:
     return np.eye(n, dtype=dtype)
 
 
+def _lower_mask(m: Any, k: Any) -> Any:
+    if not m.ndim:
+        raise TypeError("a triangle needs at least one dimension")
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
+
+
 @kernel(np.tril)
 def _tril(m: NDArray, k: Any = 0) -> Any:
-    return np.where(np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool), m, m.dtype.type(0))
+    return np.where(_lower_mask(m, k), m, m.dtype.type(0))
 
 
 @kernel(np.triu)
 def _triu(m: NDArray, k: Any = 0) -> Any:
-    return np.where(np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k - 1, bool), m.dtype.type(0), m)
+    return np.where(_lower_mask(m, k - 1), m.dtype.type(0), m)
+
+
+@kernel(np.indices)
+def _indices(dimensions: Any, dtype: Any = int) -> Any:
+    ranges = tuple(counting(n).astype(dtype) for n in np.empty(dimensions, bool).shape)
+    return np.stack(np.meshgrid(*ranges, indexing="ij"))
+
+
+@kernel(np.fromiter)
+def _fromiter(iter: Any, dtype: DType) -> Any:
+    return np.array(list(iter), dtype)
+
+
+def _window_phases(length: Any) -> Any:
+    return np.pi * np.arange(1 - length, length, 2.0) / (length - 1)
+
+
+@kernel(np.hanning)
+def _hanning(M: Any) -> Any:
+    return np.where(M == 1, 1.0, 0.5 + 0.5 * np.cos(_window_phases(M)))
+
+
+@kernel(np.hamming)
+def _hamming(M: Any) -> Any:
+    return np.where(M == 1, 1.0, 0.54 + 0.46 * np.cos(_window_phases(M)))

@@ -26,7 +26,7 @@ from tilery.errors import CompileError
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array
 from tilery.frontend.arrays.assignment import assign
-from tilery.frontend.arrays.conversion import as_array, as_operand, is_sequence
+from tilery.frontend.arrays.conversion import as_array, as_operand, is_sequence, new_array
 from tilery.frontend.arrays.shapes import require_shape
 from tilery.frontend.builder import Builder
 from tilery.frontend.captures import known_int
@@ -35,7 +35,18 @@ from tilery.frontend.library.tuples import spread
 from tilery.frontend.registry import METHODS, call, implements
 from tilery.frontend.scalars import convert
 from tilery.frontend.scalars.dtypes import dtype_of
-from tilery.frontend.values import NONE, Scalar, Static, Value, constant, is_constant, python_object
+from tilery.frontend.unions import each
+from tilery.frontend.values import (
+    NONE,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    constant,
+    is_constant,
+    python_object,
+)
+from tilery.ir.build import FALSE
 from tilery.ir.expressions import Const, Expr
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,7 +55,7 @@ NDArray = Any
 Operand = Value
 Ints = Any  # an int, or a tuple of them
 Axes = Any  # as `Ints`, of the first argument
-Out = None
+Out = Any
 
 
 def known(b: Builder, value: Value, name: str) -> Any:
@@ -64,6 +75,7 @@ def _known_as(cls: type, b: Builder, value: Value, name: str) -> Any:
 
 
 _CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
+    "Value": lambda b, value, name: value,
     "Array": lambda b, value, name: as_array(b, value),
     "NDArray": lambda b, value, name: as_array(b, value),
     "Operand": lambda b, value, name: as_operand(b, value),
@@ -135,7 +147,7 @@ def _run(
     for name, value in given.items():
         parameter = signature.parameters[name]
         annotation, _, optional = str(parameter.annotation).partition(" | ")
-        conversion = _CONVERSIONS.get(annotation, lambda b, value, name: value)
+        conversion = _CONVERSIONS.get(annotation, _CONVERSIONS["Value"])
         if parameter.kind is parameter.VAR_POSITIONAL:
             converted[name] = tuple(conversion(b, item, name) for item in value)
         elif annotation == "Out" or (optional and value == NONE):
@@ -149,9 +161,15 @@ def _run(
             if annotation == "bool":
                 return branch(b, convert.truth(b, value), partial(case, True), partial(case, False))
             return _each_axis(b, value, next(iter(converted.values())).rank, case)
+        elif annotation in ("Array", "NDArray") and isinstance(value, Tuple):
+
+            def given_as(array: Value, name: str = name) -> Value:
+                return _run(b, implementation, signature, given | {name: array})
+
+            return each(b, given_as, new_array(b, value, None))
         else:
             converted[name] = conversion(b, value, name)
-    arguments = inspect.BoundArguments(signature, converted)  # type: ignore[arg-type]
+    arguments = inspect.BoundArguments(signature, converted)
     result = _as_value(implementation(b, *arguments.args, **arguments.kwargs))
     has_out = given.get("out", NONE) != NONE and converted["out"] is None
     return _deliver(b, result, given["out"]) if has_out else result
@@ -169,7 +187,7 @@ def _each_axis(b: Builder, axis: Value, rank: int, case: Callable[[int], Value])
     given = convert.index(b, axis)
     index: Expr = b.let(folding.wrap(given, Const(rank)))
     message = f"axis {{}} is out of bounds for array of dimension {rank}"
-    b.check(folding.in_range(index, rank) if rank else folding.FALSE, AxisError, message, given)
+    b.check(folding.in_range(index, rank) if rank else FALSE, AxisError, message, given)
 
     def from_axis(k: int) -> Value:
         if k == rank - 1:

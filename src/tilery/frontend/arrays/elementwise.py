@@ -14,22 +14,33 @@ import numpy as np
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, DType, allocate
 from tilery.frontend.arrays.assignment import in_step_with, require_writeable
-from tilery.frontend.arrays.conversion import as_array, as_operand
+from tilery.frontend.arrays.conversion import as_operand
 from tilery.frontend.arrays.definitions import Operand, known, native
 from tilery.frontend.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.arrays.shapes import broadcast_shape, reader, require_broadcast
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
+from tilery.frontend.list_storage import List
 from tilery.frontend.registry import call, implements
 from tilery.frontend.scalars import convert, ufuncs
 from tilery.frontend.scalars.comparison import RELATIONS
 from tilery.frontend.scalars.dtypes import dtype_of, supported
 from tilery.frontend.scalars.operators import IN_PLACE, UFUNCS
 from tilery.frontend.unions import each
-from tilery.frontend.values import NONE, Scalar, Static, Tuple, Union, Value, alternatives, constant
+from tilery.frontend.values import (
+    NONE,
+    Range,
+    Scalar,
+    Static,
+    Tuple,
+    Union,
+    Value,
+    alternatives,
+    constant,
+)
 from tilery.ir import build
 from tilery.ir.build import TRUE
-from tilery.ir.expressions import Const
+from tilery.ir.expressions import Const, Expr
 from tilery.signature import ScalarSig
 
 ALL_UFUNCS = list(
@@ -105,17 +116,20 @@ def apply_ufunc(
 ) -> Value:
     """The options are those of `ufunc.resolve_dtypes`. Operands may be unions."""
     operands, outs = [as_operand(b, x) for x in operands], outs or [None] * ufunc.nout
-    again = partial(apply_ufunc, b, ufunc, outs=outs, where=where, **options)
+
+    def by_cases() -> Value:
+        return each(b, lambda *x: apply_ufunc(b, ufunc, x, outs, where, **options), *operands)
+
     if not all(
         isinstance(x, Scalar) for u in operands if isinstance(u, Union) for x in alternatives(u)
     ):
-        return each(b, lambda *plain: again(plain), *operands)
+        return by_cases()
     for out in filter(None, outs):
         require_writeable(b, out)
     kinds = list(product(*([kind_of(b, x) for x in alternatives(u)] for u in operands)))
     loops = {_loop(ufunc, k, outs=[x and x.dtype for x in outs], **options) for k in kinds}
     if len(loops) > 1:
-        return each(b, lambda *plain: again(plain), *operands)
+        return by_cases()
     (loop,) = loops
     if isinstance(loop, str):
         b.fail(TypeError, loop)
@@ -197,7 +211,7 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
 
 
 for _ufunc in ALL_UFUNCS:
-    for _cls in (Array, Tuple):
+    for _cls in (Array, Tuple, List, Range):
         implements(_ufunc, on=_cls, unions=True)(partial(_call_ufunc, _ufunc))
 for _function in UFUNCS:
     implements(_function, on=Array, unions=True)(partial(_operate, _function))
@@ -218,14 +232,25 @@ def where(b: Builder, condition: Array, /, *choices: Operand) -> Value:
     dtype = promoted(b, *choices)
 
     def converted(x: Value) -> Value:
-        number = x if isinstance(x, Scalar) else as_array(b, x)
-        return b.share(convert.cast(number, dtype)) if isinstance(number, Scalar) else number
+        if isinstance(x, Scalar):
+            return b.share(convert.cast(x, dtype))  # unlike a ufunc's operand, it may wrap
+        return x if isinstance(x, Array) else convert.operand(b, x, dtype)
 
     def pick(test: Scalar, x: Scalar, y: Scalar) -> Value:
         first, second = (convert.cast(z, dtype) for z in (x, y))
         return choose(b, [(convert.truth(b, test), first), (TRUE, second)])
 
     return map_elements(b, pick, [condition, *map(converted, choices)], [dtype])[0]
+
+
+def _clip_float(x: Expr, low: Expr, high: Expr, *, ties_to_bound: bool) -> Scalar:
+    """A tie decides the sign of a zero. NumPy gives it to bounds that are arrays."""
+    if ties_to_bound:
+        clipped, may_be_lost = build.min_(high, build.max_(low, x)), (x, low)
+    else:
+        clipped, may_be_lost = build.min_(build.max_(x, low), high), (low, high)
+    is_nan = build.any_of(map(convert.is_nan, may_be_lost))
+    return Scalar.numpy(build.select(is_nan, math.nan, clipped))
 
 
 @native(np.clip, "clip")
@@ -259,6 +284,11 @@ def _clip(
         return bound if isinstance(bound, Array) else b.share(convert.operand(b, bound, dtype))
 
     def clipped(x: Value, *bounds: Value) -> Value:
+        if dtype.kind == "f" and len(bounds) == 2:
+            floats = (convert.operand(b, y, dtype).expr for y in (x, *bounds))
+            return _clip_float(
+                *floats, ties_to_bound=any(isinstance(y, Array) and y.rank for _, y in steps)
+            )
         for (ufunc, _), bound in zip(steps, bounds, strict=True):
             x = ufuncs.apply(b, ufunc, x, bound, dtypes=[dtype] * 3)
         return x

@@ -14,9 +14,12 @@ from tilery.frontend.arrays.elementwise import apply_ufunc
 from tilery.frontend.arrays.intrinsics import (
     counting,
     flattened,
+    in_simple_order,
     is_inexact,
     normal_axis,
+    unsupported,
 )
+from tilery.frontend.arrays.joining import cut
 from tilery.frontend.arrays.nests import Indices
 from tilery.frontend.arrays.reductions import BINARY_UFUNCS
 from tilery.frontend.arrays.selections import Selection, columns, true_indices
@@ -115,7 +118,8 @@ def _delete(arr: NDArray, obj: Any, axis: int | None = None) -> Any:
     ):
         raise ValueError("a boolean array must have one element for each along the axis")
     keeps[obj,] = False
-    return np.compress(keeps, arr, along)
+    kept = arr[(slice(None),) * along + (keeps,)]
+    return kept if not isinstance(obj, slice) and np.ndim(obj) else in_simple_order(kept, arr)
 
 
 @kernel(np.copyto)
@@ -140,7 +144,8 @@ def _fill_diagonal(a: NDArray, val: NDArray) -> None:
 @kernel(np.unravel_index)
 def _unravel_index(indices: NDArray, shape: Any) -> Any:
     lengths = tuple(shape) if np.ndim(shape) else (shape,)
-    rest, found = _as_indices(indices)[()], ()
+    rest = _as_indices(indices)[()]
+    found: Any = ()
     if np.any((rest < 0) | (rest >= np.prod(lengths))):
         raise ValueError("an index is out of bounds for the shape")
     for length in lengths[::-1]:
@@ -191,3 +196,47 @@ def _outer(ufunc: np.ufunc, b: Builder, x: Array, y: Array, /) -> Value:
 for _ufunc in BINARY_UFUNCS:
     native(_ufunc.at)(partial(_at, _ufunc))
     native(_ufunc.outer)(partial(_outer, _ufunc))
+
+
+@kernel(np.put, "put")
+def _put(a: NDArray, ind: NDArray, v: NDArray) -> None:
+    places, values = flattened(_as_indices(ind)).copy(), flattened(v).astype(a.dtype)
+    for k in range(len(places) if len(values) else 0):
+        a.flat[places[k]] = values[k % len(values)]
+
+
+@kernel(np.putmask)
+def _putmask(a: NDArray, /, mask: NDArray, values: Any) -> None:
+    if mask.size != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    if isinstance(values, np.ndarray) and not np.can_cast(values.dtype, a.dtype):
+        raise TypeError("the values cannot be safely cast to the array's dtype")
+    places, new = np.flatnonzero(mask), flattened(np.array(values, a.dtype))
+    for place in places[: len(places) if len(new) else 0]:
+        a.flat[place] = new[place % len(new)]
+
+
+@kernel(np.insert)
+def _insert(arr: NDArray, obj: NDArray, values: Any, axis: int | None = None) -> Any:
+    if obj.ndim or not np.issubdtype(obj.dtype, np.integer):
+        unsupported("np.insert() at anything but one integer")
+    if axis is None:
+        arr, axis = flattened(arr), 0
+    along, index = normal_axis(arr, axis), int(obj)
+    if not -arr.shape[along] <= index <= arr.shape[along]:
+        raise IndexError(f"index {index} is out of bounds for size {arr.shape[along]}")
+    new = np.moveaxis(np.array(values, arr.dtype, ndmin=arr.ndim), 0, along)
+    shape = (*arr.shape[:along], new.shape[along], *arr.shape[along + 1 :])
+    before, after = cut(arr, along, None, index), cut(arr, along, index, None)
+    return in_simple_order(np.concatenate((before, np.broadcast_to(new, shape), after), along), arr)
+
+
+@kernel(np.ix_)
+def _ix(*args: NDArray) -> Any:
+    def spread(k: int, indices: Any) -> Any:
+        if indices.ndim != 1:
+            raise ValueError("Cross index must be 1 dimensional")
+        places = np.flatnonzero(indices) if indices.dtype == np.bool_ else indices
+        return places[(None,) * k + (slice(None),) + (None,) * (len(args) - 1 - k)]
+
+    return tuple(spread(k, indices) for k, indices in enumerate(args))

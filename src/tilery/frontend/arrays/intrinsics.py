@@ -9,9 +9,9 @@ import numpy as np
 from tilery.frontend.arrays.array import Array, DType, product
 from tilery.frontend.arrays.definitions import Axes, Ints, native
 from tilery.frontend.arrays.elementwise import map_elements
-from tilery.frontend.arrays.nests import result, tabulate, unwrapped
+from tilery.frontend.arrays.nests import copy, result, tabulate, unwrapped
 from tilery.frontend.arrays.reshaping import flat_view
-from tilery.frontend.arrays.shapes import axis_index, axis_indices
+from tilery.frontend.arrays.shapes import axis_index, axis_indices, simple_order
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import SEE_DOCS, call
 from tilery.frontend.scalars import convert
@@ -33,6 +33,10 @@ def normal_axis(a: Any, axis: Any) -> Any:
 
 def flattened(a: Any) -> Any:
     """`a.ravel()`, only to be read."""
+
+
+def in_simple_order(a: Any, like: Any) -> Any:
+    """A copy: in F order if the other array has that, and otherwise in C order."""
 
 
 def looked_up(function: Any, a: Any, dtype: Any) -> Any:
@@ -71,6 +75,11 @@ def _normal_axis(b: Builder, a: Array, axis: Ints) -> Value:
 
 
 native(flattened)(flat_view)
+
+
+@native(in_simple_order)
+def _in_simple_order(b: Builder, a: Array, like: Array) -> Value:
+    return copy(b, a, order=simple_order(like))
 
 
 @native(looked_up)

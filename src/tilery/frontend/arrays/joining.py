@@ -62,8 +62,16 @@ def _in_c_order(b: Builder, a: Array) -> Array:
 
 def _join(
     b: Builder, sequence: Value, prepare: Prepare, axis: Callable[[int], int], dtype: DType | None
-) -> Array:
+) -> Value:
     """`axis` gets the rank of the prepared arrays."""
+    items = sequence.items if isinstance(sequence, Tuple) else ()
+    if union := next((item for item in items if isinstance(item, Union)), None):
+
+        def with_case(case: Value) -> Value:
+            plain = Tuple(tuple(case if item is union else item for item in items))
+            return _join(b, plain, prepare, axis, dtype)
+
+        return each(b, with_case, union)
     arrays, fold = _parts(b, sequence, prepare)
     first = arrays[0]
     if not first.rank:
@@ -100,7 +108,7 @@ def concatenate(
     out: Out = None,
     *,
     dtype: DType | None = None,
-) -> Array:
+) -> Value:
     prepare: Prepare = partial(flat_view, b) if axis is None else lambda a: a
     return _join(b, arrays, prepare, lambda rank: axis or 0, dtype)
 
@@ -108,13 +116,8 @@ def concatenate(
 @native(np.stack)
 def _stack(
     b: Builder, arrays: Value, axis: int = 0, out: Out = None, *, dtype: DType | None = None
-) -> Array:
-    ranks: set[int] = set()
-
+) -> Value:
     def expanded(a: Array) -> Array:
-        ranks.add(a.rank)
-        if len(ranks) > 1:
-            b.fail(ValueError, "all input arrays must have the same shape")
         at = axis_index(b, axis, a.rank + 1)
         return a.view([*a.axes[:at], NEW_AXIS, *a.axes[at:]])
 
@@ -123,7 +126,7 @@ def _stack(
 
 def _stacked(
     prepare: Prepare, axis: int, b: Builder, tup: Value, *, dtype: DType | None = None
-) -> Array:
+) -> Value:
     return _join(b, tup, prepare, lambda rank: min(axis, rank - 1), dtype)
 
 
@@ -131,10 +134,14 @@ def _column(a: Array) -> Array:
     return a if a.rank > 1 else at_least(2, a).transposed((1, 0))
 
 
+def _stacked_plainly(prepare: Prepare, axis: int, b: Builder, tup: Value) -> Value:
+    return _stacked(prepare, axis, b, tup)
+
+
 native(np.vstack)(partial(_stacked, partial(at_least, 2), 0))
 native(np.hstack)(partial(_stacked, partial(at_least, 1), 1))
-native(np.dstack)(partial(_stacked, partial(at_least, 3), 2))
-native(np.column_stack)(partial(_stacked, _column, 1))
+native(np.dstack)(partial(_stacked_plainly, partial(at_least, 3), 2))
+native(np.column_stack)(partial(_stacked_plainly, _column, 1))
 
 
 @kernel(np.append)
@@ -164,3 +171,17 @@ def _split(ary: NDArray, indices_or_sections: Any, axis: int = 0) -> Any:
     if not np.ndim(indices_or_sections) and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return np.array_split(ary, indices_or_sections, axis)
+
+
+@kernel(np.hsplit)
+def _hsplit(ary: NDArray, indices_or_sections: Any) -> Any:
+    if not ary.ndim:
+        raise ValueError("hsplit only works on arrays of 1 or more dimensions")
+    return np.split(ary, indices_or_sections, 1 if ary.ndim > 1 else 0)
+
+
+@kernel(np.vsplit)
+def _vsplit(ary: NDArray, indices_or_sections: Any) -> Any:
+    if ary.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return np.split(ary, indices_or_sections)

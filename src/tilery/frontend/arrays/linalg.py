@@ -20,10 +20,6 @@ from tilery.frontend.arrays.intrinsics import (
 from tilery.frontend.arrays.statistics import squared_magnitude
 
 
-def _conjugate(a: Any) -> Any:
-    return np.conjugate(a) if is_complex(a) else a
-
-
 @kernel(np.outer)
 def _outer(a: NDArray, b: NDArray, out: Any = None) -> Any:
     return np.multiply(flattened(a)[:, None], flattened(b), out)
@@ -31,7 +27,7 @@ def _outer(a: NDArray, b: NDArray, out: Any = None) -> Any:
 
 @kernel(np.vdot)
 def _vdot(a: NDArray, b: NDArray, /) -> Any:
-    return np.dot(_conjugate(flattened(a)), flattened(b))
+    return np.dot(flattened(a).conj(), flattened(b))
 
 
 @kernel(np.trace, "trace")
@@ -146,7 +142,7 @@ def _convolve(a: NDArray, v: NDArray, mode: str = "full") -> Any:
 def _correlate(a: NDArray, v: NDArray, mode: str = "valid") -> Any:
     _require_vectors(a, v)
     common, is_flipped = np.result_type(a, v), len(v) > len(a)
-    x, y = np.ascontiguousarray(a, common), np.ascontiguousarray(_conjugate(v), common)
+    x, y = np.ascontiguousarray(a, common), np.ascontiguousarray(v.conj(), common)
     longer, shorter = (y[::-1].copy(), x[::-1].copy()) if is_flipped else (x, y)
     return _sliding_sums(longer, shorter, mode, is_flipped)
 
@@ -164,7 +160,7 @@ def _cov(
     data = variables(m) if y is None else np.concatenate((variables(m), variables(y)))
     freedom = data.shape[1] - (int(not bias) if ddof is None else ddof)
     centred = data - data.mean(axis=1, keepdims=True)
-    products = (centred @ _conjugate(centred).T) * (1 / np.float64(max(freedom, 0)))
+    products = (centred @ centred.conj().T) * (1 / np.float64(max(freedom, 0)))
     return products[0, 0, ...] if len(products) == 1 else products
 
 
@@ -177,3 +173,10 @@ def _corrcoef(x: NDArray, y: NDArray | None = None, rowvar: bool = True) -> Any:
     return (
         c[0, 0] / c[0, 0] if len(c) == 1 else np.clip(c / deviations[:, None] / deviations, -1, 1)
     )
+
+
+@kernel(np.vecdot)
+def _vecdot(x1: NDArray, x2: NDArray, /) -> Any:
+    if not (x1.ndim and x2.ndim) or x1.shape[-1] != x2.shape[-1]:
+        raise ValueError("vecdot: the last axes must have the same length")
+    return np.einsum("...i,...i", x1.conj(), x2)

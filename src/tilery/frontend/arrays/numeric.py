@@ -24,7 +24,7 @@ def _round(a: NDArray, decimals: Any = 0, out: Out = None) -> Any:
     if a.dtype == np.bool_:
         unsupported("np.round() of bool")
     if not is_complex(a):
-        return _round_real(a, decimals).copy()[()]
+        return np.copy(_round_real(a, decimals))[()]
     rounded = np.empty_like(a)
     rounded.real[...], rounded.imag[...] = (
         _round_real(a.real, decimals),
@@ -147,3 +147,18 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
             raise TypeError("each condition should be a boolean array")
         chosen = np.where(condition, choice, chosen)
     return chosen
+
+
+@kernel(np.iscomplex)
+def _iscomplex(x: NDArray) -> Any:
+    return x.imag != 0
+
+
+@kernel(np.isreal)
+def _isreal(x: NDArray) -> Any:
+    return x.imag == 0
+
+
+@kernel("tolist")
+def _tolist(a: NDArray, /) -> Any:
+    return [a[i, ...].tolist() for i in range(len(a))] if a.ndim else a.item()

@@ -23,7 +23,7 @@ from tilery.frontend.arrays.definitions import Axes, Ints, NDArray, kernel, nati
 from tilery.frontend.arrays.intrinsics import flattened, is_inexact, normal_axis
 from tilery.frontend.arrays.nests import Indices, copy, fill, tabulate
 from tilery.frontend.arrays.reshaping import as_dense, flat_view
-from tilery.frontend.arrays.shapes import axis_index, integers, shape_of
+from tilery.frontend.arrays.shapes import axis_index, integers, shape_of, simple_order
 from tilery.frontend.arrays.views import part, with_rank
 from tilery.frontend.builder import Builder
 from tilery.frontend.folding import ONE, ZERO
@@ -84,6 +84,8 @@ def _repeated(b: Builder, a: Array, times: Shape, *, whole: bool) -> Array:
 @native(np.tile)
 def _tile(b: Builder, A: Array, reps: Value) -> Array:
     times = shape_of(b, reps)
+    if set(times) <= {ONE}:
+        return with_rank(copy(b, A), len(times))
     times = (*[ONE] * (A.rank - len(times)), *times)
     return _repeated(b, with_rank(A, len(times)), times, whole=True)
 
@@ -158,7 +160,7 @@ def _pad(
     )
     for length, own in zip(shape, array.shape, strict=True):
         b.check(folding.le(own, length), ValueError, "the array is too big")
-    order = array.order if array.order == tuple(range(array.rank))[::-1] else None
+    order = simple_order(array)
     if mode == "constant" and not (value := as_array(b, constant_values)).rank:
         padded = inner = allocate(b, array.dtype, shape, order)
         assign(b, padded, value.load(b, ()))

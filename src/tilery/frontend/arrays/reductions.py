@@ -26,7 +26,7 @@ from tilery.ir.statements import Store
 BOOL, INTP = np.dtype(bool), np.dtype(np.intp)
 
 # By ufunc and kind of dtype: the operator that joins a term to the total, part by part.
-_OPERATORS = {
+_OPERATORS: dict[tuple[np.ufunc, str], Op] = {
     (ufunc, kind): op
     for ufuncs_, kinds, op in (
         ([np.add], "iufc", Op.ADD),
@@ -214,14 +214,27 @@ def _reduce_alike(
     return reduce_by(b, ufunc, a, axis, None, keepdims, initial, where)
 
 
+def _reduce_truths(
+    ufunc: np.ufunc,
+    b: Builder,
+    a: Array,
+    axis: Axes = None,
+    out: Out = None,
+    keepdims: bool = False,
+    *,
+    where: Array | None = None,
+) -> Value:
+    return reduce_by(b, ufunc, a, axis, None, keepdims, None, where)
+
+
 native(np.sum, "sum")(partial(_reduce, np.add))
 native(np.prod, "prod")(partial(_reduce, np.multiply))
 native(np.min, np.amin, "min")(partial(_reduce_alike, np.minimum))
 native(np.max, np.amax, "max")(partial(_reduce_alike, np.maximum))
 native(np.nanmin)(partial(_reduce_alike, np.fmin))
 native(np.nanmax)(partial(_reduce_alike, np.fmax))
-native(np.any, "any")(partial(_reduce_alike, np.logical_or))
-native(np.all, "all")(partial(_reduce_alike, np.logical_and))
+native(np.any, "any")(partial(_reduce_truths, np.logical_or))
+native(np.all, "all")(partial(_reduce_truths, np.logical_and))
 BINARY_UFUNCS = [ufunc for ufunc in ALL_UFUNCS if (ufunc.nin, ufunc.nout) == (2, 1)]
 for _ufunc in BINARY_UFUNCS:
     native(_ufunc.reduce)(partial(_reduce_method, _ufunc))

@@ -21,11 +21,13 @@ from tilery.frontend.arrays.array import (
 from tilery.frontend.arrays.definitions import native
 from tilery.frontend.arrays.nests import fill
 from tilery.frontend.arrays.shapes import equal, integers, order_of, same, spelled
+from tilery.frontend.arrays.short_axes import is_short
 from tilery.frontend.builder import Builder
 from tilery.frontend.control import branch
-from tilery.frontend.folding import ONE, TRUE
+from tilery.frontend.folding import ONE
 from tilery.frontend.unions import each
 from tilery.frontend.values import Tuple, Value
+from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op
 
 
@@ -69,9 +71,9 @@ def _resolved(b: Builder, a: Array, wanted: Shape) -> Shape:
     """The shape, with the length that was left open worked out."""
     message = f"cannot reshape array of size {{}} into shape {spelled(wanted)}"
     size = b.let(a.size)
-    is_open = [folding.FALSE if n in b.extents else b.let(folding.lt(n, 0)) for n in wanted]
+    is_open = [FALSE if n in b.extents else b.let(folding.lt(n, 0)) for n in wanted]
     given: Expr = ONE
-    opened: Expr = folding.FALSE
+    opened: Expr = FALSE
     for n, unknown in zip(wanted, is_open, strict=True):
         b.check(folding.not_(folding.and_(opened, unknown)), ValueError, message, size, *wanted)
         factor = folding.select(unknown, 1, n)
@@ -108,13 +110,13 @@ def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
     possible: Expr = TRUE
     seamless: Expr = folding.ZERO  # the stride that would go on from the inner axes without a gap
     for n, stride, block in reversed(list(zip(a.shape, a.strides, old_blocks, strict=True))):
-        is_short = folding.eq(n, 1)
+        short = is_short(b, n)
         is_between = b.let(folding.any_of(folding.eq(block, new) for new in new_blocks))
-        is_fine = folding.any_of([is_short, folding.eq(stride, seamless), is_between])
+        is_fine = folding.any_of([short, folding.eq(stride, seamless), is_between])
         possible = folding.and_(possible, is_fine)
-        seamless = b.let(folding.select(is_short, seamless, folding.mul(stride, n)))
+        seamless = b.let(folding.select(short, seamless, folding.mul(stride, n)))
         for j, new in enumerate(new_blocks):
-            reaches = folding.all_of([folding.not_(is_short), is_between, folding.le(block, new)])
+            reaches = folding.all_of([folding.not_(short), is_between, folding.le(block, new)])
             own = folding.mul(stride, folding.floordiv(new, block))
             strides[j] = b.let(folding.select(reaches, own, strides[j]))
     return b.let(folding.or_(possible, folding.eq(a.size, 0))), strides

@@ -25,7 +25,7 @@ def _require_vector(a: Any) -> None:
         raise ValueError("the array must have one dimension")
 
 
-def _bisect(ordered: Any, key: Any, right: bool) -> Any:
+def bisect(ordered: Any, key: Any, right: bool) -> Any:
     """Each step halves the range whatever it finds, so that no branch depends on the data."""
 
     def is_past(index: Any) -> Any:
@@ -49,7 +49,7 @@ def _searchsorted(a: NDArray, v: NDArray, side: str = "left", sorter: NDArray | 
     ):
         raise ValueError("the sorter must hold an index for each element")
     ordered, common = a if sorter is None else a[sorter], np.result_type(a, v)
-    return looked_up(lambda key: _bisect(ordered, key.astype(common), side == "right"), v, np.intp)
+    return looked_up(lambda key: bisect(ordered, key.astype(common), side == "right"), v, np.intp)
 
 
 @kernel(np.digitize)
@@ -64,27 +64,9 @@ def _digitize(x: NDArray, bins: NDArray, right: bool = False) -> Any:
     return np.where(falls, len(bins) - places, places)[()]
 
 
-@kernel(np.isin)
-def _isin(
-    element: NDArray, test_elements: NDArray, assume_unique: Any = False, invert: Any = False
-) -> Any:
-    ordered = np.sort(test_elements, None)
-    common = np.result_type(element, ordered)
-
-    def is_found(x: Any) -> Any:
-        found = False
-        for place in range(_bisect(ordered, x.astype(common), False), len(ordered)):
-            found = bool(ordered[place] == x)
-            if found or ordered[place].astype(common) != x.astype(common):
-                break
-        return found != bool(invert)
-
-    return np.asarray(looked_up(is_found, element, bool))
-
-
 def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     last = len(xp) - 1
-    j = min(max(_bisect(xp, x, True) - 1, np.int64(0)), np.int64(last))
+    j = min(max(bisect(xp, x, True) - 1, np.int64(0)), np.int64(last))
     k = min(j + 1, np.int64(last))
     x0, x1, y0, y1 = peek(xp, j), peek(xp, k), peek(fp, j), peek(fp, k)
     slope = (y1 - y0) / (x1 - x0)

@@ -13,11 +13,13 @@ from tilery.frontend.arrays.array import NEW_AXIS, Array, Order, Shape, allocate
 from tilery.frontend.arrays.assignment import apart_from, assigned, elements_of, in_step_with
 from tilery.frontend.arrays.nests import Indices, common_order, fill, nest
 from tilery.frontend.arrays.shapes import broadcast_shape, equal, stretched
+from tilery.frontend.arrays.views import part
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
 from tilery.frontend.scalars import convert
 from tilery.frontend.values import Scalar, Value
 from tilery.ir import build
+from tilery.ir.build import TRUE
 from tilery.ir.expressions import Expr, Load
 from tilery.ir.statements import Store
 from tilery.ir.types import INDEX
@@ -93,7 +95,7 @@ class Selection:
 
     def _picked_shape(self, b: Builder) -> Shape:
         shape = broadcast_shape(b, (pick.array.shape for pick in self.picks), IndexError)
-        with b.when(folding.TRUE if len(self.picks) < 2 else folding.lt(0, product(shape))):
+        with b.when(TRUE if len(self.picks) < 2 else folding.lt(0, product(shape))):
             for pick in self.picks:
                 with nest(b, pick.array.shape, pick.array.order) as at:
                     index = convert.cast(pick.array.load(b, at), np.dtype(np.intp))
@@ -195,7 +197,7 @@ class _Masked(Selection):
 
         def element(at: Indices) -> Scalar:
             is_picked = safe.load(b, at[self._span]).expr
-            return convert.scalar(choose(b, [(is_picked, new), (build.TRUE, view.load(b, at))]))
+            return convert.scalar(choose(b, [(is_picked, new), (TRUE, view.load(b, at))]))
 
         fill(b, view, element)
         return None
@@ -210,7 +212,9 @@ def selection(b: Builder, view: Array, picks: Sequence[Pick], place: int) -> Sel
         mask = pick.array if pick.array.rank else pick.array.view([NEW_AXIS])
         for k, (own, n) in enumerate(zip(mask.shape, view.shape[pick.axis :], strict=False)):
             message = f"a boolean index of size {{}} does not match axis {pick.written_axis + k}"
-            b.check(equal(b, own, n), IndexError, f"{message}, of size {{}}", own, n)
+            fits = folding.or_(equal(b, own, n), folding.eq(own, 0))  # NumPy lets the latter pass
+            b.check(fits, IndexError, f"{message}, of size {{}}", own, n)
+            view = part(view, pick.axis + k, folding.ZERO, own)
         if len(picks) == 1:
             return _Masked(view, (replace(pick, array=mask),), place)
         indices = columns(true_indices(b, mask), mask.rank)

@@ -11,6 +11,7 @@ from numpy.exceptions import AxisError
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, Order, Shape
 from tilery.frontend.arrays.nests import Indices
+from tilery.frontend.arrays.short_axes import specialise
 from tilery.frontend.builder import Builder
 from tilery.frontend.folding import ONE, ZERO
 from tilery.frontend.library.tuples import spread
@@ -67,6 +68,12 @@ def order_of(b: Builder, order: str | None, rank: int, like: Array | None = None
     return axes[::-1] if letter == "F" else axes
 
 
+def simple_order(like: Array) -> Order:
+    """F order for an array that has it, and C order for any other."""
+    axes = tuple(range(like.rank))
+    return axes[::-1] if like.order == axes[::-1] else axes
+
+
 def same(b: Builder, x: Expr, y: Expr, depth: int = _DEPTH_COMPARED) -> bool:
     """Whether two integers are plainly equal, because they were worked out alike."""
     if x == y or not depth:
@@ -107,6 +114,7 @@ def broadcast_shape(
         def extent(n: Expr, m: Expr) -> Expr:
             if ONE in (n, m) or same(b, n, m):
                 return m if n == ONE else n
+            specialise(b, n, m)
             agree = folding.any_of([folding.eq(n, m), folding.eq(n, 1), folding.eq(m, 1)])
             b.check(agree, exception, message, *first, *second)
             return m if isinstance(m, Const) else b.let(folding.select(folding.eq(n, 1), m, n))
@@ -122,6 +130,8 @@ def require_broadcast(b: Builder, shape: Shape, target: Shape) -> None:
     message = f"could not broadcast from shape {spelled(shape)} into shape {spelled(target)}"
     b.check(folding.le(len(shape), len(target)), ValueError, message, *shape, *target)
     for n, m in zip(reversed(shape), reversed(target), strict=False):
+        if not same(b, n, m):
+            specialise(b, n)
         b.check(folding.or_(equal(b, n, m), folding.eq(n, 1)), ValueError, message, *shape, *target)
 
 

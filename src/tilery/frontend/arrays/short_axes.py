@@ -24,19 +24,17 @@ def received_shape(b: Builder, sig: ArraySig, extents: Sequence[Expr]) -> list[E
     return [ONE if translation.knows_short_axes and b.is_short[n] else n for n in extents]
 
 
-def specialise(b: Builder) -> None:
-    """What is about to be emitted depends on whether an axis has length 1."""
-    if not b.translation.knows_short_axes:
+def specialise(b: Builder, *extents: Expr) -> None:
+    """What is about to be emitted depends on whether these are 1."""
+    if not b.translation.knows_short_axes and any(n in b.is_short for n in extents):
         b.translation.knows_short_axes = True
         if any(b.is_short.values()):
             raise Restart
 
 
 def is_short(b: Builder, extent: Expr) -> Expr:
-    if extent not in b.is_short:
-        return eq(extent, 1)
-    specialise(b)
-    return FALSE
+    specialise(b, extent)
+    return FALSE if extent in b.is_short else eq(extent, 1)
 
 
 def for_any_lengths(sig: Sig) -> Sig:

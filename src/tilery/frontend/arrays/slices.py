@@ -9,6 +9,7 @@ from tilery.frontend.folding import ONE, ZERO
 from tilery.frontend.scalars import convert
 from tilery.frontend.unions import each
 from tilery.frontend.values import NONE, Slice, Static, Value, constant, integer
+from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr
 from tilery.signature import MAX_EXTENT
 
@@ -69,8 +70,8 @@ def sliced(b: Builder, axis: Axis, cut: Slice) -> tuple[Expr, Axis]:
     b.check(folding.ne(step, 0), ValueError, "slice step cannot be zero")
     step = b.let(_clamped(step, Const(-_BEYOND), Const(_BEYOND)))
     is_forwards = folding.lt(0, step)
-    directions = [_forwards] * (is_forwards != folding.FALSE)
-    directions += [_backwards] * (is_forwards != folding.TRUE)
+    directions = [_forwards] * (is_forwards != FALSE)
+    directions += [_backwards] * (is_forwards != TRUE)
     found = [direction(b, start, stop, axis.extent) for direction in directions]
     first, distance = (
         folding.select(is_forwards, *x) for x in zip(found[0], found[-1], strict=True)

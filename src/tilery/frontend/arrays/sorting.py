@@ -17,32 +17,42 @@ from tilery.frontend.arrays.intrinsics import (
     unsupported,
 )
 
-_RUN = 8  # elements that are sorted by insertion before runs are merged
+_BY_INSERTION = 48  # up to this length; longer lanes are sorted digit by digit
+_SIGN = np.uint64(1 << 63)
 
 
 def _real_precedes(x: Any, y: Any) -> Any:
     return (x < y) | ((y != y) & (x == x)) if is_inexact(x) else x < y
 
 
+def _nans(z: Any) -> Any:
+    return np.uint8(2 * np.isnan(z.real) + np.isnan(z.imag))
+
+
 def precedes(x: Any, y: Any) -> Any:
     """NumPy's order, in which NaN comes last."""
     if not is_complex(x):
         return _real_precedes(x, y)
-    x_nans = 2 * np.isnan(x.real) + np.isnan(x.imag)
-    y_nans = 2 * np.isnan(y.real) + np.isnan(y.imag)
     by_imag = ~_real_precedes(y.real, x.real) & _real_precedes(x.imag, y.imag)
-    return (x_nans < y_nans) | (x_nans == y_nans) & (_real_precedes(x.real, y.real) | by_imag)
+    by_value = _real_precedes(x.real, y.real) | by_imag
+    return (_nans(x) < _nans(y)) | (_nans(x) == _nans(y)) & by_value
 
 
-def _merge_sort(lane: Any, keys: Any, places: Any) -> int:
-    """Sorts the lane into one of the two rows of `keys`, and says which.
+def _ordinal(x: Any) -> Any:
+    """An unsigned integer, no wider than the real number, that is ordered as it is."""
+    unused = 64 - 8 * x.itemsize
+    if is_inexact(x):
+        bits = np.uint64((x + 0).view(np.uint64 if x.itemsize == 8 else np.uint32)) << unused
+        return (~np.uint64(0) if x != x else ~bits if x < 0 else bits | _SIGN) >> unused
+    if np.issubdtype(x.dtype, np.signedinteger):
+        return ((x.astype(np.uint64) << unused) ^ _SIGN) >> unused
+    return np.uint64(x)
 
-    Unless it is None, the same row of `places` gets the index that each element had.
-    """
-    n = len(lane)
-    for i in range(n):
-        key, j = peek(lane, i), i
-        while j % _RUN and precedes(key, peek(keys, 0, j - 1)):
+
+def _insertion_sort(keys: Any, places: Any) -> None:
+    for i in range(1, keys.shape[1]):
+        key, j = peek(keys, 0, i), i
+        while j and precedes(key, peek(keys, 0, j - 1)):
             poke(keys, 0, j, peek(keys, 0, j - 1))
             if places is not None:
                 poke(places, 0, j, peek(places, 0, j - 1))
@@ -50,31 +60,57 @@ def _merge_sort(lane: Any, keys: Any, places: Any) -> int:
         poke(keys, 0, j, key)
         if places is not None:
             poke(places, 0, j, i)
-    row, width = 0, _RUN
-    while width < n:
-        for low in range(0, n, 2 * width):
-            middle, high = min(low + width, n), min(low + 2 * width, n)
-            left, right = np.int64(low), np.int64(middle)
-            for k in range(low, high):
-                is_before = precedes(peek(keys, row, min(right, high - 1)), peek(keys, row, left))
-                takes_right = (left == middle) | (right < high) & is_before
-                taken = right if takes_right else left
-                poke(keys, 1 - row, k, peek(keys, row, taken))
-                if places is not None:
-                    poke(places, 1 - row, k, peek(places, row, taken))
-                left, right = left + ~takes_right, right + takes_right
-        row, width = 1 - row, 2 * width
+
+
+def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
+    """By a real part of each key. A pass moves all to the other row; the last row is returned."""
+    length = keys.shape[1]
+    width = 11 if length > 1 << 11 else 8
+    starts = np.empty(1 << width, np.intp)
+    for shift in range(0, 8 * part(peek(keys, row, 0)).itemsize, width):
+
+        def digit(i: int) -> Any:
+            return np.intp(_ordinal(part(peek(keys, row, i))) >> shift) & (len(starts) - 1)  # noqa: B023
+
+        starts[:] = 0
+        for i in range(length):
+            poke(starts, digit(i), peek(starts, digit(i)) + 1)
+        if peek(starts, digit(0)) == length:
+            continue
+        total = np.intp(0)
+        for bucket, count in enumerate(starts):
+            poke(starts, bucket, total)
+            total += count
+        for i in range(length):
+            bucket = digit(i)
+            place = peek(starts, bucket)
+            poke(starts, bucket, place + 1)
+            poke(keys, 1 - row, place, peek(keys, row, i))
+            if places is not None:
+                poke(places, 1 - row, place, peek(places, row, i))
+        row = 1 - row
     return row
 
 
 def _sort_lanes(a: Any, axis: int, result: Any, wants_places: bool) -> Any:
+    """Each lane is sorted in two rows of `keys`; `places` has the index that each key had."""
     lanes, sorted_lanes = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
-    shape = (2, lanes.shape[-1] if a.size else 0)
-    keys = np.empty(shape, a.dtype.type)
-    places = np.empty(shape, np.intp) if wants_places else None
+    length = lanes.shape[-1] if a.size else 0
+    keys = np.empty((2, length), a.dtype.type)
+    places = np.empty((2, length), np.intp) if wants_places else None
     for at in np.ndindex(lanes.shape[:-1]):
-        row = _merge_sort(lanes[at], keys, places)
-        sorted_lanes[at] = keys[row] if places is None else places[row]
+        row = 0
+        for i in range(length):
+            poke(keys, 0, i, peek(lanes, *at, i))
+            if places is not None:
+                poke(places, 0, i, i)
+        if length <= _BY_INSERTION:
+            _insertion_sort(keys, places)
+        else:
+            for part in (np.imag, np.real, _nans) if is_complex(a) else (np.real,):
+                row = _radix_sort(keys, places, row, part)
+        for i in range(length):
+            poke(sorted_lanes, *at, i, peek(keys if places is None else places, row, i))
     return result
 
 
@@ -106,33 +142,6 @@ def _argsort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: An
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
     return _sort_lanes(a, normal_axis(a, axis), np.empty(a.shape, np.intp), True)
-
-
-@kernel(np.unique)
-def _unique(
-    ar: NDArray,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-) -> Any:
-    flat = flattened(ar)
-    if return_index or return_inverse:
-        places = np.argsort(flat)
-        ordered = flat[places]
-    else:
-        ordered = np.sort(flat)
-    is_first = np.ones(len(flat), bool)
-    is_first[1:] = (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])
-    found: Any = (ordered[is_first],)
-    if return_index:
-        found += (places[is_first],)
-    if return_inverse:
-        inverse = np.empty(len(flat), np.intp)
-        inverse[places] = np.cumsum(is_first) - 1
-        found += (inverse.reshape(ar.shape),)
-    if return_counts:
-        found += (np.diff(np.flatnonzero(is_first), append=len(flat)),)
-    return found if len(found) > 1 else found[0]
 
 
 def _sorted_first(a: Any, axis: Any) -> Any:

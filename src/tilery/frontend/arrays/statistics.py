@@ -42,9 +42,14 @@ def _mean(
     dtype: DType | None = None,
     out: Out = None,
     keepdims: bool = False,
+    *,
+    where: Any = None,
 ) -> Any:
-    count = count_along(a, axis)
-    return _divided(np.sum(a, axis, _mean_dtype(a, dtype), keepdims=keepdims), count)
+    if where is None:
+        count = count_along(a, axis)
+    else:
+        count = np.broadcast_to(where, a.shape).sum(axis, keepdims=keepdims)
+    return _divided(np.sum(a, axis, _mean_dtype(a, dtype), keepdims=keepdims, where=where), count)
 
 
 @kernel(np.var, "var")

@@ -119,6 +119,13 @@ def _get(b: Builder, array: Array, subscript: Value, /) -> Value:
     return Selection.whole(found).read(b) if any(isinstance(x, Array) for x in items) else found
 
 
+@implements(operator.getitem, on=Scalar, first=True)
+def _get_from_number(b: Builder, number: Scalar, subscript: Value, /) -> Value:
+    if number.kind.python:
+        b.fail(TypeError, f"'{number.describe()}' object is not subscriptable")
+    return number if subscript == Tuple(()) else _get(b, as_array(b, number), subscript)
+
+
 @implements(operator.setitem, on=Array, first=True, unions=True)
 def _set(b: Builder, array: Array, subscript: Value, value: Value, /) -> Value | None:
     items = _items(subscript)
@@ -132,6 +139,8 @@ def _set(b: Builder, array: Array, subscript: Value, value: Value, /) -> Value |
         found.write(b, value)
     elif not is_element or (isinstance(value, Array) and not value.rank):
         assign(b, found, value)
+    elif isinstance(value, Array) and array.dtype.kind == "b":
+        found.store(b, (), Scalar.numpy(convert.truth(b, value)))
     elif isinstance(value, Array):
         b.fail(ValueError, "setting an array element with a sequence.")
     else:

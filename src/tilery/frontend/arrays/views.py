@@ -21,12 +21,16 @@ from tilery.frontend.arrays.shapes import (
     same,
     shape_of,
 )
+from tilery.frontend.arrays.short_axes import is_short
 from tilery.frontend.builder import Builder
 from tilery.frontend.control import branch
 from tilery.frontend.folding import ONE, ZERO
 from tilery.frontend.registry import attribute, call
 from tilery.frontend.values import Tuple, Value, extent
+from tilery.ir import build
 from tilery.ir.expressions import Const, Expr
+from tilery.ir.types import FLOAT64
+from tilery.signature import MAX_EXTENT
 
 
 def with_rank(a: Array, rank: int) -> Array:
@@ -99,7 +103,7 @@ def _squeeze(b: Builder, a: Array, axis: Axes = None) -> Value:
         if not rest:
             return a.view(kept)
         paths = (partial(decided, axes, rest[1:]) for axes in (kept, (*kept, rest[0])))
-        return branch(b, folding.eq(rest[0].extent, 1), *paths)
+        return branch(b, is_short(b, rest[0].extent), *paths)
 
     return decided((), a.axes)
 
@@ -165,6 +169,10 @@ def broadcast(b: Builder, a: Array, shape: tuple[Expr, ...]) -> Array:
 def _broadcast_to(b: Builder, array: Array, shape: Value) -> Array:
     extents = shape_of(b, shape)
     require_broadcast(b, array.shape, extents)
+    size: Expr = Const(1.0, type=FLOAT64)
+    for n in extents:
+        size = build.mul(size, folding.cast(folding.max_(n, 1), FLOAT64))
+    b.check(build.le(size, MAX_EXTENT), ValueError, f"an array holds at most {MAX_EXTENT} elements")
     return broadcast(b, array, extents)
 
 
@@ -195,12 +203,12 @@ def _sliding_window_view(b: Builder, x: Array, window_shape: Value, axis: Ints =
     return replace(x.view(axes), writeable=False)
 
 
-def _half(which: int, b: Builder, a: Array) -> Value:
-    if a.dtype.kind != "c":
-        zeros = call(b, np.zeros_like, a) if which else None
-        return replace(zeros, writeable=False) if isinstance(zeros, Array) else a
-    dtype = np.dtype(f"{a.dtype.byteorder}f{a.dtype.itemsize // 2}")
-    return replace(a, dtype=np.dtype(dtype.str), origin=(*a.origin[:-1], Const(which)))
+def _half(which: int, b: Builder, val: Array) -> Value:
+    if val.dtype.kind != "c":
+        zeros = call(b, np.zeros_like, val) if which else None
+        return replace(zeros, writeable=False) if isinstance(zeros, Array) else val
+    dtype = np.dtype(f"{val.dtype.byteorder}f{val.dtype.itemsize // 2}")
+    return replace(val, dtype=np.dtype(dtype.str), origin=(*val.origin[:-1], Const(which)))
 
 
 for _which, _name in enumerate(("real", "imag")):
