@@ -147,3 +147,11 @@ def test_a_flag_that_another_thread_sets_ends_the_loop():
     threading.Timer(0.05, setattr, (control, "stop", True)).start()
     with pytest.warns(tilery.FallbackWarning, match="waits"):
         spin(control)
+
+
+def test_the_bounds_of_a_range_may_be_anything():
+    def work(plate, names):
+        for i in range(len(names), plate.size + 2):
+            plate.u[i] = 0
+
+    assert same_as_undecorated(work, Plate(), ["a"]).compiled == [1]

@@ -352,3 +352,18 @@ def test_nothing_to_compile_costs_no_compiler_and_no_wrapper(tmp_path):
         assert "tilery.frontend" not in sys.modules
     """
     assert run_script(tmp_path, source).stderr == ""
+
+
+def test_a_busy_loop_that_is_very_short_goes_back_to_the_interpreter(monkeypatch):
+    @tilery.jit
+    def work(n):
+        s = 0
+        for i in range(n):
+            s += i
+        return {"s": s}
+
+    assert [work(3) for _ in range(100)] == [{"s": 3}] * 100
+    entries = []
+    monkeypatch.setattr(work.regions[0], "enter", entries.append)
+    assert (work(3), work(1000)) == ({"s": 3}, {"s": 499500})
+    assert entries == [(1000, 0)]

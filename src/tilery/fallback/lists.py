@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilery.fallback.exits import Leave
-from tilery.fallback.names import NO_NAMES, Names, all_nodes, bindings, parameters, read_names
+from tilery.fallback.names import Names, all_nodes, bindings, parameters, read_names
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
 from tilery.values import NUMPY_SCALARS, PYTHON_SCALARS
@@ -19,27 +20,33 @@ SHORT = 64  # items that may be copied although the loop might not look at them 
 _READERS = (len, enumerate, zip, reversed, sum, min, max)
 
 
-def collected_lists(scope: Scope, body: Sequence[ast.stmt], loop: ast.stmt) -> Names:
-    """Those that the loop only appends to, and that nothing else can see until it has ended."""
-    if scope.reads_its_frame:
-        return NO_NAMES
-    appends = set(_appends(scope.body))
-    sizes = {
-        node.args[0]
-        for node in all_nodes(*scope.body)
-        if isinstance(node, ast.Call) and node.args and scope.global_value(node.func) is len
-    }
-    fresh = set(_given_new_lists(scope.body))
-    horizon = scope.horizon(loop)
-    seen = {
-        *(name for name, node in bindings(*scope.body) if node not in fresh),
-        *(use.id for use in _uses(scope.body, appends | sizes | fresh) if use.lineno <= horizon),
-        *(use.id for use in _uses(body, appends)),
-        *parameters(scope.node),
-        *scope.shared_during(loop),
-        *scope.liveness.on_exception[loop],
-    }
-    return scope.variables.intersection(use.id for use in _appends(body)) - seen
+class PrivateLists:
+    """Finds the lists that a loop only appends to, and that nothing can see until it has ended."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        fresh = set(_given_new_lists(scope.body))
+        harmless = fresh.union(_appends(scope.body))
+        for node in all_nodes(*scope.body):
+            if isinstance(node, ast.Call) and scope.global_value(node.func) is len:
+                harmless.update(node.args)
+        given = parameters(scope.node).union(
+            name for name, node in bindings(*scope.body) if node not in fresh
+        )
+        # The first line on which each may get a second name.
+        self._escapes = dict.fromkeys(scope.variables if scope.reads_its_frame else given, 0)
+        for use in _uses(scope.body, harmless):
+            self._escapes[use.id] = min(use.lineno, self._escapes.get(use.id, use.lineno))
+
+    def collected_by(self, body: Sequence[ast.stmt], loop: ast.stmt) -> Names:
+        scope, appends = self._scope, set(_appends(body))
+        horizon = scope.horizon(loop)
+        private = (use.id for use in appends if self._escapes.get(use.id, math.inf) > horizon)
+        return scope.variables.intersection(private).difference(
+            (use.id for use in _uses(body, appends)),
+            scope.shared_during(loop),
+            scope.liveness.on_exception[loop],
+        )
 
 
 def _given_new_lists(body: Sequence[ast.AST]) -> Iterator[ast.expr]:

@@ -36,6 +36,10 @@ class Liveness:
             if heads == self._heads:
                 break
 
+    def same_as(self, copy: ast.stmt, stmt: ast.stmt) -> None:
+        for table in (self.before, self.after, self.on_exception):
+            table[copy] = table[stmt]
+
     def _block(self, body: Sequence[ast.stmt], live: Names, jumps: _Jumps) -> Names:
         for stmt in reversed(body):
             self.after[stmt], self.on_exception[stmt] = live, jumps.raised

@@ -9,8 +9,9 @@ from types import ModuleType
 import numpy as np
 
 from tilery.fallback.array_runs import operands
+from tilery.fallback.bounds import HIDDEN_BOUNDS, bounds_of, is_simple
 from tilery.fallback.exits import Exit, Leave, cut_exits
-from tilery.fallback.lists import collected_lists
+from tilery.fallback.lists import PrivateLists
 from tilery.fallback.liveness import Liveness
 from tilery.fallback.names import (
     FUNCTIONS,
@@ -30,7 +31,7 @@ RESULT = "<result>"  # holds the value of a `return` that ends a run
 
 
 class Outline:
-    def __init__(self, scope: Scope, original: Sequence[ast.stmt]) -> None:
+    def __init__(self, scope: Scope, lists: PrivateLists, original: Sequence[ast.stmt]) -> None:
         self.scope = scope
         self.first = first = original[0]
         self.last_line = original[-1].end_lineno or first.lineno
@@ -39,6 +40,8 @@ class Outline:
             body, self.exits = cut_exits(first, scope.liveness)
         else:
             body, self.exits = _cut_return(original, scope.liveness)
+        bounds = bounds_of(scope, first)
+        self.bounds = bounds if all(map(is_simple, bounds)) else []  # which may be read twice
         self.body = [*scope.helpers_of(body, first.lineno), *body]
         self.obstacle = obstacle(scope, self.body, first)
 
@@ -48,12 +51,12 @@ class Outline:
         # These must be right at every exit.
         self.always_live = self.shared | everything
         # These must be right after an exception too. A run assigns them last, if at all.
-        handled = everything if scope.may_go_on_after(first) else NO_NAMES
+        handled = everything if everything and scope.may_go_on_after(first) else NO_NAMES
         self.exposed = self.shared | handled | self.assigned & scope.liveness.on_exception[first]
         live = self.always_live | self.exposed | union(exit.live for exit in self.exits)
         self.outputs = tuple(sorted(self.assigned & live))
 
-        self.collected = collected_lists(scope, body, first) if self.is_loop else NO_NAMES
+        self.collected = lists.collected_by(body, first) if self.is_loop else NO_NAMES
 
         # Each path that may lead to a place, and whether it is assigned to.
         self.paths: dict[Path, bool] = {}
@@ -61,10 +64,10 @@ class Outline:
             self.paths[path] = is_stored or self.paths.get(path, False)
         needed = Liveness(self.body).at_entry
         roots = {path.root for path in self.paths}
-        self.inputs = tuple(sorted(roots.union(filter(self._is_passed, needed))))
+        self.inputs = tuple(sorted(roots.union(self.collected, filter(self._is_passed, needed))))
         self.operands = {
             (str(operand), dropped)
-            for node, dropped in (() if self.is_loop else operands(scope, original))
+            for node, dropped in operands(scope, original)
             if (operand := path_of(node, scope.mangled))
         }
 
@@ -72,7 +75,8 @@ class Outline:
         """Other names are globals, which the kernel looks up for itself."""
         scope = self.scope
         value = scope.global_value(ast.Name(name))
-        return name in scope.variables or isinstance(value, np.ndarray | list)
+        is_variable = name in scope.variables or name in HIDDEN_BOUNDS
+        return is_variable or isinstance(value, np.ndarray | list)
 
     def _paths(self) -> Iterator[tuple[Path, bool]]:
         unsteady = self._unsteady_names()

@@ -13,6 +13,7 @@ from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.outline import Outline
 from tilery.fallback.places import MISSING, Missing, Place, follow
 from tilery.fallback.refusal import Refusal, warn_about_loop
+from tilery.fallback.short_loops import break_even
 from tilery.fallback.tracebacks import merged
 from tilery.fallback.variant import Variant
 from tilery.options import Options
@@ -36,7 +37,8 @@ class Region:
         self.reason = outline.obstacle  # why it last stayed in the interpreter
         self.resumes = 0.0
         self._options, self._cache = options, cache
-        self._declined = 0
+        self.break_even = break_even(outline)
+        self._declined = self._light_runs = 0
         self._has_warned = False
         self._variants: dict[Hashable, Variant | str] = {}
         self._ways = [
@@ -49,6 +51,14 @@ class Region:
         """Those that have been compiled."""
         kernels = (v.kernel for v in self._variants.values() if isinstance(v, Variant))
         return [kernel for kernel in kernels if kernel.compiled_for]
+
+    def is_long(self, first: object, second: object = None, step: object = 1) -> bool:
+        """Takes the arguments of the loop's `range`. The first runs always go to the compiler."""
+        if self._light_runs < PATIENCE or type(first) is not int or type(step) is not int:
+            return True
+        if second is None:
+            return first > self.break_even
+        return type(second) is not int or abs(second - first) > self.break_even * abs(step)
 
     def enter(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """The number of an exit or else an exception, then the outputs; or None, to decline."""
@@ -88,7 +98,11 @@ class Region:
         variant = self._variants.get(key) or self._variants.setdefault(key, self._variant(*key))
         if isinstance(variant, str):
             raise Refusal(variant)
-        if not (self.outline.is_loop or variant.has_large_operand(values)):
+        if variant.has_large_operand(values):
+            self._light_runs = 0
+        elif self.outline.is_loop:
+            self._light_runs += 1
+        else:
             return None
         if not _QUIET.issuperset(np.geterr().values()):
             raise Refusal("np.errstate asks to act on floating-point errors")

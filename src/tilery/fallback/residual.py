@@ -5,22 +5,27 @@ import __future__
 
 import ast
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from types import CodeType, FunctionType
 from typing import Any
 
 from tilery.fallback.array_runs import run_at
+from tilery.fallback.bounds import hoist_bounds
+from tilery.fallback.lists import PrivateLists
+from tilery.fallback.names import LOOPS
 from tilery.fallback.outline import Outline
 from tilery.fallback.region import Region
 from tilery.fallback.scope import Scope
+from tilery.options import Options
 
 # No source can name this variable, and it is deleted before any of the user's code runs.
 _OUTCOME = "<outcome>"
 
 _OFFER = """
 outcome = None
-if region.resumes <= region.clock():
+if region.resumes <= region.clock() and is_long:
     try:
         outcome = inputs
     except region.Unbound:
@@ -62,9 +67,11 @@ except:
 
 
 class Rewriter:
-    def __init__(self, scope: Scope, make_region: Callable[[Outline], Region]) -> None:
+    def __init__(self, scope: Scope, options: Options, cache: bool) -> None:
         self.regions: dict[tuple[ast.stmt, int], Region] = {}  # by first statement and length
-        self._scope, self._make_region = scope, make_region
+        self._scope, self._options, self._cache = scope, replace(options, signatures=()), cache
+        self._lists = PrivateLists(scope)
+        self._hoisted: dict[ast.stmt, tuple[list[ast.stmt], ast.stmt]] = {}
         self._constants: dict[str, Region] = {}
 
     def function(self) -> FunctionType:
@@ -88,10 +95,15 @@ class Rewriter:
         while body:
             # The `return` that ends a run is not part of the source.
             run = run_at(self._scope, body) if body[0] in self._scope.liveness.before else ()
-            if len(run) > 1:
+            if isinstance(body[0], LOOPS):
+                if body[0] not in self._hoisted:
+                    self._hoisted[body[0]] = hoist_bounds(self._scope, body[0])
+                assignments, loop = self._hoisted[body[0]]
+                rewritten += [*assignments, *self._offer([loop], [self._inside(loop)])]
+            elif len(run) > 1:
                 singly = [new for stmt in run for new in self._block([stmt])]
                 rewritten += self._offer(run, singly)
-            elif run or isinstance(body[0], ast.For | ast.AsyncFor | ast.While):
+            elif run:
                 rewritten += self._offer(body[:1], [self._inside(body[0])])
             else:
                 rewritten.append(self._inside(body[0]))
@@ -113,7 +125,8 @@ class Rewriter:
     def _offer(self, statements: Sequence[ast.stmt], original: list[ast.stmt]) -> list[ast.stmt]:
         key = statements[0], len(statements)
         if key not in self.regions:  # an exit's code is there twice
-            self.regions[key] = self._make_region(Outline(self._scope, statements))
+            outline = Outline(self._scope, self._lists, statements)
+            self.regions[key] = Region(outline, self._options, self._cache)
         region = self.regions[key]
         outline = region.outline
         if outline.obstacle:
@@ -134,8 +147,10 @@ class Rewriter:
             fill(_WRITE, index=ast.Constant(index), variable=name)
             for index, name in enumerate(outline.outputs, 1)
         )
+        is_long = ast.Attribute(ast.Constant(constant), "is_long", ast.Load())
         return fill(
             _OFFER,
+            is_long=ast.Call(is_long, outline.bounds, []) if region.break_even else ast.Constant(1),
             inputs=ast.Tuple([ast.Name(name, ast.Load()) for name in outline.inputs], ast.Load()),
             one_by_one=[stmt for read in reads for stmt in read],
             original=original,

@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +14,7 @@ from tilery.errors import CompileError
 from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.names import COMPREHENSIONS, LOOPS, all_nodes
 from tilery.fallback.obstacles import may_compile_whole
-from tilery.fallback.outline import Outline
 from tilery.fallback.refusal import Refusal, warn
-from tilery.fallback.region import Region
-from tilery.fallback.residual import Rewriter
 from tilery.fallback.scope import Scope
 from tilery.fallback.tracebacks import without_own_frames
 from tilery.kernel import on_this_host
@@ -26,6 +22,9 @@ from tilery.pickling import Picklable
 from tilery.runtime.entries import Entry
 from tilery.source import source_of
 from tilery.specialise import COMPILER_LOCK
+
+if TYPE_CHECKING:
+    from tilery.fallback.region import Region
 
 
 class SplittingKernel(CautiousKernel):
@@ -69,12 +68,14 @@ class SplittingKernel(CautiousKernel):
             raise
 
     def _split(self) -> FunctionType:
+        from tilery.fallback.residual import Rewriter  # which keeps `import tilery` light
+
         with COMPILER_LOCK:
             if self._residual:
                 return self._residual
             function, reason = self.py_func, ""
             try:
-                rewriter = Rewriter(self._scope, self._make_region)
+                rewriter = Rewriter(self._scope, self.options, self._cache)
                 self._residual = rewriter.function()
                 self.regions = sorted(
                     rewriter.regions.values(), key=lambda r: r.outline.first.lineno
@@ -91,6 +92,3 @@ class SplittingKernel(CautiousKernel):
         for region in self.regions:
             region.warn()
         return self._residual
-
-    def _make_region(self, outline: Outline) -> Region:
-        return Region(outline, replace(self.options, signatures=()), self._cache)

@@ -1,0 +1,52 @@
+"""The bounds of a loop over a `range` are evaluated once, so the interpreter may do that."""
+
+from __future__ import annotations
+
+import ast
+from copy import copy
+
+from tilery.fallback.scope import Scope
+from tilery.ranges import prange
+
+HIDDEN_BOUNDS = ("<first bound>", "<second bound>", "<step>")
+
+
+def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:
+    """There are none unless it is a plain loop over a range."""
+    match stmt:
+        case ast.For(iter=ast.Call(callee, args, [])):
+            is_range = any(scope.global_value(callee) is known for known in (range, prange))
+            if (
+                is_range
+                and len(args) <= len(HIDDEN_BOUNDS)
+                and not any(isinstance(arg, ast.Starred) for arg in args)
+            ):
+                return args
+    return []
+
+
+def is_simple(bound: ast.expr) -> bool:
+    return isinstance(bound, ast.Name) or _is_literal(bound)
+
+
+def _is_literal(bound: ast.expr) -> bool:
+    return isinstance(bound.operand if isinstance(bound, ast.UnaryOp) else bound, ast.Constant)
+
+
+def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt]:
+    """Assignments to hidden variables, and a copy of the loop that has those as its bounds."""
+    bounds = bounds_of(scope, loop)
+    if all(map(is_simple, bounds)) or scope.reads_its_frame:
+        return [], loop
+    assert isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call)
+    hoisted, call, assignments = copy(loop), copy(loop.iter), list[ast.stmt]()
+    hoisted.iter, call.args = call, list(bounds)
+    for position, bound in enumerate(bounds):
+        if not _is_literal(bound):
+            target, call.args[position] = (
+                ast.copy_location(ast.Name(HIDDEN_BOUNDS[position], context), bound)
+                for context in (ast.Store(), ast.Load())
+            )
+            assignments.append(ast.copy_location(ast.Assign([target], bound), bound))
+    scope.liveness.same_as(hoisted, loop)
+    return assignments, hoisted
