@@ -1,5 +1,6 @@
 """Each transformation fires on the benchmarks that call for it, and keeps CPython's bits."""
 
+import numpy as np
 import pytest
 from optimiser.probes import EAGER, assert_optimised_same, fired
 
@@ -58,3 +59,10 @@ def test_fires_and_keeps_the_bits(kernel):
         args = kernel.case.inputs(size)
         assert_optimised_same(kernel, *args, threads=(1, 2, 5, 64), **EAGER)
     assert fired(kernel, *args, **EAGER) >= EXPECTED[kernel]
+
+
+def test_time_tiles_follow_the_layout_of_the_arrays():
+    steps, *arrays = loops.diffusion_3d.case.inputs(13)
+    args = steps, *map(np.asfortranarray, arrays)
+    assert fired(loops.diffusion_3d, *args, **EAGER) >= {Topic.INTERCHANGE, Topic.TIME_TILING}
+    assert_optimised_same(loops.diffusion_3d, *args, **EAGER)

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from tilery.ir.expressions import Var
 from tilery.ir.linear import Linear
-from tilery.ir.statements import Block, Stmt
+from tilery.ir.statements import Block, For, Stmt
+from tilery.ir.visit import map_children
 from tilery.loops.detach import detach
 from tilery.loops.distribute import each_optimised
 from tilery.loops.expand import expanded, expansion
 from tilery.loops.layout import mentions
 from tilery.loops.ranges import constant_trips
-from tilery.loops.site import Nest
+from tilery.loops.site import Nest, Site
 from tilery.polyhedral.generate import Piece, generate, source_time
 from tilery.polyhedral.schedule import Hyperplane, outer_band
 from tilery.polyhedral.scop import Branch, Control, Loop, Statement
@@ -38,11 +39,43 @@ def jumps(nest: Nest, statements: Iterable[Statement], counter: Var) -> int:
     )
 
 
+def memory_order(nest: Nest) -> list[Loop] | None:
+    """A better order for a perfect nest of parallel loops, if there is one."""
+    loops = nest.perfect_loops
+    if len(loops) < max(nest.scop.depth, 2) or is_short(loops[-1]):
+        return None
+
+    def outwardness(loop: Loop) -> tuple[int, int]:
+        accesses = (access for stmt in nest.deepest for access in stmt.accesses)
+        levels = (nest.layout.level(a.buffer, a.subscripts, loop.var) for a in accesses)
+        return jumps(nest, nest.deepest, loop.var), sum(levels)
+
+    order = sorted(loops, key=outwardness, reverse=True)
+    if outwardness(order[-1])[0] == outwardness(loops[-1])[0] or is_short(order[-1]):
+        return None
+    return order if nest.parallel_band == loops else None
+
+
+def in_memory_order(stmt: Stmt, site: Site) -> Stmt:
+    """Reorder the stages of a time loop or a pipeline, so that their outer loops run over rows."""
+    if not isinstance(stmt, For) or not (nest := Nest(stmt, site)).scop.loops:
+        return stmt
+    if (order := memory_order(nest)) and _is_rectangular(order):
+        return permuted(nest, order)[0]
+    inner = site.inside(stmt).after(stmt.body.body)
+    stages = map_children(stmt.body, lambda stage: in_memory_order(stage, inner))
+    return stmt if stages is stmt.body else replace(stmt, body=stages)
+
+
+def _is_rectangular(loops: Sequence[Loop]) -> bool:
+    return not any(mentions(a.var, b.node.start, b.node.stop) for a in loops for b in loops)
+
+
 def permuted(nest: Nest, order: Sequence[Loop]) -> list[Stmt]:
     """The nest with its outer perfect loops in another order, which the caller knows is legal."""
     nest.remark(Topic.INTERCHANGE, f"loops run in the order {', '.join(x.name for x in order)}")
     body = nest.perfect_loops[len(order) - 1].node.body
-    if not any(mentions(a.var, b.node.start, b.node.stop) for a in order for b in order):
+    if _is_rectangular(order):
         for loop in reversed(order):
             body = Block((replace(loop.node, body=body),))
         return list(body.body)

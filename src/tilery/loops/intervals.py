@@ -13,7 +13,7 @@ from itertools import product
 from tilery.ir.build import TRUE, all_of, any_of, le, lt, max_, min_, or_, sub
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Const, Expr, Op, Var
-from tilery.ir.statements import Block, Check, For, Let, Stmt
+from tilery.ir.statements import Block, Check, For, If, Let, Stmt
 from tilery.ir.types import INDEX
 from tilery.ir.visit import bound_names, free_vars, map_children, walk
 from tilery.loops.ranges import box_of, greatest, least
@@ -55,7 +55,7 @@ class _Bounder:
         self._around, self._tests, self._inner = around, tests, bound_names(nest)
 
     def statement(self, stmt: Stmt, loops: Sequence[For], lets: dict[str, Expr]) -> Stmt:
-        """Only code that is sure to run for the whole box of its loops."""
+        """Only code that runs whatever the data."""
         counters = [loop.var for loop in loops]
         match stmt:
             case For(start=start, stop=stop) if all(
@@ -68,6 +68,16 @@ class _Bounder:
                 lets = dict(lets)
                 changed = (self.statement(inner, loops, lets) for inner in inside)
                 return replace(stmt, body=tuple(inner for inner in changed if inner != Block()))
+            case If(condition) if self._around.is_static(condition, counters):
+                return map_children(
+                    stmt, lambda c: self.statement(c, loops, lets) if isinstance(c, Block) else c
+                )
+            case Check(Binary(Op.NE, divisor, Const(0))) if divisor.type == INDEX:
+                tests: list[Expr] = []
+                if not (found := self._interval(divisor, loops, lets, tests)):
+                    return stmt
+                self._require(loops, [*tests, or_(lt(0, found[0]), lt(found[1], 0))])
+                return Block()
             case Check(condition):
                 parts = (self._expr(part, loops, lets) for part in conjuncts(condition))
                 left = all_of(parts)
@@ -99,9 +109,12 @@ class _Bounder:
             return expr
         if found is None:
             return expr
+        self._require(loops, tests)
+        return result
+
+    def _require(self, loops: Sequence[For], tests: list[Expr]) -> None:
         empty = any_of(le(span.stop, span.start) for span in box_of(loops).values())
         self._tests.append(or_(empty, all_of(tests)))
-        return result
 
     def _interval(
         self, expr: Expr, loops: Sequence[For], lets: Mapping[str, Expr], tests: list[Expr]

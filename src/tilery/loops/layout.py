@@ -72,6 +72,12 @@ class Layout:
         coarse = (index for axis, index in enumerate(subscripts) if axis != fine)
         return (step is None or abs(step) > 8) and mentions(counter, *coarse)
 
+    def level(self, buffer: Buffer, subscripts: Sequence[Expr], counter: Var) -> int:
+        """How many axes are likely to lie inside the outermost one that the counter moves along."""
+        fine = self.fine_axis(buffer, subscripts)
+        moved = (axis for axis, index in enumerate(subscripts) if mentions(counter, index))
+        return max((abs(axis - fine) for axis in moved), default=0)
+
     def slice_bytes(self, buffer: Buffer, axis: int) -> Expr:
         """The size of what one subscript on the axis selects."""
         others = [n for other, n in enumerate(self.declarations[buffer].shape) if other != axis]

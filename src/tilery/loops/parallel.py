@@ -13,7 +13,7 @@ from tilery.loops.distribute import each_optimised
 from tilery.loops.interchange import (
     can_sink,
     is_short,
-    jumps,
+    memory_order,
     permuted,
     reschedule,
     streams_across,
@@ -33,13 +33,8 @@ _STRIP_BYTES = 16384  # of a row, where a loop runs innermost in strips
 
 def order_band(nest: Nest) -> Stmt | None:
     """Put the loop that walks along memory innermost."""
-    band = nest.parallel_band
-    if len(band) < 2 or len(band) < nest.scop.depth or is_short(band[-1]):
-        return None
-    order = sorted(band, key=lambda loop: -jumps(nest, nest.deepest, loop.var))
-    if order[-1] is band[-1] or is_short(order[-1]):
-        return None
-    return each_optimised(permuted(nest, order), nest.site.without(order_band))
+    order = memory_order(nest)
+    return each_optimised(permuted(nest, order), nest.site.without(order_band)) if order else None
 
 
 def tile_band(nest: Nest) -> Stmt | None:

@@ -20,7 +20,7 @@ from tilery.loops.blocking import block_and_split
 from tilery.loops.contraction import tile_contractions
 from tilery.loops.distribute import distribute_for_parallelism
 from tilery.loops.folding import Folded, fold_temporaries
-from tilery.loops.interchange import reschedule
+from tilery.loops.interchange import in_memory_order, reschedule
 from tilery.loops.intervals import assume_intervals
 from tilery.loops.parallel import (
     order_band,
@@ -132,7 +132,7 @@ def _region(region: Region, site: Site) -> Stmt:
             if not site.around.apart:
                 scop = extract(assumed.body, assumed.around)
                 site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-            fast = _nests(assumed.body, replace(site, around=assumed.around))
+            fast = _nests(assumed.body, replace(site, around=assumed.around), not site.around.apart)
     except OverBudgetError:
         del site.remarks[made:]
         why = Rejection(Reason.OVER_BUDGET, loc)
@@ -149,8 +149,10 @@ def _region(region: Region, site: Site) -> Stmt:
     return If(assumed.guard, fast, block(*region.body), guard=True, loc=loc)
 
 
-def _nests(body: Sequence[Stmt], site: Site) -> Block:
+def _nests(body: Sequence[Stmt], site: Site, outermost: bool) -> Block:
     site = site.after(body)
+    if outermost:
+        body = [in_memory_order(stmt, site) for stmt in body]
     out = []
     for item in body if site.options.debug else fold_temporaries(body, site):
         if isinstance(item, Folded):
