@@ -2,15 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+NEWEST_PYTHON ?= 3.15
 BIN := $(VENV)/bin
+NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
+# The quick tests of what differs between Pythons: syntax trees, code objects and the C API.
+QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
+	tests/frontend/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-newest lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal
+
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -32,4 +40,12 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+# The newest Python for which NumPy, islpy and llvmlite have wheels. This takes micromamba.
+$(NEWEST)/.installed: pyproject.toml | $(VENV)/.installed
+	micromamba create --quiet --yes --prefix $(NEWEST) --channel conda-forge \
+		python=$(NEWEST_PYTHON) pip
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+		--editable . hypothesis pytest pytest-xdist scipy
 	touch $@

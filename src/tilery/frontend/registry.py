@@ -98,7 +98,7 @@ def attribute(cls: type[Value], name: str) -> Callable[[F], F]:
 
 
 def is_implemented(function: object) -> bool:
-    is_key = isinstance(function, Hashable) and not isinstance(function, Value)
+    is_key = callable(function) and isinstance(function, Hashable)
     return is_key and function in FUNCTIONS
 
 
