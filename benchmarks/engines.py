@@ -21,6 +21,7 @@ def _numba(function: FunctionType, **options: bool) -> Callable:
 ENGINES: dict[str, Callable[[FunctionType], Callable]] = {
     "tilery": lambda function: tilery.njit(function, cache=False),
     "tilery-fast": lambda function: tilery.njit(function, cache=False, fastmath=True),
+    "tilery-debug": lambda function: tilery.njit(function, cache=False, debug=True),
     "numba": _numba,
     "numba-fast": lambda function: _numba(function, fastmath=True, parallel=True),
     "numpy": lambda function: function,

@@ -1,5 +1,7 @@
 """Kernels to stop in. Run as a script, it calls each of `CASES`, with tiny tiles."""
 
+import signal
+
 import numpy as np
 
 SCALE = 0.5
@@ -113,5 +115,10 @@ OPTIONS = {"debug": True, "small_tiles": True, "thread_threshold": 1}
 if __name__ == "__main__":
     from oracle import compiled
 
-    for function, (arguments, _) in CASES.items():
-        compiled(function, **OPTIONS)(*arguments())
+    def call_all():
+        for function, (arguments, _) in CASES.items():
+            compiled(function, **OPTIONS, verify=False)(*arguments())
+
+    call_all()
+    signal.raise_signal(signal.SIGTRAP)  # breakpoints are set now; while pending, they slow gdb
+    call_all()

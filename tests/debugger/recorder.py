@@ -44,7 +44,8 @@ class Recorder(gdb.Breakpoint):
         return False
 
 
+gdb.execute("run")
 for line in plan["lines"]:
     Recorder(f"{plan['file']}:{line}")
-gdb.execute("run")
+gdb.execute("continue")
 Path("stops.json").write_text(json.dumps(stops))

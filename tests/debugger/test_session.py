@@ -22,6 +22,12 @@ def scale(A, B, wide, same):
         for j in range(A.shape[1]):
             B[i, j] = twice(A[i, j])
     return wide[0, 0] + same[1, 0]
+@tilery.njit
+def earlier(n):
+    for i in range(n):
+        n += i
+    return n
+earlier(3)
 A = np.arange(48.0).reshape(6, 8)[::-2, 1:5]
 B, wide = np.zeros((3, 4)), np.arange(10**6).reshape(1000, 1000)
 scale(A, B, wide, np.broadcast_to(np.arange(3), (2, 3)))
@@ -29,7 +35,10 @@ print("result", B[2, 3], sys.argv[1:])
 """
 SESSION = [
     ("break 10 if i == 2 && A[i][j] > 10", ""),
-    ("run", "B[i, j] = twice(A[i, j])"),
+    ("tbreak earlier", ""),
+    ("run", "def earlier(n)"),
+    ("print n", "= 3"),
+    ("continue", "B[i, j] = twice(A[i, j])"),
     ("print j", "= 2"),
     ("print gone", "= <optimized out>"),
     ("print A", "= [[41.0, 42.0, 43.0, 44.0], [25.0, 26.0, 27.0, 28.0], [9.0, 10.0, 11.0, 12.0]]"),
@@ -56,7 +65,7 @@ def test_a_session(tmp_path):
     tool("gdb")
     name = "naïve $file{}.py"
     (tmp_path / name).write_bytes(SCRIPT.replace("\n", "\r\n").encode("utf-8-sig"))
-    commands = [text.replace("break ", f"break '{name}':") for text, _ in SESSION]
+    commands = [text.replace("break 10", f"break '{name}':10") for text, _ in SESSION]
     options = [word for text in commands for word in ("-ex", text, "-ex", r"echo @@\n")]
     command = [sys.executable, "-m", "tilery", "gdb", "--batch", *options, name, "--flag", "a b"]
     output = run_command("sh", "-c", '"$@" 2>&1', "sh", *command, cwd=tmp_path).stdout

@@ -103,7 +103,8 @@ def test_every_stop_shows_what_python_has(recorded):
         order = []
         for stack, values in actual:
             twins = (x for x in unmatched if x[1][0] == stack and values.items() <= x[1][1].items())
-            assert (twin := next(twins, None)), f"Python never has {values} at {stack}"
+            twin = next(twins, None)
+            assert twin, f"Python never has {values} at {stack}"
             unmatched.remove(twin)
             order.append(twin[0])
         assert (order != sorted(order)) == (topic not in (None, Topic.REBINDING)), function

@@ -56,12 +56,13 @@ class DebugInfo:
             self._module.directives.append(f"module asm {quoted(directive)}")
         return f".loc {self._file_numbers[loc.file]} {loc.line} 0 is_stmt 1"
 
-    def function(self, loc: Location) -> str:
+    def function(self, loc: Location, *, has_prologue: bool = False) -> str:
         return self._node(
             "distinct !DISubprogram",
             name=quoted(loc.function),
             file=self._file(loc),
             line=loc.line,
+            scopeLine=loc.line * has_prologue,
             type="!DISubroutineType(types: !{})",
             spFlags="DISPFlagDefinition | DISPFlagOptimized",
             unit=self._unit,

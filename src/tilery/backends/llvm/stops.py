@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tilery.backends.llvm.arithmetic import to_memory
-from tilery.backends.llvm.builder import Builder, Value
+from tilery.backends.llvm.builder import Builder, Value, word
 from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
 from tilery.backends.llvm.expressions import Expressions
 from tilery.backends.llvm.unit import Unit
@@ -29,7 +29,6 @@ from tilery.location import Location
 from tilery.runtime.native.language import WORD
 
 _SLOTS = Value("ptr", "%slots")
-_PINNED = "convergent noduplicate nomerge nounwind"
 _INT64 = np.dtype(np.int64)
 
 
@@ -61,9 +60,12 @@ class Stops:
         self._wanted = {node for node in mentioned if isinstance(node, Var | AddressOf)}
         self._offsets: dict[Hashable, int] = {}
         self._size = 0
-        self._root = _Activation(self._info.function(start))
+        # A breakpoint on the function skips the prologue, and so must come to the first stop.
+        has_prologue = any(stmt is stops[0] for stmt in function.body.body)
+        self._root = _Activation(self._info.function(start, has_prologue=has_prologue))
         self._latest: dict[tuple[int, Location | None], tuple[str, str]] = {}
         self._caller: Location | None = None  # of the latest stop
+        self._all = stops
         self.record(*function.params)
 
     def after(self, stmt: Stmt) -> None:
@@ -93,12 +95,14 @@ class Stops:
         # gdb breaks in only one copy of a line, unless each has a block of its own.
         block, location = self._scope(activation, stack[0], frames[0])
         self._latest[stack[0].line, stack[0].caller] = block, activation.inlined_at
-        code = quoted(f"{self._info.line_row(stack[0])}\nnop")
-        self._b.do(f'call void asm sideeffect {code}, "~{{memory}}"() {_PINNED}, !dbg {location}')
+        row = self._info.line_row(stack[0])
+        self._b.do(_assembly(f"{row}\nnop") + f", !dbg {location}")
         if self._caller and activation.seen:  # the way to a helper's next line lies within it
             inside = self._info.location(0, activation.function, activation.inlined_at)
             self._b.location = f", !dbg {inside}"
         activation.seen.add(stack[0])
+        if stop is self._all[0]:
+            self._catch_strays()
 
     @contextmanager
     def calling(self, loc: Location | None) -> Iterator[None]:
@@ -113,7 +117,21 @@ class Stops:
         """Gives the function's attributes."""
         self._b.on_entry(f"{_SLOTS.ref} = alloca [{self._size + WORD} x i8], align {WORD}")
         self._b.on_entry(f'call void asm sideeffect "", "r"({_SLOTS})')  # so that stores stay
-        return f"noinline !dbg {self._root.function}"
+        # Without a frame pointer, gdb finds no prologue to skip.
+        return f'noinline "frame-pointer"="all" !dbg {self._root.function}'
+
+    def _catch_strays(self) -> None:
+        """gdb moves a breakpoint in a kernel that is yet to be compiled to the next line with code.
+
+        So the line above each function gets code that never runs.
+        """
+        firsts: dict[tuple[str, str], Location] = {}
+        for loc in map(_place, self._all):
+            firsts.setdefault((loc.file, loc.function), replace(loc, line=loc.line - 1))
+        rows = [f"{self._info.line_row(loc)}\nnop" for loc in firsts.values() if loc.line]
+        always = self._b.let("i64", 'call i64 asm sideeffect "", "=r,0"(i64 1)')
+        with self._b.rarely_unless(self._b.compare("ne", always, word(0))):
+            self._b.do(_assembly("\n".join(rows)))
 
     def _callee(
         self, caller: _Activation, call: Location, variables: Sequence[_Variable], inside: Location
@@ -218,6 +236,11 @@ class Stops:
 
 def stops_in(function: Function) -> list[Stop]:
     return [stmt for stmt in statements(function.body) if isinstance(stmt, Stop)]
+
+
+def _assembly(code: str) -> str:
+    pinned = "convergent noduplicate nomerge nounwind"
+    return f'call void asm sideeffect {quoted(code)}, "~{{memory}}"() {pinned}'
 
 
 def _place(stop: Stop) -> Location:
