@@ -1,11 +1,14 @@
 """Compiles without the loop optimiser, whose work would hide that of the passes before it."""
 
+from dataclasses import replace
+
 import pytest
 
-from oracle import lowered
+from oracle import copy_arguments, lowered, run_ir
 from tilery import pipeline
-from tilery.ir.statements import Allocate, Block, If
-from tilery.ir.visit import children
+from tilery.ir.build import FALSE, block
+from tilery.ir.statements import Allocate, Block, Check, If
+from tilery.ir.visit import children, rewrite_statements
 
 
 @pytest.fixture
@@ -39,3 +42,19 @@ def arrays_in(stmts):
 
 def arrays_built(function, *args):
     return arrays_in(fast_statements(function, *args))
+
+
+def passes_its_guard(function, *args):
+    """Runs it with every general version replaced by a failure."""
+
+    def rule(stmt):
+        is_guard = isinstance(stmt, If) and stmt.guard
+        return replace(stmt, otherwise=block(Check(FALSE, LookupError, ""))) if is_guard else stmt
+
+    program = lowered(function, *args)[0]
+    functions = tuple(replace(f, body=rewrite_statements(f.body, rule)) for f in program.functions)
+    try:
+        run_ir(replace(program, functions=functions), *copy_arguments(args))
+    except LookupError:
+        return False
+    return True

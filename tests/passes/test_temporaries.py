@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from passes.stages import array_passes_only, arrays_built, fast_statements
+from passes.stages import array_passes_only, arrays_built, fast_statements, passes_its_guard
 
 from oracle import assert_same, lowered, remarks_of
 from tilery.ir.expressions import Select
@@ -50,6 +50,7 @@ def test_a_slice_of_length_one_is_expected_to_stretch():
     for shape in [(4, 5), (1, 1), (0, 3)]:
         assert_same(f, whole(*shape))
     assert not any(isinstance(node, Select) for node in walk(*fast_statements(f, whole(4, 5))))
+    assert passes_its_guard(f, whole(4, 5))
 
 
 def test_many_broadcasts_share_one_guard():
@@ -61,6 +62,7 @@ def test_many_broadcasts_share_one_guard():
     body = lowered(f, *args)[0].functions[0].body
     assert sum(isinstance(stmt, If) and stmt.guard for stmt in statements(body)) == 1
     assert arrays_built(f, *args) == []
+    assert passes_its_guard(f, *args)
 
 
 def test_distances_never_build_their_differences():
@@ -110,6 +112,16 @@ def test_the_general_version_also_serves_equal_lengths_that_overlap():
 
     pool = whole(30)
     assert_same(f, pool[3:], pool[:-3], 20)
+
+
+def test_an_output_that_is_also_an_input_passes_the_guard():
+    def f(a, out):
+        out[:] = a * a + 1
+
+    pool = whole(4, 4)
+    for a, is_fast in ((pool, True), (whole(4, 4), True), (pool[::-1], False)):
+        assert_same(f, a, pool)
+        assert passes_its_guard(f, a, pool) == is_fast
 
 
 def test_an_update_in_place_needs_no_temporary():

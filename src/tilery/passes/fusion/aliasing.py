@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from tilery.ir.build import all_of, eq, or_
 from tilery.ir.definitions import Definitions
 from tilery.ir.expressions import Buffer, Const, Expr, OwnerOf, Var
 from tilery.ir.memory import Memory
 from tilery.ir.overlap import apart, elements_apart
 from tilery.ir.statements import Allocate, Bind, Function
 from tilery.ir.types import OWNER
+
+_Test = Callable[..., Expr]
 
 
 class Aliasing:
@@ -24,22 +27,22 @@ class Aliasing:
         self.definitions = Definitions(function)
         self._params = {param.name for param in function.params}
         self._declarations = self.memory.effects.declares
-        self._tentative: list[tuple[Bind, ...]] = []
-        self._accepted: dict[frozenset[Buffer], tuple[Bind, ...]] = {}
+        self._tentative: list[tuple[_Test, list[Bind]]] = []
+        self._accepted: dict[object, tuple[_Test, list[Bind]]] = {}
 
     @property
     def conditions(self) -> list[Expr]:
-        return [_test(views) for views in self._accepted.values()]
+        return [test(*views) for test, views in self._accepted.values()]
 
     def take_tentative(self) -> list[Expr]:
         """The conditions of the latest answers, for a pass that tests them itself."""
-        tests = [_test(views) for views in self._tentative]
+        tests = [test(*views) for test, views in self._tentative]
         self.reject()
         return tests
 
     def accept(self) -> None:
-        for views in self._tentative:
-            self._accepted.setdefault(frozenset(view.buffer for view in views), views)
+        for test, views in self._tentative:
+            self._accepted[test, frozenset(view.buffer for view in views)] = test, views
         self.reject()
 
     def reject(self) -> None:
@@ -62,12 +65,23 @@ class Aliasing:
         roots = self._root(a), self._root(b)
         if None in roots or roots[0] == roots[1]:
             return True
-        return all(isinstance(root, Var) for root in roots) and not self._assume(a, b)
+        return all(isinstance(root, Var) for root in roots) and not self._assume(apart, a, b)
+
+    def could_be_one_argument(self, a: Buffer, b: Buffer) -> bool:
+        """Whether they are alike, and come from different parameters."""
+        roots = {root for root in map(self._root, (a, b)) if isinstance(root, Var)}
+        return len(roots) == 2 and (a.type, a.rank) == (b.type, b.rank)
+
+    def apart_or_same(self, a: Buffer, b: Buffer) -> bool:
+        """Whether the two share memory only at equal subscripts, as in `f(x, out=x)`."""
+        return a is b or (self.could_be_one_argument(a, b) and self._assume(_apart_or_same, a, b))
 
     def has_distinct_elements(self, buffer: Buffer) -> bool:
         """Views of a fresh array repeat elements only by broadcasting, and are then read-only."""
         root = self._root(buffer)
-        return isinstance(root, Buffer) or (root is not None and self._assume(buffer))
+        return isinstance(root, Buffer) or (
+            root is not None and self._assume(elements_apart, buffer)
+        )
 
     def is_private(self, buffer: Buffer) -> bool:
         # Those that the pass itself has made are.
@@ -82,10 +96,10 @@ class Aliasing:
             buffer = owner.buffer
         return buffer
 
-    def _assume(self, *buffers: Buffer) -> bool:
+    def _assume(self, test: _Test, *buffers: Buffer) -> bool:
         views = [view for buffer in buffers if (view := self._from_params(buffer))]
         if len(views) == len(buffers):
-            self._tentative.append(tuple(views))
+            self._tentative.append((test, views))
         return len(views) == len(buffers)
 
     def _from_params(self, buffer: Buffer) -> Bind | None:
@@ -101,5 +115,6 @@ class Aliasing:
         return replace(view, owner=none, address=address, shape=shape, strides=strides)
 
 
-def _test(views: tuple[Bind, ...]) -> Expr:
-    return apart(*views) if views[1:] else elements_apart(*views)
+def _apart_or_same(a: Bind, b: Bind) -> Expr:
+    same = map(eq, (a.address, *a.strides), (b.address, *b.strides))
+    return or_(apart(a, b), all_of(same))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from tilery.ir.expressions import Buffer, Expr, Load
@@ -126,15 +127,16 @@ class _Inliner:
             if isinstance(stmt, Free) and (remaining or stmt.buffer is buffer):
                 frees += [stmt] * (stmt.buffer is not buffer)
                 continue
-            clobbers = remaining and self._clobbers(stmt, inputs)
-            if buffer not in footprint.loads:
+            is_consumer = buffer in footprint.loads
+            remaining -= is_consumer
+            if remaining and self._clobbers(stmt, inputs):
+                raise _Refused("its operands change before it is read")
+            if not is_consumer:
                 result.append(stmt)
-            elif (remaining := remaining - 1) or not clobbers:
+            elif remaining:
                 result += self._substitute(Block((stmt,)), buffer, producer).body
             else:
-                result.append(self._substitute_in_place(stmt, buffer, producer))
-            if clobbers and remaining:
-                raise _Refused("its operands change before it is read")
+                result += self._substitute_last(stmt, buffer, producer, inputs)
             if frees and not remaining and falls_through(stmt):
                 result += frees
                 frees = []
@@ -215,39 +217,48 @@ class _Inliner:
             output.append(visit(stmt))
         return replace(block, body=tuple(output))
 
-    def _substitute_in_place(self, consumer: Stmt, buffer: Buffer, producer: Producer) -> Stmt:
-        """For a consumer that overwrites the operands, as `u += f(u)` does.
+    def _substitute_last(
+        self, consumer: Stmt, buffer: Buffer, producer: Producer, inputs: Sequence[Buffer]
+    ) -> Sequence[Stmt]:
+        """The last consumer may overwrite the operands, as `u += f(u)` does."""
+        pairs = product(self._footprints[consumer].stores, inputs)
+        may_be_update = any(a is b or self.aliasing.could_be_one_argument(a, b) for a, b in pairs)
+        if may_be_update and (update := self._substitute_in_place(consumer, buffer, producer)):
+            return update.body
+        if self._clobbers(consumer, inputs):
+            raise _Refused(_OVERWRITTEN)
+        return self._substitute(Block((consumer,)), buffer, producer).body
 
-        That is safe if an iteration reads first, and reads nothing that another one writes.
-        """
-        refusal = _Refused(_OVERWRITTEN)
+    def _substitute_in_place(
+        self, consumer: Stmt, buffer: Buffer, producer: Producer
+    ) -> Block | None:
+        """It is safe if an iteration reads first, and reads nothing that another one writes."""
         loops, footprint = perfect_loops(consumer), self._footprints[consumer]
-        if not loops or footprint.checks or footprint.is_barrier:
-            raise refusal
+        is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
+        if not loops or footprint.checks or footprint.is_barrier or is_conditional:
+            return None
         reads = list(self._reads(consumer, buffer, ()))
         locals_ = footprint.declares - {loop.var.name for loop in loops}
-        is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
-        if is_conditional or any(
-            len(x) != len(loops) or not is_fixed(at, locals_) for at, x in reads
-        ):
-            raise refusal
+        if any(len(around) != len(loops) or not is_fixed(at, locals_) for at, around in reads):
+            return None
         # Reading every element up front makes the later reads share those values.
         first = [Let(self._names.fresh("t", buffer.type), Load(buffer, at)) for at, _ in reads]
         added = self._footprints[self._substitute(Block(tuple(first)), buffer, producer)]
-        varying = footprint.declares | added.declares
-        for written in footprint.stores:
-            others = (read for read in added.outer(added.loads) if read is not written)
-            if self.aliasing.overlap([written], others):
-                raise refusal
-            if written in added.loads:
-                accesses = footprint.stores[written] + added.loads[written]
-                axes = [slicing_axis(accesses, loop.var, varying) for loop in loops]
-                if None in axes or not self.aliasing.has_distinct_elements(written):
-                    raise refusal
+        varying, aliasing = footprint.declares | added.declares, self.aliasing
+        for written, read in product(footprint.stores, added.outer(added.loads)):
+            accesses = footprint.stores[written] + added.loads[read]
+            is_own_element = (
+                written.rank == read.rank
+                and all(slicing_axis(accesses, loop.var, varying) is not None for loop in loops)
+                and aliasing.apart_or_same(written, read)
+                and aliasing.has_distinct_elements(written)
+            )
+            if not is_own_element and aliasing.may_overlap(written, read):
+                return None
         body = self._substitute(Block((*first, *loops[-1].body.body)), buffer, producer)
         for loop in reversed(loops):
             body = Block((replace(loop, body=body),))
-        return body.body[0]
+        return body
 
 
 def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[Buffer | str]) -> bool:
