@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilery import draws
 from tilery.binding import binder, parameter_names
@@ -22,7 +22,13 @@ from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
 from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of
 
+if TYPE_CHECKING:
+    from tilery.report.compilation import Compilation
+    from tilery.report.report import Report
+
 MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
+# Each is told of a kernel's first call with each kind of arguments; without them, that it is split.
+WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
 
 _MISMATCH = object()
 _ATTEMPTS = 3  # another thread may change a global while the compiler is at work
@@ -61,15 +67,39 @@ class Kernel(Picklable):
     def decorator(self) -> Callable[[FunctionType], Picklable]:
         return functools.partial(on_this_host, Kernel, self.options, self._cache)
 
-    def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
-        """A call that no code has been compiled for, or that native code cannot bind."""
+    def explain(self, /, *args: object, **keywords: object) -> Report:
+        """What the optimiser does with a call that has these arguments. The call is not made."""
+        from tilery.report.report import Report
+        from tilery.report.section import Section
+
+        return Report([Section.of(self.py_func, [self._compilation(self._values(args, keywords))])])
+
+    def _compilation(self, values: tuple[object, ...]) -> Compilation:
+        from tilery.report.compilation import Compilation
+
+        try:
+            return Compilation.of(self.py_func, self._signature(values), self.options, values)
+        except CompileError as error:
+            raise error.with_traceback(None) from None
+
+    def _signature(self, values: tuple[object, ...]) -> tuple[Sig, ...]:
+        names = parameter_names(self._code)
+        return tuple(map(functools.partial(argument_sig, self._code), names, values))
+
+    def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        """One for each parameter."""
         __tracebackhide__ = True
         function = self.py_func
         if function.__code__ is not self._code:
             self._start_afresh()
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        values = tuple(map(draws.stand_in, bind(*args, **keywords)))
+        return tuple(map(draws.stand_in, bind(*args, **keywords)))
+
+    def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        """A call that no code has been compiled for, or that native code cannot bind."""
+        __tracebackhide__ = True
+        values = self._values(args, keywords)
         for _ in range(_ATTEMPTS + 1):
             known = self._entries
             if (result := self._run(*values)) is not _MISMATCH:
@@ -85,14 +115,14 @@ class Kernel(Picklable):
         )
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        arguments = tuple(
-            map(functools.partial(argument_sig, self._code), parameter_names(self._code), values)
-        )
+        arguments = self._signature(values)
         with COMPILER_LOCK:
             if self._entries is not known:  # another thread may have done the work
                 return
             entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
             self._check_entry(entry)
+            for watch in WATCHERS:
+                watch(self, values)
             entries = (entry, *known)[:MAX_SPECIALISATIONS]
             run = dispatcher(library(), entries, _mismatch)
             captures = (capture for entry in entries for capture in entry.captures)

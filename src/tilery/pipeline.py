@@ -96,8 +96,12 @@ def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
 
 
 def lower(
-    function: FunctionType, arguments: tuple[Sig, ...], options: Options
+    function: FunctionType,
+    arguments: tuple[Sig, ...],
+    options: Options,
+    watch: Callable[[str, Program], None] = lambda name, program: None,
 ) -> tuple[Program, list[Remark]]:
+    """`watch` is shown the program after each pass."""
     program = frontend.translate(
         function,
         arguments,
@@ -106,15 +110,18 @@ def lower(
         error_model=options.error_model,
         signatures=options.signatures,
     )
+    watch("frontend", program)
     remarks: list[Remark] = []
     if options.tuning.verify:
         verify(program)
     for step in passes(options, remarks):
         program = replace(program, functions=tuple(map(step, program.functions)))
+        name = getattr(step, "func", step).__name__
+        watch(name, program)
         if options.tuning.verify:
             try:
                 verify(program)
             except InternalError as error:
-                error.add_note(f"after {getattr(step, 'func', step).__name__}")
+                error.add_note(f"after {name}")
                 raise
     return program, remarks

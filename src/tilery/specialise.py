@@ -61,7 +61,7 @@ def _compile(
     from tilery.backends import llvm
 
     # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
-    with _room_to_recur(function):
+    with room_to_recur(function):
         with nullcontext() if _library else _meanwhile(partial(_library_code, cache)):
             from tilery import pipeline
 
@@ -70,7 +70,7 @@ def _compile(
 
 
 @contextmanager
-def _room_to_recur(function: FunctionType) -> Iterator[None]:
+def room_to_recur(function: FunctionType) -> Iterator[None]:
     """The compiler follows the nesting of the code, and each `elif` is one level more."""
     limit, code = sys.getrecursionlimit(), function.__code__
     sys.setrecursionlimit(limit + _EXTRA_FRAMES)

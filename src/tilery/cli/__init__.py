@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from tilery.cli import cache, dwarf, gdb, reduce
+from tilery.cli import cache, dwarf, explain, gdb, reduce
 
-COMMANDS = {"cache": cache, "dwarf": dwarf, "gdb": gdb, "reduce": reduce}
+COMMANDS = {"cache": cache, "dwarf": dwarf, "explain": explain, "gdb": gdb, "reduce": reduce}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -17,7 +17,7 @@ from tilery.fallback.obstacles import may_compile_whole
 from tilery.fallback.refusal import Refusal, warn
 from tilery.fallback.scope import Scope
 from tilery.fallback.tracebacks import without_own_frames
-from tilery.kernel import on_this_host
+from tilery.kernel import WATCHERS, on_this_host
 from tilery.pickling import Picklable
 from tilery.runtime.entries import Entry
 from tilery.source import source_of
@@ -25,6 +25,11 @@ from tilery.specialise import COMPILER_LOCK
 
 if TYPE_CHECKING:
     from tilery.fallback.region import Region
+
+if TYPE_CHECKING:
+    from tilery.report.compilation import Compilation
+    from tilery.report.report import Report
+    from tilery.report.section import Section
 
 
 class SplittingKernel(CautiousKernel):
@@ -41,14 +46,43 @@ class SplittingKernel(CautiousKernel):
     def _scope(self) -> Scope:
         return Scope(self.py_func, source_of(self.py_func, None))
 
+    def explain(self, /, *args: object, **keywords: object) -> Report:
+        """If the function is split, its parts are shown as earlier calls have compiled them."""
+        from tilery.report.compilation import Compilation
+        from tilery.report.report import Report
+
+        if self._is_promising(self._values(args, keywords)):
+            with suppress(CompileError, OverflowError):
+                return super().explain(*args, **keywords)
+
+        def compilations(part: CautiousKernel) -> list[Compilation]:
+            return [Compilation.of(part.py_func, part.compiled_for[0], part.options)]
+
+        self._split()
+        return Report([self._split_section(compilations)])
+
+    def _split_section(
+        self, compilations: Callable[[CautiousKernel], list[Compilation]]
+    ) -> Section:
+        from tilery.fallback.explanation import notes_on_regions
+        from tilery.report.notes import Note
+        from tilery.report.section import Section
+
+        parts = [c for region in self.regions for k in region.kernels for c in compilations(k)]
+        notes = list(notes_on_regions(self.regions, self._code.co_filename))
+        whole = Note(None, "interpreted", "this function does not compile as a whole", None)
+        return Section.of(self.py_func, parts, [whole, *notes])
+
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        try:
-            is_promising = may_compile_whole(self._scope) and self._has_work(values)
-        except (CompileError, RecursionError):
-            is_promising = False
-        if not is_promising:
+        if not self._is_promising(values):
             raise Refusal
         super()._compile(values, known)
+
+    def _is_promising(self, values: tuple[object, ...]) -> bool:
+        try:
+            return may_compile_whole(self._scope) and self._has_work(values)
+        except (CompileError, RecursionError):
+            return False
 
     def _has_work(self, values: tuple[object, ...]) -> bool:
         """Without loops or arrays, compiling for each new string or function would never pay."""
@@ -86,6 +120,8 @@ class SplittingKernel(CautiousKernel):
                 self._residual, reason = function, "it is nested too deeply to be split"
             if not self._entries:
                 self.__call__ = self._residual
+            for watch in WATCHERS:
+                watch(self, None)
         if reason:
             line = function.__code__.co_firstlineno
             warn(function, line, f"'{function.__name__}' stays in the interpreter: {reason}")

@@ -1,0 +1,86 @@
+"""Run a script, and report what the optimiser did to each kernel that it called."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+import traceback
+from argparse import REMAINDER, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, and nothing else")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write a page instead")
+    parser.add_argument(
+        "--show",
+        action="append",
+        default=[],
+        metavar="DETAIL",
+        help="add scop, dependences, schedule, loops, ir, ir:PASS or assembly",
+    )
+    parser.add_argument("script")
+    parser.add_argument("arguments", nargs=REMAINDER, help="for the script")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: Namespace) -> None:
+    from tilery.recording import Recording
+    from tilery.report.details import check_name
+
+    if not os.path.isfile(options.script):
+        sys.exit(f"tilery: there is no file '{options.script}'")
+    page = options.html and options.html.absolute()  # the script may change the directory
+    if page and page.exists() and page.samefile(options.script):
+        sys.exit("tilery: the page would overwrite the script")
+    if page and not page.parent.is_dir():
+        sys.exit(f"tilery: there is no folder '{page.parent}'")
+    try:
+        for what in options.show:
+            check_name(what)
+        with Recording() as recording, _output_to_stderr() if options.json else nullcontext():
+            status = _run_script(os.path.abspath(options.script), options.arguments)
+        report = recording.report()
+        if page:
+            page.write_text(report.to_html(*options.show), "utf-8", "backslashreplace")
+        if options.json:
+            print(report.to_json(*options.show))
+        elif not page:
+            print(report, *map(report.detail, options.show), sep="\n\n")
+    except ValueError as error:
+        sys.exit(f"tilery: {error}")
+    if status:
+        sys.exit(status)
+
+
+def _run_script(script: str, arguments: list[str]) -> str | int | None:
+    """As `python` would; gives its exit status."""
+    sys.argv[:] = [script, *arguments]
+    sys.path.insert(0, os.path.dirname(script))
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as stop:
+        return stop.code
+    except (Exception, KeyboardInterrupt) as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != script:
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 1
+    return 0
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Also that of native code and of child processes."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,28 @@
+"""What a report says about the loops of a split function that are not compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tilery.fallback.region import Region
+from tilery.location import Location
+from tilery.report.notes import Note
+
+_UNREACHED = "it is compiled for the types that it meets: call the function, then ask again"
+
+
+def notes_on_regions(regions: Sequence[Region], file: str) -> Iterator[Note]:
+    covered = 0  # the last line of the regions that have been spoken of
+    for region in regions:
+        first = region.outline.first
+        loc = Location(file, first.lineno)
+        if region.kernels:
+            yield Note(loc, "compiled", "as a part of its own; the code around it is interpreted")
+        elif not region.outline.is_loop or first.lineno <= covered:
+            continue
+        elif region.reason:
+            yield Note(loc, "interpreted", region.reason, False)
+            continue
+        else:
+            yield Note(loc, "not yet reached", _UNREACHED, None)
+        covered = max(covered, first.end_lineno or 0)
