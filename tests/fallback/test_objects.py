@@ -155,3 +155,39 @@ def test_the_bounds_of_a_range_may_be_anything():
             plate.u[i] = 0
 
     assert same_as_undecorated(work, Plate(), ["a"]).compiled == [1]
+
+
+def test_a_property_of_a_global_runs_at_each_use():
+    plate = Plate()
+
+    def size():
+        return plate.size
+
+    def direct():
+        s = 0
+        for _ in range(4):
+            s += plate.size
+        return s
+
+    def indirect():
+        s = 0
+        for _ in range(4):
+            s += size()
+        return s
+
+    with pytest.warns(tilery.FallbackWarning, match="property"):
+        assert (tilery.jit(direct)(), plate.reads) == (12, 4)
+    assert "property" in same_as_undecorated(indirect).reasons
+
+
+def test_random_generators():
+    def walk(state):
+        position = 0.0
+        for _ in range(5):
+            position += state["rng"].normal()
+        for _ in range(2):
+            rng = state["rng"]
+        del state["rng"]
+        return position, rng.random()
+
+    assert same_as_undecorated(walk, {"rng": np.random.default_rng(1)}).compiled == [2]

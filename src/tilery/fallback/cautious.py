@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable
+from time import monotonic
 
+from tilery import draws
 from tilery.binding import parameter_names
+from tilery.fallback.places import check_plain
 from tilery.fallback.refusal import Refusal
 from tilery.kernel import Kernel
 from tilery.runtime.entries import Entry
@@ -13,7 +15,10 @@ from tilery.signature import ConstantSig, Sig, TupleSig
 from tilery.specialise import COMPILER_LOCK
 from tilery.values import UnsupportedTypeError, fits_64_bits, sig_of
 
-MAX_VERSIONS = 12  # for the same types of data: each string or function makes a new one
+# Each new string or function makes a new version. For the same types of data, this many may be
+# compiled in a row, and then one more for each interval that passes.
+MAX_VERSIONS = 12
+INTERVAL = 2.0  # seconds
 
 
 class CautiousKernel(Kernel):
@@ -23,7 +28,7 @@ class CautiousKernel(Kernel):
         super()._start_afresh()
         self.compiled_for: list[tuple[Sig, ...]] = []  # the arguments of each specialisation
         self._refused: dict[tuple[Sig, ...], str] = {}
-        self._versions: Counter[Hashable] = Counter()
+        self._paid_until: dict[Hashable, float] = {}  # by the versions for each type of data
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         arguments = tuple(map(_sig, parameter_names(self.py_func.__code__), values))
@@ -32,9 +37,7 @@ class CautiousKernel(Kernel):
                 raise Refusal(self._refused[arguments])
             if self._entries is not known:
                 return
-            self._versions[data := _without_constants(TupleSig(arguments))] += 1
-            if self._versions[data] > MAX_VERSIONS:
-                raise Refusal("it uses a string or a function that keeps changing")
+            self._ration(_without_constants(TupleSig(arguments)))
             try:
                 super()._compile(values, known)
             except Warning:  # which the user has turned into an error
@@ -43,6 +46,19 @@ class CautiousKernel(Kernel):
                 self._refused[arguments] = str(Refusal.of(error))
                 raise Refusal(self._refused[arguments]) from None
             self.compiled_for.append(arguments)
+
+    def _ration(self, data: Hashable) -> None:
+        now = monotonic()
+        until = max(now, self._paid_until.get(data, now)) + INTERVAL
+        if until > now + MAX_VERSIONS * INTERVAL:
+            raise Refusal("it uses a string or a function that keeps changing")
+        self._paid_until[data] = until
+
+    def _check_entry(self, entry: Entry) -> None:
+        super()._check_entry(entry)
+        for capture in entry.captures:
+            if capture.reference.function.__module__ != draws.__name__:
+                check_plain(capture.reference)
 
 
 def _sig(name: str, value: object) -> Sig:

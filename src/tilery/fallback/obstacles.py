@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from types import ModuleType, NoneType
+from typing import Literal
 
 from tilery.fallback.names import all_nodes, dotted, own_nodes
+from tilery.fallback.places import check_plain
+from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
+from tilery.signature import Reference
 
 _NEVER_COMPILED: dict[type[ast.AST], str] = {
     ast.Try: "`try`",
@@ -40,7 +45,22 @@ def may_compile_whole(scope: Scope) -> bool:
         or any(type(node) in _NEVER_COMPILED for node in nodes)
         or any(map(scope.is_foreign, callees))
         or any(_polled_flags(scope, scope.body))
+        or any(_runs_code(scope, node) for node in nodes if isinstance(node, ast.Attribute))
     )
+
+
+def _runs_code(scope: Scope, node: ast.Attribute) -> bool:
+    """Whether it is a property of a global, which even the compiler must not evaluate."""
+    root, *attributes = dotted(node) or ("",)
+    is_cell = root in scope.function.__code__.co_freevars
+    if not is_cell and isinstance(scope.global_value(ast.Name(root)), ModuleType | NoneType):
+        return False
+    try:
+        kind: Literal["cell", "global"] = "cell" if is_cell else "global"
+        check_plain(Reference(scope.function, kind, root, tuple(attributes)))
+    except Refusal:
+        return True
+    return False
 
 
 def obstacle(scope: Scope, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:

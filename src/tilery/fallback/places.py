@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from enum import Enum, EnumType
 from types import FunctionType, MemberDescriptorType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tilery.draws import is_generator
 from tilery.fallback.refusal import Refusal
-from tilery.values import PYTHON_SCALARS
+from tilery.signature import Reference
+from tilery.values import PYTHON_SCALARS, resolve
 
 # What the compiler has its own attributes and subscripts for.
 _VALUES = (np.ndarray, np.generic, *PYTHON_SCALARS, tuple, str, NoneType, np.dtype, np.ufunc)
-_OPAQUE = (*_VALUES, np.finfo, np.iinfo, np.random.Generator, Enum, EnumType)
+_OPAQUE = (*_VALUES, np.finfo, np.iinfo, Enum, EnumType)
 _PLAIN_CLASSES = (object, SimpleNamespace, ModuleType)
 _PLAIN_READS = {cls.__getattribute__ for cls in _PLAIN_CLASSES}
 _PLAIN_WRITES = {cls.__setattr__ for cls in _PLAIN_CLASSES}
@@ -78,7 +82,9 @@ def follow(path: Path, value: Any, writes: bool) -> Place:
     holders: tuple[Any, ...] = ()
     for is_attribute, key in path.steps:
         cls = type(value)
-        if issubclass(cls, _OPAQUE) or not (is_attribute or cls is dict or cls is list):
+        if issubclass(cls, _OPAQUE) or is_generator(value):
+            break
+        if not (is_attribute or cls is dict or cls is list):
             break
         holders += (value,)
         stores = writes and len(holders) == len(path.steps)
@@ -89,6 +95,13 @@ def follow(path: Path, value: Any, writes: bool) -> Place:
         except Refusal as refusal:
             raise Refusal(f"'{path.prefix(len(holders))}' {refusal}") from None
     return Place(holders, value)
+
+
+def check_plain(reference: Reference) -> None:
+    """Refuses attributes of a global that would give another value, were they read at each use."""
+    steps = tuple(Step(True, name) for name in reference.attributes)
+    with suppress(NameError):
+        follow(Path(reference.name, steps), resolve(replace(reference, attributes=())), False)
 
 
 def _inherited(cls: type, name: str) -> object:

@@ -30,7 +30,8 @@ class Refusal(Exception):
 
 def warn(function: FunctionType, line: int, message: str) -> None:
     file, module = function.__code__.co_filename, function.__module__
-    warnings.warn_explicit(message, FallbackWarning, file, line, module or "<unknown>")
+    registry = function.__globals__.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, FallbackWarning, file, line, module or "<unknown>", registry)
 
 
 def warn_about_loop(function: FunctionType, line: int, reason: object) -> None:

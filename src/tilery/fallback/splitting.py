@@ -37,6 +37,7 @@ class SplittingKernel(CautiousKernel):
         super()._start_afresh()
         vars(self).pop("_scope", None)
         self.regions: list[Region] = []  # in the order of their lines, once it has been split
+        self._may_compile: bool | None = None
         self._residual: FunctionType | None = None
 
     def decorator(self) -> Callable[[FunctionType], Picklable]:
@@ -79,10 +80,12 @@ class SplittingKernel(CautiousKernel):
         super()._compile(values, known)
 
     def _is_promising(self, values: tuple[object, ...]) -> bool:
-        try:
-            return may_compile_whole(self._scope) and self._has_work(values)
-        except (CompileError, RecursionError):
-            return False
+        if self._may_compile is None:
+            try:
+                self._may_compile = may_compile_whole(self._scope)
+            except Exception:  # splitting will meet it again, and report it
+                self._may_compile = False
+        return self._may_compile and self._has_work(values)
 
     def _has_work(self, values: tuple[object, ...]) -> bool:
         """Without loops or arrays, compiling for each new string or function would never pay."""
@@ -118,6 +121,8 @@ class SplittingKernel(CautiousKernel):
                 self._residual, reason = function, f"{error.message}. {error.hint}"
             except (RecursionError, SyntaxError):
                 self._residual, reason = function, "it is nested too deeply to be split"
+            except Exception as error:
+                self._residual, reason = function, str(Refusal.of(error))
             if not self._entries:
                 self.__call__ = self._residual
             for watch in WATCHERS:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from tilery.draws import StandIn
 from tilery.errors import UnsupportedValueError
 from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.extract import extract
@@ -33,9 +34,21 @@ class _RegionKernel(CautiousKernel):
         for capture in entry.captures:
             for name in self.withheld & {capture.reference.name, *capture.reference.attributes}:
                 raise Refusal(f"it assigns to '{name}', which it may also read in another way")
+        if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in _parts(entry.result)):
+            raise Refusal("it assigns a random generator to a variable")
         # Each list leaves as a copy, so two that were one would part.
         if _lists_in(entry.result) > self.collected + 1:
             raise Refusal("it makes several lists that are used after it")
+
+
+def _parts(sig: Sig) -> Iterator[Sig]:
+    yield sig
+    match sig:
+        case TupleSig(inner) | ChoiceSig(inner):
+            for part in inner:
+                yield from _parts(part)
+        case ListSig(item):
+            yield from _parts(item)
 
 
 def _lists_in(sig: Sig) -> int:
