@@ -61,4 +61,5 @@ def test_the_readme_example_runs_once_installed(source, project, tmp_path):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example(path, tmp_path):
     """Each one compares its result with the interpreter's."""
-    assert run_command(sys.executable, path, cwd=tmp_path).stdout.strip()
+    done = run_command(sys.executable, path, cwd=tmp_path)
+    assert done.stdout.strip() and "FallbackWarning" not in done.stderr

@@ -29,6 +29,8 @@ from tilery.ranges import prange
 from tilery.runtime.threads import get_num_threads, set_num_threads
 from tilery.ufuncs import guvectorize, vectorize
 
+__version__ = "0.1.0"
+
 __all__ = [
     "CompileError",
     "FallbackWarning",
@@ -63,9 +65,11 @@ sys.modules["tilery.types"] = types  # for `from tilery.types import ...`
 
 
 def __getattr__(name: str) -> Any:
-    """The other spellings of types, such as `f8`; and `dask`, which is slow to import."""
-    if name == "dask":
-        return importlib.import_module("tilery.dask")
+    """The other spellings of types, such as `f8`; and the parts that are slow to import."""
+    if name in ("dask", "reduce"):
+        return importlib.import_module(f"tilery.{name}")
+    if name in ("check", "MismatchError"):
+        return getattr(importlib.import_module("tilery.checking.check"), name)
     if name not in types.NAMED:
         raise AttributeError(f"module 'tilery' has no attribute {name!r}")
     return types.NAMED[name]

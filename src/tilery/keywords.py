@@ -28,6 +28,9 @@ class Keywords(TypedDict, total=False):
     nogil: bool
     inline: object
     boundscheck: bool | None
+    # Nor do these, since `jit` leaves to the interpreter whatever it must.
+    forceobj: bool
+    looplift: bool
 
 
 class Maker(Protocol[T]):

@@ -93,13 +93,15 @@ def test_types_serve_as_dtypes_and_casts():
 
 
 def test_set_num_threads_holds_for_the_calling_thread():
+    in_a_kernel = numba.njit(lambda: numba.get_num_threads())
+
     def limited():
         numba.set_num_threads(1)
-        return numba.get_num_threads()
+        return numba.get_num_threads(), in_a_kernel()
 
     with ThreadPoolExecutor(1) as other:
-        assert other.submit(limited).result() == 1
-    assert numba.get_num_threads() == limits().most
+        assert other.submit(limited).result() == (1, 1)
+    assert numba.get_num_threads() == in_a_kernel() == limits().most
     for count in (0, limits().most + 1):
         with pytest.raises(ValueError, match="must be from 1 to"):
             numba.set_num_threads(count)

@@ -1,5 +1,14 @@
 """The builtins, and Python's containers. Importing a module registers what it implements."""
 
-from tilery.frontend.library import builtins, exceptions, iterators, journal, lists, random, tuples
+from tilery.frontend.library import (
+    builtins,
+    exceptions,
+    iterators,
+    journal,
+    lists,
+    random,
+    threads,
+    tuples,
+)
 
-__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "random", "tuples"]
+__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "random", "threads", "tuples"]
