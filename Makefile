@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+KERNELS ?= 1000
+SEED ?= 0
 NEWEST_PYTHON ?= 3.15
 BIN := $(VENV)/bin
 NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
@@ -9,7 +11,7 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/frontend/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py
 
-.PHONY: demo test test-newest lint bench clean
+.PHONY: demo test test-newest lint bench fuzz clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -28,6 +30,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks --chart docs/speed.svg
+
+fuzz: $(VENV)/.installed
+	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS)
 
 clean:
 	rm -rf $(VENV) build dist

@@ -17,6 +17,7 @@ class Tuning:
     small_tiles: bool = False  # a few elements, in place of sizes that fit the caches
     isl_operations: int = 3_000_000  # for each analysis of one static control part
     verify: bool = False  # run the verifier after every pass
+    pass_limit: int | None = None  # of the passes after so many, run only the indispensable ones
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ from tilery.remarks import Remark
 from tilery.signature import Sig
 
 Pass = Callable[[Function], Function]
+_INDISPENSABLE = ("uniquify_names", "expand_math")
 
 
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
@@ -95,6 +96,10 @@ def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
     return run
 
 
+def name_of(step: Pass) -> str:
+    return str(getattr(step, "func", step).__name__)
+
+
 def lower(
     function: FunctionType,
     arguments: tuple[Sig, ...],
@@ -114,9 +119,12 @@ def lower(
     remarks: list[Remark] = []
     if options.tuning.verify:
         verify(program)
-    for step in passes(options, remarks):
+    limit = options.tuning.pass_limit
+    for number, step in enumerate(passes(options, remarks)):
+        name = name_of(step)
+        if limit is not None and number >= limit and name not in _INDISPENSABLE:
+            continue
         program = replace(program, functions=tuple(map(step, program.functions)))
-        name = getattr(step, "func", step).__name__
         watch(name, program)
         if options.tuning.verify:
             try:

@@ -7,9 +7,16 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from tilery.cli import cache, dwarf, explain, gdb, reduce
+from tilery.cli import cache, check, dwarf, explain, gdb, reduce
 
-COMMANDS = {"cache": cache, "dwarf": dwarf, "explain": explain, "gdb": gdb, "reduce": reduce}
+COMMANDS = {
+    "cache": cache,
+    "check": check,
+    "dwarf": dwarf,
+    "explain": explain,
+    "gdb": gdb,
+    "reduce": reduce,
+}
 
 
 class _Parser(argparse.ArgumentParser):

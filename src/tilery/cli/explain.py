@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import runpy
 import sys
-import traceback
 from argparse import REMAINDER, ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+from tilery.cli.scripts import run_script
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def _run(options: Namespace) -> None:
         for what in options.show:
             check_name(what)
         with Recording() as recording, _output_to_stderr() if options.json else nullcontext():
-            status = _run_script(os.path.abspath(options.script), options.arguments)
+            status = run_script(os.path.abspath(options.script), options.arguments)
         report = recording.report()
         if page:
             page.write_text(report.to_html(*options.show), "utf-8", "backslashreplace")
@@ -54,23 +54,6 @@ def _run(options: Namespace) -> None:
         sys.exit(f"tilery: {error}")
     if status:
         sys.exit(status)
-
-
-def _run_script(script: str, arguments: list[str]) -> str | int | None:
-    """As `python` would; gives its exit status."""
-    sys.argv[:] = [script, *arguments]
-    sys.path.insert(0, os.path.dirname(script))
-    try:
-        runpy.run_path(script, run_name="__main__")
-    except SystemExit as stop:
-        return stop.code
-    except (Exception, KeyboardInterrupt) as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_code.co_filename != script:
-            frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        return 1
-    return 0
 
 
 @contextmanager

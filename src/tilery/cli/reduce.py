@@ -23,6 +23,7 @@ VALIDATOR_OPTIONS = (
     "--scalar-block-layout",
     "--skip-block-layout",
 )
+SPIRV_ONLY = ("target_function", "no_validate", "no_undef", "target_env")
 INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -35,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, help="always holds the best result so far")
     add("--version", action="version", version=f"tilery {version('tilery')}")
     add("-j", "--jobs", type=_jobs, default=1, metavar="N", help="run N tests side by side")
-    add("--timeout", type=_seconds, metavar="SECONDS", help="a slower test is ended, and fails")
+    add("--timeout", type=seconds, metavar="SECONDS", help="a slower test is ended, and fails")
     add("--step-limit", type=_count, metavar="N", help="stop after N tests of candidates")
     add("--temp-file-prefix", metavar="PREFIX", help="keep candidates as PREFIX0001.spv and so on")
 
@@ -84,6 +85,14 @@ def _run(options: Namespace) -> None:
 
 
 def _language(options: Namespace) -> Language[Any, Any]:
+    if options.input.suffix == ".py":
+        from tilery.reduce.python.language import Python
+
+        given = [f"--{name.replace('_', '-')}" for name in SPIRV_ONLY if vars(options)[name]]
+        if given := given + (options.validator or []):
+            raise ReductionError(f"{given[0]} is for SPIR-V, not for Python")
+        return Python()
+
     from tilery.reduce.spirv.language import Spirv
 
     validator = options.validator or []
@@ -108,7 +117,7 @@ def _jobs(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < math.inf:
             return float(text)

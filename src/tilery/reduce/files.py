@@ -31,7 +31,7 @@ def reduce_file(
         raise ReductionError(f"the output {target} must be a file in a folder that exists")
 
     def report(progress: Progress[Program]) -> None:
-        _save(target, progress.data)
+        save(target, progress.data)
         size = language.describe(progress.program)
         print(f"test {progress.steps}: {size} ({progress.finder})", file=sys.stderr)
 
@@ -45,7 +45,7 @@ def reduce_file(
     print(f"{ending} after {result.steps} tests: {target} has {size}.", file=sys.stderr)
 
 
-def _save(path: Path, data: bytes) -> None:
+def save(path: Path, data: bytes) -> None:
     """All or nothing, whenever the process ends."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)  # A device or a pipe must not be replaced.

@@ -1,0 +1,1 @@
+"""Writes random kernels, compares each with CPython, and reduces those that differ."""

@@ -1,0 +1,29 @@
+"""Fills in templates at random."""
+
+import re
+from random import Random
+
+_BLANK = re.compile(r"<([a-z_]+)>|«(.+?)»")
+
+
+class Grammar:
+    """`<name>` stands for what the method of that name writes; `«a;b»` for a or for b."""
+
+    def __init__(self, random: Random):
+        self.random = random
+
+    def pick(self, *options):
+        return self.random.choice(options)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def fill(self, *templates):
+        def filled(blank):
+            return getattr(self, blank[1])() if blank[1] else self.fill(*blank[2].split(";"))
+
+        return _BLANK.sub(filled, self.pick(*templates))
+
+
+def indented(lines):
+    return [f"    {line}" for line in lines]

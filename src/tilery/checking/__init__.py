@@ -1,0 +1,1 @@
+"""Runs a kernel compiled and as plain Python, and compares the two."""

@@ -1,0 +1,76 @@
+"""Checks each call that a program makes of any kernel, just ahead of the call itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilery.checking.copies import map_leaves
+from tilery.checking.findings import Finding, Kind
+from tilery.checking.trial import Call, trial
+from tilery.kernel import Kernel
+
+
+class Audit:
+    """`report` hears of the first call of each kernel with each finding other than agreement."""
+
+    def __init__(self, seconds: float, report: Callable[[str], None]) -> None:
+        self.counts: dict[Kernel, Counter[Kind]] = {}
+        self.has_faults = False
+        self._seconds = seconds
+        self._report = report
+        self._too_large: set[tuple[Kernel, str]] = set()
+        self._process = os.getpid()
+        self._busy = threading.local()  # the parts of a `jit` function are kernels too
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """A call goes straight to native code through a slot, so the slot is what is wrapped."""
+        slot = vars(Kernel)["__call__"]
+
+        def target(kernel: Kernel) -> Any:
+            is_own = os.getpid() != self._process or getattr(self._busy, "now", False)
+            return slot.__get__(kernel) if is_own else partial(self._call, kernel)
+
+        Kernel.__call__ = property(target, slot.__set__)  # type: ignore[assignment]
+        try:
+            yield
+        finally:
+            Kernel.__call__ = slot
+
+    def _call(self, kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
+        caller = sys._getframe(1)
+        self._busy.now = True
+        try:
+            place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+            self._check(Call(kernel, args, keywords), place)
+            return kernel(*args, **keywords)
+        finally:
+            self._busy.now = False
+
+    def _check(self, call: Call, place: str) -> None:
+        size = (call.kernel, repr(map_leaves(_size, (call.args, *call.keywords.values()))))
+        if size in self._too_large:
+            finding = Finding(Kind.TOO_LARGE)
+        elif (finding := trial(lambda: call, self._seconds)).kind is Kind.TOO_LARGE:
+            self._too_large.add(size)
+        counts = self.counts.setdefault(call.kernel, Counter())
+        counts[finding.kind] += 1
+        self.has_faults |= finding.is_fault
+        if not finding and counts[finding.kind] == 1:
+            self._report(f"{place}: {call.kernel.py_func.__qualname__} {finding}")
+
+
+def _size(value: object) -> object:
+    """What most likely decides the amount of work."""
+    if isinstance(value, np.ndarray):
+        return value.shape
+    return value if isinstance(value, int | np.integer) else None

@@ -1,0 +1,66 @@
+"""Does work in a forked child, so that a crash, a hang or a side effect stays there."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import os
+import pickle
+import resource
+import signal
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import BinaryIO, NoReturn, TypeVar
+
+T = TypeVar("T")
+
+TIMED_OUT = (-signal.SIGPROF, -signal.SIGALRM)
+_WAITING = 20  # how many times its CPU time a child may spend on the clock
+
+
+def limit_time(seconds: float) -> None:
+    """Ends this child once it has used so much more CPU time, even in native code."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_REAL, _WAITING * (seconds + 1))
+
+
+def last_word(work: Callable[[], Iterator[T]]) -> tuple[T | None, int]:
+    """The last thing that `work` yielded, and the child's exit code: negative for a signal."""
+    reading, writing = os.pipe()
+    with open(reading, "rb") as source, open(writing, "wb") as sink:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()  # Tilery's own threads are made for this
+        if not child:
+            _serve(work, sink)
+        last = None
+        try:
+            sink.close()
+            with suppress(EOFError):
+                while True:
+                    last = pickle.load(source)
+        except BaseException:
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            status = os.waitpid(child, 0)[1]
+    return last, os.waitstatus_to_exitcode(status)
+
+
+def _serve(work: Callable[[], Iterator[object]], sink: BinaryIO) -> NoReturn:
+    status = 1
+    try:
+        gc.freeze()  # a collection would copy all of the parent's pages
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for code in TIMED_OUT:
+            signal.signal(-code, signal.SIG_DFL)
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in range(3):
+            os.dup2(nowhere, descriptor)
+        for message in work():
+            pickle.dump(message, sink)
+            sink.flush()
+        status = 0
+    finally:
+        os._exit(status)

@@ -1,0 +1,1 @@
+"""Shrinks a call on which compiled code and Python disagree, and finds the pass at fault."""

@@ -1,0 +1,105 @@
+"""A call of a kernel, as a script that needs nothing but NumPy and Tilery."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from tilery.checking.findings import Finding
+from tilery.checking.trial import SECONDS, Call, trial
+from tilery.cpu import host_cpu, named_cpu, runnable_models
+from tilery.kernel import Kernel
+from tilery.options import Options, Tuning
+from tilery.reduce.kernel.literals import Literals
+from tilery.runtime.threads import limits
+
+_FILE = "<case>"
+
+
+@dataclass(frozen=True)
+class Case:
+    code: str  # defines the function, with no decorator, and what it uses
+    name: str
+    args: tuple[Any, ...]
+    options: Options
+    threads: int = 1
+    splits: bool = False  # under `jit`
+    data: Mapping[str, Any] = field(default_factory=dict)  # globals
+
+    def script(self) -> str:
+        literals = Literals((self.args, *self.data.values()), "data_")
+        values = [f"{name} = {literals.of(value)}" for name, value in self.data.items()]
+        values.append(f"arguments = {literals.of(self.args)}")
+        imports, compiled = self._decoration()
+        parts = [
+            "\n".join(["import numpy as np", "import tilery", *imports]),
+            "\n".join([*literals.lines, *values]),
+            self.code.strip(),
+            f"compiled = {compiled}",
+            'if __name__ == "__main__":\n    print(tilery.check(compiled, *arguments))',
+        ]
+        return "\n\n".join(parts) + "\n"
+
+    def finding(self, seconds: float = SECONDS) -> Finding:
+        return finding_of(self.script(), self.threads, seconds)
+
+    def _decoration(self) -> tuple[list[str], str]:
+        options = self.options
+        chosen = _changed(options, Options(options.cpu, tuning=options.tuning, signatures=()))
+        signatures = chosen.pop("signatures", None)
+        keywords = "".join(f", {name}={value!r}" for name, value in chosen.items())
+        if options.tuning == Tuning() and options.cpu == host_cpu():
+            first = f"{list(map(repr, signatures))}, " if signatures else ""
+            decorator = "jit" if self.splits else "njit"
+            return [], f"tilery.{decorator}({first}cache=False{keywords})({self.name})"
+        cpu = next((name for name in runnable_models() if named_cpu(name) == options.cpu), "host")
+        tuning = ", ".join(f"{k}={v!r}" for k, v in _changed(options.tuning, Tuning()).items())
+        module, kind = ("kernel", "Kernel")
+        if self.splits:
+            module, kind = "fallback.splitting", "SplittingKernel"
+        imports = [
+            "from tilery.cpu import named_cpu",
+            f"from tilery.{module} import {kind}",
+            "from tilery.options import Options, Tuning",
+        ]
+        if signatures:
+            imports.append("from tilery.declared import signatures_of")
+            keywords += f", signatures=signatures_of({list(map(repr, signatures))})"
+        made = f"Options(named_cpu({cpu!r}){keywords}, tuning=Tuning({tuning}))"
+        return imports, f"{kind}({self.name}, {made})"
+
+
+def _changed(value: Any, default: Any) -> dict[str, Any]:
+    names = (field.name for field in fields(value))
+    return {
+        name: getattr(value, name) for name in names if vars(value)[name] != vars(default)[name]
+    }
+
+
+def finding_of(script: str, threads: int, seconds: float, *, must_return: bool = False) -> Finding:
+    def prepare() -> Call:
+        limits().process = threads
+        linecache.cache[_FILE] = (len(script), None, script.splitlines(keepends=True), _FILE)
+        scope: dict[str, Any] = {"__name__": "case"}
+        exec(compile(script, _FILE, "exec", dont_inherit=True), scope)
+        return Call(scope["compiled"], scope["arguments"], must_return=must_return)
+
+    return trial(prepare, seconds)
+
+
+@cache
+def warm_up() -> None:
+    """Loads the whole compiler here, once, so that each child starts with it."""
+    Kernel(_exercise, Options(host_cpu(), parallel=False))(np.zeros((2, 2)))
+
+
+def _exercise(a: Any) -> Any:
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            a[i, j] += i
+    return a + 1

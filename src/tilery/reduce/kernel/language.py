@@ -1,0 +1,104 @@
+"""A case for the engine: its code shrinks as any Python does, and its data shrinks too."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from tilery.checking.copies import arrays_in
+from tilery.options import Options, Tuning
+from tilery.reduce.kernel import data
+from tilery.reduce.kernel.case import Case
+from tilery.reduce.kernel.data import Change
+from tilery.reduce.language import Finder, Language
+from tilery.reduce.python.edits import Edit
+from tilery.reduce.python.inlining import remove_parameters
+from tilery.reduce.python.language import TREE_FINDERS, Script
+from tilery.reduce.python.statements import read_names
+
+Opportunity = Edit | Change
+
+
+@dataclass(frozen=True)
+class Draft:
+    case: Case
+
+    @cached_property
+    def code(self) -> Script:
+        return Script.of(self.case.code.encode())
+
+    @cached_property
+    def script(self) -> bytes:
+        return self.case.script().encode()
+
+
+def _on_code(finder: Finder[ast.Module, Edit]) -> Finder[Draft, Opportunity]:
+    return lambda draft: finder(draft.code.tree)
+
+
+def _on_data(finder: Finder[Case, Change]) -> Finder[Draft, Opportunity]:
+    return lambda draft: finder(draft.case)
+
+
+def _plain_options(case: Case) -> Iterator[Change]:
+    """So that the report needs nothing but the decorator, where it can."""
+    yield lambda case: replace(case, options=replace(case.options, tuning=Tuning()))
+    yield lambda case: replace(case, options=Options(case.options.cpu), splits=False)
+
+
+def _drop_unused(case: Case) -> Iterator[Change]:
+    yield partial(_without_unused, is_parameter=True)
+    yield partial(_without_unused, is_parameter=False)
+
+
+def _without_unused(case: Case, *, is_parameter: bool) -> Case:
+    tree = ast.parse(case.code)
+    read = read_names(tree)
+    if not is_parameter:
+        return replace(case, data={name: case.data[name] for name in case.data if read[name]})
+    args = case.args
+    for function in tree.body:
+        if isinstance(function, ast.FunctionDef) and function.name == case.name:
+            read, parameters = read_names(function), function.args.args
+            kept = [pair for pair in zip(parameters, args, strict=False) if read[pair[0].arg]]
+            function.args.args, args = [pair[0] for pair in kept], tuple(pair[1] for pair in kept)
+    return replace(case, code=f"{ast.unparse(tree)}\n", args=args)
+
+
+class Cases(Language[Draft, Opportunity]):
+    """Small data comes first: it makes every later test quick."""
+
+    suffix = ".py"
+    finders = (
+        *map(_on_data, (data.shrink_extents, _plain_options)),
+        *(_on_code(finder) for finder in TREE_FINDERS if finder is not remove_parameters),
+        *map(_on_data, (_drop_unused, data.shrink_each_value, data.simplify_arrays)),
+    )
+
+    def __init__(self, start: Draft) -> None:
+        self._start = start
+
+    def read(self, data: bytes) -> Draft:
+        return self._start
+
+    def write(self, program: Draft) -> bytes:
+        return program.script
+
+    def apply(self, program: Draft, opportunities: Sequence[Opportunity]) -> Draft:
+        case = program.case
+        if edits := [edit for edit in opportunities if isinstance(edit, dict)]:
+            return Draft(replace(case, code=program.code.edited(edits).data.decode()))
+        for change in filter(callable, opportunities):
+            case = change(case)
+        return Draft(case)
+
+    def size(self, program: Draft) -> tuple[int, ...]:
+        values = data.leaves(program.case)
+        elements = sum(array.size for array in arrays_in(tuple(values)))
+        counts = sum(abs(value) for value in values if type(value) is int)
+        return *program.code.size, elements, counts, len(program.script)
+
+    def describe(self, program: Draft) -> str:
+        return str(program.code)

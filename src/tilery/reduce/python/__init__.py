@@ -1,0 +1,1 @@
+"""Shrinks any Python file, by edits of its syntax tree."""

@@ -1,0 +1,49 @@
+"""An opportunity is an edit: some nodes of a tree, each with what takes its place."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+# A replacement may be, or hold, nodes of the old tree. An empty one removes the node.
+Edit = dict[ast.AST, Sequence[ast.AST]]
+
+
+def nodes(tree: ast.AST) -> Iterator[ast.AST]:
+    """In the order of the text, so that a chunk of edits is one stretch of the program."""
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(list(ast.iter_child_nodes(node)))
+
+
+def applied(tree: ast.Module, edits: Iterable[Edit]) -> ast.Module:
+    """A new tree, in which no node occurs twice. Of two edits of a node, the first counts."""
+    chosen: Edit = {}
+    for edit in edits:
+        if chosen.keys().isdisjoint(edit):
+            chosen |= edit
+    [result] = _rebuilt(tree, chosen, frozenset())
+    assert isinstance(result, ast.Module)
+    return result
+
+
+def _rebuilt(node: Any, chosen: Edit, within: frozenset[ast.AST]) -> list[Any]:
+    if not isinstance(node, ast.AST):
+        return [node]
+    if node in chosen and node not in within:
+        return [new for old in chosen[node] for new in _rebuilt(old, chosen, within | {node})]
+    fields: dict[str, Any] = {}
+    for name, value in ast.iter_fields(node):
+        if isinstance(value, list):
+            fields[name] = [new for old in value for new in _rebuilt(old, chosen, within)]
+        else:
+            fields[name] = next(iter(_rebuilt(value, chosen, within)), None)
+    if fields.get("body") == [] and not isinstance(node, ast.Module):
+        fields["body"] = [ast.Pass()]
+    return [type(node)(**fields)]
+
+
+def changed(node: ast.AST, **fields: object) -> Edit:
+    return {node: [type(node)(**{**dict(ast.iter_fields(node)), **fields})]}

@@ -1,0 +1,86 @@
+"""Finders that put a definition where it is used. They guess: the test catches a wrong guess."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tilery.reduce.python.edits import Edit, applied, changed, nodes
+from tilery.reduce.python.statements import FUNCTIONS, blocks, read_names
+
+
+def _reads(name: str, *roots: ast.AST) -> list[ast.Name]:
+    found = (node for root in roots for node in nodes(root) if isinstance(node, ast.Name))
+    return [node for node in found if node.id == name and isinstance(node.ctx, ast.Load)]
+
+
+def _calls(tree: ast.Module, name: str) -> list[ast.Call]:
+    calls = (node for node in nodes(tree) if isinstance(node, ast.Call))
+    return [call for call in calls if isinstance(call.func, ast.Name) and call.func.id == name]
+
+
+def inline_variables(tree: ast.Module) -> Iterator[Edit]:
+    for block in (block for node in nodes(tree) for block in blocks(node)):
+        for index, statement in enumerate(block):
+            match statement:
+                case ast.Assign([ast.Name(name)], value):
+                    if reads := _reads(name, *block[index + 1 :]):
+                        yield {statement: [], **{read: [value] for read in reads}}
+
+
+def inline_functions(tree: ast.Module) -> Iterator[Edit]:
+    """One that is called once gives its body to the caller."""
+    statements = [node for node in nodes(tree) if isinstance(node, ast.stmt)]
+    for function in statements:
+        if not isinstance(function, ast.FunctionDef):
+            continue
+        calls = _calls(tree, function.name)
+        if len(calls) != 1 or calls[0] in nodes(function):
+            continue
+        call = calls[0]
+        caller = [statement for statement in statements if call in nodes(statement)][-1]
+        given = _bound(function.args, call)
+        uses: Edit = {
+            read: [given[name]] for name in given for read in _reads(name, *function.body)
+        }
+        assignments = [ast.Assign([ast.Name(name, ast.Store())], given[name]) for name in given]
+        substituted = applied(ast.Module(function.body, []), [uses]).body
+        for *body, last in substituted, [*assignments, *function.body]:
+            if isinstance(last, ast.Return) and last.value:
+                yield {function: [], caller: [*body, caller], call: [last.value]}
+            yield {function: [], caller: [*body, *_without_return(last)]}
+
+
+def _without_return(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, ast.Return):
+        return [ast.Expr(statement.value)] if statement.value else []
+    return [statement]
+
+
+def _bound(parameters: ast.arguments, call: ast.Call) -> dict[str, ast.expr]:
+    names = [parameter.arg for parameter in parameters.posonlyargs + parameters.args]
+    given = dict(zip(reversed(names), reversed(parameters.defaults), strict=False))
+    given |= zip(names, call.args, strict=False)
+    return given | {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
+
+
+def remove_parameters(tree: ast.Module) -> Iterator[Edit]:
+    """One that the body never reads goes, with the arguments for it."""
+    for function in nodes(tree):
+        if not isinstance(function, (*FUNCTIONS, ast.Lambda)):
+            continue
+        parameters, read = function.args, read_names(function)
+        calls = _calls(tree, getattr(function, "name", ""))
+        positional = parameters.posonlyargs + parameters.args
+        defaults = dict(zip(reversed(positional), reversed(parameters.defaults), strict=False))
+        for index, parameter in enumerate(positional):
+            if not read[parameter.arg]:
+                gone: list[ast.AST] = [parameter]
+                gone += [defaults[parameter]] if parameter in defaults else []
+                for call in calls:
+                    gone += call.args[index : index + 1]
+                    gone += [keyword for keyword in call.keywords if keyword.arg == parameter.arg]
+                yield dict.fromkeys(gone, ())
+        if parameters.kwonlyargs:
+            yield changed(parameters, kwonlyargs=[], kw_defaults=[])
+        yield from ({star: []} for star in (parameters.vararg, parameters.kwarg) if star)
