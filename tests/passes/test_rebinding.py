@@ -58,11 +58,20 @@ def replace_until(steps, u, v):
     return u
 
 
+def converge(steps, u, v):
+    for _ in range(steps):
+        v[:] = u[::-1] / 2
+        u, v = v, u
+        if u[0] < 1:
+            break
+    return u
+
+
 def ramps(n=6):
     return np.arange(n) + 1.0, np.arange(n) * 3.0
 
 
-@pytest.mark.parametrize("f", [swap, rotate, swap_until, replace, shift, replace_until])
+@pytest.mark.parametrize("f", [swap, rotate, swap_until, replace, shift, replace_until, converge])
 def test_steps_neither_bind_nor_allocate(f):
     for steps in range(6):
         assert_same(f, steps, *ramps())

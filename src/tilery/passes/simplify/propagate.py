@@ -8,7 +8,7 @@ from typing import Any
 
 from tilery.ir import statements as s
 from tilery.ir.build import not_
-from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Select, Var
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, OwnerOf, Select, Var
 from tilery.ir.memory import Memory
 from tilery.ir.statements import Block, Stmt
 from tilery.ir.visit import map_children, map_variables, statements
@@ -120,6 +120,11 @@ class Propagation:
                 return
             store = replace(store, mask=None)
         if buffer not in self._memory.cells:
+            # An owner is remembered only to drop a repeated store; it is never forwarded.
+            if self._is_scalar(buffer):
+                if values.cells.get(buffer) == (owner := values.definition(store.value)):
+                    return
+                values.cells[buffer] = owner if isinstance(owner, OwnerOf) else store.value
             values.forget_arrays()
         elif values.cells.get(buffer) == store.value:
             return
@@ -138,7 +143,10 @@ class Propagation:
 
     def _stores(self, *roots: Stmt) -> list[s.Store]:
         stores = (stmt for stmt in statements(*roots) if isinstance(stmt, s.Store))
-        return [store for store in stores if store.buffer in self._memory.cells]
+        return [store for store in stores if self._is_scalar(store.buffer)]
+
+    def _is_scalar(self, buffer: Buffer) -> bool:
+        return not buffer.rank and buffer in self._memory.private
 
     def _join(self, before: _Cells, paths: Sequence[_Cells], *code: Stmt) -> None:
         """Go on where the paths through some code meet."""
@@ -195,7 +203,9 @@ class Propagation:
         stores: dict[Buffer, s.Store] = {}
         for item in body:
             match item:
-                case s.Store(buffer) if buffer in then and buffer in otherwise:
+                case s.Store(buffer) if (
+                    buffer in self._memory.cells and buffer in then and buffer in otherwise
+                ):
                     stores[buffer] = item
                 case s.Let(_, value) if _is_cheap(value):
                     pass

@@ -117,7 +117,7 @@ class Values:
         """An old expression in new names, without any new code."""
         if isinstance(old, Var):
             return self.old_names.get(old.name) or old
-        if isinstance(old, Load) and old.buffer in self.cells:
+        if isinstance(old, Load) and old.buffer in self.cells and old.type != OWNER:
             return self.cells[old.buffer]
         return map_children(old, self.describe)
 
