@@ -153,6 +153,7 @@ def stops(u):
         (lambda u: u - u.mean(), "no halo is enough"),
         (lambda u: u - u[0], "one end of the axis"),
         (lambda u: u / len(u), "its length"),
+        (lambda u: u * tilery.get_num_threads(), "number of threads"),
         (lambda u: u[::-1] + 1, "anywhere"),
         (lambda u: u[::-1], "another shape, or a part"),
         (lambda u: u[1:] - u[:-1], "another shape"),

@@ -266,6 +266,8 @@ class Margins:
                 return exactly(value)
             case e.Load(buffer):
                 return self._load(self._storages[buffer], operands)
+            case e.ThreadCount():
+                return unknowable("the number of threads")
             case e.AddressOf(buffer):
                 return Fact(storage=self._storages[buffer])
             case e.Binary(Op.AND) if is_bool:
