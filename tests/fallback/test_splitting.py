@@ -8,7 +8,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import optimize, special
 
 import tilery
 from scripts import run_script
@@ -199,7 +199,7 @@ def test_inner_functions_compile_once_and_see_the_loop():
 
     split = same_as_undecorated(work, X, 2.0)
     assert split.compiled == [5]
-    assert len(split.kernel.regions[0].kernels[0].compiled_for) == 1
+    assert len(split.kernel.regions[-1].kernels[0].compiled_for) == 1
 
 
 def test_a_closure_never_reads_a_stale_variable():
@@ -368,3 +368,37 @@ def test_a_busy_loop_that_is_very_short_goes_back_to_the_interpreter(monkeypatch
     monkeypatch.setattr(work.regions[0], "enter", entries.append)
     assert (work(3), work(1000)) == ({"s": 3}, {"s": 499500})
     assert entries == [(1000, 0)]
+
+
+def test_inner_functions_are_split_unless_they_escape():
+    def fit(x, apply):
+        calls = 0
+
+        def cost(centre):
+            nonlocal calls
+            calls += 1
+            s = 0.0
+            for value in x:
+                s += (value - centre) * (value - centre)
+            return s
+
+        def callback(n):
+            for i in range(3):
+                n += i
+            return n
+
+        return {"centre": optimize.brent(cost), "calls": calls, "n": apply(callback)}
+
+    apply = tilery.njit(lambda function: function(1))
+    assert same_as_undecorated(fit, X, lambda function: apply(function)).compiled == [7]
+
+
+def test_comprehensions_over_arrays():
+    def work(x, names):
+        squares = [value * value for value in x if value > 1]
+        names += [name.upper() for name in names]
+        energy = sum((x[i] - x[i - 1]) / 2 for i in range(1, len(x)))
+        return {"squares": squares, "energy": energy}
+
+    split = same_as_undecorated(work, X, ["a"])
+    assert (split.compiled, split.interpreted) == ([1, 3], [])

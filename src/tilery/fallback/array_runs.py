@@ -9,12 +9,13 @@ from types import FunctionType
 import numpy as np
 
 from tilery.fallback.names import bound_names
-from tilery.fallback.scope import Scope
+from tilery.fallback.scope import Scope, package_of
 
 MIN_OPERATIONS = 2  # NumPy does a single one as well as compiled code would
 
 _STATEMENTS = (ast.Assign, ast.AugAssign, ast.Return)
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.AugAssign)
+_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
 _FREE = (
     *(ast.Name, ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.keyword),
     *(ast.expr_context, ast.operator, ast.unaryop, ast.cmpop),
@@ -23,7 +24,7 @@ _FREE = (
 # Besides ufuncs. Products, sorts and the like are left to NumPy's own code.
 _FUSING = {"where", "clip", "sum", "mean", "min", "max", "any", "all", "astype", "std", "var"}
 _VIEWS = {"T", "real", "imag"}
-_SCALAR_BUILTINS = (len, int, float, min, max)
+_SCALAR_BUILTINS = (len, int, float, min, max, sum, any, all)
 
 
 def run_at(scope: Scope, body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
@@ -57,7 +58,11 @@ def operations(scope: Scope, stmt: ast.stmt) -> int | None:
     """How many it has that could work on whole arrays; None if it cannot be part of a run."""
     if not isinstance(stmt, _STATEMENTS):
         return None
-    for node in ast.walk(stmt):
+    stack: list[ast.AST] = [stmt]
+    while stack:
+        if isinstance(node := stack.pop(), _COMPREHENSIONS):
+            continue  # it is a loop, and the compiler is the judge of those
+        stack += ast.iter_child_nodes(node)
         if isinstance(node, ast.Call):
             if _call_operations(scope, node) is None:
                 return None
@@ -71,6 +76,9 @@ def _operating(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
     stack = [node]
     while stack:
         node = stack.pop()
+        if isinstance(node, _COMPREHENSIONS):
+            yield node, MIN_OPERATIONS
+            continue
         if isinstance(node, ast.Call):
             if count := _call_operations(scope, node):
                 yield node, count
@@ -86,7 +94,7 @@ def _call_operations(scope: Scope, call: ast.Call) -> int | None:
     name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
     if callee is None:
         return 1 if name in _FUSING else None
-    package = str(getattr(callee, "__module__", "")).partition(".")[0]
+    package = package_of(callee)
     if isinstance(callee, np.ufunc):
         return None if callee.signature or vars(np).get(callee.__name__) is not callee else 1
     if package == "numpy":
@@ -101,6 +109,8 @@ def _call_operations(scope: Scope, call: ast.Call) -> int | None:
 def operands(scope: Scope, run: Sequence[ast.stmt]) -> Iterator[tuple[ast.expr, int]]:
     """What the operations work on, each with the number of axes that its subscripts take away."""
     for node, _ in (found for stmt in run for found in _operating(scope, stmt)):
+        if isinstance(node, _COMPREHENSIONS):
+            yield from ((part, 0) for part in ast.walk(node) if isinstance(part, ast.expr))
         for child in ast.iter_child_nodes(node):
             if isinstance(node, ast.Call) and child is node.func:
                 child = child.value if isinstance(child, ast.Attribute) else child

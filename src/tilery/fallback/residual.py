@@ -17,7 +17,7 @@ from tilery.fallback.lists import PrivateLists
 from tilery.fallback.names import LOOPS
 from tilery.fallback.outline import Outline
 from tilery.fallback.region import Region
-from tilery.fallback.scope import Scope
+from tilery.fallback.scope import Scope, is_code_of
 from tilery.options import Options
 
 # No source can name this variable, and it is deleted before any of the user's code runs.
@@ -71,6 +71,8 @@ class Rewriter:
         self.regions: dict[tuple[ast.stmt, int], Region] = {}  # by first statement and length
         self._scope, self._options, self._cache = scope, replace(options, signatures=()), cache
         self._lists = PrivateLists(scope)
+        # Each statement is rewritten once, although an exit's code is in the tree twice.
+        self._definitions: dict[ast.stmt, ast.stmt] = {}
         self._hoisted: dict[ast.stmt, tuple[list[ast.stmt], ast.stmt]] = {}
         self._constants: dict[str, Region] = {}
 
@@ -112,8 +114,14 @@ class Rewriter:
 
     def _inside(self, node: Any) -> Any:
         """A copy with its blocks rewritten."""
+        is_new = isinstance(node, ast.FunctionDef) and node not in self._definitions
+        if is_new and (scope := self._scope.inner(node)):
+            inner, rewritten = Rewriter(scope, self._options, self._cache), copy(node)
+            inner.regions, inner._constants = self.regions, self._constants
+            rewritten.body = inner._block(node.body)
+            self._definitions[node] = rewritten
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return node
+            return self._definitions.get(node, node)
         node = copy(node)
         for field, value in ast.iter_fields(node):
             if field in ("body", "orelse", "finalbody"):
@@ -124,7 +132,7 @@ class Rewriter:
 
     def _offer(self, statements: Sequence[ast.stmt], original: list[ast.stmt]) -> list[ast.stmt]:
         key = statements[0], len(statements)
-        if key not in self.regions:  # an exit's code is there twice
+        if key not in self.regions:
             outline = Outline(self._scope, self._lists, statements)
             self.regions[key] = Region(outline, self._options, self._cache)
         region = self.regions[key]
@@ -178,7 +186,9 @@ class _Template(ast.NodeTransformer):
         return self.generic_visit(ast.copy_location(node, self._place))
 
 
-def _compile_in_place(node: ast.stmt, scope: Scope, constants: Mapping[str, object]) -> CodeType:
+def _compile_in_place(
+    node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, constants: Mapping[str, object]
+) -> CodeType:
     """Compiles it within the original's surroundings, which decide what its names mean."""
     original = scope.function.__code__
 
@@ -202,5 +212,15 @@ def _compile_in_place(node: ast.stmt, scope: Scope, constants: Mapping[str, obje
         ]
     for code in codes:
         codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    code = next(code for code in codes if any(value in constants for value in code.co_consts))
-    return code.replace(co_consts=tuple(constants.get(value, value) for value in code.co_consts))
+    return _with_constants(next(code for code in codes if is_code_of(code, node)), constants)
+
+
+def _with_constants(code: CodeType, constants: Mapping[str, object]) -> CodeType:
+    return code.replace(
+        co_consts=tuple(
+            _with_constants(old, constants)
+            if isinstance(old, CodeType)
+            else constants.get(old, old)
+            for old in code.co_consts
+        )
+    )

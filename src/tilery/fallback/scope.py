@@ -8,8 +8,9 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from types import FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 
 import numpy as np
 
@@ -81,8 +82,8 @@ class Scope:
         """Whether it belongs to a library that the compiler does not know."""
         if not callable(callee):
             return False
-        package = str(getattr(callee, "__module__", "")).partition(".")[0]
-        if package in _COMPILED_PACKAGES or package == str(self.function.__module__).split(".")[0]:
+        package = package_of(callee)
+        if package in _COMPILED_PACKAGES or package == package_of(self.function):
             return False
         file = getattr(sys.modules.get(package), "__file__", None) or ""
         return package in sys.stdlib_module_names or "-packages" in file
@@ -162,6 +163,29 @@ class Scope:
                         found[name] = stmt
         return found
 
+    def inner(self, node: ast.FunctionDef) -> Scope | None:
+        """That of an inner function, if it is only ever called, here or by SciPy.
+
+        Others could be pickled or compiled, which needs their code as it is.
+        """
+        called: set[ast.AST] = set()
+        for call in (*own_nodes(*self.body), *ast.walk(node)):
+            if isinstance(call, ast.Call):
+                called.add(call.func)
+                if package_of(self.global_value(call.func)) == "scipy":
+                    called.update(call.args, (keyword.value for keyword in call.keywords))
+        uses = (use for use in all_nodes(*self.body) if isinstance(use, ast.Name))
+        escapes = any(use.id == node.name and use not in called for use in uses)
+        is_outer = node.name in self.globals_declared.union(self.function.__code__.co_freevars)
+        if escapes or is_outer or node.decorator_list or self.reads_its_frame:
+            return None
+        for code in self.function.__code__.co_consts:
+            if isinstance(code, CodeType) and is_code_of(code, node):
+                cells = tuple(CellType() for _ in code.co_freevars)
+                function = FunctionType(code, self.function.__globals__, closure=cells)
+                return Scope(function, replace(self.source, node=node))
+        return None
+
     def mangled(self, name: str) -> str:
         """A private name, as Python spells it within a class."""
         if not name.startswith("__") or name.endswith("__"):
@@ -171,3 +195,12 @@ class Scope:
             if "<locals>" not in (owner, following):
                 return f"_{owner.lstrip('_')}{name}" if owner.strip("_") else name
         return name
+
+
+def package_of(value: object) -> str:
+    return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def is_code_of(code: CodeType, node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    first_line = min(part.lineno for part in (node, *node.decorator_list))
+    return (code.co_name, code.co_firstlineno) == (node.name, first_line)
