@@ -2,6 +2,7 @@
 
 import _thread
 import contextlib
+import math
 import threading
 import traceback
 from types import SimpleNamespace
@@ -119,3 +120,25 @@ def test_a_handler_of_ctrl_c_sees_the_progress():
     threading.Timer(0.2, _thread.interrupt_main).start()
     steps, x = work(-1)
     assert steps > 100 and x == 2 and work.regions[0].kernels
+
+
+def test_variables_do_not_run_ahead_of_a_failure_that_depends_on_data():
+    def work(x):
+        y, s, seen = np.zeros(x.shape), 0, []
+        try:
+            for j in range(x.shape[1]):
+                for i in range(x.shape[0]):
+                    y[i, j] = math.sqrt(x[i, j] - 1)
+                done = j
+        except ValueError:
+            seen.append(done)
+        row = x[123]
+        try:
+            for i in range(len(row)):
+                s += 10 // int(row[i])
+        except ZeroDivisionError:
+            return seen, i, s
+
+    x = np.ones((200, 300), np.int64)
+    x[123, 157] = 0
+    assert same_as_undecorated(work, x).compiled == [3, 11]

@@ -9,8 +9,11 @@ import numpy as np
 from tilery import journal
 from tilery.frontend.attributes import get_attribute
 from tilery.frontend.builder import Builder
+from tilery.frontend.control import branch
 from tilery.frontend.registry import call, implements
+from tilery.frontend.scalars.convert import truth
 from tilery.frontend.values import Scalar, Static, Tuple, Value, constant
+from tilery.ir.statements import HostCall
 
 
 @implements(journal.note)
@@ -21,6 +24,7 @@ def _note(b: Builder, arrays: Tuple, index: Value, name: Static, value: Value, /
             "Assign to another variable in the loop, or write into the array with [...].",
         )
     classes, integers, reals, imaginaries = arrays.items
+    _keep_in_order(b, call(b, operator.getitem, classes, index))
     stores = [(classes, constant(journal.CLASSES.index(value.cls) + 1))]
     if value.dtype.kind in "biu":
         stores.append((integers, call(b, np.int64, value)))
@@ -30,3 +34,9 @@ def _note(b: Builder, arrays: Tuple, index: Value, name: Static, value: Value, /
         stores.append((imaginaries, get_attribute(b, value, "imag")))
     for array, item in stores:
         call(b, operator.setitem, array, index, item)
+
+
+def _keep_in_order(b: Builder, never_negative: Value) -> None:
+    """A note must not run ahead of a failure, and no pass reorders a loop that may call Python."""
+    is_negative = truth(b, call(b, operator.lt, never_negative, constant(0)))
+    branch(b, is_negative, lambda: b.emit(HostCall(int, (), ())))
