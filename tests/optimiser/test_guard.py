@@ -5,10 +5,12 @@ import math
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
+from optimiser import nests
 from optimiser.probes import EAGER, PlainPathError, assert_optimised_same, fired
 
 from benchmarks.case import rand
 from oracle import assert_same, compiled
+from tilery import prange
 from tilery.remarks import Topic
 
 
@@ -90,6 +92,97 @@ def test_a_subscript_that_is_not_affine_fails_where_python_does(step):
     else:
         with pytest.raises(IndexError):
             compiled(sample, **EAGER)(*args)
+
+
+def reciprocals(a, b, h):
+    for j in range(30):
+        for i in range(30):
+            a[i, j] = 1.0 / ((i - 5) * h - j + 0.5)
+
+
+def roots_of_counters(a, b, h):
+    for i in range(30):
+        for j in range(30):
+            a[i, j] = math.sqrt(h * 1000 - i * j)
+
+
+def mixed_bits(a, b, h):
+    for j in range(30):
+        for i in range(30):
+            a[i, j] = b[(i ^ j) + int(h == 0.5)]
+
+
+@pytest.mark.parametrize("kernel", [reciprocals, roots_of_counters, mixed_bits])
+def test_a_failure_that_reads_no_data_comes_where_pythons_does(kernel):
+    a, b = np.zeros((30, 30)), rand(32)
+    assert Topic.THREADING in fired(kernel, a, b, 1.0, **EAGER)
+    assert_optimised_same(kernel, a, b, 1.0, **EAGER)
+    assert isinstance(assert_same(kernel, a, b, 0.5, threads=5, **EAGER), Exception)
+
+
+def test_a_long_chain_of_index_arithmetic():
+    steps = ["    h = (h * h + 1) % m"] * 30
+    kernel = nests.define(["for i in range(n):", "    h = i", *steps, "    x[i] = h"])
+    assert_same(kernel, *nests.arguments(9, 11))
+
+
+def test_a_vouched_loop_writes_back_no_element_that_it_did_not_set():
+    def find(a, out):
+        for i in prange(len(a), independent=True):
+            if a[i] == 7.0:
+                out[0] = a[i]
+
+    a = np.zeros(300_000)
+    a[40_000] = 7.0
+    assert Topic.SCALAR_REPLACEMENT not in fired(find, a, np.zeros(1))
+    assert_same(find, a, np.zeros(1), threads=3)
+
+
+def test_the_bulk_of_a_recurrence_touches_only_what_the_loops_do():
+    def chain(n, m, c):
+        for i in range(n):
+            for j in range(m, -1, -1):
+                for k in range(j + 1, i):
+                    c[i, j] = min(c[i, j], c[i, k] + c[k, j])
+
+    assert_same(chain, 20, 30_000, rand(20, 20), threads=2)
+
+
+def test_a_large_scratch_array_is_not_repeated_for_each_iteration():
+    def columns(a, m):
+        for j in range(a.shape[1]):
+            t = np.empty((m, m))
+            for i in range(len(a)):
+                t[i, i] = a[i, j] * 2
+            for i in range(len(a)):
+                a[i, j] = t[len(a) - 1 - i, len(a) - 1 - i]
+
+    assert Topic.SCALAR_EXPANSION not in fired(columns, rand(20, 50), 20)
+    assert_same(columns, rand(20, 50), 20)
+
+
+def test_the_counter_of_a_loop_around_a_nest_may_be_huge():
+    def scale(a):
+        for s in range(10**16, 10**16 + 3):
+            for j in range(len(a)):
+                a[j] = (s + j) * 1000
+            if a[0] == 0:
+                break
+
+    with pytest.raises(OverflowError):
+        compiled(scale)(np.zeros(9))
+
+
+def test_an_empty_stage_far_away_costs_nothing():
+    def steps(a, b, far, count):
+        for _ in range(9):
+            for i in range(1, len(a) - 1):
+                b[i] = a[i - 1] + a[i + 1]
+            for i in range(far, far + count):
+                a[i] = b[i]
+
+    assert Topic.TIME_TILING in fired(steps, rand(50), rand(50), 1, 9)
+    assert_optimised_same(steps, rand(50), rand(50, seed=1), 10**12, 0)
 
 
 def test_index_arithmetic_that_overflows():

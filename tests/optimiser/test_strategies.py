@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from optimiser.probes import EAGER, assert_optimised_same, fired
 
+from benchmarks.case import ints, rand
 from benchmarks.suites import loops, variants
 from tilery.remarks import Topic
 
@@ -66,3 +67,31 @@ def test_time_tiles_follow_the_layout_of_the_arrays():
     args = steps, *map(np.asfortranarray, arrays)
     assert fired(loops.diffusion_3d, *args, **EAGER) >= {Topic.INTERCHANGE, Topic.TIME_TILING}
     assert_optimised_same(loops.diffusion_3d, *args, **EAGER)
+
+
+def test_a_count_under_a_condition_is_a_contraction():
+    def differences(X, D):
+        for i in range(len(X)):
+            for j in range(len(X)):
+                count = 0
+                for k in range(X.shape[1]):
+                    if X[i, k] != X[j, k]:
+                        count += 1
+                D[i, j] = count
+
+    args = ints(2, 19, 11, dtype=np.uint8), np.zeros((19, 19), np.int64)
+    assert Topic.REGISTER_TILING in fired(differences, *args, **EAGER)
+    assert_optimised_same(differences, *args, **EAGER)
+
+
+def test_a_fresh_array_for_each_step_is_time_tiled():
+    def smooth(steps, u):
+        for _ in range(steps):
+            new = np.zeros_like(u)
+            for i in range(1, len(u) - 1):
+                new[i] = 0.5 * (u[i - 1] + u[i + 1])
+            u = new
+        return u
+
+    assert Topic.TIME_TILING in fired(smooth, 7, rand(50), **EAGER)
+    assert_optimised_same(smooth, 7, rand(50), **EAGER)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilery.ir.build import block, max_, min_, sub
+from tilery.ir.build import block, lt, max_, min_, sub, when
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Load, Op
 from tilery.ir.reductions import Reduction, as_reduction, identity
@@ -82,7 +82,11 @@ def _split(tile: Nest, stmt: Statement, reduction: Reduction) -> Stmt | None:
             store, value=Binary(reduction.op, Load(store.buffer, store.indices), element)
         )
         head = replace(depth, stop=min_(depth.stop, bulk.start))
-        return block(head, combined, replace(depth, start=max_(bulk.start, bulk.stop)))
+        return block(
+            head,
+            when(lt(bulk.start, bulk.stop), combined),
+            replace(depth, start=max_(bulk.start, bulk.stop)),
+        )
 
     tile.remark(Topic.SPLITTING, "the terms that finished tiles give are combined first")
     start = around(Store(partial, element.indices, identity(reduction.op, type_)))

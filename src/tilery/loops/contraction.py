@@ -44,8 +44,8 @@ def tile_contractions(nest: Nest) -> Stmt | None:
         return None if free.scop.privates else in_register_tiles(free, *found.values())
 
     # An expanded buffer may be as long as a whole loop along one axis, but no more.
-    short_loops = len(free.perfect_loops) if nest.site.tiled else max(len(free.parallel_band), 1)
-    groups = independent_groups(free, expandable_depth=short_loops + 1)
+    to_tile = [loop.var for loop in free.parallel_band or [free.scop.root]]
+    groups = independent_groups(free, nest.site.tiled or to_tile, long_axes=1)
 
     def is_contraction(group: Group) -> bool:
         return len(group) == 1 and group[0] in found
@@ -79,7 +79,7 @@ def _tiled_first(nest: Nest, main: Contraction) -> Stmt:
     axes = [Axis(box[loop.var], *cuts.get(loop, (1, Const(1)))) for loop in band]
 
     def tile(task: Task) -> Stmt:
-        site = replace(task.site, threads=False, tiled=True)
+        site = replace(task.site, threads=False, tiled=frozenset(box))
         return site.optimise(restricted([loop.node for loop in band], task.spans))
 
     return block(
@@ -92,7 +92,11 @@ def _tile_height(nest: Nest, main: Contraction, sizes: BlockSizes) -> Expr:
     box = box_of(loop.node for loop in main.statement.loops)
     depth = reduce(mul, (min_(box[loop.var].length, sizes.rows) for loop in main.depth))
     height = min_(max_(depth, 3 * sizes.row_grain), sizes.rows)
-    for loop in (*main.batch, main.rows, main.columns):
-        if loop not in (nest.parallel_band or [nest.scop.root]):
-            height = min_(height, floordiv(_MAX_EXPANDED_ELEMENTS, max_(box[loop.var].length, 1)))
+    tiled = nest.parallel_band or [nest.scop.root]
+    for private in nest.scop.privates:
+        loops = loops_of(private.controls)
+        spans = box_of(loop.node for loop in loops)
+        lengths = (spans[loop.var].length for loop in loops if loop not in tiled)
+        for length in (*lengths, *private.allocation.shape):
+            height = min_(height, floordiv(_MAX_EXPANDED_ELEMENTS, max_(length, 1)))
     return mul(max_(floordiv(height, sizes.row_grain), 1), sizes.row_grain)

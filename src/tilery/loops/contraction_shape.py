@@ -54,7 +54,7 @@ def shape_of(nest: Nest, stmt: Statement) -> Contraction | None:
     candidates = sorted((loop for loop in reversed(kept) if not _is_few(loop)), key=is_across)
     for columns, rows in permutations(candidates, 2):
         reused = all(rows not in loops or columns not in loops for loops in operands)
-        if not reused or not all(any(x in loops for loops in operands) for x in (rows, columns)):
+        if not reused or not any(rows in loops or columns in loops for loops in operands):
             continue
         if (constraints := constraints_of(stmt, depth)) is not None:
             batch = tuple(loop for loop in kept if loop not in (rows, columns))

@@ -127,7 +127,8 @@ class _Detacher:
             bodies.append([*imports.values(), *piece.body])
             homes.update({s.var.name: (number, s) for s in piece.body if isinstance(s, Let)})
         return [
-            replace(piece, body=_live(body)) for piece, body in zip(pieces, bodies, strict=True)
+            replace(piece, body=without_dead_lets(body))
+            for piece, body in zip(pieces, bodies, strict=True)
         ]
 
     def settle(self, statements: list[Statement], old: Sequence[Private]) -> list[Private]:
@@ -156,7 +157,7 @@ class _Detacher:
         return shared
 
 
-def _live(body: Sequence[Stmt]) -> tuple[Stmt, ...]:
+def without_dead_lets(body: Sequence[Stmt]) -> tuple[Stmt, ...]:
     kept: list[Stmt] = []
     used: set[str] = set()
     for stmt in reversed(body):

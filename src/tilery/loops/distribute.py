@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from tilery.ir.effects import effects
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.statements import Allocate, Block, Let, Stmt
 from tilery.loops.detach import detach
 from tilery.loops.expand import expanded, expansion
@@ -38,7 +38,7 @@ def distribute_for_parallelism(nest: Nest) -> Stmt | None:
     def is_parallel(group: Group) -> bool:
         return not any(found.source in group and found.target in group for found in carried)
 
-    groups = independent_groups(free, expandable_depth=1)
+    groups = independent_groups(free, [nest.loop.var])
     heavy = [group for group in groups if any(stmt in free.deepest for stmt in group)]
     if free.scop.depth == 1:
         gains = any(
@@ -53,7 +53,9 @@ def distribute_for_parallelism(nest: Nest) -> Stmt | None:
 
     def finish(nest: Nest) -> Stmt:
         return distributed(
-            nest, independent_groups(nest, 1), nest.site.without(distribute_for_parallelism)
+            nest,
+            independent_groups(nest, [nest.loop.var]),
+            nest.site.without(distribute_for_parallelism),
         )
 
     if not shared_privates(free, groups):
@@ -70,21 +72,27 @@ def in_strips(nest: Nest, length: Expr, body_of: Callable[[Nest], Stmt]) -> Stmt
     """Strip-mine the outer loop, in order, so that what is expanded along it stays small."""
 
     def strip(task: Task) -> Stmt:
-        return body_of(Nest(restricted([nest.loop], task.spans), replace(task.site, tiled=True)))
+        return body_of(
+            Nest(
+                restricted([nest.loop], task.spans),
+                replace(task.site, tiled=frozenset([nest.loop.var])),
+            )
+        )
 
     axis = Axis(box_of([nest.loop])[nest.loop.var], cap=length)
     return Cutter(nest.site, [axis]).loop(strip, nest.loop.loc)
 
 
-def independent_groups(nest: Nest, expandable_depth: int) -> list[Group]:
+def independent_groups(nest: Nest, short: Collection[Var], long_axes: int = 0) -> list[Group]:
     """The finest partition of a detached nest that can run one group after another.
 
-    A private buffer inside more loops than can be expanded keeps its users together.
+    A private buffer keeps its users together if, expanded, it would have more long axes than given.
     """
     statements = nest.scop.statements
     edges = {(found.source.index, found.target.index) for found in nest.dependences.all}
     for private in nest.scop.privates:
-        if len(loops_of(private.controls)) + private.allocation.buffer.rank > expandable_depth:
+        long = [loop for loop in loops_of(private.controls) if loop.var not in short]
+        if len(long) + private.allocation.buffer.rank > long_axes:
             users = [stmt.index for stmt in statements if _uses(stmt, private)]
             edges.update(pairwise([*users, *users[:1]]))
     for stmt in statements:

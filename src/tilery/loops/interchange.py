@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tilery.ir.expressions import Var
+from tilery.ir.expressions import Const, Var
 from tilery.ir.linear import Linear
 from tilery.ir.statements import Block, For, Stmt
 from tilery.ir.visit import map_children
@@ -105,7 +106,12 @@ def streams_across(nest: Nest) -> bool:
 
 
 def can_sink(nest: Nest) -> bool:
-    return all(_sunk(stmt.controls) is not None for stmt in nest.scop.statements)
+    shapes = (private.allocation.shape for private in nest.scop.privates)
+    sizes = (
+        math.prod(n.value if isinstance(n, Const) else math.inf for n in shape) for shape in shapes
+    )
+    small = all(size <= SHORT for size in sizes)  # each is repeated for a whole strip
+    return small and all(_sunk(stmt.controls) is not None for stmt in nest.scop.statements)
 
 
 def sunk(nest: Nest) -> tuple[Stmt, ...]:

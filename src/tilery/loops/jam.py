@@ -12,6 +12,7 @@ from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store, While
 from tilery.ir.visit import Node, bound_names, flattened, free_vars, rewrite, statements, substitute
 from tilery.loops.site import Site
+from tilery.loops.steady import DEAR, steady_first
 from tilery.passes.vectorise.cost import cost
 from tilery.remarks import Topic
 
@@ -21,9 +22,13 @@ _MAX_COST = 80  # a dearer body has enough of its own to do meanwhile
 _BEYOND_ANY_COUNTER = 1 << 61
 
 
-def can_jam(inner: For) -> bool:
+def can_jam(inner: For, site: Site) -> bool:
     looping = any(isinstance(stmt, For | While) for stmt in statements(inner.body))
-    return not looping and cost(inner.body) <= _MAX_COST
+    if looping or cost(inner.body) > _MAX_COST:
+        return False
+    # Dear work that waits for nothing is better off in lanes.
+    parts = steady_first(flattened(inner.body), effects(inner).writes, site.names)
+    return parts is None or cost(*parts[0]) < 2 * DEAR
 
 
 def jammed(outer: For, inner: For, skew: int, site: Site) -> Stmt:

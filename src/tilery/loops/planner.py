@@ -11,14 +11,27 @@ from dataclasses import replace
 
 from tilery.ir.build import TRUE, block, not_
 from tilery.ir.effects import effects
-from tilery.ir.expressions import Expr
+from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Bind, Block, For, Function, If, Labelled, Stmt, While
+from tilery.ir.statements import (
+    Allocate,
+    Bind,
+    Block,
+    For,
+    Function,
+    If,
+    Labelled,
+    Stmt,
+    Store,
+    While,
+)
+from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, rewrite_statements, statements
 from tilery.loops.blocking import block_and_split
 from tilery.loops.contraction import tile_contractions
 from tilery.loops.distribute import distribute_for_parallelism
+from tilery.loops.dry_run import dry_run
 from tilery.loops.folding import Folded, fold_temporaries
 from tilery.loops.interchange import in_memory_order, reschedule
 from tilery.loops.intervals import assume_intervals
@@ -30,13 +43,14 @@ from tilery.loops.parallel import (
     vectorise_parallel_loop,
 )
 from tilery.loops.scatter import scatter_into_copies
+from tilery.loops.scheduled import follow_schedule
 from tilery.loops.serial import keep_in_place
 from tilery.loops.site import Nest, Site, Strategy
 from tilery.loops.splitting import split_at_crossing
 from tilery.loops.time_tiles import tile_time
 from tilery.loops.wavefront import run_as_wavefront
 from tilery.options import Options
-from tilery.polyhedral.assume import assume
+from tilery.polyhedral.assume import Assumed, assume
 from tilery.polyhedral.detect import Reason, Region, Rejection, regions, rejection
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.surroundings import Surroundings
@@ -59,6 +73,11 @@ _FOR_SERIAL_LOOPS: tuple[Strategy, ...] = (
     run_as_wavefront,
     scatter_into_copies,
 )
+_MOVING = tuple(
+    strategy
+    for strategy in (*_FOR_ANY_LOOP, *_FOR_PARALLEL_LOOPS, *_FOR_SERIAL_LOOPS)
+    if strategy not in (share_among_threads, vectorise_parallel_loop)
+)
 
 
 def optimise_loops(function: Function, options: Options, remarks: list[Remark]) -> Function:
@@ -67,6 +86,8 @@ def optimise_loops(function: Function, options: Options, remarks: list[Remark]) 
     names = Names(function)
     around = Surroundings(Translator(options.tuning.isl_operations))
     site = Site(options, names, remarks, _optimise, around, threads=options.parallel)
+    vouched = any(isinstance(stmt, For) and stmt.vouched for stmt in statements(function.body))
+    site = replace(site, vouched=vouched)
     site = site.without(scatter_into_copies) if options.debug else site
     body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
     return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
@@ -129,16 +150,20 @@ def _region(region: Region, site: Site) -> Stmt:
     try:
         with site.around.translator.budget():
             assumed = assume_intervals(assume(region.body, site.around))
-            if not site.around.apart:
-                scop = extract(assumed.body, assumed.around)
+            outermost, behind = not site.around.apart, replace(site, around=assumed.around)
+            testing: list[Stmt] = []
+            body, test = assumed.body, assumed.guard
+            if outermost:
+                body, test, testing = _with_dry_run(assumed, behind)
+                scop = extract(body, assumed.around)
                 site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-            fast = _nests(assumed.body, replace(site, around=assumed.around), not site.around.apart)
+            fast = _nests(body, behind, outermost)
     except OverBudgetError:
         del site.remarks[made:]
         why = Rejection(Reason.OVER_BUDGET, loc)
         site.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
         return block(*region.body)
-    if assumed.guard == TRUE:
+    if test == TRUE:
         return fast
     site.remark(
         Topic.GUARD,
@@ -146,7 +171,17 @@ def _region(region: Region, site: Site) -> Stmt:
         "sizes and overlap are tested once, ahead of the nest",
         detail=assumed.guard,
     )
-    return If(assumed.guard, fast, block(*region.body), guard=True, loc=loc)
+    return block(*testing, If(test, fast, block(*region.body), guard=True, loc=loc))
+
+
+def _with_dry_run(assumed: Assumed, site: Site) -> tuple[tuple[Stmt, ...], Expr, list[Stmt]]:
+    """The fast code, its guard, and what works the guard out."""
+    passed = Buffer("passed", BOOL)
+    if (split := dry_run(assumed.body, passed, site.around.declarations)) is None:
+        return assumed.body, assumed.guard, []
+    start = [Allocate(passed), Store(passed, (), assumed.guard)]
+    checks = replace(site, remarks=[]).after(start).optimise(*split.checks)
+    return split.rest, Load(passed), [*start, If(Load(passed), checks)]
 
 
 def _nests(body: Sequence[Stmt], site: Site, outermost: bool) -> Block:

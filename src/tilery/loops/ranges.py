@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 
-from tilery.ir.build import add, floordiv, max_, min_, neg, sub
+from tilery.ir.build import add, floordiv, lt, max_, min_, neg, select, sub
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, UnaryOp, Var
 from tilery.ir.linear import Linear
 from tilery.ir.statements import For
 from tilery.ir.visit import free_vars
+
+_FAR = 1 << 60  # beyond any counter, and too far for the model to take for affine
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,13 @@ def box_of(loops: Iterable[For]) -> dict[Var, Span]:
 
 
 def hull(spans: Iterable[Span]) -> Span:
-    result, *others = dict.fromkeys(spans)
-    for span in others:
-        result = Span(min_(result.start, span.start), max_(result.stop, span.stop))
-    return result
+    """An empty span counts for nothing, wherever it lies."""
+    distinct = list(dict.fromkeys(spans))
+    if len(distinct) == 1:
+        return distinct[0]
+    starts = (select(lt(span.start, span.stop), span.start, _FAR) for span in distinct)
+    stops = (select(lt(span.start, span.stop), span.stop, -_FAR) for span in distinct)
+    return Span(reduce(min_, starts), reduce(max_, stops))
 
 
 def least(expr: Expr, box: Box) -> Expr:

@@ -40,6 +40,8 @@ def hold_in_cells(nest: Nest, reordered: bool = False) -> Held:
         writers = [stmt for stmt, access in uses if access.write]
         if writers and may_fail and not reordered:
             continue
+        if nest.site.vouched and any(access.write and not access.certain for _, access in uses):
+            continue  # writing the old value back could undo another thread's store
         cells[buffer, subscripts] = cell = Buffer(buffer.name, buffer.type)
         exists: list[Expr] = []
         if may_fail or not all(access.certain for _, access in uses):

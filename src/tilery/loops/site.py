@@ -28,7 +28,8 @@ class Site:
     planner: Callable[[Sequence[Stmt], Site], Block]
     around: Surroundings
     threads: bool  # whether a loop here may start threads
-    tiled: bool = False  # whether the outer loops here are known to be short
+    tiled: frozenset[Var] = frozenset()  # the counters of the loops here that are known to be short
+    vouched: bool = False  # whether the model may have been told to overlook a shared element
     repeated: bool = False  # whether any loop lies around
     counters: frozenset[Expr] = frozenset()  # of the loops around
     spent: frozenset[Strategy] = frozenset()  # those that made this code, and would only repeat

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from tilery.ir.build import add, all_of, block, in_range, max_, min_, sub, when
 from tilery.ir.expressions import Buffer, Const, Expr, Load
@@ -14,7 +15,7 @@ from tilery.loops.distribute import in_strips
 from tilery.loops.interchange import is_short
 from tilery.loops.lanes import in_lanes
 from tilery.loops.layout import mentions
-from tilery.loops.ranges import Span, box_of, greatest, hull, least
+from tilery.loops.ranges import Span, box_of, greatest, least
 from tilery.loops.site import Nest
 from tilery.polyhedral.scop import Access, Statement
 from tilery.remarks import Topic
@@ -96,11 +97,13 @@ def _staged(out: list[Stmt], nest: Nest, row: _Row) -> For:
     """Loads come from the copy, and stores go to both."""
     site, loop = nest.site, nest.loop
     shape = nest.layout.declarations[row.buffer].shape
-    touched = hull(
+    spans = dict.fromkeys(
         Span(least(index, box), add(greatest(index, box), 1))
         for stmt, access in _uses(nest, row, own=True)
         for index, box in [(access.subscripts[row.axis], box_of(x.node for x in stmt.loops))]
     )
+    # Unlike `hull`, this stays affine, as the subscripts of the copy must.
+    touched = Span(reduce(min_, (x.start for x in spans)), reduce(max_, (x.stop for x in spans)))
     start = max_(touched.start, 0)
     length = site.let(out, "length", max_(sub(min_(touched.stop, shape[row.axis]), start), 0))
     copy, lane = Buffer(row.buffer.name, row.buffer.type, 2), sub(loop.var, loop.start)

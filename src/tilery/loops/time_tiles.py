@@ -16,6 +16,7 @@ from tilery.ir.build import (
     and_,
     block,
     ceildiv,
+    const,
     eq,
     floordiv,
     le,
@@ -27,7 +28,7 @@ from tilery.ir.build import (
     sub,
 )
 from tilery.ir.expressions import Buffer, Const, Expr, ThreadCount
-from tilery.ir.statements import Allocate, For, If, LoopKind, Stmt
+from tilery.ir.statements import Allocate, For, If, LoopKind, Stmt, Store
 from tilery.ir.visit import rewrite_statements
 from tilery.loops.detach import detach
 from tilery.loops.layout import mentions
@@ -66,7 +67,9 @@ class _Cone:
 
 
 def tile_time(nest: Nest) -> Stmt | None:
-    if nest.scop.depth < 2 or (free := detach(nest, cut=True, repeat_any=True)) is None:
+    if nest.scop.depth < 2:
+        return None
+    if (free := detach(_with_zeroing_spelled_out(nest), cut=True, repeat_any=True)) is None:
         return None
     # One buffer serves every step; the dependences that this adds are as short as the others.
     shared = [stmt for stmt in free.loop.body.body if isinstance(stmt, Allocate)]
@@ -79,6 +82,22 @@ def tile_time(nest: Nest) -> Stmt | None:
         Topic.TIME_TILING, f"{len(stages)} stages of several steps follow each other down the rows"
     )
     return block(*shared, _Tiler(free, stages, *cones).code(row_bytes(free.layout, axes)))
+
+
+def _with_zeroing_spelled_out(nest: Nest) -> Nest:
+    """Each step's `np.zeros` becomes a stage like any other."""
+    body: list[Stmt] = []
+    for stmt in nest.loop.body.body:
+        if not (isinstance(stmt, Allocate) and stmt.zeroed and stmt.shape):
+            body.append(stmt)
+            continue
+        counters = tuple(nest.site.names.fresh("i") for _ in stmt.shape)
+        fill: Stmt = Store(stmt.buffer, counters, const(0, stmt.buffer.type), loc=stmt.loc)
+        for axis in reversed(stmt.order or range(len(counters))):
+            fill = For(counters[axis], Const(0), stmt.shape[axis], block(fill), loc=stmt.loc)
+        body += replace(stmt, zeroed=False), fill
+    unchanged = len(body) == len(nest.loop.body.body)
+    return nest if unchanged else Nest(replace(nest.loop, body=block(*body)), nest.site)
 
 
 def _stages(nest: Nest, axes: dict[Buffer, int]) -> list[_Stage] | None:

@@ -27,22 +27,23 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
         return None
     if len(nest.perfect_loops) > 2 and _only_repeats(nest):
         return None  # the loops inside have more to share
-    if nest.scop.depth > 2 and nest.is_parallel(nest.deepest[0].loops[-1]):
-        return None  # it has lanes as it is
+    if nest.scop.depth > 2 and (nest.site.tiled or nest.is_parallel(nest.deepest[0].loops[-1])):
+        return None  # it is a tile already, or has lanes as it is
     if (skew := _skew(nest)) is None:
         return None
     outer, inner = (loop.node for loop in nest.perfect_loops[:2])
-    site, amount = nest.site.without(run_as_wavefront), work(outer)
+    site, amount = nest.site, work(outer)
 
     def points(outer: For, inner: For, site: Site) -> Stmt:
-        if can_jam(inner):
+        if can_jam(inner, site):
             return jammed(outer, inner, skew, site)
         tile = replace(outer, body=block(inner))
+        site = replace(site, tiled=frozenset([outer.var, inner.var]))
         return with_bulk_first(Nest(tile, site)) or site.optimise(tile)
 
     threaded = may_thread(site, amount)
     if not threaded and nest.scop.depth == 2:
-        return points(outer, inner, site) if can_jam(inner) else None
+        return points(outer, inner, site) if can_jam(inner, site) else None
 
     box = box_of([outer, inner])
     rows, lean = box[outer.var], mul(outer.var, skew)

@@ -20,6 +20,7 @@ from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import bound_names, map_children, map_variables, substitute, walk
 from tilery.polyhedral.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
 from tilery.polyhedral.aliases import no_overlap
+from tilery.polyhedral.speculate import as_select
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
 EXACT_RESULT = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
@@ -66,6 +67,7 @@ class _Assumer:
     def __init__(self, body: Sequence[Stmt], around: Surroundings) -> None:
         self._around, self._isl = around, around.translator
         self._inner = bound_names(*body)
+        self._allocated = effects(*body).declares
         self._granted: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
         self._failures: list[isl.Set] = []
         self.parameters: dict[Expr, None] = {}
@@ -100,7 +102,9 @@ class _Assumer:
             case If(condition, then, otherwise):
                 sides = [self._given(side, place) for side in (condition, not_(condition))]
                 then, otherwise = self._nested(then, sides[0]), self._nested(otherwise, sides[1])
-                return replace(stmt, then=then, otherwise=otherwise)
+                stmt = replace(stmt, then=then, otherwise=otherwise)
+                if not stmt.guard and not self._is_affine(condition, place):
+                    return as_select(stmt, lambda load: self._exists(load, place)) or stmt
             case While(body=body) | Labelled(body=body):
                 return replace(stmt, body=self._nested(body, replace(place, certain=False)))
             case Block():
@@ -147,6 +151,15 @@ class _Assumer:
                     self._adopt(place, result)
                     return Const(1, type=BOOL)
         return expr
+
+    def _exists(self, load: Load, place: _Place) -> bool:
+        """Whether the element may be read here whatever the data, or that can be assumed."""
+        declaration = self._around.declarations.get(load.buffer)
+        if declaration is None or load.buffer in self._allocated:
+            return False
+        extents = (substitute(extent, self._around.definitions) for extent in declaration.shape)
+        tests = map(in_range, load.indices, extents)
+        return all(self._is_affine(test, place) and self._grant(test, place) for test in tests)
 
     def _discharge(self, condition: Expr, place: _Place) -> bool:
         return self._is_affine(condition, place) and self._grant(condition, place, place.certain)

@@ -143,14 +143,14 @@ class Dependences:
             self._cache[key] = self._isl.relation(stmt.name, stmt.counters, values)
         return self._cache[key]
 
+    def elements(self, stmt: Statement, access: Access) -> isl.Map:
+        """A private's elements also have the counters of the loops around it."""
+        copy = [loop.var for loop in loops_of(access.private.controls)] if access.private else []
+        pairs = zip(access.subscripts, access.affine, strict=True)
+        return self._values(stmt, *copy, *(s if affine else None for s, affine in pairs))
+
     def touched(self, stmt: Statement, accesses: Iterable[Access]) -> isl.Map:
-        maps = []
-        for access in accesses:
-            copy = (
-                [loop.var for loop in loops_of(access.private.controls)] if access.private else []
-            )
-            pairs = zip(access.subscripts, access.affine, strict=True)
-            maps.append(self._values(stmt, *copy, *(s if affine else None for s, affine in pairs)))
+        maps = (self.elements(stmt, access) for access in accesses)
         return reduce(isl.Map.union, maps).intersect_domain(self.domain(stmt))
 
     def _conflicts(self, storage: Buffer | Private, a: Statement, b: Statement) -> isl.Map | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -37,8 +37,16 @@ def source_time(scop: Scop, stmt: Statement, without: Loop | None = None) -> tup
     return (*time, Const(stmt.index))
 
 
-def generate(dependences: Dependences, pieces: Sequence[Piece], names: Names) -> list[Stmt]:
-    """Loops that run the pieces in order of time. Statements must share no lets or privates."""
+Naming = Callable[[Statement, int], str]
+
+
+def generate(
+    dependences: Dependences, pieces: Sequence[Piece], names: Names, naming: Naming | None = None
+) -> list[Stmt]:
+    """Loops that run the pieces in order of time. Statements must share no lets or privates.
+
+    `naming` may tell what the loop over a dimension of a statement's time is called.
+    """
     translator = dependences.scop.around.translator
     length = max(len(piece.time) for piece in pieces)
     maps = []
@@ -51,11 +59,13 @@ def generate(dependences: Dependences, pieces: Sequence[Piece], names: Names) ->
         tree = isl.AstBuild.from_context(dependences.context).node_from_schedule_map(
             reduce(isl.UnionMap.union, maps)
         )
-    return _Writer(dependences.scop, pieces, names).node(tree, {})
+    return _Writer(dependences.scop, pieces, names, naming).node(tree, {})
 
 
 class _Writer:
-    def __init__(self, scop: Scop, pieces: Sequence[Piece], names: Names) -> None:
+    def __init__(self, scop: Scop, pieces: Sequence[Piece], names: Names, naming: Naming | None) -> None:
+        self._naming = naming
+        self._latest = pieces[0].statement
         self._expr = scop.around.translator.from_ast
         self._pieces, self._names = pieces, names
         self._origins: dict[Expr, For] = {}  # the source loop that each new counter stands for
@@ -91,10 +101,16 @@ class _Writer:
         body = Block(tuple(self.node(node.for_get_body(), {**iterators, name: value})))
         origin = self._origins.get(counter)
         loc = origin.loc if origin else next((s.loc for s in statements(body) if s.loc), None)
-        return For(counter, start, stop, body, id=origin.id if origin else "", loc=loc)
+        id_ = origin.id if origin else ""
+        if self._naming:  # isl numbers its counters by dimension
+            given = self._naming(self._latest, int(name.removeprefix("c")))
+            source = (x.node for x in self._latest.loops if given.partition("_tile")[0] == x.name)
+            loc = next((node.loc for node in source), loc)
+            id_ = f"{given}@{loc and loc.line}" if given else ""
+        return For(counter, start, stop, body, id=id_, loc=loc)
 
     def _instance(self, call: isl.AstExpr, iterators: Mapping[str, Expr]) -> Block:
-        stmt = self._pieces[int(call.get_op_arg(0).get_id().get_name()[1:])].statement
+        self._latest = stmt = self._pieces[int(call.get_op_arg(0).get_id().get_name()[1:])].statement
         values = {}
         for position, loop in enumerate(stmt.loops, 1):
             values[loop.var.name] = value = self._expr(call.get_op_arg(position), iterators)

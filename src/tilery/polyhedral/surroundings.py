@@ -11,7 +11,7 @@ from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Bind, For, Let, Stmt
 from tilery.ir.types import INDEX
 from tilery.ir.visit import substitute
-from tilery.polyhedral.affine import atoms, conjuncts, is_affine
+from tilery.polyhedral.affine import atoms, conjuncts, gain, is_affine
 from tilery.polyhedral.translator import Translator
 
 _MAX_DEFINITION_TERMS = 4
@@ -39,7 +39,9 @@ class Surroundings:
         return replace(wider, facts=(*self.facts, *static))
 
     def inside(self, loop: For) -> Surroundings:
-        if not (self.is_static(loop.start) and self.is_static(loop.stop)):
+        ends = loop.start, loop.stop
+        # Behind a guard, the size of each counter has been tested.
+        if not all(self.is_static(end) and (self.apart or gain(end) < 1.5) for end in ends):
             return self
         return self.knowing(*loop_bounds(loop), bounded=[loop.var])
 

@@ -104,7 +104,7 @@ class Translator:
         return result
 
     def instances(self, where: isl.Set, name: str, counters: Sequence[Var]) -> isl.Set:
-        return where.unbind_params(self._tuple(name, counters))
+        return where.unbind_params(self.tuple_of(name, counters))
 
     def relation(
         self, name: str, counters: Sequence[Var], values: Sequence[Expr | None]
@@ -113,8 +113,8 @@ class Translator:
         outputs = [Var(f"#{position}") for position in range(len(values))]
         pairs = zip(outputs, values, strict=True)
         where = self.where(*(build.eq(output, value) for output, value in pairs if value))
-        image = where.unbind_params(self._tuple(None, outputs))
-        return image.unbind_params_insert_domain(self._tuple(name, counters))
+        image = where.unbind_params(self.tuple_of(None, outputs))
+        return image.unbind_params_insert_domain(self.tuple_of(name, counters))
 
     def without(self, where: isl.Set, counters: Iterable[Var]) -> isl.Set:
         """Where some value of the counters is in the set."""
@@ -146,7 +146,7 @@ class Translator:
             args = [build.cast(arg, BOOL) for arg in args]
         return reduce(_AST_OPERATORS[op], args)
 
-    def _tuple(self, name: str | None, variables: Sequence[Var]) -> isl.MultiId:
+    def tuple_of(self, name: str | None, variables: Sequence[Var]) -> isl.MultiId:
         space = isl.Space.set_alloc(self.context, 0, len(variables))
         ids = isl.IdList.alloc(self.context, len(variables))
         for variable in variables:

@@ -1,0 +1,46 @@
+"""Checks a schedule that the user chose against the dependences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import islpy as isl
+
+from tilery.ir.expressions import Const, Expr
+from tilery.polyhedral.dependences import Dependences
+from tilery.polyhedral.scop import Statement
+from tilery.polyhedral.witness import Touch, witness
+
+_IN, _OUT = isl.dim_type.in_, isl.dim_type.out
+
+
+def violation(
+    dependences: Dependences,
+    times: Sequence[Sequence[Expr]],
+    at_once: Callable[[Statement, int], bool],
+) -> tuple[Touch, Touch, int | None] | None:
+    """Two instances that would lose their order, and the dimension that runs them at once if any.
+
+    `times` has an entry for each statement.
+    """
+    scop, length = dependences.scop, max(map(len, times))
+    maps = {
+        stmt: scop.around.translator.relation(
+            stmt.name, stmt.counters, (*time, *[Const(0)] * (length - len(time)))
+        )
+        for stmt, time in zip(scop.statements, times, strict=True)
+    }
+    for found in dependences.all:
+        early, late = maps[found.source], maps[found.target]
+        tied = isl.Map.universe(early.get_space().range().map_from_set())
+        orders: dict[int | None, isl.Map] = {None: isl.Map.lex_ge(early.get_space().range())}
+        for n in range(length):
+            if at_once(found.source, n):
+                orders[n] = tied.order_lt(_IN, n, _OUT, n)
+            tied = tied.equate(_IN, n, _OUT, n)
+        for dimension, order in orders.items():
+            pairs = found.relation.intersect(early.apply_range(order).apply_range(late.reverse()))
+            if not pairs.is_empty():
+                return *witness(dependences, replace(found, relation=pairs)), dimension
+    return None

@@ -1,0 +1,72 @@
+"""Replaces a small branch on data by selects, where all that it reads is known to exist."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tilery.ir.effects import effects
+from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
+from tilery.ir.reductions import identity
+from tilery.ir.statements import Allocate, If, Let, Stmt, Store
+from tilery.ir.visit import Node, rewrite, walk
+from tilery.passes.vectorise.cost import cost
+
+_MAX_COST = 24
+_MAX_NODES = 120
+
+_Element = tuple[Buffer, tuple[Expr, ...]]
+
+
+def as_select(branch: If, exists: Callable[[Load], bool]) -> Store | None:
+    """One store that does what the branch does: to a cell, or to an element that both sides set."""
+    if cost(branch.then, branch.otherwise) > _MAX_COST:
+        return None
+    then, otherwise = _outcome(branch.then.body), _outcome(branch.otherwise.body)
+    if then is None or otherwise is None or len(then | otherwise) != 1:
+        return None
+    (element,) = then | otherwise
+    if element[0].rank and not (then and otherwise):
+        return None
+    old = Load(*element)
+    values = then.get(element, old), otherwise.get(element, old)
+    loads = [node for node in walk(*values, old) if isinstance(node, Load) and node.indices]
+    if not all(map(exists, loads)):
+        return None
+    return Store(*element, _select(branch.condition, *values, old), loc=branch.loc)
+
+
+def _outcome(body: Sequence[Stmt]) -> dict[_Element, Expr] | None:
+    """What straight-line code leaves in the buffers outside it, in terms of what they held."""
+    known: dict[Node, Expr] = {}
+    stored: dict[_Element, Expr] = {}
+    own = effects(*body).declares
+
+    def value_of(expr: Expr) -> Expr:
+        return rewrite(
+            expr, lambda node: known.get(node, node) if isinstance(node, Var | Load) else node
+        )
+
+    for stmt in body:
+        match stmt:
+            case Allocate(_, (), zeroed=False):
+                continue
+            case Let(var, value) if not stored:
+                known[var] = value_of(value)
+            case Store(buffer, (), value) if buffer in own and not stored:
+                known[Load(buffer)] = value_of(value)
+            case Store(buffer, indices, value) if buffer not in own and not stored:
+                stored[buffer, tuple(map(value_of, indices))] = value_of(value)
+            case _:
+                return None
+        if sum(1 for _ in walk(*known.values(), *stored.values())) > _MAX_NODES:
+            return None
+    return None if own.keys() & effects(*stored.values()).reads else stored
+
+
+def _select(condition: Expr, then: Expr, otherwise: Expr, old: Load) -> Expr:
+    """An update that is skipped adds nothing, and so stays a reduction."""
+    match then:
+        case Binary(Op.ADD, total, term) if total == old == otherwise:
+            nothing = identity(Op.ADD, term.type)
+            return Binary(Op.ADD, old, Select(condition, term, nothing), then.relaxed)
+    return Select(condition, then, otherwise)

@@ -1,0 +1,70 @@
+"""What each verb does to the times at which statements run.
+
+Each statement has a list of axes, outermost first. Neighbours share a loop as far as their lists
+agree, so a loop is distributed wherever a verb treats its statements differently.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tilery.ir.build import add, floordiv, mul
+from tilery.ir.expressions import Const, Expr
+from tilery.polyhedral.scop import Loop, Scop
+from tilery.schedules import Verb
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    value: Expr
+    origin: Loop
+
+
+class Timetable:
+    def __init__(self, scop: Scop) -> None:
+        self.axes = [[Axis(x.name, x.var, x) for x in stmt.loops] for stmt in scop.statements]
+
+    def apply(self, verb: Verb) -> bool:
+        """False if no statement lies in all of the verb's loops."""
+        named = [[axis for axis in axes if axis.name in verb.loops] for axes in self.axes]
+        roots = {own[0] for own in named if {axis.name for axis in own} == set(verb.loops)}
+        for axes, own in zip(self.axes, named, strict=True):
+            if own and own[0] in roots:
+                _change(axes, own, verb)
+        return bool(roots)
+
+    def times(self) -> list[tuple[Expr, ...]]:
+        """For each statement: its place among its neighbours, an axis, its place there ..."""
+        times: list[tuple[Expr, ...]] = []
+        places: list[int] = []
+        for axes, before in zip(self.axes, [None, *self.axes], strict=False):
+            shared = 0
+            while before and axes[shared:] and axes[shared : shared + 1] == before[shared:][:1]:
+                shared += 1
+            places = [*places[:shared], places[shared] + 1] if places else [0]
+            places += [0] * (len(axes) - shared)
+            pairs = zip(places, axes, strict=False)
+            time = (part for place, axis in pairs for part in (Const(place), axis.value))
+            times.append((*time, Const(places[-1])))
+        return times
+
+
+def _change(axes: list[Axis], own: Sequence[Axis], verb: Verb) -> None:
+    places = [axes.index(axis) for axis in own]
+    ordered = sorted(own, key=lambda axis: verb.loops.index(axis.name))
+    match verb.name:
+        case "tile":
+            sizes = dict(zip(verb.loops, verb.numbers, strict=True))
+            axes[places[0] : places[0]] = [
+                Axis(f"{axis.name}_tile", floordiv(axis.value, sizes[axis.name]), axis.origin)
+                for axis in ordered
+            ]
+        case "reorder":
+            for place, axis in zip(places, ordered, strict=True):
+                axes[place] = axis
+        case "skew" if len({axis.name for axis in own}) == len(own) == 2:
+            skewed, by = ordered
+            shift = mul(by.value, verb.numbers[0]) if verb.numbers else by.value
+            axes[axes.index(skewed)] = replace(skewed, value=add(skewed.value, shift))
