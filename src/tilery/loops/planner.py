@@ -43,7 +43,6 @@ from tilery.loops.parallel import (
     vectorise_parallel_loop,
 )
 from tilery.loops.scatter import scatter_into_copies
-from tilery.loops.scheduled import follow_schedule
 from tilery.loops.serial import keep_in_place
 from tilery.loops.site import Nest, Site, Strategy
 from tilery.loops.splitting import split_at_crossing

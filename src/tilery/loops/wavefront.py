@@ -39,7 +39,7 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
             return jammed(outer, inner, skew, site)
         tile = replace(outer, body=block(inner))
         site = replace(site, tiled=frozenset([outer.var, inner.var]))
-        return with_bulk_first(Nest(tile, site)) or site.optimise(tile)
+        return with_bulk_first(Nest(tile, site.without(run_as_wavefront))) or site.optimise(tile)
 
     threaded = may_thread(site, amount)
     if not threaded and nest.scop.depth == 2:

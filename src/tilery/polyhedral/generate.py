@@ -63,7 +63,9 @@ def generate(
 
 
 class _Writer:
-    def __init__(self, scop: Scop, pieces: Sequence[Piece], names: Names, naming: Naming | None) -> None:
+    def __init__(
+        self, scop: Scop, pieces: Sequence[Piece], names: Names, naming: Naming | None
+    ) -> None:
         self._naming = naming
         self._latest = pieces[0].statement
         self._expr = scop.around.translator.from_ast
@@ -110,7 +112,9 @@ class _Writer:
         return For(counter, start, stop, body, id=id_, loc=loc)
 
     def _instance(self, call: isl.AstExpr, iterators: Mapping[str, Expr]) -> Block:
-        self._latest = stmt = self._pieces[int(call.get_op_arg(0).get_id().get_name()[1:])].statement
+        self._latest = stmt = self._pieces[
+            int(call.get_op_arg(0).get_id().get_name()[1:])
+        ].statement
         values = {}
         for position, loop in enumerate(stmt.loops, 1):
             values[loop.var.name] = value = self._expr(call.get_op_arg(position), iterators)
