@@ -86,7 +86,7 @@ def _variables(frame: Frame) -> dict[str, Value | None]:
         assert isinstance(variable, Variable)
         if binding := b.bindings.get(variable):
             found[name] = value_of(b, binding)
-    return found
+    return {name: value for name, value in found.items() if name.isidentifier()}
 
 
 def _names(namespace: Namespace | None) -> Iterator[str]:
