@@ -191,3 +191,15 @@ def test_random_generators():
         return position, rng.random()
 
     assert same_as_undecorated(walk, {"rng": np.random.default_rng(1)}).compiled == [2]
+
+
+@pytest.mark.parametrize(("last", "compiled"), [(-1, [2]), (-2, [])])
+def test_keys_that_the_loop_does_not_change(last, compiled):
+    def work(columns, totals, counts, last):
+        for name in columns:
+            for i in range(len(columns[name])):
+                totals[name] += columns[name][i]
+                counts[last] += counts[0]
+
+    split = same_as_undecorated(work, {"a": X, "b": X[:9]}, {"a": 0, "b": 0}, [1, 1], last)
+    assert split.compiled == compiled

@@ -17,7 +17,7 @@ from undecorated import same_as_undecorated
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")  # `return` in `finally`
 
 VARIABLES = ["a", "b", "c", "d"]
-PLACES = ["obj.p", "obj.q", "other.p", "table['k']", "G"]
+PLACES = ["obj.p", "obj.q", "other.p", "table['k']", "table[key]", "G"]
 
 
 class Writer:
@@ -116,6 +116,7 @@ class Writer:
             "def work(x, big, n, obj, other, table, events):",
             "    global G",
             "    G, found, later = 1, [], []",
+            f"    key = {self.pick('k', 'j')!r}",
             *(f"    {name} = {self.pick('0', '1', '2.0')}" for name in bound),
             "    def helper():",
             f"        return {self.pick('1', 'n', 'n', 'a')}",
@@ -135,7 +136,7 @@ def check(seed):
     exec(compile(text, file, "exec"), namespace)
     obj = SimpleNamespace(p=1, q=2.0)
     other = obj if seed % 5 == 0 else SimpleNamespace(p=3)
-    args = np.array([1.0, 2, 0, 6, 3]), np.arange(300.0), 3, obj, other, {"k": 2}, []
+    args = np.array([1.0, 2, 0, 6, 3]), np.arange(300.0), 3, obj, other, {"k": 2, "j": 1}, []
     try:
         split = same_as_undecorated(namespace["work"], *args, cache=False)
         assert "compiler failed" not in split.reasons

@@ -49,7 +49,9 @@ def _must_end_run(scope: Scope, stmt: ast.stmt) -> bool:
         visible |= scope.variables
     for node in ast.walk(stmt):
         match node:
-            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(_, ast.Constant(), ast.Store()):
+            case ast.Attribute(ctx=ast.Store()) | ast.Subscript(
+                _, ast.Constant() | ast.Name(), ast.Store()
+            ):
                 return True
     return isinstance(stmt, ast.Return) or bool(bound_names(stmt) & visible)
 

@@ -20,7 +20,8 @@ from tilery.fallback.lists import only_read, traversed, unpacking
 from tilery.fallback.liveness import Liveness
 from tilery.fallback.names import Names, bindings, bound_names, own_nodes
 from tilery.fallback.outline import Outline
-from tilery.fallback.places import Missing, Path, path_of
+from tilery.fallback.paths import Path, path_of
+from tilery.fallback.places import Missing
 from tilery.fallback.refusal import Refusal
 
 # Parameters that follow the region's own.
@@ -97,15 +98,15 @@ class _Places(ast.NodeTransformer):
     """Turns each place into a variable, named as the place is written."""
 
     def __init__(self, outline: Outline, depths: Mapping[Path, int]) -> None:
-        self._mangled = outline.scope.mangled
+        self._scope = outline.scope
         self._places = {path.prefix(depth) for path, depth in depths.items() if depth}
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Attribute | ast.Subscript):
-            if (path := path_of(node, self._mangled)) in self._places:
+            if (path := path_of(self._scope, node)) in self._places:
                 return ast.copy_location(ast.Name(str(path), node.ctx), node)
             if isinstance(node, ast.Attribute):
-                node.attr = self._mangled(node.attr)
+                node.attr = self._scope.mangled(node.attr)
         return self.generic_visit(node)
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
-from types import ModuleType
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,17 +13,13 @@ from tilery.fallback.exits import Exit, Leave, cut_exits
 from tilery.fallback.lists import PrivateLists
 from tilery.fallback.liveness import Liveness
 from tilery.fallback.names import (
-    FUNCTIONS,
     LOOPS,
     NO_NAMES,
-    all_nodes,
     bound_names,
-    own_nodes,
-    read_names,
     union,
 )
 from tilery.fallback.obstacles import obstacle
-from tilery.fallback.places import Path, path_of
+from tilery.fallback.paths import path_of, steady_paths
 from tilery.fallback.scope import Scope
 
 RESULT = "<result>"  # holds the value of a `return` that ends a run
@@ -58,17 +53,14 @@ class Outline:
 
         self.collected = lists.collected_by(body, first) if self.is_loop else NO_NAMES
 
-        # Each path that may lead to a place, and whether it is assigned to.
-        self.paths: dict[Path, bool] = {}
-        for path, is_stored in self._paths():
-            self.paths[path] = is_stored or self.paths.get(path, False)
+        self.paths = steady_paths(scope, self.body, self.collected)
         needed = Liveness(self.body).at_entry
-        roots = {path.root for path in self.paths}
+        roots = union(path.variables for path in self.paths)
         self.inputs = tuple(sorted(roots.union(self.collected, filter(self._is_passed, needed))))
         self.operands = {
             (str(operand), dropped)
             for node, dropped in operands(scope, original)
-            if (operand := path_of(node, scope.mangled))
+            if (operand := path_of(scope, node))
         }
 
     def _is_passed(self, name: str) -> bool:
@@ -77,45 +69,6 @@ class Outline:
         value = scope.global_value(ast.Name(name))
         is_variable = name in scope.variables or name in HIDDEN_BOUNDS
         return is_variable or isinstance(value, np.ndarray | list)
-
-    def _paths(self) -> Iterator[tuple[Path, bool]]:
-        unsteady = self._unsteady_names()
-        stack: list[ast.AST] = list(self.body)
-        while stack:
-            node = stack.pop()
-            path = path_of(node, self.scope.mangled)
-            if not path:
-                stack += ast.iter_child_nodes(node)
-            elif path.steps and path.root not in unsteady:
-                is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
-                is_module = isinstance(
-                    self.scope.global_value(ast.Name(path.root)), ModuleType | type
-                )
-                if (
-                    is_stored
-                    or not is_module
-                    or any(type(s.key) is str and not s.is_attribute for s in path.steps)
-                ):
-                    yield path, is_stored
-
-    def _unsteady_names(self) -> set[str]:
-        """Those that do not mean one object throughout, or that an inner scope stores through."""
-        found = {*bound_names(*self.body), *self.collected}
-        own = set(own_nodes(*self.body))
-        for node in all_nodes(*self.body):
-            if isinstance(node, ast.arg):
-                found.add(node.arg)
-            elif node not in own:
-                found |= (
-                    bound_names(node)
-                    if isinstance(node, (ast.Name, ast.alias, *FUNCTIONS))
-                    else NO_NAMES
-                )
-                if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(
-                    node.ctx, ast.Store
-                ):
-                    found |= read_names(node.value)
-        return found
 
 
 def _cut_return(run: Sequence[ast.stmt], liveness: Liveness) -> tuple[list[ast.stmt], list[Exit]]:

@@ -6,8 +6,7 @@ That is sound only for plain storage, which runs no code, and that has no second
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, EnumType
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from tilery.draws import is_generator
+from tilery.fallback.paths import Path, Step
 from tilery.fallback.refusal import Refusal
 from tilery.signature import Reference
 from tilery.values import PYTHON_SCALARS, resolve
@@ -38,70 +38,42 @@ class Missing(Enum):
 MISSING = Missing.MISSING
 
 
-class Step(NamedTuple):
-    is_attribute: bool
-    key: Any
-
-    def __str__(self) -> str:
-        return f".{self.key}" if self.is_attribute else f"[{self.key!r}]"
-
-
-class Path(NamedTuple):
-    root: str
-    steps: tuple[Step, ...] = ()
-
-    def __str__(self) -> str:
-        return "".join((self.root, *map(str, self.steps)))
-
-    def prefix(self, depth: int) -> Path:
-        return Path(self.root, self.steps[:depth])
-
-
 class Place(NamedTuple):
     """As much of a path as leads through plain storage."""
 
-    holders: tuple[Any, ...]  # one for each step that was taken
+    steps: tuple[tuple[Any, bool, Any], ...]  # a holder, whether by attribute, and the key
     value: object
 
 
-def path_of(node: ast.AST, mangled: Callable[[str], str]) -> Path | None:
-    match node:
-        case ast.Name(name):
-            return Path(name)
-        case ast.Attribute(holder, name):
-            step = Step(True, mangled(name))
-        case ast.Subscript(holder, ast.Constant(key)) if type(key) in (str, int):
-            step = Step(False, key)
-        case _:
-            return None
-    path = path_of(holder, mangled)
-    return path and Path(path.root, (*path.steps, step))
-
-
-def follow(path: Path, value: Any, writes: bool) -> Place:
-    holders: tuple[Any, ...] = ()
-    for is_attribute, key in path.steps:
+def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) -> Place:
+    value = variables[path.root]
+    taken: tuple[tuple[Any, bool, Any], ...] = ()
+    for is_attribute, key, is_variable in path.steps:
         cls = type(value)
+        key = variables[key] if is_variable else key
         if issubclass(cls, _OPAQUE) or is_generator(value):
             break
-        if not (is_attribute or cls is dict or cls is list):
+        if not (is_attribute or (cls in (dict, list) and type(key) in (str, int))):
             break
-        holders += (value,)
-        stores = writes and len(holders) == len(path.steps)
+        if cls is list and type(key) is int and -len(value) <= key < 0:
+            key += len(value)
+        taken += ((value, is_attribute, key),)
+        stores = writes and len(taken) == len(path.steps)
         try:
             value = _attribute(value, key, stores) if is_attribute else value[key]
         except (LookupError, TypeError):
-            raise Refusal(f"'{path.prefix(len(holders))}' does not exist") from None
+            raise Refusal(f"'{path.prefix(len(taken))}' does not exist") from None
         except Refusal as refusal:
-            raise Refusal(f"'{path.prefix(len(holders))}' {refusal}") from None
-    return Place(holders, value)
+            raise Refusal(f"'{path.prefix(len(taken))}' {refusal}") from None
+    return Place(taken, value)
 
 
 def check_plain(reference: Reference) -> None:
     """Refuses attributes of a global that would give another value, were they read at each use."""
     steps = tuple(Step(True, name) for name in reference.attributes)
     with suppress(NameError):
-        follow(Path(reference.name, steps), resolve(replace(reference, attributes=())), False)
+        root = resolve(replace(reference, attributes=()))
+        follow(Path(reference.name, steps), {reference.name: root})
 
 
 def _inherited(cls: type, name: str) -> object:
@@ -147,21 +119,20 @@ def _attribute(holder: object, name: str, stores: bool) -> object:
         raise Refusal(f"is not stored in the {cls.__name__}") from None
 
 
-def store(path: Path, place: Place, value: object) -> None:
-    is_attribute, key = path.steps[-1]
+def store(place: Place, value: object) -> None:
+    holder, is_attribute, key = place.steps[-1]
     if is_attribute:
-        setattr(place.holders[-1], key, value)
+        setattr(holder, key, value)
     else:
-        place.holders[-1][key] = value
+        holder[key] = value
 
 
 def check_unaliased(paths: Sequence[Path], places: Sequence[Place], written: int) -> None:
     """Refuses if any other path may lead to the place that has this position, or through it."""
-    path, holder = paths[written], places[written].holders[-1]
-    last = path.steps[-1]
+    path, (holder, is_attribute, key) = paths[written], places[written].steps[-1]
     for other, place in zip(paths, places, strict=True):
-        for step, its_holder in zip(other.steps, place.holders, strict=False):
+        for its_holder, by_attribute, its_key in place.steps:
             # An attribute may also be an item of `__dict__`.
-            is_same = step.key == last.key and (its_holder is holder or step != last)
-            if is_same and (found := other.prefix(len(place.holders))) != path:
+            is_same = its_key == key and (its_holder is holder or by_attribute != is_attribute)
+            if is_same and (found := other.prefix(len(place.steps))) != path:
                 raise Refusal(f"assigning to '{path}' may change '{found}' too")

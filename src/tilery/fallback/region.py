@@ -41,10 +41,6 @@ class Region:
         self._declined = self._light_runs = 0
         self._has_warned = False
         self._variants: dict[Hashable, Variant | str] = {}
-        self._ways = [
-            (path, outline.inputs.index(path.root), writes)
-            for path, writes in outline.paths.items()
-        ]
 
     @property
     def kernels(self) -> list[CautiousKernel]:
@@ -90,10 +86,12 @@ class Region:
         values = inputs
         places: list[Place] = []
         depths: tuple[int, ...] = ()
-        for path, root, writes in self._ways:
-            places.append(place := follow(path, inputs[root], writes))
-            values += (place.value,)
-            depths += (len(place.holders),)
+        if paths := self.outline.paths:
+            variables = dict(zip(self.outline.inputs, inputs, strict=True))
+            for path, writes in paths.items():
+                places.append(place := follow(path, variables, writes=writes))
+                values += (place.value,)
+                depths += (len(place.steps),)
         key = depths, tuple(map(_KINDS.get, map(type, values)))
         variant = self._variants.get(key) or self._variants.setdefault(key, self._variant(*key))
         if isinstance(variant, str):

@@ -88,8 +88,8 @@ class Variant:
             (names.index(name), dropped) for name, dropped in outline.operands if name in names
         ]
         self.kernel = _RegionKernel(parts.function, options, cache=cache)
-        keys = (self._paths[index].steps[-1].key for _, index in self._stores)
-        self.kernel.withheld = outline.shared.union(keys)
+        steps = (self._paths[index].steps[-1] for _, index in self._stores)
+        self.kernel.withheld = outline.shared.union(s.key for s in steps if s.is_attribute)
         self.kernel.collected = len(outline.collected)
 
     def has_large_operand(self, values: Sequence[Any]) -> bool:
@@ -109,14 +109,14 @@ class Variant:
         arguments = list(map(values.__getitem__, self._sources))
         for name, is_traversed in self._parts.lists.items():
             position = self._parts.parameters.index(name)
-            if any(places[index].holders[-1] is arguments[position] for _, index in self._stores):
+            if any(places[index].steps[-1][0] is arguments[position] for _, index in self._stores):
                 raise Refusal(f"it changes the list '{name}'")
             arguments[position] = packed(name, arguments[position], is_traversed=is_traversed)
 
         outcome: tuple[Any, ...] = self._call(arguments)
         for position, index in self._stores:
             if outcome[position] is not MISSING:
-                store(self._paths[index], places[index], outcome[position])
+                store(places[index], outcome[position])
         for position, source in self._appends:
             if outcome[position] is not MISSING:
                 values[source].extend(outcome[position])

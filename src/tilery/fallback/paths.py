@@ -1,0 +1,91 @@
+"""Chains of attributes and keys in the text, such as `self.grid` or `results[name]["sum"]`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from tilery.fallback.names import Names, all_nodes, bound_names, own_nodes, read_names
+from tilery.fallback.scope import Scope
+
+
+class Step(NamedTuple):
+    is_attribute: bool
+    key: Any
+    is_variable: bool = False  # then `key` is the variable's name
+
+    def __str__(self) -> str:
+        if self.is_attribute:
+            return f".{self.key}"
+        return f"[{self.key}]" if self.is_variable else f"[{self.key!r}]"
+
+
+class Path(NamedTuple):
+    root: str
+    steps: tuple[Step, ...] = ()
+
+    def __str__(self) -> str:
+        return "".join((self.root, *map(str, self.steps)))
+
+    @property
+    def variables(self) -> Names:
+        return frozenset((self.root, *(step.key for step in self.steps if step.is_variable)))
+
+    def prefix(self, depth: int) -> Path:
+        return Path(self.root, self.steps[:depth])
+
+
+def path_of(scope: Scope, node: ast.AST) -> Path | None:
+    match node:
+        case ast.Name(name):
+            return Path(name)
+        case ast.Attribute(holder, name):
+            step = Step(True, scope.mangled(name))
+        case ast.Subscript(holder, ast.Constant(key)) if type(key) in (str, int):
+            step = Step(False, key)
+        case ast.Subscript(holder, ast.Name(name)):
+            step = Step(False, name, is_variable=True)
+        case _:
+            return None
+    path = path_of(scope, holder)
+    return path and Path(path.root, (*path.steps, step))
+
+
+def steady_paths(scope: Scope, body: Sequence[ast.stmt], excluded: Names) -> dict[Path, bool]:
+    """The longest paths whose variables never change, and whether each is assigned to."""
+    unsteady = excluded.union(_unsteady_names(body))
+    found: dict[Path, bool] = {}
+    stack: list[ast.AST] = list(body)
+    while stack:
+        node = stack.pop()
+        path = path_of(scope, node)
+        if not path or not path.steps or path.variables & unsteady:
+            stack += ast.iter_child_nodes(node)
+        elif (is_stored := _is_stored(node)) or not _is_found_by_the_kernel(scope, path):
+            found[path] = is_stored or found.get(path, False)
+    return found
+
+
+def _is_stored(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+
+
+def _is_found_by_the_kernel(scope: Scope, path: Path) -> bool:
+    """As `np.pi` is."""
+    is_namespace = isinstance(scope.global_value(ast.Name(path.root)), ModuleType | type)
+    return is_namespace and all(step.is_attribute for step in path.steps)
+
+
+def _unsteady_names(body: Sequence[ast.stmt]) -> Iterator[str]:
+    """Those that do not mean one object throughout, or that an inner scope stores through."""
+    yield from bound_names(*body)
+    own = set(own_nodes(*body))
+    for node in all_nodes(*body):
+        if isinstance(node, ast.arg):
+            yield node.arg
+        elif node not in own and _is_stored(node):
+            yield from read_names(node)
+        elif node not in own and isinstance(node, ast.Name | ast.alias | ast.FunctionDef):
+            yield from bound_names(node)
