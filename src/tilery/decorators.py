@@ -44,7 +44,7 @@ def njit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
 
     `fastmath=True` allows fused multiply-adds and reassociation, `parallel=False` keeps to one
     thread, and `cache=False` leaves the disk cache alone. `debug=True` prepares the code for gdb.
-    Signatures are optional.
+    `schedule=` takes a chain of verbs or a JSCoP file. Signatures are optional.
     """
     return decorate(Kernel, first, options)
 
@@ -56,6 +56,8 @@ def jit(function: Callable[P, R], /, **options: Unpack[Keywords]) -> Compiled[P,
 def jit(first: object = None, /, **options: Unpack[Keywords]) -> Any:
     """Like `njit`, for any function: what cannot be compiled runs in the interpreter.
 
-    Each loop that stays there gives one `FallbackWarning`. `nopython=True` makes it `njit`.
+    Each loop that stays there gives one `FallbackWarning`. `nopython=True`, or a schedule,
+    makes it `njit`.
     """
-    return decorate(Kernel if options.get("nopython") else SplittingKernel, first, options)
+    is_strict = options.get("nopython") or options.get("schedule")
+    return decorate(Kernel if is_strict else SplittingKernel, first, options)

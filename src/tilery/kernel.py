@@ -25,6 +25,7 @@ from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of
 if TYPE_CHECKING:
     from tilery.report.compilation import Compilation
     from tilery.report.report import Report
+    from tilery.report.scops import ExportedScop
 
 MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
 # Each is told of a kernel's first call with each kind of arguments; without them, that it is split.
@@ -73,6 +74,12 @@ class Kernel(Picklable):
         from tilery.report.section import Section
 
         return Report([Section.of(self.py_func, [self._compilation(self._values(args, keywords))])])
+
+    def scops(self, /, *args: object, **keywords: object) -> list[ExportedScop]:
+        """The loop nests of such a call. Each can be saved as JSCoP, to be edited."""
+        from tilery.report.scops import scops_of
+
+        return scops_of(self._compilation(self._values(args, keywords)))
 
     def _compilation(self, values: tuple[object, ...]) -> Compilation:
         from tilery.report.compilation import Compilation

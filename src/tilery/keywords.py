@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from types import FunctionType
 from typing import Any, Literal, Protocol, TypedDict, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, TypedDict, TypeVar
 from tilery.cpu import selected_cpu
 from tilery.declared import Declared, signatures_of
 from tilery.options import Options
+from tilery.schedules import read_schedule
 from tilery.values import Decorated
 
 T = TypeVar("T", covariant=True)
@@ -21,6 +22,7 @@ class Keywords(TypedDict, total=False):
     parallel: bool
     cache: bool
     debug: bool
+    schedule: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     error_model: Literal["python", "numpy"]
     # These change nothing: compiled code needs no interpreter, releases the GIL, inlines its
     # helpers and checks its subscripts.
@@ -66,6 +68,7 @@ def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
     fastmath = keywords.get("fastmath", False)
     if isinstance(fastmath, set | frozenset):  # LLVM's flags, of which Tilery needs two
         fastmath = "fast" in fastmath or {"contract", "reassoc"} <= fastmath
+    schedule = keywords.get("schedule")
     return Options(
         selected_cpu(),
         fastmath=bool(fastmath),
@@ -73,4 +76,5 @@ def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
         debug=bool(keywords.get("debug")) or os.environ.get("TILERY_DEBUG") == "1",
         error_model=error_model,
         signatures=() if signatures is None else signatures_of(signatures),
+        schedule=() if schedule is None else read_schedule(schedule),
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tilery.cpu import Cpu
 from tilery.declared import Signature
+from tilery.schedules import Schedule
 
 
 @dataclass(frozen=True)
@@ -29,3 +30,4 @@ class Options:
     debug: bool = False  # emit DWARF; keep the schedule, but on one thread and without lanes
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
+    schedule: Schedule = ()  # the user's own, for the nests that it names

@@ -12,6 +12,7 @@ from tilery.errors import InternalError
 from tilery.ir.statements import Function, Program
 from tilery.ir.verifier import verify
 from tilery.loops import optimise_loops
+from tilery.loops.scheduled import check_followed
 from tilery.options import Options
 from tilery.passes.assume_no_broadcast import assume_no_broadcast
 from tilery.passes.blocked_sums import blocked_sums
@@ -132,4 +133,5 @@ def lower(
             except InternalError as error:
                 error.add_note(f"after {name}")
                 raise
+    check_followed(options.schedule, remarks, program.functions[0].loc)
     return program, remarks

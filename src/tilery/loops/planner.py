@@ -43,6 +43,7 @@ from tilery.loops.parallel import (
     vectorise_parallel_loop,
 )
 from tilery.loops.scatter import scatter_into_copies
+from tilery.loops.scheduled import follow_schedule
 from tilery.loops.serial import keep_in_place
 from tilery.loops.site import Nest, Site, Strategy
 from tilery.loops.splitting import split_at_crossing
@@ -156,7 +157,8 @@ def _region(region: Region, site: Site) -> Stmt:
                 body, test, testing = _with_dry_run(assumed, behind)
                 scop = extract(body, assumed.around)
                 site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-            fast = _nests(body, behind, outermost)
+            chosen = outermost and site.options.schedule and follow_schedule(body, behind, _MOVING)
+            fast = chosen or _nests(body, behind, outermost)
     except OverBudgetError:
         del site.remarks[made:]
         why = Rejection(Reason.OVER_BUDGET, loc)

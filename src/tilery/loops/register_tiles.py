@@ -49,6 +49,8 @@ def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
     sizes, box = tiler.sizes, tiler.box
     shape = f"{sizes.tile_rows} by {sizes.tile_columns}"
     nest.remark(Topic.REGISTER_TILING, f"{shape} results stay in registers", detail=sizes)
+    lanes = f"runs {sizes.tile_columns} iterations at once"
+    nest.site.remark(Topic.VECTORISATION, contraction.columns.node.loc, lanes)
     nest.remark(Topic.PACKING, f"operands are copied into panels {sizes.depth} deep")
     axes = [
         *(Axis(box[loop.var]) for loop in contraction.batch),

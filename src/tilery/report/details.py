@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
 from tilery.backends import llvm
+from tilery.ir.effects import effects
 from tilery.ir.printer import show
-from tilery.ir.statements import For, If, Stmt, Store
+from tilery.ir.statements import For, If, Let, Stmt, Store
+from tilery.ir.types import INDEX
 from tilery.ir.visit import children
 from tilery.polyhedral.dependences import Dependence, Dependences
 from tilery.polyhedral.scop import Scop
@@ -64,7 +66,8 @@ def _dependence(dependences: Dependences, found: Dependence) -> str:
     return (
         f"{found.source.name} -> {found.target.name} on {found.buffer.name}, {where}, "
         f"distance ({', '.join(distances)})\n"
-        f"  {first.iteration} {first.verb} {first.element}, then {second.iteration} {second.verb} it"
+        f"  {first.iteration} {first.verb} {first.element}, "
+        f"then {second.iteration} {second.verb} it"
     )
 
 
@@ -77,6 +80,8 @@ def _outline(stmt: Stmt) -> Iterator[str]:
     if isinstance(stmt, Store) and stmt.loc and stmt.variables:
         values = ", ".join(f"{name}={show(value)}" for name, value in stmt.variables)
         yield f"line {stmt.loc.line} ({values})"
+    if isinstance(stmt, Let) and stmt.var.type == INDEX and not effects(stmt).reads:
+        yield show(stmt)
     parts = [stmt.then] if isinstance(stmt, If) and stmt.guard else children(stmt)
     inner = (line for part in parts if isinstance(part, Stmt) for line in _outline(part))
     if isinstance(stmt, For):

@@ -20,9 +20,11 @@ def figure(plane: Plane) -> str:
     caption = escape(
         f"Line {plane.loc.line if plane.loc else '?'}: {' and '.join(plane.axes)}{fixed}"
     )
+    remark = "" if plane.order else "<br>(the new code has no order of single iterations)"
     return (
         f'<figure><svg role="img" aria-label="{caption}" viewBox="0 0 {width} {height}" '
-        f'width="{width}" height="{height}">{shapes}</svg><figcaption>{caption}</figcaption></figure>'
+        f'width="{width}" height="{height}">{shapes}</svg>'
+        f"<figcaption>{caption}{remark}</figcaption></figure>"
     )
 
 

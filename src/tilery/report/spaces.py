@@ -9,15 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
+from tilery.errors import CompileError
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Block, Store
 from tilery.ir.types import INDEX
 from tilery.ir.visit import statements
 from tilery.location import Location
-from tilery.polyhedral.scop import Scop
+from tilery.polyhedral.scop import Loop, Scop
 from tilery.remarks import Topic
 from tilery.report.compilation import Compilation
 from tilery.report.trace import Element, Event, TooLongError, Tracer
+from tilery.schedules import Saved, Verb
 
 Point = tuple[int, int]  # row, column
 
@@ -44,12 +46,22 @@ def planes(compilation: Compilation) -> Iterator[Plane]:
         return
     options = compilation.options
     options = replace(options, tuning=replace(options.tuning, small_tiles=True))
-    small = Compilation.of(compilation.function, compilation.arguments, options)
+    options = replace(options, schedule=tuple(map(_with_small_tiles, options.schedule)))
+    try:
+        small = Compilation.of(compilation.function, compilation.arguments, options)
+    except CompileError:  # the user's tiles are legal at their own size only
+        small = compilation
     for scop in [scop for scop in small.scops if scop.depth in _SIDES][:MAX_NESTS]:
         try:
             yield from _planes_of(scop, small, _shrunk(compilation, _SIDES[scop.depth]))
         except TooLongError:
             continue
+
+
+def _with_small_tiles(part: Verb | Saved) -> Verb | Saved:
+    if not (isinstance(part, Verb) and part.name == "tile"):
+        return part
+    return replace(part, numbers=tuple(min(size, _LEAST_TILE) for size in part.numbers))
 
 
 def _shrunk(compilation: Compilation, side: int) -> dict[Expr, Const]:
@@ -74,6 +86,7 @@ def _planes_of(scop: Scop, small: Compilation, values: dict[Expr, Const]) -> Ite
     old.run(Block(scop.body))
     loops = {loop.node.loc for loop in scop.loops}
     is_tiled = any(r.done and r.topic in _TILINGS and r.loc in loops for r in small.remarks)
+    is_tiled |= any(isinstance(x, Saved) or x.name == "tile" for x in small.options.schedule)
     shown = [event for event in old.events if event.variables.keys() >= set(names)]
     if not shown or len(set(names)) < len(names):
         return
@@ -128,7 +141,9 @@ def _tiles(events: Mapping[Point, Event]) -> dict[Point, int]:
             )
             for point, event in events.items()
         }
-        is_added = all(not e.loops[:depth][-1][0].id for e in events.values() if e.loops)
+        is_added = all(
+            Loop(e.loops[:depth][-1][0]).name not in e.variables for e in events.values() if e.loops
+        )
         rows = {(tile, point[0]) for point, tile in tiles.items()}
         columns = {(tile, point[1]) for point, tile in tiles.items()}
         is_patch = len(numbers) < min(len(rows), len(columns))

@@ -1,0 +1,168 @@
+"""Reads what `schedule=` is given: a chain of verbs, or JSCoP files."""
+
+from __future__ import annotations
+
+import ast
+import json
+import os
+import re
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20  # of a file
+MAX_CHARACTERS = 4000  # of a chain, or of one set or map
+MAX_VERBS = 32
+MAX_NUMBER = 1 << 16
+MAX_UNROLL = 64
+
+_USAGE = {
+    "tile": "tile(i, j, 32) or tile(i, j, 32, 64)",
+    "reorder": "reorder(j, i)",
+    "skew": "skew(j, i) or skew(j, i, 2)",
+    "parallel": "parallel(i)",
+    "vectorize": "vectorize(j)",
+    "unroll": f"unroll(k, 4), up to {MAX_UNROLL}",
+}
+# Not `^`, with which a short text stands for a number that fills the memory.
+_ISL_TEXT = re.compile(r"[\w\s\[\]{}(),:;<>=+\-*/%'|&!]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Verb:
+    name: str
+    loops: tuple[str, ...]
+    numbers: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, (*self.loops, *self.numbers)))})"
+
+
+@dataclass(frozen=True)
+class SavedStatement:
+    """In isl's notation."""
+
+    domain: str
+    schedule: str
+    accesses: tuple[tuple[str, str], ...]  # "read" or "write", and a relation
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A JSCoP file."""
+
+    kernel: str | None  # None if another tool wrote it
+    statements: tuple[SavedStatement, ...]
+    file: str = field(repr=False, compare=False)  # the cache's key is the content alone
+
+    def __str__(self) -> str:
+        return self.file
+
+
+Schedule = tuple[Verb | Saved, ...]  # of one kind
+
+
+def read_schedule(given: object) -> Schedule:
+    if isinstance(given, str) and "(" in given and not given.endswith((".jscop", ".json")):
+        return read_verbs(given)
+    paths = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise TypeError(f"schedule must be a chain of verbs, a path or a list of paths: {given!r}")
+    return tuple(map(_read_file, paths))
+
+
+def read_verbs(text: str) -> tuple[Verb, ...]:
+    if len(text) > MAX_CHARACTERS or text.count("(") > MAX_VERBS:
+        raise ValueError(
+            f"a schedule has at most {MAX_VERBS} verbs, in {MAX_CHARACTERS} characters"
+        )
+    malformed = ValueError(f"{text!r} is not a chain of verbs like 'tile(i, j, 32).vectorize(j)'")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            node = ast.parse(f"({text}\n)", mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise malformed from None
+    verbs: list[Verb] = []
+    while True:
+        match node:
+            case ast.Call(ast.Name(name), arguments, []):
+                return (_verb(name, arguments), *reversed(verbs))
+            case ast.Call(ast.Attribute(before, name), arguments, []):
+                verbs.append(_verb(name, arguments))
+                node = before
+            case _:
+                raise malformed
+
+
+def _verb(name: str, arguments: list[ast.expr]) -> Verb:
+    if name not in _USAGE:
+        raise ValueError(f"there is no verb {name!r}; choose from {', '.join(_USAGE)}")
+    loops = tuple(argument.id for argument in arguments if isinstance(argument, ast.Name))
+    numbers = tuple(map(_number, arguments[len(loops) :]))
+    sizes = numbers * len(loops) if name == "tile" and len(numbers) == 1 else numbers
+    fits = {
+        "tile": len(loops) == len(sizes) > 0 and min(sizes) > 0,
+        "reorder": len(loops) > 1 and not numbers,
+        "skew": len(loops) == 2 and len(numbers) <= 1,
+        "unroll": len(loops) == len(numbers) == 1 and 0 < numbers[0] <= MAX_UNROLL,
+    }.get(name, len(loops) == 1 and not numbers)
+    if not fits or 0 in numbers or len(set(loops)) < len(loops):
+        raise ValueError(f"write {name} as {_USAGE[name]}")
+    return Verb(name, loops, sizes)
+
+
+def _number(node: ast.expr) -> int:
+    """Or 0, which no verb takes."""
+    match node:
+        case ast.UnaryOp(ast.USub(), ast.Constant() as positive):
+            return -_number(positive)
+        case ast.Constant(int(value)) if value > MAX_NUMBER:
+            raise ValueError(f"a number in a schedule is at most {MAX_NUMBER}")
+        case ast.Constant(int(value)):
+            return int(value)
+    return 0
+
+
+def _read_file(path: str | os.PathLike[str]) -> Saved:
+    with open(path, "rb") as file:
+        return read_jscop(file.read(MAX_BYTES + 1), os.fspath(path))
+
+
+def read_jscop(data: bytes, file: str) -> Saved:
+    try:
+        if len(data) > MAX_BYTES:
+            raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        document = json.loads(data)
+        statements = _field(document, "statements", list)
+        kernel = None
+        if "tilery" in document:
+            if (version := _field(document["tilery"], "version", int)) != FORMAT_VERSION:
+                raise ValueError(f"it has format version {version}, not {FORMAT_VERSION}")
+            kernel = _field(document["tilery"], "kernel", str)
+        return Saved(kernel, tuple(map(_statement, statements)), file)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"cannot read {file} as JSCoP: {error}") from None
+
+
+def _statement(given: object) -> SavedStatement:
+    accesses = tuple(
+        (_field(access, "kind", str), _isl_text(access, "relation"))
+        for access in _field(given, "accesses", list)
+    )
+    return SavedStatement(_isl_text(given, "domain"), _isl_text(given, "schedule"), accesses)
+
+
+def _isl_text(holder: object, key: str) -> str:
+    text: str = _field(holder, key, str)
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"a {key} is longer than {MAX_CHARACTERS} characters")
+    if not _ISL_TEXT.fullmatch(text):
+        raise ValueError(f"the {key} {text!r} has a character that isl's notation lacks")
+    return text
+
+
+def _field(holder: object, key: str, kind: type) -> Any:
+    if not isinstance(holder, dict) or type(holder.get(key)) is not kind:
+        raise ValueError(f'"{key}" is missing, or is no {kind.__name__}')
+    return holder[key]
