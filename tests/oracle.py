@@ -12,6 +12,8 @@ import numpy as np
 
 from tilery.backends import llvm
 from tilery.binding import binder
+from tilery.checking.comparison import Tolerance, difference, public_type
+from tilery.checking.copies import copy_arguments
 from tilery.cpu import named_cpu, selected_cpu
 from tilery.errors import CompileError, InternalError
 from tilery.ir.statements import Function, Program
@@ -23,7 +25,7 @@ from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.threads import limits
 from tilery.signature import ConstantSig, ScalarSig, TupleSig, slots
 from tilery.specialise import library
-from tilery.values import WRITEABLE, sig_of
+from tilery.values import sig_of
 
 
 def options_of(*, cpu=None, fastmath=False, parallel=True, debug=False, **tuning):
@@ -84,7 +86,7 @@ def assert_same(function, *args, threads=None, ulps=0, rtol=0, writes_on_error=T
     if isinstance(expected, Exception) or isinstance(actual, Exception):
         if isinstance(actual, Exception) and not isinstance(expected, Exception):
             raise actual
-        assert _public_type(actual) is _public_type(expected), f"{actual!r}, not {expected!r}"
+        assert public_type(actual) is public_type(expected), f"{actual!r}, not {expected!r}"
         if not writes_on_error:
             return actual
     else:
@@ -103,98 +105,9 @@ def _outcome(function, args):
         return error
 
 
-def _public_type(value):
-    """NumPy raises private subclasses of some exceptions."""
-    private = ("numpy._core", "numpy.core")
-    return next(
-        cls
-        for cls in type(value).__mro__
-        if not cls.__module__.startswith(private) and not cls.__qualname__.startswith("_")
-    )
-
-
 def assert_equal(actual, expected, *, ulps=0, rtol=0, what="value"):
-    """A scalar may have the common type of a join, as long as its value is the same."""
-    if isinstance(expected, tuple | list):
-        assert type(actual) is type(expected), f"{what}: {actual!r}, not {expected!r}"
-        assert len(actual) == len(expected), f"{what}: {actual!r}, not {expected!r}"
-        for index, pair in enumerate(zip(actual, expected, strict=True)):
-            assert_equal(*pair, ulps=ulps, rtol=rtol, what=f"{what}[{index}]")
-    elif isinstance(expected, np.ndarray):
-        assert isinstance(actual, np.ndarray), f"{what}: {actual!r} is no array"
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), what
-        _assert_elements(actual, expected, ulps, rtol, what)
-    elif isinstance(expected, int | float | complex | np.number | np.bool):
-        assert isinstance(actual, int | float | complex | np.generic), f"{what}: {actual!r}"
-        if np.asarray(actual).dtype == np.asarray(expected).dtype:
-            _assert_elements(np.asarray(actual), np.asarray(expected), ulps, rtol, what)
-        else:
-            exact = [np.asarray(value).item() for value in (actual, expected)]
-            same = exact[0] == exact[1] or all(value != value for value in exact)
-            assert same, f"{what}: {actual!r}, not {expected!r}"
-    else:
-        assert actual is expected or actual == expected, f"{what}: {actual!r}, not {expected!r}"
-
-
-def _assert_elements(actual, expected, ulps, rtol, what):
-    same = np.ones(expected.shape, bool)
-    for part in (np.real, np.imag) if expected.dtype.kind == "c" else (np.asarray,):
-        got, want = part(actual), part(expected)
-        equal = got == want
-        if want.dtype.kind == "f":
-            equal = (equal & (np.signbit(got) == np.signbit(want))) | (
-                np.isnan(got) & np.isnan(want)
-            )
-            if ulps or rtol:
-                with np.errstate(all="ignore"):
-                    size = np.abs(expected)
-                    largest = np.max(size, initial=0, where=np.isfinite(size))
-                    equal |= np.abs(got - want) <= ulps * np.spacing(size) + rtol * largest
-        same &= equal
-    if not same.all():
-        at = tuple(map(int, np.argwhere(~same)[0]))
-        raise AssertionError(
-            f"{what} differs in {np.count_nonzero(~same)} of {same.size} elements; "
-            f"at {at} it is {actual[at]!r}, not {expected[at]!r}"
-        )
-
-
-def copy_arguments(args):
-    """Copies that keep strides, alignment, writeability, identity and overlap."""
-    arrays = {id(array): array for array in _arrays_in(args)}
-    spans = sorted((*np.lib.array_utils.byte_bounds(a), key) for key, a in arrays.items() if a.size)
-    groups = []
-    for low, high, key in spans:
-        if not groups or low >= groups[-1][1]:
-            groups.append([low, high, []])
-        groups[-1][1] = max(groups[-1][1], high)
-        groups[-1][2].append(key)
-    copies = {key: np.empty_like(array) for key, array in arrays.items() if not array.size}
-    for low, high, keys in groups:
-        memory = np.zeros(high - low + 64, np.uint8)
-        shift = (low - memory.ctypes.data) % 64
-        for key in keys:
-            array = arrays[key]
-            offset = array.ctypes.data - low + shift
-            copies[key] = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
-            np.copyto(*(x.view(f"V{x.itemsize}") for x in (copies[key], np.asarray(array))))
-    for key, copy in copies.items():
-        copy.flags.writeable = bool(arrays[key].flags.num & WRITEABLE)
-
-    def copied(value):
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), map(copied, value))
-        return copies.get(id(value), value)
-
-    return copied(tuple(args))
-
-
-def _arrays_in(value):
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _arrays_in(item)
-    elif type(value) in (np.ndarray, np.memmap):
-        yield value
+    found = difference(actual, expected, Tolerance(ulps, rtol), what)
+    assert found is None, found
 
 
 def run_ir(code, *args, cpu=None, threads=None):

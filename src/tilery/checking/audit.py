@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -40,11 +41,8 @@ class Audit:
             is_own = os.getpid() != self._process or getattr(self._busy, "now", False)
             return slot.__get__(kernel) if is_own else partial(self._call, kernel)
 
-        Kernel.__call__ = property(target, slot.__set__)  # type: ignore[assignment]
-        try:
+        with mock.patch.object(Kernel, "__call__", property(target, slot.__set__)):
             yield
-        finally:
-            Kernel.__call__ = slot
 
     def _call(self, kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)

@@ -44,7 +44,7 @@ def call_of(
 ) -> Call:
     """Raises for what is the caller's mistake."""
     if isinstance(kernel, MethodType):
-        kernel, args = kernel.__func__, (kernel.__self__, *args)
+        args, kernel = (kernel.__self__, *args), kernel.__func__
     if not isinstance(kernel, Kernel):
         raise TypeError(f"expected a function decorated with tilery.njit or jit, not {kernel!r}")
     if not 0 < time_limit <= 1e6:

@@ -6,7 +6,8 @@ import linecache
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def finding_of(script: str, threads: int, seconds: float, *, must_return: bool =
 @cache
 def warm_up() -> None:
     """Loads the whole compiler here, once, so that each child starts with it."""
-    Kernel(_exercise, Options(host_cpu(), parallel=False))(np.zeros((2, 2)))
+    Kernel(cast(FunctionType, _exercise), Options(host_cpu(), parallel=False))(np.zeros((2, 2)))
 
 
 def _exercise(a: Any) -> Any:

@@ -35,7 +35,7 @@ def _at(place: int, change: Callable[[Any], object]) -> Change:
 
 
 def _is_count(value: object) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool) and value > 0
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and int(value) > 0
 
 
 def shrink_extents(case: Case) -> Iterator[Change]:

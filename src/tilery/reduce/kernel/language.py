@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -27,7 +27,7 @@ class Draft:
 
     @cached_property
     def code(self) -> Script:
-        return Script.of(self.case.code.encode())
+        return Script(self.case.code.encode())
 
     @cached_property
     def script(self) -> bytes:
@@ -88,10 +88,10 @@ class Cases(Language[Draft, Opportunity]):
 
     def apply(self, program: Draft, opportunities: Sequence[Opportunity]) -> Draft:
         case = program.case
-        if edits := [edit for edit in opportunities if isinstance(edit, dict)]:
+        if edits := [edit for edit in opportunities if isinstance(edit, Mapping)]:
             return Draft(replace(case, code=program.code.edited(edits).data.decode()))
-        for change in filter(callable, opportunities):
-            case = change(case)
+        for change in opportunities:
+            case = case if isinstance(change, Mapping) else change(case)
         return Draft(case)
 
     def size(self, program: Draft) -> tuple[int, ...]:

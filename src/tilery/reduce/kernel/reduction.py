@@ -69,7 +69,7 @@ def reduce(
 def reduce_case(
     case: Case,
     seconds: float,
-    save: Callable[[str], object] = lambda script: None,
+    save: Callable[[str], None] = lambda script: None,
 ) -> Reduction:
     """`save` gets each script that is better than the last."""
     warm_up()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 # A replacement may be, or hold, nodes of the old tree. An empty one removes the node.
-Edit = dict[ast.AST, Sequence[ast.AST]]
+Edit = Mapping[Any, Sequence[ast.AST]]
 
 
 def nodes(tree: ast.AST) -> Iterator[ast.AST]:
@@ -20,10 +20,10 @@ def nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 def applied(tree: ast.Module, edits: Iterable[Edit]) -> ast.Module:
     """A new tree, in which no node occurs twice. Of two edits of a node, the first counts."""
-    chosen: Edit = {}
+    chosen: dict[ast.AST, Sequence[ast.AST]] = {}
     for edit in edits:
         if chosen.keys().isdisjoint(edit):
-            chosen |= edit
+            chosen.update(edit)
     [result] = _rebuilt(tree, chosen, frozenset())
     assert isinstance(result, ast.Module)
     return result
@@ -42,6 +42,8 @@ def _rebuilt(node: Any, chosen: Edit, within: frozenset[ast.AST]) -> list[Any]:
             fields[name] = next(iter(_rebuilt(value, chosen, within)), None)
     if fields.get("body") == [] and not isinstance(node, ast.Module):
         fields["body"] = [ast.Pass()]
+    if isinstance(node, ast.stmt):
+        fields["lineno"] = 0  # `ast.unparse` reads it
     return [type(node)(**fields)]
 
 

@@ -45,6 +45,8 @@ def lift_operands(tree: ast.Module) -> Iterator[Edit]:
                 yield {node: [operand]}
             elif isinstance(callee, ast.Attribute):
                 yield {node: [callee.value]}
+        if callee:
+            yield {node: [callee]}
 
 
 def replace_by_constants(tree: ast.Module) -> Iterator[Edit]:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tilery.reduce.python.edits import Edit, applied, changed, nodes
-from tilery.reduce.python.statements import FUNCTIONS, blocks, read_names
+from tilery.reduce.python.statements import FUNCTIONS, blocks, read_names, without_return
 
 
 def _reads(name: str, *roots: ast.AST) -> list[ast.Name]:
@@ -16,7 +16,14 @@ def _reads(name: str, *roots: ast.AST) -> list[ast.Name]:
 
 def _calls(tree: ast.Module, name: str) -> list[ast.Call]:
     calls = (node for node in nodes(tree) if isinstance(node, ast.Call))
-    return [call for call in calls if isinstance(call.func, ast.Name) and call.func.id == name]
+    return [
+        call for call in calls if getattr(call.func, "id", getattr(call.func, "attr", 0)) == name
+    ]
+
+
+def _arguments(call: ast.Call) -> list[ast.expr]:
+    """A call through an attribute is taken to be a method's."""
+    return [call.func.value, *call.args] if isinstance(call.func, ast.Attribute) else call.args
 
 
 def inline_variables(tree: ast.Module) -> Iterator[Edit]:
@@ -48,19 +55,13 @@ def inline_functions(tree: ast.Module) -> Iterator[Edit]:
         for *body, last in substituted, [*assignments, *function.body]:
             if isinstance(last, ast.Return) and last.value:
                 yield {function: [], caller: [*body, caller], call: [last.value]}
-            yield {function: [], caller: [*body, *_without_return(last)]}
-
-
-def _without_return(statement: ast.stmt) -> list[ast.stmt]:
-    if isinstance(statement, ast.Return):
-        return [ast.Expr(statement.value)] if statement.value else []
-    return [statement]
+            yield {function: [], caller: [*body, without_return(last)]}
 
 
 def _bound(parameters: ast.arguments, call: ast.Call) -> dict[str, ast.expr]:
     names = [parameter.arg for parameter in parameters.posonlyargs + parameters.args]
     given = dict(zip(reversed(names), reversed(parameters.defaults), strict=False))
-    given |= zip(names, call.args, strict=False)
+    given |= zip(names, _arguments(call), strict=False)
     return given | {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
 
 
@@ -74,11 +75,12 @@ def remove_parameters(tree: ast.Module) -> Iterator[Edit]:
         positional = parameters.posonlyargs + parameters.args
         defaults = dict(zip(reversed(positional), reversed(parameters.defaults), strict=False))
         for index, parameter in enumerate(positional):
-            if not read[parameter.arg]:
+            is_self = index == 0 and any(isinstance(call.func, ast.Attribute) for call in calls)
+            if not read[parameter.arg] and not is_self:
                 gone: list[ast.AST] = [parameter]
                 gone += [defaults[parameter]] if parameter in defaults else []
                 for call in calls:
-                    gone += call.args[index : index + 1]
+                    gone += _arguments(call)[index : index + 1]
                     gone += [keyword for keyword in call.keywords if keyword.arg == parameter.arg]
                 yield dict.fromkeys(gone, ())
         if parameters.kwonlyargs:

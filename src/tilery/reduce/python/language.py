@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
+import threading
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilery.reduce.language import Finder, Language, ReductionError
 from tilery.reduce.python import expressions, inlining, statements
-from tilery.reduce.python.edits import Edit, applied, nodes
+from tilery.reduce.python.edits import Edit, applied
 
 TREE_FINDERS = (
     statements.remove_unused,
@@ -25,37 +27,34 @@ TREE_FINDERS = (
     expressions.replace_by_constants,
     expressions.shrink_constants,
 )
-_REJECTED = (SyntaxError, ValueError, RecursionError, MemoryError)
+
+
+_LAST_FINDERS = (statements.keep_one_function, expressions.shorten_names)
+_QUIET = threading.Lock()  # warnings are silenced for the whole process
 
 
 @dataclass(frozen=True)
 class Script:
-    tree: ast.Module
     data: bytes
+    is_original: bool = False  # its layout is its own, so its size compares with no other
 
-    @staticmethod
-    def of(data: bytes) -> Script:
-        """Raises what Python raises if it would not run."""
-        with warnings.catch_warnings(action="ignore"):
-            compile(data, "<input>", "exec", dont_inherit=True)
-            return Script(ast.parse(data), data)
+    @cached_property
+    def tree(self) -> ast.Module:
+        with _QUIET, warnings.catch_warnings(action="ignore"):
+            return ast.parse(self.data)
 
     def edited(self, edits: Sequence[Edit]) -> Script:
-        """Itself, if the edits make no program."""
+        """The result may be no valid program."""
         try:
-            text = ast.unparse(ast.fix_missing_locations(applied(self.tree, edits)))
-            return Script.of(f"{text}\n".encode())
-        except (*_REJECTED, IndexError):  # as when an edit takes the last item of a list
+            return Script(f"{ast.unparse(applied(self.tree, edits))}\n".encode())
+        except (ValueError, IndexError, RecursionError):  # a list lost its only item, say
             return self
 
-    @property
+    @cached_property
     def size(self) -> tuple[int, ...]:
-        """Fewer statements, less text, and then smaller numbers."""
-        parts = list(nodes(self.tree))
-        count = sum(isinstance(node, ast.stmt) and not isinstance(node, ast.Pass) for node in parts)
-        numbers = (node.value for node in parts if isinstance(node, ast.Constant))
-        variables = sum(isinstance(node, ast.Name) for node in parts)
-        return count, len(self.data), variables, sum(n for n in numbers if isinstance(n, int))
+        """Fewer lines, less text, and then digits ahead of letters."""
+        lines = sum(line.strip() not in (b"", b"pass") for line in self.data.splitlines())
+        return self.is_original, lines, len(self.data), int.from_bytes(self.data)
 
     def __str__(self) -> str:
         count = sum(bool(line.strip()) for line in self.data.splitlines())
@@ -76,13 +75,24 @@ def drop_comments(tree: ast.Module) -> list[Edit]:
 
 class Python(Language[Script, Edit]):
     suffix = ".py"
-    finders = tuple(map(_on_tree, (drop_comments, *TREE_FINDERS, expressions.shorten_names)))
+    finders = tuple(map(_on_tree, (drop_comments, *TREE_FINDERS, *_LAST_FINDERS)))
+    guessers = finders
 
     def read(self, data: bytes) -> Script:
+        script = Script(data, is_original=True)
+        if problem := self.problem(data):
+            raise ReductionError(f"the input is not valid Python: {problem}")
+        if script.edited([]) is script:
+            raise ReductionError("the input is nested too deeply to be rewritten")
+        return script
+
+    def problem(self, data: bytes) -> str | None:
         try:
-            return Script.of(data)
-        except _REJECTED as error:
-            raise ReductionError(f"the input is not valid Python: {error}") from None
+            with _QUIET, warnings.catch_warnings(action="ignore"):
+                compile(data, "<input>", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            return str(error)
+        return None
 
     def write(self, program: Script) -> bytes:
         return program.data

@@ -48,7 +48,7 @@ def remove_statements(tree: ast.Module) -> Iterator[Edit]:
     read = read_names(tree)
     definitions = {s.name: s for s in tree.body if isinstance(s, (*FUNCTIONS, ast.ClassDef))}
     for node in reversed(list(nodes(tree))):
-        if isinstance(node, ast.stmt) and not isinstance(node, ast.Pass):
+        if isinstance(node, ast.stmt):
             yield {node: [], **{orphan: [] for orphan in _orphans(node, read, definitions)}}
 
 
@@ -113,7 +113,21 @@ def keep_expressions(tree: ast.Module) -> Iterator[Edit]:
                 yield {node: [ast.Assign([target], value)]}
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
                 pairs = list(zip(targets, values, strict=False))
-                for target, item in pairs:
+                for left, right in pairs:
                     if len(pairs) > 1:
-                        yield {target: [], item: []}
-                    yield {node: [ast.Assign([target], item)]}
+                        yield {left: [], right: []}
+                    yield {node: [ast.Assign([left], right)]}
+
+
+def keep_one_function(tree: ast.Module) -> Iterator[Edit]:
+    """Its body becomes the program, in place of all the calls that led to it."""
+    imports = [s for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
+    for node in nodes(tree):
+        if isinstance(node, FUNCTIONS):
+            yield changed(tree, body=[*imports, *map(without_return, node.body)])
+
+
+def without_return(statement: ast.stmt) -> ast.stmt:
+    if isinstance(statement, ast.Return):
+        return ast.Expr(statement.value) if statement.value else ast.Pass()
+    return statement

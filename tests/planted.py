@@ -1,0 +1,65 @@
+"""Faults to plant in the compiler's passes. Forked children inherit them."""
+
+from dataclasses import replace
+from functools import wraps
+
+from tilery import pipeline
+from tilery.ir.expressions import Binary, Const, Load, Op
+from tilery.ir.statements import For, LoopKind, Store
+from tilery.ir.visit import rewrite
+
+
+def _first_element_is_always_read(node):
+    match node:
+        case Load(_, (*outer, _)) if node.type.is_float:
+            return replace(node, indices=(*outer, Const(0)))
+    return node
+
+
+def _difference_is_reversed(node):
+    match node:
+        case Binary(Op.SUB, a, b) if node.type.is_float:
+            return replace(node, a=b, b=a)
+    return node
+
+
+def _lanes_add_for_multiply(node):
+    match node:
+        case Binary(Op.MUL) if node.type.lanes > 1 and node.type.is_float:
+            return replace(node, op=Op.ADD)
+    return node
+
+
+def _threads_skip_an_iteration(node):
+    match node:
+        case For(kind=LoopKind.PARALLEL):
+            return replace(node, start=Binary(Op.ADD, node.start, Const(node.step)))
+    return node
+
+
+def _stored_value_is_doubled(node):
+    match node:
+        case Store(_, (_, *_), value) if value.type.is_float:
+            return replace(node, value=Binary(Op.ADD, value, value))
+    return node
+
+
+FAULTS = {
+    "simplify": _difference_is_reversed,
+    "assume_no_broadcast": _first_element_is_always_read,
+    "inline_producers": _stored_value_is_doubled,
+    "optimise_loops": _threads_skip_an_iteration,
+    "vectorise": _lanes_add_for_multiply,
+}
+
+
+def plant(monkeypatch, name):
+    """The fault shows only where the pass has work to do."""
+    sound = getattr(pipeline, name)
+
+    @wraps(sound)
+    def faulty(function, *args, **keywords):
+        result = sound(function, *args, **keywords)
+        return result if result is function else rewrite(result, FAULTS[name])
+
+    monkeypatch.setattr(pipeline, name, faulty)
