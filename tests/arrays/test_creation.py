@@ -20,6 +20,7 @@ np.zeros(k), np.ones((k, 3), int, order="F"), np.full((2, 2), 7),
     np.full(3, x, np.float32), np.full((2, 7), v), np.zeros_like(f), np.ones_like(mixed, bool),
     np.full_like(i8, 2.7), np.zeros(()), np.zeros([2, 3]), np.full(2, -0.0),
     np.zeros_like(m, shape=k), np.zeros(3, complex), np.zeros(2, None)
+np.vander(v), np.vander(counts, k, increasing=True), np.vander(f32[0], zero)
 np.zeros(minus)
 np.zeros(x)
 np.full(3, 300, np.int8)

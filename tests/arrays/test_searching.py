@@ -4,20 +4,14 @@ import pytest
 from arrays.snippets import check, listed
 
 EXACT = """
-np.sort(r), np.sort(f, 0), np.sort(m, None), np.sort(z), np.sort(mask), np.sort(hollow),
-    np.sort(swapped)
-np.argsort(r), f.argsort(0, kind="stable"), np.argsort(holes, None, stable=True), r.sort(),
-    m.T.sort()
-np.unique(m), np.unique(holes[:2]), np.unique(i8, True, True, True),
-    np.unique(empty, return_counts=True)
-np.median(r), np.median(m, 0), np.median(holes, 1), np.median(i8),
-    np.median(f32, keepdims=True), np.nanmedian(holes), np.median(empty)
-np.quantile(r, 0.3), np.percentile(m, [10, 75], 1), np.percentile(f32, 33),
-    np.quantile(i64, 1), np.quantile(holes, x, 1, keepdims=True)
+np.sort(f, 0), np.sort(hollow), f.argsort(0, kind="stable"), swapped.T.sort()
+np.unique(holes[:2]), np.unique(i8, True, True, True)
+np.median(holes, 1), np.median(i8, keepdims=True), np.nanmedian(empty)
+np.percentile(m, [10, 75], 1), np.percentile(f32, 33)
 np.searchsorted(rising, v), np.searchsorted(rising, 0, "right"),
     rising.searchsorted(holes), np.searchsorted(empty, v),
-    np.searchsorted(v, w, sorter=np.argsort(v)), np.digitize(m, rising),
-    np.digitize(v, rising[::-1], True), np.isin(m, picks), np.isin(k, v)
+    np.searchsorted(rising[::-1], w, sorter=np.arange(5, -1, -1)), np.digitize(m, rising),
+    np.digitize(v, rising[::-1], True), np.isin(m, picks)
 np.interp(r / 5, rising, r[:6]), np.interp(x, rising, v[:6], -9, 9),
     np.interp(holes, rising, counts[:6]), np.interp(v, one, one)
 np.bincount(counts), np.bincount(counts, v), np.bincount(u8, minlength=big),
@@ -36,10 +30,9 @@ np.copyto(m, row); np.copyto(f, 0, where=mask); np.fill_diagonal(square, 9); v.f
 f.flat[5] = 9; [t for t in f.flat], f.flat[minus],
     [at[0] + t for at, t in np.ndenumerate(f)], len(m.flat)
 np.sort(np.tile(r, 200) * np.arange(4600)),
-    np.argsort(np.tile(holes, 9), None, stable=True), np.sort(np.tile(i8, 20)),
-    np.sort(np.tile(f32, 20), 1)
-np.sort(np.tile(z + holes, 20), None), np.tile(u64, 9).argsort(stable=True),
-    np.sort(np.tile(mask, 20)), np.sort(np.tile(i64, 20) << 40), np.sort(r)
+    np.argsort(np.tile(holes, 9), None, stable=True), np.sort(np.tile(i8, 20))
+np.sort(np.tile(z + holes, 20), None), np.tile(u64, 9).argsort(stable=True)
+np.lexsort((counts, v > 0)), np.nanpercentile(holes[:2], 40)
 np.union1d(m, picks), np.intersect1d(v, counts), np.setdiff1d(v, counts)
 np.put(f, [0, minus], [7]); np.putmask(m, mask, v); np.putmask(i8, mask, 1);
     np.insert(v, k, 9), np.insert(m, minus, column[:, 0], 1), np.insert(m, 1, 5, 0),

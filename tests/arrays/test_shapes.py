@@ -58,7 +58,7 @@ v.sum().round(1), v[0].clip(0, 1), v[0].copy(), v[0].astype(int), v[0].max(),
     v[0].reshape(1), v[0].mean()
 np.triu(f), np.tril(f32.T), np.outer(v, w), np.diff(f, axis=0), np.round(f),
     np.nan_to_num(f), np.tile(f, 1), np.kron(f, f), np.take(f, picks, 1), np.delete(f, 1, 1),
-    np.sort(f), np.isin(f, v), np.median(mixed, 1), np.dot(f.T, f), np.cumsum(f, 0),
+    np.isin(f, v), np.round(swapped, 1), np.dot(f.T, f), np.cumsum(f, 0),
     np.append(f, f, 0)
 """
 

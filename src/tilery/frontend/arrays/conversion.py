@@ -29,6 +29,10 @@ def is_sequence(value: Value) -> bool:
     return issubclass(value.cls, tuple | list | range)
 
 
+def is_number(value: Value) -> bool:
+    return all(isinstance(case, Scalar) for case in alternatives(value))
+
+
 def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
     """An array is left as it is, whatever its dtype."""
     array = value if isinstance(value, Array) else new_array(b, value, dtype)
@@ -147,7 +151,7 @@ def _shape(b: Builder, value: Value) -> Shape:
         return (Const(len(value.items)), *(_shape(b, value.items[0]) if value.items else ()))
     items, sample = _items(b, value), _sample(b, value)
     length = _length(b, items)
-    if sample is None or all(isinstance(case, Scalar) for case in alternatives(sample)):
+    if sample is None or is_number(sample):
         return (length,)
 
     def without_items() -> None:
@@ -170,7 +174,7 @@ def _agreed(b: Builder, shape: Value) -> Shape:
 
 
 def _write(b: Builder, target: Array, value: Value) -> None:
-    if isinstance(value, Union) and not all(isinstance(x, Scalar) for x in alternatives(value)):
+    if isinstance(value, Union) and not is_number(value):
         each(b, lambda case: _write(b, target, case), value)
         return
     ragged = "setting an array element with a sequence: the shapes %s and %s differ"

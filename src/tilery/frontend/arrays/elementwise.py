@@ -14,7 +14,7 @@ import numpy as np
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, DType, allocate
 from tilery.frontend.arrays.assignment import in_step_with, require_writeable
-from tilery.frontend.arrays.conversion import as_operand
+from tilery.frontend.arrays.conversion import as_operand, is_number
 from tilery.frontend.arrays.definitions import Operand, known, native
 from tilery.frontend.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.arrays.shapes import broadcast_shape, reader, require_broadcast
@@ -120,9 +120,7 @@ def apply_ufunc(
     def by_cases() -> Value:
         return each(b, lambda *x: apply_ufunc(b, ufunc, x, outs, where, **options), *operands)
 
-    if not all(
-        isinstance(x, Scalar) for u in operands if isinstance(u, Union) for x in alternatives(u)
-    ):
+    if any(isinstance(x, Union) and not is_number(x) for x in operands):
         return by_cases()
     for out in filter(None, outs):
         require_writeable(b, out)

@@ -180,3 +180,14 @@ def _vecdot(x1: NDArray, x2: NDArray, /) -> Any:
     if not (x1.ndim and x2.ndim) or x1.shape[-1] != x2.shape[-1]:
         raise ValueError("vecdot: the last axes must have the same length")
     return np.einsum("...i,...i", x1.conj(), x2)
+
+
+@kernel(np.vander)
+def _vander(x: NDArray, N: Any = None, increasing: bool = False) -> Any:
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    table = np.ones((len(x), len(x) if N is None else N), np.result_type(x, np.intp))
+    powers = table if increasing else table[:, ::-1]
+    powers[:, 1:] = x[:, None]
+    powers[:, 1:] = np.cumprod(powers[:, 1:], 1)
+    return table

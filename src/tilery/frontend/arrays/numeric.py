@@ -24,7 +24,7 @@ def _round(a: NDArray, decimals: Any = 0, out: Out = None) -> Any:
     if a.dtype == np.bool_:
         unsupported("np.round() of bool")
     if not is_complex(a):
-        return np.copy(_round_real(a, decimals))[()]
+        return np.array(_round_real(a, decimals), a.dtype)[()]
     rounded = np.empty_like(a)
     rounded.real[...], rounded.imag[...] = (
         _round_real(a.real, decimals),

@@ -24,7 +24,7 @@ from tilery.ir.expressions import Expr, Load
 from tilery.ir.statements import Store
 from tilery.ir.types import INDEX
 
-Visitor = Callable[[Indices, Indices], None]  # takes indices in the selection, and in the view
+Visitor = Callable[[Indices, list[Expr]], None]  # takes indices in the selection, and in the view
 
 
 def checked_index(b: Builder, index: Value, extent: Expr, axis: int) -> Expr:
@@ -44,22 +44,27 @@ def count_true(b: Builder, mask: Array) -> Expr:
 
 
 @contextmanager
-def each_true(b: Builder, mask: Array, count: Expr) -> Iterator[tuple[Expr, Indices]]:
-    """The number and the indices of each true element, in C order."""
+def each_true(
+    b: Builder, mask: Array, count: Expr, *, branchless: bool
+) -> Iterator[tuple[Expr, Indices]]:
+    """The number and the indices of each true element, in C order.
+
+    Without branches, false ones come too, under the number of the next that is true.
+    """
     cell = b.cell("found", folding.ZERO)
     with nest(b, mask.shape) as at:
-        number = b.load(cell)
-        # Another thread may have changed the mask since it was counted.
-        with b.when(build.and_(convert.truth(b, mask.load(b, at)), build.lt(number, count))):
+        number, is_true = b.load(cell), convert.truth(b, mask.load(b, at))
+        # The test of the count also guards against another thread that changes the mask.
+        with b.when(folding.and_(TRUE if branchless else is_true, build.lt(number, count))):
             yield number, at
-            b.emit(Store(cell, (), build.add(number, 1)))
+            b.emit(Store(cell, (), build.add(number, folding.cast(is_true, INDEX))))
 
 
 def true_indices(b: Builder, mask: Array) -> Array:
-    """As `np.argwhere`, but in C order."""
+    """A row for each element that is not zero."""
     count = count_true(b, mask)
     table = allocate(b, np.dtype(np.intp), (count, build.const(mask.rank)))
-    with each_true(b, mask, count) as (number, at):
+    with each_true(b, mask, count, branchless=True) as (number, at):
         for axis, index in enumerate(at):
             table.store(b, (number, build.const(axis)), Scalar.numpy(index))
     return table
@@ -102,9 +107,7 @@ class Selection:
                     checked_index(b, index, self.view.shape[pick.axis], pick.written_axis)
         return shape
 
-    def _visit(
-        self, b: Builder, picked: Shape, visit: Callable[[Indices, list[Expr]], None]
-    ) -> None:
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
         within = [stretched(b, pick.array.shape, picked) for pick in self.picks]
         with nest(b, picked) as at:
             source: list[Expr] = [folding.ZERO] * self.view.rank
@@ -126,7 +129,7 @@ class Selection:
         picked = range(count) if rest else common_order(count, arrays)
         return (*(self.place + i for i in picked), *(i + count * (i >= self.place) for i in rest))
 
-    def _each(self, b: Builder, picked: Shape, visit: Visitor) -> None:
+    def _each(self, b: Builder, picked: Shape, visit: Visitor, *, reads: bool) -> None:
         rest = self.view.transposed(self.kept)
 
         def visit_rest(at: Indices, source: list[Expr]) -> None:
@@ -135,12 +138,14 @@ class Selection:
                     source[axis] = index
                 visit(self._placed(at, inner), source)
 
-        self._visit(b, picked, visit_rest)
+        self._visit(b, picked, visit_rest, reads)
 
     def read(self, b: Builder) -> Array:
         picked, view = self._picked_shape(b), self.view
         result = allocate(b, view.dtype, self._shape(picked), self._order(len(picked)))
-        self._each(b, picked, lambda at, source: result.store(b, at, view.load(b, source)))
+        self._each(
+            b, picked, lambda at, source: result.store(b, at, view.load(b, source)), reads=True
+        )
         return result
 
     def update(self, b: Builder, value: Value, change: Callable[..., None]) -> None:
@@ -154,7 +159,7 @@ class Selection:
         source = assigned(b, value, dtype, shape)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
         element = elements_of(b, source, dtype, shape)
-        safe._each(b, picked, lambda at, target: change(target, element(at)))
+        safe._each(b, picked, lambda at, target: change(target, element(at)), reads=False)
 
     def write(self, b: Builder, value: Value) -> None:
         view = self.view
@@ -177,10 +182,9 @@ class _Masked(Selection):
     def _picked_shape(self, b: Builder) -> Shape:
         return (count_true(b, self.picks[0].array),)
 
-    def _visit(
-        self, b: Builder, picked: Shape, visit: Callable[[Indices, list[Expr]], None]
-    ) -> None:
-        with each_true(b, self.picks[0].array, picked[0]) as (number, at):
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
+        mask, branchless = self.picks[0].array, reads and not self.kept
+        with each_true(b, mask, picked[0], branchless=branchless) as (number, at):
             source: list[Expr] = [folding.ZERO] * self.view.rank
             source[self._span] = at
             visit([number], source)

@@ -67,22 +67,23 @@ def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
     length = keys.shape[1]
     width = 11 if length > 1 << 11 else 8
     starts = np.empty(1 << width, np.intp)
+
+    def digit(key: Any, shift: int) -> Any:
+        return np.intp(_ordinal(part(key)) >> shift) & (len(starts) - 1)
+
     for shift in range(0, 8 * part(peek(keys, row, 0)).itemsize, width):
-
-        def digit(i: int) -> Any:
-            return np.intp(_ordinal(part(peek(keys, row, i))) >> shift) & (len(starts) - 1)  # noqa: B023
-
-        starts[:] = 0
+        starts[:] = bucket = np.intp(0)
         for i in range(length):
-            poke(starts, digit(i), peek(starts, digit(i)) + 1)
-        if peek(starts, digit(0)) == length:
+            bucket = digit(peek(keys, row, i), shift)
+            poke(starts, bucket, peek(starts, bucket) + 1)
+        if peek(starts, bucket) == length:  # all have the same digit
             continue
         total = np.intp(0)
         for bucket, count in enumerate(starts):
             poke(starts, bucket, total)
             total += count
         for i in range(length):
-            bucket = digit(i)
+            bucket = digit(peek(keys, row, i), shift)
             place = peek(starts, bucket)
             poke(starts, bucket, place + 1)
             poke(keys, 1 - row, place, peek(keys, row, i))
@@ -207,3 +208,30 @@ def _percentile(
 ) -> Any:
     fractions = (np.asarray(q) if np.ndim(q) else q) / 100
     return np.quantile(a, fractions, axis, keepdims=keepdims)
+
+
+@kernel(np.nanquantile)
+def _nanquantile(a: NDArray, q: Any) -> Any:
+    numbers = a[~np.isnan(a)]
+    if not a.size:
+        return a.mean()
+    return np.quantile(numbers if len(numbers) else a.flatten(), q)
+
+
+@kernel(np.nanpercentile)
+def _nanpercentile(a: NDArray, q: Any) -> Any:
+    return np.nanquantile(a, (np.asarray(q) if np.ndim(q) else q) / 100)
+
+
+@kernel(np.lexsort)
+def _lexsort(keys: Any) -> Any:
+    if not len(keys):
+        raise TypeError("need sequence of keys with len > 0 in lexsort")
+    if np.ndim(keys[0]) != 1:
+        unsupported("np.lexsort() of keys that are not vectors")
+    places = np.arange(len(keys[0]))
+    for key in keys:
+        if np.shape(key) != places.shape:
+            raise ValueError("all keys need to be the same shape")
+        places = places[np.argsort(np.asarray(key)[places])]
+    return places

@@ -11,7 +11,7 @@ import numpy as np
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import NEW_AXIS, Array, Axis
 from tilery.frontend.arrays.assignment import assign, require_writeable
-from tilery.frontend.arrays.conversion import as_array, is_sequence, row
+from tilery.frontend.arrays.conversion import as_array, is_number, is_sequence, row
 from tilery.frontend.arrays.nests import unwrapped
 from tilery.frontend.arrays.selections import Pick, Selection, checked_index, selection
 from tilery.frontend.arrays.slices import sliced
@@ -24,10 +24,6 @@ from tilery.frontend.values import NONE, Scalar, Slice, Static, Tuple, Union, Va
 from tilery.ir.expressions import Expr
 
 _ELLIPSIS, _ALL = Static(...), Slice((NONE, NONE, NONE))
-
-
-def _is_number(value: Value) -> bool:
-    return all(isinstance(case, Scalar) for case in alternatives(value))
 
 
 def _is_mask(item: Value) -> bool:
@@ -129,7 +125,7 @@ def _get_from_number(b: Builder, number: Scalar, subscript: Value, /) -> Value:
 @implements(operator.setitem, on=Array, first=True, unions=True)
 def _set(b: Builder, array: Array, subscript: Value, value: Value, /) -> Value | None:
     items = _items(subscript)
-    if any(map(_needs_cases, items)) or (isinstance(value, Union) and not _is_number(value)):
+    if any(map(_needs_cases, items)) or (isinstance(value, Union) and not is_number(value)):
         if isinstance(subscript, Union):
             return each(b, lambda case, new: _set(b, array, case, new), subscript, value)
         return each(b, lambda new, *cases: _set(b, array, Tuple(cases), new), value, *items)
