@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import statistics
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -31,7 +32,7 @@ def report(title: str, engines: list[str], rows: dict[str, Row]) -> Table:
     table = Table("case", *(Column(header, justify="right") for header in headers), title=title)
     for name, row in rows.items():
         lead, ratio = row[engines[0]], speedup(row)
-        times = [timing.failure or f"{timing.best * 1e3:.1f}" for timing in row.values()]
+        times = [timing.failure or f"{timing.best * 1e3:.4g}" for timing in row.values()]
         exact = "yes" if lead.exact else "no"
         table.add_row(name, *times, f"{ratio:.2f}x" if ratio else "", f"{lead.first:.2f}", exact)
     if ratios := [ratio for row in rows.values() if (ratio := speedup(row))]:
@@ -45,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, help="default: tilery and a peer")
     parser.add_argument("--only", nargs="+", metavar="CASE", default=[])
+    parser.add_argument("--size", type=int, help="time this size, not each case's large one")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups there")
     options = parser.parse_args()
@@ -62,6 +64,8 @@ def main() -> int:
         engines = options.engines or ["tilery", USUAL_PEER.get(suite, "numba")]
         known = cases_of(suite)
         cases = [(name, known[name]) for name in options.only or known if name in known]
+        if options.size:
+            cases = [(name, replace(case, large=options.size)) for name, case in cases]
         if not cases:
             continue
         # Redrawn only between cases, since a thread that did it would disturb the timings.

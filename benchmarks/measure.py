@@ -10,6 +10,7 @@ from benchmarks.case import Case
 from benchmarks.engines import ENGINES
 
 SETTLE_SECONDS = 0.05  # for the previous engine's threads to stop spinning
+TURN_SECONDS = 0.01
 
 
 @dataclass
@@ -42,11 +43,15 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
         for name, timing in reversed(row.items()):
             if timing.failure:
                 continue
-            args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
             time.sleep(SETTLE_SECONDS)
-            seconds, actual = _timed(runs[name], args)
+            deadline = time.perf_counter() + TURN_SECONDS
+            while True:  # one call is too short to time at a small size
+                args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
+                seconds, actual = _timed(runs[name], args)
+                timing.best = min(timing.best, seconds)
+                if time.perf_counter() > deadline:
+                    break
             reference = reference or actual
-            timing.best = min(timing.best, seconds)
             timing.failure = "" if _close(actual, reference) else "differs"
     return row
 

@@ -185,6 +185,30 @@ def test_an_empty_stage_far_away_costs_nothing():
     assert_optimised_same(steps, rand(50), rand(50, seed=1), 10**12, 0)
 
 
+def test_a_vouched_loop_still_sums_in_order():
+    def rows(a, x):
+        for i in range(1, len(a)):
+            s = 0.0
+            for j in prange(a.shape[1], independent=True):
+                s += a[i, j]
+                a[i, j] *= 2
+            x[i] = x[i - 1] * 0.5 + s
+
+    assert_same(rows, rand(3, 200), rand(3), threads=3, **EAGER)
+
+
+def test_a_scalar_is_not_expanded_over_the_box_of_a_band():
+    def banded(a, w):
+        for i in range(len(a)):
+            for j in range(max(0, i - w), i + 1):
+                s = a[i, j - i + w]
+                for k in range(max(0, i - w), j):
+                    s -= a[i, k - i + w] * a[j, k - j + w]
+                a[i, j - i + w] = s / 8
+
+    assert_same(banded, rand(70_000, 2), 1)
+
+
 def test_index_arithmetic_that_overflows():
     def far(a, first):
         for i in range(first, first + 3):

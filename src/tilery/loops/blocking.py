@@ -7,9 +7,9 @@ a plain contraction.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import pairwise, product
 
 from tilery.ir.build import add, block, ceildiv, le, lt, mul
 from tilery.ir.expressions import Const, Expr, Var
@@ -20,11 +20,12 @@ from tilery.loops.distribute import each_optimised
 from tilery.loops.expand import expanded, expansion
 from tilery.loops.graph import components
 from tilery.loops.interchange import loop_along
+from tilery.loops.layout import mentions
 from tilery.loops.ranges import Span, box_of, greatest, hull, least
 from tilery.loops.site import Nest
 from tilery.polyhedral.generate import Piece, generate, source_time
 from tilery.polyhedral.schedule import Hyperplane, hyperplane_through
-from tilery.polyhedral.scop import Statement, loops_of
+from tilery.polyhedral.scop import Loop, Statement, loops_of
 from tilery.remarks import Topic
 
 _BLOCK = 64
@@ -46,6 +47,8 @@ def block_and_split(nest: Nest) -> Stmt | None:
         return None
     if any(len(loops_of(p.controls)) + p.allocation.buffer.rank > 2 for p in free.scop.privates):
         return None
+    if any(_is_band(loops_of(private.controls)) for private in free.scop.privates):
+        return None  # its box, over which the private would be expanded, is mostly empty
     made = len(nest.site.remarks)
     expansions = {
         private.allocation.buffer: expansion(
@@ -61,6 +64,13 @@ def block_and_split(nest: Nest) -> Stmt | None:
     if code is None:
         del nest.site.remarks[made:]
     return code and block(*allocations, code)
+
+
+def _is_band(loops: Sequence[Loop]) -> bool:
+    return any(
+        mentions(outer.var, inner.node.start) and mentions(outer.var, inner.node.stop)
+        for outer, inner in pairwise(loops)
+    )
 
 
 def _blocked(nest: Nest, first: Var) -> Stmt | None:

@@ -10,6 +10,8 @@ from tilery.ir.visit import Node, free_vars, map_children, substitute, walk
 from tilery.loops.contraction_shape import Contraction
 from tilery.loops.registers import Element
 
+_MAX_INLINED_NODES = 100  # a let is copied into each of its uses
+
 
 @dataclass(frozen=True)
 class Body:
@@ -54,7 +56,8 @@ def split_operands(contraction: Contraction) -> Body:
             continue
         assert isinstance(inner, Let | Store)
         value = substitute(inner.value, inlined)
-        if isinstance(inner, Let) and is_operand(value):
+        small = sum(1 for _ in walk(value)) <= _MAX_INLINED_NODES
+        if isinstance(inner, Let) and small and is_operand(value):
             inlined[inner.var.name] = value
             continue
         if isinstance(inner, Let):

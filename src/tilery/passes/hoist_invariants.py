@@ -83,6 +83,8 @@ class _Hoister:
         """As a time loop does. Any other may be threaded, and then needs its arrays inside."""
         if isinstance(loop, While):
             return True
+        if loop.vouched:
+            return False
         footprint = self._footprints[loop]
         varying = set(footprint.declares)
         for inner in statements(loop.body):

@@ -173,9 +173,10 @@ class Dependences:
         for storage, users in self._users.items():
             if isinstance(storage, Private) and carrier in storage.controls:
                 continue
-            if carrier and carrier.node.vouched and isinstance(storage, Buffer) and storage.rank:
-                continue
             inside = [stmt for stmt in users if carrier is None or carrier in stmt.loops]
+            unknown = any(not all(access.affine) for stmt in inside for access in users[stmt])
+            if carrier and carrier.node.vouched and unknown:
+                continue  # the user's word stands in for a proof, and never against one
             for source, target in product(inside, repeat=2):
                 if carrier is None and source.index >= target.index:
                     continue
