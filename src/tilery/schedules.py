@@ -7,6 +7,7 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,7 +67,7 @@ Schedule = tuple[Verb | Saved, ...]  # of one kind
 def read_schedule(given: object) -> Schedule:
     if isinstance(given, str) and "(" in given and not given.endswith((".jscop", ".json")):
         return read_verbs(given)
-    paths = given if isinstance(given, list | tuple) else [given]
+    paths: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise TypeError(f"schedule must be a chain of verbs, a path or a list of paths: {given!r}")
     return tuple(map(_read_file, paths))

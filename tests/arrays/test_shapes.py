@@ -54,7 +54,7 @@ np.concatenate(()), 1
 np.concatenate((swapped, swapped)), np.stack((swapped, swapped)), swapped[picks],
     np.roll(swapped, 1), np.where(mask, swapped, swapped), swapped.T.reshape(-1),
     swapped.cumsum(), np.tril(swapped), np.zeros_like(swapped)
-v.sum().round(1), v[0].clip(0, 1), v[0].copy(), v[0].astype(int), v[0].max(),
+v.sum().T.round(1), v[0].clip(0, 1), v[0].copy(), v[0].astype(int), v[0].max(),
     v[0].reshape(1), v[0].mean()
 np.triu(f), np.tril(f32.T), np.outer(v, w), np.diff(f, axis=0), np.round(f),
     np.nan_to_num(f), np.tile(f, 1), np.kron(f, f), np.take(f, picks, 1), np.delete(f, 1, 1),

@@ -5,6 +5,7 @@ import logging
 import math
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -402,3 +403,16 @@ def test_comprehensions_over_arrays():
 
     split = same_as_undecorated(work, X, ["a"])
     assert (split.compiled, split.interpreted) == ([1, 3], [])
+
+
+def test_threads_share_one_function_while_it_is_split():
+    @tilery.jit(cache=False)
+    def work(state):
+        for i in range(1000):
+            state["sum"] += i * state["factor"]
+        return state
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(work, ({"sum": 0, "factor": k} for k in range(40))))
+    assert [state["sum"] for state in results] == [499_500 * k for k in range(40)]
+    assert len(work.regions[0].kernels[0].compiled_for) == 1

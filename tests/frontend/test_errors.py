@@ -44,6 +44,37 @@ def test_what_cannot_be_compiled_is_named_and_marked(statement, marked, message)
     assert error.hint
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "np.s_[n:]",
+        "list[int]",
+        "b'ab'[n]",
+        "b'ab' * n",
+        "len(str(n))",
+        "LINE[n]",
+        "LINE[n] = 1",
+        "len(LINE)",
+        "n * LINE",
+        "a * LINE",
+        "list(Step)",
+        "n == Step.WHOLE",
+        "math.sqrt(Step.WHOLE)",
+        "a.flat == n",
+    ],
+)
+def test_what_python_accepts_is_refused_and_never_a_type_error(statement):
+    f = define(f"""
+        import enum
+        LINE, Step = np.poly1d([1, 2]), enum.Enum("Step", {{"WHOLE": 1.0}}, type=float)
+        def f(a, n):
+            {statement}
+    """)
+    f(np.ones(2), 1)
+    with pytest.raises(CompileError):
+        compiled(f)(np.ones(2), 1)
+
+
 def test_an_error_in_a_helper_shows_the_call():
     f = define("""
         def helper(x):

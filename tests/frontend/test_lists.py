@@ -19,6 +19,10 @@ A = np.array([3.0, -1.5, 4.0, 1.0, -5.0, 4.0])
         "ys = xs; zs = xs.copy(); ys.clear(); xs.append(len(zs))",
         "xs = [xs == list(a), xs != [k], k in xs, bool(xs), xs.count(4), xs.index(k)]",
         "xs = [x * i for i in range(k) for x in xs if x > 0]",
+        "xs[k::2] = [0.0] * len(range(6)[k::2]); xs[::-1] = xs; xs[::k] = 1, 2, 3",
+        "xs[1:k] = xs; xs[k:1] = a[:2]; xs[-k:] = ()",
+        "del xs[k::-2]; del xs[1:k]; del xs[::k]",
+        "xs = list(range(1, 20, 3)[k::-1]) + list(range(9, k, -2)[1:k:k])",
         "first, *xs, last = (k, 2, 3, 4); xs.append(first - last)",
     ],
 )

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 from copy import copy
 
+from tilery.fallback.names import bound_names
 from tilery.fallback.scope import Scope
 from tilery.ranges import prange
-
-HIDDEN_BOUNDS = ("<first bound>", "<second bound>", "<step>")
 
 
 def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:
@@ -18,7 +17,7 @@ def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:
             is_range = any(scope.global_value(callee) is known for known in (range, prange))
             if (
                 is_range
-                and len(args) <= len(HIDDEN_BOUNDS)
+                and len(args) <= 3
                 and not any(isinstance(arg, ast.Starred) for arg in args)
             ):
                 return args
@@ -43,8 +42,11 @@ def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt
     hoisted.iter, call.args = call, list(bounds)
     for position, bound in enumerate(bounds):
         if not _is_literal(bound):
+            name = f"({ast.unparse(bound)})"  # as remarks and debuggers will show it
+            while name in bound_names(*assignments):
+                name = f"({name})"
             target, call.args[position] = (
-                ast.copy_location(ast.Name(HIDDEN_BOUNDS[position], context), bound)
+                ast.copy_location(ast.Name(name, context), bound)
                 for context in (ast.Store(), ast.Load())
             )
             assignments.append(ast.copy_location(ast.Assign([target], bound), bound))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilery.fallback.array_runs import operands
-from tilery.fallback.bounds import HIDDEN_BOUNDS, bounds_of, is_simple
+from tilery.fallback.bounds import bounds_of, is_simple
 from tilery.fallback.exits import Exit, Leave, cut_exits
 from tilery.fallback.lists import PrivateLists
 from tilery.fallback.liveness import Liveness
@@ -67,7 +67,7 @@ class Outline:
         """Other names are globals, which the kernel looks up for itself."""
         scope = self.scope
         value = scope.global_value(ast.Name(name))
-        is_variable = name in scope.variables or name in HIDDEN_BOUNDS
+        is_variable = name in scope.variables or not name.isidentifier()  # as a bound may be
         return is_variable or isinstance(value, np.ndarray | list)
 
 

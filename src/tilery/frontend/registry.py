@@ -150,6 +150,12 @@ def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:
 SEE_DOCS = "docs/language.md and docs/numpy.md list what compiles; do the rest outside the kernel."
 
 
+def refuse_own_method(b: Builder, value: Value, *names: str) -> None:
+    """Comes before a `TypeError`, which Python would not raise for a class with such a method."""
+    if own := [name for name in names if name in dir(value.cls)]:
+        b.refuse(f"{value.describe()}.{own[0]} cannot be compiled", SEE_DOCS)
+
+
 def name_of(function: object) -> str:
     module = getattr(function, "__module__", None) or ""
     name = getattr(function, "__name__", type(function).__name__)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 
+from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Load, Op
-from tilery.ir.statements import For, Store
-from tilery.ir.visit import free_vars, walk
+from tilery.ir.statements import For, Let, Store
+from tilery.ir.visit import free_vars, statements, walk
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.detect import Reason
-from tilery.polyhedral.scop import Access, Loop
+from tilery.polyhedral.scop import Loop
 from tilery.polyhedral.witness import Touch, witness
 from tilery.report.compilation import Compilation
 from tilery.report.places import expression_at, users
@@ -26,7 +27,7 @@ ADVICE = {
 }
 FASTMATH = "Floats are combined in Python's order. fastmath=True allows another, and other bits."
 _VOUCH = "If no two iterations touch the same element, say so with tilery.prange."
-_OWN_COPY = "If each iteration needs only its own values, make '{}' inside the loop."
+_OWN_COPY = "If '{}' is scratch space, make it inside the loop, or use plain variables."
 _OLD_VALUES = "If each iteration should see the old values, read one array and write another."
 
 
@@ -44,6 +45,9 @@ def blame(dependences: Dependences, loop: Loop, compilation: Compilation) -> tup
     if is_sum and all(first.access.affine):
         reason = f"every iteration updates {_access(first, compilation)}"
         return reason, FASTMATH if is_strict else ""
+    if found.buffer.rank and all(first.access.affine) and _is_scratch(loop.node, found.buffer):
+        write = first if first.access.write else second
+        return f"every iteration writes {_access(write, compilation)}", _OWN_COPY.format(name)
     earlier, later = (f"{t.verb} {_access(t, compilation)}" for t in (first, second))
     reason = f"one iteration {earlier}, and a later one {later}"
     if not found.buffer.rank:
@@ -51,10 +55,8 @@ def blame(dependences: Dependences, loop: Loop, compilation: Compilation) -> tup
     if not all((*first.access.affine, *second.access.affine)):
         return f"{reason}; the subscripts depend on data", _VOUCH
     reason += f": {first.iteration} and {second.iteration} share {first.element}"
-    if all(loop.var.name not in free_vars(*t.access.subscripts) for t in (first, second)):
-        is_read_first = any(not access.write for access in _own(dependences, loop, found.buffer))
-        return reason, "" if is_read_first else _OWN_COPY.format(name)
-    return reason, _OLD_VALUES
+    is_moving = any(loop.var.name in free_vars(*t.access.subscripts) for t in (first, second))
+    return reason, _OLD_VALUES if is_moving else ""
 
 
 def is_accumulated(loop: For, buffer: Buffer) -> bool:
@@ -71,10 +73,12 @@ def is_accumulated(loop: For, buffer: Buffer) -> bool:
     return bool(updates) and len(touches) == 2 * len(updates)
 
 
-def _own(dependences: Dependences, loop: Loop, buffer: Buffer) -> list[Access]:
-    """The accesses of the loop's first statement that uses the buffer."""
-    uses = ([a for a in s.accesses if a.buffer is buffer] for s in dependences.scop.inside(loop))
-    return next(filter(None, uses))
+def _is_scratch(loop: For, buffer: Buffer) -> bool:
+    """Whether an iteration begins by overwriting a place that is the same for all."""
+    simple = (stmt for stmt in statements(loop) if isinstance(stmt, Let | Store))
+    first = next(stmt for stmt in [*simple, loop] if buffer in effects(stmt).uses)
+    is_shared = isinstance(first, Store) and loop.var.name not in free_vars(*first.indices)
+    return is_shared and buffer not in effects(first).reads
 
 
 def _access(touch: Touch, compilation: Compilation) -> str:

@@ -23,7 +23,8 @@ def assumptions(guard: Expr, compilation: Compilation) -> list[Assumption]:
     verdicts: dict[tuple[str, str], list[bool | None]] = {}
     for test in conjuncts(compilation.expanded(guard)):
         value = compilation.value(test)
-        verdicts.setdefault(_words(test, compilation), []).append(value and bool(value.value))
+        holds = bool(value.value) if value else None
+        verdicts.setdefault(_words(test, compilation), []).append(holds)
     return [Assumption(text, all_hold(found), advice) for (text, advice), found in verdicts.items()]
 
 

@@ -6,15 +6,18 @@ The function is compiled again with tiles of a few elements, and traced for size
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import combinations, pairwise
 
 from tilery.errors import CompileError
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.statements import Block, Store
 from tilery.ir.types import INDEX
-from tilery.ir.visit import statements
+from tilery.ir.visit import free_vars, statements
 from tilery.location import Location
+from tilery.polyhedral.evaluate import evaluate
 from tilery.polyhedral.scop import Loop, Scop
 from tilery.remarks import Topic
 from tilery.report.compilation import Compilation
@@ -42,20 +45,28 @@ class Plane:
 
 
 def planes(compilation: Compilation) -> Iterator[Plane]:
-    if not any(scop.depth in _SIDES for scop in compilation.scops):
-        return
-    options = compilation.options
-    options = replace(options, tuning=replace(options.tuning, small_tiles=True))
-    options = replace(options, schedule=tuple(map(_with_small_tiles, options.schedule)))
+    small = cache(partial(_recompiled, compilation))
+    for scop in [scop for scop in compilation.scops if scop.depth in _SIDES][:MAX_NESTS]:
+        values = _shrunk(compilation, _SIDES[scop.depth])
+        with suppress(TooLongError):
+            found = list(_planes_of(scop, compilation, small(debug=False), values))
+            # Register tiles have no single iterations; a debug build has the tiles around them.
+            if not all(plane.order for plane in found):
+                found = list(_planes_of(scop, compilation, small(debug=True), values))
+            yield from found
+
+
+def _recompiled(compilation: Compilation, debug: bool) -> Compilation:
+    options = replace(
+        compilation.options,
+        debug=debug or compilation.options.debug,
+        tuning=replace(compilation.options.tuning, small_tiles=True),
+        schedule=tuple(map(_with_small_tiles, compilation.options.schedule)),
+    )
     try:
-        small = Compilation.of(compilation.function, compilation.arguments, options)
-    except CompileError:  # the user's tiles are legal at their own size only
-        small = compilation
-    for scop in [scop for scop in small.scops if scop.depth in _SIDES][:MAX_NESTS]:
-        try:
-            yield from _planes_of(scop, small, _shrunk(compilation, _SIDES[scop.depth]))
-        except TooLongError:
-            continue
+        return Compilation.of(compilation.function, compilation.arguments, options)
+    except CompileError:  # the user's schedule is legal only as it was given
+        return compilation
 
 
 def _with_small_tiles(part: Verb | Saved) -> Verb | Saved:
@@ -75,14 +86,17 @@ def _shrunk(compilation: Compilation, side: int) -> dict[Expr, Const]:
     return values
 
 
-def _planes_of(scop: Scop, small: Compilation, values: dict[Expr, Const]) -> Iterator[Plane]:
+def _planes_of(
+    scop: Scop, whole: Compilation, small: Compilation, values: dict[Expr, Const]
+) -> Iterator[Plane]:
     main = max(scop.statements, key=lambda stmt: len(stmt.loops))
     names = [loop.name for loop in main.loops]
     stores = {s.loc for s in statements(*scop.body) if isinstance(s, Store)}
     new = Tracer(values, stores)
     new.run(small.planned.functions[0].body)
     old = Tracer(values, stores)
-    old.values = new.values | old.values  # with the lets that stand before the nest
+    for name in free_vars(*scop.body).keys() & whole.lets:  # they stand before the nest
+        old.values[name] = evaluate(whole.expanded(Var(name)), values.get)
     old.run(Block(scop.body))
     loops = {loop.node.loc for loop in scop.loops}
     is_tiled = any(r.done and r.topic in _TILINGS and r.loc in loops for r in small.remarks)

@@ -79,8 +79,8 @@ def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
         if peek(starts, bucket) == length:  # all have the same digit
             continue
         total = np.intp(0)
-        for bucket, count in enumerate(starts):
-            poke(starts, bucket, total)
+        for k, count in enumerate(starts):
+            poke(starts, k, total)
             total += count
         for i in range(length):
             bucket = digit(peek(keys, row, i), shift)

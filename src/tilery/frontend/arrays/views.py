@@ -26,7 +26,7 @@ from tilery.frontend.builder import Builder
 from tilery.frontend.control import branch
 from tilery.frontend.folding import ONE, ZERO
 from tilery.frontend.registry import attribute, call
-from tilery.frontend.values import Tuple, Value, extent
+from tilery.frontend.values import Scalar, Tuple, Value, extent
 from tilery.ir import build
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import FLOAT64
@@ -72,6 +72,7 @@ def _matrix_transpose(b: Builder, x: Array, /) -> Array:
 
 
 attribute(Array, "T")(_transpose)
+attribute(Scalar, "T")(lambda b, number: number)
 attribute(Array, "mT")(_matrix_transpose)
 
 

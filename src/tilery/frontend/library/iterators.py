@@ -15,7 +15,7 @@ from tilery.frontend.builder import Builder
 from tilery.frontend.captures import known_int
 from tilery.frontend.control import branch
 from tilery.frontend.iteration import Body, Generator, Indexed, Iterator, for_each, iterator
-from tilery.frontend.registry import attribute, call, implements
+from tilery.frontend.registry import attribute, call, implements, method_alias, refuse_own_method
 from tilery.frontend.scalars import convert
 from tilery.frontend.values import (
     NONE,
@@ -106,11 +106,39 @@ def _range_truth(b: Builder, numbers: Range, /) -> Value:
 @implements(operator.getitem, on=Range, first=True)
 def _get_from_range(b: Builder, numbers: Range, subscript: Value, /) -> Value:
     if isinstance(subscript, Slice):
-        b.refuse("a slice of a range cannot be compiled", "Use reversed(), or another range.")
+        return call(b, _sliced_range, numbers, subscript)
     items, length = _iter_range(b, numbers), convert.index(b, call(b, len, numbers))
     index = b.let(folding.wrap(convert.index(b, subscript), length))
     b.check(folding.in_range(index, length), IndexError, "range object index out of range")
     return items.item(folding.add(items.start, index))
+
+
+def _sliced_range(numbers: range, part: slice) -> range:
+    start, stop, step = part.indices(len(numbers))
+    first, stride = numbers.start, numbers.step
+    return range(first + start * stride, first + stop * stride, step * stride)
+
+
+def _indices(part: slice, length: int, /) -> tuple[int, int, int]:
+    length = operator.index(length)
+    step = 1 if part.step is None else operator.index(part.step)
+    if length < 0:
+        raise ValueError("length should not be negative")
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def clamped(bound: int | None, default: int) -> int:
+        if bound is None:
+            return default
+        index = operator.index(bound)
+        return min(max(index + length if index < 0 else index, low), high)
+
+    start = clamped(part.start, low if step > 0 else high)
+    return start, clamped(part.stop, high if step > 0 else low), step
+
+
+method_alias(Slice, "indices", _indices)
 
 
 @implements(iter)
@@ -119,6 +147,8 @@ def _iter(b: Builder, value: Value, /) -> Value:
         return value
     if value.cls is str:
         b.refuse("a loop over a string cannot be compiled", "Use a tuple of strings.")
+    if not isinstance(value, Scalar):
+        refuse_own_method(b, value, "__iter__", "__getitem__")
     b.fail(TypeError, f"'{value.describe()}' object is not iterable")
 
 
@@ -126,6 +156,7 @@ def _iter(b: Builder, value: Value, /) -> Value:
 def _len(b: Builder, value: Value, /) -> Value:
     if isinstance(text := getattr(value, "value", None), str):
         return constant(len(text))
+    refuse_own_method(b, value, "__len__")
     b.fail(TypeError, f"object of type '{value.describe()}' has no len()")
 
 

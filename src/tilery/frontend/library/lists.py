@@ -53,19 +53,15 @@ def _get(b: Builder, items: List, subscript: Value, /) -> Value:
 
 @implements(operator.setitem, on=List, first=True)
 def _set(b: Builder, items: List, subscript: Value, value: Value, /) -> None:
-    _refuse_slice(b, subscript)
-    items.store(b, _position(b, items, subscript), value)
+    if isinstance(subscript, Slice):
+        call(b, _assign_slice, items, subscript, value)
+    else:
+        items.store(b, _position(b, items, subscript), value)
 
 
 @implements(operator.delitem, on=List, first=True)
 def _delete(b: Builder, items: List, subscript: Value, /) -> None:
-    _refuse_slice(b, subscript)
-    call(b, _pop, items, subscript)
-
-
-def _refuse_slice(b: Builder, subscript: Value) -> None:
-    if isinstance(subscript, Slice):
-        b.refuse("a slice of a list cannot be changed", "Change one item at a time.")
+    call(b, _delete_slice if isinstance(subscript, Slice) else _pop, items, subscript)
 
 
 @implements(iter, on=List)
@@ -87,19 +83,39 @@ implements(_shorten)(lambda b, items, length: items.set_length(b, length.expr))
 
 
 def _sliced(items: list[Any], part: slice) -> list[Any]:
-    step = 1 if part.step is None else operator.index(part.step)
-    if step == 0:
-        raise ValueError("slice step cannot be zero")
-    low, high = (0, len(items)) if step > 0 else (-1, len(items) - 1)
+    return [items[k] for k in range(*part.indices(len(items)))]
 
-    def clamped(bound: Any, default: int) -> int:
-        if bound is None:
-            return default
-        index = operator.index(bound)
-        return min(max(index + len(items) if index < 0 else index, low), high)
 
-    start = clamped(part.start, low if step > 0 else high)
-    return [items[k] for k in range(start, clamped(part.stop, high if step > 0 else low), step)]
+def _assign_slice(items: list[Any], part: slice, iterable: Iterable[Any]) -> None:
+    start, stop, step = part.indices(len(items))
+    places, new = range(start, stop, step), list(iterable)
+    if len(new) == len(places):
+        for k, item in enumerate(new):
+            items[places[k]] = item
+    elif step == 1:
+        rest = items[max(start, stop) :]
+        _shorten(items, start)
+        items.extend(new)
+        items.extend(rest)
+    else:
+        raise ValueError(
+            f"attempt to assign sequence of size {len(new)} to extended slice of size {len(places)}"
+        )
+
+
+def _delete_slice(items: list[Any], part: slice) -> None:
+    places = range(*part.indices(len(items)))
+    if not places:
+        return
+    doomed = kept = min(places[0], places[-1])
+    last = max(places[0], places[-1])
+    for k in range(kept, len(items)):
+        if k == doomed <= last:
+            doomed += min(abs(places.step), len(items))
+        else:
+            items[kept] = items[k]
+            kept += 1
+    _shorten(items, kept)
 
 
 def _pop(items: list[Any], index: int = -1, /) -> Any:

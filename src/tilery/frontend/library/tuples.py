@@ -16,7 +16,14 @@ from tilery.frontend.control import branch
 from tilery.frontend.drafts import Draft
 from tilery.frontend.forms import Form, choose
 from tilery.frontend.iteration import Generator, Indexed, iterator
-from tilery.frontend.registry import call, implements, kernel_for, method, method_alias
+from tilery.frontend.registry import (
+    call,
+    implements,
+    kernel_for,
+    method,
+    method_alias,
+    refuse_own_method,
+)
 from tilery.frontend.scalars import convert
 from tilery.frontend.unions import each
 from tilery.frontend.values import NONE, Scalar, Slice, Tuple, Value, constant
@@ -65,11 +72,16 @@ def _get_from_other(b: Builder, container: Value, subscript: Value, /) -> Value:
     is_numpy = isinstance(container, Scalar) and not container.kind.python
     if is_numpy and subscript == Tuple(()):
         return container
+    if not is_numpy:
+        refuse_own_method(b, container, "__getitem__")
+    if container.cls is type:
+        b.refuse("a class cannot be subscripted here", "Do that outside the kernel.")
     b.fail(IndexError if is_numpy else TypeError, f"'{container.describe()}' is not subscriptable")
 
 
 @implements(operator.setitem, operator.delitem)
 def _change(b: Builder, container: Value, /, *rest: Value) -> None:
+    refuse_own_method(b, container, "__setitem__", "__delitem__")
     b.fail(TypeError, f"'{container.describe()}' object does not support item assignment")
 
 

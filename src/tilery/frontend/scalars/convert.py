@@ -10,7 +10,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
-from tilery.frontend.registry import call
+from tilery.frontend.registry import call, refuse_own_method
 from tilery.frontend.unions import each
 from tilery.frontend.values import (
     NONE,
@@ -30,6 +30,8 @@ from tilery.signature import ScalarSig
 
 DType = np.dtype[Any]
 TOO_LARGE = "a Python int has 64 bits in compiled code; for a hash that wraps, use np.uint64"
+# By these, Python or NumPy takes an object of any class for numbers.
+AS_NUMBER = ("__array__", "__complex__", "__float__", "__index__")
 
 
 def is_big_int(value: Value) -> bool:
@@ -53,6 +55,7 @@ def number(b: Builder, value: Value) -> Scalar:
         return found
     if value.cls is str:
         b.refuse("a string cannot be made a number here", "Convert it outside the kernel.")
+    refuse_own_method(b, value, *AS_NUMBER)
     b.fail(TypeError, f"a number is required, not {value.describe()}")
 
 

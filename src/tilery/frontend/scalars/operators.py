@@ -12,7 +12,7 @@ import numpy as np
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.library.exceptions import interpolated
-from tilery.frontend.registry import SEE_DOCS, call, implements
+from tilery.frontend.registry import SEE_DOCS, call, implements, refuse_own_method
 from tilery.frontend.scalars import convert, python_rules, ufuncs
 from tilery.frontend.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.values import (
@@ -122,6 +122,11 @@ def _real_and_imaginary(b: Builder, x: Value) -> list[Value]:
 
 def _on_other_types(b: Builder, function: Operator, operands: tuple[Value, ...]) -> Value:
     types = " and ".join(f"'{operand.describe()}'" for operand in operands)
+    for operand in operands:
+        if not (_is_number(operand) or issubclass(operand.cls, str | tuple | list)):
+            name = function.__name__.rstrip("_")
+            own = () if UFUNCS[function] in RELATIONS else (f"__{name}__", f"__r{name}__")
+            refuse_own_method(b, operand, *own, *convert.AS_NUMBER)
     if function in (operator.eq, operator.ne):
         if any(x.cls is str and not isinstance(x, Static) for x in operands) or (
             operands[0].cls is operands[1].cls
