@@ -24,7 +24,7 @@ from tilery.declared import (
     void,
 )
 from tilery.decorators import jit, njit
-from tilery.errors import CompileError, FallbackWarning, UnsupportedValueError
+from tilery.errors import CompileError, DeviceError, FallbackWarning, UnsupportedValueError
 from tilery.ranges import prange
 from tilery.runtime.threads import get_num_threads, set_num_threads
 from tilery.ufuncs import guvectorize, vectorize
@@ -33,6 +33,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
+    "DeviceError",
     "FallbackWarning",
     "UnsupportedValueError",
     "boolean",
@@ -70,6 +71,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"tilery.{name}")
     if name in ("check", "MismatchError"):
         return getattr(importlib.import_module("tilery.checking.check"), name)
+    if name in ("to_device", "DeviceArray"):
+        return getattr(importlib.import_module("tilery.device.array"), name)
     if name not in types.NAMED:
         raise AttributeError(f"module 'tilery' has no attribute {name!r}")
     return types.NAMED[name]

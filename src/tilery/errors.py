@@ -1,4 +1,4 @@
-"""The three ways in which Tilery itself can fail: the user's code, the user's data, or a bug."""
+"""The ways in which Tilery itself can fail: the user's code, data or device, or a bug."""
 
 from __future__ import annotations
 
@@ -32,9 +32,19 @@ class UnsupportedValueError(ValueError):
 
 
 class FallbackWarning(UserWarning):
-    """Under `jit`, a loop stays in the interpreter."""
+    """A loop stays in the interpreter under `jit`, or on the CPU with `target="vulkan"`."""
 
     __module__ = "tilery"
+
+
+class DeviceError(RuntimeError):
+    """The GPU is missing, lacks an ability, is full or was lost. NumPy arguments are intact."""
+
+    __module__ = "tilery"
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The GPU is full."""
 
 
 class InternalError(Exception):

@@ -20,7 +20,7 @@ from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
-from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of
+from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of, without_device
 
 if TYPE_CHECKING:
     from tilery.report.compilation import Compilation
@@ -85,13 +85,18 @@ class Kernel(Picklable):
         from tilery.report.compilation import Compilation
 
         try:
-            return Compilation.of(self.py_func, self._signature(values), self.options, values)
+            arguments, values = self._signature(values), self._as_compiled(values)
+            return Compilation.of(self.py_func, arguments, self.options, values)
         except CompileError as error:
             raise error.with_traceback(None) from None
 
     def _signature(self, values: tuple[object, ...]) -> tuple[Sig, ...]:
+        values = self._as_compiled(values)
         names = parameter_names(self._code)
         return tuple(map(functools.partial(argument_sig, self._code), names, values))
+
+    def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        return values if self.options.target == "cpu" else without_device(values)
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         """One for each parameter."""
@@ -132,9 +137,13 @@ class Kernel(Picklable):
                 watch(self, values)
             entries = (entry, *known)[:MAX_SPECIALISATIONS]
             run = dispatcher(library(), entries, _mismatch)
-            captures = (capture for entry in entries for capture in entry.captures)
+            captures = [capture for entry in entries for capture in entry.captures]
             self._draws |= any(isinstance(value, draws.StandIn) for value in values)
             self._run = draws.guarded(run, captures, always=self._draws)
+            if self.options.target != "cpu":
+                from tilery.device.calls import on_device
+
+                self._run = on_device(self._run, self.py_func, captures, cache=self._cache)
             self._entries = entries
             if self._run is not run:
                 self.__call__ = self._call_slowly

@@ -22,6 +22,7 @@ class Keywords(TypedDict, total=False):
     parallel: bool
     cache: bool
     debug: bool
+    target: Literal["cpu", "vulkan"]
     schedule: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     error_model: Literal["python", "numpy"]
     # These change nothing: compiled code needs no interpreter, releases the GIL, inlines its
@@ -68,13 +69,19 @@ def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
     fastmath = keywords.get("fastmath", False)
     if isinstance(fastmath, set | frozenset):  # LLVM's flags, of which Tilery needs two
         fastmath = "fast" in fastmath or {"contract", "reassoc"} <= fastmath
-    schedule = keywords.get("schedule")
+    schedule, target = keywords.get("schedule"), keywords.get("target", "cpu")
+    if target not in ("cpu", "vulkan"):
+        raise ValueError(f"target must be 'cpu' or 'vulkan', not {target!r}")
+    debug = bool(keywords.get("debug"))
+    if target != "cpu" and (debug or schedule is not None):
+        raise ValueError(f"{'debug' if debug else 'schedule'}= works only with target='cpu'")
     return Options(
         selected_cpu(),
         fastmath=bool(fastmath),
         parallel=bool(keywords.get("parallel", True)),
-        debug=bool(keywords.get("debug")) or os.environ.get("TILERY_DEBUG") == "1",
+        debug=debug or (target == "cpu" and os.environ.get("TILERY_DEBUG") == "1"),
         error_model=error_model,
         signatures=() if signatures is None else signatures_of(signatures),
         schedule=() if schedule is None else read_schedule(schedule),
+        target=target,
     )

@@ -31,3 +31,4 @@ class Options:
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
     schedule: Schedule = ()  # the user's own, for the nests that it names
+    target: str = "cpu"  # or "vulkan"

@@ -33,6 +33,10 @@ class Topic(Enum):
     DEAD_ALLOCATION = "dead allocation"
     UNROLLING = "unrolling"
     BOUNDARY_SPLITTING = "boundary splitting"
+    DEVICE = "on the GPU"
+    SHARED_MEMORY = "shared memory"
+    TREE_REDUCTION = "tree reduction"
+    TRANSFER = "transfers"
 
 
 @dataclass(frozen=True)

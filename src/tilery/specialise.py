@@ -66,6 +66,10 @@ def _compile(
             from tilery import pipeline
 
             program, _ = pipeline.lower(function, arguments, options)
+        if options.target == "vulkan":
+            from tilery.backends import vulkan
+
+            program = vulkan.with_shaders_compiled(program)
         return llvm.compile_program(program, options.cpu)
 
 

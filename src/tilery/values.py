@@ -47,6 +47,18 @@ class Decorated:
         self.options = options
 
 
+class OnDevice:
+    """An array on a GPU, as far as the compiler needs to know it."""
+
+    _shadow: np.ndarray[Any, Any]  # stands for it in compiled code
+
+
+def without_device(value: Any) -> Any:
+    if isinstance(value, tuple) and any(isinstance(item, OnDevice | tuple) for item in value):
+        return tuple.__new__(type(value), map(without_device, value))
+    return value._shadow if isinstance(value, OnDevice) else value
+
+
 class UnsupportedTypeError(TypeError):
     """No `Sig` describes a value. Whoever knows its name and line makes this a CompileError."""
 
@@ -72,6 +84,8 @@ def sig_of(value: object) -> Sig:
     hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
     if isinstance(value, list | range):
         hint = "Convert it with np.array(...) or tuple(...) first."
+    if isinstance(value, OnDevice):
+        hint = 'Pass it to a kernel with target="vulkan", or copy it back with np.asarray(...).'
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
 
 

@@ -16,7 +16,7 @@ MAX_FILES = 4096
 
 _DIGEST_BYTES = 16
 # Nothing else is ever deleted, since the user may have named a folder that holds other files.
-_OURS = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.(kernel|library)(\.[0-9a-f]+\.tmp)?")
+_OURS = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.(kernel|library|pipeline)(\.[0-9a-f]+\.tmp)?")
 
 
 def folder() -> Path:

@@ -3,33 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tilery.overlap import spans_of
 from tilery.values import ARRAY_CLASSES, WRITEABLE
 
 Array = np.ndarray[Any, Any]
 _ALIGNMENT = 64
-
-
-@dataclass
-class Span:
-    """A stretch of memory, and the arrays that overlap in it."""
-
-    low: int
-    high: int
-    arrays: list[Array]
-
-    def copy_into(self, memory: Array, shift: int = 0) -> Iterator[Array]:
-        """Gives each array's counterpart in `memory`, whose byte `shift` stands for `low`."""
-        for array in self.arrays:
-            offset = array.ctypes.data - self.low + shift
-            copy: Array = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
-            raw = f"V{array.itemsize}"
-            np.copyto(copy.view(raw), np.asarray(array).view(raw))
-            yield copy
 
 
 def arrays_in(value: object) -> Iterator[Array]:
@@ -45,19 +27,6 @@ def map_leaves(change: Callable[[Any], object], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (map_leaves(change, item) for item in value))
     return change(value)
-
-
-def spans_of(arrays: Iterable[Array]) -> list[Span]:
-    """Of those that have elements."""
-    bounds = np.lib.array_utils.byte_bounds
-    spans: list[Span] = []
-    for array in sorted({id(a): a for a in arrays if a.size}.values(), key=bounds):
-        low, high = bounds(array)
-        if not spans or low >= spans[-1].high:
-            spans.append(Span(low, high, []))
-        spans[-1].high = max(spans[-1].high, high)
-        spans[-1].arrays.append(array)
-    return spans
 
 
 def is_writeable(array: Array) -> bool:

@@ -31,7 +31,8 @@ class CautiousKernel(Kernel):
         self._paid_until: dict[Hashable, float] = {}  # by the versions for each type of data
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        arguments = tuple(map(_sig, parameter_names(self.py_func.__code__), values))
+        names = parameter_names(self.py_func.__code__)
+        arguments = tuple(map(_sig, names, self._as_compiled(values)))
         with COMPILER_LOCK:
             if arguments in self._refused:
                 raise Refusal(self._refused[arguments])

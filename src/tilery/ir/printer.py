@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from tilery.ir import expressions as e
+from tilery.ir import grids as g
 from tilery.ir import statements as s
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.types import FLOAT64, INDEX, OWNER, to_dtype
@@ -144,6 +145,10 @@ class _Printer:
             case s.If(_, then, otherwise):
                 lines += self._indented(then)
                 lines += ["else:", *self._indented(otherwise)] if otherwise.body else []
+            case g.Grid(body=body):
+                lines += self._indented(body)
+            case s.HostCall(g.Dispatch(shader)):
+                lines += [f"    {line}" for line in self.function(shader)]
             case s.For(body=body) | s.While(body) | s.Labelled(_, body) | (s.Block() as body):
                 lines += self._indented(body)
         return lines
@@ -152,6 +157,14 @@ class _Printer:
         match stmt:
             case s.Block():
                 return "block:"
+            case g.Grid(groups, size):
+                return f"on ({self.exprs(groups)}) workgroups of {size}:"
+            case g.Shared(buffer, shape):
+                return f"share {self._declaration(buffer, shape)}"
+            case g.Barrier():
+                return "barrier"
+            case g.AtomicAdd(buffer, indices, value):
+                return f"atomic {self.expr(e.Load(buffer, indices))} += {self.expr(value)}"
             case s.Let(var, value):
                 return f"{var.name} = {self.expr(value)}"
             case s.Allocate(buffer, shape, order, zeroed):

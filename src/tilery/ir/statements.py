@@ -53,6 +53,7 @@ class Allocate(Stmt):
     zeroed: bool = False
     # The dtype, if this is a NumPy array to the user. Complex halves take one more axis, the last.
     dtype: np.dtype[Any] | None = None
+    in_numpy: bool = False  # if it has elements: a `HostCall` sees it as a view of a NumPy array
 
 
 @dataclass(frozen=True, slots=True)

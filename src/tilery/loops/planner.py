@@ -6,7 +6,7 @@ afresh. So strategies compose, and each loop's legality is proved on the code as
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from tilery.ir.build import TRUE, block, not_
@@ -80,14 +80,20 @@ _MOVING = tuple(
 )
 
 
-def optimise_loops(function: Function, options: Options, remarks: list[Remark]) -> Function:
+def optimise_loops(
+    function: Function,
+    options: Options,
+    remarks: list[Remark],
+    plan: Callable[[Nest], Stmt] | None = None,
+) -> Function:
+    """`plan` gives each nest's final code, for another target than the CPU."""
     if not any(isinstance(stmt, For) for stmt in statements(function.body)):
         return function
     names = Names(function)
     around = Surroundings(Translator(options.tuning.isl_operations))
     site = Site(options, names, remarks, _optimise, around, threads=options.parallel)
     vouched = any(isinstance(stmt, For) and stmt.vouched for stmt in statements(function.body))
-    site = replace(site, vouched=vouched)
+    site = replace(site, vouched=vouched, plan=plan)
     site = site.without(scatter_into_copies) if options.debug else site
     body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
     return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
@@ -187,14 +193,14 @@ def _with_dry_run(assumed: Assumed, site: Site) -> tuple[tuple[Stmt, ...], Expr,
 
 def _nests(body: Sequence[Stmt], site: Site, outermost: bool) -> Block:
     site = site.after(body)
-    if outermost:
+    if outermost and not site.plan:
         body = [in_memory_order(stmt, site) for stmt in body]
     out = []
-    for item in body if site.options.debug else fold_temporaries(body, site):
+    for item in body if site.options.debug or site.plan else fold_temporaries(body, site):
         if isinstance(item, Folded):
             out.append(item.code)
         elif isinstance(item, For) and (nest := Nest(item, site)).scop.loops:
-            out.append(_plan(nest))
+            out.append((site.plan or _plan)(nest))
         else:
             out.append(_look_inside(item, site))
     return Block(tuple(out))

@@ -33,6 +33,7 @@ class Site:
     repeated: bool = False  # whether any loop lies around
     counters: frozenset[Expr] = frozenset()  # of the loops around
     spent: frozenset[Strategy] = frozenset()  # those that made this code, and would only repeat
+    plan: Callable[[Nest], Stmt] | None = None  # of another target, in place of the CPU's strategies
 
     def optimise(self, *body: Stmt) -> Block:
         return self.planner(body, self)

@@ -37,9 +37,12 @@ class Failure:
     def sigs(self) -> tuple[Sig, ...]:
         return tuple(ScalarSig(to_dtype(type_)) for type_ in self.types)
 
-    def function(self, *values: np.generic) -> None:
+    def error(self, *values: np.generic) -> BaseException:
         text = self.message.format(*(value.item() for value in values))
-        raise self.exception(text) if text else self.exception()
+        return self.exception(text) if text else self.exception()
+
+    def function(self, *values: np.generic) -> None:
+        raise self.error(*values)
 
 
 # The Python objects that code refers to by number. A dtype is that of an array it allocates.

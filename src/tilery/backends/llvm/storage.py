@@ -42,7 +42,8 @@ def allocate(
         if node.zeroed or node.dtype is not None:
             b.call("void", "llvm.memset.p0.i64", address, Value("i8", "0"), size, Value("i1", "0"))
         return Memory(address, strides, alias_class=alias_class)
-    if escapes and runs_once and node.dtype is not None and frame.unit.returns_arrays:
+    may_be_result = escapes and runs_once and node.dtype is not None and frame.unit.returns_arrays
+    if may_be_result or node.in_numpy:
         owner = _allocate_result(frame, node, size, shape, strides)
     else:
         zeroed = word(node.zeroed or buffer.type == OWNER)
@@ -100,4 +101,5 @@ def _allocate_result(
         layout,
         b.offset(layout, rank * INDEX.size),
     )
-    return frame.runtime(memory.allocate_result, THREAD, size, fill, *described, result="ptr")
+    routine = memory.allocate_in_numpy if node.in_numpy else memory.allocate_result
+    return frame.runtime(routine, THREAD, size, fill, *described, result="ptr")

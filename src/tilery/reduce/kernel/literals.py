@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.copies import Array, Span, arrays_in, is_writeable, spans_of
+from tilery.checking.copies import Array, arrays_in, is_writeable
+from tilery.overlap import Span, spans_of
 from tilery.reduce.language import ReductionError
 
 _LISTED = 400  # elements; the bytes of a larger array are quicker to write and to read

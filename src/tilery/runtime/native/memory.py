@@ -47,7 +47,15 @@ def allocate_result(
     thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
 ) -> Owner:
     """Like `allocate`, for an array that may be returned, and so had better be NumPy's."""
-    if size > IMPOSSIBLE or (size < WORTH_THE_GIL and thread.call.released_gil) or size <= 0:
+    if size < WORTH_THE_GIL and thread.call.released_gil:
+        return allocate(thread, size, fill)
+    return allocate_in_numpy(thread, size, fill, site, rank, shape, strides)
+
+
+def allocate_in_numpy(
+    thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
+) -> Owner:
+    if size > IMPOSSIBLE or size <= 0:
         return allocate(thread, size, fill)
     if size >= LARGE:
         free_spares(thread)

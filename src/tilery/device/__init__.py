@@ -1,0 +1,1 @@
+"""The Vulkan run time. Like `runtime`, it loads without the compiler."""

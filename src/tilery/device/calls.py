@@ -1,0 +1,98 @@
+"""Calls a kernel whose target is the device."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tilery.device.array import DeviceArray
+from tilery.device.connection import Device, exclusive
+from tilery.device.hooks import VISIT
+from tilery.device.visit import Visit
+from tilery.errors import DeviceError, FallbackWarning
+from tilery.location import Location
+from tilery.signature import ArraySig, Capture, TupleSig
+from tilery.values import ARRAY_CLASSES, resolve, without_device
+
+
+def on_device(
+    run: Callable[..., Any], function: FunctionType, captures: Iterable[Capture], *, cache: bool
+) -> Callable[..., Any]:
+    """`run`, with its arrays copied to the device and back as they are needed."""
+    places = {found.reference for found in captures if isinstance(found.sig, ArraySig | TupleSig)}
+
+    def call(*values: object) -> Any:
+        __tracebackhide__ = True
+        hidden = []
+        for place in places:
+            with suppress(NameError, AttributeError):  # then `run` will not match either
+                hidden.append(resolve(place))
+        arrays = list(_arrays_in((*values, *hidden)))
+        with exclusive() as device:
+            visit = Visit(device, arrays, cache=cache)
+            result = _visit(device, visit, run, without_device(values))
+        for loc, reason in visit.cpu_parts:
+            _warn(function, loc, reason)
+        return _same_object(result, arrays)
+
+    return call
+
+
+def _visit(device: Device, visit: Visit, run: Callable[..., Any], values: Any) -> object:
+    __tracebackhide__ = True
+    token = VISIT.set(visit)
+    try:
+        try:
+            result = run(*values)
+        except (DeviceError, KeyboardInterrupt):
+            raise
+        except BaseException:
+            visit.finish(None)
+            if not (failure := visit.failure()):  # or that came first
+                raise
+        else:
+            result = visit.finish(result)
+            failure = visit.failure()
+        if failure:
+            raise failure
+    except DeviceError:
+        device.queue.cancel()
+        visit.undo()
+        raise
+    finally:
+        VISIT.reset(token)
+        visit.close()
+    device.queue.blocks.trim()
+    return result
+
+
+def _arrays_in(value: object) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _arrays_in(item)
+    elif isinstance(value, DeviceArray) or type(value) in ARRAY_CLASSES:
+        yield value
+
+
+def _same_object(result: object, given: list[Any]) -> object:
+    """An argument that is returned stays itself."""
+    if isinstance(result, DeviceArray):
+        resident = (x for x in given if not isinstance(x, np.ndarray))
+        return next((x for x in resident if x._shadow is result._shadow), result)
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), (_same_object(item, given) for item in result))
+    return result
+
+
+def _warn(function: FunctionType, loc: Location | None, reason: str) -> None:
+    code = function.__code__
+    place = loc.stack()[-1] if loc else Location(code.co_filename, code.co_firstlineno)
+    message = f"line {place.line} of '{function.__name__}' runs on the CPU: {reason}"
+    registry = function.__globals__.setdefault("__warningregistry__", {})
+    module = function.__module__ or "<unknown>"
+    warnings.warn_explicit(message, FallbackWarning, place.file, place.line, module, registry)

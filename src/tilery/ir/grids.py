@@ -1,0 +1,60 @@
+"""Statements that exist only in code for a GPU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilery.ir.expressions import Expr, Var
+from tilery.ir.statements import Allocate, Block, Function, Labelled, Stmt, Store
+
+GROUP = (Var("#group_x"), Var("#group_y"), Var("#group_z"))  # which workgroup this is
+LOCAL = Var("#local")  # which of its invocations
+
+
+@dataclass(frozen=True, slots=True)
+class Grid(Stmt):
+    """Runs its body once for each invocation of each workgroup, in any order."""
+
+    groups: tuple[Expr, ...]  # along each of the three axes; none is negative
+    size: int  # invocations in a workgroup
+    body: Block
+    is_product: bool = False  # its registers are full, so its sums are not blocked
+
+
+@dataclass(frozen=True, slots=True)
+class Shared(Allocate):
+    """One for the whole workgroup, of a constant shape."""
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier(Stmt):
+    """Waits for the workgroup's other invocations, and their stores to what is `Shared`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fallible(Labelled):
+    """An invocation that fails inside goes on after this, since a barrier is waiting for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class AtomicAdd(Store):
+    """Adds its value to an integer of 32 or 64 bits, which nothing reads meanwhile."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dispatch:
+    """A grid that has been taken out of its program, as the function of a `HostCall`.
+
+    The call's arguments are the three counts of workgroups, and then the shader's parameters. All
+    are of type INDEX, and the first parameters are the addresses of the arrays.
+    """
+
+    shader: Function
+    size: int
+    writes: tuple[bool, ...]  # for each array
+    names: tuple[str, ...]  # of the arrays
+
+    __name__ = "dispatch"
+
+    def __call__(self, *words: int) -> None:
+        raise TypeError("a back end must compile the shader first")
