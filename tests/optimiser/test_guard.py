@@ -257,3 +257,20 @@ def test_a_loop_that_never_runs_touches_nothing():
             out[at] += a[i]
 
     assert_same(accumulate, np.zeros(0), np.zeros(0), 1 << 35)
+
+
+def test_an_all_but_endless_loop_ends_at_its_first_failure():
+    def squares(a):
+        for i in range(10**12):
+            a[i * i] = i
+
+    def products(a, n, m):
+        for i in range(1, n):
+            a[i * i % 7] += 1
+            for j in range(m):
+                a[i * j * j % 1_000_003] = j
+
+    assert isinstance(assert_same(squares, np.zeros(100)), IndexError)
+    for size, n, m in [(100, 3, 10**12), (100, 10**12, 2), (3, 10**12, 0)]:
+        assert isinstance(assert_same(products, np.zeros(size), n, m), IndexError)
+    assert_same(products, np.zeros(1_000_003), 2, 70_000)

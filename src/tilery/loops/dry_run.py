@@ -8,13 +8,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilery.ir.build import and_, block
+from tilery.ir.build import and_, block, div, le, not_, or_, sub, when
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Expr, Load
-from tilery.ir.statements import Bind, Block, Check, For, If, Let, Stmt, Store
-from tilery.ir.visit import bound_names, free_vars, statements
+from tilery.ir.statements import (
+    Allocate,
+    Bind,
+    Block,
+    Check,
+    Exit,
+    For,
+    If,
+    Label,
+    Labelled,
+    Let,
+    Stmt,
+    Store,
+)
+from tilery.ir.types import FLOAT64
+from tilery.ir.visit import bound_names, free_vars, rewrite_statements, statements
 from tilery.loops.detach import without_dead_lets
+from tilery.loops.work import work
 from tilery.polyhedral.aliases import Declarations
+
+_PROBED = 256  # one part in so many of the checks is first run in order
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,25 @@ def dry_run(body: Sequence[Stmt], passed: Buffer, declarations: Declarations) ->
         return None
     found = _split(body, passed, bound_names(*body))
     return found if found.checks else None
+
+
+def probe(checks: Sequence[Stmt], passed: Buffer) -> Stmt:
+    """The first few checks, up to a failure, since a loop may be all but endless.
+
+    A failure that this misses lies so far on that Python is no quicker to reach it.
+    """
+    budget, done = Buffer("budget", FLOAT64), Label("probed")
+    leave = when(or_(le(Load(budget), 0), not_(Load(passed))), Exit(done))
+
+    def rule(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, For):
+            return stmt
+        own = [x for x in stmt.body.body if not any(isinstance(y, For) for y in statements(x))]
+        spend = Store(budget, (), sub(sub(Load(budget), work(*own)), 1))
+        return replace(stmt, body=block(spend, leave, *stmt.body.body))
+
+    start = Allocate(budget), Store(budget, (), div(work(*checks), _PROBED))
+    return Labelled(done, block(*start, rewrite_statements(block(*checks), rule)))
 
 
 def _split(body: Sequence[Stmt], passed: Buffer, unknown: set[str]) -> DryRun:

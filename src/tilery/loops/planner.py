@@ -31,7 +31,7 @@ from tilery.ir.visit import map_children, rewrite_statements, statements
 from tilery.loops.blocking import block_and_split
 from tilery.loops.contraction import tile_contractions
 from tilery.loops.distribute import distribute_for_parallelism
-from tilery.loops.dry_run import dry_run
+from tilery.loops.dry_run import dry_run, probe
 from tilery.loops.folding import Folded, fold_temporaries
 from tilery.loops.interchange import in_memory_order, reschedule
 from tilery.loops.intervals import assume_intervals
@@ -188,7 +188,8 @@ def _with_dry_run(assumed: Assumed, site: Site) -> tuple[tuple[Stmt, ...], Expr,
         return assumed.body, assumed.guard, []
     start = [Allocate(passed), Store(passed, (), assumed.guard)]
     checks = replace(site, remarks=[]).after(start).optimise(*split.checks)
-    return split.rest, Load(passed), [*start, If(Load(passed), checks)]
+    stages = [block(probe(split.checks, passed)), checks]
+    return split.rest, Load(passed), [*start, *(If(Load(passed), stage) for stage in stages)]
 
 
 def _nests(body: Sequence[Stmt], site: Site, outermost: bool) -> Block:
