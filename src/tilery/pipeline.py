@@ -40,26 +40,33 @@ from tilery.remarks import Remark
 from tilery.signature import Sig
 
 Pass = Callable[[Function], Function]
-_INDISPENSABLE = ("uniquify_names", "expand_math")
+_INDISPENSABLE = ("uniquify_names", "start_grids", "expand_math")
 
 
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
+    on_cpu = options.target == "cpu"
     yield uniquify_names
     if options.debug:
         yield from _debuggable_passes(options, remarks)
-    elif options.tuning.optimise:
+    elif options.tuning.optimise or not on_cpu:
         yield simplify
         yield partial(remove_dead_allocations, remarks=remarks)
         yield _then_simplify(fix_rebound_arrays, remarks)
         yield _then_simplify(assume_no_broadcast, remarks)
         yield _then_simplify(inline_producers, remarks)
-        yield _then_simplify(fuse_loops, remarks)
+        if on_cpu:  # a loop over rows that holds several stages has too few iterations for a GPU
+            yield _then_simplify(fuse_loops, remarks)
         yield _then_simplify(hoist_invariants)
         yield _then_simplify(unroll_short_loops, remarks)
         yield _then_simplify(scalarise_arrays)
         yield _then_simplify(split_boundaries, remarks)
         yield relax_extrema
-        yield partial(optimise_loops, options=options, remarks=remarks)
+        if on_cpu:
+            yield partial(optimise_loops, options=options, remarks=remarks)
+        else:
+            from tilery.gpu.passes import device_passes  # most processes never need it
+
+            yield from device_passes(options, remarks)
         yield uniquify_names
         yield simplify
         yield free_early

@@ -100,7 +100,7 @@ class Blocks:
         vk, device = vulkan(), self._device
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
-            | vk.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
+            | vk.lib.VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
             | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
             | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
         )
@@ -113,7 +113,9 @@ class Blocks:
             if required.memoryTypeBits >> number & 1
             if (flags := offered.memoryTypes[number].propertyFlags) & needs == needs
         }
-        addressable = vk.VkMemoryAllocateFlagsInfo(flags=vk.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT)
+        addressable = vk.VkMemoryAllocateFlagsInfo(
+            flags=vk.lib.VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
+        )
         info = vk.VkMemoryAllocateInfo(
             pNext=addressable,
             allocationSize=required.size,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NoReturn
 
 from tilery.frontend.builder import Builder, Mode, Unreachable
@@ -103,4 +104,5 @@ def _translate(b: Builder, routine: Routine, key: Hashable, outer: tuple[Variabl
         run_function(Frame(b, routine, return_), dict(zip(names, inputs.items, strict=False)))
     results = tuple(translation.form((key, "result")).slots().values())
     name, params = translation.function_names[key], (*params, *captured_slots(b))
-    translation.functions.append(finish_function(b, name, params, results))
+    function = finish_function(b, name, params, results)
+    translation.functions.append(replace(function, is_callee=True))

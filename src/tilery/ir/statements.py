@@ -233,6 +233,7 @@ class Function:
     # Parameters that are array extents, and so lie between 0 and `MAX_EXTENT`.
     extents: frozenset[Var] = frozenset()
     loc: Location | None = None
+    is_callee: bool = False  # of a `Call`; the entry never is
 
 
 @dataclass(frozen=True, slots=True)

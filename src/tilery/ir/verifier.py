@@ -9,6 +9,7 @@ from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.effects import effects
 from tilery.ir.flow import falls_through
+from tilery.ir.grids import GROUP, LOCAL, Grid
 from tilery.ir.printer import show
 from tilery.ir.scope import Scope
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
@@ -109,6 +110,11 @@ class _Verifier:
                 self._block(otherwise)
             case s.For():
                 self._loop(stmt)
+            case Grid(body=body):
+                with self._vars.nested():
+                    for var in (*GROUP, LOCAL):
+                        self._vars[var.name] = var.type
+                    self._block(body)
             case s.While(body):
                 self._block(body)
             case s.Labelled(label, body):

@@ -19,6 +19,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.prepare_calls,
     calls.poll,
     memory.allocate,
+    memory.allocate_in_numpy,
     memory.allocate_result,
     memory.assign,
     memory.release_all,

@@ -1,0 +1,206 @@
+"""The IR's operators. None uses an instruction on operands for which Vulkan leaves it undefined."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tilery.backends.vulkan.code import Code
+from tilery.ir.expressions import Op, UnaryOp
+from tilery.ir.types import BOOL, INT32, INT64, UINT32, UINT64, Type
+from tilery.spirv import Id
+
+_ON_FLOATS = {Op.ADD: "FAdd", Op.SUB: "FSub", Op.MUL: "FMul", Op.DIV: "FDiv"}
+_FLOAT_TESTS = {
+    Op.LT: "FOrdLessThan",
+    Op.LE: "FOrdLessThanEqual",
+    Op.EQ: "FOrdEqual",
+    Op.NE: "FUnordNotEqual",
+}
+_ON_INTEGERS = {
+    **{Op.ADD: "IAdd", Op.SUB: "ISub", Op.MUL: "IMul"},
+    **{Op.AND: "BitwiseAnd", Op.OR: "BitwiseOr", Op.XOR: "BitwiseXor"},
+}
+_INTEGER_TESTS = {Op.EQ: "IEqual", Op.NE: "INotEqual", Op.IN_RANGE: "ULessThan"}
+_ON_BOOLS = {
+    **dict.fromkeys((Op.AND, Op.MUL, Op.MIN), "LogicalAnd"),
+    **dict.fromkeys((Op.OR, Op.MAX), "LogicalOr"),
+    **dict.fromkeys((Op.XOR, Op.NE, Op.ADD, Op.SUB), "LogicalNotEqual"),
+    Op.EQ: "LogicalEqual",
+}
+_ROUNDINGS = {
+    UnaryOp.FLOOR: "Floor",
+    UnaryOp.CEIL: "Ceil",
+    UnaryOp.TRUNC: "Trunc",
+    UnaryOp.RINT: "RoundEven",
+}
+
+
+def unary(c: Code, op: UnaryOp, type_: Type, x: Id) -> Id:
+    if type_ == BOOL:
+        return c.op("LogicalNot", BOOL, x) if op is UnaryOp.NOT else x
+    match op:
+        case UnaryOp.NEG:
+            return c.op("FNegate" if type_.is_float else "SNegate", type_, x)
+        case UnaryOp.NOT:
+            return c.op("Not", type_, x)
+        case UnaryOp.ABS if type_.kind == "uint":
+            return x
+        case UnaryOp.ABS:
+            return c.glsl("FAbs" if type_.is_float else "SAbs", type_, x)
+        case UnaryOp.SQRT:
+            return c.glsl("Sqrt", type_, x)
+        case UnaryOp.BYTESWAP:
+            return _byteswap(c, type_, x)
+        case UnaryOp.POPCOUNT | UnaryOp.LEADING_ZEROS:
+            return c.resize(_count_bits(c, op, type_.bits, x), UINT32, type_)
+    return _copysign(c, type_, c.glsl(_ROUNDINGS[op], type_, x), x)
+
+
+def binary(c: Code, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) -> Id:
+    """`type_` is that of the operands."""
+    if type_ == BOOL:
+        if op in _ON_BOOLS:
+            return c.op(_ON_BOOLS[op], BOOL, x, y)
+        return binary(c, op, UINT32, *(cast(c, value, BOOL, UINT32) for value in (x, y)))
+    if op in (Op.MIN, Op.MAX):
+        less = (y, x) if op is Op.MIN else (x, y)
+        return c.select(type_, binary(c, Op.LT, type_, *less), y, x)
+    if not type_.is_float:
+        return _on_integers(c, op, type_, x, y)
+    if op in _ON_FLOATS:
+        result = c.op(_ON_FLOATS[op], type_, x, y)
+        if not relaxed:
+            c.b.emit("OpDecorate", result, "NoContraction")
+        return result
+    if op in _FLOAT_TESTS:
+        return c.op(_FLOAT_TESTS[op], BOOL, x, y)
+    if op is Op.COPYSIGN:
+        return _copysign(c, type_, x, y)
+    wins = binary(c, Op.LT, type_, *((x, y) if op is Op.MINIMUM else (y, x)))
+    return c.select(type_, c.op("LogicalOr", BOOL, wins, c.op("IsNan", BOOL, x)), x, y)
+
+
+def _on_integers(c: Code, op: Op, type_: Type, x: Id, y: Id) -> Id:
+    signed, number = type_.kind == "int", partial(c.constant, type_=type_)
+    do = partial(_do, c, type_)
+    match op:
+        case Op.LT | Op.LE:
+            return c.op(f"{'US'[signed]}LessThan{'Equal' * (op is Op.LE)}", BOOL, x, y)
+        case Op.FLOORDIV | Op.MOD:
+            return _divide(c, type_, x, y)[op is Op.MOD]
+        case Op.SHL | Op.SHR:
+            fits = do(Op.IN_RANGE, y, number(type_.bits))
+            count = c.select(type_, fits, y, number(type_.bits - 1))
+            if op is Op.SHR and signed:
+                return c.op("ShiftRightArithmetic", type_, x, count)
+            name = "ShiftLeftLogical" if op is Op.SHL else "ShiftRightLogical"
+            return c.select(type_, fits, c.op(name, type_, x, count), number(0))
+        case Op.WRAP:
+            return c.select(type_, do(Op.LT, x, number(0)), do(Op.ADD, x, y), x)
+        case Op.ADD_FITS if not signed:
+            return do(Op.LE, x, do(Op.ADD, x, y))
+        case Op.SUB_FITS if not signed:
+            return do(Op.LE, y, x)
+        case Op.ADD_FITS | Op.SUB_FITS:
+            result = do(Op.ADD if op is Op.ADD_FITS else Op.SUB, x, y)
+            signs = do(Op.XOR, result, x), do(Op.XOR, result if op is Op.ADD_FITS else x, y)
+            return do(Op.LE, number(0), do(Op.AND, *signs))
+        case Op.MUL_FITS:
+            pair = c.b.emit("OpTypeStruct", c.type(type_), c.type(type_))
+            product = c.b.emit(f"Op{'US'[signed]}MulExtended", pair, x, y)
+            low, high = (c.op("CompositeExtract", type_, product, half) for half in (0, 1))
+            return do(Op.EQ, high, do(Op.SHR, low, number(type_.bits)))
+        case _ if op in _INTEGER_TESTS:
+            return c.op(_INTEGER_TESTS[op], BOOL, x, y)
+    return c.op(_ON_INTEGERS[op], type_, x, y)
+
+
+def _do(c: Code, type_: Type, op: Op, x: Id, y: Id) -> Id:
+    return binary(c, op, type_, x, y)
+
+
+def _divide(c: Code, type_: Type, x: Id, y: Id) -> tuple[Id, Id]:
+    """Python's quotient and remainder."""
+    signed, do = type_.kind == "int", partial(_do, c, type_)
+    zero, one = c.constant(0, type_), c.constant(1, type_)
+    # Dividing by 0 is undefined, and so is the least integer by -1. For both, x * y will do.
+    odd = do(Op.IN_RANGE, do(Op.ADD, y, one) if signed else y, c.constant(1 + signed, type_))
+    safe = c.select(type_, odd, one, y)
+    quotient = c.op(f"{'US'[signed]}Div", type_, x, safe)
+    remainder = do(Op.SUB, x, do(Op.MUL, quotient, safe))
+    if signed:
+        opposite = do(Op.LT, do(Op.XOR, remainder, y), zero)
+        rounded_up = c.op("LogicalAnd", BOOL, opposite, do(Op.NE, remainder, zero))
+        quotient = do(Op.SUB, quotient, c.select(type_, rounded_up, one, zero))
+        remainder = do(Op.ADD, remainder, c.select(type_, rounded_up, y, zero))
+    return c.select(type_, odd, do(Op.MUL, x, y), quotient), remainder
+
+
+def _copysign(c: Code, type_: Type, x: Id, y: Id) -> Id:
+    bits, sign = Type("uint", type_.bits), 1 << type_.bits - 1
+    parts = (
+        c.op("BitwiseAnd", bits, bitcast(c, value, type_, bits), c.constant(mask, bits))
+        for value, mask in ((x, sign - 1), (y, sign))
+    )
+    return bitcast(c, c.op("BitwiseOr", bits, *parts), bits, type_)
+
+
+def _byteswap(c: Code, type_: Type, x: Id) -> Id:
+    bits = Type("uint", type_.bits)
+    do, number = partial(_do, c, bits), partial(c.constant, type_=bits)
+    x, swapped = bitcast(c, x, type_, bits), number(0)
+    for shift in range(0, bits.bits, 8):
+        byte = do(Op.AND, do(Op.SHR, x, number(shift)), number(0xFF))
+        swapped = do(Op.OR, swapped, do(Op.SHL, byte, number(bits.bits - 8 - shift)))
+    return bitcast(c, swapped, bits, type_)
+
+
+def _count_bits(c: Code, op: UnaryOp, bits: int, x: Id) -> Id:
+    """Vulkan counts in 32 bits only."""
+    do = partial(_do, c, UINT32)
+    low = c.resize(x, Type("uint", bits), UINT32)
+    if bits < 64:
+        if op is UnaryOp.POPCOUNT:
+            return c.op("BitCount", UINT32, low)
+        return do(Op.SUB, c.constant(bits - 1), c.glsl("FindUMsb", UINT32, low))
+    high = c.resize(binary(c, Op.SHR, UINT64, x, c.constant(32, UINT64)), UINT64, UINT32)
+    upper, lower = (_count_bits(c, op, 32, half) for half in (high, low))
+    both = do(Op.ADD, upper, lower)
+    if op is UnaryOp.POPCOUNT:
+        return both
+    return c.select(UINT32, do(Op.EQ, high, c.constant(0)), both, upper)
+
+
+def bitcast(c: Code, x: Id, source: Type, target: Type) -> Id:
+    return x if c.type(source) == c.type(target) else c.op("Bitcast", target, x)
+
+
+def cast(c: Code, x: Id, source: Type, target: Type) -> Id:
+    if source == target:
+        return x
+    if target == BOOL:
+        return binary(c, Op.NE, source, x, c.constant(0, source))
+    if source == BOOL:
+        return c.select(target, x, c.constant(1, target), c.constant(0, target))
+    if source.is_float:
+        return c.op("FConvert", target, x) if target.is_float else _truncate(c, x, source, target)
+    if target.is_float:
+        return c.op("ConvertSToF" if source.kind == "int" else "ConvertUToF", target, x)
+    return c.resize(x, source, target)
+
+
+def _truncate(c: Code, x: Id, source: Type, target: Type) -> Id:
+    """What does not fit must still be one value, or a subscript could slip past its check."""
+
+    def convert(name: str, type_: Type) -> tuple[Id, Id]:
+        limit = c.constant(float(type_.limits[1] + 1), source)
+        fits = binary(c, Op.LT, source, x if type_ == UINT64 else c.glsl("FAbs", source, x), limit)
+        return fits, c.op(name, type_, x)
+
+    wide = INT32 if target.limits[1] < 1 << 31 else INT64
+    outside = c.constant(wide.limits[0], wide)
+    if target == UINT64:
+        fits, unsigned = convert("ConvertFToU", UINT64)
+        positive = binary(c, Op.LT, source, c.constant(0, source), x)
+        outside = c.select(wide, c.op("LogicalAnd", BOOL, fits, positive), unsigned, outside)
+    return c.resize(c.select(wide, *convert("ConvertFToS", wide), outside), wide, target)

@@ -1,0 +1,102 @@
+"""Structured control flow. SPIR-V can leave only the innermost construct, so a flag leads on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tilery.backends.vulkan.code import Code
+from tilery.ir.statements import Label
+from tilery.ir.types import BOOL, UINT32
+from tilery.spirv import Id
+
+
+@dataclass
+class _Construct:
+    merge: Id
+    label: Label | None
+    crossed_for: set[Label] = field(default_factory=set)  # labels further out
+
+
+class Control:
+    def __init__(self, code: Code) -> None:
+        self._c = code
+        self._open: list[_Construct] = []
+        self._numbers: dict[Label, int] = {}
+
+    @cached_property
+    def _heading_for(self) -> Id:
+        """The number of the label that is being left, or 0."""
+        b, word = self._c.b, self._c.type(UINT32)
+        pointer = b.emit("OpTypePointer", "Function", word)
+        return b.emit("OpVariable", pointer, "Function", self._c.constant(0))
+
+    def branch(self, condition: Id, *sides: Callable[[], None]) -> None:
+        c = self._c
+        labels, merge = [c.b.new_id() for _ in sides], c.b.new_id()
+        c.b.emit("OpSelectionMerge", merge, "None")
+        c.end("OpBranchConditional", condition, *labels)
+        for label, side in zip(labels, sides, strict=True):
+            c.b.label(label)
+            side()
+            c.jump(merge)
+        c.b.label(merge)
+
+    @contextmanager
+    def loop(
+        self, goes_on: Callable[[], Id], advance: Callable[[], None], hint: str = "None"
+    ) -> Iterator[None]:
+        c = self._c
+        header, test, body, following, merge = (c.b.new_id() for _ in range(5))
+        c.jump(header)
+        c.b.label(header)
+        c.b.emit("OpLoopMerge", merge, following, hint)
+        c.jump(test)
+        c.b.label(test)
+        c.end("OpBranchConditional", goes_on(), body, merge)
+        c.b.label(body)
+        with self._within(_Construct(merge, None)):
+            yield
+            c.jump(following)
+            c.b.label(following)
+            advance()
+            c.jump(header)
+
+    @contextmanager
+    def labelled(self, label: Label) -> Iterator[None]:
+        c = self._c
+        body, merge = c.b.new_id(), c.b.new_id()
+        c.b.emit("OpSelectionMerge", merge, "None")
+        c.end("OpSwitch", c.constant(0), body)
+        c.b.label(body)
+        with self._within(_Construct(merge, label)):
+            yield
+            c.jump(merge)
+
+    def leave(self, label: Label) -> None:
+        c, innermost = self._c, self._open[-1]
+        if innermost.label is not label:
+            number = self._numbers.setdefault(label, len(self._numbers) + 1)
+            c.b.emit("OpStore", self._heading_for, c.constant(number))
+            innermost.crossed_for.add(label)
+        c.jump(innermost.merge)
+
+    @contextmanager
+    def _within(self, construct: _Construct) -> Iterator[None]:
+        c = self._c
+        self._open.append(construct)
+        yield
+        self._open.pop()
+        c.b.label(construct.merge)
+        if not construct.crossed_for:
+            return
+        outer, number = self._open[-1], c.op("Load", UINT32, self._heading_for)
+        with c.when(c.op("INotEqual", BOOL, number, c.constant(0))):
+            if outer.label in construct.crossed_for:
+                arrived = c.op("IEqual", BOOL, number, c.constant(self._numbers[outer.label]))
+                number = c.select(UINT32, arrived, c.constant(0), number)
+                c.b.emit("OpStore", self._heading_for, number)
+            c.jump(outer.merge)
+        outer.crossed_for |= construct.crossed_for - {outer.label}

@@ -1,0 +1,47 @@
+"""The functions of math.h on a GPU. Vulkan's own are missing for float64, and too coarse."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+from tilery.ir.build import block, not_
+from tilery.ir.expressions import Expr, Load, Math
+from tilery.ir.statements import Block, Exit, Function, If, Label, Labelled, Stmt, While
+from tilery.mathlib import FUNCTIONS
+from tilery.mathlib.expansion import Recipe, expand
+from tilery.mathlib.floats import cancelling_mul_add
+from tilery.mathlib.values import Value, where
+
+
+def _until(done: Label, body: Block) -> Stmt:
+    return Labelled(done, block(While(body)))
+
+
+def _fmod(x: Value, y: Value) -> Value:
+    """Long division, in which every step is exact."""
+    code, size, divisor = x.code, abs(x), abs(y)
+    is_defined = (size < math.inf) & (divisor > 0)
+    rest, multiple = code.allocate("rest", x.type), code.allocate("multiple", x.type)
+    code.store(rest, where(is_defined, size, x.like(math.nan)).expr)
+    code.store(multiple, divisor.expr)
+    for is_rising in (True, False):
+        with code.inside(partial(_until, done := Label("done"))):
+            left, step = code.let(Load(rest)), code.let(Load(multiple))
+            goes_on = (step <= left - step) if is_rising else (divisor <= left)
+            code.statements.append(If(not_(goes_on.expr), block(Exit(done))))
+            if not is_rising:
+                code.store(rest, where(step <= left, left - step, left).expr)
+            code.store(multiple, (step * (2 if is_rising else 0.5)).expr)
+    return code.let(Load(rest)).with_sign_of(x)
+
+
+# Vulkan's fma may round twice. The frontend asks for it only where the sum cancels.
+RECIPES: dict[str, Recipe] = {**FUNCTIONS, "fmod": _fmod, "fma": cancelling_mul_add}
+
+
+def expand_functions(shader: Function) -> Function:
+    def recipe_for(node: Expr) -> Recipe | None:
+        return RECIPES[node.name] if isinstance(node, Math) else None
+
+    return expand(shader, recipe_for, has_fma=False)
