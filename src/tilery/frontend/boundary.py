@@ -23,7 +23,7 @@ from tilery.frontend.values import (
     alternatives,
     constant,
 )
-from tilery.ir.build import const
+from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, OwnerOf, Var
 from tilery.ir.statements import Allocate, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
@@ -70,8 +70,13 @@ def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
     return array, variables
 
 
-def send(b: Builder, value: Value, *, exact: bool = False) -> tuple[Sig, tuple[Expr, ...]]:
-    """Unless it must be `exact`, a number of several types goes as the one that holds them all."""
+def send(
+    b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE
+) -> tuple[Sig, tuple[Expr, ...]]:
+    """Unless it must be `exact`, a number of several types goes as the one that holds them all.
+
+    Every case of a union is sent, but only one that is `held` has any memory to read.
+    """
     match value:
         case Scalar():
             return value.kind, value.exprs
@@ -81,22 +86,25 @@ def send(b: Builder, value: Value, *, exact: bool = False) -> tuple[Sig, tuple[E
             sig = ArraySig(value.dtype, value.order, False, value.writeable)
             return sig, (value.owner, value.address, *value.shape, *value.strides)
         case Tuple():
-            items = [send(b, item, exact=exact) for item in value.items]
+            items = [send(b, item, exact=exact, held=held) for item in value.items]
             exprs = tuple(expr for _, item in items for expr in item)
             return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
         case List():
-            return _send_list(b, value)
+            return _send_list(b, value, held)
         case Union():
             common = None if exact or not b.carries_flags else _as_common_type(b, value)
-            return send(b, common) if common else _send_cases(b, value, exact)
+            return send(b, common) if common else _send_cases(b, value, exact, held)
     b.refuse(
         f"a {value.describe()} cannot leave compiled code",
         "Return numbers, arrays, or tuples and lists of those.",
     )
 
 
-def _send_list(b: Builder, items: List) -> tuple[Sig, tuple[Expr, ...]]:
-    length, before = items.length(b), b.slot()
+def _send_list(b: Builder, items: List, held: Expr) -> tuple[Sig, tuple[Expr, ...]]:
+    count = b.cell("count", Const(0))
+    with b.when(held):
+        b.emit(Store(count, (), items.length(b)))
+    length, before = b.load(count), b.slot()
     table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
     sig: Sig = ConstantSig(None)
     with b.loop(length) as row:
@@ -134,8 +142,8 @@ def _as_common_type(b: Builder, union: Union) -> Value | None:
     return choose(b, [(when, n) for (when, _), n in zip(union.cases, converted, strict=True)])
 
 
-def _send_cases(b: Builder, union: Union, exact: bool) -> tuple[Sig, tuple[Expr, ...]]:
-    sent = [send(b, case, exact=exact) for case in alternatives(union)]
+def _send_cases(b: Builder, union: Union, exact: bool, held: Expr) -> tuple[Sig, tuple[Expr, ...]]:
+    sent = [send(b, x, exact=exact, held=folding.and_(held, when)) for when, x in union.cases]
     index: Expr = Const(0)
     for i, (when, _) in enumerate(union.cases):
         index = folding.select(when, i, index)

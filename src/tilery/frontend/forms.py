@@ -15,7 +15,7 @@ from tilery.errors import CompileError
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.values import Record, Scalar, Static, Union, Value, alternatives, cases
-from tilery.ir.build import FALSE, const
+from tilery.ir.build import FALSE, TRUE, const
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.types import BOOL, Type, of_dtype
 from tilery.signature import ScalarSig
@@ -56,7 +56,8 @@ class Option:
     def pack(self, value: Any) -> dict[Key, Expr]:
         return {}
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> Value:
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
+        """Unless it is the option that is `held`, the slots may point anywhere."""
         raise NotImplementedError
 
 
@@ -70,7 +71,7 @@ class Fixed(Option):
     def key(self) -> Hashable:
         return self.value
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> Value:
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
         return self.value
 
 
@@ -124,8 +125,8 @@ class Items(Option):
     def pack(self, value: Record) -> dict[Key, Expr]:
         return _nested(enumerate(map(Form.pack, self.items, value.items)))
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> Value:
-        items = (item.unpack(b, _under(i, slots), name) for i, item in enumerate(self.items))
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
+        items = (item.unpack(b, _under(i, slots), name, held) for i, item in enumerate(self.items))
         return self.make(tuple(items), self.of)
 
 
@@ -238,18 +239,20 @@ class Form:
     def unpack_all(self, b: Builder, slots: Iterable[Expr], name: str) -> Value:
         return self.unpack(b, dict(zip(self.slots(), slots, strict=True)), name)
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> Value:
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr = TRUE) -> Value:
+        flags = {key: slots[flag] for key, flag in self._flags().items()}
+
         def unpack(key: Hashable, option: Option) -> Value:
             if not isinstance(option, Number):
-                return option.unpack(b, _under(key, slots), name)
+                is_held = folding.and_(held, flags.get(key, TRUE))
+                return option.unpack(b, _under(key, slots), name, is_held)
             parts = tuple(slots[slot] for slot in self._number_slots[key])
             if option.known and not parts:
                 return option.known
             return Scalar(option.kind, parts, option.holders, option.known)
 
         values = [unpack(key, option) for key, option in self.options.items()]
-        flags = [slots[flag] for flag in self._flags().values()]
-        return Union(tuple(zip(flags, values, strict=True))) if flags else values[0]
+        return Union(tuple(zip(flags.values(), values, strict=True))) if flags else values[0]
 
 
 def _selected(packed: Sequence[tuple[Expr, Mapping[Key, Expr]]]) -> dict[Key, Expr]:

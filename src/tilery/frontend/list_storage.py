@@ -153,10 +153,10 @@ class ListReference(Option):
         exprs = ((part, expr) for part, x in buffers for expr in (OwnerOf(x), AddressOf(x)))
         return {(part, expr.type): expr for part, expr in exprs}
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> List:
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> List:
         header, owners = buffers = self.buffers(name)
-        for part, (buffer, shape) in enumerate(buffers.items()):
-            strides = (const(buffer.type.size),)
+        for part, (buffer, (extent,)) in enumerate(buffers.items()):
+            shape, strides = (b.let(folding.select(held, extent, 0)),), (const(buffer.type.size),)
             b.emit(Bind(buffer, slots[part, OWNER], slots[part, ADDRESS], shape, strides))
         return List(header, owners, self)
 

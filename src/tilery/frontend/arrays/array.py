@@ -15,6 +15,7 @@ from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import Key, Option
 from tilery.frontend.values import Scalar, Value
+from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp
 from tilery.ir.statements import Allocate, Bind, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
@@ -178,10 +179,18 @@ def bind(
     strides: Sequence[Expr],
     order: Order,
     writeable: bool = True,
+    exists: Expr = TRUE,
 ) -> Array:
-    """An array over memory that exists."""
+    """An array over memory that exists, or that is used only where it `exists`."""
     shape, strides = tuple(map(b.let, shape)), tuple(map(b.let, strides))
     array, extents = _whole(b, name, dtype, shape, strides, order)
+    # Passes may read ahead of a branch whatever lies within a buffer's shape.
+    if exists != TRUE and extents:
+        extents = (b.let(folding.select(exists, extents[0], 0)), *extents[1:])
+    elif exists != TRUE:
+        stand_in = b.cell("absent", const(0, array.buffer.type))
+        owner = b.let(folding.select(exists, owner, OwnerOf(stand_in)))
+        address = b.let(folding.select(exists, address, AddressOf(stand_in)))
     b.emit(Bind(array.buffer, owner, address, extents, array.buffer_strides))
     return replace(array, writeable=writeable)
 
@@ -251,8 +260,10 @@ class Descriptor(Option):
         every |= {(i,): expr for i, expr in enumerate((*value.shape, *value.strides))}
         return {key: every[key] for key in self.slots()}
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str) -> Array:
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Array:
         geometry = [expr or slots[i,] for i, expr in enumerate(self.geometry)]
         shape, strides = geometry[: len(self.order)], geometry[len(self.order) :]
         owner, address = slots["owner",], slots["address",]
-        return bind(b, name, self.dtype, owner, address, shape, strides, self.order, self.writeable)
+        return bind(
+            b, name, self.dtype, owner, address, shape, strides, self.order, self.writeable, held
+        )
