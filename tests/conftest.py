@@ -5,6 +5,7 @@ import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 # Set before anything is compiled, and inherited by subprocesses: the user's cache is never touched.
 _CACHE = tempfile.TemporaryDirectory(prefix="tilery-tests-")
@@ -20,6 +21,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("tilery")
+
+# Hypothesis mixes in the constants of whichever modules are loaded, so that its examples would
+# change with the order of the tests and with any edit. It has no setting for that.
+assert callable(providers.is_local_module_file)
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_unconfigure():

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from frontend.programs import program
 from frontend.sources import define
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from oracle import assert_same
 from tilery.frontend import translate
@@ -150,9 +148,8 @@ def test_nested_accumulators_do_not_multiply_the_work():
 
 
 @pytest.mark.filterwarnings("ignore:.* starts as an int")
-@settings(max_examples=15)
-@given(st.integers(0, 10**6).map(program).filter(lambda text: len(text) < 800))
-def test_random_programs(text):
+@pytest.mark.parametrize("seed", [seed for seed in range(30) if len(program(seed)) < 800])
+def test_random_programs(seed):
     arrays = (
         np.array([0.3, -2.7, 1e8, 5.1], np.float32),
         np.array([1.1, -0.0, 7.3, -4.6]),
@@ -160,7 +157,7 @@ def test_random_programs(text):
         np.array([200, 3, 0, 77], np.uint8),
     )
     for n in (0, 1, 4):
-        assert_same(define(text), n, *arrays, np.zeros(4), writes_on_error=False)
+        assert_same(define(program(seed)), n, *arrays, np.zeros(4), writes_on_error=False)
 
 
 def test_a_flag_that_follows_from_the_bounds_stays_out_of_the_loops():
