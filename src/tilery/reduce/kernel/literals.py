@@ -24,10 +24,15 @@ class Literals:
         self.lines: list[str] = []
         self._prefix = prefix
         self._names: dict[int, str] = {}
-        arrays = list(arrays_in(tuple(values)))
-        for span in spans_of(arrays):
+        arrays = list({id(array): array for array in arrays_in(tuple(values))}.values())
+        # Addresses differ from run to run, and the text must not.
+        places = {id(array): place for place, array in enumerate(arrays)}
+        spans = spans_of(arrays)
+        for span in spans:
+            span.arrays.sort(key=lambda array: places[id(array)])
+        for span in sorted(spans, key=lambda span: places[id(span.arrays[0])]):
             self._define_span(span)
-        for array in {id(array): array for array in arrays}.values():
+        for array in arrays:
             if not array.size:
                 self._define(array, f"np.zeros({array.shape}, {_dtype(array.dtype)})")
             if not is_writeable(array):
@@ -67,7 +72,7 @@ class Literals:
             self._define(first, _array(first) if is_c else f"{_array(first.T)}.T")
             return
         # Bytes ahead of the first element keep a misaligned array so.
-        shift = span.low % first.dtype.alignment
+        shift = span.low % max(array.dtype.alignment for array in span.arrays)
         memory = np.zeros(span.high - span.low + shift, np.uint8)
         copies = list(span.copy_into(memory, shift))
         is_uniform = all(a.dtype == first.dtype and a.flags.aligned for a in copies)
