@@ -3,14 +3,17 @@
     python scripts/compare_shrinkray.py [PATH_OF_SHRINKRAY]
 
 Each script is a module of the standard library and one call. CPU time includes the test's.
+Shrink Ray needs Python 3.12: on an older one, pip installs a forerunner that lacks these options.
 """
 
 import importlib
 import inspect
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 # A module, the call, and the last line of the traceback, which must stay.
@@ -19,9 +22,10 @@ CASES = (
     ("graphlib", "list(TopologicalSorter({1: [2], 2: [1]}).static_order())", "CycleError: "),
     ("fnmatch", "fnmatch('a', b'[a-c]*')", "TypeError: cannot use a bytes pattern"),
 )
+MAX_CALLS = 10_000  # a reducer is interrupted after so many
 TEST = """#!/bin/sh
 echo >> '{folder}/calls'
-ulimit -t 1 -v 1000000
+ulimit -t 1 && ulimit -v 1000000 || exit 2
 '{python}' -I -S "$1" 2>&1 < /dev/null | tail -n 1 | grep -q '^{error}'
 """
 
@@ -32,7 +36,12 @@ def measure(command: list[str], folder: Path, text: str) -> tuple[float, ...]:
     for name in ("in.py", "out.py"):
         (folder / name).write_text(text)
     before = os.times()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as reducer:
+        while reducer.poll() is None and (folder / "calls").stat().st_size < MAX_CALLS:
+            time.sleep(0.05)
+        if reducer.returncode:
+            raise subprocess.CalledProcessError(reducer.returncode, command)
+        reducer.send_signal(signal.SIGINT)
     spent = sum(os.times()[2:4]) - sum(before[2:4])
     result = (folder / "out.py").read_bytes().strip()
     lines = sum(bool(line.strip()) for line in result.splitlines())

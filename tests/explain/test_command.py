@@ -1,6 +1,7 @@
 """`tilery explain`, and its page in a browser."""
 
 import json
+import math
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -84,7 +85,9 @@ def test_page_in_chromium(run):
     assert MARKUP in page.text and "<b>.py:7" in page.text
     assert not [tag for tag, given in page.tags if tag == "script" or {"src", "href"} & set(given)]
     classes = [given.get("class") for _, given in page.tags]
-    assert [classes.count(name) for name in ("point", "tile", "arrow")] == [81, 81, 144]
+    points, tiled, arrows = (classes.count(name) for name in ("point", "tile", "arrow"))
+    side = math.isqrt(points)
+    assert side > 4 and (points, tiled, arrows) == (side**2, side**2, 2 * side * (side - 1))
 
 
 def test_script_that_fails_is_still_reported_on(tmp_path):

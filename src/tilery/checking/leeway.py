@@ -9,6 +9,7 @@ import numpy as np
 
 from tilery.checking.comparison import Tolerance
 from tilery.checking.reach import instructions, is_library
+from tilery.values import Decorated
 
 _FUNCTIONS = """
     exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 pow power float_power cbrt hypot dist
@@ -33,7 +34,7 @@ def tolerance_for(values: Iterable[object], *, fastmath: bool) -> Tolerance:
             names |= _operations(value)
         elif isinstance(value, complex | np.generic | np.ndarray):
             names |= {"complex"} if np.iscomplexobj(value) else set()
-        else:
+        elif not isinstance(value, Decorated):  # the user's own `norm` is judged by its code
             names.add(str(getattr(value, "__name__", "")))
     rounding = fastmath or not INEXACT.isdisjoint(names)
     return Tolerance(rounding=rounding, either_zero=rounding or not EXTREMA.isdisjoint(names))

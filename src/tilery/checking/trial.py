@@ -18,7 +18,7 @@ import numpy as np
 
 from tilery.binding import binder, parameter_names
 from tilery.checking.child import TIMED_OUT, last_word, limit_time
-from tilery.checking.comparison import difference, public_type
+from tilery.checking.comparison import EXACT, Tolerance, difference, public_type
 from tilery.checking.copies import Array, arrays_in, copy_arguments, is_writeable
 from tilery.checking.findings import WRONG_VALUE, Finding, Kind
 from tilery.checking.leeway import tolerance_for
@@ -28,6 +28,11 @@ from tilery.kernel import Kernel
 
 SECONDS = 10.0  # of CPU time for the interpreter
 _COMPILE_SECONDS = 30.0
+_BUT_FOR_ZEROS = "but for the signs of zeros that a minimum or a maximum chose"
+_MAY_BE_ROUNDING = (
+    "\nSome of its operations may differ in the last digits. "
+    "If it branches on those, or magnifies them, this is no fault."
+)
 _PACKAGE = __file__.removesuffix("checking/trial.py")
 
 
@@ -145,10 +150,16 @@ def _compare(call: Call, values: list[object], actual: _Outcome, expected: _Outc
     if actual.error or expected.error:
         return _compare_errors(actual.error, expected.error)
     tolerance = tolerance_for(values, fastmath=call.kernel.options.fastmath)
-    for name, value in expected.values.items():
-        if found := difference(actual.values[name], value, tolerance, name):
-            return Finding(Kind.DIFFERENT, found, WRONG_VALUE)
-    return Finding(Kind.SAME, "within rounding" if tolerance.rounding else "bit for bit")
+    if not _first_difference(actual, expected, EXACT):
+        return Finding(Kind.SAME, "bit for bit")
+    if not (found := _first_difference(actual, expected, tolerance)):
+        return Finding(Kind.SAME, "within rounding" if tolerance.rounding else _BUT_FOR_ZEROS)
+    return Finding(Kind.DIFFERENT, found + _MAY_BE_ROUNDING * tolerance.rounding, WRONG_VALUE)
+
+
+def _first_difference(actual: _Outcome, expected: _Outcome, tolerance: Tolerance) -> str | None:
+    found = (difference(actual.values[k], v, tolerance, k) for k, v in expected.values.items())
+    return next(filter(None, found), None)
 
 
 def _compare_errors(actual: Exception | None, expected: Exception | None) -> Finding:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 
 from tilery.cli.reduce import seconds
-from tilery.cli.scripts import run_script
+from tilery.cli.scripts import add_script, run_script, script_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,8 +16,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SECONDS",
         help="for Python's run of one call; the default is 10",
     )
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=REMAINDER, help="for the script")
+    add_script(parser)
     parser.set_defaults(run=_run)
 
 
@@ -26,11 +24,10 @@ def _run(options: Namespace) -> None:
     from tilery.checking.audit import Audit
     from tilery.checking.trial import SECONDS
 
-    if not os.path.isfile(options.script):
-        sys.exit(f"tilery: there is no file '{options.script}'")
+    script = script_of(options)
     audit = Audit(options.time_limit or SECONDS, _say)
     with audit.watching():
-        status = run_script(os.path.abspath(options.script), options.arguments)
+        status = run_script(script, options.arguments)
     for kernel, counts in audit.counts.items():
         found = (f"{kind.value} in {n} call{'s' * (n != 1)}" for kind, n in counts.items())
         _say(f"{kernel.py_func.__qualname__} {', '.join(found)}")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from tilery.cli.scripts import run_script
+from tilery.cli.scripts import add_script, run_script, script_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,8 +22,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="DETAIL",
         help="add scop, dependences, schedule, loops, ir, ir:PASS or assembly",
     )
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=REMAINDER, help="for the script")
+    add_script(parser)
     parser.set_defaults(run=_run)
 
 
@@ -31,10 +30,9 @@ def _run(options: Namespace) -> None:
     from tilery.recording import Recording
     from tilery.report.details import check_name
 
-    if not os.path.isfile(options.script):
-        sys.exit(f"tilery: there is no file '{options.script}'")
+    script = script_of(options)
     page = options.html and options.html.absolute()  # the script may change the directory
-    if page and page.exists() and page.samefile(options.script):
+    if page and page.exists() and page.samefile(script):
         sys.exit("tilery: the page would overwrite the script")
     if page and not page.parent.is_dir():
         sys.exit(f"tilery: there is no folder '{page.parent}'")
@@ -42,7 +40,7 @@ def _run(options: Namespace) -> None:
         for what in options.show:
             check_name(what)
         with Recording() as recording, _output_to_stderr() if options.json else nullcontext():
-            status = run_script(os.path.abspath(options.script), options.arguments)
+            status = run_script(script, options.arguments)
         report = recording.report()
         if page:
             page.write_text(report.to_html(*options.show), "utf-8", "backslashreplace")

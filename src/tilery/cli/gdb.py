@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from tilery.cli.scripts import add_script, script_of
 
 _EXTENSION = Path(__file__).parents[1] / "gdb_extension.py"
 _SETTINGS = (
@@ -20,18 +22,16 @@ def configure(parser: ArgumentParser) -> None:
         "-ex", action="append", default=[], metavar="COMMAND", help="a gdb command to begin with"
     )
     parser.add_argument("--batch", action="store_true", help="exit after those commands")
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=REMAINDER, help="for the script")
+    add_script(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(options: Namespace) -> None:
     if not (gdb := shutil.which("gdb")):
         sys.exit("tilery: gdb is not installed (on Debian and Ubuntu: apt install gdb)")
-    if not os.path.isfile(options.script):
-        sys.exit(f"tilery: there is no file '{options.script}'")
+    script = script_of(options)
     command = [gdb, "--quiet", "-ix", str(_EXTENSION), *["--batch"] * options.batch]
     command += [word for setting in _SETTINGS for word in ("-iex", setting)]
     command += [word for given in options.ex for word in ("-ex", given)]
-    command += ["--args", sys.executable, options.script, *options.arguments]
+    command += ["--args", sys.executable, script, *options.arguments]
     os.execve(gdb, command, os.environ | {"TILERY_DEBUG": "1"})

@@ -1,4 +1,4 @@
-"""Runs the user's script inside this process."""
+"""The user's script, as an argument of a command and as run inside this process."""
 
 from __future__ import annotations
 
@@ -6,6 +6,19 @@ import os
 import runpy
 import sys
 import traceback
+from argparse import REMAINDER, ArgumentParser, Namespace
+
+
+def add_script(parser: ArgumentParser) -> None:
+    parser.add_argument("script")
+    parser.add_argument("arguments", nargs=REMAINDER, help="for the script")
+
+
+def script_of(options: Namespace) -> str:
+    """Its whole path, since it may change the directory."""
+    if not os.path.isfile(options.script):
+        sys.exit(f"tilery: there is no file '{options.script}'")
+    return os.path.abspath(str(options.script))
 
 
 def run_script(script: str, arguments: list[str]) -> str | int | None:

@@ -59,8 +59,8 @@ def follow_schedule(body: Sequence[Stmt], site: Site, moving: Sequence[Strategy]
         raise CompileError(message, loc, "Use a simpler one.") from None
     if not any(codes):
         return None
-    others = (site.optimise(stmt) if isinstance(stmt, For) else stmt for stmt in body)
-    return block(*(code or other for code, other in zip(codes, others, strict=True)))
+    pairs = zip(codes, body, strict=True)
+    return block(*(code or (site.optimise(s) if isinstance(s, For) else s) for code, s in pairs))
 
 
 def nest_of(stmt: Stmt, site: Site) -> Nest | None:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
 
 import islpy as isl
 
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.printer import show
+from tilery.ir.statements import Allocate
+from tilery.ir.visit import statements
 from tilery.polyhedral.dependences import Dependence, Dependences
 from tilery.polyhedral.evaluate import evaluate
-from tilery.polyhedral.scop import Access, Statement
+from tilery.polyhedral.scop import Access, Scop, Statement
 
 _PARAM, _SET = isl.dim_type.param, isl.dim_type.set
 _SMALL = (16, 1024)  # examples are sought among numbers up to these
@@ -23,6 +27,7 @@ class Touch:
     statement: Statement
     access: Access
     values: Mapping[Expr, Const]  # of the counters and the parameters
+    array: str
 
     @property
     def iteration(self) -> str:
@@ -39,7 +44,7 @@ class Touch:
             show(value) if affine and (value := evaluate(subscript, self.values.get)) else "?"
             for subscript, affine in zip(self.access.subscripts, self.access.affine, strict=True)
         ]
-        return self.access.buffer.name + (f"[{', '.join(subscripts)}]" if subscripts else "")
+        return self.array + (f"[{', '.join(subscripts)}]" if subscripts else "")
 
     @property
     def verb(self) -> str:
@@ -65,7 +70,19 @@ def witness(dependences: Dependences, dependence: Dependence) -> tuple[Touch, To
         {key: Const(next(numbers)) for key in keys}
         for keys in (source.counters, target.counters, map(translator.atom, names))
     )
-    return Touch(source, a, parameters | early), Touch(target, b, parameters | late)
+    array = _name_in_source(dependence.buffer, dependences.scop)
+    return Touch(source, a, parameters | early, array), Touch(target, b, parameters | late, array)
+
+
+def _name_in_source(buffer: Buffer, scop: Scop) -> str:
+    """A new array has no name in the IR, so take that of the variable that it is assigned to."""
+    for stmt in (*scop.around.declarations.values(), *statements(*scop.body)):
+        if isinstance(stmt, Allocate) and stmt.buffer is buffer and buffer.rank and stmt.loc:
+            line = linecache.getline(stmt.loc.file, stmt.loc.line)
+            rest = line[: stmt.loc.column] + line[stmt.loc.end_column :]
+            if assigned := re.fullmatch(r"\s*(\w+)\s*=\s*(#.*\s*)?", rest):
+                return assigned[1]
+    return buffer.name
 
 
 def _small_point(points: isl.Set) -> list[int]:

@@ -39,7 +39,7 @@ def blame(dependences: Dependences, loop: Loop, compilation: Compilation) -> tup
     # A sum is the least of a loop's troubles.
     found = min(carried, key=lambda found: is_accumulated(loop.node, found.buffer))
     first, second = witness(dependences, found)
-    name = found.buffer.name
+    name = first.array
     is_sum = is_accumulated(loop.node, found.buffer)
     is_strict = found.buffer.type.is_float and not compilation.options.fastmath
     if is_sum and all(first.access.affine):

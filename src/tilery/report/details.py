@@ -64,7 +64,7 @@ def _dependence(dependences: Dependences, found: Dependence) -> str:
     first, second = witness(dependences, found)
     where = f"carried by {found.carrier.name}" if found.carrier else "within an iteration"
     return (
-        f"{found.source.name} -> {found.target.name} on {found.buffer.name}, {where}, "
+        f"{found.source.name} -> {found.target.name} on {first.array}, {where}, "
         f"distance ({', '.join(distances)})\n"
         f"  {first.iteration} {first.verb} {first.element}, "
         f"then {second.iteration} {second.verb} it"

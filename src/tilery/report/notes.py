@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Expr
@@ -13,12 +13,14 @@ from tilery.ir.visit import children
 from tilery.location import Location
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.detect import Reason, Rejection, rejection
+from tilery.polyhedral.scop import Scop
 from tilery.polyhedral.translator import OverBudgetError
 from tilery.remarks import Remark, Topic
 from tilery.report.blame import ADVICE, FASTMATH, blame, is_accumulated
 from tilery.report.compilation import Compilation
 from tilery.report.guards import Assumption, all_hold, assumptions
 from tilery.report.places import expression_at, users
+from tilery.schedules import Verb
 
 _LABELS = {
     Topic.SCHEDULE: "scheduled",
@@ -64,8 +66,22 @@ class Note:
 
 def notes_on(compilation: Compilation) -> list[Note]:
     found = [*_from_remarks(compilation), *_on_loops(compilation), *_on_guards(compilation)]
-    unique = {(_line(note.loc), note.label, note.text, note.assumptions): note for note in found}
-    return list(unique.values())
+    by_label: dict[object, dict[str, Note]] = {}
+    for note in found:
+        key = _line(note.loc), note.label, note.good, note.advice, note.assumptions
+        by_label.setdefault(key, {})[note.text] = note
+    return [note for same in by_label.values() for note in _together(list(same.values()))]
+
+
+def _together(notes: list[Note]) -> list[Note]:
+    """Of notes with one line and one label: joins those on one loop, and tells the others apart."""
+    if len({note.loc for note in notes}) == 1:
+        return [replace(notes[0], text="; ".join(note.text for note in notes))]
+    made = [ast.unparse(found) if (found := expression_at(n.loc)) else "" for n in notes]
+    return [
+        note if text in note.text else replace(note, text=f"{note.text}, in {text}")
+        for note, text in zip(notes, made, strict=True)
+    ]
 
 
 def _line(loc: Location | None) -> tuple[str, int] | None:
@@ -87,13 +103,20 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
         label = _LABELS.get(remark.topic, remark.topic.value)
         if isinstance(why := remark.detail, Rejection):
             yield _on_rejected(remark.loc, why)
-        elif remark.topic in _UNSAID:
+        elif remark.topic in _UNSAID or _is_superseded(remark, compilation.remarks):
             continue
         elif remark.done:
             yield Note(remark.loc, label, _message(remark) + _thread_verdict(remark, compilation))
         elif remark.topic is not Topic.THREADING or remark.loc not in modelled:
             label = _REFUSALS.get(remark.topic, f"not {label}")
             yield Note(remark.loc, label, _message(remark), False)
+
+
+def _is_superseded(remark: Remark, remarks: list[Remark]) -> bool:
+    """Whether a temporary that was not inlined has shrunk since."""
+    if remark.topic is not Topic.INLINING or remark.done:
+        return False
+    return any(r.topic is Topic.FUSION and r.done and r.loc == remark.loc for r in remarks)
 
 
 def _on_rejected(loc: Location | None, why: Rejection) -> Note:
@@ -143,18 +166,22 @@ def _on_loops(compilation: Compilation) -> Iterator[Note]:
                 advice = "" if is_helped and advice != FASTMATH else advice
                 yield Note(loc, "kept in order", reason, None if is_helped else False, advice)
             else:
-                yield Note(loc, "independent", _why_serial(compilation, is_helped), None)
+                yield Note(loc, "independent", _why_serial(compilation, scop, is_helped), None)
     settled.update(r.loc for r in compilation.remarks if r.topic in _SPREAD)
     for stmt in _fast_statements(compilation.unplanned):
         if isinstance(stmt, For | While) and stmt.loc not in settled:
             yield _on_unmodelled(stmt, compilation)
 
 
-def _why_serial(compilation: Compilation, is_helped: bool) -> str:
+def _why_serial(compilation: Compilation, scop: Scop, is_helped: bool) -> str:
     if is_helped:
         return "another loop of this nest takes the threads or the lanes"
     if compilation.options.debug or not compilation.options.parallel:
         return "threads are turned off, and it does not run in lanes"
+    scheduled = {r.loc for r in compilation.remarks if r.topic is Topic.SCHEDULE}
+    has_verbs = any(isinstance(part, Verb) for part in compilation.options.schedule)
+    if has_verbs and any(loop.node.loc in scheduled for loop in scop.loops):
+        return "the schedule asks for neither threads nor lanes here"
     return "threads and lanes would cost more than they save here"
 
 

@@ -16,6 +16,7 @@ from tilery.specialise import COMPILER_LOCK
 
 _FOLDED = ("scop", "dependences", "schedule", "loops")
 _STYLES = {True: "good", False: "bad", None: "plain"}
+_MAX_HANG = 24
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _LEGEND = (
     "Each dot is an iteration, numbered in the order in which one thread runs them. An arrow leads "
@@ -49,12 +50,15 @@ def _section(section: Section, details: Sequence[str]) -> Iterator[str]:
     for n, line in enumerate(section.lines):
         if n in headings:
             yield f'<div class="place">{escape(headings[n])}</div>'
+        # A line that wraps goes on beneath its own indentation.
+        hang = min(len(line.text) - len(line.text.lstrip()), _MAX_HANG) + 4
         yield (
             f'<div class="line"><span class="number">{line.number}</span>'
-            f"<code>{escape(line.text)}</code><div>{''.join(map(_note, line.notes))}</div></div>"
+            f'<code style="padding-left: {hang}ch; text-indent: -{hang}ch">{escape(line.text)}'
+            f"</code><div>{''.join(map(_note, line.notes))}</div></div>"
         )
     if figures := [figure(plane) for found in section.compilations for plane in planes(found)]:
-        yield f'<h3>Iteration spaces</h3><p>{_LEGEND}</p><div class="figures">'
+        yield f'<h3>Iteration spaces</h3><p class="legend">{_LEGEND}</p><div class="figures">'
         yield from (*figures, "</div>")
     for what in dict.fromkeys((*_FOLDED, *details)) if section.compilations else ():
         text = "\n\n".join(detail(compilation, what) for compilation in section.compilations)
@@ -67,10 +71,9 @@ def _note(note: Note) -> str:
         f'<li><b class="{_STYLES[a.holds]}">{VERDICTS[a.holds]}</b> {escape(a.text)}</li>'
         for a in note.assumptions
     )
-    return (
-        f'<div class="note"><b class="{_STYLES[note.good]}">{escape(note.label)}</b> '
-        + escape(note.text)
-        + (f"<ul>{items}</ul>" if items else "")
-        + (f'<div class="advice">{escape(note.advice)}</div>' if note.advice else "")
-        + "</div>"
-    )
+    text = f'<b class="{_STYLES[note.good]}">{escape(note.label)}</b> {escape(note.text)}'
+    if items:
+        state = " open" if note.good is False else ""
+        text = f"<details{state}><summary>{text}</summary><ul>{items}</ul></details>"
+    advice = f'<div class="advice">{escape(note.advice)}</div>' if note.advice else ""
+    return f'<div class="note">{text}{advice}</div>'

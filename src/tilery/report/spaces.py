@@ -5,7 +5,7 @@ The function is compiled again with tiles of a few elements, and traced for size
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -28,7 +28,8 @@ Point = tuple[int, int]  # row, column
 
 MAX_NESTS = 6
 _SIDES = {2: 10, 3: 8, 4: 5}  # by depth
-_MAX_POINTS = 400
+_WAVEFRONT_SIDE = 24  # even its small tiles are large, to hold the rows that advance together
+_MAX_POINTS = _WAVEFRONT_SIDE**2
 _LEAST_TILE = 3  # points, on average
 _TILINGS = (Topic.TILING, Topic.TIME_TILING, Topic.WAVEFRONT, Topic.REGISTER_TILING)
 
@@ -47,19 +48,22 @@ class Plane:
 def planes(compilation: Compilation) -> Iterator[Plane]:
     small = cache(partial(_recompiled, compilation))
     for scop in [scop for scop in compilation.scops if scop.depth in _SIDES][:MAX_NESTS]:
-        values = _shrunk(compilation, _SIDES[scop.depth])
+        side = _SIDES[scop.depth]
+        is_wide = scop.depth == 2 and _tilings(scop, compilation, Topic.WAVEFRONT)
+        values = _shrunk(compilation, _WAVEFRONT_SIDE if is_wide else side)
         with suppress(TooLongError):
-            found = list(_planes_of(scop, compilation, small(debug=False), values))
-            # Register tiles have no single iterations; a debug build has the tiles around them.
-            if not all(plane.order for plane in found):
-                found = list(_planes_of(scop, compilation, small(debug=True), values))
-            yield from found
+            yield from _planes_of(scop, compilation, small(), values)
 
 
-def _recompiled(compilation: Compilation, debug: bool) -> Compilation:
+def _tilings(scop: Scop, compilation: Compilation, *topics: Topic) -> list[Location | None]:
+    """The loops of the nest at which these were done."""
+    loops = {loop.node.loc for loop in scop.loops}
+    return [r.loc for r in compilation.remarks if r.done and r.topic in topics and r.loc in loops]
+
+
+def _recompiled(compilation: Compilation) -> Compilation:
     options = replace(
         compilation.options,
-        debug=debug or compilation.options.debug,
         tuning=replace(compilation.options.tuning, small_tiles=True),
         schedule=tuple(map(_with_small_tiles, compilation.options.schedule)),
     )
@@ -98,27 +102,33 @@ def _planes_of(
     for name in free_vars(*scop.body).keys() & whole.lets:  # they stand before the nest
         old.values[name] = evaluate(whole.expanded(Var(name)), values.get)
     old.run(Block(scop.body))
-    loops = {loop.node.loc for loop in scop.loops}
-    is_tiled = any(r.done and r.topic in _TILINGS and r.loc in loops for r in small.remarks)
+    is_tiled = bool(_tilings(scop, small, *_TILINGS))
     is_tiled |= any(isinstance(x, Saved) or x.name == "tile" for x in small.options.schedule)
-    shown = [event for event in old.events if event.variables.keys() >= set(names)]
+    innermost = main.loops[-1].node
+    shown = [
+        event
+        for event in old.events
+        if event.variables.keys() >= set(names) and any(x is innermost for x, _ in event.loops)
+    ]
     if not shown or len(set(names)) < len(names):
         return
-    edges = list(_edges(old.events))
+    edges = list(_between(shown, _edges(old.events)))
     ran = [event for event in new.events if event.loc == shown[0].loc]
     for axes in combinations(names, 2) if len(names) <= 3 else pairwise(names):
         fixed = {name: shown[len(shown) // 2].variables[name] for name in names if name not in axes}
-        plane = Plane(main.loops[0].node.loc, axes, fixed, [], [], {}, {})
-        plane.points.extend({point: None for event in shown if (point := _point(plane, event))})
+        plane = Plane(innermost.loc, axes, fixed, [], [], {}, {})
+        points = {point: None for event in shown if (point := _point(plane, event))}
+        plane.points.extend(points)
         ends = ((_point(plane, a), _point(plane, b)) for a, b in edges)
         plane.arrows.extend({(a, b): None for a, b in ends if a and b and a != b})
-        first = {point: event for event in reversed(ran) if (point := _point(plane, event))}
+        first: dict[Point, Event] = {}
+        for event in ran:
+            if (point := _point(plane, event)) in points:  # a register tile may be padded
+                first.setdefault(point, event)
         if first.keys() >= {p for e in shown if e.loc == shown[0].loc and (p := _point(plane, e))}:
-            timeline = {point: None for event in ran if (point := _point(plane, event))}
-            plane.order.update({point: n for n, point in enumerate(timeline, 1)})
-            plane.tiles.update(
-                _tiles({point: first[point] for point in timeline}) if is_tiled else {}
-            )
+            plane.order.update({point: n for n, point in enumerate(first, 1)})
+            if is_tiled:
+                plane.tiles.update(_tiles(first, bool(_tilings(scop, small, Topic.WAVEFRONT))))
         if 1 < len(plane.points) <= _MAX_POINTS:
             yield plane
 
@@ -144,10 +154,24 @@ def _edges(events: Sequence[Event]) -> Iterator[tuple[Event, Event]]:
             writers[element_written] = event
 
 
-def _tiles(events: Mapping[Point, Event]) -> dict[Point, int]:
+def _between(
+    shown: Sequence[Event], edges: Iterable[tuple[Event, Event]]
+) -> Iterator[tuple[Event, Event]]:
+    """The paths from one of these to another, through other loops' events. `edges` are in order."""
+    sources = {event: {event: None} for event in shown}
+    drawn = set(shown)
+    for before, after in edges:
+        if after in drawn:
+            yield from ((source, after) for source in sources.get(before, ()))
+        else:
+            sources.setdefault(after, {}).update(sources.get(before, {}))
+
+
+def _tiles(events: Mapping[Point, Event], is_wavefront: bool) -> dict[Point, int]:
     """A tile is one iteration of the innermost added loop that still holds a patch of points."""
     best: dict[Point, int] = {}
-    for depth in range(1, max((len(event.loops) for event in events.values()), default=0)):
+    depths = range(1, max((len(event.loops) for event in events.values()), default=0))
+    for depth in depths[:2] if is_wavefront else depths:  # a diagonal, and a tile of it
         numbers: dict[object, int] = {}
         tiles = {
             point: numbers.setdefault(
@@ -161,7 +185,6 @@ def _tiles(events: Mapping[Point, Event]) -> dict[Point, int]:
         rows = {(tile, point[0]) for point, tile in tiles.items()}
         columns = {(tile, point[1]) for point, tile in tiles.items()}
         is_patch = len(numbers) < min(len(rows), len(columns))
-        is_finer = len(numbers) > 1 and (is_patch or not best)
-        if is_added and is_finer and len(events) >= _LEAST_TILE * len(numbers):
+        if is_added and is_patch and 1 < len(numbers) <= len(events) / _LEAST_TILE:
             best = tiles
     return best

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tilery.ir.expressions import Buffer, Const, Expr, Load, ThreadCount, Var
 from tilery.ir.statements import Allocate, For, If, Let, Stmt, Store
+from tilery.ir.types import INDEX
 from tilery.ir.visit import children, statements, walk
 from tilery.location import Location
 from tilery.polyhedral.evaluate import evaluate
@@ -20,7 +21,7 @@ class TooLongError(Exception):
     """The loops do not shrink with the sizes."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Event:
     """One run of a store."""
 
@@ -29,6 +30,11 @@ class Event:
     loops: tuple[tuple[For, int], ...]  # around it, with their counters
     reads: tuple[Element, ...]  # since the store before
     write: Element | None
+
+
+def _is_bookkeeping(store: Store) -> bool:
+    """The optimiser keeps such things as the sizes of tasks in cells of its own."""
+    return store.loc is None and not store.indices and store.buffer.type == INDEX
 
 
 class Tracer:
@@ -43,6 +49,7 @@ class Tracer:
         self._steps = 0
         self._reads: list[Element] = []
         self._copies: dict[Buffer, int] = {}
+        self._cells: dict[Buffer, Const | None] = {}
         self._matters: dict[int, bool] = {}
         self._loads: dict[int, list[Load]] = {}
 
@@ -58,6 +65,8 @@ class Tracer:
                 self._copies[buffer] = self._steps
             case _ if not self._holds_wanted(stmt):
                 pass
+            case Store(cell, _, value) if _is_bookkeeping(stmt):
+                self._cells[cell] = evaluate(value, self._known)
             case Store(value=value):
                 self._read(value)
                 shown = ((name, self._number(expr)) for name, expr in stmt.variables)
@@ -81,12 +90,16 @@ class Tracer:
     def _holds_wanted(self, stmt: Stmt) -> bool:
         if id(stmt) not in self._matters:
             stores = (inner for inner in statements(stmt) if isinstance(inner, Store))
-            self._matters[id(stmt)] = any(store.loc in self._wanted for store in stores)
+            self._matters[id(stmt)] = any(
+                store.loc in self._wanted or _is_bookkeeping(store) for store in stores
+            )
         return self._matters[id(stmt)]
 
     def _known(self, expr: Expr) -> Const | None:
         if isinstance(expr, Var):
             return self.values.get(expr.name)
+        if isinstance(expr, Load):
+            return self._cells.get(expr.buffer)
         return Const(1) if isinstance(expr, ThreadCount) else None
 
     def _number(self, expr: Expr) -> int | None:
