@@ -11,10 +11,13 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/frontend/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py
 
-.PHONY: demo test test-newest lint bench fuzz clean
+.PHONY: demo lavapipe test test-newest lint bench fuzz clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
+
+# A Vulkan driver in software and the validation layer, for tests/gpu. This takes micromamba.
+lavapipe: $(VENV)/vulkan/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal
@@ -53,4 +56,9 @@ $(NEWEST)/.installed: pyproject.toml | $(VENV)/.installed
 		python=$(NEWEST_PYTHON) pip
 	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
 		--editable . hypothesis pytest pytest-xdist scipy
+	touch $@
+
+$(VENV)/vulkan/.installed: | $(VENV)/.installed
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge \
+		'mesa-lavapipe>=26' vulkan-validation-layers libvulkan-loader
 	touch $@

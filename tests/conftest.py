@@ -1,7 +1,10 @@
 """Settings for every test."""
 
+import ctypes
 import os
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +13,10 @@ from hypothesis.internal.conjecture import providers
 # Set before anything is compiled, and inherited by subprocesses: the user's cache is never touched.
 _CACHE = tempfile.TemporaryDirectory(prefix="tilery-tests-")
 os.environ["TILERY_CACHE_DIR"] = _CACHE.name
+
+# Vulkan's validation layer needs a newer C++ library than the one that NumPy would load.
+for library in Path(sys.prefix).glob("vulkan/lib/libstdc++.so.6"):
+    ctypes.CDLL(library)
 
 pytest.register_assert_rewrite("oracle")
 

@@ -1,7 +1,7 @@
 """Compares compiled code with CPython, and runs hand-built IR.
 
-Options are `fastmath`, `parallel`, `debug`, `cpu` (a model or its name), `threads`, and any field
-of `Tuning`. The verifier is on unless `verify=False`. Compiled code is reused from call to call.
+Options are `fastmath`, `parallel`, `debug`, `target`, `cpu` (a model or its name), `threads`, and
+any field of `Tuning`. The verifier is on unless `verify=False`. Compiled code is reused.
 """
 
 import warnings
@@ -28,9 +28,10 @@ from tilery.specialise import library
 from tilery.values import sig_of
 
 
-def options_of(*, cpu=None, fastmath=False, parallel=True, debug=False, **tuning):
+def options_of(*, cpu=None, fastmath=False, parallel=True, debug=False, target="cpu", **tuning):
     model = named_cpu(cpu) if isinstance(cpu, str) else cpu or selected_cpu()
-    return Options(model, fastmath, parallel, Tuning(**{"verify": True, **tuning}), debug=debug)
+    tuned = Tuning(**{"verify": True, **tuning})
+    return Options(model, fastmath, parallel, tuned, debug=debug, target=target)
 
 
 def compiled(function, **options):

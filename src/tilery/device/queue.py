@@ -145,10 +145,13 @@ class Queue:
             vk.vkResetFences(self._device, 1, [self._fence])
             batch = vk.VkSubmitInfo(pCommandBuffers=[self._commands])
             try:
-                vk.vkQueueSubmit(self._queue, 1, [batch], self._fence)
-            finally:  # Ctrl-C may come just after the driver has taken the batch
                 self._waiting, self._staged_size, self._parameter_size = [], 0, 0
-            self._running = runs
+                vk.vkQueueSubmit(self._queue, 1, [batch], self._fence)
+                self._running = runs
+            except KeyboardInterrupt:  # the driver may have the batch, or the fence never be set
+                self.cancel()
+                vk.vkQueueWaitIdle(self._queue)
+                raise
         self.counts["batches"] += 1
 
     def _record(self, batch: list[_Run | _Copy | _Clear]) -> None:

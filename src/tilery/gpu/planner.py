@@ -11,6 +11,7 @@ from tilery.gpu.reorder import distribute, free_loops_first, run_in_waves, split
 from tilery.gpu.spread import spread
 from tilery.gpu.trees import reduce_rows, reduce_whole
 from tilery.ir.build import and_, cast, eq, or_
+from tilery.ir.effects import effects
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Bind, Function, Stmt
 from tilery.ir.types import INDEX
@@ -43,7 +44,7 @@ def map_to_device(function: Function, options: Options, remarks: list[Remark]) -
         is_aligned(view): None
         for view in statements(function.body)
         if isinstance(view, Bind) and view.buffer.type.size > 1
-        if free_vars(view).keys() <= params
+        if free_vars(view).keys() <= params and not effects(view.address).escapes
     }
     guarded = behind_guard(function, function, list(tests))
     return optimise_loops(guarded, replace(options, parallel=False), remarks, _plan)

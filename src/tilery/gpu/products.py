@@ -83,7 +83,7 @@ def tile_product(nest: Nest) -> Stmt | None:
     if len(long) < 2 or obstacle(nest.loop) or not (product := _as_product(nest)):
         return None
     across = along_memory(nest, long)
-    for columns, rows in permutations(sorted(reversed(long), key=lambda x: x is not across), 2):
+    for columns, rows in permutations([across, *(x for x in long[::-1] if x is not across)], 2):
         uses = {(mentions(rows.var, x), mentions(columns.var, x)) for x in product.operands}
         bounds = (end for loop in product.depth for end in (loop.start, loop.stop))
         is_box = free_vars(*bounds).keys().isdisjoint({rows.var.name, columns.var.name})

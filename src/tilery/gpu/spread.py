@@ -29,11 +29,8 @@ def spread(nest: Nest) -> Stmt | None:
     if not (band := nest.parallel_band) or (large := _large_privates(nest)) is None:
         return None
     cover = cover_of(nest, band)
-    body: Stmt = band[-1].node.body
-    if large:
-        body = _in_scratch(nest, body, large, cover)
-    else:
-        body = hold_within(body, within(nest, band))
+    own = band[-1].node.body
+    body = _in_scratch(nest, own, large, cover) if large else hold_within(own, within(nest, band))
     nest.remark(Topic.DEVICE, f"an invocation for each {mapping(nest, band)}")
     grid = Grid(cover.groups, GROUP_SIZE, block(cover.each_point(body)), loc=nest.loop.loc)
     return block(*cover.before, grid)
