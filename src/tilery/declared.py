@@ -81,16 +81,33 @@ class Signature:
         return f"{self.result or ''}({', '.join(map(repr, self.params))})"
 
 
+@dataclass(frozen=True)
+class Layout:
+    """For each operand of a ufunc, the names of the last axes, which it takes whole."""
+
+    inputs: tuple[tuple[str, ...], ...]
+    outputs: tuple[tuple[str, ...], ...]
+    is_elementwise: bool = False  # the function takes numbers, and returns its output
+
+    @property
+    def cores(self) -> tuple[tuple[str, ...], ...]:
+        return self.inputs + self.outputs
+
+    def __str__(self) -> str:
+        sides = filter(None, (self.inputs, self.outputs))
+        return "->".join(",".join(f"({','.join(core)})" for core in side) for side in sides)
+
+
 void = none = Void()
 boolean = bool_ = b1 = Number(np.dtype(np.bool))
 int8 = i1 = char = Number(np.dtype(np.int8))
 int16 = i2 = short = Number(np.dtype(np.int16))
 int32 = i4 = intc = Number(np.dtype(np.int32))
-int64 = i8 = intp = int_ = long_ = Number(np.dtype(np.int64))
+int64 = i8 = intp = int_ = long_ = longlong = ssize_t = Number(np.dtype(np.int64))
 uint8 = u1 = byte = uchar = Number(np.dtype(np.uint8))
 uint16 = u2 = ushort = Number(np.dtype(np.uint16))
 uint32 = u4 = uintc = Number(np.dtype(np.uint32))
-uint64 = u8 = uintp = uint = ulong = Number(np.dtype(np.uint64))
+uint64 = u8 = uintp = uint = ulong = ulonglong = size_t = Number(np.dtype(np.uint64))
 float32 = f4 = Number(np.dtype(np.float32))
 float64 = f8 = double = Number(np.dtype(np.float64))
 complex64 = c8 = Number(np.dtype(np.complex64))

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tilery.declared import Layout
 from tilery.ir.types import INT64
 from tilery.options import Options
 from tilery.signature import (
@@ -39,7 +40,7 @@ _CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
 class Decorated:
     """A kernel, as far as the compiler needs to know it."""
 
-    is_elementwise = False  # `py_func` takes numbers, and a call applies it to each element
+    layout: Layout | None = None  # of a ufunc: a call applies `py_func` to each element or block
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         update_wrapper(cast(Any, self), function)

@@ -184,3 +184,53 @@ def test_guvectorize_checks_layouts_and_shapes():
         numba.guvectorize("n->n")(dot.py_func)
     with pytest.raises(TypeError, match="a group for each parameter"):
         numba.guvectorize("(n)->(n)")(dot.py_func)
+
+
+def test_compiled_code_calls_both_kinds_as_python_does():
+    def both(rows, out):
+        sums, positive = running(rows, 1.0)
+        gap(sums, positive[:, None], out=out)
+        running(out[:, ::-1], 0.0, out, positive)  # the input is the output, backwards
+        return positive
+
+    rows, out = np.arange(-5.0, 7).reshape(3, 4), np.zeros((3, 4))
+    positive = numba.njit(both)(rows, out)
+    gaps = abs(rows.cumsum(axis=1) + 1 - (rows > 0).sum(axis=1)[:, None])
+    assert_equal((out, positive), (gaps[:, ::-1].cumsum(axis=1), (gaps > 0).sum(axis=1)))
+
+
+def test_vectorize_reduces_and_accumulates_in_order():
+    minus = numba.vectorize(["int64(int64, int64)"], identity=0)(lambda a, b: a - b)
+    small = np.arange(12, dtype=np.int8).reshape(3, 4) * 10
+    wide = small.astype(np.int64)
+    assert_equal(minus.reduce(small, axis=-1), np.subtract.reduce(wide, axis=-1))
+    assert_equal(minus.reduce(small, axis=None), np.subtract.reduce(wide.ravel()))
+    assert_equal(minus.accumulate(small, axis=1), np.subtract.accumulate(wide, axis=1))
+    assert_equal(minus.outer([1, 2], wide), np.subtract.outer([1, 2], wide))
+    assert_equal(minus.reduce(small[:0]), np.zeros(4, np.int64))
+    with pytest.raises(ValueError, match="no identity"):
+        gap.reduce(small[:0])
+    with pytest.raises(ValueError, match="two numbers"):
+        running.accumulate(small)
+
+
+def test_a_ufunc_leaves_pandas_objects_to_pandas():
+    series = pytest.importorskip("pandas").Series([1.0, 5.0], index=["x", "y"])
+    add = numba.vectorize(lambda a, b: a + 2 * b)
+    add.py_func.__name__ = "add"  # not NumPy's
+    assert add(series, series[::-1]).to_dict() == {"x": 3.0, "y": 15.0}
+
+
+def test_a_ufunc_is_refused_and_explained_at_its_own_lines():
+    for function, message in ((lambda x: {x}, "a set"), (lambda x: (x, x), "not give a number")):
+        with pytest.raises(numba.CompileError, match=message) as caught:
+            numba.vectorize(function)(np.ones(2))
+        assert [place.file for place in caught.value.loc.stack()] == [__file__]
+    assert "return a / b if a > b else 0" in str(relative.explain(np.ones(9), 2.0))
+
+
+def test_a_ufunc_takes_numbas_targets_and_the_gpu():
+    for given, target in {"cpu": "cpu", "parallel": "cpu", "vulkan": "vulkan"}.items():
+        assert numba.vectorize(target=given)(gap.py_func).options.target == target
+    with pytest.raises(ValueError, match="'parallel' or 'vulkan', not 'cuda'"):
+        numba.guvectorize("(n)->(n)", target="cuda")

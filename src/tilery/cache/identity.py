@@ -124,7 +124,7 @@ class Census:
                     self.constant(value.__code__),
                 )
             case Decorated():
-                kind = "kernel", value.is_elementwise, repr(value.options)
+                kind = "kernel", repr(value.layout), repr(value.options)
                 return *kind, self.constant(value.py_func)
             case ModuleType():
                 return "module", value.__name__

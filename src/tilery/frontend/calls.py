@@ -18,15 +18,18 @@ from tilery.frontend.library.exceptions import make_exception
 from tilery.frontend.library.tuples import make_named_tuple
 from tilery.frontend.recursion import call_recursive
 from tilery.frontend.registry import SEE_DOCS, implements, name_of
-from tilery.frontend.signatures import apply_signatures, map_function
+from tilery.frontend.signatures import apply_signatures
 from tilery.frontend.statements import run_function
 from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.variables import value_of
+from tilery.frontend.vectorized import Ufunc, call_ufunc
+from tilery.runtime.threads import set_num_threads
 from tilery.signature import Reference
 from tilery.values import Decorated
 
 MAX_INLINING_DEPTH = 64
 _Kind = inspect.Parameter
+_HOST_ONLY = (set_num_threads,)
 
 
 @implements(operator.call, unions=True)
@@ -42,23 +45,25 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_named_tuple(b, function, args, kwargs)
 
     mode = b.mode
-    is_elementwise = isinstance(function, Decorated) and function.is_elementwise
+    layout = function.layout if isinstance(function, Decorated) else None
     signatures = function.options.signatures if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
         mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
-    if not isinstance(function, FunctionType) or (is_fixed(module) and "tilery" not in module):
+    is_foreign = is_fixed(module) and (not module.startswith("tilery") or function in _HOST_ONLY)
+    if not isinstance(function, FunctionType) or is_foreign:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
     routine = Routine.of(function, b.loc)
     if routine.is_library:
         mode = mode._replace(fastmath=False)
     else:
         capture(b, Reference(function, "code"))
+    if layout:
+        parameters = list(_signature(b, routine).parameters)
+        run = partial(_call_routine, b, routine, mode)
+        return call_ufunc(b, Ufunc(routine.name, parameters, signatures, layout, run), args, kwargs)
     arguments = _bind(b, routine, args, kwargs)
-    if is_elementwise:
-        scalar = partial(_call_routine, b, routine, mode)
-        return map_function(b, routine.name, signatures, arguments, scalar)
     arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
     return convert_result(_call_routine(b, routine, mode, arguments))
 

@@ -1,9 +1,8 @@
-"""Calls of functions that were decorated with signatures, or with `vectorize`."""
+"""Calls of functions that were decorated with signatures."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -12,14 +11,10 @@ import numpy as np
 from tilery import declared
 from tilery.declared import Declared, Signature
 from tilery.frontend.arrays.array import Array
-from tilery.frontend.arrays.elementwise import map_elements
-from tilery.frontend.arrays.nests import unwrapped
-from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.builder import Builder
 from tilery.frontend.registry import call
-from tilery.frontend.scalars import convert
 from tilery.frontend.unions import each
-from tilery.frontend.values import NONE, Scalar, Tuple, Value, alternatives, constant
-from tilery.ir.expressions import Const
+from tilery.frontend.values import NONE, Scalar, Tuple, Value, alternatives
 from tilery.values import PYTHON_SCALARS
 
 _Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]  # the last: as NEP 50 promotes
@@ -53,40 +48,6 @@ def apply_signatures(
 
     converted = map(partial(_convert, b), signature.params, values)
     return dict(zip(arguments, converted, strict=True)), convert_result
-
-
-def map_function(
-    b: Builder,
-    name: str,
-    signatures: Sequence[Signature],
-    arguments: dict[str, Value],
-    function: Callable[[dict[str, Value]], Value],
-) -> Value:
-    """Applies a function of numbers to each element of its broadcast arguments."""
-
-    def on_numbers(*numbers: Value) -> Value:
-        named = dict(zip(arguments, numbers, strict=True))
-        converted, convert_result = apply_signatures(b, name, signatures, named, ["ufunc"])
-        return convert_result(function(converted))
-
-    def on_operands(*operands: Value) -> Value:
-        results = [constant(False)]  # any type will do for a function that always fails
-        with b.inside(), suppress(Unreachable):  # a trial, which is dropped, to learn the type
-            firsts = (
-                x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in operands
-            )
-            results = alternatives(on_numbers(*firsts))
-        numbers = [result for result in results if isinstance(result, Scalar)]
-        if len(numbers) < len(results):
-            b.refuse(f"'{name}' does not give a number", "Return one on every path.")
-        dtype = np.result_type(*(number.cls() for number in numbers))
-
-        def element(*numbers: Value) -> Value:
-            return each(b, lambda x: convert.cast(convert.scalar(x), dtype), on_numbers(*numbers))
-
-        return unwrapped(b, map_elements(b, element, operands, [dtype])[0])
-
-    return each(b, on_operands, *arguments.values())
 
 
 def _all_fit(values: Sequence[Value], types: Sequence[Declared], casting: _Casting) -> bool:

@@ -43,7 +43,8 @@ def axis_indices(b: Builder, axes: object, rank: int) -> tuple[int, ...]:
 
 def integers(b: Builder, value: Value) -> Shape:
     """An argument that is one integer or a sequence of them."""
-    is_one = isinstance(value, Scalar) or (isinstance(value, Array) and not value.rank)
+    is_one = not value.rank if isinstance(value, Array) else hasattr(value.cls, "__index__")
+    is_one = is_one or isinstance(value, Scalar)
     return tuple(convert.index(b, item) for item in ([value] if is_one else spread(b, value)))
 
 

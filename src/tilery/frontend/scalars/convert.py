@@ -22,6 +22,7 @@ from tilery.frontend.values import (
     boolean,
     constant,
     integer,
+    python_object,
 )
 from tilery.ir import build
 from tilery.ir.expressions import Expr, Unary, UnaryOp
@@ -35,12 +36,14 @@ AS_NUMBER = ("__array__", "__complex__", "__float__", "__index__")
 
 
 def is_big_int(value: Value) -> bool:
-    return isinstance(value, Static) and isinstance(value.value, int)
+    """Beyond 64 bits."""
+    return isinstance(plain(value), Static) and issubclass(value.cls, int)
 
 
 def plain(value: Value) -> Value:
     """A member of an `IntEnum` as its int; anything else as it is."""
-    return constant(int(value.value)) if isinstance(value, Static) and is_big_int(value) else value
+    is_int = isinstance(value, Static) and isinstance(value.value, int)
+    return constant(int(python_object(value))) if is_int else value
 
 
 def number(b: Builder, value: Value) -> Scalar:
@@ -87,6 +90,8 @@ def index(b: Builder, value: Value, exception: type[Exception] = TypeError) -> E
         if is_big_int(one) or one.cls is np.ndarray:
             one = number(b, one)
         if not isinstance(one, Scalar) or not one.is_integral or one.cls is np.bool_:
+            if isinstance(one, Static):
+                refuse_own_method(b, one, "__index__")
             b.fail(exception, f"'{one.describe()}' object cannot be interpreted as an integer")
         failure = OverflowError if exception is TypeError else exception
         return integer(narrow(b, one, INDEX, failure))
