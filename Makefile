@@ -4,6 +4,7 @@ VENV ?= .venv
 JOBS ?= 2
 KERNELS ?= 1000
 SEED ?= 0
+TARGET ?= cpu
 NEWEST_PYTHON ?= 3.15
 BIN := $(VENV)/bin
 NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
@@ -35,7 +36,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks --chart docs/speed.svg
 
 fuzz: $(VENV)/.installed
-	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS)
+	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)
 
 clean:
 	rm -rf $(VENV) build dist

@@ -1,4 +1,4 @@
-"""python -m fuzz.kernels [--first SEED] [--count N] [--no-reduce] [--output FOLDER]"""
+"""python -m fuzz.kernels [--first SEED] [--count N] [--target T] [--no-reduce] [--output FOLDER]"""
 
 import sys
 from argparse import ArgumentParser
@@ -18,6 +18,7 @@ def main():
     parser = ArgumentParser(description="Compare random kernels with CPython.")
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--target", choices=("cpu", "vulkan"), default="cpu")
     parser.add_argument("--no-reduce", action="store_true", help="keep faults as they were found")
     parser.add_argument("--output", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
     options = parser.parse_args()
@@ -26,7 +27,7 @@ def main():
     counts, faults = Counter(), 0
     with suppress(KeyboardInterrupt):
         for seed in range(options.first, options.first + options.count):
-            case = case_of(seed)
+            case = case_of(seed, options.target)
             finding = case.finding()
             counts[finding.kind] += 1
             if finding.kind is not Kind.SAME:

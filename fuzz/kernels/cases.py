@@ -11,7 +11,7 @@ from tilery.options import Options, Tuning
 from tilery.reduce.kernel.case import Case
 
 
-def case_of(seed):
+def case_of(seed, target="cpu"):
     random = Random(seed)
     family, writer = random.choice([(loops, loops.Loops)] * 2 + [(arrays, arrays.Arrays)])
     with warnings.catch_warnings(action="ignore"):
@@ -24,5 +24,5 @@ def case_of(seed):
     parts.append(f"def kernel({', '.join(given)}):\n{body}")
     tuning = Tuning(small_tiles=True, thread_threshold=1) if seed % 2 else Tuning()
     cpu = named_cpu(random.choice(runnable_models())) if random.random() < 0.2 else host_cpu()
-    options = Options(cpu, tuning=tuning)
+    options = Options(cpu, tuning=tuning, target=target)
     return Case("\n\n".join(parts), "kernel", tuple(given.values()), options, threads=3)

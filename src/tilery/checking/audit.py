@@ -49,7 +49,7 @@ class Audit:
         self._busy.now = True
         try:
             place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-            self._check(Call(kernel, args, keywords), place)
+            self._check(Call(kernel, args, keywords).on_host(), place)
             return kernel(*args, **keywords)
         finally:
             self._busy.now = False

@@ -50,4 +50,4 @@ def call_of(
     if not 0 < time_limit <= 1e6:
         raise ValueError(f"time_limit must be above 0 and at most 1e6 seconds, not {time_limit}")
     binder(kernel.py_func)(*args, **keywords)
-    return Call(kernel, args, keywords)
+    return Call(kernel, args, keywords).on_host()

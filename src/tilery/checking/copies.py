@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tilery.overlap import spans_of
-from tilery.values import ARRAY_CLASSES, WRITEABLE
+from tilery.values import ARRAY_CLASSES, WRITEABLE, OnDevice
 
 Array = np.ndarray[Any, Any]
 _ALIGNMENT = 64
@@ -27,6 +28,11 @@ def map_leaves(change: Callable[[Any], object], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (map_leaves(change, item) for item in value))
     return change(value)
+
+
+def on_host(value: Any) -> Any:
+    fetch = cache(np.asarray)  # one that is given twice stays one
+    return map_leaves(lambda x: fetch(x) if isinstance(x, OnDevice) else x, value)
 
 
 def is_writeable(array: Array) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tilery.checking.comparison import Tolerance
 from tilery.checking.reach import instructions, is_library
+from tilery.options import Options
 from tilery.values import Decorated
 
 _FUNCTIONS = """
@@ -22,11 +23,12 @@ _REDUCTIONS = """
     einsum tensordot linalg norm convolve correlate cov corrcoef trapezoid
 """
 _EXTREMA = "min max amin amax nanmin nanmax minimum maximum fmin fmax clip ptp reduce"
+_ON_A_GPU = frozenset("/ /= divide true_divide reciprocal sqrt interp linspace round".split())
 INEXACT = frozenset((_FUNCTIONS + _REDUCTIONS).split())
 EXTREMA = frozenset(_EXTREMA.split())
 
 
-def tolerance_for(values: Iterable[object], *, fastmath: bool) -> Tolerance:
+def tolerance_for(values: Iterable[object], options: Options) -> Tolerance:
     """`values` are all that the call reaches."""
     names: set[str] = set()
     for value in values:
@@ -36,7 +38,8 @@ def tolerance_for(values: Iterable[object], *, fastmath: bool) -> Tolerance:
             names |= {"complex"} if np.iscomplexobj(value) else set()
         elif not isinstance(value, Decorated):  # the user's own `norm` is judged by its code
             names.add(str(getattr(value, "__name__", "")))
-    rounding = fastmath or not INEXACT.isdisjoint(names)
+    inexact = INEXACT if options.target == "cpu" else INEXACT | _ON_A_GPU
+    rounding = options.fastmath or not inexact.isdisjoint(names)
     return Tolerance(rounding=rounding, either_zero=rounding or not EXTREMA.isdisjoint(names))
 
 

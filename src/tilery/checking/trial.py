@@ -10,7 +10,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
@@ -19,11 +19,12 @@ import numpy as np
 from tilery.binding import binder, parameter_names
 from tilery.checking.child import TIMED_OUT, last_word, limit_time
 from tilery.checking.comparison import EXACT, Tolerance, difference, public_type
-from tilery.checking.copies import Array, arrays_in, copy_arguments, is_writeable
+from tilery.checking.copies import Array, arrays_in, copy_arguments, is_writeable, on_host
 from tilery.checking.findings import WRONG_VALUE, Finding, Kind
 from tilery.checking.leeway import tolerance_for
 from tilery.checking.reach import reachable
-from tilery.errors import CompileError, InternalError, UnsupportedValueError
+from tilery.device.api import DeviceLostError
+from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
 from tilery.kernel import Kernel
 
 SECONDS = 10.0  # of CPU time for the interpreter
@@ -42,6 +43,11 @@ class Call:
     args: tuple[Any, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
     must_return: bool = False  # if Python raises, spare the time to compile
+
+    def on_host(self) -> Call:
+        """A child process cannot reach its parent's arrays on a device."""
+        args, values = on_host((self.args, tuple(self.keywords.values())))
+        return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
 
 
 @dataclass
@@ -149,7 +155,7 @@ def _compare(call: Call, values: list[object], actual: _Outcome, expected: _Outc
         return Finding(Kind.UNDECIDED, f'error_model="numpy" spares it {expected.error!r}')
     if actual.error or expected.error:
         return _compare_errors(actual.error, expected.error)
-    tolerance = tolerance_for(values, fastmath=call.kernel.options.fastmath)
+    tolerance = tolerance_for(values, call.kernel.options)
     if not _first_difference(actual, expected, EXACT):
         return Finding(Kind.SAME, "bit for bit")
     if not (found := _first_difference(actual, expected, tolerance)):
@@ -166,6 +172,9 @@ def _compare_errors(actual: Exception | None, expected: Exception | None) -> Fin
     """What was written before an exception is not compared: loops may have been reordered."""
     if isinstance(actual, CompileError):
         return Finding(Kind.REFUSED, str(actual), actual.message)
+    if isinstance(actual, DeviceError):
+        is_lost = isinstance(actual, DeviceLostError)
+        return Finding(Kind.CRASH if is_lost else Kind.UNDECIDED, str(actual))
     got, want = (public_type(e).__name__ if e else "nothing" for e in (actual, expected))
     if got == want:
         return Finding(Kind.SAME, f"both raise {got}")

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from tilery.cli import cache, check, dwarf, explain, gdb, reduce
+from tilery.cli import cache, check, devices, dwarf, explain, gdb, reduce
 
 COMMANDS = {
     "cache": cache,
     "check": check,
+    "devices": devices,
     "dwarf": dwarf,
     "explain": explain,
     "gdb": gdb,

@@ -7,6 +7,7 @@ from collections import Counter
 from tilery.gpu.cover import GROUP_SIZE
 from tilery.gpu.obstacles import obstacle
 from tilery.gpu.spread import cover_of, mapping
+from tilery.gpu.words import named
 from tilery.ir.build import block
 from tilery.ir.expressions import Buffer, Load, Op
 from tilery.ir.grids import AtomicAdd, Grid
@@ -34,8 +35,9 @@ def add_atomically(nest: Nest) -> Stmt | None:
 
     cover = cover_of(nest, loops)
     body = cover.each_point(rewrite_statements(loops[-1].node.body, rule))
-    names = ", ".join(f"'{table.name}'" for table in tables)
-    message = f"an invocation for each {mapping(nest, loops)}, adding to {names} atomically"
+    message = (
+        f"an invocation for each {mapping(nest, loops)}, adding to {named(*tables)} atomically"
+    )
     nest.remark(Topic.DEVICE, message)
     return block(*cover.before, Grid(cover.groups, GROUP_SIZE, block(body), loc=nest.loop.loc))
 

@@ -15,7 +15,8 @@ from tilery.gpu.obstacles import obstacle
 from tilery.gpu.outline import WORD, address_of, host_call, outline, strides_of
 from tilery.gpu.placement import has_grid, has_loop, resident_buffers
 from tilery.gpu.planner import is_little
-from tilery.ir.build import add, mul
+from tilery.gpu.words import named
+from tilery.ir.build import add, const, lt, mul, when
 from tilery.ir.effects import effects
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
 from tilery.ir.grids import Grid
@@ -32,15 +33,17 @@ from tilery.ir.statements import (
     Stmt,
     While,
 )
-from tilery.ir.types import ADDRESS, OWNER, to_dtype
+from tilery.ir.types import ADDRESS, FLOAT64, OWNER, to_dtype
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import Node, children, map_children, rewrite, rewrite_statements, statements
 from tilery.location import Location
+from tilery.loops.work import work
 from tilery.polyhedral.detect import Rejection
 from tilery.remarks import Remark, Topic
 from tilery.signature import ArraySig
 
 _BYTES = ArraySig(np.dtype(np.uint8), (0,), unit_stride=True)
+_NO_WORK = 32  # operations, as around a loop that is empty
 _GENERAL = (
     "the device's version assumes arrays that are aligned, do not overlap, and are not broadcast "
     "or wrapped around in an unusual way; explain shows what these arguments fail"
@@ -114,10 +117,14 @@ class _Host:
             address, cell = reduce(add, steps, address_of(load.buffer)), Buffer("peeked", load.type)
             words = address, Const(load.type.size), address_of(cell)
             before.extend(self._announced(*load.indices, loc=loc))
+            self._say(loc, f"the CPU waits for the device here, to read {named(load.buffer)}")
             before.extend([Allocate(cell, loc=loc), host_call(hooks.peek, loc, *words)])
             return Load(cell)
 
         return rewrite(node, rule) if isinstance(node, Expr) else node
+
+    def _say(self, loc: Location | None, message: str) -> None:
+        self._remarks.append(Remark(Topic.TRANSFER, True, loc, message))
 
     def _announced(self, *code: Node, loc: Location | None) -> Iterator[Stmt]:
         """What must come before the host runs this code."""
@@ -150,12 +157,19 @@ class _Host:
         if reason is None and not is_little(code):
             reason = self._why_on_cpu(code)
             self._remarks.append(Remark(Topic.DEVICE, False, loc, reason, code))
+            if shared := named(*(x for x in effects(code).uses if x in self._resident)):
+                self._say(
+                    loc, f"the CPU and the device both use {shared}, so it is copied to and fro"
+                )
         if reason and has_loop(code):
-            yield host_call(partial(hooks.ran_on_cpu, loc, reason), loc)
+            warning = host_call(partial(hooks.ran_on_cpu, loc, reason), loc)
+            yield when(lt(const(_NO_WORK, FLOAT64), work(code)), warning)
         yield from self._announced(code, loc=loc)
         yield self.adopting(Block((code,)))
 
     def _why_on_cpu(self, loop: Stmt) -> str:
+        if isinstance(loop, For) and (reason := obstacle(loop, has_scratch=True)):
+            return reason
         for remark in self._remarks:
             is_cause = remark.topic is Topic.DEVICE or isinstance(remark.detail, Rejection)
             if is_cause and remark.loc == loop.loc and not remark.done:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tilery.gpu.functions import RECIPES
+from tilery.gpu.words import named
 from tilery.ir.expressions import AddressOf, Const, Expr, Math, OwnerOf, ThreadCount
 from tilery.ir.statements import Allocate, Bind, Call, HostCall, Return, Stmt, Store
 from tilery.ir.types import OWNER
@@ -19,7 +20,7 @@ def obstacle(*code: Stmt, has_scratch: bool = False) -> str | None:
         if reason := _obstacle_in(node):
             return reason
         if isinstance(node, Allocate) and not has_scratch and not is_small(node):
-            return f"each iteration makes an array ('{node.buffer.name}') whose size it decides"
+            return f"each iteration makes {named(node.buffer)}, and decides its size"
     return None
 
 

@@ -21,7 +21,7 @@ def device_passes(
         if function.is_callee:
             return function
         mapped = planner.map_to_device(function, options, remarks)
-        return free_early(placement.place_small_statements(mapped))
+        return free_early(placement.place_small_statements(mapped, remarks))
 
     def start_grids(function: Function) -> Function:
         if function.is_callee:

@@ -31,6 +31,7 @@ from tilery.ir.statements import (
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, free_vars, statements
 from tilery.passes.versions import map_fast_blocks
+from tilery.remarks import Remark, Topic
 
 
 def has_grid(*code: Stmt) -> bool:
@@ -54,10 +55,14 @@ def resident_buffers(function: Function) -> set[Buffer]:
     return found
 
 
-def place_small_statements(function: Function) -> Function:
+def place_small_statements(function: Function, remarks: list[Remark]) -> Function:
     if not has_grid(function.body):
         return function
     function = replace(function, body=_with_serial_grids(function.body, repeated=False))
+    for grid in statements(function.body):
+        if isinstance(grid, Grid) and grid.size == 1 and not is_little(grid.body):
+            message = "one invocation runs it all, to spare copying its arrays in each step"
+            remarks.append(Remark(Topic.DEVICE, True, grid.loc, message))
     placer = _Placer(resident_buffers(function))
     placer.survey(function.body)
     return drop_stale_variables(replace(function, body=placer.block(function.body)))

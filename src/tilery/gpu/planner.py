@@ -10,6 +10,7 @@ from tilery.gpu.products import tile_product
 from tilery.gpu.reorder import distribute, free_loops_first, run_in_waves, split_at_crossing
 from tilery.gpu.spread import spread
 from tilery.gpu.trees import reduce_rows, reduce_whole
+from tilery.gpu.words import named
 from tilery.ir.build import and_, cast, eq, or_
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Const, Expr
@@ -72,6 +73,6 @@ def _plan(nest: Nest) -> Stmt:
                 return code
     carried = nest.dependences.carried_by(nest.scop.root)
     if carried and not reason:
-        reason = f"its iterations depend on each other through '{carried[0].buffer.name}'"
+        reason = f"its iterations depend on each other through {named(carried[0].buffer)}"
     nest.remark(Topic.DEVICE, reason or obstacle(loop) or "", done=False)
     return replace(loop, body=site.inside(loop).optimise(*loop.body.body)) if carried else loop

@@ -14,6 +14,7 @@ from itertools import permutations
 from tilery.gpu.cover import GROUP_SIZE, along_memory, is_inside, unflattened, volume
 from tilery.gpu.obstacles import obstacle
 from tilery.gpu.spread import mapping, within
+from tilery.gpu.words import named
 from tilery.ir.build import (
     add,
     all_of,
@@ -183,7 +184,7 @@ def _tiled(nest: Nest, product: _Product, row: Var, column: Var) -> Stmt:
     tile, held = (" by ".join(str(getattr(x, n)) for x in sides[::-1]) for n in ("length", "held"))
     nest.remark(Topic.DEVICE, f"a workgroup for each {tile} of {mapping(nest, nest.parallel_band)}")
     nest.remark(Topic.REGISTER_TILING, f"each invocation holds {held} results")
-    names = ", ".join(dict.fromkeys(f"'{x.buffer.name}'" for x in panels))
+    names = named(*(x.buffer for x in panels))
     nest.remark(Topic.SHARED_MEMORY, f"holds tiles of {names}, {count} steps at a time")
     return Grid((*groups, volume(batch, box)), GROUP_SIZE, body, True, loc=nest.loop.loc)
 

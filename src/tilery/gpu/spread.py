@@ -46,7 +46,7 @@ def within(nest: Nest, loops: Sequence[Loop]) -> Site:
 
 def mapping(nest: Nest, loops: Sequence[Loop]) -> str:
     """In words, for a remark."""
-    if not all(loop.node.id for loop in loops):
+    if not all(loop.node.id.rpartition("@")[0] for loop in loops):
         return "element"
     names = ", ".join(loop.name for loop in loops)
     return names if len(loops) == 1 else f"({names}), {along_memory(nest, loops).name} fastest"

@@ -14,9 +14,10 @@ from tilery import pipeline
 from tilery.binding import parameter_names
 from tilery.ir.definitions import Definitions
 from tilery.ir.expressions import Const, Expr, ThreadCount, Var
+from tilery.ir.grids import Grid
 from tilery.ir.printer import show
 from tilery.ir.statements import Program
-from tilery.ir.visit import map_children
+from tilery.ir.visit import bound_names, map_children, statements
 from tilery.options import Options
 from tilery.polyhedral.evaluate import evaluate
 from tilery.polyhedral.scop import Scop
@@ -26,7 +27,7 @@ from tilery.signature import ArraySig, ScalarSig, Sig, TupleSig
 from tilery.specialise import COMPILER_LOCK, room_to_recur
 from tilery.values import resolve
 
-_LOOP_PASS = "optimise_loops"
+_LOOP_PASSES = {"cpu": "optimise_loops", "vulkan": "map_to_device"}
 _MAX_SPELLED_DEPTH = 6  # of lets within lets
 
 
@@ -92,16 +93,18 @@ class Compilation:
     @property
     def planned(self) -> Program:
         """With its loops transformed, but not yet in vector form."""
-        return self.stages.get(_LOOP_PASS, self.final)
+        return self.stages.get(_LOOP_PASSES[self.options.target], self.final)
 
     @property
     def unplanned(self) -> Program:
-        names = list(self.stages)
-        return self.stages[names[names.index(_LOOP_PASS) - 1] if _LOOP_PASS in names else names[-1]]
+        names, planner = list(self.stages), _LOOP_PASSES[self.options.target]
+        return self.stages[names[names.index(planner) - 1] if planner in names else names[-1]]
 
     @cached_property
     def lets(self) -> dict[str, Expr]:
-        return Definitions(self.planned.functions[0]).values
+        entry = self.planned.functions[0]
+        on_device = bound_names(*(x for x in statements(entry.body) if isinstance(x, Grid)))
+        return {k: v for k, v in Definitions(entry).values.items() if k not in on_device}
 
     def value(self, expr: Expr) -> Const | None:
         """What it is with these arguments, if that is known before the call."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
-from tilery.backends import llvm
+from tilery import spirv
+from tilery.backends import llvm, vulkan
 from tilery.ir.effects import effects
 from tilery.ir.printer import show
 from tilery.ir.statements import For, If, Let, Stmt, Store
@@ -90,11 +91,21 @@ def _outline(stmt: Stmt) -> Iterator[str]:
     yield from inner
 
 
+def _assembly(compilation: Compilation) -> str:
+    return llvm.assembly(vulkan.with_shaders_compiled(compilation.final), compilation.options.cpu)
+
+
+def _shaders(compilation: Compilation) -> str:
+    found = vulkan.shaders(compilation.final).values()
+    return "\n\n".join(f"; {x.name}\n{spirv.show(spirv.read(x.code))}" for x in found)
+
+
 DETAILS: dict[str, Callable[[Compilation], str]] = {
     "scop": _each_scop(str),
     "dependences": _each_scop(_dependences),
     "schedule": _schedule,
     "loops": lambda compilation: show(compilation.planned),
     "ir": lambda compilation: show(compilation.final),
-    "assembly": lambda compilation: llvm.assembly(compilation.final, compilation.options.cpu),
+    "assembly": _assembly,
+    "shader": _shaders,
 }

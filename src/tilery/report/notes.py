@@ -20,6 +20,7 @@ from tilery.report.blame import ADVICE, FASTMATH, blame, is_accumulated
 from tilery.report.compilation import Compilation
 from tilery.report.guards import Assumption, all_hold, assumptions
 from tilery.report.places import expression_at, users
+from tilery.report.transfers import transfers
 from tilery.schedules import Verb
 
 _LABELS = {
@@ -43,10 +44,21 @@ _LABELS = {
     Topic.STORAGE_FOLDING: "temporary shrunk",
     Topic.REBINDING: "arrays reused",
     Topic.UNROLLING: "unrolled",
+    Topic.TREE_REDUCTION: "reduced in a tree",
 }
-_REFUSALS = {Topic.INLINING: "temporary kept", Topic.REBINDING: "arrays not reused"}
+_REFUSALS = {
+    Topic.INLINING: "temporary kept",
+    Topic.REBINDING: "arrays not reused",
+    Topic.DEVICE: "on the CPU",
+}
 _UNSAID = (Topic.SCOP, Topic.GUARD, Topic.BROADCAST, Topic.SCALAR_EXPANSION)
-_SPREAD = (Topic.THREADING, Topic.VECTORISATION, Topic.UNROLLING)
+_SPREAD = (
+    Topic.THREADING,
+    Topic.VECTORISATION,
+    Topic.UNROLLING,
+    Topic.DEVICE,
+    Topic.TREE_REDUCTION,
+)
 _VERDICTS = {
     True: "these arguments pass, so the fast code runs",
     False: "these arguments FAIL, so the loops run as written",
@@ -66,6 +78,8 @@ class Note:
 
 def notes_on(compilation: Compilation) -> list[Note]:
     found = [*_from_remarks(compilation), *_on_loops(compilation), *_on_guards(compilation)]
+    if moved := transfers(compilation):
+        found.append(Note(None, Topic.TRANSFER.value, moved, None))
     by_label: dict[object, dict[str, Note]] = {}
     for note in found:
         key = _line(note.loc), note.label, note.good, note.advice, note.assumptions
@@ -105,6 +119,8 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
             yield _on_rejected(remark.loc, why)
         elif remark.topic in _UNSAID or _is_superseded(remark, compilation.remarks):
             continue
+        elif remark.topic is Topic.TRANSFER:
+            yield Note(remark.loc, label, remark.message, None)
         elif remark.done:
             yield Note(remark.loc, label, _message(remark) + _thread_verdict(remark, compilation))
         elif remark.topic is not Topic.THREADING or remark.loc not in modelled:
@@ -113,7 +129,9 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
 
 
 def _is_superseded(remark: Remark, remarks: list[Remark]) -> bool:
-    """Whether a temporary that was not inlined has shrunk since."""
+    """A temporary that was not inlined may shrink; a loop kept in order may hold dispatches."""
+    if remark.topic is Topic.DEVICE:
+        return not remark.done and remark.detail is None
     if remark.topic is not Topic.INLINING or remark.done:
         return False
     return any(r.topic is Topic.FUSION and r.done and r.loc == remark.loc for r in remarks)
@@ -165,7 +183,7 @@ def _on_loops(compilation: Compilation) -> Iterator[Note]:
                 reason, advice = found
                 advice = "" if is_helped and advice != FASTMATH else advice
                 yield Note(loc, "kept in order", reason, None if is_helped else False, advice)
-            else:
+            elif compilation.options.target == "cpu":
                 yield Note(loc, "independent", _why_serial(compilation, scop, is_helped), None)
     settled.update(r.loc for r in compilation.remarks if r.topic in _SPREAD)
     for stmt in _fast_statements(compilation.unplanned):

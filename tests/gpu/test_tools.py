@@ -1,0 +1,120 @@
+"""explain, check, the fuzzer, the reducer and the cache, with the device as their target."""
+
+import shlex
+import sys
+
+import numpy as np
+import pytest
+from gpu.devices import assert_on_device, counted, run_script
+
+import tilery
+from benchmarks.case import rand
+from benchmarks.suites.loops import matmul
+from fuzz.kernels.cases import case_of
+from scripts import run_command
+from tilery.backends.vulkan import arithmetic
+from tilery.cli import main
+from tilery.ir.expressions import Op
+from tilery.reduce.kernel.case import warm_up
+
+gpu = tilery.njit(target="vulkan", cache=False)
+
+
+def shift(a, b):
+    a += b
+
+
+def test_explain_shows_the_mapping_the_transfers_and_the_shader():
+    report = gpu(matmul).explain(rand(9, 9), rand(9, 9), tilery.to_device(rand(9, 9)))
+    text = " ".join(str(report).replace("|", "").split())
+    assert "on the GPU: a workgroup for each 64 by 64 of (i, j), j fastest" in text
+    assert "shared memory: holds tiles of 'A', 'B'" in text
+    assert "to the device: A, B, C; back: C," in text
+    assert "OpControlBarrier" in report.detail("shader")
+    assert "OpEntryPoint" in report.to_html("shader", "assembly")
+
+
+def test_explain_shows_what_stays_on_the_cpu_and_where_it_waits():
+    def f(a):
+        b = a * 2
+        for i in range(1, len(b)):
+            b[i] += b[i - 1]
+        b *= b
+        return b[3]
+
+    text = " ".join(str(gpu(f).explain(rand(500))).replace("|", "").split())
+    assert "on the CPU: its iterations depend on each other" in text
+    assert "copied to and fro" in text and "waits for the device here" in text
+
+
+def test_check_takes_resident_arrays_and_leaves_them_alone():
+    resident = tilery.to_device(np.ones(500))
+    assert tilery.check(gpu(shift), resident, resident).detail == "bit for bit"
+    assert np.array_equal(resident, np.ones(500))
+
+
+def test_a_faulty_shader_is_found_and_reduced(monkeypatch):
+    monkeypatch.setitem(arithmetic._ON_FLOATS, Op.ADD, "FSub")
+    with pytest.raises(tilery.MismatchError, match=r"a\[0\] is 0.0, not 2.0"):
+        tilery.check(gpu(shift), np.ones(500), np.ones(500))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_kernels_agree(seed):
+    warm_up()
+    case = case_of(seed, "vulkan")
+    assert "target='vulkan'" in case.script()
+    assert not case.finding().is_fault
+
+
+def test_devices_are_listed_with_their_abilities(capfd, monkeypatch):
+    monkeypatch.setenv("TILERY_DEVICE", "LLVMpipe")
+    main(["devices"])
+    said = capfd.readouterr().out
+    assert said.startswith("0: llvmpipe") and "float64" in said and "run on device 0" in said
+
+
+def test_a_saved_shader_goes_to_the_driver_and_to_the_reducer(saved_shaders, tmp_path):
+    def cubed(a):
+        a *= a * a
+
+    assert_on_device(cubed, rand(500))
+    (saved,) = saved_shaders.glob("*.spv")
+    assert main(["devices", "--compile", str(saved)]) == 0
+    test = ["sh", "-c", 'spirv-dis "$0" | grep -q OpFMul']
+    command = f"-m tilery reduce {shlex.quote(str(saved))} -o small.spv --target-env vulkan1.2 --"
+    run_command(sys.executable, *shlex.split(command), *test, cwd=tmp_path)
+    assert (tmp_path / "small.spv").stat().st_size < saved.stat().st_size / 3
+    assert main(["devices", "--compile", str(tmp_path / "small.spv")]) == 0
+
+
+def test_a_second_process_compiles_nothing(tmp_path):
+    source = """
+        @tilery.njit(target="vulkan")
+        def total(a):
+            return (a * a).sum()
+
+        print(total(np.arange(500)), "tilery.pipeline" in sys.modules)
+    """
+    cache = tmp_path / "cache"
+    said = [run_script(tmp_path, source, TILERY_CACHE_DIR=cache).stdout for _ in range(2)]
+    assert said == ["41541750 True\n", "41541750 False\n"]
+    assert any(cache.rglob("*.pipeline"))
+
+
+def test_jit_and_vectorize_take_the_target():
+    def mixed(a):
+        sizes = {"a": len(a)}
+        for i in range(len(a)):
+            a[i] = a[i] * 2 + i
+        return sizes
+
+    @tilery.vectorize(target="vulkan")
+    def hinge(x):
+        return max(1 - x, 0.0)
+
+    a = rand(500)
+    with counted() as counts:
+        assert tilery.jit(mixed, target="vulkan")(a) == {"a": 500}
+        assert np.array_equal(hinge(rand(500)), np.maximum(1 - rand(500), 0))
+    assert counts["dispatches"] == 2 and np.array_equal(a, rand(500) * 2 + np.arange(500))
