@@ -6,13 +6,16 @@ A generator reaches compiled code as the address of its state. Its lock is held 
 from __future__ import annotations
 
 import ctypes
+import random
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tilery.errors import InternalError
 from tilery.signature import Capture, Reference
 from tilery.values import resolve
 
@@ -46,8 +49,73 @@ class _Legacy:
     def bit_generator(self) -> Any:
         return np.random.mtrand.get_bit_generator()
 
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        state: Any = np.random.get_state(legacy=False)
+        self.spare[:] = state["has_gauss"], state["gauss"]
+        try:
+            yield
+        finally:
+            spare = {"has_gauss": int(self.spare[0]), "gauss": self.spare[1]}
+            np.random.set_state({**np.random.get_state(legacy=False), **spare})
 
-functions, legacy = _Functions(), _Legacy()
+    def seed(self, value: int) -> None:
+        """The caller holds a lock that is not always re-entrant."""
+        lock = self.bit_generator.lock
+        lock.release()
+        try:
+            np.random.seed(value)
+        finally:
+            lock.acquire()
+        self.spare[:] = 0
+
+
+class _Standard:
+    """A twin of the generator behind Python's `random`, which holds its state during a call."""
+
+    spare = np.zeros(2)
+    _original: Any = random.seed.__self__  # type: ignore[attr-defined]
+
+    @cached_property
+    def bit_generator(self) -> Any:
+        return np.random.MT19937(0)
+
+    @cached_property
+    def _states(self) -> tuple[Any, Any]:
+        """Each is 624 words and a position, which CPython has first and NumPy last.
+
+        Copying through `getstate` and `setstate` would make 1,250 ints for each call.
+        """
+        addresses = (
+            id(self._original) + object.__basicsize__,
+            self.bit_generator.ctypes.state_address,
+        )
+        theirs, ours = (np.asarray((ctypes.c_uint32 * 625).from_address(x)) for x in addresses)
+        if tuple(np.roll(theirs, -1)) != random.getstate()[1]:
+            raise InternalError("this Python keeps the state of `random` in an unknown way")
+        return theirs, ours
+
+    def _borrow(self) -> None:
+        (theirs, ours), spare = self._states, self._original.gauss_next
+        ours[:-1], ours[-1] = theirs[1:], theirs[0]
+        self.spare[:] = spare is not None, spare or 0.0
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        self._borrow()
+        try:
+            yield
+        finally:
+            theirs, ours = self._states
+            theirs[1:], theirs[0] = ours[:-1], ours[-1]
+            self._original.gauss_next = float(self.spare[1]) if self.spare[0] else None
+
+    def seed(self, value: int) -> None:
+        random.seed(value)
+        self._borrow()
+
+
+functions, legacy, standard = _Functions(), _Legacy(), _Standard()
 
 
 def reference(name: str, *attributes: str) -> Reference:
@@ -80,7 +148,9 @@ def guarded(
     ]
     if not sources and not always:
         return run
-    needs_spare = reference("legacy", "spare") in references
+    # NumPy's own generator is drawn from in place, so only its spare deviate has to be lent.
+    lenders: list[_Legacy | _Standard] = [legacy] * (reference("legacy", "spare") in references)
+    lenders += [standard] * (reference("standard", *STATE) in references)
 
     def run_locked(*values: object) -> Any:
         __tracebackhide__ = True
@@ -91,30 +161,13 @@ def guarded(
                     generators.add(resolve(source))
             for generator in sorted(generators, key=id):  # in one order, against deadlock
                 held.enter_context(generator.lock)
-            if needs_spare:
-                held.enter_context(_spare_lent())
+            for lender in lenders:
+                held.enter_context(lender.lent())
             return run(*values)
 
     return run_locked
 
 
-@contextmanager
-def _spare_lent() -> Iterator[None]:
-    state: Any = np.random.get_state(legacy=False)
-    legacy.spare[:] = state["has_gauss"], state["gauss"]
-    try:
-        yield
-    finally:
-        spare = {"has_gauss": int(legacy.spare[0]), "gauss": legacy.spare[1]}
-        np.random.set_state({**np.random.get_state(legacy=False), **spare})
-
-
-def seed(value: int) -> None:
-    """`np.random.seed` from compiled code, which holds a lock that is not always re-entrant."""
-    lock = legacy.bit_generator.lock
-    lock.release()
-    try:
-        np.random.seed(value)
-    finally:
-        lock.acquire()
-    legacy.spare[:] = 0
+def seed(name: str, value: int) -> None:
+    """For compiled code. The name is "legacy" or "standard"."""
+    (legacy if name == "legacy" else standard).seed(value)

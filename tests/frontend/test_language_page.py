@@ -41,7 +41,7 @@ def test_examples_that_do_not(example):
 
 @pytest.mark.parametrize(("module", "names"), *tables("Module | Functions"))
 def test_functions(module, names):
-    members = vars(importlib.import_module(module)).items()
+    members = (x for x in vars(importlib.import_module(module)).items() if x[0][0] != "_")
     assert names.split() == sorted(name for name, member in members if is_implemented(member))
 
 

@@ -1,3 +1,4 @@
+import random
 import threading
 
 import numpy as np
@@ -48,6 +49,57 @@ def test_the_functions_of_np_random():
         return np.random.randn(), function(21), function(2), np.random.randn(), np.random.rand()
 
     assert_equal(stream(compiled(f)), stream(f))
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "rng.normal(a, 2.0), rng.uniform(-9, a, (2, 3)), rng.exponential(a), rng.poisson(a * 9)",
+        "rng.gamma(0.5), rng.beta(a, 2), rng.lognormal(1, 2), rng.poisson(), rng.choice(9)",
+        "rng.standard_normal(3, np.float32), rng.standard_exponential(), rng.choice(a, 4, p=a / 6)",
+        "rng.integers(9, size=3, dtype=np.int32), rng.integers(a.astype(int), 5), rng.choice(m)",
+        "rng.shuffle(a), rng.shuffle(m), a, m, rng.permutation(7), rng.permutation(m)",
+        "np.random.exponential(a), np.random.lognormal(), np.random.poisson(30, 2)",
+        "np.random.choice(9), np.random.choice(a, (2, 2)), np.random.choice(3, p=a / 6)",
+        "np.random.choice(9, 4, replace=False), np.random.shuffle(m), m, np.random.permutation(a)",
+    ],
+)
+def test_distributions_and_shuffles(calls):
+    f = define(f"def f(rng, a, m): return {calls}")
+
+    def stream(function):
+        np.random.seed(3)
+        rng = np.random.default_rng(3)
+        drawn = function(rng, np.array([1.0, 2.0, 3.0]), np.arange(12).reshape(6, 2))
+        return drawn, rng.random(), np.random.rand()
+
+    assert_equal(stream(compiled(f, optimise=False)), stream(f))
+
+
+def test_the_random_module():
+    def f(n, seed):
+        if seed:
+            random.seed(seed)
+        total, items = 0.0, list(range(n))
+        for k in range(n):
+            total = total / 2 + random.random() + random.uniform(k, 3) + random.gauss(1, 2)
+            total += random.randint(-k, k) + random.randrange(5, 2**40, 3) % 1000
+            total += random.expovariate(2) + random.normalvariate(0, 1) + random.choice(items)
+        random.shuffle(items)
+        return total, items
+
+    def stream(function):
+        random.seed(3)
+        first = random.gauss(), function(200, 0), random.gauss(), function(3, 0), random.gauss()
+        return first, function(3, 7), random.gauss(), random.random()
+
+    assert stream(compiled(f)) == stream(f)
+
+
+@pytest.mark.parametrize("call", ["random(out=a)", "integers(9, dtype=np.uint8)", "shuffle(a, 0)"])
+def test_what_numpy_takes_is_refused_rather_than_raised(call):
+    with pytest.raises(tilery.CompileError):
+        compiled(define(f"def f(rng, a): return rng.{call}"))(RNG, np.zeros(2))
 
 
 def test_seeding_in_compiled_code():

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum
 from functools import cache
+from random import Random
 from types import (
     BuiltinMethodType,
     CodeType,
     EllipsisType,
     FunctionType,
+    MethodType,
     ModuleType,
     NoneType,
 )
@@ -146,7 +148,7 @@ class Census:
 
 def _name(value: object) -> tuple[str, str]:
     """Some of NumPy's callables do not know their module."""
-    module = getattr(value, "__module__", None) or "numpy"
+    module = "random" if _draws(value) else getattr(value, "__module__", None) or "numpy"
     return str(module), str(getattr(value, "__name__", ""))
 
 
@@ -157,4 +159,9 @@ def _is_importable(value: object) -> bool:
 
 def _holds_state(value: object) -> bool:
     is_numpys = type(value).__module__.partition(".")[0] == "numpy"
-    return not is_numpys and not isinstance(value, BuiltinMethodType)
+    return not (is_numpys or _draws(value) or isinstance(value, BuiltinMethodType))
+
+
+def _draws(value: object) -> bool:
+    """The functions of `random` are methods, whose state is read at each call."""
+    return isinstance(value, MethodType | BuiltinMethodType) and type(value.__self__) is Random

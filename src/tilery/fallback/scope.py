@@ -37,7 +37,7 @@ _READ_FRAMES = {
     *("_getframe", "currentframe", "f_locals", "breakpoint", "set_trace", "embed"),
 }
 _NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
-_COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "tilery"}
+_COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "random", "tilery"}
 
 
 class Scope:

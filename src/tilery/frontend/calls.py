@@ -118,6 +118,8 @@ def _bind(
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
+        if routine.is_library:  # the original may well take these arguments
+            b.refuse(f"{routine.name.lstrip('_')}(): {error}", SEE_DOCS)
         b.fail(TypeError, f"{routine.name}(): {error}")
     arguments: dict[str, Value] = {}
     for name, parameter in signature.parameters.items():

@@ -6,9 +6,8 @@ from tilery.frontend.library import (
     iterators,
     journal,
     lists,
-    random,
     threads,
     tuples,
 )
 
-__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "random", "threads", "tuples"]
+__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "threads", "tuples"]
