@@ -12,7 +12,7 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/frontend/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py
 
-.PHONY: demo lavapipe test test-newest lint bench fuzz clean
+.PHONY: demo lavapipe test test-newest lint bench bench-gpu fuzz clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,9 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks --chart docs/speed.svg
+
+bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
+	$(BIN)/python -m benchmarks.gpu
 
 fuzz: $(VENV)/.installed
 	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.case import Case
-from benchmarks.engines import ENGINES
+from benchmarks.engines import ENGINES, Resident
 
 SETTLE_SECONDS = 0.05  # for the previous engine's threads to stop spinning
 TURN_SECONDS = 0.01
@@ -65,11 +65,17 @@ def speedup(row: Row) -> float | None:
 
 def _timed(run: Callable, args: tuple) -> tuple[float, list[np.ndarray]]:
     """The seconds, and everything that the call could change or return."""
+    fetch = np.asarray
+    if isinstance(run, Resident):
+        args, fetch = (
+            tuple(run.send(x) if isinstance(x, np.ndarray) else x for x in args),
+            run.fetch,
+        )
     start = time.perf_counter()
     result = run(*args)
     seconds = time.perf_counter() - start
     returned = () if result is None else result if isinstance(result, tuple) else (result,)
-    return seconds, [np.asarray(value) for value in (*args, *returned)]
+    return seconds, [fetch(value) for value in (*args, *returned)]
 
 
 def _close(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:

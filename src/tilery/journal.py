@@ -22,7 +22,7 @@ class Journal(NamedTuple):
 
 
 def new_journal(count: int) -> Journal:
-    return Journal(*(np.zeros(count, code) for code in ("i4", "i8", "f8", "f8")))  # type: ignore[arg-type]
+    return Journal(*(np.zeros(count, code) for code in ("i4", "i8", "f8", "f8")))
 
 
 def note(journal: Journal, index: int, name: str, value: object) -> None:

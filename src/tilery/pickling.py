@@ -59,7 +59,8 @@ def _restore(
     texts: dict[str, str],
 ) -> Picklable:
     original = _find(function.__module__, name)
-    if isinstance(original, Picklable) and original._twin is function:
+    twin: object = original._twin if isinstance(original, Picklable) else None
+    if isinstance(original, Picklable) and twin is function:
         return original
     for f in _travelling_with(function):
         if not (file := files.get(_identity(f.__code__))):

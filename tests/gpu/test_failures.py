@@ -39,7 +39,7 @@ def test_a_bad_subscript_comes_back_with_its_value_and_line(wrong):
     assert "a[index[i]]" in str(caught.traceback[-1].statement)
 
 
-def test_nothing_runs_after_a_failure():
+def test_nothing_runs_after_a_failure(capfd):
     def f(a, index, later):
         total = 0
         for i in range(len(index)):
@@ -48,10 +48,11 @@ def test_nothing_runs_after_a_failure():
         print(total)
 
     a, later = np.arange(1, 501), np.zeros(500)
-    for index, error in (a, IndexError), (-a, None):
-        assert_on_device(f, a, index, later)
-        assert not error or pytest.raises(error, gpu(f), a, index, later)
-    assert not later.any()
+    assert_on_device(f, a, -a, later)
+    capfd.readouterr()
+    with pytest.raises(IndexError):
+        gpu(f)(a, a, later)
+    assert not later.any() and not capfd.readouterr().out
 
 
 def test_a_raise_and_a_division_by_zero_come_back():

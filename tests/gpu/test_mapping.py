@@ -181,6 +181,18 @@ def test_a_loop_until_convergence_brings_back_only_its_test():
     assert counts["bytes in"] < 1.5 * u.nbytes and counts["bytes out"] < 1.5 * u.nbytes
 
 
+def test_arrays_may_be_swapped_and_kept_in_lists():
+    def f(u, v, steps):
+        kept = []
+        for _ in range(steps):
+            v[1:] = u[:-1] + u[1:]
+            u, v = v, u
+            kept.append(u * 2)
+        return kept
+
+    assert_on_device(f, rand(300), rand(300), 3)
+
+
 def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back():
     def f(a):
         b = a * 2

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tilery.cli import main
 from tilery.ir.expressions import Op
 from tilery.reduce.kernel.case import warm_up
 
+ROOT = Path(__file__).parents[2]
 gpu = tilery.njit(target="vulkan", cache=False)
 
 
@@ -118,3 +120,14 @@ def test_jit_and_vectorize_take_the_target():
         assert tilery.jit(mixed, target="vulkan")(a) == {"a": 500}
         assert np.array_equal(hinge(rand(500)), np.maximum(1 - rand(500), 0))
     assert counts["dispatches"] == 2 and np.array_equal(a, rand(500) * 2 + np.arange(500))
+
+
+def test_the_example_in_the_manual_runs(tmp_path):
+    example = (ROOT / "docs/gpu.md").read_text().split("```python")[1].partition("```")[0]
+    assert run_script(tmp_path, example).stdout == "1.0\n" * 3
+
+
+def test_the_benchmark_compares_with_the_cpu():
+    command = shlex.split("-m benchmarks.gpu --small --repeats 1 --only jacobi copy")
+    said = run_command(sys.executable, *command, cwd=ROOT).stdout
+    assert "vulkan against tilery" in said and "of a copy's" in said

@@ -23,7 +23,7 @@ _REDUCTIONS = """
     einsum tensordot linalg norm convolve correlate cov corrcoef trapezoid
 """
 _EXTREMA = "min max amin amax nanmin nanmax minimum maximum fmin fmax clip ptp reduce"
-_ON_A_GPU = frozenset("/ /= divide true_divide reciprocal sqrt interp linspace round".split())
+_ON_A_GPU = "/ /= divide true_divide reciprocal sqrt interp linspace round"
 INEXACT = frozenset((_FUNCTIONS + _REDUCTIONS).split())
 EXTREMA = frozenset(_EXTREMA.split())
 
@@ -38,7 +38,7 @@ def tolerance_for(values: Iterable[object], options: Options) -> Tolerance:
             names |= {"complex"} if np.iscomplexobj(value) else set()
         elif not isinstance(value, Decorated):  # the user's own `norm` is judged by its code
             names.add(str(getattr(value, "__name__", "")))
-    inexact = INEXACT if options.target == "cpu" else INEXACT | _ON_A_GPU
+    inexact = INEXACT if options.target == "cpu" else INEXACT.union(_ON_A_GPU.split())
     rounding = options.fastmath or not inexact.isdisjoint(names)
     return Tolerance(rounding=rounding, either_zero=rounding or not EXTREMA.isdisjoint(names))
 

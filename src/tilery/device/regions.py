@@ -28,7 +28,7 @@ class Contents(IntEnum):
 
 
 def bytes_at(address: int, size: int) -> Bytes:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 class Region:

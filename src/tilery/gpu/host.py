@@ -15,7 +15,7 @@ from tilery.gpu.obstacles import obstacle
 from tilery.gpu.outline import WORD, address_of, host_call, outline, strides_of
 from tilery.gpu.placement import has_grid, has_loop, resident_buffers
 from tilery.gpu.planner import is_little
-from tilery.gpu.words import named
+from tilery.gpu.words import is_in_source, named
 from tilery.ir.build import add, const, lt, mul, when
 from tilery.ir.effects import effects
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
@@ -105,7 +105,7 @@ class _Host:
             yield stmt
 
     def _is_mirrored(self, buffer: Buffer) -> bool:
-        return buffer.type != OWNER and (buffer in self._resident or buffer in self._escapes)
+        return buffer in self._resident or self._may_outlast(buffer)
 
     def _with_peeks(self, node: Node, before: list[Stmt], loc: Location | None) -> Node:
         """An element of an array on the device is fetched alone."""
@@ -154,7 +154,7 @@ class _Host:
         self, code: Stmt, reason: str | None = None, loc: Location | None = None
     ) -> Iterator[Stmt]:
         loc = loc or code.loc
-        if reason is None and not is_little(code):
+        if reason is None and not is_little(code) and not _lists_arrays(code):
             reason = self._why_on_cpu(code)
             self._remarks.append(Remark(Topic.DEVICE, False, loc, reason, code))
             if shared := named(*(x for x in effects(code).uses if x in self._resident)):
@@ -195,7 +195,13 @@ class _Host:
         return rewrite_statements(body, rule)
 
     def _may_outlast(self, buffer: Buffer) -> bool:
-        return buffer in self._escapes and buffer.type != OWNER
+        return buffer in self._escapes and buffer.type not in (OWNER, ADDRESS)
+
+
+def _lists_arrays(loop: Stmt) -> bool:
+    """Whether it is the frontend's own, and only hands on the arrays of a list."""
+    is_own = isinstance(loop, For) and not is_in_source(loop)
+    return is_own and any(buffer.type == OWNER for buffer in effects(loop).writes)
 
 
 def _adopted(allocation: Allocate, contents: Contents) -> list[Stmt]:

@@ -45,7 +45,7 @@ def map_to_device(function: Function, options: Options, remarks: list[Remark]) -
         is_aligned(view): None
         for view in statements(function.body)
         if isinstance(view, Bind) and view.buffer.type.size > 1
-        if free_vars(view).keys() <= params and not effects(view.address).escapes
+        if free_vars(view).keys() <= params and not effects(view.address, *view.strides).uses
     }
     guarded = behind_guard(function, function, list(tests))
     return optimise_loops(guarded, replace(options, parallel=False), remarks, _plan)

@@ -174,16 +174,19 @@ def _tiled(nest: Nest, product: _Product, row: Var, column: Var) -> Stmt:
     code: Stmt = For(start, inner.start, inner.stop, round_, count)
     for loop in reversed(outer):
         code = replace(loop, body=block(code))
-    first, last = (each_result(If(is_inside(band), block(*x))) for x in (before, product.after))
+    opening, ending = (each_result(If(is_inside(band), block(*x))) for x in (before, product.after))
     body = block(
         *unflattened(GROUP[2], batch, box),
         *(panel.declaration for panel in panels.values()),
         *(new.allocation for new in registers.values()),
-        *expanded([first, substitute(block(code, last), values)], registers, in_place=False),
+        *expanded([opening, substitute(block(code, ending), values)], registers, in_place=False),
     )
-    tile, held = (" by ".join(str(getattr(x, n)) for x in sides[::-1]) for n in ("length", "held"))
-    nest.remark(Topic.DEVICE, f"a workgroup for each {tile} of {mapping(nest, nest.parallel_band)}")
-    nest.remark(Topic.REGISTER_TILING, f"each invocation holds {held} results")
+    tile, own_part = (
+        " by ".join(str(getattr(x, n)) for x in sides[::-1]) for n in ("length", "held")
+    )
+    results = f"of {mapping(nest, nest.parallel_band)}".replace("of element", "results")
+    nest.remark(Topic.DEVICE, f"a workgroup for each {tile} {results}")
+    nest.remark(Topic.REGISTER_TILING, f"each invocation holds {own_part} results")
     names = named(*(x.buffer for x in panels))
     nest.remark(Topic.SHARED_MEMORY, f"holds tiles of {names}, {count} steps at a time")
     return Grid((*groups, volume(batch, box)), GROUP_SIZE, body, True, loc=nest.loop.loc)

@@ -8,6 +8,7 @@ from functools import reduce
 
 from tilery.gpu.cover import GROUP_SIZE, Cover, along_memory
 from tilery.gpu.obstacles import is_small
+from tilery.gpu.words import is_in_source
 from tilery.ir.build import add, block, const, floordiv, max_, min_, mul
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Const, Expr
@@ -46,7 +47,7 @@ def within(nest: Nest, loops: Sequence[Loop]) -> Site:
 
 def mapping(nest: Nest, loops: Sequence[Loop]) -> str:
     """In words, for a remark."""
-    if not all(loop.node.id.rpartition("@")[0] for loop in loops):
+    if not all(is_in_source(loop.node) for loop in loops):
         return "element"
     names = ", ".join(loop.name for loop in loops)
     return names if len(loops) == 1 else f"({names}), {along_memory(nest, loops).name} fastest"
@@ -74,7 +75,7 @@ def _in_scratch(
 ) -> Stmt:
     """Each invocation gets a slice of the device's memory, interleaved with its neighbours'."""
     sizes = (
-        reduce(mul, shape, const(x.buffer.type.size * GROUP_SIZE)) for x, shape in large.items()
+        reduce(mul, [*shape, const(x.buffer.type.size * GROUP_SIZE)]) for x, shape in large.items()
     )
     affordable = floordiv(_SCRATCH_BYTES, max_(reduce(add, sizes), 1))
     cover.limit(max_(min_(affordable, nest.site.size(_MAX_SCRATCH_GROUPS, 2)), 1))

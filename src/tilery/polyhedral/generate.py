@@ -17,6 +17,7 @@ from tilery.ir.types import BOOL
 from tilery.ir.visit import statements, substitute
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Loop, Scop, Statement
+from tilery.polyhedral.translator import KINDS
 
 
 @dataclass(frozen=True)
@@ -74,17 +75,17 @@ class _Writer:
 
     def node(self, node: isl.AstNode, iterators: Mapping[str, Expr]) -> list[Stmt]:
         match node.get_type():
-            case isl.ast_node_type.block:
+            case KINDS.ast_node_type.block:
                 parts = node.block_get_children()
                 return [s for n in range(len(parts)) for s in self.node(parts.get_at(n), iterators)]
-            case isl.ast_node_type.if_:
+            case KINDS.ast_node_type.if_:
                 condition = cast(self._expr(node.if_get_cond(), iterators), BOOL)
                 then = self.node(node.if_get_then_node(), iterators)
                 other = (
                     self.node(node.if_get_else_node(), iterators) if node.if_has_else_node() else []
                 )
                 return [If(condition, Block(tuple(then)), Block(tuple(other)), loc=then[0].loc)]
-            case isl.ast_node_type.for_:
+            case KINDS.ast_node_type.for_:
                 return [self._loop(node, iterators)]
         return [self._instance(node.user_get_expr(), iterators)]
 

@@ -12,7 +12,7 @@ from tilery.ir.expressions import Expr
 from tilery.ir.linear import Linear
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Statement
-from tilery.polyhedral.translator import OverBudgetError, Translator
+from tilery.polyhedral.translator import KINDS, OverBudgetError, Translator
 
 _MAX_COEFFICIENT = 4
 _MAX_CONSTANT = 20
@@ -49,7 +49,7 @@ def outer_band(dependences: Dependences) -> list[Hyperplane]:
         constraints = isl.ScheduleConstraints.on_domain(reduce(isl.UnionSet.union, domains))
         constraints = constraints.set_validity(order).set_coincidence(order).set_proximity(order)
         node = constraints.compute_schedule().get_root().child(0)
-        if node.get_type() != isl.schedule_node_type.band or not node.band_get_permutable():
+        if node.get_type() != KINDS.schedule_node_type.band or not node.band_get_permutable():
             return []
         members = node.band_get_partial_schedule()
         return [

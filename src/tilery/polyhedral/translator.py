@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import Any
 
 import islpy as isl
 
@@ -17,8 +18,10 @@ from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, UnaryO
 from tilery.ir.types import BOOL, INDEX
 from tilery.polyhedral.affine import operands
 
-_AstOp = isl.ast_expr_op_type
-_AST_OPERATORS: dict[_AstOp, Callable[[Expr, Expr], Expr]] = {
+# islpy's stubs lack the members that are named after keywords, and give a node's kind as an int.
+KINDS: Any = isl
+_AstOp = KINDS.ast_expr_op_type
+_AST_OPERATORS: dict[object, Callable[[Expr, Expr], Expr]] = {
     _AstOp.add: build.add,
     _AstOp.sub: build.sub,
     _AstOp.mul: build.mul,
@@ -131,9 +134,9 @@ class Translator:
         return build.cast(self.from_ast(ast.expr_from_set(where), {}), BOOL)
 
     def from_ast(self, expr: isl.AstExpr, iterators: Mapping[str, Expr]) -> Expr:
-        if expr.get_type() == isl.ast_expr_type.int:
+        if expr.get_type() == KINDS.ast_expr_type.int:
             return Const(expr.get_val().to_python())
-        if expr.get_type() == isl.ast_expr_type.id:
+        if expr.get_type() == KINDS.ast_expr_type.id:
             name = expr.get_id().get_name()
             return iterators.get(name) or self._atoms[name]
         op = expr.get_op_type()

@@ -61,7 +61,7 @@ def binary(c: Code, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) ->
     if type_ == BOOL:
         if op in _ON_BOOLS:
             return c.op(_ON_BOOLS[op], BOOL, x, y)
-        return binary(c, op, UINT32, *(cast(c, value, BOOL, UINT32) for value in (x, y)))
+        return binary(c, op, UINT32, cast(c, x, BOOL, UINT32), cast(c, y, BOOL, UINT32))
     if op in (Op.MIN, Op.MAX):
         less = (y, x) if op is Op.MIN else (x, y)
         return c.select(type_, binary(c, Op.LT, type_, *less), y, x)
