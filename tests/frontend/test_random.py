@@ -102,6 +102,15 @@ def test_what_numpy_takes_is_refused_rather_than_raised(call):
         compiled(define(f"def f(rng, a): return rng.{call}"))(RNG, np.zeros(2))
 
 
+def test_a_report_names_the_draws_as_what_keeps_a_loop_in_order():
+    @tilery.njit
+    def fill(out):
+        for k in range(len(out)):
+            out[k] = random.random()
+
+    assert "it draws random numbers" in str(fill.explain(np.zeros(9)))
+
+
 def test_seeding_in_compiled_code():
     def f(seed):
         np.random.randn()

@@ -38,6 +38,7 @@ class Reason(Enum):
     WHILE = "it is a while loop, whose number of iterations is not known ahead"
     EARLY_EXIT = "it may be left early"
     CALL = "it calls a function that is not inlined"
+    DRAW = "it draws random numbers, whose order is Python's"
     HOST_CALL = "it calls back into Python"
     REBINDING = "it rebinds an array or a list"
     TOO_LARGE = f"it has more than {MAX_NODES} operations"
@@ -75,8 +76,8 @@ def rejection(stmt: Stmt) -> Rejection | None:
                 return Rejection(Reason.EARLY_EXIT, node.loc)
             case Return():
                 return Rejection(Reason.EARLY_EXIT, node.loc)
-            case Call():
-                return Rejection(Reason.CALL, node.loc)
+            case Call(foreign=foreign):
+                return Rejection(Reason.DRAW if foreign else Reason.CALL, node.loc)
             case HostCall():
                 return Rejection(Reason.HOST_CALL, node.loc)
             case Bind() | AddressOf() | OwnerOf():

@@ -18,7 +18,8 @@ from tilery.report.places import expression_at, users
 ADVICE = {
     Reason.WHILE: "If the count is known before the loop starts, use `for` with `range`.",
     Reason.EARLY_EXIT: "If the exit is rare, note it in a variable and act on it after the loop.",
-    Reason.CALL: "Recursive functions are not inlined: write the recursion as a loop.",
+    Reason.CALL: "Write a recursion as a loop, and fill an array rather than a list that grows.",
+    Reason.DRAW: "Draw an array of them before the loop.",
     Reason.HOST_CALL: "Move the print, or the exception's message, out of the loop.",
     Reason.REBINDING: "Make the array once, before the loop, and assign to its elements.",
     Reason.TOO_LARGE: "Split the body into several loops.",

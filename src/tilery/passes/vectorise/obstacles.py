@@ -42,6 +42,8 @@ def obstacle(loop: For) -> str | None:
 
 def _obstacle_in(node: Node) -> str | None:
     match node:
+        case Call(foreign=True):
+            return "it draws random numbers"
         case Call():
             return "it calls a function that is not inlined"
         case HostCall():
