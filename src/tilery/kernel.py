@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,14 @@ from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.signature import ConstantSig, Sig
 from tilery.specialise import COMPILER_LOCK, library, specialise
-from tilery.values import UnsupportedTypeError, fits_64_bits, resolve, sig_of, without_device
+from tilery.values import (
+    UnsupportedTypeError,
+    fits_64_bits,
+    packed,
+    resolve,
+    sig_of,
+    without_device,
+)
 
 if TYPE_CHECKING:
     from tilery.report.compilation import Compilation
@@ -106,7 +114,15 @@ class Kernel(Picklable):
             self._start_afresh()
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        return tuple(map(draws.stand_in, bind(*args, **keywords)))
+        values = tuple(map(draws.stand_in, bind(*args, **keywords)))
+        return self._with_lists_packed(values) if list in map(type, values) else values
+
+    def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        def pack(name: str, value: object) -> object:
+            with _as_compile_error(self._code, name):
+                return packed(value) if type(value) is list else value
+
+        return tuple(map(pack, parameter_names(self._code), values))
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """A call that no code has been compiled for, or that native code cannot bind."""
@@ -159,8 +175,14 @@ class Kernel(Picklable):
 
 def argument_sig(code: CodeType, name: str, value: object) -> Sig:
     _check_range(name, value)
-    try:
+    with _as_compile_error(code, name):
         return sig_of(value)
+
+
+@contextmanager
+def _as_compile_error(code: CodeType, name: str) -> Iterator[None]:
+    try:
+        yield
     except UnsupportedTypeError as error:
         message = f"argument '{name}' is {error.description}"
         raise CompileError(message, _location(code), error.hint) from None

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import update_wrapper
 from itertools import pairwise
 from types import EllipsisType, FunctionType, ModuleType, NoneType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -35,6 +35,7 @@ NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
 WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
 
 _CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+_CONVERT = "Convert it with np.array(...) or tuple(...) first."
 
 
 class Decorated:
@@ -58,6 +59,25 @@ def without_device(value: Any) -> Any:
     if isinstance(value, tuple) and any(isinstance(item, OnDevice | tuple) for item in value):
         return tuple.__new__(type(value), map(without_device, value))
     return value._shadow if isinstance(value, OnDevice) else value
+
+
+class PackedList(NamedTuple):
+    """What compiled code gets for a list of numbers of one type."""
+
+    cls: type
+    items: np.ndarray[Any, Any]
+
+
+def packed(items: list[Any]) -> PackedList:
+    """Or UnsupportedTypeError."""
+    cls, *others = set(map(type, items)) or {float}
+    dtype = PYTHON_SCALARS.get(cls, NUMPY_SCALARS.get(cls))
+    if others or dtype is None:
+        raise UnsupportedTypeError("a list whose items are not numbers of one type", _CONVERT)
+    try:
+        return PackedList(cls, np.fromiter(items, dtype, len(items)))
+    except OverflowError:
+        raise UnsupportedTypeError("a list with an int beyond 64 bits", _CONVERT) from None
 
 
 class UnsupportedTypeError(TypeError):
@@ -84,7 +104,7 @@ def sig_of(value: object) -> Sig:
         return ConstantSig(value)
     hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
     if isinstance(value, list | range):
-        hint = "Convert it with np.array(...) or tuple(...) first."
+        hint = _CONVERT
     if isinstance(value, OnDevice):
         hint = 'Pass it to a kernel with target="vulkan", or copy it back with np.asarray(...).'
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)

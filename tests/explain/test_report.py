@@ -153,8 +153,8 @@ def test_details():
 
 
 def test_bad_arguments_fail_as_a_call_would():
-    with pytest.raises(tilery.CompileError, match="argument 'A' is of type list"):
-        tilery.njit(sweep).explain([1])
+    with pytest.raises(tilery.CompileError, match="argument 'A' is of type set"):
+        tilery.njit(sweep).explain({1})
     with pytest.raises(TypeError, match="missing 1 required"):
         tilery.njit(sweep).explain()
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from frontend.sources import define
 
-from oracle import assert_same
+from oracle import assert_same, compiled
+from tilery import CompileError
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0, 4.0])
 
@@ -97,3 +98,22 @@ def test_each_element_keeps_its_own_type():
         return [x / 3 for x in sums], [x // 2 for x in sums]
 
     assert_same(f, A.astype(np.float32))
+
+
+def test_an_argument_may_be_a_list_of_numbers():
+    def f(weights, places, flags):
+        ordered = sorted(weights)
+        ordered.append(len(flags))
+        return [weights[k] * 2 for k in places], ordered, flags.count(True), np.array(places)
+
+    assert_same(f, [0.5, -1.0, 3.0], [2, -3], [True, False, True])
+    assert_same(f, [np.float32(0.1)] * 100, [], [])
+    assert_same(f, [0.5], [1], [True])
+
+
+@pytest.mark.parametrize(
+    "body", ["x[0] = 1", "x.sort()", "y = x if n else [2]; y += [3]", "[x][0].pop()", "return n, x"]
+)
+def test_a_list_argument_is_never_changed_behind_the_callers_back(body):
+    with pytest.raises(CompileError, match="the list 'x', which can only be read"):
+        compiled(define(f"def f(x, n):\n    {body}"))([3, 1], 1)

@@ -30,6 +30,10 @@ class CautiousKernel(Kernel):
         self._refused: dict[tuple[Sig, ...], str] = {}
         self._paid_until: dict[Hashable, float] = {}  # by the versions for each type of data
 
+    def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        """The copy may cost more than the whole call, so only a region decides to make one."""
+        return values
+
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         names = parameter_names(self.py_func.__code__)
         arguments = tuple(map(_sig, names, self._as_compiled(values)))

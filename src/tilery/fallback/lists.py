@@ -1,4 +1,4 @@
-"""Python's lists cannot enter a kernel, but a loop may still read one, or collect items in one."""
+"""A kernel cannot change a list of Python's, but a loop may read one, or collect items in one."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from tilery.fallback.exits import Leave
 from tilery.fallback.names import Names, all_nodes, bindings, parameters, read_names
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
-from tilery.values import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.values import UnsupportedTypeError, packed
 
 SHORT = 64  # items that may be copied although the loop might not look at them all
 
@@ -102,18 +100,14 @@ def traversed(body: Sequence[ast.stmt]) -> Names:
     )
 
 
-def packed(name: str, items: list[Any], *, is_traversed: bool) -> tuple[type, object]:
+def copied(name: str, items: list[Any], *, is_traversed: bool) -> tuple[object, ...]:
     """The items' class, and an array of them. `unpacking` undoes this in the kernel."""
     if len(items) > SHORT and not is_traversed:
         raise Refusal(f"'{name}' is a long list. Convert it with np.array(...) first.")
-    cls, *others = set(map(type, items)) or {float}
-    dtype = PYTHON_SCALARS.get(cls, NUMPY_SCALARS.get(cls))
-    if others or dtype is None:
-        raise Refusal(f"'{name}' is a list whose items are not numbers of one type")
     try:
-        return cls, np.fromiter(items, dtype, len(items))
-    except OverflowError:
-        raise Refusal(f"'{name}' has an int that does not fit 64 bits") from None
+        return tuple(packed(items))
+    except UnsupportedTypeError as error:
+        raise Refusal(f"'{name}' is {error.description}") from None
 
 
 def unpacking(name: str) -> ast.expr:

@@ -11,7 +11,7 @@ from tilery.draws import StandIn
 from tilery.errors import UnsupportedValueError
 from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.extract import extract
-from tilery.fallback.lists import packed
+from tilery.fallback.lists import copied
 from tilery.fallback.names import Names
 from tilery.fallback.outline import Outline
 from tilery.fallback.places import MISSING, Place, check_unaliased, store
@@ -111,7 +111,7 @@ class Variant:
             position = self._parts.parameters.index(name)
             if any(places[index].steps[-1][0] is arguments[position] for _, index in self._stores):
                 raise Refusal(f"it changes the list '{name}'")
-            arguments[position] = packed(name, arguments[position], is_traversed=is_traversed)
+            arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
         outcome: tuple[Any, ...] = self._call(arguments)
         for position, index in self._stores:

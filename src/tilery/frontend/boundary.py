@@ -12,7 +12,8 @@ from tilery.frontend.arrays.array import Array, bind
 from tilery.frontend.arrays.short_axes import received_shape
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
-from tilery.frontend.list_storage import List
+from tilery.frontend.list_storage import List, new_list
+from tilery.frontend.registry import call
 from tilery.frontend.values import (
     RandomSource,
     Scalar,
@@ -37,6 +38,7 @@ from tilery.signature import (
     TupleSig,
     slots,
 )
+from tilery.values import PackedList
 
 
 def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
@@ -70,6 +72,23 @@ def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
     return array, variables
 
 
+def unpacked(b: Builder, name: str, argument: Value) -> Value:
+    """The list that a `PackedList` stands for; any other argument as it is."""
+    if not isinstance(argument, Tuple) or argument.of is not PackedList:
+        return argument
+    cls, array = argument.items
+    assert isinstance(array, Array)
+    with b.within(name):
+        items = new_list(b, call(b, cls, constant(0)))
+    items.reserve(b, array.shape[0])
+    with b.loop(array.shape[0]) as k:
+        items.store(b, k, call(b, cls, array.load(b, [k])))
+    items.set_length(b, array.shape[0])
+    b.translation.given_lists[items.reference.site] = name
+    del b.translation.exposed_lists[items.reference.site]  # by being filled
+    return items
+
+
 def send(
     b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE
 ) -> tuple[Sig, tuple[Expr, ...]]:
@@ -90,6 +109,8 @@ def send(
             exprs = tuple(expr for _, item in items for expr in item)
             return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
         case List():
+            if not exact:
+                value.expose(b)
             return _send_list(b, value, held)
         case Union():
             common = None if exact or not b.carries_flags else _as_common_type(b, value)

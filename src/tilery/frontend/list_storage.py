@@ -49,7 +49,12 @@ class List(Value):
     def length(self, b: Builder) -> Expr:
         return b.load(self.header, _LENGTH)
 
+    def expose(self, b: Builder) -> None:
+        """Notes that it is changed or returned here."""
+        b.translation.exposed_lists.setdefault(self.reference.site, b.loc)
+
     def set_length(self, b: Builder, length: Expr) -> None:
+        self.expose(b)
         b.emit(Store(self.header, (_LENGTH,), length))
 
     def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:
@@ -74,6 +79,7 @@ class List(Value):
 
     def store(self, b: Builder, index: Expr, value: Value) -> None:
         self.admit(value)
+        self.expose(b)
         for column, slot in zip(self._columns(b).values(), self.form.pack_all(value), strict=True):
             b.emit(Store(column, (index,), slot))
 

@@ -83,9 +83,11 @@ def _attempt(
         raise Unreachable
 
     with suppress(Unreachable):
+        values = {name: boundary.unpacked(b, name, value) for name, value in values.items()}
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)
+    translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:
         raise Restart  # every function must be handed every capture, and every stop show it

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from tilery.errors import CompileError
 from tilery.frontend.forms import Form
 from tilery.frontend.variables import Variable
 from tilery.ir.statements import Function
@@ -32,9 +33,23 @@ class Translation:
     function_names: dict[Hashable, str] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
     forms_in_use: set[Hashable] = field(default_factory=set)
+    given_lists: dict[Hashable, str] = field(default_factory=dict)  # arguments, which are copies
+    exposed_lists: dict[Hashable, Location] = field(default_factory=dict)  # changed or returned
 
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.forms_in_use = {}, [], set()
+        self.given_lists, self.exposed_lists = {}, {}
+
+    def check_given_lists(self) -> None:
+        """The caller must not be able to tell that the kernel has a copy."""
+        names = {self._representative(key): name for key, name in self.given_lists.items()}
+        for key, loc in self.exposed_lists.items():
+            if name := names.get(self._representative(key)):
+                raise CompileError(
+                    f"this may change or return the list '{name}', which can only be read",
+                    loc,
+                    f"Pass an array, or work on a copy: list({name}).",
+                )
 
     def _representative(self, key: Hashable) -> Hashable:
         while key in self.same_form:

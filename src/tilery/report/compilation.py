@@ -25,7 +25,7 @@ from tilery.remarks import Remark, Topic
 from tilery.runtime.threads import get_num_threads
 from tilery.signature import ArraySig, ScalarSig, Sig, TupleSig
 from tilery.specialise import COMPILER_LOCK, room_to_recur
-from tilery.values import resolve
+from tilery.values import PackedList, resolve
 
 _LOOP_PASSES = {"cpu": "optimise_loops", "vulkan": "map_to_device"}
 _MAX_SPELLED_DEPTH = 6  # of lets within lets
@@ -170,7 +170,9 @@ def _type(sig: Sig) -> str:
         case ArraySig(dtype, order, unit_stride):
             axes = ("::1" if unit_stride and axis == order[-1] else ":" for axis in sorted(order))
             return f"{dtype}[{', '.join(axes)}]"
-        case TupleSig(items):
+        case TupleSig(items, cls):
+            if cls is PackedList:
+                return f"list[{_type(items[0])}]"
             return f"({', '.join(map(_type, items))})"
     value = getattr(sig, "value", None)
     return str(getattr(value, "__name__", repr(value)))
