@@ -6,15 +6,27 @@ import math
 
 from tilery.mathlib import coefficients
 from tilery.mathlib.floats import exact_sum, format_of, mul_add, polynomial
-from tilery.mathlib.values import Value, where
+from tilery.mathlib.values import Value, rarely, where
 
+# By width: up to this |x|, even the last bit of e^x is a normal number, which no GPU flushes.
+MODERATE = {32: 69.0, 64: 670.0}
 _LN2 = math.log(2)
 _SATURATED = 20  # e^-2x is lost beside 1 from here on, in either type
 
 
 def exp(x: Value) -> Value:
-    n, high, low = _reduce(_clamp(x, _LN2))
-    return _scale(_near_one(high + low), n)
+    ln2_high, ln2_low = coefficients.LN2[x.type.bits]
+    form = format_of(x)
+    biased = mul_add(x, 1 / _LN2, form.rounder + form.bias)
+    n = biased - (form.rounder + form.bias)
+    excess = _minus_one(mul_add(n, -ln2_low, mul_add(n, -ln2_high, x)))
+    power = (biased.as_bits() << form.fraction_bits).as_float()
+
+    def extreme() -> list[Value]:
+        limit, scaled = _limit(x, _LN2), _scale(excess + 1, n + form.rounder)
+        return [where(x < -limit, 0, where(x > limit, math.inf, scaled))]
+
+    return rarely(abs(x) > MODERATE[x.type.bits], [mul_add(power, excess, power)], extreme)[0]
 
 
 def exp_of_sum(x: Value, tail: Value) -> Value:
@@ -62,10 +74,14 @@ def tanh(x: Value) -> Value:
     return (t / (t + 2)).with_sign_of(x)
 
 
-def _clamp(x: Value, per_doubling: float) -> Value:
-    """Past the limit, every result is 0 or infinite."""
+def _limit(x: Value, per_doubling: float) -> float:
+    """Past it, every result is 0 or infinite."""
     form = format_of(x)
-    limit = (form.bias + form.fraction_bits + 8) * per_doubling
+    return (form.bias + form.fraction_bits + 8) * per_doubling
+
+
+def _clamp(x: Value, per_doubling: float) -> Value:
+    limit = _limit(x, per_doubling)
     return x.at_least(-limit).at_most(limit)
 
 

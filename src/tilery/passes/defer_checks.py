@@ -1,19 +1,23 @@
-"""Takes what is seldom needed off the path that a subscript or an `int()` usually takes.
+"""Takes what is seldom needed off the path that a subscript, `int()` or `exp` usually takes.
 
-Both are a statement and then a check, where one cheaper test shows that neither has anything to
-do. This comes late, since the other passes know the plain forms better.
+Each is a statement and then a check, where one cheaper test shows that the check has nothing
+to do. This comes late, since the other passes know the plain forms better.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
-from tilery.ir.build import block, in_range, not_
-from tilery.ir.expressions import Binary, Buffer, Load, Op, Var
+from tilery.ir.build import abs_, block, eq, in_range, lt, not_
+from tilery.ir.expressions import Binary, Buffer, Expr, Load, Math, Op, Reduce, Unary, UnaryOp, Var
 from tilery.ir.statements import Allocate, Block, Check, Function, If, Let, Stmt, Store
 from tilery.ir.types import INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite_statements
+from tilery.mathlib.exponentials import MODERATE
+
+_EXPONENTIAL = {"exp", "exp2", "expm1", "sinh", "cosh"}
 
 
 def defer_checks(function: Function) -> Function:
@@ -47,4 +51,19 @@ def _defer(first: Stmt, check: Check) -> list[Stmt] | None:
             # A number that compares as less or greater is not NaN.
             if x == same and x in (a, b) and x.type.lanes == 1:
                 return [If(not_(check.condition), block(first, check), loc=check.loc)]
+        case Let(var, Math(name, (x,))), condition if name in _EXPONENTIAL:
+            if _holds_if_finite(condition, var):
+                # `exp` branches on the same test, and LLVM joins the two.
+                large = lt(MODERATE[x.type.bits], abs_(x))
+                anywhere = large if x.type.lanes == 1 else Reduce(Op.OR, large)
+                return [first, If(anywhere, block(check), loc=check.loc)]
     return None
+
+
+def _holds_if_finite(condition: Expr, value: Var) -> bool:
+    match condition:
+        case Binary(Op.OR, a, b):
+            return _holds_if_finite(a, value) or _holds_if_finite(b, value)
+        case Unary(UnaryOp.NOT, Binary(Op.AND, first, _)):
+            return first == eq(abs_(value), math.inf)
+    return False
