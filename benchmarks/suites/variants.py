@@ -240,6 +240,21 @@ def rotate_axes(A, B):
                 B[k, i, j] = 2.0 * A[i, j, k]
 
 
+# Flat indices
+
+
+@case(lambda n: (min(n // 4, 20), n, n + 1, rand(n * n + n), rand(n * n + n, seed=1)), large=2000)
+def flat_relaxation(steps, n, m, a, b):
+    for _ in range(steps):
+        for i in range(1, n - 1):
+            for j in range(1, m - 1):
+                p = i * m + j
+                b[p] = 0.25 * (a[p - m] + a[p + m] + a[p - 1] + a[p + 1])
+        for i in range(1, n - 1):
+            for j in range(1, m - 1):
+                a[i * m + j] = b[i * m + j]
+
+
 @case(lambda n: (n, rand(n * n), rand(n * n, seed=1), np.zeros(n * n)), large=700)
 def flat_product(n, a, b, c):
     for i in range(n):

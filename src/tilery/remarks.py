@@ -11,6 +11,7 @@ from tilery.location import Location
 class Topic(Enum):
     SCOP = "static control part"
     GUARD = "guard"
+    DELINEARISATION = "flat indices"
     SCALAR_EXPANSION = "scalar expansion"
     SCHEDULE = "schedule"
     DISTRIBUTION = "distribution"

@@ -14,6 +14,7 @@ from tilery.ir.statements import (
     HostCall,
     Label,
     Labelled,
+    Prefetch,
     Return,
     Store,
 )
@@ -46,7 +47,7 @@ def effects(*roots: Node) -> Effects:
     found = Effects()
     labels = set()
     for node in walk(*roots):
-        if isinstance(node, Load):
+        if isinstance(node, Load | Prefetch):
             found.reads[node.buffer] = None
         elif isinstance(node, Store):
             found.writes[node.buffer] = None

@@ -173,6 +173,8 @@ class _Printer:
             case s.Bind(buffer, owner, address, shape, strides):
                 place = f"at {self.expr(address)}, strides [{self.exprs(strides)}]"
                 return f"bind {self._declaration(buffer, shape)} {place}, in {self.expr(owner)}"
+            case s.Prefetch(buffer, indices):
+                return f"prefetch {self.expr(e.Load(buffer, indices))}"
             case s.Free(buffer):
                 return f"free {self.name(buffer)}"
             case s.Store(buffer, indices, value, mask):

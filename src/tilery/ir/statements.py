@@ -88,6 +88,14 @@ class Store(Stmt):
 
 
 @dataclass(frozen=True, slots=True)
+class Prefetch(Stmt):
+    """A hint that the element will be read soon. The indices are scalars, and may be any."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Check(Stmt):
     """Raises `exception(message.format(*values))` unless the condition holds in every lane."""
 

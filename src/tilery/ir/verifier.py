@@ -103,7 +103,7 @@ class _Verifier:
                 self._use(buffer)
                 _require(self._buffers[buffer] is parent, "freed outside its declaration's block")
                 self._buffers[buffer] = None
-            case s.Store(buffer):
+            case s.Store(buffer) | s.Prefetch(buffer):
                 self._use(buffer)
             case s.If(_, then, otherwise):
                 self._block(then)
@@ -144,6 +144,8 @@ class _Verifier:
                 if fault := type_error(element):
                     raise _Fault(fault)
                 _expect([value], (element.type,))
+            case s.Prefetch(buffer, indices):
+                _expect(indices, (INDEX,) * buffer.rank)
             case s.Check(condition):
                 _expect([condition], (BOOL.with_lanes(condition.type.lanes),))
             case s.If(condition):

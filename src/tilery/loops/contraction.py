@@ -91,7 +91,7 @@ def _tile_height(nest: Nest, main: Contraction, sizes: BlockSizes) -> Expr:
     """Expanded results stay in the cache if the depth is small, and never take much memory."""
     box = box_of(loop.node for loop in main.statement.loops)
     depth = reduce(mul, (min_(box[loop.var].length, sizes.rows) for loop in main.depth))
-    height = min_(max_(depth, 3 * sizes.row_grain), sizes.rows)
+    height = min_(max_(mul(depth, 3), 3 * sizes.row_grain), sizes.rows)
     tiled = nest.parallel_band or [nest.scop.root]
     for private in nest.scop.privates:
         loops = loops_of(private.controls)

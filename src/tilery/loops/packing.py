@@ -8,9 +8,9 @@ from functools import reduce
 
 from tilery.ir.build import add, and_, block, ceildiv, const, floordiv, le, lt, max_, mod, mul
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
-from tilery.ir.statements import Allocate, For, If, Let, LoopKind, Stmt, Store
+from tilery.ir.statements import Allocate, For, If, Let, LoopKind, Prefetch, Stmt, Store
 from tilery.ir.types import INDEX
-from tilery.ir.visit import walk
+from tilery.ir.visit import substitute, walk
 from tilery.loops.contraction_shape import Contraction
 from tilery.loops.ranges import Box, Span
 from tilery.loops.site import Nest
@@ -19,6 +19,8 @@ from tilery.polyhedral.scop import Loop
 
 # Of an operand in its panels, from the panel's number, the offset across it and the depth.
 Subscripts = Callable[[Expr, Expr, Expr], tuple[Expr, ...]]
+
+_ROWS_AHEAD = 3
 
 
 class Depth:
@@ -112,9 +114,22 @@ class Packer:
                 lanes=lanes,
                 copies=2 if most > lanes or follows_depth else 1,
             )
+        if not follows_depth and number in indices:
+            # Each row starts a new stream, which the processor is slow to notice.
+            ahead = add(add(part.start, position), _ROWS_AHEAD)
+            offsets = range(0, self.width, self.sizes.line)
+            for at in offsets:
+                outer[0][2].extend(self.fetch(list(panels), add(first, at), ahead))
         for var, stop, lets in outer:
             code = For(var, Const(0), stop, block(*lets, code), loc=loc)
         return code
+
+    def fetch(self, operands: Sequence[Expr], across: Expr, deep: Expr) -> list[Stmt]:
+        """Prefetch what the operands read at these values of the side's and the depth's counter."""
+        values = {self.side.var.name: across, self.depth.counters[0].name: deep}
+        loads = dict.fromkeys(x for x in walk(*operands) if isinstance(x, Load) and x.indices)
+        hints = (substitute(Prefetch(load.buffer, load.indices), values) for load in loads)
+        return list(hints) if len(self.depth.counters) == 1 else []
 
     def _needed(self) -> Expr:
         """Whether any iteration reads the operands here; elsewhere they may be out of range."""

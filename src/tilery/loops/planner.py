@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tilery.ir.build import TRUE, block, not_
+from tilery.ir.build import TRUE, all_of, block, not_
+from tilery.ir.definitions import Definitions
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
@@ -28,8 +29,10 @@ from tilery.ir.statements import (
 from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, rewrite_statements, statements
+from tilery.location import Location
 from tilery.loops.blocking import block_and_split
 from tilery.loops.contraction import tile_contractions
+from tilery.loops.delinearise import delinearise, is_settled
 from tilery.loops.distribute import distribute_for_parallelism
 from tilery.loops.dry_run import dry_run, probe
 from tilery.loops.folding import Folded, fold_temporaries
@@ -96,6 +99,8 @@ def optimise_loops(
     site = replace(site, vouched=vouched, plan=plan)
     site = site.without(scatter_into_copies) if options.debug else site
     body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
+    if options.target == "cpu" and not (options.debug or options.schedule):
+        site = replace(site, definitions=Definitions(replace(function, body=body)))
     return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
 
 
@@ -155,30 +160,51 @@ def _region(region: Region, site: Site) -> Stmt:
     made = len(site.remarks)
     try:
         with site.around.translator.budget():
+            if code := _with_rows(region, site, loc):
+                return code
             assumed = assume_intervals(assume(region.body, site.around))
-            outermost, behind = not site.around.apart, replace(site, around=assumed.around)
-            testing: list[Stmt] = []
-            body, test = assumed.body, assumed.guard
-            if outermost:
-                body, test, testing = _with_dry_run(assumed, behind)
-                scop = extract(body, assumed.around)
-                site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-            chosen = outermost and site.options.schedule and follow_schedule(body, behind, _MOVING)
-            fast = chosen or _nests(body, behind, outermost)
+            return _behind_guard(assumed, block(*region.body), site, loc)
     except OverBudgetError:
         del site.remarks[made:]
         why = Rejection(Reason.OVER_BUDGET, loc)
         site.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
         return block(*region.body)
+
+
+def _with_rows(region: Region, site: Site, loc: Location | None) -> Stmt | None:
+    """Where rows may overlap, as a filter's windows do, the flat nest is optimised as well."""
+    if site.definitions is None or site.around.apart:
+        return None
+    if (rows := delinearise(region.body, site, site.definitions)) is None:
+        return None
+    inner = site.after(rows.before)
+    assumed = assume(rows.body, inner.around)
+    if not is_settled(assumed.body):
+        return None
+    assumed = assume_intervals(replace(assumed, guard=all_of([rows.condition, assumed.guard])))
+    names = ", ".join(f"'{name}'" for name in rows.names)
+    site.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
+    flat = block(*region.body)
+    if not rows.is_sure:
+        flat = block(_region(region, replace(site, definitions=None, remarks=[])))
+    return block(*rows.before, _behind_guard(assumed, flat, inner, loc))
+
+
+def _behind_guard(assumed: Assumed, plain: Block, site: Site, loc: Location | None) -> Stmt:
+    outermost, behind = not site.around.apart, replace(site, around=assumed.around)
+    testing: list[Stmt] = []
+    body, test = assumed.body, assumed.guard
+    if outermost:
+        body, test, testing = _with_dry_run(assumed, behind)
+        scop = extract(body, assumed.around)
+        site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
+    chosen = outermost and site.options.schedule and follow_schedule(body, behind, _MOVING)
+    fast = chosen or _nests(body, behind, outermost)
     if test == TRUE:
         return fast
-    site.remark(
-        Topic.GUARD,
-        loc,
-        "sizes and overlap are tested once, ahead of the nest",
-        detail=assumed.guard,
-    )
-    return block(*testing, If(test, fast, block(*region.body), guard=True, loc=loc))
+    message = "sizes and overlap are tested once, ahead of the nest"
+    site.remark(Topic.GUARD, loc, message, detail=assumed.guard)
+    return block(*testing, If(test, fast, plain, guard=True, loc=loc))
 
 
 def _with_dry_run(assumed: Assumed, site: Site) -> tuple[tuple[Stmt, ...], Expr, list[Stmt]]:

@@ -27,7 +27,7 @@ from tilery.ir.build import (
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
 from tilery.ir.reductions import as_reduction, identity
-from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Stmt, Store
+from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Prefetch, Stmt, Store
 from tilery.ir.visit import substitute
 from tilery.loops.cache_tiles import in_cache_tiles
 from tilery.loops.contraction_shape import Contraction
@@ -40,6 +40,8 @@ from tilery.loops.tasks import Axis, Task, in_tasks
 from tilery.loops.tile_sizes import VECTORS_PER_ROW, block_sizes
 from tilery.loops.work import work
 from tilery.remarks import Topic
+
+_LINES_PER_TILE = 2  # of each row
 
 
 def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
@@ -119,7 +121,9 @@ class _Tiler:
             tiles = self._in_blocks(
                 columns,
                 sizes.tile_columns,
-                lambda panel, span: self._tile(part, span, panel, depth),
+                lambda panel, span: block(
+                    *self._next_rows(part, panel, depth), self._tile(part, span, panel, depth)
+                ),
             )
             box = {self._row: part, self._column: columns}
             used = limits.depth_of_any(depth, box)
@@ -147,6 +151,20 @@ class _Tiler:
         if limits.stops:
             code.append(self._in_memory(box, Span(common.stop, whole.stop)))
         return when(limits.somewhere_in(box), block(*code))
+
+    def _next_rows(self, rows: Span, panel: Var, depth: Span) -> list[Stmt]:
+        """The first tiles of a sweep each prefetch a little of what the next one will pack."""
+        if not self._rows_follow_depth:
+            return []
+        line, operands = self.sizes.line, list(self._row_panels)
+        first = add(depth.start, mul(panel, _LINES_PER_TILE * line))
+        hints = [
+            hint
+            for row in range(self.sizes.tile_rows)
+            for at in range(0, _LINES_PER_TILE * line, line)
+            for hint in self._row_packer.fetch(operands, add(rows.stop, row), add(first, at))
+        ]
+        return [If(lt(first, depth.stop), block(*hints))] if hints else []
 
     def _in_memory(self, box: Box, depth: Span) -> Stmt:
         limits, (counter,) = self._limits, self._depth.counters
@@ -203,7 +221,19 @@ class _Tiler:
         loop = For(
             offset, Const(0), Const(sizes.tile_columns), block(*body), loc=self._nest.loop.loc
         )
-        return replace(loop, kind=LoopKind.VECTOR, lanes=sizes.lanes, copies=VECTORS_PER_ROW)
+        loop = replace(loop, kind=LoopKind.VECTOR, lanes=sizes.lanes, copies=VECTORS_PER_ROW)
+        # Partial sums meet their results only at the end, by when these can have arrived.
+        return block(*self._fetch_results(rows, columns), loop) if total else loop
+
+    def _fetch_results(self, rows: Span, columns: Span) -> list[Stmt]:
+        """The last element of each line's worth; the tile before has brought the rest."""
+        width = self.sizes.tile_columns
+        places = (
+            {self._row.name: add(rows.start, n), self._column.name: add(columns.start, at)}
+            for n in range(self.sizes.tile_rows)
+            for at in range(width - 1, -1, -self.sizes.line)
+        )
+        return [substitute(Prefetch(*self._body.results[0]), place) for place in places]
 
     def _steps(
         self,

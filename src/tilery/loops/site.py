@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tilery.ir.definitions import Definitions
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, For, Let, Stmt
@@ -33,7 +34,10 @@ class Site:
     repeated: bool = False  # whether any loop lies around
     counters: frozenset[Expr] = frozenset()  # of the loops around
     spent: frozenset[Strategy] = frozenset()  # those that made this code, and would only repeat
-    plan: Callable[[Nest], Stmt] | None = None  # of another target, in place of the CPU's strategies
+    definitions: Definitions | None = None  # of the function's own lets
+    plan: Callable[[Nest], Stmt] | None = (
+        None  # of another target, in place of the CPU's strategies
+    )
 
     def optimise(self, *body: Stmt) -> Block:
         return self.planner(body, self)

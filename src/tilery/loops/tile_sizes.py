@@ -14,6 +14,7 @@ VECTORS_PER_ROW = 2
 _MAX_TILE_ROWS = 8
 _DEPTH = 256
 _ROWS = 960
+_LINE_BYTES = 64
 _PANELS_PER_TASK = 4  # at least, each way, or packing would outweigh the work
 _L2_SHARE = 0.6  # for the packed columns; rows and results pass through the rest
 _MIN_PACKED_BYTES = 768 << 10  # a small second cache is backed by a third that keeps up
@@ -26,7 +27,7 @@ class BlockSizes:
     depth: int  # a block of packed rows, this deep, stays in the first cache
     rows: int
     columns: int  # a block of packed columns stays in the second cache
-
+    line: int  # elements in a line of the cache
     task_panels: int = _PANELS_PER_TASK
 
     @property
@@ -46,15 +47,16 @@ def block_sizes(site: Site, contraction: Contraction) -> BlockSizes:
     cpu, body = site.options.cpu, split_operands(contraction)
     values: list[Expr] = [*body.of_rows, *body.of_columns]
     values += [node for node in walk(*body.updates) if isinstance(node, Load)]
-    lanes = cpu.vector_bytes // max(value.type.size for value in values)
+    size = max(value.type.size for value in values)
+    lanes, line = cpu.vector_bytes // size, _LINE_BYTES // size
     # Besides the results: each operand, and one register to compute in.
     spare = cpu.vector_registers - VECTORS_PER_ROW * len(body.of_columns) - len(body.of_rows) - 1
     tile_rows = min(max(spare // (VECTORS_PER_ROW * len(body.results)), 1), _MAX_TILE_ROWS)
     tile_columns = lanes * VECTORS_PER_ROW
     if site.options.tuning.small_tiles:
-        return BlockSizes(lanes, tile_rows, 5, 2 * tile_rows, 2 * tile_columns, 1)
+        return BlockSizes(lanes, tile_rows, 5, 2 * tile_rows, 2 * tile_columns, line, 1)
     column_bytes = _DEPTH * max(sum(value.type.size for value in body.of_columns), 1)
     room = max(int(cpu.l2_bytes * _L2_SHARE), _MIN_PACKED_BYTES)
     grain = tile_columns * _PANELS_PER_TASK
     columns = max(room // (column_bytes * grain), 1) * grain
-    return BlockSizes(lanes, tile_rows, _DEPTH, _ROWS, columns)
+    return BlockSizes(lanes, tile_rows, _DEPTH, _ROWS, columns, line)

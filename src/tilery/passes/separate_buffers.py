@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from tilery.ir.expressions import AddressOf, Buffer, Load, OwnerOf
-from tilery.ir.statements import Allocate, Bind, Free, Function, Store
+from tilery.ir.copying import NAMES_A_BUFFER
+from tilery.ir.expressions import Buffer
+from tilery.ir.statements import Allocate, Bind, Function
 from tilery.ir.variables import with_body
 from tilery.ir.visit import map_children, map_variables, statements
 
@@ -23,7 +24,7 @@ def separate_buffers(function: Function) -> Function:
         node = map_children(map_variables(node, visit), visit)
         if isinstance(node, Allocate | Bind):
             latest[node.buffer] = replace(node.buffer) if node.buffer in latest else node.buffer
-        elif not isinstance(node, Load | Store | Free | AddressOf | OwnerOf):
+        elif not isinstance(node, NAMES_A_BUFFER):
             return node
         buffer = latest.get(node.buffer, node.buffer)
         return node if buffer is node.buffer else replace(node, buffer=buffer)

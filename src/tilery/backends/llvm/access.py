@@ -75,6 +75,11 @@ class Access:
     def store(self, type_: Type, value: Value, mask: Value | None) -> None:
         self._store(to_memory(self._b, value, type_), mask)
 
+    def prefetch(self) -> None:
+        """Into the second cache, so as not to evict what is in use."""
+        reading, level, data = (Value("i32", n) for n in "021")
+        self._b.call("void", "llvm.prefetch.p0", self._place.pointer, reading, level, data)
+
     def scalar_pointer(self) -> Value:
         return self._place.pointer
 

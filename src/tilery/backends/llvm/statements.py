@@ -100,6 +100,8 @@ class _Emitter:
                 x.variables[var.name] = x.term(value)
             case s.Store():
                 self._store(stmt)
+            case s.Prefetch(buffer, indices):
+                x.access(buffer, indices).prefetch()
             case s.Check():
                 self._check(stmt)
             case s.Block():
