@@ -115,7 +115,9 @@ def test_temporaries_are_named_by_their_text():
         return np.sqrt(x * x + y)
 
     texts = [note["text"] for note in notes(norm, np.ones(4), np.ones(4))["fused"]]
-    assert "the temporary array x * x is computed where it is read" in texts
+    assert texts == [
+        "the temporary array x * x + y is computed where it is read, with 1 more inside it"
+    ]
 
 
 def test_split_function_shows_both_kinds_of_loop():

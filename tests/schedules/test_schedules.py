@@ -86,16 +86,16 @@ def refusal(function, schedule):
         (
             matmul,
             "tile(i, j, k, 4).reorder(k, j).parallel(i_tile).vectorize(j)",
-            ["parallel(", "vector("],
+            ["parallel(", "vector(", "for k_tile in"],
         ),
         (
             matmul,
             "parallel(i).vectorize(j).unroll(k, 3)",
             ["parallel(", "vector(", "group * 3 + 2"],
         ),
-        (sweep, "skew(j, i).reorder(j, i)", ["j=c - c_1"]),
+        (sweep, "skew(j, i).reorder(j, i)", ["for j_1 in", "(i=i_1, j="]),
         (sweep, "skew(j, i).tile(i, j, 3, 5).skew(i_tile, j_tile).parallel(j_tile)", ["parallel("]),
-        (triangle, "reorder(j, i)", ["j=c"]),
+        (triangle, "reorder(j, i)", ["j=j_1"]),
         (jacobi, "parallel(i).vectorize(i)", ["parallel(", "vector("]),
     ],
 )

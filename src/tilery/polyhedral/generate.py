@@ -110,6 +110,9 @@ class _Writer:
             source = (x.node for x in self._latest.loops if given.partition("_tile")[0] == x.name)
             loc = next((node.loc for node in source), loc)
             id_ = f"{given}@{loc and loc.line}" if given else ""
+            if given:  # known only now, from the statements inside
+                named = self._names.fresh(given)
+                counter, body = named, substitute(body, {counter.name: named})
         return For(counter, start, stop, body, id=id_, loc=loc)
 
     def _instance(self, call: isl.AstExpr, iterators: Mapping[str, Expr]) -> Block:

@@ -112,6 +112,7 @@ def _fast_statements(program: Program) -> Iterator[Stmt]:
 
 
 def _from_remarks(compilation: Compilation) -> Iterator[Note]:
+    inlined = {r.loc for r in compilation.remarks if r.topic is Topic.INLINING and r.done}
     modelled = {loop.node.loc for scop in compilation.scops for loop in scop.loops}
     for remark in compilation.remarks:
         label = _LABELS.get(remark.topic, remark.topic.value)
@@ -121,6 +122,11 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
             continue
         elif remark.topic is Topic.TRANSFER:
             yield Note(remark.loc, label, remark.message, None)
+        elif remark.done and remark.topic is Topic.INLINING:
+            if not any(_is_within(remark.loc, other) for other in inlined):
+                parts = sum(_is_within(other, remark.loc) for other in inlined)
+                rest = f", with {parts} more inside it" if parts else ""
+                yield Note(remark.loc, label, _message(remark) + rest)
         elif remark.done:
             yield Note(remark.loc, label, _message(remark) + _thread_verdict(remark, compilation))
         elif remark.topic is not Topic.THREADING or remark.loc not in modelled:
@@ -135,6 +141,14 @@ def _is_superseded(remark: Remark, remarks: list[Remark]) -> bool:
     if remark.topic is not Topic.INLINING or remark.done:
         return False
     return any(r.topic is Topic.FUSION and r.done and r.loc == remark.loc for r in remarks)
+
+
+def _is_within(inner: Location | None, outer: Location | None) -> bool:
+    """Whether it is a proper part of that expression, in the same call."""
+    if not inner or not outer or inner == outer:
+        return False
+    is_spanned = outer.column <= inner.column and inner.end_column <= outer.end_column
+    return is_spanned and replace(inner, column=outer.column, end_column=outer.end_column) == outer
 
 
 def _on_rejected(loc: Location | None, why: Rejection) -> Note:
