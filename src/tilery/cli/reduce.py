@@ -85,7 +85,7 @@ def _run(options: Namespace) -> None:
 
 
 def _language(options: Namespace) -> Language[Any, Any]:
-    if options.input.suffix == ".py":
+    if options.input.suffix.lower() in (".py", ".pyw", ".pyi"):
         from tilery.reduce.python.language import Python
 
         given = [f"--{name.replace('_', '-')}" for name in SPIRV_ONLY if vars(options)[name]]

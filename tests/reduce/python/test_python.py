@@ -133,7 +133,7 @@ SOURCE = "größe = 1\nif größe:\n\tprint('é', größe)  # é\n"
     ],
 )
 def test_the_command_reads_any_encoding(data, tmp_path):
-    source, target = tmp_path / "in.py", tmp_path / "out.py"
+    source, target = tmp_path / "IN.PY", tmp_path / "out.py"
     source.write_bytes(data)
     main(["reduce", str(source), "-o", str(target), "--", "env", "LC_ALL=C", "grep", "-q", "'.*'"])
     assert target.read_text("utf-8") == "print('')\n"
