@@ -125,6 +125,20 @@ def test_a_recurrence_in_two_dimensions_runs_in_waves():
     assert Topic.WAVEFRONT in done(f, *args)
 
 
+def test_flat_indices_are_read_as_rows():
+    def f(a, n, m):
+        b = np.zeros(n * m)
+        for i in range(n):
+            for j in range(m):
+                b[i * m + j] = a[i * m + j] * j
+        for i in range(1, n):
+            for j in range(m - 1):
+                a[i * m + j] = b[(i - 1) * m + j + 1]
+        return b
+
+    assert_on_device(f, rand(600), 20, 30)
+
+
 def test_each_invocation_has_its_own_scratch_array(small):
     def f(a, out):
         for i in range(len(a)):

@@ -32,6 +32,7 @@ def test_explain_shows_the_mapping_the_transfers_and_the_shader():
     assert "on the GPU: a workgroup for each 64 by 64 of (i, j), j fastest" in text
     assert "shared memory: holds tiles of 'A', 'B'" in text
     assert "to the device: A, B, C; back: C," in text
+    assert "yes the elements of B are aligned" in text
     assert "OpControlBarrier" in report.detail("shader")
     assert "OpEntryPoint" in report.to_html("shader", "assembly")
 

@@ -18,6 +18,17 @@ def details(kernel, *args, done=True, **options):
     return [r.detail for r in found if r.topic is Topic.SCOP and r.done == done]
 
 
+def test_a_loop_that_steps_down_by_two_is_affine():
+    def f(a):
+        for i in range(len(a) - 1, 0, -2):
+            a[i] = a[i - 1] * 2
+
+    for n in range(5):
+        assert_same(f, rand(n), **EAGER)
+    (scop,) = details(f, rand(9))
+    assert not Dependences(scop).carried_by(scop.root)
+
+
 def two_nests(n, A, x, where):
     for i in range(1, n):
         for j in range(i):

@@ -11,7 +11,7 @@ from tilery.gpu.reorder import distribute, free_loops_first, run_in_waves, split
 from tilery.gpu.spread import spread
 from tilery.gpu.trees import reduce_rows, reduce_whole
 from tilery.gpu.words import named
-from tilery.ir.build import and_, cast, eq, or_
+from tilery.ir.build import all_of, and_, cast, eq, or_
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Bind, Function, Stmt
@@ -47,6 +47,9 @@ def map_to_device(function: Function, options: Options, remarks: list[Remark]) -
         if isinstance(view, Bind) and view.buffer.type.size > 1
         if free_vars(view).keys() <= params and not effects(view.address, *view.strides).uses
     }
+    if tests:
+        message = "shaders need aligned arrays"
+        remarks.append(Remark(Topic.GUARD, True, function.loc, message, all_of(tests)))
     guarded = behind_guard(function, function, list(tests))
     return optimise_loops(guarded, replace(options, parallel=False), remarks, _plan)
 

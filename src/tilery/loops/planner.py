@@ -99,7 +99,7 @@ def optimise_loops(
     site = replace(site, vouched=vouched, plan=plan)
     site = site.without(scatter_into_copies) if options.debug else site
     body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
-    if options.target == "cpu" and not (options.debug or options.schedule):
+    if not (options.debug or options.schedule):
         site = replace(site, definitions=Definitions(replace(function, body=body)))
     return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
 
@@ -162,7 +162,7 @@ def _region(region: Region, site: Site) -> Stmt:
         with site.around.translator.budget():
             if code := _with_rows(region, site, loc):
                 return code
-            assumed = assume_intervals(assume(region.body, site.around))
+            assumed = assume_intervals(assume(region.body, site.around, site.may_rewrite))
             return _behind_guard(assumed, block(*region.body), site, loc)
     except OverBudgetError:
         del site.remarks[made:]
@@ -177,15 +177,17 @@ def _with_rows(region: Region, site: Site, loc: Location | None) -> Stmt | None:
         return None
     if (rows := delinearise(region.body, site, site.definitions)) is None:
         return None
+    if site.plan and not any(x.name in rows.names for x in effects(*region.body).writes):
+        return None  # a GPU has just one version, and loads need not be affine to be independent
     inner = site.after(rows.before)
-    assumed = assume(rows.body, inner.around)
+    assumed = assume(rows.body, inner.around, site.may_rewrite)
     if not is_settled(assumed.body):
         return None
     assumed = assume_intervals(replace(assumed, guard=all_of([rows.condition, assumed.guard])))
     names = ", ".join(f"'{name}'" for name in rows.names)
     site.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
     flat = block(*region.body)
-    if not rows.is_sure:
+    if not rows.is_sure and not site.plan:
         flat = block(_region(region, replace(site, definitions=None, remarks=[])))
     return block(*rows.before, _behind_guard(assumed, flat, inner, loc))
 

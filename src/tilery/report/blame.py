@@ -27,7 +27,7 @@ ADVICE = {
     Reason.OVER_BUDGET: "Split the nest into smaller ones, or simplify its conditions.",
 }
 FASTMATH = "Floats are combined in Python's order. fastmath=True allows another, and other bits."
-_VOUCH = "If no two iterations touch the same element, say so with tilery.prange."
+_VOUCH = "If no two iterations touch the same element, say so: prange(n, independent=True)."
 _OWN_COPY = "If '{}' is scratch space, make it inside the loop, or use plain variables."
 _OLD_VALUES = "If each iteration should see the old values, read one array and write another."
 

@@ -13,10 +13,10 @@ import numpy as np
 from tilery import pipeline
 from tilery.binding import parameter_names
 from tilery.ir.definitions import Definitions
-from tilery.ir.expressions import Const, Expr, ThreadCount, Var
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
 from tilery.ir.grids import Grid
 from tilery.ir.printer import show
-from tilery.ir.statements import Program
+from tilery.ir.statements import Bind, Program
 from tilery.ir.visit import bound_names, map_children, statements
 from tilery.options import Options
 from tilery.polyhedral.evaluate import evaluate
@@ -106,6 +106,11 @@ class Compilation:
         on_device = bound_names(*(x for x in statements(entry.body) if isinstance(x, Grid)))
         return {k: v for k, v in Definitions(entry).values.items() if k not in on_device}
 
+    @cached_property
+    def _addresses(self) -> dict[Buffer, Expr]:
+        found = statements(self.planned.functions[0].body)
+        return {stmt.buffer: stmt.address for stmt in found if isinstance(stmt, Bind)}
+
     def value(self, expr: Expr) -> Const | None:
         """What it is with these arguments, if that is known before the call."""
         return evaluate(expr, self._known)
@@ -113,6 +118,8 @@ class Compilation:
     def _known(self, expr: Expr) -> Const | None:
         if isinstance(expr, ThreadCount):
             return Const(get_num_threads())
+        if isinstance(expr, AddressOf) and expr.buffer in self._addresses:
+            return self.value(self._addresses[expr.buffer])
         if not isinstance(expr, Var):
             return None
         if slot := self.slots.get(expr):

@@ -11,6 +11,8 @@ from tilery.ir.visit import walk
 from tilery.polyhedral.affine import PARAMETER_LIMIT, conjuncts
 from tilery.report.compilation import Compilation
 
+_FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
+
 
 @dataclass(frozen=True)
 class Assumption:
@@ -38,17 +40,22 @@ def _words(test: Expr, compilation: Compilation) -> tuple[str, str]:
     placed = [slot.array for slot in slots if slot.role == "address"]
     placed += [node.buffer.name for node in nodes if isinstance(node, AddressOf)]
     if arrays := list(dict.fromkeys(placed)):
+        if isinstance(test, Binary) and test.op is Op.EQ and test.b == Const(0):
+            return f"the elements of {arrays[0]} are aligned", "Pass a copy of it."
         subject = " and ".join(arrays) if len(arrays) > 1 else f"the views of {arrays[0]}"
         return f"{subject} do not overlap", "Pass a copy of the array that is only read."
     if any(isinstance(node, Unary) and node.op is UnaryOp.ABS for node in nodes) and (
         strided := [slot.array for slot in slots if slot.role == "strides"]
     ):
         return f"no two elements of {strided[0]} share memory", "Pass a copy of it."
+    if any(isinstance(node, Binary) and node.op in _FITS for node in nodes):
+        return "no int goes beyond 64 bits", ""
     match test:
         case Binary(Op.IN_RANGE, _, Const(limit)) if limit == 2 * PARAMETER_LIMIT:
             return f"bounds and offsets are below 2**{PARAMETER_LIMIT.bit_length() - 1}", ""
         case Binary(Op.OR, Binary(Op.LE, _, Const(1)), Binary(Op.LE)) if slots:
-            return f"no two elements of {slots[0].array} share memory", "Pass a copy of it."
+            array = next((slot.array for slot in slots if slot.array), "a flat array's rows")
+            return f"no two elements of {array} share memory", "Pass a copy of it."
         case Unary(UnaryOp.NOT, failure):
             advice = "A subscript is negative or out of range: narrow the loop's bounds."
             return f"subscripts are in range: {_opposite(failure, compilation)}", advice

@@ -81,6 +81,9 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
         return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start, vouched=numbers.vouched)
     gap = _distance(b, start, stop)
     count = gap if step == Const(-1) else folding.sub(0, folding.floordiv(gap, step))
+    if isinstance(step, Const) and -(2**31) < step.value < -1:  # isl divides by positive numbers
+        last_gap = folding.sub(folding.max_(gap, 0), 1)
+        count = folding.add(folding.floordiv(last_gap, -int(step.value)), 1)
 
     def item(k: Expr) -> Value:
         value = (
