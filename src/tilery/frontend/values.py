@@ -137,7 +137,8 @@ class Scalar(Value):
 
 def _holds(type_: Type, number: int | float) -> bool:
     if type_.is_float:
-        return number != number or const(number, type_).value == number
+        with np.errstate(over="ignore"):
+            return number != number or const(number, type_).value == number
     return type_.limits[0] <= number <= type_.limits[1]
 
 

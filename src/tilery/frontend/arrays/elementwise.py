@@ -48,6 +48,7 @@ ALL_UFUNCS = list(
 )
 _EVERYWHERE, _SAME_KIND = constant(True), Static("same_kind")
 _WEAK = {"i": int, "f": float, "c": complex}
+_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python int that is too large
 
 
 def map_elements(
@@ -230,9 +231,9 @@ def where(b: Builder, condition: Array, /, *choices: Operand) -> Value:
     dtype = promoted(b, *choices)
 
     def converted(x: Value) -> Value:
-        if isinstance(x, Scalar):
-            return b.share(convert.cast(x, dtype))  # unlike a ufunc's operand, it may wrap
-        return x if isinstance(x, Array) else convert.operand(b, x, dtype)
+        if isinstance(x, Scalar) and _WHERE_WRAPS:
+            return b.share(convert.cast(x, dtype))
+        return x if isinstance(x, Array) else b.share(convert.operand(b, x, dtype))
 
     def pick(test: Scalar, x: Scalar, y: Scalar) -> Value:
         first, second = (convert.cast(z, dtype) for z in (x, y))

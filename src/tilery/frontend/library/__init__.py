@@ -6,8 +6,9 @@ from tilery.frontend.library import (
     iterators,
     journal,
     lists,
+    sums,
     threads,
     tuples,
 )
 
-__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "threads", "tuples"]
+__all__ = ["builtins", "exceptions", "iterators", "journal", "lists", "sums", "threads", "tuples"]

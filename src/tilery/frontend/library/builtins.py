@@ -74,14 +74,6 @@ implements(min, unions=True)(partial(_extreme, operator.lt))
 implements(max, unions=True)(partial(_extreme, operator.gt))
 
 
-@kernel_for(sum)
-def _sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    total = start
-    for item in items:
-        total = total + item
-    return total
-
-
 @kernel_for(reduce)
 def _reduce(function: Any, items: Iterable[Any], initial: Any = _NOTHING, /) -> Any:
     result = initial

@@ -12,7 +12,7 @@ from tilery.frontend import folding
 from tilery.frontend.builder import Builder
 from tilery.frontend.control import branch
 from tilery.frontend.registry import call
-from tilery.frontend.scalars import convert, ufuncs
+from tilery.frontend.scalars import annex_g, convert, ufuncs
 from tilery.frontend.scalars.complex_functions import integer_power
 from tilery.frontend.scalars.convert import TOO_LARGE, is_finite, is_inf, scalar
 from tilery.frontend.scalars.intrinsics import bits_of, fma
@@ -62,6 +62,9 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if ufunc is np.power and dtype is complex:
         return _complex_power(b, *operands)
     result = _in_numpy(b, ufunc, dtype, *operands)
+    if dtype is complex and (correct := annex_g.CORRECTIONS.get(ufunc)):
+        numbers = (convert.to_float(b, x) if x.cls is not complex else x for x in operands)
+        return call(b, correct, b.share(result), *numbers)
     if ufunc is np.power:
         x, y = (b.let(convert.to_float(b, operand).expr) for operand in operands)
         return _checked_power(b, x, y, b.share(result))
