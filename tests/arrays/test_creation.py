@@ -13,6 +13,7 @@ np.linspace(0, 1, 7), np.linspace(x, -3, k, endpoint=False), np.linspace(0, 1, 1
     np.linspace(0, 1, 0), np.linspace(0, 10, 4, dtype=int), np.linspace(0, 1, 4, retstep=True),
     np.linspace(v, 9, 3), np.linspace(f32[0, 0], 9, 7), np.linspace(k, k, 3)
 np.linspace(0, 1, minus)
+np.linspace([0, x], (1, k), 3)
 np.eye(3), np.eye(k, 4, 1, int), np.identity(k), np.tri(3), np.triu(m), np.tril(f, -1),
     np.triu(cube, k), np.tril(v), np.diag(v), np.diag(v, minus), np.diag(m, 1),
     cube.diagonal(-1, 1, 2), np.triu(mask), m.diagonal(big)

@@ -12,7 +12,7 @@ from tilery.frontend.arrays.array import Array, DType, Order, Shape, allocate
 from tilery.frontend.arrays.assignment import assign
 from tilery.frontend.arrays.conversion import as_array, exact_array
 from tilery.frontend.arrays.definitions import NDArray, Operand, kernel, native
-from tilery.frontend.arrays.intrinsics import counting
+from tilery.frontend.arrays.intrinsics import counting, weak_or_array
 from tilery.frontend.arrays.nests import copy, tabulate
 from tilery.frontend.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.arrays.shapes import order_of, shape_of
@@ -211,6 +211,7 @@ def _linspace(
 ) -> Any:
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    start, stop = weak_or_array(start), weak_or_array(stop)
     kind, gaps = np.result_type(start, stop, 1.0), num - 1 if endpoint else num
     span = np.asarray(stop, kind) - np.asarray(start, kind)
     counts = counting(num).reshape((-1,) + (1,) * np.ndim(span))

@@ -120,3 +120,8 @@ def is_inexact(a: Any) -> Any:
 
 def is_complex(a: Any) -> Any:
     return np.issubdtype(a.dtype, np.complexfloating)
+
+
+def weak_or_array(x: Any) -> Any:
+    """Python's numbers stay as they are, since they give way to an array's dtype."""
+    return x if isinstance(x, (int, float, complex)) else np.asarray(x)

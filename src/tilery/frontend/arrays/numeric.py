@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.arrays.definitions import NDArray, Out, kernel
-from tilery.frontend.arrays.intrinsics import is_complex, is_inexact, mapped, unsupported
+from tilery.frontend.arrays.intrinsics import (
+    is_complex,
+    is_inexact,
+    mapped,
+    unsupported,
+    weak_or_array,
+)
 
 
 def _round_real(x: Any, decimals: Any) -> Any:
@@ -94,13 +100,9 @@ def _nan_to_num(
     return clean[()]
 
 
-def _weak_or_array(x: Any) -> Any:
-    return x if isinstance(x, (int, float, complex)) else np.asarray(x)
-
-
 @kernel(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
-    x, y = _weak_or_array(a), _weak_or_array(b)
+    x, y = weak_or_array(a), weak_or_array(b)
     y = y if np.issubdtype(np.result_type(y), np.inexact) else y * 1.0
     close = (np.less_equal(abs(x - y), atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
 from tilery.frontend.scalars import convert, ufuncs
 from tilery.frontend.scalars.dtypes import supported
+from tilery.frontend.unions import Operation
 from tilery.frontend.values import Scalar, Value, constant
 from tilery.ir import build
 from tilery.ir.expressions import Binary, Expr, Load, Op
@@ -187,57 +190,32 @@ def _reduce(
     return reduce_by(b, ufunc, a, axis, dtype, keepdims, initial, where)
 
 
-def _reduce_method(
-    ufunc: np.ufunc,
-    b: Builder,
-    array: Array,
-    axis: Axes = 0,
-    dtype: DType | None = None,
-    out: Out = None,
-    keepdims: bool = False,
-    initial: Operand | None = None,
-    where: Array | None = None,
-) -> Value:
-    return reduce_by(b, ufunc, array, axis, dtype, keepdims, initial, where)
+def _adapted(ufunc: np.ufunc, *, without: Sequence[str] = (), axis: Axes = None) -> Operation:
+    """`_reduce` with fewer parameters, or with another default axis."""
+    full = inspect.signature(partial(_reduce, ufunc))
+    kept = (p for p in full.parameters.values() if p.name not in without)
+    own = full.replace(
+        parameters=[p.replace(default=axis) if p.name == "axis" else p for p in kept]
+    )
+
+    def run(*args: Any, **kwargs: Any) -> Value:
+        return _reduce(ufunc, **{"axis": axis, **own.bind(*args, **kwargs).arguments})
+
+    vars(run)["__signature__"] = own
+    return run
 
 
-def _reduce_alike(
-    ufunc: np.ufunc,
-    b: Builder,
-    a: Array,
-    axis: Axes = None,
-    out: Out = None,
-    keepdims: bool = False,
-    initial: Operand | None = None,
-    where: Array | None = None,
-) -> Value:
-    return reduce_by(b, ufunc, a, axis, None, keepdims, initial, where)
-
-
-def _reduce_truths(
-    ufunc: np.ufunc,
-    b: Builder,
-    a: Array,
-    axis: Axes = None,
-    out: Out = None,
-    keepdims: bool = False,
-    *,
-    where: Array | None = None,
-) -> Value:
-    return reduce_by(b, ufunc, a, axis, None, keepdims, None, where)
-
-
-native(np.sum, "sum")(partial(_reduce, np.add))
-native(np.prod, "prod")(partial(_reduce, np.multiply))
-native(np.min, np.amin, "min")(partial(_reduce_alike, np.minimum))
-native(np.max, np.amax, "max")(partial(_reduce_alike, np.maximum))
-native(np.nanmin)(partial(_reduce_alike, np.fmin))
-native(np.nanmax)(partial(_reduce_alike, np.fmax))
-native(np.any, "any")(partial(_reduce_truths, np.logical_or))
-native(np.all, "all")(partial(_reduce_truths, np.logical_and))
+native(np.sum, "sum")(_adapted(np.add))
+native(np.prod, "prod")(_adapted(np.multiply))
+native(np.min, np.amin, "min")(_adapted(np.minimum, without=["dtype"]))
+native(np.max, np.amax, "max")(_adapted(np.maximum, without=["dtype"]))
+native(np.nanmin)(_adapted(np.fmin, without=["dtype"]))
+native(np.nanmax)(_adapted(np.fmax, without=["dtype"]))
+native(np.any, "any")(_adapted(np.logical_or, without=["dtype", "initial"]))
+native(np.all, "all")(_adapted(np.logical_and, without=["dtype", "initial"]))
 BINARY_UFUNCS = [ufunc for ufunc in ALL_UFUNCS if (ufunc.nin, ufunc.nout) == (2, 1)]
 for _ufunc in BINARY_UFUNCS:
-    native(_ufunc.reduce)(partial(_reduce_method, _ufunc))
+    native(_ufunc.reduce)(_adapted(_ufunc, axis=0))
 
 
 def _place_of(

@@ -18,6 +18,7 @@ from tilery.frontend.arrays.intrinsics import (
 )
 
 _BY_INSERTION = 48  # up to this length; longer lanes are sorted digit by digit
+_KINDS = (None, "quicksort", "quick", "mergesort", "merge", "heapsort", "heap", "stable")
 _SIGN = np.uint64(1 << 63)
 
 
@@ -116,7 +117,7 @@ def _sort_lanes(a: Any, axis: int, result: Any, wants_places: bool) -> Any:
 
 
 def _require_kind(kind: Any) -> None:
-    if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+    if kind not in _KINDS:
         raise ValueError("sort kind must be one of 'quick', 'heap', or 'stable'")
 
 

@@ -66,18 +66,6 @@ def _var(
     return _divided(total, np.maximum(count_along(a, axis) - ddof, 0))
 
 
-@kernel(np.std, "std")
-def _std(
-    a: NDArray,
-    axis: Axes = None,
-    dtype: DType | None = None,
-    out: Out = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-) -> Any:
-    return np.sqrt(np.var(a, axis, dtype, ddof=ddof, keepdims=keepdims))
-
-
 @kernel(np.ptp)
 def _ptp(a: NDArray, axis: Axes = None, out: Out = None, keepdims: bool = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
@@ -87,36 +75,28 @@ def without_nan(a: Any, stand_in: Any) -> Any:
     return np.where(np.isnan(a), stand_in, a) if is_inexact(a) else a
 
 
-@kernel(np.nansum)
-def _nansum(
-    a: NDArray,
-    axis: Axes = None,
-    dtype: DType | None = None,
-    out: Out = None,
-    keepdims: bool = False,
-) -> Any:
-    return np.sum(without_nan(a, 0), axis, dtype, keepdims=keepdims)
+def _define_total(function: object, plain: Any, neutral: int) -> None:
+    @kernel(function)
+    def total(
+        a: NDArray,
+        axis: Axes = None,
+        dtype: DType | None = None,
+        out: Out = None,
+        keepdims: bool = False,
+    ) -> Any:
+        return plain(without_nan(a, neutral), axis, dtype, keepdims=keepdims)
 
 
-@kernel(np.nanprod)
-def _nanprod(
-    a: NDArray,
-    axis: Axes = None,
-    dtype: DType | None = None,
-    out: Out = None,
-    keepdims: bool = False,
-) -> Any:
-    return np.prod(without_nan(a, 1), axis, dtype, keepdims=keepdims)
+def _define_scan(function: object, plain: Any, neutral: int) -> None:
+    @kernel(function)
+    def scan(a: NDArray, axis: Axes = None, dtype: DType | None = None, out: Out = None) -> Any:
+        return plain(without_nan(a, neutral), axis, dtype)
 
 
-@kernel(np.nancumsum)
-def _nancumsum(a: NDArray, axis: Axes = None, dtype: DType | None = None, out: Out = None) -> Any:
-    return np.cumsum(without_nan(a, 0), axis, dtype)
-
-
-@kernel(np.nancumprod)
-def _nancumprod(a: NDArray, axis: Axes = None, dtype: DType | None = None, out: Out = None) -> Any:
-    return np.cumprod(without_nan(a, 1), axis, dtype)
+_define_total(np.nansum, np.sum, 0)
+_define_total(np.nanprod, np.prod, 1)
+_define_scan(np.nancumsum, np.cumsum, 0)
+_define_scan(np.nancumprod, np.cumprod, 1)
 
 
 @kernel(np.nanmean)
@@ -153,16 +133,21 @@ def _nanvar(
     return _divided(total, np.where(freedom > 0, freedom, np.nan))
 
 
-@kernel(np.nanstd)
-def _nanstd(
-    a: NDArray,
-    axis: Axes = None,
-    dtype: DType | None = None,
-    out: Out = None,
-    ddof: Any = 0,
-    keepdims: bool = False,
-) -> Any:
-    return np.sqrt(np.nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+def _define_deviation(variance: Any, *names: object) -> None:
+    @kernel(*names)
+    def deviation(
+        a: NDArray,
+        axis: Axes = None,
+        dtype: DType | None = None,
+        out: Out = None,
+        ddof: Any = 0,
+        keepdims: bool = False,
+    ) -> Any:
+        return np.sqrt(variance(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+_define_deviation(np.var, np.std, "std")
+_define_deviation(np.nanvar, np.nanstd)
 
 
 def _some_number(a: Any, axis: Any, stand_in: Any) -> Any:
