@@ -35,6 +35,7 @@ NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
 WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
 
 _CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+_AS_ARRAY = "If it is meant as a plain array, convert it with np.asarray(...) first."
 _CONVERT = "Convert it with np.array(...) or tuple(...) first."
 
 
@@ -47,6 +48,11 @@ class Decorated:
         update_wrapper(cast(Any, self), function)
         self.py_func = function
         self.options = options
+
+    # `inspect` needs these to tell, for one, that it is a coroutine function.
+    __code__ = property(lambda self: self.py_func.__code__)
+    __defaults__ = property(lambda self: self.py_func.__defaults__)
+    __kwdefaults__ = property(lambda self: self.py_func.__kwdefaults__)
 
 
 class OnDevice:
@@ -105,6 +111,10 @@ def sig_of(value: object) -> Sig:
     hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
     if isinstance(value, list | range):
         hint = _CONVERT
+    if hasattr(cls, "__array__"):
+        hint = _AS_ARRAY
+    if isinstance(value, bytes | bytearray):
+        hint = "View it as an array first, with np.frombuffer(..., np.uint8)."
     if isinstance(value, OnDevice):
         hint = 'Pass it to a kernel with target="vulkan", or copy it back with np.asarray(...).'
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
@@ -121,7 +131,7 @@ def _array_sig(array: np.ndarray[Any, Any]) -> ArraySig:
     if type(array) not in ARRAY_CLASSES:
         raise UnsupportedTypeError(
             f"of type {type(array).__name__}, which has rules of its own",
-            "If it is meant as a plain array, convert it with np.asarray(...) first.",
+            _AS_ARRAY,
         )
     if array.dtype.type not in NUMPY_SCALARS:
         raise UnsupportedTypeError(

@@ -1,5 +1,6 @@
 """The options and signatures that Numba's users write."""
 
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +36,21 @@ def test_numbas_options_are_accepted():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         numba.njit(**options)
+
+
+def test_inspect_sees_what_kind_of_function_it_is():
+    async def fetch(x, k=2):
+        return x * k
+
+    assert inspect.iscoroutinefunction(numba.jit(fetch))
+    assert numba.jit(fetch).__defaults__ == (2,)
+
+
+@pytest.mark.parametrize("name", ["njit", "set_num_threads"])
+def test_tilerys_own_functions_are_refused_by_name(name):
+    function = getattr(numba, name)
+    with pytest.raises(numba.CompileError, match=rf"{name}\(\) cannot be compiled"):
+        numba.njit(lambda: function(1))()
 
 
 def test_text_and_type_objects_give_the_same_signatures():

@@ -23,13 +23,11 @@ from tilery.frontend.statements import run_function
 from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.variables import value_of
 from tilery.frontend.vectorized import Ufunc, call_ufunc
-from tilery.runtime.threads import set_num_threads
 from tilery.signature import Reference
 from tilery.values import Decorated
 
 MAX_INLINING_DEPTH = 64
 _Kind = inspect.Parameter
-_HOST_ONLY = (set_num_threads,)
 
 
 @implements(operator.call, unions=True)
@@ -51,7 +49,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
-    is_foreign = is_fixed(module) and (not module.startswith("tilery") or function in _HOST_ONLY)
+    is_foreign = is_fixed(module) and not module.startswith("tilery.frontend.")
     if not isinstance(function, FunctionType) or is_foreign:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
     routine = Routine.of(function, b.loc)
