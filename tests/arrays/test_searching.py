@@ -7,6 +7,7 @@ EXACT = """
 np.sort(f, 0), np.sort(hollow), f.argsort(0, kind="stable"), swapped.T.sort()
 np.unique(holes[:2]), np.unique(i8, True, True, True)
 np.median(holes, 1), np.median(i8, keepdims=True), np.nanmedian(empty)
+np.nanmedian(holes, 0), np.nanquantile(holes[:2], [0.1, x], minus, keepdims=True)
 np.percentile(m, [10, 75], 1), np.percentile(f32, 33)
 np.searchsorted(rising, v), np.searchsorted(rising, 0, "right"),
     rising.searchsorted(holes), np.searchsorted(empty, v),

@@ -172,9 +172,27 @@ def _median(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = 
     return _finished(np.mean(middle, 0), ordered, a, axis, keepdims)
 
 
+def _skipping_nan(statistic: Any, a: Any, axis: Any, keepdims: bool) -> Any:
+    """Lane by lane, since each has its own count of numbers."""
+    if isinstance(axis, tuple):
+        unsupported("a median or quantile over several axes")
+    lanes = flattened(a) if axis is None else np.moveaxis(a, axis, -1)
+    sample = np.asarray(statistic(np.zeros(1, a.dtype)))
+    found = np.empty(lanes.shape[:-1] + sample.shape, sample.dtype)
+    for at in np.ndindex(lanes.shape[:-1]):
+        numbers = lanes[at][~np.isnan(lanes[at])]
+        found[at] = statistic(numbers) if len(numbers) else np.nan
+    found = np.moveaxis(found, tuple(range(-sample.ndim, 0)), tuple(range(sample.ndim)))
+    if not keepdims:
+        return found[()]
+    if axis is None:
+        return found.reshape(sample.shape + (1,) * a.ndim)
+    return np.expand_dims(found, sample.ndim + normal_axis(a, axis))
+
+
 @kernel(np.nanmedian)
-def _nanmedian(a: NDArray) -> Any:
-    return np.median(a[~np.isnan(a)])
+def _nanmedian(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
+    return _skipping_nan(np.median, a, axis, keepdims)
 
 
 @kernel(np.quantile)
@@ -203,25 +221,31 @@ def _quantile(
     return _finished(found, ordered, a, axis, keepdims)
 
 
+def _fractions(percentages: Any) -> Any:
+    return (np.asarray(percentages) if np.ndim(percentages) else percentages) / 100
+
+
 @kernel(np.percentile)
 def _percentile(
     a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
 ) -> Any:
-    fractions = (np.asarray(q) if np.ndim(q) else q) / 100
-    return np.quantile(a, fractions, axis, keepdims=keepdims)
+    return np.quantile(a, _fractions(q), axis, keepdims=keepdims)
 
 
 @kernel(np.nanquantile)
-def _nanquantile(a: NDArray, q: Any) -> Any:
-    numbers = a[~np.isnan(a)]
+def _nanquantile(
+    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
+) -> Any:
     if not a.size:
-        return a.mean()
-    return np.quantile(numbers if len(numbers) else a.flatten(), q)
+        return a.mean(axis, keepdims=keepdims)
+    return _skipping_nan(lambda numbers: np.quantile(numbers, q), a, axis, keepdims)
 
 
 @kernel(np.nanpercentile)
-def _nanpercentile(a: NDArray, q: Any) -> Any:
-    return np.nanquantile(a, (np.asarray(q) if np.ndim(q) else q) / 100)
+def _nanpercentile(
+    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
+) -> Any:
+    return np.nanquantile(a, _fractions(q), axis, keepdims=keepdims)
 
 
 @kernel(np.lexsort)
