@@ -148,6 +148,8 @@ class Ufunc(Picklable):
     def _rows(self, array: Any, axis: int | None) -> Any:
         if self.nin != 2 or self.signature:
             raise ValueError("only a `vectorize` function of two numbers can reduce or accumulate")
+        if isinstance(axis, tuple):
+            raise ValueError("a `vectorize` function combines along one axis, or along all")
         (array,) = self._operands([np.asanyarray(array)], None)
         return array.ravel() if axis is None else np.moveaxis(array, axis, 0)
 
