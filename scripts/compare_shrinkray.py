@@ -9,11 +9,9 @@ Shrink Ray needs Python 3.12: on an older one, pip installs a forerunner that la
 import importlib
 import inspect
 import os
-import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 # A module, the call, and the last line of the traceback, which must stay.
@@ -22,7 +20,7 @@ CASES = (
     ("graphlib", "list(TopologicalSorter({1: [2], 2: [1]}).static_order())", "CycleError: "),
     ("fnmatch", "fnmatch('a', b'[a-c]*')", "TypeError: cannot use a bytes pattern"),
 )
-MAX_CALLS = 10_000  # a reducer is interrupted after so many
+RESULT = "out"  # with an ending, Shrink Ray would download a tree-sitter grammar for it
 TEST = """#!/bin/sh
 echo >> '{folder}/calls'
 ulimit -t 1 && ulimit -v 1000000 || exit 2
@@ -33,17 +31,12 @@ ulimit -t 1 && ulimit -v 1000000 || exit 2
 def measure(command: list[str], folder: Path, text: str) -> tuple[float, ...]:
     """Lines and bytes left, calls of the test, and CPU time."""
     (folder / "calls").write_text("")
-    for name in ("in.py", "out.py"):
+    for name in ("in.py", RESULT):
         (folder / name).write_text(text)
     before = os.times()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as reducer:
-        while reducer.poll() is None and (folder / "calls").stat().st_size < MAX_CALLS:
-            time.sleep(0.05)
-        if reducer.returncode:
-            raise subprocess.CalledProcessError(reducer.returncode, command)
-        reducer.send_signal(signal.SIGINT)
+    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     spent = sum(os.times()[2:4]) - sum(before[2:4])
-    result = (folder / "out.py").read_bytes().strip()
+    result = (folder / RESULT).read_bytes().strip()
     lines = sum(bool(line.strip()) for line in result.splitlines())
     return lines, len(result), len((folder / "calls").read_text()), spent
 
@@ -54,9 +47,10 @@ def row(module: str, call: str, error: str, folder: Path, shrinkray: str) -> str
     test.write_text(TEST.format(folder=folder, python=sys.executable, error=error))
     test.chmod(0o755)
     options = ["--parallelism=1", "--ui=basic", "--no-history", "--formatter=none", "--timeout=30"]
+    options += ["--no-llm", "--no-restart", "--assume-deterministic"]
     commands = (
-        [sys.executable, "-m", "tilery", "reduce", "in.py", "-o", "out.py", "--", str(test)],
-        [shrinkray, *options, str(test), "out.py"],
+        [sys.executable, "-m", "tilery", "reduce", "in.py", "-o", RESULT, "--", str(test)],
+        [shrinkray, *options, str(test), RESULT],
     )
     ours, theirs = (measure(command, folder, text) for command in commands)
     figures = [f"{round(a, 1)} / {round(b, 1)}" for a, b in zip(ours, theirs, strict=True)]
