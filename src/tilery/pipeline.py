@@ -16,6 +16,8 @@ from tilery.loops.scheduled import check_followed
 from tilery.options import Options
 from tilery.passes.assume_no_broadcast import assume_no_broadcast
 from tilery.passes.blocked_sums import blocked_sums
+from tilery.passes.branch_on_records import branch_on_records
+from tilery.passes.close_counters import close_counters
 from tilery.passes.defer_checks import defer_checks
 from tilery.passes.emulate_masks import emulate_masks
 from tilery.passes.expand_integers import expand_integers
@@ -26,6 +28,7 @@ from tilery.passes.fusion.fuse_loops import fuse_loops
 from tilery.passes.fusion.inline_producers import inline_producers
 from tilery.passes.hoist_invariants import hoist_invariants
 from tilery.passes.narrow_integers import narrow_integers
+from tilery.passes.prefetch_lookups import prefetch_lookups
 from tilery.passes.rebinding import fix_rebound_arrays
 from tilery.passes.relax_extrema import relax_extrema
 from tilery.passes.remove_dead_allocations import remove_dead_allocations
@@ -59,6 +62,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _then_simplify(hoist_invariants)
         yield _then_simplify(unroll_short_loops, remarks)
         yield _then_simplify(scalarise_arrays)
+        yield _then_simplify(close_counters, remarks)
         yield _then_simplify(split_boundaries, remarks)
         yield relax_extrema
         if on_cpu:
@@ -74,6 +78,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.tuning.optimise:
         yield partial(vectorise, cpu=options.cpu)
         yield flatten_branches
+        yield branch_on_records
+        yield partial(prefetch_lookups, cpu=options.cpu)
         yield narrow_integers
         yield partial(expand_integers, cpu=options.cpu)
         yield partial(emulate_masks, cpu=options.cpu)

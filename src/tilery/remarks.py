@@ -32,6 +32,7 @@ class Topic(Enum):
     FUSION = "fusion"
     REBINDING = "rebinding"
     DEAD_ALLOCATION = "dead allocation"
+    COUNTERS = "running subscripts"
     UNROLLING = "unrolling"
     BOUNDARY_SPLITTING = "boundary splitting"
     DEVICE = "on the GPU"

@@ -10,8 +10,10 @@ from benchmarks.case import dominant, rand
 from benchmarks.suites import loops
 from oracle import run_ir
 from tilery.cpu import runnable_models
-from tilery.ir.build import and_, block, le, not_, sub
-from tilery.ir.statements import Check, For, LoopKind
+from tilery.ir.build import FALSE, and_, block, le, not_, sub
+from tilery.ir.expressions import Ramp
+from tilery.ir.statements import Check, For, LoopKind, Prefetch, Store
+from tilery.ir.visit import statements
 from tilery.remarks import Topic
 
 # A shortlist keeps this quick: the host, and AVX2 where that is another model.
@@ -57,6 +59,33 @@ def test_register_tiles(cpu):
         check(product, *args(sizes.tile_rows + 1, sizes.tile_columns + 1, depth), cpu=cpu)
 
 
+class PackedError(Exception):
+    pass
+
+
+def test_small_and_thin_products_are_not_packed():
+    def trap(stmt):
+        packs = isinstance(stmt, Store) and stmt.buffer.name == "columns"
+        return Check(FALSE, PackedError, "") if packs else stmt
+
+    def args(n, m, depth):
+        return n, m, depth, wide(n, depth), wide(depth, m), wide(n, m)
+
+    program = lowered(product, *args(2, 2, 2))[0]
+    trapped = rewritten(program, trap)
+    for sizes in [(8, 8, 8), (5000, 3, 3)]:
+        run_ir(trapped, *args(*sizes))
+        assert_optimised_same(product, *args(*sizes))
+    with pytest.raises(PackedError):
+        run_ir(trapped, *args(24, 24, 24))
+
+
+def test_register_tiles_prefetch_their_operands():
+    program = lowered(product, 2, 2, 2, *[wide(2, 2)] * 3)[0]
+    hints = (stmt for stmt in statements(program.functions[0].body) if isinstance(stmt, Prefetch))
+    assert {hint.buffer.name for hint in hints} == {"A", "B"}
+
+
 def row_sums_and_scaling(n, A, x, y):
     for i in range(n):
         for j in range(len(x)):
@@ -82,6 +111,13 @@ def test_blocks_of_a_factorisation():
 def test_tiles_of_a_transposition():
     for n in around(128)[2:]:
         check(loops.transpose, rand(n, 257), np.zeros((257, n)))
+    check(loops.transpose, rand(3, 257), np.zeros((257, 3)))
+
+
+def test_a_transposition_stores_whole_vectors():
+    program = lowered(loops.transpose, *[wide(2, 2)] * 2)[0]
+    stores = (stmt for stmt in statements(program.functions[0].body) if isinstance(stmt, Store))
+    assert any(store.indices and isinstance(store.indices[-1], Ramp) for store in stores)
 
 
 def test_blocks_of_time_steps():

@@ -112,6 +112,7 @@ class If(Stmt):
     otherwise: Block = Block()
     # `then` is a faster version of `otherwise`, which is rarely run and is left unoptimised.
     guard: bool = field(default=False, kw_only=True)
+    rare: bool = field(default=False, kw_only=True)  # a hint that the condition seldom holds
 
 
 class LoopKind(Enum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from tilery.ir.build import block, floordiv, max_, min_, mul
+from tilery.ir.build import block, floordiv, le, max_, min_, mul, or_
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Stmt
 from tilery.loops.blend import blend_stores
@@ -22,13 +22,16 @@ from tilery.loops.distribute import (
 from tilery.loops.ranges import box_of
 from tilery.loops.register_tiles import in_register_tiles
 from tilery.loops.site import Nest
+from tilery.loops.small import unless_small
 from tilery.loops.tasks import Axis, Task, in_tasks, restricted
 from tilery.loops.tile_sizes import BlockSizes, block_sizes
 from tilery.loops.work import work
-from tilery.polyhedral.scop import loops_of
+from tilery.polyhedral.scop import Statement, loops_of
 from tilery.remarks import Topic
 
 _MAX_EXPANDED_ELEMENTS = 1 << 20  # in a task, unless that leaves it less than a grain of rows
+_LEAST_WORK = 6000
+_THIN_ROW, _THIN_VOLUME = 20, 300  # updates in a row of results, and in all rows
 
 
 def tile_contractions(nest: Nest) -> Stmt | None:
@@ -40,12 +43,29 @@ def tile_contractions(nest: Nest) -> Stmt | None:
     found = {shape.statement: shape for shape in shapes if shape and is_self_contained(free, shape)}
     if not found:
         return None
+    main = max(found.values(), key=lambda shape: len(shape.statement.loops))
+    code = _tiled(free, found)
+    return code and unless_small(nest, code, _LEAST_WORK, _is_thin(main))
+
+
+def _is_thin(contraction: Contraction) -> Expr:
+    """Whether tiles would be mostly empty, as for a 3 by 3 matrix and a list of points."""
+    box = box_of(loop.node for loop in contraction.statement.loops)
+    rows, *others = (
+        min_(max_(box[loop.var].length, 0), _THIN_VOLUME + 1)
+        for loop in (contraction.rows, contraction.columns, *contraction.depth)
+    )
+    row = reduce(lambda a, b: min_(mul(a, b), _THIN_VOLUME + 1), others)
+    return or_(le(row, _THIN_ROW), le(mul(rows, row), _THIN_VOLUME))
+
+
+def _tiled(free: Nest, found: dict[Statement, Contraction]) -> Stmt | None:
     if len(free.scop.statements) == 1:
         return None if free.scop.privates else in_register_tiles(free, *found.values())
 
     # An expanded buffer may be as long as a whole loop along one axis, but no more.
     to_tile = [loop.var for loop in free.parallel_band or [free.scop.root]]
-    groups = independent_groups(free, nest.site.tiled or to_tile, long_axes=1)
+    groups = independent_groups(free, free.site.tiled or to_tile, long_axes=1)
 
     def is_contraction(group: Group) -> bool:
         return len(group) == 1 and group[0] in found
@@ -53,8 +73,8 @@ def tile_contractions(nest: Nest) -> Stmt | None:
     if not any(map(is_contraction, groups)):
         return None
     groups = merged(groups, is_contraction)
-    if nest.site.tiled or not any(loops_of(p.controls) for p in shared_privates(free, groups)):
-        return distributed(free, groups, nest.site)
+    if free.site.tiled or not any(loops_of(p.controls) for p in shared_privates(free, groups)):
+        return distributed(free, groups, free.site)
     main = max(
         (found[g[0]] for g in groups if is_contraction(g)), key=lambda c: len(c.statement.loops)
     )

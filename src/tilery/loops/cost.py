@@ -25,6 +25,7 @@ _CHAIN = 3.0  # the least that an iteration takes if it waits for a float from t
 _MISPREDICTION = 4.0  # on average, for a branch on data
 _CACHE_LINE = 2.5
 _DIVERGENCE = 1.5  # lanes wait for the slowest
+_SCATTERED_COUNTERS = 1.5  # every access is then a masked gather
 _VECTOR_SETUP = 6.0
 
 
@@ -137,6 +138,8 @@ class CostModel:
         if mode.lanes == 1 and _carries_floats(loop):
             iteration = max(iteration, _CHAIN)
         uneven = self._varies(mode, loop.start, loop.stop)
+        if uneven and not self._is_index(loop.start):
+            iteration *= _SCATTERED_COUNTERS
         return self._trips(loop) * iteration * (_DIVERGENCE if uneven else 1)
 
     def _trips(self, loop: For) -> int:

@@ -259,6 +259,7 @@ class _Rewriter:
                     return self.block(node)
                 case Load(buffer, (index,)) | Store(buffer, (index,)) if buffer in self.views:
                     found = locate(buffer, self.indices.of_subscript(index))
+                    assert found
                     node = replace(node, buffer=self.views[buffer].buffer, indices=found)
                 case Binary(Op.WRAP, index, length) if is_inside(self.indices.of(index), length):
                     return index

@@ -14,6 +14,7 @@ from tilery.loops.expand import expanded, expansion
 from tilery.loops.graph import components
 from tilery.loops.ranges import box_of
 from tilery.loops.site import Nest, Site
+from tilery.loops.small import unless_small
 from tilery.loops.steady import DEAR
 from tilery.loops.tasks import Axis, Cutter, Task, restricted
 from tilery.passes.vectorise.cost import cost
@@ -22,6 +23,7 @@ from tilery.polyhedral.scop import Private, Statement, loops_of
 from tilery.remarks import Topic
 
 Group = list[Statement]
+_LEAST_WORK = 2000  # that repays setting up several nests
 
 
 def distribute_for_parallelism(nest: Nest) -> Stmt | None:
@@ -59,9 +61,9 @@ def distribute_for_parallelism(nest: Nest) -> Stmt | None:
         )
 
     if not shared_privates(free, groups):
-        return finish(free)
+        return unless_small(nest, finish(free), _LEAST_WORK)
     length = nest.site.size(4096 if free.scop.depth == 1 else 256, 5)
-    return in_strips(free, Const(length), finish)
+    return unless_small(nest, in_strips(free, Const(length), finish), _LEAST_WORK)
 
 
 def _is_perfect(group: Group) -> bool:

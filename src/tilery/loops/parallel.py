@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilery.ir.build import block, le
 from tilery.ir.expressions import Const
-from tilery.ir.statements import Stmt
+from tilery.ir.statements import If, Stmt
 from tilery.loops.cost import CostModel, lanes_for
 from tilery.loops.detach import detach
 from tilery.loops.distribute import each_optimised
@@ -62,7 +63,22 @@ def tile_band(nest: Nest) -> Stmt | None:
         else Axis(box[loop.var], cap=Const(1))
         for loop in band
     ]
-    return _in_tasks(nest, band, axes, tile_band)
+    stores = (access for stmt in nest.deepest for access in stmt.accesses if access.write)
+    if any(layout.jumps(store.buffer, store.subscripts, inner.var) for store in stores):
+        return _in_tasks(nest, band, axes, tile_band)
+    order = [*(loop for loop in band if loop is not crossing[0]), crossing[0]]
+
+    def tile(task: Task) -> Stmt:
+        """Lanes gather from a few rows and store whole vectors, unless the stores' are short."""
+        site = replace(task.site, threads=False).without(order_band, tile_band)
+        part = restricted([loop.node for loop in band], task.spans)
+        own = Nest(part, replace(site, remarks=[]))
+        gathering = permuted(own, [own.perfect_loops[band.index(loop)] for loop in order])
+        is_long = le(lanes_for(inner.node, site.options.cpu).lanes, box[inner.var].length)
+        code = each_optimised(gathering, site.without(sink_parallel_loop))
+        return If(is_long, block(code), site.optimise(part))
+
+    return in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc)
 
 
 def sink_parallel_loop(nest: Nest) -> Stmt | None:

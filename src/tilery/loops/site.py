@@ -39,6 +39,11 @@ class Site:
         None  # of another target, in place of the CPU's strategies
     )
 
+    @property
+    def may_rewrite(self) -> bool:
+        """Whether storing an element's own value is harmless: no other thread can be writing it."""
+        return not (self.vouched or self.plan)
+
     def optimise(self, *body: Stmt) -> Block:
         return self.planner(body, self)
 

@@ -9,7 +9,10 @@ from tilery.ir.expressions import Const
 from tilery.ir.statements import For, If, Stmt
 from tilery.ir.visit import substitute
 from tilery.loops.site import Nest
+from tilery.loops.small import unless_small
 from tilery.remarks import Topic
+
+_LEAST_WORK = 3000
 
 
 def split_at_crossing(nest: Nest) -> Stmt | None:
@@ -40,4 +43,5 @@ def split_at_crossing(nest: Nest) -> Stmt | None:
         If(and_(after, reached), middle),
         rest.optimise(replace(loop, start=start, stop=stop)),
     )
-    return For(side, Const(0), Const(2), block(*body), loc=loop.loc)
+    sides = For(side, Const(0), Const(2), block(*body), loc=loop.loc)
+    return unless_small(nest, sides, _LEAST_WORK) if nest.scop.depth > 1 else sides

@@ -8,10 +8,12 @@ from tilery.ir.build import add, and_, block, ceildiv, le, lt, max_, min_, mul, 
 from tilery.ir.expressions import Const, Expr, ThreadCount
 from tilery.ir.statements import For, LoopKind, Stmt
 from tilery.loops.bulk import with_bulk_first
+from tilery.loops.cost import CostModel, reduces_only
 from tilery.loops.jam import can_jam, jammed
 from tilery.loops.layout import mentions
 from tilery.loops.ranges import Span, box_of, greatest, least, tidy
 from tilery.loops.site import Nest, Site
+from tilery.loops.small import unless_small
 from tilery.loops.tasks import is_enough, may_thread
 from tilery.loops.work import work
 from tilery.remarks import Topic
@@ -20,6 +22,7 @@ _MAX_SKEW = 3
 _THREADING_GAIN = 0.05  # of the work, since each diagonal waits for the one before
 _MAX_ROWS, _MIN_SIDE = 48, 30  # multiples of the rows that are jammed
 _MAX_DEEP_COLUMNS, _MIN_DEEP_SIDE = 32, 16  # where each point has a loop of its own
+_LEAST_DEEP_WORK = 40_000
 
 
 def run_as_wavefront(nest: Nest) -> Stmt | None:
@@ -29,6 +32,8 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
         return None  # the loops inside have more to share
     if nest.scop.depth > 2 and (nest.site.tiled or nest.is_parallel(nest.deepest[0].loops[-1])):
         return None  # it is a tile already, or has lanes as it is
+    if nest.scop.depth == 2 and _has_lanes_for_a_total(nest):
+        return None
     if (skew := _skew(nest)) is None:
         return None
     outer, inner = (loop.node for loop in nest.perfect_loops[:2])
@@ -76,7 +81,9 @@ def run_as_wavefront(nest: Nest) -> Stmt | None:
         several = and_(enough, lt(add(first, 1), stop))
         tiles = replace(tiles, kind=LoopKind.PARALLEL, threaded_if=several)
         nest.remark(Topic.THREADING, "the tiles of a diagonal run on threads")
-    return block(*out, For(wave, Const(0), sub(add(down, across), 1), block(tiles), loc=outer.loc))
+    waves = For(wave, Const(0), sub(add(down, across), 1), block(tiles), loc=outer.loc)
+    code = block(*out, waves)
+    return unless_small(nest, code, _LEAST_DEEP_WORK) if nest.scop.depth > 2 else code
 
 
 def _tile_sides(nest: Nest, rows: Span, columns: Span, threaded: Expr) -> tuple[Expr, Expr]:
@@ -94,6 +101,11 @@ def _tile_sides(nest: Nest, rows: Span, columns: Span, threaded: Expr) -> tuple[
         select(threaded, height, max_(rows.length, 1)),
         select(threaded, max_(width, _MIN_SIDE), max_(columns.length, 1)),
     )
+
+
+def _has_lanes_for_a_total(nest: Nest) -> bool:
+    inner = nest.perfect_loops[1]
+    return reduces_only(nest, inner) and CostModel(nest).prefers_lanes(inner.node)
 
 
 def _only_repeats(nest: Nest) -> bool:

@@ -134,7 +134,7 @@ def rarely(
     for cell, value in zip(cells, usual, strict=True):
         code.store(cell, value.expr)
     needed = condition.expr if is_scalar else Reduce(Op.OR, condition.expr)
-    with code.inside(lambda body: If(needed, body, loc=code.loc)):
+    with code.inside(lambda body: If(needed, body, rare=True, loc=code.loc)):
         for cell, old, new in zip(cells, usual, special(), strict=True):
             code.store(cell, (new if is_scalar else where(condition, new, old)).expr)
     return [code.let(Load(cell)) for cell in cells]

@@ -43,20 +43,20 @@ def _defer(first: Stmt, check: Check) -> list[Stmt] | None:
                 return None
             # A subscript that is in range as it stands does not wrap.
             cell = Buffer(var.name, INDEX)
-            rare = block(first, check, Store(cell, (), var))
-            test = If(not_(in_range(Load(cell), extent)), rare, loc=check.loc)
+            wrapping = block(first, check, Store(cell, (), var))
+            test = If(not_(in_range(Load(cell), extent)), wrapping, rare=True, loc=check.loc)
             result = replace(first, value=Load(cell))
             return [Allocate(cell), Store(cell, (), index, loc=first.loc), test, result]
         case Check(Binary(Op.EQ, Var() as x, same)), Binary(Op.AND, Binary(Op.LE | Op.LT, a, b)):
             # A number that compares as less or greater is not NaN.
             if x == same and x in (a, b) and x.type.lanes == 1:
-                return [If(not_(check.condition), block(first, check), loc=check.loc)]
+                return [If(not_(check.condition), block(first, check), rare=True, loc=check.loc)]
         case Let(var, Math(name, (x,))), condition if name in _EXPONENTIAL:
             if _holds_if_finite(condition, var):
                 # `exp` branches on the same test, and LLVM joins the two.
                 large = lt(MODERATE[x.type.bits], abs_(x))
                 anywhere = large if x.type.lanes == 1 else Reduce(Op.OR, large)
-                return [first, If(anywhere, block(check), loc=check.loc)]
+                return [first, If(anywhere, block(check), rare=True, loc=check.loc)]
     return None
 
 

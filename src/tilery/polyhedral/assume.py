@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import islpy as isl
 
@@ -36,8 +37,9 @@ class Assumed:
     around: Surroundings  # behind the guard
 
 
-def assume(body: Sequence[Stmt], around: Surroundings) -> Assumed:
-    assumer = _Assumer(body, around)
+def assume(body: Sequence[Stmt], around: Surroundings, may_rewrite: bool = False) -> Assumed:
+    """With `may_rewrite`, an element that a branch leaves alone may get its own value stored."""
+    assumer = _Assumer(body, around, may_rewrite)
     fast = assumer.block(body, _Place(dict(around.definitions)))
     new = [atom for atom in assumer.parameters if atom not in around.bounded]
     tests = [
@@ -64,8 +66,8 @@ class _Place:
 
 
 class _Assumer:
-    def __init__(self, body: Sequence[Stmt], around: Surroundings) -> None:
-        self._around, self._isl = around, around.translator
+    def __init__(self, body: Sequence[Stmt], around: Surroundings, may_rewrite: bool) -> None:
+        self._around, self._isl, self._may_rewrite = around, around.translator, may_rewrite
         self._inner = bound_names(*body)
         self._allocated = effects(*body).declares
         self._granted: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
@@ -104,7 +106,8 @@ class _Assumer:
                 then, otherwise = self._nested(then, sides[0]), self._nested(otherwise, sides[1])
                 stmt = replace(stmt, then=then, otherwise=otherwise)
                 if not stmt.guard and not self._is_affine(condition, place):
-                    return as_select(stmt, lambda load: self._exists(load, place)) or stmt
+                    exists, stays = partial(self._exists, place), partial(self._stays, place)
+                    return as_select(stmt, exists, stays) or stmt
             case While(body=body) | Labelled(body=body):
                 return replace(stmt, body=self._nested(body, replace(place, certain=False)))
             case Block():
@@ -152,7 +155,11 @@ class _Assumer:
                     return Const(1, type=BOOL)
         return expr
 
-    def _exists(self, load: Load, place: _Place) -> bool:
+    def _stays(self, place: _Place, load: Load) -> bool:
+        innermost = _counters(place)[-1:]
+        return self._may_rewrite and any(c not in walk(*load.indices) for c in innermost)
+
+    def _exists(self, place: _Place, load: Load) -> bool:
         """Whether the element may be read here whatever the data, or that can be assumed."""
         declaration = self._around.declarations.get(load.buffer)
         if declaration is None or load.buffer in self._allocated:

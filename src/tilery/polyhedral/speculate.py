@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tilery.ir.build import le, lt
 from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
-from tilery.ir.reductions import identity
+from tilery.ir.reductions import as_reduction, identity
 from tilery.ir.statements import Allocate, If, Let, Stmt, Store
 from tilery.ir.visit import Node, rewrite, walk
 from tilery.passes.vectorise.cost import cost
@@ -17,22 +18,28 @@ _MAX_NODES = 120
 _Element = tuple[Buffer, tuple[Expr, ...]]
 
 
-def as_select(branch: If, exists: Callable[[Load], bool]) -> Store | None:
-    """One store that does what the branch does: to a cell, or to an element that both sides set."""
+def as_select(
+    branch: If, exists: Callable[[Load], bool], stays: Callable[[Load], bool]
+) -> Store | None:
+    """One store that does what the branch does.
+
+    It is to a cell, to an element that both sides set, or to one that `stays` the same from one
+    iteration to the next and accumulates integers.
+    """
     if cost(branch.then, branch.otherwise) > _MAX_COST:
         return None
     then, otherwise = _outcome(branch.then.body), _outcome(branch.otherwise.body)
     if then is None or otherwise is None or len(then | otherwise) != 1:
         return None
     (element,) = then | otherwise
-    if element[0].rank and not (then and otherwise):
-        return None
     old = Load(*element)
     values = then.get(element, old), otherwise.get(element, old)
-    loads = [node for node in walk(*values, old) if isinstance(node, Load) and node.indices]
-    if not all(map(exists, loads)):
+    store = Store(*element, _select(branch.condition, *values, old), loc=branch.loc)
+    is_new_write = old.indices and not (then and otherwise)
+    if is_new_write and not (old.type.is_integer and as_reduction(store) and stays(old)):
         return None
-    return Store(*element, _select(branch.condition, *values, old), loc=branch.loc)
+    loads = [node for node in walk(*values, old) if isinstance(node, Load) and node.indices]
+    return store if all(map(exists, loads)) else None
 
 
 def _outcome(body: Sequence[Stmt]) -> dict[_Element, Expr] | None:
@@ -69,4 +76,14 @@ def _select(condition: Expr, then: Expr, otherwise: Expr, old: Load) -> Expr:
         case Binary(Op.ADD, total, term) if total == old == otherwise:
             nothing = identity(Op.ADD, term.type)
             return Binary(Op.ADD, old, Select(condition, term, nothing), then.relaxed)
+        case Binary(Op.MIN | Op.MAX as op, best, term) if (
+            best == old == otherwise and old.type.is_integer
+        ):
+            return Binary(op, old, Select(condition, term, identity(op, term.type)))
+        case _ if otherwise == old and old.type.is_integer and condition in _records(old, then):
+            return Binary(_records(old, then)[condition], old, then)
     return Select(condition, then, otherwise)
+
+
+def _records(old: Expr, new: Expr) -> dict[Expr, Op]:
+    return {lt(old, new): Op.MAX, le(old, new): Op.MAX, lt(new, old): Op.MIN, le(new, old): Op.MIN}

@@ -21,6 +21,8 @@ from tilery.cpu import Cpu
 from tilery.ir.expressions import Op
 from tilery.ir.types import BOOL, Type
 
+_MAX_SHUFFLED_STEP = 4
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -120,10 +122,29 @@ class Access:
             return self._ordered(
                 self._masked("load", pointer, self._ordered(mask, direction), zero), direction
             )
+        if not mask and (step := self._short_step(lanes)):
+            return self._every_nth(type_, lanes, step)
         if mask and self._has_gathers():
             return self._masked("gather", self._pointer_vector(lanes), mask, zero)
         value = b.pack([self._plain_load(zero.element, at) for at in self._pointers(lanes, mask)])
         return b.select(mask, value, zero) if mask else value
+
+    def _short_step(self, lanes: int) -> int:
+        """Elements from lane to lane, if so few that whole vectors are cheaper to load; or 0."""
+        step, rest = divmod(self._place.step.literal or 0, self._element.scalar.size)
+        is_short = 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest
+        return step if is_short and not self._place.scattered else 0
+
+    def _every_nth(self, type_: str, lanes: int, step: int) -> Value:
+        """The last vector moves back, so as to read nothing beyond the last lane's element."""
+        b, size, last = self._b, self._element.scalar.size, (lanes - 1) * (step - 1)
+        result = _zero(type_)
+        for start in (*range(0, last, lanes), last):
+            part = self._plain_load(type_, b.offset(self._place.pointer, start * size))
+            places = [lane * step - start for lane in range(lanes)]
+            picks = [lanes + at if 0 <= at < lanes else lane for lane, at in enumerate(places)]
+            result = b.shuffle(result, part, picks)
+        return result
 
     def _store(self, value: Value, mask: Value | None) -> None:
         b, lanes = self._b, value.lanes

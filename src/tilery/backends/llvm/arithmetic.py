@@ -112,9 +112,7 @@ def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
         sign = b.op("ashr", x, like(x, type_.bits - 1))
         quotient = b.op("xor", b.op("udiv", b.op("xor", x, sign), y), sign)
         return quotient, b.op("sub", x, b.mul(quotient, y))
-    # Dividing by 0 traps, and so does the least integer by -1. For both, x * y is the quotient.
-    traps = b.compare("ule", b.add(y, like(y, signed * 1)), like(y, signed * 1))
-    safe = b.select(traps, like(y, 1), y)
+    traps, safe = _safe_divisor(b, signed, y)
     quotient, remainder = (b.op("us"[signed] + name, x, safe) for name in ("div", "rem"))
     if signed:
         opposite = b.compare("slt", b.op("xor", remainder, y), zero)
@@ -122,6 +120,17 @@ def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
         quotient = b.add(quotient, b.convert("sext", rounded_up, x.type))
         remainder = b.add(remainder, b.select(rounded_up, y, zero))
     return b.select(traps, b.mul(x, y), quotient), remainder
+
+
+def _safe_divisor(b: Builder, signed: bool, y: Value) -> tuple[Value, Value]:
+    """Dividing by 0 traps, and so does the least integer by -1. For both, x * y is the quotient."""
+    traps = b.compare("ule", b.add(y, like(y, signed * 1)), like(y, signed * 1))
+    return traps, b.select(traps, like(y, 1), y)
+
+
+def truncated_remainder(b: Builder, x: Value, y: Value) -> Value:
+    """Of signed integers. It is cheaper than Python's, and 0 just where that is."""
+    return b.op("srem", x, _safe_divisor(b, True, y)[1])
 
 
 def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:

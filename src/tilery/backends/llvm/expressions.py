@@ -95,6 +95,11 @@ class Expressions:
                 return self._mask_term(arithmetic.binary(b, op, node.type, *wide))
             case e.Unary(UnaryOp.NOT, x) if self._mask_width(node.type):
                 return self.term(e.Binary(Op.XOR, x, e.Const(1, type=node.type)))
+            case e.Binary(Op.EQ | Op.NE, e.Binary(Op.MOD, x, y), e.Const(0)) if (
+                x.type.kind == "int" and lanes == 1 and not isinstance(y, e.Const)
+            ):
+                remainder = arithmetic.truncated_remainder(b, self.value(x), self.value(y))
+                return self._binary(node, Term(remainder), self.term(node.b))
             case e.Binary():
                 return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Const(number):

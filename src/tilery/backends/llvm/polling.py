@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilery.backends.llvm.access import alias_tag
+from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.builder import Value, word
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.frame import Frame
@@ -89,8 +90,13 @@ class Countdown:
         b = self._frame.b
         b.store(b.op("sub", b.load("i64", self._left), work), self._left)
 
-    def poll_if_due(self, work: int) -> None:
-        self._step(self._left, work, WORK_PER_POLL, "")
+    def forgive_debt(self) -> None:
+        b = self._frame.b
+        b.store(b.intrinsic("smax", b.load("i64", self._left), word(0)), self._left)
+
+    def poll_if_due(self, work: int, *, no_debt: bool = False) -> None:
+        """If the count is known not to be negative, the subtraction's borrow is the test."""
+        self._step(self._left, work, WORK_PER_POLL, "", no_debt)
 
     def count_call(self) -> None:
         """Callees and tasks count for themselves, so that short ones would never poll."""
@@ -98,10 +104,16 @@ class Countdown:
         left = b.offset(THREAD, OFFSETS["calls_to_poll"])
         self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
 
-    def _step(self, counter: Value, work: int, full: int, tag: str) -> None:
+    def _step(self, counter: Value, work: int, full: int, tag: str, no_debt: bool = False) -> None:
         frame, b = self._frame, self._frame.b
-        b.store(left := b.add(b.load("i64", counter, tag), word(-work)), counter, tag)
-        with b.rarely_unless(b.compare("sge", left, word(0))):
+        before = b.load("i64", counter, tag)
+        if no_debt:
+            left, due = with_overflow(b, "usub", before, word(work))
+        else:
+            left = b.add(before, word(-work))
+            due = b.compare("slt", left, word(0))
+        b.store(left, counter, tag)
+        with b.rarely_unless(b.op("xor", due, Value("i1", "true"))):
             # What a signal handler does to an array is as unordered as what another thread does.
             attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
             frame.go_on_if(frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes))

@@ -19,6 +19,7 @@ from tilery.cpu import Cpu
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
+from tilery.ir.build import not_
 from tilery.ir.effects import effects
 from tilery.ir.flow import falls_through
 from tilery.ir.types import BOOL, OWNER, Type
@@ -112,7 +113,11 @@ class _Emitter:
                 frame.release(buffer)
             case s.If(condition, then, otherwise):
                 other, end = b.label(), b.label()
-                b.leave_unless(x.value(condition), other)
+                if stmt.rare:
+                    b.branch(x.value(not_(condition)), other, taken := b.label(), likely=True)
+                    b.start(taken)
+                else:
+                    b.leave_unless(x.value(condition), other)
                 self.block(then)
                 b.jump(end)
                 b.start(other)
@@ -121,8 +126,11 @@ class _Emitter:
             case s.For():
                 self._for(stmt)
             case s.While(body):
+                is_tight = not any(isinstance(x, s.For | s.While) for x in statements(body))
+                if is_tight:
+                    self._countdown.forgive_debt()
                 b.start(head := b.label())
-                self._countdown.poll_if_due(OUTER_WEIGHT)
+                self._countdown.poll_if_due(OUTER_WEIGHT, no_debt=is_tight)
                 self._loop_body(body)
                 b.jump(head)
             case s.Labelled(label, body):

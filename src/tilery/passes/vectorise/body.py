@@ -219,9 +219,13 @@ class BodyWidener:
             self._let(top, rounds.counter, values)
         elif isinstance(loop, For):
             values.variables.pop(loop.var.name, None)
+        some: list[Stmt] = []
+        partial = mask
         if rounds and rounds.running:
-            running = self._names.let(top, "active", mask.where(rounds.running), loop.loc)
-            mask = Mask(mask.width, running, inhabited=done is None)
-        body = self.block(loop.body, values, mask, done)
+            running = self._names.let(some, "active", mask.where(rounds.running), loop.loc)
+            partial = Mask(mask.width, running, inhabited=done is None and not rounds.has_gaps)
+        body = block(*some, *self.block(loop.body, values, partial, done).body)
+        if rounds and rounds.everyone:
+            body = block(If(rounds.everyone, self.block(loop.body, values, mask), body))
         loop = replace(loop, body=block(*top, *body.body))
         return Labelled(done, block(loop), loc=loop.loc) if done else loop

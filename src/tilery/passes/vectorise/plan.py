@@ -10,11 +10,11 @@ from functools import reduce
 from tilery.cpu import Cpu
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
 from tilery.ir.effects import effects
-from tilery.ir.expressions import Binary, Buffer, Const, Expr, Op
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op
 from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Bind, For, Stmt, Store, While
 from tilery.ir.types import INDEX
-from tilery.ir.visit import bound_names, free_vars, statements, substitute
+from tilery.ir.visit import bound_names, free_vars, statements, substitute, walk
 from tilery.passes.vectorise.cost import cost
 from tilery.passes.vectorise.obstacles import accumulators
 from tilery.passes.vectorise.temporaries import Temporaries
@@ -57,6 +57,7 @@ class Planner:
         looping = any(isinstance(stmt, For | While) for stmt in statements(loop.body))
         self._light = not looping and cost(loop.body) <= LIGHT_COST
         self._repeatable = not any(buffer in found.reads for buffer in written)
+        self._updates_arrays = any(buffer.rank and buffer in found.reads for buffer in written)
         # AVX masks only elements of 32 bits or more, and stores them slowly.
         narrow = any(buffer.rank and buffer.type.bits < 32 for buffer in shared)
         avoidable = self._repeatable or self._lanes <= MAX_SCALAR_TAIL
@@ -72,7 +73,8 @@ class Planner:
         count = self._let("count", sub(max_(loop.stop, start), start))
         if self._masks and _is_at_most(length, lanes):
             return [Strip(start, count, lanes, Fit.MASKED, once=True)]
-        if loop.copies == 1 and self._cpu.fast_masks and cost(loop.body) > LIGHT_COST:
+        dear = loop.copies == 1 and cost(loop.body) > LIGHT_COST
+        if dear and self._cpu.fast_masks and not _crosses_rows(loop):
             return [Strip(start, count, lanes, Fit.MASKED)]
         strips = self._head(start, count, declarations)
         for head in strips:
@@ -102,6 +104,10 @@ class Planner:
 
     def _tail(self, start: Expr, rest: Expr, count: Expr) -> list[Strip]:
         lanes, once = self._lanes, self._wide == self._lanes
+        if self._masks and self._light and self._updates_arrays and lanes > MAX_SCALAR_TAIL:
+            # The next run's loads would overlap a masked store, and wait until it is in the cache.
+            few = self._let("few", select(le(count, MAX_SCALAR_TAIL), rest, 0))
+            return [Strip(start, sub(rest, few), lanes, Fit.MASKED, once), Strip(start, few, 1)]
         if self._masks:
             return [Strip(start, rest, lanes, Fit.MASKED, once)]
         if self._repeatable and self._light:
@@ -145,6 +151,12 @@ class Planner:
                 first = substitute(offset, {loop.var.name: start})
                 return add(cast(view.address, INDEX), first), size
         return None
+
+
+def _crosses_rows(loop: For) -> bool:
+    """Under a mask that takes gathers, which are slower than a load for each lane."""
+    accesses = (node for node in walk(loop.body) if isinstance(node, Load | Store))
+    return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)
 
 
 def _is_at_most(length: Linear, limit: int) -> bool:

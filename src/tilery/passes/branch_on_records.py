@@ -1,0 +1,57 @@
+"""Gives back its branch to a search such as `if a[j] < a[best]: best = j`.
+
+As a selection, each comparison would wait for a load that waits for the comparison before. New
+records are rare, so the processor does better to guess.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.ir.build import block
+from tilery.ir.expressions import Buffer, Expr, Load, Select, Var
+from tilery.ir.statements import For, Function, If, Let, Stmt, Store
+from tilery.ir.variables import with_body
+from tilery.ir.visit import rewrite_statements, walk
+from tilery.passes.versions import with_statements
+
+
+def branch_on_records(function: Function) -> Function:
+    def rule(loop: Stmt) -> Stmt:
+        if not isinstance(loop, For):
+            return loop
+        sources = _Sources()
+        body = with_statements(loop.body, [sources.branched(stmt) for stmt in loop.body.body])
+        return loop if body is loop.body else replace(loop, body=body)
+
+    return with_body(function, rewrite_statements(function.body, rule))
+
+
+class _Sources:
+    """For each let so far: the cells that it depends on, and those that steer its loads."""
+
+    def __init__(self) -> None:
+        self._of_lets: dict[Expr, tuple[set[Buffer], set[Buffer]]] = {}
+
+    def _of(self, *values: Expr) -> tuple[set[Buffer], set[Buffer]]:
+        cells: set[Buffer] = set()
+        steering: set[Buffer] = set()
+        for node in walk(*values):
+            if isinstance(node, Var) and node in self._of_lets:
+                cells |= self._of_lets[node][0]
+                steering |= self._of_lets[node][1]
+            elif isinstance(node, Load) and node.indices:
+                steering |= self._of(*node.indices)[0]
+            elif isinstance(node, Load):
+                cells.add(node.buffer)
+        return cells, steering
+
+    def branched(self, stmt: Stmt) -> Stmt:
+        match stmt:
+            case Let(var, value):
+                self._of_lets[var] = self._of(value)
+            case Store(cell, (), Select(condition, new, old)) if condition.type.lanes == 1:
+                if cell in self._of(condition)[1] and cell not in self._of(new)[0]:
+                    then, otherwise = (block(replace(stmt, value=value)) for value in (new, old))
+                    return If(condition, then, otherwise, rare=True, loc=stmt.loc)
+        return stmt
