@@ -24,13 +24,13 @@ from tilery.loops.register_tiles import in_register_tiles
 from tilery.loops.site import Nest
 from tilery.loops.small import unless_small
 from tilery.loops.tasks import Axis, Task, in_tasks, restricted
-from tilery.loops.tile_sizes import BlockSizes, block_sizes
+from tilery.loops.tile_sizes import BlockSizes, block_sizes, tasks_per_thread
 from tilery.loops.work import work
 from tilery.polyhedral.scop import Statement, loops_of
 from tilery.remarks import Topic
 
 _MAX_EXPANDED_ELEMENTS = 1 << 20  # in a task, unless that leaves it less than a grain of rows
-_LEAST_WORK = 6000
+_LEAST_WORK = 8000
 _THIN_ROW, _THIN_VOLUME = 20, 300  # updates in a row of results, and in all rows
 
 
@@ -102,9 +102,8 @@ def _tiled_first(nest: Nest, main: Contraction) -> Stmt:
         site = replace(task.site, threads=False, tiled=frozenset(box))
         return site.optimise(restricted([loop.node for loop in band], task.spans))
 
-    return block(
-        *out, in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc, per_thread=4)
-    )
+    per_thread = tasks_per_thread(main)
+    return block(*out, in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc, per_thread))
 
 
 def _tile_height(nest: Nest, main: Contraction, sizes: BlockSizes) -> Expr:

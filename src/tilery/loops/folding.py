@@ -20,7 +20,7 @@ from tilery.loops.layout import Layout, mentions
 from tilery.loops.ranges import Span, hull, tidy
 from tilery.loops.rows import row_axes, row_bytes
 from tilery.loops.site import Site
-from tilery.loops.tasks import Axis, Task, in_tasks
+from tilery.loops.tasks import TASKS_PER_THREAD, Axis, Task, in_tasks
 from tilery.loops.work import work
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.extract import extract
@@ -29,7 +29,7 @@ from tilery.remarks import Topic
 
 _MAX_HALO = 32
 _ROWS_PER_HALO_ROW = 8  # at least, which bounds the repeated work
-_CONTRACTION_ROWS = 288  # at least, which repays packing the other operand for each band
+_CONTRACTION_ROWS = 576  # at least, which repays packing the other operand for each band
 
 
 @dataclass(frozen=True)
@@ -138,12 +138,15 @@ def _fold(nests: Sequence[Stmt], temporaries: dict[Buffer, Allocate], site: Site
     out: list[Stmt] = []
     size = row_bytes(Layout(site.around.declarations), {b: axes[b] for b in temporaries})
     fitting = floordiv(site.options.cpu.l2_bytes // 4, size)
-    least = _CONTRACTION_ROWS if _rereads_a_matrix(scop) else max(_ROWS_PER_HALO_ROW * widest, 1)
+    least, per_thread = max(_ROWS_PER_HALO_ROW * widest, 1), TASKS_PER_THREAD
+    if _rereads_a_matrix(scop):
+        least, per_thread = _CONTRACTION_ROWS, 2
     height: Expr = site.let(out, "height", max_(fitting, least))
     height = Const(3) if site.options.tuning.small_tiles else height
     names = ", ".join(dict.fromkeys(f"'{buffer.name}'" for buffer in temporaries))
     site.remark(Topic.STORAGE_FOLDING, nests[0].loc, f"only a band of rows of {names} is kept")
-    return block(*out, in_tasks(site, [Axis(whole, cap=height)], work(*nests), band, nests[0].loc))
+    bands = Axis(whole, cap=height)
+    return block(*out, in_tasks(site, [bands], work(*nests), band, nests[0].loc, per_thread))
 
 
 def _rereads_a_matrix(scop: Scop) -> bool:

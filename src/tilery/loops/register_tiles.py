@@ -37,7 +37,7 @@ from tilery.loops.ranges import Box, Span, box_of
 from tilery.loops.registers import Element, into_cells
 from tilery.loops.site import Nest
 from tilery.loops.tasks import Axis, Task, in_tasks
-from tilery.loops.tile_sizes import VECTORS_PER_ROW, block_sizes
+from tilery.loops.tile_sizes import VECTORS_PER_ROW, block_sizes, tasks_per_thread
 from tilery.loops.work import work
 from tilery.remarks import Topic
 
@@ -59,7 +59,8 @@ def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
         Axis(box[contraction.rows.var], sizes.row_grain),
         Axis(box[contraction.columns.var], sizes.column_grain, Const(sizes.columns)),
     ]
-    return in_tasks(nest.site, axes, work(nest.loop), tiler.task, nest.loop.loc, per_thread=4)
+    per_thread = tasks_per_thread(contraction)
+    return in_tasks(nest.site, axes, work(nest.loop), tiler.task, nest.loop.loc, per_thread)
 
 
 class _Tiler:

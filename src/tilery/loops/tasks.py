@@ -21,6 +21,7 @@ from tilery.ir.build import (
     min_,
     mod,
     mul,
+    select,
 )
 from tilery.ir.expressions import Buffer, Const, Expr, Load, ThreadCount, Var
 from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Stmt, Store
@@ -80,7 +81,7 @@ def in_tasks(
     test: list[Stmt] = []
     amount = site.let(test, "work", work)
     enough = site.let(test, "enough", is_enough(site, amount))
-    cutter.share(enough, task_count(site, amount, mul(ThreadCount(), per_thread)))
+    cutter.share(enough, task_count(site, amount, mul(ThreadCount(), per_thread)), ThreadCount())
     loop = cutter.loop(body_of, loc, threaded_if=enough)
     uncut = all(axis.cap is None for axis in axes)
     if site.repeated and uncut and sum(1 for _ in walk(cutter.body)) <= _INLINE_NODES:
@@ -107,8 +108,8 @@ class Cutter:
     def count(self) -> Expr:
         return reduce(mul, self._counts)
 
-    def share(self, condition: Expr, wanted: Expr) -> None:
-        """If the condition holds, cut into about this many even pieces."""
+    def share(self, condition: Expr, wanted: Expr, threads: Expr | None = None) -> None:
+        """If the condition holds, cut into about this many even pieces, and as many per thread."""
         site = self._site
         finer: list[Stmt] = []
         wanted = site.let(finer, "wanted", wanted)
@@ -116,6 +117,10 @@ class Cutter:
         self._sizes, self._counts = [*map(Load, sizes)], [*map(Load, counts)]
         for axis, length, size, count in zip(self._axes, self._lengths, sizes, counts, strict=True):
             pieces = mul(Load(count), ceildiv(wanted, self.count))
+            if threads and axis is self._axes[0]:
+                # Few long tasks leave a thread idle at the end, unless each gets as many.
+                rounded = mul(ceildiv(pieces, threads), threads)
+                pieces = select(lt(threads, pieces), rounded, pieces)
             even = mul(ceildiv(ceildiv(length, pieces), axis.grain), axis.grain)
             finer += Store(size, (), even), Store(count, (), ceildiv(length, Load(size)))
         self.out.append(If(condition, block(*finer)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tilery.ir.expressions import Expr, Load
 from tilery.ir.visit import walk
 from tilery.loops.contraction_shape import Contraction
+from tilery.loops.layout import mentions
 from tilery.loops.operands import split_operands
 from tilery.loops.site import Site
 
@@ -41,6 +42,14 @@ class BlockSizes:
     @property
     def tile_columns(self) -> int:
         return self.lanes * VECTORS_PER_ROW
+
+
+def tasks_per_thread(contraction: Contraction) -> int:
+    """Each task packs its own operands, so they are few, unless their work is uneven."""
+    loops = contraction.statement.loops
+    ends = [end for loop in loops for end in (loop.node.start, loop.node.stop)]
+    is_box = len(contraction.statement.controls) == len(loops)
+    return 2 if is_box and not any(mentions(loop.var, *ends) for loop in loops) else 4
 
 
 def block_sizes(site: Site, contraction: Contraction) -> BlockSizes:
