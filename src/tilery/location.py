@@ -2,7 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_PACKAGE)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,7 @@
 """Each way of giving a nest to the device: that it is chosen, and that it is right."""
 
+import math
+
 import numpy as np
 import pytest
 from gpu.devices import assert_on_device, counted, done
@@ -205,6 +207,30 @@ def test_arrays_may_be_swapped_and_kept_in_lists():
         return kept
 
     assert_on_device(f, rand(300), rand(300), 3)
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_a_statement_that_is_distributed_twice_keeps_its_own_cells():
+    def f(n, a, y, p):
+        s = h = 0
+        for _ in range(n):
+            a[0] = 0
+            if p:
+                h = 1
+            s, t = s + (y[0] if h else 0), s
+        return t
+
+    assert assert_same(f, 3, rand(2, 9), np.array([1.5]), np.ones(1), target="vulkan") == 3.0
+
+
+def test_routines_that_the_cpu_calls_start_no_shaders():
+    def f(a, n):
+        doubled = a * 2
+        return [k * x for k in range(n) for x in doubled if x > 2], math.fsum(doubled)
+
+    with pytest.warns(tilery.FallbackWarning, match="builds a list") as said:
+        assert_same(f, rand(300), 3, target="vulkan")
+    assert len(said) == 1
 
 
 def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back():

@@ -121,6 +121,9 @@ def test_jit_and_vectorize_take_the_target():
         assert tilery.jit(mixed, target="vulkan")(a) == {"a": 500}
         assert np.array_equal(hinge(rand(500)), np.maximum(1 - rand(500), 0))
     assert counts["dispatches"] == 2 and np.array_equal(a, rand(500) * 2 + np.arange(500))
+    with pytest.warns(tilery.FallbackWarning, match="the call in line") as said:
+        hinge(np.ndarray(500, float, np.zeros(4001, np.uint8), 1))
+    assert said[0].filename == __file__
 
 
 def test_the_example_in_the_manual_runs(tmp_path):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
@@ -15,7 +17,7 @@ from tilery.device.connection import Device, exclusive
 from tilery.device.hooks import VISIT
 from tilery.device.visit import Visit
 from tilery.errors import DeviceError, FallbackWarning
-from tilery.location import Location
+from tilery.location import Location, is_ours
 from tilery.signature import ArraySig, Capture, TupleSig
 from tilery.values import ARRAY_CLASSES, resolve, without_device
 
@@ -36,8 +38,7 @@ def on_device(
         with exclusive() as device:
             visit = Visit(device, arrays, cache=cache)
             result = _visit(device, visit, run, without_device(values))
-        for loc, reason in visit.cpu_parts:
-            _warn(function, loc, reason)
+        _warn(function, visit.cpu_parts)
         return _same_object(result, arrays)
 
     return call
@@ -89,10 +90,23 @@ def _same_object(result: object, given: list[Any]) -> object:
     return result
 
 
-def _warn(function: FunctionType, loc: Location | None, reason: str) -> None:
-    code = function.__code__
-    place = loc.stack()[-1] if loc else Location(code.co_filename, code.co_firstlineno)
-    message = f"line {place.line} of '{function.__name__}' runs on the CPU: {reason}"
-    registry = function.__globals__.setdefault("__warningregistry__", {})
-    module = function.__module__ or "<unknown>"
-    warnings.warn_explicit(message, FallbackWarning, place.file, place.line, module, registry)
+def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:
+    """Once for each line."""
+    if not parts:
+        return
+    file, line, scope = (
+        function.__code__.co_filename,
+        function.__code__.co_firstlineno,
+        function.__globals__,
+    )
+    subject = f"line {{}} of '{function.__name__}'"
+    lines = {(loc.stack()[-1].line if loc else line): why for loc, why in reversed(parts.items())}
+    if is_ours(file):  # a ufunc's loop, so it is the call that the user wrote
+        frames = traceback.walk_stack(sys._getframe())
+        caller, line = next(x for x in frames if not is_ours(x[0].f_code.co_filename))
+        file, scope, subject = caller.f_code.co_filename, caller.f_globals, "the call in line {}"
+        lines = {line: next(iter(parts.values()))}
+    module, registry = scope.get("__name__", "?"), scope.setdefault("__warningregistry__", {})
+    for number, reason in sorted(lines.items()):
+        message = f"{subject.format(number)} runs on the CPU: {reason}"
+        warnings.warn_explicit(message, FallbackWarning, file, number, module, registry)

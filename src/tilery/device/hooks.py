@@ -49,4 +49,4 @@ def peek(address: int, size: int, target: int) -> None:
 
 
 def ran_on_cpu(loc: Location | None, reason: str) -> None:
-    VISIT.get().cpu_parts[loc, reason] = None
+    VISIT.get().cpu_parts.setdefault(loc, reason)

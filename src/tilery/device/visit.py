@@ -37,7 +37,7 @@ class Visit:
         self._regions: list[Region] = sorted([*self._users, *resident], key=_LOW)
         self._made: dict[weakref.ref[Array], Region] = {}
         self._keeps_results = any(isinstance(x, DeviceArray) for x in given)
-        self.cpu_parts: dict[tuple[Location | None, str], None] = {}
+        self.cpu_parts: dict[Location | None, str] = {}  # each with its reason
         self._queue.failure = None
 
     def region_at(self, address: int) -> Region | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from types import FunctionType
 from typing import NoReturn
 
@@ -105,4 +106,5 @@ def _attempt(
     )
     if not translation.knows_short_axes:
         arguments = tuple(map(for_any_lengths, arguments))
-    return Program((entry, *translation.functions), arguments, captures, result)
+    callees = (replace(function, is_callee=True) for function in translation.functions)
+    return Program((entry, *callees), arguments, captures, result)

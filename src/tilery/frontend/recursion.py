@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from typing import NoReturn
 
 from tilery.frontend.builder import Builder, Mode, Unreachable
@@ -105,4 +104,4 @@ def _translate(b: Builder, routine: Routine, key: Hashable, outer: tuple[Variabl
     results = tuple(translation.form((key, "result")).slots().values())
     name, params = translation.function_names[key], (*params, *captured_slots(b))
     function = finish_function(b, name, params, results)
-    translation.functions.append(replace(function, is_callee=True))
+    translation.functions.append(function)

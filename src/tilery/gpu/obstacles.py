@@ -34,7 +34,7 @@ def _obstacle_in(node: Node) -> str | None:
         case Call(foreign=True):
             return "it draws random numbers"
         case Call():
-            return "it calls a function that is not inlined"
+            return "it recurs, or builds a list, or calls a routine that is only for the CPU"
         case HostCall() | ThreadCount():
             return "it calls back into Python"
         case Return():

@@ -99,6 +99,9 @@ class _Detacher:
         for position, inner in enumerate(body):
             if isinstance(inner, Let) and id(inner) not in self._repeats:
                 needed_until = max(needed_until, last_use.get(inner.var.name, 0))
+            if isinstance(inner, Allocate):  # an earlier `detach` moved it in
+                users = (n for n, x in enumerate(body) if inner.buffer in effects(x).uses)
+                needed_until = max(needed_until, position, *users)
             if not isinstance(inner, Let | Check | Stop) and needed_until <= position:
                 yield body[start : position + 1]
                 start = position + 1

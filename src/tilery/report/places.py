@@ -4,15 +4,8 @@ from __future__ import annotations
 
 import ast
 import linecache
-from pathlib import Path
 
-from tilery.location import Location
-
-_PACKAGE = Path(__file__).parents[1]
-
-
-def is_ours(file: str) -> bool:
-    return Path(file).is_relative_to(_PACKAGE)
+from tilery.location import Location, is_ours
 
 
 def users(loc: Location | None) -> Location | None:

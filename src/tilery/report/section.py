@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from types import FunctionType
 
 from tilery.errors import CompileError
+from tilery.location import is_ours
 from tilery.report.compilation import Compilation
 from tilery.report.notes import Note, notes_on
-from tilery.report.places import is_ours, users
+from tilery.report.places import users
 from tilery.signature import ConstantSig
 from tilery.source import source_of
 from tilery.specialise import COMPILER_LOCK, room_to_recur

@@ -11,6 +11,7 @@ from tilery.cli import main
 from tilery.reduce.engine import Settings, reduce
 from tilery.reduce.judge import Verdict
 from tilery.reduce.python import expressions, inlining, statements
+from tilery.reduce.python.edits import applied
 from tilery.reduce.python.language import Python, Script
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
@@ -158,3 +159,11 @@ def test_refusals(data, options, told, tmp_path):
     source.write_bytes(data)
     with pytest.raises(SystemExit, match=told):
         main(["reduce", *options, str(source), "-o", str(tmp_path / "out.py"), "--", "false"])
+
+
+def test_a_node_that_one_edit_removes_stays_where_another_needs_it():
+    tree = ast.parse("a, b = 1, 2")
+    (assignment,) = tree.body
+    left, right = assignment.targets[0].elts[0], assignment.value.elts[0]
+    edits = {left: [], right: []}, {assignment: [ast.Assign([ast.Name("c")], right)]}
+    assert ast.unparse(applied(tree, edits)) == "c = 1"

@@ -39,7 +39,11 @@ def _rebuilt(node: Any, chosen: Edit, within: frozenset[ast.AST]) -> list[Any]:
         if isinstance(value, list):
             fields[name] = [new for old in value for new in _rebuilt(old, chosen, within)]
         else:
-            fields[name] = next(iter(_rebuilt(value, chosen, within)), None)
+            found = _rebuilt(value, chosen, within)
+            if not found and not hasattr(type(node), name):  # only optional fields have a default
+                removed = {old for old, new in chosen.items() if not new}
+                found = _rebuilt(value, chosen, within | removed)
+            fields[name] = next(iter(found), None)
     if fields.get("body") == [] and not isinstance(node, ast.Module):
         fields["body"] = [ast.Pass()]
     if isinstance(node, ast.stmt):
