@@ -240,6 +240,22 @@ def rotate_axes(A, B):
                 B[k, i, j] = 2.0 * A[i, j, k]
 
 
+@case(lambda n: (rand(n), rand(n // 8 + 2)), large=60_000)
+def polynomial_product(a, b):
+    out = np.zeros(len(a) + len(b) - 1)
+    for i in range(len(a)):
+        for j in range(len(b)):
+            out[i + j] += a[i] * b[j]
+    return out
+
+
+@case(lambda n: (ints(99, n, dtype=np.int32), np.zeros(n, np.int32)), large=25_000)
+def greatest_gain(price, gain):
+    for i in range(len(price)):
+        for j in range(i, len(price)):
+            gain[j - i] = max(gain[j - i], price[j] - price[i])
+
+
 # Flat indices
 
 

@@ -51,6 +51,8 @@ EXPECTED = {
     variants.pair_energy: LANES | {Topic.DISTRIBUTION},
     loops.transpose: LANES | {Topic.TILING},
     variants.rotate_axes: LANES | {Topic.TILING},
+    variants.polynomial_product: LANES | {Topic.INTERCHANGE},
+    variants.greatest_gain: LANES | {Topic.INTERCHANGE},
     variants.flat_product: TILES | {Topic.DELINEARISATION},
     variants.flat_relaxation: LANES | {Topic.DELINEARISATION, Topic.TIME_TILING},
 }

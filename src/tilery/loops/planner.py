@@ -33,6 +33,7 @@ from tilery.location import Location
 from tilery.loops.blocking import block_and_split
 from tilery.loops.contraction import tile_contractions
 from tilery.loops.delinearise import delinearise, is_settled
+from tilery.loops.diagonals import run_by_diagonals
 from tilery.loops.distribute import distribute_for_parallelism
 from tilery.loops.dry_run import dry_run, probe
 from tilery.loops.folding import Folded, fold_temporaries
@@ -72,6 +73,7 @@ _FOR_SERIAL_LOOPS: tuple[Strategy, ...] = (
     split_at_crossing,
     tile_time,
     distribute_for_parallelism,
+    run_by_diagonals,
     reschedule,
     run_as_wavefront,
     scatter_into_copies,
