@@ -42,6 +42,7 @@ def test_a_crash_becomes_a_small_script(tmp_path, monkeypatch):
             os.abort()
         return function
 
+    warm_up()  # in this process, so it must come before the fault
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tilery_bug_1.py").write_text("earlier")
     with monkeypatch.context() as faulty:
