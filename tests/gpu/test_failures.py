@@ -39,6 +39,21 @@ def test_a_bad_subscript_comes_back_with_its_value_and_line(wrong):
     assert "a[index[i]]" in str(caught.traceback[-1].statement)
 
 
+def test_a_load_that_no_invocation_reaches_is_not_made():
+    def f(out, a, index, n, k):
+        for i in range(len(out)):
+            own = np.zeros(4)
+            own[i % 4] = 1
+            for j in range(n):
+                out[i] += a[index[j]] * i
+            if out[i] < 0:
+                out[i] = own[k]
+
+    index = np.array([1, 2, 1 << 44])
+    for a, n, start in (rand(0), 0, 0), (rand(3), 2, 0), (rand(3), 3, 0), (rand(3), 0, -1):
+        assert_on_device(f, np.full(500, float(start)), a, index, n, 1 << 30, writes_on_error=False)
+
+
 def test_nothing_runs_after_a_failure(capfd):
     def f(a, index, later):
         total = 0

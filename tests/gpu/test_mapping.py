@@ -223,6 +223,21 @@ def test_a_statement_that_is_distributed_twice_keeps_its_own_cells():
     assert assert_same(f, 3, rand(2, 9), np.array([1.5]), np.ones(1), target="vulkan") == 3.0
 
 
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_two_versions_of_a_loop_each_pass_on_their_own_lets():
+    def f(n, a, b, x, t):
+        s = 0.0
+        for i in range(n):
+            for j in range(n):
+                x[j] = s * b[i - 1, j]
+                if t:
+                    s += a[i, j]
+                s += min(i * t, j)
+
+    a = rand(12, 12, dtype=np.float32)
+    assert_same(f, 12, a, a + 1, a[0] * 0, np.float32(1.7), target="vulkan")
+
+
 def test_routines_that_the_cpu_calls_start_no_shaders():
     def f(a, n):
         doubled = a * 2

@@ -29,6 +29,17 @@ def test_a_loop_that_steps_down_by_two_is_affine():
     assert not Dependences(scop).carried_by(scop.root)
 
 
+def test_a_nest_whose_deepest_loop_does_nothing():
+    def f(n, a, x, y):
+        for i in range(n):
+            for j in range(n):
+                for k in range(n):
+                    _ = a[j, k] * x[k]
+            y[i % 3] *= y[0] - x[i % 3]
+
+    assert_same(f, 5, rand(5, 5), rand(5), rand(6), **EAGER)
+
+
 def two_nests(n, A, x, where):
     for i in range(1, n):
         for j in range(i):

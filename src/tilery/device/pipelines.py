@@ -39,7 +39,7 @@ class Pipelines:
                     f"{shader.name} needs {ability}, which {self._adapter.name} lacks. "
                     f"{_ADVICE[ability]}, or choose another device with TILERY_DEVICE"
                 )
-            code = _with_float_controls(shader.code, self._adapter)
+            code = _adapted(shader.code, self._adapter)
             _save_if_asked(code)
             self._made[shader.code] = self.compile(code, shader.name, cache=cache)
         return self._made[shader.code]
@@ -80,10 +80,18 @@ class Pipelines:
         return b"" if failed else bytes(vk.ffi.buffer(data, size[0]))
 
 
-def _with_float_controls(code: bytes, adapter: Adapter) -> bytes:
-    """Asks for subnormals and for IEEE's rounding, of a device that offers them."""
+def _adapted(code: bytes, adapter: Adapter) -> bytes:
+    """Asks for subnormals and for IEEE's rounding, of a device that offers them.
+
+    lavapipe loads from an address that all invocations share even when none gets that far, as
+    after a failed check. So there, the shader's one switch makes every address seem to differ.
+    """
     module = spirv.read(code)
-    instructions = list(module.instructions)
+    is_software = adapter.kind == "software"
+    instructions = [
+        found.with_operands(1) if is_software and found.op == "OpSpecConstant" else found
+        for found in module.instructions
+    ]
     widths = {found.operands[0] for found in instructions if found.op == "OpTypeFloat"}
     last = max(n for n, found in enumerate(instructions) if found.op == "OpExecutionMode")
     mode = instructions[last]

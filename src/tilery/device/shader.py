@@ -19,7 +19,7 @@ WORD = 8
 
 @dataclass(frozen=True, eq=False)
 class Shader:
-    code: bytes  # SPIR-V, without the float controls that a device may lack
+    code: bytes  # SPIR-V, not yet adapted to a device
     name: str  # for people: the function and the line
     abilities: frozenset[str]  # that it needs; see `adapters`
     writes: tuple[bool, ...]  # for each of the first parameters, which are addresses of arrays

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 
 from tilery.ir.effects import effects
@@ -32,6 +33,8 @@ def detach(
     if len(scop.statements) > MAX_STATEMENTS or not _is_movable(nest):
         return None
     parts = [part for stmt in scop.statements for part in (_lifted(nest, stmt) if lift else [stmt])]
+    # Lets are told apart by identity, and the versions of a loop share their nodes.
+    parts = [replace(part, body=tuple(map(copy, part.body))) for part in parts]
     detacher = _Detacher(nest, parts, repeat_any)
     pieces = [
         replace(stmt, body=body)
@@ -44,7 +47,8 @@ def detach(
     if len(statements) > MAX_STATEMENTS or len(loops) != 1:
         return None
     assert isinstance(loops[0], For)
-    return Nest(loops[0], nest.site)
+    free = Nest(loops[0], nest.site)
+    return free if free.scop.depth == scop.depth else None  # the deepest loop held only dead lets
 
 
 def _lifted(nest: Nest, stmt: Statement) -> list[Statement]:

@@ -53,7 +53,7 @@ def _may_be_reordered(loop: For, around: Surroundings) -> bool:
 class _Bounder:
     def __init__(self, nest: For, around: Surroundings, tests: list[Expr]) -> None:
         self._around, self._tests, self._inner = around, tests, bound_names(nest)
-        self._of_lets: dict[int, tuple[Expr, _Interval | None, list[Expr]]] = {}
+        self._of_lets: dict[object, tuple[object, _Interval | None, list[Expr]]] = {}
 
     def statement(self, stmt: Stmt, loops: Sequence[For], lets: dict[str, Expr]) -> Stmt:
         """Only code that runs whatever the data."""
@@ -126,11 +126,12 @@ class _Bounder:
         if self._around.is_static(expr, [loop.var for loop in loops]):
             return least(expr, box_of(loops)), greatest(expr, box_of(loops))
         if isinstance(expr, Var) and expr.name in lets:
-            value = lets[expr.name]
-            if id(value) not in self._of_lets:
+            key = id(lets), expr.name  # one node may stand in loops with different bounds
+            if key not in self._of_lets:
                 needs: list[Expr] = []
-                self._of_lets[id(value)] = value, self._interval(value, loops, lets, needs), needs
-            _, found, needs = self._of_lets[id(value)]
+                found = self._interval(lets[expr.name], loops, lets, needs)
+                self._of_lets[key] = lets, found, needs
+            _, found, needs = self._of_lets[key]
             tests += [test for test in needs if test not in tests] if found else []
             return found
         if not isinstance(expr, Binary) or expr.op not in _BOUNDED:

@@ -33,6 +33,7 @@ class Expressions:
     def __init__(self, code: Code) -> None:
         self._c = code
         self.variables: Scope[str, Id] = Scope()
+        self.own_zero = Id(0)  # added to each array's address
         self._buffers: dict[e.Buffer, _Global | _Local] = {}
 
     def value(self, node: e.Expr) -> Id:
@@ -68,7 +69,8 @@ class Expressions:
 
     def bind(self, node: Bind) -> None:
         strides = tuple(map(self.value, node.strides))
-        self._buffers[node.buffer] = _Global(self.value(node.address), strides)
+        address = self._c.op("IAdd", INDEX, self.value(node.address), self.own_zero)
+        self._buffers[node.buffer] = _Global(address, strides)
 
     def allocate(self, node: Allocate) -> None:
         c, buffer = self._c, node.buffer

@@ -71,6 +71,11 @@ class _Emitter:
             variables[var.name] = c.op("IAdd", INDEX, own, self._pushed[f"first_{'xyz'[axis]}"])
         local = self._built_in("LocalInvocationIndex", c.type(UINT32))
         variables[g.LOCAL.name] = c.op("UConvert", INDEX, local)
+        # See `pipelines._adapted`. The driver cannot know that these bits are 0.
+        unknown = c.op("ShiftRightLogical", UINT64, self._pushed["serial"], c.constant(32))
+        switch = c.op("UConvert", UINT64, c.op("SpecConstant", UINT32, 0))
+        wanted = c.op("BitwiseAnd", UINT64, unknown, switch)
+        self._x.own_zero = c.op("BitwiseAnd", UINT64, wanted, variables[g.LOCAL.name])
         for n, param in enumerate(function.params):
             variables[param.name] = c.load(c.offset(self._pushed["parameters"], n * WORD), INDEX)
 
