@@ -50,3 +50,16 @@ def test_past_the_size_limit_a_loop_runs_as_written(monkeypatch):
     assert_same(function, *ARGS)
     details = [remark.detail for remark in remarks_of(function, *ARGS, verify=False)]
     assert [detail.reason for detail in details] == [detect.Reason.TOO_LARGE]
+
+
+def test_the_scheduler_is_spared_a_system_that_it_would_never_finish():
+    def f(a, b, c, n):
+        for _ in range(n):
+            c = np.outer(c.T, a)
+        a, b = b, c[:, :]
+        b[...] = b[:]
+        return np.clip(b, -1, np.int8(3))
+
+    a = np.ones((3, 6), np.float32)
+    found = remarks_of(f, a, a.astype(int), a[:, ::6][:, :1], 2, verify=False)
+    assert "too many statements for isl's scheduler" in {remark.message for remark in found}

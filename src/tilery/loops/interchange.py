@@ -23,7 +23,7 @@ from tilery.polyhedral.translator import OverBudgetError
 from tilery.remarks import Topic
 
 SHORT = 16  # a loop of at most this many iterations stays where it is
-_MAX_SCHEDULED_STATEMENTS = 12
+_MAX_SCHEDULED_STATEMENTS = 6  # with more, the numbers in its integer programs can grow without end
 
 
 def is_short(loop: Loop) -> bool:
