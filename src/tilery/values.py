@@ -185,7 +185,7 @@ def _root(reference: Reference) -> object:
                 return code
             case "global":
                 scope = function.__globals__
-                return (scope if name in scope else function.__builtins__)[name]
+                return (scope if name in scope else cast(Any, function).__builtins__)[name]
             case "cell":
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
             case "default":

@@ -94,13 +94,11 @@ def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:
     """Once for each line."""
     if not parts:
         return
-    file, line, scope = (
-        function.__code__.co_filename,
-        function.__code__.co_firstlineno,
-        function.__globals__,
-    )
-    subject = f"line {{}} of '{function.__name__}'"
-    lines = {(loc.stack()[-1].line if loc else line): why for loc, why in reversed(parts.items())}
+    code, scope = function.__code__, function.__globals__
+    file, subject = code.co_filename, f"line {{}} of '{function.__name__}'"
+    lines: dict[int, str] = {}
+    for loc, reason in parts.items():
+        lines.setdefault(loc.stack()[-1].line if loc else code.co_firstlineno, reason)
     if is_ours(file):  # a ufunc's loop, so it is the call that the user wrote
         frames = traceback.walk_stack(sys._getframe())
         caller, line = next(x for x in frames if not is_ours(x[0].f_code.co_filename))
