@@ -142,6 +142,15 @@ def test_powers_whose_type_depends_on_their_values():
         f(2, 63)
 
 
+@pytest.mark.parametrize("convert", [int, math.floor, math.ceil, round])
+def test_a_conversion_that_outgrows_an_int_says_so(convert):
+    f = compiled(lambda x: convert(x))
+    assert f(-(2.0**63)) == -(2**63)
+    for x in (2.0**63, -1e30, np.uint64(2**63)):
+        with pytest.raises(OverflowError, match="has 64 bits"):
+            f(x)
+
+
 @given(st.integers(2**53, 2**54), st.integers(1, 511), st.integers(-1, 1))
 def test_the_quotient_of_large_ints_is_rounded_once(near_a_tie, divisor, offset):
     x = near_a_tie * divisor + offset

@@ -31,6 +31,7 @@ from tilery.signature import ScalarSig
 
 DType = np.dtype[Any]
 TOO_LARGE = "a Python int has 64 bits in compiled code; for a hash that wraps, use np.uint64"
+_NEEDS_MORE_BITS = "a Python int has 64 bits in compiled code, and {} needs more"
 # By these, Python or NumPy takes an object of any class for numbers.
 AS_NUMBER = ("__array__", "__complex__", "__float__", "__index__")
 
@@ -99,31 +100,38 @@ def index(b: Builder, value: Value, exception: type[Exception] = TypeError) -> E
     return b.let(scalar(each(b, convert, value)).expr)
 
 
-def narrow(b: Builder, x: Scalar, type_: Type, exception: type[Exception] = OverflowError) -> Expr:
+def narrow(
+    b: Builder,
+    x: Scalar,
+    type_: Type,
+    exception: type[Exception] = OverflowError,
+    message: str = "",
+) -> Expr:
     """An integer as another integer type, which must hold it."""
     if type_ in x.holders:
         return folding.cast(x.parts[0], type_)
     value, (least, greatest), (lowest, highest) = x.expr, type_.limits, x.type.limits
     bounds = [folding.le(least, value)] if least > lowest else []
     bounds += [folding.le(value, greatest)] if greatest < highest else []
-    message = f"Python integer {{}} out of bounds for {type_}"
+    message = message or f"Python integer {{}} out of bounds for {type_}"
     b.check(folding.all_of(bounds), exception, message, value)
     return folding.cast(value, type_)
 
 
-def truncate(b: Builder, x: Expr, type_: Type = INDEX) -> Expr:
-    """A float as an integer type, with the failures of `int()`."""
+def truncate(b: Builder, x: Expr, type_: Type | None = None) -> Expr:
+    """A float as an integer type, or else as a Python int, with the failures of `int()`."""
+    message = f"{{}} out of bounds for {type_}" if type_ else _NEEDS_MORE_BITS
+    type_ = type_ or INDEX
     known = Scalar.numpy(x).constant
     if known is not None and math.isfinite(known):
         if not type_.limits[0] <= int(known) <= type_.limits[1]:
-            b.fail(OverflowError, f"{known} out of bounds for {type_}")
+            b.fail(OverflowError, message.format(known))
         return build.const(int(known), type_)
     x, (least, greatest) = b.let(x), type_.limits
     b.check(build.eq(x, x), ValueError, "cannot convert float NaN to integer")
     is_exact = build.const(least - 1, x.type).value == least - 1
     above = build.lt(least - 1, x) if is_exact else build.le(least, x)
-    in_range = build.and_(above, build.lt(x, greatest + 1))
-    b.check(in_range, OverflowError, f"{{}} out of bounds for {type_}", x)
+    b.check(build.and_(above, build.lt(x, greatest + 1)), OverflowError, message, x)
     return folding.cast(x, type_)
 
 
@@ -131,7 +139,7 @@ def to_int(b: Builder, x: Scalar) -> Scalar:
     """`int(x)`."""
     _require_real(b, x)
     if x.is_integral:
-        return Scalar(PY_INT, (narrow(b, x, INDEX),), x.holders - {BOOL})
+        return Scalar(PY_INT, (narrow(b, x, INDEX, message=_NEEDS_MORE_BITS),), x.holders - {BOOL})
     return integer(truncate(b, x.expr))
 
 
