@@ -34,7 +34,8 @@ np.sort(np.tile(r, 200) * np.arange(4600)),
     np.argsort(np.tile(holes, 9), None, stable=True), np.sort(np.tile(i8, 20))
 np.sort(np.tile(z + holes, 20), None), np.tile(u64, 9).argsort(stable=True)
 np.lexsort((counts, v > 0)), np.nanpercentile(holes[:2], 40)
-np.union1d(m, picks), np.intersect1d(v, counts), np.setdiff1d(v, counts)
+np.union1d(m, picks), np.intersect1d(v, counts), np.setdiff1d(v, counts),
+    np.union1d(u8, 0), np.union1d(x, f32), np.union1d(u8, [k])
 np.put(f, [0, minus], [7]); np.putmask(m, mask, v); np.putmask(i8, mask, 1);
     np.insert(v, k, 9), np.insert(m, minus, column[:, 0], 1), np.insert(m, 1, 5, 0),
     m[np.ix_(picks, mask[0])]

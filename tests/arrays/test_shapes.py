@@ -27,6 +27,9 @@ np.concatenate((v, w)), np.concatenate([m, row]), np.concatenate((f, f), 1),
     np.append(m, 1), np.append(m, row, 0)
 np.concatenate([v[:t] for t in range(4)]), np.stack([line + 1 for line in m], 1),
     np.split(m, 2, 1), np.array_split(v, 3), np.split(v, [2, 5])
+np.concatenate((u8, big, minus), None), np.concatenate([x, f32], None), np.append(u8, k),
+    np.concatenate((i8, k if yes else x), None), np.concatenate((u8, 1), None, dtype=np.uint16)
+np.concatenate((u8, x), None, dtype=np.uint8)
 np.concatenate((m, column))
 np.concatenate((m, v))
 np.stack((m, row))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -12,6 +12,7 @@ from tilery.frontend import folding
 from tilery.frontend.arrays.array import NEW_AXIS, Array, DType, allocate
 from tilery.frontend.arrays.conversion import as_array, is_sequence
 from tilery.frontend.arrays.definitions import NDArray, Out, kernel, native
+from tilery.frontend.arrays.elementwise import promoted
 from tilery.frontend.arrays.intrinsics import normal_axis
 from tilery.frontend.arrays.nests import common_order, copy, fill
 from tilery.frontend.arrays.reshaping import flat_view
@@ -19,8 +20,9 @@ from tilery.frontend.arrays.shapes import axis_index, require_shape
 from tilery.frontend.arrays.views import at_least, part
 from tilery.frontend.builder import Builder
 from tilery.frontend.iteration import Indexed, iterator
+from tilery.frontend.scalars import convert
 from tilery.frontend.unions import each
-from tilery.frontend.values import Tuple, Union, Value
+from tilery.frontend.values import Scalar, Tuple, Union, Value
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Store
 
@@ -60,8 +62,27 @@ def _in_c_order(b: Builder, a: Array) -> Array:
     return copy(b, a, order=tuple(range(a.rank)))
 
 
+def _adapted(b: Builder, items: Sequence[Value], dtype: DType | None) -> Tuple:
+    """Python's numbers take the dtype of the result. Unlike a ufunc's operands, they may wrap."""
+    operands = [x if isinstance(x, Scalar) else as_array(b, x) for x in items]
+    common = dtype or promoted(b, *operands)
+
+    def adapted(x: Scalar | Array) -> Value:
+        is_weak = isinstance(x, Scalar) and x.kind.python
+        if is_weak and np.result_type(x.cls(), common) == common.newbyteorder("="):
+            return convert.cast(convert.scalar(x), common)
+        return x
+
+    return Tuple(tuple(map(adapted, operands)))
+
+
 def _join(
-    b: Builder, sequence: Value, prepare: Prepare, axis: Callable[[int], int], dtype: DType | None
+    b: Builder,
+    sequence: Value,
+    prepare: Prepare,
+    axis: Callable[[int], int],
+    dtype: DType | None,
+    weak_numbers: bool = False,
 ) -> Value:
     """`axis` gets the rank of the prepared arrays."""
     items = sequence.items if isinstance(sequence, Tuple) else ()
@@ -69,9 +90,11 @@ def _join(
 
         def with_case(case: Value) -> Value:
             plain = Tuple(tuple(case if item is union else item for item in items))
-            return _join(b, plain, prepare, axis, dtype)
+            return _join(b, plain, prepare, axis, dtype, weak_numbers)
 
         return each(b, with_case, union)
+    if weak_numbers and items:
+        sequence = _adapted(b, items, dtype)
     arrays, fold = _parts(b, sequence, prepare)
     first = arrays[0]
     if not first.rank:
@@ -110,7 +133,7 @@ def concatenate(
     dtype: DType | None = None,
 ) -> Value:
     prepare: Prepare = partial(flat_view, b) if axis is None else lambda a: a
-    return _join(b, arrays, prepare, lambda rank: axis or 0, dtype)
+    return _join(b, arrays, prepare, lambda rank: axis or 0, dtype, weak_numbers=axis is None)
 
 
 @native(np.stack)

@@ -113,7 +113,7 @@ def _trapezoid(y: NDArray, x: NDArray | None = None, dx: Any = 1.0, axis: int = 
     if x is not None:
         trailing = (slice(None),) + (None,) * (y.ndim - 1 - along)
         dx = np.diff(x)[trailing] if x.ndim == 1 else np.diff(x, axis=axis)
-    return (dx * (cut(y, along, 1, None) + cut(y, along, None, -1)) / 2.0).sum(along)
+    return (dx * (cut(y, along, 1, None) + cut(y, along, None, -1)) / 2.0).sum(axis)
 
 
 def _slopes(f: Any, axis: int, step: Any) -> Any:

@@ -57,7 +57,7 @@ def _isin(
 
 
 @kernel(np.union1d)
-def _union1d(ar1: NDArray, ar2: NDArray) -> Any:
+def _union1d(ar1: Any, ar2: Any) -> Any:
     return np.unique(np.concatenate((ar1, ar2), None))
 
 
