@@ -48,7 +48,8 @@ np.zeros(2**50)
 """
 
 ROUNDED = """
-np.indices((2, k)), np.fromiter((t * 2 for t in v), np.float32), np.hanning(7),
+np.indices((2, k)), np.indices(point.shape),
+    np.fromiter((t * 2 for t in v), np.float32), np.hanning(7),
     np.hamming(k), np.hanning(1), np.hanning(0), np.vecdot(z, m)
 """
 

@@ -22,6 +22,11 @@ m // f, m % f, i8 // i64, divmod(i64, 3), i8 >> 1, ~i8, mask & (m > 0), mask ^ T
     np.modf(r), np.frexp(r)
 np.add(m, 1, out=m), np.multiply(f, row, f), np.add(1, 2, out=v),
     np.add(i8, 1, dtype=np.int32), np.negative(w[::-1], out=(w,))
+np.floor(k, dtype=np.float32), np.add(k, x, out=None), np.divmod(v[0], k, dtype=np.float32),
+    np.negative(x, dtype=np.int8, casting="unsafe")
+np.add(x, 1, dtype=np.int8)
+np.add(x, 1, out=k)
+np.fmin(z, holes), np.fmax(z + holes, z), np.nanmax(z + holes, 0), np.nanmin(z)
 np.add(m, 1, out=i64)
 np.add(m, 1.5, out=i64, casting="unsafe"),
     np.divide(m, f, out=np.zeros_like(m), where=f != 0), np.add(i8, i8, out=f32)

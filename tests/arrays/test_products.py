@@ -34,6 +34,7 @@ np.linalg.norm(v), np.linalg.norm(m), np.linalg.norm(z, axis=1), np.linalg.norm(
     np.linalg.norm(v, np.inf), np.linalg.norm(i8, 3, 0), np.linalg.norm(m, "fro"),
     np.linalg.norm(m, 1), np.linalg.norm(f32, -np.inf, keepdims=True), np.linalg.norm(v, k),
     np.linalg.norm(f32[0], 0)
+np.cov(z[:0]), np.cov(m[:0], row), np.cov(f.T, row, False), np.cov(m, column, False)
 np.cov(m), np.cov(v, w), np.cov(v), np.cov(m, rowvar=False, bias=True), np.corrcoef(m),
     np.corrcoef(v, w), np.corrcoef(v)
 np.linalg.solve(square, m.T), np.linalg.solve(square, row[0]), np.linalg.inv(f32[:, :3]),

@@ -19,6 +19,7 @@ from tilery import CompileError
         ("np.stack((v, w), k)", "'axis' must be an integer that is known at compile time"),
         ("np.sqrt(i8)", "float16"),
         ("np.array(['a'])", "array of str"),
+        ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
         ("m.ravel('A')", "order='A'"),
     ],
 )

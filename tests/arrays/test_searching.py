@@ -41,7 +41,9 @@ np.put(f, [0, minus], [7]); np.putmask(m, mask, v); np.putmask(i8, mask, 1);
     m[np.ix_(picks, mask[0])]
 np.unravel_index(7, m.shape), np.stack(np.unravel_index(counts, (2, 3))),
     np.ravel_multi_index((1, k), m.shape), np.stack(np.triu_indices(3, 1)),
-    np.stack(np.tril_indices(k))
+    np.stack(np.tril_indices(k)), np.ravel_multi_index((counts[:0], big), (zero, 2))
+np.ravel_multi_index((counts, 2), (4, k))
+np.ravel_multi_index((1, 1), (big**4, big**4))
 """
 
 

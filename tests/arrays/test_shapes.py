@@ -30,6 +30,8 @@ np.concatenate([v[:t] for t in range(4)]), np.stack([line + 1 for line in m], 1)
 np.concatenate((u8, big, minus), None), np.concatenate([x, f32], None), np.append(u8, k),
     np.concatenate((i8, k if yes else x), None), np.concatenate((u8, 1), None, dtype=np.uint16)
 np.concatenate((u8, x), None, dtype=np.uint8)
+np.transpose(v[0]), np.squeeze(u8[0]), v[0].reshape(()), np.reshape(v[0], 1), np.squeeze(k),
+    v[0].transpose(), np.moveaxis(v[0], (), ()), np.squeeze(point)
 np.concatenate((m, column))
 np.concatenate((m, v))
 np.stack((m, row))

@@ -278,7 +278,7 @@ def _triu(m: NDArray, k: Any = 0) -> Any:
 @kernel(np.indices)
 def _indices(dimensions: Any, dtype: Any = int) -> Any:
     ranges = tuple(counting(n).astype(dtype) for n in np.empty(dimensions, bool).shape)
-    return np.stack(np.meshgrid(*ranges, indexing="ij"))
+    return np.stack(np.meshgrid(*ranges, indexing="ij")) if ranges else np.empty(0, dtype)
 
 
 @kernel(np.fromiter)

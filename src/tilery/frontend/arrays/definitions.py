@@ -1,6 +1,7 @@
 """Declares NumPy functions. A parameter's annotation says what is made of its argument.
 
 `Array`, `NDArray`  an array, also of a number or a sequence
+`Viewed`            likewise; but of a NumPy scalar, a result without axes is a scalar too
 `Operand`           an array, or a number that keeps its weak type
 `Expr`              an integer that is known at run time
 `DType`             a dtype
@@ -27,6 +28,7 @@ from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array
 from tilery.frontend.arrays.assignment import assign
 from tilery.frontend.arrays.conversion import as_array, as_operand, is_sequence, new_array
+from tilery.frontend.arrays.nests import unwrapped
 from tilery.frontend.arrays.shapes import require_shape
 from tilery.frontend.builder import Builder
 from tilery.frontend.captures import known_int
@@ -52,6 +54,7 @@ from tilery.ir.expressions import Const, Expr
 F = TypeVar("F", bound=Callable[..., Any])
 
 NDArray = Any
+Viewed = Array
 Operand = Value
 Ints = Any  # an int, or a tuple of them
 Axes = Any  # as `Ints`, of the first argument
@@ -78,6 +81,7 @@ _CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
     "Value": lambda b, value, name: value,
     "Array": lambda b, value, name: as_array(b, value),
     "NDArray": lambda b, value, name: as_array(b, value),
+    "Viewed": lambda b, value, name: as_array(b, value),
     "Operand": lambda b, value, name: as_operand(b, value),
     "Expr": lambda b, value, name: convert.index(b, value),
     "DType": lambda b, value, name: dtype_of(b, value),
@@ -161,7 +165,10 @@ def _run(
             if annotation == "bool":
                 return branch(b, convert.truth(b, value), partial(case, True), partial(case, False))
             return _each_axis(b, value, next(iter(converted.values())).rank, case)
-        elif annotation in ("Array", "NDArray") and isinstance(value, Tuple):
+        elif annotation == "Viewed" and issubclass(value.cls, np.generic):
+            view = _run(b, implementation, signature, given | {name: as_array(b, value)})
+            return each(b, partial(unwrapped, b), view)
+        elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
 
             def given_as(array: Value, name: str = name) -> Value:
                 return _run(b, implementation, signature, given | {name: array})

@@ -89,7 +89,9 @@ def _take_along_axis(arr: NDArray, indices: NDArray, axis: Axes = -1) -> Any:
 
 
 @kernel(np.put_along_axis)
-def _put_along_axis(arr: NDArray, indices: NDArray, values: Any, axis: int) -> None:
+def _put_along_axis(arr: NDArray, indices: NDArray, values: Any, axis: int | None) -> None:
+    if axis is None:  # NumPy 2.4 then writes to a copy
+        unsupported("np.put_along_axis() with axis=None")
     arr[_along(arr, indices, normal_axis(arr, axis))] = values
 
 
@@ -157,12 +159,15 @@ def _unravel_index(indices: NDArray, shape: Any) -> Any:
 def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
     if len(multi_index) != len(dims):
         raise ValueError("there must be one index for each dimension")
-    flat = np.intp(0)
+    flat, is_invalid, size = np.intp(0), np.False_, 1
     for axis, length in enumerate(tuple(dims)):
         index = _as_indices(np.asarray(multi_index[axis]))
-        if np.any((index < 0) | (index >= length)):
-            raise ValueError("invalid entry in coordinates array")
-        flat = flat * int(length) + index
+        if length > 0 and size > np.iinfo(np.intp).max // int(length):
+            raise ValueError("invalid dims: the array would be too large")
+        is_invalid = is_invalid | (index < 0) | (index >= length)
+        flat, size = flat * int(length) + index, size * max(int(length), 0)
+    if np.any(is_invalid):
+        raise ValueError("invalid entry in coordinates array")
     return flat
 
 

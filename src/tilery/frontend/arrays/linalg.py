@@ -151,13 +151,17 @@ def _correlate(a: NDArray, v: NDArray, mode: str = "valid") -> Any:
 def _cov(
     m: NDArray, y: NDArray | None = None, rowvar: bool = True, bias: bool = False, ddof: Any = None
 ) -> Any:
-    def variables(table: Any) -> Any:
-        if table.ndim > 2:
-            raise ValueError("an array has more than 2 dimensions")
-        rows = table.T if not rowvar and table.ndim == 2 else np.atleast_2d(table)
+    def variables(table: Any, are_rows: bool) -> Any:
+        rows = np.atleast_2d(table) if are_rows or table.ndim < 2 else table.T
         return rows.astype(np.result_type(table, np.float64))
 
-    data = variables(m) if y is None else np.concatenate((variables(m), variables(y)))
+    if m.ndim > 2 or (y is not None and y.ndim > 2):
+        raise ValueError("an array has more than 2 dimensions")
+    data = variables(m, rowvar)
+    if not len(data):
+        return np.empty((0, 0))
+    if y is not None:
+        data = np.concatenate((data, variables(y, rowvar or y.ndim < 2 or len(y) == 1)))
     freedom = data.shape[1] - (int(not bias) if ddof is None else ddof)
     centred = data - data.mean(axis=1, keepdims=True)
     products = (centred @ centred.conj().T) * (1 / np.float64(max(freedom, 0)))

@@ -18,7 +18,7 @@ from tilery.frontend.arrays.array import (
     bind,
     dense_strides,
 )
-from tilery.frontend.arrays.definitions import native
+from tilery.frontend.arrays.definitions import Viewed, native
 from tilery.frontend.arrays.nests import fill
 from tilery.frontend.arrays.shapes import equal, integers, order_of, same, spelled
 from tilery.frontend.arrays.short_axes import is_short
@@ -137,7 +137,7 @@ def reshaped(b: Builder, a: Array, wanted: Shape) -> Value:
 
 
 @native(np.reshape)
-def _reshape(b: Builder, a: Array, /, shape: Value, order: str | None = "C") -> Value:
+def _reshape(b: Builder, a: Viewed, /, shape: Value, order: str | None = "C") -> Value:
     wanted = integers(b, shape)
     if order_of(b, order, 2) == (0, 1):
         return reshaped(b, a, wanted)
@@ -146,7 +146,7 @@ def _reshape(b: Builder, a: Array, /, shape: Value, order: str | None = "C") -> 
 
 
 @native("reshape")
-def _reshape_method(b: Builder, a: Array, /, *shape: Value, order: str | None = "C") -> Value:
+def _reshape_method(b: Builder, a: Viewed, /, *shape: Value, order: str | None = "C") -> Value:
     return _reshape(b, a, shape[0] if len(shape) == 1 else Tuple(shape), order)
 
 

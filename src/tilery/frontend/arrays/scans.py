@@ -85,9 +85,10 @@ def _edge(a: Any, axis: int, values: Any) -> Any:
 
 
 @kernel(np.diff)
-def _diff(a: NDArray, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
         return a
+    a = np.asarray(a)
     if n < 0 or not a.ndim:
         raise ValueError("diff needs an order that is not negative, and at least one dimension")
     along = normal_axis(a, axis)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import NEW_AXIS, Array, Axis
-from tilery.frontend.arrays.definitions import Axes, Ints, native
+from tilery.frontend.arrays.definitions import Axes, Ints, Viewed, native
 from tilery.frontend.arrays.nests import unwrapped
 from tilery.frontend.arrays.shapes import (
     axis_index,
@@ -45,7 +45,7 @@ def part(a: Array, axis: int, start: Expr, length: Expr) -> Array:
 
 
 @native(np.transpose)
-def _transpose(b: Builder, a: Array, axes: Ints = None) -> Array:
+def _transpose(b: Builder, a: Viewed, axes: Ints = None) -> Array:
     if axes is None:
         return a.view(reversed(a.axes))
     if len(axes if isinstance(axes, tuple) else [axes]) != a.rank:
@@ -54,7 +54,7 @@ def _transpose(b: Builder, a: Array, axes: Ints = None) -> Array:
 
 
 @native("transpose")
-def _transpose_method(b: Builder, a: Array, /, *axes: Ints) -> Array:
+def _transpose_method(b: Builder, a: Viewed, /, *axes: Ints) -> Array:
     return _transpose(b, a, axes[0] if len(axes) == 1 else axes or None)
 
 
@@ -77,7 +77,7 @@ attribute(Array, "mT")(_matrix_transpose)
 
 
 @native(np.moveaxis)
-def _moveaxis(b: Builder, a: Array, source: Ints, destination: Ints) -> Array:
+def _moveaxis(b: Builder, a: Viewed, source: Ints, destination: Ints) -> Array:
     old, new = (axis_indices(b, axes, a.rank) for axes in (source, destination))
     if len(old) != len(new):
         b.fail(ValueError, "`source` and `destination` must have the same number of elements")
@@ -93,7 +93,7 @@ def _expand_dims(b: Builder, a: Array, axis: Ints) -> Array:
 
 
 @native(np.squeeze, "squeeze")
-def _squeeze(b: Builder, a: Array, axis: Axes = None) -> Value:
+def _squeeze(b: Builder, a: Viewed, axis: Axes = None) -> Value:
     if axis is not None:
         dropped = () if not a.rank and axis in (0, -1) else axis_indices(b, axis, a.rank)
         are_short = folding.all_of(folding.eq(a.shape[i], 1) for i in dropped)

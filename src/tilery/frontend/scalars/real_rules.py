@@ -181,12 +181,12 @@ def _sign(x: Any) -> Any:
     return type(x)(x > 0) - type(x)(x < 0) if x == x else x
 
 
-@kernel_rule(np.fmin, "f")
+@kernel_rule(np.fmin, "fc")
 def _fmin(x: Any, y: Any) -> Any:
     return x if x <= y or y != y else y
 
 
-@kernel_rule(np.fmax, "f")
+@kernel_rule(np.fmax, "fc")
 def _fmax(x: Any, y: Any) -> Any:
     return x if x >= y or y != y else y
 

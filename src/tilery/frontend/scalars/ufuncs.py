@@ -14,7 +14,7 @@ from tilery.frontend.registry import SEE_DOCS, call, implements
 from tilery.frontend.scalars import convert
 from tilery.frontend.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.scalars.dtypes import DType, supported
-from tilery.frontend.values import PY_INT, Scalar, Tuple, Value
+from tilery.frontend.values import NONE, PY_INT, Scalar, Tuple, Value
 from tilery.ir.expressions import Expr
 from tilery.signature import ScalarSig
 
@@ -97,7 +97,10 @@ def apply(
     return convert.operand(b, value, dtypes[-1])
 
 
-def _on_scalars(ufunc: np.ufunc, b: Builder, *operands: Value) -> Value:
+def _on_scalars(ufunc: np.ufunc, b: Builder, *operands: Value, **keywords: Value) -> Value:
+    if keywords:  # a tuple of outputs selects the overload for arrays, which takes keywords
+        outs = Tuple((keywords.pop("out", NONE),) * ufunc.nout)
+        return call(b, ufunc, *operands, out=outs, **keywords)
     if len(operands) != ufunc.nin:
         b.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} numbers")
     for operand in operands:
