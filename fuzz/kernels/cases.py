@@ -4,7 +4,7 @@ import ast
 import warnings
 from random import Random
 
-from fuzz.kernels import arrays, loops
+from fuzz.kernels import arrays, library, loops
 from fuzz.kernels.grammar import indented
 from tilery.cpu import host_cpu, named_cpu, runnable_models
 from tilery.options import Options, Tuning
@@ -14,6 +14,8 @@ from tilery.reduce.kernel.case import Case
 def case_of(seed, target="cpu"):
     random = Random(seed)
     family, writer = random.choice([(loops, loops.Loops)] * 2 + [(arrays, arrays.Arrays)])
+    if seed % 5 == 3:
+        family, writer = library, library.Library
     with warnings.catch_warnings(action="ignore"):
         body, args = writer(random).kernel()
     body = "\n".join(indented(body))
