@@ -4,27 +4,44 @@ import ast
 import warnings
 from random import Random
 
-from fuzz.kernels import arrays, library, loops
+from fuzz.kernels import arrays, effects, library, loops
 from fuzz.kernels.grammar import indented
 from tilery.cpu import host_cpu, named_cpu, runnable_models
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.case import Case
 
+_DEFINITIONS = {name: f"import {name}" for name in ("contextlib", "io", "math", "random")}
+_DEFINITIONS |= loops.HELPERS | effects.HELPERS
+
 
 def case_of(seed, target="cpu"):
     random = Random(seed)
-    family, writer = random.choice([(loops, loops.Loops)] * 2 + [(arrays, arrays.Arrays)])
-    if seed % 5 == 3:
-        family, writer = library, library.Library
+    family, writer = _family(seed, random)
     with warnings.catch_warnings(action="ignore"):
         body, args = writer(random).kernel()
     body = "\n".join(indented(body))
-    used = {node.id for node in ast.walk(ast.parse(f"if 1:\n{body}")) if isinstance(node, ast.Name)}
+    tree = ast.parse(f"def kernel():\n{body}")
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     given = {k: v for k, v in zip(family.PARAMETERS.split(", "), args, strict=True) if k in used}
-    parts = ["import math"] * ("math" in used)
-    parts += [text for name, text in loops.HELPERS.items() if name in used]
+    parts = [text for name, text in _DEFINITIONS.items() if name in used]
     parts.append(f"def kernel({', '.join(given)}):\n{body}")
     tuning = Tuning(small_tiles=True, thread_threshold=1) if seed % 2 else Tuning()
     cpu = named_cpu(random.choice(runnable_models())) if random.random() < 0.2 else host_cpu()
-    options = Options(cpu, tuning=tuning, target=target)
-    return Case("\n\n".join(parts), "kernel", tuple(given.values()), options, threads=3)
+    options = Options(cpu, fastmath=writer is loops.Reassociated, tuning=tuning, target=target)
+    code, args = "\n\n".join(parts), tuple(given.values())
+    return Case(code, "kernel", args, options, threads=3, splits=writer is effects.Split)
+
+
+def _family(seed, random):
+    """Each gets both odd and even seeds, which differ in their tuning."""
+    usual = random.choice([(loops, loops.Loops)] * 2 + [(arrays, arrays.Arrays)])
+    match seed % 25:
+        case 3 | 8 | 13 | 18 | 23:
+            return library, library.Library
+        case 1 | 6 | 11:
+            return effects, effects.Split
+        case 16:
+            return effects, effects.Drawing
+        case 21:
+            return loops, loops.Reassociated
+    return usual

@@ -1,5 +1,7 @@
 """Kernels made of loops, branches and single numbers."""
 
+import numpy as np
+
 from fuzz.kernels import data
 from fuzz.kernels.grammar import Grammar, indented
 
@@ -192,3 +194,17 @@ class Loops(Grammar):
 
     def table(self):
         return self.pick(*"pq")
+
+
+class Reassociated(Loops):
+    """For `fastmath`. Small whole numbers keep most results exact, whatever the order."""
+
+    def __init__(self, random):
+        super().__init__(random)
+        self.is_plain = True
+
+    def arguments(self):
+        n, m, _, *arrays = super().arguments()
+        for array in arrays:
+            array[...] = np.nan_to_num(array, posinf=1, neginf=-1).clip(-2, 2).round()
+        return n, m, self.pick(2, -1.0), *arrays
