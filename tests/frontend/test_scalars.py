@@ -103,6 +103,16 @@ def test_stores_convert_and_check_as_numpy_does(dtype):
         assert_same(f, np.zeros(1, dtype), which)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_floats_at_and_past_the_top_of_uint64_convert_as_in_numpy(dtype):
+    def f(out, x):
+        for i in range(len(x)):
+            out[i] = x[i]
+
+    x = np.tile(np.array([5.5, 2**62, 2**63, 1.5 * 2**63, 2**64, 1e30, np.inf], dtype), 5)
+    assert_same(f, np.zeros(len(x), np.uint64), x)
+
+
 def test_math():
     names = "sqrt exp log log10 log1p sin acos cosh tanh acosh atanh erf ceil isnan modf frexp"
     check([f"math.{name}(x)" for name in names.split()], float, ulps=4, examples=60)

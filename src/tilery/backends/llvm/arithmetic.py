@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tilery.backends.llvm.builder import (
     Builder,
     Value,
+    constant,
     like,
     memory_type,
     register_type,
@@ -144,7 +145,7 @@ def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
     if source.is_float and target.is_float:
         return b.convert("fpext" if target.bits > source.bits else "fptrunc", x, to)
     if source.is_float:
-        return _float_to_integer(b, x, target)
+        return _float_to_integer(b, x, source, target)
     if target.is_float:
         return b.convert("sitofp" if source.kind == "int" else "uitofp", x, to)
     if target.bits < source.bits:
@@ -152,14 +153,20 @@ def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
     return b.convert("sext" if source.kind == "int" else "zext", x, to)
 
 
-def _float_to_integer(b: Builder, x: Value, target: Type) -> Value:
-    """Goes through a wider signed type, as C compilers do, so that -1.0 wraps as in NumPy."""
+def _float_to_integer(b: Builder, x: Value, source: Type, target: Type) -> Value:
+    """Goes through a signed type, as C compilers do, so that what does not fit is as in NumPy."""
     bits = 32 if target.limits[1] < 1 << 31 else 64
-    wide = b.convert("fptosi", x, vector_of(f"i{bits}", x.lanes))
-    if target.limits[1] >= 1 << 63:
-        negative = b.compare("olt", x, Value(x.type, "zeroinitializer"))
-        wide = b.select(negative, wide, b.convert("fptoui", x, wide.type))
-    return b.convert("trunc", b.let(wide.type, f"freeze {wide}"), register_type(target))
+
+    def signed(value: Value) -> Value:
+        wide = b.convert("fptosi", value, vector_of(f"i{bits}", x.lanes))
+        return b.let(wide.type, f"freeze {wide}")
+
+    if target.limits[1] < 1 << 63:
+        return b.convert("trunc", signed(x), register_type(target))
+    top_bit = constant(2.0**63, source)
+    is_high = b.compare("oge", x, top_bit)
+    low = signed(b.select(is_high, b.op("fsub", x, top_bit), x))
+    return b.select(is_high, b.op("xor", low, like(low, -(1 << 63))), low)
 
 
 def to_memory(b: Builder, x: Value, type_: Type) -> Value:
