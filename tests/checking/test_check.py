@@ -94,7 +94,8 @@ def test_objects_under_jit_are_copied():
 
 def test_only_inexact_operations_get_leeway():
     a = np.random.default_rng(0).random(1000)
-    assert tilery.check(fresh(lambda a: np.exp(a).sum()), a).detail == "within rounding"
+    # Of so many, some differ from NumPy's in the last bit, on any CPU.
+    assert tilery.check(fresh(lambda a: np.sinh(a) + np.tan(a)), a).detail == "within rounding"
     assert tilery.check(fresh(lambda a: sum(a) + max(a[0], 0.5)), a).detail == "bit for bit"
 
 
