@@ -16,7 +16,7 @@ ON_ANY = """
 ON_INTEGERS = "x&y x^y ~x x<<y x>>y np.gcd(x,y) np.bitwise_count(x) x**(y&7) x.astype(np.uint64)"
 ON_FLOATS = """
     np.sqrt(x) np.floor(x) np.ceil(x) np.rint(x) np.copysign(x,y) np.isinf(x) (x+y)-y x*0 x*y+x x-x
-    np.where(abs(x)<9e18,x,0).astype(np.int64) np.where((x>0)&(x<1.8e19),x,0).astype(np.uint64)
+    np.where(abs(x)<9e18,x,0).astype(np.int64) np.where(x>0,x,0).astype(np.uint64)
 """
 
 
@@ -34,6 +34,15 @@ def test_operators_give_numpys_bits(dtype):
     results = (ON_ANY + (ON_FLOATS if "float" in dtype else ON_INTEGERS)).split()
     x, y = (grid.ravel() for grid in np.meshgrid(edges(dtype), edges(dtype)))
     assert_on_device(define(f"def f(x, y):\n    return {', '.join(results)}"), x, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_is_right_at_every_size(dtype):
+    def f(x):
+        return np.floor(x), np.ceil(x), np.trunc(x), np.rint(x)
+
+    x = np.add.outer(2.0 ** np.arange(-3, 70), [0, 0.25, 0.5, 0.75, 1, 1.5]).astype(dtype).ravel()
+    assert_on_device(f, np.concatenate([x, -x, np.nextafter(x, 0), edges(dtype)]))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -53,7 +53,21 @@ def unary(c: Code, op: UnaryOp, type_: Type, x: Id) -> Id:
             return _byteswap(c, type_, x)
         case UnaryOp.POPCOUNT | UnaryOp.LEADING_ZEROS:
             return c.resize(_count_bits(c, op, type_.bits, x), UINT32, type_)
+        case UnaryOp.TRUNC | UnaryOp.RINT if type_.bits == 64:
+            return _copysign(c, type_, _round_size(c, op, type_, c.glsl("FAbs", type_, x)), x)
     return _copysign(c, type_, c.glsl(_ROUNDINGS[op], type_, x), x)
+
+
+def _round_size(c: Code, op: UnaryOp, type_: Type, size: Id) -> Id:
+    """By `Floor`: on a CPU without AVX-512, lavapipe's own `Trunc` and `RoundEven` are wrong."""
+    below = c.glsl("Floor", type_, size)
+    if op is UnaryOp.TRUNC:
+        return below
+    do, half = partial(_do, c, type_), c.constant(0.5, type_)
+    fraction, halved = do(Op.SUB, size, below), do(Op.MUL, below, half)
+    is_odd = do(Op.NE, halved, c.glsl("Floor", type_, halved))
+    goes_up = c.select(BOOL, is_odd, do(Op.LE, half, fraction), do(Op.LT, half, fraction))
+    return c.select(type_, goes_up, do(Op.ADD, below, c.constant(1, type_)), below)
 
 
 def binary(c: Code, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) -> Id:
@@ -200,7 +214,7 @@ def _truncate(c: Code, x: Id, source: Type, target: Type) -> Id:
     wide = INT32 if target.limits[1] < 1 << 31 else INT64
     outside = c.constant(wide.limits[0], wide)
     if target == UINT64:
-        fits, unsigned = convert("ConvertFToU", UINT64)
+        unsigned = c.select(wide, *convert("ConvertFToU", UINT64), c.constant(0, wide))
         positive = binary(c, Op.LT, source, c.constant(0, source), x)
-        outside = c.select(wide, c.op("LogicalAnd", BOOL, fits, positive), unsigned, outside)
+        outside = c.select(wide, positive, unsigned, outside)
     return c.resize(c.select(wide, *convert("ConvertFToS", wide), outside), wide, target)
