@@ -12,7 +12,10 @@ from planted import plant
 from tilery import pipeline
 from tilery.checking.comparison import Tolerance, difference
 from tilery.checking.findings import Kind
+from tilery.checking.leeway import tolerance_for
 from tilery.cli import main
+from tilery.cpu import host_cpu
+from tilery.options import Options
 from tilery.reduce.kernel.case import warm_up
 
 TALLY = np.zeros(2)
@@ -97,6 +100,18 @@ def test_only_inexact_operations_get_leeway():
     # Of so many, some differ from NumPy's in the last bit, on any CPU.
     assert tilery.check(fresh(lambda a: np.sinh(a) + np.tan(a)), a).detail == "within rounding"
     assert tilery.check(fresh(lambda a: sum(a) + max(a[0], 0.5)), a).detail == "bit for bit"
+
+
+@pytest.mark.parametrize(
+    "function", [np.nanprod, np.vecdot, np.hamming, np.linalg.solve, np.linalg.det]
+)
+def test_an_inexact_function_gets_leeway_under_any_name(function):
+    assert tolerance_for([function], Options(host_cpu())).rounding
+
+
+def test_a_sort_may_order_zeros_either_way():
+    zeros = np.random.default_rng(0).choice([0.0, -0.0, 1.0], 500)
+    assert tilery.check(fresh(lambda a: np.sort(a)), zeros)
 
 
 def test_the_same_exception_is_agreement():

@@ -15,14 +15,19 @@ from tilery.values import Decorated
 _FUNCTIONS = """
     exp exp2 expm1 log log2 log10 log1p logaddexp logaddexp2 pow power float_power cbrt hypot dist
     sin cos tan sinh cosh tanh asin acos atan atan2 asinh acosh atanh arcsin arccos arctan arctan2
-    arcsinh arccosh arctanh sinc erf erfc gamma lgamma logspace geomspace
+    arcsinh arccosh arctanh sinc erf erfc gamma lgamma logspace geomspace hamming hanning
     complex complex64 complex128 cmath angle ** **= @ @=
 """
 _REDUCTIONS = """
-    sum nansum prod mean nanmean average var std nanvar nanstd trace reduce dot vdot inner matmul
-    einsum tensordot linalg norm convolve correlate cov corrcoef trapezoid
+    sum nansum prod nanprod mean nanmean average var std nanvar nanstd trace reduce dot vdot vecdot
+    inner matmul einsum tensordot convolve correlate cov corrcoef trapezoid
+    linalg norm solve inv det cholesky
 """
-_EXTREMA = "min max amin amax nanmin nanmax minimum maximum fmin fmax clip ptp reduce"
+_EXTREMA = """
+    min max amin amax nanmin nanmax minimum maximum fmin fmax clip ptp reduce
+    sort unique union1d intersect1d setdiff1d
+    median nanmedian percentile nanpercentile quantile nanquantile
+"""
 _ON_A_GPU = "/ /= divide true_divide reciprocal sqrt interp linspace round"
 INEXACT = frozenset((_FUNCTIONS + _REDUCTIONS).split())
 EXTREMA = frozenset(_EXTREMA.split())

@@ -29,7 +29,7 @@ from tilery.kernel import Kernel
 
 SECONDS = 10.0  # of CPU time for the interpreter
 _COMPILE_SECONDS = 30.0
-_BUT_FOR_ZEROS = "but for the signs of zeros that a minimum or a maximum chose"
+_BUT_FOR_ZEROS = "but for the signs of zeros that a minimum, a maximum or a sort chose"
 _MAY_BE_ROUNDING = (
     "\nSome of its operations may differ in the last digits. "
     "If it branches on those, or magnifies them, this is no fault."
