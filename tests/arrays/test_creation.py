@@ -9,6 +9,8 @@ np.arange(5), np.arange(k, 9, 3), np.arange(5, k), np.arange(9, k, -2),
     np.arange(1, 2, 0.1, dtype=np.float32), np.arange(counts[2]),
     np.arange(-3, 3, 0.5, dtype=int), np.arange(u8[0]), np.arange(f32[0, 0], 9)
 np.arange(1, 5, zero)
+np.arange(2, dtype=bool), np.arange(zero, dtype=bool), np.arange(-1, 1, dtype=bool)
+np.arange(3, dtype=bool)
 np.linspace(0, 1, 7), np.linspace(x, -3, k, endpoint=False), np.linspace(0, 1, 1),
     np.linspace(0, 1, 0), np.linspace(0, 10, 4, dtype=int), np.linspace(0, 1, 4, retstep=True),
     np.linspace(v, 9, 3), np.linspace(f32[0, 0], 9, 7), np.linspace(k, k, 3)

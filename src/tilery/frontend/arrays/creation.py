@@ -196,6 +196,10 @@ def _arange(
     if length > 1:
         ends[1] = first + step
     counts = counting(max(length, 0))
+    if np.dtype(kind) == np.bool:
+        if length > 2:
+            raise TypeError("arange() gives at most 2 booleans")
+        return ends[counts]
     values = ends[0] + counts.astype(kind) * (ends[1] - ends[0])
     return np.where(counts == 0, ends[0], np.where(counts == 1, ends[1], values))
 
