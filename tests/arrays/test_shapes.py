@@ -44,6 +44,7 @@ np.pad(m, 1), np.pad(f, ((1, 0), (k, 3)), constant_values=7),
     np.meshgrid(v, one, picks, indexing="ij", sparse=True)
 m.shape, m.size, m.ndim, f.strides, m.nbytes, len(m), np.shape(k), np.size(m, 1),
     one.item(), m.item(5), m.item(1, 2), float(point), bool(one), 3 in m, int(point)
+np.size(cube, (0, -1)), np.size(cube, ()), np.size(cube, k), np.size(point)
 float(one)
 bool(v)
 bool(empty)

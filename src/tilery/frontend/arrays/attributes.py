@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from tilery.frontend import folding
-from tilery.frontend.arrays.array import Array, DType
+from tilery.frontend.arrays.array import Array, DType, product
 from tilery.frontend.arrays.assignment import assign
-from tilery.frontend.arrays.definitions import native
-from tilery.frontend.arrays.shapes import axis_index
+from tilery.frontend.arrays.definitions import Axes, native
+from tilery.frontend.arrays.shapes import axis_indices
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import ATTRIBUTES, attribute, call, implements, method
 from tilery.frontend.scalars import convert
@@ -35,8 +35,8 @@ native(np.ndim)(partial(_as_function, "ndim"))
 
 
 @native(np.size)
-def _size(b: Builder, a: Array, axis: int | None = None) -> Value:
-    return extent(a.size if axis is None else a.shape[axis_index(b, axis, a.rank)])
+def _size(b: Builder, a: Array, axis: Axes | None = None) -> Value:
+    return extent(product([a.shape[k] for k in axis_indices(b, axis, a.rank)]))
 
 
 @native(np.can_cast)
