@@ -24,6 +24,8 @@ np.add(m, 1, out=m), np.multiply(f, row, f), np.add(1, 2, out=v),
     np.add(i8, 1, dtype=np.int32), np.negative(w[::-1], out=(w,))
 np.floor(k, dtype=np.float32), np.add(k, x, out=None), np.divmod(v[0], k, dtype=np.float32),
     np.negative(x, dtype=np.int8, casting="unsafe")
+np.clip(v[0], 0, 1, out=np.ones(())), np.clip(x, 0, 1, out=np.ones(())),
+    np.sum(v[0], out=np.ones(())), v[0].round(out=None), np.cumsum(v[0], out=np.ones(1))
 np.add(x, 1, dtype=np.int8)
 np.add(x, 1, out=k)
 np.fmin(z, holes), np.fmax(z + holes, z), np.nanmax(z + holes, 0), np.nanmin(z)

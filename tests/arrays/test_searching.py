@@ -28,6 +28,9 @@ m.nonzero(), np.flatnonzero(f), np.argwhere(mask), np.take(m, picks), m.take(pic
     np.delete(m, picks, 0), np.extract(mask, m)
 np.copyto(m, row); np.copyto(f, 0, where=mask); np.fill_diagonal(square, 9); v.fill(2);
     np.put_along_axis(i64, picks[:3, None], 7, 1)
+np.copyto(i8, u64[:4]); np.copyto(i64, u64[0]); np.copyto(u8, 3); np.copyto(f32, [1, k, 3, 4])
+np.copyto(u8, i8[0, 0])
+np.copyto(i8, x)
 f.flat[5] = 9; [t for t in f.flat], f.flat[minus],
     [at[0] + t for at, t in np.ndenumerate(f)], len(m.flat)
 np.sort(np.tile(r, 200) * np.arange(4600)),

@@ -127,13 +127,20 @@ def _as_value(argument: Any) -> Value:
 def _register(
     names: Sequence[object], signature: inspect.Signature, implementation: Callable[..., Any]
 ) -> None:
+    methods = [name for name in names if isinstance(name, str)]
+
     def run(b: Builder, /, *args: Value, **kwargs: Value) -> Value:
-        return _run(b, implementation, signature, signature.bind(*args, **kwargs).arguments)
+        given = signature.bind(*args, **kwargs).arguments
+        result = _run(b, implementation, signature, given)
+        if methods and isinstance(result, Array) and "out" in given:
+            subject = next(iter(given.values()))
+            if isinstance(subject, Scalar) and issubclass(subject.cls, np.generic):
+                return unwrapped(b, result)  # a scalar's method gives no 0-d array
+        return result
 
     builder = inspect.Parameter("builder", inspect.Parameter.POSITIONAL_ONLY)
     parameters = [builder, *signature.parameters.values()]
     run.__dict__["__signature__"] = signature.replace(parameters=parameters)
-    methods = [name for name in names if isinstance(name, str)]
     functions = [x for x in names if not isinstance(x, str)] or [getattr(np.ndarray, methods[0])]
     implements(*functions)(run)
     for name in methods:

@@ -127,7 +127,9 @@ def _delete(arr: NDArray, obj: Any, axis: int | None = None) -> Any:
 @kernel(np.copyto)
 def _copyto(dst: NDArray, src: Operand, *, where: NDArray | None = None) -> None:
     source: Any = src
-    if not np.can_cast(np.result_type(source, dst), dst.dtype, "same_kind"):
+    is_typed = isinstance(source, (np.ndarray, np.generic))
+    kind = source.dtype if is_typed else np.result_type(source, dst)
+    if not np.can_cast(kind, dst.dtype, "same_kind"):
         raise TypeError("the source cannot be cast to the destination by the rule 'same_kind'")
     if where is not None and where.dtype != np.bool_:
         raise TypeError("'where' must be an array of bool")
