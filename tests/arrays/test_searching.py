@@ -18,6 +18,12 @@ np.interp(r / 5, rising, r[:6]), np.interp(x, rising, v[:6], -9, 9),
 np.bincount(counts), np.bincount(counts, v), np.bincount(u8, minlength=big),
     np.bincount(counts[:0])
 np.bincount(picks)
+np.take(v, x), v.take((1, x)), np.take(m, [x, 0.5]), np.take(v, np.float32(x)), np.repeat(v, x + 2),
+    np.repeat((k, x), (k, x)), np.repeat(v, u64[0] % 3), np.put(f, (x, 0), 7), np.take(v, [])
+np.take(v, (1, np.nan))
+np.take(v, v)
+np.repeat(v, np.ones(1, np.uint64))
+np.put(v, np.ones(1, np.uint64), 7)
 np.histogram(r), np.histogram(f32, 3), np.histogram(i8, 4, (0, 100)),
     np.histogram(r, rising), np.histogram(v, k, weights=w), np.histogram(empty),
     np.histogram(one, density=True)

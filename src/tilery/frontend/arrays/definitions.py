@@ -2,6 +2,7 @@
 
 `Array`, `NDArray`  an array, also of a number or a sequence
 `Viewed`            likewise; but of a NumPy scalar, a result without axes is a scalar too
+`Integers`          an array as it is; a number or a sequence becomes one of `intp`, even of floats
 `Operand`           an array, or a number that keeps its weak type
 `Expr`              an integer that is known at run time
 `DType`             a dtype
@@ -55,6 +56,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 NDArray = Any
 Viewed = Array
+Integers = Any
 Operand = Value
 Ints = Any  # an int, or a tuple of them
 Axes = Any  # as `Ints`, of the first argument
@@ -82,6 +84,7 @@ _CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
     "Array": lambda b, value, name: as_array(b, value),
     "NDArray": lambda b, value, name: as_array(b, value),
     "Viewed": lambda b, value, name: as_array(b, value),
+    "Integers": lambda b, value, name: as_array(b, value, np.dtype(np.intp)),
     "Operand": lambda b, value, name: as_operand(b, value),
     "Expr": lambda b, value, name: convert.index(b, value),
     "DType": lambda b, value, name: dtype_of(b, value),

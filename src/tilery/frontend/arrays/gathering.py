@@ -9,7 +9,7 @@ import numpy as np
 
 from tilery.frontend.arrays.array import NEW_AXIS, Array
 from tilery.frontend.arrays.assignment import require_writeable
-from tilery.frontend.arrays.definitions import Axes, NDArray, Operand, Out, kernel, native
+from tilery.frontend.arrays.definitions import Axes, Integers, NDArray, Operand, Out, kernel, native
 from tilery.frontend.arrays.elementwise import apply_ufunc
 from tilery.frontend.arrays.intrinsics import (
     counting,
@@ -54,7 +54,7 @@ def _as_indices(indices: Any) -> Any:
 
 @kernel(np.take, "take")
 def _take(
-    a: NDArray, indices: NDArray, axis: Axes = None, out: Out = None, mode: str = "raise"
+    a: NDArray, indices: Integers, axis: Axes = None, out: Out = None, mode: str = "raise"
 ) -> Any:
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
@@ -206,8 +206,10 @@ for _ufunc in BINARY_UFUNCS:
 
 
 @kernel(np.put, "put")
-def _put(a: NDArray, ind: NDArray, v: NDArray) -> None:
-    places, values = flattened(_as_indices(ind)).copy(), flattened(v).astype(a.dtype)
+def _put(a: NDArray, ind: Integers, v: NDArray) -> None:
+    if not np.can_cast(ind.dtype, np.intp):
+        raise TypeError("the indices cannot be cast to intp by the rule 'safe'")
+    places, values = flattened(ind).astype(np.intp), flattened(v).astype(a.dtype)
     for k in range(len(places) if len(values) else 0):
         a.flat[places[k]] = values[k % len(values)]
 

@@ -19,8 +19,8 @@ from tilery.frontend.arrays.array import (
 )
 from tilery.frontend.arrays.assignment import assign
 from tilery.frontend.arrays.conversion import as_array
-from tilery.frontend.arrays.definitions import Axes, Ints, NDArray, kernel, native
-from tilery.frontend.arrays.intrinsics import flattened, is_inexact, normal_axis
+from tilery.frontend.arrays.definitions import Axes, Integers, Ints, NDArray, kernel, native
+from tilery.frontend.arrays.intrinsics import flattened, normal_axis
 from tilery.frontend.arrays.nests import Indices, copy, fill, tabulate
 from tilery.frontend.arrays.reshaping import as_dense, flat_view
 from tilery.frontend.arrays.shapes import axis_index, integers, shape_of, simple_order
@@ -101,9 +101,9 @@ def _evenly(b: Builder, a: Array, times: Value, axis: int) -> Array:
 
 
 @kernel(np.repeat, "repeat")
-def _repeat(a: NDArray, repeats: NDArray, axis: Axes = None) -> Any:
-    if is_inexact(repeats):
-        raise TypeError("the repeats must be integers")
+def _repeat(a: NDArray, repeats: Integers, axis: Axes = None) -> Any:
+    if not np.can_cast(repeats.dtype, np.intp):
+        raise TypeError("the repeats cannot be cast to intp by the rule 'safe'")
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
     along = normal_axis(a, axis)

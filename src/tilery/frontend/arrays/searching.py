@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.arrays.definitions import NDArray, kernel
+from tilery.frontend.arrays.definitions import Integers, NDArray, kernel
 from tilery.frontend.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -96,7 +96,7 @@ def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any =
 
 
 @kernel(np.bincount)
-def _bincount(x: NDArray, /, weights: NDArray | None = None, minlength: Any = 0) -> Any:
+def _bincount(x: Integers, /, weights: NDArray | None = None, minlength: Any = 0) -> Any:
     _require_vector(x)
     if is_inexact(x) or (weights is not None and is_complex(weights)):
         raise TypeError("bincount needs integers, and real weights")
