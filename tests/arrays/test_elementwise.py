@@ -46,6 +46,7 @@ m.astype(np.int8), f.astype("f4"), m.astype(bool), m.astype(float, copy=False),
 np.round(r), r.round(1), np.round(r, minus), np.round(i64 * 7, -1), np.round(x),
     np.round(z / 3, k), (f32 / 3).round(2), np.round(i8), np.nan_to_num(holes),
     np.isposinf(holes), np.polyval(v, w), np.select([m > 1, m < -1], [m, f32], 7)
+np.select((row > 0, row < 0), ([1, 2, 3, 4], f32), (k, 0, 0, 0))
 np.isclose(holes, m), np.isclose(x, 0.5), np.allclose(m, m + 1e-9),
     np.isclose(holes, holes, equal_nan=True), np.array_equal(m, f), np.array_equal(m, v),
     np.isclose(u8, 2), np.isscalar(x)
@@ -64,6 +65,8 @@ f + row, f + column, column * row + m
 ROUNDED = """
 2 ** m, z ** 2, z ** 0.5, abs(z), m ** f, np.exp(f32), np.arctan2(m, row), z / (z + 0.5)
 np.angle(z), np.angle(m, True), np.sinc(r), np.logspace(0, 2, 5), np.angle(1j)
+np.logspace(0, k, 4, base=abs(m) + 1), np.logspace(row, 2, 3, base=[[2], [3]]),
+    np.logspace(f32[0], 1, 4, base=(2,))
 """
 
 

@@ -39,7 +39,8 @@ np.min(mask, initial=True), np.sum(mask, dtype=bool), np.any(m, where=mask),
 np.diff(v), np.diff(m, 2, 0), np.diff(mask), np.diff(u8), np.diff(f, prepend=0),
     np.diff(v, append=w), np.ediff1d(m), np.trapezoid(m), np.trapezoid(v, w), np.gradient(v),
     np.gradient(i64, x), np.gradient(f32, axis=1)
-np.diff(k, 0), np.diff([1, k]), np.diff((k, x))
+np.diff(k, 0), np.diff([1, k]), np.diff((k, x)), np.diff(v, 0, None)
+np.diff(v, 1, None)
 np.trapezoid(v[:4], m), np.trapezoid(v[:4], dx=column), np.trapezoid(m, cube, axis=-2)
 """
 

@@ -20,6 +20,8 @@ from tilery import CompileError
         ("np.sqrt(i8)", "float16"),
         ("np.array(['a'])", "array of str"),
         ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
+        ("np.std(v, dtype=np.int64)", "integer dtype"),
+        ("np.diff([1, k], 0)", "n=0"),
         ("m.ravel('A')", "order='A'"),
     ],
 )

@@ -231,6 +231,9 @@ def _linspace(
 
 @kernel(np.logspace)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
+    if np.ndim(base):  # the samples' axis comes before those of the base
+        leading = (None,) * max(np.ndim(start), np.ndim(stop), np.ndim(base))
+        start, stop = np.asarray(start)[leading[np.ndim(start) :]], np.asarray(stop)
     return np.power(base, np.linspace(start, stop, num, endpoint))
 
 

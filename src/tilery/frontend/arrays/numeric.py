@@ -143,7 +143,8 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
         unsupported("np.select() of lists that are not written in the call")
     if len(condlist) != len(choicelist) or not condlist:
         raise ValueError("there must be as many choices as conditions, and at least one")
-    chosen = np.asarray(default).astype(np.result_type(*choicelist, default))
+    operands = tuple(weak_or_array(choice) for choice in (*choicelist, default))
+    chosen = np.asarray(default).astype(np.result_type(*operands))
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
         if np.asarray(condition).dtype != np.bool_:
             raise TypeError("each condition should be a boolean array")

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.arrays.array import Array, DType, allocate
-from tilery.frontend.arrays.definitions import Axes, NDArray, Out, kernel, native
+from tilery.frontend.arrays.definitions import Axes, Ints, NDArray, Out, kernel, native
 from tilery.frontend.arrays.intrinsics import flattened, is_inexact, normal_axis, unsupported
 from tilery.frontend.arrays.joining import cut
 from tilery.frontend.arrays.nests import Indices, fill, nest
@@ -85,8 +85,10 @@ def _edge(a: Any, axis: int, values: Any) -> Any:
 
 
 @kernel(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def _diff(a: Any, n: int = 1, axis: Ints = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
+        if isinstance(a, tuple):  # a list that is written in the call arrives as one too
+            unsupported("np.diff() of a sequence with n=0")
         return a
     a = np.asarray(a)
     if n < 0 or not a.ndim:

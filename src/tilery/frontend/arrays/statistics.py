@@ -143,7 +143,10 @@ def _define_deviation(variance: Any, *names: object) -> None:
         ddof: Any = 0,
         keepdims: bool = False,
     ) -> Any:
-        return np.sqrt(variance(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+        spread = variance(a, axis, dtype, ddof=ddof, keepdims=keepdims)
+        if not is_inexact(spread):
+            unsupported("a standard deviation with an integer dtype")
+        return np.sqrt(spread)
 
 
 _define_deviation(np.var, np.std, "std")
