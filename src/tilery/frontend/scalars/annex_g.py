@@ -47,7 +47,7 @@ def _tamed(z: Any) -> tuple[Any, Any]:
     return _zero_for_nan(real), _zero_for_nan(imag)
 
 
-def _multiply(formula: complex, x: Any, y: Any) -> complex:
+def corrected_product(formula: complex, x: Any, y: Any) -> complex:
     (p, q), (r, s) = _parts(x), _parts(y)
     if not isinstance(x, complex):
         return complex(p * r, p * s)
@@ -90,7 +90,7 @@ def _divide(formula: complex, x: Any, y: Any) -> complex:
 
 # Each takes the result of the plain formula and the operands, and gives Python's result.
 CORRECTIONS: dict[np.ufunc, Callable[..., complex]] = (
-    {np.add: _add, np.subtract: _subtract, np.multiply: _multiply, np.divide: _divide}
+    {np.add: _add, np.subtract: _subtract, np.multiply: corrected_product, np.divide: _divide}
     if sys.version_info >= (3, 14)
     else {}
 )

@@ -14,6 +14,7 @@ import numpy as np
 
 from tilery.frontend.builder import Builder
 from tilery.frontend.registry import call, implements, kernel_for
+from tilery.frontend.scalars.annex_g import corrected_product
 from tilery.frontend.scalars.intrinsics import fma, has_numpy_errors
 from tilery.frontend.scalars.ufuncs import kernel_rule
 from tilery.frontend.values import Static, Value, constant
@@ -47,12 +48,12 @@ def _sqrt(z: Any) -> complex:
     return complex(other, np.copysign(root, y)) if x < 0 else complex(root, np.copysign(other, y))
 
 
-def _exp_times(x: Any, factor: Any) -> Any:
-    """exp(x) * factor, which may be finite although exp(x) is not."""
+def _exp_times(x: Any, factor: Any, scale: float = 1.0) -> Any:
+    """exp(x) * factor * scale, which may be finite although exp(x) is not."""
     if x > _EXP_LIMIT:
         half = np.exp(x / 2)
-        return _times(half, _times(half, factor))
-    return _times(np.exp(x), factor)
+        return _times(half * scale, _times(half, factor))
+    return _times(np.exp(x) * scale, factor)
 
 
 @kernel_rule(np.exp, "c")
@@ -115,9 +116,12 @@ def _power(base: Any, exponent: Any) -> Any:
     if base == 0:
         return type(base)(0j if exponent.real > 0 else complex(np.nan, np.nan))
     count = exponent.real
+    if exponent == 1 or exponent == 2 or exponent == 3:  # a factor of 1+0j would spoil an infinity
+        return base if count == 1 else base * base if count == 2 else base * (base * base)
     if exponent.imag == 0 and abs(count) < 100 and count == np.floor(count):
         return integer_power(base, np.int64(count))
-    return type(base)(_exp(np.complex128(exponent) * _log(base)))
+    factor, logarithm = np.complex128(exponent), _log(base)
+    return type(base)(_exp(corrected_product(factor * logarithm, factor, logarithm)))
 
 
 def integer_power(base: Any, exponent: Any) -> Any:
@@ -133,8 +137,8 @@ def integer_power(base: Any, exponent: Any) -> Any:
 def _hyperbolic(x: Any, with_sinh: Any, with_cosh: Any) -> tuple[Any, Any]:
     """sinh(x) and cosh(x), each times a factor."""
     if abs(x) > _EXP_LIMIT:
-        odd = _exp_times(abs(x), np.copysign(0.5, x) * with_sinh)
-        return odd, _exp_times(abs(x), with_cosh / 2)
+        odd = _exp_times(abs(x), np.copysign(1.0, x) * with_sinh, 0.5)
+        return odd, _exp_times(abs(x), with_cosh, 0.5)
     return _times(np.sinh(x), with_sinh), _times(np.cosh(x), with_cosh)
 
 
@@ -142,7 +146,7 @@ def _hyperbolic(x: Any, with_sinh: Any, with_cosh: Any) -> tuple[Any, Any]:
 def _sinh(z: Any) -> complex:
     x, y = _parts(z)
     real, imag = _hyperbolic(x, np.cos(y), np.sin(y))
-    return complex(x if np.isinf(x) and not np.isfinite(y) else real, imag)
+    return complex(abs(x) if np.isinf(x) and not np.isfinite(y) else real, imag)
 
 
 @kernel_rule(np.cosh, "c")
@@ -176,7 +180,8 @@ def _turned_back(z: Any) -> complex:
 
 @kernel_rule(np.sin, "c")
 def _sin(z: Any) -> complex:
-    return _turned_back(_sinh(_turned(z)))
+    x, y = _parts(_turned_back(_sinh(_turned(z))))
+    return complex(x, y if np.isfinite(z.real) or not np.isinf(y) else np.inf)
 
 
 @kernel_rule(np.cos, "c")
@@ -231,7 +236,8 @@ def _atanh(z: Any) -> complex:
     if _is_huge(x, y):
         size = np.hypot(x / 2, y / 2)
         real = np.float64(0) if np.isinf(size) else x / 4 / size / size
-        return complex(np.copysign(real, signed), y if y != y else np.copysign(math.pi / 2, y))
+        angle = np.nan if y != y or real != real else np.copysign(math.pi / 2, y)
+        return complex(np.copysign(real, signed), angle)
     if x == 1 and abs(y) < 1 / _HUGE:
         real = (_LN2 - np.log(abs(y))) / 2
         return complex(np.copysign(real, signed), y if y == 0 else np.copysign(math.pi / 4, y))

@@ -50,7 +50,7 @@ def _divide(x: Any, y: Any) -> Any:
 
 @kernel_rule(np.reciprocal, "c")
 def _reciprocal(z: Any) -> Any:
-    return 1 / z
+    return 1 / z if z != 0 else complex(np.nan, np.nan)
 
 
 @kernel_rule(np.absolute, "c")
@@ -60,7 +60,12 @@ def _absolute(z: Any) -> Any:
 
 @kernel_rule(np.sign, "c")
 def _sign(z: Any) -> Any:
-    return complex(z.real / abs(z), z.imag / abs(z)) if z != 0 else 0j
+    size = abs(z)
+    if np.isinf(size) and not (np.isinf(z.real) and np.isinf(z.imag)):
+        is_real = np.isinf(z.real)
+        unit = 1.0 if (z.real if is_real else z.imag) > 0 else -1.0
+        return complex(unit, 0.0) if is_real else complex(0.0, unit)
+    return complex(z.real / size, z.imag / size) if z != 0 else 0j
 
 
 @kernel_rule(np.rint, "c")
