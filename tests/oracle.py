@@ -10,10 +10,10 @@ from functools import cache
 
 import numpy as np
 
+from fuzz.kernels.copies import copy_arguments
 from tilery.backends import llvm
 from tilery.binding import binder
 from tilery.checking.comparison import Tolerance, difference, public_type
-from tilery.checking.copies import copy_arguments
 from tilery.cpu import named_cpu, selected_cpu
 from tilery.errors import CompileError, InternalError
 from tilery.ir.statements import Function, Program

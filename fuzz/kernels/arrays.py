@@ -3,8 +3,8 @@
 import numpy as np
 
 from fuzz.kernels import data
+from fuzz.kernels.copies import copy_arguments
 from fuzz.kernels.grammar import Grammar
-from tilery.checking.copies import copy_arguments
 
 PARAMETERS = "a, b, c, i, j"
 VALUES = [

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import tilery
+from planted import plant
 from tilery import pipeline
 from tilery.checking.comparison import difference
-from tilery.checking.trial import Call
+from tilery.checking.outcome import Call
 from tilery.ir.expressions import Load
 from tilery.ir.visit import walk
 from tilery.reduce.kernel.case import warm_up
@@ -98,3 +99,38 @@ def test_literals_keep_values_layout_and_overlap():
     assert difference(made, values) is None
     assert list(map(sig_of, made)) == list(map(sig_of, values))
     assert np.shares_memory(made[0], made[1])
+
+
+def test_reduction_does_not_drift_to_memory_that_was_never_written(tmp_path, monkeypatch):
+    @tilery.njit(cache=False)
+    def squares(a):
+        out = np.empty(len(a))
+        for i in range(len(a)):
+            out[i] = a[i] * a[i]
+        return out
+
+    warm_up()
+    plant(monkeypatch, "vectorise")
+    assert tilery.reduce(squares, np.ones(4), save_as=tmp_path / "bug.py").culprit == "vectorise"
+
+
+def test_a_helper_s_file_is_not_overwritten(tmp_path):
+    library = tmp_path / "library.py"
+    library.write_text("def helper(x): return x")
+    helper = runpy.run_path(str(library))["helper"]
+    with pytest.raises(ReductionError, match="own file"):
+        tilery.reduce(tilery.njit(lambda x: helper(x)), 1.0, save_as=library)
+
+
+def test_a_closure_s_variables_and_nested_data_go_along():
+    arguments = 1  # the script has to rename it
+
+    @tilery.jit
+    def kernel(pairs):
+        nonlocal arguments
+        arguments += pairs[0][1]
+        return arguments
+
+    scope = {"__name__": "script"}
+    exec(case_of(Call(kernel, ([(1, np.float32(2))],))).script(), scope)
+    assert repr(scope["kernel"](*scope["arguments"])) == "np.float32(3.0)"

@@ -14,9 +14,12 @@ from unittest import mock
 
 import numpy as np
 
-from tilery.checking.copies import map_leaves
+from tilery.checking.arguments import map_leaves
 from tilery.checking.findings import Finding, Kind
-from tilery.checking.trial import Call, trial
+from tilery.checking.outcome import Call
+from tilery.checking.reach import is_library
+from tilery.checking.trial import trial
+from tilery.fallback.splitting import SplittingKernel
 from tilery.kernel import Kernel
 
 
@@ -30,7 +33,7 @@ class Audit:
         self._report = report
         self._too_large: set[tuple[Kernel, str]] = set()
         self._process = os.getpid()
-        self._busy = threading.local()  # the parts of a `jit` function are kernels too
+        self._covered = threading.local()  # within a call that agrees, no other needs a check
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -38,23 +41,23 @@ class Audit:
         slot = vars(Kernel)["__call__"]
 
         def target(kernel: Kernel) -> Any:
-            is_own = os.getpid() != self._process or getattr(self._busy, "now", False)
-            return slot.__get__(kernel) if is_own else partial(self._call, kernel)
+            native = slot.__get__(kernel)
+            is_exempt = os.getpid() != self._process or getattr(self._covered, "now", False)
+            return native if is_exempt or _is_own(kernel) else partial(self._call, kernel, native)
 
         with mock.patch.object(Kernel, "__call__", property(target, slot.__set__)):
             yield
 
-    def _call(self, kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
+    def _call(self, kernel: Kernel, native: Any, /, *args: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
-        self._busy.now = True
+        place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
+        self._covered.now = bool(self._check(Call(kernel, args, keywords).on_host(), place))
         try:
-            place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-            self._check(Call(kernel, args, keywords).on_host(), place)
-            return kernel(*args, **keywords)
+            return native(*args, **keywords)
         finally:
-            self._busy.now = False
+            self._covered.now = False
 
-    def _check(self, call: Call, place: str) -> None:
+    def _check(self, call: Call, place: str) -> Finding:
         size = (call.kernel, repr(map_leaves(_size, (call.args, *call.keywords.values()))))
         if size in self._too_large:
             finding = Finding(Kind.TOO_LARGE)
@@ -65,6 +68,12 @@ class Audit:
         self.has_faults |= finding.is_fault
         if not finding and counts[finding.kind] == 1:
             self._report(f"{place}: {call.kernel.py_func.__qualname__} {finding}")
+        return finding
+
+
+def _is_own(kernel: Kernel) -> bool:
+    """Such as a part of a `jit` function, or the loop of a ufunc."""
+    return type(kernel) not in (Kernel, SplittingKernel) or is_library(kernel.py_func)
 
 
 def _size(value: object) -> object:

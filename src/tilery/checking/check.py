@@ -9,7 +9,8 @@ from typing import Any
 
 from tilery.binding import binder
 from tilery.checking.findings import Finding, Kind
-from tilery.checking.trial import SECONDS, Call, trial
+from tilery.checking.outcome import Call
+from tilery.checking.trial import SECONDS, trial
 from tilery.errors import CompileError
 from tilery.kernel import Kernel
 

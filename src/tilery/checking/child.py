@@ -6,12 +6,15 @@ import faulthandler
 import gc
 import os
 import pickle
+import random
 import resource
 import signal
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, NoReturn, TypeVar
+
+from tilery.checking.isolation import detach_files
 
 T = TypeVar("T")
 
@@ -20,23 +23,25 @@ _WAITING = 20  # how many times its CPU time a child may spend on the clock
 
 
 def limit_time(seconds: float) -> None:
-    """Ends this child once it has used so much more CPU time, even in native code."""
+    """Ends this child once it has used so much more CPU time, even in native code. 0 is never."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.setitimer(signal.ITIMER_REAL, _WAITING * (seconds + 1))
+    signal.setitimer(signal.ITIMER_REAL, seconds and _WAITING * (seconds + 1))
 
 
 def last_word(work: Callable[[], Iterator[T]]) -> tuple[T | None, int]:
     """The last thing that `work` yielded, and the child's exit code: negative for a signal."""
     reading, writing = os.pipe()
+    drawn = random.getstate()
     with open(reading, "rb") as source, open(writing, "wb") as sink:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             child = os.fork()  # Tilery's own threads are made for this
         if not child:
+            random.setstate(drawn)  # a fork seeds it anew
             _serve(work, sink)
         last = None
         try:
             sink.close()
-            with suppress(EOFError):
+            with suppress(EOFError, pickle.UnpicklingError):
                 while True:
                     last = pickle.load(source)
         except BaseException:
@@ -55,11 +60,9 @@ def _serve(work: Callable[[], Iterator[object]], sink: BinaryIO) -> NoReturn:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for code in TIMED_OUT:
             signal.signal(-code, signal.SIG_DFL)
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for descriptor in range(3):
-            os.dup2(nowhere, descriptor)
+        detach_files(keep=sink.fileno())
         for message in work():
-            pickle.dump(message, sink)
+            pickle.dump(message, sink, pickle.HIGHEST_PROTOCOL)
             sink.flush()
         status = 0
     finally:

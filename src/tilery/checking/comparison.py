@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from reprlib import repr as brief
+from reprlib import Repr
 from typing import Any
 
 import numpy as np
 
-from tilery.checking.copies import Array
+from tilery.checking.arguments import Array
 
 _NUMBERS = (int, float, complex, np.number, np.bool)
+_BRIEF = Repr()
+_BRIEF.maxother = 80
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,8 @@ def difference(
     elif isinstance(expected, _NUMBERS):
         if isinstance(actual, _NUMBERS) and _same_number(actual, expected, tolerance):
             return None
-    elif actual is expected or actual == expected:
+    elif not isinstance(actual, np.ndarray) and (actual is expected or actual == expected):
         return None
-    elif type(actual) is type(expected) and hasattr(expected, "__dict__"):
-        return difference(vars(actual), vars(expected), tolerance, f"vars({what})")
     return f"{what} is {_shown(actual)}, not {_shown(expected)}"
 
 
@@ -67,7 +67,7 @@ def _keys(items: Any) -> Any:
 
 
 def _shown(value: object) -> str:
-    return repr(value) if isinstance(value, _NUMBERS) else brief(value)
+    return repr(value) if isinstance(value, _NUMBERS) else _BRIEF.repr(value)
 
 
 def _type_of(array: Array) -> str:
@@ -81,11 +81,11 @@ def _same_number(actual: Any, expected: Any, tolerance: Tolerance) -> bool:
             return True
         if not tolerance.rounding or not {got.dtype.kind, want.dtype.kind} <= set("fc"):
             return False
-    return bool(_same_elements(got, want, tolerance))
+    return bool(same_elements(got, want, tolerance))
 
 
 def _element_difference(got: Array, want: Array, tolerance: Tolerance, what: str) -> str | None:
-    wrong = ~_same_elements(got, want, tolerance)
+    wrong = ~same_elements(got, want, tolerance)
     if not wrong.any():
         return None
     at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
@@ -96,7 +96,7 @@ def _element_difference(got: Array, want: Array, tolerance: Tolerance, what: str
 
 
 @np.errstate(all="ignore")
-def _same_elements(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
+def same_elements(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
     if expected.dtype.kind not in "fc":
         return np.asarray((actual == expected) | (actual != actual) & (expected != expected))
     size = np.abs(expected)

@@ -25,9 +25,10 @@ def attribute_names(function: FunctionType) -> list[str]:
     return sorted({i.argval for i in instructions(function.__code__) if i.opname in loads})
 
 
-def free_values(function: FunctionType) -> dict[str, object]:
-    """The globals and closure cells that it reads, but no builtins."""
-    names = [i.argval for i in instructions(function.__code__) if i.opname == "LOAD_GLOBAL"]
+def free_values(function: FunctionType, *, stored: bool = False) -> dict[str, object]:
+    """The globals and closure cells that it reads, or also those it assigns. No builtins."""
+    uses = ("LOAD_GLOBAL", "STORE_GLOBAL") if stored else ("LOAD_GLOBAL",)
+    names = [i.argval for i in instructions(function.__code__) if i.opname in uses]
     values = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # the cell is empty
@@ -55,6 +56,7 @@ def reachable(*roots: object) -> list[object]:
         elif isinstance(value, FunctionType) and not is_library(value):
             attributes = attribute_names(value)
             inner = [*free_values(value).values(), *(value.__defaults__ or ())]
+            inner += (value.__kwdefaults__ or {}).values()
         elif isinstance(value, tuple):
             inner = list(value)
         elif members := getattr(value, "__dict__", None):

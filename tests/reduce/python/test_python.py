@@ -150,6 +150,7 @@ def test_the_command_reads_any_encoding(data, tmp_path):
         (b"x = '\xff'", [], "not valid Python"),
         (b"x = 1\0", [], "not valid Python"),
         (b"x = 1" + b" + 1" * 500, [], "nested too deeply"),
+        (b"x = 0x" + b"f" * 5000, [], "cannot write the input out again.*digits"),
         (b"x = 1", [], "not interesting"),
         (b"x = 1", ["--no-undef"], "--no-undef is for SPIR-V"),
     ],

@@ -12,7 +12,8 @@ from typing import Any, cast
 import numpy as np
 
 from tilery.checking.findings import Finding
-from tilery.checking.trial import SECONDS, Call, trial
+from tilery.checking.outcome import Call
+from tilery.checking.trial import SECONDS, trial
 from tilery.cpu import host_cpu, named_cpu, runnable_models
 from tilery.kernel import Kernel
 from tilery.options import Options, Tuning

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.copies import Array, arrays_in, map_leaves
+from tilery.checking.arguments import Array, arrays_in, map_leaves
 from tilery.reduce.kernel.case import Case
 
 Change = Callable[[Case], Case]

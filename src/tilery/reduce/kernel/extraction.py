@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tilery.binding import binder, parameter_names
+from tilery.checking.outcome import Call
 from tilery.checking.reach import attribute_names, free_values, is_library
-from tilery.checking.trial import Call
 from tilery.fallback.splitting import SplittingKernel
 from tilery.reduce.kernel.case import Case
 from tilery.reduce.language import ReductionError
@@ -98,6 +98,7 @@ class _Program:
         for node in ast.walk(definition):
             if isinstance(node, ast.Name):
                 node.id = renamed.get(node.id, node.id)
+        _Globalise(renamed).visit(definition)
         parameters = definition.args
         parameters.defaults = [self._default(value) for value in function.__defaults__ or ()]
         defaults = function.__kwdefaults__ or {}
@@ -110,6 +111,22 @@ class _Program:
 
     def _default(self, value: object) -> ast.expr:
         return ast.Name(self.add("default", value, []), ast.Load())
+
+
+class _Globalise(ast.NodeTransformer):
+    """In the script, what a function had from a closure is global, perhaps under a new name."""
+
+    def __init__(self, renamed: dict[str, str]) -> None:
+        self._renamed = renamed
+
+    def visit_Global(self, node: ast.Global) -> ast.stmt:
+        return ast.Global([self._renamed.get(name, name) for name in node.names])
+
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> list[ast.stmt]:
+        return [
+            ast.Global([self._renamed[name]]) if name in self._renamed else ast.Nonlocal([name])
+            for name in node.names
+        ]
 
 
 def _definition(function: FunctionType, name: str) -> ast.FunctionDef:

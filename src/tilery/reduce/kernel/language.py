@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from tilery.checking.copies import arrays_in
+from tilery.checking.arguments import arrays_in
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel import data
 from tilery.reduce.kernel.case import Case

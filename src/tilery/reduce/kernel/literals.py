@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.copies import Array, arrays_in, is_writeable
+from tilery.checking.arguments import Array, arrays_in, is_writeable
 from tilery.overlap import Span, spans_of
 from tilery.reduce.language import ReductionError
 
@@ -47,8 +47,6 @@ class Literals:
                 name = type(value).__name__
                 return f"__import__('collections').namedtuple({name!r}, {fields!r})(*{items})"
             return items
-        if isinstance(value, np.number | np.bool):
-            return f"np.{value.dtype.name}({_plain(value.item())})"
         if isinstance(value, np.dtype):
             return f"np.dtype({_dtype(value)})"
         if isinstance(value, np.random.Generator):
@@ -112,12 +110,16 @@ def _imported(value: Any) -> str | None:
 
 def _plain(value: Any) -> str:
     match value:
-        case float() if not math.isfinite(value):
+        case float() if type(value) is float and not math.isfinite(value):
             return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
-        case complex():
+        case complex() if type(value) is complex:
             return f"complex({_plain(value.real)}, {_plain(value.imag)})"
         case list():
             return f"[{', '.join(map(_plain, value))}]"
+        case tuple() if type(value) is tuple:
+            return f"({', '.join(map(_plain, value))}{',' * (len(value) == 1)})"
+        case np.number() | np.bool():
+            return f"np.{value.dtype.name}({_plain(value.item())})"
         case dict():
             return f"{{{', '.join(f'{_plain(k)}: {_plain(v)}' for k, v in value.items())}}}"
         case np.ndarray() if not value.dtype.hasobject:

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 from tilery.checking.check import call_of
 from tilery.checking.findings import WRONG_VALUE, Finding
+from tilery.checking.outcome import Call
 from tilery.checking.trial import SECONDS
 from tilery.reduce import engine, files
 from tilery.reduce.command import same_file
@@ -57,13 +59,19 @@ def reduce(
     call = call_of(kernel, args, keywords, time_limit)
     unused = (path for n in count(1) if not (path := Path(f"tilery_bug_{n}.py")).exists())
     path = Path(save_as) if save_as else next(unused)
-    if same_file(path, Path(call.kernel.py_func.__code__.co_filename)):
-        raise ReductionError("the script would overwrite the kernel's own file")
+    if path.exists() and any(same_file(path, source) for source in _sources(call)):
+        raise ReductionError(f"the script would overwrite {path}, one of the program's own files")
     if path.is_dir() or not path.parent.is_dir():
         raise ReductionError(f"the script {path} must be a file in a folder that exists")
     reduction = reduce_case(case_of(call), time_limit, lambda text: files.save(path, text.encode()))
     print(f"tilery: wrote {path}; first wrong pass: {reduction.culprit}", file=sys.stderr)
     return reduction
+
+
+def _sources(call: Call) -> set[Path]:
+    names = [f.__code__.co_filename for f in call.reach() if isinstance(f, FunctionType)]
+    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+    return {Path(name) for name in (*names, *(vars(m).get("__file__") for m in modules)) if name}
 
 
 def reduce_case(

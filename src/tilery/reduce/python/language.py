@@ -82,8 +82,12 @@ class Python(Language[Script, Edit]):
         script = Script(data, is_original=True)
         if problem := self.problem(data):
             raise ReductionError(f"the input is not valid Python: {problem}")
-        if script.edited([]) is script:
-            raise ReductionError("the input is nested too deeply to be rewritten")
+        try:
+            ast.unparse(applied(script.tree, []))
+        except RecursionError:
+            raise ReductionError("the input is nested too deeply to be rewritten") from None
+        except ValueError as error:
+            raise ReductionError(f"Python cannot write the input out again: {error}") from None
         return script
 
     def problem(self, data: bytes) -> str | None:

@@ -1,18 +1,16 @@
-"""Copies arguments so that a kernel cannot tell the copies from the originals."""
+"""Finds and changes what lies in a call's arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tilery.overlap import spans_of
 from tilery.values import ARRAY_CLASSES, WRITEABLE, OnDevice
 
 Array = np.ndarray[Any, Any]
-_ALIGNMENT = 64
 
 
 def arrays_in(value: object) -> Iterator[Array]:
@@ -37,19 +35,3 @@ def on_host(value: Any) -> Any:
 
 def is_writeable(array: Array) -> bool:
     return bool(array.flags.num & WRITEABLE)
-
-
-def copy_arguments(
-    args: Iterable[object], other: Callable[[Any], object] = lambda value: value
-) -> tuple[Any, ...]:
-    """Keeps strides, alignment, writeability, identity and overlap. `other` copies the rest."""
-    args = tuple(args)
-    arrays = list(arrays_in(args))
-    copies = {id(array): np.empty_like(array) for array in arrays if not array.size}
-    for span in spans_of(arrays):
-        memory = np.zeros(span.high - span.low + _ALIGNMENT, np.uint8)
-        shift = (span.low - memory.ctypes.data) % _ALIGNMENT
-        copies.update(zip(map(id, span.arrays), span.copy_into(memory, shift), strict=True))
-    for array in arrays:
-        copies[id(array)].flags.writeable = is_writeable(array)
-    return tuple(map_leaves(lambda x: copies[id(x)] if id(x) in copies else other(x), args))

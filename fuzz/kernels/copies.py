@@ -1,0 +1,22 @@
+"""Copies arguments so that a kernel cannot tell the copies from the originals."""
+
+import numpy as np
+
+from tilery.checking.arguments import arrays_in, is_writeable, map_leaves
+from tilery.overlap import spans_of
+
+ALIGNMENT = 64
+
+
+def copy_arguments(args):
+    """Keeps the strides, alignment, writeability, identity and overlap of arrays."""
+    args = tuple(args)
+    arrays = list(arrays_in(args))
+    copies = {id(array): np.empty_like(array) for array in arrays if not array.size}
+    for span in spans_of(arrays):
+        memory = np.zeros(span.high - span.low + ALIGNMENT, np.uint8)
+        shift = (span.low - memory.ctypes.data) % ALIGNMENT
+        copies.update(zip(map(id, span.arrays), span.copy_into(memory, shift), strict=True))
+    for array in arrays:
+        copies[id(array)].flags.writeable = is_writeable(array)
+    return map_leaves(lambda value: copies.get(id(value), value), args)

@@ -1,0 +1,119 @@
+"""What a call gives and changes. It is made in a child process, which ends with it."""
+
+from __future__ import annotations
+
+import io
+import re
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tilery.binding import binder, parameter_names
+from tilery.checking.arguments import Array, is_writeable, on_host
+from tilery.checking.comparison import public_type
+from tilery.checking.findings import Finding, Kind
+from tilery.checking.isolation import detach_memory
+from tilery.checking.reach import reachable
+from tilery.checking.state import Part, parts_of, shared_by
+from tilery.device.api import DeviceLostError
+from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
+from tilery.kernel import Kernel
+
+_PACKAGE = __file__.removesuffix("checking/outcome.py")
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]+")
+_WORD = re.compile(r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?|[^\W\d]+|\S")
+
+
+@dataclass(frozen=True)
+class Call:
+    kernel: Kernel
+    args: tuple[Any, ...]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    must_return: bool = False  # if Python raises, spare the time to compile
+
+    def on_host(self) -> Call:
+        """A child process cannot reach its parent's arrays on a device."""
+        args, values = on_host((self.args, tuple(self.keywords.values())))
+        return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
+
+    def reach(self) -> list[object]:
+        return reachable(self.kernel, self.args, *self.keywords.values())
+
+
+@dataclass(frozen=True)
+class Raised:
+    name: str
+    text: str
+    builtin: type  # its nearest base that any process knows
+    meaning: Finding | None  # if compiled code raises it and Python does not
+
+    @staticmethod
+    def of(error: Exception) -> Raised:
+        builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
+        return Raised(public_type(error).__name__, str(error), builtin, _meaning(error))
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.text})"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    error: Raised | None
+    parts: list[Part]  # of all that the call gave or could change
+    printed: list[object]
+
+
+def outcome_of(call: Call, run: Callable[..., object]) -> Outcome:
+    function, values = call.kernel.py_func, call.reach()
+    given = binder(function)(*call.args, **call.keywords)
+    arguments = list(zip(parameter_names(function.__code__), given, strict=True))
+    before = parts_of([*arguments, *shared_by(values)])
+    arrays = [value for _, value in before if isinstance(value, np.ndarray)]
+    detach_memory(filter(is_writeable, arrays))
+    constants = {_place(array) for array in arrays if not is_writeable(array)}
+    with redirect_stdout(io.StringIO()) as printed:
+        try:
+            result = run(*call.args, **call.keywords)
+        except Exception as error:
+            return Outcome(Raised.of(error), [], [])
+    parts = list(parts_of([("the result", result)]))
+    for name, value in parts_of([*arguments, *shared_by(values)]):
+        is_constant = isinstance(value, np.ndarray) and _place(value) in constants
+        parts.append((name, None if is_constant else value))
+    words = _WORD.findall(_ADDRESS.sub("", printed.getvalue()))
+    return Outcome(None, parts, list(map(_word, words)))
+
+
+def _place(array: Array) -> object:
+    return array.ctypes.data, array.shape, array.strides, is_writeable(array)
+
+
+def _word(text: str) -> object:
+    """Numbers count by value, as a scalar may have the common type of a join."""
+    for number in int, float:
+        with suppress(ValueError):
+            return number(text)
+    return {"False": 0, "True": 1}.get(text, text)
+
+
+def _meaning(error: Exception) -> Finding | None:
+    if isinstance(error, CompileError):
+        return Finding(Kind.REFUSED, str(error), error.message)
+    if isinstance(error, DeviceError):
+        is_lost = isinstance(error, DeviceLostError)
+        return Finding(Kind.CRASH if is_lost else Kind.UNDECIDED, str(error))
+    if isinstance(error, UnsupportedValueError) or (
+        isinstance(error, OverflowError) and "has 64 bits" in str(error)
+    ):
+        return Finding(Kind.UNDECIDED, f"compiled code has a documented limit: {error}")
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename.startswith(_PACKAGE)]
+    if isinstance(error, InternalError) or any(frame.name == "specialise" for frame in own):
+        place = f"{own[-1].filename.removeprefix(_PACKAGE)}:{own[-1].name}"
+        symptom = f"{public_type(error).__name__} in {place}"
+        return Finding(Kind.BROKEN, f"{error!r} in {place}", symptom)
+    return None
