@@ -29,6 +29,8 @@ hollow[picks + 5]
 v[u64 % 7], v[u8 % 7]
 m[picks] = row; m[:, picks] += 1; f[mask] = 7; m[mask] *= 2; m
 v[picks] = w[:5]; w[counts] = w; m[mask[:, 0]] = row; m[:, mask[0]] = 3; f[mask] = one
+hollow[picks[:1]] = cube[:, :1, :0]; hollow
+m[picks[:1]] = cube[:, :1]
 m[mask] = v
 m[mask] = row
 picks[picks] = 4

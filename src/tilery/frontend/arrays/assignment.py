@@ -43,7 +43,7 @@ def in_step_with(b: Builder, source: Value, *targets: Array) -> Value:
     return source
 
 
-def assigned(b: Builder, value: Value, dtype: DType, shape: Shape) -> Value:
+def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: bool = False) -> Value:
     """The right side of an assignment, as a number of the dtype or an array that fits the shape."""
     if is_sequence(value):
         value = as_array(b, value, dtype)
@@ -51,7 +51,11 @@ def assigned(b: Builder, value: Value, dtype: DType, shape: Shape) -> Value:
     if not isinstance(value, Array):
         return b.share(convert.element(b, value, dtype))
     spare = max(value.rank - len(shape), 0)
-    require_broadcast(b, value.shape, (*[folding.ONE] * spare, *shape))
+    leading: list[Expr] = [folding.ONE] * spare
+    if picks and spare:  # NumPy reshapes the spare axes away, which any empty array allows
+        is_empty = folding.any_of(folding.eq(n, 0) for n in value.shape[spare:])
+        leading = [folding.select(is_empty, n, 1) for n in value.shape[:spare]]
+    require_broadcast(b, value.shape, (*leading, *shape))
     return value.view(value.axes[spare:])
 
 

@@ -156,7 +156,7 @@ class Selection:
         picked = safe._picked_shape(b)
         shape = self._shape(picked)
         dtype = value.dtype if isinstance(value, Array) else view.dtype
-        source = assigned(b, value, dtype, shape)
+        source = assigned(b, value, dtype, shape, picks=True)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
         element = elements_of(b, source, dtype, shape)
         safe._each(b, picked, lambda at, target: change(target, element(at)), reads=False)
