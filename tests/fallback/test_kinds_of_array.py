@@ -43,6 +43,25 @@ def test_memory_maps(tmp_path):
     assert_identical(tilery.jit(squares)(read_only, {}), squares(read_only, {}), "result")
 
 
+def fill_and_flush(x):
+    for i in range(len(x)):
+        x[i] = i
+    x.flush()
+    return x.filename, x.mode, x.offset
+
+
+def is_mapped(x):
+    return isinstance(x, np.memmap)
+
+
+@pytest.mark.parametrize("function", [fill_and_flush, is_mapped])
+def test_what_only_a_memory_map_has_is_left_to_the_interpreter(function, tmp_path):
+    mapped = np.memmap(tmp_path / "data", float, "w+", shape=300)
+    assert tilery.jit(function)(mapped) == function(mapped)
+    with pytest.raises(tilery.CompileError, match="memory map"):
+        tilery.njit(function)(mapped)
+
+
 def test_read_only_arrays():
     for array in (np.frombuffer(X.tobytes()), np.broadcast_to(1.0, 5)):
         before = array.copy()

@@ -16,6 +16,7 @@ from tilery.frontend.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implem
 from tilery.frontend.unions import each
 from tilery.frontend.values import Method, Static, Tuple, Union, Value, alternatives, constant
 
+_OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, Enum, EnumType, type(sys.float_info))
 
 
@@ -43,6 +44,8 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
             return Method(member, value)
     if isinstance(value, Static) and value.value is not None:
         return _static_attribute(b, value, name)
+    if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
+        b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
     if not hasattr(value.cls, name):
         b.fail(AttributeError, f"'{value.describe()}' object has no attribute '{name}'")
     b.refuse(f"{value.describe()}.{name} cannot be compiled", SEE_DOCS)

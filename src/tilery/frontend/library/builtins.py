@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
 from tilery.frontend.registry import call, implements, kernel_for
@@ -117,6 +119,9 @@ implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
 def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     try:
         wanted: Any = python_object(classes) if is_constant(classes) else None
-        return constant(issubclass(value.cls, wanted))
+        answer = issubclass(value.cls, wanted)
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")
+    if value.cls is np.ndarray and issubclass(np.memmap, wanted) != answer:
+        b.refuse("compiled code cannot tell a memory map from an array", "Ask outside the kernel.")
+    return constant(answer)
