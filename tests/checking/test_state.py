@@ -3,6 +3,7 @@
 import mmap
 import os
 import random
+import re
 import sys
 import threading
 import time
@@ -60,6 +61,34 @@ def prints():
     print("first:", tripled(ONES)[0])
 
 
+class Log:
+    values = []  # noqa: RUF012
+
+    def keep(self, value):
+        global LATEST
+        LATEST = value
+
+
+LOG = Log()
+
+
+def appends_to_a_class():
+    LOG.values.append(tripled(ONES))
+
+
+def calls_a_method():
+    LOG.keep({(float(tripled(ONES)[0]), 1)})
+
+
+def returns_a_time_too():
+    return [float(tripled(ONES)[0]), time.time()]
+
+
+def prints_a_time_too():
+    sys.stdout.reconfigure(line_buffering=True)
+    print(tripled(ONES)[0], time.time())
+
+
 def looks_up():
     return HELPERS["tripled"](ONES)
 
@@ -71,6 +100,10 @@ def looks_up():
         (appends, "HISTORY[0][0] is 4.0, not 3.0"),
         (fills, "TABLE['out'][0] is 4.0, not 3.0"),
         (prints, "it prints 4.0 where Python prints 3.0"),
+        (appends_to_a_class, "Log.values[0][0] is 4.0, not 3.0"),
+        (calls_a_method, "LATEST[0][0] is 4.0, not 3.0"),
+        (returns_a_time_too, "the result[0] is 4.0, not 3.0"),
+        (prints_a_time_too, "it prints 4.0 where Python prints 3.0"),
         (looks_up, "the result[0] is 4.0, not 3.0"),
     ],
 )
@@ -136,6 +169,15 @@ def test_what_python_does_not_repeat_is_not_compared(monkeypatch):
     plant(monkeypatch, "vectorise")
     with pytest.raises(tilery.MismatchError, match=r"is 4\.0, not 3\.0 \(32 of 64"):
         tilery.check(kernel, ONES)
+
+
+def test_the_time_to_compile_is_no_difference():
+    def timed():
+        start = time.time()
+        tripled(ONES)
+        print(f"took {time.time() - start:.2f} s", re.fullmatch("x+y", "xy") is None)
+
+    assert tilery.check(jit(timed))
 
 
 def test_a_ufunc_that_allocates_is_compiled_in_both_runs():

@@ -17,8 +17,8 @@ from tilery.checking.arguments import Array, is_writeable, on_host
 from tilery.checking.comparison import public_type
 from tilery.checking.findings import Finding, Kind
 from tilery.checking.isolation import detach_memory
-from tilery.checking.reach import reachable
-from tilery.checking.state import Part, parts_of, shared_by
+from tilery.checking.program import Program
+from tilery.checking.state import Part, parts_of
 from tilery.device.api import DeviceLostError
 from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
 from tilery.kernel import Kernel
@@ -40,8 +40,8 @@ class Call:
         args, values = on_host((self.args, tuple(self.keywords.values())))
         return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
 
-    def reach(self) -> list[object]:
-        return reachable(self.kernel, self.args, *self.keywords.values())
+    def program(self) -> Program:
+        return Program(self.kernel, self.args, *self.keywords.values())
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,31 @@ class Raised:
 class Outcome:
     error: Raised | None
     parts: list[Part]  # of all that the call gave or could change
-    printed: list[object]
+    printed: list[list[object]]  # the words of each line
 
 
 def outcome_of(call: Call, run: Callable[..., object]) -> Outcome:
-    function, values = call.kernel.py_func, call.reach()
+    function, program = call.kernel.py_func, call.program()
     given = binder(function)(*call.args, **call.keywords)
     arguments = list(zip(parameter_names(function.__code__), given, strict=True))
-    before = parts_of([*arguments, *shared_by(values)])
+    before = parts_of([*arguments, *program.shared()])
     arrays = [value for _, value in before if isinstance(value, np.ndarray)]
     detach_memory(filter(is_writeable, arrays))
     constants = {_place(array) for array in arrays if not is_writeable(array)}
-    with redirect_stdout(io.StringIO()) as printed:
+    output = io.BytesIO()
+    stream = io.TextIOWrapper(output, "utf-8", "backslashreplace", write_through=True)
+    with redirect_stdout(stream):
         try:
             result = run(*call.args, **call.keywords)
         except Exception as error:
             return Outcome(Raised.of(error), [], [])
     parts = list(parts_of([("the result", result)]))
-    for name, value in parts_of([*arguments, *shared_by(values)]):
+    for name, value in parts_of([*arguments, *program.shared()]):
         is_constant = isinstance(value, np.ndarray) and _place(value) in constants
         parts.append((name, None if is_constant else value))
-    words = _WORD.findall(_ADDRESS.sub("", printed.getvalue()))
-    return Outcome(None, parts, list(map(_word, words)))
+    stream.flush()
+    lines = _ADDRESS.sub("", output.getvalue().decode(errors="backslashreplace")).splitlines()
+    return Outcome(None, parts, [list(map(_word, _WORD.findall(line))) for line in lines])
 
 
 def _place(array: Array) -> object:

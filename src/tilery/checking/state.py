@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.arguments import arrays_in
-from tilery.checking.reach import free_values, is_library
 from tilery.values import ARRAY_CLASSES, Decorated, OnDevice
 
 Part = tuple[str, Any]  # a value, under the name that a user would give it
@@ -32,15 +30,6 @@ class Outline:
 
     def __repr__(self) -> str:
         return self.text
-
-
-def shared_by(values: list[object]) -> Iterator[Part]:
-    """What the functions among the values can change besides their arguments, as it is now."""
-    for function in values:
-        if isinstance(function, FunctionType) and not is_library(function):
-            yield from free_values(function, stored=True).items()
-    named = {id(array): array for array in arrays_in(tuple(values))}
-    yield from (("an array that it uses", array) for array in named.values())
 
 
 def parts_of(roots: Iterable[Part]) -> Iterator[Part]:
@@ -72,6 +61,10 @@ def _is_plain(value: Any) -> bool:
     return type(value) in _SCALARS or isinstance(value, np.dtype)
 
 
+def _is_constant(value: object) -> bool:
+    return all(map(_is_constant, value)) if isinstance(value, tuple) else type(value) in _SCALARS
+
+
 def _inside(name: str, value: Any) -> Iterator[Part]:
     state = getattr(value, "__dict__", None)
     if isinstance(value, tuple | list):
@@ -80,7 +73,7 @@ def _inside(name: str, value: Any) -> Iterator[Part]:
         yield f"list({name})", list(value)
         yield from ((f"{name}[{brief(key)}]", item) for key, item in value.items())
     elif isinstance(value, set | frozenset):  # other items may be ordered by their addresses
-        scalars = [item for item in value if type(item) in _SCALARS]
+        scalars = [item for item in value if _is_constant(item)]
         yield from [(f"len({name})", len(value)), (name, sorted(scalars, key=repr))]
     elif isinstance(value, np.ndarray):
         yield name, value.tolist() if value.dtype.hasobject else np.asarray(value)

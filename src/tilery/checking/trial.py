@@ -9,10 +9,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from tilery.checking.chance import FILLS
 from tilery.checking.child import TIMED_OUT, last_word, limit_time
 from tilery.checking.findings import Finding, Kind
 from tilery.checking.outcome import Call, Outcome, outcome_of
-from tilery.checking.reference import FILLS, Reference, interpret
+from tilery.checking.reference import Reference, interpret
 from tilery.checking.verdict import verdict
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ def _judge(call: Call, seconds: float) -> Finding:
         return finding
     # Compiled code is not to blame for what Python itself does not repeat.
     repeats = []
-    for fill in FILLS[1:] if reference.was_filled else FILLS[:1]:
+    for fill in FILLS[1:] if reference.was_filled else FILLS[1:2]:
         if isinstance(repeat := interpreted(fill), Finding):
             return repeat
         repeats.append(repeat.outcome)

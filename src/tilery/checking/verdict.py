@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -64,11 +64,14 @@ def _differences(
             got = _excused(got, want, other)
         yield _difference(got, want, tolerance, name)
     # Formatting can magnify a difference in the last digit.
-    is_steady = not any(_difference(run.printed, expected.printed) for run in repeats)
-    if is_steady and not tolerance.rounding and _difference(actual.printed, expected.printed):
-        for got, want in zip_longest(actual.printed, expected.printed):
-            if difference(got, want, tolerance):
-                yield f"it prints {got!r} where Python prints {want!r}"
+    if not tolerance.rounding and all(len(r.printed) == len(expected.printed) for r in repeats):
+        printed = actual.printed
+        for repeat in repeats:
+            printed = _excused(printed, expected.printed, repeat.printed)
+        if _difference(printed, expected.printed, tolerance):
+            for got, want in zip_longest(chain(*printed), chain(*expected.printed)):
+                if difference(got, want, tolerance):
+                    yield f"it prints {got!r} where Python prints {want!r}"
 
 
 def _difference(got: Any, want: Any, tolerance: Tolerance = EXACT, name: str = "") -> str | None:
@@ -84,7 +87,11 @@ def _excused(got: Any, want: Any, other: Any) -> Any:
         got = got.copy()
         np.copyto(got, want, where=~same_elements(other, want, EXACT))
         return got
-    return want if _difference(other, want) else got
+    if not _difference(other, want):
+        return got
+    if type(got) is type(want) is type(other) is list and len(got) == len(want) == len(other):
+        return list(map(_excused, got, want, other))
+    return want
 
 
 def _compare_errors(actual: Raised | None, expected: Raised | None) -> Finding:

@@ -69,7 +69,7 @@ def reduce(
 
 
 def _sources(call: Call) -> set[Path]:
-    names = [f.__code__.co_filename for f in call.reach() if isinstance(f, FunctionType)]
+    names = [f.__code__.co_filename for f in call.program().values if isinstance(f, FunctionType)]
     modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
     return {Path(name) for name in (*names, *(vars(m).get("__file__") for m in modules)) if name}
 
