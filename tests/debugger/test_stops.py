@@ -70,7 +70,8 @@ def recorded(tmp_path_factory):
     plan = {"file": "kernels.py", "lines": LINES, "elements": elements}
     (folder / "plan.json").write_text(json.dumps(plan))
     gdb = ("gdb", "--batch", "-ex", f"source {HERE / 'recorder.py'}", kernels.__file__)
-    result = run_command(sys.executable, "-m", "tilery", *gdb, cwd=folder, PYTHONPATH=HERE.parent)
+    imports = f"{HERE.parent}:{HERE.parents[1]}"
+    result = run_command(sys.executable, "-m", "tilery", *gdb, cwd=folder, PYTHONPATH=imports)
     assert "exited normally" in result.stdout and "Exception" not in result.stderr, result.stderr
     stops = defaultdict(list)
     for stack, values in json.loads((folder / "stops.json").read_text()):
