@@ -27,6 +27,10 @@ np.nanargmin(holes, 1)
 np.add.reduce(m), np.subtract.reduce(m, 1), np.logical_or.reduce(m, None),
     np.bitwise_and.reduce(u8), np.gcd.reduce(i64), np.maximum.accumulate(m),
     np.multiply.outer(v, m)
+np.add.at(hollow, picks[:1], cube[:, :1, :0])
+np.add.at(m, picks[:1], cube[:1, :1])
+np.add.at(m, 0, m[:1])
+np.add.at(v, 0, one)
 np.add.at(v, picks, 1); np.maximum.at(m, (picks, picks), w[:5]); np.add.at(u8, picks, 1);
     np.add.at(f, 0, 1)
 r.cumsum(), m.cumsum(), m.cumsum(0), f.cumsum(1), mixed.cumsum(1), i8.cumprod(1),

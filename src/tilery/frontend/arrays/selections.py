@@ -12,7 +12,7 @@ from tilery.frontend import folding
 from tilery.frontend.arrays.array import NEW_AXIS, Array, Order, Shape, allocate, product
 from tilery.frontend.arrays.assignment import apart_from, assigned, elements_of, in_step_with
 from tilery.frontend.arrays.nests import Indices, common_order, fill, nest
-from tilery.frontend.arrays.shapes import broadcast_shape, equal, stretched
+from tilery.frontend.arrays.shapes import broadcast_shape, equal, require_broadcast, stretched
 from tilery.frontend.arrays.views import part
 from tilery.frontend.builder import Builder
 from tilery.frontend.forms import choose
@@ -148,7 +148,9 @@ class Selection:
         )
         return result
 
-    def update(self, b: Builder, value: Value, change: Callable[..., None]) -> None:
+    def update(
+        self, b: Builder, value: Value, change: Callable[..., None], *, assigns: bool = False
+    ) -> None:
         """Calls `change(indices in the view, element of the value)` for each element in turn."""
         view = self.view
         picks = (replace(pick, array=apart_from(b, pick.array, view)) for pick in self.picks)
@@ -156,6 +158,8 @@ class Selection:
         picked = safe._picked_shape(b)
         shape = self._shape(picked)
         dtype = value.dtype if isinstance(value, Array) else view.dtype
+        if isinstance(value, Array) and not assigns:  # only an assignment drops spare axes
+            require_broadcast(b, value.shape, shape)
         source = assigned(b, value, dtype, shape, picks=True)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
         element = elements_of(b, source, dtype, shape)
@@ -163,7 +167,9 @@ class Selection:
 
     def write(self, b: Builder, value: Value) -> None:
         view = self.view
-        self.update(b, value, lambda at, new: view.store(b, at, convert.cast(new, view.dtype)))
+        self.update(
+            b, value, lambda at, new: view.store(b, at, convert.cast(new, view.dtype)), assigns=True
+        )
 
 
 @dataclass(frozen=True)
