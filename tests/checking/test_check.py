@@ -118,6 +118,14 @@ def test_the_same_exception_is_agreement():
     assert tilery.check(fresh(scale), np.zeros(2), np.ones(3)).detail == "both raise IndexError"
 
 
+def test_a_device_that_fails_in_both_runs_is_no_agreement():
+    def launch():
+        raise tilery.DeviceError("no driver")
+
+    with pytest.warns(UserWarning, match="cannot be compared: no driver"):
+        assert not tilery.check(tilery.jit(lambda: {1: launch()}, cache=False))
+
+
 def test_a_documented_limit_is_no_fault():
     with pytest.warns(UserWarning, match="documented limit"):
         assert not tilery.check(fresh(lambda n: n * n), 2**40)

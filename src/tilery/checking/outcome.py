@@ -48,13 +48,15 @@ class Call:
 class Raised:
     name: str
     text: str
+    is_refusal: bool  # the compiler or the device would not run the code at all
     builtin: type  # its nearest base that any process knows
     meaning: Finding | None  # if compiled code raises it and Python does not
 
     @staticmethod
     def of(error: Exception) -> Raised:
         builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
-        return Raised(public_type(error).__name__, str(error), builtin, _meaning(error))
+        is_refusal = isinstance(error, CompileError | DeviceError)
+        return Raised(public_type(error).__name__, str(error), is_refusal, builtin, _meaning(error))
 
     def __str__(self) -> str:
         return f"{self.name} ({self.text})"

@@ -97,7 +97,7 @@ def _excused(got: Any, want: Any, other: Any) -> Any:
 def _compare_errors(actual: Raised | None, expected: Raised | None) -> Finding:
     """What was written before an exception is not compared: loops may have been reordered."""
     got, want = (error.name if error else "nothing" for error in (actual, expected))
-    if actual and actual.meaning is not None and (got != want or got == "CompileError"):
+    if actual and actual.meaning is not None and (got != want or actual.is_refusal):
         return actual.meaning
     if got == want:
         return Finding(Kind.SAME, f"both raise {got}")
