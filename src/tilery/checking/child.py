@@ -10,7 +10,7 @@ import random
 import resource
 import signal
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, NoReturn, TypeVar
 
@@ -28,8 +28,8 @@ def limit_time(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, seconds and _WAITING * (seconds + 1))
 
 
-def last_word(work: Callable[[], Iterator[T]]) -> tuple[T | None, int]:
-    """The last thing that `work` yielded, and the child's exit code: negative for a signal."""
+def result_of(work: Callable[[], T]) -> tuple[T | None, int]:
+    """What `work` returned, if it did, and the child's exit code: negative for a signal."""
     reading, writing = os.pipe()
     drawn = random.getstate()
     with open(reading, "rb") as source, open(writing, "wb") as sink:
@@ -38,21 +38,20 @@ def last_word(work: Callable[[], Iterator[T]]) -> tuple[T | None, int]:
         if not child:
             random.setstate(drawn)  # a fork seeds it anew
             _serve(work, sink)
-        last = None
+        result = None
         try:
             sink.close()
             with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    last = pickle.load(source)
+                result = pickle.load(source)
         except BaseException:
             os.kill(child, signal.SIGKILL)
             raise
         finally:
             status = os.waitpid(child, 0)[1]
-    return last, os.waitstatus_to_exitcode(status)
+    return result, os.waitstatus_to_exitcode(status)
 
 
-def _serve(work: Callable[[], Iterator[object]], sink: BinaryIO) -> NoReturn:
+def _serve(work: Callable[[], object], sink: BinaryIO) -> NoReturn:
     status = 1
     try:
         gc.freeze()  # a collection would copy all of the parent's pages
@@ -61,9 +60,8 @@ def _serve(work: Callable[[], Iterator[object]], sink: BinaryIO) -> NoReturn:
         for code in TIMED_OUT:
             signal.signal(-code, signal.SIG_DFL)
         detach_files(keep=sink.fileno())
-        for message in work():
-            pickle.dump(message, sink, pickle.HIGHEST_PROTOCOL)
-            sink.flush()
+        pickle.dump(work(), sink, pickle.HIGHEST_PROTOCOL)
+        sink.flush()
         status = 0
     finally:
         os._exit(status)

@@ -69,8 +69,8 @@ class Outcome:
     printed: list[list[object]]  # the words of each line
 
 
-def outcome_of(call: Call, run: Callable[..., object]) -> Outcome:
-    function, program = call.kernel.py_func, call.program()
+def outcome_of(call: Call, program: Program, run: Callable[..., object]) -> Outcome:
+    function = call.kernel.py_func
     given = binder(function)(*call.args, **call.keywords)
     arguments = list(zip(parameter_names(function.__code__), given, strict=True))
     before = parts_of([*arguments, *program.shared()])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
 
 from tilery.checking.reach import free_values, instructions, is_library, reachable
 from tilery.checking.state import Part
+from tilery.fallback.scope import is_installed, package_of
 from tilery.values import Decorated
 
 _ATTRIBUTE_USES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
@@ -51,18 +51,14 @@ class Program:
 
     def _is_own(self, value: object) -> bool:
         """A library's globals hold caches, which the compiler may use too."""
-        if (package := _package(value)) in self._packages:
-            return True
-        file = str(getattr(sys.modules.get(package), "__file__", ""))
-        is_installed = "site-packages" in file or "dist-packages" in file
-        return not (is_installed or is_library(value) or package in sys.stdlib_module_names)
+        package = _package(value)
+        return package in self._packages or not (is_installed(package) or is_library(value))
 
 
 def _package(value: object) -> str:
-    if not isinstance(value, type | FunctionType | ModuleType | Decorated):
-        value = type(value)
-    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
-    return str(module).partition(".")[0]
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0]
+    return package_of(value if isinstance(value, type | FunctionType | Decorated) else type(value))
 
 
 def _holders(value: object) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ from tilery.checking.findings import Finding, Kind
 from tilery.checking.isolation import Fence
 from tilery.checking.leeway import tolerance_for
 from tilery.checking.outcome import Call, Outcome, outcome_of
+from tilery.checking.program import Program
 from tilery.checking.reach import is_library, reachable
 from tilery.kernel import Kernel
 
@@ -24,8 +25,8 @@ class Reference:
     was_filled: bool
 
 
-def interpret(call: Call, fill: int) -> Reference | Finding:
-    values, fence = call.program().values, Fence()
+def interpret(call: Call, program: Program, fill: int) -> Reference | Finding:
+    values, fence = program.values, Fence()
     chance = Chance(values, fill)
     called: set[Kernel] = set()
 
@@ -37,7 +38,7 @@ def interpret(call: Call, fill: int) -> Reference | Finding:
 
     # Every kernel is interpreted, however it is reached.
     Kernel.__call__ = property(target, _SLOT.__set__)  # type: ignore[assignment]
-    outcome = outcome_of(call, call.kernel.py_func)
+    outcome = outcome_of(call, program, call.kernel.py_func)
     if fence.attempt:
         return Finding(Kind.UNDECIDED, f"it {fence.attempt}, which must not happen twice")
     tolerance = tolerance_for(values + reachable(*called), call.kernel.options)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import signal
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from tilery.checking.chance import FILLS
-from tilery.checking.child import TIMED_OUT, last_word, limit_time
+from tilery.checking.child import TIMED_OUT, limit_time, result_of
 from tilery.checking.findings import Finding, Kind
 from tilery.checking.outcome import Call, Outcome, outcome_of
+from tilery.checking.program import Program
 from tilery.checking.reference import Reference, interpret
 from tilery.checking.verdict import verdict
 
@@ -29,18 +31,20 @@ def trial(prepare: Callable[[], Call], seconds: float = SECONDS) -> Finding:
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
         call = prepare()
+        program = call.program()
         limit_time(0)  # each run has a limit of its own
-        return _judge(call, seconds)
+        return _judge(call, program, seconds)
 
     return _in_child(prepare_and_judge, seconds + _COMPILE_SECONDS, Kind.TOO_LARGE, Kind.UNDECIDED)
 
 
-def _judge(call: Call, seconds: float) -> Finding:
+def _judge(call: Call, program: Program, seconds: float) -> Finding:
     def interpreted(fill: int) -> Reference | Finding:
-        return _in_child(lambda: interpret(call, fill), seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
+        run = partial(interpret, call, program, fill)
+        return _in_child(run, seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
 
     def compiled() -> Outcome:
-        return outcome_of(call, call.kernel)
+        return outcome_of(call, program, call.kernel)
 
     if isinstance(reference := interpreted(FILLS[0]), Finding):
         return reference
@@ -72,14 +76,14 @@ def _useless(expected: Outcome, call: Call) -> Finding | None:
 
 
 def _in_child(work: Callable[[], T], seconds: float, if_slow: Kind, if_dead: Kind) -> T | Finding:
-    def limited() -> Iterator[T | Finding]:
+    def limited() -> T | Finding:
         limit_time(seconds)
         try:
-            yield work()
+            return work()
         except Exception as error:
-            yield Finding(Kind.UNDECIDED, repr(error))
+            return Finding(Kind.UNDECIDED, repr(error))
 
-    result, status = last_word(limited)
+    result, status = result_of(limited)
     if result is not None:
         return result
     if status in TIMED_OUT:

@@ -85,8 +85,7 @@ class Scope:
         package = package_of(callee)
         if package in _COMPILED_PACKAGES or package == package_of(self.function):
             return False
-        file = getattr(sys.modules.get(package), "__file__", None) or ""
-        return package in sys.stdlib_module_names or "-packages" in file
+        return is_installed(package)
 
     def shared_during(self, stmt: ast.stmt) -> Names:
         """The variables that other code can see, once this statement has begun."""
@@ -199,6 +198,12 @@ class Scope:
 
 def package_of(value: object) -> str:
     return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def is_installed(package: str) -> bool:
+    """With Python or by a package manager, rather than written by the user."""
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package in sys.stdlib_module_names or "-packages" in file
 
 
 def is_code_of(code: CodeType, node: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:

@@ -110,16 +110,16 @@ def _imported(value: Any) -> str | None:
 
 def _plain(value: Any) -> str:
     match value:
-        case float() if type(value) is float and not math.isfinite(value):
+        case np.number() | np.bool():
+            return f"np.{value.dtype.name}({_plain(value.item())})"
+        case float() if not math.isfinite(value):
             return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
-        case complex() if type(value) is complex:
+        case complex():
             return f"complex({_plain(value.real)}, {_plain(value.imag)})"
         case list():
             return f"[{', '.join(map(_plain, value))}]"
         case tuple() if type(value) is tuple:
             return f"({', '.join(map(_plain, value))}{',' * (len(value) == 1)})"
-        case np.number() | np.bool():
-            return f"np.{value.dtype.name}({_plain(value.item())})"
         case dict():
             return f"{{{', '.join(f'{_plain(k)}: {_plain(v)}' for k, v in value.items())}}}"
         case np.ndarray() if not value.dtype.hasobject:
