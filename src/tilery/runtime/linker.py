@@ -30,7 +30,10 @@ class Image:
 
     def __init__(self, code: bytes, name: str) -> None:
         machine = _native_target().create_target_machine(jit=True)
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        empty = binding.parse_assembly("")
+        # llvmlite's memory manager puts all sections in one mapping. LLVM's own maps them one by
+        # one, so a large array can come between code and the data that it must reach.
+        self._engine = binding.create_mcjit_compiler(empty, machine, use_lmm=True)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
         name_for_perf(name, code, self.address)

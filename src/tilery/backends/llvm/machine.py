@@ -11,17 +11,25 @@ from tilery.backends.llvm.builder import Module
 from tilery.cpu import Cpu
 from tilery.errors import InternalError
 
+# The linker reserves an object's memory at once, but for x86-64 ELF it forgets the word that holds
+# the address of each outside function, and aborts. It pads by the largest alignment, so this byte
+# leaves room for 500 of them. Calls through the offset table would cost loops a register instead.
+_SPARE_PAGE = """
+@tilery.spare = internal global i8 0, align 4096
+@llvm.compiler.used = appending global [1 x ptr] [ptr @tilery.spare], section "llvm.metadata"
+"""
+
 
 def object_code(module: Module, cpu: Cpu, *, quickly: bool = False) -> bytes:
     """`quickly` leaves out most optimisations, and takes less than half the time."""
     machine = _target_machine(cpu, 1 if quickly else 2)
-    with _optimised(module, machine, quickly) as parsed:
+    with _optimised(str(module) + _SPARE_PAGE, machine, quickly) as parsed:
         return bytes(machine.emit_object(parsed))
 
 
 def assembly(module: Module, cpu: Cpu) -> str:
     machine = _target_machine(cpu, 2)
-    with _optimised(module, machine, quickly=False) as parsed:
+    with _optimised(str(module), machine, quickly=False) as parsed:
         return str(machine.emit_assembly(parsed))
 
 
@@ -32,13 +40,16 @@ def _target_machine(cpu: Cpu, level: int) -> Any:
     binding.initialize_native_asmparser()  # for the inline assembly of debug builds
     system = binding.get_process_triple().partition("-")[2]
     target = binding.Target.from_triple(f"{cpu.architecture}-{system}")
-    return target.create_target_machine(cpu.name, cpu.features, level, "pic", "small")
+    # The small model loads a constant in one instruction, and the linker keeps sections close
+    # enough for it. But in Mach-O the linker cannot extend a direct call to a far function.
+    model = "large" if system.startswith("apple") else "small"
+    return target.create_target_machine(cpu.name, cpu.features, level, "pic", model)
 
 
-def _optimised(module: Module, machine: Any, quickly: bool) -> Any:
+def _optimised(text: str, machine: Any, quickly: bool) -> Any:
     target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
-        parsed = binding.parse_assembly(target + str(module), binding.create_context())
+        parsed = binding.parse_assembly(target + text, binding.create_context())
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
