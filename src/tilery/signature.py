@@ -6,6 +6,7 @@ run of machine scalars, whose types `slots` gives.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, Literal
@@ -85,14 +86,40 @@ class ListSig:
 Sig = ScalarSig | ArraySig | TupleSig | ConstantSig | ChoiceSig | ListSig
 
 
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A call that tells the compiler something about objects that it knows."""
+
+    function: Callable[..., object]
+    arguments: tuple[object, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Question) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> object:
+        return _identity((self.function, self.arguments))
+
+
+def _identity(value: object) -> object:
+    """The compiler makes tuples and numbers anew whenever it needs them."""
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
+        return type(value), *map(_identity, value)
+    if type(value) in (float, complex, range, slice) or isinstance(value, np.generic):
+        return type(value), repr(value)
+    return ConstantSig(value)
+
+
 @dataclass(frozen=True)
 class Reference:
     """Where a function finds a value that is not one of its arguments."""
 
-    function: FunctionType
+    source: FunctionType | Question
     # "global" falls back to the builtins; "default" is that of parameter `name`; "code" is the
-    # function's code object, which reloaders replace.
-    kind: Literal["global", "cell", "default", "code"]
+    # function's code object, which reloaders replace; "answer" is that to a question.
+    kind: Literal["global", "cell", "default", "code", "answer"]
     name: str = ""
     attributes: tuple[str, ...] = ()  # followed in turn, as in `settings.DT`
 

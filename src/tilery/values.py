@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
+from enum import property as enum_property
 from functools import update_wrapper
 from itertools import pairwise
-from types import EllipsisType, FunctionType, ModuleType, NoneType
+from types import DynamicClassAttribute, EllipsisType, FunctionType, ModuleType, NoneType
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,6 +19,7 @@ from tilery.signature import (
     MAX_EXTENT,
     ArraySig,
     ConstantSig,
+    Question,
     Reference,
     ScalarSig,
     Sig,
@@ -35,6 +37,9 @@ NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
 WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
 
 _CONSTANTS = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+# Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
+_FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
+_PROPERTIES = (property, enum_property, DynamicClassAttribute)
 _AS_ARRAY = "If it is meant as a plain array, convert it with np.asarray(...) first."
 _CONVERT = "Convert it with np.array(...) or tuple(...) first."
 
@@ -168,6 +173,63 @@ def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
     return tuple(sorted(axes, key=lambda axis: (steps[axis] != 0, -steps[axis])))
 
 
+def is_fixed(module: object) -> bool:
+    name = module.__name__ if isinstance(module, ModuleType) else module
+    return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
+
+
+def changeable_parts(value: object) -> Iterator[object]:
+    """The objects in a constant whose behaviour may differ in a later call, or another process."""
+    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
+        for part in (type(value), *value):
+            yield from changeable_parts(part)
+        return
+    definition = value if isinstance(value, type | FunctionType) else type(value)
+    if not is_fixed(definition.__module__) or isinstance(value, list | dict | set | Decorated):
+        yield value
+
+
+def _member(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+def method_of(cls: type, name: str) -> FunctionType | None:
+    member = _member(cls, name)
+    return member if isinstance(member, FunctionType) else None
+
+
+def getter_of(cls: type, name: str) -> FunctionType | None:
+    """The function behind a property, unless it is one that only reads what is stored."""
+    member = _member(cls, name)
+    if type(member) not in _PROPERTIES or not isinstance(getter := member.fget, FunctionType):
+        return None
+    return None if getter.__module__ == "enum" or is_fixed(getter.__module__) else getter
+
+
+def defaults_of(named_tuple: type) -> object:
+    return named_tuple.__new__.__defaults__
+
+
+def failure_of(function: Callable[..., object], *arguments: object) -> str | None:
+    try:
+        function(*arguments)
+    except Exception as error:
+        return repr(error)
+    return None
+
+
+def passes_property(reference: Reference) -> bool:
+    value = _root(reference)
+    for attribute in reference.attributes:
+        if getter_of(type(value), attribute):
+            return True
+        value = getattr(value, attribute)
+    return False
+
+
 def resolve(reference: Reference) -> object:
     """The current value; or NameError or AttributeError, as Python would raise."""
     value = _root(reference)
@@ -177,7 +239,13 @@ def resolve(reference: Reference) -> object:
 
 
 def _root(reference: Reference) -> object:
-    function, name = reference.function, reference.name
+    function, name = reference.source, reference.name
+    if isinstance(function, Question):
+        try:
+            with np.errstate(all="ignore"):
+                return function.function(*function.arguments)
+        except Exception as error:
+            raise AttributeError(f"'{name}' raises {error!r}") from error
     code = function.__code__
     try:
         match reference.kind:
@@ -188,7 +256,7 @@ def _root(reference: Reference) -> object:
                 return (scope if name in scope else cast(Any, function).__builtins__)[name]
             case "cell":
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
-            case "default":
+            case _:
                 positional = reversed(code.co_varnames[: code.co_argcount])
                 defaults = zip(positional, reversed(function.__defaults__ or ()), strict=False)
                 return dict(defaults, **function.__kwdefaults__ or {})[name]

@@ -1,5 +1,6 @@
 """Chunked runs equal the run on the whole array, with a halo that is derived and no larger."""
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pytest
@@ -228,3 +229,25 @@ def test_a_cluster_that_loses_a_worker(tmp_path):
         exec(compile(cell, "<cell>", "exec"))"""
     done = run_script(tmp_path, CLUSTER.replace("DEFINE", define), TILERY_NUM_THREADS="")
     assert done.stdout == "[(1, 1)]\nTrue\n"
+
+
+@pytest.mark.parametrize("travels", [False, True])
+def test_a_global_that_changes_before_the_graph_is_computed(travels):
+    @tilery.njit
+    def shift(a):
+        out = a.copy()
+        for i in range(lag, len(a)):
+            out[i] = a[i - lag]
+        return out
+
+    def compute():
+        return (cloudpickle.loads(cloudpickle.dumps(lazy)) if travels else lazy).compute()
+
+    lag, x = 2, np.arange(100.0)
+    lazy = tilery.dask.map_overlap(shift, da.from_array(x, chunks=15))
+    assert_equal(compute(), shift.py_func(x))
+    lag = 1
+    assert_equal(compute(), shift.py_func(x))
+    lag = 5
+    with pytest.raises(RuntimeError, match="call map_overlap again"):
+        compute()

@@ -177,7 +177,7 @@ def test_a_property_of_a_global_runs_at_each_use():
 
     with pytest.warns(tilery.FallbackWarning, match="property"):
         assert (tilery.jit(direct)(), plate.reads) == (12, 4)
-    assert "property" in same_as_undecorated(indirect).reasons
+    assert "assigning to an attribute" in same_as_undecorated(indirect).reasons
 
 
 def test_random_generators():

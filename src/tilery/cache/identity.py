@@ -30,6 +30,7 @@ from tilery.values import Decorated, fits_64_bits, sig_of
 Description = tuple[Any, ...]
 
 _SPELT_OUT = (NoneType, EllipsisType, bool, float, complex, str, bytes)
+_MIXED_IN: tuple[Any, ...] = (int, float, complex, str, bytes)
 _CODE_FIELDS = (
     *("argcount", "posonlyargcount", "kwonlyargcount", "flags", "code", "consts", "exceptiontable"),
     *("names", "varnames", "freevars", "cellvars", "filename", "name", "firstlineno", "linetable"),
@@ -131,7 +132,9 @@ class Census:
             case ModuleType():
                 return "module", value.__name__
             case Enum():
-                return "member", self.constant(type(value)), value.name, self.constant(value.value)
+                # Its attributes are captures too, but the int or string that it is cannot be one.
+                own = [cls.__repr__(value) for cls in _MIXED_IN if isinstance(value, cls)]
+                return "member", self.constant(type(value)), value._name_, own
             case type():
                 return self._class(value)
             case _ if _is_importable(value) and not _holds_state(value):
@@ -141,8 +144,7 @@ class Census:
     def _class(self, cls: type) -> Description:
         if cls.__module__.partition(".")[0] in ("builtins", "numpy"):
             return "named", _name(cls)
-        defaults = tuple(getattr(cls, "_field_defaults", {}).items())
-        fields = self.constant((getattr(cls, "_fields", ()), defaults))
+        fields = self.constant(getattr(cls, "_fields", ()))
         return "class", _name(cls), sorted(vars(cls)), fields, *map(self.constant, cls.__bases__)
 
 

@@ -12,7 +12,6 @@ from collections import deque
 from contextlib import suppress
 from itertools import chain
 from types import FunctionType
-from typing import Any
 from weakref import WeakSet
 
 from tilery import draws
@@ -20,11 +19,11 @@ from tilery.cache import store
 from tilery.cache.identity import Census, Description, Indescribable, toolchain
 from tilery.options import Options
 from tilery.runtime.artifact import Artifact
-from tilery.signature import Reference, Sig, TupleSig
-from tilery.values import UnsupportedTypeError, resolve
+from tilery.signature import Question, Reference, Sig, TupleSig
+from tilery.values import UnsupportedTypeError, changeable_parts, passes_property, resolve
 
-# The number of a function, the rest of a `Reference`, and what must be found there.
-_Condition = tuple[int, Any, str, tuple[str, ...], Description]
+# A pickled `Reference`, and what must be found there. Earlier conditions number what it refers to.
+_Condition = tuple[bytes, Description]
 _VERSIONED = (
     "builtins",
     "functools",
@@ -77,11 +76,7 @@ class CacheSlot:
         conditions: list[_Condition] = []
         with suppress(Indescribable, pickle.PicklingError, AttributeError, TypeError):
             for capture in artifact.captures:
-                place = capture.reference
-                if (number := census.numbers.get(id(place.function))) is None:
-                    raise Indescribable
-                found = census.sig(capture.sig)
-                conditions.append((number, place.kind, place.name, place.attributes, found))
+                conditions.append((_pickled(capture.reference, census), census.sig(capture.sig)))
             pickle.dump(conditions, stream)
             _Pickler(stream, census).dump(artifact)
             if self._remembers:
@@ -90,10 +85,23 @@ class CacheSlot:
                 store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
 
 
+def _pickled(reference: Reference, census: Census) -> bytes:
+    source = reference.source
+    needed = changeable_parts(source.arguments) if isinstance(source, Question) else [source]
+    if any(id(part) not in census.numbers for part in needed):
+        raise Indescribable
+    stream = io.BytesIO()
+    _Pickler(stream, census).dump(reference)
+    return stream.getvalue()
+
+
 def _holds(condition: _Condition, census: Census) -> bool:
-    number, kind, name, attributes, expected = condition
+    pickled, expected = condition
+    reference = _Unpickler(io.BytesIO(pickled), census).load()
     try:
-        value = resolve(Reference(census.objects[number], kind, name, attributes))
+        if passes_property(reference):  # its code would have been compiled
+            return False
+        value = resolve(reference)
         return census.value(value, expected) == expected
     except (NameError, AttributeError, UnsupportedTypeError, Indescribable):
         return False

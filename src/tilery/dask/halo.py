@@ -58,7 +58,9 @@ class Stencil:
         plain = simplify(uniquify_names(program.functions[0]))
         self._function = remove_dead_allocations(plain, [])
         self._sigs = [*arguments, *(capture.sig for capture in program.captures)]
-        self._values += [resolve(capture.reference) for capture in program.captures]
+        captured = {found.reference: resolve(found.reference) for found in program.captures}
+        self._values += captured.values()
+        self._assumed = {reference: _summary(value) for reference, value in captured.items()}
 
         margins, storages = self._follow(None)
         self.written = frozenset(n for n in dtypes if storages[n] <= margins.written)
@@ -77,6 +79,13 @@ class Stencil:
             self._refuse("has no single array as its result", hint)
         if not split:
             self._results(margins, storages, None)
+
+    def is_current(self) -> bool:
+        """Whether the globals, cells and helpers are still as the analysis found them."""
+        try:
+            return all(_summary(resolve(place)) == was for place, was in self._assumed.items())
+        except (NameError, AttributeError):
+            return False
 
     def halo(self, axis: int) -> Halo:
         margins, storages = self._follow(axis)
@@ -120,6 +129,17 @@ class Stencil:
     def _refuse(self, what: str, hint: str) -> NoReturn:
         loc = Location(self._code.co_filename, self._code.co_firstlineno)
         raise CompileError(f"'{self._code.co_name}' {what}, so it cannot run by chunks", loc, hint)
+
+
+def _summary(value: object) -> object:
+    """All that the analysis may have used of a value."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape
+    if isinstance(value, tuple):
+        return type(value), *map(_summary, value)
+    if isinstance(value, np.integer | np.bool):
+        return type(value), value.item()
+    return type(value) if isinstance(value, float | complex | np.inexact) else ConstantSig(value)
 
 
 def _array_facts(shape: tuple[Fact, ...]) -> Iterator[Fact]:

@@ -62,7 +62,7 @@ class CautiousKernel(Kernel):
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         for capture in entry.captures:
-            if capture.reference.function.__module__ != draws.__name__:
+            if capture.reference.source.__module__ != draws.__name__:
                 check_plain(capture.reference)
 
 

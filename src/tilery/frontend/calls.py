@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import NoReturn
 
 from tilery.frontend.builder import Builder, Mode
-from tilery.frontend.captures import capture, current, is_fixed
+from tilery.frontend.captures import capture, current
 from tilery.frontend.control import Leave, leavable
 from tilery.frontend.forms import Form
 from tilery.frontend.frame import Frame, Routine
@@ -24,7 +24,7 @@ from tilery.frontend.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.variables import value_of
 from tilery.frontend.vectorized import Ufunc, call_ufunc
 from tilery.signature import Reference
-from tilery.values import Decorated
+from tilery.values import Decorated, is_fixed
 
 MAX_INLINING_DEPTH = 64
 _Kind = inspect.Parameter

@@ -1,9 +1,12 @@
-"""Globals, closure cells and defaults: hidden arguments, which are read anew at each call."""
+"""Globals, closure cells and defaults: hidden arguments, which are read anew at each call.
+
+So is whatever else the compiler learns from an object of the user's: it must `ask`.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from types import ModuleType
 
 from tilery import draws
 from tilery.frontend import boundary
@@ -11,16 +14,8 @@ from tilery.frontend.builder import Builder
 from tilery.frontend.translation import Restart
 from tilery.frontend.values import RandomSource, Scalar, Static, Tuple, Value, constant
 from tilery.ir.expressions import Var
-from tilery.signature import ConstantSig, Reference, Sig, TupleSig
-from tilery.values import UnsupportedTypeError, resolve, sig_of
-
-# Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
-_FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
-
-
-def is_fixed(module: object) -> bool:
-    name = module.__name__ if isinstance(module, ModuleType) else module
-    return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
+from tilery.signature import ConstantSig, Question, Reference, Sig, TupleSig
+from tilery.values import UnsupportedTypeError, changeable_parts, failure_of, resolve, sig_of
 
 
 def _name(reference: Reference) -> str:
@@ -59,6 +54,19 @@ def capture(b: Builder, reference: Reference) -> Value:
     return b.captured[reference][0]
 
 
+def ask(b: Builder, function: Callable[..., object], *objects: object, name: str = "") -> Value:
+    """What a function gives for these objects, or raises. Each call checks that it still does."""
+    if not list(changeable_parts(objects)):
+        return constant(function(*objects))
+    name = name or f"{function.__name__}()"
+    try:
+        function(*objects)
+    except Exception:
+        capture(b, Reference(Question(failure_of, (function, *objects)), "answer", name))
+        raise
+    return capture(b, Reference(Question(function, objects), "answer", name))
+
+
 def captured_slots(b: Builder) -> tuple[Var, ...]:
     return tuple(var for _, variables in b.captured.values() for var in variables)
 
@@ -68,9 +76,18 @@ def _sig(b: Builder, reference: Reference) -> Sig:
     if reference.kind == "code" or (type(value) is int and isinstance(constant(value), Static)):
         return ConstantSig(value)
     try:
-        return sig_of(value)
+        sig = sig_of(value)
     except UnsupportedTypeError as error:
         b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
+    is_answer = reference.kind == "answer" and not reference.attributes
+    return _with_ints_pinned(sig, value) if is_answer else sig
+
+
+def _with_ints_pinned(sig: Sig, value: object) -> Sig:
+    """Branches on an enum's value are pruned, as those on the member are."""
+    if isinstance(sig, TupleSig) and isinstance(value, tuple):
+        return replace(sig, items=tuple(map(_with_ints_pinned, sig.items, value)))
+    return ConstantSig(value) if type(value) in (int, bool) else sig
 
 
 def known_int(b: Builder, value: Value, what: str) -> int:

@@ -12,8 +12,8 @@ from typing import NoReturn
 import numpy as np
 
 from tilery.frontend import folding
-from tilery.frontend.attributes import get_attribute
-from tilery.frontend.captures import is_holder
+from tilery.frontend.attributes import Holder, get_attribute
+from tilery.frontend.captures import current, is_holder
 from tilery.frontend.control import branch
 from tilery.frontend.frame import Frame, Namespace, Routine
 from tilery.frontend.iteration import Body, Generator, for_each
@@ -28,6 +28,7 @@ from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
 from tilery.signature import Reference
 from tilery.source import FunctionNode
+from tilery.values import getter_of
 
 _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -108,6 +109,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Attribute(owner, name):
             if reference := _held_reference(frame, node):
                 return frame.outside(reference)
+            if (reference := _held_reference(frame, owner)) and is_holder(b, reference):
+                return get_attribute(b, Holder.at(b, reference), name)
             return get_attribute(b, evaluate(frame, owner), name)
         case ast.Call(function, args, keywords):
             callee = evaluate(frame, function)
@@ -192,12 +195,13 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
 
 
 def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
-    """For a global, or a chain of attributes through global objects that are not values."""
+    """For a global, or a chain of stored attributes through global objects that are not values."""
     if isinstance(node, ast.Name):
         return frame.reference(node.id)
     if isinstance(node, ast.Attribute):
         holder = _held_reference(frame, node.value)
-        if holder and is_holder(frame.b, holder):
+        is_held = holder and is_holder(frame.b, holder)
+        if holder and is_held and not getter_of(type(current(frame.b, holder)), node.attr):
             return replace(holder, attributes=(*holder.attributes, node.attr))
     return None
 

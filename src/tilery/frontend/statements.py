@@ -11,7 +11,6 @@ from typing import NoReturn
 from tilery.errors import CompileError
 from tilery.frontend import folding, stops
 from tilery.frontend.builder import Unreachable
-from tilery.frontend.captures import is_fixed
 from tilery.frontend.control import Leave, branch, leavable, repeat
 from tilery.frontend.expressions import (
     IN_PLACE,
@@ -32,6 +31,7 @@ from tilery.frontend.reruns import forget_earlier_runs
 from tilery.frontend.values import NONE, Range, Static, Value, constant
 from tilery.frontend.variables import Variable
 from tilery.ir.statements import Block, While
+from tilery.values import is_fixed
 
 
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:

@@ -75,7 +75,7 @@ def _variables(frame: Frame) -> dict[str, Value | None]:
     """All that the function's code can name. A local that has no value here is None."""
     b, found = frame.b, dict[str, Value | None]()
     for reference, (value, _) in b.captured.items():
-        is_own = reference.function is frame.routine.function and not reference.attributes
+        is_own = reference.source is frame.routine.function and not reference.attributes
         if is_own and reference.kind in ("global", "cell") and isinstance(value, Scalar | Array):
             found[reference.name] = value
     found |= dict.fromkeys(sorted(frame.namespace.names))

@@ -317,6 +317,6 @@ def python_object(value: Value) -> Any:
     """The inverse of `constant`."""
     if isinstance(value, Record):
         items = [python_object(item) for item in value.items]
-        return tuple(items) if value.of is tuple else value.of(*items)
+        return tuple.__new__(value.of, items) if issubclass(value.of, tuple) else value.of(*items)
     assert isinstance(value, Static | Scalar)
     return value.value if isinstance(value, Static) else value.constant

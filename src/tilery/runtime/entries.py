@@ -24,6 +24,8 @@ from tilery.signature import (
     ChoiceSig,
     ConstantSig,
     ListSig,
+    Question,
+    Reference,
     ScalarSig,
     Sig,
     TupleSig,
@@ -164,26 +166,30 @@ class Entry:
             records.Site, handler=handler, values=self._plan(TupleSig(site.sigs), 0)
         )
 
+    def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
+        """An object, and the look-ups that lead from it to where the attributes begin."""
+        get_attribute, get_item = map(_python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
+        source, name = reference.source, reference.name
+        if isinstance(source, Question):
+            return source.function, [(_python_address("PyObject_CallObject"), source.arguments)]
+        code = source.__code__
+        match reference.kind:
+            case "code":
+                return source, [(self._library.address(arguments.look_up_code), None)]
+            case "global":
+                scopes = (source.__globals__, cast(Any, source).__builtins__)
+                return scopes, [(self._library.address(arguments.look_up_global), name)]
+            case "cell":
+                cell = (source.__closure__ or ())[code.co_freevars.index(name)]
+                return cell, [(get_attribute, "cell_contents")]
+        if (position := code.co_varnames.index(name) - code.co_argcount) < 0:
+            return source, [(get_attribute, "__defaults__"), (get_item, position)]
+        return source, [(get_attribute, "__kwdefaults__"), (get_item, name)]
+
     def _hidden(self, capture: Capture, plan: int) -> int:
         """The look-ups that `values.resolve` makes."""
-        get_attribute, get_item = map(_python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
-        function, name = capture.reference.function, capture.reference.name
-        code = function.__code__
-        root: object = function
-        steps: list[tuple[int, object]]
-        match capture.reference.kind:
-            case "code":
-                steps = [(self._library.address(arguments.look_up_code), None)]
-            case "global":
-                root = (function.__globals__, cast(Any, function).__builtins__)
-                steps = [(self._library.address(arguments.look_up_global), name)]
-            case "cell":
-                root = (function.__closure__ or ())[code.co_freevars.index(name)]
-                steps = [(get_attribute, "cell_contents")]
-            case "default" if (position := code.co_varnames.index(name) - code.co_argcount) < 0:
-                steps = [(get_attribute, "__defaults__"), (get_item, position)]
-            case "default":
-                steps = [(get_attribute, "__kwdefaults__"), (get_item, name)]
+        root, steps = self._path(capture.reference)
+        get_attribute = _python_address("PyObject_GetAttr")
         steps += [(get_attribute, attribute) for attribute in capture.reference.attributes]
         step = 0
         for look_up, key in reversed(steps):

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.attributes import Holder
 from tilery.frontend.builder import Builder
+from tilery.frontend.captures import ask
 from tilery.frontend.forms import choose
-from tilery.frontend.registry import call, implements, kernel_for
+from tilery.frontend.registry import call, implements, kernel_for, refuse_own_method
 from tilery.frontend.scalars import convert
 from tilery.frontend.values import (
     NONE,
@@ -105,6 +107,8 @@ def _truth(b: Builder, value: Value, /) -> Value:
         return boolean(convert.truth(b, value))
     if value.cls is str:
         b.refuse("a formatted string cannot be tested", "Use it only in `print` and `raise`.")
+    if isinstance(value, Holder):
+        refuse_own_method(b, value, "__bool__", "__len__")
     return constant(True)
 
 
@@ -119,9 +123,9 @@ implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
 def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     try:
         wanted: Any = python_object(classes) if is_constant(classes) else None
-        answer = issubclass(value.cls, wanted)
+        answer = ask(b, issubclass, value.cls, wanted)
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")
-    if value.cls is np.ndarray and issubclass(np.memmap, wanted) != answer:
+    if value.cls is np.ndarray and constant(issubclass(np.memmap, wanted)) != answer:
         b.refuse("compiled code cannot tell a memory map from an array", "Ask outside the kernel.")
-    return constant(answer)
+    return answer

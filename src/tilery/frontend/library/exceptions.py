@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from tilery import host
 from tilery.frontend import boundary
 from tilery.frontend.builder import Builder, Unreachable
+from tilery.frontend.captures import ask
 from tilery.frontend.registry import implements, method
 from tilery.frontend.unions import each
 from tilery.frontend.values import Static, Tuple, Value, constant, is_constant, python_object
@@ -50,7 +51,7 @@ def _text(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: V
     if kwargs or not all(map(is_constant, args)):
         return Deferred(str, function, args, kwargs)
     try:
-        return Static(function(*map(python_object, args)))
+        return ask(b, function, *map(python_object, args))
     except (LookupError, TypeError, ValueError) as error:
         b.fail(type(error), str(error))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
-from tilery.frontend.captures import known_int
+from tilery.frontend.captures import ask, known_int
 from tilery.frontend.control import branch
 from tilery.frontend.iteration import Body, Generator, Indexed, Iterator, for_each, iterator
 from tilery.frontend.registry import attribute, call, implements, method_alias, refuse_own_method
@@ -158,7 +158,7 @@ def _iter(b: Builder, value: Value, /) -> Value:
 @implements(len)
 def _len(b: Builder, value: Value, /) -> Value:
     if isinstance(text := getattr(value, "value", None), str):
-        return constant(len(text))
+        return ask(b, len, text)
     refuse_own_method(b, value, "__len__")
     b.fail(TypeError, f"object of type '{value.describe()}' has no len()")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
-from tilery.frontend.captures import known_int
+from tilery.frontend.captures import ask, known_int
 from tilery.frontend.control import branch
 from tilery.frontend.drafts import Draft
 from tilery.frontend.forms import Form, choose
@@ -29,6 +29,7 @@ from tilery.frontend.unions import each
 from tilery.frontend.values import NONE, Scalar, Slice, Tuple, Value, constant
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr
+from tilery.values import defaults_of
 
 MAX_UNROLLED = 32  # copies of a body; past that, a tuple of one type gets a real loop
 MAX_ITEMS = 10_000
@@ -185,7 +186,12 @@ def make_named_tuple(
         items = cls(*args, **kwargs)
     except TypeError as error:
         b.fail(TypeError, str(error))
-    return Tuple(tuple(x if isinstance(x, Value) else constant(x) for x in items), cls)
+    if all(isinstance(item, Value) for item in items):
+        return Tuple(tuple(items), cls)
+    defaults = ask(b, defaults_of, cls, name=f"{cls.__name__}._field_defaults")
+    assert isinstance(defaults, Tuple)
+    ends = enumerate(items, -len(items))
+    return Tuple(tuple(x if isinstance(x, Value) else defaults.items[n] for n, x in ends), cls)
 
 
 @method(Tuple, "_replace", unions=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
+from tilery.frontend.captures import ask
 from tilery.frontend.registry import call, refuse_own_method
 from tilery.frontend.unions import each
 from tilery.frontend.values import (
@@ -44,7 +45,7 @@ def is_big_int(value: Value) -> bool:
 def plain(value: Value) -> Value:
     """A member of an `IntEnum` as its int; anything else as it is."""
     is_int = isinstance(value, Static) and isinstance(value.value, int)
-    return constant(int(python_object(value))) if is_int else value
+    return constant(int.__int__(python_object(value))) if is_int else value
 
 
 def number(b: Builder, value: Value) -> Scalar:
@@ -75,7 +76,7 @@ def truth(b: Builder, value: Value) -> Expr:
             parts = one.parts if one.is_complex else one.parts[:1]
             return boolean(folding.any_of(folding.cast(part, BOOL) for part in parts))
         if isinstance(one, Static):
-            return constant(bool(one.value))
+            return ask(b, bool, one.value)
         return call(b, operator.truth, one)
 
     return scalar(each(b, test, value)).expr

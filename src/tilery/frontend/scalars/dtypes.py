@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.builder import Builder
+from tilery.frontend.captures import ask
 from tilery.frontend.registry import implements
-from tilery.frontend.values import Scalar, Static, Value, constant
+from tilery.frontend.values import Scalar, Static, Value, python_object
 from tilery.values import NUMPY_SCALARS
 
 DType = np.dtype[Any]
@@ -27,7 +28,8 @@ def supported(b: Builder, dtype: DType) -> DType:
 def dtype_of(b: Builder, value: Value) -> DType:
     """What a `dtype=` argument means. None means float64."""
     try:
-        return supported(b, np.dtype(value.value if isinstance(value, Static) else value.cls()))
+        found = ask(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
+        return supported(b, python_object(found))
     except TypeError:
         b.fail(TypeError, f"cannot interpret this {value.describe()} as a data type")
 
@@ -44,7 +46,7 @@ def _stand_in(b: Builder, value: Value) -> object:
 
 def _evaluate(function: Any, b: Builder, *args: Value) -> Value:
     try:
-        return constant(function(*(_stand_in(b, arg) for arg in args)))
+        return ask(b, function, *(_stand_in(b, arg) for arg in args))
     except (TypeError, ValueError) as error:
         b.fail(type(error), str(error))
 

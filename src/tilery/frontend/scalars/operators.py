@@ -11,6 +11,7 @@ import numpy as np
 
 from tilery.frontend import folding
 from tilery.frontend.builder import Builder
+from tilery.frontend.captures import ask
 from tilery.frontend.library.exceptions import interpolated
 from tilery.frontend.registry import SEE_DOCS, call, implements, refuse_own_method
 from tilery.frontend.scalars import convert, python_rules, ufuncs
@@ -82,7 +83,7 @@ def fold(b: Builder, function: Operator, *operands: Value) -> Value:
             b.fail(OverflowError, convert.TOO_LARGE)
     try:
         with np.errstate(all="ignore"):
-            return constant(function(*objects))
+            return ask(b, function, *objects)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         b.fail(TypeError if isinstance(error, TypeError) else type(error), str(error))
 
