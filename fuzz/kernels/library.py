@@ -8,7 +8,6 @@ import numpy as np
 from fuzz.kernels import data
 from fuzz.kernels.copies import copy_arguments
 from fuzz.kernels.grammar import Grammar
-from tilery.frontend import arrays  # noqa: F401 (it fills the registry)
 from tilery.frontend.registry import FUNCTIONS
 from tilery.frontend.scalars.ufuncs import RULES
 

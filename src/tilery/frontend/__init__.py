@@ -1,6 +1,12 @@
 """Python and NumPy to IR: an abstract interpreter over a function's syntax tree."""
 
-from tilery.frontend import arrays, library, random, scalars
+import importlib
+import pkgutil
+
 from tilery.frontend.program import translate
 
-__all__ = ["arrays", "library", "random", "scalars", "translate"]
+__all__ = ["translate"]
+
+# Importing a module registers what it implements, so a new file needs no mention elsewhere.
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)
