@@ -12,7 +12,7 @@ import tilery
 from benchmarks.__main__ import cases_of, report
 from benchmarks.case import Case, rand
 from benchmarks.measure import Row, measure
-from tilery.device.connection import exclusive
+from tilery.runtime.device.connection import exclusive
 
 STENCILS = "jacobi", "diffusion_3d"  # each step reads and writes two arrays
 LONGEST = 1 << 24  # elements, of the array that is copied

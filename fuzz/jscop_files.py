@@ -11,12 +11,12 @@ from contextlib import suppress
 import atheris
 import numpy as np
 
-with atheris.instrument_imports(include=["tilery.schedules", "tilery.polyhedral.jscop"]):
+with atheris.instrument_imports(include=["tilery.syntax.schedules", "tilery.polyhedral.jscop"]):
     import tilery
     from tilery.polyhedral.dependences import Dependences
     from tilery.polyhedral.jscop import Jscop, MalformedError
     from tilery.polyhedral.translator import OverBudgetError
-    from tilery.schedules import read_jscop, read_verbs
+    from tilery.syntax.schedules import read_jscop, read_verbs
 
 LIMITS = ["-rss_limit_mb=1024", "-timeout=10", "-max_len=256", "-max_total_time=60"]
 # Bytes from 128 up stand for whole tokens, or few inputs would get past the first.

@@ -11,21 +11,21 @@ from functools import cache
 import numpy as np
 
 from fuzz.kernels.copies import copy_arguments
+from tilery.abi.binding import binder
+from tilery.abi.signature import ConstantSig, ScalarSig, TupleSig, slots
+from tilery.abi.values import sig_of
+from tilery.api.kernel import Kernel
+from tilery.api.specialise import library
 from tilery.backends import llvm
-from tilery.binding import binder
-from tilery.checking.comparison import Tolerance, difference, public_type
-from tilery.cpu import named_cpu, selected_cpu
 from tilery.errors import CompileError, InternalError
 from tilery.ir.statements import Function, Program
 from tilery.ir.types import OWNER, to_dtype
 from tilery.ir.verifier import verify
-from tilery.kernel import Kernel
 from tilery.options import Options, Tuning
 from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.threads import limits
-from tilery.signature import ConstantSig, ScalarSig, TupleSig, slots
-from tilery.specialise import library
-from tilery.values import sig_of
+from tilery.targets.cpu import named_cpu, selected_cpu
+from tilery.tools.checking.comparison import Tolerance, difference, public_type
 
 
 def options_of(*, cpu=None, fastmath=False, parallel=True, debug=False, target="cpu", **tuning):

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from fuzz.kernels.cases import case_of
-from tilery.checking.findings import Kind
-from tilery.checking.trial import SECONDS
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.reduction import reduce_case
 from tilery.reduce.language import ReductionError
+from tilery.tools.checking.findings import Kind
+from tilery.tools.checking.trial import SECONDS
 
 
 def main():

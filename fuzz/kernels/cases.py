@@ -6,9 +6,9 @@ from random import Random
 
 from fuzz.kernels import arrays, effects, library, loops
 from fuzz.kernels.grammar import indented
-from tilery.cpu import host_cpu, named_cpu, runnable_models
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.case import Case
+from tilery.targets.cpu import host_cpu, named_cpu, runnable_models
 
 _DEFINITIONS = {name: f"import {name}" for name in ("contextlib", "io", "math", "random")}
 _DEFINITIONS |= loops.HELPERS | effects.HELPERS

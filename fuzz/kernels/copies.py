@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tilery.checking.arguments import arrays_in, is_writeable, map_leaves
-from tilery.overlap import spans_of
+from tilery.abi.shared_memory import spans_of
+from tilery.tools.checking.arguments import arrays_in, is_writeable, map_leaves
 
 ALIGNMENT = 64
 

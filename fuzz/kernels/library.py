@@ -8,8 +8,8 @@ import numpy as np
 from fuzz.kernels import data
 from fuzz.kernels.copies import copy_arguments
 from fuzz.kernels.grammar import Grammar
-from tilery.frontend.registry import FUNCTIONS
-from tilery.frontend.scalars.ufuncs import RULES
+from tilery.frontend.core.registry import FUNCTIONS
+from tilery.frontend.library.scalars.ufuncs import RULES
 
 PARAMETERS = "a, b, c, i, j, x"
 # What a parameter of each name may be given. Any other gets `<operand>`.

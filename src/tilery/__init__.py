@@ -1,11 +1,15 @@
 """Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
 
 import importlib
-import sys
 from typing import Any
 
-from tilery import declared as types
-from tilery.declared import (
+from tilery import types
+from tilery.api.decorators import jit, njit
+from tilery.api.ufuncs import guvectorize, vectorize
+from tilery.errors import CompileError, DeviceError, FallbackWarning, UnsupportedValueError
+from tilery.runtime.prange import prange
+from tilery.runtime.threads import get_num_threads, set_num_threads
+from tilery.types import (
     boolean,
     complex64,
     complex128,
@@ -23,11 +27,6 @@ from tilery.declared import (
     uintp,
     void,
 )
-from tilery.decorators import jit, njit
-from tilery.errors import CompileError, DeviceError, FallbackWarning, UnsupportedValueError
-from tilery.ranges import prange
-from tilery.runtime.threads import get_num_threads, set_num_threads
-from tilery.ufuncs import guvectorize, vectorize
 
 __version__ = "0.1.0"
 
@@ -62,17 +61,15 @@ __all__ = [
     "void",
 ]
 
-sys.modules["tilery.types"] = types  # for `from tilery.types import ...`
-
 
 def __getattr__(name: str) -> Any:
     """The other spellings of types, such as `f8`; and the parts that are slow to import."""
     if name in ("dask", "reduce"):
         return importlib.import_module(f"tilery.{name}")
     if name in ("check", "MismatchError"):
-        return getattr(importlib.import_module("tilery.checking.check"), name)
+        return getattr(importlib.import_module("tilery.tools.checking.check"), name)
     if name in ("to_device", "DeviceArray"):
-        return getattr(importlib.import_module("tilery.device.array"), name)
+        return getattr(importlib.import_module("tilery.runtime.device.array"), name)
     if name not in types.NAMED:
         raise AttributeError(f"module 'tilery' has no attribute {name!r}")
     return types.NAMED[name]

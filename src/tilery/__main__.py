@@ -2,6 +2,6 @@
 
 import sys
 
-from tilery.cli import main
+from tilery.tools.cli import main
 
 sys.exit(main())

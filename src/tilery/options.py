@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilery.cpu import Cpu
-from tilery.declared import Signature
-from tilery.schedules import Schedule
+from tilery.syntax.schedules import Schedule
+from tilery.targets.cpu import Cpu
+from tilery.types import Signature
 
 
 @dataclass(frozen=True)

@@ -8,39 +8,39 @@ from functools import partial, wraps
 from types import FunctionType
 
 from tilery import frontend
+from tilery.abi.signature import Sig
 from tilery.errors import InternalError
 from tilery.ir.statements import Function, Program
 from tilery.ir.verifier import verify
-from tilery.loops import optimise_loops
-from tilery.loops.scheduled import check_followed
 from tilery.options import Options
-from tilery.passes.assume_no_broadcast import assume_no_broadcast
-from tilery.passes.blocked_sums import blocked_sums
-from tilery.passes.branch_on_records import branch_on_records
-from tilery.passes.close_counters import close_counters
-from tilery.passes.defer_checks import defer_checks
-from tilery.passes.emulate_masks import emulate_masks
-from tilery.passes.expand_integers import expand_integers
-from tilery.passes.expand_math import expand_math
-from tilery.passes.flatten_branches import flatten_branches
-from tilery.passes.free_early import free_early
-from tilery.passes.fusion.fuse_loops import fuse_loops
-from tilery.passes.fusion.inline_producers import inline_producers
-from tilery.passes.hoist_invariants import hoist_invariants
-from tilery.passes.narrow_integers import narrow_integers
-from tilery.passes.prefetch_lookups import prefetch_lookups
-from tilery.passes.rebinding import fix_rebound_arrays
-from tilery.passes.relax_extrema import relax_extrema
-from tilery.passes.remove_dead_allocations import remove_dead_allocations
-from tilery.passes.run_serially import run_serially
-from tilery.passes.scalarise_arrays import scalarise_arrays
-from tilery.passes.simplify import simplify
-from tilery.passes.split_boundaries import split_boundaries
-from tilery.passes.uniquify_names import uniquify_names
-from tilery.passes.unroll_short_loops import unroll_short_loops
-from tilery.passes.vectorise import vectorise
+from tilery.passes.arrays.assume_no_broadcast import assume_no_broadcast
+from tilery.passes.arrays.blocked_sums import blocked_sums
+from tilery.passes.arrays.free_early import free_early
+from tilery.passes.arrays.fusion.fuse_loops import fuse_loops
+from tilery.passes.arrays.fusion.inline_producers import inline_producers
+from tilery.passes.arrays.rebinding import fix_rebound_arrays
+from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
+from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
+from tilery.passes.scalar.branch_on_argmin import branch_on_records
+from tilery.passes.scalar.close_counters import close_counters
+from tilery.passes.scalar.defer_checks import defer_checks
+from tilery.passes.scalar.flatten_branches import flatten_branches
+from tilery.passes.scalar.hoist_invariants import hoist_invariants
+from tilery.passes.scalar.relax_extrema import relax_extrema
+from tilery.passes.scalar.run_serially import run_serially
+from tilery.passes.scalar.simplify import simplify
+from tilery.passes.scalar.split_boundaries import split_boundaries
+from tilery.passes.scalar.uniquify_names import uniquify_names
+from tilery.passes.scalar.unroll_short_loops import unroll_short_loops
+from tilery.passes.vector.emulate_masks import emulate_masks
+from tilery.passes.vector.expand_integers import expand_integers
+from tilery.passes.vector.expand_math import expand_math
+from tilery.passes.vector.narrow_integers import narrow_integers
+from tilery.passes.vector.prefetch_lookups import prefetch_lookups
+from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
-from tilery.signature import Sig
+from tilery.schedule import optimise_loops
+from tilery.schedule.scheduled import check_followed
 
 Pass = Callable[[Function], Function]
 _INDISPENSABLE = ("uniquify_names", "start_grids", "expand_math")
@@ -68,7 +68,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         if on_cpu:
             yield partial(optimise_loops, options=options, remarks=remarks)
         else:
-            from tilery.gpu.passes import device_passes  # most processes never need it
+            from tilery.schedule.gpu.passes import device_passes  # most processes never need it
 
             yield from device_passes(options, remarks)
         yield uniquify_names

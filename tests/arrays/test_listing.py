@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tilery.frontend.arrays.array import Array
-from tilery.frontend.registry import ATTRIBUTES, FUNCTIONS, METHODS
-from tilery.frontend.scalars.ufuncs import RULES
+from tilery.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
+from tilery.frontend.library.scalars.ufuncs import RULES
+from tilery.frontend.objects.array import Array
 
 PAGE = (Path(__file__).parents[2] / "docs" / "numpy.md").read_text(encoding="utf-8")
 

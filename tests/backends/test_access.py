@@ -7,14 +7,14 @@ import pytest
 
 from handmade import function_over, run_over
 from oracle import assert_equal
+from tilery.abi.signature import ConstantSig
+from tilery.abi.values import sig_of
 from tilery.backends import llvm
-from tilery.cpu import named_cpu, runnable_models
 from tilery.ir import expressions as e
 from tilery.ir.build import add, const, lt, mul
 from tilery.ir.statements import Allocate, Block, Check, For, Program, Store
 from tilery.ir.types import FLOAT64
-from tilery.signature import ConstantSig
-from tilery.values import sig_of
+from tilery.targets.cpu import named_cpu, runnable_models
 
 LANES = 8
 ACROSS = e.Ramp(const(0), const(1), LANES)

@@ -10,12 +10,12 @@ import pytest
 
 from handmade import run_over
 from oracle import assert_equal
-from tilery.cpu import named_cpu, runnable_models
 from tilery.ir import expressions as e
 from tilery.ir.build import and_, block, const, lt, ne, not_, or_, xor
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.statements import Allocate, Block, For, Let, Store
 from tilery.ir.types import BOOL, FLOAT64, of_dtype
+from tilery.targets.cpu import named_cpu, runnable_models
 
 INTEGERS = ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
 FLOATS = ["f4", "f8"]

@@ -10,13 +10,13 @@ import pytest
 import tilery
 from planted import plant
 from tilery import pipeline
-from tilery.checking.comparison import Tolerance, difference
-from tilery.checking.findings import Kind
-from tilery.checking.leeway import tolerance_for
-from tilery.cli import main
-from tilery.cpu import host_cpu
 from tilery.options import Options
 from tilery.reduce.kernel.case import warm_up
+from tilery.targets.cpu import host_cpu
+from tilery.tools.checking.comparison import Tolerance, difference
+from tilery.tools.checking.findings import Kind
+from tilery.tools.checking.tolerance import tolerance_for
+from tilery.tools.cli import main
 
 TALLY = np.zeros(2)
 CALLS = []

@@ -4,9 +4,9 @@ import pytest
 
 from fuzz.kernels.cases import case_of
 from planted import plant
-from tilery.checking.trial import SECONDS
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.reduction import reduce_case
+from tilery.tools.checking.trial import SECONDS
 
 
 @pytest.fixture(autouse=True)

@@ -12,15 +12,15 @@ import pytest
 import tilery
 from planted import plant
 from tilery import pipeline
-from tilery.checking.comparison import difference
-from tilery.checking.outcome import Call
+from tilery.abi.values import sig_of
 from tilery.ir.expressions import Load
 from tilery.ir.visit import walk
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.extraction import case_of
 from tilery.reduce.kernel.literals import Literals
 from tilery.reduce.language import ReductionError
-from tilery.values import sig_of
+from tilery.tools.checking.comparison import difference
+from tilery.tools.checking.outcome import Call
 
 SETTINGS = SimpleNamespace(step=0.25)
 WEIGHTS = np.array([1.0, 2.0])

@@ -16,8 +16,8 @@ from numpy import empty_like
 
 import tilery
 from planted import plant
-from tilery.cli import main
 from tilery.reduce.kernel.case import warm_up
+from tilery.tools.cli import main
 
 ONES = np.ones(64)
 GRID = np.zeros(3)

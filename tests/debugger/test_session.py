@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from scripts import run_command, run_script
-from tilery.cli import main
+from tilery.tools.cli import main
 from tools import tool
 
 SCRIPT = """\

@@ -8,7 +8,7 @@ import pytest
 
 from scripts import run_command
 from tilery import dwarf
-from tilery.cli import main
+from tilery.tools.cli import main
 from tools import tool
 
 LONG = "!DIExpression(DW_OP_consts, 1, DW_OP_plus)"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tilery.report.spaces import planes
+from tilery.tools.report.spaces import planes
 
 
 def notes(function, *args, **options):

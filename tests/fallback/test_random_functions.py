@@ -8,10 +8,10 @@ from types import FunctionType, SimpleNamespace
 import numpy as np
 import pytest
 
-from tilery import journal
+from tilery.abi.values import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
 from tilery.fallback.refusal import Refusal
-from tilery.values import UnsupportedTypeError, sig_of
+from tilery.runtime import journal
 from undecorated import same_as_undecorated
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")  # `return` in `finally`

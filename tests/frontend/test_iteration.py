@@ -8,10 +8,10 @@ from frontend.sources import define
 
 import tilery
 from oracle import assert_same
+from tilery.abi.values import sig_of
 from tilery.frontend import translate
 from tilery.ir.statements import For
 from tilery.ir.visit import statements
-from tilery.values import sig_of
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0])
 M = np.arange(12).reshape(3, 4)

@@ -6,13 +6,13 @@ from frontend.programs import program
 from frontend.sources import define
 
 from oracle import assert_same
+from tilery.abi.values import sig_of
 from tilery.frontend import translate
 from tilery.ir.expressions import Binary, Op
 from tilery.ir.statements import Allocate, Bind, For, If, Labelled, Store
 from tilery.ir.types import FLOAT32, FLOAT64, INT32, INT64
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements, walk
-from tilery.values import sig_of
 
 
 def body_of(function, *args, fastmath=False):

@@ -10,9 +10,9 @@ from frontend.sources import define
 
 from oracle import assert_same, compiled
 from tilery import CompileError
-from tilery.frontend.list_storage import List
-from tilery.frontend.registry import METHODS, is_implemented
-from tilery.frontend.values import RandomSource, Tuple
+from tilery.frontend.core.registry import METHODS, is_implemented
+from tilery.frontend.core.values import RandomSource, Tuple
+from tilery.frontend.objects.list_storage import List
 
 PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
 ARGS = (np.array([1.0, -2.0, 3.0, 4.0]), 3)

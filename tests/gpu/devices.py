@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import scripts
 from oracle import assert_same, remarks_of
 from tilery import FallbackWarning
-from tilery.device.connection import exclusive
+from tilery.runtime.device.connection import exclusive
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from gpu.devices import assert_on_device, counted
 import tilery
 from benchmarks.case import rand
 from oracle import assert_same
-from tilery.device.connection import exclusive
+from tilery.runtime.device.connection import exclusive
 
 pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
 gpu = tilery.njit(target="vulkan")

@@ -8,8 +8,8 @@ from gpu.devices import assert_on_device, counted, run_script
 
 import tilery
 from benchmarks.case import rand
-from tilery.device import adapters, connection
-from tilery.device.api import vulkan
+from tilery.runtime.device import adapters, connection
+from tilery.runtime.device.api import vulkan
 
 gpu = tilery.njit(target="vulkan")
 DOUBLE = """

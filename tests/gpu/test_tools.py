@@ -14,9 +14,9 @@ from benchmarks.suites.loops import matmul
 from fuzz.kernels.cases import case_of
 from scripts import run_command
 from tilery.backends.vulkan import arithmetic
-from tilery.cli import main
 from tilery.ir.expressions import Op
 from tilery.reduce.kernel.case import warm_up
+from tilery.tools.cli import main
 
 ROOT = Path(__file__).parents[2]
 gpu = tilery.njit(target="vulkan", cache=False)

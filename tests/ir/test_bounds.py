@@ -1,12 +1,12 @@
 import pytest
 from passes.building import I, J, K, N, function_of
 
+from tilery.abi.signature import MAX_EXTENT
+from tilery.analysis.integers.bounds import Bounds
 from tilery.ir import build as b
-from tilery.ir.bounds import Bounds
 from tilery.ir.build import add, in_range, lt, max_, min_, mul, sub
 from tilery.ir.expressions import Binary, Cast, Const, Op, Var
 from tilery.ir.types import INDEX, UINT8
-from tilery.signature import MAX_EXTENT
 
 
 @pytest.fixture

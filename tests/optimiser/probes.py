@@ -7,11 +7,11 @@ import numpy as np
 
 from oracle import assert_equal, copy_arguments, options_of, run_ir
 from tilery import pipeline
+from tilery.abi.values import sig_of
 from tilery.ir.build import FALSE, block
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Check, For, If
 from tilery.ir.visit import map_children, rewrite_statements
-from tilery.values import sig_of
 
 EAGER = {"small_tiles": True, "thread_threshold": 1}
 

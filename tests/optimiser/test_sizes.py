@@ -9,12 +9,12 @@ from optimiser.probes import assert_optimised_same, lowered, remarks, rewritten
 from benchmarks.case import dominant, rand
 from benchmarks.suites import loops
 from oracle import run_ir
-from tilery.cpu import runnable_models
 from tilery.ir.build import FALSE, and_, block, le, not_, sub
 from tilery.ir.expressions import Ramp
 from tilery.ir.statements import Check, For, LoopKind, Prefetch, Store
 from tilery.ir.visit import statements
 from tilery.remarks import Topic
+from tilery.targets.cpu import runnable_models
 
 # A shortlist keeps this quick: the host, and AVX2 where that is another model.
 MODELS = ["host", *(name for name in runnable_models()[1:] if name in ("haswell", "sse2"))][:2]

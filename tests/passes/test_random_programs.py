@@ -5,7 +5,7 @@ from passes.random_programs import ArrayProgram, LoopProgram, define, random_arg
 from passes.stages import array_passes_only
 
 from oracle import assert_same
-from tilery.values import sig_of
+from tilery.abi.values import sig_of
 
 pytestmark = pytest.mark.usefixtures(array_passes_only.__name__)
 

@@ -6,7 +6,7 @@ from tilery.ir.expressions import AddressOf, Buffer, Const, Load, OwnerOf
 from tilery.ir.statements import Allocate, Call, Free, Store
 from tilery.ir.types import FLOAT64
 from tilery.ir.verifier import verify
-from tilery.passes.remove_dead_allocations import remove_dead_allocations
+from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.remarks import Topic
 
 T, U = Buffer("t", FLOAT64, 1), Buffer("u", FLOAT64, 1)

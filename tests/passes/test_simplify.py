@@ -5,16 +5,16 @@ from itertools import pairwise
 import pytest
 from passes.building import A, I, J, K, N, X, assert_body, function_of, loop, subscript
 
+from tilery.analysis.reductions import as_reduction
 from tilery.ir import build as b
 from tilery.ir.build import FALSE, TRUE, add, block, const, lt, mul, sub
 from tilery.ir.expressions import Binary, Broadcast, Buffer, Const, Load, Math, Op, Ramp, Var
-from tilery.ir.reductions import as_reduction
 from tilery.ir.statements import Allocate, Check, Exit, For, If, Label, Labelled, Let, Store
 from tilery.ir.types import BOOL, FLOAT64, INDEX
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements
 from tilery.location import Location
-from tilery.passes.simplify import simplify
+from tilery.passes.scalar.simplify import simplify
 
 P, Y = Var("p"), Var("y", type=FLOAT64)
 CELL, COUNT, FLAG = Buffer("s", FLOAT64), Buffer("count", INDEX), Buffer("flag", BOOL)

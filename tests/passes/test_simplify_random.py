@@ -9,17 +9,17 @@ import pytest
 from passes.interpreter import OPERATIONS, evaluate, outcome
 from passes.random_ir import BINARY, TYPES, UNARY, Generator, edge_values, random_inputs
 
+from tilery.analysis.integers.constants import fold
 from tilery.ir.build import const
 from tilery.ir.expressions import PREDICATES, Binary, Cast, Op, Unary, Var
 from tilery.ir.printer import show
 from tilery.ir.types import BOOL, FLOAT32, INT8, UINT8
 from tilery.ir.verifier import verify
-from tilery.passes.remove_dead_allocations import remove_dead_allocations
-from tilery.passes.simplify import simplify
-from tilery.passes.simplify.algebra import RULES
-from tilery.passes.simplify.folding import fold
-from tilery.passes.simplify.patterns import Rule, instantiate
-from tilery.passes.uniquify_names import uniquify_names
+from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
+from tilery.passes.scalar.simplify import simplify
+from tilery.passes.scalar.simplify.algebra import RULES
+from tilery.passes.scalar.simplify.patterns import Rule, instantiate
+from tilery.passes.scalar.uniquify_names import uniquify_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -4,7 +4,7 @@ from tilery.ir.build import add, block
 from tilery.ir.expressions import Const, Var
 from tilery.ir.statements import Call, Let
 from tilery.ir.verifier import verify
-from tilery.passes.uniquify_names import uniquify_names
+from tilery.passes.scalar.uniquify_names import uniquify_names
 
 
 def test_a_shadowing_let_or_counter_takes_the_next_name():

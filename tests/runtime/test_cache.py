@@ -13,8 +13,8 @@ import pytest
 import tilery
 from scripts import run_script
 from tilery import pipeline
-from tilery.cache import identity, store
-from tilery.cli import main
+from tilery.runtime.cache import identity, store
+from tilery.tools.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def test_the_key_covers_code_types_options_cpu_and_versions(start, monkeypatch):
     assert start(DOUBLE, 1.0) and start(DOUBLE, np.float64(1))
     assert start(DOUBLE, 1, options={"fastmath": True})
     assert not start(DOUBLE, 1)
-    monkeypatch.setenv("TILERY_CPU", tilery.cpu.runnable_models()[-1])
+    monkeypatch.setenv("TILERY_CPU", tilery.targets.cpu.runnable_models()[-1])
     assert start(DOUBLE, 1)
     monkeypatch.setattr(identity.binding, "llvm_version_info", (99, 0, 0))
     identity.toolchain.cache_clear()

@@ -14,14 +14,14 @@ import pytest
 
 import tilery
 from oracle import assert_same, run_ir
+from tilery.abi.signature import slots
+from tilery.abi.values import NUMPY_SCALARS, sig_of
+from tilery.api.specialise import library
 from tilery.backends import llvm
-from tilery.cpu import host_cpu
 from tilery.ir.expressions import Var
 from tilery.ir.statements import Block, Function, Program, Return
 from tilery.runtime.entries import Entry, dispatcher
-from tilery.signature import slots
-from tilery.specialise import library
-from tilery.values import NUMPY_SCALARS, sig_of
+from tilery.targets.cpu import host_cpu
 
 Point = namedtuple("Point", "x y")
 SCALE = 2

@@ -9,9 +9,8 @@ import pytest
 
 import tilery as numba
 from oracle import assert_equal
-from tilery.declared import signatures_of
 from tilery.runtime.threads import limits
-from tilery.types import UniTuple
+from tilery.types import UniTuple, signatures_of
 
 
 def test_numbas_options_are_accepted():

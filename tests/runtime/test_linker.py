@@ -15,8 +15,8 @@ from tilery.backends import llvm
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.builder import Builder, Module
 from tilery.backends.llvm.library import library_module
-from tilery.cpu import host_cpu, named_cpu
 from tilery.runtime.linker import Image
+from tilery.targets.cpu import host_cpu, named_cpu
 from tools import tool
 
 FAR = 0x7654_0000_0000

@@ -9,8 +9,8 @@ import pytest
 
 import tilery
 from oracle import assert_equal, copy_arguments, options_of, thread_count
-from tilery.kernel import Kernel
-from tilery.schedules import read_schedule
+from tilery.api.kernel import Kernel
+from tilery.syntax.schedules import read_schedule
 
 
 def matmul(A, B, C):

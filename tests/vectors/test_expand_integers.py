@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from vectors.harness import function_of, run
 
-from tilery.cpu import named_cpu
 from tilery.ir.build import block, cast, const
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op, Var
 from tilery.ir.statements import For, LoopKind, Store
 from tilery.ir.types import FLOAT32, FLOAT64, INT64, of_dtype, to_dtype
-from tilery.passes.expand_integers import expand_integers
-from tilery.passes.vectorise import vectorise
+from tilery.passes.vector.expand_integers import expand_integers
+from tilery.passes.vector.vectorise import vectorise
+from tilery.targets.cpu import named_cpu
 
 CPU = named_cpu("haswell")
 

@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.case import ints, rand
 from oracle import assert_same, lowered, remarks_of
-from tilery.cpu import runnable_models
 from tilery.ir.expressions import Load, Ramp
 from tilery.ir.statements import Check, If, Prefetch
 from tilery.ir.visit import walk
 from tilery.remarks import Topic
+from tilery.targets.cpu import runnable_models
 
 CPUS = runnable_models()[:2]
 EAGER = {"thread_threshold": 1}

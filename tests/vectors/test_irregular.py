@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from oracle import assembly_of, assert_same, compiled, lowered, remarks_of
-from tilery.cpu import runnable_models
 from tilery.ir.expressions import Binary, Expr, Load, Op
 from tilery.ir.statements import For, If, Store, While
 from tilery.ir.visit import statements, walk
 from tilery.remarks import Topic
+from tilery.targets.cpu import runnable_models
 
 RNG = np.random.default_rng(0)
 SIZES = [0, 1, 2, 3, 4, 5, 33, 70]

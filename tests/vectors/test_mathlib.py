@@ -9,14 +9,14 @@ import pytest
 from vectors.harness import N, function_of, run
 
 from tilery import mathlib
-from tilery.cpu import host_cpu
 from tilery.ir.build import block, const
 from tilery.ir.expressions import Buffer, Const, Load, Math, Var
 from tilery.ir.statements import For, If, Let, LoopKind, Store
 from tilery.ir.types import FLOAT64, of_dtype
 from tilery.ir.visit import walk
-from tilery.passes.expand_math import expand_math
-from tilery.passes.vectorise import vectorise
+from tilery.passes.vector.expand_math import expand_math
+from tilery.passes.vector.vectorise import vectorise
+from tilery.targets.cpu import host_cpu
 
 BOUND = 3.5  # leaves half a ULP for the rounding of Python's own result
 BINARY = {"pow", "atan2", "hypot"}

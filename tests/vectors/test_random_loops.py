@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from vectors.harness import N, function_of, run
 
-from tilery.cpu import host_cpu
 from tilery.ir.build import add, and_, block, eq, le, lt, max_, mod, mul, ne, select, sub, xor
 from tilery.ir.expressions import Buffer, Const, Load, Var
 from tilery.ir.statements import (
@@ -26,7 +25,8 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import INT64
 from tilery.ir.visit import statements
-from tilery.passes.vectorise import obstacle, vectorise
+from tilery.passes.vector.vectorise import obstacle, vectorise
+from tilery.targets.cpu import host_cpu
 
 DATA, OUT, TOTAL = Buffer("data", INT64, 1), Buffer("out", INT64, 1), Buffer("total", INT64)
 LANE = Var("i")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from vectors.harness import N, function_of, run
 
-from tilery.cpu import host_cpu
 from tilery.ir.build import add, block, cast, const, lt, mul, ne
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op, Ramp, Select, Var
 from tilery.ir.statements import (
@@ -23,7 +22,8 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import FLOAT64, INT64, of_dtype
 from tilery.ir.visit import rewrite, rewrite_statements, statements, walk
-from tilery.passes.vectorise import obstacle, vectorise
+from tilery.passes.vector.vectorise import obstacle, vectorise
+from tilery.targets.cpu import host_cpu
 
 A, B, C = (Buffer(name, FLOAT64, 1) for name in "abc")
 CELL = Buffer("cell", FLOAT64)

@@ -17,10 +17,10 @@ try:
 except ImportError as error:
     raise ImportError("tilery.dask needs Dask: pip install 'tilery[dask]'") from error
 
-from tilery.binding import STARS, binder
+from tilery.abi.binding import STARS, binder
+from tilery.abi.values import Decorated
 from tilery.dask.halo import Halo, Stencil
 from tilery.runtime.threads import one_thread
-from tilery.values import Decorated
 
 __all__ = ["map_overlap"]
 

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tilery import frontend
-from tilery.binding import parameter_names
+from tilery.abi.binding import parameter_names
+from tilery.abi.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig, slots
+from tilery.abi.values import Decorated, resolve
+from tilery.api.kernel import argument_sig
+from tilery.api.specialise import COMPILER_LOCK
 from tilery.dask.facts import Fact, Needs, Storage, exactly
 from tilery.dask.margins import Margins
 from tilery.errors import CompileError
-from tilery.kernel import argument_sig
 from tilery.location import Location
-from tilery.passes.remove_dead_allocations import remove_dead_allocations
-from tilery.passes.simplify import simplify
-from tilery.passes.uniquify_names import uniquify_names
-from tilery.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig, slots
-from tilery.specialise import COMPILER_LOCK
-from tilery.values import Decorated, resolve
+from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
+from tilery.passes.scalar.simplify import simplify
+from tilery.passes.scalar.uniquify_names import uniquify_names
 
 
 class Halo(NamedTuple):

@@ -10,12 +10,12 @@ from functools import reduce
 from operator import or_
 from typing import NoReturn
 
+from tilery.analysis.effects import effects
 from tilery.dask.facts import Fact, Needs, Storage, data, exactly, unknowable
 from tilery.dask.integers import Integers, both, negation
 from tilery.errors import CompileError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.effects import effects
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.types import INDEX
 from tilery.ir.visit import children

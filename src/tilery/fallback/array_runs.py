@@ -8,8 +8,8 @@ from types import FunctionType
 
 import numpy as np
 
-from tilery.fallback.names import bound_names
 from tilery.fallback.scope import Scope, package_of
+from tilery.syntax.names import bound_names
 
 MIN_OPERATIONS = 2  # NumPy does a single one as well as compiled code would
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 from copy import copy
 
-from tilery.fallback.names import bound_names
 from tilery.fallback.scope import Scope
-from tilery.ranges import prange
+from tilery.runtime.prange import prange
+from tilery.syntax.names import bound_names
 
 
 def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:

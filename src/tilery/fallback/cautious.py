@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Hashable
 from time import monotonic
 
-from tilery import draws
-from tilery.binding import parameter_names
+from tilery.abi.binding import parameter_names
+from tilery.abi.signature import ConstantSig, Sig, TupleSig
+from tilery.abi.values import UnsupportedTypeError, fits_64_bits, sig_of
+from tilery.api.kernel import Kernel
+from tilery.api.specialise import COMPILER_LOCK
 from tilery.fallback.places import check_plain
 from tilery.fallback.refusal import Refusal
-from tilery.kernel import Kernel
+from tilery.runtime import draws
 from tilery.runtime.entries import Entry
-from tilery.signature import ConstantSig, Sig, TupleSig
-from tilery.specialise import COMPILER_LOCK
-from tilery.values import UnsupportedTypeError, fits_64_bits, sig_of
 
 # Each new string or function makes a new version. For the same types of data, this many may be
 # compiled in a row, and then one more for each interval that passes.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 
-from tilery.fallback.liveness import Liveness
-from tilery.fallback.names import LOOPS, Names
+from tilery.syntax.liveness import Liveness
+from tilery.syntax.names import LOOPS, Names
 
 
 @dataclass(frozen=True)

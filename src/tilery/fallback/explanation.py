@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tilery.fallback.region import Region
 from tilery.location import Location
-from tilery.report.notes import Note
+from tilery.tools.report.notes import Note
 
 _UNREACHED = "it is compiled for the types that it meets: call the function, then ask again"
 

@@ -17,12 +17,12 @@ import numpy as np
 
 from tilery.fallback.exits import Leave
 from tilery.fallback.lists import only_read, traversed, unpacking
-from tilery.fallback.liveness import Liveness
-from tilery.fallback.names import Names, bindings, bound_names, own_nodes
 from tilery.fallback.outline import Outline
 from tilery.fallback.paths import Path, path_of
 from tilery.fallback.places import Missing
 from tilery.fallback.refusal import Refusal
+from tilery.syntax.liveness import Liveness
+from tilery.syntax.names import Names, bindings, bound_names, own_nodes
 
 # Parameters that follow the region's own.
 MISSING_NAME, NOTE_NAME, JOURNAL_NAME = "<missing>", "<note>", "<journal>"

@@ -7,11 +7,11 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tilery.abi.values import UnsupportedTypeError, packed
 from tilery.fallback.exits import Leave
-from tilery.fallback.names import Names, all_nodes, bindings, parameters, read_names
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
-from tilery.values import UnsupportedTypeError, packed
+from tilery.syntax.names import Names, all_nodes, bindings, parameters, read_names
 
 SHORT = 64  # items that may be copied although the loop might not look at them all
 

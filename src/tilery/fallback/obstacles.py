@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType, NoneType
 from typing import Literal
 
-from tilery.fallback.names import all_nodes, dotted, own_nodes
+from tilery.abi.signature import Reference
 from tilery.fallback.places import check_plain
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
-from tilery.signature import Reference
+from tilery.syntax.names import all_nodes, dotted, own_nodes
 
 _NEVER_COMPILED: dict[type[ast.AST], str] = {
     ast.Try: "`try`",

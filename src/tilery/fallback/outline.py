@@ -11,16 +11,16 @@ from tilery.fallback.array_runs import operands
 from tilery.fallback.bounds import bounds_of, is_simple
 from tilery.fallback.exits import Exit, Leave, cut_exits
 from tilery.fallback.lists import PrivateLists
-from tilery.fallback.liveness import Liveness
-from tilery.fallback.names import (
+from tilery.fallback.obstacles import obstacle
+from tilery.fallback.paths import path_of, steady_paths
+from tilery.fallback.scope import Scope
+from tilery.syntax.liveness import Liveness
+from tilery.syntax.names import (
     LOOPS,
     NO_NAMES,
     bound_names,
     union,
 )
-from tilery.fallback.obstacles import obstacle
-from tilery.fallback.paths import path_of, steady_paths
-from tilery.fallback.scope import Scope
 
 RESULT = "<result>"  # holds the value of a `return` that ends a run
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from tilery.fallback.names import Names, all_nodes, bound_names, own_nodes, read_names
 from tilery.fallback.scope import Scope
+from tilery.syntax.names import Names, all_nodes, bound_names, own_nodes, read_names
 
 
 class Step(NamedTuple):

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tilery.draws import is_generator
+from tilery.abi.signature import Reference
+from tilery.abi.values import PYTHON_SCALARS, resolve
 from tilery.fallback.paths import Path, Step
 from tilery.fallback.refusal import Refusal
-from tilery.signature import Reference
-from tilery.values import PYTHON_SCALARS, resolve
+from tilery.runtime.draws import is_generator
 
 # What the compiler has its own attributes and subscripts for.
 _VALUES = (np.ndarray, np.generic, *PYTHON_SCALARS, tuple, str, NoneType, np.dtype, np.ufunc)

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilery.fallback.names import all_nodes, bindings, bound_names
 from tilery.fallback.scope import Scope
+from tilery.syntax.names import all_nodes, bindings, bound_names
 
 
 def is_repeatable(scope: Scope, body: Sequence[ast.stmt], arguments: Mapping[str, object]) -> bool:

@@ -14,11 +14,11 @@ from typing import Any
 from tilery.fallback.array_runs import run_at
 from tilery.fallback.bounds import hoist_bounds
 from tilery.fallback.lists import PrivateLists
-from tilery.fallback.names import LOOPS
 from tilery.fallback.outline import Outline
 from tilery.fallback.region import Region
 from tilery.fallback.scope import Scope, is_code_of
 from tilery.options import Options
+from tilery.syntax.names import LOOPS
 
 # No source can name this variable, and it is deleted before any of the user's code runs.
 _OUTCOME = "<outcome>"

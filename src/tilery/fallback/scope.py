@@ -14,8 +14,8 @@ from types import CellType, CodeType, FunctionType, ModuleType
 
 import numpy as np
 
-from tilery.fallback.liveness import Liveness
-from tilery.fallback.names import (
+from tilery.syntax.liveness import Liveness
+from tilery.syntax.names import (
     FUNCTIONS,
     LOOPS,
     Names,
@@ -29,7 +29,7 @@ from tilery.fallback.names import (
     read_names,
     union,
 )
-from tilery.source import Source
+from tilery.syntax.source import Source
 
 # These read their caller's variables, as do `DataFrame.query` and `numexpr.evaluate`.
 _READ_FRAMES = {

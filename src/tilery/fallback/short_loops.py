@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import math
 
-from tilery.fallback.names import COMPREHENSIONS, LOOPS, all_nodes
 from tilery.fallback.outline import Outline
+from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
 
 # How many nodes the interpreter evaluates in that time, and how many more for each path.
 _ENTRY_COST, _PATH_COST = 200, 100

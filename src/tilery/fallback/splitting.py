@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilery.api.kernel import WATCHERS, on_this_host
+from tilery.api.pickling import Picklable
+from tilery.api.specialise import COMPILER_LOCK
 from tilery.errors import CompileError
 from tilery.fallback.cautious import CautiousKernel
-from tilery.fallback.names import COMPREHENSIONS, LOOPS, all_nodes
 from tilery.fallback.obstacles import may_compile_whole
 from tilery.fallback.refusal import Refusal, warn
 from tilery.fallback.scope import Scope
 from tilery.fallback.tracebacks import without_own_frames
-from tilery.kernel import WATCHERS, on_this_host
-from tilery.pickling import Picklable
 from tilery.runtime.entries import Entry
-from tilery.source import source_of
-from tilery.specialise import COMPILER_LOCK
+from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
+from tilery.syntax.source import source_of
 
 if TYPE_CHECKING:
     from tilery.fallback.region import Region
 
 if TYPE_CHECKING:
-    from tilery.report.compilation import Compilation
-    from tilery.report.report import Report
-    from tilery.report.section import Section
+    from tilery.tools.report.compilation import Compilation
+    from tilery.tools.report.report import Report
+    from tilery.tools.report.section import Section
 
 
 class SplittingKernel(CautiousKernel):
@@ -49,8 +49,8 @@ class SplittingKernel(CautiousKernel):
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
         """If the function is split, its parts are shown as earlier calls have compiled them."""
-        from tilery.report.compilation import Compilation
-        from tilery.report.report import Report
+        from tilery.tools.report.compilation import Compilation
+        from tilery.tools.report.report import Report
 
         if self._is_promising(self._values(args, keywords)):
             with suppress(CompileError, OverflowError):
@@ -66,8 +66,8 @@ class SplittingKernel(CautiousKernel):
         self, compilations: Callable[[CautiousKernel], list[Compilation]]
     ) -> Section:
         from tilery.fallback.explanation import notes_on_regions
-        from tilery.report.notes import Note
-        from tilery.report.section import Section
+        from tilery.tools.report.notes import Note
+        from tilery.tools.report.section import Section
 
         parts = [c for region in self.regions for k in region.kernels for c in compilations(k)]
         notes = list(notes_on_regions(self.regions, self._code.co_filename))

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from tilery.draws import StandIn
+from tilery.abi.signature import ChoiceSig, ListSig, Sig, TupleSig
 from tilery.errors import UnsupportedValueError
 from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.extract import extract
 from tilery.fallback.lists import copied
-from tilery.fallback.names import Names
 from tilery.fallback.outline import Outline
 from tilery.fallback.places import MISSING, Place, check_unaliased, store
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.repeatable import is_repeatable
-from tilery.journal import last_noted, new_journal, note
 from tilery.options import Options
+from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
-from tilery.signature import ChoiceSig, ListSig, Sig, TupleSig
+from tilery.runtime.journal import last_noted, new_journal, note
+from tilery.syntax.names import Names
 
 MIN_ELEMENTS = 256  # of an operand, for array statements to gain from being compiled
 

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from tilery.frontend.program import translate
+from tilery.frontend.interpreter.program import translate
 
 __all__ = ["translate"]
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilery.abi.signature import Capture, Sig
 from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.ir.types import Type
 from tilery.location import Location
-from tilery.signature import Capture, Sig
 
 
 @dataclass(frozen=True, slots=True)

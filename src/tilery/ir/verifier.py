@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from tilery.abi.signature import TupleSig, slots
+from tilery.analysis.effects import effects
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.effects import effects
 from tilery.ir.flow import falls_through
 from tilery.ir.grids import GROUP, LOCAL, Grid
 from tilery.ir.printer import show
@@ -15,7 +16,6 @@ from tilery.ir.scope import Scope
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
 from tilery.ir.typing_rules import type_error
 from tilery.ir.visit import children, declared_vars, walk
-from tilery.signature import TupleSig, slots
 
 
 def verify(code: s.Program | s.Function) -> None:

@@ -12,15 +12,15 @@ from functools import partial
 
 import islpy as isl
 
+from tilery.analysis.aliases import no_overlap
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
+from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, all_of, in_range, le, lt, not_
-from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var
-from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Block, Check, For, If, Labelled, Let, Stmt, Store, While
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import bound_names, map_children, map_variables, substitute, walk
-from tilery.polyhedral.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
-from tilery.polyhedral.aliases import no_overlap
 from tilery.polyhedral.speculate import as_select
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from tilery.analysis.aliases import Declarations
+from tilery.analysis.effects import effects
 from tilery.ir.build import max_
-from tilery.ir.effects import effects
 from tilery.ir.expressions import AddressOf, Buffer, OwnerOf
 from tilery.ir.statements import (
     Allocate,
@@ -27,7 +28,6 @@ from tilery.ir.statements import (
 )
 from tilery.ir.visit import bound_names, children, free_vars, statements, walk
 from tilery.location import Location
-from tilery.polyhedral.aliases import Declarations
 
 MAX_NODES = 6000  # in one part; a larger nest is searched for smaller ones
 MAX_DEPTH = 10

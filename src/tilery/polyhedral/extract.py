@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from tilery.analysis.effects import effects
 from tilery.ir.build import not_
-from tilery.ir.effects import effects
 from tilery.ir.expressions import Buffer, Load, Var
 from tilery.ir.statements import (
     Allocate,

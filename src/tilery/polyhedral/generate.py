@@ -8,9 +8,9 @@ from functools import reduce
 
 import islpy as isl
 
+from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, cast, floordiv, min_, mul, sub
 from tilery.ir.expressions import Binary, Const, Expr, Op
-from tilery.ir.linear import Linear
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, For, If, Stmt
 from tilery.ir.types import BOOL

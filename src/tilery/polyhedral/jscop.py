@@ -16,7 +16,7 @@ from tilery.ir.printer import show
 from tilery.ir.visit import substitute
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Access, Statement, loops_of
-from tilery.schedules import FORMAT_VERSION, Saved, SavedStatement
+from tilery.syntax.schedules import FORMAT_VERSION, Saved, SavedStatement
 
 _PARAM, _IN, _OUT, _SET = isl.dim_type.param, isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set
 _RESERVED = re.compile(  # isl's keywords, and the counters

@@ -8,8 +8,8 @@ from functools import cache, reduce
 
 import islpy as isl
 
+from tilery.analysis.integers.linear import Linear
 from tilery.ir.expressions import Expr
-from tilery.ir.linear import Linear
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Statement
 from tilery.polyhedral.translator import KINDS, OverBudgetError, Translator

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
-from tilery.ir.effects import effects
+from tilery.analysis.aliases import alias_sets
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.affine import atoms
 from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.ir.printer import show
 from tilery.ir.statements import Allocate, Block, For, If, Stmt
 from tilery.location import Location
-from tilery.polyhedral.affine import atoms
-from tilery.polyhedral.aliases import alias_sets
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
 

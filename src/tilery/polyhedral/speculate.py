@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tilery.analysis.cost import cost
+from tilery.analysis.effects import effects
+from tilery.analysis.reductions import as_reduction, identity
 from tilery.ir.build import le, lt
-from tilery.ir.effects import effects
 from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
-from tilery.ir.reductions import as_reduction, identity
 from tilery.ir.statements import Allocate, If, Let, Stmt, Store
 from tilery.ir.visit import Node, rewrite, walk
-from tilery.passes.vectorise.cost import cost
 
 _MAX_COST = 24
 _MAX_NODES = 120

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from tilery.analysis.integers.affine import atoms, conjuncts, gain, is_affine
+from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import le, lt
 from tilery.ir.expressions import Buffer, Expr, Var
-from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Bind, For, Let, Stmt
 from tilery.ir.types import INDEX
 from tilery.ir.visit import substitute
-from tilery.polyhedral.affine import atoms, conjuncts, gain, is_affine
 from tilery.polyhedral.translator import Translator
 
 _MAX_DEFINITION_TERMS = 4

@@ -13,10 +13,10 @@ from typing import Any
 
 import islpy as isl
 
+from tilery.analysis.integers.affine import operands
 from tilery.ir import build
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, UnaryOp, Var
 from tilery.ir.types import BOOL, INDEX
-from tilery.polyhedral.affine import operands
 
 # islpy's stubs lack the members that are named after keywords, and give a node's kind as an int.
 KINDS: Any = isl

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from tilery.ir.build import add, floordiv, mul
 from tilery.ir.expressions import Const, Expr
 from tilery.polyhedral.scop import Loop, Scop
-from tilery.schedules import Verb
+from tilery.syntax.schedules import Verb
 
 
 @dataclass(frozen=True)

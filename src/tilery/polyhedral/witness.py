@@ -10,12 +10,12 @@ from itertools import product
 
 import islpy as isl
 
+from tilery.analysis.integers.evaluate import evaluate
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.printer import show
 from tilery.ir.statements import Allocate
 from tilery.ir.visit import statements
 from tilery.polyhedral.dependences import Dependence, Dependences
-from tilery.polyhedral.evaluate import evaluate
 from tilery.polyhedral.scop import Access, Scop, Statement
 
 _PARAM, _SET = isl.dim_type.param, isl.dim_type.set

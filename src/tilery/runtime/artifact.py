@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilery.abi.signature import Capture, ScalarSig, Sig
 from tilery.ir.types import Type, to_dtype
 from tilery.location import Location
-from tilery.signature import Capture, ScalarSig, Sig
 
 ENTRY_SYMBOL = "kernel"
 

@@ -12,13 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure
-from tilery.runtime.library import Library
-from tilery.runtime.linker import Image
-from tilery.runtime.native import arguments, records, results
-from tilery.runtime.native.language import OFFSETS, WORD, Record
-from tilery.runtime.tracebacks import traceback_at
-from tilery.signature import (
+from tilery.abi.signature import (
     ArraySig,
     Capture,
     ChoiceSig,
@@ -31,7 +25,13 @@ from tilery.signature import (
     TupleSig,
     slots,
 )
-from tilery.values import ARRAY_CLASSES, NUMPY_SCALARS, PYTHON_SCALARS, WRITEABLE
+from tilery.abi.values import ARRAY_CLASSES, NUMPY_SCALARS, PYTHON_SCALARS, WRITEABLE
+from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure
+from tilery.runtime.library import Library
+from tilery.runtime.linker import Image
+from tilery.runtime.native import arguments, records, results
+from tilery.runtime.native.language import OFFSETS, WORD, Record
+from tilery.runtime.tracebacks import traceback_at
 
 _Routine = Callable[..., object]
 

@@ -7,12 +7,12 @@ import textwrap
 
 import pytest
 
-from tilery.cli import main
 from tilery.reduce.engine import Settings, reduce
 from tilery.reduce.judge import Verdict
 from tilery.reduce.python import expressions, inlining, statements
 from tilery.reduce.python.edits import applied
 from tilery.reduce.python.language import Python, Script
+from tilery.tools.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")
 

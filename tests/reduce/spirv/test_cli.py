@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from assembly import Example, opcodes
 
-from tilery.cli import main
+from tilery.tools.cli import main
 from tools import tool
 
 BODY = "%a = OpIAdd %int %one %one; %b = OpIMul %int %a %a; OpReturn"

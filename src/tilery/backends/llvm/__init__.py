@@ -8,11 +8,11 @@ from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.statements import emit_function, has_calls, result_type
 from tilery.backends.llvm.unit import Unit, load_slots, store_slots
-from tilery.cpu import Cpu, baseline_cpu
 from tilery.ir.statements import Program
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact
 from tilery.runtime.native import calls
 from tilery.runtime.native.language import symbol
+from tilery.targets.cpu import Cpu, baseline_cpu
 
 MAX_OPTIMISED = 20_000  # instructions; LLVM's full pipeline needs some seconds for so many
 

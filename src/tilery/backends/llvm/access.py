@@ -17,9 +17,9 @@ from tilery.backends.llvm.builder import (
     vector_of,
     word,
 )
-from tilery.cpu import Cpu
 from tilery.ir.expressions import Op
 from tilery.ir.types import BOOL, Type
+from tilery.targets.cpu import Cpu
 
 _MAX_SHUFFLED_STEP = 4
 

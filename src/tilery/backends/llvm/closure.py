@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilery.analysis.effects import effects
 from tilery.backends.llvm.access import Index, Memory
 from tilery.backends.llvm.builder import Builder, Value, listed
 from tilery.backends.llvm.expressions import Expressions, Term
-from tilery.ir.effects import effects
 from tilery.ir.statements import For
 from tilery.ir.types import OWNER
 from tilery.ir.visit import free_vars

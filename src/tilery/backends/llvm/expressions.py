@@ -15,7 +15,6 @@ from tilery.backends.llvm.builder import (
     vector_of,
     word,
 )
-from tilery.cpu import Cpu
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Op, UnaryOp
@@ -23,6 +22,7 @@ from tilery.ir.scope import Scope
 from tilery.ir.statements import Store
 from tilery.ir.types import INDEX, Type
 from tilery.runtime.native.language import OFFSETS
+from tilery.targets.cpu import Cpu
 
 THREAD = Value("ptr", "%thread")
 

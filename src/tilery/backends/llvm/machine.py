@@ -8,8 +8,8 @@ from typing import Any
 from llvmlite import binding
 
 from tilery.backends.llvm.builder import Module
-from tilery.cpu import Cpu
 from tilery.errors import InternalError
+from tilery.targets.cpu import Cpu
 
 # The linker reserves an object's memory at once, but for x86-64 ELF it forgets the word that holds
 # the address of each outside function, and aborts. It pads by the largest alignment, so this byte

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections import Counter
 
 from tilery.backends.llvm.builder import Builder, Value, like, vector_of
-from tilery.cpu import Cpu
 from tilery.ir.expressions import PREDICATES, Binary
 from tilery.ir.statements import Function
 from tilery.ir.visit import walk
+from tilery.targets.cpu import Cpu
 
 
 def mask_widths(function: Function, cpu: Cpu) -> dict[int, int]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from tilery.abi.signature import MAX_EXTENT
+from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, storage
 from tilery.backends.llvm.access import Memory
 from tilery.backends.llvm.builder import NULL, Value, listed, register_type, word
@@ -15,19 +17,17 @@ from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, Pace, pace_of
 from tilery.backends.llvm.stops import Stops, stops_in
 from tilery.backends.llvm.unit import Unit
-from tilery.cpu import Cpu
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.build import not_
-from tilery.ir.effects import effects
 from tilery.ir.flow import falls_through
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import Callback, Failure
 from tilery.runtime.native import calls, memory, pool
 from tilery.runtime.native.language import OFFSETS
-from tilery.signature import MAX_EXTENT
+from tilery.targets.cpu import Cpu
 
 _DEPTH = Value("i64", "%depth")  # how many more calls may nest
 _COUNTER = Value("ptr", "%counter")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilery.analysis.integers.linear import Linear
 from tilery.backends.llvm.arithmetic import to_memory
 from tilery.backends.llvm.builder import Builder, Value, word
 from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
@@ -22,7 +23,6 @@ from tilery.backends.llvm.expressions import Expressions
 from tilery.backends.llvm.unit import Unit
 from tilery.dwarf.operators import Operator, constant, op
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Var
-from tilery.ir.linear import Linear
 from tilery.ir.statements import Allocate, Bind, Function, Local, Stmt, Stop
 from tilery.ir.visit import declared_vars, statements, walk
 from tilery.location import Location

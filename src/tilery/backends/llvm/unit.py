@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tilery.abi.signature import slots
 from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, word
 from tilery.backends.llvm.debug_info import DebugInfo
-from tilery.cpu import Cpu
 from tilery.ir.statements import Program
 from tilery.ir.types import OWNER, Type
 from tilery.runtime.artifact import Site
 from tilery.runtime.native.language import WORD
-from tilery.signature import slots
+from tilery.targets.cpu import Cpu
 
 
 class Unit:

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from tilery.backends.vulkan.statements import emit_shader
-from tilery.device import hooks
-from tilery.device.shader import Shader
 from tilery.ir.grids import Dispatch
 from tilery.ir.statements import Check, HostCall, Program, Stmt
 from tilery.ir.visit import rewrite_statements, statements
+from tilery.runtime.device import hooks
+from tilery.runtime.device.shader import Shader
 
 
 def shaders(program: Program) -> dict[Dispatch, Shader]:

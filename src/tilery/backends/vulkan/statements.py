@@ -8,13 +8,13 @@ from tilery.backends.vulkan import arithmetic
 from tilery.backends.vulkan.code import Code
 from tilery.backends.vulkan.control import Control
 from tilery.backends.vulkan.expressions import Expressions
-from tilery.device.shader import PUSHED, STATUS_WORDS, WORD, Shader
 from tilery.errors import InternalError
 from tilery.ir import grids as g
 from tilery.ir import statements as s
 from tilery.ir.expressions import Const, Op
 from tilery.ir.types import BOOL, INDEX, UINT32, UINT64, Type
 from tilery.runtime.artifact import Failure
+from tilery.runtime.device.shader import PUSHED, STATUS_WORDS, WORD, Shader
 from tilery.spirv import Id
 
 _UNROLLED_TRIPS = 8

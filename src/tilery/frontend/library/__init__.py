@@ -1,1 +1,1 @@
-"""The builtins, and Python's containers."""
+"""The functions of Python and NumPy that compile."""

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.attributes import Holder
-from tilery.frontend.builder import Builder
-from tilery.frontend.captures import ask
-from tilery.frontend.forms import choose
-from tilery.frontend.registry import call, implements, kernel_for, refuse_own_method
-from tilery.frontend.scalars import convert
-from tilery.frontend.values import (
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import ask
+from tilery.frontend.core.forms import choose
+from tilery.frontend.core.registry import call, implements, kernel_for, refuse_own_method
+from tilery.frontend.core.values import (
     NONE,
     Scalar,
     Static,
@@ -28,6 +26,8 @@ from tilery.frontend.values import (
     is_constant,
     python_object,
 )
+from tilery.frontend.interpreter.attributes import Holder
+from tilery.frontend.library.scalars import convert
 from tilery.ir.build import TRUE
 
 _NOTHING = object()

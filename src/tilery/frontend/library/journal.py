@@ -6,14 +6,14 @@ import operator
 
 import numpy as np
 
-from tilery import journal
-from tilery.frontend.attributes import get_attribute
-from tilery.frontend.builder import Builder
-from tilery.frontend.control import branch
-from tilery.frontend.registry import call, implements
-from tilery.frontend.scalars.convert import truth
-from tilery.frontend.values import Scalar, Static, Tuple, Value, constant
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.registry import call, implements
+from tilery.frontend.core.values import Scalar, Static, Tuple, Value, constant
+from tilery.frontend.interpreter.attributes import get_attribute
+from tilery.frontend.library.scalars.convert import truth
 from tilery.ir.statements import HostCall
+from tilery.runtime import journal
 
 
 @implements(journal.note)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from tilery.frontend.registry import kernel_for
+from tilery.frontend.core.registry import kernel_for
 
 _COMPENSATES_ALL = sys.version_info >= (3, 14)  # ints among floats too, and complex numbers
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tilery.frontend.builder import Builder
-from tilery.frontend.registry import implements
-from tilery.frontend.values import Value, integer
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import implements
+from tilery.frontend.core.values import Value, integer
 from tilery.ir.expressions import ThreadCount
 from tilery.runtime.threads import get_num_threads
 

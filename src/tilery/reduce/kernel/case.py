@@ -11,14 +11,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from tilery.checking.findings import Finding
-from tilery.checking.outcome import Call
-from tilery.checking.trial import SECONDS, trial
-from tilery.cpu import host_cpu, named_cpu, runnable_models
-from tilery.kernel import Kernel
+from tilery.api.kernel import Kernel
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.literals import Literals
 from tilery.runtime.threads import limits
+from tilery.targets.cpu import host_cpu, named_cpu, runnable_models
+from tilery.tools.checking.findings import Finding
+from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.trial import SECONDS, trial
 
 _FILE = "<case>"
 
@@ -65,12 +65,12 @@ class Case:
         if self.splits:
             module, kind = "fallback.splitting", "SplittingKernel"
         imports = [
-            "from tilery.cpu import named_cpu",
+            "from tilery.targets.cpu import named_cpu",
             f"from tilery.{module} import {kind}",
             "from tilery.options import Options, Tuning",
         ]
         if signatures:
-            imports.append("from tilery.declared import signatures_of")
+            imports.append("from tilery.types import signatures_of")
             keywords += f", signatures=signatures_of({list(map(repr, signatures))})"
         made = f"Options(named_cpu({cpu!r}){keywords}, tuning=Tuning({tuning}))"
         return imports, f"{kind}({self.name}, {made})"

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.arguments import Array, arrays_in, map_leaves
 from tilery.reduce.kernel.case import Case
+from tilery.tools.checking.arguments import Array, arrays_in, map_leaves
 
 Change = Callable[[Case], Case]
 

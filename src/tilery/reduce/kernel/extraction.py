@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tilery.binding import binder, parameter_names
-from tilery.checking.outcome import Call
-from tilery.checking.reach import attribute_names, free_values, is_library
+from tilery.abi.binding import binder, parameter_names
+from tilery.abi.values import Decorated
 from tilery.fallback.splitting import SplittingKernel
 from tilery.reduce.kernel.case import Case
 from tilery.reduce.language import ReductionError
 from tilery.runtime.threads import get_num_threads
-from tilery.source import source_of
-from tilery.values import Decorated
+from tilery.syntax.source import source_of
+from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.reach import attribute_names, free_values, is_library
 
 _RESERVED = {"np": np, "tilery": sys.modules["tilery"], "arguments": None, "compiled": None}
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from tilery.checking.arguments import arrays_in
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel import data
 from tilery.reduce.kernel.case import Case
@@ -17,6 +16,7 @@ from tilery.reduce.python.edits import Edit
 from tilery.reduce.python.inlining import remove_parameters
 from tilery.reduce.python.language import TREE_FINDERS, Script
 from tilery.reduce.python.statements import read_names
+from tilery.tools.checking.arguments import arrays_in
 
 Opportunity = Edit | Change
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.checking.arguments import Array, arrays_in, is_writeable
-from tilery.overlap import Span, spans_of
+from tilery.abi.shared_memory import Span, spans_of
 from tilery.reduce.language import ReductionError
+from tilery.tools.checking.arguments import Array, arrays_in, is_writeable
 
 _LISTED = 400  # elements; the bytes of a larger array are quicker to write and to read
 

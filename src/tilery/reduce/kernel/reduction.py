@@ -11,10 +11,6 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from tilery.checking.check import call_of
-from tilery.checking.findings import WRONG_VALUE, Finding
-from tilery.checking.outcome import Call
-from tilery.checking.trial import SECONDS
 from tilery.reduce import engine, files
 from tilery.reduce.command import same_file
 from tilery.reduce.judge import Verdict
@@ -23,6 +19,10 @@ from tilery.reduce.kernel.case import Case, finding_of, warm_up
 from tilery.reduce.kernel.extraction import case_of
 from tilery.reduce.kernel.language import Cases, Draft
 from tilery.reduce.language import ReductionError
+from tilery.tools.checking.check import call_of
+from tilery.tools.checking.findings import WRONG_VALUE, Finding
+from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.trial import SECONDS
 
 _SECONDS_ONCE_SMALL = 1.0  # a candidate that needs more most likely has an endless loop
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.values import WRITEABLE
 from tilery.runtime.native.language import WORD, Words, c, machine
 from tilery.runtime.native.records import C_CONTIGUOUS, Array, Hidden, Object, Owner, Plan
-from tilery.signature import MAX_EXTENT
-from tilery.values import WRITEABLE
 
 PAYLOAD = Object.WORDS * WORD  # where floats and NumPy's scalars keep their value
 PY_EQ = 2

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.values import WRITEABLE
 from tilery.runtime.native.arguments import has_dtype
 from tilery.runtime.native.language import WORD, Words, c, machine
 from tilery.runtime.native.memory import new_array
 from tilery.runtime.native.records import Array, Owner, Plan
-from tilery.values import WRITEABLE
 
 NPY_UBYTE = np.dtype(np.ubyte).num
 NPY_KEEPORDER = 2

@@ -1,0 +1,1 @@
+"""Questions about the IR that several passes ask. Nothing here changes the IR."""

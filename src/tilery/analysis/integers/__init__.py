@@ -1,0 +1,1 @@
+"""What is known of integer expressions: their linear forms and their bounds."""

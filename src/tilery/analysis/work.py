@@ -1,0 +1,71 @@
+"""A run-time estimate of how many operations some code performs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tilery.analysis.cost import cost
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.boxes import tidy
+from tilery.ir.build import add, cast, const, max_, mul, shr, sub
+from tilery.ir.expressions import Const, Expr
+from tilery.ir.statements import Block, For, If, Labelled, Stmt, While
+from tilery.ir.types import FLOAT64
+from tilery.ir.visit import bound_names, free_vars, substitute
+
+UNKNOWN_TRIPS = 16  # of a loop whose length depends on data
+
+
+def work(*body: Stmt) -> Expr:
+    """A float64, since a product of extents can overflow; a constant if no size is a parameter."""
+    return _work(body, {}, bound_names(*body))
+
+
+def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) -> Expr:
+    fixed, terms = 0.0, []
+    for stmt in body:
+        match stmt:
+            case For():
+                part = _loop(stmt, middles, inner)
+            case While():
+                part = _times(const(UNKNOWN_TRIPS, FLOAT64), _work([stmt.body], middles, inner))
+            case If(_, then, otherwise, guard=guard):
+                part = _work([then] if guard else [then, otherwise], middles, inner)
+            case Block(inside) | Labelled(body=Block(inside)):
+                part = _work(inside, middles, inner)
+            case _:
+                part = const(cost(stmt), FLOAT64)
+        if isinstance(part, Const):
+            fixed += part.value
+        else:
+            terms.append(part)
+    total: Expr = const(fixed, FLOAT64)
+    for term in terms:
+        total = add(total, term)
+    return total
+
+
+def _loop(loop: For, middles: Mapping[str, Expr], inner: set[str]) -> Expr:
+    start, stop = (substitute(end, middles) for end in (loop.start, loop.stop))
+    length = tidy(sub(stop, start))
+    if isinstance(length, Const):
+        trips: Expr = const(max(length.value, 0), FLOAT64)
+    else:
+        trips = (
+            cast(max_(length, 0), FLOAT64)
+            if _known(length, inner)
+            else const(UNKNOWN_TRIPS, FLOAT64)
+        )
+    if _known(add(start, stop), inner):
+        middles = {**middles, loop.var.name: shr(add(start, stop), 1)}
+    return _times(trips, _work([loop.body], middles, inner))
+
+
+def _known(expr: Expr, inner: set[str]) -> bool:
+    return inner.isdisjoint(free_vars(expr)) and not effects(expr).reads
+
+
+def _times(a: Expr, b: Expr) -> Expr:
+    if isinstance(a, Const) and isinstance(b, Const):
+        return const(a.value * b.value, FLOAT64)
+    return mul(a, b)

@@ -1,0 +1,1 @@
+"""What users touch: the decorators, and the kernels and ufuncs that they make."""

@@ -1,0 +1,205 @@
+"""The object that the decorator makes: it compiles for each new kind of call, and dispatches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from types import CodeType, FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+from tilery.abi.binding import binder, parameter_names
+from tilery.abi.signature import ConstantSig, Sig
+from tilery.abi.values import (
+    UnsupportedTypeError,
+    fits_64_bits,
+    packed,
+    resolve,
+    sig_of,
+    without_device,
+)
+from tilery.api.pickling import Picklable
+from tilery.api.specialise import COMPILER_LOCK, library, specialise
+from tilery.errors import CompileError
+from tilery.location import Location
+from tilery.options import Options
+from tilery.runtime import draws
+from tilery.runtime.cache.kernels import RECEIVED
+from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.pool_control import register_with_threadpoolctl
+from tilery.targets.cpu import selected_cpu
+
+if TYPE_CHECKING:
+    from tilery.tools.report.compilation import Compilation
+    from tilery.tools.report.report import Report
+    from tilery.tools.report.scops import ExportedScop
+
+MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
+# Each is told of a kernel's first call with each kind of arguments; without them, that it is split.
+WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
+
+_MISMATCH = object()
+_ATTEMPTS = 3  # another thread may change a global while the compiler is at work
+
+
+def _mismatch(*values: object) -> object:
+    return _MISMATCH
+
+
+class Kernel(Picklable):
+    # Each kernel has a `__call__` of its own, so that a call can go straight to native code.
+    __slots__ = ("__call__",)
+    __call__: Callable[..., Any]
+
+    def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
+        super().__init__(function, options)
+        register_with_threadpoolctl()
+        self._cache = cache
+        self._draws = False  # whether it has been given a random generator
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """Also when a reloader has replaced the function's code, and perhaps its parameters."""
+        self._entries: tuple[Entry, ...] = ()
+        self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
+        self._bind = binder(self.py_func)
+        self._code = self.py_func.__code__
+        self.__call__ = self._call_slowly
+
+    def __repr__(self) -> str:
+        return f"<tilery kernel {self.py_func.__qualname__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def decorator(self) -> Callable[[FunctionType], Picklable]:
+        return functools.partial(on_this_host, Kernel, self.options, self._cache)
+
+    def explain(self, /, *args: object, **keywords: object) -> Report:
+        """What the optimiser does with a call that has these arguments. The call is not made."""
+        from tilery.tools.report.report import Report
+        from tilery.tools.report.section import Section
+
+        return Report([Section.of(self.py_func, [self._compilation(self._values(args, keywords))])])
+
+    def scops(self, /, *args: object, **keywords: object) -> list[ExportedScop]:
+        """The loop nests of such a call. Each can be saved as JSCoP, to be edited."""
+        from tilery.tools.report.scops import scops_of
+
+        return scops_of(self._compilation(self._values(args, keywords)))
+
+    def _compilation(self, values: tuple[object, ...]) -> Compilation:
+        from tilery.tools.report.compilation import Compilation
+
+        try:
+            arguments, values = self._signature(values), self._as_compiled(values)
+            return Compilation.of(self.py_func, arguments, self.options, values)
+        except CompileError as error:
+            raise error.with_traceback(None) from None
+
+    def _signature(self, values: tuple[object, ...]) -> tuple[Sig, ...]:
+        values = self._as_compiled(values)
+        names = parameter_names(self._code)
+        return tuple(map(functools.partial(argument_sig, self._code), names, values))
+
+    def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        return values if self.options.target == "cpu" else without_device(values)
+
+    def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        """One for each parameter."""
+        __tracebackhide__ = True
+        function = self.py_func
+        if function.__code__ is not self._code:
+            self._start_afresh()
+        bind = self._bind
+        bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        values = tuple(map(draws.stand_in, bind(*args, **keywords)))
+        return self._with_lists_packed(values) if list in map(type, values) else values
+
+    def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        def pack(name: str, value: object) -> object:
+            with _as_compile_error(self._code, name):
+                return packed(value) if type(value) is list else value
+
+        return tuple(map(pack, parameter_names(self._code), values))
+
+    def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        """A call that no code has been compiled for, or that native code cannot bind."""
+        __tracebackhide__ = True
+        values = self._values(args, keywords)
+        for _ in range(_ATTEMPTS + 1):
+            known = self._entries
+            if (result := self._run(*values)) is not _MISMATCH:
+                return result
+            try:
+                self._compile(values, known)
+            except CompileError as error:
+                raise error.with_traceback(None) from None
+        raise CompileError(
+            "a global that this function uses is different each time it is read",
+            _location(self._code),
+            "Read it once, outside the function, and pass the value as an argument.",
+        )
+
+    def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
+        arguments = self._signature(values)
+        with COMPILER_LOCK:
+            if self._entries is not known:  # another thread may have done the work
+                return
+            entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
+            self._check_entry(entry)
+            for watch in WATCHERS:
+                watch(self, values)
+            entries = (entry, *known)[:MAX_SPECIALISATIONS]
+            run = dispatcher(library(), entries, _mismatch)
+            captures = [capture for entry in entries for capture in entry.captures]
+            self._draws |= any(isinstance(value, draws.StandIn) for value in values)
+            self._run = draws.guarded(run, captures, always=self._draws)
+            if self.options.target != "cpu":
+                from tilery.runtime.device.calls import on_device
+
+                self._run = on_device(self._run, self.py_func, captures, cache=self._cache)
+            self._entries = entries
+            if self._run is not run:
+                self.__call__ = self._call_slowly
+            elif len(values) == self._code.co_argcount:
+                self.__call__ = dispatcher(library(), entries, self._call_slowly, self.py_func)
+
+    def _check_entry(self, entry: Entry) -> None:
+        """Raises if newly compiled code must not be used."""
+        for capture in entry.captures:
+            if not isinstance(capture.sig, ConstantSig):
+                _check_range(capture.reference.name, resolve(capture.reference))
+
+
+def argument_sig(code: CodeType, name: str, value: object) -> Sig:
+    _check_range(name, value)
+    with _as_compile_error(code, name):
+        return sig_of(value)
+
+
+@contextmanager
+def _as_compile_error(code: CodeType, name: str) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedTypeError as error:
+        message = f"argument '{name}' is {error.description}"
+        raise CompileError(message, _location(code), error.hint) from None
+
+
+def _location(code: CodeType) -> Location:
+    return Location(code.co_filename, code.co_firstlineno)
+
+
+def on_this_host(
+    make: Callable[..., Picklable], options: Options, cache: bool, function: FunctionType
+) -> Picklable:
+    """Decorates a function that came from another process."""
+    RECEIVED.add(function)
+    return make(function, replace(options, cpu=selected_cpu()), cache=cache)
+
+
+def _check_range(name: str, value: object) -> None:
+    if not fits_64_bits(value):
+        raise OverflowError(f"'{name}' does not fit the 64 bits that a compiled int has")

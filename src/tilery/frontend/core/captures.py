@@ -1,0 +1,114 @@
+"""Globals, closure cells and defaults: hidden arguments, which are read anew at each call.
+
+So is whatever else the compiler learns from an object of the user's: it must `ask`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tilery.abi.signature import ConstantSig, Question, Reference, Sig, TupleSig
+from tilery.abi.values import UnsupportedTypeError, changeable_parts, failure_of, resolve, sig_of
+from tilery.frontend.core import boundary
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.translation import Restart
+from tilery.frontend.core.values import RandomSource, Scalar, Static, Tuple, Value, constant
+from tilery.ir.expressions import Var
+from tilery.runtime import draws
+
+
+def _name(reference: Reference) -> str:
+    return ".".join((reference.name, *reference.attributes))
+
+
+def current(b: Builder, reference: Reference) -> object:
+    try:
+        return resolve(reference)
+    except (NameError, AttributeError) as error:
+        b.refuse(str(error), "Define it before the kernel's first call.")
+
+
+def is_holder(b: Builder, reference: Reference) -> bool:
+    """Whether only its attributes can be used, as with an object that holds settings."""
+    value = current(b, reference)
+    try:
+        sig_of(value)
+    except UnsupportedTypeError:
+        return hasattr(value, "__dict__") or hasattr(value, "__slots__")
+    return False
+
+
+def capture(b: Builder, reference: Reference) -> Value:
+    if reference not in b.captured:
+        if draws.is_generator(current(b, reference)):
+            state = replace(reference, attributes=(*reference.attributes, *draws.STATE))
+            return RandomSource((capture(b, state),))
+        captures = b.translation.captures
+        if reference not in captures:
+            captures[reference] = _sig(b, reference)
+        value, variables = boundary.receive(b, captures[reference], _name(reference))
+        if isinstance(value, Static):
+            value = replace(value, reference=reference)
+        b.captured[reference] = value, variables
+    return b.captured[reference][0]
+
+
+def ask(b: Builder, function: Callable[..., object], *objects: object, name: str = "") -> Value:
+    """What a function gives for these objects, or raises. Each call checks that it still does."""
+    if not list(changeable_parts(objects)):
+        return constant(function(*objects))
+    name = name or f"{function.__name__}()"
+    try:
+        function(*objects)
+    except Exception:
+        capture(b, Reference(Question(failure_of, (function, *objects)), "answer", name))
+        raise
+    return capture(b, Reference(Question(function, objects), "answer", name))
+
+
+def captured_slots(b: Builder) -> tuple[Var, ...]:
+    return tuple(var for _, variables in b.captured.values() for var in variables)
+
+
+def _sig(b: Builder, reference: Reference) -> Sig:
+    value = current(b, reference)
+    if reference.kind == "code" or (type(value) is int and isinstance(constant(value), Static)):
+        return ConstantSig(value)
+    try:
+        sig = sig_of(value)
+    except UnsupportedTypeError as error:
+        b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
+    is_answer = reference.kind == "answer" and not reference.attributes
+    return _with_ints_pinned(sig, value) if is_answer else sig
+
+
+def _with_ints_pinned(sig: Sig, value: object) -> Sig:
+    """Branches on an enum's value are pruned, as those on the member are."""
+    if isinstance(sig, TupleSig) and isinstance(value, tuple):
+        return replace(sig, items=tuple(map(_with_ints_pinned, sig.items, value)))
+    return ConstantSig(value) if type(value) in (int, bool) else sig
+
+
+def known_int(b: Builder, value: Value, what: str) -> int:
+    """An int that the compiler itself needs, such as an axis. A global is compiled in for it."""
+    if isinstance(value, Scalar) and value.is_integral:
+        if value.constant is not None:
+            return int(value.constant)
+        captures = b.translation.captures
+        for reference, (found, _) in b.captured.items():
+            pinned = _pinned(found, captures[reference], current(b, reference), value)
+            if pinned != captures[reference]:
+                captures[reference] = pinned
+                raise Restart
+    b.refuse(
+        f"{what} must be an integer that is known at compile time",
+        "Write it as a literal, a global or a closure's variable.",
+    )
+
+
+def _pinned(value: Value, sig: Sig, actual: object, wanted: Scalar) -> Sig:
+    if isinstance(value, Tuple) and isinstance(sig, TupleSig) and isinstance(actual, tuple):
+        items = zip(value.items, sig.items, actual, strict=True)
+        return replace(sig, items=tuple(_pinned(*item, wanted) for item in items))
+    return ConstantSig(actual) if value == wanted and type(actual) in (int, bool) else sig

@@ -1,0 +1,188 @@
+"""Which builtin, NumPy and library functions compile, and how a call finds its implementation.
+
+Operators count as the functions of the `operator` module. An implementation takes the builder and
+then the call's arguments as values, under Python's own parameter names.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.unions import Operation, each
+from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Overload:
+    implementation: Operation
+    on: type[Value]
+    first: bool
+    unions: bool
+
+    def applies(self, args: tuple[Value, ...]) -> bool:
+        candidates = args[:1] if self.first else args
+        return self.on is Value or any(isinstance(arg, self.on) for arg in candidates)
+
+
+FUNCTIONS: dict[object, list[Overload]] = defaultdict(list)
+METHODS: dict[tuple[type[Value], str], Callable[..., object]] = {}
+ATTRIBUTES: dict[tuple[type[Value], str], Callable[[Builder, Any], Value]] = {}
+
+
+def implements(
+    *functions: object, on: type[Value] = Value, first: bool = False, unions: bool = False
+) -> Callable[[F], F]:
+    """Register `implementation(b, *args, **kwargs)` for these functions.
+
+    With `on`, it is for calls in which some argument (or the `first`) is of that class; these go
+    ahead of the general one. With `unions`, it gets a `Union` as it is, not one type at a time.
+    """
+
+    def register(implementation: F) -> F:
+        for function in functions:
+            overloads = FUNCTIONS[function]
+            overloads.append(Overload(implementation, on, first, unions))
+            overloads.sort(key=lambda overload: (-overload.on.precedence, not overload.first))
+        return implementation
+
+    return register
+
+
+def kernel_for(*functions: object, on: type[Value] = Value) -> Callable[[F], F]:
+    """Register a function that is itself written in the compiled subset, and is inlined."""
+
+    def register(kernel: F) -> F:
+        def inline(b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+            return call(b, operator.call, Static(kernel), *args, **kwargs)
+
+        inline.__dict__["__wrapped_kernel__"] = kernel
+        implements(*functions, on=on, unions=True)(inline)
+        return kernel
+
+    return register
+
+
+def method(cls: type[Value], *names: str, unions: bool = False) -> Callable[[F], F]:
+    """Register `implementation(b, receiver, *args, **kwargs)` as methods."""
+
+    def register(implementation: F) -> F:
+        if implementation not in FUNCTIONS:
+            implements(implementation, unions=unions)(implementation)
+        for name in names:
+            method_alias(cls, name, implementation)
+        return implementation
+
+    return register
+
+
+def method_alias(cls: type[Value], name: str, function: Callable[..., object]) -> None:
+    """Make `x.name(...)` mean `function(x, ...)`."""
+    METHODS[cls, name] = function
+
+
+def attribute(cls: type[Value], name: str) -> Callable[[F], F]:
+    def register(getter: F) -> F:
+        ATTRIBUTES[cls, name] = getter
+        return getter
+
+    return register
+
+
+def is_implemented(function: object) -> bool:
+    is_key = callable(function) and isinstance(function, Hashable)
+    return is_key and function in FUNCTIONS
+
+
+def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Value:
+    """Call a registered function, a Python function, or a value that is one of those."""
+    if isinstance(function, Union):
+        return each(b, lambda one: call(b, one, *args, **kwargs), function)
+    if isinstance(function, Method):
+        return call(b, function.function, function.receiver, *args, **kwargs)
+    if isinstance(function, Static) and is_implemented(function.value):
+        function = function.value
+    if not is_implemented(function):
+        callee = function if isinstance(function, Value) else Static(function)
+        return call(b, operator.call, callee, *args, **kwargs)
+
+    def run(overload: Overload, *values: Value) -> Value:
+        positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+        _check_arguments(b, function, overload.implementation, positional, named)
+        return overload.implementation(b, *positional, **named) or NONE
+
+    values = (*args, *kwargs.values())
+    overload = _overload(function, values)
+    if overload and overload.unions:
+        return b.share(run(overload, *values))
+
+    def run_plain(*plain: Value) -> Value:
+        return run(_overload(function, plain) or _refuse(b, function, plain), *plain)
+
+    return b.share(each(b, run_plain, *values))
+
+
+def _overload(function: object, args: tuple[Value, ...]) -> Overload | None:
+    """The one to use; None if there is none, or if that depends on a union's type."""
+    possible = tuple(case for arg in args for case in alternatives(arg))
+    for overload in FUNCTIONS[function]:
+        if overload.applies(args):
+            return overload
+        candidates = alternatives(args[0]) if overload.first and args else possible
+        if any(isinstance(case, overload.on) for case in candidates):
+            return None
+    return None
+
+
+def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:
+    types = ", ".join(arg.describe() for arg in args)
+    b.refuse(f"{name_of(function)}({types}) cannot be compiled", SEE_DOCS)
+
+
+SEE_DOCS = "docs/language.md and docs/numpy.md list what compiles; do the rest outside the kernel."
+
+
+def refuse_own_method(b: Builder, value: Value, *names: str) -> None:
+    """Comes before a `TypeError`, which Python would not raise for a class with such a method."""
+    if own := [name for name in names if name in dir(value.cls)]:
+        b.refuse(f"{value.describe()}.{own[0]} cannot be compiled", SEE_DOCS)
+
+
+def name_of(function: object) -> str:
+    module = getattr(function, "__module__", None) or ""
+    name = getattr(function, "__name__", type(function).__name__)
+    if module.startswith(("tilery", "builtins", "_")) or not module:
+        return name.rstrip("_")
+    return f"{module.replace('numpy', 'np')}.{name}"
+
+
+@cache
+def _signature(implementation: Operation) -> inspect.Signature:
+    if kernel := getattr(implementation, "__wrapped_kernel__", None):
+        return inspect.signature(kernel)
+    signature = inspect.signature(implementation)
+    return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+def _check_arguments(
+    b: Builder,
+    function: object,
+    implementation: Operation,
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
+) -> None:
+    signature = _signature(implementation)
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        name = name_of(function)
+        accepted = ", ".join(signature.parameters)
+        b.refuse(f"{name}(): {error}", f"Compiled code has {name}({accepted}).")

@@ -1,0 +1,322 @@
+"""What the compiler knows of a Python value: its type, and IR for whatever varies at run time.
+
+Values are immutable. Their expressions read no memory, and so mean the same wherever they stand.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilery.abi.signature import ConstantSig, Reference, ScalarSig
+from tilery.abi.values import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.errors import CompileError
+from tilery.frontend.core import expr_builders
+from tilery.ir import types
+from tilery.ir.build import TRUE, const
+from tilery.ir.expressions import Const, Expr
+from tilery.ir.types import BOOL, FLOAT64, INDEX, Type, of_dtype
+from tilery.types import Number
+
+if TYPE_CHECKING:
+    from tilery.frontend.core.forms import Option
+
+PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
+    ScalarSig(PYTHON_SCALARS[cls], python=True) for cls in (bool, int, float, complex)
+)
+_PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+_MACHINE_TYPES = tuple(of_dtype(np.dtype(code)) for code in "bBhHiIqQfd")
+_SIGNIFICAND_BITS = {32: 24, 64: 53}
+
+
+class Value:
+    precedence = 0  # among the overloads of a function, that of the highest class goes first
+    loop_depth = 0  # of a closure: how many loops make its variables anew
+    is_single_use = False  # an iterator, which would have to remember how far it has got
+
+    @property
+    def cls(self) -> type:
+        """What `type()` gives in Python."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        return self.cls.__name__
+
+    def map_exprs(self, function: Callable[[Expr], Expr]) -> Value:
+        """The same value, with each expression replaced by an equal one."""
+        return self
+
+    def option(self) -> Option:
+        """How to keep it in memory. Numbers, records and constants are known to `forms`."""
+        raise CompileError(
+            f"a {self.describe()} cannot be chosen at run time or carried around a loop",
+            hint="Make it where it is used.",
+        )
+
+
+@dataclass(frozen=True)
+class Scalar(Value):
+    """A number. Its parts, real and imaginary, are of any machine type that holds them exactly.
+
+    So the int of `s = 0; s += x` can share a float's cell. For the same reason a real number may
+    have a second part, which is then zero.
+    """
+
+    precedence = 1
+
+    kind: ScalarSig
+    parts: tuple[Expr, ...]
+    fits: frozenset[Type] = frozenset()  # other types that are known to hold it
+    known: Scalar | None = None  # in a union: the constant that it is, whenever it is the one
+
+    @staticmethod
+    def numpy(*parts: Expr) -> Scalar:
+        """NumPy's scalar of a machine type; two parts make a complex one."""
+        real = parts[0].type
+        dtype = np.dtype(f"c{2 * real.size}") if len(parts) == 2 else types.to_dtype(real)
+        return Scalar(ScalarSig(dtype), parts)
+
+    @property
+    def cls(self) -> type:
+        return _PYTHON_CLASSES[self.dtype.kind] if self.kind.python else self.dtype.type
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.kind.dtype
+
+    @property
+    def type(self) -> Type:
+        return of_dtype(self.dtype)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    @property
+    def is_integral(self) -> bool:
+        return self.dtype.kind in "biu"
+
+    @property
+    def expr(self) -> Expr:
+        """The real part, in the number's own machine type."""
+        return expr_builders.cast(self.parts[0], self.type)
+
+    @property
+    def exprs(self) -> tuple[Expr, ...]:
+        """One part, or two for a complex number, in its own machine type."""
+        return self.parts_as(self.type, 1 + self.is_complex)
+
+    def parts_as(self, type_: Type, count: int) -> tuple[Expr, ...]:
+        parts = (*self.parts, const(0, type_))[:count]
+        return tuple(expr_builders.cast(part, type_) for part in parts)
+
+    @property
+    def constant(self) -> Any:
+        """The Python or NumPy object, if it is known now; otherwise None."""
+        values = [part.value for part in self.exprs if isinstance(part, Const)]
+        if len(values) != 1 + self.is_complex:
+            return None
+        return self.cls(complex(*values) if self.is_complex else values[0])
+
+    @property
+    def holders(self) -> frozenset[Type]:
+        """Every machine type that is sure to hold it exactly."""
+        if self.constant is None:
+            return _wider(self.type) | _wider(self.parts[0].type) | self.fits
+        values = [part.value for part in self.exprs if isinstance(part, Const)]
+        candidates = (t for t in _MACHINE_TYPES if t.is_float or self.is_integral)
+        return _wider(self.type) | {t for t in candidates if all(_holds(t, v) for v in values)}
+
+    def map_exprs(self, function: Callable[[Expr], Expr]) -> Scalar:
+        return replace(self, parts=tuple(map(function, self.parts)))
+
+
+def _holds(type_: Type, number: int | float) -> bool:
+    if type_.is_float:
+        with np.errstate(over="ignore"):
+            return number != number or const(number, type_).value == number
+    return type_.limits[0] <= number <= type_.limits[1]
+
+
+@cache
+def _wider(type_: Type) -> frozenset[Type]:
+    def covers(other: Type) -> bool:
+        if type_.is_float:
+            return other.is_float and other.bits >= type_.bits
+        if other.is_float:
+            return type_.bits <= _SIGNIFICAND_BITS[other.bits]
+        return all(_holds(other, limit) for limit in type_.limits)
+
+    return frozenset({type_, *filter(covers, _MACHINE_TYPES)})
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Value):
+    """An object that is known now: None, a string, a function, a dtype, an int beyond 64 bits."""
+
+    value: Any
+    reference: Reference | None = None  # where it was found, so that attributes can be followed
+
+    @property
+    def cls(self) -> type:
+        return type(self.value)
+
+    @property
+    def key(self) -> Hashable:
+        return ConstantSig(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(frozen=True)
+class Record(Value):
+    """An immutable object that is nothing but its items."""
+
+    precedence = 2
+
+    items: tuple[Value, ...]
+    of: type = tuple
+
+    @property
+    def cls(self) -> type:
+        return self.of
+
+    def map_exprs(self, function: Callable[[Expr], Expr]) -> Record:
+        return replace(self, items=tuple(item.map_exprs(function) for item in self.items))
+
+
+@dataclass(frozen=True)
+class Tuple(Record):
+    """A plain or named tuple."""
+
+    def __post_init__(self) -> None:
+        if self.of is not tuple and (own := _operators_of(self.of)):
+            raise CompileError(
+                f"{self.of.__name__} has a {own[0]} of its own, which cannot be compiled",
+                hint="Make it a plain method.",
+            )
+
+
+def _operators_of(named_tuple: type) -> list[str]:
+    bases = named_tuple.__mro__[: named_tuple.__mro__.index(tuple)]
+    members = (member for base in bases for member in vars(base).items())
+    special = (name for name, member in members if name.startswith("__") and callable(member))
+    harmless = ("__new__", "__repr__", "__str__", "__format__", "__hash__", "__getnewargs__")
+    return [name for name in special if name not in (*harmless, "__replace__", "__annotate_func__")]
+
+
+@dataclass(frozen=True)
+class Range(Record):
+    """Start, stop and step, as Python ints."""
+
+    of: type = range
+    vouched: bool = False  # as in `For`
+
+
+@dataclass(frozen=True)
+class Slice(Record):
+    """Start, stop and step, each as it was written, or None."""
+
+    of: type = slice
+
+
+@dataclass(frozen=True)
+class RandomSource(Record):
+    """A `np.random.Generator`: the address of its state."""
+
+    of: type = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Union(Value):
+    """One of several values of different types: the one whose condition holds."""
+
+    cases: tuple[tuple[Expr, Value], ...]
+
+    @property
+    def cls(self) -> type:
+        return object
+
+    def describe(self) -> str:
+        return " or ".join(value.describe() for _, value in self.cases)
+
+    def map_exprs(self, function: Callable[[Expr], Expr]) -> Union:
+        return Union(tuple((function(when), v.map_exprs(function)) for when, v in self.cases))
+
+
+@dataclass(frozen=True)
+class Method(Value):
+    """A method that has been looked up, and not yet called."""
+
+    function: Callable[..., object]
+    receiver: Value = field(repr=False)
+
+    @property
+    def cls(self) -> type:
+        return type([].append)
+
+
+NONE = Static(None)
+UNBOUND = Static(object())  # what a variable holds before it is assigned
+
+
+def cases(value: Value) -> tuple[tuple[Expr, Value], ...]:
+    return value.cases if isinstance(value, Union) else ((TRUE, value),)
+
+
+def alternatives(value: Value) -> list[Value]:
+    return [case for _, case in cases(value)]
+
+
+def boolean(condition: Expr) -> Scalar:
+    assert condition.type == BOOL
+    return Scalar(PY_BOOL, (condition,))
+
+
+def integer(value: Expr) -> Scalar:
+    return Scalar(PY_INT, (value,))
+
+
+def extent(value: Expr) -> Scalar:
+    """A Python int that counts elements, and so is far too small to be rounded as a float."""
+    return Scalar(PY_INT, (value,), frozenset({FLOAT64}))
+
+
+def constant(value: Any) -> Value:
+    """The value of an object that never changes."""
+    cls = type(value)
+    if isinstance(value, Number):
+        return Static(value.dtype.type)
+    if isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
+        return Tuple(tuple(map(constant, value)), cls)
+    if cls is int and not _holds(INDEX, value):
+        return Static(value)
+    if cls in PYTHON_SCALARS or cls in NUMPY_SCALARS:
+        python = cls in PYTHON_SCALARS
+        dtype = (PYTHON_SCALARS if python else NUMPY_SCALARS)[cls]
+        parts = (value.real, value.imag) if dtype.kind == "c" else (value,)
+        return Scalar(ScalarSig(dtype, python), tuple(const(p, of_dtype(dtype)) for p in parts))
+    return Static(value)
+
+
+def is_constant(value: Value) -> bool:
+    if isinstance(value, Record):
+        return all(map(is_constant, value.items))
+    return isinstance(value, Static) or (isinstance(value, Scalar) and value.constant is not None)
+
+
+def python_object(value: Value) -> Any:
+    """The inverse of `constant`."""
+    if isinstance(value, Record):
+        items = [python_object(item) for item in value.items]
+        return tuple.__new__(value.of, items) if issubclass(value.of, tuple) else value.of(*items)
+    assert isinstance(value, Static | Scalar)
+    return value.value if isinstance(value, Static) else value.constant

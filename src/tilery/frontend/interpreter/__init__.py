@@ -1,0 +1,1 @@
+"""Interprets a function's syntax tree abstractly, and emits IR as it goes."""

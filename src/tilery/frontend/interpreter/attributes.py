@@ -1,0 +1,111 @@
+"""Looks up `value.name`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, replace
+from enum import Enum, EnumType
+from types import ModuleType
+
+import numpy as np
+
+from tilery.abi.signature import Reference
+from tilery.abi.values import getter_of, is_fixed, method_of
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import ask, capture, current, is_holder
+from tilery.frontend.core.forms import Fixed
+from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import Method, Static, Tuple, Union, Value, alternatives, constant
+
+_OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
+_IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
+
+
+@dataclass(frozen=True)
+class Holder(Value):
+    """The `self` of a global object's property. Only its attributes can be used."""
+
+    reference: Reference
+    of: type
+
+    @staticmethod
+    def at(b: Builder, reference: Reference) -> Holder:
+        capture(b, _extended(reference, "__class__"))
+        return Holder(reference, type(current(b, reference)))
+
+    @property
+    def cls(self) -> type:
+        return self.of
+
+    def option(self) -> Fixed:
+        return Fixed(self)
+
+
+def _extended(reference: Reference, name: str) -> Reference:
+    return replace(reference, attributes=(*reference.attributes, name))
+
+
+def get_attribute(b: Builder, value: Value, name: str) -> Value:
+    if isinstance(value, Union):
+        found = (METHODS.get((type(case), name)) for case in alternatives(value))
+        if any(found):
+            return Method(_call_method, Tuple((value, Static(name))))
+    return b.share(each(b, lambda plain: _attribute(b, plain, name), value))
+
+
+def _attribute(b: Builder, value: Value, name: str) -> Value:
+    if getter := ATTRIBUTES.get((type(value), name)):
+        if hasattr(value.cls, name):
+            return getter(b, value)
+    elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
+        return Method(function, value)
+    if isinstance(value, Tuple | Static | Holder) and getter_of(value.cls, name):
+        return call(b, ask(b, getter_of, value.cls, name), value)
+    if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":
+        method = ask(b, method_of, value.cls, name)
+        assert isinstance(method, Static)
+        return Method(method.value, value)
+    if isinstance(value, Holder):
+        inner = _extended(value.reference, name)
+        return Holder.at(b, inner) if is_holder(b, inner) else capture(b, inner)
+    if isinstance(value, Tuple) and name in getattr(value.of, "_fields", ()):
+        return value.items[getattr(value.of, "_fields", ()).index(name)]
+    if isinstance(value, Static) and value.value is not None:
+        return _static_attribute(b, value, name)
+    if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
+        b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
+    if ask(b, hasattr, value.cls, name) == constant(False):
+        b.fail(AttributeError, f"'{value.describe()}' object has no attribute '{name}'")
+    b.refuse(f"{value.describe()}.{name} cannot be compiled", SEE_DOCS)
+
+
+def _static_attribute(b: Builder, value: Static, name: str) -> Value:
+    owner = value.value
+    is_enum = isinstance(owner, Enum | EnumType)
+    is_constant = isinstance(owner, _IMMUTABLE) or (
+        isinstance(owner, ModuleType) and is_fixed(owner)
+    )
+    if (is_enum or is_constant) and not hasattr(owner, name):
+        b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
+    if is_enum:
+        cls = owner if isinstance(owner, type) else type(owner)
+        return ask(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
+    if is_constant:
+        return constant(getattr(owner, name))
+    if value.reference is None or isinstance(owner, str):
+        b.refuse(
+            f"the attribute '{name}' of a {value.describe()} cannot be compiled here",
+            "Look it up outside the kernel, and pass the value itself.",
+        )
+    return capture(b, _extended(value.reference, name))
+
+
+def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:
+    """Calls a method of a value whose type is known only at run time."""
+    receiver, name = target.items
+    assert isinstance(name, Static)
+    return each(b, lambda one: call(b, _attribute(b, one, name.value), *args, **kwargs), receiver)
+
+
+implements(_call_method, unions=True)(_call_method)

@@ -1,0 +1,160 @@
+"""Calls of Python functions. They are inlined, unless they recur."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Hashable, Iterable
+from functools import partial
+from types import FunctionType
+from typing import NoReturn
+
+from tilery.abi.signature import Reference
+from tilery.abi.values import Decorated, is_fixed
+from tilery.frontend.core.builder import Builder, Mode
+from tilery.frontend.core.captures import capture, current
+from tilery.frontend.core.control import Leave, leavable
+from tilery.frontend.core.forms import Form
+from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
+from tilery.frontend.core.variables import value_of
+from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.recursion import call_recursive
+from tilery.frontend.interpreter.signatures import apply_signatures
+from tilery.frontend.interpreter.statements import run_function
+from tilery.frontend.interpreter.vectorized import Ufunc, call_ufunc
+from tilery.frontend.objects.exceptions import make_exception
+from tilery.frontend.objects.tuples import make_named_tuple
+
+MAX_INLINING_DEPTH = 64
+_Kind = inspect.Parameter
+
+
+@implements(operator.call, unions=True)
+def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
+    if isinstance(callee, Routine):
+        return _call_routine(b, callee, b.mode, _bind(b, callee, args, kwargs))
+    function = callee.value if isinstance(callee, Static) else None
+    if not callable(function):
+        b.fail(TypeError, f"'{callee.describe()}' object is not callable")
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return make_exception(b, function, args, kwargs)
+    if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
+        return make_named_tuple(b, function, args, kwargs)
+
+    mode = b.mode
+    layout = function.layout if isinstance(function, Decorated) else None
+    signatures = function.options.signatures if isinstance(function, Decorated) else ()
+    if isinstance(function, Decorated):
+        mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
+        function = function.py_func
+    module = getattr(function, "__module__", "") or ""
+    is_foreign = is_fixed(module) and not module.startswith("tilery.frontend.")
+    if not isinstance(function, FunctionType) or is_foreign:
+        b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
+    routine = Routine.of(function, b.loc)
+    if routine.is_library:
+        mode = mode._replace(fastmath=False)
+    else:
+        capture(b, Reference(function, "code"))
+    if layout:
+        parameters = list(_signature(b, routine).parameters)
+        run = partial(_call_routine, b, routine, mode)
+        return call_ufunc(b, Ufunc(routine.name, parameters, signatures, layout, run), args, kwargs)
+    arguments = _bind(b, routine, args, kwargs)
+    arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
+    return convert_result(_call_routine(b, routine, mode, arguments))
+
+
+def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
+    """Equal for calls whose translation would never end if one were inlined in the other."""
+
+    def type_of(value: Value) -> Hashable:
+        if value.is_single_use:
+            return id(value)
+        if isinstance(value, Tuple):
+            return tuple(map(type_of, value.items))
+        return frozenset(key for case in alternatives(value) for key in Form.of(case).options)
+
+    return routine, tuple(map(type_of, arguments))
+
+
+def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
+    key = inlining_key(routine, arguments.values())
+    if key in b.inlining:
+        return call_recursive(b, routine, key, arguments, mode)
+
+    if len(b.inlining) > MAX_INLINING_DEPTH:
+        b.refuse(
+            f"calls are nested too deeply: the limit is {MAX_INLINING_DEPTH}",
+            "A recursive function must call itself with the types that it was given.",
+        )
+
+    def body(leave: Leave) -> NoReturn:
+        def return_(value: Value) -> NoReturn:
+            frame.keep(frozenset())
+            leave(value)
+
+        frame = Frame(b, routine, return_, caller)
+        run_function(frame, arguments)
+
+    caller, outer = b.loc, (b.mode, b.may_be_numpy)
+    b.mode, b.may_be_numpy = mode, False
+    b.inlining.append(key)
+    try:
+        with b.within((routine.node, len(b.inlining))):
+            return leavable(b, "return", body)
+    finally:
+        b.inlining.pop()
+        b.mode, b.may_be_numpy = outer
+
+
+def _bind(
+    b: Builder, routine: Routine, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> dict[str, Value]:
+    signature = _signature(b, routine)
+    try:
+        given = signature.bind(*args, **kwargs).arguments
+    except TypeError as error:
+        if routine.is_library:  # the original may well take these arguments
+            b.refuse(f"{routine.name.lstrip('_')}(): {error}", SEE_DOCS)
+        b.fail(TypeError, f"{routine.name}(): {error}")
+    arguments: dict[str, Value] = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.kind is _Kind.VAR_POSITIONAL:
+            arguments[name] = Tuple(given.get(name, ()))
+        else:
+            arguments[name] = given[name] if name in given else _default(b, routine, name)
+    return arguments
+
+
+def _signature(b: Builder, routine: Routine) -> inspect.Signature:
+    """From the code itself: `inspect` would follow `__wrapped__` and `__signature__`."""
+    a, function = routine.node.args, routine.function
+    if a.kwarg:
+        b.refuse(f"'{routine.name}' takes **{a.kwarg.arg}", "Give each parameter a name.")
+    if routine.enclosing:
+        optional = set(dict(routine.defaults))
+    else:
+        positional = [*a.posonlyargs, *a.args][::-1][: len(function.__defaults__ or ())]
+        optional = {*(parameter.arg for parameter in positional), *(function.__kwdefaults__ or ())}
+    groups = {
+        _Kind.POSITIONAL_ONLY: a.posonlyargs,
+        _Kind.POSITIONAL_OR_KEYWORD: a.args,
+        _Kind.VAR_POSITIONAL: [a.vararg] if a.vararg else [],
+        _Kind.KEYWORD_ONLY: a.kwonlyargs,
+    }
+    return inspect.Signature(
+        [
+            inspect.Parameter(p.arg, kind, default=None if p.arg in optional else _Kind.empty)
+            for kind, group in groups.items()
+            for p in group
+        ]
+    )
+
+
+def _default(b: Builder, routine: Routine, name: str) -> Value:
+    if routine.enclosing:
+        return value_of(b, b.bindings[dict(routine.defaults)[name]])
+    reference = Reference(routine.function, "default", name)
+    return constant(current(b, reference)) if routine.is_library else capture(b, reference)

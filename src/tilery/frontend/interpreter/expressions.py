@@ -1,0 +1,333 @@
+"""Translates expressions, and assignments to their targets."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from tilery.abi.signature import Reference
+from tilery.abi.values import getter_of
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.captures import current, is_holder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.iteration import Body, Generator, for_each
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
+from tilery.frontend.core.variables import Variable, assigned
+from tilery.frontend.interpreter.attributes import Holder, get_attribute
+from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
+from tilery.frontend.library.scalars.convert import truth
+from tilery.frontend.objects.exceptions import formatted
+from tilery.frontend.objects.tuples import spread, unpack
+from tilery.ir.build import FALSE, TRUE
+from tilery.ir.expressions import Expr
+from tilery.syntax.live_at_joins import bound_names, liveness
+from tilery.syntax.source import FunctionNode
+
+_BINARY_NAMES: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.MatMult: "matmul",
+    ast.Div: "truediv",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "mod",
+    ast.Pow: "pow",
+    ast.LShift: "lshift",
+    ast.RShift: "rshift",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+}
+IN_PLACE = {node: getattr(operator, f"__i{name}__") for node, name in _BINARY_NAMES.items()}
+_OPERATORS = {node: getattr(operator, f"__{name}__") for node, name in _BINARY_NAMES.items()} | {
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+}
+
+_READ_ONE_SEQUENCE = tuple(map(Static, (all, any, len, max, min, sorted, sum, tuple)))
+
+_OUTSIDE = "Do this outside the kernel."
+_UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.Try: ("`try`", "Test for the failure with `if`, or catch it around the kernel's call."),
+    ast.With: ("`with`", "Put the `with` around the kernel's call."),
+    ast.Match: ("`match`", "Use `if` and `elif`."),
+    ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
+    ast.Raise: ("this form of `raise`", "Raise a new exception, without `from`."),
+    ast.Yield: ("`yield`", "Fill a list or an array, and return that."),
+    ast.YieldFrom: ("`yield`", "Fill a list or an array, and return that."),
+    ast.Dict: ("a dict", "Use arrays of keys and values, or a named tuple."),
+    ast.DictComp: ("a dict", "Use arrays of keys and values."),
+    ast.Set: ("a set", "Use a tuple, or an array of bools."),
+    ast.SetComp: ("a set", "Use an array of bools."),
+    ast.Attribute: ("assigning to an attribute", "Keep the value in a variable or an array."),
+    ast.keyword: ("`**` in a call", "Name each argument."),
+}
+
+
+def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
+    if isinstance(node, ast.expr | ast.stmt):
+        frame.move_to(node)
+    what, hint = _UNSUPPORTED.get(type(node), ("this syntax", _OUTSIDE))
+    frame.b.refuse(f"{what} cannot be compiled", hint)
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Value:
+    outer = frame.b.loc
+    frame.move_to(node)
+    value = _evaluate(frame, node)
+    frame.b.loc = outer
+    return value
+
+
+def _evaluate(frame: Frame, node: ast.expr) -> Value:
+    b = frame.b
+    match node:
+        case ast.Name(name):
+            return frame.read(name)
+        case ast.Constant(literal):
+            return constant(literal)
+        case ast.BinOp():
+            return _binary(frame, node)
+        case ast.Subscript(container, index):
+            return call(b, operator.getitem, evaluate(frame, container), evaluate(frame, index))
+        case ast.Attribute(owner, name):
+            if reference := _held_reference(frame, node):
+                return frame.outside(reference)
+            if (reference := _held_reference(frame, owner)) and is_holder(b, reference):
+                return get_attribute(b, Holder.at(b, reference), name)
+            return get_attribute(b, evaluate(frame, owner), name)
+        case ast.Call(function, args, keywords):
+            callee = evaluate(frame, function)
+            if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
+                args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
+            positional = _items(frame, args)
+            named = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords}
+            with b.within(node):
+                return call(b, callee, *positional, **named)
+        case ast.Tuple(items):
+            return Tuple(_items(frame, items))
+        case ast.Slice(start, stop, step):
+            return Slice(tuple(evaluate(frame, x) if x else NONE for x in (start, stop, step)))
+        case ast.UnaryOp(ast.Not(), operand):
+            return b.share(boolean(expr_builders.not_(condition(frame, operand))))
+        case ast.UnaryOp(op, operand):
+            return call(b, _OPERATORS[type(op)], evaluate(frame, operand))
+        case ast.Compare(left, ops, others):
+            return _compare(frame, evaluate(frame, left), ops, others)
+        case ast.BoolOp(logic, operands):
+            return _short_circuit(frame, isinstance(logic, ast.And), operands)
+        case ast.IfExp(test, body, orelse):
+            paths = (lambda: evaluate(frame, body), lambda: evaluate(frame, orelse))
+            return b.share(branch(b, condition(frame, test), *paths))
+        case ast.NamedExpr(target, source):
+            frame.write(target.id, value := evaluate(frame, source))
+            return value
+        case ast.Lambda():
+            return define(frame, node)
+        case ast.List(items):
+            with b.within(node):
+                return call(b, list, Tuple(_items(frame, items)))
+        case ast.GeneratorExp():
+            return _generator(frame, node)
+        case ast.ListComp():
+            with b.within(node):
+                return call(b, list, _generator(frame, node))
+        case ast.JoinedStr(pieces):
+            return formatted(b, [_text_piece(frame, piece) for piece in pieces])
+    refuse_syntax(frame, node)
+
+
+def _binary(frame: Frame, node: ast.BinOp) -> Value:
+    """Follows the left operands in a loop, since a long sum nests deeply."""
+    chain = [node]
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    value = evaluate(frame, chain[-1].left)
+    for link in reversed(chain):
+        right = evaluate(frame, link.right)
+        frame.move_to(link)
+        with frame.b.within(link):
+            value = call(frame.b, _OPERATORS[type(link.op)], value, right)
+    return value
+
+
+def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
+    """A list display as a tuple, for where nothing can tell them apart. Tuples cost nothing."""
+    if not isinstance(node, ast.List | ast.Tuple):
+        return node
+    items = [as_tuple(item) for item in node.elts] if nested else node.elts
+    return ast.copy_location(ast.Tuple(items), node)
+
+
+def _is_numpy(callee: Value) -> bool:
+    """Whether it is NumPy's, and so takes a list for an array or a shape."""
+    if isinstance(callee, Method):
+        return callee.receiver.cls is np.ndarray
+    function = callee.value if isinstance(callee, Static) else None
+    module = str(getattr(function, "__module__", ""))
+    return isinstance(function, np.ufunc) or module.partition(".")[0] == "numpy"
+
+
+def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+    items: list[Value] = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += spread(frame.b, evaluate(frame, node.value))
+        else:
+            items.append(evaluate(frame, node))
+    return tuple(items)
+
+
+def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
+    """For a global, or a chain of stored attributes through global objects that are not values."""
+    if isinstance(node, ast.Name):
+        return frame.reference(node.id)
+    if isinstance(node, ast.Attribute):
+        holder = _held_reference(frame, node.value)
+        is_held = holder and is_holder(frame.b, holder)
+        if holder and is_held and not getter_of(type(current(frame.b, holder)), node.attr):
+            return replace(holder, attributes=(*holder.attributes, node.attr))
+    return None
+
+
+def condition(frame: Frame, node: ast.expr) -> Expr:
+    """An expression's truth. The value of `a and b` is not needed for it, whatever its type."""
+    if not isinstance(node, ast.BoolOp):
+        value, outer = evaluate(frame, node), frame.b.loc
+        frame.move_to(node)
+        holds, frame.b.loc = truth(frame.b, value), outer
+        return holds
+    holds = condition(frame, node.values[0])
+    for operand in node.values[1:]:
+        holds = _also(frame, holds, isinstance(node.op, ast.And), operand)
+    return holds
+
+
+def _also(frame: Frame, holds: Expr, is_and: bool, operand: ast.expr) -> Expr:
+    def further() -> Value:
+        return boolean(condition(frame, operand))
+
+    paths = (further, lambda: boolean(FALSE)) if is_and else (lambda: boolean(TRUE), further)
+    return frame.b.let(truth(frame.b, branch(frame.b, holds, *paths)))
+
+
+def _short_circuit(frame: Frame, is_and: bool, operands: Sequence[ast.expr]) -> Value:
+    def combine(first: Value, operand: ast.expr) -> Value:
+        paths = (lambda: evaluate(frame, operand), lambda: first)
+        return b.share(branch(b, truth(b, first), *(paths if is_and else paths[::-1])))
+
+    b, value = frame.b, evaluate(frame, operands[0])
+    for operand in operands[1:]:
+        value = combine(value, operand)
+    return value
+
+
+def _compare(
+    frame: Frame, left: Value, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]
+) -> Value:
+    b, op, other = frame.b, ops[0], others[0]
+    if isinstance(op, ast.In | ast.NotIn):
+        if isinstance(other, ast.List | ast.Set):
+            other = ast.copy_location(ast.Tuple(other.elts), other)
+        right = evaluate(frame, other)
+        found = truth(b, call(b, operator.contains, right, left))
+        result: Value = boolean(
+            found if isinstance(op, ast.In) else b.let(expr_builders.not_(found))
+        )
+    else:
+        right = evaluate(frame, other)
+        result = call(b, _OPERATORS[type(op)], left, right)
+    if len(ops) == 1:
+        return result
+    paths = (lambda: _compare(frame, right, ops[1:], others[1:]), lambda: result)
+    return b.share(branch(b, truth(b, result), *paths))
+
+
+def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]:
+    if isinstance(piece, ast.FormattedValue):
+        value = evaluate(frame, piece.value)
+        spec = evaluate(frame, piece.format_spec) if piece.format_spec else Static("")
+        return value, piece.conversion, spec
+    assert isinstance(piece, ast.Constant)
+    return str(piece.value)
+
+
+def define(frame: Frame, node: FunctionNode) -> Routine:
+    """An inner function. Its defaults are kept in variables that no source can name."""
+    b, a = frame.b, node.args
+    if lazy := liveness(node).first_yield:
+        refuse_syntax(frame, lazy)
+    positional = [*a.posonlyargs, *a.args]
+    pairs = zip(positional[len(positional) - len(a.defaults) :], a.defaults, strict=True)
+    defaults = []
+    with b.within(node):
+        for parameter, default in (*pairs, *zip(a.kwonlyargs, a.kw_defaults, strict=True)):
+            if default:
+                variable = Variable(b.site, parameter.arg)
+                b.bindings[variable] = assigned(b, evaluate(frame, default))
+                defaults.append((parameter.arg, variable))
+    inner = replace(frame.routine, node=node, enclosing=frame.namespace, defaults=tuple(defaults))
+    return replace(inner, loop_depth=b.loop_depth if defaults else frame.namespace.loop_depth)
+
+
+def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator:
+    b, inner = frame.b, copy(frame)
+    first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
+    with b.within((node, "variables")):
+        names = bound_names(*(clause.target for clause in node.generators))
+        inner.namespace = Namespace(b.site, names, frame.namespace, b.loop_depth)
+
+    def run(clauses: Sequence[ast.comprehension], iterable: Value, body: Body) -> None:
+        clause, *rest = clauses
+
+        def passed() -> None:
+            if rest:
+                run(rest, evaluate(inner, rest[0].iter), body)
+            else:
+                body(evaluate(inner, node.elt))
+
+        def step(item: Value) -> None:
+            assign(inner, clause.target, item)
+            tests = ast.BoolOp(ast.And(), clause.ifs)
+            branch(b, condition(inner, tests) if clause.ifs else TRUE, passed)
+            inner.keep(bound_names(*(c.target for c in node.generators[: -len(clauses)])))
+
+        with b.within(clause):
+            for_each(b, iterable, step, getattr(clause.target, "id", "k"))
+
+    return Generator(lambda body: run(node.generators, first, body))
+
+
+def assign(frame: Frame, target: ast.expr, value: Value) -> None:
+    b, outer = frame.b, frame.b.loc
+    frame.move_to(target)
+    match target:
+        case ast.Name(name):
+            frame.write(name, value)
+        case ast.Subscript(container, index):
+            call(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
+        case ast.Tuple(targets) | ast.List(targets):
+            star = next((i for i, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
+            with b.within(target):
+                items = unpack(b, value, len(targets), star)
+            for part, item in zip(targets, items, strict=True):
+                assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
+        case _:
+            refuse_syntax(frame, target)
+    b.loc = outer

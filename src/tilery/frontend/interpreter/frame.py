@@ -1,0 +1,191 @@
+"""A function of the user's, and one translation of its body."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from tilery.abi.signature import Reference, ScalarSig
+from tilery.errors import CompileError
+from tilery.frontend.core import variables
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import capture, current
+from tilery.frontend.core.control import Leave
+from tilery.frontend.core.forms import Fixed
+from tilery.frontend.core.values import Scalar, Value, alternatives, constant
+from tilery.frontend.core.variables import Binding, Variable
+from tilery.ir.expressions import Const, Expr, Var
+from tilery.location import Location
+from tilery.syntax.live_at_joins import Liveness, Names, liveness
+from tilery.syntax.source import FunctionNode, Source, source_of
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """The variables of one call or comprehension."""
+
+    id: int
+    names: Names
+    parent: Namespace | None
+    loop_depth: int
+
+    def find(self, name: str) -> Variable | None:
+        if name in self.names:
+            return Variable(self.id, name)
+        return self.parent.find(name) if self.parent else None
+
+
+@dataclass(frozen=True)
+class Routine(Value):
+    """A Python function, or one that is defined inside compiled code."""
+
+    node: FunctionNode
+    function: FunctionType  # the outermost, whose globals and cells it sees
+    source: Source = field(compare=False, repr=False)
+    enclosing: Namespace | None = None
+    defaults: tuple[tuple[str, Variable], ...] = ()  # of an inner function
+    loop_depth: int = 0
+
+    @staticmethod
+    def of(function: FunctionType, used_at: Location | None) -> Routine:
+        source = source_of(function, used_at)
+        if isinstance(source.node, ast.AsyncFunctionDef):
+            loc = source.locate(source.node, source.node.name, used_at)
+            raise CompileError("`async` cannot be compiled", loc, "Compile a plain helper instead.")
+        if lazy := liveness(source.node).first_yield:
+            loc = source.locate(lazy, function.__name__, used_at)
+            raise CompileError("`yield` cannot be compiled", loc, "Fill a list, and return that.")
+        return Routine(source.node, function, source)
+
+    @property
+    def cls(self) -> type:
+        return FunctionType
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+    @property
+    def is_library(self) -> bool:
+        """Tilery's own: its globals are constants, and its code counts as its caller's line."""
+        return str(self.function.__globals__.get("__name__")).startswith("tilery.frontend.")
+
+    def option(self) -> Fixed:
+        return Fixed(self)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """How things stood before a loop."""
+
+    stmt: ast.For | ast.While
+    mark: int
+    bindings: dict[Variable, Binding]
+
+
+@dataclass
+class Loop:
+    """Where `break` and `continue` go, and what is live there."""
+
+    entry: Entry
+    break_: Leave
+    after: Names
+    continue_: Leave
+    head: Names
+
+
+class Frame:
+    def __init__(
+        self, b: Builder, routine: Routine, return_: Leave, caller: Location | None = None
+    ) -> None:
+        self.b = b
+        self.routine = routine
+        self.return_ = return_
+        self.caller = caller
+        self.is_library = routine.is_library
+        self.liveness: Liveness = liveness(routine.node)
+        self.namespace = Namespace(b.site, self.liveness.locals, routine.enclosing, b.loop_depth)
+        self.loops: list[Loop] = []
+        self.remembered: dict[str, Value] = {}  # these two are kept by `stops`
+        self.stopped_line = 0
+        self.loop_variables: tuple[tuple[str, Expr], ...] = ()
+
+    def move_to(self, node: ast.expr | ast.stmt) -> None:
+        if not self.is_library:
+            self.b.loc = self.routine.source.locate(node, self.routine.name, self.caller)
+
+    def _variable(self, name: str) -> Variable | None:
+        return None if name in self.liveness.globals else self.namespace.find(name)
+
+    def reference(self, name: str) -> Reference | None:
+        """Where a name is found, unless it is a variable of compiled code."""
+        if self._variable(name):
+            return None
+        function = self.routine.function
+        is_cell = name in function.__code__.co_freevars and name not in self.liveness.globals
+        return Reference(function, "cell" if is_cell else "global", name)
+
+    def outside(self, reference: Reference) -> Value:
+        if self.is_library:
+            return constant(current(self.b, reference))
+        return capture(self.b, reference)
+
+    def read(self, name: str) -> Value:
+        if reference := self.reference(name):
+            return self.outside(reference)
+        variable = self._variable(name)
+        assert variable
+        is_own = name in self.liveness.locals
+        value = variables.read(self.b, variable, UnboundLocalError if is_own else NameError)
+        if not self.is_library and name not in dict(self.b.source_variables):
+            self.b.source_variables += shown(name, value)
+        return value
+
+    def may_hold(self, name: str, kind: ScalarSig) -> bool:
+        variable = self._variable(name)
+        return kind in variables.form_of(variable and self.b.bindings.get(variable)).options
+
+    def write(self, name: str, value: Value) -> None:
+        variable = self._variable(name)
+        if variable is None:
+            self.b.refuse(
+                f"compiled code cannot assign to '{name}', which belongs to the code around it",
+                "Return the new value, or keep it in an array of one element.",
+            )
+        if value.is_single_use and not self.is_library:
+            self.b.refuse(
+                f"'{name}' would hold an iterator, which compiled code uses only where it is made",
+                "Write it in the `for` statement itself, or make it a list.",
+            )
+        current = self.b.bindings.get(variable)
+        if current is None or current.value is not value:  # `u += 1` leaves `u` the array it was
+            self.b.bindings[variable] = variables.assigned(self.b, value)
+
+    def delete(self, name: str) -> None:
+        self.read(name)
+        variable = self._variable(name)
+        if variable is None:
+            raise CompileError(f"compiled code cannot delete '{name}'", hint="Remove the `del`.")
+        del self.b.bindings[variable]
+
+    def keep(self, live: Names) -> None:
+        """Forget this frame's dead variables, so that no join has to store them."""
+        own, shared = self.namespace.id, self.liveness.shared
+        self.b.bindings = {
+            variable: binding
+            for variable, binding in self.b.bindings.items()
+            if variable.frame != own
+            or variable.name in live
+            or variable.name in shared
+            or variable.name not in self.namespace.names
+        }
+
+
+def shown(name: str, value: Value) -> tuple[tuple[str, Expr], ...]:
+    """The entry for `Stmt.variables`, if one machine scalar is the value."""
+    parts = {case.parts if isinstance(case, Scalar) else () for case in alternatives(value)}
+    match list(parts):
+        case [(Var() | Const() as expr,)]:
+            return ((name, expr),)
+    return ()

@@ -1,0 +1,110 @@
+"""Translates a whole program, again whenever an attempt learns something that it had needed."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from types import FunctionType
+from typing import NoReturn
+
+from tilery.abi.signature import Capture, ChoiceSig, ConstantSig, Reference, Sig, slots
+from tilery.errors import CompileError
+from tilery.frontend.core import boundary
+from tilery.frontend.core.builder import Builder, Mode, Unreachable
+from tilery.frontend.core.captures import capture, captured_slots
+from tilery.frontend.core.drafts import Draft
+from tilery.frontend.core.translation import Restart, Translation
+from tilery.frontend.core.values import Value
+from tilery.frontend.interpreter.calls import inlining_key
+from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.recursion import finish_function
+from tilery.frontend.interpreter.signatures import apply_signatures
+from tilery.frontend.interpreter.statements import run_function
+from tilery.frontend.library.arrays.short_axes import for_any_lengths
+from tilery.ir.expressions import Expr, Var
+from tilery.ir.statements import Program, Return
+from tilery.location import Location
+from tilery.syntax.live_at_joins import parameters
+from tilery.types import Signature
+
+MAX_ATTEMPTS = 200
+
+
+def translate(
+    function: FunctionType,
+    arguments: tuple[Sig, ...],
+    *,
+    fastmath: bool,
+    debug: bool = False,
+    error_model: str = "python",
+    signatures: tuple[Signature, ...] = (),
+) -> Program:
+    """`arguments` has one entry for each parameter, in the order of the code object's variables."""
+    routine = Routine.of(function, None)
+    loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
+    translation = Translation(debug)
+    for _ in range(MAX_ATTEMPTS):
+        translation.begin_attempt()
+        b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
+        try:
+            program = _attempt(b, routine, arguments, signatures)
+        except Restart:
+            continue
+        for where, message in translation.warnings.items():
+            warnings.warn_explicit(message, UserWarning, where.file, where.line)
+        return program
+    raise CompileError(
+        f"the types in '{routine.name}' never settle",
+        loc,
+        "Give each list one type of element, and each recursive function one type of result.",
+    )
+
+
+def _attempt(
+    b: Builder, routine: Routine, arguments: tuple[Sig, ...], signatures: tuple[Signature, ...]
+) -> Program:
+    translation, captures_before = b.translation, list(b.translation.captures)
+    params: list[Var] = []
+    values = {}
+    for name, sig in zip(parameters(routine.node), arguments, strict=True):
+        values[name], variables = boundary.receive(b, sig, name)
+        params += variables
+    for reference in captures_before:
+        capture(b, reference)
+    capture(b, Reference(routine.function, "code"))
+
+    returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
+
+    def leave(value: Value) -> NoReturn:
+        sig, exprs = boundary.send(b, convert_result(value), exact=routine.source.is_region)
+        with b.inside(b.slot()) as place:
+            b.emit(Return(exprs))  # completed once every result's type is known
+        returns.append((place, b.loc, sig, exprs))
+        raise Unreachable
+
+    with suppress(Unreachable):
+        values = {name: boundary.unpacked(b, name, value) for name, value in values.items()}
+        values, convert_result = apply_signatures(b, routine.name, signatures, values)
+        b.inlining.append(inlining_key(routine, values.values()))
+        run_function(Frame(b, routine, leave), values)
+    translation.check_given_lists()
+    needs_all = translation.function_names or translation.debug
+    if needs_all and list(translation.captures) != captures_before:
+        raise Restart  # every function must be handed every capture, and every stop show it
+
+    returns = [found for found in returns if found[0].is_kept]
+    sigs = tuple(dict.fromkeys(sig for _, _, sig, _ in returns)) or (ConstantSig(None),)
+    result = ChoiceSig(sigs) if len(sigs) > 1 else sigs[0]
+    for place, loc, sig, exprs in returns:
+        chosen = boundary.choice(sigs, sig, exprs) if len(sigs) > 1 else exprs
+        place.items[:] = [Return(chosen, loc=loc)]
+
+    entry = finish_function(b, routine.name, (*params, *captured_slots(b)), slots(result))
+    captures = tuple(
+        Capture(reference, translation.captures[reference]) for reference in b.captured
+    )
+    if not translation.knows_short_axes:
+        arguments = tuple(map(for_any_lengths, arguments))
+    callees = (replace(function, is_callee=True) for function in translation.functions)
+    return Program((entry, *callees), arguments, captures, result)

@@ -1,0 +1,284 @@
+"""Translates statements."""
+
+from __future__ import annotations
+
+import ast
+import importlib
+import operator
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from tilery.abi.values import is_fixed
+from tilery.errors import CompileError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Unreachable
+from tilery.frontend.core.control import Leave, branch, leavable, repeat
+from tilery.frontend.core.iteration import Indexed, for_each, iterator
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.values import NONE, Range, Static, Value, constant
+from tilery.frontend.core.variables import Variable
+from tilery.frontend.interpreter import stops
+from tilery.frontend.interpreter.expressions import (
+    IN_PLACE,
+    as_tuple,
+    assign,
+    condition,
+    define,
+    evaluate,
+    refuse_syntax,
+)
+from tilery.frontend.interpreter.frame import Entry, Frame, Loop, shown
+from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
+from tilery.frontend.interpreter.reruns import forget_earlier_runs
+from tilery.frontend.objects.exceptions import throw
+from tilery.ir.statements import Block, While
+from tilery.syntax.live_at_joins import Names, bound_names
+
+
+def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
+    for name, value in arguments.items():
+        frame.write(name, value)
+    stops.at_function(frame)
+    node = frame.routine.node
+    if isinstance(node, ast.Lambda):
+        frame.return_(evaluate(frame, node.body))
+    _block(frame, node.body)
+    frame.return_(NONE)
+
+
+def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
+    b = frame.b
+    for stmt in body:
+        frame.move_to(stmt)
+        loc = b.loc
+        if not frame.is_library:
+            b.source_variables = frame.loop_variables
+        stops.at_statement(frame, stmt)
+        try:
+            _statement(frame, stmt)
+        except CompileError as error:
+            raise (error if error.loc else CompileError(error.message, loc, error.hint)) from None
+
+
+def _statement(frame: Frame, stmt: ast.stmt) -> None:
+    b = frame.b
+    match stmt:
+        case ast.Assign(targets, value):
+            result = evaluate(frame, value)
+            check_assignment(frame, stmt, result)
+            for target in targets:
+                assign(frame, target, result)
+        case ast.AnnAssign(target, _, annotated):
+            if annotated:
+                assign(frame, target, evaluate(frame, annotated))
+        case ast.AugAssign():
+            _update(frame, stmt)
+        case ast.Expr(value):
+            evaluate(frame, value)
+        case ast.If(test, _, orelse):
+            _if(frame, stmt, [test] if orelse else _stages(test))
+        case ast.For():
+            with b.within(stmt):
+                _for(frame, stmt)
+        case ast.While():
+            with b.within(stmt):
+                _while(frame, stmt)
+        case ast.Break():
+            frame.keep(frame.loops[-1].after)
+            frame.loops[-1].break_(NONE)
+        case ast.Continue():
+            frame.keep(frame.loops[-1].head)
+            frame.loops[-1].continue_(NONE)
+        case ast.Return(returned):
+            frame.return_(evaluate(frame, returned) if returned else NONE)
+        case ast.Raise(exception, None | ast.Constant(None)) if exception:
+            throw(b, evaluate(frame, exception))
+        case ast.Assert(test, message):
+            if __debug__:
+                branch(b, expr_builders.not_(condition(frame, test)), lambda: _fail(frame, message))
+        case ast.FunctionDef(name, decorator_list=decorators):
+            function: Value = define(frame, stmt)
+            for decorator in reversed(decorators):
+                function = call(b, evaluate(frame, decorator), function)
+            frame.write(name, function)
+        case ast.Delete(targets):
+            for target in targets:
+                _delete(frame, target)
+        case ast.Import() | ast.ImportFrom(level=0):
+            _import(frame, stmt)
+        case ast.Pass() | ast.Global() | ast.Nonlocal():
+            pass
+        case _:
+            refuse_syntax(frame, stmt)
+
+
+def _block_until(frame: Frame, body: Sequence[ast.stmt], live: Names) -> None:
+    _block(frame, body)
+    frame.keep(live)
+
+
+def _stages(test: ast.expr) -> list[ast.expr]:
+    """The parts of an `and` to test in turn, so that `i < n` plainly guards the `a[i]` after it."""
+    if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
+        return [test]
+    stages: list[list[ast.expr]] = []
+    for operand in test.values:
+        if not stages or any(isinstance(node, ast.Subscript) for node in ast.walk(operand)):
+            stages.append([])
+        stages[-1].append(operand)
+    return [ast.BoolOp(ast.And(), stage) for stage in stages]
+
+
+def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr]) -> None:
+    live = frame.liveness.after[stmt]
+    branch(
+        frame.b,
+        condition(frame, tests[0]),
+        lambda: _if(frame, stmt, tests[1:]) if tests[1:] else _block_until(frame, stmt.body, live),
+        lambda: _block_until(frame, stmt.orelse, live),
+    )
+
+
+def _update(frame: Frame, stmt: ast.AugAssign) -> None:
+    b, target = frame.b, stmt.target
+
+    def updated(old: Value) -> Value:
+        return call(b, IN_PLACE[type(stmt.op)], old, evaluate(frame, stmt.value))
+
+    if isinstance(target, ast.Name):
+        new = updated(frame.read(target.id))
+        check_accumulator(frame, target.id, stmt.op, new)
+        frame.write(target.id, new)
+    elif isinstance(target, ast.Subscript):
+        container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
+        value = updated(call(b, operator.getitem, container, index))
+        call(b, operator.setitem, container, index, value)
+    else:
+        refuse_syntax(frame, target)
+
+
+def _fail(frame: Frame, message: ast.expr | None) -> NoReturn:
+    args = [evaluate(frame, message)] if message else []
+    throw(frame.b, call(frame.b, Static(AssertionError), *args))
+
+
+def _delete(frame: Frame, target: ast.expr) -> None:
+    if isinstance(target, ast.Name):
+        frame.delete(target.id)
+    elif isinstance(target, ast.Subscript):
+        container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
+        call(frame.b, operator.delitem, container, index)
+    else:
+        refuse_syntax(frame, target)
+
+
+def _import(frame: Frame, stmt: ast.Import | ast.ImportFrom) -> None:
+    for alias in stmt.names:
+        name = getattr(stmt, "module", alias.name)
+        if not is_fixed(name):
+            frame.b.refuse(f"'{name}' cannot be imported here", "Import it outside the function.")
+        try:
+            found = importlib.import_module(name)
+            if isinstance(stmt, ast.ImportFrom):
+                found = getattr(found, alias.name)
+        except (ImportError, AttributeError) as error:
+            frame.b.fail(ImportError, str(error))
+        package = alias.name.partition(".")[0]
+        if isinstance(stmt, ast.Import) and not alias.asname:
+            found = importlib.import_module(package)
+        frame.write(alias.asname or package, constant(found))
+
+
+def _loop_body(frame: Frame, entry: Entry, break_: Leave, head: Names) -> None:
+    stmt = entry.stmt
+
+    def body(continue_: Leave) -> None:
+        frame.loops.append(Loop(entry, break_, frame.liveness.after[stmt], continue_, head))
+        try:
+            _block_until(frame, stmt.body, head)
+        finally:
+            frame.loops.pop()
+
+    leavable(frame.b, "continue", body)
+
+
+def _while(frame: Frame, stmt: ast.While) -> None:
+    b, liveness = frame.b, frame.liveness
+    entry = Entry(stmt, b.mark(), dict(b.bindings))
+
+    def loop(break_: Leave, done: Leave) -> NoReturn:
+        def finish() -> NoReturn:
+            frame.keep(liveness.at_else[stmt])
+            done(NONE)
+
+        def step() -> None:
+            stops.at_iteration(frame, stmt)
+            for test in _stages(stmt.test):
+                branch(b, expr_builders.not_(condition(frame, test)), finish)
+            _loop_body(frame, entry, break_, liveness.at_head[stmt])
+
+        frame.keep(liveness.at_head[stmt])
+        repeat(b, While(Block(), id=b.loop_id("while")), step)
+        raise Unreachable
+
+    def whole(break_: Leave) -> None:
+        if not stmt.orelse:
+            loop(break_, break_)
+        leavable(b, "done", lambda done: loop(break_, done))
+        _block_until(frame, stmt.orelse, liveness.after[stmt])
+
+    leavable(b, "break", whole)
+
+
+def _for(frame: Frame, stmt: ast.For) -> None:
+    b, liveness, target = frame.b, frame.liveness, stmt.target
+    iterable = evaluate(frame, as_tuple(stmt.iter, nested=False))
+    name = target.id if isinstance(target, ast.Name) else "k"
+    own_homes = forget_earlier_runs(frame, stmt, iterable)
+    entry, outer_homes = Entry(stmt, b.mark(), dict(b.bindings)), b.loop_homes
+    # The last value of such a variable follows from the bounds, so no iteration need store it.
+    has_closed_form = (
+        isinstance(iterable, Range)
+        and isinstance(target, ast.Name)
+        and name in liveness.at_else[stmt] & liveness.locals
+        and name not in bound_names(*stmt.body) | liveness.shared
+    )
+    head = liveness.at_head[stmt] - {name} if has_closed_form else liveness.at_head[stmt]
+
+    def step(item: Value, break_: Leave) -> None:
+        outer = frame.loop_variables
+        assign(frame, target, item)
+        for bound in sorted(bound_names(target) - bound_names(*stmt.body)):
+            others = tuple(pair for pair in frame.loop_variables if pair[0] != bound)
+            frame.loop_variables = others + shown(bound, frame.read(bound))
+        stops.at_iteration(frame, stmt)
+        try:
+            _loop_body(frame, entry, break_, head)
+        finally:
+            frame.loop_variables = outer
+
+    def whole(break_: Leave) -> None:
+        variable = Variable(frame.namespace.id, name)
+        before = b.bindings.get(variable)
+        frame.keep(head)
+        for_each(b, iterable, lambda item: step(item, break_), name)
+        if has_closed_form:
+            b.bindings |= {variable: before} if before else {}
+            _assign_last(frame, name, iterable)
+        _block_until(frame, stmt.orelse, liveness.after[stmt])
+
+    b.loop_homes = {v: home for v, home in outer_homes.items() if v not in own_homes}
+    try:
+        leavable(b, "break", whole)
+    finally:
+        b.loop_homes = outer_homes
+
+
+def _assign_last(frame: Frame, name: str, iterable: Value) -> None:
+    b, items = frame.b, iterator(frame.b, iterable)
+    assert isinstance(items, Indexed)
+
+    def assign_last() -> None:
+        frame.write(name, b.share(items.item(expr_builders.sub(items.stop, 1)), name))
+
+    branch(b, expr_builders.lt(items.start, items.stop), assign_last)

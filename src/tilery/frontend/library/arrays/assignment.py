@@ -1,0 +1,73 @@
+"""Writes to whole arrays. Whatever may overlap the target is read first."""
+
+from __future__ import annotations
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.values import Value
+from tilery.frontend.library.arrays.conversion import as_array, is_sequence
+from tilery.frontend.library.arrays.nests import Element, copy, fill
+from tilery.frontend.library.arrays.shapes import reader, require_broadcast, same
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.array import Array, DType, Shape
+from tilery.ir.expressions import Const, Expr
+
+
+def require_writeable(b: Builder, array: Array) -> None:
+    if not array.writeable:
+        b.fail(ValueError, "assignment destination is read-only")
+
+
+def is_same_view(b: Builder, x: Array, y: Array) -> bool:
+    def layout(array: Array) -> list[Expr]:
+        moves = [(i, *move) for i, axis in enumerate(array.axes) for move in axis.moves]
+        steps = [part for i, along, step in moves for part in (Const(i), Const(along), step)]
+        return [*array.origin, *array.shape, *steps]
+
+    if (x.buffer, x.dtype, x.rank) != (y.buffer, y.dtype, y.rank):
+        return False
+    first, second = layout(x), layout(y)
+    return len(first) == len(second) and all(map(lambda p, q: same(b, p, q), first, second))
+
+
+def apart_from(b: Builder, source: Array, target: Array) -> Array:
+    """The source, or a copy of it, which writes to the target leave alone."""
+    return copy(b, source) if source.may_overlap(target) else source
+
+
+def in_step_with(b: Builder, source: Value, *targets: Array) -> Value:
+    """As `apart_from`, for a nest that reads each element just before it writes the same one."""
+    for target in targets:
+        if isinstance(source, Array) and not is_same_view(b, source, target):
+            source = apart_from(b, source, target)
+    return source
+
+
+def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: bool = False) -> Value:
+    """The right side of an assignment, as a number of the dtype or an array that fits the shape."""
+    if is_sequence(value):
+        value = as_array(b, value, dtype)
+        require_broadcast(b, value.shape, shape)
+    if not isinstance(value, Array):
+        return b.share(convert.element(b, value, dtype))
+    spare = max(value.rank - len(shape), 0)
+    leading: list[Expr] = [expr_builders.ONE] * spare
+    if picks and spare:  # NumPy reshapes the spare axes away, which any empty array allows
+        is_empty = expr_builders.any_of(expr_builders.eq(n, 0) for n in value.shape[spare:])
+        leading = [expr_builders.select(is_empty, n, 1) for n in value.shape[:spare]]
+    require_broadcast(b, value.shape, (*leading, *shape))
+    return value.view(value.axes[spare:])
+
+
+def elements_of(b: Builder, source: Value, dtype: DType, shape: Shape) -> Element:
+    read = reader(b, source, shape)
+    return lambda at: convert.cast(convert.scalar(read(at)), dtype)
+
+
+def assign(b: Builder, target: Array, value: Value) -> None:
+    """`target[...] = value`. A union must be one of numbers."""
+    require_writeable(b, target)
+    if isinstance(value, Array) and is_same_view(b, value, target):
+        return
+    source = in_step_with(b, assigned(b, value, target.dtype, target.shape), target)
+    fill(b, target, elements_of(b, source, target.dtype, target.shape))

@@ -1,0 +1,200 @@
+"""Makes arrays of numbers and of nested sequences, as `np.asarray` does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.iteration import Indexed, iterator
+from tilery.frontend.core.registry import SEE_DOCS
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import Scalar, Static, Tuple, Union, Value, alternatives, integer
+from tilery.frontend.library.arrays.nests import fill
+from tilery.frontend.library.arrays.shapes import require_shape
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
+from tilery.ir.expressions import Const, Expr
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+def is_sequence(value: Value) -> bool:
+    return issubclass(value.cls, tuple | list | range)
+
+
+def is_number(value: Value) -> bool:
+    return all(isinstance(case, Scalar) for case in alternatives(value))
+
+
+def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
+    """An array is left as it is, whatever its dtype."""
+    array = value if isinstance(value, Array) else new_array(b, value, dtype)
+    if not isinstance(array, Array):
+        b.refuse(
+            f"the dtype of this {value.describe()} is known only at run time",
+            "Convert it with np.array(...) first.",
+        )
+    return array
+
+
+def as_operand(b: Builder, value: Value) -> Value:
+    """An array or a number; the latter keeps its weak type."""
+    return as_array(b, value) if is_sequence(value) else convert.plain(value)
+
+
+def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None) -> Value:
+    """As `new_array`. If a list or a range turns out empty, its items decide no rank or dtype."""
+    sample = _sample(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
+    cases = alternatives(sample) if sample else []
+    if all(isinstance(x, Scalar) and (dtype or x.dtype == _FLOAT64) for x in cases):
+        return new_array(b, value, dtype, order)
+    return branch(
+        b,
+        expr_builders.lt(0, _items(b, value).count),
+        lambda: new_array(b, value, dtype, order),
+        lambda: allocate(b, dtype or _FLOAT64, [expr_builders.ZERO]),
+    )
+
+
+def new_array(b: Builder, value: Value, dtype: DType | None, order: str | None = None) -> Value:
+    """A union, if the types of the items leave the dtype open."""
+    if dtype is None:
+        options = [{_dtype(b, case) for case in alternatives(x)} for x in _leaves(b, value)]
+        possible = reduce(_promotions, options) if options else {_FLOAT64}
+        if len(possible) > 1:
+            return _by_cases(b, value, order)
+        (dtype,) = possible
+    shape = _shape(b, value)
+    axes: Order = tuple(range(len(shape)))
+    array = allocate(b, dtype, shape, axes[::-1] if order == "F" else axes)
+    if isinstance(value, Scalar):
+        array.store(b, (), convert.construct(b, value, dtype))
+    else:
+        _write(b, array, value)
+    return array
+
+
+def _promotions(first: set[DType], second: set[DType]) -> set[DType]:
+    return {np.promote_types(x, y) for x in first for y in second}
+
+
+def _by_cases(b: Builder, value: Value, order: str | None) -> Value:
+    union = next(leaf for leaf in _leaves(b, value) if isinstance(leaf, Union))
+
+    def substituted(item: Value, case: Value) -> Value:
+        if isinstance(item, Tuple):
+            return Tuple(tuple(substituted(x, case) for x in item.items))
+        return case if item is union else item
+
+    if substituted(value, union.cases[0][1]) == substituted(value, union):
+        b.refuse(
+            f"an array of items that are {union.describe()} needs a dtype",
+            "Write np.array(..., dtype=...).",
+        )
+    return each(b, lambda case: new_array(b, substituted(value, case), None, order), union)
+
+
+def _items(b: Builder, sequence: Value) -> Indexed:
+    items = iterator(b, sequence)
+    assert isinstance(items, Indexed)
+    return items
+
+
+def _sample(b: Builder, sequence: Value) -> Value | None:
+    """An item of a list or range, of which only the type may be used. None if it never has one."""
+    with b.inside() as draft, suppress(Unreachable):
+        draft.abandoned = True
+        items = _items(b, sequence)
+        return items.item(items.start)
+    return None
+
+
+def _leaves(b: Builder, value: Value) -> Iterator[Value]:
+    if not is_sequence(value):
+        yield value
+    elif isinstance(value, Tuple):
+        for item in value.items:
+            yield from _leaves(b, item)
+    elif sample := _sample(b, value):
+        yield from _leaves(b, sample)
+
+
+def _dtype(b: Builder, leaf: Value) -> DType:
+    leaf = convert.plain(leaf)
+    if isinstance(leaf, Scalar | Array):
+        return leaf.kind.dtype
+    if isinstance(leaf, Static) and convert.is_big_int(leaf) and 0 <= leaf.value < 1 << 64:
+        return np.dtype(np.uint64)
+    b.refuse(f"an array of {leaf.describe()} objects cannot be compiled", SEE_DOCS)
+
+
+def _length(b: Builder, items: Indexed) -> Expr:
+    return b.let(expr_builders.max_(items.count, 0))
+
+
+def _shape(b: Builder, value: Value) -> Shape:
+    """As its first items have it."""
+    if isinstance(value, Union):
+        return _agreed(b, each(b, lambda case: _as_tuple(_shape(b, case)), value))
+    if isinstance(value, Array):
+        return value.shape
+    if not is_sequence(value):
+        return ()
+    if isinstance(value, Tuple):
+        return (Const(len(value.items)), *(_shape(b, value.items[0]) if value.items else ()))
+    items, sample = _items(b, value), _sample(b, value)
+    length = _length(b, items)
+    if sample is None or is_number(sample):
+        return (length,)
+
+    def without_items() -> None:
+        b.fail(UnsupportedValueError, "an empty list gives an array of another rank")
+
+    def first() -> Value:
+        return _as_tuple(_shape(b, items.item(items.start)))
+
+    return (length, *_agreed(b, branch(b, expr_builders.lt(0, length), first, without_items)))
+
+
+def _as_tuple(shape: Sequence[Expr]) -> Tuple:
+    return Tuple(tuple(map(integer, shape)))
+
+
+def _agreed(b: Builder, shape: Value) -> Shape:
+    if not isinstance(shape, Tuple):
+        b.refuse("the rank of this array is known only at run time", "Give its items one rank.")
+    return tuple(convert.index(b, extent) for extent in shape.items)
+
+
+def _write(b: Builder, target: Array, value: Value) -> None:
+    if isinstance(value, Union) and not is_number(value):
+        each(b, lambda case: _write(b, target, case), value)
+        return
+    ragged = "setting an array element with a sequence: the shapes %s and %s differ"
+    if isinstance(value, Array):
+        require_shape(b, value.shape, target.shape, ragged)
+        fill(b, target, lambda at: value.load(b, at))
+    elif not is_sequence(value):
+        require_shape(b, (), target.shape, ragged)
+        target.store(b, (), convert.element(b, value, target.dtype))
+    elif isinstance(value, Tuple):
+        require_shape(b, (Const(len(value.items)),), target.shape[:1], ragged)
+        for k, item in enumerate(value.items):
+            _write(b, row(target, Const(k)), item)
+    else:
+        items = _items(b, value)
+        require_shape(b, (_length(b, items),), target.shape[:1], ragged)
+        with b.loop(target.shape[0]) as i:
+            _write(b, row(target, i), items.item(expr_builders.add(items.start, i)))
+
+
+def row(array: Array, index: Expr) -> Array:
+    """The view at an index of the first axis that is in range."""
+    return array.view(array.axes[1:], [index, *[expr_builders.ZERO] * (array.rank - 1)])

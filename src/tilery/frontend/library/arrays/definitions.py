@@ -1,0 +1,228 @@
+"""Declares NumPy functions. A parameter's annotation says what is made of its argument.
+
+`Array`, `NDArray`  an array, also of a number or a sequence
+`Viewed`            likewise; but of a NumPy scalar, a result without axes is a scalar too
+`Integers`          an array as it is; a number or a sequence becomes one of `intp`, even of floats
+`Operand`           an array, or a number that keeps its weak type
+`Expr`              an integer that is known at run time
+`DType`             a dtype
+`int`, `str`, `Ints`  an object that is known at compile time
+`bool`, `Axes`      likewise, but code is made for each value that a variable may have
+`Out`               the array that the result is copied to; the function itself ignores it
+
+With `| None`, None stays None. Any other annotation leaves the value as it is.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from tilery.errors import CompileError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import known_int
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.registry import METHODS, call, implements
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import (
+    NONE,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    constant,
+    is_constant,
+    python_object,
+)
+from tilery.frontend.library.arrays.assignment import assign
+from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
+from tilery.frontend.library.arrays.nests import unwrapped
+from tilery.frontend.library.arrays.shapes import require_shape
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.library.scalars.dtypes import dtype_of
+from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.tuples import spread
+from tilery.ir.build import FALSE
+from tilery.ir.expressions import Const, Expr
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+NDArray = Any
+Viewed = Array
+Integers = Any
+Operand = Value
+Ints = Any  # an int, or a tuple of them
+Axes = Any  # as `Ints`, of the first argument
+Out = Any
+
+
+def known(b: Builder, value: Value, name: str) -> Any:
+    if is_sequence(value):
+        return tuple(known(b, item, name) for item in spread(b, value))
+    if not is_constant(value):
+        return known_int(b, value, f"'{name}'")
+    found = python_object(convert.plain(value))
+    return int(found) if isinstance(found, np.integer) else found
+
+
+def _known_as(cls: type, b: Builder, value: Value, name: str) -> Any:
+    found = known(b, value, name)
+    if not isinstance(found, cls):
+        b.fail(TypeError, f"'{name}' must be of type {cls.__name__}, not {value.describe()}")
+    return found
+
+
+_CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
+    "Value": lambda b, value, name: value,
+    "Array": lambda b, value, name: as_array(b, value),
+    "NDArray": lambda b, value, name: as_array(b, value),
+    "Viewed": lambda b, value, name: as_array(b, value),
+    "Integers": lambda b, value, name: as_array(b, value, np.dtype(np.intp)),
+    "Operand": lambda b, value, name: as_operand(b, value),
+    "Expr": lambda b, value, name: convert.index(b, value),
+    "DType": lambda b, value, name: dtype_of(b, value),
+    "int": partial(_known_as, int),
+    "str": partial(_known_as, str),
+    "bool": lambda b, value, name: bool(known(b, value, name)),
+    "Ints": known,
+    "Axes": known,
+}
+
+
+def native(*names: object) -> Callable[[F], F]:
+    """Register `implementation(b, ...)`. A string among the functions names a method."""
+
+    def register(implementation: F) -> F:
+        signature = inspect.signature(implementation)
+        signature = signature.replace(parameters=list(signature.parameters.values())[1:])
+        _register(names, signature, implementation)
+        return implementation
+
+    return register
+
+
+def kernel(*names: object) -> Callable[[F], F]:
+    """As `native`, for a function that is written in the compiled subset, and is inlined."""
+
+    def register(function: F) -> F:
+        @wraps(function)
+        def inline(b: Builder, /, *args: Any, **kwargs: Any) -> Value:
+            named = {name: _as_value(x) for name, x in kwargs.items()}
+            return call(b, operator.call, Static(function), *map(_as_value, args), **named)
+
+        _register(names, inspect.signature(function), inline)
+        return function
+
+    return register
+
+
+def _as_value(argument: Any) -> Value:
+    return argument if isinstance(argument, Value) else constant(argument)
+
+
+def _register(
+    names: Sequence[object], signature: inspect.Signature, implementation: Callable[..., Any]
+) -> None:
+    methods = [name for name in names if isinstance(name, str)]
+
+    def run(b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+        given = signature.bind(*args, **kwargs).arguments
+        result = _run(b, implementation, signature, given)
+        if methods and isinstance(result, Array) and "out" in given:
+            subject = next(iter(given.values()))
+            if isinstance(subject, Scalar) and issubclass(subject.cls, np.generic):
+                return unwrapped(b, result)  # a scalar's method gives no 0-d array
+        return result
+
+    builder = inspect.Parameter("builder", inspect.Parameter.POSITIONAL_ONLY)
+    parameters = [builder, *signature.parameters.values()]
+    run.__dict__["__signature__"] = signature.replace(parameters=parameters)
+    functions = [x for x in names if not isinstance(x, str)] or [getattr(np.ndarray, methods[0])]
+    implements(*functions)(run)
+    for name in methods:
+        for cls in (Array, Scalar):
+            METHODS.setdefault((cls, name), functions[0])  # type: ignore[arg-type]
+
+
+def _run(
+    b: Builder,
+    implementation: Callable[..., Any],
+    signature: inspect.Signature,
+    given: dict[str, Any],
+) -> Value:
+    converted: dict[str, Any] = {}
+    for name, value in given.items():
+        parameter = signature.parameters[name]
+        annotation, _, optional = str(parameter.annotation).partition(" | ")
+        conversion = _CONVERSIONS.get(annotation, _CONVERSIONS["Value"])
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            converted[name] = tuple(conversion(b, item, name) for item in value)
+        elif annotation == "Out" or (optional and value == NONE):
+            converted[name] = None
+        elif annotation in ("bool", "Axes") and _varies(b, value):
+
+            def case(choice: int | bool, name: str = name) -> Value:
+                with b.within((name, choice)):
+                    return _run(b, implementation, signature, given | {name: constant(choice)})
+
+            if annotation == "bool":
+                return branch(b, convert.truth(b, value), partial(case, True), partial(case, False))
+            return _each_axis(b, value, next(iter(converted.values())).rank, case)
+        elif annotation == "Viewed" and issubclass(value.cls, np.generic):
+            view = _run(b, implementation, signature, given | {name: as_array(b, value)})
+            return each(b, partial(unwrapped, b), view)
+        elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
+
+            def given_as(array: Value, name: str = name) -> Value:
+                return _run(b, implementation, signature, given | {name: array})
+
+            return each(b, given_as, new_array(b, value, None))
+        else:
+            converted[name] = conversion(b, value, name)
+    arguments = inspect.BoundArguments(signature, converted)
+    result = _as_value(implementation(b, *arguments.args, **arguments.kwargs))
+    has_out = given.get("out", NONE) != NONE and converted["out"] is None
+    return _deliver(b, result, given["out"]) if has_out else result
+
+
+def _varies(b: Builder, value: Value) -> bool:
+    try:
+        known(b, value, "")
+    except CompileError:
+        return isinstance(value, Scalar)
+    return False
+
+
+def _each_axis(b: Builder, axis: Value, rank: int, case: Callable[[int], Value]) -> Value:
+    given = convert.index(b, axis)
+    index: Expr = b.let(expr_builders.wrap(given, Const(rank)))
+    message = f"axis {{}} is out of bounds for array of dimension {rank}"
+    b.check(expr_builders.in_range(index, rank) if rank else FALSE, AxisError, message, given)
+
+    def from_axis(k: int) -> Value:
+        if k == rank - 1:
+            return case(k)
+        return branch(b, expr_builders.eq(index, k), partial(case, k), partial(from_axis, k + 1))
+
+    return from_axis(0)
+
+
+def _deliver(b: Builder, result: Value, out: Value) -> Value:
+    if not isinstance(out, Array):
+        b.fail(TypeError, "the output must be an array")
+    source = as_array(b, result)
+    if source.kind != out.kind:
+        b.refuse(
+            f"a result of {source.dtype} cannot be computed into an `out` of {out.dtype}",
+            "Assign it instead: out[...] = ...",
+        )
+    require_shape(b, source.shape, out.shape, "the result has shape %s, but `out` has %s")
+    assign(b, out, source)
+    return out

@@ -1,0 +1,219 @@
+"""`@`, `dot`, `einsum` and their like: sums of products over labelled axes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Sequence
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import call, implements
+from tilery.frontend.core.values import Scalar, Value
+from tilery.frontend.library.arrays.assignment import assign, require_writeable
+from tilery.frontend.library.arrays.conversion import as_array
+from tilery.frontend.library.arrays.definitions import Ints, Out, native
+from tilery.frontend.library.arrays.nests import Indices, common_order, nest, result, unwrapped
+from tilery.frontend.library.arrays.reductions import Accumulator, number
+from tilery.frontend.library.arrays.shapes import (
+    axis_indices,
+    broadcast_shape,
+    equal,
+    require_shape,
+    spelled,
+    stretched,
+)
+from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.objects.array import Array, Axis, DType, Order
+from tilery.ir.expressions import Expr
+
+Labels = Sequence[Hashable]  # one for each axis, all different
+
+
+def _times(b: Builder, x: Scalar, y: Scalar) -> Scalar:
+    outer, b.mode = b.mode, b.mode._replace(fastmath=True)  # NumPy fixes no order, and may fuse
+    try:
+        return convert.scalar(ufuncs.apply(b, np.multiply, x, y))
+    finally:
+        b.mode = outer
+
+
+def contract(
+    b: Builder,
+    operands: Sequence[tuple[Array, Labels]],
+    output: Labels,
+    dtype: DType | None = None,
+    order: Order | None = None,
+) -> Value:
+    """Sums over the labels that the output lacks. Axes of one label broadcast."""
+    common = dtype or np.result_type(*(array.kind.dtype for array, _ in operands))
+    lengths: dict[Hashable, list[tuple[Expr]]] = {}
+    for array, labels in operands:
+        for label, extent in zip(labels, array.shape, strict=True):
+            lengths.setdefault(label, []).append((extent,))
+    extents = {label: broadcast_shape(b, found)[0] for label, found in lengths.items()}
+    summed = [label for label in extents if label not in output]
+    within = [stretched(b, x.shape, tuple(extents[k] for k in labels)) for x, labels in operands]
+
+    def element(outer: Indices) -> Scalar:
+        total = Accumulator(b, number(0, common))
+        with nest(b, [extents[label] for label in summed]) as inner:
+            at = dict(zip((*output, *summed), (*outer, *inner), strict=True))
+            factors = [
+                convert.cast(array.load(b, indices([at[label] for label in labels])), common)
+                for (array, labels), indices in zip(operands, within, strict=True)
+            ]
+            total.combine(np.add, reduce(lambda x, y: _times(b, x, y), factors))
+        return total.get()
+
+    return result(b, common, [extents[label] for label in output], element, order)
+
+
+def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
+    """`y`, once these axes of the two are known to be equally long."""
+    axes = list(y.axes)
+    message = f"shapes {spelled(x.shape)} and {spelled(y.shape)} not aligned"
+    for i, j in pairs:
+        b.check(equal(b, x.shape[i], y.shape[j]), ValueError, message, *x.shape, *y.shape)
+        axes[j] = axes[j].stepped(x.shape[i], expr_builders.ONE)
+    return y.view(axes)
+
+
+@native(np.matmul)
+def matmul(b: Builder, x1: Array, x2: Array, /, out: Out = None) -> Value:
+    if not (x1.rank and x2.rank):
+        b.fail(ValueError, "matmul: an operand does not have enough dimensions")
+    x2 = _aligned(b, x1, x2, [(-1, -min(x2.rank, 2))])
+    rows, columns = ["row"] * (x1.rank > 1), ["column"] * (x2.rank > 1)
+    left, right = [*range(2 - x1.rank, 0), *rows, "k"], [*range(2 - x2.rank, 0), "k", *columns]
+    stacked = range(2 - max(x1.rank, x2.rank), 0)
+    output = [*stacked, *rows, *columns]
+    order = common_order(len(stacked), [x1.axes[:-2], x2.axes[:-2]])
+    order += tuple(range(len(stacked), len(output)))
+    return contract(b, [(x1, left), (x2, right)], output, order=order)
+
+
+implements(operator.matmul, on=Array)(lambda b, x, y: call(b, np.matmul, x, y))
+
+
+@implements(operator.imatmul, on=Array, first=True)
+def _matmul_in_place(b: Builder, x: Array, y: Value, /) -> Value:
+    require_writeable(b, x)
+    product = call(b, np.matmul, x, y)
+    if not isinstance(product, Array) or not np.can_cast(product.dtype, x.dtype, "same_kind"):
+        b.fail(TypeError if isinstance(product, Array) else ValueError, "the product does not fit")
+    require_shape(b, product.shape, x.shape, "a product of shape %s cannot replace one of %s")
+    assign(b, x, product)
+    return x
+
+
+def _tensor_product(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Value:
+    shared = {j: i for i, j in pairs}
+    left, right = range(x.rank), [shared.get(j, x.rank + j) for j in range(y.rank)]
+    output = [label for label in (*left, *right) if label not in shared.values()]
+    return contract(b, [(x, left), (_aligned(b, x, y, pairs), right)], output)
+
+
+@native(np.dot, "dot")
+def _dot(builder: Builder, a: Array, b: Array, out: Out = None) -> Value:
+    if not (a.rank and b.rank):
+        return call(builder, np.multiply, a, b)
+    return _tensor_product(builder, a, b, [(a.rank - 1, max(b.rank - 2, 0))])
+
+
+@native(np.inner)
+def _inner(b: Builder, x: Array, y: Array, /) -> Value:
+    if not (x.rank and y.rank):
+        return call(b, np.multiply, x, y)
+    return _tensor_product(b, x, y, [(x.rank - 1, y.rank - 1)])
+
+
+@native(np.tensordot)
+def _tensordot(builder: Builder, a: Array, b: Array, axes: Ints = 2) -> Value:
+    given = (tuple(range(-axes, 0)), tuple(range(axes))) if isinstance(axes, int) else axes
+    first, second = (axis_indices(builder, k, x.rank) for k, x in zip(given, (a, b), strict=True))
+    if len(first) != len(second):
+        builder.fail(ValueError, "shape-mismatch for sum")
+    product = _tensor_product(builder, a, b, list(zip(first, second, strict=True)))
+    return call(builder, np.asarray, product)
+
+
+def _labels(b: Builder, text: str, rank: int) -> list[Hashable]:
+    """An ellipsis gives negative numbers, so that the last axes of two line up."""
+    before, dots, after = text.partition("...")
+    spare = rank - len(before + after)
+    if not all(c.isascii() and c.isalpha() for c in before + after):
+        b.fail(ValueError, f"invalid subscripts {text!r} in einsum")
+    if spare < 0 or (spare and not dots):
+        b.fail(ValueError, f"the subscripts {text!r} do not fit {rank} dimensions")
+    return [*before, *range(-spare, 0), *after]
+
+
+def _diagonal(b: Builder, array: Array, labels: Labels) -> tuple[Array, Labels]:
+    """With one axis for each label."""
+    axes: dict[Hashable, Axis] = {}
+    for label, axis in zip(labels, array.axes, strict=True):
+        if other := axes.get(label):
+            message = f"the dimensions labelled {label!r} differ ({{}} != {{}})"
+            b.check(
+                equal(b, other.extent, axis.extent), ValueError, message, other.extent, axis.extent
+            )
+            axis = other.along_with(axis, other.extent)
+        axes[label] = axis
+    return array.view(axes.values()), list(axes)
+
+
+@native(np.einsum)
+def _einsum(
+    b: Builder,
+    subscripts: str,
+    /,
+    *arrays: Array,
+    out: Out = None,
+    dtype: DType | None = None,
+    optimize: Ints = False,
+) -> Value:
+    inputs, arrow, written = subscripts.replace(" ", "").partition("->")
+    if len(terms := inputs.split(",")) != len(arrays):
+        b.fail(ValueError, f"einsum has {len(terms)} terms, but {len(arrays)} operands")
+    labelled = [(x, _labels(b, term, x.rank)) for x, term in zip(arrays, terms, strict=True)]
+    every = [label for _, labels in labelled for label in labels]
+    spare = len({label for label in every if isinstance(label, int)})
+    if not arrow:
+        written = "..." + "".join(sorted(c for c in inputs if every.count(c) == 1))
+    output = _labels(b, written, len(written.replace("...", "")) + spare)
+    if len(set(output) & set(every)) < len(output):
+        b.fail(ValueError, "an output subscript of einsum is repeated, or is in no input")
+    if dtype and not all(np.can_cast(x.dtype, dtype) for x in arrays):
+        b.fail(TypeError, f"an operand of einsum cannot be safely cast to {dtype}")
+
+    operands = [_diagonal(b, *operand) for operand in labelled]
+    (array, labels), *others = operands
+    if not others and len(labels) == len(output):
+        return unwrapped(b, array.transposed(map(labels.index, output)))
+    dtype = dtype or np.result_type(*(x.kind.dtype for x in arrays))
+    while optimize and len(operands) > 2:
+        operands = _contract_a_pair(b, operands, output, dtype)
+    spread = [
+        [x.axes[own.index(k)] if k in own else Axis(expr_builders.ONE) for k in output]
+        for x, own in operands
+    ]
+    return contract(b, operands, output, dtype, common_order(len(output), spread))
+
+
+def _contract_a_pair(
+    b: Builder, operands: list[tuple[Array, Labels]], output: Labels, dtype: DType
+) -> list[tuple[Array, Labels]]:
+    """The pair that leaves the fewest axes, since their lengths are not known."""
+
+    def needed(pair: tuple[int, int]) -> list[Hashable]:
+        rest = {k for i, (_, labels) in enumerate(operands) if i not in pair for k in labels}
+        own = dict.fromkeys(k for i in pair for k in operands[i][1])
+        return [k for k in own if k in rest or k in output]
+
+    pair = min(combinations(range(len(operands)), 2), key=lambda pair: len(needed(pair)))
+    product = as_array(b, contract(b, [operands[i] for i in pair], needed(pair), dtype))
+    return [*(x for i, x in enumerate(operands) if i not in pair), (product, needed(pair))]

@@ -1,0 +1,270 @@
+"""Reductions by a ufunc, and the search for an extreme's place."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.forms import choose
+from tilery.frontend.core.unions import Operation
+from tilery.frontend.core.values import Scalar, Value, constant
+from tilery.frontend.library.arrays.definitions import Axes, Operand, Out, native
+from tilery.frontend.library.arrays.elementwise import ALL_UFUNCS
+from tilery.frontend.library.arrays.nests import Indices, nest, result
+from tilery.frontend.library.arrays.shapes import (
+    axis_index,
+    axis_indices,
+    reader,
+    require_broadcast,
+)
+from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars.dtypes import supported
+from tilery.frontend.objects.array import Array, DType, product
+from tilery.ir import build
+from tilery.ir.expressions import Binary, Expr, Load, Op
+from tilery.ir.statements import Store
+
+BOOL, INTP = np.dtype(bool), np.dtype(np.intp)
+
+# By ufunc and kind of dtype: the operator that joins a term to the total, part by part.
+_OPERATORS: dict[tuple[np.ufunc, str], Op] = {
+    (ufunc, kind): op
+    for ufuncs_, kinds, op in (
+        ([np.add], "iufc", Op.ADD),
+        ([np.multiply], "iuf", Op.MUL),
+        ([np.minimum], "f", Op.MINIMUM),
+        ([np.maximum], "f", Op.MAXIMUM),
+        ([np.minimum, np.fmin], "iu", Op.MIN),
+        ([np.maximum, np.fmax], "iu", Op.MAX),
+        ([np.logical_and, np.multiply, np.minimum, np.fmin], "b", Op.AND),
+        ([np.logical_or, np.add, np.maximum, np.fmax], "b", Op.OR),
+        ([np.bitwise_and], "biu", Op.AND),
+        ([np.bitwise_or], "biu", Op.OR),
+        ([np.bitwise_xor, np.logical_xor], "biu", Op.XOR),
+    )
+    for ufunc in ufuncs_
+    for kind in kinds
+}
+_EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
+
+
+class Accumulator:
+    """A number in cells."""
+
+    def __init__(self, b: Builder, initial: Scalar) -> None:
+        self._b, self.dtype = b, initial.dtype
+        self._cells = [b.cell("total", part) for part in initial.exprs]
+
+    def get(self) -> Scalar:
+        return Scalar.numpy(*map(self._b.load, self._cells))
+
+    def set(self, value: Value) -> None:
+        number = self._b.share(convert.cast(convert.scalar(value), self.dtype))
+        for cell, part in zip(self._cells, number.exprs, strict=True):
+            self._b.emit(Store(cell, (), part))
+
+    def combine(self, ufunc: np.ufunc, term: Scalar) -> None:
+        """In whatever order the optimiser likes, if the ufunc allows that."""
+        term, op = convert.cast(term, self.dtype), _OPERATORS.get((ufunc, self.dtype.kind))
+        if op is None:
+            self.set(ufuncs.apply(self._b, ufunc, self.get(), term, dtypes=[self.dtype] * 3))
+            return
+        relaxed = term.type.is_float and op in (Op.ADD, Op.MUL)
+        for cell, part in zip(self._cells, term.exprs, strict=True):
+            self._b.emit(Store(cell, (), Binary(op, Load(cell), part, relaxed=relaxed)))
+
+
+def number(value: complex, dtype: DType) -> Scalar:
+    return convert.cast(convert.scalar(constant(value)), dtype)
+
+
+def _neutral(ufunc: np.ufunc, dtype: DType) -> Scalar | None:
+    if ufunc not in _EXTREMES:
+        return None if ufunc.identity is None else number(ufunc.identity, dtype)
+    is_least = ufunc in (np.minimum, np.fmin)
+    if dtype.kind in "biu":
+        limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return convert.scalar(constant(dtype.type(limits[is_least])))
+    far = math.nan if ufunc in (np.fmin, np.fmax) else math.inf if is_least else -math.inf
+    return number(complex(far, far), dtype)
+
+
+def reduction_dtype(b: Builder, ufunc: np.ufunc, of: DType, wanted: DType | None) -> DType:
+    try:
+        signature = (wanted and wanted.newbyteorder("="), None, None)
+        loop = ufunc.resolve_dtypes(
+            (None, of, None), signature=signature, reduction=True, casting="unsafe"
+        )
+    except TypeError as error:
+        b.fail(TypeError, str(error))
+    return supported(b, loop[0])
+
+
+def over_axes(
+    b: Builder,
+    a: Array,
+    axes: Sequence[int],
+    keepdims: bool,
+    dtype: DType,
+    total: Callable[[Callable[[Indices], Indices]], Scalar],
+    *,
+    keeps_order: bool = True,
+) -> Value:
+    """An element for each place along the other axes.
+
+    `total` is given a function that completes indices along the reduced axes with that place.
+    """
+    kept = [i for i in range(a.rank) if keepdims or i not in axes]
+    shape = [expr_builders.ONE if i in axes else a.shape[i] for i in kept]
+
+    def element(outer: Indices) -> Scalar:
+        place = {i: index for i, index in zip(kept, outer, strict=True) if i not in axes}
+        return total(lambda inner: [place.get(i, index) for i, index in enumerate(inner)])
+
+    return result(b, dtype, shape, element, a.transposed(kept).order if keeps_order else None)
+
+
+def reduced_axes(b: Builder, a: Array, axis: Axes) -> tuple[int, ...]:
+    return () if not a.rank and axis in (0, -1) else axis_indices(b, axis, a.rank)
+
+
+def reduce_by(
+    b: Builder,
+    ufunc: np.ufunc,
+    a: Array,
+    axis: Axes = 0,
+    dtype: DType | None = None,
+    keepdims: bool = False,
+    initial: Value | None = None,
+    where: Array | None = None,
+) -> Value:
+    axes, dtype = reduced_axes(b, a, axis), reduction_dtype(b, ufunc, a.kind.dtype, dtype)
+    name, neutral = ufunc.__name__, _neutral(ufunc, dtype)
+    start = b.share(convert.element(b, initial, dtype)) if initial else neutral
+    if neutral is None and len(axes) > 1:
+        b.fail(ValueError, f"reduction operation '{name}' is not reorderable")
+    if where:
+        if where.dtype.kind != "b":
+            b.fail(TypeError, f"'where' must be an array of bool, not of {where.dtype}")
+        require_broadcast(b, where.shape, a.shape)
+    if ufunc.identity is None and not initial:
+        if where:
+            b.fail(ValueError, f"reduction operation '{name}' needs 'initial' with 'where'")
+        message = f"zero-size array to reduction operation {name} which has no identity"
+        b.check(
+            expr_builders.all_of(expr_builders.lt(0, a.shape[i]) for i in axes), ValueError, message
+        )
+    selected = where and reader(b, where, a.shape)
+    shape = [expr_builders.sub(n, 1) if start is None else n for n in a.shape]
+
+    def total(place: Callable[[Indices], Indices]) -> Scalar:
+        first = start or convert.cast(a.load(b, place([expr_builders.ZERO] * a.rank)), dtype)
+        accumulator = Accumulator(b, first)
+        if start is None and not axes:
+            return first
+        with nest(b, shape, tuple(i for i in a.order if i in axes)) as inner:
+            at = place([expr_builders.add(i, 1) for i in inner] if start is None else inner)
+            term = convert.cast(a.load(b, at), dtype)
+            if selected and neutral:
+                choices = [(convert.truth(b, selected(at)), term), (build.TRUE, neutral)]
+                accumulator.combine(ufunc, convert.scalar(choose(b, choices)))
+            else:
+                with b.when(convert.truth(b, selected(at)) if selected else build.TRUE):
+                    accumulator.combine(ufunc, term)
+        return accumulator.get()
+
+    return over_axes(b, a, axes, keepdims, dtype, total)
+
+
+def _reduce(
+    ufunc: np.ufunc,
+    b: Builder,
+    a: Array,
+    axis: Axes = None,
+    dtype: DType | None = None,
+    out: Out = None,
+    keepdims: bool = False,
+    initial: Operand | None = None,
+    where: Array | None = None,
+) -> Value:
+    return reduce_by(b, ufunc, a, axis, dtype, keepdims, initial, where)
+
+
+def _adapted(ufunc: np.ufunc, *, without: Sequence[str] = (), axis: Axes = None) -> Operation:
+    """`_reduce` with fewer parameters, or with another default axis."""
+    full = inspect.signature(partial(_reduce, ufunc))
+    kept = (p for p in full.parameters.values() if p.name not in without)
+    own = full.replace(
+        parameters=[p.replace(default=axis) if p.name == "axis" else p for p in kept]
+    )
+
+    def run(*args: Any, **kwargs: Any) -> Value:
+        return _reduce(ufunc, **{"axis": axis, **own.bind(*args, **kwargs).arguments})
+
+    vars(run)["__signature__"] = own
+    return run
+
+
+native(np.sum, "sum")(_adapted(np.add))
+native(np.prod, "prod")(_adapted(np.multiply))
+native(np.min, np.amin, "min")(_adapted(np.minimum, without=["dtype"]))
+native(np.max, np.amax, "max")(_adapted(np.maximum, without=["dtype"]))
+native(np.nanmin)(_adapted(np.fmin, without=["dtype"]))
+native(np.nanmax)(_adapted(np.fmax, without=["dtype"]))
+native(np.any, "any")(_adapted(np.logical_or, without=["dtype", "initial"]))
+native(np.all, "all")(_adapted(np.logical_and, without=["dtype", "initial"]))
+BINARY_UFUNCS = [ufunc for ufunc in ALL_UFUNCS if (ufunc.nin, ufunc.nout) == (2, 1)]
+for _ufunc in BINARY_UFUNCS:
+    native(_ufunc.reduce)(_adapted(_ufunc, axis=0))
+
+
+def _place_of(
+    extreme: np.ufunc,
+    b: Builder,
+    a: Array,
+    axis: Axes = None,
+    out: Out = None,
+    *,
+    keepdims: bool = False,
+) -> Value:
+    """The first NaN wins."""
+    if axis is not None:
+        axis = axis_index(b, axis, a.rank or 1)
+    axes, dtype = reduced_axes(b, a, axis), a.kind.dtype
+    message = f"attempt to get arg{extreme.__name__[:3]} of an empty sequence"
+    b.check(expr_builders.lt(0, product(a.shape[i] for i in axes)), ValueError, message)
+    beats, worst = np.less if extreme is np.minimum else np.greater, _neutral(extreme, dtype)
+    assert worst
+
+    def test(ufunc: np.ufunc, *operands: Scalar) -> Expr:
+        return convert.truth(b, ufuncs.apply(b, ufunc, *operands))
+
+    def search(place: Callable[[Indices], Indices]) -> Scalar:
+        best, found = Accumulator(b, worst), b.cell("place", expr_builders.ZERO)
+        with nest(b, a.shape, axes) as inner:
+            x, old = a.load(b, place(inner)), best.get()
+            is_first_nan = expr_builders.and_(
+                test(np.isnan, x), expr_builders.not_(test(np.isnan, old))
+            )
+            wins = b.let(expr_builders.or_(test(beats, x, old), is_first_nan))
+            flat = reduce(
+                lambda k, i: expr_builders.add(expr_builders.mul(k, a.shape[i]), inner[i]),
+                axes[1:],
+                inner[axes[0]] if axes else expr_builders.ZERO,
+            )
+            best.set(choose(b, [(wins, x), (build.TRUE, old)]))
+            b.emit(Store(found, (), build.select(wins, flat, Load(found))))
+        return Scalar.numpy(b.load(found))
+
+    return over_axes(b, a, axes, keepdims, INTP, search, keeps_order=False)
+
+
+native(np.argmin, "argmin")(partial(_place_of, np.minimum))
+native(np.argmax, "argmax")(partial(_place_of, np.maximum))

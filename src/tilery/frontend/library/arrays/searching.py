@@ -1,0 +1,182 @@
+"""Binary search, and the counting and interpolation that rest on it."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
+from tilery.frontend.library.arrays.intrinsics import (
+    flattened,
+    is_complex,
+    is_inexact,
+    looked_up,
+    peek,
+    poke,
+    unsupported,
+)
+from tilery.frontend.library.arrays.sorting import precedes
+
+
+def _require_vector(a: Any) -> None:
+    if a.ndim != 1:
+        raise ValueError("the array must have one dimension")
+
+
+def bisect(ordered: Any, key: Any, right: bool) -> Any:
+    """Each step halves the range whatever it finds, so that no branch depends on the data."""
+
+    def is_past(index: Any) -> Any:
+        x = peek(ordered, index).astype(key.dtype)
+        return ~precedes(key, x) if right else precedes(x, key)
+
+    low, length = np.int64(0), np.int64(len(ordered))
+    while length > 1:
+        half = length >> 1
+        low, length = low + half * is_past(low + half - 1), length - half
+    return low + is_past(low) if length else low
+
+
+@kernel(np.searchsorted, "searchsorted")
+def _searchsorted(a: NDArray, v: NDArray, side: str = "left", sorter: NDArray | None = None) -> Any:
+    _require_vector(a)
+    if side not in ("left", "right"):
+        raise ValueError("search side must be 'left' or 'right'")
+    if sorter is not None and (
+        sorter.shape != a.shape or np.any((sorter < 0) | (sorter >= len(a)))
+    ):
+        raise ValueError("the sorter must hold an index for each element")
+    ordered, common = a if sorter is None else a[sorter], np.result_type(a, v)
+    return looked_up(lambda key: bisect(ordered, key.astype(common), side == "right"), v, np.intp)
+
+
+@kernel(np.digitize)
+def _digitize(x: NDArray, bins: NDArray, right: bool = False) -> Any:
+    if is_complex(x) or is_complex(bins):
+        raise TypeError("x may not be complex")
+    _require_vector(bins)
+    falls = np.any(bins[1:] < bins[:-1])
+    if falls and np.any(bins[1:] > bins[:-1]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    places = np.searchsorted(bins[:: -1 if falls else 1], x, "left" if right else "right")
+    return np.where(falls, len(bins) - places, places)[()]
+
+
+def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
+    last = len(xp) - 1
+    j = min(max(bisect(xp, x, True) - 1, np.int64(0)), np.int64(last))
+    k = min(j + 1, np.int64(last))
+    x0, x1, y0, y1 = peek(xp, j), peek(xp, k), peek(fp, j), peek(fp, k)
+    slope = (y1 - y0) / (x1 - x0)
+    y = slope * (x - x0) + y0
+    y = y if y == y else slope * (x - x1) + y1
+    y = y0 if j == last or x == x0 or (y != y and y0 == y1) else y
+    y = np.float64(left) if x < peek(xp, 0) else y
+    y = np.float64(right) if x > peek(xp, last) else y
+    return x if x != x and last else y
+
+
+@kernel(np.interp)
+def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any = None) -> Any:
+    if is_complex(fp):
+        unsupported("np.interp() of complex values")
+    if is_complex(x) or is_complex(xp):
+        raise TypeError("a complex array cannot be cast to float64")
+    if xp.ndim != 1 or xp.shape != fp.shape:
+        raise ValueError("fp and xp must have one dimension, and the same length")
+    if not len(xp):
+        if x.size:
+            raise ValueError("array of sample points is empty")
+        return np.empty(x.shape)[()]
+    xs, ys = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
+    ends = ys[0] if left is None else left, ys[-1] if right is None else right
+    return looked_up(lambda at: _between(np.float64(at), xs, ys, *ends), x, np.float64)
+
+
+@kernel(np.bincount)
+def _bincount(x: Integers, /, weights: NDArray | None = None, minlength: Any = 0) -> Any:
+    _require_vector(x)
+    if is_inexact(x) or (weights is not None and is_complex(weights)):
+        raise TypeError("bincount needs integers, and real weights")
+    bins = x.astype(np.intp, copy=False)
+    if minlength < 0 or bins.min(initial=0) < 0:
+        raise ValueError("neither 'minlength' nor an element may be negative")
+    if weights is not None and weights.shape != x.shape:
+        raise ValueError("The weights and list don't have the same length.")
+    length = max(int(bins.max(initial=-1)) + 1, minlength)
+    counts = np.zeros(length, np.intp if weights is None else np.float64)
+    for i in range(len(bins)):
+        counts[bins[i]] += 1 if weights is None else weights[i]
+    return counts
+
+
+def _outer_edges(a: Any, limits: Any) -> Any:
+    if limits is None:
+        first, last = (a.min(), a.max()) if a.size else (a.dtype.type(0), a.dtype.type(1))
+    else:
+        first, last = limits
+    if not (np.isfinite(first) and np.isfinite(last) and first <= last):
+        raise ValueError("the range must be finite, and must not end before it starts")
+    margin = 0.5 if first == last else 0.0
+    return first - margin, last + margin
+
+
+def _uniform_bin(x: Any, edges: Any, scale: Any) -> Any:
+    """For a value within the edges. An estimate, which rounding may put next to the right bin."""
+    last, estimate = len(edges) - 2, (np.float64(x) - peek(edges, 0)) * scale
+    k = np.int64(min(estimate, np.float64(last)) if estimate > 0 else np.float64(0))
+    while k > 0 and x < peek(edges, k):
+        k -= 1
+    while k < last and x >= peek(edges, k + 1):
+        k += 1
+    return k
+
+
+def _tally(a: Any, edges: Any, weights: Any, first: Any, last: Any, bin_of: Any) -> Any:
+    counts = np.zeros(
+        len(edges) - 1, np.intp if weights is None else np.result_type(weights, np.float64)
+    )
+    for i in range(len(a) if len(counts) else 0):
+        if first <= a[i] <= last:
+            k = bin_of(a[i])
+            poke(counts, k, peek(counts, k) + (1 if weights is None else weights[i]))
+    return counts if weights is None else counts.astype(weights.dtype)
+
+
+@kernel(np.histogram)
+def _histogram(
+    a: NDArray,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool = False,
+    weights: NDArray | None = None,
+) -> Any:
+    if isinstance(bins, str) or is_complex(a):
+        unsupported("np.histogram() of complex values, or with a named rule for the bins,")
+    if weights is not None and weights.shape != a.shape:
+        raise ValueError("weights should have the same shape as a.")
+    values = flattened(a.astype(np.uint8) if a.dtype == np.bool_ else a)
+    masses = None if weights is None else flattened(weights)
+    if np.ndim(bins):
+        edges = np.asarray(bins)
+        if edges.ndim > 1 or not len(edges) or np.any(edges[:-1] > edges[1:]):
+            raise ValueError("`bins` must be one-dimensional, and must increase monotonically")
+        inner = edges[1:-1]
+        counts = _tally(
+            values, edges, masses, edges[0], edges[-1], lambda x: np.searchsorted(inner, x, "right")
+        )
+    else:
+        if bins < 1:
+            raise ValueError("`bins` must be positive, when an integer")
+        first, last = _outer_edges(values, range)
+        kind = np.result_type(first, last, values)
+        edges = np.linspace(first, last, operator.index(bins) + 1, dtype=kind)
+        if np.any(edges[:-1] >= edges[1:]):
+            raise ValueError("Too many bins for data range.")
+        scale = bins / (np.float64(edges[-1]) - edges[0])
+        counts = _tally(
+            values, edges, masses, first, last, lambda x: _uniform_bin(x.astype(kind), edges, scale)
+        )
+    return (counts / np.diff(edges).astype(float) / counts.sum() if density else counts), edges

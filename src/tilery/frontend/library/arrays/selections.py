@@ -1,0 +1,244 @@
+"""The elements that boolean masks and arrays of integers pick out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.forms import choose
+from tilery.frontend.core.values import Scalar, Value
+from tilery.frontend.library.arrays.assignment import (
+    apart_from,
+    assigned,
+    elements_of,
+    in_step_with,
+)
+from tilery.frontend.library.arrays.nests import Indices, common_order, fill, nest
+from tilery.frontend.library.arrays.shapes import (
+    broadcast_shape,
+    equal,
+    require_broadcast,
+    stretched,
+)
+from tilery.frontend.library.arrays.views import part
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.array import NEW_AXIS, Array, Order, Shape, allocate, product
+from tilery.ir import build
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import Expr, Load
+from tilery.ir.statements import Store
+from tilery.ir.types import INDEX
+
+Visitor = Callable[[Indices, list[Expr]], None]  # takes indices in the selection, and in the view
+
+
+def checked_index(b: Builder, index: Value, extent: Expr, axis: int) -> Expr:
+    given = convert.index(b, index, IndexError)
+    wrapped = b.let(expr_builders.wrap(given, extent))
+    message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
+    b.check(expr_builders.in_range(wrapped, extent), IndexError, message, given, extent)
+    return wrapped
+
+
+def count_true(b: Builder, mask: Array) -> Expr:
+    count = b.cell("count", expr_builders.ZERO)
+    with nest(b, mask.shape, mask.order) as at:
+        term = expr_builders.cast(convert.truth(b, mask.load(b, at)), INDEX)
+        b.emit(Store(count, (), build.add(Load(count), term)))
+    return b.load(count)
+
+
+@contextmanager
+def each_true(
+    b: Builder, mask: Array, count: Expr, *, branchless: bool
+) -> Iterator[tuple[Expr, Indices]]:
+    """The number and the indices of each true element, in C order.
+
+    Without branches, false ones come too, under the number of the next that is true.
+    """
+    cell = b.cell("found", expr_builders.ZERO)
+    with nest(b, mask.shape) as at:
+        number, is_true = b.load(cell), convert.truth(b, mask.load(b, at))
+        # The test of the count also guards against another thread that changes the mask.
+        with b.when(expr_builders.and_(TRUE if branchless else is_true, build.lt(number, count))):
+            yield number, at
+            b.emit(Store(cell, (), build.add(number, expr_builders.cast(is_true, INDEX))))
+
+
+def true_indices(b: Builder, mask: Array) -> Array:
+    """A row for each element that is not zero."""
+    count = count_true(b, mask)
+    table = allocate(b, np.dtype(np.intp), (count, build.const(mask.rank)))
+    with each_true(b, mask, count, branchless=True) as (number, at):
+        for axis, index in enumerate(at):
+            table.store(b, (number, build.const(axis)), Scalar.numpy(index))
+    return table
+
+
+def columns(table: Array, count: int) -> list[Array]:
+    return [table.view(table.axes[:1], (expr_builders.ZERO, build.const(k))) for k in range(count)]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """An array within a subscript."""
+
+    array: Array
+    axis: int  # the first that it stands for in the view
+    written_axis: int  # the same, as the user counts
+
+
+@dataclass(frozen=True)
+class Selection:
+    view: Array  # what the rest of the subscript leaves
+    picks: tuple[Pick, ...]
+    place: int  # of the picked axes among the selection's
+
+    @staticmethod
+    def whole(view: Array) -> Selection:
+        return Selection(view, (), 0)
+
+    @property
+    def kept(self) -> list[int]:
+        picked = {pick.axis for pick in self.picks}
+        return [axis for axis in range(self.view.rank) if axis not in picked]
+
+    def _picked_shape(self, b: Builder) -> Shape:
+        shape = broadcast_shape(b, (pick.array.shape for pick in self.picks), IndexError)
+        with b.when(TRUE if len(self.picks) < 2 else expr_builders.lt(0, product(shape))):
+            for pick in self.picks:
+                with nest(b, pick.array.shape, pick.array.order) as at:
+                    index = convert.cast(pick.array.load(b, at), np.dtype(np.intp))
+                    checked_index(b, index, self.view.shape[pick.axis], pick.written_axis)
+        return shape
+
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
+        within = [stretched(b, pick.array.shape, picked) for pick in self.picks]
+        with nest(b, picked) as at:
+            source: list[Expr] = [expr_builders.ZERO] * self.view.rank
+            for pick, indices in zip(self.picks, within, strict=True):
+                index = expr_builders.cast(pick.array.load(b, indices(at)).expr, INDEX)
+                source[pick.axis] = b.let(expr_builders.wrap(index, self.view.shape[pick.axis]))
+            visit(at, source)
+
+    def _placed(self, picked: Sequence[Expr], kept: Sequence[Expr]) -> Shape:
+        return (*kept[: self.place], *picked, *kept[self.place :])
+
+    def _shape(self, picked: Shape) -> Shape:
+        return self._placed(picked, [self.view.shape[axis] for axis in self.kept])
+
+    def _order(self, count: int) -> Order:
+        """NumPy puts the picked axes outermost."""
+        rest = self.view.transposed(self.kept).order
+        arrays = [pick.array.axes for pick in self.picks if pick.array.dtype.kind != "b"]
+        picked = range(count) if rest else common_order(count, arrays)
+        return (*(self.place + i for i in picked), *(i + count * (i >= self.place) for i in rest))
+
+    def _each(self, b: Builder, picked: Shape, visit: Visitor, *, reads: bool) -> None:
+        rest = self.view.transposed(self.kept)
+
+        def visit_rest(at: Indices, source: list[Expr]) -> None:
+            with nest(b, rest.shape, rest.order) as inner:
+                for axis, index in zip(self.kept, inner, strict=True):
+                    source[axis] = index
+                visit(self._placed(at, inner), source)
+
+        self._visit(b, picked, visit_rest, reads)
+
+    def read(self, b: Builder) -> Array:
+        picked, view = self._picked_shape(b), self.view
+        result = allocate(b, view.dtype, self._shape(picked), self._order(len(picked)))
+        self._each(
+            b, picked, lambda at, source: result.store(b, at, view.load(b, source)), reads=True
+        )
+        return result
+
+    def update(
+        self, b: Builder, value: Value, change: Callable[..., None], *, assigns: bool = False
+    ) -> None:
+        """Calls `change(indices in the view, element of the value)` for each element in turn."""
+        view = self.view
+        picks = (replace(pick, array=apart_from(b, pick.array, view)) for pick in self.picks)
+        safe = replace(self, picks=tuple(picks))
+        picked = safe._picked_shape(b)
+        shape = self._shape(picked)
+        dtype = value.dtype if isinstance(value, Array) else view.dtype
+        if isinstance(value, Array) and not assigns:  # only an assignment drops spare axes
+            require_broadcast(b, value.shape, shape)
+        source = assigned(b, value, dtype, shape, picks=True)
+        source = apart_from(b, source, view) if isinstance(source, Array) else source
+        element = elements_of(b, source, dtype, shape)
+        safe._each(b, picked, lambda at, target: change(target, element(at)), reads=False)
+
+    def write(self, b: Builder, value: Value) -> None:
+        view = self.view
+        self.update(
+            b, value, lambda at, new: view.store(b, at, convert.cast(new, view.dtype)), assigns=True
+        )
+
+
+@dataclass(frozen=True)
+class _Masked(Selection):
+    """By one mask, which is walked as it is."""
+
+    @property
+    def _span(self) -> slice:
+        (pick,) = self.picks
+        return slice(pick.axis, pick.axis + pick.array.rank)
+
+    @property
+    def kept(self) -> list[int]:
+        return [*range(self._span.start), *range(self._span.stop, self.view.rank)]
+
+    def _picked_shape(self, b: Builder) -> Shape:
+        return (count_true(b, self.picks[0].array),)
+
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
+        mask, branchless = self.picks[0].array, reads and not self.kept
+        with each_true(b, mask, picked[0], branchless=branchless) as (number, at):
+            source: list[Expr] = [expr_builders.ZERO] * self.view.rank
+            source[self._span] = at
+            visit([number], source)
+
+    def write(self, b: Builder, value: Value) -> None:
+        view, mask = self.view, self.picks[0].array
+        if isinstance(value, Array) or value.cls in (tuple, list, range):
+            if isinstance(value, Array) and value.rank > 1 and not self.kept:
+                b.fail(TypeError, "assignment through a mask takes at most one dimension")
+            return super().write(b, value)
+        new = convert.scalar(assigned(b, value, view.dtype, ()))
+        safe = in_step_with(b, mask, view)
+        assert isinstance(safe, Array)
+
+        def element(at: Indices) -> Scalar:
+            is_picked = safe.load(b, at[self._span]).expr
+            return convert.scalar(choose(b, [(is_picked, new), (TRUE, view.load(b, at))]))
+
+        fill(b, view, element)
+        return None
+
+
+def selection(b: Builder, view: Array, picks: Sequence[Pick], place: int) -> Selection:
+    found: list[Pick] = []
+    for pick in picks:
+        if pick.array.dtype.kind != "b":
+            found.append(pick)
+            continue
+        mask = pick.array if pick.array.rank else pick.array.view([NEW_AXIS])
+        for k, (own, n) in enumerate(zip(mask.shape, view.shape[pick.axis :], strict=False)):
+            message = f"a boolean index of size {{}} does not match axis {pick.written_axis + k}"
+            fits = expr_builders.or_(
+                equal(b, own, n), expr_builders.eq(own, 0)
+            )  # NumPy lets the latter pass
+            b.check(fits, IndexError, f"{message}, of size {{}}", own, n)
+            view = part(view, pick.axis + k, expr_builders.ZERO, own)
+        if len(picks) == 1:
+            return _Masked(view, (replace(pick, array=mask),), place)
+        indices = columns(true_indices(b, mask), mask.rank)
+        found += (Pick(x, pick.axis + k, pick.written_axis + k) for k, x in enumerate(indices))
+    return Selection(view, tuple(found), place)

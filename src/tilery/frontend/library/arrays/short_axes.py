@@ -1,0 +1,43 @@
+"""Code that broadcasts or reshapes is compiled for the axes of length 1 that its arguments have.
+
+Which they are decides its subscripts, and the memory order of its results. Other code serves all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilery.abi.signature import ArraySig, Sig, TupleSig
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.expr_builders import ONE, eq
+from tilery.frontend.core.translation import Restart
+from tilery.ir.build import FALSE
+from tilery.ir.expressions import Expr
+
+
+def received_shape(b: Builder, sig: ArraySig, extents: Sequence[Expr]) -> list[Expr]:
+    if sig.short_axes is None:
+        return list(extents)
+    translation = b.translation
+    b.is_short |= {extent: axis in sig.short_axes for axis, extent in enumerate(extents)}
+    return [ONE if translation.knows_short_axes and b.is_short[n] else n for n in extents]
+
+
+def specialise(b: Builder, *extents: Expr) -> None:
+    """What is about to be emitted depends on whether these are 1."""
+    if not b.translation.knows_short_axes and any(n in b.is_short for n in extents):
+        b.translation.knows_short_axes = True
+        if any(b.is_short.values()):
+            raise Restart
+
+
+def is_short(b: Builder, extent: Expr) -> Expr:
+    specialise(b, extent)
+    return FALSE if extent in b.is_short else eq(extent, 1)
+
+
+def for_any_lengths(sig: Sig) -> Sig:
+    if isinstance(sig, TupleSig):
+        return replace(sig, items=tuple(map(for_any_lengths, sig.items)))
+    return replace(sig, short_axes=None) if isinstance(sig, ArraySig) else sig

@@ -1,0 +1,90 @@
+"""Where a slice starts on an axis, and how many elements it takes."""
+
+from __future__ import annotations
+
+from tilery.abi.signature import MAX_EXTENT
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.expr_builders import ONE, ZERO
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import NONE, Slice, Static, Value, constant, integer
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.array import Axis
+from tilery.ir.build import FALSE, TRUE
+from tilery.ir.expressions import Const, Expr
+
+_BEYOND = 2 * MAX_EXTENT  # further than any axis goes, but far from overflow
+
+
+def _bound(b: Builder, value: Value, default: Expr | None = None) -> Expr:
+    def convert_one(one: Value) -> Value:
+        if one == NONE and default is not None:
+            return integer(default)
+        if isinstance(one, Static) and convert.is_big_int(one):
+            return constant(_BEYOND if one.value > 0 else -_BEYOND)
+        return integer(convert.index(b, one))
+
+    return b.let(convert.scalar(each(b, convert_one, value)).expr)
+
+
+def _clamped(index: Expr, low: Expr, high: Expr) -> Expr:
+    return expr_builders.min_(expr_builders.max_(index, low), high)
+
+
+def _forwards(b: Builder, start: Value, stop: Value, n: Expr) -> tuple[Expr, Expr]:
+    """The first index and the distance. The former may lie past the end of an empty slice."""
+    first = _bound(b, start, ZERO)
+    if not (isinstance(first, Const) and first.value >= 0):
+        first = b.let(expr_builders.max_(expr_builders.wrap(first, n), 0))
+    last = n if stop == NONE else _bound(b, stop, Const(_BEYOND))
+    if isinstance(last, Const) and stop != NONE:
+        last = (
+            expr_builders.add(n, max(last.value, -_BEYOND))
+            if last.value < 0
+            else expr_builders.min_(n, last)
+        )
+        if isinstance(first, Const):
+            first = expr_builders.min_(first, _BEYOND)
+        else:
+            last = expr_builders.max_(last, 0)
+    elif stop != NONE:
+        last = _clamped(expr_builders.wrap(last, n), ZERO, n)
+    return first, n if (first, last) == (ZERO, n) else expr_builders.max_(
+        expr_builders.sub(last, first), 0
+    )
+
+
+def _backwards(b: Builder, start: Value, stop: Value, n: Expr) -> tuple[Expr, Expr]:
+    before, final = Const(-1), expr_builders.sub(n, 1)
+
+    def position(value: Value, default: int) -> Expr:
+        return b.let(
+            _clamped(expr_builders.wrap(_bound(b, value, Const(default)), n), before, final)
+        )
+
+    if (start, stop) == (NONE, NONE):
+        return final, n
+    first = final if start == NONE else position(start, _BEYOND)
+    last = before if stop == NONE else position(stop, -_BEYOND)
+    return first, expr_builders.max_(expr_builders.sub(first, last), 0)
+
+
+def sliced(b: Builder, axis: Axis, cut: Slice) -> tuple[Expr, Axis]:
+    """The first index, and the new axis."""
+    start, stop, given = cut.items
+    step = _bound(b, given, ONE)
+    b.check(expr_builders.ne(step, 0), ValueError, "slice step cannot be zero")
+    step = b.let(_clamped(step, Const(-_BEYOND), Const(_BEYOND)))
+    is_forwards = expr_builders.lt(0, step)
+    directions = [_forwards] * (is_forwards != FALSE)
+    directions += [_backwards] * (is_forwards != TRUE)
+    found = [direction(b, start, stop, axis.extent) for direction in directions]
+    first, distance = (
+        expr_builders.select(is_forwards, *x) for x in zip(found[0], found[-1], strict=True)
+    )
+    stride = expr_builders.select(is_forwards, step, expr_builders.sub(0, step))
+    if stride != ONE:
+        distance = expr_builders.floordiv(
+            expr_builders.add(distance, expr_builders.sub(stride, 1)), stride
+        )
+    return b.let(first), axis.stepped(b.let(distance), step)

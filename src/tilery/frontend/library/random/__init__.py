@@ -1,0 +1,1 @@
+"""Random numbers, in the very stream that Python would give. See `tilery.runtime.draws`."""

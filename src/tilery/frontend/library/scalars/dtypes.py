@@ -1,0 +1,55 @@
+"""Dtypes, and the functions of them. All are worked out at compile time."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.values import NUMPY_SCALARS
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import ask
+from tilery.frontend.core.registry import implements
+from tilery.frontend.core.values import Scalar, Static, Value, python_object
+
+DType = np.dtype[Any]
+
+
+def supported(b: Builder, dtype: DType) -> DType:
+    if dtype.type not in NUMPY_SCALARS:
+        b.refuse(
+            f"values of dtype {dtype} cannot be compiled",
+            "Convert to a bool, integer, float32, float64 or complex dtype first.",
+        )
+    return np.dtype(dtype.str)
+
+
+def dtype_of(b: Builder, value: Value) -> DType:
+    """What a `dtype=` argument means. None means float64."""
+    try:
+        found = ask(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
+        return supported(b, python_object(found))
+    except TypeError:
+        b.fail(TypeError, f"cannot interpret this {value.describe()} as a data type")
+
+
+def _stand_in(b: Builder, value: Value) -> object:
+    """An object that NumPy's type functions treat as they would the value."""
+    if isinstance(value, Static):
+        return value.value
+    if isinstance(value, Scalar):
+        return value.cls()
+    dtype = getattr(value, "dtype", None)
+    return dtype or b.fail(TypeError, f"cannot interpret a {value.describe()} as a data type")
+
+
+def _evaluate(function: Any, b: Builder, *args: Value) -> Value:
+    try:
+        return ask(b, function, *(_stand_in(b, arg) for arg in args))
+    except (TypeError, ValueError) as error:
+        b.fail(type(error), str(error))
+
+
+for _function in (np.dtype, np.finfo, np.iinfo, np.result_type, np.promote_types, np.issubdtype):
+    implements(_function)(partial(_evaluate, _function))

@@ -1,0 +1,242 @@
+"""`round`, `pow`, and the parts of `math` that are algorithms rather than calls of C."""
+
+from __future__ import annotations
+
+import cmath
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import call, implements, kernel_for
+from tilery.frontend.core.values import NONE, Value
+from tilery.frontend.library.scalars import convert, real_rules
+from tilery.frontend.library.scalars.intrinsics import fma
+from tilery.frontend.library.scalars.math_module import rounded
+from tilery.ir.expressions import UnaryOp
+
+_EXACT_POWERS_OF_TEN = tuple(float(10**n) for n in range(23))
+
+
+@implements(round)
+def _round(b: Builder, number: Value, ndigits: Value = NONE) -> Value:
+    if not hasattr(number.cls, "__round__"):
+        b.fail(TypeError, f"type {number.describe()} doesn't define __round__ method")
+    if ndigits == NONE:
+        return rounded(UnaryOp.RINT, b, number)
+    x = convert.number(b, number)
+    kernel = _round_numpy if not x.kind.python else _round_int if x.is_integral else _round_float
+    return call(b, kernel, x, call(b, operator.index, ndigits))
+
+
+def _power_of_ten(digits: int) -> Any:
+    if abs(digits) >= len(_EXACT_POWERS_OF_TEN):
+        raise UnsupportedValueError("compiled code rounds to at most 22 digits")
+    return np.float64(_EXACT_POWERS_OF_TEN[abs(digits)])
+
+
+def _round_numpy(x: Any, digits: int) -> Any:
+    if isinstance(x, np.integer):
+        return x if digits >= 0 else type(x)(_round_numpy_float(np.float64(x), digits))
+    return _round_numpy_float(x, digits)
+
+
+def _round_numpy_float(x: Any, digits: int) -> Any:
+    scale = type(x)(_power_of_ten(digits))
+    return np.rint(x * scale) / scale if digits >= 0 else np.rint(x / scale) * scale
+
+
+def _round_int(x: int, digits: int) -> int:
+    if digits >= 0:
+        return int(x)
+    unit: int = 10**-digits
+    whole, rest = divmod(x, unit)
+    return (whole + (rest > unit - rest or (rest == unit - rest and whole % 2 == 1))) * unit
+
+
+def _round_float(number: float, digits: int) -> float:
+    """Python rounds the exact value, so a tie counts only if scaling made no error."""
+    x, scale = np.float64(number), _power_of_ten(digits)
+    scaled = x * scale if digits >= 0 else x / scale
+    error = fma(x, scale, -scaled) if digits >= 0 else fma(-scaled, scale, x)
+    whole = np.rint(scaled)
+    if abs(scaled - whole) == 0.5 and error != 0:
+        whole = np.copysign(scaled + np.copysign(0.5, error), x)
+    result = whole / scale if digits >= 0 else whole * scale
+    return float(result) if abs(scaled) < 2.0**53 else number
+
+
+@kernel_for(pow)
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if not (isinstance(base, int) and isinstance(exp, int) and isinstance(mod, int)):
+        raise TypeError("pow() 3rd argument not allowed unless all arguments are integers")
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    modulus = abs(mod)
+    base = _inverse(base % modulus, modulus) if exp < 0 else base % modulus
+    result, rest = 1 % modulus, abs(exp)
+    while rest > 0:
+        if rest & 1:
+            result = _product_modulo(result, base, modulus)
+        base, rest = _product_modulo(base, base, modulus), rest >> 1
+    return result % mod
+
+
+def _product_modulo(x: int, y: int, modulus: int) -> int:
+    if modulus <= 1 << 31:
+        return x * y % modulus
+    total, term = np.uint64(0), np.uint64(x)
+    while y > 0:
+        if y & 1:
+            total = (total + term) % modulus
+        term, y = (term + term) % modulus, y >> 1
+    return int(total)
+
+
+def _inverse(x: int, modulus: int) -> int:
+    rest, factor, next_factor = modulus, 0, 1
+    while x != 0:
+        factor, next_factor = next_factor, factor - rest // x * next_factor
+        rest, x = x, rest % x
+    if rest != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return factor % modulus
+
+
+@kernel_for(math.gcd)
+def _gcd(*integers: int) -> int:
+    divisor = 0
+    for x in integers:
+        divisor = real_rules.gcd(operator.index(x), divisor)
+    return divisor
+
+
+@kernel_for(math.lcm)
+def _lcm(*integers: int) -> int:
+    multiple = 1
+    for x in integers:
+        multiple = real_rules.lcm(operator.index(x), multiple)
+    return multiple
+
+
+@kernel_for(math.isqrt)
+def _isqrt(n: int, /) -> int:
+    n = operator.index(n)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = np.uint64(np.sqrt(np.float64(n)))
+    return int(root - (root * root > n) + ((root + 1) * (root + 1) <= n))
+
+
+@kernel_for(math.perm)
+def _perm(n: int, k: int | None = None, /) -> int:
+    total, chosen = operator.index(n), operator.index(n if k is None else k)
+    if total < 0 or chosen < 0:
+        raise ValueError("the arguments must not be negative")
+    return math.prod(range(total, total - chosen, -1)) if chosen <= total else 0
+
+
+@kernel_for(math.factorial)
+def _factorial(n: int, /) -> int:
+    return _perm(n)
+
+
+@kernel_for(math.comb)
+def _comb(n: int, k: int, /) -> int:
+    n, k = operator.index(n), operator.index(k)
+    if n < 0 or k < 0:
+        raise ValueError("the arguments must not be negative")
+    ways = int(k <= n)
+    for i in range(min(k, n - k)):
+        common = math.gcd(ways, i + 1)  # divided out first, so that nothing overflows on the way
+        ways = ways // common * ((n - i) // ((i + 1) // common))
+    return ways
+
+
+@kernel_for(math.prod)
+def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
+    product = start
+    for item in items:
+        product = product * item
+    return product
+
+
+@kernel_for(math.fsum)
+def _fsum(items: Iterable[Any], /) -> float:
+    """Shewchuk's method: the exact total is kept as parts that do not overlap, smallest first."""
+    parts, special, infinities = [0.0], 0.0, 0.0
+    for item in items:
+        x = float(item)
+        if not math.isfinite(x):
+            special, infinities = special + x, infinities + (x if math.isinf(x) else 0.0)
+            parts, x = [0.0], 0.0
+        kept = 0
+        for k in range(len(parts)):
+            x, error = _sum_and_error(x, parts[k])
+            parts[kept] = error
+            kept += error != 0
+        if not math.isfinite(x):
+            raise OverflowError("intermediate overflow in fsum")
+        while len(parts) > kept:
+            parts.pop()
+        parts.append(x)
+    if math.isnan(infinities):
+        raise ValueError("-inf + inf in fsum")
+    total, error = parts.pop(), 0.0
+    while parts and error == 0:
+        total, error = _sum_and_error(total, parts.pop())
+    if parts and (error < 0) == (parts[-1] < 0) and total + 2 * error - total == 2 * error:
+        total += 2 * error  # what looked like a tie was not one
+    return special if special != 0 else total
+
+
+def _sum_and_error(x: float, y: float) -> tuple[float, float]:
+    large, small = (y, x) if abs(x) < abs(y) else (x, y)
+    return x + y, small - (x + y - large)
+
+
+@kernel_for(math.dist)
+def _dist(p: Any, q: Any, /) -> float:
+    if len(p) != len(q):
+        raise ValueError("both points must have the same number of dimensions")
+    distance = 0.0
+    for x, y in zip(p, q):  # noqa: B905
+        distance = math.hypot(distance, float(x) - float(y))
+    return distance
+
+
+@kernel_for(math.isclose, cmath.isclose)
+def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    x, y = np.complex128(a), np.complex128(b)
+    tolerance = max(float(rel_tol) * max(abs(x), abs(y)), float(abs_tol))
+    return bool(x == y or (not (np.isinf(x) or np.isinf(y)) and abs(x - y) <= tolerance))
+
+
+@kernel_for(math.modf)
+def _modf(x: float, /) -> tuple[float, float]:
+    fraction, whole = np.modf(float(x))
+    return float(fraction), float(whole)
+
+
+@kernel_for(math.frexp)
+def _frexp(x: float, /) -> tuple[float, int]:
+    fraction, exponent = np.frexp(float(x))
+    return float(fraction), int(exponent)
+
+
+@kernel_for(math.ldexp)
+def _ldexp(x: float, exponent: int, /) -> float:
+    if not isinstance(exponent, int):
+        raise TypeError("Expected an int as second argument to ldexp.")
+    result = float(real_rules.ldexp(float(x), exponent))
+    if math.isinf(result) and math.isfinite(x):
+        raise OverflowError("math range error")
+    return result

@@ -1,0 +1,246 @@
+"""The operators on Python's own numbers, which raise where NumPy's wrap or give infinity."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.values import (
+    PY_COMPLEX,
+    PY_FLOAT,
+    Scalar,
+    Static,
+    Value,
+    constant,
+    integer,
+)
+from tilery.frontend.library.scalars import annex_g, convert, ufuncs
+from tilery.frontend.library.scalars.complex_functions import integer_power
+from tilery.frontend.library.scalars.convert import TOO_LARGE, is_finite, is_inf, scalar
+from tilery.frontend.library.scalars.intrinsics import bits_of, fma
+from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring, power_of_two
+from tilery.ir import build
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import Binary, Const, Expr, Op, Unary, UnaryOp
+from tilery.ir.types import FLOAT64, INDEX
+
+_CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
+    np.add: (Op.ADD, Op.ADD_FITS),
+    np.subtract: (Op.SUB, Op.SUB_FITS),
+    np.multiply: (Op.MUL, Op.MUL_FITS),
+}
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+MAY_DIVIDE_BY_ZERO = (*_DIVISIONS, np.power)
+_BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_LEAST_INT = INDEX.limits[0]
+
+
+def as_python(value: Value) -> Scalar:
+    """`item()`, for a result whose dtype is that of a Python number."""
+    x = scalar(value)
+    return replace(x, kind=replace(x.kind, python=True))
+
+
+def _in_numpy(b: Builder, ufunc: np.ufunc, dtype: Any, *operands: Value) -> Scalar:
+    result = np.float64 if ufunc is np.absolute and dtype is complex else dtype
+    dtypes = [*[np.dtype(dtype)] * len(operands), np.dtype(result)]
+    return as_python(ufuncs.apply(b, ufunc, *operands, dtypes=dtypes))
+
+
+def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
+    """Python's operator that corresponds to a ufunc, but for the comparisons."""
+    kinds = {ufuncs.kind_of(b, operand).dtype.kind for operand in operands}
+    if kinds == {"b"} and ufunc in _BITWISE:
+        return _in_numpy(b, ufunc, bool, *operands)
+    if kinds <= {"b", "i"}:
+        return _on_ints(b, ufunc, *operands)
+    dtype = complex if "c" in kinds else float
+    if np.dtype(dtype).kind not in ufuncs.RULES[ufunc]:
+        types = " and ".join(f"'{operand.describe()}'" for operand in operands)
+        b.fail(TypeError, f"unsupported operand type(s) for {ufunc.__name__}: {types}")
+    if ufunc in _DIVISIONS:
+        _check_divisor(b, ufunc, operands[1])
+    if ufunc is np.power and dtype is complex:
+        return _complex_power(b, *operands)
+    result = _in_numpy(b, ufunc, dtype, *operands)
+    if dtype is complex and (correct := annex_g.CORRECTIONS.get(ufunc)):
+        numbers = (convert.to_float(b, x) if x.cls is not complex else x for x in operands)
+        return call(b, correct, b.share(result), *numbers)
+    if ufunc is np.power:
+        x, y = (b.let(convert.to_float(b, operand).expr) for operand in operands)
+        return _checked_power(b, x, y, b.share(result))
+    if ufunc is np.absolute and dtype is complex:
+        result = b.share(result)
+        check_overflow(b, result.expr, *scalar(operands[0]).exprs)
+    return result
+
+
+def check_overflow(b: Builder, result: Expr, *operands: Expr) -> None:
+    variable = (x for x in operands if not (isinstance(x, Const) and np.isfinite(x.value)))
+    overflows = expr_builders.all_of([is_inf(result), *map(is_finite, variable)])
+    b.check_math(expr_builders.not_(overflows), OverflowError, "numerical result out of range")
+
+
+def _check_divisor(b: Builder, ufunc: np.ufunc, divisor: Value) -> None:
+    # A number that is Python's on some paths and NumPy's on others divides as NumPy's.
+    if not (b.may_be_numpy and ufunc is np.divide):
+        b.check_math(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
+
+
+def _checked_power(b: Builder, x: Expr, y: Expr, result: Scalar) -> Scalar:
+    base, exponent = (float(z.value) if isinstance(z, Const) else None for z in (x, y))
+    if not (base or (exponent is not None and exponent >= 0)):
+        is_pole = expr_builders.all_of([build.eq(x, 0), build.lt(y, 0), is_finite(y)])
+        b.check_math(
+            expr_builders.not_(is_pole),
+            ZeroDivisionError,
+            "0.0 cannot be raised to a negative power",
+        )
+    if not ((base is not None and base >= 0) or (exponent is not None and exponent.is_integer())):
+        is_fraction = TRUE if exponent and np.isfinite(exponent) else _has_fraction(y)
+        is_complex = expr_builders.all_of([build.lt(x, 0), is_finite(x), is_fraction])
+        message = "a negative number to a fractional power is complex"
+        b.check_math(expr_builders.not_(is_complex), UnsupportedValueError, message)
+    if exponent is None or not 0 <= exponent <= 1:
+        check_overflow(b, result.expr, x, y)
+    return result
+
+
+def _has_fraction(y: Expr) -> Expr:
+    return build.lt(Unary(UnaryOp.FLOOR, y), y)
+
+
+def _complex_power(b: Builder, x: Value, y: Value) -> Value:
+    base, exponent = (convert.operand(b, z, PY_COMPLEX.dtype) for z in (x, y))
+    if b.mode.numpy_errors:
+        return _in_numpy(b, np.power, complex, x, y)
+    return call(b, _python_complex_power, b.share(base), b.share(exponent))
+
+
+def _python_complex_power(base: Any, exponent: Any) -> complex:
+    if base == 0 and (exponent.imag != 0 or exponent.real < 0):
+        raise ZeroDivisionError("0.0 to a negative or complex power")
+    count = exponent.real
+    if base == 0 or (exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count)):
+        result = complex(integer_power(base, np.int64(count)) if base != 0 else base**exponent)
+    else:  # CPython's own formula, since large powers magnify any other rounding
+        size, angle = abs(base), np.arctan2(base.imag, base.real)
+        length, phase = size**count, angle * count
+        if exponent.imag != 0:
+            length /= np.exp(angle * exponent.imag)
+            phase += exponent.imag * np.log(size)
+        result = complex(length * np.cos(phase), length * np.sin(phase))
+    if np.isinf(result):
+        raise OverflowError("complex exponentiation")
+    return result
+
+
+def checked(b: Builder, ufunc: np.ufunc, x: Expr, y: Expr) -> Expr:
+    op, fits = _CHECKED[ufunc]
+    b.check(Binary(fits, x, y), OverflowError, TOO_LARGE)
+    return Binary(op, x, y)
+
+
+def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
+    if any(map(convert.is_big_int, operands)):
+        return _with_big_int(b, ufunc, *operands)
+    if ufunc is np.divide:
+        return _true_divide(b, *map(scalar, operands))
+    x, *rest = (b.let(scalar(operand).parts_as(INDEX, 1)[0]) for operand in operands)
+    if ufunc is np.negative:
+        return integer(checked(b, np.subtract, Const(0), x))
+    if ufunc is np.absolute:
+        b.check(expr_builders.ne(x, _LEAST_INT), OverflowError, TOO_LARGE)
+    if ufunc in _CHECKED:
+        return integer(checked(b, ufunc, x, *rest))
+    if ufunc is np.power:
+        return _int_power(b, x, *rest)
+    if ufunc in _DIVISIONS:
+        b.check_math(
+            expr_builders.ne(rest[0], 0), ZeroDivisionError, "integer division or modulo by zero"
+        )
+    if ufunc is np.floor_divide:
+        fits = expr_builders.or_(expr_builders.ne(x, _LEAST_INT), expr_builders.ne(rest[0], -1))
+        b.check(fits, OverflowError, TOO_LARGE)
+    if ufunc in (np.left_shift, np.right_shift):
+        b.check(expr_builders.le(0, rest[0]), ValueError, "negative shift count")
+    if ufunc is np.left_shift:
+        b.check(build.eq(build.shr(build.shl(x, *rest), *rest), x), OverflowError, TOO_LARGE)
+    return _in_numpy(b, ufunc, np.int64, *map(integer, (x, *rest)))
+
+
+def _with_big_int(b: Builder, ufunc: np.ufunc, x: Value, y: Value) -> Value:
+    """One operand is a constant beyond 64 bits, as in `h & 0xFFFFFFFFFFFFFFFF` or `k / 2**64`."""
+    big, other = (x, y) if isinstance(x, Static) else (y, x)
+    assert isinstance(big, Static)
+    (small,) = scalar(other).parts_as(INDEX, 1)
+    if ufunc is np.divide and big is y and big.value.bit_count() == 1:
+        return operate(b, ufunc, convert.to_float(b, x), y)
+    is_mask = ufunc is np.bitwise_and and big.value > 0
+    if is_mask or (ufunc is np.remainder and big is y and big.value > 0):
+        b.check(expr_builders.le(0, small), OverflowError, TOO_LARGE)
+        return integer(build.and_(small, big.value % (1 << 63)) if is_mask else small)
+    b.refuse(
+        f"a Python int has 64 bits in compiled code, and {big.value} needs more",
+        "Use a float, or np.uint64 for arithmetic that wraps.",
+    )
+
+
+def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
+    if not isinstance(y, Const):
+        message = "an int to a negative power is a float: make the base a float"
+        b.check(expr_builders.le(0, y), UnsupportedValueError, message)
+        return call(b, power_by_squaring, integer(x), integer(y))
+    if y.value < 0:
+        return operate(b, np.power, convert.to_float(b, integer(x)), integer(y))
+    if y.value == 0:
+        return constant(1)
+    return integer(by_squaring(x, int(y.value), lambda p, q: b.let(checked(b, np.multiply, p, q))))
+
+
+def _true_divide(b: Builder, x: Scalar, y: Scalar) -> Value:
+    _check_divisor(b, np.divide, y)
+    wide = [z.expr for z in (x, y) if FLOAT64 not in z.holders]
+    limit = 1 << 53
+    are_exact = expr_builders.all_of(
+        expr_builders.and_(expr_builders.le(-limit, z), expr_builders.le(z, limit)) for z in wide
+    )
+
+    def of_floats() -> Value:
+        quotient = b.arithmetic(Op.DIV, *x.parts_as(FLOAT64, 1), *y.parts_as(FLOAT64, 1))
+        return Scalar(PY_FLOAT, (quotient,))
+
+    def of_ints() -> Value:
+        operands = (b.share(Scalar.numpy(*z.parts_as(INDEX, 1))) for z in (x, y))
+        return call(b, _rounded_quotient, *operands)
+
+    return branch(b, are_exact, of_floats, of_ints)
+
+
+def _rounded_quotient(x: Any, y: Any) -> float:
+    """x / y, rounded once, where making floats of x and y would round them first."""
+    top, bottom = np.uint64(abs(x)), np.uint64(abs(y))
+    top_high, top_low = np.float64(top >> 11 << 11), np.float64(top & 2047)
+    bottom_high, bottom_low = np.float64(bottom >> 11 << 11), np.float64(bottom & 2047)
+    near_top, near_bottom = top_high + top_low, bottom_high + bottom_low
+    top_error = top_high - near_top + top_low
+    bottom_error = bottom_high - near_bottom + bottom_low
+    estimate = near_top / near_bottom
+    error = (
+        fma(-estimate, near_bottom, near_top) + top_error - estimate * bottom_error
+    ) / near_bottom
+
+    # The quotient to 56 bits or more, then one bit that tells whether anything is left over.
+    shift = np.minimum(np.maximum(1023 + 56 - (bits_of(estimate) >> 52), 0), 127)
+    scale = power_of_two(shift)
+    whole = np.uint64(estimate * scale) + np.uint64(np.int64(np.rint(error * scale)))
+    rest = np.int64((top << np.uint64(shift)) - whole * bottom)
+    exact = np.float64((whole - (rest < 0)) | (rest != 0)) / scale
+    return float(x / y if x == 0 or y == 0 else np.copysign(exact, x / y))

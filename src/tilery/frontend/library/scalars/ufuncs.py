@@ -1,0 +1,112 @@
+"""NumPy's ufuncs on single elements. Arrays apply the same rules to each of theirs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tilery.abi.signature import ScalarSig
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import SEE_DOCS, call, implements
+from tilery.frontend.core.values import NONE, PY_INT, Scalar, Tuple, Value
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
+from tilery.frontend.library.scalars.dtypes import DType, supported
+from tilery.ir.expressions import Expr
+
+F = TypeVar("F", bound=Callable[..., Any])
+ElementRule = Callable[..., Expr | Value]
+
+# By ufunc, and then by the kind of dtype of the loop's first operand.
+RULES: dict[np.ufunc, dict[str, ElementRule]] = defaultdict(dict)
+
+
+def scalar_rule(ufuncs: np.ufunc | Sequence[np.ufunc], kinds: str) -> Callable[[F], F]:
+    """Register `rule(b, *operands)`, whose operands are scalars of the loop's dtypes."""
+
+    def register(rule: F) -> F:
+        for ufunc in [ufuncs] if isinstance(ufuncs, np.ufunc) else ufuncs:
+            if ufunc not in RULES:
+                implements(ufunc)(partial(_on_scalars, ufunc))
+            RULES[ufunc] |= dict.fromkeys(kinds, rule)
+        return rule
+
+    return register
+
+
+def rule(ufuncs: np.ufunc | Sequence[np.ufunc], kinds: str) -> Callable[[F], F]:
+    """As `scalar_rule`, for real operands, which it gets as expressions."""
+
+    def register(function: F) -> F:
+        scalar_rule(ufuncs, kinds)(lambda b, *xs: function(b, *(x.expr for x in xs)))
+        return function
+
+    return register
+
+
+def kernel_rule(ufuncs: np.ufunc | Sequence[np.ufunc], kinds: str) -> Callable[[F], F]:
+    """Register a rule that is written in the compiled subset."""
+
+    def register(kernel: F) -> F:
+        scalar_rule(ufuncs, kinds)(lambda b, *operands: call(b, kernel, *operands))
+        return kernel
+
+    return register
+
+
+def kind_of(b: Builder, value: Value) -> ScalarSig:
+    return PY_INT if convert.is_big_int(value) else convert.number(b, value).kind
+
+
+def loop_dtypes(b: Builder, ufunc: np.ufunc, kinds: Sequence[ScalarSig]) -> tuple[DType, ...]:
+    """The dtypes of the operands and then of the results. Python's numbers are weak (NEP 50)."""
+    weak = {"i": int, "f": float, "c": complex}
+    operands = [weak.get(k.dtype.kind, k.dtype) if k.python else k.dtype for k in kinds]
+    try:
+        dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout))
+    except TypeError as error:
+        b.fail(TypeError, str(error))
+    if any(dtype.kind == "O" for dtype in dtypes):  # the comparison of two Python ints
+        return loop_dtypes(b, ufunc, [ScalarSig(kind.dtype) for kind in kinds])
+    return tuple(supported(b, dtype) for dtype in dtypes)
+
+
+def apply(
+    b: Builder, ufunc: np.ufunc, *operands: Value, dtypes: Sequence[DType] | None = None
+) -> Value:
+    """One element's result: a scalar, or a tuple of them. Unions need `dtypes`."""
+    operands = tuple(map(convert.plain, operands))
+    if dtypes is None:
+        kinds = [kind_of(b, operand) for operand in operands]
+        if ufunc in RELATIONS and all(kind.dtype.kind in "iu" for kind in kinds):
+            return Scalar.numpy(compare_exactly(b, RELATIONS[ufunc], *operands))
+        dtypes = loop_dtypes(b, ufunc, kinds)
+    found = RULES.get(ufunc, {}).get(dtypes[0].kind)
+    if found is None:
+        b.refuse(f"np.{ufunc.__name__}() of {dtypes[0]} cannot be compiled", SEE_DOCS)
+    pairs = zip(operands, dtypes, strict=False)
+    result = found(b, *(b.share(convert.operand(b, x, dtype)) for x, dtype in pairs))
+    if isinstance(result, Tuple):
+        results = zip(result.items, dtypes[ufunc.nin :], strict=True)
+        return Tuple(tuple(convert.operand(b, item, dtype) for item, dtype in results))
+    value = Scalar.numpy(result) if isinstance(result, Expr) else result
+    return convert.operand(b, value, dtypes[-1])
+
+
+def _on_scalars(ufunc: np.ufunc, b: Builder, *operands: Value, **keywords: Value) -> Value:
+    if keywords:  # a tuple of outputs selects the overload for arrays, which takes keywords
+        outs = Tuple((keywords.pop("out", NONE),) * ufunc.nout)
+        return call(b, ufunc, *operands, out=outs, **keywords)
+    if len(operands) != ufunc.nin:
+        b.fail(TypeError, f"{ufunc.__name__}() takes {ufunc.nin} numbers")
+    for operand in operands:
+        if operand.cls in (tuple, list, range):
+            b.refuse(
+                f"np.{ufunc.__name__}() of a {operand.describe()} cannot be compiled",
+                "Convert it with np.array(...) first.",
+            )
+    return apply(b, ufunc, *operands)

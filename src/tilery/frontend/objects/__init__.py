@@ -1,0 +1,1 @@
+"""The types of value that compiled code has, each with its operations."""

@@ -1,0 +1,271 @@
+"""An array: a buffer, and an affine map from the array's subscripts to the buffer's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.signature import ScalarSig
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.forms import Key, Option
+from tilery.frontend.core.values import Scalar, Value
+from tilery.ir.build import TRUE, const
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp
+from tilery.ir.statements import Allocate, Bind, Store
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
+
+DType = np.dtype[Any]
+Shape = tuple[Expr, ...]
+Order = tuple[int, ...]  # the axes, from outermost in memory to innermost
+
+
+@dataclass(frozen=True)
+class Axis:
+    extent: Expr
+    # How far one step goes along which of the buffer's axes. With none, it repeats one element.
+    moves: tuple[tuple[int, Expr], ...] = ()
+    depth: float = math.inf  # an axis of greater depth has a shorter stride
+
+    def stepped(self, extent: Expr, step: Expr) -> Axis:
+        moves = tuple((along, expr_builders.mul(old, step)) for along, old in self.moves)
+        return Axis(extent, moves, self.depth)
+
+    def along_with(self, other: Axis, extent: Expr) -> Axis:
+        """The diagonal of the two."""
+        return Axis(extent, self.moves + other.moves, min(self.depth, other.depth))
+
+
+NEW_AXIS = Axis(expr_builders.ONE)
+
+
+def product(extents: Iterable[Expr]) -> Expr:
+    return reduce(expr_builders.mul, extents, expr_builders.ONE)
+
+
+@dataclass(frozen=True)
+class Array(Value):
+    precedence = 4
+
+    buffer: Buffer  # the halves of complex numbers lie along one more axis, the last
+    buffer_strides: tuple[Expr, ...]  # in bytes
+    dtype: DType  # with its byte order
+    origin: tuple[Expr, ...]  # the first element's indices in the buffer
+    axes: tuple[Axis, ...]
+    declared: int  # the builder's mark where the buffer was
+    writeable: bool = True
+    is_allocated: bool = False  # the buffer is new memory, not a view of other memory
+
+    @property
+    def cls(self) -> type:
+        return np.ndarray
+
+    def describe(self) -> str:
+        return f"{self.rank}-dimensional array of {self.dtype}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.axes)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def order(self) -> Order:
+        """Axes of length 1 fit anywhere, and keep their places."""
+        long = [i for i, axis in enumerate(self.axes) if axis.extent != expr_builders.ONE]
+        by_depth = iter(sorted(long, key=lambda i: self.axes[i].depth))
+        return tuple(next(by_depth) if i in long else i for i in range(self.rank))
+
+    @property
+    def size(self) -> Expr:
+        return product(self.shape)
+
+    @property
+    def kind(self) -> ScalarSig:
+        """Of its elements, once they are loaded."""
+        return ScalarSig(self.dtype.newbyteorder("="))
+
+    @property
+    def strides(self) -> tuple[Expr, ...]:
+        def stride(axis: Axis) -> Expr:
+            parts = (
+                expr_builders.mul(self.buffer_strides[along], step) for along, step in axis.moves
+            )
+            return reduce(expr_builders.add, parts, expr_builders.ZERO)
+
+        return tuple(map(stride, self.axes))
+
+    @property
+    def owner(self) -> Expr:
+        return OwnerOf(self.buffer)
+
+    @property
+    def address(self) -> Expr:
+        pairs = zip(self.origin, self.buffer_strides, strict=True)
+        offsets = [expr_builders.mul(index, stride) for index, stride in pairs if index != Const(0)]
+        if not offsets:
+            return AddressOf(self.buffer)
+        base = expr_builders.cast(AddressOf(self.buffer), INDEX)
+        return expr_builders.cast(reduce(expr_builders.add, offsets, base), ADDRESS)
+
+    def position(self, indices: Sequence[Expr]) -> tuple[Expr, ...]:
+        """The indices in the buffer of an element, or of its real half."""
+        position = list(self.origin)
+        for axis, index in zip(self.axes, indices, strict=True):
+            for along, step in axis.moves if index != expr_builders.ZERO else ():
+                position[along] = expr_builders.add(position[along], expr_builders.mul(index, step))
+        return tuple(position)
+
+    def view(self, axes: Iterable[Axis], first: Sequence[Expr] | None = None) -> Array:
+        """Other axes over the same buffer, from the element at the indices `first`."""
+        origin = self.origin if first is None else self.position(first)
+        return replace(self, origin=origin, axes=tuple(axes))
+
+    def transposed(self, axes: Iterable[int]) -> Array:
+        return self.view(self.axes[axis] for axis in axes)
+
+    def may_overlap(self, other: Array) -> bool:
+        """Memory that is new cannot be that of a buffer which was declared before it."""
+        newer = max(self, other, key=lambda array: array.declared)
+        return self.buffer is other.buffer or not newer.is_allocated
+
+    def _part_positions(self, indices: Sequence[Expr]) -> list[tuple[Expr, ...]]:
+        real = self.position(indices)
+        return [real, (*real[:-1], Const(1))] if self.dtype.kind == "c" else [real]
+
+    def _reordered(self, part: Expr) -> Expr:
+        return part if self.dtype.isnative else Unary(UnaryOp.BYTESWAP, part)
+
+    def load(self, b: Builder, indices: Sequence[Expr]) -> Scalar:
+        """The caller has seen to it that the indices are in range."""
+        parts = (Load(self.buffer, position) for position in self._part_positions(indices))
+        return Scalar(self.kind, tuple(b.let(self._reordered(part)) for part in parts))
+
+    def store(self, b: Builder, indices: Sequence[Expr], element: Scalar) -> None:
+        """As for `load`; the element has the array's dtype, and the array is writeable."""
+        for position, part in zip(self._part_positions(indices), element.exprs, strict=True):
+            b.emit(Store(self.buffer, position, self._reordered(part)))
+
+    def option(self) -> Descriptor:
+        return Descriptor(self.dtype, self.order, self.writeable, (*self.shape, *self.strides))
+
+
+def _whole(
+    b: Builder, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
+) -> tuple[Array, Shape]:
+    """An array that is all of a new buffer, and that buffer's shape."""
+    type_, halves = of_dtype(dtype), dtype.kind == "c"
+    b.fresh("buffer")  # so that no two have the same mark
+    buffer = Buffer(name, type_, len(shape) + halves)
+    axes = tuple(Axis(n, ((i, expr_builders.ONE),), order.index(i)) for i, n in enumerate(shape))
+    buffer_strides = (*strides, *[Const(type_.size)] * halves)
+    array = Array(buffer, buffer_strides, dtype, (Const(0),) * buffer.rank, axes, b.mark())
+    return array, (*shape, *[Const(2)] * halves)
+
+
+def bind(
+    b: Builder,
+    name: str,
+    dtype: DType,
+    owner: Expr,
+    address: Expr,
+    shape: Sequence[Expr],
+    strides: Sequence[Expr],
+    order: Order,
+    writeable: bool = True,
+    exists: Expr = TRUE,
+) -> Array:
+    """An array over memory that exists, or that is used only where it `exists`."""
+    shape, strides = tuple(map(b.let, shape)), tuple(map(b.let, strides))
+    array, extents = _whole(b, name, dtype, shape, strides, order)
+    # Passes may read ahead of a branch whatever lies within a buffer's shape.
+    if exists != TRUE and extents:
+        extents = (b.let(expr_builders.select(exists, extents[0], 0)), *extents[1:])
+    elif exists != TRUE:
+        stand_in = b.cell("absent", const(0, array.buffer.type))
+        owner = b.let(expr_builders.select(exists, owner, OwnerOf(stand_in)))
+        address = b.let(expr_builders.select(exists, address, AddressOf(stand_in)))
+    b.emit(Bind(array.buffer, owner, address, extents, array.buffer_strides))
+    return replace(array, writeable=writeable)
+
+
+def dense_strides(b: Builder, step: Expr, shape: Sequence[Expr], order: Order) -> list[Expr]:
+    """Those of an array without gaps, whose innermost axis has this step."""
+    strides = [step] * len(shape)
+    for inner, outer in pairwise(reversed(order)):
+        strides[outer] = b.let(expr_builders.mul(strides[inner], shape[inner]))
+    return strides
+
+
+def allocate(
+    b: Builder,
+    dtype: DType,
+    shape: Sequence[Expr],
+    order: Order | None = None,
+    *,
+    zeroed: bool = False,
+    name: str = "array",
+) -> Array:
+    """A fresh array, in C order by default. No extent is negative."""
+    shape = tuple(map(b.let, shape))
+    order = order or tuple(range(len(shape)))
+    strides = dense_strides(b, Const(dtype.itemsize), shape, order)
+    array, extents = _whole(b, name, dtype, shape, strides, order)
+    buffer_order = (*order, *range(len(order), len(extents)))
+    is_c_order = buffer_order == tuple(range(len(extents)))
+    b.emit(Allocate(array.buffer, extents, None if is_c_order else buffer_order, zeroed, dtype))
+    return replace(array, is_allocated=True)
+
+
+@dataclass(frozen=True)
+class Descriptor(Option):
+    """An array that is chosen at run time. Extents and strides that never vary are not stored."""
+
+    dtype: DType
+    order: Order
+    writeable: bool
+    geometry: tuple[Expr | None, ...]  # the extents, then the strides
+
+    @property
+    def key(self) -> Hashable:
+        return self.dtype.str, self.order, self.writeable
+
+    @property
+    def declares_buffers(self) -> bool:
+        return True
+
+    def join(self, other: Descriptor) -> Descriptor:
+        pairs = zip(self.geometry, other.geometry, strict=True)
+        return replace(self, geometry=tuple(a if a == b else None for a, b in pairs))
+
+    def restrict(self, is_visible: Callable[[Expr], bool]) -> Descriptor:
+        kept = (expr if expr and is_visible(expr) else None for expr in self.geometry)
+        return replace(self, geometry=tuple(kept))
+
+    def general(self) -> Descriptor:
+        return self.restrict(lambda expr: isinstance(expr, Const))
+
+    def slots(self) -> dict[Key, Type]:
+        varying: dict[Key, Type] = {(i,): INDEX for i, x in enumerate(self.geometry) if not x}
+        return {("owner",): OWNER, ("address",): ADDRESS, **varying}
+
+    def pack(self, value: Array) -> dict[Key, Expr]:
+        every: dict[Key, Expr] = {("owner",): value.owner, ("address",): value.address}
+        every |= {(i,): expr for i, expr in enumerate((*value.shape, *value.strides))}
+        return {key: every[key] for key in self.slots()}
+
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Array:
+        geometry = [expr or slots[i,] for i, expr in enumerate(self.geometry)]
+        shape, strides = geometry[: len(self.order)], geometry[len(self.order) :]
+        owner, address = slots["owner",], slots["address",]
+        return bind(
+            b, name, self.dtype, owner, address, shape, strides, self.order, self.writeable, held
+        )

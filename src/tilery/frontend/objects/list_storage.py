@@ -1,0 +1,184 @@
+"""A list in memory: a header that all its aliases share, and a column for each element slot.
+
+The elements' form belongs to the place where the list is made. It widens, and translation starts
+again, whenever something new is put in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.forms import Form, Key, Option
+from tilery.frontend.core.translation import Translation
+from tilery.frontend.core.values import Value
+from tilery.ir.build import block, const
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Store
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+
+_LENGTH, _CAPACITY, _FIRST_COLUMN = Const(0), Const(1), 2
+_LEAST_CAPACITY = 8
+
+
+@dataclass(frozen=True)
+class List(Value):
+    precedence = 2
+
+    header: Buffer  # the length, the capacity, and each column's address
+    owners: Buffer  # of the columns
+    reference: ListReference
+
+    @property
+    def cls(self) -> type:
+        return list
+
+    @property
+    def form(self) -> Form:
+        return self.reference.form
+
+    def option(self) -> ListReference:
+        return self.reference
+
+    def admit(self, value: Value) -> None:
+        Form.of(value).check_lasts(0)
+        self.reference.translation.widen(self.reference.site, Form.of(value))
+
+    def length(self, b: Builder) -> Expr:
+        return b.load(self.header, _LENGTH)
+
+    def expose(self, b: Builder) -> None:
+        """Notes that it is changed or returned here."""
+        b.translation.exposed_lists.setdefault(self.reference.site, b.loc)
+
+    def set_length(self, b: Builder, length: Expr) -> None:
+        self.expose(b)
+        b.emit(Store(self.header, (_LENGTH,), length))
+
+    def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:
+        """Its owner and address."""
+        address = b.load(self.header, Const(_FIRST_COLUMN + i))
+        return b.load(self.owners, Const(i)), expr_builders.cast(address, ADDRESS)
+
+    def _columns(self, b: Builder) -> dict[Key, Buffer]:
+        capacity, columns = b.load(self.header, _CAPACITY), {}
+        for i, (key, type_) in enumerate(self.form.slots().items()):
+            columns[key] = Buffer("column", type_, 1)
+            owner, address = self._column(b, i)
+            b.emit(Bind(columns[key], owner, address, (capacity,), (Const(type_.size),)))
+        return columns
+
+    def load(self, b: Builder, index: Expr) -> Value:
+        """The caller has seen to it that the index is in range."""
+        if not self.form.options:
+            b.fail(IndexError, "list index out of range")  # nothing is ever put in it
+        slots = {key: b.load(column, index) for key, column in self._columns(b).items()}
+        return self.form.unpack(b, slots, "item")
+
+    def store(self, b: Builder, index: Expr, value: Value) -> None:
+        self.admit(value)
+        self.expose(b)
+        for column, slot in zip(self._columns(b).values(), self.form.pack_all(value), strict=True):
+            b.emit(Store(column, (index,), slot))
+
+    def append(self, b: Builder, value: Value) -> None:
+        self.admit(value)
+        length = self.length(b)
+        with b.when(expr_builders.eq(length, b.load(self.header, _CAPACITY))):
+            self.reserve(
+                b, b.let(expr_builders.max_(expr_builders.mul(length, 2), _LEAST_CAPACITY))
+            )
+        self.store(b, length, value)
+        self.set_length(b, expr_builders.add(length, 1))
+
+    def reserve(self, b: Builder, capacity: Expr) -> None:
+        length = self.length(b)
+        for i, type_ in enumerate(self.form.slots().values()):
+            owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
+            args = (*self._column(b, i), length, capacity)
+            b.emit(Call((owner, address), _grow_function(b, type_), args))
+            b.emit(
+                Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX))
+            )
+            b.emit(Store(self.owners, (Const(i),), owner))
+        b.emit(Store(self.header, (_CAPACITY,), capacity))
+
+
+def _grow_function(b: Builder, type_: Type) -> str:
+    """It copies a column into a longer one. As a function, it is compiled once for all lists."""
+    name = f"grow.{type_}"
+    if all(function.name != name for function in b.translation.functions):
+        owner, address = Var("owner", type=OWNER), Var("address", type=ADDRESS)
+        length, capacity, k = Var("length"), Var("capacity"), Var("k")
+        old, new = Buffer("old", type_, 1), Buffer("new", type_, 1)
+        body = (
+            Bind(old, owner, address, (length,), (Const(type_.size),)),
+            Allocate(new, (capacity,)),
+            For(k, Const(0), length, block(Store(new, (k,), Load(old, (k,)), loc=b.loc))),
+            Return((OwnerOf(new), AddressOf(new))),
+        )
+        params, results = (owner, address, length, capacity), (OWNER, ADDRESS)
+        located = block(*(replace(stmt, loc=b.loc) for stmt in body))
+        function = Function(name, params, results, located, frozenset({length, capacity}), b.loc)
+        b.translation.functions.append(function)
+    return name
+
+
+@dataclass(frozen=True)
+class ListReference(Option):
+    translation: Translation = field(compare=False, repr=False)
+    site: Hashable
+
+    @property
+    def key(self) -> Hashable:
+        return list
+
+    @property
+    def form(self) -> Form:
+        return self.translation.form(self.site)
+
+    @property
+    def declares_buffers(self) -> bool:
+        return True
+
+    def buffers(self, name: str) -> dict[Buffer, tuple[Expr]]:
+        """A header and its owners, each with its shape."""
+        columns = len(self.form.slots())
+        return {
+            Buffer(name, INDEX, 1): (Const(_FIRST_COLUMN + columns),),
+            Buffer(f"{name}_owners", OWNER, 1): (Const(max(columns, 1)),),
+        }
+
+    def join(self, other: ListReference) -> ListReference:
+        self.translation.unify(self.site, other.site)
+        return self
+
+    def slots(self) -> dict[Key, Type]:
+        return {(part, type_): type_ for part in range(2) for type_ in (OWNER, ADDRESS)}
+
+    def pack(self, value: List) -> dict[Key, Expr]:
+        buffers = enumerate((value.header, value.owners))
+        exprs = ((part, expr) for part, x in buffers for expr in (OwnerOf(x), AddressOf(x)))
+        return {(part, expr.type): expr for part, expr in exprs}
+
+    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> List:
+        header, owners = buffers = self.buffers(name)
+        for part, (buffer, (extent,)) in enumerate(buffers.items()):
+            shape, strides = (
+                (b.let(expr_builders.select(held, extent, 0)),),
+                (const(buffer.type.size),),
+            )
+            b.emit(Bind(buffer, slots[part, OWNER], slots[part, ADDRESS], shape, strides))
+        return List(header, owners, self)
+
+
+def new_list(b: Builder, *expected: Value) -> List:
+    """An empty list. Naming what will go in saves an attempt at translation."""
+    reference = ListReference(b.translation, ("list", b.site))
+    b.translation.widen(reference.site, Form.of(*expected))
+    header, owners = buffers = reference.buffers("list")
+    for buffer, shape in buffers.items():
+        b.emit(Allocate(buffer, shape, zeroed=True))
+    return List(header, owners, reference)

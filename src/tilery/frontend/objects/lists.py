@@ -1,0 +1,249 @@
+"""The operations on lists. All but a few are kernels over those few."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.iteration import Indexed, for_each
+from tilery.frontend.core.registry import call, implements, kernel_for, method, method_alias
+from tilery.frontend.core.values import Slice, Tuple, Value, boolean, extent
+from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.list_storage import List, new_list
+from tilery.frontend.objects.tuples import count_of, index_of, refuse_with_numpy
+from tilery.ir.expressions import Const, Expr
+
+
+@implements(list)
+def _list(b: Builder, iterable: Value | None = None, /) -> Value:
+    iterable = iterable or Tuple(())
+    if isinstance(iterable, Tuple) and iterable.items:
+        result = new_list(b, *iterable.items)
+        result.reserve(b, Const(len(iterable.items)))
+        for position, item in enumerate(iterable.items):
+            result.store(b, Const(position), item)
+        result.set_length(b, Const(len(iterable.items)))
+        return result
+    result = new_list(b)
+    for_each(b, iterable, lambda item: result.append(b, item))
+    return result
+
+
+@method(List, "append", unions=True)
+def _append(b: Builder, items: List, value: Value, /) -> None:
+    items.append(b, value)
+
+
+def _position(b: Builder, items: List, subscript: Value) -> Expr:
+    length = items.length(b)
+    index = b.let(expr_builders.wrap(convert.index(b, subscript), length))
+    b.check(expr_builders.in_range(index, length), IndexError, "list index out of range")
+    return index
+
+
+@implements(operator.getitem, on=List, first=True)
+def _get(b: Builder, items: List, subscript: Value, /) -> Value:
+    if isinstance(subscript, Slice):
+        return call(b, _sliced, items, subscript)
+    return items.load(b, _position(b, items, subscript))
+
+
+@implements(operator.setitem, on=List, first=True)
+def _set(b: Builder, items: List, subscript: Value, value: Value, /) -> None:
+    if isinstance(subscript, Slice):
+        call(b, _assign_slice, items, subscript, value)
+    else:
+        items.store(b, _position(b, items, subscript), value)
+
+
+@implements(operator.delitem, on=List, first=True)
+def _delete(b: Builder, items: List, subscript: Value, /) -> None:
+    call(b, _delete_slice if isinstance(subscript, Slice) else _pop, items, subscript)
+
+
+@implements(iter, on=List)
+def _iter(b: Builder, items: List, /) -> Value:
+    return Indexed(
+        items.length(b), lambda k: _get(b, items, extent(k)), current_stop=lambda: items.length(b)
+    )
+
+
+implements(len, on=List)(lambda b, items: extent(items.length(b)))
+implements(operator.truth, on=List)(lambda b, items: boolean(expr_builders.ne(items.length(b), 0)))
+
+
+def _shorten(items: list[Any], length: int) -> None:
+    """Drops the items from this length on."""
+
+
+implements(_shorten)(lambda b, items, length: items.set_length(b, length.expr))
+
+
+def _sliced(items: list[Any], part: slice) -> list[Any]:
+    return [items[k] for k in range(*part.indices(len(items)))]
+
+
+def _assign_slice(items: list[Any], part: slice, iterable: Iterable[Any]) -> None:
+    start, stop, step = part.indices(len(items))
+    places, new = range(start, stop, step), list(iterable)
+    if len(new) == len(places):
+        for k, item in enumerate(new):
+            items[places[k]] = item
+    elif step == 1:
+        rest = items[max(start, stop) :]
+        _shorten(items, start)
+        items.extend(new)
+        items.extend(rest)
+    else:
+        raise ValueError(
+            f"attempt to assign sequence of size {len(new)} to extended slice of size {len(places)}"
+        )
+
+
+def _delete_slice(items: list[Any], part: slice) -> None:
+    places = range(*part.indices(len(items)))
+    if not places:
+        return
+    doomed = kept = min(places[0], places[-1])
+    last = max(places[0], places[-1])
+    for k in range(kept, len(items)):
+        if k == doomed <= last:
+            doomed += min(abs(places.step), len(items))
+        else:
+            items[kept] = items[k]
+            kept += 1
+    _shorten(items, kept)
+
+
+def _pop(items: list[Any], index: int = -1, /) -> Any:
+    item = items[index]
+    for k in range(int(index) % len(items), len(items) - 1):
+        items[k] = items[k + 1]
+    _shorten(items, len(items) - 1)
+    return item
+
+
+def _insert(items: list[Any], index: int, item: Any, /) -> None:
+    index = operator.index(index)
+    position = max(index + len(items), 0) if index < 0 else min(index, len(items))
+    items.append(item)
+    for k in range(len(items) - 1, position, -1):
+        items[k] = items[k - 1]
+    items[position] = item
+
+
+def _extend(items: list[Any], more: Iterable[Any], /) -> None:
+    if isinstance(more, list):
+        for k in range(len(more)):  # it may be the same list
+            items.append(more[k])
+    else:
+        for item in more:
+            items.append(item)
+
+
+def _remove(items: list[Any], item: Any, /) -> None:
+    del items[items.index(item)]
+
+
+def _clear(items: list[Any], /) -> None:
+    _shorten(items, 0)
+
+
+def _copy(items: list[Any], /) -> list[Any]:
+    return list(items)
+
+
+def _reverse(items: list[Any], /) -> None:
+    for k in range(len(items) // 2):
+        items[k], items[-1 - k] = items[-1 - k], items[k]
+
+
+def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
+    for k, item in enumerate(sorted(items, key=key, reverse=reverse)):
+        items[k] = item
+
+
+@kernel_for(sorted)
+def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    """A stable merge sort of the items' positions."""
+    items = list(iterable)
+    keys = items if key is None else [key(item) for item in items]
+    count, width = len(items), 1
+    order, merged = list(range(count)), list(range(count))
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            i, j = start, middle
+            for k in range(start, stop):
+                takes_right = i == middle
+                if i < middle and j < stop:
+                    left, right = keys[order[i]], keys[order[j]]
+                    takes_right = bool(left < right if reverse else right < left)
+                merged[k] = order[j if takes_right else i]
+                i, j = i + (not takes_right), j + takes_right
+        order, merged, width = merged, order, 2 * width
+    return [items[k] for k in order]
+
+
+for _method in (_pop, _insert, _extend, _remove, _clear, _copy, _reverse, _sort):
+    method_alias(List, _method.__name__.lstrip("_"), _method)
+method_alias(List, "index", index_of)
+method_alias(List, "count", count_of)
+
+
+def _joined(x: list[Any], y: list[Any]) -> list[Any]:
+    if not (isinstance(x, list) and isinstance(y, list)):
+        raise TypeError("can only concatenate list to list")
+    result = x.copy()
+    result.extend(y)
+    return result
+
+
+def _repeated(x: Any, y: Any) -> list[Any]:
+    items, count = (x, y) if isinstance(x, list) else (y, x)
+    return [item for _ in range(count) for item in items]
+
+
+def _equal(x: list[Any], y: list[Any]) -> bool:
+    if not (isinstance(x, list) and isinstance(y, list)):
+        return False
+    return len(x) == len(y) and all(x[k] == y[k] for k in range(len(x)))
+
+
+def _unequal(x: list[Any], y: list[Any]) -> bool:
+    return not _equal(x, y)
+
+
+def _extended(items: list[Any], more: Iterable[Any]) -> list[Any]:
+    items.extend(more)
+    return items
+
+
+def _repeated_in_place(items: list[Any], count: int) -> list[Any]:
+    repeats = items * count
+    items.clear()
+    return _extended(items, repeats)
+
+
+def _register_operator(function: object, kernel: object) -> None:
+    @implements(function, on=List)
+    def operate(b: Builder, x: Value, y: Value, /) -> Value:
+        if function is not operator.mul:
+            refuse_with_numpy(b, x, y)
+        return call(b, kernel, x, y)
+
+
+_register_operator(operator.add, _joined)
+_register_operator(operator.mul, _repeated)
+_register_operator(operator.eq, _equal)
+_register_operator(operator.ne, _unequal)
+implements(operator.iadd, on=List, first=True)(lambda b, x, y: call(b, _extended, x, y))
+implements(operator.imul, on=List, first=True)(lambda b, x, y: call(b, _repeated_in_place, x, y))
+
+
+@implements(operator.lt, operator.le, operator.gt, operator.ge, on=List)
+def _order(b: Builder, x: Value, y: Value, /) -> Value:
+    b.refuse("lists cannot be ordered in compiled code", "Use tuples, or compare item by item.")

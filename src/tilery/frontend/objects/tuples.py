@@ -1,0 +1,273 @@
+"""Tuples, whose lengths are known at compile time, and unpacking."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.values import defaults_of
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import ask, known_int
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.drafts import Draft
+from tilery.frontend.core.forms import Form, choose
+from tilery.frontend.core.iteration import Generator, Indexed, iterator
+from tilery.frontend.core.registry import (
+    call,
+    implements,
+    kernel_for,
+    method,
+    method_alias,
+    refuse_own_method,
+)
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import NONE, Scalar, Slice, Tuple, Value, constant
+from tilery.frontend.library.scalars import convert
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import Const, Expr
+
+MAX_UNROLLED = 32  # copies of a body; past that, a tuple of one type gets a real loop
+MAX_ITEMS = 10_000
+
+
+def item_at(b: Builder, items: Sequence[Value], index: Expr, first: int = 0) -> Value:
+    """For an index that is in range."""
+    if isinstance(index, Const):
+        return items[int(index.value)]
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    lower, upper = (
+        item_at(b, items[:half], index, first),
+        item_at(b, items[half:], index, first + half),
+    )
+    return b.share(choose(b, [(expr_builders.lt(index, first + half), lower), (TRUE, upper)]))
+
+
+@implements(operator.getitem, on=Tuple, first=True)
+def _get(b: Builder, sequence: Tuple, subscript: Value, /) -> Value:
+    items = sequence.items
+    if isinstance(subscript, Slice):
+        what = "a bound of a tuple's slice"
+        bounds = [None if x == NONE else known_int(b, x, what) for x in subscript.items]
+        if bounds[2] == 0:
+            b.fail(ValueError, "slice step cannot be zero")
+        return Tuple(items[slice(*bounds)])
+    length = Const(len(items))
+    index = b.let(expr_builders.wrap(convert.index(b, subscript), length))
+    if not items:
+        b.fail(IndexError, "tuple index out of range")
+    b.check(expr_builders.in_range(index, length), IndexError, "tuple index out of range")
+    return item_at(b, items, index)
+
+
+@implements(operator.getitem)
+def _get_from_other(b: Builder, container: Value, subscript: Value, /) -> Value:
+    if container.cls is str:
+        b.refuse("a string cannot be subscripted here", "Do that outside the kernel.")
+    is_numpy = isinstance(container, Scalar) and not container.kind.python
+    if is_numpy and subscript == Tuple(()):
+        return container
+    if not is_numpy:
+        refuse_own_method(b, container, "__getitem__")
+    if container.cls is type:
+        b.refuse("a class cannot be subscripted here", "Do that outside the kernel.")
+    b.fail(IndexError if is_numpy else TypeError, f"'{container.describe()}' is not subscriptable")
+
+
+@implements(operator.setitem, operator.delitem)
+def _change(b: Builder, container: Value, /, *rest: Value) -> None:
+    refuse_own_method(b, container, "__setitem__", "__delitem__")
+    b.fail(TypeError, f"'{container.describe()}' object does not support item assignment")
+
+
+@implements(iter, on=Tuple)
+def _iter(b: Builder, sequence: Tuple, /) -> Value:
+    items = sequence.items
+    unrolled = len(items) * b.copies <= MAX_UNROLLED or len(Form.of(*items).options) > 1
+    return Indexed(Const(len(items)), partial(item_at, b, items), unrolled=unrolled)
+
+
+implements(len, on=Tuple)(lambda b, sequence: constant(len(sequence.items)))
+implements(operator.truth, on=Tuple)(lambda b, sequence: constant(bool(sequence.items)))
+
+
+def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
+    """The items of something whose length is known at compile time."""
+
+    def collect(one: Value) -> Value:
+        if isinstance(one, Tuple):
+            return Tuple(one.items)
+        items = iterator(b, one)
+        if isinstance(items, Indexed) and isinstance(count := items.count, Const):
+            _check_length(b, int(count.value))
+            indices = (expr_builders.add(items.start, k) for k in range(int(count.value)))
+            return Tuple(tuple(b.share(items.item(index)) for index in indices))
+        if isinstance(items, Generator):
+            return _collect_straight(b, items)
+        return NONE
+
+    found = each(b, collect, iterable)
+    if not isinstance(found, Tuple):
+        b.refuse(
+            f"the length of this {iterable.describe()} is not known at compile time",
+            "A tuple's length must be. Use a list or an array.",
+        )
+    return found.items
+
+
+def _collect_straight(b: Builder, items: Generator) -> Value:
+    """As a tuple, if the generator's loops are all unrolled and nothing is filtered at run time."""
+    found, outer = [], b.draft
+    limit, b.unroll_up_to = b.unroll_up_to, MAX_UNROLLED
+    try:
+        items.run(b, lambda item: found.append((item, b.slot())), "k")
+    finally:
+        b.unroll_up_to = limit
+    if all(place.is_kept and _is_unconditional(place, outer) for _, place in found):
+        return Tuple(tuple(item for item, _ in found))
+    return NONE
+
+
+def _is_unconditional(place: Draft, outer: Draft) -> bool:
+    while place is not outer:
+        if not place.parent or not any(item is place for item in place.parent.items):
+            return False
+        place = place.parent
+    return True
+
+
+def _check_length(b: Builder, length: int) -> None:
+    if length > MAX_ITEMS:
+        b.refuse(f"a tuple of {length:,} items is too long", f"The limit is {MAX_ITEMS:,}.")
+
+
+@implements(tuple)
+def _tuple(b: Builder, iterable: Value | None = None, /) -> Value:
+    return Tuple(spread(b, iterable) if iterable else ())
+
+
+def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Value, ...]:
+    """The values for `count` targets, of which one may be starred."""
+
+    def split(one: Value) -> Value:
+        items = iterator(b, one)
+        if isinstance(items, Indexed) and star is None:
+            message = f"expected {count} values to unpack, but got {{}}"
+            length = b.let(expr_builders.max_(items.count, 0))
+            b.check(expr_builders.eq(length, count), ValueError, message, length)
+            indices = (expr_builders.add(items.start, k) for k in range(count))
+            return Tuple(tuple(b.share(items.item(index)) for index in indices))
+        found = spread(b, items)
+        if len(found) != count if star is None else len(found) < count - 1:
+            b.fail(ValueError, f"expected {count} values to unpack, but got {len(found)}")
+        if star is None:
+            return Tuple(found)
+        end = len(found) - (count - 1 - star)
+        return Tuple((*found[:star], call(b, list, Tuple(found[star:end])), *found[end:]))
+
+    result = each(b, split, value)
+    assert isinstance(result, Tuple)
+    return result.items
+
+
+def make_named_tuple(
+    b: Builder, cls: Any, args: tuple[Value, ...], kwargs: Mapping[str, Value]
+) -> Value:
+    maker = next(base for base in cls.__mro__ if "_fields" in vars(base))
+    if cls.__new__ is not maker.__new__:
+        b.refuse(f"{cls.__name__} has a __new__ of its own", "Make it outside the kernel.")
+    try:
+        items = cls(*args, **kwargs)
+    except TypeError as error:
+        b.fail(TypeError, str(error))
+    if all(isinstance(item, Value) for item in items):
+        return Tuple(tuple(items), cls)
+    defaults = ask(b, defaults_of, cls, name=f"{cls.__name__}._field_defaults")
+    assert isinstance(defaults, Tuple)
+    ends = enumerate(items, -len(items))
+    return Tuple(tuple(x if isinstance(x, Value) else defaults.items[n] for n, x in ends), cls)
+
+
+@method(Tuple, "_replace", unions=True)
+def _replace(b: Builder, record: Tuple, /, **changes: Value) -> Value:
+    fields = dict(zip(getattr(record.of, "_fields", ()), record.items, strict=True))
+    if unknown := [name for name in changes if name not in fields]:
+        b.fail(ValueError, f"Got unexpected field names: {unknown}")
+    return Tuple(tuple((fields | changes).values()), record.of)
+
+
+def refuse_with_numpy(b: Builder, *operands: Value) -> None:
+    if any(issubclass(operand.cls, np.generic) for operand in operands):
+        b.refuse(
+            "NumPy would make an array of this sequence", "Convert it with np.array(...) yourself."
+        )
+
+
+@implements(operator.add, on=Tuple)
+def _concatenate(b: Builder, x: Value, y: Value, /) -> Value:
+    refuse_with_numpy(b, x, y)
+    if not (isinstance(x, Tuple) and isinstance(y, Tuple)):
+        b.fail(TypeError, "can only concatenate tuple to tuple")
+    return Tuple(x.items + y.items)
+
+
+@implements(operator.mul, on=Tuple)
+def _repeat(b: Builder, x: Value, y: Value, /) -> Value:
+    sequence, count = (x, y) if isinstance(x, Tuple) else (y, x)
+    assert isinstance(sequence, Tuple)
+    times = known_int(b, count, "the number of a tuple's repeats")
+    _check_length(b, times * len(sequence.items))
+    return Tuple(sequence.items * times)
+
+
+def _compare(relation: Callable[..., Any], b: Builder, x: Value, y: Value, /) -> Value:
+    refuse_with_numpy(b, x, y)
+    is_equality = relation in (operator.eq, operator.ne)
+    if not (isinstance(x, Tuple) and isinstance(y, Tuple)):
+        if not is_equality:
+            b.fail(TypeError, f"'{x.describe()}' and '{y.describe()}' cannot be ordered")
+        return constant(relation is operator.ne)
+    if not (x.items and y.items):
+        return constant(relation(len(x.items), len(y.items)))
+    firsts, rests = (x.items[0], y.items[0]), (Tuple(x.items[1:]), Tuple(y.items[1:]))
+    return branch(
+        b,
+        convert.truth(b, call(b, operator.eq, *firsts)),
+        lambda: _compare(relation, b, *rests),
+        lambda: constant(relation is operator.ne) if is_equality else call(b, relation, *firsts),
+    )
+
+
+for _relation in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+    implements(_relation, on=Tuple)(partial(_compare, _relation))
+
+
+@kernel_for(operator.contains)
+def _contains(container: Any, wanted: Any, /) -> bool:
+    if isinstance(container, tuple):
+        found = False
+        for item in container:
+            found = found or bool(item == wanted)
+        return found
+    return any(item == wanted for item in container)
+
+
+def index_of(sequence: Any, wanted: Any, /) -> int:
+    for position, item in enumerate(sequence):
+        if item == wanted:
+            return position
+    raise ValueError("the value is not in the sequence")
+
+
+def count_of(sequence: Any, wanted: Any, /) -> int:
+    return sum(1 for item in sequence if item == wanted)
+
+
+method_alias(Tuple, "index", index_of)
+method_alias(Tuple, "count", count_of)

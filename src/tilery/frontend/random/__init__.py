@@ -1,1 +1,0 @@
-"""Random numbers, in the very stream that Python would give. See `tilery.draws`."""

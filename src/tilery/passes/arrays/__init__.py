@@ -1,0 +1,1 @@
+"""Passes on whole arrays: their temporaries, their layout and their lifetimes."""

@@ -1,0 +1,127 @@
+"""Specialises array code for axes of equal length, which makes its subscripts affine.
+
+Whether an axis of length 1 is stretched is known only at run time, so the frontend selects each
+subscript. Behind a test that the lengths agree, the simplifier removes those selections.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import permutations
+
+from tilery.analysis.definitions import Definitions
+from tilery.analysis.integers.bounds import Bounds
+from tilery.ir.build import all_of, eq
+from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
+from tilery.ir.flow import as_inner_block
+from tilery.ir.statements import Block, Check, For, Function, If, Stmt
+from tilery.ir.types import BOOL, INDEX
+from tilery.ir.variables import with_body
+from tilery.ir.visit import children, declared_vars, rewrite
+from tilery.passes.versions import general_version, map_fast_blocks, with_statements
+from tilery.remarks import Remark, Topic
+
+_ONE = Const(1)
+_MAX_NESTED_GUARDS = 3  # each one copies the rest of its block
+
+
+def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
+    """Each test stands as early as its lengths are known: for most, at the function's start.
+
+    It takes simplified code, and its result needs simplifying.
+    """
+    specialiser = _Specialiser(function, remarks)
+    scope = {param.name for param in function.params}
+    return with_body(function, specialiser.block(function.body, scope, _MAX_NESTED_GUARDS))
+
+
+class _Specialiser:
+    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+        self._remarks = remarks
+        self._assumed: set[int] = set()
+        self._definitions = Definitions(function)
+        self._bounds = Bounds(function)
+        values = self._definitions.values
+        for name, value in values.items():
+            if value.type == INDEX:
+                self._bounds.define(Var(name), value)
+            if value.type in (INDEX, BOOL):
+                values[name] = rewrite(value, self._assumed_length)
+
+    def block(self, block: Block, outer: set[str], guards: int) -> Block:
+        pending = list(self._pending(block.body)) if guards else []
+        scope = set(outer)
+        body: list[Stmt] = []
+        for position, stmt in enumerate(block.body):
+            is_new_scope = not position or declared_vars(block.body[position - 1])
+            if is_new_scope and (tests := self._tests(pending, scope)):
+                rest = as_inner_block(block.body[position:])
+                fast = self.block(rest, scope, guards - 1)
+                guard = If(
+                    all_of(tests), fast, general_version(rest), guard=True, loc=pending[0][0].loc
+                )
+                return replace(block, body=(*body, guard))
+            pending = [entry for entry in pending if entry[0] is not stmt]
+            inner = scope | {stmt.var.name} if isinstance(stmt, For) else scope
+            body.append(map_fast_blocks(stmt, partial(self.block, outer=inner, guards=guards)))
+            scope.update(var.name for var in declared_vars(stmt))
+        return with_statements(block, body)
+
+    def _tests(self, pending: Sequence[tuple[Check, Expr]], scope: set[str]) -> list[Expr]:
+        tests: dict[Expr, None] = {}
+        for check, equality in pending:
+            if id(check) not in self._assumed and (
+                test := self._definitions.in_terms_of(equality, scope)
+            ):
+                tests[test] = None
+                self._assumed.add(id(check))
+                message = "whether an axis is stretched from length 1 is tested once, in advance"
+                self._remarks.append(Remark(Topic.BROADCAST, True, check.loc, message))
+        return list(tests)
+
+    def _pending(self, body: Sequence[Stmt]) -> Iterator[tuple[Check, Expr]]:
+        """A check within a branch is left to it: the branch may be the one for other shapes."""
+        for stmt in body:
+            if isinstance(stmt, Check) and (equality := self._equality(stmt.condition)):
+                yield stmt, equality
+            elif isinstance(stmt, If) and stmt.guard:
+                yield from self._pending(stmt.then.body)
+            elif not isinstance(stmt, If):
+                for child in children(stmt):
+                    yield from self._pending(child.body) if isinstance(child, Block) else ()
+
+    def _equality(self, condition: Expr) -> Expr | None:
+        """What to assume in place of `n == m or n == 1 or ...`."""
+        pairs: list[tuple[Expr, Expr]] = []
+        parts = [condition]
+        while parts:
+            match self._definitions.resolve(parts.pop()):
+                case Binary(Op.OR, a, b) if len(parts) + len(pairs) < 3:
+                    parts += a, b
+                case Binary(Op.EQ, a, b) if a.type == INDEX:
+                    pairs.append(
+                        (rewrite(a, self._assumed_length), rewrite(b, self._assumed_length))
+                    )
+                case _:
+                    return None
+        for (a, b), (stretched, one) in permutations(pairs, 2):
+            if one == _ONE and _ONE not in (a, b) and stretched in (a, b):
+                short = [length for length in (a, b) if self._is_short(length)]
+                return all_of(eq(length, _ONE) for length in short) if short else eq(a, b)
+        return None
+
+    def _is_short(self, length: Expr) -> bool:
+        """Such an axis, as of `x[:1]`, is meant to be stretched."""
+        return self._bounds.at_most(length, _ONE)
+
+    def _assumed_length(self, node: Expr) -> Expr:
+        """Resolves the length that two axes broadcast to."""
+        resolve = self._definitions.resolve
+        match node:
+            case Var() if isinstance(alias := resolve(node), Var | Const):
+                return alias
+            case Select(condition, other, length) if resolve(condition) == eq(length, _ONE):
+                return other if self._is_short(length) else length
+        return node

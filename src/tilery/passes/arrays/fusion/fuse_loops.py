@@ -1,0 +1,170 @@
+"""Merges the loops that pass a temporary array along, and shrinks it to one iteration's slice.
+
+So a softmax makes one pass over its rows, with a scratch row in place of each matrix.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.footprints import Footprints
+from tilery.ir.copying import Copier
+from tilery.ir.expressions import Buffer, Load
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, Block, For, Free, Function, LoopKind, Stmt, Store
+from tilery.ir.variables import drop_stale_variables
+from tilery.ir.visit import map_children, statements
+from tilery.passes.arrays.fusion.nests import has_contraction, reads_memory, slicing_axis
+from tilery.passes.versions import behind_guard, rewrite_fast_blocks
+from tilery.remarks import Remark, Topic
+
+
+def fuse_loops(function: Function, remarks: list[Remark]) -> Function:
+    """Only loops whose iterations are independent are merged, so no parallelism is lost."""
+    if not any(isinstance(x, Allocate) and x.shape for x in statements(function.body)):
+        return function
+    fuser = _Fuser(function, remarks)
+    fast = rewrite_fast_blocks(function, fuser.fuse_all, inner_first=False)
+    if fast is function:
+        return function
+    return behind_guard(drop_stale_variables(fast), function, fuser.aliasing.conditions)
+
+
+class _Fuser:
+    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+        self.aliasing = Aliasing(function)
+        self._names = Names(function)
+        self._footprints = Footprints()
+        self._remarks = remarks
+
+    def fuse_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
+        arrays = [x for x in body if isinstance(x, Allocate) and x.shape]
+        # An array that one loop keeps to itself is the author's choice of layout.
+        pending = [
+            array
+            for array in arrays
+            if self.aliasing.is_private(array.buffer) and self._users(body, array.buffer)[1:]
+        ]
+        while True:  # one merger may clear the way for another
+            left = []
+            for array in pending:
+                if fused := self._fuse(body, array):
+                    self.aliasing.accept()
+                    body = fused
+                else:
+                    self.aliasing.reject()
+                    left.append(array)
+            if len(left) == len(pending):
+                return body
+            pending = left
+
+    def _users(self, body: Sequence[Stmt], buffer: Buffer) -> list[int]:
+        return [i for i, stmt in enumerate(body) if buffer in self._footprints[stmt].mentions]
+
+    def _fuse(self, old: Sequence[Stmt], array: Allocate) -> list[Stmt] | None:
+        buffer = array.buffer
+        body = [x for x in old if x is not array and x != Free(buffer)]
+        if not all(self._is_independent(body[i]) for i in self._users(body, buffer)):
+            return None
+        while (users := self._users(body, buffer))[1:]:
+            first, second = users[:2]
+            merged = self._merge(body[first], body[first + 1 : second], body[second])
+            if merged is None:
+                return None
+            body[first : second + 1] = merged
+        loop = body[users[0]]
+        assert isinstance(loop, For)
+        footprint = self._footprints[loop]
+        axis = slicing_axis(footprint.accesses(buffer), loop.var, footprint.declares)
+        if axis is None:
+            return None
+        body[users[0]] = self._with_slice(loop, array, axis)
+        left = "one element" if buffer.rank == 1 else "one iteration's slice"
+        message = f"the loops over the temporary array are merged, and it shrinks to {left}"
+        self._remarks.append(Remark(Topic.FUSION, True, array.loc, message))
+        return body
+
+    def _is_independent(self, stmt: Stmt) -> bool:
+        """Whether it is a loop in which each iteration writes slices of its own."""
+        footprint = self._footprints[stmt]
+        if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or footprint.is_barrier:
+            return False
+        if reads_memory(stmt.start, stmt.stop) or has_contraction(stmt, self.aliasing.definitions):
+            return False
+        return all(
+            slicing_axis(footprint.accesses(buffer), stmt.var, footprint.declares) is not None
+            for buffer in footprint.outer(footprint.stores)
+        )
+
+    def _merge(self, first: Any, between: Sequence[Stmt], second: Any) -> list[Stmt] | None:
+        """What lies between the loops moves ahead of them if it can, and otherwise behind."""
+        if (first.start, first.stop, first.step) != (second.start, second.stop, second.step):
+            return None
+        ahead: list[Stmt] = []
+        behind: list[Stmt] = []
+        for stmt in between:
+            can_lead = all(self._commute(earlier, stmt) for earlier in (first, *behind))
+            (ahead if can_lead else behind).append(stmt)
+        if not all(self._commute(earlier, second) for earlier in behind):
+            return None
+        # The first loop's lets are in scope for the second, but have other names.
+        tail = Copier(self._names, {second.var.name: first.var}).copy(second.body)
+        merged = replace(first, body=Block((*first.body.body, *tail.body)), vouched=False)
+        if self._fails_in_order(first, second) and self._keeps_dependences(merged, first, tail):
+            return [*ahead, merged, *behind]
+        return None
+
+    def _keeps_dependences(self, merged: For, first: Stmt, second: Stmt) -> bool:
+        both, a, b = (self._footprints[stmt] for stmt in (merged, first, second))
+        for writer, other in ((a, b), (b, a)):
+            touched = other.outer(other.loads | other.stores)
+            for buffer in writer.outer(writer.stores):
+                if self.aliasing.overlap([buffer], (x for x in touched if x is not buffer)):
+                    return False
+                if buffer in touched and (
+                    slicing_axis(both.accesses(buffer), merged.var, both.declares) is None
+                    or not self.aliasing.has_distinct_elements(buffer)
+                ):
+                    return False
+        return True
+
+    def _commute(self, earlier: Stmt, later: Stmt) -> bool:
+        a, b = self._footprints[earlier], self._footprints[later]
+        if a.is_barrier or b.is_barrier or not self._fails_in_order(earlier, later):
+            return False
+        declared = set() if isinstance(earlier, For) else a.declares
+        if not declared.isdisjoint(b.mentions | b.frees) or isinstance(later, Free):
+            return False
+        overlap = self.aliasing.overlap
+        return not (overlap(a.stores, b.loads | b.stores) or overlap(b.stores, a.loads))
+
+    def _fails_in_order(self, earlier: Stmt, later: Stmt) -> bool:
+        """Whether a failure looks the same if the later statement does not wait for the earlier.
+
+        The earlier must not fail at all: its checks may be what makes the later one safe.
+        """
+        a, b = self._footprints[earlier], self._footprints[later]
+        return not a.checks and (not b.checks or all(map(self.aliasing.is_fresh, a.stores)))
+
+    def _with_slice(self, loop: For, array: Allocate, axis: int) -> For:
+        whole = array.buffer
+        part = replace(whole, rank=whole.rank - 1)
+
+        def without_axis(items: tuple[Any, ...]) -> tuple[Any, ...]:
+            return items[:axis] + items[axis + 1 :]
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, Stmt) and whole not in self._footprints[node].mentions:
+                return node
+            node = map_children(node, visit)
+            if isinstance(node, Load | Store) and node.buffer is whole:
+                return replace(node, buffer=part, indices=without_axis(node.indices))
+            return node
+
+        order = array.order and tuple(x - (x > axis) for x in array.order if x != axis)
+        shape = without_axis(array.shape)
+        scratch = replace(array, buffer=part, shape=shape, order=order or None, dtype=None)
+        return replace(loop, body=Block((scratch, *visit(loop.body).body)))

@@ -1,0 +1,277 @@
+"""Computes the elements of a temporary array where they are read, so that it is never built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.footprints import Footprints, Subscripts
+from tilery.analysis.integers.linear import Linear
+from tilery.analysis.reductions import as_reduction
+from tilery.ir.expressions import Buffer, Expr, Load
+from tilery.ir.flow import falls_through
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
+from tilery.ir.variables import drop_stale_variables
+from tilery.ir.visit import children, map_children, statements, walk
+from tilery.passes.arrays.fusion.nests import (
+    follows,
+    has_contraction,
+    is_fixed,
+    perfect_loops,
+    reads_memory,
+    slicing_axis,
+)
+from tilery.passes.arrays.fusion.producers import DEAR, Part, Producer
+from tilery.passes.versions import behind_guard, rewrite_fast_blocks
+from tilery.remarks import Remark, Topic
+
+# Writing an element to memory and reading it back costs about this many vector additions.
+_RECOMPUTATION_BUDGET = 40
+_OVERWRITTEN = "its operands are overwritten while it is read"
+
+_Loops = tuple[For | While, ...]
+
+
+class _Refused(Exception):
+    """Its text completes "the temporary array is built, because"."""
+
+
+def inline_producers(function: Function, remarks: list[Remark]) -> Function:
+    """Cheap elements may be computed several times; dear ones only once."""
+    if not any(isinstance(x, Allocate) and x.shape for x in statements(function.body)):
+        return function
+    inliner = _Inliner(function, remarks)
+    fast = rewrite_fast_blocks(function, inliner.inline_all, inner_first=True)
+    if fast is function:
+        return function
+    return behind_guard(drop_stale_variables(fast), function, inliner.aliasing.conditions)
+
+
+class _Inliner:
+    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+        self.aliasing = Aliasing(function)
+        self._names = Names(function)
+        self._footprints = Footprints()
+        self._remarks = remarks
+
+    def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
+        best, remarks = self._inline_each(body, in_place=True)
+        if sum(remark.message.endswith(_OVERWRITTEN) for remark in remarks.values()) > 1:
+            # The update took in the expression that joins several stencil terms, and so stranded
+            # each of them. One array for that whole expression may be less.
+            joined, first = self._inline_each(body, in_place=False)
+            other, second = self._inline_each(joined, in_place=True)
+            if len(self._temporaries(other)) < len(self._temporaries(best)):
+                best, remarks = other, first | second
+        self._remarks += remarks.values()
+        return best
+
+    def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
+        private = self.aliasing.memory.private
+        return [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
+
+    def _inline_each(
+        self, body: Sequence[Stmt], *, in_place: bool
+    ) -> tuple[Sequence[Stmt], dict[Buffer, Remark]]:
+        """The last array goes first, so that each sees how often it is really read."""
+        remarks = {}
+        for array in reversed(self._temporaries(body)):
+            found = self._producer(body, array)
+            if not found or (not in_place and self._feeds_an_update(body, array.buffer)):
+                continue
+            try:
+                body = self._inline(body, array, *found)
+            except _Refused as reason:
+                self.aliasing.reject()
+                done, message = False, f"the temporary array is built, because {reason}"
+            else:
+                self.aliasing.accept()
+                done, message = True, "the temporary array is computed where it is read"
+            remarks[array.buffer] = Remark(Topic.INLINING, done, array.loc, message)
+        return body, remarks
+
+    def _feeds_an_update(self, body: Sequence[Stmt], buffer: Buffer) -> bool:
+        """Whether a statement that reads it overwrites an array that was read before."""
+        read: set[Buffer] = set()
+        for footprint in map(self._footprints.__getitem__, body):
+            if buffer in footprint.loads and not read.isdisjoint(footprint.stores):
+                return True
+            read.update(footprint.loads)
+        return False
+
+    def _producer(self, body: Sequence[Stmt], array: Allocate) -> tuple[int, Producer] | None:
+        footprints = [self._footprints[stmt] for stmt in body]
+        users = [i for i, footprint in enumerate(footprints) if array.buffer in footprint.mentions]
+        if [i for i in users if array.buffer in footprints[i].stores] != users[:1] or not users[1:]:
+            return None
+        producer = Producer.of(body[users[0]], array, footprints[users[0]])
+        return (users[0], producer) if producer else None
+
+    def _inline(
+        self, body: Sequence[Stmt], array: Allocate, position: int, producer: Producer
+    ) -> list[Stmt]:
+        buffer, footprints = array.buffer, self._footprints
+        nest, later = body[position], body[position + 1 :]
+        consumers = [stmt for stmt in later if buffer in footprints[stmt].loads]
+        self._require_profit(nest, producer, buffer, consumers)
+        inputs = footprints[nest].outer(footprints[nest].loads)
+        result = [stmt for stmt in body[:position] if stmt is not array]
+        frees: list[Stmt] = []  # they wait, since the operands now live longer
+        remaining = len(consumers)
+        for stmt in later:
+            footprint = footprints[stmt]
+            if isinstance(stmt, Free) and (remaining or stmt.buffer is buffer):
+                frees += [stmt] * (stmt.buffer is not buffer)
+                continue
+            is_consumer = buffer in footprint.loads
+            remaining -= is_consumer
+            if remaining and self._clobbers(stmt, inputs):
+                raise _Refused("its operands change before it is read")
+            if not is_consumer:
+                result.append(stmt)
+            elif remaining:
+                result += self._substitute(Block((stmt,)), buffer, producer).body
+            else:
+                result += self._substitute_last(stmt, buffer, producer, inputs)
+            if frees and not remaining and falls_through(stmt):
+                result += frees
+                frees = []
+        return result
+
+    def _clobbers(self, stmt: Stmt, inputs: Sequence[Buffer]) -> bool:
+        footprint, private = self._footprints[stmt], self.aliasing.memory.private
+        if footprint.calls and not private.issuperset(inputs):
+            return True
+        return self.aliasing.overlap(footprint.stores, inputs)
+
+    def _require_profit(
+        self, nest: Stmt, producer: Producer, buffer: Buffer, consumers: Sequence[Stmt]
+    ) -> None:
+        if has_contraction(nest, self.aliasing.definitions):
+            raise _Refused("a matrix product is faster on its own")
+        elements = set()
+        for consumer in consumers:
+            varying = self._footprints[consumer].declares
+            for subscripts, loops in self._reads(consumer, buffer, ()):
+                if producer.part(subscripts) not in producer.stores:
+                    raise _Refused("it is read across its parts")
+                is_trivial = producer.cost < DEAR and not self._footprints[nest].loads
+                if not is_trivial and not _reads_each_once(subscripts, loops, varying):
+                    raise _Refused("a loop reads its elements again and again")
+                if producer.cost >= DEAR and loops and not self._is_vectorisable(loops[-1]):
+                    raise _Refused("its elements are dear, and are read by a sequential loop")
+                elements.add((*map(id, loops), producer.element(subscripts)))
+        if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:
+            raise _Refused("computing it for each of its reads would cost more")
+
+    def _reads(
+        self, stmt: Stmt, buffer: Buffer, loops: _Loops
+    ) -> Iterator[tuple[Subscripts, _Loops]]:
+        if buffer not in self._footprints[stmt].loads:
+            return
+        for child in children(stmt):
+            if isinstance(child, Stmt):
+                inner = (*loops, stmt) if isinstance(stmt, For | While) else loops
+                yield from self._reads(child, buffer, inner)
+            else:
+                loads = (x for x in walk(child) if isinstance(x, Load) and x.buffer is buffer)
+                yield from ((load.indices, loops) for load in loads)
+
+    def _is_vectorisable(self, loop: For | While) -> bool:
+        footprint = self._footprints[loop]
+        if isinstance(loop, While) or footprint.is_barrier:
+            return False
+        stores = [stmt for stmt in statements(loop) if isinstance(stmt, Store)]
+        return all(
+            store.buffer in footprint.declares
+            or as_reduction(store)
+            or slicing_axis(footprint.accesses(store.buffer), loop.var, footprint.declares)
+            is not None
+            for store in stores
+        )
+
+    def _substitute(self, block: Block, buffer: Buffer, producer: Producer) -> Block:
+        """Each element is computed just before the first statement of its block that reads it."""
+        output: list[Stmt] = []
+        known: dict[object, dict[Part, Expr]] = {}
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, Stmt) and buffer not in self._footprints[node].loads:
+                return node
+            if isinstance(node, Block):
+                return self._substitute(node, buffer, producer)
+            node = map_children(node, visit)
+            if not isinstance(node, Load) or node.buffer is not buffer:
+                return node
+            element = producer.element(node.indices)
+            if reads_memory(*node.indices) or element not in known:
+                code, known[element] = producer.instantiate(node.indices, self._names)
+                output.extend(code)
+            return known[element][producer.part(node.indices)]
+
+        for stmt in block.body:
+            output.append(visit(stmt))
+        return replace(block, body=tuple(output))
+
+    def _substitute_last(
+        self, consumer: Stmt, buffer: Buffer, producer: Producer, inputs: Sequence[Buffer]
+    ) -> Sequence[Stmt]:
+        """The last consumer may overwrite the operands, as `u += f(u)` does."""
+        pairs = product(self._footprints[consumer].stores, inputs)
+        may_be_update = any(a is b or self.aliasing.could_be_one_argument(a, b) for a, b in pairs)
+        if may_be_update and (update := self._substitute_in_place(consumer, buffer, producer)):
+            return update.body
+        if self._clobbers(consumer, inputs):
+            raise _Refused(_OVERWRITTEN)
+        return self._substitute(Block((consumer,)), buffer, producer).body
+
+    def _substitute_in_place(
+        self, consumer: Stmt, buffer: Buffer, producer: Producer
+    ) -> Block | None:
+        """It is safe if an iteration reads first, and reads nothing that another one writes."""
+        loops, footprint = perfect_loops(consumer), self._footprints[consumer]
+        is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
+        if not loops or footprint.checks or footprint.is_barrier or is_conditional:
+            return None
+        reads = list(self._reads(consumer, buffer, ()))
+        locals_ = footprint.declares - {loop.var.name for loop in loops}
+        if any(len(around) != len(loops) or not is_fixed(at, locals_) for at, around in reads):
+            return None
+        # Reading every element up front makes the later reads share those values.
+        first = [Let(self._names.fresh("t", buffer.type), Load(buffer, at)) for at, _ in reads]
+        added = self._footprints[self._substitute(Block(tuple(first)), buffer, producer)]
+        varying, aliasing = footprint.declares | added.declares, self.aliasing
+        for written, read in product(footprint.stores, added.outer(added.loads)):
+            accesses = footprint.stores[written] + added.loads[read]
+            is_own_element = (
+                written.rank == read.rank
+                and all(slicing_axis(accesses, loop.var, varying) is not None for loop in loops)
+                and aliasing.apart_or_same(written, read)
+                and aliasing.has_distinct_elements(written)
+            )
+            if not is_own_element and aliasing.may_overlap(written, read):
+                return None
+        body = self._substitute(Block((*first, *loops[-1].body.body)), buffer, producer)
+        for loop in reversed(loops):
+            body = Block((replace(loop, body=body),))
+        return body
+
+
+def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[Buffer | str]) -> bool:
+    """Whether every iteration of the loops reads another element."""
+    for loop, inner in zip(loops, (*loops[1:], None), strict=False):
+        if isinstance(loop, While):
+            return False
+        is_strip = isinstance(inner, For) and _is_strip_of(inner, loop)
+        if not is_strip and not any(follows(index, loop.var, varying) for index in subscripts):
+            return False
+    return True
+
+
+def _is_strip_of(inner: For, outer: For) -> bool:
+    """Whether the outer loop only cuts the inner one's range into blocks, as long sums do."""
+    return Linear.of(inner.start).coefficient(outer.var) * outer.step > 1

@@ -1,0 +1,85 @@
+"""Questions about the shape of a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+
+from tilery.analysis.definitions import Definitions
+from tilery.analysis.footprints import Subscripts
+from tilery.analysis.integers.linear import Linear
+from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Op, Var
+from tilery.ir.statements import For, Stmt, Store
+from tilery.ir.visit import children, free_vars, walk
+
+
+def perfect_loops(stmt: Stmt) -> list[For]:
+    """The loop and those within it that are the whole of their parent's body."""
+    loops = []
+    while isinstance(stmt, For):
+        loops.append(stmt)
+        stmt = stmt.body.body[0] if len(stmt.body.body) == 1 else stmt.body
+    return loops
+
+
+def reads_memory(*values: Expr) -> bool:
+    """If so, the same expression may have another value in another place."""
+    return any(isinstance(node, Load) for node in walk(*values))
+
+
+def is_fixed(values: Sequence[Expr], varying: Container[object]) -> bool:
+    return not reads_memory(*values) and not any(name in varying for name in free_vars(*values))
+
+
+def follows(index: Expr, counter: Var, varying: Container[object]) -> bool:
+    """Whether each value of the counter gives another index, whatever else varies."""
+    terms = Linear.of(index).terms
+    return counter in terms and is_fixed([term for term in terms if term != counter], varying)
+
+
+def slicing_axis(
+    accesses: Sequence[Subscripts], counter: Var, varying: Container[object]
+) -> int | None:
+    """An axis on which all the accesses agree, and by which iterations touch different slices."""
+    for axis, index in enumerate(accesses[0]):
+        if follows(index, counter, varying):
+            linear = Linear.of(index)
+            if all(other[axis] == index or Linear.of(other[axis]) == linear for other in accesses):
+                return axis
+    return None
+
+
+def has_contraction(stmt: Stmt, definitions: Definitions, counters: tuple[str, ...] = ()) -> bool:
+    """Whether it sums products as a matrix product does, and so must stay whole to be tiled."""
+    match stmt:
+        case Store(_, _, Binary(Op.ADD | Op.SUB, a, b)) if len(counters) >= 3:
+            for term in (a, b):
+                factors = list(_factors(term, definitions))
+                loads = [factor for factor in factors if isinstance(factor, Load)]
+                is_reused = any(set(counters) - free_vars(load).keys() for load in loads)
+                if len(loads) == len(factors) >= 2 and is_reused:
+                    return True
+        case For(var):
+            counters = (*counters, var.name)
+    inner = (child for child in children(stmt) if isinstance(child, Stmt))
+    return any(has_contraction(child, definitions, counters) for child in inner)
+
+
+def _factors(term: Expr, definitions: Definitions, depth: int = 4) -> Iterator[Expr]:
+    """Those that are not plain scalars."""
+    match definitions.resolve(term):
+        case Binary(Op.MUL | Op.ADD | Op.SUB as op, a, b) if depth and (
+            op is Op.MUL or _are_products(definitions, a, b)
+        ):
+            yield from _factors(a, definitions, depth - 1)
+            yield from _factors(b, definitions, depth - 1)
+        case Cast(value) if depth:
+            yield from _factors(value, definitions, depth - 1)
+        case Var() | Const():
+            pass
+        case factor:
+            yield factor
+
+
+def _are_products(definitions: Definitions, *terms: Expr) -> bool:
+    """As the parts of a complex product are."""
+    return all(isinstance(x, Binary) and x.op is Op.MUL for x in map(definitions.resolve, terms))

@@ -1,0 +1,111 @@
+"""Nests that compute each element of a temporary array on its own, and what that costs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tilery.analysis.footprints import Footprint, Subscripts
+from tilery.analysis.integers.linear import Linear
+from tilery.ir.copying import Copier
+from tilery.ir.expressions import Binary, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
+from tilery.ir.names import Names
+from tilery.ir.statements import Allocate, For, Let, LoopKind, Stmt, Store, While
+from tilery.ir.visit import children, rewrite
+from tilery.passes.arrays.fusion.nests import reads_memory
+
+DEAR = 10  # in additions, what a division or a square root costs
+_SLOW_OPERATORS = frozenset({Op.DIV, Op.FLOORDIV, Op.MOD, UnaryOp.SQRT})
+
+Part = tuple[Expr, ...]  # the subscripts on axes that no loop runs over, such as complex halves
+
+
+@dataclass(frozen=True)
+class Producer:
+    counters: tuple[Var | None, ...]  # for each axis
+    body: tuple[Stmt, ...]  # for one element; it changes nothing outside itself
+    stores: dict[Part, Store]
+
+    @staticmethod
+    def of(nest: Stmt, array: Allocate, footprint: Footprint) -> Producer | None:
+        buffer = array.buffer
+        is_pure = not (footprint.checks or footprint.is_barrier or buffer in footprint.loads)
+        if not is_pure or footprint.outer(footprint.stores) != [buffer]:
+            return None
+        loops: dict[Expr, For] = {}
+        body = [nest]
+        while isinstance(loop := body[-1], For) and all(isinstance(x, Let) for x in body[:-1]):
+            loops[loop.var] = loop
+            body[-1:] = loop.body.body
+        stores = [stmt for stmt in body if isinstance(stmt, Store) and stmt.buffer is buffer]
+        if not loops or len(stores) != len(footprint.stores[buffer]):
+            return None
+        counters = tuple(
+            loops[index].var if index in loops else None for index in stores[0].indices
+        )
+        for store in stores:
+            for index, counter, extent in zip(store.indices, counters, array.shape, strict=True):
+                covers = counter is not None and index == counter and _spans(loops[index], extent)
+                if not (covers or (counter is None and isinstance(index, Const))):
+                    return None
+        if sorted(c.name for c in counters if c) != sorted(x.var.name for x in loops.values()):
+            return None
+        producer = Producer(counters, tuple(body), {})
+        producer.stores.update((producer.part(store.indices), store) for store in stores)
+        return producer
+
+    def part(self, subscripts: Subscripts) -> Part:
+        pairs = zip(subscripts, self.counters, strict=True)
+        return tuple(index for index, counter in pairs if counter is None)
+
+    def element(self, subscripts: Subscripts) -> tuple[object, ...]:
+        """Equal for subscripts that one run of the body serves."""
+        pairs = zip(subscripts, self.counters, strict=True)
+        forms = (Linear.of(index) for index, counter in pairs if counter)
+        return tuple((frozenset(form.terms.items()), form.constant) for form in forms)
+
+    @cached_property
+    def cost(self) -> float:
+        """Of one element, in additions."""
+        return sum(map(_cost, self.body))
+
+    def instantiate(
+        self, subscripts: Subscripts, names: Names
+    ) -> tuple[list[Stmt], dict[Part, Expr]]:
+        """Code for one element, and the variables that then hold its parts."""
+        pairs = zip(self.counters, subscripts, strict=True)
+        copier = Copier(names, {counter.name: index for counter, index in pairs if counter})
+        buffer = next(iter(self.stores.values())).buffer
+        code: list[Stmt] = []
+        values: dict[Part, Expr] = {}
+        for old in self.body:
+            stmt = rewrite(copier.copy(old), _with_plain_subscripts)
+            if isinstance(stmt, Store) and stmt.buffer is buffer:
+                values[self.part(stmt.indices)] = var = names.fresh("element", buffer.type)
+                stmt = Let(var, stmt.value, loc=stmt.loc, variables=stmt.variables)
+            code.append(stmt)
+        return code, values
+
+
+def _spans(loop: For, extent: Expr) -> bool:
+    whole = (loop.start, loop.stop, loop.step) == (Const(0), extent, 1)
+    return whole and loop.kind is LoopKind.SERIAL and not reads_memory(extent)
+
+
+def _with_plain_subscripts(node: Expr | Stmt) -> Expr | Stmt:
+    if isinstance(node, Load) and not all(isinstance(x, Var | Const) for x in node.indices):
+        return replace(node, indices=tuple(Linear.of(index).expr() for index in node.indices))
+    return node
+
+
+def _cost(node: Expr | Stmt) -> float:
+    match node:
+        case For() | While() | Math():
+            return math.inf
+        case Load():
+            return 1
+        case Var() | Const():
+            return 0
+    is_slow = isinstance(node, Binary | Unary) and node.op in _SLOW_OPERATORS
+    return (DEAR if is_slow else isinstance(node, Expr)) + sum(map(_cost, children(node)))

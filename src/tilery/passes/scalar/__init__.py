@@ -1,0 +1,1 @@
+"""Passes on scalars, branches and single loops."""

@@ -1,0 +1,137 @@
+"""The backward walk: drops lets, stores to cells, views, branches and loops that do nothing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from tilery.analysis.memory import Memory
+from tilery.ir import statements as s
+from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
+from tilery.ir.statements import Block, Stmt
+from tilery.ir.visit import Node, children, map_variables, statements
+
+_MAX_SWEEPS = 4
+
+
+class Swept(NamedTuple):
+    body: Block
+    uses: Counter[str]  # of each variable
+    thinned_a_branch: bool  # which may now be small enough to become a select
+
+
+def sweep(body: Block, params: tuple[Var, ...], memory: Memory) -> Swept:
+    """Every load in the body must be the whole value of a let."""
+    thinned = False
+    for _ in range(_MAX_SWEEPS):
+        walker = _Sweep(params, memory)
+        body = walker.block(body)
+        thinned |= walker.thinned_a_branch
+        if not walker.dropped_a_read:
+            break
+    return Swept(body, walker.uses, thinned)
+
+
+class _Sweep:
+    def __init__(self, params: tuple[Var, ...], memory: Memory) -> None:
+        self.uses: Counter[str] = Counter()
+        self.dropped_a_read = False  # which may have kept a store alive around a loop
+        self.thinned_a_branch = False
+        self._cells = memory.cells
+        self._params = params
+        self._used: set[Buffer] = set()
+        self._live: set[Buffer] = set()  # cells that may be read before they are next written
+        self._live_after: dict[s.Label, set[Buffer]] = {}
+
+    def block(self, block: Block) -> Block:
+        kept: list[Stmt] = []
+        for old in reversed(block.body):
+            is_idle_free = isinstance(old, s.Free) and not kept
+            if not is_idle_free and (stmt := self._statement(old)):
+                for child in children(stmt):
+                    self._use(child)
+                kept.append(map_variables(stmt, self._if_current))
+        # A view that has gone takes its free along.
+        kept = [x for x in kept if not isinstance(x, s.Free) or x.buffer in self._used]
+        return Block(tuple(reversed(kept)), loc=block.loc)
+
+    def _if_current(self, variable: Expr) -> Expr | None:
+        """A cell that is not live may have lost its latest store."""
+        if isinstance(variable, Load) and variable.buffer in self._cells:
+            return variable if variable.buffer in self._live else None
+        return variable
+
+    def _use(self, node: Node) -> None:
+        if isinstance(node, Var):
+            self.uses[node.name] += 1
+        elif isinstance(node, Expr):
+            if isinstance(node, Load | AddressOf | OwnerOf):
+                self._used.add(node.buffer)
+                if node.buffer in self._cells:
+                    self._live.add(node.buffer)
+            for child in children(node):
+                self._use(child)
+
+    def _statement(self, stmt: Stmt) -> Stmt | None:
+        match stmt:
+            case s.Let(var, value):
+                if var.name not in self.uses:
+                    self.dropped_a_read |= isinstance(value, Load) and value.buffer in self._cells
+                    return None
+            case s.Store(buffer, mask=mask):
+                if buffer in self._cells and buffer not in self._live:
+                    return None
+                if mask is None:
+                    self._live.discard(buffer)
+                self._used.add(buffer)
+            case s.Prefetch(buffer):
+                self._used.add(buffer)
+            case s.Bind(buffer) if buffer not in self._used:
+                # Its reference may be what keeps a borrowed owner alive.
+                owner = stmt.owner
+                if owner in self._params or not (isinstance(owner, Var) and self.uses[owner.name]):
+                    return None
+                self._used.add(buffer)
+            case s.Allocate(buffer):
+                if buffer in self._cells and buffer not in self._used:
+                    return None
+                self._live.discard(buffer)
+                self._used.add(buffer)
+            case s.If(_, then, otherwise):
+                after = set(self._live)
+                then = self.block(then)
+                self._live, live_then = after, self._live
+                otherwise = self.block(otherwise)
+                self._live |= live_then
+                left = (*then.body, *otherwise.body)
+                if len(left) < len(stmt.then.body) + len(stmt.otherwise.body):
+                    self.thinned_a_branch |= all(map(self._is_scalar_work, left))
+                return replace(stmt, then=then, otherwise=otherwise) if left else None
+            case s.For() | s.While():
+                return self._loop(stmt)
+            case s.Labelled(label, body):
+                self._live_after[label] = set(self._live)
+                return replace(stmt, body=self.block(body))
+            case s.Exit(label):
+                self._live = set(self._live_after[label])
+            case s.Return():
+                self._live = set()
+        return stmt
+
+    def _is_scalar_work(self, stmt: Stmt) -> bool:
+        return stmt.buffer in self._cells if isinstance(stmt, s.Store) else isinstance(stmt, s.Let)
+
+    def _loop(self, loop: s.For | s.While) -> Stmt | None:
+        after = set(self._live)
+        for stmt in reversed(list(statements(loop.body))):
+            match stmt:
+                case s.Let(_, Load(buffer)) if buffer in self._cells:
+                    self._live.add(buffer)
+                case s.Allocate(buffer):
+                    self._live.discard(buffer)
+                case s.Exit(label):
+                    self._live |= self._live_after.get(label, set())
+        body = self.block(loop.body)
+        self._live |= after
+        return replace(loop, body=body) if body.body or isinstance(loop, s.While) else None

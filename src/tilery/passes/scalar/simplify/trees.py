@@ -1,0 +1,103 @@
+"""Puts each let that is used once, in its own block, back where it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tilery.analysis.memory import Memory, Region
+from tilery.ir import statements as s
+from tilery.ir.expressions import AddressOf, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.statements import Block, Stmt
+from tilery.ir.types import OWNER
+from tilery.ir.visit import map_children, map_variables, rewrite_statements
+
+_MAX_DEPTH = 24  # of lets within lets, which keeps recursive walks within Python's stack
+_MAX_DESCRIBED = 3  # likewise, in a source variable whose let has gone
+
+
+def rebuild_trees(
+    body: Block, uses: Mapping[str, int], definitions: Mapping[str, Expr], memory: Memory
+) -> Block:
+    trees = _Trees(uses, definitions, memory)
+    return rewrite_statements(trees.block(body), trees.described)
+
+
+@dataclass
+class _Tree:
+    """The operands of one statement."""
+
+    position: int
+    time: int
+    depth: int = 0
+    reads: set[Region] = field(default_factory=set)
+
+
+class _Trees:
+    def __init__(
+        self, uses: Mapping[str, int], definitions: Mapping[str, Expr], memory: Memory
+    ) -> None:
+        self._uses = uses
+        self._definitions = definitions
+        self._memory = memory
+        self._time = 0
+        self._written: dict[Region, int] = {}  # when it last was
+        self._inlined: set[str] = set()
+
+    def block(self, block: Block) -> Block:
+        output: list[Stmt | None] = []
+        movable: dict[str, _Tree] = {}
+        for stmt in block.body:
+            output.append(self._statement(stmt, output, movable))
+        return replace(block, body=tuple(stmt for stmt in output if stmt))
+
+    def _statement(self, old: Stmt, output: list[Any], movable: dict[str, _Tree]) -> Stmt:
+        self._time += 1
+        tree = _Tree(len(output), self._time)
+        limit = _MAX_DEPTH + (not isinstance(old, s.Let))
+
+        def visit(node: Any) -> Any:
+            if isinstance(node, Var):
+                inner = movable.get(node.name)
+                if not inner or inner.depth >= limit or not self._is_current(inner):
+                    return node
+                value, output[inner.position] = output[inner.position].value, None
+                tree.depth = max(tree.depth, inner.depth + 1)
+                tree.reads |= inner.reads
+                self._inlined.add(node.name)
+                return value
+            if isinstance(node, Load | AddressOf | OwnerOf):
+                tree.reads.add(self._memory.region(node.buffer))
+            return node if isinstance(node, Block | Const) else map_children(node, visit)
+
+        stmt = map_children(old, visit)
+        match stmt:
+            case s.Let(var) if self._uses[var.name] == 1:
+                movable[var.name] = tree
+            case s.Store(buffer) | s.Free(buffer):
+                self._written[self._memory.region(buffer)] = self._time
+                if buffer.type == OWNER:  # memory may be released
+                    self._written[None] = self._time
+            case s.Call() | s.HostCall():
+                self._written[None] = self._time
+            case s.If() | s.For() | s.While() | s.Labelled():
+                return map_children(stmt, lambda x: self.block(x) if isinstance(x, Block) else x)
+        return stmt
+
+    def _is_current(self, tree: _Tree) -> bool:
+        return all(self._written.get(region, 0) < tree.time for region in tree.reads)
+
+    def described(self, stmt: Stmt) -> Stmt:
+        """Source variables whose lets have gone are spelt out, if they read no memory."""
+
+        def describe(node: Any, depth: int = 0) -> Any:
+            if not isinstance(node, Var):
+                return map_children(node, lambda child: describe(child, depth))
+            value = self._definitions.get(node.name)
+            is_gone = node.name in self._inlined or not self._uses.get(node.name)
+            if value is None or not is_gone or isinstance(value, Load) or depth == _MAX_DESCRIBED:
+                return node
+            return describe(value, depth + 1)
+
+        return map_variables(stmt, describe)

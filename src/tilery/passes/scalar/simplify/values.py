@@ -1,0 +1,222 @@
+"""Value numbering: turns expressions into atoms, and names each distinct operation once.
+
+An atom is what costs nothing to repeat, or what later passes must see in full: a constant, a
+variable, an affine index, and a ramp or broadcast of those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tilery.analysis.integers.bounds import Bounds, is_bounded
+from tilery.analysis.integers.constants import fold
+from tilery.analysis.integers.linear import Linear
+from tilery.analysis.memory import Memory
+from tilery.ir import expressions as e
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
+from tilery.ir.names import Names, declared_names
+from tilery.ir.scope import Scope
+from tilery.ir.statements import For, Function, Let, Stmt
+from tilery.ir.types import INDEX, OWNER
+from tilery.ir.visit import children, map_children, statements, walk
+from tilery.passes.scalar.simplify.algebra import by_algebra
+from tilery.passes.scalar.simplify.counters import counter_intervals
+from tilery.passes.scalar.simplify.ranges import by_ranges
+
+_MAX_AFFINE_TERMS = 6
+
+
+class Values:
+    """Old names are those of the code being read; atoms speak of the code being written."""
+
+    def __init__(self, function: Function, memory: Memory, aside: Stmt) -> None:
+        """`aside` is code that will rejoin the function, and whose names are therefore taken."""
+        self.bounds = Bounds(function)
+        self.old_names: Scope[str, Expr] = Scope()
+        self.definitions: dict[str, Expr] = {}
+        self.cells: dict[Buffer, Expr] = {}  # the contents of those that are known
+        self.output: list[Stmt] = []
+        self.site = Stmt()  # lends its location and source variables to new lets
+        self._memory = memory
+        self._counts = counter_intervals(function, memory.cells)
+        self._ages: Scope[str, int] = Scope()  # of the variables in scope
+        self._equals: Scope[str, Expr] = Scope()  # what conditions have shown
+        self._numbered: Scope[object, Var] = Scope()
+        self._declared = declared_names(aside)
+        self._names = Names(function, self._declared)
+        self._counters = {x.var.name for x in statements(aside) if isinstance(x, For)}
+        self._from_memory: set[str] = set()
+        self._epoch = 0
+        for param in function.params:
+            self._enter(param)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[Stmt]]:
+        """A new block of output, whose facts end with it."""
+        outer, self.output = self.output, []
+        with self.bounds.nested(), self._ages.nested(), self._equals.nested():  # noqa: SIM117
+            with self._numbered.nested(), self.old_names.nested():
+                yield self.output
+        self.output = outer
+
+    def forget_arrays(self) -> None:
+        """No later load of an array shares an earlier one."""
+        self._epoch += 1
+
+    def in_scope(self, atom: Expr) -> bool:
+        return all(node.name in self._ages for node in walk(atom) if isinstance(node, Var))
+
+    def definition(self, atom: Expr) -> Expr:
+        return self.definitions.get(atom.name, atom) if isinstance(atom, Var) else atom
+
+    def declare_result(self, old: Var) -> Var:
+        self.old_names[old.name] = var = self._enter(self._unique(old))
+        self._from_memory.add(var.name)
+        self.bounds.declare(var)
+        return var
+
+    def declare_counter(self, old: Var, start: Expr, stop: Expr) -> Var:
+        is_free = old.name in self._counters and old.name not in self._ages
+        self.old_names[old.name] = var = self._enter(old if is_free else self._unique(old))
+        self._counters.add(var.name)
+        self.bounds.enter_loop(var, start, stop)
+        return var
+
+    def emit(self, let: Let) -> Var:
+        var, value = self._enter(let.var), let.value
+        self.definitions[var.name] = value
+        if isinstance(value, Load) or any(map(self._is_from_memory, children(value))):
+            self._from_memory.add(var.name)
+        if isinstance(value, Load):
+            self.bounds.declare(var, self._counts.get(value.buffer))
+        else:
+            self.bounds.define(var, value)
+        self.output.append(let)
+        return var
+
+    def assume(self, condition: Expr, truth: bool) -> None:
+        self.bounds.assume(condition, truth)
+        for part, holds in self.bounds.implications(condition, truth):
+            if isinstance(part, Var):
+                self._equals[part.name] = Const(int(holds), type=part.type)
+            elif isinstance(part, Binary) and part.op is (Op.EQ if holds else Op.NE):
+                self._assume_equal(part.a, part.b)
+
+    def read(self, old: Expr, name: Var | None = None) -> Expr:
+        """The atom for an old expression. If that takes a new let, it is given the name."""
+        if isinstance(old, Var):
+            return self._current(self.old_names.get(old.name) or old)
+        if isinstance(old, Const):
+            return old
+        return self.make(map_children(old, self.read), name)
+
+    def describe(self, old: Any) -> Any:
+        """An old expression in new names, without any new code."""
+        if isinstance(old, Var):
+            return self.old_names.get(old.name) or old
+        if isinstance(old, Load) and old.buffer in self.cells and old.type != OWNER:
+            return self.cells[old.buffer]
+        return map_children(old, self.describe)
+
+    def make(self, node: Expr, name: Var | None = None) -> Expr:
+        """The atom for an operation on atoms."""
+        if isinstance(node, Load):
+            return self._load(node, name)
+        if node.type == INDEX and (affine := self._affine(node)):
+            return affine
+        better = (
+            fold(node)
+            or by_algebra(node, self.definition)
+            or by_ranges(node, self.bounds, self.definition)
+        )
+        if better:
+            is_new = better.loc is None and not isinstance(better, Var | Const)
+            return self._remake(replace(better, loc=node.loc) if is_new else better, name)
+        if isinstance(node, e.Ramp | e.Broadcast):
+            return node
+        return self._number(node, node, name)
+
+    def _remake(self, node: Expr, name: Var | None = None) -> Expr:
+        if isinstance(node, Var | Const):
+            return self._current(node)
+        return self.make(map_children(node, self._remake), name)
+
+    def _current(self, atom: Expr) -> Expr:
+        """The atom, given the equalities that have been learnt since it was made."""
+        if isinstance(atom, Var):
+            equal = self._equals.get(atom.name)
+            return atom if equal is None else self._current(equal)
+        if isinstance(atom, Const):
+            return atom
+        changed = map_children(atom, self._current)
+        return atom if changed is atom else self.make(changed)
+
+    def _assume_equal(self, a: Expr, b: Expr) -> None:
+        """The youngest variable gives way. Counters stay, since subscripts are analysed by them."""
+        if not is_bounded(a.type) or a.type.lanes > 1:
+            return
+        a, b = self._current(a), self._current(b)
+        names = [node.name for node in walk(a, b) if isinstance(node, Var)]
+        youngest = max(names, key=lambda name: self._ages.get(name) or 0, default="")
+        if names.count(youngest) == 1 and youngest not in self._counters:
+            for side, other in ((a, b), (b, a)):
+                if isinstance(side, Var) and side.name == youngest:
+                    self._equals[youngest] = other
+
+    def _affine(self, node: Expr) -> Expr | None:
+        """Sums of data keep their shape, in which reductions are recognised."""
+        match node:
+            case (
+                Binary(Op.ADD | Op.SUB)
+                | Binary(Op.MUL, Const())
+                | Binary(Op.MUL, _, Const())
+                | e.Unary(e.UnaryOp.NEG)
+            ):
+                linear = Linear.of(node)
+            case _:
+                return None
+        terms = {term.name: term for term in linear.terms if isinstance(term, Var)}
+        if len(terms) > _MAX_AFFINE_TERMS or not self._from_memory.isdisjoint(terms):
+            return None
+        assert len(terms) == len(linear.terms)
+        in_order: dict[Expr, int] = {terms[n]: linear.terms[terms[n]] for n in sorted(terms)}
+        return Linear(in_order, linear.constant).expr()
+
+    def _load(self, load: Load, name: Var | None) -> Expr:
+        if isinstance(load.mask, Const):
+            if not load.mask.value:
+                return Const(0.0 if load.type.is_float else 0, type=load.type)
+            load = replace(load, mask=None)
+        if load.buffer not in self._memory.cells:
+            return self._number((load, self._epoch), load, name)
+        if load.mask is not None:
+            return self._let(load, name)
+        if load.buffer not in self.cells:
+            self.cells[load.buffer] = self._let(load, name)
+        return self._current(self.cells[load.buffer])
+
+    def _number(self, key: object, node: Expr, name: Var | None) -> Expr:
+        if node.type == OWNER:  # a borrowed reference must not be made to last longer
+            return self._let(node, name)
+        if known := self._numbered.get(key):
+            return self._current(known)
+        self._numbered[key] = var = self._let(node, name)
+        return var
+
+    def _let(self, node: Expr, name: Var | None) -> Var:
+        var = self._unique(name) if name else self._names.fresh("t", node.type)
+        return self.emit(Let(var, node, loc=self.site.loc, variables=self.site.variables))
+
+    def _unique(self, old: Var) -> Var:
+        return self._names.fresh(old.name, old.type) if old.name in self._declared else old
+
+    def _enter(self, var: Var) -> Var:
+        self._declared.add(var.name)
+        self._ages[var.name] = len(self._declared)
+        return var
+
+    def _is_from_memory(self, atom: Any) -> bool:
+        return isinstance(atom, Var) and atom.name in self._from_memory

@@ -1,0 +1,1 @@
+"""Passes that make vector code, and that fit it to the processor."""

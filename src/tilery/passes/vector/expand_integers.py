@@ -1,0 +1,100 @@
+"""Vector code for the integer operations that processors can only do one lane at a time.
+
+Most integers are small enough for float64 to hold, and it has the instructions. A vector with a
+larger one takes the slow way.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+
+from tilery.ir.expressions import Binary, Bitcast, Broadcast, Cast, Const, Expr, Op
+from tilery.ir.statements import Function
+from tilery.ir.types import FLOAT64, INT32, INT64, Type
+from tilery.mathlib.expansion import Recipe, expand
+from tilery.mathlib.values import Value, rarely, where
+from tilery.targets.cpu import Cpu
+
+_SMALL_BITS = 51
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48  # a float64 whose last bit is worth 1
+
+
+def expand_integers(function: Function, cpu: Cpu) -> Function:
+    lacks_conversions = cpu.architecture == "x86_64" and not cpu.fast_masks  # before AVX-512
+
+    def recipe_for(node: Expr) -> Recipe | None:
+        if node.type.lanes == 1:
+            return None
+        match node:
+            case Binary(Op.FLOORDIV | Op.MOD as op, a, b) if not _is_constant(b):
+                if a.type.scalar == INT64:
+                    return partial(_divide_long, op)
+                return partial(_divide_short, op) if a.type.limits[1] < 1 << 31 else None
+            case Binary(Op.MUL_FITS, a, b) if a.type.scalar == INT64:
+                return _product_fits
+            case Cast(value) if lacks_conversions:
+                if value.type.is_float and node.type.scalar == INT64:
+                    return _to_integer
+                if value.type.scalar == INT64 and node.type.is_float:
+                    return partial(_to_float, node.type)
+        return None
+
+    return expand(function, recipe_for, cpu.fma)
+
+
+def _is_constant(value: Expr) -> bool:
+    """LLVM divides by a constant with a multiplication."""
+    return isinstance(value.value if isinstance(value, Broadcast) else value, Const)
+
+
+def _exceeds(bits: int, *values: Value) -> Value:
+    """Whether any of the values lies outside `range(-2**bits, 2**bits)`."""
+    first, *others = (value + (1 << bits) for value in values)
+    for other in others:
+        first = first | other
+    return (first & -(2 << bits)).differs(0)
+
+
+def _small_to_float(x: Value) -> Value:
+    return (x + _ROUNDER_BITS).as_float() - _ROUNDER
+
+
+def _whole_to_integer(x: Value) -> Value:
+    bits = Bitcast((x + _ROUNDER).expr, type=INT64.with_lanes(x.type.lanes))
+    return x.code.let(bits) - _ROUNDER_BITS
+
+
+def _to_float(type_: Type, x: Value) -> Value:
+    usual = _small_to_float(x).cast(type_)
+    return rarely(_exceeds(_SMALL_BITS, x), [usual], lambda: [x.cast(type_)])[0]
+
+
+def _to_integer(x: Value) -> Value:
+    usual = _whole_to_integer(x.trunc().cast(FLOAT64))
+    return rarely(~(abs(x) < 2.0**_SMALL_BITS), [usual], lambda: [x.cast(INT64)])[0]
+
+
+def _divide(op: Op, a: Value, b: Value) -> Value:
+    """A quotient of small integers cannot be rounded up to the next whole number."""
+    quotient = (a / b).floor()
+    return where(b.equals(0), 0, quotient if op is Op.FLOORDIV else a - quotient * b)
+
+
+def _divide_short(op: Op, a: Value, b: Value) -> Value:
+    result = _divide(op, a.cast(FLOAT64), b.cast(FLOAT64))
+    return where(result < 2.0**31, result, -result).cast(INT32).cast(a.type)  # -2**31 // -1 wraps
+
+
+def _divide_long(op: Op, a: Value, b: Value) -> Value:
+    usual = _whole_to_integer(_divide(op, _small_to_float(a), _small_to_float(b)))
+    large = _exceeds(_SMALL_BITS - 1, a, b)
+    return rarely(large, [usual], lambda: [a.code.let(Binary(op, a.expr, b.expr))])[0]
+
+
+def _product_fits(a: Value, b: Value) -> Value:
+    for value, factor in (a, b.expr), (b, a.expr):
+        if isinstance(factor, Const) and (by := int(factor.value)) > 0:
+            least, greatest = INT64.limits
+            return (value >= -(-least // by)) & (value <= greatest // by)
+    large = _exceeds(31, a, b)
+    return rarely(large, [~large], lambda: [a.code.let(Binary(Op.MUL_FITS, a.expr, b.expr))])[0]

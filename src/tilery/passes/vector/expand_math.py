@@ -1,0 +1,24 @@
+"""Replaces calls of math.h with the arithmetic of `mathlib`. The rest are left to the back end."""
+
+from __future__ import annotations
+
+from tilery.ir.expressions import Expr, Math
+from tilery.ir.statements import Function
+from tilery.ir.types import FLOAT32, FLOAT64
+from tilery.mathlib import FUNCTIONS
+from tilery.mathlib.expansion import Recipe, expand
+from tilery.targets.cpu import Cpu
+
+
+def expand_math(function: Function, cpu: Cpu) -> Function:
+    def recipe_for(node: Expr) -> Recipe | None:
+        if not isinstance(node, Math) or not (recipe := FUNCTIONS.get(node.name)):
+            return None
+        # Without FMA, float64 is cheaper than to split every product.
+        return _through_float64(recipe) if node.type.bits == 32 and not cpu.fma else recipe
+
+    return expand(function, recipe_for, cpu.fma)
+
+
+def _through_float64(recipe: Recipe) -> Recipe:
+    return lambda *values: recipe(*(value.cast(FLOAT64) for value in values)).cast(FLOAT32)

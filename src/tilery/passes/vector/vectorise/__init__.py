@@ -1,0 +1,41 @@
+"""Turns the loops that are marked as vector loops into vector statements.
+
+Each lane runs one iteration, with its operations in their own order. What is the same in every
+lane is *uniform* and stays scalar; the rest is *varying*. Where lanes part ways, a mask says which
+of them are active, and the others wait for the place at which they go on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.ir.expressions import Buffer
+from tilery.ir.statements import Allocate, Bind, For, Function, LoopKind, Stmt
+from tilery.ir.visit import Node, map_children
+from tilery.passes.vector.vectorise.obstacles import obstacle
+from tilery.passes.vector.vectorise.strips import strip_mine
+from tilery.passes.vector.vectorise.temporaries import Temporaries
+from tilery.targets.cpu import Cpu
+
+__all__ = ["obstacle", "vectorise"]
+
+
+def vectorise(function: Function, cpu: Cpu) -> Function:
+    """A marked loop that has an obstacle becomes a serial one.
+
+    A buffer that a marked loop writes must not overlap another that it uses.
+    """
+    names = Temporaries(function)
+    declarations: dict[Buffer, Allocate | Bind] = {}
+
+    def visit(node: Node) -> Node:
+        if isinstance(node, Allocate | Bind):
+            declarations[node.buffer] = node
+        if isinstance(node, For) and node.kind is LoopKind.VECTOR:
+            if node.lanes * node.copies > 1 and obstacle(node) is None:
+                return strip_mine(node, cpu, declarations, names)
+            node = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
+        return map_children(node, visit) if isinstance(node, Stmt) else node
+
+    body = map_children(function.body, visit)
+    return function if body is function.body else replace(function, body=body)

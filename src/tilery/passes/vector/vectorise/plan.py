@@ -1,0 +1,171 @@
+"""Cuts a loop's range into strips: a head that aligns the stores, whole vectors, and a tail."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import reduce
+
+from tilery.analysis.cost import cost
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.linear import Linear
+from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op
+from tilery.ir.statements import Allocate, Bind, For, Stmt, Store, While
+from tilery.ir.types import INDEX
+from tilery.ir.visit import bound_names, free_vars, statements, substitute, walk
+from tilery.passes.vector.vectorise.obstacles import accumulators
+from tilery.passes.vector.vectorise.temporaries import Temporaries
+from tilery.targets.cpu import Cpu
+
+LIGHT_COST = 100  # a dearer body hardly notices masks, and is not worth many copies
+MAX_SCALAR_TAIL = 4  # lanes; a wider vector's tail is better masked, even slowly
+MIN_ALIGNED_VECTORS = 16  # a shorter loop does not repay its head
+
+Declarations = Mapping[Buffer, Allocate | Bind]
+
+
+class Fit(Enum):
+    """What to do if the width does not divide the count."""
+
+    EXACT = auto()  # it does
+    MASKED = auto()
+    OVERLAPPING = auto()  # the last vector moves back, and repeats some iterations
+
+
+@dataclass(frozen=True)
+class Strip:
+    """`count` iterations from `start`, `width` at a time."""
+
+    start: Expr
+    count: Expr
+    width: int
+    fit: Fit = Fit.EXACT
+    once: bool = False  # the count is at most the width
+
+
+class Planner:
+    """Appends to `out` what the strips' bounds need."""
+
+    def __init__(self, out: list[Stmt], loop: For, cpu: Cpu, names: Temporaries) -> None:
+        self._out, self._loop, self._cpu, self._names = out, loop, cpu, names
+        self._lanes, self._wide = loop.lanes, loop.lanes * loop.copies
+        found = effects(loop.body)
+        shared = [buffer for buffer in found.uses if buffer not in found.declares]
+        written = [buffer for buffer in shared if buffer in found.writes]
+        looping = any(isinstance(stmt, For | While) for stmt in statements(loop.body))
+        self._light = not looping and cost(loop.body) <= LIGHT_COST
+        self._repeatable = not any(buffer in found.reads for buffer in written)
+        self._updates_arrays = any(buffer.rank and buffer in found.reads for buffer in written)
+        # AVX masks only elements of 32 bits or more, and stores them slowly.
+        narrow = any(buffer.rank and buffer.type.bits < 32 for buffer in shared)
+        avoidable = self._repeatable or self._lanes <= MAX_SCALAR_TAIL
+        slow = cpu.vector_bytes < 32 or (avoidable and any(buffer.rank for buffer in written))
+        self._masks = cpu.fast_masks or not (narrow or (self._light and slow))
+
+    def strips(self, declarations: Declarations) -> list[Strip]:
+        loop, lanes = self._loop, self._lanes
+        start = self._let("start", loop.start)
+        length = Linear.of(loop.stop) - Linear.of(loop.start)
+        if not length.terms:
+            return self._constant(start, max(length.constant, 0))
+        count = self._let("count", sub(max_(loop.stop, start), start))
+        if self._masks and _is_at_most(length, lanes):
+            return [Strip(start, count, lanes, Fit.MASKED, once=True)]
+        dear = loop.copies == 1 and cost(loop.body) > LIGHT_COST
+        if dear and self._cpu.fast_masks and not _crosses_rows(loop):
+            return [Strip(start, count, lanes, Fit.MASKED)]
+        strips = self._head(start, count, declarations)
+        for head in strips:
+            start = self._let("start", add(start, head.count))
+            count = self._let("count", sub(count, head.count))
+        whole = self._let("whole", sub(count, mod(count, self._wide)))
+        tail = self._tail(add(start, whole), sub(count, whole), count)
+        return [*strips, Strip(start, whole, self._wide), *tail]
+
+    def _let(self, stem: str, value: Expr) -> Expr:
+        return self._names.let(self._out, stem, value, self._loop.loc)
+
+    def _constant(self, start: Expr, count: int) -> list[Strip]:
+        rest = count % self._wide
+        whole = count - rest
+        strips = [Strip(start, Const(whole), self._wide, once=whole == self._wide)]
+        start = add(start, whole)
+        if rest.bit_count() == 1 and self._wide % rest == 0:
+            strips.append(Strip(start, Const(rest), rest, once=True))
+        elif self._masks:
+            strips.append(Strip(start, Const(rest), self._lanes, Fit.MASKED, rest <= self._lanes))
+        else:
+            even = rest - rest % self._lanes
+            strips.append(Strip(start, Const(even), self._lanes, once=even == self._lanes))
+            strips.append(Strip(add(start, even), Const(rest - even), 1))
+        return [strip for strip in strips if strip.count != Const(0)]
+
+    def _tail(self, start: Expr, rest: Expr, count: Expr) -> list[Strip]:
+        lanes, once = self._lanes, self._wide == self._lanes
+        if self._masks and self._light and self._updates_arrays and lanes > MAX_SCALAR_TAIL:
+            # The next run's loads would overlap a masked store, and wait until it is in the cache.
+            few = self._let("few", select(le(count, MAX_SCALAR_TAIL), rest, 0))
+            return [Strip(start, sub(rest, few), lanes, Fit.MASKED, once), Strip(start, few, 1)]
+        if self._masks:
+            return [Strip(start, rest, lanes, Fit.MASKED, once)]
+        if self._repeatable and self._light:
+            vectors = self._let("rest", select(le(lanes, count), rest, 0))
+            last = Strip(start, vectors, lanes, Fit.OVERLAPPING, once)
+            return [last, Strip(start, sub(rest, vectors), 1)]
+        if once or not self._light:
+            return [Strip(start, rest, 1)]
+        even = self._let("rest", sub(rest, mod(rest, lanes)))
+        return [Strip(start, even, lanes), Strip(add(start, even), sub(rest, even), 1)]
+
+    def _head(self, start: Expr, count: Expr, declarations: Declarations) -> list[Strip]:
+        """A store that straddles two cache lines costs as much as two.
+
+        With 64-byte vectors every unaligned one does. Narrower ones do not repay the head.
+        """
+        worth_it = self._light and self._cpu.fast_masks
+        if not worth_it or not (found := self._first_stored(start, declarations)):
+            return []
+        address, size = found
+        to_boundary = and_(floordiv(neg(address), size), self._lanes - 1)
+        is_long = le(MIN_ALIGNED_VECTORS * self._lanes, count)
+        head = self._let("head", select(is_long, to_boundary, 0))
+        return [Strip(start, head, self._lanes, Fit.MASKED, once=True)]
+
+    def _first_stored(self, start: Expr, declarations: Declarations) -> tuple[Expr, int] | None:
+        """The address and size of the element at which a stream of stores begins."""
+        loop = self._loop
+        if accumulators(loop.body):  # the order of a sum must not depend on an address
+            return None
+        for stmt in loop.body.body:
+            if not isinstance(stmt, Store) or not stmt.indices:
+                continue
+            view, size = declarations.get(stmt.buffer), stmt.buffer.type.size
+            if not isinstance(view, Bind) or effects(view, *stmt.indices).reads:
+                continue
+            if bound_names(loop.body) & {*free_vars(*stmt.indices)}:
+                continue
+            offset = reduce(add, map(mul, stmt.indices, view.strides))
+            if Linear.of(offset).coefficient(loop.var) == size:
+                first = substitute(offset, {loop.var.name: start})
+                return add(cast(view.address, INDEX), first), size
+        return None
+
+
+def _crosses_rows(loop: For) -> bool:
+    """Under a mask that takes gathers, which are slower than a load for each lane."""
+    accesses = (node for node in walk(loop.body) if isinstance(node, Load | Store))
+    return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)
+
+
+def _is_at_most(length: Linear, limit: int) -> bool:
+    if not length.terms:
+        return length.constant <= limit
+    for term, coefficient in length.terms.items():
+        if isinstance(term, Binary) and (term.op, coefficient) in ((Op.MIN, 1), (Op.MAX, -1)):
+            others = length - Linear({term: coefficient})
+            bounds = (others + Linear.of(side) * coefficient for side in (term.a, term.b))
+            if any(_is_at_most(bound, limit) for bound in bounds):
+                return True
+    return False

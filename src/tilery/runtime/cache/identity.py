@@ -1,0 +1,169 @@
+"""Describes values in terms that mean the same in another process."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
+from functools import cache
+from random import Random
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    EllipsisType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    NoneType,
+)
+from typing import Any
+
+import numpy as np
+from llvmlite import binding
+
+from tilery.abi.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig
+from tilery.abi.values import Decorated, fits_64_bits, sig_of
+from tilery.types import Declared
+
+Description = tuple[Any, ...]
+
+_SPELT_OUT = (NoneType, EllipsisType, bool, float, complex, str, bytes)
+_MIXED_IN: tuple[Any, ...] = (int, float, complex, str, bytes)
+_CODE_FIELDS = (
+    *("argcount", "posonlyargcount", "kwonlyargcount", "flags", "code", "consts", "exceptiontable"),
+    *("names", "varnames", "freevars", "cellvars", "filename", "name", "firstlineno", "linetable"),
+)
+
+
+class Indescribable(Exception):
+    """Another process could not tell whether it has the same value."""
+
+
+@cache
+def toolchain() -> Description:
+    """Tilery is known by its files, so that an edited checkout counts as another version."""
+    root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    versions = (sys.version, sys.abiflags, np.__version__, binding.llvm_version_info)
+    return (*versions, binding.get_process_triple(), sorted(_sources(root)))
+
+
+def _sources(folder: str) -> Iterator[Description]:
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry.path)
+
+
+class Census:
+    """Numbers the objects that it meets.
+
+    Two processes that get equal descriptions have corresponding objects under each number, and
+    agree on which of them are one and the same.
+    """
+
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        self.numbers: dict[int, int] = {}
+
+    def copy(self) -> Census:
+        other = Census()
+        other.objects, other.numbers = self.objects.copy(), self.numbers.copy()
+        return other
+
+    def sig(self, sig: Sig) -> Description:
+        match sig:
+            case ConstantSig(value):
+                return "constant", self.constant(value)
+            case TupleSig(items, cls):
+                return "tuple", self.constant(cls), *map(self.sig, items)
+        assert isinstance(sig, ScalarSig | ArraySig)
+        is_open = isinstance(sig, ArraySig) and sig.short_axes is None
+        return "array of any lengths" if is_open else "data", repr(sig)
+
+    def value(self, value: object, like: Description) -> Description:
+        """`like` tells which of its parts were compiled in, although they could have been data."""
+        if like[0] == "constant":
+            return self.sig(ConstantSig(value))
+        if like[0] == "tuple" and isinstance(value, tuple) and len(value) == len(like) - 2:
+            return "tuple", self.constant(type(value)), *map(self.value, value, like[2:])
+        if not fits_64_bits(value):
+            raise Indescribable
+        sig = sig_of(value)
+        if like[0] == "array of any lengths" and isinstance(sig, ArraySig):
+            sig = replace(sig, short_axes=None)
+        return self.sig(sig)
+
+    def constant(self, value: object) -> object:
+        if type(value) is int:
+            return "int", hex(value)
+        if type(value) in _SPELT_OUT or isinstance(value, np.dtype | Declared):
+            return type(value).__name__, repr(value)
+        if isinstance(value, np.number | np.bool):
+            return value.dtype.str, value.tobytes()
+        if type(value) is tuple:
+            return "tuple", *map(self.constant, value)
+        if type(value) is frozenset:
+            return "frozenset", *sorted(map(repr, map(Census().constant, value)))
+        if id(value) in self.numbers:
+            return self.numbers[id(value)]
+        self.numbers[id(value)] = len(self.objects)
+        self.objects.append(value)
+        return self._object(value)
+
+    def _object(self, value: Any) -> Description:
+        """What a function reads from its globals, cells and defaults are captures of their own."""
+        match value:
+            case CodeType():
+                fields = tuple(getattr(value, f"co_{field}") for field in _CODE_FIELDS)
+                return "code", Census().constant(fields)
+            case FunctionType():
+                return (
+                    "function",
+                    _name(value),
+                    _is_importable(value),
+                    self.constant(value.__code__),
+                )
+            case Decorated():
+                kind = "kernel", repr(value.layout), repr(value.options)
+                return *kind, self.constant(value.py_func)
+            case ModuleType():
+                return "module", value.__name__
+            case Enum():
+                # Its attributes are captures too, but the int or string that it is cannot be one.
+                own = [cls.__repr__(value) for cls in _MIXED_IN if isinstance(value, cls)]
+                return "member", self.constant(type(value)), value._name_, own
+            case type():
+                return self._class(value)
+            case _ if _is_importable(value) and not _holds_state(value):
+                return "named", _name(value)
+        raise Indescribable
+
+    def _class(self, cls: type) -> Description:
+        if cls.__module__.partition(".")[0] in ("builtins", "numpy"):
+            return "named", _name(cls)
+        fields = self.constant(getattr(cls, "_fields", ()))
+        return "class", _name(cls), sorted(vars(cls)), fields, *map(self.constant, cls.__bases__)
+
+
+def _name(value: object) -> tuple[str, str]:
+    """Some of NumPy's callables do not know their module."""
+    module = "random" if _draws(value) else getattr(value, "__module__", None) or "numpy"
+    return str(module), str(getattr(value, "__name__", ""))
+
+
+def _is_importable(value: object) -> bool:
+    module, name = _name(value)
+    return getattr(sys.modules.get(module), name, None) is value
+
+
+def _holds_state(value: object) -> bool:
+    is_numpys = type(value).__module__.partition(".")[0] == "numpy"
+    return not (is_numpys or _draws(value) or isinstance(value, BuiltinMethodType))
+
+
+def _draws(value: object) -> bool:
+    """The functions of `random` are methods, whose state is read at each call."""
+    return isinstance(value, MethodType | BuiltinMethodType) and type(value.__self__) is Random

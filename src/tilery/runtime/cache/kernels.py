@@ -1,0 +1,131 @@
+"""Finds and saves the compiled code of one specialisation.
+
+The key covers all that is known before compiling. Which globals, cells and helpers matter is known
+only afterwards, so each variant under a key lists them, and they are looked up again to choose one.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections import deque
+from contextlib import suppress
+from itertools import chain
+from types import FunctionType
+from weakref import WeakSet
+
+from tilery.abi.signature import Question, Reference, Sig, TupleSig
+from tilery.abi.values import UnsupportedTypeError, changeable_parts, passes_property, resolve
+from tilery.options import Options
+from tilery.runtime import draws
+from tilery.runtime.artifact import Artifact
+from tilery.runtime.cache import store
+from tilery.runtime.cache.identity import Census, Description, Indescribable, toolchain
+
+# A pickled `Reference`, and what must be found there. Earlier conditions number what it refers to.
+_Condition = tuple[bytes, Description]
+_VERSIONED = (
+    "builtins",
+    "functools",
+    "_operator",
+    "numpy",
+    "tilery",
+)  # the key covers these packages
+
+
+# Functions from other processes, which may arrive anew with every task. Their entries are kept in
+# memory too, so that they are compiled once even without the disk.
+RECEIVED: WeakSet[FunctionType] = WeakSet()
+_remembered: deque[tuple[str, bytes]] = deque(maxlen=256)
+
+
+class CacheSlot:
+    def __init__(
+        self, function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, disk: bool
+    ) -> None:
+        self._disk = disk
+        self._census = Census()
+        self._key: str | None = None
+        self._census.constant(draws.reference)  # some captures are this function's globals
+        self._remembers = False
+        with suppress(Indescribable):
+            call = self._census.constant(function), self._census.sig(TupleSig(arguments))
+            functions = (x for x in self._census.objects if isinstance(x, FunctionType))
+            self._remembers = any(x in RECEIVED for x in functions)
+            if disk or self._remembers:
+                self._key = store.digest((toolchain(), options, call))
+
+    def load(self) -> Artifact | None:
+        if not self._key:
+            return None
+        in_memory = [(None, payload) for key, payload in list(_remembered) if key == self._key]
+        for path, payload in chain(store.read(self._key) if self._disk else (), in_memory):
+            stream, census = io.BytesIO(payload), self._census.copy()
+            if all(_holds(condition, census) for condition in pickle.load(stream)):
+                if path:
+                    store.mark_used(path)
+                artifact: Artifact = _Unpickler(stream, census).load()
+                return artifact
+        return None
+
+    def save(self, artifact: Artifact) -> None:
+        """Does nothing if the code depends on an object that only this process has."""
+        if not self._key:
+            return
+        stream, census = io.BytesIO(), self._census.copy()
+        conditions: list[_Condition] = []
+        with suppress(Indescribable, pickle.PicklingError, AttributeError, TypeError):
+            for capture in artifact.captures:
+                conditions.append((_pickled(capture.reference, census), census.sig(capture.sig)))
+            pickle.dump(conditions, stream)
+            _Pickler(stream, census).dump(artifact)
+            if self._remembers:
+                _remembered.append((self._key, stream.getvalue()))
+            if self._disk:
+                store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
+
+
+def _pickled(reference: Reference, census: Census) -> bytes:
+    source = reference.source
+    needed = changeable_parts(source.arguments) if isinstance(source, Question) else [source]
+    if any(id(part) not in census.numbers for part in needed):
+        raise Indescribable
+    stream = io.BytesIO()
+    _Pickler(stream, census).dump(reference)
+    return stream.getvalue()
+
+
+def _holds(condition: _Condition, census: Census) -> bool:
+    pickled, expected = condition
+    reference = _Unpickler(io.BytesIO(pickled), census).load()
+    try:
+        if passes_property(reference):  # its code would have been compiled
+            return False
+        value = resolve(reference)
+        return census.value(value, expected) == expected
+    except (NameError, AttributeError, UnsupportedTypeError, Indescribable):
+        return False
+
+
+class _Pickler(pickle.Pickler):
+    """Saves the user's objects as their numbers."""
+
+    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+        super().__init__(stream)
+        self._census = census
+
+    def persistent_id(self, obj: object) -> int | None:
+        number = self._census.numbers.get(id(obj))
+        is_named = number is None and isinstance(obj, type | FunctionType)
+        if is_named and obj.__module__.partition(".")[0] not in _VERSIONED:
+            raise Indescribable  # it would be found again by name, whatever has become of it
+        return number
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+        super().__init__(stream)
+        self._census = census
+
+    def persistent_load(self, pid: int) -> object:
+        return self._census.objects[pid]

@@ -1,0 +1,110 @@
+"""Calls a kernel whose target is the device."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.signature import ArraySig, Capture, TupleSig
+from tilery.abi.values import ARRAY_CLASSES, resolve, without_device
+from tilery.errors import DeviceError, FallbackWarning
+from tilery.location import Location, is_ours
+from tilery.runtime.device.array import DeviceArray
+from tilery.runtime.device.connection import Device, exclusive
+from tilery.runtime.device.hooks import VISIT
+from tilery.runtime.device.visit import Visit
+
+
+def on_device(
+    run: Callable[..., Any], function: FunctionType, captures: Iterable[Capture], *, cache: bool
+) -> Callable[..., Any]:
+    """`run`, with its arrays copied to the device and back as they are needed."""
+    places = {found.reference for found in captures if isinstance(found.sig, ArraySig | TupleSig)}
+
+    def call(*values: object) -> Any:
+        __tracebackhide__ = True
+        hidden = []
+        for place in places:
+            with suppress(NameError, AttributeError):  # then `run` will not match either
+                hidden.append(resolve(place))
+        arrays = list(_arrays_in((*values, *hidden)))
+        with exclusive() as device:
+            visit = Visit(device, arrays, cache=cache)
+            result = _visit(device, visit, run, without_device(values))
+        _warn(function, visit.cpu_parts)
+        return _same_object(result, arrays)
+
+    return call
+
+
+def _visit(device: Device, visit: Visit, run: Callable[..., Any], values: Any) -> object:
+    __tracebackhide__ = True
+    token = VISIT.set(visit)
+    try:
+        try:
+            result = run(*values)
+        except (DeviceError, KeyboardInterrupt):
+            raise
+        except BaseException:
+            visit.finish(None)
+            if not (failure := visit.failure()):  # or that came first
+                raise
+        else:
+            result = visit.finish(result)
+            failure = visit.failure()
+        if failure:
+            raise failure
+    except DeviceError:
+        device.queue.cancel()
+        visit.undo()
+        raise
+    finally:
+        VISIT.reset(token)
+        visit.close()
+    device.queue.blocks.trim()
+    return result
+
+
+def _arrays_in(value: object) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _arrays_in(item)
+    elif isinstance(value, DeviceArray) or type(value) in ARRAY_CLASSES:
+        yield value
+
+
+def _same_object(result: object, given: list[Any]) -> object:
+    """An argument that is returned stays itself."""
+    if isinstance(result, DeviceArray):
+        resident = (x for x in given if not isinstance(x, np.ndarray))
+        return next((x for x in resident if x._shadow is result._shadow), result)
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), (_same_object(item, given) for item in result))
+    return result
+
+
+def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:
+    """Once for each line."""
+    if not parts:
+        return
+    code, scope = function.__code__, function.__globals__
+    file, subject = code.co_filename, f"line {{}} of '{function.__name__}'"
+    lines: dict[int, str] = {}
+    for loc, reason in parts.items():
+        lines.setdefault(loc.stack()[-1].line if loc else code.co_firstlineno, reason)
+    if is_ours(file):  # a ufunc's loop, so it is the call that the user wrote
+        frames = traceback.walk_stack(sys._getframe())
+        caller, line = next(x for x in frames if not is_ours(x[0].f_code.co_filename))
+        file, scope, subject = caller.f_code.co_filename, caller.f_globals, "the call in line {}"
+        lines = {line: next(iter(parts.values()))}
+    module, registry = scope.get("__name__", "?"), scope.setdefault("__warningregistry__", {})
+    for number, reason in sorted(lines.items()):
+        message = f"{subject.format(number)} runs on the CPU: {reason}"
+        warnings.warn_explicit(message, FallbackWarning, file, number, module, registry)

@@ -1,0 +1,120 @@
+"""Hands shaders to the driver, and keeps what it makes of them in memory and on disk."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from tilery import spirv
+from tilery.errors import DeviceError
+from tilery.runtime.cache import store
+from tilery.runtime.device.adapters import Adapter
+from tilery.runtime.device.api import translated_errors, vulkan
+from tilery.runtime.device.shader import PUSH_FORMAT, Shader
+from tilery.spirv.grammar import enumerant
+
+_ADVICE = {
+    "float64": "Use float32 arrays, and np.float32 for any number that is not a literal",
+    "int16": "Use 32-bit integers",
+    "int8": "Use 32-bit integers in place of bytes and bools",
+}
+
+
+class Pipelines:
+    def __init__(self, adapter: Adapter, device: Any) -> None:
+        vk = vulkan()
+        self._adapter, self._device = adapter, device
+        pushed = vk.VkPushConstantRange(vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSH_FORMAT.size)
+        info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[pushed])
+        self.layout = vk.vkCreatePipelineLayout(device, info, None)
+        self._made: dict[bytes, Any] = {}
+
+    def of(self, shader: Shader, *, cache: bool) -> Any:
+        if shader.code not in self._made:
+            for ability in sorted(shader.abilities - self._adapter.abilities):
+                raise DeviceError(
+                    f"{shader.name} needs {ability}, which {self._adapter.name} lacks. "
+                    f"{_ADVICE[ability]}, or choose another device with TILERY_DEVICE"
+                )
+            code = _adapted(shader.code, self._adapter)
+            _save_if_asked(code)
+            self._made[shader.code] = self.compile(code, shader.name, cache=cache)
+        return self._made[shader.code]
+
+    def compile(self, code: bytes, name: str, *, cache: bool = False) -> Any:
+        vk, device = vulkan(), self._device
+        key = store.digest((self._adapter.cache_id, self._adapter.driver, _digest(code)))
+        path, saved = next(store.read(key), (None, b"")) if cache else (None, b"")
+        doing = f"compiling {name} (TILERY_SAVE_SHADERS=FOLDER keeps the shader)"
+        with translated_errors(doing):
+            source = vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code)
+            module = vk.vkCreateShaderModule(device, source, None)
+            initial = vk.VkPipelineCacheCreateInfo(
+                initialDataSize=len(saved), pInitialData=vk.ffi.from_buffer(saved)
+            )
+            memo = vk.vkCreatePipelineCache(device, initial, None)
+            try:
+                stage = vk.VkPipelineShaderStageCreateInfo(
+                    stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=module, pName="main"
+                )
+                info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
+                pipeline = vk.vkCreateComputePipelines(device, memo, 1, [info], None)[0]
+                if path:
+                    store.mark_used(path)
+                elif cache:
+                    store.write(key, key, "pipeline", self._contents(memo))
+                return pipeline
+            finally:
+                vk.vkDestroyPipelineCache(device, memo, None)
+                vk.vkDestroyShaderModule(device, module, None)
+
+    def _contents(self, memo: Any) -> bytes:
+        vk = vulkan()
+        size = vk.ffi.new("size_t*")
+        vk.lib.vkGetPipelineCacheData(self._device, memo, size, vk.ffi.NULL)
+        data = vk.ffi.new("char[]", size[0])
+        failed = vk.lib.vkGetPipelineCacheData(self._device, memo, size, data)
+        return b"" if failed else bytes(vk.ffi.buffer(data, size[0]))
+
+
+def _adapted(code: bytes, adapter: Adapter) -> bytes:
+    """Asks for subnormals and for IEEE's rounding, of a device that offers them.
+
+    lavapipe loads from an address that all invocations share even when none gets that far, as
+    after a failed check. So there, the shader's one switch makes every address seem to differ.
+    """
+    module = spirv.read(code)
+    is_software = adapter.kind == "software"
+    instructions = [
+        found.with_operands(1) if is_software and found.op == "OpSpecConstant" else found
+        for found in module.instructions
+    ]
+    widths = {found.operands[0] for found in instructions if found.op == "OpTypeFloat"}
+    last = max(n for n, found in enumerate(instructions) if found.op == "OpExecutionMode")
+    mode = instructions[last]
+    controls = {
+        "DenormPreserve": adapter.keeps_subnormals & widths,
+        "RoundingModeRTE": adapter.rounds_to_even & widths,
+    }
+    capabilities = []
+    for name, offered in controls.items():
+        number = enumerant("ExecutionMode", name)
+        instructions[last:last] = (mode.spliced(1, 5, number, width) for width in sorted(offered))
+        capabilities += [enumerant("Capability", name)] * bool(offered)
+    declared = (spirv.Instruction("OpCapability", (number,)) for number in capabilities)
+    return spirv.write(replace(module, instructions=(*declared, *instructions)))
+
+
+def _save_if_asked(code: bytes) -> None:
+    """Before the driver sees it, so that after a crash the newest file is to blame."""
+    if folder := os.environ.get("TILERY_SAVE_SHADERS"):
+        path = Path(folder).expanduser() / f"{_digest(code)[:16]}.spv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(code)
+
+
+def _digest(code: bytes) -> str:
+    return blake2b(code).hexdigest()

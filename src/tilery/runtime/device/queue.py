@@ -1,0 +1,197 @@
+"""Gathers dispatches and copies into batches. One batch runs while the next is gathered."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilery.runtime.artifact import Failure
+from tilery.runtime.device.adapters import Adapter
+from tilery.runtime.device.api import translated_errors, vulkan
+from tilery.runtime.device.blocks import Block, Blocks, Bytes
+from tilery.runtime.device.shader import PUSH_FORMAT, STATUS_WORDS, WORD, Shader
+
+MAX_BATCH = 256  # commands
+STAGING_BYTES = 16 << 20
+_PARAMETER_BYTES = 256 << 10
+_STATUS_BYTES = STATUS_WORDS * WORD
+_CONTROL_BYTES = _STATUS_BYTES + _PARAMETER_BYTES  # the cancel flag follows the host's copy
+_WAIT_NANOSECONDS = 50_000_000  # between looks for Ctrl-C
+
+
+class _Run(NamedTuple):
+    shader: Shader
+    pipeline: Any
+    groups: tuple[int, ...]
+    parameters: bytes
+
+
+class _Copy(NamedTuple):
+    source: Block
+    start: int
+    target: Block
+    to: int
+    size: int
+
+
+class _Clear(NamedTuple):
+    block: Block
+
+
+class Queue:
+    """After a failure on the device no dispatch runs, until `failure` is cleared. Copies do."""
+
+    def __init__(self, adapter: Adapter, device: Any, layout: Any) -> None:
+        vk, family = vulkan(), adapter.compute_family
+        self.blocks = Blocks(adapter, device, self.finish)
+        self.counts: Counter[str] = Counter()  # "dispatches", "batches", "bytes in", "bytes out"
+        self.failure: tuple[Failure, list[int]] | None = None
+        self.may_fail = False  # whether a dispatch that can fail has not yet been seen to end
+        self._device, self._layout, self._most_groups = device, layout, adapter.most_groups
+        self._queue = vk.vkGetDeviceQueue(device, family, 0)
+        flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
+        pool = vk.VkCommandPoolCreateInfo(flags=flags, queueFamilyIndex=family)
+        one = vk.VkCommandBufferAllocateInfo(
+            commandPool=vk.vkCreateCommandPool(device, pool, None), commandBufferCount=1
+        )
+        self._commands = vk.vkAllocateCommandBuffers(device, one)[0]
+        self._fence = vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)
+        self._control = self.blocks.take(_CONTROL_BYTES)
+        self._host_control, self._host_bytes = self.blocks.mapped(_CONTROL_BYTES + WORD)
+        self._staging, self._staged = self.blocks.mapped(STAGING_BYTES)
+        self._staged_size = self._parameter_size = 0
+        self._waiting: list[_Run | _Copy | _Clear] = []
+        self._running: list[_Run] | None = None
+
+    def dispatch(
+        self, shader: Shader, pipeline: Any, groups: tuple[int, ...], parameters: bytes
+    ) -> None:
+        if self._parameter_size + len(parameters) > _PARAMETER_BYTES:
+            self._submit()
+        self._parameter_size += len(parameters)
+        self._add(_Run(shader, pipeline, groups, parameters))
+        self.may_fail |= bool(shader.failures)
+
+    def clear(self, block: Block) -> None:
+        self._add(_Clear(block))
+
+    def upload(self, source: Bytes, block: Block, offset: int) -> None:
+        for start in range(0, source.size, STAGING_BYTES):
+            part = source[start : start + STAGING_BYTES]
+            if self._staged_size + part.size > STAGING_BYTES:
+                self._submit()
+            self._wait()
+            place = self._staged_size
+            self._staged[place : place + part.size] = part
+            self._staged_size += part.size
+            self._add(_Copy(self._staging, place, block, offset + start, part.size))
+        self.counts["bytes in"] += source.size
+
+    def download(self, block: Block, offset: int, target: Bytes) -> None:
+        for start in range(0, target.size, STAGING_BYTES):
+            part = target[start : start + STAGING_BYTES]
+            self._add(_Copy(block, offset + start, self._staging, 0, part.size))
+            self.finish()
+            part[:] = self._staged[: part.size]
+        self.counts["bytes out"] += target.size
+
+    def finish(self) -> None:
+        self._submit()
+        self._wait()
+        self.may_fail = False
+
+    def cancel(self) -> None:
+        """Drops the dispatches that have not started, and ends the others' `while` loops."""
+        self._drop_dispatches()
+        self._host_bytes[_CONTROL_BYTES] = 1
+        self._running = None if self._running is None else []
+
+    def _drop_dispatches(self) -> None:
+        self._waiting = [command for command in self._waiting if not isinstance(command, _Run)]
+
+    def _add(self, command: _Run | _Copy | _Clear) -> None:
+        self._waiting.append(command)
+        if len(self._waiting) >= MAX_BATCH:
+            self._submit()
+
+    def _wait(self) -> None:
+        vk = vulkan()
+        while self._running is not None:
+            with translated_errors("running a kernel"), suppress(vk.VkTimeout):
+                vk.vkWaitForFences(self._device, 1, [self._fence], True, _WAIT_NANOSECONDS)
+                ended, self._running = self._running, None
+                serial, number, *values = self._host_bytes[:_STATUS_BYTES].view(np.uint64).tolist()
+                if serial and ended:
+                    self.failure = ended[serial - 1].shader.failures[number], values
+
+    def _submit(self) -> None:
+        if not self._waiting:
+            return
+        self._wait()
+        if self.failure:
+            self._drop_dispatches()
+        vk, runs = vulkan(), [x for x in self._waiting if isinstance(x, _Run)]
+        control = bytes(_STATUS_BYTES) + b"".join(run.parameters for run in runs)
+        self._host_bytes[: len(control)] = np.frombuffer(control, np.uint8)
+        self._host_bytes[_CONTROL_BYTES:] = 0
+        first = _Copy(self._host_control, 0, self._control, 0, len(control))
+        last = _Copy(self._control, 0, self._host_control, 0, _STATUS_BYTES)
+        with translated_errors("starting a kernel"):
+            self._record([first, *self._waiting, last])
+            vk.vkResetFences(self._device, 1, [self._fence])
+            batch = vk.VkSubmitInfo(pCommandBuffers=[self._commands])
+            try:
+                self._waiting, self._staged_size, self._parameter_size = [], 0, 0
+                vk.vkQueueSubmit(self._queue, 1, [batch], self._fence)
+                self._running = runs
+            except KeyboardInterrupt:  # the driver may have the batch, or the fence never be set
+                self.cancel()
+                vk.vkQueueWaitIdle(self._queue)
+                raise
+        self.counts["batches"] += 1
+
+    def _record(self, batch: list[_Run | _Copy | _Clear]) -> None:
+        """It calls the library directly, since the package's wrappers take ten times as long."""
+        vk, commands = vulkan(), self._commands
+        lib, null = vk.lib, vk.ffi.NULL
+        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+        seen_by = stages | vk.VK_PIPELINE_STAGE_HOST_BIT
+        barrier = vk.VkMemoryBarrier(
+            srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT,
+            dstAccessMask=vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT,
+        )
+        ordering = (stages, seen_by, 0, 1, vk.ffi.addressof(barrier), 0, null, 0, null)
+        once = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
+        vk.vkResetCommandBuffer(commands, 0)
+        vk.vkBeginCommandBuffer(commands, once)
+        serial, parameters = 0, self._control.address + _STATUS_BYTES
+        for command in batch:
+            match command:
+                case _Copy(source, start, target, to, size):
+                    region = vk.ffi.new("VkBufferCopy*", (start, to, size))
+                    lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, 1, region)
+                case _Clear(block):
+                    lib.vkCmdFillBuffer(commands, block.buffer, 0, block.size // 4 * 4, 0)
+                case _Run():
+                    serial += 1
+                    self._record_run(command, serial, parameters)
+                    parameters += len(command.parameters)
+            lib.vkCmdPipelineBarrier(commands, *ordering)
+        vk.vkEndCommandBuffer(commands)
+
+    def _record_run(self, run: _Run, serial: int, parameters: int) -> None:
+        """A grid that is too large for one dispatch takes several."""
+        vk, commands = vulkan(), self._commands
+        lib, stage = vk.lib, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, run.pipeline)
+        places = parameters, self._control.address, self._host_control.address + _CONTROL_BYTES
+        for first in product(*map(range, (0, 0, 0), run.groups, self._most_groups)):
+            pushed = PUSH_FORMAT.pack(*places, serial, *first)
+            lib.vkCmdPushConstants(commands, self._layout, stage, 0, len(pushed), pushed)
+            left = (count - done for count, done in zip(run.groups, first, strict=True))
+            lib.vkCmdDispatch(commands, *map(min, left, self._most_groups))
+            self.counts["dispatches"] += 1

@@ -1,0 +1,1 @@
+"""The strategies that choose a nest's schedule on a CPU."""

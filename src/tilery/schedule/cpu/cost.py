@@ -1,0 +1,268 @@
+"""Estimates cycles, to choose the loop of a nest that runs in vector lanes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.boxes import constant_trips
+from tilery.analysis.reductions import as_reduction
+from tilery.analysis.strides import mentions
+from tilery.analysis.work import UNKNOWN_TRIPS
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
+from tilery.ir.statements import Allocate, Check, Exit, For, If, Let, Store, While
+from tilery.ir.visit import Node, children, statements, walk
+from tilery.passes.vector.vectorise import obstacle
+from tilery.polyhedral.scop import Loop
+from tilery.schedule.site import Nest
+from tilery.targets.cpu import Cpu
+
+_USUAL_TRIPS = 96  # of an affine loop whose length is a parameter
+_OPERATION = 0.4
+_CHAIN = 3.0  # the least that an iteration takes if it waits for a float from the one before
+_MISPREDICTION = 4.0  # on average, for a branch on data
+_CACHE_LINE = 2.5
+_DIVERGENCE = 1.5  # lanes wait for the slowest
+_SCATTERED_COUNTERS = 1.5  # every access is then a masked gather
+_VECTOR_SETUP = 6.0
+
+
+@dataclass(frozen=True)
+class Lanes:
+    lanes: int
+    copies: int
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.copies
+
+
+def lanes_for(loop: For, cpu: Cpu) -> Lanes:
+    """Vectors of the widest data, and as many at once as hide the latency and fit the registers."""
+    nodes = list(_data(loop.body))
+    sizes = [node.type.size for node in nodes if isinstance(node, Expr) and _is_data(node)]
+    sizes += [node.value.type.size for node in nodes if isinstance(node, Store)]
+    lanes = cpu.vector_bytes // max(sizes, default=8)
+    cells = sum(isinstance(node, Allocate) for node in nodes)
+    looping = any(isinstance(node, For | While) for node in nodes)
+    summing = any(
+        not s.indices for s in statements(loop.body) if isinstance(s, Store) and as_reduction(s)
+    )
+    dear = len(nodes) > 60 or any(isinstance(node, Math) for node in nodes)
+    varying = _varying(loop) - {loop.var.name}
+    indirect = any(isinstance(node, Load) and _depends_on(varying, *node.indices) for node in nodes)
+    if looping:
+        # Lookups gain from overlapping their cache misses, whatever the registers.
+        crowded = dear or cells * 4 > cpu.vector_registers // 2
+        copies = 2 if crowded and not indirect else 4
+    else:
+        copies = 1 if dear or indirect else 4 if summing else 2
+    if (trips := constant_trips(loop)) is not None:
+        while lanes * copies >= 2 * max(trips, 1):
+            lanes, copies = (lanes, copies // 2) if copies > 1 else (lanes // 2, 1)
+    return Lanes(lanes, copies)
+
+
+def _is_data(expr: Expr) -> bool:
+    """Counters and conditions do not decide the width of a lane."""
+    return isinstance(expr, Load) or expr.type.is_float
+
+
+def _data(root: Node) -> list[Node]:
+    """Every node but those of subscripts."""
+    found, stack = [], [root]
+    while stack:
+        found.append(node := stack.pop())
+        if not isinstance(node, Load):
+            stack += [node.value] if isinstance(node, Store) else children(node)
+    return found
+
+
+def reduces_only(nest: Nest, loop: Loop) -> bool:
+    """Whether the loop carries nothing but sums, or their like, that may be taken in any order."""
+    for found in nest.dependences.carried_by(loop):
+        for stmt in (found.source, found.target):
+            stores = [
+                s
+                for s in statements(*stmt.body)
+                if isinstance(s, Store) and s.buffer is found.buffer
+            ]
+            if not stores or any(
+                not as_reduction(s) or mentions(loop.var, *s.indices) for s in stores
+            ):
+                return False
+            if not all(all(access.affine) for access in stmt.accesses if access.write):
+                return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Mode:
+    lanes: int = 1
+    counter: Var | None = None  # the one that runs in lanes
+    varying: frozenset[str | Buffer] = frozenset()
+    innermost: For | None = None
+
+
+class CostModel:
+    def __init__(self, nest: Nest) -> None:
+        self._nest, self._cpu = nest, nest.site.options.cpu
+        self._loops = {id(loop.node): loop for loop in nest.scop.loops}
+        self._best: dict[int, float] = {}
+
+    def prefers_lanes(self, loop: For) -> bool:
+        """Whether this loop is better run in lanes than any inside it, or than none."""
+        return self._in_lanes(loop) < self._in_order(loop, _Mode())
+
+    def _in_lanes(self, loop: For) -> float:
+        model = self._loops.get(id(loop))
+        if model is None:
+            return math.inf
+        inner = model is not self._nest.scop.root  # it can yet be split
+        if not (
+            reduces_only(self._nest, model) or (inner and self._nest.dependences.crossing(model))
+        ):
+            return math.inf
+        lanes = lanes_for(loop, self._cpu).lanes
+        if lanes < 2 or obstacle(loop):
+            return math.inf
+        mode = _Mode(lanes, loop.var, _varying(loop), loop)
+        vectors = math.ceil(self._trips(loop) / lanes)
+        fold = 0 if self._nest.is_parallel(model) else 3 * _VECTOR_SETUP
+        return vectors * self._block(loop.body.body, mode) + _VECTOR_SETUP + fold
+
+    def _in_order(self, loop: For, mode: _Mode) -> float:
+        iteration = self._block(loop.body.body, replace(mode, innermost=loop))
+        if mode.lanes == 1 and _carries_floats(loop):
+            iteration = max(iteration, _CHAIN)
+        uneven = self._varies(mode, loop.start, loop.stop)
+        if uneven and not self._is_index(loop.start):
+            iteration *= _SCATTERED_COUNTERS
+        return self._trips(loop) * iteration * (_DIVERGENCE if uneven else 1)
+
+    def _trips(self, loop: For) -> int:
+        known = constant_trips(loop)
+        if known is not None:
+            return known
+        return _USUAL_TRIPS if id(loop) in self._loops else UNKNOWN_TRIPS
+
+    def _block(self, body: Sequence[Node], mode: _Mode) -> float:
+        return sum(self._node(node, mode) for node in body)
+
+    def _node(self, node: Node, mode: _Mode) -> float:
+        match node:
+            case For() if mode.lanes == 1:
+                if id(node) not in self._best:
+                    self._best[id(node)] = min(self._in_lanes(node), self._in_order(node, mode))
+                return self._best[id(node)]
+            case For():
+                return self._in_order(node, mode)
+            case While(body):
+                # On its own it waits for each result, which costs as much as waiting for lanes.
+                waste = _DIVERGENCE * (_idle_lanes(node) if mode.lanes > 1 else 1)
+                return UNKNOWN_TRIPS * waste * self._node(body, replace(mode, innermost=None))
+            case If(condition, then, otherwise):
+                sides = self._block([then, otherwise], mode)
+                if self._varies(mode, condition):
+                    return self._node(condition, mode) + sides + 1
+                on_data = mode.lanes == 1 and not self._is_index(condition)
+                return self._node(condition, mode) + sides / 2 + on_data * _MISPREDICTION
+            case Load() | Store():
+                value = self._node(node.value, mode) if isinstance(node, Store) else 0
+                return value + self._access(node, mode)
+            case Expr():
+                lanes = mode.lanes if self._varies(mode, node) else 1
+                return _operation(node, lanes, self._cpu) + self._block(children(node), mode)
+            case Check(condition):
+                return 2 * _OPERATION + self._node(condition, mode)
+        return self._block(children(node), mode)
+
+    def _access(self, node: Load | Store, mode: _Mode) -> float:
+        buffer, indices, layout = node.buffer, node.indices, self._nest.layout
+        store, loop = isinstance(node, Store), mode.innermost
+        indirect = [index for index in indices if not self._is_index(index)]
+        if not indices or (loop and not indirect and not mentions(loop.var, *indices)):
+            return 0  # it stays in a register
+        cycles = self._block(indirect, mode)
+        jumps = bool(loop and layout.jumps(buffer, indices, loop.var))
+        element = (1.0 if store else 0.5) + jumps * _CACHE_LINE
+        if mode.counter is None or not self._varies(mode, *indices):
+            return cycles + element
+        if self._varies(mode, *indirect):
+            return cycles + mode.lanes * (element + 0.7)
+        step = layout.step(buffer, indices, mode.counter)
+        if step in (1, -1):
+            return cycles + element
+        if step is not None and abs(step) <= 4 and not store:
+            return cycles + element * abs(step) + 1
+        return cycles + mode.lanes * (element + 0.15)
+
+    def _is_index(self, expr: Expr) -> bool:
+        return self._nest.site.around.is_static(expr, (loop.var for loop in self._loops.values()))
+
+    @staticmethod
+    def _varies(mode: _Mode, *exprs: Expr) -> bool:
+        return mode.lanes > 1 and _depends_on(mode.varying, *exprs)
+
+
+def _operation(expr: Expr, lanes: int, cpu: Cpu) -> float:
+    match expr:
+        case Const() | Var():
+            return 0
+        case Math():
+            return 20
+        case Unary(UnaryOp.SQRT):
+            return 8
+        case Binary(Op.DIV):
+            return 4.5
+        case Binary(Op.FLOORDIV | Op.MOD, _, Const(divisor)):
+            return 1 if int(divisor).bit_count() == 1 else 2.5 * lanes
+        case Binary(Op.FLOORDIV | Op.MOD):
+            return 10
+        case Binary(Op.MUL_FITS):
+            return 2
+        case Binary(Op.MUL) if expr.type.is_integer and expr.type.bits == 64 and lanes > 1:
+            return 1 if cpu.fast_masks else 2.5
+    return _OPERATION
+
+
+def _idle_lanes(loop: While) -> float:
+    """In a search that stops when it finds, few lanes last long."""
+    if sum(isinstance(stmt, Exit) for stmt in statements(loop)) < 2:
+        return 1
+    return 2 if any(isinstance(node, Expr) and node.type.is_float for node in walk(loop)) else 16
+
+
+def _depends_on(varying: frozenset[str | Buffer] | set[str | Buffer], *exprs: Expr) -> bool:
+    return any(
+        (isinstance(node, Var) and node.name in varying)
+        or (isinstance(node, Load) and node.buffer in varying)
+        for node in walk(*exprs)
+    )
+
+
+def _varying(loop: For) -> frozenset[str | Buffer]:
+    """What differs from lane to lane, taking it that every private buffer does."""
+    varying: set[str | Buffer] = {loop.var.name}
+    for stmt in statements(loop.body):
+        if isinstance(stmt, Allocate):
+            varying.add(stmt.buffer)
+        elif (isinstance(stmt, Let) and _depends_on(varying, stmt.value)) or (
+            isinstance(stmt, For) and _depends_on(varying, stmt.start)
+        ):
+            varying.add(stmt.var.name)
+    return frozenset(varying)
+
+
+def _carries_floats(loop: For) -> bool:
+    found = effects(loop.body)
+    return any(
+        isinstance(stmt, Store)
+        and stmt.value.type.is_float
+        and stmt.buffer in found.reads
+        and stmt.buffer not in found.declares
+        and not mentions(loop.var, *stmt.indices)
+        for stmt in statements(loop.body)
+    )

@@ -1,0 +1,272 @@
+"""Reads `a[i * m + j]` as element `[i, j]` of a view whose rows are `m` long, which is affine.
+
+Any division of the index by `m` names the same element, provided that the remainder lies within a
+row. That is left to the guard, as a check ahead of each access. So the choice of `m` is a guess
+that decides only the speed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import gcd
+from typing import Any
+
+from tilery.analysis.definitions import Definitions
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.affine import is_affine
+from tilery.analysis.integers.boxes import box_of, greatest, least, tidy
+from tilery.analysis.integers.polynomials import Polynomial
+from tilery.ir.build import TRUE, all_of, floordiv, in_range, lt, max_, mul, sub
+from tilery.ir.expressions import (
+    AddressOf,
+    Binary,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Op,
+    OwnerOf,
+    Unary,
+    UnaryOp,
+    Var,
+)
+from tilery.ir.statements import Allocate, Bind, Block, Check, For, Free, Stmt, Store
+from tilery.ir.types import INDEX, OWNER
+from tilery.ir.visit import children, free_vars, map_children, statements
+from tilery.schedule.site import Site
+
+_OUTSIDE_ROW = "a flat index leaves its row"
+_MAX_TERMS = 32
+_MAX_RANK = 5
+_ONE = Polynomial.constant(1)
+
+
+@dataclass(frozen=True)
+class Delinearised:
+    before: tuple[Stmt, ...]  # declares the views, and is harmless whatever the sizes
+    condition: Expr
+    body: tuple[Stmt, ...]  # does what the original does, if that holds and none of its checks fail
+    names: list[str]
+    is_sure: bool  # the loops' own bounds keep every access within its row
+
+
+def is_settled(body: Sequence[Stmt]) -> bool:
+    """Whether the guard has taken over all the checks that `delinearise` added."""
+    return not any(isinstance(s, Check) and s.message == _OUTSIDE_ROW for s in statements(*body))
+
+
+def delinearise(body: Sequence[Stmt], site: Site, definitions: Definitions) -> Delinearised | None:
+    indices = _Indices(body, definitions)
+    accesses: dict[Buffer, list[tuple[Expr, tuple[For, ...]]]] = {}
+
+    def collect(node: Expr | Stmt, loops: tuple[For, ...]) -> None:
+        if isinstance(node, Load | Store) and node.buffer.rank == 1 and node.buffer.type != OWNER:
+            accesses.setdefault(node.buffer, []).append((node.indices[0], loops))
+        for child in children(node):
+            is_body = isinstance(node, For) and child is node.body
+            collect(child, (*loops, node) if isinstance(node, For) and is_body else loops)
+
+    collect(Block(tuple(body)), ())
+    own = effects(*body).declares
+    declarations = {**site.around.declarations, **own}
+    lengths = {buffer: declarations[buffer].shape[0] for buffer in accesses}
+    shapes = {}
+    for buffer, length in lengths.items():
+        known = indices.fixed(length) if buffer in own else length
+        if shape := _shape_of(known, accesses[buffer], indices):
+            shapes[buffer] = shape
+    if not shapes:
+        return None
+    before: list[Stmt] = []
+    views = {}
+    for buffer, shape in shapes.items():
+        rows = site.let(before, "rows", max_(reduce(floordiv, shape.extents, shape.length), 0))
+        views[buffer] = _view(declarations[buffer], (rows, *shape.extents), buffer in own)
+        before += [] if buffer in own else [views[buffer]]
+    rewriter = _Rewriter(indices, shapes, views, {b: lengths[b] for b in shapes})
+    return Delinearised(
+        tuple(before),
+        all_of({lt(0, extent): None for shape in shapes.values() for extent in shape.extents}),
+        rewriter.block(Block(tuple(body))).body,
+        [buffer.name for buffer in shapes],
+        all(shape.is_sure for shape in shapes.values()),
+    )
+
+
+class _Indices:
+    """Multiplies indices out, through lets, in terms of the counters and what does not change."""
+
+    def __init__(self, body: Sequence[Stmt], definitions: Definitions) -> None:
+        self._definitions = definitions
+        self._counters = {stmt.var.name for stmt in statements(*body) if isinstance(stmt, For)}
+        self._outer = set(free_vars(Block(tuple(body))))
+        self._scope = self._outer | self._counters
+        self._known: dict[Expr, Polynomial | None] = {}
+        self.factors: list[Expr] = []
+
+    def of_subscript(self, index: Expr) -> Polynomial | None:
+        """The guard will see to it that the subscript is not negative."""
+        value = self._definitions.resolve(index)
+        return self.of(value.a if isinstance(value, Binary) and value.op is Op.WRAP else index)
+
+    def of(self, expr: Expr) -> Polynomial | None:
+        if expr not in self._known:
+            found = self._expand(expr) if expr.type == INDEX else None
+            self._known[expr] = found if found and len(found.terms) <= _MAX_TERMS else None
+        return self._known[expr]
+
+    def _expand(self, expr: Expr) -> Polynomial | None:
+        match self._definitions.resolve(expr):
+            case Const(value):
+                return Polynomial.constant(int(value))
+            case Unary(UnaryOp.NEG, value):
+                return self.of(sub(0, value))
+            case Binary(Op.ADD | Op.SUB | Op.MUL as op, first, second):
+                a, b = self.of(first), self.of(second)
+                if a is None or b is None:
+                    return None
+                return a + b if op is Op.ADD else a - b if op is Op.SUB else a * b
+        if isinstance(expr, Var) and expr.name not in self._definitions.values:
+            self._scope.add(expr.name)  # an outer let may be all that mentions it
+        if (factor := self._definitions.in_terms_of(expr, self._scope)) is None:
+            return None
+        if factor not in self.factors:
+            self.factors.append(factor)
+        return Polynomial.of([([self.factors.index(factor)], 1)])
+
+    def fixed(self, expr: Expr) -> Expr | None:
+        """The same value, from what is in scope ahead of the loops."""
+        return self._definitions.in_terms_of(expr, self._outer)
+
+    def moves(self, expr: Expr) -> bool:
+        return not self._counters.isdisjoint(free_vars(expr))
+
+    def is_affine(self, expr: Expr) -> bool:
+        return is_affine(expr, lambda atom: isinstance(atom, Var) or not self.moves(atom))
+
+    def row_length(self, indices: Sequence[Polynomial]) -> Polynomial | None:
+        """The simplest of the steps that counters take, other than constant ones."""
+        moving = [n for n, factor in enumerate(self.factors) if self.moves(factor)]
+        steps = [step for index in indices for n in moving if (step := index.coefficient(n)).degree]
+        if not steps:
+            return None
+        simplest = min(steps, key=lambda step: step.degree)
+        primitive, _ = divmod(simplest, Polynomial.constant(simplest.content))
+        return primitive * Polynomial.constant(gcd(*(step.content for step in steps)))
+
+
+@dataclass(frozen=True)
+class _Shape:
+    length: Expr
+    extents: list[Expr]  # of all axes but the first
+    subscripts: dict[Polynomial, tuple[Expr, ...]]
+    is_sure: bool
+
+
+def _shape_of(
+    length: Expr | None, uses: Sequence[tuple[Expr, tuple[For, ...]]], indices: _Indices
+) -> _Shape | None:
+    """Peels off one axis after another, from the innermost."""
+    loops = {indices.of_subscript(index): around for index, around in uses}
+    rests = {index: index for index in loops if index}
+    if len(rests) < len(loops) or length is None:
+        return None
+    subscripts: dict[Polynomial, tuple[Expr, ...]] = dict.fromkeys(rests, ())
+    extents: list[Expr] = []
+    is_sure = True
+    while len(extents) < _MAX_RANK - 1 and (row := indices.row_length(list(rests.values()))):
+        extents.insert(0, extent := row.expr(indices.factors))
+        if indices.moves(extent):
+            return None
+        for index, rest in rests.items():
+            rests[index], column = divmod(rest, row)
+            ends = _ends(column.expr(indices.factors), loops[index], indices)
+            if ends and _is_negative(ends[1]):  # counted back from the end of the row
+                rests[index], column = rests[index] - _ONE, column + row
+                ends = _ends(column.expr(indices.factors), loops[index], indices)
+            is_sure &= bool(
+                ends and all(map(_is_negative, (sub(-1, ends[0]), sub(ends[1], extent))))
+            )
+            subscripts[index] = (column.expr(indices.factors), *subscripts[index])
+    for index, rest in rests.items():
+        subscripts[index] = (rest.expr(indices.factors), *subscripts[index])
+    # A plain stride, as in `x[i * step]`, has nothing to gain.
+    walks_rows = any(indices.moves(x) for own in subscripts.values() for x in own[1:])
+    affine = all(indices.is_affine(x) for own in subscripts.values() for x in own)
+    return _Shape(length, extents, subscripts, is_sure) if walks_rows and affine else None
+
+
+def _ends(subscript: Expr, loops: Sequence[For], indices: _Indices) -> tuple[Expr, Expr] | None:
+    spelled = []
+    for loop in loops:
+        start, stop = indices.of(loop.start), indices.of(loop.stop)
+        if start is None or stop is None:
+            return None
+        ends = start.expr(indices.factors), stop.expr(indices.factors)
+        if not all(map(indices.is_affine, ends)):
+            return None
+        spelled.append(replace(loop, start=ends[0], stop=ends[1]))
+    box = box_of(spelled)
+    if not indices.is_affine(subscript):
+        return None
+    return least(subscript, box), greatest(subscript, box)
+
+
+def _is_negative(expr: Expr) -> bool:
+    value = tidy(expr)
+    return isinstance(value, Const) and value.value < 0
+
+
+def _view(flat: Allocate | Bind, shape: tuple[Expr, ...], is_own: bool) -> Allocate | Bind:
+    """An array that only these loops use is simply made with the new shape."""
+    old = flat.buffer
+    buffer = Buffer(old.name, old.type, len(shape))
+    if is_own and isinstance(flat, Allocate):
+        return replace(flat, buffer=buffer, shape=shape, order=None)
+    step = flat.strides[0] if isinstance(flat, Bind) else Const(old.type.size)
+    strides = tuple(reduce(mul, shape[axis + 1 :], step) for axis in range(len(shape)))
+    return Bind(buffer, OwnerOf(old), AddressOf(old), shape, strides, loc=flat.loc)
+
+
+@dataclass(frozen=True)
+class _Rewriter:
+    indices: _Indices
+    shapes: dict[Buffer, _Shape]
+    views: dict[Buffer, Allocate | Bind]
+    lengths: dict[Buffer, Expr]
+
+    def block(self, block: Block) -> Block:
+        return replace(block, body=tuple(new for old in block.body for new in self._statement(old)))
+
+    def _statement(self, stmt: Stmt) -> list[Stmt]:
+        if isinstance(stmt, Allocate | Free) and (view := self.views.get(stmt.buffer)):
+            return [view if isinstance(stmt, Allocate) else replace(stmt, buffer=view.buffer)]
+        needed: dict[Expr, None] = {}
+
+        def locate(buffer: Buffer, index: Polynomial | None) -> tuple[Expr, ...] | None:
+            found = self.shapes[buffer].subscripts.get(index) if index else None
+            needed.update(dict.fromkeys(map(in_range, found or (), self.views[buffer].shape)))
+            return found
+
+        def is_inside(index: Polynomial | None, length: Expr) -> bool:
+            return any(locate(b, index) for b, own in self.lengths.items() if own == length)
+
+        def visit(node: Any) -> Any:
+            match node:
+                case Block():
+                    return self.block(node)
+                case Load(buffer, (index,)) | Store(buffer, (index,)) if buffer in self.views:
+                    found = locate(buffer, self.indices.of_subscript(index))
+                    assert found
+                    node = replace(node, buffer=self.views[buffer].buffer, indices=found)
+                case Binary(Op.WRAP, index, length) if is_inside(self.indices.of(index), length):
+                    return index
+                case Binary(Op.IN_RANGE, index, length) if isinstance(stmt, Check):
+                    if is_inside(self.indices.of_subscript(index), length):
+                        return TRUE
+            return map_children(node, visit)
+
+        changed = visit(stmt)
+        return [*(Check(test, IndexError, _OUTSIDE_ROW, loc=stmt.loc) for test in needed), changed]

@@ -1,0 +1,85 @@
+"""Takes a grid out of its program: a shader, and the call that starts it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping
+from functools import reduce
+
+import numpy as np
+
+from tilery.abi.signature import ScalarSig
+from tilery.analysis.effects import effects
+from tilery.errors import UnsupportedValueError
+from tilery.ir.build import block, cast, mul
+from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, Var
+from tilery.ir.grids import GROUP, LOCAL, Dispatch, Grid
+from tilery.ir.statements import Allocate, Bind, Check, Function, HostCall, Let, Stmt, Store
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+from tilery.ir.variables import drop_stale_variables
+from tilery.ir.visit import free_vars
+from tilery.location import Location
+from tilery.passes.arrays.blocked_sums import blocked_sums
+from tilery.passes.scalar.uniquify_names import uniquify_names
+from tilery.schedule.gpu.functions import expand_functions
+from tilery.schedule.gpu.planner import is_aligned
+
+WORD = ScalarSig(np.dtype(np.int64), python=True)
+
+
+def host_call(function: Callable[..., object], loc: Location | None, *words: Expr) -> HostCall:
+    return HostCall(function, (WORD,) * len(words), words, loc=loc)
+
+
+def address_of(buffer: Buffer) -> Expr:
+    return cast(AddressOf(buffer), INDEX)
+
+
+def strides_of(declaration: Allocate | Bind) -> tuple[Expr, ...]:
+    if isinstance(declaration, Bind):
+        return declaration.strides
+    shape, size = declaration.shape, Const(declaration.buffer.type.size)
+    order = list(declaration.order or range(len(shape)))
+    inner = ([shape[x] for x in order[order.index(axis) + 1 :]] for axis in range(len(shape)))
+    return tuple(reduce(mul, [size, *extents]) for extents in inner)
+
+
+def outline(
+    grid: Grid, declarations: Mapping[Buffer, Allocate | Bind], resident: Container[Buffer]
+) -> list[Stmt]:
+    found = effects(grid.body)
+    outside = [buffer for buffer in found.uses if buffer not in found.declares]
+    arrays = [buffer for buffer in outside if buffer in resident]
+    words: dict[Expr, Var] = {}
+
+    def passed(value: Expr) -> Expr:
+        """As the shader knows it."""
+        if isinstance(value, Const):
+            return value
+        bits = Type("int", value.type.bits) if value.type.is_float else value.type
+        word = cast(Bitcast(value, type=bits) if value.type.is_float else value, INDEX)
+        param = cast(words.setdefault(word, Var(f"#word{len(words)}")), bits)
+        return Bitcast(param, type=value.type) if value.type.is_float else param
+
+    addresses = [cast(passed(address_of(buffer)), ADDRESS) for buffer in arrays]
+    start: list[Stmt] = []
+    for buffer, address in zip(arrays, addresses, strict=True):
+        strides = tuple(map(passed, strides_of(declarations[buffer])))
+        shape = (Const(0),) * buffer.rank  # checks have their own copies of the extents
+        start.append(Bind(buffer, Const(0, type=OWNER), address, shape, strides))
+    for cell in (buffer for buffer in outside if buffer not in resident):
+        start += Allocate(cell), Store(cell, (), passed(Load(cell)))
+    given = (var for var in free_vars(grid.body).values() if var not in (*GROUP, LOCAL))
+    start += (Let(var, passed(var)) for var in given)
+    body = block(*start, *grid.body.body)
+    shader = uniquify_names(Function("shader", tuple(words.values()), (), body, loc=grid.loc))
+    shader = drop_stale_variables(shader)
+    shader = expand_functions(shader if grid.is_product else blocked_sums(shader))
+    writes = tuple(buffer in found.writes for buffer in arrays)
+    dispatch = Dispatch(shader, grid.size, writes, tuple(buffer.name for buffer in arrays))
+    message = "a view whose elements are not aligned cannot be used on the device"
+    checks = [
+        Check(is_aligned(view), UnsupportedValueError, message, loc=grid.loc)
+        for view in map(declarations.get, arrays)
+        if isinstance(view, Bind) and view.buffer.type.size > 1
+    ]
+    return [*checks, host_call(dispatch, grid.loc, *grid.groups, *words)]

@@ -1,0 +1,37 @@
+"""The passes that stand in for the CPU's loop optimiser when the target is a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from tilery.ir.statements import Function
+from tilery.options import Options
+from tilery.passes.arrays.free_early import free_early
+from tilery.remarks import Remark, Topic
+from tilery.schedule.gpu import host, placement, planner
+from tilery.schedule.planner import optimise_loops
+
+
+def device_passes(
+    options: Options, remarks: list[Remark]
+) -> Iterator[Callable[[Function], Function]]:
+    """Only the entry starts grids. Recursive functions run on the CPU."""
+
+    def map_to_device(function: Function) -> Function:
+        if function.is_callee:
+            return function
+        mapped = planner.map_to_device(function, options, remarks)
+        return free_early(placement.place_small_statements(mapped, remarks))
+
+    def start_grids(function: Function) -> Function:
+        if function.is_callee:
+            return host.adopt_allocations(function)
+        return host.start_grids(function, remarks)
+
+    def optimise_host_loops(function: Function) -> Function:
+        made: list[Remark] = []
+        function = optimise_loops(function, options, made)
+        remarks.extend(x for x in made if x.topic not in (Topic.SCOP, Topic.GUARD))
+        return function
+
+    return iter((map_to_device, start_grids, optimise_host_loops))

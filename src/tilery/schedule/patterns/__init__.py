@@ -1,0 +1,1 @@
+"""Recognisers of the shapes of loop nests. They change nothing."""

@@ -1,0 +1,1 @@
+"""Loop transformations, each of which keeps every result."""

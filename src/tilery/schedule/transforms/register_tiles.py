@@ -1,0 +1,275 @@
+"""Runs a contraction as tiles of results that stay in registers across the depth loops.
+
+Every result still sees its updates in the source's order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.boxes import Box, Span, box_of
+from tilery.analysis.reductions import as_reduction, identity
+from tilery.analysis.work import work
+from tilery.ir.build import (
+    TRUE,
+    add,
+    all_of,
+    block,
+    ceildiv,
+    const,
+    le,
+    lt,
+    max_,
+    min_,
+    mul,
+    or_,
+    sub,
+    when,
+)
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
+from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Prefetch, Stmt, Store
+from tilery.ir.visit import substitute
+from tilery.remarks import Topic
+from tilery.schedule.cpu.tile_sizes import VECTORS_PER_ROW, block_sizes, tasks_per_thread
+from tilery.schedule.patterns.contraction_shape import Contraction
+from tilery.schedule.patterns.operands import split_operands
+from tilery.schedule.site import Nest
+from tilery.schedule.transforms.cache_tiles import in_cache_tiles
+from tilery.schedule.transforms.packing import Depth, Packer
+from tilery.schedule.transforms.registers import Element, into_cells
+from tilery.schedule.transforms.tasks import Axis, Task, in_tasks
+
+_LINES_PER_TILE = 2  # of each row
+
+
+def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
+    if nest.site.options.debug:
+        return in_cache_tiles(nest, contraction)
+    tiler = _Tiler(nest, contraction)
+    sizes, box = tiler.sizes, tiler.box
+    shape = f"{sizes.tile_rows} by {sizes.tile_columns}"
+    nest.remark(Topic.REGISTER_TILING, f"{shape} results stay in registers", detail=sizes)
+    lanes = f"runs {sizes.tile_columns} iterations at once"
+    nest.site.remark(Topic.VECTORISATION, contraction.columns.node.loc, lanes)
+    nest.remark(Topic.PACKING, f"operands are copied into panels {sizes.depth} deep")
+    axes = [
+        *(Axis(box[loop.var]) for loop in contraction.batch),
+        Axis(box[contraction.rows.var], sizes.row_grain),
+        Axis(box[contraction.columns.var], sizes.column_grain, Const(sizes.columns)),
+    ]
+    per_thread = tasks_per_thread(contraction)
+    return in_tasks(nest.site, axes, work(nest.loop), tiler.task, nest.loop.loc, per_thread)
+
+
+class _Tiler:
+    def __init__(self, nest: Nest, contraction: Contraction) -> None:
+        self._nest, self._contraction, self._names = nest, contraction, nest.site.names
+        self._row, self._column = contraction.rows.var, contraction.columns.var
+        self._limits, self._body = contraction.constraints, split_operands(contraction)
+        self.sizes = sizes = block_sizes(nest.site, contraction)
+        self.box = box_of(loop.node for loop in contraction.statement.loops)
+        self._depth = Depth(nest, contraction.depth, self.box, sizes.depth)
+        self._row_packer, self._column_packer = (
+            Packer(nest, contraction, side, width, self._depth, self.box, sizes)
+            for side, width in (
+                (contraction.rows, sizes.tile_rows),
+                (contraction.columns, sizes.tile_columns),
+            )
+        )
+        self._row_panels = {x: Buffer("rows", x.type, 2) for x in self._body.of_rows}
+        self._column_panels = {x: Buffer("columns", x.type, 3) for x in self._body.of_columns}
+        self._rows_follow_depth = self._row_packer.follows_depth(list(self._row_panels))
+
+    def task(self, task: Task) -> Stmt:
+        *batch, rows, columns = task.spans
+        sizes, box = self.sizes, {self._row: rows, self._column: columns}
+        depth = self._limits.depth_of_any(self._depth.span, box)
+        code = self._in_blocks(depth, sizes.depth, lambda _, part: self._block(rows, columns, part))
+        code = when(self._limits.somewhere_in(box), code)
+        for loop, span in reversed(list(zip(self._contraction.batch, batch, strict=True))):
+            code = replace(loop.node, start=span.start, stop=span.stop, body=block(code))
+        # Odd, so that the panels do not all start in the same set of the cache.
+        deep = or_(max_(min_(self._depth.span.length, sizes.depth), 0), 1)
+        of_rows = self._row_element(Const(sizes.tile_rows), Const(sizes.depth))
+        of_columns = ceildiv(columns.length, sizes.tile_columns), deep, Const(sizes.tile_columns)
+        return block(
+            *self._depth.allocations,
+            *(Allocate(panel, of_rows) for panel in self._row_panels.values()),
+            *(Allocate(panel, of_columns) for panel in self._column_panels.values()),
+            code,
+        )
+
+    def _row_element(self, row: Expr, position: Expr) -> tuple[Expr, Expr]:
+        return (row, position) if self._rows_follow_depth else (position, row)
+
+    def _in_blocks(self, span: Span, size: int, body_of: Callable[[Var, Span], Stmt]) -> Stmt:
+        number, site = self._names.fresh("block"), self._nest.site
+        out: list[Stmt] = []
+        start = site.let(out, "start", add(span.start, mul(number, size)))
+        stop = site.let(out, "stop", min_(add(start, size), span.stop))
+        body = block(*out, body_of(number, Span(start, stop)))
+        return For(number, Const(0), ceildiv(span.length, size), body, loc=self._nest.loop.loc)
+
+    def _block(self, rows: Span, columns: Span, depth: Span) -> Stmt:
+        sizes, limits = self.sizes, self._limits
+
+        def sweep(_: Var, part: Span) -> Stmt:
+            pack = self._row_packer.pack(
+                self._row_panels, lambda _, row, deep: self._row_element(row, deep), part, depth
+            )
+            tiles = self._in_blocks(
+                columns,
+                sizes.tile_columns,
+                lambda panel, span: block(
+                    *self._next_rows(part, panel, depth), self._tile(part, span, panel, depth)
+                ),
+            )
+            box = {self._row: part, self._column: columns}
+            used = limits.depth_of_any(depth, box)
+            return If(
+                all_of([limits.somewhere_in(box), lt(used.start, used.stop)]), block(pack, tiles)
+            )
+
+        return block(
+            *self._depth.prepare(depth),
+            self._column_packer.pack(
+                self._column_panels, lambda n, column, deep: (n, deep, column), columns, depth
+            ),
+            self._in_blocks(rows, sizes.tile_rows, sweep),
+        )
+
+    def _tile(self, rows: Span, columns: Span, panel: Var, depth: Span) -> Stmt:
+        """Where the depth varies within the tile, only its common part runs in registers."""
+        limits, box = self._limits, {self._row: rows, self._column: columns}
+        common, whole = limits.depth_of_all(depth, box), limits.depth_of_any(depth, box)
+        code = [self._in_registers(box, panel, depth, common)]
+        if limits.starts or limits.stops:
+            code = [If(lt(common.start, common.stop), block(*code))]
+        if limits.starts:
+            code.insert(0, self._in_memory(box, Span(whole.start, common.start)))
+        if limits.stops:
+            code.append(self._in_memory(box, Span(common.stop, whole.stop)))
+        return when(limits.somewhere_in(box), block(*code))
+
+    def _next_rows(self, rows: Span, panel: Var, depth: Span) -> list[Stmt]:
+        """The first tiles of a sweep each prefetch a little of what the next one will pack."""
+        if not self._rows_follow_depth:
+            return []
+        line, operands = self.sizes.line, list(self._row_panels)
+        first = add(depth.start, mul(panel, _LINES_PER_TILE * line))
+        hints = [
+            hint
+            for row in range(self.sizes.tile_rows)
+            for at in range(0, _LINES_PER_TILE * line, line)
+            for hint in self._row_packer.fetch(operands, add(rows.stop, row), add(first, at))
+        ]
+        return [If(lt(first, depth.stop), block(*hints))] if hints else []
+
+    def _in_memory(self, box: Box, depth: Span) -> Stmt:
+        limits, (counter,) = self._limits, self._depth.counters
+        bounds = [*(le(x, counter) for x in limits.starts), *(lt(counter, x) for x in limits.stops)]
+        body = If(all_of([limits.inside, *bounds]), Block(self._contraction.statement.body))
+        rows, columns = box[self._row], box[self._column]
+        code = For(self._column, columns.start, columns.stop, block(body))
+        code = replace(code, kind=LoopKind.VECTOR, lanes=self.sizes.lanes)
+        code = For(self._row, rows.start, rows.stop, block(code))
+        return For(counter, depth.start, depth.stop, block(code), loc=self._nest.loop.loc)
+
+    def _in_registers(self, box: Box, panel: Var, depth: Span, part: Span) -> Stmt:
+        sizes, results = self.sizes, self._body.results
+        rows, columns = box[self._row], box[self._column]
+        offset, position = self._names.fresh("offset"), self._names.fresh("position")
+        cells = [
+            {element: Buffer(element[0].name, element[0].type) for element in results}
+            for _ in range(sizes.tile_rows)
+        ]
+        whole = all_of([
+            le(sizes.tile_rows, rows.length),
+            le(sizes.tile_columns, columns.length),
+            self._limits.everywhere_in(box),
+        ])  # fmt: skip
+        inside = all_of(
+            [lt(self._row, rows.stop), lt(self._column, columns.stop), self._limits.inside]
+        )
+
+        def for_each_result(action: Callable[[Element, Buffer], Stmt]) -> Stmt:
+            def row_by_row(condition: Expr) -> Block:
+                code = (when(condition, block(*map(action, own, own.values()))) for own in cells)
+                numbered = ({self._row.name: add(rows.start, n)} for n in range(len(cells)))
+                return block(*map(substitute, code, numbered))
+
+            return If(whole, row_by_row(TRUE), row_by_row(inside))
+
+        total = self._partial_sum()
+        start = const(0, results[0][0].type) if total is None else identity(total.op, total.type)
+        body: list[Stmt] = [Let(self._column, add(columns.start, offset))]
+        for own in cells:
+            for cell in own.values():
+                body += Allocate(cell), Store(cell, (), start if total else const(0, cell.type))
+        if total is None:
+            body.append(for_each_result(lambda element, cell: Store(cell, (), Load(*element))))
+        steps = self._steps(cells, rows, depth, (panel, position, offset))
+        span = Span(sub(part.start, depth.start), sub(part.stop, depth.start))
+        body.append(For(position, span.start, span.stop, steps, loc=self._nest.loop.loc))
+
+        def finish(element: Element, cell: Buffer) -> Stmt:
+            value = replace(total, a=Load(*element), b=Load(cell)) if total else Load(cell)
+            return Store(*element, value, loc=self._contraction.statement.loc)
+
+        body.append(for_each_result(finish))
+        loop = For(
+            offset, Const(0), Const(sizes.tile_columns), block(*body), loc=self._nest.loop.loc
+        )
+        loop = replace(loop, kind=LoopKind.VECTOR, lanes=sizes.lanes, copies=VECTORS_PER_ROW)
+        # Partial sums meet their results only at the end, by when these can have arrived.
+        return block(*self._fetch_results(rows, columns), loop) if total else loop
+
+    def _fetch_results(self, rows: Span, columns: Span) -> list[Stmt]:
+        """The last element of each line's worth; the tile before has brought the rest."""
+        width = self.sizes.tile_columns
+        places = (
+            {self._row.name: add(rows.start, n), self._column.name: add(columns.start, at)}
+            for n in range(self.sizes.tile_rows)
+            for at in range(width - 1, -1, -self.sizes.line)
+        )
+        return [substitute(Prefetch(*self._body.results[0]), place) for place in places]
+
+    def _steps(
+        self,
+        cells: list[dict[Element, Buffer]],
+        rows: Span,
+        depth: Span,
+        where: tuple[Var, Var, Var],
+    ) -> Block:
+        """One update of every result in a column of the tile."""
+        position = where[1]
+        out = self._depth.at(depth, position)
+        values: dict[str, Expr] = {
+            name.name: self._nest.site.let(out, "column", Load(self._column_panels[operand], where))
+            for operand, name in self._body.of_columns.items()
+        }
+        for n, own in enumerate(cells):
+            values[self._row.name] = add(rows.start, n)
+            for operand, name in self._body.of_rows.items():
+                values[name.name] = Load(
+                    self._row_panels[operand], self._row_element(Const(n), position)
+                )
+            out.append(substitute(into_cells(block(*self._body.updates), own), values))
+        return block(*out)
+
+    def _partial_sum(self) -> Binary | None:
+        """A sum that may be reordered starts each block from zero, which keeps its error small.
+
+        The blocks must not depend on how the tasks are cut.
+        """
+        *lets, last = self._body.updates
+        if self._limits.starts or self._limits.stops or any(isinstance(s, Store) for s in lets):
+            return None
+        reduction = as_reduction(last)
+        if reduction is None or reduction.op is not Op.ADD:
+            return None
+        reads = effects(*lets, reduction.term).reads
+        value = reduction.store.value
+        return value if isinstance(value, Binary) and not reads else None

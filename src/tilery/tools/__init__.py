@@ -1,0 +1,1 @@
+"""Tools around the compiler: reports, the checker, the debugger and the command line."""

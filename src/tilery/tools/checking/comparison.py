@@ -1,0 +1,112 @@
+"""Finds the first difference between what compiled code gave and what Python gave."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from reprlib import Repr
+from typing import Any
+
+import numpy as np
+
+from tilery.tools.checking.arguments import Array
+
+_NUMBERS = (int, float, complex, np.number, np.bool)
+_BRIEF = Repr()
+_BRIEF.maxother = 80
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """By default floats agree bit for bit, but for the payloads of NaNs."""
+
+    ulps: float = 0  # of each value
+    rtol: float = 0  # of an array's largest value
+    rounding: bool = False  # the last half of that value's digits, whatever the precision
+    either_zero: bool = False
+
+
+EXACT = Tolerance()
+
+
+def difference(
+    actual: Any, expected: Any, tolerance: Tolerance = EXACT, what: str = "value"
+) -> str | None:
+    """A scalar may have the common type of a join, as long as its value is the same."""
+    if isinstance(expected, tuple | list | dict):
+        if type(actual) is type(expected) and _keys(actual) == _keys(expected):
+            found = (
+                difference(actual[key], expected[key], tolerance, f"{what}[{key!r}]")
+                for key in _keys(expected)
+            )
+            return next(filter(None, found), None)
+    elif isinstance(expected, np.ndarray):
+        if isinstance(actual, np.ndarray):
+            if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+                return f"{what} is {_type_of(actual)}, not {_type_of(expected)}"
+            return _element_difference(actual, expected, tolerance, what)
+    elif isinstance(expected, _NUMBERS):
+        if isinstance(actual, _NUMBERS) and _same_number(actual, expected, tolerance):
+            return None
+    elif not isinstance(actual, np.ndarray) and (actual is expected or actual == expected):
+        return None
+    return f"{what} is {_shown(actual)}, not {_shown(expected)}"
+
+
+def public_type(error: BaseException) -> type:
+    """NumPy raises private subclasses of some exceptions."""
+    private = ("numpy._core", "numpy.core")
+    return next(
+        cls
+        for cls in type(error).__mro__
+        if not cls.__module__.startswith(private) and not cls.__qualname__.startswith("_")
+    )
+
+
+def _keys(items: Any) -> Any:
+    return list(items) if isinstance(items, dict) else range(len(items))
+
+
+def _shown(value: object) -> str:
+    return repr(value) if isinstance(value, _NUMBERS) else _BRIEF.repr(value)
+
+
+def _type_of(array: Array) -> str:
+    return f"an array of {array.dtype} with shape {array.shape}"
+
+
+def _same_number(actual: Any, expected: Any, tolerance: Tolerance) -> bool:
+    got, want = np.asarray(actual), np.asarray(expected)
+    if got.dtype != want.dtype:
+        if got.item() == want.item() or (got != got and want != want):
+            return True
+        if not tolerance.rounding or not {got.dtype.kind, want.dtype.kind} <= set("fc"):
+            return False
+    return bool(same_elements(got, want, tolerance))
+
+
+def _element_difference(got: Array, want: Array, tolerance: Tolerance, what: str) -> str | None:
+    wrong = ~same_elements(got, want, tolerance)
+    if not wrong.any():
+        return None
+    at = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+    return (
+        f"{what}[{', '.join(map(str, at)) or '()'}] is {got[at]}, not {want[at]} "
+        f"({np.count_nonzero(wrong)} of {wrong.size} elements differ)"
+    )
+
+
+@np.errstate(all="ignore")
+def same_elements(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
+    if expected.dtype.kind not in "fc":
+        return np.asarray((actual == expected) | (actual != actual) & (expected != expected))
+    size = np.abs(expected)
+    rtol = np.sqrt(np.finfo(size.dtype).eps) if tolerance.rounding else tolerance.rtol
+    largest = np.max(size, initial=0, where=np.isfinite(size))
+    same = np.ones(expected.shape, bool)
+    for got, want in (actual.real, expected.real), (actual.imag, expected.imag):
+        equal = (got == want) & (tolerance.either_zero | (np.signbit(got) == np.signbit(want)))
+        equal |= np.isnan(got) & np.isnan(want)
+        if tolerance.ulps or rtol:
+            equal |= np.abs(got - want) <= tolerance.ulps * np.spacing(size) + rtol * largest
+        same &= equal
+    return same

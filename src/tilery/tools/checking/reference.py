@@ -1,0 +1,45 @@
+"""Makes a call as plain Python. This changes the process for good, so it is for a child."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tilery.api.kernel import Kernel
+from tilery.tools.checking.comparison import Tolerance
+from tilery.tools.checking.findings import Finding, Kind
+from tilery.tools.checking.isolation import Fence
+from tilery.tools.checking.nondeterminism import Chance
+from tilery.tools.checking.outcome import Call, Outcome, outcome_of
+from tilery.tools.checking.program import Program
+from tilery.tools.checking.reach import is_library, reachable
+from tilery.tools.checking.tolerance import tolerance_for
+
+_SLOT = vars(Kernel)["__call__"]
+
+
+@dataclass(frozen=True)
+class Reference:
+    outcome: Outcome
+    tolerance: Tolerance
+    was_filled: bool
+
+
+def interpret(call: Call, program: Program, fill: int) -> Reference | Finding:
+    values, fence = program.values, Fence()
+    chance = Chance(values, fill)
+    called: set[Kernel] = set()
+
+    def target(kernel: Kernel) -> Any:
+        if is_library(kernel.py_func):  # the loop of a ufunc exists only compiled
+            return fence.opened()(chance.removed()(_SLOT.__get__(kernel)))
+        called.add(kernel)
+        return kernel.py_func
+
+    # Every kernel is interpreted, however it is reached.
+    Kernel.__call__ = property(target, _SLOT.__set__)  # type: ignore[assignment]
+    outcome = outcome_of(call, program, call.kernel.py_func)
+    if fence.attempt:
+        return Finding(Kind.UNDECIDED, f"it {fence.attempt}, which must not happen twice")
+    tolerance = tolerance_for(values + reachable(*called), call.kernel.options)
+    return Reference(outcome, tolerance, chance.has_filled)

@@ -1,0 +1,1 @@
+"""What `tilery gdb` loads into gdb."""

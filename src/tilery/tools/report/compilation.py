@@ -1,0 +1,185 @@
+"""One run of the compiler, with all that it made on the way."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import FunctionType
+
+import numpy as np
+
+from tilery import pipeline
+from tilery.abi.binding import parameter_names
+from tilery.abi.signature import ArraySig, ScalarSig, Sig, TupleSig
+from tilery.abi.values import PackedList, resolve
+from tilery.analysis.definitions import Definitions
+from tilery.analysis.integers.evaluate import evaluate
+from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
+from tilery.ir.grids import Grid
+from tilery.ir.printer import show
+from tilery.ir.statements import Bind, Program
+from tilery.ir.visit import bound_names, map_children, statements
+from tilery.options import Options
+from tilery.polyhedral.scop import Scop
+from tilery.remarks import Remark, Topic
+from tilery.runtime.threads import get_num_threads
+
+_LOOP_PASSES = {"cpu": "optimise_loops", "vulkan": "map_to_device"}
+_MAX_SPELLED_DEPTH = 6  # of lets within lets
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter of the compiled function."""
+
+    spelling: str  # as the user would write it: `A.shape[0]`
+    value: float | None
+    array: str = ""  # the one that it describes
+    role: str = ""  # "address", "shape" or "strides"
+
+
+@dataclass(frozen=True)
+class Compilation:
+    function: FunctionType
+    arguments: tuple[Sig, ...]
+    options: Options
+    remarks: list[Remark]
+    stages: dict[str, Program]  # after each pass, by its name
+    slots: dict[Expr, Slot]
+    _values: dict[Expr, Const | None] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        function: FunctionType,
+        arguments: tuple[Sig, ...],
+        options: Options,
+        values: Sequence[object] = (),
+    ) -> Compilation:
+        """It runs nothing, and keeps no value alive."""
+        stages: dict[str, Program] = {}
+
+        def keep(name: str, program: Program) -> None:
+            count = sum(known.partition("#")[0] == name for known in stages)
+            stages[f"{name}#{count + 1}" if count else name] = program
+
+        with COMPILER_LOCK, room_to_recur(function), warnings.catch_warnings(action="ignore"):
+            program, remarks = pipeline.lower(function, arguments, options, keep)
+        names = parameter_names(function.__code__)
+        inputs = list(zip(names, arguments, values or [None] * len(names), strict=True))
+        for capture in program.captures:
+            place = capture.reference
+            inputs.append((".".join((place.name, *place.attributes)), capture.sig, resolve(place)))
+        found = [slot for given in inputs for slot in _slots(*given)]
+        slots: dict[Expr, Slot] = dict(zip(program.functions[0].params, found, strict=True))
+        return Compilation(function, arguments, options, remarks, stages, slots)
+
+    @property
+    def signature(self) -> str:
+        pairs = zip(parameter_names(self.function.__code__), self.arguments, strict=True)
+        return ", ".join(f"{name}: {_type(sig)}" for name, sig in pairs if not name.startswith("<"))
+
+    @property
+    def scops(self) -> list[Scop]:
+        found = (remark.detail for remark in self.remarks if remark.topic is Topic.SCOP)
+        return [scop for scop in found if isinstance(scop, Scop) and scop.loops]
+
+    @property
+    def final(self) -> Program:
+        return list(self.stages.values())[-1]
+
+    @property
+    def planned(self) -> Program:
+        """With its loops transformed, but not yet in vector form."""
+        return self.stages.get(_LOOP_PASSES[self.options.target], self.final)
+
+    @property
+    def unplanned(self) -> Program:
+        names, planner = list(self.stages), _LOOP_PASSES[self.options.target]
+        return self.stages[names[names.index(planner) - 1] if planner in names else names[-1]]
+
+    @cached_property
+    def lets(self) -> dict[str, Expr]:
+        entry = self.planned.functions[0]
+        on_device = bound_names(*(x for x in statements(entry.body) if isinstance(x, Grid)))
+        return {k: v for k, v in Definitions(entry).values.items() if k not in on_device}
+
+    @cached_property
+    def _addresses(self) -> dict[Buffer, Expr]:
+        found = statements(self.planned.functions[0].body)
+        return {stmt.buffer: stmt.address for stmt in found if isinstance(stmt, Bind)}
+
+    def value(self, expr: Expr) -> Const | None:
+        """What it is with these arguments, if that is known before the call."""
+        return evaluate(expr, self._known)
+
+    def _known(self, expr: Expr) -> Const | None:
+        if isinstance(expr, ThreadCount):
+            return Const(get_num_threads())
+        if isinstance(expr, AddressOf) and expr.buffer in self._addresses:
+            return self.value(self._addresses[expr.buffer])
+        if not isinstance(expr, Var):
+            return None
+        if slot := self.slots.get(expr):
+            if slot.value is None:
+                return None
+            return Const(slot.value) if slot.array else Const(slot.value, type=expr.type)
+        if expr not in self._values:
+            self._values[expr] = None
+            if expr.name in self.lets:
+                self._values[expr] = self.value(self.lets[expr.name])
+        return self._values[expr]
+
+    def expanded(self, expr: Expr, depth: int = _MAX_SPELLED_DEPTH) -> Expr:
+        """With its lets written out."""
+        if isinstance(expr, Var) and expr.name in self.lets and depth:
+            return self.expanded(self.lets[expr.name], depth - 1)
+        return map_children(expr, lambda child: self.expanded(child, depth))
+
+    def spelled(self, expr: Expr) -> str:
+        """In the user's names."""
+
+        def rename(node: Expr) -> Expr:
+            slot = self.slots.get(node) if isinstance(node, Var) else None
+            return Var(slot.spelling, type=node.type) if slot else map_children(node, rename)
+
+        return show(rename(self.expanded(expr)))
+
+
+def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
+    """In the order of `signature.slots`."""
+    match sig:
+        case ScalarSig(dtype) if dtype.kind == "c":
+            yield from (Slot(f"{name}.{part}", None) for part in ("real", "imag"))
+        case ScalarSig():
+            yield Slot(name, None if value is None else np.asarray(value).item())
+        case TupleSig(items):
+            for n, item in enumerate(items):
+                part = value[n] if isinstance(value, tuple) else None
+                yield from _slots(f"{name}[{n}]", item, part)
+        case ArraySig():
+            array = value if isinstance(value, np.ndarray) else None
+            yield Slot(name, None, name)
+            address = None if array is None else array.ctypes.data
+            yield Slot(f"{name}.ctypes.data", address, name, "address")
+            for role in ("shape", "strides"):
+                for axis in range(sig.rank):
+                    number = None if array is None else getattr(array, role)[axis]
+                    yield Slot(f"{name}.{role}[{axis}]", number, name, role)
+
+
+def _type(sig: Sig) -> str:
+    match sig:
+        case ScalarSig(dtype, python):
+            return type(dtype.type().item()).__name__ if python else str(dtype)
+        case ArraySig(dtype, order, unit_stride):
+            axes = ("::1" if unit_stride and axis == order[-1] else ":" for axis in sorted(order))
+            return f"{dtype}[{', '.join(axes)}]"
+        case TupleSig(items, cls):
+            if cls is PackedList:
+                return f"list[{_type(items[0])}]"
+            return f"({', '.join(map(_type, items))})"
+    value = getattr(sig, "value", None)
+    return str(getattr(value, "__name__", repr(value)))

@@ -1,0 +1,82 @@
+"""What there is to say about one function, laid beside its lines."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import FunctionType
+
+from tilery.abi.signature import ConstantSig
+from tilery.abi.values import Decorated
+from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.errors import CompileError
+from tilery.location import is_ours
+from tilery.syntax.source import source_of
+from tilery.tools.report.compilation import Compilation
+from tilery.tools.report.notes import Note, notes_on
+from tilery.tools.report.places import users
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    number: int
+    text: str
+    notes: list[Note] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    signature: str
+    lines: list[Line]  # the function's own, then those of its helpers that have notes
+    compilations: Sequence[Compilation]  # one, or one for each part of a function that was split
+
+    @staticmethod
+    def of(
+        function: FunctionType, compilations: Sequence[Compilation], extra: Sequence[Note] = ()
+    ) -> Section:
+        whole = [found for found in compilations if found.function is function]
+        signature = whole[0].signature if whole else "..."
+        with COMPILER_LOCK, room_to_recur(function):
+            notes = [*extra, *(note for found in compilations for note in notes_on(found))]
+        if whole and is_ours(function.__code__.co_filename):  # a ufunc's loop around its function
+            given = (sig.value for sig in whole[0].arguments if isinstance(sig, ConstantSig))
+            function = next((v.py_func for v in given if isinstance(v, Decorated)), function)
+            signature = signature.partition(", ")[2]
+        file, numbers = function.__code__.co_filename, _span(function)
+        lines = {(file, number): _line(file, number) for number in numbers}
+        own = len(lines)
+        for note in dict.fromkeys(notes):
+            loc = users(note.loc)
+            key = (loc.file, loc.line) if loc else (file, numbers[0])
+            lines.setdefault(key, _line(*key)).notes.append(note)
+        listed = list(lines.values())
+        helpers = sorted(listed[own:], key=lambda line: (line.file, line.number))
+        return Section(function.__qualname__, signature, listed[:own] + helpers, compilations)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}({self.signature})"
+
+    def headings(self) -> dict[int, str]:
+        """The place of each line that does not follow on from the one before."""
+        return {
+            n: f"{line.file}:{line.number}"
+            for n, (line, before) in enumerate(zip(self.lines, [None, *self.lines], strict=False))
+            if not before or (before.file, before.number + 1) != (line.file, line.number)
+        }
+
+
+def _span(function: FunctionType) -> range:
+    first = function.__code__.co_firstlineno
+    try:
+        node = source_of(function, None).node
+    except CompileError:  # `jit` takes functions without source
+        return range(first, first + 1)
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def _line(file: str, number: int) -> Line:
+    return Line(file, number, linecache.getline(file, number).rstrip().expandtabs(4))
