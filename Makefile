@@ -10,8 +10,8 @@ BIN := $(VENV)/bin
 NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 # The quick tests of what differs between Pythons: syntax trees, code objects and the C API.
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
-	tests/frontend/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
-	tests/frontend/test_versions.py tests/frontend/test_random.py
+	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
+	tests/frontend/test_versions.py tests/frontend/library/test_random.py
 
 .PHONY: demo lavapipe test test-newest lint bench bench-gpu fuzz clean
 

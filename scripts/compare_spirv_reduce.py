@@ -1,4 +1,4 @@
-"""Reduce the shaders of tests/shaders with Tilery and with spirv-reduce, and print a table.
+"""Reduce the shaders of tests/support/shaders with Tilery and with spirv-reduce, and print a table.
 
 It needs glslang and SPIRV-Tools. CPU time includes the validator's and the test's.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tilery import spirv
 
-SHADERS = Path(__file__).parent.parent / "tests" / "shaders"
+SHADERS = Path(__file__).parent.parent / "tests" / "support" / "shaders"
 REDUCERS = ([sys.executable, "-m", "tilery", "reduce"], ["spirv-reduce"])
 LISTINGS = {"in it": 'spirv-dis "$1"', "after `-O`": 'spirv-opt -O "$1" -o - | spirv-dis -'}
 # A shader, the opcodes that make it interesting, and where they must be found.

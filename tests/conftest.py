@@ -18,7 +18,7 @@ os.environ["TILERY_CACHE_DIR"] = _CACHE.name
 for library in Path(sys.prefix).glob("vulkan/lib/libstdc++.so.6"):
     ctypes.CDLL(library)
 
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("tests.support.oracle")
 
 settings.register_profile(
     "tilery",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from scripts import run_command
+from tests.support.scripts import run_command
 
 ROOT = Path(__file__).parents[1]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilery
-from oracle import assert_same
+from tests.support.oracle import assert_same
 
 TRAPS = []
 

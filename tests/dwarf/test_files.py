@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from scripts import run_command
+from tests.support.programs import tool
+from tests.support.scripts import run_command
 from tilery import dwarf
 from tilery.tools.cli import main
-from tools import tool
 
 LONG = "!DIExpression(DW_OP_consts, 1, DW_OP_plus)"
 SHORT = "!DIExpression(DW_OP_plus_uconst, 1)"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import tilery
-from undecorated import assert_identical, same_as_undecorated
+from tests.support.undecorated import assert_identical, same_as_undecorated
 
 X = np.arange(300.0)
 

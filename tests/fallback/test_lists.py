@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from undecorated import same_as_undecorated
+from tests.support.undecorated import same_as_undecorated
 
 X = np.linspace(0.5, 3, 300)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tilery
-from undecorated import same_as_undecorated
+from tests.support.undecorated import same_as_undecorated
 
 X = np.linspace(0.5, 3, 300)
 

@@ -8,11 +8,11 @@ from types import FunctionType, SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.support.undecorated import same_as_undecorated
 from tilery.abi.values import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
 from tilery.fallback.refusal import Refusal
 from tilery.runtime import journal
-from undecorated import same_as_undecorated
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")  # `return` in `finally`
 

@@ -12,8 +12,8 @@ import pytest
 from scipy import optimize, special
 
 import tilery
-from scripts import run_script
-from undecorated import same_as_undecorated
+from tests.support.scripts import run_script
+from tests.support.undecorated import same_as_undecorated
 
 X = np.linspace(0.5, 3, 300)
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ import pytest
 from jupyter_client.manager import KernelManager
 
 import tilery
-from scripts import run_command, run_script
-from undecorated import same_as_undecorated
+from tests.support.scripts import run_command, run_script
+from tests.support.undecorated import same_as_undecorated
 
 TOTAL = """
 @tilery.jit

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from frontend.sources import define
 
-from oracle import assert_same, compiled
+from tests.frontend.sources import define
+from tests.support.oracle import assert_same, compiled
 from tilery import CompileError
 from tilery.frontend.core.registry import METHODS, is_implemented
 from tilery.frontend.core.values import RandomSource, Tuple

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 import pytest
-from frontend.sources import define, switch
 
-from oracle import assert_same, compiled
+from tests.frontend.sources import define, switch
+from tests.support.oracle import assert_same, compiled
 
 PARTS = (0.0, -0.0, -2.0, 1e300, math.inf, math.nan)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tools import missing, tool
+from tests.support.programs import missing, tool
 
 PREFIX = Path(sys.prefix) / "vulkan"
 

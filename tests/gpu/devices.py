@@ -4,8 +4,8 @@ import warnings
 from collections import Counter
 from contextlib import contextmanager
 
-import scripts
-from oracle import assert_same, remarks_of
+from tests.support import scripts
+from tests.support.oracle import assert_same, remarks_of
 from tilery import FallbackWarning
 from tilery.runtime.device.connection import exclusive
 

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from gpu.devices import assert_on_device, counted
 
 import tilery
 from benchmarks.case import rand
-from oracle import assert_same
+from tests.gpu.devices import assert_on_device, counted
+from tests.support.oracle import assert_same
 from tilery.runtime.device.connection import exclusive
 
 pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")

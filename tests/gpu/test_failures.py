@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from gpu.devices import assert_on_device, counted, run_script
 
 import tilery
 from benchmarks.case import rand
+from tests.gpu.devices import assert_on_device, counted, run_script
 from tilery.runtime.device import adapters, connection
 from tilery.runtime.device.api import vulkan
 

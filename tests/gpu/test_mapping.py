@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from gpu.devices import assert_on_device, counted, done
 
 import tilery
 from benchmarks.case import ints, rand
-from oracle import assert_same
+from tests.gpu.devices import assert_on_device, counted, done
+from tests.support.oracle import assert_same
 from tilery.remarks import Topic
 
 

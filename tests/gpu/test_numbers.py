@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from frontend.sources import define
-from gpu.devices import assert_on_device
-from vectors.test_mathlib import BINARY, BOUND, arguments, from_libm, worst_error
 
-from oracle import compiled
+from tests.frontend.sources import define
+from tests.gpu.devices import assert_on_device
+from tests.mathlib.test_mathlib import BINARY, BOUND, arguments, from_libm, worst_error
+from tests.support.oracle import compiled
 from tilery import mathlib
 
 ON_ANY = """

@@ -1,9 +1,9 @@
 """The benchmarks' kernels, unchanged."""
 
 import pytest
-from gpu.devices import assert_on_device
 
 from benchmarks.__main__ import cases_of
+from tests.gpu.devices import assert_on_device
 
 # These call library functions or NumPy's reductions.
 ROUNDED = {"kernel_density", *cases_of("arrays")}

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpu.devices import assert_on_device, counted, run_script
 
 import tilery
 from benchmarks.case import rand
 from benchmarks.suites.loops import matmul
 from fuzz.kernels.cases import case_of
-from scripts import run_command
+from tests.gpu.devices import assert_on_device, counted, run_script
+from tests.support.scripts import run_command
 from tilery.backends.vulkan import arithmetic
 from tilery.ir.expressions import Op
 from tilery.reduce.kernel.case import warm_up

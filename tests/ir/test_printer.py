@@ -1,5 +1,4 @@
-from passes.building import I, J, K, N, X, loop
-
+from tests.passes.building import I, J, K, N, X, loop
 from tilery.ir.build import add, block, const, mul, sub
 from tilery.ir.expressions import Buffer
 from tilery.ir.printer import show

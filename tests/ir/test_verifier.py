@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from passes.building import A, I, J, K, N, X, function_of, loop
 
+from tests.passes.building import A, I, J, K, N, X, function_of, loop
 from tilery.errors import InternalError
 from tilery.ir.build import block, lt
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op

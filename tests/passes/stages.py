@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from oracle import copy_arguments, lowered, run_ir
+from tests.support.oracle import copy_arguments, lowered, run_ir
 from tilery import pipeline
 from tilery.ir.build import FALSE, block
 from tilery.ir.statements import Allocate, Block, Check, If

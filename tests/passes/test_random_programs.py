@@ -1,10 +1,10 @@
 import random
 
 import pytest
-from passes.random_programs import ArrayProgram, LoopProgram, define, random_arguments
-from passes.stages import array_passes_only
 
-from oracle import assert_same
+from tests.passes.random_programs import ArrayProgram, LoopProgram, define, random_arguments
+from tests.passes.stages import array_passes_only
+from tests.support.oracle import assert_same
 from tilery.abi.values import sig_of
 
 pytestmark = pytest.mark.usefixtures(array_passes_only.__name__)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilery
-from scripts import run_script
+from tests.support.scripts import run_script
 from tilery import pipeline
 from tilery.runtime.cache import identity, store
 from tilery.tools.cli import main

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import tilery
-from oracle import assert_same, run_ir
+from tests.support.oracle import assert_same, run_ir
 from tilery.abi.signature import slots
 from tilery.abi.values import NUMPY_SCALARS, sig_of
 from tilery.api.specialise import library

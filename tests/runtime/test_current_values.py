@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import tilery
-from oracle import assert_same, compiled
-from scripts import run_script
+from tests.support.oracle import assert_same, compiled
+from tests.support.scripts import run_script
 
 
 def test_attributes_and_properties_of_an_enum():

@@ -10,8 +10,8 @@ import pytest
 import threadpoolctl
 
 import tilery
-from oracle import compiled, thread_count
-from scripts import run_script
+from tests.support.oracle import compiled, thread_count
+from tests.support.scripts import run_script
 from tilery.runtime.cores import cgroup_quotas, usable_cores
 from tilery.runtime.threads import limits
 

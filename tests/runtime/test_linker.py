@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from oracle import lowered
+from tests.support.oracle import lowered
+from tests.support.programs import tool
 from tilery.backends import llvm
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.builder import Builder, Module
 from tilery.backends.llvm.library import library_module
 from tilery.runtime.linker import Image
 from tilery.targets.cpu import host_cpu, named_cpu
-from tools import tool
 
 FAR = 0x7654_0000_0000
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tilery
-from oracle import compiled
+from tests.support.oracle import compiled
 
 
 class _MallocInfo(ctypes.Structure):

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from handmade import function_over, run_over
-from oracle import run_ir, thread_count
+from tests.support.handmade import function_over, run_over
+from tests.support.oracle import run_ir, thread_count
 from tilery.ir import statements as s
 from tilery.ir.build import FALSE, add, block, cast, const, mul, ne
 from tilery.ir.expressions import Buffer, Load, ThreadCount, Var

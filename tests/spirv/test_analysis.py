@@ -1,9 +1,9 @@
 """Def-use, the control-flow graph and dominators."""
 
-from assembly import Example
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.assembly import Example
 from tilery.spirv import FlowGraph, Use
 
 

@@ -4,10 +4,10 @@ import contextlib
 from dataclasses import replace
 
 import pytest
-from assembly import SHADERS, Example, assemble, shader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.assembly import SHADERS, Example, assemble, shader
 from tilery import spirv
 from tilery.spirv import FormatError, Id, Instruction
 from tilery.spirv.module import MAGIC, pack, unpack

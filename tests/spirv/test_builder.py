@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support.programs import tool
 from tilery import spirv
 from tilery.reduce.spirv.validator import Validator
-from tools import tool
 
 
 def test_instructions_may_come_in_any_order():

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from assembly import Example, opcodes
 
+from tests.support.assembly import Example, opcodes
+from tests.support.programs import tool
 from tilery.tools.cli import main
-from tools import tool
 
 BODY = "%a = OpIAdd %int %one %one; %b = OpIMul %int %a %a; OpReturn"
 KEEP = ["sh", "-c", 'spirv-dis "$1" | grep -qw "$0"']

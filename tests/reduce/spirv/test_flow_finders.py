@@ -1,8 +1,8 @@
 """The finders that work on blocks, branches and constructs."""
 
 import pytest
-from assembly import Example, body_of
 
+from tests.support.assembly import Example, body_of
 from tilery.reduce.spirv.finders import blocks, branches, structure
 
 SELECTION = """

@@ -1,7 +1,6 @@
 """The finders that work on functions."""
 
-from assembly import Example, body_of
-
+from tests.support.assembly import Example, body_of
 from tilery.reduce.spirv.finders import functions, inlining
 
 CALL = "%r = OpFunctionCall %int %f %one; %s = OpSNegate %int %r; OpReturn"

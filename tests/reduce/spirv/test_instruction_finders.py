@@ -1,7 +1,6 @@
 """The finders that work on instructions and their operands."""
 
-from assembly import Example, body_of
-
+from tests.support.assembly import Example, body_of
 from tilery.reduce.spirv.finders import forwarding, instructions, operands, values
 
 CHAIN = "%a = OpIAdd %int %one %one; %b = OpIMul %int %a %one; OpReturn"

@@ -5,14 +5,14 @@ import sys
 from dataclasses import replace
 
 import pytest
-from assembly import SHADERS, Example, opcodes, shader
 
+from tests.support.assembly import SHADERS, Example, opcodes, shader
+from tests.support.programs import tool
 from tilery import spirv
 from tilery.reduce.engine import Settings, reduce
 from tilery.reduce.judge import Verdict
 from tilery.reduce.spirv import finders
 from tilery.reduce.spirv.language import Spirv
-from tools import tool
 
 
 @pytest.fixture(autouse=True)

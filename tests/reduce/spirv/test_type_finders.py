@@ -1,7 +1,6 @@
 """The finders that work on types."""
 
-from assembly import Example, body_of
-
+from tests.support.assembly import Example, body_of
 from tilery.reduce.spirv.finders import members, types
 
 DOUBLE = (

@@ -1,0 +1,41 @@
+"""NumPy's complex functions at zeros, infinities, NaN and the ends of the range."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from tests.support.oracle import compiled
+
+PARTS = [0.0, -0.0, 1.0, -1.0, 2.5, -0.5, np.inf, -np.inf, np.nan]
+SPECIAL = np.array([complex(x, y) for x, y in product(PARTS, repeat=2)])
+EXTREME = np.array([complex(x, y) for x, y in product([*PARTS, 1e308, 5e-324], repeat=2)])
+FUNCTIONS = """reciprocal sign sqrt exp exp2 expm1 log log1p sin cos tan sinh cosh tanh
+    arcsin arccos arctan arcsinh arccosh arctanh"""
+
+
+def assert_alike(function, *args):
+    """Each part is of NumPy's kind, and a finite one is near it by the measure of the larger."""
+    with np.errstate(all="ignore"):
+        own, theirs = (f(*args).view(float).reshape(-1, 2) for f in (compiled(function), function))
+        size = np.nan_to_num(abs(theirs), posinf=0).max(axis=1, keepdims=True)
+        near = np.isclose(own, theirs, rtol=0, atol=size * 1e-14 + 1e-322, equal_nan=True)
+    assert not np.stack(args, axis=1)[~near.all(axis=1)].tolist()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS.split())
+def test_special_values(name):
+    ufunc = getattr(np, name)
+
+    def apply(z):
+        return ufunc(z)
+
+    assert_alike(apply, EXTREME)
+
+
+def test_special_powers():
+    def power(base, exponent):
+        return np.power(base, exponent)
+
+    exponents = np.append(SPECIAL, [2, 3, 4, -2])
+    assert_alike(power, np.repeat(SPECIAL, len(exponents)), np.tile(exponents, len(SPECIAL)))

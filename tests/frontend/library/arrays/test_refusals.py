@@ -1,0 +1,31 @@
+"""What cannot be compiled is refused at the user's line, with a way out. Nothing is ignored."""
+
+import pytest
+
+from tests.frontend.library.arrays.snippets import check
+from tilery import CompileError
+
+
+@pytest.mark.parametrize(
+    ("snippet", "words"),
+    [
+        ("np.fft.fft(v)", "fft.*cannot be compiled(?s:.*)docs/numpy.md"),
+        ("np.partition(v, 2)", r"np\.partition\(\) cannot be compiled"),
+        ("m.flags", r"flags cannot be compiled"),
+        ("np.interp(v, v, v, period=2)", r"'period'(?s:.*)np\.interp\(x, xp, fp, left, right\)"),
+        ("np.pad(v, 1, 'median')", "'edge', 'wrap'"),
+        ("np.linalg.norm(m, 2)", "singular values"),
+        ("m.sum(1, out=counts[:3])", r"out\[\.\.\.\] ="),
+        ("np.stack((v, w), k)", "'axis' must be an integer that is known at compile time"),
+        ("np.sqrt(i8)", "float16"),
+        ("np.array(['a'])", "array of str"),
+        ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
+        ("np.std(v, dtype=np.int64)", "integer dtype"),
+        ("np.diff([1, k], 0)", "n=0"),
+        ("m.ravel('A')", "order='A'"),
+    ],
+)
+def test_the_error_names_the_cause(snippet, words):
+    with pytest.raises(CompileError, match=words) as caught:
+        check(snippet)
+    assert str(caught.value).startswith("<generated")

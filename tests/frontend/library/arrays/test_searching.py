@@ -1,0 +1,62 @@
+"""Sorting, searching, counting, and taking by index."""
+
+import pytest
+
+from tests.frontend.library.arrays.snippets import check, listed
+
+EXACT = """
+np.sort(f, 0), np.sort(hollow), f.argsort(0, kind="stable"), swapped.T.sort()
+np.unique(holes[:2]), np.unique(i8, True, True, True)
+np.median(holes, 1), np.median(i8, keepdims=True), np.nanmedian(empty)
+np.nanmedian(holes, 0), np.nanquantile(holes[:2], [0.1, x], minus, keepdims=True)
+np.percentile(m, [10, 75], 1), np.percentile(f32, 33)
+np.searchsorted(rising, v), np.searchsorted(rising, 0, "right"),
+    rising.searchsorted(holes), np.searchsorted(empty, v),
+    np.searchsorted(rising[::-1], w, sorter=np.arange(5, -1, -1)), np.digitize(m, rising),
+    np.digitize(v, rising[::-1], True), np.isin(m, picks)
+np.interp(r / 5, rising, r[:6]), np.interp(x, rising, v[:6], -9, 9),
+    np.interp(holes, rising, counts[:6]), np.interp(v, one, one)
+np.bincount(counts), np.bincount(counts, v), np.bincount(u8, minlength=big),
+    np.bincount(counts[:0])
+np.bincount(picks)
+np.take(v, x), v.take((1, x)), np.take(m, [x, 0.5]), np.take(v, np.float32(x)), np.repeat(v, x + 2),
+    np.repeat((k, x), (k, x)), np.repeat(v, u64[0] % 3), np.put(f, (x, 0), 7), np.take(v, [])
+np.take(v, (1, np.nan))
+np.take(v, v)
+np.repeat(v, np.ones(1, np.uint64))
+np.put(v, np.ones(1, np.uint64), 7)
+np.histogram(r), np.histogram(f32, 3), np.histogram(i8, 4, (0, 100)),
+    np.histogram(r, rising), np.histogram(v, k, weights=w), np.histogram(empty),
+    np.histogram(one, density=True)
+np.histogram(holes)
+m.nonzero(), np.flatnonzero(f), np.argwhere(mask), np.take(m, picks), m.take(picks, 1),
+    np.take(v, big, mode="wrap"), np.take(v, [9], mode="clip"),
+    np.take_along_axis(m, m.argsort(1, stable=True), 1), np.delete(v, 1),
+    np.delete(m, picks, 0), np.extract(mask, m)
+np.copyto(m, row); np.copyto(f, 0, where=mask); np.fill_diagonal(square, 9); v.fill(2);
+    np.put_along_axis(i64, picks[:3, None], 7, 1)
+np.copyto(i8, u64[:4]); np.copyto(i64, u64[0]); np.copyto(u8, 3); np.copyto(f32, [1, k, 3, 4])
+np.copyto(u8, i8[0, 0])
+np.copyto(i8, x)
+f.flat[5] = 9; [t for t in f.flat], f.flat[minus],
+    [at[0] + t for at, t in np.ndenumerate(f)], len(m.flat)
+np.sort(np.tile(r, 200) * np.arange(4600)),
+    np.argsort(np.tile(holes, 9), None, stable=True), np.sort(np.tile(i8, 20))
+np.sort(np.tile(z + holes, 20), None), np.tile(u64, 9).argsort(stable=True)
+np.lexsort((counts, v > 0)), np.nanpercentile(holes[:2], 40)
+np.union1d(m, picks), np.intersect1d(v, counts), np.setdiff1d(v, counts),
+    np.union1d(u8, 0), np.union1d(x, f32), np.union1d(u8, [k])
+np.put(f, [0, minus], [7]); np.putmask(m, mask, v); np.putmask(i8, mask, 1);
+    np.insert(v, k, 9), np.insert(m, minus, column[:, 0], 1), np.insert(m, 1, 5, 0),
+    m[np.ix_(picks, mask[0])]
+np.unravel_index(7, m.shape), np.stack(np.unravel_index(counts, (2, 3))),
+    np.ravel_multi_index((1, k), m.shape), np.stack(np.triu_indices(3, 1)),
+    np.stack(np.tril_indices(k)), np.ravel_multi_index((counts[:0], big), (zero, 2))
+np.ravel_multi_index((counts, 2), (4, k))
+np.ravel_multi_index((1, 1), (big**4, big**4))
+"""
+
+
+@pytest.mark.parametrize("snippet", listed(EXACT))
+def test_same_as_numpy(snippet):
+    check(snippet)
