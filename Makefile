@@ -34,7 +34,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m benchmarks --chart docs/speed.svg
+	$(BIN)/python -m benchmarks --chart docs/user/speed.svg
 
 bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
 	$(BIN)/python -m benchmarks.gpu

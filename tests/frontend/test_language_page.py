@@ -1,4 +1,4 @@
-"""Keeps docs/language.md true."""
+"""Keeps docs/user/language.md true."""
 
 import importlib
 import re
@@ -14,7 +14,7 @@ from tilery.frontend.core.registry import METHODS, is_implemented
 from tilery.frontend.core.values import RandomSource, Tuple
 from tilery.frontend.objects.list_storage import List
 
-PAGE = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "user" / "language.md").read_text(encoding="utf-8")
 ARGS = (np.array([1.0, -2.0, 3.0, 4.0]), 3)
 CLASSES = {"list": List, "tuple": Tuple, "numpy.random.Generator": RandomSource}
 

@@ -127,7 +127,7 @@ def test_jit_and_vectorize_take_the_target():
 
 
 def test_the_example_in_the_manual_runs(tmp_path):
-    example = (ROOT / "docs/gpu.md").read_text().split("```python")[1].partition("```")[0]
+    example = (ROOT / "docs/user/gpu.md").read_text().split("```python")[1].partition("```")[0]
     assert run_script(tmp_path, example).stdout == "1.0\n" * 3
 
 

@@ -1,4 +1,4 @@
-"""Keeps docs/explain.md true."""
+"""Keeps docs/user/explain.md true."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 import tilery
 from tests.support.oracle import assert_equal
 
-PAGE = (Path(__file__).parents[3] / "docs" / "explain.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs" / "user" / "explain.md").read_text(encoding="utf-8")
 
 
 def blocks(language):

@@ -1,4 +1,4 @@
-"""docs/numpy.md lists just what compiles, under NumPy's own parameter names."""
+"""docs/user/numpy.md lists just what compiles, under NumPy's own parameter names."""
 
 import inspect
 import re
@@ -12,7 +12,7 @@ from tilery.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
 from tilery.frontend.library.scalars.ufuncs import RULES
 from tilery.frontend.objects.array import Array
 
-PAGE = (Path(__file__).parents[4] / "docs" / "numpy.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[4] / "docs" / "user" / "numpy.md").read_text(encoding="utf-8")
 
 
 def section(title):
