@@ -60,7 +60,7 @@ $(NEWEST)/.installed: pyproject.toml | $(VENV)/.installed
 	micromamba create --quiet --yes --prefix $(NEWEST) --channel conda-forge \
 		python=$(NEWEST_PYTHON) pip
 	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
-		--editable . hypothesis pytest pytest-xdist scipy
+		--editable . hypothesis pytest pytest-timeout pytest-xdist scipy
 	touch $@
 
 $(VENV)/vulkan/.installed: | $(VENV)/.installed

@@ -147,7 +147,10 @@ def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:
     b.refuse(f"{name_of(function)}({types}) cannot be compiled", SEE_DOCS)
 
 
-SEE_DOCS = "docs/user/language.md and numpy.md list what compiles; do the rest outside the kernel."
+SEE_DOCS = (
+    "docs/user/language.md and docs/user/numpy.md list what compiles; "
+    "do the rest outside the kernel."
+)
 
 
 def refuse_own_method(b: Builder, value: Value, *names: str) -> None:
