@@ -1,8 +1,6 @@
 """Checks every engine against CPython, times them side by side, and prints the first one's lead."""
 
 import argparse
-import importlib
-import pkgutil
 import statistics
 import sys
 from dataclasses import replace
@@ -12,19 +10,12 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Column, Table
 
-from benchmarks import suites
-from benchmarks.case import Case
 from benchmarks.chart import chart
 from benchmarks.engines import ENGINES
 from benchmarks.measure import Row, measure, speedup
+from benchmarks.suites import SUITES, cases_of
 
-SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 USUAL_PEER = {"arrays": "numpy"}  # and otherwise Numba
-
-
-def cases_of(suite: str) -> dict[str, Case]:
-    members = vars(importlib.import_module(f"{suites.__name__}.{suite}")).items()
-    return {name: f.case for name, f in members if isinstance(getattr(f, "case", None), Case)}
 
 
 def report(title: str, engines: list[str], rows: dict[str, Row]) -> Table:

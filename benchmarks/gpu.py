@@ -9,9 +9,9 @@ import numpy as np
 from rich.console import Console
 
 import tilery
-from benchmarks.__main__ import cases_of, report
 from benchmarks.case import Case, rand
 from benchmarks.measure import Row, measure
+from benchmarks.suites import cases_of, report
 from tilery.runtime.device.connection import exclusive
 
 STENCILS = "jacobi", "diffusion_3d"  # each step reads and writes two arrays

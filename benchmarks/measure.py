@@ -27,12 +27,12 @@ Row = dict[str, Timing]  # by engine; the first is the one that is compared with
 def measure(case: Case, engines: list[str], repeats: int) -> Row:
     """Engines take turns, so that a noisy moment does not fall on just one."""
     row = {name: Timing() for name in engines}
-    expected = _timed(case.function, case.inputs(case.small))[1]
+    expected = timed(case.function, case.inputs(case.small))[1]
     runs = {}
     for name, timing in row.items():
         try:
             runs[name] = ENGINES[name](case.function)
-            timing.first, actual = _timed(runs[name], case.inputs(case.small))
+            timing.first, actual = timed(runs[name], case.inputs(case.small))
         except Exception as error:  # a peer that cannot compile a case is a result
             timing.failure = type(error).__name__
             continue
@@ -43,17 +43,23 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
         for name, timing in reversed(row.items()):
             if timing.failure:
                 continue
-            time.sleep(SETTLE_SECONDS)
-            deadline = time.perf_counter() + TURN_SECONDS
-            while True:  # one call is too short to time at a small size
-                args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
-                seconds, actual = _timed(runs[name], args)
-                timing.best = min(timing.best, seconds)
-                if time.perf_counter() > deadline:
-                    break
+            seconds, actual = take_turn(runs[name], inputs)
+            timing.best = min(timing.best, seconds)
             reference = reference or actual
             timing.failure = "" if _close(actual, reference) else "differs"
     return row
+
+
+def take_turn(run: Callable, inputs: tuple) -> tuple[float, list[np.ndarray]]:
+    """Return the seconds of the quickest call in one turn, and the outputs of the last."""
+    time.sleep(SETTLE_SECONDS)
+    best, deadline = float("inf"), time.perf_counter() + TURN_SECONDS
+    while True:  # One call is too short to time at a small size.
+        args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
+        seconds, outputs = timed(run, args)
+        best = min(best, seconds)
+        if time.perf_counter() > deadline:
+            return best, outputs
 
 
 def speedup(row: Row) -> float | None:
@@ -63,8 +69,8 @@ def speedup(row: Row) -> float | None:
     return min(times) / lead.best if times and not lead.failure else None
 
 
-def _timed(run: Callable, args: tuple) -> tuple[float, list[np.ndarray]]:
-    """The seconds, and everything that the call could change or return."""
+def timed(run: Callable, args: tuple) -> tuple[float, list[np.ndarray]]:
+    """Return the seconds of one call, and everything that it could change or return."""
     fetch = np.asarray
     if isinstance(run, Resident):
         args, fetch = (

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.__main__ import cases_of
 from benchmarks.engines import ENGINES
+from benchmarks.suites import cases_of
 
 SCRIPT = """
 import numpy as np

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.__main__ import cases_of
+from benchmarks.suites import cases_of
 from tests.gpu.devices import assert_on_device
 
 # These call library functions or NumPy's reductions.
