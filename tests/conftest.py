@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -33,6 +34,14 @@ settings.load_profile("tilery")
 # change with the order of the tests and with any edit. It has no setting for that.
 assert callable(providers.is_local_module_file)
 providers.is_local_module_file = lambda path: False
+
+
+@pytest.fixture
+def ctrl_c():
+    """Make SIGINT raise KeyboardInterrupt. A script's background jobs start with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def pytest_unconfigure():

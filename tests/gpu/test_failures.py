@@ -174,6 +174,7 @@ def settle(a):
         while a[i] > 0:
             a[i] = a[i] * a[i]
 
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settle(np.zeros(500))
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
