@@ -1,68 +1,187 @@
-"""What code does to buffers and to control flow: the one meaning of "uses" for every pass."""
+"""What code does to buffers, variables and control flow: the one meaning of "uses" for every pass.
+
+The IR is immutable, so a statement's summary is computed once and kept on the statement. After a
+rewrite, only the statements that are new are summarised again.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from tilery.ir.expressions import AddressOf, Buffer, Load, OwnerOf
-from tilery.ir.statements import (
-    Allocate,
-    Bind,
-    Call,
-    Check,
-    Exit,
-    HostCall,
-    Label,
-    Labelled,
-    Prefetch,
-    Return,
-    Store,
-)
-from tilery.ir.visit import Node, walk
+from tilery.ir import statements as s
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.statements import Allocate, Bind, Label, Stmt
+from tilery.ir.visit import Node, children, walk
+
+Subscripts = tuple[Expr, ...]
 
 
-@dataclass
+@dataclass(eq=False)
 class Effects:
-    """Dictionaries serve as ordered sets, so that compilation is reproducible."""
+    """A summary of some code. It is shared, so nobody may change it.
 
-    reads: dict[Buffer, None] = field(default_factory=dict)
-    writes: dict[Buffer, None] = field(default_factory=dict)
-    escapes: dict[Buffer, None] = field(default_factory=dict)  # address or owner is taken
+    Dictionaries serve as ordered sets, so that compilation is reproducible.
+    """
+
+    # The subscripts of each access. Those of a call are not listed.
+    reads: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
+    writes: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
+    escapes: dict[Buffer, None] = field(default_factory=dict)  # the address or owner is taken
     declares: dict[Buffer, Allocate | Bind] = field(default_factory=dict)
+    frees: set[Buffer] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)  # of the variables that are used
+    binds: set[str] = field(default_factory=set)  # those that are declared, counters included
     exits: dict[Label, None] = field(default_factory=dict)  # to labels outside the code
+    falls_through: bool = True  # the next statement may run after this code
     returns: bool = False
+    has_exit: bool = False  # to any label, inside the code or outside it
+    has_loop: bool = False
     checks: bool = False
-    calls: bool = False  # anything may then happen to bound and escaped buffers
+    allocates: bool = False  # an array, as opposed to a cell
+    calls: bool = False
+    opaque: bool = False  # a call may read or write any buffer that is bound or has escaped
+    draws: bool = False  # random numbers, whose order matters
+    needs_gil: bool = False
 
-    @property
+    @cached_property
     def uses(self) -> dict[Buffer, None]:
-        return self.reads | self.writes | self.escapes
+        """The buffers that are read, written or escape."""
+        return dict.fromkeys((*self.reads, *self.writes, *self.escapes))
 
     @property
     def jumps(self) -> bool:
+        """Whether control may leave the code by an `Exit` or a `Return`."""
         return self.returns or bool(self.exits)
+
+    @property
+    def may_fail(self) -> bool:
+        return self.checks or self.allocates or self.calls
+
+    @property
+    def is_barrier(self) -> bool:
+        """Whether the listed accesses are not all that the code does, or may be skipped."""
+        return self.calls or self.returns or self.has_exit
+
+    def accesses(self, buffer: Buffer) -> list[Subscripts]:
+        """Return the subscripts of every load and store of a buffer."""
+        return self.reads.get(buffer, []) + self.writes.get(buffer, [])
+
+    def outer(self, buffers: Iterable[Buffer]) -> list[Buffer]:
+        """Return those of the buffers that are declared outside the code."""
+        return [buffer for buffer in buffers if buffer not in self.declares]
 
 
 def effects(*roots: Node) -> Effects:
+    """Return the summary of some expressions, or of statements that run in this order."""
+    if len(roots) == 1 and isinstance(roots[0], Stmt):
+        return _summary(roots[0])
     found = Effects()
-    labels = set()
-    for node in walk(*roots):
-        if isinstance(node, Load | Prefetch):
-            found.reads[node.buffer] = None
-        elif isinstance(node, Store):
-            found.writes[node.buffer] = None
-        elif isinstance(node, AddressOf | OwnerOf):
-            found.escapes[node.buffer] = None
-        elif isinstance(node, Allocate | Bind):
-            found.declares[node.buffer] = node
-        elif isinstance(node, Labelled):
-            labels.add(node.label)
-        elif isinstance(node, Exit) and node.label not in labels:
-            found.exits[node.label] = None
-        elif isinstance(node, Return):
-            found.returns = True
-        elif isinstance(node, Check):
-            found.checks = True
-        elif isinstance(node, Call | HostCall):
-            found.calls = True
+    _add_nodes(found, roots)
     return found
+
+
+def reads_memory(*values: Expr) -> bool:
+    """Return whether the same expressions may have other values in another place."""
+    return any(isinstance(node, Load) for node in walk(*values))
+
+
+def _summary(stmt: Stmt) -> Effects:
+    found: Effects | None = getattr(stmt, "summary", None)
+    if found is None:
+        found = Effects()
+        _add_own(found, stmt)
+        _add_nodes(found, children(stmt))
+        _add_control(found, stmt)
+        object.__setattr__(stmt, "summary", found)
+    return found
+
+
+def _add_own(found: Effects, stmt: Stmt) -> None:
+    """Add what a statement does, apart from its operands and the statements inside it."""
+    match stmt:
+        case s.Let(var):
+            found.binds.add(var.name)
+        case s.Store(buffer, indices):
+            found.writes[buffer] = [indices]
+        case s.Check():
+            found.checks = True
+        case s.For(var):
+            found.binds.add(var.name)
+            found.has_loop = True
+        case s.While():
+            found.has_loop = True
+        case Allocate(buffer, shape):
+            found.declares[buffer] = stmt
+            found.allocates = bool(shape)
+        case Bind(buffer):
+            found.declares[buffer] = stmt
+        case s.Free(buffer):
+            found.frees.add(buffer)
+        case s.Prefetch(buffer, indices):
+            found.reads[buffer] = [indices]
+        case s.Exit(label):
+            found.exits[label] = None
+            found.has_exit = True
+        case s.Return():
+            found.returns = True
+        case s.Call(results, foreign=foreign):
+            found.binds.update(var.name for var in results)
+            found.calls = found.opaque = found.draws = True
+            found.needs_gil = not foreign
+        case s.HostCall():
+            found.calls = found.opaque = found.needs_gil = True
+
+
+def _add_control(found: Effects, stmt: Stmt) -> None:
+    """Correct the flow of control, where it is not that of the children run in order."""
+    match stmt:
+        case s.Return() | s.Exit() | s.While() | s.Check(Const(0)):
+            found.falls_through = False
+        case s.If(_, then, otherwise):
+            found.falls_through = _summary(then).falls_through or _summary(otherwise).falls_through
+        case s.Labelled(label):
+            found.falls_through |= label in found.exits
+            found.exits.pop(label, None)
+        case s.Block():
+            pass
+        case _:
+            found.falls_through = True
+
+
+def _add_nodes(found: Effects, nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        if isinstance(node, Var):
+            found.names.add(node.name)
+        elif isinstance(node, Stmt):
+            _include(found, _summary(node))
+        elif not isinstance(node, Const):
+            if isinstance(node, Load):
+                found.reads.setdefault(node.buffer, []).append(node.indices)
+            elif isinstance(node, (AddressOf, OwnerOf)):
+                found.escapes[node.buffer] = None
+            _add_nodes(found, children(node))
+
+
+def _include(found: Effects, other: Effects) -> None:
+    for buffer, subscripts in other.reads.items():
+        found.reads.setdefault(buffer, []).extend(subscripts)
+    for buffer, subscripts in other.writes.items():
+        found.writes.setdefault(buffer, []).extend(subscripts)
+    found.escapes |= other.escapes
+    found.declares |= other.declares
+    found.frees |= other.frees
+    found.names |= other.names
+    found.binds |= other.binds
+    found.exits |= other.exits
+    found.falls_through &= other.falls_through
+    found.returns |= other.returns
+    found.has_exit |= other.has_exit
+    found.has_loop |= other.has_loop
+    found.checks |= other.checks
+    found.allocates |= other.allocates
+    found.calls |= other.calls
+    found.opaque |= other.opaque
+    found.draws |= other.draws
+    found.needs_gil |= other.needs_gil

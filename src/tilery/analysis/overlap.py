@@ -7,20 +7,26 @@ from __future__ import annotations
 
 from functools import reduce
 
-from tilery.ir.build import abs_, add, all_of, cast, le, lt, max_, min_, mul, or_, select, sub
+from tilery.ir.build import abs_, add, all_of, cast, eq, le, lt, max_, min_, mul, or_, select, sub
 from tilery.ir.expressions import AddressOf, Const, Expr
 from tilery.ir.statements import Allocate, Bind
 from tilery.ir.types import INDEX
 
 
 def apart(a: Allocate | Bind, b: Allocate | Bind) -> Expr:
-    """Whether the ranges of addresses are disjoint. An allocated buffer escapes by this."""
+    """Return a test that the ranges of addresses are disjoint. An allocation escapes by it."""
     (a_start, a_stop), (b_start, b_stop) = _span(a), _span(b)
     return or_(le(a_stop, b_start), le(b_stop, a_start))
 
 
+def apart_or_same(a: Bind, b: Bind) -> Expr:
+    """Return a test that two views share memory only at equal subscripts."""
+    same = map(eq, (a.address, *a.strides), (b.address, *b.strides))
+    return or_(apart(a, b), all_of(same))
+
+
 def elements_apart(view: Bind) -> Expr:
-    """Whether different subscripts name different memory, which `as_strided` can undo.
+    """Return a test that different subscripts name different memory, which `as_strided` can undo.
 
     They do if a step along each axis clears all that the axes of shorter steps cover together.
     """
@@ -38,7 +44,7 @@ def elements_apart(view: Bind) -> Expr:
 
 
 def _span(declaration: Allocate | Bind) -> tuple[Expr, Expr]:
-    """The first byte and the one after the last. For an empty buffer, any answer will do."""
+    """Return the first byte and the one after the last. For an empty buffer, any will do."""
     size: Expr = Const(declaration.buffer.type.size)
     if isinstance(declaration, Allocate):
         start = cast(AddressOf(declaration.buffer), INDEX)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from tilery.analysis.aliases import Declarations
+from tilery.analysis.aliasing import Declarations
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import mul
 from tilery.ir.expressions import Buffer, Const, Expr, Var

@@ -19,8 +19,14 @@ from tilery.ir.types import Type
 from tilery.location import Location
 
 
+class _Summarised:
+    """Has room for what `analysis.effects` computes. It is no field, so a copy starts without."""
+
+    __slots__ = ("summary",)
+
+
 @dataclass(frozen=True, slots=True)
-class Stmt:
+class Stmt(_Summarised):
     loc: Location | None = field(default=None, kw_only=True, repr=False, compare=False)
     # Source variables as expressions of what is in scope here: the enclosing loops' variables and
     # the scalars that the source statement reads. They are not uses, and keep nothing alive.

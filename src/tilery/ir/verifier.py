@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from tilery.abi.signature import TupleSig, slots
-from tilery.analysis.effects import effects
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.flow import falls_through
 from tilery.ir.grids import GROUP, LOCAL, Grid
 from tilery.ir.printer import show
 from tilery.ir.scope import Scope
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
 from tilery.ir.typing_rules import type_error
-from tilery.ir.visit import children, declared_vars, walk
+from tilery.ir.visit import children, declared_vars, statements, walk
 
 
 def verify(code: s.Program | s.Function) -> None:
@@ -36,6 +34,29 @@ def verify(code: s.Program | s.Function) -> None:
 
 def _types(values: Iterable[e.Expr]) -> tuple[Type, ...]:
     return tuple(value.type for value in values)
+
+
+def _falls_through(stmt: s.Stmt) -> bool:
+    """Return whether the next statement may run. The verifier trusts no analysis."""
+    match stmt:
+        case s.Return() | s.Exit() | s.While() | s.Check(e.Const(0)):
+            return False
+        case s.Block(body):
+            return all(map(_falls_through, reversed(body)))
+        case s.If(_, then, otherwise):
+            return _falls_through(otherwise) or _falls_through(then)
+        case s.Labelled(label, body):
+            return _falls_through(body) or s.Exit(label) in statements(body)
+    return True
+
+
+def _jumps_out(body: s.Block) -> bool:
+    inside = list(statements(body))
+    own = {stmt.label for stmt in inside if isinstance(stmt, s.Labelled)}
+    return any(
+        isinstance(stmt, s.Return) or (isinstance(stmt, s.Exit) and stmt.label not in own)
+        for stmt in inside
+    )
 
 
 class _Fault(Exception):
@@ -70,7 +91,7 @@ class _Verifier:
         if not function.extents <= set(function.params):
             raise InternalError(f"invalid IR: an extent of {function.name} is not a parameter")
         self._block(function.body)
-        if falls_through(function.body):
+        if _falls_through(function.body):
             raise InternalError(f"invalid IR: a path through {function.name} does not return")
 
     def _block(self, block: s.Block) -> None:
@@ -168,7 +189,7 @@ class _Verifier:
         if loop.kind is s.LoopKind.VECTOR:
             _require(loop.lanes.bit_count() == 1, "the lanes are not a power of two")
         if loop.kind is not s.LoopKind.SERIAL:
-            _require(not effects(loop.body).jumps, f"a jump out of a {loop.kind.value} loop")
+            _require(not _jumps_out(loop.body), f"a jump out of a {loop.kind.value} loop")
         with self._vars.nested():
             self._vars[loop.var.name] = loop.var.type
             self._block(loop.body)

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilery.ir.build import all_of
 from tilery.ir.expressions import Expr
-from tilery.ir.statements import Block, Function, If, Let, Stmt
+from tilery.ir.statements import Allocate, Bind, Block, Free, Function, If, Let, Stmt
 from tilery.ir.variables import with_body
 from tilery.ir.visit import map_children, rewrite_statements
 
@@ -20,6 +20,12 @@ def with_statements(block: Block, body: Sequence[Stmt]) -> Block:
     """The very same block, if the statements are its own."""
     is_same = len(body) == len(block.body) and all(map(is_, body, block.body))
     return block if is_same else replace(block, body=tuple(body))
+
+
+def as_inner_block(tail: Sequence[Stmt]) -> Block:
+    """Return the last statements of a block, fit to be nested: frees of outer buffers go."""
+    declared = {stmt.buffer for stmt in tail if isinstance(stmt, Allocate | Bind)}
+    return Block(tuple(x for x in tail if not isinstance(x, Free) or x.buffer in declared))
 
 
 def map_fast_blocks(stmt: Any, visit: Callable[[Block], Block]) -> Any:

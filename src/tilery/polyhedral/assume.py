@@ -12,7 +12,7 @@ from functools import partial
 
 import islpy as isl
 
-from tilery.analysis.aliases import no_overlap
+from tilery.analysis.aliasing import no_overlap
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
 from tilery.analysis.integers.linear import Linear

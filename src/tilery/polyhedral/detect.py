@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from tilery.analysis.aliases import Declarations
+from tilery.analysis.aliasing import Declarations
 from tilery.analysis.effects import effects
 from tilery.ir.build import max_
 from tilery.ir.expressions import AddressOf, Buffer, OwnerOf

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
-from tilery.analysis.aliases import alias_sets
+from tilery.analysis.aliasing import alias_sets
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import atoms
 from tilery.ir.expressions import Buffer, Expr, Var

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilery.analysis.aliases import Declarations
+from tilery.analysis.aliasing import Declarations
 from tilery.analysis.effects import effects
 from tilery.analysis.work import work
 from tilery.ir.build import and_, block, div, le, not_, or_, sub, when

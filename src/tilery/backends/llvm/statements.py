@@ -21,7 +21,6 @@ from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.build import not_
-from tilery.ir.flow import falls_through
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import Callback, Failure
@@ -39,7 +38,7 @@ def result_type(results: Sequence[Type]) -> str:
 
 
 def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
-    if falls_through(function.body):  # the machine would run on into whatever comes next
+    if effects(function.body).falls_through:  # the machine would run on into what comes next
         raise InternalError(f"a path through {function.name} does not return")
     emitter = _Emitter(unit, _Survey(function, unit.cpu), is_entry=is_entry)
     params = [str(THREAD), str(_DEPTH)]

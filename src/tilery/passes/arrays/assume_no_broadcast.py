@@ -15,12 +15,11 @@ from tilery.analysis.definitions import Definitions
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import all_of, eq
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
-from tilery.ir.flow import as_inner_block
 from tilery.ir.statements import Block, Check, For, Function, If, Stmt
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import children, declared_vars, rewrite
-from tilery.passes.versions import general_version, map_fast_blocks, with_statements
+from tilery.passes.versions import as_inner_block, general_version, map_fast_blocks, with_statements
 from tilery.remarks import Remark, Topic
 
 _ONE = Const(1)

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.linear import Linear
-from tilery.analysis.memory import Memory
 from tilery.analysis.reductions import Reduction, as_reduction, identity
 from tilery.ir.build import abs_, add, block, lt, max_, min_, select, sub
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.linear import Linear
-from tilery.analysis.memory import Memory
 from tilery.ir.build import add, block, max_, mul, sub
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Buffer, Expr, Load

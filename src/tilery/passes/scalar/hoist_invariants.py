@@ -6,10 +6,10 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tilery.analysis.aliasing import Memory
 from tilery.analysis.definitions import Definitions
-from tilery.analysis.footprints import Footprints
+from tilery.analysis.effects import effects
 from tilery.analysis.integers.bounds import Bounds
-from tilery.analysis.memory import Memory
 from tilery.ir.build import block, lt
 from tilery.ir.expressions import Buffer, Const, Expr, Math
 from tilery.ir.names import Names
@@ -38,13 +38,12 @@ class _Hoister:
         self._function = function
         self._memory = Memory(function)
         self._names = Names(function)
-        self._footprints = Footprints()
 
     def hoisted(self, loop: Stmt) -> list[Stmt]:
         if not isinstance(loop, For | While):
             return [loop]
-        inner = set(self._footprints[loop].declares)
-        outer = self._footprints[loop].mentions - inner
+        inside = effects(loop)
+        outer: set[Buffer | str] = {*(inside.names - inside.binds), *inside.outer(inside.uses)}
         harmless: list[Stmt] = []
         arrays: list[Stmt] = []
         moved: set[Buffer] = set()
@@ -63,8 +62,8 @@ class _Hoister:
             ):
                 arrays.append(array)
             else:
-                footprint = self._footprints[stmt]
-                is_reached &= not (footprint.checks or footprint.is_barrier)
+                found = effects(stmt)
+                is_reached &= not (found.checks or found.is_barrier)
                 if not (isinstance(stmt, Free) and stmt.buffer in moved):
                     body.append(self._without_invariant_math(stmt, outer, harmless))
                 continue
@@ -85,15 +84,15 @@ class _Hoister:
             return True
         if loop.vouched:
             return False
-        footprint = self._footprints[loop]
-        varying = set(footprint.declares)
+        found = effects(loop)
+        varying = set(found.binds)
         for inner in statements(loop.body):
             if isinstance(inner, For) and is_fixed((inner.start,), varying):
                 varying.discard(inner.var.name)
         return any(
             subscripts and is_fixed(subscripts, varying)
-            for buffer in footprint.outer(footprint.stores)
-            for subscripts in footprint.stores[buffer]
+            for buffer in found.outer(found.writes)
+            for subscripts in found.writes[buffer]
         )
 
     def _is_scratch(self, array: Allocate) -> bool:

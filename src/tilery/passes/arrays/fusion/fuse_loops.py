@@ -10,14 +10,14 @@ from dataclasses import replace
 from typing import Any
 
 from tilery.analysis.aliasing import Aliasing
-from tilery.analysis.footprints import Footprints
+from tilery.analysis.effects import effects, reads_memory
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Buffer, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, LoopKind, Stmt, Store
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, statements
-from tilery.passes.arrays.fusion.nests import has_contraction, reads_memory, slicing_axis
+from tilery.passes.arrays.fusion.nests import has_contraction, slicing_axis
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
@@ -37,7 +37,6 @@ class _Fuser:
     def __init__(self, function: Function, remarks: list[Remark]) -> None:
         self.aliasing = Aliasing(function)
         self._names = Names(function)
-        self._footprints = Footprints()
         self._remarks = remarks
 
     def fuse_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
@@ -62,7 +61,7 @@ class _Fuser:
             pending = left
 
     def _users(self, body: Sequence[Stmt], buffer: Buffer) -> list[int]:
-        return [i for i, stmt in enumerate(body) if buffer in self._footprints[stmt].mentions]
+        return [i for i, stmt in enumerate(body) if buffer in effects(stmt).uses]
 
     def _fuse(self, old: Sequence[Stmt], array: Allocate) -> list[Stmt] | None:
         buffer = array.buffer
@@ -77,8 +76,8 @@ class _Fuser:
             body[first : second + 1] = merged
         loop = body[users[0]]
         assert isinstance(loop, For)
-        footprint = self._footprints[loop]
-        axis = slicing_axis(footprint.accesses(buffer), loop.var, footprint.declares)
+        found = effects(loop)
+        axis = slicing_axis(found.accesses(buffer), loop.var, found.binds)
         if axis is None:
             return None
         body[users[0]] = self._with_slice(loop, array, axis)
@@ -89,14 +88,14 @@ class _Fuser:
 
     def _is_independent(self, stmt: Stmt) -> bool:
         """Whether it is a loop in which each iteration writes slices of its own."""
-        footprint = self._footprints[stmt]
-        if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or footprint.is_barrier:
+        found = effects(stmt)
+        if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or found.is_barrier:
             return False
         if reads_memory(stmt.start, stmt.stop) or has_contraction(stmt, self.aliasing.definitions):
             return False
         return all(
-            slicing_axis(footprint.accesses(buffer), stmt.var, footprint.declares) is not None
-            for buffer in footprint.outer(footprint.stores)
+            slicing_axis(found.accesses(buffer), stmt.var, found.binds) is not None
+            for buffer in found.outer(found.writes)
         )
 
     def _merge(self, first: Any, between: Sequence[Stmt], second: Any) -> list[Stmt] | None:
@@ -118,36 +117,38 @@ class _Fuser:
         return None
 
     def _keeps_dependences(self, merged: For, first: Stmt, second: Stmt) -> bool:
-        both, a, b = (self._footprints[stmt] for stmt in (merged, first, second))
+        both, a, b = (effects(stmt) for stmt in (merged, first, second))
         for writer, other in ((a, b), (b, a)):
-            touched = other.outer(other.loads | other.stores)
-            for buffer in writer.outer(writer.stores):
+            touched = other.outer(other.reads | other.writes)
+            for buffer in writer.outer(writer.writes):
                 if self.aliasing.overlap([buffer], (x for x in touched if x is not buffer)):
                     return False
                 if buffer in touched and (
-                    slicing_axis(both.accesses(buffer), merged.var, both.declares) is None
+                    slicing_axis(both.accesses(buffer), merged.var, both.binds) is None
                     or not self.aliasing.has_distinct_elements(buffer)
                 ):
                     return False
         return True
 
     def _commute(self, earlier: Stmt, later: Stmt) -> bool:
-        a, b = self._footprints[earlier], self._footprints[later]
+        a, b = effects(earlier), effects(later)
         if a.is_barrier or b.is_barrier or not self._fails_in_order(earlier, later):
             return False
-        declared = set() if isinstance(earlier, For) else a.declares
-        if not declared.isdisjoint(b.mentions | b.frees) or isinstance(later, Free):
+        needs_declaration = not isinstance(earlier, For) and (
+            not a.binds.isdisjoint(b.names) or any(x in b.uses or x in b.frees for x in a.declares)
+        )
+        if needs_declaration or isinstance(later, Free):
             return False
         overlap = self.aliasing.overlap
-        return not (overlap(a.stores, b.loads | b.stores) or overlap(b.stores, a.loads))
+        return not (overlap(a.writes, b.reads | b.writes) or overlap(b.writes, a.reads))
 
     def _fails_in_order(self, earlier: Stmt, later: Stmt) -> bool:
         """Whether a failure looks the same if the later statement does not wait for the earlier.
 
         The earlier must not fail at all: its checks may be what makes the later one safe.
         """
-        a, b = self._footprints[earlier], self._footprints[later]
-        return not a.checks and (not b.checks or all(map(self.aliasing.is_fresh, a.stores)))
+        a, b = effects(earlier), effects(later)
+        return not a.checks and (not b.checks or all(map(self.aliasing.is_fresh, a.writes)))
 
     def _with_slice(self, loop: For, array: Allocate, axis: int) -> For:
         whole = array.buffer
@@ -157,7 +158,7 @@ class _Fuser:
             return items[:axis] + items[axis + 1 :]
 
         def visit(node: Any) -> Any:
-            if isinstance(node, Stmt) and whole not in self._footprints[node].mentions:
+            if isinstance(node, Stmt) and whole not in effects(node).uses:
                 return node
             node = map_children(node, visit)
             if isinstance(node, Load | Store) and node.buffer is whole:

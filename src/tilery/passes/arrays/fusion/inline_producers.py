@@ -8,11 +8,10 @@ from itertools import product
 from typing import Any
 
 from tilery.analysis.aliasing import Aliasing
-from tilery.analysis.footprints import Footprints, Subscripts
+from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.reductions import as_reduction
 from tilery.ir.expressions import Buffer, Expr, Load
-from tilery.ir.flow import falls_through
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
 from tilery.ir.variables import drop_stale_variables
@@ -22,7 +21,6 @@ from tilery.passes.arrays.fusion.nests import (
     has_contraction,
     is_fixed,
     perfect_loops,
-    reads_memory,
     slicing_axis,
 )
 from tilery.passes.arrays.fusion.producers import DEAR, Part, Producer
@@ -55,7 +53,6 @@ class _Inliner:
     def __init__(self, function: Function, remarks: list[Remark]) -> None:
         self.aliasing = Aliasing(function)
         self._names = Names(function)
-        self._footprints = Footprints()
         self._remarks = remarks
 
     def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
@@ -71,7 +68,7 @@ class _Inliner:
         return best
 
     def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
-        private = self.aliasing.memory.private
+        private = self.aliasing.private
         return [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
 
     def _inline_each(
@@ -97,37 +94,37 @@ class _Inliner:
     def _feeds_an_update(self, body: Sequence[Stmt], buffer: Buffer) -> bool:
         """Whether a statement that reads it overwrites an array that was read before."""
         read: set[Buffer] = set()
-        for footprint in map(self._footprints.__getitem__, body):
-            if buffer in footprint.loads and not read.isdisjoint(footprint.stores):
+        for found in map(effects, body):
+            if buffer in found.reads and not read.isdisjoint(found.writes):
                 return True
-            read.update(footprint.loads)
+            read.update(found.reads)
         return False
 
     def _producer(self, body: Sequence[Stmt], array: Allocate) -> tuple[int, Producer] | None:
-        footprints = [self._footprints[stmt] for stmt in body]
-        users = [i for i, footprint in enumerate(footprints) if array.buffer in footprint.mentions]
-        if [i for i in users if array.buffer in footprints[i].stores] != users[:1] or not users[1:]:
+        summaries = [effects(stmt) for stmt in body]
+        users = [i for i, found in enumerate(summaries) if array.buffer in found.uses]
+        if [i for i in users if array.buffer in summaries[i].writes] != users[:1] or not users[1:]:
             return None
-        producer = Producer.of(body[users[0]], array, footprints[users[0]])
+        producer = Producer.of(body[users[0]], array, summaries[users[0]])
         return (users[0], producer) if producer else None
 
     def _inline(
         self, body: Sequence[Stmt], array: Allocate, position: int, producer: Producer
     ) -> list[Stmt]:
-        buffer, footprints = array.buffer, self._footprints
+        buffer = array.buffer
         nest, later = body[position], body[position + 1 :]
-        consumers = [stmt for stmt in later if buffer in footprints[stmt].loads]
+        consumers = [stmt for stmt in later if buffer in effects(stmt).reads]
         self._require_profit(nest, producer, buffer, consumers)
-        inputs = footprints[nest].outer(footprints[nest].loads)
+        inputs = effects(nest).outer(effects(nest).reads)
         result = [stmt for stmt in body[:position] if stmt is not array]
         frees: list[Stmt] = []  # they wait, since the operands now live longer
         remaining = len(consumers)
         for stmt in later:
-            footprint = footprints[stmt]
+            found = effects(stmt)
             if isinstance(stmt, Free) and (remaining or stmt.buffer is buffer):
                 frees += [stmt] * (stmt.buffer is not buffer)
                 continue
-            is_consumer = buffer in footprint.loads
+            is_consumer = buffer in found.reads
             remaining -= is_consumer
             if remaining and self._clobbers(stmt, inputs):
                 raise _Refused("its operands change before it is read")
@@ -137,16 +134,13 @@ class _Inliner:
                 result += self._substitute(Block((stmt,)), buffer, producer).body
             else:
                 result += self._substitute_last(stmt, buffer, producer, inputs)
-            if frees and not remaining and falls_through(stmt):
+            if frees and not remaining and found.falls_through:
                 result += frees
                 frees = []
         return result
 
     def _clobbers(self, stmt: Stmt, inputs: Sequence[Buffer]) -> bool:
-        footprint, private = self._footprints[stmt], self.aliasing.memory.private
-        if footprint.calls and not private.issuperset(inputs):
-            return True
-        return self.aliasing.overlap(footprint.stores, inputs)
+        return self.aliasing.may_change(effects(stmt), inputs)
 
     def _require_profit(
         self, nest: Stmt, producer: Producer, buffer: Buffer, consumers: Sequence[Stmt]
@@ -155,11 +149,11 @@ class _Inliner:
             raise _Refused("a matrix product is faster on its own")
         elements = set()
         for consumer in consumers:
-            varying = self._footprints[consumer].declares
+            varying = effects(consumer).binds
             for subscripts, loops in self._reads(consumer, buffer, ()):
                 if producer.part(subscripts) not in producer.stores:
                     raise _Refused("it is read across its parts")
-                is_trivial = producer.cost < DEAR and not self._footprints[nest].loads
+                is_trivial = producer.cost < DEAR and not effects(nest).reads
                 if not is_trivial and not _reads_each_once(subscripts, loops, varying):
                     raise _Refused("a loop reads its elements again and again")
                 if producer.cost >= DEAR and loops and not self._is_vectorisable(loops[-1]):
@@ -171,7 +165,7 @@ class _Inliner:
     def _reads(
         self, stmt: Stmt, buffer: Buffer, loops: _Loops
     ) -> Iterator[tuple[Subscripts, _Loops]]:
-        if buffer not in self._footprints[stmt].loads:
+        if buffer not in effects(stmt).reads:
             return
         for child in children(stmt):
             if isinstance(child, Stmt):
@@ -182,15 +176,14 @@ class _Inliner:
                 yield from ((load.indices, loops) for load in loads)
 
     def _is_vectorisable(self, loop: For | While) -> bool:
-        footprint = self._footprints[loop]
-        if isinstance(loop, While) or footprint.is_barrier:
+        found = effects(loop)
+        if isinstance(loop, While) or found.is_barrier:
             return False
         stores = [stmt for stmt in statements(loop) if isinstance(stmt, Store)]
         return all(
-            store.buffer in footprint.declares
+            store.buffer in found.declares
             or as_reduction(store)
-            or slicing_axis(footprint.accesses(store.buffer), loop.var, footprint.declares)
-            is not None
+            or slicing_axis(found.accesses(store.buffer), loop.var, found.binds) is not None
             for store in stores
         )
 
@@ -200,7 +193,7 @@ class _Inliner:
         known: dict[object, dict[Part, Expr]] = {}
 
         def visit(node: Any) -> Any:
-            if isinstance(node, Stmt) and buffer not in self._footprints[node].loads:
+            if isinstance(node, Stmt) and buffer not in effects(node).reads:
                 return node
             if isinstance(node, Block):
                 return self._substitute(node, buffer, producer)
@@ -221,7 +214,7 @@ class _Inliner:
         self, consumer: Stmt, buffer: Buffer, producer: Producer, inputs: Sequence[Buffer]
     ) -> Sequence[Stmt]:
         """The last consumer may overwrite the operands, as `u += f(u)` does."""
-        pairs = product(self._footprints[consumer].stores, inputs)
+        pairs = product(effects(consumer).writes, inputs)
         may_be_update = any(a is b or self.aliasing.could_be_one_argument(a, b) for a, b in pairs)
         if may_be_update and (update := self._substitute_in_place(consumer, buffer, producer)):
             return update.body
@@ -233,20 +226,20 @@ class _Inliner:
         self, consumer: Stmt, buffer: Buffer, producer: Producer
     ) -> Block | None:
         """It is safe if an iteration reads first, and reads nothing that another one writes."""
-        loops, footprint = perfect_loops(consumer), self._footprints[consumer]
+        loops, found = perfect_loops(consumer), effects(consumer)
         is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
-        if not loops or footprint.checks or footprint.is_barrier or is_conditional:
+        if not loops or found.checks or found.is_barrier or is_conditional:
             return None
         reads = list(self._reads(consumer, buffer, ()))
-        locals_ = footprint.declares - {loop.var.name for loop in loops}
+        locals_ = found.binds - {loop.var.name for loop in loops}
         if any(len(around) != len(loops) or not is_fixed(at, locals_) for at, around in reads):
             return None
         # Reading every element up front makes the later reads share those values.
         first = [Let(self._names.fresh("t", buffer.type), Load(buffer, at)) for at, _ in reads]
-        added = self._footprints[self._substitute(Block(tuple(first)), buffer, producer)]
-        varying, aliasing = footprint.declares | added.declares, self.aliasing
-        for written, read in product(footprint.stores, added.outer(added.loads)):
-            accesses = footprint.stores[written] + added.loads[read]
+        added = effects(self._substitute(Block(tuple(first)), buffer, producer))
+        varying, aliasing = found.binds | added.binds, self.aliasing
+        for written, read in product(found.writes, added.outer(added.reads)):
+            accesses = found.writes[written] + added.reads[read]
             is_own_element = (
                 written.rank == read.rank
                 and all(slicing_axis(accesses, loop.var, varying) is not None for loop in loops)
@@ -261,7 +254,7 @@ class _Inliner:
         return body
 
 
-def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[Buffer | str]) -> bool:
+def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[str]) -> bool:
     """Whether every iteration of the loops reads another element."""
     for loop, inner in zip(loops, (*loops[1:], None), strict=False):
         if isinstance(loop, While):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 
 from tilery.analysis.definitions import Definitions
-from tilery.analysis.footprints import Subscripts
+from tilery.analysis.effects import Subscripts, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Op, Var
 from tilery.ir.statements import For, Stmt, Store
-from tilery.ir.visit import children, free_vars, walk
+from tilery.ir.visit import children, free_vars
 
 
 def perfect_loops(stmt: Stmt) -> list[For]:
@@ -19,11 +19,6 @@ def perfect_loops(stmt: Stmt) -> list[For]:
         loops.append(stmt)
         stmt = stmt.body.body[0] if len(stmt.body.body) == 1 else stmt.body
     return loops
-
-
-def reads_memory(*values: Expr) -> bool:
-    """If so, the same expression may have another value in another place."""
-    return any(isinstance(node, Load) for node in walk(*values))
 
 
 def is_fixed(values: Sequence[Expr], varying: Container[object]) -> bool:

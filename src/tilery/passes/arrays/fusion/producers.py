@@ -6,14 +6,13 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tilery.analysis.footprints import Footprint, Subscripts
+from tilery.analysis.effects import Effects, Subscripts, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Binary, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, For, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import children, rewrite
-from tilery.passes.arrays.fusion.nests import reads_memory
 
 DEAR = 10  # in additions, what a division or a square root costs
 _SLOW_OPERATORS = frozenset({Op.DIV, Op.FLOORDIV, Op.MOD, UnaryOp.SQRT})
@@ -28,10 +27,10 @@ class Producer:
     stores: dict[Part, Store]
 
     @staticmethod
-    def of(nest: Stmt, array: Allocate, footprint: Footprint) -> Producer | None:
+    def of(nest: Stmt, array: Allocate, found: Effects) -> Producer | None:
         buffer = array.buffer
-        is_pure = not (footprint.checks or footprint.is_barrier or buffer in footprint.loads)
-        if not is_pure or footprint.outer(footprint.stores) != [buffer]:
+        is_pure = not (found.checks or found.is_barrier or buffer in found.reads)
+        if not is_pure or found.outer(found.writes) != [buffer]:
             return None
         loops: dict[Expr, For] = {}
         body = [nest]
@@ -39,7 +38,7 @@ class Producer:
             loops[loop.var] = loop
             body[-1:] = loop.body.body
         stores = [stmt for stmt in body if isinstance(stmt, Store) and stmt.buffer is buffer]
-        if not loops or len(stores) != len(footprint.stores[buffer]):
+        if not loops or len(stores) != len(found.writes[buffer]):
             return None
         counters = tuple(
             loops[index].var if index in loops else None for index in stores[0].indices

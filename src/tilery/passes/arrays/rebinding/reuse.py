@@ -167,7 +167,7 @@ def _unobserved(carrying: CarryingLoop, body: Sequence[Stmt]) -> list[Expr]:
     for array in arrays:
         owner = carrying.entry_owners.get(array.stores[0].buffer)
         entry = owner.buffer if owner else array.view.buffer
-        if not aliasing.has_known_root(entry) and _has_unset_descriptors(carrying):
+        if aliasing.root(entry) is None and _has_unset_descriptors(carrying):
             raise Unsuitable("one may be unbound")
         if aliasing.overlap([entry], written):
             raise Unsuitable("the loop may write to the array that enters it")
@@ -191,7 +191,7 @@ def _without_result(stmt: Stmt) -> Stmt:
 
 
 def _has_unset_descriptors(carrying: CarryingLoop) -> bool:
-    declarations = carrying.aliasing.memory.effects.declares.values()
+    declarations = carrying.aliasing.effects.declares.values()
     return any(
         isinstance(x, Allocate) and x.zeroed and x.buffer.type == ADDRESS for x in declarations
     )

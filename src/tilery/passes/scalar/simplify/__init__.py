@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilery.analysis.memory import Memory
+from tilery.analysis.aliasing import Memory
 from tilery.ir.build import FALSE
 from tilery.ir.statements import Block, Check, Function, If
 from tilery.ir.variables import drop_stale_variables, with_body

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilery.ir.flow import as_inner_block, falls_through
+from tilery.analysis.effects import effects
 from tilery.ir.statements import Block, Exit, If, Label, Labelled, Stmt
 from tilery.ir.visit import statements
+from tilery.passes.versions import as_inner_block
 
 _MAX_EXITS = 16  # each may nest the rest of the block one level deeper
 
@@ -26,7 +27,7 @@ def _count_exits(root: Stmt, label: Label) -> int:
 def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
     """The statements are the last that run before the label's block ends."""
     for position, stmt in enumerate(body):
-        if _count_exits(stmt, label):
+        if label in effects(stmt).exits:
             last = _absorb(stmt, body[position + 1 :], label)
             return Block((*body[:position], last)) if last else None
     return Block(tuple(body))
@@ -41,7 +42,7 @@ def _absorb(stmt: Stmt, rest: Sequence[Stmt], label: Label) -> Stmt | None:
         case Block(body):
             return _restructure((*body, *rest), label)
         case If(_, then, otherwise):
-            goes_on = [falls_through(then), falls_through(otherwise)] if rest else [False, False]
+            goes_on = [bool(rest) and effects(x).falls_through for x in (then, otherwise)]
             if all(goes_on):
                 return None
             new_then, new_otherwise = (

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tilery.analysis.memory import Memory
+from tilery.analysis.aliasing import Memory
 from tilery.ir import statements as s
 from tilery.ir.build import not_
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, OwnerOf, Select, Var

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from tilery.analysis.memory import Memory
+from tilery.analysis.aliasing import Memory
 from tilery.ir import statements as s
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Block, Stmt

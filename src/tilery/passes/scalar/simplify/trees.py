@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tilery.analysis.memory import Memory, Region
+from tilery.analysis.aliasing import AliasClass, Memory
 from tilery.ir import statements as s
 from tilery.ir.expressions import AddressOf, Const, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Block, Stmt
@@ -31,7 +31,7 @@ class _Tree:
     position: int
     time: int
     depth: int = 0
-    reads: set[Region] = field(default_factory=set)
+    reads: set[AliasClass] = field(default_factory=set)
 
 
 class _Trees:
@@ -42,7 +42,7 @@ class _Trees:
         self._definitions = definitions
         self._memory = memory
         self._time = 0
-        self._written: dict[Region, int] = {}  # when it last was
+        self._written: dict[AliasClass, int] = {}  # when it last was
         self._inlined: set[str] = set()
 
     def block(self, block: Block) -> Block:
@@ -68,7 +68,7 @@ class _Trees:
                 self._inlined.add(node.name)
                 return value
             if isinstance(node, Load | AddressOf | OwnerOf):
-                tree.reads.add(self._memory.region(node.buffer))
+                tree.reads.add(self._memory.alias_class(node.buffer))
             return node if isinstance(node, Block | Const) else map_children(node, visit)
 
         stmt = map_children(old, visit)
@@ -76,7 +76,7 @@ class _Trees:
             case s.Let(var) if self._uses[var.name] == 1:
                 movable[var.name] = tree
             case s.Store(buffer) | s.Free(buffer):
-                self._written[self._memory.region(buffer)] = self._time
+                self._written[self._memory.alias_class(buffer)] = self._time
                 if buffer.type == OWNER:  # memory may be released
                     self._written[None] = self._time
             case s.Call() | s.HostCall():
@@ -86,7 +86,7 @@ class _Trees:
         return stmt
 
     def _is_current(self, tree: _Tree) -> bool:
-        return all(self._written.get(region, 0) < tree.time for region in tree.reads)
+        return all(self._written.get(x, 0) < tree.time for x in tree.reads)
 
     def described(self, stmt: Stmt) -> Stmt:
         """Source variables whose lets have gone are spelt out, if they read no memory."""

@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from tilery.analysis.aliasing import Memory
 from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.analysis.integers.constants import fold
 from tilery.analysis.integers.linear import Linear
-from tilery.analysis.memory import Memory
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
 from tilery.ir.names import Names, declared_names
