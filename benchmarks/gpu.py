@@ -13,6 +13,7 @@ from benchmarks.case import Case, rand
 from benchmarks.measure import Row, measure
 from benchmarks.suites import cases_of, report
 from tilery.runtime.device.connection import exclusive
+from tilery.targets.vulkan import VULKAN
 
 STENCILS = "jacobi", "diffusion_3d"  # each step reads and writes two arrays
 LONGEST = 1 << 24  # elements, of the array that is copied
@@ -42,7 +43,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=3)
     options, console = parser.parse_args(), Console()
     try:
-        with exclusive() as device:
+        with exclusive(VULKAN) as device:
             console.print(f"{device.adapter.name}, {device.adapter.kind}", markup=False)
     except tilery.DeviceError as error:
         sys.exit(str(error))

@@ -8,6 +8,7 @@ from fuzz.kernels import arrays, effects, library, loops
 from fuzz.kernels.grammar import indented
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.case import Case
+from tilery.targets import named_target
 from tilery.targets.cpu import host_cpu, named_cpu, runnable_models
 
 _DEFINITIONS = {name: f"import {name}" for name in ("contextlib", "io", "math", "random")}
@@ -27,7 +28,8 @@ def case_of(seed, target="cpu"):
     parts.append(f"def kernel({', '.join(given)}):\n{body}")
     tuning = Tuning(small_tiles=True, thread_threshold=1) if seed % 2 else Tuning()
     cpu = named_cpu(random.choice(runnable_models())) if random.random() < 0.2 else host_cpu()
-    options = Options(cpu, fastmath=writer is loops.Reassociated, tuning=tuning, target=target)
+    fastmath = writer is loops.Reassociated
+    options = Options(cpu, fastmath=fastmath, tuning=tuning, target=named_target(target))
     code, args = "\n\n".join(parts), tuple(given.values())
     return Case(code, "kernel", args, options, threads=3, splits=writer is effects.Split)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tilery.syntax.schedules import Schedule
 from tilery.targets.cpu import Cpu
+from tilery.targets.target import CPU, Target
 from tilery.types import Signature
 
 
@@ -31,4 +32,4 @@ class Options:
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
     schedule: Schedule = ()  # the user's own, for the nests that it names
-    target: str = "cpu"  # or "vulkan"
+    target: Target = CPU

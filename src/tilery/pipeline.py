@@ -39,7 +39,6 @@ from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
-from tilery.schedule import optimise_loops
 from tilery.schedule.scheduled import check_followed
 
 Pass = Callable[[Function], Function]
@@ -47,17 +46,16 @@ _INDISPENSABLE = ("uniquify_names", "start_grids", "expand_math")
 
 
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
-    on_cpu = options.target == "cpu"
     yield uniquify_names
     if options.debug:
         yield from _debuggable_passes(options, remarks)
-    elif options.tuning.optimise or not on_cpu:
+    elif options.tuning.optimise or options.target.has_device:
         yield simplify
         yield partial(remove_dead_allocations, remarks=remarks)
         yield _then_simplify(fix_rebound_arrays, remarks)
         yield _then_simplify(assume_no_broadcast, remarks)
         yield _then_simplify(inline_producers, remarks)
-        if on_cpu:  # a loop over rows that holds several stages has too few iterations for a GPU
+        if options.target.fuses_loops:
             yield _then_simplify(fuse_loops, remarks)
         yield _then_simplify(hoist_invariants)
         yield _then_simplify(unroll_short_loops, remarks)
@@ -65,12 +63,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _then_simplify(close_counters, remarks)
         yield _then_simplify(split_boundaries, remarks)
         yield relax_extrema
-        if on_cpu:
-            yield partial(optimise_loops, options=options, remarks=remarks)
-        else:
-            from tilery.schedule.gpu.passes import device_passes  # most processes never need it
-
-            yield from device_passes(options, remarks)
+        yield from options.target.schedule_passes(options, remarks)
         yield uniquify_names
         yield simplify
         yield free_early
@@ -95,7 +88,7 @@ def _debuggable_passes(options: Options, remarks: list[Remark]) -> Iterator[Pass
     yield _then_simplify(hoist_invariants)
     yield _then_simplify(unroll_short_loops, remarks)
     yield _then_simplify(split_boundaries, remarks)
-    yield partial(optimise_loops, options=options, remarks=remarks)
+    yield from options.target.schedule_passes(options, remarks)
     yield partial(run_serially, remarks=remarks)
     yield uniquify_names
     yield simplify

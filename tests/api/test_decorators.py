@@ -246,6 +246,6 @@ def test_a_ufunc_is_refused_and_explained_at_its_own_lines():
 
 def test_a_ufunc_takes_numbas_targets_and_the_gpu():
     for given, target in {"cpu": "cpu", "parallel": "cpu", "vulkan": "vulkan"}.items():
-        assert numba.vectorize(target=given)(gap.py_func).options.target == target
+        assert numba.vectorize(target=given)(gap.py_func).options.target.name == target
     with pytest.raises(ValueError, match="'parallel' or 'vulkan', not 'cuda'"):
         numba.guvectorize("(n)->(n)", target="cuda")

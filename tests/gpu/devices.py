@@ -8,12 +8,13 @@ from tests.support import scripts
 from tests.support.oracle import assert_same, remarks_of
 from tilery import FallbackWarning
 from tilery.runtime.device.connection import exclusive
+from tilery.targets.vulkan import VULKAN
 
 
 @contextmanager
 def counted():
     """What the run time did meanwhile: "dispatches", "batches", "bytes in" and "bytes out"."""
-    with exclusive() as device:
+    with exclusive(VULKAN) as device:
         counts = device.queue.counts
     before, since = counts.copy(), Counter()
     yield since

@@ -11,6 +11,7 @@ from benchmarks.case import rand
 from tests.gpu.devices import assert_on_device, counted
 from tests.support.oracle import assert_same
 from tilery.runtime.device.connection import exclusive
+from tilery.targets.vulkan import VULKAN
 
 pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
 gpu = tilery.njit(target="vulkan")
@@ -146,11 +147,11 @@ def test_an_array_larger_than_a_binding_takes_a_grid_larger_than_a_dispatch():
 def test_the_device_does_not_fill_up():
     kernel, u = gpu(smoothed), rand(1000)
     kernel(u, 20)
-    with exclusive() as device:
-        held = device.queue.blocks.held
+    with exclusive(VULKAN) as device:
+        held = device.allocator.held
         for _ in range(5):
             kernel(tilery.to_device(u), 50)
-        assert device.queue.blocks.held <= held + 2 * u.nbytes
+        assert device.allocator.held <= held + 2 * u.nbytes
 
 
 def test_threads_share_the_device():

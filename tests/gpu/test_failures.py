@@ -8,8 +8,10 @@ import pytest
 import tilery
 from benchmarks.case import rand
 from tests.gpu.devices import assert_on_device, counted, run_script
-from tilery.runtime.device import adapters, connection
-from tilery.runtime.device.api import vulkan
+from tilery.runtime.device import connection
+from tilery.runtime.device.vulkan import adapters
+from tilery.runtime.device.vulkan.api import vulkan
+from tilery.targets.vulkan import VULKAN
 
 gpu = tilery.njit(target="vulkan")
 DOUBLE = """
@@ -97,7 +99,7 @@ def weaker(monkeypatch):
     def choose_with(**changes):
         choose = adapters.choose
         monkeypatch.setattr(adapters, "choose", lambda found: replace(choose(found), **changes))
-        monkeypatch.setattr(connection, "_device", None)
+        monkeypatch.setattr(connection, "_devices", {})
 
     return choose_with
 
@@ -188,7 +190,7 @@ except KeyboardInterrupt:
 
 def test_the_validation_layer_is_listening(capfd):
     vk = vulkan()
-    with connection.exclusive() as device:
+    with connection.exclusive(VULKAN) as device:
         handle = device.pipelines._device
         pool = vk.VkCommandPoolCreateInfo(flags=1 << 20)
         vk.vkDestroyCommandPool(handle, vk.vkCreateCommandPool(handle, pool, None), None)

@@ -1,5 +1,6 @@
 """explain, check, the fuzzer, the reducer and the cache, with the device as their target."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -66,7 +67,7 @@ def test_a_faulty_shader_is_found_and_reduced(monkeypatch):
 def test_random_kernels_agree(seed):
     warm_up()
     case = case_of(seed, "vulkan")
-    assert "target='vulkan'" in case.script()
+    assert re.search(r"target=(named_target\()?'vulkan'", case.script())
     assert not case.finding().is_fault
 
 

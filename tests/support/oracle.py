@@ -24,6 +24,7 @@ from tilery.ir.verifier import verify
 from tilery.options import Options, Tuning
 from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.threads import limits
+from tilery.targets import named_target
 from tilery.targets.cpu import named_cpu, selected_cpu
 from tilery.tools.checking.comparison import Tolerance, difference, public_type
 
@@ -31,7 +32,7 @@ from tilery.tools.checking.comparison import Tolerance, difference, public_type
 def options_of(*, cpu=None, fastmath=False, parallel=True, debug=False, target="cpu", **tuning):
     model = named_cpu(cpu) if isinstance(cpu, str) else cpu or selected_cpu()
     tuned = Tuning(**{"verify": True, **tuning})
-    return Options(model, fastmath, parallel, tuned, debug=debug, target=target)
+    return Options(model, fastmath, parallel, tuned, debug=debug, target=named_target(target))
 
 
 def compiled(function, **options):

@@ -104,7 +104,7 @@ class Kernel(Picklable):
         return tuple(map(functools.partial(argument_sig, self._code), names, values))
 
     def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
-        return values if self.options.target == "cpu" else without_device(values)
+        return without_device(values) if self.options.target.has_device else values
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         """One for each parameter."""
@@ -155,11 +155,9 @@ class Kernel(Picklable):
             run = dispatcher(library(), entries, _mismatch)
             captures = [capture for entry in entries for capture in entry.captures]
             self._draws |= any(isinstance(value, draws.StandIn) for value in values)
-            self._run = draws.guarded(run, captures, always=self._draws)
-            if self.options.target != "cpu":
-                from tilery.runtime.device.calls import on_device
-
-                self._run = on_device(self._run, self.py_func, captures, cache=self._cache)
+            guarded = draws.guarded(run, captures, always=self._draws)
+            target = self.options.target
+            self._run = target.wrap_call(guarded, self.py_func, captures, cache=self._cache)
             self._entries = entries
             if self._run is not run:
                 self.__call__ = self._call_slowly

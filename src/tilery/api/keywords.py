@@ -11,7 +11,9 @@ from typing import Any, Literal, Protocol, TypedDict, TypeVar
 from tilery.abi.values import Decorated
 from tilery.options import Options
 from tilery.syntax.schedules import read_schedule
+from tilery.targets import named_target
 from tilery.targets.cpu import selected_cpu
+from tilery.targets.target import CPU
 from tilery.types import Declared, signatures_of
 
 T = TypeVar("T", covariant=True)
@@ -69,17 +71,15 @@ def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
     fastmath = keywords.get("fastmath", False)
     if isinstance(fastmath, set | frozenset):  # LLVM's flags, of which Tilery needs two
         fastmath = "fast" in fastmath or {"contract", "reassoc"} <= fastmath
-    schedule, target = keywords.get("schedule"), keywords.get("target", "cpu")
-    if target not in ("cpu", "vulkan"):
-        raise ValueError(f"target must be 'cpu' or 'vulkan', not {target!r}")
+    schedule, target = keywords.get("schedule"), named_target(keywords.get("target", CPU.name))
     debug = bool(keywords.get("debug"))
-    if target != "cpu" and (debug or schedule is not None):
+    if target.has_device and (debug or schedule is not None):
         raise ValueError(f"{'debug' if debug else 'schedule'}= works only with target='cpu'")
     return Options(
         selected_cpu(),
         fastmath=bool(fastmath),
         parallel=bool(keywords.get("parallel", True)),
-        debug=debug or (target == "cpu" and os.environ.get("TILERY_DEBUG") == "1"),
+        debug=debug or (not target.has_device and os.environ.get("TILERY_DEBUG") == "1"),
         error_model=error_model,
         signatures=() if signatures is None else signatures_of(signatures),
         schedule=() if schedule is None else read_schedule(schedule),

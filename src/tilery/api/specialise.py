@@ -66,11 +66,7 @@ def _compile(
             from tilery import pipeline
 
             program, _ = pipeline.lower(function, arguments, options)
-        if options.target == "vulkan":
-            from tilery.backends import vulkan
-
-            program = vulkan.with_shaders_compiled(program)
-        return llvm.compile_program(program, options.cpu)
+        return llvm.compile_program(options.target.compile_shaders(program), options.cpu)
 
 
 @contextmanager

@@ -18,6 +18,8 @@ from tilery.api.pickling import Picklable
 from tilery.errors import CompileError
 from tilery.location import Location
 from tilery.options import Options
+from tilery.targets import named_target
+from tilery.targets.target import CPU
 from tilery.types import Layout
 
 if TYPE_CHECKING:
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 _GROUP = r"\((?:\w+(?:,\w+)*,?)?\)"
 _LAYOUT = re.compile(rf"({_GROUP}(?:,{_GROUP})*)(?:->({_GROUP}(?:,{_GROUP})*))?")
-_TARGETS = {"cpu": "cpu", "parallel": "cpu", "vulkan": "vulkan"}  # threads are on by default
 _CONVERTED = (np.generic, list, tuple, range)  # Python's numbers stay weak, as in NumPy
 _PLAIN = (NoneType, *PYTHON_SCALARS, *ARRAY_CLASSES)
 
@@ -48,9 +49,8 @@ def guvectorize(*args: Any, **options: Any) -> Any:
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """As with NumPy's ufuncs, division by zero does not raise."""
-    if (target := options.get("target", "cpu")) not in _TARGETS:
-        raise ValueError(f"target must be 'cpu', 'parallel' or 'vulkan', not {target!r}")
-    return {"error_model": "numpy", **options, "target": _TARGETS[target]}
+    target = named_target(options.get("target", CPU.name), "parallel")  # threads are on by default
+    return {"error_model": "numpy", **options, "target": target.name}
 
 
 def _layout(text: str) -> Layout:

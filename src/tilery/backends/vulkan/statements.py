@@ -14,7 +14,8 @@ from tilery.ir import statements as s
 from tilery.ir.expressions import Const, Op
 from tilery.ir.types import BOOL, INDEX, UINT32, UINT64, Type
 from tilery.runtime.artifact import Failure
-from tilery.runtime.device.shader import PUSHED, STATUS_WORDS, WORD, Shader
+from tilery.runtime.device.interface import Shader
+from tilery.runtime.device.vulkan.layout import PUSHED, STATUS_WORDS, WORD
 from tilery.spirv import Id
 
 _UNROLLED_TRIPS = 8

@@ -54,14 +54,16 @@ class Case:
         options = self.options
         chosen = _changed(options, Options(options.cpu, tuning=options.tuning, signatures=()))
         signatures = chosen.pop("signatures", None)
+        target = chosen.pop("target", None)
         keywords = "".join(f", {name}={value!r}" for name, value in chosen.items())
         if options.tuning == Tuning() and options.cpu == host_cpu():
             first = f"{list(map(repr, signatures))}, " if signatures else ""
+            keywords += f", target={target.name!r}" if target else ""
             decorator = "jit" if self.splits else "njit"
             return [], f"tilery.{decorator}({first}cache=False{keywords})({self.name})"
         cpu = next((name for name in runnable_models() if named_cpu(name) == options.cpu), "host")
         tuning = ", ".join(f"{k}={v!r}" for k, v in _changed(options.tuning, Tuning()).items())
-        module, kind = ("kernel", "Kernel")
+        module, kind = "api.kernel", "Kernel"
         if self.splits:
             module, kind = "fallback.splitting", "SplittingKernel"
         imports = [
@@ -69,6 +71,9 @@ class Case:
             f"from tilery.{module} import {kind}",
             "from tilery.options import Options, Tuning",
         ]
+        if target:
+            imports.append("from tilery.targets import named_target")
+            keywords += f", target=named_target({target.name!r})"
         if signatures:
             imports.append("from tilery.types import signatures_of")
             keywords += f", signatures=signatures_of({list(map(repr, signatures))})"

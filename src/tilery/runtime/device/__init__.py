@@ -1,1 +1,1 @@
-"""The Vulkan run time. Like `runtime`, it loads without the compiler."""
+"""The run time of the GPU targets. Only the subpackages know a driver."""

@@ -8,8 +8,11 @@ import numpy as np
 
 from tilery.abi.values import OnDevice, UnsupportedTypeError, sig_of
 from tilery.errors import DeviceError
-from tilery.runtime.device.connection import Device, exclusive
-from tilery.runtime.device.regions import Array, Contents, Region
+from tilery.runtime.device.connection import exclusive
+from tilery.runtime.device.interface import Device
+from tilery.runtime.device.mirrors import Array, Contents, Mirror
+from tilery.targets.gpu import GpuTarget
+from tilery.targets.vulkan import VULKAN
 
 
 class DeviceArray(OnDevice):
@@ -17,9 +20,10 @@ class DeviceArray(OnDevice):
 
     __module__ = "tilery"
 
-    def __init__(self, shadow: Array, region: Region | None) -> None:
+    def __init__(self, shadow: Array, mirror: Mirror | None, target: GpuTarget) -> None:
         self._shadow = shadow  # its shape, its dtype and its place in the host's addresses
-        self._region = region  # None if it is empty
+        self._mirror = mirror  # None if it is empty
+        self._target = target
 
     shape = property(lambda self: self._shadow.shape)
     dtype = property(lambda self: self._shadow.dtype)
@@ -34,7 +38,7 @@ class DeviceArray(OnDevice):
         return f"<tilery.DeviceArray of shape {self.shape} and dtype {self.dtype}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (np.asarray(self),)
+        return upload, (np.asarray(self), self._target)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -44,27 +48,30 @@ class DeviceArray(OnDevice):
             return np.array(shadow, dtype)
         low, high = np.lib.array_utils.byte_bounds(shadow)
         image = np.empty(high - low, np.uint8)
-        with exclusive() as device:
-            region_of(self, device).read(low, image)
+        with exclusive(self._target) as device:
+            mirror_of(self, device).read(low, image)
         offset = shadow.ctypes.data - low
         array: Array = np.ndarray(shadow.shape, shadow.dtype, image, offset, shadow.strides)
         return np.array(array, dtype, copy=None if image.size == array.nbytes else True)
 
 
-def region_of(array: DeviceArray, device: Device) -> Region:
-    """Of an array that is not empty."""
-    assert array._region
-    if array._region.queue is not device.queue:
+def mirror_of(array: DeviceArray, device: Device) -> Mirror:
+    """Return the mirror of an array that is not empty. Raises DeviceError on another device."""
+    assert array._mirror
+    if array._mirror.device is not device:
         raise DeviceError(
             "this array was on a device that has been lost, or that belongs to the parent process"
         )
-    return array._region
+    return array._mirror
 
 
 def to_device(array: Any, /) -> DeviceArray:
     """Copy an array to the GPU, where kernels with `target="vulkan"` use it without more copies."""
-    if isinstance(array, DeviceArray):
-        return array
+    return array if isinstance(array, DeviceArray) else upload(array, VULKAN)
+
+
+def upload(array: Any, target: GpuTarget) -> DeviceArray:
+    """Copy an array to a target's device. Raises TypeError if no kernel could take it."""
     source = np.asanyarray(array)
     try:
         sig_of(source)
@@ -74,10 +81,10 @@ def to_device(array: Any, /) -> DeviceArray:
     if source.strides != shadow.strides:
         source = np.array(source, order="K")
         shadow = np.empty_like(source)
-    with exclusive() as device:
+    with exclusive(target) as device:
         if not shadow.size:
-            return DeviceArray(shadow, None)
-        region = Region(device.queue, *np.lib.array_utils.byte_bounds(shadow), Contents.UNSET)
-        region.fill(np.asarray(source).ravel("K").view(np.uint8))
+            return DeviceArray(shadow, None, target)
+        mirror = Mirror(device, *np.lib.array_utils.byte_bounds(shadow), Contents.UNSET)
+        mirror.fill(np.asarray(source).ravel("K").view(np.uint8))
         device.queue.finish()
-    return DeviceArray(shadow, region)
+    return DeviceArray(shadow, mirror, target)

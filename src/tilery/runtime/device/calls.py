@@ -1,4 +1,4 @@
-"""Calls a kernel whose target is the device."""
+"""Call a kernel whose target is a GPU."""
 
 from __future__ import annotations
 
@@ -17,58 +17,65 @@ from tilery.abi.values import ARRAY_CLASSES, resolve, without_device
 from tilery.errors import DeviceError, FallbackWarning
 from tilery.location import Location, is_ours
 from tilery.runtime.device.array import DeviceArray
-from tilery.runtime.device.connection import Device, exclusive
-from tilery.runtime.device.hooks import VISIT
-from tilery.runtime.device.visit import Visit
+from tilery.runtime.device.connection import exclusive
+from tilery.runtime.device.hooks import SESSION
+from tilery.runtime.device.interface import Device
+from tilery.runtime.device.session import Session
+from tilery.targets.gpu import GpuTarget
 
 
 def on_device(
-    run: Callable[..., Any], function: FunctionType, captures: Iterable[Capture], *, cache: bool
+    target: GpuTarget,
+    run: Callable[..., Any],
+    function: FunctionType,
+    captures: Iterable[Capture],
+    *,
+    cache: bool,
 ) -> Callable[..., Any]:
-    """`run`, with its arrays copied to the device and back as they are needed."""
+    """Return `run`, with its arrays copied to the device and back as they are needed."""
     places = {found.reference for found in captures if isinstance(found.sig, ArraySig | TupleSig)}
 
     def call(*values: object) -> Any:
         __tracebackhide__ = True
-        hidden = []
+        captured = []
         for place in places:
             with suppress(NameError, AttributeError):  # then `run` will not match either
-                hidden.append(resolve(place))
-        arrays = list(_arrays_in((*values, *hidden)))
-        with exclusive() as device:
-            visit = Visit(device, arrays, cache=cache)
-            result = _visit(device, visit, run, without_device(values))
-        _warn(function, visit.cpu_parts)
+                captured.append(resolve(place))
+        arrays = list(_arrays_in((*values, *captured)))
+        with exclusive(target) as device:
+            session = Session(target, device, arrays, cache=cache)
+            result = _run_in(device, session, run, without_device(values))
+        _warn(function, session.cpu_parts)
         return _same_object(result, arrays)
 
     return call
 
 
-def _visit(device: Device, visit: Visit, run: Callable[..., Any], values: Any) -> object:
+def _run_in(device: Device, session: Session, run: Callable[..., Any], values: Any) -> object:
     __tracebackhide__ = True
-    token = VISIT.set(visit)
+    token = SESSION.set(session)
     try:
         try:
             result = run(*values)
         except (DeviceError, KeyboardInterrupt):
             raise
         except BaseException:
-            visit.finish(None)
-            if not (failure := visit.failure()):  # or that came first
+            session.finish(None)
+            if not (failure := session.failure()):  # a shader's failure would have come first
                 raise
         else:
-            result = visit.finish(result)
-            failure = visit.failure()
+            result = session.finish(result)
+            failure = session.failure()
         if failure:
             raise failure
     except DeviceError:
         device.queue.cancel()
-        visit.undo()
+        session.undo()
         raise
     finally:
-        VISIT.reset(token)
-        visit.close()
-    device.queue.blocks.trim()
+        SESSION.reset(token)
+        session.close()
+    device.allocator.trim()
     return result
 
 
@@ -81,7 +88,7 @@ def _arrays_in(value: object) -> Iterator[Any]:
 
 
 def _same_object(result: object, given: list[Any]) -> object:
-    """An argument that is returned stays itself."""
+    """Return `result`, with the caller's own object for each argument that it holds."""
     if isinstance(result, DeviceArray):
         resident = (x for x in given if not isinstance(x, np.ndarray))
         return next((x for x in resident if x._shadow is result._shadow), result)
@@ -91,7 +98,7 @@ def _same_object(result: object, given: list[Any]) -> object:
 
 
 def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:
-    """Once for each line."""
+    """Warn of the loops that ran on the CPU, once for each line."""
     if not parts:
         return
     code, scope = function.__code__, function.__globals__

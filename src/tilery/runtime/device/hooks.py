@@ -5,48 +5,48 @@ from __future__ import annotations
 from contextvars import ContextVar
 
 from tilery.location import Location
-from tilery.runtime.device.regions import Array, Contents, bytes_at
-from tilery.runtime.device.shader import Shader
-from tilery.runtime.device.visit import Visit
+from tilery.runtime.device.interface import Shader
+from tilery.runtime.device.mirrors import Array, Contents, bytes_at
+from tilery.runtime.device.session import Session
 
-VISIT: ContextVar[Visit] = ContextVar("visit")
+SESSION: ContextVar[Session] = ContextVar("session")
 
 
 def launch(shader: Shader, x: int, y: int, z: int, *words: int) -> None:
     if x and y and z:
-        VISIT.get().launch(shader, (x, y, z), list(words))
+        SESSION.get().launch(shader, (x, y, z), list(words))
 
 
 def adopt(view: Array, contents: int) -> None:
-    if view.base is not None:  # or it has no elements
-        VISIT.get().adopt(view.base, Contents(contents))
+    if view.base is not None:  # an empty array has no memory
+        SESSION.get().adopt(view.base, Contents(contents))
 
 
-def settle() -> None:
-    VISIT.get().settle()
+def synchronise() -> None:
+    SESSION.get().synchronise()
 
 
 def to_host(address: int, write: int) -> None:
-    visit = VISIT.get()
-    visit.settle()
-    if region := visit.region_at(address):
-        region.for_host(bool(write))
+    session = SESSION.get()
+    session.synchronise()
+    if mirror := session.mirror_at(address):
+        mirror.for_host(bool(write))
 
 
 def all_to_host(write: int) -> None:
-    visit = VISIT.get()
-    visit.settle()
-    visit.all_to_host(bool(write))
+    session = SESSION.get()
+    session.synchronise()
+    session.all_to_host(bool(write))
 
 
 def peek(address: int, size: int, target: int) -> None:
-    """Reads one element, and leaves its array where it is."""
-    visit = VISIT.get()
-    visit.settle()
-    region = visit.region_at(address)
-    assert region
-    region.read(address, bytes_at(target, size))
+    """Copy one element to the host address `target`, and leave its array where it is."""
+    session = SESSION.get()
+    session.synchronise()
+    mirror = session.mirror_at(address)
+    assert mirror
+    mirror.read(address, bytes_at(target, size))
 
 
 def ran_on_cpu(loc: Location | None, reason: str) -> None:
-    VISIT.get().cpu_parts.setdefault(loc, reason)
+    SESSION.get().cpu_parts.setdefault(loc, reason)

@@ -35,7 +35,7 @@ from tilery.location import Location
 from tilery.polyhedral.detect import Rejection
 from tilery.remarks import Remark, Topic
 from tilery.runtime.device import hooks
-from tilery.runtime.device.regions import Contents
+from tilery.runtime.device.mirrors import Contents
 from tilery.schedule.gpu.obstacles import obstacle
 from tilery.schedule.gpu.outline import WORD, address_of, host_call, outline, strides_of
 from tilery.schedule.gpu.placement import has_grid, has_loop, resident_buffers
@@ -143,7 +143,7 @@ class _Host:
                 write = Const(int(buffer in written))
                 yield host_call(hooks.to_host, loc, address_of(buffer), write)
         if self._resident and (found.calls or any(buffer.rank for buffer in touched)):
-            yield host_call(hooks.settle, loc)
+            yield host_call(hooks.synchronise, loc)
 
     def _shows_memory(self, stmt: Stmt) -> bool:
         if isinstance(stmt, HostCall):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from tilery.ir.statements import Function
 from tilery.options import Options
@@ -10,11 +10,12 @@ from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
 from tilery.schedule.gpu import host, placement, planner
 from tilery.schedule.planner import optimise_loops
+from tilery.targets.gpu import GpuTarget
 
 
-def device_passes(
-    options: Options, remarks: list[Remark]
-) -> Iterator[Callable[[Function], Function]]:
+def gpu_passes(
+    target: GpuTarget, options: Options, remarks: list[Remark]
+) -> list[Callable[[Function], Function]]:
     """Only the entry starts grids. Recursive functions run on the CPU."""
 
     def map_to_device(function: Function) -> Function:
@@ -34,4 +35,4 @@ def device_passes(
         remarks.extend(x for x in made if x.topic not in (Topic.SCOP, Topic.GUARD))
         return function
 
-    return iter((map_to_device, start_grids, optimise_host_loops))
+    return [map_to_device, start_grids, optimise_host_loops]

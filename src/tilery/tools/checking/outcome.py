@@ -15,7 +15,7 @@ import numpy as np
 from tilery.abi.binding import binder, parameter_names
 from tilery.api.kernel import Kernel
 from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
-from tilery.runtime.device.api import DeviceLostError
+from tilery.runtime.device.interface import DeviceLostError
 from tilery.tools.checking.arguments import Array, is_writeable, on_host
 from tilery.tools.checking.comparison import public_type
 from tilery.tools.checking.findings import Finding, Kind

@@ -43,7 +43,7 @@ def tolerance_for(values: Iterable[object], options: Options) -> Tolerance:
             names |= {"complex"} if np.iscomplexobj(value) else set()
         elif not isinstance(value, Decorated):  # the user's own `norm` is judged by its code
             names.add(str(getattr(value, "__name__", "")))
-    inexact = INEXACT if options.target == "cpu" else INEXACT.union(_ON_A_GPU.split())
+    inexact = INEXACT if options.target.rounds_exactly else INEXACT.union(_ON_A_GPU.split())
     rounding = options.fastmath or not inexact.isdisjoint(names)
     return Tolerance(rounding=rounding, either_zero=rounding or not EXTREMA.isdisjoint(names))
 

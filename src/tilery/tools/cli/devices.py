@@ -27,16 +27,17 @@ def _run(options: Namespace) -> None:
 
 
 def _list() -> None:
-    from tilery.runtime.device import adapters
+    from tilery.runtime.device.vulkan import adapters
 
     found = adapters.adapters(adapters.open_instance())
     for adapter in found:
+        largest = adapter.largest_allocation >> 20
         print(f"{adapter.number}: {adapter.name}")
         subnormals = (f"float{bits}" for bits in sorted(adapter.keeps_subnormals))
         facts = {
             "kind": adapter.kind,
             "driver": adapter.driver,
-            "memory": f"{adapter.memory >> 20:,} MiB; {adapter.largest_block >> 20:,} for an array",
+            "memory": f"{adapter.memory >> 20:,} MiB; {largest:,} for an array",
             "abilities": ", ".join(sorted(adapter.abilities)),
             "subnormals": ", ".join(subnormals) or "may be flushed to zero",
         }
@@ -48,10 +49,13 @@ def _list() -> None:
 def _compile(path: Path) -> None:
     from tilery import spirv
     from tilery.runtime.device.connection import exclusive
+    from tilery.runtime.device.vulkan.device import VulkanDevice
+    from tilery.targets.vulkan import VULKAN
 
     try:
         code = spirv.write(spirv.read(path.read_bytes()))
     except spirv.FormatError as error:
         sys.exit(f"tilery: {path}: {error}")
-    with exclusive() as device:
+    with exclusive(VULKAN) as device:
+        assert isinstance(device, VulkanDevice)
         device.pipelines.compile(code, str(path))

@@ -27,7 +27,6 @@ from tilery.polyhedral.scop import Scop
 from tilery.remarks import Remark, Topic
 from tilery.runtime.threads import get_num_threads
 
-_LOOP_PASSES = {"cpu": "optimise_loops", "vulkan": "map_to_device"}
 _MAX_SPELLED_DEPTH = 6  # of lets within lets
 
 
@@ -91,13 +90,18 @@ class Compilation:
         return list(self.stages.values())[-1]
 
     @property
+    def _planner(self) -> str:
+        """The name of the pass that schedules the loops."""
+        return pipeline.name_of(self.options.target.schedule_passes(self.options, [])[0])
+
+    @property
     def planned(self) -> Program:
         """With its loops transformed, but not yet in vector form."""
-        return self.stages.get(_LOOP_PASSES[self.options.target], self.final)
+        return self.stages.get(self._planner, self.final)
 
     @property
     def unplanned(self) -> Program:
-        names, planner = list(self.stages), _LOOP_PASSES[self.options.target]
+        names, planner = list(self.stages), self._planner
         return self.stages[names[names.index(planner) - 1] if planner in names else names[-1]]
 
     @cached_property

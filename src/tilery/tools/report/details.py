@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
-from tilery import spirv
 from tilery.analysis.effects import effects
 from tilery.api.specialise import COMPILER_LOCK, room_to_recur
-from tilery.backends import llvm, vulkan
+from tilery.backends import llvm
 from tilery.ir.printer import show
 from tilery.ir.statements import For, If, Let, Stmt, Store
 from tilery.ir.types import INDEX
@@ -92,12 +91,12 @@ def _outline(stmt: Stmt) -> Iterator[str]:
 
 
 def _assembly(compilation: Compilation) -> str:
-    return llvm.assembly(vulkan.with_shaders_compiled(compilation.final), compilation.options.cpu)
+    options = compilation.options
+    return llvm.assembly(options.target.compile_shaders(compilation.final), options.cpu)
 
 
 def _shaders(compilation: Compilation) -> str:
-    found = vulkan.shaders(compilation.final).values()
-    return "\n\n".join(f"; {x.name}\n{spirv.show(spirv.read(x.code))}" for x in found)
+    return compilation.options.target.shader_listing(compilation.final)
 
 
 DETAILS: dict[str, Callable[[Compilation], str]] = {

@@ -197,7 +197,7 @@ def _on_loops(compilation: Compilation) -> Iterator[Note]:
                 reason, advice = found
                 advice = "" if is_helped and advice != FASTMATH else advice
                 yield Note(loc, "kept in order", reason, None if is_helped else False, advice)
-            elif compilation.options.target == "cpu":
+            elif not compilation.options.target.has_device:
                 yield Note(loc, "independent", _why_serial(compilation, scop, is_helped), None)
     settled.update(r.loc for r in compilation.remarks if r.topic in _SPREAD)
     for stmt in _fast_statements(compilation.unplanned):

@@ -1,4 +1,4 @@
-"""Hands shaders to the driver, and keeps what it makes of them in memory and on disk."""
+"""Hand shaders to the driver, and keep what it makes of them in memory and on disk."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from typing import Any
 from tilery import spirv
 from tilery.errors import DeviceError
 from tilery.runtime.cache import store
-from tilery.runtime.device.adapters import Adapter
-from tilery.runtime.device.api import translated_errors, vulkan
-from tilery.runtime.device.shader import PUSH_FORMAT, Shader
+from tilery.runtime.device.interface import Shader
+from tilery.runtime.device.vulkan.adapters import Adapter
+from tilery.runtime.device.vulkan.api import translated_errors, vulkan
+from tilery.runtime.device.vulkan.layout import PUSH_FORMAT
 from tilery.spirv.grammar import enumerant
 
 _ADVICE = {
@@ -30,10 +31,10 @@ class Pipelines:
         pushed = vk.VkPushConstantRange(vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, PUSH_FORMAT.size)
         info = vk.VkPipelineLayoutCreateInfo(pPushConstantRanges=[pushed])
         self.layout = vk.vkCreatePipelineLayout(device, info, None)
-        self._made: dict[bytes, Any] = {}
+        self._pipelines: dict[bytes, Any] = {}
 
     def of(self, shader: Shader, *, cache: bool) -> Any:
-        if shader.code not in self._made:
+        if shader.code not in self._pipelines:
             for ability in sorted(shader.abilities - self._adapter.abilities):
                 raise DeviceError(
                     f"{shader.name} needs {ability}, which {self._adapter.name} lacks. "
@@ -41,8 +42,8 @@ class Pipelines:
                 )
             code = _adapted(shader.code, self._adapter)
             _save_if_asked(code)
-            self._made[shader.code] = self.compile(code, shader.name, cache=cache)
-        return self._made[shader.code]
+            self._pipelines[shader.code] = self.compile(code, shader.name, cache=cache)
+        return self._pipelines[shader.code]
 
     def compile(self, code: bytes, name: str, *, cache: bool = False) -> Any:
         vk, device = vulkan(), self._device
@@ -55,36 +56,36 @@ class Pipelines:
             initial = vk.VkPipelineCacheCreateInfo(
                 initialDataSize=len(saved), pInitialData=vk.ffi.from_buffer(saved)
             )
-            memo = vk.vkCreatePipelineCache(device, initial, None)
+            driver_cache = vk.vkCreatePipelineCache(device, initial, None)
             try:
                 stage = vk.VkPipelineShaderStageCreateInfo(
                     stage=vk.VK_SHADER_STAGE_COMPUTE_BIT, module=module, pName="main"
                 )
                 info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
-                pipeline = vk.vkCreateComputePipelines(device, memo, 1, [info], None)[0]
+                pipeline = vk.vkCreateComputePipelines(device, driver_cache, 1, [info], None)[0]
                 if path:
                     store.mark_used(path)
                 elif cache:
-                    store.write(key, key, "pipeline", self._contents(memo))
+                    store.write(key, key, "pipeline", self._contents(driver_cache))
                 return pipeline
             finally:
-                vk.vkDestroyPipelineCache(device, memo, None)
+                vk.vkDestroyPipelineCache(device, driver_cache, None)
                 vk.vkDestroyShaderModule(device, module, None)
 
-    def _contents(self, memo: Any) -> bytes:
+    def _contents(self, driver_cache: Any) -> bytes:
         vk = vulkan()
         size = vk.ffi.new("size_t*")
-        vk.lib.vkGetPipelineCacheData(self._device, memo, size, vk.ffi.NULL)
+        vk.lib.vkGetPipelineCacheData(self._device, driver_cache, size, vk.ffi.NULL)
         data = vk.ffi.new("char[]", size[0])
-        failed = vk.lib.vkGetPipelineCacheData(self._device, memo, size, data)
+        failed = vk.lib.vkGetPipelineCacheData(self._device, driver_cache, size, data)
         return b"" if failed else bytes(vk.ffi.buffer(data, size[0]))
 
 
 def _adapted(code: bytes, adapter: Adapter) -> bytes:
-    """Asks for subnormals and for IEEE's rounding, of a device that offers them.
+    """Return the shader, with subnormals and IEEE's rounding if the device offers them.
 
     lavapipe loads from an address that all invocations share even when none gets that far, as
-    after a failed check. So there, the shader's one switch makes every address seem to differ.
+    after a failed check. So there, a specialisation constant makes every address seem to differ.
     """
     module = spirv.read(code)
     is_software = adapter.kind == "software"
@@ -109,7 +110,7 @@ def _adapted(code: bytes, adapter: Adapter) -> bytes:
 
 
 def _save_if_asked(code: bytes) -> None:
-    """Before the driver sees it, so that after a crash the newest file is to blame."""
+    """Save a shader before the driver sees it, so that after a crash the newest is to blame."""
     if folder := os.environ.get("TILERY_SAVE_SHADERS"):
         path = Path(folder).expanduser() / f"{_digest(code)[:16]}.spv"
         path.parent.mkdir(parents=True, exist_ok=True)

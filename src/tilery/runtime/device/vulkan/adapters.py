@@ -1,4 +1,4 @@
-"""Lists the machine's Vulkan devices with their abilities, and chooses one."""
+"""List the machine's Vulkan devices with their abilities, and choose one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilery.errors import DeviceError
-from tilery.runtime.device.api import NO_DRIVER, translated_errors, vulkan
+from tilery.runtime.device.vulkan.api import NO_DRIVER, translated_errors, vulkan
 
 API_VERSION = (1, 2)
 OLDEST_LAVAPIPE = 26  # Mesa 22 ends loops after 65,535 iterations; none in between was tried
@@ -38,8 +38,8 @@ class Adapter:
     keeps_subnormals: frozenset[int] = frozenset()  # of floats of these widths
     rounds_to_even: frozenset[int] = frozenset()
     memory: int = 0
-    largest_block: int = 0
-    most_groups: tuple[int, ...] = ()  # in one dispatch, along each axis
+    largest_allocation: int = 0
+    max_groups: tuple[int, ...] = ()  # in one dispatch, along each axis
     compute_family: int = 0
     cache_id: bytes = b""
 
@@ -73,7 +73,10 @@ def adapters(instance: Any) -> list[Adapter]:
 
 
 def choose(found: list[Adapter]) -> Adapter:
-    """TILERY_DEVICE is a number, or a part of a name."""
+    """Return the best adapter that TILERY_DEVICE, a number or a part of a name, allows.
+
+    Raises DeviceError if none matches, or if the best cannot be used.
+    """
     wanted = os.environ.get("TILERY_DEVICE", "").strip()
     matching = [
         adapter
@@ -94,7 +97,7 @@ def choose(found: list[Adapter]) -> Adapter:
 
 
 def feature_chain(enabled: frozenset[str] = frozenset()) -> dict[str, Any]:
-    """Linked structures, with the features of those abilities turned on. "" is the first."""
+    """Return linked structures, with these abilities' features turned on. The head is at ""."""
     vk = vulkan()
     newest = vk.VkPhysicalDeviceVulkan12Features()
     middle = vk.VkPhysicalDeviceVulkan11Features(pNext=newest)
@@ -126,7 +129,7 @@ def _describe(handle: Any, number: int) -> Adapter:
         return frozenset(n for n in (32, 64) if getattr(newest, f"shader{control}Float{n}"))
 
     def optional(control: str, independence: int) -> frozenset[int]:
-        """Where the widths must agree, a mode is used only if both have it."""
+        """Return the widths that can use a mode. Where they must agree, both must have it."""
         is_free = independence != vk.VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE
         return widths(control) if is_free or len(widths(control)) == 2 else frozenset()
 
@@ -161,6 +164,7 @@ def _describe(handle: Any, number: int) -> Adapter:
 
 
 def known_fault(driver: str, version: str) -> str:
+    """Return why a driver gives wrong results, or "" if it is not known to."""
     mesa = re.match(r"Mesa (\d+)", version)
     if driver == "llvmpipe" and mesa and int(mesa[1]) < OLDEST_LAVAPIPE:
         return (

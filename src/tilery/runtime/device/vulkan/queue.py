@@ -1,4 +1,4 @@
-"""Gathers dispatches and copies into batches. One batch runs while the next is gathered."""
+"""Gather dispatches and copies into batches. One batch runs while the next is gathered."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilery.runtime.artifact import Failure
-from tilery.runtime.device.adapters import Adapter
-from tilery.runtime.device.api import translated_errors, vulkan
-from tilery.runtime.device.blocks import Block, Blocks, Bytes
-from tilery.runtime.device.shader import PUSH_FORMAT, STATUS_WORDS, WORD, Shader
+from tilery.runtime.device.interface import Allocation, Bytes, Shader
+from tilery.runtime.device.vulkan.adapters import Adapter
+from tilery.runtime.device.vulkan.allocator import PoolAllocator
+from tilery.runtime.device.vulkan.api import translated_errors, vulkan
+from tilery.runtime.device.vulkan.layout import PUSH_FORMAT, STATUS_WORDS, WORD
 
 MAX_BATCH = 256  # commands
 STAGING_BYTES = 16 << 20
@@ -23,7 +24,7 @@ _CONTROL_BYTES = _STATUS_BYTES + _PARAMETER_BYTES  # the cancel flag follows the
 _WAIT_NANOSECONDS = 50_000_000  # between looks for Ctrl-C
 
 
-class _Run(NamedTuple):
+class _Dispatch(NamedTuple):
     shader: Shader
     pipeline: Any
     groups: tuple[int, ...]
@@ -31,27 +32,27 @@ class _Run(NamedTuple):
 
 
 class _Copy(NamedTuple):
-    source: Block
+    source: Allocation
     start: int
-    target: Block
+    target: Allocation
     to: int
     size: int
 
 
 class _Clear(NamedTuple):
-    block: Block
+    allocation: Allocation
 
 
-class Queue:
-    """After a failure on the device no dispatch runs, until `failure` is cleared. Copies do."""
+class BatchingQueue:
+    """Implements `interface.Queue`."""
 
     def __init__(self, adapter: Adapter, device: Any, layout: Any) -> None:
         vk, family = vulkan(), adapter.compute_family
-        self.blocks = Blocks(adapter, device, self.finish)
-        self.counts: Counter[str] = Counter()  # "dispatches", "batches", "bytes in", "bytes out"
+        self.allocator = PoolAllocator(adapter, device, self.finish)
+        self.counts: Counter[str] = Counter()
         self.failure: tuple[Failure, list[int]] | None = None
-        self.may_fail = False  # whether a dispatch that can fail has not yet been seen to end
-        self._device, self._layout, self._most_groups = device, layout, adapter.most_groups
+        self.may_fail = False
+        self._device, self._layout, self._max_groups = device, layout, adapter.max_groups
         self._queue = vk.vkGetDeviceQueue(device, family, 0)
         flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
         pool = vk.VkCommandPoolCreateInfo(flags=flags, queueFamilyIndex=family)
@@ -60,26 +61,26 @@ class Queue:
         )
         self._commands = vk.vkAllocateCommandBuffers(device, one)[0]
         self._fence = vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)
-        self._control = self.blocks.take(_CONTROL_BYTES)
-        self._host_control, self._host_bytes = self.blocks.mapped(_CONTROL_BYTES + WORD)
-        self._staging, self._staged = self.blocks.mapped(STAGING_BYTES)
+        self._control = self.allocator.allocate(_CONTROL_BYTES)
+        self._host_control, self._host_bytes = self.allocator.mapped(_CONTROL_BYTES + WORD)
+        self._staging, self._staged = self.allocator.mapped(STAGING_BYTES)
         self._staged_size = self._parameter_size = 0
-        self._waiting: list[_Run | _Copy | _Clear] = []
-        self._running: list[_Run] | None = None
+        self._waiting: list[_Dispatch | _Copy | _Clear] = []
+        self._running: list[_Dispatch] | None = None
 
     def dispatch(
-        self, shader: Shader, pipeline: Any, groups: tuple[int, ...], parameters: bytes
+        self, shader: Shader, loaded: Any, groups: tuple[int, ...], parameters: bytes
     ) -> None:
         if self._parameter_size + len(parameters) > _PARAMETER_BYTES:
             self._submit()
         self._parameter_size += len(parameters)
-        self._add(_Run(shader, pipeline, groups, parameters))
+        self._add(_Dispatch(shader, loaded, groups, parameters))
         self.may_fail |= bool(shader.failures)
 
-    def clear(self, block: Block) -> None:
-        self._add(_Clear(block))
+    def clear(self, allocation: Allocation) -> None:
+        self._add(_Clear(allocation))
 
-    def upload(self, source: Bytes, block: Block, offset: int) -> None:
+    def upload(self, source: Bytes, allocation: Allocation, offset: int) -> None:
         for start in range(0, source.size, STAGING_BYTES):
             part = source[start : start + STAGING_BYTES]
             if self._staged_size + part.size > STAGING_BYTES:
@@ -88,13 +89,13 @@ class Queue:
             place = self._staged_size
             self._staged[place : place + part.size] = part
             self._staged_size += part.size
-            self._add(_Copy(self._staging, place, block, offset + start, part.size))
+            self._add(_Copy(self._staging, place, allocation, offset + start, part.size))
         self.counts["bytes in"] += source.size
 
-    def download(self, block: Block, offset: int, target: Bytes) -> None:
+    def download(self, allocation: Allocation, offset: int, target: Bytes) -> None:
         for start in range(0, target.size, STAGING_BYTES):
             part = target[start : start + STAGING_BYTES]
-            self._add(_Copy(block, offset + start, self._staging, 0, part.size))
+            self._add(_Copy(allocation, offset + start, self._staging, 0, part.size))
             self.finish()
             part[:] = self._staged[: part.size]
         self.counts["bytes out"] += target.size
@@ -105,15 +106,14 @@ class Queue:
         self.may_fail = False
 
     def cancel(self) -> None:
-        """Drops the dispatches that have not started, and ends the others' `while` loops."""
         self._drop_dispatches()
         self._host_bytes[_CONTROL_BYTES] = 1
         self._running = None if self._running is None else []
 
     def _drop_dispatches(self) -> None:
-        self._waiting = [command for command in self._waiting if not isinstance(command, _Run)]
+        self._waiting = [command for command in self._waiting if not isinstance(command, _Dispatch)]
 
-    def _add(self, command: _Run | _Copy | _Clear) -> None:
+    def _add(self, command: _Dispatch | _Copy | _Clear) -> None:
         self._waiting.append(command)
         if len(self._waiting) >= MAX_BATCH:
             self._submit()
@@ -134,7 +134,7 @@ class Queue:
         self._wait()
         if self.failure:
             self._drop_dispatches()
-        vk, runs = vulkan(), [x for x in self._waiting if isinstance(x, _Run)]
+        vk, runs = vulkan(), [x for x in self._waiting if isinstance(x, _Dispatch)]
         control = bytes(_STATUS_BYTES) + b"".join(run.parameters for run in runs)
         self._host_bytes[: len(control)] = np.frombuffer(control, np.uint8)
         self._host_bytes[_CONTROL_BYTES:] = 0
@@ -154,8 +154,8 @@ class Queue:
                 raise
         self.counts["batches"] += 1
 
-    def _record(self, batch: list[_Run | _Copy | _Clear]) -> None:
-        """It calls the library directly, since the package's wrappers take ten times as long."""
+    def _record(self, batch: list[_Dispatch | _Copy | _Clear]) -> None:
+        """Record a batch through the C library: the package's wrappers take ten times as long."""
         vk, commands = vulkan(), self._commands
         lib, null = vk.lib, vk.ffi.NULL
         stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
@@ -173,25 +173,29 @@ class Queue:
             match command:
                 case _Copy(source, start, target, to, size):
                     region = vk.ffi.new("VkBufferCopy*", (start, to, size))
-                    lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, 1, region)
-                case _Clear(block):
-                    lib.vkCmdFillBuffer(commands, block.buffer, 0, block.size // 4 * 4, 0)
-                case _Run():
+                    lib.vkCmdCopyBuffer(
+                        commands, source.handle.buffer, target.handle.buffer, 1, region
+                    )
+                case _Clear(allocation):
+                    lib.vkCmdFillBuffer(
+                        commands, allocation.handle.buffer, 0, allocation.size // 4 * 4, 0
+                    )
+                case _Dispatch():
                     serial += 1
-                    self._record_run(command, serial, parameters)
+                    self._record_dispatch(command, serial, parameters)
                     parameters += len(command.parameters)
             lib.vkCmdPipelineBarrier(commands, *ordering)
         vk.vkEndCommandBuffer(commands)
 
-    def _record_run(self, run: _Run, serial: int, parameters: int) -> None:
-        """A grid that is too large for one dispatch takes several."""
+    def _record_dispatch(self, run: _Dispatch, serial: int, parameters: int) -> None:
+        """Record one grid, as several dispatches if it is too large for one."""
         vk, commands = vulkan(), self._commands
         lib, stage = vk.lib, vk.VK_SHADER_STAGE_COMPUTE_BIT
         lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, run.pipeline)
         places = parameters, self._control.address, self._host_control.address + _CONTROL_BYTES
-        for first in product(*map(range, (0, 0, 0), run.groups, self._most_groups)):
+        for first in product(*map(range, (0, 0, 0), run.groups, self._max_groups)):
             pushed = PUSH_FORMAT.pack(*places, serial, *first)
             lib.vkCmdPushConstants(commands, self._layout, stage, 0, len(pushed), pushed)
             left = (count - done for count, done in zip(run.groups, first, strict=True))
-            lib.vkCmdDispatch(commands, *map(min, left, self._most_groups))
+            lib.vkCmdDispatch(commands, *map(min, left, self._max_groups))
             self.counts["dispatches"] += 1

@@ -1,45 +1,40 @@
-"""Device memory. A block that is given back is kept for the next request of its size."""
+"""Device memory. A block that is released is kept for the next request of its size."""
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilery.errors import DeviceMemoryError
-from tilery.runtime.device.adapters import Adapter
-from tilery.runtime.device.api import translated_errors, vulkan
-
-Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+from tilery.runtime.device.interface import Allocation, Bytes
+from tilery.runtime.device.vulkan.adapters import Adapter
+from tilery.runtime.device.vulkan.api import translated_errors, vulkan
 
 _SMALLEST = 256
 _MAX_SPARE_BLOCKS = 256  # a driver need not allow more than 4,096 in all
 _MAX_SPARE_SHARE = 1 / 4  # of the device's memory
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
+class Handle(NamedTuple):
     buffer: Any
     memory: Any
-    address: int  # on the device
-    size: int
 
 
-class Blocks:
-    """Commands run in order, so a block can be reused at once; but only an idle one destroyed."""
+class PoolAllocator:
+    """Commands run in order, so a block is reused at once. Only an idle one is destroyed."""
 
     def __init__(self, adapter: Adapter, device: Any, finish: Callable[[], None]) -> None:
         self._adapter, self._device, self._finish = adapter, device, finish
-        self._spares: defaultdict[int, list[Block]] = defaultdict(list)
-        self._returned: deque[Block] = deque()
+        self._spares: defaultdict[int, list[Allocation]] = defaultdict(list)
+        self._returned: deque[Allocation] = deque()
         self.held = 0  # bytes, those of spare blocks included
 
-    def take(self, size: int) -> Block:
+    def allocate(self, size: int) -> Allocation:
         step = max(_SMALLEST, 1 << size.bit_length() >> 4)
-        rounded = max(size, min(-(-size // step) * step, self._adapter.largest_block))
+        rounded = max(size, min(-(-size // step) * step, self._adapter.largest_allocation))
         self._collect()
         if self._spares[rounded]:
             return self._spares[rounded].pop()
@@ -50,21 +45,19 @@ class Blocks:
             self._destroy_spares()
             return self._new(rounded)
 
-    def give_back(self, block: Block) -> None:
-        """The garbage collector may call this at any moment, on any thread."""
+    def release(self, block: Allocation) -> None:
         self._returned.append(block)
 
-    def mapped(self, size: int) -> tuple[Block, Bytes]:
-        """A block that the host can read and write too. It is never given back."""
+    def mapped(self, size: int) -> tuple[Allocation, Bytes]:
+        """Return a block that the host can read and write too. It is never released."""
         vk = vulkan()
         needs = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
         with translated_errors("allocating memory for transfers"):
-            block = self._allocate(size, needs, vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
-            memory = vk.vkMapMemory(self._device, block.memory, 0, size, 0)
+            block = self._create(size, needs, vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
+            memory = vk.vkMapMemory(self._device, block.handle.memory, 0, size, 0)
         return block, np.frombuffer(memory, np.uint8)
 
     def trim(self) -> None:
-        """Only while the device is idle."""
         self._collect()
         spares = [block.size for blocks in self._spares.values() for block in blocks]
         if len(spares) > _MAX_SPARE_BLOCKS or sum(spares) > self._adapter.memory * _MAX_SPARE_SHARE:
@@ -80,23 +73,24 @@ class Blocks:
         self._collect()
         while self._spares:
             for block in self._spares.popitem()[1]:
-                vk.vkDestroyBuffer(self._device, block.buffer, None)
-                vk.vkFreeMemory(self._device, block.memory, None)
+                vk.vkDestroyBuffer(self._device, block.handle.buffer, None)
+                vk.vkFreeMemory(self._device, block.handle.memory, None)
                 self.held -= block.size
 
-    def _new(self, size: int) -> Block:
+    def _new(self, size: int) -> Allocation:
         adapter = self._adapter
-        if size > adapter.largest_block or self.held + size > adapter.memory:
+        if size > adapter.largest_allocation or self.held + size > adapter.memory:
             raise DeviceMemoryError(
                 f"{adapter.name} has no room for an array of {size:,} bytes: {self.held:,} of its "
-                f"{adapter.memory:,} are in use, and one array may take {adapter.largest_block:,}"
+                f"{adapter.memory:,} are in use, and one array may take "
+                f"{adapter.largest_allocation:,}"
             )
         with translated_errors(f"allocating {size:,} bytes"):
-            block = self._allocate(size, 0, vulkan().VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
+            block = self._create(size, 0, vulkan().VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
         self.held += size
         return block
 
-    def _allocate(self, size: int, needs: int, prefers: int) -> Block:
+    def _create(self, size: int, needs: int, prefers: int) -> Allocation:
         vk, device = vulkan(), self._device
         usage = (
             vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
@@ -130,4 +124,4 @@ class Blocks:
         # The package's own wrapper drops this function's result.
         query = vk.VkBufferDeviceAddressInfo(buffer=buffer)
         address = vk.lib.vkGetBufferDeviceAddress(device, vk.ffi.addressof(query))
-        return Block(buffer, memory, address, size)
+        return Allocation(address, size, Handle(buffer, memory))

@@ -1,4 +1,4 @@
-"""The `vulkan` package, and its errors in Tilery's words."""
+"""Import the `vulkan` package, and translate its errors into DeviceError."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ from functools import cache
 from typing import Any
 
 from tilery.errors import DeviceError, DeviceMemoryError
+from tilery.runtime.device.interface import DeviceLostError
 
 NO_DRIVER = (
     "no Vulkan driver was found. Install your GPU's driver and the Vulkan loader (libvulkan1 on "
     "Debian; MoltenVK on macOS), or leave out target= to run on the CPU"
 )
-
-
-class DeviceLostError(DeviceError):
-    """Nothing that was made on this device can be used again."""
 
 
 @cache

@@ -1,0 +1,120 @@
+"""Ranges of host memory that have a copy on the device, and which of the two copies is current.
+
+Compiled code knows every array by its address on the host. An array that lives on the device has
+such an address too, in memory that is never touched and so costs nothing.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from tilery.runtime.device.interface import Allocation, Bytes, Device
+
+Array = np.ndarray[Any, Any]
+_ALIGNMENT = 16  # an address on the device has the same remainder by this as on the host
+
+
+class Contents(IntEnum):
+    """What the host's copy holds. Only data needs to be uploaded."""
+
+    UNSET = 0
+    ZEROS = 1
+    DATA = 2
+
+
+def bytes_at(address: int, size: int) -> Bytes:
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
+
+
+class Mirror:
+    """The host's addresses from `low` up to `high`, which Tilery allocated, and their copy."""
+
+    def __init__(self, device: Device, low: int, high: int, contents: Contents) -> None:
+        self.device, self.low, self.high = device, low, high
+        self.is_on_host, self.is_on_device = True, False
+        self._contents = contents
+        self._offset = low % _ALIGNMENT  # of `low` in the allocation
+        self._allocation: Allocation | None = None
+
+    def for_device(self, address: int, write: bool) -> int:
+        """Bring the device's copy up to date, and return the device's address for a host's."""
+        allocator, queue = self.device.allocator, self.device.queue
+        if not self._allocation:
+            self._allocation = allocator.allocate(self._offset + self.high - self.low)
+            weakref.finalize(self, allocator.release, self._allocation)
+        if not self.is_on_device:
+            if self._contents is Contents.DATA:
+                queue.upload(self._host(), self._allocation, self._offset)
+            elif self._contents is Contents.ZEROS:
+                queue.clear(self._allocation)
+            self.is_on_device = True
+        self.is_on_host &= not write
+        return self._allocation.address + self._offset + address - self.low
+
+    def for_host(self, write: bool) -> None:
+        """Bring the host's copy up to date."""
+        if not self.is_on_host:
+            self._download()
+            self.is_on_host, self._contents = True, Contents.DATA
+        if write:
+            self.is_on_device, self._contents = False, Contents.DATA
+
+    def read(self, address: int, target: Bytes) -> None:
+        """Fill `target` from whichever copy is current."""
+        if self.is_on_host:
+            target[:] = bytes_at(address, target.size)
+        else:
+            assert self._allocation
+            self.device.queue.download(self._allocation, self._offset + address - self.low, target)
+
+    def fill(self, source: Bytes) -> None:
+        """Set all of the device's copy, without touching the host's."""
+        self.for_device(self.low, write=True)
+        assert self._allocation
+        self.device.queue.upload(source, self._allocation, self._offset)
+
+    def _host(self) -> Bytes:
+        return bytes_at(self.low, self.high - self.low)
+
+    def _download(self) -> None:
+        self.read(self.low, self._host())
+
+
+class ArgumentMirror(Mirror):
+    """NumPy arguments that overlap. Only their own elements are written, never the gaps."""
+
+    def __init__(self, device: Device, low: int, high: int, arrays: Sequence[Array]) -> None:
+        super().__init__(device, low, high, Contents.DATA)
+        self._writeable = [np.asarray(array) for array in arrays if array.flags.writeable]
+        self._original: Bytes | None = None
+
+    def for_host(self, write: bool) -> None:
+        if (write or not self.is_on_host) and self._writeable and self._original is None:
+            self._original = self._host().copy()
+        super().for_host(write)
+
+    def snapshot(self) -> Bytes:
+        """Return the current bytes of the whole range."""
+        image = np.empty(self.high - self.low, np.uint8)
+        self.read(self.low, image)
+        return image
+
+    def store(self, image: Bytes) -> None:
+        """Copy the arguments' elements from a snapshot into the arguments."""
+        for array in self._writeable:
+            raw, offset = f"u{array.itemsize}".replace("u16", "V16"), array.ctypes.data - self.low
+            np.copyto(array.view(raw), np.ndarray(array.shape, raw, image, offset, array.strides))
+
+    def undo(self) -> None:
+        """Give the arguments the values that they had before the call."""
+        if self._original is not None:
+            self.store(self._original)
+
+    def _download(self) -> None:
+        self.store(self.snapshot())

@@ -1,0 +1,139 @@
+"""The state of one call on a device: the memory that it can reach, and its outcome."""
+
+from __future__ import annotations
+
+import struct
+import weakref
+from bisect import bisect_right, insort
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.shared_memory import spans_of
+from tilery.ir.types import to_dtype
+from tilery.location import Location
+from tilery.runtime.device.array import DeviceArray, mirror_of
+from tilery.runtime.device.interface import Device, Shader
+from tilery.runtime.device.mirrors import ArgumentMirror, Array, Contents, Mirror
+from tilery.runtime.tracebacks import traceback_at
+from tilery.targets.gpu import GpuTarget
+
+_LOW = attrgetter("low")
+
+
+class ShaderFailed(Exception):
+    """Stops the host's code. `Session.failure` then gives the user's exception."""
+
+
+class Session:
+    def __init__(
+        self, target: GpuTarget, device: Device, arrays: Iterable[Any], *, cache: bool
+    ) -> None:
+        self._target = target
+        self._device, self._queue, self._cache = device, device.queue, cache
+        given = list(arrays)
+        resident = {mirror_of(x, device) for x in given if isinstance(x, DeviceArray) and x.size}
+        spans = spans_of(x for x in given if isinstance(x, np.ndarray))
+        self._arguments = [ArgumentMirror(self._device, x.low, x.high, x.arrays) for x in spans]
+        self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
+        self._allocated: dict[weakref.ref[Array], Mirror] = {}
+        self._keeps_results = any(isinstance(x, DeviceArray) for x in given)
+        self.cpu_parts: dict[Location | None, str] = {}  # each with its reason
+        self._queue.failure = None
+
+    def mirror_at(self, address: int) -> Mirror | None:
+        """Return the mirror that holds a host address. Only an empty array has none."""
+        position = bisect_right(self._mirrors, address, key=_LOW)
+        mirror = self._mirrors[position - 1] if position else None
+        return mirror if mirror and address < mirror.high else None
+
+    def adopt(self, array: Array, contents: Contents) -> None:
+        """Mirror an array that the kernel has allocated, for as long as the array lives."""
+        low = array.ctypes.data
+        mirror = Mirror(self._device, low, low + array.nbytes, contents)
+        insort(self._mirrors, mirror, key=_LOW)
+        self._allocated[_Reference(array, self._drop)] = mirror
+
+    def _drop(self, reference: weakref.ref[Array]) -> None:
+        self._mirrors.remove(self._allocated.pop(reference))
+
+    def launch(self, shader: Shader, groups: tuple[int, ...], words: list[int]) -> None:
+        """Queue a dispatch. Its first words are host addresses, which are translated here."""
+        if self._queue.failure:
+            raise ShaderFailed
+        loaded = self._device.load(shader, cache=self._cache)
+        for position, write in enumerate(shader.writes):
+            mirror = self.mirror_at(words[position])
+            address = mirror.for_device(words[position], write) if mirror else 0
+            words[position] = address - (address >> 63 << 64)
+        self._queue.dispatch(shader, loaded, groups, struct.pack(f"{len(words)}q", *words))
+
+    def synchronise(self) -> None:
+        """Wait for the checks of the queued shaders. Raises ShaderFailed if one has failed."""
+        if self._queue.may_fail:
+            self._queue.finish()
+        if self._queue.failure:
+            raise ShaderFailed
+
+    def all_to_host(self, write: bool) -> None:
+        for mirror in list(self._mirrors):
+            mirror.for_host(write)
+
+    def finish(self, result: object) -> object:
+        """Copy the results back, and return `result` as the caller should see it.
+
+        Nothing is stored in the arguments until all that can fail has been done.
+        """
+        self._queue.finish()
+        images = [
+            (mirror, mirror.snapshot()) for mirror in self._arguments if not mirror.is_on_host
+        ]
+        if self._keeps_results:
+            result = self._on_device(result)
+        elif not self._queue.failure:
+            for mirror in list(self._allocated.values()):
+                mirror.for_host(write=False)
+        for mirror, image in images:
+            mirror.store(image)
+        return result
+
+    def undo(self) -> None:
+        for mirror in self._arguments:
+            mirror.undo()
+
+    def close(self) -> None:
+        self._allocated.clear()
+        self._mirrors.clear()
+        self._arguments.clear()
+
+    def failure(self) -> BaseException | None:
+        """Return the exception for a check that failed in a shader, and clear the failure."""
+        if not self._queue.failure:
+            return None
+        check, words = self._queue.failure
+        self._queue.failure = None
+        values = (
+            np.array([word], np.uint64).view(to_dtype(type_))[0]
+            for type_, word in zip(check.types, words, strict=False)
+        )
+        return check.error(*values).with_traceback(traceback_at(check.loc, None))
+
+    def _on_device(self, value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(self._on_device, value))
+        if isinstance(value, list):
+            return list(map(self._on_device, value))
+        if not isinstance(value, np.ndarray):
+            return value
+        mirror = self.mirror_at(value.ctypes.data) if value.size else None
+        stays = isinstance(mirror, ArgumentMirror) or (value.size and not mirror)
+        return value if stays else DeviceArray(value, mirror, self._target)
+
+
+class _Reference(weakref.ref[Array]):
+    """A weak reference that is hashed by identity, since arrays cannot be hashed."""
+
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__

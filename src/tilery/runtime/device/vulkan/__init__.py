@@ -1,0 +1,1 @@
+"""The Vulkan driver, behind the interface of `runtime.device.interface`."""

@@ -1,0 +1,117 @@
+"""What all GPU targets share: the schedules and the run time. Each adds a back end and a device."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from tilery.targets.target import Target
+
+if TYPE_CHECKING:
+    from tilery.abi.signature import Capture
+    from tilery.ir.grids import Dispatch
+    from tilery.ir.statements import Function, Program
+    from tilery.options import Options
+    from tilery.remarks import Remark
+    from tilery.runtime.device.interface import Device, Shader
+
+
+@dataclass(frozen=True)
+class GpuLimits:
+    """What every device of a target allows. The schedules never exceed it."""
+
+    workgroup_size: int  # invocations; a power of two
+    shared_bytes: int  # of shared memory, for one workgroup
+    shared_bool_bytes: int  # that one Boolean takes in shared memory
+    private_bytes: int  # of an array that one invocation keeps to itself
+
+    @property
+    def workgroup_bits(self) -> int:
+        return self.workgroup_size.bit_length() - 1
+
+
+@dataclass(frozen=True)
+class GpuPolicy:
+    """The preferences of the GPU schedules. They change a kernel's speed, and not its meaning."""
+
+    little_work: int = 256  # operations, for which one invocation will do
+    row_bits: int = 2  # a workgroup spans up to 2**2 rows, which share cache lines
+    scratch_bytes: int = 256 << 20  # for the large private arrays of one dispatch
+    scratch_groups: int = 4096  # the most workgroups that have such arrays
+
+    # Tree reductions.
+    reduction_groups: int = 1024  # the most workgroups that leave a partial result
+    max_accumulators: int = 12
+    busy_bits: int = 16  # about 2**16 invocations keep a large GPU busy
+
+    # Tiled contractions.
+    tile_lanes: int = 16  # invocations along a row of a workgroup's tile
+    register_tile: tuple[int, int] = (8, 4)  # the rows and columns that one invocation holds
+    panel_steps: int = 16  # the most steps whose operands are in shared memory at once
+    max_step_cost: int = 24
+    max_results: int = 4  # accumulators of one point
+    min_trips: int = 8  # a loop that is known to be shorter is not tiled
+
+    # Wavefronts.
+    max_skew: int = 3
+    max_skewed_loops: int = 3
+
+
+@dataclass(frozen=True)
+class GpuTarget(Target):
+    limits: GpuLimits
+    policy: GpuPolicy = GpuPolicy()
+
+    has_device = True
+    fuses_loops = False  # a loop over rows that holds several stages has too few iterations
+
+    @abstractmethod
+    def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:
+        """Compile one dispatch. With `others_may_fail`, it must do nothing after a failure."""
+
+    @abstractmethod
+    def disassemble(self, shader: Shader) -> str:
+        """Return a shader's code as text."""
+
+    @abstractmethod
+    def open_device(self) -> Device:
+        """Open the device that kernels will run on. Raises DeviceError if there is none."""
+
+    def schedule_passes(
+        self, options: Options, remarks: list[Remark]
+    ) -> Sequence[Callable[[Function], Function]]:
+        from tilery.schedule.gpu.passes import gpu_passes
+
+        return gpu_passes(self, options, remarks)
+
+    def compile_shaders(self, program: Program) -> Program:
+        from tilery.backends.shaders import with_launches
+
+        return with_launches(program, self)
+
+    def shader_listing(self, program: Program) -> str:
+        from tilery.backends.shaders import shaders_of
+
+        shaders = shaders_of(program, self).values()
+        return "\n\n".join(f"; {shader.name}\n{self.disassemble(shader)}" for shader in shaders)
+
+    def wrap_call(
+        self,
+        run: Callable[..., Any],
+        function: FunctionType,
+        captures: Iterable[Capture],
+        *,
+        cache: bool,
+    ) -> Callable[..., Any]:
+        from tilery.runtime.device.calls import on_device
+
+        return on_device(self, run, function, captures, cache=cache)
+
+
+def gpu_of(options: Options) -> GpuTarget:
+    """Return the target of a kernel that is being compiled for a GPU."""
+    assert isinstance(options.target, GpuTarget)
+    return options.target

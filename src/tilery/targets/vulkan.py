@@ -1,0 +1,40 @@
+"""The target for any GPU with a Vulkan 1.2 driver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tilery.targets.gpu import GpuLimits, GpuTarget
+
+if TYPE_CHECKING:
+    from tilery.ir.grids import Dispatch
+    from tilery.runtime.device.interface import Device, Shader
+
+
+@dataclass(frozen=True)
+class VulkanTarget(GpuTarget):
+    rounds_exactly = False
+
+    def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:
+        from tilery.backends.vulkan.statements import emit_shader
+
+        return emit_shader(dispatch, others_may_fail=others_may_fail)
+
+    def disassemble(self, shader: Shader) -> str:
+        from tilery import spirv
+
+        return spirv.show(spirv.read(shader.code))
+
+    def open_device(self) -> Device:
+        from tilery.runtime.device.vulkan.device import VulkanDevice
+
+        return VulkanDevice()
+
+
+# The workgroup size and the shared memory are the least that the specification allows a device, so
+# one shader serves all devices.
+VULKAN = VulkanTarget(
+    "vulkan",
+    GpuLimits(workgroup_size=128, shared_bytes=16 << 10, shared_bool_bytes=4, private_bytes=1024),
+)
