@@ -1,4 +1,4 @@
-"""The GPU target, with its data resident, beside the CPU target, and CuPy where it is installed."""
+"""Times the GPU target, with its data resident, beside the CPU target and, if installed, CuPy."""
 
 import argparse
 import sys
@@ -15,8 +15,8 @@ from benchmarks.suites import cases_of, report
 from tilery.runtime.device.connection import exclusive
 from tilery.targets.vulkan import VULKAN
 
-STENCILS = "jacobi", "diffusion_3d"  # each step reads and writes two arrays
-LONGEST = 1 << 24  # elements, of the array that is copied
+STENCILS = "jacobi", "diffusion_3d"  # Each step reads and writes two arrays.
+LONGEST = 1 << 24  # The array that is copied has this many elements.
 PRODUCT_SIZE = 4096
 
 
@@ -31,7 +31,7 @@ def product(a, b):
 
 
 def bandwidth(case: Case, row: Row) -> float:
-    """In GB/s, of the least traffic that a dispatch for each sweep can have."""
+    """Return the GB/s of the least traffic that one dispatch for each sweep can have."""
     steps, a, b = case.inputs(case.large)
     return 2 * steps * (a.nbytes + b.nbytes) / row["vulkan"].best / 1e9
 

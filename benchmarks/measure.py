@@ -9,23 +9,23 @@ import numpy as np
 from benchmarks.case import Case
 from benchmarks.engines import ENGINES, Resident
 
-SETTLE_SECONDS = 0.05  # for the previous engine's threads to stop spinning
+SETTLE_SECONDS = 0.05  # The previous engine's threads stop spinning within this time.
 TURN_SECONDS = 0.01
 
 
 @dataclass
 class Timing:
-    first: float = 0.0  # seconds to the first result, at the small size
-    best: float = float("inf")  # seconds for the quickest run at the large size
-    exact: bool = False  # CPython's bits at the small size
+    first: float = 0.0  # These are the seconds to the first result, at the small size.
+    best: float = float("inf")  # These are the seconds of the quickest run at the large size.
+    exact: bool = False  # The engine gave CPython's bits at the small size.
     failure: str = ""
 
 
-Row = dict[str, Timing]  # by engine; the first is the one that is compared with the others
+Row = dict[str, Timing]  # A row is keyed by engine. The first is compared with the others.
 
 
 def measure(case: Case, engines: list[str], repeats: int) -> Row:
-    """Engines take turns, so that a noisy moment does not fall on just one."""
+    """Time each engine. They take turns, so that a noisy moment does not fall on just one."""
     row = {name: Timing() for name in engines}
     expected = timed(case.function, case.inputs(case.small))[1]
     runs = {}
@@ -33,7 +33,7 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
         try:
             runs[name] = ENGINES[name](case.function)
             timing.first, actual = timed(runs[name], case.inputs(case.small))
-        except Exception as error:  # a peer that cannot compile a case is a result
+        except Exception as error:  # That a peer cannot compile a case is a result.
             timing.failure = type(error).__name__
             continue
         timing.exact = all(map(np.array_equal, actual, expected))
@@ -63,7 +63,7 @@ def take_turn(run: Callable, inputs: tuple) -> tuple[float, list[np.ndarray]]:
 
 
 def speedup(row: Row) -> float | None:
-    """How many times sooner the first engine is than the best of the others."""
+    """Return how many times as fast the first engine is as the best of the others."""
     lead, *peers = row.values()
     times = [peer.best for peer in peers if not peer.failure]
     return min(times) / lead.best if times and not lead.failure else None

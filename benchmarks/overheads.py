@@ -1,4 +1,4 @@
-"""What a kernel costs besides its loops: starting a process, one call, and memory."""
+"""Measures what a kernel costs besides its loops: starting a process, one call, and memory."""
 
 import os
 import subprocess
@@ -47,7 +47,7 @@ print(kibibytes("VmHWM") - before)
 
 
 def process_seconds(library: str) -> float:
-    """The first run fills the caches."""
+    """Return the time of a process that calls a cached kernel. The first run fills the cache."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")
         script.write_text(SCRIPT.format(library=library))

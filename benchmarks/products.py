@@ -1,4 +1,4 @@
-"""Matrix products with fused multiply-adds, as a fraction of the speed of NumPy's BLAS."""
+"""Times matrix products with fused multiply-adds, as a fraction of the speed of NumPy's BLAS."""
 
 import time
 
@@ -10,7 +10,7 @@ from benchmarks.suites.loops import matmul
 
 SIZES = 900, 1024, 1600
 REPEATS = 5
-SETTLE_SECONDS = 0.15  # OpenBLAS's threads spin for a long while
+SETTLE_SECONDS = 0.15  # OpenBLAS's threads spin for a long while.
 
 
 def product(a, b, _):

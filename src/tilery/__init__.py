@@ -63,7 +63,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The other spellings of types, such as `f8`; and the parts that are slow to import."""
+    """Return another spelling of a type, such as `f8`, or a part that is slow to import."""
     if name in ("dask", "reduce"):
         return importlib.import_module(f"tilery.{name}")
     if name in ("check", "MismatchError"):

@@ -1,4 +1,4 @@
-"""The ways in which Tilery itself can fail: the user's code, data or device, or a bug."""
+"""Defines the ways in which Tilery can fail: the user's code, data or device, or a bug."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class CompileError(Exception):
         self.message = message
         self.loc = loc
         self.hint = hint
-        # Quoted now: the file may change, or be missing where the error is unpickled.
+        # The line is quoted now, as the file may change, or be missing where this is unpickled.
         self._text = _report(message, loc, hint)
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class DeviceMemoryError(DeviceError, MemoryError):
 
 
 class InternalError(Exception):
-    """A bug in Tilery."""
+    """Tilery has a bug."""
 
 
 def _report(message: str, loc: Location | None, hint: str) -> str:
@@ -59,7 +59,7 @@ def _report(message: str, loc: Location | None, hint: str) -> str:
 
 
 def _quote(loc: Location) -> list[str]:
-    """The source line, with carets under the place."""
+    """Return the source line, with carets under the place."""
     source = linecache.getline(loc.file, loc.line).rstrip()
     if not source:
         return []
@@ -73,6 +73,6 @@ def _quote(loc: Location) -> list[str]:
 
 
 def _width(text: str) -> int:
-    """Columns in a terminal."""
+    """Return the number of columns that the text takes in a terminal."""
     spacing = (char for char in text.expandtabs(4) if not unicodedata.combining(char))
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

@@ -1,4 +1,4 @@
-"""What the optimiser did and did not do, as records that tests and reports can read."""
+"""Records what the optimiser did and did not do, for tests and reports to read."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Remark:
     done: bool
     loc: Location | None
     message: str
-    detail: object = None  # the typed record behind the message, such as a SCoP or a rejection
+    detail: object = None  # This is the typed record behind the message, such as a SCoP.
 
     def __str__(self) -> str:
         return f"{self.loc or '?'}: {self.topic.value}: {self.message}"

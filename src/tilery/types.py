@@ -1,4 +1,4 @@
-"""Types for signatures, spelt as in Numba: `float64(float64[:, ::1], int32)`."""
+"""Defines the types of signatures, spelt as in Numba: `float64(float64[:, ::1], int32)`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 
 class Declared:
     def __call__(self, *params: Any) -> Any:
-        """With this result, the signature of a function that takes these."""
+        """Return the signature of a function that takes `params` and returns this type."""
         if not all(isinstance(param, Declared) for param in params):
             raise TypeError(f"{self} takes types, to make a signature")
         return Signature(self, params)
@@ -20,7 +20,10 @@ class Declared:
 
 @dataclass(frozen=True, repr=False)
 class Number(Declared):
-    """It also serves as a dtype, and converts a number that it is called with."""
+    """Declares a scalar.
+
+    It also serves as a dtype, and converts a number that it is called with.
+    """
 
     dtype: np.dtype[Any]
 
@@ -40,7 +43,7 @@ class Number(Declared):
 
 @dataclass(frozen=True, repr=False)
 class Array(Declared):
-    """Any layout is accepted, whichever is declared: code is compiled for the one that comes."""
+    """Declares an array. Any layout is accepted, and code is compiled for the one that comes."""
 
     item: Number
     ndim: int
@@ -74,7 +77,7 @@ class Void(Declared):
 
 @dataclass(frozen=True, repr=False)
 class Signature:
-    result: Declared | None  # None leaves it as it is
+    result: Declared | None  # None leaves the result unconverted.
     params: tuple[Declared, ...]
 
     def __repr__(self) -> str:
@@ -83,11 +86,11 @@ class Signature:
 
 @dataclass(frozen=True)
 class Layout:
-    """For each operand of a ufunc, the names of the last axes, which it takes whole."""
+    """Names the core dimensions of each operand of a ufunc: the last axes, which it takes whole."""
 
     inputs: tuple[tuple[str, ...], ...]
     outputs: tuple[tuple[str, ...], ...]
-    is_elementwise: bool = False  # the function takes numbers, and returns its output
+    is_elementwise: bool = False  # The function takes numbers, and returns its output.
 
     @property
     def cores(self) -> tuple[tuple[str, ...], ...]:
@@ -119,7 +122,7 @@ _LONGEST_TEXT = 10_000
 
 
 def signatures_of(given: object) -> tuple[Signature, ...]:
-    """From a signature, its text, a tuple of parameter types, or a list of those."""
+    """Parse a signature, its text, a tuple of parameter types, or a list of those."""
     return tuple(map(_signature, given if isinstance(given, list) else [given]))
 
 
@@ -143,7 +146,7 @@ def _signature(given: object) -> Signature:
 
 
 def _evaluate(node: ast.expr | None) -> Any:
-    """The text is never run."""
+    """Return the type that a syntax tree spells. The text is never run."""
     match node:
         case None:
             return None

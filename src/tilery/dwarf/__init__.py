@@ -1,4 +1,4 @@
-"""DWARF debug expressions, as LLVM and MLIR write them: parse, print, evaluate and simplify."""
+"""Parses, prints, evaluates and simplifies DWARF expressions, as LLVM and MLIR write them."""
 
 from tilery.dwarf.evaluation import EvaluationError, evaluate
 from tilery.dwarf.files import simplify_text

@@ -1,4 +1,4 @@
-"""A stack machine of 64-bit words that runs debug expressions."""
+"""Runs debug expressions on a stack machine of 64-bit words."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def evaluate(
     read: Callable[[int, int], int] | None = None,
     object_address: int | None = None,
 ) -> int:
-    """The unsigned word that is left on top of the stack.
+    """Run an expression, and return the unsigned word that is left on top of the stack.
 
     `arguments` are what `DW_OP_LLVM_arg` pushes. An expression without that operator starts with
     the first of them on its stack. `read(address, size)` gives memory's bytes as a number.
@@ -60,7 +60,7 @@ class Machine:
         self.stack += [value % WORD for value in pushed]
 
     def _step(self, item: Operator) -> list[int]:
-        """Pops what the operator takes, and returns what it pushes."""
+        """Pop what the operator takes, and return what it pushes."""
         stack, pop = self.stack, self.stack.pop
         if (value := constant_of(item)) is not None:
             return [value]

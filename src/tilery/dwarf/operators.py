@@ -1,4 +1,4 @@
-"""The operators that Tilery knows, and their arithmetic on 64-bit words."""
+"""Defines the operators that Tilery knows, and their arithmetic on 64-bit words."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 WORD = 1 << 64
-# The encodings of integers, by name and by number.
+# An integer's encoding may be given by name or by number.
 SIGNED = ("DW_ATE_signed", 5, "DW_ATE_signed_char", 6)
 UNSIGNED = ("DW_ATE_unsigned", 7, "DW_ATE_unsigned_char", 8)
 
 
 @dataclass(frozen=True, slots=True)
 class Operator:
-    name: str  # in full, as in "DW_OP_plus_uconst"
-    operands: tuple[int | str, ...] = ()  # unsigned words, or names such as "DW_ATE_signed"
+    name: str  # This is the full name, such as "DW_OP_plus_uconst".
+    # Each is an unsigned word, or a name such as "DW_ATE_signed".
+    operands: tuple[int | str, ...] = ()
 
     @property
     def numbers(self) -> tuple[int, ...]:
@@ -26,12 +27,12 @@ Expression = tuple[Operator, ...]
 
 
 def op(name: str, *operands: int) -> Operator:
-    """An operator by its short name. Operands wrap around."""
+    """Make an operator from its short name. Operands wrap around."""
     return Operator(f"DW_OP_{name}", tuple(operand % WORD for operand in operands))
 
 
 def signed(word: int, bits: int = 64) -> int:
-    """The low bits, read as two's complement."""
+    """Return the low bits of a word, read as two's complement."""
     sign = 1 << bits >> 1
     return (word + sign) % (1 << bits) - sign
 
@@ -41,7 +42,7 @@ def constant(value: int) -> Operator:
 
 
 def constant_of(item: Operator) -> int | None:
-    """The word that an operator pushes, if it is always the same."""
+    """Return the word that an operator pushes, if it is always the same."""
     if item.name in ("DW_OP_constu", "DW_OP_consts"):
         return item.numbers[0]
     return _LITERALS.get(item.name)
@@ -70,7 +71,7 @@ BINARY: dict[str, Callable[[int, int], int]] = {
     "DW_OP_minus": operator.sub,
     "DW_OP_mul": operator.mul,
     "DW_OP_div": _divide,
-    "DW_OP_mod": operator.mod,  # unsigned, as in gdb
+    "DW_OP_mod": operator.mod,  # This is unsigned, as in gdb.
     "DW_OP_and": operator.and_,
     "DW_OP_or": operator.or_,
     "DW_OP_xor": operator.xor,
@@ -83,7 +84,7 @@ BINARY: dict[str, Callable[[int, int], int]] = {
     },
 }
 
-# How many operands each known operator has.
+# This gives the number of operands of each known operator.
 ARITY: dict[str, int] = {
     **dict.fromkeys([*UNARY, *BINARY, *_LITERALS], 0),
     "DW_OP_constu": 1,

@@ -1,4 +1,4 @@
-"""The simplifications. Each keeps the value modulo 2**64, and makes the expression shorter."""
+"""Lists the simplifications. Each keeps the value modulo 2**64, and shortens the expression."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ from tilery.dwarf.rewriter import Match, Rewriter
 # These count the bytes of the operators after them, which therefore must stay as they are.
 _POSITIONAL = {"DW_OP_bra", "DW_OP_skip", "DW_OP_entry_value", "DW_OP_GNU_entry_value"}
 _ARITHMETIC = {*UNARY, *BINARY, "DW_OP_plus_uconst"}
-_FOLDING_WINDOW = 32  # operators; it keeps the rewriter's time linear
+_FOLDING_WINDOW = 32  # Folding at most this many operators keeps the rewriter's time linear.
 
-# The right operand with which an operator does nothing.
+# With this right operand, an operator does nothing.
 _NEUTRAL = {
     **{f"DW_OP_{name}": 0 for name in ("plus", "minus", "or", "xor", "shl", "shr", "shra")},
     "DW_OP_mul": 1,
@@ -37,7 +37,7 @@ _SELF_INVERSE = {"DW_OP_neg", "DW_OP_not", "DW_OP_swap"}
 
 
 def merge_fragments(queue: Sequence[Operator]) -> Match | None:
-    """The offsets add up, and the size is that of the first, which is nearer to the value."""
+    """Join two fragments. The offsets add up, and the size is that of the first."""
     pair = list(islice(queue, 2))
     if [item.name for item in pair] != ["DW_OP_LLVM_fragment"] * 2:
         return None
@@ -46,13 +46,13 @@ def merge_fragments(queue: Sequence[Operator]) -> Match | None:
 
 
 def fold_constants(queue: Sequence[Operator]) -> Match | None:
-    """The longest run of arithmetic on constants alone that leaves one value."""
+    """Fold the longest run of arithmetic on constants alone that leaves one value."""
     machine, match = Machine([]), None
     for length, item in enumerate(islice(queue, _FOLDING_WINDOW), 1):
         if item.name not in _ARITHMETIC and constant_of(item) is None:
             break
         if item.name == "DW_OP_mod" and any(signed(word) < 0 for word in machine.stack[-2:]):
-            break  # debuggers disagree about its sign
+            break  # Debuggers disagree about its sign.
         try:
             machine.run(item)
         except EvaluationError:
@@ -63,7 +63,7 @@ def fold_constants(queue: Sequence[Operator]) -> Match | None:
 
 
 def drop_identities(queue: Sequence[Operator]) -> Match | None:
-    """`x + 0`, `x * 1`, `--x` and their like."""
+    """Remove `x + 0`, `x * 1`, `--x` and their like."""
     first, *rest = islice(queue, 2)
     if first in (op("plus_uconst", 0), op("nop")):
         return Match(1)
@@ -75,7 +75,7 @@ def drop_identities(queue: Sequence[Operator]) -> Match | None:
 
 
 def drop_conversions(queue: Sequence[Operator]) -> Match | None:
-    """An integer conversion is idle if the next is to the same width.
+    """Remove an integer conversion if the next is to the same width.
 
     For DWARF 4, LLVM reads a widening pair as one extension, whose sign must not change.
     """
@@ -90,7 +90,7 @@ def drop_conversions(queue: Sequence[Operator]) -> Match | None:
 
 
 def add_to_argument(queue: Sequence[Operator]) -> Match | None:
-    """`c + x` is `x + c`, which has an operator of its own."""
+    """Rewrite `c + x` as `x + c`, which has an operator of its own."""
     match list(islice(queue, 3)):
         case [first, Operator("DW_OP_LLVM_arg") as argument, Operator("DW_OP_plus")]:
             if (value := constant_of(first)) is not None and signed(value) >= 0:
@@ -99,7 +99,7 @@ def add_to_argument(queue: Sequence[Operator]) -> Match | None:
 
 
 def collapse_chains(queue: Sequence[Operator]) -> Match | None:
-    """Any run of additions of constants, and of products with them, is one `x * a + b`."""
+    """Rewrite a run of additions of constants, and products with them, as one `x * a + b`."""
     chain: list[Operator] = []
     factor, offset = 1, 0
     for operators, times, plus in _affine_steps(iter(queue)):
@@ -113,7 +113,7 @@ def collapse_chains(queue: Sequence[Operator]) -> Match | None:
 
 
 def _affine_steps(operators: Iterator[Operator]) -> Iterator[tuple[list[Operator], int, int]]:
-    """The leading steps that take x to `x * a + b`: the operators of each, a and b."""
+    """Yield the operators, a and b of each leading step that takes x to `x * a + b`."""
     for first in operators:
         if first.name == "DW_OP_plus_uconst":
             yield [first], 1, first.numbers[0]

@@ -10,11 +10,11 @@ from tilery.dwarf.operators import Expression, Operator
 
 
 class Match(NamedTuple):
-    length: int  # of the run of operators at the front that is replaced; 0 is no match
+    length: int  # This many operators at the front are replaced. 0 is no match.
     replacement: Sequence[Operator] = ()
 
 
-# Looks at the front of the operators that are still to be examined.
+# A pattern looks at the front of the operators that are still to be examined.
 Pattern = Callable[[Sequence[Operator]], Match | None]
 
 
@@ -23,13 +23,16 @@ class Rewriter:
         self._patterns = list(patterns)
 
     def add_pattern(self, pattern: Pattern) -> None:
-        """It is tried after all that were registered before."""
+        """Register a pattern, to be tried after all that were registered before."""
         self._patterns.append(pattern)
 
     def simplify(
         self, expression: Iterable[Operator], max_rewrites: int | None = None
     ) -> Expression:
-        """A replacement is examined again. An operator at which nothing matches is final."""
+        """Return the rewritten expression.
+
+        A replacement is examined again. An operator at which nothing matches is final.
+        """
         finished: list[Operator] = []
         queue = deque(expression)
         rewrites = 0

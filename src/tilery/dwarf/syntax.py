@@ -20,7 +20,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class ParseError(ValueError):
-    """A malformed expression. Lines and columns count from 1, and columns count characters."""
+    """The expression is malformed. Lines and columns count from 1, columns in characters."""
 
     def __init__(self, message: str, line: int, column: int) -> None:
         super().__init__(message, line, column)
@@ -31,7 +31,7 @@ class ParseError(ValueError):
 
 
 def parse(text: str) -> Expression:
-    """One expression, in either syntax."""
+    """Parse one expression, in either syntax. Raise ParseError if it is malformed."""
     reader = Reader(text, 0)
     if reader.accept(LLVM_PREFIX):
         expression = reader.llvm()
@@ -64,7 +64,7 @@ class Reader:
         self._advance()
 
     def llvm(self) -> Expression:
-        """What follows the prefix: `(DW_OP_plus_uconst, 8, DW_OP_deref)`."""
+        """Parse what follows LLVM's prefix: `(DW_OP_plus_uconst, 8, DW_OP_deref)`."""
         self.expect("(")
         if self.accept(")"):
             return ()
@@ -83,7 +83,7 @@ class Reader:
         return tuple(found)
 
     def mlir(self) -> Expression:
-        """What follows the prefix: `<[DW_OP_plus_uconst(8), DW_OP_deref]>`."""
+        """Parse what follows MLIR's prefix: `<[DW_OP_plus_uconst(8), DW_OP_deref]>`."""
         self.expect("<")
         found: list[Operator] = []
         if self.accept("[") and not self.accept("]"):
@@ -135,7 +135,8 @@ class Reader:
     def _number(self) -> int:
         if not (match := _NUMBER.fullmatch(self._token)):
             self._unexpected("a number")
-        digits = (match["hex"] or match["decimal"]).lstrip("0")[:21]  # 21 are too many already
+        # No 64-bit number has as many as 21 digits.
+        digits = (match["hex"] or match["decimal"]).lstrip("0")[:21]
         value = int(digits or "0", 16 if match["hex"] else 10)
         if value > (WORD // 2 if match["minus"] else WORD - 1):
             self._fail("this number does not fit 64 bits", self._start)

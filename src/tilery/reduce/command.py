@@ -1,4 +1,4 @@
-"""The user's test as a command: it gets a candidate's path, and exits with 0 if interesting."""
+"""Runs the user's test command, which is given a candidate and exits with 0 if interesting."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from pathlib import Path
 from tilery.reduce.judge import Verdict
 from tilery.reduce.language import ReductionError
 
-SHOWN_BYTES = 8192  # of the end of a test's output
+SHOWN_BYTES = 8192  # This much of the end of a test's output is shown.
 
 
 class Command:
-    """A test for the engine. Close it to end the tests that still run, and to tidy up.
+    """Serves as the engine's test. Close it to end the tests that still run, and to tidy up.
 
     With a `prefix`, candidates are named by it and kept. None overwrites a `protected` file.
     """
@@ -45,7 +45,7 @@ class Command:
         self._closed = False
 
     def __call__(self, data: bytes) -> Verdict:
-        # A file, not a pipe: a child that outlives the test would hold a pipe open.
+        # Output goes to a file, since a child that outlives the test would hold a pipe open.
         with tempfile.TemporaryFile() as output:
             with self._start(data, output.fileno()) as process:
                 ending = self._wait(process)

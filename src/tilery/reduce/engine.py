@@ -15,13 +15,13 @@ from tilery.reduce.language import Finder, Language, Opportunity, Program, Reduc
 @dataclass(frozen=True)
 class Settings:
     jobs: int = 1
-    step_limit: int | None = None  # a step is one test of a candidate
+    step_limit: int | None = None  # A step is one test of a candidate.
     fail_on_invalid: bool = False
 
 
 @dataclass(frozen=True)
 class Progress(Generic[Program]):
-    """The best program so far, and what led to it."""
+    """Holds the best program so far, and what led to it."""
 
     program: Program
     data: bytes
@@ -34,7 +34,7 @@ class Result(Generic[Program]):
     program: Program
     data: bytes
     steps: int
-    finished: bool  # False at the step limit
+    finished: bool  # This is false if the step limit was reached.
 
 
 def reduce(
@@ -44,7 +44,7 @@ def reduce(
     settings: Settings | None = None,
     report: Callable[[Progress[Program]], None] = lambda progress: None,
 ) -> Result[Program]:
-    """Shrink `data`. `report` hears of the accepted input, and then of each improvement."""
+    """Shrink `data`. `report` is called for the accepted input, and then for each improvement."""
     settings = settings or Settings()
     program = language.read(data)
     with closing(Judge(language.problem, test, settings.jobs)) as judge:
@@ -62,7 +62,7 @@ class _StepLimitError(Exception):
 
 @dataclass(frozen=True)
 class _Candidate(Generic[Program]):
-    start: int  # of its chunk
+    start: int  # This is the index at which its chunk of opportunities starts.
     program: Program
     data: bytes
 
@@ -115,7 +115,7 @@ class _Search(Generic[Program, Opportunity]):
     def _first_success(
         self, finder: Finder[Program, Opportunity], candidates: Iterator[_Candidate[Program]]
     ) -> _Candidate[Program] | None:
-        for candidate in self._prepared(candidates):
+        for candidate in self._prefetched(candidates):
             if not self.judge.is_new(candidate.data):
                 continue
             if self.steps == self.settings.step_limit:
@@ -129,8 +129,10 @@ class _Search(Generic[Program, Opportunity]):
                 return candidate
         return None
 
-    def _prepared(self, candidates: Iterator[_Candidate[Program]]) -> Iterator[_Candidate[Program]]:
-        """The same candidates, while the other jobs work ahead on the guess that each will fail."""
+    def _prefetched(
+        self, candidates: Iterator[_Candidate[Program]]
+    ) -> Iterator[_Candidate[Program]]:
+        """Yield the same candidates, while other jobs test ahead on the guess that each fails."""
         ahead: deque[_Candidate[Program]] = deque()
         for candidate in candidates:
             if self.judge.is_new(candidate.data):

@@ -23,7 +23,7 @@ def reduce_file(
     timeout: float | None = None,
     prefix: str | None = None,
 ) -> None:
-    """`target` always holds the best result so far."""
+    """Reduce `source` into `target`, which always holds the best result so far."""
     data = source.read_bytes()
     if same_file(source, target):
         raise ReductionError("the output would overwrite the input; give it another name")
@@ -46,7 +46,7 @@ def reduce_file(
 
 
 def save(path: Path, data: bytes) -> None:
-    """All or nothing, whenever the process ends."""
+    """Write the file atomically, so that it is whole whenever the process ends."""
     if path.exists() and not path.is_file():
         path.write_bytes(data)  # A device or a pipe must not be replaced.
         return

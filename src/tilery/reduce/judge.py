@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 class Verdict(NamedTuple):
     interesting: bool
-    output: str = ""  # why, for the user
+    output: str = ""  # This tells the user why.
     valid: bool = True
 
 
@@ -18,7 +18,7 @@ Test = Callable[[bytes], Verdict]
 
 
 class Judge:
-    """Work that `prepare` began has no effect until `verdict` asks for it.
+    """Gives verdicts on candidates. Work that `prepare` began counts only once `verdict` asks.
 
     So the number of jobs changes neither the result nor the count of steps.
     """
@@ -49,7 +49,7 @@ class Judge:
         self._started = {key: work for key, work in self._started.items() if not work.cancel()}
 
     def close(self) -> None:
-        """Tests that are still running are for their owner to end."""
+        """Stop the workers. Tests that are still running are for their owner to end."""
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
 

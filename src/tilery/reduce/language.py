@@ -1,4 +1,4 @@
-"""What the engine needs to know about a language."""
+"""Defines what the engine needs to know about a language."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 Program = TypeVar("Program")
 Opportunity = TypeVar("Opportunity")
 
-# Lists the ways to make a program smaller, always in the same order.
+# A finder lists the ways to make a program smaller, always in the same order.
 Finder = Callable[[Program], Iterable[Opportunity]]
 
 
@@ -18,33 +18,33 @@ class ReductionError(Exception):
 
 
 class Language(ABC, Generic[Program, Opportunity]):
-    """The engine never looks inside a program or an opportunity."""
+    """Reads, edits and measures programs. The engine never looks inside one."""
 
-    suffix: str  # of the files that the test gets
-    finders: Sequence[Finder[Program, Opportunity]]  # the cheap, large cuts first
-    # The finders that count on `problem` to sort out their candidates. An invalid candidate from
+    suffix: str  # The files that the test is given end in this.
+    finders: Sequence[Finder[Program, Opportunity]]  # The cheap, large cuts come first.
+    # These finders count on `problem` to sort out their candidates. An invalid candidate from
     # any other is a fault in the reducer.
     guessers: Collection[Finder[Program, Opportunity]] = ()
 
     @abstractmethod
     def read(self, data: bytes) -> Program:
-        """Raises ReductionError if this is not a program."""
+        """Parse a program. Raise ReductionError if the data is not one."""
 
     @abstractmethod
     def write(self, program: Program) -> bytes: ...
 
     @abstractmethod
     def apply(self, program: Program, opportunities: Sequence[Opportunity]) -> Program:
-        """A new program. Each opportunity is skipped if an earlier one has spoilt it."""
+        """Return a new program. An opportunity is skipped if an earlier one has spoilt it."""
 
     @abstractmethod
     def size(self, program: Program) -> tuple[int, ...]:
-        """Counts that are never negative. Only a smaller tuple is tried, so reduction ends."""
+        """Return non-negative counts. Only a smaller tuple is tried, so reduction ends."""
 
     @abstractmethod
     def describe(self, program: Program) -> str:
-        """The size for people, such as "12 lines"."""
+        """Return the size in words, such as "12 lines"."""
 
     def problem(self, data: bytes) -> str | None:
-        """Why the test must not see this candidate. Several threads may ask at once."""
+        """Return why the test must not see this candidate, or None. This is thread-safe."""
         return None

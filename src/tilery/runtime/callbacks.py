@@ -1,4 +1,4 @@
-"""What compiled code calls in Python, to print and to raise. It must load without the compiler."""
+"""Prints and raises for compiled code. This module must load without the compiler."""
 
 from __future__ import annotations
 
@@ -6,7 +6,10 @@ from typing import Any, NoReturn
 
 
 def evaluate(recipe: tuple[Any, ...]) -> object:
-    """A recipe is `(value,)`, or `(function, recipes of the arguments, names of the last ones)`."""
+    """Return the value of a recipe.
+
+    A recipe is `(value,)`, or `(function, recipes of the arguments, names of the last ones)`.
+    """
     if len(recipe) == 1:
         return recipe[0]
     function, recipes, names = recipe

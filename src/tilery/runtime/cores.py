@@ -1,4 +1,4 @@
-"""How many cores the system lets this process use."""
+"""Finds how many cores the system lets this process use."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def usable_cores() -> int:
 
 
 def cgroup_quotas(root: Path) -> Iterator[int]:
-    """In cores, rounded up, of this process's control groups and of those above them."""
+    """Yield the CPU quota of this process's control groups and their ancestors, in cores."""
     with suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
@@ -27,7 +27,10 @@ def cgroup_quotas(root: Path) -> Iterator[int]:
 
 
 def _quota(folder: Path) -> Iterator[int]:
-    """Version 2 has one file, and version 1 has two. No limit reads "max" or -1."""
+    """Yield a group's quota, rounded up, if it has one.
+
+    Version 2 has one file, and version 1 has two. A group with no limit reads "max" or -1.
+    """
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())

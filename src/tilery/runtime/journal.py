@@ -1,4 +1,4 @@
-"""Where a kernel notes the numbers that it assigns, so that they outlive an exception."""
+"""Holds the numbers that a kernel assigns, so that they outlive an exception."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ CLASSES: tuple[type, ...] = (*PYTHON_SCALARS, *NUMPY_SCALARS)
 class Journal(NamedTuple):
     """Each array has one element for each variable."""
 
-    classes: NDArray[np.int32]  # a position in `CLASSES`, plus one; 0 if nothing was assigned
+    classes: NDArray[np.int32]  # Each is a position in `CLASSES` plus one, or 0 if unassigned.
     integers: NDArray[np.int64]
     reals: NDArray[np.float64]
     imaginaries: NDArray[np.float64]
@@ -26,7 +26,7 @@ def new_journal(count: int) -> Journal:
 
 
 def note(journal: Journal, index: int, name: str, value: object) -> None:
-    """Stands for the stores that the frontend emits. `name` is for its error message."""
+    """Stand for the stores that the frontend emits. `name` is for its error message."""
     raise TypeError("only compiled code keeps a journal")
 
 

@@ -6,7 +6,7 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 
-# Of a 64-bit ELF file: its header's section table, a section header, and a symbol.
+# These read a 64-bit ELF file's header, a section header, and a symbol.
 _SECTION_TABLE = struct.Struct("<40xQ12xH")
 _SECTION = struct.Struct("<4xI16xQQI20x")
 _SYMBOL = struct.Struct("<IBxHQQ")
@@ -14,7 +14,7 @@ _SYMBOL_TABLE, _GLOBAL_FUNCTION = 2, 0x12
 
 
 def name_for_perf(name: str, code: bytes, address_of: Callable[[str], int]) -> None:
-    """All of an object's code gets the one name, so that a kernel's threads count towards it."""
+    """Give all of an object's code one name, so that a kernel's threads count towards it."""
     if os.environ.get("TILERY_PERF") != "1" or not code.startswith(b"\x7fELF"):
         return
     symbol, offset, size = next(_exports(code))
@@ -26,7 +26,7 @@ def name_for_perf(name: str, code: bytes, address_of: Callable[[str], int]) -> N
 
 
 def _exports(code: bytes) -> Iterator[tuple[str, int, int]]:
-    """Each global function, its offset in its section, and the size of that."""
+    """Yield each global function, its offset in its section, and that section's size."""
     table, count = _SECTION_TABLE.unpack_from(code)
     sections = [_SECTION.unpack_from(code, table + n * _SECTION.size) for n in range(count)]
     for kind, start, size, link in sections:

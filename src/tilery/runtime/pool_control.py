@@ -11,7 +11,7 @@ from tilery.runtime.threads import limits
 def register_with_threadpoolctl() -> None:
     try:
         from threadpoolctl import LibController, register
-    except ImportError:  # also before version 3.2
+    except ImportError:  # Versions before 3.2 lack this too.
         return
 
     class Controller(LibController):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""How many threads kernels use."""
+"""Decides how many threads kernels use."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _POINTER = ctypes.c_void_p
 
 
 class Limits:
-    """One for the process, and one that each thread may set. Each call reads both."""
+    """Holds the process's limit on threads, and each thread's own. Each call reads both."""
 
     def __init__(self) -> None:
         self.most = default_thread_count()
@@ -43,6 +43,7 @@ class Limits:
 
     @this_thread.setter
     def this_thread(self, count: int) -> None:
+        """Return this thread's limit, or 0 if it has none."""
         self._set(self.key, count)
 
 
@@ -50,11 +51,12 @@ _only: dict[None, Limits] = {}
 
 
 def limits() -> Limits:
-    return _only.get(None) or _only.setdefault(None, Limits())  # atomic, unlike functools.cache
+    # This is atomic, unlike functools.cache.
+    return _only.get(None) or _only.setdefault(None, Limits())
 
 
 def get_num_threads() -> int:
-    """How many threads the kernels that this thread calls may use."""
+    """Return how many threads the kernels that this thread calls may use."""
     return min(limits().this_thread or MAX_THREADS, limits().process)
 
 
@@ -78,7 +80,7 @@ def one_thread() -> Iterator[None]:
 
 
 def default_thread_count() -> int:
-    """TILERY_NUM_THREADS, or else this process's share of the machine."""
+    """Return TILERY_NUM_THREADS, or else this process's share of the machine."""
     text = os.environ.get("TILERY_NUM_THREADS", "").strip()
     if not text:
         return min(usable_cores(), _share_of_a_worker() or MAX_THREADS)
@@ -91,7 +93,7 @@ def default_thread_count() -> int:
 
 
 def _share_of_a_worker() -> int:
-    """Dask and joblib give each of their processes its share through OMP_NUM_THREADS."""
+    """Return the share that Dask or joblib gave this worker in OMP_NUM_THREADS, or 0."""
     multiprocessing = sys.modules.get("multiprocessing")
     is_worker = multiprocessing and multiprocessing.current_process().name != "MainProcess"
     return _count(os.environ.get("OMP_NUM_THREADS", "").strip()) if is_worker else 0

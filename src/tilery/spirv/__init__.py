@@ -1,4 +1,4 @@
-"""SPIR-V modules: read, write, build, print and analyse them."""
+"""Reads, writes, builds, prints and analyses SPIR-V modules."""
 
 from tilery.spirv.builder import Builder
 from tilery.spirv.flow import Dominators, FlowGraph

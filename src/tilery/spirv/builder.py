@@ -12,7 +12,7 @@ from tilery.spirv.numbers import encode_number
 
 Operand = int | float | str
 
-# The order of a module's first sections. Annotations, declarations and functions follow.
+# A module starts with these sections. Annotations, declarations and functions follow.
 _PREAMBLE = (
     "OpCapability",
     "OpExtension",
@@ -44,7 +44,7 @@ class Builder:
         self.current_block = NO_ID
 
     def new_id(self) -> Id:
-        """An id to use now and to define later, by `result=` or `label`."""
+        """Return an id to use now and to define later, by `result=` or `label`."""
         self._bound += 1
         return Id(self._bound - 1)
 
@@ -69,17 +69,17 @@ class Builder:
         return result
 
     def constant(self, type_id: Id, value: float) -> Id:
-        """A boolean, an integer or a float, as the type says."""
+        """Return a Boolean, integer or float constant, as the type says."""
         if self._definitions[type_id].op == "OpTypeBool":
             return self.emit("OpConstantTrue" if value else "OpConstantFalse", type_id)
         return self.emit("OpConstant", type_id, value)
 
     def variable(self, storage: str, type_id: Id) -> Id:
-        """A pointer to a new variable. One in "Function" storage goes to the first block."""
+        """Return a pointer to a new variable. "Function" storage goes in the first block."""
         return self.emit("OpVariable", self.emit("OpTypePointer", storage, type_id), storage)
 
     def glsl(self, name: str, type_id: Id, *operands: Id) -> Id:
-        """An instruction of GLSL.std.450, such as "Sqrt"."""
+        """Emit an instruction of GLSL.std.450, such as "Sqrt"."""
         imported = self.emit("OpExtInstImport", "GLSL.std.450")
         return self.emit("OpExtInst", type_id, imported, name, *operands)
 

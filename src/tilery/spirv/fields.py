@@ -12,7 +12,7 @@ from tilery.spirv.module import FormatError, Instruction, decode_string, pack
 class Field(NamedTuple):
     kind: str
     words: Sequence[int]
-    names: tuple[str, ...] = ()  # what the word chooses, if it is a choice
+    names: tuple[str, ...] = ()  # If the word is an enumeration or a mask, these are its names.
 
 
 class Decoder:
@@ -26,7 +26,7 @@ class Decoder:
             self.definitions[instruction.result] = instruction
 
     def fields(self, instruction: Instruction, offset: int = 0) -> Iterator[Field]:
-        """`offset` is that of the first operand in the file."""
+        """Yield an instruction's operands. `offset` is that of the first one in the file."""
         op, words = instruction.op, instruction.operands
         expected = Operands(op, self._extended_set(instruction))
         start = 0
@@ -52,7 +52,7 @@ class Decoder:
             raise FormatError(offset + start, f"{op} lacks an operand: {expected.missing[0]}")
 
     def literal_type(self, instruction: Instruction) -> Instruction | None:
-        """The type of a constant's value, or of a switch's cases."""
+        """Return the type of a constant's value, or of a switch's cases."""
         if instruction.op == "OpSwitch":
             instruction = self.definitions.get(instruction.operands[0], instruction)
         return self.definitions.get(instruction.type)

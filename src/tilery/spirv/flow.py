@@ -1,4 +1,4 @@
-"""Control-flow graphs and dominators. Nothing here recurses, so depth is no limit."""
+"""Computes control-flow graphs and dominators, without recursion, so at any depth."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tilery.spirv.module import NO_ID, Id
 
 
 class FlowGraph:
-    """Edges between labels. The first label is the entry; edges to unknown labels are ignored."""
+    """Holds edges between labels. The first is the entry. Edges to unknown labels are ignored."""
 
     def __init__(self, edges: Mapping[Id, Iterable[Id]]) -> None:
         self.successors = {
@@ -27,10 +27,10 @@ class FlowGraph:
 
 
 class Dominators:
-    """The dominator tree of the reachable blocks, by Lengauer and Tarjan's algorithm."""
+    """Holds the dominator tree of the reachable blocks, by Lengauer and Tarjan's algorithm."""
 
     def __init__(self, graph: FlowGraph) -> None:
-        self.parent = _immediate_dominators(graph)  # NO_ID for the entry
+        self.parent = _immediate_dominators(graph)  # The entry's parent is NO_ID.
         self.children: dict[Id, list[Id]] = {label: [] for label in (NO_ID, *self.parent)}
         for label, parent in self.parent.items():
             self.children[parent].append(label)
@@ -44,13 +44,13 @@ class Dominators:
         return label in self.parent
 
     def dominates(self, above: Id, below: Id) -> bool:
-        """A reachable block dominates itself. An unreachable one takes no part."""
+        """Return whether both blocks are reachable and `above` is or dominates `below`."""
         if above not in self.parent or below not in self.parent:
             return False
         return 0 <= self._number[below] - self._number[above] < self._size[above]
 
     def dominated(self, label: Id, without: Id = NO_ID) -> list[Id]:
-        """The blocks that `label` dominates and `without` does not."""
+        """Return the blocks that `label` dominates and `without` does not."""
         if not self.is_reachable(label) or self.dominates(without, label):
             return []
         start, stop = self._number[label], self._number[label] + self._size[label]
@@ -61,7 +61,7 @@ class Dominators:
 
 
 def _search(edges: Mapping[Id, list[Id]], root: Id) -> dict[Id, Id]:
-    """Each node's parent in a depth-first search, in the order of the visits."""
+    """Return each node's parent in a depth-first search, in the order of the visits."""
     parents: dict[Id, Id] = {}
     stack = [(root, NO_ID)]
     while stack:
@@ -83,7 +83,7 @@ def _immediate_dominators(graph: FlowGraph) -> dict[Id, Id]:
     waiting: list[list[int]] = [[] for _ in labels]
 
     def evaluate(node: int) -> int:
-        """The node with the lowest semidominator above this one. Compresses the path."""
+        """Return the ancestor with the lowest semidominator, and compress the path to it."""
         path, top = [], node
         while ancestor[top] >= 0 and ancestor[ancestor[top]] >= 0:
             path.append(top)

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 
 class Entry(NamedTuple):
-    """An instruction, or a choice in an enumeration."""
+    """Describes an instruction, or a choice in an enumeration."""
 
     name: str
     number: int
@@ -35,7 +35,7 @@ class Table:
     by_number: dict[int, Entry] = field(default_factory=dict)
 
     def entries(self, word: int) -> list[Entry]:
-        """What the word chooses. A KeyError says that the grammar has no such choice."""
+        """Return what the word chooses. Raise KeyError if the grammar has no such choice."""
         if self.is_mask and word:
             return [self.by_number[1 << bit] for bit in range(32) if word >> bit & 1]
         return [self.by_number[word]]
@@ -82,7 +82,7 @@ LINES = frozenset({"OpLine", "OpNoLine"})
 
 
 def enumerant(kind: str, name: str) -> int:
-    """For example, `enumerant("StorageClass", "Function")` is 7."""
+    """Return a choice's number. For example, `enumerant("StorageClass", "Function")` is 7."""
     return ENUMERATIONS[kind].by_name[name].number
 
 
@@ -90,7 +90,7 @@ FUNCTION_STORAGE = enumerant("StorageClass", "Function")
 
 
 class Operands:
-    """The kinds of one instruction's operands, one by one. Some depend on the earlier operands."""
+    """Gives the kinds of an instruction's operands in turn, as some depend on earlier ones."""
 
     def __init__(self, op: str, extended_set: str = "") -> None:
         self._extended = EXTENDED_SETS.get(extended_set)
@@ -106,7 +106,7 @@ class Operands:
         return first
 
     def table(self, kind: str) -> Table | None:
-        """Where the names for an operand of this kind are, if it has names."""
+        """Return the table of names for an operand of this kind, if it has names."""
         return {"opcode": CORE, "extended": self._extended}.get(kind, ENUMERATIONS.get(kind))
 
     def choose(self, kind: str, entries: list[Entry]) -> None:

@@ -1,4 +1,4 @@
-"""Functions, blocks, definitions and uses. A position is an index into the instructions."""
+"""Indexes functions, blocks, definitions and uses by their positions among the instructions."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from tilery.spirv.module import NO_ID, Id, Instruction, Module
 
 class Use(NamedTuple):
     position: int
-    operand: int | None  # None for a use as the result's type
+    operand: int | None  # This is None for a use as the result's type.
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     label: Id
-    span: range  # from the label to the terminator
+    span: range  # This runs from the label to the terminator.
     terminator: Instruction
-    merge: Instruction | None  # what makes it the header of a selection or a loop
-    merge_position: int  # that of the terminator, if there is no merge
+    merge: Instruction | None  # Only the header of a selection or a loop has one.
+    merge_position: int  # Without a merge, this is the terminator's position.
 
     @property
     def end(self) -> int:
@@ -32,7 +32,7 @@ class Block:
 
     @property
     def body(self) -> range:
-        """Without the label, the merge and the terminator."""
+        """Return the positions of the code, without the label, merge and terminator."""
         return range(self.span.start + 1, self.merge_position)
 
     @property
@@ -62,9 +62,9 @@ class Block:
 @dataclass(eq=False)
 class Function:
     id: Id
-    span: range  # from OpFunction to OpFunctionEnd
+    span: range  # This runs from OpFunction to OpFunctionEnd.
     parameters: list[Id] = field(default_factory=list)
-    blocks: dict[Id, Block] = field(default_factory=dict)  # by label, in order
+    blocks: dict[Id, Block] = field(default_factory=dict)  # These are keyed by label, in order.
 
     @property
     def entry(self) -> Block:
@@ -76,7 +76,7 @@ class Function:
 
     @cached_property
     def structure(self) -> FlowGraph:
-        """The flow graph, with edges from each header to its merge block and continue target."""
+        """Return the flow graph, with edges from each header to its merge and continue target."""
         return FlowGraph(
             {
                 label: [*block.successors, *(block.merge.ids() if block.merge else ())]
@@ -105,7 +105,7 @@ class Index:
         return None if position is None else self.instructions[position]
 
     def type_of(self, value: int) -> Id:
-        """NO_ID for what is not a value: a type, a label, a function."""
+        """Return a value's type, or NO_ID for what is no value: a type, label or function."""
         definition = self.definition(value)
         return definition.type if definition and definition.op != "OpFunction" else NO_ID
 

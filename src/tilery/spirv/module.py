@@ -11,7 +11,7 @@ from tilery.spirv.grammar import CORE
 
 MAGIC = 0x07230203
 HEADER_WORDS = 5
-MAX_WORDS = 0xFFFF  # in one instruction
+MAX_WORDS = 0xFFFF  # No instruction may be longer.
 
 ByteOrder = Literal["little", "big"]
 
@@ -29,7 +29,7 @@ class FormatError(ValueError):
 
 
 class Id(int):
-    """An operand that refers to another instruction. All other operands are plain words."""
+    """Marks an operand that refers to another instruction. All other operands are plain words."""
 
     __slots__ = ()
 
@@ -42,13 +42,13 @@ NO_ID = Id(0)
 
 class Instruction(NamedTuple):
     op: str
-    operands: tuple[int, ...] = ()  # one for each word after the result
+    operands: tuple[int, ...] = ()  # There is one for each word after the result.
     type: Id = NO_ID
     result: Id = NO_ID
 
     @property
     def category(self) -> str:
-        """The grammar's class, such as "Arithmetic"."""
+        """Return the instruction's class in the grammar, such as "Arithmetic"."""
         return CORE.by_name[self.op].category
 
     @property
@@ -60,21 +60,21 @@ class Instruction(NamedTuple):
         return self.op.startswith(("OpConstant", "OpSpecConstant"))
 
     def ids(self) -> list[Id]:
-        """The operands that are ids."""
+        """Return the operands that are ids."""
         return [operand for operand in self.operands if type(operand) is Id]
 
     def with_operands(self, *operands: int) -> Instruction:
         return self._replace(operands=operands)
 
     def spliced(self, start: int, stop: int, *operands: int) -> Instruction:
-        """With these operands in place of `operands[start:stop]`."""
+        """Return a copy with these operands in place of `operands[start:stop]`."""
         return self.with_operands(*self.operands[:start], *operands, *self.operands[stop:])
 
 
 @dataclass(frozen=True)
 class Module:
     instructions: tuple[Instruction, ...]
-    bound: int  # above every id
+    bound: int  # This is above every id.
     version: tuple[int, int] = (1, 0)
     generator: int = 0
     schema: int = 0
@@ -117,5 +117,5 @@ def decode_string(words: Sequence[int]) -> str:
 
 
 def pairs(operands: Sequence[int]) -> Iterator[tuple[Id, Id]]:
-    """A phi's (value, parent) pairs."""
+    """Return a phi's (value, parent) pairs."""
     return zip(map(Id, operands[::2]), map(Id, operands[1::2]), strict=True)

@@ -1,4 +1,4 @@
-"""Numeric literals, whose words depend on their type's declaration."""
+"""Encodes and decodes numeric literals, whose words depend on their type's declaration."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 
 
 def is_plain_number(declared: Instruction) -> bool:
-    """Whether the functions below handle this type: an IEEE float, or an integer up to 64 bits."""
+    """Return whether the type is an IEEE float or an integer of up to 64 bits."""
     if declared.op == "OpTypeFloat":
         return len(declared.operands) == 1 and declared.operands[0] in _FLOAT_FORMATS
     return declared.op == "OpTypeInt" and declared.operands[0] in (8, 16, 32, 64)
 
 
 def encode_number(declared: Instruction, value: float) -> tuple[int, ...]:
-    """Integers wrap. A float that is too large is an OverflowError."""
+    """Return a literal's words. Integers wrap. Raise OverflowError if a float is too large."""
     width = declared.operands[0]
     if declared.op == "OpTypeFloat":
         return unpack(struct.pack(_FLOAT_FORMATS[width], value).ljust(4, b"\0"))

@@ -1,4 +1,4 @@
-"""A module as text, in the syntax of spirv-as."""
+"""Prints a module in the syntax of spirv-as."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Bytes to a module. Only the form is checked here; the rest is spirv-val's work."""
+"""Parses bytes into a module. Only the form is checked here; the rest is spirv-val's work."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tilery.spirv.module import (
     unpack,
 )
 
-# Where an instruction may be, and where that leads. The others stay in the module or in a block.
+# These instructions move the parser between states. Others stay in the module or in a block.
 _STEPS = {
     "OpFunction": {"module": "signature"},
     "OpFunctionParameter": {"signature": "signature"},
@@ -37,7 +37,7 @@ _PLACES = {
 
 
 def read(data: bytes) -> Module:
-    """The module that `write` turns into the same bytes, or a FormatError."""
+    """Return the module that `write` turns into these bytes. Raise FormatError if there is none."""
     byte_order = _byte_order(data)
     if len(data) % 4:
         raise FormatError(len(data) // 4, "the file ends inside a word")

@@ -10,7 +10,7 @@ from tilery.tools.report.section import Section
 
 
 class Recording:
-    """Of each kernel it keeps the first call with each kind of arguments."""
+    """Keeps each kernel's first call with each kind of arguments."""
 
     def __init__(self) -> None:
         self._calls: dict[Kernel, list[Compilation]] = {}

@@ -12,7 +12,7 @@ UNOPTIMISED = "the front end or the back end: it fails with no optimisation at a
 
 
 def blame(case: Case, seconds: float) -> str:
-    """The case is right up to the pass that is named, and wrong with it."""
+    """Return the name of the first pass with which the case goes wrong."""
     names = [pipeline.name_of(step) for step in pipeline.passes(case.options, [])]
 
     def fails(count: int) -> bool:

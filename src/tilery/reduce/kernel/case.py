@@ -1,4 +1,4 @@
-"""A call of a kernel, as a script that needs nothing but NumPy and Tilery."""
+"""Writes a call of a kernel as a script that needs nothing but NumPy and Tilery."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ _FILE = "<case>"
 
 @dataclass(frozen=True)
 class Case:
-    code: str  # defines the function, with no decorator, and what it uses
+    code: str  # This defines the undecorated function and what it uses.
     name: str
     args: tuple[Any, ...]
     options: Options
     threads: int = 1
-    splits: bool = False  # under `jit`
-    data: Mapping[str, Any] = field(default_factory=dict)  # globals
+    splits: bool = False  # This is true under `jit`, and false under `njit`.
+    data: Mapping[str, Any] = field(default_factory=dict)  # These are the function's globals.
 
     def script(self) -> str:
         literals = Literals((self.args, *self.data.values()), "data_")
@@ -101,7 +101,7 @@ def finding_of(script: str, threads: int, seconds: float, *, must_return: bool =
 
 @cache
 def warm_up() -> None:
-    """Loads the whole compiler here, once, so that each child starts with it."""
+    """Load the whole compiler in this process, once, so that each child starts with it."""
     Kernel(cast(FunctionType, _exercise), Options(host_cpu(), parallel=False))(np.zeros((2, 2)))
 
 

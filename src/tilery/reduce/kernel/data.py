@@ -1,4 +1,4 @@
-"""Finders that shrink a case's arguments and global data."""
+"""Finds ways to shrink a case's arguments and global data."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _is_count(value: object) -> bool:
 
 
 def shrink_extents(case: Case) -> Iterator[Change]:
-    """Axes and counts that are equal, or nearly so, most likely must stay so."""
+    """Shrink equal or nearly equal axes and counts together, as they most likely must stay so."""
     values = leaves(case)
     extents = {n for array in arrays_in(tuple(values)) for n in array.shape}
     for extent in sorted(extents | {int(n) for n in values if _is_count(n)}, reverse=True):
@@ -81,7 +81,7 @@ def _halved(axis: int, array: Array) -> Array:
 
 
 def simplify_arrays(case: Case) -> Iterator[Change]:
-    """Plain contents, and memory of their own."""
+    """Give each array plain contents, or memory of its own."""
     for change in (np.ones_like, _rounded, np.copy):
         for place, value in enumerate(leaves(case)):
             if isinstance(value, np.ndarray):

@@ -24,12 +24,12 @@ _RESERVED = {"np": np, "tilery": sys.modules["tilery"], "arguments": None, "comp
 
 
 def case_of(call: Call) -> Case:
-    """The kernel gets one plain parameter for each value, whatever kind it had."""
+    """Return the call as a case, whose kernel has one positional parameter for each value."""
     kernel, function = call.kernel, call.kernel.py_func
     values = binder(function)(*call.args, **call.keywords)
-    program = _Program()
-    name = program.add_function(function, "kernel")
-    definition = program.definitions[name]
+    namespace = _Namespace()
+    name = namespace.add_function(function, "kernel")
+    definition = namespace.definitions[name]
     names = parameter_names(function.__code__)
     given = dict(zip(names, values, strict=True))
     # Functions cannot be written as data, so they become globals under the parameter's name.
@@ -37,13 +37,13 @@ def case_of(call: Call) -> Case:
     if name not in {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}:
         given = {key: value for key, value in given.items() if key not in helpers}
         for key, helper in helpers.items():
-            program.imports.append(f"{key} = {program.add(key + '_', helper, [])}")
+            namespace.imports.append(f"{key} = {namespace.add(key + '_', helper, [])}")
         definition.args = ast.arguments([], list(map(ast.arg, given)), None, [], [], None, [])
-    tree = ast.fix_missing_locations(ast.Module(list(program.definitions.values()), []))
-    code = "\n".join([ast.unparse(tree), *program.imports, ""])
+    tree = ast.fix_missing_locations(ast.Module(list(namespace.definitions.values()), []))
+    code = "\n".join([ast.unparse(tree), *namespace.imports, ""])
     splits = isinstance(kernel, SplittingKernel)
     args = tuple(given.values())
-    return Case(code, name, args, kernel.options, get_num_threads(), splits, program.data)
+    return Case(code, name, args, kernel.options, get_num_threads(), splits, namespace.data)
 
 
 def _helper(value: object) -> FunctionType | None:
@@ -51,8 +51,8 @@ def _helper(value: object) -> FunctionType | None:
     return function if isinstance(function, FunctionType) and not is_library(function) else None
 
 
-class _Program:
-    """One namespace for what may have come from several modules."""
+class _Namespace:
+    """Gathers into one namespace what may have come from several modules."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, ast.FunctionDef] = {}
@@ -61,7 +61,7 @@ class _Program:
         self._values: dict[str, object] = dict(_RESERVED)
 
     def _name_for(self, name: str, value: object) -> tuple[str, bool]:
-        """And whether it is new."""
+        """Return the name that the value has in the script, and whether that name is new."""
         while name in self._values:
             if self._values[name] is value:
                 return name, False
@@ -130,7 +130,7 @@ class _Globalise(ast.NodeTransformer):
 
 
 def _definition(function: FunctionType, name: str) -> ast.FunctionDef:
-    """Without decorators and annotations."""
+    """Return the function's definition, without decorators and annotations."""
     node = copy.deepcopy(source_of(function, None).node)
     if isinstance(node, ast.AsyncFunctionDef):
         raise ReductionError(f"'{name}' is a coroutine, which cannot be reduced")
@@ -149,6 +149,6 @@ def _is_installed(module: ModuleType) -> bool:
 
 
 def _is_plain_object(value: object) -> bool:
-    """Such as one that holds settings."""
+    """Return whether the value is only a holder of attributes, such as settings."""
     is_data = isinstance(value, np.ndarray | np.generic | tuple) or callable(value)
     return hasattr(value, "__dict__") and not is_data

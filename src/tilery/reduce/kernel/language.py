@@ -1,4 +1,4 @@
-"""A case for the engine: its code shrinks as any Python does, and its data shrinks too."""
+"""Presents a case to the engine. Its code shrinks as any Python does, and so does its data."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Opportunity = Edit | Change
 
 
 @dataclass(frozen=True)
-class Draft:
+class CaseVariant:
     case: Case
 
     @cached_property
@@ -34,16 +34,16 @@ class Draft:
         return self.case.script().encode()
 
 
-def _on_code(finder: Finder[ast.Module, Edit]) -> Finder[Draft, Opportunity]:
+def _on_code(finder: Finder[ast.Module, Edit]) -> Finder[CaseVariant, Opportunity]:
     return lambda draft: finder(draft.code.tree)
 
 
-def _on_data(finder: Finder[Case, Change]) -> Finder[Draft, Opportunity]:
+def _on_data(finder: Finder[Case, Change]) -> Finder[CaseVariant, Opportunity]:
     return lambda draft: finder(draft.case)
 
 
 def _plain_options(case: Case) -> Iterator[Change]:
-    """So that the report needs nothing but the decorator, where it can."""
+    """Reset the options, so that the report needs nothing but the decorator."""
     yield lambda case: replace(case, options=replace(case.options, tuning=Tuning()))
     yield lambda case: replace(case, options=Options(case.options.cpu), splits=False)
 
@@ -67,8 +67,8 @@ def _without_unused(case: Case, *, is_parameter: bool) -> Case:
     return replace(case, code=f"{ast.unparse(tree)}\n", args=args)
 
 
-class Cases(Language[Draft, Opportunity]):
-    """Small data comes first: it makes every later test quick."""
+class Cases(Language[CaseVariant, Opportunity]):
+    """Shrinks the data first, since small data makes every later test quick."""
 
     suffix = ".py"
     finders = (
@@ -77,28 +77,28 @@ class Cases(Language[Draft, Opportunity]):
         *map(_on_data, (_drop_unused, data.shrink_each_value, data.simplify_arrays)),
     )
 
-    def __init__(self, start: Draft) -> None:
+    def __init__(self, start: CaseVariant) -> None:
         self._start = start
 
-    def read(self, data: bytes) -> Draft:
+    def read(self, data: bytes) -> CaseVariant:
         return self._start
 
-    def write(self, program: Draft) -> bytes:
+    def write(self, program: CaseVariant) -> bytes:
         return program.script
 
-    def apply(self, program: Draft, opportunities: Sequence[Opportunity]) -> Draft:
+    def apply(self, program: CaseVariant, opportunities: Sequence[Opportunity]) -> CaseVariant:
         case = program.case
         if edits := [edit for edit in opportunities if isinstance(edit, Mapping)]:
-            return Draft(replace(case, code=program.code.edited(edits).data.decode()))
+            return CaseVariant(replace(case, code=program.code.edited(edits).data.decode()))
         for change in opportunities:
             case = case if isinstance(change, Mapping) else change(case)
-        return Draft(case)
+        return CaseVariant(case)
 
-    def size(self, program: Draft) -> tuple[int, ...]:
+    def size(self, program: CaseVariant) -> tuple[int, ...]:
         values = data.leaves(program.case)
         elements = sum(array.size for array in arrays_in(tuple(values)))
         counts = sum(abs(value) for value in values if type(value) is int)
         return *program.code.size, elements, counts, len(program.script)
 
-    def describe(self, program: Draft) -> str:
+    def describe(self, program: CaseVariant) -> str:
         return str(program.code)

@@ -14,11 +14,11 @@ from tilery.abi.shared_memory import Span, spans_of
 from tilery.reduce.language import ReductionError
 from tilery.tools.checking.arguments import Array, arrays_in, is_writeable
 
-_LISTED = 400  # elements; the bytes of a larger array are quicker to write and to read
+_MOST_LISTED_ELEMENTS = 400  # An array with more elements is written as bytes, which is quicker.
 
 
 class Literals:
-    """`lines` must run ahead of any text that `of` gave. They expect NumPy as `np`."""
+    """Writes values as text. `lines` must run ahead of that text, with NumPy imported as `np`."""
 
     def __init__(self, values: Iterable[object], prefix: str) -> None:
         self.lines: list[str] = []
@@ -90,14 +90,14 @@ def _array(array: Array) -> str:
     dtype, data = _dtype(array.dtype), array.tobytes()
     if array.size > 1 and data == data[: array.itemsize] * array.size:
         return f"np.full({array.shape}, {_plain(array.flat[0].item())}, {dtype})"
-    if array.size <= _LISTED:
+    if array.size <= _MOST_LISTED_ELEMENTS:
         return f"np.array({_plain(array.tolist())}, {dtype})"
     decoded = f"bytearray(__import__('base64').b64decode({base64.b64encode(data)!r}))"
     return f"np.frombuffer({decoded}, {dtype}).reshape({array.shape})"
 
 
 def _imported(value: Any) -> str | None:
-    """A function or a class of NumPy or of the standard library."""
+    """Return the text that names a function or class of NumPy or of the standard library."""
     name = getattr(value, "__name__", None)
     if isinstance(name, str) and callable(value):
         if getattr(np, name, None) is value:

@@ -1,4 +1,4 @@
-"""From a failing case to a bug report."""
+"""Turns a failing case into a bug report."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from tilery.reduce.judge import Verdict
 from tilery.reduce.kernel.blame import blame
 from tilery.reduce.kernel.case import Case, finding_of, warm_up
 from tilery.reduce.kernel.extraction import case_of
-from tilery.reduce.kernel.language import Cases, Draft
+from tilery.reduce.kernel.language import Cases, CaseVariant
 from tilery.reduce.language import ReductionError
 from tilery.tools.checking.check import call_of
 from tilery.tools.checking.findings import WRONG_VALUE, Finding
 from tilery.tools.checking.outcome import Call
 from tilery.tools.checking.trial import SECONDS
 
-_SECONDS_ONCE_SMALL = 1.0  # a candidate that needs more most likely has an endless loop
+_SECONDS_ONCE_SMALL = 1.0  # A candidate that needs more most likely has an endless loop.
 
 
 @dataclass(frozen=True)
 class Reduction:
     case: Case
     finding: Finding
-    culprit: str  # the first pass whose output is wrong
+    culprit: str  # This is the first pass whose output is wrong.
     steps: int
 
     @property
@@ -79,7 +79,7 @@ def reduce_case(
     seconds: float,
     save: Callable[[str], None] = lambda script: None,
 ) -> Reduction:
-    """`save` gets each script that is better than the last."""
+    """Shrink a failing case. `save` is given each script that is better than the last."""
     warm_up()
     first = case.finding(seconds)
     if not first.is_fault:
@@ -94,7 +94,7 @@ def reduce_case(
         best = finding if finding.is_like(first) else best
         return Verdict(best is finding, f"The failure comes and goes: now the kernel {finding}")
 
-    start = Draft(case)
+    start = CaseVariant(case)
     result = engine.reduce(
         Cases(start), start.script, test, report=lambda better: save(better.data.decode())
     )

@@ -1,4 +1,4 @@
-"""An opportunity is an edit: some nodes of a tree, each with what takes its place."""
+"""Edits syntax trees. An edit maps some nodes to what takes their place."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ Edit = Mapping[Any, Sequence[ast.AST]]
 
 
 def nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    """In the order of the text, so that a chunk of edits is one stretch of the program."""
+    """Yield the nodes in source order, so that a chunk of edits is one stretch of the program."""
     waiting = [tree]
     while waiting:
         yield (node := waiting.pop())
@@ -19,7 +19,7 @@ def nodes(tree: ast.AST) -> Iterator[ast.AST]:
 
 
 def applied(tree: ast.Module, edits: Iterable[Edit]) -> ast.Module:
-    """A new tree, in which no node occurs twice. Of two edits of a node, the first counts."""
+    """Return a new tree in which no node occurs twice. Of two edits of a node, the first wins."""
     chosen: dict[ast.AST, Sequence[ast.AST]] = {}
     for edit in edits:
         if chosen.keys().isdisjoint(edit):
@@ -40,14 +40,14 @@ def _rebuilt(node: Any, chosen: Edit, within: frozenset[ast.AST]) -> list[Any]:
             fields[name] = [new for old in value for new in _rebuilt(old, chosen, within)]
         else:
             found = _rebuilt(value, chosen, within)
-            if not found and not hasattr(type(node), name):  # only optional fields have a default
+            if not found and not hasattr(type(node), name):  # Only optional fields have a default.
                 removed = {old for old, new in chosen.items() if not new}
                 found = _rebuilt(value, chosen, within | removed)
             fields[name] = next(iter(found), None)
     if fields.get("body") == [] and not isinstance(node, ast.Module):
         fields["body"] = [ast.Pass()]
     if isinstance(node, ast.stmt):
-        fields["lineno"] = 0  # `ast.unparse` reads it
+        fields["lineno"] = 0  # `ast.unparse` reads this field.
     return [type(node)(**fields)]
 
 

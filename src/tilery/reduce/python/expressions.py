@@ -1,4 +1,4 @@
-"""Finders that make expressions, constants and names smaller."""
+"""Finds ways to make expressions, constants and names smaller."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _OPTIONAL = ("annotation", "returns", "msg", "cause", "lower", "upper", "step", 
 
 
 def _values(tree: ast.Module) -> Iterator[ast.expr]:
-    """The expressions whose place any other could take."""
+    """Yield the expressions whose place any other could take."""
     fixed: set[ast.AST | None] = set()
     for node in nodes(tree):
         match node:
@@ -59,7 +59,7 @@ def replace_by_constants(tree: ast.Module) -> Iterator[Edit]:
 
 
 def remove_parts(tree: ast.Module) -> Iterator[Edit]:
-    """Items, arguments, decorators, handlers, imported names, annotations and the like."""
+    """Remove an item, argument, decorator, handler, imported name, annotation or the like."""
     for node in nodes(tree):
         if isinstance(node, ast.Dict):
             for index in range(len(node.keys)):
@@ -94,7 +94,7 @@ def _simpler(value: object) -> list[int | float | str | bytes]:
 
 
 def shorten_names(tree: ast.Module) -> Iterator[Edit]:
-    """Each name that the program binds becomes a letter that it does not use."""
+    """Rename each name that the program binds to a letter that it does not use."""
     places: dict[str, list[tuple[ast.AST, str]]] = {}
     bound = set()
     for node in nodes(tree):

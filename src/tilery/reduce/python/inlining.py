@@ -1,4 +1,4 @@
-"""Finders that put a definition where it is used. They guess: the test catches a wrong guess."""
+"""Finds definitions to put where they are used. The test catches a wrong guess."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _calls(tree: ast.Module, name: str) -> list[ast.Call]:
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
-    """A call through an attribute is taken to be a method's."""
+    """Return a call's arguments. A call through an attribute is taken to be a method's."""
     return [call.func.value, *call.args] if isinstance(call.func, ast.Attribute) else call.args
 
 
@@ -36,7 +36,7 @@ def inline_variables(tree: ast.Module) -> Iterator[Edit]:
 
 
 def inline_functions(tree: ast.Module) -> Iterator[Edit]:
-    """One that is called once gives its body to the caller."""
+    """Replace the only call of a function by its body."""
     statements = [node for node in nodes(tree) if isinstance(node, ast.stmt)]
     for function in statements:
         if not isinstance(function, ast.FunctionDef):
@@ -66,7 +66,7 @@ def _bound(parameters: ast.arguments, call: ast.Call) -> dict[str, ast.expr]:
 
 
 def remove_parameters(tree: ast.Module) -> Iterator[Edit]:
-    """One that the body never reads goes, with the arguments for it."""
+    """Remove a parameter that the body never reads, and the arguments for it."""
     for function in nodes(tree):
         if not isinstance(function, (*FUNCTIONS, ast.Lambda)):
             continue

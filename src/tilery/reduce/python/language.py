@@ -1,4 +1,4 @@
-"""Python for the engine. Results are UTF-8, as `ast.unparse` lays them out."""
+"""Presents Python to the engine. Results are UTF-8, as `ast.unparse` lays them out."""
 
 from __future__ import annotations
 
@@ -30,13 +30,14 @@ TREE_FINDERS = (
 
 
 _LAST_FINDERS = (statements.keep_one_function, expressions.shorten_names)
-_QUIET = threading.Lock()  # warnings are silenced for the whole process
+_QUIET = threading.Lock()  # Warnings are silenced for the whole process.
 
 
 @dataclass(frozen=True)
 class Script:
     data: bytes
-    is_original: bool = False  # its layout is its own, so its size compares with no other
+    # The input has a layout of its own, so its size compares with no other.
+    is_original: bool = False
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -44,15 +45,16 @@ class Script:
             return ast.parse(self.data)
 
     def edited(self, edits: Sequence[Edit]) -> Script:
-        """The result may be no valid program."""
+        """Return the edited script, which may not be a valid program."""
         try:
             return Script(f"{ast.unparse(applied(self.tree, edits))}\n".encode())
-        except (ValueError, IndexError, RecursionError):  # a list lost its only item, say
+        # For instance, a list has lost its only item.
+        except (ValueError, IndexError, RecursionError):
             return self
 
     @cached_property
     def size(self) -> tuple[int, ...]:
-        """Fewer lines, less text, and then digits ahead of letters."""
+        """Rank a script by its lines, then its length, and then with digits ahead of letters."""
         lines = sum(line.strip() not in (b"", b"pass") for line in self.data.splitlines())
         return self.is_original, lines, len(self.data), int.from_bytes(self.data)
 

@@ -1,4 +1,4 @@
-"""Finders that remove statements, or take the structure from around them."""
+"""Finds ways to remove statements, or to take the structure from around them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
 
 
 def read_names(tree: ast.AST) -> Counter[str]:
-    """Of variables and of attributes."""
+    """Count the reads of each name, as a variable or as an attribute."""
     return Counter(
         node.id if isinstance(node, ast.Name) else node.attr
         for node in nodes(tree)
@@ -27,7 +27,7 @@ def read_names(tree: ast.AST) -> Counter[str]:
 
 
 def remove_unused(tree: ast.Module) -> Iterator[Edit]:
-    """Definitions, imports and assignments whose name nothing reads; and docstrings."""
+    """Remove docstrings, and definitions, imports and assignments whose name nothing reads."""
     read = read_names(tree)
     for node in nodes(tree):
         match node:
@@ -44,7 +44,7 @@ def remove_unused(tree: ast.Module) -> Iterator[Edit]:
 
 
 def remove_statements(tree: ast.Module) -> Iterator[Edit]:
-    """Last first, since uses follow definitions. Each takes along what only it needed."""
+    """Remove a statement and what only it needed. Uses follow definitions, so go backwards."""
     read = read_names(tree)
     definitions = {s.name: s for s in tree.body if isinstance(s, (*FUNCTIONS, ast.ClassDef))}
     for node in reversed(list(nodes(tree))):
@@ -67,7 +67,7 @@ def _orphans(
 
 
 def remove_whole_statements(tree: ast.Module) -> Iterator[Edit]:
-    """Those at the top and directly in its functions: the large cuts."""
+    """Remove a statement of the module or of one of its functions. These are the large cuts."""
     outer = {*tree.body, *(s for f in tree.body if isinstance(f, FUNCTIONS) for s in f.body)}
     read = read_names(tree)
     for edit in remove_statements(tree):
@@ -77,7 +77,7 @@ def remove_whole_statements(tree: ast.Module) -> Iterator[Edit]:
 
 
 def unwrap_blocks(tree: ast.Module) -> Iterator[Edit]:
-    """A branch, a loop, a `with`, a `try` or a class gives way to one of its blocks."""
+    """Replace a branch, a loop, a `with`, a `try` or a class by one of its blocks."""
     for node in nodes(tree):
         if not isinstance(node, ast.stmt) or isinstance(node, FUNCTIONS):
             continue
@@ -102,7 +102,7 @@ def _first_items(iterable: ast.expr) -> list[ast.expr]:
 
 
 def keep_expressions(tree: ast.Module) -> Iterator[Edit]:
-    """A statement gives way to an expression in it; `x += y` becomes `x = y`."""
+    """Replace a statement by an expression in it, and `x += y` by `x = y`."""
     for node in nodes(tree):
         if isinstance(node, ast.stmt) and not isinstance(node, ast.Expr):
             for name in ("value", "test", "iter", "exc", "subject"):
@@ -120,7 +120,7 @@ def keep_expressions(tree: ast.Module) -> Iterator[Edit]:
 
 
 def keep_one_function(tree: ast.Module) -> Iterator[Edit]:
-    """Its body becomes the program, in place of all the calls that led to it."""
+    """Replace the program by one function's body, dropping the calls that led to it."""
     imports = [s for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom)]
     for node in nodes(tree):
         if isinstance(node, FUNCTIONS):

@@ -1,1 +1,1 @@
-"""Reduction of SPIR-V modules."""
+"""Shrinks SPIR-V modules."""

@@ -1,4 +1,4 @@
-"""The edits that a chunk of opportunities makes to a module."""
+"""Collects the edits that a chunk of opportunities makes to a module."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tilery.spirv import Block, Function, Id, Instruction
 from tilery.spirv.grammar import TERMINATORS, enumerant
 from tilery.spirv.module import NO_ID
 
-ID_LIMIT = 0x3FFFFF  # the largest bound that every consumer accepts
+ID_LIMIT = 0x3FFFFF  # This is the largest bound that every consumer accepts.
 _ALWAYS_LISTED = (enumerant("StorageClass", "Input"), enumerant("StorageClass", "Output"))
 
 
@@ -21,14 +21,14 @@ class ImpossibleEditError(Exception):
 
 
 class Draft:
-    """Positions always refer to the subject, whatever has been edited.
+    """Holds pending edits. Positions always refer to the subject, whatever has been edited.
 
     An edit need not be complete: `repair` mends phis, and the uses and names of what is gone.
     """
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.reshaped: set[Id] = set()  # the functions whose dominance must be checked again
+        self.reshaped: set[Id] = set()  # Dominance must be checked again in these functions.
         self._changed: dict[int, Instruction | None] = {}
         self._inserted: dict[int, list[Instruction]] = defaultdict(list)
         self._substitutes: dict[int, Id] = {}
@@ -38,7 +38,7 @@ class Draft:
         self._bound = subject.module.bound
 
     def get(self, position: int) -> Instruction | None:
-        """The instruction as it is now, or None if it is gone."""
+        """Return the instruction as it is now, or None if it is gone."""
         return self._changed.get(position, self.subject.instructions[position])
 
     def definition(self, value: int) -> Instruction | None:
@@ -49,7 +49,7 @@ class Draft:
         return not any(position in self._changed for position in positions)
 
     def claim(self, *things: Hashable) -> bool:
-        """Reserve these for one opportunity. False if another has any of them."""
+        """Reserve these for one opportunity. Return False if another has any of them."""
         if not self._claimed.isdisjoint(things):
             return False
         self._claimed.update(things)
@@ -61,7 +61,7 @@ class Draft:
             self.recheck(position)
 
     def recheck(self, position: int) -> None:
-        """Values in this position's function may no longer dominate their uses."""
+        """Note that values in this position's function may no longer dominate their uses."""
         if function := self.subject.function_at[position]:
             self.reshaped.add(function.id)
 
@@ -75,7 +75,7 @@ class Draft:
             self.put(position, instruction.spliced(start, stop, *operands))
 
     def insert(self, position: int, instructions: Iterable[Instruction]) -> None:
-        """Before the position, and after what was inserted there earlier."""
+        """Insert instructions before the position, and after those inserted there earlier."""
         self._inserted[position] += instructions
 
     def take(self, positions: Iterable[int]) -> list[Instruction]:
@@ -96,7 +96,7 @@ class Draft:
             self.remove(block.merge_position)
 
     def substitute(self, old: Id, new: int) -> None:
-        """Every real use of `old` becomes one of `new`."""
+        """Replace every real use of `old` by `new`."""
         if (final := self.resolve(Id(new))) != old:
             self._substitutes[old] = final
 
@@ -106,7 +106,7 @@ class Draft:
         return value
 
     def resolved(self, instruction: Instruction) -> Instruction:
-        """With the substitutions made."""
+        """Return the instruction with the substitutions made."""
         if self._substitutes.keys().isdisjoint((instruction.type, *instruction.operands)):
             return instruction
         operands = tuple(
@@ -122,7 +122,7 @@ class Draft:
         return Id(self._bound - 1)
 
     def declare(self, wanted: Instruction, function: Function | None = None) -> Id:
-        """The id of such a global, or variable of `function`. It is added if there is none."""
+        """Return the id of such a global, or variable of `function`. Add one if need be."""
         scope = function.id if function else NO_ID
         found = self._declared.get((scope, wanted)) or self._declarations.get((scope, wanted))
         if found and self.definition(found):
@@ -180,5 +180,5 @@ class Draft:
         return (it for it in ids if it not in self.subject.positions and not self.subject.uses(it))
 
 
-# Edits a draft, after checking that the earlier opportunities of its chunk have left it possible.
+# An opportunity edits a draft, if the earlier ones of its chunk have left that possible.
 Opportunity = Callable[[Draft], None]

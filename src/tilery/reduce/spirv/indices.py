@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tilery.reduce.spirv.subject import Subject
 from tilery.spirv import Id, Instruction
 
-# The operand that holds the composite or a pointer to it, and the first index.
+# Each entry gives the slots of the composite, or a pointer to it, and of the first index.
 _INDEXING = {
     "OpAccessChain": (0, 1),
     "OpInBoundsAccessChain": (0, 1),
@@ -24,11 +24,11 @@ _INDEXING = {
 class Access(NamedTuple):
     position: int
     slot: int
-    member: int  # only meaningful in a struct
+    member: int  # This is meaningful only in a struct.
 
 
 def accesses(subject: Subject) -> dict[int, list[Access]]:
-    """For each composite type, the indices into it."""
+    """Return the indices into each composite type."""
     found = defaultdict(list)
     for position, instruction in enumerate(subject.instructions):
         if instruction.op in _INDEXING:
@@ -38,7 +38,7 @@ def accesses(subject: Subject) -> dict[int, list[Access]]:
 
 
 def index_value(index: int, constant: Instruction | None) -> int:
-    """`constant` is the index's definition, which counts unless the index is a literal."""
+    """Return the value of an index that is a literal or is defined by `constant`, or else 0."""
     if type(index) is not Id:
         return index
     return constant.operands[0] if constant and constant.op == "OpConstant" else 0

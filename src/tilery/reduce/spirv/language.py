@@ -1,4 +1,4 @@
-"""SPIR-V, as the engine sees it."""
+"""Presents SPIR-V to the engine."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Values to use where any value of a type will do."""
+"""Makes values to use where any value of a type will do."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NO_VARIABLES = {
 
 
 def placeholder(draft: Draft, type_id: Id, function: Function | None) -> Id:
-    """A variable for a pointer, since logical pointers cannot be undefined; else undef or zero."""
+    """Return undef or zero, or for a pointer a variable, as logical pointers cannot be undef."""
     match draft.definition(type_id):
         case None | Instruction("OpTypeVoid"):
             raise ImpossibleEditError

@@ -14,7 +14,7 @@ _MAY_REPEAT = ("OpTypeStruct", "OpTypeArray", "OpTypeRuntimeArray", "OpTypePoint
 
 
 def repair(edited: Draft) -> Subject:
-    """The draft's result. Faults that an invalid input had elsewhere are left alone."""
+    """Return the draft's result, mended. Faults that the input had elsewhere are left alone."""
     subject = edited.result()
     if subject is edited.subject:
         return subject
@@ -46,11 +46,11 @@ def _reshaped_blocks(draft: Draft, edited: Draft) -> Iterator[tuple[Function, Bl
 
 
 def _merge_equal_types(draft: Draft, edited: Draft) -> None:
-    """Putting one type for another can make two vector or function types the same."""
+    """Merge the vector or function types that replacing a type has made the same."""
     if not any(edited.resolve(it) != it for it in _gone(draft, edited)):
         return
     first: dict[Instruction, Id] = {}
-    for position, instruction in draft.subject.open_globals():
+    for position, instruction in draft.subject.editable_globals():
         if instruction.is_type and instruction.result and instruction.op not in _MAY_REPEAT:
             shape = draft.resolved(instruction)._replace(result=NO_ID)
             if first.setdefault(shape, instruction.result) != instruction.result:
@@ -102,13 +102,13 @@ def _restore_dominance(draft: Draft, edited: Draft) -> None:
 
 
 def _reaches(subject: Subject, position: int, slot: int) -> bool:
-    """Whether the operand's definition is sure to have run."""
+    """Return whether the operand's definition dominates this use."""
     user = subject.instructions[position]
     defined_at = subject.positions[Id(user.operands[slot])]
     function, block = subject.function_at[position], subject.block_at[position]
     source = subject.block_at[defined_at]
     if function is None or block is None or source is None:
-        return True  # a parameter
+        return True  # The operand is a parameter.
     if user.op != "OpPhi" and defined_at >= position:
         return False
     label = Id(user.operands[slot | 1]) if user.op == "OpPhi" else block.label

@@ -1,4 +1,4 @@
-"""The order in which one module is simpler than another."""
+"""Defines the order in which one module is simpler than another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _PLACEHOLDERS = ("OpUndef", "OpConstantNull")
 
 
 def size(subject: Subject) -> tuple[int, ...]:
-    """An edit may raise a later count if it lowers an earlier one.
+    """Return the module's counts. An edit may raise a later one if it lowers an earlier one.
 
     For example, removing an instruction may add an undef for its users, and removing a struct's
     member may add a constant to index the next.

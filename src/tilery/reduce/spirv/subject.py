@@ -1,4 +1,4 @@
-"""A module under reduction, with the user's limits on what may change."""
+"""Indexes a module under reduction, and holds the user's limits on what may change."""
 
 from __future__ import annotations
 
@@ -21,49 +21,49 @@ class Subject(Index):
 
     @cached_property
     def first_function(self) -> int:
-        """The position after the last global instruction."""
+        """Return the position after the last global instruction."""
         return next((it.span.start for it in self.functions.values()), len(self.instructions))
 
     @cached_property
     def entry_points(self) -> list[int]:
         return [at for at, it in enumerate(self.instructions) if it.op == "OpEntryPoint"]
 
-    def open_functions(self) -> Iterator[Function]:
-        """The functions whose bodies may change."""
+    def editable_functions(self) -> Iterator[Function]:
+        """Yield the functions whose bodies may change."""
         for function in self.functions.values():
             if function.blocks and self.target_function in (0, function.id):
                 yield function
 
-    def open_blocks(self) -> Iterator[tuple[Function, Block]]:
-        for function in self.open_functions():
+    def editable_blocks(self) -> Iterator[tuple[Function, Block]]:
+        for function in self.editable_functions():
             for block in function.blocks.values():
                 yield function, block
 
-    def open_code(self) -> Iterator[tuple[int, Instruction]]:
-        """What may change in blocks, apart from labels, merges and terminators."""
-        for _, block in self.open_blocks():
+    def editable_code(self) -> Iterator[tuple[int, Instruction]]:
+        """Yield the instructions that may change, but for labels, merges and terminators."""
+        for _, block in self.editable_blocks():
             for position in block.body:
                 if not self.is_pinned(position):
                     yield position, self.instructions[position]
 
     def is_pinned(self, position: int) -> bool:
-        """A named variable of the target function stays, because its name is not the target's."""
+        """Return whether this variable must stay, since its name lies outside the target."""
         instruction = self.instructions[position]
         if not self.target_function or instruction.op != "OpVariable":
             return False
         return any(use.position < self.first_function for use in self.uses(instruction.result))
 
-    def open_globals(self) -> Iterator[tuple[int, Instruction]]:
+    def editable_globals(self) -> Iterator[tuple[int, Instruction]]:
         if not self.target_function:
             yield from enumerate(self.instructions[: self.first_function])
 
     def removable_functions(self) -> Iterator[Function]:
-        """The functions that may go or change their signatures, which affects other functions."""
+        """Yield the functions that may be removed or given other signatures."""
         if not self.target_function:
             yield from self.functions.values()
 
     def real_uses(self, value: int) -> list[Use]:
-        """Without the mentions, which go when the value goes."""
+        """Return a value's uses without its mentions, which are removed with the value."""
         return [
             use
             for use in self.uses(value)
@@ -71,7 +71,7 @@ class Subject(Index):
         ]
 
     def calls(self, function: Function) -> list[int] | None:
-        """The positions of its calls, or None if it is an entry point or has other users."""
+        """Return the positions of a function's calls, or None if it has any other real use."""
         users = [use.position for use in self.real_uses(function.id)]
         return users if all(self.instructions[at].op == "OpFunctionCall" for at in users) else None
 
@@ -89,7 +89,7 @@ class Subject(Index):
 
 
 def is_mention(user: Instruction, operand: int | None) -> bool:
-    """Whether this operand only names, decorates or lists an id."""
+    """Return whether this operand only names, decorates or lists an id."""
     if user.op == "OpEntryPoint":
         return operand != 1
     if user.op in NAMES or user.op in ("OpTypeForwardPointer", "OpGroupMemberDecorate"):

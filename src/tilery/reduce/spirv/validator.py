@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tilery.reduce.language import ReductionError
 
-TIME_LIMIT = 120  # seconds
+TIME_LIMIT_SECONDS = 120
 
 
 class Validator:
@@ -25,10 +25,10 @@ class Validator:
     def problem(self, data: bytes) -> str | None:
         try:
             done = subprocess.run(
-                self._command, input=data, capture_output=True, timeout=TIME_LIMIT
+                self._command, input=data, capture_output=True, timeout=TIME_LIMIT_SECONDS
             )
         except subprocess.TimeoutExpired:
-            return f"spirv-val did not finish in {TIME_LIMIT} s"
+            return f"spirv-val did not finish in {TIME_LIMIT_SECONDS} s"
         if done.returncode == 0:
             return None
         output = (done.stderr + done.stdout).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Finds and changes what lies in a call's arguments."""
+"""Finds and replaces the arrays in a call's arguments."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ def arrays_in(value: object) -> Iterator[Array]:
 
 
 def map_leaves(change: Callable[[Any], object], value: Any) -> Any:
-    """Changes all that is not a tuple, however deep in tuples it lies."""
+    """Apply `change` to every value that is not a tuple, however deep in tuples it lies."""
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (map_leaves(change, item) for item in value))
     return change(value)
 
 
 def on_host(value: Any) -> Any:
-    fetch = cache(np.asarray)  # one that is given twice stays one
+    """Return the value with each device array replaced by a NumPy copy."""
+    fetch = cache(np.asarray)  # An array that is passed twice is copied once.
     return map_leaves(lambda x: fetch(x) if isinstance(x, OnDevice) else x, value)
 
 

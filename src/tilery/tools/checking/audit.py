@@ -24,7 +24,10 @@ from tilery.tools.checking.trial import trial
 
 
 class Audit:
-    """`report` hears of the first call of each kernel with each finding other than agreement."""
+    """Checks calls, and counts the findings of each kernel.
+
+    `report` is told of a kernel's first finding of each kind, other than agreement.
+    """
 
     def __init__(self, seconds: float, report: Callable[[str], None]) -> None:
         self.counts: dict[Kernel, Counter[Kind]] = {}
@@ -33,17 +36,23 @@ class Audit:
         self._report = report
         self._too_large: set[tuple[Kernel, str]] = set()
         self._process = os.getpid()
-        self._covered = threading.local()  # within a call that agrees, no other needs a check
+        # Calls within a call that agrees need no check of their own.
+        self._in_checked_call = threading.local()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """A call goes straight to native code through a slot, so the slot is what is wrapped."""
+        """Check every kernel call made within this context.
+
+        A call goes straight to native code through a slot, so the slot is what is wrapped.
+        """
         slot = vars(Kernel)["__call__"]
 
         def target(kernel: Kernel) -> Any:
             native = slot.__get__(kernel)
-            is_exempt = os.getpid() != self._process or getattr(self._covered, "now", False)
-            return native if is_exempt or _is_own(kernel) else partial(self._call, kernel, native)
+            is_exempt = os.getpid() != self._process or getattr(self._in_checked_call, "now", False)
+            return (
+                native if is_exempt or _is_internal(kernel) else partial(self._call, kernel, native)
+            )
 
         with mock.patch.object(Kernel, "__call__", property(target, slot.__set__)):
             yield
@@ -51,11 +60,11 @@ class Audit:
     def _call(self, kernel: Kernel, native: Any, /, *args: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-        self._covered.now = bool(self._check(Call(kernel, args, keywords).on_host(), place))
+        self._in_checked_call.now = bool(self._check(Call(kernel, args, keywords).on_host(), place))
         try:
             return native(*args, **keywords)
         finally:
-            self._covered.now = False
+            self._in_checked_call.now = False
 
     def _check(self, call: Call, place: str) -> Finding:
         size = (call.kernel, repr(map_leaves(_size, (call.args, *call.keywords.values()))))
@@ -71,13 +80,13 @@ class Audit:
         return finding
 
 
-def _is_own(kernel: Kernel) -> bool:
-    """Such as a part of a `jit` function, or the loop of a ufunc."""
+def _is_internal(kernel: Kernel) -> bool:
+    """Return whether Tilery made this kernel, as a part of a `jit` function or for a ufunc."""
     return type(kernel) not in (Kernel, SplittingKernel) or is_library(kernel.py_func)
 
 
 def _size(value: object) -> object:
-    """What most likely decides the amount of work."""
+    """Return the part of an argument that most likely decides the amount of work."""
     if isinstance(value, np.ndarray):
         return value.shape
     return value if isinstance(value, int | np.integer) else None

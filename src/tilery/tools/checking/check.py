@@ -1,4 +1,4 @@
-"""`tilery.check`."""
+"""Implements `tilery.check`, which compares one call of a kernel with its function."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def check(kernel: object, /, *args: Any, time_limit: float = SECONDS, **keywords
 def call_of(
     kernel: object, args: tuple[Any, ...], keywords: Mapping[str, Any], time_limit: float
 ) -> Call:
-    """Raises for what is the caller's mistake."""
+    """Return the call to check. Raise TypeError or ValueError if the caller made a mistake."""
     if isinstance(kernel, MethodType):
         args, kernel = (kernel.__self__, *args), kernel.__func__
     if not isinstance(kernel, Kernel):

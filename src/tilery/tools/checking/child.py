@@ -19,24 +19,27 @@ from tilery.tools.checking.isolation import detach_files
 T = TypeVar("T")
 
 TIMED_OUT = (-signal.SIGPROF, -signal.SIGALRM)
-_WAITING = 20  # how many times its CPU time a child may spend on the clock
+_WALL_TIME_FACTOR = 20  # A child may take this many times its CPU limit in wall time.
 
 
 def limit_time(seconds: float) -> None:
-    """Ends this child once it has used so much more CPU time, even in native code. 0 is never."""
+    """End this child after that much more CPU time, even in native code. 0 lifts the limit."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.setitimer(signal.ITIMER_REAL, seconds and _WAITING * (seconds + 1))
+    signal.setitimer(signal.ITIMER_REAL, seconds and _WALL_TIME_FACTOR * (seconds + 1))
 
 
 def result_of(work: Callable[[], T]) -> tuple[T | None, int]:
-    """What `work` returned, if it did, and the child's exit code: negative for a signal."""
+    """Run `work` in a child, and return its result and the child's exit code.
+
+    The result is None if `work` did not return. The code is negative if a signal ended the child.
+    """
     reading, writing = os.pipe()
     drawn = random.getstate()
     with open(reading, "rb") as source, open(writing, "wb") as sink:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            child = os.fork()  # Tilery's own threads are made for this
+            child = os.fork()  # Tilery's thread pool survives a fork.
         if not child:
-            random.setstate(drawn)  # a fork seeds it anew
+            random.setstate(drawn)  # A fork reseeds the generator.
             _serve(work, sink)
         result = None
         try:
@@ -54,7 +57,7 @@ def result_of(work: Callable[[], T]) -> tuple[T | None, int]:
 def _serve(work: Callable[[], object], sink: BinaryIO) -> NoReturn:
     status = 1
     try:
-        gc.freeze()  # a collection would copy all of the parent's pages
+        gc.freeze()  # A collection would copy all of the parent's pages.
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for code in TIMED_OUT:

@@ -17,11 +17,12 @@ _BRIEF.maxother = 80
 
 @dataclass(frozen=True)
 class Tolerance:
-    """By default floats agree bit for bit, but for the payloads of NaNs."""
+    """Says how far floats may differ. By default only the payloads of NaNs may."""
 
-    ulps: float = 0  # of each value
-    rtol: float = 0  # of an array's largest value
-    rounding: bool = False  # the last half of that value's digits, whatever the precision
+    ulps: float = 0  # This is measured on each value.
+    rtol: float = 0  # This is relative to the array's largest value.
+    # The last half of the largest value's digits may differ, whatever the precision.
+    rounding: bool = False
     either_zero: bool = False
 
 
@@ -31,7 +32,10 @@ EXACT = Tolerance()
 def difference(
     actual: Any, expected: Any, tolerance: Tolerance = EXACT, what: str = "value"
 ) -> str | None:
-    """A scalar may have the common type of a join, as long as its value is the same."""
+    """Describe the first difference, or return None if there is none.
+
+    A scalar may have the common type of a join, as long as its value is the same.
+    """
     if isinstance(expected, tuple | list | dict):
         if type(actual) is type(expected) and _keys(actual) == _keys(expected):
             found = (
@@ -53,7 +57,7 @@ def difference(
 
 
 def public_type(error: BaseException) -> type:
-    """NumPy raises private subclasses of some exceptions."""
+    """Return the exception's nearest public class, since NumPy raises private subclasses."""
     private = ("numpy._core", "numpy.core")
     return next(
         cls

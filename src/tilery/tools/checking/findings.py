@@ -1,11 +1,11 @@
-"""What a comparison of compiled code with Python can find."""
+"""Lists what a comparison of compiled code with Python can find."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
 
-WRONG_VALUE = "value"  # the symptom when neither side raises
+WRONG_VALUE = "value"  # This is the symptom when neither side raises.
 
 
 class Kind(Enum):
@@ -23,7 +23,7 @@ class Kind(Enum):
 class Finding:
     kind: Kind
     detail: str = ""
-    symptom: str = ""  # what a reduction must keep, besides the kind
+    symptom: str = ""  # A reduction must keep this, as well as the kind.
 
     @property
     def is_fault(self) -> bool:
@@ -33,7 +33,7 @@ class Finding:
         return (self.kind, self.symptom) == (other.kind, other.symptom)
 
     def __bool__(self) -> bool:
-        """Whether the two were compared, and agree."""
+        """Return whether the two runs were compared and agree."""
         return self.kind is Kind.SAME
 
     def __str__(self) -> str:

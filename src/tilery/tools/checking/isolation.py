@@ -1,4 +1,4 @@
-"""Cuts the ties that a forked child still has to its parent and to the world."""
+"""Isolates a forked child from its parent's files and shared memory, and from the system."""
 
 from __future__ import annotations
 
@@ -23,25 +23,28 @@ from tilery.tools.checking.arguments import Array
 _C = ctypes.CDLL(None)
 _MAP_FIXED = 0x10
 _SHARED_MAPPING = re.compile(rb"^(\w+)-(\w+) rw.s (.*)", re.MULTILINE)
-_OUTWARD_EVENTS = """
+_EXTERNAL_EVENT_NAMES = """
     os.chmod os.chown os.exec os.fork os.forkpty os.kill os.killpg os.link os.mkdir os.posix_spawn
     os.remove os.rename os.rmdir os.symlink os.system os.truncate os.utime subprocess.Popen
     socket.bind socket.connect socket.sendmsg socket.sendto sqlite3.connect
 """
-_OUTWARD = frozenset(_OUTWARD_EVENTS.split())
+_EXTERNAL_EVENTS = frozenset(_EXTERNAL_EVENT_NAMES.split())
 
 
 def detach_files(keep: int) -> None:
-    """A file reads on from a position of its own. Output is dropped. Any other use fails."""
+    """Replace every open file but `keep`, so that the child cannot disturb its parent's.
+
+    A regular file reads on from a position of its own. Output is dropped. Any other use fails.
+    """
     descriptors = set(map(int, os.listdir("/dev/fd"))) - {keep}
     for descriptor in descriptors:
-        with suppress(OSError):  # that of the listing is closed by now
-            stand_in = _stand_in(descriptor)
-            os.dup2(stand_in, descriptor)
-            os.close(stand_in)
+        with suppress(OSError):  # The listing's own descriptor is closed by now.
+            replacement = _replacement(descriptor)
+            os.dup2(replacement, descriptor)
+            os.close(replacement)
 
 
-def _stand_in(descriptor: int) -> int:
+def _replacement(descriptor: int) -> int:
     mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
     if descriptor <= 2 or mode == os.O_WRONLY:
         return os.open(os.devnull, mode)
@@ -50,13 +53,13 @@ def _stand_in(descriptor: int) -> int:
             reopened = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
             os.lseek(reopened, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
             return reopened
-    return os.open("/", os.O_RDONLY)  # a folder can be neither read nor written
+    return os.open("/", os.O_RDONLY)  # A folder can be neither read nor written.
 
 
 def detach_memory(arrays: Iterable[Array]) -> None:
-    """A fork does not copy mapped files or shared memory, so that is done here.
+    """Copy the arrays that lie in mapped files or shared memory, which a fork leaves shared.
 
-    The arrays' pages become private, at the same addresses. The rest becomes read-only.
+    The arrays' pages become private, at the same addresses. Other shared pages become read-only.
     """
     spans = spans_of(filter(_may_be_shared, arrays))
     for start, end in _shared_mappings() if spans or sys.platform == "linux" else ():
@@ -67,7 +70,7 @@ def detach_memory(arrays: Iterable[Array]) -> None:
 
 
 def _shared_mappings() -> Iterator[tuple[int, int]]:
-    """Those that can be written, but for locks."""
+    """Yield the bounds of each writeable shared mapping, except those that hold semaphores."""
     for start, end, rest in _SHARED_MAPPING.findall(Path("/proc/self/maps").read_bytes()):
         if b"/dev/shm/sem." not in rest:
             yield int(start, 16), int(end, 16)
@@ -92,25 +95,27 @@ def _make_private(low: int, high: int) -> None:
     ctypes.memmove(low, contents, size)
 
 
-class Fence:
-    """Stops Python code that would act outside the process. It stands until the process ends."""
+class SideEffectBlocker:
+    """Stops Python code that would act outside the process. It cannot be uninstalled."""
 
     def __init__(self) -> None:
         self.attempt: str | None = None
-        self._is_open = False
+        self._is_suspended = False
         sys.dont_write_bytecode = True
-        sys.addaudithook(self._hear)
+        sys.addaudithook(self._audit)
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        before, self._is_open = self._is_open, True
+    def suspended(self) -> Iterator[None]:
+        before, self._is_suspended = self._is_suspended, True
         try:
             yield
         finally:
-            self._is_open = before
+            self._is_suspended = before
 
-    def _hear(self, event: str, args: tuple[Any, ...]) -> None:
-        if not self._is_open and (event in _OUTWARD or (event == "open" and _writes(*args))):
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if not self._is_suspended and (
+            event in _EXTERNAL_EVENTS or (event == "open" and _writes(*args))
+        ):
             self.attempt = f"writes {args[0]!r}" if event == "open" else f"calls {event}"
             raise PermissionError(f"{event} is not allowed during a check")
 

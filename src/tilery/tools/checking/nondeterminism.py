@@ -1,4 +1,4 @@
-"""Makes what a program cannot count on differ between runs of Python: new memory, and the time."""
+"""Varies uninitialised memory and the clocks between runs, to expose code that relies on them."""
 
 from __future__ import annotations
 
@@ -13,29 +13,29 @@ import numpy as np
 
 from tilery.tools.checking.reach import is_library
 
-# Bytes for what `np.empty` leaves: zero, NaN or -1, and a large number of each sign.
+# `np.empty` is filled with each byte in turn: zero, NaN or -1, and a large number of each sign.
 FILLS = (0x00, 0xFF, 0x7E, 0xFE)
 
 _CLOCKS = ("time", "perf_counter", "monotonic", "process_time", "thread_time")
 
 
-class Chance:
-    """Takes the place of NumPy's allocators and of the clocks, under each name that they have."""
+class Perturbation:
+    """Replaces NumPy's allocators and the clocks, under each name that they have."""
 
     def __init__(self, values: list[object], fill: int) -> None:
         self.has_filled = False
         self._fill = fill
-        stand_ins = {id(f): self._filling(f) for f in (np.empty, np.empty_like)}
+        replacements = {id(f): self._filling(f) for f in (np.empty, np.empty_like)}
         for name in _CLOCKS:
             for suffix, second in ("", 1), ("_ns", 10**9):
                 clock = getattr(time, name + suffix)
-                stand_ins[id(clock)] = _hastened(clock, fill * second)
+                replacements[id(clock)] = _leaping(clock, fill * second)
         functions = (f for f in values if isinstance(f, FunctionType) and not is_library(f))
         self._places = [
-            (scope, name, value, stand_ins[id(value)])
+            (scope, name, value, replacements[id(value)])
             for scope in (vars(np), vars(time), *(function.__globals__ for function in functions))
             for name, value in scope.items()
-            if id(value) in stand_ins
+            if id(value) in replacements
         ]
         self._install()
 
@@ -49,8 +49,8 @@ class Chance:
             self._install()
 
     def _install(self) -> None:
-        for scope, name, _, stand_in in self._places:
-            scope[name] = stand_in
+        for scope, name, _, replacement in self._places:
+            scope[name] = replacement
 
     def _filling(self, allocate: Callable[..., Any]) -> Callable[..., Any]:
         def filling(*args: Any, **keywords: Any) -> Any:
@@ -64,7 +64,7 @@ class Chance:
         return filling
 
 
-def _hastened(clock: Callable[[], float], leap: int) -> Callable[..., Any]:
-    """It leaps ahead at each reading, so that even a rounded duration changes."""
+def _leaping(clock: Callable[[], float], leap: int) -> Callable[..., Any]:
+    """Return a clock that leaps ahead at each reading, so that even a rounded duration changes."""
     ahead = count(leap, leap)
     return lambda: clock() + next(ahead)

@@ -1,4 +1,4 @@
-"""What a call gives and changes. It is made in a child process, which ends with it."""
+"""Records what a call returns and changes. The call is made in a child that ends with it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from tilery.tools.checking.arguments import Array, is_writeable, on_host
 from tilery.tools.checking.comparison import public_type
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.isolation import detach_memory
-from tilery.tools.checking.program import Program
+from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.state import Part, parts_of
 
 _PACKAGE = __file__.removesuffix("tools/checking/outcome.py")
@@ -33,30 +33,32 @@ class Call:
     kernel: Kernel
     args: tuple[Any, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
-    must_return: bool = False  # if Python raises, spare the time to compile
+    must_return: bool = False  # If this is set and Python raises, the kernel is not compiled.
 
     def on_host(self) -> Call:
-        """A child process cannot reach its parent's arrays on a device."""
+        """Return the call with NumPy arrays, since a child cannot reach its parent's device."""
         args, values = on_host((self.args, tuple(self.keywords.values())))
         return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
 
-    def program(self) -> Program:
-        return Program(self.kernel, self.args, *self.keywords.values())
+    def program(self) -> Reachable:
+        return Reachable(self.kernel, self.args, *self.keywords.values())
 
 
 @dataclass(frozen=True)
 class Raised:
     name: str
     text: str
-    is_refusal: bool  # the compiler or the device would not run the code at all
-    builtin: type  # its nearest base that any process knows
-    meaning: Finding | None  # if compiled code raises it and Python does not
+    is_refusal: bool  # The compiler or the device would not run the code at all.
+    builtin: type  # This is its nearest base class that every process can unpickle.
+    finding: Finding | None  # This is the finding if only compiled code raises it.
 
     @staticmethod
     def of(error: Exception) -> Raised:
         builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
         is_refusal = isinstance(error, CompileError | DeviceError)
-        return Raised(public_type(error).__name__, str(error), is_refusal, builtin, _meaning(error))
+        return Raised(
+            public_type(error).__name__, str(error), is_refusal, builtin, _finding_for(error)
+        )
 
     def __str__(self) -> str:
         return f"{self.name} ({self.text})"
@@ -65,11 +67,11 @@ class Raised:
 @dataclass(frozen=True)
 class Outcome:
     error: Raised | None
-    parts: list[Part]  # of all that the call gave or could change
-    printed: list[list[object]]  # the words of each line
+    parts: list[Part]  # These cover all that the call returned or could change.
+    printed: list[list[object]]  # Each line is split into words.
 
 
-def outcome_of(call: Call, program: Program, run: Callable[..., object]) -> Outcome:
+def outcome_of(call: Call, program: Reachable, run: Callable[..., object]) -> Outcome:
     function = call.kernel.py_func
     given = binder(function)(*call.args, **call.keywords)
     arguments = list(zip(parameter_names(function.__code__), given, strict=True))
@@ -98,14 +100,14 @@ def _place(array: Array) -> object:
 
 
 def _word(text: str) -> object:
-    """Numbers count by value, as a scalar may have the common type of a join."""
+    """Parse a printed number, which is compared by value since it may have the type of a join."""
     for number in int, float:
         with suppress(ValueError):
             return number(text)
     return {"False": 0, "True": 1}.get(text, text)
 
 
-def _meaning(error: Exception) -> Finding | None:
+def _finding_for(error: Exception) -> Finding | None:
     if isinstance(error, CompileError):
         return Finding(Kind.REFUSED, str(error), error.message)
     if isinstance(error, DeviceError):

@@ -1,4 +1,4 @@
-"""The user's own code that a call can reach, and the data that it shares with the rest."""
+"""Finds the user's code that a call can reach, and the data that it shares with other code."""
 
 from __future__ import annotations
 
@@ -13,8 +13,11 @@ from tilery.tools.checking.state import Part
 _ATTRIBUTE_USES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
 
 
-class Program:
-    """Any name of an attribute in its code counts for each of its objects, classes and modules."""
+class Reachable:
+    """Holds the values that a call can reach.
+
+    Each attribute name in the code is looked up on every object, class and module that is reached.
+    """
 
     def __init__(self, *roots: object) -> None:
         self.values = reachable(*roots)
@@ -27,7 +30,7 @@ class Program:
             self.values += [value for value in reachable(*new) if id(value) not in known]
 
     def shared(self) -> Iterator[Part]:
-        """What it can change besides its arguments, as that is now."""
+        """Yield the current value of all that the call can change besides its arguments."""
         for function in self._functions():
             yield from free_values(function, stored=True).items()
             yield (
@@ -50,7 +53,10 @@ class Program:
                 yield from ((f"{prefix}.{n}", members[n]) for n in names if n in members)
 
     def _is_own(self, value: object) -> bool:
-        """A library's globals hold caches, which the compiler may use too."""
+        """Return whether a value is the user's.
+
+        A library's globals hold caches, which may change.
+        """
         package = _package(value)
         return package in self._packages or not (is_installed(package) or is_library(value))
 

@@ -1,4 +1,4 @@
-"""What a function can reach by name: helpers, modules and global data."""
+"""Finds what a function can reach by name: helpers, modules and global data."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LIBRARIES = ("numpy", "tilery")
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of inner functions and comprehensions."""
+    """Yield the code's instructions, with those of its inner functions and comprehensions."""
     yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -26,12 +26,15 @@ def attribute_names(function: FunctionType) -> list[str]:
 
 
 def free_values(function: FunctionType, *, stored: bool = False) -> dict[str, object]:
-    """The globals and closure cells that it reads, or also those it assigns. No builtins."""
+    """Return the globals and closure cells that a function reads, without builtins.
+
+    With `stored`, the globals that it assigns are included.
+    """
     uses = ("LOAD_GLOBAL", "STORE_GLOBAL") if stored else ("LOAD_GLOBAL",)
     names = [i.argval for i in instructions(function.__code__) if i.opname in uses]
     values = {name: function.__globals__[name] for name in names if name in function.__globals__}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # the cell is empty
+        with suppress(ValueError):  # The cell may be empty.
             values[name] = cell.cell_contents
     return values
 
@@ -42,7 +45,7 @@ def is_library(value: object) -> bool:
 
 
 def reachable(*roots: object) -> list[object]:
-    """The roots, and what their code names, and so on. NumPy's own functions are not entered."""
+    """Return the roots and all that their code names. NumPy's own functions are not entered."""
     found: dict[int, object] = {}
     waiting: list[tuple[object, list[str]]] = [(root, []) for root in roots]
     while waiting:

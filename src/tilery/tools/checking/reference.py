@@ -8,10 +8,10 @@ from typing import Any
 from tilery.api.kernel import Kernel
 from tilery.tools.checking.comparison import Tolerance
 from tilery.tools.checking.findings import Finding, Kind
-from tilery.tools.checking.isolation import Fence
-from tilery.tools.checking.nondeterminism import Chance
+from tilery.tools.checking.isolation import SideEffectBlocker
+from tilery.tools.checking.nondeterminism import Perturbation
 from tilery.tools.checking.outcome import Call, Outcome, outcome_of
-from tilery.tools.checking.program import Program
+from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reach import is_library, reachable
 from tilery.tools.checking.tolerance import tolerance_for
 
@@ -25,21 +25,21 @@ class Reference:
     was_filled: bool
 
 
-def interpret(call: Call, program: Program, fill: int) -> Reference | Finding:
-    values, fence = program.values, Fence()
-    chance = Chance(values, fill)
+def interpret(call: Call, program: Reachable, fill: int) -> Reference | Finding:
+    values, blocker = program.values, SideEffectBlocker()
+    perturbation = Perturbation(values, fill)
     called: set[Kernel] = set()
 
     def target(kernel: Kernel) -> Any:
-        if is_library(kernel.py_func):  # the loop of a ufunc exists only compiled
-            return fence.opened()(chance.removed()(_SLOT.__get__(kernel)))
+        if is_library(kernel.py_func):  # The loop of a ufunc exists only as compiled code.
+            return blocker.suspended()(perturbation.removed()(_SLOT.__get__(kernel)))
         called.add(kernel)
         return kernel.py_func
 
     # Every kernel is interpreted, however it is reached.
     Kernel.__call__ = property(target, _SLOT.__set__)  # type: ignore[assignment]
     outcome = outcome_of(call, program, call.kernel.py_func)
-    if fence.attempt:
-        return Finding(Kind.UNDECIDED, f"it {fence.attempt}, which must not happen twice")
+    if blocker.attempt:
+        return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
     tolerance = tolerance_for(values + reachable(*called), call.kernel.options)
-    return Reference(outcome, tolerance, chance.has_filled)
+    return Reference(outcome, tolerance, perturbation.has_filled)

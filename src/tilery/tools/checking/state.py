@@ -14,7 +14,7 @@ import numpy as np
 
 from tilery.abi.values import ARRAY_CLASSES, Decorated, OnDevice
 
-Part = tuple[str, Any]  # a value, under the name that a user would give it
+Part = tuple[str, Any]  # A part is a value under the name that a user would give it.
 
 _SCALARS = frozenset((NoneType, bool, int, float, complex, str, bytes, *np.sctypeDict.values()))
 _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(np.empty_like))
@@ -23,8 +23,8 @@ _LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
-class Outline:
-    """Stands for an object, ahead of its parts."""
+class Header:
+    """Stands for an object, and comes ahead of its parts."""
 
     text: str
 
@@ -33,8 +33,8 @@ class Outline:
 
 
 def parts_of(roots: Iterable[Part]) -> Iterator[Part]:
-    """Depth first. Each is an array, a scalar, a list of scalars or an `Outline`."""
-    seen: dict[int, Part] = {}  # which also keeps the ids in use
+    """Yield the parts depth first. Each is an array, a scalar, a list of scalars or a `Header`."""
+    seen: dict[int, Part] = {}  # Holding the values keeps their ids from being reused.
     waiting = list(roots)[::-1]
     while waiting:
         name, value = waiting.pop()
@@ -42,14 +42,14 @@ def parts_of(roots: Iterable[Part]) -> Iterator[Part]:
         if _is_plain(value):
             yield name, np.asarray(value) if type(value) is np.memmap else value
         elif isinstance(value, _OPAQUE):
-            yield name, Outline("a class" if isinstance(value, type) else "code or a resource")
+            yield name, Header("a class" if isinstance(value, type) else "code or a resource")
         elif id(value) in seen:
-            yield name, Outline(seen[id(value)][0])
+            yield name, Header(seen[id(value)][0])
         else:
-            if not isinstance(value, tuple):  # compiled code need not keep a tuple's identity
+            if not isinstance(value, tuple):  # Compiled code need not keep a tuple's identity.
                 seen[id(value)] = name, value
             inner = list(_inside(name, value))
-            yield name, Outline(f"a {type(value).__name__} of {len(inner)}")
+            yield name, Header(f"a {type(value).__name__} of {len(inner)}")
             waiting += reversed(inner)
 
 
@@ -72,13 +72,13 @@ def _inside(name: str, value: Any) -> Iterator[Part]:
     elif isinstance(value, dict):
         yield f"list({name})", list(value)
         yield from ((f"{name}[{brief(key)}]", item) for key, item in value.items())
-    elif isinstance(value, set | frozenset):  # other items may be ordered by their addresses
+    elif isinstance(value, set | frozenset):  # Other items may be ordered by their addresses.
         scalars = [item for item in value if _is_constant(item)]
         yield from [(f"len({name})", len(value)), (name, sorted(scalars, key=repr))]
     elif isinstance(value, np.ndarray):
         yield name, value.tolist() if value.dtype.hasobject else np.asarray(value)
     else:
-        with suppress(Exception):  # such as a lock or a file: it has nothing to show
+        with suppress(Exception):  # An object such as a lock or a file has no state to show.
             if isinstance(recipe := value.__reduce_ex__(pickle.DEFAULT_PROTOCOL), tuple):
                 made_from, state, items, pairs = (*recipe[1:], None, None, None)[:4]
                 yield from ((f"the state of {name}", item) for item in made_from or ())

@@ -1,4 +1,4 @@
-"""How far a kernel's floats may be from Python's, judged by the operations that it names."""
+"""Decides how far a kernel's floats may be from Python's, by the operations that it names."""
 
 from __future__ import annotations
 
@@ -34,14 +34,15 @@ EXTREMA = frozenset(_EXTREMA.split())
 
 
 def tolerance_for(values: Iterable[object], options: Options) -> Tolerance:
-    """`values` are all that the call reaches."""
+    """Return the tolerance of a call that reaches `values`."""
     names: set[str] = set()
     for value in values:
         if isinstance(value, FunctionType) and not is_library(value):
             names |= _operations(value)
         elif isinstance(value, complex | np.generic | np.ndarray):
             names |= {"complex"} if np.iscomplexobj(value) else set()
-        elif not isinstance(value, Decorated):  # the user's own `norm` is judged by its code
+        # The user's own `norm` is judged by its code, not its name.
+        elif not isinstance(value, Decorated):
             names.add(str(getattr(value, "__name__", "")))
     inexact = INEXACT if options.target.rounds_exactly else INEXACT.union(_ON_A_GPU.split())
     rounding = options.fastmath or not inexact.isdisjoint(names)
@@ -49,7 +50,7 @@ def tolerance_for(values: Iterable[object], options: Options) -> Tolerance:
 
 
 def _operations(function: FunctionType) -> set[str]:
-    """Python's own `sum`, `min` and `max` are exact, so they do not count."""
+    """Return the operations that a function names. Python's `sum`, `min` and `max` are exact."""
     names = set()
     for instruction in instructions(function.__code__):
         if isinstance(instruction.argval, complex):

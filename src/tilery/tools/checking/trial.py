@@ -1,4 +1,4 @@
-"""One call, made in Python and in compiled code. Each run starts from a fork of the same state."""
+"""Makes one call in Python and in compiled code. Each run is a fork of the same state."""
 
 from __future__ import annotations
 
@@ -14,31 +14,34 @@ from tilery.tools.checking.child import TIMED_OUT, limit_time, result_of
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.nondeterminism import FILLS
 from tilery.tools.checking.outcome import Call, Outcome, outcome_of
-from tilery.tools.checking.program import Program
+from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reference import Reference, interpret
 from tilery.tools.checking.verdict import verdict
 
 T = TypeVar("T")
 
-SECONDS = 10.0  # of CPU time for the interpreter
+SECONDS = 10.0  # The interpreter gets this much CPU time by default.
 _COMPILE_SECONDS = 30.0
 
 
 def trial(prepare: Callable[[], Call], seconds: float = SECONDS) -> Finding:
-    """`prepare` runs in a child too. Nothing that either does reaches this process."""
+    """Compare the two runs of the call that `prepare` returns.
+
+    `prepare` runs in a child too, so nothing that it or the call does reaches this process.
+    """
 
     def prepare_and_judge() -> Finding:
         warnings.simplefilter("ignore")
         np.seterr(all="ignore")
         call = prepare()
         program = call.program()
-        limit_time(0)  # each run has a limit of its own
+        limit_time(0)  # Each run has a limit of its own.
         return _judge(call, program, seconds)
 
     return _in_child(prepare_and_judge, seconds + _COMPILE_SECONDS, Kind.TOO_LARGE, Kind.UNDECIDED)
 
 
-def _judge(call: Call, program: Program, seconds: float) -> Finding:
+def _judge(call: Call, program: Reachable, seconds: float) -> Finding:
     def interpreted(fill: int) -> Reference | Finding:
         run = partial(interpret, call, program, fill)
         return _in_child(run, seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
@@ -48,7 +51,7 @@ def _judge(call: Call, program: Program, seconds: float) -> Finding:
 
     if isinstance(reference := interpreted(FILLS[0]), Finding):
         return reference
-    if (finding := _useless(reference.outcome, call)) is not None:
+    if (finding := _unusable_reference(reference.outcome, call)) is not None:
         return finding
     actual = _in_child(compiled, seconds + _COMPILE_SECONDS, Kind.HANG, Kind.CRASH)
     if isinstance(actual, Finding):
@@ -65,12 +68,13 @@ def _judge(call: Call, program: Program, seconds: float) -> Finding:
     return verdict(actual, reference, call.kernel.options, repeats)
 
 
-def _useless(expected: Outcome, call: Call) -> Finding | None:
+def _unusable_reference(expected: Outcome, call: Call) -> Finding | None:
     if not (error := expected.error):
         return None
     if issubclass(error.builtin, MemoryError | RecursionError):
         return Finding(Kind.TOO_LARGE, f"Python raises {error}")
-    if call.must_return or issubclass(error.builtin, OSError):  # a child lacks its parent's pipes
+    # An OSError may only mean that the child lacks its parent's pipes.
+    if call.must_return or issubclass(error.builtin, OSError):
         return Finding(Kind.UNDECIDED, f"Python raises {error}")
     return None
 

@@ -1,4 +1,4 @@
-"""The `tilery` command. Each module here adds one subcommand."""
+"""Implements the `tilery` command. Each module here adds one subcommand."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ def _run(options: Namespace) -> None:
     from tilery.tools.report.details import check_name
 
     script = script_of(options)
-    page = options.html and options.html.absolute()  # the script may change the directory
+    page = options.html and options.html.absolute()  # The script may change the directory.
     if page and page.exists() and page.samefile(script):
         sys.exit("tilery: the page would overwrite the script")
     if page and not page.parent.is_dir():
@@ -56,7 +56,7 @@ def _run(options: Namespace) -> None:
 
 @contextmanager
 def _output_to_stderr() -> Iterator[None]:
-    """Also that of native code and of child processes."""
+    """Send standard output to standard error, also that of native code and child processes."""
     saved = os.dup(1)
     os.dup2(2, 1)
     try:

@@ -12,7 +12,7 @@ from tilery.tools.cli.scripts import add_script, script_of
 
 _EXTENSION = Path(__file__).parents[1] / "gdb" / "extension.py"
 _SETTINGS = (
-    "set breakpoint pending on",  # a kernel's lines appear only once it has been compiled
+    "set breakpoint pending on",  # A kernel's lines appear only once it is compiled.
     "set print thread-events off",
 )
 

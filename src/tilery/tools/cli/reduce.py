@@ -29,7 +29,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "tilery reduce [options] INPUT -o OUTPUT -- TEST [ARGUMENT ...]"
-    parser.set_defaults(run=_run, usage_status=1)  # as spirv-reduce has it
+    parser.set_defaults(run=_run, usage_status=1)  # spirv-reduce exits with this too.
     add = parser.add_argument
     add("input", type=Path, metavar="INPUT", help="a SPIR-V binary, or a script named *.py")
     add("test", nargs="+", metavar="TEST", help="gets a candidate's path last; 0 means interesting")

@@ -1,4 +1,4 @@
-"""The user's script, as an argument of a command and as run inside this process."""
+"""Takes the user's script as an argument of a command, and runs it inside this process."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ def add_script(parser: ArgumentParser) -> None:
 
 
 def script_of(options: Namespace) -> str:
-    """Its whole path, since it may change the directory."""
+    """Return the script's absolute path, since it may change the directory."""
     if not os.path.isfile(options.script):
         sys.exit(f"tilery: there is no file '{options.script}'")
     return os.path.abspath(str(options.script))
 
 
 def run_script(script: str, arguments: list[str]) -> str | int | None:
-    """As `python` would; gives its exit status."""
+    """Run the script as `python` would, and return its exit status."""
     sys.argv[:] = [script, *arguments]
     sys.path.insert(0, os.path.dirname(script))
     try:

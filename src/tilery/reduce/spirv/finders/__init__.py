@@ -1,4 +1,4 @@
-"""Every way to make a module smaller. To add one, write a finder and list it in ALL."""
+"""Lists every way to make a module smaller. To add one, write a finder and list it in ALL."""
 
 from tilery.reduce.spirv.finders import (
     blocks,
@@ -55,7 +55,7 @@ ALL = (
     instructions.requirement,
 )
 
-# The finders that spirv-reduce has too. --fail-on-validation-error holds these to account.
+# spirv-reduce has these finders too. --fail-on-validation-error applies to them.
 CLASSIC = frozenset(
     {
         instructions.unused_instruction,

@@ -1,4 +1,4 @@
-"""Finders that remove or join blocks."""
+"""Finds blocks to remove or to join."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from tilery.spirv import Block, Function, Id, Instruction
 
 
 def remove_block(subject: Subject) -> Iterator[Opportunity]:
-    """Not the first block; nothing refers to its label; and only it uses its results."""
-    for function, block in subject.open_blocks():
+    """Remove a block, other than the first, whose label and results no other block uses."""
+    for function, block in subject.editable_blocks():
         results = (subject.instructions[position].result for position in block.span)
         if (
             block is not function.entry
@@ -24,21 +24,21 @@ def remove_block(subject: Subject) -> Iterator[Opportunity]:
 
 
 def unreachable_block(subject: Subject) -> Iterator[Opportunity]:
-    """Even if a phi, a name or another unreachable block refers to it."""
+    """Remove an unreachable block, even if a phi, a name or another such block refers to it."""
     for _, block in _unreachable(subject):
         yield partial(_remove, block)
 
 
 def hoist_unreachable_code(subject: Subject) -> Iterator[Opportunity]:
-    """An unreachable block goes, and its code moves to the end of the first block."""
+    """Remove an unreachable block, and move its code to the end of the first block."""
     for function, block in _unreachable(subject):
         if block.body:
             yield partial(_hoist, function, block)
 
 
 def merge_blocks(subject: Subject) -> Iterator[Opportunity]:
-    """A block, and the one that only it branches to."""
-    for function in subject.open_functions():
+    """Join a block and the successor that only it branches to."""
+    for function in subject.editable_functions():
         constructs = Constructs(function)
         cases = {
             label
@@ -65,7 +65,7 @@ def dissolve(block: Block, draft: Draft) -> list[Instruction]:
 
 
 def _unreachable(subject: Subject) -> Iterator[tuple[Function, Block]]:
-    for function, block in subject.open_blocks():
+    for function, block in subject.editable_blocks():
         if not function.structure.dominators.is_reachable(block.label):
             yield function, block
 

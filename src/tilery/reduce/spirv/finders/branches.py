@@ -1,4 +1,4 @@
-"""Finders that take targets away from branches and switches."""
+"""Finds targets to take away from branches and switches."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tilery.spirv import Block, Function, Id
 
 
 def conditional_to_equal_targets(subject: Subject) -> Iterator[Opportunity]:
-    """Both ways lead to the true target, or both to the false one."""
+    """Send both ways of a branch to its true target, or both to its false one."""
     for choice in range(2):
         for function, block in _conditionals(subject):
             kept, dropped = block.successors[choice], block.successors[1 - choice]
@@ -21,13 +21,13 @@ def conditional_to_equal_targets(subject: Subject) -> Iterator[Opportunity]:
 
 
 def equal_targets_to_branch(subject: Subject) -> Iterator[Opportunity]:
-    for _, block in subject.open_blocks():
+    for _, block in subject.editable_blocks():
         if block.has_equal_targets and (block.is_loop or not block.merge):
             yield partial(_to_branch, block)
 
 
 def switch_case(subject: Subject) -> Iterator[Opportunity]:
-    """One case of a switch. Its value goes to the default."""
+    """Remove one case of a switch, whose value then goes to the default."""
     for block in _switches(subject):
         # From the last, so that removing one leaves the others' slots as they were.
         for start, stop in reversed(list(_cases(block))):
@@ -35,7 +35,7 @@ def switch_case(subject: Subject) -> Iterator[Opportunity]:
 
 
 def switch_default(subject: Subject) -> Iterator[Opportunity]:
-    """The default of a switch. A case takes its place."""
+    """Replace the default of a switch by one of its cases."""
     for block in _switches(subject):
         for start, stop in _cases(block):
             yield partial(_case_to_default, block, start, stop)
@@ -44,7 +44,7 @@ def switch_default(subject: Subject) -> Iterator[Opportunity]:
 def _conditionals(subject: Subject) -> Iterator[tuple[Function, Block]]:
     # From version 1.6 on, equal targets are repaired into a plain branch, without a merge.
     keeps_merge = subject.module.version < (1, 6)
-    for function in subject.open_functions():
+    for function in subject.editable_functions():
         constructs = Constructs(function)
         for block in function.blocks.values():
             is_choice = block.terminator.op == "OpBranchConditional" and len(block.successors) == 2
@@ -53,11 +53,11 @@ def _conditionals(subject: Subject) -> Iterator[tuple[Function, Block]]:
 
 
 def _switches(subject: Subject) -> Iterator[Block]:
-    return (block for _, block in subject.open_blocks() if block.terminator.op == "OpSwitch")
+    return (block for _, block in subject.editable_blocks() if block.terminator.op == "OpSwitch")
 
 
 def _cases(block: Block) -> Iterator[tuple[int, int]]:
-    """The slots of each literal and its label."""
+    """Yield the slots of each literal and its label."""
     start = 2
     for slot, operand in enumerate(block.terminator.operands[2:], 2):
         if type(operand) is Id:

@@ -1,4 +1,4 @@
-"""Finders that remove an instruction and give its users a value that it was made from."""
+"""Finds instructions to replace by a value that they were made from."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ OPERANDS_PER_INSTRUCTION = 3
 
 
 def forward_operand(subject: Subject) -> Iterator[Opportunity]:
-    """The users of `a + b` get `a`, or `b`."""
+    """Replace `a + b` by `a`, or by `b`."""
     for choice in range(OPERANDS_PER_INSTRUCTION):
-        for position, instruction in subject.open_code():
+        for position, instruction in subject.editable_code():
             if subject.real_uses(instruction.result):
                 operands = dict.fromkeys(instruction.ids())
                 alike = [it for it in operands if subject.type_of(it) == instruction.type]
@@ -24,8 +24,8 @@ def forward_operand(subject: Subject) -> Iterator[Opportunity]:
 
 
 def forward_store(subject: Subject) -> Iterator[Opportunity]:
-    """The users of a load get what the last store above it put there, if that store dominates."""
-    for function in subject.open_functions():
+    """Replace a load by the value of the last store above it, if that store dominates it."""
+    for function in subject.editable_functions():
         stored: dict[int, tuple[Id, int]] = {}
         for block in function.blocks.values():
             for position in block.body:

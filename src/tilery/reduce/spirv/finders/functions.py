@@ -1,4 +1,4 @@
-"""Finders that remove functions, or parts of their signatures."""
+"""Finds functions, or parts of their signatures, to remove."""
 
 from __future__ import annotations
 
@@ -13,30 +13,30 @@ from tilery.spirv.module import NO_ID
 
 
 def remove_function(subject: Subject) -> Iterator[Opportunity]:
-    """One that nothing uses."""
+    """Remove a function that nothing uses."""
     for function in subject.removable_functions():
         if all(use.position in function.span for use in subject.real_uses(function.id)):
             yield partial(_remove, function)
 
 
 def called_function(subject: Subject) -> Iterator[Opportunity]:
-    """A function, and all calls of it."""
+    """Remove a function, and all calls of it."""
     for function in subject.removable_functions():
         if subject.calls(function):
             yield partial(_remove, function)
 
 
 def empty_function(subject: Subject) -> Iterator[Opportunity]:
-    """The body becomes a return."""
-    for function in subject.open_functions():
+    """Replace a function's body by a return."""
+    for function in subject.editable_functions():
         if len(function.blocks) > 1:
             yield partial(_empty, function)
 
 
 def entry_point(subject: Subject) -> Iterator[Opportunity]:
-    """One of several, with its execution modes."""
+    """Remove one of several entry points, with its execution modes."""
     if len(subject.entry_points) > 1:
-        for position, instruction in subject.open_globals():
+        for position, instruction in subject.editable_globals():
             if instruction.op == "OpEntryPoint":
                 yield partial(_remove_entry_point, position)
 

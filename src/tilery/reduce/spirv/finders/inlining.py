@@ -1,4 +1,4 @@
-"""The finder that moves a function's body into its caller."""
+"""Finds functions whose body can move into the caller."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tilery.spirv.module import NO_ID
 
 
 def inline_function(subject: Subject) -> Iterator[Opportunity]:
-    """A function with one call. One with none moves to the start of an entry point.
+    """Inline a function with one call. One with none moves to the start of an entry point.
 
     Inlining a function with several calls would make the module larger.
     """
@@ -65,7 +65,7 @@ def _inline(callee: Function, caller: Function, block: Block, site: int, draft: 
 
 
 def _exit(callee: Function) -> Block | None:
-    """The return that the caller's code will follow. It must be outside all constructs."""
+    """Return the block that the caller's code will follow: a return outside all constructs."""
     for label, header in Constructs(callee).around.items():
         if header is None and callee.blocks[label].terminator.op.startswith("OpReturn"):
             return callee.blocks[label]
@@ -75,7 +75,7 @@ def _exit(callee: Function) -> Block | None:
 def _body(
     callee: Function, last: Block | None, caller: Function, draft: Draft
 ) -> list[Instruction]:
-    """Without the first label, and open at the end. Early returns now leave the caller."""
+    """Return the code without its first label or last return. Early returns leave the caller."""
     draft.remove(callee.entry.span.start)
     code = []
     if last is not callee.entry:  # Otherwise no other block is reachable.

@@ -1,4 +1,4 @@
-"""Finders that remove single instructions."""
+"""Finds single instructions to remove."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ _DEBUG_SETS = ("NonSemantic.", "OpenCL.DebugInfo", "DebugInfo")
 
 
 def unused_instruction(subject: Subject) -> Iterator[Opportunity]:
-    """An instruction whose result, if it has one, is not used. So names and stores count."""
-    optional = ((at, it) for at, it in subject.open_globals() if _is_optional(it))
-    for position, instruction in (*optional, *subject.open_code(), *_stray_lines(subject)):
+    """Remove an instruction with no result in use, which includes names and stores."""
+    optional = ((at, it) for at, it in subject.editable_globals() if _is_optional(it))
+    for position, instruction in (*optional, *subject.editable_code(), *_stray_lines(subject)):
         if not subject.real_uses(instruction.result):
             yield partial(_remove_if_unused, position)
 
 
 def dead_declaration(subject: Subject) -> Iterator[Opportunity]:
-    """Debug information, and the imports, types, constants and variables that only it needs.
+    """Remove debug information, and the imports and declarations that only it needs.
 
     Users come before what they use, so that one chunk can remove a whole chain.
     """
@@ -45,12 +45,12 @@ def dead_declaration(subject: Subject) -> Iterator[Opportunity]:
     }
     debug_code = [
         (position, it)
-        for position, it in subject.open_code()
+        for position, it in subject.editable_code()
         if it.op in LINES or (it.op == "OpExtInst" and it.operands[0] in debug_sets)
     ]
     dead = set()
     for position, instruction in reversed(
-        [*subject.open_globals(), *debug_code, *_stray_lines(subject)]
+        [*subject.editable_globals(), *debug_code, *_stray_lines(subject)]
     ):
         users = subject.real_uses(instruction.result)
         if _is_optional(instruction) and all(use.position in dead for use in users):
@@ -59,14 +59,14 @@ def dead_declaration(subject: Subject) -> Iterator[Opportunity]:
 
 
 def used_instruction(subject: Subject) -> Iterator[Opportunity]:
-    """Any instruction of a block. The users that remain get a placeholder."""
-    for position, _ in reversed(list(subject.open_code())):
+    """Remove any instruction of a block, and give its remaining users a placeholder."""
+    for position, _ in reversed(list(subject.editable_code())):
         yield partial(_remove, position)
 
 
 def requirement(subject: Subject) -> Iterator[Opportunity]:
-    """A decoration, execution mode, extension or capability. Only spirv-val knows which can go."""
-    for position, instruction in reversed(list(subject.open_globals())):
+    """Remove a decoration, execution mode, extension or capability, if spirv-val allows it."""
+    for position, instruction in reversed(list(subject.editable_globals())):
         is_mode = instruction.op.startswith(("OpExecutionMode", "OpExtension", "OpCapability"))
         if is_mode or (instruction.category == "Annotation" and not instruction.result):
             yield partial(_remove, position)
@@ -81,12 +81,12 @@ def _is_optional(instruction: Instruction) -> bool:
 
 
 def _stray_lines(subject: Subject) -> Iterator[tuple[int, Instruction]]:
-    """The line markers that are neither globals nor in the body of a block."""
+    """Yield the line markers that are neither globals nor in the body of a block."""
     for position in range(subject.first_function, len(subject.instructions)):
         if subject.instructions[position].op in LINES:
             function, block = subject.function_at[position], subject.block_at[position]
-            is_open = subject.target_function in (0, function.id if function else 0)
-            if is_open and not (block and position in block.body):
+            is_editable = subject.target_function in (0, function.id if function else 0)
+            if is_editable and not (block and position in block.body):
                 yield position, subject.instructions[position]
 
 

@@ -1,4 +1,4 @@
-"""The finder that removes members of structs."""
+"""Finds members of structs to remove."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ _TAKES_ANY_STRUCT = BUILDERS | {
 
 
 def unused_struct_member(subject: Subject) -> Iterator[Opportunity]:
-    """A member that no access chain, extraction or insertion names."""
+    """Remove a member that no access chain, extraction or insertion names."""
     fixed = {it.type for it in subject.instructions if it.op not in _TAKES_ANY_STRUCT}
     fixed |= {
         subject.type_of(it.operands[0]) for it in subject.instructions if it.op == "OpCopyLogical"
     }
     indices = accesses(subject)
-    for position, struct in subject.open_globals():
+    for position, struct in subject.editable_globals():
         if struct.op == "OpTypeStruct" and struct.result not in fixed:
             into = indices.get(struct.result, [])
             used = {access.member for access in into}

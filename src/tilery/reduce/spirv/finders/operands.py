@@ -1,4 +1,4 @@
-"""Finders that replace an operand by a simpler one, so that its definition may become unused.
+"""Finds operands to replace by simpler ones, so that their definitions may become unused.
 
 Each operand is offered a few replacements, not all: that keeps the lists linear in length.
 """
@@ -19,7 +19,7 @@ CONSTANTS_PER_TYPE = 3
 
 
 def operand_to_undef(subject: Subject) -> Iterator[Opportunity]:
-    """With --no-undef, it becomes zero."""
+    """Replace an operand by undef, or with --no-undef by zero."""
     for position, slot, value in _operands(subject):
         if not subject.is_pointer(value):
             yield partial(_to_placeholder, position, slot, value)
@@ -37,10 +37,10 @@ def operand_to_constant(subject: Subject) -> Iterator[Opportunity]:
 
 
 def operand_to_dominating_id(subject: Subject) -> Iterator[Opportunity]:
-    """The first, and then the nearest, value of the same type that dominates the definition."""
+    """Replace an operand by the first, then the nearest, dominating value of its type."""
     first: dict[Id, Id] = {}
     nearest: dict[Id, Id] = {}
-    for function in subject.open_functions():
+    for function in subject.editable_functions():
         for value, earlier in _earlier_values(subject, function):
             first[value] = earlier[0]
             if len(earlier) > 1:
@@ -52,8 +52,8 @@ def operand_to_dominating_id(subject: Subject) -> Iterator[Opportunity]:
 
 
 def optional_operands(subject: Subject) -> Iterator[Opportunity]:
-    """An initialiser, a memory access mask, image operands and the like."""
-    for position, instruction in (*subject.open_globals(), *subject.open_code()):
+    """Remove an initialiser, a memory access mask, image operands or the like."""
+    for position, instruction in (*subject.editable_globals(), *subject.editable_code()):
         kinds = [it for it in CORE.by_name[instruction.op].operands if it not in ("type", "result")]
         required = sum(not kind.endswith("?") for kind in kinds)
         if required < min(len(kinds), len(instruction.operands)):
@@ -61,7 +61,7 @@ def optional_operands(subject: Subject) -> Iterator[Opportunity]:
 
 
 def _is_negative_integer(subject: Subject, constant: Instruction) -> bool:
-    """It would be no good as an index."""
+    """Return whether the constant is negative, and so no good as an index."""
     match subject.definition(constant.type):
         case Instruction("OpTypeInt", (_, 1)) if constant.op == "OpConstant":
             return constant.operands[-1] >= 1 << 31
@@ -69,7 +69,7 @@ def _is_negative_integer(subject: Subject, constant: Instruction) -> bool:
 
 
 def _operands(subject: Subject) -> Iterator[tuple[int, int, Id]]:
-    for _, block in subject.open_blocks():
+    for _, block in subject.editable_blocks():
         for position in block.span:
             for slot, operand in enumerate(subject.instructions[position].operands):
                 if subject.is_local_value(operand):
@@ -77,9 +77,9 @@ def _operands(subject: Subject) -> Iterator[tuple[int, int, Id]]:
 
 
 def _earlier_values(subject: Subject, function: Function) -> Iterator[tuple[Id, list[Id]]]:
-    """Each value, with those that could stand for it. The list is only good until the next."""
+    """Yield each value with those that could replace it. Each list is reused for the next."""
     available: dict[Id, list[Id]] = defaultdict(list)
-    scopes: list[tuple[Id, Id]] = []  # the block and the type of all that is available
+    scopes: list[tuple[Id, Id]] = []  # These are the block and type of each available value.
     dominators = function.flow.dominators
     for label in dominators.preorder:
         while scopes and not dominators.dominates(scopes[-1][0], label):

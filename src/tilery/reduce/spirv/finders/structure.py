@@ -1,4 +1,4 @@
-"""Finders that simplify whole selections and loops."""
+"""Finds whole selections and loops to simplify."""
 
 from __future__ import annotations
 
@@ -13,29 +13,29 @@ from tilery.spirv import Block, Function, Id, Instruction
 
 
 def construct_to_block(subject: Subject) -> Iterator[Opportunity]:
-    """The header branches straight to the merge block, and all between them goes."""
-    for function, block in subject.open_blocks():
+    """Branch from the header straight to the merge block, and remove all between them."""
+    for function, block in subject.editable_blocks():
         if block.merge:
             yield partial(_collapse, function, block)
 
 
 def flatten_construct(subject: Subject) -> Iterator[Opportunity]:
-    """Likewise, but the code of the other blocks moves into the header."""
-    for function, block in subject.open_blocks():
+    """Branch from the header to the merge block, and move the code between into the header."""
+    for function, block in subject.editable_blocks():
         if block.merge:
             yield partial(_flatten, function, block)
 
 
 def empty_selection(subject: Subject) -> Iterator[Opportunity]:
-    """The code moves into the header too, but the choice stays: each way leads to the merge."""
-    for function, block in subject.open_blocks():
+    """Move a selection's code into its header, and send each way to the merge block."""
+    for function, block in subject.editable_blocks():
         if block.merge and not block.is_loop and block.successors != [block.merge_label]:
             yield partial(_empty, function, block)
 
 
 def loop_to_selection(subject: Subject) -> Iterator[Opportunity]:
-    """Each break and continue leads to the nearest merge block instead."""
-    for function in subject.open_functions():
+    """Turn a loop into a selection. Each break and continue goes to the nearest merge block."""
+    for function in subject.editable_functions():
         constructs = Constructs(function)
         for block in function.blocks.values():
             is_reachable = block.label in constructs.around
@@ -44,8 +44,8 @@ def loop_to_selection(subject: Subject) -> Iterator[Opportunity]:
 
 
 def remove_selection(subject: Subject) -> Iterator[Opportunity]:
-    """The merge instruction of a selection in which control does not really part."""
-    for function in subject.open_functions():
+    """Remove the merge instruction of a selection in which control does not diverge."""
+    for function in subject.editable_functions():
         constructs = Constructs(function)
         for block in function.blocks.values():
             if block.merge and not block.is_loop and not _needs_merge(constructs, block):
@@ -98,7 +98,7 @@ def _unloop(function: Function, constructs: Constructs, header: Block, draft: Dr
 
 def _needs_merge(constructs: Constructs, header: Block) -> bool:
     is_switch = header.terminator.op == "OpSwitch"
-    ways = len(header.successors) if is_switch else constructs.ways_on(header)
+    ways = len(header.successors) if is_switch else constructs.count_plain_successors(header)
     return ways > 1 or constructs.has_early_exit(header)
 
 

@@ -1,4 +1,4 @@
-"""Finders that make do with fewer and simpler types. spirv-val says whether the code still fits."""
+"""Finds ways to use fewer and simpler types. spirv-val says whether the code still fits."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from tilery.spirv import Id, Instruction
 from tilery.spirv.module import NO_ID
 from tilery.spirv.numbers import decode_number, encode_number, is_plain_number
 
-ALTERNATIVES = 3  # for each type
+ALTERNATIVES = 3  # Each type is offered this many replacements.
 
 
 def composite_to_element(subject: Subject) -> Iterator[Opportunity]:
-    """A vector, matrix, array or struct becomes its first element, and loses its indices."""
+    """Replace a vector, matrix, array or struct by its first element, and drop its indices."""
     indices = accesses(subject)
-    for position, declared in reversed(list(subject.open_globals())):
+    for position, declared in reversed(list(subject.editable_globals())):
         if (declared.op in COMPOSITES or declared.op == "OpTypeRuntimeArray") and declared.operands:
             yield partial(_to_element, position, indices.get(declared.result, []))
 
 
 def type_to_similar(subject: Subject) -> Iterator[Opportunity]:
-    """One scalar type stands in for another, one vector type for another, and so on."""
+    """Replace one scalar type by another, one vector type by another, and so on."""
     families = defaultdict(list)
-    for position, declared in subject.open_globals():
+    for position, declared in subject.editable_globals():
         if declared.is_type and declared.result and declared.op != "OpTypeFunction":
             storage = declared.operands[0] if declared.op == "OpTypePointer" else None
             families["scalar" if declared.op in SCALARS else declared.op, storage].append(position)
@@ -42,8 +42,10 @@ def type_to_similar(subject: Subject) -> Iterator[Opportunity]:
 
 
 def type_to_32_bits(subject: Subject) -> Iterator[Opportunity]:
-    """Where the module has no such type yet. This frees a capability."""
-    scalars = [(at, it) for at, it in subject.open_globals() if it.op in SCALARS and it.operands]
+    """Give a scalar type 32 bits if the module has no such type. This frees a capability."""
+    scalars = [
+        (at, it) for at, it in subject.editable_globals() if it.op in SCALARS and it.operands
+    ]
     shapes = {(it.op, *it.operands) for _, it in scalars}
     for position, declared in scalars:
         if (declared.op, 32, *declared.operands[1:]) not in shapes:
@@ -95,7 +97,7 @@ def _to_32_bits(position: int, draft: Draft) -> None:
 
 
 def _convert_literals(old: Instruction, new: Instruction, draft: Draft) -> None:
-    """Constants keep their values where they can, and otherwise become zero."""
+    """Give constants the new type. They keep their values if they can, or become zero."""
     is_numeric = is_plain_number(old) and is_plain_number(new)
     for position, slot in draft.subject.uses(old.result):
         user = draft.get(position)
@@ -122,5 +124,5 @@ def _switch_literals_change(
 def _literal(value: float, declared: Instruction) -> tuple[int, ...]:
     try:
         return encode_number(declared, value)
-    except (OverflowError, ValueError):  # too large for the type, or not a number
+    except (OverflowError, ValueError):  # The value is too large for the type, or is not a number.
         return encode_number(declared, 0)

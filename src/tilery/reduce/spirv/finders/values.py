@@ -1,4 +1,4 @@
-"""Finders that make do with fewer constants and global variables."""
+"""Finds ways to use fewer constants and global variables."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from tilery.reduce.spirv.draft import Draft, Opportunity
 from tilery.reduce.spirv.subject import Subject
 from tilery.spirv import Id
 
-ALTERNATIVES = 3  # for each value
+ALTERNATIVES = 3  # Each value is offered this many replacements.
 
 
 def value_to_similar(subject: Subject) -> Iterator[Opportunity]:
-    """One constant, undef or variable stands in for another of its type."""
+    """Replace a constant, undef or variable by another of its type."""
     families = defaultdict(list)
-    for position, it in subject.open_globals():
+    for position, it in subject.editable_globals():
         if it.is_constant or it.op in ("OpUndef", "OpVariable"):
             families[it.type].append(position)
     for choice in range(ALTERNATIVES):
@@ -29,15 +29,15 @@ def value_to_similar(subject: Subject) -> Iterator[Opportunity]:
 
 
 def constant_to_zero(subject: Subject) -> Iterator[Opportunity]:
-    """A composite or computed constant, which frees its parts."""
-    for position, constant in subject.open_globals():
+    """Replace a composite or computed constant by zero, which frees its parts."""
+    for position, constant in subject.editable_globals():
         if constant.is_constant and constant.ids():
             yield partial(_to_zero, position)
 
 
 def interface_variable(subject: Subject) -> Iterator[Opportunity]:
-    """A variable that an entry point lists."""
-    for position, instruction in subject.open_globals():
+    """Remove a variable from an entry point's list."""
+    for position, instruction in subject.editable_globals():
         if instruction.op == "OpEntryPoint":
             # From the last, so that removing one leaves the others' slots as they were.
             for slot in range(len(instruction.operands) - 1, 1, -1):
