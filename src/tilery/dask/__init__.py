@@ -15,7 +15,7 @@ try:
     import dask.array as da
     from dask.array.overlap import ensure_minimum_chunksize
 except ImportError as error:
-    raise ImportError("tilery.dask needs Dask: pip install 'tilery[dask]'") from error
+    raise ImportError("tilery.dask needs Dask: pip install 'dask[array]'") from error
 
 from tilery.abi.binding import STARS, binder
 from tilery.abi.values import Decorated
