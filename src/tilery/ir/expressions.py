@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import Enum
 
+from tilery.ir.nodes import Tree, node
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
 from tilery.location import Location
 
@@ -25,7 +26,11 @@ class Buffer:
     rank: int = 0
 
 
-class UnaryOp(Enum):
+class _Operator(Enum):
+    __hash__ = object.__hash__  # That of `Enum` is written in Python, and is slow.
+
+
+class UnaryOp(_Operator):
     NEG = "-"
     NOT = "~"  # bitwise, and so logical on bool
     ABS = "abs"
@@ -39,7 +44,7 @@ class UnaryOp(Enum):
     LEADING_ZEROS = "leading_zeros"
 
 
-class Op(Enum):
+class Op(_Operator):
     """Binary operators. Integer arithmetic wraps."""
 
     ADD = "+"
@@ -74,16 +79,17 @@ PREDICATES = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Expr:
+@node
+class Expr(Tree):
     type: Type = field(init=False, repr=False, compare=False)
     loc: Location | None = field(default=None, kw_only=True, repr=False, compare=False)
 
-    def _set_type(self, type_: Type) -> None:
-        object.__setattr__(self, "type", type_)
+    def result_type(self) -> Type:
+        """Return the type that follows from the operands, unless the constructor is given one."""
+        return self.type
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@node
 class Const(Expr):
     """A value that the type holds exactly. Of a vector type, it fills every lane."""
 
@@ -94,14 +100,8 @@ class Const(Expr):
         # By spelling, since 0.0 == -0.0 and nan != nan.
         return self.type, float(self.value).hex() if self.type.is_float else self.value
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and self._key() == other._key()
 
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-
-@dataclass(frozen=True, slots=True)
+@node
 class Var(Expr):
     """The innermost parameter, let, loop counter or call result of this name."""
 
@@ -109,28 +109,28 @@ class Var(Expr):
     type: Type = field(default=INDEX, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Unary(Expr):
     op: UnaryOp
     value: Expr
 
-    def __post_init__(self) -> None:
-        self._set_type(self.value.type)
+    def result_type(self) -> Type:
+        return self.value.type
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Binary(Expr):
     op: Op
     a: Expr
     b: Expr
     relaxed: bool = False  # on floats: it may be reassociated, or fused with its like
 
-    def __post_init__(self) -> None:
+    def result_type(self) -> Type:
         operand = self.a.type
-        self._set_type(BOOL.with_lanes(operand.lanes) if self.op in PREDICATES else operand)
+        return BOOL.with_lanes(operand.lanes) if self.op in PREDICATES else operand
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Select(Expr):
     """Both sides are evaluated. The condition is a scalar, or has the sides' lanes."""
 
@@ -138,11 +138,11 @@ class Select(Expr):
     then: Expr
     otherwise: Expr
 
-    def __post_init__(self) -> None:
-        self._set_type(self.then.type)
+    def result_type(self) -> Type:
+        return self.then.type
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Cast(Expr):
     """C's conversion. To bool it is `!= 0`. A float outside an integer type gives some value."""
 
@@ -150,24 +150,24 @@ class Cast(Expr):
     type: Type = field(kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Bitcast(Expr):
     value: Expr
     type: Type = field(kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Math(Expr):
     """A function of C's math.h, by its name for doubles, on floats of one type: `exp`, `fma`."""
 
     name: str
     args: tuple[Expr, ...]
 
-    def __post_init__(self) -> None:
-        self._set_type(self.args[0].type)
+    def result_type(self) -> Type:
+        return self.args[0].type
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Load(Expr):
     """Reads an element. Whoever builds it has made sure that the indices are in range.
 
@@ -179,41 +179,43 @@ class Load(Expr):
     indices: tuple[Expr, ...] = ()
     mask: Expr | None = None
 
-    def __post_init__(self) -> None:
+    def result_type(self) -> Type:
         element = self.buffer.type
-        lanes = max((index.type.lanes for index in self.indices), default=1)
-        self._set_type(element.with_lanes(max(lanes, element.lanes)))
+        for index in self.indices:
+            if index.type.lanes > element.lanes:
+                element = element.with_lanes(index.type.lanes)
+        return element
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class AddressOf(Expr):
     """Where element 0 lies. Taking it lets the buffer escape, which fixes its layout."""
 
     buffer: Buffer
 
-    def __post_init__(self) -> None:
-        self._set_type(ADDRESS)
+    def result_type(self) -> Type:
+        return ADDRESS
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class OwnerOf(Expr):
     """The reference that the buffer's declaration holds. Taking it lets the buffer escape."""
 
     buffer: Buffer
 
-    def __post_init__(self) -> None:
-        self._set_type(OWNER)
+    def result_type(self) -> Type:
+        return OWNER
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class ThreadCount(Expr):
     """How many threads this call may use. It stays the same throughout the call."""
 
-    def __post_init__(self) -> None:
-        self._set_type(INDEX)
+    def result_type(self) -> Type:
+        return INDEX
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Ramp(Expr):
     """The vector base, base + stride, base + 2 * stride ..."""
 
@@ -221,20 +223,20 @@ class Ramp(Expr):
     stride: Expr
     lanes: int
 
-    def __post_init__(self) -> None:
-        self._set_type(self.base.type.with_lanes(self.lanes))
+    def result_type(self) -> Type:
+        return self.base.type.with_lanes(self.lanes)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Broadcast(Expr):
     value: Expr
     lanes: int
 
-    def __post_init__(self) -> None:
-        self._set_type(self.value.type.with_lanes(self.lanes))
+    def result_type(self) -> Type:
+        return self.value.type.with_lanes(self.lanes)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Shuffle(Expr):
     """The given lanes of a followed by b. One lane gives a scalar."""
 
@@ -242,16 +244,16 @@ class Shuffle(Expr):
     b: Expr
     picks: tuple[int, ...]
 
-    def __post_init__(self) -> None:
-        self._set_type(self.a.type.with_lanes(len(self.picks)))
+    def result_type(self) -> Type:
+        return self.a.type.with_lanes(len(self.picks))
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Reduce(Expr):
     """Combines a vector's lanes by folding its upper half onto its lower, again and again."""
 
     op: Op
     value: Expr
 
-    def __post_init__(self) -> None:
-        self._set_type(self.value.type.scalar)
+    def result_type(self) -> Type:
+        return self.value.type.scalar

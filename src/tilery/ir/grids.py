@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilery.ir.expressions import Expr, Var
+from tilery.ir.nodes import node
 from tilery.ir.statements import Allocate, Block, Function, Labelled, Stmt, Store
 
 GROUP = (Var("#group_x"), Var("#group_y"), Var("#group_z"))  # which workgroup this is
 LOCAL = Var("#local")  # which of its invocations
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Grid(Stmt):
     """Runs its body once for each invocation of each workgroup, in any order."""
 
@@ -21,22 +22,22 @@ class Grid(Stmt):
     is_product: bool = False  # its registers are full, so its sums are not blocked
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Shared(Allocate):
     """One for the whole workgroup, of a constant shape."""
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Barrier(Stmt):
     """Waits for the workgroup's other invocations, and their stores to what is `Shared`."""
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Fallible(Labelled):
     """An invocation that fails inside goes on after this, since a barrier is waiting for it."""
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class AtomicAdd(Store):
     """Adds its value to an integer of 32 or 64 bits, which nothing reads meanwhile."""
 

@@ -15,17 +15,18 @@ import numpy as np
 
 from tilery.abi.signature import Capture, Sig
 from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.ir.nodes import Tree, node
 from tilery.ir.types import Type
 from tilery.location import Location
 
 
-class _Summarised:
+class _Summarised(Tree):
     """Has room for what `analysis.effects` computes. It is no field, so a copy starts without."""
 
     __slots__ = ("summary",)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Stmt(_Summarised):
     loc: Location | None = field(default=None, kw_only=True, repr=False, compare=False)
     # Source variables as expressions of what is in scope here: the enclosing loops' variables and
@@ -35,18 +36,18 @@ class Stmt(_Summarised):
     )
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Block(Stmt):
     body: tuple[Stmt, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Let(Stmt):
     var: Var
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Allocate(Stmt):
     """Fresh, dense memory, or MemoryError. No extent is negative.
 
@@ -62,7 +63,7 @@ class Allocate(Stmt):
     in_numpy: bool = False  # if it has elements: a `HostCall` sees it as a view of a NumPy array
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Bind(Stmt):
     """Declares a buffer over memory that exists, and so may overlap another bound or escaped one.
 
@@ -76,14 +77,14 @@ class Bind(Stmt):
     strides: tuple[Expr, ...]  # in bytes
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Free(Stmt):
     """Ends a buffer's scope before the end of the block that declares it, and stands in that."""
 
     buffer: Buffer
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Store(Stmt):
     """Indices and mask are as in `Load`. Where lanes collide, the highest wins."""
 
@@ -93,7 +94,7 @@ class Store(Stmt):
     mask: Expr | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Prefetch(Stmt):
     """A hint that the element will be read soon. The indices are scalars, and may be any."""
 
@@ -101,7 +102,7 @@ class Prefetch(Stmt):
     indices: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Check(Stmt):
     """Raises `exception(message.format(*values))` unless the condition holds in every lane."""
 
@@ -111,7 +112,7 @@ class Check(Stmt):
     values: tuple[Expr, ...] = ()  # numbers; a vector gives its first failing lane
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class If(Stmt):
     condition: Expr
     then: Block
@@ -133,7 +134,7 @@ class LoopKind(Enum):
     VECTOR = "vector"  # to be turned into vector statements
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class For(Stmt):
     """`for var in range(start, stop, step)`; the bounds are evaluated once.
 
@@ -153,7 +154,7 @@ class For(Stmt):
     id: str = field(default="", compare=False)  # of the source loop; stable through the passes
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class While(Stmt):
     """Repeats its body until an `Exit` or a `Return` leaves it."""
 
@@ -166,7 +167,7 @@ class Label:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Labelled(Stmt):
     """A block that `Exit` can leave: the target of a break, a continue or an inlined return."""
 
@@ -174,19 +175,19 @@ class Labelled(Stmt):
     body: Block
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Exit(Stmt):
     """Goes on after the enclosing block of this label."""
 
     label: Label
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Return(Stmt):
     values: tuple[Expr, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Call(Stmt):
     """Calls a function of the program, which may fail and may touch any bound or escaped buffer.
 
@@ -200,7 +201,7 @@ class Call(Stmt):
     foreign: bool = field(default=False, kw_only=True)
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class HostCall(Stmt):
     """Calls Python, to print or to raise. `args` are the slots of `sigs`; the result is dropped."""
 
@@ -229,7 +230,7 @@ class Local(NamedTuple):
         return f"{self.name}@{self.depth}"
 
 
-@dataclass(frozen=True, slots=True)
+@node
 class Stop(Stmt):
     """In a debug build, where a source line begins. It does nothing, but runs once each time."""
 

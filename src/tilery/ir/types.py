@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 Kind = Literal["bool", "int", "uint", "float", "address", "owner"]
 
+_TYPES: dict[tuple[Kind, int, int], Type] = {}
 
-@dataclass(frozen=True, slots=True)
+
 class Type:
+    """A scalar or vector type. Equal types are the same object, so they compare quickly."""
+
+    __slots__ = ("bits", "is_float", "is_integer", "kind", "lanes", "scalar", "size")
+    __match_args__ = ("kind", "bits", "lanes")
+
     kind: Kind
     bits: int
-    lanes: int = 1
+    lanes: int
+    is_integer: bool
+    is_float: bool
+    size: int  # It is the number of bytes in memory.
+    scalar: Type
 
-    @property
-    def is_integer(self) -> bool:
-        return self.kind in ("int", "uint")
+    def __new__(cls, kind: Kind, bits: int, lanes: int = 1) -> Type:
+        if known := _TYPES.get((kind, bits, lanes)):
+            return known
+        made = super().__new__(cls)
+        made.kind, made.bits, made.lanes = kind, int(bits), int(lanes)
+        made.is_integer, made.is_float = kind in ("int", "uint"), kind == "float"
+        made.size = made.bits // 8 * made.lanes
+        made.scalar = made if lanes == 1 else Type(kind, bits)
+        return _TYPES.setdefault((kind, bits, lanes), made)
 
-    @property
-    def is_float(self) -> bool:
-        return self.kind == "float"
-
-    @property
-    def size(self) -> int:
-        """Bytes in memory."""
-        return self.bits // 8 * self.lanes
-
-    @property
-    def scalar(self) -> Type:
-        return self.with_lanes(1)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Type, (self.kind, self.bits, self.lanes)
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -42,6 +47,9 @@ class Type:
 
     def with_lanes(self, lanes: int) -> Type:
         return self if lanes == self.lanes else Type(self.kind, self.bits, lanes)
+
+    def __repr__(self) -> str:
+        return f"Type({self.kind!r}, {self.bits}, {self.lanes})"
 
     def __str__(self) -> str:
         name = f"{self.kind}{self.bits}" if self.is_integer or self.is_float else self.kind

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
-from functools import cache
-from operator import is_
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 from tilery.ir.expressions import Expr, Var
@@ -14,43 +13,27 @@ from tilery.ir.statements import Block, Call, For, Let, Stmt
 Node = Expr | Stmt
 N = TypeVar("N", bound=Node)
 
-# Binders are annotated `Var`, and so are not children.
-_CHILD_ANNOTATIONS = {"Expr", "Expr | None", "tuple[Expr, ...]", "Block", "tuple[Stmt, ...]"}
-_class_of: Callable[[object], Any] = type
-
-
-@cache
-def _child_fields(cls: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(cls) if field.type in _CHILD_ANNOTATIONS)
-
-
-def children(node: Node) -> list[Node]:
-    found: list[Node] = []
-    for name in _child_fields(_class_of(node)):
-        child = getattr(node, name)
-        if isinstance(child, tuple):
-            found += child
-        elif child is not None:
-            found.append(child)
-    return found
+children: Callable[[Node], tuple[Node, ...]] = attrgetter("children")
 
 
 def walk(*roots: Node) -> Iterator[Node]:
-    """Every node, parents first and in source order."""
-    stack = list(reversed(roots))
+    """Yield every node, parents first and in source order."""
+    stack = list(roots[::-1])
     while stack:
         node = stack.pop()
         yield node
-        stack += reversed(children(node))
+        if node.children:
+            stack += node.children[::-1]
 
 
 def statements(*roots: Stmt) -> Iterator[Stmt]:
-    """Like `walk`, without looking into expressions."""
-    stack = list(reversed(roots))
+    """Yield every statement, parents first and in source order."""
+    stack = list(roots[::-1])
     while stack:
         node = stack.pop()
         yield node
-        stack += [child for child in reversed(children(node)) if isinstance(child, Stmt)]
+        if node.substatements:
+            stack += node.substatements[::-1]
 
 
 def flattened(block: Block) -> tuple[Stmt, ...]:
@@ -60,16 +43,8 @@ def flattened(block: Block) -> tuple[Stmt, ...]:
 
 
 def map_children(node: N, function: Callable[[Any], Node]) -> N:
-    changes: dict[str, Any] = {}
-    for name in _child_fields(_class_of(node)):
-        old = getattr(node, name)
-        if isinstance(old, tuple):
-            items = tuple([function(item) for item in old])
-            if not all(map(is_, items, old)):
-                changes[name] = items
-        elif old is not None and (new := function(old)) is not old:
-            changes[name] = new
-    return replace(node, **changes) if changes else node
+    """Return the node with `function` applied to each child, in order."""
+    return node.map_children(function)  # type: ignore[return-value]
 
 
 def map_variables(stmt: N, function: Callable[[Expr], Expr | None]) -> N:
@@ -87,7 +62,7 @@ def rewrite(node: N, rule: Callable[[Any], Node]) -> N:
     """Apply a rule to every node, children first. The rule keeps a block a block."""
 
     def visit(node: Node) -> Node:
-        return rule(map_children(node, visit))
+        return rule(node.map_children(visit) if node.children else node)
 
     return cast(N, visit(node))
 
@@ -96,7 +71,9 @@ def rewrite_statements(node: N, rule: Callable[[Stmt], Stmt]) -> N:
     """Like `rewrite`, without looking into expressions."""
 
     def visit(node: Node) -> Node:
-        return rule(map_children(node, visit)) if isinstance(node, Stmt) else node
+        if not isinstance(node, Stmt):
+            return node
+        return rule(node.map_children(visit) if node.substatements else node)
 
     return cast(N, visit(node))
 
@@ -110,7 +87,9 @@ def substitute(node: N, values: Mapping[str, Expr]) -> N:
     def visit(node: Any) -> Any:
         if isinstance(node, Var):
             return values.get(node.name, node)
-        return map_variables(map_children(node, visit), visit)
+        if isinstance(node, Expr):
+            return node.map_children(visit)
+        return map_variables(node.map_children(visit), visit)
 
     return cast(N, visit(node)) if values else node
 
@@ -134,29 +113,33 @@ def bound_names(*roots: Stmt) -> set[str]:
 def free_vars(*roots: Node) -> dict[str, Var]:
     """The variables that are used but not declared, in the order of their first use."""
     free: dict[str, Var] = {}
-    bound: dict[str, int] = {}
+    bound: dict[str, int] = {}  # It counts the declarations of each name that are in scope.
 
-    def bind(variables: list[Var], by: int) -> None:
+    def bind(variables: Iterable[Var], by: int) -> None:
         for var in variables:
             bound[var.name] = bound.get(var.name, 0) + by
 
     def visit(node: Node) -> None:
-        if isinstance(node, Var):
-            if not bound.get(node.name):
-                free.setdefault(node.name, node)
+        if isinstance(node, Expr):
+            for part in walk(node) if node.children else (node,):
+                if isinstance(part, Var) and not bound.get(part.name):
+                    free.setdefault(part.name, part)
         elif isinstance(node, Block):
             declared: list[Var] = []
             for stmt in node.body:
                 visit(stmt)
-                declared += (new := list(declared_vars(stmt)))
-                bind(new, +1)
+                if new := declared_vars(stmt):
+                    declared += new
+                    bind(new, +1)
             bind(declared, -1)
         else:
-            for child in children(node):
-                counter = [node.var] if isinstance(node, For) and child is node.body else []
-                bind(counter, +1)
-                visit(child)
-                bind(counter, -1)
+            for child in node.children:
+                if isinstance(node, For) and child is node.body:
+                    bind([node.var], +1)
+                    visit(child)
+                    bind([node.var], -1)
+                else:
+                    visit(child)
 
     for root in roots:
         visit(root)

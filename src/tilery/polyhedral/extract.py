@@ -19,7 +19,7 @@ from tilery.ir.statements import (
     Store,
     While,
 )
-from tilery.ir.visit import Node, children, walk
+from tilery.ir.visit import children, walk
 from tilery.polyhedral.scop import (
     Access,
     Branch,
@@ -113,7 +113,7 @@ class _Extractor:
 def _touches(stmt: Stmt) -> Iterator[tuple[Load | Store, bool]]:
     """Each load and store, and whether it is sure to run."""
     conditional = isinstance(stmt, If | For | While | Labelled)
-    parts: list[Node] = children(stmt) if conditional else [stmt]
+    parts = children(stmt) if conditional else (stmt,)
     for part in parts:
         for node in walk(part):
             if isinstance(node, Load | Store):
