@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.support.undecorated import same_as_undecorated
-from tilery.abi.values import UnsupportedTypeError, sig_of
+from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
 from tilery.fallback.refusal import Refusal
 from tilery.runtime import journal

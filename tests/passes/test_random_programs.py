@@ -5,7 +5,7 @@ import pytest
 from tests.passes.random_programs import ArrayProgram, LoopProgram, define, random_arguments
 from tests.passes.stages import array_passes_only
 from tests.support.oracle import assert_same
-from tilery.abi.values import sig_of
+from tilery.abi.signature import sig_of
 
 pytestmark = pytest.mark.usefixtures(array_passes_only.__name__)
 

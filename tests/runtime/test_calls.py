@@ -14,8 +14,8 @@ import pytest
 
 import tilery
 from tests.support.oracle import assert_same, run_ir
-from tilery.abi.signature import slots
-from tilery.abi.values import NUMPY_SCALARS, sig_of
+from tilery.abi.models.scalars import NUMPY_SCALARS
+from tilery.abi.signature import sig_of
 from tilery.api.specialise import library
 from tilery.backends import llvm
 from tilery.ir.expressions import Var
@@ -29,8 +29,8 @@ SCALE = 2
 
 def echo_program(value):
     sig = sig_of(value)
-    params = tuple(Var(f"slot{n}", type=type_) for n, type_ in enumerate(slots(sig)))
-    function = Function("echo", params, slots(sig), Block((Return(params),)))
+    params = tuple(Var(f"slot{n}", type=type_) for n, type_ in enumerate(sig.slots))
+    function = Function("echo", params, sig.slots, Block((Return(params),)))
     return Program((function,), (sig,), (), sig)
 
 

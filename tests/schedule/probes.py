@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.oracle import assert_equal, copy_arguments, options_of, run_ir
 from tilery import pipeline
-from tilery.abi.values import sig_of
+from tilery.abi.signature import sig_of
 from tilery.ir.build import FALSE, block
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Check, For, If

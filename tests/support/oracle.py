@@ -12,8 +12,10 @@ import numpy as np
 
 from fuzz.kernels.copies import copy_arguments
 from tilery.abi.binding import binder
-from tilery.abi.signature import ConstantSig, ScalarSig, TupleSig, slots
-from tilery.abi.values import sig_of
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.signature import sig_of
 from tilery.api.kernel import Kernel
 from tilery.api.specialise import library
 from tilery.backends import llvm
@@ -139,7 +141,7 @@ def _typed(args, params):
     for arg in args:
         is_number = type(arg) in (bool, int, float)
         typed.append(to_dtype(params[slot].type).type(arg) if is_number else arg)
-        slot += len(slots(sig_of(typed[-1])))
+        slot += len(sig_of(typed[-1]).slots)
     return typed
 
 

@@ -1,1 +1,1 @@
-"""The kinds of values, and how each crosses between Python and compiled code."""
+"""The types of values, and how each crosses between Python and compiled code."""

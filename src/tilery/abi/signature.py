@@ -1,148 +1,119 @@
-"""How Python values cross into and out of compiled code.
+"""The interface that the model of each type of value implements. The models are in `models`.
 
 A `Sig` describes a value as far as compiled code is specialised on it. The value travels as a flat
-run of machine scalars, whose types `slots` gives.
+run of machine scalars, its slots.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from types import FunctionType
-from typing import Any, Literal
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, TypeVar
 
-import numpy as np
+from tilery.abi.native.writer import RecordWriter
+from tilery.ir.types import Type
 
-from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
+Describer = Callable[[Any], "Sig | None"]
+D = TypeVar("D", bound=Describer)
 
-MAX_EXTENT = 1 << 48  # no array has more elements, along an axis or in all
+AS_ARRAY = "If it is meant as a plain array, convert it with np.asarray(...) first."
+AS_ARRAY_OR_TUPLE = "Convert it with np.array(...) or tuple(...) first."
 
-
-@dataclass(frozen=True)
-class ScalarSig:
-    """One slot; a complex number has two."""
-
-    dtype: np.dtype[Any]
-    python: bool = False  # bool, int, float or complex itself, not NumPy's scalar
+_DESCRIBERS: dict[type, Describer] = {}
 
 
-@dataclass(frozen=True)
-class ArraySig:
-    """Slots: owner, address of the first element, the extents, then the strides in bytes."""
-
-    dtype: np.dtype[Any]  # with its byte order
-    order: tuple[int, ...]  # the axes by falling absolute stride; C order wherever it fits
-    unit_stride: bool  # along the last axis of `order`, elements are adjacent (or at most one)
-    writeable: bool = True
-    short_axes: tuple[int, ...] | None = None  # just these have length 1; None leaves that open
+class Sig:
+    """A subclass is a frozen dataclass, which can be hashed and pickled."""
 
     @property
-    def rank(self) -> int:
-        return len(self.order)
+    def slots(self) -> tuple[Type, ...]:
+        """The layout. A slot of type OWNER is a counted reference."""
+        raise NotImplementedError
+
+    @property
+    def parts(self) -> tuple[Sig, ...]:
+        """The `Sig`s of the values that it contains."""
+        return ()
+
+    def parts_of(self, value: Any) -> Sequence[object]:
+        """Returns the values that a value of this `Sig` contains, one for each of `parts`."""
+        return ()
+
+    def key(self, identify: Callable[[object], object]) -> object:
+        """Returns its share of the cache key, without that of its parts.
+
+        The key's `repr` must mean the same in another process. `identify` gives such a stand-in
+        for a class or another object.
+        """
+        return repr(self)
+
+    def generalised(self) -> Sig:
+        """Returns it without the details that only some code is specialised on."""
+        return self
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        """Writes the `Converter` of a value whose slots begin at `slot`."""
+        raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class TupleSig:
-    """The slots of each item in turn."""
+class UnsupportedTypeError(TypeError):
+    """No `Sig` describes a value. Whoever knows its name and line makes this a CompileError."""
 
-    items: tuple[Sig, ...]
-    cls: type = tuple  # or a named tuple's class
-
-
-@dataclass(frozen=True, eq=False)
-class ConstantSig:
-    """A value that is compiled in: None, a string, a function, a module, a dtype. No slots."""
-
-    value: object
-
-    def _key(self) -> object:
-        by_value = isinstance(self.value, str | int | np.dtype)
-        return (type(self.value), self.value) if by_value else id(self.value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, ConstantSig) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
+    def __init__(self, description: str, hint: str) -> None:
+        super().__init__(description, hint)
+        self.description = description  # completes "'x' is ..."
+        self.hint = hint
 
 
-@dataclass(frozen=True)
-class ChoiceSig:
-    """A result whose type is known only at run time: an index, then the slots of every option."""
+def describes(*classes: type) -> Callable[[D], D]:
+    """Registers a function that returns the `Sig` of an instance of these classes.
 
-    options: tuple[Sig, ...]
-
-
-@dataclass(frozen=True)
-class ListSig:
-    """A result. Slots: two owners, the address of a table, and its number of rows.
-
-    A row has a word for each slot of an item. The owners keep the table and the items alive.
+    It sees instances of subclasses too. If it returns None, the next base class is tried.
     """
 
-    item: Sig
+    def register(describer: D) -> D:
+        _DESCRIBERS.update(dict.fromkeys(classes, describer))
+        return describer
+
+    return register
 
 
-Sig = ScalarSig | ArraySig | TupleSig | ConstantSig | ChoiceSig | ListSig
+@cache
+def load_models() -> None:
+    """Imports every model, and so registers it."""
+    models = importlib.import_module(f"{__package__}.models")
+    for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
+        importlib.import_module(module.name)
 
 
-@dataclass(frozen=True, eq=False)
-class Question:
-    """A call that tells the compiler something about objects that it knows."""
-
-    function: Callable[..., object]
-    arguments: tuple[object, ...]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Question) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-    def _key(self) -> object:
-        return _identity((self.function, self.arguments))
-
-
-def _identity(value: object) -> object:
-    """The compiler makes tuples and numbers anew whenever it needs them."""
-    if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields")):
-        return type(value), *map(_identity, value)
-    if type(value) in (float, complex, range, slice) or isinstance(value, np.generic):
-        return type(value), repr(value)
-    return ConstantSig(value)
+def sig_of(value: object) -> Sig:
+    """Returns how code is specialised on a value. Raises UnsupportedTypeError if it cannot be."""
+    load_models()
+    cls = type(value)
+    for base in cls.__mro__:
+        if (describer := _DESCRIBERS.get(base)) and (sig := describer(value)):
+            return sig
+    hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
+    if isinstance(value, list | range):
+        hint = AS_ARRAY_OR_TUPLE
+    if hasattr(cls, "__array__"):
+        hint = AS_ARRAY
+    if isinstance(value, bytes | bytearray):
+        hint = "View it as an array first, with np.frombuffer(..., np.uint8)."
+    raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
 
 
-@dataclass(frozen=True)
-class Reference:
-    """Where a function finds a value that is not one of its arguments."""
-
-    source: FunctionType | Question
-    # "global" falls back to the builtins; "default" is that of parameter `name`; "code" is the
-    # function's code object, which reloaders replace; "answer" is that to a question.
-    kind: Literal["global", "cell", "default", "code", "answer"]
-    name: str = ""
-    attributes: tuple[str, ...] = ()  # followed in turn, as in `settings.DT`
+def slots_of(sigs: Iterable[Sig]) -> tuple[Type, ...]:
+    """Returns the slots of values that lie one after another."""
+    return tuple(slot for sig in sigs for slot in sig.slots)
 
 
-@dataclass(frozen=True)
-class Capture:
-    """A hidden argument. It is read anew, and must still match `sig`, at each call."""
-
-    reference: Reference
-    sig: Sig
-
-
-def slots(sig: Sig) -> tuple[Type, ...]:
-    match sig:
-        case ScalarSig(dtype):
-            return (of_dtype(dtype),) * (2 if dtype.kind == "c" else 1)
-        case ArraySig():
-            return (OWNER, ADDRESS) + (INDEX,) * (2 * sig.rank)
-        case TupleSig(items):
-            return tuple(slot for item in items for slot in slots(item))
-        case ConstantSig():
-            return ()
-        case ListSig():
-            return (OWNER, OWNER, ADDRESS, INDEX)
-        case ChoiceSig(options):
-            return (INDEX, *slots(TupleSig(options)))
+def converters(writer: RecordWriter, sigs: Iterable[Sig], slot: int) -> list[int]:
+    """Writes the converters of values that lie one after another, from `slot` on."""
+    found = []
+    for sig in sigs:
+        found.append(sig.converter(writer, slot))
+        slot += len(sig.slots)
+    return found

@@ -10,15 +10,12 @@ from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from tilery.abi.binding import binder, parameter_names
-from tilery.abi.signature import ConstantSig, Sig
-from tilery.abi.values import (
-    UnsupportedTypeError,
-    fits_64_bits,
-    packed,
-    resolve,
-    sig_of,
-    without_device,
-)
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.device_arrays import without_device
+from tilery.abi.models.lists import packed
+from tilery.abi.models.scalars import fits_64_bits
+from tilery.abi.references import resolve
+from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import COMPILER_LOCK, library, specialise
 from tilery.errors import CompileError

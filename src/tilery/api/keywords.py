@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from types import FunctionType
 from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 from tilery.options import Options
 from tilery.syntax.schedules import read_schedule
 from tilery.targets import named_target

@@ -12,7 +12,7 @@ from operator import attrgetter
 from types import CodeType, FunctionType
 from typing import Any
 
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 
 _MAIN = ("__main__", "__mp_main__")
 

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilery.abi.values import ARRAY_CLASSES, NUMPY_SCALARS, PYTHON_SCALARS, OnDevice
+from tilery.abi.models.arrays import ARRAY_CLASSES
+from tilery.abi.models.device_arrays import OnDevice
+from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 from tilery.api.kernel import Kernel, on_this_host
 from tilery.api.keywords import decorate
 from tilery.api.pickling import Picklable

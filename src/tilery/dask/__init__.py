@@ -18,7 +18,7 @@ except ImportError as error:
     raise ImportError("tilery.dask needs Dask: pip install 'dask[array]'") from error
 
 from tilery.abi.binding import STARS, binder
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 from tilery.dask.halo import Halo, Stencil
 from tilery.runtime.threads import one_thread
 

@@ -10,8 +10,13 @@ import numpy as np
 
 from tilery import frontend
 from tilery.abi.binding import parameter_names
-from tilery.abi.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig, slots
-from tilery.abi.values import Decorated, resolve
+from tilery.abi.decorated import Decorated
+from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import resolve
+from tilery.abi.signature import Sig
 from tilery.api.kernel import argument_sig
 from tilery.api.specialise import COMPILER_LOCK
 from tilery.dask.facts import Fact, Needs, Storage, exactly
@@ -156,4 +161,4 @@ def _facts(sig: Sig, value: Any) -> Iterator[Fact]:
         case ScalarSig(dtype) if dtype.kind in "biu":
             yield exactly(int(value))
         case _:
-            yield from [Fact()] * len(slots(sig))
+            yield from [Fact()] * len(sig.slots)

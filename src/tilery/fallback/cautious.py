@@ -6,8 +6,10 @@ from collections.abc import Hashable
 from time import monotonic
 
 from tilery.abi.binding import parameter_names
-from tilery.abi.signature import ConstantSig, Sig, TupleSig
-from tilery.abi.values import UnsupportedTypeError, fits_64_bits, sig_of
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import fits_64_bits
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.kernel import Kernel
 from tilery.api.specialise import COMPILER_LOCK
 from tilery.fallback.places import check_plain

@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tilery.abi.values import UnsupportedTypeError, packed
+from tilery.abi.models.lists import packed
+from tilery.abi.signature import UnsupportedTypeError
 from tilery.fallback.exits import Leave
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope

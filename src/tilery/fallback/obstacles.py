@@ -5,9 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from types import ModuleType, NoneType
-from typing import Literal
 
-from tilery.abi.signature import Reference
+from tilery.abi.references import Lookup, Reference
 from tilery.fallback.places import check_plain
 from tilery.fallback.refusal import Refusal
 from tilery.fallback.scope import Scope
@@ -56,7 +55,7 @@ def _runs_code(scope: Scope, node: ast.Attribute) -> bool:
     if not is_cell and isinstance(scope.global_value(ast.Name(root)), ModuleType | NoneType):
         return False
     try:
-        kind: Literal["cell", "global"] = "cell" if is_cell else "global"
+        kind = Lookup.CELL if is_cell else Lookup.GLOBAL
         check_plain(Reference(scope.function, kind, root, tuple(attributes)))
     except Refusal:
         return True

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tilery.abi.signature import Reference
-from tilery.abi.values import PYTHON_SCALARS, resolve
+from tilery.abi.models.scalars import PYTHON_SCALARS
+from tilery.abi.references import Reference, resolve
 from tilery.fallback.paths import Path, Step
 from tilery.fallback.refusal import Refusal
 from tilery.runtime.draws import is_generator

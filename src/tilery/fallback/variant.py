@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ChoiceSig, ListSig, Sig, TupleSig
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.lists import ListSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.signature import Sig
 from tilery.errors import UnsupportedValueError
 from tilery.fallback.cautious import CautiousKernel
 from tilery.fallback.extract import extract

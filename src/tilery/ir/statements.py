@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilery.abi.signature import Capture, Sig
+from tilery.abi.references import Capture
+from tilery.abi.signature import Sig
 from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.ir.nodes import Tree, node
 from tilery.ir.types import Type

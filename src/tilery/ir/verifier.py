@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from tilery.abi.signature import TupleSig, slots
+from tilery.abi.models.tuples import TupleSig
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
@@ -26,7 +26,7 @@ def verify(code: s.Program | s.Function) -> None:
         raise InternalError("invalid IR: two functions have one name")
     entry = code.functions[0]
     inputs = TupleSig((*code.arguments, *(capture.sig for capture in code.captures)))
-    if _types(entry.params) != slots(inputs) or entry.results != slots(code.result):
+    if _types(entry.params) != inputs.slots or entry.results != code.result.slots:
         raise InternalError(f"invalid IR: {entry.name} does not have its signature's slots")
     for function in code.functions:
         _Verifier(function, functions).run()
@@ -182,7 +182,7 @@ class _Verifier:
                 _expect(args, _types(self._callees[name].params))
                 _expect(results, self._callees[name].results)
             case s.HostCall(_, sigs, args):
-                _expect(args, slots(TupleSig(sigs)))
+                _expect(args, TupleSig(sigs).slots)
 
     def _loop(self, loop: s.For) -> None:
         _require(loop.step > 0, "the step is not positive")

@@ -8,7 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilery.abi.signature import Capture, ScalarSig, Sig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.references import Capture
+from tilery.abi.signature import Sig
 from tilery.ir.types import Type, to_dtype
 from tilery.location import Location
 

@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import Capture, Reference
-from tilery.abi.values import resolve
+from tilery.abi.references import Capture, Lookup, Reference, resolve
 from tilery.errors import InternalError
 
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")  # from a generator to that address
@@ -120,7 +119,7 @@ functions, legacy, standard = _Functions(), _Legacy(), _Standard()
 
 def reference(name: str, *attributes: str) -> Reference:
     """To one of this module's globals."""
-    return Reference(reference, "global", name, attributes)  # type: ignore[arg-type]
+    return Reference(reference, Lookup.GLOBAL, name, attributes)  # type: ignore[arg-type]
 
 
 def is_generator(value: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilery.abi.values import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 
 CLASSES: tuple[type, ...] = (*PYTHON_SCALARS, *NUMPY_SCALARS)
 

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tilery.abi.native.language import symbol
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import calls, memory, pool, state
-from tilery.runtime.native.language import symbol
 from tilery.runtime.threads import limits
 
 # What kernels call.

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import binding
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from tilery.runtime.native.language import symbol
+from tilery.abi.native.language import symbol
 from tilery.runtime.perf import name_for_perf
 
 # Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.

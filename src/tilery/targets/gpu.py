@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from tilery.targets.target import Target
 
 if TYPE_CHECKING:
-    from tilery.abi.signature import Capture
+    from tilery.abi.references import Capture
     from tilery.ir.grids import Dispatch
     from tilery.ir.statements import Function, Program
     from tilery.options import Options

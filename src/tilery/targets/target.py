@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from tilery.abi.signature import Capture
+    from tilery.abi.references import Capture
     from tilery.ir.statements import Function, Program
     from tilery.options import Options
     from tilery.remarks import Remark

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.passes.building import I, J, K, N, function_of
-from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir import build as b
 from tilery.ir.build import add, in_range, lt, max_, min_, mul, sub

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.handmade import function_over, run_over
 from tests.support.oracle import assert_equal
-from tilery.abi.signature import ConstantSig
-from tilery.abi.values import sig_of
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.signature import sig_of
 from tilery.backends import llvm
 from tilery.ir import expressions as e
 from tilery.ir.build import add, const, lt, mul

@@ -6,7 +6,7 @@ import pytest
 from tests.frontend.programs import program
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same
-from tilery.abi.values import sig_of
+from tilery.abi.signature import sig_of
 from tilery.frontend import translate
 from tilery.ir.expressions import Binary, Op
 from tilery.ir.statements import Allocate, Bind, For, If, Labelled, Store

@@ -8,7 +8,7 @@ import pytest
 import tilery
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same
-from tilery.abi.values import sig_of
+from tilery.abi.signature import sig_of
 from tilery.frontend import translate
 from tilery.ir.statements import For
 from tilery.ir.visit import statements

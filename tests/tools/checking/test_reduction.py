@@ -12,7 +12,7 @@ import pytest
 import tilery
 from tests.support.planted import plant
 from tilery import pipeline
-from tilery.abi.values import sig_of
+from tilery.abi.signature import sig_of
 from tilery.ir.expressions import Load
 from tilery.ir.visit import walk
 from tilery.reduce.kernel.case import warm_up

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.analysis.integers.inequalities import (
     ONE,
     Form,

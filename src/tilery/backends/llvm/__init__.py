@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.abi.native.language import symbol
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.builder import Builder, register_type, word
 from tilery.backends.llvm.expressions import THREAD
@@ -11,7 +12,6 @@ from tilery.backends.llvm.unit import Unit, load_slots, store_slots
 from tilery.ir.statements import Program
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact
 from tilery.runtime.native import calls
-from tilery.runtime.native.language import symbol
 from tilery.targets.cpu import Cpu, baseline_cpu
 
 MAX_OPTIMISED = 20_000  # instructions; LLVM's full pipeline needs some seconds for so many

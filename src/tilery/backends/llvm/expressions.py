@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm import arithmetic, masks
 from tilery.backends.llvm.access import Access, Index, Memory, lane_numbers
 from tilery.backends.llvm.builder import (
@@ -21,7 +22,6 @@ from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.scope import Scope
 from tilery.ir.statements import Store
 from tilery.ir.types import INDEX, Type
-from tilery.runtime.native.language import OFFSETS
 from tilery.targets.cpu import Cpu
 
 THREAD = Value("ptr", "%thread")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
+from tilery.abi.native.language import WORD, symbol
 from tilery.backends.llvm.builder import NULL, Builder, Value, word
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.unit import Unit, store_slots
 from tilery.ir.types import Type
 from tilery.runtime.artifact import Site
 from tilery.runtime.native import calls, memory
-from tilery.runtime.native.language import WORD, symbol
 
 _HELD = Value("ptr", "%held")
 

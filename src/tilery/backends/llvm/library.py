@@ -1,18 +1,20 @@
-"""Translates the run-time library, which `runtime.native.language` describes, to LLVM IR."""
+"""Translates the run-time library, which `abi.native.language` describes, to LLVM IR."""
 
 from __future__ import annotations
 
 import ast
 import inspect
+import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
+from tilery.abi.native.language import OFFSETS, ROUTINES, WORD, symbol
+from tilery.abi.signature import load_models
 from tilery.backends.llvm.builder import Builder, Module, Value, listed, word
 from tilery.errors import InternalError
-from tilery.runtime.native import arguments, calls, memory, pool, results, state
-from tilery.runtime.native.language import OFFSETS, WORD, symbol
+from tilery.runtime.native import calls, captures, memory, pool, state
 
-_MODULES = (arguments, calls, memory, pool, results, state)
+_MODULES = (calls, captures, memory, pool, state)
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -33,9 +35,13 @@ _ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
 
 def library_module(architecture: str) -> Module:
     module = Module()
-    for source in _MODULES:
+    load_models()
+    marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
+    for source in (*_MODULES, *marked):
         for node in ast.parse(inspect.getsource(source)).body:
-            if isinstance(node, ast.FunctionDef):
+            if isinstance(node, ast.FunctionDef) and (
+                source in _MODULES or vars(source)[node.name] in ROUTINES.values()
+            ):
                 _Routine(module, source, architecture).define(node)
     return module
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm.access import alias_tag
 from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.builder import Value, word
@@ -19,7 +20,6 @@ from tilery.ir.expressions import Op
 from tilery.ir.types import INDEX
 from tilery.ir.visit import children, statements, walk
 from tilery.runtime.native import calls
-from tilery.runtime.native.language import OFFSETS
 
 WORK_PER_POLL = 1 << 20  # a tenth of a millisecond or so
 OUTER_WEIGHT = 32  # of one iteration of a loop, without the loops inside it

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, storage
 from tilery.backends.llvm.access import Memory
@@ -25,7 +26,6 @@ from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import Callback, Failure
 from tilery.runtime.native import calls, memory, pool
-from tilery.runtime.native.language import OFFSETS
 from tilery.targets.cpu import Cpu
 
 _DEPTH = Value("i64", "%depth")  # how many more calls may nest

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilery.abi.native.language import WORD
 from tilery.analysis.integers.linear import Linear
 from tilery.backends.llvm.arithmetic import to_memory
 from tilery.backends.llvm.builder import Builder, Value, word
@@ -26,7 +27,6 @@ from tilery.ir.expressions import AddressOf, Buffer, Expr, Var
 from tilery.ir.statements import Allocate, Bind, Function, Local, Stmt, Stop
 from tilery.ir.visit import declared_vars, statements, walk
 from tilery.location import Location
-from tilery.runtime.native.language import WORD
 
 _SLOTS = Value("ptr", "%slots")
 _INT64 = np.dtype(np.int64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm.access import Memory
 from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.builder import NULL, Value, word
@@ -15,7 +16,6 @@ from tilery.ir.statements import Allocate
 from tilery.ir.types import INDEX, OWNER
 from tilery.runtime.artifact import Failure
 from tilery.runtime.native import memory
-from tilery.runtime.native.language import OFFSETS
 
 MAX_STACK_BUFFER = 4 << 10
 MAX_STACK_FRAME = 32 << 10

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.abi.signature import slots
+from tilery.abi.native.language import WORD
 from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, word
 from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.ir.statements import Program
 from tilery.ir.types import OWNER, Type
 from tilery.runtime.artifact import Site
-from tilery.runtime.native.language import WORD
 from tilery.targets.cpu import Cpu
 
 
@@ -21,7 +20,7 @@ class Unit:
         self.module = Module()
         self.debug_info: DebugInfo | None = None
         self.sites: list[Site] = []
-        self.returns_arrays = OWNER in slots(program.result)
+        self.returns_arrays = OWNER in program.result.slots
         # Numbered, so that no text of the user's becomes a symbol.
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
         self._names = 0

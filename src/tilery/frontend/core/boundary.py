@@ -1,26 +1,23 @@
-"""Values that come from Python or go to it, as the slots that `signature` describes."""
+"""Turns the slots of a `Sig` into a value, and a value into slots.
+
+Each class of values registers its own `receiver` and `sender`. Those of the core's are here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tilery.abi.signature import (
-    ArraySig,
-    ChoiceSig,
-    ConstantSig,
-    ListSig,
-    ScalarSig,
-    Sig,
-    TupleSig,
-    slots,
-)
-from tilery.abi.values import PackedList
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.signature import Sig
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import choose
-from tilery.frontend.core.registry import call
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import (
     RandomSource,
     Scalar,
@@ -31,122 +28,101 @@ from tilery.frontend.core.values import (
     alternatives,
     constant,
 )
-from tilery.frontend.library.arrays.short_axes import received_shape
-from tilery.frontend.objects.array import Array, bind
-from tilery.frontend.objects.list_storage import List, new_list
 from tilery.ir.build import TRUE, const
-from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, OwnerOf, Var
-from tilery.ir.statements import Allocate, Store
-from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
+from tilery.ir.expressions import Const, Expr, Var
+from tilery.ir.types import of_dtype
 from tilery.runtime.draws import StandIn
 
+Received = tuple[Value, tuple[Var, ...]]
+Sent = tuple[Sig, tuple[Expr, ...]]
+Receiver = Callable[[Builder, Any, str], Received]
+Sender = Callable[[Builder, Any, bool, Expr], Sent]
+R = TypeVar("R", bound=Receiver)
+S = TypeVar("S", bound=Sender)
 
-def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
-    """A parameter's value, and the variables of its slots."""
-    if isinstance(sig, ConstantSig):
-        return constant(sig.value), ()
-    if isinstance(sig, TupleSig):
-        items = [receive(b, item, f"{name}_{i}") for i, item in enumerate(sig.items)]
-        variables = tuple(var for _, item in items for var in item)
-        values = tuple(value for value, _ in items)
-        return RandomSource(values) if sig.cls is StandIn else Tuple(values, sig.cls), variables
-    if isinstance(sig, ScalarSig):
-        variables = tuple(b.fresh(name, type_, lasting=True) for type_ in slots(sig))
-        return Scalar(sig, variables), variables
-
-    assert isinstance(sig, ArraySig)
-    roles = ["owner", "data", *(f"{role}{i}" for role in ("n", "stride") for i in range(sig.rank))]
-    variables = tuple(
-        b.fresh(f"{name}_{role}", type_, lasting=True)
-        for role, type_ in zip(roles, slots(sig), strict=True)
-    )
-    owner, address, *rest = variables
-    shape, strides = rest[: sig.rank], list[Expr](rest[sig.rank :])
-    if sig.unit_stride and sig.rank:
-        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
-    b.extents.update(shape)
-    with b.inside(b.prologue):
-        b.source_variables = ()
-        known = received_shape(b, sig, shape)
-        array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
-    return array, variables
+_RECEIVERS: dict[type, Receiver] = {}
+_SENDERS: dict[type, Sender] = {}
 
 
-def unpacked(b: Builder, name: str, argument: Value) -> Value:
-    """The list that a `PackedList` stands for; any other argument as it is."""
-    if not isinstance(argument, Tuple) or argument.of is not PackedList:
-        return argument
-    cls, array = argument.items
-    assert isinstance(array, Array)
-    with b.within(name):
-        items = new_list(b, call(b, cls, constant(0)))
-    items.reserve(b, array.shape[0])
-    with b.loop(array.shape[0]) as k:
-        items.store(b, k, call(b, cls, array.load(b, [k])))
-    items.set_length(b, array.shape[0])
-    b.translation.given_lists[items.reference.site] = name
-    del b.translation.exposed_lists[items.reference.site]  # by being filled
-    return items
+def receiver(cls: type[Sig]) -> Callable[[R], R]:
+    """Registers `function(b, sig, name)` as `receive` for a class of `Sig`s."""
+
+    def register(function: R) -> R:
+        _RECEIVERS[cls] = function
+        return function
+
+    return register
 
 
-def send(
-    b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE
-) -> tuple[Sig, tuple[Expr, ...]]:
-    """Unless it must be `exact`, a number of several types goes as the one that holds them all.
+def sender(cls: type[Value]) -> Callable[[S], S]:
+    """Registers `function(b, value, exact, held)` as `send` for a class of values."""
 
-    Every case of a union is sent, but only one that is `held` has any memory to read.
+    def register(function: S) -> S:
+        _SENDERS[cls] = function
+        return function
+
+    return register
+
+
+def receive(b: Builder, sig: Sig, name: str) -> Received:
+    """Returns a parameter's value, and the variables of its slots."""
+    return next(_RECEIVERS[cls] for cls in type(sig).__mro__ if cls in _RECEIVERS)(b, sig, name)
+
+
+def send(b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE) -> Sent:
+    """Returns the `Sig` and the slots of a value that goes to Python.
+
+    Unless it must be `exact`, a number of several types goes as the one that holds them all. Every
+    case of a union is sent, but only one that is `held` has any memory to read.
     """
-    match value:
-        case Scalar():
-            return value.kind, value.exprs
-        case Static():
-            return ConstantSig(value.value), ()
-        case Array():
-            sig = ArraySig(value.dtype, value.order, False, value.writeable)
-            return sig, (value.owner, value.address, *value.shape, *value.strides)
-        case Tuple():
-            items = [send(b, item, exact=exact, held=held) for item in value.items]
-            exprs = tuple(expr for _, item in items for expr in item)
-            return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
-        case List():
-            if not exact:
-                value.expose(b)
-            return _send_list(b, value, held)
-        case Union():
-            common = None if exact or not b.carries_flags else _as_common_type(b, value)
-            return send(b, common) if common else _send_cases(b, value, exact, held)
-    b.refuse(
-        f"a {value.describe()} cannot leave compiled code",
-        "Return numbers, arrays, or tuples and lists of those.",
-    )
+    if not (function := _SENDERS.get(type(value))):
+        b.refuse(
+            f"a {value.describe()} cannot leave compiled code",
+            "Return numbers, arrays, or tuples and lists of those.",
+        )
+    return function(b, value, exact, held)
 
 
-def _send_list(b: Builder, items: List, held: Expr) -> tuple[Sig, tuple[Expr, ...]]:
-    count = b.cell("count", Const(0))
-    with b.when(held):
-        b.emit(Store(count, (), items.length(b)))
-    length, before = b.load(count), b.slot()
-    table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
-    sig: Sig = ConstantSig(None)
-    with b.loop(length) as row:
-        sig, exprs = send(b, items.load(b, row), exact=True)
-        for column, expr in enumerate(exprs):
-            b.emit(Store(table, (row, Const(column)), _word(expr)))
-        for column, owner in enumerate(expr for expr in exprs if expr.type == OWNER):
-            b.emit(Store(owners, (row, Const(column)), owner))
-    with b.inside(before):
-        b.emit(Allocate(table, (length, Const(len(slots(sig))))))
-        b.emit(Allocate(owners, (length, Const(slots(sig).count(OWNER)))))
-    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length)
+@receiver(ConstantSig)
+def _receive_constant(b: Builder, sig: ConstantSig, name: str) -> Received:
+    return constant(sig.value), ()
 
 
-def _word(slot: Expr) -> Expr:
-    """With the slot's bits at its low end."""
-    if slot.type == OWNER:
-        slot = Bitcast(slot, type=ADDRESS)
-    elif slot.type.is_float:
-        slot = Bitcast(slot, type=Type("uint", slot.type.bits))
-    return expr_builders.cast(slot, INDEX)
+@sender(Static)
+def _send_constant(b: Builder, value: Static, exact: bool, held: Expr) -> Sent:
+    return ConstantSig(value.value), ()
+
+
+@receiver(ScalarSig)
+def _receive_number(b: Builder, sig: ScalarSig, name: str) -> Received:
+    variables = tuple(b.fresh(name, type_, lasting=True) for type_ in sig.slots)
+    return Scalar(sig, variables), variables
+
+
+@sender(Scalar)
+def _send_number(b: Builder, number: Scalar, exact: bool, held: Expr) -> Sent:
+    return number.kind, number.exprs
+
+
+@receiver(TupleSig)
+def _receive_tuple(b: Builder, sig: TupleSig, name: str) -> Received:
+    items = [receive(b, item, f"{name}_{i}") for i, item in enumerate(sig.items)]
+    variables = tuple(var for _, item in items for var in item)
+    values = tuple(value for value, _ in items)
+    return RandomSource(values) if sig.cls is StandIn else Tuple(values, sig.cls), variables
+
+
+@sender(Tuple)
+def _send_tuple(b: Builder, value: Tuple, exact: bool, held: Expr) -> Sent:
+    items = [send(b, item, exact=exact, held=held) for item in value.items]
+    exprs = tuple(expr for _, item in items for expr in item)
+    return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
+
+
+@sender(Union)
+def _send_union(b: Builder, union: Union, exact: bool, held: Expr) -> Sent:
+    common = None if exact or not b.carries_flags else _as_common_type(b, union)
+    return send(b, common) if common else _send_cases(b, union, exact, held)
 
 
 def _as_common_type(b: Builder, union: Union) -> Value | None:
@@ -176,5 +152,5 @@ def choice(options: Sequence[Sig], chosen: Sig, exprs: tuple[Expr, ...]) -> tupl
     """The slots of a `ChoiceSig` whose option is known."""
     found: list[Expr] = [Const(options.index(chosen))]
     for option in options:
-        found += exprs if option == chosen else [const(0, type_) for type_ in slots(option)]
+        found += exprs if option == chosen else [const(0, type_) for type_ in option.slots]
     return tuple(found)

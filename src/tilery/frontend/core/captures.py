@@ -8,8 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from tilery.abi.signature import ConstantSig, Question, Reference, Sig, TupleSig
-from tilery.abi.values import UnsupportedTypeError, changeable_parts, failure_of, resolve, sig_of
+from tilery.abi.introspection import changeable_parts, failure_of
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import Lookup, Query, Reference, resolve
+from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.translation import Restart
@@ -54,7 +57,7 @@ def capture(b: Builder, reference: Reference) -> Value:
     return b.captured[reference][0]
 
 
-def ask(b: Builder, function: Callable[..., object], *objects: object, name: str = "") -> Value:
+def query(b: Builder, function: Callable[..., object], *objects: object, name: str = "") -> Value:
     """What a function gives for these objects, or raises. Each call checks that it still does."""
     if not list(changeable_parts(objects)):
         return constant(function(*objects))
@@ -62,9 +65,9 @@ def ask(b: Builder, function: Callable[..., object], *objects: object, name: str
     try:
         function(*objects)
     except Exception:
-        capture(b, Reference(Question(failure_of, (function, *objects)), "answer", name))
+        capture(b, Reference(Query(failure_of, (function, *objects)), Lookup.QUERY, name))
         raise
-    return capture(b, Reference(Question(function, objects), "answer", name))
+    return capture(b, Reference(Query(function, objects), Lookup.QUERY, name))
 
 
 def captured_slots(b: Builder) -> tuple[Var, ...]:
@@ -73,13 +76,15 @@ def captured_slots(b: Builder) -> tuple[Var, ...]:
 
 def _sig(b: Builder, reference: Reference) -> Sig:
     value = current(b, reference)
-    if reference.kind == "code" or (type(value) is int and isinstance(constant(value), Static)):
+    if reference.kind == Lookup.CODE or (
+        type(value) is int and isinstance(constant(value), Static)
+    ):
         return ConstantSig(value)
     try:
         sig = sig_of(value)
     except UnsupportedTypeError as error:
         b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
-    is_answer = reference.kind == "answer" and not reference.attributes
+    is_answer = reference.kind == Lookup.QUERY and not reference.attributes
     return _with_ints_pinned(sig, value) if is_answer else sig
 
 

@@ -8,21 +8,13 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core.bindings import Assigned, Binding, Home, Variable
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Draft
-from tilery.frontend.core.forms import Form, choose
+from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.type_sets import TypeSet, choose
 from tilery.frontend.core.values import NONE, UNBOUND, Value, alternatives
-from tilery.frontend.core.variables import (
-    Assigned,
-    Binding,
-    Home,
-    Variable,
-    form_of,
-    home_for,
-    merged,
-    move_home,
-    value_of,
-)
+from tilery.frontend.core.variables import home_for, merged, move_home, type_set_of, value_of
 from tilery.ir.expressions import Const, Expr, Load, Var
 from tilery.ir.statements import Block, Check, Exit, For, If, Label, Labelled, Let, Stmt
 from tilery.ir.visit import walk
@@ -67,11 +59,11 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
         raise Unreachable
 
     def merge(variable: Variable, bindings: Sequence[Binding | None]) -> Binding:
-        form = _joined(b, variable, Form({}), bindings).restrict(_outlasts(b, mark))
+        type_set = _joined(b, variable, TypeSet({}), bindings).restrict(_outlasts(b, mark))
         home = home_for(b, variable, bindings)
         for binding, edge in zip(bindings, edges, strict=True):
-            move_home(b, binding, home, form, edge.place)
-        return merged(b, home, form)
+            move_home(b, binding, home, type_set, edge.place)
+        return merged(b, home, type_set)
 
     b.bindings = {}
     for variable in {variable: None for edge in edges for variable in edge.bindings}:
@@ -94,12 +86,14 @@ def _outlasts(b: Builder, mark: int, *counter: Var) -> Callable[[Expr], bool]:
     return test
 
 
-def _joined(b: Builder, variable: Variable, form: Form, bindings: Sequence[Binding | None]) -> Form:
+def _joined(
+    b: Builder, variable: Variable, type_set: TypeSet, bindings: Sequence[Binding | None]
+) -> TypeSet:
     for binding in bindings:
-        form = form.join(form_of(binding))
-    if len(form.options) > MAX_TYPES:
+        type_set = type_set.join(type_set_of(binding))
+    if len(type_set.members) > MAX_TYPES:
         _refuse_types(b, variable, bindings)
-    return form
+    return type_set
 
 
 def _refuse_types(b: Builder, variable: Variable, bindings: Sequence[Binding | None]) -> NoReturn:
@@ -198,16 +192,17 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
     """Emit a `For` or a `While`. Its body is translated until the variables' types settle."""
     entry, before, outer_homes = b.bindings, b.slot(), b.loop_homes
     # Starting from where this loop settled last time keeps nested loops from multiplying.
-    settled = b.translation.loop_forms.get(b.site, {})
-    forms = {
-        variable: form_of(entry.get(variable)).join(form) for variable, form in settled.items()
+    settled = b.translation.loop_type_sets.get(b.site, {})
+    type_sets = {
+        variable: type_set_of(entry.get(variable)).join(type_set)
+        for variable, type_set in settled.items()
     }
     homes: dict[Variable, Home] = {}
     start: dict[Variable, Binding] = {}
 
     def load_carried() -> None:
-        b.carries_flags |= any(form.has_flags for form in forms.values())
-        b.bindings = entry | {v: merged(b, homes[v], form) for v, form in forms.items()}
+        b.carries_flags |= any(type_set.has_flags for type_set in type_sets.values())
+        b.bindings = entry | {v: merged(b, homes[v], type_set) for v, type_set in type_sets.items()}
 
     def iteration() -> None:
         load_carried()
@@ -216,7 +211,7 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
 
     passes = 0
     while True:
-        homes |= {v: home_for(b, v, [entry.get(v)]) for v in forms if v not in homes}
+        homes |= {v: home_for(b, v, [entry.get(v)]) for v in type_sets if v not in homes}
         mark, b.loop_homes = b.mark(), outer_homes | homes
         b.loop_depth += 1
         draft, end = _follow(b, iteration, entry)
@@ -225,29 +220,31 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
         after = end.bindings if end else start
         outlasts = _outlasts(b, mark, *[head.var] if isinstance(head, For) else [])
         widened = {
-            v: _joined(b, v, forms.get(v, Form({})), [entry.get(v), after.get(v)]).restrict(
+            v: _joined(b, v, type_sets.get(v, TypeSet({})), [entry.get(v), after.get(v)]).restrict(
                 outlasts
             )
             for v in start | after
             if after.get(v) is not start.get(v)
         }
-        growing = [v for v, form in widened.items() if form != forms.get(v)]
+        growing = [v for v, type_set in widened.items() if type_set != type_sets.get(v)]
         if not growing:
             break
         if (passes := passes + 1) > MAX_TYPES + 3 * len(widened):
             _refuse_types(b, growing[0], [entry.get(growing[0]), after.get(growing[0])])
-        forms |= widened
+        type_sets |= widened
         draft.abandoned = True
         b.rewind(mark)
 
-    b.translation.loop_forms[b.site] = {v: f for v, f in forms.items() if not f.declares_buffers}
-    for variable, form in forms.items():
-        form.check_lasts(b.loop_depth)
-        move_home(b, entry.get(variable), homes[variable], form, before)
+    b.translation.loop_type_sets[b.site] = {
+        v: f for v, f in type_sets.items() if not f.declares_buffers
+    }
+    for variable, type_set in type_sets.items():
+        type_set.check_lasts(b.loop_depth)
+        move_home(b, entry.get(variable), homes[variable], type_set, before)
     b.loop_depth += 1
     if end:
         for variable in widened:
-            move_home(b, after.get(variable), homes[variable], forms[variable], end.place)
+            move_home(b, after.get(variable), homes[variable], type_sets[variable], end.place)
     b.loop_depth -= 1
     b.emit_compound(head, body=draft)
     load_carried()

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave, branch, leavable, repeat
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Value

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from tilery.abi.signature import Reference, Sig
+from tilery.abi.references import Reference
+from tilery.abi.signature import Sig
 from tilery.errors import CompileError
-from tilery.frontend.core.forms import Form
-from tilery.frontend.core.variables import Variable
+from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.ir.statements import Function
 from tilery.location import Location
 
@@ -21,23 +22,23 @@ class Restart(Exception):
 class Translation:
     debug: bool = False
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
-    loop_forms: dict[int, dict[Variable, Form]] = field(default_factory=dict)
+    loop_type_sets: dict[int, dict[Variable, TypeSet]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)
     # Of the elements of lists, and of the arguments and results of recursive functions.
-    forms: dict[Hashable, Form] = field(default_factory=dict)
-    same_form: dict[Hashable, Hashable] = field(default_factory=dict)
+    type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
+    unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     knows_short_axes: bool = False  # the code relies on which of its arguments' axes have length 1
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.
     function_names: dict[Hashable, str] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
-    forms_in_use: set[Hashable] = field(default_factory=set)
+    keys_in_use: set[Hashable] = field(default_factory=set)
     given_lists: dict[Hashable, str] = field(default_factory=dict)  # arguments, which are copies
     exposed_lists: dict[Hashable, Location] = field(default_factory=dict)  # changed or returned
 
     def begin_attempt(self) -> None:
-        self.function_names, self.functions, self.forms_in_use = {}, [], set()
+        self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.exposed_lists = {}, {}
 
     def check_given_lists(self) -> None:
@@ -52,20 +53,20 @@ class Translation:
                 )
 
     def _representative(self, key: Hashable) -> Hashable:
-        while key in self.same_form:
-            key = self.same_form[key]
+        while key in self.unified_with:
+            key = self.unified_with[key]
         return key
 
-    def form(self, key: Hashable) -> Form:
+    def type_set(self, key: Hashable) -> TypeSet:
         key = self._representative(key)
-        self.forms_in_use.add(key)
-        return self.forms.get(key, Form({}))
+        self.keys_in_use.add(key)
+        return self.type_sets.get(key, TypeSet({}))
 
-    def widen(self, key: Hashable, form: Form) -> None:
+    def widen(self, key: Hashable, type_set: TypeSet) -> None:
         key = self._representative(key)
-        old = self.forms.get(key, Form({}))
-        self.forms[key] = old.join(form.general())
-        if self.forms[key] != old and key in self.forms_in_use:
+        old = self.type_sets.get(key, TypeSet({}))
+        self.type_sets[key] = old.join(type_set.general())
+        if self.type_sets[key] != old and key in self.keys_in_use:
             raise Restart
 
     def unify(self, key: Hashable, other: Hashable) -> None:
@@ -73,8 +74,11 @@ class Translation:
         key, other = self._representative(key), self._representative(other)
         if key == other:
             return
-        self.same_form[other] = key
-        dropped = self.forms.pop(other, Form({}))
+        self.unified_with[other] = key
+        dropped = self.type_sets.pop(other, TypeSet({}))
         self.widen(key, dropped)
-        if list(self.form(key).slots()) != list(dropped.slots()) or self.form(key) != dropped:
+        if (
+            list(self.type_set(key).slots()) != list(dropped.slots())
+            or self.type_set(key) != dropped
+        ):
             raise Restart

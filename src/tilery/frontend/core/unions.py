@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch, guarded, is_harmless
-from tilery.frontend.core.forms import choose
+from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import NONE, Scalar, Union, Value, alternatives
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Check, Stmt

@@ -5,25 +5,26 @@ Values are immutable. Their expressions read no memory, and so mean the same whe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ConstantSig, Reference, ScalarSig
-from tilery.abi.values import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS, ScalarSig
+from tilery.abi.references import Reference
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.emitter import Emitter
 from tilery.ir import types
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import BOOL, FLOAT64, INDEX, Type, of_dtype
 from tilery.types import Number
 
-if TYPE_CHECKING:
-    from tilery.frontend.core.forms import Option
+Key = tuple[Hashable, ...]  # names a slot; forms that have a key in common mean the same by it
 
 PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
     ScalarSig(PYTHON_SCALARS[cls], python=True) for cls in (bool, int, float, complex)
@@ -50,12 +51,60 @@ class Value:
         """The same value, with each expression replaced by an equal one."""
         return self
 
-    def option(self) -> Option:
+    def value_type(self) -> ValueType:
         """How to keep it in memory. Numbers, records and constants are known to `forms`."""
         raise CompileError(
             f"a {self.describe()} cannot be chosen at run time or carried around a loop",
             hint="Make it where it is used.",
         )
+
+
+class ValueType:
+    """One type within a form."""
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for options that can be joined."""
+        raise NotImplementedError
+
+    @property
+    def declares_buffers(self) -> bool:
+        return False
+
+    def join(self, other: Any) -> ValueType:
+        return self
+
+    def restrict(self, is_visible: Callable[[Expr], bool]) -> ValueType:
+        """Forget the expressions that cannot be used where the value is going."""
+        return self
+
+    def general(self) -> ValueType:
+        """Forget all but the type."""
+        return self
+
+    def slots(self) -> dict[Key, Type]:
+        return {}
+
+    def pack(self, value: Any) -> dict[Key, Expr]:
+        return {}
+
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
+        """Unless it is the option that is `held`, the slots may point anywhere."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class SingletonType(ValueType):
+    """A value with nothing to store."""
+
+    value: Value
+
+    @property
+    def key(self) -> Hashable:
+        return self.value
+
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
+        return self.value
 
 
 @dataclass(frozen=True)

@@ -7,81 +7,25 @@ The cells are written where the variable was assigned, not where the paths meet,
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.bindings import Assigned, Binding, Home, Merged, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Draft
-from tilery.frontend.core.forms import Form, Key, is_flag
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import UNBOUND, Union, Value, cases
-from tilery.ir.expressions import Buffer, Expr, Load
-from tilery.ir.statements import Allocate, Store
-from tilery.ir.types import Type
-from tilery.location import Location
-
-
-class Variable(NamedTuple):
-    frame: int
-    name: str
-
-
-@dataclass(eq=False)
-class Home:
-    """The cells of a variable, for as long as its assignments flow into one another."""
-
-    name: str
-    scope: Draft  # the innermost draft that has every use
-    cells: dict[Key, Buffer] = field(default_factory=dict)
-    partial: bool = False  # some cells may be read while they hold nothing
-
-    def cell(self, key: Key, type_: Type) -> Buffer:
-        if key not in self.cells:
-            name = f"{self.name}_is" if is_flag(key) else self.name
-            self.cells[key] = Buffer(name, type_)
-        return self.cells[key]
-
-    def cover(self, draft: Draft) -> None:
-        self.scope = self.scope.common_ancestor(draft)
-
-    def allocate(self, loc: Location) -> None:
-        cells = self.cells.values()
-        self.scope.cells += [Allocate(cell, zeroed=self.partial, loc=loc) for cell in cells]
-
-
-@dataclass(eq=False)
-class Assigned:
-    value: Value
-    place: Draft  # for the stores, should a join need them
-    loc: Location
-    source_variables: tuple[tuple[str, Expr], ...] = ()
-    loop_depth: int = 0
-    stored: set[Buffer] = field(default_factory=set)
-
-    @property
-    def form(self) -> Form:
-        return Form.of(self.value)
-
-
-@dataclass(eq=False)
-class Merged:
-    home: Home
-    form: Form
-    loc: Location
-    value: Value | None = None  # arrays are bound once, at the join; numbers are read at each use
-
-
-Binding = Assigned | Merged
+from tilery.ir.expressions import Buffer, Load
+from tilery.ir.statements import Store
 
 
 def assigned(b: Builder, value: Value) -> Assigned:
     return Assigned(value, b.slot(), b.loc, b.source_variables, b.loop_depth)
 
 
-def merged(b: Builder, home: Home, form: Form) -> Merged:
-    binding = Merged(home, form, b.loc)
+def merged(b: Builder, home: Home, type_set: TypeSet) -> Merged:
+    binding = Merged(home, type_set, b.loc)
     home.cover(b.draft)
-    if form.declares_buffers:
+    if type_set.declares_buffers:
         binding.value = value_of(b, binding)
     return binding
 
@@ -94,13 +38,13 @@ def value_of(b: Builder, binding: Binding | None) -> Value:
     assert isinstance(binding, Merged)
     home = binding.home
     home.cover(b.draft)
-    cells = {key: home.cell(key, type_) for key, type_ in binding.form.slots().items()}
+    cells = {key: home.cell(key, type_) for key, type_ in binding.type_set.slots().items()}
     slots = {key: b.let(Load(cell), cell.name) for key, cell in cells.items()}
-    return binding.form.unpack(b, slots, home.name)
+    return binding.type_set.unpack(b, slots, home.name)
 
 
-def form_of(binding: Binding | None) -> Form:
-    return binding.form if binding else Form.of(UNBOUND)
+def type_set_of(binding: Binding | None) -> TypeSet:
+    return binding.type_set if binding else TypeSet.of(UNBOUND)
 
 
 def read(b: Builder, variable: Variable, exception: type[NameError]) -> Value:
@@ -125,25 +69,27 @@ def home_for(b: Builder, variable: Variable, bindings: Sequence[Binding | None])
     return home
 
 
-def move_home(b: Builder, binding: Binding | None, home: Home, form: Form, edge: Draft) -> None:
+def move_home(
+    b: Builder, binding: Binding | None, home: Home, type_set: TypeSet, edge: Draft
+) -> None:
     """See that the home holds the variable, in this form, when control reaches the edge."""
     # What only matters once a loop is left is stored then, and not by every iteration.
     if isinstance(binding, Assigned) and binding.loop_depth <= b.loop_depth:
         with b.inside(binding.place):
             b.loc, b.source_variables = binding.loc, binding.source_variables
-            _store(b, binding.value, home, form, binding.stored)
+            _store(b, binding.value, home, type_set, binding.stored)
         return
     with b.inside(edge):
         b.source_variables = ()
         current: set[Buffer] = set()
         if isinstance(binding, Merged) and binding.home is home:
-            current = {home.cell(key, type_) for key, type_ in binding.form.slots().items()}
-        _store(b, value_of(b, binding), home, form, current)
+            current = {home.cell(key, type_) for key, type_ in binding.type_set.slots().items()}
+        _store(b, value_of(b, binding), home, type_set, current)
 
 
-def _store(b: Builder, value: Value, home: Home, form: Form, current: set[Buffer]) -> None:
-    slots = form.pack(value)
-    home.partial |= len(slots) < len(form.slots())
+def _store(b: Builder, value: Value, home: Home, type_set: TypeSet, current: set[Buffer]) -> None:
+    slots = type_set.pack(value)
+    home.partial |= len(slots) < len(type_set.slots())
     home.cover(b.draft)
     for key, expr in slots.items():
         cell = home.cell(key, expr.type)

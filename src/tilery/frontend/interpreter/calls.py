@@ -9,13 +9,14 @@ from functools import partial
 from types import FunctionType
 from typing import NoReturn
 
-from tilery.abi.signature import Reference
-from tilery.abi.values import Decorated, is_fixed
+from tilery.abi.decorated import Decorated
+from tilery.abi.introspection import is_fixed, is_library
+from tilery.abi.references import Lookup, Reference
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, leavable
-from tilery.frontend.core.forms import Form
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.core.variables import value_of
 from tilery.frontend.interpreter.frame import Frame, Routine
@@ -49,14 +50,14 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
-    is_foreign = is_fixed(module) and not module.startswith("tilery.frontend.")
+    is_foreign = is_fixed(module) and not is_library(module)
     if not isinstance(function, FunctionType) or is_foreign:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
     routine = Routine.of(function, b.loc)
     if routine.is_library:
         mode = mode._replace(fastmath=False)
     else:
-        capture(b, Reference(function, "code"))
+        capture(b, Reference(function, Lookup.CODE))
     if layout:
         parameters = list(_signature(b, routine).parameters)
         run = partial(_call_routine, b, routine, mode)
@@ -74,7 +75,7 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
             return id(value)
         if isinstance(value, Tuple):
             return tuple(map(type_of, value.items))
-        return frozenset(key for case in alternatives(value) for key in Form.of(case).options)
+        return frozenset(key for case in alternatives(value) for key in TypeSet.of(case).members)
 
     return routine, tuple(map(type_of, arguments))
 
@@ -156,5 +157,5 @@ def _signature(b: Builder, routine: Routine) -> inspect.Signature:
 def _default(b: Builder, routine: Routine, name: str) -> Value:
     if routine.enclosing:
         return value_of(b, b.bindings[dict(routine.defaults)[name]])
-    reference = Reference(routine.function, "default", name)
+    reference = Reference(routine.function, Lookup.DEFAULT, name)
     return constant(current(b, reference)) if routine.is_library else capture(b, reference)

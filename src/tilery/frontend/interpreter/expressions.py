@@ -11,18 +11,19 @@ from typing import NoReturn
 
 import numpy as np
 
-from tilery.abi.signature import Reference
-from tilery.abi.values import getter_of
+from tilery.abi.introspection import getter_of
+from tilery.abi.references import Reference
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.captures import current, is_holder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
-from tilery.frontend.core.variables import Variable, assigned
-from tilery.frontend.interpreter.attributes import Holder, get_attribute
+from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
-from tilery.frontend.library.scalars.convert import truth
+from tilery.frontend.objects.attributes import Holder, get_attribute
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE

@@ -6,15 +6,16 @@ import ast
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from tilery.abi.signature import Reference, ScalarSig
+from tilery.abi.introspection import is_library
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.references import Lookup, Reference
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
+from tilery.frontend.core.bindings import Binding, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave
-from tilery.frontend.core.forms import Fixed
-from tilery.frontend.core.values import Scalar, Value, alternatives, constant
-from tilery.frontend.core.variables import Binding, Variable
+from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.syntax.live_at_joins import Liveness, Names, liveness
@@ -69,10 +70,10 @@ class Routine(Value):
     @property
     def is_library(self) -> bool:
         """Tilery's own: its globals are constants, and its code counts as its caller's line."""
-        return str(self.function.__globals__.get("__name__")).startswith("tilery.frontend.")
+        return is_library(str(self.function.__globals__.get("__name__")))
 
-    def option(self) -> Fixed:
-        return Fixed(self)
+    def value_type(self) -> SingletonType:
+        return SingletonType(self)
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Frame:
             return None
         function = self.routine.function
         is_cell = name in function.__code__.co_freevars and name not in self.liveness.globals
-        return Reference(function, "cell" if is_cell else "global", name)
+        return Reference(function, Lookup.CELL if is_cell else Lookup.GLOBAL, name)
 
     def outside(self, reference: Reference) -> Value:
         if self.is_library:
@@ -144,7 +145,7 @@ class Frame:
 
     def may_hold(self, name: str, kind: ScalarSig) -> bool:
         variable = self._variable(name)
-        return kind in variables.form_of(variable and self.b.bindings.get(variable)).options
+        return kind in variables.type_set_of(variable and self.b.bindings.get(variable)).members
 
     def write(self, name: str, value: Value) -> None:
         variable = self._variable(name)

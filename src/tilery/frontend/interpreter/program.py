@@ -8,12 +8,16 @@ from dataclasses import replace
 from types import FunctionType
 from typing import NoReturn
 
-from tilery.abi.signature import Capture, ChoiceSig, ConstantSig, Reference, Sig, slots
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.references import Capture, Lookup, Reference
+from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core import boundary
-from tilery.frontend.core.builder import Builder, Mode, Unreachable
+from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, captured_slots
 from tilery.frontend.core.drafts import Draft
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.translation import Restart, Translation
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.calls import inlining_key
@@ -21,7 +25,7 @@ from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.recursion import finish_function
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
-from tilery.frontend.library.arrays.short_axes import for_any_lengths
+from tilery.frontend.objects.list_storage import unpacked
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return
 from tilery.location import Location
@@ -72,7 +76,7 @@ def _attempt(
         params += variables
     for reference in captures_before:
         capture(b, reference)
-    capture(b, Reference(routine.function, "code"))
+    capture(b, Reference(routine.function, Lookup.CODE))
 
     returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
 
@@ -84,7 +88,7 @@ def _attempt(
         raise Unreachable
 
     with suppress(Unreachable):
-        values = {name: boundary.unpacked(b, name, value) for name, value in values.items()}
+        values = {name: unpacked(b, name, value) for name, value in values.items()}
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)
@@ -100,11 +104,11 @@ def _attempt(
         chosen = boundary.choice(sigs, sig, exprs) if len(sigs) > 1 else exprs
         place.items[:] = [Return(chosen, loc=loc)]
 
-    entry = finish_function(b, routine.name, (*params, *captured_slots(b)), slots(result))
+    entry = finish_function(b, routine.name, (*params, *captured_slots(b)), result.slots)
     captures = tuple(
         Capture(reference, translation.captures[reference]) for reference in b.captured
     )
     if not translation.knows_short_axes:
-        arguments = tuple(map(for_any_lengths, arguments))
+        arguments = tuple(sig.generalised() for sig in arguments)
     callees = (replace(function, is_callee=True) for function in translation.functions)
     return Program((entry, *callees), arguments, captures, result)

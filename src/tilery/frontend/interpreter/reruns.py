@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import ast
 
+from tilery.frontend.core.bindings import Merged, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Range, Scalar, Value
-from tilery.frontend.core.variables import Merged, Variable, assigned
+from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.visit import walk

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from tilery import types
-from tilery.abi.values import PYTHON_SCALARS
+from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.unions import each

@@ -8,15 +8,15 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from tilery.abi.values import is_fixed
+from tilery.abi.introspection import is_fixed
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Unreachable
+from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.control import Leave, branch, leavable, repeat
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Range, Static, Value, constant
-from tilery.frontend.core.variables import Variable
 from tilery.frontend.interpreter import stops
 from tilery.frontend.interpreter.expressions import (
     IN_PLACE,

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tilery.abi.references import Lookup
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.values import Scalar, Tuple, Value, cases
-from tilery.frontend.core.variables import Variable, value_of
+from tilery.frontend.core.variables import value_of
 from tilery.frontend.interpreter.frame import Frame, Namespace
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import AddressOf, Expr
@@ -76,7 +78,11 @@ def _variables(frame: Frame) -> dict[str, Value | None]:
     b, found = frame.b, dict[str, Value | None]()
     for reference, (value, _) in b.captured.items():
         is_own = reference.source is frame.routine.function and not reference.attributes
-        if is_own and reference.kind in ("global", "cell") and isinstance(value, Scalar | Array):
+        if (
+            is_own
+            and reference.kind in (Lookup.GLOBAL, Lookup.CELL)
+            and isinstance(value, Scalar | Array)
+        ):
             found[reference.name] = value
     found |= dict.fromkeys(sorted(frame.namespace.names))
     found |= frame.remembered

@@ -10,9 +10,10 @@ from functools import partial, reduce
 import numpy as np
 
 from tilery import types
-from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core import convert, expr_builders
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives, constant
 from tilery.frontend.interpreter.signatures import apply_signatures
@@ -27,7 +28,6 @@ from tilery.frontend.library.arrays.shapes import (
     spelled,
     stretched,
 )
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, Shape, allocate
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import INDEX

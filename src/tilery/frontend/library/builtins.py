@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask
-from tilery.frontend.core.forms import choose
+from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import call, implements, kernel_for, refuse_own_method
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import (
     NONE,
     Scalar,
@@ -26,8 +27,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
-from tilery.frontend.interpreter.attributes import Holder
-from tilery.frontend.library.scalars import convert
+from tilery.frontend.objects.attributes import Holder
 from tilery.ir.build import TRUE
 
 _NOTHING = object()
@@ -123,7 +123,7 @@ implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
 def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     try:
         wanted: Any = python_object(classes) if is_constant(classes) else None
-        answer = ask(b, issubclass, value.cls, wanted)
+        answer = query(b, issubclass, value.cls, wanted)
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")
     if value.cls is np.ndarray and constant(issubclass(np.memmap, wanted)) != answer:

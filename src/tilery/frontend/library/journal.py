@@ -8,10 +8,10 @@ import numpy as np
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.convert import truth
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value, constant
-from tilery.frontend.interpreter.attributes import get_attribute
-from tilery.frontend.library.scalars.convert import truth
+from tilery.frontend.objects.attributes import get_attribute
 from tilery.ir.statements import HostCall
 from tilery.runtime import journal
 

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ScalarSig
+from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.boundary import Received, Sent, receiver, sender
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import Key, Option
-from tilery.frontend.core.values import Scalar, Value
+from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.values import Key, Scalar, Value, ValueType
+from tilery.frontend.objects.short_axes import received_shape
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp
 from tilery.ir.statements import Allocate, Bind, Store
@@ -154,12 +157,12 @@ class Array(Value):
         for position, part in zip(self._part_positions(indices), element.exprs, strict=True):
             b.emit(Store(self.buffer, position, self._reordered(part)))
 
-    def option(self) -> Descriptor:
-        return Descriptor(self.dtype, self.order, self.writeable, (*self.shape, *self.strides))
+    def value_type(self) -> ArrayType:
+        return ArrayType(self.dtype, self.order, self.writeable, (*self.shape, *self.strides))
 
 
 def _whole(
-    b: Builder, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
+    b: Emitter, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
 ) -> tuple[Array, Shape]:
     """An array that is all of a new buffer, and that buffer's shape."""
     type_, halves = of_dtype(dtype), dtype.kind == "c"
@@ -172,7 +175,7 @@ def _whole(
 
 
 def bind(
-    b: Builder,
+    b: Emitter,
     name: str,
     dtype: DType,
     owner: Expr,
@@ -226,7 +229,7 @@ def allocate(
 
 
 @dataclass(frozen=True)
-class Descriptor(Option):
+class ArrayType(ValueType):
     """An array that is chosen at run time. Extents and strides that never vary are not stored."""
 
     dtype: DType
@@ -242,15 +245,15 @@ class Descriptor(Option):
     def declares_buffers(self) -> bool:
         return True
 
-    def join(self, other: Descriptor) -> Descriptor:
+    def join(self, other: ArrayType) -> ArrayType:
         pairs = zip(self.geometry, other.geometry, strict=True)
         return replace(self, geometry=tuple(a if a == b else None for a, b in pairs))
 
-    def restrict(self, is_visible: Callable[[Expr], bool]) -> Descriptor:
+    def restrict(self, is_visible: Callable[[Expr], bool]) -> ArrayType:
         kept = (expr if expr and is_visible(expr) else None for expr in self.geometry)
         return replace(self, geometry=tuple(kept))
 
-    def general(self) -> Descriptor:
+    def general(self) -> ArrayType:
         return self.restrict(lambda expr: isinstance(expr, Const))
 
     def slots(self) -> dict[Key, Type]:
@@ -262,10 +265,35 @@ class Descriptor(Option):
         every |= {(i,): expr for i, expr in enumerate((*value.shape, *value.strides))}
         return {key: every[key] for key in self.slots()}
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Array:
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Array:
         geometry = [expr or slots[i,] for i, expr in enumerate(self.geometry)]
         shape, strides = geometry[: len(self.order)], geometry[len(self.order) :]
         owner, address = slots["owner",], slots["address",]
         return bind(
             b, name, self.dtype, owner, address, shape, strides, self.order, self.writeable, held
         )
+
+
+@receiver(ArraySig)
+def _receive(b: Builder, sig: ArraySig, name: str) -> Received:
+    roles = ["owner", "data", *(f"{role}{i}" for role in ("n", "stride") for i in range(sig.rank))]
+    variables = tuple(
+        b.fresh(f"{name}_{role}", type_, lasting=True)
+        for role, type_ in zip(roles, sig.slots, strict=True)
+    )
+    owner, address, *rest = variables
+    shape, strides = rest[: sig.rank], list[Expr](rest[sig.rank :])
+    if sig.unit_stride and sig.rank:
+        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
+    b.extents.update(shape)
+    with b.inside(b.prologue):
+        b.source_variables = ()
+        known = received_shape(b, sig, shape)
+        array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
+    return array, variables
+
+
+@sender(Array)
+def _send(b: Builder, array: Array, exact: bool, held: Expr) -> Sent:
+    sig = ArraySig(array.dtype, array.order, False, array.writeable)
+    return sig, (array.owner, array.address, *array.shape, *array.strides)

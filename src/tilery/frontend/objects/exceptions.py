@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any, NoReturn
 
 from tilery.frontend.core import boundary
-from tilery.frontend.core.builder import Builder, Unreachable
-from tilery.frontend.core.captures import ask
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import query
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import implements, method
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Static, Tuple, Value, constant, is_constant, python_object
@@ -51,7 +52,7 @@ def _text(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: V
     if kwargs or not all(map(is_constant, args)):
         return Deferred(str, function, args, kwargs)
     try:
-        return ask(b, function, *map(python_object, args))
+        return query(b, function, *map(python_object, args))
     except (LookupError, TypeError, ValueError) as error:
         b.fail(type(error), str(error))
 

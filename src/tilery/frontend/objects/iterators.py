@@ -10,9 +10,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask, known_int
+from tilery.frontend.core.captures import known_int, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.iteration import Body, Generator, Indexed, Iterator, for_each, iterator
 from tilery.frontend.core.registry import (
@@ -36,7 +36,6 @@ from tilery.frontend.core.values import (
     extent,
     integer,
 )
-from tilery.frontend.library.scalars import convert
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Store
 from tilery.ir.types import FLOAT64, INDEX
@@ -166,7 +165,7 @@ def _iter(b: Builder, value: Value, /) -> Value:
 @implements(len)
 def _len(b: Builder, value: Value, /) -> Value:
     if isinstance(text := getattr(value, "value", None), str):
-        return ask(b, len, text)
+        return query(b, len, text)
     refuse_own_method(b, value, "__len__")
     b.fail(TypeError, f"object of type '{value.describe()}' has no len()")
 

@@ -9,13 +9,20 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.lists import ListSig, PackedList
+from tilery.abi.signature import Sig
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.boundary import Sent, send, sender
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import Form, Key, Option
+from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Translation
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.values import Key, Tuple, Value, ValueType, constant
+from tilery.frontend.objects.array import Array
 from tilery.ir.build import block, const
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
@@ -29,22 +36,22 @@ class List(Value):
 
     header: Buffer  # the length, the capacity, and each column's address
     owners: Buffer  # of the columns
-    reference: ListReference
+    reference: ListType
 
     @property
     def cls(self) -> type:
         return list
 
     @property
-    def form(self) -> Form:
-        return self.reference.form
+    def type_set(self) -> TypeSet:
+        return self.reference.type_set
 
-    def option(self) -> ListReference:
+    def value_type(self) -> ListType:
         return self.reference
 
     def admit(self, value: Value) -> None:
-        Form.of(value).check_lasts(0)
-        self.reference.translation.widen(self.reference.site, Form.of(value))
+        TypeSet.of(value).check_lasts(0)
+        self.reference.translation.widen(self.reference.site, TypeSet.of(value))
 
     def length(self, b: Builder) -> Expr:
         return b.load(self.header, _LENGTH)
@@ -64,7 +71,7 @@ class List(Value):
 
     def _columns(self, b: Builder) -> dict[Key, Buffer]:
         capacity, columns = b.load(self.header, _CAPACITY), {}
-        for i, (key, type_) in enumerate(self.form.slots().items()):
+        for i, (key, type_) in enumerate(self.type_set.slots().items()):
             columns[key] = Buffer("column", type_, 1)
             owner, address = self._column(b, i)
             b.emit(Bind(columns[key], owner, address, (capacity,), (Const(type_.size),)))
@@ -72,15 +79,17 @@ class List(Value):
 
     def load(self, b: Builder, index: Expr) -> Value:
         """The caller has seen to it that the index is in range."""
-        if not self.form.options:
+        if not self.type_set.members:
             b.fail(IndexError, "list index out of range")  # nothing is ever put in it
         slots = {key: b.load(column, index) for key, column in self._columns(b).items()}
-        return self.form.unpack(b, slots, "item")
+        return self.type_set.unpack(b, slots, "item")
 
     def store(self, b: Builder, index: Expr, value: Value) -> None:
         self.admit(value)
         self.expose(b)
-        for column, slot in zip(self._columns(b).values(), self.form.pack_all(value), strict=True):
+        for column, slot in zip(
+            self._columns(b).values(), self.type_set.pack_all(value), strict=True
+        ):
             b.emit(Store(column, (index,), slot))
 
     def append(self, b: Builder, value: Value) -> None:
@@ -95,7 +104,7 @@ class List(Value):
 
     def reserve(self, b: Builder, capacity: Expr) -> None:
         length = self.length(b)
-        for i, type_ in enumerate(self.form.slots().values()):
+        for i, type_ in enumerate(self.type_set.slots().values()):
             owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
             args = (*self._column(b, i), length, capacity)
             b.emit(Call((owner, address), _grow_function(b, type_), args))
@@ -127,7 +136,7 @@ def _grow_function(b: Builder, type_: Type) -> str:
 
 
 @dataclass(frozen=True)
-class ListReference(Option):
+class ListType(ValueType):
     translation: Translation = field(compare=False, repr=False)
     site: Hashable
 
@@ -136,8 +145,8 @@ class ListReference(Option):
         return list
 
     @property
-    def form(self) -> Form:
-        return self.translation.form(self.site)
+    def type_set(self) -> TypeSet:
+        return self.translation.type_set(self.site)
 
     @property
     def declares_buffers(self) -> bool:
@@ -145,13 +154,13 @@ class ListReference(Option):
 
     def buffers(self, name: str) -> dict[Buffer, tuple[Expr]]:
         """A header and its owners, each with its shape."""
-        columns = len(self.form.slots())
+        columns = len(self.type_set.slots())
         return {
             Buffer(name, INDEX, 1): (Const(_FIRST_COLUMN + columns),),
             Buffer(f"{name}_owners", OWNER, 1): (Const(max(columns, 1)),),
         }
 
-    def join(self, other: ListReference) -> ListReference:
+    def join(self, other: ListType) -> ListType:
         self.translation.unify(self.site, other.site)
         return self
 
@@ -163,7 +172,7 @@ class ListReference(Option):
         exprs = ((part, expr) for part, x in buffers for expr in (OwnerOf(x), AddressOf(x)))
         return {(part, expr.type): expr for part, expr in exprs}
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> List:
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> List:
         header, owners = buffers = self.buffers(name)
         for part, (buffer, (extent,)) in enumerate(buffers.items()):
             shape, strides = (
@@ -176,9 +185,57 @@ class ListReference(Option):
 
 def new_list(b: Builder, *expected: Value) -> List:
     """An empty list. Naming what will go in saves an attempt at translation."""
-    reference = ListReference(b.translation, ("list", b.site))
-    b.translation.widen(reference.site, Form.of(*expected))
+    reference = ListType(b.translation, ("list", b.site))
+    b.translation.widen(reference.site, TypeSet.of(*expected))
     header, owners = buffers = reference.buffers("list")
     for buffer, shape in buffers.items():
         b.emit(Allocate(buffer, shape, zeroed=True))
     return List(header, owners, reference)
+
+
+def unpacked(b: Builder, name: str, argument: Value) -> Value:
+    """The list that a `PackedList` stands for; any other argument as it is."""
+    if not isinstance(argument, Tuple) or argument.of is not PackedList:
+        return argument
+    cls, array = argument.items
+    assert isinstance(array, Array)
+    with b.within(name):
+        items = new_list(b, call(b, cls, constant(0)))
+    items.reserve(b, array.shape[0])
+    with b.loop(array.shape[0]) as k:
+        items.store(b, k, call(b, cls, array.load(b, [k])))
+    items.set_length(b, array.shape[0])
+    b.translation.given_lists[items.reference.site] = name
+    del b.translation.exposed_lists[items.reference.site]  # by being filled
+    return items
+
+
+@sender(List)
+def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
+    if not exact:
+        items.expose(b)
+    count = b.cell("count", Const(0))
+    with b.when(held):
+        b.emit(Store(count, (), items.length(b)))
+    length, before = b.load(count), b.slot()
+    table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
+    sig: Sig = ConstantSig(None)
+    with b.loop(length) as row:
+        sig, exprs = send(b, items.load(b, row), exact=True)
+        for column, expr in enumerate(exprs):
+            b.emit(Store(table, (row, Const(column)), _word(expr)))
+        for column, owner in enumerate(expr for expr in exprs if expr.type == OWNER):
+            b.emit(Store(owners, (row, Const(column)), owner))
+    with b.inside(before):
+        b.emit(Allocate(table, (length, Const(len(sig.slots)))))
+        b.emit(Allocate(owners, (length, Const(sig.slots.count(OWNER)))))
+    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length)
+
+
+def _word(slot: Expr) -> Expr:
+    """With the slot's bits at its low end."""
+    if slot.type == OWNER:
+        slot = Bitcast(slot, type=ADDRESS)
+    elif slot.type.is_float:
+        slot = Bitcast(slot, type=Type("uint", slot.type.bits))
+    return expr_builders.cast(slot, INDEX)

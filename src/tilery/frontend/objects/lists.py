@@ -6,12 +6,11 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.registry import call, implements, kernel_for, method, method_alias
 from tilery.frontend.core.values import Slice, Tuple, Value, boolean, extent
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.list_storage import List, new_list
 from tilery.frontend.objects.tuples import count_of, index_of, refuse_with_numpy
 from tilery.ir.expressions import Const, Expr

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import defaults_of
-from tilery.frontend.core import expr_builders
+from tilery.abi.introspection import defaults_of
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask, known_int
+from tilery.frontend.core.captures import known_int, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.drafts import Draft
-from tilery.frontend.core.forms import Form, choose
 from tilery.frontend.core.iteration import Generator, Indexed, iterator
 from tilery.frontend.core.registry import (
     call,
@@ -25,9 +24,9 @@ from tilery.frontend.core.registry import (
     method_alias,
     refuse_own_method,
 )
+from tilery.frontend.core.type_sets import TypeSet, choose
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Slice, Tuple, Value, constant
-from tilery.frontend.library.scalars import convert
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr
 
@@ -89,7 +88,7 @@ def _change(b: Builder, container: Value, /, *rest: Value) -> None:
 @implements(iter, on=Tuple)
 def _iter(b: Builder, sequence: Tuple, /) -> Value:
     items = sequence.items
-    unrolled = len(items) * b.copies <= MAX_UNROLLED or len(Form.of(*items).options) > 1
+    unrolled = len(items) * b.copies <= MAX_UNROLLED or len(TypeSet.of(*items).members) > 1
     return Indexed(Const(len(items)), partial(item_at, b, items), unrolled=unrolled)
 
 
@@ -188,7 +187,7 @@ def make_named_tuple(
         b.fail(TypeError, str(error))
     if all(isinstance(item, Value) for item in items):
         return Tuple(tuple(items), cls)
-    defaults = ask(b, defaults_of, cls, name=f"{cls.__name__}._field_defaults")
+    defaults = query(b, defaults_of, cls, name=f"{cls.__name__}._field_defaults")
     assert isinstance(defaults, Tuple)
     ends = enumerate(items, -len(items))
     return Tuple(tuple(x if isinstance(x, Value) else defaults.items[n] for n, x in ends), cls)

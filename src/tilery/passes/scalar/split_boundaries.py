@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
-from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, block, le, lt, max_, min_, sub
 from tilery.ir.expressions import Binary, Const, Expr, Load, Op, Var

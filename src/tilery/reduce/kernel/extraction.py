@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.binding import binder, parameter_names
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 from tilery.fallback.splitting import SplittingKernel
 from tilery.reduce.kernel.case import Case
 from tilery.reduce.language import ReductionError

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from enum import Enum
 from functools import cache
 from random import Random
@@ -23,8 +22,10 @@ from typing import Any
 import numpy as np
 from llvmlite import binding
 
-from tilery.abi.signature import ArraySig, ConstantSig, ScalarSig, Sig, TupleSig
-from tilery.abi.values import Decorated, fits_64_bits, sig_of
+from tilery.abi.decorated import Decorated
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import fits_64_bits
+from tilery.abi.signature import Sig, sig_of
 from tilery.types import Declared
 
 Description = tuple[Any, ...]
@@ -37,7 +38,7 @@ _CODE_FIELDS = (
 )
 
 
-class Indescribable(Exception):
+class Uncacheable(Exception):
     """Another process could not tell whether it has the same value."""
 
 
@@ -57,7 +58,7 @@ def _sources(folder: str) -> Iterator[Description]:
             yield from _sources(entry.path)
 
 
-class Census:
+class ObjectTable:
     """Numbers the objects that it meets.
 
     Two processes that get equal descriptions have corresponding objects under each number, and
@@ -68,33 +69,30 @@ class Census:
         self.objects: list[Any] = []
         self.numbers: dict[int, int] = {}
 
-    def copy(self) -> Census:
-        other = Census()
+    def copy(self) -> ObjectTable:
+        other = ObjectTable()
         other.objects, other.numbers = self.objects.copy(), self.numbers.copy()
         return other
 
     def sig(self, sig: Sig) -> Description:
-        match sig:
-            case ConstantSig(value):
-                return "constant", self.constant(value)
-            case TupleSig(items, cls):
-                return "tuple", self.constant(cls), *map(self.sig, items)
-        assert isinstance(sig, ScalarSig | ArraySig)
-        is_open = isinstance(sig, ArraySig) and sig.short_axes is None
-        return "array of any lengths" if is_open else "data", repr(sig)
+        own = type(sig).__name__, sig == sig.generalised(), sig.key(self.constant)
+        return own, *map(self.sig, sig.parts)
 
     def value(self, value: object, like: Description) -> Description:
-        """`like` tells which of its parts were compiled in, although they could have been data."""
-        if like[0] == "constant":
+        """Describes a value as far as the code that was compiled for `like` is specialised on it.
+
+        Raises UnsupportedTypeError or Uncacheable if no code could take the value.
+        """
+        (kind, is_general, _), *parts = like
+        if kind == ConstantSig.__name__:  # such as an int that was compiled in
             return self.sig(ConstantSig(value))
-        if like[0] == "tuple" and isinstance(value, tuple) and len(value) == len(like) - 2:
-            return "tuple", self.constant(type(value)), *map(self.value, value, like[2:])
-        if not fits_64_bits(value):
-            raise Indescribable
-        sig = sig_of(value)
-        if like[0] == "array of any lengths" and isinstance(sig, ArraySig):
-            sig = replace(sig, short_axes=None)
-        return self.sig(sig)
+        sig = sig_of(value).generalised() if is_general else sig_of(value)
+        items = sig.parts_of(value)
+        if len(items) != len(parts) or not (items or fits_64_bits(value)):
+            raise Uncacheable
+        return (type(sig).__name__, is_general, sig.key(self.constant)), *map(
+            self.value, items, parts
+        )
 
     def constant(self, value: object) -> object:
         if type(value) is int:
@@ -106,7 +104,7 @@ class Census:
         if type(value) is tuple:
             return "tuple", *map(self.constant, value)
         if type(value) is frozenset:
-            return "frozenset", *sorted(map(repr, map(Census().constant, value)))
+            return "frozenset", *sorted(map(repr, map(ObjectTable().constant, value)))
         if id(value) in self.numbers:
             return self.numbers[id(value)]
         self.numbers[id(value)] = len(self.objects)
@@ -118,7 +116,7 @@ class Census:
         match value:
             case CodeType():
                 fields = tuple(getattr(value, f"co_{field}") for field in _CODE_FIELDS)
-                return "code", Census().constant(fields)
+                return "code", ObjectTable().constant(fields)
             case FunctionType():
                 return (
                     "function",
@@ -139,7 +137,7 @@ class Census:
                 return self._class(value)
             case _ if _is_importable(value) and not _holds_state(value):
                 return "named", _name(value)
-        raise Indescribable
+        raise Uncacheable
 
     def _class(self, cls: type) -> Description:
         if cls.__module__.partition(".")[0] in ("builtins", "numpy"):

@@ -14,13 +14,15 @@ from itertools import chain
 from types import FunctionType
 from weakref import WeakSet
 
-from tilery.abi.signature import Question, Reference, Sig, TupleSig
-from tilery.abi.values import UnsupportedTypeError, changeable_parts, passes_property, resolve
+from tilery.abi.introspection import changeable_parts
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import Query, Reference, passes_property, resolve
+from tilery.abi.signature import Sig, UnsupportedTypeError
 from tilery.options import Options
 from tilery.runtime import draws
 from tilery.runtime.artifact import Artifact
 from tilery.runtime.cache import store
-from tilery.runtime.cache.identity import Census, Description, Indescribable, toolchain
+from tilery.runtime.cache.identity import Description, ObjectTable, Uncacheable, toolchain
 
 # A pickled `Reference`, and what must be found there. Earlier conditions number what it refers to.
 _Condition = tuple[bytes, Description]
@@ -44,11 +46,11 @@ class CacheSlot:
         self, function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, disk: bool
     ) -> None:
         self._disk = disk
-        self._census = Census()
+        self._census = ObjectTable()
         self._key: str | None = None
         self._census.constant(draws.reference)  # some captures are this function's globals
         self._remembers = False
-        with suppress(Indescribable):
+        with suppress(Uncacheable):
             call = self._census.constant(function), self._census.sig(TupleSig(arguments))
             functions = (x for x in self._census.objects if isinstance(x, FunctionType))
             self._remembers = any(x in RECEIVED for x in functions)
@@ -74,7 +76,7 @@ class CacheSlot:
             return
         stream, census = io.BytesIO(), self._census.copy()
         conditions: list[_Condition] = []
-        with suppress(Indescribable, pickle.PicklingError, AttributeError, TypeError):
+        with suppress(Uncacheable, pickle.PicklingError, AttributeError, TypeError):
             for capture in artifact.captures:
                 conditions.append((_pickled(capture.reference, census), census.sig(capture.sig)))
             pickle.dump(conditions, stream)
@@ -85,17 +87,17 @@ class CacheSlot:
                 store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
 
 
-def _pickled(reference: Reference, census: Census) -> bytes:
+def _pickled(reference: Reference, census: ObjectTable) -> bytes:
     source = reference.source
-    needed = changeable_parts(source.arguments) if isinstance(source, Question) else [source]
+    needed = changeable_parts(source.arguments) if isinstance(source, Query) else [source]
     if any(id(part) not in census.numbers for part in needed):
-        raise Indescribable
+        raise Uncacheable
     stream = io.BytesIO()
     _Pickler(stream, census).dump(reference)
     return stream.getvalue()
 
 
-def _holds(condition: _Condition, census: Census) -> bool:
+def _holds(condition: _Condition, census: ObjectTable) -> bool:
     pickled, expected = condition
     reference = _Unpickler(io.BytesIO(pickled), census).load()
     try:
@@ -103,14 +105,14 @@ def _holds(condition: _Condition, census: Census) -> bool:
             return False
         value = resolve(reference)
         return census.value(value, expected) == expected
-    except (NameError, AttributeError, UnsupportedTypeError, Indescribable):
+    except (NameError, AttributeError, UnsupportedTypeError, Uncacheable):
         return False
 
 
 class _Pickler(pickle.Pickler):
     """Saves the user's objects as their numbers."""
 
-    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+    def __init__(self, stream: io.BytesIO, census: ObjectTable) -> None:
         super().__init__(stream)
         self._census = census
 
@@ -118,12 +120,12 @@ class _Pickler(pickle.Pickler):
         number = self._census.numbers.get(id(obj))
         is_named = number is None and isinstance(obj, type | FunctionType)
         if is_named and obj.__module__.partition(".")[0] not in _VERSIONED:
-            raise Indescribable  # it would be found again by name, whatever has become of it
+            raise Uncacheable  # it would be found again by name, whatever has become of it
         return number
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, census: Census) -> None:
+    def __init__(self, stream: io.BytesIO, census: ObjectTable) -> None:
         super().__init__(stream)
         self._census = census
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import OnDevice, UnsupportedTypeError, sig_of
+from tilery.abi.models.device_arrays import OnDevice
+from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.errors import DeviceError
 from tilery.runtime.device.connection import exclusive
 from tilery.runtime.device.interface import Device

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ArraySig, Capture, TupleSig
-from tilery.abi.values import ARRAY_CLASSES, resolve, without_device
+from tilery.abi.models.arrays import ARRAY_CLASSES, ArraySig
+from tilery.abi.models.device_arrays import without_device
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import Capture, resolve
 from tilery.errors import DeviceError, FallbackWarning
 from tilery.location import Location, is_ours
 from tilery.runtime.device.array import DeviceArray

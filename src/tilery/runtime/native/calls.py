@@ -5,11 +5,11 @@ from __future__ import annotations
 from time import CLOCK_MONOTONIC
 from typing import Any
 
-from tilery.runtime.native.arguments import read_hidden
-from tilery.runtime.native.language import WORD, Words, c, machine
-from tilery.runtime.native.memory import LINUX, free_spares, release, release_all
-from tilery.runtime.native.records import Call, Entry, Hidden, Object, Owner, Plan, Site, Thread
-from tilery.runtime.native.results import box_array, box_choice, box_list, box_tuple
+from tilery.abi.native.language import WORD, Words, c, machine
+from tilery.abi.native.records import Converter, Object, Owner
+from tilery.runtime.native.captures import read_capture
+from tilery.runtime.native.memory import LINUX, free_spares, release
+from tilery.runtime.native.records import CapturePath, EntryPoint, HostSite, Invocation, Thread
 from tilery.runtime.native.state import settings, thread_limit
 
 STACK_RESERVE = 192 << 10  # for the last frame, and for Python to make the exception
@@ -25,7 +25,7 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     for calls with keywords or defaults, the Python function and its parameters' names.
     """
     entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
-    wanted = Entry(entries[0]).argument_count
+    wanted = EntryPoint(entries[0]).argument_count
     values = args
     defaults = 0
     if keywords or count != wanted:
@@ -70,31 +70,37 @@ def _bind(
     return values if used == given else Words(0)
 
 
-def _try_entry(entry: Entry, args: Words, result: Words) -> int:
+def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
+    """Runs the entry if the arguments and its captures match it, and returns whether they did."""
     inputs = machine.stack(entry.input_words)
-    for index in range(entry.argument_count):
-        plan = Plan(entry.arguments[index])
-        if not plan.match(plan, args[index], inputs):
-            return False
-    # Captures are held to the end, since another thread may rebind them.
-    held = machine.stack(entry.hidden_count)
-    count = 0
+    kept = machine.stack(1)
+    kept[0] = 0
     matches = 1
-    while matches and count < entry.hidden_count:
-        hidden = Hidden(entry.hidden[count])
-        value = read_hidden(hidden)
+    index = 0
+    while matches and index < entry.argument_count:
+        converter = Converter(entry.arguments[index])
+        matches = converter.match(converter, args[index], inputs, kept)
+        index += 1
+    # Captures are held to the end, since another thread may rebind them.
+    held = machine.stack(entry.capture_count)
+    count = 0
+    while matches and count < entry.capture_count:
+        path = CapturePath(entry.captures[count])
+        value = read_capture(path)
         held[count] = value
         count += 1
-        matches = value and hidden.expected.match(hidden.expected, value, inputs)
+        matches = value and path.expected.match(path.expected, value, inputs, kept)
     if matches:
         result[0] = _run(entry, inputs)
     for index in range(count):
         c.Py_DecRef(held[index])
+    if kept[0]:
+        c.Py_DecRef(kept[0])
     return matches
 
 
-def _run(entry: Entry, inputs: Words) -> int:
-    call = Call(machine.stack(Call.WORDS))
+def _run(entry: EntryPoint, inputs: Words) -> int:
+    call = Invocation(machine.stack(Invocation.WORDS))
     call.stopped = 0
     call.released_gil = 0
     call.sites = entry.entry_sites
@@ -111,19 +117,10 @@ def _run(entry: Entry, inputs: Words) -> int:
         c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
         return 0
     result = entry.result.box(entry.result, outputs, True)
-    _release_outputs(thread, entry.result, outputs)
+    for index in range(entry.owner_count):
+        release(thread, outputs[entry.owner_slots[index]])
     free_spares(thread)
     return result
-
-
-def _release_outputs(thread: Thread, plan: Plan, outputs: Words) -> None:
-    if plan.box == box_array:
-        release(thread, outputs[plan.slot])
-    elif plan.box == box_list:
-        release_all(thread, Words(machine.address(outputs[plan.slot])), 2)
-    elif plan.box == box_tuple or plan.box == box_choice:
-        for index in range(plan.count):
-            _release_outputs(thread, plan.items[index], outputs)
 
 
 def start_thread(thread: Thread) -> None:
@@ -162,7 +159,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
     call = thread.call
     gil = c.PyGILState_Ensure()
     if not call.stopped:
-        site = Site(call.sites[index])
+        site = HostSite(call.sites[index])
         values = site.values.box(site.values, slots, False)
         error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:
@@ -175,7 +172,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
     return not machine.load(call.stopped)
 
 
-def stop(call: Call) -> None:
+def stop(call: Invocation) -> None:
     """Ends the call with this thread's Python error, unless another came first. Needs the GIL."""
     if machine.swap(call.stopped, 1):
         c.PyErr_Clear()

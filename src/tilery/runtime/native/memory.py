@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import sys
 
-from tilery.runtime.native.language import WORD, Words, c, machine
-from tilery.runtime.native.records import Array, Owner, Thread
+from tilery.abi.models.arrays import new_array
+from tilery.abi.native.language import WORD, Words, c, machine
+from tilery.abi.native.records import Array, Owner
+from tilery.runtime.native.records import Thread
 
 LINUX = sys.platform == "linux"
 ALIGNMENT = 64
@@ -81,13 +83,6 @@ def allocate_in_numpy(
     owner.start = array.data
     owner.size = size
     return owner
-
-
-def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
-    c.Py_IncRef(dtype)
-    return Array(
-        c.PyArray_NewFromDescr(c.PyArray_Type, dtype, rank, shape, strides, data, flags, 0)
-    )
 
 
 def retain(owner: Owner) -> None:

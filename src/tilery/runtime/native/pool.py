@@ -9,10 +9,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.calls import poll, release_gil, start_thread, stop
-from tilery.runtime.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.memory import free_spares
-from tilery.runtime.native.records import Call, Thread
+from tilery.runtime.native.records import Invocation, Thread
 from tilery.runtime.native.state import settings
 
 MAX_THREADS = 1024
@@ -32,7 +32,7 @@ class Pool(Record):
     gate: int
     task: Task
     closure: int
-    pool_call: Call
+    pool_call: Invocation
     busy: int
     workers: int
 
@@ -89,7 +89,7 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
     return not machine.load(call.stopped)
 
 
-def _grow(call: Call, workers: int) -> None:
+def _grow(call: Invocation, workers: int) -> None:
     gil = c.PyGILState_Ensure()
     wanted = c.PyLong_FromLongLong(workers)
     result = wanted and c.PyObject_CallOneArg(settings().grow_pool, wanted)

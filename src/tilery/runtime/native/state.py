@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilery.runtime.native.language import Record, Words, c, machine
+from tilery.abi.native.language import Record, Words, c, machine
 
 
 class Settings(Record):

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tilery.abi.signature import ArraySig
+from tilery.abi.models.arrays import ArraySig
 from tilery.analysis.effects import effects
 from tilery.analysis.work import work
 from tilery.ir.build import add, const, lt, mul, when

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from tilery.abi.signature import ScalarSig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.analysis.effects import effects
 from tilery.errors import UnsupportedValueError
 from tilery.ir.build import block, cast, mul

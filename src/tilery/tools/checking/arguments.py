@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import ARRAY_CLASSES, WRITEABLE, OnDevice
+from tilery.abi.models.arrays import ARRAY_CLASSES, WRITEABLE
+from tilery.abi.models.device_arrays import OnDevice
 
 Array = np.ndarray[Any, Any]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 
 _LIBRARIES = ("numpy", "tilery")
 

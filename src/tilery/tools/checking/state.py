@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import ARRAY_CLASSES, Decorated, OnDevice
+from tilery.abi.decorated import Decorated
+from tilery.abi.models.arrays import ARRAY_CLASSES
+from tilery.abi.models.device_arrays import OnDevice
 
 Part = tuple[str, Any]  # A part is a value under the name that a user would give it.
 

@@ -7,7 +7,7 @@ from types import FunctionType
 
 import numpy as np
 
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
 from tilery.options import Options
 from tilery.tools.checking.comparison import Tolerance
 from tilery.tools.checking.reach import instructions, is_library

@@ -12,8 +12,12 @@ import numpy as np
 
 from tilery import pipeline
 from tilery.abi.binding import parameter_names
-from tilery.abi.signature import ArraySig, ScalarSig, Sig, TupleSig
-from tilery.abi.values import PackedList, resolve
+from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.lists import PackedList
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import resolve
+from tilery.abi.signature import Sig
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.integers.evaluate import evaluate
 from tilery.api.specialise import COMPILER_LOCK, room_to_recur

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 
-from tilery.abi.signature import ConstantSig
-from tilery.abi.values import Decorated
+from tilery.abi.decorated import Decorated
+from tilery.abi.models.constants import ConstantSig
 from tilery.api.specialise import COMPILER_LOCK, room_to_recur
 from tilery.errors import CompileError
 from tilery.location import is_ours

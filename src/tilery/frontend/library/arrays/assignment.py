@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Value
 from tilery.frontend.library.arrays.conversion import as_array, is_sequence
 from tilery.frontend.library.arrays.nests import Element, copy, fill
 from tilery.frontend.library.arrays.shapes import reader, require_broadcast, same
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, DType, Shape
 from tilery.ir.expressions import Const, Expr
 

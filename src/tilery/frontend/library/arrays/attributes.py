@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import ATTRIBUTES, attribute, call, implements, method
 from tilery.frontend.core.values import Static, Tuple, Value, boolean, constant, extent, integer
 from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.definitions import Axes, native
 from tilery.frontend.library.arrays.shapes import axis_indices
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, DType, product
 
 attribute(Array, "shape")(lambda b, a: Tuple(tuple(map(extent, a.shape))))

@@ -9,16 +9,16 @@ from functools import reduce
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
-from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Builder, Unreachable
+from tilery.frontend.core import convert, expr_builders
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, iterator
 from tilery.frontend.core.registry import SEE_DOCS
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Scalar, Static, Tuple, Union, Value, alternatives, integer
 from tilery.frontend.library.arrays.nests import fill
 from tilery.frontend.library.arrays.shapes import require_shape
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
 from tilery.ir.expressions import Const, Expr
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.unions import each
@@ -20,7 +20,6 @@ from tilery.frontend.library.arrays.nests import copy, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.library.arrays.shapes import order_of, shape_of
 from tilery.frontend.library.arrays.views import with_rank
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
 from tilery.ir.expressions import Expr
 

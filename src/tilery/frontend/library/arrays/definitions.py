@@ -25,7 +25,7 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tilery.errors import CompileError
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
 from tilery.frontend.core.control import branch
@@ -45,7 +45,6 @@ from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.shapes import require_shape
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.tuples import spread

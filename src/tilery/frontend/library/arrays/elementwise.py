@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ScalarSig
-from tilery.frontend.core import expr_builders
+from tilery.abi.models.scalars import ScalarSig
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import choose
 from tilery.frontend.core.registry import call, implements
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
@@ -33,7 +33,7 @@ from tilery.frontend.library.arrays.conversion import as_operand, is_number
 from tilery.frontend.library.arrays.definitions import Operand, known, native
 from tilery.frontend.library.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
-from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.dtypes import dtype_of, supported
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Body, Generator, Indexed, for_each
 from tilery.frontend.core.registry import attribute, call, implements
@@ -16,7 +16,6 @@ from tilery.frontend.library.arrays.assignment import require_writeable
 from tilery.frontend.library.arrays.definitions import native
 from tilery.frontend.library.arrays.nests import Indices
 from tilery.frontend.library.arrays.selections import checked_index
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Expr
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Scalar, Tuple, Value
 from tilery.frontend.library.arrays.assignment import require_writeable
@@ -33,7 +34,7 @@ from tilery.frontend.library.arrays.nests import Indices
 from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
 from tilery.frontend.library.arrays.selections import Selection, columns, true_indices
 from tilery.frontend.library.arrays.subscripts import locate
-from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.objects.array import NEW_AXIS, Array
 
 

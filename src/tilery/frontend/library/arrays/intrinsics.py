@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import SEE_DOCS, call
 from tilery.frontend.core.values import Scalar, Value, constant, extent
@@ -14,7 +15,6 @@ from tilery.frontend.library.arrays.elementwise import map_elements
 from tilery.frontend.library.arrays.nests import copy, result, tabulate, unwrapped
 from tilery.frontend.library.arrays.reshaping import flat_view
 from tilery.frontend.library.arrays.shapes import axis_index, axis_indices, simple_order
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, DType, product
 from tilery.ir.expressions import Expr
 

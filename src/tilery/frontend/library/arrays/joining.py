@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, iterator
 from tilery.frontend.core.unions import each
@@ -21,7 +21,6 @@ from tilery.frontend.library.arrays.nests import common_order, copy, fill
 from tilery.frontend.library.arrays.reshaping import flat_view
 from tilery.frontend.library.arrays.shapes import axis_index, require_shape
 from tilery.frontend.library.arrays.views import at_least, part
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, allocate
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Store

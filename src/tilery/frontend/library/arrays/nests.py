@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.values import Scalar, Value
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, Axis, DType, Order, allocate
 from tilery.ir.expressions import Expr
 

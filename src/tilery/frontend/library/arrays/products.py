@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Scalar, Value
@@ -26,7 +26,7 @@ from tilery.frontend.library.arrays.shapes import (
     spelled,
     stretched,
 )
-from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.objects.array import Array, Axis, DType, Order
 from tilery.ir.expressions import Expr
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import choose
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import Operation
 from tilery.frontend.core.values import Scalar, Value, constant
 from tilery.frontend.library.arrays.definitions import Axes, Operand, Out, native
@@ -24,7 +24,7 @@ from tilery.frontend.library.arrays.shapes import (
     reader,
     require_broadcast,
 )
-from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.dtypes import supported
 from tilery.frontend.objects.array import Array, DType, product
 from tilery.ir import build

@@ -16,7 +16,6 @@ from tilery.frontend.core.values import Tuple, Value
 from tilery.frontend.library.arrays.definitions import Viewed, native
 from tilery.frontend.library.arrays.nests import fill
 from tilery.frontend.library.arrays.shapes import equal, integers, order_of, same, spelled
-from tilery.frontend.library.arrays.short_axes import is_short
 from tilery.frontend.objects.array import (
     NEW_AXIS,
     Array,
@@ -27,6 +26,7 @@ from tilery.frontend.objects.array import (
     bind,
     dense_strides,
 )
+from tilery.frontend.objects.short_axes import is_short
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op
 

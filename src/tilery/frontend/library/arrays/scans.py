@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.values import Scalar
@@ -24,7 +24,7 @@ from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS, Accumulator
 from tilery.frontend.library.arrays.reshaping import flat_view
 from tilery.frontend.library.arrays.shapes import axis_index
 from tilery.frontend.library.arrays.views import part
-from tilery.frontend.library.scalars import convert, ufuncs
+from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.objects.array import Array, DType, allocate
 
 

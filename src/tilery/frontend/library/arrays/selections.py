@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.forms import choose
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.assignment import (
     apart_from,
@@ -26,7 +26,6 @@ from tilery.frontend.library.arrays.shapes import (
     stretched,
 )
 from tilery.frontend.library.arrays.views import part
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import NEW_AXIS, Array, Order, Shape, allocate, product
 from tilery.ir import build
 from tilery.ir.build import TRUE

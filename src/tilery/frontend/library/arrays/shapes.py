@@ -8,14 +8,13 @@ from itertools import zip_longest
 
 from numpy.exceptions import AxisError
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.nests import Indices
-from tilery.frontend.library.arrays.short_axes import specialise
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Array, Order, Shape
+from tilery.frontend.objects.short_axes import specialise
 from tilery.frontend.objects.tuples import spread
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Select

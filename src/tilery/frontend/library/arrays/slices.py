@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from tilery.abi.signature import MAX_EXTENT
-from tilery.frontend.core import expr_builders
+from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Slice, Static, Value, constant, integer
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import Axis
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.registry import implements
@@ -28,7 +28,6 @@ from tilery.frontend.library.arrays.conversion import as_array, is_number, is_se
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.selections import Pick, Selection, checked_index, selection
 from tilery.frontend.library.arrays.slices import sliced
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.objects.array import NEW_AXIS, Array, Axis
 from tilery.ir.expressions import Expr
 

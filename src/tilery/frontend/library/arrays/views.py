@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tilery.abi.signature import MAX_EXTENT
+from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
@@ -26,8 +26,8 @@ from tilery.frontend.library.arrays.shapes import (
     same,
     shape_of,
 )
-from tilery.frontend.library.arrays.short_axes import is_short
 from tilery.frontend.objects.array import NEW_AXIS, Array, Axis
+from tilery.frontend.objects.short_axes import is_short
 from tilery.ir import build
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import FLOAT64

@@ -9,9 +9,9 @@ import numpy as np
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture
+from tilery.frontend.core.convert import scalar
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import RandomSource, Scalar, Static, Value
-from tilery.frontend.library.scalars.convert import scalar
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
 from tilery.ir.statements import Call
 from tilery.ir.types import of_dtype

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import NUMPY_SCALARS
+from tilery.abi.models.scalars import NUMPY_SCALARS
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import attribute, call, implements, method, method_alias
 from tilery.frontend.core.values import (
@@ -23,7 +24,6 @@ from tilery.frontend.core.values import (
     integer,
     is_constant,
 )
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.library.scalars.operators import fold
 from tilery.frontend.library.scalars.python_rules import as_python

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.values import NUMPY_SCALARS
+from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask
+from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import implements
 from tilery.frontend.core.values import Scalar, Static, Value, python_object
 
@@ -28,7 +28,7 @@ def supported(b: Builder, dtype: DType) -> DType:
 def dtype_of(b: Builder, value: Value) -> DType:
     """What a `dtype=` argument means. None means float64."""
     try:
-        found = ask(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
+        found = query(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
         return supported(b, python_object(found))
     except TypeError:
         b.fail(TypeError, f"cannot interpret this {value.describe()} as a data type")
@@ -46,7 +46,7 @@ def _stand_in(b: Builder, value: Value) -> object:
 
 def _evaluate(function: Any, b: Builder, *args: Value) -> Value:
     try:
-        return ask(b, function, *(_stand_in(b, arg) for arg in args))
+        return query(b, function, *(_stand_in(b, arg) for arg in args))
     except (TypeError, ValueError) as error:
         b.fail(type(error), str(error))
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.values import NONE, Value
-from tilery.frontend.library.scalars import convert, real_rules
+from tilery.frontend.library.scalars import real_rules
 from tilery.frontend.library.scalars.intrinsics import fma
 from tilery.frontend.library.scalars.math_module import rounded
 from tilery.ir.expressions import UnaryOp

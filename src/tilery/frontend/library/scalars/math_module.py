@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.convert import is_finite, is_inf, is_nan
 from tilery.frontend.core.registry import implements
 from tilery.frontend.core.values import PY_FLOAT, Scalar, Value, boolean, integer
-from tilery.frontend.library.scalars import convert, real_rules
-from tilery.frontend.library.scalars.convert import is_finite, is_inf, is_nan
+from tilery.frontend.library.scalars import real_rules
 from tilery.frontend.library.scalars.python_rules import check_overflow
 from tilery.ir import build
 from tilery.ir.expressions import Binary, Expr, Math, Op, Unary, UnaryOp

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask
+from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import SEE_DOCS, call, implements, refuse_own_method
 from tilery.frontend.core.values import (
     Scalar,
@@ -23,7 +23,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
-from tilery.frontend.library.scalars import convert, python_rules, ufuncs
+from tilery.frontend.library.scalars import python_rules, ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.objects.exceptions import interpolated
 from tilery.ir.types import FLOAT64
@@ -83,7 +83,7 @@ def fold(b: Builder, function: Operator, *operands: Value) -> Value:
             b.fail(OverflowError, convert.TOO_LARGE)
     try:
         with np.errstate(all="ignore"):
-            return ask(b, function, *objects)
+            return query(b, function, *objects)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         b.fail(TypeError if isinstance(error, TypeError) else type(error), str(error))
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.convert import TOO_LARGE, is_finite, is_inf, scalar
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import (
     PY_COMPLEX,
@@ -21,9 +22,8 @@ from tilery.frontend.core.values import (
     constant,
     integer,
 )
-from tilery.frontend.library.scalars import annex_g, convert, ufuncs
+from tilery.frontend.library.scalars import annex_g, ufuncs
 from tilery.frontend.library.scalars.complex_functions import integer_power
-from tilery.frontend.library.scalars.convert import TOO_LARGE, is_finite, is_inf, scalar
 from tilery.frontend.library.scalars.intrinsics import bits_of, fma
 from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring, power_of_two
 from tilery.ir import build

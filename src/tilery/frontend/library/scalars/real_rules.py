@@ -11,10 +11,10 @@ import numpy as np
 
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.convert import is_finite, is_inf, is_nan, truth
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.scalars.comparison import RELATIONS
-from tilery.frontend.library.scalars.convert import is_finite, is_inf, is_nan, truth
 from tilery.frontend.library.scalars.intrinsics import bits_of, from_bits
 from tilery.frontend.library.scalars.ufuncs import kernel_rule, rule, scalar_rule
 from tilery.ir import build

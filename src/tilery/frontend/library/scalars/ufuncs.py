@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilery.abi.signature import ScalarSig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import NONE, PY_INT, Scalar, Tuple, Value
-from tilery.frontend.library.scalars import convert
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.library.scalars.dtypes import DType, supported
 from tilery.ir.expressions import Expr

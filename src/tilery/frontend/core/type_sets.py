@@ -1,6 +1,6 @@
 """The types of values that meet at a join, and how such values are laid out in machine scalars.
 
-A form has one option for each type, and with several, a flag for each. Numbers share their storage
+A form has one member for each type, and with several, a flag for each. Numbers share their storage
 where one machine type holds them all exactly, so that most flags are never read and disappear.
 """
 
@@ -11,72 +11,33 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
-from tilery.abi.signature import ScalarSig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.values import Record, Scalar, Static, Union, Value, alternatives, cases
+from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.values import (
+    Key,
+    Record,
+    Scalar,
+    SingletonType,
+    Static,
+    Union,
+    Value,
+    ValueType,
+    alternatives,
+    cases,
+)
 from tilery.ir.build import FALSE, TRUE, const
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.types import BOOL, Type, of_dtype
-
-Key = tuple[Hashable, ...]  # names a slot; forms that have a key in common mean the same by it
 
 
 def is_flag(key: Key) -> bool:
     return key[-2:-1] == ("is",)
 
 
-class Option:
-    """One type within a form."""
-
-    @property
-    def key(self) -> Hashable:
-        """Equal for options that can be joined."""
-        raise NotImplementedError
-
-    @property
-    def declares_buffers(self) -> bool:
-        return False
-
-    def join(self, other: Any) -> Option:
-        return self
-
-    def restrict(self, is_visible: Callable[[Expr], bool]) -> Option:
-        """Forget the expressions that cannot be used where the value is going."""
-        return self
-
-    def general(self) -> Option:
-        """Forget all but the type."""
-        return self
-
-    def slots(self) -> dict[Key, Type]:
-        return {}
-
-    def pack(self, value: Any) -> dict[Key, Expr]:
-        return {}
-
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
-        """Unless it is the option that is `held`, the slots may point anywhere."""
-        raise NotImplementedError
-
-
 @dataclass(frozen=True)
-class Fixed(Option):
-    """A value with nothing to store."""
-
-    value: Value
-
-    @property
-    def key(self) -> Hashable:
-        return self.value
-
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
-        return self.value
-
-
-@dataclass(frozen=True)
-class Number(Option):
+class NumberType(ValueType):
     """Its form decides where it is stored."""
 
     kind: ScalarSig
@@ -87,20 +48,20 @@ class Number(Option):
     def key(self) -> Hashable:
         return self.kind
 
-    def join(self, other: Number) -> Number:
+    def join(self, other: NumberType) -> NumberType:
         known = self.known if self.known == other.known else None
-        return Number(self.kind, self.holders & other.holders, known)
+        return NumberType(self.kind, self.holders & other.holders, known)
 
-    def general(self) -> Number:
+    def general(self) -> NumberType:
         unknown = Scalar(self.kind, (Var("", type=of_dtype(self.kind.dtype)),))
-        return Number(self.kind, unknown.holders, None)
+        return NumberType(self.kind, unknown.holders, None)
 
 
 @dataclass(frozen=True)
-class Items(Option):
+class RecordType(ValueType):
     make: type[Record]
     of: type
-    items: tuple[Form, ...]
+    items: tuple[TypeSet, ...]
 
     @property
     def key(self) -> Hashable:
@@ -110,22 +71,22 @@ class Items(Option):
     def declares_buffers(self) -> bool:
         return any(item.declares_buffers for item in self.items)
 
-    def join(self, other: Items) -> Items:
-        return replace(self, items=tuple(map(Form.join, self.items, other.items)))
+    def join(self, other: RecordType) -> RecordType:
+        return replace(self, items=tuple(map(TypeSet.join, self.items, other.items)))
 
-    def restrict(self, is_visible: Callable[[Expr], bool]) -> Items:
+    def restrict(self, is_visible: Callable[[Expr], bool]) -> RecordType:
         return replace(self, items=tuple(item.restrict(is_visible) for item in self.items))
 
-    def general(self) -> Items:
+    def general(self) -> RecordType:
         return replace(self, items=tuple(item.general() for item in self.items))
 
     def slots(self) -> dict[Key, Type]:
         return _nested(enumerate(item.slots() for item in self.items))
 
     def pack(self, value: Record) -> dict[Key, Expr]:
-        return _nested(enumerate(map(Form.pack, self.items, value.items)))
+        return _nested(enumerate(map(TypeSet.pack, self.items, value.items)))
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
         items = (item.unpack(b, _under(i, slots), name, held) for i, item in enumerate(self.items))
         return self.make(tuple(items), self.of)
 
@@ -138,50 +99,52 @@ def _under(prefix: Hashable, slots: Mapping[Key, Expr]) -> dict[Key, Expr]:
     return {key[1:]: expr for key, expr in slots.items() if key[0] == prefix}
 
 
-def _option(value: Value) -> Option:
+def _type_of(value: Value) -> ValueType:
     if isinstance(value, Scalar):
         known = value.known if value.constant is None else Scalar(value.kind, value.exprs)
-        return Number(value.kind, value.holders, known)
+        return NumberType(value.kind, value.holders, known)
     if isinstance(value, Record):
-        return Items(type(value), value.of, tuple(map(Form.of, value.items)))
-    return Fixed(value) if isinstance(value, Static) else value.option()
+        return RecordType(type(value), value.of, tuple(map(TypeSet.of, value.items)))
+    return SingletonType(value) if isinstance(value, Static) else value.value_type()
 
 
 @dataclass(frozen=True)
-class Form:
-    options: Mapping[Hashable, Option]
+class TypeSet:
+    members: Mapping[Hashable, ValueType]
 
     @staticmethod
-    def of(*values: Value) -> Form:
-        options = (_option(case) for value in values for case in alternatives(value))
-        return reduce(Form.join, (Form({option.key: option}) for option in options), Form({}))
+    def of(*values: Value) -> TypeSet:
+        members = (_type_of(case) for value in values for case in alternatives(value))
+        return reduce(
+            TypeSet.join, (TypeSet({member.key: member}) for member in members), TypeSet({})
+        )
 
-    def join(self, other: Form) -> Form:
-        options = dict(self.options)
-        for key, option in other.options.items():
-            options[key] = options[key].join(option) if key in options else option
-        return Form(options)
+    def join(self, other: TypeSet) -> TypeSet:
+        members = dict(self.members)
+        for key, member in other.members.items():
+            members[key] = members[key].join(member) if key in members else member
+        return TypeSet(members)
 
-    def restrict(self, is_visible: Callable[[Expr], bool]) -> Form:
-        return Form({key: option.restrict(is_visible) for key, option in self.options.items()})
+    def restrict(self, is_visible: Callable[[Expr], bool]) -> TypeSet:
+        return TypeSet({key: member.restrict(is_visible) for key, member in self.members.items()})
 
-    def general(self) -> Form:
-        return Form({key: option.general() for key, option in self.options.items()})
+    def general(self) -> TypeSet:
+        return TypeSet({key: member.general() for key, member in self.members.items()})
 
     @property
     def declares_buffers(self) -> bool:
-        return any(option.declares_buffers for option in self.options.values())
+        return any(member.declares_buffers for member in self.members.values())
 
-    def fixed_values(self) -> Iterator[Value]:
-        for option in self.options.values():
-            if isinstance(option, Fixed):
-                yield option.value
-            elif isinstance(option, Items):
-                yield from (value for item in option.items for value in item.fixed_values())
+    def singletons(self) -> Iterator[Value]:
+        for member in self.members.values():
+            if isinstance(member, SingletonType):
+                yield member.value
+            elif isinstance(member, RecordType):
+                yield from (value for item in member.items for value in item.singletons())
 
     def check_lasts(self, loop_depth: int) -> None:
         """For values that are to outlive the iterations of the loops that are deeper than this."""
-        if any(value.loop_depth > loop_depth for value in self.fixed_values()):
+        if any(value.loop_depth > loop_depth for value in self.singletons()):
             raise CompileError(
                 "a closure cannot outlive the iteration or the recursive call that made it",
                 hint="Keep the values that it uses instead, and pass them as arguments.",
@@ -189,11 +152,11 @@ class Form:
 
     @cached_property
     def _number_slots(self) -> dict[Hashable, dict[Key, Type]]:
-        numbers = [option for option in self.options.values() if isinstance(option, Number)]
+        numbers = [member for member in self.members.values() if isinstance(member, NumberType)]
         if not numbers or (len(numbers) == 1 and numbers[0].known):
             return {number.key: {} for number in numbers}
 
-        def parts(owner: Hashable, type_: Type, among: Sequence[Number]) -> dict[Key, Type]:
+        def parts(owner: Hashable, type_: Type, among: Sequence[NumberType]) -> dict[Key, Type]:
             count = 1 + any(number.kind.dtype.kind == "c" for number in among)
             return {("number", owner, part): type_ for part in range(count)}
 
@@ -208,26 +171,26 @@ class Form:
         return any(map(is_flag, self.slots()))
 
     def _flags(self) -> dict[Hashable, Key]:
-        return {key: ("is", key) for key in self.options} if len(self.options) > 1 else {}
+        return {key: ("is", key) for key in self.members} if len(self.members) > 1 else {}
 
     def slots(self) -> dict[Key, Type]:
         found = dict.fromkeys(self._flags().values(), BOOL)
-        for key, option in self.options.items():
-            found |= self._number_slots.get(key) or _nested([(key, option.slots())])
+        for key, member in self.members.items():
+            found |= self._number_slots.get(key) or _nested([(key, member.slots())])
         return found
 
     def pack(self, value: Value) -> dict[Key, Expr]:
         """The slots that matter to a value of this form; the others may hold anything."""
         conditions, packed = {}, []
         for when, case in cases(value):
-            key = _option(case).key
+            key = _type_of(case).key
             conditions[key] = when
             if isinstance(case, Scalar):
                 slots = self._number_slots[key].items()
                 parts = {slot: case.parts_as(t, 2)[i] for i, (slot, t) in enumerate(slots)}
                 packed.append((when, parts))
             else:
-                packed.append((when, _nested([(key, self.options[key].pack(case))])))
+                packed.append((when, _nested([(key, self.members[key].pack(case))])))
         flags = {flag: conditions.get(key, FALSE) for key, flag in self._flags().items()}
         return flags | _selected(packed)
 
@@ -236,22 +199,22 @@ class Form:
         packed = self.pack(value)
         return tuple(packed.get(key) or const(0, type_) for key, type_ in self.slots().items())
 
-    def unpack_all(self, b: Builder, slots: Iterable[Expr], name: str) -> Value:
+    def unpack_all(self, b: Emitter, slots: Iterable[Expr], name: str) -> Value:
         return self.unpack(b, dict(zip(self.slots(), slots, strict=True)), name)
 
-    def unpack(self, b: Builder, slots: Mapping[Key, Expr], name: str, held: Expr = TRUE) -> Value:
+    def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr = TRUE) -> Value:
         flags = {key: slots[flag] for key, flag in self._flags().items()}
 
-        def unpack(key: Hashable, option: Option) -> Value:
-            if not isinstance(option, Number):
+        def unpack(key: Hashable, member: ValueType) -> Value:
+            if not isinstance(member, NumberType):
                 is_held = expr_builders.and_(held, flags.get(key, TRUE))
-                return option.unpack(b, _under(key, slots), name, is_held)
+                return member.unpack(b, _under(key, slots), name, is_held)
             parts = tuple(slots[slot] for slot in self._number_slots[key])
-            if option.known and not parts:
-                return option.known
-            return Scalar(option.kind, parts, option.holders, option.known)
+            if member.known and not parts:
+                return member.known
+            return Scalar(member.kind, parts, member.holders, member.known)
 
-        values = [unpack(key, option) for key, option in self.options.items()]
+        values = [unpack(key, member) for key, member in self.members.items()]
         return Union(tuple(zip(flags.values(), values, strict=True))) if flags else values[0]
 
 
@@ -263,10 +226,12 @@ def _selected(packed: Sequence[tuple[Expr, Mapping[Key, Expr]]]) -> dict[Key, Ex
     return slots
 
 
-def choose(b: Builder, choices: Sequence[tuple[Expr, Value]]) -> Value:
+def choose(b: Emitter, choices: Sequence[tuple[Expr, Value]]) -> Value:
     """The first value whose condition holds, or else the last, without a branch."""
     values = [value for _, value in choices]
     if all(value == values[0] for value in values):
         return values[0]
-    form = Form.of(*values)
-    return form.unpack(b, _selected([(when, form.pack(value)) for when, value in choices]), "t")
+    type_set = TypeSet.of(*values)
+    return type_set.unpack(
+        b, _selected([(when, type_set.pack(value)) for when, value in choices]), "t"
+    )

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import ScalarSig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask
+from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import call, refuse_own_method
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -76,7 +76,7 @@ def truth(b: Builder, value: Value) -> Expr:
             parts = one.parts if one.is_complex else one.parts[:1]
             return boolean(expr_builders.any_of(expr_builders.cast(part, BOOL) for part in parts))
         if isinstance(one, Static):
-            return ask(b, bool, one.value)
+            return query(b, bool, one.value)
         return call(b, operator.truth, one)
 
     return scalar(each(b, test, value)).expr

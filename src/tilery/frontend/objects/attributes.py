@@ -9,14 +9,22 @@ from types import ModuleType
 
 import numpy as np
 
-from tilery.abi.signature import Reference
-from tilery.abi.values import getter_of, is_fixed, method_of
+from tilery.abi.introspection import getter_of, is_fixed, method_of
+from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import ask, capture, current, is_holder
-from tilery.frontend.core.forms import Fixed
+from tilery.frontend.core.captures import capture, current, is_holder, query
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Method, Static, Tuple, Union, Value, alternatives, constant
+from tilery.frontend.core.values import (
+    Method,
+    SingletonType,
+    Static,
+    Tuple,
+    Union,
+    Value,
+    alternatives,
+    constant,
+)
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
@@ -38,8 +46,8 @@ class Holder(Value):
     def cls(self) -> type:
         return self.of
 
-    def option(self) -> Fixed:
-        return Fixed(self)
+    def value_type(self) -> SingletonType:
+        return SingletonType(self)
 
 
 def _extended(reference: Reference, name: str) -> Reference:
@@ -61,9 +69,9 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
     elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
         return Method(function, value)
     if isinstance(value, Tuple | Static | Holder) and getter_of(value.cls, name):
-        return call(b, ask(b, getter_of, value.cls, name), value)
+        return call(b, query(b, getter_of, value.cls, name), value)
     if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":
-        method = ask(b, method_of, value.cls, name)
+        method = query(b, method_of, value.cls, name)
         assert isinstance(method, Static)
         return Method(method.value, value)
     if isinstance(value, Holder):
@@ -75,7 +83,7 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return _static_attribute(b, value, name)
     if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
         b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
-    if ask(b, hasattr, value.cls, name) == constant(False):
+    if query(b, hasattr, value.cls, name) == constant(False):
         b.fail(AttributeError, f"'{value.describe()}' object has no attribute '{name}'")
     b.refuse(f"{value.describe()}.{name} cannot be compiled", SEE_DOCS)
 
@@ -90,7 +98,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
         b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
     if is_enum:
         cls = owner if isinstance(owner, type) else type(owner)
-        return ask(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
+        return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
     if is_constant:
         return constant(getattr(owner, name))
     if value.reference is None or isinstance(owner, str):

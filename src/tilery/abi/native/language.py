@@ -1,18 +1,29 @@
 """The language of the run-time library.
 
 Every value is a signed 64-bit word. A function may use assignments, `if`, `while`, `for` over a
-`range`, `return`, integer operators, constants of its module, and calls. One
-that ends without a value returns 0. A test of a constant is decided at compile time.
+`range`, `return`, integer operators, constants of its module, and calls. One that ends without a
+value returns 0. A test of a constant is decided at compile time.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 WORD = 8
 OFFSETS: dict[str, int] = {}  # in bytes, by field name, which is therefore unique over all records
 
+ROUTINES: dict[str, Callable[..., object]] = {}  # the functions that are marked `native`
+
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def native(function: F) -> F:
+    """Adds a function from outside `runtime.native` to the library. Its name must be unique."""
+    assert function.__name__ not in ROUTINES, f"two routines are named '{function.__name__}'"
+    ROUTINES[function.__name__] = function
+    return function
 
 
 class Record(int):
@@ -72,5 +83,5 @@ c: Any = NotImplemented  # its attributes are the functions of C, CPython and Nu
 
 
 def symbol(name: str) -> str:
-    """The name under which a function of the library, or one of NumPy's, is linked."""
+    """Returns the name under which a function of the library, or one of NumPy's, is linked."""
     return f"tilery_{name}"

@@ -6,9 +6,8 @@ Which they are decides its subscripts, and the memory order of its results. Othe
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from tilery.abi.signature import ArraySig, Sig, TupleSig
+from tilery.abi.models.arrays import ArraySig
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, eq
 from tilery.frontend.core.translation import Restart
@@ -35,9 +34,3 @@ def specialise(b: Builder, *extents: Expr) -> None:
 def is_short(b: Builder, extent: Expr) -> Expr:
     specialise(b, extent)
     return FALSE if extent in b.is_short else eq(extent, 1)
-
-
-def for_any_lengths(sig: Sig) -> Sig:
-    if isinstance(sig, TupleSig):
-        return replace(sig, items=tuple(map(for_any_lengths, sig.items)))
-    return replace(sig, short_axes=None) if isinstance(sig, ArraySig) else sig

@@ -1,0 +1,26 @@
+"""What the compiler needs to know of a decorated function."""
+
+from __future__ import annotations
+
+from functools import update_wrapper
+from types import FunctionType
+from typing import Any, cast
+
+from tilery.options import Options
+from tilery.types import Layout
+
+
+class Decorated:
+    """A kernel, as far as the compiler needs to know it."""
+
+    layout: Layout | None = None  # of a ufunc: a call applies `py_func` to each element or block
+
+    def __init__(self, function: FunctionType, options: Options) -> None:
+        update_wrapper(cast(Any, self), function)
+        self.py_func = function
+        self.options = options
+
+    # `inspect` needs these to tell, for one, that it is a coroutine function.
+    __code__ = property(lambda self: self.py_func.__code__)
+    __defaults__ = property(lambda self: self.py_func.__defaults__)
+    __kwdefaults__ = property(lambda self: self.py_func.__kwdefaults__)

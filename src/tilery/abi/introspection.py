@@ -1,0 +1,75 @@
+"""Questions about the user's classes and objects, which a cached call may have to ask again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from enum import property as enum_property
+from types import DynamicClassAttribute, FunctionType, ModuleType
+from typing import Any, TypeGuard
+
+from tilery.abi.decorated import Decorated
+
+# Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
+_FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
+_PROPERTIES = (property, enum_property, DynamicClassAttribute)
+_LIBRARY_PACKAGES = ("tilery.frontend.", "tilery.abi.models.")
+
+
+def is_tuple(value: object) -> TypeGuard[tuple[Any, ...]]:
+    """Returns whether it is a plain tuple or a named one."""
+    return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields"))
+
+
+def is_library(module: str) -> bool:
+    """Returns whether a module of this name holds Tilery's own code in the compiled subset."""
+    return module.startswith(_LIBRARY_PACKAGES)
+
+
+def is_fixed(module: object) -> bool:
+    """Returns whether the globals of a module, or of the module of this name, are constants."""
+    name = module.__name__ if isinstance(module, ModuleType) else module
+    return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
+
+
+def changeable_parts(value: object) -> Iterator[object]:
+    """Yields the objects in a constant that may behave otherwise in a later call or process."""
+    if is_tuple(value):
+        for part in (type(value), *value):
+            yield from changeable_parts(part)
+        return
+    definition = value if isinstance(value, type | FunctionType) else type(value)
+    if not is_fixed(definition.__module__) or isinstance(value, list | dict | set | Decorated):
+        yield value
+
+
+def _member(cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return None
+
+
+def method_of(cls: type, name: str) -> FunctionType | None:
+    member = _member(cls, name)
+    return member if isinstance(member, FunctionType) else None
+
+
+def getter_of(cls: type, name: str) -> FunctionType | None:
+    """Returns the function behind a property, unless it only reads what is stored."""
+    member = _member(cls, name)
+    if type(member) not in _PROPERTIES or not isinstance(getter := member.fget, FunctionType):
+        return None
+    return None if getter.__module__ == "enum" or is_fixed(getter.__module__) else getter
+
+
+def defaults_of(named_tuple: type) -> object:
+    return named_tuple.__new__.__defaults__
+
+
+def failure_of(function: Callable[..., object], *arguments: object) -> str | None:
+    """Returns the `repr` of what a call raises, or None if it succeeds."""
+    try:
+        function(*arguments)
+    except Exception as error:
+        return repr(error)
+    return None

@@ -1,0 +1,302 @@
+"""NumPy's arrays.
+
+The slots are the owner, the address of the first element, the extents, and the strides in bytes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.models.scalars import NUMPY_SCALARS
+from tilery.abi.native.language import WORD, Words, c, machine, native
+from tilery.abi.native.records import Array, Converter, Object, Owner
+from tilery.abi.native.writer import RecordWriter
+from tilery.abi.signature import (
+    AS_ARRAY,
+    Sig,
+    UnsupportedTypeError,
+    describes,
+)
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+
+MAX_EXTENT = 1 << 48  # no array has more elements, along an axis or in all
+# Other subclasses, such as masked arrays and matrices, give the operators their own meaning.
+ARRAY_CLASSES = (np.ndarray, np.memmap)
+
+C_CONTIGUOUS = 0x1  # NPY_ARRAY_C_CONTIGUOUS
+WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
+NPY_UBYTE = np.dtype(np.ubyte).num
+NPY_KEEPORDER = 2
+OUTERMOST = (1 << 63) - 1
+
+
+class ArrayConverter(Converter):
+    axis_order: Words
+    unit_stride: int
+    short_axes: Words  # for each axis, whether its length must be 1 or must not; or 0 for any
+    writeable: int
+    owner_slot: int  # where `match` builds the array's `Owner`
+
+
+@dataclass(frozen=True)
+class ArraySig(Sig):
+    dtype: np.dtype[Any]  # with its byte order
+    order: tuple[int, ...]  # the axes by falling absolute stride; C order wherever it fits
+    unit_stride: bool  # along the last axis of `order`, elements are adjacent (or at most one)
+    writeable: bool = True
+    short_axes: tuple[int, ...] | None = None  # just these have length 1; None leaves that open
+
+    @property
+    def rank(self) -> int:
+        return len(self.order)
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return (OWNER, ADDRESS) + (INDEX,) * (2 * self.rank)
+
+    def generalised(self) -> Sig:
+        return replace(self, short_axes=None)
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        short = self.short_axes
+        return writer.record(
+            ArrayConverter,
+            match=match_array,
+            box=box_array,
+            slot=slot,
+            cls=writer.object(ARRAY_CLASSES[0]),
+            other_cls=writer.object(ARRAY_CLASSES[1]),
+            constant=writer.object(np.dtype(self.dtype.str)),  # NumPy's own, compared quickly
+            item_size=self.dtype.itemsize,
+            count=self.rank,
+            axis_order=writer.words(self.order),
+            unit_stride=self.unit_stride,
+            short_axes=0 if short is None else writer.words(i in short for i in range(self.rank)),
+            writeable=WRITEABLE * self.writeable,
+            owner_slot=writer.scratch(Owner.WORDS),
+        )
+
+
+@describes(np.ndarray)
+def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
+    if type(array) not in ARRAY_CLASSES:
+        raise UnsupportedTypeError(
+            f"of type {type(array).__name__}, which has rules of its own",
+            AS_ARRAY,
+        )
+    if array.dtype.type not in NUMPY_SCALARS:
+        raise UnsupportedTypeError(
+            f"an array of {array.dtype}",
+            "Convert it to a bool, integer, float32, float64 or complex dtype with astype(...).",
+        )
+    if max((array.size, *array.shape)) > MAX_EXTENT:
+        raise UnsupportedTypeError(
+            f"an array of shape {array.shape}", f"The limit is {MAX_EXTENT:,} elements."
+        )
+    order = _axis_order(array)
+    unit_stride = (
+        array.flags.c_contiguous
+        or array.shape[order[-1]] == 1
+        or array.strides[order[-1]] == array.itemsize
+    )
+    short = tuple(i for i, n in enumerate(array.shape) if n == 1) if array.ndim > 1 else None
+    writeable = array.flags.num & WRITEABLE > 0
+    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, writeable, short)
+
+
+def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
+    """Axes that never move in memory fit anywhere, as they do for NumPy's ufuncs."""
+    axes = range(array.ndim)
+    steps = [abs(array.strides[axis]) * (array.shape[axis] > 1) for axis in axes]
+
+    def fits(order: Sequence[int]) -> bool:
+        return all(a >= b for a, b in pairwise(steps[axis] for axis in order if steps[axis]))
+
+    if array.flags.c_contiguous or fits(axes):
+        return tuple(axes)
+    if fits(axes[::-1]):
+        return tuple(axes[::-1])
+    return tuple(sorted(axes, key=lambda axis: (steps[axis] != 0, -steps[axis])))
+
+
+@native
+def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Words) -> int:
+    if value.ob_type != converter.cls and value.ob_type != converter.other_cls:
+        return False
+    array = Array(value)
+    rank = converter.count
+    if machine.int32(array.nd) != rank or array.flags & WRITEABLE != converter.writeable:
+        return False
+    if not _has_dtype(array, converter) or not _has_layout(array, converter):
+        return False
+    owner = Owner(machine.address(slots[converter.owner_slot]))
+    owner.references = -1
+    owner.array = array
+    owner.start = array.data
+    slots[converter.slot] = owner
+    slots[converter.slot + 1] = array.data
+    size = 1
+    for axis in range(rank):
+        extent = array.dimensions[axis]
+        if extent > MAX_EXTENT or (
+            converter.short_axes and converter.short_axes[axis] != (extent == 1)
+        ):
+            return False
+        size *= extent
+        slots[converter.slot + 2 + axis] = extent
+        slots[converter.slot + 2 + rank + axis] = array.strides[axis]
+    return size <= MAX_EXTENT
+
+
+@native
+def _has_dtype(array: Array, converter: ArrayConverter) -> int:
+    return (
+        array.descr == converter.constant
+        or c.PyArray_EquivTypes(array.descr, converter.constant) & 0xFF
+    )
+
+
+@native
+def _has_layout(array: Array, converter: ArrayConverter) -> int:
+    rank = converter.count
+    order = converter.axis_order
+    contiguous = array.flags & C_CONTIGUOUS
+    if contiguous or _fits(array, 0, 1):
+        for position in range(rank):
+            if order[position] != position:
+                return False
+    elif _fits(array, rank - 1, -1):
+        for position in range(rank):
+            if order[position] != rank - 1 - position:
+                return False
+    else:
+        for position in range(rank - 1):
+            outer = _step(array, order[position]) or OUTERMOST
+            inner = _step(array, order[position + 1]) or OUTERMOST
+            if outer < inner or (outer == inner and order[position] > order[position + 1]):
+                return False
+    if contiguous:
+        return converter.unit_stride
+    last = order[rank - 1]
+    unit_stride: int = array.dimensions[last] == 1 or array.strides[last] == converter.item_size
+    return unit_stride == converter.unit_stride
+
+
+@native
+def _fits(array: Array, first: int, direction: int) -> int:
+    """Returns whether the steps never grow from axis to axis, among the axes that move."""
+    previous = OUTERMOST
+    for position in range(machine.int32(array.nd)):
+        step = _step(array, first + position * direction)
+        if step > previous:
+            return False
+        previous = step or previous
+    return True
+
+
+@native
+def _step(array: Array, axis: int) -> int:
+    stride: int = array.strides[axis] if array.dimensions[axis] > 1 else 0
+    return stride if stride > 0 else -stride
+
+
+@native
+def box_array(converter: ArrayConverter, slots: Words, final: int) -> Any:
+    owner = Owner(slots[converter.slot])
+    data = slots[converter.slot + 1]
+    shape = Words(machine.address(slots[converter.slot + 2]))
+    strides = Words(shape + converter.count * WORD)
+    if not owner or not (owner.array or final):
+        return _copy(converter, data, shape, strides)
+    if not owner.array and not _hand_to_numpy(owner, converter, data, shape, strides):
+        return 0
+    base = owner.array
+    data += base.data - owner.start
+    c.Py_IncRef(base)
+    if _is_whole(base, converter, data, shape, strides):
+        return base
+    view = new_array(
+        converter.constant, converter.count, shape, strides, data, converter.writeable & base.flags
+    )
+    if not view:
+        c.Py_DecRef(base)
+    elif machine.int32(c.PyArray_SetBaseObject(view, base)) < 0:
+        c.Py_DecRef(view)
+        return 0
+    return view
+
+
+@native
+def _copy(converter: ArrayConverter, data: int, shape: Words, strides: Words) -> Any:
+    view = new_array(converter.constant, converter.count, shape, strides, data, 0)
+    if not view:
+        return 0
+    copy = c.PyArray_NewCopy(view, NPY_KEEPORDER)
+    c.Py_DecRef(view)
+    return copy
+
+
+@native
+def _hand_to_numpy(
+    owner: Owner, converter: ArrayConverter, data: int, shape: Words, strides: Words
+) -> int:
+    """Copies a block into an array of NumPy's: of this very shape, if that is the whole block."""
+    if data == owner.start and _dense_size(converter, shape, strides) == owner.size:
+        array = new_array(
+            converter.constant, converter.count, shape, strides if owner.size else 0, 0, 0
+        )
+    else:
+        dtype = c.PyArray_DescrFromType(NPY_UBYTE)
+        array = new_array(dtype, 1, machine.address(owner.size), 0, 0, 0)
+        c.Py_DecRef(dtype)
+    if array:
+        c.memcpy(array.data, owner.start, owner.size)
+        owner.array = array
+    return array
+
+
+@native
+def _dense_size(converter: ArrayConverter, shape: Words, strides: Words) -> int:
+    """Returns a view's size in bytes, or -1 if it has gaps or repeats or runs backward."""
+    size = converter.item_size
+    span = size
+    for axis in range(converter.count):
+        if shape[axis] == 0:
+            return 0
+    for axis in range(converter.count):
+        if shape[axis] > 1 and strides[axis] <= 0:
+            return -1
+        size *= shape[axis]
+        span += (shape[axis] - 1) * strides[axis]
+    return size if size == span else -1
+
+
+@native
+def _is_whole(
+    array: Array, converter: ArrayConverter, data: int, shape: Words, strides: Words
+) -> int:
+    if data != array.data or machine.int32(array.nd) != converter.count:
+        return False
+    same_strides = True
+    empty = False
+    for axis in range(converter.count):
+        if array.dimensions[axis] != shape[axis]:
+            return False
+        empty = empty or shape[axis] == 0
+        same_strides = same_strides and (shape[axis] == 1 or array.strides[axis] == strides[axis])
+    if array.flags & WRITEABLE and not converter.writeable:
+        return False
+    return (same_strides or empty) and _has_dtype(array, converter)
+
+
+@native
+def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
+    c.Py_IncRef(dtype)
+    return Array(
+        c.PyArray_NewFromDescr(c.PyArray_Type, dtype, rank, shape, strides, data, flags, 0)
+    )

@@ -1,0 +1,42 @@
+"""A result whose type is known only at run time.
+
+The slots are the index of the option that holds, and then the slots of every option.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tilery.abi.native.language import Words, native
+from tilery.abi.native.records import Converter
+from tilery.abi.native.writer import RecordWriter
+from tilery.abi.signature import (
+    Sig,
+    converters,
+    slots_of,
+)
+from tilery.ir.types import INDEX, Type
+
+
+@dataclass(frozen=True)
+class ChoiceSig(Sig):
+    options: tuple[Sig, ...]
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return (INDEX, *slots_of(self.options))
+
+    @property
+    def parts(self) -> tuple[Sig, ...]:
+        return self.options
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        options = writer.words(converters(writer, self.options, slot + 1))
+        return writer.record(Converter, box=box_choice, slot=slot, items=options)
+
+
+@native
+def box_choice(converter: Converter, slots: Words, final: int) -> Any:
+    option = Converter(converter.items[slots[converter.slot]])
+    return option.box(option, slots, final)

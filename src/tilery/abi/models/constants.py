@@ -1,0 +1,83 @@
+"""Values that are compiled in: None, strings, functions, modules and dtypes. They have no slots."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from types import BuiltinMethodType, EllipsisType, MethodType, ModuleType, NoneType
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.native.language import Words, c, machine, native
+from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.writer import RecordWriter
+from tilery.abi.signature import (
+    Sig,
+    describes,
+)
+from tilery.ir.types import Type
+
+PY_EQ = 2
+
+_CLASSES = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+# Each look-up of a method makes a new object.
+_COMPARED_BY_VALUE = (str, int, np.dtype, MethodType, BuiltinMethodType)
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantSig(Sig):
+    value: object
+
+    def _identity(self) -> object:
+        by_value = isinstance(self.value, str | int | np.dtype)
+        return (type(self.value), self.value) if by_value else id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ConstantSig) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return ()
+
+    def key(self, identify: Callable[[object], object]) -> object:
+        return identify(self.value)
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        return writer.record(
+            Converter,
+            match=match_equal if isinstance(self.value, _COMPARED_BY_VALUE) else match_identical,
+            box=box_constant,
+            cls=writer.object(type(self.value)),
+            constant=writer.object(self.value),
+        )
+
+
+@describes(object)
+def _describe(value: object) -> Sig | None:
+    return ConstantSig(value) if isinstance(value, _CLASSES) or callable(value) else None
+
+
+@native
+def match_identical(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+    return value == converter.constant
+
+
+@native
+def match_equal(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+    if value.ob_type != converter.cls:
+        return False
+    equal = machine.int32(c.PyObject_RichCompareBool(value, converter.constant, PY_EQ))
+    if equal < 0:
+        c.PyErr_Clear()
+    return equal > 0
+
+
+@native
+def box_constant(converter: Converter, slots: Words, final: int) -> Any:
+    c.Py_IncRef(converter.constant)
+    return converter.constant

@@ -1,0 +1,91 @@
+"""Plain and named tuples. The slots are those of each item in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from tilery.abi.introspection import is_tuple
+from tilery.abi.native.language import Words, c, native
+from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.writer import RecordWriter
+from tilery.abi.signature import (
+    Sig,
+    converters,
+    describes,
+    sig_of,
+    slots_of,
+)
+from tilery.ir.types import Type
+
+
+@dataclass(frozen=True)
+class TupleSig(Sig):
+    items: tuple[Sig, ...]
+    cls: type = tuple  # or a named tuple's class
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return slots_of(self.items)
+
+    @property
+    def parts(self) -> tuple[Sig, ...]:
+        return self.items
+
+    def parts_of(self, value: tuple[object, ...]) -> Sequence[object]:
+        return value
+
+    def key(self, identify: Callable[[object], object]) -> object:
+        return identify(self.cls)
+
+    def generalised(self) -> Sig:
+        return replace(self, items=tuple(item.generalised() for item in self.items))
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        return writer.record(
+            Converter,
+            match=match_tuple,
+            box=box_tuple,
+            cls=writer.object(self.cls),
+            constant=0 if self.cls is tuple else writer.object(partial(tuple.__new__, self.cls)),
+            count=len(self.items),
+            items=writer.words(converters(writer, self.items, slot)),
+        )
+
+
+@describes(tuple)
+def _describe(items: tuple[object, ...]) -> Sig | None:
+    return TupleSig(tuple(map(sig_of, items)), type(items)) if is_tuple(items) else None
+
+
+@native
+def match_tuple(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+    if value.ob_type != converter.cls or c.PyTuple_Size(value) != converter.count:
+        return False
+    for index in range(converter.count):
+        item = Converter(converter.items[index])
+        if not item.match(item, c.PyTuple_GetItem(value, index), slots, kept):
+            return False
+    return True
+
+
+@native
+def box_tuple(converter: Converter, slots: Words, final: int) -> Any:
+    """If the converter has a constant, it is a function that makes the result from the tuple."""
+    items = c.PyTuple_New(converter.count)
+    if not items:
+        return 0
+    for index in range(converter.count):
+        item = Converter(converter.items[index])
+        value = item.box(item, slots, final)
+        if not value:
+            c.Py_DecRef(items)
+            return 0
+        c.PyTuple_SetItem(items, index, value)
+    if not converter.constant:
+        return items
+    named = c.PyObject_CallOneArg(converter.constant, items)
+    c.Py_DecRef(items)
+    return named

@@ -1,0 +1,77 @@
+"""The structures that the models of values share with CPython, NumPy and compiled code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tilery.abi.native.language import WORD, Record, Words, c, machine, native
+
+
+class Object(Record):
+    """CPython's PyObject."""
+
+    WORDS = object.__basicsize__ // WORD - 1
+    ob_type: int
+
+
+class Array(Object):
+    """NumPy's PyArrayObject_fields. `nd` and `flags` are C ints."""
+
+    data: int
+    nd: int
+    dimensions: Words
+    strides: Words
+    base: int
+    descr: int
+    flags: int
+
+
+class Owner(Record):
+    """What a reference of the IR's type OWNER points to."""
+
+    references: int  # negative for an argument, which outlives the call
+    array: Array  # that holds the memory, if NumPy does, or a copy once it has been returned
+    start: int
+    size: int
+    holds_owners: int
+    capacity: int
+    allocation: int  # what malloc gave
+    next_spare: Owner
+
+
+class Converter(Record):
+    """How a value of one `Sig` is taken apart into slots, or is made from them.
+
+    `match(converter, value, slots, kept)` returns whether the value has the `Sig`, and if so fills
+    its slots. It leaves no Python error set. `kept` is for `keep`.
+
+    `box(converter, slots, final)` returns a new reference, or 0 with a Python error set. `final`
+    says that the kernel has ended, so that its memory no longer changes.
+
+    Both hold the GIL. The other fields mean what these two take them to mean.
+    """
+
+    match: Callable[[Converter, Object, Words, Words], int]
+    box: Callable[[Converter, Words, int], int]
+    slot: int  # the position of the value's first slot
+    cls: int
+    other_cls: int  # a second class that is accepted
+    constant: int  # a Python object, such as a dtype
+    item_size: int
+    count: int  # of items, axes or parts of a number
+    items: Words  # the converters of the items
+
+
+@native
+def keep(kept: Words, reference: int) -> int:
+    """Takes over a new reference, and holds it until the call has ended.
+
+    Returns 0, with no Python error set, if the reference is 0 or memory has run out.
+    """
+    if not kept[0] and reference:
+        kept[0] = c.PyList_New(0)
+    succeeded = reference and kept[0] and not machine.int32(c.PyList_Append(kept[0], reference))
+    c.Py_DecRef(reference)
+    if not succeeded:
+        c.PyErr_Clear()
+    return succeeded
