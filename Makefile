@@ -13,7 +13,7 @@ QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.p
 	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
 	tests/frontend/test_versions.py tests/frontend/library/test_random.py
 
-.PHONY: demo lavapipe test test-newest lint bench bench-gpu fuzz clean
+.PHONY: demo lavapipe test test-newest lint bench bench-peers bench-growth bench-gpu fuzz clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -35,6 +35,14 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks --chart docs/user/speed.svg
+
+# This takes a C++ compiler, and Debian's clang-19, libpolly-19-dev and libomp-19-dev.
+bench-peers: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks --suites loops --engines tilery polly numba-fast
+	$(BIN)/python -m benchmarks --suites arrays --engines tilery numpy numba-fast pythran
+
+bench-growth: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.growth
 
 bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
 	$(BIN)/python -m benchmarks.gpu

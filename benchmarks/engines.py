@@ -1,4 +1,4 @@
-"""Ways to run a plain Python function."""
+"""Lists the ways to run a plain Python function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from types import FunctionType
 import numpy as np
 
 import tilery
+from benchmarks.compilers import clang, pythran
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Resident:
 
 
 def _with_helpers(function: FunctionType, wrap: Callable, **replaced: object) -> Callable:
-    """In a copy of its globals, in which each function of its module is wrapped."""
+    """Return the function in a copy of its globals, with each function of its module wrapped."""
     scope = function.__globals__ | replaced
     for name, value in function.__globals__.items():
         if isinstance(value, FunctionType) and value.__globals__ is function.__globals__:
@@ -62,5 +63,8 @@ ENGINES: dict[str, Callable[[FunctionType], Callable]] = {
     "cupy": _cupy,
     "numba": _numba,
     "numba-fast": lambda function: _numba(function, fastmath=True, parallel=True),
+    "clang": lambda function: clang(function, polly=False),
+    "polly": lambda function: clang(function, polly=True),
+    "pythran": pythran,
     "numpy": lambda function: function,
 }

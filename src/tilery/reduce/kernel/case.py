@@ -12,13 +12,16 @@ from typing import Any, cast
 import numpy as np
 
 from tilery.api.kernel import Kernel
+from tilery.fallback.splitting import SplittingKernel
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.literals import Literals
 from tilery.runtime.threads import limits
+from tilery.targets import named_target
 from tilery.targets.cpu import host_cpu, named_cpu, runnable_models
 from tilery.tools.checking.findings import Finding
 from tilery.tools.checking.outcome import Call
 from tilery.tools.checking.trial import SECONDS, trial
+from tilery.types import signatures_of
 
 _FILE = "<case>"
 
@@ -63,22 +66,20 @@ class Case:
             return [], f"tilery.{decorator}({first}cache=False{keywords})({self.name})"
         cpu = next((name for name in runnable_models() if named_cpu(name) == options.cpu), "host")
         tuning = ", ".join(f"{k}={v!r}" for k, v in _changed(options.tuning, Tuning()).items())
-        module, kind = "api.kernel", "Kernel"
-        if self.splits:
-            module, kind = "fallback.splitting", "SplittingKernel"
-        imports = [
-            "from tilery.targets.cpu import named_cpu",
-            f"from tilery.{module} import {kind}",
-            "from tilery.options import Options, Tuning",
-        ]
+        kernel = SplittingKernel if self.splits else Kernel
+        imports = [_import_of(name) for name in (named_cpu, kernel, Options, Tuning)]
         if target:
-            imports.append("from tilery.targets import named_target")
+            imports.append(_import_of(named_target))
             keywords += f", target=named_target({target.name!r})"
         if signatures:
-            imports.append("from tilery.types import signatures_of")
+            imports.append(_import_of(signatures_of))
             keywords += f", signatures=signatures_of({list(map(repr, signatures))})"
         made = f"Options(named_cpu({cpu!r}){keywords}, tuning=Tuning({tuning}))"
-        return imports, f"{kind}({self.name}, {made})"
+        return imports, f"{kernel.__name__}({self.name}, {made})"
+
+
+def _import_of(value: Any) -> str:
+    return f"from {value.__module__} import {value.__name__}"
 
 
 def _changed(value: Any, default: Any) -> dict[str, Any]:
