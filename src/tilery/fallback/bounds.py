@@ -50,5 +50,5 @@ def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt
                 for context in (ast.Store(), ast.Load())
             )
             assignments.append(ast.copy_location(ast.Assign([target], bound), bound))
-    scope.liveness.same_as(hoisted, loop)
+    scope.liveness.add_copy(hoisted, loop)
     return assignments, hoisted

@@ -56,7 +56,7 @@ def cut_exits(loop: ast.For | ast.While, liveness: Liveness) -> tuple[list[ast.s
         stmt.orelse = block(stmt.orelse, nested=nested, conditional=True)
         return stmt
 
-    live = liveness.before[loop.orelse[0]] if loop.orelse else liveness.after[loop]
+    live = liveness.at_else[loop]
     finish = leave(loop.orelse, live, loop)
     cut = copy(loop)
     cut.body, cut.orelse = block(loop.body, nested=False), []

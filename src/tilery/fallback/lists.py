@@ -29,7 +29,7 @@ class PrivateLists:
         for node in all_nodes(*scope.body):
             if isinstance(node, ast.Call) and scope.global_value(node.func) is len:
                 harmless.update(node.args)
-        given = parameters(scope.node).union(
+        given = frozenset(parameters(scope.node)).union(
             name for name, node in bindings(*scope.body) if node not in fresh
         )
         # The first line on which each may get a second name.

@@ -148,7 +148,7 @@ class Scope:
     def _helpers(self) -> dict[str, ast.stmt]:
         """Inner functions that are always defined, in the same way, and never replaced."""
         counts = Counter(name for name, _ in bindings(*self.body))
-        rebound = parameters(self.node) | self.globals_declared
+        rebound = self.globals_declared.union(parameters(self.node))
         rebound |= declared(ast.Nonlocal, all_nodes(*self.body))
         found: dict[str, ast.stmt] = {}
         for stmt in self.body:

@@ -1,112 +1,215 @@
-"""Which variables may still be read: after each statement, and if it raises."""
+"""Which variables may still be read, at each point of a function's syntax tree.
+
+The frontend uses this to drop dead variables at joins, and `jit` to find what a part of a function
+takes and gives. Sets of names are bit masks. Each pass over the statements settles one more level
+of loops, and Python allows only twenty, so the time is linear in the size of the function.
+"""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, reduce
+from operator import or_
+from typing import NamedTuple
 
-from tilery.syntax.names import NO_NAMES, Names, read_names, union
+from tilery.syntax.names import Names, read_names
+from tilery.syntax.source import FunctionNode
 
 
-@dataclass(frozen=True)
-class _Jumps:
+class LiveSets:
+    """The names that are live at one kind of point, for each statement that has such a point."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names  # by the number of their bit
+        self.masks: dict[ast.stmt, int] = {}
+
+    def __contains__(self, stmt: ast.stmt) -> bool:
+        return stmt in self.masks
+
+    def __getitem__(self, stmt: ast.stmt) -> Names:
+        return _decode(self.masks[stmt], self._names)
+
+
+class _Jumps(NamedTuple):
     """What is live at the place where each kind of jump arrives."""
 
-    broken: Names = NO_NAMES
-    continued: Names = NO_NAMES
-    returned: Names = NO_NAMES
-    raised: Names = NO_NAMES
+    broken: int = 0
+    continued: int = 0
+    returned: int = 0
+    raised: int = 0
 
 
 class Liveness:
+    """Any statement may raise. `may_suppress` tells whether a context manager may go on after that.
+
+    An inner function's reads count where it is defined; see `Symbols.captured` for the later ones.
+    """
+
     def __init__(
         self,
         body: Sequence[ast.stmt],
         may_suppress: Callable[[ast.expr], bool] = lambda manager: True,
     ) -> None:
-        self.before: dict[ast.stmt, Names] = {}
-        self.after: dict[ast.stmt, Names] = {}
-        self.on_exception: dict[ast.stmt, Names] = {}
         self._may_suppress = may_suppress
-        self._heads: dict[ast.stmt, Names] = {}
+        self._names: list[str] = []
+        self._numbers: dict[str, int] = {}
+        self._read_by: dict[ast.AST, int] = {}
+        self._lazily_read_by: dict[ast.expr, int] = {}
+        self._is_probing = False  # whether this walk of a `finally` is only for its own reads
+        self.before = LiveSets(self._names)
+        self.after = LiveSets(self._names)
+        self.on_exception = LiveSets(self._names)
+        self.at_head = LiveSets(self._names)  # of a loop: before it decides whether to go on
+        self.at_else = LiveSets(self._names)  # of a loop: once it has ended without a `break`
         while True:
-            heads = dict(self._heads)
-            self.at_entry = self._block(body, NO_NAMES, _Jumps())
-            if heads == self._heads:
+            heads = dict(self.at_head.masks)
+            entry = self._block(body, 0, _Jumps())
+            if heads == self.at_head.masks:
                 break
+        self.at_entry = _decode(entry, self._names)
 
-    def same_as(self, copy: ast.stmt, stmt: ast.stmt) -> None:
-        for table in (self.before, self.after, self.on_exception):
-            table[copy] = table[stmt]
+    def add_copy(self, copy: ast.stmt, stmt: ast.stmt) -> None:
+        """Give the copy of a statement the same live sets as the statement."""
+        for table in (self.before, self.after, self.on_exception, self.at_head, self.at_else):
+            if stmt in table:
+                table.masks[copy] = table.masks[stmt]
 
-    def _block(self, body: Sequence[ast.stmt], live: Names, jumps: _Jumps) -> Names:
+    def _mask(self, names: Iterable[str]) -> int:
+        mask = 0
+        for name in names:
+            if name not in self._numbers:
+                self._numbers[name] = len(self._names)
+                self._names.append(name)
+            mask |= 1 << self._numbers[name]
+        return mask
+
+    def _reads(self, *nodes: ast.AST | None) -> int:
+        mask = 0
+        for node in filter(None, nodes):
+            if node not in self._read_by:
+                self._read_by[node] = self._mask(read_names(node))
+            mask |= self._read_by[node]
+        return mask
+
+    def _lazy_reads(self, iterable: ast.expr) -> int:
+        """Return what a loop's iterable may read at each step, as a generator expression does."""
+        if iterable not in self._lazily_read_by:
+            is_lazy = any(isinstance(node, ast.GeneratorExp) for node in ast.walk(iterable))
+            self._lazily_read_by[iterable] = self._reads(iterable) if is_lazy else 0
+        return self._lazily_read_by[iterable]
+
+    def _kills(self, *targets: ast.expr) -> int:
+        return self._mask(_overwritten(*targets))
+
+    def _block(self, body: Sequence[ast.stmt], live: int, jumps: _Jumps) -> int:
         for stmt in reversed(body):
-            self.after[stmt], self.on_exception[stmt] = live, jumps.raised
-            self.before[stmt] = live = self._statement(stmt, live, jumps) | jumps.raised
+            self.after.masks[stmt], self.on_exception.masks[stmt] = live, jumps.raised
+            self.before.masks[stmt] = live = self._statement(stmt, live, jumps) | jumps.raised
         return live
 
-    def _statement(self, stmt: ast.stmt, live: Names, jumps: _Jumps) -> Names:
+    def _statement(self, stmt: ast.stmt, live: int, jumps: _Jumps) -> int:
+        """Return what is live before a statement, given what is live after it."""
         match stmt:
             case ast.Break():
                 return jumps.broken
             case ast.Continue():
                 return jumps.continued
             case ast.Return():
-                return jumps.returned | read_names(stmt)
+                return jumps.returned | self._reads(stmt)
             case ast.Raise():
-                return read_names(stmt)
+                return self._reads(stmt)
             case ast.Assign(targets):
-                return live - union(map(_overwritten, targets)) | read_names(stmt)
+                return live & ~self._kills(*targets) | self._reads(stmt)
             case ast.AnnAssign(target, value=value) if value:
-                return live - _overwritten(target) | read_names(target, value)
+                return live & ~self._kills(target) | self._reads(target, value)
             case ast.FunctionDef(name):
-                header = read_names(stmt.args, *stmt.decorator_list)
-                return (live | read_names(stmt)) - {name} | header
+                header = self._reads(stmt.args, stmt.returns, *stmt.decorator_list)
+                return (live | self._reads(stmt)) & ~self._mask([name]) | header
             case ast.If(test, body, orelse):
-                sides = (self._block(side, live, jumps) for side in (body, orelse))
-                return union(sides) | read_names(test)
+                then = self._block(body, live, jumps)
+                return then | self._block(orelse, live, jumps) | self._reads(test)
             case ast.For() | ast.AsyncFor() | ast.While():
                 return self._loop(stmt, live, jumps)
             case ast.Try() | ast.TryStar():
                 return self._try(stmt, live, jumps)
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 if any(self._may_suppress(item.context_expr) for item in items):
-                    jumps = replace(jumps, raised=jumps.raised | live)
-                return self._block(body, live, jumps) | jumps.raised | read_names(*items)
+                    jumps = jumps._replace(raised=jumps.raised | live)
+                return self._block(body, live, jumps) | jumps.raised | self._reads(*items)
             case ast.Match(subject, cases):
-                tests = (part for case in cases for part in (case.pattern, case.guard) if part)
-                bodies = (self._block(case.body, live, jumps) for case in cases)
-                return live | union(bodies) | read_names(subject, *tests)
-        return live | read_names(stmt)
+                needed = live | self._reads(subject)
+                for case in cases:
+                    needed |= self._reads(case.pattern, case.guard)
+                    needed |= self._block(case.body, live, jumps)
+                return needed
+        return live | self._reads(stmt)
 
-    def _loop(self, stmt: ast.For | ast.AsyncFor | ast.While, live: Names, jumps: _Jumps) -> Names:
-        done = self._block(stmt.orelse, live, jumps)
-        head = self._heads.get(stmt, done)
-        needed = self._block(stmt.body, head, replace(jumps, broken=live, continued=head))
+    def _loop(self, stmt: ast.For | ast.AsyncFor | ast.While, live: int, jumps: _Jumps) -> int:
+        self.at_else.masks[stmt] = done = self._block(stmt.orelse, live, jumps)
+        head = self.at_head.masks.get(stmt, 0) | done | jumps.raised
+        needed = self._block(stmt.body, head, jumps._replace(broken=live, continued=head))
         if isinstance(stmt, ast.While):
-            self._heads[stmt] = done | needed | read_names(stmt.test)
-            return self._heads[stmt]
-        needed = needed - _overwritten(stmt.target) | read_names(stmt.target)
-        self._heads[stmt] = done | needed | jumps.raised
-        return self._heads[stmt] | read_names(stmt.iter)
+            self.at_head.masks[stmt] = head = head | needed | self._reads(stmt.test)
+            return head
+        needed = needed & ~self._kills(stmt.target) | self._reads(stmt.target)
+        self.at_head.masks[stmt] = head = head | needed | self._lazy_reads(stmt.iter)
+        return head | self._reads(stmt.iter)
 
-    def _try(self, stmt: ast.Try | ast.TryStar, live: Names, jumps: _Jumps) -> Names:
-        if final := stmt.finalbody:
-            # Any jump may be under way. The last walk, which covers them all, is the one on record.
-            own = self._block(final, NO_NAMES, jumps)
-            self._block(final, live | union(vars(jumps).values()), jumps)
-            live, jumps = live | own, _Jumps(*(names | own for names in vars(jumps).values()))
+    def _try(self, stmt: ast.Try | ast.TryStar, live: int, jumps: _Jumps) -> int:
+        if stmt.finalbody:
+            own = self._finally(stmt.finalbody, live, jumps)
+            live, jumps = live | own, _Jumps(*(mask | own for mask in jumps))
         if isinstance(stmt, ast.TryStar):  # several handlers may run, one after another
-            reads = read_names(*stmt.handlers)
-            live, jumps = live | reads, replace(jumps, raised=jumps.raised | live | reads)
-        handled = union(self._block(handler.body, live, jumps) for handler in stmt.handlers)
-        handled |= read_names(*(handler.type for handler in stmt.handlers if handler.type))
+            live |= self._reads(*stmt.handlers)
+            jumps = jumps._replace(raised=jumps.raised | live)
+        raised = jumps.raised
+        for handler in stmt.handlers:
+            raised |= self._block(handler.body, live, jumps) | self._reads(handler.type)
         succeeded = self._block(stmt.orelse, live, jumps)
-        return self._block(stmt.body, succeeded, replace(jumps, raised=jumps.raised | handled))
+        return self._block(stmt.body, succeeded, jumps._replace(raised=raised))
+
+    def _finally(self, body: Sequence[ast.stmt], live: int, jumps: _Jumps) -> int:
+        """Return what a `finally` clause needs for itself, whichever way it is left."""
+        was_probing, self._is_probing = self._is_probing, True
+        own = self._block(body, 0, jumps)
+        self._is_probing = was_probing
+        if not was_probing:  # Any jump may be under way, so the sets on record must cover them all.
+            self._block(body, reduce(or_, jumps, live), jumps)
+        return own
 
 
-def _overwritten(target: ast.expr) -> Names:
-    if isinstance(target, ast.Tuple | ast.List):
-        return union(map(_overwritten, target.elts))
-    return frozenset({target.id}) if isinstance(target, ast.Name) else NO_NAMES
+@lru_cache(maxsize=256)
+def liveness(function: FunctionNode) -> Liveness:
+    return Liveness([] if isinstance(function, ast.Lambda) else function.body)
+
+
+def assigned_by_each_iteration(loop: ast.For) -> Names:
+    """Return the names that are assigned before the body can read them or jump."""
+    assigned, read = set(_overwritten(loop.target)), set(read_names(loop.target))
+    for stmt in loop.body:
+        if not isinstance(stmt, ast.Assign):
+            break
+        read |= read_names(stmt)
+        assigned |= _overwritten(*stmt.targets) - read
+    return frozenset(assigned)
+
+
+def _overwritten(*targets: ast.expr) -> Names:
+    """Return the variables that an assignment to these targets is sure to replace."""
+    found: set[str] = set()
+    for target in targets:
+        if isinstance(target, ast.Tuple | ast.List):
+            found |= _overwritten(*target.elts)
+        elif isinstance(target, ast.Name):
+            found.add(target.id)
+    return frozenset(found)
+
+
+def _decode(mask: int, names: Sequence[str]) -> Names:
+    found = []
+    while mask:
+        number = mask.bit_length() - 1
+        found.append(names[number])
+        mask ^= 1 << number
+    return frozenset(found)

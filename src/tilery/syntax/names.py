@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()
@@ -22,16 +22,20 @@ def all_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
         yield from ast.walk(root)
 
 
-def own_nodes(*roots: ast.AST) -> Iterator[ast.AST]:
-    """In source order, without the bodies of definitions or the variables of comprehensions."""
+def own_nodes(*roots: ast.AST, but: Container[ast.AST] = ()) -> Iterator[ast.AST]:
+    """Yield the nodes of the roots' own scope in source order, except for the trees in `but`.
+
+    The bodies of definitions and the variables of comprehensions are in other scopes.
+    """
     stack = list(reversed(roots))
     while stack:
-        yield (node := stack.pop())
+        if (node := stack.pop()) in but:
+            continue
+        yield node
         if isinstance(node, ast.comprehension):
             children: list[ast.AST] = [node.iter, *node.ifs]
         elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
-            inside = body_of(node)
-            children = [child for child in ast.iter_child_nodes(node) if child not in inside]
+            children = _header_of(node)
         else:
             children = list(ast.iter_child_nodes(node))
         stack += reversed(children)
@@ -43,9 +47,17 @@ def body_of(
     return [node.body] if isinstance(node, ast.Lambda) else list(node.body)
 
 
-def bindings(*roots: ast.AST) -> Iterator[tuple[str, ast.AST]]:
-    """Each name that is assigned, defined, imported or deleted, with the node that does it."""
-    for node in own_nodes(*roots):
+def _header_of(
+    node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef,
+) -> list[ast.AST]:
+    """Return the children of a definition that are evaluated where it stands."""
+    inside = set(body_of(node))
+    return [child for child in ast.iter_child_nodes(node) if child not in inside]
+
+
+def bindings(*roots: ast.AST, but: Container[ast.AST] = ()) -> Iterator[tuple[str, ast.AST]]:
+    """Yield each name that is assigned, defined, imported or deleted, with its node."""
+    for node in own_nodes(*roots, but=but):
         match node:
             case ast.Name(name, ast.Store() | ast.Del()):
                 yield name, node
@@ -62,15 +74,14 @@ def bindings(*roots: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 yield name, node
 
 
-def bound_names(*roots: ast.AST) -> Names:
-    return frozenset(name for name, _ in bindings(*roots))
+def bound_names(*roots: ast.AST, but: Container[ast.AST] = ()) -> Names:
+    return frozenset(name for name, _ in bindings(*roots, but=but))
 
 
-def parameters(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Names:
+def parameters(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[str]:
+    """Return the names of the parameters, in the order of the code object's variables."""
     a = node.args
-    return frozenset(
-        p.arg for p in (*a.posonlyargs, *a.args, *a.kwonlyargs, a.vararg, a.kwarg) if p
-    )
+    return [p.arg for p in (*a.posonlyargs, *a.args, *a.kwonlyargs, a.vararg, a.kwarg) if p]
 
 
 def declared(kind: type[ast.Global | ast.Nonlocal], nodes: Iterable[ast.AST]) -> Names:
@@ -78,7 +89,7 @@ def declared(kind: type[ast.Global | ast.Nonlocal], nodes: Iterable[ast.AST]) ->
 
 
 def read_names(*roots: ast.AST) -> Names:
-    """Those of the surrounding scopes whose value is needed, by inner functions too."""
+    """Return the names whose values the roots need from their scope, in inner functions too."""
     found: set[str] = set()
     stack = list(roots)
     while stack:
@@ -90,22 +101,29 @@ def read_names(*roots: ast.AST) -> Names:
                 found.add(name)
             case ast.Nonlocal(names):
                 found.update(names)
-        children = list(ast.iter_child_nodes(node))
         if isinstance(node, FUNCTIONS):
-            body = body_of(node)
-            own = parameters(node) | bound_names(*body)
-            found |= read_names(*body) - (own - declared(ast.Nonlocal, own_nodes(*body)))
-            stack += (child for child in children if child not in body)
+            found |= free_names(node)
+            stack += _header_of(node)
         elif isinstance(node, COMPREHENSIONS):
-            found |= read_names(*children) - bound_names(*(c.target for c in node.generators))
-            stack.append(node.generators[0].iter)
+            first = node.generators[0]  # its iterable alone is evaluated in the scope around
+            inside = (child for child in ast.iter_child_nodes(node) if child is not first)
+            own = bound_names(*(clause.target for clause in node.generators))
+            found |= read_names(first.target, *first.ifs, *inside) - own
+            stack.append(first.iter)
         else:
-            stack += children
+            stack += ast.iter_child_nodes(node)
     return frozenset(found)
 
 
+def free_names(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Names:
+    """Return the names of outer scopes that a function's body reads or declares `nonlocal`."""
+    body = body_of(function)
+    own = bound_names(*body).union(parameters(function))
+    return read_names(*body) - (own - declared(ast.Nonlocal, own_nodes(*body)))
+
+
 def dotted(node: ast.expr) -> tuple[str, ...]:
-    """`a.b.c` as its three names; nothing for any other kind of expression."""
+    """Return `a.b.c` as its three names, and any other kind of expression as no names."""
     if isinstance(node, ast.Attribute) and (owner := dotted(node.value)):
         return *owner, node.attr
     return (node.id,) if isinstance(node, ast.Name) else ()

@@ -28,8 +28,9 @@ from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
-from tilery.syntax.live_at_joins import bound_names, liveness
+from tilery.syntax.names import bound_names
 from tilery.syntax.source import FunctionNode
+from tilery.syntax.symbols import symbols
 
 _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -272,7 +273,7 @@ def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]
 def define(frame: Frame, node: FunctionNode) -> Routine:
     """An inner function. Its defaults are kept in variables that no source can name."""
     b, a = frame.b, node.args
-    if lazy := liveness(node).first_yield:
+    if lazy := symbols(node).first_yield:
         refuse_syntax(frame, lazy)
     positional = [*a.posonlyargs, *a.args]
     pairs = zip(positional[len(positional) - len(a.defaults) :], a.defaults, strict=True)

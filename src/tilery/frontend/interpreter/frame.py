@@ -18,8 +18,10 @@ from tilery.frontend.core.control import Leave
 from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
-from tilery.syntax.live_at_joins import Liveness, Names, liveness
+from tilery.syntax.liveness import Liveness, liveness
+from tilery.syntax.names import Names
 from tilery.syntax.source import FunctionNode, Source, source_of
+from tilery.syntax.symbols import symbols
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Routine(Value):
         if isinstance(source.node, ast.AsyncFunctionDef):
             loc = source.locate(source.node, source.node.name, used_at)
             raise CompileError("`async` cannot be compiled", loc, "Compile a plain helper instead.")
-        if lazy := liveness(source.node).first_yield:
+        if lazy := symbols(source.node).first_yield:
             loc = source.locate(lazy, function.__name__, used_at)
             raise CompileError("`yield` cannot be compiled", loc, "Fill a list, and return that.")
         return Routine(source.node, function, source)
@@ -106,7 +108,8 @@ class Frame:
         self.caller = caller
         self.is_library = routine.is_library
         self.liveness: Liveness = liveness(routine.node)
-        self.namespace = Namespace(b.site, self.liveness.locals, routine.enclosing, b.loop_depth)
+        self.symbols = symbols(routine.node)
+        self.namespace = Namespace(b.site, self.symbols.locals, routine.enclosing, b.loop_depth)
         self.loops: list[Loop] = []
         self.remembered: dict[str, Value] = {}  # these two are kept by `stops`
         self.stopped_line = 0
@@ -117,14 +120,14 @@ class Frame:
             self.b.loc = self.routine.source.locate(node, self.routine.name, self.caller)
 
     def _variable(self, name: str) -> Variable | None:
-        return None if name in self.liveness.globals else self.namespace.find(name)
+        return None if name in self.symbols.globals else self.namespace.find(name)
 
     def reference(self, name: str) -> Reference | None:
         """Where a name is found, unless it is a variable of compiled code."""
         if self._variable(name):
             return None
         function = self.routine.function
-        is_cell = name in function.__code__.co_freevars and name not in self.liveness.globals
+        is_cell = name in function.__code__.co_freevars and name not in self.symbols.globals
         return Reference(function, Lookup.CELL if is_cell else Lookup.GLOBAL, name)
 
     def outside(self, reference: Reference) -> Value:
@@ -137,7 +140,7 @@ class Frame:
             return self.outside(reference)
         variable = self._variable(name)
         assert variable
-        is_own = name in self.liveness.locals
+        is_own = name in self.symbols.locals
         value = variables.read(self.b, variable, UnboundLocalError if is_own else NameError)
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
@@ -172,7 +175,7 @@ class Frame:
 
     def keep(self, live: Names) -> None:
         """Forget this frame's dead variables, so that no join has to store them."""
-        own, shared = self.namespace.id, self.liveness.shared
+        own, shared = self.namespace.id, self.symbols.captured
         self.b.bindings = {
             variable: binding
             for variable, binding in self.b.bindings.items()

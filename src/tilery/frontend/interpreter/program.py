@@ -29,7 +29,7 @@ from tilery.frontend.objects.list_storage import unpacked
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return
 from tilery.location import Location
-from tilery.syntax.live_at_joins import parameters
+from tilery.syntax.names import parameters
 from tilery.types import Signature
 
 MAX_ATTEMPTS = 200

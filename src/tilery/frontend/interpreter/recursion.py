@@ -19,7 +19,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.ir.expressions import Var
 from tilery.ir.statements import Call, Function, Return
 from tilery.ir.types import Type
-from tilery.syntax.live_at_joins import free_names, parameters
+from tilery.syntax.names import free_names, parameters
 
 
 def finish_function(

@@ -15,13 +15,14 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.visit import walk
-from tilery.syntax.live_at_joins import assigned_by_each_iteration, bound_names
+from tilery.syntax.liveness import assigned_by_each_iteration
+from tilery.syntax.names import bound_names
 
 
 def forget_earlier_runs(frame: Frame, loop: ast.For, iterable: Value) -> set[Variable]:
     """Give such variables the values that they had before the outer loop, and return them."""
     b, liveness = frame.b, frame.liveness
-    names = assigned_by_each_iteration(loop) & liveness.at_head[loop] & liveness.locals
+    names = assigned_by_each_iteration(loop) & liveness.at_head[loop] & frame.symbols.locals
     forgotten: set[Variable] = set()
     if not isinstance(iterable, Range) or b.translation.debug:
         return forgotten
@@ -29,8 +30,8 @@ def forget_earlier_runs(frame: Frame, loop: ast.For, iterable: Value) -> set[Var
     for outer in reversed(frame.loops) if names else ():
         if not all(_is_fixed_since(b, outer.entry.mark, bound) for bound in bounds):
             break
-        elsewhere = bound_names(outer.entry.stmt, but=(loop.target, *loop.body))
-        for name in sorted(names - elsewhere - liveness.shared):
+        elsewhere = bound_names(outer.entry.stmt, but={loop.target, *loop.body})
+        for name in sorted(names - elsewhere - frame.symbols.captured):
             variable = Variable(frame.namespace.id, name)
             before = outer.entry.bindings.get(variable)
             if not isinstance(before, Merged):

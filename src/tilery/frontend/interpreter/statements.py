@@ -32,7 +32,7 @@ from tilery.frontend.interpreter.lints import check_accumulator, check_assignmen
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
-from tilery.syntax.live_at_joins import Names, bound_names
+from tilery.syntax.names import Names, bound_names
 
 
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
@@ -240,8 +240,8 @@ def _for(frame: Frame, stmt: ast.For) -> None:
     has_closed_form = (
         isinstance(iterable, Range)
         and isinstance(target, ast.Name)
-        and name in liveness.at_else[stmt] & liveness.locals
-        and name not in bound_names(*stmt.body) | liveness.shared
+        and name in liveness.at_else[stmt] & frame.symbols.locals
+        and name not in bound_names(*stmt.body) | frame.symbols.captured
     )
     head = liveness.at_head[stmt] - {name} if has_closed_form else liveness.at_head[stmt]
 

@@ -17,7 +17,7 @@ from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import AddressOf, Expr
 from tilery.ir.statements import Local, Stop
 from tilery.ir.types import of_dtype
-from tilery.syntax.live_at_joins import bound_names
+from tilery.syntax.names import bound_names
 
 
 def at_function(frame: Frame) -> None:
@@ -36,7 +36,7 @@ def at_statement(frame: Frame, stmt: ast.stmt) -> None:
     body = frame.routine.node.body
     if isinstance(body, list) and stmt in body:
         # These stay in scope to the function's end, so they can be shown after their last use.
-        changing = bound_names(stmt) | frame.liveness.shared
+        changing = bound_names(stmt) | frame.symbols.captured
         frame.remembered = {
             name: value
             for name, value in _variables(frame).items()
