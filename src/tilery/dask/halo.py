@@ -97,7 +97,7 @@ class Stencil:
         depth = max(
             max(margins.margin(result)) for result in self._results(margins, storages, axis)
         )
-        return Halo(int(depth), math.ceil(margins.integers.least_extent))
+        return Halo(int(depth), math.ceil(margins.operators.least_extent))
 
     def _extents(self, axis: int | None) -> tuple[Fact, ...]:
         return tuple(

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from tilery.analysis.effects import effects
 from tilery.dask.facts import Fact, Needs, Storage, data, exactly, unknowable
-from tilery.dask.integers import Integers, both, negation
+from tilery.dask.operators import Operators, both, negation
 from tilery.errors import CompileError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
@@ -33,7 +33,7 @@ class _Returned(Exception):
 
 class Margins:
     def __init__(self, function: s.Function, arguments: Sequence[Fact], axis: int | None) -> None:
-        self.integers = Integers()
+        self.operators = Operators()
         # Of the arrays that are cut: element j is right if `left <= j < N - right`.
         self.margins: dict[Storage, tuple[float, float]] = {}
         self.written: set[Storage] = set()
@@ -193,7 +193,7 @@ class Margins:
         if found.jumps:
             self._refuse("where a loop along the axis ends early")
         self._variables[loop.var.name] = Fact(0, 0, p=1)
-        self.integers.positions = start.low, stop.high
+        self.operators.positions = start.low, stop.high
         outer = [self._storages[buffer] for buffer in found.writes if buffer not in found.declares]
         carried = {storage: unknowable(_CARRIED) for storage in outer if storage.axis is None}
         self._touched = {}
@@ -213,7 +213,7 @@ class Margins:
         if not index.anchor or math.isinf(index.high - index.low):
             self._refuse("a subscript that may lie anywhere along the axis")
         if index.anchor != "position":
-            self.integers.assume_extent(max(index.high + 1, -index.low))
+            self.operators.assume_extent(max(index.high + 1, -index.low))
         elif self._touched is not None:
             touched = self._touched.setdefault(storage, set())
             touched.add((index.low, index.high, write))
@@ -279,7 +279,7 @@ class Margins:
             case e.Unary(UnaryOp.NEG) if node.type == INDEX:
                 return -operands[0]
             case e.Binary(op, a) if a.type == INDEX:
-                return self.integers.binary(op, *operands)
+                return self.operators.binary(op, *operands)
             case e.Cast(value) if node.type == INDEX and value.type.kind == "int":
                 return operands[0]
             case e.Select():

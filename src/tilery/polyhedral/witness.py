@@ -10,7 +10,7 @@ from itertools import product
 
 import islpy as isl
 
-from tilery.analysis.integers.evaluate import evaluate
+from tilery.analysis.integers.constants import evaluate
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.printer import show
 from tilery.ir.statements import Allocate

@@ -17,7 +17,8 @@ from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import is_affine
 from tilery.analysis.integers.boxes import box_of, greatest, least, tidy
-from tilery.analysis.integers.polynomials import Polynomial
+from tilery.analysis.integers.linear import Linear
+from tilery.analysis.integers.polynomials import cofactor, content, degree, divide, multiply
 from tilery.ir.build import TRUE, all_of, floordiv, in_range, lt, max_, mul, sub
 from tilery.ir.expressions import (
     AddressOf,
@@ -40,7 +41,7 @@ from tilery.schedule.site import Site
 _OUTSIDE_ROW = "a flat index leaves its row"
 _MAX_TERMS = 32
 _MAX_RANK = 5
-_ONE = Polynomial.constant(1)
+_ONE = Linear({}, 1)
 
 
 @dataclass(frozen=True)
@@ -103,38 +104,38 @@ class _Indices:
         self._counters = {stmt.var.name for stmt in statements(*body) if isinstance(stmt, For)}
         self._outer = set(free_vars(Block(tuple(body))))
         self._scope = self._outer | self._counters
-        self._known: dict[Expr, Polynomial | None] = {}
+        self._known: dict[Expr, Linear | None] = {}
         self.factors: list[Expr] = []
 
-    def of_subscript(self, index: Expr) -> Polynomial | None:
+    def of_subscript(self, index: Expr) -> Linear | None:
         """The guard will see to it that the subscript is not negative."""
         value = self._definitions.resolve(index)
         return self.of(value.a if isinstance(value, Binary) and value.op is Op.WRAP else index)
 
-    def of(self, expr: Expr) -> Polynomial | None:
+    def of(self, expr: Expr) -> Linear | None:
         if expr not in self._known:
             found = self._expand(expr) if expr.type == INDEX else None
             self._known[expr] = found if found and len(found.terms) <= _MAX_TERMS else None
         return self._known[expr]
 
-    def _expand(self, expr: Expr) -> Polynomial | None:
+    def _expand(self, expr: Expr) -> Linear | None:
         match self._definitions.resolve(expr):
             case Const(value):
-                return Polynomial.constant(int(value))
+                return Linear({}, int(value))
             case Unary(UnaryOp.NEG, value):
                 return self.of(sub(0, value))
             case Binary(Op.ADD | Op.SUB | Op.MUL as op, first, second):
                 a, b = self.of(first), self.of(second)
                 if a is None or b is None:
                     return None
-                return a + b if op is Op.ADD else a - b if op is Op.SUB else a * b
+                return a + b if op is Op.ADD else a - b if op is Op.SUB else multiply(a, b)
         if isinstance(expr, Var) and expr.name not in self._definitions.values:
             self._scope.add(expr.name)  # an outer let may be all that mentions it
         if (factor := self._definitions.in_terms_of(expr, self._scope)) is None:
             return None
         if factor not in self.factors:
             self.factors.append(factor)
-        return Polynomial.of([([self.factors.index(factor)], 1)])
+        return Linear({factor: 1})
 
     def fixed(self, expr: Expr) -> Expr | None:
         """The same value, from what is in scope ahead of the loops."""
@@ -146,22 +147,22 @@ class _Indices:
     def is_affine(self, expr: Expr) -> bool:
         return is_affine(expr, lambda atom: isinstance(atom, Var) or not self.moves(atom))
 
-    def row_length(self, indices: Sequence[Polynomial]) -> Polynomial | None:
+    def row_length(self, indices: Sequence[Linear]) -> Linear | None:
         """The simplest of the steps that counters take, other than constant ones."""
-        moving = [n for n, factor in enumerate(self.factors) if self.moves(factor)]
-        steps = [step for index in indices for n in moving if (step := index.coefficient(n)).degree]
+        moving = [factor for factor in self.factors if self.moves(factor)]
+        steps = [step for index in indices for x in moving if (step := cofactor(index, x)).terms]
         if not steps:
             return None
-        simplest = min(steps, key=lambda step: step.degree)
-        primitive, _ = divmod(simplest, Polynomial.constant(simplest.content))
-        return primitive * Polynomial.constant(gcd(*(step.content for step in steps)))
+        simplest = min(steps, key=degree)
+        primitive, _ = divide(simplest, Linear({}, content(simplest)))
+        return primitive * gcd(*map(content, steps))
 
 
 @dataclass(frozen=True)
 class _Shape:
     length: Expr
     extents: list[Expr]  # of all axes but the first
-    subscripts: dict[Polynomial, tuple[Expr, ...]]
+    subscripts: dict[Linear, tuple[Expr, ...]]
     is_sure: bool
 
 
@@ -173,25 +174,25 @@ def _shape_of(
     rests = {index: index for index in loops if index}
     if len(rests) < len(loops) or length is None:
         return None
-    subscripts: dict[Polynomial, tuple[Expr, ...]] = dict.fromkeys(rests, ())
+    subscripts: dict[Linear, tuple[Expr, ...]] = dict.fromkeys(rests, ())
     extents: list[Expr] = []
     is_sure = True
     while len(extents) < _MAX_RANK - 1 and (row := indices.row_length(list(rests.values()))):
-        extents.insert(0, extent := row.expr(indices.factors))
+        extents.insert(0, extent := row.expr())
         if indices.moves(extent):
             return None
         for index, rest in rests.items():
-            rests[index], column = divmod(rest, row)
-            ends = _ends(column.expr(indices.factors), loops[index], indices)
+            rests[index], column = divide(rest, row)
+            ends = _ends(column.expr(), loops[index], indices)
             if ends and _is_negative(ends[1]):  # counted back from the end of the row
                 rests[index], column = rests[index] - _ONE, column + row
-                ends = _ends(column.expr(indices.factors), loops[index], indices)
+                ends = _ends(column.expr(), loops[index], indices)
             is_sure &= bool(
                 ends and all(map(_is_negative, (sub(-1, ends[0]), sub(ends[1], extent))))
             )
-            subscripts[index] = (column.expr(indices.factors), *subscripts[index])
+            subscripts[index] = (column.expr(), *subscripts[index])
     for index, rest in rests.items():
-        subscripts[index] = (rest.expr(indices.factors), *subscripts[index])
+        subscripts[index] = (rest.expr(), *subscripts[index])
     # A plain stride, as in `x[i * step]`, has nothing to gain.
     walks_rows = any(indices.moves(x) for own in subscripts.values() for x in own[1:])
     affine = all(indices.is_affine(x) for own in subscripts.values() for x in own)
@@ -204,7 +205,7 @@ def _ends(subscript: Expr, loops: Sequence[For], indices: _Indices) -> tuple[Exp
         start, stop = indices.of(loop.start), indices.of(loop.stop)
         if start is None or stop is None:
             return None
-        ends = start.expr(indices.factors), stop.expr(indices.factors)
+        ends = start.expr(), stop.expr()
         if not all(map(indices.is_affine, ends)):
             return None
         spelled.append(replace(loop, start=ends[0], stop=ends[1]))
@@ -245,12 +246,12 @@ class _Rewriter:
             return [view if isinstance(stmt, Allocate) else replace(stmt, buffer=view.buffer)]
         needed: dict[Expr, None] = {}
 
-        def locate(buffer: Buffer, index: Polynomial | None) -> tuple[Expr, ...] | None:
+        def locate(buffer: Buffer, index: Linear | None) -> tuple[Expr, ...] | None:
             found = self.shapes[buffer].subscripts.get(index) if index else None
             needed.update(dict.fromkeys(map(in_range, found or (), self.views[buffer].shape)))
             return found
 
-        def is_inside(index: Polynomial | None, length: Expr) -> bool:
+        def is_inside(index: Linear | None, length: Expr) -> bool:
             return any(locate(b, index) for b, own in self.lengths.items() if own == length)
 
         def visit(node: Any) -> Any:

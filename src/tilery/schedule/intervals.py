@@ -1,37 +1,37 @@
-"""Moves into the guard the checks on indices that are not affine, such as `i * n + j`.
+"""Move into the guard the checks on indices that are not affine.
 
-Their failure does not depend on data, so it must come just where Python's does: in the plain nest.
+    for i in range(n):                    if n <= 0 or 0 <= least and greatest < len(a):
+        check(0 <= i * m < len(a))   ->       for i in range(n):
+        s += a[i * m]                             s += a[i * m]
+
+The ends of `i * m` are computed from those of `i`. If the guard fails, the plain nest runs, and
+raises just where Python does.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import reduce
-from itertools import product
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import conjuncts
-from tilery.analysis.integers.boxes import box_of, greatest, least
-from tilery.ir.build import TRUE, all_of, any_of, le, lt, max_, min_, or_, sub
-from tilery.ir.expressions import Binary, Const, Expr, Op, Var
+from tilery.analysis.integers.boxes import Extremes, box_of
+from tilery.analysis.integers.constants import CHECKED_OPERATION
+from tilery.ir.build import TRUE, all_of, any_of, le, lt, or_
+from tilery.ir.expressions import Binary, Const, Expr, Op
 from tilery.ir.statements import Block, Check, For, If, Let, Stmt
 from tilery.ir.types import INDEX
-from tilery.ir.visit import bound_names, free_vars, map_children, walk
-from tilery.polyhedral.assume import EXACT_RESULT, Assumed
+from tilery.ir.visit import map_children
+from tilery.polyhedral.assume import Assumed
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.surroundings import Surroundings
-
-_Interval = tuple[Expr, Expr]  # inclusive
-_FITS = {op: fits for fits, op in EXACT_RESULT.items()}
-_BOUNDED = {*_FITS, Op.FLOORDIV, Op.MOD, Op.MIN, Op.MAX}
-_MAX_NODES = 200  # of an interval's ends
 
 
 def assume_intervals(assumed: Assumed) -> Assumed:
     tests: list[Expr] = []
     body = tuple(
-        _Bounder(stmt, assumed.around, tests).statement(stmt, [], {})
+        _bounded(stmt, assumed.around, tests)
         if isinstance(stmt, For)
         and effects(stmt).checks
         and _may_be_reordered(stmt, assumed.around)
@@ -42,112 +42,94 @@ def assume_intervals(assumed: Assumed) -> Assumed:
     return replace(assumed, body=body, guard=guard) if tests else assumed
 
 
+def _bounded(nest: For, around: Surroundings, tests: list[Expr]) -> Stmt:
+    bounder = _Bounder(nest, around, tests)
+    return bounder.statement(nest, bounder.place((), {}))
+
+
 def _may_be_reordered(loop: For, around: Surroundings) -> bool:
-    """Otherwise its inner loops get exact guards of their own."""
+    """Return whether a schedule could use the guard. If not, inner loops get their own."""
     accesses = (access for stmt in extract([loop], around).statements for access in stmt.accesses)
     return not any(
         a.write and a.subscripts and not any(a.affine) and not a.private for a in accesses
     )
 
 
+@dataclass(frozen=True)
+class _Place:
+    """The loops around a block, and the lets that it has passed."""
+
+    loops: tuple[For, ...]
+    lets: dict[str, Expr]
+    extremes: Extremes
+
+
 class _Bounder:
     def __init__(self, nest: For, around: Surroundings, tests: list[Expr]) -> None:
-        self._around, self._tests, self._inner = around, tests, bound_names(nest)
-        self._of_lets: dict[object, tuple[object, _Interval | None, list[Expr]]] = {}
+        self._around, self._tests, self._inner = around, tests, effects(nest).binds
 
-    def statement(self, stmt: Stmt, loops: Sequence[For], lets: dict[str, Expr]) -> Stmt:
-        """Only code that runs whatever the data."""
-        counters = [loop.var for loop in loops]
+    def place(self, loops: tuple[For, ...], lets: dict[str, Expr]) -> _Place:
+        is_affine = partial(self._is_static, loops=loops)
+        return _Place(loops, lets, Extremes(box_of(loops), lets, self._is_invariant, is_affine))
+
+    def statement(self, stmt: Stmt, at: _Place) -> Stmt:
+        """Return the statement without the checks that the guard takes over.
+
+        Code that runs only for some data is left alone.
+        """
         match stmt:
             case For(start=start, stop=stop) if all(
-                self._around.is_static(x, counters) for x in (start, stop)
+                self._is_static(end, at.loops) for end in (start, stop)
             ):
-                body = self.statement(stmt.body, [*loops, stmt], lets)
+                body = self.statement(stmt.body, self.place((*at.loops, stmt), at.lets))
                 assert isinstance(body, Block)
                 return replace(stmt, body=body)
             case Block(inside):
-                lets = dict(lets)
-                changed = (self.statement(inner, loops, lets) for inner in inside)
+                at = self.place(at.loops, dict(at.lets))
+                changed = (self.statement(inner, at) for inner in inside)
                 return replace(stmt, body=tuple(inner for inner in changed if inner != Block()))
-            case If(condition) if self._around.is_static(condition, counters):
+            case If(condition) if self._is_static(condition, at.loops):
                 return map_children(
-                    stmt, lambda c: self.statement(c, loops, lets) if isinstance(c, Block) else c
+                    stmt, lambda x: self.statement(x, at) if isinstance(x, Block) else x
                 )
             case Check(Binary(Op.NE, divisor, Const(0))) if divisor.type == INDEX:
-                tests: list[Expr] = []
-                if not (found := self._interval(divisor, loops, lets, tests)):
+                if not (ends := at.extremes.of(divisor)):
                     return stmt
-                self._require(loops, [*tests, or_(lt(0, found[0]), lt(found[1], 0))])
+                self._require(at, *ends.tests, or_(lt(0, ends.low), lt(ends.high, 0)))
                 return Block()
             case Check(condition):
-                parts = (self._expr(part, loops, lets) for part in conjuncts(condition))
-                left = all_of(parts)
+                left = all_of(self._expr(part, at) for part in conjuncts(condition))
                 return Block() if left == TRUE else replace(stmt, condition=left)
-        stmt = map_children(
-            stmt, lambda c: self._expr(c, loops, lets) if isinstance(c, Expr) else c
-        )
+        stmt = map_children(stmt, lambda x: self._expr(x, at) if isinstance(x, Expr) else x)
         if isinstance(stmt, Let):
-            lets[stmt.var.name] = stmt.value
+            at.lets[stmt.var.name] = stmt.value
         return stmt
 
-    def _expr(self, expr: Expr, loops: Sequence[For], lets: Mapping[str, Expr]) -> Expr:
-        expr = map_children(expr, lambda child: self._expr(child, loops, lets))
+    def _expr(self, expr: Expr, at: _Place) -> Expr:
+        expr = map_children(expr, lambda child: self._expr(child, at))
         if not isinstance(expr, Binary) or expr.a.type != INDEX:
             return expr
-        tests: list[Expr] = []
-        result: Expr = TRUE
-        if expr.op in EXACT_RESULT:
-            found = self._interval(
-                Binary(EXACT_RESULT[expr.op], expr.a, expr.b), loops, lets, tests
-            )
-        elif expr.op in (Op.WRAP, Op.IN_RANGE) and self._is_invariant(expr.b):
-            # What is affine has been judged exactly already.
-            exact = self._around.is_static(expr.a, [loop.var for loop in loops])
-            if found := None if exact else self._interval(expr.a, loops, lets, tests):
-                tests += le(0, found[0]), lt(found[1], expr.b)
-            result = expr.a if expr.op is Op.WRAP else TRUE
-        else:
-            return expr
-        if found is None:
-            return expr
-        self._require(loops, tests)
-        return result
+        if expr.op in CHECKED_OPERATION:
+            if ends := at.extremes.of(Binary(CHECKED_OPERATION[expr.op], expr.a, expr.b)):
+                self._require(at, *ends.tests)
+                return TRUE
+        elif (
+            expr.op in (Op.WRAP, Op.IN_RANGE)
+            and self._is_invariant(expr.b)
+            and not self._is_static(expr.a, at.loops)  # That has been judged exactly already.
+            and (ends := at.extremes.of(expr.a))
+        ):
+            self._require(at, *ends.tests, le(0, ends.low), lt(ends.high, expr.b))
+            return expr.a if expr.op is Op.WRAP else TRUE
+        return expr
 
-    def _require(self, loops: Sequence[For], tests: list[Expr]) -> None:
-        empty = any_of(le(span.stop, span.start) for span in box_of(loops).values())
+    def _require(self, at: _Place, *tests: Expr) -> None:
+        empty = any_of(le(span.stop, span.start) for span in box_of(at.loops).values())
         self._tests.append(or_(empty, all_of(tests)))
 
-    def _interval(
-        self, expr: Expr, loops: Sequence[For], lets: Mapping[str, Expr], tests: list[Expr]
-    ) -> _Interval | None:
-        """Valid where the tests that it adds hold."""
-        if self._is_invariant(expr):
-            return expr, expr
-        if self._around.is_static(expr, [loop.var for loop in loops]):
-            return least(expr, box_of(loops)), greatest(expr, box_of(loops))
-        if isinstance(expr, Var) and expr.name in lets:
-            key = id(lets), expr.name  # one node may stand in loops with different bounds
-            if key not in self._of_lets:
-                needs: list[Expr] = []
-                found = self._interval(lets[expr.name], loops, lets, needs)
-                self._of_lets[key] = lets, found, needs
-            _, found, needs = self._of_lets[key]
-            tests += [test for test in needs if test not in tests] if found else []
-            return found
-        if not isinstance(expr, Binary) or expr.op not in _BOUNDED:
-            return None
-        a, b = (self._interval(side, loops, lets, tests) for side in (expr.a, expr.b))
-        if a is None or b is None or sum(1 for _ in walk(*a, *b)) > _MAX_NODES:
-            return None
-        if expr.op in (Op.FLOORDIV, Op.MOD):
-            tests.append(lt(0, b[0]))
-        if expr.op is Op.MOD:
-            return Const(0), sub(b[1], 1)
-        corners = list(dict.fromkeys(product(a, b)))
-        if expr.op in _FITS:
-            tests += (Binary(_FITS[expr.op], *corner) for corner in corners)
-        values: list[Expr] = [Binary(expr.op, *corner) for corner in corners]
-        return reduce(min_, values), reduce(max_, values)
+    def _is_static(self, expr: Expr, loops: Sequence[For]) -> bool:
+        return self._around.is_static(expr, [loop.var for loop in loops])
 
     def _is_invariant(self, expr: Expr) -> bool:
-        return self._inner.isdisjoint(free_vars(expr)) and not effects(expr).reads
+        found = effects(expr)
+        return self._inner.isdisjoint(found.names) and not found.reads

@@ -1,1 +1,13 @@
-"""What is known of integer expressions: their linear forms and their bounds."""
+"""Answers questions about integer expressions. Each question has one module.
+
+| Question                                              | Module                        |
+|-------------------------------------------------------|-------------------------------|
+| What is the value of an operation on constants?       | `constants`                   |
+| Are two indices equal, and how do they differ?        | `linear`, the normal form     |
+| What is an index divided by a row's length?           | `polynomials`, on that form   |
+| Does a comparison hold here? What is a value's range? | `bounds`                      |
+| What are an index's ends, as run-time expressions?    | `boxes`                       |
+| May isl take an expression for exact?                 | `affine`                      |
+
+`inequalities` is the prover behind `bounds`, and `counters` gives it the ranges of cells.
+"""

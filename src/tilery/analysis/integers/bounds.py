@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.analysis.integers.constants import CHECKED_OPERATION
 from tilery.analysis.integers.inequalities import (
     ONE,
     Form,
@@ -22,7 +23,6 @@ from tilery.ir.scope import Scope
 from tilery.ir.statements import Function
 from tilery.ir.types import Type
 
-_CHECKED = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
 _MAX_TERMS = 8
 
 
@@ -108,7 +108,7 @@ class Bounds:
             return op is Op.NE if apart else None
         if op is Op.IN_RANGE:
             return (self._proves({}, a) and self._proves(a, b, 1)) or None
-        return self._fits(self._exact(_CHECKED[op], a, b), predicate.a.type) or None
+        return self._fits(self._exact(CHECKED_OPERATION[op], a, b), predicate.a.type) or None
 
     def _proves(self, a: Form, b: Form, gap: int = 0) -> bool:
         return self._system.proves(combine(b, a, -1, -gap))
@@ -134,11 +134,11 @@ class Bounds:
         elif holds and op is Op.IN_RANGE:
             self._at_most({}, a)
             self._at_most(a, b, gap=1)
-            if subscript := self._known.get(("subscript", *a.items(), "of", *b.items())):
+            if subscript := self._known.get(_key(Op.WRAP, a, b)):
                 self._at_most(subscript, b, gap=1)
                 self._at_most(scaled(b, -1), subscript)
         elif holds:
-            exact, type_ = self._exact(_CHECKED[op], a, b), predicate.a.type
+            exact, type_ = self._exact(CHECKED_OPERATION[op], a, b), predicate.a.type
             self._at_most(constant(type_.limits[0]), exact)
             self._at_most(exact, constant(type_.limits[1]))
             if wrapped := self._known.get((type_, frozenset(exact.items()))):
@@ -146,16 +146,20 @@ class Bounds:
 
     def _form(self, value: Expr) -> Form:
         """The exact value in terms of symbols. Whatever reads memory is a new symbol each time."""
+        if isinstance(value, Var):
+            if self._known.get(value.name) is None:
+                self.declare(value)
+            form: Form = self._known[value.name]
+            return form
+        if isinstance(value, e.Const):
+            return constant(int(value.value))
+        if isinstance(value, Binary) and value.type.is_integer:
+            return self._binary(value.op, self._form(value.a), self._form(value.b), value.type)
         match value:
-            case Var(name):
-                if name not in self._known:
-                    self.declare(value)
-                form: Form = self._known[name]
-                return form
-            case e.Const(number):
-                return constant(int(number))
-            case Binary(op, a, b) if value.type.is_integer:
-                return self._binary(op, self._form(a), self._form(b), value.type)
+            case e.Unary(UnaryOp.NOT, operand) if value.type.is_integer:
+                return self._wrapped(combine({ONE: -1}, self._form(operand), -1), value.type)
+            case e.Unary(UnaryOp.POPCOUNT | UnaryOp.LEADING_ZEROS):
+                return self._system.symbol((0, value.type.bits))
             case e.Unary(UnaryOp.NEG, operand):
                 return self._wrapped(scaled(self._form(operand), -1), value.type)
             case e.Unary(UnaryOp.ABS, operand):
@@ -184,12 +188,14 @@ class Bounds:
         (a_low, a_high), (b_low, b_high) = self._system.interval(a), self._system.interval(b)
         if op is Op.WRAP and b_low >= 0:
             index = self._system.symbol((min(a_low + b_low, 0), max(a_high, b_high)))
-            self._known["subscript", *index.items(), "of", *b.items()] = a
+            self._known[_key(Op.WRAP, index, b)] = a
             if self._proves(scaled(b, -1), a):
                 self._at_most({}, index)
             if self._proves(a, b, 1):
                 self._at_most(index, b, gap=1)
             return index
+        if op is Op.SHL and 0 <= b_low == b_high < type_.bits:
+            return self._wrapped(scaled(a, 1 << b_low), type_)
         if op is Op.SHR and 0 <= b_low == b_high < type_.bits:
             return self._quotient(a, 1 << b_low)
         if op is Op.FLOORDIV and 0 < b_low == b_high:
@@ -208,6 +214,8 @@ class Bounds:
                 if low >= 0:
                     self._at_most(bits, operand)
             return bits
+        if op in (Op.OR, Op.XOR) and min(a_low, b_low) >= 0:
+            return self._system.symbol((0, (1 << max(a_high, b_high).bit_length()) - 1))
         return self._system.symbol(type_.limits)
 
     def _exact(self, op: Op, a: Form, b: Form) -> Form:
@@ -217,10 +225,11 @@ class Bounds:
         for factor, other in ((a, b), (b, a)):
             if not factor.keys() - {ONE}:
                 return scaled(other, factor.get(ONE, 0))
-        key = "product", *a.items(), "by", *b.items()
+        key = _key(Op.MUL, a, b)
         if key not in self._known:
             corners = [x * y for x in self._system.interval(a) for y in self._system.interval(b)]
-            self._known[key] = self._system.symbol((min(corners), max(corners)))
+            symbol = self._system.symbol((min(corners), max(corners)))
+            self._known[key] = self._known[_key(Op.MUL, b, a)] = symbol
         product: Form = self._known[key]
         return product
 
@@ -260,6 +269,10 @@ class Bounds:
         self._at_most(scaled(quotient, divisor), a)
         self._at_most(a, scaled(quotient, divisor), gap=1 - divisor)
         return quotient
+
+
+def _key(op: Op, a: Form, b: Form) -> object:
+    return op.value, frozenset(a.items()), frozenset(b.items())
 
 
 def _distinct(a: Form, b: Form) -> object:

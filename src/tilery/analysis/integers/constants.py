@@ -1,4 +1,4 @@
-"""Operations on constants, with the very bits that the machine would give.
+"""Folds operations on constants, with the very bits that the machine would give.
 
 `Math` is left alone, since its last bits belong to the math library. So is whatever gives a NaN,
 whose sign a constant does not record.
@@ -15,7 +15,7 @@ import numpy as np
 
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Const, Expr, Op, UnaryOp
-from tilery.ir.types import Type, to_dtype
+from tilery.ir.types import ADDRESS, INDEX, Type, to_dtype
 
 _Table = dict[Op | UnaryOp, Callable[..., Any]]
 
@@ -53,16 +53,20 @@ _ON_INTEGERS: _Table = _COMMON | {
     Op.WRAP: lambda a, b: a + b if a < 0 else a,
     Op.IN_RANGE: lambda a, b: 0 <= a < b,
 }
-_FITS = {Op.ADD_FITS: operator.add, Op.SUB_FITS: operator.sub, Op.MUL_FITS: operator.mul}
+CHECKED_OPERATION = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
 _NUMBERS = ("bool", "int", "uint", "float")
 
 
 def fold(node: Expr) -> Const | None:
+    """Return the value of an operation whose operands are all constants, if it can be given."""
+    if not node.children or not isinstance(node.children[-1], Const):
+        return None
     match node:
         case e.Binary(op, Const() as a, Const() as b):
-            if op in _FITS:
+            if op in CHECKED_OPERATION:
                 least, greatest = a.type.limits
-                return _constant(least <= _FITS[op](a.value, b.value) <= greatest, node.type)
+                exact = _ON_INTEGERS[CHECKED_OPERATION[op]](a.value, b.value)
+                return _constant(least <= exact <= greatest, node.type)
             return _apply(op, (a, b), node.type)
         case e.Unary(op, Const() as value):
             return _apply(op, (value,), node.type)
@@ -70,6 +74,22 @@ def fold(node: Expr) -> Const | None:
             return _convert(value, node.type)
         case e.Broadcast(Const(number)):
             return Const(number, type=node.type)
+    return None
+
+
+def evaluate(expr: Expr, known: Callable[[Expr], Const | None]) -> Const | None:
+    """Return the value, if `known` gives all that it rests on. Addresses are plain integers."""
+    if isinstance(expr, Const):
+        return Const(expr.value) if expr.type == ADDRESS else expr
+    if found := known(expr):
+        return found
+    match expr:
+        case e.Cast(value) | e.Bitcast(value) if ADDRESS in (expr.type, value.type):
+            return evaluate(value, known) if INDEX in (expr.type, value.type) else None
+        case e.Select(condition, then, otherwise) if holds := evaluate(condition, known):
+            return evaluate(then if holds.value else otherwise, known)
+        case e.Binary() | e.Unary() | e.Cast():
+            return fold(expr.map_children(lambda part: evaluate(part, known) or part))
     return None
 
 

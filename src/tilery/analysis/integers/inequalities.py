@@ -9,13 +9,13 @@ from typing import Any
 
 from tilery.ir.scope import Scope
 
-# The coefficient of each symbol; the constant is that of `ONE`. No coefficient is 0.
+# A form gives the coefficient of each symbol, and none is 0. The constant is that of `ONE`.
 Form = dict[int, int]
-Interval = tuple[int, int]
+Interval = tuple[int, int]  # Both ends are included.
 ONE = 0
 
-_STEPS = 40  # for each proof
-_FACTS = 6  # kept for each side of a symbol
+_MAX_STEPS = 40  # The budget is for each proof.
+_MAX_FACTS = 6  # So many are kept for each side of a symbol.
 
 
 def constant(value: int) -> Form:
@@ -23,12 +23,19 @@ def constant(value: int) -> Form:
 
 
 def combine(a: Form, b: Form, factor: int = 1, offset: int = 0) -> Form:
-    """`a + factor * b + offset`."""
-    total = dict(a)
-    total[ONE] = total.get(ONE, 0) + offset
+    """Return `a + factor * b + offset`."""
+    total = a.copy()
     for symbol, coefficient in b.items():
-        total[symbol] = total.get(symbol, 0) + factor * coefficient
-    return {symbol: coefficient for symbol, coefficient in total.items() if coefficient}
+        if value := total.get(symbol, 0) + factor * coefficient:
+            total[symbol] = value
+        else:
+            total.pop(symbol, None)
+    if offset:
+        if value := total.get(ONE, 0) + offset:
+            total[ONE] = value
+        else:
+            del total[ONE]
+    return total
 
 
 def scaled(form: Form, factor: int) -> Form:
@@ -36,8 +43,11 @@ def scaled(form: Form, factor: int) -> Form:
 
 
 class Inequalities:
+    """Keeps its facts in a scope, so that they end with the block in which they were learnt."""
+
     def __init__(self, scope: Scope[Any, Any]) -> None:
-        # A symbol's interval, and under (symbol, is a lower bound) the facts it is youngest in.
+        # A symbol maps to its interval. The pair (symbol, is a lower bound) maps to the facts in
+        # which that symbol is the youngest.
         self._known = scope
         self._known[ONE] = 1, 1
         self._cases: dict[int, tuple[Form, Form]] = {}
@@ -45,7 +55,7 @@ class Inequalities:
         self._steps = 0
 
     def symbol(self, interval: Interval, either: tuple[Form, Form] | None = None) -> Form:
-        """A new unknown, which may be known to equal one of two forms."""
+        """Return a new unknown, which may be known to equal one of two forms."""
         self._symbols += 1
         self._known[self._symbols] = interval
         if either:
@@ -54,16 +64,19 @@ class Inequalities:
 
     def interval(self, form: Form) -> Interval:
         low = high = 0
+        interval_of: Any = self._known.get
         for symbol, coefficient in form.items():
-            least, greatest = self._known[symbol]
-            low += coefficient * (least if coefficient > 0 else greatest)
-            high += coefficient * (greatest if coefficient > 0 else least)
+            least, greatest = interval_of(symbol)
+            if coefficient < 0:
+                least, greatest = greatest, least
+            low += coefficient * least
+            high += coefficient * greatest
         return low, high
 
     def assume(self, fact: Form, splits: int = 3) -> None:
         """Take it that `fact >= 0`."""
         low, high = self.interval(fact)
-        if low >= 0 or high < 0:  # nothing new, or code that never runs
+        if low >= 0 or high < 0:  # Either nothing is new, or the code never runs.
             return
         for symbol, coefficient in fact.items():
             least, greatest = self._known[symbol]
@@ -77,8 +90,8 @@ class Inequalities:
             side = youngest, fact[youngest] > 0
             facts = self._known.get(side) or ()
             if fact not in facts:
-                # The oldest ones are definitions and loop bounds.
-                older = facts if len(facts) < _FACTS else facts[:2] + facts[3:]
+                # The oldest facts are definitions and loop bounds, so they stay.
+                older = facts if len(facts) < _MAX_FACTS else facts[:2] + facts[3:]
                 self._known[side] = (*older, fact)
         if splits and youngest in self._cases:
             cases = self._split(fact, youngest)
@@ -89,8 +102,8 @@ class Inequalities:
                     self.assume(case, splits - 1)
 
     def proves(self, goal: Form) -> bool:
-        """Whether `goal >= 0` follows."""
-        self._steps = _STEPS
+        """Return whether `goal >= 0` follows."""
+        self._steps = _MAX_STEPS
         return self._proves(goal)
 
     def _proves(self, goal: Form) -> bool:

@@ -1,11 +1,14 @@
-"""`ir.build` for indices and conditions, with constants folded so that dead branches show."""
+"""Builds indices and conditions as `ir.build` does, with constants folded.
+
+The frontend can then see that a branch is dead.
+"""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
 
+from tilery.analysis.integers.constants import fold
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE, Operand
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Op, Select, Unary, UnaryOp
@@ -15,43 +18,29 @@ ZERO: Expr = Const(0)
 ONE: Expr = Const(1)
 
 
-def _wrapped(value: int, type_: Type) -> Const:
-    least, greatest = type_.limits
-    return Const((value - least) % (greatest - least + 1) + least, type=type_)
-
-
 def _folding(
     make: Callable[[Operand, Operand], Expr],
-    evaluate: Callable[[int, int], int],
     left_identity: int | None = None,
     right_identity: int | None = None,
 ) -> Callable[[Operand, Operand], Expr]:
-    def fold(first: Operand, second: Operand) -> Expr:
+    def folded(first: Operand, second: Operand) -> Expr:
         node = make(first, second)
         assert isinstance(node, Binary)
         if not node.a.type.is_integer:
             return node
-        match node.a, node.b:
-            case Const(a), Const(b):
-                return _wrapped(evaluate(int(a), int(b)), node.type)
-            case Const(a), other if a == left_identity:
-                return other
-            case other, Const(b) if b == right_identity:
-                return other
-        return node
+        if constant := fold(node):
+            return constant
+        if isinstance(node.a, Const) and node.a.value == left_identity:
+            return node.b
+        return node.a if isinstance(node.b, Const) and node.b.value == right_identity else node
 
-    return fold
+    return folded
 
 
-add = _folding(build.add, operator.add, 0, 0)
-sub = _folding(build.sub, operator.sub, None, 0)
-mul = _folding(build.mul, operator.mul, 1, 1)
-floordiv = _folding(build.floordiv, lambda a, b: a // b if b else 0, None, 1)
-mod = _folding(build.mod, lambda a, b: a % b if b else 0)
-min_, max_ = _folding(build.min_, min), _folding(build.max_, max)
-lt, le = _folding(build.lt, operator.lt), _folding(build.le, operator.le)
-eq, ne = _folding(build.eq, operator.eq), _folding(build.ne, operator.ne)
-in_range = _folding(build.in_range, lambda a, b: 0 <= a < b)
+add, sub = _folding(build.add, 0, 0), _folding(build.sub, None, 0)
+mul, floordiv = _folding(build.mul, 1, 1), _folding(build.floordiv, None, 1)
+mod, min_, max_ = map(_folding, (build.mod, build.min_, build.max_))
+lt, le, eq, ne, in_range = map(_folding, (build.lt, build.le, build.eq, build.ne, build.in_range))
 
 
 def wrap(index: Expr, extent: Expr) -> Expr:
@@ -110,14 +99,5 @@ def select(condition: Expr, then: Operand, otherwise: Operand) -> Expr:
 def cast(value: Expr, type_: Type) -> Expr:
     if value.type == type_:
         return value
-    if isinstance(value, Const):
-        number = value.value
-        if type_ == BOOL:
-            return TRUE if number else FALSE
-        if type_.is_integer and not value.type.is_float:
-            return _wrapped(int(number), type_)
-        if type_.is_integer and type_.limits[0] <= number <= type_.limits[1]:
-            return build.const(number, type_)
-        if type_.is_float and (value.type.is_float or abs(number) <= 1 << 53):
-            return build.const(number, type_)
-    return Cast(value, type=type_)
+    node = Cast(value, type=type_)
+    return fold(node) or node

@@ -19,7 +19,7 @@ from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import resolve
 from tilery.abi.signature import Sig
 from tilery.analysis.definitions import Definitions
-from tilery.analysis.integers.evaluate import evaluate
+from tilery.analysis.integers.constants import evaluate
 from tilery.api.specialise import COMPILER_LOCK, room_to_recur
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
 from tilery.ir.grids import Grid

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations, pairwise
 
-from tilery.analysis.integers.evaluate import evaluate
+from tilery.analysis.integers.constants import evaluate
 from tilery.errors import CompileError
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.statements import Block, Store

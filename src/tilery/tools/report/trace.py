@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
-from tilery.analysis.integers.evaluate import evaluate
+from tilery.analysis.integers.constants import evaluate
 from tilery.ir.expressions import Buffer, Const, Expr, Load, ThreadCount, Var
 from tilery.ir.statements import Allocate, For, If, Let, Stmt, Store
 from tilery.ir.types import INDEX

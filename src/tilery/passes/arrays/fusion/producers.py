@@ -58,11 +58,10 @@ class Producer:
         pairs = zip(subscripts, self.counters, strict=True)
         return tuple(index for index, counter in pairs if counter is None)
 
-    def element(self, subscripts: Subscripts) -> tuple[object, ...]:
+    def element(self, subscripts: Subscripts) -> tuple[Linear, ...]:
         """Equal for subscripts that one run of the body serves."""
         pairs = zip(subscripts, self.counters, strict=True)
-        forms = (Linear.of(index) for index, counter in pairs if counter)
-        return tuple((frozenset(form.terms.items()), form.constant) for form in forms)
+        return tuple(Linear.of(index) for index, counter in pairs if counter)
 
     @cached_property
     def cost(self) -> float:

@@ -14,6 +14,7 @@ from typing import Any
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.analysis.integers.constants import fold
+from tilery.analysis.integers.counters import counter_intervals
 from tilery.analysis.integers.linear import Linear
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
@@ -23,7 +24,6 @@ from tilery.ir.statements import For, Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
 from tilery.ir.visit import children, map_children, statements, walk
 from tilery.passes.scalar.simplify.algebra import by_algebra
-from tilery.passes.scalar.simplify.counters import counter_intervals
 from tilery.passes.scalar.simplify.ranges import by_ranges
 
 _MAX_AFFINE_TERMS = 6

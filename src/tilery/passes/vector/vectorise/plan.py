@@ -9,9 +9,10 @@ from functools import reduce
 
 from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
+from tilery.analysis.integers.boxes import is_at_most
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
-from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op
+from tilery.ir.expressions import Buffer, Const, Expr, Load
 from tilery.ir.statements import Allocate, Bind, For, Stmt, Store, While
 from tilery.ir.types import INDEX
 from tilery.ir.visit import bound_names, free_vars, statements, substitute, walk
@@ -71,7 +72,7 @@ class Planner:
         if not length.terms:
             return self._constant(start, max(length.constant, 0))
         count = self._let("count", sub(max_(loop.stop, start), start))
-        if self._masks and _is_at_most(length, lanes):
+        if self._masks and is_at_most(length, lanes):
             return [Strip(start, count, lanes, Fit.MASKED, once=True)]
         dear = loop.copies == 1 and cost(loop.body) > LIGHT_COST
         if dear and self._cpu.fast_masks and not _crosses_rows(loop):
@@ -157,15 +158,3 @@ def _crosses_rows(loop: For) -> bool:
     """Under a mask that takes gathers, which are slower than a load for each lane."""
     accesses = (node for node in walk(loop.body) if isinstance(node, Load | Store))
     return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)
-
-
-def _is_at_most(length: Linear, limit: int) -> bool:
-    if not length.terms:
-        return length.constant <= limit
-    for term, coefficient in length.terms.items():
-        if isinstance(term, Binary) and (term.op, coefficient) in ((Op.MIN, 1), (Op.MAX, -1)):
-            others = length - Linear({term: coefficient})
-            bounds = (others + Linear.of(side) * coefficient for side in (term.a, term.b))
-            if any(_is_at_most(bound, limit) for bound in bounds):
-                return True
-    return False

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from tilery.analysis.integers.linear import Linear
+from tilery.analysis.integers.linear import Linear, constant_multiple
 from tilery.ir.build import cast, const, lt, min_, select, sub
 from tilery.ir.expressions import (
     Binary,
@@ -133,8 +133,8 @@ class Widener:
                 if is_uniform(factor):
                     base, stride = (Binary(Op.MUL, x, factor) for x in (ramp.base, ramp.stride))
                     return Ramp(base, _folded(stride), self.width, loc=mixed.loc)
-            case Binary(Op.SHL, Ramp() as ramp, Const(count)) if 0 <= count < 63:
-                return self._ramp(Binary(Op.MUL, ramp, Const(1 << int(count))))
+            case Binary(Op.SHL, Ramp() as ramp) if multiple := constant_multiple(mixed):
+                return self._ramp(Binary(Op.MUL, ramp, Const(multiple[1])))
         return None
 
     def _counter_comparison(self, mixed: Expr) -> Expr | None:

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-import operator
 from dataclasses import replace
 
+from tilery.analysis.integers.constants import fold
 from tilery.dask.facts import Fact, Needs, data, exactly, unknowable
-from tilery.ir.expressions import Op
+from tilery.ir.expressions import Binary, Const, Op
 
 _ONE = exactly(1)
-_FOLDED = {Op.FLOORDIV: operator.floordiv, Op.MOD: operator.mod, Op.AND: operator.and_}
 
 
-class Integers:
+class Operators:
     def __init__(self) -> None:
         self.least_extent = 0.0
         self.positions = (0.0, 0.0)  # p lies from the first to N plus the second, exclusive
@@ -43,8 +42,8 @@ class Integers:
                 return self._wrap(a, b)
             case Op.MOD if b.n:
                 return unknowable("a subscript that wraps around the axis")
-            case _ if op in _FOLDED and x is not None and y:
-                return exactly(_FOLDED[op](x, y)).needing(a.needs | b.needs)
+        if x is not None and y and (value := fold(Binary(op, Const(x), Const(y)))):
+            return exactly(int(value.value)).needing(a.needs | b.needs)
         return data(a, b)
 
     def not_negative(self, value: Fact) -> Fact:
