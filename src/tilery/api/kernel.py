@@ -10,13 +10,15 @@ from types import CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from tilery.abi.binding import binder, parameter_names
+from tilery.abi.lookup_log import log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.device_arrays import without_device
 from tilery.abi.models.lists import packed
 from tilery.abi.models.scalars import fits_64_bits
-from tilery.abi.references import resolve
+from tilery.abi.references import Reference, resolve
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.pickling import Picklable
+from tilery.api.refusal_cache import RefusalCache, is_volatile
 from tilery.api.specialise import COMPILER_LOCK, library, specialise
 from tilery.errors import CompileError
 from tilery.location import Location
@@ -48,6 +50,8 @@ class Kernel(Picklable):
     # Each kernel has a `__call__` of its own, so that a call can go straight to native code.
     __slots__ = ("__call__",)
     __call__: Callable[..., Any]
+    # The errors of a compilation that would only be raised again.
+    _remembered_errors: tuple[type[Exception], ...] = (CompileError, OverflowError)
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, options)
@@ -60,6 +64,8 @@ class Kernel(Picklable):
         """Also when a reloader has replaced the function's code, and perhaps its parameters."""
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
+        self._refusals = RefusalCache(self._lookup_obstacle)
+        self._was_volatile = False  # whether a global has been seen to differ at each read
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
         self.__call__ = self._call_slowly
@@ -129,10 +135,13 @@ class Kernel(Picklable):
             known = self._entries
             if (result := self._run(*values)) is not _MISMATCH:
                 return result
+            if self._was_volatile and any(map(is_volatile, known[0].captures)):
+                break
             try:
                 self._compile(values, known)
             except CompileError as error:
                 raise error.with_traceback(None) from None
+        self._was_volatile = True
         raise CompileError(
             "a global that this function uses is different each time it is read",
             _location(self._code),
@@ -144,8 +153,10 @@ class Kernel(Picklable):
         with COMPILER_LOCK:
             if self._entries is not known:  # another thread may have done the work
                 return
-            entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
-            self._check_entry(entry)
+            self._refusals.raise_if_refused(arguments)
+            self._admit(arguments)
+            with self._refusals.remembering(arguments, *self._remembered_errors):
+                entry = self._specialise(arguments)
             for watch in WATCHERS:
                 watch(self, values)
             entries = (entry, *known)[:MAX_SPECIALISATIONS]
@@ -160,6 +171,26 @@ class Kernel(Picklable):
                 self.__call__ = self._call_slowly
             elif len(values) == self._code.co_argcount:
                 self.__call__ = dispatcher(library(), entries, self._call_slowly, self.py_func)
+
+    def _admit(self, arguments: tuple[Sig, ...]) -> None:
+        """Raise if the compiler should not be started just now. That error is not remembered."""
+
+    @staticmethod
+    def _lookup_obstacle(reference: Reference) -> str | None:
+        """Return why a reference must not be resolved to check a remembered refusal, if so."""
+        return None
+
+    def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
+        entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
+        try:
+            self._check_entry(entry)
+        except Exception:
+            for capture in entry.captures:  # if the code came from the disk, none has been logged
+                if not self._lookup_obstacle(capture.reference):
+                    look_up(capture.reference)
+                log_capture(capture)
+            raise
+        return entry
 
     def _check_entry(self, entry: Entry) -> None:
         """Raises if newly compiled code must not be used."""

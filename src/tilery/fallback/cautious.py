@@ -9,9 +9,9 @@ from tilery.abi.binding import parameter_names
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.kernel import Kernel
-from tilery.api.specialise import COMPILER_LOCK
 from tilery.fallback.places import check_plain
 from tilery.fallback.refusal import Refusal
 from tilery.runtime import draws
@@ -26,10 +26,11 @@ INTERVAL = 2.0  # seconds
 class CautiousKernel(Kernel):
     """A call raises `Refusal`, before it has done anything, if it cannot be compiled."""
 
+    _remembered_errors = (Refusal,)
+
     def _start_afresh(self) -> None:
         super()._start_afresh()
         self.compiled_for: list[tuple[Sig, ...]] = []  # the arguments of each specialisation
-        self._refused: dict[tuple[Sig, ...], str] = {}
         self._paid_until: dict[Hashable, float] = {}  # by the versions for each type of data
 
     def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
@@ -37,24 +38,32 @@ class CautiousKernel(Kernel):
         return values
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        names = parameter_names(self.py_func.__code__)
-        arguments = tuple(map(_sig, names, self._as_compiled(values)))
-        with COMPILER_LOCK:
-            if arguments in self._refused:
-                raise Refusal(self._refused[arguments])
-            if self._entries is not known:
-                return
-            self._ration(_without_constants(TupleSig(arguments)))
-            try:
-                super()._compile(values, known)
-            except Warning:  # which the user has turned into an error
-                raise
-            except Exception as error:
-                self._refused[arguments] = str(Refusal.of(error))
-                raise Refusal(self._refused[arguments]) from None
-            self.compiled_for.append(arguments)
+        for name, value in zip(parameter_names(self._code), self._as_compiled(values), strict=True):
+            _check_argument(name, value)
+        super()._compile(values, known)
 
-    def _ration(self, data: Hashable) -> None:
+    def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
+        try:
+            entry = super()._specialise(arguments)
+        except Warning:  # the user has turned it into an error
+            raise
+        except Exception as error:
+            raise Refusal.of(error) from None
+        self.compiled_for.append(arguments)
+        return entry
+
+    @staticmethod
+    def _lookup_obstacle(reference: Reference) -> str | None:
+        """Resolving must have no effects, or the user could tell that the function is split."""
+        try:
+            if reference.attributes and reference.source.__module__ != draws.__name__:
+                check_plain(reference)
+        except Refusal as refusal:
+            return str(refusal)
+        return None
+
+    def _admit(self, arguments: tuple[Sig, ...]) -> None:
+        data = _without_constants(TupleSig(arguments))
         now = monotonic()
         until = max(now, self._paid_until.get(data, now)) + INTERVAL
         if until > now + MAX_VERSIONS * INTERVAL:
@@ -64,15 +73,15 @@ class CautiousKernel(Kernel):
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         for capture in entry.captures:
-            if capture.reference.source.__module__ != draws.__name__:
-                check_plain(capture.reference)
+            if obstacle := self._lookup_obstacle(capture.reference):
+                raise Refusal(obstacle)
 
 
-def _sig(name: str, value: object) -> Sig:
+def _check_argument(name: str, value: object) -> None:
     if not fits_64_bits(value):
         raise Refusal(f"'{name}' does not fit the 64 bits that a compiled int has")
     try:
-        return sig_of(value)
+        sig_of(value)
     except UnsupportedTypeError as error:
         raise Refusal(f"'{name}' is {error.description}. {error.hint}") from None
 

@@ -71,7 +71,7 @@ def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) ->
 def check_plain(reference: Reference) -> None:
     """Refuses attributes of a global that would give another value, were they read at each use."""
     steps = tuple(Step(True, name) for name in reference.attributes if name != "__class__")
-    with suppress(NameError):
+    with suppress(NameError, AttributeError):
         root = resolve(replace(reference, attributes=()))
         follow(Path(reference.name, steps), {reference.name: root})
 

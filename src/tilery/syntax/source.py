@@ -37,15 +37,10 @@ class Source:
 
 
 def source_of(function: FunctionType, used_at: Location | None) -> Source:
-    if isinstance(given := vars(function).get("__tilery_source__"), Source):
-        return given
-    code = function.__code__
-    found = _find(code, function.__globals__)
-    if not found:
-        linecache.checkcache(code.co_filename)  # it may hold the file from before a reload
-        found = _find(code, function.__globals__)
-    if found:
+    """Return a function's source. Raises CompileError if that is missing or has been edited."""
+    if found := _search(function):
         return found
+    code = function.__code__
     loc = used_at or Location(code.co_filename, code.co_firstlineno)
     if linecache.getlines(code.co_filename):
         raise CompileError(
@@ -58,6 +53,20 @@ def source_of(function: FunctionType, used_at: Location | None) -> Source:
         loc,
         "Define it in a file or a notebook cell, not through exec, -c, standard input or %%time.",
     )
+
+
+def has_source(function: FunctionType) -> bool:
+    return _search(function) is not None
+
+
+def _search(function: FunctionType) -> Source | None:
+    if isinstance(given := vars(function).get("__tilery_source__"), Source):
+        return given
+    code = function.__code__
+    if found := _find(code, function.__globals__):
+        return found
+    linecache.checkcache(code.co_filename)  # it may hold the file from before a reload
+    return _find(code, function.__globals__)
 
 
 def _find(code: CodeType, module_globals: dict[str, object]) -> Source | None:

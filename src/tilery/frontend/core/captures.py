@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tilery.abi.introspection import changeable_parts, failure_of
+from tilery.abi.lookup_log import Undefined, log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.tuples import TupleSig
-from tilery.abi.references import Lookup, Query, Reference, resolve
+from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
@@ -26,10 +27,9 @@ def _name(reference: Reference) -> str:
 
 
 def current(b: Builder, reference: Reference) -> object:
-    try:
-        return resolve(reference)
-    except (NameError, AttributeError) as error:
-        b.refuse(str(error), "Define it before the kernel's first call.")
+    if isinstance(value := look_up(reference), Undefined):
+        b.refuse(value.message, "Define it before the kernel's first call.")
+    return value
 
 
 def is_holder(b: Builder, reference: Reference) -> bool:
@@ -50,6 +50,7 @@ def capture(b: Builder, reference: Reference) -> Value:
         captures = b.translation.captures
         if reference not in captures:
             captures[reference] = _sig(b, reference)
+        log_capture(Capture(reference, captures[reference]))
         value, variables = boundary.receive(b, captures[reference], _name(reference))
         if isinstance(value, Static):
             value = replace(value, reference=reference)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from types import FunctionType
 
 from tilery.abi.introspection import is_library
+from tilery.abi.lookup_log import look_up
 from tilery.abi.models.scalars import ScalarSig
-from tilery.abi.references import Lookup, Reference
+from tilery.abi.references import Lookup, Query, Reference
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Variable
@@ -20,7 +21,7 @@ from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.syntax.liveness import Liveness, liveness
 from tilery.syntax.names import Names
-from tilery.syntax.source import FunctionNode, Source, source_of
+from tilery.syntax.source import FunctionNode, Source, has_source, source_of
 from tilery.syntax.symbols import symbols
 
 
@@ -52,7 +53,11 @@ class Routine(Value):
 
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
-        source = source_of(function, used_at)
+        try:
+            source = source_of(function, used_at)
+        except CompileError:  # it lasts only while the source is missing
+            look_up(Reference(Query(has_source, (function,)), Lookup.QUERY))
+            raise
         if isinstance(source.node, ast.AsyncFunctionDef):
             loc = source.locate(source.node, source.node.name, used_at)
             raise CompileError("`async` cannot be compiled", loc, "Compile a plain helper instead.")

@@ -95,6 +95,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
         isinstance(owner, ModuleType) and is_fixed(owner)
     )
     if (is_enum or is_constant) and not hasattr(owner, name):
+        query(b, hasattr, owner, name)  # the refusal lasts only while this is false
         b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
     if is_enum:
         cls = owner if isinstance(owner, type) else type(owner)

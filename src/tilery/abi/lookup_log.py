@@ -1,0 +1,55 @@
+"""A log of what a compilation reads outside its arguments, which outlasts a failed compilation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from tilery.abi.references import Capture, Reference, resolve
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """Stands for the value of a reference that cannot be resolved."""
+
+    message: str
+
+
+@dataclass
+class LookupLog:
+    values: list[tuple[Reference, object]] = field(default_factory=list)
+    captures: list[Capture] = field(default_factory=list)  # they tell which ints were compiled in
+
+
+_open_logs: list[LookupLog] = []  # one thread compiles at a time
+
+
+@contextmanager
+def logging_lookups() -> Iterator[LookupLog]:
+    _open_logs.append(log := LookupLog())
+    try:
+        yield log
+    finally:
+        _open_logs.pop()
+
+
+def peek(reference: Reference) -> object:
+    """Return the current value, or `Undefined`."""
+    try:
+        return resolve(reference)
+    except (NameError, AttributeError) as error:
+        return Undefined(str(error))
+
+
+def look_up(reference: Reference) -> object:
+    """Return the current value, or `Undefined`, and log it."""
+    value = peek(reference)
+    for log in _open_logs[-1:]:
+        log.values.append((reference, value))
+    return value
+
+
+def log_capture(capture: Capture) -> None:
+    for log in _open_logs[-1:]:
+        log.captures.append(capture)
