@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
 from types import FunctionType
+from typing import Any, NamedTuple
 
 from tilery import frontend
 from tilery.abi.signature import Sig
@@ -21,6 +22,7 @@ from tilery.passes.arrays.fusion.inline_producers import inline_producers
 from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
+from tilery.passes.calls.summarise_calls import summarise_calls
 from tilery.passes.scalar.branch_on_argmin import branch_on_records
 from tilery.passes.scalar.close_counters import close_counters
 from tilery.passes.scalar.defer_checks import defer_checks
@@ -41,7 +43,14 @@ from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.schedule.scheduled import check_followed
 
-Pass = Callable[[Function], Function]
+
+class ProgramPass(NamedTuple):
+    """A pass that sees all the functions at once."""
+
+    func: Callable[[Program], Program]
+
+
+Pass = Callable[[Function], Function] | ProgramPass
 _INDISPENSABLE = ("uniquify_names", "start_grids", "expand_math")
 
 
@@ -51,6 +60,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield from _debuggable_passes(options, remarks)
     elif options.tuning.optimise or options.target.has_device:
         yield simplify
+        yield ProgramPass(partial(summarise_calls, remarks=remarks))
         yield partial(remove_dead_allocations, remarks=remarks)
         yield _then_simplify(fix_rebound_arrays, remarks)
         yield _then_simplify(assume_no_broadcast, remarks)
@@ -103,8 +113,8 @@ def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
     return run
 
 
-def name_of(step: Pass) -> str:
-    return str(getattr(step, "func", step).__name__)
+def name_of(step: Any) -> str:
+    return name_of(step.func) if hasattr(step, "func") else str(step.__name__)
 
 
 def lower(
@@ -121,6 +131,8 @@ def lower(
         debug=options.debug,
         error_model=options.error_model,
         signatures=options.signatures,
+        # These need to see every loop in one function.
+        may_call=not (options.debug or options.schedule or options.target.has_device),
     )
     watch("frontend", program)
     remarks: list[Remark] = []
@@ -131,7 +143,10 @@ def lower(
         name = name_of(step)
         if limit is not None and number >= limit and name not in _INDISPENSABLE:
             continue
-        program = replace(program, functions=tuple(map(step, program.functions)))
+        if isinstance(step, ProgramPass):
+            program = step.func(program)
+        else:
+            program = replace(program, functions=tuple(map(step, program.functions)))
         watch(name, program)
         if options.tuning.verify:
             try:

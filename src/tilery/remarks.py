@@ -28,6 +28,7 @@ class Topic(Enum):
     VECTORISATION = "vectorisation"
     THREADING = "threading"
     BROADCAST = "broadcasting"
+    CALL = "call"
     INLINING = "producer inlining"
     FUSION = "fusion"
     REBINDING = "rebinding"

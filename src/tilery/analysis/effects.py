@@ -126,12 +126,25 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
             found.has_exit = True
         case s.Return():
             found.returns = True
-        case s.Call(results, foreign=foreign):
-            found.binds.update(var.name for var in results)
-            found.calls = found.opaque = found.draws = True
-            found.needs_gil = not foreign
+        case s.Call():
+            _add_call(found, stmt)
         case s.HostCall():
             found.calls = found.opaque = found.needs_gil = True
+
+
+def _add_call(found: Effects, call: s.Call) -> None:
+    callee = call.callee
+    found.binds.update(var.name for var in call.results)
+    found.calls = True
+    found.allocates, found.draws = callee.allocates, callee.draws
+    found.needs_gil, found.opaque = callee.needs_gil, callee.opaque
+    for section in call.sections:
+        if not isinstance(section, s.Section) or section.buffer is None:
+            found.opaque = True
+            continue
+        found.reads[section.buffer] = []
+        if section.written:
+            found.writes[section.buffer] = []
 
 
 def _add_control(found: Effects, stmt: Stmt) -> None:

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import tidy
 from tilery.ir.build import add, cast, const, max_, mul, shr, sub
 from tilery.ir.expressions import Const, Expr
-from tilery.ir.statements import Block, For, If, Labelled, Stmt, While
+from tilery.ir.statements import Block, Call, For, If, Labelled, Stmt, While
 from tilery.ir.types import FLOAT64
 from tilery.ir.visit import bound_names, free_vars, substitute
 
 UNKNOWN_TRIPS = 16  # of a loop whose length depends on data
 
 
-def work(*body: Stmt) -> Expr:
+def work(*body: Stmt, unknown: Iterable[str] = ()) -> Expr:
     """A float64, since a product of extents can overflow; a constant if no size is a parameter."""
-    return _work(body, {}, bound_names(*body))
+    return _work(body, {}, bound_names(*body).union(unknown))
 
 
 def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) -> Expr:
@@ -33,6 +33,8 @@ def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) ->
                 part = _work([then] if guard else [then, otherwise], middles, inner)
             case Block(inside) | Labelled(body=Block(inside)):
                 part = _work(inside, middles, inner)
+            case Call():
+                part = _call(stmt, middles, inner)
             case _:
                 part = const(cost(stmt), FLOAT64)
         if isinstance(part, Const):
@@ -59,6 +61,19 @@ def _loop(loop: For, middles: Mapping[str, Expr], inner: set[str]) -> Expr:
     if _known(add(start, stop), inner):
         middles = {**middles, loop.var.name: shr(add(start, stop), 1)}
     return _times(trips, _work([loop.body], middles, inner))
+
+
+def _call(call: Call, middles: Mapping[str, Expr], inner: set[str]) -> Expr:
+    """Return the callee's estimate for these arguments. One that depends on data is guessed."""
+    values = {}
+    for name, argument in zip(call.callee.params, call.args, strict=False):
+        value = substitute(argument, middles)
+        guess = const(UNKNOWN_TRIPS if value.type.is_integer else 0, value.type)
+        values[name] = value if _known(value, inner) else guess
+    estimate, own = substitute(call.callee.work, values), cost(call)
+    if isinstance(estimate, Const):
+        return const(estimate.value + own, FLOAT64)
+    return add(estimate, own)
 
 
 def _known(expr: Expr, inner: set[str]) -> bool:

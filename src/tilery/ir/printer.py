@@ -86,6 +86,10 @@ class _Printer:
                 return f"{left} {op.value}{'~' * relaxed} {self.expr(b, level + 1)}", level
             case e.Load(buffer, indices, mask):
                 return f"{self.name(buffer)}[{self.exprs(indices)}{_mask(self.expr(mask))}]", _ATOM
+            case s.Section(base, indices, spanned, written=written):
+                whole = self.name(node.buffer) if node.buffer else self.expr(base, _ATOM)
+                parts = (":" if n in spanned else self.expr(x) for n, x in enumerate(indices))
+                return f"{'writes' if written else 'reads'} {whole}[{', '.join(parts)}]", _ATOM
         name, arguments = self._call(node)
         return f"{name}({arguments})", _ATOM
 
@@ -193,9 +197,10 @@ class _Printer:
                 return f"exit {self.name(label)}"
             case s.Return(values):
                 return f"return {self.exprs(values)}".rstrip()
-            case s.Call(results, function, args):
+            case s.Call(results, function, args, sections):
                 targets = f"{self.exprs(results)} = " if results else ""
-                return f"{targets}call {function}({self.exprs(args)})"
+                touches = f" which {self.exprs(sections)}" if sections else ""
+                return f"{targets}call {function}({self.exprs(args)}){touches}"
             case s.HostCall(function, _, args):
                 return f"host {getattr(function, '__name__', 'function')}({self.exprs(args)})"
             case s.Stop(_, values):

@@ -15,9 +15,9 @@ import numpy as np
 
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
-from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
 from tilery.ir.nodes import Tree, node
-from tilery.ir.types import Type
+from tilery.ir.types import FLOAT64, Type
 from tilery.location import Location
 
 
@@ -189,16 +189,53 @@ class Return(Stmt):
 
 
 @node
-class Call(Stmt):
-    """Calls a function of the program, which may fail and may touch any bound or escaped buffer.
+class Section(Expr):
+    """The elements of a buffer that a `Call` may touch through one array that it passes.
 
-    Calls that nest too deeply raise RecursionError.
+    It only describes the call, and is never evaluated. If a pass makes its base anything but the
+    buffer's address, the call may touch any bound or escaped buffer.
     """
+
+    base: Expr
+    indices: tuple[Expr, ...]  # They matter only on the axes that it does not span.
+    spanned: frozenset[int]  # It covers these axes whole.
+    argument: int  # This is the position of the array's owner among the call's arguments.
+    written: bool = True
+
+    def result_type(self) -> Type:
+        return self.base.type
+
+    @property
+    def buffer(self) -> Buffer | None:
+        is_intact = isinstance(self.base, AddressOf) and self.base.buffer.rank == len(self.indices)
+        return self.base.buffer if isinstance(self.base, AddressOf) and is_intact else None
+
+
+class CallSummary(NamedTuple):
+    """What a callee may do, besides touching its call's sections. The default is the worst."""
+
+    raises: frozenset[type[BaseException]] = frozenset({BaseException})
+    allocates: bool = True
+    draws: bool = True  # It draws random numbers, whose order matters.
+    needs_gil: bool = True
+    opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
+    work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations, in terms of `params`.
+    params: tuple[str, ...] = ()
+
+
+NO_EFFECTS = CallSummary(frozenset(), allocates=False, draws=False, needs_gil=False, opaque=False)
+
+
+@node
+class Call(Stmt):
+    """Calls a function of the program. Calls that nest too deeply raise RecursionError."""
 
     results: tuple[Var, ...]
     function: str
     args: tuple[Expr, ...]
-    # Instead a C function with one result, whose address is the first argument.
+    sections: tuple[Expr, ...] = ()  # Each is a `Section`.
+    callee: CallSummary = CallSummary()
+    # It calls a C function instead, which has one result. The first argument is its address.
     foreign: bool = field(default=False, kw_only=True)
 
 
@@ -239,6 +276,15 @@ class Stop(Stmt):
     values: tuple[Expr, ...]
 
 
+class Role(Enum):
+    """Why a function is a function of its own."""
+
+    ENTRY = "entry"
+    RECURSIVE = "recursive"
+    HELPER = "helper"  # It is the user's, and its copies would be too large.
+    OPERATION = "operation"  # It is the library's, so its work counts as its caller's line.
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
     """Every path through the body returns or fails."""
@@ -250,7 +296,12 @@ class Function:
     # Parameters that are array extents, and so lie between 0 and `MAX_EXTENT`.
     extents: frozenset[Var] = frozenset()
     loc: Location | None = None
-    is_callee: bool = False  # of a `Call`; the entry never is
+    role: Role = Role.ENTRY
+
+    @property
+    def source_name(self) -> str:
+        """The name of the helper or operation, without the number that makes it unique."""
+        return self.name.partition(".")[0]
 
 
 @dataclass(frozen=True, slots=True)

@@ -181,6 +181,11 @@ class _Verifier:
                 _require(name in self._callees, f"there is no function '{name}'")
                 _expect(args, _types(self._callees[name].params))
                 _expect(results, self._callees[name].results)
+                for section in stmt.sections:
+                    if not isinstance(section, s.Section):
+                        raise _Fault(f"{show(section)} where a section belongs")
+                    _expect(section.indices, (INDEX,) * len(section.indices))
+                    _expect(args[section.argument : section.argument + 1], (OWNER,))
             case s.HostCall(_, sigs, args):
                 _expect(args, TupleSig(sigs).slots)
 

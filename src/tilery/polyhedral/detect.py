@@ -76,8 +76,10 @@ def rejection(stmt: Stmt) -> Rejection | None:
                 return Rejection(Reason.EARLY_EXIT, node.loc)
             case Return():
                 return Rejection(Reason.EARLY_EXIT, node.loc)
-            case Call(foreign=foreign):
-                return Rejection(Reason.DRAW if foreign else Reason.CALL, node.loc)
+            case Call(callee=callee) if callee.draws and not callee.opaque:
+                return Rejection(Reason.DRAW, node.loc)
+            case Call():
+                return Rejection(Reason.CALL, node.loc)
             case HostCall():
                 return Rejection(Reason.HOST_CALL, node.loc)
             case Bind() | AddressOf() | OwnerOf():

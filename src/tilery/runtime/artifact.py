@@ -47,8 +47,21 @@ class Failure:
         raise self.error(*values)
 
 
-# The Python objects that code refers to by number. A dtype is that of an array it allocates.
-Site: TypeAlias = "Callback | Failure | np.dtype[Any]"
+@dataclass(frozen=True)
+class InCallee:
+    """A site in a helper or a library operation that is called. See `tracebacks.callers`."""
+
+    site: Callback | Failure
+
+    @property
+    def sigs(self) -> tuple[Sig, ...]:
+        """The site's own values are followed by the address of the record of the latest call."""
+        return (*self.site.sigs, ScalarSig(np.dtype(np.int64)))
+
+
+# The Python objects that code refers to by number. A dtype is that of an array it allocates, and
+# a location is that of a call.
+Site: TypeAlias = "Callback | Failure | InCallee | Location | np.dtype[Any] | None"
 
 
 @dataclass(frozen=True)

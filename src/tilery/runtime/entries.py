@@ -15,11 +15,14 @@ from tilery.abi.native.writer import RecordWriter
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import converters, slots_of
 from tilery.ir.types import OWNER
-from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure
+from tilery.location import Location
+from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image
 from tilery.runtime.native import captures, records
-from tilery.runtime.tracebacks import traceback_at
+from tilery.runtime.tracebacks import callers, traceback_at
+
+_HANDLED = (Callback, Failure, InCallee)
 
 
 class Entry:
@@ -35,7 +38,7 @@ class Entry:
         input_words, outputs = writer.row_words, artifact.result.slots
         owners = [position for position, type_ in enumerate(outputs) if type_ == OWNER]
         sites = [
-            self._site(site) if isinstance(site, Callback | Failure) else writer.object(site)
+            self._site(site, artifact.sites) if isinstance(site, _HANDLED) else writer.object(site)
             for site in artifact.sites
         ]
         self.address = writer.record(
@@ -53,9 +56,9 @@ class Entry:
             entry_sites=writer.words(sites),
         )
 
-    def _site(self, site: Callback | Failure) -> int:
+    def _site(self, site: Callback | Failure | InCallee, sites: Sequence[Site]) -> int:
         writer = self._writer
-        handler, values = partial(_handle, site), TupleSig(site.sigs).converter(writer, 0)
+        handler, values = partial(_handle, site, sites), TupleSig(site.sigs).converter(writer, 0)
         return writer.record(records.HostSite, handler=writer.object(handler), values=values)
 
     def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
@@ -115,10 +118,18 @@ def _python_address(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
-def _handle(site: Callback | Failure, values: tuple[Any, ...]) -> BaseException | None:
+def _handle(
+    site: Callback | Failure | InCallee, sites: Sequence[Site], values: tuple[Any, ...]
+) -> BaseException | None:
     """The exception is returned, so that this function stays out of its traceback."""
+    record = 0
+    if isinstance(site, InCallee):
+        site, values, record = site.site, values[:-1], int(values[-1])
     try:
         site.function(*values)
     except BaseException as error:
-        return error.with_traceback(traceback_at(site.loc, None))
+        entries = traceback_at(site.loc, None)
+        for caller in map(sites.__getitem__, callers(record)):
+            entries = traceback_at(caller, entries) if isinstance(caller, Location) else entries
+        return error.with_traceback(entries)
     return None

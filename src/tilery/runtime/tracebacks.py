@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import ast
+import ctypes
 import linecache
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, TracebackType
 
 from tilery.location import Location
+
+
+def callers(record: int) -> Iterator[int]:
+    """Yield the site of each call that is in progress, from the latest one's record outwards.
+
+    A record lies in its caller's stack frame. It has two words: the record before it, and the site.
+    """
+    while record:
+        record, site = (ctypes.c_int64 * 2).from_address(record)
+        yield site
 
 
 def traceback_at(loc: Location | None, inner: TracebackType | None) -> TracebackType | None:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tilery.abi.native.language import WORD, symbol
 from tilery.backends.llvm.builder import NULL, Builder, Value, word
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.unit import Unit, store_slots
-from tilery.ir.types import Type
-from tilery.runtime.artifact import Site
+from tilery.ir.statements import Role
+from tilery.ir.types import INDEX, Type
+from tilery.location import Location
+from tilery.runtime.artifact import Callback, Failure, InCallee
 from tilery.runtime.native import calls, memory
 
 _HELD = Value("ptr", "%held")
@@ -22,8 +25,10 @@ class Frame:
     So a single block, which releases the whole array, serves every failure.
     """
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, role: Role) -> None:
         self.unit = unit
+        self.role = role
+        self.caller = NULL  # The record of the call of this function, if it keeps one.
         self.b = Builder(unit.module)
         self.failure = self.b.label()
         self.stack_bytes = 0
@@ -46,13 +51,30 @@ class Frame:
             succeeded = self.b.compare("ne", succeeded, word(0))
         self.b.leave_unless(succeeded, self.failure, likely=True)
 
-    def call_host(self, site: Site, types: Sequence[Type], values: Sequence[Value]) -> Value:
+    def record_call(self, loc: Location | None) -> Value:
+        """Return a record of a call at this place, as `tracebacks.callers` reads it."""
+        record = self.b.shared_alloca("{ptr, i64}")
+        self.b.store(self.caller, record)
+        self.b.store(self.unit.site(self._shown(loc)), self.b.offset(record, WORD))
+        return record
+
+    def _shown(self, loc: Location | None) -> Location | None:
+        return None if self.role is Role.OPERATION else loc
+
+    def call_host(
+        self, plain: Callback | Failure, types: Sequence[Type], values: Sequence[Value]
+    ) -> Value:
+        site: Callback | Failure | InCallee = plain
+        if self.caller != NULL:
+            site = InCallee(replace(plain, loc=self._shown(plain.loc)))
+            types = [*types, INDEX]
+            values = [*values, self.b.convert("ptrtoint", self.caller, "i64")]
         slots = self.b.shared_alloca(f"[{len(values)} x i64]") if values else NULL
         store_slots(self.b, slots, types, values)
         index = self.unit.site(site)
         return self.runtime(calls.call_host, THREAD, index, slots, result="i64", attributes="cold")
 
-    def fail(self, site: Site, types: Sequence[Type] = (), values: Sequence[Value] = ()) -> None:
+    def fail(self, site: Failure, types: Sequence[Type] = (), values: Sequence[Value] = ()) -> None:
         self.call_host(site, types, values)
         self.b.jump(self.failure)
 

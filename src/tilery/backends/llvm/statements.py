@@ -30,6 +30,9 @@ from tilery.targets.cpu import Cpu
 
 _DEPTH = Value("i64", "%depth")  # how many more calls may nest
 _COUNTER = Value("ptr", "%counter")
+_CALLER = Value("ptr", "%caller")
+# The frontend has declined to inline these. They are told of their callers, for tracebacks.
+_SHARED = (s.Role.HELPER, s.Role.OPERATION)
 
 
 def result_type(results: Sequence[Type]) -> str:
@@ -42,6 +45,9 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
         raise InternalError(f"a path through {function.name} does not return")
     emitter = _Emitter(unit, _Survey(function, unit.cpu), is_entry=is_entry)
     params = [str(THREAD), str(_DEPTH)]
+    if function.role in _SHARED:
+        emitter.frame.caller = _CALLER
+        params.append(str(_CALLER))
     for param in function.params:
         value = emitter.b.fresh(register_type(param.type))
         emitter.expressions.variables[param.name] = Term(value)
@@ -52,6 +58,7 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
         emitter.stops = Stops(unit, function, emitter.b, emitter.expressions)
     emitter.block(function.body)
     suffix = emitter.stops.finish() if emitter.stops else ""
+    suffix = "noinline " * (function.role in _SHARED) + suffix
     emitter.frame.finish(unit.symbols[function.name], result_type(function.results), params, suffix)
 
 
@@ -63,6 +70,7 @@ class _Survey:
     """What must be known of a whole function before any of it is emitted."""
 
     def __init__(self, function: s.Function, cpu: Cpu) -> None:
+        self.role = function.role
         self.result_type = result_type(function.results)
         self.escapes = effects(function.body).escapes
         self.freed = {stmt.buffer for stmt in statements(function.body) if isinstance(stmt, s.Free)}
@@ -72,7 +80,7 @@ class _Survey:
 class _Emitter:
     def __init__(self, unit: Unit, survey: _Survey, *, is_entry: bool) -> None:
         self.unit = unit
-        self.frame = Frame(unit)
+        self.frame = Frame(unit, survey.role)
         self.b = self.frame.b
         self.expressions = Expressions(self.b, unit.cpu, survey.mask_widths)
         self.lasting = {NULL}  # owners that stay alive for as long as they are in scope
@@ -214,7 +222,10 @@ class _Emitter:
         with b.rarely_unless(b.op("and", has_stack, b.compare("sgt", self._depth, word(0)))):
             message = "maximum recursion depth exceeded"
             self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
-        args = (THREAD, b.add(self._depth, word(-1)), *x.values(stmt.args))
+        record = (
+            [self.frame.record_call(stmt.loc)] if self.unit.roles[stmt.function] in _SHARED else []
+        )
+        args = (THREAD, b.add(self._depth, word(-1)), *record, *x.values(stmt.args))
         types = [var.type for var in stmt.results]
         with self.stops.calling(stmt.loc) if self.stops else nullcontext():
             packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)
@@ -295,6 +306,7 @@ class _Emitter:
         closure = Closure(b, task.b)
         closure.carry_scope(loop, self.expressions, task.expressions)
         task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs
+        task.frame.caller = closure.carry(self.frame.caller)
         if has_calls(loop.body):
             task._depth = closure.carry(self._depth)
             task.frame.runtime(calls.prepare_calls, THREAD, result="i64")

@@ -23,6 +23,7 @@ class Unit:
         self.returns_arrays = OWNER in program.result.slots
         # Numbered, so that no text of the user's becomes a symbol.
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
+        self.roles = {f.name: f.role for f in program.functions}
         self._names = 0
 
     def site(self, site: Site) -> Value:

@@ -1,4 +1,4 @@
-"""Calls of Python functions. They are inlined, unless they recur."""
+"""Translates a call of a Python function: binds its arguments, and inlines it or calls it."""
 
 from __future__ import annotations
 
@@ -19,15 +19,23 @@ from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.core.variables import value_of
+from tilery.frontend.interpreter.callees import (
+    Invocation,
+    call_helper,
+    call_recursive,
+    enclosing_variables,
+    translation_of,
+)
 from tilery.frontend.interpreter.frame import Frame, Routine
-from tilery.frontend.interpreter.recursion import call_recursive
+from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import Ufunc, call_ufunc
+from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
 
-MAX_INLINING_DEPTH = 64
+MAX_CALL_DEPTH = 64
 _Kind = inspect.Parameter
 
 
@@ -60,7 +68,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         capture(b, Reference(function, Lookup.CODE))
     if layout:
         parameters = list(_signature(b, routine).parameters)
-        run = partial(_call_routine, b, routine, mode)
+        run = partial(_call_for_each, b, routine, mode)
         return call_ufunc(b, Ufunc(routine.name, parameters, signatures, layout, run), args, kwargs)
     arguments = _bind(b, routine, args, kwargs)
     arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
@@ -81,16 +89,56 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
 
 
 def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
-    key = inlining_key(routine, arguments.values())
-    if key in b.inlining:
-        return call_recursive(b, routine, key, arguments, mode)
-
-    if len(b.inlining) > MAX_INLINING_DEPTH:
+    """Inline the routine or call it, and return its result."""
+    types = inlining_key(routine, arguments.values())
+    recurs = types in b.inlining
+    if not recurs and len(b.inlining) > MAX_CALL_DEPTH:
         b.refuse(
-            f"calls are nested too deeply: the limit is {MAX_INLINING_DEPTH}",
+            f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}",
             "A recursive function must call itself with the types that it was given.",
         )
+    is_operation = routine.function in OPERATIONS and not routine.enclosing
+    has_iterator = any(part.is_single_use for x in arguments.values() for part in leaves(x))
+    if not recurs and (has_iterator or (routine.is_library and not is_operation)):
+        return _inline(b, routine, types, mode, arguments)
+    enclosing = enclosing_variables(b, (routine, *arguments.values()))
+    call = Invocation(routine, types, mode, arguments, enclosing)
+    if recurs:
+        return call_recursive(b, call)
 
+    inliner, attempt = translation_of(b).inliner, translation_of(b).attempt
+    in_loop, group = b.loop_depth > attempt.loop_floor, None
+    while inliner.may_call(call.key) and call.key not in attempt.unfinished:
+        inputs = call.inputs(b)
+        group = inliner.group(b, call.key, inputs, in_loop=in_loop, is_operation=is_operation)
+        if not group.is_called:
+            break
+        if result := call_helper(b, call, inputs, group):
+            return result
+        inliner.share_less(call.key)
+        group = None
+    if group is None:
+        return _inline(b, routine, types, mode, arguments)
+    attempt.inlined.add(group)
+    first_item, first_call = len(b.draft.items), len(attempt.called)
+    try:
+        return _inline(b, routine, types, mode, arguments)
+    finally:
+        group.measure(b.draft.items[first_item:], has_calls=len(attempt.called) > first_call)
+
+
+def _call_for_each(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
+    """Call a ufunc's function. The nest around it is no loop of the source, but counts as one."""
+    b.loop_depth += 1
+    try:
+        return _call_routine(b, routine, mode, arguments)
+    finally:
+        b.loop_depth -= 1
+
+
+def _inline(
+    b: Builder, routine: Routine, types: Hashable, mode: Mode, arguments: dict[str, Value]
+) -> Value:
     def body(leave: Leave) -> NoReturn:
         def return_(value: Value) -> NoReturn:
             frame.keep(frozenset())
@@ -101,7 +149,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
 
     caller, outer = b.loc, (b.mode, b.may_be_numpy)
     b.mode, b.may_be_numpy = mode, False
-    b.inlining.append(key)
+    b.inlining.append(types)
     try:
         with b.within((routine.node, len(b.inlining))):
             return leavable(b, "return", body)

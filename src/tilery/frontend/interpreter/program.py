@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from types import FunctionType
 from typing import NoReturn
 
@@ -15,24 +14,26 @@ from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder, Mode
-from tilery.frontend.core.captures import capture, captured_slots
+from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
-from tilery.frontend.core.translation import Restart, Translation
+from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import Value
+from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
 from tilery.frontend.interpreter.frame import Frame, Routine
-from tilery.frontend.interpreter.recursion import finish_function
+from tilery.frontend.interpreter.inlining import Inliner
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.list_storage import unpacked
 from tilery.ir.expressions import Expr, Var
-from tilery.ir.statements import Program, Return
+from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
 from tilery.syntax.names import parameters
 from tilery.types import Signature
 
 MAX_ATTEMPTS = 200
+_MAX_REVISIONS = 2  # These are attempts that only improve the choice of what to inline.
 
 
 def translate(
@@ -43,17 +44,30 @@ def translate(
     debug: bool = False,
     error_model: str = "python",
     signatures: tuple[Signature, ...] = (),
+    may_call: bool = False,
 ) -> Program:
-    """`arguments` has one entry for each parameter, in the order of the code object's variables."""
+    """Return the unoptimised program. Raise CompileError if it cannot be compiled.
+
+    `arguments` has one entry for each parameter, in the order of the code object's variables.
+    Without `may_call`, every call is inlined unless it recurs.
+    """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
-    translation = Translation(debug)
+    translation = ProgramTranslation(debug, inliner=Inliner(may_call=may_call))
+    revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
         b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
         try:
             program = _attempt(b, routine, arguments, signatures)
         except Restart:
+            continue
+        except CompileError:
+            # A result that is no longer constant may be needed at compile time.
+            if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
+                continue
+            raise
+        if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:
             continue
         for where, message in translation.warnings.items():
             warnings.warn_explicit(message, UserWarning, where.file, where.line)
@@ -104,11 +118,9 @@ def _attempt(
         chosen = boundary.choice(sigs, sig, exprs) if len(sigs) > 1 else exprs
         place.items[:] = [Return(chosen, loc=loc)]
 
-    entry = finish_function(b, routine.name, (*params, *captured_slots(b)), result.slots)
-    captures = tuple(
-        Capture(reference, translation.captures[reference]) for reference in b.captured
-    )
+    params += captured_slots(b, translation.captures)
+    entry = finish_function(b, routine.name, tuple(params), result.slots, Role.ENTRY)
+    captures = tuple(Capture(reference, sig) for reference, sig in translation.captures.items())
     if not translation.knows_short_axes:
         arguments = tuple(sig.generalised() for sig in arguments)
-    callees = (replace(function, is_callee=True) for function in translation.functions)
-    return Program((entry, *callees), arguments, captures, result)
+    return Program((entry, *translation.functions), arguments, captures, result)

@@ -23,7 +23,7 @@ from tilery.frontend.core.values import Key, Tuple, Value, ValueType, constant
 from tilery.frontend.objects.array import Array
 from tilery.ir.build import block, const
 from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, OwnerOf, Var
-from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Store
+from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
 _LENGTH, _CAPACITY, _FIRST_COLUMN = Const(0), Const(1), 2
@@ -130,7 +130,9 @@ def _grow_function(b: Builder, type_: Type) -> str:
         )
         params, results = (owner, address, length, capacity), (OWNER, ADDRESS)
         located = block(*(replace(stmt, loc=b.loc) for stmt in body))
-        function = Function(name, params, results, located, frozenset({length, capacity}), b.loc)
+        function = Function(
+            name, params, results, located, frozenset({length, capacity}), b.loc, Role.OPERATION
+        )
         b.translation.functions.append(function)
     return name
 

@@ -31,7 +31,7 @@ def is_small(allocation: Allocate) -> bool:
 
 def _obstacle_in(node: Node) -> str | None:
     match node:
-        case Call(foreign=True):
+        case Call(foreign=True, callee=callee) if callee.draws:
             return "it draws random numbers"
         case Call():
             return "it recurs, or builds a list, or calls a routine that is only for the CPU"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilery.ir.statements import Function
+from tilery.ir.statements import Function, Role
 from tilery.options import Options
 from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
@@ -19,13 +19,13 @@ def gpu_passes(
     """Only the entry starts grids. Recursive functions run on the CPU."""
 
     def map_to_device(function: Function) -> Function:
-        if function.is_callee:
+        if function.role is not Role.ENTRY:
             return function
         mapped = planner.map_to_device(function, options, remarks)
         return free_early(placement.place_small_statements(mapped, remarks))
 
     def start_grids(function: Function) -> Function:
-        if function.is_callee:
+        if function.role is not Role.ENTRY:
             return host.adopt_allocations(function)
         return host.start_grids(function, remarks)
 

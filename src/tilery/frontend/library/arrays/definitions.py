@@ -61,6 +61,8 @@ Ints = Any  # an int, or a tuple of them
 Axes = Any  # as `Ints`, of the first argument
 Out = Any
 
+OPERATIONS: set[Callable[..., Any]] = set()
+
 
 def known(b: Builder, value: Value, name: str) -> Any:
     if is_sequence(value):
@@ -120,6 +122,16 @@ def kernel(*names: object) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def operation(function: F) -> F:
+    """Mark a function in the compiled subset as a named operation, such as `solve`.
+
+    It fuses with nothing, so it becomes a function of the program that all its uses share. Like a
+    ufunc's loop, it writes into arrays that it is given, and leaves their allocation to its caller.
+    """
+    OPERATIONS.add(function)
+    return function
 
 
 def _as_value(argument: Any) -> Value:

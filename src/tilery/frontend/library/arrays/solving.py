@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import NDArray, kernel
+from tilery.frontend.library.arrays.definitions import NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import is_inexact, peek, poke, unsupported
 
 
@@ -53,8 +53,8 @@ def _eliminate(a: Any) -> int:
     return sign
 
 
-@kernel(np.linalg.solve)
-def _solve(a: NDArray, b: NDArray) -> Any:
+@operation
+def solve(a: Any, b: Any, x: Any) -> None:
     square = _square(a)
     if b.ndim > 2:
         unsupported("np.linalg on a stack of matrices")
@@ -67,16 +67,16 @@ def _solve(a: NDArray, b: NDArray) -> Any:
         system[k, n:] /= system[k, k]
         for i in range(k):
             _subtract_row(system, i, k, peek(system, i, k), n)
-    return (system[:, n:] if b.ndim == 2 else system[:, n]).astype(_result_dtype(a, b))
+    x[...] = system[:, n:] if b.ndim == 2 else system[:, n]
 
 
-@kernel(np.linalg.inv)
-def _inv(a: NDArray) -> Any:
-    return np.linalg.solve(a, np.eye(a.shape[0] if a.ndim else 0, dtype=_result_dtype(a)))
+@operation
+def inv(a: Any, inverse: Any) -> None:
+    solve(a, np.eye(a.shape[0] if a.ndim else 0, dtype=inverse.dtype), inverse)
 
 
-@kernel(np.linalg.det)
-def _det(a: NDArray) -> Any:
+@operation
+def det(a: Any) -> Any:
     square = _square(a)
     sign, pivots = _eliminate(square), np.diagonal(square)
     # Through logarithms, so that no partial product overflows.
@@ -84,8 +84,8 @@ def _det(a: NDArray) -> Any:
     return _result_dtype(a).type(sign * np.prod(np.sign(pivots)) * size if sign else 0)
 
 
-@kernel(np.linalg.cholesky)
-def _cholesky(a: NDArray, /) -> Any:
+@operation
+def cholesky(a: Any, factor: Any) -> None:
     lower = np.tril(_square(a))
     for j in range(len(lower)):
         row = lower[j, :j].conj()
@@ -94,4 +94,30 @@ def _cholesky(a: NDArray, /) -> Any:
             raise np.linalg.LinAlgError("Matrix is not positive definite")
         lower[j, j] = np.sqrt(rest)
         lower[j + 1 :, j] = (lower[j + 1 :, j] - lower[j + 1 :, :j] @ row) / np.sqrt(rest)
-    return lower.astype(_result_dtype(a), copy=False)
+    factor[...] = lower
+
+
+@kernel(np.linalg.solve)
+def _solve(a: NDArray, b: NDArray) -> Any:
+    x = np.empty(b.shape, _result_dtype(a, b))
+    solve(a, b, x)
+    return x
+
+
+@kernel(np.linalg.inv)
+def _inv(a: NDArray) -> Any:
+    inverse = np.empty(a.shape, _result_dtype(a))
+    inv(a, inverse)
+    return inverse
+
+
+@kernel(np.linalg.det)
+def _det(a: NDArray) -> Any:
+    return det(a)
+
+
+@kernel(np.linalg.cholesky)
+def _cholesky(a: NDArray, /) -> Any:
+    factor = np.empty(a.shape, _result_dtype(a))
+    cholesky(a, factor)
+    return factor

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import Axes, NDArray, Out, kernel
+from tilery.frontend.library.arrays.definitions import Axes, NDArray, Out, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -94,11 +94,10 @@ def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
     return row
 
 
-def _sort_lanes(a: Any, axis: int, result: Any, wants_places: bool) -> Any:
-    """Each lane is sorted in two rows of `keys`; `places` has the index that each key had."""
-    lanes, sorted_lanes = np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1)
-    length = lanes.shape[-1] if a.size else 0
-    keys = np.empty((2, length), a.dtype.type)
+def _sort_lanes(lanes: Any, sorted_lanes: Any, wants_places: bool) -> None:
+    """Sort along the last axis, in two rows of `keys`. `places` has the index that each key had."""
+    length = lanes.shape[-1] if lanes.size else 0
+    keys = np.empty((2, length), lanes.dtype.type)
     places = np.empty((2, length), np.intp) if wants_places else None
     for at in np.ndindex(lanes.shape[:-1]):
         row = 0
@@ -109,10 +108,25 @@ def _sort_lanes(a: Any, axis: int, result: Any, wants_places: bool) -> Any:
         if length <= _BY_INSERTION:
             _insertion_sort(keys, places)
         else:
-            for part in (np.imag, np.real, _nans) if is_complex(a) else (np.real,):
+            for part in (np.imag, np.real, _nans) if is_complex(lanes) else (np.real,):
                 row = _radix_sort(keys, places, row, part)
         for i in range(length):
             poke(sorted_lanes, *at, i, peek(keys if places is None else places, row, i))
+
+
+@operation
+def sort(lanes: Any, sorted_lanes: Any) -> None:
+    _sort_lanes(lanes, sorted_lanes, False)
+
+
+@operation
+def argsort(lanes: Any, places: Any) -> None:
+    _sort_lanes(lanes, places, True)
+
+
+def _along(sorter: Any, a: Any, axis: Any, result: Any) -> Any:
+    axis = normal_axis(a, axis)
+    sorter(np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1))
     return result
 
 
@@ -126,7 +140,7 @@ def _sort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: Any =
     _require_kind(kind)
     if axis is None:
         a, axis = flattened(a), 0
-    return _sort_lanes(a, normal_axis(a, axis), np.empty_like(a), False)
+    return _along(sort, a, axis, np.empty_like(a))
 
 
 @kernel("sort")
@@ -135,7 +149,7 @@ def _sort_in_place(
 ) -> None:
     _require_kind(kind)
     a[...] = a  # which fails if it is read-only
-    _sort_lanes(a, normal_axis(a, axis), a, False)
+    _along(sort, a, axis, a)
 
 
 @kernel(np.argsort, "argsort")
@@ -143,7 +157,7 @@ def _argsort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: An
     _require_kind(kind)
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
-    return _sort_lanes(a, normal_axis(a, axis), np.empty(a.shape, np.intp), True)
+    return _along(argsort, a, axis, np.empty(a.shape, np.intp))
 
 
 def _sorted_first(a: Any, axis: Any) -> Any:

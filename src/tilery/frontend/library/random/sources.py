@@ -13,7 +13,7 @@ from tilery.frontend.core.convert import scalar
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import RandomSource, Scalar, Static, Value
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
-from tilery.ir.statements import Call
+from tilery.ir.statements import NO_EFFECTS, Call
 from tilery.ir.types import of_dtype
 from tilery.runtime import draws
 
@@ -35,7 +35,8 @@ def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
     address = capture(b, draws.reference("functions", name.value))
     operands = (arg.items[0] if isinstance(arg, RandomSource) else arg for arg in (address, *args))
     drawn = b.fresh("drawn", of_dtype(np.dtype(result.value)))
-    b.emit(Call((drawn,), name.value, tuple(scalar(x).expr for x in operands), foreign=True))
+    values, effects = tuple(scalar(x).expr for x in operands), NO_EFFECTS._replace(draws=True)
+    b.emit(Call((drawn,), name.value, values, callee=effects, foreign=True))
     return call(b, result, Scalar.numpy(drawn))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilery.analysis.aliasing import Memory
+from tilery.analysis.effects import effects
 from tilery.ir import statements as s
 from tilery.ir.build import not_
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, OwnerOf, Select, Var
@@ -60,6 +61,8 @@ class Propagation:
         return declaration.buffer not in self._memory.cells
 
     def _operand(self, child: Any) -> Any:
+        if isinstance(child, s.Section):  # Its base must stay the buffer's address.
+            return replace(child, indices=tuple(map(self.values.read, child.indices)))
         return child if isinstance(child, Stmt) else self.values.read(child)
 
     def _statement(self, old: Stmt) -> None:
@@ -94,7 +97,8 @@ class Propagation:
                 return
             case s.Call(results):
                 stmt = replace(stmt, results=tuple(map(values.declare_result, results)))
-                values.forget_arrays()
+                if (found := effects(stmt)).opaque or found.writes:
+                    values.forget_arrays()
             case s.HostCall():
                 values.forget_arrays()
             case s.Exit(label):

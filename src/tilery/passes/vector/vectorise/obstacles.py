@@ -42,7 +42,7 @@ def obstacle(loop: For) -> str | None:
 
 def _obstacle_in(node: Node) -> str | None:
     match node:
-        case Call(foreign=True):
+        case Call(foreign=True, callee=callee) if callee.draws:
             return "it draws random numbers"
         case Call():
             return "it calls a function that is not inlined"

@@ -1,0 +1,402 @@
+"""Translates a routine into a function of the IR, and emits calls of it.
+
+Values cross a call as the slots of their type sets. A recursive function's sets are widened until
+they settle, since its calls are emitted before its body is finished. Any other function is finished
+first, so it keeps the constants on which its callers agree, and takes only the captures it reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from tilery.abi.references import Reference
+from tilery.analysis.effects import reads_memory
+from tilery.errors import CompileError, UnsupportedValueError
+from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.builder import Builder, Mode
+from tilery.frontend.core.captures import capture
+from tilery.frontend.core.drafts import Draft, finish
+from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.translation import Restart, Translation
+from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.values import Scalar, Static, Tuple, Value, alternatives
+from tilery.frontend.core.variables import assigned, value_of
+from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
+from tilery.frontend.interpreter.statements import run_function
+from tilery.frontend.objects.array import Array
+from tilery.ir.expressions import AddressOf, Binary, Const, Expr, Math, Op, Var
+from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section
+from tilery.ir.types import Type
+from tilery.ir.visit import free_vars, walk
+from tilery.syntax.names import free_names, parameters
+
+_FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
+_Folded = frozenset[frozenset[int]]  # Each set holds positions of parameters.
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A call of a routine. An inner function's enclosing variables travel with its arguments."""
+
+    routine: Routine
+    types: Hashable  # It is equal for calls that must not be inlined into each other.
+    mode: Mode
+    arguments: dict[str, Value]
+    enclosing: tuple[Variable, ...]
+
+    @property
+    def key(self) -> Hashable:
+        """What calls of one function have in common."""
+        return self.types, self.enclosing, self.mode
+
+    def inputs(self, b: Builder) -> Tuple:
+        """Return the arguments in order, and then the values of the enclosing variables."""
+        arguments = (self.arguments[name] for name in parameters(self.routine.node))
+        return Tuple((*arguments, *(value_of(b, b.bindings.get(v)) for v in self.enclosing)))
+
+
+@dataclass(frozen=True)
+class _Callee:
+    """A finished function that is not recursive."""
+
+    name: str
+    inputs: TypeSet
+    result: TypeSet
+    captures: tuple[Reference, ...]
+    returned_input: int | None  # If it always returns this argument, it has no result.
+    carries_flags: bool
+
+
+@dataclass
+class Attempt:
+    """What one attempt at a program has done about its helpers."""
+
+    callees: dict[Hashable, list[_Callee]] = field(default_factory=dict)
+    unfinished: set[Hashable] = field(default_factory=set)
+    inlined: set[CallGroup] = field(default_factory=set)
+    called: list[tuple[CallGroup, TypeSet]] = field(default_factory=list)
+    folded: dict[str, _Folded] = field(default_factory=dict)  # See `_folded_params`.
+    dropped_constants: bool = False  # Some call passes a constant at run time.
+    functions: int = 0
+    loop_floor: int = 0  # Code is in a loop of its own function where `loop_depth` is greater.
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a call would be treated otherwise, now that all the calls are known."""
+        return any(group.is_called for group in self.inlined) or any(
+            group.inputs != inputs for group, inputs in self.called
+        )
+
+    def new_name(self, routine: Routine) -> str:
+        self.functions += 1
+        return f"{routine.name}.{self.functions}"
+
+
+@dataclass(kw_only=True)
+class ProgramTranslation(Translation):
+    """A translation, with the interpreter's own state."""
+
+    inliner: Inliner
+    attempt: Attempt = field(default_factory=Attempt)
+
+    def begin_attempt(self) -> None:
+        super().begin_attempt()
+        self.attempt = Attempt()
+
+
+def translation_of(b: Builder) -> ProgramTranslation:
+    assert isinstance(b.translation, ProgramTranslation)
+    return b.translation
+
+
+def enclosing_variables(b: Builder, values: Iterable[Value]) -> tuple[Variable, ...]:
+    """Return the variables that the closures among the values can use, directly or not."""
+    found: set[Variable] = set()
+    pending = [fixed for value in values for fixed in TypeSet.of(value).singletons()]
+    for routine in pending:
+        if isinstance(routine, Routine) and routine.enclosing:
+            seen = map(routine.enclosing.find, sorted(free_names(routine.node)))
+            for variable in (*seen, *(default for _, default in routine.defaults)):
+                if variable and variable not in found:
+                    found.add(variable)
+                    if binding := b.bindings.get(variable):
+                        pending += binding.type_set.singletons()
+    return tuple(sorted(found))
+
+
+def captured_slots(b: Builder, references: Iterable[Reference]) -> tuple[Var, ...]:
+    """Capture the references, and return the parameters that hold their values."""
+    slots: list[Var] = []
+    for reference in list(references):
+        capture(b, reference)
+        slots += b.captured[reference][1]
+    return tuple(slots)
+
+
+def finish_function(
+    b: Builder, name: str, params: tuple[Var, ...], results: tuple[Type, ...], role: Role
+) -> Function:
+    for home in b.homes:
+        home.allocate(b.start)
+    return Function(name, params, results, finish(b.root), frozenset(b.extents), b.start, role)
+
+
+# Recursive functions
+
+
+def call_recursive(b: Builder, call: Invocation) -> Value:
+    """Emit a call of a routine that is being translated, and return its result."""
+    translation, key, inputs = translation_of(b), call.key, call.inputs(b)
+    if b.inherited_depth is not None:
+        TypeSet.of(inputs).check_lasts(b.inherited_depth)
+    translation.widen((key, "inputs"), TypeSet.of(inputs))
+    if key not in translation.function_names:
+        translation.function_names[key] = translation.attempt.new_name(call.routine)
+        _translate_recursive(Builder(translation, b.loc, call.mode), call)
+    types, result = (translation.type_set((key, part)) for part in ("inputs", "result"))
+    name, captures = translation.function_names[key], tuple(translation.captures)
+    return _emit_call(b, _Callee(name, types, result, captures, None, False), inputs)
+
+
+def _translate_recursive(b: Builder, call: Invocation) -> None:
+    translation, key = b.translation, call.key
+    params, inputs = _receive(b, translation.type_set((key, "inputs")))
+
+    def return_(value: Value) -> None:
+        translation.widen((key, "result"), TypeSet.of(value))
+        b.emit(Return(translation.type_set((key, "result")).pack_all(value)))
+
+    b.inlining.append(call.types)
+    _run(b, call, key, inputs, return_, repeats=True)
+    results = tuple(translation.type_set((key, "result")).slots().values())
+    name, params = translation.function_names[key], params + captured_slots(b, translation.captures)
+    translation.functions.append(finish_function(b, name, params, results, Role.RECURSIVE))
+
+
+# Other functions
+
+
+def call_helper(b: Builder, call: Invocation, inputs: Tuple, group: CallGroup) -> Value | None:
+    """Emit a call of the group's function, and return its result.
+
+    Return None, and emit nothing, if one function cannot serve all the calls of the group.
+    """
+    attempt = translation_of(b).attempt
+    known = attempt.callees.setdefault(group.key, [])
+    callee = next((callee for callee in known if callee.inputs == group.inputs), None)
+    if callee is None:
+        if (callee := _try_to_translate(b, call, inputs, group)) is None:
+            return None
+        known.append(callee)
+    constant = {n for n, arg in enumerate(callee.inputs.pack_all(inputs)) if isinstance(arg, Const)}
+    if any(used <= constant for used in attempt.folded[callee.name]):
+        return None
+    attempt.dropped_constants |= bool(constant)
+    attempt.called.append((group, callee.inputs))
+    b.carries_flags |= callee.carries_flags
+    result = _emit_call(b, callee, inputs)
+    return result if callee.returned_input is None else inputs.items[callee.returned_input]
+
+
+def _try_to_translate(
+    caller: Builder, call: Invocation, given: Tuple, group: CallGroup
+) -> _Callee | None:
+    """Return the function, or None if the routine compiles only with more knowledge."""
+    translation = translation_of(caller)
+    b = Builder(translation, caller.loc, call.mode)
+    b.inlining = [*caller.inlining, call.types]
+    recursive, knew_short_axes = len(translation.function_names), translation.knows_short_axes
+    translation.attempt.unfinished.add(call.key)
+    try:
+        callee = _translate_helper(b, caller, call, given, group)
+    except CompileError:
+        if len(translation.function_names) == recursive:
+            return None
+        translation.inliner.share_less(call.key)
+        raise Restart from None  # A recursive function may have been left unfinished.
+    finally:
+        translation.attempt.unfinished.discard(call.key)
+    if translation.knows_short_axes != knew_short_axes:
+        raise Restart  # The callee saw only some of the arrays that this concerns.
+    return callee
+
+
+def _translate_helper(
+    b: Builder, caller: Builder, call: Invocation, given: Tuple, group: CallGroup
+) -> _Callee | None:
+    translation, types = translation_of(b), group.inputs
+    params, inputs = _receive(b, types)
+    for outside, inside in zip(leaves(given), leaves(inputs), strict=True):
+        if isinstance(outside, Array) and isinstance(inside, Array):
+            extents = [x for x in zip(outside.shape, inside.shape, strict=True) if x[1] in params]
+            b.is_short |= {m: caller.is_short[n] for n, m in extents if n in caller.is_short}
+
+    found: list[tuple[Draft, Value]] = []
+
+    def return_(value: Value) -> None:
+        with b.inside(b.slot()) as place:
+            b.emit(Return())  # It is completed once every result's type is known.
+        found.append((place, value))
+
+    _run(b, call, group.key, inputs, return_, repeats=False)
+    returns = [(place, value) for place, value in found if place.is_kept]
+    returned_input = _returned_input([value for _, value in returns], inputs)
+    if returned_input is not None:
+        returns = [(place, Static(None)) for place, _ in returns]
+    outer = [*inputs.items, *(value for value, _ in b.captured.values())]
+    if not all(_can_be_returned(value, outer) for _, value in returns):
+        return None
+    result = TypeSet.of(*(value for _, value in returns)).restrict(lambda x: isinstance(x, Const))
+    for place, value in returns:
+        (placeholder,) = place.items
+        assert isinstance(placeholder, Return)
+        place.items[:] = [Return(result.pack_all(value), loc=placeholder.loc)]
+
+    name = translation.attempt.new_name(call.routine)
+    role = Role.OPERATION if call.routine.is_library else Role.HELPER
+    captures = tuple(reference for reference, (_, slots) in b.captured.items() if slots)
+    params += captured_slots(b, captures)
+    function = finish_function(b, name, params, tuple(result.slots().values()), role)
+    translation.functions.append(function)
+    translation.attempt.folded[name] = _folded_params(function, translation.attempt.folded)
+    return _Callee(name, types, result, captures, returned_input, b.carries_flags)
+
+
+def _returned_input(results: Sequence[Value], inputs: Tuple) -> int | None:
+    """Return the position of the argument that is all of these results, if there is one."""
+    for position, value in enumerate(inputs.items):
+        if results and all(result is value for result in results):
+            return position
+    return None
+
+
+def _can_be_returned(result: Value, outer: Iterable[Value]) -> bool:
+    """Return whether the caller loses nothing by getting this value as slots.
+
+    It would no longer know what a view is a view of, and callers would share one type of list.
+    """
+    viewed = {array.buffer for value in outer for array in _arrays(value)}
+    return all(
+        part.buffer not in viewed if isinstance(part, Array) else isinstance(part, Scalar | Static)
+        for part in _parts(result)
+    )
+
+
+def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folded:
+    """Return the sets of parameters that give another answer if they are all constant.
+
+    Python's ints are unbounded where they are folded, and a constant exponent picks an algorithm.
+    """
+    sources = {param.name: frozenset({n}) for n, param in enumerate(function.params)}
+
+    def sources_of(*values: Expr) -> frozenset[int]:
+        """Return the parameters that decide the values alone, or else none."""
+        names = free_vars(*values).keys()
+        is_decided = names <= sources.keys() and not reads_memory(*values)
+        return frozenset().union(*(sources[name] for name in names if is_decided))
+
+    found = set()
+    for item in walk(function.body):
+        match item:
+            case Let(var, value) if used := sources_of(value):
+                sources[var.name] = used
+            case Check(Binary(op)) if op in _FITS:
+                pass
+            case Check(condition, exception) if exception in (OverflowError, UnsupportedValueError):
+                used = sources_of(condition)
+                if all(function.params[n].type.is_integer for n in used):
+                    found.add(used)
+            case Math("pow", (_, exponent)):
+                found.add(sources_of(exponent))
+            case Call(_, name, args):
+                found |= {sources_of(*(args[n] for n in used)) for used in callees.get(name, ())}
+    return frozenset(found - {frozenset()})
+
+
+# Both kinds of function
+
+
+def _receive(b: Builder, types: TypeSet) -> tuple[tuple[Var, ...], Tuple]:
+    """Return the parameters for some inputs, and the values that they make up."""
+    params = tuple(b.fresh("argument", type_, lasting=True) for type_ in types.slots().values())
+    inputs = types.unpack_all(b, params, "argument")
+    assert isinstance(inputs, Tuple)
+    arrays = (part for part in leaves(inputs) if isinstance(part, Array))
+    b.extents.update(n for array in arrays for n in array.shape if isinstance(n, Var))
+    return params, inputs
+
+
+def _run(
+    b: Builder,
+    call: Invocation,
+    key: Hashable,
+    inputs: Tuple,
+    emit_return: Callable[[Value], None],
+    *,
+    repeats: bool,
+) -> None:
+    """Translate the body of a function. If it `repeats`, all of it counts as being in a loop."""
+    names, attempt = parameters(call.routine.node), translation_of(b).attempt
+    values = zip(call.enclosing, inputs.items[len(names) :], strict=True)
+    around = {variable: assigned(b, value) for variable, value in values}
+    b.bindings |= around
+
+    def return_(value: Value) -> NoReturn:
+        if changed := [v.name for v in around if b.bindings.get(v) is not around[v]]:
+            b.refuse(
+                f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
+                "Return the new value, or keep it in an array of one element.",
+            )
+        TypeSet.of(value).check_lasts(inherited)
+        emit_return(value)
+        raise Unreachable
+
+    # Each call makes its variables anew, as an iteration would.
+    inherited = max((value.loop_depth for value in TypeSet.of(inputs).singletons()), default=0)
+    b.loop_depth = inherited + 1
+    b.inherited_depth = inherited if repeats else None
+    outer_floor, attempt.loop_floor = attempt.loop_floor, b.loop_depth - repeats
+    arguments = dict(zip(names, inputs.items, strict=False))
+    try:
+        with b.within(key), suppress(Unreachable):
+            run_function(Frame(b, call.routine, return_), arguments)
+    finally:
+        attempt.loop_floor = outer_floor
+
+
+def _emit_call(b: Builder, callee: _Callee, inputs: Tuple) -> Value:
+    args = (*callee.inputs.pack_all(inputs), *captured_slots(b, callee.captures))
+    given = Tuple((inputs, *(b.captured[reference][0] for reference in callee.captures)))
+    results = tuple(b.fresh("result", type_) for type_ in callee.result.slots().values())
+    b.emit(Call(results, callee.name, args, tuple(_sections(given, args))))
+    if not callee.result.members:
+        b.fail(RecursionError, "maximum recursion depth exceeded")  # No path has returned.
+    return callee.result.unpack_all(b, results, "result")
+
+
+def _sections(given: Value, args: Sequence[Expr]) -> Iterator[Section]:
+    """Yield the part of its buffer that each array covers, with the argument that owns it."""
+    for array in dict.fromkeys(part for part in leaves(given) if isinstance(part, Array)):
+        spanned = {along for axis in array.axes for along, _ in axis.moves}
+        if array.dtype.kind == "c":
+            spanned.add(array.buffer.rank - 1)
+        indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(array.origin))
+        view = array.owner, array.address
+        for position in range(len(args)):
+            if tuple(args[position : position + 2]) == view:
+                yield Section(AddressOf(array.buffer), indices, frozenset(spanned), position)
+
+
+def _parts(value: Value) -> Iterator[Value]:
+    """Yield all that a value may hold, through records and unions."""
+    for leaf in leaves(value):
+        cases = alternatives(leaf)
+        yield from cases if len(cases) == 1 else (part for case in cases for part in _parts(case))
+
+
+def _arrays(value: Value) -> Iterator[Array]:
+    return (part for part in _parts(value) if isinstance(part, Array))

@@ -1,0 +1,151 @@
+"""Decides which calls are inlined.
+
+Inlining gives the optimiser the caller's constants, views and loops, so it is the default. A helper
+is compiled once and called only where its copies together would pass a budget. Its size is measured
+when it is first inlined, and its call sites are counted as they are met. So the first attempt at a
+program may inline a helper that turns out to be called, and another attempt then follows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.drafts import Compound, Draft
+from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.values import Record, Scalar, Value
+from tilery.frontend.objects.array import Array
+from tilery.ir.expressions import Const
+from tilery.ir.statements import Call, For, Stmt, While
+
+# Sizes are in statements of the unoptimised IR, which has about one for each operation.
+ALWAYS_INLINED = 24
+BUDGET = 100  # This is for all the copies of a helper together.
+ARRAY_BUDGET = 600  # The nests of a helper that takes arrays may fuse with its caller's.
+LOOP_BUDGET = 2500  # A loop is vectorised and scheduled only if it holds no call.
+_LOOP_SIZE = _CALL_SIZE = 10
+
+_SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary helper.
+_SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
+
+
+class Sharing(IntEnum):
+    """Which calls with the same types of argument may share a function, from most to fewest."""
+
+    ALL = 1  # A constant on which the calls differ becomes a parameter.
+    EQUAL_CONSTANTS = 2
+    NONE = 3
+
+
+@dataclass(eq=False)
+class CallGroup:
+    """The calls of a helper that may share one function, and that have one budget."""
+
+    key: Hashable
+    in_loop: bool
+    is_operation: bool
+    inputs: TypeSet  # It joins the arguments of all the calls.
+    sites: dict[Hashable, int] = field(default_factory=dict)  # Unrolling copies a site.
+    size: int = 0
+    has_calls: bool = False
+
+    @property
+    def is_called(self) -> bool:
+        """Whether the helper is compiled once and called, given what is known so far."""
+        if self.is_operation and not self.in_loop:
+            return True
+        copies = sum(self.sites.values())
+        return copies > 1 and self.size > ALWAYS_INLINED and copies * self.size > self._budget
+
+    @property
+    def _budget(self) -> int:
+        if self.has_calls:
+            return BUDGET
+        if self.in_loop:
+            return LOOP_BUDGET
+        return ARRAY_BUDGET if self.inputs.declares_buffers else BUDGET
+
+    def measure(self, code: Iterable[Stmt | Draft | Compound], *, has_calls: bool) -> None:
+        """Record the size of one inlined copy, and whether it calls another helper."""
+        self.has_calls |= has_calls
+        size, pending = 0, list(code)
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Draft):
+                pending += item.items
+            elif isinstance(item, Compound):
+                pending += item.bodies.values()
+                size += _LOOP_SIZE if isinstance(item.head, For | While) else 1
+            else:
+                size += _CALL_SIZE if isinstance(item, Call) else 1
+        self.size = max(self.size, size)
+
+
+class Inliner:
+    """What is known of a program's calls. It outlasts the attempts to translate the program."""
+
+    def __init__(self, *, may_call: bool) -> None:
+        self._least = Sharing.ALL if may_call else Sharing.NONE
+        self._sharing: dict[Hashable, Sharing] = {}
+        self._groups: dict[Hashable, CallGroup] = {}
+
+    def may_call(self, helper: Hashable) -> bool:
+        return self._sharing_of(helper) is not Sharing.NONE
+
+    def group(
+        self, b: Builder, helper: Hashable, inputs: Value, *, in_loop: bool, is_operation: bool
+    ) -> CallGroup:
+        """Count the call at hand, and return its group."""
+        sharing, parts = self._sharing_of(helper), list(leaves(inputs))
+        is_operation &= not all(map(_is_small, parts))
+        key = helper, tuple(_compiled_in(b, part, sharing) for part in parts)
+        types = TypeSet.of(inputs).restrict(lambda expr: isinstance(expr, Const))
+        first = CallGroup(key, in_loop, is_operation, types)
+        group = self._groups.setdefault((key, in_loop, is_operation), first)
+        group.inputs = group.inputs.join(types)
+        site = b.inlining[-1], b.loc.line, b.loc.column, b.loc.end_column
+        group.sites[site] = max(group.sites.get(site, 0), b.copies)
+        return group
+
+    def share_less(self, helper: Hashable) -> None:
+        """Move a helper down by one degree of sharing."""
+        self._sharing[helper] = Sharing(self._sharing_of(helper) + 1)
+
+    def keep_all_constants(self) -> bool:
+        """From now on, turn no constant into a parameter. Return whether that is a change."""
+        before, self._least = self._least, max(self._least, Sharing.EQUAL_CONSTANTS)
+        return self._least is not before
+
+    def _sharing_of(self, helper: Hashable) -> Sharing:
+        return max(self._sharing.get(helper, Sharing.ALL), self._least)
+
+
+def leaves(value: Value) -> Iterator[Value]:
+    """Yield the value, or the items of a record, however deeply they are nested."""
+    if isinstance(value, Record):
+        for item in value.items:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def _is_small(value: Value) -> bool:
+    if not isinstance(value, Array):
+        return True
+    return isinstance(value.size, Const) and value.size.value <= _SMALL_ARRAY
+
+
+def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
+    """Return what a function assumes of an argument, besides its type."""
+    keeps_all = sharing is Sharing.EQUAL_CONSTANTS
+    if isinstance(value, Array):
+        known = (n.value if isinstance(n, Const) else None for n in value.shape)
+        extents = tuple(n if keeps_all or n == 1 else None for n in known)
+        is_dense = tuple(stride == Const(value.dtype.itemsize) for stride in value.strides)
+        return extents, is_dense, tuple(map(b.is_short.get, value.shape))
+    if isinstance(value, Scalar) and (number := value.constant) is not None:
+        is_large = value.is_integral and abs(int(number)) >= _SMALL_INT
+        return value.exprs if keeps_all or is_large or value.dtype.kind == "b" else None
+    return None

@@ -1,0 +1,1 @@
+"""Passes over a whole program, which concern the calls between its functions."""
