@@ -19,6 +19,7 @@ from tilery.passes.arrays.blocked_sums import blocked_sums
 from tilery.passes.arrays.free_early import free_early
 from tilery.passes.arrays.fusion.fuse_loops import fuse_loops
 from tilery.passes.arrays.fusion.inline_producers import inline_producers
+from tilery.passes.arrays.hoist_list_views import hoist_list_views
 from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
@@ -59,6 +60,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.debug:
         yield from _debuggable_passes(options, remarks)
     elif options.tuning.optimise or options.target.has_device:
+        if not options.target.has_device:  # A list cannot go to a GPU.
+            yield hoist_list_views
         yield simplify
         yield ProgramPass(partial(summarise_calls, remarks=remarks))
         yield partial(remove_dead_allocations, remarks=remarks)

@@ -1,8 +1,9 @@
 """Which buffers may share memory.
 
 `Memory` says what is certain. `Aliasing` adds what a test of the arguments can make certain, and
-`no_overlap` gives the tests for one loop nest. All rest on the same four rules:
+`no_overlap` gives the tests for one loop nest. All rest on the same five rules:
 
+- Buffers of different `AliasSet`s do not overlap.
 - A private buffer, whose address is never taken, overlaps nothing.
 - Fresh memory overlaps nothing that was declared before it.
 - A view lies in the memory of its root: the allocation or the parameter that owns it.
@@ -60,7 +61,7 @@ class Memory:
         return _root(buffer, self.effects.declares, self.definitions.resolve, self._function.params)
 
     def may_overlap(self, a: Buffer, b: Buffer) -> bool:
-        if a is b or self.is_private(a) or self.is_private(b):
+        if a is b or a.alias_set is not b.alias_set or self.is_private(a) or self.is_private(b):
             return a is b
         return _may_overlap(self.root(a), self.root(b), self._positions[a], self._positions[b])
 
@@ -201,6 +202,7 @@ def _conflicts(
         (used[a], used[b])
         for a, b in combinations(used, 2)
         if (a in found.writes or b in found.writes)
+        and a.alias_set is b.alias_set
         and _may_overlap(roots[a], roots[b], positions[a], positions[b])
     ]
 

@@ -14,6 +14,15 @@ from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
 from tilery.location import Location
 
 
+class AliasSet(Enum):
+    """What memory is used for. Buffers of different sets never overlap, whatever their owners."""
+
+    ARRAYS = "arrays"  # This is also the set of cells and of scratch space.
+    LIST_HEADERS = "list headers"
+    LIST_NUMBERS = "numbers in lists"
+    LIST_REFERENCES = "references in lists"  # These describe the arrays and lists that are items.
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Buffer:
     """Indexed memory, known by identity; the name is only for people.
@@ -24,6 +33,7 @@ class Buffer:
     name: str
     type: Type
     rank: int = 0
+    alias_set: AliasSet = AliasSet.ARRAYS
 
 
 class _Operator(Enum):

@@ -223,7 +223,7 @@ def _is_negative(expr: Expr) -> bool:
 def _view(flat: Allocate | Bind, shape: tuple[Expr, ...], is_own: bool) -> Allocate | Bind:
     """An array that only these loops use is simply made with the new shape."""
     old = flat.buffer
-    buffer = Buffer(old.name, old.type, len(shape))
+    buffer = replace(old, rank=len(shape))
     if is_own and isinstance(flat, Allocate):
         return replace(flat, buffer=buffer, shape=shape, order=None)
     step = flat.strides[0] if isinstance(flat, Bind) else Const(old.type.size)

@@ -22,7 +22,17 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Key, Tuple, Value, ValueType, constant
 from tilery.frontend.objects.array import Array
 from tilery.ir.build import block, const
-from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.expressions import (
+    AddressOf,
+    AliasSet,
+    Bitcast,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    OwnerOf,
+    Var,
+)
 from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
@@ -69,10 +79,15 @@ class List(Value):
         address = b.load(self.header, Const(_FIRST_COLUMN + i))
         return b.load(self.owners, Const(i)), expr_builders.cast(address, ADDRESS)
 
+    @property
+    def _alias_set(self) -> AliasSet:
+        has_references = self.type_set.declares_buffers
+        return AliasSet.LIST_REFERENCES if has_references else AliasSet.LIST_NUMBERS
+
     def _columns(self, b: Builder) -> dict[Key, Buffer]:
         capacity, columns = b.load(self.header, _CAPACITY), {}
         for i, (key, type_) in enumerate(self.type_set.slots().items()):
-            columns[key] = Buffer("column", type_, 1)
+            columns[key] = Buffer("items", type_, 1, self._alias_set)
             owner, address = self._column(b, i)
             b.emit(Bind(columns[key], owner, address, (capacity,), (Const(type_.size),)))
         return columns
@@ -107,7 +122,7 @@ class List(Value):
         for i, type_ in enumerate(self.type_set.slots().values()):
             owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
             args = (*self._column(b, i), length, capacity)
-            b.emit(Call((owner, address), _grow_function(b, type_), args))
+            b.emit(Call((owner, address), _grow_function(b, type_, self._alias_set), args))
             b.emit(
                 Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX))
             )
@@ -115,16 +130,17 @@ class List(Value):
         b.emit(Store(self.header, (_CAPACITY,), capacity))
 
 
-def _grow_function(b: Builder, type_: Type) -> str:
+def _grow_function(b: Builder, type_: Type, alias_set: AliasSet) -> str:
     """It copies a column into a longer one. As a function, it is compiled once for all lists."""
-    name = f"grow.{type_}"
+    name = f"grow.{type_}.{alias_set.name.lower()}"
     if all(function.name != name for function in b.translation.functions):
         owner, address = Var("owner", type=OWNER), Var("address", type=ADDRESS)
         length, capacity, k = Var("length"), Var("capacity"), Var("k")
-        old, new = Buffer("old", type_, 1), Buffer("new", type_, 1)
+        old, new = (Buffer(role, type_, 1, alias_set) for role in ("old", "new"))
         body = (
             Bind(old, owner, address, (length,), (Const(type_.size),)),
-            Allocate(new, (capacity,)),
+            # A reference may be loaded ahead of its bounds check, so spare rows must be null.
+            Allocate(new, (capacity,), zeroed=alias_set is AliasSet.LIST_REFERENCES),
             For(k, Const(0), length, block(Store(new, (k,), Load(old, (k,)), loc=b.loc))),
             Return((OwnerOf(new), AddressOf(new))),
         )
@@ -158,8 +174,8 @@ class ListType(ValueType):
         """A header and its owners, each with its shape."""
         columns = len(self.type_set.slots())
         return {
-            Buffer(name, INDEX, 1): (Const(_FIRST_COLUMN + columns),),
-            Buffer(f"{name}_owners", OWNER, 1): (Const(max(columns, 1)),),
+            Buffer(name, INDEX, 1, AliasSet.LIST_HEADERS): (Const(_FIRST_COLUMN + columns),),
+            Buffer(f"{name}_owners", OWNER, 1, AliasSet.LIST_HEADERS): (Const(max(columns, 1)),),
         }
 
     def join(self, other: ListType) -> ListType:
