@@ -12,14 +12,14 @@ from tilery.types import Signature
 
 @dataclass(frozen=True)
 class Tuning:
-    """Thresholds of the optimiser. Tests shrink them, so that small inputs take every path."""
+    """The thresholds of the optimiser. Tests shrink them, so that small inputs take every path."""
 
     optimise: bool = True
     thread_threshold: int = 40_000  # estimated operations below which a loop stays on one thread
     small_tiles: bool = False  # a few elements, in place of sizes that fit the caches
     isl_operations: int = 3_000_000  # for each analysis of one static control part
     verify: bool = False  # run the verifier after every pass
-    pass_limit: int | None = None  # of the passes after so many, run only the indispensable ones
+    pass_limit: int | None = None  # after so many passes, run only the indispensable ones
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""`njit` and `jit`."""
+"""The decorators `njit` and `jit`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Signatures = str | Signature | tuple[Declared, ...] | list[Any] | None
 
 
 class Compiled(Protocol[P, R]):
-    """A decorated function, for editors and type checkers: it keeps its parameters."""
+    """The type of a decorated function, which keeps its parameters for editors and checkers."""
 
     @property
     def py_func(self) -> Callable[P, R]: ...

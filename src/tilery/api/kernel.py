@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from tilery.tools.report.scops import ExportedScop
 
 MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
-# Each is told of a kernel's first call with each kind of arguments; without them, that it is split.
+# Each is called with a kernel and the arguments of each new specialisation, or with None for the
+# arguments when `jit` splits the kernel.
 WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
 
 _MISMATCH = object()
@@ -58,10 +59,10 @@ class Kernel(Picklable):
         register_with_threadpoolctl()
         self._cache = cache
         self._draws = False  # whether it has been given a random generator
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
-        """Also when a reloader has replaced the function's code, and perhaps its parameters."""
+    def _reset(self) -> None:
+        """Forget all compiled code, at first and whenever a reloader replaces the function's."""
         self._entries: tuple[Entry, ...] = ()
         self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
         self._refusals = RefusalCache(self._lookup_obstacle)
@@ -80,14 +81,14 @@ class Kernel(Picklable):
         return functools.partial(on_this_host, Kernel, self.options, self._cache)
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
-        """What the optimiser does with a call that has these arguments. The call is not made."""
+        """Report what the optimiser does with a call of these arguments, without making it."""
         from tilery.tools.report.report import Report
         from tilery.tools.report.section import Section
 
         return Report([Section.of(self.py_func, [self._compilation(self._values(args, keywords))])])
 
     def scops(self, /, *args: object, **keywords: object) -> list[ExportedScop]:
-        """The loop nests of such a call. Each can be saved as JSCoP, to be edited."""
+        """Return the loop nests of such a call. Each can be saved as JSCoP, to be edited."""
         from tilery.tools.report.scops import scops_of
 
         return scops_of(self._compilation(self._values(args, keywords)))
@@ -107,14 +108,15 @@ class Kernel(Picklable):
         return tuple(map(functools.partial(argument_sig, self._code), names, values))
 
     def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        """Return the values that compiled code gets: a device array becomes its host address."""
         return without_device(values) if self.options.target.has_device else values
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
-        """One for each parameter."""
+        """Bind a call's arguments, and return one value for each parameter."""
         __tracebackhide__ = True
         function = self.py_func
         if function.__code__ is not self._code:
-            self._start_afresh()
+            self._reset()
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         values = tuple(map(draws.stand_in, bind(*args, **keywords)))
@@ -128,7 +130,7 @@ class Kernel(Picklable):
         return tuple(map(pack, parameter_names(self._code), values))
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
-        """A call that no code has been compiled for, or that native code cannot bind."""
+        """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
         values = self._values(args, keywords)
         for _ in range(_ATTEMPTS + 1):
@@ -149,6 +151,7 @@ class Kernel(Picklable):
         )
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
+        """Add an entry for these values. `known` are the entries that did not match them."""
         arguments = self._signature(values)
         with COMPILER_LOCK:
             if self._entries is not known:  # another thread may have done the work
@@ -181,6 +184,7 @@ class Kernel(Picklable):
         return None
 
     def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
+        """Return loaded code that has passed `_check_entry`."""
         entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
         try:
             self._check_entry(entry)
@@ -193,13 +197,14 @@ class Kernel(Picklable):
         return entry
 
     def _check_entry(self, entry: Entry) -> None:
-        """Raises if newly compiled code must not be used."""
+        """Raise if newly compiled code must not be used."""
         for capture in entry.captures:
             if not isinstance(capture.sig, ConstantSig):
                 _check_range(capture.reference.name, resolve(capture.reference))
 
 
 def argument_sig(code: CodeType, name: str, value: object) -> Sig:
+    """Return an argument's `Sig`. Raises CompileError or OverflowError if it has none."""
     _check_range(name, value)
     with _as_compile_error(code, name):
         return sig_of(value)
@@ -221,7 +226,7 @@ def _location(code: CodeType) -> Location:
 def on_this_host(
     make: Callable[..., Picklable], options: Options, cache: bool, function: FunctionType
 ) -> Picklable:
-    """Decorates a function that came from another process."""
+    """Decorate a function that came from another process, for this machine's CPU."""
     RECEIVED.add(function)
     return make(function, replace(options, cpu=selected_cpu()), cache=cache)
 

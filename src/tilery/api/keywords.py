@@ -1,4 +1,4 @@
-"""What the decorators take besides a function. Numba's options are among them."""
+"""Read the decorators' keyword arguments, Numba's among them, into `Options`."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ class Keywords(TypedDict, total=False):
     target: Literal["cpu", "vulkan"]
     schedule: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     error_model: Literal["python", "numpy"]
-    # These change nothing: compiled code needs no interpreter, releases the GIL, inlines its
-    # helpers and checks its subscripts.
+    # These change nothing: compiled code needs no interpreter, releases the GIL, decides for itself
+    # what to inline, and checks its subscripts.
     nopython: bool
     nogil: bool
     inline: object
@@ -38,14 +38,14 @@ class Keywords(TypedDict, total=False):
     looplift: bool
 
 
-class Maker(Protocol[T]):
+class KernelFactory(Protocol[T]):
     def __call__(self, function: FunctionType, options: Options, /, *, cache: bool) -> T: ...
 
 
 def decorate(
-    make: Maker[T], first: object, keywords: Mapping[str, Any]
+    make: KernelFactory[T], first: object, keywords: Mapping[str, Any]
 ) -> T | Callable[[object], T]:
-    """Serves `@decorator`, `@decorator(...)` and `decorator(function, ...)`."""
+    """Serve `@decorator`, `@decorator(...)` and `decorator(function, ...)` alike."""
     is_function = callable(first) and not isinstance(first, Declared)
     options = _options(None if is_function else first, keywords)
 
@@ -60,6 +60,7 @@ def decorate(
 
 
 def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
+    """Return the options. Raises TypeError for an unknown keyword, ValueError for a bad value."""
     known = Keywords.__annotations__
     for name in sorted(keywords.keys() - known):
         nearest = get_close_matches(name, known, 1)

@@ -1,4 +1,4 @@
-"""Sends decorated functions to other processes, by `pickle` or by `cloudpickle`."""
+"""Send decorated functions to other processes, by `pickle` or by `cloudpickle`."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _MAIN = ("__main__", "__mp_main__")
 
 
 class Picklable(Decorated):
-    """Like a function, it goes by name where that is enough, and otherwise by value.
+    """Like a function, it is pickled by name where that is enough, and otherwise by value.
 
     By value it takes its source with it, since the other process may have no such file.
     """
 
     def decorator(self) -> Callable[[FunctionType], Picklable]:
-        """What makes it again from its function, in another process. This must pickle."""
+        """Return a picklable decorator that makes it again from its function."""
         raise NotImplementedError
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -33,22 +33,22 @@ class Picklable(Decorated):
         has_the_name = _find(function.__module__, name) is self
         if has_the_name and function.__module__ not in _MAIN:
             return name
-        sent = self._twin if has_the_name else function
-        found = _travelling_with(function)
+        sent = self._renamed_copy if has_the_name else function
+        found = _pickled_with(function)
         files = {_identity(f.__code__): f.__code__.co_filename for f in found}
         texts = {f.__code__.co_filename: _text(f.__code__.co_filename, f) for f in found}
         return _restore, (self.decorator(), sent, name, files, texts)
 
     @cached_property
-    def _twin(self) -> FunctionType:
-        """The function under a name that leads to it, since its own leads to this object.
+    def _renamed_copy(self) -> FunctionType:
+        """A copy of the function under a name that leads to it; its own leads to this object.
 
         `pickle` sends that name, and `cloudpickle` sends the value of anything in `__main__`.
         """
         f = self.py_func
-        twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
-        twin.__kwdefaults__, twin.__qualname__ = f.__kwdefaults__, f"{f.__qualname__}._twin"
-        return twin
+        copy = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        copy.__kwdefaults__, copy.__qualname__ = f.__kwdefaults__, f"{f.__qualname__}._renamed_copy"
+        return copy
 
 
 def _restore(
@@ -59,10 +59,10 @@ def _restore(
     texts: dict[str, str],
 ) -> Picklable:
     original = _find(function.__module__, name)
-    twin: object = original._twin if isinstance(original, Picklable) else None
-    if isinstance(original, Picklable) and twin is function:
+    copy: object = original._renamed_copy if isinstance(original, Picklable) else None
+    if isinstance(original, Picklable) and copy is function:
         return original
-    for f in _travelling_with(function):
+    for f in _pickled_with(function):
         if not (file := files.get(_identity(f.__code__))):
             continue
         if f.__code__.co_filename == "<dynamic-code>":  # cloudpickle's name for every file
@@ -87,8 +87,8 @@ def _text(file: str, function: FunctionType) -> str:
     return "".join(linecache.getlines(file, function.__globals__))
 
 
-def _travelling_with(root: FunctionType) -> list[FunctionType]:
-    """The function, and those that it uses and that cannot be imported."""
+def _pickled_with(root: FunctionType) -> list[FunctionType]:
+    """Return the function, and those that it uses and that cannot be imported."""
     found = [root]
     for function in found:
         for value in _mentioned(function):
@@ -99,6 +99,7 @@ def _travelling_with(root: FunctionType) -> list[FunctionType]:
 
 
 def _mentioned(function: FunctionType) -> Iterator[object]:
+    """Yield the values of the function's defaults, cells and globals."""
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it is empty

@@ -39,8 +39,10 @@ def vectorize(first: object = None, /, *, identity: Any = None, **options: Any) 
 
 
 def guvectorize(*args: Any, **options: Any) -> Any:
-    """`guvectorize([signatures,] layout)`, as in `"(n),()->(n)"`. The function fills its last
-    parameters. Without signatures, the caller passes those too.
+    """Make a function apply to each row or block: `guvectorize([signatures,] layout)`.
+
+    A layout looks like `"(n),()->(n)"`. The function fills its last parameters. Without signatures,
+    the caller passes those too.
     """
     *signatures, layout = args or [None]
     if len(signatures) > 1 or not isinstance(layout, str):
@@ -50,7 +52,7 @@ def guvectorize(*args: Any, **options: Any) -> Any:
 
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
-    """As with NumPy's ufuncs, division by zero does not raise."""
+    """Return the options of `njit`. As with NumPy's ufuncs, division by zero does not raise."""
     target = named_target(options.get("target", CPU.name), "parallel")  # threads are on by default
     return {"error_model": "numpy", **options, "target": target.name}
 
@@ -84,7 +86,7 @@ def _accumulate(function: Any, rows: Any) -> Any:
 
 
 class Ufunc(Picklable):
-    """The frontend makes its loops, so compiled code can call it just as Python does."""
+    """A vectorised function. The frontend makes its loops, so compiled code can call it too."""
 
     layout: Layout
 
@@ -102,7 +104,7 @@ class Ufunc(Picklable):
         if layout and {count, *(len(s.params) for s in options.signatures)} != {len(layout.cores)}:
             raise TypeError(f"'{layout}' does not have a group for each parameter of the function")
         self.layout = layout or Layout(((),) * count, ((),), is_elementwise=True)
-        # Under the names that NumPy has for them.
+        # These have the names that NumPy gives them.
         self.nin, self.nout = len(self.layout.inputs), len(self.layout.outputs)
         self.signature = layout and str(layout)
         self.identity = None if identity == "reorderable" else identity
@@ -129,11 +131,11 @@ class Ufunc(Picklable):
         return self._run(_apply, self._operands(args, out), out)
 
     def explain(self, *args: Any, out: Any = None) -> Report:
-        """What the optimiser does with a call that has these arguments. The call is not made."""
+        """Report what the optimiser does with a call of these arguments, without making it."""
         return self._kernels[_apply].explain(self, self._operands(args, out), out)
 
     def reduce(self, array: Any, axis: int | None = 0) -> Any:
-        """Combines the items along an axis, or all of them, from first to last."""
+        """Combine the items along an axis, or all of them, from first to last."""
         rows = self._rows(array, axis)
         if len(rows):
             return self._run(_reduce, rows)
@@ -170,7 +172,7 @@ class Ufunc(Picklable):
             raise CompileError(error.message, loc, error.hint) from None
 
     def _renamed(self) -> Callable[..., Any]:
-        """pandas and Dask would take one that is named `add` for NumPy's."""
+        """Return it under another name: pandas and Dask would take an `add` for NumPy's."""
         twin = partial(self)
         vars(twin).update(nin=self.nin, nout=self.nout, signature=self.signature)
         vars(twin)["__name__"] = f"tilery_{self.py_func.__name__}"

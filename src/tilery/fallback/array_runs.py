@@ -1,4 +1,4 @@
-"""Finds the runs of statements that are worth fusing, should their operands be arrays."""
+"""Find the runs of statements that are worth fusing, should their operands be arrays."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SCALAR_BUILTINS = (len, int, float, min, max, sum, any, all)
 
 
 def run_at(scope: Scope, body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
-    """The run that the statements begin with, if there is one."""
+    """Return the run that the statements begin with, which may be empty."""
     counts: list[int] = []
     for stmt in body:
         count = operations(scope, stmt)
@@ -43,7 +43,7 @@ def run_at(scope: Scope, body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
 
 
 def _must_end_run(scope: Scope, stmt: ast.stmt) -> bool:
-    """Whether what it assigns could be seen, were a later statement to raise."""
+    """Return whether what it assigns could be seen, were a later statement to raise."""
     visible = scope.shared_during(stmt) | scope.liveness.on_exception[stmt]
     if scope.reads_its_frame:
         visible |= scope.variables
@@ -57,7 +57,7 @@ def _must_end_run(scope: Scope, stmt: ast.stmt) -> bool:
 
 
 def operations(scope: Scope, stmt: ast.stmt) -> int | None:
-    """How many it has that could work on whole arrays; None if it cannot be part of a run."""
+    """Count the operations that could work on whole arrays. None keeps it out of any run."""
     if not isinstance(stmt, _STATEMENTS):
         return None
     stack: list[ast.AST] = [stmt]
@@ -74,7 +74,7 @@ def operations(scope: Scope, stmt: ast.stmt) -> int | None:
 
 
 def _operating(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
-    """Each operation outside subscripts, and what it counts for."""
+    """Yield each operation outside subscripts, and what it counts for."""
     stack = [node]
     while stack:
         node = stack.pop()
@@ -109,7 +109,7 @@ def _call_operations(scope: Scope, call: ast.Call) -> int | None:
 
 
 def operands(scope: Scope, run: Sequence[ast.stmt]) -> Iterator[tuple[ast.expr, int]]:
-    """What the operations work on, each with the number of axes that its subscripts take away."""
+    """Yield each operand, with the number of axes that its subscripts take away."""
     for node, _ in (found for stmt in run for found in _operating(scope, stmt)):
         if isinstance(node, _COMPREHENSIONS):
             yield from ((part, 0) for part in ast.walk(node) if isinstance(part, ast.expr))

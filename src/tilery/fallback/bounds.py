@@ -1,4 +1,8 @@
-"""The bounds of a loop over a `range` are evaluated once, so the interpreter may do that."""
+"""Hoist the bounds of a loop over a `range`, so that the interpreter evaluates them.
+
+for i in range(self.count()):   ->   t = self.count()
+                                     for i in range(t):
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from tilery.syntax.names import bound_names
 
 
 def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:
-    """There are none unless it is a plain loop over a range."""
+    """Return the arguments of a plain loop's `range`, and nothing for any other statement."""
     match stmt:
         case ast.For(iter=ast.Call(callee, args, [])):
             is_range = any(scope.global_value(callee) is known for known in (range, prange))
@@ -33,7 +37,7 @@ def _is_literal(bound: ast.expr) -> bool:
 
 
 def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt]:
-    """Assignments to hidden variables, and a copy of the loop that has those as its bounds."""
+    """Return assignments to hidden variables, and a copy of the loop with those as bounds."""
     bounds = bounds_of(scope, loop)
     if all(map(is_simple, bounds)) or scope.reads_its_frame:
         return [], loop

@@ -1,4 +1,4 @@
-"""A kernel that gives way to the interpreter, where another would raise or compile without end."""
+"""A kernel that bails out to the interpreter, where another would raise or compile for ever."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ class CautiousKernel(Kernel):
 
     _remembered_errors = (Refusal,)
 
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
+    def _reset(self) -> None:
+        super()._reset()
         self.compiled_for: list[tuple[Sig, ...]] = []  # the arguments of each specialisation
-        self._paid_until: dict[Hashable, float] = {}  # by the versions for each type of data
+        self._busy_until: dict[Hashable, float] = {}  # a leaky bucket for each type of data
 
     def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
-        """The copy may cost more than the whole call, so only a region decides to make one."""
+        """Leave lists alone: the copy may cost more than the call, so only a region makes one."""
         return values
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
@@ -54,7 +54,7 @@ class CautiousKernel(Kernel):
 
     @staticmethod
     def _lookup_obstacle(reference: Reference) -> str | None:
-        """Resolving must have no effects, or the user could tell that the function is split."""
+        """Return why resolving a reference may have effects, which the user would notice."""
         try:
             if reference.attributes and reference.source.__module__ != draws.__name__:
                 check_plain(reference)
@@ -63,12 +63,13 @@ class CautiousKernel(Kernel):
         return None
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
+        """Limit the rate at which new constants are compiled in."""
         data = _without_constants(TupleSig(arguments))
         now = monotonic()
-        until = max(now, self._paid_until.get(data, now)) + INTERVAL
+        until = max(now, self._busy_until.get(data, now)) + INTERVAL
         if until > now + MAX_VERSIONS * INTERVAL:
             raise Refusal("it uses a string or a function that keeps changing")
-        self._paid_until[data] = until
+        self._busy_until[data] = until
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)

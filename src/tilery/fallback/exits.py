@@ -1,4 +1,10 @@
-"""Cuts out of a loop the code that leaves it. That runs once, so the interpreter may run it."""
+"""Cut out of a loop the code that leaves it. That runs once, so the interpreter may run it.
+
+for x in a:                     for x in a:
+    if x < 0:                       if x < 0:
+        log.warning(x)    ->            return 1    # the interpreter logs
+        break                   return 0
+"""
 
 from __future__ import annotations
 
@@ -28,7 +34,7 @@ class Leave(ast.Return):
 
 
 def cut_exits(loop: ast.For | ast.While, liveness: Liveness) -> tuple[list[ast.stmt], list[Exit]]:
-    """Statements in which every path ends in a `Leave`, and the exits. The loop is unchanged."""
+    """Return statements in which every path ends in a `Leave`, and the exits, from a copy."""
     exits: list[Exit] = []
 
     def leave(tail: Sequence[ast.stmt], live: Names, place: ast.stmt) -> Leave:
@@ -64,7 +70,7 @@ def cut_exits(loop: ast.For | ast.While, liveness: Liveness) -> tuple[list[ast.s
 
 
 def _jumps(node: ast.AST) -> bool:
-    """Whether it has a `break` or a `continue` that belongs to a loop around it."""
+    """Return whether it has a `break` or a `continue` that belongs to a loop around it."""
     children = node.orelse if isinstance(node, LOOPS) else ast.iter_child_nodes(node)
     inner = (child for child in children if not isinstance(child, ast.expr))
     return isinstance(node, ast.Break | ast.Continue) or any(map(_jumps, inner))

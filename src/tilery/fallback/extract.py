@@ -1,7 +1,12 @@
-"""Makes a function of a region's statements, for the compiler. The interpreter never runs it.
+"""Outline a region: make a function of its statements, which only the compiler ever reads.
 
-It takes the variables and places that it reads, and returns the number of its exit and the
-outputs. Its nodes keep their positions, so that errors, remarks and debuggers show the true lines.
+    for i in range(n):              def region(a, n, `self.total`):
+        self.total += a[i]    ->        for i in range(n):
+                                            `self.total` += a[i]
+                                        return 0, `self.total`
+
+The function takes the variables and places that it reads, and returns the number of its exit and
+the outputs. Its nodes keep their positions, so that errors, remarks and debuggers show true lines.
 """
 
 from __future__ import annotations
@@ -42,9 +47,10 @@ class Extract:
 
 
 def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, object]) -> Extract:
-    """`depths` tells how many steps of each path lead to its place, on this occasion.
+    """Return the region as a function. Raises Refusal if it cannot be one.
 
-    `kinds` has the class of each input and place, where that is an array's, a list's or `Missing`.
+    `depths` tells how many steps of each path lead to its place, on this occasion. `kinds` has the
+    class of each input and place, where that is an array's, a list's or `Missing`.
     """
     unbound, arrays, lists = (
         frozenset(name for name in kinds if kinds[name] is cls)
@@ -89,7 +95,7 @@ def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, ob
 
 
 def _updated_in_place(body: Sequence[ast.stmt], arrays: Names) -> Names:
-    """The arrays whose variables are only ever assigned by `+=` and the like."""
+    """Return the arrays whose variables are only ever assigned by `+=` and the like."""
     updates = {node.target for node in own_nodes(*body) if isinstance(node, ast.AugAssign)}
     return arrays - {name for name, node in bindings(*body) if node not in updates}
 

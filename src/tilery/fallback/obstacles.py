@@ -1,4 +1,4 @@
-"""What can be seen not to compile, without starting the compiler."""
+"""Recognise code that cannot compile, without starting the compiler."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def may_compile_whole(scope: Scope) -> bool:
 
 
 def _runs_code(scope: Scope, node: ast.Attribute) -> bool:
-    """Whether it is a property of a global, which even the compiler must not evaluate."""
+    """Return whether it is a property of a global, which even the compiler must not evaluate."""
     root, *attributes = dotted(node) or ("",)
     is_cell = root in scope.function.__code__.co_freevars
     if not is_cell and isinstance(scope.global_value(ast.Name(root)), ModuleType | NoneType):
@@ -63,7 +63,7 @@ def _runs_code(scope: Scope, node: ast.Attribute) -> bool:
 
 
 def obstacle(scope: Scope, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:
-    """Why a region cannot compile. `body` is the original without the code that leaves it."""
+    """Return why a region cannot compile, if so. `body` is the original without its exits."""
     for node in all_nodes(*body):
         line = getattr(node, "lineno", original.lineno)
         if what := _NEVER_COMPILED.get(type(node)) or _NEVER_IN_A_REGION.get(type(node)):
@@ -76,7 +76,7 @@ def obstacle(scope: Scope, body: Sequence[ast.stmt], original: ast.stmt) -> str 
 
 
 def _polled_flags(scope: Scope, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
-    """Flags that end a `while` and that it never sets. Compiled code would read them only once."""
+    """Yield the flags that end a `while` but are set elsewhere. A kernel would read them once."""
     for loop in own_nodes(*body):
         if not isinstance(loop, ast.While):
             continue

@@ -64,7 +64,7 @@ class Outline:
         }
 
     def _is_passed(self, name: str) -> bool:
-        """Other names are globals, which the kernel looks up for itself."""
+        """Return whether a name is an input. The kernel looks up other globals for itself."""
         scope = self.scope
         value = scope.global_value(ast.Name(name))
         is_variable = name in scope.variables or not name.isidentifier()  # as a bound may be
@@ -72,6 +72,7 @@ class Outline:
 
 
 def _cut_return(run: Sequence[ast.stmt], liveness: Liveness) -> tuple[list[ast.stmt], list[Exit]]:
+    """Return a run of statements that ends in its one exit, and that exit."""
     *body, last = run
     if isinstance(last, ast.Return) and last.value:
         assignment = ast.copy_location(

@@ -1,4 +1,4 @@
-"""Chains of attributes and keys in the text, such as `self.grid` or `results[name]["sum"]`."""
+"""Access paths: chains of attributes and keys, such as `self.grid` or `results[name]["sum"]`."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def path_of(scope: Scope, node: ast.AST) -> Path | None:
 
 
 def steady_paths(scope: Scope, body: Sequence[ast.stmt], excluded: Names) -> dict[Path, bool]:
-    """The longest paths whose variables never change, and whether each is assigned to."""
+    """Return the longest paths whose variables never change, and whether each is assigned to."""
     unsteady = excluded.union(_unsteady_names(body))
     found: dict[Path, bool] = {}
     stack: list[ast.AST] = list(body)
@@ -73,13 +73,13 @@ def _is_stored(node: ast.AST) -> bool:
 
 
 def _is_found_by_the_kernel(scope: Scope, path: Path) -> bool:
-    """As `np.pi` is."""
+    """Return whether the path is an attribute of a module or a class, as `np.pi` is."""
     is_namespace = isinstance(scope.global_value(ast.Name(path.root)), ModuleType | type)
     return is_namespace and all(step.is_attribute for step in path.steps)
 
 
 def _unsteady_names(body: Sequence[ast.stmt]) -> Iterator[str]:
-    """Those that do not mean one object throughout, or that an inner scope stores through."""
+    """Yield the names that may be rebound, or that an inner scope stores through."""
     yield from bound_names(*body)
     own = set(own_nodes(*body))
     for node in all_nodes(*body):

@@ -39,13 +39,14 @@ MISSING = Missing.MISSING
 
 
 class Place(NamedTuple):
-    """As much of a path as leads through plain storage."""
+    """The end of as much of an access path as leads through plain storage."""
 
     steps: tuple[tuple[Any, bool, Any], ...]  # a holder, whether by attribute, and the key
     value: object
 
 
 def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) -> Place:
+    """Return the place that a path leads to. Raises Refusal if a step fails or would run code."""
     value = variables[path.root]
     taken: tuple[tuple[Any, bool, Any], ...] = ()
     for is_attribute, key, is_variable in path.steps:
@@ -69,7 +70,7 @@ def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) ->
 
 
 def check_plain(reference: Reference) -> None:
-    """Refuses attributes of a global that would give another value, were they read at each use."""
+    """Raise Refusal if a global's attributes could give another value at each use."""
     steps = tuple(Step(True, name) for name in reference.attributes if name != "__class__")
     with suppress(NameError, AttributeError):
         root = resolve(replace(reference, attributes=()))
@@ -128,7 +129,7 @@ def store(place: Place, value: object) -> None:
 
 
 def check_unaliased(paths: Sequence[Path], places: Sequence[Place], written: int) -> None:
-    """Refuses if any other path may lead to the place that has this position, or through it."""
+    """Raise Refusal if another path may lead to the place at `written`, or through it."""
     path, (holder, is_attribute, key) = paths[written], places[written].steps[-1]
     for other, place in zip(paths, places, strict=True):
         for its_holder, by_attribute, its_key in place.steps:

@@ -1,4 +1,4 @@
-"""How the parts of this package say that the interpreter must do the work, and tell the user."""
+"""How compiled code hands the work back to the interpreter, and how the user is told."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from tilery.errors import CompileError, FallbackWarning
 
 
 class Refusal(Exception):
-    """Raised before any of the user's code has run. Its text is the reason."""
+    """The interpreter must do the work, and nothing has had an effect yet. The text says why."""
 
     @staticmethod
     def of(error: Exception) -> Refusal:
+        """Return a bailout whose text describes an error of the compiler."""
         if isinstance(error, Refusal | OverflowError):
             return Refusal(str(error))
         if not isinstance(error, CompileError):

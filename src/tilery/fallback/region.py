@@ -18,16 +18,19 @@ from tilery.fallback.tracebacks import merged
 from tilery.fallback.variant import Variant
 from tilery.options import Options
 
-# A region that has declined this many times in a row is then offered only once in a while.
-PATIENCE = 50
-PAUSE = 200e-6  # seconds
+# After this many bailouts in a row, a region is offered only once in each interval.
+MAX_BAILOUTS = 50
+RETRY_INTERVAL = 200e-6  # seconds
+UNTESTED_RUNS = 50  # on small operands, before a loop's length is tested
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}  # see `extract`
 _QUIET = {"ignore", "warn"}  # settings of `np.errstate` under which NumPy only computes
 
 
 class Region:
-    # For the rewritten function, in which any global or builtin may be shadowed.
+    # These are for the residual function, in which any global or builtin may be shadowed.
+    """A loop or a run of array statements that the residual function offers to the compiler."""
+
     MISSING = MISSING
     Unbound = NameError
     clock = perf_counter
@@ -38,35 +41,38 @@ class Region:
         self.resumes = 0.0
         self._options, self._cache = options, cache
         self.break_even = break_even(outline)
-        self._declined = self._light_runs = 0
+        self._bailouts = self._small_runs = 0
         self._has_warned = False
         self._variants: dict[Hashable, Variant | str] = {}
 
     @property
     def kernels(self) -> list[CautiousKernel]:
-        """Those that have been compiled."""
+        """The kernels that have been compiled for it."""
         kernels = (v.kernel for v in self._variants.values() if isinstance(v, Variant))
         return [kernel for kernel in kernels if kernel.compiled_for]
 
     def is_long(self, first: object, second: object = None, step: object = 1) -> bool:
-        """Takes the arguments of the loop's `range`. The first runs always go to the compiler."""
-        if self._light_runs < PATIENCE or type(first) is not int or type(step) is not int:
+        """Return whether a loop over this `range` is worth a kernel. The first runs always are."""
+        if self._small_runs < UNTESTED_RUNS or type(first) is not int or type(step) is not int:
             return True
         if second is None:
             return first > self.break_even
         return type(second) is not int or abs(second - first) > self.break_even * abs(step)
 
     def enter(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        """The number of an exit or else an exception, then the outputs; or None, to decline."""
+        """Run the region, or return None if the interpreter must.
+
+        The outcome is the number of an exit or else an exception, and then the outputs.
+        """
         try:
             if outcome := self._run(inputs):
-                self._declined = 0
+                self._bailouts = 0
                 return outcome
         except Refusal as refusal:
             self.reason = str(refusal)
-        self._declined += 1
-        if self._declined >= PATIENCE:
-            self.resumes = perf_counter() + PAUSE
+        self._bailouts += 1
+        if self._bailouts >= MAX_BAILOUTS:
+            self.resumes = perf_counter() + RETRY_INTERVAL
         self.warn()
         return None
 
@@ -78,6 +84,7 @@ class Region:
 
     @staticmethod
     def retrace() -> None:
+        """Mend the traceback of the exception that is being handled."""
         error = sys.exception()
         assert error and error.__traceback__
         error.__traceback__ = merged(error.__traceback__)
@@ -97,9 +104,9 @@ class Region:
         if isinstance(variant, str):
             raise Refusal(variant)
         if variant.has_large_operand(values):
-            self._light_runs = 0
+            self._small_runs = 0
         elif self.outline.is_loop:
-            self._light_runs += 1
+            self._small_runs += 1
         else:
             return None
         if not _QUIET.issuperset(np.geterr().values()):

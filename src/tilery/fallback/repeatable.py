@@ -15,7 +15,7 @@ from tilery.syntax.names import all_nodes, bindings, bound_names
 
 
 def is_repeatable(scope: Scope, body: Sequence[ast.stmt], arguments: Mapping[str, object]) -> bool:
-    """It is if all that it can have changed are arrays that it never reads."""
+    """Return whether all that the region can have changed are arrays that it never reads."""
     nodes = list(all_nodes(*body))
     assigned = bound_names(*body)
     stores = [n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)]
@@ -67,7 +67,7 @@ def _is_pure(scope: Scope, call: ast.Call) -> bool:
 def _is_own_number(
     target: ast.expr, body: Sequence[ast.stmt], arguments: Mapping[str, object]
 ) -> bool:
-    """Whether `target += x` is sure to leave alone any array from outside."""
+    """Return whether `target += x` is sure to leave alone any array from outside."""
     if not isinstance(target, ast.Name) or isinstance(arguments.get(target.id), np.ndarray):
         return False
     fresh: set[ast.AST] = set()

@@ -1,4 +1,15 @@
-"""Rewrites a function, so that it offers each region to the compiler before it runs it itself."""
+"""Rewrite a function, so that it offers each region to the compiler before it runs it itself.
+
+    for i in range(n):              outcome = region.enter((a, n, total))
+        total += a[i]               if outcome is None:
+    print(total)            ->          for i in range(n):
+                                            total += a[i]
+                                    else:
+                                        total = outcome[1]
+                                    print(total)
+
+The result is called the residual function.
+"""
 
 from __future__ import annotations
 import __future__
@@ -77,7 +88,7 @@ class Rewriter:
         self._constants: dict[str, Region] = {}
 
     def function(self) -> FunctionType:
-        """The function itself, if it has no region that could compile."""
+        """Return the residual function, or the original if it has no region that could compile."""
         function, node = self._scope.function, copy(self._scope.node)
         if isinstance(node, ast.Lambda):
             return function
@@ -113,7 +124,7 @@ class Rewriter:
         return rewritten
 
     def _inside(self, node: Any) -> Any:
-        """A copy with its blocks rewritten."""
+        """Return a copy of a node, with its blocks rewritten."""
         is_new = isinstance(node, ast.FunctionDef) and node not in self._definitions
         if is_new and (scope := self._scope.inner(node)):
             inner, rewritten = Rewriter(scope, self._options, self._cache), copy(node)
@@ -131,6 +142,7 @@ class Rewriter:
         return node
 
     def _offer(self, statements: Sequence[ast.stmt], original: list[ast.stmt]) -> list[ast.stmt]:
+        """Return code that enters the statements' region, and runs `original` on a bailout."""
         key = statements[0], len(statements)
         if key not in self.regions:
             outline = Outline(self._scope, self._lists, statements)
@@ -189,7 +201,7 @@ class _Template(ast.NodeTransformer):
 def _compile_in_place(
     node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, constants: Mapping[str, object]
 ) -> CodeType:
-    """Compiles it within the original's surroundings, which decide what its names mean."""
+    """Compile a definition within the original's surroundings, which give its names meaning."""
     original = scope.function.__code__
 
     class Swap(ast.NodeTransformer):

@@ -62,6 +62,7 @@ class Scope:
 
     @cached_property
     def reads_its_frame(self) -> bool:
+        """Whether it may read its own variables by other means than their names."""
         for node in all_nodes(*self.body):
             match node:
                 case ast.Name(name) | ast.Attribute(attr=name) if name in _READ_FRAMES:
@@ -69,7 +70,7 @@ class Scope:
         return False
 
     def global_value(self, node: ast.expr) -> object:
-        """What a name like `np.linalg.norm` means for now, or None. No user's code is run."""
+        """Return what a name like `np.linalg.norm` now means, or None. No user's code is run."""
         root, *attributes = dotted(node) or ("",)
         if root in self.variables:
             return None
@@ -79,7 +80,7 @@ class Scope:
         return value
 
     def is_foreign(self, callee: object) -> bool:
-        """Whether it belongs to a library that the compiler does not know."""
+        """Return whether a callee belongs to a library that the compiler does not know."""
         if not callable(callee):
             return False
         package = package_of(callee)
@@ -88,13 +89,13 @@ class Scope:
         return is_installed(package)
 
     def shared_during(self, stmt: ast.stmt) -> Names:
-        """The variables that other code can see, once this statement has begun."""
+        """Return the variables that other code can see, once this statement has begun."""
         horizon = self.horizon(stmt)
         captured = union(names for line, names in self._closures if line <= horizon)
         return captured.union(self.globals_declared, self.function.__code__.co_freevars)
 
     def may_go_on_after(self, stmt: ast.stmt) -> bool:
-        """Whether any of the function's code may run after this statement has raised."""
+        """Return whether any of the function's code may run after this statement has raised."""
         return any(
             node.lineno <= stmt.lineno <= (node.end_lineno or 0)
             for node in own_nodes(*self.body)
@@ -102,7 +103,7 @@ class Scope:
         )
 
     def horizon(self, stmt: ast.stmt) -> int:
-        """The last line that may have run by the time this statement ends."""
+        """Return the last line that may have run by the time this statement ends."""
         ends = (loop.end_lineno or 0 for loop in self._loops if loop.lineno <= stmt.lineno)
         return max(stmt.end_lineno or 0, max(ends, default=0))
 
@@ -131,7 +132,7 @@ class Scope:
         return any(value is known for known in (sum, min, max, any, all, list, tuple, sorted))
 
     def helpers_of(self, body: Sequence[ast.stmt], line: int) -> list[ast.stmt]:
-        """The definitions, above the line, of the inner functions that the statements use.
+        """Return the definitions, above the line, of the inner functions that the body uses.
 
         A copy of one compiles once, where the function itself would be new at each call.
         """
@@ -146,7 +147,7 @@ class Scope:
 
     @cached_property
     def _helpers(self) -> dict[str, ast.stmt]:
-        """Inner functions that are always defined, in the same way, and never replaced."""
+        """The inner functions that are always defined, in the same way, and never replaced."""
         counts = Counter(name for name, _ in bindings(*self.body))
         rebound = self.globals_declared.union(parameters(self.node))
         rebound |= declared(ast.Nonlocal, all_nodes(*self.body))
@@ -163,9 +164,9 @@ class Scope:
         return found
 
     def inner(self, node: ast.FunctionDef) -> Scope | None:
-        """That of an inner function, if it is only ever called, here or by SciPy.
+        """Describe an inner function, if it is only ever called, here or by SciPy.
 
-        Others could be pickled or compiled, which needs their code as it is.
+        Any other could be pickled or compiled, which needs its code as it is.
         """
         called: set[ast.AST] = set()
         for call in (*own_nodes(*self.body), *ast.walk(node)):
@@ -186,7 +187,7 @@ class Scope:
         return None
 
     def mangled(self, name: str) -> str:
-        """A private name, as Python spells it within a class."""
+        """Return a private name as Python spells it within a class."""
         if not name.startswith("__") or name.endswith("__"):
             return name
         *outer, _ = self.function.__code__.co_qualname.split(".")
@@ -201,7 +202,7 @@ def package_of(value: object) -> str:
 
 
 def is_installed(package: str) -> bool:
-    """With Python or by a package manager, rather than written by the user."""
+    """Return whether a package came with Python or from a package manager."""
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     return package in sys.stdlib_module_names or "-packages" in file
 

@@ -14,7 +14,7 @@ _EXACT = (abs, float, int, len, max, min, math.sqrt)  # they give the same bits 
 
 
 def break_even(outline: Outline) -> int:
-    """The number of iterations from which a kernel gains; 0 if that cannot be told."""
+    """Return the number of iterations from which a kernel gains, or 0 if that is unknown."""
     loop = outline.first
     if not isinstance(loop, ast.For) or not outline.bounds:
         return 0

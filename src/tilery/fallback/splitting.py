@@ -25,16 +25,14 @@ from tilery.syntax.source import source_of
 
 if TYPE_CHECKING:
     from tilery.fallback.region import Region
-
-if TYPE_CHECKING:
     from tilery.tools.report.compilation import Compilation
     from tilery.tools.report.report import Report
     from tilery.tools.report.section import Section
 
 
 class SplittingKernel(CautiousKernel):
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
+    def _reset(self) -> None:
+        super()._reset()
         vars(self).pop("_scope", None)
         self.regions: list[Region] = []  # in the order of their lines, once it has been split
         self._may_compile: bool | None = None
@@ -48,7 +46,7 @@ class SplittingKernel(CautiousKernel):
         return Scope(self.py_func, source_of(self.py_func, None))
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
-        """If the function is split, its parts are shown as earlier calls have compiled them."""
+        """Report as a kernel does. The parts of a split function are those compiled so far."""
         from tilery.tools.report.compilation import Compilation
         from tilery.tools.report.report import Report
 
@@ -80,6 +78,7 @@ class SplittingKernel(CautiousKernel):
         super()._compile(values, known)
 
     def _is_promising(self, values: tuple[object, ...]) -> bool:
+        """Return whether the whole function is worth offering to the compiler."""
         if self._may_compile is None:
             try:
                 self._may_compile = may_compile_whole(self._scope)
@@ -88,7 +87,7 @@ class SplittingKernel(CautiousKernel):
         return self._may_compile and self._has_work(values)
 
     def _has_work(self, values: tuple[object, ...]) -> bool:
-        """Without loops or arrays, compiling for each new string or function would never pay."""
+        """Return whether compiling may pay. Without loops or arrays, a new constant never does."""
         return (
             not any(isinstance(value, str) or callable(value) for value in values)
             or any(isinstance(value, np.ndarray) for value in values)
@@ -105,6 +104,7 @@ class SplittingKernel(CautiousKernel):
             raise
 
     def _split(self) -> FunctionType:
+        """Return the residual function, and warn of what stays in the interpreter."""
         from tilery.fallback.residual import Rewriter  # which keeps `import tilery` light
 
         with COMPILER_LOCK:

@@ -1,4 +1,4 @@
-"""Makes a traceback look as it would have, had the interpreter run the whole function."""
+"""Make a traceback look as it would have, had the interpreter run the whole function."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def without_own_frames(entry: TracebackType | None) -> TracebackType | None:
 
 
 def merged(head: TracebackType) -> TracebackType:
-    """One entry, in place of those for the function's frame and for the line in its region."""
+    """Return a traceback with one entry for the function's frame and its region's line."""
     frame, inner = head.tb_frame, without_own_frames(head.tb_next)
     code, inner_code = frame.f_code, inner.tb_frame.f_code if inner else None
     if not (inner and inner_code) or (

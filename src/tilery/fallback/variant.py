@@ -1,4 +1,4 @@
-"""A region as a kernel, for one way in which its paths lead to places."""
+"""A region compiled for one way in which its access paths lead to places."""
 
 from __future__ import annotations
 
@@ -29,17 +29,17 @@ MIN_ELEMENTS = 256  # of an operand, for array statements to gain from being com
 
 
 class _RegionKernel(CautiousKernel):
-    withheld: Names  # the globals, cells and attributes that it keeps in variables until it ends
+    promoted: Names  # the globals, cells and attributes that it keeps in variables until it ends
     collected: int  # how many of its last outputs are lists of items to append
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         for capture in entry.captures:
-            for name in self.withheld & {capture.reference.name, *capture.reference.attributes}:
+            for name in self.promoted & {capture.reference.name, *capture.reference.attributes}:
                 raise Refusal(f"it assigns to '{name}', which it may also read in another way")
         if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in _parts(entry.result)):
             raise Refusal("it assigns a random generator to a variable")
-        # Each list leaves as a copy, so two that were one would part.
+        # Each list leaves as a copy, so two names for one list would become two lists.
         if _lists_in(entry.result) > self.collected + 1:
             raise Refusal("it makes several lists that are used after it")
 
@@ -55,6 +55,7 @@ def _parts(sig: Sig) -> Iterator[Sig]:
 
 
 def _lists_in(sig: Sig) -> int:
+    """Return how many lists a value may hold. Lists in a list count as several."""
     match sig:
         case ListSig(item):
             return 1 + 2 * _lists_in(item)
@@ -66,7 +67,7 @@ def _lists_in(sig: Sig) -> int:
 
 
 class Variant:
-    """Its `values` are the outline's inputs, and then one for each path."""
+    """Its methods take as `values` the region's inputs, and then one value for each path."""
 
     def __init__(
         self,
@@ -92,7 +93,7 @@ class Variant:
         ]
         self.kernel = _RegionKernel(parts.function, options, cache=cache)
         steps = (self._paths[index].steps[-1] for _, index in self._stores)
-        self.kernel.withheld = outline.shared.union(s.key for s in steps if s.is_attribute)
+        self.kernel.promoted = outline.shared.union(s.key for s in steps if s.is_attribute)
         self.kernel.collected = len(outline.collected)
 
     def has_large_operand(self, values: Sequence[Any]) -> bool:
@@ -107,6 +108,10 @@ class Variant:
         return False
 
     def run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
+        """Run the kernel, store its outputs in their places, and return the outcome.
+
+        Raises Refusal if the interpreter must run the region, which has then had no effect.
+        """
         for _, index in self._stores:
             check_unaliased(self._paths, places, index)
         arguments = list(map(values.__getitem__, self._sources))
@@ -129,6 +134,7 @@ class Variant:
             del outcome  # it may hold an exception, whose traceback leads back to this frame
 
     def _call(self, arguments: list[Any]) -> Any:
+        """Return the kernel's outcome. After an exception, the outputs come from the journal."""
         parts = self._parts
         extras: tuple[Any, ...] = ()
         if parts.journalled:

@@ -1,4 +1,4 @@
-"""Finds the syntax tree of a function, and proves that it is the text that Python compiled."""
+"""Find the syntax tree of a function, and prove that it is the text that Python compiled."""
 
 from __future__ import annotations
 import __future__
@@ -23,7 +23,7 @@ class Source:
     node: FunctionNode
     file: str
     lines: list[str]
-    is_region: bool = False  # a part that `jit` cut out of a function
+    is_region: bool = False  # whether `jit` has outlined it from a function
 
     def locate(self, node: ast.expr | ast.stmt, function: str, caller: Location | None) -> Location:
         line = self.lines[node.lineno - 1].rstrip()
@@ -77,6 +77,7 @@ def _find(code: CodeType, module_globals: dict[str, object]) -> Source | None:
 
 @lru_cache(maxsize=256)
 def _find_in(text: str, code: CodeType) -> FunctionNode | None:
+    """Return the node of `text` that compiles to `code`, or None if there is none."""
     line = code.co_firstlineno
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -107,7 +108,7 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 
 
 def _compilations(text: str, around: list[ast.stmt], code: CodeType) -> Iterator[ast.Module]:
-    """The trees from which Python may have made the code. Imports affect how calls compile."""
+    """Yield the trees from which Python may have made the code. Imports affect its calls."""
     imports = [s for s in _parse(text).body if isinstance(s, ast.Import | ast.ImportFrom)]
     yield ast.Module([*imports, *around], [])
     yield ast.Module(around, [])  # a notebook compiles one statement at a time

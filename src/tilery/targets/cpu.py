@@ -27,7 +27,7 @@ class Cpu:
 _AVX2 = {"avx2", "bmi", "bmi2", "fma", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
-# Each with the features that it needs. Within an architecture, the best comes first.
+# Each model has the features that it needs. Within an architecture, the best comes first.
 _MODELS: dict[str, tuple[Cpu, set[str]]] = {
     "avx512": (Cpu("x86-64-v4", "", 64, 32, True, 32 * _KIB, 1024 * _KIB), _AVX512),
     "haswell": (Cpu("haswell", "", 32, 16, False, 32 * _KIB, 256 * _KIB), _AVX2),
@@ -40,7 +40,7 @@ _MODELS: dict[str, tuple[Cpu, set[str]]] = {
 
 
 def named_cpu(name: str) -> Cpu:
-    """A model by its name. The host may not be able to run its code."""
+    """Return a model, which the host may be unable to run. Raises ValueError if it is unknown."""
     if name == "host":
         return host_cpu()
     if name not in _MODELS:
@@ -49,13 +49,13 @@ def named_cpu(name: str) -> Cpu:
 
 
 def baseline_cpu() -> Cpu:
-    """The model whose code runs on every machine of the host's architecture."""
+    """Return the model whose code runs on every machine of the host's architecture."""
     architecture = host_cpu().architecture
     return [cpu for cpu, _ in _MODELS.values() if cpu.architecture == architecture][-1]
 
 
 def selected_cpu() -> Cpu:
-    """The model that TILERY_CPU names, or else the host's."""
+    """Return the model that TILERY_CPU names, or the host's. Raises ValueError for a bad name."""
     name = os.environ.get("TILERY_CPU", "").strip() or "host"
     if name not in (choices := ["host", *runnable_models()]):
         problem = "names a model that this machine cannot run" if name in _MODELS else "is unknown"
@@ -64,7 +64,7 @@ def selected_cpu() -> Cpu:
 
 
 def runnable_models() -> list[str]:
-    """The names of the models whose code this machine can run, best first."""
+    """Return the names of the models whose code this machine can run, best first."""
     machine = platform.machine()
     architecture = "aarch64" if machine == "arm64" else machine
     present = {name for name, on in _host()[1].items() if on}
@@ -101,7 +101,7 @@ def _host() -> tuple[str, dict[str, bool]]:
 
 
 def _cache_bytes(level: int) -> int:
-    """The size of a data cache where Linux tells it, and otherwise 0."""
+    """Return the size of a data cache where Linux tells it, and otherwise 0."""
     for entry in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         try:
             found, kind, size = ((entry / f).read_text().strip() for f in ("level", "type", "size"))

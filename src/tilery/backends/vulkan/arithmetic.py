@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from tilery.backends.vulkan.code import Code
+from tilery.backends.vulkan.shader_module import ShaderModule
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.types import BOOL, INT32, INT64, UINT32, UINT64, Type
 from tilery.spirv import Id
@@ -35,7 +35,7 @@ _ROUNDINGS = {
 }
 
 
-def unary(c: Code, op: UnaryOp, type_: Type, x: Id) -> Id:
+def unary(c: ShaderModule, op: UnaryOp, type_: Type, x: Id) -> Id:
     if type_ == BOOL:
         return c.op("LogicalNot", BOOL, x) if op is UnaryOp.NOT else x
     match op:
@@ -54,24 +54,24 @@ def unary(c: Code, op: UnaryOp, type_: Type, x: Id) -> Id:
         case UnaryOp.POPCOUNT | UnaryOp.LEADING_ZEROS:
             return c.resize(_count_bits(c, op, type_.bits, x), UINT32, type_)
         case UnaryOp.TRUNC | UnaryOp.RINT if type_.bits == 64:
-            return _copysign(c, type_, _round_size(c, op, type_, c.glsl("FAbs", type_, x)), x)
+            return _copysign(c, type_, _round_magnitude(c, op, type_, c.glsl("FAbs", type_, x)), x)
     return _copysign(c, type_, c.glsl(_ROUNDINGS[op], type_, x), x)
 
 
-def _round_size(c: Code, op: UnaryOp, type_: Type, size: Id) -> Id:
-    """By `Floor`: on a CPU without AVX-512, lavapipe's own `Trunc` and `RoundEven` are wrong."""
-    below = c.glsl("Floor", type_, size)
+def _round_magnitude(c: ShaderModule, op: UnaryOp, type_: Type, magnitude: Id) -> Id:
+    """Round by `Floor`: without AVX-512, lavapipe's own `Trunc` and `RoundEven` are wrong."""
+    below = c.glsl("Floor", type_, magnitude)
     if op is UnaryOp.TRUNC:
         return below
     do, half = partial(_do, c, type_), c.constant(0.5, type_)
-    fraction, halved = do(Op.SUB, size, below), do(Op.MUL, below, half)
+    fraction, halved = do(Op.SUB, magnitude, below), do(Op.MUL, below, half)
     is_odd = do(Op.NE, halved, c.glsl("Floor", type_, halved))
     goes_up = c.select(BOOL, is_odd, do(Op.LE, half, fraction), do(Op.LT, half, fraction))
     return c.select(type_, goes_up, do(Op.ADD, below, c.constant(1, type_)), below)
 
 
-def binary(c: Code, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) -> Id:
-    """`type_` is that of the operands."""
+def binary(c: ShaderModule, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) -> Id:
+    """Emit a binary operator on operands of `type_`."""
     if type_ == BOOL:
         if op in _ON_BOOLS:
             return c.op(_ON_BOOLS[op], BOOL, x, y)
@@ -94,7 +94,7 @@ def binary(c: Code, op: Op, type_: Type, x: Id, y: Id, relaxed: bool = False) ->
     return c.select(type_, c.op("LogicalOr", BOOL, wins, c.op("IsNan", BOOL, x)), x, y)
 
 
-def _on_integers(c: Code, op: Op, type_: Type, x: Id, y: Id) -> Id:
+def _on_integers(c: ShaderModule, op: Op, type_: Type, x: Id, y: Id) -> Id:
     signed, number = type_.kind == "int", partial(c.constant, type_=type_)
     do = partial(_do, c, type_)
     match op:
@@ -129,17 +129,17 @@ def _on_integers(c: Code, op: Op, type_: Type, x: Id, y: Id) -> Id:
     return c.op(_ON_INTEGERS[op], type_, x, y)
 
 
-def _do(c: Code, type_: Type, op: Op, x: Id, y: Id) -> Id:
+def _do(c: ShaderModule, type_: Type, op: Op, x: Id, y: Id) -> Id:
     return binary(c, op, type_, x, y)
 
 
-def _divide(c: Code, type_: Type, x: Id, y: Id) -> tuple[Id, Id]:
-    """Python's quotient and remainder."""
+def _divide(c: ShaderModule, type_: Type, x: Id, y: Id) -> tuple[Id, Id]:
+    """Return Python's quotient and remainder."""
     signed, do = type_.kind == "int", partial(_do, c, type_)
     zero, one = c.constant(0, type_), c.constant(1, type_)
     # Dividing by 0 is undefined, and so is the least integer by -1. For both, x * y will do.
-    odd = do(Op.IN_RANGE, do(Op.ADD, y, one) if signed else y, c.constant(1 + signed, type_))
-    safe = c.select(type_, odd, one, y)
+    is_special = do(Op.IN_RANGE, do(Op.ADD, y, one) if signed else y, c.constant(1 + signed, type_))
+    safe = c.select(type_, is_special, one, y)
     quotient = c.op(f"{'US'[signed]}Div", type_, x, safe)
     remainder = do(Op.SUB, x, do(Op.MUL, quotient, safe))
     if signed:
@@ -147,10 +147,10 @@ def _divide(c: Code, type_: Type, x: Id, y: Id) -> tuple[Id, Id]:
         rounded_up = c.op("LogicalAnd", BOOL, opposite, do(Op.NE, remainder, zero))
         quotient = do(Op.SUB, quotient, c.select(type_, rounded_up, one, zero))
         remainder = do(Op.ADD, remainder, c.select(type_, rounded_up, y, zero))
-    return c.select(type_, odd, do(Op.MUL, x, y), quotient), remainder
+    return c.select(type_, is_special, do(Op.MUL, x, y), quotient), remainder
 
 
-def _copysign(c: Code, type_: Type, x: Id, y: Id) -> Id:
+def _copysign(c: ShaderModule, type_: Type, x: Id, y: Id) -> Id:
     bits, sign = Type("uint", type_.bits), 1 << type_.bits - 1
     parts = (
         c.op("BitwiseAnd", bits, bitcast(c, value, type_, bits), c.constant(mask, bits))
@@ -159,7 +159,7 @@ def _copysign(c: Code, type_: Type, x: Id, y: Id) -> Id:
     return bitcast(c, c.op("BitwiseOr", bits, *parts), bits, type_)
 
 
-def _byteswap(c: Code, type_: Type, x: Id) -> Id:
+def _byteswap(c: ShaderModule, type_: Type, x: Id) -> Id:
     bits = Type("uint", type_.bits)
     do, number = partial(_do, c, bits), partial(c.constant, type_=bits)
     x, swapped = bitcast(c, x, type_, bits), number(0)
@@ -169,8 +169,8 @@ def _byteswap(c: Code, type_: Type, x: Id) -> Id:
     return bitcast(c, swapped, bits, type_)
 
 
-def _count_bits(c: Code, op: UnaryOp, bits: int, x: Id) -> Id:
-    """Vulkan counts in 32 bits only."""
+def _count_bits(c: ShaderModule, op: UnaryOp, bits: int, x: Id) -> Id:
+    """Count ones or leading zeros, in the halves of 32 bits that Vulkan allows."""
     do = partial(_do, c, UINT32)
     low = c.resize(x, Type("uint", bits), UINT32)
     if bits < 64:
@@ -185,11 +185,11 @@ def _count_bits(c: Code, op: UnaryOp, bits: int, x: Id) -> Id:
     return c.select(UINT32, do(Op.EQ, high, c.constant(0)), both, upper)
 
 
-def bitcast(c: Code, x: Id, source: Type, target: Type) -> Id:
+def bitcast(c: ShaderModule, x: Id, source: Type, target: Type) -> Id:
     return x if c.type(source) == c.type(target) else c.op("Bitcast", target, x)
 
 
-def cast(c: Code, x: Id, source: Type, target: Type) -> Id:
+def cast(c: ShaderModule, x: Id, source: Type, target: Type) -> Id:
     if source == target:
         return x
     if target == BOOL:
@@ -203,8 +203,8 @@ def cast(c: Code, x: Id, source: Type, target: Type) -> Id:
     return c.resize(x, source, target)
 
 
-def _truncate(c: Code, x: Id, source: Type, target: Type) -> Id:
-    """What does not fit must still be one value, or a subscript could slip past its check."""
+def _truncate(c: ShaderModule, x: Id, source: Type, target: Type) -> Id:
+    """Convert to an integer. An overflow gives one fixed value, so that a check of it holds."""
 
     def convert(name: str, type_: Type) -> tuple[Id, Id]:
         limit = c.constant(float(type_.limits[1] + 1), source)

@@ -1,4 +1,4 @@
-"""Emits expressions, and keeps track of where each buffer lies."""
+"""Emit expressions, and keep track of where each buffer lies."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from tilery.backends.vulkan import arithmetic
-from tilery.backends.vulkan.code import Code
+from tilery.backends.vulkan.shader_module import ShaderModule
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir.grids import Shared
@@ -29,11 +29,11 @@ class _Local:
     strides: tuple[int, ...]  # in elements
 
 
-class Expressions:
-    def __init__(self, code: Code) -> None:
+class ExpressionEmitter:
+    def __init__(self, code: ShaderModule) -> None:
         self._c = code
         self.variables: Scope[str, Id] = Scope()
-        self.own_zero = Id(0)  # added to each array's address
+        self.opaque_zero = Id(0)  # added to each array's address; the driver cannot know its value
         self._buffers: dict[e.Buffer, _Global | _Local] = {}
 
     def value(self, node: e.Expr) -> Id:
@@ -69,7 +69,7 @@ class Expressions:
 
     def bind(self, node: Bind) -> None:
         strides = tuple(map(self.value, node.strides))
-        address = self._c.op("IAdd", INDEX, self.value(node.address), self.own_zero)
+        address = self._c.op("IAdd", INDEX, self.value(node.address), self.opaque_zero)
         self._buffers[node.buffer] = _Global(address, strides)
 
     def allocate(self, node: Allocate) -> None:

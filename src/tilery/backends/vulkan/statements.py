@@ -1,13 +1,13 @@
-"""Emits one shader, statement by statement."""
+"""Emit one shader, statement by statement."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from tilery.backends.vulkan import arithmetic
-from tilery.backends.vulkan.code import Code
-from tilery.backends.vulkan.control import Control
-from tilery.backends.vulkan.expressions import Expressions
+from tilery.backends.vulkan.expressions import ExpressionEmitter
+from tilery.backends.vulkan.shader_module import ShaderModule
+from tilery.backends.vulkan.structured_flow import StructuredFlow
 from tilery.errors import InternalError
 from tilery.ir import grids as g
 from tilery.ir import statements as s
@@ -24,9 +24,9 @@ _WORKGROUP, _SHARED_MEMORY_IN_ORDER = 2, 0x108  # a scope, and memory semantics
 
 
 def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
-    code, function = Code(), dispatch.shader
+    code, function = ShaderModule(), dispatch.shader
     with code.b.function(code.b.emit("OpTypeVoid")) as (main, _):
-        emitter = _Emitter(code)
+        emitter = _StatementEmitter(code)
         emitter.begin(function, others_may_fail)
         emitter.block(function.body)
         if code.b.current_block:
@@ -36,9 +36,9 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
     return Shader(binary, name, frozenset(code.abilities), dispatch.writes, tuple(emitter.failures))
 
 
-class _Emitter:
-    def __init__(self, code: Code) -> None:
-        self._c, self._x, self._control = code, Expressions(code), Control(code)
+class _StatementEmitter:
+    def __init__(self, code: ShaderModule) -> None:
+        self._c, self._x, self._control = code, ExpressionEmitter(code), StructuredFlow(code)
         self._pushed = self._read_push_constants()
         self._fallible: s.Label | None = None
         self._iterations: Id | None = None
@@ -59,6 +59,7 @@ class _Emitter:
         return self._c.b.emit("OpLoad", type_id, variable)
 
     def begin(self, function: s.Function, others_may_fail: bool) -> None:
+        """Emit the prologue, which reads the position in the grid and the parameters."""
         c, variables = self._c, self._x.variables
         if others_may_fail:
             # A failure in this same dispatch must not count, or a barrier would wait for ever.
@@ -76,7 +77,7 @@ class _Emitter:
         unknown = c.op("ShiftRightLogical", UINT64, self._pushed["serial"], c.constant(32))
         switch = c.op("UConvert", UINT64, c.op("SpecConstant", UINT32, 0))
         wanted = c.op("BitwiseAnd", UINT64, unknown, switch)
-        self._x.own_zero = c.op("BitwiseAnd", UINT64, wanted, variables[g.LOCAL.name])
+        self._x.opaque_zero = c.op("BitwiseAnd", UINT64, wanted, variables[g.LOCAL.name])
         for n, param in enumerate(function.params):
             variables[param.name] = c.load(c.offset(self._pushed["parameters"], n * WORD), INDEX)
 
@@ -149,7 +150,7 @@ class _Emitter:
             self.block(loop.body)
 
     def _check(self, stmt: s.Check) -> None:
-        """The first invocation to fail gets to describe its failure."""
+        """Emit a check. Only the first invocation that fails describes its failure."""
         c, status = self._c, self._pushed["status"]
         assert len(stmt.values) <= STATUS_WORDS - 2
         types = tuple(value.type for value in stmt.values)
@@ -160,16 +161,18 @@ class _Emitter:
                 c.store(c.offset(status, WORD), INDEX, c.constant(len(self.failures), INDEX))
                 for n, value in enumerate(stmt.values, 2):
                     c.store(c.offset(status, n * WORD), value.type, self._x.value(value))
-            self._give_up()
+            self._abort()
         self.failures.append(Failure(stmt.exception, stmt.message, types, stmt.loc))
 
-    def _give_up(self) -> None:
+    def _abort(self) -> None:
+        """Leave the shader, or only the `Fallible` part of it if a barrier follows."""
         if self._fallible:
             self._control.leave(self._fallible)
         else:
             self._c.end("OpReturn")
 
     def _stop_if_cancelled(self) -> None:
+        """Poll for Ctrl-C, once in `_POLL_INTERVAL` iterations."""
         c, b = self._c, self._c.b
         if not self._iterations:
             pointer = b.emit("OpTypePointer", "Function", c.type(UINT32))
@@ -180,10 +183,10 @@ class _Emitter:
         with c.when(c.op("IEqual", BOOL, phase, c.constant(0))):
             flag = c.atomic("Load", self._pushed["cancel"])
             with c.when(c.op("INotEqual", BOOL, flag, c.constant(0))):
-                self._give_up()
+                self._abort()
 
     def _add_atomically(self, address: Id, value: Id, type_: Type) -> None:
-        """Few devices have wider atomics, but carries add up to the same in any order."""
+        """Add in halves of 32 bits, since few devices have wider atomics. Carries commute too."""
         c = self._c
         low = c.resize(value, type_, UINT32)
         before = c.atomic("IAdd", address, low)

@@ -18,7 +18,7 @@ _CAPABILITIES = {
 }
 
 
-class Code:
+class ShaderModule:
     """Integers are declared without a sign, since each instruction has its own."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class Code:
         return self.op("Select", type_, condition, then, otherwise)
 
     def resize(self, value: Id, source: Type, target: Type) -> Id:
-        """From one integer type to another."""
+        """Convert from one integer type to another."""
         if source.bits == target.bits:
             return value
         return self.op("SConvert" if source.kind == "int" else "UConvert", target, value)
@@ -65,7 +65,7 @@ class Code:
         return self._globals[-1]
 
     def pointer(self, address: Id, type_: Type) -> Id:
-        """Into the device's memory."""
+        """Return a pointer into the device's memory."""
         pointer = self.b.emit("OpTypePointer", "PhysicalStorageBuffer", self.type(type_))
         return self.b.emit("OpConvertUToPtr", pointer, address)
 
@@ -84,13 +84,13 @@ class Code:
         self.b.emit("OpStore", self.pointer(address, type_), value, "Aligned", type_.size)
 
     def atomic(self, name: str, address: Id, *operands: Id) -> Id:
-        """On 32 bits, across the device, and with no order among other accesses."""
+        """Emit an atomic on 32 bits, across the device, with no order among other accesses."""
         device, relaxed = self.constant(1), [self.constant(0)] * (1 + (name == "CompareExchange"))
         place = self.pointer(address, UINT32)
         return self.op(f"Atomic{name}", UINT32, place, device, *relaxed, *operands)
 
     def jump(self, label: Id) -> None:
-        """Does nothing if the block has ended already."""
+        """End the block with a branch, unless it has ended already."""
         if self.b.current_block:
             self.end("OpBranch", label)
 

@@ -1,4 +1,4 @@
-"""Structured control flow. SPIR-V can leave only the innermost construct, so a flag leads on."""
+"""Structured control flow. SPIR-V leaves only the innermost construct; a flag leaves the rest."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tilery.backends.vulkan.code import Code
+from tilery.backends.vulkan.shader_module import ShaderModule
 from tilery.ir.statements import Label
 from tilery.ir.types import BOOL, UINT32
 from tilery.spirv import Id
@@ -17,18 +17,18 @@ from tilery.spirv import Id
 class _Construct:
     merge: Id
     label: Label | None
-    crossed_for: set[Label] = field(default_factory=set)  # labels further out
+    pending_labels: set[Label] = field(default_factory=set)  # outer ones that are left from inside
 
 
-class Control:
-    def __init__(self, code: Code) -> None:
+class StructuredFlow:
+    def __init__(self, code: ShaderModule) -> None:
         self._c = code
         self._open: list[_Construct] = []
         self._numbers: dict[Label, int] = {}
 
     @cached_property
-    def _heading_for(self) -> Id:
-        """The number of the label that is being left, or 0."""
+    def _pending_exit(self) -> Id:
+        """The variable that holds the number of the label that is being left, or 0."""
         b, word = self._c.b, self._c.type(UINT32)
         pointer = b.emit("OpTypePointer", "Function", word)
         return b.emit("OpVariable", pointer, "Function", self._c.constant(0))
@@ -79,8 +79,8 @@ class Control:
         c, innermost = self._c, self._open[-1]
         if innermost.label is not label:
             number = self._numbers.setdefault(label, len(self._numbers) + 1)
-            c.b.emit("OpStore", self._heading_for, c.constant(number))
-            innermost.crossed_for.add(label)
+            c.b.emit("OpStore", self._pending_exit, c.constant(number))
+            innermost.pending_labels.add(label)
         c.jump(innermost.merge)
 
     @contextmanager
@@ -90,13 +90,13 @@ class Control:
         yield
         self._open.pop()
         c.b.label(construct.merge)
-        if not construct.crossed_for:
+        if not construct.pending_labels:
             return
-        outer, number = self._open[-1], c.op("Load", UINT32, self._heading_for)
+        outer, number = self._open[-1], c.op("Load", UINT32, self._pending_exit)
         with c.when(c.op("INotEqual", BOOL, number, c.constant(0))):
-            if outer.label in construct.crossed_for:
+            if outer.label in construct.pending_labels:
                 arrived = c.op("IEqual", BOOL, number, c.constant(self._numbers[outer.label]))
                 number = c.select(UINT32, arrived, c.constant(0), number)
-                c.b.emit("OpStore", self._heading_for, number)
+                c.b.emit("OpStore", self._pending_exit, number)
             c.jump(outer.merge)
-        outer.crossed_for |= construct.crossed_for - {outer.label}
+        outer.pending_labels |= construct.pending_labels - {outer.label}
