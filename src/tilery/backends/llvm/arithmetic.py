@@ -27,7 +27,7 @@ _LIBM = "nobuiltin nounwind willreturn memory(none)"  # LLVM must not put its ow
 def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
     match op:
         case UnaryOp.NEG:
-            return b.let(x.type, f"fneg {x}") if type_.is_float else b.op("sub", like(x, 0), x)
+            return b.pure(x.type, f"fneg {x}", x) if type_.is_float else b.op("sub", like(x, 0), x)
         case UnaryOp.NOT:
             return b.op("xor", x, like(x, -1))
         case UnaryOp.ABS if type_.is_float:
@@ -49,6 +49,8 @@ def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
 def binary(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
     """`type_` is that of the operands; its lanes do not matter."""
     if op in (Op.MIN, Op.MAX):
+        if type_.is_integer:
+            return b.intrinsic("us"[type_.kind == "int"] + op.value, x, y)
         less = (y, x) if op is Op.MIN else (x, y)
         return b.select(binary(b, Op.LT, type_, *less), y, x)
     return _on_floats(b, op, x, y) if type_.is_float else _on_integers(b, op, type_, x, y)
@@ -99,7 +101,8 @@ def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
 def with_overflow(b: Builder, name: str, x: Value, y: Value) -> tuple[Value, Value]:
     flag = vector_of("i1", x.lanes)
     pair = b.intrinsic(f"{name}.with.overflow", x, y, result=f"{{{x.type}, {flag}}}")
-    return b.let(x.type, f"extractvalue {pair}, 0"), b.let(flag, f"extractvalue {pair}, 1")
+    result = b.pure(x.type, f"extractvalue {pair}, 0", pair)
+    return result, b.pure(flag, f"extractvalue {pair}, 1", pair)
 
 
 def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
@@ -159,7 +162,7 @@ def _float_to_integer(b: Builder, x: Value, source: Type, target: Type) -> Value
 
     def signed(value: Value) -> Value:
         wide = b.convert("fptosi", value, vector_of(f"i{bits}", x.lanes))
-        return b.let(wide.type, f"freeze {wide}")
+        return b.pure(wide.type, f"freeze {wide}", wide)
 
     if target.limits[1] < 1 << 63:
         return b.convert("trunc", signed(x), register_type(target))

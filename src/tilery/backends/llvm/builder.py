@@ -5,39 +5,52 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, lru_cache
 from itertools import count
-from typing import NamedTuple
 
 from tilery.ir.types import Type
 
 _FLOATS = {32: "float", 64: "double"}
+_LIKELY = '!"branch_weights", i32 100000, i32 1'
 
 
-class Value(NamedTuple):
-    type: str
-    ref: str
+class Value:
+    """An operand: a constant, or the name of what an instruction gives."""
+
+    __slots__ = ("block", "lanes", "literal", "ref", "text", "type")
+
+    def __init__(self, type_: str, ref: str, block: int = 0) -> None:
+        self.type = type_
+        self.ref = ref
+        self.text = f"{type_} {ref}"
+        self.block = block  # It is the number of the basic block that defines the value.
+        self.lanes = int(type_[1 : type_.index(" ")]) if type_[0] == "<" else 1
+        self.literal = None if ref[:1] == "%" else _literal(ref)
 
     def __str__(self) -> str:
-        return f"{self.type} {self.ref}"
+        return self.text
 
-    @property
-    def literal(self) -> int | None:
-        """The integer that is known to be in every lane, if any."""
-        text = self.ref.rpartition(" ")[2][:-1] if self.ref.startswith("splat") else self.ref
-        return int(text) if text.lstrip("-").isdigit() else None
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Value) and self.text == other.text
 
-    @property
-    def lanes(self) -> int:
-        return int(self.type[1:].partition(" ")[0]) if self.type[0] == "<" else 1
+    def __hash__(self) -> int:
+        return hash(self.text)
 
     @property
     def element(self) -> str:
         return self.type[:-1].rpartition(" ")[2] if self.type[0] == "<" else self.type
 
 
+def _literal(ref: str) -> int | None:
+    """Return the integer that a constant has in every lane, or None."""
+    text = ref.rpartition(" ")[2][:-1] if ref.startswith("splat") else ref
+    return int(text) if text.lstrip("-").isdigit() else None
+
+
 NULL = Value("ptr", "null")
 
 
+@lru_cache(1024)
 def word(value: int) -> Value:
     return Value("i64", str((value + (1 << 63)) % (1 << 64) - (1 << 63)))
 
@@ -46,10 +59,12 @@ def vector_of(element: str, lanes: int) -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
 
 
+@cache
 def register_type(type_: Type) -> str:
     return vector_of("i1", type_.lanes) if type_.kind == "bool" else memory_type(type_)
 
 
+@cache
 def memory_type(type_: Type) -> str:
     if type_.kind in ("address", "owner"):
         return vector_of("ptr", type_.lanes)
@@ -74,6 +89,7 @@ def like(model: Value, number: int) -> Value:
     )
 
 
+@cache
 def overload(type_: str) -> str:
     """How a type is spelt in the name of an intrinsic."""
     value = Value(type_, "")
@@ -87,7 +103,7 @@ def listed(values: Sequence[object]) -> str:
 
 class Module:
     def __init__(self) -> None:
-        self.size = 0  # in instructions
+        self.fully_optimised: set[str] = set()  # The other functions get a short list of passes.
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
@@ -112,39 +128,81 @@ class Module:
         return "\n".join(line for part in parts for line in part)
 
 
+class _BasicBlock:
+    __slots__ = ("dominates", "lines", "number", "terminator")
+
+    def __init__(self, number: int, lines: list[str]) -> None:
+        self.number = number
+        self.lines = lines
+        self.terminator = ""
+        self.dominates = True  # Every path to the current block is known to pass through this one.
+
+
 class Builder:
-    """One function. Code after a terminator goes into a block that nothing reaches."""
+    """Writes one function. Code after a terminator goes into a block that nothing reaches."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
+        self.location = ""  # In a debug build, this follows each instruction.
         self._numbers = count()
         self._allocas: list[str] = []
         self._shared: dict[str, Value] = {}
-        self._lines: list[str] = []
-        self._open = True
-        self.location = ""  # in a debug build, what follows each instruction
+        self._block = _BasicBlock(0, [])
+        self._blocks = [self._block]
+        self._dominators = [self._block]
+        self._first_jumps: dict[str, int] = {}  # For each label, the first block that goes there.
+        self._preheaders: list[_BasicBlock] = []  # Of the loops that instructions may leave.
+        self._computed: dict[str, Value] = {}
 
     def finish(
         self, name: str, result: str, params: Sequence[object], attributes: str = ""
     ) -> None:
-        if self._open:
-            self.terminate("unreachable")
-        self.module.size += len(self._lines)
+        self.terminate("unreachable")
+        lines = [line for block in self._blocks for line in (*block.lines, block.terminator)]
         head = f"define {result} @{name}({listed(params)}) nounwind {attributes} {{"
-        self.module.definitions[name] = "\n".join([head, *self._allocas, *self._lines, "}"])
+        self.module.definitions[name] = "\n".join([head, *self._allocas, *lines, "}"])
 
     def fresh(self, type_: str) -> Value:
         return Value(type_, f"%v{next(self._numbers)}")
 
     def do(self, instruction: str) -> None:
-        if not self._open:
-            self.start(self.label())
-        self._lines.append(instruction + self.location)
+        self._open_block().lines.append(instruction + self.location)
 
     def let(self, type_: str, instruction: str) -> Value:
-        value = self.fresh(type_)
-        self.do(f"{value.ref} = {instruction}")
+        """Write an instruction here, and return its result."""
+        return self._define(self._open_block(), type_, instruction + self.location)
+
+    def pure(self, type_: str, instruction: str, *operands: Value) -> Value:
+        """Return the result of an instruction that depends only on its operands and cannot trap.
+
+        An equal instruction is reused if it dominates this place. A new one goes ahead of the
+        outermost loop in which its operands are invariant.
+        """
+        known = self._computed.get(instruction)
+        if known and self._blocks[known.block].dominates:
+            return known
+        latest = 0
+        for operand in operands:
+            if operand.block > latest:
+                latest = operand.block
+        for block in self._preheaders:
+            if block.number >= latest:
+                value = self._define(block, type_, instruction)
+                break
+        else:
+            value = self.let(type_, instruction)
+        self._computed[instruction] = value
         return value
+
+    def _define(self, block: _BasicBlock, type_: str, instruction: str) -> Value:
+        ref = f"%v{next(self._numbers)}"
+        block.lines.append(f"{ref} = {instruction}")
+        return Value(type_, ref, block.number)
+
+    def _open_block(self) -> _BasicBlock:
+        if self._block.terminator:
+            self.start(self.label())
+        return self._block
 
     def alloca(self, type_: str, alignment: int = 8) -> Value:
         value = self.fresh("ptr")
@@ -166,24 +224,46 @@ class Builder:
         return f"b{next(self._numbers)}"
 
     def start(self, label: str) -> None:
-        """Begins a block, into which the current one falls."""
-        if self._open:
-            self.jump(label)
-        self._lines.append(f"{label}:")
-        self._open = True
+        """Begin a block, into which the current one falls.
 
-    def terminate(self, instruction: str) -> None:
-        if self._open:
-            self._lines.append(instruction)
-        self._open = False
+        Only the end of a loop may jump to a block that has begun. So a block dominates the new one
+        if it has dominated everything since the first jump there.
+        """
+        self.jump(label)
+        first_jump = self._first_jumps.get(label, self._block.number)
+        while self._dominators[-1].number > first_jump:
+            self._dominators.pop().dominates = False
+        self._block = _BasicBlock(len(self._blocks), [f"{label}:"])
+        self._blocks.append(self._block)
+        self._dominators.append(self._block)
+
+    def terminate(self, instruction: str, *targets: str) -> None:
+        if not self._block.terminator:
+            self._block.terminator = instruction
+            for label in targets:
+                self._first_jumps.setdefault(label, self._block.number)
 
     def jump(self, label: str) -> None:
-        self.terminate(f"br label %{label}")
+        self.terminate(f"br label %{label}", label)
 
     def branch(self, condition: Value, then: str, otherwise: str, *, likely: bool = False) -> None:
-        weights = self.module.metadata('!"branch_weights", i32 100000, i32 1')
-        hint = f", !prof {weights}" if likely else ""
-        self.terminate(f"br {condition}, label %{then}, label %{otherwise}{hint}")
+        hint = f", !prof {self.module.metadata(_LIKELY)}" if likely else ""
+        self.terminate(f"br {condition}, label %{then}, label %{otherwise}{hint}", then, otherwise)
+
+    @contextmanager
+    def loop(self) -> Iterator[str]:
+        """Begin a loop, and yield the label to which its end must jump."""
+        self._preheaders.append(self._open_block())
+        self.start(head := self.label())
+        yield head
+        self._preheaders.pop()
+
+    @contextmanager
+    def conditional(self) -> Iterator[None]:
+        """Keep what is written meanwhile inside the enclosing loops, since it may seldom run."""
+        outer, self._preheaders = self._preheaders, []
+        yield
+        self._preheaders = outer
 
     def leave_unless(self, condition: Value, label: str, *, likely: bool = False) -> None:
         following = self.label()
@@ -195,51 +275,60 @@ class Builder:
         rare, following = self.label(), self.label()
         self.branch(condition, following, rare, likely=True)
         self.start(rare)
-        yield
+        with self.conditional():
+            yield
         self.start(following)
 
     # Instructions
 
     def op(self, name: str, a: Value, b: Value) -> Value:
-        return self.let(a.type, f"{name} {a}, {b.ref}")
+        return self.pure(a.type, f"{name} {a.text}, {b.ref}", a, b)
 
     def compare(self, predicate: str, a: Value, b: Value) -> Value:
         kind = "fcmp" if a.element in _FLOATS.values() else "icmp"
-        return self.let(vector_of("i1", a.lanes), f"{kind} {predicate} {a}, {b.ref}")
+        return self.pure(vector_of("i1", a.lanes), f"{kind} {predicate} {a.text}, {b.ref}", a, b)
 
     def select(self, condition: Value, then: Value, otherwise: Value, suffix: str = "") -> Value:
-        return self.let(then.type, f"select {condition}, {then}, {otherwise}{suffix}")
+        text = f"select {condition.text}, {then.text}, {otherwise.text}{suffix}"
+        return self.pure(then.type, text, condition, then, otherwise)
 
     def convert(self, name: str, value: Value, type_: str) -> Value:
-        return value if value.type == type_ else self.let(type_, f"{name} {value} to {type_}")
+        if value.type == type_:
+            return value
+        return self.pure(type_, f"{name} {value.text} to {type_}", value)
 
     def load(self, type_: str, pointer: Value, suffix: str = "") -> Value:
-        return self.let(type_, f"load {type_}, {pointer}{suffix}")
+        return self.let(type_, f"load {type_}, {pointer.text}{suffix}")
 
     def store(self, value: Value, pointer: Value, suffix: str = "") -> None:
-        self.do(f"store {value}, {pointer}{suffix}")
+        self.do(f"store {value.text}, {pointer.text}{suffix}")
 
     def offset(self, pointer: Value, size: Value | int) -> Value:
         size = word(size) if isinstance(size, int) else size
         if size.literal == 0 and size.lanes == 1:
             return pointer
-        return self.let(vector_of("ptr", size.lanes), f"getelementptr i8, {pointer}, {size}")
+        text = f"getelementptr i8, {pointer.text}, {size.text}"
+        return self.pure(vector_of("ptr", size.lanes), text, pointer, size)
 
     def call(
         self, result: str, name: str, *args: Value, attributes: str = "", suffix: str = ""
     ) -> Value:
-        if name not in self.module.declarations:
-            params = listed([arg.type for arg in args])
-            self.module.declarations[name] = f"declare {result} @{name}({params}) {attributes}"
-        instruction = f"call {result} @{name}({listed(args)}){suffix}"
+        instruction = self._call(result, name, args, attributes) + suffix
         if result != "void":
             return self.let(result, instruction)
         self.do(instruction)
         return Value(result, "")
 
     def intrinsic(self, name: str, *args: Value, result: str = "") -> Value:
-        """One that is overloaded on its first argument's type."""
-        return self.call(result or args[0].type, f"llvm.{name}.{overload(args[0].type)}", *args)
+        """Call a pure intrinsic that is overloaded on its first argument's type."""
+        result, name = result or args[0].type, f"llvm.{name}.{overload(args[0].type)}"
+        return self.pure(result, self._call(result, name, args, ""), *args)
+
+    def _call(self, result: str, name: str, args: Sequence[Value], attributes: str) -> str:
+        if name not in self.module.declarations:
+            params = listed([arg.type for arg in args])
+            self.module.declarations[name] = f"declare {result} @{name}({params}) {attributes}"
+        return f"call {result} @{name}({', '.join([arg.text for arg in args])})"
 
     # Index arithmetic, folded so that constant strides stay visible
 
@@ -261,7 +350,7 @@ class Builder:
         if vector.lanes == 1:
             return vector
         index = word(index) if isinstance(index, int) else index
-        return self.let(vector.element, f"extractelement {vector}, {index}")
+        return self.pure(vector.element, f"extractelement {vector}, {index}", vector, index)
 
     def pack(self, scalars: Sequence[Value], lanes: int = 0) -> Value:
         """A vector that begins with the scalars."""
@@ -270,7 +359,8 @@ class Builder:
             return scalars[0]
         vector = Value(vector_of(scalars[0].type, lanes), "poison")
         for index, scalar in enumerate(scalars):
-            vector = self.let(vector.type, f"insertelement {vector}, {scalar}, i64 {index}")
+            text = f"insertelement {vector}, {scalar}, i64 {index}"
+            vector = self.pure(vector.type, text, vector, scalar)
         return vector
 
     def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
@@ -278,7 +368,7 @@ class Builder:
             sources = [(a, pick) if pick < a.lanes else (b, pick - a.lanes) for pick in picks]
             return self.pack([self.lane(*source) for source in sources])
         mask = f"<{len(picks)} x i32> <{listed([f'i32 {pick}' for pick in picks])}>"
-        return self.let(vector_of(a.element, len(picks)), f"shufflevector {a}, {b}, {mask}")
+        return self.pure(vector_of(a.element, len(picks)), f"shufflevector {a}, {b}, {mask}", a, b)
 
     def splat(self, value: Value, lanes: int) -> Value:
         if value.lanes == lanes:
@@ -286,4 +376,4 @@ class Builder:
         if value.ref[0] != "%":
             return Value(vector_of(value.type, lanes), f"splat ({value})")
         first = self.pack([value], lanes)
-        return self.shuffle(first, first, [0] * lanes)
+        return self.shuffle(first, Value(first.type, "poison"), [0] * lanes)

@@ -13,7 +13,7 @@ from tilery.backends.llvm.unit import Unit, store_slots
 from tilery.ir.statements import Role
 from tilery.ir.types import INDEX, Type
 from tilery.location import Location
-from tilery.runtime.artifact import Callback, Failure, InCallee
+from tilery.runtime.artifact import ENTRY_SYMBOL, Callback, Failure, InCallee
 from tilery.runtime.native import calls, memory
 
 _HELD = Value("ptr", "%held")
@@ -118,7 +118,8 @@ class Frame:
             self._release(0, self._places)
         b.terminate(f"ret {result} zeroinitializer")
         width = f'"min-legal-vector-width"="{self.unit.cpu.vector_bytes * 8}"'
-        b.finish(name, f"internal {result}", params, f'{width} "probe-stack"="inline-asm" {suffix}')
+        linkage = "" if name == ENTRY_SYMBOL else "internal "
+        b.finish(name, linkage + result, params, f'{width} "probe-stack"="inline-asm" {suffix}')
 
     def _release(self, first: int, count: int) -> None:
         self.runtime(memory.release_all, THREAD, self.b.offset(_HELD, first * WORD), word(count))

@@ -1,4 +1,4 @@
-"""Runs LLVM: from textual IR to object code or assembly."""
+"""Runs LLVM, to turn textual IR into object code or assembly."""
 
 from __future__ import annotations
 
@@ -20,36 +20,37 @@ _SPARE_PAGE = """
 """
 
 
-def object_code(module: Module, cpu: Cpu, *, quickly: bool = False) -> bytes:
-    """`quickly` leaves out most optimisations, and takes less than half the time."""
-    machine = _target_machine(cpu, 1 if quickly else 2)
-    with _optimised(str(module) + _SPARE_PAGE, machine, quickly) as parsed:
+def object_code(module: Module, cpu: Cpu) -> bytes:
+    """Return an object file. Raise InternalError if LLVM rejects the module."""
+    machine = _target_machine(cpu)
+    with _optimised(module, machine, _SPARE_PAGE) as parsed:
         return bytes(machine.emit_object(parsed))
 
 
 def assembly(module: Module, cpu: Cpu) -> str:
-    machine = _target_machine(cpu, 2)
-    with _optimised(str(module), machine, quickly=False) as parsed:
+    """Return the same code as `object_code` does, as text."""
+    machine = _target_machine(cpu)
+    with _optimised(module, machine) as parsed:
         return str(machine.emit_assembly(parsed))
 
 
 @cache
-def _target_machine(cpu: Cpu, level: int) -> Any:
+def _target_machine(cpu: Cpu) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
-    binding.initialize_native_asmparser()  # for the inline assembly of debug builds
+    binding.initialize_native_asmparser()  # Debug builds contain inline assembly.
     system = binding.get_process_triple().partition("-")[2]
     target = binding.Target.from_triple(f"{cpu.architecture}-{system}")
     # The small model loads a constant in one instruction, and the linker keeps sections close
     # enough for it. But in Mach-O the linker cannot extend a direct call to a far function.
     model = "large" if system.startswith("apple") else "small"
-    return target.create_target_machine(cpu.name, cpu.features, level, "pic", model)
+    return target.create_target_machine(cpu.name, cpu.features, 2, "pic", model)
 
 
-def _optimised(text: str, machine: Any, quickly: bool) -> Any:
+def _optimised(module: Module, machine: Any, extra: str = "") -> Any:
     target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
-        parsed = binding.parse_assembly(target + text, binding.create_context())
+        parsed = binding.parse_assembly(f"{target}{module}{extra}", binding.create_context())
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
@@ -57,16 +58,22 @@ def _optimised(text: str, machine: Any, quickly: bool) -> Any:
     tuning = binding.PipelineTuningOptions(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = tuning.loop_unrolling = False
-    with binding.create_pass_builder(machine, tuning) as builder:
-        passes = _short_pipeline() if quickly else builder.getModulePassManager()
-        passes.run(parsed, builder)
+    for function in parsed.functions:
+        if function.is_declaration:
+            continue
+        with binding.create_pass_builder(machine, tuning) as builder:
+            is_full = function.name in module.fully_optimised
+            with builder.getFunctionPassManager() if is_full else _short_pipeline() as passes:
+                passes.run(function, builder)
     return parsed
 
 
 def _short_pipeline() -> Any:
-    passes = binding.ModulePassManager()
+    """Return the passes for code in which `Builder` has shared and hoisted what it could."""
+    passes = binding.FunctionPassManager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
+    passes.add_dead_store_elimination_pass()
     return passes

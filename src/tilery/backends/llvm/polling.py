@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tilery.abi.native.language import OFFSETS
+from tilery.analysis.effects import effects
 from tilery.backends.llvm.access import alias_tag
 from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.builder import Value, word
@@ -35,11 +36,11 @@ class Pace:
 
 
 def pace_of(loop: s.For, *, outer_loop_polls: bool) -> Pace:
-    if any(isinstance(stmt, s.For | s.While) for stmt in statements(loop.body)):
+    if effects(loop.body).has_loop:
         # A call, even one that is never made, may cost a register tile its registers.
         is_tile = outer_loop_polls and _accumulates_vectors(loop) and _walks_memory(loop)
         return Pace(weight=OUTER_WEIGHT) if is_tile else Pace(each_iteration=True)
-    weight = sum(1 for _ in walk(loop.body))
+    weight = loop.body.node_count
     strip = max(min(WORK_PER_POLL // weight, INDEX.limits[1] // loop.step), 1)
     match loop.start, loop.stop:
         case e.Const(start), e.Const(stop) if stop - start <= strip:

@@ -12,12 +12,13 @@ from tilery.backends.llvm import arithmetic, storage
 from tilery.backends.llvm.access import Memory
 from tilery.backends.llvm.builder import NULL, Value, listed, register_type, word
 from tilery.backends.llvm.closure import CLOSURE, Closure
+from tilery.backends.llvm.effort import has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import Frame
 from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, Pace, pace_of
 from tilery.backends.llvm.stops import Stops, stops_in
-from tilery.backends.llvm.unit import Unit
+from tilery.backends.llvm.unit import Unit, load_slot, store_slots
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
@@ -30,6 +31,7 @@ from tilery.targets.cpu import Cpu
 
 _DEPTH = Value("i64", "%depth")  # how many more calls may nest
 _COUNTER = Value("ptr", "%counter")
+_INPUTS, _OUTPUTS = Value("ptr", "%inputs"), Value("ptr", "%outputs")
 _CALLER = Value("ptr", "%caller")
 # The frontend has declined to inline these. They are told of their callers, for tracebacks.
 _SHARED = (s.Role.HELPER, s.Role.OPERATION)
@@ -41,28 +43,22 @@ def result_type(results: Sequence[Type]) -> str:
 
 
 def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
-    if effects(function.body).falls_through:  # the machine would run on into what comes next
+    """Add a function, and the tasks of its parallel loops, to the unit's module."""
+    if effects(function.body).falls_through:  # The machine would run on into what comes next.
         raise InternalError(f"a path through {function.name} does not return")
     emitter = _Emitter(unit, _Survey(function, unit.cpu), is_entry=is_entry)
-    params = [str(THREAD), str(_DEPTH)]
-    if function.role in _SHARED:
-        emitter.frame.caller = _CALLER
-        params.append(str(_CALLER))
-    for param in function.params:
-        value = emitter.b.fresh(register_type(param.type))
-        emitter.expressions.variables[param.name] = Term(value)
-        emitter.lasting.add(value)
-        limits = f"range(i64 0, {MAX_EXTENT + 1})" if param in function.extents else ""
-        params.append(f"{value.type} {limits} {value.ref}")
+    params = emitter.receive_slots(function) if is_entry else emitter.receive_arguments(function)
     if stops_in(function):
         emitter.stops = Stops(unit, function, emitter.b, emitter.expressions)
     emitter.block(function.body)
     suffix = emitter.stops.finish() if emitter.stops else ""
-    suffix = "noinline " * (function.role in _SHARED) + suffix
-    emitter.frame.finish(unit.symbols[function.name], result_type(function.results), params, suffix)
+    name = unit.symbols[function.name]
+    emitter.frame.finish(name, "i64" if is_entry else result_type(function.results), params, suffix)
+    if has_irregular_loop(function.body, repeats=not is_entry, in_task=False):
+        unit.module.fully_optimised.add(name)
 
 
-def has_calls(*roots: s.Stmt) -> bool:
+def _has_calls(*roots: s.Stmt) -> bool:
     return any(isinstance(stmt, s.Call) for stmt in statements(*roots))
 
 
@@ -73,7 +69,7 @@ class _Survey:
         self.role = function.role
         self.result_type = result_type(function.results)
         self.escapes = effects(function.body).escapes
-        self.freed = {stmt.buffer for stmt in statements(function.body) if isinstance(stmt, s.Free)}
+        self.freed = effects(function.body).frees
         self.mask_widths = mask_widths(function, cpu)
 
 
@@ -92,6 +88,32 @@ class _Emitter:
         self._is_entry = is_entry
         self._in_loop = False
         self._in_task = False
+
+    def receive_slots(self, entry: s.Function) -> list[object]:
+        """Load the entry's arguments from the run-time library's slots. Return its parameters."""
+        if _has_calls(entry.body):
+            self._depth = self.frame.runtime(calls.prepare_calls, THREAD, result="i64")
+        extent = f", !range {self.b.module.metadata(f'i64 0, i64 {MAX_EXTENT + 1}')}"
+        for number, param in enumerate(entry.params):
+            limits = extent if param in entry.extents else ""
+            self._receive(param, load_slot(self.b, _INPUTS, number, param.type, limits))
+        return [THREAD, _INPUTS, _OUTPUTS]
+
+    def receive_arguments(self, callee: s.Function) -> list[object]:
+        """Give names to the arguments of a callee. Return its parameters."""
+        params: list[object] = [THREAD, _DEPTH]
+        if callee.role in _SHARED:
+            self.frame.caller = _CALLER
+            params.append(_CALLER)
+        for param in callee.params:
+            self._receive(param, value := self.b.fresh(register_type(param.type)))
+            limits = f"range(i64 0, {MAX_EXTENT + 1})" if param in callee.extents else ""
+            params.append(f"{value.type} {limits} {value.ref}")
+        return params
+
+    def _receive(self, param: e.Var, value: Value) -> None:
+        self.expressions.variables[param.name] = Term(value)
+        self.lasting.add(value)
 
     def block(self, block: s.Block) -> None:
         x = self.expressions
@@ -125,21 +147,22 @@ class _Emitter:
                     b.start(taken)
                 else:
                     b.leave_unless(x.value(condition), other)
-                self.block(then)
-                b.jump(end)
-                b.start(other)
-                self.block(otherwise)
+                with b.conditional():
+                    self.block(then)
+                    b.jump(end)
+                    b.start(other)
+                    self.block(otherwise)
                 b.start(end)
             case s.For():
                 self._for(stmt)
             case s.While(body):
-                is_tight = not any(isinstance(x, s.For | s.While) for x in statements(body))
+                is_tight = not effects(body).has_loop
                 if is_tight:
                     self._countdown.forgive_debt()
-                b.start(head := b.label())
-                self._countdown.poll_if_due(OUTER_WEIGHT, no_debt=is_tight)
-                self._loop_body(body)
-                b.jump(head)
+                with b.loop() as head:
+                    self._countdown.poll_if_due(OUTER_WEIGHT, no_debt=is_tight)
+                    self._loop_body(body)
+                    b.jump(head)
             case s.Labelled(label, body):
                 self._labels[label] = (end := b.label(), frame.depth)
                 self.block(body)
@@ -209,6 +232,10 @@ class _Emitter:
             if result.type == OWNER:
                 self.frame.runtime(memory.retain, value)
         self.frame.release_from(0)
+        if self._is_entry:
+            store_slots(b, _OUTPUTS, [result.type for result in results], values)
+            b.terminate("ret i64 1")
+            return
         packed = Value(self._survey.result_type, "poison")
         for index, value in enumerate([Value("i1", "true"), *values]):
             packed = b.let(packed.type, f"insertvalue {packed}, {value}, {index}")
@@ -292,12 +319,12 @@ class _Emitter:
                 b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step)))
             )
         b.store(start, cell := b.alloca("i64"))
-        b.start(head := b.label())
-        if pace.each_iteration:
-            self._countdown.poll_if_due(OUTER_WEIGHT)
-        self._iteration(loop, counter := b.load("i64", cell))
-        b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
-        b.branch(b.compare("slt", following, stop), head, end := b.label())
+        with b.loop() as head:
+            if pace.each_iteration:
+                self._countdown.poll_if_due(OUTER_WEIGHT)
+            self._iteration(loop, counter := b.load("i64", cell))
+            b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
+            b.branch(b.compare("slt", following, stop), head, end := b.label())
         b.start(end)
 
     def _parallel(self, loop: s.For, start: Value, count: Value) -> None:
@@ -307,7 +334,7 @@ class _Emitter:
         closure.carry_scope(loop, self.expressions, task.expressions)
         task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs
         task.frame.caller = closure.carry(self.frame.caller)
-        if has_calls(loop.body):
+        if _has_calls(loop.body):
             task._depth = closure.carry(self._depth)
             task.frame.runtime(calls.prepare_calls, THREAD, result="i64")
         name = self.unit.unique("task")
@@ -335,6 +362,8 @@ class _Emitter:
         b.start(end)
         b.terminate("ret i64 1")
         self.frame.finish(name, "i64", [THREAD, CLOSURE, _COUNTER])
+        if has_irregular_loop(loop.body, repeats=True, in_task=True):
+            self.unit.module.fully_optimised.add(name)
 
     def _leave_if_stopped(self) -> None:
         stopped = self.expressions.call_field("stopped")

@@ -10,7 +10,7 @@ from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, wo
 from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.ir.statements import Program
 from tilery.ir.types import OWNER, Type
-from tilery.runtime.artifact import Site
+from tilery.runtime.artifact import ENTRY_SYMBOL, Site
 from tilery.targets.cpu import Cpu
 
 
@@ -23,6 +23,7 @@ class Unit:
         self.returns_arrays = OWNER in program.result.slots
         # Numbered, so that no text of the user's becomes a symbol.
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
+        self.symbols[program.functions[0].name] = ENTRY_SYMBOL
         self.roles = {f.name: f.role for f in program.functions}
         self._names = 0
 
@@ -35,12 +36,9 @@ class Unit:
         return f"{prefix}{self._names}"
 
 
-def load_slots(b: Builder, slots: Value, types: Sequence[Type]) -> list[Value]:
-    """A value that crosses to or from Python lies at the start of a word of its own."""
-    return [
-        from_memory(b, b.load(memory_type(type_), b.offset(slots, n * WORD)), type_)
-        for n, type_ in enumerate(types)
-    ]
+def load_slot(b: Builder, slots: Value, number: int, type_: Type, suffix: str) -> Value:
+    """Load a value from Python, which lies at the start of a word of its own."""
+    return from_memory(b, b.load(memory_type(type_), b.offset(slots, number * WORD), suffix), type_)
 
 
 def store_slots(b: Builder, slots: Value, types: Sequence[Type], values: Sequence[Value]) -> None:

@@ -1,0 +1,65 @@
+"""Decides which functions are worth LLVM's full optimiser.
+
+Where Tilery has removed the checks from a loop and vectorised it, LLVM has little left to find, and
+a short list of passes gives equally fast code in a third of the time. The full optimiser still pays
+in scalar code that runs often: it removes and unswitches checks, and keeps stored values in
+registers.
+"""
+
+from __future__ import annotations
+
+from tilery.analysis.effects import effects
+from tilery.ir.statements import Block, For, If, Let, LoopKind, Stmt, Store, While
+from tilery.ir.visit import statements
+
+
+def has_irregular_loop(body: Block, *, repeats: bool, in_task: bool) -> bool:
+    """Return whether the code has an innermost loop that the full optimiser may improve.
+
+    If `repeats` is true, the code is itself the body of a loop or a callee. Cold branches, the
+    scalar remainders of vector loops, and loops that become tasks of their own are left out.
+    """
+    if not effects(body).has_loop:
+        return repeats and _is_irregular(body)
+    vectorised: set[str] = set()
+    for stmt in body.body:
+        if not effects(stmt).has_loop:
+            continue
+        parts = stmt.substatements
+        match stmt:
+            case For(kind=LoopKind.PARALLEL) if not in_task:
+                continue
+            case For() | While() if not effects(stmt.body).has_loop:
+                if _has_vectors(stmt.body):
+                    vectorised.add(stmt.id)
+                elif stmt.id not in vectorised and _is_irregular(stmt.body, stmt):
+                    return True
+                continue
+            case Block():
+                parts = (stmt,)
+            case If(rare=True):
+                parts = (stmt.otherwise,)
+            case If(guard=True):
+                parts = (stmt.then,)
+        if any(has_irregular_loop(part, repeats=False, in_task=in_task) for part in parts):
+            return True
+    return False
+
+
+def _has_vectors(body: Block) -> bool:
+    return any(isinstance(x, (Let, Store)) and x.value.type.lanes > 1 for x in statements(body))
+
+
+def _is_irregular(body: Block, loop: Stmt | None = None) -> bool:
+    """Return whether scalar code checks, calls or exits, or may load what it has stored."""
+    found = effects(body)
+    if found.may_fail or found.is_barrier:
+        return True
+    varying = found.binds | {loop.var.name} if isinstance(loop, For) else found.binds
+    return any(
+        load != store or varying.isdisjoint(effects(*store).names)
+        for buffer, stores in found.writes.items()
+        if buffer.rank
+        for store in set(stores)
+        for load in set(found.reads.get(buffer, ()))
+    )
