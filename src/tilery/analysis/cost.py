@@ -1,4 +1,8 @@
-"""A rough count of vector instructions, to weigh a branch or a second copy against."""
+"""The one table of what operations cost. Its unit is a vector addition.
+
+`cost` weighs a branch or a second copy of some code. `work` counts iterations too, and the CPU
+scheduler adds its model of memory.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,42 @@ from tilery.ir.expressions import Binary, Const, Load, Math, Op, Unary, UnaryOp,
 from tilery.ir.statements import Block, For, Let, Stmt, While
 from tilery.ir.visit import Node, walk
 
+EXPENSIVE = 10  # A division or a square root costs this much.
+_FUNCTION = 30  # This stands for a library function, and for a loop of unknown length.
+_DIVISION_BY_CONSTANT = 6  # It takes a wide multiplication, which vectors lack.
+_EMULATED_MULTIPLICATION = 6  # Without AVX-512, a product of 64 bits takes three of 32 bits.
+_CHECKED_MULTIPLICATION = 5  # The test in vector lanes has no overflow flag to use.
+
+_OF_NODES: dict[type, int] = {
+    **dict.fromkeys((Const, Var, Block, Let), 0),
+    **dict.fromkeys((Math, For, While), _FUNCTION),
+}
+_OF_OPERATORS: dict[Op | UnaryOp, int] = {
+    Op.DIV: EXPENSIVE,
+    UnaryOp.SQRT: EXPENSIVE,
+    Op.FLOORDIV: _FUNCTION,
+    Op.MOD: _FUNCTION,
+}
+
 
 def cost(*code: Stmt) -> int:
-    return sum(map(_own_cost, walk(*code)))
+    """Return the cost of running each statement once."""
+    return sum(map(own_cost, walk(*code)))
 
 
-def _own_cost(node: Node) -> int:
-    match node:
-        case Const() | Var() | Block() | Let() | Load(indices=()):
-            return 0
-        case Binary(Op.FLOORDIV | Op.MOD, _, Const(divisor)):
-            return 1 if int(divisor).bit_count() == 1 else 6
-        case Math() | For() | While() | Binary(Op.FLOORDIV | Op.MOD):
-            return 30
-        case Binary(Op.DIV) | Unary(UnaryOp.SQRT):
-            return 10
-    return 1
+def own_cost(node: Node, lanes: int = 1, *, has_wide_multiply: bool = True) -> int:
+    """Return the cost of a node without its operands, if it is to run in so many lanes."""
+    if isinstance(node, Binary):
+        op = node.op
+        if (op is Op.FLOORDIV or op is Op.MOD) and isinstance(node.b, Const):
+            return 1 if int(node.b.value).bit_count() == 1 else _DIVISION_BY_CONSTANT * lanes
+        if lanes > 1 and op is Op.MUL_FITS:
+            return _CHECKED_MULTIPLICATION
+        if lanes > 1 and op is Op.MUL and node.type.is_integer and node.type.bits == 64:
+            return 2 if has_wide_multiply else _EMULATED_MULTIPLICATION
+        return _OF_OPERATORS.get(op, 1)
+    if isinstance(node, Unary):
+        return _OF_OPERATORS.get(node.op, 1)
+    if isinstance(node, Load):
+        return 1 if node.indices else 0
+    return _OF_NODES.get(type(node), 1)

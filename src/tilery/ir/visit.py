@@ -36,6 +36,11 @@ def statements(*roots: Stmt) -> Iterator[Stmt]:
             stack += node.substatements[::-1]
 
 
+def operands(stmt: Stmt) -> list[Expr]:
+    """Return a statement's own expressions, without those of the statements in it."""
+    return [child for child in stmt.children if isinstance(child, Expr)]
+
+
 def flattened(block: Block) -> tuple[Stmt, ...]:
     """A block's statements, from inside any blocks that are all that it holds."""
     only = block.body[0] if len(block.body) == 1 else None

@@ -154,7 +154,7 @@ class Bounds:
         if isinstance(value, e.Const):
             return constant(int(value.value))
         if isinstance(value, Binary) and value.type.is_integer:
-            return self._binary(value.op, self._form(value.a), self._form(value.b), value.type)
+            return self._known.get(value) or self._operation(value)
         match value:
             case e.Unary(UnaryOp.NOT, operand) if value.type.is_integer:
                 return self._wrapped(combine({ONE: -1}, self._form(operand), -1), value.type)
@@ -180,9 +180,21 @@ class Bounds:
                 return self._system.symbol((1, MAX_EXTENT))
         return self._system.symbol(value.type.limits)
 
+    def _operation(self, value: Binary) -> Form:
+        op, a, b = value.op, self._form(value.a), self._form(value.b)
+        if not (op is Op.ADD or op is Op.SUB or op is Op.MUL):
+            return self._binary(op, a, b, value.type)
+        exact = self._exact(op, a, b)
+        form = self._wrapped(exact, value.type)
+        # What is exact in variables alone stays so, whatever is learnt later.
+        if form is exact and self._is_settled(value.a) and self._is_settled(value.b):
+            self._known[value] = form
+        return form
+
+    def _is_settled(self, value: Expr) -> bool:
+        return isinstance(value, (Var, e.Const)) or value in self._known
+
     def _binary(self, op: Op, a: Form, b: Form, type_: Type) -> Form:
-        if op in (Op.ADD, Op.SUB, Op.MUL):
-            return self._wrapped(self._exact(op, a, b), type_)
         if op in (Op.MIN, Op.MAX):
             return self._extreme(op, a, b)
         (a_low, a_high), (b_low, b_high) = self._system.interval(a), self._system.interval(b)

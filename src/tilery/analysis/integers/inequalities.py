@@ -111,17 +111,26 @@ class Inequalities:
         self._steps -= 1
         if low >= 0 or high < 0 or self._steps < 0:
             return low >= 0
-        symbol = max(goal)
-        coefficient = goal[symbol]
-        for fact in self._known.get((symbol, coefficient > 0)) or ():
-            scale = abs(fact[symbol])
-            multiple = goal if scale == 1 else scaled(goal, scale)
-            if self._proves(combine(multiple, fact, -abs(coefficient), scale - 1)):
+        known: Any = self._known.get
+        goal = goal.copy()
+        for symbol in sorted(goal, reverse=True):
+            coefficient = goal[symbol]
+            for fact in known((symbol, coefficient > 0)) or ():
+                scale = abs(fact[symbol])
+                multiple = goal if scale == 1 else scaled(goal, scale)
+                if self._proves(combine(multiple, fact, -abs(coefficient), scale - 1)):
+                    return True
+            if symbol in self._cases and all(map(self._proves, self._split(goal, symbol))):
                 return True
-        if symbol in self._cases and all(map(self._proves, self._split(goal, symbol))):
-            return True
-        worst = self._known[symbol][coefficient < 0]
-        return self._proves(combine(goal, {symbol: 1}, -coefficient, coefficient * worst))
+            # Its worst value replaces the symbol. That lowers `high`, and leaves `low` as it is.
+            least, greatest = known(symbol)
+            high -= abs(coefficient) * (greatest - least)
+            self._steps -= 1
+            if high < 0 or self._steps < 0:
+                break
+            del goal[symbol]
+            goal[ONE] = goal.get(ONE, 0) + coefficient * (least if coefficient > 0 else greatest)
+        return False
 
     def _split(self, form: Form, symbol: int) -> list[Form]:
         rest = combine(form, {symbol: 1}, -form[symbol])

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Buffer, Expr, OwnerOf
+from tilery.ir.expressions import Buffer, OwnerOf
 from tilery.ir.statements import Allocate, Bind, Block, Call, Free, Function, Stmt
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
-from tilery.ir.visit import children, rewrite_statements, statements
+from tilery.ir.visit import operands, rewrite_statements, statements
 from tilery.passes.versions import with_statements
 
 
@@ -36,7 +36,9 @@ def _borrowed(function: Function) -> set[Buffer]:
     """The buffers whose address goes anywhere without a reference that keeps it valid."""
     borrowed: set[Buffer] = set()
     for stmt in statements(function.body):
-        escapes = effects(*(x for x in children(stmt) if isinstance(x, Expr))).escapes
+        if isinstance(stmt, Block) or not effects(stmt).escapes:
+            continue
+        escapes = effects(*operands(stmt)).escapes
         owner = stmt.owner if isinstance(stmt, Bind) else None
         borrowed.update(buffer for buffer in escapes if owner != OwnerOf(buffer))
     return borrowed
@@ -59,5 +61,5 @@ def _freed(body: Sequence[Stmt], borrowed: set[Buffer]) -> Sequence[Stmt]:
         held.difference_update(last_used)
         backwards += [Free(buffer, loc=stmt.loc) for buffer in last_used if allocates_later]
         backwards.append(stmt)
-        allocates_later = allocates_later or any(map(_allocates, statements(stmt)))
+        allocates_later = allocates_later or effects(stmt).allocates or effects(stmt).calls
     return backwards[::-1]

@@ -6,11 +6,11 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Buffer, Expr
+from tilery.ir.expressions import Buffer
 from tilery.ir.statements import Allocate, Block, Free, Function, Stmt, Store
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
-from tilery.ir.visit import children, rewrite_statements, statements
+from tilery.ir.visit import operands, rewrite_statements, statements
 from tilery.passes.scalar.separate_buffers import separate_buffers
 from tilery.remarks import Remark, Topic
 
@@ -46,7 +46,7 @@ def _dead_allocations(function: Function) -> dict[Buffer, Allocate]:
     feeds: defaultdict[Buffer, list[Buffer]] = defaultdict(list)
     needed: list[Buffer] = []
     for stmt in statements(function.body):
-        uses = effects(*(child for child in children(stmt) if isinstance(child, Expr))).uses
+        uses = effects(*operands(stmt)).uses
         if isinstance(stmt, Allocate):
             dead[stmt.buffer] = stmt
         if isinstance(stmt, Allocate | Store) and stmt.buffer in dead:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from tilery.ir.expressions import Var
+from tilery.ir.expressions import Expr, Var
 from tilery.ir.names import Names
 from tilery.ir.scope import Scope
 from tilery.ir.statements import Block, Call, For, Function, Let
@@ -24,8 +24,12 @@ def uniquify_names(function: Function) -> Function:
     for var in (*function.params, *free.values()):
         scope[var.name] = var
 
+    renamed: set[str] = set()
+
     def bind(var: Var) -> Var:
-        new = replace(var, name=names.fresh(var.name).name) if var.name in scope else var
+        new = names.fresh(var.name, var.type) if var.name in scope else var
+        if new is not var:
+            renamed.add(var.name)
         scope[var.name] = new
         return new
 
@@ -33,6 +37,8 @@ def uniquify_names(function: Function) -> Function:
         if isinstance(node, Var):
             new = scope.get(node.name)
             return node if new is None or new.name == node.name else replace(node, name=new.name)
+        if isinstance(node, Expr):
+            return node.map_children(visit) if renamed else node
         node = map_variables(node, visit)
         if isinstance(node, Block):
             with scope.nested():

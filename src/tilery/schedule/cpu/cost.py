@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tilery.analysis.cost import own_cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.strides import mentions
 from tilery.analysis.work import UNKNOWN_TRIPS
-from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
+from tilery.ir.expressions import Buffer, Expr, Load, Math, Var
 from tilery.ir.statements import Allocate, Check, Exit, For, If, Let, Store, While
 from tilery.ir.visit import Node, children, statements, walk
 from tilery.passes.vector.vectorise import obstacle
@@ -174,7 +175,8 @@ class CostModel:
                 return value + self._access(node, mode)
             case Expr():
                 lanes = mode.lanes if self._varies(mode, node) else 1
-                return _operation(node, lanes, self._cpu) + self._block(children(node), mode)
+                own = own_cost(node, lanes, has_wide_multiply=self._cpu.fast_masks)
+                return own * _OPERATION + self._block(children(node), mode)
             case Check(condition):
                 return 2 * _OPERATION + self._node(condition, mode)
         return self._block(children(node), mode)
@@ -205,27 +207,6 @@ class CostModel:
     @staticmethod
     def _varies(mode: _Mode, *exprs: Expr) -> bool:
         return mode.lanes > 1 and _depends_on(mode.varying, *exprs)
-
-
-def _operation(expr: Expr, lanes: int, cpu: Cpu) -> float:
-    match expr:
-        case Const() | Var():
-            return 0
-        case Math():
-            return 20
-        case Unary(UnaryOp.SQRT):
-            return 8
-        case Binary(Op.DIV):
-            return 4.5
-        case Binary(Op.FLOORDIV | Op.MOD, _, Const(divisor)):
-            return 1 if int(divisor).bit_count() == 1 else 2.5 * lanes
-        case Binary(Op.FLOORDIV | Op.MOD):
-            return 10
-        case Binary(Op.MUL_FITS):
-            return 2
-        case Binary(Op.MUL) if expr.type.is_integer and expr.type.bits == 64 and lanes > 1:
-            return 1 if cpu.fast_masks else 2.5
-    return _OPERATION
 
 
 def _idle_lanes(loop: While) -> float:

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.cost import EXPENSIVE
 from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.reductions import as_reduction
@@ -23,7 +24,7 @@ from tilery.passes.arrays.fusion.nests import (
     perfect_loops,
     slicing_axis,
 )
-from tilery.passes.arrays.fusion.producers import DEAR, Part, Producer
+from tilery.passes.arrays.fusion.producers import Part, Producer
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
@@ -153,10 +154,10 @@ class _Inliner:
             for subscripts, loops in self._reads(consumer, buffer, ()):
                 if producer.part(subscripts) not in producer.stores:
                     raise _Refused("it is read across its parts")
-                is_trivial = producer.cost < DEAR and not effects(nest).reads
+                is_trivial = producer.cost < EXPENSIVE and not effects(nest).reads
                 if not is_trivial and not _reads_each_once(subscripts, loops, varying):
                     raise _Refused("a loop reads its elements again and again")
-                if producer.cost >= DEAR and loops and not self._is_vectorisable(loops[-1]):
+                if producer.cost >= EXPENSIVE and loops and not self._is_vectorisable(loops[-1]):
                     raise _Refused("its elements are dear, and are read by a sequential loop")
                 elements.add((*map(id, loops), producer.element(subscripts)))
         if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:

@@ -6,16 +6,14 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tilery.analysis.cost import own_cost
 from tilery.analysis.effects import Effects, Subscripts, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.copying import Copier
-from tilery.ir.expressions import Binary, Const, Expr, Load, Math, Op, Unary, UnaryOp, Var
+from tilery.ir.expressions import Const, Expr, Load, Math, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, For, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import children, rewrite
-
-DEAR = 10  # in additions, what a division or a square root costs
-_SLOW_OPERATORS = frozenset({Op.DIV, Op.FLOORDIV, Op.MOD, UnaryOp.SQRT})
 
 Part = tuple[Expr, ...]  # the subscripts on axes that no loop runs over, such as complex halves
 
@@ -98,12 +96,9 @@ def _with_plain_subscripts(node: Expr | Stmt) -> Expr | Stmt:
 
 
 def _cost(node: Expr | Stmt) -> float:
-    match node:
-        case For() | While() | Math():
-            return math.inf
-        case Load():
-            return 1
-        case Var() | Const():
-            return 0
-    is_slow = isinstance(node, Binary | Unary) and node.op in _SLOW_OPERATORS
-    return (DEAR if is_slow else isinstance(node, Expr)) + sum(map(_cost, children(node)))
+    """Return the cost of recomputing some code. Loops and library functions never are."""
+    if isinstance(node, For | While | Math):
+        return math.inf
+    if isinstance(node, Load):
+        return 1  # Its subscripts are folded into the address.
+    return (own_cost(node) if isinstance(node, Expr) else 0) + sum(map(_cost, children(node)))

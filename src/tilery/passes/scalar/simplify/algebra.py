@@ -10,7 +10,7 @@ from tilery.analysis.integers.bounds import is_bounded
 from tilery.ir.build import ne
 from tilery.ir.expressions import Binary, Bitcast, Cast, Const, Expr, Op, Select
 from tilery.ir.types import Type
-from tilery.passes.scalar.simplify.patterns import Head, Rule, head_and_operands
+from tilery.passes.scalar.simplify.patterns import Head, Rule, head_of
 
 _INTEGER = ("int", "uint")
 _BITS = (*_INTEGER, "bool")
@@ -113,8 +113,8 @@ def by_algebra(node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
             return (
                 (then if condition.value else otherwise) if isinstance(condition, Const) else None
             )
-    head, operands = head_and_operands(node)
-    for rule in _BY_HEAD.get((head, operands[-1].type.kind), ()) if operands else ():
+    head = head_of(node)
+    for rule in _BY_HEAD.get((head, node.children[-1].type.kind), ()) if head else ():
         if result := rule.apply(node, definition):
             return result
     return None

@@ -35,14 +35,10 @@ _SYMBOLS: dict[type, Head] = {
 _NAMES: dict[str, Head] = {"select": Select} | {op.value: op for op in (*Op, *UnaryOp)}
 
 
-def head_and_operands(node: Expr) -> tuple[Head | None, tuple[Expr, ...]]:
-    if isinstance(node, Binary):
-        return node.op, (node.a, node.b)
-    if isinstance(node, Unary):
-        return node.op, (node.value,)
-    if isinstance(node, Select):
-        return Select, (node.condition, node.then, node.otherwise)
-    return None, ()
+def head_of(node: Expr) -> Head | None:
+    if isinstance(node, (Binary, Unary)):
+        return node.op
+    return Select if isinstance(node, Select) else None
 
 
 @dataclass(frozen=True)
@@ -58,10 +54,14 @@ class Rule:
         return Rule(text, before, after)
 
     def apply(self, node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
-        """`definition` looks through a variable to the operation that it names."""
+        """Return the rewrite of a node that has this rule's head, or None if it does not match.
+
+        `definition` looks through a variable to the operation that it names.
+        """
         bound: dict[str, Expr] = {}
-        if not _matches(self.before, node, bound, definition):
-            return None
+        for pattern, operand in zip(self.before.operands, node.children, strict=True):
+            if not _matches(pattern, operand, bound, definition):
+                return None
         return instantiate(self.after, bound, node.type)
 
 
@@ -87,10 +87,10 @@ def _matches(
         return (earlier := bound.setdefault(pattern, node)) is node or earlier == node
     if isinstance(pattern, float):
         return isinstance(node, Const) and float(node.value).hex() == pattern.hex()
-    head, operands = head_and_operands(definition(node))
-    if head is not pattern.head:
+    node = definition(node)
+    if head_of(node) is not pattern.head:
         return False
-    for inner, operand in zip(pattern.operands, operands, strict=True):
+    for inner, operand in zip(pattern.operands, node.children, strict=True):
         if not _matches(inner, operand, bound, definition):
             return False
     return True

@@ -10,6 +10,8 @@ from tilery.ir.expressions import PREDICATES, Binary, Const, Expr, Op, Select, U
 
 
 def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) -> Expr | None:
+    if node.type.is_float:
+        return None
     match node:
         case Binary(op, a) if op in PREDICATES and is_bounded(a.type):
             truth = bounds.decide(node)

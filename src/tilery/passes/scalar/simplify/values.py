@@ -12,17 +12,20 @@ from dataclasses import replace
 from typing import Any
 
 from tilery.analysis.aliasing import Memory
+from tilery.analysis.effects import effects
+from tilery.analysis.integers.affine import GAIN_LIMIT
 from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.analysis.integers.constants import fold
 from tilery.analysis.integers.counters import counter_intervals
 from tilery.analysis.integers.linear import Linear
 from tilery.ir import expressions as e
+from tilery.ir.build import floordiv, mod
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
-from tilery.ir.names import Names, declared_names
+from tilery.ir.names import Names
 from tilery.ir.scope import Scope
 from tilery.ir.statements import For, Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
-from tilery.ir.visit import children, map_children, statements, walk
+from tilery.ir.visit import children, statements, walk
 from tilery.passes.scalar.simplify.algebra import by_algebra
 from tilery.passes.scalar.simplify.ranges import by_ranges
 
@@ -45,10 +48,11 @@ class Values:
         self._ages: Scope[str, int] = Scope()  # of the variables in scope
         self._equals: Scope[str, Expr] = Scope()  # what conditions have shown
         self._numbered: Scope[object, Var] = Scope()
-        self._declared = declared_names(aside)
+        self._declared = set(effects(aside).binds)
         self._names = Names(function, self._declared)
         self._counters = {x.var.name for x in statements(aside) if isinstance(x, For)}
         self._from_memory: set[str] = set()
+        self._normal_forms: dict[Expr, Expr | None] = {}
         self._epoch = 0
         for param in function.params:
             self._enter(param)
@@ -111,7 +115,7 @@ class Values:
             return self._current(self.old_names.get(old.name) or old)
         if isinstance(old, Const):
             return old
-        return self.make(map_children(old, self.read), name)
+        return self.make(old.map_children(self.read), name)
 
     def describe(self, old: Any) -> Any:
         """An old expression in new names, without any new code."""
@@ -119,30 +123,32 @@ class Values:
             return self.old_names.get(old.name) or old
         if isinstance(old, Load) and old.buffer in self.cells and old.type != OWNER:
             return self.cells[old.buffer]
-        return map_children(old, self.describe)
+        return old.map_children(self.describe)
 
     def make(self, node: Expr, name: Var | None = None) -> Expr:
         """The atom for an operation on atoms."""
         if isinstance(node, Load):
             return self._load(node, name)
-        if node.type == INDEX and (affine := self._affine(node)):
+        is_index = node.type is INDEX
+        if is_index and isinstance(node, (Binary, e.Unary)) and (affine := self._affine(node)):
             return affine
         better = (
             fold(node)
+            or (is_index and isinstance(node, Binary) and self._as_division(node))
             or by_algebra(node, self.definition)
             or by_ranges(node, self.bounds, self.definition)
         )
         if better:
-            is_new = better.loc is None and not isinstance(better, Var | Const)
+            is_new = better.loc is None and not isinstance(better, (Var, Const))
             return self._remake(replace(better, loc=node.loc) if is_new else better, name)
-        if isinstance(node, e.Ramp | e.Broadcast):
+        if isinstance(node, (e.Ramp, e.Broadcast)):
             return node
         return self._number(node, node, name)
 
     def _remake(self, node: Expr, name: Var | None = None) -> Expr:
-        if isinstance(node, Var | Const):
+        if isinstance(node, (Var, Const)):
             return self._current(node)
-        return self.make(map_children(node, self._remake), name)
+        return self.make(node.map_children(self._remake), name)
 
     def _current(self, atom: Expr) -> Expr:
         """The atom, given the equalities that have been learnt since it was made."""
@@ -151,7 +157,7 @@ class Values:
             return atom if equal is None else self._current(equal)
         if isinstance(atom, Const):
             return atom
-        changed = map_children(atom, self._current)
+        changed = atom.map_children(self._current)
         return atom if changed is atom else self.make(changed)
 
     def _assume_equal(self, a: Expr, b: Expr) -> None:
@@ -166,24 +172,33 @@ class Values:
                 if isinstance(side, Var) and side.name == youngest:
                     self._equals[youngest] = other
 
-    def _affine(self, node: Expr) -> Expr | None:
-        """Sums of data keep their shape, in which reductions are recognised."""
-        match node:
-            case (
-                Binary(Op.ADD | Op.SUB)
-                | Binary(Op.MUL, Const())
-                | Binary(Op.MUL, _, Const())
-                | e.Unary(e.UnaryOp.NEG)
-            ):
-                linear = Linear.of(node)
-            case _:
-                return None
+    def _affine(self, node: Binary | e.Unary) -> Expr | None:
+        """Return an index in normal form. Sums of data keep the shape that shows reductions."""
+        if node not in self._normal_forms:
+            self._normal_forms[node] = self._normal_form(node)
+        return self._normal_forms[node]
+
+    def _normal_form(self, node: Binary | e.Unary) -> Expr | None:
+        linear = Linear.of(node)
         terms = {term.name: term for term in linear.terms if isinstance(term, Var)}
+        if node in linear.terms:
+            return None
         if len(terms) > _MAX_AFFINE_TERMS or not self._from_memory.isdisjoint(terms):
             return None
         assert len(terms) == len(linear.terms)
         in_order: dict[Expr, int] = {terms[n]: linear.terms[terms[n]] for n in sorted(terms)}
         return Linear(in_order, linear.constant).expr()
+
+    def _as_division(self, node: Binary) -> Expr | None:
+        """Return `i >> 1` as `i // 2`, and `i & 3` as `i % 4`, which are the affine spellings."""
+        if not isinstance(node.b, Const) or self._is_from_memory(node.a):
+            return None
+        number = int(node.b.value)
+        if node.op is Op.SHR and 0 < number < GAIN_LIMIT.bit_length():
+            return floordiv(node.a, 1 << number)
+        if node.op is Op.AND and 0 < number < GAIN_LIMIT and (number + 1).bit_count() == 1:
+            return mod(node.a, number + 1)
+        return None
 
     def _load(self, load: Load, name: Var | None) -> Expr:
         if isinstance(load.mask, Const):

@@ -23,10 +23,9 @@ from tilery.ir.statements import (
     While,
 )
 from tilery.ir.types import BOOL
-from tilery.ir.visit import map_variables, walk
+from tilery.ir.visit import map_variables, operands, walk
 from tilery.passes.vector.vectorise.divergence import Divergence
 from tilery.passes.vector.vectorise.inner_loops import Rounds, plan_rounds
-from tilery.passes.vector.vectorise.liveness import operands
 from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, is_uniform, spread

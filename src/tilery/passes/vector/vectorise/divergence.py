@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from tilery.analysis.effects import effects
 from tilery.ir.expressions import Buffer, Expr, Load, Var
 from tilery.ir.statements import Block, Exit, For, If, Label, Labelled, Let, Stmt, Store, While
-from tilery.ir.visit import statements, walk
-from tilery.passes.vector.vectorise.liveness import Buffers, Liveness, operands
+from tilery.ir.visit import operands, statements, walk
+from tilery.passes.vector.vectorise.live_buffers import Buffers, LiveBuffers
 
 
 def varies(values: Iterable[Expr], names: Container[str], buffers: Container[Buffer]) -> bool:
@@ -44,7 +44,7 @@ class Divergence:
         self.contested: set[int] = set()
         self.partial: dict[int, Label] = {}
         self.private = effects(body).declares
-        self._liveness = Liveness(body)
+        self._liveness = LiveBuffers(body)
         known = None
         while known != (known := (len(self.varying), len(self.partial))):
             self._visit(body, {counter.name}, [])
