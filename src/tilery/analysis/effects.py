@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilery.ir import statements as s
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, Math, OwnerOf, Var
 from tilery.ir.statements import Allocate, Bind, Label, Stmt
-from tilery.ir.visit import Node, children, walk
+from tilery.ir.visit import Node, walk
 
 Subscripts = tuple[Expr, ...]
 
@@ -38,6 +38,9 @@ class Effects:
     returns: bool = False
     has_exit: bool = False  # to any label, inside the code or outside it
     has_loop: bool = False
+    has_vectors: bool = False
+    has_masks: bool = False
+    has_math: bool = False
     checks: bool = False
     allocates: bool = False  # an array, as opposed to a cell
     calls: bool = False
@@ -92,7 +95,7 @@ def _summary(stmt: Stmt) -> Effects:
     if found is None:
         found = Effects()
         _add_own(found, stmt)
-        _add_nodes(found, children(stmt))
+        _add_nodes(found, stmt.children)
         _add_control(found, stmt)
         object.__setattr__(stmt, "summary", found)
     return found
@@ -103,8 +106,9 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
     match stmt:
         case s.Let(var):
             found.binds.add(var.name)
-        case s.Store(buffer, indices):
+        case s.Store(buffer, indices, _, mask):
             found.writes[buffer] = [indices]
+            found.has_masks = mask is not None
         case s.Check():
             found.checks = True
         case s.For(var):
@@ -170,11 +174,16 @@ def _add_nodes(found: Effects, nodes: Iterable[Node]) -> None:
         elif isinstance(node, Stmt):
             _include(found, _summary(node))
         elif not isinstance(node, Const):
+            if node.type.lanes > 1:
+                found.has_vectors = True
             if isinstance(node, Load):
                 found.reads.setdefault(node.buffer, []).append(node.indices)
+                found.has_masks |= node.mask is not None
+            elif isinstance(node, Math):
+                found.has_math = True
             elif isinstance(node, (AddressOf, OwnerOf)):
                 found.escapes[node.buffer] = None
-            _add_nodes(found, children(node))
+            _add_nodes(found, node.children)
 
 
 def _include(found: Effects, other: Effects) -> None:
@@ -192,6 +201,9 @@ def _include(found: Effects, other: Effects) -> None:
     found.returns |= other.returns
     found.has_exit |= other.has_exit
     found.has_loop |= other.has_loop
+    found.has_vectors |= other.has_vectors
+    found.has_masks |= other.has_masks
+    found.has_math |= other.has_math
     found.checks |= other.checks
     found.allocates |= other.allocates
     found.calls |= other.calls

@@ -21,7 +21,7 @@ from tilery.ir.expressions import Binary, Buffer, Const, Load, Op
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Function, If, Let, LoopKind, Stmt, Store
 from tilery.ir.variables import with_body
-from tilery.ir.visit import map_children, statements, walk
+from tilery.ir.visit import map_children, statements
 
 BLOCK = 64  # terms that are added one after another, in each lane
 
@@ -57,6 +57,8 @@ class _Blocker:
         """Within a vector loop, `in_lanes` has the buffers of which each lane has its own."""
         if isinstance(stmt, For):
             return self._loop(stmt, carries, in_lanes)
+        if not effects(stmt).has_loop:
+            return stmt
         return map_children(
             stmt, lambda x: self.visit(x, carries, in_lanes) if isinstance(x, Stmt) else x
         )
@@ -69,11 +71,12 @@ class _Blocker:
         if in_lanes is not None:
             # A tile of a matrix product has no registers to spare, and BLAS adds no better.
             updates = [x for x in updates if x.store.buffer in in_lanes and not _is_product(x)]
-        uses = Counter(node.buffer for node in walk(loop) if isinstance(node, Load | Store))
         return [
             cell
             for cell, count in Counter(update.store.buffer for update in updates).items()
-            if cell in self._cells and cell not in inside.declares and uses[cell] == 2 * count
+            if cell in self._cells
+            and cell not in inside.declares
+            and len(inside.accesses(cell)) == 2 * count
         ]
 
     def _loop(self, loop: For, outer: Carries, in_lanes: set[Buffer] | None) -> Stmt:

@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from tilery.analysis.effects import effects
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
 from tilery.ir.statements import Allocate, Block, Free, Function, Stmt, Store
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
-from tilery.ir.visit import rewrite, statements, walk
+from tilery.ir.visit import rewrite, walk
 
 _MAX_ELEMENTS = 16
 
@@ -22,7 +23,7 @@ def scalarise_arrays(function: Function) -> Function:
     """It takes simplified code, and its result needs simplifying."""
     arrays = {
         stmt.buffer: cells
-        for stmt in statements(function.body)
+        for stmt in effects(function.body).declares.values()
         if isinstance(stmt, Allocate) and (cells := _cells_for(stmt))
     }
     for node in walk(function.body) if arrays else ():

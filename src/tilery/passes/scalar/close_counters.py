@@ -5,7 +5,6 @@ The iterations then no longer wait for each other, and the subscript is affine o
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,13 +17,15 @@ from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, For, Function, Let, Stmt, Store
 from tilery.ir.types import INDEX
-from tilery.ir.visit import bound_names, free_vars, statements, walk
+from tilery.ir.visit import free_vars, walk
 from tilery.passes.versions import rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
 
 def close_counters(function: Function, remarks: list[Remark]) -> Function:
     """It takes simplified code, and its result needs simplifying."""
+    if not effects(function.body).has_loop:
+        return function
     cells, names = Memory(function).cells, Names(function)
 
     def closed(loop: Stmt) -> list[Stmt]:
@@ -62,8 +63,7 @@ def _steps(loop: For, cells: set[Buffer]) -> dict[Buffer, Expr]:
     ]
     if not candidates or loop.step != 1 or effects(loop.start, loop.stop).reads:
         return {}
-    found, inner = effects(loop.body), bound_names(loop)
-    stores = Counter(stmt.buffer for stmt in statements(loop.body) if isinstance(stmt, Store))
+    found, inner = effects(loop.body), effects(loop).binds
     lets: dict[Expr, Linear] = {}
 
     def spelled(value: Expr) -> Linear:
@@ -77,7 +77,7 @@ def _steps(loop: For, cells: set[Buffer]) -> dict[Buffer, Expr]:
     steps = {}
     for store in () if found.jumps else candidates:
         cell = store.buffer
-        if stores[cell] > 1 or cell in found.declares:
+        if len(found.writes[cell]) > 1 or cell in found.declares:
             continue
         step = (spelled(store.value) - Linear.of(Load(cell))).expr()
         if inner.isdisjoint(free_vars(step)) and not effects(step).reads and _steers(cell, loop):

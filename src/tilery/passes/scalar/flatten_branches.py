@@ -24,7 +24,7 @@ def flatten_branches(function: Function) -> Function:
     names = Names(function)
 
     def visit(node: Node, in_loop: bool) -> Node:
-        if isinstance(node, Expr):
+        if isinstance(node, Expr) or not node.substatements:
             return node
         if not (in_loop and isinstance(node, If) and _is_worth_flattening(node)):
             repeats = in_loop or isinstance(node, For | While)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.analysis.effects import reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, block, le, lt, max_, min_, sub
 from tilery.ir.expressions import Binary, Const, Expr, Load, Op, Var
@@ -106,6 +107,8 @@ def _tightest(bounds: list[Linear], sign: int) -> list[Expr]:
 def _find_interior(loop: For) -> _Interior | None:
     if loop.step != 1 or loop.kind is not LoopKind.SERIAL:
         return None
+    if loop.body.node_count > MAX_NODES or reads_memory(loop.start, loop.stop):
+        return None
     inner: dict[Expr, range] = {}
     for stmt in statements(loop.body):
         match stmt:
@@ -113,9 +116,6 @@ def _find_interior(loop: For) -> _Interior | None:
                 inner[var] = range(int(start), int(stop), step)
             case For() | While():
                 return None
-    loads_bounds = any(isinstance(node, Load) for node in walk(loop.start, loop.stop))
-    if loads_bounds or sum(1 for _ in walk(loop.body)) > MAX_NODES:
-        return None
     interior = _Interior(loop, inner, set(free_vars(loop).values()))
     for part in _parts_of_subscripts(loop):
         if isinstance(part, Binary) and part.op in (Op.MOD, Op.MIN, Op.MAX) and part.type == INDEX:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from tilery.analysis.effects import effects
 from tilery.ir.expressions import Const
 from tilery.ir.statements import Block, For, Function, Let, LoopKind, Stmt, While
 from tilery.ir.variables import with_body
-from tilery.ir.visit import Node, map_children, walk
+from tilery.ir.visit import Node, map_children
 from tilery.remarks import Remark, Topic
 
 MAX_ITERATIONS = 5  # a longer loop can fill vectors by itself
@@ -14,7 +15,7 @@ MAX_NODES = 1200  # in all copies together
 
 def unroll_short_loops(function: Function, remarks: list[Remark]) -> Function:
     def visit(node: Node, in_loop: bool) -> Node:
-        if not isinstance(node, Stmt):
+        if not isinstance(node, Stmt) or not effects(node).has_loop:
             return node
         repeats = in_loop or isinstance(node, For | While)
         node = map_children(node, lambda child: visit(child, repeats))
@@ -33,9 +34,8 @@ def _few_values(loop: For) -> range | None:
             values = range(int(start), int(stop), step)
             if values[MAX_ITERATIONS:]:
                 return None
-            nodes = list(walk(body))
-            is_innermost = not any(isinstance(node, For | While) for node in nodes)
-            return values if is_innermost and len(nodes) * len(values) <= MAX_NODES else None
+            is_small = body.node_count * len(values) <= MAX_NODES
+            return values if is_small and not effects(body).has_loop else None
     return None
 
 

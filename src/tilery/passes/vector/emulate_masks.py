@@ -25,7 +25,7 @@ _MAX_BRANCHES = 8  # a vector of more lanes gets a loop, which is less to compil
 
 def emulate_masks(function: Function, cpu: Cpu) -> Function:
     """Nothing in the function may shadow; see `uniquify_names`."""
-    if cpu.fast_masks:
+    if cpu.fast_masks or not effects(function.body).has_masks:
         return function
     return with_body(function, _Emulator(function, cpu).visit(function.body))
 
@@ -54,7 +54,9 @@ class _Emulator:
         def part(child: Node) -> Node:
             return rewrite(child, hoist) if isinstance(child, Expr) else self.visit(child)
 
-        new = self.visit(stmt) if isinstance(stmt, Block) else map_children(stmt, part)
+        new: Node = stmt
+        if effects(stmt).has_masks:
+            new = self.visit(stmt) if isinstance(stmt, Block) else map_children(stmt, part)
         assert isinstance(new, Stmt)
         if isinstance(new, Allocate | Bind):
             self._shapes.pop(new.buffer, None)

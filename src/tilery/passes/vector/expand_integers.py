@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from tilery.analysis.effects import effects
 from tilery.ir.expressions import Binary, Bitcast, Broadcast, Cast, Const, Expr, Op
 from tilery.ir.statements import Function
 from tilery.ir.types import FLOAT64, INT32, INT64, Type
@@ -20,6 +21,8 @@ _ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48  # a float64 whose last bit 
 
 
 def expand_integers(function: Function, cpu: Cpu) -> Function:
+    if not effects(function.body).has_vectors:
+        return function
     lacks_conversions = cpu.architecture == "x86_64" and not cpu.fast_masks  # before AVX-512
 
     def recipe_for(node: Expr) -> Recipe | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.analysis.effects import effects
 from tilery.ir.expressions import Expr, Math
 from tilery.ir.statements import Function
 from tilery.ir.types import FLOAT32, FLOAT64
@@ -11,6 +12,9 @@ from tilery.targets.cpu import Cpu
 
 
 def expand_math(function: Function, cpu: Cpu) -> Function:
+    if not effects(function.body).has_math:
+        return function
+
     def recipe_for(node: Expr) -> Recipe | None:
         if not isinstance(node, Math) or not (recipe := FUNCTIONS.get(node.name)):
             return None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tilery.analysis.effects import effects
 from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.ir.build import cast
 from tilery.ir.expressions import (
@@ -26,7 +27,7 @@ from tilery.ir.expressions import (
 from tilery.ir.statements import Block, For, Function, Let, Stmt
 from tilery.ir.types import INT8, INT16, INT32, UINT8, UINT16, Type
 from tilery.ir.variables import with_body
-from tilery.ir.visit import Node, map_children, walk
+from tilery.ir.visit import Node, map_children
 
 _NARROW_TYPES = (INT8, UINT8, INT16, UINT16, INT32)
 _DEPENDS_ON_WIDTH = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS, Op.IN_RANGE, Op.WRAP)
@@ -34,7 +35,7 @@ _DEPENDS_ON_WIDTH = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS, Op.IN_RANGE, Op.WRAP
 
 def narrow_integers(function: Function) -> Function:
     """Nothing in the function may shadow; see `uniquify_names`."""
-    if not any(isinstance(node, Expr) and _operands(node) for node in walk(function.body)):
+    if not effects(function.body).has_vectors:
         return function
     return with_body(function, _Narrower(function).visit(function.body))
 
@@ -64,6 +65,8 @@ class _Narrower:
     def visit(self, node: Node) -> Node:
         if isinstance(node, Expr):
             return self._expression(node)
+        if not isinstance(node, Let) and not effects(node).has_vectors:
+            return node
         if not isinstance(node, Block | For):
             return self._statement(node)
         with self._bounds.nested():
@@ -73,7 +76,7 @@ class _Narrower:
             return map_children(node, lambda part: self.visit(part) if part is node.body else part)
 
     def _statement(self, stmt: Stmt) -> Stmt:
-        result = map_children(stmt, self.visit)
+        result = map_children(stmt, self.visit) if effects(stmt).has_vectors else stmt
         if isinstance(stmt, Let) and isinstance(result, Let):
             self._bounds.define(stmt.var, stmt.value)
             if self._is_free_to_narrow(result.value):
@@ -81,7 +84,9 @@ class _Narrower:
         return result
 
     def _expression(self, original: Expr) -> Expr:
-        node = map_children(original, self._expression)
+        if not original.children:
+            return original
+        node = original.map_children(self._expression)
         if not (operands := _operands(node)):
             return node
         is_free = all(map(self._is_free_to_narrow, operands))

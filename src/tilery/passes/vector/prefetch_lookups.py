@@ -67,7 +67,10 @@ def _with_hints(loop: For, lengths: dict[Buffer, Expr], cpu: Cpu) -> For:
                 return other
 
     body: list[Stmt] = []
-    known = lengths.keys() - effects(loop.body).declares
+    found = effects(loop.body)
+    known = {buffer for buffer in found.outer(found.uses) if buffer in lengths}
+    if known.isdisjoint(found.reads):
+        return loop
     done: set[Buffer] = set()
     for stmt in loop.body.body:
         body.append(stmt)

@@ -16,7 +16,8 @@ from tilery.ir.expressions import Buffer, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, LoopKind, Stmt, Store
 from tilery.ir.variables import drop_stale_variables
-from tilery.ir.visit import map_children, statements
+from tilery.ir.visit import map_children
+from tilery.passes.arrays.fusion.live_ranges import LiveRanges
 from tilery.passes.arrays.fusion.nests import has_contraction, slicing_axis
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
@@ -24,7 +25,7 @@ from tilery.remarks import Remark, Topic
 
 def fuse_loops(function: Function, remarks: list[Remark]) -> Function:
     """Only loops whose iterations are independent are merged, so no parallelism is lost."""
-    if not any(isinstance(x, Allocate) and x.shape for x in statements(function.body)):
+    if not effects(function.body).allocates:
         return function
     fuser = _Fuser(function, remarks)
     fast = rewrite_fast_blocks(function, fuser.fuse_all, inner_first=False)
@@ -42,22 +43,22 @@ class _Fuser:
     def fuse_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
         arrays = [x for x in body if isinstance(x, Allocate) and x.shape]
         # An array that one loop keeps to itself is the author's choice of layout.
-        pending = [
-            array
-            for array in arrays
-            if self.aliasing.is_private(array.buffer) and self._users(body, array.buffer)[1:]
-        ]
-        while True:  # one merger may clear the way for another
+        pending = [array for array in arrays if self.aliasing.is_private(array.buffer)]
+        if not pending:
+            return body
+        ranges = LiveRanges(body)
+        pending = [array for array in pending if ranges.users(array.buffer) > 1]
+        while True:  # One merger may clear the way for another.
             left = []
             for array in pending:
-                if fused := self._fuse(body, array):
+                if fused := self._fuse(ranges.of(array), array):
                     self.aliasing.accept()
-                    body = fused
+                    ranges.remove(array, fused)
                 else:
                     self.aliasing.reject()
                     left.append(array)
             if len(left) == len(pending):
-                return body
+                return ranges.body
             pending = left
 
     def _users(self, body: Sequence[Stmt], buffer: Buffer) -> list[int]:
@@ -65,7 +66,7 @@ class _Fuser:
 
     def _fuse(self, old: Sequence[Stmt], array: Allocate) -> list[Stmt] | None:
         buffer = array.buffer
-        body = [x for x in old if x is not array and x != Free(buffer)]
+        body = [x for x in old if x is not array]
         if not all(self._is_independent(body[i]) for i in self._users(body, buffer)):
             return None
         while (users := self._users(body, buffer))[1:]:

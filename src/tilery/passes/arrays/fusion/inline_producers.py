@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from enum import Enum
 from itertools import product
 from typing import Any
 
@@ -17,6 +18,7 @@ from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, map_children, statements, walk
+from tilery.passes.arrays.fusion.live_ranges import LiveRanges
 from tilery.passes.arrays.fusion.nests import (
     follows,
     has_contraction,
@@ -30,18 +32,36 @@ from tilery.remarks import Remark, Topic
 
 # Writing an element to memory and reading it back costs about this many vector additions.
 _RECOMPUTATION_BUDGET = 40
-_OVERWRITTEN = "its operands are overwritten while it is read"
+# Each inlining rewrites its reader. Past this size, one more trip through memory hardly shows.
+_MAX_READER_NODES = 1000
 
 _Loops = tuple[For | While, ...]
 
 
+class _Obstacle(Enum):
+    """Each value completes "the temporary array is built, because"."""
+
+    CHANGED = "its operands change before it is read"
+    OVERWRITTEN = "its operands are overwritten while it is read"
+    PRODUCT = "a matrix product is faster on its own"
+    PARTS = "it is read across its parts"
+    REPEATED = "a loop reads its elements again and again"
+    SEQUENTIAL = "its elements are expensive, and are read by a sequential loop"
+    COSTLY = "computing it for each of its reads would cost more"
+    LONG = "the loop that reads it is very long already"
+
+
 class _Refused(Exception):
-    """Its text completes "the temporary array is built, because"."""
+    def __init__(self, obstacle: _Obstacle) -> None:
+        self.obstacle = obstacle
+
+
+_Outcomes = dict[Buffer, _Obstacle | None]  # None stands for an array that is inlined.
 
 
 def inline_producers(function: Function, remarks: list[Remark]) -> Function:
     """Cheap elements may be computed several times; dear ones only once."""
-    if not any(isinstance(x, Allocate) and x.shape for x in statements(function.body)):
+    if not effects(function.body).allocates:
         return function
     inliner = _Inliner(function, remarks)
     fast = rewrite_fast_blocks(function, inliner.inline_all, inner_first=True)
@@ -57,43 +77,47 @@ class _Inliner:
         self._remarks = remarks
 
     def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
-        best, remarks = self._inline_each(body, in_place=True)
-        if sum(remark.message.endswith(_OVERWRITTEN) for remark in remarks.values()) > 1:
+        if not (arrays := {array.buffer: array for array in self._temporaries(body)}):
+            return body
+        best, outcomes = self._inline_each(body, in_place=True)
+        if list(outcomes.values()).count(_Obstacle.OVERWRITTEN) > 1:
             # The update took in the expression that joins several stencil terms, and so stranded
             # each of them. One array for that whole expression may be less.
             joined, first = self._inline_each(body, in_place=False)
             other, second = self._inline_each(joined, in_place=True)
             if len(self._temporaries(other)) < len(self._temporaries(best)):
-                best, remarks = other, first | second
-        self._remarks += remarks.values()
+                best, outcomes = other, first | second
+        for buffer, obstacle in outcomes.items():
+            what = f"built, because {obstacle.value}" if obstacle else "computed where it is read"
+            message = f"the temporary array is {what}"
+            self._remarks.append(Remark(Topic.INLINING, not obstacle, arrays[buffer].loc, message))
         return best
 
     def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
         private = self.aliasing.private
         return [x for x in body if isinstance(x, Allocate) and x.shape and x.buffer in private]
 
-    def _inline_each(
-        self, body: Sequence[Stmt], *, in_place: bool
-    ) -> tuple[Sequence[Stmt], dict[Buffer, Remark]]:
-        """The last array goes first, so that each sees how often it is really read."""
-        remarks = {}
+    def _inline_each(self, body: Sequence[Stmt], *, in_place: bool) -> tuple[list[Stmt], _Outcomes]:
+        """Inline the last array first, so that each sees how often it is really read."""
+        outcomes: _Outcomes = {}
+        ranges = LiveRanges(body)
         for array in reversed(self._temporaries(body)):
-            found = self._producer(body, array)
-            if not found or (not in_place and self._feeds_an_update(body, array.buffer)):
+            live = ranges.of(array)
+            found = self._producer(live, array)
+            if not found or (not in_place and self._feeds_an_update(ranges.body, array.buffer)):
                 continue
             try:
-                body = self._inline(body, array, *found)
-            except _Refused as reason:
+                ranges.remove(array, self._inline(live, array, *found))
+            except _Refused as refusal:
                 self.aliasing.reject()
-                done, message = False, f"the temporary array is built, because {reason}"
+                outcomes[array.buffer] = refusal.obstacle
             else:
                 self.aliasing.accept()
-                done, message = True, "the temporary array is computed where it is read"
-            remarks[array.buffer] = Remark(Topic.INLINING, done, array.loc, message)
-        return body, remarks
+                outcomes[array.buffer] = None
+        return ranges.body, outcomes
 
     def _feeds_an_update(self, body: Sequence[Stmt], buffer: Buffer) -> bool:
-        """Whether a statement that reads it overwrites an array that was read before."""
+        """Return whether a statement that reads it overwrites an array that was read before."""
         read: set[Buffer] = set()
         for found in map(effects, body):
             if buffer in found.reads and not read.isdisjoint(found.writes):
@@ -122,23 +146,20 @@ class _Inliner:
         remaining = len(consumers)
         for stmt in later:
             found = effects(stmt)
-            if isinstance(stmt, Free) and (remaining or stmt.buffer is buffer):
-                frees += [stmt] * (stmt.buffer is not buffer)
+            if isinstance(stmt, Free):
+                frees.append(stmt)
                 continue
             is_consumer = buffer in found.reads
             remaining -= is_consumer
             if remaining and self._clobbers(stmt, inputs):
-                raise _Refused("its operands change before it is read")
+                raise _Refused(_Obstacle.CHANGED)
             if not is_consumer:
                 result.append(stmt)
             elif remaining:
                 result += self._substitute(Block((stmt,)), buffer, producer).body
             else:
                 result += self._substitute_last(stmt, buffer, producer, inputs)
-            if frees and not remaining and found.falls_through:
-                result += frees
-                frees = []
-        return result
+        return result + frees if effects(later[-1]).falls_through else result
 
     def _clobbers(self, stmt: Stmt, inputs: Sequence[Buffer]) -> bool:
         return self.aliasing.may_change(effects(stmt), inputs)
@@ -147,21 +168,23 @@ class _Inliner:
         self, nest: Stmt, producer: Producer, buffer: Buffer, consumers: Sequence[Stmt]
     ) -> None:
         if has_contraction(nest, self.aliasing.definitions):
-            raise _Refused("a matrix product is faster on its own")
+            raise _Refused(_Obstacle.PRODUCT)
         elements = set()
         for consumer in consumers:
             varying = effects(consumer).binds
             for subscripts, loops in self._reads(consumer, buffer, ()):
                 if producer.part(subscripts) not in producer.stores:
-                    raise _Refused("it is read across its parts")
+                    raise _Refused(_Obstacle.PARTS)
+                if loops and loops[-1].node_count > _MAX_READER_NODES:
+                    raise _Refused(_Obstacle.LONG)
                 is_trivial = producer.cost < EXPENSIVE and not effects(nest).reads
                 if not is_trivial and not _reads_each_once(subscripts, loops, varying):
-                    raise _Refused("a loop reads its elements again and again")
+                    raise _Refused(_Obstacle.REPEATED)
                 if producer.cost >= EXPENSIVE and loops and not self._is_vectorisable(loops[-1]):
-                    raise _Refused("its elements are dear, and are read by a sequential loop")
+                    raise _Refused(_Obstacle.SEQUENTIAL)
                 elements.add((*map(id, loops), producer.element(subscripts)))
         if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:
-            raise _Refused("computing it for each of its reads would cost more")
+            raise _Refused(_Obstacle.COSTLY)
 
     def _reads(
         self, stmt: Stmt, buffer: Buffer, loops: _Loops
@@ -220,7 +243,7 @@ class _Inliner:
         if may_be_update and (update := self._substitute_in_place(consumer, buffer, producer)):
             return update.body
         if self._clobbers(consumer, inputs):
-            raise _Refused(_OVERWRITTEN)
+            raise _Refused(_Obstacle.OVERWRITTEN)
         return self._substitute(Block((consumer,)), buffer, producer).body
 
     def _substitute_in_place(

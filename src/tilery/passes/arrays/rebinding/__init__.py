@@ -15,7 +15,6 @@ from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, Stmt, Store, While
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
-from tilery.ir.visit import statements
 from tilery.passes.arrays.rebinding.carried import CarryingLoop, Unsuitable
 from tilery.passes.arrays.rebinding.reuse import reuse_buffers
 from tilery.passes.arrays.rebinding.rotation import unroll_rotation
@@ -27,7 +26,7 @@ _Owners = dict[Buffer, OwnerOf]  # what descriptor cells are known to hold
 
 def fix_rebound_arrays(function: Function, remarks: list[Remark], reuse: bool = True) -> Function:
     """It takes simplified code, and its result needs simplifying."""
-    declarations = (stmt for stmt in statements(function.body) if isinstance(stmt, Allocate))
+    declarations = (x for x in effects(function.body).declares.values() if isinstance(x, Allocate))
     if not any(stmt.buffer.type == OWNER for stmt in declarations):
         return function
     aliasing, names = Aliasing(function), Names(function)

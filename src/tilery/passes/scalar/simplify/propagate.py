@@ -29,6 +29,7 @@ class Propagation:
         self._memory = memory
         self._params = function.params
         self._reachable = True
+        self._stored: list[Buffer] = []  # The scalars of all the stores written so far, in order.
         self._at_exits: dict[s.Label, list[_Cells]] = {}
 
     def block(self, block: Block, *, given: tuple[Expr, bool] | None = None) -> Block:
@@ -136,6 +137,8 @@ class Propagation:
             values.cells.pop(buffer, None)
         else:
             values.cells[buffer] = store.value
+        if self._is_scalar(buffer):
+            self._stored.append(buffer)
         values.output.append(store)
 
     def _accumulates(self, store: s.Store) -> bool:
@@ -145,22 +148,18 @@ class Propagation:
             definition, (value.a, value.b)
         )
 
-    def _stores(self, *roots: Stmt) -> list[s.Store]:
-        stores = (stmt for stmt in statements(*roots) if isinstance(stmt, s.Store))
-        return [store for store in stores if self._is_scalar(store.buffer)]
-
     def _is_scalar(self, buffer: Buffer) -> bool:
         return not buffer.rank and buffer in self._memory.private
 
-    def _join(self, before: _Cells, paths: Sequence[_Cells], *code: Stmt) -> None:
-        """Go on where the paths through some code meet."""
+    def _join(self, before: _Cells, paths: Sequence[_Cells], first_store: int) -> None:
+        """Go on where the paths meet, after code whose stores start at the given number."""
         self.values.cells, self._reachable = before, bool(paths)
-        for store in self._stores(*code) if paths else ():
-            first, *others = (path.get(store.buffer) for path in paths)
+        for cell in dict.fromkeys(self._stored[first_store:]) if paths else ():
+            first, *others = (path.get(cell) for path in paths)
             if first and all(first == other for other in others) and self.values.in_scope(first):
-                before[store.buffer] = first
+                before[cell] = first
             else:
-                before.pop(store.buffer, None)
+                before.pop(cell, None)
 
     def _if(self, stmt: s.If) -> None:
         values, condition = self.values, stmt.condition
@@ -168,6 +167,7 @@ class Propagation:
             self._splice(stmt.then if condition.value else stmt.otherwise)
             return
         before, branches, paths = values.cells, [], {}
+        first_store = len(self._stored)
         for branch, truth in ((stmt.then, True), (stmt.otherwise, False)):
             values.cells = dict(before)
             # A general version stays right for every input: its guard may yet be tightened.
@@ -176,7 +176,7 @@ class Propagation:
             if self._reachable:
                 paths[truth] = values.cells
         values.site = stmt = replace(stmt, then=branches[0], otherwise=branches[1])
-        self._join(before, list(paths.values()), stmt)
+        self._join(before, list(paths.values()), first_store)
         if len(paths) == 2 and self._as_selects(stmt, paths[True], paths[False]):
             return
         if len(paths) == 1 and self._as_check(stmt):
@@ -233,36 +233,35 @@ class Propagation:
                 values.old_names[loop.var.name] = start
                 self._splice(loop.body)
             return
-        changing = self._forget_changing(loop)
+        changing, first_store = self._forget_changing(loop), len(self._stored)
         throughout = dict(values.cells)
         with values.nested():
             counter = values.declare_counter(loop.var, start, stop)
             body = self.block(loop.body)
-        self._note_unchanged(changing, body)
+        self.worth_repeating |= not changing.issubset(self._stored[first_store:])
         values.cells, self._reachable = throughout, True
         values.output.append(replace(loop, var=counter, body=body))
 
     def _while(self, loop: s.While) -> None:
-        changing = self._forget_changing(loop)
+        changing, first_store = self._forget_changing(loop), len(self._stored)
         body = self.block(loop.body)
-        self._note_unchanged(changing, body)
+        self.worth_repeating |= not changing.issubset(self._stored[first_store:])
         self.values.output.append(replace(loop, body=body))
         self._reachable = False
 
     def _forget_changing(self, loop: Stmt) -> set[Buffer]:
         """Returns the cells that were known, and that the loop may change."""
-        cells, changing = self.values.cells, set()
+        cells = self.values.cells
+        changing: set[Buffer] = set()
         self.values.forget_arrays()
-        for store in self._stores(loop):
+        if not any(buffer in cells for buffer in effects(loop).writes):
+            return changing
+        for store in (stmt for stmt in statements(loop) if isinstance(stmt, s.Store)):
             is_same = isinstance(store.value, Const) and store.value == cells.get(store.buffer)
             if not is_same and store.buffer in cells:
                 del cells[store.buffer]
                 changing.add(store.buffer)
         return changing
-
-    def _note_unchanged(self, changing: set[Buffer], body: Block) -> None:
-        if changing and changing - {store.buffer for store in self._stores(body)}:
-            self.worth_repeating = True
 
     def _labelled(self, stmt: s.Labelled) -> None:
         if plain := without_exits(stmt):
@@ -270,8 +269,9 @@ class Propagation:
             return
         before, self.values.cells = self.values.cells, dict(self.values.cells)
         paths = self._at_exits[stmt.label] = []
+        first_store = len(self._stored)
         stmt = replace(stmt, body=self.block(stmt.body))
-        self._join(before, [*paths, self.values.cells] if self._reachable else paths, stmt)
+        self._join(before, [*paths, self.values.cells] if self._reachable else paths, first_store)
         self.worth_repeating |= without_exits(stmt) is not None
         self.values.output.append(stmt)
 

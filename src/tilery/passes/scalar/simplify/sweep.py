@@ -10,7 +10,7 @@ from tilery.analysis.aliasing import Memory
 from tilery.ir import statements as s
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Block, Stmt
-from tilery.ir.visit import Node, children, map_variables, statements
+from tilery.ir.visit import Node, map_variables, statements
 
 _MAX_SWEEPS = 4
 
@@ -49,7 +49,7 @@ class _Sweep:
         for old in reversed(block.body):
             is_idle_free = isinstance(old, s.Free) and not kept
             if not is_idle_free and (stmt := self._statement(old)):
-                for child in children(stmt):
+                for child in stmt.children:
                     self._use(child)
                 kept.append(map_variables(stmt, self._if_current))
         # A view that has gone takes its free along.
@@ -66,11 +66,11 @@ class _Sweep:
         if isinstance(node, Var):
             self.uses[node.name] += 1
         elif isinstance(node, Expr):
-            if isinstance(node, Load | AddressOf | OwnerOf):
+            if isinstance(node, (Load, AddressOf, OwnerOf)):
                 self._used.add(node.buffer)
                 if node.buffer in self._cells:
                     self._live.add(node.buffer)
-            for child in children(node):
+            for child in node.children:
                 self._use(child)
 
     def _statement(self, stmt: Stmt) -> Stmt | None:

@@ -67,9 +67,9 @@ class _Trees:
                 tree.reads |= inner.reads
                 self._inlined.add(node.name)
                 return value
-            if isinstance(node, Load | AddressOf | OwnerOf):
+            if isinstance(node, (Load, AddressOf, OwnerOf)):
                 tree.reads.add(self._memory.alias_class(node.buffer))
-            return node if isinstance(node, Block | Const) else map_children(node, visit)
+            return node if isinstance(node, (Block, Const)) else node.map_children(visit)
 
         stmt = map_children(old, visit)
         match stmt:

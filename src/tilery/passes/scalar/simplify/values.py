@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import GAIN_LIMIT
@@ -195,10 +196,13 @@ class Values:
             return None
         number = int(node.b.value)
         if node.op is Op.SHR and 0 < number < GAIN_LIMIT.bit_length():
-            return floordiv(node.a, 1 << number)
-        if node.op is Op.AND and 0 < number < GAIN_LIMIT and (number + 1).bit_count() == 1:
-            return mod(node.a, number + 1)
-        return None
+            division = floordiv(node.a, 1 << number)
+        elif node.op is Op.AND and 0 < number < GAIN_LIMIT and (number + 1).bit_count() == 1:
+            division = mod(node.a, number + 1)
+        else:
+            return None
+        # A hash or a set of bits would fail the guard that affine parameters are small.
+        return division if max(map(abs, self.bounds.interval(node.a))) <= 4 * MAX_EXTENT else None
 
     def _load(self, load: Load, name: Var | None) -> Expr:
         if isinstance(load.mask, Const):

@@ -8,7 +8,7 @@ from tilery.analysis.effects import effects
 from tilery.ir.build import block, not_
 from tilery.ir.expressions import Buffer, Load
 from tilery.ir.statements import Allocate, Block, Exit, If, Stmt, Store
-from tilery.ir.visit import bound_names, free_vars, rewrite_statements
+from tilery.ir.visit import rewrite_statements
 
 
 def tidy_branches(body: Block) -> Block:
@@ -35,7 +35,8 @@ def _store_once(branch: If) -> Stmt | None:
         case Store(buffer, indices) as store, Store() as other if indices:
             if other.buffer is not buffer or other.indices != indices or effects(*indices).reads:
                 return None
-            if buffer in effects(branch).declares or bound_names(branch) & {*free_vars(*indices)}:
+            inside = effects(branch)
+            if buffer in inside.declares or inside.binds & effects(*indices).names:
                 return None
             cell = Buffer("chosen", buffer.type)
             then, otherwise = (_into(cell, side) for side in (branch.then, branch.otherwise))

@@ -8,9 +8,8 @@ from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
 from tilery.ir.build import add, and_, cast, const, le, lt, min_, select, sub
 from tilery.ir.expressions import Binary, Broadcast, Const, Expr, Op, Ramp, Reduce
-from tilery.ir.statements import For, Let, Stmt, While
+from tilery.ir.statements import For, Let, Stmt
 from tilery.ir.types import INDEX, UINT64
-from tilery.ir.visit import statements
 from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, is_uniform, spread
@@ -100,5 +99,5 @@ def _follows_lanes(start: Expr) -> bool:
 
 
 def _is_worth_two_bodies(loop: For) -> bool:
-    innermost = not any(isinstance(stmt, For | While) for stmt in statements(loop.body))
-    return innermost and not effects(loop.body).exits and cost(loop.body) <= _MAX_REPEATED_COST
+    found = effects(loop.body)
+    return not found.has_loop and not found.exits and cost(loop.body) <= _MAX_REPEATED_COST

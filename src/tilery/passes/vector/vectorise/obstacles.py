@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 
 from tilery.analysis.effects import effects
 from tilery.analysis.reductions import as_reduction
@@ -89,11 +88,11 @@ def accumulators(body: Block) -> dict[Buffer, Binary]:
             stores.setdefault(stmt.buffer, []).append(stmt)
     if not stores:
         return {}
-    reads = Counter(node.buffer for node in walk(body) if isinstance(node, Load))
+    reads = effects(body).reads
     found = {}
     for cell, updates in stores.items():
         ops = {reduction and reduction.op for reduction in map(as_reduction, updates)}
-        if len(ops) == 1 and None not in ops and reads[cell] == len(updates):
+        if len(ops) == 1 and None not in ops and len(reads.get(cell, ())) == len(updates):
             assert isinstance(updates[0].value, Binary)
             found[cell] = updates[0].value
     return found

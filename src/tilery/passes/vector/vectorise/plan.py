@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import reduce
 
+from tilery.analysis.aliasing import Declarations
 from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import is_at_most
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
-from tilery.ir.expressions import Buffer, Const, Expr, Load
-from tilery.ir.statements import Allocate, Bind, For, Stmt, Store, While
+from tilery.ir.expressions import Const, Expr, Load
+from tilery.ir.statements import Bind, For, Stmt, Store
 from tilery.ir.types import INDEX
-from tilery.ir.visit import bound_names, free_vars, statements, substitute, walk
+from tilery.ir.visit import free_vars, substitute, walk
 from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.targets.cpu import Cpu
@@ -23,8 +23,6 @@ from tilery.targets.cpu import Cpu
 LIGHT_COST = 100  # a dearer body hardly notices masks, and is not worth many copies
 MAX_SCALAR_TAIL = 4  # lanes; a wider vector's tail is better masked, even slowly
 MIN_ALIGNED_VECTORS = 16  # a shorter loop does not repay its head
-
-Declarations = Mapping[Buffer, Allocate | Bind]
 
 
 class Fit(Enum):
@@ -53,10 +51,9 @@ class Planner:
         self._out, self._loop, self._cpu, self._names = out, loop, cpu, names
         self._lanes, self._wide = loop.lanes, loop.lanes * loop.copies
         found = effects(loop.body)
-        shared = [buffer for buffer in found.uses if buffer not in found.declares]
+        shared = found.outer(found.uses)
         written = [buffer for buffer in shared if buffer in found.writes]
-        looping = any(isinstance(stmt, For | While) for stmt in statements(loop.body))
-        self._light = not looping and cost(loop.body) <= LIGHT_COST
+        self._light = not found.has_loop and cost(loop.body) <= LIGHT_COST
         self._repeatable = not any(buffer in found.reads for buffer in written)
         self._updates_arrays = any(buffer.rank and buffer in found.reads for buffer in written)
         # AVX masks only elements of 32 bits or more, and stores them slowly.
@@ -145,7 +142,7 @@ class Planner:
             view, size = declarations.get(stmt.buffer), stmt.buffer.type.size
             if not isinstance(view, Bind) or effects(view, *stmt.indices).reads:
                 continue
-            if bound_names(loop.body) & {*free_vars(*stmt.indices)}:
+            if effects(loop.body).binds & effects(*stmt.indices).names:
                 continue
             offset = reduce(add, map(mul, stmt.indices, view.strides))
             if Linear.of(offset).coefficient(loop.var) == size:

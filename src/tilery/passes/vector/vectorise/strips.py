@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
+from tilery.analysis.aliasing import Declarations
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.reductions import identity
 from tilery.ir.build import add, block, cast, lt, min_, sub
@@ -25,7 +26,7 @@ from tilery.passes.vector.vectorise.branches import tidy_branches
 from tilery.passes.vector.vectorise.divergence import Divergence
 from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.obstacles import accumulators
-from tilery.passes.vector.vectorise.plan import Declarations, Fit, Planner, Strip
+from tilery.passes.vector.vectorise.plan import Fit, Planner, Strip
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, lane_numbers, spread
 from tilery.targets.cpu import Cpu
