@@ -83,7 +83,7 @@ def test_cheap_stages_are_recomputed_in_a_stencil():
     assert arrays_built(f, whole(9)) == [1]
 
 
-def test_dear_work_is_not_repeated():
+def test_expensive_work_is_not_repeated():
     def broadcast(a, b):
         return np.exp(a)[:, None] * b
 
