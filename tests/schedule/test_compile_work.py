@@ -6,10 +6,12 @@ import pstats
 import numpy as np
 import pytest
 
+from benchmarks.case import rand
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same, lowered, options_of, remarks_of
 from tilery.backends import llvm
 from tilery.polyhedral import detect
+from tilery.remarks import Topic
 
 ARGS = np.zeros(9), np.ones(9)
 
@@ -52,14 +54,34 @@ def test_past_the_size_limit_a_loop_runs_as_written(monkeypatch):
     assert [detail.reason for detail in details] == [detect.Reason.TOO_LARGE]
 
 
-def test_the_scheduler_is_spared_a_system_that_it_would_never_finish():
-    def f(a, b, c, n):
-        for _ in range(n):
-            c = np.outer(c.T, a)
-        a, b = b, c[:, :]
-        b[...] = b[:]
-        return np.clip(b, -1, np.int8(3))
+def rebinds_an_outer_product(a, b, c, n):
+    for _ in range(n):
+        c = np.outer(c.T, a)
+    a, b = b, c[:, :]
+    b[...] = b[:]
+    return np.clip(b, -1, np.int8(3))
 
-    a = np.ones((3, 6), np.float32)
-    found = remarks_of(f, a, a.astype(int), a[:, ::6][:, :1], 2, verify=False)
-    assert "too many statements for isl's scheduler" in {remark.message for remark in found}
+
+def overwrites_its_product(n, m, c, A, B, C, x):
+    for i in range(m):
+        for j in range(n):
+            t = C[i, j]
+            for k in range(n):
+                t -= c * A[i, k] * B[k, j]
+            C[i, j] = t
+            C[j, :m] = A[i, :m] * sum(x[j - 1] * v for v in x[:3])
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (rebinds_an_outer_product, (*rand(2, 3, 6, dtype=np.float32), rand(3, 6)[:, ::6], 2)),
+        (overwrites_its_product, (13, 3, 0.1, *rand(3, 17, 17), rand(17))),
+    ],
+    ids=["outer", "product"],
+)
+def test_a_nest_that_defeats_isls_scheduler_is_scheduled_within_the_budget(function, args):
+    found = remarks_of(function, *args)
+    assert detect.Reason.OVER_BUDGET not in [getattr(x.detail, "reason", None) for x in found]
+    assert any(remark.topic is Topic.VECTORISATION and remark.done for remark in found)
+    assert_same(function, *args)

@@ -17,7 +17,7 @@ from tilery.ir.build import add, block, ceildiv, le, lt, mul
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.statements import For, Let, Stmt
 from tilery.polyhedral.generate import Piece, generate, source_time
-from tilery.polyhedral.schedule import Hyperplane, hyperplane_through
+from tilery.polyhedral.hyperplanes import Hyperplane, hyperplane_through
 from tilery.polyhedral.scop import Loop, Statement, loops_of
 from tilery.remarks import Topic
 from tilery.schedule.patterns.contraction_shape import shape_of
@@ -26,7 +26,6 @@ from tilery.schedule.site import Nest
 from tilery.schedule.transforms.detach import detach
 from tilery.schedule.transforms.distribute import each_optimised
 from tilery.schedule.transforms.expand import expanded, expansion
-from tilery.schedule.transforms.interchange import loop_along
 
 _BLOCK = 64
 _MAX_STATEMENTS = 8
@@ -122,8 +121,8 @@ def _parts(
     def within(value: Expr) -> tuple[Expr, ...]:
         return le(span.start, value), lt(value, span.stop)
 
-    free = {loop_along(other, stmt) for other in parallel} - {None}
-    split = [x.var for x in stmt.loops if x not in free and x is not loop_along(plane, stmt)]
+    free = {other.loop_of(stmt) for other in parallel} - {None}
+    split = [x.var for x in stmt.loops if x not in free and x is not plane.loop_of(stmt)]
     choices = [[(lt(c, span.start),), within(c), (le(span.stop, c),)] for c in split]
     for chosen in product(*choices):
         conditions = (*within(plane.values[stmt]), *(part for choice in chosen for part in choice))

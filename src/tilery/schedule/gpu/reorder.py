@@ -111,9 +111,9 @@ def _skewed(nest: Nest) -> list[Stmt] | None:
 
 
 def _scheduled(nest: Nest) -> list[Stmt] | None:
-    """From isl's band: one hyperplane, or the sum of several."""
+    """From a permutable band: one hyperplane, or the sum of several."""
     free = detach(nest)
-    if free is None or free.scop.privates or not (band := scheduled_band(free)):
+    if free is None or free.scop.privates or not (band := scheduled_band(free, 2)):
         return None
     own = [x for x in free.dependences.all if x.source is x.target and x.source in free.deepest]
     for wave in _waves([dict(plane.values) for plane in band]):

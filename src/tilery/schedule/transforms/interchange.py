@@ -13,9 +13,8 @@ from tilery.ir.expressions import Const, Var
 from tilery.ir.statements import Block, For, Stmt
 from tilery.ir.visit import map_children
 from tilery.polyhedral.generate import Piece, generate, source_time
-from tilery.polyhedral.schedule import Hyperplane, outer_band
+from tilery.polyhedral.hyperplanes import Hyperplane, permutable_band
 from tilery.polyhedral.scop import Branch, Control, Loop, Statement
-from tilery.polyhedral.translator import OverBudgetError
 from tilery.remarks import Topic
 from tilery.schedule.site import Nest, Site
 from tilery.schedule.transforms.detach import detach
@@ -23,7 +22,7 @@ from tilery.schedule.transforms.distribute import each_optimised
 from tilery.schedule.transforms.expand import expanded, expansion
 
 SHORT = 16  # a loop of at most this many iterations stays where it is
-_MAX_SCHEDULED_STATEMENTS = 6  # with more, the numbers in its integer programs can grow without end
+_MAX_SCHEDULED_STATEMENTS = 6
 
 
 def is_short(loop: Loop) -> bool:
@@ -155,14 +154,14 @@ def _sunk(controls: Sequence[Control]) -> tuple[Control, ...] | None:
 
 
 def reschedule(nest: Nest) -> Stmt | None:
-    """Let isl find a parallel loop to put outermost, or a better one to put innermost."""
+    """Find a parallel loop to put outermost, or a better one to put innermost."""
     if nest.scop.depth < 2 or not _could_gain(nest):
         return None
     free = detach(nest)
     if free is None or free.scop.privates or not (band := scheduled_band(free)):
         return None
     main = free.deepest[0]
-    loops = [loop_along(plane, main) for plane in band]
+    loops = [plane.loop_of(main) for plane in band]
     plain = [(plane, loop) for plane, loop in zip(band, loops, strict=True) if loop]
     order = [plane for plane, loop in plain if plane.parallel and not is_short(loop)][:1]
     if not order and len(plain) == len(main.loops):
@@ -177,8 +176,8 @@ def reschedule(nest: Nest) -> Stmt | None:
         Piece(stmt, (*(plane.values[stmt] for plane in order), *source_time(free.scop, stmt)))
         for stmt in free.scop.statements
     ]
-    names = ", ".join(loop.name for plane in order if (loop := loop_along(plane, main)))
-    nest.remark(Topic.SCHEDULE, f"isl's schedule puts {names} outermost")
+    names = ", ".join(loop.name for plane in order if (loop := plane.loop_of(main)))
+    nest.remark(Topic.INTERCHANGE, f"the outermost loops are now {names}")
     return each_optimised(
         generate(free.dependences, pieces, nest.site.names), nest.site.without(reschedule)
     )
@@ -202,19 +201,7 @@ def _could_gain(nest: Nest) -> bool:
     )
 
 
-def scheduled_band(nest: Nest) -> list[Hyperplane]:
+def scheduled_band(nest: Nest, max_skew: int = 0) -> list[Hyperplane]:
     if len(nest.scop.statements) > _MAX_SCHEDULED_STATEMENTS:
-        nest.remark(Topic.SCHEDULE, "too many statements for isl's scheduler", done=False)
         return []
-    try:
-        return outer_band(nest.dependences)
-    except OverBudgetError:
-        nest.remark(Topic.SCHEDULE, "isl found no schedule within its budget", done=False)
-        return []
-
-
-def loop_along(plane: Hyperplane, stmt: Statement) -> Loop | None:
-    """The statement's own loop that the hyperplane is, if it is not skewed."""
-    terms = Linear.of(plane.values[stmt]).terms
-    along = [loop for loop in stmt.loops if loop.var in terms]
-    return along[0] if len(along) == 1 and abs(terms[along[0].var]) == 1 else None
+    return permutable_band(nest.dependences, nest.deepest[0], max_skew)
