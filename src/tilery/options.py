@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilery.syntax.schedules import Schedule
+from tilery.syntax.schedules import UserSchedule
 from tilery.targets.cpu import Cpu
 from tilery.targets.target import CPU, Target
 from tilery.types import Signature
@@ -31,5 +31,5 @@ class Options:
     debug: bool = False  # emit DWARF; keep the schedule, but on one thread and without lanes
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
-    schedule: Schedule = ()  # the user's own, for the nests that it names
+    schedule: UserSchedule = ()  # the user's own, for the nests that it names
     target: Target = CPU

@@ -42,7 +42,7 @@ from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
-from tilery.schedule.scheduled import check_followed
+from tilery.schedule.user import check_followed
 
 
 class ProgramPass(NamedTuple):

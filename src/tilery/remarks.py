@@ -14,6 +14,7 @@ class Topic(Enum):
     DELINEARISATION = "flat indices"
     SCALAR_EXPANSION = "scalar expansion"
     SCHEDULE = "schedule"
+    DIRECTIVES = "directives"
     DISTRIBUTION = "distribution"
     INTERCHANGE = "interchange"
     SPLITTING = "index-set splitting"

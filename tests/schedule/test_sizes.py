@@ -15,6 +15,7 @@ from tilery.ir.statements import Check, For, LoopKind, Prefetch, Store
 from tilery.ir.visit import statements
 from tilery.remarks import Topic
 from tilery.targets.cpu import runnable_models
+from tilery.targets.policy import CpuPolicy
 
 # A shortlist keeps this quick: the host, and AVX2 where that is another model.
 MODELS = ["host", *(name for name in runnable_models()[1:] if name in ("haswell", "sse2"))][:2]
@@ -51,7 +52,7 @@ def test_register_tiles(cpu):
         return n, m, depth, wide(n, depth), wide(depth, m), wide(n, m)
 
     sizes = detail(product, args(2, 2, 2), Topic.REGISTER_TILING, cpu)
-    for n in around(sizes.tile_rows, sizes.row_grain, sizes.rows):
+    for n in around(sizes.tile_rows, sizes.row_grain, CpuPolicy().block_rows):
         check(product, *args(n, 5, 3), cpu=cpu)
     for m in around(sizes.lanes, sizes.tile_columns, sizes.column_grain, sizes.columns):
         check(product, *args(sizes.tile_rows + 1, m, 3), cpu=cpu)

@@ -98,12 +98,14 @@ class Dependences:
         """Whether any instance can satisfy the conditions."""
         return not self.domain(stmt, *conditions).is_empty()
 
-    def may_meet(self, a: tuple[Statement, Access], b: tuple[Statement, Access]) -> bool:
-        """Whether the two accesses ever touch the same element."""
+    def may_meet(
+        self, a: tuple[Statement, Access], b: tuple[Statement, Access], *conditions: Expr
+    ) -> bool:
+        """Return whether `a`, where it meets the conditions, ever touches an element of `b`'s."""
         if a[1].storage is not b[1].storage:
             return False
-        first, second = (self.touched(stmt, [access]).range() for stmt, access in (a, b))
-        return not first.is_disjoint(second)
+        first = self.elements(*a).intersect_domain(self.domain(a[0], *conditions))
+        return not first.range().is_disjoint(self.touched(b[0], [b[1]]).range())
 
     def reached(self, stmts: Iterable[Statement], kept: Sequence[Var] = (), *given: Expr) -> Expr:
         """When one of the statements has an instance with these values of the kept counters.

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import islpy as isl
 
+from tilery.analysis.integers.boxes import tidy
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, cast, floordiv, min_, mul, sub
-from tilery.ir.expressions import Binary, Const, Expr, Op
+from tilery.ir.expressions import Binary, Const, Expr, Load, Op, Var
 from tilery.ir.names import Names
-from tilery.ir.statements import Block, For, If, Stmt
+from tilery.ir.statements import Block, For, If, Stmt, Store
 from tilery.ir.types import BOOL
-from tilery.ir.visit import statements, substitute
+from tilery.ir.visit import Node, rewrite, statements, substitute
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Loop, Scop, Statement
 from tilery.polyhedral.translator import KINDS
@@ -38,15 +39,15 @@ def source_time(scop: Scop, stmt: Statement, without: Loop | None = None) -> tup
     return (*time, Const(stmt.index))
 
 
-Naming = Callable[[Statement, int], str]
-
-
 def generate(
-    dependences: Dependences, pieces: Sequence[Piece], names: Names, naming: Naming | None = None
+    dependences: Dependences,
+    pieces: Sequence[Piece],
+    names: Names,
+    naming: Sequence[Sequence[str]] = (),
 ) -> list[Stmt]:
     """Loops that run the pieces in order of time. Statements must share no lets or privates.
 
-    `naming` may tell what the loop over a dimension of a statement's time is called.
+    `naming` may tell, for each statement, what the loop over each dimension of its time is called.
     """
     translator = dependences.scop.around.translator
     length = max(len(piece.time) for piece in pieces)
@@ -65,7 +66,7 @@ def generate(
 
 class _Writer:
     def __init__(
-        self, scop: Scop, pieces: Sequence[Piece], names: Names, naming: Naming | None
+        self, scop: Scop, pieces: Sequence[Piece], names: Names, naming: Sequence[Sequence[str]]
     ) -> None:
         self._naming = naming
         self._latest = pieces[0].statement
@@ -106,7 +107,7 @@ class _Writer:
         loc = origin.loc if origin else next((s.loc for s in statements(body) if s.loc), None)
         id_ = origin.id if origin else ""
         if self._naming:  # isl numbers its counters by dimension
-            given = self._naming(self._latest, int(name.removeprefix("c")))
+            given = "".join(self._naming[self._latest.index][int(name.removeprefix("c")) :][:1])
             source = (x.node for x in self._latest.loops if given.partition("_tile")[0] == x.name)
             loc = next((node.loc for node in source), loc)
             id_ = f"{given}@{loc and loc.line}" if given else ""
@@ -123,7 +124,16 @@ class _Writer:
         for position, loop in enumerate(stmt.loops, 1):
             values[loop.var.name] = value = self._expr(call.get_op_arg(position), iterators)
             self._origins.setdefault(value, loop.node)
-        return substitute(Block(stmt.body, loc=stmt.loc), values)
+        code = substitute(Block(stmt.body, loc=stmt.loc), values)
+        is_renamed = all(isinstance(value, Var) for value in values.values())
+        return code if is_renamed else rewrite(code, _with_tidy_subscripts)
+
+
+def _with_tidy_subscripts(node: Node) -> Node:
+    """Simplify subscripts, so that `i + (c - i)` is seen not to move with `i`."""
+    if isinstance(node, Load | Store):
+        return replace(node, indices=tuple(map(tidy, node.indices)))
+    return node
 
 
 def _plus_one(bound: Expr) -> Expr:

@@ -16,7 +16,7 @@ from tilery.ir.printer import show
 from tilery.ir.visit import substitute
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Access, Statement, loops_of
-from tilery.syntax.schedules import FORMAT_VERSION, Saved, SavedStatement
+from tilery.syntax.schedules import FORMAT_VERSION, JscopFile, JscopStatement
 
 _PARAM, _IN, _OUT, _SET = isl.dim_type.param, isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set
 _RESERVED = re.compile(  # isl's keywords, and the counters
@@ -72,7 +72,7 @@ class Jscop:
             "statements": statements,
         }
 
-    def describes(self, saved: Saved) -> bool:
+    def describes(self, saved: JscopFile) -> bool:
         """Another tool has its own names, so only the shape of its nest can be compared."""
         if len(saved.statements) != len(self._scop.statements):
             return False
@@ -85,11 +85,11 @@ class Jscop:
                     return False
         return True
 
-    def times(self, saved: Saved) -> list[tuple[Expr, ...]]:
+    def times(self, saved: JscopFile) -> list[tuple[Expr, ...]]:
         pairs = zip(saved.statements, self._scop.statements, strict=True)
         return [self._time(given.schedule, stmt) for given, stmt in pairs]
 
-    def _is_same(self, given: SavedStatement, domain: isl.Set, stmt: Statement) -> bool:
+    def _is_same(self, given: JscopStatement, domain: isl.Set, stmt: Statement) -> bool:
         ours, theirs = self._touches(stmt), []
         for kind, text in given.accesses:
             with self._reading("relation", text):

@@ -48,6 +48,7 @@ class Branch:
 
 
 Control = Loop | Branch
+Element = tuple[Buffer, tuple[Expr, ...]]
 
 
 def loops_of(controls: Sequence[Control]) -> tuple[Loop, ...]:

@@ -46,6 +46,10 @@ class Surroundings:
         return self.knowing(*loop_bounds(loop), bounded=[loop.var])
 
     def after(self, stmts: Iterable[Stmt]) -> Surroundings:
+        """Return what is known after the statements, or these surroundings if that is no more."""
+        stmts = [stmt for stmt in stmts if isinstance(stmt, (Allocate, Bind, Let))]
+        if not stmts:
+            return self
         declarations, definitions = dict(self.declarations), dict(self.definitions)
         for stmt in stmts:
             if isinstance(stmt, Allocate | Bind):

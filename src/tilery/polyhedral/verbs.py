@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from tilery.ir.build import add, floordiv, mul
 from tilery.ir.expressions import Const, Expr
 from tilery.polyhedral.scop import Loop, Scop
-from tilery.syntax.schedules import Verb
+from tilery.syntax.schedules import Action, Verb
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,11 @@ class Timetable:
                 _change(axes, own, verb)
         return bool(roots)
 
-    def times(self) -> list[tuple[Expr, ...]]:
+    def names(self) -> tuple[tuple[str, ...], ...]:
+        """Return, for each dimension of each statement's time, the name of its loop if any."""
+        return tuple(tuple(x for axis in axes for x in ("", axis.name)) for axes in self.axes)
+
+    def times(self) -> tuple[tuple[Expr, ...], ...]:
         """For each statement: its place among its neighbours, an axis, its place there ..."""
         times: list[tuple[Expr, ...]] = []
         places: list[int] = []
@@ -48,23 +52,23 @@ class Timetable:
             pairs = zip(places, axes, strict=False)
             time = (part for place, axis in pairs for part in (Const(place), axis.value))
             times.append((*time, Const(places[-1])))
-        return times
+        return tuple(times)
 
 
 def _change(axes: list[Axis], own: Sequence[Axis], verb: Verb) -> None:
     places = [axes.index(axis) for axis in own]
     ordered = sorted(own, key=lambda axis: verb.loops.index(axis.name))
-    match verb.name:
-        case "tile":
+    match verb.action:
+        case Action.TILE:
             sizes = dict(zip(verb.loops, verb.numbers, strict=True))
             axes[places[0] : places[0]] = [
                 Axis(f"{axis.name}_tile", floordiv(axis.value, sizes[axis.name]), axis.origin)
                 for axis in ordered
             ]
-        case "reorder":
+        case Action.REORDER:
             for place, axis in zip(places, ordered, strict=True):
                 axes[place] = axis
-        case "skew" if len({axis.name for axis in own}) == len(own) == 2:
+        case Action.SKEW if len({axis.name for axis in own}) == len(own) == 2:
             skewed, by = ordered
             shift = mul(by.value, verb.numbers[0]) if verb.numbers else by.value
             axes[axes.index(skewed)] = replace(skewed, value=add(skewed.value, shift))

@@ -1,5 +1,4 @@
-"""The loop optimiser: from static control parts to tiled, threaded loops marked for vectors."""
+"""The loop optimiser: strategies propose schedules, one is chosen, and it is applied.
 
-from tilery.schedule.planner import optimise_loops
-
-__all__ = ["optimise_loops"]
+See docs/contributor/optimiser.md.
+"""

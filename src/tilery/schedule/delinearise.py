@@ -36,7 +36,7 @@ from tilery.ir.expressions import (
 from tilery.ir.statements import Allocate, Bind, Block, Check, For, Free, Stmt, Store
 from tilery.ir.types import INDEX, OWNER
 from tilery.ir.visit import children, free_vars, map_children, statements
-from tilery.schedule.site import Site
+from tilery.schedule.nest import NestContext
 
 _OUTSIDE_ROW = "a flat index leaves its row"
 _MAX_TERMS = 32
@@ -58,7 +58,9 @@ def is_settled(body: Sequence[Stmt]) -> bool:
     return not any(isinstance(s, Check) and s.message == _OUTSIDE_ROW for s in statements(*body))
 
 
-def delinearise(body: Sequence[Stmt], site: Site, definitions: Definitions) -> Delinearised | None:
+def delinearise(
+    body: Sequence[Stmt], context: NestContext, definitions: Definitions
+) -> Delinearised | None:
     indices = _Indices(body, definitions)
     accesses: dict[Buffer, list[tuple[Expr, tuple[For, ...]]]] = {}
 
@@ -71,7 +73,7 @@ def delinearise(body: Sequence[Stmt], site: Site, definitions: Definitions) -> D
 
     collect(Block(tuple(body)), ())
     own = effects(*body).declares
-    declarations = {**site.around.declarations, **own}
+    declarations = {**context.around.declarations, **own}
     lengths = {buffer: declarations[buffer].shape[0] for buffer in accesses}
     shapes = {}
     for buffer, length in lengths.items():
@@ -83,7 +85,7 @@ def delinearise(body: Sequence[Stmt], site: Site, definitions: Definitions) -> D
     before: list[Stmt] = []
     views = {}
     for buffer, shape in shapes.items():
-        rows = site.let(before, "rows", max_(reduce(floordiv, shape.extents, shape.length), 0))
+        rows = context.let(before, "rows", max_(reduce(floordiv, shape.extents, shape.length), 0))
         views[buffer] = _view(declarations[buffer], (rows, *shape.extents), buffer in own)
         before += [] if buffer in own else [views[buffer]]
     rewriter = _Rewriter(indices, shapes, views, {b: lengths[b] for b in shapes})

@@ -29,7 +29,7 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import FLOAT64
 from tilery.ir.visit import bound_names, free_vars, rewrite_statements, statements
-from tilery.schedule.transforms.detach import without_dead_lets
+from tilery.schedule.transforms.isolate import without_dead_lets
 
 _PROBED = 256  # one part in so many of the checks is first run in order
 

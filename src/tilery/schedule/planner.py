@@ -1,14 +1,15 @@
-"""Walks a function from the outside in, and gives each loop nest to the first strategy that fits.
+"""Walks a function from the outside in, guards each static control part, and schedules its nests.
 
-A strategy rewrites the outer loops and hands what is inside back to the planner, which models it
-afresh. So strategies compose, and each loop's legality is proved on the code as it then stands.
+A schedule restructures the outer loops of a nest and hands what is inside back to the planner,
+which models it afresh. So schedules compose, and each is proved legal on the code as it then is.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+import tilery.schedule.transforms  # noqa: F401 (This registers the transforms.)
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
 from tilery.ir.build import TRUE, all_of, block, not_
@@ -37,76 +38,48 @@ from tilery.polyhedral.extract import extract
 from tilery.polyhedral.surroundings import Surroundings
 from tilery.polyhedral.translator import OverBudgetError, Translator
 from tilery.remarks import Remark, Topic
-from tilery.schedule.cpu.blocking import block_and_split
-from tilery.schedule.cpu.contraction import tile_contractions
-from tilery.schedule.cpu.diagonals import run_by_diagonals
-from tilery.schedule.cpu.parallel import (
-    order_band,
-    share_among_threads,
-    sink_parallel_loop,
-    tile_band,
-    vectorise_parallel_loop,
-)
-from tilery.schedule.cpu.scatter import scatter_into_copies
-from tilery.schedule.cpu.serial import keep_in_place
-from tilery.schedule.cpu.splitting import split_at_crossing
-from tilery.schedule.cpu.storage_folding import Folded, fold_temporaries
-from tilery.schedule.cpu.time_tiles import tile_time
-from tilery.schedule.cpu.wavefront import run_as_wavefront
+from tilery.schedule.applier import apply
+from tilery.schedule.chooser import Choice, choose, consult, record
 from tilery.schedule.delinearise import delinearise, is_settled
+from tilery.schedule.directives import Strategy
 from tilery.schedule.dry_run import dry_run, probe
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.scheduled import follow_schedule
-from tilery.schedule.site import Nest, Site, Strategy
-from tilery.schedule.transforms.distribute import distribute_for_parallelism
-from tilery.schedule.transforms.interchange import in_memory_order, reschedule
-
-_FOR_ANY_LOOP: tuple[Strategy, ...] = (tile_contractions, block_and_split)
-_FOR_PARALLEL_LOOPS: tuple[Strategy, ...] = (
-    order_band,
-    tile_band,
-    sink_parallel_loop,
-    share_among_threads,
-    vectorise_parallel_loop,
-)
-_FOR_SERIAL_LOOPS: tuple[Strategy, ...] = (
-    split_at_crossing,
-    tile_time,
-    distribute_for_parallelism,
-    run_by_diagonals,
-    reschedule,
-    run_as_wavefront,
-    scatter_into_copies,
-)
-_MOVING = tuple(
-    strategy
-    for strategy in (*_FOR_ANY_LOOP, *_FOR_PARALLEL_LOOPS, *_FOR_SERIAL_LOOPS)
-    if strategy not in (share_among_threads, vectorise_parallel_loop)
-)
+from tilery.schedule.nest import NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.transforms.fold_storage import fold_storage
+from tilery.schedule.user import follow_user
 
 
-def optimise_loops(
-    function: Function,
-    options: Options,
-    remarks: list[Remark],
-    plan: Callable[[Nest], Stmt] | None = None,
+def schedule_loops(
+    function: Function, options: Options, remarks: list[Remark], scheduler: Scheduler
 ) -> Function:
-    """`plan` gives each nest's final code, for another target than the CPU."""
-    if not any(isinstance(stmt, For) for stmt in statements(function.body)):
+    """Return the function with each of its nests scheduled by a target's strategies."""
+    if not effects(function.body).has_loop:
         return function
-    names = Names(function)
-    around = Surroundings(Translator(options.tuning.isl_operations))
-    site = Site(options, names, remarks, _optimise, around, threads=options.parallel)
-    vouched = any(isinstance(stmt, For) and stmt.vouched for stmt in statements(function.body))
-    site = replace(site, vouched=vouched, plan=plan)
-    site = site.without(scatter_into_copies) if options.debug else site
-    body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, site))
+    context = outermost_context(function, options, remarks, scheduler)
+    body = rewrite_statements(function.body, lambda stmt: _pinned(stmt, context))
     if not (options.debug or options.schedule):
-        site = replace(site, definitions=Definitions(replace(function, body=body)))
-    return drop_stale_variables(replace(function, body=site.optimise(*body.body)))
+        context = replace(context, definitions=Definitions(replace(function, body=body)))
+    return drop_stale_variables(replace(function, body=context.optimise(*body.body)))
 
 
-def _pinned(stmt: Stmt, site: Site) -> Stmt:
+def outermost_context(
+    function: Function, options: Options, remarks: list[Remark], scheduler: Scheduler
+) -> NestContext:
+    around = Surroundings(Translator(options.tuning.isl_operations))
+    loops = (stmt for stmt in statements(function.body) if isinstance(stmt, For))
+    return NestContext(
+        options,
+        scheduler,
+        Names(function),
+        remarks,
+        _optimise,
+        around,
+        threads=options.parallel,
+        assume_independent=any(loop.vouched for loop in loops),
+    )
+
+
+def _pinned(stmt: Stmt, context: NestContext) -> Stmt:
     """Put into lets what bounds and declarations load, so that the model can name it."""
     if not isinstance(stmt, Block):
         return stmt
@@ -114,7 +87,7 @@ def _pinned(stmt: Stmt, site: Site) -> Stmt:
 
     def pin(part: Expr | Stmt) -> Expr | Stmt:
         return (
-            site.let(out, "pinned", part)
+            context.let(out, "pinned", part)
             if isinstance(part, Expr) and effects(part).reads
             else part
         )
@@ -125,121 +98,167 @@ def _pinned(stmt: Stmt, site: Site) -> Stmt:
     return replace(stmt, body=tuple(out))
 
 
-def _optimise(body: Sequence[Stmt], site: Site) -> Block:
-    if not any(isinstance(stmt, For | While) for stmt in statements(*body)):
+def _optimise(body: Sequence[Stmt], context: NestContext) -> Block:
+    if not any(effects(stmt).has_loop for stmt in body):
         return Block(tuple(body))
     out: list[Stmt] = []
-    passed = 0  # the site knows of the statements before this one
-    for item in regions(body, site.around.declarations):
+    passed = 0  # The context knows of the statements before this one.
+    for item in regions(body, context.around.declarations):
         if isinstance(item, Region | For | While | If | Block | Labelled):
-            site, passed = site.after(out[passed:]), len(out)
-        out.append(_region(item, site) if isinstance(item, Region) else _look_inside(item, site))
+            context, passed = context.after(out[passed:]), len(out)
+        out.append(
+            _region(item, context) if isinstance(item, Region) else _look_inside(item, context)
+        )
     return Block(tuple(out))
 
 
-def _look_inside(stmt: Stmt, site: Site) -> Stmt:
+def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     """Optimise the loops within a statement that is not modelled itself."""
     match stmt:
         case For(body=body) | While(body=body):
-            if not site.around.apart and (why := rejection(stmt)):
-                site.remark(Topic.SCOP, stmt.loc, f"left as written: {why}", False, why)
-            inner = site.inside(stmt) if isinstance(stmt, For) else replace(site, repeated=True)
+            if not context.around.apart and (why := rejection(stmt)):
+                context.remark(Topic.SCOP, stmt.loc, f"left as written: {why}", False, why)
+            inner = (
+                context.inside(stmt) if isinstance(stmt, For) else replace(context, in_loop=True)
+            )
             return replace(stmt, body=inner.optimise(*body.body))
         case If(condition, then, otherwise):
-            then = site.knowing(condition).optimise(*then.body)
+            then = context.knowing(condition).optimise(*then.body)
             if not stmt.guard:
-                otherwise = site.knowing(not_(condition)).optimise(*otherwise.body)
+                otherwise = context.knowing(not_(condition)).optimise(*otherwise.body)
             return replace(stmt, then=then, otherwise=otherwise)
         case Labelled(body=body):
-            return replace(stmt, body=site.optimise(*body.body))
+            return replace(stmt, body=context.optimise(*body.body))
         case Block(body):
-            return site.optimise(*body)
+            return context.optimise(*body)
     return stmt
 
 
-def _region(region: Region, site: Site) -> Stmt:
+def _region(region: Region, context: NestContext) -> Stmt:
     loc = next(stmt.loc for stmt in region.body if isinstance(stmt, For))
-    made = len(site.remarks)
+    made = len(context.remarks)
     try:
-        with site.around.translator.budget():
-            if code := _with_rows(region, site, loc):
+        with context.around.translator.budget():
+            if code := _with_rows(region, context, loc):
                 return code
-            assumed = assume_intervals(assume(region.body, site.around, site.may_rewrite))
-            return _behind_guard(assumed, block(*region.body), site, loc)
+            assumed = assume_intervals(assume(region.body, context.around, context.may_rewrite))
+            return _behind_guard(assumed, block(*region.body), context, loc)
     except OverBudgetError:
-        del site.remarks[made:]
+        del context.remarks[made:]
         why = Rejection(Reason.OVER_BUDGET, loc)
-        site.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
+        context.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
         return block(*region.body)
 
 
-def _with_rows(region: Region, site: Site, loc: Location | None) -> Stmt | None:
-    """Where rows may overlap, as a filter's windows do, the flat nest is optimised as well."""
-    if site.definitions is None or site.around.apart:
+def _with_rows(region: Region, context: NestContext, loc: Location | None) -> Stmt | None:
+    """Return the region optimised with its flat subscripts read as rows, or None if it has none.
+
+    Where rows may overlap, as a filter's windows do, the flat nest is optimised as well.
+    """
+    if context.definitions is None or context.around.apart:
         return None
-    if (rows := delinearise(region.body, site, site.definitions)) is None:
+    if (rows := delinearise(region.body, context, context.definitions)) is None:
         return None
-    if site.plan and not any(x.name in rows.names for x in effects(*region.body).writes):
-        return None  # a GPU has just one version, and loads need not be affine to be independent
-    inner = site.after(rows.before)
-    assumed = assume(rows.body, inner.around, site.may_rewrite)
+    if context.scheduler.on_device and not any(
+        x.name in rows.names for x in effects(*region.body).writes
+    ):
+        return None  # Loads need not be affine for iterations to be independent.
+    inner = context.after(rows.before)
+    assumed = assume(rows.body, inner.around, context.may_rewrite)
     if not is_settled(assumed.body):
         return None
     assumed = assume_intervals(replace(assumed, guard=all_of([rows.condition, assumed.guard])))
     names = ", ".join(f"'{name}'" for name in rows.names)
-    site.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
+    context.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
     flat = block(*region.body)
-    if not rows.is_sure and not site.plan:
-        flat = block(_region(region, replace(site, definitions=None, remarks=[])))
+    if not rows.is_sure and not context.scheduler.on_device:
+        flat = block(_region(region, replace(context, definitions=None, remarks=[])))
     return block(*rows.before, _behind_guard(assumed, flat, inner, loc))
 
 
-def _behind_guard(assumed: Assumed, plain: Block, site: Site, loc: Location | None) -> Stmt:
-    outermost, behind = not site.around.apart, replace(site, around=assumed.around)
+def _behind_guard(
+    assumed: Assumed, plain: Block, context: NestContext, loc: Location | None
+) -> Stmt:
+    outermost, behind = not context.around.apart, replace(context, around=assumed.around)
     testing: list[Stmt] = []
     body, test = assumed.body, assumed.guard
     if outermost:
         body, test, testing = _with_dry_run(assumed, behind)
         scop = extract(body, assumed.around)
-        site.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-    chosen = outermost and site.options.schedule and follow_schedule(body, behind, _MOVING)
-    fast = chosen or _nests(body, behind, outermost)
+        context.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
+    fast = _nests(body, behind.after(body), outermost)
     if test == TRUE:
         return fast
     message = "sizes and overlap are tested once, ahead of the nest"
-    site.remark(Topic.GUARD, loc, message, detail=assumed.guard)
+    context.remark(Topic.GUARD, loc, message, detail=assumed.guard)
     return block(*testing, If(test, fast, plain, guard=True, loc=loc))
 
 
-def _with_dry_run(assumed: Assumed, site: Site) -> tuple[tuple[Stmt, ...], Expr, list[Stmt]]:
-    """The fast code, its guard, and what works the guard out."""
+def _with_dry_run(
+    assumed: Assumed, context: NestContext
+) -> tuple[tuple[Stmt, ...], Expr, list[Stmt]]:
+    """Return the fast code, its guard, and the statements that work the guard out."""
     passed = Buffer("passed", BOOL)
-    if (split := dry_run(assumed.body, passed, site.around.declarations)) is None:
+    if (split := dry_run(assumed.body, passed, context.around.declarations)) is None:
         return assumed.body, assumed.guard, []
     start = [Allocate(passed), Store(passed, (), assumed.guard)]
-    checks = replace(site, remarks=[]).after(start).optimise(*split.checks)
+    checks = context.silent().after(start).optimise(*split.checks)
     stages = [block(probe(split.checks, passed)), checks]
     return split.rest, Load(passed), [*start, *(If(Load(passed), stage) for stage in stages)]
 
 
-def _nests(body: Sequence[Stmt], site: Site, outermost: bool) -> Block:
-    site = site.after(body)
-    if outermost and not site.plan:
-        body = [in_memory_order(stmt, site) for stmt in body]
+def _nests(body: Sequence[Stmt], context: NestContext, outermost: bool) -> Block:
+    """Return the statements of a guarded part, with a schedule applied to each nest."""
+    scheduler = context.scheduler
+    if outermost and context.options.schedule and (code := _as_the_user_asks(body, context)):
+        return code
+    if outermost and scheduler.prepare:
+        body = [_prepared(stmt, context, scheduler.prepare) for stmt in body]
+    final: dict[int, Stmt] = {}
+    for directive in scheduler.fold(body, context, scheduler.policy) if scheduler.fold else ():
+        first = body[directive.positions[0]]
+        record(Choice("each band", (directive,)), context, first.loc)
+        final |= fold_storage(directive, body, _counted(context, outermost))
     out = []
-    for item in body if site.options.debug or site.plan else fold_temporaries(body, site):
-        if isinstance(item, Folded):
-            out.append(item.code)
-        elif isinstance(item, For) and (nest := Nest(item, site)).scop.loops:
-            out.append((site.plan or _plan)(nest))
+    for position, stmt in enumerate(body):
+        if position in final:
+            out.append(final[position])
+        elif isinstance(stmt, For) and (nest := nest_of(stmt, _counted(context, outermost))):
+            out.append(apply(choose(nest), nest))
         else:
-            out.append(_look_inside(item, site))
+            out.append(_look_inside(stmt, context))
     return Block(tuple(out))
 
 
-def _plan(nest: Nest) -> Stmt:
-    special = _FOR_PARALLEL_LOOPS if nest.is_parallel(nest.scop.root) else _FOR_SERIAL_LOOPS
-    for strategy in (*_FOR_ANY_LOOP, *special):
-        if strategy not in nest.site.spent and (code := strategy(nest)) is not None:
-            return code
-    return keep_in_place(nest)
+def _counted(context: NestContext, outermost: bool) -> NestContext:
+    return replace(context, tally=Tally()) if outermost else context
+
+
+def _as_the_user_asks(body: Sequence[Stmt], context: NestContext) -> Block | None:
+    """Return the part under `schedule=`, or None if that names no nest here."""
+    nests = [nest_of(stmt, _counted(context, True)) for stmt in body]
+    schedules = [consult(follow_user, nest) if nest else () for nest in nests]
+    if not any(schedules):
+        return None
+    triples = zip(body, nests, schedules, strict=True)
+    return block(
+        *(
+            apply(schedule, nest)
+            if nest
+            else context.optimise(stmt)
+            if isinstance(stmt, For)
+            else stmt
+            for stmt, nest, schedule in triples
+        )
+    )
+
+
+def _prepared(stmt: Stmt, context: NestContext, strategy: Strategy) -> Stmt:
+    """Return a statement with the strategy applied to the outermost nests that it has plans for."""
+    if not (nest := nest_of(stmt, context)) or nest.scop.depth < 2:
+        return stmt
+    if schedule := consult(strategy, nest):
+        return apply(schedule, nest)
+    inner = context.inside(nest.loop).after(nest.loop.body.body)
+    body = map_children(nest.loop.body, lambda part: _prepared(part, inner, strategy))
+    return stmt if body is nest.loop.body else replace(nest.loop, body=body)

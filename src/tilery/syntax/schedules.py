@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 FORMAT_VERSION = 1
@@ -18,13 +19,23 @@ MAX_VERBS = 32
 MAX_NUMBER = 1 << 16
 MAX_UNROLL = 64
 
+
+class Action(StrEnum):
+    TILE = "tile"
+    REORDER = "reorder"
+    SKEW = "skew"
+    PARALLEL = "parallel"
+    VECTORIZE = "vectorize"
+    UNROLL = "unroll"
+
+
 _USAGE = {
-    "tile": "tile(i, j, 32) or tile(i, j, 32, 64)",
-    "reorder": "reorder(j, i)",
-    "skew": "skew(j, i) or skew(j, i, 2)",
-    "parallel": "parallel(i)",
-    "vectorize": "vectorize(j)",
-    "unroll": f"unroll(k, 4), up to {MAX_UNROLL}",
+    Action.TILE: "tile(i, j, 32) or tile(i, j, 32, 64)",
+    Action.REORDER: "reorder(j, i)",
+    Action.SKEW: "skew(j, i) or skew(j, i, 2)",
+    Action.PARALLEL: "parallel(i)",
+    Action.VECTORIZE: "vectorize(j)",
+    Action.UNROLL: f"unroll(k, 4), up to {MAX_UNROLL}",
 }
 # Not `^`, with which a short text stands for a number that fills the memory.
 _ISL_TEXT = re.compile(r"[\w\s\[\]{}(),:;<>=+\-*/%'|&!]*", re.ASCII)
@@ -32,16 +43,16 @@ _ISL_TEXT = re.compile(r"[\w\s\[\]{}(),:;<>=+\-*/%'|&!]*", re.ASCII)
 
 @dataclass(frozen=True)
 class Verb:
-    name: str
+    action: Action
     loops: tuple[str, ...]
     numbers: tuple[int, ...]
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(map(str, (*self.loops, *self.numbers)))})"
+        return f"{self.action}({', '.join(map(str, (*self.loops, *self.numbers)))})"
 
 
 @dataclass(frozen=True)
-class SavedStatement:
+class JscopStatement:
     """In isl's notation."""
 
     domain: str
@@ -50,21 +61,21 @@ class SavedStatement:
 
 
 @dataclass(frozen=True)
-class Saved:
+class JscopFile:
     """A JSCoP file."""
 
     kernel: str | None  # None if another tool wrote it
-    statements: tuple[SavedStatement, ...]
+    statements: tuple[JscopStatement, ...]
     file: str = field(repr=False, compare=False)  # the cache's key is the content alone
 
     def __str__(self) -> str:
         return self.file
 
 
-Schedule = tuple[Verb | Saved, ...]  # of one kind
+UserSchedule = tuple[Verb | JscopFile, ...]  # of one kind
 
 
-def read_schedule(given: object) -> Schedule:
+def read_schedule(given: object) -> UserSchedule:
     if isinstance(given, str) and "(" in given and not given.endswith((".jscop", ".json")):
         return read_verbs(given)
     paths: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
@@ -99,18 +110,19 @@ def read_verbs(text: str) -> tuple[Verb, ...]:
 def _verb(name: str, arguments: list[ast.expr]) -> Verb:
     if name not in _USAGE:
         raise ValueError(f"there is no verb {name!r}; choose from {', '.join(_USAGE)}")
+    action = Action(name)
     loops = tuple(argument.id for argument in arguments if isinstance(argument, ast.Name))
     numbers = tuple(map(_number, arguments[len(loops) :]))
-    sizes = numbers * len(loops) if name == "tile" and len(numbers) == 1 else numbers
+    sizes = numbers * len(loops) if action is Action.TILE and len(numbers) == 1 else numbers
     fits = {
-        "tile": len(loops) == len(sizes) > 0 and min(sizes) > 0,
-        "reorder": len(loops) > 1 and not numbers,
-        "skew": len(loops) == 2 and len(numbers) <= 1,
-        "unroll": len(loops) == len(numbers) == 1 and 0 < numbers[0] <= MAX_UNROLL,
-    }.get(name, len(loops) == 1 and not numbers)
+        Action.TILE: len(loops) == len(sizes) > 0 and min(sizes) > 0,
+        Action.REORDER: len(loops) > 1 and not numbers,
+        Action.SKEW: len(loops) == 2 and len(numbers) <= 1,
+        Action.UNROLL: len(loops) == len(numbers) == 1 and 0 < numbers[0] <= MAX_UNROLL,
+    }.get(action, len(loops) == 1 and not numbers)
     if not fits or 0 in numbers or len(set(loops)) < len(loops):
-        raise ValueError(f"write {name} as {_USAGE[name]}")
-    return Verb(name, loops, sizes)
+        raise ValueError(f"write {name} as {_USAGE[action]}")
+    return Verb(action, loops, sizes)
 
 
 def _number(node: ast.expr) -> int:
@@ -125,12 +137,12 @@ def _number(node: ast.expr) -> int:
     return 0
 
 
-def _read_file(path: str | os.PathLike[str]) -> Saved:
+def _read_file(path: str | os.PathLike[str]) -> JscopFile:
     with open(path, "rb") as file:
         return read_jscop(file.read(MAX_BYTES + 1), os.fspath(path))
 
 
-def read_jscop(data: bytes, file: str) -> Saved:
+def read_jscop(data: bytes, file: str) -> JscopFile:
     try:
         if len(data) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
@@ -141,17 +153,17 @@ def read_jscop(data: bytes, file: str) -> Saved:
             if (version := _field(document["tilery"], "version", int)) != FORMAT_VERSION:
                 raise ValueError(f"it has format version {version}, not {FORMAT_VERSION}")
             kernel = _field(document["tilery"], "kernel", str)
-        return Saved(kernel, tuple(map(_statement, statements)), file)
+        return JscopFile(kernel, tuple(map(_statement, statements)), file)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot read {file} as JSCoP: {error}") from None
 
 
-def _statement(given: object) -> SavedStatement:
+def _statement(given: object) -> JscopStatement:
     accesses = tuple(
         (_field(access, "kind", str), _isl_text(access, "relation"))
         for access in _field(given, "accesses", list)
     )
-    return SavedStatement(_isl_text(given, "domain"), _isl_text(given, "schedule"), accesses)
+    return JscopStatement(_isl_text(given, "domain"), _isl_text(given, "schedule"), accesses)
 
 
 def _isl_text(holder: object, key: str) -> str:

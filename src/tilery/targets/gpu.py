@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from tilery.targets.policy import Policy
 from tilery.targets.target import Target
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class GpuLimits:
 
 
 @dataclass(frozen=True)
-class GpuPolicy:
+class GpuPolicy(Policy):
     """The preferences of the GPU schedules. They change a kernel's speed, and not its meaning."""
 
     little_work: int = 256  # operations, for which one invocation will do
@@ -52,8 +53,6 @@ class GpuPolicy:
     register_tile: tuple[int, int] = (8, 4)  # the rows and columns that one invocation holds
     panel_steps: int = 16  # the most steps whose operands are in shared memory at once
     max_step_cost: int = 24
-    max_results: int = 4  # accumulators of one point
-    min_trips: int = 8  # a loop that is known to be shorter is not tiled
 
     # Wavefronts.
     max_skew: int = 3

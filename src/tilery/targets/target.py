@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
+
+from tilery.targets.policy import CpuPolicy
 
 if TYPE_CHECKING:
     from tilery.abi.references import Capture
@@ -63,6 +65,8 @@ class Target(ABC):
 class CpuTarget(Target):
     """Runs everything on the host. Its limits are those of the model in `Options.cpu`."""
 
+    policy: CpuPolicy = field(default_factory=CpuPolicy)
+
     has_device = False
     fuses_loops = True
     rounds_exactly = True
@@ -70,9 +74,9 @@ class CpuTarget(Target):
     def schedule_passes(
         self, options: Options, remarks: list[Remark]
     ) -> Sequence[Callable[[Function], Function]]:
-        from tilery.schedule import optimise_loops
+        from tilery.schedule.cpu.scheduler import optimise_loops
 
-        return [partial(optimise_loops, options=options, remarks=remarks)]
+        return [partial(optimise_loops, options=options, remarks=remarks, policy=self.policy)]
 
     def compile_shaders(self, program: Program) -> Program:
         return program

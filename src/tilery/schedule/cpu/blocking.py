@@ -1,68 +1,50 @@
-"""Blocks the depth loop of a contraction that feeds on its own results, as a factorisation does.
+"""Proposes to block a contraction that feeds on its own results, as a factorisation does.
 
-Within a block, each statement's iterations are split by whether its other counters lie before, in
-or after the block. The bulk, away from the block, then depends on nothing of its own, and becomes
-a plain contraction.
+Within a block of steps, each statement's iterations are split by whether its other counters lie
+before, in or after the block. The *trailing update*, away from the block, then depends on nothing
+of its own, and is a plain contraction.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise, product
 
-from tilery.analysis.integers.boxes import Span, box_of, greatest, hull, least
+from tilery.analysis.integers.boxes import Span, box_of
 from tilery.analysis.strides import mentions
-from tilery.ir.build import add, block, ceildiv, le, lt, mul
-from tilery.ir.expressions import Const, Expr, Var
-from tilery.ir.statements import For, Let, Stmt
-from tilery.polyhedral.generate import Piece, generate, source_time
+from tilery.ir.build import add, le, lt
+from tilery.ir.expressions import Expr
 from tilery.polyhedral.hyperplanes import Hyperplane, hyperplane_through
 from tilery.polyhedral.scop import Loop, Statement, loops_of
-from tilery.remarks import Topic
-from tilery.schedule.patterns.contraction_shape import shape_of
+from tilery.schedule.applier import preview
+from tilery.schedule.cpu.contraction import packable_contraction
+from tilery.schedule.directives import BlockSteps, Disable, Expand, Isolate, Phase, Schedule, Subset
+from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.graph import components
-from tilery.schedule.site import Nest
-from tilery.schedule.transforms.detach import detach
-from tilery.schedule.transforms.distribute import each_optimised
-from tilery.schedule.transforms.expand import expanded, expansion
-
-_BLOCK = 64
-_MAX_STATEMENTS = 8
-_MAX_PARTS = 40
+from tilery.targets.policy import CpuPolicy
 
 
 @dataclass(frozen=True)
 class _Part:
-    piece: Piece
-    bulk: bool  # none of its other counters lies in the block
-    small: bool  # all do
+    subset: Subset
+    is_trailing: bool  # None of its other counters lies in the block.
+    is_small: bool  # All of them do.
 
 
-def block_and_split(nest: Nest) -> Stmt | None:
-    if nest.scop.depth != 3 or (free := detach(nest)) is None:
+def block_factorisation(nest: Nest, policy: CpuPolicy) -> Schedule | None:
+    if nest.scop.depth != 3 or not (isolated := preview(nest, Isolate())):
         return None
-    if not any(shape_of(free, stmt) for stmt in free.deepest):
+    if not any(packable_contraction(isolated, stmt, policy) for stmt in isolated.deepest):
         return None
-    if any(len(loops_of(p.controls)) + p.allocation.buffer.rank > 2 for p in free.scop.privates):
-        return None
-    if any(_is_band(loops_of(private.controls)) for private in free.scop.privates):
-        return None  # its box, over which the private would be expanded, is mostly empty
-    made = len(nest.site.remarks)
-    expansions = {
-        private.allocation.buffer: expansion(
-            free, private, [x.node for x in loops_of(private.controls)]
-        )
-        for private in free.scop.privates
-    }
-    allocations = [new.allocation for new in expansions.values()]
-    (loop,) = expanded([free.loop], expansions, in_place=False)
-    assert isinstance(loop, For)
-    first = nest.site.names.fresh("first")
-    code = _blocked(Nest(loop, nest.site.after(allocations).knowing(bounded=[first])), first)
-    if code is None:
-        del nest.site.remarks[made:]
-    return code and block(*allocations, code)
+    for private in isolated.scop.privates:
+        loops = loops_of(private.controls)
+        # Expanded, it would be too large, or mostly empty.
+        if len(loops) + private.allocation.buffer.rank > 2 or _is_band(loops):
+            return None
+    expanded = preview(isolated, Expand())
+    blocks = expanded and _blocks(expanded, policy)
+    return (Isolate(), Expand(), Disable((block_factorisation,)), blocks) if blocks else None
 
 
 def _is_band(loops: Sequence[Loop]) -> bool:
@@ -72,47 +54,29 @@ def _is_band(loops: Sequence[Loop]) -> bool:
     )
 
 
-def _blocked(nest: Nest, first: Var) -> Stmt | None:
-    shapes = [shape for stmt in nest.deepest if (shape := shape_of(nest, stmt))]
-    if not shapes or len(nest.scop.statements) > _MAX_STATEMENTS:
+def _blocks(nest: Nest, policy: CpuPolicy) -> BlockSteps | None:
+    statements, dependences = nest.scop.statements, nest.dependences
+    shapes = [x for stmt in nest.deepest if (x := packable_contraction(nest, stmt, policy))]
+    if not shapes or len(statements) > policy.max_blocked_statements:
         return None
     depths = {shape.statement: shape.depth[0].var for shape in shapes}
     start = box_of(loop.node for loop in shapes[0].statement.loops)[shapes[0].depth[0].var].start
-    if (plane := hyperplane_through(nest.dependences, depths, start)) is None:
+    if (plane := hyperplane_through(dependences, depths, start)) is None:
         return None
     # A loop along which nothing depends need not be split.
-    sides = (
-        {s.statement: s.rows.var for s in shapes},
-        {s.statement: s.columns.var for s in shapes},
-    )
-    free = [p for side in sides if (p := hyperplane_through(nest.dependences, side, start, True))]
-    size = nest.site.size(_BLOCK, 4)
-    span = Span(first, add(first, size))
-    parts = [
-        part for stmt in nest.scop.statements for part in _parts(nest, stmt, free, plane, span)
-    ]
-    if len(parts) > _MAX_PARTS:
+    sides = {s.statement: s.rows.var for s in shapes}, {s.statement: s.columns.var for s in shapes}
+    free = [p for side in sides if (p := hyperplane_through(dependences, side, start, True))]
+    first = nest.context.names.fresh("first")
+    span = Span(first, add(first, policy.block_steps))
+    parts = [part for stmt in statements for part in _parts(nest, stmt, free, plane, span)]
+    if len(parts) > policy.max_blocked_pieces:
         return None
     groups = [[parts[n] for n in group] for group in components(len(parts), _edges(nest, parts))]
-    if not any(len(group) == 1 and group[0].bulk for group in groups):
+    if not any(len(group) == 1 and group[0].is_trailing for group in groups):
         return None
-
-    nest.remark(Topic.SPLITTING, f"each block of {size} steps is split into {len(groups)} nests")
-    site = replace(nest.site, repeated=True).without(block_and_split)
-    body: list[Stmt] = []
-    for group in groups:
-        code = generate(nest.dependences, [part.piece for part in group], site.names)
-        small = all(part.small for part in group)
-        body.append(block(*code) if small else each_optimised(code, site))
-    whole = hull(_values(plane, stmt) for stmt in nest.scop.statements)
-    number = site.names.fresh("block")
-    let = Let(first, add(whole.start, mul(number, size)))
-    return For(number, Const(0), ceildiv(whole.length, size), block(let, *body), loc=nest.loop.loc)
-
-
-def _values(plane: Hyperplane, stmt: Statement) -> Span:
-    box, value = box_of(loop.node for loop in stmt.loops), plane.values[stmt]
-    return Span(least(value, box), add(greatest(value, box), 1))
+    phases = (Phase(tuple(x.subset for x in g), all(x.is_small for x in g)) for g in groups)
+    values = tuple(plane.values[stmt] for stmt in statements)
+    return BlockSteps(policy.block_steps, first, values, tuple(phases))
 
 
 def _parts(
@@ -128,17 +92,16 @@ def _parts(
         conditions = (*within(plane.values[stmt]), *(part for choice in chosen for part in choice))
         if nest.dependences.runs(stmt, *conditions):
             inside = [choice == within(c) for c, choice in zip(split, chosen, strict=True)]
-            bulk = stmt in nest.deepest and not any(inside)
-            piece = Piece(stmt, source_time(nest.scop, stmt), conditions)
-            yield _Part(piece, bulk, all(inside) and not free)
+            is_trailing = stmt in nest.deepest and not any(inside)
+            yield _Part(Subset(stmt.index, conditions), is_trailing, all(inside) and not free)
 
 
 def _edges(nest: Nest, parts: list[_Part]) -> set[tuple[int, int]]:
     edges: set[tuple[int, int]] = set()
-    pieces = list(enumerate(part.piece for part in parts))
+    pieces = list(enumerate(part.subset for part in parts))
     for found in nest.dependences.all:
-        sources = [(n, piece) for n, piece in pieces if piece.statement is found.source]
-        targets = [(n, piece) for n, piece in pieces if piece.statement is found.target]
+        sources = [(n, piece) for n, piece in pieces if piece.statement == found.source.index]
+        targets = [(n, piece) for n, piece in pieces if piece.statement == found.target.index]
         for (a, source), (b, target) in product(sources, targets):
             if (
                 a != b

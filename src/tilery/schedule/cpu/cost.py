@@ -16,32 +16,17 @@ from tilery.ir.expressions import Buffer, Expr, Load, Math, Var
 from tilery.ir.statements import Allocate, Check, Exit, For, If, Let, Store, While
 from tilery.ir.visit import Node, children, statements, walk
 from tilery.passes.vector.vectorise import obstacle
-from tilery.polyhedral.scop import Loop
-from tilery.schedule.site import Nest
+from tilery.schedule.directives import Vectorize
+from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.reductions import reduces_only
 from tilery.targets.cpu import Cpu
+from tilery.targets.policy import CpuPolicy
 
-_USUAL_TRIPS = 96  # of an affine loop whose length is a parameter
 _OPERATION = 0.4
-_CHAIN = 3.0  # the least that an iteration takes if it waits for a float from the one before
-_MISPREDICTION = 4.0  # on average, for a branch on data
-_CACHE_LINE = 2.5
-_DIVERGENCE = 1.5  # lanes wait for the slowest
-_SCATTERED_COUNTERS = 1.5  # every access is then a masked gather
-_VECTOR_SETUP = 6.0
 
 
-@dataclass(frozen=True)
-class Lanes:
-    lanes: int
-    copies: int
-
-    @property
-    def width(self) -> int:
-        return self.lanes * self.copies
-
-
-def lanes_for(loop: For, cpu: Cpu) -> Lanes:
-    """Vectors of the widest data, and as many at once as hide the latency and fit the registers."""
+def vector_shape(loop: For, cpu: Cpu, policy: CpuPolicy) -> Vectorize:
+    """Return vectors of the widest data, as many as hide the latency and fit the registers."""
     nodes = list(_data(loop.body))
     sizes = [node.type.size for node in nodes if isinstance(node, Expr) and _is_data(node)]
     sizes += [node.value.type.size for node in nodes if isinstance(node, Store)]
@@ -51,28 +36,30 @@ def lanes_for(loop: For, cpu: Cpu) -> Lanes:
     summing = any(
         not s.indices for s in statements(loop.body) if isinstance(s, Store) and as_reduction(s)
     )
-    dear = len(nodes) > 60 or any(isinstance(node, Math) for node in nodes)
+    expensive = len(nodes) > policy.large_body_nodes or any(
+        isinstance(node, Math) for node in nodes
+    )
     varying = _varying(loop) - {loop.var.name}
     indirect = any(isinstance(node, Load) and _depends_on(varying, *node.indices) for node in nodes)
     if looping:
         # Lookups gain from overlapping their cache misses, whatever the registers.
-        crowded = dear or cells * 4 > cpu.vector_registers // 2
+        crowded = expensive or cells * 4 > cpu.vector_registers // 2
         copies = 2 if crowded and not indirect else 4
     else:
-        copies = 1 if dear or indirect else 4 if summing else 2
+        copies = 1 if expensive or indirect else 4 if summing else 2
     if (trips := constant_trips(loop)) is not None:
         while lanes * copies >= 2 * max(trips, 1):
             lanes, copies = (lanes, copies // 2) if copies > 1 else (lanes // 2, 1)
-    return Lanes(lanes, copies)
+    return Vectorize(lanes, copies)
 
 
 def _is_data(expr: Expr) -> bool:
-    """Counters and conditions do not decide the width of a lane."""
+    """Return whether the value decides the width of a lane, as counters and conditions do not."""
     return isinstance(expr, Load) or expr.type.is_float
 
 
 def _data(root: Node) -> list[Node]:
-    """Every node but those of subscripts."""
+    """Return every node but those of subscripts."""
     found, stack = [], [root]
     while stack:
         found.append(node := stack.pop())
@@ -81,73 +68,55 @@ def _data(root: Node) -> list[Node]:
     return found
 
 
-def reduces_only(nest: Nest, loop: Loop) -> bool:
-    """Whether the loop carries nothing but sums, or their like, that may be taken in any order."""
-    for found in nest.dependences.carried_by(loop):
-        for stmt in (found.source, found.target):
-            stores = [
-                s
-                for s in statements(*stmt.body)
-                if isinstance(s, Store) and s.buffer is found.buffer
-            ]
-            if not stores or any(
-                not as_reduction(s) or mentions(loop.var, *s.indices) for s in stores
-            ):
-                return False
-            if not all(all(access.affine) for access in stmt.accesses if access.write):
-                return False
-    return True
-
-
 @dataclass(frozen=True)
 class _Mode:
     lanes: int = 1
-    counter: Var | None = None  # the one that runs in lanes
+    counter: Var | None = None  # This one runs in lanes.
     varying: frozenset[str | Buffer] = frozenset()
     innermost: For | None = None
 
 
 class CostModel:
-    def __init__(self, nest: Nest) -> None:
-        self._nest, self._cpu = nest, nest.site.options.cpu
+    def __init__(self, nest: Nest, policy: CpuPolicy) -> None:
+        self._nest, self._cpu, self._policy = nest, nest.context.options.cpu, policy
         self._loops = {id(loop.node): loop for loop in nest.scop.loops}
         self._best: dict[int, float] = {}
 
     def prefers_lanes(self, loop: For) -> bool:
-        """Whether this loop is better run in lanes than any inside it, or than none."""
+        """Return whether this loop is better run in lanes than any inside it, or than none."""
         return self._in_lanes(loop) < self._in_order(loop, _Mode())
 
     def _in_lanes(self, loop: For) -> float:
         model = self._loops.get(id(loop))
         if model is None:
             return math.inf
-        inner = model is not self._nest.scop.root  # it can yet be split
+        inner = model is not self._nest.scop.root  # An inner loop can yet be split.
         if not (
             reduces_only(self._nest, model) or (inner and self._nest.dependences.crossing(model))
         ):
             return math.inf
-        lanes = lanes_for(loop, self._cpu).lanes
+        lanes = vector_shape(loop, self._cpu, self._policy).lanes
         if lanes < 2 or obstacle(loop):
             return math.inf
         mode = _Mode(lanes, loop.var, _varying(loop), loop)
         vectors = math.ceil(self._trips(loop) / lanes)
-        fold = 0 if self._nest.is_parallel(model) else 3 * _VECTOR_SETUP
-        return vectors * self._block(loop.body.body, mode) + _VECTOR_SETUP + fold
+        fold = 0 if self._nest.is_parallel(model) else 3 * self._policy.vector_setup_cycles
+        return vectors * self._block(loop.body.body, mode) + self._policy.vector_setup_cycles + fold
 
     def _in_order(self, loop: For, mode: _Mode) -> float:
         iteration = self._block(loop.body.body, replace(mode, innermost=loop))
         if mode.lanes == 1 and _carries_floats(loop):
-            iteration = max(iteration, _CHAIN)
+            iteration = max(iteration, self._policy.chain_cycles)
         uneven = self._varies(mode, loop.start, loop.stop)
         if uneven and not self._is_index(loop.start):
-            iteration *= _SCATTERED_COUNTERS
-        return self._trips(loop) * iteration * (_DIVERGENCE if uneven else 1)
+            iteration *= self._policy.gathered_counters
+        return self._trips(loop) * iteration * (self._policy.divergence if uneven else 1)
 
     def _trips(self, loop: For) -> int:
         known = constant_trips(loop)
         if known is not None:
             return known
-        return _USUAL_TRIPS if id(loop) in self._loops else UNKNOWN_TRIPS
+        return self._policy.usual_trips if id(loop) in self._loops else UNKNOWN_TRIPS
 
     def _block(self, body: Sequence[Node], mode: _Mode) -> float:
         return sum(self._node(node, mode) for node in body)
@@ -162,14 +131,16 @@ class CostModel:
                 return self._in_order(node, mode)
             case While(body):
                 # On its own it waits for each result, which costs as much as waiting for lanes.
-                waste = _DIVERGENCE * (_idle_lanes(node) if mode.lanes > 1 else 1)
+                waste = self._policy.divergence * (_idle_lanes(node) if mode.lanes > 1 else 1)
                 return UNKNOWN_TRIPS * waste * self._node(body, replace(mode, innermost=None))
             case If(condition, then, otherwise):
                 sides = self._block([then, otherwise], mode)
                 if self._varies(mode, condition):
                     return self._node(condition, mode) + sides + 1
                 on_data = mode.lanes == 1 and not self._is_index(condition)
-                return self._node(condition, mode) + sides / 2 + on_data * _MISPREDICTION
+                return (
+                    self._node(condition, mode) + sides / 2 + on_data * self._policy.branch_cycles
+                )
             case Load() | Store():
                 value = self._node(node.value, mode) if isinstance(node, Store) else 0
                 return value + self._access(node, mode)
@@ -186,10 +157,10 @@ class CostModel:
         store, loop = isinstance(node, Store), mode.innermost
         indirect = [index for index in indices if not self._is_index(index)]
         if not indices or (loop and not indirect and not mentions(loop.var, *indices)):
-            return 0  # it stays in a register
+            return 0  # It stays in a register.
         cycles = self._block(indirect, mode)
         jumps = bool(loop and layout.jumps(buffer, indices, loop.var))
-        element = (1.0 if store else 0.5) + jumps * _CACHE_LINE
+        element = (1.0 if store else 0.5) + jumps * self._policy.cache_line_cycles
         if mode.counter is None or not self._varies(mode, *indices):
             return cycles + element
         if self._varies(mode, *indirect):
@@ -202,7 +173,9 @@ class CostModel:
         return cycles + mode.lanes * (element + 0.15)
 
     def _is_index(self, expr: Expr) -> bool:
-        return self._nest.site.around.is_static(expr, (loop.var for loop in self._loops.values()))
+        return self._nest.context.around.is_static(
+            expr, (loop.var for loop in self._loops.values())
+        )
 
     @staticmethod
     def _varies(mode: _Mode, *exprs: Expr) -> bool:
@@ -225,7 +198,7 @@ def _depends_on(varying: frozenset[str | Buffer] | set[str | Buffer], *exprs: Ex
 
 
 def _varying(loop: For) -> frozenset[str | Buffer]:
-    """What differs from lane to lane, taking it that every private buffer does."""
+    """Return what differs from lane to lane, taking it that every private buffer does."""
     varying: set[str | Buffer] = {loop.var.name}
     for stmt in statements(loop.body):
         if isinstance(stmt, Allocate):

@@ -1,135 +1,96 @@
-"""Loops whose iterations are independent: their order, their tiles, threads and lanes."""
+"""Proposes tiles, threads and lanes for loops whose iterations are independent."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from tilery.analysis.integers.boxes import box_of, constant_trips
-from tilery.analysis.work import work
-from tilery.ir.build import block, le
+from tilery.ir.build import lt
 from tilery.ir.expressions import Const
-from tilery.ir.statements import If, Stmt
-from tilery.polyhedral.scop import Loop
 from tilery.remarks import Topic
-from tilery.schedule.cpu.cost import CostModel, lanes_for
-from tilery.schedule.site import Nest, Strategy
-from tilery.schedule.transforms.detach import detach
-from tilery.schedule.transforms.distribute import each_optimised
-from tilery.schedule.transforms.interchange import (
-    can_sink,
-    is_short,
-    memory_order,
-    permuted,
-    reschedule,
-    streams_across,
-    sunk,
+from tilery.schedule.cpu.cost import CostModel, vector_shape
+from tilery.schedule.cpu.interchange import order_for_memory, sink_parallel_loop
+from tilery.schedule.cpu.lanes import in_lanes
+from tilery.schedule.directives import (
+    Cut,
+    Defer,
+    Disable,
+    Parallel,
+    Reorder,
+    Report,
+    Schedule,
+    Specialise,
+    StageRow,
+    StripMine,
 )
-from tilery.schedule.transforms.staging import in_lanes_with_rows_staged
-from tilery.schedule.transforms.tasks import Axis, Task, in_tasks, may_thread, restricted
-
-_TILE_SIDE = 128
-_STRIP_BYTES = 16384  # of a row, where a loop runs innermost in strips
-
-
-def order_band(nest: Nest) -> Stmt | None:
-    """Put the loop that walks along memory innermost."""
-    order = memory_order(nest)
-    return each_optimised(permuted(nest, order), nest.site.without(order_band)) if order else None
+from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.locality import is_short
+from tilery.schedule.patterns.rows import reread_rows
+from tilery.targets.policy import CpuPolicy
 
 
-def tile_band(nest: Nest) -> Stmt | None:
-    """Tile a nest that walks along one array and across another, as a transposition does."""
-    band = nest.parallel_band
-    if len(band) < 2 or len(band) < nest.scop.depth or is_short(band[-1]):
+def tile_transposition(nest: Nest, policy: CpuPolicy) -> Schedule | None:
+    """Propose tiles for a nest that walks along one array and across another."""
+    band, layout = nest.perfect_loops, nest.layout
+    if len(band) < max(nest.scop.depth, 2) or is_short(nest, inner := band[-1]):
         return None
-    layout, inner = nest.layout, band[-1]
-    crossing = [
+    accesses = [access for stmt in nest.deepest for access in stmt.accesses]
+    across = [x for x in accesses if layout.jumps(x.buffer, x.subscripts, inner.var)]
+    along = (
         loop
         for loop in band[:-1]
-        for stmt in nest.deepest
-        for access in stmt.accesses
-        if layout.jumps(access.buffer, access.subscripts, inner.var)
-        if layout.step(access.buffer, access.subscripts, loop.var) in (1, -1)
-    ]
-    if not crossing:
+        if any(layout.step(x.buffer, x.subscripts, loop.var) in (1, -1) for x in across)
+    )
+    if not (other := next(along, None)) or nest.parallel_band != band:
         return None
-    side = nest.site.size(_TILE_SIDE, 3)
-    nest.remark(Topic.TILING, f"tiles of {side} by {side} keep both directions in the cache")
-    box = box_of(loop.node for loop in band)
-    axes = [
-        Axis(box[loop.var], grain=side, cap=Const(side))
-        if loop in (crossing[0], inner)
-        else Axis(box[loop.var], cap=Const(1))
+    side = policy.transposed_side
+    cuts = (
+        Cut(loop.var, side, Const(side)) if loop in (other, inner) else Cut(loop.var, 1, Const(1))
         for loop in band
-    ]
-    stores = (access for stmt in nest.deepest for access in stmt.accesses if access.write)
-    if any(layout.jumps(store.buffer, store.subscripts, inner.var) for store in stores):
-        return _in_tasks(nest, band, axes, tile_band)
-    order = [*(loop for loop in band if loop is not crossing[0]), crossing[0]]
-
-    def tile(task: Task) -> Stmt:
-        """Lanes gather from a few rows and store whole vectors, unless the stores' are short."""
-        site = replace(task.site, threads=False).without(order_band, tile_band)
-        part = restricted([loop.node for loop in band], task.spans)
-        own = Nest(part, replace(site, remarks=[]))
-        gathering = permuted(own, [own.perfect_loops[band.index(loop)] for loop in order])
-        is_long = le(lanes_for(inner.node, site.options.cpu).lanes, box[inner.var].length)
-        code = each_optimised(gathering, site.without(sink_parallel_loop))
-        return If(is_long, block(code), site.optimise(part))
-
-    return in_tasks(nest.site, axes, work(nest.loop), tile, nest.loop.loc)
+    )
+    tiles = (
+        Report(Topic.TILING, f"tiles of {side} by {side} keep both directions in the cache"),
+        Parallel(tuple(cuts), policy.tasks_per_thread),
+        Disable((order_for_memory, tile_transposition)),
+    )
+    if any(access.write for access in across):
+        return tiles
+    # Lanes gather from a few rows and store whole vectors, unless the stores' rows are short.
+    length = box_of(loop.node for loop in band)[inner.var].length
+    is_narrow = lt(length, vector_shape(inner.node, nest.context.options.cpu, policy).lanes)
+    order = Reorder((*(loop.var for loop in band if loop is not other), other.var))
+    return *tiles, Specialise(is_narrow, ()), Disable((sink_parallel_loop,)), order
 
 
-def sink_parallel_loop(nest: Nest) -> Stmt | None:
-    """Run a strip of the outer loop inside the loops that cross an array's rows."""
-    if not nest.parallel_band or not streams_across(nest):
+def share_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule | None:
+    if not nest.context.threads or nest.is_serial or not nest.context.may_thread(nest.work):
         return None
-    if (free := detach(nest)) is None or not can_sink(free):
-        return None
-
-    def strip(task: Task) -> Stmt:
-        site = replace(task.site, threads=False).without(sink_parallel_loop, reschedule)
-        return each_optimised(sunk(Nest(restricted([free.loop], task.spans), site)), site)
-
-    size = max(access.element_size for stmt in free.deepest for access in stmt.accesses)
-    grain = nest.site.size(256 // size, 2)
-    cap = Const(nest.site.size(_STRIP_BYTES // size, 6))
-    axis = Axis(box_of([nest.loop])[nest.loop.var], grain, cap)
-    return in_tasks(nest.site, [axis], work(nest.loop), strip, nest.loop.loc, per_thread=2)
-
-
-def share_among_threads(nest: Nest) -> Stmt | None:
-    if not (band := nest.parallel_band) or not may_thread(nest.site, work(nest.loop)):
-        return None
-    model, cpu = CostModel(nest), nest.site.options.cpu
+    band, model = nest.parallel_band, CostModel(nest, policy)
     # The second loop is cut only when the first is too short to go round.
     loops = [band[0], *(loop for loop in band[1:2] if constant_trips(loop.node) is None)]
-    if (
-        len(loops) == 1
-        and is_short(band[0])
-        and any(nest.is_parallel(loop) and not is_short(loop) for loop in nest.deepest[0].loops)
-    ):
-        return None  # an inner loop has more to share
-    box = box_of(loop.node for loop in loops)
-    axes = []
+    if len(loops) == 1 and is_short(nest, band[0]):
+        inner = nest.deepest[0].loops
+        if any(nest.is_parallel(loop) and not is_short(nest, loop) for loop in inner):
+            return None  # An inner loop has more to share.
+    cuts = []
     for loop in loops:
-        vector = model.prefers_lanes(loop.node)
-        axes.append(Axis(box[loop.var], lanes_for(loop.node, cpu).width if vector else 1))
-        if vector:
+        if model.prefers_lanes(loop.node):
+            cuts.append(
+                Cut(loop.var, vector_shape(loop.node, nest.context.options.cpu, policy).width)
+            )
             break
-    return _in_tasks(nest, loops[: len(axes)], axes)
+        cuts.append(Cut(loop.var))
+    tasks = Parallel(tuple(cuts), policy.tasks_per_thread, policy.max_duplicated_nodes)
+    return tasks, Disable((order_for_memory,))
 
 
-def vectorise_parallel_loop(nest: Nest) -> Stmt | None:
-    if nest.parallel_band and CostModel(nest).prefers_lanes(nest.loop):
-        return in_lanes_with_rows_staged(nest)
-    return None
-
-
-def _in_tasks(nest: Nest, loops: Sequence[Loop], axes: Sequence[Axis], *spent: Strategy) -> Stmt:
-    def body_of(task: Task) -> Stmt:
-        part = restricted([loop.node for loop in loops], task.spans)
-        return replace(task.site, threads=False).without(order_band, *spent).optimise(part)
-
-    return in_tasks(nest.site, axes, work(nest.loop), body_of, nest.loop.loc)
+def vectorise_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:
+    if nest.is_serial or not CostModel(nest, policy).prefers_lanes(nest.loop):
+        return None
+    if nest.context.options.debug or not (rows := reread_rows(nest)):
+        return in_lanes(nest, policy)
+    names = ", ".join(f"'{row.buffer.name}'" for row in rows)
+    return (
+        Report(Topic.PACKING, f"rows of {names} are transposed for the lanes"),
+        StripMine(Const(vector_shape(nest.loop, nest.context.options.cpu, policy).width)),
+        *map(StageRow, rows),
+        Defer(in_lanes),
+    )

@@ -15,7 +15,7 @@ from tilery.schedule.gpu.cover import GROUP_SIZE
 from tilery.schedule.gpu.obstacles import obstacle
 from tilery.schedule.gpu.spread import cover_of, mapping
 from tilery.schedule.gpu.words import named
-from tilery.schedule.site import Nest
+from tilery.schedule.nest import Nest
 
 
 def add_atomically(nest: Nest) -> Stmt | None:
@@ -51,6 +51,6 @@ def _tables(nest: Nest) -> list[Buffer]:
     return [
         buffer
         for buffer, count in additions.items()
-        if accesses[buffer] == 2 * count and buffer in nest.site.around.declarations
+        if accesses[buffer] == 2 * count and buffer in nest.context.around.declarations
         if buffer.type.is_integer and buffer.type.bits >= 32
     ]

@@ -27,8 +27,8 @@ from tilery.ir.expressions import Const, Expr, Unary, UnaryOp, Var
 from tilery.ir.grids import GROUP, LOCAL
 from tilery.ir.statements import For, If, Let, Stmt
 from tilery.polyhedral.scop import Loop
-from tilery.schedule.site import Nest, Site
-from tilery.schedule.transforms.interchange import jumps
+from tilery.schedule.nest import Nest, NestContext
+from tilery.schedule.patterns.locality import jumps
 
 GROUP_BITS = 7
 GROUP_SIZE = 1 << GROUP_BITS  # the most that every device allows
@@ -73,11 +73,15 @@ class Cover:
     """A workgroup's shape is chosen at run time, so that a short axis wastes few invocations."""
 
     def __init__(
-        self, site: Site, loops: Sequence[For], across: Var | None, bits: Expr | None = None
+        self,
+        context: NestContext,
+        loops: Sequence[For],
+        across: Var | None,
+        bits: Expr | None = None,
     ) -> None:
         """Neighbouring invocations differ in `across`. A workgroup takes `2 ** bits` points."""
         self.before: list[Stmt] = []  # for the host
-        self._site, self._loops, self._box = site, loops, box_of(loops)
+        self._context, self._loops, self._box = context, loops, box_of(loops)
         others = [loop.var for loop in loops if loop.var != across]
         self._axes = [[across] if across else [], others[-1:], others[:-1]]
         lengths = [self._let("length", volume(axis, self._box)) for axis in self._axes]
@@ -128,7 +132,7 @@ class Cover:
         run = If(self.inside(), block(*body))
         if self.groups == tuple(self._needed):
             return block(*self.counters(), run)
-        turns = [self._site.names.fresh("turn") for _ in GROUP]
+        turns = [self._context.names.fresh("turn") for _ in GROUP]
         axes = list(zip(GROUP, turns, self.groups, self._needed, self._axes, strict=True))
         group = [add(own, mul(turn, count)) if axis else own for own, turn, count, _, axis in axes]
         code: Stmt = block(*self.counters(group), run)
@@ -138,4 +142,4 @@ class Cover:
         return code
 
     def _let(self, stem: str, value: Expr) -> Var:
-        return self._site.let(self.before, stem, value)
+        return self._context.let(self.before, stem, value)

@@ -8,9 +8,10 @@ from tilery.ir.statements import Function, Role
 from tilery.options import Options
 from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
+from tilery.schedule.cpu.scheduler import optimise_loops
 from tilery.schedule.gpu import host, placement, planner
-from tilery.schedule.planner import optimise_loops
 from tilery.targets.gpu import GpuTarget
+from tilery.targets.policy import CpuPolicy
 
 
 def gpu_passes(
@@ -31,7 +32,7 @@ def gpu_passes(
 
     def optimise_host_loops(function: Function) -> Function:
         made: list[Remark] = []
-        function = optimise_loops(function, options, made)
+        function = optimise_loops(function, options, made, CpuPolicy())
         remarks.extend(x for x in made if x.topic not in (Topic.SCOP, Topic.GUARD))
         return function
 

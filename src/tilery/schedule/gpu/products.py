@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
 
 from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
@@ -38,9 +37,10 @@ from tilery.schedule.gpu.cover import GROUP_SIZE, along_memory, is_inside, unfla
 from tilery.schedule.gpu.obstacles import obstacle
 from tilery.schedule.gpu.spread import mapping, within
 from tilery.schedule.gpu.words import named
-from tilery.schedule.site import Nest, Site
+from tilery.schedule.nest import Nest, NestContext
+from tilery.schedule.patterns.contraction import contractions
 from tilery.schedule.transforms.expand import Expansion, expanded
-from tilery.schedule.transforms.registers import hold_in_cells
+from tilery.schedule.transforms.promote import promoted
 
 _ACROSS, _DOWN = 16, GROUP_SIZE // 16  # invocations
 _SHARED_BYTES = 16 << 10  # the least that any device has
@@ -80,11 +80,12 @@ class _Product:
 
 def tile_product(nest: Nest) -> Stmt | None:
     band = nest.parallel_band
-    long = [loop for loop in band if not _is_few(loop.node)]
-    if len(long) < 2 or obstacle(nest.loop) or not (product := _as_product(nest)):
+    if len(band) < 2 or obstacle(nest.loop) or not (product := _as_product(nest)):
         return None
-    across = along_memory(nest, long)
-    for columns, rows in permutations([across, *(x for x in long[::-1] if x is not across)], 2):
+    found = [x for stmt in nest.deepest for x in contractions(nest, stmt)]
+    sides = [(x.rows, x.columns) for x in found if x.rows in band and x.columns in band]
+    across = along_memory(nest, [x for x in band if any(x in pair for pair in sides)] or band)
+    for rows, columns in sorted(sides, key=lambda pair: pair[1] is not across):
         uses = {(mentions(rows.var, x), mentions(columns.var, x)) for x in product.operands}
         bounds = (end for loop in product.depth for end in (loop.start, loop.stop))
         is_box = free_vars(*bounds).keys().isdisjoint({rows.var.name, columns.var.name})
@@ -103,8 +104,8 @@ def _as_product(nest: Nest) -> _Product | None:
     if len(loops) != 1:
         return None
     position = body.index(loops[0])
-    site = replace(within(nest, nest.parallel_band).after(body[:position]), remarks=[])
-    held = hold_in_cells(Nest(loops[0], site), reordered=True)
+    context = replace(within(nest, nest.parallel_band).after(body[:position]), remarks=[])
+    held = promoted(Nest(loops[0], context), reordered=True)
     before, after = [*body[:position], *held.before], [*held.after, *body[position + 1 :]]
     depth = [loop.node for loop in held.nest.perfect_loops]
     steps = flattened(depth[-1].body)
@@ -127,12 +128,24 @@ def _as_product(nest: Nest) -> _Product | None:
 
 
 def _tiled(nest: Nest, product: _Product, row: Var, column: Var) -> Stmt:
-    site, band = nest.site, [loop.node for loop in nest.parallel_band]
-    box, fresh = box_of(band), nest.site.names.fresh
+    context, band = nest.context, [loop.node for loop in nest.parallel_band]
+    box, fresh = box_of(band), nest.context.names.fresh
     sides = []
     for counter, group, lane, lanes, held in (
-        (column, GROUP[0], mod(LOCAL, _ACROSS), _ACROSS, site.size(4, 1)),
-        (row, GROUP[1], floordiv(LOCAL, _ACROSS), _DOWN, site.size(8, 2)),
+        (
+            column,
+            GROUP[0],
+            mod(LOCAL, _ACROSS),
+            _ACROSS,
+            (1 if context.options.tuning.small_tiles else 4),
+        ),
+        (
+            row,
+            GROUP[1],
+            floordiv(LOCAL, _ACROSS),
+            _DOWN,
+            (2 if context.options.tuning.small_tiles else 8),
+        ),
     ):
         first = add(box[counter].start, mul(group, lanes * held))
         sides.append(_Side(counter, first, lane, lanes, held, fresh("register")))
@@ -155,7 +168,7 @@ def _tiled(nest: Nest, product: _Product, row: Var, column: Var) -> Stmt:
     }
     step, start = fresh("step"), fresh("start")
     *outer, inner = product.depth
-    count = _steps_at_once(site, product.operands, max(side.length for side in sides))
+    count = _steps_at_once(context, product.operands, max(side.length for side in sides))
     panels = {
         x: _Panel(x, sides[0] if mentions(column, x) else sides[1], count) for x in product.operands
     }
@@ -205,9 +218,11 @@ def _lets_in_cells(body: Sequence[Stmt]) -> tuple[list[Stmt], dict[str, Expr]]:
     return out, values
 
 
-def _steps_at_once(site: Site, operands: Sequence[Load], length: int) -> int:
+def _steps_at_once(context: NestContext, operands: Sequence[Load], length: int) -> int:
     fitting = _SHARED_BYTES // sum(x.type.size * (length + 1) for x in operands)
-    return min(1 << fitting.bit_length() - 1, site.size(_MAX_STEPS, 4))
+    return min(
+        1 << fitting.bit_length() - 1, (4 if context.options.tuning.small_tiles else _MAX_STEPS)
+    )
 
 
 class _Panel:
@@ -222,7 +237,7 @@ class _Panel:
     def fetched(self, nest: Nest, depth: Var, start: Expr) -> Stmt:
         """Neighbouring invocations read neighbouring elements. What does not exist is unused."""
         operand, length = self._operand, self.side.length
-        turn = nest.site.names.fresh("turn")
+        turn = nest.context.names.fresh("turn")
         number = add(LOCAL, mul(turn, GROUP_SIZE))
         step, place = floordiv(number, length), mod(number, length)
         if nest.layout.jumps(operand.buffer, operand.indices, self.side.counter):

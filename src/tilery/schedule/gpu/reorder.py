@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import product
 
 from tilery.analysis.integers.boxes import tidy
-from tilery.ir.build import add, block, eq, le, lt, max_, min_, mul, or_, select
-from tilery.ir.expressions import Const, Expr
-from tilery.ir.statements import For, Stmt
-from tilery.polyhedral.generate import Piece, generate, source_time
+from tilery.ir.build import add, mul
+from tilery.ir.expressions import Expr
+from tilery.ir.statements import For
+from tilery.polyhedral.generate import source_time
 from tilery.polyhedral.scop import Loop, Statement
 from tilery.remarks import Topic
-from tilery.schedule.site import Nest
-from tilery.schedule.transforms.detach import detach
-from tilery.schedule.transforms.distribute import distributed, each_optimised, independent_groups
-from tilery.schedule.transforms.interchange import permuted, scheduled_band
-
-_MAX_SKEW = 3
-_MAX_SKEWED_LOOPS = 3
+from tilery.schedule.applier import preview
+from tilery.schedule.directives import Disable, Isolate, Reorder, Report, Reschedule, Schedule, Skew
+from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.crossing import crossing_split
+from tilery.schedule.patterns.locality import reschedulable_band
+from tilery.schedule.patterns.partition import distribution, independent_groups
+from tilery.targets.gpu import GpuPolicy
 
 
 def _free_loops(nest: Nest) -> list[Loop]:
@@ -33,93 +32,73 @@ def _free_loops(nest: Nest) -> list[Loop]:
     ]
 
 
-def distribute(nest: Nest) -> Stmt | None:
-    """Gives statements their own loops, if the deepest then have more free ones."""
-    width = len(_free_loops(nest))
-    if width == nest.scop.depth or not (free := detach(nest, cut=True)):
+def distribute(nest: Nest, policy: GpuPolicy) -> Schedule | None:
+    """Propose to give statements their own loops, if the deepest then have more free ones."""
+    width, isolate = len(_free_loops(nest)), Isolate(split=True)
+    if width == nest.scop.depth or not (isolated := preview(nest, isolate)):
         return None
-    groups = independent_groups(free, (), long_axes=1)
+    groups = independent_groups(isolated, (), long_axes=1)
     parts = (
-        Nest(stmt, nest.site)
+        Nest(stmt, nest.context)
         for group in groups
-        if any(stmt in free.deepest for stmt in group)
-        for stmt in free.scop.assemble(group)
+        if any(stmt in isolated.deepest for stmt in group)
+        for stmt in isolated.scop.assemble(group)
         if isinstance(stmt, For)
     )
     if not any(len(_free_loops(part)) > width for part in parts):
         return None
-    return distributed(free, groups, nest.site) if groups[1:] else nest.site.optimise(free.loop)
+    return (isolate, distribution(groups)) if groups[1:] else (isolate,)
 
 
-def free_loops_first(nest: Nest) -> Stmt | None:
+def free_loops_first(nest: Nest, policy: GpuPolicy) -> Schedule | None:
     free = _free_loops(nest)
     if len(free) <= len(nest.parallel_band):
         return None
     order = [*free, *(loop for loop in nest.perfect_loops if loop not in free)]
-    return each_optimised(permuted(nest, order), nest.site.without(free_loops_first))
+    return Disable((free_loops_first,)), Reorder(tuple(loop.var for loop in order))
 
 
-def split_at_crossing(nest: Nest) -> Stmt | None:
-    """Where all that a loop carries meets in one iteration, it runs as three independent parts."""
-    outer = nest.parallel_band
-    if len(outer) == len(nest.perfect_loops):
-        return None
-    loop, site = nest.perfect_loops[len(outer)], nest.site
-    point = nest.dependences.crossing(loop)
-    if not point or not all(map(site.around.is_static, (point, loop.node.start, loop.node.stop))):
-        return None
-    part, whole = site.names.fresh("part"), loop.node
-    out: list[Stmt] = []
-    following = add(point, 1)
-    low = select(eq(part, 0), whole.start, select(eq(part, 1), point, following))
-    high = select(eq(part, 0), point, select(eq(part, 1), following, whole.stop))
-    start = site.let(out, "start", max_(low, whole.start))
-    stop = site.let(out, "stop", min_(high, whole.stop))
-    apart = or_(or_(le(stop, point), lt(point, start)), le(stop, add(start, 1)))
-    site = site.knowing(le(whole.start, start), le(stop, whole.stop), apart, bounded=[start, stop])
-    code = replace(whole, start=start, stop=stop)
-    for around in reversed(outer):
-        code = replace(around.node, body=block(code))
-    site.remark(
-        Topic.SPLITTING, whole.loc, f"the loop over {loop.name} is split where it meets itself"
-    )
-    return For(part, Const(0), Const(3), block(*out, site.optimise(code)), loc=nest.loop.loc)
+def split_in_three(nest: Nest, policy: GpuPolicy) -> Schedule | None:
+    """Propose three dispatches of one shader, where all that a loop carries meets in one point."""
+    split = crossing_split(nest, peel=False)
+    return (split,) if split else None
 
 
-def run_in_waves(nest: Nest) -> Stmt | None:
-    """Finds a sequence of steps, within each of which the deepest iterations are independent."""
+def run_in_waves(nest: Nest, policy: GpuPolicy) -> Schedule | None:
+    """Propose a sequence of steps, within each of which the deepest iterations are independent."""
     if nest.scop.depth < 2 or all(any(map(nest.is_parallel, x.loops)) for x in nest.deepest):
         return None
-    body = _skewed(nest) or _scheduled(nest)
-    if body:
-        nest.remark(Topic.WAVEFRONT, "the iterations run in waves, a dispatch for each")
-    return each_optimised(body, nest.site.without(run_in_waves)) if body else None
+    if not (schedule := _skewed(nest, policy) or _rescheduled(nest)):
+        return None
+    report = Report(Topic.WAVEFRONT, "the iterations run in waves, a dispatch for each")
+    return *schedule[:-1], Disable((run_in_waves,)), report, schedule[-1]
 
 
-def _skewed(nest: Nest) -> list[Stmt] | None:
-    """A weighted sum of the perfect loops' counters, which every dependence raises."""
-    loops = nest.perfect_loops[:_MAX_SKEWED_LOOPS]
+def _skewed(nest: Nest, policy: GpuPolicy) -> Schedule | None:
+    """Return a weighted sum of the perfect loops' counters, which every dependence raises."""
+    loops = nest.perfect_loops[: policy.max_skewed_loops]
+    if len(loops) < 2:
+        return None
     carried = [found for loop in loops for found in nest.dependences.carried_by(loop)]
-    weights = sorted(product(range(_MAX_SKEW + 1), repeat=len(loops)), key=sum) if loops[1:] else []
+    weights = sorted(product(range(policy.max_skew + 1), repeat=len(loops)), key=sum)
     for factors in (factors for factors in weights if 1 in factors):
         wave = tidy(reduce(add, map(mul, (loop.var for loop in loops), factors)))
         if all((nest.dependences.distances(found, wave).least or 0) > 0 for found in carried):
-            whole = Statement(0, loops[-1].node.body.body, tuple(loops), ())
-            time = (wave, *(loop.var for loop in loops))
-            return generate(nest.dependences, [Piece(whole, time)], nest.site.names)
+            return (Skew(wave, len(loops)),)
     return None
 
 
-def _scheduled(nest: Nest) -> list[Stmt] | None:
-    """From a permutable band: one hyperplane, or the sum of several."""
-    free = detach(nest)
-    if free is None or free.scop.privates or not (band := scheduled_band(free, 2)):
+def _rescheduled(nest: Nest) -> Schedule | None:
+    """Return one hyperplane of a permutable band, or the sum of several."""
+    isolated = preview(nest, Isolate())
+    if not isolated or not (band := reschedulable_band(isolated, max_skew=2)):
         return None
-    own = [x for x in free.dependences.all if x.source is x.target and x.source in free.deepest]
+    scop, dependences = isolated.scop, isolated.dependences
+    own = [x for x in dependences.all if x.source is x.target and x.source in isolated.deepest]
     for wave in _waves([dict(plane.values) for plane in band]):
-        if all((free.dependences.distances(x, wave[x.source]).least or 0) > 0 for x in own):
-            pieces = [Piece(s, (wave[s], *source_time(free.scop, s))) for s in free.scop.statements]
-            return generate(free.dependences, pieces, nest.site.names)
+        if all((dependences.distances(x, wave[x.source]).least or 0) > 0 for x in own):
+            times = tuple((wave[stmt], *source_time(scop, stmt)) for stmt in scop.statements)
+            return Isolate(), Reschedule(times)
     return None
 
 

@@ -18,9 +18,9 @@ from tilery.remarks import Topic
 from tilery.schedule.gpu.cover import GROUP_SIZE, Cover, along_memory
 from tilery.schedule.gpu.obstacles import is_small
 from tilery.schedule.gpu.words import is_in_source
-from tilery.schedule.site import Nest, Site
+from tilery.schedule.nest import Nest, NestContext
 from tilery.schedule.transforms.expand import Expansion, expanded
-from tilery.schedule.transforms.registers import hold_within
+from tilery.schedule.transforms.promote import promoted_within
 
 _SCRATCH_BYTES = 256 << 20
 _MAX_SCRATCH_GROUPS = 4096
@@ -31,18 +31,20 @@ def spread(nest: Nest) -> Stmt | None:
         return None
     cover = cover_of(nest, band)
     own = band[-1].node.body
-    body = _in_scratch(nest, own, large, cover) if large else hold_within(own, within(nest, band))
+    body = (
+        _in_scratch(nest, own, large, cover) if large else promoted_within(own, within(nest, band))
+    )
     nest.remark(Topic.DEVICE, f"an invocation for each {mapping(nest, band)}")
     grid = Grid(cover.groups, GROUP_SIZE, block(cover.each_point(body)), loc=nest.loop.loc)
     return block(*cover.before, grid)
 
 
 def cover_of(nest: Nest, loops: Sequence[Loop], bits: Expr | None = None) -> Cover:
-    return Cover(nest.site, [loop.node for loop in loops], along_memory(nest, loops).var, bits)
+    return Cover(nest.context, [loop.node for loop in loops], along_memory(nest, loops).var, bits)
 
 
-def within(nest: Nest, loops: Sequence[Loop]) -> Site:
-    return reduce(Site.inside, (loop.node for loop in loops), nest.site)
+def within(nest: Nest, loops: Sequence[Loop]) -> NestContext:
+    return reduce(NestContext.inside, (loop.node for loop in loops), nest.context)
 
 
 def mapping(nest: Nest, loops: Sequence[Loop]) -> str:
@@ -61,7 +63,7 @@ def _large_privates(nest: Nest) -> dict[Allocate, tuple[Expr, ...]] | None:
     for stmt in statements(nest.loop):
         if isinstance(stmt, Allocate) and not is_small(stmt):
             shape = tuple(
-                greatest(extent, box) if nest.site.around.is_static(extent, counters) else extent
+                greatest(extent, box) if nest.context.around.is_static(extent, counters) else extent
                 for extent in stmt.shape
             )
             if not inner.isdisjoint(free_vars(*shape)) or effects(*shape).reads:
@@ -78,7 +80,14 @@ def _in_scratch(
         reduce(mul, [*shape, const(x.buffer.type.size * GROUP_SIZE)]) for x, shape in large.items()
     )
     affordable = floordiv(_SCRATCH_BYTES, max_(reduce(add, sizes), 1))
-    cover.limit(max_(min_(affordable, nest.site.size(_MAX_SCRATCH_GROUPS, 2)), 1))
+    cover.limit(
+        max_(
+            min_(
+                affordable, (2 if nest.context.options.tuning.small_tiles else _MAX_SCRATCH_GROUPS)
+            ),
+            1,
+        )
+    )
     slots, own = mul(cover.group_count, GROUP_SIZE), add(mul(cover.group_number, GROUP_SIZE), LOCAL)
     expansions = {}
     for old, shape in large.items():
@@ -94,14 +103,14 @@ def _in_scratch(
         for inner in stmt.body:
             out.append(inner)
             if isinstance(inner, Allocate) and inner.zeroed and inner.buffer in expansions:
-                out.append(_zeros(inner, nest.site))
+                out.append(_zeros(inner, nest.context))
         return replace(stmt, body=tuple(out))
 
     return block(*expanded([rewrite_statements(body, with_zeros)], expansions, in_place=False))
 
 
-def _zeros(allocation: Allocate, site: Site) -> Stmt:
-    counters = tuple(site.names.fresh("k") for _ in allocation.shape)
+def _zeros(allocation: Allocate, context: NestContext) -> Stmt:
+    counters = tuple(context.names.fresh("k") for _ in allocation.shape)
     code: Stmt = Store(allocation.buffer, counters, const(0, allocation.buffer.type))
     for counter, extent in zip(counters, allocation.shape, strict=True):
         code = For(counter, Const(0), extent, block(code))

@@ -42,9 +42,9 @@ from tilery.schedule.gpu.cover import (
 )
 from tilery.schedule.gpu.obstacles import obstacle
 from tilery.schedule.gpu.spread import cover_of, mapping, within
-from tilery.schedule.site import Nest, Site
-from tilery.schedule.transforms.interchange import is_short, jumps
-from tilery.schedule.transforms.registers import into_cells
+from tilery.schedule.nest import Nest, NestContext
+from tilery.schedule.patterns.locality import is_short, jumps
+from tilery.schedule.transforms.promote import into_cells
 
 _MAX_GROUPS = 1024
 _MAX_SUMS = 12  # each takes a kibibyte of shared memory, of the 16 that every device has
@@ -66,17 +66,17 @@ class Sum:
         nothing = identity(self.update.op, self.share.type)
         return [Allocate(self.share), Store(self.share, (), nothing)]
 
-    def finished(self, site: Site) -> Stmt:
+    def finished(self, context: NestContext) -> Stmt:
         """The element need not exist if the loop never reached it."""
         buffer, indices = self.element.buffer, self.element.indices
-        shape = site.around.declarations[buffer].shape if indices else ()
+        shape = context.around.declarations[buffer].shape if indices else ()
         total = Store(buffer, indices, self.joined(self.element, Load(self.share)))
         return when(all_of(map(in_range, indices, shape)), total)
 
 
 def reduce_whole(nest: Nest) -> Stmt | None:
     """One dispatch leaves a result for each workgroup, and a second joins those."""
-    site, loc = nest.site, nest.loop.loc
+    context, loc = nest.context, nest.loop.loc
     sums = _sums(nest.loop)
     targets = {x.element.buffer for x in sums}
     loops: list[Loop] = []
@@ -87,8 +87,8 @@ def reduce_whole(nest: Nest) -> Stmt | None:
     if not sums or not loops or obstacle(nest.loop):
         return None
     cover = cover_of(nest, loops)
-    cover.limit(Const(site.size(_MAX_GROUPS, 3)))
-    count = site.let(cover.before, "groups", cover.group_count)
+    cover.limit(Const(3 if context.options.tuning.small_tiles else _MAX_GROUPS))
+    count = context.let(cover.before, "groups", cover.group_count)
     partials = [Buffer(x.share.name, x.share.type, 1) for x in sums]
     start = [stmt for x in sums for stmt in x.started()]
 
@@ -100,11 +100,13 @@ def reduce_whole(nest: Nest) -> Stmt | None:
     pairs = list(zip(sums, partials, strict=True))
     own = Fallible(Label("share"), block(cover.each_point(_into_shares(loops[-1].node.body, sums))))
     kept = (Store(part, (cover.group_number,), Load(x.share)) for x, part in pairs)
-    number = site.names.fresh("group")
+    number = context.names.fresh("group")
     joins = (
         Store(x.share, (), x.joined(Load(x.share), Load(part, (number,)))) for x, part in pairs
     )
-    joining = _in_lanes(site, For(number, Const(0), count, block(*joins)), LOCAL, Const(GROUP_SIZE))
+    joining = _in_lanes(
+        context, For(number, Const(0), count, block(*joins)), LOCAL, Const(GROUP_SIZE)
+    )
     nest.remark(Topic.DEVICE, f"an invocation for each {mapping(nest, loops)}")
     nest.remark(
         Topic.TREE_REDUCTION, "each workgroup joins its shares, and a last one joins theirs"
@@ -113,7 +115,7 @@ def reduce_whole(nest: Nest) -> Stmt | None:
         *cover.before,
         *(Allocate(part, (count,), loc=loc) for part in partials),
         grid(cover.groups, own, *kept),
-        grid((min_(count, 1), Const(1), Const(1)), joining, *(x.finished(site) for x in sums)),
+        grid((min_(count, 1), Const(1), Const(1)), joining, *(x.finished(context) for x in sums)),
     )
 
 
@@ -121,9 +123,9 @@ def reduce_rows(nest: Nest) -> Stmt | None:
     """Several invocations share the reduction inside each independent iteration."""
     if not (band := nest.parallel_band) or obstacle(nest.loop):
         return None
-    site, body = within(nest, band), flattened(band[-1].node.body)
+    context, body = within(nest, band), flattened(band[-1].node.body)
     loops = [loop for loop in nest.scop.loops if any(loop.node is stmt for stmt in body)]
-    if len(loops) != 1 or is_short(loop := loops[0]) or not (sums := _sums(loop.node)):
+    if len(loops) != 1 or is_short(nest, loop := loops[0]) or not (sums := _sums(loop.node)):
         return None
     position = body.index(loop.node)
     before, after, inside = body[:position], body[position + 1 :], effects(loop.node)
@@ -138,12 +140,17 @@ def reduce_rows(nest: Nest) -> Stmt | None:
         nest, nest.deepest, loop.var
     ):
         points = volume([x.var for x in band], box)  # these run along memory, if there are enough
-        bits = min_(bits, max_(sub(site.size(_BUSY_BITS, 5), bits_for(points)), 0))
-    bits = site.let(out, "bits", bits)
+        bits = min_(
+            bits,
+            max_(
+                sub((5 if context.options.tuning.small_tiles else _BUSY_BITS), bits_for(points)), 0
+            ),
+        )
+    bits = context.let(out, "bits", bits)
     cover = cover_of(nest, band, sub(GROUP_BITS, bits))
     lane, lanes, point = low_bits(LOCAL, bits), shl(1, bits), shr(LOCAL, bits)
-    gather = _in_lanes(site, _into_shares(loop.node, sums), lane, lanes)
-    finish = (x.finished(site.after(before)) for x in sums)
+    gather = _in_lanes(context, _into_shares(loop.node, sums), lane, lanes)
+    finish = (x.finished(context.after(before)) for x in sums)
     code = block(
         *cover.counters(local=point),
         *(stmt for x in sums for stmt in x.started()),
@@ -152,7 +159,9 @@ def reduce_rows(nest: Nest) -> Stmt | None:
         If(and_(cover.inside(point), eq(lane, 0)), block(*before, *finish, *after)),
     )
     nest.remark(Topic.DEVICE, f"up to {GROUP_SIZE} invocations for each {mapping(nest, band)}")
-    site.remark(Topic.TREE_REDUCTION, loop.node.loc, "its invocations join their shares in a tree")
+    context.remark(
+        Topic.TREE_REDUCTION, loop.node.loc, "its invocations join their shares in a tree"
+    )
     return block(*out, *cover.before, Grid(cover.groups, GROUP_SIZE, code, loc=nest.loop.loc))
 
 
@@ -192,10 +201,10 @@ def _lets_for(loop: For, before: Sequence[Stmt], sums: Sequence[Sum]) -> list[St
     return lets if is_free else None
 
 
-def _in_lanes(site: Site, loop: Stmt, lane: Expr, lanes: Expr) -> Stmt:
+def _in_lanes(context: NestContext, loop: Stmt, lane: Expr, lanes: Expr) -> Stmt:
     """The iterations that fall to one of so many invocations."""
     assert isinstance(loop, For)
-    turn, first = site.names.fresh("turn"), add(loop.start, lane)
+    turn, first = context.names.fresh("turn"), add(loop.start, lane)
     body = block(Let(loop.var, add(first, mul(turn, lanes))), *loop.body.body)
     return For(turn, Const(0), ceildiv(sub(loop.stop, first), lanes), body, loc=loop.loc)
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from tilery.ir.expressions import Const, Expr, Load, Var
 from tilery.ir.statements import Let, Stmt, Stop, Store
 from tilery.ir.visit import Node, free_vars, map_children, substitute, walk
-from tilery.schedule.patterns.contraction_shape import Contraction
-from tilery.schedule.transforms.registers import Element
+from tilery.polyhedral.scop import Element
+from tilery.schedule.patterns.contraction import Contraction
 
-_MAX_INLINED_NODES = 100  # a let is copied into each of its uses
+_MAX_INLINED_NODES = 100  # A let is copied into each of its uses.
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Body:
     """The updates read each operand through the variable that stands for it."""
 
     results: list[Element]
-    of_rows: dict[Expr, Var] = field(default_factory=dict)  # the same in every column
-    of_columns: dict[Expr, Var] = field(default_factory=dict)  # the same in every row
+    of_rows: dict[Expr, Var] = field(default_factory=dict)  # These are equal in all columns.
+    of_columns: dict[Expr, Var] = field(default_factory=dict)  # These are equal in all rows.
     updates: list[Stmt] = field(default_factory=list)
 
 
@@ -29,7 +29,7 @@ def split_operands(contraction: Contraction) -> Body:
     body = Body(list(results))
     row, column = contraction.rows.var.name, contraction.columns.var.name
     counters = {counter.name for counter in stmt.counters}
-    kept: set[str] = set()  # lets that differ from one result to another
+    kept: set[str] = set()  # These lets differ from one result to another.
     inlined: dict[str, Expr] = {}
 
     def is_operand(expr: Expr) -> bool:
@@ -56,7 +56,7 @@ def split_operands(contraction: Contraction) -> Body:
             continue
         assert isinstance(inner, Let | Store)
         value = substitute(inner.value, inlined)
-        small = sum(1 for _ in walk(value)) <= _MAX_INLINED_NODES
+        small = value.node_count <= _MAX_INLINED_NODES
         if isinstance(inner, Let) and small and is_operand(value):
             inlined[inner.var.name] = value
             continue

@@ -1,4 +1,9 @@
-"""Copies a contraction's operands into panels, in the order in which a register tile reads them."""
+"""Copies a contraction's operands into panels, in the order in which a register tile reads them.
+
+    B[k, j]     ->     columns[j // width, k - first, j % width]
+
+An operand may be a whole subexpression, such as `alpha * A[i, k]`.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +18,19 @@ from tilery.ir.statements import Allocate, For, If, Let, LoopKind, Prefetch, Stm
 from tilery.ir.types import INDEX
 from tilery.ir.visit import substitute, walk
 from tilery.polyhedral.scop import Loop
-from tilery.schedule.cpu.tile_sizes import BlockSizes
-from tilery.schedule.patterns.contraction_shape import Contraction
-from tilery.schedule.site import Nest
+from tilery.schedule.directives import RegisterTile
+from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.contraction import Contraction
 
-# Of an operand in its panels, from the panel's number, the offset across it and the depth.
+# This locates a packed operand, given the panel's number, the offset across it and the depth.
 Subscripts = Callable[[Expr, Expr, Expr], tuple[Expr, ...]]
-
-_ROWS_AHEAD = 3
 
 
 class Depth:
-    """The depth loops as one. Where there are several, a table gives their counters."""
+    """The depth loops run as one. Where there are several, a table gives their counters."""
 
     def __init__(self, nest: Nest, loops: Sequence[Loop], box: Box, block_length: int) -> None:
-        self._names, self._spans = nest.site.names, {loop.var: box[loop.var] for loop in loops}
+        self._names, self._spans = nest.context.names, {loop.var: box[loop.var] for loop in loops}
         self.counters = list(self._spans)
         self._table = Buffer("depths", INDEX, 2)
         self.allocations: list[Stmt] = []
@@ -50,7 +53,7 @@ class Depth:
         return [For(position, Const(0), part.length, block(*stores))]
 
     def at(self, part: Span, position: Expr) -> list[Stmt]:
-        """Lets that give the counters their values, so far into a block."""
+        """Return lets that give the counters their values, so far into a block."""
         if not self.allocations:
             return [Let(self.counters[0], add(part.start, position))]
         return [
@@ -65,13 +68,13 @@ class Packer:
     nest: Nest
     contraction: Contraction
     side: Loop
-    width: int  # of a panel
+    width: int  # A panel is this wide.
     depth: Depth
     box: Box
-    sizes: BlockSizes
+    sizes: RegisterTile
 
     def follows_depth(self, operands: Sequence[Expr]) -> bool:
-        """Whether the operands lie in memory along the depth rather than along this side."""
+        """Return whether the operands lie in memory along the depth rather than along this side."""
         loads = [node for node in walk(*operands) if isinstance(node, Load)]
         return self._contiguous(loads, self.depth.counters[-1]) > self._contiguous(
             loads, self.side.var
@@ -84,7 +87,7 @@ class Packer:
         self, panels: Mapping[Expr, Buffer], where: Subscripts, side: Span, part: Span
     ) -> Stmt:
         """Fill each operand's panels, reading memory in order. What no iteration reads is 0."""
-        names, counter, loc = self.nest.site.names, self.side.var, self.nest.loop.loc
+        names, counter, loc = self.nest.context.names, self.side.var, self.nest.loop.loc
         number, offset, position = map(names.fresh, ("panel", "offset", "position"))
         indices = where(number, offset, position)
         wanted = and_(lt(counter, side.stop), self._needed())
@@ -116,7 +119,7 @@ class Packer:
             )
         if not follows_depth and number in indices:
             # Each row starts a new stream, which the processor is slow to notice.
-            ahead = add(add(part.start, position), _ROWS_AHEAD)
+            ahead = add(add(part.start, position), self.sizes.prefetched_rows)
             offsets = range(0, self.width, self.sizes.line)
             for at in offsets:
                 outer[0][2].extend(self.fetch(list(panels), add(first, at), ahead))
@@ -132,7 +135,7 @@ class Packer:
         return list(hints) if len(self.depth.counters) == 1 else []
 
     def _needed(self) -> Expr:
-        """Whether any iteration reads the operands here; elsewhere they may be out of range."""
+        """Return where some iteration reads the operands. Elsewhere they may be out of range."""
         contraction = self.contraction
         other = contraction.rows if self.side is contraction.columns else contraction.columns
         kept = [counter for counter in self.box if counter != other.var]

@@ -1,4 +1,7 @@
-"""Cuts a box of independent iterations into tasks, as many as the work and the threads call for."""
+"""Cuts a box of independent iterations into tasks, as many as the work and the threads call for.
+
+The transforms that make tiles or threads all use this.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,6 @@ from tilery.analysis.integers.boxes import Span, box_of
 from tilery.ir.build import (
     add,
     all_of,
-    and_,
     block,
     cast,
     ceildiv,
@@ -27,64 +29,54 @@ from tilery.ir.build import (
 from tilery.ir.expressions import Buffer, Const, Expr, Load, ThreadCount, Var
 from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Stmt, Store
 from tilery.ir.types import FLOAT64, INDEX
-from tilery.ir.visit import walk
 from tilery.location import Location
 from tilery.remarks import Topic
-from tilery.schedule.site import Site
-
-TASKS_PER_THREAD = 8
-_INLINE_NODES = 120  # a body this small is repeated, so that short runs of it make no call
+from tilery.schedule.nest import NestContext
 
 
 @dataclass(frozen=True)
-class Axis:
+class TaskAxis:
     span: Span
-    grain: int = 1  # every piece but the last is a multiple of this
-    cap: Expr | None = None  # no piece is longer; a multiple of the grain
+    grain: int = 1  # Every piece but the last is a multiple of this.
+    cap: Expr | None = None  # No piece is longer. It is a multiple of the grain.
 
 
 @dataclass(frozen=True)
 class Task:
-    site: Site
-    spans: list[Span]  # none is empty
+    context: NestContext
+    spans: list[Span]  # None of them is empty.
     number: Expr
 
 
-def may_thread(site: Site, work: Expr) -> bool:
-    small = isinstance(work, Const) and work.value < site.options.tuning.thread_threshold
-    return site.threads and not small
-
-
-def is_enough(site: Site, work: Expr) -> Expr:
-    """Whether the work repays starting threads."""
-    return and_(le(site.options.tuning.thread_threshold, work), lt(1, ThreadCount()))
-
-
-def task_count(site: Site, work: Expr, most: Expr) -> Expr:
-    """As many tasks as keep each worth its overhead."""
-    affordable = div(work, max(site.options.tuning.thread_threshold / 2, 1))
+def task_count(context: NestContext, work: Expr, most: Expr) -> Expr:
+    """Return as many tasks, up to `most`, as keep each worth its overhead."""
+    affordable = div(work, max(context.options.tuning.thread_threshold / 2, 1))
     return max_(cast(min_(affordable, cast(most, FLOAT64)), INDEX), 1)
 
 
 def in_tasks(
-    site: Site,
-    axes: Sequence[Axis],
+    context: NestContext,
+    axes: Sequence[TaskAxis],
     work: Expr,
     body_of: Callable[[Task], Stmt],
     loc: Location | None,
-    per_thread: int = TASKS_PER_THREAD,
+    per_thread: int,
+    max_duplicated_nodes: int = 0,
 ) -> Stmt:
-    """The earlier axes are the first to be cut for threads."""
-    cutter = Cutter(site, axes)
-    if not may_thread(site, work):
+    """Return a loop over tasks. The earlier axes are the first to be cut for threads.
+
+    Within another loop, a small task is also inlined, so that short runs of it make no call.
+    """
+    cutter = Cutter(context, axes)
+    if not context.may_thread(work):
         return cutter.loop(body_of, loc)
     test: list[Stmt] = []
-    amount = site.let(test, "work", work)
-    enough = site.let(test, "enough", is_enough(site, amount))
-    cutter.share(enough, task_count(site, amount, mul(ThreadCount(), per_thread)), ThreadCount())
+    amount = context.let(test, "work", work)
+    enough = context.let(test, "enough", context.repays_threads(amount))
+    cutter.share(enough, task_count(context, amount, mul(ThreadCount(), per_thread)), ThreadCount())
     loop = cutter.loop(body_of, loc, threaded_if=enough)
     uncut = all(axis.cap is None for axis in axes)
-    if site.repeated and uncut and sum(1 for _ in walk(cutter.body)) <= _INLINE_NODES:
+    if context.in_loop and uncut and cutter.body.node_count <= max_duplicated_nodes:
         return block(*test, If(enough, block(*cutter.out, loop), cutter.whole()))
     return block(*test, *cutter.out, loop)
 
@@ -92,8 +84,8 @@ def in_tasks(
 class Cutter:
     """Writes to `out` the statements that size the pieces."""
 
-    def __init__(self, site: Site, axes: Sequence[Axis]) -> None:
-        self._site, self._axes = site, axes
+    def __init__(self, context: NestContext, axes: Sequence[TaskAxis]) -> None:
+        self._context, self._axes = context, axes
         self.out: list[Stmt] = []
         self._lengths = [max_(axis.span.length, 0) for axis in axes]
         self._sizes = [axis.cap or length for axis, length in zip(axes, self._lengths, strict=True)]
@@ -101,7 +93,9 @@ class Cutter:
             ceildiv(length, axis.cap) if axis.cap else min_(length, 1)
             for axis, length in zip(axes, self._lengths, strict=True)
         ]
-        self._spans = [Span(site.names.fresh("first"), site.names.fresh("stop")) for _ in axes]
+        self._spans = [
+            Span(context.names.fresh("first"), context.names.fresh("stop")) for _ in axes
+        ]
         self.body: Stmt = Block()
 
     @property
@@ -110,9 +104,9 @@ class Cutter:
 
     def share(self, condition: Expr, wanted: Expr, threads: Expr | None = None) -> None:
         """If the condition holds, cut into about this many even pieces, and as many per thread."""
-        site = self._site
+        context = self._context
         finer: list[Stmt] = []
-        wanted = site.let(finer, "wanted", wanted)
+        wanted = context.let(finer, "wanted", wanted)
         sizes, counts = self._in_cells("size", self._sizes), self._in_cells("count", self._counts)
         self._sizes, self._counts = [*map(Load, sizes)], [*map(Load, counts)]
         for axis, length, size, count in zip(self._axes, self._lengths, sizes, counts, strict=True):
@@ -124,8 +118,8 @@ class Cutter:
             even = mul(ceildiv(ceildiv(length, pieces), axis.grain), axis.grain)
             finer += Store(size, (), even), Store(count, (), ceildiv(length, Load(size)))
         self.out.append(If(condition, block(*finer)))
-        self._sizes = [site.let(self.out, "size", size) for size in self._sizes]
-        self._counts = [site.let(self.out, "count", count) for count in self._counts]
+        self._sizes = [context.let(self.out, "size", size) for size in self._sizes]
+        self._counts = [context.let(self.out, "count", count) for count in self._counts]
 
     def _in_cells(self, name: str, values: Sequence[Expr]) -> list[Buffer]:
         cells = [Buffer(name, INDEX) for _ in values]
@@ -136,13 +130,14 @@ class Cutter:
     def loop(
         self, body_of: Callable[[Task], Stmt], loc: Location | None, threaded_if: Expr | None = None
     ) -> For:
-        site, number = self._site, self._site.names.fresh("task")
+        """Return the loop over the pieces. It is serial unless `threaded_if` is given."""
+        context, number = self._context, self._context.names.fresh("task")
         lets: list[Stmt] = []
         rest: Expr = number
         for n in reversed(range(len(self._axes))):
             whole, part, size = self._axes[n].span, self._spans[n], self._sizes[n]
             position = mod(rest, self._counts[n]) if n else rest
-            rest = site.let(lets, "rest", floordiv(rest, self._counts[n])) if n else rest
+            rest = context.let(lets, "rest", floordiv(rest, self._counts[n])) if n else rest
             lets += _declare(
                 part, add(whole.start, mul(position, size)), min_(add(part.start, size), whole.stop)
             )
@@ -151,17 +146,17 @@ class Cutter:
                 lt(part.start, part.stop),
                 le(part.stop, whole.stop),
             )
-            site = site.knowing(*facts, bounded=[part.start, part.stop])
-        inner = replace(site, threads=site.threads and threaded_if is None)
+            context = context.knowing(*facts, bounded=[part.start, part.stop])
+        inner = replace(context, threads=context.threads and threaded_if is None)
         self.body = body_of(Task(inner, self._spans, number))
         loop = For(number, Const(0), self.count, block(*lets, self.body), loc=loc)
         if threaded_if is None:
             return loop
-        site.remark(Topic.THREADING, loc, "runs on threads when there is enough work")
+        context.remark(Topic.THREADING, loc, "runs on threads when there is enough work")
         return replace(loop, kind=LoopKind.PARALLEL, threaded_if=threaded_if)
 
     def whole(self) -> Block:
-        """The body once, over the whole box."""
+        """Return the body run once, over the whole box."""
         pairs = list(zip(self._spans, self._axes, strict=True))
         lets = [
             let for part, axis in pairs for let in _declare(part, axis.span.start, axis.span.stop)
@@ -177,7 +172,7 @@ def _declare(span: Span, start: Expr, stop: Expr) -> list[Stmt]:
 
 
 def restricted(loops: Sequence[For], spans: Sequence[Span]) -> For:
-    """Perfectly nested loops, over their part of a task."""
+    """Return perfectly nested loops cut down to their spans in a task."""
     box = box_of(loops)
     body = loops[-1].body
     for loop, span in reversed(list(zip(loops, spans, strict=True))):

@@ -16,7 +16,10 @@ from tilery.polyhedral.dependences import Dependence, Dependences
 from tilery.polyhedral.scop import Scop
 from tilery.polyhedral.translator import OverBudgetError
 from tilery.polyhedral.witness import witness
+from tilery.schedule.chooser import Choice
+from tilery.schedule.directives import text_of
 from tilery.tools.report.compilation import Compilation
+from tilery.tools.report.places import users
 
 
 def check_name(what: str) -> None:
@@ -71,6 +74,16 @@ def _dependence(dependences: Dependences, found: Dependence) -> str:
     )
 
 
+def _directives(compilation: Compilation) -> str:
+    """Return the schedule that each nest was given, outer nests first."""
+    chosen = ((x.loc, x.detail) for x in compilation.remarks if isinstance(x.detail, Choice))
+    return "\n".join(
+        f"line {place.line if (place := users(loc)) else '?'}, {choice}"
+        for loc, choice in chosen
+        if text_of(choice.schedule)
+    )
+
+
 def _schedule(compilation: Compilation) -> str:
     return "\n".join(line for f in compilation.planned.functions for line in _outline(f.body))
 
@@ -102,6 +115,7 @@ def _shaders(compilation: Compilation) -> str:
 DETAILS: dict[str, Callable[[Compilation], str]] = {
     "scop": _each_scop(str),
     "dependences": _each_scop(_dependences),
+    "directives": _directives,
     "schedule": _schedule,
     "loops": lambda compilation: show(compilation.planned),
     "ir": lambda compilation: show(compilation.final),

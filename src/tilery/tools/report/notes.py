@@ -51,7 +51,7 @@ _REFUSALS = {
     Topic.REBINDING: "arrays not reused",
     Topic.DEVICE: "on the CPU",
 }
-_UNSAID = (Topic.SCOP, Topic.GUARD, Topic.BROADCAST, Topic.SCALAR_EXPANSION)
+_UNSAID = (Topic.DIRECTIVES, Topic.SCOP, Topic.GUARD, Topic.BROADCAST, Topic.SCALAR_EXPANSION)
 _SPREAD = (
     Topic.THREADING,
     Topic.VECTORISATION,

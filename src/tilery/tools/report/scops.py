@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tilery.api.specialise import COMPILER_LOCK, room_to_recur
-from tilery.ir.names import Names
-from tilery.ir.statements import Block
 from tilery.polyhedral.jscop import Jscop
-from tilery.schedule.scheduled import choice_for, kernel_name, nest_of
-from tilery.schedule.site import Nest, Site
-from tilery.schedule.transforms.detach import detach
+from tilery.schedule.applier import preview
+from tilery.schedule.cpu.scheduler import cpu_scheduler
+from tilery.schedule.directives import Isolate
+from tilery.schedule.nest import Nest, nest_of
+from tilery.schedule.planner import outermost_context
+from tilery.schedule.user import kernel_name, request_for
+from tilery.targets.policy import CpuPolicy
 from tilery.tools.report.compilation import Compilation
 
 
@@ -37,22 +39,17 @@ class ExportedScop:
 def scops_of(compilation: Compilation) -> list[ExportedScop]:
     found = []
     with COMPILER_LOCK, room_to_recur(compilation.function):
+        options = compilation.options
+        function, scheduler = compilation.planned.functions[0], cpu_scheduler(options, CpuPolicy())
+        context = outermost_context(function, options, [], scheduler)
         for scop in compilation.scops:
-            names = Names(compilation.planned.functions[0])
-            site = Site(
-                compilation.options,
-                names,
-                [],
-                lambda body, _: Block(tuple(body)),
-                scop.around,
-                False,
-            )
-            nests = (nest_of(stmt, site.after(scop.body)) for stmt in scop.body)
-            found += [_exported(detach(nest) or nest) for nest in nests if nest]
+            inside = replace(context, around=scop.around).after(scop.body)
+            nests = (nest_of(stmt, inside) for stmt in scop.body)
+            found += [_exported(preview(nest, Isolate()) or nest) for nest in nests if nest]
     return found
 
 
 def _exported(nest: Nest) -> ExportedScop:
-    document = Jscop(nest.dependences).document(kernel_name(nest), choice_for(nest).times)
+    document = Jscop(nest.dependences).document(kernel_name(nest), request_for(nest).order.times)
     listing = f"SCoP at {nest.loop.loc}\n{nest.scop}"
     return ExportedScop(listing, json.dumps(document, indent=2) + "\n")

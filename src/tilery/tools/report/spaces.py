@@ -20,7 +20,7 @@ from tilery.ir.visit import free_vars, statements
 from tilery.location import Location
 from tilery.polyhedral.scop import Loop, Scop
 from tilery.remarks import Topic
-from tilery.syntax.schedules import Saved, Verb
+from tilery.syntax.schedules import Action, JscopFile, Verb
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.trace import Element, Event, TooLongError, Tracer
 
@@ -73,8 +73,8 @@ def _recompiled(compilation: Compilation) -> Compilation:
         return compilation
 
 
-def _with_small_tiles(part: Verb | Saved) -> Verb | Saved:
-    if not (isinstance(part, Verb) and part.name == "tile"):
+def _with_small_tiles(part: Verb | JscopFile) -> Verb | JscopFile:
+    if not (isinstance(part, Verb) and part.action is Action.TILE):
         return part
     return replace(part, numbers=tuple(min(size, _LEAST_TILE) for size in part.numbers))
 
@@ -103,7 +103,9 @@ def _planes_of(
         old.values[name] = evaluate(whole.expanded(Var(name)), values.get)
     old.run(Block(scop.body))
     is_tiled = bool(_tilings(scop, small, *_TILINGS))
-    is_tiled |= any(isinstance(x, Saved) or x.name == "tile" for x in small.options.schedule)
+    is_tiled |= any(
+        isinstance(x, JscopFile) or x.action is Action.TILE for x in small.options.schedule
+    )
     innermost = main.loops[-1].node
     shown = [
         event

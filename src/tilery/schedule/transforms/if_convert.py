@@ -1,4 +1,11 @@
-"""Turns `if c: a[i] = v` into `a[i] = v if c else a[i]`, which needs neither branch nor mask."""
+"""Turn a conditional store into the store of a select, which needs neither branch nor mask.
+
+    if x[i] > a[i]:
+        a[i] = x[i]        ->     a[i] = x[i] if x[i] > a[i] else a[i]
+
+This is done only where every element involved is read anyway, and so is known to exist. The model
+takes a store that may happen for one that does, so no new dependence arises.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +16,16 @@ from tilery.ir.expressions import Expr, Load, Select
 from tilery.ir.statements import Block, If, Let, Stmt, Store
 from tilery.ir.types import BOOL
 from tilery.ir.visit import rewrite_statements, walk
-from tilery.schedule.site import Nest
+from tilery.schedule.applier import rewrite_nest
+from tilery.schedule.directives import IfConvert
+from tilery.schedule.nest import Nest, Rewritten
 
-_MAX_COST = 12
 
-
-def blend_stores(nest: Nest) -> Nest:
-    """Only where every element involved is read anyway, and so is known to exist.
-
-    The model takes a store that may happen for one that does, so no new dependence arises.
-    """
-    counters = [loop.var for loop in nest.scop.loops]
+@rewrite_nest.register
+def if_convert(directive: IfConvert, nest: Nest) -> Rewritten:
 
     def is_static(expr: Expr) -> bool:
-        return nest.site.around.is_static(expr, counters)
+        return nest.context.around.is_static(expr, (loop.var for loop in nest.scop.loops))
 
     def rule(node: Stmt) -> Stmt:
         if not isinstance(node, Block) or not any(isinstance(stmt, If) for stmt in node.body):
@@ -36,10 +39,10 @@ def blend_stores(nest: Nest) -> Nest:
             match stmt:
                 case If(condition, Block((Store() as store,)), Block(())) if (
                     store.indices
-                    and store.buffer.type != BOOL  # loading a bool does not keep its byte
+                    and store.buffer.type != BOOL  # Loading a bool does not keep its byte.
                     and all(map(is_static, store.indices))
                     and not is_static(condition)
-                    and cost(store) <= _MAX_COST
+                    and cost(store) <= nest.policy.max_converted_cost
                 ):
                     old = Load(store.buffer, store.indices)
                     if read >= {old, *(x for x in walk(store.value) if isinstance(x, Load))}:
@@ -49,4 +52,4 @@ def blend_stores(nest: Nest) -> Nest:
         return replace(node, body=tuple(body)) if changed else node
 
     loop = rewrite_statements(nest.loop, rule)
-    return nest if loop is nest.loop else Nest(loop, nest.site)
+    return Rewritten(nest if loop is nest.loop else Nest(loop, nest.context))

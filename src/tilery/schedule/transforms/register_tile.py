@@ -1,6 +1,16 @@
-"""Runs a contraction as tiles of results that stay in registers across the depth loops.
+"""Run a contraction as tiles of results that stay in registers across the depth loops.
 
-Every result still sees its updates in the source's order.
+    for i in range(n):                  parallel for task in blocks of rows and columns:
+        for j in range(m):                  for block of k:
+            for k in range(p):                  pack B[block, columns]
+                C[i, j] +=          ->          for 6 rows:
+                  A[i, k] * B[k, j]                 pack A[rows, block]
+                                                    for 2 vectors of columns:
+                                                        load a tile of C into registers
+                                                        for k in block: update the tile
+                                                        store the tile
+
+Every result still sees its updates in the source's order. The nest has just one statement.
 """
 
 from __future__ import annotations
@@ -11,7 +21,6 @@ from dataclasses import replace
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import Box, Span, box_of
 from tilery.analysis.reductions import as_reduction, identity
-from tilery.analysis.work import work
 from tilery.ir.build import (
     TRUE,
     add,
@@ -31,44 +40,46 @@ from tilery.ir.build import (
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Var
 from tilery.ir.statements import Allocate, Block, For, If, Let, LoopKind, Prefetch, Stmt, Store
 from tilery.ir.visit import substitute
+from tilery.polyhedral.scop import Element
 from tilery.remarks import Topic
-from tilery.schedule.cpu.tile_sizes import VECTORS_PER_ROW, block_sizes, tasks_per_thread
-from tilery.schedule.patterns.contraction_shape import Contraction
+from tilery.schedule.applier import transform
+from tilery.schedule.directives import RegisterTile, Schedule
+from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.contraction import Contraction, contractions
 from tilery.schedule.patterns.operands import split_operands
-from tilery.schedule.site import Nest
-from tilery.schedule.transforms.cache_tiles import in_cache_tiles
 from tilery.schedule.transforms.packing import Depth, Packer
-from tilery.schedule.transforms.registers import Element, into_cells
-from tilery.schedule.transforms.tasks import Axis, Task, in_tasks
-
-_LINES_PER_TILE = 2  # of each row
+from tilery.schedule.transforms.promote import into_cells
+from tilery.schedule.transforms.tasks import Task, TaskAxis, in_tasks
 
 
-def in_register_tiles(nest: Nest, contraction: Contraction) -> Stmt:
-    if nest.site.options.debug:
-        return in_cache_tiles(nest, contraction)
-    tiler = _Tiler(nest, contraction)
-    sizes, box = tiler.sizes, tiler.box
+@transform.register
+def register_tile(sizes: RegisterTile, nest: Nest, rest: Schedule) -> Stmt:
+    (stmt,) = nest.scop.statements
+    sides = sizes.row, sizes.column
+    contraction = next(x for x in contractions(nest, stmt) if (x.rows.var, x.columns.var) == sides)
+    tiler = _Tiler(nest, contraction, sizes)
+    box = tiler.box
     shape = f"{sizes.tile_rows} by {sizes.tile_columns}"
     nest.remark(Topic.REGISTER_TILING, f"{shape} results stay in registers", detail=sizes)
     lanes = f"runs {sizes.tile_columns} iterations at once"
-    nest.site.remark(Topic.VECTORISATION, contraction.columns.node.loc, lanes)
+    nest.context.remark(Topic.VECTORISATION, contraction.columns.node.loc, lanes)
     nest.remark(Topic.PACKING, f"operands are copied into panels {sizes.depth} deep")
     axes = [
-        *(Axis(box[loop.var]) for loop in contraction.batch),
-        Axis(box[contraction.rows.var], sizes.row_grain),
-        Axis(box[contraction.columns.var], sizes.column_grain, Const(sizes.columns)),
+        *(TaskAxis(box[loop.var]) for loop in contraction.batch),
+        TaskAxis(box[contraction.rows.var], sizes.row_grain),
+        TaskAxis(box[contraction.columns.var], sizes.column_grain, Const(sizes.columns)),
     ]
-    per_thread = tasks_per_thread(contraction)
-    return in_tasks(nest.site, axes, work(nest.loop), tiler.task, nest.loop.loc, per_thread)
+    return in_tasks(
+        nest.context, axes, nest.work, tiler.task, nest.loop.loc, sizes.tasks_per_thread
+    )
 
 
 class _Tiler:
-    def __init__(self, nest: Nest, contraction: Contraction) -> None:
-        self._nest, self._contraction, self._names = nest, contraction, nest.site.names
+    def __init__(self, nest: Nest, contraction: Contraction, sizes: RegisterTile) -> None:
+        self._nest, self._contraction, self._names = nest, contraction, nest.context.names
         self._row, self._column = contraction.rows.var, contraction.columns.var
         self._limits, self._body = contraction.constraints, split_operands(contraction)
-        self.sizes = sizes = block_sizes(nest.site, contraction)
+        self.sizes = sizes
         self.box = box_of(loop.node for loop in contraction.statement.loops)
         self._depth = Depth(nest, contraction.depth, self.box, sizes.depth)
         self._row_packer, self._column_packer = (
@@ -90,7 +101,7 @@ class _Tiler:
         code = when(self._limits.somewhere_in(box), code)
         for loop, span in reversed(list(zip(self._contraction.batch, batch, strict=True))):
             code = replace(loop.node, start=span.start, stop=span.stop, body=block(code))
-        # Odd, so that the panels do not all start in the same set of the cache.
+        # The depth is odd, so that the panels do not all start in the same set of the cache.
         deep = or_(max_(min_(self._depth.span.length, sizes.depth), 0), 1)
         of_rows = self._row_element(Const(sizes.tile_rows), Const(sizes.depth))
         of_columns = ceildiv(columns.length, sizes.tile_columns), deep, Const(sizes.tile_columns)
@@ -105,10 +116,10 @@ class _Tiler:
         return (row, position) if self._rows_follow_depth else (position, row)
 
     def _in_blocks(self, span: Span, size: int, body_of: Callable[[Var, Span], Stmt]) -> Stmt:
-        number, site = self._names.fresh("block"), self._nest.site
+        number, context = self._names.fresh("block"), self._nest.context
         out: list[Stmt] = []
-        start = site.let(out, "start", add(span.start, mul(number, size)))
-        stop = site.let(out, "stop", min_(add(start, size), span.stop))
+        start = context.let(out, "start", add(span.start, mul(number, size)))
+        stop = context.let(out, "stop", min_(add(start, size), span.stop))
         body = block(*out, body_of(number, Span(start, stop)))
         return For(number, Const(0), ceildiv(span.length, size), body, loc=self._nest.loop.loc)
 
@@ -141,7 +152,7 @@ class _Tiler:
         )
 
     def _tile(self, rows: Span, columns: Span, panel: Var, depth: Span) -> Stmt:
-        """Where the depth varies within the tile, only its common part runs in registers."""
+        """Return one tile. If the depth varies within it, only the common part is in registers."""
         limits, box = self._limits, {self._row: rows, self._column: columns}
         common, whole = limits.depth_of_all(depth, box), limits.depth_of_any(depth, box)
         code = [self._in_registers(box, panel, depth, common)]
@@ -154,15 +165,15 @@ class _Tiler:
         return when(limits.somewhere_in(box), block(*code))
 
     def _next_rows(self, rows: Span, panel: Var, depth: Span) -> list[Stmt]:
-        """The first tiles of a sweep each prefetch a little of what the next one will pack."""
+        """Return a tile's share of the prefetches for the rows that are packed next."""
         if not self._rows_follow_depth:
             return []
         line, operands = self.sizes.line, list(self._row_panels)
-        first = add(depth.start, mul(panel, _LINES_PER_TILE * line))
+        first = add(depth.start, mul(panel, self.sizes.prefetched_lines * line))
         hints = [
             hint
             for row in range(self.sizes.tile_rows)
-            for at in range(0, _LINES_PER_TILE * line, line)
+            for at in range(0, self.sizes.prefetched_lines * line, line)
             for hint in self._row_packer.fetch(operands, add(rows.stop, row), add(first, at))
         ]
         return [If(lt(first, depth.stop), block(*hints))] if hints else []
@@ -222,12 +233,12 @@ class _Tiler:
         loop = For(
             offset, Const(0), Const(sizes.tile_columns), block(*body), loc=self._nest.loop.loc
         )
-        loop = replace(loop, kind=LoopKind.VECTOR, lanes=sizes.lanes, copies=VECTORS_PER_ROW)
+        loop = replace(loop, kind=LoopKind.VECTOR, lanes=sizes.lanes, copies=sizes.vectors)
         # Partial sums meet their results only at the end, by when these can have arrived.
         return block(*self._fetch_results(rows, columns), loop) if total else loop
 
     def _fetch_results(self, rows: Span, columns: Span) -> list[Stmt]:
-        """The last element of each line's worth; the tile before has brought the rest."""
+        """Prefetch the last result of each cache line. The tile before has brought the rest."""
         width = self.sizes.tile_columns
         places = (
             {self._row.name: add(rows.start, n), self._column.name: add(columns.start, at)}
@@ -243,11 +254,13 @@ class _Tiler:
         depth: Span,
         where: tuple[Var, Var, Var],
     ) -> Block:
-        """One update of every result in a column of the tile."""
+        """Return one update of every result in a column of the tile."""
         position = where[1]
         out = self._depth.at(depth, position)
         values: dict[str, Expr] = {
-            name.name: self._nest.site.let(out, "column", Load(self._column_panels[operand], where))
+            name.name: self._nest.context.let(
+                out, "column", Load(self._column_panels[operand], where)
+            )
             for operand, name in self._body.of_columns.items()
         }
         for n, own in enumerate(cells):
@@ -260,9 +273,10 @@ class _Tiler:
         return block(*out)
 
     def _partial_sum(self) -> Binary | None:
-        """A sum that may be reordered starts each block from zero, which keeps its error small.
+        """Return the update if it is a sum that may be reordered, and otherwise None.
 
-        The blocks must not depend on how the tasks are cut.
+        Such a sum starts each block from zero, which keeps its error small. The blocks must not
+        depend on how the tasks are cut.
         """
         *lets, last = self._body.updates
         if self._limits.starts or self._limits.stops or any(isinstance(s, Store) for s in lets):

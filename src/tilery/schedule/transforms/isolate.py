@@ -1,4 +1,15 @@
-"""Frees a nest's statements of the lets that they share, so that each can move on its own."""
+"""Free a nest's statements of the lets that they share, so that each can move on its own.
+
+    for i in range(n):                 for i in range(n):
+        p = i + 1                          allocate t
+        t = exp(x[p])                      block: p = i + 1; t[] = exp(x[p])
+        for j in range(m):       ->        for j in range(m):
+            a[p, j] *= t                       block: p = i + 1; a[p, j] *= t[]
+
+A let that is cheap and reads nothing that changes is repeated in each statement that uses it. Any
+other goes through a private cell. The statements of a saved JSCoP file are the result of this, so
+a change to the default `Isolate()` is a change to that format.
+"""
 
 from __future__ import annotations
 
@@ -12,49 +23,49 @@ from tilery.ir.expressions import AddressOf, Buffer, Load
 from tilery.ir.statements import Allocate, Block, Check, For, Let, Stmt, Stop, Store
 from tilery.ir.visit import N, Node, free_vars, map_variables, rewrite
 from tilery.polyhedral.scop import Access, Private, Statement
-from tilery.schedule.patterns.steady import steady_first
-from tilery.schedule.site import Nest
+from tilery.schedule.applier import rewrite_nest
+from tilery.schedule.directives import Isolate
+from tilery.schedule.nest import Nest, Rewritten
+from tilery.schedule.patterns.independent_work import split_independent_work
 
 MAX_STATEMENTS = 24
-_CHEAP = 8  # the most that a let may cost, with those that it needs, to be repeated
+_MAX_REPEATED_COST = 8  # This bounds a let together with those that it needs.
 
 
-def detach(
-    nest: Nest, *, cut: bool = False, repeat_any: bool = False, lift: bool = False
-) -> Nest | None:
-    """The same nest, in which statements share only buffers; or None if they are tied together.
-
-    A let that is cheap (with `repeat_any`, whatever it costs) and reads nothing that changes is
-    repeated in each statement that uses it. Any other goes through a private cell. With `cut`,
-    a statement is also divided after each store that no such cell would have to cross. With
-    `lift`, dear work that waits for no earlier iteration becomes a statement of its own.
-    """
+@rewrite_nest.register
+def isolate(directive: Isolate, nest: Nest) -> Rewritten | None:
+    """Return None if the statements cannot be moved apart."""
     scop = nest.scop
     if len(scop.statements) > MAX_STATEMENTS or not _is_movable(nest):
         return None
-    parts = [part for stmt in scop.statements for part in (_lifted(nest, stmt) if lift else [stmt])]
+    parts = [
+        part
+        for stmt in scop.statements
+        for part in (_lifted(nest, stmt) if directive.lift else [stmt])
+    ]
     # Lets are told apart by identity, and the versions of a loop share their nodes.
     parts = [replace(part, body=tuple(map(copy, part.body))) for part in parts]
-    detacher = _Detacher(nest, parts, repeat_any)
+    isolator = _Isolator(nest, parts, directive.recompute)
     pieces = [
         replace(stmt, body=body)
         for stmt in parts
-        for body in (detacher.cut(stmt) if cut else [stmt.body])
+        for body in (isolator.split(stmt) if directive.split else [stmt.body])
     ]
-    statements = [stmt for stmt in detacher.share(pieces) if stmt.body]
-    privates = detacher.settle(statements, scop.privates)
+    statements = [stmt for stmt in isolator.share(pieces) if stmt.body]
+    privates = isolator.settle(statements, scop.privates)
     loops = replace(scop, privates=tuple(privates)).assemble(statements)
     if len(statements) > MAX_STATEMENTS or len(loops) != 1:
         return None
     assert isinstance(loops[0], For)
-    free = Nest(loops[0], nest.site)
-    return free if free.scop.depth == scop.depth else None  # the deepest loop held only dead lets
+    isolated = Nest(loops[0], nest.context)
+    # The depth falls if the deepest loop held only dead lets.
+    return Rewritten(isolated) if isolated.scop.depth == scop.depth else None
 
 
 def _lifted(nest: Nest, stmt: Statement) -> list[Statement]:
     if effects(*stmt.body).checks and not all(all(access.affine) for access in stmt.accesses):
-        return [stmt]  # a load may rely on a check
-    parts = steady_first(stmt.body, effects(nest.loop).writes, nest.site.names)
+        return [stmt]  # A load may rely on a check.
+    parts = split_independent_work(stmt.body, nest)
     return [replace(stmt, body=body) for body in parts or [stmt.body]]
 
 
@@ -70,12 +81,13 @@ def _is_movable(nest: Nest) -> bool:
     return not (indirect and effects(nest.loop).checks and len(scop.statements) > 1)
 
 
-class _Detacher:
-    def __init__(self, nest: Nest, parts: Sequence[Statement], repeat_any: bool) -> None:
+class _Isolator:
+    def __init__(self, nest: Nest, parts: Sequence[Statement], recompute: bool) -> None:
         found = effects(nest.loop)
         self._changing, self._may_fail = found.writes, found.checks
-        self._limit = float("inf") if repeat_any else _CHEAP
-        self._repeats: dict[int, list[Let]] = {}  # by identity: a let, after those that it needs
+        self._limit = float("inf") if recompute else _MAX_REPEATED_COST
+        # A let's identity maps to the lets that it needs, followed by itself.
+        self._repeats: dict[int, list[Let]] = {}
         self._cells: list[Private] = []
         lets: dict[str, Let] = {}
         for stmt in parts:
@@ -89,11 +101,12 @@ class _Detacher:
         if any(id(other) not in self._repeats for other in needed):
             return
         chain = {id(step): step for other in needed for step in self._repeats[id(other)]}
-        steady = self._changing.keys().isdisjoint(effects(let).reads)
-        if steady and cost(*chain.values(), let) <= self._limit:
+        is_invariant = self._changing.keys().isdisjoint(effects(let).reads)
+        if is_invariant and cost(*chain.values(), let) <= self._limit:
             self._repeats[id(let)] = [*chain.values(), let]
 
-    def cut(self, stmt: Statement) -> Iterator[tuple[Stmt, ...]]:
+    def split(self, stmt: Statement) -> Iterator[tuple[Stmt, ...]]:
+        """Yield the statement in parts, divided after each store that no cell would cross."""
         body, start = stmt.body, 0
         if any(not all(access.affine) for access in stmt.accesses) and self._may_fail:
             yield body
@@ -103,7 +116,7 @@ class _Detacher:
         for position, inner in enumerate(body):
             if isinstance(inner, Let) and id(inner) not in self._repeats:
                 needed_until = max(needed_until, last_use.get(inner.var.name, 0))
-            if isinstance(inner, Allocate):  # an earlier `detach` moved it in
+            if isinstance(inner, Allocate):  # An earlier `Isolate` moved it in.
                 users = (n for n, x in enumerate(body) if inner.buffer in effects(x).uses)
                 needed_until = max(needed_until, position, *users)
             if not isinstance(inner, Let | Check | Stop) and needed_until <= position:
@@ -149,7 +162,7 @@ class _Detacher:
                 if buffer in effects(*stmt.body).uses
                 if private not in old or any(access.private is private for access in stmt.accesses)
             ]
-            # A buffer of its own, since one buffer may be declared in several places.
+            # It gets a new buffer, since one buffer may be declared in several places.
             own = Buffer(buffer.name, buffer.type, buffer.rank)
             moved = Private(replace(private.allocation, buffer=own), private.controls)
             alone = len(users) == 1 and statements[users[0]].controls == private.controls

@@ -1,0 +1,51 @@
+"""Picks one schedule for a nest, from what the target's strategies propose."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilery.location import Location
+from tilery.remarks import Topic
+from tilery.schedule.directives import Schedule, Strategy, text_of
+from tilery.schedule.nest import Nest, NestContext
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The record of a schedule that was chosen, which `explain` prints."""
+
+    counter: str  # This names the nest's outer loop.
+    schedule: Schedule
+
+    def __str__(self) -> str:
+        return f"for {self.counter}: {text_of(self.schedule)}"
+
+
+def choose(nest: Nest) -> Schedule:
+    """Return the first proposal, in the target's order of preference.
+
+    Schedules make nests, which get schedules in turn. So that this ends soon, only the basic
+    strategies are asked once an outermost nest has given rise to too many.
+    """
+    context, scheduler = nest.context, nest.context.scheduler
+    context.tally.nests += 1
+    excess = context.tally.nests - scheduler.policy.max_nests
+    if excess == 1:
+        message = f"it has become {scheduler.policy.max_nests} nests, and gets simpler schedules"
+        nest.remark(Topic.SCHEDULE, message, done=False)
+    for strategy in scheduler.basic if excess > 0 else scheduler.strategies:
+        if strategy not in context.disabled and (schedule := consult(strategy, nest)):
+            return schedule
+    raise AssertionError("a target's last strategy always has a proposal")
+
+
+def consult(strategy: Strategy, nest: Nest) -> Schedule:
+    """Return what one strategy proposes, which may be nothing, and record it as chosen."""
+    schedule = strategy(nest, nest.policy) or ()
+    if schedule:
+        record(Choice(nest.loop.var.name, schedule), nest.context, nest.loop.loc)
+    return schedule
+
+
+def record(choice: Choice, context: NestContext, loc: Location | None) -> None:
+    context.remark(Topic.DIRECTIVES, loc, "a schedule is chosen", detail=choice)

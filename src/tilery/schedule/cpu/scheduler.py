@@ -1,0 +1,66 @@
+"""The CPU's strategies, in the order in which the chooser asks them."""
+
+from __future__ import annotations
+
+from tilery.ir.statements import Function
+from tilery.options import Options
+from tilery.remarks import Remark
+from tilery.schedule.cpu.blocking import block_factorisation
+from tilery.schedule.cpu.contraction import tile_contractions
+from tilery.schedule.cpu.diagonals import sum_along_diagonals
+from tilery.schedule.cpu.distribution import distribute_for_parallelism
+from tilery.schedule.cpu.interchange import (
+    order_for_memory,
+    order_stage,
+    permute_band,
+    sink_parallel_loop,
+)
+from tilery.schedule.cpu.parallel import (
+    share_among_threads,
+    tile_transposition,
+    vectorise_parallel_loop,
+)
+from tilery.schedule.cpu.scatter import privatise_tables
+from tilery.schedule.cpu.serial import keep_order
+from tilery.schedule.cpu.splitting import split_crossing_loop
+from tilery.schedule.cpu.storage_folding import fold_temporaries
+from tilery.schedule.cpu.time_tiles import tile_time
+from tilery.schedule.cpu.wavefront import run_as_wavefront
+from tilery.schedule.nest import Scheduler
+from tilery.schedule.planner import schedule_loops
+from tilery.targets.policy import CpuPolicy
+
+_BASIC = share_among_threads, vectorise_parallel_loop, keep_order
+STRATEGIES = (
+    tile_contractions,
+    block_factorisation,
+    # These are for an outer loop that is independent.
+    order_for_memory,
+    tile_transposition,
+    sink_parallel_loop,
+    share_among_threads,
+    vectorise_parallel_loop,
+    # These are for one that carries a dependence.
+    split_crossing_loop,
+    tile_time,
+    distribute_for_parallelism,
+    sum_along_diagonals,
+    permute_band,
+    run_as_wavefront,
+    privatise_tables,
+    keep_order,
+)
+
+
+def cpu_scheduler(options: Options, policy: CpuPolicy) -> Scheduler:
+    policy = policy.with_small_tiles() if options.tuning.small_tiles else policy
+    return Scheduler(
+        policy, STRATEGIES, _BASIC, order_stage, None if options.debug else fold_temporaries
+    )
+
+
+def optimise_loops(
+    function: Function, options: Options, remarks: list[Remark], policy: CpuPolicy
+) -> Function:
+    """Return the function with its nests tiled, threaded and marked for vectors."""
+    return schedule_loops(function, options, remarks, cpu_scheduler(options, policy))

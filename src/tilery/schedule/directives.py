@@ -1,0 +1,424 @@
+"""The language of schedules. A schedule is a chain of directives, which are plain values.
+
+Each directive changes a nest, and the rest of the chain applies to the nests that result. Where a
+chain ends, the chooser picks new schedules for those. Loops are named by their counters, and
+statements by their positions in the model of the nest. The file of the same name in `transforms/`
+shows each directive by the code before and after it.
+
+A directive checks nothing: whoever proposes it has proved that it is legal.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
+
+from tilery.ir.expressions import Buffer, Expr, Op, Var
+from tilery.ir.printer import show
+from tilery.remarks import Topic
+
+
+@dataclass(frozen=True)
+class Directive:
+    def __str__(self) -> str:
+        verb = re.sub(r"\B(?=[A-Z])", "_", type(self).__name__).lower()
+        return verb + _text_of_fields(self)
+
+
+@dataclass(frozen=True)
+class Rewrite(Directive):
+    """A directive that turns a nest into one other nest, which a strategy can preview."""
+
+
+Schedule = tuple[Directive, ...]
+
+# A strategy takes a `Nest` and a `Policy`. It returns None if it has nothing to propose.
+Strategy = Callable[[Any, Any], Schedule | None]
+
+
+# Directives that steer the choice of schedules, and change no code themselves.
+
+
+@dataclass(frozen=True)
+class Disable(Rewrite):
+    """Keeps some strategies away from the code that follows, where they would only repeat."""
+
+    strategies: tuple[Strategy, ...]
+
+
+@dataclass(frozen=True)
+class Defer(Directive):
+    """Lets a strategy propose the rest, for a nest that does not exist yet."""
+
+    strategy: Strategy
+
+
+@dataclass(frozen=True)
+class Report(Directive):
+    """Leaves a remark."""
+
+    topic: Topic
+    message: str
+    done: bool = True
+    detail: object = None
+
+
+@dataclass(frozen=True)
+class Specialise(Directive):
+    """Makes two versions. The one with this schedule runs where the condition holds."""
+
+    condition: Expr
+    schedule: Schedule
+
+
+@dataclass(frozen=True)
+class Sequential(Directive):
+    """Keeps the loop as it is, and goes on with the loops inside it."""
+
+
+@dataclass(frozen=True)
+class AsWritten(Directive):
+    """Keeps the whole nest as it is."""
+
+
+# Directives that prepare the statements.
+
+
+@dataclass(frozen=True)
+class IfConvert(Rewrite):
+    """Turns conditional stores into stores of selects."""
+
+
+@dataclass(frozen=True)
+class Isolate(Rewrite):
+    """Frees the statements of the lets that they share, so that each can move on its own."""
+
+    split: bool = False  # A statement is also divided after each store, where that needs no cell.
+    recompute: bool = False  # Lets are repeated whatever they cost.
+    lift: bool = False  # Expensive work that waits for no earlier iteration becomes a statement.
+
+
+@dataclass(frozen=True)
+class FillZeros(Rewrite):
+    """Gives each zeroed array of the loop's body a nest that fills it."""
+
+
+@dataclass(frozen=True)
+class HoistAllocations(Rewrite):
+    """Lets all iterations share the buffers that the loop's body allocates."""
+
+
+@dataclass(frozen=True)
+class Expand(Rewrite):
+    """Gives each iteration its own element, or row, of each private buffer."""
+
+    shared_loops: int = 0  # The iterations of so many outer loops use the same elements.
+
+
+@dataclass(frozen=True)
+class Promote(Rewrite):
+    """Keeps the elements that a nest does not move from in cells, and so in registers."""
+
+    for_lanes: bool = (
+        False  # The order of iterations is lost anyway, and inner loops get cells too.
+    )
+
+
+class Row(NamedTuple):
+    """The elements of a buffer that have these subscripts on all axes but one."""
+
+    buffer: Buffer
+    axis: int
+    others: tuple[Expr, ...]
+
+    def holds(self, buffer: Buffer, subscripts: tuple[Expr, ...]) -> bool:
+        others = subscripts[: self.axis] + subscripts[self.axis + 1 :]
+        return buffer is self.buffer and others == self.others
+
+
+@dataclass(frozen=True)
+class StageRow(Rewrite):
+    """Copies each iteration's row into a column of a small buffer, which the loop then reads."""
+
+    row: Row
+
+
+# Directives that change the order of iterations.
+
+
+@dataclass(frozen=True)
+class Reorder(Directive):
+    """Puts the outer, perfectly nested loops in this order."""
+
+    counters: tuple[Var, ...]
+
+
+@dataclass(frozen=True)
+class Reschedule(Directive):
+    """Runs each statement's iterations in the lexicographic order of affine times.
+
+    This is what the verbs `tile`, `reorder` and `skew` come to, and what a JSCoP file holds.
+    """
+
+    times: tuple[tuple[Expr, ...], ...]
+    # For each statement, what the loop over each dimension of its time is called.
+    names: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Skew(Directive):
+    """Puts a loop over a sum of counters around the outer, perfectly nested loops."""
+
+    value: Expr
+    loops: int
+
+
+@dataclass(frozen=True)
+class Sink(Directive):
+    """Moves the outer loop inside all the others."""
+
+
+@dataclass(frozen=True)
+class Distribute(Directive):
+    """Gives each group of statements its own loops."""
+
+    groups: tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class SplitAtCrossing(Directive):
+    """Runs the iterations of a perfectly nested loop before, at and after one point in turn."""
+
+    counter: Var
+    point: Expr
+    peel: bool  # The point has its own copy of the body. Otherwise all three parts share one.
+
+
+@dataclass(frozen=True)
+class SplitReduction(Directive):
+    """Combines first, for a whole tile, the terms of a statement's reduction in this range."""
+
+    statement: int
+    start: Expr
+    stop: Expr
+
+
+class Subset(NamedTuple):
+    """The iterations of a statement that satisfy some conditions."""
+
+    statement: int
+    conditions: tuple[Expr, ...]
+
+
+class Phase(NamedTuple):
+    """Subsets that run together, in the source's order."""
+
+    subsets: tuple[Subset, ...]
+    is_small: bool  # It lies wholly within the block, and is not worth optimising.
+
+
+@dataclass(frozen=True)
+class BlockSteps(Directive):
+    """Runs `size` values of a hyperplane at a time, from `first` on, as a sequence of phases."""
+
+    size: int
+    first: Var
+    hyperplane: tuple[Expr, ...]  # It has a value for each statement.
+    phases: tuple[Phase, ...] = field(repr=False)
+
+
+class Stage(NamedTuple):
+    """Neighbouring statements of a time loop that work on the same row."""
+
+    statements: tuple[int, ...]
+    row: Expr
+    has_loop: bool  # Whether `row` is the counter of their outer loop, rather than a single row.
+
+
+class Cone(NamedTuple):
+    """How far a stage stays back from one edge of its band: `offsets[stage] + slope * step`."""
+
+    offsets: tuple[int, ...]
+    slope: int
+
+
+@dataclass(frozen=True)
+class TimeTile(Directive):
+    """Runs blocks of time steps over bands of rows: trapezoids first, then the gaps between."""
+
+    stages: tuple[Stage, ...]
+    upper: Cone
+    lower: Cone
+    front_rows: Expr  # The stages advance by so many rows at a time.
+    max_steps: Expr
+    bands_per_thread: int  # With 0, there is one band and no thread.
+
+
+@dataclass(frozen=True)
+class Wavefront(Directive):
+    """Cuts the two outer loops into skewed tiles, and runs those diagonal by diagonal."""
+
+    skew: int
+    height: Expr
+    width: Expr
+    threaded_if: Expr | None
+
+
+@dataclass(frozen=True)
+class Jam(Directive):
+    """Advances several iterations of the outer loop together, each `lag` steps behind the last."""
+
+    rows: int
+    lag: int
+
+
+class Halo(NamedTuple):
+    """The rows of a band, with its start and its stop moved by this much."""
+
+    start: int = 0
+    stop: int = 0
+
+
+class Window(NamedTuple):
+    """The rows of a temporary that are kept for one band."""
+
+    buffer: Buffer
+    axis: int
+    halo: Halo
+
+
+@dataclass(frozen=True)
+class FoldStorage(Directive):
+    """Runs neighbouring nests a band of rows at a time, and shrinks their temporaries to a band.
+
+    It alone applies to a sequence of nests.
+    """
+
+    positions: tuple[int, ...]  # These are the nests' places in their static control part.
+    halos: tuple[Halo, ...]  # Each nest computes these rows for a band.
+    windows: tuple[Window, ...]
+    rows: Expr
+    tasks_per_thread: int
+
+
+# Directives that give a nest tiles, threads and lanes.
+
+
+@dataclass(frozen=True)
+class StripMine(Directive):
+    """Runs the outer loop in strips of this length, one after another."""
+
+    length: Expr
+
+
+class Cut(NamedTuple):
+    """How a loop is cut into pieces."""
+
+    counter: Var
+    grain: int = 1  # Every piece but the last is a multiple of this.
+    limit: Expr | None = None  # No piece is longer. It is a multiple of the grain.
+
+
+@dataclass(frozen=True)
+class Parallel(Directive):
+    """Cuts the outer loops into tiles, which run on threads where there is enough work."""
+
+    cuts: tuple[Cut, ...]
+    tasks_per_thread: int
+    # A task of no more nodes is also inlined, for the runs that stay on one thread.
+    max_duplicated_nodes: int = field(default=0, repr=False)
+    is_short: bool = False  # Whether the pieces are short enough to expand buffers along.
+
+
+@dataclass(frozen=True)
+class ParallelReduce(Directive):
+    """Cuts a loop that only accumulates into pieces, each with partial results of its own."""
+
+    grain: int
+    max_pieces: int
+
+
+@dataclass(frozen=True)
+class Privatise(Directive):
+    """Lets each thread accumulate into its own copies of these arrays, if they are small enough."""
+
+    reductions: tuple[tuple[Buffer, Op], ...]
+    work_per_element: int
+    max_elements: int
+
+
+@dataclass(frozen=True)
+class Vectorize(Directive):
+    """Runs the outer loop in `copies` vectors of `lanes` iterations."""
+
+    lanes: int
+    copies: int = 1
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.copies
+
+
+@dataclass(frozen=True)
+class Unroll(Directive):
+    """Writes out so many iterations at a time."""
+
+    count: int
+
+
+@dataclass(frozen=True)
+class RegisterTile(Directive):
+    """Runs a contraction as tiles of results that stay in registers, from packed operands."""
+
+    row: Var
+    column: Var
+    tile_rows: int
+    vectors: int  # A row of a tile has so many vectors.
+    lanes: int
+    depth: int  # A panel of packed rows, this deep, stays in the L1 cache.
+    columns: int  # A block of so many packed columns stays in the L2 cache.
+    task_panels: int = field(repr=False)  # A task has a multiple of so many tiles each way.
+    tasks_per_thread: int = field(repr=False)
+    line: int = field(repr=False)  # A cache line holds so many elements.
+    prefetched_lines: int = field(repr=False)
+    prefetched_rows: int = field(repr=False)
+
+    @property
+    def tile_columns(self) -> int:
+        return self.lanes * self.vectors
+
+    @property
+    def row_grain(self) -> int:
+        return self.tile_rows * self.task_panels
+
+    @property
+    def column_grain(self) -> int:
+        return self.tile_columns * self.task_panels
+
+
+def text_of(schedule: Schedule) -> str:
+    """Return a schedule as a chain of verbs, without the directives that only steer."""
+    return ".".join(str(x) for x in schedule if not isinstance(x, Disable | Defer | Report))
+
+
+def _text_of_fields(value: Any) -> str:
+    shown = ((f.name, getattr(value, f.name), f.default) for f in fields(value) if f.repr)
+    return f"({', '.join(f'{name}={_text(x)}' for name, x, default in shown if x != default)})"
+
+
+def _text(value: object) -> str:
+    match value:
+        case Expr():
+            return show(value)
+        case Buffer() | Op():
+            return value.name
+        case Cut(counter, grain, limit):
+            multiple = f" by {grain}" if grain > 1 else ""
+            return counter.name + multiple + (f" up to {show(limit)}" if limit else "")
+        case (Directive(), *_) if isinstance(value, tuple):
+            return text_of(value)
+        case tuple():
+            return f"({', '.join(map(_text, value))})"
+    return _text_of_fields(value) if is_dataclass(value) else str(value)

@@ -1,0 +1,59 @@
+"""Share out a loop that only accumulates into cells, in an order that does not matter.
+
+    for i in range(n):            parallel for task in range(count):
+        s += x[i]          ->         own = 0
+                                      for i in piece(task): own += x[i]
+                                      partial[task] = own
+                                  for task in range(count): s += partial[task]
+
+The pieces depend on the sizes alone, so every thread count gives the same result.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.analysis.integers.boxes import box_of
+from tilery.analysis.reductions import identity
+from tilery.ir.build import block, lt
+from tilery.ir.expressions import Buffer, Const, Load
+from tilery.ir.statements import Allocate, For, Stmt, Store
+from tilery.passes.vector.vectorise.obstacles import accumulators
+from tilery.schedule.applier import apply, transform
+from tilery.schedule.directives import ParallelReduce, Schedule
+from tilery.schedule.nest import Nest
+from tilery.schedule.transforms.isolate import renamed
+from tilery.schedule.transforms.tasks import Cutter, Task, TaskAxis, restricted, task_count
+
+
+@transform.register
+def parallel_reduce(directive: ParallelReduce, nest: Nest, rest: Schedule) -> Stmt:
+    context, loop, sums = nest.context, nest.loop, accumulators(nest.loop.body)
+    partials = {cell: Buffer(cell.name, cell.type, 1) for cell in sums}
+
+    def piece(task: Task) -> Stmt:
+        own = {cell: Buffer(cell.name, cell.type) for cell in sums}
+        before: list[Stmt] = []
+        for cell, update in sums.items():
+            before += Allocate(own[cell]), Store(own[cell], (), identity(update.op, cell.type))
+        part = renamed(restricted([loop], task.spans), own)
+        code = apply(rest, Nest(part, task.context.after(before)))
+        after = [Store(partials[cell], (task.number,), Load(own[cell])) for cell in sums]
+        return block(*before, code, *after)
+
+    out: list[Stmt] = [Allocate(p, (Const(directive.max_pieces),)) for p in partials.values()]
+    amount = context.let(out, "work", nest.work)
+    wanted = context.let(out, "wanted", task_count(context, amount, Const(directive.max_pieces)))
+    cutter = Cutter(context, [TaskAxis(box_of([loop])[loop.var], directive.grain)])
+    cutter.share(lt(1, wanted), wanted)
+    tasks = cutter.loop(piece, loop.loc, threaded_if=context.repays_threads(amount))
+    number = context.names.fresh("piece")
+    folds = [
+        Store(
+            cell, (), replace(update, a=Load(cell), b=Load(partials[cell], (number,))), loc=loop.loc
+        )
+        for cell, update in sums.items()
+    ]
+    return block(
+        *out, *cutter.out, tasks, For(number, Const(0), cutter.count, block(*folds), loc=loop.loc)
+    )

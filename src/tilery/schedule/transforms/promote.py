@@ -1,0 +1,127 @@
+"""Scalar replacement: keep in a cell an element that stays the same throughout a nest.
+
+for k in range(n):                 if 0 < n: c[] = y[i]
+    y[i] += a[i, k]        ->      for k in range(n):
+                                       c[] += a[i, k]
+                                   if 0 < n: y[i] = c[]
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilery.analysis.effects import effects
+from tilery.ir.build import all_of, block, const, in_range, when
+from tilery.ir.expressions import Buffer, Expr, Load
+from tilery.ir.statements import Allocate, Block, For, LoopKind, Stmt, Store
+from tilery.ir.visit import N, Node, map_children, rewrite
+from tilery.polyhedral.scop import Access, Element, Statement
+from tilery.remarks import Topic
+from tilery.schedule.applier import rewrite_nest
+from tilery.schedule.directives import Promote
+from tilery.schedule.nest import Nest, NestContext, Rewritten
+
+_Use = tuple[Statement, Access]
+
+
+@rewrite_nest.register
+def promote(directive: Promote, nest: Nest) -> Rewritten:
+    result = promoted(nest, directive.for_lanes)
+    if not directive.for_lanes:
+        return result
+    loop, context = result.nest.loop, result.nest.context
+    body = promoted_within(loop.body, context.inside(loop))
+    assert isinstance(body, Block)
+    return (
+        result
+        if body is loop.body
+        else replace(result, nest=Nest(replace(loop, body=body), context))
+    )
+
+
+def promoted(nest: Nest, reordered: bool) -> Rewritten:
+    """Return the nest with cells for elements.
+
+    A nest that can fail keeps writing to memory, unless it is `reordered` and so loses the state
+    at a failure anyway.
+    """
+    if nest.context.options.debug:  # The debugger reads memory.
+        return Rewritten(nest)
+    may_fail = effects(nest.loop).checks
+    before: list[Stmt] = []
+    after: list[Stmt] = []
+    cells: dict[Element, Buffer] = {}
+    for (buffer, subscripts), uses in list(_unshared_elements(nest).items())[
+        : nest.policy.max_promoted
+    ]:
+        writers = [stmt for stmt, access in uses if access.write]
+        if writers and may_fail and not reordered:
+            continue
+        if nest.context.assume_independent and any(
+            access.write and not access.certain for _, access in uses
+        ):
+            continue  # Writing the old value back could undo another thread's store.
+        cells[buffer, subscripts] = cell = Buffer(buffer.name, buffer.type)
+        exists: list[Expr] = []
+        if may_fail or not all(access.certain for _, access in uses):
+            shape = nest.layout.declarations[buffer].shape
+            exists = [in_range(*pair) for pair in zip(subscripts, shape, strict=True)]
+        read = all_of([nest.dependences.reached(stmt for stmt, _ in uses), *exists])
+        before += Allocate(cell), Store(cell, (), const(0, cell.type))
+        before.append(when(read, Store(cell, (), Load(buffer, subscripts), loc=nest.loop.loc)))
+        if writers:
+            written = all_of([nest.dependences.reached(writers), *exists])
+            after.append(when(written, Store(buffer, subscripts, Load(cell), loc=nest.loop.loc)))
+    if not cells:
+        return Rewritten(nest)
+    names = ", ".join(dict.fromkeys(f"'{cell.name}'" for cell in cells.values()))
+    nest.remark(Topic.SCALAR_REPLACEMENT, f"elements of {names} stay in registers")
+    return Rewritten(Nest(into_cells(nest.loop, cells), nest.context.after(before)), before, after)
+
+
+def promoted_within(node: Stmt, context: NestContext) -> Stmt:
+    """Return the body of a vector loop with scalar replacement done for each loop in it."""
+    if not effects(node).has_loop:
+        return node
+    if isinstance(node, For):
+        static = context.around.is_static(node.start) and context.around.is_static(node.stop)
+        if static and node.step == 1 and node.kind is LoopKind.SERIAL and not effects(node).jumps:
+            result = promoted(Nest(node, context), reordered=True)
+            inner = result.nest.context.inside(node)
+            loop = _map_statements(result.nest.loop, inner)
+            return block(*result.before, loop, *result.after) if result.before else loop
+    return _map_statements(node, context.after(node.body) if isinstance(node, Block) else context)
+
+
+def _map_statements(node: Stmt, context: NestContext) -> Stmt:
+    return map_children(node, lambda c: promoted_within(c, context) if isinstance(c, Stmt) else c)
+
+
+def into_cells(node: N, cells: dict[Element, Buffer]) -> N:
+    def rule(node: Node) -> Node:
+        if isinstance(node, Load | Store) and (cell := cells.get((node.buffer, node.indices))):
+            return replace(node, buffer=cell, indices=())
+        return node
+
+    return rewrite(node, rule)
+
+
+def _unshared_elements(nest: Nest) -> dict[Element, list[_Use]]:
+    """Return the fixed elements that no access with other subscripts disturbs or observes."""
+    uses = [(stmt, access) for stmt in nest.scop.statements for access in stmt.accesses]
+    elements: dict[Element, list[_Use]] = {}
+    for stmt, access in uses:
+        invariant = all(map(nest.context.around.is_static, access.subscripts))
+        if access.subscripts and invariant and not access.private:
+            elements.setdefault((access.buffer, access.subscripts), []).append((stmt, access))
+    return {
+        element: own
+        for element, own in elements.items()
+        if not any(
+            nest.dependences.may_meet(use, other)
+            for other in uses
+            if other[1].buffer is element[0] and other[1].subscripts != element[1]
+            if other[1].write or any(access.write for _, access in own)
+            for use in own
+        )
+    }

@@ -1,0 +1,225 @@
+"""The strategy that proposes what `schedule=` asks for, once that is proved to change no result.
+
+The verbs `tile`, `reorder` and `skew` together become one `Reschedule`, and so does a JSCoP file.
+The verbs `parallel`, `vectorize` and `unroll` become the directives of the same names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tilery.analysis.integers.affine import gain
+from tilery.errors import CompileError
+from tilery.ir.expressions import Const, Expr
+from tilery.ir.statements import For, Stmt
+from tilery.ir.visit import statements, walk
+from tilery.location import Location
+from tilery.passes.vector.vectorise import obstacle
+from tilery.polyhedral.detect import Reason, Rejection
+from tilery.polyhedral.jscop import Jscop, MalformedError
+from tilery.polyhedral.legality import violation
+from tilery.polyhedral.scop import Loop, Scop, Statement, loops_of
+from tilery.polyhedral.verbs import Timetable
+from tilery.polyhedral.witness import Touch
+from tilery.remarks import Remark, Topic
+from tilery.schedule.applier import preview
+from tilery.schedule.cpu.lanes import in_lanes
+from tilery.schedule.directives import (
+    Cut,
+    Defer,
+    Disable,
+    Expand,
+    Isolate,
+    Parallel,
+    Report,
+    Reschedule,
+    Schedule,
+    Sequential,
+    Unroll,
+    Vectorize,
+)
+from tilery.schedule.nest import Nest
+from tilery.schedule.transforms.isolate import MAX_STATEMENTS
+from tilery.syntax.schedules import MAX_NUMBER, Action, JscopFile, UserSchedule, Verb
+from tilery.targets.policy import CpuPolicy
+
+MAX_GAIN = 256  # A time's factors may add up to this, which keeps the new bounds from overflow.
+MAX_UNROLLED_NODES = 20_000
+
+_AT_ONCE = (Action.PARALLEL, Action.VECTORIZE)
+_KEEP_ORDER = (*_AT_ONCE, Action.UNROLL)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user's schedule asks of one nest."""
+
+    parts: UserSchedule  # These are the verbs, or the file, that apply to the nest.
+    order: Reschedule
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.parts))
+
+    @property
+    def verbs(self) -> list[Verb]:
+        return [part for part in self.parts if isinstance(part, Verb)]
+
+    def name(self, stmt: Statement, dimension: int) -> str:
+        """Return the name of the loop over a dimension of a statement's time, if it has one."""
+        names = self.order.names[stmt.index] if self.order.names else ()
+        return names[dimension] if dimension < len(names) else ""
+
+    def at_once(self, stmt: Statement, dimension: int) -> bool:
+        name = self.name(stmt, dimension)
+        return any(verb.action in _AT_ONCE and name in verb.loops for verb in self.verbs)
+
+
+def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
+    """Propose the user's schedule, if it names this nest. Raise CompileError if it is illegal."""
+    isolated = preview(written, Isolate())
+    request = request_for(isolated or written)
+    if not request.parts:
+        return None
+    report = Report(Topic.SCHEDULE, f"follows {request}", detail=request)
+    verbs = Defer(partial(_follow_verbs, tuple(request.verbs)))
+    if request.verbs and all(verb.action in _KEEP_ORDER for verb in request.verbs):
+        _check_legal(isolated or written, request)
+        return *([Isolate()] if isolated else []), report, verbs
+    if not isolated:
+        raise CompileError(
+            f"the schedule {request} cannot reorder this nest",
+            written.loop.loc,
+            f"It has over {MAX_STATEMENTS} statements, makes an array whose size or zeros matter, "
+            "or checks subscripts that depend on data in one of several statements.",
+        )
+    _check_size(isolated, request)
+    start = Isolate(), _least_expansion(isolated, request), report
+    if request.verbs:
+        return *start, request.order, verbs
+    # A file gives only an order, to which the basic strategies add threads and lanes.
+    scheduler = written.context.scheduler
+    moving = tuple(x for x in scheduler.strategies if x not in scheduler.basic)
+    return *start, Disable(moving), request.order
+
+
+def _follow_verbs(verbs: tuple[Verb, ...], nest: Nest, policy: CpuPolicy) -> Schedule:
+    """Propose what the verbs say of one loop. `follow_user` has proved that this is legal."""
+    loop, again = nest.loop, Defer(partial(_follow_verbs, verbs))
+    own = {verb.action: verb for verb in verbs if verb.loops == (Loop(loop).name,)}
+    if Action.PARALLEL in own and nest.context.threads:
+        cuts = (Cut(loop.var),)
+        return Parallel(cuts, policy.tasks_per_thread, policy.max_duplicated_nodes), again
+    if vectorize := own.get(Action.VECTORIZE):
+        inner = {Loop(stmt).name for stmt in statements(loop.body) if isinstance(stmt, For)}
+        clashes = (v for v in verbs if v.action in _AT_ONCE and inner.intersection(v.loops))
+        if clash := own.get(Action.UNROLL) or next(clashes, None):
+            raise CompileError(f"{clash} cannot stand within {vectorize}", loop.loc)
+        if reason := obstacle(loop):
+            raise CompileError(f"{vectorize} is impossible: {reason}", loop.loc)
+        *start, last = in_lanes(nest, policy)
+        return *start, last if isinstance(last, Vectorize) else Sequential(), again
+    if unroll := own.get(Action.UNROLL):
+        if _unrolled_nodes(loop, verbs) > MAX_UNROLLED_NODES:
+            message = f"{unroll} would make more than {MAX_UNROLLED_NODES} operations"
+            raise CompileError(message, loop.loc)
+        return Unroll(*unroll.numbers), again
+    return Sequential(), again
+
+
+def _unrolled_nodes(stmt: Stmt, verbs: Sequence[Verb]) -> int:
+    """Return about how many nodes a statement has once the verbs have unrolled its loops."""
+    inner = stmt.substatements
+    count = stmt.node_count + sum(_unrolled_nodes(x, verbs) - x.node_count for x in inner)
+    name = Loop(stmt).name if isinstance(stmt, For) else None
+    copies = [v.numbers[0] for v in verbs if v.action is Action.UNROLL and v.loops == (name,)]
+    return count * max(copies, default=1)
+
+
+def kernel_name(nest: Nest) -> str:
+    return nest.loop.loc.stack()[-1].function if nest.loop.loc else ""
+
+
+def request_for(nest: Nest) -> Request:
+    """Return what the user asks of a nest. If that is nothing, the order is the source's."""
+    given, table = nest.context.options.schedule, Timetable(nest.scop)
+    for file in given:
+        if isinstance(file, JscopFile) and file.kernel in (None, kernel_name(nest)):
+            try:
+                if (model := Jscop(nest.dependences)).describes(file):
+                    return Request((file,), Reschedule(tuple(model.times(file))))
+            except MalformedError as error:
+                raise CompileError(f"in {file}, {error}", nest.loop.loc) from None
+    verbs = tuple(verb for verb in given if isinstance(verb, Verb) and table.apply(verb))
+    return Request(verbs, Reschedule(table.times(), table.names()))
+
+
+def _least_expansion(nest: Nest, request: Request) -> Expand:
+    """Return the expansion of private buffers along as few inner loops as the order allows."""
+    deepest = max((len(loops_of(x.controls)) for x in nest.scop.privates), default=0)
+    for shared in range(deepest, -1, -1):
+        expanded = preview(nest, Expand(shared))
+        assert expanded
+        if not shared:
+            _check_legal(expanded, request)
+        elif not violation(expanded.dependences, request.order.times, request.at_once):
+            break
+    return Expand(shared)
+
+
+def _check_size(nest: Nest, request: Request) -> None:
+    values: Sequence[Expr] = [value for time in request.order.times for value in time]
+    for value in values:
+        numbers = (abs(node.value) for node in walk(value) if isinstance(node, Const))
+        if max(numbers, default=0) > MAX_NUMBER or gain(value) > MAX_GAIN:
+            hint = f"Factors may add up to {MAX_GAIN}, and other numbers reach {MAX_NUMBER}."
+            raise CompileError(f"the schedule {request} has too large numbers", nest.loop.loc, hint)
+
+
+def _check_legal(nest: Nest, request: Request) -> None:
+    if not (found := violation(nest.dependences, request.order.times, request.at_once)):
+        return
+    first, second, dimension = found
+    outcome = "does not run them in that order"
+    if dimension is not None:
+        outcome = f"runs them at once, in the loop over {request.name(first.statement, dimension)}"
+    raise CompileError(
+        f"the schedule {request} is illegal",
+        nest.loop.loc,
+        f"In the source, {_told(first)}, and then {_told(second)}.\nThe schedule {outcome}.",
+    )
+
+
+def _told(touch: Touch) -> str:
+    line = f" of line {loc.line}" if (loc := touch.statement.loc) else ""
+    return f"iteration {touch.iteration}{line} {touch.verb} {touch.element}"
+
+
+def check_followed(given: UserSchedule, remarks: Sequence[Remark], loc: Location | None) -> None:
+    """Raise CompileError if a part of the user's schedule was applied to no nest."""
+    details = [remark.detail for remark in remarks] if given else []
+    followed = [part for x in details if isinstance(x, Request) for part in x.parts]
+    for part in given:
+        if part in followed:
+            continue
+        for x in details:
+            if isinstance(x, Rejection) and x.reason is Reason.OVER_BUDGET:
+                message = "isl could not check and apply the schedule within its budget"
+                raise CompileError(message, x.loc, "Use a simpler one.")
+        if isinstance(part, JscopFile):
+            raise _mismatch(part, loc)
+        scops = (x for x in details if isinstance(x, Scop))
+        nests = {", ".join(x.name for x in s.loops): None for p in scops for s in p.statements}
+        known = "; ".join(f"({names})" for names in nests if names) or "none"
+        hint = f"The nests that can be scheduled are: {known}. explain() says why another cannot."
+        raise CompileError(f"no nest has the loops of {part}", loc, hint)
+
+
+def _mismatch(file: JscopFile, loc: Location | None) -> CompileError:
+    hint = "Save this kernel's own with kernel.scops(...), and edit that."
+    if file.kernel is not None and loc and file.kernel != loc.function:
+        return CompileError(f"{file} was saved for another kernel, {file.kernel!r}", loc, hint)
+    reason = "no nest here has its statements, bounds and accesses"
+    message = f"{file} was saved for another kernel, or another version of it: {reason}"
+    return CompileError(message, loc, hint)
