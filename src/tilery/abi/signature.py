@@ -41,6 +41,10 @@ class Sig:
         """Returns the values that a value of this `Sig` contains, one for each of `parts`."""
         return ()
 
+    def slot_names(self, name: str) -> list[str]:
+        """Return a name for each slot of the parameter that has this name."""
+        return [name] * len(self.slots)
+
     def key(self, identify: Callable[[object], object]) -> object:
         """Returns its share of the cache key, without that of its parts.
 
@@ -96,7 +100,7 @@ def sig_of(value: object) -> Sig:
         if (describer := _DESCRIBERS.get(base)) and (sig := describer(value)):
             return sig
     hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
-    if isinstance(value, list | range):
+    if isinstance(value, list):
         hint = AS_ARRAY_OR_TUPLE
     if hasattr(cls, "__array__"):
         hint = AS_ARRAY

@@ -13,10 +13,10 @@ from tilery.abi.binding import binder, parameter_names
 from tilery.abi.lookup_log import log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.device_arrays import without_device
-from tilery.abi.models.lists import packed
+from tilery.abi.models.lists import sig_of_argument
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Reference, resolve
-from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
+from tilery.abi.signature import Sig, UnsupportedTypeError
 from tilery.api.pickling import Picklable
 from tilery.api.refusal_cache import RefusalCache, is_volatile
 from tilery.api.specialise import COMPILER_LOCK, library, specialise
@@ -119,15 +119,7 @@ class Kernel(Picklable):
             self._reset()
         bind = self._bind
         bind.__defaults__, bind.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        values = tuple(map(draws.stand_in, bind(*args, **keywords)))
-        return self._with_lists_packed(values) if list in map(type, values) else values
-
-    def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
-        def pack(name: str, value: object) -> object:
-            with _as_compile_error(self._code, name):
-                return packed(value) if type(value) is list else value
-
-        return tuple(map(pack, parameter_names(self._code), values))
+        return tuple(map(draws.stand_in, bind(*args, **keywords)))
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
@@ -207,7 +199,7 @@ def argument_sig(code: CodeType, name: str, value: object) -> Sig:
     """Return an argument's `Sig`. Raises CompileError or OverflowError if it has none."""
     _check_range(name, value)
     with _as_compile_error(code, name):
-        return sig_of(value)
+        return sig_of_argument(value)
 
 
 @contextmanager

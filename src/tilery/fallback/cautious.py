@@ -33,10 +33,6 @@ class CautiousKernel(Kernel):
         self.compiled_for: list[tuple[Sig, ...]] = []  # the arguments of each specialisation
         self._busy_until: dict[Hashable, float] = {}  # a leaky bucket for each type of data
 
-    def _with_lists_packed(self, values: tuple[object, ...]) -> tuple[object, ...]:
-        """Leave lists alone: the copy may cost more than the call, so only a region makes one."""
-        return values
-
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         for name, value in zip(parameter_names(self._code), self._as_compiled(values), strict=True):
             _check_argument(name, value)
@@ -79,6 +75,7 @@ class CautiousKernel(Kernel):
 
 
 def _check_argument(name: str, value: object) -> None:
+    """A list is refused: its copy may cost more than the call, so only a region makes one."""
     if not fits_64_bits(value):
         raise Refusal(f"'{name}' does not fit the 64 bits that a compiled int has")
     try:

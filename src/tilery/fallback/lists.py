@@ -7,7 +7,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tilery.abi.models.lists import packed
+import numpy as np
+
+from tilery.abi.models.lists import ListSig, sig_of_argument
+from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.signature import UnsupportedTypeError
 from tilery.fallback.exits import Leave
 from tilery.fallback.refusal import Refusal
@@ -106,9 +109,13 @@ def copied(name: str, items: list[Any], *, is_traversed: bool) -> tuple[object, 
     if len(items) > SHORT and not is_traversed:
         raise Refusal(f"'{name}' is a long list. Convert it with np.array(...) first.")
     try:
-        return tuple(packed(items))
+        sig = sig_of_argument(items)
     except UnsupportedTypeError as error:
         raise Refusal(f"'{name}' is {error.description}") from None
+    match sig:
+        case ListSig(ScalarSig(dtype)):
+            return type(items[0]) if items else float, np.fromiter(items, dtype, len(items))
+    raise Refusal(f"'{name}' is a list whose items are not numbers")
 
 
 def unpacking(name: str) -> ast.expr:

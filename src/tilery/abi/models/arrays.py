@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.models.scalars import NUMPY_SCALARS
-from tilery.abi.native.language import WORD, Words, c, machine, native
+from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
 from tilery.abi.native.records import Array, Converter, Object, Owner
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
@@ -58,6 +58,10 @@ class ArraySig(Sig):
     @property
     def slots(self) -> tuple[Type, ...]:
         return (OWNER, ADDRESS) + (INDEX,) * (2 * self.rank)
+
+    def slot_names(self, name: str) -> list[str]:
+        axes = (f"{role}{axis}" for role in ("n", "stride") for axis in range(self.rank))
+        return [f"{name}_{role}" for role in ("owner", "data", *axes)]
 
     def generalised(self) -> Sig:
         return replace(self, short_axes=None)
@@ -124,7 +128,7 @@ def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
     return tuple(sorted(axes, key=lambda axis: (steps[axis] != 0, -steps[axis])))
 
 
-@native
+@runtime_function
 def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Words) -> int:
     if value.ob_type != converter.cls and value.ob_type != converter.other_cls:
         return False
@@ -153,7 +157,7 @@ def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Wo
     return size <= MAX_EXTENT
 
 
-@native
+@runtime_function
 def _has_dtype(array: Array, converter: ArrayConverter) -> int:
     return (
         array.descr == converter.constant
@@ -161,7 +165,7 @@ def _has_dtype(array: Array, converter: ArrayConverter) -> int:
     )
 
 
-@native
+@runtime_function
 def _has_layout(array: Array, converter: ArrayConverter) -> int:
     rank = converter.count
     order = converter.axis_order
@@ -187,7 +191,7 @@ def _has_layout(array: Array, converter: ArrayConverter) -> int:
     return unit_stride == converter.unit_stride
 
 
-@native
+@runtime_function
 def _fits(array: Array, first: int, direction: int) -> int:
     """Returns whether the steps never grow from axis to axis, among the axes that move."""
     previous = OUTERMOST
@@ -199,13 +203,13 @@ def _fits(array: Array, first: int, direction: int) -> int:
     return True
 
 
-@native
+@runtime_function
 def _step(array: Array, axis: int) -> int:
     stride: int = array.strides[axis] if array.dimensions[axis] > 1 else 0
     return stride if stride > 0 else -stride
 
 
-@native
+@runtime_function
 def box_array(converter: ArrayConverter, slots: Words, final: int) -> Any:
     owner = Owner(slots[converter.slot])
     data = slots[converter.slot + 1]
@@ -231,7 +235,7 @@ def box_array(converter: ArrayConverter, slots: Words, final: int) -> Any:
     return view
 
 
-@native
+@runtime_function
 def _copy(converter: ArrayConverter, data: int, shape: Words, strides: Words) -> Any:
     view = new_array(converter.constant, converter.count, shape, strides, data, 0)
     if not view:
@@ -241,7 +245,7 @@ def _copy(converter: ArrayConverter, data: int, shape: Words, strides: Words) ->
     return copy
 
 
-@native
+@runtime_function
 def _hand_to_numpy(
     owner: Owner, converter: ArrayConverter, data: int, shape: Words, strides: Words
 ) -> int:
@@ -260,7 +264,7 @@ def _hand_to_numpy(
     return array
 
 
-@native
+@runtime_function
 def _dense_size(converter: ArrayConverter, shape: Words, strides: Words) -> int:
     """Returns a view's size in bytes, or -1 if it has gaps or repeats or runs backward."""
     size = converter.item_size
@@ -276,7 +280,7 @@ def _dense_size(converter: ArrayConverter, shape: Words, strides: Words) -> int:
     return size if size == span else -1
 
 
-@native
+@runtime_function
 def _is_whole(
     array: Array, converter: ArrayConverter, data: int, shape: Words, strides: Words
 ) -> int:
@@ -294,7 +298,7 @@ def _is_whole(
     return (same_strides or empty) and _has_dtype(array, converter)
 
 
-@native
+@runtime_function
 def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
     c.Py_IncRef(dtype)
     return Array(

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tilery.abi.native.language import Words, native
+from tilery.abi.native.language import Words, runtime_function
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
@@ -36,7 +36,7 @@ class ChoiceSig(Sig):
         return writer.record(Converter, box=box_choice, slot=slot, items=options)
 
 
-@native
+@runtime_function
 def box_choice(converter: Converter, slots: Words, final: int) -> Any:
     option = Converter(converter.items[slots[converter.slot]])
     return option.box(option, slots, final)

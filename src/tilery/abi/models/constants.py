@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.native.language import Words, c, machine, native
+from tilery.abi.native.language import Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Object
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
@@ -62,12 +62,12 @@ def _describe(value: object) -> Sig | None:
     return ConstantSig(value) if isinstance(value, _CLASSES) or callable(value) else None
 
 
-@native
+@runtime_function
 def match_identical(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     return value == converter.constant
 
 
-@native
+@runtime_function
 def match_equal(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     if value.ob_type != converter.cls:
         return False
@@ -77,7 +77,7 @@ def match_equal(converter: Converter, value: Object, slots: Words, kept: Words) 
     return equal > 0
 
 
-@native
+@runtime_function
 def box_constant(converter: Converter, slots: Words, final: int) -> Any:
     c.Py_IncRef(converter.constant)
     return converter.constant

@@ -1,25 +1,22 @@
-"""Lists. A result has these slots: two owners, the address of a table, and its number of rows.
+"""Lists, which cross the boundary as a copy: a table that has a row of slots for each item.
 
-A row has a word for each slot of an item. The owners keep the table and the items alive.
+The slots are two owners, the table's address, its number of rows, and the size of a row in bytes.
+The owners of a result keep the table and the items alive. An argument has none, since the call
+holds both.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import numpy as np
-
-from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
-from tilery.abi.native.language import WORD, Words, c, native
-from tilery.abi.native.records import Converter
+from tilery.abi.models.scalars import ScalarSig, fits_64_bits
+from tilery.abi.native.language import WORD, Words, c, runtime_function
+from tilery.abi.native.records import Converter, Object, keep
 from tilery.abi.native.writer import RecordWriter
-from tilery.abi.signature import (
-    AS_ARRAY_OR_TUPLE,
-    Sig,
-    UnsupportedTypeError,
-)
+from tilery.abi.signature import AS_ARRAY_OR_TUPLE, Sig, UnsupportedTypeError, sig_of
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+
+_MAX_DEPTH = 8  # This limits lists within lists, so that one that contains itself is refused.
 
 
 @dataclass(frozen=True)
@@ -28,54 +25,93 @@ class ListSig(Sig):
 
     @property
     def slots(self) -> tuple[Type, ...]:
-        return (OWNER, OWNER, ADDRESS, INDEX)
+        return (OWNER, OWNER, ADDRESS, INDEX, INDEX)
 
     @property
     def parts(self) -> tuple[Sig, ...]:
         return (self.item,)
 
+    def key(self, identify: object) -> object:
+        return None
+
+    def slot_names(self, name: str) -> list[str]:
+        return [f"{name}_{role}" for role in ("owner", "owners", "table", "length", "stride")]
+
     def converter(self, writer: RecordWriter, slot: int) -> int:
+        outer, writer.row_words = writer.row_words, len(self.item.slots)
+        item = self.item.converter(writer, 0)
+        row_words, writer.row_words = writer.row_words, outer
         return writer.record(
             Converter,
+            match=match_list,
             box=box_list,
             slot=slot,
-            item_size=len(self.item.slots) * WORD,
-            items=writer.words([self.item.converter(writer, 0)]),
+            cls=writer.object(list),
+            count=self != sig_of_argument([]),  # This is the least length that matches.
+            item_size=row_words * WORD,
+            items=writer.words([item]),
         )
 
 
-class PackedList(NamedTuple):
-    """What compiled code gets for a list of numbers of one type."""
+def sig_of_argument(value: object, depth: int = 0) -> Sig:
+    """Return `sig_of(value)`, but accept a list whose items all have one type.
 
-    cls: type
-    items: np.ndarray[Any, Any]
+    Only an argument may be a list, because copying one costs its length at each call. An empty one
+    counts as a list of floats. Raise UnsupportedTypeError if no `Sig` describes the value.
+    """
+    if type(value) is not list:
+        return sig_of(value)
+    if depth == _MAX_DEPTH:
+        raise UnsupportedTypeError(f"a list that is nested over {depth} deep", "Use an array.")
+    samples = value or [0.0]
+    if len(set(map(type, samples))) == 1 and isinstance(
+        sig_of_argument(samples[0], depth + 1), ScalarSig
+    ):
+        samples = [min(samples), max(samples)] if type(samples[0]) is int else samples[:1]
+    item, *others = {sig_of_argument(sample, depth + 1).generalised() for sample in samples}
+    if others:
+        raise UnsupportedTypeError("a list whose items are not all of one type", AS_ARRAY_OR_TUPLE)
+    if not all(map(fits_64_bits, samples)):
+        raise UnsupportedTypeError("a list with an int beyond 64 bits", AS_ARRAY_OR_TUPLE)
+    return ListSig(item)
 
 
-def packed(items: list[Any]) -> PackedList:
-    """Returns the items as an array. Raises UnsupportedTypeError unless they have one type."""
-    cls, *others = set(map(type, items)) or {float}
-    dtype = PYTHON_SCALARS.get(cls, NUMPY_SCALARS.get(cls))
-    if others or dtype is None:
-        raise UnsupportedTypeError(
-            "a list whose items are not numbers of one type", AS_ARRAY_OR_TUPLE
-        )
-    try:
-        return PackedList(cls, np.fromiter(items, dtype, len(items)))
-    except OverflowError:
-        raise UnsupportedTypeError("a list with an int beyond 64 bits", AS_ARRAY_OR_TUPLE) from None
+@runtime_function
+def match_list(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+    if value.ob_type != converter.cls:
+        return False
+    # Another thread may change the list during the call, so a tuple holds the items.
+    items = c.PyList_AsTuple(value)
+    if not keep(kept, items):
+        return False
+    count = c.PyTuple_Size(items)
+    table = c.PyBytes_FromStringAndSize(0, count * converter.item_size)
+    if not keep(kept, table) or count < converter.count:
+        return False
+    rows = c.PyBytes_AsString(table)
+    item = Converter(converter.items[0])
+    for index in range(count):
+        row = Words(rows + index * converter.item_size)
+        if not item.match(item, c.PyTuple_GetItem(items, index), row, kept):
+            return False
+    slots[converter.slot] = 0
+    slots[converter.slot + 1] = 0
+    slots[converter.slot + 2] = rows
+    slots[converter.slot + 3] = count
+    slots[converter.slot + 4] = converter.item_size
+    return True
 
 
-@native
-def box_list(converter: Converter, slots: Words, final: int) -> Any:
+@runtime_function
+def box_list(converter: Converter, slots: Words, final: int) -> int:
     item = Converter(converter.items[0])
     count = slots[converter.slot + 3]
-    items = c.PyList_New(count)
+    items: int = c.PyList_New(count)
     if not items:
         return 0
     for index in range(count):
-        value = item.box(
-            item, Words(slots[converter.slot + 2] + index * converter.item_size), final
-        )
+        row = Words(slots[converter.slot + 2] + index * slots[converter.slot + 4])
+        value = item.box(item, row, final)
         if not value:
             c.Py_DecRef(items)
             return 0

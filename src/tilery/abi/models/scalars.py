@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.native.language import WORD, Words, c, machine, native
+from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Object
-from tilery.abi.native.writer import RecordWriter, Routine
+from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import (
     Sig,
     UnsupportedTypeError,
@@ -72,13 +72,13 @@ def fits_64_bits(value: object) -> bool:
         return True
 
 
-@native
+@runtime_function
 def match_bool(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     slots[converter.slot] = value == converter.constant
     return value.ob_type == converter.cls
 
 
-@native
+@runtime_function
 def match_int(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     if value.ob_type != converter.cls:
         return False
@@ -87,7 +87,7 @@ def match_int(converter: Converter, value: Object, slots: Words, kept: Words) ->
     return not machine.int32(overflow[0])
 
 
-@native
+@runtime_function
 def match_scalar(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     if value.ob_type != converter.cls and value.ob_type != converter.other_cls:
         return False
@@ -98,28 +98,28 @@ def match_scalar(converter: Converter, value: Object, slots: Words, kept: Words)
     return True
 
 
-@native
+@runtime_function
 def box_bool(converter: Converter, slots: Words, final: int) -> Any:
     return c.PyBool_FromLong(slots[converter.slot] & 0xFF)
 
 
-@native
+@runtime_function
 def box_int(converter: Converter, slots: Words, final: int) -> Any:
     return c.PyLong_FromLongLong(slots[converter.slot])
 
 
-@native
+@runtime_function
 def box_float(converter: Converter, slots: Words, final: int) -> Any:
     return c.PyFloat_FromDouble(machine.double(slots[converter.slot]))
 
 
-@native
+@runtime_function
 def box_complex(converter: Converter, slots: Words, final: int) -> Any:
     real = slots[converter.slot]
     return c.PyComplex_FromDoubles(machine.double(real), machine.double(slots[converter.slot + 1]))
 
 
-@native
+@runtime_function
 def box_scalar(converter: Converter, slots: Words, final: int) -> Any:
     value = machine.address(slots[converter.slot])
     if converter.count == 2 and converter.item_size == WORD:
@@ -130,7 +130,7 @@ def box_scalar(converter: Converter, slots: Words, final: int) -> Any:
 
 
 _NUMPY_ROUTINES = (match_scalar, box_scalar)
-_PYTHON_ROUTINES: dict[str, tuple[Routine, Routine]] = {
+_PYTHON_ROUTINES: dict[str, tuple[RuntimeFunction, RuntimeFunction]] = {
     "b": (match_bool, box_bool),
     "i": (match_int, box_int),
     "f": (match_scalar, box_float),

@@ -8,17 +8,20 @@ from functools import partial
 from typing import Any
 
 from tilery.abi.introspection import is_tuple
-from tilery.abi.native.language import Words, c, native
+from tilery.abi.native.language import Words, c, runtime_function
 from tilery.abi.native.records import Converter, Object
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
     Sig,
+    UnsupportedTypeError,
     converters,
     describes,
     sig_of,
     slots_of,
 )
 from tilery.ir.types import Type
+
+MAX_ITEMS = 10_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class TupleSig(Sig):
 
     def parts_of(self, value: tuple[object, ...]) -> Sequence[object]:
         return value
+
+    def slot_names(self, name: str) -> list[str]:
+        return [
+            slot for i, item in enumerate(self.items) for slot in item.slot_names(f"{name}_{i}")
+        ]
 
     def key(self, identify: Callable[[object], object]) -> object:
         return identify(self.cls)
@@ -57,10 +65,13 @@ class TupleSig(Sig):
 
 @describes(tuple)
 def _describe(items: tuple[object, ...]) -> Sig | None:
+    if len(items) > MAX_ITEMS:
+        hint = f"The limit is {MAX_ITEMS:,}. Convert it with np.array(...) first."
+        raise UnsupportedTypeError(f"a tuple of {len(items):,} items", hint)
     return TupleSig(tuple(map(sig_of, items)), type(items)) if is_tuple(items) else None
 
 
-@native
+@runtime_function
 def match_tuple(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
     if value.ob_type != converter.cls or c.PyTuple_Size(value) != converter.count:
         return False
@@ -71,7 +82,7 @@ def match_tuple(converter: Converter, value: Object, slots: Words, kept: Words) 
     return True
 
 
-@native
+@runtime_function
 def box_tuple(converter: Converter, slots: Words, final: int) -> Any:
     """If the converter has a constant, it is a function that makes the result from the tuple."""
     items = c.PyTuple_New(converter.count)

@@ -13,13 +13,13 @@ from typing import Any, Protocol, TypeVar
 WORD = 8
 OFFSETS: dict[str, int] = {}  # in bytes, by field name, which is therefore unique over all records
 
-ROUTINES: dict[str, Callable[..., object]] = {}  # the functions that are marked `native`
+ROUTINES: dict[str, Callable[..., object]] = {}  # the functions that are marked `runtime_function`
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
 
-def native(function: F) -> F:
+def runtime_function(function: F) -> F:
     """Adds a function from outside `runtime.native` to the library. Its name must be unique."""
     assert function.__name__ not in ROUTINES, f"two routines are named '{function.__name__}'"
     ROUTINES[function.__name__] = function

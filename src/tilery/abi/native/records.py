@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilery.abi.native.language import WORD, Record, Words, c, machine, native
+from tilery.abi.native.language import WORD, Record, Words, c, machine, runtime_function
 
 
 class Object(Record):
@@ -62,7 +62,7 @@ class Converter(Record):
     items: Words  # the converters of the items
 
 
-@native
+@runtime_function
 def keep(kept: Words, reference: int) -> int:
     """Takes over a new reference, and holds it until the call has ended.
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable
 
 from tilery.abi.native.language import OFFSETS, WORD, Record
 
-Routine = Callable[..., object]
+RuntimeFunction = Callable[..., object]
 
 
 class RecordWriter:
     """Each method returns an address, which is valid for as long as the writer lives."""
 
-    def __init__(self, address_of: Callable[[Routine], int]) -> None:
+    def __init__(self, address_of: Callable[[RuntimeFunction], int]) -> None:
         self.routine = address_of
         self.row_words = 0  # the size of the run of slots at hand, with its scratch space
         self._kept: list[object] = []
@@ -28,7 +28,7 @@ class RecordWriter:
         self._kept.append(array)
         return ctypes.addressof(array)
 
-    def record(self, cls: type[Record], /, **fields: int | Routine) -> int:
+    def record(self, cls: type[Record], /, **fields: int | RuntimeFunction) -> int:
         """A field may be given as a routine of the library. Those that are left out are 0."""
         words = [0] * cls.WORDS
         for name, value in fields.items():

@@ -6,7 +6,8 @@ Each class of values registers its own `receiver` and `sender`. Those of the cor
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -33,10 +34,10 @@ from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.types import of_dtype
 from tilery.runtime.draws import StandIn
 
-Received = tuple[Value, tuple[Var, ...]]
 Sent = tuple[Sig, tuple[Expr, ...]]
-Receiver = Callable[[Builder, Any, str], Received]
+Receiver = Callable[[Builder, Any, str, tuple[Expr, ...]], Value]
 Sender = Callable[[Builder, Any, bool, Expr], Sent]
+T = TypeVar("T")
 R = TypeVar("R", bound=Receiver)
 S = TypeVar("S", bound=Sender)
 
@@ -45,7 +46,7 @@ _SENDERS: dict[type, Sender] = {}
 
 
 def receiver(cls: type[Sig]) -> Callable[[R], R]:
-    """Registers `function(b, sig, name)` as `receive` for a class of `Sig`s."""
+    """Registers `function(b, sig, name, slots)` as `received` for a class of `Sig`s."""
 
     def register(function: R) -> R:
         _RECEIVERS[cls] = function
@@ -64,9 +65,27 @@ def sender(cls: type[Value]) -> Callable[[S], S]:
     return register
 
 
-def receive(b: Builder, sig: Sig, name: str) -> Received:
-    """Returns a parameter's value, and the variables of its slots."""
-    return next(_RECEIVERS[cls] for cls in type(sig).__mro__ if cls in _RECEIVERS)(b, sig, name)
+def receive(b: Builder, sig: Sig, name: str) -> tuple[Value, tuple[Var, ...]]:
+    """Return a parameter's value, and the variables of its slots."""
+    slots = zip(sig.slot_names(name), sig.slots, strict=True)
+    variables = tuple(b.fresh(stem, type_, lasting=True) for stem, type_ in slots)
+    with b.inside(b.prologue):
+        b.source_variables = ()
+        return received(b, sig, name, variables), variables
+
+
+def received(b: Builder, sig: Sig, name: str, slots: tuple[Expr, ...]) -> Value:
+    """Return the value that these slots hold."""
+    return _registered(_RECEIVERS, type(sig))[0](b, sig, name, slots)
+
+
+def received_items(
+    b: Builder, sigs: Sequence[Sig], names: Sequence[str], slots: tuple[Expr, ...]
+) -> tuple[Value, ...]:
+    """Return the values whose slots lie one after another."""
+    rest = iter(slots)
+    pairs = zip(sigs, names, strict=True)
+    return tuple(received(b, sig, name, tuple(islice(rest, len(sig.slots)))) for sig, name in pairs)
 
 
 def send(b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE) -> Sent:
@@ -75,17 +94,32 @@ def send(b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE) ->
     Unless it must be `exact`, a number of several types goes as the one that holds them all. Every
     case of a union is sent, but only one that is `held` has any memory to read.
     """
-    if not (function := _SENDERS.get(type(value))):
-        b.refuse(
-            f"a {value.describe()} cannot leave compiled code",
-            "Return numbers, arrays, or tuples and lists of those.",
-        )
-    return function(b, value, exact, held)
+    senders = _registered(_SENDERS, type(value))
+    return senders[0](b, value, exact, held) if senders else cannot_send(b, value)
+
+
+def send_items(
+    b: Builder, items: Sequence[Value], exact: bool, held: Expr
+) -> tuple[tuple[Sig, ...], tuple[Expr, ...]]:
+    """Return the `Sig`s of several values, and all their slots in turn."""
+    sent = [send(b, item, exact=exact, held=held) for item in items]
+    return tuple(sig for sig, _ in sent), tuple(slot for _, slots in sent for slot in slots)
+
+
+def cannot_send(b: Builder, value: Value) -> NoReturn:
+    b.refuse(
+        f"a {value.describe()} cannot leave compiled code",
+        "Return numbers, arrays, or tuples and lists of those.",
+    )
+
+
+def _registered(table: dict[type, T], cls: type) -> list[T]:
+    return [table[base] for base in cls.__mro__ if base in table]
 
 
 @receiver(ConstantSig)
-def _receive_constant(b: Builder, sig: ConstantSig, name: str) -> Received:
-    return constant(sig.value), ()
+def _receive_constant(b: Builder, sig: ConstantSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    return constant(sig.value)
 
 
 @sender(Static)
@@ -94,9 +128,8 @@ def _send_constant(b: Builder, value: Static, exact: bool, held: Expr) -> Sent:
 
 
 @receiver(ScalarSig)
-def _receive_number(b: Builder, sig: ScalarSig, name: str) -> Received:
-    variables = tuple(b.fresh(name, type_, lasting=True) for type_ in sig.slots)
-    return Scalar(sig, variables), variables
+def _receive_number(b: Builder, sig: ScalarSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    return Scalar(sig, slots)
 
 
 @sender(Scalar)
@@ -105,18 +138,15 @@ def _send_number(b: Builder, number: Scalar, exact: bool, held: Expr) -> Sent:
 
 
 @receiver(TupleSig)
-def _receive_tuple(b: Builder, sig: TupleSig, name: str) -> Received:
-    items = [receive(b, item, f"{name}_{i}") for i, item in enumerate(sig.items)]
-    variables = tuple(var for _, item in items for var in item)
-    values = tuple(value for value, _ in items)
-    return RandomSource(values) if sig.cls is StandIn else Tuple(values, sig.cls), variables
+def _receive_tuple(b: Builder, sig: TupleSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    items = received_items(b, sig.items, [f"{name}_{i}" for i in range(len(sig.items))], slots)
+    return RandomSource(items) if sig.cls is StandIn else Tuple(items, sig.cls)
 
 
 @sender(Tuple)
 def _send_tuple(b: Builder, value: Tuple, exact: bool, held: Expr) -> Sent:
-    items = [send(b, item, exact=exact, held=held) for item in value.items]
-    exprs = tuple(expr for _, item in items for expr in item)
-    return TupleSig(tuple(sig for sig, _ in items), value.of), exprs
+    sigs, slots = send_items(b, value.items, exact, held)
+    return TupleSig(sigs, value.of), slots
 
 
 @sender(Union)

@@ -11,7 +11,7 @@ from tilery.frontend.core.bindings import Binding, Home, Variable
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.values import Value
-from tilery.ir.expressions import Binary, Const, Expr, Op, Var
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Op, Var
 from tilery.location import Location
 
 V = TypeVar("V", bound=Value)
@@ -44,6 +44,8 @@ class Builder(Emitter):
         self.unroll_up_to = 0  # iterations of any loop, while its items are made into a tuple
         self.carries_flags = False  # some loop has a variable whose type changes
         self.copies = 1  # of the code at hand, which unrolled loops make
+        self.unfolded_powers = 0  # This counts the powers and shifts whose exponent is a variable.
+        self.tables: dict[tuple[Expr, ...], Buffer] = {}  # These hold the items of long tuples.
         self.may_be_numpy = False  # the Python number at hand shares a variable with NumPy's
 
     def share(self, value: V, stem: str = "t") -> V:

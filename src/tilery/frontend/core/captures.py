@@ -18,7 +18,6 @@ from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import RandomSource, Scalar, Static, Tuple, Value, constant
-from tilery.ir.expressions import Var
 from tilery.runtime import draws
 
 
@@ -71,10 +70,6 @@ def query(b: Builder, function: Callable[..., object], *objects: object, name: s
     return capture(b, Reference(Query(function, objects), Lookup.QUERY, name))
 
 
-def captured_slots(b: Builder) -> tuple[Var, ...]:
-    return tuple(var for _, variables in b.captured.values() for var in variables)
-
-
 def _sig(b: Builder, reference: Reference) -> Sig:
     value = current(b, reference)
     if reference.kind == Lookup.CODE or (
@@ -102,7 +97,9 @@ def known_int(b: Builder, value: Value, what: str) -> int:
         if value.constant is not None:
             return int(value.constant)
         captures = b.translation.captures
-        for reference, (found, _) in b.captured.items():
+        for reference, (found, slots) in b.captured.items():
+            if value.parts[0] not in slots:
+                continue
             pinned = _pinned(found, captures[reference], current(b, reference), value)
             if pinned != captures[reference]:
                 captures[reference] = pinned

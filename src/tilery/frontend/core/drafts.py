@@ -53,6 +53,16 @@ class Draft:
             else:
                 yield item
 
+    def statements(self) -> Iterator[Stmt]:
+        """Yield its statements at any depth. A compound one is yielded without its bodies."""
+        drafts = [self]
+        while drafts:
+            for item in drafts.pop().spliced():
+                if isinstance(item, Compound):
+                    drafts += item.bodies.values()
+                    item = item.head
+                yield item
+
     def straight_line(self) -> list[Stmt] | None:
         """Its statements, if none of them has a body."""
         items = list(self.spliced())
@@ -102,19 +112,13 @@ def _defined(stmt: Stmt) -> str | Buffer | None:
 
 
 def _unused(root: Draft) -> set[str | Buffer]:
-    statements: list[Stmt] = []
+    statements = list(root.statements())
     optional: set[str | Buffer] = set()
-    drafts = [root]
-    while drafts:
-        for item in drafts.pop().spliced():
-            if isinstance(item, Compound):
-                drafts += item.bodies.values()
-                item = item.head
-            statements.append(item)
-            if isinstance(item, Let):
-                optional.add(item.var.name)
-            elif isinstance(item, Allocate) and item.dtype is None and not item.shape:
-                optional.add(item.buffer)
+    for stmt in statements:
+        if isinstance(stmt, Let):
+            optional.add(stmt.var.name)
+        elif isinstance(stmt, Allocate) and stmt.dtype is None and not stmt.shape:
+            optional.add(stmt.buffer)
 
     pending: list[Stmt] = []
     definitions: dict[str | Buffer | None, list[Stmt]] = defaultdict(list)

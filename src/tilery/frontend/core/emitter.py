@@ -59,6 +59,9 @@ class Emitter:
     def predates(self, var: Var, mark: int) -> bool:
         return self._serials[var.name] < mark
 
+    def is_parameter(self, var: Var) -> bool:
+        return self.predates(var, 0)
+
     # Statements
 
     def located(self, stmt: Stmt) -> Stmt:

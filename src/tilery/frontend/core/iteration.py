@@ -4,18 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
+from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave, branch, leavable, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Value
 from tilery.ir.expressions import Const, Expr
-from tilery.ir.statements import Block, For, Store, While
+from tilery.ir.statements import Block, Call, For, Store, While
 
 Body = Callable[[Value], None]
+
+MAX_COPIES = 1000  # Unrolled loops may together make so many copies of a body.
+_SMALL_LOOP = 1000  # All the copies of a small loop together have at most so many statements.
+
+
+class Rolling(IntEnum):
+    """When a loop over a short tuple is a real loop. Otherwise its body is copied for each item."""
+
+    NEVER = 0
+    IF_LARGE = 1
+    ALWAYS = 2  # It is a short range, which the optimiser unrolls where that pays.
 
 
 class Iterator(Value):
@@ -41,6 +55,7 @@ class Indexed(Iterator):
     start: Expr = expr_builders.ZERO
     unrolled: bool = False  # the bounds are constants, and each item is translated by itself
     vouched: bool = False  # as in `For`
+    rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
     current_stop: Callable[[], Expr] | None = None  # if the body may change the length
 
     @property
@@ -52,6 +67,11 @@ class Indexed(Iterator):
         if self.unrolled or (isinstance(count, Const) and 0 < count.value <= b.unroll_up_to):
             assert isinstance(self.start, Const) and isinstance(self.stop, Const)
             positions, outer = range(int(self.start.value), int(self.stop.value)), b.copies
+            if outer * len(positions) > MAX_COPIES:
+                b.refuse(
+                    f"this loop would be unrolled into more than {MAX_COPIES:,} copies",
+                    "Give the tuple's items one type, or use an array.",
+                )
             b.copies *= len(positions)
             try:
                 for k in positions:
@@ -66,6 +86,35 @@ class Indexed(Iterator):
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
             loop = replace(loop, vouched=self.vouched)
             repeat(b, loop, lambda: body(b.share(self.item(counter), name)))
+
+    def try_rolled(self, b: Builder, body: Body, name: str) -> bool:
+        """Emit an unrolled loop as a real one, and return True, unless it had better be unrolled.
+
+        Raise Restart if the body compiles only when it is unrolled.
+        """
+        loops, place, count = b.translation.tuple_loops, b.loc, self.count
+        if not (self.unrolled and self.rolling and loops.may_roll(place)) or b.unroll_up_to:
+            return False
+        assert isinstance(count, Const)
+        mark, bindings, powers = b.mark(), b.bindings, b.unfolded_powers
+        b.bindings = dict(bindings)
+        try:
+            with b.inside() as draft:
+                replace(self, unrolled=False).run(b, body, name)
+        except CompileError:
+            loops.unroll(place)
+            raise Restart from None
+        code = list(draft.statements())
+        is_leaf = sum(isinstance(stmt, For | While | Call) for stmt in code) == 1
+        is_small = is_leaf and len(code) * count.value <= _SMALL_LOOP
+        # A constant exponent gives an exact power, or an int of any size.
+        if (is_small and self.rolling is Rolling.IF_LARGE) or b.unfolded_powers != powers:
+            draft.abandoned, b.bindings, b.unfolded_powers = True, bindings, powers
+            b.rewind(mark)
+            return False
+        b.draft.items.append(draft)
+        loops.any_rolled = True
+        return True
 
     def _run_while(self, b: Builder, body: Body, name: str, stop: Callable[[], Expr]) -> None:
         position = b.cell(name, self.start)
@@ -99,5 +148,14 @@ def iterator(b: Builder, iterable: Value) -> Iterator:
     return found
 
 
-def for_each(b: Builder, iterable: Value, body: Body, name: str = "k") -> None:
-    each(b, lambda plain: iterator(b, plain).run(b, body, name), iterable)
+def for_each(
+    b: Builder, iterable: Value, body: Body, name: str = "k", *, may_roll: bool = False
+) -> None:
+    """Emit a loop. Unless it `may_roll`, a loop over a short tuple sees each item as it is."""
+
+    def run(plain: Value) -> None:
+        items = iterator(b, plain)
+        if not (may_roll and isinstance(items, Indexed) and items.try_rolled(b, body, name)):
+            items.run(b, body, name)
+
+    each(b, run, iterable)

@@ -19,6 +19,30 @@ class Restart(Exception):
 
 
 @dataclass
+class TupleLoops:
+    """Which loops over tuples are unrolled because something needs their items as constants."""
+
+    MAX_RETRIES = 4  # After so many, all the loops are unrolled.
+
+    unrolled: set[Hashable] = field(default_factory=set)
+    unrolls_all: bool = False
+    any_rolled: bool = False
+
+    def may_roll(self, loop: Hashable) -> bool:
+        return not (self.unrolls_all or loop in self.unrolled)
+
+    def unroll(self, loop: Hashable) -> None:
+        self.unrolled.add(loop)
+        self.unrolls_all |= len(self.unrolled) > self.MAX_RETRIES
+
+    def unroll_all(self) -> bool:
+        """From now on, unroll every loop. Return whether that is a change."""
+        is_change = self.any_rolled and not self.unrolls_all
+        self.unrolls_all |= is_change
+        return is_change
+
+
+@dataclass
 class Translation:
     debug: bool = False
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
@@ -28,6 +52,7 @@ class Translation:
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     knows_short_axes: bool = False  # the code relies on which of its arguments' axes have length 1
+    tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 from tilery.abi.models.scalars import ScalarSig
@@ -114,10 +114,11 @@ class TypeSet:
 
     @staticmethod
     def of(*values: Value) -> TypeSet:
-        members = (_type_of(case) for value in values for case in alternatives(value))
-        return reduce(
-            TypeSet.join, (TypeSet({member.key: member}) for member in members), TypeSet({})
-        )
+        members: dict[Hashable, ValueType] = {}
+        for member in (_type_of(case) for value in values for case in alternatives(value)):
+            key = member.key
+            members[key] = members[key].join(member) if key in members else member
+        return TypeSet(members)
 
     def join(self, other: TypeSet) -> TypeSet:
         members = dict(self.members)

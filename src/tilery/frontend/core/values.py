@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.records import RECORDS
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS, ScalarSig
+from tilery.abi.models.tuples import MAX_ITEMS
 from tilery.abi.references import Reference
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
@@ -247,11 +249,19 @@ class Tuple(Record):
     """A plain or named tuple."""
 
     def __post_init__(self) -> None:
+        check_tuple_length(len(self.items))
         if self.of is not tuple and (own := _operators_of(self.of)):
             raise CompileError(
                 f"{self.of.__name__} has a {own[0]} of its own, which cannot be compiled",
                 hint="Make it a plain method.",
             )
+
+
+def check_tuple_length(length: int) -> None:
+    """Raise CompileError if a tuple may not have so many items."""
+    if length > MAX_ITEMS:
+        hint = f"The limit is {MAX_ITEMS:,}. Use an array or a list."
+        raise CompileError(f"a tuple of {length:,} items is too long", hint=hint)
 
 
 def _operators_of(named_tuple: type) -> list[str]:
@@ -282,6 +292,19 @@ class RandomSource(Record):
     """A `np.random.Generator`: the address of its state."""
 
     of: type = np.random.Generator
+
+
+@dataclass(frozen=True)
+class Instance(Record):
+    """An instance of any other class that a `RecordSig` models. Its items are its fields."""
+
+    precedence = 5
+
+
+def record(cls: type, fields: tuple[Value, ...]) -> Record:
+    """Return the value of an instance of a class that a `RecordSig` models."""
+    own = next((own for own in Record.__subclasses__() if own.of is cls), Instance)
+    return own(fields, cls)
 
 
 @dataclass(frozen=True)
@@ -346,6 +369,8 @@ def constant(value: Any) -> Value:
         return Static(value.dtype.type)
     if isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
         return Tuple(tuple(map(constant, value)), cls)
+    if model := RECORDS.get(cls):
+        return record(cls, tuple(constant(getattr(value, name)) for name in model.fields))
     if cls is int and not _holds(INDEX, value):
         return Static(value)
     if cls in PYTHON_SCALARS or cls in NUMPY_SCALARS:
@@ -366,6 +391,8 @@ def python_object(value: Value) -> Any:
     """The inverse of `constant`."""
     if isinstance(value, Record):
         items = [python_object(item) for item in value.items]
+        if model := RECORDS.get(value.of):
+            return model.make(*items)
         return tuple.__new__(value.of, items) if issubclass(value.of, tuple) else value.of(*items)
     assert isinstance(value, Static | Scalar)
     return value.value if isinstance(value, Static) else value.constant

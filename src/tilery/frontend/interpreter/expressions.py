@@ -311,7 +311,8 @@ def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator
             inner.keep(bound_names(*(c.target for c in node.generators[: -len(clauses)])))
 
         with b.within(clause):
-            for_each(b, iterable, step, getattr(clause.target, "id", "k"))
+            name = getattr(clause.target, "id", "k")
+            for_each(b, iterable, step, name, may_roll=not frame.is_library)
 
     return Generator(lambda body: run(node.generators, first, body))
 

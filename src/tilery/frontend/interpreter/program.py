@@ -25,7 +25,6 @@ from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import Inliner
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
-from tilery.frontend.objects.list_storage import unpacked
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
@@ -66,6 +65,8 @@ def translate(
             # A result that is no longer constant may be needed at compile time.
             if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
                 continue
+            if translation.tuple_loops.unroll_all():
+                continue
             raise
         if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:
             continue
@@ -102,7 +103,6 @@ def _attempt(
         raise Unreachable
 
     with suppress(Unreachable):
-        values = {name: unpacked(b, name, value) for name, value in values.items()}
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
         run_function(Frame(b, routine, leave), values)

@@ -261,7 +261,7 @@ def _for(frame: Frame, stmt: ast.For) -> None:
         variable = Variable(frame.namespace.id, name)
         before = b.bindings.get(variable)
         frame.keep(head)
-        for_each(b, iterable, lambda item: step(item, break_), name)
+        for_each(b, iterable, lambda item: step(item, break_), name, may_roll=not frame.is_library)
         if has_closed_form:
             b.bindings |= {variable: before} if before else {}
             _assign_last(frame, name, iterable)

@@ -14,13 +14,13 @@ import numpy as np
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.boundary import Received, Sent, receiver, sender
+from tilery.frontend.core.boundary import Sent, receiver, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.values import Key, Scalar, Value, ValueType
 from tilery.frontend.objects.short_axes import received_shape
 from tilery.ir.build import TRUE, const
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp, Var
 from tilery.ir.statements import Allocate, Bind, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
 
@@ -275,22 +275,14 @@ class ArrayType(ValueType):
 
 
 @receiver(ArraySig)
-def _receive(b: Builder, sig: ArraySig, name: str) -> Received:
-    roles = ["owner", "data", *(f"{role}{i}" for role in ("n", "stride") for i in range(sig.rank))]
-    variables = tuple(
-        b.fresh(f"{name}_{role}", type_, lasting=True)
-        for role, type_ in zip(roles, sig.slots, strict=True)
-    )
-    owner, address, *rest = variables
-    shape, strides = rest[: sig.rank], list[Expr](rest[sig.rank :])
+def _receive(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> Value:
+    owner, address, *rest = slots
+    shape, strides = rest[: sig.rank], rest[sig.rank :]
     if sig.unit_stride and sig.rank:
         strides[sig.order[-1]] = Const(sig.dtype.itemsize)
-    b.extents.update(shape)
-    with b.inside(b.prologue):
-        b.source_variables = ()
-        known = received_shape(b, sig, shape)
-        array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
-    return array, variables
+    b.extents.update(n for n in shape if isinstance(n, Var) and b.is_parameter(n))
+    known = received_shape(b, sig, shape)
+    return bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
 
 
 @sender(Array)

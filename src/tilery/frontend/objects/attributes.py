@@ -16,6 +16,7 @@ from tilery.frontend.core.captures import capture, current, is_holder, query
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
+    Instance,
     Method,
     SingletonType,
     Static,
@@ -25,6 +26,7 @@ from tilery.frontend.core.values import (
     alternatives,
     constant,
 )
+from tilery.frontend.objects.instances import attribute_of
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
@@ -68,6 +70,8 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
             return getter(b, value)
     elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
         return Method(function, value)
+    if isinstance(value, Instance) and (found := attribute_of(b, value, name)):
+        return found
     if isinstance(value, Tuple | Static | Holder) and getter_of(value.cls, name):
         return call(b, query(b, getter_of, value.cls, name), value)
     if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":

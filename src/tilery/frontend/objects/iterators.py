@@ -233,6 +233,7 @@ def _zip(b: Builder, *iterables: Value, strict: Value = _FALSE) -> Value:
         b.let(reduce(expr_builders.min_, (source.stop for source in sources))),
         lambda k: Tuple(tuple(source.item(k) for source in sources)),
         unrolled=all(source.unrolled for source in sources),
+        rolling=min(source.rolling for source in sources),
         current_stop=current_stop if any(source.current_stop for source in sources) else None,
     )
     if not known_int(b, strict, "`strict`"):
@@ -255,7 +256,12 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
     assert isinstance(items, Indexed)
     last = b.let(expr_builders.sub(items.stop, 1))
     count = _distance(b, items.stop, items.start)
-    return Indexed(count, lambda k: items.item(expr_builders.sub(last, k)), unrolled=items.unrolled)
+    return Indexed(
+        count,
+        lambda k: items.item(expr_builders.sub(last, k)),
+        unrolled=items.unrolled,
+        rolling=items.rolling,
+    )
 
 
 @implements(map)

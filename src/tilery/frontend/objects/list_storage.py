@@ -10,17 +10,15 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.lists import ListSig, PackedList
+from tilery.abi.models.lists import ListSig
 from tilery.abi.signature import Sig
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.boundary import Sent, send, sender
+from tilery.frontend.core.boundary import Sent, received, receiver, send, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
-from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import Key, Tuple, Value, ValueType, constant
-from tilery.frontend.objects.array import Array
+from tilery.frontend.core.values import Key, Value, ValueType
 from tilery.ir.build import block, const
 from tilery.ir.expressions import (
     AddressOf,
@@ -34,7 +32,7 @@ from tilery.ir.expressions import (
     Var,
 )
 from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
-from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, UINT8, Type
 
 _LENGTH, _CAPACITY, _FIRST_COLUMN = Const(0), Const(1), 2
 _LEAST_CAPACITY = 8
@@ -111,23 +109,36 @@ class List(Value):
         self.admit(value)
         length = self.length(b)
         with b.when(expr_builders.eq(length, b.load(self.header, _CAPACITY))):
-            self.reserve(
-                b, b.let(expr_builders.max_(expr_builders.mul(length, 2), _LEAST_CAPACITY))
-            )
+            self._grow(b, b.let(expr_builders.max_(expr_builders.mul(length, 2), _LEAST_CAPACITY)))
         self.store(b, length, value)
         self.set_length(b, expr_builders.add(length, 1))
 
-    def reserve(self, b: Builder, capacity: Expr) -> None:
+    def allocate(self, b: Builder, length: Expr) -> None:
+        """Give an empty list this many items, which the caller then stores."""
+        for i, type_ in enumerate(self.type_set.slots().values()):
+            column = Buffer("items", type_, 1, self._alias_set)
+            b.emit(_allocation(column, length))
+            self._set_column(b, i, OwnerOf(column), AddressOf(column))
+        b.emit(Store(self.header, (_CAPACITY,), length))
+        b.emit(Store(self.header, (_LENGTH,), length))
+
+    def _grow(self, b: Builder, capacity: Expr) -> None:
         length = self.length(b)
         for i, type_ in enumerate(self.type_set.slots().values()):
             owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
             args = (*self._column(b, i), length, capacity)
             b.emit(Call((owner, address), _grow_function(b, type_, self._alias_set), args))
-            b.emit(
-                Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX))
-            )
-            b.emit(Store(self.owners, (Const(i),), owner))
+            self._set_column(b, i, owner, address)
         b.emit(Store(self.header, (_CAPACITY,), capacity))
+
+    def _set_column(self, b: Builder, i: int, owner: Expr, address: Expr) -> None:
+        b.emit(Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX)))
+        b.emit(Store(self.owners, (Const(i),), owner))
+
+
+def _allocation(column: Buffer, capacity: Expr) -> Allocate:
+    """A reference may be loaded ahead of its bounds check, so spare rows must be null."""
+    return Allocate(column, (capacity,), zeroed=column.alias_set is AliasSet.LIST_REFERENCES)
 
 
 def _grow_function(b: Builder, type_: Type, alias_set: AliasSet) -> str:
@@ -139,8 +150,7 @@ def _grow_function(b: Builder, type_: Type, alias_set: AliasSet) -> str:
         old, new = (Buffer(role, type_, 1, alias_set) for role in ("old", "new"))
         body = (
             Bind(old, owner, address, (length,), (Const(type_.size),)),
-            # A reference may be loaded ahead of its bounds check, so spare rows must be null.
-            Allocate(new, (capacity,), zeroed=alias_set is AliasSet.LIST_REFERENCES),
+            _allocation(new, capacity),
             For(k, Const(0), length, block(Store(new, (k,), Load(old, (k,)), loc=b.loc))),
             Return((OwnerOf(new), AddressOf(new))),
         )
@@ -201,30 +211,37 @@ class ListType(ValueType):
         return List(header, owners, self)
 
 
-def new_list(b: Builder, *expected: Value) -> List:
-    """An empty list. Naming what will go in saves an attempt at translation."""
+def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
+    """Return an empty list, or one of this length whose items the caller then stores.
+
+    Naming what will go in saves an attempt at translation.
+    """
     reference = ListType(b.translation, ("list", b.site))
     b.translation.widen(reference.site, TypeSet.of(*expected))
     header, owners = buffers = reference.buffers("list")
     for buffer, shape in buffers.items():
         b.emit(Allocate(buffer, shape, zeroed=True))
-    return List(header, owners, reference)
+    items = List(header, owners, reference)
+    if length:
+        items.allocate(b, length)
+    return items
 
 
-def unpacked(b: Builder, name: str, argument: Value) -> Value:
-    """The list that a `PackedList` stands for; any other argument as it is."""
-    if not isinstance(argument, Tuple) or argument.of is not PackedList:
-        return argument
-    cls, array = argument.items
-    assert isinstance(array, Array)
+@receiver(ListSig)
+def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    owner, _, address, length, stride = slots
+    table, types = Buffer(f"{name}_table", INDEX, 2), sig.item.slots
+    b.emit(Bind(table, owner, address, (length, Const(len(types))), (stride, Const(INDEX.size))))
     with b.within(name):
-        items = new_list(b, call(b, cls, constant(0)))
-    items.reserve(b, array.shape[0])
-    with b.loop(array.shape[0]) as k:
-        items.store(b, k, call(b, cls, array.load(b, [k])))
-    items.set_length(b, array.shape[0])
+        before = b.slot()
+        with b.loop(length) as row:
+            words = (Load(table, (row, Const(column))) for column in range(len(types)))
+            item = received(b, sig.item, name, tuple(map(b.let, map(_slot, words, types))))
+            with b.inside(before):
+                items = new_list(b, item, length=length)
+            items.store(b, row, item)
     b.translation.given_lists[items.reference.site] = name
-    del b.translation.exposed_lists[items.reference.site]  # by being filled
+    del b.translation.exposed_lists[items.reference.site]  # Filling it does not count.
     return items
 
 
@@ -247,7 +264,8 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
     with b.inside(before):
         b.emit(Allocate(table, (length, Const(len(sig.slots)))))
         b.emit(Allocate(owners, (length, Const(sig.slots.count(OWNER)))))
-    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length)
+    row_size = Const(len(sig.slots) * INDEX.size)
+    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length, row_size)
 
 
 def _word(slot: Expr) -> Expr:
@@ -257,3 +275,12 @@ def _word(slot: Expr) -> Expr:
     elif slot.type.is_float:
         slot = Bitcast(slot, type=Type("uint", slot.type.bits))
     return expr_builders.cast(slot, INDEX)
+
+
+def _slot(word: Expr, type_: Type) -> Expr:
+    """Return the slot whose bits are at the low end of a word."""
+    if type_ == OWNER:
+        return Bitcast(expr_builders.cast(word, ADDRESS), type=OWNER)
+    if type_.is_float:
+        return Bitcast(expr_builders.cast(word, Type("uint", type_.bits)), type=type_)
+    return expr_builders.cast(expr_builders.cast(word, UINT8) if type_ == BOOL else word, type_)

@@ -20,11 +20,9 @@ from tilery.ir.expressions import Const, Expr
 def _list(b: Builder, iterable: Value | None = None, /) -> Value:
     iterable = iterable or Tuple(())
     if isinstance(iterable, Tuple) and iterable.items:
-        result = new_list(b, *iterable.items)
-        result.reserve(b, Const(len(iterable.items)))
+        result = new_list(b, *iterable.items, length=Const(len(iterable.items)))
         for position, item in enumerate(iterable.items):
             result.store(b, Const(position), item)
-        result.set_length(b, Const(len(iterable.items)))
         return result
     result = new_list(b)
     for_each(b, iterable, lambda item: result.append(b, item))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.drafts import Draft
-from tilery.frontend.core.iteration import Generator, Indexed, iterator
+from tilery.frontend.core.iteration import Generator, Indexed, Rolling, iterator
 from tilery.frontend.core.registry import (
     call,
     implements,
@@ -24,28 +25,75 @@ from tilery.frontend.core.registry import (
     method_alias,
     refuse_own_method,
 )
-from tilery.frontend.core.type_sets import TypeSet, choose
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, Scalar, Slice, Tuple, Value, constant
-from tilery.ir.build import TRUE
-from tilery.ir.expressions import Const, Expr
+from tilery.frontend.core.values import (
+    NONE,
+    Scalar,
+    Slice,
+    Tuple,
+    Value,
+    check_tuple_length,
+    constant,
+)
+from tilery.ir.expressions import Buffer, Const, Expr, Var
+from tilery.ir.statements import Allocate, Store
+from tilery.ir.types import INDEX, OWNER
 
-MAX_UNROLLED = 32  # copies of a body; past that, a tuple of one type gets a real loop
-MAX_ITEMS = 10_000
+MAX_UNROLLED = 32  # Past so many copies of a body, a tuple of one type always gets a real loop.
+_SHORT_RANGE = 5  # The optimiser unrolls a loop of up to so many iterations.
+_SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
+_MAX_SELECTED = 16  # More numbers than this are looked up in a table.
 
 
-def item_at(b: Builder, items: Sequence[Value], index: Expr, first: int = 0) -> Value:
-    """For an index that is in range."""
+def item_at(b: Builder, items: Sequence[Value], index: Expr) -> Value:
+    """Return the item at an index that is in range."""
     if isinstance(index, Const):
         return items[int(index.value)]
-    if len(items) == 1:
+    if all(item == items[0] for item in items):
         return items[0]
-    half = len(items) // 2
-    lower, upper = (
-        item_at(b, items[:half], index, first),
-        item_at(b, items[half:], index, first + half),
+    types = TypeSet.of(*items)
+    rows = [types.pack(item) for item in items]
+    slots = {}
+    for key in types.slots():
+        filler = next(row[key] for row in rows if key in row)
+        slots[key] = _slot_at(b, tuple(row.get(key, filler) for row in rows), index)
+    return b.share(types.unpack(b, slots, "t"))
+
+
+def _slot_at(b: Builder, column: tuple[Expr, ...], index: Expr) -> Expr:
+    if (step := _common_difference(column)) is not None:
+        return b.let(expr_builders.add(column[0], expr_builders.mul(index, step)))
+    is_fixed = all(
+        isinstance(x, Const) or (isinstance(x, Var) and b.is_parameter(x)) for x in column
     )
-    return b.share(choose(b, [(expr_builders.lt(index, first + half), lower), (TRUE, upper)]))
+    if len(column) <= _MAX_SELECTED or not is_fixed or column[0].type == OWNER:
+        return _selected(b, column, index, 0)
+    if column not in b.tables:
+        b.tables[column] = table = Buffer("tuple", column[0].type, 1)
+        with b.inside(b.prologue):
+            b.source_variables = ()
+            b.emit(Allocate(table, (Const(len(column)),)))
+            for position, slot in enumerate(column):
+                b.emit(Store(table, (Const(position),), slot))
+    return b.load(b.tables[column], index)
+
+
+def _common_difference(column: Sequence[Expr]) -> int | None:
+    """Return the step between constant ints that are evenly spaced, or else None."""
+    numbers = [int(x.value) for x in column if isinstance(x, Const) and x.type == INDEX]
+    steps = {second - first for first, second in pairwise(numbers)}
+    is_range = len(numbers) == len(column) and len(steps) == 1 and 0 not in steps
+    return steps.pop() if is_range and max(map(abs, numbers)) < 1 << 62 else None
+
+
+def _selected(b: Builder, column: Sequence[Expr], index: Expr, first: int) -> Expr:
+    if all(slot == column[0] for slot in column):
+        return column[0]
+    half = len(column) // 2
+    lower = _selected(b, column[:half], index, first)
+    upper = _selected(b, column[half:], index, first + half)
+    return b.let(expr_builders.select(expr_builders.lt(index, first + half), lower, upper))
 
 
 @implements(operator.getitem, on=Tuple, first=True)
@@ -88,8 +136,26 @@ def _change(b: Builder, container: Value, /, *rest: Value) -> None:
 @implements(iter, on=Tuple)
 def _iter(b: Builder, sequence: Tuple, /) -> Value:
     items = sequence.items
-    unrolled = len(items) * b.copies <= MAX_UNROLLED or len(TypeSet.of(*items).members) > 1
-    return Indexed(Const(len(items)), partial(item_at, b, items), unrolled=unrolled)
+    unrolled = len(items) * b.copies <= MAX_UNROLLED or not (
+        all(isinstance(item, Scalar) for item in items) or len(TypeSet.of(*items).members) == 1
+    )
+    item = partial(item_at, b, items)
+    return Indexed(Const(len(items)), item, unrolled=unrolled, rolling=_rolling(items))
+
+
+def _rolling(items: Sequence[Value]) -> Rolling:
+    """Only numbers of one type, and tuples of those, lose nothing by being chosen at run time."""
+    numbers = [item for item in items if isinstance(item, Scalar)]
+    tuples = [item for item in items if isinstance(item, Tuple)]
+    if len(numbers) == len(items) > 1 and len({x.kind for x in numbers}) == 1:
+        if any(x.cls is int and abs(x.constant or 0) >= _SMALL_INT for x in numbers):
+            return Rolling.NEVER  # Arithmetic on constant ints has no limit of 64 bits.
+        is_range = _common_difference([x.expr for x in numbers]) is not None
+        return Rolling.ALWAYS if is_range and len(items) <= _SHORT_RANGE else Rolling.IF_LARGE
+    if len(tuples) == len(items) > 1 and len({(x.of, len(x.items)) for x in tuples}) == 1:
+        columns = zip(*(item.items for item in tuples), strict=True)
+        return min([Rolling.IF_LARGE, *map(_rolling, columns)])
+    return Rolling.NEVER
 
 
 implements(len, on=Tuple)(lambda b, sequence: constant(len(sequence.items)))
@@ -104,7 +170,7 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
             return Tuple(one.items)
         items = iterator(b, one)
         if isinstance(items, Indexed) and isinstance(count := items.count, Const):
-            _check_length(b, int(count.value))
+            check_tuple_length(int(count.value))
             indices = (expr_builders.add(items.start, k) for k in range(int(count.value)))
             return Tuple(tuple(b.share(items.item(index)) for index in indices))
         if isinstance(items, Generator):
@@ -139,11 +205,6 @@ def _is_unconditional(place: Draft, outer: Draft) -> bool:
             return False
         place = place.parent
     return True
-
-
-def _check_length(b: Builder, length: int) -> None:
-    if length > MAX_ITEMS:
-        b.refuse(f"a tuple of {length:,} items is too long", f"The limit is {MAX_ITEMS:,}.")
 
 
 @implements(tuple)
@@ -221,7 +282,7 @@ def _repeat(b: Builder, x: Value, y: Value, /) -> Value:
     sequence, count = (x, y) if isinstance(x, Tuple) else (y, x)
     assert isinstance(sequence, Tuple)
     times = known_int(b, count, "the number of a tuple's repeats")
-    _check_length(b, times * len(sequence.items))
+    check_tuple_length(times * len(sequence.items))
     return Tuple(sequence.items * times)
 
 

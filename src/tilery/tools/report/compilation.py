@@ -13,7 +13,8 @@ import numpy as np
 from tilery import pipeline
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.arrays import ArraySig
-from tilery.abi.models.lists import PackedList
+from tilery.abi.models.lists import ListSig
+from tilery.abi.models.records import RecordSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import resolve
@@ -157,7 +158,7 @@ class Compilation:
 
 
 def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
-    """In the order of `signature.slots`."""
+    """In the order of `Sig.slots`."""
     match sig:
         case ScalarSig(dtype) if dtype.kind == "c":
             yield from (Slot(f"{name}.{part}", None) for part in ("real", "imag"))
@@ -176,6 +177,11 @@ def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
                 for axis in range(sig.rank):
                     number = None if array is None else getattr(array, role)[axis]
                     yield Slot(f"{name}.{role}[{axis}]", number, name, role)
+        case RecordSig(items):
+            for attribute, item in zip(sig.fields, items, strict=True):
+                yield from _slots(f"{name}.{attribute}", item, getattr(value, attribute, None))
+        case _:
+            yield from (Slot(spelling, None) for spelling in sig.slot_names(name))
 
 
 def _type(sig: Sig) -> str:
@@ -185,9 +191,11 @@ def _type(sig: Sig) -> str:
         case ArraySig(dtype, order, unit_stride):
             axes = ("::1" if unit_stride and axis == order[-1] else ":" for axis in sorted(order))
             return f"{dtype}[{', '.join(axes)}]"
-        case TupleSig(items, cls):
-            if cls is PackedList:
-                return f"list[{_type(items[0])}]"
+        case ListSig(item):
+            return f"list[{_type(item)}]"
+        case RecordSig():
+            return sig.cls.__name__
+        case TupleSig(items):
             return f"({', '.join(map(_type, items))})"
     value = getattr(sig, "value", None)
     return str(getattr(value, "__name__", repr(value)))

@@ -90,6 +90,8 @@ def _part(which: int, b: Builder, x: Scalar) -> Value:
 for _which, _name in enumerate(("real", "imag")):
     attribute(Scalar, _name)(partial(_part, _which))
     implements(getattr(np, _name), on=Scalar)(partial(_part, _which))
+attribute(Scalar, "numerator")(partial(_part, 0))
+attribute(Scalar, "denominator")(lambda b, x: constant(1))
 attribute(Scalar, "dtype")(lambda b, x: Static(x.dtype))
 attribute(Scalar, "itemsize")(lambda b, x: constant(x.dtype.itemsize))
 attribute(Scalar, "shape")(lambda b, x: Tuple(()))

@@ -96,6 +96,8 @@ def _operate(function: Operator, b: Builder, *operands: Value) -> Value:
     divides = b.mode.numpy_errors and UFUNCS[function] in python_rules.MAY_DIVIDE_BY_ZERO
     if all(map(is_constant, operands)) and not (divides and _has_zero(operands)):
         return fold(b, function, *operands)
+    if function in (operator.pow, operator.lshift) and not is_constant(operands[1]):
+        b.unfolded_powers += 1
     operands = tuple(map(convert.plain, operands))
     if not all(map(_is_number, operands)):
         return _on_other_types(b, function, operands)

@@ -1,0 +1,137 @@
+"""Instances of the classes that a `RecordSig` models, and the calls of the model's methods.
+
+What the real class has and its model lacks is refused.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+
+from tilery.abi.models.records import RECORDS, RecordSig, from_fields
+from tilery.abi.signature import load_models
+from tilery.frontend.core.boundary import (
+    Sent,
+    cannot_send,
+    received_items,
+    receiver,
+    send_items,
+    sender,
+)
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for, name_of
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import (
+    NONE,
+    Instance,
+    Method,
+    Record,
+    Static,
+    Value,
+    constant,
+    record,
+)
+from tilery.ir.expressions import Expr
+
+_NOT_IMPLEMENTED = Static(NotImplemented)
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
+_RELATIONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+# Each of these calls a special method of its first argument.
+_OF_FIRST_ARGUMENT = (
+    *(operator.neg, operator.pos, operator.invert, operator.abs, operator.index),
+    *(operator.getitem, operator.contains, abs, round, len, iter, int, float, complex),
+    *(math.floor, math.ceil, math.trunc),
+)
+
+
+@receiver(RecordSig)
+def _receive(b: Builder, sig: RecordSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    return record(sig.cls, received_items(b, sig.items, [f"{name}_{x}" for x in sig.fields], slots))
+
+
+@sender(Record)
+def _send(b: Builder, value: Record, exact: bool, held: Expr) -> Sent:
+    if value.of not in RECORDS:
+        cannot_send(b, value)
+    sigs, slots = send_items(b, value.items, exact, held)
+    return RECORDS[value.of](sigs), slots
+
+
+@implements(from_fields, unions=True)
+def _from_fields(b: Builder, cls: Static, /, *fields: Value) -> Value:
+    assert len(fields) == len(RECORDS[cls.value].fields)
+    return record(cls.value, fields)
+
+
+def attribute_of(b: Builder, instance: Instance, name: str) -> Value | None:
+    """Return a field, the value of a property, or a method. Return None if the model has none."""
+    model = RECORDS[instance.of]
+    if name in model.fields:
+        return instance.items[model.fields.index(name)]
+    if not (function := model.methods.get(name)):
+        return None
+    is_method = callable(getattr(instance.of, name))
+    return Method(function, instance) if is_method else call(b, function, instance)
+
+
+def _special(b: Builder, name: str, value: Value, *args: Value) -> Value:
+    """Call a special method. Return `NotImplemented` if no model has it."""
+    methods = RECORDS[value.of].methods if isinstance(value, Instance) else {}
+    function = methods.get(f"__{name}__")
+    return call(b, function, value, *args) if function else _NOT_IMPLEMENTED
+
+
+def _refuse(b: Builder, function: object, *args: Value) -> NoReturn:
+    types = ", ".join(arg.describe() for arg in args)
+    b.refuse(f"{name_of(function)}({types}) cannot be compiled", SEE_DOCS)
+
+
+def _binary(function: object, name: str, reflected: str, b: Builder, x: Value, y: Value) -> Value:
+    """Try the left operand's method and then the right one's, as Python does."""
+    if any(issubclass(operand.cls, np.ndarray | np.generic) for operand in (x, y)):
+        _refuse(b, function, x, y)  # NumPy would treat the instance as an array of objects.
+    if name in ("eq", "ne") and NONE in (x, y):
+        return constant(name == "ne")
+
+    def otherwise(result: Value) -> Value:
+        return result if result != _NOT_IMPLEMENTED else _special(b, reflected, y, x)
+
+    def last(result: Value) -> Value:
+        if result != _NOT_IMPLEMENTED:
+            return result
+        if name == "ne":
+            return call(b, operator.not_, call(b, operator.eq, x, y))
+        _refuse(b, function, x, y)
+
+    return each(b, last, each(b, otherwise, _special(b, name, x, y)))
+
+
+def _unary(function: object, b: Builder, instance: Value, /, *args: Value) -> Value:
+    result = _special(b, name_of(function).rpartition(".")[2], instance, *args)
+    return result if result != _NOT_IMPLEMENTED else _refuse(b, function, instance, *args)
+
+
+@implements(operator.truth, on=Instance)
+def _truth(b: Builder, instance: Instance, /) -> Value:
+    if hasattr(instance.of, "__bool__"):
+        return _unary(bool, b, instance)
+    return (
+        call(b, bool, call(b, len, instance)) if hasattr(instance.of, "__len__") else constant(True)
+    )
+
+
+for _name, _reflected in ({name: f"r{name}" for name in _ARITHMETIC.split()} | _RELATIONS).items():
+    _function = getattr(operator, f"__{_name}__")
+    implements(_function, on=Instance)(partial(_binary, _function, _name, _reflected))
+implements(divmod, on=Instance)(partial(_binary, divmod, "divmod", "rdivmod"))
+for _function in _OF_FIRST_ARGUMENT:
+    implements(_function, on=Instance, first=True)(partial(_unary, _function))
+
+load_models()
+for _cls, _model in RECORDS.items():
+    if _constructor := _model.methods.get("__new__"):
+        kernel_for(_cls)(_constructor)

@@ -1,0 +1,70 @@
+import sys
+
+import numpy as np
+import pytest
+
+from tests.frontend.sources import define
+from tests.support.oracle import assert_same, compiled, options_of
+from tilery import CompileError, pipeline
+from tilery.abi.models.lists import sig_of_argument
+from tilery.abi.signature import sig_of
+from tilery.remarks import Topic
+
+A = np.arange(6.0)
+
+
+def copied(items):
+    return [item for item in items]  # noqa: C416
+
+
+def test_items_of_each_kind_cross_in_both_directions():
+    pairs = [(np.int8(-3), np.True_, False), (np.int8(4), np.False_, True)]
+    for items in (pairs, [np.complex64(1 + 2j)], [[1, 2], [3]], [range(3), range(9, 0, -2)], []):
+        assert_same(copied, items, optimise=False)
+
+
+def test_arrays_in_a_list_are_the_callers_own():
+    def f(rows, k):
+        for row in rows:
+            row += rows[0][1]
+        return rows[k]
+
+    rows = [A.copy(), np.ones(2)]
+    assert_same(f, rows, 1)
+    last = rows[1]
+    before = sys.getrefcount(last)
+    assert compiled(f)(rows, 1) is last
+    assert sys.getrefcount(last) == before
+
+
+@pytest.mark.parametrize(("w", "term"), [([0.5], "w[0] * a[k, j]"), ([np.eye(9)], "w[0][k, j]")])
+def test_a_product_that_reads_a_list_argument_is_tiled(w, term):
+    f = define(f"""
+        def f(w, a, c):
+            for i in range(len(c)):
+                for j in range(len(c)):
+                    for k in range(len(c)):
+                        c[i, j] += a[i, k] * ({term})
+    """)
+    square = sig_of(np.eye(9))
+    _, remarks = pipeline.lower(f, (sig_of_argument(w), square, square), options_of())
+    assert Topic.REGISTER_TILING in {remark.topic for remark in remarks if remark.done}
+
+
+def test_an_inner_list_can_only_be_read():
+    with pytest.raises(CompileError, match="the list 'x', which can only be read"):
+        compiled(define("def f(x):\n    x[0].append(1)"))([[3], [1]])
+
+
+def test_lists_that_no_type_describes():
+    endless = []
+    endless.append(endless)
+    for items, cause in [
+        ([1, 2.0], "not all of one type"),
+        ([A, A[::2]], "not all of one type"),
+        ([(1, 1 << 70)], "beyond 64 bits"),
+        ([1, -1 << 70], "beyond 64 bits"),
+        (endless, "nested"),
+    ]:
+        with pytest.raises(CompileError, match=f"'items' is a list .*{cause}"):
+            compiled(copied)(items)

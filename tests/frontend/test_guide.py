@@ -1,0 +1,64 @@
+"""The files that docs/contributor/frontend.md shows work as they stand, with no other change."""
+
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs" / "contributor" / "frontend.md"
+
+
+def run_with_example(folder, word, package, script):
+    """Return what a script prints, when the package also holds the example that has the word."""
+    examples = re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text(encoding="utf-8"))
+    (folder / "extra").mkdir(exist_ok=True)
+    (folder / "extra" / "example.py").write_text(next(x for x in examples if word in x))
+    setup = f"import sys, tilery, {package}\n{package}.__path__.append(sys.argv[1])\n"
+    (folder / "script.py").write_text(setup + textwrap.dedent(script))
+    run = subprocess.run(
+        [sys.executable, folder / "script.py", folder / "extra"],
+        env=os.environ | {"TILERY_CACHE_DIR": str(folder / "cache")},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def test_the_function(tmp_path):
+    script = """
+        import numpy as np
+        import tilery.frontend.library.arrays.example
+
+        f = tilery.njit(lambda a: (np.trim_zeros(a), np.trim_zeros(a, "f")))
+        print(*f(np.array([0, 1, 0, 2, 0])))
+    """
+    printed = run_with_example(tmp_path, "trim_zeros", "tilery.frontend.library.arrays", script)
+    assert printed == "[1 0 2] [1 0 2 0]\n"
+
+
+def test_the_type_of_value(tmp_path):
+    script = """
+        from fractions import Fraction
+
+        STEP = Fraction(1, 6)
+
+        def f(x, n):
+            total = Fraction(0)
+            for k in range(1, n):
+                total += x * Fraction(1, k) if k % 2 else 2 * STEP
+            return total, [total, x], total.denominator, total == 1, not x, x != x
+
+        for args in [(Fraction(3, 4), 6), (Fraction(0), 1)]:
+            assert repr(tilery.njit(f, cache=True)(*args)) == repr(f(*args))
+        print("tilery.frontend" in sys.modules)
+        try:
+            tilery.njit(lambda x: -x)(STEP)
+        except tilery.CompileError as error:
+            print(error.message)
+    """
+    for compiles in (True, False):
+        printed = run_with_example(tmp_path, "Fraction", "tilery.abi.models", script)
+        assert printed == f"{compiles}\nneg(Fraction) cannot be compiled\n"
