@@ -2,9 +2,10 @@
 
 import ast
 import warnings
+from dataclasses import replace
 from random import Random
 
-from fuzz.kernels import arrays, effects, library, loops
+from fuzz.kernels import arrays, effects, helpers, library, loops
 from fuzz.kernels.grammar import indented
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.case import Case
@@ -19,14 +20,17 @@ def case_of(seed, target="cpu"):
     random = Random(seed)
     family, writer = _family(seed, random)
     with warnings.catch_warnings(action="ignore"):
-        body, args = writer(random).kernel()
+        grammar = writer(random)
+        body, args = grammar.kernel()
     body = "\n".join(indented(body))
     tree = ast.parse(f"def kernel():\n{body}")
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     given = {k: v for k, v in zip(family.PARAMETERS.split(", "), args, strict=True) if k in used}
-    parts = [text for name, text in _DEFINITIONS.items() if name in used]
+    parts = [text for name, text in _DEFINITIONS.items() if name in used | grammar.needs]
+    parts += grammar.definitions
     parts.append(f"def kernel({', '.join(given)}):\n{body}")
     tuning = Tuning(small_tiles=True, thread_threshold=1) if seed % 2 else Tuning()
+    tuning = replace(tuning, inline_helpers=writer is not helpers.Helpers)
     cpu = named_cpu(random.choice(runnable_models())) if random.random() < 0.2 else host_cpu()
     fastmath = writer is loops.Reassociated
     options = Options(cpu, fastmath=fastmath, tuning=tuning, target=named_target(target))
@@ -42,6 +46,8 @@ def _family(seed, random):
             return library, library.Library
         case 1 | 6 | 11:
             return effects, effects.Split
+        case 4 | 9 | 14:
+            return loops, helpers.Helpers
         case 16:
             return effects, effects.Drawing
         case 21:

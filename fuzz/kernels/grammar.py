@@ -11,6 +11,12 @@ class Grammar:
 
     def __init__(self, random: Random):
         self.random = random
+        self.definitions = []  # These functions go ahead of the kernel.
+
+    @property
+    def needs(self):
+        """The names that the definitions use."""
+        return set(re.findall(r"\w+", " ".join(self.definitions)))
 
     def pick(self, *options):
         return self.random.choice(options)

@@ -116,6 +116,13 @@ def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
     return run
 
 
+def _inlining(options: Options) -> frontend.Inlining:
+    if options.debug or options.schedule or options.target.has_device:
+        return frontend.Inlining.ALL  # These need to see every loop in one function.
+    pays, needed = frontend.Inlining.WHERE_IT_PAYS, frontend.Inlining.WHERE_NEEDED
+    return pays if options.tuning.inline_helpers else needed
+
+
 def name_of(step: Any) -> str:
     return name_of(step.func) if hasattr(step, "func") else str(step.__name__)
 
@@ -134,8 +141,7 @@ def lower(
         debug=options.debug,
         error_model=options.error_model,
         signatures=options.signatures,
-        # These need to see every loop in one function.
-        may_call=not (options.debug or options.schedule or options.target.has_device),
+        inlining=_inlining(options),
     )
     watch("frontend", program)
     remarks: list[Remark] = []

@@ -47,6 +47,7 @@ class Effects:
     opaque: bool = False  # a call may read or write any buffer that is bound or has escaped
     draws: bool = False  # random numbers, whose order matters
     needs_gil: bool = False
+    call_may_fail: bool = False
 
     @cached_property
     def uses(self) -> dict[Buffer, None]:
@@ -60,7 +61,7 @@ class Effects:
 
     @property
     def may_fail(self) -> bool:
-        return self.checks or self.allocates or self.calls
+        return self.checks or self.allocates or self.needs_gil or self.call_may_fail
 
     @property
     def is_barrier(self) -> bool:
@@ -139,7 +140,7 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
 def _add_call(found: Effects, call: s.Call) -> None:
     callee = call.callee
     found.binds.update(var.name for var in call.results)
-    found.calls = True
+    found.calls, found.call_may_fail = True, callee.may_fail
     found.allocates, found.draws = callee.allocates, callee.draws
     found.needs_gil, found.opaque = callee.needs_gil, callee.opaque
     for section in call.sections:
@@ -210,3 +211,4 @@ def _include(found: Effects, other: Effects) -> None:
     found.opaque |= other.opaque
     found.draws |= other.draws
     found.needs_gil |= other.needs_gil
+    found.call_may_fail |= other.call_may_fail

@@ -3,9 +3,10 @@
 import importlib
 import pkgutil
 
+from tilery.frontend.interpreter.inlining import Inlining
 from tilery.frontend.interpreter.program import translate
 
-__all__ = ["translate"]
+__all__ = ["Inlining", "translate"]
 
 # Importing a module registers what it implements, so a new file needs no mention elsewhere.
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):

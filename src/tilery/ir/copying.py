@@ -1,4 +1,4 @@
-"""Copies of code that can stand beside the original."""
+"""Copies code so that the copy can stand beside the original."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ NAMES_A_BUFFER = (Load, AddressOf, OwnerOf, s.Store, s.Prefetch, s.Free, s.Alloc
 
 
 class Copier:
-    """Whatever the code declares is new in the copy. Nothing in the code may shadow."""
+    """Gives the copy new variables, buffers and labels. Nothing in the code may shadow."""
 
     def __init__(
         self,
@@ -23,7 +23,7 @@ class Copier:
         values: Mapping[str, Expr] | None = None,
         buffers: Mapping[Buffer, Buffer] | None = None,
     ) -> None:
-        """`values` and `buffers` replace what the code uses without declaring it."""
+        """Take the replacements for what the code uses without declaring it."""
         self._names = names
         self._values = dict(values or {})
         self._buffers = dict(buffers or {})

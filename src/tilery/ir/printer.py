@@ -1,4 +1,4 @@
-"""The IR as Python-like text, for people and for golden tests."""
+"""Prints the IR as Python-like text, for people and for tests."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ _PRECEDENCE = {
 
 
 def show(node: e.Expr | s.Stmt | s.Function | s.Program, *, variables: bool = False) -> str:
-    """Buffers or labels that share a name get `@2`, `@3` ...; a relaxed `+` is written `+~`.
+    """Return the text of some code. With `variables`, comments give the source variables.
 
-    With `variables`, each statement's source variables follow it in a comment.
+    Buffers or labels that share a name get `@2`, `@3` and so on. A relaxed `+` is written `+~`.
     """
     if isinstance(node, s.Program):
         return "\n\n".join(show(function, variables=variables) for function in node.functions)

@@ -57,11 +57,12 @@ class Allocate(Stmt):
 
     buffer: Buffer
     shape: tuple[Expr, ...] = ()
-    order: tuple[int, ...] | None = None  # the axes from outermost to innermost; None is C order
+    # The axes go from outermost to innermost. None is C order.
+    order: tuple[int, ...] | None = None
     zeroed: bool = False
     # The dtype, if this is a NumPy array to the user. Complex halves take one more axis, the last.
     dtype: np.dtype[Any] | None = None
-    in_numpy: bool = False  # if it has elements: a `HostCall` sees it as a view of a NumPy array
+    in_numpy: bool = False  # A `HostCall` sees it as a view of a NumPy array, unless it is empty.
 
 
 @node
@@ -75,7 +76,7 @@ class Bind(Stmt):
     owner: Expr
     address: Expr
     shape: tuple[Expr, ...]
-    strides: tuple[Expr, ...]  # in bytes
+    strides: tuple[Expr, ...]  # These are in bytes.
 
 
 @node
@@ -87,7 +88,10 @@ class Free(Stmt):
 
 @node
 class Store(Stmt):
-    """Indices and mask are as in `Load`. Where lanes collide, the highest wins."""
+    """Writes an element.
+
+    Indices and mask are as in `Load`. Where lanes collide, the highest wins.
+    """
 
     buffer: Buffer
     indices: tuple[Expr, ...]
@@ -110,7 +114,7 @@ class Check(Stmt):
     condition: Expr
     exception: type[BaseException]
     message: str
-    values: tuple[Expr, ...] = ()  # numbers; a vector gives its first failing lane
+    values: tuple[Expr, ...] = ()  # These are numbers. A vector gives its first failing lane.
 
 
 @node
@@ -120,7 +124,7 @@ class If(Stmt):
     otherwise: Block = Block()
     # `then` is a faster version of `otherwise`, which is rarely run and is left unoptimised.
     guard: bool = field(default=False, kw_only=True)
-    rare: bool = field(default=False, kw_only=True)  # a hint that the condition seldom holds
+    rare: bool = field(default=False, kw_only=True)  # This hints that the condition seldom holds.
 
 
 class LoopKind(Enum):
@@ -131,8 +135,8 @@ class LoopKind(Enum):
     """
 
     SERIAL = "for"
-    PARALLEL = "parallel"  # threads take iterations one at a time, in rising order
-    VECTOR = "vector"  # to be turned into vector statements
+    PARALLEL = "parallel"  # Threads take iterations one at a time, in rising order.
+    VECTOR = "vector"  # A later pass turns it into vector statements.
 
 
 @node
@@ -146,13 +150,14 @@ class For(Stmt):
     start: Expr
     stop: Expr
     body: Block
-    step: int = 1  # positive
+    step: int = 1  # It is positive.
     kind: LoopKind = LoopKind.SERIAL
-    lanes: int = 0  # of a vector loop: iterations at once, a power of two
-    copies: int = 1  # of a vector loop: vectors at once, their statements interleaved
-    threaded_if: Expr | None = None  # of a parallel loop: whether there is enough work
-    vouched: bool = False  # by the user: no iteration touches an element that another writes
-    id: str = field(default="", compare=False)  # of the source loop; stable through the passes
+    lanes: int = 0  # A vector loop runs this many iterations at once, a power of two.
+    copies: int = 1  # A vector loop interleaves the statements of this many vectors.
+    threaded_if: Expr | None = None  # A parallel loop starts threads only if this holds.
+    # The user promises that no iteration touches an element that another writes.
+    vouched: bool = False
+    id: str = field(default="", compare=False)  # It names the source loop, and no pass changes it.
 
 
 @node
@@ -211,19 +216,29 @@ class Section(Expr):
         return self.base.buffer if isinstance(self.base, AddressOf) and is_intact else None
 
 
+class SizeFailure(NamedTuple):
+    """An exception that is raised or not according to some variables, whatever memory holds."""
+
+    exception: type[BaseException]
+    variables: frozenset[str]
+
+
 class CallSummary(NamedTuple):
     """What a callee may do, besides touching its call's sections. The default is the worst."""
 
-    raises: frozenset[type[BaseException]] = frozenset({BaseException})
+    may_fail: bool = True
     allocates: bool = True
     draws: bool = True  # It draws random numbers, whose order matters.
     needs_gil: bool = True
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
-    work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations, in terms of `params`.
-    params: tuple[str, ...] = ()
+    params: tuple[str, ...] = ()  # The next two are in terms of these.
+    work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
+    size_failures: frozenset[SizeFailure] = frozenset()  # They are known only if it is not opaque.
 
 
-NO_EFFECTS = CallSummary(frozenset(), allocates=False, draws=False, needs_gil=False, opaque=False)
+NO_EFFECTS = CallSummary(
+    may_fail=False, allocates=False, draws=False, needs_gil=False, opaque=False
+)
 
 
 @node
@@ -255,22 +270,27 @@ class Local(NamedTuple):
     """
 
     name: str
-    depth: int  # its function's place in the inline stack; 0 is the innermost
-    dtype: np.dtype[Any] | None = None  # None if it has no value that can be shown
+    depth: int  # This is its function's place in the inline stack, where 0 is the innermost.
+    dtype: np.dtype[Any] | None = None  # It is None if the variable has no value that can be shown.
     size: int = 0
     is_tuple: bool = False
-    # Of an array: for each axis, the buffer's axes along which it steps.
+    # Each axis of an array steps along these axes of its buffer.
     axes: tuple[tuple[int, ...], ...] | None = None
 
     @property
     def key(self) -> str:
-        """Of an array's entry in `variables`, the `AddressOf` that must not make it escape."""
+        """The name of an array's `AddressOf` in `variables`, where it does not make the array
+        escape.
+        """
         return f"{self.name}@{self.depth}"
 
 
 @node
 class Stop(Stmt):
-    """In a debug build, where a source line begins. It does nothing, but runs once each time."""
+    """Marks where a source line begins, in a debug build.
+
+    It does nothing, but runs once each time.
+    """
 
     locals: tuple[Local, ...]
     values: tuple[Expr, ...]
@@ -287,7 +307,7 @@ class Role(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    """Every path through the body returns or fails."""
+    """A function of the program. Every path through its body returns or fails."""
 
     name: str
     params: tuple[Var, ...]

@@ -79,7 +79,8 @@ class _Verifier:
         self._function = function
         self._callees = callees
         self._vars: Scope[str, Type] = Scope()
-        self._buffers: Scope[e.Buffer, s.Block | None] = Scope()  # where declared; None once freed
+        # Each buffer maps to the block that declares it, or to None once it is freed.
+        self._buffers: Scope[e.Buffer, s.Block | None] = Scope()
         self._labels: Scope[s.Label, None] = Scope()
 
     def run(self) -> None:

@@ -18,7 +18,19 @@ from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, g
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, all_of, in_range, le, lt, not_
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var
-from tilery.ir.statements import Allocate, Block, Check, For, If, Labelled, Let, Stmt, Store, While
+from tilery.ir.statements import (
+    Allocate,
+    Block,
+    Check,
+    For,
+    If,
+    Labelled,
+    Let,
+    Section,
+    Stmt,
+    Store,
+    While,
+)
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import bound_names, map_children, map_variables, substitute, walk
 from tilery.polyhedral.speculate import as_select
@@ -141,7 +153,7 @@ class _Assumer:
             return place.spelled.get(expr.name, expr)
         expr = map_children(expr, lambda child: self._expr(child, place))
         match expr:
-            case Load(indices=indices):
+            case Load(indices=indices) | Section(indices=indices):
                 self._adopt(place, *indices)
             case Binary(Op.WRAP, index, extent) if self._is_affine(index, place):
                 if self._grant(le(0, index), place):

@@ -38,6 +38,8 @@ class Reason(Enum):
     WHILE = "it is a while loop, whose number of iterations is not known ahead"
     EARLY_EXIT = "it may be left early"
     CALL = "it calls a function that is not inlined"
+    DEPENDENT_CALLS = "it calls a function, and one iteration may depend on another"
+    FAILING_CALL = "it calls a function that may fail for some values of the counter"
     DRAW = "it draws random numbers, whose order is Python's"
     HOST_CALL = "it calls back into Python"
     REBINDING = "it rebinds an array or a list"
@@ -63,7 +65,7 @@ class Region:
     body: tuple[Stmt, ...]
 
 
-def rejection(stmt: Stmt) -> Rejection | None:
+def rejection(stmt: Stmt, *, allows_calls: bool = False) -> Rejection | None:
     """Why the statement cannot be part of a region."""
     if isinstance(stmt, While):
         return Rejection(Reason.WHILE, stmt.loc)
@@ -78,6 +80,12 @@ def rejection(stmt: Stmt) -> Rejection | None:
                 return Rejection(Reason.EARLY_EXIT, node.loc)
             case Call(callee=callee) if callee.draws and not callee.opaque:
                 return Rejection(Reason.DRAW, node.loc)
+            case Call(callee=callee) if callee.needs_gil and allows_calls:
+                return Rejection(Reason.HOST_CALL, node.loc)
+            case Call() if allows_calls and not effects(node).opaque:
+                pass
+            case AddressOf() | OwnerOf() if allows_calls:
+                pass
             case Call():
                 return Rejection(Reason.CALL, node.loc)
             case HostCall():

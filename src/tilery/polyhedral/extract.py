@@ -10,16 +10,18 @@ from tilery.ir.expressions import Buffer, Load, Var
 from tilery.ir.statements import (
     Allocate,
     Block,
+    Call,
     For,
     Free,
     If,
     Labelled,
     LoopKind,
+    Section,
     Stmt,
     Store,
     While,
 )
-from tilery.ir.visit import children, walk
+from tilery.ir.visit import children, statements, walk
 from tilery.polyhedral.scop import (
     Access,
     Branch,
@@ -107,7 +109,23 @@ class _Extractor:
             for node, certain in _touches(stmt)
             if node.buffer not in own
         }
+        for call in statements(*body) if effects(*body).calls else ():
+            for section in call.sections if isinstance(call, Call) else ():
+                assert isinstance(section, Section) and section.buffer
+                if section.buffer not in own:
+                    accesses |= dict.fromkeys(self._accesses_of(section, section.buffer, counters))
         self.statements.append(Statement(len(self.statements), body, controls, tuple(accesses)))
+
+    def _accesses_of(
+        self, section: Section, buffer: Buffer, counters: list[Var]
+    ) -> Iterator[Access]:
+        """Yield what a call may do to a section. It may touch a spanned axis anywhere."""
+        affine = tuple(
+            axis not in section.spanned and self._around.is_static(index, counters)
+            for axis, index in enumerate(section.indices)
+        )
+        for write in (False, True)[: 1 + section.written]:
+            yield Access(buffer, section.indices, affine, write, False, self._latest.get(buffer))
 
 
 def _touches(stmt: Stmt) -> Iterator[tuple[Load | Store, bool]]:

@@ -16,6 +16,7 @@ from tilery.runtime.threads import limits
 # What kernels call.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
+    calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
     memory.allocate,

@@ -1,4 +1,4 @@
-"""Traceback entries for lines that the interpreter never ran."""
+"""Makes traceback entries for lines that the interpreter never ran."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def callers(record: int) -> Iterator[int]:
 
 
 def traceback_at(loc: Location | None, inner: TracebackType | None) -> TracebackType | None:
-    """`inner`, behind an entry for the place and for each call that was inlined to get there."""
+    """Return `inner` behind an entry for the place, and one for each inlined call around it."""
     while loc:
         frame, offset = _frame_at(loc)
         inner = TracebackType(inner, frame, offset, loc.line)
@@ -33,7 +33,7 @@ def traceback_at(loc: Location | None, inner: TracebackType | None) -> Traceback
 
 @lru_cache(maxsize=256)
 def _frame_at(loc: Location) -> tuple[FrameType, int]:
-    """A generator's frame, since that refers to no caller, and an instruction's offset in it."""
+    """Return a frame and an instruction's offset in it. A generator's frame refers to no caller."""
     text = linecache.getline(loc.file, loc.line).rstrip()
     start, end = (loc.column, loc.end_column) if loc.end_column > loc.column else (0, len(text))
     span = (loc.line, loc.line, len(text[:start].encode()), len(text[:end].encode()))

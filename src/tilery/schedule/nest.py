@@ -39,6 +39,8 @@ class Scheduler:
     prepare: Strategy | None = None
     # This proposes to run neighbouring nests together. It takes their context and the policy.
     fold: Callable[[Sequence[Stmt], NestContext, Any], Iterator[FoldStorage]] | None = None
+    # This alone is asked about a parallel loop that calls a function.
+    around_calls: Strategy | None = None
     on_device: bool = False  # A device runs just one version of a nest.
 
 

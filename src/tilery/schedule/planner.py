@@ -12,7 +12,8 @@ from dataclasses import replace
 import tilery.schedule.transforms  # noqa: F401 (This registers the transforms.)
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
-from tilery.ir.build import TRUE, all_of, block, not_
+from tilery.analysis.work import work
+from tilery.ir.build import TRUE, add, all_of, block, min_, not_
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import (
@@ -44,7 +45,8 @@ from tilery.schedule.delinearise import delinearise, is_settled
 from tilery.schedule.directives import Strategy
 from tilery.schedule.dry_run import dry_run, probe
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.nest import NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.nest import Nest, NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.patterns.failing_calls import FailureOrder, failure_order
 from tilery.schedule.transforms.fold_storage import fold_storage
 from tilery.schedule.user import follow_user
 
@@ -117,6 +119,10 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     match stmt:
         case For(body=body) | While(body=body):
             if not context.around.apart and (why := rejection(stmt)):
+                if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):
+                    if not isinstance(outcome := _around_calls(stmt, context), Rejection):
+                        return outcome
+                    why = outcome
                 context.remark(Topic.SCOP, stmt.loc, f"left as written: {why}", False, why)
             inner = (
                 context.inside(stmt) if isinstance(stmt, For) else replace(context, in_loop=True)
@@ -132,6 +138,48 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
         case Block(body):
             return context.optimise(*body)
     return stmt
+
+
+def _around_calls(loop: For, context: NestContext) -> Stmt | Rejection:
+    """Return a loop that makes calls on threads, or else why it stays in order.
+
+    No other schedule applies, since each would have to rewrite the accesses in the callee.
+    """
+    if why := rejection(loop, allows_calls=True):
+        return why
+    if (strategy := context.scheduler.around_calls) is None:
+        return Rejection(Reason.CALL, loop.loc)
+    made = len(context.remarks)
+    try:
+        with context.around.translator.budget():
+            return _threaded_around_calls(loop, context, strategy)
+    except OverBudgetError:
+        del context.remarks[made:]
+        return Rejection(Reason.OVER_BUDGET, loop.loc)
+
+
+def _threaded_around_calls(loop: For, context: NestContext, strategy: Strategy) -> Stmt | Rejection:
+    assumed = assume([loop], context.around)
+    behind = replace(context, around=assumed.around)
+    (fast,), test, testing = _with_dry_run(assumed, behind)
+    nest = nest_of(fast, behind)
+    if not nest or not effects(assumed.guard).uses.keys().isdisjoint(effects(loop).declares):
+        return Rejection(Reason.CALL, loop.loc)
+    if nest.is_serial:
+        return Rejection(Reason.DEPENDENT_CALLS, None)
+    order = failure_order(nest.loop, context.around.declarations)
+    if order is FailureOrder.SERIAL:
+        return Rejection(Reason.FAILING_CALL, None)
+    context.remark(Topic.SCOP, loop.loc, f"{nest.scop.depth} loops deep", detail=nest.scop)
+    first: list[Stmt] = []
+    if order is FailureOrder.FIRST_ALONE:
+        second = add(nest.loop.start, 1)
+        first += (
+            behind.silent().optimise(replace(nest.loop, stop=min_(second, nest.loop.stop))).body
+        )
+        nest = Nest(replace(nest.loop, start=second), behind)
+    code = block(*first, apply(consult(strategy, nest), nest))
+    return _guarded(code, block(loop), test, testing, assumed, context, loop.loc)
 
 
 def _region(region: Region, context: NestContext) -> Stmt:
@@ -187,6 +235,18 @@ def _behind_guard(
         scop = extract(body, assumed.around)
         context.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
     fast = _nests(body, behind.after(body), outermost)
+    return _guarded(fast, plain, test, testing, assumed, context, loc)
+
+
+def _guarded(
+    fast: Block,
+    plain: Block,
+    test: Expr,
+    testing: Sequence[Stmt],
+    assumed: Assumed,
+    context: NestContext,
+    loc: Location | None,
+) -> Stmt:
     if test == TRUE:
         return fast
     message = "sizes and overlap are tested once, ahead of the nest"

@@ -336,7 +336,7 @@ class _Emitter:
         task.frame.caller = closure.carry(self.frame.caller)
         if _has_calls(loop.body):
             task._depth = closure.carry(self._depth)
-            task.frame.runtime(calls.prepare_calls, THREAD, result="i64")
+            task.frame.runtime(calls.limit_stack, THREAD)
         name = self.unit.unique("task")
         task._task(name, loop, closure.carry(start), closure.carry(count))
         worth_it = self.expressions.value(loop.threaded_if) if loop.threaded_if else word(1)

@@ -30,7 +30,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import AddressOf, Binary, Const, Expr, Math, Op, Var
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section
-from tilery.ir.types import Type
+from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
 from tilery.syntax.names import free_names, parameters
 
@@ -82,6 +82,7 @@ class Attempt:
     folded: dict[str, _Folded] = field(default_factory=dict)  # See `_folded_params`.
     dropped_constants: bool = False  # Some call passes a constant at run time.
     functions: int = 0
+    passed_limit: bool = False  # Inlining would not cure the error at hand.
     loop_floor: int = 0  # Code is in a loop of its own function where `loop_depth` is greater.
 
     @property
@@ -214,6 +215,8 @@ def _try_to_translate(
     try:
         callee = _translate_helper(b, caller, call, given, group)
     except CompileError:
+        if translation.attempt.passed_limit:
+            raise
         if len(translation.function_names) == recursive:
             return None
         translation.inliner.share_less(call.key)
@@ -369,26 +372,33 @@ def _run(
 
 
 def _emit_call(b: Builder, callee: _Callee, inputs: Tuple) -> Value:
-    args = (*callee.inputs.pack_all(inputs), *captured_slots(b, callee.captures))
-    given = Tuple((inputs, *(b.captured[reference][0] for reference in callee.captures)))
+    args = callee.inputs.pack_all(inputs)
+    sections = [
+        _section(array, position)
+        for array in dict.fromkeys(x for x in leaves(inputs) if isinstance(x, Array))
+        for position in range(len(args))
+        if args[position] == array.owner and args[position + 1 : position + 2] == (array.address,)
+    ]
+    for reference in callee.captures:
+        slots = captured_slots(b, [reference])
+        owners = [n for n, slot in enumerate(slots, len(args)) if slot.type == OWNER]
+        arrays = [x for x in leaves(b.captured[reference][0]) if isinstance(x, Array)]
+        sections += map(_section, arrays, owners) if len(arrays) == len(owners) else ()
+        args += slots
     results = tuple(b.fresh("result", type_) for type_ in callee.result.slots().values())
-    b.emit(Call(results, callee.name, args, tuple(_sections(given, args))))
+    b.emit(Call(results, callee.name, args, tuple(sections)))
     if not callee.result.members:
         b.fail(RecursionError, "maximum recursion depth exceeded")  # No path has returned.
     return callee.result.unpack_all(b, results, "result")
 
 
-def _sections(given: Value, args: Sequence[Expr]) -> Iterator[Section]:
-    """Yield the part of its buffer that each array covers, with the argument that owns it."""
-    for array in dict.fromkeys(part for part in leaves(given) if isinstance(part, Array)):
-        spanned = {along for axis in array.axes for along, _ in axis.moves}
-        if array.dtype.kind == "c":
-            spanned.add(array.buffer.rank - 1)
-        indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(array.origin))
-        view = array.owner, array.address
-        for position in range(len(args)):
-            if tuple(args[position : position + 2]) == view:
-                yield Section(AddressOf(array.buffer), indices, frozenset(spanned), position)
+def _section(array: Array, owner_position: int) -> Section:
+    """Return the part of its buffer that an array covers."""
+    spanned = {along for axis in array.axes for along, _ in axis.moves}
+    if array.dtype.kind == "c":
+        spanned.add(array.buffer.rank - 1)
+    indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(array.origin))
+    return Section(AddressOf(array.buffer), indices, frozenset(spanned), owner_position)
 
 
 def _parts(value: Value) -> Iterator[Value]:

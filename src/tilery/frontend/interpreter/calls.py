@@ -76,7 +76,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
 
 
 def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
-    """Equal for calls whose translation would never end if one were inlined in the other."""
+    """Return a key that two calls share if inlining one into the other would never end."""
 
     def type_of(value: Value) -> Hashable:
         if value.is_single_use:
@@ -93,13 +93,14 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     types = inlining_key(routine, arguments.values())
     recurs = types in b.inlining
     if not recurs and len(b.inlining) > MAX_CALL_DEPTH:
+        translation_of(b).attempt.passed_limit = True
         b.refuse(
             f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}",
             "A recursive function must call itself with the types that it was given.",
         )
-    is_operation = routine.function in OPERATIONS and not routine.enclosing
+    max_copies = None if routine.enclosing else OPERATIONS.get(routine.function)
     has_iterator = any(part.is_single_use for x in arguments.values() for part in leaves(x))
-    if not recurs and (has_iterator or (routine.is_library and not is_operation)):
+    if not recurs and (has_iterator or (routine.is_library and max_copies is None)):
         return _inline(b, routine, types, mode, arguments)
     enclosing = enclosing_variables(b, (routine, *arguments.values()))
     call = Invocation(routine, types, mode, arguments, enclosing)
@@ -110,7 +111,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     in_loop, group = b.loop_depth > attempt.loop_floor, None
     while inliner.may_call(call.key) and call.key not in attempt.unfinished:
         inputs = call.inputs(b)
-        group = inliner.group(b, call.key, inputs, in_loop=in_loop, is_operation=is_operation)
+        group = inliner.group(b, call.key, inputs, in_loop=in_loop, max_copies=max_copies)
         if not group.is_called:
             break
         if result := call_helper(b, call, inputs, group):
@@ -161,11 +162,12 @@ def _inline(
 def _bind(
     b: Builder, routine: Routine, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> dict[str, Value]:
+    """Return the value of each parameter, defaults included."""
     signature = _signature(b, routine)
     try:
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
-        if routine.is_library:  # the original may well take these arguments
+        if routine.is_library:  # NumPy's own function may well take these arguments.
             b.refuse(f"{routine.name.lstrip('_')}(): {error}", SEE_DOCS)
         b.fail(TypeError, f"{routine.name}(): {error}")
     arguments: dict[str, Value] = {}
@@ -178,7 +180,7 @@ def _bind(
 
 
 def _signature(b: Builder, routine: Routine) -> inspect.Signature:
-    """From the code itself: `inspect` would follow `__wrapped__` and `__signature__`."""
+    """Return the code's own signature. `inspect` would follow `__wrapped__` and `__signature__`."""
     a, function = routine.node.args, routine.function
     if a.kwarg:
         b.refuse(f"'{routine.name}' takes **{a.kwarg.arg}", "Give each parameter a name.")

@@ -1,4 +1,4 @@
-"""A function of the user's, and one translation of its body."""
+"""Defines a routine, which is a function as a value, and a frame, which is one run of it."""
 
 from __future__ import annotations
 
@@ -45,17 +45,17 @@ class Routine(Value):
     """A Python function, or one that is defined inside compiled code."""
 
     node: FunctionNode
-    function: FunctionType  # the outermost, whose globals and cells it sees
+    function: FunctionType  # This is the outermost function, whose globals and cells it sees.
     source: Source = field(compare=False, repr=False)
     enclosing: Namespace | None = None
-    defaults: tuple[tuple[str, Variable], ...] = ()  # of an inner function
+    defaults: tuple[tuple[str, Variable], ...] = ()  # Only an inner function has these.
     loop_depth: int = 0
 
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
         try:
             source = source_of(function, used_at)
-        except CompileError:  # it lasts only while the source is missing
+        except CompileError:  # The refusal lasts only while the source is missing.
             look_up(Reference(Query(has_source, (function,)), Lookup.QUERY))
             raise
         if isinstance(source.node, ast.AsyncFunctionDef):
@@ -76,7 +76,7 @@ class Routine(Value):
 
     @property
     def is_library(self) -> bool:
-        """Tilery's own: its globals are constants, and its code counts as its caller's line."""
+        """Whether it is Tilery's own. Its globals are then constant, and it has no lines."""
         return is_library(str(self.function.__globals__.get("__name__")))
 
     def value_type(self) -> SingletonType:
@@ -85,7 +85,7 @@ class Routine(Value):
 
 @dataclass(frozen=True)
 class Entry:
-    """How things stood before a loop."""
+    """The state of the translation just before a loop."""
 
     stmt: ast.For | ast.While
     mark: int
@@ -104,6 +104,8 @@ class Loop:
 
 
 class Frame:
+    """The variables and open loops of one translation of a routine's body."""
+
     def __init__(
         self, b: Builder, routine: Routine, return_: Leave, caller: Location | None = None
     ) -> None:
@@ -116,7 +118,7 @@ class Frame:
         self.symbols = symbols(routine.node)
         self.namespace = Namespace(b.site, self.symbols.locals, routine.enclosing, b.loop_depth)
         self.loops: list[Loop] = []
-        self.remembered: dict[str, Value] = {}  # these two are kept by `stops`
+        self.remembered: dict[str, Value] = {}  # `stops` maintains this and the next.
         self.stopped_line = 0
         self.loop_variables: tuple[tuple[str, Expr], ...] = ()
 
@@ -128,7 +130,7 @@ class Frame:
         return None if name in self.symbols.globals else self.namespace.find(name)
 
     def reference(self, name: str) -> Reference | None:
-        """Where a name is found, unless it is a variable of compiled code."""
+        """Return where a name is found, or None if it is a variable of compiled code."""
         if self._variable(name):
             return None
         function = self.routine.function
@@ -168,7 +170,8 @@ class Frame:
                 "Write it in the `for` statement itself, or make it a list.",
             )
         current = self.b.bindings.get(variable)
-        if current is None or current.value is not value:  # `u += 1` leaves `u` the array it was
+        # `u += 1` leaves `u` the array that it was.
+        if current is None or current.value is not value:
             self.b.bindings[variable] = variables.assigned(self.b, value)
 
     def delete(self, name: str) -> None:
@@ -192,7 +195,7 @@ class Frame:
 
 
 def shown(name: str, value: Value) -> tuple[tuple[str, Expr], ...]:
-    """The entry for `Stmt.variables`, if one machine scalar is the value."""
+    """Return the entry for `Stmt.variables`, or none unless the value is one machine scalar."""
     parts = {case.parts if isinstance(case, Scalar) else () for case in alternatives(value)}
     match list(parts):
         case [(Var() | Const() as expr,)]:

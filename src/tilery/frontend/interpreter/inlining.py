@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
@@ -31,6 +31,14 @@ _SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary 
 _SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
 
 
+class Inlining(Enum):
+    """Which calls are inlined, of those that do not recur."""
+
+    ALL = "all"
+    WHERE_IT_PAYS = "where it pays"
+    WHERE_NEEDED = "where needed"
+
+
 class Sharing(IntEnum):
     """Which calls with the same types of argument may share a function, from most to fewest."""
 
@@ -45,7 +53,7 @@ class CallGroup:
 
     key: Hashable
     in_loop: bool
-    is_operation: bool
+    max_copies: int | None  # If it is given, it stands in for the budget.
     inputs: TypeSet  # It joins the arguments of all the calls.
     sites: dict[Hashable, int] = field(default_factory=dict)  # Unrolling copies a site.
     size: int = 0
@@ -54,9 +62,9 @@ class CallGroup:
     @property
     def is_called(self) -> bool:
         """Whether the helper is compiled once and called, given what is known so far."""
-        if self.is_operation and not self.in_loop:
-            return True
         copies = sum(self.sites.values())
+        if self.max_copies is not None:
+            return copies > self.max_copies
         return copies > 1 and self.size > ALWAYS_INLINED and copies * self.size > self._budget
 
     @property
@@ -86,8 +94,9 @@ class CallGroup:
 class Inliner:
     """What is known of a program's calls. It outlasts the attempts to translate the program."""
 
-    def __init__(self, *, may_call: bool) -> None:
-        self._least = Sharing.ALL if may_call else Sharing.NONE
+    def __init__(self, inlining: Inlining) -> None:
+        self._prefers_calls = inlining is Inlining.WHERE_NEEDED
+        self._least = Sharing.NONE if inlining is Inlining.ALL else Sharing.ALL
         self._sharing: dict[Hashable, Sharing] = {}
         self._groups: dict[Hashable, CallGroup] = {}
 
@@ -95,15 +104,18 @@ class Inliner:
         return self._sharing_of(helper) is not Sharing.NONE
 
     def group(
-        self, b: Builder, helper: Hashable, inputs: Value, *, in_loop: bool, is_operation: bool
+        self, b: Builder, helper: Hashable, inputs: Value, *, in_loop: bool, max_copies: int | None
     ) -> CallGroup:
-        """Count the call at hand, and return its group."""
+        """Count the call at hand, and return its group. An operation gives `max_copies`."""
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))
-        is_operation &= not all(map(_is_small, parts))
+        if self._prefers_calls:
+            max_copies = 0
+        elif in_loop or all(map(_is_small, parts)):
+            max_copies = None
         key = helper, tuple(_compiled_in(b, part, sharing) for part in parts)
         types = TypeSet.of(inputs).restrict(lambda expr: isinstance(expr, Const))
-        first = CallGroup(key, in_loop, is_operation, types)
-        group = self._groups.setdefault((key, in_loop, is_operation), first)
+        first = CallGroup(key, in_loop, max_copies, types)
+        group = self._groups.setdefault((key, in_loop, max_copies), first)
         group.inputs = group.inputs.join(types)
         site = b.inlining[-1], b.loc.line, b.loc.column, b.loc.end_column
         group.sites[site] = max(group.sites.get(site, 0), b.copies)

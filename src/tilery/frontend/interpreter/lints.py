@@ -1,4 +1,4 @@
-"""Warnings about code that does what Python does, where its author may expect otherwise."""
+"""Warns of code that does what Python does, where its author may expect otherwise."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from tilery.frontend.interpreter.frame import Frame
 
 
 def check_assignment(frame: Frame, stmt: ast.Assign, new: Value) -> None:
+    """Treat `s = s + x` as `s += x`."""
     match stmt:
         case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(operand), op)) if name == operand:
             check_accumulator(frame, name, op, new)
 
 
 def check_accumulator(frame: Frame, name: str, op: ast.operator, new: Value) -> None:
-    """`s = 0; s += a[i]` takes the array's dtype in NumPy 2, where Numba gives it 64 bits."""
+    """Warn if `s = 0; s += a[i]` takes a narrow dtype, where Numba gives it 64 bits."""
     if not frame.loops or frame.is_library or not isinstance(op, ast.Add | ast.Sub | ast.Mult):
         return
     if not isinstance(new, Scalar) or new.dtype.kind not in "iu" or new.dtype.itemsize == 8:

@@ -22,7 +22,7 @@ from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
 from tilery.frontend.interpreter.frame import Frame, Routine
-from tilery.frontend.interpreter.inlining import Inliner
+from tilery.frontend.interpreter.inlining import Inliner, Inlining
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.ir.expressions import Expr, Var
@@ -43,16 +43,15 @@ def translate(
     debug: bool = False,
     error_model: str = "python",
     signatures: tuple[Signature, ...] = (),
-    may_call: bool = False,
+    inlining: Inlining = Inlining.ALL,
 ) -> Program:
     """Return the unoptimised program. Raise CompileError if it cannot be compiled.
 
     `arguments` has one entry for each parameter, in the order of the code object's variables.
-    Without `may_call`, every call is inlined unless it recurs.
     """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
-    translation = ProgramTranslation(debug, inliner=Inliner(may_call=may_call))
+    translation = ProgramTranslation(debug, inliner=Inliner(inlining))
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()

@@ -42,6 +42,7 @@ def forget_earlier_runs(frame: Frame, loop: ast.For, iterable: Value) -> set[Var
 
 
 def _is_fixed_since(b: Builder, mark: int, value: Expr) -> bool:
+    """Return whether the value depends only on what was known before a mark."""
     pending, seen = [value], set()
     while pending:
         for node in walk(pending.pop()):

@@ -1,4 +1,4 @@
-"""Calls of functions that were decorated with signatures."""
+"""Converts the arguments and results of functions that were decorated with signatures."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives
 from tilery.frontend.objects.array import Array
 from tilery.types import Declared, Signature
 
-_Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]  # the last: as NEP 50 promotes
+# The last promotes as NEP 50 does.
+_Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]
 _NEAREST_FIRST: tuple[_Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
 _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
@@ -29,7 +30,7 @@ def apply_signatures(
     arguments: dict[str, Value],
     castings: Sequence[_Casting] = _NEAREST_FIRST,
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
-    """The arguments as the nearest signature has them, and a function that converts the result."""
+    """Return the arguments as the nearest signature has them, and a converter of the result."""
     if not signatures:
         return arguments, lambda result: result
     values = list(arguments.values())
@@ -72,7 +73,7 @@ def _fits(value: Value, type_: Declared, casting: _Casting) -> bool:
 
 
 def _convert(b: Builder, type_: Declared, value: Value) -> Value:
-    """A Python number stays one where Python has the declared type."""
+    """Return the value as the declared type. A Python number stays one if Python has that type."""
 
     def plain(one: Value) -> Value:
         match one, type_:

@@ -1,4 +1,4 @@
-"""In a debug build, marks where each line begins and what the source variables then hold."""
+"""Marks, in a debug build, where each line begins and what the source variables then hold."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def at_function(frame: Frame) -> None:
 
 
 def at_statement(frame: Frame, stmt: ast.stmt) -> None:
-    """A loop stops at its head instead, once in each iteration."""
+    """Stop before a statement. A loop stops at its head instead, once in each iteration."""
     if not _is_debugged(frame):
         return
     if not isinstance(stmt, ast.For | ast.While) and stmt.lineno != frame.stopped_line:
@@ -45,7 +45,7 @@ def at_statement(frame: Frame, stmt: ast.stmt) -> None:
 
 
 def at_iteration(frame: Frame, loop: ast.For | ast.While) -> None:
-    """Nothing may stand between the loops of a perfect nest, or they could not change places."""
+    """Stop at a loop's head, unless that would keep a perfect nest from being reordered."""
     is_outer = isinstance(loop, ast.For) and isinstance(loop.body[0], ast.For)
     if _is_debugged(frame) and not is_outer:
         _stop(frame, loop)
@@ -74,7 +74,7 @@ def _stop(frame: Frame, node: ast.stmt | ast.expr) -> None:
 
 
 def _variables(frame: Frame) -> dict[str, Value | None]:
-    """All that the function's code can name. A local that has no value here is None."""
+    """Return all that the function's code can name. A local without a value here maps to None."""
     b, found = frame.b, dict[str, Value | None]()
     for reference, (value, _) in b.captured.items():
         is_own = reference.source is frame.routine.function and not reference.attributes
@@ -118,7 +118,10 @@ def _describe(local: Local, value: Value | None) -> tuple[Local, tuple[Expr, ...
 
 
 def _parts(number: Value, dtype: np.dtype[np.generic]) -> tuple[Expr, ...]:
-    """A number whose type is known only at run time is shown in the widest that it may have."""
+    """Return a number's parts.
+
+    One whose type varies is shown in the widest type that it may have.
+    """
     parts: tuple[Expr, ...] = ()
     for condition, option in cases(number):
         assert isinstance(option, Scalar)

@@ -1,4 +1,4 @@
-"""Calls of functions that were decorated with `vectorize` or `guvectorize`."""
+"""Translates calls of functions that were decorated with `vectorize` or `guvectorize`."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Ufunc:
     parameters: Sequence[str]
     signatures: Sequence[Signature]
     layout: Layout
-    run: Callable[[dict[str, Value]], Value]  # the function itself, for one element or block
+    run: Callable[[dict[str, Value]], Value]  # This runs the function on one element or block.
 
 
 def call_ufunc(b: Builder, ufunc: Ufunc, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
@@ -48,7 +48,7 @@ def call_ufunc(b: Builder, ufunc: Ufunc, args: Sequence[Value], kwargs: dict[str
         b.fail(TypeError, f"{ufunc.name}() takes no keyword but 'out', and got '{unknown[0]}'")
     layout, count = ufunc.layout, len(ufunc.layout.inputs)
     counts = {len(layout.cores)}
-    if ufunc.signatures or layout.is_elementwise:  # or else nothing tells the outputs' dtypes
+    if ufunc.signatures or layout.is_elementwise:  # Otherwise nothing gives the outputs' dtypes.
         counts.add(count)
 
     def plain(out: Value, *given: Value) -> Value:
@@ -67,13 +67,15 @@ def call_ufunc(b: Builder, ufunc: Ufunc, args: Sequence[Value], kwargs: dict[str
 
 
 def _elements(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array]) -> Value:
+    """Apply an elementwise ufunc, and return its result."""
+
     def on_numbers(*numbers: Value) -> Value:
         named = dict(zip(ufunc.parameters, numbers, strict=True))
         converted, finish = apply_signatures(b, ufunc.name, ufunc.signatures, named, ["ufunc"])
         return finish(ufunc.run(converted))
 
-    results = [constant(False)]  # any type will do for a function that always fails
-    with b.inside(), suppress(Unreachable):  # a trial, which is dropped, to learn the type
+    results = [constant(False)]  # Any type will do for a function that always fails.
+    with b.inside(), suppress(Unreachable):  # This trial finds the type, and is dropped.
         firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
         results = alternatives(on_numbers(*firsts))
     numbers = [result for result in results if isinstance(result, Scalar)]
@@ -97,6 +99,7 @@ def _require_output(b: Builder, ufunc: Ufunc, output: Array, dtype: DType) -> No
 
 
 def _blocks(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array]) -> Value:
+    """Apply a generalised ufunc, and return its results."""
     cores, count = ufunc.layout.cores, len(inputs)
     arrays = [*(as_array(b, x) for x in inputs), *outputs]
     expected = _first_safe(b, ufunc, inputs).params if ufunc.signatures else ()
@@ -133,7 +136,7 @@ def _blocks(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array])
 
 
 def _first_safe(b: Builder, ufunc: Ufunc, inputs: Sequence[Value]) -> Signature:
-    """As NumPy chooses a ufunc's loop."""
+    """Return the first signature that the inputs fit, as NumPy chooses a ufunc's loop."""
     kinds = [kind_of(b, x) for x in inputs]
     samples = [kind.dtype.type().item() if kind.python else kind.dtype for kind in kinds]
     for signature in ufunc.signatures:
@@ -153,7 +156,7 @@ def _dtype(b: Builder, type_: types.Declared) -> DType:
 
 
 def _broadcast(b: Builder, ufunc: Ufunc, arrays: Sequence[Array]) -> tuple[Shape, dict[str, Expr]]:
-    """The shape that the function is repeated over, and the size of each named axis."""
+    """Return the shape that the function is repeated over, and the size of each named axis."""
     layout, outers = ufunc.layout, []
     names = {name for core in layout.cores for name in core}
     sizes: dict[str, Expr] = {name: Const(int(name)) for name in names if name.isdecimal()}
@@ -170,7 +173,7 @@ def _broadcast(b: Builder, ufunc: Ufunc, arrays: Sequence[Array]) -> tuple[Shape
 
 
 def _apart(b: Builder, source: Array, outputs: Sequence[Array]) -> Array:
-    """The source, or a copy if an output does overlap it: a block is too dear to copy in vain."""
+    """Return the source, or a copy of it if an output overlaps it at run time."""
     others = [_span(output) for output in outputs if source.may_overlap(output)]
     if not others:
         return source
@@ -185,7 +188,7 @@ def _apart(b: Builder, source: Array, outputs: Sequence[Array]) -> Array:
 
 
 def _span(array: Array) -> tuple[Expr, Expr]:
-    """The lowest address, and the one past the highest."""
+    """Return the lowest address, and the one past the highest."""
     start = expr_builders.cast(array.address, INDEX)
     pairs = zip(array.shape, array.strides, strict=True)
     reaches = [expr_builders.mul(expr_builders.sub(n, 1), stride) for n, stride in pairs]

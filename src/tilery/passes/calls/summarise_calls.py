@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
+from tilery.analysis.failures import size_failures
 from tilery.analysis.work import UNKNOWN_TRIPS, work
 from tilery.ir.build import mul
 from tilery.ir.expressions import Buffer, Expr, Var
@@ -25,11 +26,11 @@ from tilery.ir.statements import (
     NO_EFFECTS,
     Call,
     CallSummary,
-    Check,
     Function,
     Program,
     Role,
     Section,
+    SizeFailure,
     Stmt,
 )
 from tilery.ir.types import OWNER
@@ -47,7 +48,7 @@ class _Behaviour(NamedTuple):
 
     @property
     def without_work(self) -> _Behaviour:
-        return self._replace(summary=self.summary._replace(work=NO_EFFECTS.work, params=()))
+        return self._replace(summary=self.summary._replace(work=NO_EFFECTS.work))
 
 
 def summarise_calls(program: Program, remarks: list[Remark]) -> Program:
@@ -111,16 +112,19 @@ def _behaviour(function: Function) -> _Behaviour:
             return frozenset(owners.values())
         return frozenset(owners[root] for root in roots if isinstance(root, Var))
 
-    raises = {x.exception for x in statements(function.body) if isinstance(x, Check)}
-    raises = raises.union(*(call.callee.raises for call in _calls(function)))
+    params = tuple(param.name for param in function.params)
+    failures = size_failures(function.body, params)
     summary = CallSummary(
-        frozenset(raises),
+        may_fail=found.may_fail or function.role is Role.RECURSIVE,
         allocates=found.allocates,
         draws=found.draws,
         needs_gil=found.needs_gil,
         opaque=found.needs_gil,
+        params=params,
         work=_work(function),
-        params=tuple(param.name for param in function.params),
+        size_failures=frozenset(
+            SizeFailure(x, names.intersection(params)) for x, names in failures
+        ),
     )
     return _Behaviour(summary, positions(found.reads | found.writes), positions(found.writes))
 

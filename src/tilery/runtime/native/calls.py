@@ -185,14 +185,19 @@ def stop(call: Invocation) -> None:
 
 
 def prepare_calls(thread: Thread) -> int:
-    """Finds how far the stack may grow, and returns how deeply calls may nest."""
+    """Limit the stack, and return how deeply calls may nest. This needs the GIL."""
+    limit_stack(thread)
+    return machine.int32(c.Py_GetRecursionLimit())
+
+
+def limit_stack(thread: Thread) -> None:
+    """Record how far this thread's stack may grow."""
     key = settings().stack_key
     floor = c.pthread_getspecific(key)
     if not floor:
         floor = _stack_end() + STACK_RESERVE
         c.pthread_setspecific(key, floor)
     thread.stack_floor = floor
-    return machine.int32(c.Py_GetRecursionLimit())
 
 
 def _stack_end() -> Any:

@@ -82,6 +82,10 @@ def share_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule | None:
     return tasks, Disable((order_for_memory,))
 
 
+def share_calls_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule:
+    return (Parallel((Cut(nest.loop.var),), policy.tasks_per_thread),)
+
+
 def vectorise_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:
     if nest.is_serial or not CostModel(nest, policy).prefers_lanes(nest.loop):
         return None

@@ -17,6 +17,7 @@ from tilery.schedule.cpu.interchange import (
 )
 from tilery.schedule.cpu.parallel import (
     share_among_threads,
+    share_calls_among_threads,
     tile_transposition,
     vectorise_parallel_loop,
 )
@@ -54,9 +55,8 @@ STRATEGIES = (
 
 def cpu_scheduler(options: Options, policy: CpuPolicy) -> Scheduler:
     policy = policy.with_small_tiles() if options.tuning.small_tiles else policy
-    return Scheduler(
-        policy, STRATEGIES, _BASIC, order_stage, None if options.debug else fold_temporaries
-    )
+    fold = None if options.debug else fold_temporaries
+    return Scheduler(policy, STRATEGIES, _BASIC, order_stage, fold, share_calls_among_threads)
 
 
 def optimise_loops(

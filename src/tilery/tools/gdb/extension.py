@@ -1,4 +1,4 @@
-"""Commands for gdb. It runs in gdb's own Python, which has neither Tilery nor NumPy."""
+"""Adds commands to gdb. It runs in gdb's own Python, which has neither Tilery nor NumPy."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from typing import Any
 import gdb
 
 _DTYPE = re.compile(r"bool|(u?int|float|complex)\d+")
-_MAX_ELEMENTS = 1000  # of a larger array, only the edges are shown
+_MAX_ELEMENTS = 1000  # Only the edges of a larger array are shown.
 _EDGE = 3
 
-Subscript = int | range  # a range keeps its axis
+Subscript = int | range  # A range keeps its axis.
 
 
 def _shape(value: Any) -> list[int]:
-    """Empty, unless the value is an array of a kernel's."""
+    """Return the shape of a kernel's array, or an empty list for any other value."""
     shape, type_ = [], value.type
     while type_.code == gdb.TYPE_CODE_ARRAY:
         low, high = type_.range()
@@ -35,7 +35,7 @@ def _number(value: Any) -> str:
 
 
 def _show(value: Any, subscripts: Sequence[Subscript], *, indent: int | None = None) -> str:
-    """Walks the elements, since gdb itself cannot print an array that has gaps."""
+    """Return the text of some elements. gdb itself cannot print an array that has gaps."""
     size = 1
     for subscript in subscripts:
         size *= len(subscript) if isinstance(subscript, range) else 1
@@ -57,7 +57,7 @@ def _show(value: Any, subscripts: Sequence[Subscript], *, indent: int | None = N
 
 
 def _subscripts(text: str, node: ast.expr, shape: Sequence[int]) -> list[Subscript]:
-    """NumPy's subscripts, whose numbers are expressions for gdb."""
+    """Return NumPy's subscripts, whose numbers are expressions for gdb to evaluate."""
 
     def integer(node: ast.expr | None) -> Any:
         return node and int(gdb.parse_and_eval(ast.get_source_segment(text, node)))
@@ -114,7 +114,7 @@ class ArrayCommand(gdb.Command):  # type: ignore[misc]
 
 
 class ArrayPrinter:
-    """For `print A` and `info locals`."""
+    """Prints arrays for `print A` and `info locals`."""
 
     def __init__(self, value: Any) -> None:
         # gdb has fetched it as one dense run of bytes. Go back to where it lies.

@@ -38,6 +38,7 @@ _LABELS = {
     Topic.PACKING: "packed",
     Topic.VECTORISATION: "vectorised",
     Topic.THREADING: "threaded",
+    Topic.CALL: "called",
     Topic.FUSION: "fused",
     Topic.INLINING: "fused",
     Topic.DEAD_ALLOCATION: "temporary removed",

@@ -57,14 +57,15 @@ NDArray = Any
 Viewed = Array
 Integers = Any
 Operand = Value
-Ints = Any  # an int, or a tuple of them
-Axes = Any  # as `Ints`, of the first argument
+Ints = Any  # It is an int, or a tuple of them.
+Axes = Any  # These are `Ints` that name axes of the first argument.
 Out = Any
 
-OPERATIONS: set[Callable[..., Any]] = set()
+OPERATIONS: dict[object, int] = {}  # Each maps to the number of its uses that may be inlined.
 
 
 def known(b: Builder, value: Value, name: str) -> Any:
+    """Return the Python object of a value that must be known at compile time."""
     if is_sequence(value):
         return tuple(known(b, item, name) for item in spread(b, value))
     if not is_constant(value):
@@ -110,7 +111,7 @@ def native(*names: object) -> Callable[[F], F]:
 
 
 def kernel(*names: object) -> Callable[[F], F]:
-    """As `native`, for a function that is written in the compiled subset, and is inlined."""
+    """Do as `native` does, for a function that is written in the compiled subset and is inlined."""
 
     def register(function: F) -> F:
         @wraps(function)
@@ -124,14 +125,18 @@ def kernel(*names: object) -> Callable[[F], F]:
     return register
 
 
-def operation(function: F) -> F:
+def operation(*, inlined_up_to: int = 0) -> Callable[[F], F]:
     """Mark a function in the compiled subset as a named operation, such as `solve`.
 
-    It fuses with nothing, so it becomes a function of the program that all its uses share. Like a
-    ufunc's loop, it writes into arrays that it is given, and leaves their allocation to its caller.
+    It becomes a function of the program that all its uses share. One that may fuse with the code
+    around it is inlined instead, unless it has too many uses.
     """
-    OPERATIONS.add(function)
-    return function
+
+    def register(function: F) -> F:
+        OPERATIONS[function] = inlined_up_to
+        return function
+
+    return register
 
 
 def _as_value(argument: Any) -> Value:
@@ -149,7 +154,7 @@ def _register(
         if methods and isinstance(result, Array) and "out" in given:
             subject = next(iter(given.values()))
             if isinstance(subject, Scalar) and issubclass(subject.cls, np.generic):
-                return unwrapped(b, result)  # a scalar's method gives no 0-d array
+                return unwrapped(b, result)  # A scalar's method gives no 0-d array.
         return result
 
     builder = inspect.Parameter("builder", inspect.Parameter.POSITIONAL_ONLY)

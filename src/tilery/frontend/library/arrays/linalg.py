@@ -1,4 +1,4 @@
-"""Norms and the smaller products, written in the compiled subset."""
+"""Defines norms and the smaller products, in the compiled subset."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ def _norm(x: NDArray, ord: Any = None, axis: Axes = None, keepdims: bool = False
 
 
 def _sliding_sums(a: Any, weights: Any, mode: str, is_flipped: bool) -> Any:
-    """The correlation of a vector with weights that are no longer."""
+    """Return the correlation of a vector with weights that are no longer than it."""
     count = len(weights)
     if mode == "valid":
         return sliding_window_view(a, count) @ weights

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Hashable, Sequence
 from functools import reduce
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.assignment import assign, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array
-from tilery.frontend.library.arrays.definitions import Ints, Out, native
+from tilery.frontend.library.arrays.definitions import Ints, Out, native, operation
 from tilery.frontend.library.arrays.nests import Indices, common_order, nest, result, unwrapped
 from tilery.frontend.library.arrays.reductions import Accumulator, number
 from tilery.frontend.library.arrays.shapes import (
@@ -82,8 +83,22 @@ def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -
     return y.view(axes)
 
 
+def stacked_product(x1: Any, x2: Any) -> Any:
+    """Return `x1 @ x2`, computed by a nest."""
+
+
+@operation(inlined_up_to=6)
+def matmul(x1: Any, x2: Any) -> Any:
+    return stacked_product(x1, x2)
+
+
 @native(np.matmul)
-def matmul(b: Builder, x1: Array, x2: Array, /, out: Out = None) -> Value:
+def _matmul(b: Builder, x1: Array, x2: Array, /, out: Out = None) -> Value:
+    return call(b, matmul if x1.rank == x2.rank == 2 else stacked_product, x1, x2)
+
+
+@native(stacked_product)
+def _stacked_product(b: Builder, x1: Array, x2: Array) -> Value:
     if not (x1.rank and x2.rank):
         b.fail(ValueError, "matmul: an operand does not have enough dimensions")
     x2 = _aligned(b, x1, x2, [(-1, -min(x2.rank, 2))])

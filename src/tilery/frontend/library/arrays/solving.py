@@ -1,4 +1,4 @@
-"""Linear systems, by LAPACK's methods. As with products, the order of the sums is Tilery's own."""
+"""Solves linear systems by LAPACK's methods. The order of the sums is Tilery's own."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tilery.frontend.library.arrays.intrinsics import is_inexact, peek, poke, un
 
 
 def _square(a: Any) -> Any:
-    """A copy in double precision, in which NumPy works too."""
+    """Return a copy in double precision, as NumPy uses. Raise LinAlgError unless it is square."""
     if a.ndim > 2:
         unsupported("np.linalg on a stack of matrices")
     if a.ndim < 2 or a.shape[0] != a.shape[-1]:
@@ -36,9 +36,9 @@ def _subtract_row(a: Any, i: int, k: int, factor: Any, start: int) -> None:
 
 
 def _eliminate(a: Any) -> int:
-    """Clears what lies below the diagonal, with partial pivoting.
+    """Clear what lies below the diagonal, with partial pivoting.
 
-    Gives the sign of the permutation, or 0 if the leading square is singular.
+    Return the sign of the permutation, or 0 if the leading square is singular.
     """
     sign = 1
     for k in range(len(a)):
@@ -53,7 +53,7 @@ def _eliminate(a: Any) -> int:
     return sign
 
 
-@operation
+@operation()
 def solve(a: Any, b: Any, x: Any) -> None:
     square = _square(a)
     if b.ndim > 2:
@@ -70,21 +70,21 @@ def solve(a: Any, b: Any, x: Any) -> None:
     x[...] = system[:, n:] if b.ndim == 2 else system[:, n]
 
 
-@operation
+@operation()
 def inv(a: Any, inverse: Any) -> None:
     solve(a, np.eye(a.shape[0] if a.ndim else 0, dtype=inverse.dtype), inverse)
 
 
-@operation
+@operation()
 def det(a: Any) -> Any:
     square = _square(a)
     sign, pivots = _eliminate(square), np.diagonal(square)
-    # Through logarithms, so that no partial product overflows.
+    # Logarithms keep the partial products from overflowing.
     size = np.exp(np.sum(np.log(np.abs(pivots))))
     return _result_dtype(a).type(sign * np.prod(np.sign(pivots)) * size if sign else 0)
 
 
-@operation
+@operation()
 def cholesky(a: Any, factor: Any) -> None:
     lower = np.tril(_square(a))
     for j in range(len(lower)):

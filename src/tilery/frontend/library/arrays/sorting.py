@@ -1,4 +1,4 @@
-"""A stable sort, and what is found by sorting. Written in the compiled subset."""
+"""Defines a stable sort, and the statistics that need one, in the compiled subset."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 
-_BY_INSERTION = 48  # up to this length; longer lanes are sorted digit by digit
+_MAX_INSERTION_SORT = 48  # Longer lanes are sorted digit by digit.
 _KINDS = (None, "quicksort", "quick", "mergesort", "merge", "heapsort", "heap", "stable")
 _SIGN = np.uint64(1 << 63)
 
@@ -31,7 +31,7 @@ def _nans(z: Any) -> Any:
 
 
 def precedes(x: Any, y: Any) -> Any:
-    """NumPy's order, in which NaN comes last."""
+    """Return whether `x` comes before `y` in NumPy's order, in which NaN comes last."""
     if not is_complex(x):
         return _real_precedes(x, y)
     by_imag = ~_real_precedes(y.real, x.real) & _real_precedes(x.imag, y.imag)
@@ -40,7 +40,7 @@ def precedes(x: Any, y: Any) -> Any:
 
 
 def _ordinal(x: Any) -> Any:
-    """An unsigned integer, no wider than the real number, that is ordered as it is."""
+    """Return an unsigned integer that is ordered as the real number is, and is no wider."""
     unused = 64 - 8 * x.itemsize
     if is_inexact(x):
         bits = np.uint64((x + 0).view(np.uint64 if x.itemsize == 8 else np.uint32)) << unused
@@ -64,7 +64,7 @@ def _insertion_sort(keys: Any, places: Any) -> None:
 
 
 def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
-    """By a real part of each key. A pass moves all to the other row; the last row is returned."""
+    """Sort by a real part of each key, moving all between two rows. Return the final row."""
     length = keys.shape[1]
     width = 11 if length > 1 << 11 else 8
     starts = np.empty(1 << width, np.intp)
@@ -77,7 +77,7 @@ def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
         for i in range(length):
             bucket = digit(peek(keys, row, i), shift)
             poke(starts, bucket, peek(starts, bucket) + 1)
-        if peek(starts, bucket) == length:  # all have the same digit
+        if peek(starts, bucket) == length:  # All keys have the same digit.
             continue
         total = np.intp(0)
         for k, count in enumerate(starts):
@@ -105,7 +105,7 @@ def _sort_lanes(lanes: Any, sorted_lanes: Any, wants_places: bool) -> None:
             poke(keys, 0, i, peek(lanes, *at, i))
             if places is not None:
                 poke(places, 0, i, i)
-        if length <= _BY_INSERTION:
+        if length <= _MAX_INSERTION_SORT:
             _insertion_sort(keys, places)
         else:
             for part in (np.imag, np.real, _nans) if is_complex(lanes) else (np.real,):
@@ -114,12 +114,12 @@ def _sort_lanes(lanes: Any, sorted_lanes: Any, wants_places: bool) -> None:
             poke(sorted_lanes, *at, i, peek(keys if places is None else places, row, i))
 
 
-@operation
+@operation()
 def sort(lanes: Any, sorted_lanes: Any) -> None:
     _sort_lanes(lanes, sorted_lanes, False)
 
 
-@operation
+@operation()
 def argsort(lanes: Any, places: Any) -> None:
     _sort_lanes(lanes, places, True)
 
@@ -148,7 +148,7 @@ def _sort_in_place(
     a: NDArray, /, axis: Axes = -1, kind: str | None = None, *, stable: Any = None
 ) -> None:
     _require_kind(kind)
-    a[...] = a  # which fails if it is read-only
+    a[...] = a  # This fails if it is read-only.
     _along(sort, a, axis, a)
 
 
@@ -161,14 +161,14 @@ def _argsort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: An
 
 
 def _sorted_first(a: Any, axis: Any) -> Any:
-    """Sorted along the axis, which then comes first."""
+    """Return a copy that is sorted along the axis, with that axis first."""
     if isinstance(axis, tuple):
         unsupported("a median or quantile over several axes")
     return np.sort(a, None) if axis is None else np.moveaxis(np.sort(a, axis), axis, 0)
 
 
 def _finished(found: Any, ordered: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    """A lane that holds a NaN gives NaN."""
+    """Return the statistic in its final shape. A lane that holds a NaN gives NaN."""
     if is_inexact(a) and len(ordered):
         found = np.where(np.isnan(ordered[-1]), ordered[-1], found)[()]
     if not keepdims:
@@ -187,7 +187,7 @@ def _median(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = 
 
 
 def _skipping_nan(statistic: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    """Lane by lane, since each has its own count of numbers."""
+    """Return a statistic of each lane in turn, since each has its own count of numbers."""
     if isinstance(axis, tuple):
         unsupported("a median or quantile over several axes")
     lanes = flattened(a) if axis is None else np.moveaxis(a, axis, -1)
