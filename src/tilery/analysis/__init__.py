@@ -1,1 +1,1 @@
-"""Questions about the IR that several passes ask. Nothing here changes the IR."""
+"""Answers the questions about the IR that several passes ask. Nothing here changes the IR."""

@@ -1,4 +1,4 @@
-"""Which buffers may share memory.
+"""Finds which buffers may share memory.
 
 `Memory` says what is certain. `Aliasing` adds what a test of the arguments can make certain, and
 `no_overlap` gives the tests for one loop nest. All rest on the same five rules:
@@ -24,14 +24,14 @@ from tilery.ir.expressions import Buffer, Const, Expr, OwnerOf, Var
 from tilery.ir.statements import Allocate, Bind, Function
 from tilery.ir.types import OWNER
 
-Declarations = Mapping[Buffer, Allocate | Bind]  # in the order in which they run
-AliasClass = Buffer | None  # a private buffer, or None for all that are bound or have escaped
-_Root = Buffer | Var | None  # an allocation, a parameter, or unknown
+Declarations = Mapping[Buffer, Allocate | Bind]  # They are in the order in which they run.
+AliasClass = Buffer | None  # None stands for all the buffers that are bound or have escaped.
+_Root = Buffer | Var | None  # It is an allocation, a parameter, or unknown.
 _Test = Callable[..., Expr]
 
 
 class Memory:
-    """What is certain of a function's buffers. Roots need simplified code."""
+    """Says what is certain of a function's buffers. Only simplified code shows the roots."""
 
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -79,9 +79,10 @@ class Memory:
 
 
 class Aliasing(Memory):
-    """Its answers may also rest on conditions on the parameters.
+    """Gives answers that may also rest on conditions on the parameters.
 
-    These stay tentative until `accept`, which a pass calls once it has relied on the answers.
+    The conditions stay tentative until `accept`, which a pass calls once it has relied on the
+    answers.
     """
 
     def __init__(self, function: Function) -> None:
@@ -93,7 +94,7 @@ class Aliasing(Memory):
 
     @property
     def conditions(self) -> list[Expr]:
-        """The tests on which the accepted answers rest."""
+        """Return the tests on which the accepted answers rest."""
         return [test(*views) for test, views in self._accepted.values()]
 
     def take_tentative(self) -> list[Expr]:

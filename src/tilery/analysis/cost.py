@@ -1,4 +1,4 @@
-"""The one table of what operations cost. Its unit is a vector addition.
+"""Holds the one table of what operations cost. Its unit is a vector addition.
 
 `cost` weighs a branch or a second copy of some code. `work` counts iterations too, and the CPU
 scheduler adds its model of memory.

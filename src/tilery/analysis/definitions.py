@@ -1,4 +1,4 @@
-"""Looking through lets, in a function where no two lets have one name."""
+"""Looks through lets, in a function where no two lets have one name."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ class Definitions:
         self.values = {let.var.name: let.value for let in lets}
 
     def resolve(self, value: Expr) -> Expr:
-        """The value of a let, and anything else as it is."""
+        """Return the value of a let, and anything else as it is."""
         return self.values.get(value.name, value) if isinstance(value, Var) else value
 
     def in_terms_of(
         self, value: Expr, scope: Container[object], cells: Mapping[Buffer, Expr] | None = None
     ) -> Expr | None:
-        """The same value from the names and buffers of a scope, if that is short.
+        """Return the same value from the names and buffers of a scope, or None.
 
-        It may read no memory, other than the cells whose contents are given.
+        The result is short, and reads no memory other than the cells whose contents are given.
         """
         nodes = 0
 

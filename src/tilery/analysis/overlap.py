@@ -1,4 +1,4 @@
-"""Run-time tests that buffers share no memory. They may fail for buffers that only interleave.
+"""Builds run-time tests that buffers share no memory. Buffers that interleave may fail them.
 
 A test repeats the operands of a declaration, so these must not load from memory.
 """

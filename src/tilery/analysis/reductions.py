@@ -1,4 +1,4 @@
-"""Stores that accumulate, and so may be done in any order."""
+"""Recognises the stores that accumulate, and so may be done in any order."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ class Reduction:
 
 
 def as_reduction(stmt: Stmt) -> Reduction | None:
-    """The term may read other elements of the same buffer, but never a cell that it adds to."""
+    """Return the reduction that a statement performs, or None.
+
+    The term may read other elements of the same buffer, but never a cell that it adds to.
+    """
     if not isinstance(stmt, Store) or not isinstance(value := stmt.value, Binary):
         return None
     if value.type.is_float:
@@ -45,7 +48,7 @@ def as_reduction(stmt: Stmt) -> Reduction | None:
 
 
 def identity(op: Op, type_: Type) -> Const:
-    """The term that changes nothing."""
+    """Return the term that changes nothing."""
     if type_.is_float:
         floats = {Op.ADD: -0.0, Op.MUL: 1.0, Op.MINIMUM: math.inf, Op.MAXIMUM: -math.inf}
         return const({**floats, Op.MIN: math.inf, Op.MAX: -math.inf}[op], type_)

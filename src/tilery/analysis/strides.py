@@ -1,4 +1,4 @@
-"""How an access moves through memory as a loop counts."""
+"""Finds how an access moves through memory as a loop counts."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def mentions(counter: Var, *exprs: Expr) -> bool:
 
 
 def slope(subscript: Expr, counter: Var) -> int | None:
-    """The counter's coefficient, or None if the subscript is not linear in it."""
+    """Return the counter's coefficient, or None if the subscript is not linear in it."""
     terms = Linear.of(subscript).terms
     if any(term != counter and mentions(counter, term) for term in terms):
         return None
@@ -32,7 +32,7 @@ class Layout:
     declarations: Declarations
 
     def strides(self, buffer: Buffer) -> list[int | None]:
-        """In elements, where they are known."""
+        """Return the strides in elements, with None for those that are not constants."""
         declaration = self.declarations.get(buffer)
         if declaration is None:
             return [None] * (buffer.rank - 1) + [1]
@@ -50,7 +50,7 @@ class Layout:
         return strides
 
     def step(self, buffer: Buffer, subscripts: Sequence[Expr], counter: Var) -> int | None:
-        """How many elements the access moves for each count, if that is known."""
+        """Return how many elements the access moves for each count, if that is known."""
         total = 0
         for subscript, stride in zip(subscripts, self.strides(buffer), strict=False):
             if (factor := slope(subscript, counter)) != 0:
@@ -60,25 +60,27 @@ class Layout:
         return total
 
     def fine_axis(self, buffer: Buffer, subscripts: Sequence[Expr]) -> int:
-        """The axis with the shortest stride, of those whose subscript is not a constant."""
+        """Return the axis with the shortest stride, of those whose subscript is not a constant."""
         strides = self.strides(buffer)
         moving = [axis for axis, index in enumerate(subscripts) if not isinstance(index, Const)]
         return min(moving, key=lambda axis: (abs(strides[axis] or math.inf), -axis), default=-1)
 
     def jumps(self, buffer: Buffer, subscripts: Sequence[Expr], counter: Var) -> bool:
-        """Whether each count is likely to take the access to another cache line."""
+        """Return whether each count is likely to take the access to another cache line."""
         fine = self.fine_axis(buffer, subscripts)
         step = self.step(buffer, subscripts, counter)
         coarse = (index for axis, index in enumerate(subscripts) if axis != fine)
         return (step is None or abs(step) > 8) and mentions(counter, *coarse)
 
     def level(self, buffer: Buffer, subscripts: Sequence[Expr], counter: Var) -> int:
-        """How many axes are likely to lie inside the outermost one that the counter moves along."""
+        """Return how many axes are likely to lie inside the outermost one that the counter moves
+        along.
+        """
         fine = self.fine_axis(buffer, subscripts)
         moved = (axis for axis, index in enumerate(subscripts) if mentions(counter, index))
         return max((abs(axis - fine) for axis in moved), default=0)
 
     def slice_bytes(self, buffer: Buffer, axis: int) -> Expr:
-        """The size of what one subscript on the axis selects."""
+        """Return the size of what one subscript on the axis selects."""
         others = [n for other, n in enumerate(self.declarations[buffer].shape) if other != axis]
         return reduce(mul, [Const(buffer.type.size), *others])

@@ -1,4 +1,4 @@
-"""A run-time estimate of how many operations some code performs."""
+"""Estimates at run time how many operations some code performs."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from tilery.ir.statements import Block, Call, For, If, Labelled, Stmt, While
 from tilery.ir.types import FLOAT64
 from tilery.ir.visit import bound_names, free_vars, substitute
 
-UNKNOWN_TRIPS = 16  # of a loop whose length depends on data
+UNKNOWN_TRIPS = 16  # This is the guess for a loop whose length depends on data.
 
 
 def work(*body: Stmt, unknown: Iterable[str] = ()) -> Expr:
-    """A float64, since a product of extents can overflow; a constant if no size is a parameter."""
+    """Return the estimate, in the units of `cost`. It is a constant if no size is a parameter.
+
+    It is a float64, since a product of extents can overflow. The `unknown` variables are not in
+    scope where it is evaluated.
+    """
     return _work(body, {}, bound_names(*body).union(unknown))
 
 

@@ -29,7 +29,7 @@ _analysed: deque[tuple[str, Stencil]] = deque(maxlen=8)
 
 
 def map_overlap(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """The Dask array that `kernel(*args, **kwargs)` would give on the whole arrays.
+    """Return the Dask array that `kernel(*args, **kwargs)` would give on the whole arrays.
 
     That is the array that the kernel returns, or else the one argument that it writes. Each chunk
     gets the halo that the kernel's accesses call for; CompileError says why if there is none.
@@ -70,14 +70,15 @@ def map_overlap(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class _Plan:
-    """The halos of a graph. A kernel reads its globals only when the graph is computed."""
+    """Holds the halos of a graph. A kernel reads its globals only when the graph is computed."""
 
     def __init__(
         self, analyse: Callable[[], Stencil], stencil: Stencil, halos: Mapping[int, Halo]
     ) -> None:
         self._analyse, self._halos, self._effects = analyse, halos, _effects(stencil)
         self._stencil: Stencil | None = stencil
-        self._token = uuid4().hex  # names the state of the globals that travel with the kernel
+        # The token names the state of the globals that travel with the kernel.
+        self._token = uuid4().hex
 
     def __getstate__(self) -> dict[str, object]:
         is_current = self._stencil is None or self._stencil.is_current()
@@ -108,20 +109,21 @@ def _effects(stencil: Stencil) -> tuple[object, ...]:
 @dataclass(frozen=True)
 class _OnBlocks:
     kernel: Any
-    values: tuple[object, ...]  # one for each parameter
-    places: Sequence[int]  # of the blocks among them
+    values: tuple[object, ...]  # There is one for each parameter.
+    places: Sequence[int]  # The blocks go in these places among the values.
     written: frozenset[int]
-    output: int | None  # the argument that is the result, if the kernel returns none
+    output: int | None  # This argument is the result, if the kernel returns none.
     plan: _Plan
 
     def __call__(self, *blocks: np.ndarray[Any, Any]) -> Any:
         self.plan.check(self.kernel.py_func.__name__)
         values = list(self.values)
         for place, block in zip(self.places, blocks, strict=True):
-            values[place] = block.copy() if place in self.written else block  # tasks share blocks
+            # Tasks share their blocks, so one that is written is copied.
+            values[place] = block.copy() if place in self.written else block
         code = self.kernel.py_func.__code__
         named = dict(zip(code.co_varnames, values, strict=False))
         keywords = dict(list(named.items())[code.co_argcount :])
-        with one_thread():  # Dask runs a task on each core already
+        with one_thread():  # Dask runs a task on each core already.
             result = self.kernel(*values[: code.co_argcount], **keywords)
         return result if self.output is None else values[self.output]

@@ -1,4 +1,4 @@
-"""What is known of a value when one axis, of extent N, is cut into chunks.
+"""Describes what is known of a value when one axis, of extent N, is cut into chunks.
 
 A loop along that axis has the position p. A chunk stands for the whole array wherever the kernel
 cannot tell them apart, that is, far enough from the chunk's ends.
@@ -8,50 +8,56 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from enum import Enum
 
-Anchor = Literal["position", "start", "end"]  # p, 0 or N
+
+class Anchor(Enum):
+    """Says what an integer is an offset from. The values are the coefficients of p and of N."""
+
+    POSITION = 1, 0
+    START = 0, 0
+    END = 0, 1
 
 
 @dataclass(frozen=True)
-class Needs:
-    """A chunk computes a value rightly if `left <= anchor < N - right`."""
+class Validity:
+    """Says that a chunk computes a value correctly if `left <= anchor < N - right`."""
 
-    anchor: Anchor | None = None  # None: anywhere
+    anchor: Anchor | None = None  # None means that the value is correct anywhere.
     left: float = -math.inf
     right: float = -math.inf
-    never: str = ""  # or else why it cannot; completes "the result depends on ..."
+    never: str = ""  # If no chunk can, this completes "the result depends on ...".
 
-    def __or__(self, other: Needs) -> Needs:
+    def __or__(self, other: Validity) -> Validity:
         never = self.never or other.never
         if self.anchor and other.anchor and self.anchor != other.anchor:
             never = never or "elements at one end of the axis, away from that end"
         margins = max(self.left, other.left), max(self.right, other.right)
-        return Needs(self.anchor or other.anchor, *margins, never)
+        return Validity(self.anchor or other.anchor, *margins, never)
 
 
 @dataclass(frozen=True, eq=False)
 class Storage:
-    """An array's memory, known by identity."""
+    """Stands for an array's memory, and is known by identity."""
 
     shape: tuple[Fact, ...]
 
     @property
     def axis(self) -> int | None:
-        """The one that is cut."""
+        """Return the axis that is cut, if the array has it."""
         return next((axis for axis, extent in enumerate(self.shape) if extent.n), None)
 
 
 @dataclass(frozen=True)
 class Fact:
-    """An integer `p * position + n * N + [low, high]`. The default covers any other number."""
+    """Stands for an integer `p * position + n * N + [low, high]`. The default covers any number."""
 
     low: float = -math.inf
     high: float = math.inf
     p: int = 0
     n: int = 0
-    needs: Needs = Needs()
-    storage: Storage | None = None  # of an address: the array that starts there
+    needs: Validity = Validity()
+    storage: Storage | None = None  # An address has the array that starts there.
 
     @property
     def constant(self) -> int | None:
@@ -59,21 +65,16 @@ class Fact:
 
     @property
     def anchor(self) -> Anchor | None:
-        anchors: dict[tuple[int, int], Anchor] = {
-            (1, 0): "position",
-            (0, 0): "start",
-            (0, 1): "end",
-        }
-        return anchors.get((self.p, self.n))
+        return next((anchor for anchor in Anchor if anchor.value == (self.p, self.n)), None)
 
     @property
-    def as_data(self) -> Needs:
-        """What it takes for the number itself to be the same in a chunk."""
+    def as_data(self) -> Validity:
+        """Return what it takes for the number itself to be the same in a chunk."""
         if self.p or self.n:
-            return self.needs | Needs(never="the position along the axis, or its length")
+            return self.needs | Validity(never="the position along the axis, or its length")
         return self.needs
 
-    def needing(self, needs: Needs) -> Fact:
+    def needing(self, needs: Validity) -> Fact:
         return replace(self, needs=self.needs | needs)
 
     def __add__(self, other: Fact) -> Fact:
@@ -91,7 +92,7 @@ class Fact:
         return Fact(low, high, self.p * factor, self.n * factor, self.needs)
 
     def join(self, other: Fact) -> Fact:
-        """One or the other."""
+        """Return a fact that holds for either value."""
         if (self.p, self.n, self.storage) != (other.p, other.n, other.storage):
             return data(self, other)
         low, high = min(self.low, other.low), max(self.high, other.high)
@@ -103,12 +104,12 @@ def exactly(value: int) -> Fact:
 
 
 def data(*operands: Fact) -> Fact:
-    """Any number that is computed from these."""
-    needs = Needs()
+    """Return the fact for any number that is computed from these."""
+    needs = Validity()
     for operand in operands:
         needs |= operand.as_data
     return Fact(needs=needs)
 
 
 def unknowable(why: str) -> Fact:
-    return Fact(needs=Needs(never=why))
+    return Fact(needs=Validity(never=why))

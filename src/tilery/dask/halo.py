@@ -19,7 +19,7 @@ from tilery.abi.references import resolve
 from tilery.abi.signature import Sig
 from tilery.api.kernel import argument_sig
 from tilery.api.specialise import COMPILER_LOCK
-from tilery.dask.facts import Fact, Needs, Storage, exactly
+from tilery.dask.facts import Fact, Storage, Validity, exactly
 from tilery.dask.margins import Margins
 from tilery.errors import CompileError
 from tilery.location import Location
@@ -34,7 +34,7 @@ class Halo(NamedTuple):
 
 
 class Stencil:
-    """A kernel with its arguments. Those that have `dtypes` are cut along the `split` axes."""
+    """Holds a kernel and its arguments. Those that have `dtypes` are cut along `split`."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class Stencil:
             self._results(margins, storages, None)
 
     def is_current(self) -> bool:
-        """Whether the globals, cells and helpers are still as the analysis found them."""
+        """Return whether the globals, cells and helpers are still as the analysis found them."""
         try:
             return all(_summary(resolve(place)) == was for place, was in self._assumed.items())
         except (NameError, AttributeError):
@@ -106,7 +106,7 @@ class Stencil:
         )
 
     def _follow(self, axis: int | None) -> tuple[Margins, list[set[Storage]]]:
-        """Also gives the arrays in each argument and capture."""
+        """Return the margins along an axis, and the arrays in each argument and capture."""
         facts = [
             list(_array_facts(self._extents(axis)) if n in self._cut else _facts(sig, value))
             for n, (sig, value) in enumerate(zip(self._sigs, self._values, strict=True))
@@ -122,7 +122,7 @@ class Stencil:
         results = set()
         for _, address, *layout in margins.returned:
             storage, shape = address.storage, tuple(layout[: len(layout) // 2])
-            is_plain = storage and storage.axis == axis and address.needs == Needs()
+            is_plain = storage and storage.axis == axis and address.needs == Validity()
             if not storage or not is_plain or shape != self._extents(axis):
                 hint = "Return a whole array of the same shape as the arguments."
                 self._refuse("may return an array of another shape, or a part of one", hint)
@@ -137,7 +137,7 @@ class Stencil:
 
 
 def _summary(value: object) -> object:
-    """All that the analysis may have used of a value."""
+    """Return all that the analysis may have used of a value."""
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape
     if isinstance(value, tuple):

@@ -1,4 +1,4 @@
-"""Follows a function on facts, to learn how far the errors at a chunk's ends spread inwards."""
+"""Interprets a function on facts, to learn how far the errors at a chunk's ends spread inwards."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from operator import or_
 from typing import NoReturn
 
 from tilery.analysis.effects import effects
-from tilery.dask.facts import Fact, Needs, Storage, data, exactly, unknowable
+from tilery.dask.facts import Anchor, Fact, Storage, Validity, data, exactly, unknowable
 from tilery.dask.operators import Operators, both, negation
 from tilery.errors import CompileError
 from tilery.ir import expressions as e
@@ -20,8 +20,8 @@ from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.types import INDEX
 from tilery.ir.visit import children
 
-MAX_STATEMENTS = 200_000  # that are followed, over all repetitions
-MAX_OPEN_ROUNDS = 50  # of a loop whose length is unknown
+MAX_STATEMENTS = 200_000  # The count is over all repetitions.
+MAX_OPEN_ROUNDS = 50  # This limits a loop whose length is unknown.
 
 _ZERO = exactly(0)
 _CARRIED = "a value that one iteration along the axis hands to the next"
@@ -34,7 +34,7 @@ class _Returned(Exception):
 class Margins:
     def __init__(self, function: s.Function, arguments: Sequence[Fact], axis: int | None) -> None:
         self.operators = Operators()
-        # Of the arrays that are cut: element j is right if `left <= j < N - right`.
+        # Element j of an array that is cut is correct if `left <= j < N - right`.
         self.margins: dict[Storage, tuple[float, float]] = {}
         self.written: set[Storage] = set()
         self.returned: list[list[Fact]] = []
@@ -42,11 +42,13 @@ class Margins:
         self._escapes = effects(function.body).escapes
         self._variables = {p.name: fact for p, fact in zip(function.params, arguments, strict=True)}
         self._storages: dict[e.Buffer, Storage] = {}
-        self._contents: dict[Storage, Fact] = {}  # of the other arrays, and of cells
-        self._certain_at: dict[Storage, object] = {}  # the context where a store replaces them
-        self._branches: list[Needs] = []
-        self._jumps: dict[s.Label | None, Needs] = {}  # that may have been taken
-        self._touched: dict[Storage, set[tuple[float, float, bool]]] | None = None  # along the axis
+        self._contents: dict[Storage, Fact] = {}  # These describe the other arrays, and cells.
+        # In this context a store replaces the contents.
+        self._certain_at: dict[Storage, object] = {}
+        self._branches: list[Validity] = []
+        self._jumps: dict[s.Label | None, Validity] = {}  # These may have been taken.
+        # These are the offsets of the accesses in a loop along the axis.
+        self._touched: dict[Storage, set[tuple[float, float, bool]]] | None = None
         self._budget = MAX_STATEMENTS
         self._loc = function.loc
         try:
@@ -66,15 +68,15 @@ class Margins:
         )
 
     @property
-    def _control(self) -> Needs:
-        return reduce(or_, [*self._branches, *self._jumps.values()], Needs())
+    def _control(self) -> Validity:
+        return reduce(or_, [*self._branches, *self._jumps.values()], Validity())
 
     @property
     def _context(self) -> object:
         return len(self._branches), len(self._jumps)
 
     @contextmanager
-    def _maybe(self, needs: Needs) -> Iterator[None]:
+    def _maybe(self, needs: Validity) -> Iterator[None]:
         self._branches.append(needs)
         yield
         self._branches.pop()
@@ -108,7 +110,7 @@ class Margins:
                 self._store(self._storages[buffer], self._facts(indices), self._fact(value))
             case s.If(condition, then, otherwise):
                 truth = self._fact(condition)
-                if truth.constant is not None and truth.needs == Needs():
+                if truth.constant is not None and truth.needs == Validity():
                     self._block(then if truth.constant else otherwise)
                 else:
                     with self._maybe(truth.needs):
@@ -117,7 +119,7 @@ class Margins:
             case s.For():
                 self._for(stmt)
             case s.While(body):
-                with self._maybe(Needs()):
+                with self._maybe(Validity()):
                     self._repeat(body, math.inf)
             case s.Labelled(label, body):
                 self._block(body)
@@ -151,21 +153,21 @@ class Margins:
     def _for(self, loop: s.For) -> None:
         start, stop = self._facts((loop.start, loop.stop))
         span, needs = stop - start, start.needs | stop.needs
-        if (start.anchor, stop.anchor) == ("start", "end"):
+        if (start.anchor, stop.anchor) == (Anchor.START, Anchor.END):
             self._along_the_axis(loop, start, stop)
             return
         if span.p or span.n:
             self._refuse("a loop over a part of the axis that is not of a fixed length")
         self._variables[loop.var.name] = Fact(start.low, stop.high - 1, start.p, start.n, needs)
         trips = span.high / loop.step
-        if span.constant is not None and needs == Needs():
+        if span.constant is not None and needs == Validity():
             self._repeat(loop.body, trips)
         else:
             with self._maybe(needs):
                 self._repeat(loop.body, trips)
 
     def _repeat(self, body: s.Block, trips: float) -> None:
-        """Until nothing changes. Numbers that go on changing are given up."""
+        """Run a body until nothing changes. Numbers that go on changing become unbounded."""
         rounds = 0
         while rounds < trips:
             margins, contents, jumps = (
@@ -197,7 +199,9 @@ class Margins:
         outer = [self._storages[buffer] for buffer in found.writes if buffer not in found.declares]
         carried = {storage: unknowable(_CARRIED) for storage in outer if storage.axis is None}
         self._touched = {}
-        with self._maybe(Needs("position", start.high, -stop.low) | start.needs | stop.needs):
+        with self._maybe(
+            Validity(Anchor.POSITION, start.high, -stop.low) | start.needs | stop.needs
+        ):
             self._contents |= carried
             before = self._certain_at.copy() if carried else self._certain_at
             self._certain_at |= dict.fromkeys(carried, self._context)
@@ -207,12 +211,12 @@ class Margins:
         self._touched = None
 
     def _touch(self, storage: Storage, index: Fact, *, write: bool) -> None:
-        """Refuses a subscript that chunks cannot serve."""
+        """Record an access. Raise CompileError for a subscript that chunks cannot serve."""
         if index.needs.never:
             self._refuse(index.needs.never)
         if not index.anchor or math.isinf(index.high - index.low):
             self._refuse("a subscript that may lie anywhere along the axis")
-        if index.anchor != "position":
+        if index.anchor is not Anchor.POSITION:
             self.operators.assume_extent(max(index.high + 1, -index.low))
         elif self._touched is not None:
             touched = self._touched.setdefault(storage, set())
@@ -230,7 +234,7 @@ class Margins:
         index = indices.pop(storage.axis)
         self._touch(storage, index, write=False)
         left, right = self.margin(storage)
-        needs = Needs(index.anchor, left - index.low, right + index.high)
+        needs = Validity(index.anchor, left - index.low, right + index.high)
         return data(*indices).needing(needs | index.needs)
 
     def _store(self, storage: Storage, indices: list[Fact], value: Fact) -> None:
@@ -243,12 +247,12 @@ class Margins:
             return
         index = indices.pop(storage.axis)
         self._touch(storage, index, write=True)
-        needs = data(value, *indices).needs | index.needs | self._control | Needs(index.anchor)
+        needs = data(value, *indices).needs | index.needs | self._control | Validity(index.anchor)
         if needs.never:
             self._refuse(needs.never)
         left, right = self.margin(storage)
-        left = max(left, index.high + (1 if index.anchor == "start" else needs.left))
-        right = max(right, (0 if index.anchor == "end" else needs.right) - index.low)
+        left = max(left, index.high + (1 if index.anchor is Anchor.START else needs.left))
+        right = max(right, (0 if index.anchor is Anchor.END else needs.right) - index.low)
         if math.inf in (left, right):
             self._refuse("a comparison of the position with a number that is not known")
         self.margins[storage] = left, right

@@ -1,4 +1,4 @@
-"""Operators on facts. N is taken to be large, and it is noted how large."""
+"""Applies operators to facts. N is taken to be large, and it is noted how large."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from dataclasses import replace
 
 from tilery.analysis.integers.constants import fold
-from tilery.dask.facts import Fact, Needs, data, exactly, unknowable
+from tilery.dask.facts import Anchor, Fact, Validity, data, exactly, unknowable
 from tilery.ir.expressions import Binary, Const, Op
 
 _ONE = exactly(1)
@@ -15,7 +15,8 @@ _ONE = exactly(1)
 class Operators:
     def __init__(self) -> None:
         self.least_extent = 0.0
-        self.positions = (0.0, 0.0)  # p lies from the first to N plus the second, exclusive
+        # The position lies from the first to N plus the second, exclusive.
+        self.positions = (0.0, 0.0)
 
     def assume_extent(self, least: float) -> None:
         self.least_extent = max(self.least_extent, least)
@@ -47,14 +48,17 @@ class Operators:
         return data(a, b)
 
     def not_negative(self, value: Fact) -> Fact:
-        """A test on p is left open, but comes out as in the whole array only far enough inside."""
+        """Return the truth of `value >= 0`.
+
+        A test on p is left open, but comes out as in the whole array only far enough inside.
+        """
         needs = value.needs
         if value.p:
             value = value if value.p > 0 else -value - _ONE
             if (value.p, value.n) == (1, 0):
-                return Fact(0, 1, needs=needs | Needs("position", left=-value.low))
+                return Fact(0, 1, needs=needs | Validity(Anchor.POSITION, left=-value.low))
             if (value.p, value.n) == (1, -1):
-                return Fact(0, 1, needs=needs | Needs("position", right=value.high))
+                return Fact(0, 1, needs=needs | Validity(Anchor.POSITION, right=value.high))
         elif not value.n:
             return Fact(value.low >= 0, value.high >= 0, needs=needs)
         elif (least := (-value.low if value.n > 0 else value.high + 1) / abs(value.n)) < math.inf:
@@ -72,9 +76,9 @@ class Operators:
             return (moving if order.constant else fixed).needing(order.needs)
         first, beyond = self.positions
         match op, moving.anchor, fixed.anchor:
-            case Op.MAX, "position", "start":
+            case Op.MAX, Anchor.POSITION, Anchor.START:
                 return replace(moving, high=max(moving.high, fixed.high - first), needs=order.needs)
-            case Op.MIN, "position", "end":
+            case Op.MIN, Anchor.POSITION, Anchor.END:
                 low = min(moving.low, fixed.low - beyond + 1)
                 return replace(moving, low=low, needs=order.needs)
         return data(a, b)
@@ -82,9 +86,9 @@ class Operators:
     def _wrap(self, index: Fact, extent: Fact) -> Fact:
         if not (index.p or index.n or extent.n):
             return data(index, extent)
-        if index.anchor == "end" or index.low + index.p * self.positions[0] >= 0:
+        if index.anchor is Anchor.END or index.low + index.p * self.positions[0] >= 0:
             return index
-        if index.anchor == "start" and index.high < 0:
+        if index.anchor is Anchor.START and index.high < 0:
             return index + extent
         return unknowable("a subscript that may be negative, and so wrap around the axis")
 

@@ -1,4 +1,4 @@
-"""Fast versions of code, each behind a run-time test, with the general version as a fallback."""
+"""Helps a pass to put fast code behind a run-time test, with the general version as a fallback."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ BlockRule = Callable[[tuple[Stmt, ...]], Sequence[Stmt]]
 
 
 def with_statements(block: Block, body: Sequence[Stmt]) -> Block:
-    """The very same block, if the statements are its own."""
+    """Return the very same block, if the statements are its own."""
     is_same = len(body) == len(block.body) and all(map(is_, body, block.body))
     return block if is_same else replace(block, body=tuple(body))
 
@@ -48,7 +48,7 @@ def rewrite_fast_blocks(function: Function, rule: BlockRule, *, inner_first: boo
 
 
 def general_version(block: Block) -> Block:
-    """The code without its fast versions, for use as a fallback."""
+    """Return the code without its fast versions, for use as a fallback."""
 
     def rule(stmt: Stmt) -> Stmt:
         return stmt.otherwise if isinstance(stmt, If) and stmt.guard else stmt
@@ -57,7 +57,7 @@ def general_version(block: Block) -> Block:
 
 
 def outer_guard(function: Function) -> If | None:
-    """The guard around the whole function, ahead of which there are only lets."""
+    """Return the guard around the whole function, ahead of which there are only lets."""
     match function.body.body:
         case [*prefix, If(guard=True) as guard] if all(isinstance(x, Let) for x in prefix):
             return guard

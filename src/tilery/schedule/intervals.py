@@ -57,7 +57,7 @@ def _may_be_reordered(loop: For, around: Surroundings) -> bool:
 
 @dataclass(frozen=True)
 class _Place:
-    """The loops around a block, and the lets that it has passed."""
+    """Holds the loops around a block, and the lets that it has passed."""
 
     loops: tuple[For, ...]
     lets: dict[str, Expr]

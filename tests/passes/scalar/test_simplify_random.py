@@ -18,7 +18,7 @@ from tilery.ir.verifier import verify
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.scalar.simplify import simplify
 from tilery.passes.scalar.simplify.algebra import RULES
-from tilery.passes.scalar.simplify.patterns import Rule, instantiate
+from tilery.passes.scalar.simplify.rules import Rule, instantiate
 from tilery.passes.scalar.uniquify_names import uniquify_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

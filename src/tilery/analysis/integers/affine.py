@@ -1,4 +1,4 @@
-"""Which expressions are quasi-affine, and of what.
+"""Finds which expressions are quasi-affine, and of what.
 
 An expression is taken apart down to its *atoms*: variables, and whatever else is not affine. If
 every atom is a loop counter or a parameter within `PARAMETER_LIMIT`, and the gain is within
@@ -21,7 +21,7 @@ _PIECEWISE = frozenset({Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.WRAP})
 
 
 def operands(expr: Expr) -> tuple[Expr, ...] | None:
-    """What an index or a condition is an affine function of, or None for an atom."""
+    """Return what an index or a condition is an affine function of, or None for an atom."""
     if isinstance(expr, Const):
         return ()
     if expr.type == BOOL:
@@ -48,7 +48,7 @@ def operands(expr: Expr) -> tuple[Expr, ...] | None:
 
 
 def atoms(expr: Expr) -> Iterator[Expr]:
-    """A condition that is an atom comes as the index 0 or 1."""
+    """Yield the parts that are not affine. A condition comes as the index 0 or 1."""
     parts = operands(expr)
     if parts is None:
         yield cast(expr, INDEX)
@@ -57,7 +57,7 @@ def atoms(expr: Expr) -> Iterator[Expr]:
 
 
 def gain(expr: Expr, of_atom: Callable[[Expr], float] = lambda _: 1) -> float:
-    """How many times `PARAMETER_LIMIT` the expression, or any part of it, can be."""
+    """Return how many times `PARAMETER_LIMIT` the expression, or any part of it, can be."""
     if isinstance(expr, Const):
         return abs(expr.value) / PARAMETER_LIMIT
     parts = operands(expr)
@@ -73,10 +73,12 @@ def gain(expr: Expr, of_atom: Callable[[Expr], float] = lambda _: 1) -> float:
 
 
 def is_affine(expr: Expr, known: Callable[[Expr], bool]) -> bool:
+    """Return whether an index or a condition is affine in known atoms, and cannot overflow."""
     return expr.type in (INDEX, BOOL) and all(map(known, atoms(expr))) and gain(expr) <= GAIN_LIMIT
 
 
 def conjuncts(condition: Expr) -> list[Expr]:
+    """Return the conditions that `&` joins."""
     if isinstance(condition, Binary) and condition.op is Op.AND:
         return conjuncts(condition.a) + conjuncts(condition.b)
     return [condition]

@@ -1,4 +1,4 @@
-"""What is known of integers at a place, from types, extents, loop ranges, lets and conditions."""
+"""Finds the ranges of integers, from types, extents, loop ranges, lets and conditions."""
 
 from __future__ import annotations
 
@@ -31,10 +31,11 @@ def is_bounded(type_: Type) -> bool:
 
 
 class Bounds:
-    """Its user walks the code, and tells it of each declaration and each condition on the way.
+    """Holds what is known at one place in a function.
 
-    No declaration may shadow another. What is said of a vector is said of each lane. Every answer
-    is safe and none is complete.
+    Its user walks the code, and tells it of each declaration and each condition on the way. No
+    declaration may shadow another. What is said of a vector is said of each lane. Every answer is
+    safe and none is complete.
     """
 
     def __init__(self, function: Function) -> None:
@@ -44,7 +45,7 @@ class Bounds:
             self.declare(param, (0, MAX_EXTENT) if param in function.extents else None)
 
     def nested(self) -> AbstractContextManager[None]:
-        """Whatever is learnt inside is forgotten on leaving."""
+        """Return a context manager. Whatever is learnt inside it is forgotten on leaving."""
         return self._known.nested()
 
     def declare(self, var: Var, interval: Interval | None = None) -> None:
@@ -64,14 +65,15 @@ class Bounds:
         self._at_most(self._form(counter), end, gap=1)
 
     def interval(self, value: Expr) -> Interval:
+        """Return the least and the greatest value that are possible here."""
         return self._system.interval(self._form(value))
 
     def at_most(self, a: Expr, b: Expr, gap: int = 0) -> bool:
-        """Whether `a + gap <= b` is certain, without any wrapping of that sum."""
+        """Return whether `a + gap <= b` is certain, without any wrapping of that sum."""
         return self._proves(self._form(a), self._form(b), gap)
 
     def implications(self, condition: Expr, truth: bool) -> Iterator[tuple[Expr, bool]]:
-        """The condition and those of its parts whose truth follows from its own."""
+        """Yield the condition, and those of its parts whose truth follows from its own."""
         pending, seen = [(condition, truth)], set()
         while pending:
             part, holds = pending.pop()
@@ -96,7 +98,7 @@ class Bounds:
                 self._assume_predicate(part, holds)
 
     def decide(self, predicate: Binary) -> bool | None:
-        """The value of a predicate on integers, if it is certain."""
+        """Return the value of a predicate on integers, if it is certain."""
         op, a, b = predicate.op, self._form(predicate.a), self._form(predicate.b)
         if op in (Op.LT, Op.LE):
             gap = op is Op.LT
@@ -145,7 +147,7 @@ class Bounds:
                 self._equal(wrapped, exact)
 
     def _form(self, value: Expr) -> Form:
-        """The exact value in terms of symbols. Whatever reads memory is a new symbol each time."""
+        """Return the exact value in terms of symbols. A load is a new symbol each time."""
         if isinstance(value, Var):
             if self._known.get(value.name) is None:
                 self.declare(value)
@@ -231,7 +233,7 @@ class Bounds:
         return self._system.symbol(type_.limits)
 
     def _exact(self, op: Op, a: Form, b: Form) -> Form:
-        """A sum, difference or product in unbounded integers."""
+        """Return a sum, difference or product in unbounded integers."""
         if op is not Op.MUL:
             return combine(a, b, 1 if op is Op.ADD else -1)
         for factor, other in ((a, b), (b, a)):

@@ -1,4 +1,4 @@
-"""Bounds on affine expressions, over the boxes that hold loops' iterations."""
+"""Gives the ends of an index as run-time expressions, over a box that holds a nest's iterations."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, UnaryO
 from tilery.ir.statements import For
 from tilery.ir.visit import walk
 
-_FAR = 1 << 60  # beyond any counter, and too far for the model to take for affine
+_FAR = 1 << 60  # It lies beyond any counter, and is too large to be taken for affine.
 _MAX_NODES = 200  # The ends of an operation's operands may be so large together.
 _FITS = {op: fits for fits, op in CHECKED_OPERATION.items()}
 _MONOTONE = {*_FITS, Op.FLOORDIV, Op.MOD, Op.MIN, Op.MAX}
@@ -23,7 +23,7 @@ _MONOTONE = {*_FITS, Op.FLOORDIV, Op.MOD, Op.MIN, Op.MAX}
 
 @dataclass(frozen=True)
 class Span:
-    """`range(start, stop)`."""
+    """Stands for `range(start, stop)`."""
 
     start: Expr
     stop: Expr
@@ -36,7 +36,7 @@ class Span:
         return Span(tidy(add(self.start, start)), tidy(add(self.stop, stop)))
 
     def clip(self, loop: For) -> For:
-        """The loop over only those of its iterations that lie in the span."""
+        """Return the loop over only those of its iterations that lie in the span."""
         return replace(loop, start=max_(loop.start, self.start), stop=min_(loop.stop, self.stop))
 
 
@@ -44,6 +44,7 @@ Box = Mapping[Var, Span]
 
 
 def tidy(expr: Expr) -> Expr:
+    """Return an index in normal form."""
     return Linear.of(expr).expr()
 
 
@@ -53,7 +54,7 @@ def constant_trips(loop: For) -> int | None:
 
 
 def box_of(loops: Iterable[For]) -> dict[Var, Span]:
-    """For nested loops, outermost first: spans that mention none of their counters."""
+    """Return spans that mention none of the counters, for nested loops with the outermost first."""
     box: dict[Var, Span] = {}
     for loop in loops:
         box[loop.var] = Span(least(loop.start, box), greatest(loop.stop, box))
@@ -61,7 +62,7 @@ def box_of(loops: Iterable[For]) -> dict[Var, Span]:
 
 
 def hull(spans: Iterable[Span]) -> Span:
-    """An empty span counts for nothing, wherever it lies."""
+    """Return a span that covers them all. An empty one counts for nothing, wherever it lies."""
     distinct = list(dict.fromkeys(spans))
     if len(distinct) == 1:
         return distinct[0]
@@ -71,10 +72,12 @@ def hull(spans: Iterable[Span]) -> Span:
 
 
 def least(expr: Expr, box: Box) -> Expr:
+    """Return a lower bound of an affine expression over the box."""
     return _extreme(expr, box, False)
 
 
 def greatest(expr: Expr, box: Box) -> Expr:
+    """Return an upper bound of an affine expression over the box."""
     return _extreme(expr, box, True)
 
 

@@ -1,4 +1,4 @@
-"""Cells that only count, and so can neither overflow nor pass their starting value."""
+"""Finds the cells that only count, and so can neither overflow nor pass their starting value."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from tilery.ir.visit import declared_vars, statements
 _MAX_START, _MAX_STEP, _LIMIT = 1 << 32, 16, 1 << 62
 _MAX_DEPTH = 4
 
-_Source = tuple[int | None, int]  # a constant, or None for the cell itself, and what is added
+# A source is a constant, or None for the cell itself, and what is added to it.
+_Source = tuple[int | None, int]
 
 
 def counter_intervals(function: Function, cells: set[Buffer]) -> dict[Buffer, Interval]:
+    """Return the range of each such cell, which holds throughout the function."""
     lets: dict[str, Expr] = {}
     sources: defaultdict[Buffer, list[_Source | None]] = defaultdict(list)
     for stmt in statements(function.body):
@@ -34,7 +36,7 @@ def counter_intervals(function: Function, cells: set[Buffer]) -> dict[Buffer, In
 def _sources(
     value: Expr, cell: Buffer, lets: Mapping[str, Expr], depth: int
 ) -> Iterator[_Source | None]:
-    """None stands for anything else."""
+    """Yield what the value may be made from. None stands for anything but a counter's step."""
     match lets.get(value.name) if isinstance(value, Var) else value:
         case Const(start):
             yield int(start), 0
@@ -61,7 +63,7 @@ def _steps(term: Expr, lets: Mapping[str, Expr]) -> tuple[int, ...]:
 
 
 def _interval(sources: list[_Source | None]) -> Interval | None:
-    starts, steps = [0], [0]  # the cell may have been zeroed
+    starts, steps = [0], [0]  # The cell may have been zeroed.
     for source in sources:
         if source is None:
             return None

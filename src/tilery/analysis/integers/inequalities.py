@@ -1,4 +1,4 @@
-"""A quick, incomplete prover of linear inequalities over unbounded integers.
+"""Proves linear inequalities over unbounded integers, quickly and incompletely.
 
 It eliminates the youngest symbol of a goal with one known inequality at a time, on a small budget.
 """

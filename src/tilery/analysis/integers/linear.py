@@ -1,4 +1,4 @@
-"""The normal form of index expressions: a sum of terms, which can be compared and taken apart."""
+"""Puts indices in normal form: a sum of terms, which can be compared and taken apart."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _HALF = 1 << 63
 
 @dataclass(frozen=True, slots=True)
 class Linear:
-    """`constant + sum(coefficient * term)`, modulo 2**64. No coefficient is 0."""
+    """Stands for `constant + sum(coefficient * term)`, modulo 2**64. No coefficient is 0."""
 
     terms: dict[Expr, int] = field(default_factory=dict)
     constant: int = 0

@@ -1,4 +1,10 @@
-"""Specialises array code for axes of equal length, which makes its subscripts affine.
+"""Specialise array code for axes of equal length, which makes its subscripts affine.
+
+    check n == m or n == 1 or m == 1              if n == m:
+    for i in range(m if n == 1 else n):               for i in range(n):
+        c[i] = a[0 if n == 1 else i] + ...   ->           c[i] = a[i] + b[i]
+                                                  else:
+                                                      the general version
 
 Whether an axis of length 1 is stretched is known only at run time, so the frontend selects each
 subscript. Behind a test that the lengths agree, the simplifier removes those selections.
@@ -23,11 +29,11 @@ from tilery.passes.versions import as_inner_block, general_version, map_fast_blo
 from tilery.remarks import Remark, Topic
 
 _ONE = Const(1)
-_MAX_NESTED_GUARDS = 3  # each one copies the rest of its block
+_MAX_NESTED_GUARDS = 3  # Each guard copies the rest of its block.
 
 
 def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
-    """Each test stands as early as its lengths are known: for most, at the function's start.
+    """Place each test as early as its lengths are known, which is mostly at the start.
 
     It takes simplified code, and its result needs simplifying.
     """
@@ -81,7 +87,10 @@ class _Specialiser:
         return list(tests)
 
     def _pending(self, body: Sequence[Stmt]) -> Iterator[tuple[Check, Expr]]:
-        """A check within a branch is left to it: the branch may be the one for other shapes."""
+        """Yield the checks of broadcasts, each with what to assume.
+
+        A check within a branch is left to it, since the branch may be the one for other shapes.
+        """
         for stmt in body:
             if isinstance(stmt, Check) and (equality := self._equality(stmt.condition)):
                 yield stmt, equality
@@ -92,7 +101,7 @@ class _Specialiser:
                     yield from self._pending(child.body) if isinstance(child, Block) else ()
 
     def _equality(self, condition: Expr) -> Expr | None:
-        """What to assume in place of `n == m or n == 1 or ...`."""
+        """Return what to assume in place of `n == m or n == 1 or ...`."""
         pairs: list[tuple[Expr, Expr]] = []
         parts = [condition]
         while parts:
@@ -112,11 +121,11 @@ class _Specialiser:
         return None
 
     def _is_short(self, length: Expr) -> bool:
-        """Such an axis, as of `x[:1]`, is meant to be stretched."""
+        """Return whether an axis is meant to be stretched, as that of `x[:1]` is."""
         return self._bounds.at_most(length, _ONE)
 
     def _assumed_length(self, node: Expr) -> Expr:
-        """Resolves the length that two axes broadcast to."""
+        """Return the length that two axes broadcast to, under the assumption."""
         resolve = self._definitions.resolve
         match node:
             case Var() if isinstance(alias := resolve(node), Var | Const):

@@ -1,8 +1,13 @@
-"""Keeps the error of a long float sum as small as that of NumPy's pairwise one.
+"""Keep the error of a long float sum as small as that of NumPy's pairwise one.
 
-After each block of terms, what a cell has gathered moves to a second cell, and the rounding error
-of that addition stays behind. So the error is that of one block, however many there are, and a
-loop of one block runs as it did.
+    for i in range(n):        for start in range(0, n, 64):
+        s += x[i]                 carried, s = carried + s, the rounding error of that sum
+                         ->       for i in range(start, min(start + 64, n)):
+                                      s += x[i]
+                              s += carried
+
+The error is then that of one block, however many there are. A loop of one block runs as it did.
+Only sums whose order is free are changed.
 """
 
 from __future__ import annotations
@@ -23,9 +28,9 @@ from tilery.ir.statements import Allocate, Block, For, Function, If, Let, LoopKi
 from tilery.ir.variables import with_body
 from tilery.ir.visit import map_children, statements
 
-BLOCK = 64  # terms that are added one after another, in each lane
+BLOCK = 64  # So many terms are added one after another, in each lane.
 
-Carries = Mapping[Buffer, Buffer]  # for each sum's cell, the one that holds its finished blocks
+Carries = Mapping[Buffer, Buffer]  # Each sum's cell has another for its finished blocks.
 
 
 def blocked_sums(function: Function) -> Function:
@@ -54,7 +59,7 @@ class _Blocker:
         self._names = Names(function)
 
     def visit(self, stmt: Stmt, carries: Carries, in_lanes: set[Buffer] | None) -> Stmt:
-        """Within a vector loop, `in_lanes` has the buffers of which each lane has its own."""
+        """Rewrite a statement. In a vector loop, each lane has its own copy of `in_lanes`."""
         if isinstance(stmt, For):
             return self._loop(stmt, carries, in_lanes)
         if not effects(stmt).has_loop:
@@ -64,7 +69,7 @@ class _Blocker:
         )
 
     def _sums(self, loop: For, in_lanes: set[Buffer] | None) -> list[Buffer]:
-        """The cells from outside that the loop only adds to."""
+        """Return the cells from outside that the loop only adds to."""
         updates = [found for stmt in statements(loop) if (found := _as_sum(stmt))]
         if not updates or (inside := effects(loop)).jumps or _is_short(loop):
             return []
@@ -115,7 +120,7 @@ class _Blocker:
         ]
 
     def _in_blocks(self, loop: For, moves: list[Stmt]) -> list[Stmt]:
-        """Blocks are counted from 0, since the last may reach past the largest integer."""
+        """Return the loop in blocks. They count from 0, so that the last cannot overflow."""
         first, length, done, start = map(self._names.fresh, ("first", "length", "done", "start"))
         span, loc = _span(loop), loop.loc
         body = block(

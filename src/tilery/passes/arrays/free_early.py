@@ -1,4 +1,10 @@
-"""Frees each array after its last use, as reference counting does for NumPy."""
+"""Free each array after its last use, as reference counting does for NumPy.
+
+a = allocate(n)        a = allocate(n)
+s = sum(a)        ->   s = sum(a)
+b = allocate(n)        free a
+                       b = allocate(n)
+"""
 
 from __future__ import annotations
 
@@ -14,7 +20,7 @@ from tilery.passes.versions import with_statements
 
 
 def free_early(function: Function) -> Function:
-    """A free is placed only where something is allocated later in the block."""
+    """Place a free wherever something is allocated later in the block."""
     if sum(map(_allocates, statements(function.body))) < 2:
         return function
     borrowed = _borrowed(function)
@@ -33,7 +39,7 @@ def _allocates(stmt: Stmt) -> bool:
 
 
 def _borrowed(function: Function) -> set[Buffer]:
-    """The buffers whose address goes anywhere without a reference that keeps it valid."""
+    """Return the buffers whose address goes anywhere without a reference that keeps it valid."""
     borrowed: set[Buffer] = set()
     for stmt in statements(function.body):
         if isinstance(stmt, Block) or not effects(stmt).escapes:

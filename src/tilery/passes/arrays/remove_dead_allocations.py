@@ -1,4 +1,10 @@
-"""Removes buffers whose contents never matter."""
+"""Remove the buffers whose contents never matter.
+
+t = allocate(n)           for i in range(n):
+for i in range(n):   ->       check i < m
+    check i < m
+    t[i] = x[i]
+"""
 
 from __future__ import annotations
 
@@ -16,7 +22,7 @@ from tilery.remarks import Remark, Topic
 
 
 def remove_dead_allocations(function: Function, remarks: list[Remark] | None = None) -> Function:
-    """An allocation goes, with its free and its stores, unless it is read or passed out.
+    """Drop an allocation, with its free and its stores, unless it is read or passed out.
 
     A read that only feeds such a store does not count. Checks stay, and so does every exception
     that the stores would raise.
@@ -54,7 +60,7 @@ def _dead_allocations(function: Function) -> dict[Buffer, Allocate]:
         else:
             needed += uses
         if isinstance(stmt, Store) and stmt.buffer.type == OWNER:
-            needed.append(stmt.buffer)  # it keeps memory alive for whoever borrows the reference
+            needed.append(stmt.buffer)  # It keeps memory alive for whoever borrows the reference.
     while needed:
         if dead.pop(buffer := needed.pop(), None):
             needed += feeds[buffer]

@@ -1,4 +1,9 @@
-"""Replaces small arrays, whose subscripts are all constants, by one scalar for each element."""
+"""Replace a small array whose subscripts are all constants by one cell for each element.
+
+d = allocate(2)           d0, d1 = x, y
+d[0], d[1] = x, y    ->   return d0 * d1
+return d[0] * d[1]
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,7 @@ _Cells = dict[tuple[Expr, ...], Buffer]
 
 
 def scalarise_arrays(function: Function) -> Function:
-    """It takes simplified code, and its result needs simplifying."""
+    """Rewrite simplified code. The result needs simplifying."""
     arrays = {
         stmt.buffer: cells
         for stmt in effects(function.body).declares.values()

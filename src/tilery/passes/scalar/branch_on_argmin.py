@@ -1,7 +1,10 @@
-"""Gives back its branch to a search such as `if a[j] < a[best]: best = j`.
+"""Give back its branch to a search for the position of a minimum or a maximum.
 
-As a selection, each comparison would wait for a load that waits for the comparison before. New
-records are rare, so the processor does better to guess.
+    best = select(a[j] < a[best], j, best)   ->   if a[j] < a[best]:
+                                                      best = j
+
+As a select, each comparison would wait for a load that waits for the comparison before. A new
+minimum is rare, so the processor does better to predict.
 """
 
 from __future__ import annotations
@@ -28,23 +31,23 @@ def branch_on_records(function: Function) -> Function:
 
 
 class _Sources:
-    """For each let so far: the cells that it depends on, and those that steer its loads."""
+    """Records for each let the cells that it depends on, and those that its subscripts do."""
 
     def __init__(self) -> None:
         self._of_lets: dict[Expr, tuple[set[Buffer], set[Buffer]]] = {}
 
     def _of(self, *values: Expr) -> tuple[set[Buffer], set[Buffer]]:
         cells: set[Buffer] = set()
-        steering: set[Buffer] = set()
+        in_subscripts: set[Buffer] = set()
         for node in walk(*values):
             if isinstance(node, Var) and node in self._of_lets:
                 cells |= self._of_lets[node][0]
-                steering |= self._of_lets[node][1]
+                in_subscripts |= self._of_lets[node][1]
             elif isinstance(node, Load) and node.indices:
-                steering |= self._of(*node.indices)[0]
+                in_subscripts |= self._of(*node.indices)[0]
             elif isinstance(node, Load):
                 cells.add(node.buffer)
-        return cells, steering
+        return cells, in_subscripts
 
     def branched(self, stmt: Stmt) -> Stmt:
         match stmt:

@@ -1,4 +1,8 @@
-"""Computes a running subscript, as in `out[k] = ...; k += 1`, from the loop's own counter.
+"""Compute an induction variable from the loop's own counter, if it leads to a subscript.
+
+    for i in range(n):        for i in range(n):
+        out[k] = x[i]    ->       out[k + 2 * i] = x[i]
+        k += 2                k += 2 * max(n, 0)
 
 The iterations then no longer wait for each other, and the subscript is affine or flat.
 """
@@ -23,7 +27,7 @@ from tilery.remarks import Remark, Topic
 
 
 def close_counters(function: Function, remarks: list[Remark]) -> Function:
-    """It takes simplified code, and its result needs simplifying."""
+    """Rewrite simplified code. The result needs simplifying."""
     if not effects(function.body).has_loop:
         return function
     cells, names = Memory(function).cells, Names(function)
@@ -55,7 +59,7 @@ def close_counters(function: Function, remarks: list[Remark]) -> Function:
 
 
 def _steps(loop: For, cells: set[Buffer]) -> dict[Buffer, Expr]:
-    """The cells that lead to a subscript, and to which every iteration adds the same."""
+    """Return the cells that lead to a subscript, and to which every iteration adds the same."""
     candidates = [
         stmt
         for stmt in loop.body.body
@@ -80,12 +84,16 @@ def _steps(loop: For, cells: set[Buffer]) -> dict[Buffer, Expr]:
         if len(found.writes[cell]) > 1 or cell in found.declares:
             continue
         step = (spelled(store.value) - Linear.of(Load(cell))).expr()
-        if inner.isdisjoint(free_vars(step)) and not effects(step).reads and _steers(cell, loop):
+        if (
+            inner.isdisjoint(free_vars(step))
+            and not effects(step).reads
+            and _feeds_a_subscript(cell, loop)
+        ):
             steps[cell] = step
     return steps
 
 
-def _steers(cell: Buffer, loop: For) -> bool:
+def _feeds_a_subscript(cell: Buffer, loop: For) -> bool:
     derived: set[Expr] = {Load(cell)}
     for node in walk(loop.body):
         match node:

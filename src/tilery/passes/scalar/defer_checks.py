@@ -1,7 +1,12 @@
-"""Takes what is seldom needed off the path that a subscript, `int()` or `exp` usually takes.
+"""Take what is seldom needed off the usual path of a subscript, of `int()` and of `exp`.
 
-Each is a statement and then a check, where one cheaper test shows that the check has nothing
-to do. This comes late, since the other passes know the plain forms better.
+    j = wrap(i, n)          j = i
+    check 0 <= j < n   ->   if not 0 <= j < n:
+                                j = wrap(i, n)
+                                check 0 <= j < n
+
+Each is a statement and then a check, where one cheaper test shows that the check has nothing to do.
+This comes late, since the other passes know the plain forms better.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Turns short branches on integer cells into selections, since data would often mislead them.
+"""Turn short branches on integer cells into selects, since they would often be mispredicted.
+
+    if odd:                      check fits(3 * select(odd, k, 0))
+        check fits(3 * k)   ->   k = select(odd, 3 * k, k)
+        k = 3 * k
 
 LLVM does this too, but not past a check, and most arithmetic on Python's integers has one.
 """
@@ -16,11 +20,11 @@ from tilery.ir.statements import Block, Check, For, Function, If, Let, Stmt, Sto
 from tilery.ir.variables import with_body
 from tilery.ir.visit import Node, map_children, walk
 
-MAX_COST = 16  # of both sides together
+MAX_COST = 16  # It limits both sides together.
 
 
 def flatten_branches(function: Function) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`."""
+    """Rewrite a function in which nothing shadows."""
     names = Names(function)
 
     def visit(node: Node, in_loop: bool) -> Node:

@@ -1,4 +1,9 @@
-"""Moves out of loops what LLVM cannot: library functions, views and allocations."""
+"""Move out of loops what LLVM cannot: library functions, views and allocations.
+
+for i in range(n):              t = exp(a)
+    y[i] = exp(a) * x[i]   ->   for i in range(n):
+                                    y[i] = t * x[i]
+"""
 
 from __future__ import annotations
 
@@ -16,14 +21,14 @@ from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
 from tilery.ir.types import OWNER
 from tilery.ir.visit import map_children, statements
-from tilery.passes.arrays.fusion.nests import is_fixed
+from tilery.passes.arrays.fusion.loop_shapes import is_fixed
 from tilery.passes.versions import rewrite_fast_blocks, with_statements
 
-_MAX_ARRAYS = 6  # out of one loop; they are then all alive at once
+_MAX_ARRAYS = 6  # So many may leave one loop, since they are then all alive at once.
 
 
 def hoist_invariants(function: Function) -> Function:
-    """It takes simplified code, and its result needs simplifying."""
+    """Rewrite simplified code. The result needs simplifying."""
     hoister = _Hoister(function)
 
     def rule(body: Sequence[Stmt]) -> list[Stmt]:
@@ -44,20 +49,20 @@ class _Hoister:
             return [loop]
         inside = effects(loop)
         outer: set[Buffer | str] = {*(inside.names - inside.binds), *inside.outer(inside.uses)}
-        harmless: list[Stmt] = []
+        speculated: list[Stmt] = []
         arrays: list[Stmt] = []
         moved: set[Buffer] = set()
         body = []
-        room = _MAX_ARRAYS if self._repeats_its_work(loop) else 0
-        is_reached = True  # nothing so far fails or leaves, and so guards an allocation's size
+        room = _MAX_ARRAYS if self._is_time_loop(loop) else 0
+        is_reached = True  # Nothing so far fails or leaves, and so guards an allocation's size.
         for stmt in loop.body.body:
             if isinstance(stmt, Bind) and (view := self._closed(stmt, outer)):
-                harmless.append(view)
+                speculated.append(view)
             elif (
                 len(arrays) < room
                 and isinstance(stmt, Allocate)
                 and self._is_scratch(stmt)
-                and (is_reached or self._is_modest(stmt, outer))
+                and (is_reached or self._is_bounded_in_size(stmt, outer))
                 and (array := self._closed(stmt, outer))
             ):
                 arrays.append(array)
@@ -65,21 +70,27 @@ class _Hoister:
                 found = effects(stmt)
                 is_reached &= not (found.checks or found.is_barrier)
                 if not (isinstance(stmt, Free) and stmt.buffer in moved):
-                    body.append(self._without_invariant_math(stmt, outer, harmless))
+                    body.append(self._without_invariant_math(stmt, outer, speculated))
                 continue
             assert isinstance(stmt, Allocate | Bind)
             moved.add(stmt.buffer)
             outer.add(stmt.buffer)
-        if not harmless and not arrays:
+        if not speculated and not arrays:
             return [loop]
         loop = replace(loop, body=with_statements(loop.body, body))
         if not arrays:
-            return [*harmless, loop]
+            return [*speculated, loop]
         scope = block(*arrays, loop)
-        return [*harmless, If(lt(loop.start, loop.stop), scope) if isinstance(loop, For) else scope]
+        return [
+            *speculated,
+            If(lt(loop.start, loop.stop), scope) if isinstance(loop, For) else scope,
+        ]
 
-    def _repeats_its_work(self, loop: For | While) -> bool:
-        """As a time loop does. Any other may be threaded, and then needs its arrays inside."""
+    def _is_time_loop(self, loop: For | While) -> bool:
+        """Return whether it is a time loop.
+
+        Any other may be threaded, and then needs its own arrays.
+        """
         if isinstance(loop, While):
             return True
         if loop.vouched:
@@ -99,8 +110,8 @@ class _Hoister:
         is_plain = not array.zeroed and array.buffer.type != OWNER
         return is_plain and bool(array.shape) and array.buffer in self._memory.private
 
-    def _is_modest(self, array: Allocate, outer: set[Buffer | str]) -> bool:
-        """Whether it is sure to be no larger than an array that exists."""
+    def _is_bounded_in_size(self, array: Allocate, outer: set[Buffer | str]) -> bool:
+        """Return whether it is sure to be no larger than an array that exists."""
         bounds, params = Bounds(self._function), {param.name for param in self._function.params}
 
         def fits(extent: Expr, limit: Expr) -> bool:
@@ -114,7 +125,7 @@ class _Hoister:
         )
 
     def _closed(self, stmt: Stmt, outer: Container[object]) -> Stmt | None:
-        """The declaration, with operands that can be computed ahead of the loop."""
+        """Return the declaration, with operands that can be computed ahead of the loop."""
         closed: list[Expr | None] = []
 
         def close(operand: Expr) -> Expr:

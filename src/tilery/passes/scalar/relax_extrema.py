@@ -1,7 +1,9 @@
-"""Lets a running `min` or `max` of floats take its terms in any order, where that changes nothing.
+"""Let a running `min` or `max` of floats take its terms in any order, where nothing shows it.
 
-Python's `max` keeps the first of equal values, which shows only between 0.0 and -0.0. So terms
-that are never -0.0, such as the errors in a test of convergence, may be reordered.
+    e = max(e, abs(d))   ->   e = max(e, abs(d)), relaxed
+
+Python's `max` keeps the first of equal values, which shows only between 0.0 and -0.0. So terms that
+are never -0.0, such as the errors in a test of convergence, may be reordered.
 """
 
 from __future__ import annotations
@@ -14,7 +16,7 @@ from tilery.ir.visit import rewrite_statements
 
 
 def relax_extrema(function: Function) -> Function:
-    unsigned: dict[str, bool] = {}  # for the latest let of each name
+    unsigned: dict[str, bool] = {}  # Each name stands for its latest let.
 
     def never_minus_zero(term: Expr) -> bool:
         match term:

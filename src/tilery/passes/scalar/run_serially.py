@@ -1,4 +1,8 @@
-"""For the debugger: loops keep their order, but get neither threads nor vector lanes."""
+"""Take threads and vector lanes from the loops of a debug build. They keep their order.
+
+parallel i in range(n):     ->   for i in range(n):
+    vector j in range(m):            for j in range(m):
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Gives each declaration a buffer of its own, so that an analysis can be keyed by buffer."""
+"""Give each declaration a buffer of its own, so that an analysis can be keyed by buffer.
+
+if c: t = allocate(n)   ->   if c: t = allocate(n)
+else: t = allocate(m)        else: t2 = allocate(m)
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from tilery.ir.visit import map_variables, statements
 
 
 def separate_buffers(function: Function) -> Function:
-    """The first declaration keeps its buffer."""
+    """Rewrite every declaration of a buffer but the first."""
     declarations = (x for x in statements(function.body) if isinstance(x, (Allocate, Bind)))
     counts = Counter(declaration.buffer for declaration in declarations)
     if max(counts.values(), default=0) < 2:

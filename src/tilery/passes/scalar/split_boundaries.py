@@ -1,7 +1,12 @@
-"""Splits off the iterations in which a subscript wraps around or is clamped.
+"""Split off the iterations in which a subscript wraps around or is clamped.
 
-In the interior that is left, `(x + 1) % n` is `x + 1`, and so is `min(x + 1, n - 1)`. This pass
-only cuts the range in three, which is always right. The simplifier then draws the conclusions.
+    for x in range(n):               for x in range(n - 1):
+        b[x] = a[(x + 1) % n]   ->       b[x] = a[x + 1]
+                                     for x in range(n - 1, n):
+                                         b[x] = a[(x + 1) % n]
+
+This pass only cuts the range in three, which is always right. The simplifier then finds that `(x +
+1) % n` or `min(x + 1, n - 1)` is `x + 1` in the interior.
 """
 
 from __future__ import annotations
@@ -22,11 +27,11 @@ from tilery.ir.visit import free_vars, rewrite_statements, statements, walk
 from tilery.remarks import Remark, Topic
 
 _MAX_WIDTH = 64
-MAX_NODES = 2500  # of a body that is worth having three times
+MAX_NODES = 2500  # A body of this size is worth having three times.
 
 
 def split_boundaries(function: Function, remarks: list[Remark]) -> Function:
-    """The function must be simplified, so that affine expressions stand in full."""
+    """Rewrite simplified code, in which affine expressions stand in full."""
 
     def rule(loop: Stmt) -> Stmt:
         if not isinstance(loop, For) or not (interior := _find_interior(loop)):
@@ -41,7 +46,7 @@ def split_boundaries(function: Function, remarks: list[Remark]) -> Function:
 @dataclass
 class _Interior:
     loop: For
-    inner: dict[Expr, range]  # the counters of the short loops inside
+    inner: dict[Expr, range]  # These are the counters of the short loops inside.
     invariant: set[Var]
     starts: list[Linear] = field(default_factory=list)
     stops: list[Linear] = field(default_factory=list)
@@ -51,7 +56,7 @@ class _Interior:
         operands = [(term.a, term.b)] + [(term.b, term.a)] * (term.op is not Op.MOD)
         for moving, fixed in operands:
             offsets, limit = self._offsets(moving), Linear.of(fixed)
-            if term.op is Op.MOD and not offsets:  # `(x - 1 + n) % n`, as it is written in C
+            if term.op is Op.MOD and not offsets:  # C programs write `(x - 1 + n) % n`.
                 offsets = self._offsets(sub(moving, fixed))
             if not offsets or not any(offsets) or not limit.terms.keys() <= self.invariant:
                 continue
@@ -60,12 +65,13 @@ class _Interior:
                 self.starts.append(limit - least)
             elif term.op is Op.MIN:
                 self.stops.append(limit - greatest + Linear({}, 1))
-            elif limit.terms or limit == Linear.of(self.loop.stop):  # unlike `% 2`
+            # This leaves out the likes of `% 2`.
+            elif limit.terms or limit == Linear.of(self.loop.stop):
                 self.starts.append(least * -1)
                 self.stops.append(limit - greatest)
 
     def _offsets(self, value: Expr) -> tuple[int, int] | None:
-        """The least and greatest distance from the counter, in the interior."""
+        """Return the least and greatest distance from the counter, in the interior."""
         if isinstance(value, Binary) and value.op in (Op.MIN, Op.MAX):
             return self._offsets(value.a) or self._offsets(value.b)
         offset = Linear.of(value) - Linear.of(self.loop.var)

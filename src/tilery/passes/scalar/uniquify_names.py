@@ -1,4 +1,9 @@
-"""Renames variables that shadow others, so that code can move without being captured."""
+"""Rename the variables that shadow others, so that code can move without being captured.
+
+for i in range(n):            for i in range(n):
+    for i in range(i):   ->       for i_1 in range(i):
+        s += i                        s += i_1
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,7 @@ from tilery.ir.visit import free_vars, map_children, map_variables
 
 
 def uniquify_names(function: Function) -> Function:
-    """A let, call result or loop variable that shadows another takes the next unused `name_N`.
+    """Give each let, call result or counter that shadows another the next unused `name_N`.
 
     Free variables are never renamed or captured. Bindings whose scopes do not overlap keep their
     names.

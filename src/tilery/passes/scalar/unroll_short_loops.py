@@ -1,4 +1,9 @@
-"""Writes out inner loops of a few iterations, so that the loop around them becomes innermost."""
+"""Unroll inner loops of a few iterations, so that the loop around them becomes innermost.
+
+for i in range(n):             for i in range(n):
+    for k in range(2):    ->       y[i] += x[i, 0]
+        y[i] += x[i, k]            y[i] += x[i, 1]
+"""
 
 from __future__ import annotations
 
@@ -9,8 +14,8 @@ from tilery.ir.variables import with_body
 from tilery.ir.visit import Node, map_children
 from tilery.remarks import Remark, Topic
 
-MAX_ITERATIONS = 5  # a longer loop can fill vectors by itself
-MAX_NODES = 1200  # in all copies together
+MAX_ITERATIONS = 5  # A longer loop can fill vectors by itself.
+MAX_NODES = 1200  # It limits all the copies together.
 
 
 def unroll_short_loops(function: Function, remarks: list[Remark]) -> Function:

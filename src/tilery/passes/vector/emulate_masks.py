@@ -1,4 +1,9 @@
-"""Faster masked loads and stores of adjacent elements, where the processor has no such thing.
+"""Speed up masked loads and stores of adjacent elements, where the processor has none.
+
+    v = a[i : i + 8] under mask        if i + 8 <= len(a):
+                                  ->       v = select(mask, a[i : i + 8], 0)
+                                       else:
+                                           load the active lanes one by one
 
 LLVM would branch once for each lane. But a vector that lies inside its array can be loaded whole,
 and most stores have every lane active, or none.
@@ -20,11 +25,11 @@ from tilery.ir.visit import Node, map_children, rewrite
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.targets.cpu import Cpu
 
-_MAX_BRANCHES = 8  # a vector of more lanes gets a loop, which is less to compile and to mispredict
+_MAX_BRANCHES = 8  # More lanes get a loop, which is less to compile and to mispredict.
 
 
 def emulate_masks(function: Function, cpu: Cpu) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`."""
+    """Rewrite a function in which nothing shadows."""
     if cpu.fast_masks or not effects(function.body).has_masks:
         return function
     return with_body(function, _Emulator(function, cpu).visit(function.body))
@@ -33,7 +38,7 @@ def emulate_masks(function: Function, cpu: Cpu) -> Function:
 class _Emulator:
     def __init__(self, function: Function, cpu: Cpu) -> None:
         self._names = Temporaries(function)
-        self._has_wide_masks = cpu.vector_bytes >= 32  # AVX has them for 32 and 64 bits
+        self._has_wide_masks = cpu.vector_bytes >= 32  # AVX has them for 32 and 64 bits.
         self._shapes: dict[Buffer, tuple[Expr, ...]] = {}
 
     def visit(self, node: Node) -> Node:
@@ -84,18 +89,18 @@ class _Emulator:
         ]
         cell = Buffer("loaded", load.type)
         whole = Store(cell, (), select(mask, replace(load, mask=None), const(0, load.type)))
-        careful: list[Stmt] = []
+        by_lane: list[Stmt] = []
         if lanes <= _MAX_BRANCHES:
-            careful.append(Store(cell, (), replace(load, mask=mask)))
+            by_lane.append(Store(cell, (), replace(load, mask=mask)))
         else:
-            values = _spill(careful, const(0, load.type))
+            values = _spill(by_lane, const(0, load.type))
 
             def load_lane(lane: Expr) -> Stmt:
                 return Store(values, (lane,), Load(load.buffer, _in_lane(load.indices, lane)))
 
-            self._each_active(careful, mask, load_lane)
-            careful.append(Store(cell, (), Load(values, _every_lane(lanes))))
-        out += Allocate(cell), If(all_of(inside), block(whole), block(*careful), loc=at.loc)
+            self._each_active(by_lane, mask, load_lane)
+            by_lane.append(Store(cell, (), Load(values, _every_lane(lanes))))
+        out += Allocate(cell), If(all_of(inside), block(whole), block(*by_lane), loc=at.loc)
         return Load(cell)
 
     def _store(self, out: list[Stmt], store: Store) -> Stmt:
@@ -110,18 +115,18 @@ class _Emulator:
 
         mask, indices = fixed(store.mask), tuple(map(fixed, store.indices))
         whole = replace(store, indices=indices, value=fixed(store.value), mask=None)
-        careful: list[Stmt] = []
-        values = _spill(careful, whole.value)
+        by_lane: list[Stmt] = []
+        values = _spill(by_lane, whole.value)
 
         def store_lane(lane: Expr) -> Stmt:
             return replace(whole, indices=_in_lane(indices, lane), value=Load(values, (lane,)))
 
-        self._each_active(careful, mask, store_lane)
-        some = If(Reduce(Op.OR, mask), block(*careful))
+        self._each_active(by_lane, mask, store_lane)
+        some = If(Reduce(Op.OR, mask), block(*by_lane))
         return If(Reduce(Op.AND, mask), block(whole), block(some), loc=store.loc)
 
     def _each_active(self, out: list[Stmt], mask: Expr, step: Callable[[Expr], Stmt]) -> None:
-        """The lanes are listed first, which takes no branch that depends on the mask."""
+        """Run a step for each active lane. Listing them first takes no branch on the mask."""
         lanes, active = Const(mask.type.lanes), _spill(out, mask)
         listed, count = Buffer("listed", INDEX, 1), Buffer("count", INDEX)
         lane, at = self._names.fresh("lane"), self._names.fresh("at")
@@ -141,7 +146,7 @@ def _in_lane(indices: tuple[Expr, ...], lane: Expr) -> tuple[Expr, ...]:
 
 
 def _spill(out: list[Stmt], vector: Expr) -> Buffer:
-    """An array of the lanes, which a loop can index."""
+    """Return an array of the lanes, which a loop can index."""
     array, lanes = Buffer("lanes", vector.type.scalar, 1), vector.type.lanes
     out += Allocate(array, (Const(lanes),)), Store(array, _every_lane(lanes), vector)
     return array

@@ -1,7 +1,10 @@
-"""Vector code for the integer operations that processors can only do one lane at a time.
+"""Give vector code to the integer operations that processors do one lane at a time.
 
-Most integers are small enough for float64 to hold, and it has the instructions. A vector with a
-larger one takes the slow way.
+    q = a // b        q = int64(floor(float64(a) / float64(b)))
+                 ->   if any lane is large:
+                          q = a // b
+
+Most integers are small enough for float64 to hold, and it has the instructions.
 """
 
 from __future__ import annotations
@@ -17,13 +20,14 @@ from tilery.mathlib.values import Value, rarely, where
 from tilery.targets.cpu import Cpu
 
 _SMALL_BITS = 51
-_ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48  # a float64 whose last bit is worth 1
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338 << 48  # The last bit of this float64 is worth 1.
 
 
 def expand_integers(function: Function, cpu: Cpu) -> Function:
     if not effects(function.body).has_vectors:
         return function
-    lacks_conversions = cpu.architecture == "x86_64" and not cpu.fast_masks  # before AVX-512
+    # They came with AVX-512.
+    lacks_conversions = cpu.architecture == "x86_64" and not cpu.fast_masks
 
     def recipe_for(node: Expr) -> Recipe | None:
         if node.type.lanes == 1:
@@ -46,12 +50,12 @@ def expand_integers(function: Function, cpu: Cpu) -> Function:
 
 
 def _is_constant(value: Expr) -> bool:
-    """LLVM divides by a constant with a multiplication."""
+    """Return whether it is a divisor for which LLVM uses a multiplication."""
     return isinstance(value.value if isinstance(value, Broadcast) else value, Const)
 
 
 def _exceeds(bits: int, *values: Value) -> Value:
-    """Whether any of the values lies outside `range(-2**bits, 2**bits)`."""
+    """Return whether any of the values lies outside `range(-2**bits, 2**bits)`."""
     first, *others = (value + (1 << bits) for value in values)
     for other in others:
         first = first | other
@@ -78,14 +82,15 @@ def _to_integer(x: Value) -> Value:
 
 
 def _divide(op: Op, a: Value, b: Value) -> Value:
-    """A quotient of small integers cannot be rounded up to the next whole number."""
+    """Divide in floats. A quotient of small integers cannot round up to the next whole number."""
     quotient = (a / b).floor()
     return where(b.equals(0), 0, quotient if op is Op.FLOORDIV else a - quotient * b)
 
 
 def _divide_short(op: Op, a: Value, b: Value) -> Value:
     result = _divide(op, a.cast(FLOAT64), b.cast(FLOAT64))
-    return where(result < 2.0**31, result, -result).cast(INT32).cast(a.type)  # -2**31 // -1 wraps
+    # The quotient -2**31 // -1 wraps.
+    return where(result < 2.0**31, result, -result).cast(INT32).cast(a.type)
 
 
 def _divide_long(op: Op, a: Value, b: Value) -> Value:

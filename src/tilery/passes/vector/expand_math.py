@@ -1,4 +1,8 @@
-"""Replaces calls of math.h with the arithmetic of `mathlib`. The rest are left to the back end."""
+"""Replace calls of math.h with the arithmetic of `mathlib`. The back end takes the rest.
+
+y = exp(x)   ->   k = rint(x / log(2))
+                  y = polynomial(x - k * log(2)) * 2**k
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,6 @@
-"""Computes integer vectors in the narrowest type that is sure to hold them.
+"""Compute integer vectors in the narrowest type that is sure to hold them.
+
+    int64(a) + int64(b), of bytes   ->   int64(int16(a) + int16(b))
 
 Python's integers have 64 bits, but a sum of eight bytes needs 16, which takes a quarter of the
 registers. Each operation is narrowed on its own, between casts, and LLVM cancels those that meet.
@@ -34,14 +36,14 @@ _DEPENDS_ON_WIDTH = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS, Op.IN_RANGE, Op.WRAP
 
 
 def narrow_integers(function: Function) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`."""
+    """Rewrite a function in which nothing shadows."""
     if not effects(function.body).has_vectors:
         return function
     return with_body(function, _Narrower(function).visit(function.body))
 
 
 def _operands(node: Expr) -> tuple[Expr, ...]:
-    """Those of an operation on integer vectors that gives the same in any type that holds it."""
+    """Return the operands, if they are integer vectors and any type that holds them will do."""
     operands: tuple[Expr, ...]
     match node:
         case Binary(op, a, b) if op not in _DEPENDS_ON_WIDTH:
@@ -60,7 +62,7 @@ def _operands(node: Expr) -> tuple[Expr, ...]:
 class _Narrower:
     def __init__(self, function: Function) -> None:
         self._bounds = Bounds(function)
-        self._widened: set[Var] = set()  # the variables that hold a cast of something narrower
+        self._widened: set[Var] = set()  # These hold a cast of something narrower.
 
     def visit(self, node: Node) -> Node:
         if isinstance(node, Expr):

@@ -1,4 +1,9 @@
-"""Fetches `table[keys[i]]` some iterations early, if the table is too large for the cache.
+"""Fetch the element of a lookup some iterations early, if the table is too large for the cache.
+
+    for i in range(n):             for i in range(n):
+        s += table[keys[i]]   ->       s += table[keys[i]]
+                                       if table is large:
+                                           prefetch table[keys[min(i + 32, n - 1)]]
 
 A processor overlaps only the few misses that fit its window, and checks take up room there.
 """
@@ -30,11 +35,11 @@ from tilery.passes.versions import map_fast_blocks, with_statements
 from tilery.targets.cpu import Cpu
 
 _AHEAD = 32
-_CACHES = 2  # a table of so many second caches is worth it
+_CACHES = 2  # A table is worth it if it is so many times the size of the L2 cache.
 
 
 def prefetch_lookups(function: Function, cpu: Cpu) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`."""
+    """Rewrite a function in which nothing shadows."""
     lengths: dict[Buffer, Expr] = {}
 
     def visit(stmt: Stmt) -> Stmt:
@@ -56,7 +61,7 @@ def prefetch_lookups(function: Function, cpu: Cpu) -> Function:
 
 
 def _with_hints(loop: For, lengths: dict[Buffer, Expr], cpu: Cpu) -> For:
-    """Each follows a key's own load, which shows that the keys are not empty."""
+    """Add each prefetch after a key's own load, which shows that the keys are not empty."""
     lets: dict[Expr, Expr] = {}
 
     def source(value: Expr) -> Expr:

@@ -1,6 +1,10 @@
-"""Merges the loops that pass a temporary array along, and shrinks it to one iteration's slice.
+"""Merge the loops that pass a temporary array along, and shrink it to one iteration's slice.
 
-So a softmax makes one pass over its rows, with a scratch row in place of each matrix.
+t = allocate(n, m)                          for i in range(n):
+for i in range(n):                              t = allocate(m)
+    t[i, :] = exp(x[i, :])             ->       t[:] = exp(x[i, :])
+for i in range(n):                              y[i, :] = t[:] / sum(t[:])
+    y[i, :] = t[i, :] / sum(t[i, :])
 """
 
 from __future__ import annotations
@@ -18,13 +22,13 @@ from tilery.ir.statements import Allocate, Block, For, Free, Function, LoopKind,
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children
 from tilery.passes.arrays.fusion.live_ranges import LiveRanges
-from tilery.passes.arrays.fusion.nests import has_contraction, slicing_axis
+from tilery.passes.arrays.fusion.loop_shapes import has_contraction, slicing_axis
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
 
 def fuse_loops(function: Function, remarks: list[Remark]) -> Function:
-    """Only loops whose iterations are independent are merged, so no parallelism is lost."""
+    """Merge only loops whose iterations are independent, so that no parallelism is lost."""
     if not effects(function.body).allocates:
         return function
     fuser = _Fuser(function, remarks)
@@ -88,7 +92,7 @@ class _Fuser:
         return body
 
     def _is_independent(self, stmt: Stmt) -> bool:
-        """Whether it is a loop in which each iteration writes slices of its own."""
+        """Return whether it is a loop in which each iteration writes slices of its own."""
         found = effects(stmt)
         if not isinstance(stmt, For) or stmt.kind is not LoopKind.SERIAL or found.is_barrier:
             return False
@@ -100,7 +104,7 @@ class _Fuser:
         )
 
     def _merge(self, first: Any, between: Sequence[Stmt], second: Any) -> list[Stmt] | None:
-        """What lies between the loops moves ahead of them if it can, and otherwise behind."""
+        """Return one loop for two, or None. What lies between moves ahead, or else behind."""
         if (first.start, first.stop, first.step) != (second.start, second.stop, second.step):
             return None
         ahead: list[Stmt] = []
@@ -144,7 +148,8 @@ class _Fuser:
         return not (overlap(a.writes, b.reads | b.writes) or overlap(b.writes, a.reads))
 
     def _fails_in_order(self, earlier: Stmt, later: Stmt) -> bool:
-        """Whether a failure looks the same if the later statement does not wait for the earlier.
+        """Return whether a failure looks the same if the later statement does not wait for the
+        earlier.
 
         The earlier must not fail at all: its checks may be what makes the later one safe.
         """

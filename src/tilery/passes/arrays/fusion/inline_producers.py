@@ -1,4 +1,11 @@
-"""Computes the elements of a temporary array where they are read, so that it is never built."""
+"""Compute the elements of a temporary array where they are read, so that it is never built.
+
+t = allocate(n)               for i in range(n):
+for i in range(n):                y[i] = (a[i] + b[i]) * c[i]
+    t[i] = a[i] + b[i]   ->
+for i in range(n):
+    y[i] = t[i] * c[i]
+"""
 
 from __future__ import annotations
 
@@ -19,7 +26,7 @@ from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, 
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, map_children, statements, walk
 from tilery.passes.arrays.fusion.live_ranges import LiveRanges
-from tilery.passes.arrays.fusion.nests import (
+from tilery.passes.arrays.fusion.loop_shapes import (
     follows,
     has_contraction,
     is_fixed,
@@ -60,7 +67,7 @@ _Outcomes = dict[Buffer, _Obstacle | None]  # None stands for an array that is i
 
 
 def inline_producers(function: Function, remarks: list[Remark]) -> Function:
-    """Cheap elements may be computed several times; dear ones only once."""
+    """Compute cheap elements as often as they are read, and expensive ones only once."""
     if not effects(function.body).allocates:
         return function
     inliner = _Inliner(function, remarks)
@@ -142,7 +149,7 @@ class _Inliner:
         self._require_profit(nest, producer, buffer, consumers)
         inputs = effects(nest).outer(effects(nest).reads)
         result = [stmt for stmt in body[:position] if stmt is not array]
-        frees: list[Stmt] = []  # they wait, since the operands now live longer
+        frees: list[Stmt] = []  # They wait, since the operands now live longer.
         remaining = len(consumers)
         for stmt in later:
             found = effects(stmt)
@@ -212,7 +219,7 @@ class _Inliner:
         )
 
     def _substitute(self, block: Block, buffer: Buffer, producer: Producer) -> Block:
-        """Each element is computed just before the first statement of its block that reads it."""
+        """Compute each element just before the first statement of its block that reads it."""
         output: list[Stmt] = []
         known: dict[object, dict[Part, Expr]] = {}
 
@@ -237,7 +244,7 @@ class _Inliner:
     def _substitute_last(
         self, consumer: Stmt, buffer: Buffer, producer: Producer, inputs: Sequence[Buffer]
     ) -> Sequence[Stmt]:
-        """The last consumer may overwrite the operands, as `u += f(u)` does."""
+        """Rewrite the last consumer, which may overwrite the operands as `u += f(u)` does."""
         pairs = product(effects(consumer).writes, inputs)
         may_be_update = any(a is b or self.aliasing.could_be_one_argument(a, b) for a, b in pairs)
         if may_be_update and (update := self._substitute_in_place(consumer, buffer, producer)):
@@ -249,7 +256,10 @@ class _Inliner:
     def _substitute_in_place(
         self, consumer: Stmt, buffer: Buffer, producer: Producer
     ) -> Block | None:
-        """It is safe if an iteration reads first, and reads nothing that another one writes."""
+        """Return an update in place, or None.
+
+        It is safe if an iteration reads first, and reads nothing that another one writes.
+        """
         loops, found = perfect_loops(consumer), effects(consumer)
         is_conditional = any(isinstance(stmt, If) for stmt in statements(consumer))
         if not loops or found.checks or found.is_barrier or is_conditional:
@@ -279,7 +289,7 @@ class _Inliner:
 
 
 def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[str]) -> bool:
-    """Whether every iteration of the loops reads another element."""
+    """Return whether every iteration of the loops reads another element."""
     for loop, inner in zip(loops, (*loops[1:], None), strict=False):
         if isinstance(loop, While):
             return False
@@ -290,5 +300,5 @@ def _reads_each_once(subscripts: Subscripts, loops: _Loops, varying: set[str]) -
 
 
 def _is_strip_of(inner: For, outer: For) -> bool:
-    """Whether the outer loop only cuts the inner one's range into blocks, as long sums do."""
+    """Return whether the outer loop only cuts the inner one's range into blocks."""
     return Linear.of(inner.start).coefficient(outer.var) * outer.step > 1

@@ -11,7 +11,7 @@ from tilery.ir.statements import Allocate, Free, Stmt
 
 
 class LiveRanges:
-    """A block's statements. The time for each array does not grow with the rest of the block."""
+    """Holds a block's statements, and counts the users of each buffer among them."""
 
     def __init__(self, body: Sequence[Stmt]) -> None:
         self._body = list(body)

@@ -1,4 +1,4 @@
-"""Nests that compute each element of a temporary array on its own, and what that costs."""
+"""Recognises nests that compute each element of a temporary array on its own."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, For, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import children, rewrite
 
-Part = tuple[Expr, ...]  # the subscripts on axes that no loop runs over, such as complex halves
+# A part is given by the subscripts on axes that no loop runs over, such as complex halves.
+Part = tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class Producer:
-    counters: tuple[Var | None, ...]  # for each axis
-    body: tuple[Stmt, ...]  # for one element; it changes nothing outside itself
+    counters: tuple[Var | None, ...]  # There is one for each axis.
+    body: tuple[Stmt, ...]  # It computes one element, and changes nothing outside itself.
     stores: dict[Part, Store]
 
     @staticmethod
@@ -57,19 +58,19 @@ class Producer:
         return tuple(index for index, counter in pairs if counter is None)
 
     def element(self, subscripts: Subscripts) -> tuple[Linear, ...]:
-        """Equal for subscripts that one run of the body serves."""
+        """Return a key that is equal for the subscripts that one run of the body serves."""
         pairs = zip(subscripts, self.counters, strict=True)
         return tuple(Linear.of(index) for index, counter in pairs if counter)
 
     @cached_property
     def cost(self) -> float:
-        """Of one element, in additions."""
+        """Return the cost of one element."""
         return sum(map(_cost, self.body))
 
     def instantiate(
         self, subscripts: Subscripts, names: Names
     ) -> tuple[list[Stmt], dict[Part, Expr]]:
-        """Code for one element, and the variables that then hold its parts."""
+        """Return code for one element, and the variables that then hold its parts."""
         pairs = zip(self.counters, subscripts, strict=True)
         copier = Copier(names, {counter.name: index for counter, index in pairs if counter})
         buffer = next(iter(self.stores.values())).buffer

@@ -1,6 +1,12 @@
-"""Makes loops that rebind their arrays work on fixed buffers, so that their accesses are affine.
+"""Give fixed buffers to loops that rebind their arrays, so that their accesses are affine.
+
+    for t in range(n):               bind u at cells
+        bind u at cells         ->   for t in range(n):
+        ...                              ...
+        cells = another array
 
 A variable that is rebound in a loop lives in descriptor cells, from which each iteration binds it.
+`rotation` handles arrays that are swapped, and `reuse` those that are replaced by new ones.
 """
 
 from __future__ import annotations
@@ -21,11 +27,11 @@ from tilery.passes.arrays.rebinding.rotation import unroll_rotation
 from tilery.passes.versions import map_fast_blocks, with_statements
 from tilery.remarks import Remark, Topic
 
-_Owners = dict[Buffer, OwnerOf]  # what descriptor cells are known to hold
+_Owners = dict[Buffer, OwnerOf]  # This is what descriptor cells are known to hold.
 
 
 def fix_rebound_arrays(function: Function, remarks: list[Remark], reuse: bool = True) -> Function:
-    """It takes simplified code, and its result needs simplifying."""
+    """Rewrite simplified code. The result needs simplifying."""
     declarations = (x for x in effects(function.body).declares.values() if isinstance(x, Allocate))
     if not any(stmt.buffer.type == OWNER for stmt in declarations):
         return function

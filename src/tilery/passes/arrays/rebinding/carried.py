@@ -27,9 +27,10 @@ def descriptor(view: Bind) -> tuple[Expr, ...]:
 @dataclass(frozen=True)
 class Carried:
     view: Bind
-    cells: tuple[Buffer | None, ...]  # for each item of the descriptor; None if it never varies
-    stores: tuple[Store, ...]  # to those cells
-    successor: Allocate | Bind  # what the next iteration sees
+    # There is one for each item of the descriptor, or None if the item never varies.
+    cells: tuple[Buffer | None, ...]
+    stores: tuple[Store, ...]  # These set the cells.
+    successor: Allocate | Bind  # This is what the next iteration sees.
 
     @property
     def next_descriptor(self) -> tuple[Expr, ...]:
@@ -104,11 +105,11 @@ class CarryingLoop:
         return {cell for array in self.arrays for cell in array.cells if cell}
 
     def source_of(self, array: Carried) -> Carried | None:
-        """The carried array that takes this one's place in the next iteration."""
+        """Return the carried array that takes this one's place in the next iteration."""
         return next((other for other in self.arrays if other.view is array.successor), None)
 
     def before_loop(self, value: Expr, contents: Mapping[Buffer, Expr]) -> Expr | None:
-        """A value of the body, computed ahead of the loop from the cells' given contents."""
+        """Return a value of the body, computed ahead of the loop from the cells' given contents."""
         return self.aliasing.definitions.in_terms_of(value, self._outer_names, contents)
 
     @cached_property
@@ -140,7 +141,7 @@ class CarryingLoop:
         contents: Mapping[Buffer, Expr],
         counter: Expr | None = None,
     ) -> list[Stmt]:
-        """A copy of the body in which the carried arrays and their cells are the given ones."""
+        """Return a copy of the body, with the given carried arrays and contents of cells."""
         views = {x.view.buffer: buffer for x, buffer in zip(self.arrays, buffers, strict=True)}
         values = {self.loop.var.name: counter} if counter and isinstance(self.loop, For) else {}
         copier = Copier(self.names, values, views)
@@ -153,7 +154,7 @@ class CarryingLoop:
 
 
 def contents_of(arrays: Iterable[Carried], views: Iterable[Bind]) -> dict[Buffer, Expr]:
-    """What the descriptor cells hold when the arrays are these views."""
+    """Return what the descriptor cells hold when the arrays are these views."""
     return {
         cell: item
         for array, view in zip(arrays, views, strict=True)

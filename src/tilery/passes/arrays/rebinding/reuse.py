@@ -1,7 +1,11 @@
-"""Loops that replace an array by a new one, as in `u = u + dt * f(u)`.
+"""Give one buffer to an array that a loop replaces by a new one.
 
-The array gets one buffer, into which each new value is copied. Producer inlining then does away
-with the copy where it can, and what is left has the form of an update in place.
+    for t in range(n):           u = u.copy()
+        u = u + dt * f(u)   ->   for t in range(n):
+                                     u[:] = u + dt * f(u)
+
+Producer inlining then does away with the copy where it can, and what is left has the form of an
+update in place.
 """
 
 from __future__ import annotations
@@ -40,17 +44,22 @@ from tilery.passes.arrays.rebinding.carried import (
 
 
 def reuse_buffers(carrying: CarryingLoop) -> Stmt:
-    """The plain loop stays for shapes that change, and for too few steps to replace every array."""
+    """Return the loop on fixed buffers, behind a guard. Raise Unsuitable if there is none.
+
+    The plain loop stays for shapes that change, and for too few steps to replace every array.
+    """
     loop, arrays = carrying.loop, carrying.arrays
     chains = [_chain(carrying, array) for array in arrays]
     entries = [carrying.entry(array) for array in arrays]
-    homes = [_home(chain[-1], view) for chain, (_, view) in zip(chains, entries, strict=True)]
-    home_views = [_as_view(home) for home in homes]
-    contents = contents_of(arrays, home_views)
-    redirected = _redirected(carrying, home_views)
+    targets = [
+        _fixed_buffer(chain[-1], view) for chain, (_, view) in zip(chains, entries, strict=True)
+    ]
+    target_views = [_as_view(target) for target in targets]
+    contents = contents_of(arrays, target_views)
+    redirected = _redirected(carrying, target_views)
     conditions = [
         *_unobserved(carrying, redirected),
-        *_same_geometry(carrying, home_views, contents),
+        *_same_geometry(carrying, target_views, contents),
         *_enough_steps(carrying, max(map(len, chains))),
     ]
 
@@ -60,7 +69,7 @@ def reuse_buffers(carrying: CarryingLoop) -> Stmt:
 
     def copy_back(indices: Sequence[int]) -> list[Stmt]:
         oldest_first = sorted(indices, key=lambda index: -len(chains[index]))
-        return [_copy(arrays[i].successor.buffer, homes[i], carrying.names) for i in oldest_first]
+        return [_copy(arrays[i].successor.buffer, targets[i], carrying.names) for i in oldest_first]
 
     everything = range(len(arrays))
     leaves_early = not isinstance(loop, For) or bool(effects(loop.body).exits)
@@ -74,12 +83,12 @@ def reuse_buffers(carrying: CarryingLoop) -> Stmt:
     body += copy_back(everything)
     body += hand_over(everything) if leaves_early else []
 
-    steps = carrying.iteration(body, [home.buffer for home in homes], contents)
-    pairs = list(zip(entries, homes, strict=True))
+    steps = carrying.iteration(body, [target.buffer for target in targets], contents)
+    pairs = list(zip(entries, targets, strict=True))
     fast = block(
         *(view for _, view in entries),
-        *homes,
-        *(_copy(view.buffer, home, carrying.names) for (_, view), home in pairs),
+        *targets,
+        *(_copy(view.buffer, target, carrying.names) for (_, view), target in pairs),
         replace(loop, body=block(*steps)),
         *([] if leaves_early else hand_over(everything)),
     )
@@ -88,7 +97,9 @@ def reuse_buffers(carrying: CarryingLoop) -> Stmt:
 
 
 def _chain(carrying: CarryingLoop, array: Carried) -> list[Carried]:
-    """The array, the one that replaces it, and so on up to one that is replaced by a new array."""
+    """Return the array, the one that replaces it, and so on up to one that is replaced by a new
+    array.
+    """
     chain = [array]
     while source := carrying.source_of(chain[-1]):
         if source in chain:
@@ -97,7 +108,7 @@ def _chain(carrying: CarryingLoop, array: Carried) -> list[Carried]:
     return chain
 
 
-def _home(newest: Carried, entry: Bind) -> Allocate:
+def _fixed_buffer(newest: Carried, entry: Bind) -> Allocate:
     model = newest.successor
     assert isinstance(model, Allocate)
     if model.buffer.rank != entry.buffer.rank or not entry.shape:
@@ -107,18 +118,18 @@ def _home(newest: Carried, entry: Bind) -> Allocate:
     )
 
 
-def _as_view(home: Allocate) -> Bind:
-    buffer = home.buffer
+def _as_view(target: Allocate) -> Bind:
+    buffer = target.buffer
     strides: dict[int, Expr] = {}
     stride: Expr = Const(buffer.type.size)
-    for axis in reversed(home.order or range(buffer.rank)):
-        strides[axis], stride = stride, mul(stride, home.shape[axis])
+    for axis in reversed(target.order or range(buffer.rank)):
+        strides[axis], stride = stride, mul(stride, target.shape[axis])
     in_order = tuple(strides[axis] for axis in range(buffer.rank))
-    return Bind(buffer, OwnerOf(buffer), AddressOf(buffer), home.shape, in_order)
+    return Bind(buffer, OwnerOf(buffer), AddressOf(buffer), target.shape, in_order)
 
 
-def _redirected(carrying: CarryingLoop, homes: Sequence[Bind]) -> list[Stmt]:
-    """The body, in which a `break` that hands a new array on hands on its home instead."""
+def _redirected(carrying: CarryingLoop, targets: Sequence[Bind]) -> list[Stmt]:
+    """Return the body, in which a `break` hands on the fixed buffer in place of a new array."""
     resolve, labels = carrying.aliasing.definitions.resolve, effects(carrying.loop).exits
     references: dict[Expr, Expr] = {}
 
@@ -135,15 +146,15 @@ def _redirected(carrying: CarryingLoop, homes: Sequence[Bind]) -> list[Stmt]:
     result = []
     for stmt in carrying.loop.body.body:
         result.append(rewrite_statements(stmt, rule) if references else stmt)
-        for array, home in zip(carrying.arrays, homes, strict=True):
+        for array, target in zip(carrying.arrays, targets, strict=True):
             if stmt is array.stores[0]:
                 new = array.successor.buffer
-                references |= {OwnerOf(new): home.owner, AddressOf(new): home.address}
+                references |= {OwnerOf(new): target.owner, AddressOf(new): target.address}
     return result
 
 
 def _unobserved(carrying: CarryingLoop, body: Sequence[Stmt]) -> list[Expr]:
-    """The conditions under which nobody can tell a copy from the array itself."""
+    """Return the conditions under which nobody can tell a copy from the array itself."""
     arrays, aliasing = carrying.arrays, carrying.aliasing
     views = {array.view.buffer for array in arrays}
     successors = {array.successor.buffer for array in arrays}
@@ -175,7 +186,7 @@ def _unobserved(carrying: CarryingLoop, body: Sequence[Stmt]) -> list[Expr]:
 
 
 def _own_work(carrying: CarryingLoop, views: set[Buffer], body: Sequence[Stmt]) -> list[Stmt]:
-    """The body, less what only serves to carry the arrays."""
+    """Return the body, less what only serves to carry the arrays."""
     work: list[Stmt] = []
     used: set[str] = set()
     for stmt in reversed(body):
@@ -198,13 +209,13 @@ def _has_unset_descriptors(carrying: CarryingLoop) -> bool:
 
 
 def _same_geometry(
-    carrying: CarryingLoop, homes: Sequence[Bind], contents: dict[Buffer, Expr]
+    carrying: CarryingLoop, targets: Sequence[Bind], contents: dict[Buffer, Expr]
 ) -> list[Expr]:
-    """If one step keeps every shape, and leaves whole dense arrays, then so does the next."""
+    """Return tests that one step keeps every shape and leaves dense arrays, as all then do."""
     conditions = []
-    for array, home in zip(carrying.arrays, homes, strict=True):
+    for array, target in zip(carrying.arrays, targets, strict=True):
         following = (*array.successor.shape, *array.next_descriptor[2:])
-        for item, expected in zip(following, (*home.shape, *descriptor(home)[2:]), strict=True):
+        for item, expected in zip(following, (*target.shape, *descriptor(target)[2:]), strict=True):
             if not (value := carrying.before_loop(item, contents)):
                 raise Unsuitable("their shapes depend on the step")
             conditions.append(eq(value, expected))
@@ -212,7 +223,7 @@ def _same_geometry(
 
 
 def _enough_steps(carrying: CarryingLoop, needed: int) -> list[Expr]:
-    """Until then, a variable still refers to an array that entered the loop."""
+    """Return tests that the loop runs until no variable refers to an array that entered it."""
     loop = carrying.loop
     if needed > 1 and (not isinstance(loop, For) or effects(loop.body).exits):
         raise Unsuitable("an old array outlives a step, and the loop may end at any step")
@@ -232,7 +243,7 @@ def _before_exits(stmt: Stmt, code: Sequence[Stmt]) -> Stmt:
 
 
 def _copy(source: Buffer, target: Allocate, names: Names) -> Stmt:
-    """The halves of complex numbers are copied one by one, as they are computed."""
+    """Return a nest that copies. Complex halves are copied one by one, as they are computed."""
     has_halves = target.dtype is not None and target.dtype.kind == "c"
     counters = tuple(names.fresh("i") for _ in range(target.buffer.rank - has_halves))
     elements = [(*counters, Const(half)) for half in (0, 1)] if has_halves else [counters]

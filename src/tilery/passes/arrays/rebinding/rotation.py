@@ -1,4 +1,12 @@
-"""Loops that only swap their arrays, as in `u, v = v, u`."""
+"""Unroll a loop that only swaps its arrays, until each is back in its place.
+
+for t in range(n):        for t in range(n // 2):
+    step(u, v)                step(u, v)
+    u, v = v, u      ->       step(v, u)
+                          if n % 2:
+                              step(u, v)
+                              u, v = v, u
+"""
 
 from __future__ import annotations
 
@@ -14,7 +22,7 @@ _MAX_PERIOD = 3
 
 
 def unroll_rotation(carrying: CarryingLoop) -> Block:
-    """Each iteration of the new loop leaves every array where it found it."""
+    """Return a loop of which each iteration leaves every array where it found it."""
     loop, arrays = carrying.loop, carrying.arrays
     entries = [carrying.entry(array) for array in arrays]
     prologue = [stmt for lets, view in entries for stmt in (*lets, view)]
@@ -48,7 +56,7 @@ def unroll_rotation(carrying: CarryingLoop) -> Block:
 
 
 def _phases(carrying: CarryingLoop, entries: list[Bind]) -> list[list[Bind]]:
-    """For each iteration until they repeat, which entry each carried array is."""
+    """Return which entry each carried array is, for each iteration until they repeat."""
     views: list[Stmt] = [array.view for array in carrying.arrays]
     sources = [views.index(array.successor) for array in carrying.arrays]
     phases = [entries]

@@ -1,7 +1,12 @@
-"""The simplifier. Every value that the function computes keeps its bits, and every failure stays.
+"""Simplify a function. Every value that it computes keeps its bits, and every failure stays.
 
-`propagate` walks forward and names each distinct value once; `sweep` walks backward and drops what
-is dead; `rebuild_trees` puts each value that is used once back where it is used.
+    for i in range(len(a)):          for i in range(len(a)):
+        j = wrap(i, len(a))     ->       a[i] = x
+        check 0 <= j < len(a)
+        a[j] = x * 1.0
+
+`propagate` walks forward and names each distinct value once. `sweep` walks backward and drops what
+is dead. `rebuild_trees` puts each value that is used once back where it is used.
 """
 
 from __future__ import annotations
@@ -28,7 +33,7 @@ class _GuardFailed(Exception):
 
 
 def simplify(function: Function) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`.
+    """Simplify a function in which nothing shadows.
 
     In the result no two lets have one name, and no two declarations one buffer. Affine index
     expressions stand in full where they are used, in one normal form.
@@ -43,7 +48,7 @@ def simplify(function: Function) -> Function:
 
 
 def _simplify_fast_version(function: Function, guard: If) -> Function:
-    """A general version that stands alone was simplified before it was set aside.
+    """Simplify all but the general version, which was simplified before it was set aside.
 
     Meanwhile a check stands in for the guard, and teaches the same facts.
     """

@@ -1,4 +1,4 @@
-"""Identities that hold for every value, bit for bit. A constant operand has been moved right."""
+"""Lists identities that hold for every value, bit for bit. A constant operand stands right."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from tilery.analysis.integers.bounds import is_bounded
 from tilery.ir.build import ne
 from tilery.ir.expressions import Binary, Bitcast, Cast, Const, Expr, Op, Select
 from tilery.ir.types import Type
-from tilery.passes.scalar.simplify.patterns import Head, Rule, head_of
+from tilery.passes.scalar.simplify.rules import Head, Rule, head_of
 
 _INTEGER = ("int", "uint")
 _BITS = (*_INTEGER, "bool")
 _NUMBER = (*_BITS, "float")
 
-# By the kind of the last operand.
+# The key gives the kinds of the last operand.
 RULES: dict[tuple[str, ...], tuple[str, ...]] = {
     (*_NUMBER, "address", "owner"): (
         "select(1, x, y) -> x",
@@ -97,7 +97,7 @@ for _kinds, _texts in RULES.items():
 
 
 def by_algebra(node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
-    """`definition` looks through a variable to the operation that it names."""
+    """Return a simpler node, or None. `definition` gives the operation that a variable names."""
     match node:
         case Binary(op, Const() as a, b) if op in _COMMUTATIVE and not isinstance(b, Const):
             return replace(node, a=b, b=a)
@@ -125,7 +125,7 @@ def _widened_bool(node: Expr) -> Expr | None:
 
 
 def _without_inner_cast(inner: Expr, target: Type) -> Expr | None:
-    """A conversion that keeps every value can be skipped on the way to another type."""
+    """Return one cast for two, if the inner one keeps every value."""
     if not isinstance(inner, Cast):
         return None
     source, middle = inner.value.type, inner.type
@@ -133,6 +133,6 @@ def _without_inner_cast(inner: Expr, target: Type) -> Expr | None:
         is_exact = middle.limits[0] <= source.limits[0] and source.limits[1] <= middle.limits[1]
     else:
         is_exact = source.is_float and middle.is_float and source.bits < middle.bits
-        is_exact &= not target.is_integer  # out of range, the two might give different values
+        is_exact &= not target.is_integer  # Out of range, the two might give different values.
     is_round_trip = source == target and {source.kind, middle.kind} == {"address", "int"}
     return Cast(inner.value, type=target) if is_exact or is_round_trip else None

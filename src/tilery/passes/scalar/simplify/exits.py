@@ -1,4 +1,9 @@
-"""Turns exits from a labelled block into branches, where that copies no statement."""
+"""Turn exits from a labelled block into branches, where that copies no statement.
+
+label:                      if not c:
+    if c: exit label   ->       rest
+    rest
+"""
 
 from __future__ import annotations
 
@@ -10,11 +15,14 @@ from tilery.ir.statements import Block, Exit, If, Label, Labelled, Stmt
 from tilery.ir.visit import statements
 from tilery.passes.versions import as_inner_block
 
-_MAX_EXITS = 16  # each may nest the rest of the block one level deeper
+_MAX_EXITS = 16  # Each may nest the rest of the block one level deeper.
 
 
 def without_exits(labelled: Labelled) -> Block | None:
-    """Nothing in the block may shadow, and no buffer may be declared twice."""
+    """Return the block with branches for its exits, or None.
+
+    Nothing in the block may shadow, and no buffer may be declared twice.
+    """
     if _count_exits(labelled.body, labelled.label) > _MAX_EXITS:
         return None
     return _restructure(labelled.body.body, labelled.label)
@@ -25,7 +33,7 @@ def _count_exits(root: Stmt, label: Label) -> int:
 
 
 def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
-    """The statements are the last that run before the label's block ends."""
+    """Rewrite the last statements that run before the label's block ends."""
     for position, stmt in enumerate(body):
         if label in effects(stmt).exits:
             last = _absorb(stmt, body[position + 1 :], label)
@@ -34,7 +42,7 @@ def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
 
 
 def _absorb(stmt: Stmt, rest: Sequence[Stmt], label: Label) -> Stmt | None:
-    """One statement that does the work of `stmt`, which may exit, and then of `rest`."""
+    """Return one statement that does the work of `stmt`, which may exit, and then of `rest`."""
     rest = as_inner_block(rest).body
     match stmt:
         case Exit():

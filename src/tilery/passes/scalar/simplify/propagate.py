@@ -1,4 +1,4 @@
-"""The forward walk: carries values, the contents of cells and the truth of conditions along."""
+"""Walks forward, carrying along values, the contents of cells and the truth of conditions."""
 
 from __future__ import annotations
 
@@ -14,22 +14,22 @@ from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, O
 from tilery.ir.statements import Block, Stmt
 from tilery.ir.visit import map_children, map_variables, statements
 from tilery.passes.scalar.simplify.exits import without_exits
-from tilery.passes.scalar.simplify.values import Values
+from tilery.passes.scalar.simplify.numbering import ValueNumbering
 
 _Cells = dict[Buffer, Expr]
-_MAX_SPECULATED = 8  # statements of a branch that becomes a select
+_MAX_SPECULATED = 8  # A branch of so many statements may become selects.
 
 
 class Propagation:
-    """Its output has an atom for every operand; see `Values`."""
+    """Writes code that has an atom for every operand; see `ValueNumbering`."""
 
     def __init__(self, function: s.Function, memory: Memory, aside: Block) -> None:
-        self.values = Values(function, memory, aside)
-        self.worth_repeating = False  # it learnt something too late to use it
+        self.values = ValueNumbering(function, memory, aside)
+        self.worth_repeating = False  # It learnt something too late to use it.
         self._memory = memory
         self._params = function.params
         self._reachable = True
-        self._stored: list[Buffer] = []  # The scalars of all the stores written so far, in order.
+        self._stored: list[Buffer] = []  # These are the scalars of all the stores so far, in order.
         self._at_exits: dict[s.Label, list[_Cells]] = {}
 
     def block(self, block: Block, *, given: tuple[Expr, bool] | None = None) -> Block:
@@ -142,7 +142,7 @@ class Propagation:
         values.output.append(store)
 
     def _accumulates(self, store: s.Store) -> bool:
-        """Such a store is not forwarded, so that it can still be recognised as a reduction."""
+        """Return whether it is a reduction. That is not forwarded, so that it keeps its shape."""
         value, definition = self.values.definition(store.value), self.values.definition
         return isinstance(value, Binary) and Load(store.buffer) in map(
             definition, (value.a, value.b)
@@ -189,7 +189,7 @@ class Propagation:
             values.assume(condition, *paths)
 
     def _as_check(self, stmt: s.If) -> bool:
-        """A branch that only raises, with nothing on the other side."""
+        """Write a check for a branch that only raises. Return whether it was one."""
         match stmt.then.body, stmt.otherwise.body:
             case ([s.Check(Const(0)) as check], []) | ([], [s.Check(Const(0)) as check]):
                 passes = stmt.condition
@@ -200,7 +200,7 @@ class Propagation:
         return False
 
     def _as_selects(self, stmt: s.If, then: _Cells, otherwise: _Cells) -> bool:
-        """Branches that only choose the values of cells, with a little arithmetic."""
+        """Write selects for short branches that only set cells. Return whether they were such."""
         body = (*stmt.then.body, *stmt.otherwise.body)
         if len(body) > _MAX_SPECULATED:
             return False
@@ -250,7 +250,7 @@ class Propagation:
         self._reachable = False
 
     def _forget_changing(self, loop: Stmt) -> set[Buffer]:
-        """Returns the cells that were known, and that the loop may change."""
+        """Forget the known cells that the loop may change, and return them."""
         cells = self.values.cells
         changing: set[Buffer] = set()
         self.values.forget_arrays()
@@ -277,7 +277,7 @@ class Propagation:
 
 
 def _is_cheap(value: Expr) -> bool:
-    """A load is not: its branch may be what keeps it in range."""
+    """Return whether it may run speculatively. A load may need its branch to keep it in range."""
     if isinstance(value, Binary):
         return value.op not in (Op.DIV, Op.FLOORDIV, Op.MOD)
     return not isinstance(value, Load | Math)

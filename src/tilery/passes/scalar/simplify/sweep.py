@@ -1,4 +1,4 @@
-"""The backward walk: drops lets, stores to cells, views, branches and loops that do nothing."""
+"""Walks backward, and drops the lets, stores to cells, views, branches and loops that are dead."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _MAX_SWEEPS = 4
 
 class Swept(NamedTuple):
     body: Block
-    uses: Counter[str]  # of each variable
-    thinned_a_branch: bool  # which may now be small enough to become a select
+    uses: Counter[str]  # It counts the uses of each variable.
+    thinned_a_branch: bool  # The branch may now be small enough to become a select.
 
 
 def sweep(body: Block, params: tuple[Var, ...], memory: Memory) -> Swept:
-    """Every load in the body must be the whole value of a let."""
+    """Return the live code. Every load in the body must be the whole value of a let."""
     thinned = False
     for _ in range(_MAX_SWEEPS):
         walker = _Sweep(params, memory)
@@ -36,12 +36,12 @@ def sweep(body: Block, params: tuple[Var, ...], memory: Memory) -> Swept:
 class _Sweep:
     def __init__(self, params: tuple[Var, ...], memory: Memory) -> None:
         self.uses: Counter[str] = Counter()
-        self.dropped_a_read = False  # which may have kept a store alive around a loop
+        self.dropped_a_read = False  # The read may have kept a store alive around a loop.
         self.thinned_a_branch = False
         self._cells = memory.cells
         self._params = params
         self._used: set[Buffer] = set()
-        self._live: set[Buffer] = set()  # cells that may be read before they are next written
+        self._live: set[Buffer] = set()  # These cells may be read before they are next written.
         self._live_after: dict[s.Label, set[Buffer]] = {}
 
     def block(self, block: Block) -> Block:
@@ -57,7 +57,7 @@ class _Sweep:
         return Block(tuple(reversed(kept)), loc=block.loc)
 
     def _if_current(self, variable: Expr) -> Expr | None:
-        """A cell that is not live may have lost its latest store."""
+        """Return a source variable, or None for a dead cell, which may have lost a store."""
         if isinstance(variable, Load) and variable.buffer in self._cells:
             return variable if variable.buffer in self._live else None
         return variable

@@ -1,4 +1,8 @@
-"""Puts each let that is used once, in its own block, back where it is used."""
+"""Put each let that is used once, in its own block, back where it is used.
+
+t = a * b      ->   y[i] = a * b + c
+y[i] = t + c
+"""
 
 from __future__ import annotations
 
@@ -13,8 +17,8 @@ from tilery.ir.statements import Block, Stmt
 from tilery.ir.types import OWNER
 from tilery.ir.visit import map_children, map_variables, rewrite_statements
 
-_MAX_DEPTH = 24  # of lets within lets, which keeps recursive walks within Python's stack
-_MAX_DESCRIBED = 3  # likewise, in a source variable whose let has gone
+_MAX_DEPTH = 24  # So many lets may nest, which keeps recursive walks within the stack.
+_MAX_DESCRIBED = 3  # So many may nest in a source variable whose let has gone.
 
 
 def rebuild_trees(
@@ -26,7 +30,7 @@ def rebuild_trees(
 
 @dataclass
 class _Tree:
-    """The operands of one statement."""
+    """Describes the operands of one statement."""
 
     position: int
     time: int
@@ -42,7 +46,7 @@ class _Trees:
         self._definitions = definitions
         self._memory = memory
         self._time = 0
-        self._written: dict[AliasClass, int] = {}  # when it last was
+        self._written: dict[AliasClass, int] = {}  # It gives the time of the latest write.
         self._inlined: set[str] = set()
 
     def block(self, block: Block) -> Block:
@@ -77,7 +81,7 @@ class _Trees:
                 movable[var.name] = tree
             case s.Store(buffer) | s.Free(buffer):
                 self._written[self._memory.alias_class(buffer)] = self._time
-                if buffer.type == OWNER:  # memory may be released
+                if buffer.type == OWNER:  # Memory may be released.
                     self._written[None] = self._time
             case s.Call() | s.HostCall():
                 self._written[None] = self._time
@@ -89,7 +93,7 @@ class _Trees:
         return all(self._written.get(x, 0) < tree.time for x in tree.reads)
 
     def described(self, stmt: Stmt) -> Stmt:
-        """Source variables whose lets have gone are spelt out, if they read no memory."""
+        """Spell out the source variables whose lets have gone, if they read no memory."""
 
         def describe(node: Any, depth: int = 0) -> Any:
             if not isinstance(node, Var):

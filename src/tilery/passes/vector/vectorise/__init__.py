@@ -1,8 +1,13 @@
-"""Turns the loops that are marked as vector loops into vector statements.
+"""Turn the loops that are marked as vector loops into vector statements.
 
-Each lane runs one iteration, with its operations in their own order. What is the same in every
-lane is *uniform* and stays scalar; the rest is *varying*. Where lanes part ways, a mask says which
-of them are active, and the others wait for the place at which they go on.
+    vector i in range(n):          for i in range(0, n - n % 8, 8):
+        if x[i] > 0:          ->       active = x[i : i + 8] > 0
+            y[i] = a * x[i]            y[i : i + 8] = a * x[i : i + 8] under active
+                                   the remainder
+
+Each lane runs one iteration, with its operations in their own order. What is the same in every lane
+is *uniform* and stays scalar; the rest is *varying*. Where lanes diverge, a mask says which of them
+are active, and the others wait for the place at which they go on.
 """
 
 from __future__ import annotations
@@ -21,7 +26,7 @@ __all__ = ["obstacle", "vectorise"]
 
 
 def vectorise(function: Function, cpu: Cpu) -> Function:
-    """A marked loop that has an obstacle becomes a serial one.
+    """Vectorise the marked loops. One that has an obstacle becomes a serial one.
 
     A buffer that a marked loop writes must not overlap another that it uses.
     """

@@ -1,4 +1,4 @@
-"""Statements over all lanes at once."""
+"""Widens statements, so that they run in all lanes at once."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ from tilery.ir.statements import (
 from tilery.ir.types import BOOL
 from tilery.ir.visit import map_variables, operands, walk
 from tilery.passes.vector.vectorise.divergence import Divergence
-from tilery.passes.vector.vectorise.inner_loops import Rounds, plan_rounds
+from tilery.passes.vector.vectorise.inner_loops import SharedLoop, share_loop
 from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, is_uniform, spread
 
-WORTH_SKIPPING = 30  # the cost above which code is skipped when no lane is active
+WORTH_SKIPPING = 30  # Code that costs more is skipped when no lane is active.
 
 
 class BodyWidener:
@@ -38,46 +38,46 @@ class BodyWidener:
 
     def __init__(self, divergence: Divergence, sums: Sequence[Buffer], names: Temporaries) -> None:
         self._divergence = divergence
-        self._sums = sums  # cells that outlive the body, so that inactive lanes keep their value
+        self._sums = sums  # These cells outlive the body, so inactive lanes must keep their value.
         self._names = names
-        # For each enclosing label with partial exits: the lanes that entered, and those still in.
+        # Each enclosing label with partial exits has the lanes that entered, and those still in.
         self._inside: dict[Label, tuple[Expr | None, Buffer]] = {}
 
     def block(self, body: Block, values: Widener, mask: Mask, done: Label | None = None) -> Block:
-        """If the block is a loop's body, `done` is where to go once all lanes have left it."""
+        """Return the widened block. In a loop's body, go to `done` once all lanes have left."""
         values = values.scoped()
         out: list[Stmt] = []
         for position, stmt in enumerate(body.body):
-            if not mask.inhabited and self._should_test(stmt, values, done):
+            if not mask.nonempty and self._should_test(stmt, values, done):
                 if done is None:
                     rest = Block(body.body[position:])
                     out.append(self._if_any(rest, values, mask, stmt))
                     break
                 out.append(self._leave_if_none(mask, done, stmt))
-                mask = replace(mask, inhabited=True)
+                mask = replace(mask, nonempty=True)
             self._statement(out, stmt, values, mask)
             if isinstance(stmt, Exit) and done is None:
                 break
             if done or position + 1 < len(body.body):
                 mask = self._without_leavers(out, stmt, mask)
-        if done and not mask.inhabited:
+        if done and not mask.nonempty:
             out.append(self._leave_if_none(mask, done, body))
         return Block(tuple(out), loc=body.loc)
 
     def _should_test(self, stmt: Stmt, values: Widener, done: Label | None) -> bool:
-        """Whether to make sure that a lane is active before the statement."""
+        """Return whether to make sure that a lane is active before the statement."""
         if isinstance(stmt, For | While):
             return True
         for node in (stmt, *walk(*operands(stmt))):
             if isinstance(node, Load | Store) and node.indices and not values.varies(*node.indices):
-                return True  # it is not masked, and its address may be wrong if no lane wants it
+                return True  # It is not masked, and its address may be wrong if no lane wants it.
         if done is None:
             return False
         # Several conditions for leaving a loop share one test.
         return not isinstance(stmt, Let | Allocate) and not self._divergence.partial_exits(stmt)
 
     def _if_any(self, body: Block, values: Widener, mask: Mask, at: Stmt) -> Stmt:
-        return If(mask.any, self.block(body, values, replace(mask, inhabited=True)), loc=at.loc)
+        return If(mask.any, self.block(body, values, replace(mask, nonempty=True)), loc=at.loc)
 
     @staticmethod
     def _leave_if_none(mask: Mask, done: Label, at: Stmt) -> Stmt:
@@ -93,7 +93,7 @@ class BodyWidener:
 
     @staticmethod
     def _with_known_variables(stmt: Stmt, values: Widener) -> Stmt:
-        """A ramp's variable keeps its name and gives the first lane. Vectors are dropped."""
+        """Drop the source variables that are vectors. A ramp's gives its first lane."""
         if not stmt.variables:
             return stmt
         vectors = {name: v for name, v in values.variables.items() if not isinstance(v, Ramp)}
@@ -110,14 +110,14 @@ class BodyWidener:
             case Allocate():
                 out.append(self._allocate(stmt, values))
             case Store():
-                out.append(self._store(stmt, values, mask, key in self._divergence.contested))
+                out.append(self._store(stmt, values, mask, key in self._divergence.needs_mask))
             case Check():
                 out.append(self._check(stmt, values, mask))
             case If():
                 self._if(out, stmt, values, mask)
             case For():
-                rounds = plan_rounds(out, stmt, values, mask, self._names)
-                out.append(self._loop(rounds.loop, values, mask, rounds))
+                shared = share_loop(out, stmt, values, mask, self._names)
+                out.append(self._loop(shared.loop, values, mask, shared))
             case While():
                 out.append(self._loop(stmt, values, mask))
             case Labelled():
@@ -130,7 +130,7 @@ class BodyWidener:
             # Only `Free` is left, which small private buffers can do without.
 
     def _masked(self, body: Block, values: Widener, mask: Mask) -> Stmt:
-        if mask.inhabited or cost(body) < WORTH_SKIPPING:
+        if mask.nonempty or cost(body) < WORTH_SKIPPING:
             return self.block(body, values, mask)
         return self._if_any(body, values, mask, body.body[0])
 
@@ -162,17 +162,17 @@ class BodyWidener:
         values.buffers[buffer] = wide
         return replace(stmt, buffer=wide, dtype=None)
 
-    def _store(self, stmt: Store, values: Widener, mask: Mask, contested: bool) -> Stmt:
-        buffer, indices, harmless = values.element(stmt.buffer, stmt.indices, mask)
+    def _store(self, stmt: Store, values: Widener, mask: Mask, needs_mask: bool) -> Stmt:
+        buffer, indices, is_unmasked = values.element(stmt.buffer, stmt.indices, mask)
         value = values.widen(stmt.value, mask)
         if stmt.buffer in self._divergence.private and stmt.buffer not in values.buffers:
             return replace(stmt, indices=indices, value=value)
         value = spread(value, values.width)
-        if harmless and stmt.buffer in values.buffers:
-            if contested or stmt.buffer in self._sums:
+        if is_unmasked and stmt.buffer in values.buffers:
+            if needs_mask or stmt.buffer in self._sums:
                 value = mask.blend(value, Load(buffer, indices))
             return replace(stmt, buffer=buffer, indices=indices, value=value)
-        if harmless:
+        if is_unmasked:
             indices = (*indices[:-1], spread(indices[-1], values.width))
         return replace(stmt, buffer=buffer, indices=indices, value=value, mask=mask.value)
 
@@ -180,7 +180,7 @@ class BodyWidener:
     def _check(stmt: Check, values: Widener, mask: Mask) -> Stmt:
         condition = values.widen(stmt.condition, mask)
         shown = tuple(values.widen(value, mask) for value in stmt.values)
-        if not (mask.inhabited and is_uniform(condition, *shown)):
+        if not (mask.nonempty and is_uniform(condition, *shown)):
             condition = mask.implies(spread(condition, values.width))
         return replace(stmt, condition=condition, values=shown)
 
@@ -195,7 +195,7 @@ class BodyWidener:
             if body.body:
                 if mask.value is not None or taken is not condition:
                     taken = self._names.let(out, "active", mask.where(taken), stmt.loc)
-                out.append(self._masked(body, values, Mask(mask.width, taken, inhabited=False)))
+                out.append(self._masked(body, values, Mask(mask.width, taken, nonempty=False)))
 
     def _labelled(self, out: list[Stmt], stmt: Labelled, values: Widener, mask: Mask) -> None:
         if stmt.label in self._divergence.partial.values():
@@ -206,25 +206,25 @@ class BodyWidener:
         self._inside.pop(stmt.label, None)
 
     def _loop(
-        self, loop: For | While, values: Widener, mask: Mask, rounds: Rounds | None = None
+        self, loop: For | While, values: Widener, mask: Mask, shared: SharedLoop | None = None
     ) -> Stmt:
-        """A loop that lanes leave one by one ends with the last, so each round has one at least."""
+        """Return the widened loop. It ends with its last lane, so no iteration is empty."""
         top: list[Stmt] = []
         values = values.scoped()
         staying = self._without_leavers(top, loop, mask)
         done = None if staying is mask else Label("no_lane")
-        mask = replace(staying, inhabited=True)
-        if rounds and rounds.counter:
-            self._let(top, rounds.counter, values)
+        mask = replace(staying, nonempty=True)
+        if shared and shared.counter:
+            self._let(top, shared.counter, values)
         elif isinstance(loop, For):
             values.variables.pop(loop.var.name, None)
         some: list[Stmt] = []
         partial = mask
-        if rounds and rounds.running:
-            running = self._names.let(some, "active", mask.where(rounds.running), loop.loc)
-            partial = Mask(mask.width, running, inhabited=done is None and not rounds.has_gaps)
+        if shared and shared.running:
+            running = self._names.let(some, "active", mask.where(shared.running), loop.loc)
+            partial = Mask(mask.width, running, nonempty=done is None and not shared.has_gaps)
         body = block(*some, *self.block(loop.body, values, partial, done).body)
-        if rounds and rounds.everyone:
-            body = block(If(rounds.everyone, self.block(loop.body, values, mask), body))
+        if shared and shared.everyone:
+            body = block(If(shared.everyone, self.block(loop.body, values, mask), body))
         loop = replace(loop, body=block(*top, *body.body))
         return Labelled(done, block(loop), loc=loop.loc) if done else loop

@@ -30,7 +30,7 @@ def _exit_first(branch: If) -> Stmt | None:
 
 
 def _store_once(branch: If) -> Stmt | None:
-    """Where both sides end by setting one element, choose the value and store it in all lanes."""
+    """Choose the value and store it once, if both sides end by setting the same element."""
     match _last(branch.then), _last(branch.otherwise):
         case Store(buffer, indices) as store, Store() as other if indices:
             if other.buffer is not buffer or other.indices != indices or effects(*indices).reads:

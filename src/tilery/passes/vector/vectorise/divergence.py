@@ -1,4 +1,4 @@
-"""Finds where lanes part ways, and which private buffers differ between them as a result."""
+"""Finds where lanes diverge, and which private buffers differ between them as a result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tilery.passes.vector.vectorise.live_buffers import Buffers, LiveBuffers
 
 
 def varies(values: Iterable[Expr], names: Container[str], buffers: Container[Buffer]) -> bool:
-    """Whether any of the values reads one of these variables or buffers."""
+    """Return whether any of the values reads one of these variables or buffers."""
     return any(
         (isinstance(node, Var) and node.name in names)
         or (isinstance(node, Load) and node.buffer in buffers)
@@ -22,26 +22,25 @@ def varies(values: Iterable[Expr], names: Container[str], buffers: Container[Buf
 
 
 @dataclass
-class _Stop:
-    """A place at which lanes may be waiting, with what they will read when they go on."""
+class _JoinPoint:
+    """Marks where lanes may be waiting, with what they will read when they go on."""
 
     live: Buffers
     label: Label | None = None
-    occupied: bool = True
+    has_waiters: bool = True
 
 
 class Divergence:
-    """Starts from everything being uniform, and learns better until nothing changes.
+    """Starts from everything being uniform, and iterates to a fixed point.
 
-    A store is *contested* if a waiting lane needs the old value. Only such a store has to be
-    masked, and a buffer that has none, nor a varying one, can stay scalar. An exit is *partial* if
-    lanes may be waiting between it and its label, so that it cannot be a jump. Both are known by
-    `id`.
+    A store needs a mask only if a waiting lane needs the old value. A buffer that has no such
+    store, nor a varying one, can stay scalar. An exit is *partial* if lanes may be waiting between
+    it and its label, so that it cannot be a jump. Both are known by `id`.
     """
 
     def __init__(self, counter: Var, body: Block) -> None:
         self.varying: set[Buffer] = set()
-        self.contested: set[int] = set()
+        self.needs_mask: set[int] = set()
         self.partial: dict[int, Label] = {}
         self.private = effects(body).declares
         self._liveness = LiveBuffers(body)
@@ -50,52 +49,54 @@ class Divergence:
             self._visit(body, {counter.name}, [])
 
     def partial_exits(self, stmt: Stmt) -> list[Label]:
-        """The labels that some lanes may go to from within the statement, while others stay."""
+        """Return the labels to which some lanes may leave the statement, while others stay."""
         exits = (id(inner) for inner in statements(stmt)) if self.partial else ()
         return list(dict.fromkeys(self.partial[key] for key in exits if key in self.partial))
 
-    def _visit(self, stmt: Stmt, names: set[str], stops: list[_Stop]) -> None:
+    def _visit(self, stmt: Stmt, names: set[str], joins: list[_JoinPoint]) -> None:
         varying = varies(operands(stmt), names, self.varying)
         after = self._liveness.after[id(stmt)]
 
-        def apart(live: Buffers) -> list[_Stop]:
-            return [*stops, _Stop(live)] if varying else stops
+        def apart(live: Buffers) -> list[_JoinPoint]:
+            return [*joins, _JoinPoint(live)] if varying else joins
 
         match stmt:
             case Block(body):
                 names = set(names)
                 for inner in body:
-                    self._visit(inner, names, stops)
+                    self._visit(inner, names, joins)
             case Let(var):
                 (names.add if varying else names.discard)(var.name)
             case Store(buffer) if buffer in self.private:
-                if any(stop.occupied and buffer in stop.live for stop in stops):
-                    self.contested.add(id(stmt))
-                if varying or id(stmt) in self.contested:
+                if any(join.has_waiters and buffer in join.live for join in joins):
+                    self.needs_mask.add(id(stmt))
+                if varying or id(stmt) in self.needs_mask:
                     self.varying.add(buffer)
             case If(_, then, otherwise):
                 self._visit(then, names, apart(self._liveness.at_otherwise[id(stmt)]))
                 self._visit(otherwise, names, apart(after))
             case For(var, start, _, body):
-                self._occupy(self.partial_exits(body), stops)
+                self._occupy(self.partial_exits(body), joins)
                 if varies([start], names, self.varying):
-                    # Lanes may also wait for their first round.
+                    # Lanes may also wait for their first iteration.
                     self._visit(body, names | {var.name}, apart(self._liveness.before[id(stmt)]))
                 else:
                     self._visit(body, names - {var.name}, apart(after))
             case While(body):
-                self._occupy(self.partial_exits(body), stops)
-                self._visit(body, names, stops)
+                self._occupy(self.partial_exits(body), joins)
+                self._visit(body, names, joins)
             case Labelled(label, body):
-                self._visit(body, names, [*stops, _Stop(after, label, occupied=False)])
+                self._visit(body, names, [*joins, _JoinPoint(after, label, has_waiters=False)])
             case Exit(label):
-                target = max(depth for depth, stop in enumerate(stops) if stop.label is label)
-                if id(stmt) in self.partial or any(stop.occupied for stop in stops[target + 1 :]):
+                target = max(depth for depth, join in enumerate(joins) if join.label is label)
+                if id(stmt) in self.partial or any(
+                    join.has_waiters for join in joins[target + 1 :]
+                ):
                     self.partial[id(stmt)] = label
-                    stops[target].occupied = True
+                    joins[target].has_waiters = True
 
     @staticmethod
-    def _occupy(labels: list[Label], stops: list[_Stop]) -> None:
-        """Lanes that left a loop in one round are waiting from the top of the next."""
-        for stop in stops:
-            stop.occupied |= stop.label in labels
+    def _occupy(labels: list[Label], joins: list[_JoinPoint]) -> None:
+        """Record that lanes which left a loop in one iteration wait from the top of the next."""
+        for join in joins:
+            join.has_waiters |= join.label in labels

@@ -1,4 +1,4 @@
-"""One scalar loop that takes every lane through its own range."""
+"""Finds one scalar loop that takes every lane through its own range."""
 
 from __future__ import annotations
 
@@ -14,29 +14,29 @@ from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, is_uniform, spread
 
-_ENDLESS = 1 << 62  # stands for any longer range, which only a `break` can end
+_ENDLESS = 1 << 62  # It stands for any longer range, which only a `break` can end.
 _MAX_REPEATED_COST = 60
 
 
 @dataclass(frozen=True)
-class Rounds:
-    loop: For  # with scalar bounds, and the body still to be widened
-    counter: Let | None = None  # the source's counter, if it is not the loop's
-    running: Expr | None = None  # the lanes whose range holds this round
-    everyone: Expr | None = None  # a scalar: whether it is sure that all the lanes' ranges do
-    has_gaps: bool = False  # there may be rounds in which no lane runs
+class SharedLoop:
+    loop: For  # It has scalar bounds, and its body is still to be widened.
+    counter: Let | None = None  # This is the source's counter, if it is not the loop's.
+    running: Expr | None = None  # The ranges of these lanes hold this iteration.
+    everyone: Expr | None = None  # This scalar holds if all the lanes' ranges are sure to.
+    has_gaps: bool = False  # There may be iterations in which no lane runs.
 
 
-def plan_rounds(
+def share_loop(
     out: list[Stmt], loop: For, values: Widener, mask: Mask, names: Temporaries
-) -> Rounds:
-    """Appends to `out` what must be computed ahead of the loop."""
+) -> SharedLoop:
+    """Return the shared loop, and append to `out` what must be computed ahead of it."""
     width = values.width
     start, stop = values.widen(loop.start, mask), values.widen(loop.stop, mask)
     if is_uniform(start, stop):
-        return Rounds(replace(loop, start=start, stop=stop))
+        return SharedLoop(replace(loop, start=start, stop=stop))
 
-    # Lanes may then wait for their first round, which keeps their counters side by side.
+    # Lanes may then wait for their first iteration, which keeps their counters side by side.
     follows_lanes = loop.step == 1 and _follows_lanes(start) and not effects(loop.body).exits
     is_clamped = not isinstance(start, Ramp)
 
@@ -53,7 +53,7 @@ def plan_rounds(
     least, greatest = INDEX.limits
 
     def common(at: Expr, first: Expr, last: Expr) -> Expr | None:
-        """Whether a counter between these bounds is in range in every lane."""
+        """Return whether a counter between these bounds is in range in every lane."""
         if mask.value is not None or not _is_worth_two_bodies(loop):
             return None
         low = first if is_uniform(first) else fixed("low", Reduce(Op.MAX, first))
@@ -64,10 +64,14 @@ def plan_rounds(
     counter = spread(loop.var, width)
     if is_uniform(start):
         shared = replace(loop, start=start, stop=extreme(Op.MAX, stops, least))
-        return Rounds(shared, running=lt(counter, stops), everyone=common(loop.var, start, stop))
+        return SharedLoop(
+            shared, running=lt(counter, stops), everyone=common(loop.var, start, stop)
+        )
     if follows_lanes and is_uniform(stop):
         shared = replace(loop, start=extreme(Op.MIN, starts, greatest), stop=stop)
-        return Rounds(shared, running=le(starts, counter), everyone=common(loop.var, start, stop))
+        return SharedLoop(
+            shared, running=le(starts, counter), everyone=common(loop.var, start, stop)
+        )
 
     # Each lane has its own counter, and they advance together.
     offset = names.fresh("offset")
@@ -82,14 +86,14 @@ def plan_rounds(
         own = replace(own, value=Ramp(add(origin, offset), Const(1), width))
         running = and_(le(early, spread(offset, width)), lt(spread(offset, width), late))
         sliding = replace(loop, var=offset, start=first, stop=last)
-        return Rounds(sliding, own, running, common(offset, early, late), has_gaps=True)
+        return SharedLoop(sliding, own, running, common(offset, early, late), has_gaps=True)
     running = lt(spread(offset, width), span)
     together = replace(loop, var=offset, start=Const(0), stop=extreme(Op.MAX, span, 0))
-    return Rounds(together, own, running, common(offset, Const(0), span))
+    return SharedLoop(together, own, running, common(offset, Const(0), span))
 
 
 def _follows_lanes(start: Expr) -> bool:
-    """Whether it rises by 1 from lane to lane, except where it is clamped."""
+    """Return whether it rises by 1 from lane to lane, except where it is clamped."""
     match start:
         case Binary(Op.MAX, Broadcast() | Const(), moving) | Binary(
             Op.MAX, moving, Broadcast() | Const()

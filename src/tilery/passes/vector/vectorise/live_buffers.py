@@ -1,4 +1,4 @@
-"""Which buffers a lane still needs at the places where it may have to wait for other lanes."""
+"""Finds the buffers that a lane still needs wherever it may have to wait for other lanes."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class LiveBuffers:
         return self._of_bodies[key]
 
     def _visit(self, stmt: Stmt, live: Buffers) -> Buffers:
-        """What is live before the statement, given what is live after it."""
+        """Return what is live before the statement, given what is live after it."""
         self.after[id(stmt)] |= live
         match stmt:
             case Block(body):

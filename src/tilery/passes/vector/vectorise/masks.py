@@ -1,4 +1,4 @@
-"""The lanes that are active."""
+"""Describes which lanes are active."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from tilery.ir.types import BOOL
 @dataclass(frozen=True)
 class Mask:
     width: int
-    value: Expr | None = None  # None is every lane
-    inhabited: bool = True  # at least one lane is known to be active
+    value: Expr | None = None  # None stands for every lane.
+    nonempty: bool = True  # At least one lane is known to be active.
 
     @property
     def lanes(self) -> Expr:
@@ -24,7 +24,7 @@ class Mask:
         return Reduce(Op.OR, self.lanes)
 
     def where(self, condition: Expr) -> Expr:
-        """The active lanes in which the condition holds."""
+        """Return the active lanes in which the condition holds."""
         return condition if self.value is None else and_(self.value, condition)
 
     def implies(self, condition: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""What a loop's body may hold, if each iteration is to become a lane."""
+"""Says what a loop's body may hold, if each iteration is to become a lane."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from tilery.ir.statements import (
 )
 from tilery.ir.visit import Node, statements, walk
 
-MAX_PRIVATE_ELEMENTS = 64  # of an array that each lane has its own copy of
+MAX_PRIVATE_ELEMENTS = 64  # This limits an array of which each lane has its own copy.
 
 
 def obstacle(loop: For) -> str | None:
-    """Why the body cannot be turned into lanes. Whether iterations are independent is not asked."""
+    """Return why the body cannot be turned into lanes.
+
+    Whether iterations are independent is not asked.
+    """
     if loop.step != 1:
         return "its step is not 1"
     if reason := next(filter(None, map(_obstacle_in, walk(loop.body))), None):
@@ -80,7 +83,7 @@ def _size_obstacle(buffer: Buffer, shape: tuple[Expr, ...]) -> str | None:
 
 
 def accumulators(body: Block) -> dict[Buffer, Binary]:
-    """The outer cells that the body only accumulates into, each with one of its updates."""
+    """Return the outer cells that the body only accumulates into, each with one of its updates."""
     private = effects(body).declares
     stores: dict[Buffer, list[Store]] = {}
     for stmt in statements(body):

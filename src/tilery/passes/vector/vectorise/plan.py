@@ -20,31 +20,31 @@ from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.targets.cpu import Cpu
 
-LIGHT_COST = 100  # a dearer body hardly notices masks, and is not worth many copies
-MAX_SCALAR_TAIL = 4  # lanes; a wider vector's tail is better masked, even slowly
-MIN_ALIGNED_VECTORS = 16  # a shorter loop does not repay its head
+LIGHT_COST = 100  # A costlier body hardly notices masks, and is not worth many copies.
+MAX_SCALAR_TAIL = 4  # The tail of a vector with more lanes is better masked, even slowly.
+MIN_ALIGNED_VECTORS = 16  # A shorter loop does not repay its head.
 
 
-class Fit(Enum):
-    """What to do if the width does not divide the count."""
+class Remainder(Enum):
+    """Says what to do if the width does not divide the count."""
 
-    EXACT = auto()  # it does
+    EXACT = auto()  # There is no remainder.
     MASKED = auto()
-    OVERLAPPING = auto()  # the last vector moves back, and repeats some iterations
+    OVERLAPPING = auto()  # The last vector moves back, and repeats some iterations.
 
 
 @dataclass(frozen=True)
 class Strip:
-    """`count` iterations from `start`, `width` at a time."""
+    """Stands for `count` iterations from `start`, `width` at a time."""
 
     start: Expr
     count: Expr
     width: int
-    fit: Fit = Fit.EXACT
-    once: bool = False  # the count is at most the width
+    remainder: Remainder = Remainder.EXACT
+    once: bool = False  # The count is at most the width.
 
 
-class Planner:
+class StripPlanner:
     """Appends to `out` what the strips' bounds need."""
 
     def __init__(self, out: list[Stmt], loop: For, cpu: Cpu, names: Temporaries) -> None:
@@ -70,10 +70,10 @@ class Planner:
             return self._constant(start, max(length.constant, 0))
         count = self._let("count", sub(max_(loop.stop, start), start))
         if self._masks and is_at_most(length, lanes):
-            return [Strip(start, count, lanes, Fit.MASKED, once=True)]
-        dear = loop.copies == 1 and cost(loop.body) > LIGHT_COST
-        if dear and self._cpu.fast_masks and not _crosses_rows(loop):
-            return [Strip(start, count, lanes, Fit.MASKED)]
+            return [Strip(start, count, lanes, Remainder.MASKED, once=True)]
+        expensive = loop.copies == 1 and cost(loop.body) > LIGHT_COST
+        if expensive and self._cpu.fast_masks and not _crosses_rows(loop):
+            return [Strip(start, count, lanes, Remainder.MASKED)]
         strips = self._head(start, count, declarations)
         for head in strips:
             start = self._let("start", add(start, head.count))
@@ -93,7 +93,9 @@ class Planner:
         if rest.bit_count() == 1 and self._wide % rest == 0:
             strips.append(Strip(start, Const(rest), rest, once=True))
         elif self._masks:
-            strips.append(Strip(start, Const(rest), self._lanes, Fit.MASKED, rest <= self._lanes))
+            strips.append(
+                Strip(start, Const(rest), self._lanes, Remainder.MASKED, rest <= self._lanes)
+            )
         else:
             even = rest - rest % self._lanes
             strips.append(Strip(start, Const(even), self._lanes, once=even == self._lanes))
@@ -105,12 +107,15 @@ class Planner:
         if self._masks and self._light and self._updates_arrays and lanes > MAX_SCALAR_TAIL:
             # The next run's loads would overlap a masked store, and wait until it is in the cache.
             few = self._let("few", select(le(count, MAX_SCALAR_TAIL), rest, 0))
-            return [Strip(start, sub(rest, few), lanes, Fit.MASKED, once), Strip(start, few, 1)]
+            return [
+                Strip(start, sub(rest, few), lanes, Remainder.MASKED, once),
+                Strip(start, few, 1),
+            ]
         if self._masks:
-            return [Strip(start, rest, lanes, Fit.MASKED, once)]
+            return [Strip(start, rest, lanes, Remainder.MASKED, once)]
         if self._repeatable and self._light:
             vectors = self._let("rest", select(le(lanes, count), rest, 0))
-            last = Strip(start, vectors, lanes, Fit.OVERLAPPING, once)
+            last = Strip(start, vectors, lanes, Remainder.OVERLAPPING, once)
             return [last, Strip(start, sub(rest, vectors), 1)]
         if once or not self._light:
             return [Strip(start, rest, 1)]
@@ -118,9 +123,10 @@ class Planner:
         return [Strip(start, even, lanes), Strip(add(start, even), sub(rest, even), 1)]
 
     def _head(self, start: Expr, count: Expr, declarations: Declarations) -> list[Strip]:
-        """A store that straddles two cache lines costs as much as two.
+        """Return a strip that aligns the stores, if that pays.
 
-        With 64-byte vectors every unaligned one does. Narrower ones do not repay the head.
+        A store that straddles two cache lines costs as much as two. With 64-byte vectors every
+        unaligned one does. Narrower ones do not repay the head.
         """
         worth_it = self._light and self._cpu.fast_masks
         if not worth_it or not (found := self._first_stored(start, declarations)):
@@ -129,12 +135,12 @@ class Planner:
         to_boundary = and_(floordiv(neg(address), size), self._lanes - 1)
         is_long = le(MIN_ALIGNED_VECTORS * self._lanes, count)
         head = self._let("head", select(is_long, to_boundary, 0))
-        return [Strip(start, head, self._lanes, Fit.MASKED, once=True)]
+        return [Strip(start, head, self._lanes, Remainder.MASKED, once=True)]
 
     def _first_stored(self, start: Expr, declarations: Declarations) -> tuple[Expr, int] | None:
-        """The address and size of the element at which a stream of stores begins."""
+        """Return the address and size of the element at which a stream of stores begins."""
         loop = self._loop
-        if accumulators(loop.body):  # the order of a sum must not depend on an address
+        if accumulators(loop.body):  # The order of a sum must not depend on an address.
             return None
         for stmt in loop.body.body:
             if not isinstance(stmt, Store) or not stmt.indices:
@@ -152,6 +158,6 @@ class Planner:
 
 
 def _crosses_rows(loop: For) -> bool:
-    """Under a mask that takes gathers, which are slower than a load for each lane."""
+    """Return whether a mask would take gathers, which are slower than a load for each lane."""
     accesses = (node for node in walk(loop.body) if isinstance(node, Load | Store))
     return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)

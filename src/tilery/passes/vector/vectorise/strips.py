@@ -26,7 +26,7 @@ from tilery.passes.vector.vectorise.branches import tidy_branches
 from tilery.passes.vector.vectorise.divergence import Divergence
 from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.obstacles import accumulators
-from tilery.passes.vector.vectorise.plan import Fit, Planner, Strip
+from tilery.passes.vector.vectorise.plan import Remainder, Strip, StripPlanner
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, lane_numbers, spread
 from tilery.targets.cpu import Cpu
@@ -34,7 +34,7 @@ from tilery.targets.cpu import Cpu
 
 def strip_mine(loop: For, cpu: Cpu, declarations: Declarations, names: Temporaries) -> Stmt:
     out: list[Stmt] = []
-    strips = Planner(out, loop, cpu, names).strips(declarations)
+    strips = StripPlanner(out, loop, cpu, names).strips(declarations)
     serial = replace(loop, body=tidy_branches(loop.body), kind=LoopKind.SERIAL, lanes=0, copies=1)
     writer = _StripWriter(out, serial, loop.lanes, cpu, names)
     for strip in strips:
@@ -50,7 +50,8 @@ class _StripWriter:
         self._out, self._loop, self._names = out, loop, names
         self._lane_bits = min(max(cpu.vector_bytes * 8 // lanes, 8), 64)
         self._updates = accumulators(loop.body)
-        self._partials: dict[Buffer, Buffer] = {}  # each accumulator's result in each lane
+        # They hold each accumulator's result in each lane.
+        self._partials: dict[Buffer, Buffer] = {}
         self._body = BodyWidener(Divergence(loop.var, loop.body), list(self._updates), names)
 
     def write(self, strip: Strip) -> None:
@@ -60,14 +61,16 @@ class _StripWriter:
         # An overlapping vector starts no later than this.
         last = sub(strip.count, strip.width)
         if strip.once:
-            start = add(strip.start, last) if strip.fit is Fit.OVERLAPPING else strip.start
+            start = (
+                add(strip.start, last) if strip.remainder is Remainder.OVERLAPPING else strip.start
+            )
             body = block(Let(loop.var, start, loc=loc), *self._vector(strip, strip.count))
             known = isinstance(strip.count, Const)
             self._out.append(body if known else If(lt(0, strip.count), body, loc=loc))
-        elif strip.fit is not Fit.EXACT:
-            # Counting from 0, since the last step may pass the largest integer.
+        elif strip.remainder is not Remainder.EXACT:
+            # It counts from 0, since the last step may pass the largest integer.
             done = self._names.fresh("done")
-            offset = min_(done, last) if strip.fit is Fit.OVERLAPPING else done
+            offset = min_(done, last) if strip.remainder is Remainder.OVERLAPPING else done
             first = Let(loop.var, add(strip.start, offset), loc=loc)
             body = block(first, *self._vector(strip, min_(sub(strip.count, done), strip.width)))
             self._out.append(
@@ -81,14 +84,14 @@ class _StripWriter:
             )
 
     def _vector(self, strip: Strip, active: Expr) -> tuple[Stmt, ...]:
-        """The body for one vector, of which the first `active` lanes run."""
+        """Return the body for one vector, of which the first `active` lanes run."""
         loop, width = self._loop, strip.width
         if width == 1:
             return loop.body.body
         lane_type = Type("int", self._lane_bits if width < 128 else max(self._lane_bits, 32))
         out: list[Stmt] = []
         mask = Mask(width)
-        if strip.fit is Fit.MASKED:
+        if strip.remainder is Remainder.MASKED:
             in_range = lt(lane_numbers(width, lane_type), spread(cast(active, lane_type), width))
             mask = Mask(width, self._names.let(out, "active", in_range, loop.loc))
         counter = Ramp(loop.var, Const(1), width)
@@ -96,7 +99,7 @@ class _StripWriter:
         return (*out, *self._body.block(loop.body, values, mask).body)
 
     def _start_sums(self, width: int) -> None:
-        """A strip takes over the partial results of a wider one before it."""
+        """Allocate the partial results, and take over those of a wider strip before."""
         for cell, update in self._updates.items():
             value = spread(identity(update.op, cell.type), width)
             if cell in self._partials:

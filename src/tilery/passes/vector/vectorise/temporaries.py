@@ -1,4 +1,4 @@
-"""Variables for the vectoriser's own values."""
+"""Makes variables for the vectoriser's own values."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tilery.location import Location
 
 class Temporaries(Names):
     def let(self, out: list[Stmt], stem: str, value: Expr, loc: Location | None) -> Expr:
-        """The value as it is now, in a form that is cheap to repeat."""
+        """Return the value as it is now, in a form that is cheap to repeat."""
         if isinstance(value, Const):
             return value
         var = self.fresh(stem, value.type)

@@ -1,4 +1,4 @@
-"""Expressions over all lanes at once.
+"""Widens expressions, so that they are computed in all lanes at once.
 
 A uniform value stays scalar, an index that is affine in the lane is a `Ramp`, and anything else
 is a vector.
@@ -43,7 +43,7 @@ def lane_numbers(width: int, type_: Type = INDEX) -> Ramp:
 
 
 def spread(value: Expr, width: int) -> Expr:
-    """The value as a vector, whether it is one already or not."""
+    """Return the value as a vector, whether it is one already or not."""
     if not is_uniform(value):
         return value
     if isinstance(value, Const):
@@ -64,10 +64,10 @@ def _folded(index: Expr) -> Expr:
 @dataclass(frozen=True)
 class Widener:
     width: int
-    lane_type: Type  # the narrowest integer that is worth counting lanes in
+    lane_type: Type  # It is the narrowest integer that is worth counting lanes in.
     counter: Ramp
-    variables: dict[str, Expr]  # the varying ones that are in scope
-    buffers: dict[Buffer, Buffer]  # those of which each lane has its own
+    variables: dict[str, Expr]  # These are the varying ones that are in scope.
+    buffers: dict[Buffer, Buffer]  # Each lane has its own copy of these.
 
     def scoped(self) -> Widener:
         return replace(self, variables=dict(self.variables))
@@ -90,12 +90,12 @@ class Widener:
             parts.append(self.widen(part, mask))
             return parts[-1]
 
-        # Operands of mixed widths, which are evened out below.
+        # The operands have mixed widths, which are evened out below.
         mixed = map_children(value, widen_part)
         return mixed if is_uniform(*parts) else self.combine(mixed)
 
     def combine(self, mixed: Expr) -> Expr:
-        """An operation whose operands are widened already, and not all uniform."""
+        """Widen an operation whose operands are widened already, and are not all uniform."""
         if special := self._ramp(mixed) or self._counter_comparison(mixed):
             return special
         match mixed:
@@ -109,17 +109,17 @@ class Widener:
     def element(
         self, buffer: Buffer, indices: tuple[Expr, ...], mask: Mask
     ) -> tuple[Buffer, tuple[Expr, ...], bool]:
-        """Where each lane's element lies, and whether inactive lanes may touch theirs."""
+        """Return where each lane's element lies, and whether inactive lanes may touch theirs."""
         indices = tuple(self.widen(index, mask) for index in indices)
-        harmless = is_uniform(*indices)
+        is_unmasked = is_uniform(*indices)
         if buffer in self.buffers:
             buffer = self.buffers[buffer]
             indices += (lane_numbers(self.width),) if indices else ()
-        return buffer, indices, harmless
+        return buffer, indices, is_unmasked
 
     def _load(self, load: Load, mask: Mask) -> Expr:
-        buffer, indices, harmless = self.element(load.buffer, load.indices, mask)
-        return Load(buffer, indices, None if harmless else mask.value, loc=load.loc)
+        buffer, indices, is_unmasked = self.element(load.buffer, load.indices, mask)
+        return Load(buffer, indices, None if is_unmasked else mask.value, loc=load.loc)
 
     def _ramp(self, mixed: Expr) -> Ramp | None:
         match mixed:
@@ -149,7 +149,10 @@ class Widener:
         return None
 
     def _as_lanes(self, bound: Expr) -> tuple[Expr, Expr]:
-        """Each lane's number, and that of the lane whose counter is the bound, or just outside."""
+        """Return each lane's number, and that of the lane whose counter is the bound.
+
+        A bound beyond the lanes gives a number just outside them.
+        """
         first = self.counter.base
         lane = cast(min_(cast(sub(bound, first), UINT64), self.width), self.lane_type)
         clamped = select(lt(bound, first), -1, lane)

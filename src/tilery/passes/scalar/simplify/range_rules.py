@@ -1,4 +1,4 @@
-"""Rewrites of integer operations that hold because of what is known of their operands."""
+"""Rewrites integer operations by what is known of their operands' ranges."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from tilery.ir.expressions import PREDICATES, Binary, Const, Expr, Op, Select, U
 
 
 def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) -> Expr | None:
+    """Return a simpler node, or None. `definition` gives the operation that a variable names."""
     if node.type.is_float:
         return None
     match node:

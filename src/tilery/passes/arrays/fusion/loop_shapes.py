@@ -1,4 +1,4 @@
-"""Questions about the shape of a loop nest."""
+"""Answers questions about the shape of a loop nest."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tilery.ir.visit import children, free_vars
 
 
 def perfect_loops(stmt: Stmt) -> list[For]:
-    """The loop and those within it that are the whole of their parent's body."""
+    """Return the loop and those within it that are the whole of their parent's body."""
     loops = []
     while isinstance(stmt, For):
         loops.append(stmt)
@@ -22,11 +22,12 @@ def perfect_loops(stmt: Stmt) -> list[For]:
 
 
 def is_fixed(values: Sequence[Expr], varying: Container[object]) -> bool:
+    """Return whether the values read no memory and none of the varying variables."""
     return not reads_memory(*values) and not any(name in varying for name in free_vars(*values))
 
 
 def follows(index: Expr, counter: Var, varying: Container[object]) -> bool:
-    """Whether each value of the counter gives another index, whatever else varies."""
+    """Return whether each value of the counter gives another index, whatever else varies."""
     terms = Linear.of(index).terms
     return counter in terms and is_fixed([term for term in terms if term != counter], varying)
 
@@ -34,7 +35,9 @@ def follows(index: Expr, counter: Var, varying: Container[object]) -> bool:
 def slicing_axis(
     accesses: Sequence[Subscripts], counter: Var, varying: Container[object]
 ) -> int | None:
-    """An axis on which all the accesses agree, and by which iterations touch different slices."""
+    """Return an axis on which all the accesses agree, and by which iterations touch different
+    slices.
+    """
     for axis, index in enumerate(accesses[0]):
         if follows(index, counter, varying):
             linear = Linear.of(index)
@@ -44,7 +47,7 @@ def slicing_axis(
 
 
 def has_contraction(stmt: Stmt, definitions: Definitions, counters: tuple[str, ...] = ()) -> bool:
-    """Whether it sums products as a matrix product does, and so must stay whole to be tiled."""
+    """Return whether it sums products as a matrix product does, and so must stay whole."""
     match stmt:
         case Store(_, _, Binary(Op.ADD | Op.SUB, a, b)) if len(counters) >= 3:
             for term in (a, b):
@@ -60,7 +63,7 @@ def has_contraction(stmt: Stmt, definitions: Definitions, counters: tuple[str, .
 
 
 def _factors(term: Expr, definitions: Definitions, depth: int = 4) -> Iterator[Expr]:
-    """Those that are not plain scalars."""
+    """Yield the factors that are not plain scalars."""
     match definitions.resolve(term):
         case Binary(Op.MUL | Op.ADD | Op.SUB as op, a, b) if depth and (
             op is Op.MUL or _are_products(definitions, a, b)
@@ -76,5 +79,5 @@ def _factors(term: Expr, definitions: Definitions, depth: int = 4) -> Iterator[E
 
 
 def _are_products(definitions: Definitions, *terms: Expr) -> bool:
-    """As the parts of a complex product are."""
+    """Return whether all are products, as the parts of a complex product are."""
     return all(isinstance(x, Binary) and x.op is Op.MUL for x in map(definitions.resolve, terms))

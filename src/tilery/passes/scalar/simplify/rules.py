@@ -1,4 +1,4 @@
-"""Rewrite rules written as text, such as `x + 0 -> x`.
+"""Parses and applies rewrite rules written as text, such as `x + 0 -> x`.
 
 A name stands for any operand, and a number for a constant of whatever type belongs there. Operators
 are spelt as the printer spells them.
@@ -97,7 +97,7 @@ def _matches(
 
 
 def instantiate(pattern: Pattern, bound: dict[str, Expr], type_: Type) -> Expr:
-    """Numbers take the given type."""
+    """Return the expression for a pattern. Its numbers take the given type."""
     if isinstance(pattern, str):
         return bound[pattern]
     if isinstance(pattern, float):

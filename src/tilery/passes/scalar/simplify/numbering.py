@@ -1,4 +1,4 @@
-"""Value numbering: turns expressions into atoms, and names each distinct operation once.
+"""Turns expressions into atoms, and names each distinct operation once.
 
 An atom is what costs nothing to repeat, or what later passes must see in full: a constant, a
 variable, an affine index, and a ramp or broadcast of those.
@@ -28,26 +28,26 @@ from tilery.ir.statements import For, Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
 from tilery.ir.visit import children, statements, walk
 from tilery.passes.scalar.simplify.algebra import by_algebra
-from tilery.passes.scalar.simplify.ranges import by_ranges
+from tilery.passes.scalar.simplify.range_rules import by_ranges
 
 _MAX_AFFINE_TERMS = 6
 
 
-class Values:
-    """Old names are those of the code being read; atoms speak of the code being written."""
+class ValueNumbering:
+    """Maps the old names of the code being read to atoms of the code being written."""
 
     def __init__(self, function: Function, memory: Memory, aside: Stmt) -> None:
-        """`aside` is code that will rejoin the function, and whose names are therefore taken."""
+        """Reserve the names of `aside`, which is code that will rejoin the function."""
         self.bounds = Bounds(function)
         self.old_names: Scope[str, Expr] = Scope()
         self.definitions: dict[str, Expr] = {}
-        self.cells: dict[Buffer, Expr] = {}  # the contents of those that are known
+        self.cells: dict[Buffer, Expr] = {}  # These are the contents that are known.
         self.output: list[Stmt] = []
-        self.site = Stmt()  # lends its location and source variables to new lets
+        self.site = Stmt()  # It lends its location and source variables to new lets.
         self._memory = memory
         self._counts = counter_intervals(function, memory.cells)
-        self._ages: Scope[str, int] = Scope()  # of the variables in scope
-        self._equals: Scope[str, Expr] = Scope()  # what conditions have shown
+        self._ages: Scope[str, int] = Scope()  # Only the variables in scope have one.
+        self._equals: Scope[str, Expr] = Scope()  # Conditions have shown these equalities.
         self._numbered: Scope[object, Var] = Scope()
         self._declared = set(effects(aside).binds)
         self._names = Names(function, self._declared)
@@ -60,7 +60,7 @@ class Values:
 
     @contextmanager
     def nested(self) -> Iterator[list[Stmt]]:
-        """A new block of output, whose facts end with it."""
+        """Yield a new block of output, whose facts end with it."""
         outer, self.output = self.output, []
         with self.bounds.nested(), self._ages.nested(), self._equals.nested():  # noqa: SIM117
             with self._numbered.nested(), self.old_names.nested():
@@ -68,7 +68,7 @@ class Values:
         self.output = outer
 
     def forget_arrays(self) -> None:
-        """No later load of an array shares an earlier one."""
+        """Keep later loads of arrays from sharing earlier ones."""
         self._epoch += 1
 
     def in_scope(self, atom: Expr) -> bool:
@@ -111,7 +111,7 @@ class Values:
                 self._assume_equal(part.a, part.b)
 
     def read(self, old: Expr, name: Var | None = None) -> Expr:
-        """The atom for an old expression. If that takes a new let, it is given the name."""
+        """Return the atom for an old expression. If that takes a new let, it is given the name."""
         if isinstance(old, Var):
             return self._current(self.old_names.get(old.name) or old)
         if isinstance(old, Const):
@@ -119,7 +119,7 @@ class Values:
         return self.make(old.map_children(self.read), name)
 
     def describe(self, old: Any) -> Any:
-        """An old expression in new names, without any new code."""
+        """Return an old expression in new names, without any new code."""
         if isinstance(old, Var):
             return self.old_names.get(old.name) or old
         if isinstance(old, Load) and old.buffer in self.cells and old.type != OWNER:
@@ -127,7 +127,7 @@ class Values:
         return old.map_children(self.describe)
 
     def make(self, node: Expr, name: Var | None = None) -> Expr:
-        """The atom for an operation on atoms."""
+        """Return the atom for an operation on atoms."""
         if isinstance(node, Load):
             return self._load(node, name)
         is_index = node.type is INDEX
@@ -152,7 +152,7 @@ class Values:
         return self.make(node.map_children(self._remake), name)
 
     def _current(self, atom: Expr) -> Expr:
-        """The atom, given the equalities that have been learnt since it was made."""
+        """Return the atom, given the equalities that have been learnt since it was made."""
         if isinstance(atom, Var):
             equal = self._equals.get(atom.name)
             return atom if equal is None else self._current(equal)
@@ -162,7 +162,7 @@ class Values:
         return atom if changed is atom else self.make(changed)
 
     def _assume_equal(self, a: Expr, b: Expr) -> None:
-        """The youngest variable gives way. Counters stay, since subscripts are analysed by them."""
+        """Replace the youngest variable from here on. Counters stay, since analyses need them."""
         if not is_bounded(a.type) or a.type.lanes > 1:
             return
         a, b = self._current(a), self._current(b)
@@ -218,7 +218,7 @@ class Values:
         return self._current(self.cells[load.buffer])
 
     def _number(self, key: object, node: Expr, name: Var | None) -> Expr:
-        if node.type == OWNER:  # a borrowed reference must not be made to last longer
+        if node.type == OWNER:  # A borrowed reference must not be made to last longer.
             return self._let(node, name)
         if known := self._numbered.get(key):
             return self._current(known)
