@@ -168,3 +168,18 @@ def test_a_long_chain_needs_no_deep_recursion():
     function = simplify(function_of(*chain, results=(names[-1],)))
     verify(function)
     assert len(function.body.body) < 1000
+
+
+def test_shifts_and_masks_of_an_index_take_their_affine_spellings():
+    indices = b.shl(I, 1), b.shr(I, 1), b.and_(I, 3), b.shr(K, 1)
+    assert_body(
+        simplified(loop(I, 0, N, *(Store(A, (index,), X) for index in indices))),
+        """
+        for i in range(0, n):
+            a[i * 2] = x
+            a[i // 2] = x
+            a[i % 4] = x
+            a[k >> 1] = x
+        return
+        """,
+    )
