@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.decorated import Decorated
-from tilery.abi.introspection import changeable_parts, is_tuple
+from tilery.abi.introspection import changeable_parts, is_library, is_tuple
 from tilery.abi.lookup_log import LookupLog, Undefined, logging_lookups, look_up, peek
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import fits_64_bits
@@ -77,6 +77,8 @@ class RefusalCache:
         masks = {capture.reference: _mask(capture.sig) for capture in log.captures}
         found = {}
         for reference, value in log.values:
+            if is_library(str(reference.source.__module__)):
+                continue  # the globals of Tilery's own library are constants
             mask = masks.get(reference, reference.kind is Lookup.QUERY and not reference.attributes)
             fingerprint = self._obstacle(reference) or _fingerprint(value, mask)
             found[reference, fingerprint] = mask

@@ -18,9 +18,10 @@ from tilery.fallback.tracebacks import merged
 from tilery.fallback.variant import Variant
 from tilery.options import Options
 
-# After this many bailouts in a row, a region is offered only once in each interval.
+# After this many bailouts in a row, a region is offered only once in each interval. That is ten
+# times as long as the last bailout took, within these bounds.
 MAX_BAILOUTS = 50
-RETRY_INTERVAL = 200e-6  # seconds
+MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # seconds
 UNTESTED_RUNS = 50  # on small operands, before a loop's length is tested
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}  # see `extract`
@@ -64,6 +65,7 @@ class Region:
 
         The outcome is the number of an exit or else an exception, and then the outputs.
         """
+        began = perf_counter()
         try:
             if outcome := self._run(inputs):
                 self._bailouts = 0
@@ -72,7 +74,8 @@ class Region:
             self.reason = str(refusal)
         self._bailouts += 1
         if self._bailouts >= MAX_BAILOUTS:
-            self.resumes = perf_counter() + RETRY_INTERVAL
+            now = perf_counter()
+            self.resumes = now + min(max(10 * (now - began), MIN_INTERVAL), MAX_INTERVAL)
         self.warn()
         return None
 
