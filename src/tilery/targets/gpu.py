@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tilery.abi.references import Capture
     from tilery.ir.grids import Dispatch
     from tilery.ir.statements import Function, Program
+    from tilery.ir.types import Type
     from tilery.options import Options
     from tilery.remarks import Remark
     from tilery.runtime.device.interface import Device, Shader
@@ -29,9 +30,9 @@ class GpuLimits:
     shared_bool_bytes: int  # that one Boolean takes in shared memory
     private_bytes: int  # of an array that one invocation keeps to itself
 
-    @property
-    def workgroup_bits(self) -> int:
-        return self.workgroup_size.bit_length() - 1
+    def shared_size(self, type_: Type) -> int:
+        """Return the bytes that one element takes in shared memory."""
+        return self.shared_bool_bytes if type_.kind == "bool" else type_.size
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class GpuPolicy(Policy):
     """The preferences of the GPU schedules. They change a kernel's speed, and not its meaning."""
 
     little_work: int = 256  # operations, for which one invocation will do
+    negligible_work: int = 32  # operations on the CPU, too few to warn of
     row_bits: int = 2  # a workgroup spans up to 2**2 rows, which share cache lines
     scratch_bytes: int = 256 << 20  # for the large private arrays of one dispatch
     scratch_groups: int = 4096  # the most workgroups that have such arrays
@@ -57,6 +59,17 @@ class GpuPolicy(Policy):
     # Wavefronts.
     max_skew: int = 3
     max_skewed_loops: int = 3
+
+    def with_small_tiles(self) -> GpuPolicy:
+        """Return this policy with tiles of a few elements, so that small inputs take every path."""
+        return replace(
+            self,
+            scratch_groups=2,
+            reduction_groups=3,
+            busy_bits=5,
+            register_tile=(2, 1),
+            panel_steps=4,
+        )
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def mirror_of(array: DeviceArray, device: Device) -> Mirror:
     assert array._mirror
     if array._mirror.device is not device:
         raise DeviceError(
-            "this array was on a device that has been lost, or that belongs to the parent process"
+            "this array is on a device that has been lost, or that belongs to the parent process "
+            "or to another target"
         )
     return array._mirror
 

@@ -1,4 +1,14 @@
-"""The host's part of a program: it starts the grids, and tells the run time what it will touch."""
+"""Make the host's code launch the grids, and tell the run time what memory it will touch.
+
+    b = allocate(n)                 b = allocate(n); adopt(b)
+    grid: b[i] = 2 * a[i]           launch(shader, &a, &b, n)
+    x = b[0]                ->      x = peek(&b[0])
+    for i in range(n):              to_host(&b, write=True)
+        b[i] += random()            for i in range(n):
+                                        b[i] += random()
+
+The calls are those of `runtime/device/hooks.py`.
+"""
 
 from __future__ import annotations
 
@@ -36,35 +46,35 @@ from tilery.polyhedral.detect import Rejection
 from tilery.remarks import Remark, Topic
 from tilery.runtime.device import hooks
 from tilery.runtime.device.mirrors import Contents
-from tilery.schedule.gpu.obstacles import obstacle
-from tilery.schedule.gpu.outline import WORD, address_of, host_call, outline, strides_of
-from tilery.schedule.gpu.placement import has_grid, has_loop, resident_buffers
-from tilery.schedule.gpu.planner import is_little
-from tilery.schedule.gpu.words import is_in_source, named
+from tilery.schedule.gpu.dispatches import WORD, address_of, host_call, outline, strides_of
+from tilery.schedule.gpu.placement import has_grid, resident_buffers
+from tilery.schedule.gpu.remark_text import array_names, is_in_source
+from tilery.schedule.gpu.shader_support import has_little_work, obstacle
+from tilery.targets.gpu import GpuTarget
 
 _BYTES = ArraySig(np.dtype(np.uint8), (0,), unit_stride=True)
-_NO_WORK = 32  # operations, as around a loop that is empty
-_GENERAL = (
+_GUARD_FAILED = (
     "the device's version assumes arrays that are aligned, do not overlap, and are not broadcast "
     "or wrapped around in an unusual way; explain shows what these arguments fail"
 )
 
 
-def start_grids(function: Function, remarks: list[Remark]) -> Function:
-    host = _Host(function, remarks)
+def start_grids(function: Function, target: GpuTarget, remarks: list[Remark]) -> Function:
+    host = _HostRewriter(function, target, remarks)
     return drop_stale_variables(replace(function, body=host.block(function.body)))
 
 
-def adopt_allocations(function: Function) -> Function:
-    """For a function that is called, and so runs on the CPU. Its results may reach a grid."""
-    return replace(function, body=_Host(function, []).adopting(function.body))
+def adopt_allocations(function: Function, target: GpuTarget) -> Function:
+    """Register the arrays that a callee returns. It runs on the CPU, but they may reach a grid."""
+    return replace(function, body=_HostRewriter(function, target, []).adopting(function.body))
 
 
-class _Host:
-    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+class _HostRewriter:
+    def __init__(self, function: Function, target: GpuTarget, remarks: list[Remark]) -> None:
+        self._limits, self._policy = target.limits, target.policy
         self._resident, self._escapes = resident_buffers(function), effects(function.body).escapes
         self._remarks = remarks
-        # A list's slots begin so. Its items are read as it is returned, and an array's are not.
+        # Two owners in a row begin a list, whose items are read as it is returned.
         self._returns_lists = (OWNER, OWNER) in pairwise(function.results)
         self._declarations: dict[Buffer, Allocate | Bind] = {}
 
@@ -83,32 +93,34 @@ class _Host:
             stmt = map_children(stmt, partial(self._with_peeks, before=before, loc=stmt.loc))
             yield from before
             if isinstance(stmt, If) and stmt.guard:
-                yield from self._announced(stmt.condition, loc=stmt.loc)
-                general = self._on_cpu(stmt.otherwise, _GENERAL * has_grid(stmt.then), stmt.loc)
+                yield from self._synchronised(stmt.condition, loc=stmt.loc)
+                general = self._on_cpu(
+                    stmt.otherwise, _GUARD_FAILED * has_grid(stmt.then), stmt.loc
+                )
                 yield replace(stmt, then=self.block(stmt.then), otherwise=Block(tuple(general)))
             elif any(isinstance(child, Stmt) for child in children(stmt)):
                 own = (child for child in children(stmt) if isinstance(child, Expr))
-                yield from self._announced(*own, loc=stmt.loc)
+                yield from self._synchronised(*own, loc=stmt.loc)
                 yield map_children(stmt, lambda x: self.block(x) if isinstance(x, Block) else x)
             else:
                 yield from self._simple(stmt)
 
     def _simple(self, stmt: Stmt) -> Iterator[Stmt]:
         if isinstance(stmt, Allocate | Bind):
-            yield from self._announced(*children(stmt), loc=stmt.loc)
+            yield from self._synchronised(*children(stmt), loc=stmt.loc)
             self._declarations[stmt.buffer] = stmt
         else:
-            yield from self._announced(stmt, loc=stmt.loc)
+            yield from self._synchronised(stmt, loc=stmt.loc)
         if isinstance(stmt, Allocate) and self._is_mirrored(stmt.buffer):
             yield from _adopted(stmt, Contents.ZEROS if stmt.zeroed else Contents.UNSET)
         else:
             yield stmt
 
     def _is_mirrored(self, buffer: Buffer) -> bool:
-        return buffer in self._resident or self._may_outlast(buffer)
+        return buffer in self._resident or self._may_escape(buffer)
 
     def _with_peeks(self, node: Node, before: list[Stmt], loc: Location | None) -> Node:
-        """An element of an array on the device is fetched alone."""
+        """Replace each load from the device's memory by a copy of that one element."""
 
         def rule(load: Node) -> Node:
             if not isinstance(load, Load) or load.buffer not in self._resident:
@@ -116,23 +128,25 @@ class _Host:
             steps = map(mul, load.indices, strides_of(self._declarations[load.buffer]))
             address, cell = reduce(add, steps, address_of(load.buffer)), Buffer("peeked", load.type)
             words = address, Const(load.type.size), address_of(cell)
-            before.extend(self._announced(*load.indices, loc=loc))
-            self._say(loc, f"the CPU waits for the device here, to read {named(load.buffer)}")
+            before.extend(self._synchronised(*load.indices, loc=loc))
+            self._remark_transfer(
+                loc, f"the CPU waits for the device here, to read {array_names(load.buffer)}"
+            )
             before.extend([Allocate(cell, loc=loc), host_call(hooks.peek, loc, *words)])
             return Load(cell)
 
         return rewrite(node, rule) if isinstance(node, Expr) else node
 
-    def _say(self, loc: Location | None, message: str) -> None:
+    def _remark_transfer(self, loc: Location | None, message: str) -> None:
         self._remarks.append(Remark(Topic.TRANSFER, True, loc, message))
 
-    def _announced(self, *code: Node, loc: Location | None) -> Iterator[Stmt]:
-        """What must come before the host runs this code."""
+    def _synchronised(self, *code: Node, loc: Location | None) -> Iterator[Stmt]:
+        """Yield the calls that bring up to date the memory that this code will use on the host."""
         found = effects(*code)
         stmts = list(statements(*(part for part in code if isinstance(part, Stmt))))
         views = {x for x, declared in found.declares.items() if isinstance(declared, Bind)}
         calls = any(isinstance(stmt, Call) and not stmt.foreign for stmt in stmts)
-        if calls or views & found.uses.keys() or any(map(self._shows_memory, stmts)):
+        if calls or views & found.uses.keys() or any(map(self._exposes_memory, stmts)):
             yield host_call(
                 hooks.all_to_host, loc, Const(int(calls or bool(views & found.writes.keys())))
             )
@@ -145,7 +159,7 @@ class _Host:
         if self._resident and (found.calls or any(buffer.rank for buffer in touched)):
             yield host_call(hooks.synchronise, loc)
 
-    def _shows_memory(self, stmt: Stmt) -> bool:
+    def _exposes_memory(self, stmt: Stmt) -> bool:
         if isinstance(stmt, HostCall):
             return any(arg.type == ADDRESS for arg in stmt.args)
         return isinstance(stmt, Return) and self._returns_lists
@@ -153,22 +167,23 @@ class _Host:
     def _on_cpu(
         self, code: Stmt, reason: str | None = None, loc: Location | None = None
     ) -> Iterator[Stmt]:
+        """Yield code that stays on the host, after its warning and its transfers."""
         loc = loc or code.loc
-        if reason is None and not is_little(code) and not _lists_arrays(code):
+        if reason is None and not has_little_work(code, self._policy) and not _copies_owners(code):
             reason = self._why_on_cpu(code)
             self._remarks.append(Remark(Topic.DEVICE, False, loc, reason, code))
-            if shared := named(*(x for x in effects(code).uses if x in self._resident)):
-                self._say(
+            if shared := array_names(*(x for x in effects(code).uses if x in self._resident)):
+                self._remark_transfer(
                     loc, f"the CPU and the device both use {shared}, so it is copied to and fro"
                 )
-        if reason and has_loop(code):
+        if reason and effects(code).has_loop:
             warning = host_call(partial(hooks.ran_on_cpu, loc, reason), loc)
-            yield when(lt(const(_NO_WORK, FLOAT64), work(code)), warning)
-        yield from self._announced(code, loc=loc)
+            yield when(lt(const(self._policy.negligible_work, FLOAT64), work(code)), warning)
+        yield from self._synchronised(code, loc=loc)
         yield self.adopting(Block((code,)))
 
     def _why_on_cpu(self, loop: Stmt) -> str:
-        if isinstance(loop, For) and (reason := obstacle(loop, has_scratch=True)):
+        if isinstance(loop, For) and (reason := obstacle(loop, self._limits, has_scratch=True)):
             return reason
         for remark in self._remarks:
             is_cause = remark.topic is Topic.DEVICE or isinstance(remark.detail, Rejection)
@@ -176,17 +191,17 @@ class _Host:
                 return remark.message.removeprefix("left as written: ")
         if isinstance(loop, While):
             return "it is a while loop"
-        return obstacle(loop) or "its bounds, or its step, are not known ahead"
+        return obstacle(loop, self._limits) or "its bounds, or its step, are not known ahead"
 
     def adopting(self, body: Block) -> Block:
-        """In code that announces nothing, whose arrays may outlast it."""
+        """Register the escaping arrays of code that runs wholly on the host."""
 
         def rule(stmt: Stmt) -> Stmt:
             if not isinstance(stmt, Block):
                 return stmt
             out: list[Stmt] = []
             for inner in stmt.body:
-                if isinstance(inner, Allocate) and self._may_outlast(inner.buffer):
+                if isinstance(inner, Allocate) and self._may_escape(inner.buffer):
                     out += _adopted(inner, Contents.DATA)
                 else:
                     out.append(inner)
@@ -194,18 +209,18 @@ class _Host:
 
         return rewrite_statements(body, rule)
 
-    def _may_outlast(self, buffer: Buffer) -> bool:
+    def _may_escape(self, buffer: Buffer) -> bool:
         return buffer in self._escapes and buffer.type not in (OWNER, ADDRESS)
 
 
-def _lists_arrays(loop: Stmt) -> bool:
-    """Whether it is the frontend's own, and only hands on the arrays of a list."""
+def _copies_owners(loop: Stmt) -> bool:
+    """Return whether it is a loop of the frontend's that only hands on the arrays of a list."""
     is_own = isinstance(loop, For) and not is_in_source(loop)
     return is_own and any(buffer.type == OWNER for buffer in effects(loop).writes)
 
 
 def _adopted(allocation: Allocate, contents: Contents) -> list[Stmt]:
-    """As a NumPy array, so that the run time can see when it goes."""
+    """Return the allocation as a NumPy array, so that the run time sees when it is freed."""
     buffer, dtype = allocation.buffer, allocation.dtype
     view = OwnerOf(buffer), AddressOf(buffer), Const(0), Const(1)
     return [

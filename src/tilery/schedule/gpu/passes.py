@@ -9,7 +9,7 @@ from tilery.options import Options
 from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
 from tilery.schedule.cpu.scheduler import optimise_loops
-from tilery.schedule.gpu import host, placement, planner
+from tilery.schedule.gpu import host, placement, scheduler
 from tilery.targets.gpu import GpuTarget
 from tilery.targets.policy import CpuPolicy
 
@@ -17,18 +17,18 @@ from tilery.targets.policy import CpuPolicy
 def gpu_passes(
     target: GpuTarget, options: Options, remarks: list[Remark]
 ) -> list[Callable[[Function], Function]]:
-    """Only the entry starts grids. Recursive functions run on the CPU."""
+    """Return the passes. Only the entry function launches grids: its callees run on the CPU."""
 
     def map_to_device(function: Function) -> Function:
         if function.role is not Role.ENTRY:
             return function
-        mapped = planner.map_to_device(function, options, remarks)
-        return free_early(placement.place_small_statements(mapped, remarks))
+        mapped = scheduler.map_to_device(function, options, remarks)
+        return free_early(placement.place_small_statements(mapped, target, remarks))
 
     def start_grids(function: Function) -> Function:
         if function.role is not Role.ENTRY:
-            return host.adopt_allocations(function)
-        return host.start_grids(function, remarks)
+            return host.adopt_allocations(function, target)
+        return host.start_grids(function, target, remarks)
 
     def optimise_host_loops(function: Function) -> Function:
         made: list[Remark] = []

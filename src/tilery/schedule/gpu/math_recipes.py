@@ -1,4 +1,4 @@
-"""The functions of math.h on a GPU. Vulkan's own are missing for float64, and too coarse."""
+"""The functions of math.h on a GPU. A device's own may be missing for float64, or too coarse."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def _until(done: Label, body: Block) -> Stmt:
 
 
 def _fmod(x: Value, y: Value) -> Value:
-    """Long division, in which every step is exact."""
+    """Return the remainder by long division, in which every step is exact."""
     code, size, divisor = x.code, abs(x), abs(y)
     is_defined = (size < math.inf) & (divisor > 0)
     rest, multiple = code.allocate("rest", x.type), code.allocate("multiple", x.type)
@@ -36,11 +36,11 @@ def _fmod(x: Value, y: Value) -> Value:
     return code.let(Load(rest)).with_sign_of(x)
 
 
-# Vulkan's fma may round twice. The frontend asks for it only where the sum cancels.
+# A device's fma may round twice. The frontend asks for it only where the sum cancels.
 RECIPES: dict[str, Recipe] = {**FUNCTIONS, "fmod": _fmod, "fma": cancelling_mul_add}
 
 
-def expand_functions(shader: Function) -> Function:
+def expand_shader_math(shader: Function) -> Function:
     def recipe_for(node: Expr) -> Recipe | None:
         return RECIPES[node.name] if isinstance(node, Math) else None
 

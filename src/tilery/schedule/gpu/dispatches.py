@@ -1,4 +1,10 @@
-"""Takes a grid out of its program: a shader, and the call that starts it."""
+"""Outline a grid as a shader, and the call that launches it.
+
+grid of g workgroups:               def shader(address, stride, bits):
+    a[i] = a[i] * x         ->          a, x = view(address, stride), float(bits)
+                                        a[i] = a[i] * x
+                                    launch(shader, g, &a, a.strides[0], bits(x))
+"""
 
 from __future__ import annotations
 
@@ -20,8 +26,8 @@ from tilery.ir.visit import free_vars
 from tilery.location import Location
 from tilery.passes.arrays.blocked_sums import blocked_sums
 from tilery.passes.scalar.uniquify_names import uniquify_names
-from tilery.schedule.gpu.functions import expand_functions
-from tilery.schedule.gpu.planner import is_aligned
+from tilery.schedule.gpu.math_recipes import expand_shader_math
+from tilery.schedule.gpu.shader_support import is_aligned
 
 WORD = ScalarSig(np.dtype(np.int64), python=True)
 
@@ -46,13 +52,14 @@ def strides_of(declaration: Allocate | Bind) -> tuple[Expr, ...]:
 def outline(
     grid: Grid, declarations: Mapping[Buffer, Allocate | Bind], resident: Container[Buffer]
 ) -> list[Stmt]:
+    """Return the host's checks of alignment, and then the call of a `Dispatch`."""
     found = effects(grid.body)
     outside = [buffer for buffer in found.uses if buffer not in found.declares]
     arrays = [buffer for buffer in outside if buffer in resident]
     words: dict[Expr, Var] = {}
 
     def passed(value: Expr) -> Expr:
-        """As the shader knows it."""
+        """Return the shader's form of a value of the host's, which is passed in one word."""
         if isinstance(value, Const):
             return value
         bits = Type("int", value.type.bits) if value.type.is_float else value.type
@@ -73,7 +80,7 @@ def outline(
     body = block(*start, *grid.body.body)
     shader = uniquify_names(Function("shader", tuple(words.values()), (), body, loc=grid.loc))
     shader = drop_stale_variables(shader)
-    shader = expand_functions(shader if grid.is_product else blocked_sums(shader))
+    shader = expand_shader_math(shader if grid.is_product else blocked_sums(shader))
     writes = tuple(buffer in found.writes for buffer in arrays)
     dispatch = Dispatch(shader, grid.size, writes, tuple(buffer.name for buffer in arrays))
     message = "a view whose elements are not aligned cannot be used on the device"

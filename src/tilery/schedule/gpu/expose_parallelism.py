@@ -1,4 +1,7 @@
-"""Reorders a nest so that more of its outer loops are independent. A GPU needs thousands."""
+"""Strategies that reorder a nest so that more of its outer loops are independent.
+
+A GPU needs thousands of independent iterations. The directives are those that the CPU uses too.
+"""
 
 from __future__ import annotations
 
@@ -22,8 +25,8 @@ from tilery.schedule.patterns.partition import distribution, independent_groups
 from tilery.targets.gpu import GpuPolicy
 
 
-def _free_loops(nest: Nest) -> list[Loop]:
-    """The perfect loops along which no dependence runs. They may go outermost."""
+def _parallel_loops(nest: Nest) -> list[Loop]:
+    """Return the perfect loops along which no dependence runs. They may go outermost."""
     carried = [found for loop in nest.perfect_loops for found in nest.dependences.carried_by(loop)]
     return [
         loop
@@ -33,8 +36,8 @@ def _free_loops(nest: Nest) -> list[Loop]:
 
 
 def distribute(nest: Nest, policy: GpuPolicy) -> Schedule | None:
-    """Propose to give statements their own loops, if the deepest then have more free ones."""
-    width, isolate = len(_free_loops(nest)), Isolate(split=True)
+    """Propose to give statements their own loops, if more of the deepest are then parallel."""
+    width, isolate = len(_parallel_loops(nest)), Isolate(split=True)
     if width == nest.scop.depth or not (isolated := preview(nest, isolate)):
         return None
     groups = independent_groups(isolated, (), long_axes=1)
@@ -45,17 +48,18 @@ def distribute(nest: Nest, policy: GpuPolicy) -> Schedule | None:
         for stmt in isolated.scop.assemble(group)
         if isinstance(stmt, For)
     )
-    if not any(len(_free_loops(part)) > width for part in parts):
+    if not any(len(_parallel_loops(part)) > width for part in parts):
         return None
     return (isolate, distribution(groups)) if groups[1:] else (isolate,)
 
 
-def free_loops_first(nest: Nest, policy: GpuPolicy) -> Schedule | None:
-    free = _free_loops(nest)
-    if len(free) <= len(nest.parallel_band):
+def parallel_loops_first(nest: Nest, policy: GpuPolicy) -> Schedule | None:
+    """Propose to move the independent loops outside the others."""
+    parallel = _parallel_loops(nest)
+    if len(parallel) <= len(nest.parallel_band):
         return None
-    order = [*free, *(loop for loop in nest.perfect_loops if loop not in free)]
-    return Disable((free_loops_first,)), Reorder(tuple(loop.var for loop in order))
+    order = [*parallel, *(loop for loop in nest.perfect_loops if loop not in parallel)]
+    return Disable((parallel_loops_first,)), Reorder(tuple(loop.var for loop in order))
 
 
 def split_in_three(nest: Nest, policy: GpuPolicy) -> Schedule | None:
