@@ -5,19 +5,22 @@ The compiler is imported only when it is needed.
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 
+from tilery import progress
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime.artifact import Artifact
+from tilery.runtime.background import Job
 from tilery.runtime.cache import store
 from tilery.runtime.cache.identity import toolchain
 from tilery.runtime.cache.kernels import CacheSlot
@@ -35,11 +38,13 @@ os.register_at_fork(
 _EXTRA_FRAMES = 4000
 
 _library: Library | None = None
+_library_job: Job[bytes] | None = None
 
 
 def specialise(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, cache: bool
 ) -> Entry:
+    """Return loaded code for these kinds of argument. Raise CompileError if there can be none."""
     with COMPILER_LOCK:
         slot = CacheSlot(function, arguments, options, disk=cache)
         if not (artifact := slot.load()):
@@ -49,62 +54,70 @@ def specialise(
 
 
 def library(*, cache: bool = False) -> Library:
-    global _library
+    """Return the run-time library, which the first call loads."""
+    global _library, _library_job
     with COMPILER_LOCK:
-        _library = _library or Library(_library_code(cache))
+        if not _library:
+            job, _library_job = _library_job, None
+            _library = Library(job.result() if job else _library_code(cache))
         return _library
+
+
+@contextmanager
+def compiling(function: FunctionType) -> Iterator[None]:
+    """Surround any use of the compiler: take its lock, report its progress and let it recur.
+
+    The compiler follows the nesting of the code, in which each `elif` is one level more. Raise
+    CompileError if even the higher recursion limit is reached.
+    """
+    code = function.__code__
+    with COMPILER_LOCK, progress.reported(function.__qualname__):
+        limit = sys.getrecursionlimit()
+        try:
+            sys.setrecursionlimit(limit + _EXTRA_FRAMES)
+            yield
+        except RecursionError:
+            raise CompileError(
+                f"'{code.co_name}' is nested too deeply to compile",
+                Location(code.co_filename, code.co_firstlineno),
+                "Split its longest expression or chain of branches into several statements.",
+            ) from None
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def _compile(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options, cache: bool
 ) -> Artifact:
-    from tilery.backends import llvm
+    global _library_job
+    with compiling(function):
+        progress.begin_stage("importing the compiler")
+        _importing("tilery.backends.llvm").result()
+        # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
+        if not _library and not _library_job:
+            _library_job = Job(partial(_library_code, cache))
+        _importing("tilery.pipeline").result()
+        _importing("tilery.schedule.cpu.scheduler").result()
+        from tilery import pipeline
+        from tilery.backends import llvm
 
-    # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
-    with room_to_recur(function):
-        with nullcontext() if _library else _meanwhile(partial(_library_code, cache)):
-            from tilery import pipeline
-
-            program, _ = pipeline.lower(function, arguments, options)
+        program, _ = pipeline.lower(function, arguments, options)
+        progress.begin_stage("generating machine code")
         return llvm.compile_program(options.target.compile_shaders(program), options.cpu)
 
 
-@contextmanager
-def room_to_recur(function: FunctionType) -> Iterator[None]:
-    """The compiler follows the nesting of the code, and each `elif` is one level more."""
-    limit, code = sys.getrecursionlimit(), function.__code__
-    sys.setrecursionlimit(limit + _EXTRA_FRAMES)
-    try:
-        yield
-    except RecursionError:
-        raise CompileError(
-            f"'{code.co_name}' is nested too deeply to compile",
-            Location(code.co_filename, code.co_firstlineno),
-            "Split its longest expression or chain of branches into several statements.",
-        ) from None
-    finally:
-        sys.setrecursionlimit(limit)
-
-
-@contextmanager
-def _meanwhile(work: Callable[[], object]) -> Iterator[None]:
-    """Does the work on another thread, if one can be started."""
-    thread = threading.Thread(target=work, name="tilery-compile")
-    with suppress(RuntimeError):
-        thread.start()
-    try:
-        yield
-    finally:
-        if thread.ident:
-            thread.join()
-
-
 @lru_cache
+def _importing(module: str) -> Job[ModuleType]:
+    """Import a module where Ctrl-C cannot reach. In the midst of islpy, that aborts the process."""
+    return Job(partial(importlib.import_module, module))
+
+
 def _library_code(cache: bool) -> bytes:
     key = store.digest(toolchain())
     for path, code in store.read(key) if cache else ():
         store.mark_used(path)
         return code
+    _importing("tilery.backends.llvm").result()
     from tilery.backends import llvm
 
     code = llvm.compile_library()

@@ -14,6 +14,7 @@ from types import CodeType, FunctionType
 
 from tilery.errors import CompileError
 from tilery.location import Location
+from tilery.syntax.limits import MAX_OPERATIONS, count_operations, too_large
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -37,11 +38,14 @@ class Source:
 
 
 def source_of(function: FunctionType, used_at: Location | None) -> Source:
-    """Return a function's source. Raises CompileError if that is missing or has been edited."""
-    if found := _search(function):
-        return found
+    """Return a function's source. Raise CompileError if that is missing, edited or too long."""
     code = function.__code__
     loc = used_at or Location(code.co_filename, code.co_firstlineno)
+    if found := _search(function):
+        # Shorter bytecode cannot hold so many operations, and most functions need no count.
+        if len(code.co_code) > MAX_OPERATIONS and count_operations(found.node) > MAX_OPERATIONS:
+            raise too_large(code.co_name, loc, expanded=False)
+        return found
     if linecache.getlines(code.co_filename):
         raise CompileError(
             f"the text of '{code.co_name}' in {code.co_filename} is not what Python loaded",

@@ -11,6 +11,7 @@ from itertools import count
 from tilery.ir.types import Type
 
 _FLOATS = {32: "float", 64: "double"}
+_MAX_BLOCK_LENGTH = 1000
 _LIKELY = '!"branch_weights", i32 100000, i32 1'
 
 
@@ -164,6 +165,22 @@ class Builder:
 
     def fresh(self, type_: str) -> Value:
         return Value(type_, f"%v{next(self._numbers)}")
+
+    def end_long_block(self) -> None:
+        """Begin a new block if this one is long, since scheduling one takes LLVM quadratic time.
+
+        LLVM would merge the two, were it not for a branch whose condition it cannot know.
+        """
+        if len(self._block.lines) > _MAX_BLOCK_LENGTH:
+            with self.never():
+                self.do('call void asm sideeffect "", ""()')
+
+    @contextmanager
+    def never(self) -> Iterator[None]:
+        """Write code that never runs, but that LLVM must keep."""
+        always = self.let("i64", 'call i64 asm sideeffect "", "=r,0"(i64 1)')
+        with self.rarely_unless(self.compare("ne", always, word(0))):
+            yield
 
     def do(self, instruction: str) -> None:
         self._open_block().lines.append(instruction + self.location)

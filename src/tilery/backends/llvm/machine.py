@@ -9,7 +9,11 @@ from llvmlite import binding
 
 from tilery.backends.llvm.builder import Module
 from tilery.errors import InternalError
+from tilery.runtime.background import Job
 from tilery.targets.cpu import Cpu
+
+# This many instructions take the full optimiser a few seconds, and its time grows quadratically.
+_MAX_FULLY_OPTIMISED = 12_000
 
 # The linker reserves an object's memory at once, but for x86-64 ELF it forgets the word that holds
 # the address of each outside function, and aborts. It pads by the largest alignment, so this byte
@@ -22,16 +26,24 @@ _SPARE_PAGE = """
 
 def object_code(module: Module, cpu: Cpu) -> bytes:
     """Return an object file. Raise InternalError if LLVM rejects the module."""
-    machine = _target_machine(cpu)
-    with _optimised(module, machine, _SPARE_PAGE) as parsed:
-        return bytes(machine.emit_object(parsed))
+
+    def work() -> bytes:
+        machine = _target_machine(cpu)
+        with _optimised(module, machine, _SPARE_PAGE) as parsed:
+            return bytes(machine.emit_object(parsed))
+
+    return Job(work).result()
 
 
 def assembly(module: Module, cpu: Cpu) -> str:
     """Return the same code as `object_code` does, as text."""
-    machine = _target_machine(cpu)
-    with _optimised(module, machine) as parsed:
-        return str(machine.emit_assembly(parsed))
+
+    def work() -> str:
+        machine = _target_machine(cpu)
+        with _optimised(module, machine) as parsed:
+            return str(machine.emit_assembly(parsed))
+
+    return Job(work).result()
 
 
 @cache
@@ -63,6 +75,7 @@ def _optimised(module: Module, machine: Any, extra: str = "") -> Any:
             continue
         with binding.create_pass_builder(machine, tuning) as builder:
             is_full = function.name in module.fully_optimised
+            is_full &= module.definitions[function.name].count("\n") <= _MAX_FULLY_OPTIMISED
             with builder.getFunctionPassManager() if is_full else _short_pipeline() as passes:
                 passes.run(function, builder)
     return parsed

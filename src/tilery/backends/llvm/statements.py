@@ -119,6 +119,7 @@ class _Emitter:
         x = self.expressions
         with x.variables.nested(), x.buffers.nested(), self.frame.scope():
             for stmt in block.body:
+                self.b.end_long_block()
                 self._statement(stmt)
                 if self.stops:
                     self.stops.after(stmt)

@@ -129,8 +129,7 @@ class Stops:
         for loc in map(_place, self._all):
             firsts.setdefault((loc.file, loc.function), replace(loc, line=loc.line - 1))
         rows = [f"{self._info.line_row(loc)}\nnop" for loc in firsts.values() if loc.line]
-        always = self._b.let("i64", 'call i64 asm sideeffect "", "=r,0"(i64 1)')
-        with self._b.rarely_unless(self._b.compare("ne", always, word(0))):
+        with self._b.never():
             self._b.do(_assembly("\n".join(rows)))
 
     def _callee(

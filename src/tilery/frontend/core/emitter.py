@@ -15,6 +15,7 @@ from tilery.ir.statements import Allocate, Block, Check, For, If, Let, Stmt, Sto
 from tilery.ir.types import INDEX, Type
 from tilery.ir.visit import walk
 from tilery.location import Location
+from tilery.syntax.limits import MAX_OPERATIONS, too_large
 
 
 class Unreachable(Exception):
@@ -43,6 +44,8 @@ class Emitter:
         self._serials[name] = -1 if lasting else len(self._history)
         if not lasting:
             self._history.append((name, stem, start))
+            if len(self._history) > MAX_OPERATIONS:  # Each operation's result has a name.
+                raise too_large(self.start.function, self.loc, expanded=True)
         var = Var(name, type=type_)
         self._definitions.pop(var, None)
         return var

@@ -21,7 +21,7 @@ from tilery.abi.references import resolve
 from tilery.abi.signature import Sig
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.integers.constants import evaluate
-from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.api.specialise import compiling
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
 from tilery.ir.grids import Grid
 from tilery.ir.printer import show
@@ -69,7 +69,7 @@ class Compilation:
             count = sum(known.partition("#")[0] == name for known in stages)
             stages[f"{name}#{count + 1}" if count else name] = program
 
-        with COMPILER_LOCK, room_to_recur(function), warnings.catch_warnings(action="ignore"):
+        with compiling(function), warnings.catch_warnings(action="ignore"):
             program, remarks = pipeline.lower(function, arguments, options, keep)
         names = parameter_names(function.__code__)
         inputs = list(zip(names, arguments, values or [None] * len(names), strict=True))

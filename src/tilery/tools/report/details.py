@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 
 from tilery.analysis.effects import effects
-from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.api.specialise import compiling
 from tilery.backends import llvm
 from tilery.ir.printer import show
 from tilery.ir.statements import For, If, Let, Stmt, Store
@@ -33,7 +33,7 @@ def detail(compilation: Compilation, what: str) -> str:
         if after not in compilation.stages:
             raise ValueError(_unknown("pass", after, list(compilation.stages)))
         return show(compilation.stages[after])
-    with COMPILER_LOCK, room_to_recur(compilation.function):
+    with compiling(compilation.function):
         return DETAILS[what](compilation) or "(none)"
 
 

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.api.specialise import compiling
 from tilery.polyhedral.jscop import Jscop
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.scheduler import cpu_scheduler
@@ -38,7 +38,7 @@ class ExportedScop:
 
 def scops_of(compilation: Compilation) -> list[ExportedScop]:
     found = []
-    with COMPILER_LOCK, room_to_recur(compilation.function):
+    with compiling(compilation.function):
         options = compilation.options
         function, scheduler = compilation.planned.functions[0], cpu_scheduler(options, CpuPolicy())
         context = outermost_context(function, options, [], scheduler)

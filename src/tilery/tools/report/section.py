@@ -9,7 +9,7 @@ from types import FunctionType
 
 from tilery.abi.decorated import Decorated
 from tilery.abi.models.constants import ConstantSig
-from tilery.api.specialise import COMPILER_LOCK, room_to_recur
+from tilery.api.specialise import compiling
 from tilery.errors import CompileError
 from tilery.location import is_ours
 from tilery.syntax.source import source_of
@@ -39,7 +39,7 @@ class Section:
     ) -> Section:
         whole = [found for found in compilations if found.function is function]
         signature = whole[0].signature if whole else "..."
-        with COMPILER_LOCK, room_to_recur(function):
+        with compiling(function):
             notes = [*extra, *(note for found in compilations for note in notes_on(found))]
         if whole and is_ours(function.__code__.co_filename):  # a ufunc's loop around its function
             given = (sig.value for sig in whole[0].arguments if isinstance(sig, ConstantSig))
