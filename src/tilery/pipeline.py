@@ -1,4 +1,4 @@
-"""The whole compiler: from a Python function to IR that a back end can emit."""
+"""Lists the passes that lead from a Python function to IR that a back end can emit."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, wraps
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tilery import frontend
+from tilery import frontend, progress
 from tilery.abi.signature import Sig
 from tilery.errors import InternalError
 from tilery.ir.statements import Function, Program
@@ -44,87 +44,82 @@ from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.schedule.user import check_followed
 
-
-class ProgramPass(NamedTuple):
-    """A pass that sees all the functions at once."""
-
-    func: Callable[[Program], Program]
+# The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
+_REQUIRED = ("uniquify_names", "start_grids", "expand_math")
 
 
-Pass = Callable[[Function], Function] | ProgramPass
-_INDISPENSABLE = ("uniquify_names", "start_grids", "expand_math")
+class Pass(NamedTuple):
+    """One step of the pipeline. `explain` shows its result under its name."""
+
+    name: str
+    run: Callable[[Program], Program]
 
 
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
-    yield uniquify_names
+    """Yield the passes in the order in which they run."""
+    cpu, target = options.cpu, options.target
+    yield _each(uniquify_names)
     if options.debug:
         yield from _debuggable_passes(options, remarks)
-    elif options.tuning.optimise or options.target.has_device:
-        if not options.target.has_device:  # A list cannot go to a GPU.
-            yield hoist_list_views
-        yield simplify
-        yield ProgramPass(partial(summarise_calls, remarks=remarks))
-        yield partial(remove_dead_allocations, remarks=remarks)
-        yield _then_simplify(fix_rebound_arrays, remarks)
-        yield _then_simplify(assume_no_broadcast, remarks)
-        yield _then_simplify(inline_producers, remarks)
-        if options.target.fuses_loops:
-            yield _then_simplify(fuse_loops, remarks)
-        yield _then_simplify(hoist_invariants)
-        yield _then_simplify(unroll_short_loops, remarks)
-        yield _then_simplify(scalarise_arrays)
-        yield _then_simplify(close_counters, remarks)
-        yield _then_simplify(split_boundaries, remarks)
-        yield relax_extrema
-        yield from options.target.schedule_passes(options, remarks)
-        yield uniquify_names
-        yield simplify
-        yield free_early
-    yield blocked_sums
+    elif options.tuning.optimise or target.has_device:
+        if not target.has_device:  # A list cannot go to a GPU.
+            yield _each(hoist_list_views)
+        yield _each(simplify)
+        yield _whole_program(summarise_calls, remarks)
+
+        # Remove temporary arrays.
+        yield _each(remove_dead_allocations, remarks)
+        yield _simplified(fix_rebound_arrays, remarks)
+        yield _simplified(assume_no_broadcast, remarks)
+        yield _simplified(inline_producers, remarks)
+        if target.fuses_loops:
+            yield _simplified(fuse_loops, remarks)
+
+        # Bring loops into the form that the scheduler understands.
+        yield _simplified(hoist_invariants)
+        yield _simplified(unroll_short_loops, remarks)
+        yield _simplified(scalarise_arrays)
+        yield _simplified(close_counters, remarks)
+        yield _simplified(split_boundaries, remarks)
+        yield _each(relax_extrema)
+
+        # Schedule the loops, and tidy up.
+        yield from schedule_passes(options, remarks)
+        yield _each(uniquify_names)
+        yield _each(simplify)
+        yield _each(free_early)
+
+    # Lower to what the processor has.
+    yield _each(blocked_sums)
     if options.tuning.optimise:
-        yield partial(vectorise, cpu=options.cpu)
-        yield flatten_branches
-        yield branch_on_records
-        yield partial(prefetch_lookups, cpu=options.cpu)
-        yield narrow_integers
-        yield partial(expand_integers, cpu=options.cpu)
-        yield partial(emulate_masks, cpu=options.cpu)
-        yield defer_checks
-    yield partial(expand_math, cpu=options.cpu)
+        yield _each(vectorise, cpu)
+        yield _each(flatten_branches)
+        yield _each(branch_on_records)
+        yield _each(prefetch_lookups, cpu)
+        yield _each(narrow_integers)
+        yield _each(expand_integers, cpu)
+        yield _each(emulate_masks, cpu)
+        yield _each(defer_checks)
+    yield _each(expand_math, cpu)
 
 
 def _debuggable_passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
-    """Those that keep each line's work at its stop, and every array in memory."""
-    yield simplify
-    yield _then_simplify(fix_rebound_arrays, remarks, False)
-    yield _then_simplify(assume_no_broadcast, remarks)
-    yield _then_simplify(hoist_invariants)
-    yield _then_simplify(unroll_short_loops, remarks)
-    yield _then_simplify(split_boundaries, remarks)
-    yield from options.target.schedule_passes(options, remarks)
-    yield partial(run_serially, remarks=remarks)
-    yield uniquify_names
-    yield simplify
+    """Yield the passes that keep each line's work at its stop, and every array in memory."""
+    yield _each(simplify)
+    yield _simplified(fix_rebound_arrays, remarks, False)
+    yield _simplified(assume_no_broadcast, remarks)
+    yield _simplified(hoist_invariants)
+    yield _simplified(unroll_short_loops, remarks)
+    yield _simplified(split_boundaries, remarks)
+    yield from schedule_passes(options, remarks)
+    yield _each(run_serially, remarks)
+    yield _each(uniquify_names)
+    yield _each(simplify)
 
 
-def _then_simplify(step: Callable[..., Function], *arguments: object) -> Pass:
-    @wraps(step)
-    def run(function: Function) -> Function:
-        result = step(function, *arguments)
-        return function if result is function else simplify(result)
-
-    return run
-
-
-def _inlining(options: Options) -> frontend.Inlining:
-    if options.debug or options.schedule or options.target.has_device:
-        return frontend.Inlining.ALL  # These need to see every loop in one function.
-    pays, needed = frontend.Inlining.WHERE_IT_PAYS, frontend.Inlining.WHERE_NEEDED
-    return pays if options.tuning.inline_helpers else needed
-
-
-def name_of(step: Any) -> str:
-    return name_of(step.func) if hasattr(step, "func") else str(step.__name__)
+def schedule_passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
+    """Yield the target's own passes, which schedule the loops."""
+    return map(_each, options.target.schedule_passes(options, remarks))
 
 
 def lower(
@@ -133,7 +128,12 @@ def lower(
     options: Options,
     watch: Callable[[str, Program], None] = lambda name, program: None,
 ) -> tuple[Program, list[Remark]]:
-    """`watch` is shown the program after each pass."""
+    """Return the optimised program, and what the passes remarked on it.
+
+    `watch` is shown the program after the frontend and after each pass. Raise CompileError if the
+    function cannot be compiled.
+    """
+    progress.begin_stage("translating the source")
     program = frontend.translate(
         function,
         arguments,
@@ -143,25 +143,59 @@ def lower(
         signatures=options.signatures,
         inlining=_inlining(options),
     )
-    watch("frontend", program)
-    remarks: list[Remark] = []
-    if options.tuning.verify:
-        verify(program)
-    limit = options.tuning.pass_limit
-    for number, step in enumerate(passes(options, remarks)):
-        name = name_of(step)
-        if limit is not None and number >= limit and name not in _INDISPENSABLE:
-            continue
-        if isinstance(step, ProgramPass):
-            program = step.func(program)
-        else:
-            program = replace(program, functions=tuple(map(step, program.functions)))
+
+    def finish(name: str) -> None:
         watch(name, program)
         if options.tuning.verify:
-            try:
-                verify(program)
-            except InternalError as error:
-                error.add_note(f"after {name}")
-                raise
+            _verify_after(name, program)
+
+    finish("frontend")
+    remarks: list[Remark] = []
+    limit = options.tuning.pass_limit
+    for number, step in enumerate(passes(options, remarks)):
+        if limit is None or number < limit or step.name in _REQUIRED:
+            progress.begin_stage(f"optimising ({step.name})")
+            program = step.run(program)
+            finish(step.name)
     check_followed(options.schedule, remarks, program.functions[0].loc)
     return program, remarks
+
+
+def _inlining(options: Options) -> frontend.Inlining:
+    if options.debug or options.schedule or options.target.has_device:
+        return frontend.Inlining.ALL  # These need to see every loop in one function.
+    pays, needed = frontend.Inlining.WHERE_IT_PAYS, frontend.Inlining.WHERE_NEEDED
+    return pays if options.tuning.inline_helpers else needed
+
+
+def _verify_after(name: str, program: Program) -> None:
+    try:
+        verify(program)
+    except InternalError as error:
+        error.add_note(f"after {name}")
+        raise
+
+
+def _whole_program(step: Callable[..., Program], *arguments: object) -> Pass:
+    """Return a pass that sees all the functions at once."""
+    return Pass(step.__name__, lambda program: step(program, *arguments))
+
+
+def _each(step: Callable[..., Function], *arguments: object) -> Pass:
+    """Return a pass that calls `step(function, *arguments)` for each function."""
+
+    def run(program: Program) -> Program:
+        return replace(program, functions=tuple(step(f, *arguments) for f in program.functions))
+
+    return Pass((step.func if isinstance(step, partial) else step).__name__, run)
+
+
+def _simplified(step: Callable[..., Function], *arguments: object) -> Pass:
+    """Return a pass like that of `_each`, which also simplifies each function that it changes."""
+
+    @wraps(step)
+    def run(function: Function) -> Function:
+        result = step(function, *arguments)
+        return function if result is function else simplify(result)
+
+    return _each(run)

@@ -18,7 +18,7 @@ import numpy as np
 from tilery.abi.native.language import WORD
 from tilery.analysis.integers.linear import Linear
 from tilery.backends.llvm.arithmetic import to_memory
-from tilery.backends.llvm.builder import Builder, Value, word
+from tilery.backends.llvm.builder import Builder, Value
 from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
 from tilery.backends.llvm.expressions import Expressions
 from tilery.backends.llvm.unit import Unit

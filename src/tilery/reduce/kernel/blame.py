@@ -13,7 +13,7 @@ UNOPTIMISED = "the front end or the back end: it fails with no optimisation at a
 
 def blame(case: Case, seconds: float) -> str:
     """Return the name of the first pass with which the case goes wrong."""
-    names = [pipeline.name_of(step) for step in pipeline.passes(case.options, [])]
+    names = [step.name for step in pipeline.passes(case.options, [])]
 
     def fails(count: int) -> bool:
         options = replace(case.options, tuning=replace(case.options.tuning, pass_limit=count))

@@ -97,7 +97,7 @@ class Compilation:
     @property
     def _planner(self) -> str:
         """The name of the pass that schedules the loops."""
-        return pipeline.name_of(self.options.target.schedule_passes(self.options, [])[0])
+        return next(pipeline.schedule_passes(self.options, [])).name
 
     @property
     def planned(self) -> Program:
