@@ -11,7 +11,7 @@ import pytest
 from tests.support.undecorated import same_as_undecorated
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
-from tilery.fallback.refusal import Refusal
+from tilery.fallback.bailout import Bailout
 from tilery.runtime import journal
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")  # `return` in `finally`
@@ -155,7 +155,7 @@ def interpreted_kernels(monkeypatch):
             try:
                 sig_of(value)
             except UnsupportedTypeError:
-                raise Refusal("it has an input that cannot be compiled") from None
+                raise Bailout("it has an input that cannot be compiled") from None
             assert not isinstance(value, FunctionType) or value is note
         kernel.compiled_for.append(())
         return kernel.py_func(*values)

@@ -308,8 +308,8 @@ def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
 
 
 def test_changing_strings_do_not_compile_without_end(monkeypatch):
-    monkeypatch.setattr("tilery.fallback.cautious.MAX_VERSIONS", 2)
-    monkeypatch.setattr("tilery.fallback.cautious.INTERVAL", 1e6)
+    monkeypatch.setattr("tilery.fallback.bailout_kernel.MAX_VERSIONS", 2)
+    monkeypatch.setattr("tilery.fallback.bailout_kernel.INTERVAL", 1e6)
 
     @tilery.jit
     def count(n, label):

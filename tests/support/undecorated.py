@@ -23,7 +23,7 @@ class Split:
     @property
     def compiled(self):
         regions = self.kernel.regions
-        return self._lines(region.outline.first.lineno for region in regions if region.kernels)
+        return self._lines(region.summary.first.lineno for region in regions if region.kernels)
 
     @property
     def interpreted(self):

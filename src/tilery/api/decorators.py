@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from tilery.api.kernel import Kernel
 from tilery.api.keywords import Keywords, decorate
-from tilery.fallback.splitting import SplittingKernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.types import Declared, Signature
 
 P = ParamSpec("P")

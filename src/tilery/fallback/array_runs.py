@@ -8,7 +8,7 @@ from types import FunctionType
 
 import numpy as np
 
-from tilery.fallback.scope import Scope, package_of
+from tilery.fallback.function_info import FunctionInfo, package_of
 from tilery.syntax.names import bound_names
 
 MIN_OPERATIONS = 2  # NumPy does a single one as well as compiled code would
@@ -27,26 +27,26 @@ _VIEWS = {"T", "real", "imag"}
 _SCALAR_BUILTINS = (len, int, float, min, max, sum, any, all)
 
 
-def run_at(scope: Scope, body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
+def run_at(info: FunctionInfo, body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
     """Return the run that the statements begin with, which may be empty."""
     counts: list[int] = []
     for stmt in body:
-        count = operations(scope, stmt)
+        count = operations(info, stmt)
         if count is None or not (count or counts):
             break
         counts.append(count)
-        if _must_end_run(scope, stmt):
+        if _must_end_run(info, stmt):
             break
     while counts and not counts[-1]:
         counts.pop()
     return body[: len(counts)] if sum(counts) >= MIN_OPERATIONS else ()
 
 
-def _must_end_run(scope: Scope, stmt: ast.stmt) -> bool:
+def _must_end_run(info: FunctionInfo, stmt: ast.stmt) -> bool:
     """Return whether what it assigns could be seen, were a later statement to raise."""
-    visible = scope.shared_during(stmt) | scope.liveness.on_exception[stmt]
-    if scope.reads_its_frame:
-        visible |= scope.variables
+    visible = info.shared_during(stmt) | info.liveness.on_exception[stmt]
+    if info.reads_its_frame:
+        visible |= info.variables
     for node in ast.walk(stmt):
         match node:
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(
@@ -56,7 +56,7 @@ def _must_end_run(scope: Scope, stmt: ast.stmt) -> bool:
     return isinstance(stmt, ast.Return) or bool(bound_names(stmt) & visible)
 
 
-def operations(scope: Scope, stmt: ast.stmt) -> int | None:
+def operations(info: FunctionInfo, stmt: ast.stmt) -> int | None:
     """Count the operations that could work on whole arrays. None keeps it out of any run."""
     if not isinstance(stmt, _STATEMENTS):
         return None
@@ -66,14 +66,14 @@ def operations(scope: Scope, stmt: ast.stmt) -> int | None:
             continue  # it is a loop, and the compiler is the judge of those
         stack += ast.iter_child_nodes(node)
         if isinstance(node, ast.Call):
-            if _call_operations(scope, node) is None:
+            if _call_operations(info, node) is None:
                 return None
         elif isinstance(node, ast.MatMult) or not isinstance(node, _FREE + _OPERATIONS):
             return None
-    return sum(count for _, count in _operating(scope, stmt))
+    return sum(count for _, count in _operating(info, stmt))
 
 
-def _operating(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
+def _operating(info: FunctionInfo, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
     """Yield each operation outside subscripts, and what it counts for."""
     stack = [node]
     while stack:
@@ -82,7 +82,7 @@ def _operating(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
             yield node, MIN_OPERATIONS
             continue
         if isinstance(node, ast.Call):
-            if count := _call_operations(scope, node):
+            if count := _call_operations(info, node):
                 yield node, count
         elif isinstance(node, _OPERATIONS) and any(
             isinstance(part, ast.Name) for part in ast.walk(node)
@@ -91,8 +91,8 @@ def _operating(scope: Scope, node: ast.AST) -> Iterator[tuple[ast.AST, int]]:
         stack += [node.value] if isinstance(node, ast.Subscript) else ast.iter_child_nodes(node)
 
 
-def _call_operations(scope: Scope, call: ast.Call) -> int | None:
-    callee = scope.global_value(call.func)
+def _call_operations(info: FunctionInfo, call: ast.Call) -> int | None:
+    callee = info.global_value(call.func)
     name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
     if callee is None:
         return 1 if name in _FUSING else None
@@ -101,16 +101,16 @@ def _call_operations(scope: Scope, call: ast.Call) -> int | None:
         return None if callee.signature or vars(np).get(callee.__name__) is not callee else 1
     if package == "numpy":
         return 1 if getattr(callee, "__name__", "") in _FUSING else None
-    if isinstance(callee, FunctionType) and not scope.is_foreign(callee):
+    if isinstance(callee, FunctionType) and not info.is_foreign(callee):
         return MIN_OPERATIONS
     if package == "math" or any(callee is known for known in _SCALAR_BUILTINS):
         return 0
     return 1 if callee is abs else None
 
 
-def operands(scope: Scope, run: Sequence[ast.stmt]) -> Iterator[tuple[ast.expr, int]]:
+def operands(info: FunctionInfo, run: Sequence[ast.stmt]) -> Iterator[tuple[ast.expr, int]]:
     """Yield each operand, with the number of axes that its subscripts take away."""
-    for node, _ in (found for stmt in run for found in _operating(scope, stmt)):
+    for node, _ in (found for stmt in run for found in _operating(info, stmt)):
         if isinstance(node, _COMPREHENSIONS):
             yield from ((part, 0) for part in ast.walk(node) if isinstance(part, ast.expr))
         for child in ast.iter_child_nodes(node):

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tilery.fallback.region import Region
+from tilery.fallback.region import JitRegion
 from tilery.location import Location
 from tilery.tools.report.notes import Note
 
 _UNREACHED = "it is compiled for the types that it meets: call the function, then ask again"
 
 
-def notes_on_regions(regions: Sequence[Region], file: str) -> Iterator[Note]:
+def notes_on_regions(regions: Sequence[JitRegion], file: str) -> Iterator[Note]:
     covered = 0  # the last line of the regions that have been spoken of
     for region in regions:
-        first = region.outline.first
+        first = region.summary.first
         loc = Location(file, first.lineno)
         if region.kernels:
             yield Note(loc, "compiled", "as a part of its own; the code around it is interpreted")
-        elif not region.outline.is_loop or first.lineno <= covered:
+        elif not region.summary.is_loop or first.lineno <= covered:
             continue
         elif region.reason:
             yield Note(loc, "interpreted", region.reason, False)

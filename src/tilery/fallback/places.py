@@ -17,8 +17,8 @@ import numpy as np
 
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.abi.references import Reference, resolve
-from tilery.fallback.paths import Path, Step
-from tilery.fallback.refusal import Refusal
+from tilery.fallback.access_paths import AccessPath, PathStep
+from tilery.fallback.bailout import Bailout
 from tilery.runtime.draws import is_generator
 
 # What the compiler has its own attributes and subscripts for.
@@ -45,8 +45,8 @@ class Place(NamedTuple):
     value: object
 
 
-def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) -> Place:
-    """Return the place that a path leads to. Raises Refusal if a step fails or would run code."""
+def follow(path: AccessPath, variables: Mapping[str, Any], *, writes: bool = False) -> Place:
+    """Return the place that a path leads to. Raises Bailout if a step fails or would run code."""
     value = variables[path.root]
     taken: tuple[tuple[Any, bool, Any], ...] = ()
     for is_attribute, key, is_variable in path.steps:
@@ -63,18 +63,18 @@ def follow(path: Path, variables: Mapping[str, Any], *, writes: bool = False) ->
         try:
             value = _attribute(value, key, stores) if is_attribute else value[key]
         except (LookupError, TypeError):
-            raise Refusal(f"'{path.prefix(len(taken))}' does not exist") from None
-        except Refusal as refusal:
-            raise Refusal(f"'{path.prefix(len(taken))}' {refusal}") from None
+            raise Bailout(f"'{path.prefix(len(taken))}' does not exist") from None
+        except Bailout as bailout:
+            raise Bailout(f"'{path.prefix(len(taken))}' {bailout}") from None
     return Place(taken, value)
 
 
 def check_plain(reference: Reference) -> None:
-    """Raise Refusal if a global's attributes could give another value at each use."""
-    steps = tuple(Step(True, name) for name in reference.attributes if name != "__class__")
+    """Raise Bailout if a global's attributes could give another value at each use."""
+    steps = tuple(PathStep(True, name) for name in reference.attributes if name != "__class__")
     with suppress(NameError, AttributeError):
         root = resolve(replace(reference, attributes=()))
-        follow(Path(reference.name, steps), {reference.name: root})
+        follow(AccessPath(reference.name, steps), {reference.name: root})
 
 
 def _inherited(cls: type, name: str) -> object:
@@ -88,9 +88,9 @@ def _class_attribute(cls: type, name: str, stores: bool) -> object:
     value, metaclass = _inherited(cls, name), type(cls)
     is_plain = _inherited(metaclass, "__getattribute__") is type.__getattribute__
     if stores or value is MISSING or not is_plain or _inherited(metaclass, name) is not MISSING:
-        raise Refusal("is not a plain constant of the class")
+        raise Bailout("is not a plain constant of the class")
     if hasattr(type(value), "__get__") and type(value) not in (staticmethod, FunctionType):
-        raise Refusal(f"is a method of {cls.__name__}, which cannot be compiled")
+        raise Bailout(f"is a method of {cls.__name__}, which cannot be compiled")
     return getattr(cls, name)
 
 
@@ -103,21 +103,21 @@ def _attribute(holder: object, name: str, stores: bool) -> object:
     is_slot = type(shared) is MemberDescriptorType
     if shared is not MISSING and not is_stored and hasattr(type(shared), "__get__"):
         if callable(shared) or isinstance(shared, classmethod):
-            raise Refusal(f"is a method of {cls.__name__}, which cannot be compiled")
+            raise Bailout(f"is a method of {cls.__name__}, which cannot be compiled")
         if hasattr(type(shared), "__set__") or name not in getattr(holder, "__dict__", ()):
-            raise Refusal("is a property, whose code must run at each use")
+            raise Bailout("is a property, whose code must run at each use")
     if cls.__getattribute__ not in _PLAIN_READS or (
         stores and cls.__setattr__ not in _PLAIN_WRITES
     ):
-        raise Refusal(f"belongs to a {cls.__name__}, which has its own way with attributes")
+        raise Bailout(f"belongs to a {cls.__name__}, which has its own way with attributes")
     if stores and not is_slot and (not cls.__dictoffset__ or hasattr(type(shared), "__set__")):
-        raise Refusal("cannot be assigned in the plain way")
+        raise Bailout("cannot be assigned in the plain way")
     try:
         return object.__getattribute__(holder, name)
     except AttributeError:
         if stores and not hasattr(cls, "__getattr__"):
             return MISSING
-        raise Refusal(f"is not stored in the {cls.__name__}") from None
+        raise Bailout(f"is not stored in the {cls.__name__}") from None
 
 
 def store(place: Place, value: object) -> None:
@@ -128,12 +128,12 @@ def store(place: Place, value: object) -> None:
         holder[key] = value
 
 
-def check_unaliased(paths: Sequence[Path], places: Sequence[Place], written: int) -> None:
-    """Raise Refusal if another path may lead to the place at `written`, or through it."""
+def check_unaliased(paths: Sequence[AccessPath], places: Sequence[Place], written: int) -> None:
+    """Raise Bailout if another path may lead to the place at `written`, or through it."""
     path, (holder, is_attribute, key) = paths[written], places[written].steps[-1]
     for other, place in zip(paths, places, strict=True):
         for its_holder, by_attribute, its_key in place.steps:
             # An attribute may also be an item of `__dict__`.
             is_same = its_key == key and (its_holder is holder or by_attribute != is_attribute)
             if is_same and (found := other.prefix(len(place.steps))) != path:
-                raise Refusal(f"assigning to '{path}' may change '{found}' too")
+                raise Bailout(f"assigning to '{path}' may change '{found}' too")

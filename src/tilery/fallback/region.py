@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from tilery.fallback.cautious import CautiousKernel
-from tilery.fallback.outline import Outline
+from tilery.fallback.bailout import Bailout, warn_about_loop
+from tilery.fallback.bailout_kernel import BailoutKernel
+from tilery.fallback.own_frames import merged
 from tilery.fallback.places import MISSING, Missing, Place, follow
-from tilery.fallback.refusal import Refusal, warn_about_loop
+from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.short_loops import break_even
-from tilery.fallback.tracebacks import merged
 from tilery.fallback.variant import Variant
 from tilery.options import Options
 
@@ -24,11 +24,11 @@ MAX_BAILOUTS = 50
 MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # seconds
 UNTESTED_RUNS = 50  # on small operands, before a loop's length is tested
 
-_KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}  # see `extract`
+_KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}  # see `outline`
 _QUIET = {"ignore", "warn"}  # settings of `np.errstate` under which NumPy only computes
 
 
-class Region:
+class JitRegion:
     # These are for the residual function, in which any global or builtin may be shadowed.
     """A loop or a run of array statements that the residual function offers to the compiler."""
 
@@ -36,18 +36,18 @@ class Region:
     Unbound = NameError
     clock = perf_counter
 
-    def __init__(self, outline: Outline, options: Options, cache: bool) -> None:
-        self.outline = outline
-        self.reason = outline.obstacle  # why it last stayed in the interpreter
+    def __init__(self, summary: RegionSummary, options: Options, cache: bool) -> None:
+        self.summary = summary
+        self.reason = summary.obstacle  # why it last stayed in the interpreter
         self.resumes = 0.0
         self._options, self._cache = options, cache
-        self.break_even = break_even(outline)
+        self.break_even = break_even(summary)
         self._bailouts = self._small_runs = 0
         self._has_warned = False
         self._variants: dict[Hashable, Variant | str] = {}
 
     @property
-    def kernels(self) -> list[CautiousKernel]:
+    def kernels(self) -> list[BailoutKernel]:
         """The kernels that have been compiled for it."""
         kernels = (v.kernel for v in self._variants.values() if isinstance(v, Variant))
         return [kernel for kernel in kernels if kernel.compiled_for]
@@ -70,8 +70,8 @@ class Region:
             if outcome := self._run(inputs):
                 self._bailouts = 0
                 return outcome
-        except Refusal as refusal:
-            self.reason = str(refusal)
+        except Bailout as bailout:
+            self.reason = str(bailout)
         self._bailouts += 1
         if self._bailouts >= MAX_BAILOUTS:
             now = perf_counter()
@@ -80,10 +80,10 @@ class Region:
         return None
 
     def warn(self) -> None:
-        outline = self.outline
-        if self.reason and outline.is_loop and not self._has_warned:
+        summary = self.summary
+        if self.reason and summary.is_loop and not self._has_warned:
             self._has_warned = True
-            warn_about_loop(outline.scope.function, outline.first.lineno, self.reason)
+            warn_about_loop(summary.info.function, summary.first.lineno, self.reason)
 
     @staticmethod
     def retrace() -> None:
@@ -96,8 +96,8 @@ class Region:
         values = inputs
         places: list[Place] = []
         depths: tuple[int, ...] = ()
-        if paths := self.outline.paths:
-            variables = dict(zip(self.outline.inputs, inputs, strict=True))
+        if paths := self.summary.paths:
+            variables = dict(zip(self.summary.inputs, inputs, strict=True))
             for path, writes in paths.items():
                 places.append(place := follow(path, variables, writes=writes))
                 values += (place.value,)
@@ -105,19 +105,19 @@ class Region:
         key = depths, tuple(map(_KINDS.get, map(type, values)))
         variant = self._variants.get(key) or self._variants.setdefault(key, self._variant(*key))
         if isinstance(variant, str):
-            raise Refusal(variant)
+            raise Bailout(variant)
         if variant.has_large_operand(values):
             self._small_runs = 0
-        elif self.outline.is_loop:
+        elif self.summary.is_loop:
             self._small_runs += 1
         else:
             return None
         if not _QUIET.issuperset(np.geterr().values()):
-            raise Refusal("np.errstate asks to act on floating-point errors")
+            raise Bailout("np.errstate asks to act on floating-point errors")
         return variant.run(values, places)
 
     def _variant(self, depths: tuple[int, ...], kinds: tuple[type | None, ...]) -> Variant | str:
         try:
-            return Variant(self.outline, depths, kinds, self._options, self._cache)
+            return Variant(self.summary, depths, kinds, self._options, self._cache)
         except Exception as error:
-            return str(Refusal.of(error))
+            return str(Bailout.of(error))

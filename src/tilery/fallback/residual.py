@@ -23,11 +23,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from tilery.fallback.array_runs import run_at
-from tilery.fallback.bounds import hoist_bounds
-from tilery.fallback.lists import PrivateLists
-from tilery.fallback.outline import Outline
-from tilery.fallback.region import Region
-from tilery.fallback.scope import Scope, is_code_of
+from tilery.fallback.function_info import FunctionInfo, is_code_of
+from tilery.fallback.list_uses import PrivateLists
+from tilery.fallback.range_bounds import hoist_bounds
+from tilery.fallback.region import JitRegion
+from tilery.fallback.region_summary import RegionSummary
 from tilery.options import Options
 from tilery.syntax.names import LOOPS
 
@@ -77,25 +77,25 @@ except:
 """
 
 
-class Rewriter:
-    def __init__(self, scope: Scope, options: Options, cache: bool) -> None:
-        self.regions: dict[tuple[ast.stmt, int], Region] = {}  # by first statement and length
-        self._scope, self._options, self._cache = scope, replace(options, signatures=()), cache
-        self._lists = PrivateLists(scope)
+class ResidualBuilder:
+    def __init__(self, info: FunctionInfo, options: Options, cache: bool) -> None:
+        self.regions: dict[tuple[ast.stmt, int], JitRegion] = {}  # by first statement and length
+        self._info, self._options, self._cache = info, replace(options, signatures=()), cache
+        self._lists = PrivateLists(info)
         # Each statement is rewritten once, although an exit's code is in the tree twice.
         self._definitions: dict[ast.stmt, ast.stmt] = {}
         self._hoisted: dict[ast.stmt, tuple[list[ast.stmt], ast.stmt]] = {}
-        self._constants: dict[str, Region] = {}
+        self._constants: dict[str, JitRegion] = {}
 
     def function(self) -> FunctionType:
         """Return the residual function, or the original if it has no region that could compile."""
-        function, node = self._scope.function, copy(self._scope.node)
+        function, node = self._info.function, copy(self._info.node)
         if isinstance(node, ast.Lambda):
             return function
         node.body = self._block(node.body)
         if not self._constants:
             return function
-        code = _compile_in_place(node, self._scope, self._constants)
+        code = _compile_in_place(node, self._info, self._constants)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in code.co_freevars)
         made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
@@ -107,10 +107,10 @@ class Rewriter:
         rewritten: list[ast.stmt] = []
         while body:
             # The `return` that ends a run is not part of the source.
-            run = run_at(self._scope, body) if body[0] in self._scope.liveness.before else ()
+            run = run_at(self._info, body) if body[0] in self._info.liveness.before else ()
             if isinstance(body[0], LOOPS):
                 if body[0] not in self._hoisted:
-                    self._hoisted[body[0]] = hoist_bounds(self._scope, body[0])
+                    self._hoisted[body[0]] = hoist_bounds(self._info, body[0])
                 assignments, loop = self._hoisted[body[0]]
                 rewritten += [*assignments, *self._offer([loop], [self._inside(loop)])]
             elif len(run) > 1:
@@ -126,8 +126,8 @@ class Rewriter:
     def _inside(self, node: Any) -> Any:
         """Return a copy of a node, with its blocks rewritten."""
         is_new = isinstance(node, ast.FunctionDef) and node not in self._definitions
-        if is_new and (scope := self._scope.inner(node)):
-            inner, rewritten = Rewriter(scope, self._options, self._cache), copy(node)
+        if is_new and (info := self._info.inner(node)):
+            inner, rewritten = ResidualBuilder(info, self._options, self._cache), copy(node)
             inner.regions, inner._constants = self.regions, self._constants
             rewritten.body = inner._block(node.body)
             self._definitions[node] = rewritten
@@ -145,33 +145,33 @@ class Rewriter:
         """Return code that enters the statements' region, and runs `original` on a bailout."""
         key = statements[0], len(statements)
         if key not in self.regions:
-            outline = Outline(self._scope, self._lists, statements)
-            self.regions[key] = Region(outline, self._options, self._cache)
+            summary = RegionSummary(self._info, self._lists, statements)
+            self.regions[key] = JitRegion(summary, self._options, self._cache)
         region = self.regions[key]
-        outline = region.outline
-        if outline.obstacle:
+        summary = region.summary
+        if summary.obstacle:
             return original
         constant = f"<region {id(region)}>"
         self._constants[constant] = region
 
         def fill(template: str, **parts: Any) -> list[ast.stmt]:
             parts |= {"region": ast.Constant(constant), "outcome": _OUTCOME}
-            return _Template(parts, outline.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
+            return _Template(parts, summary.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
 
         exits = fill(_RAISE)
-        for number, exit in reversed(list(enumerate(outline.exits))):
+        for number, exit in reversed(list(enumerate(summary.exits))):
             tail = self._block(exit.tail)
             exits = fill(_EXIT, number=ast.Constant(number), tail=tail, otherwise=exits)
-        reads = (fill(_READ, variable=name) for name in outline.inputs)
+        reads = (fill(_READ, variable=name) for name in summary.inputs)
         writes = (
             fill(_WRITE, index=ast.Constant(index), variable=name)
-            for index, name in enumerate(outline.outputs, 1)
+            for index, name in enumerate(summary.outputs, 1)
         )
         is_long = ast.Attribute(ast.Constant(constant), "is_long", ast.Load())
         return fill(
             _OFFER,
-            is_long=ast.Call(is_long, outline.bounds, []) if region.break_even else ast.Constant(1),
-            inputs=ast.Tuple([ast.Name(name, ast.Load()) for name in outline.inputs], ast.Load()),
+            is_long=ast.Call(is_long, summary.bounds, []) if region.break_even else ast.Constant(1),
+            inputs=ast.Tuple([ast.Name(name, ast.Load()) for name in summary.inputs], ast.Load()),
             one_by_one=[stmt for read in reads for stmt in read],
             original=original,
             write_back=[stmt for write in writes for stmt in write],
@@ -199,10 +199,12 @@ class _Template(ast.NodeTransformer):
 
 
 def _compile_in_place(
-    node: ast.FunctionDef | ast.AsyncFunctionDef, scope: Scope, constants: Mapping[str, object]
+    node: ast.FunctionDef | ast.AsyncFunctionDef,
+    info: FunctionInfo,
+    constants: Mapping[str, object],
 ) -> CodeType:
     """Compile a definition within the original's surroundings, which give its names meaning."""
-    original = scope.function.__code__
+    original = info.function.__code__
 
     class Swap(ast.NodeTransformer):
         def visit(self, old: ast.AST) -> ast.AST:
@@ -214,7 +216,7 @@ def _compile_in_place(
 
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        statements = ast.parse("\n".join(scope.source.lines)).body
+        statements = ast.parse("\n".join(info.source.lines)).body
         around = [s for s in statements if s.lineno <= node.lineno <= (s.end_lineno or 0)]
         tree = Swap().generic_visit(ast.Module(around, []))
         assert isinstance(tree, ast.Module)

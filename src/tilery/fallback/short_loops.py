@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 
-from tilery.fallback.outline import Outline
+from tilery.fallback.region_summary import RegionSummary
 from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
 
 # How many nodes the interpreter evaluates in that time, and how many more for each path.
@@ -13,18 +13,18 @@ _ENTRY_COST, _PATH_COST = 200, 100
 _EXACT = (abs, float, int, len, max, min, math.sqrt)  # they give the same bits either way
 
 
-def break_even(outline: Outline) -> int:
+def break_even(summary: RegionSummary) -> int:
     """Return the number of iterations from which a kernel gains, or 0 if that is unknown."""
-    loop = outline.first
-    if not isinstance(loop, ast.For) or not outline.bounds:
+    loop = summary.first
+    if not isinstance(loop, ast.For) or not summary.bounds:
         return 0
     nodes = list(all_nodes(*loop.body))
     for node in nodes:
         if isinstance(node, (*LOOPS, *COMPREHENSIONS, ast.Pow, ast.MatMult, ast.Slice)):
             return 0
         if isinstance(node, ast.Call):
-            callee = outline.scope.global_value(node.func)
+            callee = summary.info.global_value(node.func)
             if not any(callee is known for known in _EXACT):
                 return 0
     cost = 1 + sum(isinstance(node, ast.expr) for node in nodes)
-    return (_ENTRY_COST + _PATH_COST * len(outline.paths)) // cost
+    return (_ENTRY_COST + _PATH_COST * len(summary.paths)) // cost

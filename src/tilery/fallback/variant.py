@@ -12,13 +12,13 @@ from tilery.abi.models.lists import ListSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.signature import Sig
 from tilery.errors import UnsupportedValueError
-from tilery.fallback.cautious import CautiousKernel
-from tilery.fallback.extract import extract
-from tilery.fallback.lists import copied
-from tilery.fallback.outline import Outline
+from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout_kernel import BailoutKernel
+from tilery.fallback.list_uses import copied
+from tilery.fallback.outlining import outline
 from tilery.fallback.places import MISSING, Place, check_unaliased, store
-from tilery.fallback.refusal import Refusal
-from tilery.fallback.repeatable import is_repeatable
+from tilery.fallback.region_summary import RegionSummary
+from tilery.fallback.restartable import is_restartable
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
@@ -28,7 +28,7 @@ from tilery.syntax.names import Names
 MIN_ELEMENTS = 256  # of an operand, for array statements to gain from being compiled
 
 
-class _RegionKernel(CautiousKernel):
+class _RegionKernel(BailoutKernel):
     promoted: Names  # the globals, cells and attributes that it keeps in variables until it ends
     collected: int  # how many of its last outputs are lists of items to append
 
@@ -36,12 +36,12 @@ class _RegionKernel(CautiousKernel):
         super()._check_entry(entry)
         for capture in entry.captures:
             for name in self.promoted & {capture.reference.name, *capture.reference.attributes}:
-                raise Refusal(f"it assigns to '{name}', which it may also read in another way")
+                raise Bailout(f"it assigns to '{name}', which it may also read in another way")
         if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in _parts(entry.result)):
-            raise Refusal("it assigns a random generator to a variable")
+            raise Bailout("it assigns a random generator to a variable")
         # Each list leaves as a copy, so two names for one list would become two lists.
         if _lists_in(entry.result) > self.collected + 1:
-            raise Refusal("it makes several lists that are used after it")
+            raise Bailout("it makes several lists that are used after it")
 
 
 def _parts(sig: Sig) -> Iterator[Sig]:
@@ -71,30 +71,30 @@ class Variant:
 
     def __init__(
         self,
-        outline: Outline,
+        summary: RegionSummary,
         depths: Sequence[int],
         kinds: Sequence[type | None],
         options: Options,
         cache: bool,
     ) -> None:
-        self._scope, self._paths = outline.scope, list(outline.paths)
+        self._info, self._paths = summary.info, list(summary.paths)
         reached = dict(zip(self._paths, depths, strict=True))
-        names = [*outline.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
-        self._parts = parts = extract(outline, reached, dict(zip(names, kinds, strict=True)))
+        names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
+        self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
 
-        self._sources = [names.index(name) for name in parts.parameters]
+        self._sources = [names.index(name) for name in outlined.parameters]
         # For each output that is handed on here: its position in the outcome, and where it goes.
-        positions = {name: position for position, name in enumerate(parts.outputs, 1)}
+        positions = {name: position for position, name in enumerate(outlined.outputs, 1)}
         spellings = [str(path) for path in self._paths]
-        self._stores = [(positions[name], spellings.index(name)) for name in parts.stored]
-        self._appends = [(positions[name], names.index(name)) for name in outline.collected]
+        self._stores = [(positions[name], spellings.index(name)) for name in outlined.stored]
+        self._appends = [(positions[name], names.index(name)) for name in summary.collected]
         self._operands = [
-            (names.index(name), dropped) for name, dropped in outline.operands if name in names
+            (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
-        self.kernel = _RegionKernel(parts.function, options, cache=cache)
+        self.kernel = _RegionKernel(outlined.function, options, cache=cache)
         steps = (self._paths[index].steps[-1] for _, index in self._stores)
-        self.kernel.promoted = outline.shared.union(s.key for s in steps if s.is_attribute)
-        self.kernel.collected = len(outline.collected)
+        self.kernel.promoted = summary.shared.union(s.key for s in steps if s.is_attribute)
+        self.kernel.collected = len(summary.collected)
 
     def has_large_operand(self, values: Sequence[Any]) -> bool:
         for source, dropped in self._operands:
@@ -110,15 +110,15 @@ class Variant:
     def run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         """Run the kernel, store its outputs in their places, and return the outcome.
 
-        Raises Refusal if the interpreter must run the region, which has then had no effect.
+        Raises Bailout if the interpreter must run the region, which has then had no effect.
         """
         for _, index in self._stores:
             check_unaliased(self._paths, places, index)
         arguments = list(map(values.__getitem__, self._sources))
-        for name, is_traversed in self._parts.lists.items():
-            position = self._parts.parameters.index(name)
+        for name, is_traversed in self._outlined.lists.items():
+            position = self._outlined.parameters.index(name)
             if any(places[index].steps[-1][0] is arguments[position] for _, index in self._stores):
-                raise Refusal(f"it changes the list '{name}'")
+                raise Bailout(f"it changes the list '{name}'")
             arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
         outcome: tuple[Any, ...] = self._call(arguments)
@@ -135,21 +135,21 @@ class Variant:
 
     def _call(self, arguments: list[Any]) -> Any:
         """Return the kernel's outcome. After an exception, the outputs come from the journal."""
-        parts = self._parts
+        outlined = self._outlined
         extras: tuple[Any, ...] = ()
-        if parts.journalled:
-            extras = (note, new_journal(len(parts.journalled)))
+        if outlined.journalled:
+            extras = (note, new_journal(len(outlined.journalled)))
         try:
             return self.kernel.__call__(*arguments, MISSING, *extras)
-        except Refusal:
+        except Bailout:
             raise
         except BaseException as error:
             if isinstance(error, OverflowError | UnsupportedValueError):
-                named = dict(zip(parts.parameters, arguments, strict=True))
-                if is_repeatable(self._scope, parts.body, named):
-                    raise Refusal(f"compiled code stopped with {error!r}") from None
+                named = dict(zip(outlined.parameters, arguments, strict=True))
+                if is_restartable(self._info, outlined.body, named):
+                    raise Bailout(f"compiled code stopped with {error!r}") from None
             noted = {
                 name: last_noted(extras[-1], index, MISSING)
-                for index, name in enumerate(parts.journalled)
+                for index, name in enumerate(outlined.journalled)
             }
-            return error, *(noted.get(name, MISSING) for name in parts.outputs)
+            return error, *(noted.get(name, MISSING) for name in outlined.outputs)

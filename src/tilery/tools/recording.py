@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tilery.api.kernel import WATCHERS, Kernel
-from tilery.fallback.splitting import SplittingKernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.report import Report
 from tilery.tools.report.section import Section

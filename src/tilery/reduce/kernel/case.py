@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from tilery.api.kernel import Kernel
-from tilery.fallback.splitting import SplittingKernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.options import Options, Tuning
 from tilery.reduce.kernel.literals import Literals
 from tilery.runtime.threads import limits

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilery.abi.binding import binder, parameter_names
 from tilery.abi.decorated import Decorated
-from tilery.fallback.splitting import SplittingKernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.reduce.kernel.case import Case
 from tilery.reduce.language import ReductionError
 from tilery.runtime.threads import get_num_threads

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 
 from tilery.api.kernel import Kernel
-from tilery.fallback.splitting import SplittingKernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.checking.arguments import map_leaves
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.outcome import Call

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FunctionType, ModuleType
 
 from tilery.abi.decorated import Decorated
-from tilery.fallback.scope import is_installed, package_of
+from tilery.fallback.function_info import is_installed, package_of
 from tilery.tools.checking.reach import free_values, instructions, is_library, reachable
 from tilery.tools.checking.state import Part
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from tilery.fallback.scope import Scope
+from tilery.fallback.function_info import FunctionInfo
 from tilery.syntax.names import Names, all_nodes, bound_names, own_nodes, read_names
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     is_attribute: bool
     key: Any
     is_variable: bool = False  # then `key` is the variable's name
@@ -22,9 +22,9 @@ class Step(NamedTuple):
         return f"[{self.key}]" if self.is_variable else f"[{self.key!r}]"
 
 
-class Path(NamedTuple):
+class AccessPath(NamedTuple):
     root: str
-    steps: tuple[Step, ...] = ()
+    steps: tuple[PathStep, ...] = ()
 
     def __str__(self) -> str:
         return "".join((self.root, *map(str, self.steps)))
@@ -33,37 +33,39 @@ class Path(NamedTuple):
     def variables(self) -> Names:
         return frozenset((self.root, *(step.key for step in self.steps if step.is_variable)))
 
-    def prefix(self, depth: int) -> Path:
-        return Path(self.root, self.steps[:depth])
+    def prefix(self, depth: int) -> AccessPath:
+        return AccessPath(self.root, self.steps[:depth])
 
 
-def path_of(scope: Scope, node: ast.AST) -> Path | None:
+def path_of(info: FunctionInfo, node: ast.AST) -> AccessPath | None:
     match node:
         case ast.Name(name):
-            return Path(name)
+            return AccessPath(name)
         case ast.Attribute(holder, name):
-            step = Step(True, scope.mangled(name))
+            step = PathStep(True, info.mangled(name))
         case ast.Subscript(holder, ast.Constant(key)) if type(key) in (str, int):
-            step = Step(False, key)
+            step = PathStep(False, key)
         case ast.Subscript(holder, ast.Name(name)):
-            step = Step(False, name, is_variable=True)
+            step = PathStep(False, name, is_variable=True)
         case _:
             return None
-    path = path_of(scope, holder)
-    return path and Path(path.root, (*path.steps, step))
+    path = path_of(info, holder)
+    return path and AccessPath(path.root, (*path.steps, step))
 
 
-def steady_paths(scope: Scope, body: Sequence[ast.stmt], excluded: Names) -> dict[Path, bool]:
+def invariant_paths(
+    info: FunctionInfo, body: Sequence[ast.stmt], excluded: Names
+) -> dict[AccessPath, bool]:
     """Return the longest paths whose variables never change, and whether each is assigned to."""
-    unsteady = excluded.union(_unsteady_names(body))
-    found: dict[Path, bool] = {}
+    changing = excluded.union(_changing_names(body))
+    found: dict[AccessPath, bool] = {}
     stack: list[ast.AST] = list(body)
     while stack:
         node = stack.pop()
-        path = path_of(scope, node)
-        if not path or not path.steps or path.variables & unsteady:
+        path = path_of(info, node)
+        if not path or not path.steps or path.variables & changing:
             stack += ast.iter_child_nodes(node)
-        elif (is_stored := _is_stored(node)) or not _is_found_by_the_kernel(scope, path):
+        elif (is_stored := _is_stored(node)) or not _is_found_by_the_kernel(info, path):
             found[path] = is_stored or found.get(path, False)
     return found
 
@@ -72,13 +74,13 @@ def _is_stored(node: ast.AST) -> bool:
     return isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
 
 
-def _is_found_by_the_kernel(scope: Scope, path: Path) -> bool:
+def _is_found_by_the_kernel(info: FunctionInfo, path: AccessPath) -> bool:
     """Return whether the path is an attribute of a module or a class, as `np.pi` is."""
-    is_namespace = isinstance(scope.global_value(ast.Name(path.root)), ModuleType | type)
+    is_namespace = isinstance(info.global_value(ast.Name(path.root)), ModuleType | type)
     return is_namespace and all(step.is_attribute for step in path.steps)
 
 
-def _unsteady_names(body: Sequence[ast.stmt]) -> Iterator[str]:
+def _changing_names(body: Sequence[ast.stmt]) -> Iterator[str]:
     """Yield the names that may be rebound, or that an inner scope stores through."""
     yield from bound_names(*body)
     own = set(own_nodes(*body))

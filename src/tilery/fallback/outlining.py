@@ -20,12 +20,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilery.fallback.exits import Leave
-from tilery.fallback.lists import only_read, traversed, unpacking
-from tilery.fallback.outline import Outline
-from tilery.fallback.paths import Path, path_of
+from tilery.fallback.access_paths import AccessPath, path_of
+from tilery.fallback.bailout import Bailout
+from tilery.fallback.list_uses import only_read, traversed, unpacking
 from tilery.fallback.places import Missing
-from tilery.fallback.refusal import Refusal
+from tilery.fallback.region_exits import TakeExit
+from tilery.fallback.region_summary import RegionSummary
 from tilery.syntax.liveness import Liveness
 from tilery.syntax.names import Names, bindings, bound_names, own_nodes
 
@@ -36,18 +36,20 @@ _Node = TypeVar("_Node", bound=ast.AST)
 
 
 @dataclass(frozen=True)
-class Extract:
+class OutlinedRegion:
     function: FunctionType
     body: Sequence[ast.stmt]  # with variables for places, and nothing added
     parameters: tuple[str, ...]
     stored: tuple[str, ...]  # the places that are assigned
-    outputs: tuple[str, ...]  # those of the outline, then `stored`, then the collected lists
+    outputs: tuple[str, ...]  # those of the summary, then `stored`, then the collected lists
     journalled: tuple[str, ...]
     lists: Mapping[str, bool]  # parameters that come packed, and whether each is traversed
 
 
-def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, object]) -> Extract:
-    """Return the region as a function. Raises Refusal if it cannot be one.
+def outline(
+    summary: RegionSummary, depths: Mapping[AccessPath, int], kinds: Mapping[str, object]
+) -> OutlinedRegion:
+    """Return the region as a function. Raises Bailout if it cannot be one.
 
     `depths` tells how many steps of each path lead to its place, on this occasion. `kinds` has the
     class of each input and place, where that is an array's, a list's or `Missing`.
@@ -56,21 +58,21 @@ def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, ob
         frozenset(name for name in kinds if kinds[name] is cls)
         for cls in (Missing, np.ndarray, list)
     )
-    renamer = _Places(outline, depths)
-    body = [renamer.visit(stmt) for stmt in deepcopy(outline.body)]
+    renamer = _PlacePromoter(summary, depths)
+    body = [renamer.visit(stmt) for stmt in deepcopy(summary.body)]
     places = {str(path.prefix(depth)) for path, depth in depths.items() if depth}
     assigned = bound_names(*body)
     stored = assigned & places
-    read = Liveness(body).at_entry & places.union(outline.inputs)
-    if missing := read & unbound & (places | outline.scope.globals_declared | (read - assigned)):
-        raise Refusal(f"'{min(missing)}' may be read, and has no value")
+    read = Liveness(body).at_entry & places.union(summary.inputs)
+    if missing := read & unbound & (places | summary.info.globals_declared | (read - assigned)):
+        raise Bailout(f"'{min(missing)}' may be read, and has no value")
 
-    collected = outline.collected
+    collected = summary.collected
     parameters = tuple(sorted(read - unbound - collected))
-    lists = only_read(outline.scope, body, lists.intersection(parameters))
-    outputs = (*outline.outputs, *sorted(stored), *sorted(collected))
-    exposed = (outline.exposed | stored) - _updated_in_place(body, arrays)
-    journalled = tuple(sorted(exposed)) if outline.is_loop else ()
+    lists = only_read(summary.info, body, lists.intersection(parameters))
+    outputs = (*summary.outputs, *sorted(stored), *sorted(collected))
+    exposed = (summary.exposed | stored) - _updated_in_place(body, arrays)
+    journalled = tuple(sorted(exposed)) if summary.is_loop else ()
     # MISSING cannot stand in for a variable that may be read while it is unbound; a copy can.
     copies = {name: f"<{name}>" for name in read & unbound if name in outputs}
     start = [
@@ -80,16 +82,16 @@ def extract(outline: Outline, depths: Mapping[Path, int], kinds: Mapping[str, ob
     ]
     start += (_assign(name, ast.List([], ast.Load())) for name in sorted(collected))
     start += (_assign(name, unpacking(name)) for name in sorted(lists))
-    lives = [exit.live | outline.always_live | stored | collected for exit in outline.exits]
+    lives = [exit.live | summary.always_live | stored | collected for exit in summary.exits]
     results = [
         [copies.get(name, name) if name in live else MISSING_NAME for name in outputs]
         for live in lives
     ]
-    completed = _Completion(results, journalled, copies).block(deepcopy(body))
+    completed = _ExitFiller(results, journalled, copies).block(deepcopy(body))
     extra = (MISSING_NAME, NOTE_NAME, JOURNAL_NAME) if journalled else (MISSING_NAME,)
-    function = _define(outline, (*parameters, *extra), [*start, *completed])
+    function = _define(summary, (*parameters, *extra), [*start, *completed])
     traversals = {name: name in traversed(body) for name in lists}
-    return Extract(
+    return OutlinedRegion(
         function, body, parameters, tuple(sorted(stored)), outputs, journalled, traversals
     )
 
@@ -100,23 +102,23 @@ def _updated_in_place(body: Sequence[ast.stmt], arrays: Names) -> Names:
     return arrays - {name for name, node in bindings(*body) if node not in updates}
 
 
-class _Places(ast.NodeTransformer):
+class _PlacePromoter(ast.NodeTransformer):
     """Turns each place into a variable, named as the place is written."""
 
-    def __init__(self, outline: Outline, depths: Mapping[Path, int]) -> None:
-        self._scope = outline.scope
+    def __init__(self, summary: RegionSummary, depths: Mapping[AccessPath, int]) -> None:
+        self._info = summary.info
         self._places = {path.prefix(depth) for path, depth in depths.items() if depth}
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Attribute | ast.Subscript):
-            if (path := path_of(self._scope, node)) in self._places:
+            if (path := path_of(self._info, node)) in self._places:
                 return ast.copy_location(ast.Name(str(path), node.ctx), node)
             if isinstance(node, ast.Attribute):
-                node.attr = self._scope.mangled(node.attr)
+                node.attr = self._info.mangled(node.attr)
         return self.generic_visit(node)
 
 
-class _Completion:
+class _ExitFiller:
     """Fills in what each exit returns, and adds the notes and copies that follow assignments."""
 
     def __init__(
@@ -129,7 +131,7 @@ class _Completion:
 
     def _statement(self, stmt: ast.stmt) -> list[ast.stmt]:
         match stmt:
-            case Leave(ast.Constant(int(number)) as first):
+            case TakeExit(ast.Constant(int(number)) as first):
                 items = [first, *map(_load, self._results[number])]
                 return [_at(ast.Return(ast.Tuple(items, ast.Load())), stmt)]
             case ast.For(target, head, body, orelse):
@@ -141,7 +143,7 @@ class _Completion:
             case _:
                 return [stmt, *self._after(stmt, stmt)]
         if self._after(head, stmt):
-            raise Refusal(f"the `:=` on line {head.lineno} assigns a variable that is needed later")
+            raise Bailout(f"the `:=` on line {head.lineno} assigns a variable that is needed later")
         stmt.orelse = self.block(orelse)
         return [stmt]
 
@@ -157,16 +159,18 @@ class _Completion:
         return [_at(stmt, place) for stmt in added]
 
 
-def _define(outline: Outline, parameters: Sequence[str], body: list[ast.stmt]) -> FunctionType:
-    scope = outline.scope
+def _define(
+    summary: RegionSummary, parameters: Sequence[str], body: list[ast.stmt]
+) -> FunctionType:
+    info = summary.info
     node = ast.parse("def region(): pass").body[0]
     assert isinstance(node, ast.FunctionDef)
-    node.name, node.body = scope.function.__code__.co_name, body
+    node.name, node.body = info.function.__code__.co_name, body
     node.args.args = [ast.arg(name) for name in parameters]
-    module = compile(ast.Module([_at(node, outline.first)], []), scope.source.file, "exec", 0, True)
+    module = compile(ast.Module([_at(node, summary.first)], []), info.source.file, "exec", 0, True)
     code = next(constant for constant in module.co_consts if isinstance(constant, CodeType))
-    function = FunctionType(code, scope.function.__globals__)
-    vars(function)["__tilery_source__"] = replace(scope.source, node=node, is_region=True)
+    function = FunctionType(code, info.function.__globals__)
+    vars(function)["__tilery_source__"] = replace(info.source, node=node, is_region=True)
     return function
 
 

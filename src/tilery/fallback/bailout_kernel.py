@@ -12,8 +12,8 @@ from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.kernel import Kernel
+from tilery.fallback.bailout import Bailout
 from tilery.fallback.places import check_plain
-from tilery.fallback.refusal import Refusal
 from tilery.runtime import draws
 from tilery.runtime.entries import Entry
 
@@ -23,10 +23,10 @@ MAX_VERSIONS = 12
 INTERVAL = 2.0  # seconds
 
 
-class CautiousKernel(Kernel):
-    """A call raises `Refusal`, before it has done anything, if it cannot be compiled."""
+class BailoutKernel(Kernel):
+    """A call raises `Bailout`, before it has done anything, if it cannot be compiled."""
 
-    _remembered_errors = (Refusal,)
+    _remembered_errors = (Bailout,)
 
     def _reset(self) -> None:
         super()._reset()
@@ -44,7 +44,7 @@ class CautiousKernel(Kernel):
         except Warning:  # the user has turned it into an error
             raise
         except Exception as error:
-            raise Refusal.of(error) from None
+            raise Bailout.of(error) from None
         self.compiled_for.append(arguments)
         return entry
 
@@ -54,8 +54,8 @@ class CautiousKernel(Kernel):
         try:
             if reference.attributes and reference.source.__module__ != draws.__name__:
                 check_plain(reference)
-        except Refusal as refusal:
-            return str(refusal)
+        except Bailout as bailout:
+            return str(bailout)
         return None
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
@@ -64,24 +64,24 @@ class CautiousKernel(Kernel):
         now = monotonic()
         until = max(now, self._busy_until.get(data, now)) + INTERVAL
         if until > now + MAX_VERSIONS * INTERVAL:
-            raise Refusal("it uses a string or a function that keeps changing")
+            raise Bailout("it uses a string or a function that keeps changing")
         self._busy_until[data] = until
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         for capture in entry.captures:
             if obstacle := self._lookup_obstacle(capture.reference):
-                raise Refusal(obstacle)
+                raise Bailout(obstacle)
 
 
 def _check_argument(name: str, value: object) -> None:
     """A list is refused: its copy may cost more than the call, so only a region makes one."""
     if not fits_64_bits(value):
-        raise Refusal(f"'{name}' does not fit the 64 bits that a compiled int has")
+        raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has")
     try:
         sig_of(value)
     except UnsupportedTypeError as error:
-        raise Refusal(f"'{name}' is {error.description}. {error.hint}") from None
+        raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
 
 
 def _without_constants(sig: Sig) -> Hashable:

@@ -8,16 +8,16 @@ from types import FunctionType
 from tilery.errors import CompileError, FallbackWarning
 
 
-class Refusal(Exception):
+class Bailout(Exception):
     """The interpreter must do the work, and nothing has had an effect yet. The text says why."""
 
     @staticmethod
-    def of(error: Exception) -> Refusal:
+    def of(error: Exception) -> Bailout:
         """Return a bailout whose text describes an error of the compiler."""
-        if isinstance(error, Refusal | OverflowError):
-            return Refusal(str(error))
+        if isinstance(error, Bailout | OverflowError):
+            return Bailout(str(error))
         if not isinstance(error, CompileError):
-            return Refusal(f"the compiler failed with {error!r}")
+            return Bailout(f"the compiler failed with {error!r}")
         reason, loc = error.message, error.loc
         if loc and loc.caller:
             reason += f", at {loc}"
@@ -26,7 +26,7 @@ class Refusal(Exception):
             reason += f", called from line {loc.line}"
         elif loc:
             reason += f", on line {loc.line}"
-        return Refusal(f"{reason}. {error.hint}" if error.hint else reason)
+        return Bailout(f"{reason}. {error.hint}" if error.hint else reason)
 
 
 def warn(function: FunctionType, line: int, message: str) -> None:

@@ -14,27 +14,27 @@ from tilery.api.kernel import WATCHERS, on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import COMPILER_LOCK
 from tilery.errors import CompileError
-from tilery.fallback.cautious import CautiousKernel
-from tilery.fallback.obstacles import may_compile_whole
-from tilery.fallback.refusal import Refusal, warn
-from tilery.fallback.scope import Scope
-from tilery.fallback.tracebacks import without_own_frames
+from tilery.fallback.bailout import Bailout, warn
+from tilery.fallback.bailout_kernel import BailoutKernel
+from tilery.fallback.function_info import FunctionInfo
+from tilery.fallback.own_frames import without_own_frames
+from tilery.fallback.screening import may_compile_whole
 from tilery.runtime.entries import Entry
 from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
 from tilery.syntax.source import source_of
 
 if TYPE_CHECKING:
-    from tilery.fallback.region import Region
+    from tilery.fallback.region import JitRegion
     from tilery.tools.report.compilation import Compilation
     from tilery.tools.report.report import Report
     from tilery.tools.report.section import Section
 
 
-class SplittingKernel(CautiousKernel):
+class SplittingKernel(BailoutKernel):
     def _reset(self) -> None:
         super()._reset()
-        vars(self).pop("_scope", None)
-        self.regions: list[Region] = []  # in the order of their lines, once it has been split
+        vars(self).pop("_info", None)
+        self.regions: list[JitRegion] = []  # in the order of their lines, once it has been split
         self._may_compile: bool | None = None
         self._residual: FunctionType | None = None
 
@@ -42,8 +42,8 @@ class SplittingKernel(CautiousKernel):
         return functools.partial(on_this_host, SplittingKernel, self.options, self._cache)
 
     @functools.cached_property
-    def _scope(self) -> Scope:
-        return Scope(self.py_func, source_of(self.py_func, None))
+    def _info(self) -> FunctionInfo:
+        return FunctionInfo(self.py_func, source_of(self.py_func, None))
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
         """Report as a kernel does. The parts of a split function are those compiled so far."""
@@ -54,15 +54,13 @@ class SplittingKernel(CautiousKernel):
             with suppress(CompileError, OverflowError):
                 return super().explain(*args, **keywords)
 
-        def compilations(part: CautiousKernel) -> list[Compilation]:
+        def compilations(part: BailoutKernel) -> list[Compilation]:
             return [Compilation.of(part.py_func, part.compiled_for[0], part.options)]
 
         self._split()
         return Report([self._split_section(compilations)])
 
-    def _split_section(
-        self, compilations: Callable[[CautiousKernel], list[Compilation]]
-    ) -> Section:
+    def _split_section(self, compilations: Callable[[BailoutKernel], list[Compilation]]) -> Section:
         from tilery.fallback.explanation import notes_on_regions
         from tilery.tools.report.notes import Note
         from tilery.tools.report.section import Section
@@ -74,14 +72,14 @@ class SplittingKernel(CautiousKernel):
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         if not self._is_promising(values):
-            raise Refusal
+            raise Bailout
         super()._compile(values, known)
 
     def _is_promising(self, values: tuple[object, ...]) -> bool:
         """Return whether the whole function is worth offering to the compiler."""
         if self._may_compile is None:
             try:
-                self._may_compile = may_compile_whole(self._scope)
+                self._may_compile = may_compile_whole(self._info)
             except Exception:  # splitting will meet it again, and report it
                 self._may_compile = False
         return self._may_compile and self._has_work(values)
@@ -91,12 +89,12 @@ class SplittingKernel(CautiousKernel):
         return (
             not any(isinstance(value, str) or callable(value) for value in values)
             or any(isinstance(value, np.ndarray) for value in values)
-            or any(isinstance(node, LOOPS + COMPREHENSIONS) for node in all_nodes(self._scope.node))
+            or any(isinstance(node, LOOPS + COMPREHENSIONS) for node in all_nodes(self._info.node))
         )
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         try:
-            with suppress(Refusal):
+            with suppress(Bailout):
                 return super()._call_slowly(*args, **keywords)
             return self._split()(*args, **keywords)
         except BaseException as error:
@@ -105,24 +103,24 @@ class SplittingKernel(CautiousKernel):
 
     def _split(self) -> FunctionType:
         """Return the residual function, and warn of what stays in the interpreter."""
-        from tilery.fallback.residual import Rewriter  # which keeps `import tilery` light
+        from tilery.fallback.residual import ResidualBuilder  # which keeps `import tilery` light
 
         with COMPILER_LOCK:
             if self._residual:
                 return self._residual
             function, reason = self.py_func, ""
             try:
-                rewriter = Rewriter(self._scope, self.options, self._cache)
-                self._residual = rewriter.function()
+                builder = ResidualBuilder(self._info, self.options, self._cache)
+                self._residual = builder.function()
                 self.regions = sorted(
-                    rewriter.regions.values(), key=lambda r: r.outline.first.lineno
+                    builder.regions.values(), key=lambda r: r.summary.first.lineno
                 )
             except CompileError as error:
                 self._residual, reason = function, f"{error.message}. {error.hint}"
             except (RecursionError, SyntaxError):
                 self._residual, reason = function, "it is nested too deeply to be split"
             except Exception as error:
-                self._residual, reason = function, str(Refusal.of(error))
+                self._residual, reason = function, str(Bailout.of(error))
             if not self._entries:
                 self.__call__ = self._residual
             for watch in WATCHERS:

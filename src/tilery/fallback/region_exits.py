@@ -18,28 +18,30 @@ from tilery.syntax.names import LOOPS, Names
 
 
 @dataclass(frozen=True)
-class Exit:
+class RegionExit:
     """A way out of a region: what the interpreter runs next, and the variables that are live."""
 
     tail: Sequence[ast.stmt]
     live: Names
 
 
-class Leave(ast.Return):
+class TakeExit(ast.Return):
     """Takes the exit whose number is its value."""
 
     @staticmethod
-    def by(number: int, place: ast.stmt) -> Leave:
-        return ast.copy_location(Leave(ast.copy_location(ast.Constant(number), place)), place)
+    def by(number: int, place: ast.stmt) -> TakeExit:
+        return ast.copy_location(TakeExit(ast.copy_location(ast.Constant(number), place)), place)
 
 
-def cut_exits(loop: ast.For | ast.While, liveness: Liveness) -> tuple[list[ast.stmt], list[Exit]]:
-    """Return statements in which every path ends in a `Leave`, and the exits, from a copy."""
-    exits: list[Exit] = []
+def cut_exits(
+    loop: ast.For | ast.While, liveness: Liveness
+) -> tuple[list[ast.stmt], list[RegionExit]]:
+    """Return statements in which every path ends in a `TakeExit`, and the exits, from a copy."""
+    exits: list[RegionExit] = []
 
-    def leave(tail: Sequence[ast.stmt], live: Names, place: ast.stmt) -> Leave:
-        exits.append(Exit(tail, live))
-        return Leave.by(len(exits) - 1, place)
+    def leave(tail: Sequence[ast.stmt], live: Names, place: ast.stmt) -> TakeExit:
+        exits.append(RegionExit(tail, live))
+        return TakeExit.by(len(exits) - 1, place)
 
     def block(body: list[ast.stmt], *, nested: bool, conditional: bool = False) -> list[ast.stmt]:
         last = body[-1] if body else None

@@ -1,4 +1,4 @@
-"""A kernel cannot change a list of Python's, but a loop may read one, or collect items in one."""
+"""Find the lists that a region only reads, or only collects items in. A copy does for those."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ import numpy as np
 from tilery.abi.models.lists import ListSig, sig_of_argument
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.signature import UnsupportedTypeError
-from tilery.fallback.exits import Leave
-from tilery.fallback.refusal import Refusal
-from tilery.fallback.scope import Scope
+from tilery.fallback.bailout import Bailout
+from tilery.fallback.function_info import FunctionInfo
+from tilery.fallback.region_exits import TakeExit
 from tilery.syntax.names import Names, all_nodes, bindings, parameters, read_names
 
-SHORT = 64  # items that may be copied although the loop might not look at them all
+MAX_COPIED_ITEMS = 64  # items that may be copied although the loop might not look at them all
 
 _READERS = (len, enumerate, zip, reversed, sum, min, max)
 
@@ -25,29 +25,29 @@ _READERS = (len, enumerate, zip, reversed, sum, min, max)
 class PrivateLists:
     """Finds the lists that a loop only appends to, and that nothing can see until it has ended."""
 
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        fresh = set(_given_new_lists(scope.body))
-        harmless = fresh.union(_appends(scope.body))
-        for node in all_nodes(*scope.body):
-            if isinstance(node, ast.Call) and scope.global_value(node.func) is len:
+    def __init__(self, info: FunctionInfo) -> None:
+        self._info = info
+        fresh = set(_given_new_lists(info.body))
+        harmless = fresh.union(_appends(info.body))
+        for node in all_nodes(*info.body):
+            if isinstance(node, ast.Call) and info.global_value(node.func) is len:
                 harmless.update(node.args)
-        given = frozenset(parameters(scope.node)).union(
-            name for name, node in bindings(*scope.body) if node not in fresh
+        given = frozenset(parameters(info.node)).union(
+            name for name, node in bindings(*info.body) if node not in fresh
         )
         # The first line on which each may get a second name.
-        self._escapes = dict.fromkeys(scope.variables if scope.reads_its_frame else given, 0)
-        for use in _uses(scope.body, harmless):
+        self._escapes = dict.fromkeys(info.variables if info.reads_its_frame else given, 0)
+        for use in _uses(info.body, harmless):
             self._escapes[use.id] = min(use.lineno, self._escapes.get(use.id, use.lineno))
 
     def collected_by(self, body: Sequence[ast.stmt], loop: ast.stmt) -> Names:
-        scope, appends = self._scope, set(_appends(body))
-        horizon = scope.horizon(loop)
-        private = (use.id for use in appends if self._escapes.get(use.id, math.inf) > horizon)
-        return scope.variables.intersection(private).difference(
+        info, appends = self._info, set(_appends(body))
+        last_line = info.last_line_by(loop)
+        private = (use.id for use in appends if self._escapes.get(use.id, math.inf) > last_line)
+        return info.variables.intersection(private).difference(
             (use.id for use in _uses(body, appends)),
-            scope.shared_during(loop),
-            scope.liveness.on_exception[loop],
+            info.shared_during(loop),
+            info.liveness.on_exception[loop],
         )
 
 
@@ -75,8 +75,8 @@ def _uses(body: Sequence[ast.AST], but: set[Any]) -> Iterator[ast.Name]:
     return (node for node in all_nodes(*body) if isinstance(node, ast.Name) and node not in but)
 
 
-def only_read(scope: Scope, body: Sequence[ast.stmt], names: Names) -> Names:
-    """Those of the variables for which a copy would do, were they lists of numbers."""
+def only_read(info: FunctionInfo, body: Sequence[ast.stmt], names: Names) -> Names:
+    """Return those of the names for which a copy would do, were they lists of numbers."""
     readings: set[ast.AST] = set()
     for node in all_nodes(*body):
         match node:
@@ -87,35 +87,38 @@ def only_read(scope: Scope, body: Sequence[ast.stmt], names: Names) -> Names:
                 | ast.Compare(_, [ast.In() | ast.NotIn()], [items])
             ):
                 readings.add(items)
-            case ast.Call(callee, args) if any(scope.global_value(callee) is f for f in _READERS):
+            case ast.Call(callee, args) if any(info.global_value(callee) is f for f in _READERS):
                 readings.update(args)
     return names.difference(use.id for use in _uses(body, readings))
 
 
 def traversed(body: Sequence[ast.stmt]) -> Names:
-    """What `for` loops range over, to the end. Next to that, a copy costs little."""
+    """Return what `for` loops range over to the end. Beside that, a copy costs little."""
     loops = (node for node in all_nodes(*body) if isinstance(node, ast.For))
     return read_names(
         *(
             loop.iter
             for loop in loops
-            if not any(isinstance(node, ast.Break | Leave) for node in ast.walk(loop))
+            if not any(isinstance(node, ast.Break | TakeExit) for node in ast.walk(loop))
         )
     )
 
 
 def copied(name: str, items: list[Any], *, is_traversed: bool) -> tuple[object, ...]:
-    """The items' class, and an array of them. `unpacking` undoes this in the kernel."""
-    if len(items) > SHORT and not is_traversed:
-        raise Refusal(f"'{name}' is a long list. Convert it with np.array(...) first.")
+    """Return the items' class and an array of them, which `unpacking` undoes in the kernel.
+
+    Raises Bailout if the copy would not pay, or the items are not numbers of one type.
+    """
+    if len(items) > MAX_COPIED_ITEMS and not is_traversed:
+        raise Bailout(f"'{name}' is a long list. Convert it with np.array(...) first.")
     try:
         sig = sig_of_argument(items)
     except UnsupportedTypeError as error:
-        raise Refusal(f"'{name}' is {error.description}") from None
+        raise Bailout(f"'{name}' is {error.description}") from None
     match sig:
         case ListSig(ScalarSig(dtype)):
             return type(items[0]) if items else float, np.fromiter(items, dtype, len(items))
-    raise Refusal(f"'{name}' is a list whose items are not numbers")
+    raise Bailout(f"'{name}' is a list whose items are not numbers")
 
 
 def unpacking(name: str) -> ast.expr:

@@ -10,11 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilery.fallback.scope import Scope
+from tilery.fallback.function_info import FunctionInfo
 from tilery.syntax.names import all_nodes, bindings, bound_names
 
 
-def is_repeatable(scope: Scope, body: Sequence[ast.stmt], arguments: Mapping[str, object]) -> bool:
+def is_restartable(
+    info: FunctionInfo, body: Sequence[ast.stmt], arguments: Mapping[str, object]
+) -> bool:
     """Return whether all that the region can have changed are arrays that it never reads."""
     nodes = list(all_nodes(*body))
     assigned = bound_names(*body)
@@ -22,11 +24,11 @@ def is_repeatable(scope: Scope, body: Sequence[ast.stmt], arguments: Mapping[str
     unread: set[ast.AST] = {store.value for store in stores}  # uses that look at no element
     for node in nodes:
         match node:
-            case ast.Call(ast.Name("len"), [sized]) if scope.global_value(node.func) is len:
+            case ast.Call(ast.Name("len"), [sized]) if info.global_value(node.func) is len:
                 unread.add(sized)
-            case ast.Call(ast.Attribute(_, "append") as method) if not scope.global_value(method):
+            case ast.Call(ast.Attribute(_, "append") as method) if not info.global_value(method):
                 pass  # a kernel's lists are its own
-            case ast.Call() if not _is_pure(scope, node):
+            case ast.Call() if not _is_pure(info, node):
                 return False
             case ast.Attribute(sized, "shape" | "size"):
                 unread.add(sized)
@@ -53,8 +55,8 @@ def _arrays(value: object) -> Iterator[object]:
         yield value
 
 
-def _is_pure(scope: Scope, call: ast.Call) -> bool:
-    callee = scope.global_value(call.func)
+def _is_pure(info: FunctionInfo, call: ast.Call) -> bool:
+    callee = info.global_value(call.func)
     if isinstance(callee, np.ufunc):
         has_output = call.keywords or any(isinstance(arg, ast.Starred) for arg in call.args)
         return len(call.args) <= callee.nin and not has_output

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from types import ModuleType, NoneType
 
 from tilery.abi.references import Lookup, Reference
+from tilery.fallback.bailout import Bailout
+from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.places import check_plain
-from tilery.fallback.refusal import Refusal
-from tilery.fallback.scope import Scope
 from tilery.syntax.names import all_nodes, dotted, own_nodes
 
 _NEVER_COMPILED: dict[type[ast.AST], str] = {
@@ -35,47 +35,47 @@ _NEVER_IN_A_REGION: dict[type[ast.AST], str] = {
 }
 
 
-def may_compile_whole(scope: Scope) -> bool:
-    nodes = list(own_nodes(*scope.body))
-    callees = (scope.global_value(node.func) for node in nodes if isinstance(node, ast.Call))
+def may_compile_whole(info: FunctionInfo) -> bool:
+    nodes = list(own_nodes(*info.body))
+    callees = (info.global_value(node.func) for node in nodes if isinstance(node, ast.Call))
     return not (
-        isinstance(scope.node, ast.AsyncFunctionDef)
-        or scope.node.args.kwarg
+        isinstance(info.node, ast.AsyncFunctionDef)
+        or info.node.args.kwarg
         or any(type(node) in _NEVER_COMPILED for node in nodes)
-        or any(map(scope.is_foreign, callees))
-        or any(_polled_flags(scope, scope.body))
-        or any(_runs_code(scope, node) for node in nodes if isinstance(node, ast.Attribute))
+        or any(map(info.is_foreign, callees))
+        or any(_polled_flags(info, info.body))
+        or any(_runs_code(info, node) for node in nodes if isinstance(node, ast.Attribute))
     )
 
 
-def _runs_code(scope: Scope, node: ast.Attribute) -> bool:
+def _runs_code(info: FunctionInfo, node: ast.Attribute) -> bool:
     """Return whether it is a property of a global, which even the compiler must not evaluate."""
     root, *attributes = dotted(node) or ("",)
-    is_cell = root in scope.function.__code__.co_freevars
-    if not is_cell and isinstance(scope.global_value(ast.Name(root)), ModuleType | NoneType):
+    is_cell = root in info.function.__code__.co_freevars
+    if not is_cell and isinstance(info.global_value(ast.Name(root)), ModuleType | NoneType):
         return False
     try:
         kind = Lookup.CELL if is_cell else Lookup.GLOBAL
-        check_plain(Reference(scope.function, kind, root, tuple(attributes)))
-    except Refusal:
+        check_plain(Reference(info.function, kind, root, tuple(attributes)))
+    except Bailout:
         return True
     return False
 
 
-def obstacle(scope: Scope, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:
+def obstacle(info: FunctionInfo, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:
     """Return why a region cannot compile, if so. `body` is the original without its exits."""
     for node in all_nodes(*body):
         line = getattr(node, "lineno", original.lineno)
         if what := _NEVER_COMPILED.get(type(node)) or _NEVER_IN_A_REGION.get(type(node)):
             return f"{what}, on line {line}, cannot be compiled"
-        if isinstance(node, ast.Name) and scope.mangled(node.id) != node.id:
+        if isinstance(node, ast.Name) and info.mangled(node.id) != node.id:
             return f"the private name '{node.id}', on line {line}, cannot be compiled"
-    for flag in _polled_flags(scope, [original]):
+    for flag in _polled_flags(info, [original]):
         return f"it waits for other code to change '{ast.unparse(flag)}', on line {flag.lineno}"
     return None
 
 
-def _polled_flags(scope: Scope, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
+def _polled_flags(info: FunctionInfo, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
     """Yield the flags that end a `while` but are set elsewhere. A kernel would read them once."""
     for loop in own_nodes(*body):
         if not isinstance(loop, ast.While):
@@ -92,14 +92,14 @@ def _polled_flags(scope: Scope, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
         )
         for test in (loop.test, *leaving):
             flag = test.operand if isinstance(test, ast.UnaryOp) else test
-            if _is_shared_flag(scope, flag, loop) and ast.unparse(flag) not in stored:
+            if _is_shared_flag(info, flag, loop) and ast.unparse(flag) not in stored:
                 yield flag
 
 
-def _is_shared_flag(scope: Scope, flag: ast.expr, loop: ast.While) -> bool:
+def _is_shared_flag(info: FunctionInfo, flag: ast.expr, loop: ast.While) -> bool:
     match flag:
         case ast.Name(name):
-            return name not in scope.variables or name in scope.shared_during(loop)
+            return name not in info.variables or name in info.shared_during(loop)
         case ast.Subscript(holder, ast.Constant(str())):
             return bool(dotted(holder))
     return bool(dotted(flag))

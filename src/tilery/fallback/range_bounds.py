@@ -9,16 +9,16 @@ from __future__ import annotations
 import ast
 from copy import copy
 
-from tilery.fallback.scope import Scope
+from tilery.fallback.function_info import FunctionInfo
 from tilery.runtime.prange import prange
 from tilery.syntax.names import bound_names
 
 
-def bounds_of(scope: Scope, stmt: ast.AST) -> list[ast.expr]:
+def bounds_of(info: FunctionInfo, stmt: ast.AST) -> list[ast.expr]:
     """Return the arguments of a plain loop's `range`, and nothing for any other statement."""
     match stmt:
         case ast.For(iter=ast.Call(callee, args, [])):
-            is_range = any(scope.global_value(callee) is known for known in (range, prange))
+            is_range = any(info.global_value(callee) is known for known in (range, prange))
             if (
                 is_range
                 and len(args) <= 3
@@ -36,10 +36,10 @@ def _is_literal(bound: ast.expr) -> bool:
     return isinstance(bound.operand if isinstance(bound, ast.UnaryOp) else bound, ast.Constant)
 
 
-def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt]:
+def hoist_bounds(info: FunctionInfo, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt]:
     """Return assignments to hidden variables, and a copy of the loop with those as bounds."""
-    bounds = bounds_of(scope, loop)
-    if all(map(is_simple, bounds)) or scope.reads_its_frame:
+    bounds = bounds_of(info, loop)
+    if all(map(is_simple, bounds)) or info.reads_its_frame:
         return [], loop
     assert isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call)
     hoisted, call, assignments = copy(loop), copy(loop.iter), list[ast.stmt]()
@@ -54,5 +54,5 @@ def hoist_bounds(scope: Scope, loop: ast.stmt) -> tuple[list[ast.stmt], ast.stmt
                 for context in (ast.Store(), ast.Load())
             )
             assignments.append(ast.copy_location(ast.Assign([target], bound), bound))
-    scope.liveness.add_copy(hoisted, loop)
+    info.liveness.add_copy(hoisted, loop)
     return assignments, hoisted

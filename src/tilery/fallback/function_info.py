@@ -40,7 +40,7 @@ _NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
 _COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "random", "tilery"}
 
 
-class Scope:
+class FunctionInfo:
     def __init__(self, function: FunctionType, source: Source) -> None:
         self.function, self.source = function, source
         self.node = source.node
@@ -90,8 +90,8 @@ class Scope:
 
     def shared_during(self, stmt: ast.stmt) -> Names:
         """Return the variables that other code can see, once this statement has begun."""
-        horizon = self.horizon(stmt)
-        captured = union(names for line, names in self._closures if line <= horizon)
+        last_line = self.last_line_by(stmt)
+        captured = union(names for line, names in self._closures if line <= last_line)
         return captured.union(self.globals_declared, self.function.__code__.co_freevars)
 
     def may_go_on_after(self, stmt: ast.stmt) -> bool:
@@ -102,7 +102,7 @@ class Scope:
             if isinstance(node, ast.Try | ast.TryStar | ast.With | ast.AsyncWith)
         )
 
-    def horizon(self, stmt: ast.stmt) -> int:
+    def last_line_by(self, stmt: ast.stmt) -> int:
         """Return the last line that may have run by the time this statement ends."""
         ends = (loop.end_lineno or 0 for loop in self._loops if loop.lineno <= stmt.lineno)
         return max(stmt.end_lineno or 0, max(ends, default=0))
@@ -163,7 +163,7 @@ class Scope:
                         found[name] = stmt
         return found
 
-    def inner(self, node: ast.FunctionDef) -> Scope | None:
+    def inner(self, node: ast.FunctionDef) -> FunctionInfo | None:
         """Describe an inner function, if it is only ever called, here or by SciPy.
 
         Any other could be pickled or compiled, which needs its code as it is.
@@ -183,7 +183,7 @@ class Scope:
             if isinstance(code, CodeType) and is_code_of(code, node):
                 cells = tuple(CellType() for _ in code.co_freevars)
                 function = FunctionType(code, self.function.__globals__, closure=cells)
-                return Scope(function, replace(self.source, node=node))
+                return FunctionInfo(function, replace(self.source, node=node))
         return None
 
     def mangled(self, name: str) -> str:
