@@ -1,4 +1,4 @@
-"""What code does to buffers, variables and control flow: the one meaning of "uses" for every pass.
+"""Summarises what code does to buffers, variables and control flow, for every pass alike.
 
 The IR is immutable, so a statement's summary is computed once and kept on the statement. After a
 rewrite, only the statements that are new are summarised again.
@@ -20,43 +20,43 @@ Subscripts = tuple[Expr, ...]
 
 @dataclass(eq=False)
 class Effects:
-    """A summary of some code. It is shared, so nobody may change it.
+    """Summarises some code. It is shared, so nobody may change it.
 
     Dictionaries serve as ordered sets, so that compilation is reproducible.
     """
 
-    # The subscripts of each access. Those of a call are not listed.
+    # These give the subscripts of each access. Those of a call are not listed.
     reads: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
     writes: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
-    escapes: dict[Buffer, None] = field(default_factory=dict)  # the address or owner is taken
+    escapes: dict[Buffer, None] = field(default_factory=dict)  # Their address or owner is taken.
     declares: dict[Buffer, Allocate | Bind] = field(default_factory=dict)
     frees: set[Buffer] = field(default_factory=set)
-    names: set[str] = field(default_factory=set)  # of the variables that are used
-    binds: set[str] = field(default_factory=set)  # those that are declared, counters included
-    exits: dict[Label, None] = field(default_factory=dict)  # to labels outside the code
-    falls_through: bool = True  # the next statement may run after this code
+    names: set[str] = field(default_factory=set)  # These variables are used.
+    binds: set[str] = field(default_factory=set)  # These are declared, counters included.
+    exits: dict[Label, None] = field(default_factory=dict)  # These labels lie outside the code.
+    falls_through: bool = True  # The next statement may run after this code.
     returns: bool = False
-    has_exit: bool = False  # to any label, inside the code or outside it
+    has_exit: bool = False  # Its label may lie inside the code or outside it.
     has_loop: bool = False
     has_vectors: bool = False
     has_masks: bool = False
     has_math: bool = False
     checks: bool = False
-    allocates: bool = False  # an array, as opposed to a cell
+    allocates: bool = False  # Only arrays count, and not cells.
     calls: bool = False
-    opaque: bool = False  # a call may read or write any buffer that is bound or has escaped
-    draws: bool = False  # random numbers, whose order matters
+    opaque: bool = False  # A call may read or write any buffer that is bound or has escaped.
+    draws: bool = False  # It draws random numbers, whose order matters.
     needs_gil: bool = False
     call_may_fail: bool = False
 
     @cached_property
     def uses(self) -> dict[Buffer, None]:
-        """The buffers that are read, written or escape."""
+        """Return the buffers that are read, written or escape."""
         return dict.fromkeys((*self.reads, *self.writes, *self.escapes))
 
     @property
     def jumps(self) -> bool:
-        """Whether control may leave the code by an `Exit` or a `Return`."""
+        """Return whether control may leave the code by an `Exit` or a `Return`."""
         return self.returns or bool(self.exits)
 
     @property
@@ -65,7 +65,7 @@ class Effects:
 
     @property
     def is_barrier(self) -> bool:
-        """Whether the listed accesses are not all that the code does, or may be skipped."""
+        """Return whether the listed accesses are not all that the code does, or may be skipped."""
         return self.calls or self.returns or self.has_exit
 
     def accesses(self, buffer: Buffer) -> list[Subscripts]:
@@ -105,11 +105,11 @@ def _summary(stmt: Stmt) -> Effects:
 def _add_own(found: Effects, stmt: Stmt) -> None:
     """Add what a statement does, apart from its operands and the statements inside it."""
     match stmt:
-        case s.Let(var):
-            found.binds.add(var.name)
-        case s.Store(buffer, indices, _, mask):
-            found.writes[buffer] = [indices]
-            found.has_masks = mask is not None
+        case s.Let():
+            found.binds.add(stmt.var.name)
+        case s.Store():
+            found.writes[stmt.buffer] = [stmt.indices]
+            found.has_masks = stmt.mask is not None
         case s.Check():
             found.checks = True
         case s.For(var):

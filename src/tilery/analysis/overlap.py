@@ -30,11 +30,17 @@ def elements_apart(view: Bind) -> Expr:
 
     They do if a step along each axis clears all that the axes of shorter steps cover together.
     """
-    steps = [abs_(stride) for stride in view.strides]
+    size, axes = view.buffer.type.size, dict(enumerate(view.strides))
+    finest: Expr = Const(size)
+    if Const(size) in view.strides:  # Such an axis is the finest, and needs no test of its own.
+        dense = view.strides.index(Const(size))
+        finest = mul(view.shape[dense], size)
+        del axes[dense]
+    steps = {axis: abs_(stride) for axis, stride in axes.items()}
     tests = []
-    for axis, step in enumerate(steps):
-        covered: Expr = Const(view.buffer.type.size)
-        for other, other_step in enumerate(steps):
+    for axis, step in steps.items():
+        covered = finest
+        for other, other_step in steps.items():
             if other != axis:
                 finer = (le if other > axis else lt)(other_step, step)
                 reach = mul(sub(view.shape[other], 1), other_step)
@@ -53,5 +59,8 @@ def _span(declaration: Allocate | Bind) -> tuple[Expr, Expr]:
     stop = add(start, size)
     for extent, stride in zip(declaration.shape, declaration.strides, strict=True):
         reach = mul(sub(extent, 1), stride)
-        start, stop = add(start, min_(reach, 0)), add(stop, max_(reach, 0))
+        if isinstance(stride, Const) and stride.value >= 0:
+            stop = add(stop, reach)
+        else:
+            start, stop = add(start, min_(reach, 0)), add(stop, max_(reach, 0))
     return start, stop

@@ -72,7 +72,7 @@ class Bounds:
         """Return whether `a + gap <= b` is certain, without any wrapping of that sum."""
         return self._proves(self._form(a), self._form(b), gap)
 
-    def implications(self, condition: Expr, truth: bool) -> Iterator[tuple[Expr, bool]]:
+    def _implications(self, condition: Expr, truth: bool) -> Iterator[tuple[Expr, bool]]:
         """Yield the condition, and those of its parts whose truth follows from its own."""
         pending, seen = [(condition, truth)], set()
         while pending:
@@ -90,12 +90,22 @@ class Bounds:
                 case Binary(op, a, b) if op is (Op.AND if holds else Op.OR):
                     pending += [(b, holds), (a, holds)]
 
-    def assume(self, condition: Expr, truth: bool = True) -> None:
-        for part, holds in self.implications(condition, truth):
+    def assume(self, condition: Expr, truth: bool = True) -> list[tuple[Expr, bool]]:
+        """Take a condition to have this truth. Return it and the parts whose truth follows."""
+        implied = list(self._implications(condition, truth))
+        for part, holds in implied:
             if isinstance(part, Var):
                 self._equal(self._form(part), constant(holds))
             elif isinstance(part, Binary) and part.op in e.PREDICATES and is_bounded(part.a.type):
                 self._assume_predicate(part, holds)
+        return implied
+
+    def order(self, a: Expr, b: Expr) -> tuple[Expr, Expr] | None:
+        """Return the two with the lesser first, if that is certain."""
+        first, second = self._form(a), self._form(b)
+        if self._proves(first, second):
+            return a, b
+        return (b, a) if self._proves(second, first) else None
 
     def decide(self, predicate: Binary) -> bool | None:
         """Return the value of a predicate on integers, if it is certain."""

@@ -18,6 +18,7 @@ from functools import partial
 from itertools import permutations
 
 from tilery.analysis.definitions import Definitions
+from tilery.analysis.effects import effects
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import all_of, eq
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
@@ -37,6 +38,8 @@ def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
 
     It takes simplified code, and its result needs simplifying.
     """
+    if not effects(function.body).checks:
+        return function
     specialiser = _Specialiser(function, remarks)
     scope = {param.name for param in function.params}
     return with_body(function, specialiser.block(function.body, scope, _MAX_NESTED_GUARDS))

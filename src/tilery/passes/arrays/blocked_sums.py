@@ -62,7 +62,7 @@ class _Blocker:
         """Rewrite a statement. In a vector loop, each lane has its own copy of `in_lanes`."""
         if isinstance(stmt, For):
             return self._loop(stmt, carries, in_lanes)
-        if not effects(stmt).has_loop:
+        if not stmt.substatements or not effects(stmt).has_loop:
             return stmt
         return map_children(
             stmt, lambda x: self.visit(x, carries, in_lanes) if isinstance(x, Stmt) else x

@@ -41,9 +41,12 @@ def _allocates(stmt: Stmt) -> bool:
 def _borrowed(function: Function) -> set[Buffer]:
     """Return the buffers whose address goes anywhere without a reference that keeps it valid."""
     borrowed: set[Buffer] = set()
-    for stmt in statements(function.body):
-        if isinstance(stmt, Block) or not effects(stmt).escapes:
+    pending: list[Stmt] = [function.body]
+    while pending:
+        stmt = pending.pop()
+        if not effects(stmt).escapes:
             continue
+        pending += stmt.substatements
         escapes = effects(*operands(stmt)).escapes
         owner = stmt.owner if isinstance(stmt, Bind) else None
         borrowed.update(buffer for buffer in escapes if owner != OwnerOf(buffer))

@@ -29,6 +29,8 @@ _MAX_ARRAYS = 6  # So many may leave one loop, since they are then all alive at 
 
 def hoist_invariants(function: Function) -> Function:
     """Rewrite simplified code. The result needs simplifying."""
+    if not effects(function.body).has_loop:
+        return function
     hoister = _Hoister(function)
 
     def rule(body: Sequence[Stmt]) -> list[Stmt]:
@@ -138,6 +140,9 @@ class _Hoister:
     def _without_invariant_math(
         self, stmt: Stmt, outer: set[Buffer | str], lets: list[Stmt]
     ) -> Stmt:
+        if not effects(stmt).has_math:
+            return stmt
+
         def visit(node: Any) -> Any:
             if isinstance(node, Math) and (value := self._definitions.in_terms_of(node, outer)):
                 lets.append(Let(var := self._names.fresh("t", node.type), value, loc=stmt.loc))

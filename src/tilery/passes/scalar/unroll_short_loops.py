@@ -20,7 +20,7 @@ MAX_NODES = 1200  # It limits all the copies together.
 
 def unroll_short_loops(function: Function, remarks: list[Remark]) -> Function:
     def visit(node: Node, in_loop: bool) -> Node:
-        if not isinstance(node, Stmt) or not effects(node).has_loop:
+        if not isinstance(node, Stmt) or not node.substatements or not effects(node).has_loop:
             return node
         repeats = in_loop or isinstance(node, For | While)
         node = map_children(node, lambda child: visit(child, repeats))

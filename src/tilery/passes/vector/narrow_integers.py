@@ -78,7 +78,7 @@ class _Narrower:
             return map_children(node, lambda part: self.visit(part) if part is node.body else part)
 
     def _statement(self, stmt: Stmt) -> Stmt:
-        result = map_children(stmt, self.visit) if effects(stmt).has_vectors else stmt
+        result = stmt.map_children(self.visit) if effects(stmt).has_vectors else stmt
         if isinstance(stmt, Let) and isinstance(result, Let):
             self._bounds.define(stmt.var, stmt.value)
             if self._is_free_to_narrow(result.value):
@@ -89,7 +89,7 @@ class _Narrower:
         if not original.children:
             return original
         node = original.map_children(self._expression)
-        if not (operands := _operands(node)):
+        if node.type.lanes == 1 or not (operands := _operands(node)):
             return node
         is_free = all(map(self._is_free_to_narrow, operands))
         if not is_free and not isinstance(node, Cast):

@@ -26,7 +26,7 @@ from tilery.ir.names import Names
 from tilery.ir.scope import Scope
 from tilery.ir.statements import For, Function, Let, Stmt
 from tilery.ir.types import INDEX, OWNER
-from tilery.ir.visit import children, statements, walk
+from tilery.ir.visit import statements, walk
 from tilery.passes.scalar.simplify.algebra import by_algebra
 from tilery.passes.scalar.simplify.range_rules import by_ranges
 
@@ -54,6 +54,7 @@ class ValueNumbering:
         self._counters = {x.var.name for x in statements(aside) if isinstance(x, For)}
         self._from_memory: set[str] = set()
         self._normal_forms: dict[Expr, Expr | None] = {}
+        self._parts: dict[Expr, Expr] = {}  # Guards repeat their parts, which are read only once.
         self._epoch = 0
         for param in function.params:
             self._enter(param)
@@ -93,18 +94,18 @@ class ValueNumbering:
     def emit(self, let: Let) -> Var:
         var, value = self._enter(let.var), let.value
         self.definitions[var.name] = value
-        if isinstance(value, Load) or any(map(self._is_from_memory, children(value))):
-            self._from_memory.add(var.name)
         if isinstance(value, Load):
+            self._from_memory.add(var.name)
             self.bounds.declare(var, self._counts.get(value.buffer))
         else:
+            if any(map(self._is_from_memory, value.children)):
+                self._from_memory.add(var.name)
             self.bounds.define(var, value)
         self.output.append(let)
         return var
 
     def assume(self, condition: Expr, truth: bool) -> None:
-        self.bounds.assume(condition, truth)
-        for part, holds in self.bounds.implications(condition, truth):
+        for part, holds in self.bounds.assume(condition, truth):
             if isinstance(part, Var):
                 self._equals[part.name] = Const(int(holds), type=part.type)
             elif isinstance(part, Binary) and part.op is (Op.EQ if holds else Op.NE):
@@ -112,11 +113,21 @@ class ValueNumbering:
 
     def read(self, old: Expr, name: Var | None = None) -> Expr:
         """Return the atom for an old expression. If that takes a new let, it is given the name."""
+        if isinstance(old, (Var, Const)):
+            return self._read_part(old)
+        self._parts = {}
+        return self.make(old.map_children(self._read_part), name)
+
+    def _read_part(self, old: Expr) -> Expr:
         if isinstance(old, Var):
             return self._current(self.old_names.get(old.name) or old)
         if isinstance(old, Const):
             return old
-        return self.make(old.map_children(self.read), name)
+        if (atom := self._parts.get(old)) is None:
+            atom = self.make(old.map_children(self._read_part))
+            if old.type is not OWNER:
+                self._parts[old] = atom
+        return atom
 
     def describe(self, old: Any) -> Any:
         """Return an old expression in new names, without any new code."""

@@ -8,6 +8,8 @@ from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.ir.build import add, le, lt, sub
 from tilery.ir.expressions import PREDICATES, Binary, Const, Expr, Op, Select, Unary, UnaryOp
 
+_REWRITTEN = (Op.WRAP, Op.MIN, Op.MAX, Op.MOD, Op.FLOORDIV)
+
 
 def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) -> Expr | None:
     """Return a simpler node, or None. `definition` gives the operation that a variable names."""
@@ -21,7 +23,7 @@ def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) ->
             match definition(value):
                 case Binary(Op.LT | Op.LE as op, a, b) if is_bounded(a.type):
                     return le(b, a) if op is Op.LT else lt(b, a)
-    if not node.type.is_integer:
+    if not node.type.is_integer or (isinstance(node, Binary) and node.op not in _REWRITTEN):
         return None
     zero = Const(0, type=node.type)
     match node:
@@ -31,9 +33,8 @@ def by_ranges(node: Expr, bounds: Bounds, definition: Callable[[Expr], Expr]) ->
             if bounds.at_most(index, zero, gap=1):
                 return add(index, extent)
         case Binary(Op.MIN | Op.MAX as op, a, b):
-            for low, high in ((a, b), (b, a)):
-                if bounds.at_most(low, high):
-                    return low if op is Op.MIN else high
+            if ordered := bounds.order(a, b):
+                return ordered[op is Op.MAX]
         case Binary(Op.MOD | Op.FLOORDIV as op, a, b):
             if bounds.at_most(zero, a) and bounds.at_most(a, b, gap=1):
                 return a if op is Op.MOD else zero

@@ -49,9 +49,8 @@ class _Sweep:
         for old in reversed(block.body):
             is_idle_free = isinstance(old, s.Free) and not kept
             if not is_idle_free and (stmt := self._statement(old)):
-                for child in stmt.children:
-                    self._use(child)
-                kept.append(map_variables(stmt, self._if_current))
+                self._use(stmt.children)
+                kept.append(map_variables(stmt, self._if_current) if stmt.variables else stmt)
         # A view that has gone takes its free along.
         kept = [x for x in kept if not isinstance(x, s.Free) or x.buffer in self._used]
         return Block(tuple(reversed(kept)), loc=block.loc)
@@ -62,16 +61,17 @@ class _Sweep:
             return variable if variable.buffer in self._live else None
         return variable
 
-    def _use(self, node: Node) -> None:
-        if isinstance(node, Var):
-            self.uses[node.name] += 1
-        elif isinstance(node, Expr):
-            if isinstance(node, (Load, AddressOf, OwnerOf)):
-                self._used.add(node.buffer)
-                if node.buffer in self._cells:
-                    self._live.add(node.buffer)
-            for child in node.children:
-                self._use(child)
+    def _use(self, nodes: tuple[Node, ...]) -> None:
+        for node in nodes:
+            if isinstance(node, Var):
+                self.uses[node.name] = self.uses.get(node.name, 0) + 1
+            elif isinstance(node, Expr):
+                if isinstance(node, (Load, AddressOf, OwnerOf)):
+                    self._used.add(node.buffer)
+                    if node.buffer in self._cells:
+                        self._live.add(node.buffer)
+                if node.children:
+                    self._use(node.children)
 
     def _statement(self, stmt: Stmt) -> Stmt | None:
         match stmt:
@@ -125,13 +125,13 @@ class _Sweep:
     def _loop(self, loop: s.For | s.While) -> Stmt | None:
         after = set(self._live)
         for stmt in reversed(list(statements(loop.body))):
-            match stmt:
-                case s.Let(_, Load(buffer)) if buffer in self._cells:
-                    self._live.add(buffer)
-                case s.Allocate(buffer):
-                    self._live.discard(buffer)
-                case s.Exit(label):
-                    self._live |= self._live_after.get(label, set())
+            if isinstance(stmt, s.Let):
+                if isinstance(stmt.value, Load) and stmt.value.buffer in self._cells:
+                    self._live.add(stmt.value.buffer)
+            elif isinstance(stmt, s.Allocate):
+                self._live.discard(stmt.buffer)
+            elif isinstance(stmt, s.Exit):
+                self._live |= self._live_after.get(stmt.label, set())
         body = self.block(loop.body)
         self._live |= after
         return replace(loop, body=body) if body.body or isinstance(loop, s.While) else None

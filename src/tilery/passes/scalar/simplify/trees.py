@@ -75,7 +75,7 @@ class _Trees:
                 tree.reads.add(self._memory.alias_class(node.buffer))
             return node if isinstance(node, (Block, Const)) else node.map_children(visit)
 
-        stmt = map_children(old, visit)
+        stmt = old.map_children(visit)
         match stmt:
             case s.Let(var) if self._uses[var.name] == 1:
                 movable[var.name] = tree
@@ -94,6 +94,8 @@ class _Trees:
 
     def described(self, stmt: Stmt) -> Stmt:
         """Spell out the source variables whose lets have gone, if they read no memory."""
+        if not stmt.variables:
+            return stmt
 
         def describe(node: Any, depth: int = 0) -> Any:
             if not isinstance(node, Var):
