@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.oracle import copy_arguments, lowered, run_ir
-from tilery import schedule
+from tilery import pipeline
 from tilery.ir.build import FALSE, block
 from tilery.ir.statements import Allocate, Block, Check, If
 from tilery.ir.visit import children, rewrite_statements
@@ -13,7 +13,7 @@ from tilery.ir.visit import children, rewrite_statements
 
 @pytest.fixture
 def array_passes_only(monkeypatch):
-    monkeypatch.setattr(schedule, "optimise_loops", lambda function, **_: function)
+    monkeypatch.setattr(pipeline, "schedule_passes", lambda options, remarks: ())
 
 
 def _fast(block):
