@@ -33,4 +33,5 @@ class Options:
     error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
     signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
     schedule: UserSchedule = ()  # the user's own, for the nests that it names
+    inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU

@@ -162,7 +162,7 @@ def lower(
 
 
 def _inlining(options: Options) -> frontend.Inlining:
-    if options.debug or options.schedule or options.target.has_device:
+    if options.inline_all or options.debug or options.schedule or options.target.has_device:
         return frontend.Inlining.ALL  # These need to see every loop in one function.
     pays, needed = frontend.Inlining.WHERE_IT_PAYS, frontend.Inlining.WHERE_NEEDED
     return pays if options.tuning.inline_helpers else needed

@@ -91,14 +91,16 @@ class Kernel(Picklable):
         """Return the loop nests of such a call. Each can be saved as JSCoP, to be edited."""
         from tilery.tools.report.scops import scops_of
 
-        return scops_of(self._compilation(self._values(args, keywords)))
+        # They must be the nests that `schedule=` will see.
+        return scops_of(self._compilation(self._values(args, keywords), inline_all=True))
 
-    def _compilation(self, values: tuple[object, ...]) -> Compilation:
+    def _compilation(self, values: tuple[object, ...], *, inline_all: bool = False) -> Compilation:
         from tilery.tools.report.compilation import Compilation
 
         try:
             arguments, values = self._signature(values), self._as_compiled(values)
-            return Compilation.of(self.py_func, arguments, self.options, values)
+            options = replace(self.options, inline_all=inline_all)
+            return Compilation.of(self.py_func, arguments, options, values)
         except CompileError as error:
             raise error.with_traceback(None) from None
 

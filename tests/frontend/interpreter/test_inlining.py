@@ -10,6 +10,7 @@ import pytest
 import tilery
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same, compiled, lowered
+from tilery.frontend.interpreter import inlining
 from tilery.ir.statements import Call, Role
 from tilery.ir.visit import statements
 
@@ -80,6 +81,23 @@ def test_a_tree_of_helpers_gives_code_in_proportion_to_its_depth():
 
     assert size(40) < 3 * size(20) < 6000
     assert_same(tree(10), 1.0)
+
+
+def test_a_tree_of_helpers_that_do_nothing_stays_small():
+    levels = "".join(f"def h{k + 1}(x): h{k}(x); h{k}(x)\n" for k in range(30))
+    assert len(callees(define(f"def h0(x): pass\n{levels}def f(x): h30(x)"), 1.0)) < 30
+
+
+def test_a_function_that_is_full_calls_a_helper_that_has_one_call(monkeypatch):
+    f = define(f"{LARGE}def f(t): return large(t * t + t, 1.0)")
+    monkeypatch.setattr(inlining, "FULL_FUNCTION", 1)
+    assert callees(f, 3.0) == ["large"]
+
+
+def test_the_limit_on_size_counts_all_the_functions(monkeypatch):
+    monkeypatch.setattr("tilery.frontend.interpreter.callees.MAX_OPERATIONS", 100)
+    with pytest.raises(tilery.CompileError, match="'f' is too large"):
+        lowered(tree(30), 1.0)
 
 
 def test_a_tree_whose_calls_alternate_in_type_stays_small():
@@ -291,3 +309,21 @@ def test_explain_names_the_calls_and_shows_the_helper():
     text = str(tilery.njit(with_calls(4)).explain(3.0))
     assert "'large' is compiled once" in text
     assert "for _ in range(8):" in text
+
+
+def double(a, b):
+    for i in range(len(a)):
+        b[i] = 2 * a[i]
+
+
+def doubles(x, y):
+    double(x, y)
+
+
+def test_explain_spells_a_helpers_guard_in_its_own_names():
+    assert "a and b do not overlap" in str(compiled(doubles, **CALLED).explain(A, A.copy()))
+
+
+def test_exported_nests_are_those_that_a_schedule_sees():
+    (scop,) = compiled(doubles, **CALLED).scops(A, A.copy())
+    assert scop.to_jscop() == compiled(doubles).scops(A, A.copy())[0].to_jscop()

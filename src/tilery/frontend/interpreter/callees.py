@@ -21,7 +21,7 @@ from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft, finish
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.translation import Restart, Translation
-from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value, alternatives
 from tilery.frontend.core.variables import assigned, value_of
 from tilery.frontend.interpreter.frame import Frame, Routine
@@ -32,6 +32,7 @@ from tilery.ir.expressions import AddressOf, Binary, Const, Expr, Math, Op, Var
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
+from tilery.syntax.limits import MAX_OPERATIONS, too_large
 from tilery.syntax.names import free_names, parameters
 
 _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
@@ -61,14 +62,14 @@ class Invocation:
 
 @dataclass(frozen=True)
 class _Callee:
-    """A finished function that is not recursive."""
+    """What a caller must know of a function."""
 
     name: str
     inputs: TypeSet
     result: TypeSet
     captures: tuple[Reference, ...]
-    returned_input: int | None  # If it always returns this argument, it has no result.
-    carries_flags: bool
+    returned_input: int | None = None  # If it always returns this argument, it has no result.
+    carries_flags: bool = False
 
 
 @dataclass
@@ -82,6 +83,7 @@ class Attempt:
     folded: dict[str, _Folded] = field(default_factory=dict)  # See `_folded_params`.
     dropped_constants: bool = False  # Some call passes a constant at run time.
     functions: int = 0
+    operations: int = 0  # This counts those of all functions but the one being translated.
     passed_limit: bool = False  # Inlining would not cure the error at hand.
     loop_floor: int = 0  # Code is in a loop of its own function where `loop_depth` is greater.
 
@@ -101,6 +103,7 @@ class Attempt:
 class ProgramTranslation(Translation):
     """A translation, with the interpreter's own state."""
 
+    name: str
     inliner: Inliner
     attempt: Attempt = field(default_factory=Attempt)
 
@@ -160,12 +163,14 @@ def call_recursive(b: Builder, call: Invocation) -> Value:
         _translate_recursive(Builder(translation, b.loc, call.mode), call)
     types, result = (translation.type_set((key, part)) for part in ("inputs", "result"))
     name, captures = translation.function_names[key], tuple(translation.captures)
-    return _emit_call(b, _Callee(name, types, result, captures, None, False), inputs)
+    callee = _Callee(name, types, result, captures)
+    return _emit_call(b, callee, inputs, types.pack_all(inputs))
 
 
 def _translate_recursive(b: Builder, call: Invocation) -> None:
     translation, key = b.translation, call.key
-    params, inputs = _receive(b, translation.type_set((key, "inputs")))
+    name = translation.function_names[key]
+    params, inputs = _receive(b, call, name, translation.type_set((key, "inputs")))
 
     def return_(value: Value) -> None:
         translation.widen((key, "result"), TypeSet.of(value))
@@ -174,7 +179,7 @@ def _translate_recursive(b: Builder, call: Invocation) -> None:
     b.inlining.append(call.types)
     _run(b, call, key, inputs, return_, repeats=True)
     results = tuple(translation.type_set((key, "result")).slots().values())
-    name, params = translation.function_names[key], params + captured_slots(b, translation.captures)
+    params += captured_slots(b, translation.captures)
     translation.functions.append(finish_function(b, name, params, results, Role.RECURSIVE))
 
 
@@ -193,13 +198,14 @@ def call_helper(b: Builder, call: Invocation, inputs: Tuple, group: CallGroup) -
         if (callee := _try_to_translate(b, call, inputs, group)) is None:
             return None
         known.append(callee)
-    constant = {n for n, arg in enumerate(callee.inputs.pack_all(inputs)) if isinstance(arg, Const)}
+    args = callee.inputs.pack_all(inputs)
+    constant = {n for n, arg in enumerate(args) if isinstance(arg, Const)}
     if any(used <= constant for used in attempt.folded[callee.name]):
         return None
     attempt.dropped_constants |= bool(constant)
     attempt.called.append((group, callee.inputs))
     b.carries_flags |= callee.carries_flags
-    result = _emit_call(b, callee, inputs)
+    result = _emit_call(b, callee, inputs, args)
     return result if callee.returned_input is None else inputs.items[callee.returned_input]
 
 
@@ -207,22 +213,29 @@ def _try_to_translate(
     caller: Builder, call: Invocation, given: Tuple, group: CallGroup
 ) -> _Callee | None:
     """Return the function, or None if the routine compiles only with more knowledge."""
-    translation = translation_of(caller)
+    translation, attempt = translation_of(caller), translation_of(caller).attempt
+    if attempt.operations + caller.mark() > MAX_OPERATIONS:
+        attempt.passed_limit = True
+        raise too_large(translation.name, caller.loc, expanded=True)
     b = Builder(translation, caller.loc, call.mode)
     b.inlining = [*caller.inlining, call.types]
     recursive, knew_short_axes = len(translation.function_names), translation.knows_short_axes
-    translation.attempt.unfinished.add(call.key)
+    attempt.unfinished.add(call.key)
+    attempt.operations += caller.mark()
     try:
         callee = _translate_helper(b, caller, call, given, group)
     except CompileError:
-        if translation.attempt.passed_limit:
+        attempt.passed_limit |= b.mark() > MAX_OPERATIONS
+        if attempt.passed_limit:
             raise
         if len(translation.function_names) == recursive:
             return None
         translation.inliner.share_less(call.key)
         raise Restart from None  # A recursive function may have been left unfinished.
     finally:
-        translation.attempt.unfinished.discard(call.key)
+        attempt.unfinished.discard(call.key)
+        attempt.operations -= caller.mark()
+    attempt.operations += b.mark() + 1
     if translation.knows_short_axes != knew_short_axes:
         raise Restart  # The callee saw only some of the arrays that this concerns.
     return callee
@@ -232,7 +245,8 @@ def _translate_helper(
     b: Builder, caller: Builder, call: Invocation, given: Tuple, group: CallGroup
 ) -> _Callee | None:
     translation, types = translation_of(b), group.inputs
-    params, inputs = _receive(b, types)
+    name = translation.attempt.new_name(call.routine)
+    params, inputs = _receive(b, call, name, types)
     for outside, inside in zip(leaves(given), leaves(inputs), strict=True):
         if isinstance(outside, Array) and isinstance(inside, Array):
             extents = [x for x in zip(outside.shape, inside.shape, strict=True) if x[1] in params]
@@ -259,7 +273,6 @@ def _translate_helper(
         assert isinstance(placeholder, Return)
         place.items[:] = [Return(result.pack_all(value), loc=placeholder.loc)]
 
-    name = translation.attempt.new_name(call.routine)
     role = Role.OPERATION if call.routine.is_library else Role.HELPER
     captures = tuple(reference for reference, (_, slots) in b.captured.items() if slots)
     params += captured_slots(b, captures)
@@ -323,14 +336,26 @@ def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folde
 # Both kinds of function
 
 
-def _receive(b: Builder, types: TypeSet) -> tuple[tuple[Var, ...], Tuple]:
-    """Return the parameters for some inputs, and the values that they make up."""
-    params = tuple(b.fresh("argument", type_, lasting=True) for type_ in types.slots().values())
-    inputs = types.unpack_all(b, params, "argument")
-    assert isinstance(inputs, Tuple)
+def _receive(
+    b: Builder, call: Invocation, function: str, types: TypeSet
+) -> tuple[tuple[Var, ...], Tuple]:
+    """Return the parameters for some inputs, and the values that they make up.
+
+    A parameter's name starts with its function's, so that a report can tell whose it is.
+    """
+    (record,) = types.members.values()
+    assert isinstance(record, RecordType)
+    names = (*parameters(call.routine.node), *(variable.name for variable in call.enclosing))
+    params: list[Var] = []
+    values = []
+    for name, item in zip(names, record.items, strict=True):
+        own = [b.fresh(f"{function}.{name}", x, lasting=True) for x in item.slots().values()]
+        params += own
+        values.append(item.unpack_all(b, own, name))
+    inputs = Tuple(tuple(values))
     arrays = (part for part in leaves(inputs) if isinstance(part, Array))
     b.extents.update(n for array in arrays for n in array.shape if isinstance(n, Var))
-    return params, inputs
+    return tuple(params), inputs
 
 
 def _run(
@@ -371,8 +396,8 @@ def _run(
         attempt.loop_floor = outer_floor
 
 
-def _emit_call(b: Builder, callee: _Callee, inputs: Tuple) -> Value:
-    args = callee.inputs.pack_all(inputs)
+def _emit_call(b: Builder, callee: _Callee, inputs: Tuple, args: tuple[Expr, ...]) -> Value:
+    """Emit a call, given the slots of its inputs, and return its result."""
     sections = [
         _section(array, position)
         for array in dict.fromkeys(x for x in leaves(inputs) if isinstance(x, Array))

@@ -121,11 +121,12 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     if group is None:
         return _inline(b, routine, types, mode, arguments)
     attempt.inlined.add(group)
-    first_item, first_call = len(b.draft.items), len(attempt.called)
+    first_item, first_name, first_call = len(b.draft.items), b.mark(), len(attempt.called)
     try:
         return _inline(b, routine, types, mode, arguments)
     finally:
-        group.measure(b.draft.items[first_item:], has_calls=len(attempt.called) > first_call)
+        has_calls = len(attempt.called) > first_call
+        group.measure(b.draft.items[first_item:], b.mark() - first_name, has_calls=has_calls)
 
 
 def _call_for_each(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
@@ -150,6 +151,7 @@ def _inline(
 
     caller, outer = b.loc, (b.mode, b.may_be_numpy)
     b.mode, b.may_be_numpy = mode, False
+    b.fresh("call")  # It counts towards the limit on size, even if the body does nothing.
     b.inlining.append(types)
     try:
         with b.within((routine.node, len(b.inlining))):

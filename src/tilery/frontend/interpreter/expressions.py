@@ -90,6 +90,7 @@ def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
+    """Emit the code of an expression, and return its value."""
     outer = frame.b.loc
     frame.move_to(node)
     value = _evaluate(frame, node)
@@ -156,7 +157,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
-    """Follows the left operands in a loop, since a long sum nests deeply."""
+    """Return a chain's value. It follows the left operands in a loop, since a sum nests deeply."""
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
@@ -170,7 +171,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
 
 
 def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
-    """A list display as a tuple, for where nothing can tell them apart. Tuples cost nothing."""
+    """Return a list display as a tuple, which costs nothing, where the two cannot be told apart."""
     if not isinstance(node, ast.List | ast.Tuple):
         return node
     items = [as_tuple(item) for item in node.elts] if nested else node.elts
@@ -178,7 +179,7 @@ def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
 
 
 def _is_numpy(callee: Value) -> bool:
-    """Whether it is NumPy's, and so takes a list for an array or a shape."""
+    """Return whether the callee is NumPy's, and so takes a list for an array or a shape."""
     if isinstance(callee, Method):
         return callee.receiver.cls is np.ndarray
     function = callee.value if isinstance(callee, Static) else None
@@ -197,7 +198,7 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
 
 
 def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
-    """For a global, or a chain of stored attributes through global objects that are not values."""
+    """Return where to find a global, or a stored attribute of a global object, or None."""
     if isinstance(node, ast.Name):
         return frame.reference(node.id)
     if isinstance(node, ast.Attribute):
@@ -209,7 +210,7 @@ def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
 
 
 def condition(frame: Frame, node: ast.expr) -> Expr:
-    """An expression's truth. The value of `a and b` is not needed for it, whatever its type."""
+    """Return an expression's truth. It does not need the value of `a and b`, whatever its type."""
     if not isinstance(node, ast.BoolOp):
         value, outer = evaluate(frame, node), frame.b.loc
         frame.move_to(node)
@@ -222,6 +223,8 @@ def condition(frame: Frame, node: ast.expr) -> Expr:
 
 
 def _also(frame: Frame, holds: Expr, is_and: bool, operand: ast.expr) -> Expr:
+    """Return the truth of `holds and operand`, or of `holds or operand`."""
+
     def further() -> Value:
         return boolean(condition(frame, operand))
 
@@ -271,7 +274,7 @@ def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]
 
 
 def define(frame: Frame, node: FunctionNode) -> Routine:
-    """An inner function. Its defaults are kept in variables that no source can name."""
+    """Return an inner function. Its defaults are kept in variables that no source can name."""
     b, a = frame.b, node.args
     if lazy := symbols(node).first_yield:
         refuse_syntax(frame, lazy)

@@ -25,6 +25,8 @@ ALWAYS_INLINED = 24
 BUDGET = 100  # This is for all the copies of a helper together.
 ARRAY_BUDGET = 600  # The nests of a helper that takes arrays may fuse with its caller's.
 LOOP_BUDGET = 2500  # A loop is vectorised and scheduled only if it holds no call.
+# Once a function has this many operations, it inlines only small helpers outside its loops.
+FULL_FUNCTION = 3000
 _LOOP_SIZE = _CALL_SIZE = 10
 
 _SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary helper.
@@ -58,11 +60,14 @@ class CallGroup:
     sites: dict[Hashable, int] = field(default_factory=dict)  # Unrolling copies a site.
     size: int = 0
     has_calls: bool = False
+    in_full_function: bool = False
 
     @property
     def is_called(self) -> bool:
         """Whether the helper is compiled once and called, given what is known so far."""
         copies = sum(self.sites.values())
+        if self.in_full_function and not 0 < self.size <= ALWAYS_INLINED:
+            return True
         if self.max_copies is not None:
             return copies > self.max_copies
         return copies > 1 and self.size > ALWAYS_INLINED and copies * self.size > self._budget
@@ -75,8 +80,10 @@ class CallGroup:
             return LOOP_BUDGET
         return ARRAY_BUDGET if self.inputs.declares_buffers else BUDGET
 
-    def measure(self, code: Iterable[Stmt | Draft | Compound], *, has_calls: bool) -> None:
-        """Record the size of one inlined copy, and whether it calls another helper."""
+    def measure(
+        self, code: Iterable[Stmt | Draft | Compound], names: int, *, has_calls: bool
+    ) -> None:
+        """Record an inlined copy: its code, how many names it took, and whether it has calls."""
         self.has_calls |= has_calls
         size, pending = 0, list(code)
         while pending:
@@ -88,7 +95,7 @@ class CallGroup:
                 size += _LOOP_SIZE if isinstance(item.head, For | While) else 1
             else:
                 size += _CALL_SIZE if isinstance(item, Call) else 1
-        self.size = max(self.size, size)
+        self.size = max(self.size, size, names)
 
 
 class Inliner:
@@ -117,6 +124,7 @@ class Inliner:
         first = CallGroup(key, in_loop, max_copies, types)
         group = self._groups.setdefault((key, in_loop, max_copies), first)
         group.inputs = group.inputs.join(types)
+        group.in_full_function |= not in_loop and b.mark() > FULL_FUNCTION
         site = b.inlining[-1], b.loc.line, b.loc.column, b.loc.end_column
         group.sites[site] = max(group.sites.get(site, 0), b.copies)
         return group

@@ -28,6 +28,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
+from tilery.syntax.limits import MAX_OPERATIONS
 from tilery.syntax.names import parameters
 from tilery.types import Signature
 
@@ -51,7 +52,7 @@ def translate(
     """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
-    translation = ProgramTranslation(debug, inliner=Inliner(inlining))
+    translation = ProgramTranslation(debug, name=routine.name, inliner=Inliner(inlining))
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
@@ -61,6 +62,8 @@ def translate(
         except Restart:
             continue
         except CompileError:
+            if translation.attempt.passed_limit or b.mark() > MAX_OPERATIONS:
+                raise
             # A result that is no longer constant may be needed at compile time.
             if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
                 continue
@@ -82,6 +85,10 @@ def translate(
 def _attempt(
     b: Builder, routine: Routine, arguments: tuple[Sig, ...], signatures: tuple[Signature, ...]
 ) -> Program:
+    """Return the program.
+
+    Raise Restart if something was learnt that changes code already emitted.
+    """
     translation, captures_before = b.translation, list(b.translation.captures)
     params: list[Var] = []
     values = {}
@@ -97,7 +104,7 @@ def _attempt(
     def leave(value: Value) -> NoReturn:
         sig, exprs = boundary.send(b, convert_result(value), exact=routine.source.is_region)
         with b.inside(b.slot()) as place:
-            b.emit(Return(exprs))  # completed once every result's type is known
+            b.emit(Return(exprs))  # It is completed once every result's type is known.
         returns.append((place, b.loc, sig, exprs))
         raise Unreachable
 
@@ -108,7 +115,7 @@ def _attempt(
     translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:
-        raise Restart  # every function must be handed every capture, and every stop show it
+        raise Restart  # A recursive function is handed every capture, and a stop shows them all.
 
     returns = [found for found in returns if found[0].is_kept]
     sigs = tuple(dict.fromkeys(sig for _, _, sig, _ in returns)) or (ConstantSig(None),)

@@ -36,6 +36,7 @@ from tilery.syntax.names import Names, bound_names
 
 
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
+    """Translate a routine's body. Every path ends in the frame's `return_`, or fails."""
     for name, value in arguments.items():
         frame.write(name, value)
     stops.at_function(frame)
@@ -118,7 +119,7 @@ def _block_until(frame: Frame, body: Sequence[ast.stmt], live: Names) -> None:
 
 
 def _stages(test: ast.expr) -> list[ast.expr]:
-    """The parts of an `and` to test in turn, so that `i < n` plainly guards the `a[i]` after it."""
+    """Return the parts of an `and` to test in turn, so that `i < n` guards a later `a[i]`."""
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
         return [test]
     stages: list[list[ast.expr]] = []
@@ -140,6 +141,7 @@ def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr]) -> None:
 
 
 def _update(frame: Frame, stmt: ast.AugAssign) -> None:
+    """Translate an augmented assignment."""
     b, target = frame.b, stmt.target
 
     def updated(old: Value) -> Value:

@@ -25,7 +25,7 @@ from tilery.api.specialise import compiling
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
 from tilery.ir.grids import Grid
 from tilery.ir.printer import show
-from tilery.ir.statements import Bind, Program
+from tilery.ir.statements import Bind, Function, Program
 from tilery.ir.visit import bound_names, map_children, statements
 from tilery.options import Options
 from tilery.polyhedral.scop import Scop
@@ -78,6 +78,8 @@ class Compilation:
             inputs.append((".".join((place.name, *place.attributes)), capture.sig, resolve(place)))
         found = [slot for given in inputs for slot in _slots(*given)]
         slots: dict[Expr, Slot] = dict(zip(program.functions[0].params, found, strict=True))
+        for callee in program.functions[1:]:
+            slots = _callee_slots(callee) | slots
         return Compilation(function, arguments, options, remarks, stages, slots)
 
     @property
@@ -113,7 +115,8 @@ class Compilation:
     def lets(self) -> dict[str, Expr]:
         entry = self.planned.functions[0]
         on_device = bound_names(*(x for x in statements(entry.body) if isinstance(x, Grid)))
-        return {k: v for k, v in Definitions(entry).values.items() if k not in on_device}
+        ambiguous = on_device | bound_names(*(x.body for x in self.planned.functions[1:]))
+        return {k: v for k, v in Definitions(entry).values.items() if k not in ambiguous}
 
     @cached_property
     def _addresses(self) -> dict[Buffer, Expr]:
@@ -155,6 +158,20 @@ class Compilation:
             return Var(slot.spelling, type=node.type) if slot else map_children(node, rename)
 
         return show(rename(self.expanded(expr)))
+
+
+def _callee_slots(function: Function) -> dict[Expr, Slot]:
+    """Return the parameters of a called function. Their values are known only while it runs."""
+    prefix = f"{function.name}."
+    found: dict[Expr, Slot] = {x: Slot(x.name.removeprefix(prefix), None) for x in function.params}
+    for view in function.body.body:
+        if isinstance(view, Bind) and view.address in function.params:
+            name = view.buffer.name
+            found[view.address] = Slot(f"{name}.ctypes.data", None, name, "address")
+            for role, parts in (("shape", view.shape), ("strides", view.strides)):
+                own = ((axis, x) for axis, x in enumerate(parts) if x in function.params)
+                found |= {x: Slot(f"{name}.{role}[{axis}]", None, name, role) for axis, x in own}
+    return found
 
 
 def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
