@@ -261,3 +261,21 @@ def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back():
     np.random.seed(1)
     assert np.array_equal(result, f(rand(500))) and counts["dispatches"] == 2
     assert [warning.lineno for warning in said] == [f.__code__.co_firstlineno + 2]
+
+
+def test_a_large_helper_that_is_used_often_still_runs_on_the_device():
+    def smooth(a, out):
+        for i in range(1, len(a) - 1):
+            x = a[i - 1] - 2 * a[i] + a[i + 1]
+            for _ in range(20):
+                x = x * 0.5 + (x * x - a[i]) * (x + a[i - 1]) * 0.001 - min(x, a[i + 1]) * 0.01
+                x = max(x, -1.0) if x < a[i] else min(x * a[i], 1.0) - abs(x - a[i + 1]) * 0.125
+            out[i] = x
+
+    def f(a, b):
+        smooth(a, b)
+        smooth(b, a)
+        smooth(a, b)
+        smooth(b, a)
+
+    assert assert_on_device(f, rand(500), rand(500))["dispatches"] == 4

@@ -75,7 +75,10 @@ class BailoutKernel(Kernel):
 
 
 def _check_argument(name: str, value: object) -> None:
-    """A list is refused: its copy may cost more than the call, so only a region makes one."""
+    """Raise Bailout for an argument that is not compiled.
+
+    A list is one: its copy may cost more than the call, so only a region makes that copy.
+    """
     if not fits_64_bits(value):
         raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has")
     try:

@@ -123,7 +123,7 @@ class GridMapping:
     """Shapes the workgroups at run time, so that a short axis wastes few invocations."""
 
     def __init__(self, nest: Nest, axes: GridAxes, bits: Expr | None = None) -> None:
-        """A workgroup takes `2 ** bits` iterations: by default, one for each invocation."""
+        """Give each workgroup `2 ** bits` iterations: by default, one for each invocation."""
         self.before: list[Stmt] = []  # The host runs these ahead of the grid.
         self._context, self._loops = nest.context, [loop.node for loop in axes.loops(nest)]
         self._box = box_of(self._loops)
