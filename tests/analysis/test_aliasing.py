@@ -47,7 +47,11 @@ def writing(*buffers):
 
 def test_only_these_pairs_may_overlap():
     memory = Memory(FUNCTION)
-    pairs = {x.name + " " + y.name for x, y in combinations(BUFFERS.values(), 2) if memory.may_overlap(x, y)}
+    pairs = {
+        x.name + " " + y.name
+        for x, y in combinations(BUFFERS.values(), 2)
+        if memory.may_overlap(x, y)
+    }
     assert pairs == {"a b", "a unknown", "b unknown", "unknown view", "fresh view"}
 
 
