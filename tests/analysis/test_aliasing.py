@@ -72,6 +72,17 @@ def test_arguments_are_apart_on_a_condition_that_counts_once_it_is_accepted():
     assert len(aliasing.conditions) == 1
 
 
+def test_nothing_is_concluded_from_one_of_several_declarations():
+    first, second = (
+        block(bind(VIEW, *PARAMS[:2])),
+        block(bind(VIEW, OwnerOf(FRESH), AddressOf(FRESH))),
+    )
+    body = block(bind(A, *PARAMS[:2]), first, Allocate(FRESH, SHAPE), second, Return())
+    memory = Memory(replace(FUNCTION, body=body))
+    assert memory.may_overlap(VIEW, FRESH)
+    assert memory.may_overlap(VIEW, A)
+
+
 def test_an_opaque_call_changes_all_but_private_buffers():
     memory, call = Memory(FUNCTION), effects(HostCall(print, (), ()))
     assert [x for x in (A, OTHER, PRIVATE) if memory.may_change(call, [x])] == [A, OTHER]

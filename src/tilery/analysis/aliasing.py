@@ -12,6 +12,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -21,8 +22,9 @@ from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import Effects, effects
 from tilery.analysis.overlap import apart, apart_or_same, elements_apart
 from tilery.ir.expressions import Buffer, Const, Expr, OwnerOf, Var
-from tilery.ir.statements import Allocate, Bind, Function
+from tilery.ir.statements import Allocate, Bind, Function, Let
 from tilery.ir.types import OWNER
+from tilery.ir.visit import statements
 
 Declarations = Mapping[Buffer, Allocate | Bind]  # They are in the order in which they run.
 AliasClass = Buffer | None  # None stands for all the buffers that are bound or have escaped.
@@ -31,7 +33,7 @@ _Test = Callable[..., Expr]
 
 
 class Memory:
-    """Says what is certain of a function's buffers. Only simplified code shows the roots."""
+    """Says what is certain of a function's buffers."""
 
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -58,11 +60,14 @@ class Memory:
 
     def root(self, buffer: Buffer) -> _Root:
         """Return the allocation or the parameter that owns the memory, if that is known."""
-        return _root(buffer, self.effects.declares, self.definitions.resolve, self._function.params)
+        root = _root(buffer, self._sole_declarations, self._resolve, self._function.params)
+        return None if isinstance(root, Buffer) and root in self._repeated else root
 
     def may_overlap(self, a: Buffer, b: Buffer) -> bool:
         if a is b or a.alias_set is not b.alias_set or self.is_private(a) or self.is_private(b):
             return a is b
+        if a not in self._positions or b not in self._positions:
+            return not all(isinstance(self.effects.declares[x], Allocate) for x in (a, b))
         return _may_overlap(self.root(a), self.root(b), self._positions[a], self._positions[b])
 
     def may_change(self, code: Effects, buffers: Iterable[Buffer]) -> bool:
@@ -75,7 +80,25 @@ class Memory:
 
     @cached_property
     def _positions(self) -> dict[Buffer, tuple[int, bool]]:
-        return _positions(self.effects.declares)
+        return _positions(self._sole_declarations)
+
+    @cached_property
+    def _repeated(self) -> set[Buffer | str]:
+        """Return what has several declarations, as it may in code that is not yet simplified."""
+        counts = Counter(
+            stmt.var.name if isinstance(stmt, Let) else stmt.buffer
+            for stmt in statements(self._function.body)
+            if isinstance(stmt, (Let, Allocate, Bind))
+        )
+        return {key for key, count in counts.items() if count > 1}
+
+    @cached_property
+    def _sole_declarations(self) -> Declarations:
+        return {b: found for b, found in self.effects.declares.items() if b not in self._repeated}
+
+    def _resolve(self, value: Expr) -> Expr:
+        is_ambiguous = isinstance(value, Var) and value.name in self._repeated
+        return value if is_ambiguous else self.definitions.resolve(value)
 
 
 class Aliasing(Memory):

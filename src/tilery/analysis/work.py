@@ -11,7 +11,7 @@ from tilery.ir.build import add, cast, const, max_, mul, shr, sub
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Block, Call, For, If, Labelled, Stmt, While
 from tilery.ir.types import FLOAT64
-from tilery.ir.visit import bound_names, free_vars, substitute
+from tilery.ir.visit import substitute
 
 UNKNOWN_TRIPS = 16  # This is the guess for a loop whose length depends on data.
 
@@ -22,7 +22,7 @@ def work(*body: Stmt, unknown: Iterable[str] = ()) -> Expr:
     It is a float64, since a product of extents can overflow. The `unknown` variables are not in
     scope where it is evaluated.
     """
-    return _work(body, {}, bound_names(*body).union(unknown))
+    return _work(body, {}, effects(*body).binds.union(unknown))
 
 
 def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) -> Expr:
@@ -81,7 +81,8 @@ def _call(call: Call, middles: Mapping[str, Expr], inner: set[str]) -> Expr:
 
 
 def _known(expr: Expr, inner: set[str]) -> bool:
-    return inner.isdisjoint(free_vars(expr)) and not effects(expr).reads
+    found = effects(expr)
+    return inner.isdisjoint(found.names) and not found.reads
 
 
 def _times(a: Expr, b: Expr) -> Expr:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
+from tilery.analysis.effects import effects
 from tilery.ir.grids import Dispatch
-from tilery.ir.statements import Check, HostCall, Program, Stmt
+from tilery.ir.statements import HostCall, Program, Stmt
 from tilery.ir.visit import rewrite_statements, statements
 from tilery.runtime.device import hooks
 from tilery.runtime.device.interface import Shader
@@ -19,7 +20,7 @@ def shaders_of(program: Program, target: GpuTarget) -> dict[Dispatch, Shader]:
         for stmt in statements(*(function.body for function in program.functions))
         if isinstance(stmt, HostCall) and isinstance(stmt.function, Dispatch)
     }
-    may_fail = any(isinstance(s, Check) for x in found for s in statements(x.shader.body))
+    may_fail = any(effects(x.shader.body).checks for x in found)
     return {dispatch: target.emit_shader(dispatch, others_may_fail=may_fail) for dispatch in found}
 
 

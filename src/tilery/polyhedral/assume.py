@@ -15,6 +15,7 @@ import islpy as isl
 from tilery.analysis.aliasing import no_overlap
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
+from tilery.analysis.integers.constants import CHECKED_OPERATION
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, all_of, in_range, le, lt, not_
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var
@@ -32,11 +33,10 @@ from tilery.ir.statements import (
     While,
 )
 from tilery.ir.types import BOOL, INDEX
-from tilery.ir.visit import bound_names, map_children, map_variables, substitute, walk
+from tilery.ir.visit import map_children, map_variables, substitute, walk
 from tilery.polyhedral.speculate import as_select
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
-EXACT_RESULT = {Op.ADD_FITS: Op.ADD, Op.SUB_FITS: Op.SUB, Op.MUL_FITS: Op.MUL}
 _MAX_SPELLED_NODES = 48  # a larger expression keeps its let
 _MAX_COUNTER_GAIN = 16
 _ORDINARY_SIZE = 8  # an assumption that fails for all parameters from here up is not worth making
@@ -80,7 +80,7 @@ class _Place:
 class _Assumer:
     def __init__(self, body: Sequence[Stmt], around: Surroundings, may_rewrite: bool) -> None:
         self._around, self._isl, self._may_rewrite = around, around.translator, may_rewrite
-        self._inner = bound_names(*body)
+        self._inner = effects(*body).binds
         self._allocated = effects(*body).declares
         self._granted: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
         self._failures: list[isl.Set] = []
@@ -160,8 +160,8 @@ class _Assumer:
                     return index
                 if self._grant(lt(index, 0), place):
                     return Linear.of(add(index, extent)).expr()
-            case Binary(op, a, b) if op in EXACT_RESULT and a.type == INDEX:
-                result = Binary(EXACT_RESULT[op], a, b)
+            case Binary(op, a, b) if op in CHECKED_OPERATION and a.type == INDEX:
+                result = Binary(CHECKED_OPERATION[op], a, b)
                 if self._is_affine(result, place) and not self._is_invariant(result):
                     self._adopt(place, result)
                     return Const(1, type=BOOL)
@@ -235,7 +235,7 @@ class _Assumer:
         )
 
     def _is_worth_spelling(self, value: Expr, place: _Place) -> bool:
-        small = sum(1 for _ in walk(value)) <= _MAX_SPELLED_NODES
+        small = value.node_count <= _MAX_SPELLED_NODES
         return small and (self._is_affine(value, place) or self._is_invariant(value))
 
 

@@ -26,7 +26,7 @@ from tilery.ir.statements import (
     Stmt,
     While,
 )
-from tilery.ir.visit import bound_names, children, free_vars, statements, walk
+from tilery.ir.visit import children, free_vars, statements, walk
 from tilery.location import Location
 
 MAX_NODES = 6000  # in one part; a larger nest is searched for smaller ones
@@ -156,10 +156,10 @@ def _names_used(stmt: Stmt) -> list[str | Buffer]:
 
 
 def _possible_stops(body: Sequence[Stmt], start: int) -> list[int]:
-    stops, size = [start + 1], sum(1 for _ in walk(body[start]))
+    stops, size = [start + 1], body[start].node_count
     for position in range(start + 1, len(body)):
         stmt = body[position]
-        size += sum(1 for _ in walk(stmt))
+        size += stmt.node_count
         guarded = isinstance(stmt, If) and stmt.guard
         if size > MAX_NODES or len(stops) == _MAX_NESTS or guarded or rejection(stmt):
             break
@@ -182,7 +182,7 @@ def _close(
         movable = isinstance(stmt, Let | Allocate) and not effects(stmt).reads
         movable = movable and stuck.isdisjoint(free_vars(stmt))
         match stmt:
-            case Let(var) if movable and var.name not in bound_names(*inside):
+            case Let(var) if movable and var.name not in effects(*inside).binds:
                 before.append(stmt)
                 continue
             case Let(var):

@@ -65,7 +65,7 @@ def _outcome(body: Sequence[Stmt]) -> dict[_Element, Expr] | None:
                 stored[buffer, tuple(map(value_of, indices))] = value_of(value)
             case _:
                 return None
-        if sum(1 for _ in walk(*known.values(), *stored.values())) > _MAX_NODES:
+        if sum(x.node_count for x in (*known.values(), *stored.values())) > _MAX_NODES:
             return None
     return None if own.keys() & effects(*stored.values()).reads else stored
 

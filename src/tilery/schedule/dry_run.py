@@ -28,7 +28,7 @@ from tilery.ir.statements import (
     Store,
 )
 from tilery.ir.types import FLOAT64
-from tilery.ir.visit import bound_names, free_vars, rewrite_statements, statements
+from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.schedule.transforms.isolate import without_dead_lets
 
 _PROBED = 256  # one part in so many of the checks is first run in order
@@ -46,7 +46,7 @@ def dry_run(body: Sequence[Stmt], passed: Buffer, declarations: Declarations) ->
     kinds = {stmt.exception for stmt in statements(*body) if isinstance(stmt, Check)}
     if len(kinds) < (1 if visible else 2):
         return None
-    found = _split(body, passed, bound_names(*body))
+    found = _split(body, passed, set(effects(*body).binds))
     return found if found.checks else None
 
 

@@ -19,7 +19,7 @@ from tilery.ir.build import add, block, const, floordiv, max_, min_, mul
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.grids import LOCAL, Grid
 from tilery.ir.statements import Allocate, Block, For, Stmt, Store
-from tilery.ir.visit import bound_names, free_vars, rewrite_statements, statements
+from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule
@@ -73,7 +73,7 @@ def _scratch_arrays(nest: Nest) -> dict[Allocate, tuple[Expr, ...]] | None:
 
     Return None if the data decides the shape of one.
     """
-    inner, found = bound_names(nest.loop), {}
+    inner, found = effects(nest.loop).binds, {}
     counters = [loop.var for loop in nest.parallel_band]
     box = box_of(loop.node for loop in nest.parallel_band)
     for stmt in statements(nest.loop):

@@ -39,7 +39,7 @@ from tilery.ir.build import (
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.grids import GROUP, LOCAL, Barrier, Grid, Shared
 from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
-from tilery.ir.visit import Node, bound_names, flattened, free_vars, rewrite, substitute, walk
+from tilery.ir.visit import Node, flattened, free_vars, rewrite, substitute, walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule
@@ -161,7 +161,7 @@ def _is_tileable(nest: Nest, body: _Body, policy: GpuPolicy) -> bool:
         and not any(stmt.shape or stmt.zeroed for stmt in allocations)
         and not effects(*body.before).checks  # An invocation that fails would miss the barriers.
         and not any(x.buffer in written or effects(*x.indices).reads for x in body.operands)
-        and bound_names(*body.before, *steps).isdisjoint(free_vars(*body.operands))
+        and effects(*body.before, *steps).binds.isdisjoint(free_vars(*body.operands))
     )
 
 

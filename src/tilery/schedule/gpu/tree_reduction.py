@@ -45,7 +45,7 @@ from tilery.ir.build import (
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load
 from tilery.ir.grids import LOCAL, Barrier, Fallible, Grid, Shared
 from tilery.ir.statements import Allocate, For, If, Label, Let, Stmt, Store
-from tilery.ir.visit import bound_names, free_vars, statements, walk
+from tilery.ir.visit import free_vars, statements, walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule
@@ -209,7 +209,7 @@ def _fit(found: Sequence[_Accumulator], limits: GpuLimits, policy: GpuPolicy) ->
 
 
 def _accumulators(loop: For) -> list[_Accumulator]:
-    inner, private = bound_names(loop), effects(loop).declares
+    inner, private = effects(loop).binds, effects(loop).declares
     stores: dict[Buffer, list[Store]] = {}
     for stmt in statements(loop):
         if isinstance(stmt, Store) and stmt.buffer not in private:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from tilery.analysis.effects import reads_memory
 from tilery.ir.expressions import Const, Expr, Load, Var
 from tilery.ir.statements import Let, Stmt, Stop, Store
 from tilery.ir.visit import Node, free_vars, map_children, substitute, walk
@@ -46,7 +47,7 @@ def split_operands(contraction: Contraction) -> Body:
         if not is_operand(node):
             return node if isinstance(node, Load) else map_children(node, extract)
         names = free_vars(node)
-        if counters.isdisjoint(names) and not any(isinstance(n, Load) for n in walk(node)):
+        if counters.isdisjoint(names) and not reads_memory(node):
             return node
         table, stem = (body.of_columns, "column") if column in names else (body.of_rows, "row")
         return table.setdefault(node, Var(f"#{stem}{len(table)}", type=node.type))

@@ -19,7 +19,7 @@ from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, block, ceildiv, le, lt, max_, min_, mul, select, sub
 from tilery.ir.expressions import Buffer, Const, Expr, Load
 from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
-from tilery.ir.visit import Node, bound_names, flattened, free_vars, rewrite, substitute
+from tilery.ir.visit import Node, flattened, rewrite, substitute
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Jam, Schedule
@@ -75,7 +75,7 @@ def _with_last_result_kept(loop: For) -> tuple[Block, Block]:
     *lets, store = flattened(loop.body)
     if not isinstance(store, Store) or not all(isinstance(stmt, Let) for stmt in lets):
         return Block(), loop.body
-    if effects(*store.indices).reads or bound_names(*lets) & free_vars(*store.indices).keys():
+    if effects(*store.indices).reads or effects(*lets).binds & effects(*store.indices).names:
         return Block(), loop.body
     last = [Linear.of(substitute(x, {loop.var.name: sub(loop.var, 1)})) for x in store.indices]
     cell = Buffer(store.buffer.name, store.buffer.type)
