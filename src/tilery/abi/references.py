@@ -36,7 +36,7 @@ def _identity(value: object) -> object:
     """The compiler makes tuples and numbers anew whenever it needs them."""
     if is_tuple(value):
         return type(value), *map(_identity, value)
-    if type(value) in (float, complex, range, slice) or isinstance(value, np.generic):
+    if type(value) in (float, complex, bytes, range, slice) or isinstance(value, np.generic):
         return type(value), repr(value)
     return ConstantSig(value)
 

@@ -79,6 +79,24 @@ def test_a_long_tuple_is_a_table():
     assert_same(f, pairs, 40)
 
 
+@pytest.mark.parametrize("length", [20, 300])
+def test_a_long_tuple_of_constants(length):
+    items = tuple((k * k % 7, k % 3 == 0) for k in range(length))
+    f = define(f"def f(k): return {items}[k], sum(x for x, flag in {items} if flag)")
+    assert_same(f, length - 2)
+
+
+@pytest.mark.parametrize("cls", [int, np.complex64, np.bool])
+def test_a_long_tuple_of_numbers_takes_one_parameter(cls):
+    def f(t, k):
+        return t[k], t[-2], [x for x in t if x], t[60:]
+
+    items = tuple(cls(k * k % 5) for k in range(70))
+    assert len(sig_of(items).slots) == 1
+    assert_same(f, items, 3)
+    assert_same(f, (*items[1:], cls(1)), -1)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any
 
 from tilery.abi.introspection import is_tuple
+from tilery.abi.models.long_tuples import LEAST_LENGTH, LongTupleSig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.native.language import Words, c, runtime_function
 from tilery.abi.native.records import Converter, Object
 from tilery.abi.native.writer import RecordWriter
@@ -68,7 +70,13 @@ def _describe(items: tuple[object, ...]) -> Sig | None:
     if len(items) > MAX_ITEMS:
         hint = f"The limit is {MAX_ITEMS:,}. Convert it with np.array(...) first."
         raise UnsupportedTypeError(f"a tuple of {len(items):,} items", hint)
-    return TupleSig(tuple(map(sig_of, items)), type(items)) if is_tuple(items) else None
+    if not is_tuple(items):
+        return None
+    sigs = tuple(map(sig_of, items))
+    is_long = type(items) is tuple and len(sigs) >= LEAST_LENGTH and len(set(sigs)) == 1
+    if is_long and isinstance(sigs[0], ScalarSig):
+        return LongTupleSig(sigs[0], len(sigs))
+    return TupleSig(sigs, type(items))
 
 
 @runtime_function

@@ -21,7 +21,8 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def runtime_function(function: F) -> F:
     """Adds a function from outside `runtime.native` to the library. Its name must be unique."""
-    assert function.__name__ not in ROUTINES, f"two routines are named '{function.__name__}'"
+    known = ROUTINES.get(function.__name__, function)  # An interrupted import is run again.
+    assert known.__module__ == function.__module__, f"two functions are named {function.__name__}"
     ROUTINES[function.__name__] = function
     return function
 
@@ -33,8 +34,8 @@ class Record(int):
 
     def __init_subclass__(cls) -> None:
         for name in cls.__annotations__:
-            assert name not in OFFSETS, f"two records have a field '{name}'"
-            OFFSETS[name] = cls.WORDS * WORD
+            offset = OFFSETS.setdefault(name, cls.WORDS * WORD)
+            assert offset == cls.WORDS * WORD, f"two records have a field '{name}'"
             cls.WORDS += 1
 
 

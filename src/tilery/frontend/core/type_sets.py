@@ -184,7 +184,7 @@ class TypeSet:
         """The slots that matter to a value of this form; the others may hold anything."""
         conditions, packed = {}, []
         for when, case in cases(value):
-            key = _type_of(case).key
+            key = case.kind if isinstance(case, Scalar) else _type_of(case).key
             conditions[key] = when
             if isinstance(case, Scalar):
                 slots = self._number_slots[key].items()

@@ -6,8 +6,9 @@ Values are immutable. Their expressions read no memory, and so mean the same whe
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from ctypes import c_float
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
 )
 _PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 _MACHINE_TYPES = tuple(of_dtype(np.dtype(code)) for code in "bBhHiIqQfd")
+_FLOAT_TYPES = tuple(type_ for type_ in _MACHINE_TYPES if type_.is_float)
 _SIGNIFICAND_BITS = {32: 24, 64: 53}
 
 
@@ -139,7 +141,7 @@ class Scalar(Value):
     def dtype(self) -> np.dtype[Any]:
         return self.kind.dtype
 
-    @property
+    @cached_property
     def type(self) -> Type:
         return of_dtype(self.dtype)
 
@@ -156,7 +158,7 @@ class Scalar(Value):
         """The real part, in the number's own machine type."""
         return expr_builders.cast(self.parts[0], self.type)
 
-    @property
+    @cached_property
     def exprs(self) -> tuple[Expr, ...]:
         """One part, or two for a complex number, in its own machine type."""
         return self.parts_as(self.type, 1 + self.is_complex)
@@ -165,7 +167,7 @@ class Scalar(Value):
         parts = (*self.parts, const(0, type_))[:count]
         return tuple(expr_builders.cast(part, type_) for part in parts)
 
-    @property
+    @cached_property
     def constant(self) -> Any:
         """The Python or NumPy object, if it is known now; otherwise None."""
         values = [part.value for part in self.exprs if isinstance(part, Const)]
@@ -173,13 +175,13 @@ class Scalar(Value):
             return None
         return self.cls(complex(*values) if self.is_complex else values[0])
 
-    @property
+    @cached_property
     def holders(self) -> frozenset[Type]:
         """Every machine type that is sure to hold it exactly."""
         if self.constant is None:
             return _wider(self.type) | _wider(self.parts[0].type) | self.fits
         values = [part.value for part in self.exprs if isinstance(part, Const)]
-        candidates = (t for t in _MACHINE_TYPES if t.is_float or self.is_integral)
+        candidates = _MACHINE_TYPES if self.is_integral else _FLOAT_TYPES
         return _wider(self.type) | {t for t in candidates if all(_holds(t, v) for v in values)}
 
     def map_exprs(self, function: Callable[[Expr], Expr]) -> Scalar:
@@ -188,8 +190,8 @@ class Scalar(Value):
 
 def _holds(type_: Type, number: int | float) -> bool:
     if type_.is_float:
-        with np.errstate(over="ignore"):
-            return number != number or const(number, type_).value == number
+        rounded = float(number) if type_.bits == 64 else c_float(number).value
+        return number != number or rounded == number
     return type_.limits[0] <= number <= type_.limits[1]
 
 

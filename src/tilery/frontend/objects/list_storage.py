@@ -97,13 +97,15 @@ class List(Value):
         slots = {key: b.load(column, index) for key, column in self._columns(b).items()}
         return self.type_set.unpack(b, slots, "item")
 
-    def store(self, b: Builder, index: Expr, value: Value) -> None:
-        self.admit(value)
+    def store(self, b: Builder, index: Expr, *values: Value) -> None:
+        """Store values from this index on. The caller has seen to it that there is room."""
+        for value in values:
+            self.admit(value)
         self.expose(b)
-        for column, slot in zip(
-            self._columns(b).values(), self.type_set.pack_all(value), strict=True
-        ):
-            b.emit(Store(column, (index,), slot))
+        columns, types = self._columns(b).values(), self.type_set
+        for offset, value in enumerate(values):
+            for column, slot in zip(columns, types.pack_all(value), strict=True):
+                b.emit(Store(column, (expr_builders.add(index, offset),), slot))
 
     def append(self, b: Builder, value: Value) -> None:
         self.admit(value)

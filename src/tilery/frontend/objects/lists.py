@@ -21,8 +21,7 @@ def _list(b: Builder, iterable: Value | None = None, /) -> Value:
     iterable = iterable or Tuple(())
     if isinstance(iterable, Tuple) and iterable.items:
         result = new_list(b, *iterable.items, length=Const(len(iterable.items)))
-        for position, item in enumerate(iterable.items):
-            result.store(b, Const(position), item)
+        result.store(b, Const(0), *iterable.items)
         return result
     result = new_list(b)
     for_each(b, iterable, lambda item: result.append(b, item))

@@ -11,9 +11,12 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.introspection import defaults_of
+from tilery.abi.models.long_tuples import LongTupleSig
+from tilery.abi.references import Lookup, Query, Reference
 from tilery.frontend.core import convert, expr_builders
+from tilery.frontend.core.boundary import receiver
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import known_int, query
+from tilery.frontend.core.captures import capture, known_int, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.iteration import Generator, Indexed, Rolling, iterator
@@ -36,14 +39,18 @@ from tilery.frontend.core.values import (
     check_tuple_length,
     constant,
 )
-from tilery.ir.expressions import Buffer, Const, Expr, Var
-from tilery.ir.statements import Allocate, Store
-from tilery.ir.types import INDEX, OWNER
+from tilery.frontend.objects.array import Array
+from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
+from tilery.ir.statements import Allocate, Bind, Let, Store
+from tilery.ir.types import ADDRESS, INDEX, OWNER, to_dtype
 
 MAX_UNROLLED = 32  # Past so many copies of a body, a tuple of one type always gets a real loop.
 _SHORT_RANGE = 5  # The optimiser unrolls a loop of up to so many iterations.
 _SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
 _MAX_SELECTED = 16  # More numbers than this are looked up in a table.
+_MAX_STORED = (
+    256  # A longer table of constants is a hidden argument, since stores are slow to compile.
+)
 
 
 def item_at(b: Builder, items: Sequence[Value], index: Expr) -> Value:
@@ -64,19 +71,46 @@ def item_at(b: Builder, items: Sequence[Value], index: Expr) -> Value:
 def _slot_at(b: Builder, column: tuple[Expr, ...], index: Expr) -> Expr:
     if (step := _common_difference(column)) is not None:
         return b.let(expr_builders.add(column[0], expr_builders.mul(index, step)))
+    if table := b.tables.get(column):
+        return b.load(table, index)
     is_fixed = all(
         isinstance(x, Const) or (isinstance(x, Var) and b.is_parameter(x)) for x in column
     )
     if len(column) <= _MAX_SELECTED or not is_fixed or column[0].type == OWNER:
         return _selected(b, column, index, 0)
-    if column not in b.tables:
-        b.tables[column] = table = Buffer("tuple", column[0].type, 1)
-        with b.inside(b.prologue):
-            b.source_variables = ()
-            b.emit(Allocate(table, (Const(len(column)),)))
-            for position, slot in enumerate(column):
-                b.emit(Store(table, (Const(position),), slot))
-    return b.load(b.tables[column], index)
+    values = [x.value for x in column if isinstance(x, Const)]
+    if len(values) == len(column) > _MAX_STORED:
+        data = np.array(values, to_dtype(column[0].type))
+        array = capture(
+            b, Reference(Query(np.frombuffer, (data.tobytes(), data.dtype)), Lookup.QUERY)
+        )
+        assert isinstance(array, Array)
+        return array.load(b, [index]).expr
+    b.tables[column] = table = Buffer("tuple", column[0].type, 1)
+    with b.inside(b.prologue):
+        b.source_variables = ()
+        b.emit(Allocate(table, (Const(len(column)),)))
+        for position, slot in enumerate(column):
+            b.emit(Store(table, (Const(position),), slot))
+    return b.load(table, index)
+
+
+@receiver(LongTupleSig)
+def _receive_long(b: Builder, sig: LongTupleSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    """Each item gets a load, which is dropped unless that very item is used."""
+    types, start = sig.item.slots, expr_builders.cast(slots[0], INDEX)
+    shape, strides = (Const(sig.length),), (Const(len(types) * INDEX.size),)
+    columns = []
+    for position, type_ in enumerate(types):
+        table = Buffer(name, type_, 1)
+        address = expr_builders.cast(expr_builders.add(start, position * INDEX.size), ADDRESS)
+        b.emit(Bind(table, Const(0, type=OWNER), address, shape, strides))
+        items = tuple(b.fresh(f"{name}_{k}", type_, lasting=True) for k in range(sig.length))
+        for k, item in enumerate(items):
+            b.emit(Let(item, Load(table, (Const(k),))))
+        b.tables[items] = table
+        columns.append(items)
+    return Tuple(tuple(Scalar(sig.item, parts) for parts in zip(*columns, strict=True)))
 
 
 def _common_difference(column: Sequence[Expr]) -> int | None:
