@@ -11,13 +11,13 @@ STARS = CO_VARARGS | CO_VARKEYWORDS
 
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
-    """`*args` comes after the keyword-only ones."""
+    """Return the names of the parameters. `*args` comes after the keyword-only ones."""
     stars = (code.co_flags & STARS).bit_count()
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + stars]
 
 
 def binder(function: FunctionType) -> Callable[..., tuple[Any, ...]]:
-    """A function with the same parameters and defaults that returns them as a tuple."""
+    """Return a function with the same parameters and defaults that returns them as a tuple."""
     code = function.__code__
     names = parameter_names(code)
     stand_ins = "".join(f"p{index}," for index in range(len(names)))

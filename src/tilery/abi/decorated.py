@@ -13,7 +13,8 @@ from tilery.types import Layout
 class Decorated:
     """A kernel, as far as the compiler needs to know it."""
 
-    layout: Layout | None = None  # of a ufunc: a call applies `py_func` to each element or block
+    # A ufunc has one, and a call applies `py_func` to each element or block.
+    layout: Layout | None = None
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         update_wrapper(cast(Any, self), function)

@@ -16,23 +16,23 @@ _LIBRARY_PACKAGES = ("tilery.frontend.", "tilery.abi.models.")
 
 
 def is_tuple(value: object) -> TypeGuard[tuple[Any, ...]]:
-    """Returns whether it is a plain tuple or a named one."""
+    """Return whether it is a plain tuple or a named one."""
     return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields"))
 
 
 def is_library(module: str) -> bool:
-    """Returns whether a module of this name holds Tilery's own code in the compiled subset."""
+    """Return whether a module of this name holds Tilery's own code in the compiled subset."""
     return module.startswith(_LIBRARY_PACKAGES)
 
 
 def is_fixed(module: object) -> bool:
-    """Returns whether the globals of a module, or of the module of this name, are constants."""
+    """Return whether the globals of a module, or of the module of this name, are constants."""
     name = module.__name__ if isinstance(module, ModuleType) else module
     return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
 
 
 def changeable_parts(value: object) -> Iterator[object]:
-    """Yields the objects in a constant that may behave otherwise in a later call or process."""
+    """Yield the objects in a constant that may behave otherwise in a later call or process."""
     if is_tuple(value):
         for part in (type(value), *value):
             yield from changeable_parts(part)
@@ -55,7 +55,7 @@ def method_of(cls: type, name: str) -> FunctionType | None:
 
 
 def getter_of(cls: type, name: str) -> FunctionType | None:
-    """Returns the function behind a property, unless it only reads what is stored."""
+    """Return the function behind a property, unless it only reads what is stored."""
     member = _member(cls, name)
     if type(member) not in _PROPERTIES or not isinstance(getter := member.fget, FunctionType):
         return None
@@ -67,7 +67,7 @@ def defaults_of(named_tuple: type) -> object:
 
 
 def failure_of(function: Callable[..., object], *arguments: object) -> str | None:
-    """Returns the `repr` of what a call raises, or None if it succeeds."""
+    """Return the `repr` of what a call raises, or None if it succeeds."""
     try:
         function(*arguments)
     except Exception as error:

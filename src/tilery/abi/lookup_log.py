@@ -19,10 +19,10 @@ class Undefined:
 @dataclass
 class LookupLog:
     values: list[tuple[Reference, object]] = field(default_factory=list)
-    captures: list[Capture] = field(default_factory=list)  # they tell which ints were compiled in
+    captures: list[Capture] = field(default_factory=list)  # They tell which ints were compiled in.
 
 
-_open_logs: list[LookupLog] = []  # one thread compiles at a time
+_open_logs: list[LookupLog] = []  # One thread compiles at a time.
 
 
 @contextmanager

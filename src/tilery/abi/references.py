@@ -33,7 +33,10 @@ class Query:
 
 
 def _identity(value: object) -> object:
-    """The compiler makes tuples and numbers anew whenever it needs them."""
+    """Return a key for a value.
+
+    The compiler makes tuples and numbers anew whenever it needs them.
+    """
     if is_tuple(value):
         return type(value), *map(_identity, value)
     if type(value) in (float, complex, bytes, range, slice) or isinstance(value, np.generic):
@@ -42,11 +45,11 @@ def _identity(value: object) -> object:
 
 
 class Lookup(Enum):
-    GLOBAL = auto()  # a global, or else a builtin
+    GLOBAL = auto()  # It is a global, or else a builtin.
     CELL = auto()
-    DEFAULT = auto()  # the default of a parameter
-    CODE = auto()  # the function's code object, which reloaders replace
-    QUERY = auto()  # the result of a `Query`
+    DEFAULT = auto()  # It is the default of a parameter.
+    CODE = auto()  # It is the function's code object, which reloaders replace.
+    QUERY = auto()  # It is the result of a `Query`.
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Reference:
     source: FunctionType | Query
     kind: Lookup
     name: str = ""
-    attributes: tuple[str, ...] = ()  # followed in turn, as in `settings.DT`
+    attributes: tuple[str, ...] = ()  # They are followed in turn, as in `settings.DT`.
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Capture:
 
 
 def passes_property(reference: Reference) -> bool:
-    """Returns whether one of its attributes is now a property whose code would be compiled."""
+    """Return whether one of its attributes is now a property whose code would be compiled."""
     value = _root(reference)
     for attribute in reference.attributes:
         if getter_of(type(value), attribute):
@@ -78,7 +81,7 @@ def passes_property(reference: Reference) -> bool:
 
 
 def resolve(reference: Reference) -> object:
-    """Returns the current value. Raises NameError or AttributeError, as Python would."""
+    """Return the current value. Raise NameError or AttributeError, as Python would."""
     value = _root(reference)
     for attribute in reference.attributes:
         value = getattr(value, attribute)

@@ -20,7 +20,7 @@ class Span:
     arrays: list[Array]
 
     def copy_into(self, memory: Array, shift: int = 0) -> Iterator[Array]:
-        """Gives each array's counterpart in `memory`, whose byte `shift` stands for `low`."""
+        """Yield each array's counterpart in `memory`, whose byte `shift` stands for `low`."""
         for array in self.arrays:
             offset = array.ctypes.data - self.low + shift
             copy: Array = np.ndarray(array.shape, array.dtype, memory, offset, array.strides)
@@ -30,7 +30,7 @@ class Span:
 
 
 def spans_of(arrays: Iterable[Array]) -> list[Span]:
-    """Of those that have elements."""
+    """Return the spans of those of the arrays that have elements."""
     bounds = np.lib.array_utils.byte_bounds
     spans: list[Span] = []
     for array in sorted({id(a): a for a in arrays if a.size}.values(), key=bounds):

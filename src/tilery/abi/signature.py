@@ -38,7 +38,7 @@ class Sig:
         return ()
 
     def parts_of(self, value: Any) -> Sequence[object]:
-        """Returns the values that a value of this `Sig` contains, one for each of `parts`."""
+        """Return the values that a value of this `Sig` contains, one for each of `parts`."""
         return ()
 
     def slot_names(self, name: str) -> list[str]:
@@ -46,7 +46,7 @@ class Sig:
         return [name] * len(self.slots)
 
     def key(self, identify: Callable[[object], object]) -> object:
-        """Returns its share of the cache key, without that of its parts.
+        """Return its share of the cache key, without that of its parts.
 
         The key's `repr` must mean the same in another process. `identify` gives such a stand-in
         for a class or another object.
@@ -54,11 +54,11 @@ class Sig:
         return repr(self)
 
     def generalised(self) -> Sig:
-        """Returns it without the details that only some code is specialised on."""
+        """Return it without the details that only some code is specialised on."""
         return self
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
-        """Writes the `Converter` of a value whose slots begin at `slot`."""
+        """Write the `Converter` of a value whose slots begin at `slot`."""
         raise NotImplementedError
 
 
@@ -67,12 +67,12 @@ class UnsupportedTypeError(TypeError):
 
     def __init__(self, description: str, hint: str) -> None:
         super().__init__(description, hint)
-        self.description = description  # completes "'x' is ..."
+        self.description = description  # It completes "'x' is ...".
         self.hint = hint
 
 
 def describes(*classes: type) -> Callable[[D], D]:
-    """Registers a function that returns the `Sig` of an instance of these classes.
+    """Register a function that returns the `Sig` of an instance of these classes.
 
     It sees instances of subclasses too. If it returns None, the next base class is tried.
     """
@@ -86,14 +86,14 @@ def describes(*classes: type) -> Callable[[D], D]:
 
 @cache
 def load_models() -> None:
-    """Imports every model, and so registers it."""
+    """Import every model, and so register it."""
     models = importlib.import_module(f"{__package__}.models")
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
         importlib.import_module(module.name)
 
 
 def sig_of(value: object) -> Sig:
-    """Returns how code is specialised on a value. Raises UnsupportedTypeError if it cannot be."""
+    """Return how code is specialised on a value. Raise UnsupportedTypeError if it cannot be."""
     load_models()
     cls = type(value)
     for base in cls.__mro__:
@@ -110,12 +110,12 @@ def sig_of(value: object) -> Sig:
 
 
 def slots_of(sigs: Iterable[Sig]) -> tuple[Type, ...]:
-    """Returns the slots of values that lie one after another."""
+    """Return the slots of values that lie one after another."""
     return tuple(slot for sig in sigs for slot in sig.slots)
 
 
 def converters(writer: RecordWriter, sigs: Iterable[Sig], slot: int) -> list[int]:
-    """Writes the converters of values that lie one after another, from `slot` on."""
+    """Write the converters of values that lie one after another, from `slot` on."""
     found = []
     for sig in sigs:
         found.append(sig.converter(writer, slot))

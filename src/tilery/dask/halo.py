@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.abi.models.long_tuples import LongTupleSig
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -155,8 +156,10 @@ def _facts(sig: Sig, value: Any) -> Iterator[Fact]:
     match sig:
         case ArraySig():
             yield from _array_facts(tuple(map(exactly, value.shape)))
-        case TupleSig(items):
-            for item, part in zip(items, value, strict=True):
+        case LongTupleSig(_, length):
+            yield Fact(storage=Storage((exactly(length),)))
+        case TupleSig():
+            for item, part in zip(sig.parts, sig.parts_of(value), strict=True):
                 yield from _facts(item, part)
         case ScalarSig(dtype) if dtype.kind in "biu":
             yield exactly(int(value))

@@ -62,7 +62,7 @@ class Entry:
         return writer.record(records.HostSite, handler=writer.object(handler), values=values)
 
     def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
-        """Returns an object, and the look-ups that lead from it to where the attributes begin."""
+        """Return an object, and the look-ups that lead from it to where the attributes begin."""
         get_attribute, get_item = map(_python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
         source, name = reference.source, reference.name
         if isinstance(source, Query):
@@ -82,7 +82,7 @@ class Entry:
         return source, [(get_attribute, "__kwdefaults__"), (get_item, name)]
 
     def _capture_path(self, capture: Capture, converter: int) -> int:
-        """Writes the look-ups that `references.resolve` makes."""
+        """Write the look-ups that `references.resolve` makes."""
         root, steps = self._path(capture.reference)
         get_attribute = _python_address("PyObject_GetAttr")
         steps += [(get_attribute, attribute) for attribute in capture.reference.attributes]
@@ -101,7 +101,7 @@ def dispatcher(
     otherwise: Callable[..., Any],
     binds_like: FunctionType | None = None,
 ) -> Callable[..., Any]:
-    """Returns a builtin function that runs the first entry that its arguments match.
+    """Return a builtin function that runs the first entry that its arguments match.
 
     It also takes the keywords and defaults of a function whose parameters are all positional.
     """
@@ -121,7 +121,9 @@ def _python_address(name: str) -> int:
 def _handle(
     site: Callback | Failure | InCallee, sites: Sequence[Site], values: tuple[Any, ...]
 ) -> BaseException | None:
-    """The exception is returned, so that this function stays out of its traceback."""
+    """Call a site's function, and return any exception, so that this one stays out of its
+    traceback.
+    """
     record = 0
     if isinstance(site, InCallee):
         site, values, record = site.site, values[:-1], int(values[-1])

@@ -86,7 +86,7 @@ def test_a_long_tuple_of_constants(length):
     assert_same(f, length - 2)
 
 
-@pytest.mark.parametrize("cls", [int, np.complex64, np.bool])
+@pytest.mark.parametrize("cls", [int, np.float32, np.bool])
 def test_a_long_tuple_of_numbers_takes_one_parameter(cls):
     def f(t, k):
         return t[k], t[-2], [x for x in t if x], t[60:]

@@ -24,12 +24,12 @@ from tilery.abi.signature import (
 )
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
-MAX_EXTENT = 1 << 48  # no array has more elements, along an axis or in all
+MAX_EXTENT = 1 << 48  # No array has more elements, along an axis or in all.
 # Other subclasses, such as masked arrays and matrices, give the operators their own meaning.
 ARRAY_CLASSES = (np.ndarray, np.memmap)
 
-C_CONTIGUOUS = 0x1  # NPY_ARRAY_C_CONTIGUOUS
-WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE; `flags.writeable` can warn
+C_CONTIGUOUS = 0x1  # This is NPY_ARRAY_C_CONTIGUOUS.
+WRITEABLE = 0x400  # This is NPY_ARRAY_WRITEABLE. Reading `flags.writeable` can warn.
 NPY_UBYTE = np.dtype(np.ubyte).num
 NPY_KEEPORDER = 2
 OUTERMOST = (1 << 63) - 1
@@ -38,18 +38,21 @@ OUTERMOST = (1 << 63) - 1
 class ArrayConverter(Converter):
     axis_order: Words
     unit_stride: int
-    short_axes: Words  # for each axis, whether its length must be 1 or must not; or 0 for any
+    # It says of each axis whether its length must be 1, or is null if any length will do.
+    short_axes: Words
     writeable: int
-    owner_slot: int  # where `match` builds the array's `Owner`
+    owner_slot: int  # This is where `match` builds the array's `Owner`.
 
 
 @dataclass(frozen=True)
 class ArraySig(Sig):
-    dtype: np.dtype[Any]  # with its byte order
-    order: tuple[int, ...]  # the axes by falling absolute stride; C order wherever it fits
-    unit_stride: bool  # along the last axis of `order`, elements are adjacent (or at most one)
+    dtype: np.dtype[Any]  # It includes the byte order.
+    # These are the axes by falling absolute stride, in C order wherever that fits.
+    order: tuple[int, ...]
+    # Elements are adjacent along the last axis of `order`, or it has at most one.
+    unit_stride: bool
     writeable: bool = True
-    short_axes: tuple[int, ...] | None = None  # just these have length 1; None leaves that open
+    short_axes: tuple[int, ...] | None = None  # Just these have length 1; None leaves that open.
 
     @property
     def rank(self) -> int:
@@ -75,7 +78,8 @@ class ArraySig(Sig):
             slot=slot,
             cls=writer.object(ARRAY_CLASSES[0]),
             other_cls=writer.object(ARRAY_CLASSES[1]),
-            constant=writer.object(np.dtype(self.dtype.str)),  # NumPy's own, compared quickly
+            # NumPy's own instance is compared quickly.
+            constant=writer.object(np.dtype(self.dtype.str)),
             item_size=self.dtype.itemsize,
             count=self.rank,
             axis_order=writer.words(self.order),
@@ -114,7 +118,10 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
 
 
 def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
-    """Axes that never move in memory fit anywhere, as they do for NumPy's ufuncs."""
+    """Return the axes from outermost to innermost.
+
+    Axes that never move in memory fit anywhere, as they do for NumPy's ufuncs.
+    """
     axes = range(array.ndim)
     steps = [abs(array.strides[axis]) * (array.shape[axis] > 1) for axis in axes]
 
@@ -193,7 +200,7 @@ def _has_layout(array: Array, converter: ArrayConverter) -> int:
 
 @runtime_function
 def _fits(array: Array, first: int, direction: int) -> int:
-    """Returns whether the steps never grow from axis to axis, among the axes that move."""
+    """Return whether the steps never grow from axis to axis, among the axes that move."""
     previous = OUTERMOST
     for position in range(machine.int32(array.nd)):
         step = _step(array, first + position * direction)
@@ -249,7 +256,7 @@ def _copy(converter: ArrayConverter, data: int, shape: Words, strides: Words) ->
 def _hand_to_numpy(
     owner: Owner, converter: ArrayConverter, data: int, shape: Words, strides: Words
 ) -> int:
-    """Copies a block into an array of NumPy's: of this very shape, if that is the whole block."""
+    """Copy a block into a NumPy array, which has the view's shape if that is the whole block."""
     if data == owner.start and _dense_size(converter, shape, strides) == owner.size:
         array = new_array(
             converter.constant, converter.count, shape, strides if owner.size else 0, 0, 0
@@ -266,7 +273,7 @@ def _hand_to_numpy(
 
 @runtime_function
 def _dense_size(converter: ArrayConverter, shape: Words, strides: Words) -> int:
-    """Returns a view's size in bytes, or -1 if it has gaps or repeats or runs backward."""
+    """Return a view's size in bytes, or -1 if it has gaps or repeats or runs backward."""
     size = converter.item_size
     span = size
     for axis in range(converter.count):

@@ -16,11 +16,11 @@ from tilery.abi.signature import (
 class OnDevice:
     """An array on a GPU, as far as the compiler needs to know it."""
 
-    _shadow: np.ndarray[Any, Any]  # stands for it in compiled code
+    _shadow: np.ndarray[Any, Any]  # This stands for it in compiled code.
 
 
 def without_device(value: Any) -> Any:
-    """Returns the value with each array on a GPU replaced by the array that stands for it."""
+    """Return the value with each array on a GPU replaced by the array that stands for it."""
     if isinstance(value, tuple) and any(isinstance(item, OnDevice | tuple) for item in value):
         return tuple.__new__(type(value), map(without_device, value))
     return value._shadow if isinstance(value, OnDevice) else value

@@ -1,4 +1,4 @@
-"""A long tuple of numbers of one type, as an argument or a global.
+"""A long tuple of real numbers of one type, as an argument or a global.
 
 LLVM is slow on a function with thousands of parameters. So the items' slots lie in scratch space,
 and the tuple's only slot is their address.
@@ -40,16 +40,14 @@ class LongTupleSig(Sig):
         return value
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
-        row_words = len(self.item.slots)
         return writer.record(
             LongTupleConverter,
             match=match_long_tuple,
             slot=slot,
             cls=writer.object(tuple),
             count=self.length,
-            item_size=row_words * WORD,
             items=writer.words([self.item.converter(writer, 0)]),
-            first_row=writer.scratch(self.length * row_words),
+            first_row=writer.scratch(self.length),
         )
 
 
@@ -62,7 +60,7 @@ def match_long_tuple(
     item = Converter(converter.items[0])
     rows = slots + converter.first_row * WORD
     for index in range(converter.count):
-        row = Words(rows + index * converter.item_size)
+        row = Words(rows + index * WORD)
         if not item.match(item, c.PyTuple_GetItem(value, index), row, kept):
             return False
     slots[converter.slot] = rows

@@ -24,13 +24,13 @@ PYTHON_SCALARS: dict[type, np.dtype[Any]] = {
 NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
     np.dtype(code).type: np.dtype(np.dtype(code).str) for code in "?bBhHiIlLqQfdFD"
 }
-PAYLOAD = Object.WORDS * WORD  # where floats and NumPy's scalars keep their value
+PAYLOAD = Object.WORDS * WORD  # This is where floats and NumPy's scalars keep their value.
 
 
 @dataclass(frozen=True)
 class ScalarSig(Sig):
     dtype: np.dtype[Any]
-    python: bool = False  # bool, int, float or complex itself, not NumPy's scalar
+    python: bool = False  # It is bool, int, float or complex itself, not NumPy's scalar.
 
     @property
     def slots(self) -> tuple[Type, ...]:
@@ -47,7 +47,7 @@ class ScalarSig(Sig):
             slot=slot,
             cls=writer.object(classes[0]),
             other_cls=writer.object(classes[-1]),
-            constant=writer.object(self.python or self.dtype),  # a bool is compared with True
+            constant=writer.object(self.python or self.dtype),  # A bool is compared with True.
             item_size=self.dtype.itemsize,
             count=len(self.slots),
         )
@@ -63,7 +63,7 @@ def _describe(number: object) -> Sig | None:
 
 
 def fits_64_bits(value: object) -> bool:
-    """Returns False for a Python int that no slot can hold, and for a value that contains one."""
+    """Return False for a Python int that no slot can hold, and for a value that contains one."""
     if type(value) is int:
         return INT64.limits[0] <= value <= INT64.limits[1]
     try:

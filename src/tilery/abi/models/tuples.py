@@ -29,7 +29,7 @@ MAX_ITEMS = 10_000
 @dataclass(frozen=True)
 class TupleSig(Sig):
     items: tuple[Sig, ...]
-    cls: type = tuple  # or a named tuple's class
+    cls: type = tuple  # It may also be a named tuple's class.
 
     @property
     def slots(self) -> tuple[Type, ...]:
@@ -74,7 +74,7 @@ def _describe(items: tuple[object, ...]) -> Sig | None:
         return None
     sigs = tuple(map(sig_of, items))
     is_long = type(items) is tuple and len(sigs) >= LEAST_LENGTH and len(set(sigs)) == 1
-    if is_long and isinstance(sigs[0], ScalarSig):
+    if is_long and isinstance(sigs[0], ScalarSig) and len(sigs[0].slots) == 1:
         return LongTupleSig(sigs[0], len(sigs))
     return TupleSig(sigs, type(items))
 

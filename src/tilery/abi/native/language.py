@@ -11,16 +11,18 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 WORD = 8
-OFFSETS: dict[str, int] = {}  # in bytes, by field name, which is therefore unique over all records
+# This gives each field's offset in bytes, whichever record has the field.
+OFFSETS: dict[str, int] = {}
 
-ROUTINES: dict[str, Callable[..., object]] = {}  # the functions that are marked `runtime_function`
+# These are the functions that are marked `runtime_function`.
+ROUTINES: dict[str, Callable[..., object]] = {}
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., object])
 
 
 def runtime_function(function: F) -> F:
-    """Adds a function from outside `runtime.native` to the library. Its name must be unique."""
+    """Add a function from outside `runtime.native` to the library. Its name must be unique."""
     known = ROUTINES.get(function.__name__, function)  # An interrupted import is run again.
     assert known.__module__ == function.__module__, f"two functions are named {function.__name__}"
     ROUTINES[function.__name__] = function
@@ -53,36 +55,36 @@ class Primitives(Protocol):
     def address(self, field: int) -> int: ...
 
     def stack(self, words: int) -> Words:
-        """Uninitialised memory that lasts until the function returns."""
+        """Return uninitialised memory that lasts until the function returns."""
 
     def static(self, words: int) -> Words:
-        """Zeroed memory, aligned to a cache line, of which this call site has one for good."""
+        """Return zeroed memory, aligned to a cache line. Each call site has its own for good."""
 
     def load(self, field: T) -> T: ...
 
     def store(self, field: int, value: int) -> None: ...
 
     def add(self, field: int, amount: int) -> int:
-        """Returns the old value, as does `swap`."""
+        """Add the amount and return the old value. `swap` returns the old value too."""
 
     def swap(self, field: int, value: int) -> int: ...
 
     def replace(self, field: int, expected: int, value: int) -> bool: ...
 
     def int32(self, word: int) -> int:
-        """The low half, as a C `int`."""
+        """Return the low half, as a C `int`."""
 
     def double(self, word: int) -> float:
-        """The same bits, as an argument for a C function."""
+        """Return the same bits, as an argument for a C function."""
 
     def pause(self) -> None:
-        """Tells the processor that this is a spin loop."""
+        """Tell the processor that this is a spin loop."""
 
 
 machine: Primitives = NotImplemented
-c: Any = NotImplemented  # its attributes are the functions of C, CPython and NumPy
+c: Any = NotImplemented  # Its attributes are the functions of C, CPython and NumPy.
 
 
 def symbol(name: str) -> str:
-    """Returns the name under which a function of the library, or one of NumPy's, is linked."""
+    """Return the name under which a function of the library, or one of NumPy's, is linked."""
     return f"tilery_{name}"

@@ -29,13 +29,13 @@ class Array(Object):
 class Owner(Record):
     """What a reference of the IR's type OWNER points to."""
 
-    references: int  # negative for an argument, which outlives the call
-    array: Array  # that holds the memory, if NumPy does, or a copy once it has been returned
+    references: int  # It is negative for an argument, which outlives the call.
+    array: Array  # This holds the memory if NumPy does, or else a copy once it has been returned.
     start: int
     size: int
     holds_owners: int
     capacity: int
-    allocation: int  # what malloc gave
+    allocation: int  # This is what malloc gave.
     next_spare: Owner
 
 
@@ -53,20 +53,20 @@ class Converter(Record):
 
     match: Callable[[Converter, Object, Words, Words], int]
     box: Callable[[Converter, Words, int], int]
-    slot: int  # the position of the value's first slot
+    slot: int  # This is the position of the value's first slot.
     cls: int
-    other_cls: int  # a second class that is accepted
-    constant: int  # a Python object, such as a dtype
+    other_cls: int  # This class is accepted too.
+    constant: int  # This is a Python object, such as a dtype.
     item_size: int
-    count: int  # of items, axes or parts of a number
-    items: Words  # the converters of the items
+    count: int  # This is the number of items, axes or parts of a number.
+    items: Words  # These are the converters of the items.
 
 
 @runtime_function
 def keep(kept: Words, reference: int) -> int:
-    """Takes over a new reference, and holds it until the call has ended.
+    """Take over a new reference, and hold it until the call has ended.
 
-    Returns 0, with no Python error set, if the reference is 0 or memory has run out.
+    Return 0, with no Python error set, if the reference is 0 or memory has run out.
     """
     if not kept[0] and reference:
         kept[0] = c.PyList_New(0)

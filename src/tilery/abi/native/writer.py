@@ -15,7 +15,7 @@ class RecordWriter:
 
     def __init__(self, address_of: Callable[[RuntimeFunction], int]) -> None:
         self.routine = address_of
-        self.row_words = 0  # the size of the run of slots at hand, with its scratch space
+        self.row_words = 0  # This is the size of the run of slots at hand, with its scratch space.
         self._kept: list[object] = []
 
     def object(self, value: object) -> int:
@@ -29,13 +29,13 @@ class RecordWriter:
         return ctypes.addressof(array)
 
     def record(self, cls: type[Record], /, **fields: int | RuntimeFunction) -> int:
-        """A field may be given as a routine of the library. Those that are left out are 0."""
+        """Write a record. A field may be a function of the library, and is 0 if it is left out."""
         words = [0] * cls.WORDS
         for name, value in fields.items():
             words[OFFSETS[name] // WORD] = value if isinstance(value, int) else self.routine(value)
         return self.words(words)
 
     def scratch(self, words: int) -> int:
-        """Reserves words after the slots, for `match` to use, and returns the first's position."""
+        """Reserve words after the slots, for `match` to use, and return the first's position."""
         self.row_words += words
         return self.row_words - words

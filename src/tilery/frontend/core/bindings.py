@@ -24,9 +24,9 @@ class Home:
     """The cells of a variable, for as long as its assignments flow into one another."""
 
     name: str
-    scope: Draft  # the innermost draft that has every use
+    scope: Draft  # This is the innermost draft that has every use.
     cells: dict[Key, Buffer] = field(default_factory=dict)
-    partial: bool = False  # some cells may be read while they hold nothing
+    partial: bool = False  # Some cells may be read while they hold nothing.
 
     def cell(self, key: Key, type_: Type) -> Buffer:
         if key not in self.cells:
@@ -45,7 +45,7 @@ class Home:
 @dataclass(eq=False)
 class Assigned:
     value: Value
-    place: Draft  # for the stores, should a join need them
+    place: Draft  # The stores go here, should a join need them.
     loc: Location
     source_variables: tuple[tuple[str, Expr], ...] = ()
     loop_depth: int = 0
@@ -61,7 +61,7 @@ class Merged:
     home: Home
     type_set: TypeSet
     loc: Location
-    value: Value | None = None  # arrays are bound once, at the join; numbers are read at each use
+    value: Value | None = None  # Arrays are bound once, at the join; numbers are read at each use.
 
 
 Binding = Assigned | Merged

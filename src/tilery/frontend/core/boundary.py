@@ -46,7 +46,7 @@ _SENDERS: dict[type, Sender] = {}
 
 
 def receiver(cls: type[Sig]) -> Callable[[R], R]:
-    """Registers `function(b, sig, name, slots)` as `received` for a class of `Sig`s."""
+    """Register `function(b, sig, name, slots)` as `received` for a class of `Sig`s."""
 
     def register(function: R) -> R:
         _RECEIVERS[cls] = function
@@ -56,7 +56,7 @@ def receiver(cls: type[Sig]) -> Callable[[R], R]:
 
 
 def sender(cls: type[Value]) -> Callable[[S], S]:
-    """Registers `function(b, value, exact, held)` as `send` for a class of values."""
+    """Register `function(b, value, exact, held)` as `send` for a class of values."""
 
     def register(function: S) -> S:
         _SENDERS[cls] = function
@@ -89,7 +89,7 @@ def received_items(
 
 
 def send(b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE) -> Sent:
-    """Returns the `Sig` and the slots of a value that goes to Python.
+    """Return the `Sig` and the slots of a value that goes to Python.
 
     Unless it must be `exact`, a number of several types goes as the one that holds them all. Every
     case of a union is sent, but only one that is `held` has any memory to read.
@@ -156,7 +156,10 @@ def _send_union(b: Builder, union: Union, exact: bool, held: Expr) -> Sent:
 
 
 def _as_common_type(b: Builder, union: Union) -> Value | None:
-    """Without this, `s = 0; s += x` would keep a flag in its loop only to tell 0 from 0.0."""
+    """Return a union of numbers as one type that holds them all, or None if none does.
+
+    Without this, `s = 0; s += x` would keep a flag in its loop only to tell 0 from 0.0.
+    """
     numbers = [case for case in alternatives(union) if isinstance(case, Scalar)]
     if len(numbers) < len(union.cases):
         return None
@@ -179,7 +182,7 @@ def _send_cases(b: Builder, union: Union, exact: bool, held: Expr) -> tuple[Sig,
 
 
 def choice(options: Sequence[Sig], chosen: Sig, exprs: tuple[Expr, ...]) -> tuple[Expr, ...]:
-    """The slots of a `ChoiceSig` whose option is known."""
+    """Return the slots of a `ChoiceSig` whose option is known."""
     found: list[Expr] = [Const(options.index(chosen))]
     for option in options:
         found += exprs if option == chosen else [const(0, type_) for type_ in option.slots]

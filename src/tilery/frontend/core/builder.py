@@ -21,7 +21,7 @@ class Mode(NamedTuple):
     """The options that a decorated helper keeps when it is inlined."""
 
     fastmath: bool
-    numpy_errors: bool  # division by zero and `math` give NumPy's values instead of raising
+    numpy_errors: bool  # Division by zero and `math` give NumPy's values instead of raising.
 
 
 class Builder(Emitter):
@@ -33,23 +33,29 @@ class Builder(Emitter):
         self.frames: dict[tuple[str, Location | None], Any] = {}
         self.bindings: dict[Variable, Binding] = {}
         self.homes: list[Home] = []
-        self.loop_homes: dict[Variable, Home] = {}  # of the variables that open loops carry
-        self.site = 0  # tells apart the times that one piece of source is translated
-        self.inlining: list[Hashable] = []  # the calls that are open, with their types
+        # These are the homes of the variables that open loops carry.
+        self.loop_homes: dict[Variable, Home] = {}
+        self.site = 0  # This tells apart the times that one piece of source is translated.
+        self.inlining: list[Hashable] = []  # These are the calls that are open, with their types.
         self.captured: dict[Reference, tuple[Value, tuple[Var, ...]]] = {}
         self.extents: set[Var] = set()
-        self.is_short: dict[Expr, bool] = {}  # of those extents, where their sigs say
+        # This says which of those extents are 1, where their `Sig`s say so.
+        self.is_short: dict[Expr, bool] = {}
         self.loop_depth = 0
-        self.inherited_depth: int | None = None  # in a recursive function, that of its arguments
-        self.unroll_up_to = 0  # iterations of any loop, while its items are made into a tuple
-        self.carries_flags = False  # some loop has a variable whose type changes
-        self.copies = 1  # of the code at hand, which unrolled loops make
+        # In a recursive function, this is the loop depth of its arguments.
+        self.inherited_depth: int | None = None
+        # While items are made into a tuple, loops of so many iterations are unrolled.
+        self.unroll_up_to = 0
+        self.carries_flags = False  # Some loop has a variable whose type changes.
+        self.copies = 1  # Unrolled loops make so many copies of the code at hand.
         self.unfolded_powers = 0  # This counts the powers and shifts whose exponent is a variable.
         self.tables: dict[tuple[Expr, ...], Buffer] = {}  # These hold the items of long tuples.
-        self.may_be_numpy = False  # the Python number at hand shares a variable with NumPy's
+        self.may_be_numpy = False  # The Python number at hand shares a variable with NumPy's.
 
     def share(self, value: V, stem: str = "t") -> V:
-        """The same value, named so that it can be used often without copying its expressions."""
+        """Return the same value, named so that it can be used often without copying its
+        expressions.
+        """
         named: dict[Expr, Expr] = {}
 
         def name(expr: Expr) -> Expr:
@@ -62,12 +68,14 @@ class Builder(Emitter):
         return cast(V, value.map_exprs(name))
 
     def arithmetic(self, op: Op, a: Expr, b: Expr) -> Expr:
-        """An operation that the user wrote, and that `fastmath` may therefore relax."""
+        """Return an operation that the user wrote, and that `fastmath` may therefore relax."""
         relaxable = a.type.is_float and op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV)
         return Binary(op, a, b, relaxed=self.mode.fastmath and relaxable)
 
     def check_math(self, condition: Expr, exception: type[BaseException], message: str) -> None:
-        """A check that Python makes of a division or a function's argument, and NumPy does not."""
+        """Emit a check that Python makes of a division or a function's argument, and NumPy does
+        not.
+        """
         if not self.mode.numpy_errors:
             self.check(condition, exception, message)
 

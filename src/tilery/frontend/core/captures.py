@@ -1,6 +1,6 @@
-"""Globals, closure cells and defaults: hidden arguments, which are read anew at each call.
+"""Globals, closure cells and defaults are hidden arguments, which are read anew at each call.
 
-So is whatever else the compiler learns from an object of the user's: it must `ask`.
+So is whatever else the compiler learns from an object of the user's, through `query`.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def current(b: Builder, reference: Reference) -> object:
 
 
 def is_holder(b: Builder, reference: Reference) -> bool:
-    """Whether only its attributes can be used, as with an object that holds settings."""
+    """Return whether only its attributes can be used, as with an object that holds settings."""
     value = current(b, reference)
     try:
         sig_of(value)
@@ -58,7 +58,10 @@ def capture(b: Builder, reference: Reference) -> Value:
 
 
 def query(b: Builder, function: Callable[..., object], *objects: object, name: str = "") -> Value:
-    """What a function gives for these objects, or raises. Each call checks that it still does."""
+    """Return what a function gives for these objects, or raise what it raises.
+
+    Each call of the kernel checks that the function still does so.
+    """
     if not list(changeable_parts(objects)):
         return constant(function(*objects))
     name = name or f"{function.__name__}()"
@@ -85,14 +88,18 @@ def _sig(b: Builder, reference: Reference) -> Sig:
 
 
 def _with_ints_pinned(sig: Sig, value: object) -> Sig:
-    """Branches on an enum's value are pruned, as those on the member are."""
+    """Return the `Sig` with its ints as constants, so that branches on an enum's value are pruned.
+    """
     if isinstance(sig, TupleSig) and isinstance(value, tuple):
         return replace(sig, items=tuple(map(_with_ints_pinned, sig.items, value)))
     return ConstantSig(value) if type(value) in (int, bool) else sig
 
 
 def known_int(b: Builder, value: Value, what: str) -> int:
-    """An int that the compiler itself needs, such as an axis. A global is compiled in for it."""
+    """Return an int that the compiler itself needs, such as an axis.
+
+    Raise Restart to compile a global in for it, and CompileError if it is not known.
+    """
     if isinstance(value, Scalar) and value.is_integral:
         if value.constant is not None:
             return int(value.constant)

@@ -19,7 +19,7 @@ from tilery.ir.expressions import Const, Expr, Load, Var
 from tilery.ir.statements import Block, Check, Exit, For, If, Label, Labelled, Let, Stmt
 from tilery.ir.visit import walk
 
-MAX_TYPES = 12  # of one variable at one place
+MAX_TYPES = 12  # One variable may have so many at one place.
 
 Path = Callable[[], Value | None]
 Leave = Callable[[Value], NoReturn]
@@ -77,7 +77,7 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
 
 
 def _outlasts(b: Builder, mark: int, *counter: Var) -> Callable[[Expr], bool]:
-    """A test of whether an expression means the same outside the code since a mark."""
+    """Return a test of whether an expression means the same outside the code since a mark."""
 
     def test(expr: Expr) -> bool:
         variables = (node for node in walk(expr) if isinstance(node, Var))
@@ -109,7 +109,10 @@ def _refuse_types(b: Builder, variable: Variable, bindings: Sequence[Binding | N
 
 
 def branch(b: Builder, condition: Expr, then: Path, otherwise: Path = lambda: None) -> Value:
-    """The value of one path or the other. Paths that only compute need no `If`."""
+    """Emit two paths, and return the value of the one that runs.
+
+    Paths that only compute need no `If`.
+    """
     if isinstance(condition, Const):
         return (then if condition.value else otherwise)() or NONE
     entry, mark = b.bindings, b.mark()
@@ -138,7 +141,7 @@ def branch(b: Builder, condition: Expr, then: Path, otherwise: Path = lambda: No
 
 
 def is_harmless(stmt: Stmt) -> bool:
-    """Whether it may also run where it should not, once a check is guarded."""
+    """Return whether it may also run where it should not, once a check is guarded."""
     reads_array = any(isinstance(node, Load) and node.indices for node in walk(stmt))
     return isinstance(stmt, Let | Check) and not reads_array
 
@@ -175,7 +178,7 @@ def leavable(b: Builder, name: str, body: Callable[[Leave], Value | None]) -> Va
     edges = []
     for edge, place in jumps:
         if place.is_kept and place.block is draft.block:
-            end = edge  # nothing follows this jump
+            end = edge  # Nothing follows this jump.
             place.items.clear()
         elif place.is_kept:
             edges.append(edge)

@@ -38,12 +38,12 @@ AS_NUMBER = ("__array__", "__complex__", "__float__", "__index__")
 
 
 def is_big_int(value: Value) -> bool:
-    """Beyond 64 bits."""
+    """Return whether it is a constant int beyond 64 bits."""
     return isinstance(plain(value), Static) and issubclass(value.cls, int)
 
 
 def plain(value: Value) -> Value:
-    """A member of an `IntEnum` as its int; anything else as it is."""
+    """Return a member of an `IntEnum` as its int, and anything else as it is."""
     is_int = isinstance(value, Static) and isinstance(value.value, int)
     return constant(int.__int__(python_object(value))) if is_int else value
 
@@ -65,7 +65,7 @@ def number(b: Builder, value: Value) -> Scalar:
 
 
 def scalar(value: Value) -> Scalar:
-    """For the result of an operation that gives one type, whatever it was given."""
+    """Return the result of an operation that gives one type of number, whatever it was given."""
     assert isinstance(value, Scalar)
     return value
 
@@ -83,7 +83,7 @@ def truth(b: Builder, value: Value) -> Expr:
 
 
 def index(b: Builder, value: Value, exception: type[Exception] = TypeError) -> Expr:
-    """`operator.index`."""
+    """Return `operator.index`."""
 
     def convert(one: Value) -> Scalar:
         one = plain(one)
@@ -108,7 +108,7 @@ def narrow(
     exception: type[Exception] = OverflowError,
     message: str = "",
 ) -> Expr:
-    """An integer as another integer type, which must hold it."""
+    """Return an integer as another integer type, which must hold it."""
     if type_ in x.holders:
         return expr_builders.cast(x.parts[0], type_)
     value, (least, greatest), (lowest, highest) = x.expr, type_.limits, x.type.limits
@@ -120,7 +120,7 @@ def narrow(
 
 
 def truncate(b: Builder, x: Expr, type_: Type | None = None) -> Expr:
-    """A float as an integer type, or else as a Python int, with the failures of `int()`."""
+    """Return a float as an integer type, or else as a Python int, with the failures of `int()`."""
     message = f"{{}} out of bounds for {type_}" if type_ else _NEEDS_MORE_BITS
     type_ = type_ or INDEX
     known = Scalar.numpy(x).constant
@@ -137,7 +137,7 @@ def truncate(b: Builder, x: Expr, type_: Type | None = None) -> Expr:
 
 
 def to_int(b: Builder, x: Scalar) -> Scalar:
-    """`int(x)`."""
+    """Return `int(x)`."""
     _require_real(b, x)
     if x.is_integral:
         return Scalar(PY_INT, (narrow(b, x, INDEX, message=_NEEDS_MORE_BITS),), x.holders - {BOOL})
@@ -145,7 +145,7 @@ def to_int(b: Builder, x: Scalar) -> Scalar:
 
 
 def to_float(b: Builder, value: Value) -> Scalar:
-    """`float(x)`, as the `math` functions apply it."""
+    """Return `float(x)`, as the `math` functions apply it."""
     if isinstance(value, Static) and is_big_int(value):
         return scalar(_evaluated(b, float, value.value))
     x = number(b, value)
@@ -167,7 +167,7 @@ def _evaluated(b: Builder, convert: Any, python_int: int) -> Value:
 
 
 def cast(x: Scalar, dtype: DType) -> Scalar:
-    """`astype`: it never fails, and integers wrap."""
+    """Convert as `astype` does: it never fails, and integers wrap."""
     kind, type_ = ScalarSig(dtype.newbyteorder("=")), of_dtype(dtype)
     if type_ == BOOL:
         parts = x.parts if x.is_complex else x.parts[:1]
@@ -176,7 +176,7 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
         )
     if type_.is_float:
         if x.cls is int and type_ == FLOAT32 and FLOAT64 not in x.holders:
-            x = Scalar(PY_FLOAT, x.parts_as(FLOAT64, 1))  # NumPy rounds twice
+            x = Scalar(PY_FLOAT, x.parts_as(FLOAT64, 1))  # NumPy rounds twice.
         return Scalar(kind, x.parts_as(type_, 1 + (dtype.kind == "c")))
     if type_ in x.holders:
         return Scalar(kind, x.parts_as(type_, 1))
@@ -184,7 +184,9 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
 
 
 def _wide(x: Scalar, type_: Type) -> Expr:
-    """A float in the integer type through which C compilers convert it, so that it wraps alike."""
+    """Return a float in the integer type through which C compilers convert it, so that it wraps
+    alike.
+    """
     real = x.expr
     if type_.bits < 32 or type_ == INT32:
         return expr_builders.cast(real, INT32)
@@ -195,7 +197,7 @@ def _wide(x: Scalar, type_: Type) -> Expr:
 
 
 def operand(b: Builder, value: Value, dtype: DType) -> Scalar:
-    """As an operand of a ufunc's loop: like `cast`, but a Python int must fit."""
+    """Convert to an operand of a ufunc's loop. That is like `cast`, but a Python int must fit."""
 
     def convert(one: Value) -> Value:
         if isinstance(one, Static) and is_big_int(one):
@@ -209,12 +211,12 @@ def operand(b: Builder, value: Value, dtype: DType) -> Scalar:
 
 
 def construct(b: Builder, value: Value, dtype: DType) -> Scalar:
-    """`np.int32(x)`: a Python number must fit, and a NumPy one is cast."""
+    """Convert as `np.int32(x)` does: a Python number must fit, and a NumPy one is cast."""
     return scalar(each(b, lambda one: _convert(b, one, dtype, strict=False), value))
 
 
 def element(b: Builder, value: Value, dtype: DType) -> Scalar:
-    """`a[i] = x`: as `construct`, but a signed integer array also checks NumPy's numbers."""
+    """Convert as `a[i] = x` does. Unlike `construct`, a signed dtype checks NumPy's numbers too."""
     return scalar(each(b, lambda one: _convert(b, one, dtype, strict=dtype.kind == "i"), value))
 
 

@@ -64,7 +64,7 @@ class Draft:
                 yield item
 
     def straight_line(self) -> list[Stmt] | None:
-        """Its statements, if none of them has a body."""
+        """Return its statements, if none of them has a body."""
         items = list(self.spliced())
         simple = [item for item in items if isinstance(item, Stmt)]
         return simple if len(simple) == len(items) else None
@@ -79,7 +79,9 @@ class Compound:
 
 
 def finish(draft: Draft) -> Block:
-    """The block, less the lets and cells on which nothing depends, such as unread type flags."""
+    """Return the block, less the lets and cells on which nothing depends, such as unread type
+    flags.
+    """
     unused = _unused(draft)
     cells: set[Buffer] = set()
 

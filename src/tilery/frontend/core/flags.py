@@ -19,7 +19,7 @@ from tilery.ir.visit import declared_vars, walk
 
 
 def sink_flags(loop: For, cells: set[Buffer]) -> list[Stmt]:
-    """The loop, followed by the stores that were taken out of it."""
+    """Return the loop, followed by the stores that were taken out of it."""
     local = {loop.var, *(var for stmt in loop.body.body for var in declared_vars(stmt))}
     settings = [found for stmt in loop.body.body if (found := _setting(stmt, local))]
     settings = [setting for setting in settings if setting[0].buffer in cells]
@@ -38,7 +38,7 @@ def sink_flags(loop: For, cells: set[Buffer]) -> list[Stmt]:
 
 
 def _setting(stmt: Stmt, local: set[Var]) -> tuple[Store, Expr, Const] | None:
-    """A store of a constant to a flag, and the condition for it, the same in every iteration."""
+    """Match a store of a constant to a flag, under a condition that no iteration changes."""
     match stmt:
         case Store(flag, (), Const() as value) if flag.type == BOOL:
             return stmt, TRUE, value

@@ -48,15 +48,15 @@ class Iterator(Value):
 
 @dataclass(frozen=True)
 class Indexed(Iterator):
-    """Gives `item(k)` for each k in `range(start, stop)`."""
+    """An iterator that gives `item(k)` for each k in `range(start, stop)`."""
 
     stop: Expr
     item: Callable[[Expr], Value]
     start: Expr = expr_builders.ZERO
-    unrolled: bool = False  # the bounds are constants, and each item is translated by itself
+    unrolled: bool = False  # The bounds are constants, and each item is translated by itself.
     vouched: bool = False  # as in `For`
     rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
-    current_stop: Callable[[], Expr] | None = None  # if the body may change the length
+    current_stop: Callable[[], Expr] | None = None  # It is set if the body may change the length.
 
     @property
     def count(self) -> Expr:
@@ -134,7 +134,7 @@ class Indexed(Iterator):
 
 @dataclass(frozen=True)
 class Generator(Iterator):
-    """Makes its own loops, and hands each item to the body."""
+    """An iterator that makes its own loops, and hands each item to the body."""
 
     produce: Callable[[Body], None]
 

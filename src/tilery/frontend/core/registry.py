@@ -131,7 +131,7 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
 
 
 def _overload(function: object, args: tuple[Value, ...]) -> Overload | None:
-    """The one to use; None if there is none, or if that depends on a union's type."""
+    """Return the overload to use, or None if there is none or that depends on a union's type."""
     possible = tuple(case for arg in args for case in alternatives(arg))
     for overload in FUNCTIONS[function]:
         if overload.applies(args):
@@ -154,7 +154,10 @@ SEE_DOCS = (
 
 
 def refuse_own_method(b: Builder, value: Value, *names: str) -> None:
-    """Comes before a `TypeError`, which Python would not raise for a class with such a method."""
+    """Raise CompileError if the value's class has one of these methods.
+
+    This comes before a `TypeError`, which Python would not raise for such a class.
+    """
     if own := [name for name in names if name in dir(value.cls)]:
         b.refuse(f"{value.describe()}.{own[0]} cannot be compiled", SEE_DOCS)
 

@@ -45,13 +45,14 @@ class TupleLoops:
 @dataclass
 class Translation:
     debug: bool = False
+    has_device: bool = False
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
     loop_type_sets: dict[int, dict[Variable, TypeSet]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)
     # Of the elements of lists, and of the arguments and results of recursive functions.
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
-    knows_short_axes: bool = False  # the code relies on which of its arguments' axes have length 1
+    knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     warnings: dict[Location, str] = field(default_factory=dict)
 
@@ -59,15 +60,17 @@ class Translation:
     function_names: dict[Hashable, str] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
     keys_in_use: set[Hashable] = field(default_factory=set)
-    given_lists: dict[Hashable, str] = field(default_factory=dict)  # arguments, which are copies
-    exposed_lists: dict[Hashable, Location] = field(default_factory=dict)  # changed or returned
+    # These are arguments, and so are copies.
+    given_lists: dict[Hashable, str] = field(default_factory=dict)
+    # These are changed or returned.
+    exposed_lists: dict[Hashable, Location] = field(default_factory=dict)
 
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.exposed_lists = {}, {}
 
     def check_given_lists(self) -> None:
-        """The caller must not be able to tell that the kernel has a copy."""
+        """Raise CompileError if the caller could tell that the kernel has a copy of a list."""
         names = {self._representative(key): name for key, name in self.given_lists.items()}
         for key, loc in self.exposed_lists.items():
             if name := names.get(self._representative(key)):
@@ -95,7 +98,7 @@ class Translation:
             raise Restart
 
     def unify(self, key: Hashable, other: Hashable) -> None:
-        """From now on, two keys have one form."""
+        """Give two keys one type set from now on."""
         key, other = self._representative(key), self._representative(other)
         if key == other:
             return

@@ -1,7 +1,8 @@
 """The types of values that meet at a join, and how such values are laid out in machine scalars.
 
-A form has one member for each type, and with several, a flag for each. Numbers share their storage
-where one machine type holds them all exactly, so that most flags are never read and disappear.
+A type set has a member for each type, and if there are several, a flag for each. Numbers share
+their storage where one machine type holds them all exactly, so that most flags are never read and
+disappear.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def is_flag(key: Key) -> bool:
 
 @dataclass(frozen=True)
 class NumberType(ValueType):
-    """Its form decides where it is stored."""
+    """A type of number. Its type set decides where it is stored."""
 
     kind: ScalarSig
     holders: frozenset[Type]
@@ -144,7 +145,7 @@ class TypeSet:
                 yield from (value for item in member.items for value in item.singletons())
 
     def check_lasts(self, loop_depth: int) -> None:
-        """For values that are to outlive the iterations of the loops that are deeper than this."""
+        """Raise CompileError if such a value cannot outlive the loops that are deeper than this."""
         if any(value.loop_depth > loop_depth for value in self.singletons()):
             raise CompileError(
                 "a closure cannot outlive the iteration or the recursive call that made it",
@@ -181,7 +182,10 @@ class TypeSet:
         return found
 
     def pack(self, value: Value) -> dict[Key, Expr]:
-        """The slots that matter to a value of this form; the others may hold anything."""
+        """Return the slots that matter to a value of one of these types.
+
+        The others may hold anything.
+        """
         conditions, packed = {}, []
         for when, case in cases(value):
             key = case.kind if isinstance(case, Scalar) else _type_of(case).key
@@ -196,7 +200,7 @@ class TypeSet:
         return flags | _selected(packed)
 
     def pack_all(self, value: Value) -> tuple[Expr, ...]:
-        """Every slot, in order."""
+        """Return every slot, in order."""
         packed = self.pack(value)
         return tuple(packed.get(key) or const(0, type_) for key, type_ in self.slots().items())
 
@@ -228,7 +232,7 @@ def _selected(packed: Sequence[tuple[Expr, Mapping[Key, Expr]]]) -> dict[Key, Ex
 
 
 def choose(b: Emitter, choices: Sequence[tuple[Expr, Value]]) -> Value:
-    """The first value whose condition holds, or else the last, without a branch."""
+    """Return the first value whose condition holds, or else the last, without a branch."""
     values = [value for _, value in choices]
     if all(value == values[0] for value in values):
         return values[0]

@@ -82,7 +82,7 @@ def _in_common(b: Builder, union: Union, apply: Callable[[Value], Value]) -> Val
             if not needs_no_checks(case)
             for check in _checks(trial.code)
         ]
-        attempt(types[-1])  # so that its names are taken again
+        attempt(types[-1])  # This takes its names again.
         lets = [[stmt for stmt in trial.code if not isinstance(stmt, Check)] for trial in trials]
         agree = all(_parts(trial.result) == _parts(trials[0].result) for trial in trials)
         if agree and all(line == lets[0] for line in lets) and all(map(is_harmless, lets[0])):

@@ -27,7 +27,7 @@ from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import BOOL, FLOAT64, INDEX, Type, of_dtype
 from tilery.types import Number
 
-Key = tuple[Hashable, ...]  # names a slot; forms that have a key in common mean the same by it
+Key = tuple[Hashable, ...]  # This names a slot. It means the same in every type set that has it.
 
 PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
     ScalarSig(PYTHON_SCALARS[cls], python=True) for cls in (bool, int, float, complex)
@@ -39,9 +39,9 @@ _SIGNIFICAND_BITS = {32: 24, 64: 53}
 
 
 class Value:
-    precedence = 0  # among the overloads of a function, that of the highest class goes first
-    loop_depth = 0  # of a closure: how many loops make its variables anew
-    is_single_use = False  # an iterator, which would have to remember how far it has got
+    precedence = 0  # Among the overloads of a function, that of the highest class goes first.
+    loop_depth = 0  # So many loops make a closure's variables anew.
+    is_single_use = False  # An iterator is, since it would have to remember how far it has got.
 
     @property
     def cls(self) -> type:
@@ -52,11 +52,14 @@ class Value:
         return self.cls.__name__
 
     def map_exprs(self, function: Callable[[Expr], Expr]) -> Value:
-        """The same value, with each expression replaced by an equal one."""
+        """Return the same value, with each expression replaced by an equal one."""
         return self
 
     def value_type(self) -> ValueType:
-        """How to keep it in memory. Numbers, records and constants are known to `forms`."""
+        """Return how it is joined and stored.
+
+        `type_sets` knows that of numbers, records and constants.
+        """
         raise CompileError(
             f"a {self.describe()} cannot be chosen at run time or carried around a loop",
             hint="Make it where it is used.",
@@ -64,11 +67,11 @@ class Value:
 
 
 class ValueType:
-    """One type within a form."""
+    """One member of a type set. It says how values of the type are joined and laid out in slots."""
 
     @property
     def key(self) -> Hashable:
-        """Equal for options that can be joined."""
+        """A key that is equal for types that can be joined."""
         raise NotImplementedError
 
     @property
@@ -93,13 +96,16 @@ class ValueType:
         return {}
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
-        """Unless it is the option that is `held`, the slots may point anywhere."""
+        """Return the value that the slots hold.
+
+        Unless this type is `held`, they may point anywhere.
+        """
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class SingletonType(ValueType):
-    """A value with nothing to store."""
+    """The type of just one value, which needs no slots."""
 
     value: Value
 
@@ -123,12 +129,13 @@ class Scalar(Value):
 
     kind: ScalarSig
     parts: tuple[Expr, ...]
-    fits: frozenset[Type] = frozenset()  # other types that are known to hold it
-    known: Scalar | None = None  # in a union: the constant that it is, whenever it is the one
+    fits: frozenset[Type] = frozenset()  # These other types are known to hold it.
+    # In a union, it is this constant whenever it is the case that holds.
+    known: Scalar | None = None
 
     @staticmethod
     def numpy(*parts: Expr) -> Scalar:
-        """NumPy's scalar of a machine type; two parts make a complex one."""
+        """Return NumPy's scalar of a machine type. Two parts make a complex one."""
         real = parts[0].type
         dtype = np.dtype(f"c{2 * real.size}") if len(parts) == 2 else types.to_dtype(real)
         return Scalar(ScalarSig(dtype), parts)
@@ -212,7 +219,8 @@ class Static(Value):
     """An object that is known now: None, a string, a function, a dtype, an int beyond 64 bits."""
 
     value: Any
-    reference: Reference | None = None  # where it was found, so that attributes can be followed
+    # This is where it was found, so that attributes can be followed.
+    reference: Reference | None = None
 
     @property
     def cls(self) -> type:
@@ -339,7 +347,7 @@ class Method(Value):
 
 
 NONE = Static(None)
-UNBOUND = Static(object())  # what a variable holds before it is assigned
+UNBOUND = Static(object())  # This is what a variable holds before it is assigned.
 
 
 def cases(value: Value) -> tuple[tuple[Expr, Value], ...]:
@@ -360,12 +368,13 @@ def integer(value: Expr) -> Scalar:
 
 
 def extent(value: Expr) -> Scalar:
-    """A Python int that counts elements, and so is far too small to be rounded as a float."""
+    """Return a Python int that counts elements, and so is far too small to be rounded as a float.
+    """
     return Scalar(PY_INT, (value,), frozenset({FLOAT64}))
 
 
 def constant(value: Any) -> Value:
-    """The value of an object that never changes."""
+    """Return the value of an object that never changes."""
     cls = type(value)
     if isinstance(value, Number):
         return Static(value.dtype.type)
@@ -390,7 +399,7 @@ def is_constant(value: Value) -> bool:
 
 
 def python_object(value: Value) -> Any:
-    """The inverse of `constant`."""
+    """Return the object that a constant stands for."""
     if isinstance(value, Record):
         items = [python_object(item) for item in value.items]
         if model := RECORDS.get(value.of):

@@ -59,7 +59,7 @@ def read(b: Builder, variable: Variable, exception: type[NameError]) -> Value:
 
 
 def home_for(b: Builder, variable: Variable, bindings: Sequence[Binding | None]) -> Home:
-    """The home that takes the fewest copies."""
+    """Return the home that takes the fewest copies."""
     homes = [binding.home for binding in bindings if isinstance(binding, Merged)]
     home = b.loop_homes.get(variable) or next(iter(homes), None)
     if home is None:
@@ -72,7 +72,7 @@ def home_for(b: Builder, variable: Variable, bindings: Sequence[Binding | None])
 def move_home(
     b: Builder, binding: Binding | None, home: Home, type_set: TypeSet, edge: Draft
 ) -> None:
-    """See that the home holds the variable, in this form, when control reaches the edge."""
+    """Make the home hold the variable, laid out by this type set, when control reaches the edge."""
     # What only matters once a loop is left is stored then, and not by every iteration.
     if isinstance(binding, Assigned) and binding.loop_depth <= b.loop_depth:
         with b.inside(binding.place):

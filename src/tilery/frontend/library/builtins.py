@@ -65,7 +65,7 @@ def _search(items: Iterable[Any], beats: Any, key: Any, default: Any) -> Any:
 
 
 def _found(best: Any) -> Any:
-    """The value, where it is known not to be `_NOTHING`."""
+    """Return the value, where it is known not to be `_NOTHING`."""
 
 
 @implements(_found, unions=True)

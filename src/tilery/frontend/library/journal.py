@@ -37,6 +37,6 @@ def _note(b: Builder, arrays: Tuple, index: Value, name: Static, value: Value, /
 
 
 def _keep_in_order(b: Builder, never_negative: Value) -> None:
-    """A note must not run ahead of a failure, and no pass reorders a loop that may call Python."""
+    """Keep a note from running ahead of a failure. No pass reorders a loop that may call Python."""
     is_negative = truth(b, call(b, operator.lt, never_negative, constant(0)))
     branch(b, is_negative, lambda: b.emit(HostCall(int, (), ())))

@@ -9,7 +9,8 @@ from typing import Any
 
 from tilery.frontend.core.registry import kernel_for
 
-_COMPENSATES_ALL = sys.version_info >= (3, 14)  # ints among floats too, and complex numbers
+# It then compensates ints among floats too, and complex numbers.
+_COMPENSATES_ALL = sys.version_info >= (3, 14)
 
 
 def _plain_sum(items: Iterable[Any], /, start: Any = 0) -> Any:
@@ -20,7 +21,7 @@ def _plain_sum(items: Iterable[Any], /, start: Any = 0) -> Any:
 
 
 def _compensated_sum(items: Iterable[Any], /, start: Any = 0) -> Any:
-    """Neumaier's method, for as long as the total is a float of Python's own."""
+    """Add by Neumaier's method, for as long as the total is a float of Python's own."""
     total, real_error, imag_error = start, 0.0, 0.0
     for item in items:
         if type(total) is float and _is_compensated(item):

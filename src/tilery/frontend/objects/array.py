@@ -26,7 +26,7 @@ from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
 
 DType = np.dtype[Any]
 Shape = tuple[Expr, ...]
-Order = tuple[int, ...]  # the axes, from outermost in memory to innermost
+Order = tuple[int, ...]  # These are the axes, from outermost in memory to innermost.
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class Axis:
     extent: Expr
     # How far one step goes along which of the buffer's axes. With none, it repeats one element.
     moves: tuple[tuple[int, Expr], ...] = ()
-    depth: float = math.inf  # an axis of greater depth has a shorter stride
+    depth: float = math.inf  # An axis of greater depth has a shorter stride.
 
     def stepped(self, extent: Expr, step: Expr) -> Axis:
         moves = tuple((along, expr_builders.mul(old, step)) for along, old in self.moves)
         return Axis(extent, moves, self.depth)
 
     def along_with(self, other: Axis, extent: Expr) -> Axis:
-        """The diagonal of the two."""
+        """Return the diagonal of the two."""
         return Axis(extent, self.moves + other.moves, min(self.depth, other.depth))
 
 
@@ -56,14 +56,14 @@ def product(extents: Iterable[Expr]) -> Expr:
 class Array(Value):
     precedence = 4
 
-    buffer: Buffer  # the halves of complex numbers lie along one more axis, the last
-    buffer_strides: tuple[Expr, ...]  # in bytes
-    dtype: DType  # with its byte order
-    origin: tuple[Expr, ...]  # the first element's indices in the buffer
+    buffer: Buffer  # The halves of complex numbers lie along one more axis, the last.
+    buffer_strides: tuple[Expr, ...]  # They are in bytes.
+    dtype: DType  # It includes the byte order.
+    origin: tuple[Expr, ...]  # These are the first element's indices in the buffer.
     axes: tuple[Axis, ...]
-    declared: int  # the builder's mark where the buffer was
+    declared: int  # This is the builder's mark where the buffer was declared.
     writeable: bool = True
-    is_allocated: bool = False  # the buffer is new memory, not a view of other memory
+    is_allocated: bool = False  # The buffer is new memory, not a view of other memory.
 
     @property
     def cls(self) -> type:
@@ -82,7 +82,7 @@ class Array(Value):
 
     @property
     def order(self) -> Order:
-        """Axes of length 1 fit anywhere, and keep their places."""
+        """The axes from outermost to innermost. Those of length 1 keep their places."""
         long = [i for i, axis in enumerate(self.axes) if axis.extent != expr_builders.ONE]
         by_depth = iter(sorted(long, key=lambda i: self.axes[i].depth))
         return tuple(next(by_depth) if i in long else i for i in range(self.rank))
@@ -93,7 +93,7 @@ class Array(Value):
 
     @property
     def kind(self) -> ScalarSig:
-        """Of its elements, once they are loaded."""
+        """The type of its elements, once they are loaded."""
         return ScalarSig(self.dtype.newbyteorder("="))
 
     @property
@@ -120,7 +120,7 @@ class Array(Value):
         return expr_builders.cast(reduce(expr_builders.add, offsets, base), ADDRESS)
 
     def position(self, indices: Sequence[Expr]) -> tuple[Expr, ...]:
-        """The indices in the buffer of an element, or of its real half."""
+        """Return the indices in the buffer of an element, or of its real half."""
         position = list(self.origin)
         for axis, index in zip(self.axes, indices, strict=True):
             for along, step in axis.moves if index != expr_builders.ZERO else ():
@@ -128,7 +128,7 @@ class Array(Value):
         return tuple(position)
 
     def view(self, axes: Iterable[Axis], first: Sequence[Expr] | None = None) -> Array:
-        """Other axes over the same buffer, from the element at the indices `first`."""
+        """Return other axes over the same buffer, from the element at the indices `first`."""
         origin = self.origin if first is None else self.position(first)
         return replace(self, origin=origin, axes=tuple(axes))
 
@@ -136,7 +136,7 @@ class Array(Value):
         return self.view(self.axes[axis] for axis in axes)
 
     def may_overlap(self, other: Array) -> bool:
-        """Memory that is new cannot be that of a buffer which was declared before it."""
+        """Return whether the two may share memory. New memory overlaps no earlier buffer."""
         newer = max(self, other, key=lambda array: array.declared)
         return self.buffer is other.buffer or not newer.is_allocated
 
@@ -148,12 +148,15 @@ class Array(Value):
         return part if self.dtype.isnative else Unary(UnaryOp.BYTESWAP, part)
 
     def load(self, b: Builder, indices: Sequence[Expr]) -> Scalar:
-        """The caller has seen to it that the indices are in range."""
+        """Return an element. The caller has seen to it that the indices are in range."""
         parts = (Load(self.buffer, position) for position in self._part_positions(indices))
         return Scalar(self.kind, tuple(b.let(self._reordered(part)) for part in parts))
 
     def store(self, b: Builder, indices: Sequence[Expr], element: Scalar) -> None:
-        """As for `load`; the element has the array's dtype, and the array is writeable."""
+        """Store an element of the array's dtype.
+
+        The indices are in range, and the array is writeable.
+        """
         for position, part in zip(self._part_positions(indices), element.exprs, strict=True):
             b.emit(Store(self.buffer, position, self._reordered(part)))
 
@@ -164,9 +167,9 @@ class Array(Value):
 def _whole(
     b: Emitter, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
 ) -> tuple[Array, Shape]:
-    """An array that is all of a new buffer, and that buffer's shape."""
+    """Return an array that is all of a new buffer, and that buffer's shape."""
     type_, halves = of_dtype(dtype), dtype.kind == "c"
-    b.fresh("buffer")  # so that no two have the same mark
+    b.fresh("buffer")  # No two buffers may have the same mark.
     buffer = Buffer(name, type_, len(shape) + halves)
     axes = tuple(Axis(n, ((i, expr_builders.ONE),), order.index(i)) for i, n in enumerate(shape))
     buffer_strides = (*strides, *[Const(type_.size)] * halves)
@@ -186,7 +189,7 @@ def bind(
     writeable: bool = True,
     exists: Expr = TRUE,
 ) -> Array:
-    """An array over memory that exists, or that is used only where it `exists`."""
+    """Return an array over memory that exists, or that is used only where it `exists`."""
     shape, strides = tuple(map(b.let, shape)), tuple(map(b.let, strides))
     array, extents = _whole(b, name, dtype, shape, strides, order)
     # Passes may read ahead of a branch whatever lies within a buffer's shape.
@@ -201,7 +204,7 @@ def bind(
 
 
 def dense_strides(b: Builder, step: Expr, shape: Sequence[Expr], order: Order) -> list[Expr]:
-    """Those of an array without gaps, whose innermost axis has this step."""
+    """Return the strides of an array without gaps, whose innermost axis has this step."""
     strides = [step] * len(shape)
     for inner, outer in pairwise(reversed(order)):
         strides[outer] = b.let(expr_builders.mul(strides[inner], shape[inner]))
@@ -217,7 +220,7 @@ def allocate(
     zeroed: bool = False,
     name: str = "array",
 ) -> Array:
-    """A fresh array, in C order by default. No extent is negative."""
+    """Return a fresh array, in C order by default. No extent is negative."""
     shape = tuple(map(b.let, shape))
     order = order or tuple(range(len(shape)))
     strides = dense_strides(b, Const(dtype.itemsize), shape, order)
@@ -235,7 +238,7 @@ class ArrayType(ValueType):
     dtype: DType
     order: Order
     writeable: bool
-    geometry: tuple[Expr | None, ...]  # the extents, then the strides
+    geometry: tuple[Expr | None, ...]  # These are the extents and then the strides.
 
     @property
     def key(self) -> Hashable:

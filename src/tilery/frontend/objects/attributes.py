@@ -34,7 +34,10 @@ _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
 
 @dataclass(frozen=True)
 class Holder(Value):
-    """The `self` of a global object's property. Only its attributes can be used."""
+    """A global object that has no model, such as one with settings.
+
+    Only its attributes can be used.
+    """
 
     reference: Reference
     of: type
@@ -99,7 +102,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
         isinstance(owner, ModuleType) and is_fixed(owner)
     )
     if (is_enum or is_constant) and not hasattr(owner, name):
-        query(b, hasattr, owner, name)  # the refusal lasts only while this is false
+        query(b, hasattr, owner, name)  # The refusal lasts only while this is false.
         b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
     if is_enum:
         cls = owner if isinstance(owner, type) else type(owner)
@@ -115,7 +118,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
 
 
 def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:
-    """Calls a method of a value whose type is known only at run time."""
+    """Call a method of a value whose type is known only at run time."""
     receiver, name = target.items
     assert isinstance(name, Static)
     return each(b, lambda one: call(b, _attribute(b, one, name.value), *args, **kwargs), receiver)

@@ -36,7 +36,7 @@ class Deferred(Value):
 
 
 def _recipe(value: Value) -> Value:
-    """As `callbacks.evaluate` takes it."""
+    """Return the value as `callbacks.evaluate` takes it."""
     if not isinstance(value, Deferred):
         return Tuple((value,))
     args = Tuple(tuple(map(_recipe, (*value.args, *value.kwargs.values()))))
@@ -58,7 +58,10 @@ def _text(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: V
 
 
 def formatted(b: Builder, pieces: Sequence[str | tuple[Value, int, Value]]) -> Value:
-    """An f-string. A field is its value, the code of its conversion or -1, and its format."""
+    """Return an f-string.
+
+    A field is its value, the code of its conversion or -1, and its format.
+    """
 
     def text(piece: str | tuple[Value, int, Value]) -> Value:
         if isinstance(piece, str):
@@ -112,7 +115,7 @@ def throw(b: Builder, exception: Value) -> NoReturn:
             case () if not one.kwargs:
                 b.fail(one.of, "")
         run_in_python(b, Deferred(type(None), callbacks.throw, (one,)))
-        b.fail(one.of, "")  # not reached
+        b.fail(one.of, "")  # This is not reached.
 
     each(b, throw_one, exception)
     raise Unreachable

@@ -86,7 +86,8 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
         return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start, vouched=numbers.vouched)
     gap = _distance(b, start, stop)
     count = gap if step == Const(-1) else expr_builders.sub(0, expr_builders.floordiv(gap, step))
-    if isinstance(step, Const) and -(2**31) < step.value < -1:  # isl divides by positive numbers
+    # isl divides only by positive numbers.
+    if isinstance(step, Const) and -(2**31) < step.value < -1:
         last_gap = expr_builders.sub(expr_builders.max_(gap, 0), 1)
         count = expr_builders.add(expr_builders.floordiv(last_gap, -int(step.value)), 1)
 
@@ -171,7 +172,7 @@ def _len(b: Builder, value: Value, /) -> Value:
 
 
 def _indexed(b: Builder, iterable: Value, user: str) -> Indexed:
-    """From 0."""
+    """Return an iterator whose positions start at 0. Raise CompileError for a generator."""
     items = iterator(b, iterable)
     if not isinstance(items, Indexed):
         b.refuse(f"{user}() of a generator cannot be compiled", "Make it a list first.")

@@ -1,6 +1,6 @@
-"""A list in memory: a header that all its aliases share, and a column for each element slot.
+"""A list in memory: a header that all its aliases share, and a column for each slot of an item.
 
-The elements' form belongs to the place where the list is made. It widens, and translation starts
+The items' type set belongs to the place where the list is made. It widens, and translation starts
 again, whenever something new is put in.
 """
 
@@ -42,8 +42,8 @@ _LEAST_CAPACITY = 8
 class List(Value):
     precedence = 2
 
-    header: Buffer  # the length, the capacity, and each column's address
-    owners: Buffer  # of the columns
+    header: Buffer  # It has the length, the capacity, and each column's address.
+    owners: Buffer  # They own the columns.
     reference: ListType
 
     @property
@@ -65,7 +65,7 @@ class List(Value):
         return b.load(self.header, _LENGTH)
 
     def expose(self, b: Builder) -> None:
-        """Notes that it is changed or returned here."""
+        """Note that it is changed or returned here."""
         b.translation.exposed_lists.setdefault(self.reference.site, b.loc)
 
     def set_length(self, b: Builder, length: Expr) -> None:
@@ -73,7 +73,7 @@ class List(Value):
         b.emit(Store(self.header, (_LENGTH,), length))
 
     def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:
-        """Its owner and address."""
+        """Return a column's owner and address."""
         address = b.load(self.header, Const(_FIRST_COLUMN + i))
         return b.load(self.owners, Const(i)), expr_builders.cast(address, ADDRESS)
 
@@ -91,9 +91,9 @@ class List(Value):
         return columns
 
     def load(self, b: Builder, index: Expr) -> Value:
-        """The caller has seen to it that the index is in range."""
+        """Return an item. The caller has seen to it that the index is in range."""
         if not self.type_set.members:
-            b.fail(IndexError, "list index out of range")  # nothing is ever put in it
+            b.fail(IndexError, "list index out of range")  # Nothing is ever put in it.
         slots = {key: b.load(column, index) for key, column in self._columns(b).items()}
         return self.type_set.unpack(b, slots, "item")
 
@@ -139,12 +139,15 @@ class List(Value):
 
 
 def _allocation(column: Buffer, capacity: Expr) -> Allocate:
-    """A reference may be loaded ahead of its bounds check, so spare rows must be null."""
+    """Return a column's allocation.
+
+    A reference may be loaded ahead of its bounds check, so spare rows must be null.
+    """
     return Allocate(column, (capacity,), zeroed=column.alias_set is AliasSet.LIST_REFERENCES)
 
 
 def _grow_function(b: Builder, type_: Type, alias_set: AliasSet) -> str:
-    """It copies a column into a longer one. As a function, it is compiled once for all lists."""
+    """Return the name of a function that copies a column into a longer one. All lists share it."""
     name = f"grow.{type_}.{alias_set.name.lower()}"
     if all(function.name != name for function in b.translation.functions):
         owner, address = Var("owner", type=OWNER), Var("address", type=ADDRESS)
@@ -183,7 +186,7 @@ class ListType(ValueType):
         return True
 
     def buffers(self, name: str) -> dict[Buffer, tuple[Expr]]:
-        """A header and its owners, each with its shape."""
+        """Return a header and its owners, each with its shape."""
         columns = len(self.type_set.slots())
         return {
             Buffer(name, INDEX, 1, AliasSet.LIST_HEADERS): (Const(_FIRST_COLUMN + columns),),
@@ -271,7 +274,7 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
 
 
 def _word(slot: Expr) -> Expr:
-    """With the slot's bits at its low end."""
+    """Return a word that has the slot's bits at its low end."""
     if slot.type == OWNER:
         slot = Bitcast(slot, type=ADDRESS)
     elif slot.type.is_float:

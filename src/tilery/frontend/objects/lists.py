@@ -1,4 +1,4 @@
-"""The operations on lists. All but a few are kernels over those few."""
+"""The operations on lists. Most are written in the compiled subset, in terms of the others."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ implements(operator.truth, on=List)(lambda b, items: boolean(expr_builders.ne(it
 
 
 def _shorten(items: list[Any], length: int) -> None:
-    """Drops the items from this length on."""
+    """Drop the items from this length on."""
 
 
 implements(_shorten)(lambda b, items, length: items.set_length(b, length.expr))
@@ -133,7 +133,7 @@ def _insert(items: list[Any], index: int, item: Any, /) -> None:
 
 def _extend(items: list[Any], more: Iterable[Any], /) -> None:
     if isinstance(more, list):
-        for k in range(len(more)):  # it may be the same list
+        for k in range(len(more)):  # It may be the same list.
             items.append(more[k])
     else:
         for item in more:
@@ -164,7 +164,7 @@ def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> Non
 
 @kernel_for(sorted)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
-    """A stable merge sort of the items' positions."""
+    """Sort the items' positions by a stable merge sort."""
     items = list(iterable)
     keys = items if key is None else [key(item) for item in items]
     count, width = len(items), 1

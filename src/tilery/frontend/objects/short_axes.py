@@ -24,7 +24,10 @@ def received_shape(b: Builder, sig: ArraySig, extents: Sequence[Expr]) -> list[E
 
 
 def specialise(b: Builder, *extents: Expr) -> None:
-    """What is about to be emitted depends on whether these are 1."""
+    """Note that the code depends on whether these are 1.
+
+    Raise Restart if that changes earlier code.
+    """
     if not b.translation.knows_short_axes and any(n in b.is_short for n in extents):
         b.translation.knows_short_axes = True
         if any(b.is_short.values()):

@@ -98,19 +98,14 @@ def _slot_at(b: Builder, column: tuple[Expr, ...], index: Expr) -> Expr:
 @receiver(LongTupleSig)
 def _receive_long(b: Builder, sig: LongTupleSig, name: str, slots: tuple[Expr, ...]) -> Value:
     """Each item gets a load, which is dropped unless that very item is used."""
-    types, start = sig.item.slots, expr_builders.cast(slots[0], INDEX)
-    shape, strides = (Const(sig.length),), (Const(len(types) * INDEX.size),)
-    columns = []
-    for position, type_ in enumerate(types):
-        table = Buffer(name, type_, 1)
-        address = expr_builders.cast(expr_builders.add(start, position * INDEX.size), ADDRESS)
-        b.emit(Bind(table, Const(0, type=OWNER), address, shape, strides))
-        items = tuple(b.fresh(f"{name}_{k}", type_, lasting=True) for k in range(sig.length))
-        for k, item in enumerate(items):
-            b.emit(Let(item, Load(table, (Const(k),))))
+    table = Buffer(name, sig.item.slots[0], 1)
+    b.emit(Bind(table, Const(0, type=OWNER), slots[0], (Const(sig.length),), (Const(INDEX.size),)))
+    items = tuple(b.fresh(f"{name}_{k}", table.type, lasting=True) for k in range(sig.length))
+    for k, item in enumerate(items):
+        b.emit(Let(item, Load(table, (Const(k),))))
+    if not b.translation.has_device:  # Only an array's memory can be copied to a GPU.
         b.tables[items] = table
-        columns.append(items)
-    return Tuple(tuple(Scalar(sig.item, parts) for parts in zip(*columns, strict=True)))
+    return Tuple(tuple(Scalar(sig.item, (item,)) for item in items))
 
 
 def _common_difference(column: Sequence[Expr]) -> int | None:
@@ -178,7 +173,10 @@ def _iter(b: Builder, sequence: Tuple, /) -> Value:
 
 
 def _rolling(items: Sequence[Value]) -> Rolling:
-    """Only numbers of one type, and tuples of those, lose nothing by being chosen at run time."""
+    """Return when a loop over these items is a real loop.
+
+    Only numbers of one type, and tuples of those, lose nothing by being chosen at run time.
+    """
     numbers = [item for item in items if isinstance(item, Scalar)]
     tuples = [item for item in items if isinstance(item, Tuple)]
     if len(numbers) == len(items) > 1 and len({x.kind for x in numbers}) == 1:
@@ -197,7 +195,7 @@ implements(operator.truth, on=Tuple)(lambda b, sequence: constant(bool(sequence.
 
 
 def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
-    """The items of something whose length is known at compile time."""
+    """Return the items of something whose length is known at compile time."""
 
     def collect(one: Value) -> Value:
         if isinstance(one, Tuple):
@@ -221,7 +219,7 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
 
 
 def _collect_straight(b: Builder, items: Generator) -> Value:
-    """As a tuple, if the generator's loops are all unrolled and nothing is filtered at run time."""
+    """Return the items as a tuple, or None if a loop or a filter is left to run time."""
     found, outer = [], b.draft
     limit, b.unroll_up_to = b.unroll_up_to, MAX_UNROLLED
     try:
@@ -247,7 +245,7 @@ def _tuple(b: Builder, iterable: Value | None = None, /) -> Value:
 
 
 def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Value, ...]:
-    """The values for `count` targets, of which one may be starred."""
+    """Return the values for `count` targets, of which one may be starred."""
 
     def split(one: Value) -> Value:
         items = iterator(b, one)

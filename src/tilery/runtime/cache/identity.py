@@ -44,7 +44,10 @@ class Uncacheable(Exception):
 
 @cache
 def toolchain() -> Description:
-    """Tilery is known by its files, so that an edited checkout counts as another version."""
+    """Describe the compiler.
+
+    Tilery is known by its files, so an edited checkout is another version.
+    """
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     versions = (sys.version, sys.abiflags, np.__version__, binding.llvm_version_info)
     return (*versions, binding.get_process_triple(), sorted(_sources(root)))
@@ -79,12 +82,12 @@ class ObjectTable:
         return own, *map(self.sig, sig.parts)
 
     def value(self, value: object, like: Description) -> Description:
-        """Describes a value as far as the code that was compiled for `like` is specialised on it.
+        """Describe a value as far as the code that was compiled for `like` is specialised on it.
 
-        Raises UnsupportedTypeError or Uncacheable if no code could take the value.
+        Raise UnsupportedTypeError or Uncacheable if no code could take the value.
         """
         (kind, is_general, _), *parts = like
-        if kind == ConstantSig.__name__:  # such as an int that was compiled in
+        if kind == ConstantSig.__name__:  # An int may have been compiled in.
             return self.sig(ConstantSig(value))
         sig = sig_of(value).generalised() if is_general else sig_of(value)
         items = sig.parts_of(value)
@@ -112,7 +115,10 @@ class ObjectTable:
         return self._object(value)
 
     def _object(self, value: Any) -> Description:
-        """What a function reads from its globals, cells and defaults are captures of their own."""
+        """Describe an object.
+
+        A function's globals, cells and defaults are captures of their own.
+        """
         match value:
             case CodeType():
                 fields = tuple(getattr(value, f"co_{field}") for field in _CODE_FIELDS)
@@ -147,7 +153,7 @@ class ObjectTable:
 
 
 def _name(value: object) -> tuple[str, str]:
-    """Some of NumPy's callables do not know their module."""
+    """Return an object's module and name. Some of NumPy's callables do not know their module."""
     module = "random" if _draws(value) else getattr(value, "__module__", None) or "numpy"
     return str(module), str(getattr(value, "__name__", ""))
 
@@ -163,5 +169,5 @@ def _holds_state(value: object) -> bool:
 
 
 def _draws(value: object) -> bool:
-    """The functions of `random` are methods, whose state is read at each call."""
+    """Return whether it is a function of `random`: a method, whose state is read at each call."""
     return isinstance(value, MethodType | BuiltinMethodType) and type(value.__self__) is Random

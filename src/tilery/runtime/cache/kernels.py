@@ -32,7 +32,7 @@ _VERSIONED = (
     "_operator",
     "numpy",
     "tilery",
-)  # the key covers these packages
+)  # The key covers these packages.
 
 
 # Functions from other processes, which may arrive anew with every task. Their entries are kept in
@@ -46,13 +46,13 @@ class CacheSlot:
         self, function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, disk: bool
     ) -> None:
         self._disk = disk
-        self._census = ObjectTable()
+        self._objects = ObjectTable()
         self._key: str | None = None
-        self._census.constant(draws.reference)  # some captures are this function's globals
+        self._objects.constant(draws.reference)  # Some captures are this function's globals.
         self._remembers = False
         with suppress(Uncacheable):
-            call = self._census.constant(function), self._census.sig(TupleSig(arguments))
-            functions = (x for x in self._census.objects if isinstance(x, FunctionType))
+            call = self._objects.constant(function), self._objects.sig(TupleSig(arguments))
+            functions = (x for x in self._objects.objects if isinstance(x, FunctionType))
             self._remembers = any(x in RECEIVED for x in functions)
             if disk or self._remembers:
                 self._key = store.digest((toolchain(), options, call))
@@ -62,49 +62,49 @@ class CacheSlot:
             return None
         in_memory = [(None, payload) for key, payload in list(_remembered) if key == self._key]
         for path, payload in chain(store.read(self._key) if self._disk else (), in_memory):
-            stream, census = io.BytesIO(payload), self._census.copy()
-            if all(_holds(condition, census) for condition in pickle.load(stream)):
+            stream, objects = io.BytesIO(payload), self._objects.copy()
+            if all(_holds(condition, objects) for condition in pickle.load(stream)):
                 if path:
                     store.mark_used(path)
-                artifact: Artifact = _Unpickler(stream, census).load()
+                artifact: Artifact = _Unpickler(stream, objects).load()
                 return artifact
         return None
 
     def save(self, artifact: Artifact) -> None:
-        """Does nothing if the code depends on an object that only this process has."""
+        """Save the code, unless it depends on an object that only this process has."""
         if not self._key:
             return
-        stream, census = io.BytesIO(), self._census.copy()
+        stream, objects = io.BytesIO(), self._objects.copy()
         conditions: list[_Condition] = []
         with suppress(Uncacheable, pickle.PicklingError, AttributeError, TypeError):
             for capture in artifact.captures:
-                conditions.append((_pickled(capture.reference, census), census.sig(capture.sig)))
+                conditions.append((_pickled(capture.reference, objects), objects.sig(capture.sig)))
             pickle.dump(conditions, stream)
-            _Pickler(stream, census).dump(artifact)
+            _Pickler(stream, objects).dump(artifact)
             if self._remembers:
                 _remembered.append((self._key, stream.getvalue()))
             if self._disk:
                 store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
 
 
-def _pickled(reference: Reference, census: ObjectTable) -> bytes:
+def _pickled(reference: Reference, objects: ObjectTable) -> bytes:
     source = reference.source
     needed = changeable_parts(source.arguments) if isinstance(source, Query) else [source]
-    if any(id(part) not in census.numbers for part in needed):
+    if any(id(part) not in objects.numbers for part in needed):
         raise Uncacheable
     stream = io.BytesIO()
-    _Pickler(stream, census).dump(reference)
+    _Pickler(stream, objects).dump(reference)
     return stream.getvalue()
 
 
-def _holds(condition: _Condition, census: ObjectTable) -> bool:
+def _holds(condition: _Condition, objects: ObjectTable) -> bool:
     pickled, expected = condition
-    reference = _Unpickler(io.BytesIO(pickled), census).load()
+    reference = _Unpickler(io.BytesIO(pickled), objects).load()
     try:
-        if passes_property(reference):  # its code would have been compiled
+        if passes_property(reference):  # Its code would have been compiled.
             return False
         value = resolve(reference)
-        return census.value(value, expected) == expected
+        return objects.value(value, expected) == expected
     except (NameError, AttributeError, UnsupportedTypeError, Uncacheable):
         return False
 
@@ -112,22 +112,22 @@ def _holds(condition: _Condition, census: ObjectTable) -> bool:
 class _Pickler(pickle.Pickler):
     """Saves the user's objects as their numbers."""
 
-    def __init__(self, stream: io.BytesIO, census: ObjectTable) -> None:
+    def __init__(self, stream: io.BytesIO, objects: ObjectTable) -> None:
         super().__init__(stream)
-        self._census = census
+        self._objects = objects
 
     def persistent_id(self, obj: object) -> int | None:
-        number = self._census.numbers.get(id(obj))
+        number = self._objects.numbers.get(id(obj))
         is_named = number is None and isinstance(obj, type | FunctionType)
         if is_named and obj.__module__.partition(".")[0] not in _VERSIONED:
-            raise Uncacheable  # it would be found again by name, whatever has become of it
+            raise Uncacheable  # It would be found again by name, whatever has become of it.
         return number
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, census: ObjectTable) -> None:
+    def __init__(self, stream: io.BytesIO, objects: ObjectTable) -> None:
         super().__init__(stream)
-        self._census = census
+        self._objects = objects
 
     def persistent_load(self, pid: int) -> object:
-        return self._census.objects[pid]
+        return self._objects.objects[pid]

@@ -34,18 +34,18 @@ def digest(description: object) -> str:
 
 
 def files(prefix: str = "") -> list[tuple[Path, os.stat_result]]:
-    """The cache's own files, the most recently used first."""
+    """Return the cache's own files, the most recently used first."""
     found = []
     with suppress(OSError), os.scandir(folder()) as entries:
         for entry in entries:
             if entry.name.startswith(prefix) and _OURS.fullmatch(entry.name):
-                with suppress(OSError):  # another process has removed it
+                with suppress(OSError):  # Another process has removed it.
                     found.append((Path(entry), entry.stat()))
     return sorted(found, key=lambda file: -file[1].st_mtime_ns)
 
 
 def read(key: str) -> Iterator[tuple[Path, bytes]]:
-    """Every intact variant that is stored under a key."""
+    """Yield every intact variant that is stored under a key."""
     for path, status in files(key):
         if path.suffix != ".tmp" and _is_private(status):
             try:
@@ -88,7 +88,7 @@ def _evict() -> None:
 
 
 def _is_private(status: os.stat_result) -> bool:
-    """An entry is code that will run, so nobody else must have been able to write it."""
+    """Return whether only this user can have written a file. An entry is code that will run."""
     is_ours = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     return is_ours and stat.S_ISREG(status.st_mode) and status.st_size <= MAX_BYTES
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tilery.abi.models.records import RECORDS
+from tilery.ir.types import OWNER
 import sys
 import traceback
 import warnings
@@ -35,7 +37,7 @@ def on_device(
     cache: bool,
 ) -> Callable[..., Any]:
     """Return `run`, with its arrays copied to the device and back as they are needed."""
-    places = {found.reference for found in captures if isinstance(found.sig, ArraySig | TupleSig)}
+    places = {found.reference for found in captures if OWNER in found.sig.slots}
 
     def call(*values: object) -> Any:
         __tracebackhide__ = True
@@ -82,9 +84,11 @@ def _run_in(device: Device, session: Session, run: Callable[..., Any], values: A
 
 
 def _arrays_in(value: object) -> Iterator[Any]:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         for item in value:
             yield from _arrays_in(item)
+    elif model := RECORDS.get(type(value)):
+        yield from _arrays_in([getattr(value, name) for name in model.fields])
     elif isinstance(value, DeviceArray) or type(value) in ARRAY_CLASSES:
         yield value
 

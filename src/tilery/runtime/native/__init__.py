@@ -1,5 +1,5 @@
 """The run-time library: machine-level code in Python's syntax, which Python never runs.
 
-`backends.llvm.library` compiles every function here, so that no C compiler is needed. `language`
-says what they may contain.
+`backends.llvm.library` compiles every function here, so that no C compiler is needed.
+`abi.native.language` says what they may contain.
 """

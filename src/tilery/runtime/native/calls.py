@@ -12,14 +12,15 @@ from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import CapturePath, EntryPoint, HostSite, Invocation, Thread
 from tilery.runtime.native.state import settings, thread_limit
 
-STACK_RESERVE = 192 << 10  # for the last frame, and for Python to make the exception
+STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
 PTHREAD_ATTR_WORDS = 16
-SIGNAL_INTERVAL = 80_000_000  # nanoseconds; taking the GIL from a busy thread costs 5 ms
-CALLS_PER_POLL = 128  # of functions and parallel loops
+# This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
+SIGNAL_INTERVAL = 80_000_000
+CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
-    """A METH_FASTCALL | METH_KEYWORDS function that runs the first entry to match.
+    """Run the first entry that matches. This is a METH_FASTCALL | METH_KEYWORDS function.
 
     `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; and,
     for calls with keywords or defaults, the Python function and its parameters' names.
@@ -52,7 +53,7 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
 def _bind(
     values: Words, names: int, defaults: int, args: Words, count: int, keywords: int
 ) -> Words:
-    """Fills in a value for each name; or gives 0, and leaves the call to Python."""
+    """Fill in a value for each name. Return 0 to leave the call to Python."""
     wanted = c.PyTuple_Size(names)
     given = c.PyTuple_Size(keywords) if keywords else 0
     required = wanted - (c.PyTuple_Size(defaults) if defaults else 0)
@@ -71,7 +72,7 @@ def _bind(
 
 
 def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
-    """Runs the entry if the arguments and its captures match it, and returns whether they did."""
+    """Run the entry if the arguments and its captures match it, and return whether they did."""
     inputs = machine.stack(entry.input_words)
     kept = machine.stack(1)
     kept[0] = 0
@@ -132,13 +133,13 @@ def start_thread(thread: Thread) -> None:
 
 
 def release_gil(thread: Thread) -> None:
-    """Short kernels never get here, which saves the cost, and the wait to get the GIL back."""
+    """Release the GIL. Short kernels never get here, and so never wait to get it back."""
     if not thread.call.released_gil:
         thread.call.released_gil = c.PyEval_SaveThread()
 
 
 def poll(thread: Thread) -> int:
-    """Says whether the kernel may go on. On the main thread, it runs Python's signal handlers."""
+    """Return whether the kernel may go on. On the main thread, run Python's signal handlers."""
     release_gil(thread)
     if c.pthread_self() == settings().main_thread:
         clock = machine.stack(2)
@@ -155,7 +156,7 @@ def poll(thread: Thread) -> int:
 
 
 def call_host(thread: Thread, index: int, slots: Words) -> int:
-    """Runs a site's handler, and says whether the kernel may go on."""
+    """Run a site's handler, and return whether the kernel may go on."""
     call = thread.call
     gil = c.PyGILState_Ensure()
     if not call.stopped:
@@ -173,7 +174,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
 
 
 def stop(call: Invocation) -> None:
-    """Ends the call with this thread's Python error, unless another came first. Needs the GIL."""
+    """End the call with this thread's Python error, unless another came first.
+
+    This needs the GIL.
+    """
     if machine.swap(call.stopped, 1):
         c.PyErr_Clear()
         return

@@ -8,7 +8,7 @@ from tilery.runtime.native.records import CapturePath
 
 
 def read_capture(path: CapturePath) -> Object:
-    """Returns a new reference to a capture's current value, or 0 if it has none."""
+    """Return a new reference to a capture's current value, or 0 if it has none."""
     value = path.root
     c.Py_IncRef(value)
     step = path.first_step
@@ -30,7 +30,7 @@ def look_up_code(function: int, _: int) -> int:
 
 
 def look_up_global(scopes: int, name: int) -> int:
-    """`scopes` is the pair of a function's globals and builtins."""
+    """Return a new reference to a global. `scopes` is the pair of the globals and the builtins."""
     value: int = c.PyDict_GetItemWithError(c.PyTuple_GetItem(scopes, 0), name)
     if not value:
         value = c.PyDict_GetItemWithError(c.PyTuple_GetItem(scopes, 1), name)

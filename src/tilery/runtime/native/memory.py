@@ -14,18 +14,18 @@ ALIGNMENT = 64
 HEADER = Owner.WORDS * WORD
 PAGE = 4096
 MADV_HUGEPAGE = 14
-HUGE = 4 << 20  # NumPy asks for huge pages from the same size on
-LARGE = 1 << 20  # spare blocks go before so much is allocated, so they never add to the peak
+HUGE = 4 << 20  # NumPy asks for huge pages from the same size on.
+LARGE = 1 << 20  # Spare blocks go before so much is allocated, so they never add to the peak.
 IMPOSSIBLE = 1 << 56
 MAX_SPARES = 16
-WORTH_THE_GIL = 16 << 10  # a smaller result is quicker to copy than the GIL is to take
+WORTH_THE_GIL = 16 << 10  # A smaller result is quicker to copy than the GIL is to take.
 
 # How the memory of a new array starts out.
 UNSET, ZEROED, ZEROED_C_ORDER = range(3)
 
 
 def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
-    """A block with one reference, or 0."""
+    """Return a block with one reference, or 0."""
     if size < 0 or size > IMPOSSIBLE:
         return Owner(0)
     owner = _take_spare(thread, size)
@@ -48,7 +48,7 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
 def allocate_result(
     thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
 ) -> Owner:
-    """Like `allocate`, for an array that may be returned, and so had better be NumPy's."""
+    """Allocate an array that may be returned, and so had better be NumPy's."""
     if size < WORTH_THE_GIL and thread.call.released_gil:
         return allocate(thread, size, fill)
     return allocate_in_numpy(thread, size, fill, site, rank, shape, strides)
@@ -111,7 +111,7 @@ def release(thread: Thread, owner: Owner) -> None:
 
 
 def assign(thread: Thread, place: Words, owner: Owner) -> None:
-    """Makes `place` hold a new reference instead of its old one."""
+    """Make `place` hold a new reference instead of its old one."""
     retain(owner)
     old = place[0]
     place[0] = owner

@@ -16,13 +16,14 @@ from tilery.runtime.native.records import Invocation, Thread
 from tilery.runtime.native.state import settings
 
 MAX_THREADS = 1024
-LINE = 16  # words that keep two values out of one cache line, and of the pair that is prefetched
+# So many words keep two values out of one cache line, and of the pair that is prefetched.
+LINE = 16
 
 # The gate is one word: the loop's number, the workers invited (0 when closed), those at work.
 INVITED, NUMBER, COUNT_MASK = 16, 32, 0xFFFF
 
 SPINS_PER_YIELD = 256
-SPINS_BEFORE_SLEEP = 16 * SPINS_PER_YIELD  # a tenth of a millisecond or so
+SPINS_BEFORE_SLEEP = 16 * SPINS_PER_YIELD  # This takes a tenth of a millisecond or so.
 NAP_MICROSECONDS = 50
 
 Task = Callable[[Thread, int, int], int]
@@ -55,7 +56,7 @@ def _worker(index: int) -> Worker:
 
 
 def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, worth_it: int) -> int:
-    """Runs a task on every thread, and says whether the kernel may go on.
+    """Run a task on every thread, and return whether the kernel may go on.
 
     A task takes iterations from the counter that it is given, or all of them if that is 0.
     """
@@ -103,7 +104,7 @@ def _grow(call: Invocation, workers: int) -> None:
 
 
 def work(index: int) -> None:
-    """The whole life of a worker."""
+    """Run a worker, for as long as the process lives."""
     pool = _pool()
     worker = _worker(index)
     worker.lock = c.PyThread_allocate_lock()
@@ -144,7 +145,10 @@ def _relax(spins: int) -> None:
 
 
 def _sleep(index: int, done: int) -> None:
-    """Whoever else clears `asleep` releases the lock, which must then be taken again."""
+    """Sleep until there is work.
+
+    Whoever else clears `asleep` releases the lock, so take it again.
+    """
     worker = _worker(index)
     machine.store(worker.asleep, 1)
     if not _invites(machine.load(_pool().gate), index, done) or not machine.swap(worker.asleep, 0):
@@ -152,7 +156,7 @@ def _sleep(index: int, done: int) -> None:
 
 
 def _wake_two(first: int, invited: int) -> None:
-    """Workers wake each other as a binary tree, so that no thread makes many system calls."""
+    """Wake two workers. They form a binary tree, so that no thread makes many system calls."""
     for index in range(first, first + 2):
         worker = _worker(index)
         if index < invited and machine.load(worker.asleep) and machine.swap(worker.asleep, 0):
@@ -160,6 +164,6 @@ def _wake_two(first: int, invited: int) -> None:
 
 
 def forget_workers() -> None:
-    """In the child of a fork, where they do not exist."""
+    """Forget the workers in the child of a fork, where they do not exist."""
     c.memset(_worker(0), 0, _pool().workers * LINE * WORD)
     c.memset(_pool(), 0, LINE * WORD)

@@ -11,13 +11,13 @@ from tilery.abi.native.records import Converter, Owner
 class Invocation(Record):
     """One call of a kernel from Python, shared by all of its threads."""
 
-    stopped: int  # once set, every thread leaves as soon as it can
+    stopped: int  # Once it is set, every thread leaves as soon as it can.
     error_type: int
     error_value: int
     error_traceback: int
     sites: Words
     threads: int
-    released_gil: int  # the caller's thread state, once it has let go of the GIL
+    released_gil: int  # This is the caller's thread state, once it has let go of the GIL.
 
 
 class Thread(Record):
@@ -25,17 +25,18 @@ class Thread(Record):
 
     call: Invocation
     in_task: int
-    spare: Owner  # a list of freed blocks
+    spare: Owner  # This is a list of freed blocks.
     spare_count: int
     stack_floor: int
     calls_to_poll: int
-    signals_due: int  # when to look for them next, in nanoseconds; 0 before the first poll
+    # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
+    signals_due: int
 
 
 class HostSite(Record):
     """A place where a kernel calls Python."""
 
-    handler: int  # takes a tuple; returns an exception or None
+    handler: int  # It takes a tuple, and returns an exception or None.
     values: Converter
 
 
@@ -67,5 +68,5 @@ class EntryPoint(Record):
     input_words: int
     output_words: int
     owner_count: int
-    owner_slots: Words  # the positions of the outputs that hold references
+    owner_slots: Words  # These are the positions of the outputs that hold references.
     entry_sites: Words

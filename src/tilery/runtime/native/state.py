@@ -1,4 +1,4 @@
-"""What the process has just one of."""
+"""The settings that the whole process shares."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from tilery.abi.native.language import Record, Words, c, machine
 
 
 class Settings(Record):
-    process_limit: Words  # on threads
-    thread_limit_key: int  # CPython's thread-specific storage, where 0 is no limit
-    grow_pool: int  # a Python callable that takes the number of workers wanted
+    process_limit: Words  # This limits the number of threads.
+    # This is a key of CPython's thread-specific storage, where 0 is no limit.
+    thread_limit_key: int
+    grow_pool: int  # This is a Python callable that takes the number of workers wanted.
     main_thread: int
     stack_key: int
 
@@ -29,7 +30,7 @@ def set_main_thread(ident: int) -> None:
 
 
 def thread_limit() -> int:
-    """As `runtime.threads.get_num_threads`."""
+    """Return what `runtime.threads.get_num_threads` returns."""
     own: int = c.PyThread_tss_get(settings().thread_limit_key)
     shared: int = settings().process_limit[0]
     return own if own and own < shared else shared

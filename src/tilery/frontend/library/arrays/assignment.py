@@ -30,12 +30,12 @@ def is_same_view(b: Builder, x: Array, y: Array) -> bool:
 
 
 def apart_from(b: Builder, source: Array, target: Array) -> Array:
-    """The source, or a copy of it, which writes to the target leave alone."""
+    """Return the source, or a copy of it, which writes to the target leave alone."""
     return copy(b, source) if source.may_overlap(target) else source
 
 
 def in_step_with(b: Builder, source: Value, *targets: Array) -> Value:
-    """As `apart_from`, for a nest that reads each element just before it writes the same one."""
+    """Do as `apart_from`, for a nest that reads each element just before it writes the same one."""
     for target in targets:
         if isinstance(source, Array) and not is_same_view(b, source, target):
             source = apart_from(b, source, target)
@@ -43,7 +43,9 @@ def in_step_with(b: Builder, source: Value, *targets: Array) -> Value:
 
 
 def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: bool = False) -> Value:
-    """The right side of an assignment, as a number of the dtype or an array that fits the shape."""
+    """Return the right side of an assignment, as a number of the dtype or an array that fits the
+    shape.
+    """
     if is_sequence(value):
         value = as_array(b, value, dtype)
         require_broadcast(b, value.shape, shape)
@@ -51,7 +53,7 @@ def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: boo
         return b.share(convert.element(b, value, dtype))
     spare = max(value.rank - len(shape), 0)
     leading: list[Expr] = [expr_builders.ONE] * spare
-    if picks and spare:  # NumPy reshapes the spare axes away, which any empty array allows
+    if picks and spare:  # NumPy reshapes the spare axes away, which any empty array allows.
         is_empty = expr_builders.any_of(expr_builders.eq(n, 0) for n in value.shape[spare:])
         leading = [expr_builders.select(is_empty, n, 1) for n in value.shape[:spare]]
     require_broadcast(b, value.shape, (*leading, *shape))
@@ -64,7 +66,7 @@ def elements_of(b: Builder, source: Value, dtype: DType, shape: Shape) -> Elemen
 
 
 def assign(b: Builder, target: Array, value: Value) -> None:
-    """`target[...] = value`. A union must be one of numbers."""
+    """Emit `target[...] = value`. A union must be one of numbers."""
     require_writeable(b, target)
     if isinstance(value, Array) and is_same_view(b, value, target):
         return

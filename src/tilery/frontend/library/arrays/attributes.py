@@ -57,7 +57,7 @@ def _only_element(b: Builder, array: Array, message: str) -> Value:
 
 @implements(np.ndarray.item)
 def _as_number(b: Builder, array: Array, /) -> Value:
-    """Where Python wants a number."""
+    """Return the array's one element, where Python wants a number."""
     if array.rank:
         b.fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
     return array.load(b, ())

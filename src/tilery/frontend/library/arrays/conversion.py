@@ -34,7 +34,7 @@ def is_number(value: Value) -> bool:
 
 
 def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
-    """An array is left as it is, whatever its dtype."""
+    """Return the value as an array. An array is left as it is, whatever its dtype."""
     array = value if isinstance(value, Array) else new_array(b, value, dtype)
     if not isinstance(array, Array):
         b.refuse(
@@ -45,12 +45,13 @@ def as_array(b: Builder, value: Value, dtype: DType | None = None) -> Array:
 
 
 def as_operand(b: Builder, value: Value) -> Value:
-    """An array or a number; the latter keeps its weak type."""
+    """Return an array or a number. A number keeps its weak type."""
     return as_array(b, value) if is_sequence(value) else convert.plain(value)
 
 
 def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None) -> Value:
-    """As `new_array`. If a list or a range turns out empty, its items decide no rank or dtype."""
+    """Do as `new_array`, but the items of a list or a range that is empty decide no rank or dtype.
+    """
     sample = _sample(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
     cases = alternatives(sample) if sample else []
     if all(isinstance(x, Scalar) and (dtype or x.dtype == _FLOAT64) for x in cases):
@@ -64,7 +65,7 @@ def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None
 
 
 def new_array(b: Builder, value: Value, dtype: DType | None, order: str | None = None) -> Value:
-    """A union, if the types of the items leave the dtype open."""
+    """Return a new array, or a union of arrays if the types of the items leave the dtype open."""
     if dtype is None:
         options = [{_dtype(b, case) for case in alternatives(x)} for x in _leaves(b, value)]
         possible = reduce(_promotions, options) if options else {_FLOAT64}
@@ -108,7 +109,7 @@ def _items(b: Builder, sequence: Value) -> Indexed:
 
 
 def _sample(b: Builder, sequence: Value) -> Value | None:
-    """An item of a list or range, of which only the type may be used. None if it never has one."""
+    """Return an item of a list or a range, for its type alone, or None if it never has one."""
     with b.inside() as draft, suppress(Unreachable):
         draft.abandoned = True
         items = _items(b, sequence)
@@ -140,7 +141,7 @@ def _length(b: Builder, items: Indexed) -> Expr:
 
 
 def _shape(b: Builder, value: Value) -> Shape:
-    """As its first items have it."""
+    """Return the shape of a nested sequence, as its first items have it."""
     if isinstance(value, Union):
         return _agreed(b, each(b, lambda case: _as_tuple(_shape(b, case)), value))
     if isinstance(value, Array):
@@ -196,5 +197,5 @@ def _write(b: Builder, target: Array, value: Value) -> None:
 
 
 def row(array: Array, index: Expr) -> Array:
-    """The view at an index of the first axis that is in range."""
+    """Return the view at an index of the first axis that is in range."""
     return array.view(array.axes[1:], [index, *[expr_builders.ZERO] * (array.rank - 1)])

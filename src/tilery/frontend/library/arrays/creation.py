@@ -86,7 +86,10 @@ def _full_like(
 def _converted(
     b: Builder, a: Array, dtype: DType | None, order: str | None, always: bool | None
 ) -> Value:
-    """A copy if `always`, or if one is needed and `always` is None."""
+    """Return the array in this dtype and order.
+
+    It is a copy if `always` is true, or if one is needed and `always` is None.
+    """
     axes = order_of(b, order, a.rank, a)
 
     def copied() -> Array:
@@ -230,7 +233,7 @@ def _linspace(
 
 @kernel(np.logspace)
 def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base: Any = 10.0) -> Any:
-    if np.ndim(base):  # the samples' axis comes before those of the base
+    if np.ndim(base):  # The samples' axis comes before those of the base.
         leading = (None,) * max(np.ndim(start), np.ndim(stop), np.ndim(base))
         start, stop = np.asarray(start)[leading[np.ndim(start) :]], np.asarray(stop)
     return np.power(base, np.linspace(start, stop, num, endpoint))

@@ -48,7 +48,8 @@ ALL_UFUNCS = list(
 )
 _EVERYWHERE, _SAME_KIND = constant(True), Static("same_kind")
 _WEAK = {"i": int, "f": float, "c": complex}
-_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"  # a Python int that is too large
+# It wraps a Python int that is too large.
+_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 
 
 def map_elements(
@@ -93,13 +94,13 @@ def kind_of(b: Builder, operand: Value) -> ScalarSig:
 
 
 def promoted(b: Builder, *operands: Value) -> DType:
-    """`np.result_type`."""
+    """Return `np.result_type`."""
     kinds = [kind_of(b, operand) for operand in operands]
     return np.result_type(*(k.dtype.type().item() if k.python else k.dtype for k in kinds))
 
 
 def _loop(ufunc: np.ufunc, kinds: Sequence[ScalarSig], **options: Any) -> tuple[DType, ...] | str:
-    """The dtypes of NumPy's inner loop, or why it has none."""
+    """Return the dtypes of NumPy's inner loop, or why it has none."""
     operands = [_WEAK.get(k.dtype.kind, k.dtype) if k.python else k.dtype for k in kinds]
     try:
         return ufunc.resolve_dtypes((*operands, *options.pop("outs")), **options)
@@ -115,7 +116,7 @@ def apply_ufunc(
     where: Value = _EVERYWHERE,
     **options: Any,
 ) -> Value:
-    """The options are those of `ufunc.resolve_dtypes`. Operands may be unions."""
+    """Apply a ufunc to operands that may be unions. The options are those of `resolve_dtypes`."""
     operands, outs = [as_operand(b, x) for x in operands], outs or [None] * ufunc.nout
 
     def by_cases() -> Value:
@@ -136,7 +137,8 @@ def apply_ufunc(
     dtypes = [supported(b, dtype) for dtype in loop]
     element: Callable[..., Value] = partial(ufuncs.apply, b, ufunc, dtypes=dtypes)
     if ufunc in RELATIONS and all(kind.dtype.kind in "iu" for case in kinds for kind in case):
-        element = partial(each, b, partial(ufuncs.apply, b, ufunc))  # exact for any Python int
+        # This is exact for any Python int.
+        element = partial(each, b, partial(ufuncs.apply, b, ufunc))
     else:
         pairs = zip(operands, dtypes, strict=False)
         operands = [
@@ -151,7 +153,10 @@ def apply_ufunc(
 
 
 def _scalar_power(b: Builder, power: Callable[..., Value], base: Scalar, exponent: Scalar) -> Value:
-    """For one exponent of 0.5, NumPy takes square roots, which differ at -0.0 and -inf."""
+    """Return a power.
+
+    For one exponent of 0.5, NumPy takes square roots, which differ at -0.0 and -inf.
+    """
     x, y = convert.cast(base, exponent.dtype).expr, exponent.expr
     if isinstance(y, Const):
         return call(b, np.sqrt, Scalar.numpy(x)) if y.value == 0.5 else power(base, exponent)
@@ -243,7 +248,10 @@ def where(b: Builder, condition: Array, /, *choices: Operand) -> Value:
 
 
 def _clip_float(x: Expr, low: Expr, high: Expr, *, ties_to_bound: bool) -> Scalar:
-    """A tie decides the sign of a zero. NumPy gives it to bounds that are arrays."""
+    """Clip a float.
+
+    A tie decides the sign of a zero, and NumPy gives it to bounds that are arrays.
+    """
     if ties_to_bound:
         clipped, may_be_lost = build.min_(high, build.max_(low, x)), (x, low)
     else:
@@ -273,7 +281,7 @@ def _clip(
             b.fail(TypeError, f"cannot cast the result of clip from {dtype} to {out.dtype}")
 
     def converted(ufunc: np.ufunc, bound: Value) -> Value:
-        if bound.cls is int and a.dtype.kind in "iu":  # one beyond the dtype clips nothing
+        if bound.cls is int and a.dtype.kind in "iu":  # A bound beyond the dtype clips nothing.
             limit = np.iinfo(a.dtype).min if ufunc is np.maximum else np.iinfo(a.dtype).max
             if isinstance(bound, Static):
                 bound = constant(int(ufunc(bound.value, limit, dtype=object)))

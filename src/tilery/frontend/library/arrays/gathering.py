@@ -79,7 +79,7 @@ def _take(
 
 
 def _along(a: Any, indices: Any, axis: int) -> Any:
-    """A subscript that takes the indices on one axis, and every place on the others."""
+    """Return a subscript that takes the indices on one axis, and every place on the others."""
     if not np.issubdtype(indices.dtype, np.integer):
         raise IndexError("`indices` must be an integer array")
     if indices.ndim != a.ndim:
@@ -99,7 +99,7 @@ def _take_along_axis(arr: NDArray, indices: NDArray, axis: Axes = -1) -> Any:
 
 @kernel(np.put_along_axis)
 def _put_along_axis(arr: NDArray, indices: NDArray, values: Any, axis: int | None) -> None:
-    if axis is None:  # NumPy 2.4 then writes to a copy
+    if axis is None:  # NumPy 2.4 then writes to a copy.
         unsupported("np.put_along_axis() with axis=None")
     arr[_along(arr, indices, normal_axis(arr, axis))] = values
 

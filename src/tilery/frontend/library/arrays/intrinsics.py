@@ -20,43 +20,43 @@ from tilery.ir.expressions import Expr
 
 
 def counting(length: Any) -> Any:
-    """`np.arange(length)`, for a length that is not negative."""
+    """Return `np.arange(length)`, for a length that is not negative."""
 
 
 def count_along(a: Any, axis: Any) -> Any:
-    """How many elements a reduction combines into each result."""
+    """Return how many elements a reduction combines into each result."""
 
 
 def normal_axis(a: Any, axis: Any) -> Any:
-    """The axis, counted from the front; or AxisError."""
+    """Return the axis, counted from the front. Raise AxisError if there is no such axis."""
 
 
 def flattened(a: Any) -> Any:
-    """`a.ravel()`, only to be read."""
+    """Return `a.ravel()`, which may only be read."""
 
 
 def in_simple_order(a: Any, like: Any) -> Any:
-    """A copy: in F order if the other array has that, and otherwise in C order."""
+    """Return a copy: in F order if the other array has that, and otherwise in C order."""
 
 
 def looked_up(function: Any, a: Any, dtype: Any) -> Any:
-    """A function of each element, in C order; a scalar if there are no axes."""
+    """Return a function of each element, in C order; a scalar if there are no axes."""
 
 
 def mapped(function: Any, dtype: Any, *arrays: Any) -> Any:
-    """A function of numbers, applied as a ufunc is."""
+    """Apply a function of numbers as a ufunc is applied."""
 
 
 def peek(a: Any, *indices: Any) -> Any:
-    """`a[indices]`, for indices that are sure to be in range and not negative."""
+    """Return `a[indices]`, for indices that are sure to be in range and not negative."""
 
 
 def poke(a: Any, *indices_and_value: Any) -> None:
-    """`a[indices] = value`, likewise."""
+    """Do `a[indices] = value`, for indices that are sure to be in range and not negative."""
 
 
 def unsupported(what: str) -> Any:
-    """A CompileError, unless types and constants rule this path out."""
+    """Raise a CompileError, unless types and constants rule this path out."""
 
 
 @native(counting)
@@ -123,5 +123,5 @@ def is_complex(a: Any) -> Any:
 
 
 def weak_or_array(x: Any) -> Any:
-    """Python's numbers stay as they are, since they give way to an array's dtype."""
+    """Return an array, or a Python number as it is, since that gives way to an array's dtype."""
     return x if isinstance(x, (int, float, complex)) else np.asarray(x)

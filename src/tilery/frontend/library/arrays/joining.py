@@ -32,7 +32,8 @@ Step = Callable[[Expr, Array], Expr]
 def _parts(
     b: Builder, sequence: Value, prepare: Prepare
 ) -> tuple[list[Array], Callable[[Step], Expr]]:
-    """The arrays (of a list, only the first), and a way to fold an offset over all of them."""
+    """Return the arrays (of a list, only the first), and a way to fold an offset over all of them.
+    """
     if not (is_sequence(sequence) or isinstance(sequence, Array)):
         b.fail(TypeError, "the arrays must be passed as a sequence")
     items = iterator(b, sequence)
@@ -40,7 +41,7 @@ def _parts(
     b.check(expr_builders.lt(0, items.count), ValueError, "need at least one array to concatenate")
 
     def prepared(item: Value) -> Array:
-        if isinstance(item, Union):  # arrays of different memory orders become one type
+        if isinstance(item, Union):  # Arrays of different memory orders become one type.
             item = each(b, lambda case: _in_c_order(b, as_array(b, case)), item)
         return prepare(as_array(b, item))
 
@@ -62,7 +63,7 @@ def _in_c_order(b: Builder, a: Array) -> Array:
 
 
 def _adapted(b: Builder, items: Sequence[Value], dtype: DType | None) -> Tuple:
-    """Python's numbers take the dtype of the result. Unlike a ufunc's operands, they may wrap."""
+    """Give Python's numbers the dtype of the result. Unlike a ufunc's operands, they may wrap."""
     operands = [x if isinstance(x, Scalar) else as_array(b, x) for x in items]
     common = dtype or promoted(b, *operands)
 
@@ -83,7 +84,7 @@ def _join(
     dtype: DType | None,
     weak_numbers: bool = False,
 ) -> Value:
-    """`axis` gets the rank of the prepared arrays."""
+    """Concatenate the prepared arrays. `axis` is given their rank."""
     items = sequence.items if isinstance(sequence, Tuple) else ()
     if union := next((item for item in items if isinstance(item, Union)), None):
 

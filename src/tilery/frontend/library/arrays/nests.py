@@ -18,7 +18,7 @@ Element = Callable[[Indices], Scalar]
 
 @contextmanager
 def nest(b: Builder, shape: Sequence[Expr], order: Order | None = None) -> Iterator[list[Expr]]:
-    """Loops over the axes of `order`, by default all in C order. Other indices are 0."""
+    """Emit loops over the axes of `order`, by default all in C order. Other indices are 0."""
     indices: list[Expr] = [ZERO] * len(shape)
     with ExitStack() as loops:
         for axis in range(len(shape)) if order is None else order:
@@ -36,12 +36,12 @@ def fill(b: Builder, array: Array, element: Element) -> Array:
 def tabulate(
     b: Builder, dtype: DType, shape: Sequence[Expr], element: Element, order: Order | None = None
 ) -> Array:
-    """A new array, of the element that each set of indices gives."""
+    """Return a new array, of the element that each set of indices gives."""
     return fill(b, allocate(b, dtype, shape, order), element)
 
 
 def copy(b: Builder, array: Array, dtype: DType | None = None, order: Order | None = None) -> Array:
-    """By default, of the same dtype and in the same order."""
+    """Return a copy, by default of the same dtype and in the same order."""
     dtype = array.dtype if dtype is None else dtype
     return tabulate(b, dtype, array.shape, lambda at: array.load(b, at), order or array.order)
 
@@ -49,7 +49,7 @@ def copy(b: Builder, array: Array, dtype: DType | None = None, order: Order | No
 def result(
     b: Builder, dtype: DType, shape: Sequence[Expr], element: Element, order: Order | None = None
 ) -> Value:
-    """As `tabulate`; but without axes it is a scalar, as the results of most functions are."""
+    """Do as `tabulate`, but return a scalar if there are no axes, as most functions do."""
     return tabulate(b, dtype, shape, element, order) if shape else convert.cast(element(()), dtype)
 
 
@@ -58,7 +58,7 @@ def unwrapped(b: Builder, array: Array) -> Value:
 
 
 def common_order(rank: int, operands: Iterable[Sequence[Axis]]) -> Order:
-    """That of a ufunc's result: the operands' own where they agree, and otherwise C order.
+    """Return the order of a ufunc's result: the operands' own if they agree, or else C order.
 
     An operand's axes are the last of the result's.
     """

@@ -18,7 +18,8 @@ from tilery.frontend.library.arrays.intrinsics import (
 
 def _round_real(x: Any, decimals: Any) -> Any:
     scale = 1.0
-    for _ in range(min(abs(decimals), 309)):  # as NumPy does it, which from 1e23 on is not `**`
+    # NumPy does this, which from 1e23 on differs from `**`.
+    for _ in range(min(abs(decimals), 309)):
         scale *= 10.0
     if is_inexact(x):
         return np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale

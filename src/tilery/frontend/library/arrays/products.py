@@ -31,11 +31,11 @@ from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.objects.array import Array, Axis, DType, Order
 from tilery.ir.expressions import Expr
 
-Labels = Sequence[Hashable]  # one for each axis, all different
+Labels = Sequence[Hashable]  # There is one for each axis, and all differ.
 
 
 def _times(b: Builder, x: Scalar, y: Scalar) -> Scalar:
-    outer, b.mode = b.mode, b.mode._replace(fastmath=True)  # NumPy fixes no order, and may fuse
+    outer, b.mode = b.mode, b.mode._replace(fastmath=True)  # NumPy fixes no order, and may fuse.
     try:
         return convert.scalar(ufuncs.apply(b, np.multiply, x, y))
     finally:
@@ -49,7 +49,7 @@ def contract(
     dtype: DType | None = None,
     order: Order | None = None,
 ) -> Value:
-    """Sums over the labels that the output lacks. Axes of one label broadcast."""
+    """Sum over the labels that the output lacks. Axes of one label broadcast."""
     common = dtype or np.result_type(*(array.kind.dtype for array, _ in operands))
     lengths: dict[Hashable, list[tuple[Expr]]] = {}
     for array, labels in operands:
@@ -74,7 +74,7 @@ def contract(
 
 
 def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
-    """`y`, once these axes of the two are known to be equally long."""
+    """Return `y`, once these axes of the two are known to be equally long."""
     axes = list(y.axes)
     message = f"shapes {spelled(x.shape)} and {spelled(y.shape)} not aligned"
     for i, j in pairs:
@@ -157,7 +157,7 @@ def _tensordot(builder: Builder, a: Array, b: Array, axes: Ints = 2) -> Value:
 
 
 def _labels(b: Builder, text: str, rank: int) -> list[Hashable]:
-    """An ellipsis gives negative numbers, so that the last axes of two line up."""
+    """Return an operand's labels. An ellipsis gives negative ones, so that last axes line up."""
     before, dots, after = text.partition("...")
     spare = rank - len(before + after)
     if not all(c.isascii() and c.isalpha() for c in before + after):
@@ -168,7 +168,7 @@ def _labels(b: Builder, text: str, rank: int) -> list[Hashable]:
 
 
 def _diagonal(b: Builder, array: Array, labels: Labels) -> tuple[Array, Labels]:
-    """With one axis for each label."""
+    """Return a view that has one axis for each label."""
     axes: dict[Hashable, Axis] = {}
     for label, axis in zip(labels, array.axes, strict=True):
         if other := axes.get(label):
@@ -222,7 +222,7 @@ def _einsum(
 def _contract_a_pair(
     b: Builder, operands: list[tuple[Array, Labels]], output: Labels, dtype: DType
 ) -> list[tuple[Array, Labels]]:
-    """The pair that leaves the fewest axes, since their lengths are not known."""
+    """Contract the pair that leaves the fewest axes, since their lengths are not known."""
 
     def needed(pair: tuple[int, int]) -> list[Hashable]:
         rest = {k for i, (_, labels) in enumerate(operands) if i not in pair for k in labels}

@@ -30,7 +30,8 @@ from tilery.frontend.objects.array import (
 )
 from tilery.ir.expressions import Binary, Const, Expr, Op
 
-Source = Callable[[Expr], Expr]  # on one axis, from an index of the result to one of the operand
+# It maps an index of the result to one of the operand, on one axis.
+Source = Callable[[Expr], Expr]
 _ZERO = constant(0)
 
 
@@ -68,7 +69,8 @@ def _roll(b: Builder, a: Array, shift: Value, axis: Ints = None) -> Array:
 
 
 def _repeated(b: Builder, a: Array, times: Shape, *, whole: bool) -> Array:
-    """Along each axis, either the whole run or each element comes so many times."""
+    """Return a copy in which, along each axis, the whole run or each element comes so many times.
+    """
     for length, count in zip(a.shape, times, strict=True):
         if count != ONE:
             b.check(Binary(Op.MUL_FITS, length, count), ValueError, "the array is too big")
@@ -91,7 +93,7 @@ def _tile(b: Builder, A: Array, reps: Value) -> Array:
 
 
 def _repeat_evenly(a: Any, times: Any, axis: Any) -> Any:
-    """`np.repeat`, with one count for all."""
+    """Return `np.repeat`, with one count for all."""
 
 
 @native(_repeat_evenly)
@@ -120,7 +122,7 @@ def _repeat(a: NDArray, repeats: Integers, axis: Axes = None) -> Any:
 
 
 def _mirrored(overlap: int, i: Expr, length: Expr) -> Expr:
-    """With an overlap of 1, the element at the edge is not repeated."""
+    """Return a reflected index. With an overlap of 1, the element at the edge is not repeated."""
     period = expr_builders.max_(expr_builders.mul(expr_builders.sub(length, overlap), 2), 1)
     within = expr_builders.mod(i, period)
     return expr_builders.min_(

@@ -56,7 +56,7 @@ _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 
 
 class Accumulator:
-    """A number in cells."""
+    """A number that is kept in cells."""
 
     def __init__(self, b: Builder, initial: Scalar) -> None:
         self._b, self.dtype = b, initial.dtype
@@ -71,7 +71,7 @@ class Accumulator:
             self._b.emit(Store(cell, (), part))
 
     def combine(self, ufunc: np.ufunc, term: Scalar) -> None:
-        """In whatever order the optimiser likes, if the ufunc allows that."""
+        """Take in a term, in whatever order the optimiser likes if the ufunc allows that."""
         term, op = convert.cast(term, self.dtype), _OPERATORS.get((ufunc, self.dtype.kind))
         if op is None:
             self.set(ufuncs.apply(self._b, ufunc, self.get(), term, dtypes=[self.dtype] * 3))
@@ -117,7 +117,7 @@ def over_axes(
     *,
     keeps_order: bool = True,
 ) -> Value:
-    """An element for each place along the other axes.
+    """Return an element for each place along the other axes.
 
     `total` is given a function that completes indices along the reduced axes with that place.
     """
@@ -198,7 +198,7 @@ def _reduce(
 
 
 def _adapted(ufunc: np.ufunc, *, without: Sequence[str] = (), axis: Axes = None) -> Operation:
-    """`_reduce` with fewer parameters, or with another default axis."""
+    """Return `_reduce` with fewer parameters, or with another default axis."""
     full = inspect.signature(partial(_reduce, ufunc))
     kept = (p for p in full.parameters.values() if p.name not in without)
     own = full.replace(
@@ -234,7 +234,7 @@ def _place_of(
     *,
     keepdims: bool = False,
 ) -> Value:
-    """The first NaN wins."""
+    """Return the position of an extreme. The first NaN wins."""
     if axis is not None:
         axis = axis_index(b, axis, a.rank or 1)
     axes, dtype = reduced_axes(b, a, axis), a.kind.dtype

@@ -36,7 +36,10 @@ def _c_order(shape: Shape) -> Order:
 
 
 def is_contiguous(b: Builder, a: Array, order: Order) -> Expr:
-    """As for NumPy's flags, the strides of empty arrays and of axes of length 1 do not matter."""
+    """Return the condition for NumPy's flag.
+
+    The strides of empty arrays and short axes do not matter.
+    """
     dense = dense_strides(b, Const(a.dtype.itemsize), a.shape, order)
     triples = zip(a.shape, a.strides, dense, strict=True)
     fits = (
@@ -51,12 +54,12 @@ def _rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Ord
 
 
 def as_dense(b: Builder, a: Array, shape: Shape, order: Order) -> Array:
-    """The memory of a contiguous array, in any shape of its size."""
+    """Return the memory of a contiguous array, in any shape of its size."""
     return _rebound(b, a, shape, dense_strides(b, Const(a.dtype.itemsize), shape, order), order)
 
 
 def flat_copy(b: Builder, a: Array) -> Array:
-    """The elements in C order."""
+    """Return a copy of the elements in C order."""
     flat = allocate(b, a.dtype, [a.size])
     steps = dense_strides(b, ONE, a.shape, _c_order(a.shape))
     axes = [flat.axes[0].stepped(n, step) for n, step in zip(a.shape, steps, strict=True)]
@@ -65,13 +68,16 @@ def flat_copy(b: Builder, a: Array) -> Array:
 
 
 def flat_view(b: Builder, a: Array) -> Array:
-    """The elements in C order, only to be read. A copy, unless a view is plain to see."""
+    """Return the elements in C order, only to be read.
+
+    It is a copy unless a view is plain to see.
+    """
     long = [axis for axis in a.axes if axis.extent != ONE]
     return a.view(long or [NEW_AXIS]) if len(long) < 2 else flat_copy(b, a)
 
 
 def _resolved(b: Builder, a: Array, wanted: Shape) -> Shape:
-    """The shape, with the length that was left open worked out."""
+    """Return the shape, with the length that was left open worked out."""
     message = f"cannot reshape array of size {{}} into shape {spelled(wanted)}"
     size = b.let(a.size)
     is_open = [FALSE if n in b.extents else b.let(expr_builders.lt(n, 0)) for n in wanted]
@@ -101,7 +107,8 @@ def _resolved(b: Builder, a: Array, wanted: Shape) -> Shape:
 
 
 def _by_index_map(b: Builder, a: Array, shape: Shape) -> Array | None:
-    """If axes of length 1 come or go, or one axis is cut into rows of a constant length."""
+    """Return a view if axes of length 1 come or go, or an axis is cut into rows of constant length.
+    """
     old = [axis for axis in a.axes if axis.extent != ONE]
     new = [n for n in shape if n != ONE]
     if len(old) == 1 and all(isinstance(n, Const) for n in new[1:]):
@@ -113,7 +120,8 @@ def _by_index_map(b: Builder, a: Array, shape: Shape) -> Array | None:
 
 
 def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
-    """Whether the elements, in C order, can take this shape where they lie; and the strides then.
+    """Return whether the elements, in C order, can take this shape where they lie; and the strides
+    then.
 
     They can if each gap between the old axes falls between two of the new.
     """
@@ -123,7 +131,7 @@ def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
     possible: Expr = TRUE
     seamless: Expr = (
         expr_builders.ZERO
-    )  # the stride that would go on from the inner axes without a gap
+    )  # This is the stride that would go on from the inner axes without a gap.
     for n, stride, block in reversed(list(zip(a.shape, a.strides, old_blocks, strict=True))):
         short = is_short(b, n)
         is_between = b.let(expr_builders.any_of(expr_builders.eq(block, new) for new in new_blocks))

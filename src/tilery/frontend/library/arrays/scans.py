@@ -92,7 +92,7 @@ def _edge(a: Any, axis: int, values: Any) -> Any:
 @kernel(np.diff)
 def _diff(a: Any, n: int = 1, axis: Ints = -1, prepend: Any = None, append: Any = None) -> Any:
     if n == 0:
-        if isinstance(a, tuple):  # a list that is written in the call arrives as one too
+        if isinstance(a, tuple):  # A list that is written in the call arrives as one too.
             unsupported("np.diff() of a sequence with n=0")
         return a
     a = np.asarray(a)

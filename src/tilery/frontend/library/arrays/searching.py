@@ -26,7 +26,10 @@ def _require_vector(a: Any) -> None:
 
 
 def bisect(ordered: Any, key: Any, right: bool) -> Any:
-    """Each step halves the range whatever it finds, so that no branch depends on the data."""
+    """Return a key's position.
+
+    Each step halves the range, so that no branch depends on the data.
+    """
 
     def is_past(index: Any) -> Any:
         x = peek(ordered, index).astype(key.dtype)
@@ -124,7 +127,10 @@ def _outer_edges(a: Any, limits: Any) -> Any:
 
 
 def _uniform_bin(x: Any, edges: Any, scale: Any) -> Any:
-    """For a value within the edges. An estimate, which rounding may put next to the right bin."""
+    """Return the bin of a value within the edges.
+
+    Rounding may put the first estimate one bin off.
+    """
     last, estimate = len(edges) - 2, (np.float64(x) - peek(edges, 0)) * scale
     k = np.int64(min(estimate, np.float64(last)) if estimate > 0 else np.float64(0))
     while k > 0 and x < peek(edges, k):

@@ -33,7 +33,8 @@ from tilery.ir.expressions import Expr, Load
 from tilery.ir.statements import Store
 from tilery.ir.types import INDEX
 
-Visitor = Callable[[Indices, list[Expr]], None]  # takes indices in the selection, and in the view
+# It takes indices in the selection, and in the view.
+Visitor = Callable[[Indices, list[Expr]], None]
 
 
 def checked_index(b: Builder, index: Value, extent: Expr, axis: int) -> Expr:
@@ -56,7 +57,7 @@ def count_true(b: Builder, mask: Array) -> Expr:
 def each_true(
     b: Builder, mask: Array, count: Expr, *, branchless: bool
 ) -> Iterator[tuple[Expr, Indices]]:
-    """The number and the indices of each true element, in C order.
+    """Yield the number and the indices of each true element, in C order.
 
     Without branches, false ones come too, under the number of the next that is true.
     """
@@ -70,7 +71,7 @@ def each_true(
 
 
 def true_indices(b: Builder, mask: Array) -> Array:
-    """A row for each element that is not zero."""
+    """Return an array that has a row of indices for each element that is not zero."""
     count = count_true(b, mask)
     table = allocate(b, np.dtype(np.intp), (count, build.const(mask.rank)))
     with each_true(b, mask, count, branchless=True) as (number, at):
@@ -88,15 +89,15 @@ class Pick:
     """An array within a subscript."""
 
     array: Array
-    axis: int  # the first that it stands for in the view
-    written_axis: int  # the same, as the user counts
+    axis: int  # This is the first axis that it stands for in the view.
+    written_axis: int  # This is the same axis, as the user counts.
 
 
 @dataclass(frozen=True)
 class Selection:
-    view: Array  # what the rest of the subscript leaves
+    view: Array  # This is what the rest of the subscript leaves.
     picks: tuple[Pick, ...]
-    place: int  # of the picked axes among the selection's
+    place: int  # This is the position of the picked axes among the selection's.
 
     @staticmethod
     def whole(view: Array) -> Selection:
@@ -132,7 +133,7 @@ class Selection:
         return self._placed(picked, [self.view.shape[axis] for axis in self.kept])
 
     def _order(self, count: int) -> Order:
-        """NumPy puts the picked axes outermost."""
+        """Return the result's memory order. NumPy puts the picked axes outermost."""
         rest = self.view.transposed(self.kept).order
         arrays = [pick.array.axes for pick in self.picks if pick.array.dtype.kind != "b"]
         picked = range(count) if rest else common_order(count, arrays)
@@ -160,14 +161,14 @@ class Selection:
     def update(
         self, b: Builder, value: Value, change: Callable[..., None], *, assigns: bool = False
     ) -> None:
-        """Calls `change(indices in the view, element of the value)` for each element in turn."""
+        """Call `change(indices in the view, element of the value)` for each element in turn."""
         view = self.view
         picks = (replace(pick, array=apart_from(b, pick.array, view)) for pick in self.picks)
         safe = replace(self, picks=tuple(picks))
         picked = safe._picked_shape(b)
         shape = self._shape(picked)
         dtype = value.dtype if isinstance(value, Array) else view.dtype
-        if isinstance(value, Array) and not assigns:  # only an assignment drops spare axes
+        if isinstance(value, Array) and not assigns:  # Only an assignment drops spare axes.
             require_broadcast(b, value.shape, shape)
         source = assigned(b, value, dtype, shape, picks=True)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
@@ -183,7 +184,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class _Masked(Selection):
-    """By one mask, which is walked as it is."""
+    """A selection by one mask, which is walked as it is."""
 
     @property
     def _span(self) -> slice:
@@ -233,7 +234,7 @@ def selection(b: Builder, view: Array, picks: Sequence[Pick], place: int) -> Sel
             message = f"a boolean index of size {{}} does not match axis {pick.written_axis + k}"
             fits = expr_builders.or_(
                 equal(b, own, n), expr_builders.eq(own, 0)
-            )  # NumPy lets the latter pass
+            )  # NumPy lets the latter pass.
             b.check(fits, IndexError, f"{message}, of size {{}}", own, n)
             view = part(view, pick.axis + k, expr_builders.ZERO, own)
         if len(picks) == 1:

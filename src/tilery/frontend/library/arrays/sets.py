@@ -1,4 +1,4 @@
-"""Arrays as sets. Written in the compiled subset."""
+"""The functions that treat arrays as sets, written in the compiled subset."""
 
 from __future__ import annotations
 

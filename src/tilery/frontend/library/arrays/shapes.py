@@ -31,7 +31,7 @@ def axis_index(b: Builder, axis: object, rank: int) -> int:
 
 
 def axis_indices(b: Builder, axes: object, rank: int) -> tuple[int, ...]:
-    """Of one axis, of a tuple of them, or for None of all."""
+    """Return the indices of one axis, of a tuple of them, or for None of all."""
     if axes is None:
         return tuple(range(rank))
     found = tuple(axis_index(b, x, rank) for x in (axes if isinstance(axes, tuple) else (axes,)))
@@ -41,7 +41,7 @@ def axis_indices(b: Builder, axes: object, rank: int) -> tuple[int, ...]:
 
 
 def integers(b: Builder, value: Value) -> Shape:
-    """An argument that is one integer or a sequence of them."""
+    """Return the integers of an argument that is one integer or a sequence of them."""
     is_one = not value.rank if isinstance(value, Array) else hasattr(value.cls, "__index__")
     is_one = is_one or isinstance(value, Scalar)
     return tuple(convert.index(b, item) for item in ([value] if is_one else spread(b, value)))
@@ -56,7 +56,7 @@ def shape_of(b: Builder, shape: Value) -> Shape:
 
 
 def order_of(b: Builder, order: str | None, rank: int, like: Array | None = None) -> Order:
-    """What an `order=` argument means."""
+    """Return what an `order=` argument means."""
     axes = tuple(range(rank))
     letter = (order or ("K" if like else "C")).upper()
     if letter not in (("C", "F", "K", "A") if like else ("C", "F")):
@@ -69,13 +69,13 @@ def order_of(b: Builder, order: str | None, rank: int, like: Array | None = None
 
 
 def simple_order(like: Array) -> Order:
-    """F order for an array that has it, and C order for any other."""
+    """Return f order for an array that has it, and C order for any other."""
     axes = tuple(range(like.rank))
     return axes[::-1] if like.order == axes[::-1] else axes
 
 
 def same(b: Builder, x: Expr, y: Expr, depth: int = _DEPTH_COMPARED) -> bool:
-    """Whether two integers are plainly equal, because they were worked out alike."""
+    """Return whether two integers are plainly equal, because they were worked out alike."""
     if x == y or not depth:
         return x == y
     match b.definition(x), b.definition(y):
@@ -92,12 +92,12 @@ def equal(b: Builder, x: Expr, y: Expr) -> Expr:
 
 
 def spelled(shape: Sequence[Expr]) -> str:
-    """A shape in the message of a check, whose values are its extents."""
+    """Return the format of a shape in the message of a check, whose values are its extents."""
     return "({},)" if len(shape) == 1 else f"({','.join(['{}'] * len(shape))})"
 
 
 def require_shape(b: Builder, shape: Shape, wanted: Shape, message: str) -> None:
-    """The message has a `%s` for each shape."""
+    """Check that two shapes are equal. The message has a `%s` for each."""
     pairs = zip(shape, wanted, strict=False)
     holds = [expr_builders.eq(len(shape), len(wanted)), *(equal(b, x, y) for x, y in pairs)]
     for condition in holds:
@@ -132,7 +132,7 @@ def broadcast_shape(
 
 
 def require_broadcast(b: Builder, shape: Shape, target: Shape) -> None:
-    """The shape must stretch to the target, which itself stays as it is."""
+    """Check that the shape stretches to the target, which itself stays as it is."""
     message = f"could not broadcast from shape {spelled(shape)} into shape {spelled(target)}"
     b.check(expr_builders.le(len(shape), len(target)), ValueError, message, *shape, *target)
     for n, m in zip(reversed(shape), reversed(target), strict=False):
@@ -148,7 +148,7 @@ def require_broadcast(b: Builder, shape: Shape, target: Shape) -> None:
 
 
 def stretched(b: Builder, shape: Shape, target: Shape) -> Callable[[Indices], Indices]:
-    """Takes indices within the target to those within a shape that broadcasts to it."""
+    """Return a map from indices within the target to those within a shape that broadcasts to it."""
     skipped = len(target) - len(shape)
     pairs = zip(shape, target[skipped:], strict=True)
     repeats = [None if same(b, n, m) else b.let(expr_builders.eq(n, 1)) for n, m in pairs]
@@ -163,7 +163,7 @@ def stretched(b: Builder, shape: Shape, target: Shape) -> Callable[[Indices], In
 
 
 def reader(b: Builder, operand: Value, target: Shape) -> Callable[[Indices], Value]:
-    """The elements of an array or a number, once it is broadcast."""
+    """Return a function that reads the elements of an array or a number, once it is broadcast."""
     if not isinstance(operand, Array):
         return lambda at: operand
     within = stretched(b, operand.shape, target)

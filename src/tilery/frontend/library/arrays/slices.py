@@ -12,7 +12,7 @@ from tilery.frontend.objects.array import Axis
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr
 
-_BEYOND = 2 * MAX_EXTENT  # further than any axis goes, but far from overflow
+_BEYOND = 2 * MAX_EXTENT  # This is further than any axis goes, but far from overflow.
 
 
 def _bound(b: Builder, value: Value, default: Expr | None = None) -> Expr:
@@ -31,7 +31,7 @@ def _clamped(index: Expr, low: Expr, high: Expr) -> Expr:
 
 
 def _forwards(b: Builder, start: Value, stop: Value, n: Expr) -> tuple[Expr, Expr]:
-    """The first index and the distance. The former may lie past the end of an empty slice."""
+    """Return the first index and the distance. The index may lie past the end of an empty slice."""
     first = _bound(b, start, ZERO)
     if not (isinstance(first, Const) and first.value >= 0):
         first = b.let(expr_builders.max_(expr_builders.wrap(first, n), 0))
@@ -69,7 +69,7 @@ def _backwards(b: Builder, start: Value, stop: Value, n: Expr) -> tuple[Expr, Ex
 
 
 def sliced(b: Builder, axis: Axis, cut: Slice) -> tuple[Expr, Axis]:
-    """The first index, and the new axis."""
+    """Return the first index, and the new axis."""
     start, stop, given = cut.items
     step = _bound(b, given, ONE)
     b.check(expr_builders.ne(step, 0), ValueError, "slice step cannot be zero")

@@ -22,7 +22,7 @@ def _mean_dtype(a: Any, dtype: Any) -> Any:
 
 
 def _divided(total: Any, count: Any) -> Any:
-    """NumPy divides in double precision, and keeps the total's dtype."""
+    """Divide as NumPy does, in double precision, and keep the total's dtype."""
     return (total / (count * np.float64(1))).astype(total.dtype)
 
 

@@ -64,7 +64,7 @@ def _axes_taken(item: Value) -> int:
 
 
 def locate(b: Builder, array: Array, items: Sequence[Value]) -> tuple[Array | Selection, bool]:
-    """What a subscript names, and whether that is one element rather than an array of it."""
+    """Return what a subscript names, and whether that is one element rather than an array of it."""
     items = [_normalised(b, item) for item in items]
     taken = sum(map(_axes_taken, items))
     if items.count(_ELLIPSIS) > 1:
@@ -78,7 +78,8 @@ def locate(b: Builder, array: Array, items: Sequence[Value]) -> tuple[Array | Se
     first: list[Expr] = []
     axes: list[Axis] = []
     picks: list[Pick] = []
-    advanced: list[tuple[int, int]] = []  # where each stands in the subscript, and in the view
+    # This is where each stands in the subscript, and in the view.
+    advanced: list[tuple[int, int]] = []
     for place, item in enumerate([*items, *[_ELLIPSIS] * may_be_element]):
         rest = array.axes[len(first) :]
         if item == NONE:

@@ -34,12 +34,12 @@ from tilery.ir.types import FLOAT64
 
 
 def with_rank(a: Array, rank: int) -> Array:
-    """With as many new leading axes as it takes."""
+    """Return a view of this rank, with as many new leading axes as that takes."""
     return a.view([*[NEW_AXIS] * (rank - a.rank), *a.axes])
 
 
 def part(a: Array, axis: int, start: Expr, length: Expr) -> Array:
-    """A run along one axis, which lies within it."""
+    """Return a run along one axis, which lies within it."""
     axes = [x.stepped(length, ONE) if i == axis else x for i, x in enumerate(a.axes)]
     return a.view(axes, [start if i == axis else ZERO for i in range(a.rank)])
 

@@ -41,7 +41,7 @@ def _uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
 
 
 def _gauss() -> Any:
-    """Marsaglia's polar method, which gives two deviates at a time."""
+    """Draw by Marsaglia's polar method, which gives two deviates at a time."""
     if spare("legacy")[0]:
         return take_spare("legacy")
     while True:

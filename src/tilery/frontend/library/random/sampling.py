@@ -15,7 +15,7 @@ _FLOAT64_SLACK, _FLOAT32_SLACK = (float(np.sqrt(np.finfo(t).eps)) for t in (np.f
 
 
 def sample(size: Any, dtype: Any, draw: Callable[..., Any], *parameters: Any) -> Any:
-    """One draw for each element of the broadcast parameters, or of `size`, in C order."""
+    """Return one draw for each element of the broadcast parameters, or of `size`, in C order."""
     if size is None:
         size = np.broadcast_shapes((), *tuple(np.shape(x) for x in parameters))
         if not size:
@@ -60,7 +60,7 @@ def _whole(bound: Any) -> Any:
 
 
 def bounded(rng: Any, low: Any, high: Any, size: Any, dtype: Any, closed: Any, masked: bool) -> Any:
-    if np.dtype(dtype) not in (np.int32, np.uint32, np.int64):  # narrower ones share their bits
+    if np.dtype(dtype) not in (np.int32, np.uint32, np.int64):  # Narrower ones share their bits.
         unsupported("a random integer of another dtype than int32, uint32 or int64")
     least, bound = (0, _whole(low)) if high is None else (_whole(low), _whole(high))
     limits, gap = np.iinfo(dtype), 0 if closed else 1
@@ -82,7 +82,7 @@ def bounded(rng: Any, low: Any, high: Any, size: Any, dtype: Any, closed: Any, m
 
 def shuffle(rng: Any, x: Any) -> None:
     if isinstance(x, np.ndarray):
-        x[:0] = x[:0]  # which fails if it is read-only
+        x[:0] = x[:0]  # This fails if it is read-only.
         if not x.size:
             return
     for i in range(len(x) - 1, 0, -1):

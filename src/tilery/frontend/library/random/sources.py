@@ -19,15 +19,15 @@ from tilery.runtime import draws
 
 
 def native(name: str, result: type, *args: Any) -> Any:
-    """Calls a C function. A generator is passed as the address of its state."""
+    """Call a C function. A generator is passed as the address of its state."""
 
 
 def shared(name: str) -> Any:
-    """The generator behind a module's functions: `draws.legacy` or `draws.standard`."""
+    """Return the generator behind a module's functions: `draws.legacy` or `draws.standard`."""
 
 
 def spare(name: str) -> Any:
-    """Its `spare`."""
+    """Return the array in which a shared generator keeps its spare normal deviate."""
 
 
 @implements(native)
@@ -49,7 +49,7 @@ implements(spare)(lambda b, name: capture(b, draws.reference(name.value, "spare"
 
 
 def _seed(name: str, b: Builder, seed: Value) -> None:
-    _shared(b, Static(name))  # so that its state is lent
+    _shared(b, Static(name))  # Its state must be lent.
     run_in_python(b, Deferred(type(None), draws.seed, (Static(name), seed)))
 
 
@@ -58,7 +58,7 @@ def seeds(function: object, name: str) -> None:
 
 
 def take_spare(name: str) -> Any:
-    """The normal deviate that is left over from the last pair."""
+    """Return the normal deviate that is left over from the last pair."""
     kept = spare(name)
     left_over = float(kept[1])
     kept[0] = kept[1] = 0

@@ -27,7 +27,7 @@ def _uniform(a: Any, b: Any) -> Any:
 
 
 def _bits(count: int) -> Any:
-    """At most 32."""
+    """Return so many random bits, which are at most 32."""
     word = native("random_bounded_uint64", int, shared("standard"), 0, 2**32 - 1, 0, np.int32(0))
     return word >> (32 - count)
 
@@ -78,7 +78,7 @@ def _expovariate(lambd: Any = 1.0) -> Any:
 
 @kernel_for(random.gauss)
 def _gauss(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
-    """Box and Muller's method, which gives two deviates at a time."""
+    """Draw by Box and Muller's method, which gives two deviates at a time."""
     if spare("standard")[0]:
         return mu + take_spare("standard") * sigma
     angle = _random() * math.tau
@@ -89,7 +89,7 @@ def _gauss(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 
 @kernel_for(random.normalvariate)
 def _normalvariate(mu: Any = 0.0, sigma: Any = 1.0) -> Any:
-    """Kinderman and Monahan's ratio of uniforms."""
+    """Draw by Kinderman and Monahan's ratio of uniforms."""
     while True:
         u, v = _random(), 1.0 - _random()
         z = _RATIO_BOUND * (u - 0.5) / v

@@ -14,7 +14,7 @@ import numpy as np
 
 
 def _parts(z: Any) -> tuple[Any, Any]:
-    """As NumPy's numbers, whose arithmetic never raises."""
+    """Return the parts as NumPy's numbers, whose arithmetic never raises."""
     return np.float64(z.real), np.float64(z.imag)
 
 
@@ -33,7 +33,7 @@ def _is_lost(z: Any) -> Any:
 
 
 def _direction(z: Any) -> tuple[Any, Any]:
-    """Of an infinity: each part is 0 or 1, with its sign."""
+    """Return the direction of an infinity: each part is 0 or 1, with its sign."""
     real, imag = _parts(z)
     return np.copysign(1.0 * np.isinf(real), real), np.copysign(1.0 * np.isinf(imag), imag)
 
@@ -62,7 +62,7 @@ def corrected_product(formula: complex, x: Any, y: Any) -> complex:
 
 
 def _real_over(x: Any, y: complex) -> complex:
-    """Smith's method."""
+    """Divide by Smith's method."""
     real, imag = _parts(y)
     if abs(real) >= abs(imag):
         ratio = imag / real

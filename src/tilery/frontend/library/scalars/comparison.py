@@ -30,7 +30,7 @@ def _flipped(relation: Relation) -> Relation:
 
 
 def compare_exactly(b: Builder, relation: Relation, x: Value, y: Value) -> Expr:
-    """Of two real numbers, of which one may be an int beyond 64 bits."""
+    """Compare two real numbers, of which one may be an int beyond 64 bits."""
     if isinstance(x, Static):
         return compare_exactly(b, _flipped(relation), y, x)
     assert isinstance(x, Scalar)

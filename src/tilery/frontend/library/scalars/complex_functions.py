@@ -19,7 +19,7 @@ from tilery.frontend.library.scalars.annex_g import corrected_product
 from tilery.frontend.library.scalars.intrinsics import fma, has_numpy_errors
 from tilery.frontend.library.scalars.ufuncs import kernel_rule
 
-_HUGE = 2.0**500  # beyond it, squares overflow and 1 no longer counts
+_HUGE = 2.0**500  # Beyond it, squares overflow and 1 no longer counts.
 _EXP_LIMIT = 709.0
 _LN2, _LOG2_E, _LOG10_E = math.log(2), math.log2(math.e), math.log10(math.e)
 
@@ -29,7 +29,7 @@ def _parts(z: Any) -> tuple[Any, Any]:
 
 
 def _times(size: Any, direction: Any) -> Any:
-    """A product in which an exact zero wins over infinity and NaN."""
+    """Return a product in which an exact zero wins over infinity and NaN."""
     if size == 0 and direction != direction:
         return size
     return direction if direction == 0 and not size < np.inf else size * direction
@@ -49,7 +49,7 @@ def _sqrt(z: Any) -> complex:
 
 
 def _exp_times(x: Any, factor: Any, scale: float = 1.0) -> Any:
-    """exp(x) * factor * scale, which may be finite although exp(x) is not."""
+    """Return exp(x) * factor * scale, which may be finite although exp(x) is not."""
     if x > _EXP_LIMIT:
         half = np.exp(x / 2)
         return _times(half * scale, _times(half, factor))
@@ -116,7 +116,7 @@ def _power(base: Any, exponent: Any) -> Any:
     if base == 0:
         return type(base)(0j if exponent.real > 0 else complex(np.nan, np.nan))
     count = exponent.real
-    if exponent == 1 or exponent == 2 or exponent == 3:  # a factor of 1+0j would spoil an infinity
+    if exponent == 1 or exponent == 2 or exponent == 3:  # A factor of 1+0j would spoil an infinity.
         return base if count == 1 else base * base if count == 2 else base * (base * base)
     if exponent.imag == 0 and abs(count) < 100 and count == np.floor(count):
         return integer_power(base, np.int64(count))
@@ -135,7 +135,7 @@ def integer_power(base: Any, exponent: Any) -> Any:
 
 
 def _hyperbolic(x: Any, with_sinh: Any, with_cosh: Any) -> tuple[Any, Any]:
-    """sinh(x) and cosh(x), each times a factor."""
+    """Return sinh(x) and cosh(x), each times a factor."""
     if abs(x) > _EXP_LIMIT:
         odd = _exp_times(abs(x), np.copysign(1.0, x) * with_sinh, 0.5)
         return odd, _exp_times(abs(x), with_cosh, 0.5)
@@ -169,8 +169,8 @@ def _tanh(z: Any) -> complex:
     )
 
 
-def _turned(z: Any) -> complex:
-    """i * z."""
+def _times_i(z: Any) -> complex:
+    """Return i * z."""
     return complex(-z.imag, z.real)
 
 
@@ -180,18 +180,18 @@ def _turned_back(z: Any) -> complex:
 
 @kernel_rule(np.sin, "c")
 def _sin(z: Any) -> complex:
-    x, y = _parts(_turned_back(_sinh(_turned(z))))
+    x, y = _parts(_turned_back(_sinh(_times_i(z))))
     return complex(x, y if np.isfinite(z.real) or not np.isinf(y) else np.inf)
 
 
 @kernel_rule(np.cos, "c")
 def _cos(z: Any) -> complex:
-    return _cosh(_turned(z))
+    return _cosh(_times_i(z))
 
 
 @kernel_rule(np.tan, "c")
 def _tan(z: Any) -> complex:
-    return _turned_back(_tanh(_turned(z)))
+    return _turned_back(_tanh(_times_i(z)))
 
 
 def _is_huge(x: Any, y: Any) -> Any:
@@ -210,7 +210,7 @@ def _asinh(z: Any) -> complex:
 
 @kernel_rule(np.arcsin, "c")
 def _asin(z: Any) -> complex:
-    return _turned_back(_asinh(_turned(z)))
+    return _turned_back(_asinh(_times_i(z)))
 
 
 @kernel_rule(np.arccos, "c")
@@ -247,7 +247,7 @@ def _atanh(z: Any) -> complex:
 
 @kernel_rule(np.arctan, "c")
 def _atan(z: Any) -> complex:
-    return _turned_back(_atanh(_turned(z)))
+    return _turned_back(_atanh(_times_i(z)))
 
 
 def _checked(function: Any, has_poles: bool, argument: Any) -> complex:

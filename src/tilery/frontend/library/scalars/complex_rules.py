@@ -37,7 +37,7 @@ scalar_rule(np.square, "c")(lambda b, z: _multiply(b, z, z))
 
 @kernel_rule(np.divide, "c")
 def _divide(x: Any, y: Any) -> Any:
-    """Smith's method, which does not overflow on the way."""
+    """Divide by Smith's method, which does not overflow on the way."""
     is_wide = abs(y.real) >= abs(y.imag)
     large, small = (y.real, y.imag) if is_wide else (y.imag, y.real)
     ratio = small / large
@@ -100,7 +100,7 @@ def _not_equal(x: Any, y: Any) -> Any:
 
 @kernel_rule(np.less, "c")
 def _less(x: Any, y: Any) -> Any:
-    """NumPy orders complex numbers by their real parts first."""
+    """Compare as NumPy does, by the real parts first."""
     is_ordered = (x.imag == x.imag) & (y.imag == y.imag)
     return (x.real < y.real) & is_ordered | (x.real == y.real) & (x.imag < y.imag)
 

@@ -26,7 +26,7 @@ def supported(b: Builder, dtype: DType) -> DType:
 
 
 def dtype_of(b: Builder, value: Value) -> DType:
-    """What a `dtype=` argument means. None means float64."""
+    """Return what a `dtype=` argument means. None means float64."""
     try:
         found = query(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
         return supported(b, python_object(found))
@@ -35,7 +35,7 @@ def dtype_of(b: Builder, value: Value) -> DType:
 
 
 def _stand_in(b: Builder, value: Value) -> object:
-    """An object that NumPy's type functions treat as they would the value."""
+    """Return an object that NumPy's type functions treat as they would the value."""
     if isinstance(value, Static):
         return value.value
     if isinstance(value, Scalar):

@@ -12,19 +12,19 @@ from tilery.ir.types import FLOAT64, INT64
 
 
 def fma(x: Any, y: Any, z: Any) -> Any:
-    """x * y + z, rounded once."""
+    """Return x * y + z, rounded once."""
 
 
 def bits_of(x: Any) -> Any:
-    """A float64's bits, as an int64."""
+    """Return a float64's bits, as an int64."""
 
 
 def from_bits(bits: Any) -> Any:
-    """The float64 with an int64's bits."""
+    """Return the float64 with an int64's bits."""
 
 
 def has_numpy_errors() -> Any:
-    """Whether the error model is NumPy's."""
+    """Return whether the error model is NumPy's."""
 
 
 @implements(fma)

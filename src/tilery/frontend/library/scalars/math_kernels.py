@@ -60,7 +60,7 @@ def _round_int(x: int, digits: int) -> int:
 
 
 def _round_float(number: float, digits: int) -> float:
-    """Python rounds the exact value, so a tie counts only if scaling made no error."""
+    """Round the exact value, as Python does. A tie counts only if scaling made no error."""
     x, scale = np.float64(number), _power_of_ten(digits)
     scaled = x * scale if digits >= 0 else x / scale
     error = fma(x, scale, -scaled) if digits >= 0 else fma(-scaled, scale, x)
@@ -155,7 +155,8 @@ def _comb(n: int, k: int, /) -> int:
         raise ValueError("the arguments must not be negative")
     ways = int(k <= n)
     for i in range(min(k, n - k)):
-        common = math.gcd(ways, i + 1)  # divided out first, so that nothing overflows on the way
+        # It is divided out first, so that nothing overflows on the way.
+        common = math.gcd(ways, i + 1)
         ways = ways // common * ((n - i) // ((i + 1) // common))
     return ways
 
@@ -170,7 +171,9 @@ def _prod(items: Iterable[Any], /, *, start: Any = 1) -> Any:
 
 @kernel_for(math.fsum)
 def _fsum(items: Iterable[Any], /) -> float:
-    """Shewchuk's method: the exact total is kept as parts that do not overlap, smallest first."""
+    """Add by Shewchuk's method: the exact total is kept as parts that do not overlap, smallest
+    first.
+    """
     parts, special, infinities = [0.0], 0.0, 0.0
     for item in items:
         x = float(item)
@@ -193,7 +196,7 @@ def _fsum(items: Iterable[Any], /) -> float:
     while parts and error == 0:
         total, error = _sum_and_error(total, parts.pop())
     if parts and (error < 0) == (parts[-1] < 0) and total + 2 * error - total == 2 * error:
-        total += 2 * error  # what looked like a tie was not one
+        total += 2 * error  # What looked like a tie was not one.
     return special if special != 0 else total
 
 

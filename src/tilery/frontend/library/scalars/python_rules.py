@@ -43,7 +43,7 @@ _LEAST_INT = INDEX.limits[0]
 
 
 def as_python(value: Value) -> Scalar:
-    """`item()`, for a result whose dtype is that of a Python number."""
+    """Return `item()`, for a result whose dtype is that of a Python number."""
     x = scalar(value)
     return replace(x, kind=replace(x.kind, python=True))
 
@@ -55,7 +55,7 @@ def _in_numpy(b: Builder, ufunc: np.ufunc, dtype: Any, *operands: Value) -> Scal
 
 
 def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
-    """Python's operator that corresponds to a ufunc, but for the comparisons."""
+    """Apply Python's operator that corresponds to a ufunc, other than a comparison."""
     kinds = {ufuncs.kind_of(b, operand).dtype.kind for operand in operands}
     if kinds == {"b"} and ufunc in _BITWISE:
         return _in_numpy(b, ufunc, bool, *operands)
@@ -130,7 +130,7 @@ def _python_complex_power(base: Any, exponent: Any) -> complex:
     count = exponent.real
     if base == 0 or (exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count)):
         result = complex(integer_power(base, np.int64(count)) if base != 0 else base**exponent)
-    else:  # CPython's own formula, since large powers magnify any other rounding
+    else:  # This is CPython's own formula, since large powers magnify any other rounding.
         size, angle = abs(base), np.arctan2(base.imag, base.real)
         length, phase = size**count, angle * count
         if exponent.imag != 0:
@@ -177,7 +177,7 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
 
 
 def _with_big_int(b: Builder, ufunc: np.ufunc, x: Value, y: Value) -> Value:
-    """One operand is a constant beyond 64 bits, as in `h & 0xFFFFFFFFFFFFFFFF` or `k / 2**64`."""
+    """Operate on a constant beyond 64 bits, as in `h & 0xFFFFFFFFFFFFFFFF` or `k / 2**64`."""
     big, other = (x, y) if isinstance(x, Static) else (y, x)
     assert isinstance(big, Static)
     (small,) = scalar(other).parts_as(INDEX, 1)
@@ -225,7 +225,7 @@ def _true_divide(b: Builder, x: Scalar, y: Scalar) -> Value:
 
 
 def _rounded_quotient(x: Any, y: Any) -> float:
-    """x / y, rounded once, where making floats of x and y would round them first."""
+    """Return x / y, rounded once, where making floats of x and y would round them first."""
     top, bottom = np.uint64(abs(x)), np.uint64(abs(y))
     top_high, top_low = np.float64(top >> 11 << 11), np.float64(top & 2047)
     bottom_high, bottom_low = np.float64(bottom >> 11 << 11), np.float64(bottom & 2047)

@@ -94,7 +94,7 @@ scalar_rule(np.logical_not, "biufc")(lambda b, x: expr_builders.not_(truth(b, x)
 
 
 def by_squaring(base: Any, exponent: int, multiply: Callable[[Any, Any], Any]) -> Any:
-    """A positive power."""
+    """Return a positive power."""
     result = base
     for bit in bin(exponent)[3:]:
         result = multiply(result, result)
@@ -105,7 +105,7 @@ def by_squaring(base: Any, exponent: int, multiply: Callable[[Any, Any], Any]) -
 
 @rule([np.power, np.float_power], "f")
 def float_power(b: Builder, x: Expr, y: Expr) -> Expr:
-    """Common exponents take a few operations, whose error stays below that allowed to `pow`."""
+    """Return a power. Common exponents take a few operations, within the error allowed to `pow`."""
 
     def multiply(p: Expr, q: Expr) -> Expr:
         return b.let(b.arithmetic(Op.MUL, p, q))
@@ -146,7 +146,7 @@ def power_by_squaring(base: Any, exponent: Any) -> Any:
         if exponent & 1:
             result *= base
         exponent >>= 1
-        if exponent > 0:  # one square too many could overflow
+        if exponent > 0:  # One square too many could overflow.
             base *= base
     return result
 
@@ -240,7 +240,7 @@ def modf(x: Any) -> Any:
 
 
 def power_of_two(exponent: Any) -> Any:
-    """For the exponents of normal float64s."""
+    """Return 2 to the power of an exponent that a normal float64 can have."""
     return from_bits((exponent + 1023) << 52)
 
 
@@ -256,7 +256,7 @@ def frexp(x: Any) -> Any:
 
 @kernel_rule(np.ldexp, "f")
 def ldexp(x: Any, exponent: Any) -> Any:
-    """Only the last product can round."""
+    """Scale by a power of two, in steps of which only the last can round."""
     fraction, own = frexp(x)
     total = np.minimum(np.maximum(np.int64(exponent), -2200), 2200) + own
     total = np.minimum(np.maximum(total, -1100), 1100)

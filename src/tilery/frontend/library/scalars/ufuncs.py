@@ -39,7 +39,7 @@ def scalar_rule(ufuncs: np.ufunc | Sequence[np.ufunc], kinds: str) -> Callable[[
 
 
 def rule(ufuncs: np.ufunc | Sequence[np.ufunc], kinds: str) -> Callable[[F], F]:
-    """As `scalar_rule`, for real operands, which it gets as expressions."""
+    """Do as `scalar_rule`, for real operands, which the rule gets as expressions."""
 
     def register(function: F) -> F:
         scalar_rule(ufuncs, kinds)(lambda b, *xs: function(b, *(x.expr for x in xs)))
@@ -63,14 +63,17 @@ def kind_of(b: Builder, value: Value) -> ScalarSig:
 
 
 def loop_dtypes(b: Builder, ufunc: np.ufunc, kinds: Sequence[ScalarSig]) -> tuple[DType, ...]:
-    """The dtypes of the operands and then of the results. Python's numbers are weak (NEP 50)."""
+    """Return the dtypes of the operands and then of the results.
+
+    Python's numbers are weak (NEP 50).
+    """
     weak = {"i": int, "f": float, "c": complex}
     operands = [weak.get(k.dtype.kind, k.dtype) if k.python else k.dtype for k in kinds]
     try:
         dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout))
     except TypeError as error:
         b.fail(TypeError, str(error))
-    if any(dtype.kind == "O" for dtype in dtypes):  # the comparison of two Python ints
+    if any(dtype.kind == "O" for dtype in dtypes):  # This is the comparison of two Python ints.
         return loop_dtypes(b, ufunc, [ScalarSig(kind.dtype) for kind in kinds])
     return tuple(supported(b, dtype) for dtype in dtypes)
 
@@ -78,7 +81,7 @@ def loop_dtypes(b: Builder, ufunc: np.ufunc, kinds: Sequence[ScalarSig]) -> tupl
 def apply(
     b: Builder, ufunc: np.ufunc, *operands: Value, dtypes: Sequence[DType] | None = None
 ) -> Value:
-    """One element's result: a scalar, or a tuple of them. Unions need `dtypes`."""
+    """Return one element's result: a scalar, or a tuple of them. Unions need `dtypes`."""
     operands = tuple(map(convert.plain, operands))
     if dtypes is None:
         kinds = [kind_of(b, operand) for operand in operands]
@@ -98,7 +101,7 @@ def apply(
 
 
 def _on_scalars(ufunc: np.ufunc, b: Builder, *operands: Value, **keywords: Value) -> Value:
-    if keywords:  # a tuple of outputs selects the overload for arrays, which takes keywords
+    if keywords:  # A tuple of outputs selects the overload for arrays, which takes keywords.
         outs = Tuple((keywords.pop("out", NONE),) * ufunc.nout)
         return call(b, ufunc, *operands, out=outs, **keywords)
     if len(operands) != ufunc.nin:
