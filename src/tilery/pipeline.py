@@ -142,6 +142,7 @@ def lower(
         error_model=options.error_model,
         signatures=options.signatures,
         inlining=_inlining(options),
+        has_device=options.target.has_device,
     )
 
     def finish(name: str) -> None:

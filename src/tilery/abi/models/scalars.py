@@ -55,7 +55,7 @@ class ScalarSig(Sig):
 
 @describes(*PYTHON_SCALARS, *NUMPY_SCALARS)
 def _describe(number: object) -> Sig | None:
-    """A subclass may give the operators another meaning, so it is not a number here."""
+    """Describe a number, unless it is of a subclass, whose operators may mean something else."""
     cls = type(number)
     if cls in PYTHON_SCALARS:
         return ScalarSig(PYTHON_SCALARS[cls], python=True)

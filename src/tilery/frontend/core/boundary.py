@@ -165,7 +165,7 @@ def _as_common_type(b: Builder, union: Union) -> Value | None:
         return None
     dtype = np.result_type(*(n.cls() if n.kind.python else n.dtype for n in numbers))
     kind = ScalarSig(dtype, python=all(number.kind.python for number in numbers))
-    if not all(of_dtype(dtype) in number.holders for number in numbers):
+    if not all(of_dtype(dtype) in number.exact_types for number in numbers):
         return None
     count = 1 + (dtype.kind == "c")
     converted = (Scalar(kind, number.parts_as(of_dtype(dtype), count)) for number in numbers)

@@ -31,7 +31,7 @@ def current(b: Builder, reference: Reference) -> object:
     return value
 
 
-def is_holder(b: Builder, reference: Reference) -> bool:
+def is_global_object(b: Builder, reference: Reference) -> bool:
     """Return whether only its attributes can be used, as with an object that holds settings."""
     value = current(b, reference)
     try:
@@ -88,8 +88,7 @@ def _sig(b: Builder, reference: Reference) -> Sig:
 
 
 def _with_ints_pinned(sig: Sig, value: object) -> Sig:
-    """Return the `Sig` with its ints as constants, so that branches on an enum's value are pruned.
-    """
+    """Return the `Sig` with its ints as constants, so that a branch on an enum is pruned."""
     if isinstance(sig, TupleSig) and isinstance(value, tuple):
         return replace(sig, items=tuple(map(_with_ints_pinned, sig.items, value)))
     return ConstantSig(value) if type(value) in (int, bool) else sig

@@ -35,7 +35,7 @@ class _Edge:
 
 
 def _edge(b: Builder, value: Value | None) -> _Edge:
-    return _Edge(dict(b.bindings), b.slot(), value or NONE)
+    return _Edge(dict(b.bindings), b.placeholder(), value or NONE)
 
 
 def _follow(
@@ -162,14 +162,14 @@ def guarded(condition: Expr, check: Check) -> Check:
     )
 
 
-def leavable(b: Builder, name: str, body: Callable[[Leave], Value | None]) -> Value:
+def exitable_block(b: Builder, name: str, body: Callable[[Leave], Value | None]) -> Value:
     """Run code that may jump to its own end, with a value, by calling what it is given."""
     label, entry, mark = Label(name), b.bindings, b.mark()
     jumps: list[tuple[_Edge, Draft]] = []
 
     def leave(value: Value) -> NoReturn:
         edge = _edge(b, value)
-        with b.inside(b.slot()) as place:
+        with b.inside(b.placeholder()) as place:
             b.emit(Exit(label))
         jumps.append((edge, place))
         raise Unreachable
@@ -193,7 +193,7 @@ def leavable(b: Builder, name: str, body: Callable[[Leave], Value | None]) -> Va
 
 def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
     """Emit a `For` or a `While`. Its body is translated until the variables' types settle."""
-    entry, before, outer_homes = b.bindings, b.slot(), b.loop_homes
+    entry, before, outer_homes = b.bindings, b.placeholder(), b.loop_homes
     # Starting from where this loop settled last time keeps nested loops from multiplying.
     settled = b.translation.loop_type_sets.get(b.site, {})
     type_sets = {
@@ -242,7 +242,7 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
         v: f for v, f in type_sets.items() if not f.declares_buffers
     }
     for variable, type_set in type_sets.items():
-        type_set.check_lasts(b.loop_depth)
+        type_set.check_lifetime(b.loop_depth)
         move_home(b, entry.get(variable), homes[variable], type_set, before)
     b.loop_depth += 1
     if end:

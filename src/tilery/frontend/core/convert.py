@@ -109,7 +109,7 @@ def narrow(
     message: str = "",
 ) -> Expr:
     """Return an integer as another integer type, which must hold it."""
-    if type_ in x.holders:
+    if type_ in x.exact_types:
         return expr_builders.cast(x.parts[0], type_)
     value, (least, greatest), (lowest, highest) = x.expr, type_.limits, x.type.limits
     bounds = [expr_builders.le(least, value)] if least > lowest else []
@@ -140,7 +140,9 @@ def to_int(b: Builder, x: Scalar) -> Scalar:
     """Return `int(x)`."""
     _require_real(b, x)
     if x.is_integral:
-        return Scalar(PY_INT, (narrow(b, x, INDEX, message=_NEEDS_MORE_BITS),), x.holders - {BOOL})
+        return Scalar(
+            PY_INT, (narrow(b, x, INDEX, message=_NEEDS_MORE_BITS),), x.exact_types - {BOOL}
+        )
     return integer(truncate(b, x.expr))
 
 
@@ -175,10 +177,10 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
             kind, (expr_builders.any_of(expr_builders.cast(part, BOOL) for part in parts),)
         )
     if type_.is_float:
-        if x.cls is int and type_ == FLOAT32 and FLOAT64 not in x.holders:
+        if x.cls is int and type_ == FLOAT32 and FLOAT64 not in x.exact_types:
             x = Scalar(PY_FLOAT, x.parts_as(FLOAT64, 1))  # NumPy rounds twice.
         return Scalar(kind, x.parts_as(type_, 1 + (dtype.kind == "c")))
-    if type_ in x.holders:
+    if type_ in x.exact_types:
         return Scalar(kind, x.parts_as(type_, 1))
     return Scalar(kind, (expr_builders.cast(x.expr if x.is_integral else _wide(x, type_), type_),))
 

@@ -26,7 +26,7 @@ class Emitter:
     def __init__(self, loc: Location) -> None:
         self.start = self.loc = loc
         self.root = self.draft = Draft(is_block=True)
-        self.prologue = self.slot()  # for what the whole function must see
+        self.prologue = self.placeholder()  # This is for what the whole function must see.
         self.source_variables: tuple[tuple[str, Expr], ...] = ()
         self._definitions: dict[Expr, Expr] = {}
         self._serials: dict[str, int] = {}
@@ -36,7 +36,7 @@ class Emitter:
     # Names
 
     def fresh(self, stem: str, type_: Type = INDEX, *, lasting: bool = False) -> Var:
-        """A variable with a name of its own. A lasting one is not given back by `rewind`."""
+        """Return a variable with a name of its own. A lasting one is not given back by `rewind`."""
         start = suffix = self._suffixes.get(stem, 0)
         while (name := f"{stem}_{suffix}" if suffix else stem) in self._serials:
             suffix += 1
@@ -62,7 +62,8 @@ class Emitter:
     def predates(self, var: Var, mark: int) -> bool:
         return self._serials[var.name] < mark
 
-    def is_parameter(self, var: Var) -> bool:
+    def is_lasting(self, var: Var) -> bool:
+        """Return whether it is a parameter or another variable that the whole function sees."""
         return self.predates(var, 0)
 
     # Statements
@@ -79,16 +80,17 @@ class Emitter:
         self.draft.items.append(Compound(self.located(head), bodies))
 
     def let(self, value: Expr, stem: str = "t") -> Expr:
-        """A variable or constant for an expression, which is evaluated here."""
-        if isinstance(value, Var | Const):
+        """Return a variable or constant for an expression, which is evaluated here."""
+        if isinstance(value, (Var, Const)):
             return value
         var = self.fresh(stem, value.type)
-        self.emit(Let(var, replace(value, loc=self.loc)))
+        located = replace(value, loc=self.loc)
+        self.draft.items.append(Let(var, located, loc=self.loc, variables=self.source_variables))
         self._definitions[var] = value
         return var
 
     def definition(self, value: Expr) -> Expr:
-        """What `let` was given for a variable, unless that read memory."""
+        """Return what `let` was given for a variable, unless that read memory."""
         found = self._definitions.get(value, value)
         return value if any(isinstance(node, Load) for node in walk(found)) else found
 
@@ -113,21 +115,21 @@ class Emitter:
             raise Unreachable
 
     def fail(self, exception: type[BaseException], text: str) -> NoReturn:
-        """Python would raise here, so compiled code does too, if it gets here."""
+        """Raise at run time, as Python would if it got here. This ends the path."""
         self.emit(Check(FALSE, exception, escaped(text)))
         raise Unreachable
 
     def refuse(self, message: str, hint: str) -> NoReturn:
-        """Python would go on, but this cannot be compiled."""
+        """Raise CompileError, where Python would go on but this cannot be compiled."""
         raise CompileError(message, self.loc, hint)
 
     # Places
 
-    def slot(self) -> Draft:
-        """An empty place here, to be filled later."""
-        slot = Draft(self.draft)
-        self.draft.items.append(slot)
-        return slot
+    def placeholder(self) -> Draft:
+        """Return an empty place here, to be filled later."""
+        place = Draft(self.draft)
+        self.draft.items.append(place)
+        return place
 
     @contextmanager
     def inside(self, draft: Draft | None = None) -> Iterator[Draft]:
@@ -144,7 +146,7 @@ class Emitter:
 
     @contextmanager
     def loop(self, stop: Expr, start: Expr | None = None, name: str = "i") -> Iterator[Var]:
-        """A `For` whose body assigns no source variable; `control.repeat` makes the others."""
+        """Emit a `For` whose body assigns no source variable; `control.repeat` makes the others."""
         counter = self.fresh(name)
         head = For(counter, start or Const(0), stop, Block(), id=self.loop_id(name))
         with self._body(head, "body"):
@@ -152,7 +154,7 @@ class Emitter:
 
     @contextmanager
     def when(self, condition: Expr) -> Iterator[None]:
-        """An `If` whose body assigns no source variable; `control.branch` makes the others."""
+        """Emit an `If` whose body assigns no source variable; `control.branch` makes the others."""
         with self._body(If(condition, Block()), "then"):
             yield
 
@@ -168,5 +170,5 @@ class Emitter:
 
 
 def escaped(text: str) -> str:
-    """Text as the message of a `Check`, which is a format."""
+    """Return text as the message of a `Check`, which is a format."""
     return text.replace("{", "{{").replace("}", "}}")

@@ -9,7 +9,7 @@ from enum import IntEnum
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.control import Leave, branch, leavable, repeat
+from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Restart
@@ -54,7 +54,7 @@ class Indexed(Iterator):
     item: Callable[[Expr], Value]
     start: Expr = expr_builders.ZERO
     unrolled: bool = False  # The bounds are constants, and each item is translated by itself.
-    vouched: bool = False  # as in `For`
+    assume_independent: bool = False  # This comes from `prange(independent=True)`.
     rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
     current_stop: Callable[[], Expr] | None = None  # It is set if the body may change the length.
 
@@ -84,7 +84,7 @@ class Indexed(Iterator):
         else:
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
-            loop = replace(loop, vouched=self.vouched)
+            loop = replace(loop, vouched=self.assume_independent)
             repeat(b, loop, lambda: body(b.share(self.item(counter), name)))
 
     def try_rolled(self, b: Builder, body: Body, name: str) -> bool:
@@ -129,7 +129,7 @@ class Indexed(Iterator):
             repeat(b, While(Block(), id=b.loop_id(name)), step)
             raise Unreachable
 
-        leavable(b, "done", whole)
+        exitable_block(b, "done", whole)
 
 
 @dataclass(frozen=True)

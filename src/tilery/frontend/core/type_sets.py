@@ -42,7 +42,7 @@ class NumberType(ValueType):
     """A type of number. Its type set decides where it is stored."""
 
     kind: ScalarSig
-    holders: frozenset[Type]
+    exact_types: frozenset[Type]
     known: Scalar | None
 
     @property
@@ -51,11 +51,11 @@ class NumberType(ValueType):
 
     def join(self, other: NumberType) -> NumberType:
         known = self.known if self.known == other.known else None
-        return NumberType(self.kind, self.holders & other.holders, known)
+        return NumberType(self.kind, self.exact_types & other.exact_types, known)
 
     def general(self) -> NumberType:
         unknown = Scalar(self.kind, (Var("", type=of_dtype(self.kind.dtype)),))
-        return NumberType(self.kind, unknown.holders, None)
+        return NumberType(self.kind, unknown.exact_types, None)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _under(prefix: Hashable, slots: Mapping[Key, Expr]) -> dict[Key, Expr]:
 def _type_of(value: Value) -> ValueType:
     if isinstance(value, Scalar):
         known = value.known if value.constant is None else Scalar(value.kind, value.exprs)
-        return NumberType(value.kind, value.holders, known)
+        return NumberType(value.kind, value.exact_types, known)
     if isinstance(value, Record):
         return RecordType(type(value), value.of, tuple(map(TypeSet.of, value.items)))
     return SingletonType(value) if isinstance(value, Static) else value.value_type()
@@ -144,7 +144,7 @@ class TypeSet:
             elif isinstance(member, RecordType):
                 yield from (value for item in member.items for value in item.singletons())
 
-    def check_lasts(self, loop_depth: int) -> None:
+    def check_lifetime(self, loop_depth: int) -> None:
         """Raise CompileError if such a value cannot outlive the loops that are deeper than this."""
         if any(value.loop_depth > loop_depth for value in self.singletons()):
             raise CompileError(
@@ -163,7 +163,7 @@ class TypeSet:
             return {("number", owner, part): type_ for part in range(count)}
 
         own = {number: of_dtype(number.kind.dtype) for number in numbers}
-        if shared := frozenset.intersection(*(number.holders for number in numbers)):
+        if shared := frozenset.intersection(*(number.exact_types for number in numbers)):
             best = min(shared, key=lambda t: (t not in own.values(), t.bits, t.kind))
             return {number.key: parts(best, best, numbers) for number in numbers}
         return {number.key: parts(number.key, own[number], [number]) for number in numbers}
@@ -217,7 +217,7 @@ class TypeSet:
             parts = tuple(slots[slot] for slot in self._number_slots[key])
             if member.known and not parts:
                 return member.known
-            return Scalar(member.kind, parts, member.holders, member.known)
+            return Scalar(member.kind, parts, member.exact_types, member.known)
 
         values = [unpack(key, member) for key, member in self.members.items()]
         return Union(tuple(zip(flags.values(), values, strict=True))) if flags else values[0]

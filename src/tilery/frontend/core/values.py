@@ -183,7 +183,7 @@ class Scalar(Value):
         return self.cls(complex(*values) if self.is_complex else values[0])
 
     @cached_property
-    def holders(self) -> frozenset[Type]:
+    def exact_types(self) -> frozenset[Type]:
         """Every machine type that is sure to hold it exactly."""
         if self.constant is None:
             return _wider(self.type) | _wider(self.parts[0].type) | self.fits
@@ -287,7 +287,7 @@ class Range(Record):
     """Start, stop and step, as Python ints."""
 
     of: type = range
-    vouched: bool = False  # as in `For`
+    assume_independent: bool = False  # This comes from `prange(independent=True)`.
 
 
 @dataclass(frozen=True)
@@ -368,8 +368,7 @@ def integer(value: Expr) -> Scalar:
 
 
 def extent(value: Expr) -> Scalar:
-    """Return a Python int that counts elements, and so is far too small to be rounded as a float.
-    """
+    """Return a Python int that counts elements, and so is too small to be rounded as a float."""
     return Scalar(PY_INT, (value,), frozenset({FLOAT64}))
 
 

@@ -156,7 +156,7 @@ def call_recursive(b: Builder, call: Invocation) -> Value:
     """Emit a call of a routine that is being translated, and return its result."""
     translation, key, inputs = translation_of(b), call.key, call.inputs(b)
     if b.inherited_depth is not None:
-        TypeSet.of(inputs).check_lasts(b.inherited_depth)
+        TypeSet.of(inputs).check_lifetime(b.inherited_depth)
     translation.widen((key, "inputs"), TypeSet.of(inputs))
     if key not in translation.function_names:
         translation.function_names[key] = translation.attempt.new_name(call.routine)
@@ -255,7 +255,7 @@ def _translate_helper(
     found: list[tuple[Draft, Value]] = []
 
     def return_(value: Value) -> None:
-        with b.inside(b.slot()) as place:
+        with b.inside(b.placeholder()) as place:
             b.emit(Return())  # It is completed once every result's type is known.
         found.append((place, value))
 
@@ -379,7 +379,7 @@ def _run(
                 f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
                 "Return the new value, or keep it in an array of one element.",
             )
-        TypeSet.of(value).check_lasts(inherited)
+        TypeSet.of(value).check_lifetime(inherited)
         emit_return(value)
         raise Unreachable
 

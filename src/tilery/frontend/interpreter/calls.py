@@ -14,7 +14,7 @@ from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
-from tilery.frontend.core.control import Leave, leavable
+from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
@@ -155,7 +155,7 @@ def _inline(
     b.inlining.append(types)
     try:
         with b.within((routine.node, len(b.inlining))):
-            return leavable(b, "return", body)
+            return exitable_block(b, "return", body)
     finally:
         b.inlining.pop()
         b.mode, b.may_be_numpy = outer

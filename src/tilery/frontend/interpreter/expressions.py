@@ -15,7 +15,7 @@ from tilery.abi.introspection import getter_of
 from tilery.abi.references import Reference
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
-from tilery.frontend.core.captures import current, is_holder
+from tilery.frontend.core.captures import current, is_global_object
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each
@@ -23,7 +23,7 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
-from tilery.frontend.objects.attributes import Holder, get_attribute
+from tilery.frontend.objects.attributes import GlobalObject, get_attribute
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
@@ -112,8 +112,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Attribute(owner, name):
             if reference := _held_reference(frame, node):
                 return frame.outside(reference)
-            if (reference := _held_reference(frame, owner)) and is_holder(b, reference):
-                return get_attribute(b, Holder.at(b, reference), name)
+            if (reference := _held_reference(frame, owner)) and is_global_object(b, reference):
+                return get_attribute(b, GlobalObject.at(b, reference), name)
             return get_attribute(b, evaluate(frame, owner), name)
         case ast.Call(function, args, keywords):
             callee = evaluate(frame, function)
@@ -203,7 +203,7 @@ def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
         return frame.reference(node.id)
     if isinstance(node, ast.Attribute):
         holder = _held_reference(frame, node.value)
-        is_held = holder and is_holder(frame.b, holder)
+        is_held = holder and is_global_object(frame.b, holder)
         if holder and is_held and not getter_of(type(current(frame.b, holder)), node.attr):
             return replace(holder, attributes=(*holder.attributes, node.attr))
     return None

@@ -42,6 +42,7 @@ def translate(
     *,
     fastmath: bool,
     debug: bool = False,
+    has_device: bool = False,
     error_model: str = "python",
     signatures: tuple[Signature, ...] = (),
     inlining: Inlining = Inlining.ALL,
@@ -52,7 +53,9 @@ def translate(
     """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
-    translation = ProgramTranslation(debug, name=routine.name, inliner=Inliner(inlining))
+    translation = ProgramTranslation(
+        debug, has_device, name=routine.name, inliner=Inliner(inlining)
+    )
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
@@ -103,7 +106,7 @@ def _attempt(
 
     def leave(value: Value) -> NoReturn:
         sig, exprs = boundary.send(b, convert_result(value), exact=routine.source.is_region)
-        with b.inside(b.slot()) as place:
+        with b.inside(b.placeholder()) as place:
             b.emit(Return(exprs))  # It is completed once every result's type is known.
         returns.append((place, b.loc, sig, exprs))
         raise Unreachable

@@ -12,7 +12,7 @@ from tilery.abi.introspection import is_fixed
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
-from tilery.frontend.core.control import Leave, branch, leavable, repeat
+from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
@@ -201,7 +201,7 @@ def _loop_body(frame: Frame, entry: Entry, break_: Leave, head: Names) -> None:
         finally:
             frame.loops.pop()
 
-    leavable(frame.b, "continue", body)
+    exitable_block(frame.b, "continue", body)
 
 
 def _while(frame: Frame, stmt: ast.While) -> None:
@@ -226,10 +226,10 @@ def _while(frame: Frame, stmt: ast.While) -> None:
     def whole(break_: Leave) -> None:
         if not stmt.orelse:
             loop(break_, break_)
-        leavable(b, "done", lambda done: loop(break_, done))
+        exitable_block(b, "done", lambda done: loop(break_, done))
         _block_until(frame, stmt.orelse, liveness.after[stmt])
 
-    leavable(b, "break", whole)
+    exitable_block(b, "break", whole)
 
 
 def _for(frame: Frame, stmt: ast.For) -> None:
@@ -271,7 +271,7 @@ def _for(frame: Frame, stmt: ast.For) -> None:
 
     b.loop_homes = {v: home for v, home in outer_homes.items() if v not in own_homes}
     try:
-        leavable(b, "break", whole)
+        exitable_block(b, "break", whole)
     finally:
         b.loop_homes = outer_homes
 

@@ -27,7 +27,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
-from tilery.frontend.objects.attributes import Holder
+from tilery.frontend.objects.attributes import GlobalObject
 from tilery.ir.build import TRUE
 
 _NOTHING = object()
@@ -107,7 +107,7 @@ def _truth(b: Builder, value: Value, /) -> Value:
         return boolean(convert.truth(b, value))
     if value.cls is str:
         b.refuse("a formatted string cannot be tested", "Use it only in `print` and `raise`.")
-    if isinstance(value, Holder):
+    if isinstance(value, GlobalObject):
         refuse_own_method(b, value, "__bool__", "__len__")
     return constant(True)
 

@@ -283,7 +283,7 @@ def _receive(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> V
     shape, strides = rest[: sig.rank], rest[sig.rank :]
     if sig.unit_stride and sig.rank:
         strides[sig.order[-1]] = Const(sig.dtype.itemsize)
-    b.extents.update(n for n in shape if isinstance(n, Var) and b.is_parameter(n))
+    b.extents.update(n for n in shape if isinstance(n, Var) and b.is_lasting(n))
     known = received_shape(b, sig, shape)
     return bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
 

@@ -12,7 +12,7 @@ import numpy as np
 from tilery.abi.introspection import getter_of, is_fixed, method_of
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import capture, current, is_holder, query
+from tilery.frontend.core.captures import capture, current, is_global_object, query
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -33,7 +33,7 @@ _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
 
 
 @dataclass(frozen=True)
-class Holder(Value):
+class GlobalObject(Value):
     """A global object that has no model, such as one with settings.
 
     Only its attributes can be used.
@@ -43,9 +43,9 @@ class Holder(Value):
     of: type
 
     @staticmethod
-    def at(b: Builder, reference: Reference) -> Holder:
+    def at(b: Builder, reference: Reference) -> GlobalObject:
         capture(b, _extended(reference, "__class__"))
-        return Holder(reference, type(current(b, reference)))
+        return GlobalObject(reference, type(current(b, reference)))
 
     @property
     def cls(self) -> type:
@@ -75,15 +75,15 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return Method(function, value)
     if isinstance(value, Instance) and (found := attribute_of(b, value, name)):
         return found
-    if isinstance(value, Tuple | Static | Holder) and getter_of(value.cls, name):
+    if isinstance(value, Tuple | Static | GlobalObject) and getter_of(value.cls, name):
         return call(b, query(b, getter_of, value.cls, name), value)
     if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":
         method = query(b, method_of, value.cls, name)
         assert isinstance(method, Static)
         return Method(method.value, value)
-    if isinstance(value, Holder):
+    if isinstance(value, GlobalObject):
         inner = _extended(value.reference, name)
-        return Holder.at(b, inner) if is_holder(b, inner) else capture(b, inner)
+        return GlobalObject.at(b, inner) if is_global_object(b, inner) else capture(b, inner)
     if isinstance(value, Tuple) and name in getattr(value.of, "_fields", ()):
         return value.items[getattr(value.of, "_fields", ()).index(name)]
     if isinstance(value, Static) and value.value is not None:

@@ -45,7 +45,7 @@ _ZERO, _ONE, _FALSE = constant(0), constant(1), constant(False)
 
 
 def _int(b: Builder, value: Value) -> Scalar:
-    is_small = all(FLOAT64 in x.holders for x in alternatives(value) if isinstance(x, Scalar))
+    is_small = all(FLOAT64 in x.exact_types for x in alternatives(value) if isinstance(x, Scalar))
     return (extent if is_small else integer)(convert.index(b, value))
 
 
@@ -60,7 +60,7 @@ def _range(b: Builder, first: Value, stop: Value | None = None, step: Value = _O
 def _prange(b: Builder, *bounds: Value, independent: Value = _FALSE) -> Value:
     numbers = call(b, range, *bounds)
     assert isinstance(numbers, Range)
-    return replace(numbers, vouched=bool(known_int(b, independent, "`independent`")))
+    return replace(numbers, assume_independent=bool(known_int(b, independent, "`independent`")))
 
 
 @implements(slice, unions=True)
@@ -81,9 +81,14 @@ def _distance(b: Builder, x: Expr, y: Expr) -> Expr:
 def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
     first, last, stride = map(convert.scalar, numbers.items)
     start, stop, step = first.expr, last.expr, stride.expr
-    fits = first.holders & last.holders & {FLOAT64}
+    fits = first.exact_types & last.exact_types & {FLOAT64}
     if step == Const(1):
-        return Indexed(stop, lambda k: Scalar(PY_INT, (k,), fits), start, vouched=numbers.vouched)
+        return Indexed(
+            stop,
+            lambda k: Scalar(PY_INT, (k,), fits),
+            start,
+            assume_independent=numbers.assume_independent,
+        )
     gap = _distance(b, start, stop)
     count = gap if step == Const(-1) else expr_builders.sub(0, expr_builders.floordiv(gap, step))
     # isl divides only by positive numbers.
@@ -99,7 +104,7 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
         )
         return Scalar(PY_INT, (value,), fits)
 
-    return Indexed(b.let(count), item, vouched=numbers.vouched)
+    return Indexed(b.let(count), item, assume_independent=numbers.assume_independent)
 
 
 @implements(len, on=Range)

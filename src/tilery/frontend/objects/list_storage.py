@@ -58,7 +58,7 @@ class List(Value):
         return self.reference
 
     def admit(self, value: Value) -> None:
-        TypeSet.of(value).check_lasts(0)
+        TypeSet.of(value).check_lifetime(0)
         self.reference.translation.widen(self.reference.site, TypeSet.of(value))
 
     def length(self, b: Builder) -> Expr:
@@ -238,7 +238,7 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
     table, types = Buffer(f"{name}_table", INDEX, 2), sig.item.slots
     b.emit(Bind(table, owner, address, (length, Const(len(types))), (stride, Const(INDEX.size))))
     with b.within(name):
-        before = b.slot()
+        before = b.placeholder()
         with b.loop(length) as row:
             words = (Load(table, (row, Const(column))) for column in range(len(types)))
             item = received(b, sig.item, name, tuple(map(b.let, map(_slot, words, types))))
@@ -257,7 +257,7 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
     count = b.cell("count", Const(0))
     with b.when(held):
         b.emit(Store(count, (), items.length(b)))
-    length, before = b.load(count), b.slot()
+    length, before = b.load(count), b.placeholder()
     table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
     sig: Sig = ConstantSig(None)
     with b.loop(length) as row:

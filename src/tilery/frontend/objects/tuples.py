@@ -42,7 +42,7 @@ from tilery.frontend.core.values import (
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
-from tilery.ir.types import ADDRESS, INDEX, OWNER, to_dtype
+from tilery.ir.types import INDEX, OWNER, to_dtype
 
 MAX_UNROLLED = 32  # Past so many copies of a body, a tuple of one type always gets a real loop.
 _SHORT_RANGE = 5  # The optimiser unrolls a loop of up to so many iterations.
@@ -71,11 +71,11 @@ def item_at(b: Builder, items: Sequence[Value], index: Expr) -> Value:
 def _slot_at(b: Builder, column: tuple[Expr, ...], index: Expr) -> Expr:
     if (step := _common_difference(column)) is not None:
         return b.let(expr_builders.add(column[0], expr_builders.mul(index, step)))
+    if b.translation.has_device:  # A table would have to be copied to the GPU.
+        return _selected(b, column, index, 0)
     if table := b.tables.get(column):
         return b.load(table, index)
-    is_fixed = all(
-        isinstance(x, Const) or (isinstance(x, Var) and b.is_parameter(x)) for x in column
-    )
+    is_fixed = all(isinstance(x, Const) or (isinstance(x, Var) and b.is_lasting(x)) for x in column)
     if len(column) <= _MAX_SELECTED or not is_fixed or column[0].type == OWNER:
         return _selected(b, column, index, 0)
     values = [x.value for x in column if isinstance(x, Const)]
@@ -103,8 +103,7 @@ def _receive_long(b: Builder, sig: LongTupleSig, name: str, slots: tuple[Expr, .
     items = tuple(b.fresh(f"{name}_{k}", table.type, lasting=True) for k in range(sig.length))
     for k, item in enumerate(items):
         b.emit(Let(item, Load(table, (Const(k),))))
-    if not b.translation.has_device:  # Only an array's memory can be copied to a GPU.
-        b.tables[items] = table
+    b.tables[items] = table
     return Tuple(tuple(Scalar(sig.item, (item,)) for item in items))
 
 
@@ -223,7 +222,7 @@ def _collect_straight(b: Builder, items: Generator) -> Value:
     found, outer = [], b.draft
     limit, b.unroll_up_to = b.unroll_up_to, MAX_UNROLLED
     try:
-        items.run(b, lambda item: found.append((item, b.slot())), "k")
+        items.run(b, lambda item: found.append((item, b.placeholder())), "k")
     finally:
         b.unroll_up_to = limit
     if all(place.is_kept and _is_unconditional(place, outer) for _, place in found):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from tilery.abi.models.records import RECORDS
-from tilery.ir.types import OWNER
 import sys
 import traceback
 import warnings
@@ -14,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.arrays import ARRAY_CLASSES, ArraySig
+from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.device_arrays import without_device
-from tilery.abi.models.tuples import TupleSig
+from tilery.abi.models.records import RECORDS
 from tilery.abi.references import Capture, resolve
 from tilery.errors import DeviceError, FallbackWarning
+from tilery.ir.types import OWNER
 from tilery.location import Location, is_ours
 from tilery.runtime.device.array import DeviceArray
 from tilery.runtime.device.connection import exclusive

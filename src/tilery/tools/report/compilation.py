@@ -14,6 +14,7 @@ from tilery import pipeline
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.lists import ListSig
+from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.records import RecordSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.models.tuples import TupleSig
@@ -210,6 +211,8 @@ def _type(sig: Sig) -> str:
             return f"{dtype}[{', '.join(axes)}]"
         case ListSig(item):
             return f"list[{_type(item)}]"
+        case LongTupleSig(item, length):
+            return f"tuple of {length} {_type(item)}"
         case RecordSig():
             return sig.cls.__name__
         case TupleSig(items):

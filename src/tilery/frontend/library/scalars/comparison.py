@@ -37,7 +37,7 @@ def compare_exactly(b: Builder, relation: Relation, x: Value, y: Value) -> Expr:
     if isinstance(y, Static):
         return _against_big(b, relation, x, y.value)
     assert isinstance(y, Scalar)
-    if shared := x.holders & y.holders:
+    if shared := x.exact_types & y.exact_types:
         # As they are held, so that it comes out the same for every type in a union.
         held = [z.parts[0].type for z in (x, y) if not isinstance(z.parts[0], Const)]
         type_ = min(shared, key=lambda t: (t not in held, t.is_float, t.bits, t.kind))

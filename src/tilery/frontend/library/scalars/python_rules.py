@@ -207,7 +207,7 @@ def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
 
 def _true_divide(b: Builder, x: Scalar, y: Scalar) -> Value:
     _check_divisor(b, np.divide, y)
-    wide = [z.expr for z in (x, y) if FLOAT64 not in z.holders]
+    wide = [z.expr for z in (x, y) if FLOAT64 not in z.exact_types]
     limit = 1 << 53
     are_exact = expr_builders.all_of(
         expr_builders.and_(expr_builders.le(-limit, z), expr_builders.le(z, limit)) for z in wide
