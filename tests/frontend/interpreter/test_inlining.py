@@ -295,6 +295,14 @@ def test_many_solves_share_one_solver_and_fail_at_their_own_lines():
     assert [x.lineno - f.__code__.co_firstlineno for x in entries if x.name == "f"] == [2]
 
 
+def test_an_operation_in_a_loop_is_inlined_only_if_it_has_one_use():
+    def sorts(count):
+        return define("def f(a):\n    for row in a:\n" + "        row.sort()\n" * count)
+
+    assert callees(sorts(1), np.ones((3, 3)), optimise=False) == []
+    assert callees(sorts(2), np.ones((3, 3)), optimise=False) == ["sort"]
+
+
 def test_matrix_products_share_a_function_only_if_they_are_many():
     def chain(count):
         return define("def f(a, b):\n" + "    a = a @ b + 1\n" * count + "    return a")

@@ -117,8 +117,10 @@ class Inliner:
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))
         if self._prefers_calls:
             max_copies = 0
-        elif in_loop or all(map(_is_small, parts)):
+        elif all(map(_is_small, parts)):
             max_copies = None
+        elif in_loop:  # There a single copy may share its scratch arrays among the iterations.
+            max_copies = 1 if max_copies == 0 else None
         key = helper, tuple(_compiled_in(b, part, sharing) for part in parts)
         types = TypeSet.of(inputs).restrict(lambda expr: isinstance(expr, Const))
         first = CallGroup(key, in_loop, max_copies, types)
