@@ -5,6 +5,7 @@ The compiler is imported only when it is needed.
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -36,6 +37,8 @@ os.register_at_fork(
 )
 
 _EXTRA_FRAMES = 4000
+# The compiler makes many objects and few cycles, so frequent collections only cost it time.
+_OBJECTS_PER_COLLECTION = 100_000
 
 _library: Library | None = None
 _library_job: Job[bytes] | None = None
@@ -72,8 +75,9 @@ def compiling(function: FunctionType) -> Iterator[None]:
     """
     code = function.__code__
     with COMPILER_LOCK, progress.reported(function.__qualname__):
-        limit = sys.getrecursionlimit()
+        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         try:
+            gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))
             sys.setrecursionlimit(limit + _EXTRA_FRAMES)
             yield
         except RecursionError:
@@ -84,6 +88,7 @@ def compiling(function: FunctionType) -> Iterator[None]:
             ) from None
         finally:
             sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
 
 
 def _compile(

@@ -6,6 +6,7 @@ included: every conversion is a `Cast` or a `Broadcast`.
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -107,8 +108,8 @@ class Const(Expr):
     type: Type = field(default=INDEX, kw_only=True)
 
     def _key(self) -> tuple[Type, object]:
-        # By spelling, since 0.0 == -0.0 and nan != nan.
-        return self.type, float(self.value).hex() if self.type.is_float else self.value
+        # Floats are compared by their bits, since 0.0 == -0.0 and nan != nan.
+        return self.type, struct.pack("d", self.value) if self.type.is_float else self.value
 
 
 @node

@@ -68,6 +68,8 @@ def _on_floats(b: Builder, op: Op, x: Value, y: Value) -> Value:
 
 
 def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
+    if op in _INSTRUCTIONS:
+        return b.op(_INSTRUCTIONS[op], x, y)
     signed = type_.kind == "int"
     match op:
         case Op.ADD:
@@ -93,9 +95,7 @@ def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
         case _ if op in _FITS:
             overflows = with_overflow(b, "us"[signed] + _FITS[op], x, y)[1]
             return b.op("xor", overflows, like(overflows, -1))
-        case _ if op in _PREDICATES:
-            return b.compare(_PREDICATES[op], x, y)
-    return b.op(_INSTRUCTIONS[op], x, y)
+    return b.compare(_PREDICATES[op], x, y)
 
 
 def with_overflow(b: Builder, name: str, x: Value, y: Value) -> tuple[Value, Value]:

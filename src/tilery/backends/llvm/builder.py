@@ -112,7 +112,7 @@ class Module:
         self._metadata: dict[tuple[str, int], str] = {}
 
     def metadata(self, contents: str) -> str:
-        return self.node(f"!{{{contents}}}")
+        return self._metadata.get((text := f"!{{{contents}}}", 0)) or self.node(text)
 
     def node(self, text: str) -> str:
         """The name of a metadata node. Equal ones are shared, unless they are distinct."""
@@ -174,6 +174,11 @@ class Builder:
         if len(self._block.lines) > _MAX_BLOCK_LENGTH:
             with self.never():
                 self.do('call void asm sideeffect "", ""()')
+
+    def opaque(self, value: Value) -> Value:
+        """Return the same integer, of which LLVM then knows nothing."""
+        asm = f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)'
+        return self.let(value.type, asm)
 
     @contextmanager
     def never(self) -> Iterator[None]:

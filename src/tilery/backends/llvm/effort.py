@@ -8,7 +8,7 @@ registers.
 
 from __future__ import annotations
 
-from tilery.analysis.effects import effects
+from tilery.analysis.effects import Subscripts, effects
 from tilery.ir.statements import Block, For, If, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import statements
 
@@ -21,7 +21,6 @@ def has_irregular_loop(body: Block, *, repeats: bool, in_task: bool) -> bool:
     """
     if not effects(body).has_loop:
         return repeats and _is_irregular(body)
-    vectorised: set[str] = set()
     for stmt in body.body:
         if not effects(stmt).has_loop:
             continue
@@ -29,10 +28,10 @@ def has_irregular_loop(body: Block, *, repeats: bool, in_task: bool) -> bool:
         match stmt:
             case For(kind=LoopKind.PARALLEL) if not in_task:
                 continue
+            case For(is_remainder=True):
+                continue
             case For() | While() if not effects(stmt.body).has_loop:
-                if _has_vectors(stmt.body):
-                    vectorised.add(stmt.id)
-                elif stmt.id not in vectorised and _is_irregular(stmt.body, stmt):
+                if not _has_vectors(stmt.body) and _is_irregular(stmt.body, stmt):
                     return True
                 continue
             case Block():
@@ -56,8 +55,14 @@ def _is_irregular(body: Block, loop: Stmt | None = None) -> bool:
     if found.may_fail or found.is_barrier:
         return True
     varying = found.binds | {loop.var.name} if isinstance(loop, For) else found.binds
+
+    def carries(store: Subscripts, load: Subscripts) -> bool:
+        """Return whether the two are one fixed element, or neighbours as in `a[i] = a[i - 1]`."""
+        names = effects(*store).names
+        return varying.isdisjoint(names) if load == store else names == effects(*load).names
+
     return any(
-        load != store or varying.isdisjoint(effects(*store).names)
+        carries(store, load)
         for buffer, stores in found.writes.items()
         if buffer.rank
         for store in set(stores)

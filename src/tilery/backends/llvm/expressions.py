@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm import arithmetic, masks
@@ -27,14 +28,18 @@ from tilery.targets.cpu import Cpu
 THREAD = Value("ptr", "%thread")
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """A value, with what is known of how it was made. That outlasts a `Let`."""
 
     value: Value
     ramp: Index | None = None  # of an index vector whose lanes are evenly spaced
     factors: tuple[Value, Value] | None = None  # of a relaxed product
     wide: Value | None = None  # of a mask; see `masks`
+
+
+@lru_cache(1024)
+def _constant(node: e.Const) -> Value:
+    return constant(node.value, node.type)
 
 
 class Expressions:
@@ -55,8 +60,7 @@ class Expressions:
         return self.value(node) if node else None
 
     def access(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> Access:
-        terms = [self.term(index) for index in indices]
-        places = [term.ramp or Index(term.value) for term in terms]
+        places = [self._index(index) for index in indices]
         return Access(self._b, self._cpu, self.buffers[buffer], places, buffer.type)
 
     def cell_type(self, type_: Type) -> str:
@@ -80,11 +84,16 @@ class Expressions:
         return b.offset(b.load("ptr", b.offset(THREAD, OFFSETS["call"])), OFFSETS[name])
 
     def term(self, node: e.Expr) -> Term:
+        if isinstance(node, e.Var):
+            return self.variables[node.name]
         b, lanes = self._b, node.type.lanes
-        is_index = node.type.scalar == INDEX and lanes > 1
+        is_index = lanes > 1 and node.type.scalar == INDEX
         match node:
-            case e.Var(name):
-                return self.variables[name]
+            case e.Const():
+                ramp = Index(word(int(node.value))) if is_index else None
+                return Term(_constant(node), ramp)
+            case e.Binary() if node.type.kind != "bool":
+                return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Load(buffer, _, mask) if self.buffers[buffer].is_register:
                 value = b.load(self.cell_type(node.type), self.buffers[buffer].address)
                 if mask:
@@ -102,9 +111,6 @@ class Expressions:
                 return self._binary(node, Term(remainder), self.term(node.b))
             case e.Binary():
                 return self._binary(node, self.term(node.a), self.term(node.b))
-            case e.Const(number):
-                ramp = Index(word(int(number))) if is_index else None
-                return Term(constant(number, node.type), ramp)
             case e.Broadcast(operand):
                 scalar = self.value(operand)
                 return Term(b.splat(scalar, lanes), Index(scalar) if is_index else None)
@@ -114,6 +120,12 @@ class Expressions:
             case e.Unary(UnaryOp.NEG, operand) if is_index:
                 return self.term(e.Binary(Op.SUB, e.Const(0, type=node.type), operand))
         return Term(self._plain(node))
+
+    def _index(self, node: e.Expr) -> Index:
+        if isinstance(node, e.Ramp) and node.lanes > 1:  # The vector itself is not needed.
+            return Index(self.value(node.base), self.value(node.stride))
+        term = self.term(node)
+        return term.ramp or Index(term.value)
 
     def _mask_width(self, type_: Type) -> int:
         return self._mask_widths.get(type_.lanes, 0) if type_.kind == "bool" else 0

@@ -40,6 +40,8 @@ def pace_of(loop: s.For, *, outer_loop_polls: bool) -> Pace:
         # A call, even one that is never made, may cost a register tile its registers.
         is_tile = outer_loop_polls and _accumulates_vectors(loop) and _walks_memory(loop)
         return Pace(weight=OUTER_WEIGHT) if is_tile else Pace(each_iteration=True)
+    if loop.is_remainder:
+        return Pace()
     weight = loop.body.node_count
     strip = max(min(WORK_PER_POLL // weight, INDEX.limits[1] // loop.step), 1)
     match loop.start, loop.stop:

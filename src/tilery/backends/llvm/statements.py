@@ -323,7 +323,9 @@ class _Emitter:
         with b.loop() as head:
             if pace.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
-            self._iteration(loop, counter := b.load("i64", cell))
+            counter = b.load("i64", cell)
+            # Strength reduction is slow to compile, and cannot pay in a few iterations.
+            self._iteration(loop, b.opaque(counter) if loop.is_remainder else counter)
             b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
             b.branch(b.compare("slt", following, stop), head, end := b.label())
         b.start(end)

@@ -38,7 +38,7 @@ def strip_mine(loop: For, cpu: Cpu, declarations: Declarations, names: Temporari
     serial = replace(loop, body=tidy_branches(loop.body), kind=LoopKind.SERIAL, lanes=0, copies=1)
     writer = _StripWriter(out, serial, loop.lanes, cpu, names)
     for strip in strips:
-        writer.write(strip)
+        writer.write(strip, is_remainder=strip.width < max(x.width for x in strips))
     writer.fold_sums()
     return Block(tuple(out), loc=loop.loc)
 
@@ -54,8 +54,8 @@ class _StripWriter:
         self._partials: dict[Buffer, Buffer] = {}
         self._body = BodyWidener(Divergence(loop.var, loop.body), list(self._updates), names)
 
-    def write(self, strip: Strip) -> None:
-        loop, loc = self._loop, self._loop.loc
+    def write(self, strip: Strip, *, is_remainder: bool) -> None:
+        loop, loc = replace(self._loop, is_remainder=is_remainder), self._loop.loc
         if strip.width > 1:
             self._start_sums(strip.width)
         # An overlapping vector starts no later than this.
@@ -73,9 +73,8 @@ class _StripWriter:
             offset = min_(done, last) if strip.remainder is Remainder.OVERLAPPING else done
             first = Let(loop.var, add(strip.start, offset), loc=loc)
             body = block(first, *self._vector(strip, min_(sub(strip.count, done), strip.width)))
-            self._out.append(
-                For(done, Const(0), strip.count, body, strip.width, id=loop.id, loc=loc)
-            )
+            whole = For(done, Const(0), strip.count, body, strip.width, id=loop.id, loc=loc)
+            self._out.append(replace(whole, is_remainder=is_remainder))
         else:
             stop = (Linear.of(strip.start) + Linear.of(strip.count)).expr()
             body = block(*self._vector(strip, Const(strip.width)))
