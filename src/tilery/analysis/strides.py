@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.integers.linear import Linear
@@ -16,9 +16,15 @@ from tilery.ir.visit import free_vars
 
 
 def mentions(counter: Var, *exprs: Expr) -> bool:
-    return counter.name in free_vars(*exprs)
+    return any(counter.name in _names_in(expr) for expr in exprs)
 
 
+@lru_cache(4096)  # The scheduler asks about the same subscripts again and again.
+def _names_in(expr: Expr) -> frozenset[str]:
+    return frozenset(free_vars(expr))
+
+
+@lru_cache(4096)
 def slope(subscript: Expr, counter: Var) -> int | None:
     """Return the counter's coefficient, or None if the subscript is not linear in it."""
     terms = Linear.of(subscript).terms

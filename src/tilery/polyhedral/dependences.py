@@ -9,6 +9,7 @@ from itertools import product
 
 import islpy as isl
 
+from tilery.analysis.strides import mentions, slope
 from tilery.ir.build import ne
 from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.polyhedral.scop import Access, Loop, Private, Scop, Statement, loops_of
@@ -176,7 +177,12 @@ class Dependences:
             if isinstance(storage, Private) and carrier in storage.controls:
                 continue
             inside = [stmt for stmt in users if carrier is None or carrier in stmt.loops]
-            unknown = any(not all(access.affine) for stmt in inside for access in users[stmt])
+            uses = [(stmt, access) for stmt in inside for access in users[stmt]]
+            if not any(access.write for _, access in uses):
+                continue
+            if carrier and _has_slice_for_each_iteration(uses, carrier):
+                continue
+            unknown = any(not all(access.affine) for _, access in uses)
             if carrier and carrier.node.vouched and unknown:
                 continue  # the user's word stands in for a proof, and never against one
             for source, target in product(inside, repeat=2):
@@ -193,3 +199,18 @@ class Dependences:
                 if not relation.is_empty():
                     buffer = users[source][0].buffer
                     yield Dependence(source, target, buffer, carrier, relation.coalesce())
+
+
+def _has_slice_for_each_iteration(uses: Sequence[tuple[Statement, Access]], loop: Loop) -> bool:
+    """Return whether all accesses have one subscript that tells the loop's iterations apart.
+
+    This settles most questions without isl.
+    """
+    first = uses[0][1]
+    inner = {x for stmt, _ in uses for x in stmt.counters[stmt.loops.index(loop) + 1 :]}
+    return any(
+        all(other.affine[axis] and other.subscripts[axis] == index for _, other in uses)
+        and slope(index, loop.var)
+        and not any(mentions(counter, index) for counter in inner)
+        for axis, index in enumerate(first.subscripts)
+    )

@@ -12,22 +12,41 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, NamedTuple
+from dataclasses import FrozenInstanceError, dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 from tilery.ir.expressions import Buffer, Expr, Op, Var
 from tilery.ir.printer import show
 from tilery.remarks import Topic
 
+_D = TypeVar("_D", bound="Directive")
 
-@dataclass(frozen=True)
+
 class Directive:
-    def __str__(self) -> str:
+    """An immutable value, compared by its fields. A subclass is decorated with `@directive`."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        vars(self)[name] = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
         verb = re.sub(r"\B(?=[A-Z])", "_", type(self).__name__).lower()
         return verb + _text_of_fields(self)
 
 
-@dataclass(frozen=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def directive(cls: type[_D]) -> type[_D]:
+    """Give a directive its constructor. A frozen dataclass is several times slower to define."""
+    return dataclass(cls, eq=False, repr=False)
+
+
 class Rewrite(Directive):
     """A directive that turns a nest into one other nest, which a strategy can preview."""
 
@@ -41,21 +60,21 @@ Strategy = Callable[[Any, Any], Schedule | None]
 # Directives that steer the choice of schedules, and change no code themselves.
 
 
-@dataclass(frozen=True)
+@directive
 class Disable(Rewrite):
     """Keeps some strategies away from the code that follows, where they would only repeat."""
 
     strategies: tuple[Strategy, ...]
 
 
-@dataclass(frozen=True)
+@directive
 class Defer(Directive):
     """Lets a strategy propose the rest, for a nest that does not exist yet."""
 
     strategy: Strategy
 
 
-@dataclass(frozen=True)
+@directive
 class Report(Directive):
     """Leaves a remark."""
 
@@ -65,7 +84,7 @@ class Report(Directive):
     detail: object = None
 
 
-@dataclass(frozen=True)
+@directive
 class Specialise(Directive):
     """Makes two versions. The one with this schedule runs where the condition holds."""
 
@@ -73,12 +92,12 @@ class Specialise(Directive):
     schedule: Schedule
 
 
-@dataclass(frozen=True)
+@directive
 class Sequential(Directive):
     """Keeps the loop as it is, and goes on with the loops inside it."""
 
 
-@dataclass(frozen=True)
+@directive
 class AsWritten(Directive):
     """Keeps the whole nest as it is."""
 
@@ -86,12 +105,12 @@ class AsWritten(Directive):
 # Directives that prepare the statements.
 
 
-@dataclass(frozen=True)
+@directive
 class IfConvert(Rewrite):
     """Turns conditional stores into stores of selects."""
 
 
-@dataclass(frozen=True)
+@directive
 class Isolate(Rewrite):
     """Frees the statements of the lets that they share, so that each can move on its own."""
 
@@ -100,24 +119,24 @@ class Isolate(Rewrite):
     lift: bool = False  # Expensive work that waits for no earlier iteration becomes a statement.
 
 
-@dataclass(frozen=True)
+@directive
 class FillZeros(Rewrite):
     """Gives each zeroed array of the loop's body a nest that fills it."""
 
 
-@dataclass(frozen=True)
+@directive
 class HoistAllocations(Rewrite):
     """Lets all iterations share the buffers that the loop's body allocates."""
 
 
-@dataclass(frozen=True)
+@directive
 class Expand(Rewrite):
     """Gives each iteration its own element, or row, of each private buffer."""
 
     shared_loops: int = 0  # The iterations of so many outer loops use the same elements.
 
 
-@dataclass(frozen=True)
+@directive
 class Promote(Rewrite):
     """Keeps the elements that a nest does not move from in cells, and so in registers."""
 
@@ -138,7 +157,7 @@ class Row(NamedTuple):
         return buffer is self.buffer and others == self.others
 
 
-@dataclass(frozen=True)
+@directive
 class StageRow(Rewrite):
     """Copies each iteration's row into a column of a small buffer, which the loop then reads."""
 
@@ -148,14 +167,14 @@ class StageRow(Rewrite):
 # Directives that change the order of iterations.
 
 
-@dataclass(frozen=True)
+@directive
 class Reorder(Directive):
     """Puts the outer, perfectly nested loops in this order."""
 
     counters: tuple[Var, ...]
 
 
-@dataclass(frozen=True)
+@directive
 class Reschedule(Directive):
     """Runs each statement's iterations in the lexicographic order of affine times.
 
@@ -167,7 +186,7 @@ class Reschedule(Directive):
     names: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
 
 
-@dataclass(frozen=True)
+@directive
 class Skew(Directive):
     """Puts a loop over a sum of counters around the outer, perfectly nested loops."""
 
@@ -175,19 +194,19 @@ class Skew(Directive):
     loops: int
 
 
-@dataclass(frozen=True)
+@directive
 class Sink(Directive):
     """Moves the outer loop inside all the others."""
 
 
-@dataclass(frozen=True)
+@directive
 class Distribute(Directive):
     """Gives each group of statements its own loops."""
 
     groups: tuple[tuple[int, ...], ...]
 
 
-@dataclass(frozen=True)
+@directive
 class SplitAtCrossing(Directive):
     """Runs the iterations of a perfectly nested loop before, at and after one point in turn."""
 
@@ -196,7 +215,7 @@ class SplitAtCrossing(Directive):
     peel: bool  # The point has its own copy of the body. Otherwise all three parts share one.
 
 
-@dataclass(frozen=True)
+@directive
 class SplitReduction(Directive):
     """Combines first, for a whole tile, the terms of a statement's reduction in this range."""
 
@@ -219,7 +238,7 @@ class Phase(NamedTuple):
     is_small: bool  # It lies wholly within the block, and is not worth optimising.
 
 
-@dataclass(frozen=True)
+@directive
 class BlockSteps(Directive):
     """Runs `size` values of a hyperplane at a time, from `first` on, as a sequence of phases."""
 
@@ -244,7 +263,7 @@ class Cone(NamedTuple):
     slope: int
 
 
-@dataclass(frozen=True)
+@directive
 class TimeTile(Directive):
     """Runs blocks of time steps over bands of rows: trapezoids first, then the gaps between."""
 
@@ -256,7 +275,7 @@ class TimeTile(Directive):
     bands_per_thread: int  # With 0, there is one band and no thread.
 
 
-@dataclass(frozen=True)
+@directive
 class Wavefront(Directive):
     """Cuts the two outer loops into skewed tiles, and runs those diagonal by diagonal."""
 
@@ -266,7 +285,7 @@ class Wavefront(Directive):
     threaded_if: Expr | None
 
 
-@dataclass(frozen=True)
+@directive
 class Jam(Directive):
     """Advances several iterations of the outer loop together, each `lag` steps behind the last."""
 
@@ -289,7 +308,7 @@ class Window(NamedTuple):
     halo: Halo
 
 
-@dataclass(frozen=True)
+@directive
 class FoldStorage(Directive):
     """Runs neighbouring nests a band of rows at a time, and shrinks their temporaries to a band.
 
@@ -306,7 +325,7 @@ class FoldStorage(Directive):
 # Directives that give a nest tiles, threads and lanes.
 
 
-@dataclass(frozen=True)
+@directive
 class StripMine(Directive):
     """Runs the outer loop in strips of this length, one after another."""
 
@@ -321,7 +340,7 @@ class Cut(NamedTuple):
     limit: Expr | None = None  # No piece is longer. It is a multiple of the grain.
 
 
-@dataclass(frozen=True)
+@directive
 class Parallel(Directive):
     """Cuts the outer loops into tiles, which run on threads where there is enough work."""
 
@@ -332,7 +351,7 @@ class Parallel(Directive):
     is_short: bool = False  # Whether the pieces are short enough to expand buffers along.
 
 
-@dataclass(frozen=True)
+@directive
 class ParallelReduce(Directive):
     """Cuts a loop that only accumulates into pieces, each with partial results of its own."""
 
@@ -340,7 +359,7 @@ class ParallelReduce(Directive):
     max_pieces: int
 
 
-@dataclass(frozen=True)
+@directive
 class Privatise(Directive):
     """Lets each thread accumulate into its own copies of these arrays, if they are small enough."""
 
@@ -349,7 +368,7 @@ class Privatise(Directive):
     max_elements: int
 
 
-@dataclass(frozen=True)
+@directive
 class Vectorize(Directive):
     """Runs the outer loop in `copies` vectors of `lanes` iterations."""
 
@@ -361,14 +380,14 @@ class Vectorize(Directive):
         return self.lanes * self.copies
 
 
-@dataclass(frozen=True)
+@directive
 class Unroll(Directive):
     """Writes out so many iterations at a time."""
 
     count: int
 
 
-@dataclass(frozen=True)
+@directive
 class RegisterTile(Directive):
     """Runs a contraction as tiles of results that stay in registers, from packed operands."""
 

@@ -8,6 +8,7 @@ every atom is a loop counter or a parameter within `PARAMETER_LIMIT`, and the ga
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from tilery.ir.build import cast
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, UnaryOp
@@ -74,7 +75,14 @@ def gain(expr: Expr, of_atom: Callable[[Expr], float] = lambda _: 1) -> float:
 
 def is_affine(expr: Expr, known: Callable[[Expr], bool]) -> bool:
     """Return whether an index or a condition is affine in known atoms, and cannot overflow."""
-    return expr.type in (INDEX, BOOL) and all(map(known, atoms(expr))) and gain(expr) <= GAIN_LIMIT
+    found = _atoms_if_bounded(expr)
+    return found is not None and all(map(known, found))
+
+
+@lru_cache(4096)  # The scheduler asks about the same subscripts again and again.
+def _atoms_if_bounded(expr: Expr) -> tuple[Expr, ...] | None:
+    is_bounded = expr.type in (INDEX, BOOL) and gain(expr) <= GAIN_LIMIT
+    return tuple(dict.fromkeys(atoms(expr))) if is_bounded else None
 
 
 def conjuncts(condition: Expr) -> list[Expr]:

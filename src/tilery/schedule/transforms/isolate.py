@@ -52,6 +52,8 @@ def isolate(directive: Isolate, nest: Nest) -> Rewritten | None:
         for body in (isolator.split(stmt) if directive.split else [stmt.body])
     ]
     statements = [stmt for stmt in isolator.share(pieces) if stmt.body]
+    if not scop.privates and [x.body for x in statements] == [x.body for x in scop.statements]:
+        return Rewritten(nest)  # It keeps the analyses that have been done.
     privates = isolator.settle(statements, scop.privates)
     loops = replace(scop, privates=tuple(privates)).assemble(statements)
     if len(statements) > MAX_STATEMENTS or len(loops) != 1:
