@@ -18,7 +18,7 @@ class Tuning:
     thread_threshold: int = 40_000  # estimated operations below which a loop stays on one thread
     small_tiles: bool = False  # a few elements, in place of sizes that fit the caches
     inline_helpers: bool = True  # Otherwise a helper is inlined only if it cannot be called.
-    isl_operations: int = 3_000_000  # for each analysis of one static control part
+    isl_operations: int = 1_000_000  # A static control part of up to eight loops gets so many.
     verify: bool = False  # run the verifier after every pass
     pass_limit: int | None = None  # after so many passes, run only the indispensable ones
 

@@ -2,16 +2,21 @@
 
 import cProfile
 import pstats
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from benchmarks.case import rand
+from benchmarks.case import dominant, rand
+from benchmarks.suites import loops
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same, lowered, options_of, remarks_of
+from tests.support.oracle import assert_equal, assert_same, lowered, options_of, remarks_of
+from tilery.api.kernel import Kernel
 from tilery.backends import llvm
 from tilery.polyhedral import detect
 from tilery.remarks import Topic
+from tilery.targets.policy import CpuPolicy
+from tilery.targets.target import CPU
 
 ARGS = np.zeros(9), np.ones(9)
 
@@ -72,6 +77,11 @@ def overwrites_its_product(n, m, c, A, B, C, x):
             C[j, :m] = A[i, :m] * sum(x[j - 1] * v for v in x[:3])
 
 
+def messages(function, *args, **options):
+    found = remarks_of(function, *args, verify=False, **options)
+    return {(remark.topic, remark.done): remark.message for remark in found}
+
+
 @pytest.mark.parametrize(
     ("function", "args"),
     [
@@ -81,7 +91,47 @@ def overwrites_its_product(n, m, c, A, B, C, x):
     ids=["outer", "product"],
 )
 def test_a_nest_that_defeats_isls_scheduler_is_scheduled_within_the_budget(function, args):
-    found = remarks_of(function, *args)
-    assert detect.Reason.OVER_BUDGET not in [getattr(x.detail, "reason", None) for x in found]
-    assert any(remark.topic is Topic.VECTORISATION and remark.done for remark in found)
+    found = messages(function, *args)
+    assert "budget" not in found.get((Topic.SCOP, False), "")
+    assert (Topic.VECTORISATION, True) in found
     assert_same(function, *args)
+
+
+def test_a_nest_with_too_many_divisions_is_kept_from_isl():
+    def f(A, n):
+        for i in range(n):
+            for j in range(i // 3, (5 * i + n) // 7):
+                for k in range((i + j) // 11, (3 * j + 2 * n) // 13):
+                    for m in range((k + i) % 17, n):
+                        if (i + 2 * j + 3 * k + m) % 5 < 2:
+                            term = A[(967 * m + 953 * j) // 947, (941 * i + 937 * k) // 929]
+                            A[(1009 * i + 997 * j) // 991, (983 * k + 977 * m) // 971] += term
+
+    assert "too many divisions" in messages(f, rand(60, 60), 20)[Topic.SCOP, False]
+    assert_same(f, rand(60, 60), 20)
+
+
+def test_the_digits_of_a_counter_are_not_too_many_divisions():
+    def f(A, out):
+        for p in range(len(out)):
+            out[p] = A[p // 10000 % 100, p // 100 % 100, p % 100]
+
+    assert (Topic.THREADING, True) in messages(f, rand(2, 2, 2), rand(2))
+
+
+def test_where_isls_budget_runs_out_a_nest_gets_a_simpler_schedule():
+    found = messages(loops.lu, dominant(9), isl_operations=60_000)
+    assert "budget" in found[Topic.SCHEDULE, False]
+    assert (Topic.REGISTER_TILING, True) not in found and (Topic.SCOP, False) not in found
+    assert_same(loops.lu, dominant(9), isl_operations=60_000)
+
+
+def test_a_part_is_restructured_into_a_bounded_number_of_nests():
+    policy = CpuPolicy(nests_per_loop=0, spare_nests=1)
+    kernel = Kernel(loops.lu, replace(options_of(), target=replace(CPU, policy=policy)))
+    text = str(kernel.explain(dominant(9)))
+    assert "too many nests" in text and "tiled for registers" not in text
+    expected, actual = dominant(70), dominant(70)
+    loops.lu(expected)
+    kernel(actual)
+    assert_equal(actual, expected)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cache
 
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.effects import effects
 from tilery.ir.build import max_
-from tilery.ir.expressions import AddressOf, Buffer, OwnerOf
+from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Op, OwnerOf, Var
 from tilery.ir.statements import (
     Allocate,
     Bind,
@@ -26,8 +27,9 @@ from tilery.ir.statements import (
     Stmt,
     While,
 )
-from tilery.ir.visit import children, free_vars, statements, walk
+from tilery.ir.visit import free_vars, statements, walk
 from tilery.location import Location
+from tilery.polyhedral.difficulty import is_too_difficult
 
 MAX_NODES = 6000  # in one part; a larger nest is searched for smaller ones
 MAX_DEPTH = 10
@@ -45,6 +47,7 @@ class Reason(Enum):
     REBINDING = "it rebinds an array or a list"
     TOO_LARGE = f"it has more than {MAX_NODES} operations"
     TOO_DEEP = f"it nests more than {MAX_DEPTH} loops"
+    TOO_DIFFICULT = "its bounds and subscripts have too many divisions"
     SCHEDULED = "it has a schedule already"
     OVER_BUDGET = "isl could not analyse it within its budget"
 
@@ -52,7 +55,7 @@ class Reason(Enum):
 @dataclass(frozen=True)
 class Rejection:
     reason: Reason
-    loc: Location | None  # of the construct to blame
+    loc: Location | None  # This is the construct to blame.
 
     def __str__(self) -> str:
         return self.reason.value + (f" (line {self.loc.line})" if self.loc else "")
@@ -65,13 +68,19 @@ class Region:
     body: tuple[Stmt, ...]
 
 
-def rejection(stmt: Stmt, *, allows_calls: bool = False) -> Rejection | None:
-    """Why the statement cannot be part of a region."""
+def rejection(
+    stmt: Stmt, *, allows_calls: bool = False, allows_difficult: bool = False
+) -> Rejection | None:
+    """Return why the statement cannot be part of a region, or None if it can."""
     if isinstance(stmt, While):
         return Rejection(Reason.WHILE, stmt.loc)
-    labels = set()
+    labels, divides = set(), False
     for count, node in enumerate(walk(stmt)):
         match node:
+            case Binary():
+                divides = divides or node.op is Op.FLOORDIV or node.op is Op.MOD
+            case Var() | Const():
+                pass
             case Labelled(label):
                 labels.add(label)
             case Exit(label) if label not in labels:
@@ -96,72 +105,93 @@ def rejection(stmt: Stmt, *, allows_calls: bool = False) -> Rejection | None:
                 return Rejection(Reason.SCHEDULED, node.loc)
         if count > MAX_NODES:
             return Rejection(Reason.TOO_LARGE, stmt.loc)
-    return Rejection(Reason.TOO_DEEP, stmt.loc) if _depth(stmt) > MAX_DEPTH else None
+    if _depth(stmt) > MAX_DEPTH:
+        return Rejection(Reason.TOO_DEEP, stmt.loc)
+    if divides and not allows_difficult and is_too_difficult(stmt):
+        return Rejection(Reason.TOO_DIFFICULT, stmt.loc)
+    return None
 
 
 def _depth(stmt: Stmt) -> int:
-    inner = (_depth(child) for child in children(stmt) if isinstance(child, Stmt))
-    return isinstance(stmt, For) + max(inner, default=0)
+    return isinstance(stmt, For) + max(map(_depth, stmt.substatements), default=0)
 
 
-def regions(body: Sequence[Stmt], declarations: Declarations) -> list[Stmt | Region]:
-    """The block again, with regions in place of their statements.
+def regions(
+    body: Sequence[Stmt], declarations: Declarations, *, allows_difficult: bool = False
+) -> list[Stmt | Region]:
+    """Return the block with regions in place of their statements.
 
     Declarations that are needed after a region move ahead of it, and buffers that only a region
     uses move into it.
     """
-    first_use: dict[str | Buffer, int] = {}
+    if len(body) == 1 and isinstance(only := body[0], For):
+        return [only if rejection(only, allows_difficult=allows_difficult) else Region((only,))]
     last_use: dict[str | Buffer, int] = {}
+    first_uses: list[list[str | Buffer]] = []
     for position, stmt in enumerate(body):
-        for name in _names_used(stmt):
-            first_use.setdefault(name, position)
-            last_use[name] = position
-    local = {b for b, declaration in declarations.items() if isinstance(declaration, Allocate)}
-    local.update(stmt.buffer for stmt in body if isinstance(stmt, Allocate))
-    out: list[Stmt | Region] = []
-    owned: set[Buffer] = set()  # a region's end frees these
+        names = _names_used(stmt)
+        first_uses.append([name for name in names if name not in last_use])
+        last_use.update(dict.fromkeys(names, position))
+    own = {stmt.buffer for stmt in body if isinstance(stmt, Allocate)}
+
+    def is_local(buffer: Buffer) -> bool:
+        return buffer in own or isinstance(declarations.get(buffer), Allocate)
+
+    @cache
+    def is_rejected(position: int) -> bool:
+        return bool(rejection(body[position], allows_difficult=allows_difficult))
+
+    out: list[Stmt | Region | None] = []
+    arrays: dict[str | Buffer, tuple[int, Allocate]] = {}  # These are allocated in `out`.
+    owned: set[Buffer] = set()  # A region's end frees these.
+
+    def emit(stmt: Stmt) -> None:
+        if isinstance(stmt, Allocate) and stmt.shape:
+            arrays[stmt.buffer] = len(out), stmt
+        if not (isinstance(stmt, Free) and stmt.buffer in owned):
+            out.append(stmt)
+
     position = 0
     while position < len(body):
-        stmt = body[position]
-        if not isinstance(stmt, For) or rejection(stmt):
-            if not (isinstance(stmt, Free) and stmt.buffer in owned):
-                out.append(stmt)
+        if not isinstance(body[position], For) or is_rejected(position):
+            emit(body[position])
             position += 1
             continue
-        for stop in reversed(_possible_stops(body, position)):
-            needed_later = {name for name, last in last_use.items() if last >= stop}
-            if parts := _close(body[position:stop], needed_later, local):
+        for stop in reversed(_possible_stops(body, position, is_rejected)):
+            if parts := _close(body[position:stop], last_use, stop, is_local):
                 break
         assert parts, "a loop on its own declares nothing"
         before, inside, after = parts
-        temporaries = [
-            earlier
-            for earlier in out
-            if isinstance(earlier, Allocate) and earlier.shape
-            if position <= first_use.get(earlier.buffer, -1) and earlier.buffer not in needed_later
-        ]
-        inside = [*temporaries, *inside]
+        used = (name for names in first_uses[position:stop] for name in names)
+        temporaries = dict(arrays.pop(x) for x in used if x in arrays and last_use[x] < stop)
+        for place in temporaries:
+            out[place] = None
+        inside = [*(temporaries[place] for place in sorted(temporaries)), *inside]
         owned.update(inner.buffer for inner in inside if isinstance(inner, Allocate))
-        out = [earlier for earlier in out if not any(earlier is moved for moved in temporaries)]
-        after = [free for free in after if free.buffer not in owned]
-        out += [*before, Region(tuple(inside)), *after]
+        for stmt in before:
+            emit(stmt)
+        out.append(Region(tuple(inside)))
+        for stmt in after:
+            emit(stmt)
         position = stop
-    return out
+    return [item for item in out if item is not None]
 
 
 def _names_used(stmt: Stmt) -> list[str | Buffer]:
-    """A free is no use. Source variables are, since they too must stay in scope."""
+    """Return the variables and buffers that must be in scope, source variables included."""
     shown = [value for inner in statements(stmt) for _, value in inner.variables]
     return [*free_vars(stmt, *shown), *effects(stmt, *shown).uses]
 
 
-def _possible_stops(body: Sequence[Stmt], start: int) -> list[int]:
+def _possible_stops(
+    body: Sequence[Stmt], start: int, is_rejected: Callable[[int], bool]
+) -> list[int]:
     stops, size = [start + 1], body[start].node_count
     for position in range(start + 1, len(body)):
         stmt = body[position]
         size += stmt.node_count
         guarded = isinstance(stmt, If) and stmt.guard
-        if size > MAX_NODES or len(stops) == _MAX_NESTS or guarded or rejection(stmt):
+        if size > MAX_NODES or len(stops) == _MAX_NESTS or guarded or is_rejected(position):
             break
         if isinstance(stmt, For):
             stops.append(position + 1)
@@ -169,27 +199,33 @@ def _possible_stops(body: Sequence[Stmt], start: int) -> list[int]:
 
 
 def _close(
-    run: Sequence[Stmt], needed_later: set[str | Buffer], local: set[Buffer]
+    run: Sequence[Stmt],
+    last_use: Mapping[str | Buffer, int],
+    stop: int,
+    is_local: Callable[[Buffer], bool],
 ) -> tuple[list[Stmt], list[Stmt], list[Free]] | None:
-    """What goes before, inside and after; None if a declaration is needed later and cannot move."""
+    """Return what goes before, inside and after the region that ends at `stop`.
+
+    Return None if a declaration is needed later and cannot move.
+    """
     before: list[Stmt] = []
     inside: list[Stmt] = []
     after: list[Free] = []
     stuck: set[str] = set()
     own: set[Buffer] = set()
-    seen_from_outside = False  # whether a MemoryError may no longer come early
+    seen_from_outside = False  # After that, a MemoryError may no longer come early.
     for stmt in run:
         movable = isinstance(stmt, Let | Allocate) and not effects(stmt).reads
         movable = movable and stuck.isdisjoint(free_vars(stmt))
         match stmt:
-            case Let(var) if movable and var.name not in effects(*inside).binds:
+            case Let(var) if movable and not any(var.name in effects(x).binds for x in inside):
                 before.append(stmt)
                 continue
             case Let(var):
-                if var.name in needed_later:
+                if last_use.get(var.name, -1) >= stop:
                     return None
                 stuck.add(var.name)
-            case Allocate(buffer, shape) if buffer in needed_later:
+            case Allocate(buffer, shape) if last_use.get(buffer, -1) >= stop:
                 if not movable or (seen_from_outside and shape):
                     return None
                 # The check that no extent is negative stays where it was.
@@ -201,6 +237,6 @@ def _close(
                 after.append(stmt)
                 continue
         found = effects(stmt)
-        seen_from_outside |= not set(found.writes) <= local | set(found.declares)
+        seen_from_outside |= not all(map(is_local, found.outer(found.writes)))
         inside.append(stmt)
     return before, inside, after

@@ -60,11 +60,15 @@ class Translator:
         self._sets: dict[Expr, isl.Set] = {}
 
     @contextmanager
-    def budget(self) -> Iterator[None]:
-        """What is done inside counts against one budget, unless it opens its own."""
-        outer = self.context.get_max_operations()
-        self.context.set_max_operations(self._operations)
-        self.context.reset_operations()
+    def budget(self, size: int = 1) -> Iterator[None]:
+        """Limit the operations of isl inside, and raise OverBudgetError once they are used up.
+
+        `size` multiplies the limit. Within another budget, this one has no limit of its own.
+        """
+        is_outermost = not self.context.get_max_operations()
+        if is_outermost:
+            self.context.reset_operations()
+            self.context.set_max_operations(self._operations * size)
         try:
             yield
         except isl.Error as error:
@@ -73,8 +77,8 @@ class Translator:
                 raise
             raise OverBudgetError from error
         finally:
-            self.context.set_max_operations(outer)
-            self.context.reset_operations()
+            if is_outermost:
+                self.context.set_max_operations(0)
 
     def _exhausted(self) -> bool:
         try:

@@ -25,15 +25,14 @@ def choose(nest: Nest) -> Schedule:
     """Return the first proposal, in the target's order of preference.
 
     Schedules make nests, which get schedules in turn. So that this ends soon, only the basic
-    strategies are asked once an outermost nest has given rise to too many.
+    strategies are asked once a static control part has given rise to too many.
     """
     context, scheduler = nest.context, nest.context.scheduler
-    context.tally.nests += 1
-    excess = context.tally.nests - scheduler.policy.max_nests
-    if excess == 1:
-        message = f"it has become {scheduler.policy.max_nests} nests, and gets simpler schedules"
+    context.tally.left -= 1
+    if context.tally.left == -1:
+        message = "it has been split into too many nests, and the rest get only threads and lanes"
         nest.remark(Topic.SCHEDULE, message, done=False)
-    for strategy in scheduler.basic if excess > 0 else scheduler.strategies:
+    for strategy in scheduler.basic if context.tally.left < 0 else scheduler.strategies:
         if strategy not in context.disabled and (schedule := consult(strategy, nest)):
             return schedule
     raise AssertionError("a target's last strategy always has a proposal")

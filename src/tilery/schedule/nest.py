@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -33,7 +34,7 @@ class Scheduler:
 
     policy: Policy
     strategies: tuple[Strategy, ...]  # The last one always has a proposal.
-    # These make no new nests to speak of. They alone are asked once `Policy.max_nests` is passed.
+    # These make no new nests to speak of. They alone are asked once a limit is passed.
     basic: tuple[Strategy, ...]
     # This is asked first about every loop of a part, and its result is then scheduled as usual.
     prepare: Strategy | None = None
@@ -46,9 +47,9 @@ class Scheduler:
 
 @dataclass
 class Tally:
-    """Counts the nests that have been scheduled within one outermost nest."""
+    """Counts down the nests of one part that may still be restructured."""
 
-    nests: int = 0
+    left: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -167,7 +168,8 @@ class Nest:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout({**self.context.around.declarations, **effects(self.loop).declares})
+        outer, own = self.context.around.declarations, effects(self.loop).declares
+        return Layout({**outer, **own} if own else outer)
 
     @cached_property
     def deepest(self) -> list[Statement]:

@@ -6,15 +6,17 @@ which models it afresh. So schedules compose, and each is proved legal on the co
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import tilery.schedule.transforms  # noqa: F401 (This registers the transforms.)
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
 from tilery.analysis.work import work
-from tilery.ir.build import TRUE, add, all_of, block, min_, not_
-from tilery.ir.expressions import Buffer, Expr, Load
+from tilery.ir.build import all_of, block, not_
+from tilery.ir.expressions import Expr
 from tilery.ir.names import Names
 from tilery.ir.statements import (
     Allocate,
@@ -25,30 +27,30 @@ from tilery.ir.statements import (
     If,
     Labelled,
     Stmt,
-    Store,
     While,
 )
-from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, rewrite_statements, statements
 from tilery.location import Location
 from tilery.options import Options
-from tilery.polyhedral.assume import Assumed, assume
+from tilery.polyhedral.assume import assume
 from tilery.polyhedral.detect import Reason, Region, Rejection, regions, rejection
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.surroundings import Surroundings
 from tilery.polyhedral.translator import OverBudgetError, Translator
 from tilery.remarks import Remark, Topic
 from tilery.schedule.applier import apply
+from tilery.schedule.around_calls import thread_around_calls
 from tilery.schedule.chooser import Choice, choose, consult, record
 from tilery.schedule.delinearise import delinearise, is_settled
 from tilery.schedule.directives import Strategy
-from tilery.schedule.dry_run import dry_run, probe
+from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.nest import Nest, NestContext, Scheduler, Tally, nest_of
-from tilery.schedule.patterns.failing_calls import FailureOrder, failure_order
+from tilery.schedule.nest import NestContext, Scheduler, Tally, nest_of
 from tilery.schedule.transforms.fold_storage import fold_storage
-from tilery.schedule.user import follow_user
+
+_LOOPS_PER_BUDGET = 8  # isl's budget for a part grows by one for so many loops.
+_USER_BUDGETS = 3  # A user's schedule has no simpler one to fall back on.
 
 
 def schedule_loops(
@@ -104,8 +106,10 @@ def _optimise(body: Sequence[Stmt], context: NestContext) -> Block:
     if not any(effects(stmt).has_loop for stmt in body):
         return Block(tuple(body))
     out: list[Stmt] = []
+    # A part within another has passed this test, and the user's schedule may name any nest.
+    any_nest = context.around.apart or bool(context.options.schedule)
     passed = 0  # The context knows of the statements before this one.
-    for item in regions(body, context.around.declarations):
+    for item in regions(body, context.around.declarations, allows_difficult=any_nest):
         if isinstance(item, Region | For | While | If | Block | Labelled):
             context, passed = context.after(out[passed:]), len(out)
         out.append(
@@ -120,7 +124,7 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
         case For(body=body) | While(body=body):
             if not context.around.apart and (why := rejection(stmt)):
                 if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):
-                    if not isinstance(outcome := _around_calls(stmt, context), Rejection):
+                    if not isinstance(outcome := thread_around_calls(stmt, context), Rejection):
                         return outcome
                     why = outcome
                 context.remark(Topic.SCOP, stmt.loc, f"left as written: {why}", False, why)
@@ -140,62 +144,37 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     return stmt
 
 
-def _around_calls(loop: For, context: NestContext) -> Stmt | Rejection:
-    """Return a loop that makes calls on threads, or else why it stays in order.
-
-    No other schedule applies, since each would have to rewrite the accesses in the callee.
-    """
-    if why := rejection(loop, allows_calls=True):
-        return why
-    if (strategy := context.scheduler.around_calls) is None:
-        return Rejection(Reason.CALL, loop.loc)
-    made = len(context.remarks)
-    try:
-        with context.around.translator.budget():
-            return _threaded_around_calls(loop, context, strategy)
-    except OverBudgetError:
-        del context.remarks[made:]
-        return Rejection(Reason.OVER_BUDGET, loop.loc)
-
-
-def _threaded_around_calls(loop: For, context: NestContext, strategy: Strategy) -> Stmt | Rejection:
-    assumed = assume([loop], context.around)
-    behind = replace(context, around=assumed.around)
-    (fast,), test, testing = _with_dry_run(assumed, behind)
-    nest = nest_of(fast, behind)
-    if not nest or not effects(assumed.guard).uses.keys().isdisjoint(effects(loop).declares):
-        return Rejection(Reason.CALL, loop.loc)
-    if nest.is_serial:
-        return Rejection(Reason.DEPENDENT_CALLS, None)
-    order = failure_order(nest.loop, context.around.declarations)
-    if order is FailureOrder.SERIAL:
-        return Rejection(Reason.FAILING_CALL, None)
-    context.remark(Topic.SCOP, loop.loc, f"{nest.scop.depth} loops deep", detail=nest.scop)
-    first: list[Stmt] = []
-    if order is FailureOrder.FIRST_ALONE:
-        second = add(nest.loop.start, 1)
-        first += (
-            behind.silent().optimise(replace(nest.loop, stop=min_(second, nest.loop.stop))).body
-        )
-        nest = Nest(replace(nest.loop, start=second), behind)
-    code = block(*first, apply(consult(strategy, nest), nest))
-    return _guarded(code, block(loop), test, testing, assumed, context, loop.loc)
-
-
 def _region(region: Region, context: NestContext) -> Stmt:
+    """Return a part optimised within isl's budget: fully, or else simply, or else as written."""
     loc = next(stmt.loc for stmt in region.body if isinstance(stmt, For))
-    made = len(context.remarks)
-    try:
-        with context.around.translator.budget():
-            if code := _with_rows(region, context, loc):
-                return code
-            assumed = assume_intervals(assume(region.body, context.around, context.may_rewrite))
-            return _behind_guard(assumed, block(*region.body), context, loc)
-    except OverBudgetError:
-        del context.remarks[made:]
-        why = Rejection(Reason.OVER_BUDGET, loc)
-        context.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
-        return block(*region.body)
+    if context.around.apart:
+        return _guarded(region, context, loc)  # The outermost part has opened the budget.
+    full, made = context.scheduler, len(context.remarks)
+    simple = replace(full, strategies=full.basic, prepare=None, fold=None)
+    loops = sum(isinstance(stmt, For) for stmt in statements(*region.body))
+    size = math.ceil(loops / _LOOPS_PER_BUDGET) * (_USER_BUDGETS if context.options.schedule else 1)
+    for scheduler in (full,) if context.options.schedule else (full, simple):
+        tally = Tally(full.policy.spare_nests + full.policy.nests_per_loop * loops)
+        try:
+            with context.around.translator.budget(size):
+                code = _guarded(region, replace(context, scheduler=scheduler, tally=tally), loc)
+        except OverBudgetError:
+            del context.remarks[made:]
+            continue
+        if scheduler is simple:
+            context.remark(Topic.SCHEDULE, loc, "isl's budget allows only threads and lanes", False)
+        return code
+    why = Rejection(Reason.OVER_BUDGET, loc)
+    context.remark(Topic.SCOP, loc, f"left as written: {why}", False, why)
+    return block(*region.body)
+
+
+def _guarded(region: Region, context: NestContext, loc: Location | None) -> Stmt:
+    if code := _with_rows(region, context, loc):
+        return code
+    assumed = assume_intervals(assume(region.body, context.around, context.may_rewrite))
+    optimise = _nests if context.around.apart else partial(_outermost_nests, loc)
+    return behind_guard(assumed, block(*region.body), context, loc, optimise)
 
 
 def _with_rows(region: Region, context: NestContext, loc: Location | None) -> Stmt | None:
@@ -220,105 +199,64 @@ def _with_rows(region: Region, context: NestContext, loc: Location | None) -> St
     context.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
     flat = block(*region.body)
     if not rows.is_sure and not context.scheduler.on_device:
-        flat = block(_region(region, replace(context, definitions=None, remarks=[])))
-    return block(*rows.before, _behind_guard(assumed, flat, inner, loc))
+        flat = block(_guarded(region, replace(context.silent(), definitions=None), loc))
+    code = behind_guard(assumed, flat, inner, loc, partial(_outermost_nests, loc))
+    return block(*rows.before, code)
 
 
-def _behind_guard(
-    assumed: Assumed, plain: Block, context: NestContext, loc: Location | None
-) -> Stmt:
-    outermost, behind = not context.around.apart, replace(context, around=assumed.around)
-    testing: list[Stmt] = []
-    body, test = assumed.body, assumed.guard
-    if outermost:
-        body, test, testing = _with_dry_run(assumed, behind)
-        scop = extract(body, assumed.around)
-        context.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
-    fast = _nests(body, behind.after(body), outermost)
-    return _guarded(fast, plain, test, testing, assumed, context, loc)
-
-
-def _guarded(
-    fast: Block,
-    plain: Block,
-    test: Expr,
-    testing: Sequence[Stmt],
-    assumed: Assumed,
-    context: NestContext,
-    loc: Location | None,
-) -> Stmt:
-    if test == TRUE:
-        return fast
-    message = "sizes and overlap are tested once, ahead of the nest"
-    context.remark(Topic.GUARD, loc, message, detail=assumed.guard)
-    return block(*testing, If(test, fast, plain, guard=True, loc=loc))
-
-
-def _with_dry_run(
-    assumed: Assumed, context: NestContext
-) -> tuple[tuple[Stmt, ...], Expr, list[Stmt]]:
-    """Return the fast code, its guard, and the statements that work the guard out."""
-    passed = Buffer("passed", BOOL)
-    if (split := dry_run(assumed.body, passed, context.around.declarations)) is None:
-        return assumed.body, assumed.guard, []
-    start = [Allocate(passed), Store(passed, (), assumed.guard)]
-    checks = context.silent().after(start).optimise(*split.checks)
-    stages = [block(probe(split.checks, passed)), checks]
-    return split.rest, Load(passed), [*start, *(If(Load(passed), stage) for stage in stages)]
-
-
-def _nests(body: Sequence[Stmt], context: NestContext, outermost: bool) -> Block:
-    """Return the statements of a guarded part, with a schedule applied to each nest."""
-    scheduler = context.scheduler
-    if outermost and context.options.schedule and (code := _as_the_user_asks(body, context)):
+def _outermost_nests(loc: Location | None, body: Sequence[Stmt], context: NestContext) -> Block:
+    """Return what `_nests` does, for a part that lies in no other."""
+    scop = extract(body, context.around)
+    context.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
+    inner, prepare = context.after(body), context.scheduler.prepare
+    if context.options.schedule and (code := _as_the_user_asks(body, inner)):
         return code
-    if outermost and scheduler.prepare:
-        body = [_prepared(stmt, context, scheduler.prepare) for stmt in body]
+    return _nests([_prepared(x, inner, prepare) for x in body] if prepare else body, context)
+
+
+def _nests(body: Sequence[Stmt], context: NestContext) -> Block:
+    """Return the statements of a guarded part, with a schedule applied to each nest."""
+    context, scheduler = context.after(body), context.scheduler
     final: dict[int, Stmt] = {}
     for directive in scheduler.fold(body, context, scheduler.policy) if scheduler.fold else ():
-        first = body[directive.positions[0]]
-        record(Choice("each band", (directive,)), context, first.loc)
-        final |= fold_storage(directive, body, _counted(context, outermost))
+        record(Choice("each band", (directive,)), context, body[directive.positions[0]].loc)
+        final |= fold_storage(directive, body, context)
     out = []
     for position, stmt in enumerate(body):
         if position in final:
             out.append(final[position])
-        elif isinstance(stmt, For) and (nest := nest_of(stmt, _counted(context, outermost))):
+        elif nest := nest_of(stmt, context):
             out.append(apply(choose(nest), nest))
         else:
             out.append(_look_inside(stmt, context))
     return Block(tuple(out))
 
 
-def _counted(context: NestContext, outermost: bool) -> NestContext:
-    return replace(context, tally=Tally()) if outermost else context
-
-
 def _as_the_user_asks(body: Sequence[Stmt], context: NestContext) -> Block | None:
     """Return the part under `schedule=`, or None if that names no nest here."""
-    nests = [nest_of(stmt, _counted(context, True)) for stmt in body]
+    from tilery.schedule.user import follow_user  # Most processes never need it.
+
+    nests = [nest_of(stmt, context) for stmt in body]
     schedules = [consult(follow_user, nest) if nest else () for nest in nests]
     if not any(schedules):
         return None
-    triples = zip(body, nests, schedules, strict=True)
-    return block(
-        *(
-            apply(schedule, nest)
-            if nest
-            else context.optimise(stmt)
-            if isinstance(stmt, For)
-            else stmt
-            for stmt, nest, schedule in triples
-        )
-    )
+    out = []
+    for stmt, nest, schedule in zip(body, nests, schedules, strict=True):
+        if nest:
+            out.append(apply(schedule, nest))
+        else:
+            out.append(context.optimise(stmt) if isinstance(stmt, For) else stmt)
+    return Block(tuple(out))
 
 
 def _prepared(stmt: Stmt, context: NestContext, strategy: Strategy) -> Stmt:
     """Return a statement with the strategy applied to the outermost nests that it has plans for."""
-    if not (nest := nest_of(stmt, context)) or nest.scop.depth < 2:
+    if not isinstance(stmt, For) or not effects(stmt.body).has_loop:
+        return stmt
+    if not (nest := nest_of(stmt, context)):
         return stmt
     if schedule := consult(strategy, nest):
         return apply(schedule, nest)
-    inner = context.inside(nest.loop).after(nest.loop.body.body)
-    body = map_children(nest.loop.body, lambda part: _prepared(part, inner, strategy))
-    return stmt if body is nest.loop.body else replace(nest.loop, body=body)
+    inner = context.inside(stmt).after(stmt.body.body)
+    body = map_children(stmt.body, lambda part: _prepared(part, inner, strategy))
+    return stmt if body is stmt.body else replace(stmt, body=body)

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 class Policy:
     """What the strategies of every target need."""
 
-    max_nests: int = 60  # The nests made from one nest, past which none is restructured.
+    # A part may be restructured into so many nests for each of its loops, and so many more.
+    nests_per_loop: int = 4
+    spare_nests: int = 24
     max_rescheduled_statements: int = 6
     short_trips: int = 16  # A loop that is known to be no longer stays where it is.
     expensive_cost: int = 25  # Such work repays a vector loop of its own and a trip through memory.
@@ -60,6 +62,7 @@ class CpuPolicy(Policy):
     block_steps: int = 64
     max_blocked_statements: int = 8
     max_blocked_pieces: int = 40
+    max_blocked_phases: int = 12
 
     # Time tiles.
     max_reach: int = 16  # One dependence may span so many rows.

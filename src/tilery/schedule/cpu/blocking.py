@@ -72,6 +72,8 @@ def _blocks(nest: Nest, policy: CpuPolicy) -> BlockSteps | None:
     if len(parts) > policy.max_blocked_pieces:
         return None
     groups = [[parts[n] for n in group] for group in components(len(parts), _edges(nest, parts))]
+    if len(groups) > policy.max_blocked_phases:
+        return None
     if not any(len(group) == 1 and group[0].is_trailing for group in groups):
         return None
     phases = (Phase(tuple(x.subset for x in g), all(x.is_small for x in g)) for g in groups)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from tilery.analysis.cost import own_cost
 from tilery.analysis.effects import effects
@@ -22,7 +23,7 @@ from tilery.schedule.patterns.reductions import reduces_only
 from tilery.targets.cpu import Cpu
 from tilery.targets.policy import CpuPolicy
 
-_OPERATION = 0.4
+_OPERATION = 0.4  # One unit of `analysis.cost` takes so many cycles.
 
 
 def vector_shape(loop: For, cpu: Cpu, policy: CpuPolicy) -> Vectorize:
@@ -80,6 +81,7 @@ class CostModel:
     def __init__(self, nest: Nest, policy: CpuPolicy) -> None:
         self._nest, self._cpu, self._policy = nest, nest.context.options.cpu, policy
         self._loops = {id(loop.node): loop for loop in nest.scop.loops}
+        self._counters = {loop.var for loop in nest.scop.loops}
         self._best: dict[int, float] = {}
 
     def prefers_lanes(self, loop: For) -> bool:
@@ -173,9 +175,7 @@ class CostModel:
         return cycles + mode.lanes * (element + 0.15)
 
     def _is_index(self, expr: Expr) -> bool:
-        return self._nest.context.around.is_static(
-            expr, (loop.var for loop in self._loops.values())
-        )
+        return self._nest.context.around.is_static(expr, self._counters)
 
     @staticmethod
     def _varies(mode: _Mode, *exprs: Expr) -> bool:
@@ -183,18 +183,23 @@ class CostModel:
 
 
 def _idle_lanes(loop: While) -> float:
-    """In a search that stops when it finds, few lanes last long."""
+    """Return the factor lost to lanes that have finished. In a search, few lanes last long."""
     if sum(isinstance(stmt, Exit) for stmt in statements(loop)) < 2:
         return 1
     return 2 if any(isinstance(node, Expr) and node.type.is_float for node in walk(loop)) else 16
 
 
 def _depends_on(varying: frozenset[str | Buffer] | set[str | Buffer], *exprs: Expr) -> bool:
-    return any(
-        (isinstance(node, Var) and node.name in varying)
-        or (isinstance(node, Load) and node.buffer in varying)
-        for node in walk(*exprs)
-    )
+    return not all(varying.isdisjoint(_inputs(expr)) for expr in exprs)
+
+
+@lru_cache(4096)
+def _inputs(expr: Expr) -> frozenset[str | Buffer]:
+    """Return the names and the buffers that an expression reads."""
+    if isinstance(expr, Var):
+        return frozenset([expr.name])
+    own: list[str | Buffer] = [expr.buffer] if isinstance(expr, Load) else []
+    return frozenset(own).union(*map(_inputs, expr.children))
 
 
 def _varying(loop: For) -> frozenset[str | Buffer]:

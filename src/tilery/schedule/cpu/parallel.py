@@ -79,6 +79,8 @@ def share_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule | None:
             break
         cuts.append(Cut(loop.var))
     tasks = Parallel(tuple(cuts), policy.tasks_per_thread, policy.max_duplicated_nodes)
+    if len(cuts) == 1 and cuts[0].grain > 1:
+        return tasks, Defer(_in_lanes_with_rows_staged)
     return tasks, Disable((order_for_memory,))
 
 
@@ -89,6 +91,10 @@ def share_calls_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule:
 def vectorise_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:
     if nest.is_serial or not CostModel(nest, policy).prefers_lanes(nest.loop):
         return None
+    return _in_lanes_with_rows_staged(nest, policy)
+
+
+def _in_lanes_with_rows_staged(nest: Nest, policy: CpuPolicy) -> Schedule:
     if nest.context.options.debug or not (rows := reread_rows(nest)):
         return in_lanes(nest, policy)
     names = ", ".join(f"'{row.buffer.name}'" for row in rows)

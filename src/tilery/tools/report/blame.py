@@ -26,6 +26,7 @@ ADVICE = {
     Reason.REBINDING: "Make the array once, before the loop, and assign to its elements.",
     Reason.TOO_LARGE: "Split the body into several loops.",
     Reason.TOO_DEEP: "Merge some of the loops.",
+    Reason.TOO_DIFFICULT: "Work the subscripts out beforehand, into an array.",
     Reason.OVER_BUDGET: "Split the nest into smaller ones, or simplify its conditions.",
 }
 FASTMATH = "Floats are combined in Python's order. fastmath=True allows another, and other bits."
