@@ -24,8 +24,7 @@ from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.calls.summarise_calls import summarise_calls
-from tilery.passes.scalar.branch_on_argmin import branch_on_records
-from tilery.passes.scalar.close_counters import close_counters
+from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
 from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
@@ -33,6 +32,7 @@ from tilery.passes.scalar.relax_extrema import relax_extrema
 from tilery.passes.scalar.run_serially import run_serially
 from tilery.passes.scalar.simplify import simplify
 from tilery.passes.scalar.split_boundaries import split_boundaries
+from tilery.passes.scalar.substitute_inductions import substitute_inductions
 from tilery.passes.scalar.uniquify_names import uniquify_names
 from tilery.passes.scalar.unroll_short_loops import unroll_short_loops
 from tilery.passes.vector.emulate_masks import emulate_masks
@@ -79,7 +79,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _simplified(hoist_invariants)
         yield _simplified(unroll_short_loops, remarks)
         yield _simplified(scalarise_arrays)
-        yield _simplified(close_counters, remarks)
+        yield _simplified(substitute_inductions, remarks)
         yield _simplified(split_boundaries, remarks)
         yield _each(relax_extrema)
 
@@ -94,7 +94,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.tuning.optimise:
         yield _each(vectorise, cpu)
         yield _each(flatten_branches)
-        yield _each(branch_on_records)
+        yield _each(branch_on_argmin)
         yield _each(prefetch_lookups, cpu)
         yield _each(narrow_integers)
         yield _each(expand_integers, cpu)

@@ -106,15 +106,6 @@ def declared_vars(stmt: Stmt) -> tuple[Var, ...]:
     return stmt.results if isinstance(stmt, Call) else ()
 
 
-def bound_names(*roots: Stmt) -> set[str]:
-    """The names of all the variables that are declared within, loop counters included."""
-    return {
-        var.name
-        for stmt in statements(*roots)
-        for var in ((stmt.var,) if isinstance(stmt, For) else declared_vars(stmt))
-    }
-
-
 def free_vars(*roots: Node) -> dict[str, Var]:
     """The variables that are used but not declared, in the order of their first use."""
     free: dict[str, Var] = {}

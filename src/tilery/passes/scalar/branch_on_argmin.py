@@ -19,7 +19,7 @@ from tilery.ir.visit import rewrite_statements, walk
 from tilery.passes.versions import with_statements
 
 
-def branch_on_records(function: Function) -> Function:
+def branch_on_argmin(function: Function) -> Function:
     def rule(loop: Stmt) -> Stmt:
         if not isinstance(loop, For):
             return loop

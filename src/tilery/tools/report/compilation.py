@@ -21,13 +21,14 @@ from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import resolve
 from tilery.abi.signature import Sig
 from tilery.analysis.definitions import Definitions
+from tilery.analysis.effects import effects
 from tilery.analysis.integers.constants import evaluate
 from tilery.api.specialise import compiling
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, ThreadCount, Var
 from tilery.ir.grids import Grid
 from tilery.ir.printer import show
 from tilery.ir.statements import Bind, Function, Program
-from tilery.ir.visit import bound_names, map_children, statements
+from tilery.ir.visit import map_children, statements
 from tilery.options import Options
 from tilery.polyhedral.scop import Scop
 from tilery.remarks import Remark, Topic
@@ -115,8 +116,8 @@ class Compilation:
     @cached_property
     def lets(self) -> dict[str, Expr]:
         entry = self.planned.functions[0]
-        on_device = bound_names(*(x for x in statements(entry.body) if isinstance(x, Grid)))
-        ambiguous = on_device | bound_names(*(x.body for x in self.planned.functions[1:]))
+        on_device = effects(*(x for x in statements(entry.body) if isinstance(x, Grid))).binds
+        ambiguous = on_device | effects(*(x.body for x in self.planned.functions[1:])).binds
         return {k: v for k, v in Definitions(entry).values.items() if k not in ambiguous}
 
     @cached_property

@@ -26,13 +26,13 @@ from tilery.passes.versions import rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
 
-def close_counters(function: Function, remarks: list[Remark]) -> Function:
+def substitute_inductions(function: Function, remarks: list[Remark]) -> Function:
     """Rewrite simplified code. The result needs simplifying."""
     if not effects(function.body).has_loop:
         return function
     cells, names = Memory(function).cells, Names(function)
 
-    def closed(loop: Stmt) -> list[Stmt]:
+    def substituted(loop: Stmt) -> list[Stmt]:
         if not isinstance(loop, For) or not (steps := _steps(loop, cells)):
             return [loop]
         before: list[Stmt] = []
@@ -53,7 +53,7 @@ def close_counters(function: Function, remarks: list[Remark]) -> Function:
         return [*before, replace(loop, body=block(*inside, *body.body)), *after]
 
     def rule(body: Sequence[Stmt]) -> list[Stmt]:
-        return [new for stmt in body for new in closed(stmt)]
+        return [new for stmt in body for new in substituted(stmt)]
 
     return rewrite_fast_blocks(function, rule, inner_first=True)
 
