@@ -50,9 +50,9 @@ def _has_vectors(body: Block) -> bool:
 
 
 def _is_irregular(body: Block, loop: Stmt | None = None) -> bool:
-    """Return whether scalar code checks, calls or exits, or may load what it has stored."""
+    """Return whether scalar code checks, calls or branches, or may load what it has stored."""
     found = effects(body)
-    if found.may_fail or found.is_barrier:
+    if found.may_fail or found.is_barrier or any(isinstance(x, If) for x in statements(body)):
         return True
     varying = found.binds | {loop.var.name} if isinstance(loop, For) else found.binds
 

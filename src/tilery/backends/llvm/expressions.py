@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
 from tilery.abi.native.language import OFFSETS
+from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, masks
 from tilery.backends.llvm.access import Access, Index, Memory, lane_numbers
 from tilery.backends.llvm.builder import (
@@ -21,8 +24,8 @@ from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.scope import Scope
-from tilery.ir.statements import Store
-from tilery.ir.types import INDEX, Type
+from tilery.ir.statements import Block, Store
+from tilery.ir.types import INDEX, OWNER, Type
 from tilery.targets.cpu import Cpu
 
 THREAD = Value("ptr", "%thread")
@@ -49,6 +52,23 @@ class Expressions:
         self._mask_widths = mask_widths
         self.variables: Scope[str, Term] = Scope()
         self.buffers: Scope[e.Buffer, Memory] = Scope()
+        self._invariant_cells: Scope[e.Buffer, Value] = Scope()
+
+    @contextmanager
+    def invariant_cells(self, loop_body: Block) -> Iterator[None]:
+        """Load here the cells that a loop only reads, so that what uses them can be hoisted."""
+        found, known = effects(loop_body), self._invariant_cells
+        with known.nested():
+            for buffer in found.reads:
+                if buffer.rank or buffer in found.writes or buffer in found.declares:
+                    continue
+                if self.buffers[buffer].is_register and buffer.type != OWNER:
+                    known[buffer] = self._cell(buffer)
+            yield
+
+    def _cell(self, buffer: e.Buffer) -> Value:
+        known = self._invariant_cells.get(buffer)
+        return known or self._b.load(self.cell_type(buffer.type), self.buffers[buffer].address)
 
     def value(self, node: e.Expr) -> Value:
         return self.term(node).value
@@ -95,7 +115,7 @@ class Expressions:
             case e.Binary() if node.type.kind != "bool":
                 return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Load(buffer, _, mask) if self.buffers[buffer].is_register:
-                value = b.load(self.cell_type(node.type), self.buffers[buffer].address)
+                value = self._cell(buffer)
                 if mask:
                     value = b.select(self.value(mask), value, Value(value.type, "zeroinitializer"))
                 return self._mask_term(value) if self._mask_width(node.type) else Term(value)

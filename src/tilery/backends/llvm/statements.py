@@ -160,7 +160,7 @@ class _Emitter:
                 is_tight = not effects(body).has_loop
                 if is_tight:
                     self._countdown.forgive_debt()
-                with b.loop() as head:
+                with x.invariant_cells(body), b.loop() as head:
                     self._countdown.poll_if_due(OUTER_WEIGHT, no_debt=is_tight)
                     self._loop_body(body)
                     b.jump(head)
@@ -320,7 +320,7 @@ class _Emitter:
                 b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step)))
             )
         b.store(start, cell := b.alloca("i64"))
-        with b.loop() as head:
+        with self.expressions.invariant_cells(loop.body), b.loop() as head:
             if pace.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
             counter = b.load("i64", cell)
