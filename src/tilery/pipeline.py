@@ -27,6 +27,7 @@ from tilery.passes.calls.summarise_calls import summarise_calls
 from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
 from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
+from tilery.passes.scalar.forward_stores import forward_stores
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
 from tilery.passes.scalar.relax_extrema import relax_extrema
 from tilery.passes.scalar.run_serially import run_serially
@@ -99,6 +100,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(narrow_integers)
         yield _each(expand_integers, cpu)
         yield _each(emulate_masks, cpu)
+        yield _each(forward_stores)
         yield _each(defer_checks)
     yield _each(expand_math, cpu)
 

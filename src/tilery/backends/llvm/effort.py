@@ -50,9 +50,12 @@ def _has_vectors(body: Block) -> bool:
 
 
 def _is_irregular(body: Block, loop: Stmt | None = None) -> bool:
-    """Return whether scalar code checks, calls or branches, or may load what it has stored."""
+    """Return whether scalar code may fail or leave, branches on state, or loads what it stored."""
     found = effects(body)
-    if found.may_fail or found.is_barrier or any(isinstance(x, If) for x in statements(body)):
+    if found.may_fail or found.is_barrier:
+        return True
+    keeps_state = any(not buffer.rank for buffer in found.outer(found.writes))
+    if keeps_state and any(isinstance(x, If) and not x.rare for x in statements(body)):
         return True
     varying = found.binds | {loop.var.name} if isinstance(loop, For) else found.binds
 
