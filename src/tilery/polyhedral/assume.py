@@ -34,6 +34,7 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import map_children, map_variables, substitute, walk
+from tilery.polyhedral.difficulty import MAX_EXACT_WEIGHT, weight
 from tilery.polyhedral.speculate import as_select
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
@@ -195,7 +196,11 @@ class _Assumer:
         failing = reached.subtract(self._isl.where(condition))
         granted = True
         if not failing.intersect(known).is_empty():
-            failing = self._isl.without(failing, _counters(place)).coalesce()
+            failing = self._isl.without(failing, _counters(place))
+            if weight(*place.conditions, condition) > MAX_EXACT_WEIGHT:
+                # This only enlarges the set. An exact projection could take minutes.
+                failing = failing.remove_divs()
+            failing = failing.coalesce()
             granted = always or self._is_plausible(
                 condition, place, reached.intersect(known), failing
             )

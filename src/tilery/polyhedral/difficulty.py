@@ -7,72 +7,101 @@ divisions one call can take minutes, within any budget, and cannot be interrupte
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tilery.analysis.effects import effects
-from tilery.analysis.integers.affine import operands
+from tilery.analysis.integers.affine import conjuncts, operands
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.expressions import Binary, Const, Expr, Op, Var
-from tilery.ir.statements import Block, Check, For, If, Let, Stmt
+from tilery.ir.statements import Check, For, If, Let, Stmt
 from tilery.ir.types import BOOL, INDEX
 
-MAX_DIFFICULTY = 40
-MAX_INNERMOST_DIFFICULTY = 64  # With only one counter, there is less to eliminate.
+# These limits were set by timing random nests: the first slow ones lie well beyond them.
+MAX_NEST_WEIGHT = 40
+MAX_INNERMOST_WEIGHT = 64  # With only one counter, there is less to eliminate.
+MAX_EXACT_WEIGHT = 16  # Past this, the guard on a check is sufficient rather than exact.
+MAX_TIME_WEIGHT = 64
 _PER_DIVISION = 4
 
-# This holds each division in an expression, with its weight. None means that no counter moves it.
-_Divisions = dict[Expr, int]
+_Divisions = dict[Expr, int]  # It holds each distinct division, with its weight.
+
+
+def weight(*exprs: Expr) -> int:
+    """Return the total weight of the divisions in affine expressions.
+
+    A division weighs a little more than the bits of its coefficients and its divisor.
+    """
+    return sum(_Scale().of_all(exprs).values())
+
+
+def weight_of_time(time: Sequence[Expr]) -> int:
+    """Return the weight of the divisions that tile one statement.
+
+    Tiles within tiles are easy where one size divides the other, as powers of two do.
+    """
+    divisions = (x for x in _Scale().of_all(time) if isinstance(x, Binary))
+    factors = [
+        (x.b.value, *Linear.of(x.a).terms.values()) for x in divisions if isinstance(x.b, Const)
+    ]
+    return sum(_PER_DIVISION + sum(_bits(_odd_part(int(n))) for n in own) for own in factors)
 
 
 def is_too_difficult(stmt: Stmt) -> bool:
     """Return whether the statement is, or holds, a nest that isl must not be given."""
     if not isinstance(stmt, For):
         return any(map(is_too_difficult, stmt.substatements))
-    is_innermost = not effects(stmt.body).has_loop
-    return difficulty(stmt) > (MAX_INNERMOST_DIFFICULTY if is_innermost else MAX_DIFFICULTY)
-
-
-def difficulty(loop: For) -> int:
-    """Return the weight of the divisions in any one access and the bounds and branches around it.
-
-    A division weighs a little more than the bits of its divisor and its coefficients.
-    """
-    return _Scale().statement(loop, {})
+    limit = MAX_NEST_WEIGHT if effects(stmt.body).has_loop else MAX_INNERMOST_WEIGHT
+    return _Scale().heaviest(stmt, {}) > limit
 
 
 class _Scale:
-    def __init__(self) -> None:
-        self._moving: dict[str, _Divisions] = {}  # These are the counters, and lets made of them.
+    """Finds the divisions in affine expressions, through the lets that it has passed."""
 
-    def statement(self, stmt: Stmt, around: _Divisions) -> int:
-        if isinstance(stmt, Block):
-            return max((self.statement(inner, around) for inner in stmt.body), default=0)
-        if isinstance(stmt, For | If):
-            ends = (stmt.start, stmt.stop) if isinstance(stmt, For) else (stmt.condition,)
-            around = around | (self._of_all(ends) or {})
+    def __init__(self) -> None:
+        self._lets: dict[str, _Divisions | None] = {}
+
+    def heaviest(self, stmt: Stmt, around: _Divisions) -> int:
+        """Return the greatest weight of an access with the bounds and branches around it."""
         if isinstance(stmt, For):
-            self._moving[stmt.var.name] = {}
-        elif isinstance(stmt, Let) and (found := self._of(stmt.value)) is not None:
-            self._moving[stmt.var.name] = found
+            around = around | self.of_all((stmt.start, stmt.stop))
+        elif isinstance(stmt, If):
+            around = around | self.of_all(conjuncts(stmt.condition))
+        elif isinstance(stmt, Let):
+            self._lets[stmt.var.name] = self._of(stmt.value)
         if stmt.substatements:
-            return max(self.statement(inner, around) for inner in stmt.substatements)
+            return max(self.heaviest(inner, around) for inner in stmt.substatements)
         own = effects(stmt)
         groups = [x for table in (own.reads, own.writes) for each in table.values() for x in each]
-        groups += [(stmt.condition,)] if isinstance(stmt, Check) else []
-        return max(sum((around | (self._of_all(x) or {})).values()) for x in (*groups, ()))
+        groups.append(tuple(conjuncts(stmt.condition)) if isinstance(stmt, Check) else ())
+        return max(sum((around | self.of_all(group)).values()) for group in groups)
 
-    def _of_all(self, exprs: Iterable[Expr]) -> _Divisions | None:
-        found = [divisions for expr in exprs if (divisions := self._of(expr)) is not None]
-        return {key: n for divisions in found for key, n in divisions.items()} if found else None
+    def of_all(self, exprs: Iterable[Expr]) -> _Divisions:
+        return {key: n for expr in exprs for key, n in (self._of(expr) or {}).items()}
 
     def _of(self, expr: Expr) -> _Divisions | None:
+        """Return None if the expression is not affine, and so never reaches isl."""
         if isinstance(expr, Var):
-            return self._moving.get(expr.name)
-        found = self._of_all(operands(expr) or ()) if expr.type in (INDEX, BOOL) else None
+            return self._lets.get(expr.name, {})
+        parts = operands(expr) if expr.type in (INDEX, BOOL) else None
+        if parts is None:
+            return None if effects(expr).reads else {}
+        found: _Divisions = {}
+        for part in parts:
+            if (divisions := self._of(part)) is None:
+                return None
+            found |= divisions
         match expr:
-            case Binary(Op.FLOORDIV | Op.MOD, value, Const(divisor) as by) if found is not None:
-                factors = (int(divisor), *Linear.of(value).terms.values())
-                is_plain = factors[1:] == (1,)  # Nothing is multiplied by the divisor of `i // 64`.
-                bits = 0 if is_plain else sum((abs(x) - 1).bit_length() for x in factors)
-                return found | {Binary(Op.FLOORDIV, value, by): _PER_DIVISION + bits}
+            case Binary(Op.FLOORDIV | Op.MOD, value, Const(divisor) as by):
+                factors = list(Linear.of(value).terms.values())
+                # Nothing is multiplied by the divisor of `i // 100`.
+                bits = 0 if factors == [1] else sum(map(_bits, (int(divisor), *factors)))
+                found[Binary(Op.FLOORDIV, value, by)] = _PER_DIVISION + bits
         return found
+
+
+def _bits(number: int) -> int:
+    return (abs(number) - 1).bit_length()
+
+
+def _odd_part(number: int) -> int:
+    return number // (number & -number)

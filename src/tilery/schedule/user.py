@@ -18,6 +18,7 @@ from tilery.ir.visit import statements, walk
 from tilery.location import Location
 from tilery.passes.vector.vectorise import obstacle
 from tilery.polyhedral.detect import Reason, Rejection
+from tilery.polyhedral.difficulty import MAX_TIME_WEIGHT, weight_of_time
 from tilery.polyhedral.jscop import Jscop, MalformedError
 from tilery.polyhedral.legality import violation
 from tilery.polyhedral.scop import Loop, Scop, Statement, loops_of
@@ -169,6 +170,9 @@ def _least_expansion(nest: Nest, request: Request) -> Expand:
 
 
 def _check_size(nest: Nest, request: Request) -> None:
+    if max(map(weight_of_time, request.order.times)) > MAX_TIME_WEIGHT:
+        hint = "Use fewer levels of tiles, or sizes that are powers of two."
+        raise CompileError(f"the schedule {request} has too many divisions", nest.loop.loc, hint)
     values: Sequence[Expr] = [value for time in request.order.times for value in time]
     for value in values:
         numbers = (abs(node.value) for node in walk(value) if isinstance(node, Const))
