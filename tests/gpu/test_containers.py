@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.gpu.devices import assert_on_device
+from tests.gpu.devices import assert_on_device, counted
+from tests.support.oracle import assert_equal, compiled
 
 A = np.arange(3000.0)
 
@@ -23,4 +24,8 @@ def test_a_list_of_arrays():
         for i in range(len(x)):
             x[i] += 2 * y[i]
 
-    assert assert_on_device(f, [A, A + 1])["dispatches"] == 1
+    arrays = [A.copy(), A + 1]
+    with counted() as counts:
+        compiled(f, target="vulkan")(arrays)
+    assert counts["dispatches"] == 1
+    assert_equal(arrays, [3 * A + 2, A + 1])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same, compiled, options_of
+from tests.support.oracle import assert_equal, assert_same, compiled, options_of
 from tilery import CompileError, pipeline
 from tilery.abi.models.lists import sig_of_argument
 from tilery.abi.signature import sig_of
@@ -29,12 +29,13 @@ def test_arrays_in_a_list_are_the_callers_own():
             row += rows[0][1]
         return rows[k]
 
-    rows = [A.copy(), np.ones(2)]
-    assert_same(f, rows, 1)
+    rows, expected = ([A.copy(), np.ones(2)] for _ in range(2))
     last = rows[1]
     before = sys.getrefcount(last)
     assert compiled(f)(rows, 1) is last
     assert sys.getrefcount(last) == before
+    f(expected, 1)
+    assert_equal(rows, expected)
 
 
 @pytest.mark.parametrize(("w", "term"), [([0.5], "w[0] * a[k, j]"), ([np.eye(9)], "w[0][k, j]")])
