@@ -53,12 +53,15 @@ def test_the_type_of_value(tmp_path):
 
         for args in [(Fraction(3, 4), 6), (Fraction(0), 1)]:
             assert repr(tilery.njit(f, cache=True)(*args)) == repr(f(*args))
+        assert tilery.njit(lambda x: x + x, cache=True)(STEP) == 2 * STEP
         print("tilery.frontend" in sys.modules)
-        try:
-            tilery.njit(lambda x: -x)(STEP)
-        except tilery.CompileError as error:
-            print(error.message)
+        for refused in (lambda x: -x, lambda x: Fraction(0.5)):
+            try:
+                tilery.njit(refused)(STEP)
+            except tilery.CompileError as error:
+                print(error.message)
     """
     for compiles in (True, False):
         printed = run_with_example(tmp_path, "Fraction", "tilery.abi.models", script)
-        assert printed == f"{compiles}\nneg(Fraction) cannot be compiled\n"
+        refusals = [f"{x} cannot be compiled" for x in ("neg(Fraction)", "Fraction.__new__(float)")]
+        assert printed.splitlines() == [str(compiles), *refusals]

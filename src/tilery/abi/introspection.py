@@ -11,6 +11,7 @@ from tilery.abi.decorated import Decorated
 
 # Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
 _FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
+FIXED_CLASSES: set[type] = set()  # These are the classes that records model.
 _PROPERTIES = (property, enum_property, DynamicClassAttribute)
 _LIBRARY_PACKAGES = ("tilery.frontend.", "tilery.abi.models.")
 
@@ -38,6 +39,8 @@ def changeable_parts(value: object) -> Iterator[object]:
             yield from changeable_parts(part)
         return
     definition = value if isinstance(value, type | FunctionType) else type(value)
+    if definition in FIXED_CLASSES:
+        return
     if not is_fixed(definition.__module__) or isinstance(value, list | dict | set | Decorated):
         yield value
 

@@ -9,7 +9,7 @@ EVENS = range(0, 8, 2)
 def test_a_range_is_an_argument_a_global_and_a_result():
     def f(a, places, flag):
         total = sum(a[k] for k in places)
-        return total, places[::-1] if flag else EVENS
+        return total, 3 in places, 1 << 50 in range(0, 1 << 60, 3), places[::-1] if flag else EVENS
 
     for places in (range(3), range(5, -1, -2), range(0), range(9)):
         assert_same(f, np.arange(6.0), places, True)

@@ -5,7 +5,7 @@ from tests.frontend.sources import define
 from tests.support.oracle import assert_same, compiled
 from tilery import CompileError
 from tilery.abi.signature import sig_of
-from tilery.frontend import translate
+from tilery.frontend import Inlining, translate
 from tilery.ir.statements import For
 from tilery.ir.visit import statements
 
@@ -13,7 +13,8 @@ M = np.arange(12.0).reshape(3, 4)
 
 
 def body_of(f, *args):
-    return translate(f, tuple(map(sig_of, args)), fastmath=False).functions[0].body
+    sigs = tuple(map(sig_of, args))
+    return translate(f, sigs, fastmath=False, inlining=Inlining.WHERE_IT_PAYS).functions[0].body
 
 
 def count_loops(f, *args):

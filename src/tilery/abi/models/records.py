@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar, cast
 
+from tilery.abi.introspection import FIXED_CLASSES
 from tilery.abi.models.tuples import box_tuple
 from tilery.abi.native.language import Words, c, runtime_function
 from tilery.abi.native.records import Converter, Object, keep
@@ -39,6 +40,7 @@ class RecordSig(Sig):
     def __init_subclass__(cls) -> None:
         cls.methods = {}
         RECORDS[cls.cls] = cls
+        FIXED_CLASSES.add(cls.cls)
         describes(cls.cls)(cls._describe)
 
     @classmethod
@@ -50,8 +52,8 @@ class RecordSig(Sig):
     def method(cls, *names: str) -> Callable[[F], F]:
         """Register a function in the compiled subset as these methods or properties.
 
-        `__new__` is the constructor, and is not given the class. An operator may return
-        `NotImplemented`, as in Python.
+        `__new__` is the constructor, and is not given the class. A function that returns
+        `NotImplemented` is refused, after the other operand's has been tried, as in Python.
         """
 
         def register(function: F) -> F:

@@ -56,6 +56,8 @@ def translate(
     translation = ProgramTranslation(
         debug, has_device, name=routine.name, inliner=Inliner(inlining)
     )
+    # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
+    translation.tuple_loops.unrolls_all = inlining is Inlining.ALL
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()

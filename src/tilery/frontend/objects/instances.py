@@ -23,7 +23,7 @@ from tilery.frontend.core.boundary import (
     sender,
 )
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for, name_of
+from tilery.frontend.core.registry import SEE_DOCS, call, implements, name_of
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
@@ -31,7 +31,9 @@ from tilery.frontend.core.values import (
     Method,
     Record,
     Static,
+    Tuple,
     Value,
+    alternatives,
     constant,
     record,
 )
@@ -72,10 +74,30 @@ def attribute_of(b: Builder, instance: Instance, name: str) -> Value | None:
     model = RECORDS[instance.of]
     if name in model.fields:
         return instance.items[model.fields.index(name)]
-    if not (function := model.methods.get(name)):
+    if name not in model.methods:
         return None
-    is_method = callable(getattr(instance.of, name))
-    return Method(function, instance) if is_method else call(b, function, instance)
+    if not callable(getattr(instance.of, name)):
+        return _call_model(b, Static(instance.of), Static(name), instance)
+    return Method(_call_method, Tuple((instance, Static(name))))
+
+
+def _call_model(b: Builder, cls: Static, name: Static, /, *args: Value, **kwargs: Value) -> Value:
+    """Call a function of a class's model. Raise CompileError if it gives `NotImplemented`."""
+    result = call(b, RECORDS[cls.value].methods[name.value], *args, **kwargs)
+    if _NOT_IMPLEMENTED in alternatives(result):
+        types = ", ".join(arg.describe() for arg in (*args, *kwargs.values()))
+        b.refuse(f"{cls.value.__name__}.{name.value}({types}) cannot be compiled", SEE_DOCS)
+    return result
+
+
+def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:
+    instance, name = target.items
+    assert isinstance(name, Static)
+    return _call_model(b, Static(instance.cls), name, instance, *args, **kwargs)
+
+
+def _construct(cls: type, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+    return _call_model(b, Static(cls), Static("__new__"), *args, **kwargs)
 
 
 def _special(b: Builder, name: str, value: Value, *args: Value) -> Value:
@@ -130,8 +152,9 @@ for _name, _reflected in ({name: f"r{name}" for name in _ARITHMETIC.split()} | _
 implements(divmod, on=Instance)(partial(_binary, divmod, "divmod", "rdivmod"))
 for _function in _OF_FIRST_ARGUMENT:
     implements(_function, on=Instance, first=True)(partial(_unary, _function))
+implements(_call_method)(_call_method)
 
 load_models()
 for _cls, _model in RECORDS.items():
-    if _constructor := _model.methods.get("__new__"):
-        kernel_for(_cls)(_constructor)
+    if "__new__" in _model.methods:
+        implements(_cls)(partial(_construct, _cls))

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from tilery.frontend.core.registry import (
     attribute,
     call,
     implements,
+    kernel_for,
     method_alias,
     refuse_own_method,
 )
@@ -127,6 +129,15 @@ def _get_from_range(b: Builder, numbers: Range, subscript: Value, /) -> Value:
     index = b.let(expr_builders.wrap(convert.index(b, subscript), length))
     b.check(expr_builders.in_range(index, length), IndexError, "range object index out of range")
     return items.item(expr_builders.add(items.start, index))
+
+
+@kernel_for(operator.contains, on=Range)
+def _in_range(numbers: Any, wanted: Any, /) -> bool:
+    if not (isinstance(numbers, range) and isinstance(wanted, int)):
+        return any(item == wanted for item in numbers)
+    start, stop, step = numbers.start, numbers.stop, numbers.step
+    is_between = start <= wanted < stop if step > 0 else stop < wanted <= start
+    return is_between and wanted % step == start % step
 
 
 def _sliced_range(numbers: range, part: slice) -> range:
