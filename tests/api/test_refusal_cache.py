@@ -1,5 +1,6 @@
 """A kernel that was refused is refused again at once, until something that it read has changed."""
 
+import copyreg
 import enum
 import gc
 import linecache
@@ -143,7 +144,12 @@ def test_a_global_that_differs_at_each_read_is_refused_at_once_too(compilations)
     assert f()
 
 
-def test_no_argument_and_no_frame_is_kept(compilations):
+def test_no_argument_and_no_frame_is_kept(compilations, monkeypatch):
+    def reduce_with_traceback(error):  # as tblib does, which Dask's `distributed` installs
+        return type(error), error.args, {"__traceback__": error.__traceback__}
+
+    monkeypatch.setitem(copyreg.dispatch_table, tilery.CompileError, reduce_with_traceback)
+
     @njit
     def f(a, function):
         return unsupported(function(a))
@@ -159,7 +165,7 @@ def test_no_argument_and_no_frame_is_kept(compilations):
 
     references = call()
     gc.collect()
-    assert [reference() for reference in references] == [None] * 3
+    assert [reference() is None for reference in references] == [True] * 3
 
 
 @pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")

@@ -11,7 +11,6 @@ import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from copy import copy
 from dataclasses import dataclass
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -56,7 +55,7 @@ class RefusalCache:
             return
         error, conditions = entry
         if all(map(self._holds, conditions)):
-            raise copy(error)
+            raise _without_frames(error)
         self._entries.pop(key, None)
 
     @contextmanager
@@ -68,7 +67,7 @@ class RefusalCache:
                 yield
             except errors as error:
                 with suppress(ReferenceError):
-                    self._entries[_key(arguments)] = copy(error), self._conditions(log)
+                    self._entries[_key(arguments)] = _without_frames(error), self._conditions(log)
                 if len(self._entries) > MAX_REFUSALS:
                     del self._entries[next(iter(self._entries))]
                 raise
@@ -103,6 +102,13 @@ def is_volatile(capture: Capture) -> bool:
     """Return whether two reads in a row give values that would need different code."""
     first, second, mask = peek(capture.reference), peek(capture.reference), _mask(capture.sig)
     return _fingerprint(first, mask) != _fingerprint(second, mask)
+
+
+def _without_frames(error: Exception) -> Exception:
+    """Return a copy with no traceback, which `copy.copy` would keep once Dask installs tblib."""
+    bare = type(error).__new__(type(error), *error.args)
+    vars(bare).update(vars(error))
+    return bare
 
 
 def _key(sigs: Sequence[Sig]) -> Hashable:
