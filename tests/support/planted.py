@@ -1,7 +1,7 @@
 """Faults to plant in the compiler's passes. Forked children inherit them."""
 
 from dataclasses import replace
-from functools import wraps
+from functools import partial
 
 from tilery import pipeline
 from tilery.ir.expressions import Binary, Const, Load, Op
@@ -55,11 +55,15 @@ FAULTS = {
 
 def plant(monkeypatch, name):
     """The fault shows only where the pass has work to do."""
-    sound = getattr(pipeline, name)
+    sound_passes = pipeline.passes
 
-    @wraps(sound)
-    def faulty(function, *args, **keywords):
-        result = sound(function, *args, **keywords)
-        return result if result is function else rewrite(result, FAULTS[name])
+    def faulty(step, program):
+        pairs = zip(program.functions, step.run(program).functions, strict=True)
+        changed = (new if new is old else rewrite(new, FAULTS[name]) for old, new in pairs)
+        return replace(program, functions=tuple(changed))
 
-    monkeypatch.setattr(pipeline, name, faulty)
+    def passes(*args):
+        for step in sound_passes(*args):
+            yield step._replace(run=partial(faulty, step)) if step.name == name else step
+
+    monkeypatch.setattr(pipeline, "passes", passes)

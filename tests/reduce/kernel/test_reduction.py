@@ -39,7 +39,7 @@ def test_a_crash_becomes_a_small_script(tmp_path, monkeypatch):
         a[1] = a[20]
 
     def hoist_invariants(function):
-        if any(isinstance(node, Load) for node in walk(function)):
+        if any(isinstance(node, Load) for node in walk(function.body)):
             os.abort()
         return function
 

@@ -9,7 +9,6 @@ for i in range(n):                  grid of workgroups that cover n:
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 from tilery.analysis.reductions import as_reduction
 from tilery.ir.build import block
@@ -19,7 +18,7 @@ from tilery.ir.statements import Stmt, Store
 from tilery.ir.visit import rewrite_statements, walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
-from tilery.schedule.directives import Directive, Schedule
+from tilery.schedule.directives import Directive, Schedule, directive
 from tilery.schedule.gpu.grid_mapping import (
     GridAxes,
     GridMapping,
@@ -32,7 +31,7 @@ from tilery.schedule.nest import Nest
 from tilery.targets.gpu import GpuPolicy
 
 
-@dataclass(frozen=True)
+@directive
 class MapWithAtomics(Directive):
     """Maps loops to a grid, in which every addition to these arrays is atomic."""
 

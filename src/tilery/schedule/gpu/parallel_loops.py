@@ -10,7 +10,7 @@ A large array that an iteration allocates becomes a slice of one scratch array.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import reduce
 
 from tilery.analysis.effects import effects
@@ -22,7 +22,7 @@ from tilery.ir.statements import Allocate, Block, For, Stmt, Store
 from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
-from tilery.schedule.directives import Directive, Schedule
+from tilery.schedule.directives import Directive, Schedule, directive
 from tilery.schedule.gpu.grid_mapping import (
     GridAxes,
     GridMapping,
@@ -36,7 +36,7 @@ from tilery.schedule.transforms.promote import promoted_within
 from tilery.targets.gpu import GpuPolicy
 
 
-@dataclass(frozen=True)
+@directive
 class MapToGrid(Directive):
     """Runs each iteration of independent loops on an invocation of its own."""
 

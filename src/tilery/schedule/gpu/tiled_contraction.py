@@ -42,7 +42,7 @@ from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
 from tilery.ir.visit import Node, flattened, free_vars, rewrite, substitute, walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
-from tilery.schedule.directives import Directive, Schedule
+from tilery.schedule.directives import Directive, Schedule, directive
 from tilery.schedule.gpu.grid_mapping import (
     along_memory,
     around_only_loop,
@@ -62,7 +62,7 @@ from tilery.targets.gpu import GpuLimits, GpuPolicy
 _PADDING = 8  # A driver may put so many bytes after each array in shared memory.
 
 
-@dataclass(frozen=True)
+@directive
 class WorkgroupTile(Directive):
     """Runs a contraction with a tile of results for each workgroup. Pairs are (rows, columns)."""
 

@@ -48,7 +48,7 @@ from tilery.ir.statements import Allocate, For, If, Label, Let, Stmt, Store
 from tilery.ir.visit import free_vars, statements, walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
-from tilery.schedule.directives import Directive, Schedule
+from tilery.schedule.directives import Directive, Schedule, directive
 from tilery.schedule.gpu.grid_mapping import (
     GridAxes,
     GridMapping,
@@ -67,7 +67,7 @@ from tilery.schedule.transforms.promote import into_cells
 from tilery.targets.gpu import GpuLimits, GpuPolicy
 
 
-@dataclass(frozen=True)
+@directive
 class TreeReduce(Directive):
     """Reduces over whole loops, in a grid of up to `max_groups` and then one more workgroup."""
 
@@ -75,7 +75,7 @@ class TreeReduce(Directive):
     max_groups: int
 
 
-@dataclass(frozen=True)
+@directive
 class SegmentedReduce(Directive):
     """Lets several invocations share the reduction inside each iteration of independent loops."""
 
