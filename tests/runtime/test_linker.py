@@ -14,8 +14,8 @@ from tests.support.oracle import lowered
 from tests.support.programs import tool
 from tilery.backends import llvm
 from tilery.backends.llvm import machine
-from tilery.backends.llvm.builder import Builder, Module
 from tilery.backends.llvm.library import library_module
+from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.runtime.linker import Image
 from tilery.targets.cpu import host_cpu, named_cpu
 
@@ -62,7 +62,7 @@ def test_loading_beside_a_large_array(what, tmp_path):
 def test_there_is_room_for_the_addresses_of_many_outside_functions():
     calls = []
     callback = ctypes.CFUNCTYPE(None)(lambda: calls.append(None))
-    b = Builder(Module())
+    b = FunctionWriter(ModuleText())
     for number in range(500):
         binding.add_symbol(f"outside_{number}", ctypes.cast(callback, ctypes.c_void_p).value)
         b.call("void", f"outside_{number}")

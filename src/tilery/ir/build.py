@@ -1,4 +1,4 @@
-"""Shorthand for building IR. A Python number takes the type of the other operand."""
+"""Provides shorthand for building IR. A Python number takes the type of the other operand."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ TRUE, FALSE = Const(1, type=BOOL), Const(0, type=BOOL)
 
 
 def const(value: int | float, type_: Type = INDEX) -> Const:
-    """A constant; floats are rounded to the type."""
+    """Return a constant. A float is rounded to the type."""
     exact = float(to_dtype(type_).type(value)) if type_.is_float else int(value)
     return Const(exact, type=type_)
 

@@ -43,13 +43,13 @@ class _Operator(Enum):
 
 class UnaryOp(_Operator):
     NEG = "-"
-    NOT = "~"  # bitwise, and so logical on bool
+    NOT = "~"  # It is bitwise, and so logical on bool.
     ABS = "abs"
     SQRT = "sqrt"
     FLOOR = "floor"
     CEIL = "ceil"
     TRUNC = "trunc"
-    RINT = "rint"  # halves go to even
+    RINT = "rint"  # Halves go to the even neighbour.
     BYTESWAP = "byteswap"
     POPCOUNT = "popcount"
     LEADING_ZEROS = "leading_zeros"
@@ -61,26 +61,27 @@ class Op(_Operator):
     ADD = "+"
     SUB = "-"
     MUL = "*"
-    DIV = "/"  # floats only
-    FLOORDIV = "//"  # integers only; rounds down; by 0 gives 0
-    MOD = "%"  # integers only; has the divisor's sign; by 0 gives 0
+    DIV = "/"  # It takes floats only.
+    FLOORDIV = "//"  # It takes integers only, and rounds down. Division by 0 gives 0.
+    MOD = "%"  # It takes integers only, and has the divisor's sign. By 0 it gives 0.
     AND = "&"
     OR = "|"
     XOR = "^"
-    SHL = "<<"  # a count outside the type's width shifts everything out, as in NumPy
+    SHL = "<<"  # A count outside the type's width shifts everything out, as in NumPy.
     SHR = ">>"
-    MIN = "min"  # Python's: b if b < a else a
-    MAX = "max"  # Python's: b if b > a else a
-    MINIMUM = "minimum"  # floats only; NaN if either is, and either zero of two
+    MIN = "min"  # As in Python, it is `b if b < a else a`.
+    MAX = "max"  # As in Python, it is `b if b > a else a`.
+    # It takes floats, and gives NaN if either is. Of two zeros it gives either.
+    MINIMUM = "minimum"
     MAXIMUM = "maximum"
     COPYSIGN = "copysign"
-    WRAP = "wrap"  # the subscript a on an axis of extent b: a + b if a < 0 else a
+    WRAP = "wrap"  # For the subscript a on an axis of extent b, it is `a + b if a < 0 else a`.
     LT = "<"
     LE = "<="
     EQ = "=="
     NE = "!="
-    IN_RANGE = "in_range"  # 0 <= a < b, for a b that is not negative
-    ADD_FITS = "add_fits"  # the exact result is a value of the operands' type
+    IN_RANGE = "in_range"  # It tests `0 <= a < b`, for a b that is not negative.
+    ADD_FITS = "add_fits"  # It tests that the exact result is a value of the operands' type.
     SUB_FITS = "sub_fits"
     MUL_FITS = "mul_fits"
 
@@ -134,7 +135,7 @@ class Binary(Expr):
     op: Op
     a: Expr
     b: Expr
-    relaxed: bool = False  # on floats: it may be reassociated, or fused with its like
+    relaxed: bool = False  # A relaxed float operation may be reassociated, or fused with another.
 
     def result_type(self) -> Type:
         operand = self.a.type

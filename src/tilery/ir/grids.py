@@ -1,4 +1,4 @@
-"""Statements that exist only in code for a GPU."""
+"""Defines the statements that exist only in code for a GPU."""
 
 from __future__ import annotations
 
@@ -8,23 +8,23 @@ from tilery.ir.expressions import Expr, Var
 from tilery.ir.nodes import node
 from tilery.ir.statements import Allocate, Block, Function, Labelled, Stmt, Store
 
-GROUP = (Var("#group_x"), Var("#group_y"), Var("#group_z"))  # which workgroup this is
-LOCAL = Var("#local")  # which of its invocations
+GROUP = (Var("#group_x"), Var("#group_y"), Var("#group_z"))  # They number the workgroup.
+LOCAL = Var("#local")  # It numbers the invocation within its workgroup.
 
 
 @node
 class Grid(Stmt):
     """Runs its body once for each invocation of each workgroup, in any order."""
 
-    groups: tuple[Expr, ...]  # along each of the three axes; none is negative
-    size: int  # invocations in a workgroup
+    groups: tuple[Expr, ...]  # There is a count for each of three axes, and none is negative.
+    size: int  # A workgroup has this many invocations.
     body: Block
-    is_product: bool = False  # its registers are full, so its sums are not blocked
+    is_product: bool = False  # A product's registers are full, so its sums are not blocked.
 
 
 @node
 class Shared(Allocate):
-    """One for the whole workgroup, of a constant shape."""
+    """Allocates one array, of a constant shape, for the whole workgroup."""
 
 
 @node
@@ -52,8 +52,8 @@ class Dispatch:
 
     shader: Function
     size: int
-    writes: tuple[bool, ...]  # for each array
-    names: tuple[str, ...]  # of the arrays
+    writes: tuple[bool, ...]  # They say which arrays the shader writes.
+    names: tuple[str, ...]  # They name the arrays.
 
     __name__ = "dispatch"
 

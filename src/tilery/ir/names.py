@@ -1,4 +1,4 @@
-"""Fresh names for variables."""
+"""Makes fresh names for variables."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tilery.ir.visit import declared_vars, statements
 
 
 def declared_names(root: Stmt) -> set[str]:
+    """Return the names of all the variables that are declared within, counters included."""
     return {
         var.name
         for stmt in statements(root)
@@ -27,7 +28,7 @@ class Names:
         self._suffixes: dict[str, int] = {}
 
     def fresh(self, stem: str, type_: Type = INDEX) -> Var:
-        """A variable named `stem`, or else the next unused `stem_N`."""
+        """Return a variable named `stem`, or else the next unused `stem_N`."""
         name = stem
         while name in self._taken:
             suffix = self._suffixes[stem] = self._suffixes.get(stem, 0) + 1

@@ -1,4 +1,4 @@
-"""Machine types. What is particular to Python's numbers stays in the frontend."""
+"""Defines the machine types. What is particular to Python's numbers stays in the frontend."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Type:
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least and greatest value of an integer or bool type."""
+        """Return the least and greatest value of an integer or bool type."""
         if self.kind == "int":
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
         return 0, 1 if self.kind == "bool" else (1 << self.bits) - 1
@@ -56,14 +56,14 @@ class Type:
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
 
 
-BOOL = Type("bool", 8)  # a byte in memory; any byte but 0 loads as true
+BOOL = Type("bool", 8)  # It takes a byte in memory, and any byte but 0 loads as true.
 INT8, INT16, INT32, INT64 = (Type("int", bits) for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (Type("uint", bits) for bits in (8, 16, 32, 64))
 FLOAT32, FLOAT64 = Type("float", 32), Type("float", 64)
 INDEX = INT64
-ADDRESS = Type("address", 64)  # `Cast` takes it to and from INDEX for arithmetic
+ADDRESS = Type("address", 64)  # `Cast` takes it to and from INDEX for arithmetic.
 
-# A counted reference that keeps memory alive; the constant 0 is none. References are held by an
+# An owner is a counted reference that keeps memory alive, or 0 for none. References are held by an
 # `Allocate` and a `Bind` until their scope ends, by each element of a buffer of this type, and by
 # the results of a `Call` or `Return`. Parameters and lets only borrow.
 OWNER = Type("owner", 64)
@@ -72,7 +72,7 @@ _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
 
 
 def of_dtype(dtype: np.dtype[Any]) -> Type:
-    """The type that holds a dtype's values, or each half of a complex one."""
+    """Return the type that holds a dtype's values, or each half of a complex one."""
     if dtype.kind == "c":
         return Type("float", dtype.itemsize * 4)
     return Type(_KINDS[dtype.kind], dtype.itemsize * 8)

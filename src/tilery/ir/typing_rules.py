@@ -1,4 +1,4 @@
-"""What makes one expression well typed, given that its operands are."""
+"""Checks the types of one expression, given that its operands are well typed."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _OPERAND_KINDS: dict[Op | UnaryOp, set[str]] = {
 
 
 def type_error(node: e.Expr) -> str | None:
+    """Return what is wrong with the expression, or None."""
     match node:
         case e.Const(value) if not _holds(node.type, value):
             return f"{node.type} does not hold {value!r}"

@@ -1,4 +1,4 @@
-"""Upkeep of the source variables that statements carry for the debugger."""
+"""Maintains the source variables that statements carry for the debugger."""
 
 from __future__ import annotations
 
@@ -42,6 +42,6 @@ def drop_stale_variables(function: Function) -> Function:
 
 
 def with_body(function: Function, body: Expr | Stmt) -> Function:
-    """The very same function, if the body is its own."""
+    """Return the function with this body, or the very same function if it has it already."""
     assert isinstance(body, Block)
     return function if body is function.body else replace(function, body=body)

@@ -1,4 +1,4 @@
-"""Generic walks and rewrites. A rewrite that changes nothing returns the very same node."""
+"""Walks and rewrites any node. A rewrite that changes nothing returns the very same node."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def operands(stmt: Stmt) -> list[Expr]:
 
 
 def flattened(block: Block) -> tuple[Stmt, ...]:
-    """A block's statements, from inside any blocks that are all that it holds."""
+    """Return a block's statements, from inside any blocks that are all that it holds."""
     only = block.body[0] if len(block.body) == 1 else None
     return flattened(only) if isinstance(only, Block) else block.body
 
@@ -73,7 +73,7 @@ def rewrite(node: N, rule: Callable[[Any], Node]) -> N:
 
 
 def rewrite_statements(node: N, rule: Callable[[Stmt], Stmt]) -> N:
-    """Like `rewrite`, without looking into expressions."""
+    """Apply a rule to every statement, children first."""
 
     def visit(node: Node) -> Node:
         if not isinstance(node, Stmt):
@@ -100,14 +100,14 @@ def substitute(node: N, values: Mapping[str, Expr]) -> N:
 
 
 def declared_vars(stmt: Stmt) -> tuple[Var, ...]:
-    """The variables that a statement declares for the rest of its block."""
+    """Return the variables that a statement declares for the rest of its block."""
     if isinstance(stmt, Let):
         return (stmt.var,)
     return stmt.results if isinstance(stmt, Call) else ()
 
 
 def free_vars(*roots: Node) -> dict[str, Var]:
-    """The variables that are used but not declared, in the order of their first use."""
+    """Return the variables that are used but not declared, in the order of their first use."""
     free: dict[str, Var] = {}
     bound: dict[str, int] = {}  # It counts the declarations of each name that are in scope.
 

@@ -1,4 +1,4 @@
-"""The functions of math.h that are worth having in vector lanes, written as IR.
+"""Defines as IR the functions of math.h that are worth having in vector lanes.
 
 Every lane's result depends on that lane's operands alone, and scalars take the same steps.
 """
@@ -12,11 +12,11 @@ from tilery.mathlib.exponentials import cosh, exp, exp2, expm1, sinh, tanh
 from tilery.mathlib.logarithms import acosh, asinh, atanh, log, log1p, log2, log10
 from tilery.mathlib.powers import hypot, pow_
 from tilery.mathlib.trigonometry import acos, asin, atan, atan2, cos, sin, tan
-from tilery.mathlib.values import Value
+from tilery.mathlib.values import Symbolic
 
 __all__ = ["FUNCTIONS"]
 
-_ALL: tuple[Callable[..., Value], ...] = (
+_ALL: tuple[Callable[..., Symbolic], ...] = (
     *(exp, exp2, expm1, log, log2, log10, log1p, pow_, hypot),
     *(sin, cos, tan, asin, acos, atan, atan2),
     *(sinh, cosh, tanh, asinh, acosh, atanh, erf, erfc),

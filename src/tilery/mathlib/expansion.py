@@ -1,4 +1,10 @@
-"""Replaces expressions with the statements that compute them."""
+"""Replace expressions with the statements that compute them.
+
+                        m = x * x
+y = hypot(x, z)   ->    m_1 = fma(z, z, m)
+                        ...
+                        y = m_7
+"""
 
 from __future__ import annotations
 
@@ -9,15 +15,18 @@ from tilery.ir.expressions import Broadcast, Const, Expr
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Function, Stmt
 from tilery.ir.visit import children, map_children, rewrite, rewrite_statements, walk
-from tilery.mathlib.values import Code, Value
+from tilery.mathlib.values import CodeWriter, Symbolic
 
-Recipe = Callable[..., Value]  # takes a `Value` for each of the expression's operands
+Recipe = Callable[..., Symbolic]  # It takes a `Symbolic` for each of the expression's operands.
 
 
 def expand(
     function: Function, recipe_for: Callable[[Expr], Recipe | None], has_fma: bool
 ) -> Function:
-    """Nothing in the function may shadow; see `uniquify_names`."""
+    """Return the function with each expression that has a recipe replaced by its result.
+
+    Nothing in the function may shadow, as after `uniquify_names`.
+    """
     if not any(isinstance(node, Expr) and recipe_for(node) for node in walk(function.body)):
         return function
     names = Names(function)
@@ -25,7 +34,7 @@ def expand(
     def expand_block(block: Stmt) -> Stmt:
         if not isinstance(block, Block):
             return block
-        code = Code(names, has_fma)
+        code = CodeWriter(names, has_fma)
         for stmt in block.body:
             _write(code, stmt, recipe_for)
         return replace(block, body=tuple(code.statements))
@@ -33,8 +42,8 @@ def expand(
     return replace(function, body=rewrite_statements(function.body, expand_block))
 
 
-def _write(code: Code, stmt: Stmt, recipe_for: Callable[[Expr], Recipe | None]) -> None:
-    """Expressions cannot fail and are evaluated once, so their work can go just ahead."""
+def _write(code: CodeWriter, stmt: Stmt, recipe_for: Callable[[Expr], Recipe | None]) -> None:
+    """Write a statement after the code for its operands, which cannot fail and are used once."""
     code.loc = stmt.loc
 
     def follow(node: Expr) -> Expr:

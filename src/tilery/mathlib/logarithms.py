@@ -1,4 +1,4 @@
-"""Logarithms and inverse hyperbolic functions.
+"""Computes logarithms and inverse hyperbolic functions.
 
 With x = 2^k (1 + f) and s = f / (2 + f), ln x = k ln 2 + 2 atanh s.
 """
@@ -17,56 +17,56 @@ from tilery.mathlib.floats import (
     mul_add,
     polynomial,
 )
-from tilery.mathlib.values import Value, rarely, where
+from tilery.mathlib.values import Symbolic, rarely, where
 
-_HUGE = 2.0**56  # 1 is lost beside it in either type, and its square is finite
+_HUGE = 2.0**56  # In either type, 1 is lost beside it and its square is finite.
 
 
-def log(x: Value) -> Value:
+def log(x: Symbolic) -> Symbolic:
     return _logarithm(x, lambda k, f: _add_doublings(k, _log_near_one(f)))
 
 
-def log2(x: Value) -> Value:
+def log2(x: Symbolic) -> Symbolic:
     return _logarithm(x, lambda k, f: mul_add(_log_near_one(f), 1 / math.log(2), k))
 
 
-def log10(x: Value) -> Value:
+def log10(x: Symbolic) -> Symbolic:
     high, low = coefficients.LOG10_OF_2[x.type.bits]
     per_e = math.log10(math.e)
     return _logarithm(x, lambda k, f: mul_add(k, high, mul_add(_log_near_one(f), per_e, k * low)))
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Symbolic) -> Symbolic:
     rounded = x + 1
     lost = (x - (rounded - 1)) / rounded
     result = _logarithm(rounded, lambda k, f: _add_doublings(k, _log_near_one(f) + lost))
     return result.with_sign_of(x)
 
 
-def asinh(x: Value) -> Value:
+def asinh(x: Symbolic) -> Symbolic:
     size = abs(x)
     square = size * size
     return _log1p_or_doubled(size + square / (1 + (square + 1).sqrt()), size).with_sign_of(x)
 
 
-def acosh(x: Value) -> Value:
+def acosh(x: Symbolic) -> Symbolic:
     t = x - 1
     return where(x < 1, math.nan, _log1p_or_doubled(t + mul_add(t, t, t + t).sqrt(), x))
 
 
-def atanh(x: Value) -> Value:
+def atanh(x: Symbolic) -> Symbolic:
     size = abs(x)
     ratio = where(size > 1, math.nan, (size + size) / (1 - size))
     return (log1p(ratio) * 0.5).with_sign_of(x)
 
 
-def is_unusual(x: Value) -> Value:
-    """Whether x is anything but a positive, normal and finite number."""
+def is_unusual(x: Symbolic) -> Symbolic:
+    """Return whether x is anything but a positive, normal and finite number."""
     return ~((x >= format_of(x).least_normal) & (x < math.inf))
 
 
-def split(x: Value, unusual: Value) -> tuple[Value, Value]:
-    """k and f of a positive and finite x, with 1 + f between the square roots of 1/2 and 2."""
+def split(x: Symbolic, unusual: Symbolic) -> tuple[Symbolic, Symbolic]:
+    """Return k and f of a positive and finite x, with 1 + f between the roots of 1/2 and 2."""
     form = format_of(x)
     digits, zero = form.fraction_bits, form.rounder + form.bias
     x, origin = rarely(unusual, (x, x.like(zero)), lambda: _normalise(x, zero))
@@ -76,14 +76,14 @@ def split(x: Value, unusual: Value) -> tuple[Value, Value]:
     return k, ((bits & ((1 << digits) - 1)) + root_half).as_float() - 1
 
 
-def _normalise(x: Value, zero: float) -> tuple[Value, Value]:
+def _normalise(x: Symbolic, zero: float) -> tuple[Symbolic, Symbolic]:
     form = format_of(x)
     subnormal, digits = x < form.least_normal, form.fraction_bits
     return where(subnormal, x * 2.0**digits, x), where(subnormal, zero + digits, x.like(zero))
 
 
-def long_log(k: Value, f: Value) -> tuple[Value, Value]:
-    """The logarithm to some 65 bits, as the sum of two float64 values."""
+def long_log(k: Symbolic, f: Symbolic) -> tuple[Symbolic, Symbolic]:
+    """Return the logarithm to some 65 bits, as the sum of two float64 values."""
     divisor, divisor_error = exact_sum(f.like(2), f)
     inverse = 1 / divisor
     s = f * inverse
@@ -108,31 +108,31 @@ def long_log(k: Value, f: Value) -> tuple[Value, Value]:
     return exact_sum(head, (first_error + second_error) + small)
 
 
-def _logarithm(x: Value, combine: Callable[[Value, Value], Value]) -> Value:
+def _logarithm(x: Symbolic, combine: Callable[[Symbolic, Symbolic], Symbolic]) -> Symbolic:
     unusual = is_unusual(x)
     result = combine(*split(x, unusual))
 
-    def special() -> list[Value]:
+    def special() -> list[Symbolic]:
         beyond = where(x.equals(0), -math.inf, where(x < 0, math.nan, x))
         return [where((x > 0) & (x < math.inf), result, beyond)]
 
     return rarely(unusual, [result], special)[0]
 
 
-def _log_near_one(f: Value) -> Value:
-    """Since 2 s = f - s f, the leading term can be f, which is exact."""
+def _log_near_one(f: Symbolic) -> Symbolic:
+    """Return ln(1 + f). Since 2 s = f - s f, the leading term can be f, which is exact."""
     s = f / (f + 2)
     square = s * s
     return mul_add(s, mul_add(square, polynomial(square, coefficients.LOG), -f), f)
 
 
-def _add_doublings(k: Value, rest: Value) -> Value:
+def _add_doublings(k: Symbolic, rest: Symbolic) -> Symbolic:
     high, low = coefficients.LN2[k.type.bits]
     return mul_add(k, high, mul_add(k, low, rest))
 
 
-def _log1p_or_doubled(excess: Value, x: Value) -> Value:
-    """ln(1 + excess), which for a huge x is ln 2x."""
+def _log1p_or_doubled(excess: Symbolic, x: Symbolic) -> Symbolic:
+    """Return ln(1 + excess), which for a huge x is ln 2x."""
     huge = x > _HUGE
     result = log1p(where(huge, x, excess))
     return where(huge, result + math.log(2), result)

@@ -1,4 +1,4 @@
-"""Powers and `hypot`."""
+"""Computes powers and `hypot`."""
 
 from __future__ import annotations
 
@@ -10,30 +10,30 @@ from tilery.mathlib import coefficients
 from tilery.mathlib.exponentials import exp_of_sum, power_of_two
 from tilery.mathlib.floats import exact_product, format_of, is_negative, mul_add, polynomial
 from tilery.mathlib.logarithms import is_unusual, long_log, split
-from tilery.mathlib.values import Value, rarely, where
+from tilery.mathlib.values import Symbolic, rarely, where
 
-_ENDLESS = 2.0**70  # an even exponent that takes every base but 1 and -1 to 0 or infinity
-_MAX_PLAIN = 4  # the most factors whose roundings may be left alone
+_SATURATING = 2.0**70  # This even exponent takes every base but 1 and -1 to 0 or infinity.
+_MAX_PLAIN = 4  # The roundings of this many factors need no compensation.
 _MAX_MULTIPLIED = 64
 
 
-def pow_(x: Value, y: Value) -> Value:
+def pow_(x: Symbolic, y: Symbolic) -> Symbolic:
     if isinstance(y.expr, Const) and (cheap := _constant_power(x, y.expr.value)):
         return cheap
-    unusual = is_unusual(x) | ~(abs(y) < _ENDLESS)
+    unusual = is_unusual(x) | ~(abs(y) < _SATURATING)
     k, f = split(abs(x), unusual)
     size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
     return rarely(unusual, [size], lambda: [_special_power(x, y, size)])[0]
 
 
-def _long_power(k: Value, f: Value, y: Value) -> Value:
+def _long_power(k: Symbolic, f: Symbolic, y: Symbolic) -> Symbolic:
     high, low = long_log(k, f)
     product, error = exact_product(y, high)
     return exp_of_sum(product, mul_add(y, low, error))
 
 
-def _short_power(k: Value, f: Value, y: Value) -> Value:
-    """A float32 power in float64, where short polynomials are enough."""
+def _short_power(k: Symbolic, f: Symbolic, y: Symbolic) -> Symbolic:
+    """Return a float32 power, computed in float64, where short polynomials are enough."""
     k, f, y = (value.cast(FLOAT64) for value in (k, f, y))
     s = f / (f + 2)
     doublings = y * mul_add(s, polynomial(s * s, coefficients.SHORT_LOG2), k)
@@ -43,10 +43,10 @@ def _short_power(k: Value, f: Value, y: Value) -> Value:
     return (rest * power_of_two(n)).cast(FLOAT32)
 
 
-def _special_power(x: Value, y: Value, size: Value) -> Value:
-    """C's rules, given |x|^y where both are finite and x is not 0."""
+def _special_power(x: Symbolic, y: Symbolic, size: Symbolic) -> Symbolic:
+    """Apply C's rules for special values, given |x|^y where both are finite and x is not 0."""
     base, half = abs(x), y * 0.5
-    extreme = base.equals(0) | base.equals(math.inf) | (abs(y) >= _ENDLESS)
+    extreme = base.equals(0) | base.equals(math.inf) | (abs(y) >= _SATURATING)
     limit = where((base > 1) ^ (y > 0), 0, x.like(math.inf))
     size = where(base.equals(1), 1, where(extreme, limit, size))
     whole = y.trunc().equals(y)
@@ -55,12 +55,13 @@ def _special_power(x: Value, y: Value, size: Value) -> Value:
     return where(y.equals(0) | x.equals(1), 1, where(undefined, math.nan, result))
 
 
-def _constant_power(x: Value, exponent: float) -> Value | None:
-    """No step overflows or underflows unless the result does."""
+def _constant_power(x: Symbolic, exponent: float) -> Symbolic | None:
+    """Return a cheaper power, or None. No step overflows or underflows unless the result does."""
     if exponent == 0:
         return x.like(1)
     if exponent in (0.5, 1.5, 2.5, -0.5, -1.5):
-        x = where(x.equals(-math.inf), math.inf, x + 0.0)  # these powers of -inf and -0.0 are >= 0
+        # These powers of -inf and -0.0 are not negative.
+        x = where(x.equals(-math.inf), math.inf, x + 0.0)
         result = x.sqrt() if exponent > 0 else 1 / x.sqrt()
         for _ in range(int(abs(exponent))):
             result = result * x if exponent > 0 else result / x
@@ -78,16 +79,16 @@ def _constant_power(x: Value, exponent: float) -> Value | None:
     return _compensated_power(x, count) if x.code.has_fma else None
 
 
-def _multiply_out(x: Value, count: int) -> Value:
+def _multiply_out(x: Symbolic, count: int) -> Symbolic:
     result = x
     for digit in f"{count:b}"[1:]:
         result = result * result * x if digit == "1" else result * result
     return result
 
 
-def _compensated_power(x: Value, count: int) -> Value:
-    """Squares and multiplies, and carries the rounding errors along."""
-    Pair = tuple[Value, Value | None]
+def _compensated_power(x: Symbolic, count: int) -> Symbolic:
+    """Square and multiply, and carry the rounding errors along."""
+    Pair = tuple[Symbolic, Symbolic | None]
 
     def times(a: Pair, b: Pair) -> Pair:
         product, error = exact_product(a[0], b[0])
@@ -107,12 +108,12 @@ def _compensated_power(x: Value, count: int) -> Value:
     return where((abs(rough) < math.inf) & rough.differs(0), rough + error, rough)
 
 
-def hypot(x: Value, y: Value) -> Value:
+def hypot(x: Symbolic, y: Symbolic) -> Symbolic:
     form = format_of(x)
     squares = mul_add(x, x, y * y)
     safe = (squares < math.inf) & (squares > form.least_normal * 2.0**form.fraction_bits)
 
-    def scaled() -> list[Value]:
+    def scaled() -> list[Symbolic]:
         step = 2.0 ** (form.bias * 3 // 4)
         factor = where(squares > 1, 1 / step, x.like(step))
         a, b = x * factor, y * factor

@@ -1,84 +1,84 @@
-"""Trigonometric functions and their inverses."""
+"""Computes the trigonometric functions and their inverses."""
 
 from __future__ import annotations
 
 from tilery.mathlib import coefficients
 from tilery.mathlib.angles import reduce_angle
 from tilery.mathlib.floats import Table, is_negative, mul_add, polynomial
-from tilery.mathlib.values import Value, where
+from tilery.mathlib.values import Symbolic, where
 
 
-def sin(x: Value) -> Value:
+def sin(x: Symbolic) -> Symbolic:
     count, rest = reduce_angle(x)
     return _flip(_sine(count, rest), x.as_bits())
 
 
-def cos(x: Value) -> Value:
+def cos(x: Symbolic) -> Symbolic:
     count, rest = reduce_angle(x)
     return _sine(count + 1, rest)
 
 
-def tan(x: Value) -> Value:
+def tan(x: Symbolic) -> Symbolic:
     count, rest = reduce_angle(x)
     near = _odd_series(rest, rest * rest, coefficients.TAN)
     return _flip(where((count & 1).equals(0), near, -1 / near), x.as_bits())
 
 
-def asin(x: Value) -> Value:
+def asin(x: Symbolic) -> Symbolic:
     small, angle = _arcsine(abs(x))
     return where(small, angle, _from_right_angles(1, angle + angle)).with_sign_of(x)
 
 
-def acos(x: Value) -> Value:
+def acos(x: Symbolic) -> Symbolic:
     small, angle = _arcsine(abs(x))
     doubled = angle + angle
     large = where(x < 0, _from_right_angles(2, doubled), doubled)
     return where(small, _from_right_angles(1, angle.with_sign_of(x)), large)
 
 
-def atan(x: Value) -> Value:
+def atan(x: Symbolic) -> Symbolic:
     size = abs(x)
     steep = size > 1
     return _arctangent(where(steep, 1 / size, size), steep).with_sign_of(x)
 
 
-def atan2(y: Value, x: Value) -> Value:
+def atan2(y: Symbolic, x: Symbolic) -> Symbolic:
     rise, run = abs(y), abs(x)
     steep = rise > run
     ratio = where(steep, run, rise) / where(steep, rise, run)
-    tied = where(rise.equals(0), 0, x.like(1))  # also of two zeros and of two infinities
+    tied = where(rise.equals(0), 0, x.like(1))  # This covers two zeros and two infinities too.
     angle = _arctangent(where(rise.equals(run), tied, ratio), steep)
     return where(is_negative(x), _from_right_angles(2, angle), angle).with_sign_of(y)
 
 
-def _sine(count: Value, rest: Value) -> Value:
+def _sine(count: Symbolic, rest: Symbolic) -> Symbolic:
     square = rest * rest
     sine = _odd_series(rest, square, coefficients.SIN)
     cosine = mul_add(square, polynomial(square, coefficients.COS), 1)
     return _flip(where((count & 1).equals(0), sine, cosine), count << (count.type.bits - 2))
 
 
-def _flip(x: Value, bits: Value) -> Value:
-    """Negates x where the highest of the bits is set."""
+def _flip(x: Symbolic, bits: Symbolic) -> Symbolic:
+    """Negate x where the highest of the bits is set."""
     return (x.as_bits() ^ (bits & (1 << (bits.type.bits - 1)))).as_float()
 
 
-def _odd_series(x: Value, square: Value, table: Table) -> Value:
+def _odd_series(x: Symbolic, square: Symbolic, table: Table) -> Symbolic:
     return mul_add(x * square, polynomial(square, table), x)
 
 
-def _from_right_angles(count: int, angle: Value) -> Value:
+def _from_right_angles(count: int, angle: Symbolic) -> Symbolic:
     high, low, _ = coefficients.HALF_PI[angle.type.bits]
     return (count * high - angle) + count * low
 
 
-def _arcsine(size: Value) -> tuple[Value, Value]:
-    """Whether the size is under 1/2; and if so its arcsine, or else half of its arccosine."""
+def _arcsine(size: Symbolic) -> tuple[Symbolic, Symbolic]:
+    """Return whether the size is under 1/2, and if so its arcsine, or else half its arccosine."""
     small = size < 0.5
     square = where(small, size * size, mul_add(size, -0.5, 0.5))
     return small, _odd_series(where(small, size, square.sqrt()), square, coefficients.ASIN)
 
 
-def _arctangent(ratio: Value, inverted: Value) -> Value:
+def _arctangent(ratio: Symbolic, inverted: Symbolic) -> Symbolic:
     angle = _odd_series(ratio, ratio * ratio, coefficients.ATAN)
     return where(inverted, _from_right_angles(1, angle), angle)

@@ -1,4 +1,4 @@
-"""Arithmetic that writes IR as it goes, so that an algorithm reads as its formulas.
+"""Provides arithmetic that writes IR as it goes, so that an algorithm reads as its formulas.
 
 The same code serves both float types and any number of lanes.
 """
@@ -33,21 +33,21 @@ from tilery.location import Location
 
 
 @dataclass
-class Code:
-    """The statements that have been written so far."""
+class CodeWriter:
+    """Collects the statements that have been written so far."""
 
     names: Names
     has_fma: bool
     loc: Location | None = None
     statements: list[Stmt] = field(default_factory=list)
-    angles: dict[Expr, list[Value]] = field(default_factory=dict)  # those already reduced
+    angles: dict[Expr, list[Symbolic]] = field(default_factory=dict)  # These are already reduced.
 
-    def let(self, value: Expr) -> Value:
+    def let(self, value: Expr) -> Symbolic:
         if not isinstance(value, Const | Var):
             var = self.names.fresh("m", value.type)
             self.statements.append(Let(var, value, loc=self.loc))
             value = var
-        return Value(self, value)
+        return Symbolic(self, value)
 
     def allocate(self, name: str, type_: Type, *shape: int) -> Buffer:
         buffer = Buffer(name, type_, len(shape))
@@ -59,30 +59,30 @@ class Code:
 
     @contextmanager
     def inside(self, compound: Callable[[Block], Stmt]) -> Iterator[None]:
-        """What is written meanwhile becomes the body of a statement."""
+        """Make what is written meanwhile the body of a statement."""
         outer, self.statements = self.statements, []
         yield
         outer.append(compound(Block(tuple(self.statements))))
         self.statements = outer
 
 
-def _operator(op: Op, swapped: bool = False) -> Callable[[Value, Value | float], Value]:
-    def apply(self: Value, other: Value | float) -> Value:
+def _operator(op: Op, swapped: bool = False) -> Callable[[Symbolic, Symbolic | float], Symbolic]:
+    def apply(self: Symbolic, other: Symbolic | float) -> Symbolic:
         a, b = self.expr, self.like(other).expr
         return self.code.let(Binary(op, b, a) if swapped else Binary(op, a, b))
 
     return apply
 
 
-def _unary(op: UnaryOp) -> Callable[[Value], Value]:
+def _unary(op: UnaryOp) -> Callable[[Symbolic], Symbolic]:
     return lambda self: self.code.let(Unary(op, self.expr))
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class Symbolic:
     """A variable or a constant. A Python number takes the type of the value that it meets."""
 
-    code: Code
+    code: CodeWriter
     expr: Expr
 
     __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, swapped=True)
@@ -95,7 +95,7 @@ class Value:
     __lshift__, __rshift__ = _operator(Op.SHL), _operator(Op.SHR)
     __neg__, __abs__, __invert__ = _unary(UnaryOp.NEG), _unary(UnaryOp.ABS), _unary(UnaryOp.NOT)
     equals, differs = _operator(Op.EQ), _operator(Op.NE)
-    at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # a NaN on the left stays
+    at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # A NaN on the left stays.
     with_sign_of = _operator(Op.COPYSIGN)
     sqrt, trunc, floor = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC), _unary(UnaryOp.FLOOR)
 
@@ -103,32 +103,37 @@ class Value:
     def type(self) -> Type:
         return self.expr.type
 
-    def like(self, other: Value | float) -> Value:
-        return other if isinstance(other, Value) else Value(self.code, const(other, self.type))
+    def like(self, other: Symbolic | float) -> Symbolic:
+        return (
+            other if isinstance(other, Symbolic) else Symbolic(self.code, const(other, self.type))
+        )
 
-    def cast(self, type_: Type) -> Value:
+    def cast(self, type_: Type) -> Symbolic:
         type_ = type_.with_lanes(self.type.lanes)
         if isinstance(self.expr, Const) and type_.is_float:
-            return Value(self.code, const(self.expr.value, type_))
+            return Symbolic(self.code, const(self.expr.value, type_))
         return self if type_ == self.type else self.code.let(Cast(self.expr, type=type_))
 
-    def as_bits(self) -> Value:
+    def as_bits(self) -> Symbolic:
         unsigned = Type("uint", self.type.bits, self.type.lanes)
         return self.code.let(Bitcast(self.expr, type=unsigned))
 
-    def as_float(self) -> Value:
+    def as_float(self) -> Symbolic:
         floating = Type("float", self.type.bits, self.type.lanes)
         return self.code.let(Bitcast(self.expr, type=floating))
 
 
-def where(condition: Value, then: Value | float, otherwise: Value) -> Value:
+def where(condition: Symbolic, then: Symbolic | float, otherwise: Symbolic) -> Symbolic:
     return otherwise.code.let(Select(condition.expr, otherwise.like(then).expr, otherwise.expr))
 
 
 def rarely(
-    condition: Value, usual: Sequence[Value], special: Callable[[], Sequence[Value]]
-) -> list[Value]:
-    """`special()` in the lanes where the condition holds. It runs only if there is such a lane."""
+    condition: Symbolic, usual: Sequence[Symbolic], special: Callable[[], Sequence[Symbolic]]
+) -> list[Symbolic]:
+    """Return `special()` in the lanes where the condition holds, and `usual` in the others.
+
+    The special code runs only if there is such a lane.
+    """
     code, is_scalar = condition.code, condition.type.lanes == 1
     cells = [code.allocate("result", value.type) for value in usual]
     for cell, value in zip(cells, usual, strict=True):
@@ -140,8 +145,10 @@ def rarely(
     return [code.let(Load(cell)) for cell in cells]
 
 
-def lane_by_lane(function: Callable[[Value], Sequence[Value]], x: Value) -> Sequence[Value]:
-    """A loop over the lanes, which is far less to compile than long integer code on vectors."""
+def lane_by_lane(
+    function: Callable[[Symbolic], Sequence[Symbolic]], x: Symbolic
+) -> Sequence[Symbolic]:
+    """Apply a function in a loop over the lanes, which is far less code than on vectors."""
     code, lanes = x.code, x.type.lanes
     if lanes == 1:
         return function(x)

@@ -1,4 +1,4 @@
-"""The run-time library, as Python sees it once it is loaded."""
+"""Loads the run-time library, and lets Python call it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import calls, memory, pool, state
 from tilery.runtime.threads import limits
 
-# What kernels call.
+# Kernels call these routines.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
     calls.limit_stack,
@@ -31,12 +31,12 @@ _METH_FASTCALL_KEYWORDS = 0x82
 
 
 class Library:
-    """A process has only one."""
+    """The loaded library. A process has only one."""
 
     def __init__(self, code: bytes) -> None:
         threads = limits()
         self._image = Image(code, "tilery runtime")
-        self._image.keep_for_good()
+        self._image.never_unload()
         for routine in _EXPORTS:
             self._image.export(symbol(routine.__name__))
         self._workers = 0
@@ -50,14 +50,15 @@ class Library:
             self.address(calls.dispatch),
             _METH_FASTCALL_KEYWORDS,
         )
-        self._method = (ctypes.c_int64 * 4)(*fields)  # a PyMethodDef
-        python_api("Py_IncRef", None, ctypes.py_object)(self)  # builtins point into it to the end
+        self._method = (ctypes.c_int64 * 4)(*fields)  # This is a PyMethodDef.
+        # Builtins point into this object until the process ends.
+        python_api("Py_IncRef", None, ctypes.py_object)(self)
 
     def address(self, routine: Callable[..., object]) -> int:
         return self._image.address(symbol(routine.__name__))
 
     def builtin(self, table: Sequence[object]) -> Callable[..., Any]:
-        """`calls.dispatch` as a Python function."""
+        """Return `calls.dispatch` as a Python function over a table of entries."""
         params = (ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
         new = python_api("PyCMethod_New", ctypes.py_object, *params)
         function: Callable[..., Any] = new(self._method, tuple(table), None, None)
@@ -67,16 +68,18 @@ class Library:
         ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address(routine))(*words)
 
     def _grow_pool(self, workers: int) -> None:
-        work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.address(pool.work))  # drops the GIL
+        # Such a call drops the GIL.
+        work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.address(pool.work))
         while self._workers < workers:
             index = self._workers
             thread = threading.Thread(
                 target=work, args=[index], name=f"tilery-{index}", daemon=True
             )
-            self._workers += 1  # first, so that no interruption can make two of one number
+            # This comes first, so that no interruption can give two workers one number.
+            self._workers += 1
             try:
                 thread.start()
-            except RuntimeError:  # the system has no more to give; any number of workers will do
+            except RuntimeError:  # The system has no more threads, and any number will do.
                 return
 
     def _after_fork(self) -> None:

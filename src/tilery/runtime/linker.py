@@ -26,7 +26,7 @@ _NUMPY_API = {
 
 
 class Image:
-    """Loaded code, which stays for as long as this object does."""
+    """Loads an object file. The code stays for as long as this object does."""
 
     def __init__(self, code: bytes, name: str) -> None:
         machine = _native_target().create_target_machine(jit=True)
@@ -42,16 +42,16 @@ class Image:
         return int(self._engine.get_function_address(name))
 
     def export(self, name: str) -> None:
-        """Lets code that is loaded later call one of these functions."""
+        """Let code that is loaded later call one of these functions."""
         binding.add_symbol(name, self.address(name))
 
-    def keep_for_good(self) -> None:
-        """Not even the interpreter's shutdown unloads it, since threads may still be inside."""
+    def never_unload(self) -> None:
+        """Keep the code even through the interpreter's shutdown, when threads may be inside."""
         python_api("Py_IncRef", None, ctypes.py_object)(self._engine)
 
 
 def python_api(name: str, result: Any, *params: Any) -> Any:
-    """A function of CPython's, with types that no other user of `ctypes.pythonapi` can change."""
+    """Return a function of CPython's, with types that other users of `ctypes` cannot change."""
     return ctypes.PYFUNCTYPE(result, *params)((name, ctypes.pythonapi))
 
 

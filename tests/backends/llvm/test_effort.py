@@ -48,7 +48,7 @@ def test_which_kernels_get_the_full_optimiser(function, is_full, monkeypatch):
 
 
 def test_long_straight_code_is_split_into_blocks(monkeypatch):
-    monkeypatch.setattr("tilery.backends.llvm.builder._MAX_BLOCK_LENGTH", 20)
+    monkeypatch.setattr("tilery.backends.llvm.writer._MAX_BLOCK_LENGTH", 20)
     lines = "".join(f"    a[{k % 8}] ^= a[{k * 3 % 7}] + {k}\n" for k in range(40))
     text = module_of(define(f"def f(a):\n{lines}"), monkeypatch).definitions["kernel"]
     assert "asm sideeffect" in text

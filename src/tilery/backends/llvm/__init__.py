@@ -1,4 +1,4 @@
-"""The back end for CPUs. Its object code holds no address, so it can be kept on disk."""
+"""Compiles IR for CPUs. The object code holds no address, so it can be kept on disk."""
 
 from __future__ import annotations
 
@@ -12,16 +12,19 @@ from tilery.targets.cpu import Cpu, baseline_cpu
 
 
 def compile_program(program: Program, cpu: Cpu) -> Artifact:
+    """Return the program's object code, with what is needed to load and call it."""
     unit = _emit(program, cpu)
     code = machine.object_code(unit.module, cpu)
     return Artifact(code, program.arguments, program.captures, program.result, tuple(unit.sites))
 
 
 def assembly(program: Program, cpu: Cpu) -> str:
+    """Return the program's machine code as text."""
     return machine.assembly(_emit(program, cpu).module, cpu)
 
 
 def compile_library() -> bytes:
+    """Return the object code of the run-time library, for any CPU of this architecture."""
     cpu = baseline_cpu()
     return machine.object_code(library_module(cpu.architecture), cpu)
 

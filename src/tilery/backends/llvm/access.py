@@ -1,4 +1,4 @@
-"""Loads and stores: how to reach the elements that a scalar or vector subscript names."""
+"""Emits loads and stores of the elements that a scalar or vector subscript names."""
 
 from __future__ import annotations
 
@@ -7,16 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilery.backends.llvm.arithmetic import from_memory, reduce, to_memory
-from tilery.backends.llvm.builder import (
-    NULL,
-    Builder,
-    Value,
-    listed,
-    memory_type,
-    overload,
-    vector_of,
-    word,
-)
+from tilery.backends.llvm.ssa import NULL, SsaValue, listed, memory_type, overload, vector_of, word
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import Op
 from tilery.ir.types import BOOL, Type
 from tilery.targets.cpu import Cpu
@@ -25,44 +17,54 @@ _MAX_SHUFFLED_STEP = 4
 
 
 @dataclass(frozen=True)
-class Memory:
-    """Where a buffer lies."""
+class BufferLayout:
+    """Says where a buffer lies."""
 
-    address: Value
-    strides: tuple[Value, ...] = ()  # in bytes
-    owner: Value = NULL
-    alias_class: str = "shared"  # memory of two classes never overlaps
-    is_register: bool = False  # a cell that holds a value as it is, so that LLVM can promote it
-
-
-class Index(NamedTuple):
-    """In lane n it is `base + n * step`; or else `base` is a vector, and `step` is 0."""
-
-    base: Value
-    step: Value = word(0)
+    address: SsaValue
+    strides: tuple[SsaValue, ...] = ()  # They are in bytes.
+    owner: SsaValue = NULL
+    alias_class: str = "shared"  # Memory of two classes never overlaps.
+    # Such a cell holds its value in the register type, so that LLVM can promote it.
+    is_register: bool = False
 
 
-class _Place(NamedTuple):
-    pointer: Value
-    step: Value  # bytes from lane to lane
-    scattered: list[tuple[Value, Value]]  # vector indices that add to that, each with its stride
+class LaneIndex(NamedTuple):
+    """A subscript that is `base + n * step` in lane n. If `base` is a vector, `step` is 0."""
+
+    base: SsaValue
+    step: SsaValue = word(0)
 
 
-def lane_numbers(element: str, lanes: int) -> Value:
-    return Value(vector_of(element, lanes), f"<{listed([f'{element} {n}' for n in range(lanes)])}>")
+class _Address(NamedTuple):
+    pointer: SsaValue
+    step: SsaValue  # It is the number of bytes from lane to lane.
+    # These vector indices add to the address, each times its stride.
+    scattered: list[tuple[SsaValue, SsaValue]]
 
 
-def alias_tag(b: Builder, alias_class: str) -> str:
+def lane_numbers(element: str, lanes: int) -> SsaValue:
+    return SsaValue(
+        vector_of(element, lanes), f"<{listed([f'{element} {n}' for n in range(lanes)])}>"
+    )
+
+
+def alias_tag(b: FunctionWriter, alias_class: str) -> str:
+    """Return the suffix that tells LLVM which class of memory an instruction touches."""
     root = b.module.metadata('!"tilery"')
     kind = b.module.metadata(f'!"{alias_class}", {root}, i64 0')
     return f", !tbaa {b.module.metadata(f'{kind}, {kind}, i64 0')}"
 
 
-class Access:
-    """One load or store, of a value of the given type."""
+class MemoryOperation:
+    """Emits one load, store or prefetch."""
 
     def __init__(
-        self, b: Builder, cpu: Cpu, memory: Memory, indices: Sequence[Index], element: Type
+        self,
+        b: FunctionWriter,
+        cpu: Cpu,
+        memory: BufferLayout,
+        indices: Sequence[LaneIndex],
+        element: Type,
     ) -> None:
         self._b = b
         self._cpu = cpu
@@ -71,21 +73,21 @@ class Access:
         self._place = self._locate(indices)
         self._tag = alias_tag(b, memory.alias_class)
 
-    def load(self, type_: Type, mask: Value | None) -> Value:
+    def load(self, type_: Type, mask: SsaValue | None) -> SsaValue:
         return from_memory(self._b, self._load(memory_type(type_), mask), type_)
 
-    def store(self, type_: Type, value: Value, mask: Value | None) -> None:
+    def store(self, type_: Type, value: SsaValue, mask: SsaValue | None) -> None:
         self._store(to_memory(self._b, value, type_), mask)
 
     def prefetch(self) -> None:
-        """Into the second cache, so as not to evict what is in use."""
-        reading, level, data = (Value("i32", n) for n in "021")
+        """Prefetch into the second-level cache, so as not to evict what is in use."""
+        reading, level, data = (SsaValue("i32", n) for n in "021")
         self._b.call("void", "llvm.prefetch.p0", self._place.pointer, reading, level, data)
 
-    def scalar_pointer(self) -> Value:
+    def scalar_pointer(self) -> SsaValue:
         return self._place.pointer
 
-    def _locate(self, indices: Sequence[Index]) -> _Place:
+    def _locate(self, indices: Sequence[LaneIndex]) -> _Address:
         b, pointer = self._b, self._memory.address
         step, scattered = word(self._element.scalar.size if self._element.lanes > 1 else 0), []
         axes = list(zip(indices, self._memory.strides, strict=True))
@@ -96,10 +98,10 @@ class Access:
             else:
                 pointer = b.offset(pointer, b.mul(index.base, stride))
                 step = b.add(step, b.mul(index.step, stride))
-        return _Place(pointer, step, scattered)
+        return _Address(pointer, step, scattered)
 
     def _direction(self) -> int | None:
-        """1 or -1 where lanes are adjacent, 0 where they are one element, and otherwise None."""
+        """Return 1 or -1 if lanes are adjacent, 0 if they are one element, and otherwise None."""
         size, step = self._element.scalar.size, self._place.step.literal
         return (
             None
@@ -107,12 +109,12 @@ class Access:
             else step // size
         )
 
-    def _load(self, type_: str, mask: Value | None) -> Value:
+    def _load(self, type_: str, mask: SsaValue | None) -> SsaValue:
         b, pointer, zero = self._b, self._place.pointer, _zero(type_)
         lanes, direction = zero.lanes, self._direction()
         if lanes == 1 or direction == 0:
             if mask:
-                pointer = b.select(reduce(b, Op.OR, BOOL, mask), pointer, self._nowhere())
+                pointer = b.select(reduce(b, Op.OR, BOOL, mask), pointer, self._dummy())
             value = b.splat(self._plain_load(zero.element, pointer), lanes)
             return b.select(mask, value, zero) if mask else value
         if direction:
@@ -130,13 +132,13 @@ class Access:
         return b.select(mask, value, zero) if mask else value
 
     def _short_step(self, lanes: int) -> int:
-        """Elements from lane to lane, if so few that whole vectors are cheaper to load; or 0."""
+        """Return the step in elements, if whole vectors are then cheaper to load, or else 0."""
         step, rest = divmod(self._place.step.literal or 0, self._element.scalar.size)
         is_short = 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest
         return step if is_short and not self._place.scattered else 0
 
-    def _every_nth(self, type_: str, lanes: int, step: int) -> Value:
-        """The last vector moves back, so as to read nothing beyond the last lane's element."""
+    def _every_nth(self, type_: str, lanes: int, step: int) -> SsaValue:
+        """Load whole vectors and shuffle them. The last moves back, so as to read no further."""
         b, size, last = self._b, self._element.scalar.size, (lanes - 1) * (step - 1)
         result = _zero(type_)
         for start in (*range(0, last, lanes), last):
@@ -146,7 +148,7 @@ class Access:
             result = b.shuffle(result, part, picks)
         return result
 
-    def _store(self, value: Value, mask: Value | None) -> None:
+    def _store(self, value: SsaValue, mask: SsaValue | None) -> None:
         b, lanes = self._b, value.lanes
         if lanes > 1 and (direction := self._direction()):
             pointer, value = self._lowest(lanes, direction), self._ordered(value, direction)
@@ -160,13 +162,13 @@ class Access:
             for lane, pointer in enumerate(self._pointers(lanes, mask)):
                 b.store(b.lane(value, lane), pointer, f", align 1{self._tag}")
 
-    def _plain_load(self, type_: str, pointer: Value) -> Value:
+    def _plain_load(self, type_: str, pointer: SsaValue) -> SsaValue:
         return self._b.load(type_, pointer, f", align 1{self._tag}")
 
-    def _masked(self, name: str, pointer: Value, mask: Value, data: Value) -> Value:
-        """In the form with an alignment operand, which newer versions of LLVM still read."""
+    def _masked(self, name: str, pointer: SsaValue, mask: SsaValue, data: SsaValue) -> SsaValue:
+        """Call a masked intrinsic, in the form with an alignment, which newer LLVMs still read."""
         name = f"llvm.masked.{name}.{overload(data.type)}.{overload(pointer.type)}"
-        place = (pointer, Value("i32", "1"), mask)
+        place = (pointer, SsaValue("i32", "1"), mask)
         if ".load." in name or ".gather." in name:
             return self._b.call(data.type, name, *place, data, suffix=self._tag)
         return self._b.call("void", name, data, *place, suffix=self._tag)
@@ -174,21 +176,21 @@ class Access:
     def _has_gathers(self) -> bool:
         return self._cpu.fast_masks and self._element.bits >= 32
 
-    def _lowest(self, lanes: int, direction: int) -> Value:
+    def _lowest(self, lanes: int, direction: int) -> SsaValue:
         below = (lanes - 1) * self._element.scalar.size if direction < 0 else 0
         return self._b.offset(self._place.pointer, -below)
 
-    def _ordered(self, vector: Value, direction: int) -> Value:
+    def _ordered(self, vector: SsaValue, direction: int) -> SsaValue:
         if direction > 0:
             return vector
         return self._b.shuffle(vector, vector, range(vector.lanes)[::-1])
 
-    def _pointers(self, lanes: int, mask: Value | None) -> list[Value]:
-        """Each lane's address. Those that are masked off go to a dummy, which saves a branch."""
+    def _pointers(self, lanes: int, mask: SsaValue | None) -> list[SsaValue]:
+        """Return each lane's address. Those masked off go to a dummy, which saves a branch."""
         b, (first, step, scattered) = self._b, self._place
         if mask:
             wanted = self._pointer_vector(lanes) if lanes > 1 else first
-            chosen = b.select(mask, wanted, b.splat(self._nowhere(), lanes))
+            chosen = b.select(mask, wanted, b.splat(self._dummy(), lanes))
             return [b.lane(chosen, lane) for lane in range(lanes)]
         pointers = []
         for lane in range(lanes):
@@ -198,16 +200,16 @@ class Access:
             pointers.append(pointer)
         return pointers
 
-    def _pointer_vector(self, lanes: int) -> Value:
+    def _pointer_vector(self, lanes: int) -> SsaValue:
         b, (first, step, scattered) = self._b, self._place
         offsets = b.mul(lane_numbers("i64", lanes), b.splat(step, lanes))
         for index, stride in scattered:
             offsets = b.add(offsets, b.mul(index, b.splat(stride, lanes)))
         return b.offset(first, offsets)
 
-    def _nowhere(self) -> Value:
+    def _dummy(self) -> SsaValue:
         return self._b.shared_alloca("i64")
 
 
-def _zero(type_: str) -> Value:
-    return Value(type_, "zeroinitializer")
+def _zero(type_: str) -> SsaValue:
+    return SsaValue(type_, "zeroinitializer")

@@ -1,18 +1,11 @@
-"""The IR's operators, on scalars and vectors alike. No fast-math flag is ever set."""
+"""Emits the IR's operators, on scalars and vectors alike. No fast-math flag is ever set."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilery.backends.llvm.builder import (
-    Builder,
-    Value,
-    constant,
-    like,
-    memory_type,
-    register_type,
-    vector_of,
-)
+from tilery.backends.llvm.ssa import SsaValue, constant, like, memory_type, register_type, vector_of
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import Op, UnaryOp
 from tilery.ir.types import Type
 
@@ -21,10 +14,11 @@ _FLOAT_PREDICATES = {Op.LT: "olt", Op.LE: "ole", Op.EQ: "oeq", Op.NE: "une"}
 _INSTRUCTIONS = {Op.SUB: "sub", Op.AND: "and", Op.OR: "or", Op.XOR: "xor"}
 _PREDICATES = {Op.EQ: "eq", Op.NE: "ne", Op.IN_RANGE: "ult"}
 _FITS = {Op.ADD_FITS: "add", Op.SUB_FITS: "sub", Op.MUL_FITS: "mul"}
-_LIBM = "nobuiltin nounwind willreturn memory(none)"  # LLVM must not put its own results there
+# LLVM must not fold these calls with its own library.
+_LIBM = "nobuiltin nounwind willreturn memory(none)"
 
 
-def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
+def unary(b: FunctionWriter, op: UnaryOp, type_: Type, x: SsaValue) -> SsaValue:
     match op:
         case UnaryOp.NEG:
             return b.pure(x.type, f"fneg {x}", x) if type_.is_float else b.op("sub", like(x, 0), x)
@@ -33,7 +27,7 @@ def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
         case UnaryOp.ABS if type_.is_float:
             return b.intrinsic("fabs", x)
         case UnaryOp.ABS:
-            return b.intrinsic("abs", x, Value("i1", "false")) if type_.kind == "int" else x
+            return b.intrinsic("abs", x, SsaValue("i1", "false")) if type_.kind == "int" else x
         case UnaryOp.BYTESWAP if type_.bits == 8:
             return x
         case UnaryOp.BYTESWAP:
@@ -42,12 +36,12 @@ def unary(b: Builder, op: UnaryOp, type_: Type, x: Value) -> Value:
         case UnaryOp.POPCOUNT:
             return b.intrinsic("ctpop", x)
         case UnaryOp.LEADING_ZEROS:
-            return b.intrinsic("ctlz", x, Value("i1", "false"))
+            return b.intrinsic("ctlz", x, SsaValue("i1", "false"))
     return b.intrinsic(op.value, x)
 
 
-def binary(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
-    """`type_` is that of the operands; its lanes do not matter."""
+def binary(b: FunctionWriter, op: Op, type_: Type, x: SsaValue, y: SsaValue) -> SsaValue:
+    """Return the result of an operator. `type_` is that of the operands, with any lanes."""
     if op in (Op.MIN, Op.MAX):
         if type_.is_integer:
             return b.intrinsic("us"[type_.kind == "int"] + op.value, x, y)
@@ -56,7 +50,7 @@ def binary(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
     return _on_floats(b, op, x, y) if type_.is_float else _on_integers(b, op, type_, x, y)
 
 
-def _on_floats(b: Builder, op: Op, x: Value, y: Value) -> Value:
+def _on_floats(b: FunctionWriter, op: Op, x: SsaValue, y: SsaValue) -> SsaValue:
     if op in _FLOAT_INSTRUCTIONS:
         return b.op(_FLOAT_INSTRUCTIONS[op], x, y)
     if op in _FLOAT_PREDICATES:
@@ -67,7 +61,7 @@ def _on_floats(b: Builder, op: Op, x: Value, y: Value) -> Value:
     return b.select(b.compare("uno", x, x), x, chosen)
 
 
-def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
+def _on_integers(b: FunctionWriter, op: Op, type_: Type, x: SsaValue, y: SsaValue) -> SsaValue:
     if op in _INSTRUCTIONS:
         return b.op(_INSTRUCTIONS[op], x, y)
     signed = type_.kind == "int"
@@ -88,7 +82,7 @@ def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
             return b.select(b.compare("ult", y, like(y, type_.bits)), shifted, like(x, 0))
         case Op.WRAP:
             return b.select(b.compare("slt", x, like(x, 0)), b.add(x, y), x) if signed else x
-        case Op.ADD_FITS | Op.SUB_FITS if signed and x.lanes > 1:  # vectors have no overflow flag
+        case Op.ADD_FITS | Op.SUB_FITS if signed and x.lanes > 1:  # Vectors have no overflow flag.
             result = b.op(_FITS[op], x, y)
             signs = (b.op("xor", result, x), b.op("xor", result if op is Op.ADD_FITS else x, y))
             return b.compare("sge", b.op("and", *signs), like(x, 0))
@@ -98,15 +92,18 @@ def _on_integers(b: Builder, op: Op, type_: Type, x: Value, y: Value) -> Value:
     return b.compare(_PREDICATES[op], x, y)
 
 
-def with_overflow(b: Builder, name: str, x: Value, y: Value) -> tuple[Value, Value]:
+def with_overflow(
+    b: FunctionWriter, name: str, x: SsaValue, y: SsaValue
+) -> tuple[SsaValue, SsaValue]:
+    """Return the wrapped result of an operation such as `smul`, and whether it overflowed."""
     flag = vector_of("i1", x.lanes)
     pair = b.intrinsic(f"{name}.with.overflow", x, y, result=f"{{{x.type}, {flag}}}")
     result = b.pure(x.type, f"extractvalue {pair}, 0", pair)
     return result, b.pure(flag, f"extractvalue {pair}, 1", pair)
 
 
-def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
-    """Python's quotient and remainder. LLVM drops the one that is not used."""
+def _divide(b: FunctionWriter, type_: Type, x: SsaValue, y: SsaValue) -> tuple[SsaValue, SsaValue]:
+    """Return Python's quotient and remainder. LLVM drops the one that is not used."""
     signed, zero, known = type_.kind == "int", like(x, 0), y.literal or 0
     if known > 0 and known.bit_count() == 1:
         quotient = b.op("ashr" if signed else "lshr", x, like(x, known.bit_length() - 1))
@@ -126,25 +123,28 @@ def _divide(b: Builder, type_: Type, x: Value, y: Value) -> tuple[Value, Value]:
     return b.select(traps, b.mul(x, y), quotient), remainder
 
 
-def _safe_divisor(b: Builder, signed: bool, y: Value) -> tuple[Value, Value]:
-    """Dividing by 0 traps, and so does the least integer by -1. For both, x * y is the quotient."""
+def _safe_divisor(b: FunctionWriter, signed: bool, y: SsaValue) -> tuple[SsaValue, SsaValue]:
+    """Return whether a division may trap, and a divisor that cannot.
+
+    Dividing by 0 traps, and so does the least integer by -1. For both, x * y is the quotient.
+    """
     traps = b.compare("ule", b.add(y, like(y, signed * 1)), like(y, signed * 1))
     return traps, b.select(traps, like(y, 1), y)
 
 
-def truncated_remainder(b: Builder, x: Value, y: Value) -> Value:
-    """Of signed integers. It is cheaper than Python's, and 0 just where that is."""
+def truncated_remainder(b: FunctionWriter, x: SsaValue, y: SsaValue) -> SsaValue:
+    """Return C's signed remainder. It is cheaper than Python's, and 0 just where that is."""
     return b.op("srem", x, _safe_divisor(b, True, y)[1])
 
 
-def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
+def cast(b: FunctionWriter, x: SsaValue, source: Type, target: Type) -> SsaValue:
     to = register_type(target)
     if source.kind == target.kind and source.bits == target.bits:
         return x
     if "address" in (source.kind, target.kind):
         return b.convert("ptrtoint" if target.is_integer else "inttoptr", x, to)
     if target.kind == "bool":
-        return b.compare("une" if source.is_float else "ne", x, Value(x.type, "zeroinitializer"))
+        return b.compare("une" if source.is_float else "ne", x, SsaValue(x.type, "zeroinitializer"))
     if source.is_float and target.is_float:
         return b.convert("fpext" if target.bits > source.bits else "fptrunc", x, to)
     if source.is_float:
@@ -156,11 +156,11 @@ def cast(b: Builder, x: Value, source: Type, target: Type) -> Value:
     return b.convert("sext" if source.kind == "int" else "zext", x, to)
 
 
-def _float_to_integer(b: Builder, x: Value, source: Type, target: Type) -> Value:
-    """Goes through a signed type, as C compilers do, so that what does not fit is as in NumPy."""
+def _float_to_integer(b: FunctionWriter, x: SsaValue, source: Type, target: Type) -> SsaValue:
+    """Convert through a signed type, as C does, so that what does not fit is as in NumPy."""
     bits = 32 if target.limits[1] < 1 << 31 else 64
 
-    def signed(value: Value) -> Value:
+    def signed(value: SsaValue) -> SsaValue:
         wide = b.convert("fptosi", value, vector_of(f"i{bits}", x.lanes))
         return b.pure(wide.type, f"freeze {wide}", wide)
 
@@ -172,15 +172,16 @@ def _float_to_integer(b: Builder, x: Value, source: Type, target: Type) -> Value
     return b.select(is_high, b.op("xor", low, like(low, -(1 << 63))), low)
 
 
-def to_memory(b: Builder, x: Value, type_: Type) -> Value:
+def to_memory(b: FunctionWriter, x: SsaValue, type_: Type) -> SsaValue:
     return b.convert("zext", x, memory_type(type_))
 
 
-def from_memory(b: Builder, x: Value, type_: Type) -> Value:
+def from_memory(b: FunctionWriter, x: SsaValue, type_: Type) -> SsaValue:
     return b.compare("ne", x, like(x, 0)) if type_.kind == "bool" else x
 
 
-def math_call(b: Builder, name: str, args: Sequence[Value]) -> Value:
+def math_call(b: FunctionWriter, name: str, args: Sequence[SsaValue]) -> SsaValue:
+    """Call a function of the C library, one lane at a time."""
     if name == "fma":
         return b.intrinsic("fma", *args)
     element = args[0].element
@@ -189,12 +190,12 @@ def math_call(b: Builder, name: str, args: Sequence[Value]) -> Value:
     return b.pack([b.call(element, name, *scalars, attributes=_LIBM) for scalars in lanes])
 
 
-def mask_bits(b: Builder, mask: Value) -> Value:
+def mask_bits(b: FunctionWriter, mask: SsaValue) -> SsaValue:
     return b.convert("bitcast", mask, f"i{mask.lanes}")
 
 
-def reduce(b: Builder, op: Op, type_: Type, x: Value) -> Value:
-    """With an odd number of lanes, the last one is set aside and joins at the end."""
+def reduce(b: FunctionWriter, op: Op, type_: Type, x: SsaValue) -> SsaValue:
+    """Combine a vector's lanes. Of an odd number, the last is set aside and joins at the end."""
     if type_.kind == "bool" and op is not Op.XOR:
         bits = mask_bits(b, x)
         if op in (Op.OR, Op.MAX):

@@ -6,32 +6,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
-from tilery.backends.llvm.access import Index, Memory
-from tilery.backends.llvm.builder import Builder, Value, listed
+from tilery.backends.llvm.access import BufferLayout, LaneIndex
 from tilery.backends.llvm.expressions import Expressions, Term
+from tilery.backends.llvm.ssa import SsaValue, listed
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.statements import For
 from tilery.ir.types import OWNER
 from tilery.ir.visit import free_vars
 
-CLOSURE = Value("ptr", "%closure")
+CLOSURE = SsaValue("ptr", "%closure")
 
 
 class Closure:
-    """Constants are not carried, so they stay constants inside."""
+    """The values that a task takes from outside.
 
-    def __init__(self, outer: Builder, inner: Builder) -> None:
+    Constants are not among them, and stay constant.
+    """
+
+    def __init__(self, outer: FunctionWriter, inner: FunctionWriter) -> None:
         self._outer = outer
         self._inner = inner
-        self._carried: dict[Value, Value] = {}
+        self._carried: dict[SsaValue, SsaValue] = {}
         self._type = f"%closure{len(outer.module.types)}"
         outer.module.types[self._type] = "{}"
 
     @property
-    def carried(self) -> list[Value]:
-        """The values as the task knows them."""
+    def carried(self) -> list[SsaValue]:
+        """Return the values as the task knows them."""
         return list(self._carried.values())
 
-    def carry(self, value: Value) -> Value:
+    def carry(self, value: SsaValue) -> SsaValue:
+        """Return the task's copy of a value of the outer function."""
         if value.ref[0] != "%":
             return value
         if value not in self._carried:
@@ -40,6 +45,7 @@ class Closure:
         return self._carried[value]
 
     def carry_scope(self, loop: For, outer: Expressions, inner: Expressions) -> None:
+        """Give the task every variable and buffer that the loop's body uses."""
         for name in free_vars(loop.body):
             if name != loop.var.name:
                 inner.variables[name] = self._carry_term(outer.variables[name])
@@ -52,7 +58,7 @@ class Closure:
                 value = self._outer.load(outer.cell_type(buffer.type), memory.address)
                 copy = self._inner.alloca(value.type, 64)
                 self._inner.store(self.carry(value), copy)
-                inner.buffers[buffer] = Memory(copy, is_register=True)
+                inner.buffers[buffer] = BufferLayout(copy, is_register=True)
             else:
                 address, owner, *strides = self._all(
                     [memory.address, memory.owner, *memory.strides]
@@ -60,8 +66,8 @@ class Closure:
                 moved = replace(memory, address=address, strides=tuple(strides), owner=owner)
                 inner.buffers[buffer] = moved
 
-    def fill(self) -> Value:
-        """Makes the closure, in the outer function."""
+    def fill(self) -> SsaValue:
+        """Build the closure in the outer function, and return its address."""
         b = self._outer
         b.module.types[self._type] = f"{{{listed([value.type for value in self._carried])}}}"
         closure = b.alloca(self._type, 64)
@@ -69,13 +75,13 @@ class Closure:
             b.store(value, self._field(b, closure, index), ", align 1")
         return closure
 
-    def _all(self, values: Sequence[Value]) -> list[Value]:
+    def _all(self, values: Sequence[SsaValue]) -> list[SsaValue]:
         return [self.carry(value) for value in values]
 
     def _carry_term(self, term: Term) -> Term:
-        ramp = term.ramp and Index(*self._all(term.ramp))
+        ramp = term.ramp and LaneIndex(*self._all(term.ramp))
         factors = term.factors and (self.carry(term.factors[0]), self.carry(term.factors[1]))
         return Term(self.carry(term.value), ramp, factors, term.wide and self.carry(term.wide))
 
-    def _field(self, b: Builder, closure: Value, index: int) -> Value:
+    def _field(self, b: FunctionWriter, closure: SsaValue, index: int) -> SsaValue:
         return b.let("ptr", f"getelementptr {self._type}, {closure}, i32 0, i32 {index}")

@@ -1,4 +1,4 @@
-"""The metadata from which LLVM writes DWARF. It claims to be C, whose syntax gdb then accepts."""
+"""Writes the metadata from which LLVM makes DWARF. It claims to be C, so gdb takes C's syntax."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tilery import dwarf
-from tilery.backends.llvm.builder import Module, listed
+from tilery.backends.llvm.ssa import listed
+from tilery.backends.llvm.writer import ModuleText
 from tilery.location import Location
 
 Operators = Sequence[dwarf.Operator]
@@ -22,15 +23,15 @@ def expression(operators: Operators) -> str:
 
 
 def quoted(text: str) -> str:
-    """A string of LLVM's, in which no character has a meaning."""
+    """Return the text as a string of LLVM's, with every special character escaped."""
     escaped = (chr(x) if chr(x).isalnum() and x < 128 else f"\\{x:02x}" for x in os.fsencode(text))
     return f'"{"".join(escaped)}"'
 
 
 class DebugInfo:
-    """Each method gives the name of a node."""
+    """Makes metadata nodes. Each method returns the name of one."""
 
-    def __init__(self, module: Module, entry: Location) -> None:
+    def __init__(self, module: ModuleText, entry: Location) -> None:
         self._module = module
         self._file_numbers: dict[str, int] = {}
         self._unit = self._node(
@@ -48,7 +49,7 @@ class DebugInfo:
         ]
 
     def line_row(self, loc: Location) -> str:
-        """Assembly that starts a line. LLVM's own rows merge the copies of a line that adjoin."""
+        """Return assembly that starts a line. LLVM's own rows merge adjoining copies of a line."""
         if loc.file not in self._file_numbers:
             self._file_numbers[loc.file] = number = len(self._file_numbers) + 1
             path = "".join(f"\\{byte:03o}" for byte in os.fsencode(os.path.abspath(loc.file)))
@@ -93,7 +94,7 @@ class DebugInfo:
     def array_type(
         self, dtype: np.dtype[Any], data: Operators, axes: Iterable[tuple[Operators, Operators]]
     ) -> str:
-        """An axis is an extent and a stride in bytes."""
+        """Return the type of an array, each of whose axes has an extent and a stride in bytes."""
         ranges = [
             self._node("!DISubrange", count=expression(extent), stride=expression(stride))
             for extent, stride in axes

@@ -10,16 +10,9 @@ from typing import NamedTuple
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, masks
-from tilery.backends.llvm.access import Access, Index, Memory, lane_numbers
-from tilery.backends.llvm.builder import (
-    Builder,
-    Value,
-    constant,
-    memory_type,
-    register_type,
-    vector_of,
-    word,
-)
+from tilery.backends.llvm.access import BufferLayout, LaneIndex, MemoryOperation, lane_numbers
+from tilery.backends.llvm.ssa import SsaValue, constant, memory_type, register_type, vector_of, word
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Op, UnaryOp
@@ -28,31 +21,33 @@ from tilery.ir.statements import Block, Store
 from tilery.ir.types import INDEX, OWNER, Type
 from tilery.targets.cpu import Cpu
 
-THREAD = Value("ptr", "%thread")
+THREAD = SsaValue("ptr", "%thread")
 
 
 class Term(NamedTuple):
-    """A value, with what is known of how it was made. That outlasts a `Let`."""
+    """A value, with what is known of how it was made. That knowledge outlasts a `Let`."""
 
-    value: Value
-    ramp: Index | None = None  # of an index vector whose lanes are evenly spaced
-    factors: tuple[Value, Value] | None = None  # of a relaxed product
-    wide: Value | None = None  # of a mask; see `masks`
+    value: SsaValue
+    ramp: LaneIndex | None = None  # It is set for an index vector whose lanes are evenly spaced.
+    factors: tuple[SsaValue, SsaValue] | None = None  # They are set for a relaxed product.
+    wide: SsaValue | None = None  # It is set for a mask, as `masks.py` explains.
 
 
 @lru_cache(1024)
-def _constant(node: e.Const) -> Value:
+def _constant(node: e.Const) -> SsaValue:
     return constant(node.value, node.type)
 
 
 class Expressions:
-    def __init__(self, b: Builder, cpu: Cpu, mask_widths: dict[int, int]) -> None:
+    """Emits the expressions of one function, and knows its variables and buffers."""
+
+    def __init__(self, b: FunctionWriter, cpu: Cpu, mask_widths: dict[int, int]) -> None:
         self._b = b
         self._cpu = cpu
         self._mask_widths = mask_widths
         self.variables: Scope[str, Term] = Scope()
-        self.buffers: Scope[e.Buffer, Memory] = Scope()
-        self._invariant_cells: Scope[e.Buffer, Value] = Scope()
+        self.buffers: Scope[e.Buffer, BufferLayout] = Scope()
+        self._invariant_cells: Scope[e.Buffer, SsaValue] = Scope()
 
     @contextmanager
     def invariant_cells(self, loop_body: Block) -> Iterator[None]:
@@ -66,25 +61,25 @@ class Expressions:
                     known[buffer] = self._cell(buffer)
             yield
 
-    def _cell(self, buffer: e.Buffer) -> Value:
+    def _cell(self, buffer: e.Buffer) -> SsaValue:
         known = self._invariant_cells.get(buffer)
         return known or self._b.load(self.cell_type(buffer.type), self.buffers[buffer].address)
 
-    def value(self, node: e.Expr) -> Value:
+    def value(self, node: e.Expr) -> SsaValue:
         return self.term(node).value
 
-    def values(self, nodes: tuple[e.Expr, ...]) -> list[Value]:
+    def values(self, nodes: tuple[e.Expr, ...]) -> list[SsaValue]:
         return [self.term(node).value for node in nodes]
 
-    def mask(self, node: e.Expr | None) -> Value | None:
+    def mask(self, node: e.Expr | None) -> SsaValue | None:
         return self.value(node) if node else None
 
-    def access(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> Access:
+    def access(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> MemoryOperation:
         places = [self._index(index) for index in indices]
-        return Access(self._b, self._cpu, self.buffers[buffer], places, buffer.type)
+        return MemoryOperation(self._b, self._cpu, self.buffers[buffer], places, buffer.type)
 
     def cell_type(self, type_: Type) -> str:
-        """A cell holds a mask in its wide form, if there is one."""
+        """Return LLVM's type for a cell, which holds a mask in its wide form if there is one."""
         bits = self._mask_width(type_)
         return vector_of(f"i{bits}", type_.lanes) if bits else register_type(type_)
 
@@ -98,8 +93,8 @@ class Expressions:
         kept = b.select(mask, value, b.load(value.type, memory.address)) if mask else value
         b.store(kept, memory.address)
 
-    def call_field(self, name: str) -> Value:
-        """The address of a field of the run-time library's `Call`."""
+    def call_field(self, name: str) -> SsaValue:
+        """Return the address of a field of the run-time library's `Invocation`."""
         b = self._b
         return b.offset(b.load("ptr", b.offset(THREAD, OFFSETS["call"])), OFFSETS[name])
 
@@ -110,14 +105,16 @@ class Expressions:
         is_index = lanes > 1 and node.type.scalar == INDEX
         match node:
             case e.Const():
-                ramp = Index(word(int(node.value))) if is_index else None
+                ramp = LaneIndex(word(int(node.value))) if is_index else None
                 return Term(_constant(node), ramp)
             case e.Binary() if node.type.kind != "bool":
                 return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Load(buffer, _, mask) if self.buffers[buffer].is_register:
                 value = self._cell(buffer)
                 if mask:
-                    value = b.select(self.value(mask), value, Value(value.type, "zeroinitializer"))
+                    value = b.select(
+                        self.value(mask), value, SsaValue(value.type, "zeroinitializer")
+                    )
                 return self._mask_term(value) if self._mask_width(node.type) else Term(value)
             case e.Binary(Op.AND | Op.OR | Op.XOR as op, x, y) if self._mask_width(node.type):
                 wide = [self._wide(self.term(operand), node.type) for operand in (x, y)]
@@ -133,30 +130,30 @@ class Expressions:
                 return self._binary(node, self.term(node.a), self.term(node.b))
             case e.Broadcast(operand):
                 scalar = self.value(operand)
-                return Term(b.splat(scalar, lanes), Index(scalar) if is_index else None)
+                return Term(b.splat(scalar, lanes), LaneIndex(scalar) if is_index else None)
             case e.Ramp(base, stride):
-                ramp = Index(self.value(base), self.value(stride))
+                ramp = LaneIndex(self.value(base), self.value(stride))
                 return Term(self._ramp(ramp, node.type), ramp if is_index else None)
             case e.Unary(UnaryOp.NEG, operand) if is_index:
                 return self.term(e.Binary(Op.SUB, e.Const(0, type=node.type), operand))
         return Term(self._plain(node))
 
-    def _index(self, node: e.Expr) -> Index:
+    def _index(self, node: e.Expr) -> LaneIndex:
         if isinstance(node, e.Ramp) and node.lanes > 1:  # The vector itself is not needed.
-            return Index(self.value(node.base), self.value(node.stride))
+            return LaneIndex(self.value(node.base), self.value(node.stride))
         term = self.term(node)
-        return term.ramp or Index(term.value)
+        return term.ramp or LaneIndex(term.value)
 
     def _mask_width(self, type_: Type) -> int:
         return self._mask_widths.get(type_.lanes, 0) if type_.kind == "bool" else 0
 
-    def _wide(self, mask: Term, type_: Type) -> Value:
+    def _wide(self, mask: Term, type_: Type) -> SsaValue:
         return mask.wide or masks.widen(self._b, mask.value, self._mask_width(type_))
 
-    def _mask_term(self, wide: Value) -> Term:
+    def _mask_term(self, wide: SsaValue) -> Term:
         return Term(masks.narrow(self._b, wide), wide=wide)
 
-    def _plain(self, node: e.Expr) -> Value:
+    def _plain(self, node: e.Expr) -> SsaValue:
         b = self._b
         match node:
             case e.Load(buffer, indices, mask):
@@ -196,11 +193,11 @@ class Expressions:
             return Term(value, factors=(x.value, y.value))
         return Term(value, self._combine_ramps(op, x.ramp, y.ramp) if x.ramp and y.ramp else None)
 
-    def _fused(self, op: Op, type_: Type, x: Term, y: Term) -> Value:
-        """Made here, not by LLVM, so that every copy of a statement rounds alike."""
+    def _fused(self, op: Op, type_: Type, x: Term, y: Term) -> SsaValue:
+        """Emit an FMA. Were that left to LLVM, copies of a statement might round differently."""
         b = self._b
 
-        def signed(value: Value) -> Value:
+        def signed(value: SsaValue) -> SsaValue:
             return arithmetic.unary(b, UnaryOp.NEG, type_, value) if op is Op.SUB else value
 
         if y.factors:
@@ -208,20 +205,20 @@ class Expressions:
         assert x.factors
         return b.intrinsic("fma", *x.factors, signed(y.value))
 
-    def _combine_ramps(self, op: Op, x: Index, y: Index) -> Index | None:
+    def _combine_ramps(self, op: Op, x: LaneIndex, y: LaneIndex) -> LaneIndex | None:
         b = self._b
         if op is Op.SUB:
-            op, y = Op.ADD, Index(*(b.mul(part, word(-1)) for part in y))
+            op, y = Op.ADD, LaneIndex(*(b.mul(part, word(-1)) for part in y))
         if op is Op.ADD:
-            return Index(b.add(x.base, y.base), b.add(x.step, y.step))
+            return LaneIndex(b.add(x.base, y.base), b.add(x.step, y.step))
         if op is Op.MUL and 0 in (x.step.literal, y.step.literal):
             step = b.add(b.mul(x.step, y.base), b.mul(y.step, x.base))
-            return Index(b.mul(x.base, y.base), step)
+            return LaneIndex(b.mul(x.base, y.base), step)
         if x.step.literal == y.step.literal == 0 and op not in e.PREDICATES:
-            return Index(arithmetic.binary(b, op, INDEX, x.base, y.base))
+            return LaneIndex(arithmetic.binary(b, op, INDEX, x.base, y.base))
         return None
 
-    def _ramp(self, ramp: Index, type_: Type) -> Value:
+    def _ramp(self, ramp: LaneIndex, type_: Type) -> SsaValue:
         b = self._b
         base, step = (b.splat(part, type_.lanes) for part in ramp)
         if type_.lanes == 1:
@@ -233,7 +230,7 @@ class Expressions:
         )
         return arithmetic.binary(b, Op.ADD, type_, base, steps)
 
-    def _bitcast(self, value: Value, source: Type, target: Type) -> Value:
+    def _bitcast(self, value: SsaValue, source: Type, target: Type) -> SsaValue:
         b = self._b
         bits = b.convert("bitcast", arithmetic.to_memory(b, value, source), memory_type(target))
         return arithmetic.from_memory(b, bits, target)

@@ -1,4 +1,4 @@
-"""One emitted function's references, and its ways out to the run-time library."""
+"""Keeps track of the references that one function holds, and calls the run-time library for it."""
 
 from __future__ import annotations
 
@@ -7,20 +7,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from tilery.abi.native.language import WORD, symbol
-from tilery.backends.llvm.builder import NULL, Builder, Value, word
 from tilery.backends.llvm.expressions import THREAD
+from tilery.backends.llvm.ssa import NULL, SsaValue, word
 from tilery.backends.llvm.unit import Unit, store_slots
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.statements import Role
 from tilery.ir.types import INDEX, Type
 from tilery.location import Location
 from tilery.runtime.artifact import ENTRY_SYMBOL, Callback, Failure, InCallee
 from tilery.runtime.native import calls, memory
 
-_HELD = Value("ptr", "%held")
+_HELD = SsaValue("ptr", "%held")
 
 
-class Frame:
-    """Every reference that a function holds has a place in one array, which is null otherwise.
+class StackFrame:
+    """Gives every reference that a function holds a place in one array, which is null otherwise.
 
     So a single block, which releases the whole array, serves every failure.
     """
@@ -28,8 +29,8 @@ class Frame:
     def __init__(self, unit: Unit, role: Role) -> None:
         self.unit = unit
         self.role = role
-        self.caller = NULL  # The record of the call of this function, if it keeps one.
-        self.b = Builder(unit.module)
+        self.caller = NULL  # It points to the record of this function's call, if any.
+        self.b = FunctionWriter(unit.module)
         self.failure = self.b.label()
         self.stack_bytes = 0
         self._scopes: list[dict[Hashable, int]] = []
@@ -38,20 +39,21 @@ class Frame:
     def runtime(
         self,
         routine: Callable[..., object],
-        *args: Value,
+        *args: SsaValue,
         result: str = "void",
         attributes: str = "",
-    ) -> Value:
+    ) -> SsaValue:
+        """Call a routine of the run-time library."""
         attributes += " nounwind"
         return self.b.call(result, symbol(routine.__name__), *args, attributes=attributes)
 
-    def go_on_if(self, succeeded: Value) -> None:
-        """Leaves unless the word is true. Whoever made it false has recorded the error."""
+    def fail_unless(self, succeeded: SsaValue) -> None:
+        """Fail unless the word is true. Whoever made it false has recorded the error."""
         if succeeded.type != "i1":
             succeeded = self.b.compare("ne", succeeded, word(0))
         self.b.leave_unless(succeeded, self.failure, likely=True)
 
-    def record_call(self, loc: Location | None) -> Value:
+    def record_call(self, loc: Location | None) -> SsaValue:
         """Return a record of a call at this place, as `tracebacks.callers` reads it."""
         record = self.b.shared_alloca("{ptr, i64}")
         self.b.store(self.caller, record)
@@ -62,8 +64,9 @@ class Frame:
         return None if self.role is Role.OPERATION else loc
 
     def call_host(
-        self, plain: Callback | Failure, types: Sequence[Type], values: Sequence[Value]
-    ) -> Value:
+        self, plain: Callback | Failure, types: Sequence[Type], values: Sequence[SsaValue]
+    ) -> SsaValue:
+        """Call back into Python with these values. Return whether it succeeded."""
         site: Callback | Failure | InCallee = plain
         if self.caller != NULL:
             site = InCallee(replace(plain, loc=self._shown(plain.loc)))
@@ -74,7 +77,10 @@ class Frame:
         index = self.unit.site(site)
         return self.runtime(calls.call_host, THREAD, index, slots, result="i64", attributes="cold")
 
-    def fail(self, site: Failure, types: Sequence[Type] = (), values: Sequence[Value] = ()) -> None:
+    def fail(
+        self, site: Failure, types: Sequence[Type] = (), values: Sequence[SsaValue] = ()
+    ) -> None:
+        """Have Python make the exception, and leave the function."""
         self.call_host(site, types, values)
         self.b.jump(self.failure)
 
@@ -84,13 +90,14 @@ class Frame:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
+        """Release, on leaving, the references that are taken meanwhile."""
         self._scopes.append({})
         yield
         self.release_from(self.depth - 1)
         self._scopes.pop()
 
-    def place(self, holder: Hashable) -> Value:
-        """Where `holder` keeps a reference until the current scope ends."""
+    def place(self, holder: Hashable) -> SsaValue:
+        """Return where `holder` keeps a reference until the current scope ends."""
         self._scopes[-1][holder] = self._places
         self._places += 1
         return self.b.offset(_HELD, (self._places - 1) * WORD)
@@ -100,12 +107,12 @@ class Frame:
             self._release(self._scopes[-1].pop(holder), 1)
 
     def release_from(self, depth: int) -> None:
-        """Releases what the scopes from this depth on hold. Later places belong to them alone."""
+        """Release what the scopes from this depth on hold. Later places belong to them alone."""
         if places := [place for scope in self._scopes[depth:] for place in scope.values()]:
             self._release(min(places), max(places) + 1 - min(places))
 
     def finish(self, name: str, result: str, params: Sequence[object], suffix: str = "") -> None:
-        """Ends the function. On failure it returns all zeros."""
+        """End the function. On failure it returns all zeros."""
         b = self.b
         b.terminate("unreachable")
         b.start(self.failure)

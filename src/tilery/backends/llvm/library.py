@@ -1,4 +1,4 @@
-"""Translates the run-time library, which `abi.native.language` describes, to LLVM IR."""
+"""Translates the run-time library, whose language `abi.native.language` describes, to LLVM IR."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from tilery.abi.native.language import OFFSETS, ROUTINES, WORD, symbol
 from tilery.abi.signature import load_models
-from tilery.backends.llvm.builder import Builder, Module, Value, listed, word
+from tilery.backends.llvm.ssa import SsaValue, listed, word
+from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
 from tilery.runtime.native import calls, captures, memory, pool, state
 
@@ -33,8 +34,9 @@ _OPERATORS: dict[type, str] = {
 _ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
 
 
-def library_module(architecture: str) -> Module:
-    module = Module()
+def library_module(architecture: str) -> ModuleText:
+    """Return a module that defines every routine of the library."""
+    module = ModuleText()
     load_models()
     marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
     for source in (*_MODULES, *marked):
@@ -47,16 +49,16 @@ def library_module(architecture: str) -> Module:
 
 
 def _c_symbol(name: str) -> str:
-    """NumPy exports its functions through a table, so the loader gives them names."""
+    """Return a C function's symbol. NumPy exports through a table, so the loader names those."""
     return symbol(name) if name.startswith("PyArray_") else name
 
 
 class _Routine:
-    def __init__(self, module: Module, source: ModuleType, architecture: str) -> None:
-        self._b = Builder(module)
+    def __init__(self, module: ModuleText, source: ModuleType, architecture: str) -> None:
+        self._b = FunctionWriter(module)
         self._globals = vars(source)
         self._architecture = architecture
-        self._locals: dict[str, Value] = {}
+        self._locals: dict[str, SsaValue] = {}
 
     def define(self, function: ast.FunctionDef) -> None:
         b = self._b
@@ -111,7 +113,7 @@ class _Routine:
             case _:
                 raise InternalError(f"not in the library's language: {ast.unparse(stmt)}")
 
-    def _place(self, node: ast.expr) -> Value:
+    def _place(self, node: ast.expr) -> SsaValue:
         b = self._b
         match node:
             case ast.Name(name):
@@ -127,7 +129,7 @@ class _Routine:
         return b.offset(b.convert("inttoptr", base, "ptr"), offset)
 
     def _known(self, node: ast.expr) -> Any:
-        """What a constant, or a name of the module, stands for; or None."""
+        """Return what a constant or a name of the module stands for, or None."""
         match node:
             case ast.Constant(value):
                 return value
@@ -137,21 +139,21 @@ class _Routine:
                 return self._known(record).WORDS
         return None
 
-    def _truth(self, node: ast.expr) -> Value:
+    def _truth(self, node: ast.expr) -> SsaValue:
         return self._b.compare("ne", self._value(node), word(0))
 
-    def _value(self, node: ast.expr) -> Value:
+    def _value(self, node: ast.expr) -> SsaValue:
         b = self._b
         known = self._known(node)
         match node:
             case _ if isinstance(known, int):
                 return word(known)
             case _ if isinstance(known, FunctionType):
-                return self._address(Value("ptr", f"@{symbol(known.__name__)}"))
+                return self._address(SsaValue("ptr", f"@{symbol(known.__name__)}"))
             case ast.Attribute(ast.Name("c"), name):
                 name = _c_symbol(name)
                 b.module.declarations[name] = f"@{name} = external global i8"
-                return self._address(Value("ptr", f"@{name}"))
+                return self._address(SsaValue("ptr", f"@{name}"))
             case ast.BinOp(left, op, right):
                 return b.op(_OPERATORS[type(op)], self._value(left), self._value(right))
             case ast.Compare(left, [test], [right]):
@@ -181,10 +183,10 @@ class _Routine:
                 return self._call(callee, [self._value(arg) for arg in args])
         return b.load("i64", self._place(node))
 
-    def _address(self, pointer: Value) -> Value:
+    def _address(self, pointer: SsaValue) -> SsaValue:
         return self._b.convert("ptrtoint", pointer, "i64")
 
-    def _call(self, callee: ast.expr, args: list[Value]) -> Value:
+    def _call(self, callee: ast.expr, args: list[SsaValue]) -> SsaValue:
         b = self._b
         match callee, self._known(callee):
             case ast.Attribute(ast.Name("c"), name), _:
@@ -196,7 +198,7 @@ class _Routine:
         pointer = b.convert("inttoptr", self._value(callee), "ptr")
         return b.let("i64", f"call i64 {pointer.ref}({listed(args)})")
 
-    def _primitive(self, name: str, args: list[ast.expr]) -> Value:
+    def _primitive(self, name: str, args: list[ast.expr]) -> SsaValue:
         b = self._b
         match name, args:
             case "address", [field]:
@@ -210,7 +212,7 @@ class _Routine:
                 name = f"static{len(b.module.definitions)}"
                 text = f"@{name} = internal global [{size} x i64] zeroinitializer, align 128"
                 b.module.definitions[name] = text
-                return self._address(Value("ptr", f"@{name}"))
+                return self._address(SsaValue("ptr", f"@{name}"))
             case "int32", [value]:
                 return b.convert("sext", b.convert("trunc", self._value(value), "i32"), "i64")
             case "double", [value]:
@@ -218,10 +220,10 @@ class _Routine:
             case "pause", [] if self._architecture == "x86_64":
                 return b.call("void", "llvm.x86.sse2.pause")
             case "pause", []:
-                return b.call("void", "llvm.aarch64.isb", Value("i32", "15"))
+                return b.call("void", "llvm.aarch64.isb", SsaValue("i32", "15"))
         return self._atomic(name, self._place(args[0]), [self._value(arg) for arg in args[1:]])
 
-    def _atomic(self, name: str, place: Value, operands: list[Value]) -> Value:
+    def _atomic(self, name: str, place: SsaValue, operands: list[SsaValue]) -> SsaValue:
         b = self._b
         if name == "load":
             return b.let("i64", f"load atomic i64, {place} seq_cst, align 8")

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from tilery.backends.llvm.builder import Module
+from tilery.backends.llvm.writer import ModuleText
 from tilery.errors import InternalError
 from tilery.runtime.background import Job
 from tilery.targets.cpu import Cpu
@@ -24,7 +24,7 @@ _SPARE_PAGE = """
 """
 
 
-def object_code(module: Module, cpu: Cpu) -> bytes:
+def object_code(module: ModuleText, cpu: Cpu) -> bytes:
     """Return an object file. Raise InternalError if LLVM rejects the module."""
 
     def work() -> bytes:
@@ -35,7 +35,7 @@ def object_code(module: Module, cpu: Cpu) -> bytes:
     return Job(work).result()
 
 
-def assembly(module: Module, cpu: Cpu) -> str:
+def assembly(module: ModuleText, cpu: Cpu) -> str:
     """Return the same code as `object_code` does, as text."""
 
     def work() -> str:
@@ -59,7 +59,7 @@ def _target_machine(cpu: Cpu) -> Any:
     return target.create_target_machine(cpu.name, cpu.features, 2, "pic", model)
 
 
-def _optimised(module: Module, machine: Any, extra: str = "") -> Any:
+def _optimised(module: ModuleText, machine: Any, extra: str = "") -> Any:
     target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
         parsed = binding.parse_assembly(f"{target}{module}{extra}", binding.create_context())
@@ -82,7 +82,7 @@ def _optimised(module: Module, machine: Any, extra: str = "") -> Any:
 
 
 def _short_pipeline() -> Any:
-    """Return the passes for code in which `Builder` has shared and hoisted what it could."""
+    """Return the passes for code in which `FunctionWriter` has shared and hoisted what it could."""
     passes = binding.FunctionPassManager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()

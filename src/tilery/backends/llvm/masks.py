@@ -1,4 +1,4 @@
-"""Vector masks for CPUs that have no mask registers.
+"""Represents vector masks on CPUs that have no mask registers.
 
 LLVM packs a vector of i1 into narrow lanes whenever it is combined or leaves a block, and unpacks
 it for each use. So masks are also kept as the all-ones lanes that comparisons give, behind a fence
@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from tilery.backends.llvm.builder import Builder, Value, like, vector_of
+from tilery.backends.llvm.ssa import SsaValue, like, vector_of
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import PREDICATES, Binary
 from tilery.ir.statements import Function
 from tilery.ir.visit import walk
@@ -17,7 +18,7 @@ from tilery.targets.cpu import Cpu
 
 
 def mask_widths(function: Function, cpu: Cpu) -> dict[int, int]:
-    """By number of lanes, the bits of a lane: those of the operands that are compared most."""
+    """Map each number of lanes to the width of the operands that are most often compared."""
     nodes = () if cpu.fast_masks else walk(function.body)
     compared = Counter(
         (node.type.lanes, node.a.type.bits)
@@ -28,7 +29,8 @@ def mask_widths(function: Function, cpu: Cpu) -> dict[int, int]:
     return {lanes: bits for lanes, bits in commonest.items() if bits >= 32}
 
 
-def widen(b: Builder, mask: Value, bits: int) -> Value:
+def widen(b: FunctionWriter, mask: SsaValue, bits: int) -> SsaValue:
+    """Return a mask as lanes of all ones or all zeros."""
     wide = b.convert("sext", mask, vector_of(f"i{bits}", mask.lanes))
     if mask.literal is not None:
         return wide
@@ -36,6 +38,6 @@ def widen(b: Builder, mask: Value, bits: int) -> Value:
     return b.convert("bitcast", b.intrinsic("arithmetic.fence", floats), wide.type)
 
 
-def narrow(b: Builder, wide: Value) -> Value:
-    """Costs nothing, since blends and tests look only at the signs."""
+def narrow(b: FunctionWriter, wide: SsaValue) -> SsaValue:
+    """Return a wide mask as bits. That is free, since blends and tests look only at signs."""
     return b.compare("slt", wide, like(wide, 0))

@@ -12,9 +12,9 @@ from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
 from tilery.backends.llvm.access import alias_tag
 from tilery.backends.llvm.arithmetic import with_overflow
-from tilery.backends.llvm.builder import Value, word
 from tilery.backends.llvm.expressions import THREAD
-from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.ssa import SsaValue, word
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.expressions import Op
@@ -22,35 +22,36 @@ from tilery.ir.types import INDEX
 from tilery.ir.visit import children, statements, walk
 from tilery.runtime.native import calls
 
-WORK_PER_POLL = 1 << 20  # a tenth of a millisecond or so
-OUTER_WEIGHT = 32  # of one iteration of a loop, without the loops inside it
+WORK_PER_POLL = 1 << 20  # That takes about a tenth of a millisecond.
+OUTER_WEIGHT = 32  # This is the work of one iteration, without the loops inside it.
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How a `For` takes part."""
+class PollingPlan:
+    """Says how a `For` counts its work and when it polls."""
 
-    each_iteration: bool = False  # it counts and polls at the start of each
-    weight: int = 0  # or else it is counted once, at so much an iteration, and an outer loop polls
-    strip: int = 0  # or else it polls after so many iterations
+    each_iteration: bool = False  # It counts and polls at the start of each iteration.
+    weight: int = 0  # Or it is counted once, at this much an iteration, and an outer loop polls.
+    strip: int = 0  # Or it polls after this many iterations.
 
 
-def pace_of(loop: s.For, *, outer_loop_polls: bool) -> Pace:
+def plan_polling(loop: s.For, *, outer_loop_polls: bool) -> PollingPlan:
+    """Return the cheapest plan under which the loop cannot run for long without a poll."""
     if effects(loop.body).has_loop:
         # A call, even one that is never made, may cost a register tile its registers.
         is_tile = outer_loop_polls and _accumulates_vectors(loop) and _walks_memory(loop)
-        return Pace(weight=OUTER_WEIGHT) if is_tile else Pace(each_iteration=True)
+        return PollingPlan(weight=OUTER_WEIGHT) if is_tile else PollingPlan(each_iteration=True)
     if loop.is_remainder:
-        return Pace()
+        return PollingPlan()
     weight = loop.body.node_count
     strip = max(min(WORK_PER_POLL // weight, INDEX.limits[1] // loop.step), 1)
     match loop.start, loop.stop:
         case e.Const(start), e.Const(stop) if stop - start <= strip:
-            return Pace(weight=weight)
+            return PollingPlan(weight=weight)
     return (
-        Pace(weight=weight)
+        PollingPlan(weight=weight)
         if outer_loop_polls and _walks_memory(loop)
-        else Pace(False, weight, strip)
+        else PollingPlan(False, weight, strip)
     )
 
 
@@ -62,7 +63,7 @@ def _accumulates_vectors(loop: s.For) -> bool:
 
 
 def _walks_memory(loop: s.For) -> bool:
-    """Whether a subscript moves with the counter, so that the loop is no longer than an array."""
+    """Return whether a subscript moves with the counter, which bounds the loop's length."""
     moving = {loop.var.name}
 
     def moves(node: object) -> bool:
@@ -84,40 +85,46 @@ def _walks_memory(loop: s.For) -> bool:
 
 
 class Countdown:
-    def __init__(self, frame: Frame) -> None:
+    """Holds the work that one function may still do before it polls."""
+
+    def __init__(self, frame: StackFrame) -> None:
         self._frame = frame
         self._left = frame.b.alloca("i64")
         frame.b.store(word(WORK_PER_POLL), self._left)
 
-    def count(self, work: Value) -> None:
+    def count(self, work: SsaValue) -> None:
         b = self._frame.b
         b.store(b.op("sub", b.load("i64", self._left), work), self._left)
 
-    def forgive_debt(self) -> None:
+    def clamp_at_zero(self) -> None:
         b = self._frame.b
         b.store(b.intrinsic("smax", b.load("i64", self._left), word(0)), self._left)
 
-    def poll_if_due(self, work: int, *, no_debt: bool = False) -> None:
-        """If the count is known not to be negative, the subtraction's borrow is the test."""
-        self._step(self._left, work, WORK_PER_POLL, "", no_debt)
+    def poll_if_due(self, work: int, *, is_nonnegative: bool = False) -> None:
+        """Count some work, and poll if it is time. From a nonnegative count, a borrow tells."""
+        self._step(self._left, work, WORK_PER_POLL, "", is_nonnegative)
 
     def count_call(self) -> None:
-        """Callees and tasks count for themselves, so that short ones would never poll."""
+        """Count a call. Callees and tasks count for themselves, so short ones would never poll."""
         b = self._frame.b
         left = b.offset(THREAD, OFFSETS["calls_to_poll"])
         self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
 
-    def _step(self, counter: Value, work: int, full: int, tag: str, no_debt: bool = False) -> None:
+    def _step(
+        self, counter: SsaValue, work: int, full: int, tag: str, is_nonnegative: bool = False
+    ) -> None:
         frame, b = self._frame, self._frame.b
         before = b.load("i64", counter, tag)
-        if no_debt:
+        if is_nonnegative:
             left, due = with_overflow(b, "usub", before, word(work))
         else:
             left = b.add(before, word(-work))
             due = b.compare("slt", left, word(0))
         b.store(left, counter, tag)
-        with b.rarely_unless(b.op("xor", due, Value("i1", "true"))):
+        with b.rarely_unless(b.op("xor", due, SsaValue("i1", "true"))):
             # What a signal handler does to an array is as unordered as what another thread does.
             attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
-            frame.go_on_if(frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes))
+            frame.fail_unless(
+                frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes)
+            )
             b.store(word(full), counter, tag)

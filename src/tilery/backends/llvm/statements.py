@@ -9,14 +9,14 @@ from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, storage
-from tilery.backends.llvm.access import Memory
-from tilery.backends.llvm.builder import NULL, Value, listed, register_type, word
+from tilery.backends.llvm.access import BufferLayout
 from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
-from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.masks import mask_widths
-from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, Pace, pace_of
+from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, plan_polling
+from tilery.backends.llvm.ssa import NULL, SsaValue, listed, register_type, word
 from tilery.backends.llvm.stops import Stops, stops_in
 from tilery.backends.llvm.unit import Unit, load_slot, store_slots
 from tilery.errors import InternalError
@@ -29,16 +29,16 @@ from tilery.runtime.artifact import Callback, Failure
 from tilery.runtime.native import calls, memory, pool
 from tilery.targets.cpu import Cpu
 
-_DEPTH = Value("i64", "%depth")  # how many more calls may nest
-_COUNTER = Value("ptr", "%counter")
-_INPUTS, _OUTPUTS = Value("ptr", "%inputs"), Value("ptr", "%outputs")
-_CALLER = Value("ptr", "%caller")
+_DEPTH = SsaValue("i64", "%depth")  # So many more calls may nest.
+_COUNTER = SsaValue("ptr", "%counter")
+_INPUTS, _OUTPUTS = SsaValue("ptr", "%inputs"), SsaValue("ptr", "%outputs")
+_CALLER = SsaValue("ptr", "%caller")
 # The frontend has declined to inline these. They are told of their callers, for tracebacks.
 _SHARED = (s.Role.HELPER, s.Role.OPERATION)
 
 
 def result_type(results: Sequence[Type]) -> str:
-    """Whether the function succeeded, and then its results."""
+    """Return a callee's type of result: whether it succeeded, and then its values."""
     return f"{{{listed(['i1', *map(register_type, results)])}}}"
 
 
@@ -46,7 +46,7 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
     """Add a function, and the tasks of its parallel loops, to the unit's module."""
     if effects(function.body).falls_through:  # The machine would run on into what comes next.
         raise InternalError(f"a path through {function.name} does not return")
-    emitter = _Emitter(unit, _Survey(function, unit.cpu), is_entry=is_entry)
+    emitter = _Emitter(unit, _FunctionFacts(function, unit.cpu), is_entry=is_entry)
     params = emitter.receive_slots(function) if is_entry else emitter.receive_arguments(function)
     if stops_in(function):
         emitter.stops = Stops(unit, function, emitter.b, emitter.expressions)
@@ -62,8 +62,8 @@ def _has_calls(*roots: s.Stmt) -> bool:
     return any(isinstance(stmt, s.Call) for stmt in statements(*roots))
 
 
-class _Survey:
-    """What must be known of a whole function before any of it is emitted."""
+class _FunctionFacts:
+    """Holds what must be known of a whole function before any of it is emitted."""
 
     def __init__(self, function: s.Function, cpu: Cpu) -> None:
         self.role = function.role
@@ -74,14 +74,16 @@ class _Survey:
 
 
 class _Emitter:
-    def __init__(self, unit: Unit, survey: _Survey, *, is_entry: bool) -> None:
+    """Emits one LLVM function: a function of the program, or the task of a parallel loop."""
+
+    def __init__(self, unit: Unit, facts: _FunctionFacts, *, is_entry: bool) -> None:
         self.unit = unit
-        self.frame = Frame(unit, survey.role)
+        self.frame = StackFrame(unit, facts.role)
         self.b = self.frame.b
-        self.expressions = Expressions(self.b, unit.cpu, survey.mask_widths)
-        self.lasting = {NULL}  # owners that stay alive for as long as they are in scope
-        self.stops: Stops | None = None  # in a debug build
-        self._survey = survey
+        self.expressions = Expressions(self.b, unit.cpu, facts.mask_widths)
+        self.live_owners = {NULL}  # These owners stay alive for as long as they are in scope.
+        self.stops: Stops | None = None  # Only a debug build has them.
+        self._facts = facts
         self._labels: dict[s.Label, tuple[str, int]] = {}
         self._depth = _DEPTH
         self._countdown = Countdown(self.frame)
@@ -111,9 +113,9 @@ class _Emitter:
             params.append(f"{value.type} {limits} {value.ref}")
         return params
 
-    def _receive(self, param: e.Var, value: Value) -> None:
+    def _receive(self, param: e.Var, value: SsaValue) -> None:
         self.expressions.variables[param.name] = Term(value)
-        self.lasting.add(value)
+        self.live_owners.add(value)
 
     def block(self, block: s.Block) -> None:
         x = self.expressions
@@ -157,11 +159,11 @@ class _Emitter:
             case s.For():
                 self._for(stmt)
             case s.While(body):
-                is_tight = not effects(body).has_loop
-                if is_tight:
-                    self._countdown.forgive_debt()
+                is_innermost = not effects(body).has_loop
+                if is_innermost:
+                    self._countdown.clamp_at_zero()
                 with x.invariant_cells(body), b.loop() as head:
-                    self._countdown.poll_if_due(OUTER_WEIGHT, no_debt=is_tight)
+                    self._countdown.poll_if_due(OUTER_WEIGHT, is_nonnegative=is_innermost)
                     self._loop_body(body)
                     b.jump(head)
             case s.Labelled(label, body):
@@ -180,7 +182,7 @@ class _Emitter:
                 self._call(stmt)
             case s.HostCall(function, sigs, args):
                 site = Callback(function, sigs, stmt.loc)
-                frame.go_on_if(frame.call_host(site, [arg.type for arg in args], x.values(args)))
+                frame.fail_unless(frame.call_host(site, [arg.type for arg in args], x.values(args)))
             case s.Stop() if self.stops:
                 self.stops.stop(stmt)
             case _:
@@ -189,19 +191,19 @@ class _Emitter:
     def _declare(self, stmt: s.Allocate | s.Bind) -> None:
         x, buffer = self.expressions, stmt.buffer
         if isinstance(stmt, s.Allocate):
-            escapes = buffer in self._survey.escapes
+            escapes = buffer in self._facts.escapes
             if stmt.shape or escapes:
                 shape, once = x.values(stmt.shape), self._is_entry and not self._in_loop
                 place = storage.allocate(self.frame, stmt, shape, escapes=escapes, runs_once=once)
             else:
                 place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
-            if buffer not in self._survey.freed:
-                self.lasting.add(place.owner)
+            if buffer not in self._facts.freed:
+                self.live_owners.add(place.owner)
         else:
-            place = Memory(
+            place = BufferLayout(
                 x.value(stmt.address), tuple(x.values(stmt.strides)), x.value(stmt.owner)
             )
-            if place.owner not in self.lasting:
+            if place.owner not in self.live_owners:
                 self.frame.runtime(memory.retain, place.owner)
                 self.b.store(place.owner, self.frame.place(buffer))
         x.buffers[buffer] = place
@@ -221,7 +223,7 @@ class _Emitter:
             values, lane = self.expressions.values(stmt.values), word(0)
             if holds.lanes > 1:
                 failing = arithmetic.unary(b, e.UnaryOp.NOT, BOOL, arithmetic.mask_bits(b, holds))
-                lane = b.intrinsic("cttz", failing, Value("i1", "false"))
+                lane = b.intrinsic("cttz", failing, SsaValue("i1", "false"))
             types = tuple(value.type.scalar for value in stmt.values)
             site = Failure(stmt.exception, stmt.message, types, stmt.loc)
             self.frame.fail(site, types, [b.lane(value, lane) for value in values])
@@ -237,8 +239,8 @@ class _Emitter:
             store_slots(b, _OUTPUTS, [result.type for result in results], values)
             b.terminate("ret i64 1")
             return
-        packed = Value(self._survey.result_type, "poison")
-        for index, value in enumerate([Value("i1", "true"), *values]):
+        packed = SsaValue(self._facts.result_type, "poison")
+        for index, value in enumerate([SsaValue("i1", "true"), *values]):
             packed = b.let(packed.type, f"insertvalue {packed}, {value}, {index}")
         b.terminate(f"ret {packed}")
 
@@ -257,13 +259,13 @@ class _Emitter:
         types = [var.type for var in stmt.results]
         with self.stops.calling(stmt.loc) if self.stops else nullcontext():
             packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)
-        self.frame.go_on_if(b.let("i1", f"extractvalue {packed}, 0"))
+        self.frame.fail_unless(b.let("i1", f"extractvalue {packed}, 0"))
         for index, var in enumerate(stmt.results, 1):
             value = b.let(register_type(var.type), f"extractvalue {packed}, {index}")
             x.variables[var.name] = Term(value)
             if var.type == OWNER:
                 b.store(value, self.frame.place(value))
-                self.lasting.add(value)
+                self.live_owners.add(value)
 
     def _call_foreign(self, stmt: s.Call) -> None:
         (result,), (address, *args) = stmt.results, self.expressions.values(stmt.args)
@@ -279,7 +281,7 @@ class _Emitter:
         self.block(body)
         self._in_loop = in_loop
 
-    def _iteration(self, loop: s.For, counter: Value) -> None:
+    def _iteration(self, loop: s.For, counter: SsaValue) -> None:
         with self.expressions.variables.nested():
             self.expressions.variables[loop.var.name] = Term(counter)
             if self.stops:
@@ -293,35 +295,35 @@ class _Emitter:
         if loop.kind is s.LoopKind.PARALLEL and not self._in_task:
             self._countdown.count_call()
             self._parallel(loop, start, self._trips(loop, start, stop))
-        elif not (pace := pace_of(loop, outer_loop_polls=self._in_loop)).strip:
-            self._iterate(loop, start, stop, pace)
+        elif not (plan := plan_polling(loop, outer_loop_polls=self._in_loop)).strip:
+            self._iterate(loop, start, stop, plan)
         else:
             b.store(start, cell := b.alloca("i64"))
             b.start(head := b.label())
-            first, longest = b.load("i64", cell), word(pace.strip * loop.step)
+            first, longest = b.load("i64", cell), word(plan.strip * loop.step)
             following = b.add(first, b.intrinsic("umin", b.op("sub", stop, first), longest))
-            self._iterate(loop, first, following, pace)
+            self._iterate(loop, first, following, plan)
             self._countdown.poll_if_due(0)
             b.store(following, cell)
             b.branch(b.compare("eq", following, stop), end, head, likely=True)
         b.start(end)
 
-    def _trips(self, loop: s.For, start: Value, stop: Value) -> Value:
-        """Of a loop that is not empty."""
+    def _trips(self, loop: s.For, start: SsaValue, stop: SsaValue) -> SsaValue:
+        """Return the number of iterations of a loop that is not empty."""
         b = self.b
         last = b.op("udiv", b.add(b.op("sub", stop, start), word(-1)), word(loop.step))
         return b.add(last, word(1))
 
-    def _iterate(self, loop: s.For, start: Value, stop: Value, pace: Pace) -> None:
-        """At least once."""
+    def _iterate(self, loop: s.For, start: SsaValue, stop: SsaValue, plan: PollingPlan) -> None:
+        """Emit a loop that runs at least once."""
         b = self.b
-        if pace.weight:
+        if plan.weight:
             self._countdown.count(
-                b.mul(b.op("sub", stop, start), word(-(-pace.weight // loop.step)))
+                b.mul(b.op("sub", stop, start), word(-(-plan.weight // loop.step)))
             )
         b.store(start, cell := b.alloca("i64"))
         with self.expressions.invariant_cells(loop.body), b.loop() as head:
-            if pace.each_iteration:
+            if plan.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
             counter = b.load("i64", cell)
             # Strength reduction is slow to compile, and cannot pay in a few iterations.
@@ -330,12 +332,14 @@ class _Emitter:
             b.branch(b.compare("slt", following, stop), head, end := b.label())
         b.start(end)
 
-    def _parallel(self, loop: s.For, start: Value, count: Value) -> None:
+    def _parallel(self, loop: s.For, start: SsaValue, count: SsaValue) -> None:
+        """Outline the loop's body as a task, and hand it to the thread pool."""
         b = self.b
-        task = _Emitter(self.unit, self._survey, is_entry=False)
+        task = _Emitter(self.unit, self._facts, is_entry=False)
         closure = Closure(b, task.b)
         closure.carry_scope(loop, self.expressions, task.expressions)
-        task.lasting.update(closure.carried)  # nothing outside the loop is released while it runs
+        # Nothing outside the loop is released while it runs.
+        task.live_owners.update(closure.carried)
         task.frame.caller = closure.carry(self.frame.caller)
         if _has_calls(loop.body):
             task._depth = closure.carry(self._depth)
@@ -343,11 +347,16 @@ class _Emitter:
         name = self.unit.unique("task")
         task._task(name, loop, closure.carry(start), closure.carry(count))
         worth_it = self.expressions.value(loop.threaded_if) if loop.threaded_if else word(1)
-        args = (Value("ptr", f"@{name}"), closure.fill(), count, b.convert("zext", worth_it, "i64"))
-        self.frame.go_on_if(self.frame.runtime(pool.run_parallel, THREAD, *args, result="i64"))
+        args = (
+            SsaValue("ptr", f"@{name}"),
+            closure.fill(),
+            count,
+            b.convert("zext", worth_it, "i64"),
+        )
+        self.frame.fail_unless(self.frame.runtime(pool.run_parallel, THREAD, *args, result="i64"))
 
-    def _task(self, name: str, loop: s.For, start: Value, count: Value) -> None:
-        """The function that `pool.run_parallel` gives to each thread."""
+    def _task(self, name: str, loop: s.For, start: SsaValue, count: SsaValue) -> None:
+        """Emit the function that `pool.run_parallel` gives to each thread."""
         b = self.b
         self._in_task = True
         head, claimed, end = b.label(), b.label(), b.label()
@@ -371,4 +380,4 @@ class _Emitter:
     def _leave_if_stopped(self) -> None:
         stopped = self.expressions.call_field("stopped")
         flag = self.b.let("i64", f"load atomic i64, {stopped} monotonic, align 8")
-        self.frame.go_on_if(self.b.compare("eq", flag, word(0)))
+        self.frame.fail_unless(self.b.compare("eq", flag, word(0)))

@@ -18,24 +18,25 @@ import numpy as np
 from tilery.abi.native.language import WORD
 from tilery.analysis.integers.linear import Linear
 from tilery.backends.llvm.arithmetic import to_memory
-from tilery.backends.llvm.builder import Builder, Value
 from tilery.backends.llvm.debug_info import DebugInfo, Operators, expression, quoted
 from tilery.backends.llvm.expressions import Expressions
+from tilery.backends.llvm.ssa import SsaValue
 from tilery.backends.llvm.unit import Unit
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.dwarf.operators import Operator, constant, op
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Var
 from tilery.ir.statements import Allocate, Bind, Function, Local, Stmt, Stop
 from tilery.ir.visit import declared_vars, statements, walk
 from tilery.location import Location
 
-_SLOTS = Value("ptr", "%slots")
+_SLOTS = SsaValue("ptr", "%slots")
 _INT64 = np.dtype(np.int64)
 
 
 class _Variable(NamedTuple):
     name: str
     type: str
-    expression: str  # of the slots' address
+    expression: str  # It is a DWARF expression over the slots' address.
 
 
 @dataclass
@@ -49,11 +50,11 @@ class _Activation:
 
 
 class Stops:
-    """Those of one function."""
+    """Emits the stops of one function."""
 
-    def __init__(self, unit: Unit, function: Function, b: Builder, x: Expressions) -> None:
+    def __init__(self, unit: Unit, function: Function, b: FunctionWriter, x: Expressions) -> None:
         stops = stops_in(function)
-        start = _place(stops[0]).stack()[-1]
+        start = _location(stops[0]).stack()[-1]
         unit.debug_info = unit.debug_info or DebugInfo(unit.module, start)
         self._info, self._b, self._x = unit.debug_info, b, x
         mentioned = walk(*stops, *(value for stop in stops for _, value in stop.variables))
@@ -64,24 +65,26 @@ class Stops:
         has_prologue = any(stmt is stops[0] for stmt in function.body.body)
         self._root = _Activation(self._info.function(start, has_prologue=has_prologue))
         self._latest: dict[tuple[int, Location | None], tuple[str, str]] = {}
-        self._caller: Location | None = None  # of the latest stop
+        self._caller: Location | None = None  # It is the caller of the latest stop.
         self._all = stops
         self.record(*function.params)
 
     def after(self, stmt: Stmt) -> None:
-        """Records what a statement has declared."""
+        """Record what a statement has declared."""
         self.record(*declared_vars(stmt))
         if isinstance(stmt, Allocate | Bind) and AddressOf(stmt.buffer) in self._wanted:
             memory = self._x.buffers[stmt.buffer]
             self._store(stmt.buffer, [memory.address, *memory.strides], WORD)
 
     def record(self, *variables: Var) -> None:
+        """Write to their slots those of the variables that a stop mentions."""
         for var in variables:
             if var in self._wanted:
                 self._write(var, var)
 
     def stop(self, stop: Stop) -> None:
-        stack = _place(stop).stack()
+        """Emit a stop, and describe the variables of each frame that is inlined there."""
+        stack = _location(stop).stack()
         if stack[0].caller != self._caller:
             self._b.location, self._caller = "", stack[0].caller
         frames: list[list[_Variable]] = [[] for _ in stack]
@@ -97,16 +100,16 @@ class Stops:
         self._latest[stack[0].line, stack[0].caller] = block, activation.inlined_at
         row = self._info.line_row(stack[0])
         self._b.do(_assembly(f"{row}\nnop") + f", !dbg {location}")
-        if self._caller and activation.seen:  # the way to a helper's next line lies within it
+        if self._caller and activation.seen:  # The way to a helper's next line lies within it.
             inside = self._info.location(0, activation.function, activation.inlined_at)
             self._b.location = f", !dbg {inside}"
         activation.seen.add(stack[0])
         if stop is self._all[0]:
-            self._catch_strays()
+            self._absorb_moved_breakpoints()
 
     @contextmanager
     def calling(self, loc: Location | None) -> Iterator[None]:
-        """Around a call instruction, so that the caller's frame keeps its variables."""
+        """Surround a call instruction, so that the caller's frame keeps its variables."""
         scope = self._latest.get((loc.line, loc.caller)) if loc else None
         place = self._info.location(0, *(scope or (self._root.function, "null")))
         outer, self._b.location = self._b.location, f", !dbg {place}"
@@ -114,19 +117,20 @@ class Stops:
         self._b.location = outer
 
     def finish(self) -> str:
-        """Gives the function's attributes."""
+        """Allocate the slots, and return the function's attributes."""
         self._b.on_entry(f"{_SLOTS.ref} = alloca [{self._size + WORD} x i8], align {WORD}")
-        self._b.on_entry(f'call void asm sideeffect "", "r"({_SLOTS})')  # so that stores stay
+        # The address escapes, so that stores to the slots stay.
+        self._b.on_entry(f'call void asm sideeffect "", "r"({_SLOTS})')
         # Without a frame pointer, gdb finds no prologue to skip.
         return f'noinline "frame-pointer"="all" !dbg {self._root.function}'
 
-    def _catch_strays(self) -> None:
-        """gdb moves a breakpoint in a kernel that is yet to be compiled to the next line with code.
+    def _absorb_moved_breakpoints(self) -> None:
+        """Give the line above each function some code that never runs.
 
-        So the line above each function gets code that never runs.
+        gdb moves a breakpoint in a kernel that is yet to be compiled to the next line with code.
         """
         firsts: dict[tuple[str, str], Location] = {}
-        for loc in map(_place, self._all):
+        for loc in map(_location, self._all):
             firsts.setdefault((loc.file, loc.function), replace(loc, line=loc.line - 1))
         rows = [f"{self._info.line_row(loc)}\nnop" for loc in firsts.values() if loc.line]
         with self._b.never():
@@ -135,7 +139,7 @@ class Stops:
     def _callee(
         self, caller: _Activation, call: Location, variables: Sequence[_Variable], inside: Location
     ) -> _Activation:
-        """The lines of one call share a frame, so that `next` goes from each to the following."""
+        """Return a helper's frame. One call's lines share it, so that `next` steps through them."""
         key = call, inside.file, inside.function, *variables
         if key not in caller.callees or inside in caller.callees[key].seen:
             _, location = self._scope(caller, call, variables)
@@ -145,7 +149,7 @@ class Stops:
     def _scope(
         self, activation: _Activation, loc: Location, variables: Sequence[_Variable]
     ) -> tuple[str, str]:
-        """A new block that holds the variables, and a location within it."""
+        """Return a new block that holds the variables, and a location within it."""
         block = self._info.block(activation.function, loc)
         location = self._info.location(loc.line, block, activation.inlined_at)
         for name, type_, where in variables:
@@ -163,7 +167,8 @@ class Stops:
         if isinstance(array, AddressOf):
             type_, where = self._array(local, parts, array.buffer)
         elif local.is_tuple or dtype.kind == "c" or local.depth:
-            # By name, so that a caller's variables look the same from every line of a helper.
+            # The slot goes by name, so that a caller's variables look the same from every line of a
+            # helper.
             where = [op("plus_uconst", self._write((local.key, dtype, len(parts)), *parts))]
             if local.is_tuple:
                 type_ = info.tuple_type(dtype, len(parts) // (1 + (dtype.kind == "c")))
@@ -174,7 +179,7 @@ class Stops:
         return _Variable(local.name, type_, expression(where))
 
     def _integer(self, value: Expr) -> Iterator[Operator]:
-        """With the slots' address on the stack, puts the value on top."""
+        """Yield operators that, with the slots' address on the stack, put the value on top."""
         linear = Linear.of(value)
         for number, (atom, factor) in enumerate(linear.terms.items()):
             yield from [op("over" if number else "dup")] if len(linear.terms) > 1 else []
@@ -190,7 +195,7 @@ class Stops:
             return [slots, op("plus_uconst", self._offsets[buffer] + number * WORD), op("deref")]
 
         def integer(value: Expr) -> list[Operator]:
-            """Leaves nothing else on the stack."""
+            """Return operators that push the value and leave nothing else on the stack."""
             linear, found = Linear.of(value), [constant(0)]
             for atom, factor in linear.terms.items():
                 found += [slots, op("plus_uconst", self._slot(atom)), op("deref")]
@@ -198,7 +203,7 @@ class Stops:
             return [*found, constant(linear.constant), op("plus")]
 
         def distance(axes: Iterable[int], counts: Iterable[Expr]) -> list[Operator]:
-            """In bytes, of so many steps along each of the buffer's axes."""
+            """Return operators that push the bytes in so many steps along each axis."""
             found = [constant(0)]
             for axis, count in zip(axes, counts, strict=False):
                 found += [*field(axis + 1), *integer(count), op("mul"), op("plus")]
@@ -216,16 +221,16 @@ class Stops:
         return self._info.array_type(local.dtype, data, axes), []
 
     def _slot(self, value: Expr) -> int:
-        """A variable has been written where it was declared; anything else is written now."""
+        """Return a value's offset. A variable has been written already, and all else is now."""
         return self._offsets[value] if isinstance(value, Var) else self._write(value, value)
 
     def _write(self, key: Hashable, *parts: Expr) -> int:
-        """Puts the values side by side, and gives their offset."""
+        """Store the values side by side, and return their offset."""
         values = [to_memory(self._b, self._x.value(part), part.type) for part in parts]
         self._store(key, values, parts[0].type.size)
         return self._offsets[key]
 
-    def _store(self, key: Hashable, values: Sequence[Value], size: int) -> None:
+    def _store(self, key: Hashable, values: Sequence[SsaValue], size: int) -> None:
         if key not in self._offsets:
             self._offsets[key] = self._size
             self._size += -(-size * len(values) // WORD) * WORD
@@ -242,6 +247,6 @@ def _assembly(code: str) -> str:
     return f'call void asm sideeffect {quoted(code)}, "~{{memory}}"() {pinned}'
 
 
-def _place(stop: Stop) -> Location:
+def _location(stop: Stop) -> Location:
     assert stop.loc
     return stop.loc

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from tilery.abi.native.language import OFFSETS
-from tilery.backends.llvm.access import Memory
+from tilery.backends.llvm.access import BufferLayout
 from tilery.backends.llvm.arithmetic import with_overflow
-from tilery.backends.llvm.builder import NULL, Value, word
 from tilery.backends.llvm.expressions import THREAD
-from tilery.backends.llvm.frame import Frame
+from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.ssa import NULL, SsaValue, word
 from tilery.backends.llvm.unit import store_slots
 from tilery.ir.expressions import Buffer
 from tilery.ir.statements import Allocate
@@ -21,17 +21,20 @@ MAX_STACK_BUFFER = 4 << 10
 MAX_STACK_FRAME = 32 << 10
 
 
-def cell(frame: Frame, buffer: Buffer, type_: str) -> Memory:
+def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
+    """Return the place of a scalar that does not escape, which LLVM keeps in a register."""
     if buffer.type == OWNER:
-        return Memory(frame.place(buffer), is_register=True)
+        return BufferLayout(frame.place(buffer), is_register=True)
     address = frame.b.alloca(type_, memory.ALIGNMENT)
-    frame.b.store(Value(type_, "zeroinitializer"), address)  # or loops would carry its last value
-    return Memory(address, is_register=True)
+    # Without this store, loops would carry the cell's last value.
+    frame.b.store(SsaValue(type_, "zeroinitializer"), address)
+    return BufferLayout(address, is_register=True)
 
 
 def allocate(
-    frame: Frame, node: Allocate, shape: Sequence[Value], *, escapes: bool, runs_once: bool
-) -> Memory:
+    frame: StackFrame, node: Allocate, shape: Sequence[SsaValue], *, escapes: bool, runs_once: bool
+) -> BufferLayout:
+    """Emit an allocation, which fails with MemoryError, and return its layout."""
     b, buffer = frame.b, node.buffer
     alias_class = "shared" if escapes else frame.unit.unique("private")
     order = range(buffer.rank) if node.order is None else node.order
@@ -40,8 +43,15 @@ def allocate(
         address = b.alloca(f"[{size.ref} x i8]", memory.ALIGNMENT)
         # LLVM may take what is read from unset stack memory for a new value at each use.
         if node.zeroed or node.dtype is not None:
-            b.call("void", "llvm.memset.p0.i64", address, Value("i8", "0"), size, Value("i1", "0"))
-        return Memory(address, strides, alias_class=alias_class)
+            b.call(
+                "void",
+                "llvm.memset.p0.i64",
+                address,
+                SsaValue("i8", "0"),
+                size,
+                SsaValue("i1", "0"),
+            )
+        return BufferLayout(address, strides, alias_class=alias_class)
     may_be_result = escapes and runs_once and node.dtype is not None and frame.unit.returns_arrays
     if may_be_result or node.in_numpy:
         owner = _allocate_result(frame, node, size, shape, strides)
@@ -55,13 +65,15 @@ def allocate(
     b.store(owner, frame.place(buffer))
     if buffer.type == OWNER:
         b.store(word(1), b.offset(owner, OFFSETS["holds_owners"]))
-    return Memory(b.load("ptr", b.offset(owner, OFFSETS["start"])), strides, owner, alias_class)
+    return BufferLayout(
+        b.load("ptr", b.offset(owner, OFFSETS["start"])), strides, owner, alias_class
+    )
 
 
 def _layout(
-    frame: Frame, shape: Sequence[Value], order: Collection[int], element_size: int
-) -> tuple[tuple[Value, ...], Value]:
-    """The strides and the size. A size that overflows becomes -1, which is refused."""
+    frame: StackFrame, shape: Sequence[SsaValue], order: Collection[int], element_size: int
+) -> tuple[tuple[SsaValue, ...], SsaValue]:
+    """Return the strides and the size. A size that overflows becomes -1, which is refused."""
     b = frame.b
     stride = size = word(element_size)
     strides = {}
@@ -77,7 +89,7 @@ def _layout(
     return tuple(strides[axis] for axis in sorted(strides)), size
 
 
-def _fits_stack(frame: Frame, size: int | None) -> bool:
+def _fits_stack(frame: StackFrame, size: int | None) -> bool:
     if size is None or not 0 <= size <= min(MAX_STACK_BUFFER, MAX_STACK_FRAME - frame.stack_bytes):
         return False
     frame.stack_bytes += size
@@ -85,8 +97,12 @@ def _fits_stack(frame: Frame, size: int | None) -> bool:
 
 
 def _allocate_result(
-    frame: Frame, node: Allocate, size: Value, shape: Sequence[Value], strides: Sequence[Value]
-) -> Value:
+    frame: StackFrame,
+    node: Allocate,
+    size: SsaValue,
+    shape: Sequence[SsaValue],
+    strides: Sequence[SsaValue],
+) -> SsaValue:
     assert node.dtype is not None
     b = frame.b
     rank = node.buffer.rank - (node.dtype.kind == "c")

@@ -1,4 +1,4 @@
-"""What the functions of one program share while they are emitted."""
+"""Holds what the functions of one program share while they are emitted."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from tilery.abi.native.language import WORD
 from tilery.backends.llvm.arithmetic import from_memory, to_memory
-from tilery.backends.llvm.builder import Builder, Module, Value, memory_type, word
 from tilery.backends.llvm.debug_info import DebugInfo
+from tilery.backends.llvm.ssa import SsaValue, memory_type, word
+from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.ir.statements import Program
 from tilery.ir.types import OWNER, Type
 from tilery.runtime.artifact import ENTRY_SYMBOL, Site
@@ -17,17 +18,18 @@ from tilery.targets.cpu import Cpu
 class Unit:
     def __init__(self, program: Program, cpu: Cpu) -> None:
         self.cpu = cpu
-        self.module = Module()
+        self.module = ModuleText()
         self.debug_info: DebugInfo | None = None
         self.sites: list[Site] = []
         self.returns_arrays = OWNER in program.result.slots
-        # Numbered, so that no text of the user's becomes a symbol.
+        # Symbols are numbered, so that no text of the user's becomes one.
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
         self.symbols[program.functions[0].name] = ENTRY_SYMBOL
         self.roles = {f.name: f.role for f in program.functions}
         self._names = 0
 
-    def site(self, site: Site) -> Value:
+    def site(self, site: Site) -> SsaValue:
+        """Return the number by which compiled code refers to a Python object."""
         self.sites.append(site)
         return word(len(self.sites) - 1)
 
@@ -36,11 +38,16 @@ class Unit:
         return f"{prefix}{self._names}"
 
 
-def load_slot(b: Builder, slots: Value, number: int, type_: Type, suffix: str) -> Value:
+def load_slot(
+    b: FunctionWriter, slots: SsaValue, number: int, type_: Type, suffix: str
+) -> SsaValue:
     """Load a value from Python, which lies at the start of a word of its own."""
     return from_memory(b, b.load(memory_type(type_), b.offset(slots, number * WORD), suffix), type_)
 
 
-def store_slots(b: Builder, slots: Value, types: Sequence[Type], values: Sequence[Value]) -> None:
+def store_slots(
+    b: FunctionWriter, slots: SsaValue, types: Sequence[Type], values: Sequence[SsaValue]
+) -> None:
+    """Store values for Python, each at the start of a word of its own."""
     for n, (type_, value) in enumerate(zip(types, values, strict=True)):
         b.store(to_memory(b, value, type_), b.offset(slots, n * WORD))

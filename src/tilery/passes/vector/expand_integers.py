@@ -16,7 +16,7 @@ from tilery.ir.expressions import Binary, Bitcast, Broadcast, Cast, Const, Expr,
 from tilery.ir.statements import Function
 from tilery.ir.types import FLOAT64, INT32, INT64, Type
 from tilery.mathlib.expansion import Recipe, expand
-from tilery.mathlib.values import Value, rarely, where
+from tilery.mathlib.values import Symbolic, rarely, where
 from tilery.targets.cpu import Cpu
 
 _SMALL_BITS = 51
@@ -54,7 +54,7 @@ def _is_constant(value: Expr) -> bool:
     return isinstance(value.value if isinstance(value, Broadcast) else value, Const)
 
 
-def _exceeds(bits: int, *values: Value) -> Value:
+def _exceeds(bits: int, *values: Symbolic) -> Symbolic:
     """Return whether any of the values lies outside `range(-2**bits, 2**bits)`."""
     first, *others = (value + (1 << bits) for value in values)
     for other in others:
@@ -62,44 +62,44 @@ def _exceeds(bits: int, *values: Value) -> Value:
     return (first & -(2 << bits)).differs(0)
 
 
-def _small_to_float(x: Value) -> Value:
+def _small_to_float(x: Symbolic) -> Symbolic:
     return (x + _ROUNDER_BITS).as_float() - _ROUNDER
 
 
-def _whole_to_integer(x: Value) -> Value:
+def _whole_to_integer(x: Symbolic) -> Symbolic:
     bits = Bitcast((x + _ROUNDER).expr, type=INT64.with_lanes(x.type.lanes))
     return x.code.let(bits) - _ROUNDER_BITS
 
 
-def _to_float(type_: Type, x: Value) -> Value:
+def _to_float(type_: Type, x: Symbolic) -> Symbolic:
     usual = _small_to_float(x).cast(type_)
     return rarely(_exceeds(_SMALL_BITS, x), [usual], lambda: [x.cast(type_)])[0]
 
 
-def _to_integer(x: Value) -> Value:
+def _to_integer(x: Symbolic) -> Symbolic:
     usual = _whole_to_integer(x.trunc().cast(FLOAT64))
     return rarely(~(abs(x) < 2.0**_SMALL_BITS), [usual], lambda: [x.cast(INT64)])[0]
 
 
-def _divide(op: Op, a: Value, b: Value) -> Value:
+def _divide(op: Op, a: Symbolic, b: Symbolic) -> Symbolic:
     """Divide in floats. A quotient of small integers cannot round up to the next whole number."""
     quotient = (a / b).floor()
     return where(b.equals(0), 0, quotient if op is Op.FLOORDIV else a - quotient * b)
 
 
-def _divide_short(op: Op, a: Value, b: Value) -> Value:
+def _divide_short(op: Op, a: Symbolic, b: Symbolic) -> Symbolic:
     result = _divide(op, a.cast(FLOAT64), b.cast(FLOAT64))
     # The quotient -2**31 // -1 wraps.
     return where(result < 2.0**31, result, -result).cast(INT32).cast(a.type)
 
 
-def _divide_long(op: Op, a: Value, b: Value) -> Value:
+def _divide_long(op: Op, a: Symbolic, b: Symbolic) -> Symbolic:
     usual = _whole_to_integer(_divide(op, _small_to_float(a), _small_to_float(b)))
     large = _exceeds(_SMALL_BITS - 1, a, b)
     return rarely(large, [usual], lambda: [a.code.let(Binary(op, a.expr, b.expr))])[0]
 
 
-def _product_fits(a: Value, b: Value) -> Value:
+def _product_fits(a: Symbolic, b: Symbolic) -> Symbolic:
     for value, factor in (a, b.expr), (b, a.expr):
         if isinstance(factor, Const) and (by := int(factor.value)) > 0:
             least, greatest = INT64.limits

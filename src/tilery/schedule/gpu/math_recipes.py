@@ -11,14 +11,14 @@ from tilery.ir.statements import Block, Exit, Function, If, Label, Labelled, Stm
 from tilery.mathlib import FUNCTIONS
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.mathlib.floats import cancelling_mul_add
-from tilery.mathlib.values import Value, where
+from tilery.mathlib.values import Symbolic, where
 
 
 def _until(done: Label, body: Block) -> Stmt:
     return Labelled(done, block(While(body)))
 
 
-def _fmod(x: Value, y: Value) -> Value:
+def _fmod(x: Symbolic, y: Symbolic) -> Symbolic:
     """Return the remainder by long division, in which every step is exact."""
     code, size, divisor = x.code, abs(x), abs(y)
     is_defined = (size < math.inf) & (divisor > 0)

@@ -1,108 +1,24 @@
-"""Writes LLVM's textual IR, which is several times quicker than building it with llvmlite."""
+"""Writes LLVM's textual IR, which is several times quicker than building it with llvmlite.
+
+Pure instructions are shared and hoisted out of loops as they are written. That stands in for LLVM's
+value numbering and loop-invariant code motion, which most functions go without.
+"""
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache
 from itertools import count
 
-from tilery.ir.types import Type
+from tilery.backends.llvm.ssa import FLOATS, SsaValue, listed, overload, vector_of, word
 
-_FLOATS = {32: "float", 64: "double"}
 _MAX_BLOCK_LENGTH = 1000
 _LIKELY = '!"branch_weights", i32 100000, i32 1'
 
 
-class Value:
-    """An operand: a constant, or the name of what an instruction gives."""
+class ModuleText:
+    """The functions, declarations and metadata of one LLVM module."""
 
-    __slots__ = ("block", "lanes", "literal", "ref", "text", "type")
-
-    def __init__(self, type_: str, ref: str, block: int = 0) -> None:
-        self.type = type_
-        self.ref = ref
-        self.text = f"{type_} {ref}"
-        self.block = block  # It is the number of the basic block that defines the value.
-        self.lanes = int(type_[1 : type_.index(" ")]) if type_[0] == "<" else 1
-        self.literal = None if ref[:1] == "%" else _literal(ref)
-
-    def __str__(self) -> str:
-        return self.text
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Value) and self.text == other.text
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    @property
-    def element(self) -> str:
-        return self.type[:-1].rpartition(" ")[2] if self.type[0] == "<" else self.type
-
-
-def _literal(ref: str) -> int | None:
-    """Return the integer that a constant has in every lane, or None."""
-    text = ref.rpartition(" ")[2][:-1] if ref.startswith("splat") else ref
-    return int(text) if text.lstrip("-").isdigit() else None
-
-
-NULL = Value("ptr", "null")
-
-
-@lru_cache(1024)
-def word(value: int) -> Value:
-    return Value("i64", str((value + (1 << 63)) % (1 << 64) - (1 << 63)))
-
-
-def vector_of(element: str, lanes: int) -> str:
-    return element if lanes == 1 else f"<{lanes} x {element}>"
-
-
-@cache
-def register_type(type_: Type) -> str:
-    return vector_of("i1", type_.lanes) if type_.kind == "bool" else memory_type(type_)
-
-
-@cache
-def memory_type(type_: Type) -> str:
-    if type_.kind in ("address", "owner"):
-        return vector_of("ptr", type_.lanes)
-    return vector_of(_FLOATS[type_.bits] if type_.is_float else f"i{type_.bits}", type_.lanes)
-
-
-def constant(value: int | float, type_: Type) -> Value:
-    if type_.is_float:
-        text = "0x" + struct.pack(">d", value).hex()
-    elif type_.kind in ("address", "owner"):
-        text = f"inttoptr (i64 {int(value)} to ptr)" if value else "null"
-    else:
-        text = str(int(value))
-    scalar = Value(register_type(type_.scalar), text)
-    return scalar if type_.lanes == 1 else Value(register_type(type_), f"splat ({scalar})")
-
-
-def like(model: Value, number: int) -> Value:
-    """An integer constant of another value's type."""
-    return Value(
-        model.type, str(number) if model.lanes == 1 else f"splat ({model.element} {number})"
-    )
-
-
-@cache
-def overload(type_: str) -> str:
-    """How a type is spelt in the name of an intrinsic."""
-    value = Value(type_, "")
-    element = {"float": "f32", "double": "f64", "ptr": "p0"}.get(value.element, value.element)
-    return element if value.lanes == 1 else f"v{value.lanes}{element}"
-
-
-def listed(values: Sequence[object]) -> str:
-    return ", ".join(map(str, values))
-
-
-class Module:
     def __init__(self) -> None:
         self.fully_optimised: set[str] = set()  # The other functions get a short list of passes.
         self.types: dict[str, str] = {}
@@ -115,7 +31,7 @@ class Module:
         return self._metadata.get((text := f"!{{{contents}}}", 0)) or self.node(text)
 
     def node(self, text: str) -> str:
-        """The name of a metadata node. Equal ones are shared, unless they are distinct."""
+        """Return the name of a metadata node. Equal ones are shared, unless they are distinct."""
         number = len(self._metadata)
         return self._metadata.setdefault((text, number * text.startswith("distinct")), f"!{number}")
 
@@ -139,32 +55,35 @@ class _BasicBlock:
         self.dominates = True  # Every path to the current block is known to pass through this one.
 
 
-class Builder:
+class FunctionWriter:
     """Writes one function. Code after a terminator goes into a block that nothing reaches."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: ModuleText) -> None:
         self.module = module
         self.location = ""  # In a debug build, this follows each instruction.
         self._numbers = count()
         self._allocas: list[str] = []
-        self._shared: dict[str, Value] = {}
+        self._shared: dict[str, SsaValue] = {}
         self._block = _BasicBlock(0, [])
         self._blocks = [self._block]
         self._dominators = [self._block]
-        self._first_jumps: dict[str, int] = {}  # For each label, the first block that goes there.
-        self._preheaders: list[_BasicBlock] = []  # Of the loops that instructions may leave.
-        self._computed: dict[str, Value] = {}
+        # It maps a label to the first block that jumps there.
+        self._first_jumps: dict[str, int] = {}
+        # Each precedes a loop that instructions may leave.
+        self._preheaders: list[_BasicBlock] = []
+        self._computed: dict[str, SsaValue] = {}
 
     def finish(
         self, name: str, result: str, params: Sequence[object], attributes: str = ""
     ) -> None:
+        """Add the function to the module."""
         self.terminate("unreachable")
         lines = [line for block in self._blocks for line in (*block.lines, block.terminator)]
         head = f"define {result} @{name}({listed(params)}) nounwind {attributes} {{"
         self.module.definitions[name] = "\n".join([head, *self._allocas, *lines, "}"])
 
-    def fresh(self, type_: str) -> Value:
-        return Value(type_, f"%v{next(self._numbers)}")
+    def fresh(self, type_: str) -> SsaValue:
+        return SsaValue(type_, f"%v{next(self._numbers)}")
 
     def end_long_block(self) -> None:
         """Begin a new block if this one is long, since scheduling one takes LLVM quadratic time.
@@ -175,7 +94,7 @@ class Builder:
             with self.never():
                 self.do('call void asm sideeffect "", ""()')
 
-    def opaque(self, value: Value) -> Value:
+    def opaque(self, value: SsaValue) -> SsaValue:
         """Return the same integer, of which LLVM then knows nothing."""
         asm = f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)'
         return self.let(value.type, asm)
@@ -188,13 +107,14 @@ class Builder:
             yield
 
     def do(self, instruction: str) -> None:
+        """Write an instruction that has no result."""
         self._open_block().lines.append(instruction + self.location)
 
-    def let(self, type_: str, instruction: str) -> Value:
+    def let(self, type_: str, instruction: str) -> SsaValue:
         """Write an instruction here, and return its result."""
         return self._define(self._open_block(), type_, instruction + self.location)
 
-    def pure(self, type_: str, instruction: str, *operands: Value) -> Value:
+    def pure(self, type_: str, instruction: str, *operands: SsaValue) -> SsaValue:
         """Return the result of an instruction that depends only on its operands and cannot trap.
 
         An equal instruction is reused if it dominates this place. A new one goes ahead of the
@@ -216,23 +136,23 @@ class Builder:
         self._computed[instruction] = value
         return value
 
-    def _define(self, block: _BasicBlock, type_: str, instruction: str) -> Value:
+    def _define(self, block: _BasicBlock, type_: str, instruction: str) -> SsaValue:
         ref = f"%v{next(self._numbers)}"
         block.lines.append(f"{ref} = {instruction}")
-        return Value(type_, ref, block.number)
+        return SsaValue(type_, ref, block.number)
 
     def _open_block(self) -> _BasicBlock:
         if self._block.terminator:
             self.start(self.label())
         return self._block
 
-    def alloca(self, type_: str, alignment: int = 8) -> Value:
+    def alloca(self, type_: str, alignment: int = 8) -> SsaValue:
         value = self.fresh("ptr")
         self._allocas.append(f"{value.ref} = alloca {type_}, align {alignment}")
         return value
 
-    def shared_alloca(self, type_: str) -> Value:
-        """One for all who ask, to hold values for a moment."""
+    def shared_alloca(self, type_: str) -> SsaValue:
+        """Return a stack slot that all callers share, to hold values for a moment."""
         if type_ not in self._shared:
             self._shared[type_] = self.alloca(type_)
         return self._shared[type_]
@@ -268,7 +188,9 @@ class Builder:
     def jump(self, label: str) -> None:
         self.terminate(f"br label %{label}", label)
 
-    def branch(self, condition: Value, then: str, otherwise: str, *, likely: bool = False) -> None:
+    def branch(
+        self, condition: SsaValue, then: str, otherwise: str, *, likely: bool = False
+    ) -> None:
         hint = f", !prof {self.module.metadata(_LIKELY)}" if likely else ""
         self.terminate(f"br {condition}, label %{then}, label %{otherwise}{hint}", then, otherwise)
 
@@ -287,13 +209,15 @@ class Builder:
         yield
         self._preheaders = outer
 
-    def leave_unless(self, condition: Value, label: str, *, likely: bool = False) -> None:
+    def leave_unless(self, condition: SsaValue, label: str, *, likely: bool = False) -> None:
+        """Jump to the label unless the condition holds."""
         following = self.label()
         self.branch(condition, following, label, likely=likely)
         self.start(following)
 
     @contextmanager
-    def rarely_unless(self, condition: Value) -> Iterator[None]:
+    def rarely_unless(self, condition: SsaValue) -> Iterator[None]:
+        """Write a cold block that runs unless the condition holds."""
         rare, following = self.label(), self.label()
         self.branch(condition, following, rare, likely=True)
         self.start(rare)
@@ -303,29 +227,31 @@ class Builder:
 
     # Instructions
 
-    def op(self, name: str, a: Value, b: Value) -> Value:
+    def op(self, name: str, a: SsaValue, b: SsaValue) -> SsaValue:
         return self.pure(a.type, f"{name} {a.text}, {b.ref}", a, b)
 
-    def compare(self, predicate: str, a: Value, b: Value) -> Value:
-        kind = "fcmp" if a.element in _FLOATS.values() else "icmp"
+    def compare(self, predicate: str, a: SsaValue, b: SsaValue) -> SsaValue:
+        kind = "fcmp" if a.element in FLOATS.values() else "icmp"
         return self.pure(vector_of("i1", a.lanes), f"{kind} {predicate} {a.text}, {b.ref}", a, b)
 
-    def select(self, condition: Value, then: Value, otherwise: Value, suffix: str = "") -> Value:
+    def select(
+        self, condition: SsaValue, then: SsaValue, otherwise: SsaValue, suffix: str = ""
+    ) -> SsaValue:
         text = f"select {condition.text}, {then.text}, {otherwise.text}{suffix}"
         return self.pure(then.type, text, condition, then, otherwise)
 
-    def convert(self, name: str, value: Value, type_: str) -> Value:
+    def convert(self, name: str, value: SsaValue, type_: str) -> SsaValue:
         if value.type == type_:
             return value
         return self.pure(type_, f"{name} {value.text} to {type_}", value)
 
-    def load(self, type_: str, pointer: Value, suffix: str = "") -> Value:
+    def load(self, type_: str, pointer: SsaValue, suffix: str = "") -> SsaValue:
         return self.let(type_, f"load {type_}, {pointer.text}{suffix}")
 
-    def store(self, value: Value, pointer: Value, suffix: str = "") -> None:
+    def store(self, value: SsaValue, pointer: SsaValue, suffix: str = "") -> None:
         self.do(f"store {value.text}, {pointer.text}{suffix}")
 
-    def offset(self, pointer: Value, size: Value | int) -> Value:
+    def offset(self, pointer: SsaValue, size: SsaValue | int) -> SsaValue:
         size = word(size) if isinstance(size, int) else size
         if size.literal == 0 and size.lanes == 1:
             return pointer
@@ -333,34 +259,34 @@ class Builder:
         return self.pure(vector_of("ptr", size.lanes), text, pointer, size)
 
     def call(
-        self, result: str, name: str, *args: Value, attributes: str = "", suffix: str = ""
-    ) -> Value:
+        self, result: str, name: str, *args: SsaValue, attributes: str = "", suffix: str = ""
+    ) -> SsaValue:
         instruction = self._call(result, name, args, attributes) + suffix
         if result != "void":
             return self.let(result, instruction)
         self.do(instruction)
-        return Value(result, "")
+        return SsaValue(result, "")
 
-    def intrinsic(self, name: str, *args: Value, result: str = "") -> Value:
+    def intrinsic(self, name: str, *args: SsaValue, result: str = "") -> SsaValue:
         """Call a pure intrinsic that is overloaded on its first argument's type."""
         result, name = result or args[0].type, f"llvm.{name}.{overload(args[0].type)}"
         return self.pure(result, self._call(result, name, args, ""), *args)
 
-    def _call(self, result: str, name: str, args: Sequence[Value], attributes: str) -> str:
+    def _call(self, result: str, name: str, args: Sequence[SsaValue], attributes: str) -> str:
         if name not in self.module.declarations:
             params = listed([arg.type for arg in args])
             self.module.declarations[name] = f"declare {result} @{name}({params}) {attributes}"
         return f"call {result} @{name}({', '.join([arg.text for arg in args])})"
 
-    # Index arithmetic, folded so that constant strides stay visible
+    # Index arithmetic is folded, so that constant strides stay visible.
 
-    def add(self, a: Value, b: Value) -> Value:
+    def add(self, a: SsaValue, b: SsaValue) -> SsaValue:
         x, y = a.literal, b.literal
         if x is not None and y is not None and a.type == "i64":
             return word(x + y)
         return b if x == 0 else a if y == 0 else self.op("add", a, b)
 
-    def mul(self, a: Value, b: Value) -> Value:
+    def mul(self, a: SsaValue, b: SsaValue) -> SsaValue:
         x, y = a.literal, b.literal
         if x is not None and y is not None and a.type == "i64":
             return word(x * y)
@@ -368,34 +294,34 @@ class Builder:
 
     # Vectors
 
-    def lane(self, vector: Value, index: Value | int) -> Value:
+    def lane(self, vector: SsaValue, index: SsaValue | int) -> SsaValue:
         if vector.lanes == 1:
             return vector
         index = word(index) if isinstance(index, int) else index
         return self.pure(vector.element, f"extractelement {vector}, {index}", vector, index)
 
-    def pack(self, scalars: Sequence[Value], lanes: int = 0) -> Value:
-        """A vector that begins with the scalars."""
+    def pack(self, scalars: Sequence[SsaValue], lanes: int = 0) -> SsaValue:
+        """Return a vector that begins with the scalars."""
         lanes = lanes or len(scalars)
         if lanes == 1:
             return scalars[0]
-        vector = Value(vector_of(scalars[0].type, lanes), "poison")
+        vector = SsaValue(vector_of(scalars[0].type, lanes), "poison")
         for index, scalar in enumerate(scalars):
             text = f"insertelement {vector}, {scalar}, i64 {index}"
             vector = self.pure(vector.type, text, vector, scalar)
         return vector
 
-    def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
+    def shuffle(self, a: SsaValue, b: SsaValue, picks: Sequence[int]) -> SsaValue:
         if len(picks) == 1 or a.lanes == 1 or a.type != b.type:
             sources = [(a, pick) if pick < a.lanes else (b, pick - a.lanes) for pick in picks]
             return self.pack([self.lane(*source) for source in sources])
         mask = f"<{len(picks)} x i32> <{listed([f'i32 {pick}' for pick in picks])}>"
         return self.pure(vector_of(a.element, len(picks)), f"shufflevector {a}, {b}, {mask}", a, b)
 
-    def splat(self, value: Value, lanes: int) -> Value:
+    def splat(self, value: SsaValue, lanes: int) -> SsaValue:
         if value.lanes == lanes:
             return value
         if value.ref[0] != "%":
-            return Value(vector_of(value.type, lanes), f"splat ({value})")
+            return SsaValue(vector_of(value.type, lanes), f"splat ({value})")
         first = self.pack([value], lanes)
-        return self.shuffle(first, Value(first.type, "poison"), [0] * lanes)
+        return self.shuffle(first, SsaValue(first.type, "poison"), [0] * lanes)

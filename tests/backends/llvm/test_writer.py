@@ -1,12 +1,13 @@
-"""The builder shares and hoists pure instructions, and only where that is valid."""
+"""The writer shares and hoists pure instructions, and only where that is valid."""
 
 from tilery.backends.llvm import machine
-from tilery.backends.llvm.builder import Builder, Module, word
+from tilery.backends.llvm.ssa import word
+from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.targets.cpu import host_cpu
 
 
 def begin():
-    b = Builder(Module())
+    b = FunctionWriter(ModuleText())
     return b, b.fresh("i64")
 
 
