@@ -43,7 +43,6 @@ from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
-from tilery.schedule.user import check_followed
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
 _REQUIRED = ("uniquify_names", "start_grids", "expand_math")
@@ -160,7 +159,10 @@ def lower(
             progress.begin_stage(f"optimising ({step.name})")
             program = step.run(program)
             finish(step.name)
-    check_followed(options.schedule, remarks, program.functions[0].loc)
+    if options.schedule:
+        from tilery.schedule.user import check_followed  # Most processes never need it.
+
+        check_followed(options.schedule, remarks, program.functions[0].loc)
     return program, remarks
 
 

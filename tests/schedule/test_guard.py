@@ -126,7 +126,7 @@ def test_a_long_chain_of_index_arithmetic():
     assert_same(kernel, *nests.arguments(9, 11))
 
 
-def test_a_vouched_loop_writes_back_no_element_that_it_did_not_set():
+def test_a_loop_declared_independent_writes_back_no_element_that_it_did_not_set():
     def find(a, out):
         for i in prange(len(a), independent=True):
             if a[i] == 7.0:
@@ -185,7 +185,7 @@ def test_an_empty_stage_far_away_costs_nothing():
     assert_optimised_same(steps, rand(50), rand(50, seed=1), 10**12, 0)
 
 
-def test_a_vouched_loop_still_sums_in_order():
+def test_a_loop_declared_independent_still_sums_in_order():
     def rows(a, x):
         for i in range(1, len(a)):
             s = 0.0

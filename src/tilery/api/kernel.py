@@ -83,9 +83,11 @@ class Kernel(Picklable):
     def explain(self, /, *args: object, **keywords: object) -> Report:
         """Report what the optimiser does with a call of these arguments, without making it."""
         from tilery.tools.report.report import Report
-        from tilery.tools.report.section import Section
+        from tilery.tools.report.section import FunctionReport
 
-        return Report([Section.of(self.py_func, [self._compilation(self._values(args, keywords))])])
+        return Report(
+            [FunctionReport.of(self.py_func, [self._compilation(self._values(args, keywords))])]
+        )
 
     def scops(self, /, *args: object, **keywords: object) -> list[ExportedScop]:
         """Return the loop nests of such a call. Each can be saved as JSCoP, to be edited."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from tilery.fallback.region import JitRegion
     from tilery.tools.report.compilation import Compilation
     from tilery.tools.report.report import Report
-    from tilery.tools.report.section import Section
+    from tilery.tools.report.section import FunctionReport
 
 
 class SplittingKernel(BailoutKernel):
@@ -60,15 +60,17 @@ class SplittingKernel(BailoutKernel):
         self._split()
         return Report([self._split_section(compilations)])
 
-    def _split_section(self, compilations: Callable[[BailoutKernel], list[Compilation]]) -> Section:
+    def _split_section(
+        self, compilations: Callable[[BailoutKernel], list[Compilation]]
+    ) -> FunctionReport:
         from tilery.fallback.explanation import notes_on_regions
         from tilery.tools.report.notes import Note
-        from tilery.tools.report.section import Section
+        from tilery.tools.report.section import FunctionReport
 
         parts = [c for region in self.regions for k in region.kernels for c in compilations(k)]
         notes = list(notes_on_regions(self.regions, self._code.co_filename))
         whole = Note(None, "interpreted", "this function does not compile as a whole", None)
-        return Section.of(self.py_func, parts, [whole, *notes])
+        return FunctionReport.of(self.py_func, parts, [whole, *notes])
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         if not self._is_promising(values):

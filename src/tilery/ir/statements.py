@@ -156,7 +156,7 @@ class For(Stmt):
     copies: int = 1  # A vector loop interleaves the statements of this many vectors.
     threaded_if: Expr | None = None  # A parallel loop starts threads only if this holds.
     # The user promises that no iteration touches an element that another writes.
-    vouched: bool = False
+    assume_independent: bool = False
     # It does what a vector loop leaves over, and so runs only a few iterations.
     is_remainder: bool = field(default=False, kw_only=True, compare=False)
     id: str = field(default="", compare=False)  # It names the source loop, and no pass changes it.

@@ -1,7 +1,12 @@
-"""Takes the checks on sizes out of a nest, and gives the one test that stands for them all.
+"""Take the checks on sizes out of a nest, and give the one test that stands for them all.
 
-The nest comes back with its indices spelled out in counters and parameters, so that the rest of
-the optimiser can read them off.
+    for i in range(n):
+        p = i + 1                              guard: n < len(a) or n < 1
+        check 0 <= wrap(p) < len(a)     ->     for i in range(n):
+        a[wrap(p)] = 0                             a[i + 1] = 0
+
+The nest comes back with its subscripts written in counters and parameters, so that the rest of the
+optimiser can read them off.
 """
 
 from __future__ import annotations
@@ -38,22 +43,25 @@ from tilery.polyhedral.difficulty import MAX_EXACT_WEIGHT, weight
 from tilery.polyhedral.speculate import as_select
 from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
-_MAX_SPELLED_NODES = 48  # a larger expression keeps its let
+_MAX_SUBSTITUTED_NODES = 48  # A larger expression keeps its let.
 _MAX_COUNTER_GAIN = 16
-_ORDINARY_SIZE = 8  # an assumption that fails for all parameters from here up is not worth making
+_ORDINARY_SIZE = 8  # An assumption that fails for all parameters from here up is not worth making.
 
 
 @dataclass(frozen=True)
 class Assumed:
-    body: tuple[Stmt, ...]  # does what the original does, wherever `guard` holds
+    body: tuple[Stmt, ...]  # This does what the original does, wherever `guard` holds.
     guard: Expr
-    around: Surroundings  # behind the guard
+    around: Surroundings  # This is what is known behind the guard.
 
 
 def assume(body: Sequence[Stmt], around: Surroundings, may_rewrite: bool = False) -> Assumed:
-    """With `may_rewrite`, an element that a branch leaves alone may get its own value stored."""
+    """Return the code without its checks on sizes, and the guard under which that is right.
+
+    With `may_rewrite`, an element that a branch leaves alone may get its own value stored.
+    """
     assumer = _Assumer(body, around, may_rewrite)
-    fast = assumer.block(body, _Place(dict(around.definitions)))
+    fast = assumer.block(body, _Position(dict(around.definitions)))
     new = [atom for atom in assumer.parameters if atom not in around.bounded]
     tests = [
         in_range(add(atom, PARAMETER_LIMIT), 2 * PARAMETER_LIMIT)
@@ -61,9 +69,9 @@ def assume(body: Sequence[Stmt], around: Surroundings, may_rewrite: bool = False
         if not _is_flag(atom)
     ]
     tests += assumer.tests()
-    if not around.apart:
+    if not around.guarded:
         tests += no_overlap(effects(*fast), around.declarations)
-    return Assumed(fast, all_of(tests), replace(around.knowing(bounded=new), apart=True))
+    return Assumed(fast, all_of(tests), replace(around.knowing(bounded=new), guarded=True))
 
 
 def _is_flag(atom: Expr) -> bool:
@@ -71,11 +79,11 @@ def _is_flag(atom: Expr) -> bool:
 
 
 @dataclass(frozen=True)
-class _Place:
-    spelled: dict[str, Expr]  # the lets that have been dropped
-    gains: Mapping[Expr, float] = field(default_factory=dict)  # of each affine counter
+class _Position:
+    substitutions: dict[str, Expr]  # These lets have been dropped.
+    gains: Mapping[Expr, float] = field(default_factory=dict)  # Each affine counter has one.
     conditions: tuple[Expr, ...] = ()
-    certain: bool = True  # whether the conditions alone decide that control gets here
+    certain: bool = True  # Whether the conditions alone decide that control gets here.
 
 
 class _Assumer:
@@ -83,11 +91,12 @@ class _Assumer:
         self._around, self._isl, self._may_rewrite = around, around.translator, may_rewrite
         self._inner = effects(*body).binds
         self._allocated = effects(*body).declares
-        self._granted: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
+        self._assumed: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
         self._failures: list[isl.Set] = []
         self.parameters: dict[Expr, None] = {}
 
     def tests(self) -> Iterator[Expr]:
+        """Yield the conditions on the parameters under which no assumption fails."""
         kept: list[isl.BasicSet] = []
         for failure in self._failures:
             for piece in failure.get_basic_sets():
@@ -95,143 +104,157 @@ class _Assumer:
                     kept = [other for other in kept if not other.is_subset(piece)] + [piece]
         return (not_(self._isl.condition(isl.Set.from_basic_set(piece))) for piece in kept)
 
-    def block(self, body: Sequence[Stmt], place: _Place) -> tuple[Stmt, ...]:
-        place = replace(place, spelled=dict(place.spelled))
-        changed = (self._statement(stmt, place) for stmt in body)
+    def block(self, body: Sequence[Stmt], position: _Position) -> tuple[Stmt, ...]:
+        position = replace(position, substitutions=dict(position.substitutions))
+        changed = (self._statement(stmt, position) for stmt in body)
         return tuple(stmt for stmt in changed if stmt is not None)
 
-    def _statement(self, stmt: Stmt, place: _Place) -> Stmt | None:
-        stmt = map_variables(stmt, lambda value: substitute(value, place.spelled))
-        stmt = map_children(stmt, lambda c: self._expr(c, place) if isinstance(c, Expr) else c)
+    def _statement(self, stmt: Stmt, position: _Position) -> Stmt | None:
+        stmt = map_variables(stmt, lambda value: substitute(value, position.substitutions))
+        stmt = map_children(stmt, lambda c: self._expr(c, position) if isinstance(c, Expr) else c)
         match stmt:
-            case Let(var, value) if self._is_worth_spelling(value, place):
-                place.spelled[var.name] = value
+            case Let(var, value) if self._is_worth_substituting(value, position):
+                position.substitutions[var.name] = value
                 return None
             case Check(condition):
-                left = [part for part in conjuncts(condition) if not self._discharge(part, place)]
+                left = [
+                    part for part in conjuncts(condition) if not self._discharge(part, position)
+                ]
                 return replace(stmt, condition=all_of(left)) if left else None
             case Store(indices=indices) | Allocate(shape=indices):
-                self._adopt(place, *indices)
+                self._add_parameters(position, *indices)
             case For():
-                return replace(stmt, body=self._nested(stmt.body, self._enter(stmt, place)))
+                return replace(stmt, body=self._nested(stmt.body, self._enter(stmt, position)))
             case If(condition, then, otherwise):
-                sides = [self._given(side, place) for side in (condition, not_(condition))]
+                sides = [self._given(side, position) for side in (condition, not_(condition))]
                 then, otherwise = self._nested(then, sides[0]), self._nested(otherwise, sides[1])
                 stmt = replace(stmt, then=then, otherwise=otherwise)
-                if not stmt.guard and not self._is_affine(condition, place):
-                    exists, stays = partial(self._exists, place), partial(self._stays, place)
-                    return as_select(stmt, exists, stays) or stmt
+                if not stmt.guard and not self._is_affine(condition, position):
+                    exists, is_fixed = (
+                        partial(self._exists, position),
+                        partial(self._is_fixed, position),
+                    )
+                    return as_select(stmt, exists, is_fixed) or stmt
             case While(body=body) | Labelled(body=body):
-                return replace(stmt, body=self._nested(body, replace(place, certain=False)))
+                return replace(stmt, body=self._nested(body, replace(position, certain=False)))
             case Block():
-                return self._nested(stmt, place)
+                return self._nested(stmt, position)
         return stmt
 
-    def _nested(self, body: Block, place: _Place) -> Block:
-        return replace(body, body=self.block(body.body, place))
+    def _nested(self, body: Block, position: _Position) -> Block:
+        return replace(body, body=self.block(body.body, position))
 
-    def _enter(self, loop: For, place: _Place) -> _Place:
-        if loop.step != 1 or not all(self._is_affine(e, place) for e in (loop.start, loop.stop)):
-            return replace(place, certain=False)
-        self._adopt(place, loop.start, loop.stop)
-        size = max(gain(end, lambda a: place.gains.get(a, 1)) for end in (loop.start, loop.stop))
+    def _enter(self, loop: For, position: _Position) -> _Position:
+        if loop.step != 1 or not all(self._is_affine(e, position) for e in (loop.start, loop.stop)):
+            return replace(position, certain=False)
+        self._add_parameters(position, loop.start, loop.stop)
+        size = max(gain(end, lambda a: position.gains.get(a, 1)) for end in (loop.start, loop.stop))
         if size > _MAX_COUNTER_GAIN:
             for end in (le(-PARAMETER_LIMIT, loop.start), le(loop.stop, PARAMETER_LIMIT)):
-                self._grant(end, place, always=True)
+                self._assume(end, position, always=True)
             size = 1
-        conditions = (*place.conditions, *loop_bounds(loop))
-        return replace(place, gains={**place.gains, loop.var: size}, conditions=conditions)
+        conditions = (*position.conditions, *loop_bounds(loop))
+        return replace(position, gains={**position.gains, loop.var: size}, conditions=conditions)
 
-    def _given(self, condition: Expr, place: _Place) -> _Place:
+    def _given(self, condition: Expr, position: _Position) -> _Position:
         parts = conjuncts(condition)
-        affine = [part for part in parts if self._is_affine(part, place)]
-        self._adopt(place, *affine)
-        certain = place.certain and len(affine) == len(parts)
-        return replace(place, conditions=(*place.conditions, *affine), certain=certain)
+        affine = [part for part in parts if self._is_affine(part, position)]
+        self._add_parameters(position, *affine)
+        certain = position.certain and len(affine) == len(parts)
+        return replace(position, conditions=(*position.conditions, *affine), certain=certain)
 
-    def _expr(self, expr: Expr, place: _Place) -> Expr:
+    def _expr(self, expr: Expr, position: _Position) -> Expr:
         if isinstance(expr, Var):
-            return place.spelled.get(expr.name, expr)
-        expr = map_children(expr, lambda child: self._expr(child, place))
+            return position.substitutions.get(expr.name, expr)
+        expr = map_children(expr, lambda child: self._expr(child, position))
         match expr:
             case Load(indices=indices) | Section(indices=indices):
-                self._adopt(place, *indices)
-            case Binary(Op.WRAP, index, extent) if self._is_affine(index, place):
-                if self._grant(le(0, index), place):
+                self._add_parameters(position, *indices)
+            case Binary(Op.WRAP, index, extent) if self._is_affine(index, position):
+                if self._assume(le(0, index), position):
                     return index
-                if self._grant(lt(index, 0), place):
+                if self._assume(lt(index, 0), position):
                     return Linear.of(add(index, extent)).expr()
             case Binary(op, a, b) if op in CHECKED_OPERATION and a.type == INDEX:
                 result = Binary(CHECKED_OPERATION[op], a, b)
-                if self._is_affine(result, place) and not self._is_invariant(result):
-                    self._adopt(place, result)
+                if self._is_affine(result, position) and not self._is_invariant(result):
+                    self._add_parameters(position, result)
                     return Const(1, type=BOOL)
         return expr
 
-    def _stays(self, place: _Place, load: Load) -> bool:
-        innermost = _counters(place)[-1:]
+    def _is_fixed(self, position: _Position, load: Load) -> bool:
+        """Return whether the element is fixed in the innermost loop, and may be rewritten."""
+        innermost = _counters(position)[-1:]
         return self._may_rewrite and any(c not in walk(*load.indices) for c in innermost)
 
-    def _exists(self, place: _Place, load: Load) -> bool:
-        """Whether the element may be read here whatever the data, or that can be assumed."""
+    def _exists(self, position: _Position, load: Load) -> bool:
+        """Return whether the element may be read here whatever the data, assuming so if need be."""
         declaration = self._around.declarations.get(load.buffer)
         if declaration is None or load.buffer in self._allocated:
             return False
         extents = (substitute(extent, self._around.definitions) for extent in declaration.shape)
         tests = map(in_range, load.indices, extents)
-        return all(self._is_affine(test, place) and self._grant(test, place) for test in tests)
+        return all(
+            self._is_affine(test, position) and self._assume(test, position) for test in tests
+        )
 
-    def _discharge(self, condition: Expr, place: _Place) -> bool:
-        return self._is_affine(condition, place) and self._grant(condition, place, place.certain)
+    def _discharge(self, condition: Expr, position: _Position) -> bool:
+        return self._is_affine(condition, position) and self._assume(
+            condition, position, position.certain
+        )
 
-    def _grant(self, condition: Expr, place: _Place, always: bool = False) -> bool:
-        """Assume that the condition holds here, unless that would rule out ordinary sizes."""
-        key = (place.conditions, condition)
-        if self._granted.get(key) or (key in self._granted and not always):
-            return self._granted[key]
-        mentioned = {a: None for part in (*place.conditions, condition) for a in atoms(part)}
-        parameters = [atom for atom in mentioned if atom not in place.gains]
+    def _assume(self, condition: Expr, position: _Position, always: bool = False) -> bool:
+        """Add the condition to the guard, unless that would rule out ordinary sizes.
+
+        Return whether it can now be relied on.
+        """
+        key = (position.conditions, condition)
+        if self._assumed.get(key) or (key in self._assumed and not always):
+            return self._assumed[key]
+        mentioned = {a: None for part in (*position.conditions, condition) for a in atoms(part)}
+        parameters = [atom for atom in mentioned if atom not in position.gains]
         known = self._isl.where(*self._around.facts_about(parameters))
-        reached = self._isl.where(*place.conditions)
+        reached = self._isl.where(*position.conditions)
         failing = reached.subtract(self._isl.where(condition))
-        granted = True
+        assumed = True
         if not failing.intersect(known).is_empty():
-            failing = self._isl.without(failing, _counters(place))
-            if weight(*place.conditions, condition) > MAX_EXACT_WEIGHT:
+            failing = self._isl.without(failing, _counters(position))
+            if weight(*position.conditions, condition) > MAX_EXACT_WEIGHT:
                 # This only enlarges the set. An exact projection could take minutes.
                 failing = failing.remove_divs()
             failing = failing.coalesce()
-            granted = always or self._is_plausible(
-                condition, place, reached.intersect(known), failing
+            assumed = always or self._is_plausible(
+                condition, position, reached.intersect(known), failing
             )
-            if granted:
+            if assumed:
                 self._failures.append(failing)
-        if granted:
-            self._adopt(place, condition)
-        self._granted[key] = granted
-        return granted
+        if assumed:
+            self._add_parameters(position, condition)
+        self._assumed[key] = assumed
+        return assumed
 
     def _is_plausible(
-        self, condition: Expr, place: _Place, reached: isl.Set, failing: isl.Set
+        self, condition: Expr, position: _Position, reached: isl.Set, failing: isl.Set
     ) -> bool:
         bounded = self._around.bounded
         own = list(atoms(condition))
-        old = all(atom in bounded or atom in place.gains for atom in own)
-        if self._around.apart and old and any(atom in place.gains for atom in own):
-            return False  # an outer guard declined it, and it fares no better in a part of the loop
-        mentioned = (atom for part in (*place.conditions, condition) for atom in atoms(part))
-        sizes = (a for a in mentioned if not (_is_flag(a) or a in bounded or a in place.gains))
+        old = all(atom in bounded or atom in position.gains for atom in own)
+        if self._around.guarded and old and any(atom in position.gains for atom in own):
+            # An outer guard declined it, and it fares no better in a part of the loop.
+            return False
+        mentioned = (atom for part in (*position.conditions, condition) for atom in atoms(part))
+        sizes = (a for a in mentioned if not (_is_flag(a) or a in bounded or a in position.gains))
         ordinary = self._isl.where(*(le(_ORDINARY_SIZE, size) for size in sizes))
         return not reached.intersect(ordinary).is_subset(failing)
 
-    def _adopt(self, place: _Place, *exprs: Expr) -> None:
-        """Make parameters of what the affine ones among the expressions depend on."""
+    def _add_parameters(self, position: _Position, *exprs: Expr) -> None:
+        """Make parameters of the atoms of those expressions that are affine."""
         for expr in exprs:
-            if self._is_affine(expr, place):
-                self.parameters.update({a: None for a in atoms(expr) if a not in place.gains})
+            if self._is_affine(expr, position):
+                self.parameters.update({a: None for a in atoms(expr) if a not in position.gains})
 
-    def _is_affine(self, expr: Expr, place: _Place) -> bool:
-        return is_affine(expr, lambda atom: atom in place.gains or self._is_invariant(atom))
+    def _is_affine(self, expr: Expr, position: _Position) -> bool:
+        return is_affine(expr, lambda atom: atom in position.gains or self._is_invariant(atom))
 
     def _is_invariant(self, expr: Expr) -> bool:
         return not any(
@@ -239,10 +262,10 @@ class _Assumer:
             for node in walk(expr)
         )
 
-    def _is_worth_spelling(self, value: Expr, place: _Place) -> bool:
-        small = value.node_count <= _MAX_SPELLED_NODES
-        return small and (self._is_affine(value, place) or self._is_invariant(value))
+    def _is_worth_substituting(self, value: Expr, position: _Position) -> bool:
+        small = value.node_count <= _MAX_SUBSTITUTED_NODES
+        return small and (self._is_affine(value, position) or self._is_invariant(value))
 
 
-def _counters(place: _Place) -> list[Var]:
-    return [counter for counter in place.gains if isinstance(counter, Var)]
+def _counters(position: _Position) -> list[Var]:
+    return [counter for counter in position.gains if isinstance(counter, Var)]

@@ -1,4 +1,4 @@
-"""Pairs of instances that touch one element, one of them writing, and so must keep their order."""
+"""Finds dependences: pairs of instances that touch one element, at least one of them writing."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ class Dependence:
     source: Statement
     target: Statement
     buffer: Buffer
-    carrier: Loop | None  # the outermost loop in which the two differ
+    carrier: Loop | None  # This is the outermost loop in which the two instances differ.
     relation: isl.Map
 
 
 @dataclass(frozen=True)
 class Distances:
-    """The least and the greatest; None is unbounded."""
+    """The least and the greatest distance. None means that there is no bound."""
 
     least: int | None
     greatest: int | None
@@ -41,7 +41,7 @@ class Distances:
 
 
 class Dependences:
-    """Each question is worked out when it is first asked."""
+    """The dependences of a static control part. Each is worked out when it is first needed."""
 
     def __init__(self, scop: Scop) -> None:
         self.scop = scop
@@ -59,7 +59,7 @@ class Dependences:
         return self._isl.where(*self.scop.around.facts_about(self.scop.parameters))
 
     def domain(self, stmt: Statement, *conditions: Expr) -> isl.Set:
-        """The statement's instances that satisfy the conditions."""
+        """Return the statement's instances that satisfy the conditions."""
         if (stmt, conditions) not in self._domains:
             where = self.context.intersect(self._isl.where(*stmt.conditions, *conditions))
             instances = self._isl.instances(where.coalesce(), stmt.name, stmt.counters)
@@ -83,7 +83,10 @@ class Dependences:
     def distances(
         self, dependence: Dependence, at_source: Expr, at_target: Expr | None = None
     ) -> Distances:
-        """By how much an expression is greater at the target than it, or another, at the source."""
+        """Return the range of `at_target` at the target minus `at_source` at the source.
+
+        By default the two are the same expression.
+        """
         source = self._values(dependence.source, at_source)
         target = self._values(dependence.target, at_target or at_source)
         deltas = dependence.relation.apply_domain(source).apply_range(target).deltas()
@@ -91,12 +94,12 @@ class Dependences:
         return Distances(*(end.to_python() if end.is_int() else None for end in ends))
 
     def links(self, dependence: Dependence, source: Sequence[Expr], target: Sequence[Expr]) -> bool:
-        """Whether it leads from an instance that meets some conditions to one that meets others."""
+        """Return whether the dependence joins instances that meet these two sets of conditions."""
         relation = dependence.relation.intersect_domain(self.domain(dependence.source, *source))
         return not relation.intersect_range(self.domain(dependence.target, *target)).is_empty()
 
     def runs(self, stmt: Statement, *conditions: Expr) -> bool:
-        """Whether any instance can satisfy the conditions."""
+        """Return whether any instance can satisfy the conditions."""
         return not self.domain(stmt, *conditions).is_empty()
 
     def may_meet(
@@ -109,7 +112,7 @@ class Dependences:
         return not first.range().is_disjoint(self.touched(b[0], [b[1]]).range())
 
     def reached(self, stmts: Iterable[Statement], kept: Sequence[Var] = (), *given: Expr) -> Expr:
-        """When one of the statements has an instance with these values of the kept counters.
+        """Return the condition that some statement has an instance at the kept counters' values.
 
         What follows from the surroundings and from the given conditions is left out.
         """
@@ -123,7 +126,7 @@ class Dependences:
         return self._isl.condition(reduce(isl.Set.union, sets).coalesce().gist(known))
 
     def crossing(self, loop: Loop) -> Expr | None:
-        """The one iteration, if there is one, in which all that the loop carries starts or ends."""
+        """Return the one iteration in which all that the loop carries starts or ends, or None."""
         carried = self.carried_by(loop)
         first = carried[0].source
         outer = first.counters[: first.loops.index(loop)]
@@ -147,7 +150,10 @@ class Dependences:
         return self._cache[key]
 
     def elements(self, stmt: Statement, access: Access) -> isl.Map:
-        """A private's elements also have the counters of the loops around it."""
+        """Return the map from instances to elements.
+
+        A private buffer's elements are also indexed by the counters of the loops around it.
+        """
         copy = [loop.var for loop in loops_of(access.private.controls)] if access.private else []
         pairs = zip(access.subscripts, access.affine, strict=True)
         return self._values(stmt, *copy, *(s if affine else None for s, affine in pairs))
@@ -183,8 +189,8 @@ class Dependences:
             if carrier and _has_slice_for_each_iteration(uses, carrier):
                 continue
             unknown = any(not all(access.affine) for _, access in uses)
-            if carrier and carrier.node.vouched and unknown:
-                continue  # the user's word stands in for a proof, and never against one
+            if carrier and carrier.node.assume_independent and unknown:
+                continue  # The user's promise stands in for a proof, but never overrides one.
             for source, target in product(inside, repeat=2):
                 if carrier is None and source.index >= target.index:
                     continue

@@ -31,9 +31,9 @@ from tilery.ir.visit import free_vars, statements, walk
 from tilery.location import Location
 from tilery.polyhedral.difficulty import is_too_difficult
 
-MAX_NODES = 6000  # in one part; a larger nest is searched for smaller ones
+MAX_NODES = 6000  # A larger nest is searched for smaller ones.
 MAX_DEPTH = 10
-_MAX_NESTS = 12  # in one part, since one failed assumption slows them all
+_MAX_NESTS = 12  # A part has few, since one failed assumption slows them all.
 
 
 class Reason(Enum):
@@ -63,7 +63,7 @@ class Rejection:
 
 @dataclass(frozen=True)
 class Region:
-    """Loop nests and what lies between them. Its declarations are used nowhere else."""
+    """The code of one static control part. Its declarations are used nowhere else."""
 
     body: tuple[Stmt, ...]
 

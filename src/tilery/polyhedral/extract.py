@@ -36,7 +36,11 @@ from tilery.polyhedral.surroundings import Surroundings
 
 
 def extract(body: Sequence[Stmt], around: Surroundings) -> Scop:
-    """The code must have been through `assume`, which spells its indices out."""
+    """Return the model of some code.
+
+    The code must have been through `assume`, which writes its subscripts in counters and
+    parameters.
+    """
     extractor = _Extractor(around)
     extractor.block(body, ())
     return Scop(tuple(body), tuple(extractor.statements), tuple(extractor.privates), around)
@@ -129,7 +133,7 @@ class _Extractor:
 
 
 def _touches(stmt: Stmt) -> Iterator[tuple[Load | Store, bool]]:
-    """Each load and store, and whether it is sure to run."""
+    """Yield each load and store, and whether it is sure to run."""
     conditional = isinstance(stmt, If | For | While | Labelled)
     parts = children(stmt) if conditional else (stmt,)
     for part in parts:

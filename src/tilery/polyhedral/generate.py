@@ -1,4 +1,4 @@
-"""From a schedule back to loops."""
+"""Generates loops from an affine schedule, with isl's AST builder."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tilery.ir.statements import Block, For, If, Stmt, Store
 from tilery.ir.types import BOOL
 from tilery.ir.visit import Node, rewrite, statements, substitute
 from tilery.polyhedral.dependences import Dependences
-from tilery.polyhedral.scop import Loop, Scop, Statement
+from tilery.polyhedral.scop import Scop, Statement
 from tilery.polyhedral.translator import KINDS
 
 
@@ -26,16 +26,15 @@ class Piece:
     """The instances of a statement that satisfy some conditions, and when each of them runs."""
 
     statement: Statement
-    time: tuple[Expr, ...]  # compared lexicographically
+    time: tuple[Expr, ...]  # Times are compared lexicographically.
     conditions: tuple[Expr, ...] = ()
 
 
-def source_time(scop: Scop, stmt: Statement, without: Loop | None = None) -> tuple[Expr, ...]:
-    """The time at which the source runs each instance, if need be with one loop left out."""
+def source_time(scop: Scop, stmt: Statement) -> tuple[Expr, ...]:
+    """Return the time at which the source runs each instance of a statement."""
     time: list[Expr] = []
     for loop in stmt.loops:
-        if loop is not without:
-            time += Const(scop.inside(loop)[0].index), loop.var
+        time += Const(scop.inside(loop)[0].index), loop.var
     return (*time, Const(stmt.index))
 
 
@@ -45,9 +44,10 @@ def generate(
     names: Names,
     naming: Sequence[Sequence[str]] = (),
 ) -> list[Stmt]:
-    """Loops that run the pieces in order of time. Statements must share no lets or privates.
+    """Return loops that run the pieces in order of time.
 
-    `naming` may tell, for each statement, what the loop over each dimension of its time is called.
+    The statements must share no lets or private buffers. `naming` may tell, for each statement,
+    what the loop over each dimension of its time is called.
     """
     translator = dependences.scop.around.translator
     length = max(len(piece.time) for piece in pieces)
@@ -72,7 +72,8 @@ class _Writer:
         self._latest = pieces[0].statement
         self._expr = scop.around.translator.from_ast
         self._pieces, self._names = pieces, names
-        self._origins: dict[Expr, For] = {}  # the source loop that each new counter stands for
+        # This holds the source loop that each new counter stands for.
+        self._origins: dict[Expr, For] = {}
 
     def node(self, node: isl.AstNode, iterators: Mapping[str, Expr]) -> list[Stmt]:
         match node.get_type():
@@ -106,12 +107,12 @@ class _Writer:
         origin = self._origins.get(counter)
         loc = origin.loc if origin else next((s.loc for s in statements(body) if s.loc), None)
         id_ = origin.id if origin else ""
-        if self._naming:  # isl numbers its counters by dimension
+        if self._naming:  # isl numbers its counters by dimension.
             given = "".join(self._naming[self._latest.index][int(name.removeprefix("c")) :][:1])
             source = (x.node for x in self._latest.loops if given.partition("_tile")[0] == x.name)
             loc = next((node.loc for node in source), loc)
             id_ = f"{given}@{loc and loc.line}" if given else ""
-            if given:  # known only now, from the statements inside
+            if given:  # The name is known only now, from the statements inside.
                 named = self._names.fresh(given)
                 counter, body = named, substitute(body, {counter.name: named})
         return For(counter, start, stop, body, id=id_, loc=loc)
@@ -137,7 +138,7 @@ def _with_tidy_subscripts(node: Node) -> Node:
 
 
 def _plus_one(bound: Expr) -> Expr:
-    """A minimum stays outermost, where the model sees it as two bounds."""
+    """Return the bound plus 1. A minimum stays outermost, where the model sees two bounds."""
     if isinstance(bound, Binary) and bound.op is Op.MIN:
         return min_(_plus_one(bound.a), _plus_one(bound.b))
     return Linear.of(add(bound, 1)).expr()

@@ -49,7 +49,7 @@ def permutable_band(
     Any other statement runs at a counter of its own, or at an end of the loop, plus a constant.
     Where that fails, earlier hyperplanes are added, each up to `max_skew` times.
     """
-    search = _Search(dependences, _MAX_SHIFT)
+    search = _HyperplaneSearch(dependences, _MAX_SHIFT)
     band: list[Hyperplane] = []
     for loop in main.loops:
         earlier = band[-_MAX_SKEWED_PLANES:]
@@ -87,10 +87,10 @@ def hyperplane_through(
     candidates = {stmt: [value] for stmt, value in given.items()}
     for stmt in dependences.scop.statements:
         candidates.setdefault(stmt, [first, *reversed(stmt.counters)])
-    return _Search(dependences, 0).run(candidates, parallel)
+    return _HyperplaneSearch(dependences, 0).run(candidates, parallel)
 
 
-class _Search:
+class _HyperplaneSearch:
     """Backtracks over the statements' candidates, and shifts statements where that is needed."""
 
     def __init__(self, dependences: Dependences, max_shift: int) -> None:

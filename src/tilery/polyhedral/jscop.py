@@ -1,4 +1,4 @@
-"""Between a nest's model and JSCoP, in which, as in Polly, every loop counts from 0."""
+"""Converts between a nest's model and JSCoP, in which, as in Polly, every loop counts from 0."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from tilery.polyhedral.scop import Access, Statement, loops_of
 from tilery.syntax.schedules import FORMAT_VERSION, JscopFile, JscopStatement
 
 _PARAM, _IN, _OUT, _SET = isl.dim_type.param, isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set
-_RESERVED = re.compile(  # isl's keywords, and the counters
+_RESERVED = re.compile(  # These are isl's keywords, and the names of counters.
     r"(and|or|not|implies|exists|mod|min|max|rat|true|false|floord?|ceild?|inf(ty|inity)?|nan"
     r"|[io]\d+)",
     re.IGNORECASE,
@@ -47,6 +47,7 @@ class Jscop:
             _name(self._arrays, storage, f"MemRef_{access.buffer.name}")
 
     def document(self, kernel: str, times: Sequence[Sequence[Expr]]) -> dict[str, Any]:
+        """Return the nest as a JSON object, with these times as its schedule."""
         length, statements = max(map(len, times)), []
         for stmt, time in zip(self._scop.statements, times, strict=True):
             schedule = self._isl.relation(stmt.name, stmt.counters, time)
@@ -73,7 +74,10 @@ class Jscop:
         }
 
     def describes(self, saved: JscopFile) -> bool:
-        """Another tool has its own names, so only the shape of its nest can be compared."""
+        """Return whether a file was written for this nest.
+
+        Another tool has its own names, so only the shape of its nest can be compared.
+        """
         if len(saved.statements) != len(self._scop.statements):
             return False
         for given, stmt in zip(saved.statements, self._scop.statements, strict=True):
@@ -86,6 +90,10 @@ class Jscop:
         return True
 
     def times(self, saved: JscopFile) -> list[tuple[Expr, ...]]:
+        """Return each statement's time in a file.
+
+        Raise MalformedError if one is not a function of the statement's iterations.
+        """
         pairs = zip(saved.statements, self._scop.statements, strict=True)
         return [self._time(given.schedule, stmt) for given, stmt in pairs]
 
@@ -162,7 +170,7 @@ class Jscop:
         return relation.coalesce()
 
     def _named(self, relation: _Relation) -> _Relation:
-        """With all the parameters in one order, as Polly expects, and under their names."""
+        """Return the relation with all parameters named, and in one order, as Polly expects."""
         ids = map(self._isl.id, self._parameters)
         space = reduce(isl.Space.add_param_id, ids, self._isl.universe.get_space())
         relation = relation.drop_unused_params().align_params(space)
@@ -192,7 +200,7 @@ def _counts(stmt: Statement) -> list[Expr]:
 
 
 def _name(names: dict[Any, str], thing: object, wanted: str) -> None:
-    """Gives it a name that isl can read, and that nothing else has."""
+    """Give the thing a name that isl can read, and that nothing else has."""
     name = re.sub(r"\W|^\d", "_", wanted, flags=re.ASCII)
     while thing not in names and (name in names.values() or _RESERVED.fullmatch(name)):
         name += "_"

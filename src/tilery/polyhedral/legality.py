@@ -10,7 +10,7 @@ import islpy as isl
 from tilery.ir.expressions import Const, Expr
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Statement
-from tilery.polyhedral.witness import Touch, witness
+from tilery.polyhedral.witness import AccessInstance, witness
 
 _IN, _OUT = isl.dim_type.in_, isl.dim_type.out
 
@@ -19,10 +19,11 @@ def violation(
     dependences: Dependences,
     times: Sequence[Sequence[Expr]],
     at_once: Callable[[Statement, int], bool],
-) -> tuple[Touch, Touch, int | None] | None:
-    """Two instances that would lose their order, and the dimension that runs them at once if any.
+) -> tuple[AccessInstance, AccessInstance, int | None] | None:
+    """Return two instances that would lose their order, or None if the schedule is legal.
 
-    `times` has an entry for each statement.
+    With them comes the dimension that would run them at once, if that is the fault. `times` has an
+    entry for each statement.
     """
     scop, length = dependences.scop, max(map(len, times))
     maps = {

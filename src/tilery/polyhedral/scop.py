@@ -19,6 +19,8 @@ from tilery.polyhedral.surroundings import Surroundings, loop_bounds
 
 @dataclass(frozen=True, eq=False)
 class Loop:
+    """A loop of the model, whose bounds are affine."""
+
     node: For
 
     @property
@@ -27,7 +29,7 @@ class Loop:
 
     @property
     def name(self) -> str:
-        """The source's, where the counter's may be made up."""
+        """The name of the source's variable, where the counter's own may be made up."""
         return self.node.id.rpartition("@")[0] or self.var.name
 
     @property
@@ -65,11 +67,13 @@ class Private:
 
 @dataclass(frozen=True)
 class Access:
+    """A read or a write of a statement."""
+
     buffer: Buffer
     subscripts: tuple[Expr, ...]
-    affine: tuple[bool, ...]  # for each axis; one that is not may be touched anywhere
+    affine: tuple[bool, ...]  # An axis whose subscript is not affine may be touched anywhere.
     write: bool
-    certain: bool  # it happens in every instance of its statement
+    certain: bool  # Whether it happens in every instance of its statement.
     private: Private | None = None
 
     @property
@@ -91,7 +95,7 @@ class Access:
 class Statement:
     """Code that is scheduled as one. It may hold branches and loops that depend on data."""
 
-    index: int  # in source order
+    index: int  # This is its position in the source's order.
     body: tuple[Stmt, ...]
     controls: tuple[Control, ...]
     accesses: tuple[Access, ...]
@@ -118,13 +122,15 @@ class Statement:
         return tuple(part for control in self.controls for part in control.conditions)
 
     def source_value(self, loop: Loop) -> Expr:
-        """The source's variable of one of its loops, which need not count in steps of one."""
+        """Return the source's variable of a loop, which need not count in steps of one."""
         shown = (pair for stmt in self.body for pair in stmt.variables)
         return next((value for name, value in shown if name == loop.name), loop.var)
 
 
 @dataclass(frozen=True, eq=False)
 class Scop:
+    """The model of a static control part."""
+
     body: tuple[Stmt, ...]
     statements: tuple[Statement, ...]
     privates: tuple[Private, ...]
@@ -156,7 +162,7 @@ class Scop:
         return [stmt for stmt in self.statements if loop in stmt.loops]
 
     def assemble(self, statements: Sequence[Statement], level: int = 0) -> list[Stmt]:
-        """The nests of just these statements, in the given order, from the given control inwards.
+        """Return the nests of just these statements, in this order, from control `level` inwards.
 
         The statements must share no lets.
         """

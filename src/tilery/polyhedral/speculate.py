@@ -1,4 +1,10 @@
-"""Replaces a small branch on data by selects, where all that it reads is known to exist."""
+"""Replace a small branch on data by a select.
+
+    if x[i] > 0:
+        total += x[i]        ->     total += x[i] if x[i] > 0 else -0.0
+
+This is done only where all that the branch reads is known to exist.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +25,12 @@ _Element = tuple[Buffer, tuple[Expr, ...]]
 
 
 def as_select(
-    branch: If, exists: Callable[[Load], bool], stays: Callable[[Load], bool]
+    branch: If, exists: Callable[[Load], bool], is_fixed: Callable[[Load], bool]
 ) -> Store | None:
-    """One store that does what the branch does.
+    """Return one store that does what the branch does, or None.
 
-    It is to a cell, to an element that both sides set, or to one that `stays` the same from one
-    iteration to the next and accumulates integers.
+    It is to a cell, to an element that both sides set, or to one that `is_fixed` from one iteration
+    to the next and accumulates integers.
     """
     if cost(branch.then, branch.otherwise) > _MAX_COST:
         return None
@@ -36,14 +42,14 @@ def as_select(
     values = then.get(element, old), otherwise.get(element, old)
     store = Store(*element, _select(branch.condition, *values, old), loc=branch.loc)
     is_new_write = old.indices and not (then and otherwise)
-    if is_new_write and not (old.type.is_integer and as_reduction(store) and stays(old)):
+    if is_new_write and not (old.type.is_integer and as_reduction(store) and is_fixed(old)):
         return None
     loads = [node for node in walk(*values, old) if isinstance(node, Load) and node.indices]
     return store if all(map(exists, loads)) else None
 
 
 def _outcome(body: Sequence[Stmt]) -> dict[_Element, Expr] | None:
-    """What straight-line code leaves in the buffers outside it, in terms of what they held."""
+    """Return what straight-line code leaves in the buffers outside it, from what they held."""
     known: dict[Node, Expr] = {}
     stored: dict[_Element, Expr] = {}
     own = effects(*body).declares
@@ -71,7 +77,7 @@ def _outcome(body: Sequence[Stmt]) -> dict[_Element, Expr] | None:
 
 
 def _select(condition: Expr, then: Expr, otherwise: Expr, old: Load) -> Expr:
-    """An update that is skipped adds nothing, and so stays a reduction."""
+    """Return the select. An update that is skipped adds nothing, and so stays a reduction."""
     match then:
         case Binary(Op.ADD, total, term) if total == old == otherwise:
             nothing = identity(Op.ADD, term.type)
@@ -80,10 +86,10 @@ def _select(condition: Expr, then: Expr, otherwise: Expr, old: Load) -> Expr:
             best == old == otherwise and old.type.is_integer
         ):
             return Binary(op, old, Select(condition, term, identity(op, term.type)))
-        case _ if otherwise == old and old.type.is_integer and condition in _records(old, then):
-            return Binary(_records(old, then)[condition], old, then)
+        case _ if otherwise == old and old.type.is_integer and condition in _extrema(old, then):
+            return Binary(_extrema(old, then)[condition], old, then)
     return Select(condition, then, otherwise)
 
 
-def _records(old: Expr, new: Expr) -> dict[Expr, Op]:
+def _extrema(old: Expr, new: Expr) -> dict[Expr, Op]:
     return {lt(old, new): Op.MAX, le(old, new): Op.MAX, lt(new, old): Op.MIN, le(new, old): Op.MIN}

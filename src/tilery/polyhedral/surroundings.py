@@ -1,4 +1,4 @@
-"""What is known at the place where a piece of code stands."""
+"""Holds what is known at the place where a piece of code stands."""
 
 from __future__ import annotations
 
@@ -20,20 +20,20 @@ _MAX_DEFINITION_TERMS = 4
 @dataclass(frozen=True)
 class Surroundings:
     translator: Translator
-    # In the order of their declaration.
+    # These are in the order of their declaration.
     declarations: Mapping[Buffer, Allocate | Bind] = field(default_factory=dict)
-    definitions: Mapping[str, Expr] = field(default_factory=dict)  # lets that are linear
-    bounded: frozenset[Expr] = frozenset()  # atoms that may serve as parameters
-    facts: tuple[Expr, ...] = ()  # affine conditions that hold
-    apart: bool = False  # a guard has found that the buffers here do not overlap
+    definitions: Mapping[str, Expr] = field(default_factory=dict)  # These lets are linear.
+    bounded: frozenset[Expr] = frozenset()  # These atoms may serve as parameters.
+    facts: tuple[Expr, ...] = ()  # These affine conditions hold.
+    guarded: bool = False  # Whether a guard has found that the buffers here do not overlap.
 
     def is_static(self, expr: Expr, counters: Iterable[Var] = ()) -> bool:
-        """Whether the expression is affine in the counters and the parameters."""
+        """Return whether the expression is affine in the counters and the parameters."""
         inner = set(counters)
         return is_affine(expr, lambda atom: atom in inner or atom in self.bounded)
 
     def knowing(self, *facts: Expr, bounded: Iterable[Expr] = ()) -> Surroundings:
-        """Facts that are not affine are passed over."""
+        """Return these surroundings with more parameters, and those facts that are affine."""
         wider = replace(self, bounded=self.bounded.union(bounded))
         static = (part for fact in facts for part in conjuncts(fact) if wider.is_static(part))
         return replace(wider, facts=(*self.facts, *static))
@@ -41,7 +41,7 @@ class Surroundings:
     def inside(self, loop: For) -> Surroundings:
         ends = loop.start, loop.stop
         # Behind a guard, the size of each counter has been tested.
-        if not all(self.is_static(end) and (self.apart or gain(end) < 1.5) for end in ends):
+        if not all(self.is_static(end) and (self.guarded or gain(end) < 1.5) for end in ends):
             return self
         return self.knowing(*loop_bounds(loop), bounded=[loop.var])
 
@@ -63,7 +63,7 @@ class Surroundings:
         return replace(self, declarations=declarations, definitions=definitions)
 
     def facts_about(self, parameters: Iterable[Expr]) -> list[Expr]:
-        """The facts that bear on the parameters, directly or through other facts."""
+        """Return the facts that bear on the parameters, directly or through other facts."""
         reached, found = set(parameters), []
         waiting = [(fact, set(atoms(fact))) for fact in self.facts]
         while near := [pair for pair in waiting if not reached.isdisjoint(pair[1])]:

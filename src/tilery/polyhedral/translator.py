@@ -1,4 +1,4 @@
-"""Between Tilery's expressions and isl's.
+"""Translates between Tilery's expressions and isl's.
 
 Every atom, a loop counter included, is an isl parameter. So a translation holds wherever its
 expression stands, and counters become dimensions only when a set of instances is asked for.
@@ -31,7 +31,7 @@ _AST_OPERATORS: dict[object, Callable[[Expr, Expr], Expr]] = {
     _AstOp.fdiv_q: build.floordiv,
     _AstOp.pdiv_q: build.floordiv,
     _AstOp.pdiv_r: build.mod,
-    _AstOp.zdiv_r: build.mod,  # only ever compared with 0
+    _AstOp.zdiv_r: build.mod,  # This is only ever compared with 0.
     _AstOp.and_: build.and_,
     _AstOp.and_then: build.and_,
     _AstOp.or_: build.or_,
@@ -102,7 +102,7 @@ class Translator:
         return found
 
     def where(self, *conditions: Expr) -> isl.Set:
-        """The values of the atoms for which all the conditions hold."""
+        """Return the values of the atoms for which all the conditions hold."""
         result = self.universe
         for condition in conditions:
             if (found := self._sets.get(condition)) is None:
@@ -116,7 +116,7 @@ class Translator:
     def relation(
         self, name: str, counters: Sequence[Var], values: Sequence[Expr | None]
     ) -> isl.Map:
-        """From each instance to the values that it gives the expressions; None is any value."""
+        """Return the map from each instance to the values of the expressions. None is any value."""
         outputs = [Var(f"#{position}") for position in range(len(values))]
         pairs = zip(outputs, values, strict=True)
         where = self.where(*(build.eq(output, value) for output, value in pairs if value))
@@ -124,7 +124,7 @@ class Translator:
         return image.unbind_params_insert_domain(self.tuple_of(name, counters))
 
     def without(self, where: isl.Set, counters: Iterable[Var]) -> isl.Set:
-        """Where some value of the counters is in the set."""
+        """Return the set with the counters projected out."""
         for counter in counters:
             where = where.project_out_param_id(self.id(counter))
         return where

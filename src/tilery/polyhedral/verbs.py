@@ -1,4 +1,4 @@
-"""What each verb does to the times at which statements run.
+"""Works out the times at which statements run under the verbs `tile`, `reorder` and `skew`.
 
 Each statement has a list of axes, outermost first. Neighbours share a loop as far as their lists
 agree, so a loop is distributed wherever a verb treats its statements differently.
@@ -16,18 +16,18 @@ from tilery.syntax.schedules import Action, Verb
 
 
 @dataclass(frozen=True)
-class Axis:
+class TimeAxis:
     name: str
     value: Expr
     origin: Loop
 
 
-class Timetable:
+class TimeBuilder:
     def __init__(self, scop: Scop) -> None:
-        self.axes = [[Axis(x.name, x.var, x) for x in stmt.loops] for stmt in scop.statements]
+        self.axes = [[TimeAxis(x.name, x.var, x) for x in stmt.loops] for stmt in scop.statements]
 
     def apply(self, verb: Verb) -> bool:
-        """False if no statement lies in all of the verb's loops."""
+        """Apply a verb, and return whether any statement lies in all of its loops."""
         named = [[axis for axis in axes if axis.name in verb.loops] for axes in self.axes]
         roots = {own[0] for own in named if {axis.name for axis in own} == set(verb.loops)}
         for axes, own in zip(self.axes, named, strict=True):
@@ -40,7 +40,7 @@ class Timetable:
         return tuple(tuple(x for axis in axes for x in ("", axis.name)) for axes in self.axes)
 
     def times(self) -> tuple[tuple[Expr, ...], ...]:
-        """For each statement: its place among its neighbours, an axis, its place there ..."""
+        """Return each statement's time: its place among its neighbours, an axis, and so on."""
         times: list[tuple[Expr, ...]] = []
         places: list[int] = []
         for axes, before in zip(self.axes, [None, *self.axes], strict=False):
@@ -55,14 +55,14 @@ class Timetable:
         return tuple(times)
 
 
-def _change(axes: list[Axis], own: Sequence[Axis], verb: Verb) -> None:
+def _change(axes: list[TimeAxis], own: Sequence[TimeAxis], verb: Verb) -> None:
     places = [axes.index(axis) for axis in own]
     ordered = sorted(own, key=lambda axis: verb.loops.index(axis.name))
     match verb.action:
         case Action.TILE:
             sizes = dict(zip(verb.loops, verb.numbers, strict=True))
             axes[places[0] : places[0]] = [
-                Axis(f"{axis.name}_tile", floordiv(axis.value, sizes[axis.name]), axis.origin)
+                TimeAxis(f"{axis.name}_tile", floordiv(axis.value, sizes[axis.name]), axis.origin)
                 for axis in ordered
             ]
         case Action.REORDER:

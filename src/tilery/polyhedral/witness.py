@@ -1,4 +1,4 @@
-"""A dependence by example: two iterations, and the element that they share."""
+"""Finds an example of a dependence: two iterations, and the element that they share."""
 
 from __future__ import annotations
 
@@ -19,19 +19,21 @@ from tilery.polyhedral.dependences import Dependence, Dependences
 from tilery.polyhedral.scop import Access, Scop, Statement
 
 _PARAM, _SET = isl.dim_type.param, isl.dim_type.set
-_SMALL = (16, 1024)  # examples are sought among numbers up to these
+_SMALL = (16, 1024)  # Examples are sought among numbers up to these.
 
 
 @dataclass(frozen=True)
-class Touch:
+class AccessInstance:
+    """An access in one particular iteration."""
+
     statement: Statement
     access: Access
-    values: Mapping[Expr, Const]  # of the counters and the parameters
+    values: Mapping[Expr, Const]  # The counters and the parameters have these values.
     array: str
 
     @property
     def iteration(self) -> str:
-        """In the source's variables, which need not count in steps of one."""
+        """The values of the source's variables, which need not count in steps of one."""
         parts = []
         for loop in self.statement.loops:
             value = evaluate(self.statement.source_value(loop), self.values.get)
@@ -52,8 +54,10 @@ class Touch:
         return f"{word}s" if self.access.certain and all(self.access.affine) else f"may {word}"
 
 
-def witness(dependences: Dependences, dependence: Dependence) -> tuple[Touch, Touch]:
-    """The earlier and the later. A write that is then read is the first choice."""
+def witness(
+    dependences: Dependences, dependence: Dependence
+) -> tuple[AccessInstance, AccessInstance]:
+    """Return the earlier access and the later. A write that is then read is the first choice."""
     source, target = dependence.source, dependence.target
     ends = [[a for a in s.accesses if a.buffer is dependence.buffer] for s in (source, target)]
     pairs = [(a, b) for a, b in product(*ends) if a.write or b.write]
@@ -71,11 +75,13 @@ def witness(dependences: Dependences, dependence: Dependence) -> tuple[Touch, To
         for keys in (source.counters, target.counters, map(translator.atom, names))
     )
     array = _name_in_source(dependence.buffer, dependences.scop)
-    return Touch(source, a, parameters | early, array), Touch(target, b, parameters | late, array)
+    return AccessInstance(source, a, parameters | early, array), AccessInstance(
+        target, b, parameters | late, array
+    )
 
 
 def _name_in_source(buffer: Buffer, scop: Scop) -> str:
-    """A new array has no name in the IR, so take that of the variable that it is assigned to."""
+    """Return the buffer's name or, for a new array, that of the variable that it is assigned to."""
     for stmt in (*scop.around.declarations.values(), *statements(*scop.body)):
         if isinstance(stmt, Allocate) and stmt.buffer is buffer and buffer.rank and stmt.loc:
             line = linecache.getline(stmt.loc.file, stmt.loc.line)

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 from tilery.location import Location
 from tilery.remarks import Topic
-from tilery.schedule.directives import Schedule, Strategy, text_of
+from tilery.schedule.directives import (
+    Directive,
+    LeaveRemark,
+    Rewrite,
+    Schedule,
+    Specialise,
+    Strategy,
+    text_of,
+)
 from tilery.schedule.nest import Nest, NestContext
 
 
@@ -42,7 +50,22 @@ def consult(strategy: Strategy, nest: Nest) -> Schedule:
     """Return what one strategy proposes, which may be nothing, and record it as chosen."""
     schedule = strategy(nest, nest.policy) or ()
     if schedule:
+        schedule = _without_idle_rewrites(schedule, nest)
         record(Choice(nest.loop.var.name, schedule), nest.context, nest.loop.loc)
+    return schedule
+
+
+def _without_idle_rewrites(schedule: Schedule, nest: Nest) -> Schedule:
+    """Return the schedule without the rewrites whose preview showed that they change nothing."""
+    kept: list[Directive] = []
+    for position, step in enumerate(schedule):
+        if isinstance(step, Rewrite) and (result := nest.rewrites.get(step)):
+            kept += [] if result.nest is nest else [step]
+            nest = result.nest
+        elif isinstance(step, Specialise | LeaveRemark):
+            kept.append(step)
+        else:
+            return (*kept, *schedule[position:])
     return schedule
 
 

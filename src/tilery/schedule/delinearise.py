@@ -1,8 +1,14 @@
-"""Reads `a[i * m + j]` as element `[i, j]` of a view whose rows are `m` long, which is affine.
+"""Read flat subscripts as those of a view with rows, which are affine.
+
+    for i in range(n):                   bind rows[len(a) // m, m] at a
+        for j in range(m):        ->     for i in range(n):
+            a[i * m + j] = 0                 for j in range(m):
+                                                 check i < len(a) // m and j < m
+                                                 rows[i, j] = 0
 
 Any division of the index by `m` names the same element, provided that the remainder lies within a
-row. That is left to the guard, as a check ahead of each access. So the choice of `m` is a guess
-that decides only the speed.
+row. The guard takes over the checks that say so. So the choice of `m` is a guess that decides only
+the speed.
 """
 
 from __future__ import annotations
@@ -46,21 +52,23 @@ _ONE = Linear({}, 1)
 
 @dataclass(frozen=True)
 class Delinearised:
-    before: tuple[Stmt, ...]  # declares the views, and is harmless whatever the sizes
+    before: tuple[Stmt, ...]  # This declares the views, and is harmless whatever the sizes.
     condition: Expr
-    body: tuple[Stmt, ...]  # does what the original does, if that holds and none of its checks fail
+    # This does what the original does, if `condition` holds and none of its checks fail.
+    body: tuple[Stmt, ...]
     names: list[str]
-    is_sure: bool  # the loops' own bounds keep every access within its row
+    stays_in_rows: bool  # Whether the loops' own bounds keep every access within its row.
 
 
-def is_settled(body: Sequence[Stmt]) -> bool:
-    """Whether the guard has taken over all the checks that `delinearise` added."""
+def has_no_row_checks(body: Sequence[Stmt]) -> bool:
+    """Return whether the guard has taken over all the checks that `delinearise` added."""
     return not any(isinstance(s, Check) and s.message == _OUTSIDE_ROW for s in statements(*body))
 
 
 def delinearise(
     body: Sequence[Stmt], context: NestContext, definitions: Definitions
 ) -> Delinearised | None:
+    """Return the code with flat subscripts read as rows, or None if it has none that can be."""
     indices = _Indices(body, definitions)
     accesses: dict[Buffer, list[tuple[Expr, tuple[For, ...]]]] = {}
 
@@ -94,7 +102,7 @@ def delinearise(
         all_of({lt(0, extent): None for shape in shapes.values() for extent in shape.extents}),
         rewriter.block(Block(tuple(body))).body,
         [buffer.name for buffer in shapes],
-        all(shape.is_sure for shape in shapes.values()),
+        all(shape.stays_in_rows for shape in shapes.values()),
     )
 
 
@@ -110,7 +118,7 @@ class _Indices:
         self.factors: list[Expr] = []
 
     def of_subscript(self, index: Expr) -> Linear | None:
-        """The guard will see to it that the subscript is not negative."""
+        """Return the index before it wraps. The guard will test that it is not negative."""
         value = self._definitions.resolve(index)
         return self.of(value.a if isinstance(value, Binary) and value.op is Op.WRAP else index)
 
@@ -132,7 +140,7 @@ class _Indices:
                     return None
                 return a + b if op is Op.ADD else a - b if op is Op.SUB else multiply(a, b)
         if isinstance(expr, Var) and expr.name not in self._definitions.values:
-            self._scope.add(expr.name)  # an outer let may be all that mentions it
+            self._scope.add(expr.name)  # An outer let may be all that mentions it.
         if (factor := self._definitions.in_terms_of(expr, self._scope)) is None:
             return None
         if factor not in self.factors:
@@ -140,7 +148,7 @@ class _Indices:
         return Linear({factor: 1})
 
     def fixed(self, expr: Expr) -> Expr | None:
-        """The same value, from what is in scope ahead of the loops."""
+        """Return the same value from what is in scope ahead of the loops, or None."""
         return self._definitions.in_terms_of(expr, self._outer)
 
     def moves(self, expr: Expr) -> bool:
@@ -150,7 +158,7 @@ class _Indices:
         return is_affine(expr, lambda atom: isinstance(atom, Var) or not self.moves(atom))
 
     def row_length(self, indices: Sequence[Linear]) -> Linear | None:
-        """The simplest of the steps that counters take, other than constant ones."""
+        """Return the simplest of the steps that counters take, other than constant ones."""
         moving = [factor for factor in self.factors if self.moves(factor)]
         steps = [step for index in indices for x in moving if (step := cofactor(index, x)).terms]
         if not steps:
@@ -163,22 +171,22 @@ class _Indices:
 @dataclass(frozen=True)
 class _Shape:
     length: Expr
-    extents: list[Expr]  # of all axes but the first
+    extents: list[Expr]  # The first axis is left out.
     subscripts: dict[Linear, tuple[Expr, ...]]
-    is_sure: bool
+    stays_in_rows: bool
 
 
 def _shape_of(
     length: Expr | None, uses: Sequence[tuple[Expr, tuple[For, ...]]], indices: _Indices
 ) -> _Shape | None:
-    """Peels off one axis after another, from the innermost."""
+    """Return a shape that makes the subscripts affine, found from the innermost axis outwards."""
     loops = {indices.of_subscript(index): around for index, around in uses}
     rests = {index: index for index in loops if index}
     if len(rests) < len(loops) or length is None:
         return None
     subscripts: dict[Linear, tuple[Expr, ...]] = dict.fromkeys(rests, ())
     extents: list[Expr] = []
-    is_sure = True
+    stays_in_rows = True
     while len(extents) < _MAX_RANK - 1 and (row := indices.row_length(list(rests.values()))):
         extents.insert(0, extent := row.expr())
         if indices.moves(extent):
@@ -186,10 +194,10 @@ def _shape_of(
         for index, rest in rests.items():
             rests[index], column = divide(rest, row)
             ends = _ends(column.expr(), loops[index], indices)
-            if ends and _is_negative(ends[1]):  # counted back from the end of the row
+            if ends and _is_negative(ends[1]):  # It is counted back from the end of the row.
                 rests[index], column = rests[index] - _ONE, column + row
                 ends = _ends(column.expr(), loops[index], indices)
-            is_sure &= bool(
+            stays_in_rows &= bool(
                 ends and all(map(_is_negative, (sub(-1, ends[0]), sub(ends[1], extent))))
             )
             subscripts[index] = (column.expr(), *subscripts[index])
@@ -198,7 +206,7 @@ def _shape_of(
     # A plain stride, as in `x[i * step]`, has nothing to gain.
     walks_rows = any(indices.moves(x) for own in subscripts.values() for x in own[1:])
     affine = all(indices.is_affine(x) for own in subscripts.values() for x in own)
-    return _Shape(length, extents, subscripts, is_sure) if walks_rows and affine else None
+    return _Shape(length, extents, subscripts, stays_in_rows) if walks_rows and affine else None
 
 
 def _ends(subscript: Expr, loops: Sequence[For], indices: _Indices) -> tuple[Expr, Expr] | None:
@@ -223,7 +231,10 @@ def _is_negative(expr: Expr) -> bool:
 
 
 def _view(flat: Allocate | Bind, shape: tuple[Expr, ...], is_own: bool) -> Allocate | Bind:
-    """An array that only these loops use is simply made with the new shape."""
+    """Return a view of the new shape.
+
+    An array that only these loops use is made with that shape.
+    """
     old = flat.buffer
     buffer = replace(old, rank=len(shape))
     if is_own and isinstance(flat, Allocate):

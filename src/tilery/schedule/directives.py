@@ -12,12 +12,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import FrozenInstanceError, dataclass, field, fields, is_dataclass
+from dataclasses import FrozenInstanceError, dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 from tilery.ir.expressions import Buffer, Expr, Op, Var
 from tilery.ir.printer import show
 from tilery.remarks import Topic
+
+_MAX_SHOWN_NODES = 9  # A larger expression is printed as three dots.
 
 _D = TypeVar("_D", bound="Directive")
 
@@ -75,7 +77,7 @@ class Defer(Directive):
 
 
 @directive
-class Report(Directive):
+class LeaveRemark(Directive):
     """Leaves a remark."""
 
     topic: Topic
@@ -293,7 +295,7 @@ class Jam(Directive):
     lag: int
 
 
-class Halo(NamedTuple):
+class RowShift(NamedTuple):
     """The rows of a band, with its start and its stop moved by this much."""
 
     start: int = 0
@@ -305,7 +307,7 @@ class Window(NamedTuple):
 
     buffer: Buffer
     axis: int
-    halo: Halo
+    halo: RowShift
 
 
 @directive
@@ -316,7 +318,7 @@ class FoldStorage(Directive):
     """
 
     positions: tuple[int, ...]  # These are the nests' places in their static control part.
-    halos: tuple[Halo, ...]  # Each nest computes these rows for a band.
+    halos: tuple[RowShift, ...]  # Each nest computes these rows for a band.
     windows: tuple[Window, ...]
     rows: Expr
     tasks_per_thread: int
@@ -419,7 +421,7 @@ class RegisterTile(Directive):
 
 def text_of(schedule: Schedule) -> str:
     """Return a schedule as a chain of verbs, without the directives that only steer."""
-    return ".".join(str(x) for x in schedule if not isinstance(x, Disable | Defer | Report))
+    return ".".join(str(x) for x in schedule if not isinstance(x, Disable | Defer | LeaveRemark))
 
 
 def _text_of_fields(value: Any) -> str:
@@ -430,14 +432,17 @@ def _text_of_fields(value: Any) -> str:
 def _text(value: object) -> str:
     match value:
         case Expr():
-            return show(value)
+            return show(value) if value.node_count <= _MAX_SHOWN_NODES else "..."
         case Buffer() | Op():
             return value.name
         case Cut(counter, grain, limit):
             multiple = f" by {grain}" if grain > 1 else ""
-            return counter.name + multiple + (f" up to {show(limit)}" if limit else "")
+            return counter.name + multiple + (f" up to {_text(limit)}" if limit else "")
         case (Directive(), *_) if isinstance(value, tuple):
             return text_of(value)
+        case Stage() | Cone() | Window() | Row():
+            named = zip(value._fields, value, strict=True)
+            return f"({', '.join(f'{name}={_text(part)}' for name, part in named)})"
         case tuple():
             return f"({', '.join(map(_text, value))})"
-    return _text_of_fields(value) if is_dataclass(value) else str(value)
+    return getattr(value, "__name__", None) or str(value)

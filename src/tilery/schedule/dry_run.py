@@ -1,4 +1,8 @@
-"""Runs ahead of a nest, on their own, the checks that read no data and that no guard could bound.
+"""Run ahead of a nest, on their own, the checks that read no data and that no guard could bound.
+
+    for i in range(n):                     for i in range(n): passed &= i * i % m < len(a)
+        check i * i % m < len(a)    ->     if passed:
+        b[i] = a[i * i % m]                    for i in range(n): b[i] = a[i * i % m]
 
 If one would fail, the plain nest runs, and leaves the arguments as Python would.
 """
@@ -31,17 +35,20 @@ from tilery.ir.types import FLOAT64
 from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.schedule.transforms.isolate import without_dead_lets
 
-_PROBED = 256  # one part in so many of the checks is first run in order
+_PROBED = 256  # One part in so many of the checks is first run in order.
 
 
 @dataclass(frozen=True)
 class DryRun:
-    checks: tuple[Stmt, ...]  # clears the cell if a check fails
-    rest: tuple[Stmt, ...]  # the code without those checks
+    checks: tuple[Stmt, ...]  # This clears the cell if a check fails.
+    rest: tuple[Stmt, ...]  # This is the code without those checks.
 
 
 def dry_run(body: Sequence[Stmt], passed: Buffer, declarations: Declarations) -> DryRun | None:
-    """None if the order of the failures could not show."""
+    """Return the code split into its dry run and the rest.
+
+    Return None if the order of the failures could not show.
+    """
     visible = any(isinstance(declarations.get(buffer), Bind) for buffer in effects(*body).writes)
     kinds = {stmt.exception for stmt in statements(*body) if isinstance(stmt, Check)}
     if len(kinds) < (1 if visible else 2):
@@ -51,7 +58,7 @@ def dry_run(body: Sequence[Stmt], passed: Buffer, declarations: Declarations) ->
 
 
 def probe(checks: Sequence[Stmt], passed: Buffer) -> Stmt:
-    """The first few checks, up to a failure, since a loop may be all but endless.
+    """Return code that runs the first few checks up to a failure, since a loop may be endless.
 
     A failure that this misses lies so far on that Python is no quicker to reach it.
     """
@@ -70,7 +77,7 @@ def probe(checks: Sequence[Stmt], passed: Buffer) -> Stmt:
 
 
 def _split(body: Sequence[Stmt], passed: Buffer, unknown: set[str]) -> DryRun:
-    """`unknown` holds the names that may depend on data."""
+    """Split one block. `unknown` holds the names that may depend on data."""
     checks: list[Stmt] = []
     rest: list[Stmt] = []
     unknown = set(unknown)
@@ -89,7 +96,7 @@ def _split(body: Sequence[Stmt], passed: Buffer, unknown: set[str]) -> DryRun:
             case For(var, start, stop, Block(inside)) if is_known(start, stop):
                 inner = _split(inside, passed, unknown - {var.name})
                 if inner.checks:
-                    checks.append(replace(stmt, body=Block(inner.checks), vouched=False))
+                    checks.append(replace(stmt, body=Block(inner.checks), assume_independent=False))
                     stmt = replace(stmt, body=Block(inner.rest))
             case If(condition, then, otherwise) if is_known(condition):
                 yes, no = (_split(side.body, passed, unknown) for side in (then, otherwise))

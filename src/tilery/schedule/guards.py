@@ -1,9 +1,11 @@
 """Puts the optimised version of a static control part behind its guard.
 
-for i in range(n):                       if n <= len(a):
-    check i < len(a)             ->          (the optimised nest, with no check)
-    a[i] = 0                             else:
-                                             (the nest as written)
+    for i in range(n):                       if n <= len(a):
+        check i < len(a)             ->          (the optimised nest, with no check)
+        a[i] = 0                             else:
+                                                 (the nest as written)
+
+Checks that no guard can bound get a dry run ahead of it.
 """
 
 from __future__ import annotations
@@ -33,7 +35,7 @@ def behind_guard(
     inside = replace(context, around=assumed.around)
     body, test, testing = assumed.body, assumed.guard, list[Stmt]()
     passed = Buffer("passed", BOOL)
-    if not context.around.apart and (split := dry_run(body, passed, inside.around.declarations)):
+    if not context.around.guarded and (split := dry_run(body, passed, inside.around.declarations)):
         start = [Allocate(passed), Store(passed, (), test)]
         checks = inside.silent().after(start).optimise(*split.checks)
         stages = block(probe(split.checks, passed)), checks

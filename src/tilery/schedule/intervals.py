@@ -56,7 +56,7 @@ def _may_be_reordered(loop: For, around: Surroundings) -> bool:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Nesting:
     """Holds the loops around a block, and the lets that it has passed."""
 
     loops: tuple[For, ...]
@@ -68,11 +68,11 @@ class _Bounder:
     def __init__(self, nest: For, around: Surroundings, tests: list[Expr]) -> None:
         self._around, self._tests, self._inner = around, tests, effects(nest).binds
 
-    def place(self, loops: tuple[For, ...], lets: dict[str, Expr]) -> _Place:
+    def place(self, loops: tuple[For, ...], lets: dict[str, Expr]) -> _Nesting:
         is_affine = partial(self._is_static, loops=loops)
-        return _Place(loops, lets, Extremes(box_of(loops), lets, self._is_invariant, is_affine))
+        return _Nesting(loops, lets, Extremes(box_of(loops), lets, self._is_invariant, is_affine))
 
-    def statement(self, stmt: Stmt, at: _Place) -> Stmt:
+    def statement(self, stmt: Stmt, at: _Nesting) -> Stmt:
         """Return the statement without the checks that the guard takes over.
 
         Code that runs only for some data is left alone.
@@ -105,7 +105,7 @@ class _Bounder:
             at.lets[stmt.var.name] = stmt.value
         return stmt
 
-    def _expr(self, expr: Expr, at: _Place) -> Expr:
+    def _expr(self, expr: Expr, at: _Nesting) -> Expr:
         expr = map_children(expr, lambda child: self._expr(child, at))
         if not isinstance(expr, Binary) or expr.a.type != INDEX:
             return expr
@@ -123,7 +123,7 @@ class _Bounder:
             return expr.a if expr.op is Op.WRAP else TRUE
         return expr
 
-    def _require(self, at: _Place, *tests: Expr) -> None:
+    def _require(self, at: _Nesting, *tests: Expr) -> None:
         empty = any_of(le(span.stop, span.start) for span in box_of(at.loops).values())
         self._tests.append(or_(empty, all_of(tests)))
 

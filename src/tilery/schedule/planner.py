@@ -42,7 +42,7 @@ from tilery.remarks import Remark, Topic
 from tilery.schedule.applier import apply
 from tilery.schedule.around_calls import thread_around_calls
 from tilery.schedule.chooser import Choice, choose, consult, record
-from tilery.schedule.delinearise import delinearise, is_settled
+from tilery.schedule.delinearise import delinearise, has_no_row_checks
 from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
@@ -79,7 +79,7 @@ def outermost_context(
         _optimise,
         around,
         threads=options.parallel,
-        assume_independent=any(loop.vouched for loop in loops),
+        assume_independent=any(loop.assume_independent for loop in loops),
     )
 
 
@@ -107,7 +107,7 @@ def _optimise(body: Sequence[Stmt], context: NestContext) -> Block:
         return Block(tuple(body))
     out: list[Stmt] = []
     # A part within another has passed this test, and the user's schedule may name any nest.
-    any_nest = context.around.apart or bool(context.options.schedule)
+    any_nest = context.around.guarded or bool(context.options.schedule)
     passed = 0  # The context knows of the statements before this one.
     for item in regions(body, context.around.declarations, allows_difficult=any_nest):
         if isinstance(item, Region | For | While | If | Block | Labelled):
@@ -122,7 +122,7 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     """Optimise the loops within a statement that is not modelled itself."""
     match stmt:
         case For(body=body) | While(body=body):
-            if not context.around.apart and (why := rejection(stmt)):
+            if not context.around.guarded and (why := rejection(stmt)):
                 if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):
                     if not isinstance(outcome := thread_around_calls(stmt, context), Rejection):
                         return outcome
@@ -147,7 +147,7 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
 def _region(region: Region, context: NestContext) -> Stmt:
     """Return a part optimised within isl's budget: fully, or else simply, or else as written."""
     loc = next(stmt.loc for stmt in region.body if isinstance(stmt, For))
-    if context.around.apart:
+    if context.around.guarded:
         return _guarded(region, context, loc)  # The outermost part has opened the budget.
     full, made = context.scheduler, len(context.remarks)
     simple = replace(full, strategies=full.basic, prepare=None, fold=None)
@@ -173,7 +173,7 @@ def _guarded(region: Region, context: NestContext, loc: Location | None) -> Stmt
     if code := _with_rows(region, context, loc):
         return code
     assumed = assume_intervals(assume(region.body, context.around, context.may_rewrite))
-    optimise = _nests if context.around.apart else partial(_outermost_nests, loc)
+    optimise = _nests if context.around.guarded else partial(_outermost_nests, loc)
     return behind_guard(assumed, block(*region.body), context, loc, optimise)
 
 
@@ -182,7 +182,7 @@ def _with_rows(region: Region, context: NestContext, loc: Location | None) -> St
 
     Where rows may overlap, as a filter's windows do, the flat nest is optimised as well.
     """
-    if context.definitions is None or context.around.apart:
+    if context.definitions is None or context.around.guarded:
         return None
     if (rows := delinearise(region.body, context, context.definitions)) is None:
         return None
@@ -192,13 +192,13 @@ def _with_rows(region: Region, context: NestContext, loc: Location | None) -> St
         return None  # Loads need not be affine for iterations to be independent.
     inner = context.after(rows.before)
     assumed = assume(rows.body, inner.around, context.may_rewrite)
-    if not is_settled(assumed.body):
+    if not has_no_row_checks(assumed.body):
         return None
     assumed = assume_intervals(replace(assumed, guard=all_of([rows.condition, assumed.guard])))
     names = ", ".join(f"'{name}'" for name in rows.names)
     context.remark(Topic.DELINEARISATION, loc, f"the subscripts of {names} are read as rows")
     flat = block(*region.body)
-    if not rows.is_sure and not context.scheduler.on_device:
+    if not rows.stays_in_rows and not context.scheduler.on_device:
         flat = block(_guarded(region, replace(context.silent(), definitions=None), loc))
     code = behind_guard(assumed, flat, inner, loc, partial(_outermost_nests, loc))
     return block(*rows.before, code)

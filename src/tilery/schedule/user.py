@@ -22,8 +22,8 @@ from tilery.polyhedral.difficulty import MAX_TIME_WEIGHT, weight_of_time
 from tilery.polyhedral.jscop import Jscop, MalformedError
 from tilery.polyhedral.legality import violation
 from tilery.polyhedral.scop import Loop, Scop, Statement, loops_of
-from tilery.polyhedral.verbs import Timetable
-from tilery.polyhedral.witness import Touch
+from tilery.polyhedral.verbs import TimeBuilder
+from tilery.polyhedral.witness import AccessInstance
 from tilery.remarks import Remark, Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.lanes import in_lanes
@@ -33,8 +33,8 @@ from tilery.schedule.directives import (
     Disable,
     Expand,
     Isolate,
+    LeaveRemark,
     Parallel,
-    Report,
     Reschedule,
     Schedule,
     Sequential,
@@ -83,7 +83,7 @@ def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
     request = request_for(isolated or written)
     if not request.parts:
         return None
-    report = Report(Topic.SCHEDULE, f"follows {request}", detail=request)
+    report = LeaveRemark(Topic.SCHEDULE, f"follows {request}", detail=request)
     verbs = Defer(partial(_follow_verbs, tuple(request.verbs)))
     if request.verbs and all(verb.action in _KEEP_ORDER for verb in request.verbs):
         _check_legal(isolated or written, request)
@@ -144,7 +144,7 @@ def kernel_name(nest: Nest) -> str:
 
 def request_for(nest: Nest) -> Request:
     """Return what the user asks of a nest. If that is nothing, the order is the source's."""
-    given, table = nest.context.options.schedule, Timetable(nest.scop)
+    given, table = nest.context.options.schedule, TimeBuilder(nest.scop)
     for file in given:
         if isinstance(file, JscopFile) and file.kernel in (None, kernel_name(nest)):
             try:
@@ -195,14 +195,14 @@ def _check_legal(nest: Nest, request: Request) -> None:
     )
 
 
-def _told(touch: Touch) -> str:
+def _told(touch: AccessInstance) -> str:
     line = f" of line {loc.line}" if (loc := touch.statement.loc) else ""
     return f"iteration {touch.iteration}{line} {touch.verb} {touch.element}"
 
 
 def check_followed(given: UserSchedule, remarks: Sequence[Remark], loc: Location | None) -> None:
     """Raise CompileError if a part of the user's schedule was applied to no nest."""
-    details = [remark.detail for remark in remarks] if given else []
+    details = [remark.detail for remark in remarks]
     followed = [part for x in details if isinstance(x, Request) for part in x.parts]
     for part in given:
         if part in followed:

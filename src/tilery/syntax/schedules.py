@@ -13,8 +13,8 @@ from enum import StrEnum
 from typing import Any
 
 FORMAT_VERSION = 1
-MAX_BYTES = 1 << 20  # of a file
-MAX_CHARACTERS = 4000  # of a chain, or of one set or map
+MAX_BYTES = 1 << 20  # This bounds a file.
+MAX_CHARACTERS = 4000  # This bounds a chain, and each set or map.
 MAX_VERBS = 32
 MAX_NUMBER = 1 << 16
 MAX_UNROLL = 64
@@ -53,29 +53,33 @@ class Verb:
 
 @dataclass(frozen=True)
 class JscopStatement:
-    """In isl's notation."""
+    """A statement of a JSCoP file, in isl's notation."""
 
     domain: str
     schedule: str
-    accesses: tuple[tuple[str, str], ...]  # "read" or "write", and a relation
+    accesses: tuple[tuple[str, str], ...]  # Each is "read" or "write", and a relation.
 
 
 @dataclass(frozen=True)
 class JscopFile:
     """A JSCoP file."""
 
-    kernel: str | None  # None if another tool wrote it
+    kernel: str | None  # This is None if another tool wrote the file.
     statements: tuple[JscopStatement, ...]
-    file: str = field(repr=False, compare=False)  # the cache's key is the content alone
+    file: str = field(repr=False, compare=False)  # The cache's key is the content alone.
 
     def __str__(self) -> str:
         return self.file
 
 
-UserSchedule = tuple[Verb | JscopFile, ...]  # of one kind
+UserSchedule = tuple[Verb | JscopFile, ...]  # All of its parts are of one kind.
 
 
 def read_schedule(given: object) -> UserSchedule:
+    """Return the verbs or the files that `schedule=` names.
+
+    Raise TypeError, ValueError or OSError if they cannot be read.
+    """
     if isinstance(given, str) and "(" in given and not given.endswith((".jscop", ".json")):
         return read_verbs(given)
     paths: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
@@ -126,7 +130,7 @@ def _verb(name: str, arguments: list[ast.expr]) -> Verb:
 
 
 def _number(node: ast.expr) -> int:
-    """Or 0, which no verb takes."""
+    """Return the value of an integer literal, or else 0, which no verb takes."""
     match node:
         case ast.UnaryOp(ast.USub(), ast.Constant() as positive):
             return -_number(positive)

@@ -6,7 +6,7 @@ from tilery.api.kernel import WATCHERS, Kernel
 from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.report import Report
-from tilery.tools.report.section import Section
+from tilery.tools.report.section import FunctionReport
 
 
 class Recording:
@@ -30,7 +30,9 @@ class Recording:
     def report(self) -> Report:
         calls, sections = dict(self._calls), []
         for kernel in self._calls:
-            sections += [Section.of(kernel.py_func, [found]) for found in calls.pop(kernel, [])]
+            sections += [
+                FunctionReport.of(kernel.py_func, [found]) for found in calls.pop(kernel, [])
+            ]
             if isinstance(kernel, SplittingKernel) and kernel._residual:
                 sections.append(kernel._split_section(lambda part: calls.pop(part, [])))
         return Report(sections)

@@ -111,7 +111,7 @@ def test_unpacking_the_wrong_number():
     assert isinstance(assert_same(f, 3), TypeError)
 
 
-def test_prange_is_a_range_that_can_be_vouched_for():
+def test_prange_is_a_range_that_can_be_declared_independent():
     def f(a, where):
         for k in tilery.prange(1, len(a), 2):
             a[k] += k
@@ -121,7 +121,10 @@ def test_prange_is_a_range_that_can_be_vouched_for():
     args = (A, np.array([4, 2, 0, 1, 3]))
     assert_same(f, *args)
     body = translate(f, tuple(map(sig_of, args)), fastmath=False).functions[0].body
-    assert [loop.vouched for loop in statements(body) if isinstance(loop, For)] == [False, True]
+    assert [loop.assume_independent for loop in statements(body) if isinstance(loop, For)] == [
+        False,
+        True,
+    ]
 
 
 def test_a_named_tuples_own_methods():

@@ -84,7 +84,7 @@ class Indexed(Iterator):
         else:
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
-            loop = replace(loop, vouched=self.assume_independent)
+            loop = replace(loop, assume_independent=self.assume_independent)
             repeat(b, loop, lambda: body(b.share(self.item(counter), name)))
 
     def try_rolled(self, b: Builder, body: Body, name: str) -> bool:

@@ -95,7 +95,7 @@ class _Hoister:
         """
         if isinstance(loop, While):
             return True
-        if loop.vouched:
+        if loop.assume_independent:
             return False
         found = effects(loop)
         varying = set(found.binds)

@@ -19,9 +19,9 @@ from tilery.schedule.directives import (
     Cut,
     IfConvert,
     Isolate,
+    LeaveRemark,
     Parallel,
     RegisterTile,
-    Report,
     Reschedule,
     Schedule,
     StripMine,
@@ -132,7 +132,7 @@ def _in_place(contraction: Contraction, sizes: RegisterTile) -> Schedule:
     depth = [loop.var for loop in contraction.depth]
     tile = floordiv(sizes.column, sizes.columns), floordiv(depth[0], sizes.depth)
     time = (*(loop.var for loop in contraction.batch), *tile, sizes.row, *depth, sizes.column)
-    report = Report(Topic.TILING, f"tiles of {sizes.columns} columns, {sizes.depth} deep")
+    report = LeaveRemark(Topic.TILING, f"tiles of {sizes.columns} columns, {sizes.depth} deep")
     return report, Reschedule((time,)), AsWritten()
 
 
@@ -140,7 +140,9 @@ def _outer_tiles(nest: Nest, main: Contraction, policy: CpuPolicy) -> Schedule:
     """Return tiles of the outer loops, inside which scalars are cheap to expand."""
     sizes, band = _register_tile(nest, main, policy), nest.parallel_band
     height = _tile_height(nest, main, sizes, policy)
-    report = Report(Topic.TILING, f"tiles of up to {policy.block_rows} by {sizes.columns} results")
+    report = LeaveRemark(
+        Topic.TILING, f"tiles of up to {policy.block_rows} by {sizes.columns} results"
+    )
     if not band:
         return report, StripMine(height)
     width = Const(sizes.columns) if main.rows in band else height

@@ -9,7 +9,7 @@ from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.strides import slope
 from tilery.ir.build import lt
 from tilery.remarks import Topic
-from tilery.schedule.directives import Disable, Report, Reschedule, Schedule, Specialise
+from tilery.schedule.directives import Disable, LeaveRemark, Reschedule, Schedule, Specialise
 from tilery.schedule.nest import Nest
 from tilery.targets.policy import CpuPolicy
 
@@ -34,6 +34,8 @@ def sum_along_diagonals(nest: Nest, policy: CpuPolicy) -> Schedule | None:
     return (
         Disable((sum_along_diagonals,)),
         Specialise(is_short, ()),
-        Report(Topic.INTERCHANGE, f"each element of '{writes[0].buffer.name}' is finished in turn"),
+        LeaveRemark(
+            Topic.INTERCHANGE, f"each element of '{writes[0].buffer.name}' is finished in turn"
+        ),
         Reschedule(((diagonal, *stmt.counters),)),
     )

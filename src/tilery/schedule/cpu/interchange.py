@@ -16,9 +16,9 @@ from tilery.schedule.directives import (
     Cut,
     Disable,
     Isolate,
+    LeaveRemark,
     Parallel,
     Reorder,
-    Report,
     Reschedule,
     Schedule,
     Sink,
@@ -131,7 +131,7 @@ def permute_band(nest: Nest, policy: CpuPolicy) -> Schedule | None:
         return None
     times = ((*(x.values[s] for x, _ in order), *source_time(scop, s)) for s in scop.statements)
     names = ", ".join(loop.name for _, loop in order)
-    report = Report(Topic.INTERCHANGE, f"the outermost loops are now {names}")
+    report = LeaveRemark(Topic.INTERCHANGE, f"the outermost loops are now {names}")
     return Isolate(), Disable((permute_band,)), report, Reschedule(tuple(times))
 
 

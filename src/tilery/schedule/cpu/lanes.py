@@ -12,7 +12,7 @@ from tilery.passes.vector.vectorise.obstacles import obstacle
 from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.cost import vector_shape
-from tilery.schedule.directives import AsWritten, IfConvert, Promote, Report, Schedule
+from tilery.schedule.directives import AsWritten, IfConvert, LeaveRemark, Promote, Schedule
 from tilery.schedule.nest import Nest
 from tilery.targets.policy import CpuPolicy
 
@@ -28,7 +28,7 @@ def in_lanes(nest: Nest, policy: CpuPolicy) -> Schedule:
     ready = preview(nest, *prepare)
     assert ready
     if reason := obstacle(ready.loop):
-        return *prepare, Report(Topic.VECTORISATION, reason, done=False), AsWritten()
+        return *prepare, LeaveRemark(Topic.VECTORISATION, reason, done=False), AsWritten()
     shape = vector_shape(ready.loop, nest.context.options.cpu, policy)
     if _walks_along_rows(ready):
         shape = replace(shape, copies=max(min(shape.copies, policy.max_streams // shape.lanes), 1))

@@ -13,9 +13,9 @@ from tilery.schedule.directives import (
     Cut,
     Defer,
     Disable,
+    LeaveRemark,
     Parallel,
     Reorder,
-    Report,
     Schedule,
     Specialise,
     StageRow,
@@ -47,7 +47,7 @@ def tile_transposition(nest: Nest, policy: CpuPolicy) -> Schedule | None:
         for loop in band
     )
     tiles = (
-        Report(Topic.TILING, f"tiles of {side} by {side} keep both directions in the cache"),
+        LeaveRemark(Topic.TILING, f"tiles of {side} by {side} keep both directions in the cache"),
         Parallel(tuple(cuts), policy.tasks_per_thread),
         Disable((order_for_memory, tile_transposition)),
     )
@@ -99,7 +99,7 @@ def _in_lanes_with_rows_staged(nest: Nest, policy: CpuPolicy) -> Schedule:
         return in_lanes(nest, policy)
     names = ", ".join(f"'{row.buffer.name}'" for row in rows)
     return (
-        Report(Topic.PACKING, f"rows of {names} are transposed for the lanes"),
+        LeaveRemark(Topic.PACKING, f"rows of {names} are transposed for the lanes"),
         StripMine(Const(vector_shape(nest.loop, nest.context.options.cpu, policy).width)),
         *map(StageRow, rows),
         Defer(in_lanes),

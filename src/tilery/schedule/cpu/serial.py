@@ -7,7 +7,7 @@ from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.cost import CostModel, vector_shape
 from tilery.schedule.cpu.lanes import in_lanes
-from tilery.schedule.directives import ParallelReduce, Promote, Report, Schedule, Sequential
+from tilery.schedule.directives import LeaveRemark, ParallelReduce, Promote, Schedule, Sequential
 from tilery.schedule.nest import Nest
 from tilery.targets.policy import CpuPolicy
 
@@ -34,5 +34,5 @@ def _after_promotion(nest: Nest, policy: CpuPolicy) -> Schedule:
         lines = dict.fromkeys(f"line {s.loc.line}" for s in (blame.source, blame.target) if s.loc)
         through = f"'{blame.buffer.name}' ({' and '.join(lines)})"
         message = f"its iterations depend on each other through {through}"
-        return Report(Topic.THREADING, message, False, blame.buffer), Sequential()
+        return LeaveRemark(Topic.THREADING, message, False, blame.buffer), Sequential()
     return (Sequential(),)

@@ -7,15 +7,16 @@ from functools import reduce
 
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.linear import Linear
-from tilery.analysis.strides import Layout, mentions
+from tilery.analysis.strides import Layout
 from tilery.ir.build import floordiv, max_, sub
 from tilery.ir.expressions import Buffer, Const
 from tilery.ir.statements import Allocate, For, Free, Stmt
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.scop import Loop, Scop
-from tilery.schedule.directives import FoldStorage, Halo, Window
-from tilery.schedule.nest import NestContext
+from tilery.schedule.cpu.contraction import packable_contraction
+from tilery.schedule.directives import FoldStorage, RowShift, Window
+from tilery.schedule.nest import Nest, NestContext
 from tilery.schedule.patterns.rows import row_axes, row_bytes
 from tilery.targets.policy import CpuPolicy
 
@@ -82,7 +83,8 @@ def _folding(
         return None
     size = row_bytes(Layout(context.around.declarations), {b: axes[b] for b in temporaries})
     least, per_thread = max(policy.rows_per_halo_row * widest, 1), policy.tasks_per_thread
-    if _rereads_a_matrix(scop):
+    deep = (Nest(loop.node, context) for loop in loops if scop.depth > 2)
+    if any(packable_contraction(x, stmt, policy) for x in deep for stmt in x.scop.statements):
         least, per_thread = policy.contraction_band_rows, policy.packing_tasks_per_thread
     fitting = max_(floordiv(context.options.cpu.l2_bytes // 4, size), least)
     windows = tuple(Window(buffer, axes[buffer], halo) for buffer, halo in stored.items())
@@ -90,30 +92,20 @@ def _folding(
     return FoldStorage(tuple(run), tuple(computed[x] for x in loops), windows, rows, per_thread)
 
 
-def _shifted(halo: Halo, by: int) -> Halo:
-    return Halo(halo.start + by, halo.stop + by)
+def _shifted(halo: RowShift, by: int) -> RowShift:
+    return RowShift(halo.start + by, halo.stop + by)
 
 
-def _joined(a: Halo, b: Halo) -> Halo:
-    return Halo(min(a.start, b.start), max(a.stop, b.stop))
-
-
-def _rereads_a_matrix(scop: Scop) -> bool:
-    """Return whether every row of some stage goes through the same matrix."""
-    return any(
-        sum(mentions(counter, *access.subscripts) for counter in stmt.counters) > 1
-        and not mentions(stmt.counters[0], *access.subscripts)
-        for stmt in scop.statements
-        for access in stmt.accesses
-    )
+def _joined(a: RowShift, b: RowShift) -> RowShift:
+    return RowShift(min(a.start, b.start), max(a.stop, b.stop))
 
 
 def _halos(
     scop: Scop, loops: Sequence[Loop], axes: dict[Buffer, int]
-) -> tuple[dict[Loop, Halo], dict[Buffer, Halo]] | None:
+) -> tuple[dict[Loop, RowShift], dict[Buffer, RowShift]] | None:
     """Return the rows that each stage computes for a band, and those that each temporary holds."""
-    computed: dict[Loop, Halo] = {}
-    stored: dict[Buffer, Halo] = {}
+    computed: dict[Loop, RowShift] = {}
+    stored: dict[Buffer, RowShift] = {}
     for loop in reversed(loops):
         offsets: list[tuple[Buffer, bool, int]] = []
         visible = False  # This says whether it writes anything else.
@@ -128,8 +120,8 @@ def _halos(
         needed = [
             _shifted(stored[b], -offset) for b, write, offset in offsets if write and b in stored
         ]
-        halo = reduce(_joined, needed, Halo() if visible or not needed else needed[0])
-        if visible and halo != Halo():
+        halo = reduce(_joined, needed, RowShift() if visible or not needed else needed[0])
+        if visible and halo != RowShift():
             return None
         computed[loop] = halo
         for buffer, _, offset in offsets:
@@ -138,7 +130,9 @@ def _halos(
     return computed, stored
 
 
-def _is_banded(scop: Scop, temporaries: dict[Buffer, Allocate], halos: dict[Loop, Halo]) -> bool:
+def _is_banded(
+    scop: Scop, temporaries: dict[Buffer, Allocate], halos: dict[Loop, RowShift]
+) -> bool:
     """Return whether only temporaries tie one row to another."""
     dependences = Dependences(scop)
     if any(dependences.carried_by(loop) for loop in halos):
@@ -147,7 +141,7 @@ def _is_banded(scop: Scop, temporaries: dict[Buffer, Allocate], halos: dict[Loop
         source, target = found.source.loops[0], found.target.loops[0]
         if found.buffer in temporaries or source is target:
             continue
-        if not halos[source] == halos[target] == Halo():
+        if not halos[source] == halos[target] == RowShift():
             return False
         if dependences.distances(found, source.var, target.var).reach != 0:
             return False

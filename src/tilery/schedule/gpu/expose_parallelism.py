@@ -17,7 +17,15 @@ from tilery.polyhedral.generate import source_time
 from tilery.polyhedral.scop import Loop, Statement
 from tilery.remarks import Topic
 from tilery.schedule.applier import preview
-from tilery.schedule.directives import Disable, Isolate, Reorder, Report, Reschedule, Schedule, Skew
+from tilery.schedule.directives import (
+    Disable,
+    Isolate,
+    LeaveRemark,
+    Reorder,
+    Reschedule,
+    Schedule,
+    Skew,
+)
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.crossing import crossing_split
 from tilery.schedule.patterns.locality import reschedulable_band
@@ -74,7 +82,7 @@ def run_in_waves(nest: Nest, policy: GpuPolicy) -> Schedule | None:
         return None
     if not (schedule := _skewed(nest, policy) or _rescheduled(nest)):
         return None
-    report = Report(Topic.WAVEFRONT, "the iterations run in waves, a dispatch for each")
+    report = LeaveRemark(Topic.WAVEFRONT, "the iterations run in waves, a dispatch for each")
     return *schedule[:-1], Disable((run_in_waves,)), report, schedule[-1]
 
 

@@ -11,7 +11,7 @@ from tilery.ir.visit import free_vars, statements
 from tilery.options import Options
 from tilery.passes.versions import behind_guard
 from tilery.remarks import Remark, Topic
-from tilery.schedule.directives import AsWritten, Report, Schedule, Sequential
+from tilery.schedule.directives import AsWritten, LeaveRemark, Schedule, Sequential
 from tilery.schedule.gpu.atomics import add_atomically
 from tilery.schedule.gpu.expose_parallelism import (
     distribute,
@@ -62,7 +62,9 @@ def keep_on_host(nest: Nest, policy: GpuPolicy) -> Schedule:
     carried = nest.dependences.carried_by(nest.scop.root)
     if carried and not reason:
         reason = f"its iterations depend on each other through {array_names(carried[0].buffer)}"
-    report = Report(Topic.DEVICE, reason or obstacle(nest.loop, limits_of(nest)) or "", done=False)
+    report = LeaveRemark(
+        Topic.DEVICE, reason or obstacle(nest.loop, limits_of(nest)) or "", done=False
+    )
     return report, Sequential() if carried else AsWritten()
 
 

@@ -1,4 +1,4 @@
-"""How a statement's iterations differ from the box that holds them."""
+"""Describes how a statement's iterations differ from the box that holds them."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from tilery.polyhedral.scop import Loop, Statement
 
 @dataclass(frozen=True)
 class Constraints:
-    margins: list[Expr] = field(default_factory=list)  # none is negative; free of the depth loops
-    others: list[Expr] = field(default_factory=list)  # conditions, also free of the depth loops
-    starts: list[Expr] = field(default_factory=list)  # of the one depth loop
+    # None of these is negative. They and the other conditions are free of the depth loops.
+    margins: list[Expr] = field(default_factory=list)
+    others: list[Expr] = field(default_factory=list)
+    starts: list[Expr] = field(default_factory=list)  # These bound the one depth loop.
     stops: list[Expr] = field(default_factory=list)
 
     @property
@@ -28,20 +29,20 @@ class Constraints:
         return all_of([*(le(0, margin) for margin in self.margins), *self.others])
 
     def everywhere_in(self, box: Box) -> Expr:
-        """Sufficient for `inside` throughout the box."""
+        """Return a sufficient condition for `inside` throughout the box."""
         return FALSE if self.others else all_of(le(0, least(m, box)) for m in self.margins)
 
     def somewhere_in(self, box: Box) -> Expr:
-        """Necessary for `inside` anywhere in the box."""
+        """Return a necessary condition for `inside` anywhere in the box."""
         return all_of(le(0, greatest(margin, box)) for margin in self.margins)
 
     def depth_of_any(self, span: Span, box: Box) -> Span:
-        """Holds the part of the span that any point of the box runs."""
+        """Return a range that holds the part of the span that any point of the box runs."""
         start = reduce(max_, (least(bound, box) for bound in self.starts), span.start)
         return Span(start, reduce(min_, (greatest(bound, box) for bound in self.stops), span.stop))
 
     def depth_of_all(self, span: Span, box: Box) -> Span:
-        """A part of the span that every point of the box runs. It never lies beyond its ends."""
+        """Return a part of the span that every point of the box runs, never beyond its ends."""
         start = reduce(max_, (greatest(bound, box) for bound in self.starts), span.start)
         stop = reduce(min_, (least(bound, box) for bound in self.stops), span.stop)
         start = min_(start, span.stop) if self.starts else start
@@ -49,13 +50,13 @@ class Constraints:
 
 
 def constraints_of(stmt: Statement, depth: Sequence[Loop]) -> Constraints | None:
-    """None if the depth loops are bounded in a way that `Constraints` cannot hold."""
+    """Return None if the depth loops are bounded in a way that `Constraints` cannot hold."""
     found = Constraints()
     for control in stmt.controls:
         for condition in (part for whole in control.conditions for part in _parts(whole)):
             involved = [loop for loop in stmt.loops if mentions(loop.var, condition)]
             if isinstance(control, Loop) and involved == [control]:
-                continue  # a side of the box
+                continue  # It is a side of the box.
             margin = _margin(condition)
             if not any(loop in depth for loop in involved):
                 (found.margins if margin else found.others).append(margin or condition)
@@ -84,7 +85,7 @@ def _parts(condition: Expr) -> Iterator[Expr]:
 
 
 def _margin(condition: Expr) -> Expr | None:
-    """By how much an inequality holds."""
+    """Return by how much an inequality holds, or None for any other condition."""
     match condition:
         case Binary(Op.LT | Op.LE as op, a, b) if a.type == INDEX:
             return tidy(sub(sub(b, a), int(op is Op.LT)))

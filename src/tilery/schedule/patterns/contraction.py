@@ -1,13 +1,6 @@
-"""Recognises a contraction: two independent loops around sequential ones, with any body.
+"""Finds the contractions of a nest's model, for the strategies of every target.
 
-    for i in range(n):                          rows
-        for j in range(m):                      columns
-            for k in range(p):                  depth
-                C[i, j] = min(C[i, j], A[i, k] + B[k, j])
-
-Each result is updated again and again along the *depth* loops, from operands that do not vary
-along the *rows* or do not vary along the *columns*. The loops may stand in any order, and any
-others are *batch* loops. Every target finds its contractions here, and then adds its own limits.
+`analysis/contractions.py` says what a contraction is, and names its loops.
 """
 
 from __future__ import annotations
@@ -15,8 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import permutations
 
+from tilery.analysis.contractions import contraction_sides
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.strides import mentions
@@ -63,12 +56,10 @@ def contractions(nest: Nest, stmt: Statement) -> Iterator[Contraction]:
         return not first.private and nest.layout.step(first.buffer, first.subscripts, loop.var) != 1
 
     candidates = sorted((loop for loop in reversed(kept) if not _is_few(nest, loop)), key=is_across)
-    for columns, rows in permutations(candidates, 2):
-        own = [loops for loops in operands if rows in loops and columns in loops]
-        is_reused = any((rows in loops) != (columns in loops) for loops in operands)
-        if is_reused and not any(loop in depth for loops in own for loop in loops):
-            batch = tuple(loop for loop in kept if loop not in (rows, columns))
-            yield Contraction(stmt, batch, rows, columns, depth, constraints, bool(own))
+    for rows, columns in contraction_sides(candidates, depth, operands):
+        batch = tuple(loop for loop in kept if loop not in (rows, columns))
+        has_own = any(rows in loops and columns in loops for loops in operands)
+        yield Contraction(stmt, batch, rows, columns, depth, constraints, has_own)
 
 
 def is_self_contained(nest: Nest, contraction: Contraction) -> bool:

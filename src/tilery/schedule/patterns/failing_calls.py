@@ -28,7 +28,7 @@ def failure_order(loop: For, declarations: Declarations) -> FailureOrder:
     kinds = {failure.exception for failure in size_failures(loop, inputs)}
     in_calls = size_failures(rewrite_statements(loop, _without_check), inputs)
     is_visible = any(isinstance(declarations.get(buffer), Bind) for buffer in found.writes)
-    if loop.vouched or not in_calls or not (is_visible or len(kinds) > 1):
+    if loop.assume_independent or not in_calls or not (is_visible or len(kinds) > 1):
         return FailureOrder.ANY
     if any(loop.var.name in failure.variables for failure in in_calls):
         return FailureOrder.SERIAL

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 
 def components(count: int, edges: Iterable[tuple[int, int]]) -> list[list[int]]:
-    """The strongly connected components, sources first and otherwise by their lowest node."""
-    ancestors = [1 << node for node in range(count)]  # bit sets
+    """Return the strongly connected components, sources first and otherwise by lowest node."""
+    ancestors = [1 << node for node in range(count)]  # These are bit sets.
     for source, target in edges:
         ancestors[target] |= 1 << source
     for via in range(count):

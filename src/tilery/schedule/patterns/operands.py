@@ -15,8 +15,8 @@ _MAX_INLINED_NODES = 100  # A let is copied into each of its uses.
 
 
 @dataclass(frozen=True)
-class Body:
-    """The updates read each operand through the variable that stands for it."""
+class ContractionBody:
+    """A contraction's updates, which read each operand through a variable that stands for it."""
 
     results: list[Element]
     of_rows: dict[Expr, Var] = field(default_factory=dict)  # These are equal in all columns.
@@ -24,10 +24,10 @@ class Body:
     updates: list[Stmt] = field(default_factory=list)
 
 
-def split_operands(contraction: Contraction) -> Body:
+def split_operands(contraction: Contraction) -> ContractionBody:
     stmt = contraction.statement
     results = {(s.buffer, s.indices): None for s in stmt.body if isinstance(s, Store)}
-    body = Body(list(results))
+    body = ContractionBody(list(results))
     row, column = contraction.rows.var.name, contraction.columns.var.name
     counters = {counter.name for counter in stmt.counters}
     kept: set[str] = set()  # These lets differ from one result to another.

@@ -1,9 +1,11 @@
 """Prepare the arrays that each step of a time loop allocates, so that steps can overlap.
 
-for t in range(steps):             allocate new[n]                     HoistAllocations
-    new = zeros(n)          ->     for t in range(steps):
-    ...                                for i in range(n): new[i] = 0   FillZeros
-                                       ...
+    for t in range(steps):             allocate new[n]                     HoistAllocations
+        new = zeros(n)          ->     for t in range(steps):
+        ...                                for i in range(n): new[i] = 0   FillZeros
+                                           ...
+
+The zeroing then is a stage like any other, and one buffer serves every step.
 """
 
 from __future__ import annotations

@@ -1,9 +1,11 @@
 """The directives that decide how the rest of a nest is scheduled. Only `Specialise` makes code.
 
-for i in range(n):          if n < 100:
-    body             ->         (the nest under one schedule)
-                            else:
-                                (the nest under the rest of the chain)
+    for i in range(n):          if n < 100:
+        body             ->         (the nest under one schedule)
+                                else:
+                                    (the nest under the rest of the chain)
+
+The first version leaves no remarks, since it is the exception.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from tilery.schedule.directives import (
     AsWritten,
     Defer,
     Disable,
-    Report,
+    LeaveRemark,
     Schedule,
     Sequential,
     Specialise,
@@ -38,7 +40,7 @@ def defer(directive: Defer, nest: Nest, rest: Schedule) -> Stmt:
 
 
 @transform.register
-def report(directive: Report, nest: Nest, rest: Schedule) -> Stmt:
+def leave_remark(directive: LeaveRemark, nest: Nest, rest: Schedule) -> Stmt:
     nest.remark(directive.topic, directive.message, directive.done, directive.detail)
     return apply(rest, nest)
 

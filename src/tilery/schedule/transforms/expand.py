@@ -1,9 +1,11 @@
 """Scalar expansion: give a private buffer an element, or a row, for each iteration.
 
-for i in range(n):                allocate t[n]
-    allocate t                    for i in range(n):
-    t[] = x[i]            ->          t[i] = x[i]
-    y[i] = t[]                        y[i] = t[i]
+    for i in range(n):                allocate t[n]
+        allocate t                    for i in range(n):
+        t[] = x[i]            ->          t[i] = x[i]
+        y[i] = t[]                        y[i] = t[i]
+
+The statements that use the buffer may then run in separate loops.
 """
 
 from __future__ import annotations

@@ -1,9 +1,11 @@
 """Scalar replacement: keep in a cell an element that stays the same throughout a nest.
 
-for k in range(n):                 if 0 < n: c[] = y[i]
-    y[i] += a[i, k]        ->      for k in range(n):
-                                       c[] += a[i, k]
-                                   if 0 < n: y[i] = c[]
+    for k in range(n):                 if 0 < n: c[] = y[i]
+        y[i] += a[i, k]        ->      for k in range(n):
+                                           c[] += a[i, k]
+                                       if 0 < n: y[i] = c[]
+
+LLVM puts the cells in registers.
 """
 
 from __future__ import annotations

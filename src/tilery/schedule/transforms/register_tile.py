@@ -57,7 +57,7 @@ def register_tile(sizes: RegisterTile, nest: Nest, rest: Schedule) -> Stmt:
     (stmt,) = nest.scop.statements
     sides = sizes.row, sizes.column
     contraction = next(x for x in contractions(nest, stmt) if (x.rows.var, x.columns.var) == sides)
-    tiler = _Tiler(nest, contraction, sizes)
+    tiler = _RegisterTiler(nest, contraction, sizes)
     box = tiler.box
     shape = f"{sizes.tile_rows} by {sizes.tile_columns}"
     nest.remark(Topic.REGISTER_TILING, f"{shape} results stay in registers", detail=sizes)
@@ -74,7 +74,7 @@ def register_tile(sizes: RegisterTile, nest: Nest, rest: Schedule) -> Stmt:
     )
 
 
-class _Tiler:
+class _RegisterTiler:
     def __init__(self, nest: Nest, contraction: Contraction, sizes: RegisterTile) -> None:
         self._nest, self._contraction, self._names = nest, contraction, nest.context.names
         self._row, self._column = contraction.rows.var, contraction.columns.var

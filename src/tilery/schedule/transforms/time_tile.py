@@ -48,7 +48,7 @@ _STEPS_FOR_THREADS = 4  # Threads start if so many steps hold enough work.
 def time_tile(directive: TimeTile, nest: Nest, rest: Schedule) -> Stmt:
     message = f"{len(directive.stages)} stages of several steps follow each other down the rows"
     nest.remark(Topic.TIME_TILING, message)
-    return _Tiler(directive, nest, rest).code()
+    return _TimeTiler(directive, nest, rest).code()
 
 
 def _setback(cone: Cone, stage: int, step: Expr) -> Expr:
@@ -59,7 +59,7 @@ def _widest(cone: Cone, steps: Expr) -> Expr:
     return add(mul(sub(steps, 1), cone.slope), max(cone.offsets))
 
 
-class _Tiler:
+class _TimeTiler:
     def __init__(self, directive: TimeTile, nest: Nest, rest: Schedule) -> None:
         self._directive, self._nest, self._context, self._rest = directive, nest, nest.context, rest
         self._stages, self._upper, self._lower = directive.stages, directive.upper, directive.lower

@@ -1,10 +1,12 @@
 """Write out several iterations of a loop at a time.
 
-for i in range(n):            for group in range(n // 2):
-    f(i)               ->         f(2 * group)
-                                  f(2 * group + 1)
-                              for i in range(n // 2 * 2, n):
-                                  f(i)
+    for i in range(n):            for group in range(n // 2):
+        f(i)               ->         f(2 * group)
+                                      f(2 * group + 1)
+                                  for i in range(n // 2 * 2, n):
+                                      f(i)
+
+The rest of the schedule is applied to the body before it is copied.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Why a loop keeps its order, and what the user could change."""
+"""Says why a loop keeps its order, and what the user could change."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from tilery.ir.visit import free_vars, statements, walk
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.detect import Reason
 from tilery.polyhedral.scop import Loop
-from tilery.polyhedral.witness import Touch, witness
+from tilery.polyhedral.witness import AccessInstance, witness
 from tilery.tools.report.compilation import Compilation
-from tilery.tools.report.places import expression_at, users
+from tilery.tools.report.places import expression_at, user_location
 
 ADVICE = {
     Reason.WHILE: "If the count is known before the loop starts, use `for` with `range`.",
@@ -30,13 +30,15 @@ ADVICE = {
     Reason.OVER_BUDGET: "Split the nest into smaller ones, or simplify its conditions.",
 }
 FASTMATH = "Floats are combined in Python's order. fastmath=True allows another, and other bits."
-_VOUCH = "If no two iterations touch the same element, say so: prange(n, independent=True)."
+_DECLARE_INDEPENDENT = (
+    "If no two iterations touch the same element, say so: prange(n, independent=True)."
+)
 _OWN_COPY = "If '{}' is scratch space, make it inside the loop, or use plain variables."
 _OLD_VALUES = "If each iteration should see the old values, read one array and write another."
 
 
 def blame(dependences: Dependences, loop: Loop, compilation: Compilation) -> tuple[str, str] | None:
-    """The reason and the advice, or None if the iterations are independent."""
+    """Return the reason and the advice, or None if the iterations are independent."""
     carried = dependences.carried_by(loop)
     if not carried:
         return None
@@ -57,14 +59,14 @@ def blame(dependences: Dependences, loop: Loop, compilation: Compilation) -> tup
     if not found.buffer.rank:
         return reason, f"If '{name}' can be worked out from {loop.name} alone, compute it so."
     if not all((*first.access.affine, *second.access.affine)):
-        return f"{reason}; the subscripts depend on data", _VOUCH
+        return f"{reason}; the subscripts depend on data", _DECLARE_INDEPENDENT
     reason += f": {first.iteration} and {second.iteration} share {first.element}"
     is_moving = any(loop.var.name in free_vars(*t.access.subscripts) for t in (first, second))
     return reason, _OLD_VALUES if is_moving else ""
 
 
 def is_accumulated(loop: For, buffer: Buffer) -> bool:
-    """Whether the loop only combines values into one element of the buffer."""
+    """Return whether the loop only combines values into one element of the buffer."""
     touches = [n for n in walk(loop) if isinstance(n, Load | Store) and n.buffer is buffer]
     updates = [
         node
@@ -78,15 +80,15 @@ def is_accumulated(loop: For, buffer: Buffer) -> bool:
 
 
 def _is_scratch(loop: For, buffer: Buffer) -> bool:
-    """Whether an iteration begins by overwriting a place that is the same for all."""
+    """Return whether an iteration begins by overwriting a place that is the same for all."""
     simple = (stmt for stmt in statements(loop) if isinstance(stmt, Let | Store))
     first = next(stmt for stmt in [*simple, loop] if buffer in effects(stmt).uses)
     is_shared = isinstance(first, Store) and loop.var.name not in free_vars(*first.indices)
     return is_shared and buffer not in effects(first).reads
 
 
-def _access(touch: Touch, compilation: Compilation) -> str:
-    """As the user wrote it, with its line."""
+def _access(touch: AccessInstance, compilation: Compilation) -> str:
+    """Return the access as the user wrote it, with its line."""
     access = touch.access
     node = next(
         node
@@ -101,5 +103,5 @@ def _access(touch: Touch, compilation: Compilation) -> str:
         text = ast.unparse(written)
     else:
         text = compilation.spelled(Load(access.buffer, access.subscripts))
-    loc = users(node.loc or touch.statement.loc)
+    loc = user_location(node.loc or touch.statement.loc)
     return f"{text} (line {loc.line})" if loc else text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from types import FunctionType
 
@@ -34,17 +35,25 @@ from tilery.polyhedral.scop import Scop
 from tilery.remarks import Remark, Topic
 from tilery.runtime.threads import get_num_threads
 
-_MAX_SPELLED_DEPTH = 6  # of lets within lets
+_MAX_SPELLED_DEPTH = 6  # Lets within lets are written out to this depth.
+
+
+class SlotRole(StrEnum):
+    """What a slot tells of an array."""
+
+    ADDRESS = "address"
+    SHAPE = "shape"
+    STRIDES = "strides"
 
 
 @dataclass(frozen=True)
 class Slot:
     """A parameter of the compiled function."""
 
-    spelling: str  # as the user would write it: `A.shape[0]`
+    spelling: str  # This is how the user would write it, such as `A.shape[0]`.
     value: float | None
-    array: str = ""  # the one that it describes
-    role: str = ""  # "address", "shape" or "strides"
+    array: str = ""  # This names the array that it describes, if any.
+    role: SlotRole | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Compilation:
     arguments: tuple[Sig, ...]
     options: Options
     remarks: list[Remark]
-    stages: dict[str, Program]  # after each pass, by its name
+    stages: dict[str, Program]  # This holds the program after each pass, by the pass's name.
     slots: dict[Expr, Slot]
     _values: dict[Expr, Const | None] = field(default_factory=dict)
 
@@ -64,7 +73,7 @@ class Compilation:
         options: Options,
         values: Sequence[object] = (),
     ) -> Compilation:
-        """It runs nothing, and keeps no value alive."""
+        """Compile a function and record each stage. This runs nothing, and keeps no value alive."""
         stages: dict[str, Program] = {}
 
         def keep(name: str, program: Program) -> None:
@@ -105,7 +114,7 @@ class Compilation:
 
     @property
     def planned(self) -> Program:
-        """With its loops transformed, but not yet in vector form."""
+        """The program with its loops transformed, but not yet in vector form."""
         return self.stages.get(self._planner, self.final)
 
     @property
@@ -126,7 +135,7 @@ class Compilation:
         return {stmt.buffer: stmt.address for stmt in found if isinstance(stmt, Bind)}
 
     def value(self, expr: Expr) -> Const | None:
-        """What it is with these arguments, if that is known before the call."""
+        """Return its value with these arguments, or None unless that is known before the call."""
         return evaluate(expr, self._known)
 
     def _known(self, expr: Expr) -> Const | None:
@@ -147,13 +156,13 @@ class Compilation:
         return self._values[expr]
 
     def expanded(self, expr: Expr, depth: int = _MAX_SPELLED_DEPTH) -> Expr:
-        """With its lets written out."""
+        """Return the expression with its lets written out."""
         if isinstance(expr, Var) and expr.name in self.lets and depth:
             return self.expanded(self.lets[expr.name], depth - 1)
         return map_children(expr, lambda child: self.expanded(child, depth))
 
     def spelled(self, expr: Expr) -> str:
-        """In the user's names."""
+        """Return the expression as text, in the user's names."""
 
         def rename(node: Expr) -> Expr:
             slot = self.slots.get(node) if isinstance(node, Var) else None
@@ -169,15 +178,15 @@ def _callee_slots(function: Function) -> dict[Expr, Slot]:
     for view in function.body.body:
         if isinstance(view, Bind) and view.address in function.params:
             name = view.buffer.name
-            found[view.address] = Slot(f"{name}.ctypes.data", None, name, "address")
-            for role, parts in (("shape", view.shape), ("strides", view.strides)):
+            found[view.address] = Slot(f"{name}.ctypes.data", None, name, SlotRole.ADDRESS)
+            for role, parts in ((SlotRole.SHAPE, view.shape), (SlotRole.STRIDES, view.strides)):
                 own = ((axis, x) for axis, x in enumerate(parts) if x in function.params)
                 found |= {x: Slot(f"{name}.{role}[{axis}]", None, name, role) for axis, x in own}
     return found
 
 
 def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
-    """In the order of `Sig.slots`."""
+    """Yield an argument's slots, in the order of `Sig.slots`."""
     match sig:
         case ScalarSig(dtype) if dtype.kind == "c":
             yield from (Slot(f"{name}.{part}", None) for part in ("real", "imag"))
@@ -191,8 +200,8 @@ def _slots(name: str, sig: Sig, value: object) -> Iterator[Slot]:
             array = value if isinstance(value, np.ndarray) else None
             yield Slot(name, None, name)
             address = None if array is None else array.ctypes.data
-            yield Slot(f"{name}.ctypes.data", address, name, "address")
-            for role in ("shape", "strides"):
+            yield Slot(f"{name}.ctypes.data", address, name, SlotRole.ADDRESS)
+            for role in (SlotRole.SHAPE, SlotRole.STRIDES):
                 for axis in range(sig.rank):
                     number = None if array is None else getattr(array, role)[axis]
                     yield Slot(f"{name}.{role}[{axis}]", number, name, role)

@@ -1,4 +1,4 @@
-"""The longer listings, which a report gives on request."""
+"""Makes the longer listings, which a report gives on request."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from tilery.polyhedral.witness import witness
 from tilery.schedule.chooser import Choice
 from tilery.schedule.directives import text_of
 from tilery.tools.report.compilation import Compilation
-from tilery.tools.report.places import users
+from tilery.tools.report.places import user_location
 
 
 def check_name(what: str) -> None:
@@ -78,7 +78,7 @@ def _directives(compilation: Compilation) -> str:
     """Return the schedule that each nest was given, outer nests first."""
     chosen = ((x.loc, x.detail) for x in compilation.remarks if isinstance(x.detail, Choice))
     return "\n".join(
-        f"line {place.line if (place := users(loc)) else '?'}, {choice}"
+        f"line {place.line if (place := user_location(loc)) else '?'}, {choice}"
         for loc, choice in chosen
         if text_of(choice.schedule)
     )
@@ -89,7 +89,7 @@ def _schedule(compilation: Compilation) -> str:
 
 
 def _outline(stmt: Stmt) -> Iterator[str]:
-    """The new loops, and which iteration of which line runs in them."""
+    """Yield the new loops, and which iteration of which line runs in them."""
     if isinstance(stmt, Store) and stmt.loc and stmt.variables:
         values = ", ".join(f"{name}={show(value)}" for name, value in stmt.variables)
         yield f"line {stmt.loc.line} ({values})"

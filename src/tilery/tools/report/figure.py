@@ -9,7 +9,7 @@ from html import escape
 from tilery.tools.report.spaces import Plane, Point
 
 _CELL, _RADIUS, _MARGIN, _HEAD = 40, 11, 46, 6
-_GOLDEN_ANGLE = 137.5  # keeps the hues of neighbouring tiles apart
+_GOLDEN_ANGLE = 137.5  # This keeps the hues of neighbouring tiles apart.
 
 
 def figure(plane: Plane) -> str:

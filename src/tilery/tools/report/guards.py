@@ -1,4 +1,4 @@
-"""What a guard assumes, in words, and whether a call's arguments pass."""
+"""Puts into words what a guard assumes, and says whether a call's arguments pass."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import le, lt
 from tilery.ir.expressions import AddressOf, Binary, Const, Expr, Op, Unary, UnaryOp
 from tilery.ir.visit import walk
-from tilery.tools.report.compilation import Compilation
+from tilery.tools.report.compilation import Compilation, SlotRole
 
 _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
 
@@ -17,7 +17,7 @@ _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
 @dataclass(frozen=True)
 class Assumption:
     text: str
-    holds: bool | None  # None if that is known only while the code runs
+    holds: bool | None  # This is None if it is known only while the code runs.
     advice: str = ""
 
 
@@ -37,7 +37,7 @@ def all_hold(verdicts: list[bool | None]) -> bool | None:
 def _words(test: Expr, compilation: Compilation) -> tuple[str, str]:
     nodes = [node for node in walk(test) if isinstance(node, Expr)]
     slots = [slot for node in nodes if (slot := compilation.slots.get(node))]
-    placed = [slot.array for slot in slots if slot.role == "address"]
+    placed = [slot.array for slot in slots if slot.role is SlotRole.ADDRESS]
     placed += [node.buffer.name for node in nodes if isinstance(node, AddressOf)]
     if arrays := list(dict.fromkeys(placed)):
         if isinstance(test, Binary) and test.op is Op.EQ and test.b == Const(0):
@@ -45,7 +45,7 @@ def _words(test: Expr, compilation: Compilation) -> tuple[str, str]:
         subject = " and ".join(arrays) if len(arrays) > 1 else f"the views of {arrays[0]}"
         return f"{subject} do not overlap", "Pass a copy of the array that is only read."
     if any(isinstance(node, Unary) and node.op is UnaryOp.ABS for node in nodes) and (
-        strided := [slot.array for slot in slots if slot.role == "strides"]
+        strided := [slot.array for slot in slots if slot.role is SlotRole.STRIDES]
     ):
         return f"no two elements of {strided[0]} share memory", "Pass a copy of it."
     if any(isinstance(node, Binary) and node.op in _FITS for node in nodes):
@@ -66,7 +66,7 @@ def _words(test: Expr, compilation: Compilation) -> tuple[str, str]:
 
 
 def _opposite(failure: Expr, compilation: Compilation) -> str:
-    """Leaves out the parts that only say that the loops run at all."""
+    """Return the negation as text, without the parts that only say that the loops run at all."""
     parts = conjuncts(failure)
     telling = [p for p in parts if not (isinstance(p, Binary) and isinstance(p.a, Const))] or parts
     return " or ".join(_negated(part, compilation) for part in telling)

@@ -20,7 +20,7 @@ from tilery.syntax.schedules import Verb
 from tilery.tools.report.blame import ADVICE, FASTMATH, blame, is_accumulated
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.guards import Assumption, all_hold, assumptions
-from tilery.tools.report.places import expression_at, users
+from tilery.tools.report.places import expression_at, user_location
 from tilery.tools.report.transfers import transfers
 
 _LABELS = {
@@ -72,7 +72,7 @@ class Note:
     loc: Location | None
     label: str
     text: str
-    good: bool | None = True  # None is neither good nor bad
+    good: bool | None = True  # None means neither good nor bad.
     advice: str = ""
     assumptions: tuple[Assumption, ...] = ()
 
@@ -89,7 +89,7 @@ def notes_on(compilation: Compilation) -> list[Note]:
 
 
 def _together(notes: list[Note]) -> list[Note]:
-    """Of notes with one line and one label: joins those on one loop, and tells the others apart."""
+    """Join the notes of one line and label if they are on one loop, or else tell them apart."""
     if len({note.loc for note in notes}) == 1:
         return [replace(notes[0], text="; ".join(note.text for note in notes))]
     made = [ast.unparse(found) if (found := expression_at(n.loc)) else "" for n in notes]
@@ -100,11 +100,11 @@ def _together(notes: list[Note]) -> list[Note]:
 
 
 def _line(loc: Location | None) -> tuple[str, int] | None:
-    return (place.file, place.line) if (place := users(loc)) else None
+    return (place.file, place.line) if (place := user_location(loc)) else None
 
 
 def _fast_statements(program: Program) -> Iterator[Stmt]:
-    """Without the copies that run when a guard fails."""
+    """Yield the statements, without the copies that run when a guard fails."""
     waiting: list[Stmt] = [function.body for function in program.functions]
     while waiting:
         yield (stmt := waiting.pop())
@@ -136,7 +136,10 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
 
 
 def _is_superseded(remark: Remark, remarks: list[Remark]) -> bool:
-    """A temporary that was not inlined may shrink; a loop kept in order may hold dispatches."""
+    """Return whether a later success makes a refusal misleading.
+
+    A temporary that was not inlined may shrink, and a loop kept in order may hold dispatches.
+    """
     if remark.topic is Topic.DEVICE:
         return not remark.done and remark.detail is None
     if remark.topic is not Topic.INLINING or remark.done:
@@ -145,7 +148,7 @@ def _is_superseded(remark: Remark, remarks: list[Remark]) -> bool:
 
 
 def _is_within(inner: Location | None, outer: Location | None) -> bool:
-    """Whether it is a proper part of that expression, in the same call."""
+    """Return whether `inner` is a proper part of the expression `outer`, in the same call."""
     if not inner or not outer or inner == outer:
         return False
     is_spanned = outer.column <= inner.column and inner.end_column <= outer.end_column
@@ -175,7 +178,7 @@ def _thread_verdict(remark: Remark, compilation: Compilation) -> str:
 
 
 def _on_loops(compilation: Compilation) -> Iterator[Note]:
-    """Something for each loop that got neither threads nor lanes."""
+    """Yield a note for each loop that got neither threads nor lanes."""
     settled = {
         remark.loc
         for remark in compilation.remarks

@@ -1,4 +1,4 @@
-"""Sections as HTML, with no scripts and nothing to fetch."""
+"""Renders a report as HTML, with no scripts and nothing to fetch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tilery.api.specialise import COMPILER_LOCK
 from tilery.tools.report.details import detail
 from tilery.tools.report.figure import figure
 from tilery.tools.report.notes import Note
-from tilery.tools.report.section import Section
+from tilery.tools.report.section import FunctionReport
 from tilery.tools.report.spaces import planes
 from tilery.tools.report.text import VERDICTS
 
@@ -25,7 +25,7 @@ _LEGEND = (
 )
 
 
-def document(sections: Sequence[Section], details: Sequence[str]) -> str:
+def document(sections: Sequence[FunctionReport], details: Sequence[str]) -> str:
     title = escape(", ".join({section.name: None for section in sections}))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -36,7 +36,7 @@ def document(sections: Sequence[Section], details: Sequence[str]) -> str:
     )
 
 
-def fragment(sections: Sequence[Section], details: Sequence[str] = ()) -> str:
+def fragment(sections: Sequence[FunctionReport], details: Sequence[str] = ()) -> str:
     style = files("tilery.tools.report").joinpath("page.css").read_text("utf-8")
     with COMPILER_LOCK:
         parts = [part for section in sections for part in _section(section, details)]
@@ -44,7 +44,7 @@ def fragment(sections: Sequence[Section], details: Sequence[str] = ()) -> str:
     return f'<div class="tilery"><style>{style}</style>\n{body}</div>'
 
 
-def _section(section: Section, details: Sequence[str]) -> Iterator[str]:
+def _section(section: FunctionReport, details: Sequence[str]) -> Iterator[str]:
     yield f"<section><h2>{escape(section.name)}<small>({escape(section.signature)})</small></h2>"
     headings = section.headings()
     for n, line in enumerate(section.lines):

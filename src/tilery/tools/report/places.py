@@ -1,4 +1,4 @@
-"""The user's own text at a location."""
+"""Finds the user's own text at a location."""
 
 from __future__ import annotations
 
@@ -8,18 +8,21 @@ import linecache
 from tilery.location import Location, is_ours
 
 
-def users(loc: Location | None) -> Location | None:
-    """Some NumPy functions are Python code of Tilery's own; this is where one was called."""
+def user_location(loc: Location | None) -> Location | None:
+    """Return the innermost place in the user's code.
+
+    Some NumPy functions are Tilery's own Python.
+    """
     return next((place for place in loc.stack() if not is_ours(place.file)), None) if loc else None
 
 
 def expression_at(loc: Location | None) -> ast.expr | None:
-    """The expression that stands there, or the target of the assignment that does."""
-    if not (loc := users(loc)):
+    """Return the expression that stands there, or the target of the assignment that does."""
+    if not (loc := user_location(loc)):
         return None
     try:
         body = ast.parse(linecache.getline(loc.file, loc.line)[loc.column : loc.end_column]).body
-    except SyntaxError:  # it goes on in the next line
+    except SyntaxError:  # It goes on in the next line.
         return None
     match body:
         case [ast.Expr(found) | ast.Assign([found]) | ast.AugAssign(found)]:

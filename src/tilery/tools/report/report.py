@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from tilery.tools.report import page
 from tilery.tools.report.details import detail
-from tilery.tools.report.section import Section
+from tilery.tools.report.section import FunctionReport
 from tilery.tools.report.text import section_text
 
 JSON_VERSION = 1
@@ -16,9 +16,9 @@ JSON_VERSION = 1
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Print it, or leave it as the last value of a notebook's cell."""
+    """What the compiler did to some kernels. Print it, or leave it last in a notebook's cell."""
 
-    sections: Sequence[Section]
+    sections: Sequence[FunctionReport]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(section_text, self.sections)) or "No kernel was called."
@@ -27,13 +27,13 @@ class Report:
         return page.fragment(self.sections)
 
     def detail(self, what: str) -> str:
-        """One of "scop", "dependences", "schedule", "loops", "ir", "ir:PASS" and "assembly"."""
+        """Return one of the longer listings, such as "loops" or "ir:PASS"."""
         return "\n\n".join(
             f"# {what} of {section.title}\n{_detail(section, what)}" for section in self.sections
         )
 
     def to_html(self, *details: str) -> str:
-        """A page that needs no other file."""
+        """Return a page that needs no other file."""
         return page.document(self.sections, details)
 
     def to_json(self, *details: str) -> str:
@@ -51,11 +51,11 @@ class Report:
         return json.dumps({"version": JSON_VERSION, "kernels": kernels}, indent=2)
 
 
-def _detail(section: Section, what: str) -> str:
+def _detail(section: FunctionReport, what: str) -> str:
     return "\n\n".join(detail(compilation, what) for compilation in section.compilations)
 
 
-def _notes(section: Section) -> list[dict[str, object]]:
+def _notes(section: FunctionReport) -> list[dict[str, object]]:
     return [
         {
             "file": line.file,

@@ -1,4 +1,4 @@
-"""What there is to say about one function, laid beside its lines."""
+"""Lays the notes on one function beside its lines."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tilery.location import is_ours
 from tilery.syntax.source import source_of
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.notes import Note, notes_on
-from tilery.tools.report.places import users
+from tilery.tools.report.places import user_location
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,24 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Section:
+class FunctionReport:
     name: str
     signature: str
-    lines: list[Line]  # the function's own, then those of its helpers that have notes
-    compilations: Sequence[Compilation]  # one, or one for each part of a function that was split
+    # The function's own come first, and then those of its helpers that have notes.
+    lines: list[Line]
+    # There is one, or one for each part of a function that was split.
+    compilations: Sequence[Compilation]
 
     @staticmethod
     def of(
         function: FunctionType, compilations: Sequence[Compilation], extra: Sequence[Note] = ()
-    ) -> Section:
+    ) -> FunctionReport:
         whole = [found for found in compilations if found.function is function]
         signature = whole[0].signature if whole else "..."
         with compiling(function):
             notes = [*extra, *(note for found in compilations for note in notes_on(found))]
-        if whole and is_ours(function.__code__.co_filename):  # a ufunc's loop around its function
+        # This is a ufunc's loop around its function.
+        if whole and is_ours(function.__code__.co_filename):
             given = (sig.value for sig in whole[0].arguments if isinstance(sig, ConstantSig))
             function = next((v.py_func for v in given if isinstance(v, Decorated)), function)
             signature = signature.partition(", ")[2]
@@ -49,12 +52,14 @@ class Section:
         lines = {(file, number): _line(file, number) for number in numbers}
         own = len(lines)
         for note in dict.fromkeys(notes):
-            loc = users(note.loc)
+            loc = user_location(note.loc)
             key = (loc.file, loc.line) if loc else (file, numbers[0])
             lines.setdefault(key, _line(*key)).notes.append(note)
         listed = list(lines.values())
         helpers = sorted(listed[own:], key=lambda line: (line.file, line.number))
-        return Section(function.__qualname__, signature, listed[:own] + helpers, compilations)
+        return FunctionReport(
+            function.__qualname__, signature, listed[:own] + helpers, compilations
+        )
 
     @property
     def title(self) -> str:
@@ -73,7 +78,7 @@ def _span(function: FunctionType) -> range:
     first = function.__code__.co_firstlineno
     try:
         node = source_of(function, None).node
-    except CompileError:  # `jit` takes functions without source
+    except CompileError:  # `jit` takes functions without source.
         return range(first, first + 1)
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 

@@ -21,16 +21,16 @@ from tilery.location import Location
 from tilery.polyhedral.scop import Loop, Scop
 from tilery.remarks import Topic
 from tilery.syntax.schedules import Action, JscopFile, Verb
-from tilery.tools.report.compilation import Compilation
+from tilery.tools.report.compilation import Compilation, SlotRole
 from tilery.tools.report.trace import Element, Event, TooLongError, Tracer
 
-Point = tuple[int, int]  # row, column
+Point = tuple[int, int]  # A point is a row and a column.
 
 MAX_NESTS = 6
-_SIDES = {2: 10, 3: 8, 4: 5}  # by depth
-_WAVEFRONT_SIDE = 24  # even its small tiles are large, to hold the rows that advance together
+_SIDES = {2: 10, 3: 8, 4: 5}  # The key is a nest's depth.
+_WAVEFRONT_SIDE = 24  # Even its small tiles are large, to hold the rows that advance together.
 _MAX_POINTS = _WAVEFRONT_SIDE**2
-_LEAST_TILE = 3  # points, on average
+_LEAST_TILE = 3  # A tile has at least so many points, on average.
 _TILINGS = (Topic.TILING, Topic.TIME_TILING, Topic.WAVEFRONT, Topic.REGISTER_TILING)
 
 
@@ -38,10 +38,10 @@ _TILINGS = (Topic.TILING, Topic.TIME_TILING, Topic.WAVEFRONT, Topic.REGISTER_TIL
 class Plane:
     loc: Location | None
     axes: tuple[str, str]
-    fixed: Mapping[str, int]  # the other loops' variables
+    fixed: Mapping[str, int]  # These are the other loops' variables.
     points: list[Point]
     arrows: list[tuple[Point, Point]]
-    order: dict[Point, int]  # empty if the new code no longer has the source's iterations
+    order: dict[Point, int]  # This is empty if the new code no longer has the source's iterations.
     tiles: dict[Point, int]
 
 
@@ -56,7 +56,7 @@ def planes(compilation: Compilation) -> Iterator[Plane]:
 
 
 def _tilings(scop: Scop, compilation: Compilation, *topics: Topic) -> list[Location | None]:
-    """The loops of the nest at which these were done."""
+    """Return the locations of the nest's loops at which these transforms were done."""
     loops = {loop.node.loc for loop in scop.loops}
     return [r.loc for r in compilation.remarks if r.done and r.topic in topics and r.loc in loops]
 
@@ -69,7 +69,7 @@ def _recompiled(compilation: Compilation) -> Compilation:
     )
     try:
         return Compilation.of(compilation.function, compilation.arguments, options)
-    except CompileError:  # the user's schedule is legal only as it was given
+    except CompileError:  # The user's schedule is legal only as it was given.
         return compilation
 
 
@@ -84,7 +84,7 @@ def _shrunk(compilation: Compilation, side: int) -> dict[Expr, Const]:
     for var, slot in compilation.slots.items():
         if var.type == INDEX:
             number = side if slot.value is None else slot.value
-            values[var] = Const(side if slot.role == "shape" else min(number, side))
+            values[var] = Const(side if slot.role is SlotRole.SHAPE else min(number, side))
         elif slot.value is not None and not slot.array:
             values[var] = Const(slot.value, type=var.type)
     return values
@@ -99,7 +99,7 @@ def _planes_of(
     new = Tracer(values, stores)
     new.run(small.planned.functions[0].body)
     old = Tracer(values, stores)
-    for name in free_vars(*scop.body).keys() & whole.lets:  # they stand before the nest
+    for name in free_vars(*scop.body).keys() & whole.lets:  # These stand before the nest.
         old.values[name] = evaluate(whole.expanded(Var(name)), values.get)
     old.run(Block(scop.body))
     is_tiled = bool(_tilings(scop, small, *_TILINGS))
@@ -125,7 +125,7 @@ def _planes_of(
         plane.arrows.extend({(a, b): None for a, b in ends if a and b and a != b})
         first: dict[Point, Event] = {}
         for event in ran:
-            if (point := _point(plane, event)) in points:  # a register tile may be padded
+            if (point := _point(plane, event)) in points:  # A register tile may be padded.
                 first.setdefault(point, event)
         if first.keys() >= {p for e in shown if e.loc == shown[0].loc and (p := _point(plane, e))}:
             plane.order.update({point: n for n, point in enumerate(first, 1)})
@@ -142,7 +142,7 @@ def _point(plane: Plane, event: Event) -> Point | None:
 
 
 def _edges(events: Sequence[Event]) -> Iterator[tuple[Event, Event]]:
-    """From each write to its reads, and from those, or else itself, to the next write."""
+    """Yield an edge from each write to its reads, and from those, or else it, to the next write."""
     writers: dict[Element, Event] = {}
     readers: dict[Element, list[Event]] = {}
     for event in events:
@@ -159,7 +159,7 @@ def _edges(events: Sequence[Event]) -> Iterator[tuple[Event, Event]]:
 def _between(
     shown: Sequence[Event], edges: Iterable[tuple[Event, Event]]
 ) -> Iterator[tuple[Event, Event]]:
-    """The paths from one of these to another, through other loops' events. `edges` are in order."""
+    """Yield the paths between the shown events through other loops'. `edges` are in order."""
     sources = {event: {event: None} for event in shown}
     drawn = set(shown)
     for before, after in edges:
@@ -170,10 +170,11 @@ def _between(
 
 
 def _tiles(events: Mapping[Point, Event], is_wavefront: bool) -> dict[Point, int]:
-    """A tile is one iteration of the innermost added loop that still holds a patch of points."""
+    """Number the tiles: the iterations of the innermost added loop that holds a patch of points."""
     best: dict[Point, int] = {}
     depths = range(1, max((len(event.loops) for event in events.values()), default=0))
-    for depth in depths[:2] if is_wavefront else depths:  # a diagonal, and a tile of it
+    # A wavefront's two outer loops are a diagonal and a tile of it.
+    for depth in depths[:2] if is_wavefront else depths:
         numbers: dict[object, int] = {}
         tiles = {
             point: numbers.setdefault(

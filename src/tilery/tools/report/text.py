@@ -1,4 +1,4 @@
-"""A section for a terminal."""
+"""Renders a report for a terminal."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 
 from tilery.tools.report.notes import Note
-from tilery.tools.report.section import Section
+from tilery.tools.report.section import FunctionReport
 
 MARKS = {True: "+", False: "!", None: "."}
 VERDICTS = {True: "yes", False: "NO", None: "?"}
@@ -15,7 +15,7 @@ _GUTTER = " " * 6 + "| "
 _WIDTHS = 60, 110
 
 
-def section_text(section: Section) -> str:
+def section_text(section: FunctionReport) -> str:
     width = min(max(shutil.get_terminal_size((100, 24)).columns, _WIDTHS[0]), _WIDTHS[1])
     out, headings = [section.title], section.headings()
     for n, line in enumerate(section.lines):
@@ -39,5 +39,5 @@ def _rows(note: Note, width: int) -> Iterator[str]:
 
 
 def _printable(row: str) -> str:
-    """A control character in the source must not reach the terminal."""
+    """Return the text without control characters, which must not reach the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in row)

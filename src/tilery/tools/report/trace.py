@@ -26,19 +26,19 @@ class Event:
     """One run of a store."""
 
     loc: Location | None
-    variables: Mapping[str, int]  # the source's
-    loops: tuple[tuple[For, int], ...]  # around it, with their counters
-    reads: tuple[Element, ...]  # since the store before
+    variables: Mapping[str, int]  # These are the source's variables.
+    loops: tuple[tuple[For, int], ...]  # These lie around it, each with its counter's value.
+    reads: tuple[Element, ...]  # These were read since the store before.
     write: Element | None
 
 
 def _is_bookkeeping(store: Store) -> bool:
-    """The optimiser keeps such things as the sizes of tasks in cells of its own."""
+    """Return whether it sets one of the optimiser's own cells, such as the size of a task."""
     return store.loc is None and not store.indices and store.buffer.type == INDEX
 
 
 class Tracer:
-    """Every guard passes, and of a branch on data both sides run."""
+    """Records the stores that run. Every guard passes, and both sides of a branch on data run."""
 
     def __init__(self, values: Mapping[Expr, Const], wanted: Container[Location | None]) -> None:
         self.events: list[Event] = []

@@ -1,4 +1,4 @@
-"""Which of a kernel's arguments go to the device, and which come back."""
+"""Says which of a kernel's arguments go to the device, and which come back."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tilery.ir.grids import Grid
 from tilery.ir.statements import Bind, Let, Store
 from tilery.ir.types import ADDRESS
 from tilery.ir.visit import statements, walk
-from tilery.tools.report.compilation import Compilation
+from tilery.tools.report.compilation import Compilation, SlotRole
 
 _Holder = Buffer | Var
 
@@ -20,7 +20,8 @@ def transfers(compilation: Compilation) -> str:
     code = list(statements(compilation.planned.functions[0].body))
     if not (grids := [stmt for stmt in code if isinstance(stmt, Grid)]):
         return ""
-    sources: defaultdict[_Holder, list[Expr]] = defaultdict(list)  # of each address
+    # This holds the values that each address may come from.
+    sources: defaultdict[_Holder, list[Expr]] = defaultdict(list)
     for stmt in code:
         match stmt:
             case Bind(buffer, address=value) | Store(buffer, _, value) if value.type == ADDRESS:
@@ -38,7 +39,9 @@ def transfers(compilation: Compilation) -> str:
             waiting += (new := {x for x in found - reached if _holds_address(x)})
             reached |= new
         slots = compilation.slots.items()
-        return ", ".join(x.array for var, x in slots if x.role == "address" and var in reached)
+        return ", ".join(
+            x.array for var, x in slots if x.role is SlotRole.ADDRESS and var in reached
+        )
 
     used = effects(*grids)
     return (

@@ -116,7 +116,9 @@ class _Fuser:
             return None
         # The first loop's lets are in scope for the second, but have other names.
         tail = Copier(self._names, {second.var.name: first.var}).copy(second.body)
-        merged = replace(first, body=Block((*first.body.body, *tail.body)), vouched=False)
+        merged = replace(
+            first, body=Block((*first.body.body, *tail.body)), assume_independent=False
+        )
         if self._fails_in_order(first, second) and self._keeps_dependences(merged, first, tail):
             return [*ahead, merged, *behind]
         return None

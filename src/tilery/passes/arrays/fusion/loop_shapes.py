@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
 
+from tilery.analysis.contractions import contraction_sides
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import Subscripts, reads_memory
 from tilery.analysis.integers.linear import Linear
-from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Op, Var
-from tilery.ir.statements import For, Stmt, Store
-from tilery.ir.visit import children, free_vars
+from tilery.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Op, Var
+from tilery.ir.statements import Allocate, For, Let, Stmt, Store
+from tilery.ir.visit import free_vars
 
 
 def perfect_loops(stmt: Stmt) -> list[For]:
@@ -46,20 +47,33 @@ def slicing_axis(
     return None
 
 
-def has_contraction(stmt: Stmt, definitions: Definitions, counters: tuple[str, ...] = ()) -> bool:
-    """Return whether it sums products as a matrix product does, and so must stay whole."""
-    match stmt:
-        case Store(_, _, Binary(Op.ADD | Op.SUB, a, b)) if len(counters) >= 3:
-            for term in (a, b):
-                factors = list(_factors(term, definitions))
-                loads = [factor for factor in factors if isinstance(factor, Load)]
-                is_reused = any(set(counters) - free_vars(load).keys() for load in loads)
-                if len(loads) == len(factors) >= 2 and is_reused:
-                    return True
-        case For(var):
-            counters = (*counters, var.name)
-    inner = (child for child in children(stmt) if isinstance(child, Stmt))
-    return any(has_contraction(child, definitions, counters) for child in inner)
+def has_contraction(nest: Stmt, definitions: Definitions) -> bool:
+    """Return whether it holds a contraction that sums products, and so must stay whole."""
+    moves: dict[str | Buffer, set[str]] = {}  # These are the counters behind a name or a buffer.
+
+    def counters_of(buffer: Buffer | None, *exprs: Expr) -> set[str]:
+        sources: list[str | Buffer] = [*free_vars(*exprs), *([buffer] if buffer else [])]
+        return {counter for source in sources for counter in moves.get(source, ())}
+
+    def visit(stmt: Stmt, counters: tuple[str, ...]) -> bool:
+        match stmt:
+            case For(var):
+                moves[var.name], counters = {var.name}, (*counters, var.name)
+            case Let(var, value):
+                moves[var.name] = counters_of(None, value)
+            case Allocate(buffer):
+                moves[buffer] = set(counters)
+            case Store(buffer, indices, Binary(Op.ADD | Op.SUB, a, b)) if len(counters) >= 3:
+                kept = counters_of(buffer, *indices)
+                for factors in (list(_factors(term, definitions)) for term in (a, b)):
+                    loads = [factor for factor in factors if isinstance(factor, Load)]
+                    operands = [counters_of(load.buffer, *load.indices) for load in loads]
+                    sides = contraction_sides(list(kept), set(counters) - kept, operands)
+                    if len(loads) == len(factors) >= 2 and any(sides):
+                        return True
+        return any(visit(inner, counters) for inner in stmt.substatements)
+
+    return visit(nest, ())
 
 
 def _factors(term: Expr, definitions: Definitions, depth: int = 4) -> Iterator[Expr]:
