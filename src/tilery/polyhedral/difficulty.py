@@ -37,13 +37,15 @@ def weight(*exprs: Expr) -> int:
 def weight_of_time(time: Sequence[Expr]) -> int:
     """Return the weight of the divisions that tile one statement.
 
-    Tiles within tiles are easy where one size divides the other, as powers of two do.
+    Tiles of a skewed loop are easier if their sizes are powers of two.
     """
-    divisions = (x for x in _Scale().of_all(time) if isinstance(x, Binary))
-    factors = [
-        (x.b.value, *Linear.of(x.a).terms.values()) for x in divisions if isinstance(x.b, Const)
-    ]
-    return sum(_PER_DIVISION + sum(_bits(_odd_part(int(n))) for n in own) for own in factors)
+    total = 0
+    for division in _Scale().of_all(time):
+        assert isinstance(division, Binary) and isinstance(division.b, Const)
+        factors = list(Linear.of(division.a).terms.values())
+        numbers = () if factors == [1] else (int(division.b.value), *factors)
+        total += _PER_DIVISION + sum(_bits(_odd_part(number)) for number in numbers)
+    return total
 
 
 def is_too_difficult(stmt: Stmt) -> bool:

@@ -2,8 +2,8 @@
 
 Each directive changes a nest, and the rest of the chain applies to the nests that result. Where a
 chain ends, the chooser picks new schedules for those. Loops are named by their counters, and
-statements by their positions in the model of the nest. The file of the same name in `transforms/`
-shows each directive by the code before and after it.
+statements by their positions in the model of the nest. The files of `transforms/` show each
+directive by the code before and after it.
 
 A directive checks nothing: whoever proposes it has proved that it is legal.
 """
