@@ -7,7 +7,6 @@ run of machine scalars, its slots.
 from __future__ import annotations
 
 import importlib
-import pkgutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -87,6 +86,8 @@ def describes(*classes: type) -> Callable[[D], D]:
 @cache
 def load_models() -> None:
     """Import every model, and so register it."""
+    import pkgutil
+
     models = importlib.import_module(f"{__package__}.models")
     for module in pkgutil.iter_modules(models.__path__, f"{models.__name__}."):
         importlib.import_module(module.name)
@@ -94,8 +95,9 @@ def load_models() -> None:
 
 def sig_of(value: object) -> Sig:
     """Return how code is specialised on a value. Raise UnsupportedTypeError if it cannot be."""
-    load_models()
     cls = type(value)
+    if cls not in _DESCRIBERS:  # A process that sees only the usual types imports no other model.
+        load_models()
     for base in cls.__mro__:
         if (describer := _DESCRIBERS.get(base)) and (sig := describer(value)):
             return sig

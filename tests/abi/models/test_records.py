@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import tilery
 from tests.support.oracle import assert_same, compiled
 
 EVENS = range(0, 8, 2)
@@ -16,3 +17,7 @@ def test_a_range_is_an_argument_a_global_and_a_result():
     assert_same(f, np.arange(6.0), range(2), False)
     with pytest.raises(OverflowError, match="'places' does not fit"):
         compiled(f)(np.arange(6.0), range(1 << 70), True)
+
+
+def test_check_gives_a_range_no_identity():
+    assert "agrees" in str(tilery.check(tilery.njit(lambda r: (r, r, [r])), range(4)))

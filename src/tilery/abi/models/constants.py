@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from types import BuiltinMethodType, EllipsisType, MethodType, ModuleType, NoneType
+from types import BuiltinMethodType, EllipsisType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ class ConstantSig(Sig):
         )
 
 
-@describes(object)
+@describes(object, type, NoneType, str, ModuleType, FunctionType, BuiltinMethodType)
 def _describe(value: object) -> Sig | None:
     return ConstantSig(value) if isinstance(value, _CLASSES) or callable(value) else None
 

@@ -15,6 +15,7 @@ import numpy as np
 from tilery.abi.decorated import Decorated
 from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.device_arrays import OnDevice
+from tilery.abi.models.records import RECORDS
 
 Part = tuple[str, Any]  # A part is a value under the name that a user would give it.
 
@@ -48,7 +49,8 @@ def parts_of(roots: Iterable[Part]) -> Iterator[Part]:
         elif id(value) in seen:
             yield name, Header(seen[id(value)][0])
         else:
-            if not isinstance(value, tuple):  # Compiled code need not keep a tuple's identity.
+            # Compiled code need not keep the identity of a tuple or a record.
+            if not isinstance(value, tuple) and type(value) not in RECORDS:
                 seen[id(value)] = name, value
             inner = list(_inside(name, value))
             yield name, Header(f"a {type(value).__name__} of {len(inner)}")
