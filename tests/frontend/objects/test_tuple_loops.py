@@ -58,6 +58,8 @@ def test_a_small_body_is_copied():
         "for k in (-1, 0, 1): s += m[k].sum() * 2**k",
         "for k in (30, 60, 90): s += m[0].sum() * (1 << k)",
         "for k in (1 << 40, 1 << 41): s += m[0].sum() / (k * k)",
+        "for k in (1000, 2000):\n        for j in (0, 1): s += m[j].sum() / (k + j) ** 7",
+        "for k in (-8.0, 8.0): s += m[0].sum() * k**0.5",
         "for k in (0, 1, 2): t += (m[k].sum(),)",
     ],
 )

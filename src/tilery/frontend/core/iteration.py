@@ -9,6 +9,7 @@ from enum import IntEnum
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.constant_checks import fails_unless_folded
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import call
@@ -108,7 +109,8 @@ class Indexed(Iterator):
         is_leaf = sum(isinstance(stmt, For | While | Call) for stmt in code) == 1
         is_small = is_leaf and len(code) * count.value <= _SMALL_LOOP
         # A constant exponent gives an exact power, or an int of any size.
-        if (is_small and self.rolling is Rolling.IF_LARGE) or b.unfolded_powers != powers:
+        needs_constants = b.unfolded_powers != powers or fails_unless_folded(code)
+        if needs_constants or (is_small and self.rolling is Rolling.IF_LARGE):
             draft.abandoned, b.bindings, b.unfolded_powers = True, bindings, powers
             b.rewind(mark)
             return False
