@@ -1,4 +1,4 @@
-"""The files that docs/contributor/frontend.md shows work as they stand, with no other change."""
+"""The files that docs/contributor/frontend.md shows work as they stand, and slips are reported."""
 
 import os
 import re
@@ -6,6 +6,13 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilery.abi.models.ranges import RangeSig
+from tilery.errors import InternalError
+from tilery.frontend.library.arrays.definitions import NDArray, kernel
 
 PAGE = Path(__file__).parents[2] / "docs" / "contributor" / "frontend.md"
 
@@ -55,7 +62,7 @@ def test_the_type_of_value(tmp_path):
             assert repr(tilery.njit(f, cache=True)(*args)) == repr(f(*args))
         assert tilery.njit(lambda x: x + x, cache=True)(STEP) == 2 * STEP
         print("tilery.frontend" in sys.modules)
-        for refused in (lambda x: -x, lambda x: Fraction(0.5)):
+        for refused in (lambda x: -x, lambda x: Fraction(0.5), lambda x: Fraction(1, 2, 3)):
             try:
                 tilery.njit(refused)(STEP)
             except tilery.CompileError as error:
@@ -64,4 +71,23 @@ def test_the_type_of_value(tmp_path):
     for compiles in (True, False):
         printed = run_with_example(tmp_path, "Fraction", "tilery.abi.models", script)
         refusals = [f"{x} cannot be compiled" for x in ("neg(Fraction)", "Fraction.__new__(float)")]
+        refusals.append("Fraction.__new__(): too many positional arguments")
         assert printed.splitlines() == [str(compiles), *refusals]
+
+
+def test_a_second_implementation_of_a_function_is_an_error():
+    with pytest.raises(InternalError, match=r"np\.vander has an implementation already"):
+        kernel(np.vander)(lambda x: x)
+
+
+def test_annotations_that_are_not_text_are_an_error():
+    def trim_zeros(filt: NDArray):
+        return filt
+
+    with pytest.raises(InternalError, match="test_guide needs `from __future__ import annot"):
+        kernel(np.trim_zeros)(trim_zeros)
+
+
+def test_a_method_that_the_real_class_lacks_is_an_error():
+    with pytest.raises(InternalError, match="range has no '__add__'"):
+        RangeSig.method("__add__")

@@ -17,6 +17,7 @@ from tilery.abi.native.language import Words, c, runtime_function
 from tilery.abi.native.records import Converter, Object, keep
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import Sig, converters, describes, sig_of, slots_of
+from tilery.errors import InternalError
 from tilery.ir.types import Type
 
 T = TypeVar("T")
@@ -54,7 +55,10 @@ class RecordSig(Sig):
 
         `__new__` is the constructor, and is not given the class. A function that returns
         `NotImplemented` is refused, after the other operand's has been tried, as in Python.
+        Raise InternalError for a name that the real class lacks.
         """
+        if unknown := [name for name in names if name not in dir(cls.cls)]:
+            raise InternalError(f"{cls.cls.__name__} has no '{unknown[0]}' for its model to give")
 
         def register(function: F) -> F:
             cls.methods.update(dict.fromkeys(names, function))

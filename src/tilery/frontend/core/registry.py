@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+from tilery.errors import InternalError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
@@ -45,11 +46,14 @@ def implements(
 
     With `on`, it is for calls in which some argument (or the `first`) is of that class; these go
     ahead of the general one. With `unions`, it gets a `Union` as it is, not one type at a time.
+    Raise InternalError if another implementation has the same calls, since only one could be used.
     """
 
     def register(implementation: F) -> F:
         for function in functions:
             overloads = FUNCTIONS[function]
+            if any((other.on, other.first) == (on, first) for other in overloads):
+                raise InternalError(f"{name_of(function)} has an implementation already")
             overloads.append(Overload(implementation, on, first, unions))
             overloads.sort(key=lambda overload: (-overload.on.precedence, not overload.first))
         return implementation
@@ -116,7 +120,8 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
 
     def run(overload: Overload, *values: Value) -> Value:
         positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        _check_arguments(b, function, overload.implementation, positional, named)
+        signature = _signature(overload.implementation)
+        check_arguments(b, name_of(function), signature, positional, named)
         return overload.implementation(b, *positional, **named) or NONE
 
     values = (*args, *kwargs.values())
@@ -178,17 +183,16 @@ def _signature(implementation: Operation) -> inspect.Signature:
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
-def _check_arguments(
+def check_arguments(
     b: Builder,
-    function: object,
-    implementation: Operation,
+    name: str,
+    signature: inspect.Signature,
     args: tuple[Value, ...],
     kwargs: dict[str, Value],
 ) -> None:
-    signature = _signature(implementation)
+    """Raise CompileError if the signature of the function of this name rejects the arguments."""
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
-        name = name_of(function)
         accepted = ", ".join(signature.parameters)
         b.refuse(f"{name}(): {error}", f"Compiled code has {name}({accepted}).")

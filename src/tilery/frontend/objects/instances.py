@@ -5,6 +5,7 @@ What the real class has and its model lacks is refused.
 
 from __future__ import annotations
 
+import inspect
 import math
 import operator
 from functools import partial
@@ -23,7 +24,7 @@ from tilery.frontend.core.boundary import (
     sender,
 )
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import SEE_DOCS, call, implements, name_of
+from tilery.frontend.core.registry import SEE_DOCS, call, check_arguments, implements, name_of
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
@@ -82,11 +83,13 @@ def attribute_of(b: Builder, instance: Instance, name: str) -> Value | None:
 
 
 def _call_model(b: Builder, cls: Static, name: Static, /, *args: Value, **kwargs: Value) -> Value:
-    """Call a function of a class's model. Raise CompileError if it gives `NotImplemented`."""
-    result = call(b, RECORDS[cls.value].methods[name.value], *args, **kwargs)
+    """Call a function of a class's model. Raise CompileError if it does not cover the call."""
+    function, label = RECORDS[cls.value].methods[name.value], f"{cls.value.__name__}.{name.value}"
+    check_arguments(b, label, inspect.signature(function), args, kwargs)
+    result = call(b, function, *args, **kwargs)
     if _NOT_IMPLEMENTED in alternatives(result):
         types = ", ".join(arg.describe() for arg in (*args, *kwargs.values()))
-        b.refuse(f"{cls.value.__name__}.{name.value}({types}) cannot be compiled", SEE_DOCS)
+        b.refuse(f"{label}({types}) cannot be compiled", SEE_DOCS)
     return result
 
 

@@ -24,7 +24,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.exceptions import AxisError
 
-from tilery.errors import CompileError
+from tilery.errors import CompileError, InternalError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
@@ -146,6 +146,12 @@ def _as_value(argument: Any) -> Value:
 def _register(
     names: Sequence[object], signature: inspect.Signature, implementation: Callable[..., Any]
 ) -> None:
+    annotations = (parameter.annotation for parameter in signature.parameters.values())
+    if not all(isinstance(x, str) or x is signature.empty for x in annotations):
+        # As objects, `NDArray`, `Axes` and `Out` are all `Any`, and would convert nothing.
+        raise InternalError(
+            f"{implementation.__module__} needs `from __future__ import annotations`"
+        )
     methods = [name for name in names if isinstance(name, str)]
 
     def run(b: Builder, /, *args: Value, **kwargs: Value) -> Value:
