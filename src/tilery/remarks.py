@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 
 from tilery.location import Location
 
 
-class Topic(Enum):
+class Topic(StrEnum):
+    """The topics that several files share. A topic that only one pass uses may be plain text."""
+
     SCOP = "static control part"
     GUARD = "guard"
     DELINEARISATION = "flat indices"
@@ -45,11 +47,11 @@ class Topic(Enum):
 
 @dataclass(frozen=True)
 class Remark:
-    topic: Topic
+    topic: Topic | str
     done: bool
     loc: Location | None
     message: str
     detail: object = None  # This is the typed record behind the message, such as a SCoP.
 
     def __str__(self) -> str:
-        return f"{self.loc or '?'}: {self.topic.value}: {self.message}"
+        return f"{self.loc or '?'}: {self.topic}: {self.message}"

@@ -23,7 +23,7 @@ from tilery.tools.report.guards import Assumption, all_hold, assumptions
 from tilery.tools.report.places import expression_at, user_location
 from tilery.tools.report.transfers import transfers
 
-_LABELS = {
+_LABELS: dict[str, str] = {
     Topic.SCHEDULE: "scheduled",
     Topic.DISTRIBUTION: "distributed",
     Topic.INTERCHANGE: "reordered",
@@ -47,7 +47,7 @@ _LABELS = {
     Topic.UNROLLING: "unrolled",
     Topic.TREE_REDUCTION: "reduced in a tree",
 }
-_REFUSALS = {
+_REFUSALS: dict[str, str] = {
     Topic.INLINING: "temporary kept",
     Topic.REBINDING: "arrays not reused",
     Topic.DEVICE: "on the CPU",
@@ -116,7 +116,7 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
     inlined = {r.loc for r in compilation.remarks if r.topic is Topic.INLINING and r.done}
     modelled = {loop.node.loc for scop in compilation.scops for loop in scop.loops}
     for remark in compilation.remarks:
-        label = _LABELS.get(remark.topic, remark.topic.value)
+        label = _LABELS.get(remark.topic, str(remark.topic))
         if isinstance(why := remark.detail, Rejection):
             yield _on_rejected(remark.loc, why)
         elif remark.topic in _UNSAID or _is_superseded(remark, compilation.remarks):
