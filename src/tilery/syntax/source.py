@@ -7,6 +7,7 @@ import ast
 import linecache
 import sys
 import warnings
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -86,7 +87,8 @@ def _find_in(text: str, code: CodeType) -> FunctionNode | None:
     with warnings.catch_warnings(action="ignore"):
         try:
             statements = _parse(text).body
-            around = [s for s in statements if _first_line(s) <= line <= (s.end_lineno or line)]
+            first = bisect_left(statements, line, key=lambda s: s.end_lineno or s.lineno)
+            around = statements[first : bisect_right(statements, line, key=_first_line)]
             if not any(code in _codes(part, code) for part in _compilations(text, around, code)):
                 return None
         except (SyntaxError, ValueError):
@@ -107,14 +109,18 @@ def _parse(text: str) -> ast.Module:
     return ast.parse(text)
 
 
+@lru_cache(maxsize=32)
+def _imports(text: str) -> list[ast.stmt]:
+    return [s for s in _parse(text).body if isinstance(s, ast.Import | ast.ImportFrom)]
+
+
 def _first_line(node: ast.stmt | ast.expr) -> int:
     return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
 
 
 def _compilations(text: str, around: list[ast.stmt], code: CodeType) -> Iterator[ast.Module]:
     """Yield the trees from which Python may have made the code. Imports affect its calls."""
-    imports = [s for s in _parse(text).body if isinstance(s, ast.Import | ast.ImportFrom)]
-    yield ast.Module([*imports, *around], [])
+    yield ast.Module([*_imports(text), *around], [])
     yield ast.Module(around, [])  # a notebook compiles one statement at a time
     yield _parse(text)
     if rewriter := sys.modules.get("_pytest.assertion.rewrite"):
