@@ -220,7 +220,7 @@ class _Assumer:
         if not failing.intersect(known).is_empty():
             failing = self._isl.without(failing, _counters(position))
             if weight(*position.conditions, condition) > MAX_EXACT_WEIGHT:
-                # This only enlarges the set. An exact projection could take minutes.
+                # This only enlarges the set. An exact projection might not end.
                 failing = failing.remove_divs()
             failing = failing.coalesce()
             assumed = always or self._is_plausible(

@@ -2,11 +2,12 @@
 
 isl counts its operations, but not the size of its numbers. Each division of counters adds a
 variable to every set, and eliminating those multiplies their coefficients together. With a dozen
-divisions one call can take minutes, within any budget, and cannot be interrupted.
+divisions one call can take over a minute, within any budget, and cannot be interrupted.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tilery.analysis.effects import effects
@@ -37,14 +38,17 @@ def weight(*exprs: Expr) -> int:
 def weight_of_time(time: Sequence[Expr]) -> int:
     """Return the weight of the divisions that tile one statement.
 
-    Tiles of a skewed loop are easier if their sizes are powers of two.
+    Each level of tiles of one loop is harder than the last. Tiles of a skewed loop are easier if
+    their sizes are powers of two.
     """
-    total = 0
+    total, levels = 0, Counter[Expr]()
     for division in _Scale().of_all(time):
         assert isinstance(division, Binary) and isinstance(division.b, Const)
         factors = list(Linear.of(division.a).terms.values())
         numbers = () if factors == [1] else (int(division.b.value), *factors)
-        total += _PER_DIVISION + sum(_bits(_odd_part(number)) for number in numbers)
+        total += _PER_DIVISION + 2 * levels[division.a]
+        total += sum(_bits(_odd_part(number)) for number in numbers)
+        levels[division.a] += 1
     return total
 
 
