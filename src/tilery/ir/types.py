@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -71,6 +72,7 @@ OWNER = Type("owner", 64)
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "uint", "f": "float"}
 
 
+@cache
 def of_dtype(dtype: np.dtype[Any]) -> Type:
     """Return the type that holds a dtype's values, or each half of a complex one."""
     if dtype.kind == "c":
@@ -78,5 +80,6 @@ def of_dtype(dtype: np.dtype[Any]) -> Type:
     return Type(_KINDS[dtype.kind], dtype.itemsize * 8)
 
 
+@cache
 def to_dtype(type_: Type) -> np.dtype[Any]:
     return np.dtype(str(type_.scalar))

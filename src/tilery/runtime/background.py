@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -27,9 +28,10 @@ class Job(Generic[T]):
         self._error: BaseException | None = None
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tilery-compile", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError:
+        if not sys.is_finalizing():  # A thread that starts then never runs.
+            with suppress(RuntimeError):
+                self._thread.start()
+        if not self._thread.ident:
             self._run()
 
     def result(self) -> T:

@@ -121,7 +121,6 @@ class _Emitter:
         x = self.expressions
         with x.variables.nested(), x.buffers.nested(), self.frame.scope():
             for stmt in block.body:
-                self.b.end_long_block()
                 self._statement(stmt)
                 if self.stops:
                     self.stops.after(stmt)
@@ -215,6 +214,8 @@ class _Emitter:
             self.frame.runtime(memory.assign, THREAD, place, x.value(stmt.value))
         else:
             x.store(stmt)
+        if stmt.buffer.rank:  # It is the order among stores that makes a long block slow.
+            self.b.end_long_block()
 
     def _check(self, stmt: s.Check) -> None:
         b = self.b
