@@ -66,24 +66,37 @@ def _optimised(module: ModuleText, machine: Any, extra: str = "") -> Any:
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
+    full = {
+        name
+        for name in module.fully_optimised
+        if module.definitions[name].count("\n") <= _MAX_FULLY_OPTIMISED
+    }
+    if not full:  # Few calls are made, since after each this thread may have to wait for the GIL.
+        with _pass_builder(machine) as builder, _short_list(binding.ModulePassManager()) as passes:
+            passes.run(parsed, builder)
+        return parsed
+    for function in parsed.functions:
+        if not function.is_declaration:
+            with _pass_builder(machine) as builder:
+                if function.name in full:
+                    passes = builder.getFunctionPassManager()
+                else:
+                    passes = _short_list(binding.FunctionPassManager())
+                with passes:
+                    passes.run(function, builder)
+    return parsed
+
+
+def _pass_builder(machine: Any) -> Any:
     # Vectors and unrolling are Tilery's own decisions.
     tuning = binding.PipelineTuningOptions(2)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_interleaving = tuning.loop_unrolling = False
-    for function in parsed.functions:
-        if function.is_declaration:
-            continue
-        with binding.create_pass_builder(machine, tuning) as builder:
-            is_full = function.name in module.fully_optimised
-            is_full &= module.definitions[function.name].count("\n") <= _MAX_FULLY_OPTIMISED
-            with builder.getFunctionPassManager() if is_full else _short_pipeline() as passes:
-                passes.run(function, builder)
-    return parsed
+    return binding.create_pass_builder(machine, tuning)
 
 
-def _short_pipeline() -> Any:
-    """Return the passes for code in which `FunctionWriter` has shared and hoisted what it could."""
-    passes = binding.FunctionPassManager()
+def _short_list(passes: Any) -> Any:
+    """Add the passes that suffice after `FunctionWriter`'s work, and return the manager."""
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
