@@ -66,7 +66,7 @@ class FunctionReport:
         return f"{self.name}({self.signature})"
 
     def headings(self) -> dict[int, str]:
-        """The place of each line that does not follow on from the one before."""
+        """Return the place of each line that does not follow on from the one before."""
         return {
             n: f"{line.file}:{line.number}"
             for n, (line, before) in enumerate(zip(self.lines, [None, *self.lines], strict=False))

@@ -170,7 +170,7 @@ def _between(
 
 
 def _tiles(events: Mapping[Point, Event], is_wavefront: bool) -> dict[Point, int]:
-    """Number the tiles: the iterations of the innermost added loop that holds a patch of points."""
+    """Return each point's tile, an iteration of the innermost added loop that holds a patch."""
     best: dict[Point, int] = {}
     depths = range(1, max((len(event.loops) for event in events.values()), default=0))
     # A wavefront's two outer loops are a diagonal and a tile of it.
