@@ -83,6 +83,27 @@ def test_a_tree_of_helpers_gives_code_in_proportion_to_its_depth():
     assert_same(tree(10), 1.0)
 
 
+def test_a_tree_of_helpers_with_distinct_large_constants_stays_small(monkeypatch):
+    def with_constants(depth):
+        level = "def h{1}(x, k): return h{0}(x, 2 * k) - h{0}(x + 1, 2 * k + 1)\n"
+        levels = "".join(level.format(n, n + 1) for n in range(depth))
+        return define(f"def h0(x, k): return x * k\n{levels}def f(x): return h{depth}(x, 100_000)")
+
+    monkeypatch.setattr(inlining, "MAX_LARGE_INT_SETS", 16)
+    assert sum(f.body.node_count for f in lowered(with_constants(20), 1.0)[0].functions) < 6000
+    assert_same(with_constants(7), 1.0)
+
+
+def test_large_constants_stay_unbounded():
+    def scaled(x, k):
+        return x * (k * k * k * k * k % 1009)
+
+    def f(x):
+        return scaled(x, 1 << 40), scaled(x, 1 << 41), scaled(x, 2), scaled(x, 3)
+
+    assert_same_when_called(f, 1.5, called="scaled scaled scaled")
+
+
 def test_a_tree_of_helpers_that_do_nothing_stays_small():
     levels = "".join(f"def h{k + 1}(x): h{k}(x); h{k}(x)\n" for k in range(30))
     assert len(callees(define(f"def h0(x): pass\n{levels}def f(x): h30(x)"), 1.0)) < 30
@@ -143,6 +164,37 @@ def test_constants_that_the_compiler_needs_stay_constant():
 
     assert callees(f, 1.1, 4, **CALLED).count("power") == 4
     assert_same(f, 1.1, 4, ulps=1, **CALLED)
+
+
+def test_an_exponent_stays_constant_through_a_branch():
+    def scaled(x, n):
+        if n < 0:
+            n = -n
+        return x * 10**-n + (2**n - 1) / 4
+
+    def f(x):
+        return scaled(x, 2), scaled(x, -3), scaled(x, 70)
+
+    assert_same_when_called(f, 1.5, called="scaled scaled scaled")
+
+
+def test_a_closure_over_a_method_or_an_exception_is_inlined():
+    def f(a):
+        found, error = [0.0], ValueError("negative")
+        push = found.append
+
+        def keep(x):
+            if x < -2:
+                raise error
+            push(x)
+
+        for x in a:
+            keep(x)
+        return found
+
+    assert "keep" not in callees(f, A, **CALLED)
+    assert assert_same(f, A[:2], **CALLED) == [0.0, 3.0, -1.5]
+    assert isinstance(assert_same(f, A, **CALLED), ValueError)
 
 
 def test_arguments_may_overlap():

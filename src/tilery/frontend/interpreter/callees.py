@@ -28,8 +28,8 @@ from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.array import Array
-from tilery.ir.expressions import AddressOf, Binary, Const, Expr, Math, Op, Var
-from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section
+from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Load, Math, Op, Var
+from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section, Store
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
 from tilery.syntax.limits import MAX_OPERATIONS, too_large
@@ -316,8 +316,13 @@ def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folde
         return frozenset().union(*(sources[name] for name in names if is_decided))
 
     found = set()
+    cells: dict[Buffer, frozenset[int]] = {}  # A branch on constants would have needed no cell.
     for item in walk(function.body):
         match item:
+            case Store(cell, (), value):
+                cells[cell] = cells.get(cell, frozenset()) | sources_of(value)
+            case Let(var, Load(cell, ())) if cells.get(cell):
+                sources[var.name] = cells[cell]
             case Let(var, value) if used := sources_of(value):
                 sources[var.name] = used
             case Check(Binary(op)) if op in _FITS:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
+from tilery.errors import CompileError
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
@@ -102,7 +103,12 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     has_iterator = any(part.is_single_use for x in arguments.values() for part in leaves(x))
     if not recurs and (has_iterator or (routine.is_library and max_copies is None)):
         return _inline(b, routine, types, mode, arguments)
-    enclosing = enclosing_variables(b, (routine, *arguments.values()))
+    try:
+        enclosing = enclosing_variables(b, (routine, *arguments.values()))
+    except CompileError:  # A closure uses a value that has no slots, such as a bound method.
+        if recurs:
+            raise
+        return _inline(b, routine, types, mode, arguments)
     call = Invocation(routine, types, mode, arguments, enclosing)
     if recurs:
         return call_recursive(b, call)

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
+from typing import TypeGuard
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
@@ -31,6 +32,8 @@ _LOOP_SIZE = _CALL_SIZE = 10
 
 _SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary helper.
 _SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
+# A program's helpers are specialised for so many sets of larger ints, and then share a function.
+MAX_LARGE_INT_SETS = 256
 
 
 class Inlining(Enum):
@@ -106,6 +109,7 @@ class Inliner:
         self._least = Sharing.NONE if inlining is Inlining.ALL else Sharing.ALL
         self._sharing: dict[Hashable, Sharing] = {}
         self._groups: dict[Hashable, CallGroup] = {}
+        self._large_int_sets: set[Hashable] = set()
 
     def may_call(self, helper: Hashable) -> bool:
         return self._sharing_of(helper) is not Sharing.NONE
@@ -121,7 +125,8 @@ class Inliner:
             max_copies = None
         elif in_loop:  # There a single copy may share its scratch arrays among the iterations.
             max_copies = 1 if max_copies == 0 else None
-        key = helper, tuple(_compiled_in(b, part, sharing) for part in parts)
+        assumed = tuple(_compiled_in(b, part, sharing) for part in parts)
+        key = helper, assumed, self._kept_large_ints(helper, parts)
         types = TypeSet.of(inputs).restrict(lambda expr: isinstance(expr, Const))
         first = CallGroup(key, in_loop, max_copies, types)
         group = self._groups.setdefault((key, in_loop, max_copies), first)
@@ -139,6 +144,13 @@ class Inliner:
         """From now on, turn no constant into a parameter. Return whether that is a change."""
         before, self._least = self._least, max(self._least, Sharing.EQUAL_CONSTANTS)
         return self._least is not before
+
+    def _kept_large_ints(self, helper: Hashable, parts: Iterable[Value]) -> Hashable:
+        """Return the large constants that stay so, since arithmetic on them is then unbounded."""
+        large = tuple((n, part.exprs) for n, part in enumerate(parts) if _is_large_int(part))
+        if large and len(self._large_int_sets) < MAX_LARGE_INT_SETS:
+            self._large_int_sets.add((helper, large))
+        return large if (helper, large) in self._large_int_sets else ()
 
     def _sharing_of(self, helper: Hashable) -> Sharing:
         return max(self._sharing.get(helper, Sharing.ALL), self._least)
@@ -159,6 +171,12 @@ def _is_small(value: Value) -> bool:
     return isinstance(value.size, Const) and value.size.value <= _SMALL_ARRAY
 
 
+def _is_large_int(value: Value) -> TypeGuard[Scalar]:
+    if not isinstance(value, Scalar) or not value.is_integral or value.constant is None:
+        return False
+    return abs(int(value.constant)) >= _SMALL_INT
+
+
 def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
     """Return what a function assumes of an argument, besides its type."""
     keeps_all = sharing is Sharing.EQUAL_CONSTANTS
@@ -167,7 +185,6 @@ def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
         extents = tuple(n if keeps_all or n == 1 else None for n in known)
         is_dense = tuple(stride == Const(value.dtype.itemsize) for stride in value.strides)
         return extents, is_dense, tuple(map(b.is_short.get, value.shape))
-    if isinstance(value, Scalar) and (number := value.constant) is not None:
-        is_large = value.is_integral and abs(int(number)) >= _SMALL_INT
-        return value.exprs if keeps_all or is_large or value.dtype.kind == "b" else None
+    if isinstance(value, Scalar) and value.constant is not None:
+        return value.exprs if keeps_all or value.dtype.kind == "b" else None
     return None
