@@ -5,25 +5,40 @@ After such a failure, arrays must hold exactly what they would hold in Python.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
 
 from tilery.analysis.effects import effects
 from tilery.ir.expressions import Expr
-from tilery.ir.statements import Call, Check, For, If, Let, SizeFailure, Stmt
+from tilery.ir.statements import Call, Check, For, If, Let, Return, SizeFailure, Stmt
+from tilery.ir.visit import statements
 
 
 def size_failures(code: Stmt, inputs: Iterable[str]) -> frozenset[SizeFailure]:
     """Return the exceptions that the code may raise, each with the variables that decide it.
 
-    Those are among `inputs` and the code's own counters.
+    Those are among `inputs`, the code's own counters, and the results of calls that they decide.
     """
     return frozenset(_Finder(inputs).failures(code, frozenset()))
+
+
+def size_results(body: Stmt, params: Collection[str]) -> tuple[frozenset[str] | None, ...]:
+    """Return the parameters that decide each result of a function, or None where data does."""
+    finder = _Finder(params)
+    deque(finder.failures(body, frozenset()), maxlen=0)
+    if len(finder.returns) < sum(isinstance(stmt, Return) for stmt in statements(body)):
+        return ()  # Data decides which of them runs.
+    return tuple(
+        None if None in used else frozenset(params) & frozenset().union(*filter(None, used))
+        for used in zip(*finder.returns, strict=True)
+    )
 
 
 class _Finder:
     def __init__(self, inputs: Iterable[str]) -> None:
         self._sources = {name: frozenset({name}) for name in inputs}
         self._exits: frozenset[str] = frozenset()  # These decide whether control has left already.
+        self.returns: list[list[frozenset[str] | None]] = []  # These decide each returned value.
 
     def _sources_of(self, *values: Expr) -> frozenset[str] | None:
         """Return the variables that decide the values, or None if they depend on data."""
@@ -40,12 +55,18 @@ class _Finder:
                 self._sources[var.name] = used
             case Check(condition, exception) if (used := self._sources_of(condition)) is not None:
                 yield SizeFailure(exception, used | controls | self._exits)
-            case Call(args=args, callee=callee):
-                given = dict(zip(callee.params, args, strict=False))
+            case Call(results, callee=callee):
                 for exception, params in callee.size_failures:
-                    used = self._sources_of(*(given[name] for name in params if name in given))
-                    if used is not None:
+                    if (used := self._sources_of(*_arguments(stmt, params))) is not None:
                         yield SizeFailure(exception, used | controls | self._exits)
+                for var, deciding in zip(results, callee.size_results, strict=False):
+                    if deciding is None:
+                        continue
+                    if (used := self._sources_of(*_arguments(stmt, deciding))) is not None:
+                        self._sources[var.name] = used | {var.name}
+            case Return(values):
+                found = map(self._sources_of, values)
+                self.returns.append([x if x is None else x | controls | self._exits for x in found])
             case For(var, start, stop) if (own := self._sources_of(start, stop)) is not None:
                 self._sources[var.name] = own | {var.name}
             case If(condition):
@@ -55,3 +76,7 @@ class _Finder:
                 yield from self.failures(inner, controls | own)
             if stmt.substatements and effects(stmt).jumps:
                 self._exits |= controls | own
+
+
+def _arguments(call: Call, params: Collection[str]) -> list[Expr]:
+    return [arg for name, arg in zip(call.callee.params, call.args, strict=False) if name in params]

@@ -233,9 +233,10 @@ class CallSummary(NamedTuple):
     draws: bool = True  # It draws random numbers, whose order matters.
     needs_gil: bool = True
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
-    params: tuple[str, ...] = ()  # The next two are in terms of these.
+    params: tuple[str, ...] = ()  # The next three are in terms of these.
     work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
     size_failures: frozenset[SizeFailure] = frozenset()  # They are known only if it is not opaque.
+    size_results: tuple[frozenset[str] | None, ...] = ()  # These alone decide each result.
 
 
 NO_EFFECTS = CallSummary(

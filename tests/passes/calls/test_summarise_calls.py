@@ -82,6 +82,19 @@ def test_a_loop_around_a_pure_call_is_threaded():
     assert_same(f, X[:-1], X[1:], threads=3, **OPTIONS)
 
 
+def test_a_check_of_a_result_that_data_decides_leaves_a_loop_threaded():
+    def position(x):
+        if x > 5:
+            return 0
+        return int(x)
+
+    def f(x, out):
+        for i in range(len(x)):
+            out[i] = X[position(x[i])]
+
+    assert verdict(f, X, X) is True
+
+
 def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
@@ -135,6 +148,24 @@ def following(x, i):
     return x[i + 1]
 
 
+def after(i):
+    return i + 9
+
+
+def off_the_end_by_a_result(a):
+    for i in range(len(a)):
+        a[i, 0] = X[after(i)]
+
+
+def off_the_end_by_a_nested_result(a):
+    for i in range(len(a)):
+        a[i, 0] = looked_up(i)
+
+
+def looked_up(i):
+    return X[after(i)]
+
+
 def drawing(a):
     for i in range(len(a)):
         a[i, 0] = draw()
@@ -151,6 +182,8 @@ def draw():
         (crossing_rows, Reason.DEPENDENT_CALLS),
         (through_a_global, Reason.DEPENDENT_CALLS),
         (off_the_end, Reason.FAILING_CALL),
+        (off_the_end_by_a_result, Reason.FAILING_CALL),
+        (off_the_end_by_a_nested_result, Reason.FAILING_CALL),
         (drawing, Reason.DRAW),
     ],
 )
@@ -158,7 +191,7 @@ def test_other_loops_stay_in_order(function, reason):
     assert verdict(function, A) is reason
 
 
-@pytest.mark.parametrize("function", [earlier_rows, off_the_end])
+@pytest.mark.parametrize("function", [earlier_rows, off_the_end, off_the_end_by_a_result])
 def test_a_loop_that_stays_in_order_leaves_the_state_that_python_does(function):
     assert_same(function, A, threads=3, **OPTIONS)
 

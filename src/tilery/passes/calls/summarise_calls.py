@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
-from tilery.analysis.failures import size_failures
+from tilery.analysis.failures import size_failures, size_results
 from tilery.analysis.work import UNKNOWN_TRIPS, work
 from tilery.ir.build import mul
 from tilery.ir.expressions import Buffer, Expr, Var
@@ -125,6 +125,7 @@ def _behaviour(function: Function) -> _Behaviour:
         size_failures=frozenset(
             SizeFailure(x, names.intersection(params)) for x, names in failures
         ),
+        size_results=size_results(function.body, params),
     )
     return _Behaviour(summary, positions(found.reads | found.writes), positions(found.writes))
 
