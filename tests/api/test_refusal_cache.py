@@ -1,5 +1,6 @@
 """A kernel that was refused is refused again at once, until something that it read has changed."""
 
+import collections
 import copyreg
 import enum
 import gc
@@ -123,6 +124,24 @@ def test_an_attribute_that_an_enum_gains_is_seen(compilations):
     assert_remembered(compilations, f)
     Colour.RED.weight = 7
     assert f() == 7
+
+
+def test_an_attribute_that_numpy_gains_is_seen(compilations, monkeypatch):
+    f = njit(lambda x: np.late(x))
+    assert_remembered(compilations, f, -1)
+    monkeypatch.setattr(np, "late", abs, raising=False)
+    assert f(-1) == 1
+
+
+def test_an_operator_that_a_named_tuple_loses_is_seen(compilations):
+    class Point(collections.namedtuple("Point", "x")):
+        def __add__(self, other):
+            return self
+
+    f = njit(lambda x: Point(x).x)
+    assert_remembered(compilations, f, 1)
+    del Point.__add__
+    assert f(1) == 1
 
 
 def test_source_that_turns_up_is_seen(compilations, monkeypatch):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tilery.abi.references import Capture, Reference, resolve
+from tilery.abi.references import Capture, Lookup, Query, Reference, resolve
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ def look_up(reference: Reference) -> object:
     for log in _open_logs[-1:]:
         log.values.append((reference, value))
     return value
+
+
+def look_up_query(function: Callable[..., object], *objects: object) -> object:
+    """Return what a function gives for these objects, and log it."""
+    return look_up(Reference(Query(function, objects), Lookup.QUERY))
 
 
 def log_capture(capture: Capture) -> None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from types import FunctionType
 
 from tilery.abi.introspection import is_library
-from tilery.abi.lookup_log import look_up
+from tilery.abi.lookup_log import look_up_query
 from tilery.abi.models.scalars import ScalarSig
-from tilery.abi.references import Lookup, Query, Reference
+from tilery.abi.references import Lookup, Reference
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Variable
@@ -56,7 +56,7 @@ class Routine(Value):
         try:
             source = source_of(function, used_at)
         except CompileError:  # The refusal lasts only while the source is missing.
-            look_up(Reference(Query(has_source, (function,)), Lookup.QUERY))
+            look_up_query(has_source, function)
             raise
         if isinstance(source.node, ast.AsyncFunctionDef):
             loc = source.locate(source.node, source.node.name, used_at)

@@ -10,6 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from tilery.abi.introspection import getter_of, is_fixed, method_of
+from tilery.abi.lookup_log import look_up_query
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, query
@@ -102,7 +103,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
         isinstance(owner, ModuleType) and is_fixed(owner)
     )
     if (is_enum or is_constant) and not hasattr(owner, name):
-        query(b, hasattr, owner, name)  # The refusal lasts only while this is false.
+        look_up_query(hasattr, owner, name)  # The refusal lasts only while this is false.
         b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
     if is_enum:
         cls = owner if isinstance(owner, type) else type(owner)
