@@ -9,9 +9,10 @@ import numpy as np
 from rich.console import Console
 
 import tilery
+from benchmarks.__main__ import report
 from benchmarks.case import Case, rand
 from benchmarks.measure import Row, measure
-from benchmarks.suites import cases_of, report
+from benchmarks.suites import cases_of
 from tilery.runtime.device.connection import exclusive
 from tilery.targets.vulkan import VULKAN
 
