@@ -37,10 +37,11 @@ def kernel(shape, count):
 
 
 def work_of(function):
-    """The compiler's calls, and the instructions that it gives to LLVM."""
+    """Count the compiler's calls, and the lines that it gives to LLVM."""
     with cProfile.Profile() as profile:
         program, _ = lowered(function, *ARGS, verify=False)
-    return pstats.Stats(profile).total_calls, llvm._emit(program, options_of().cpu).module.size
+    text = str(llvm._emit(program, options_of().cpu).module)
+    return pstats.Stats(profile).total_calls, text.count("\n")
 
 
 @pytest.mark.parametrize("shape", SHAPES)

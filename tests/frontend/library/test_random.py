@@ -73,7 +73,7 @@ def test_distributions_and_shuffles(calls):
         drawn = function(rng, np.array([1.0, 2.0, 3.0]), np.arange(12).reshape(6, 2))
         return drawn, rng.random(), np.random.rand()
 
-    assert_equal(stream(compiled(f, optimise=False)), stream(f))
+    assert_equal(stream(compiled(f)), stream(f))
 
 
 def test_the_random_module():

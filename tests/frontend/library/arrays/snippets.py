@@ -110,14 +110,14 @@ def _difference(own, theirs):
     return f"{own}, not {theirs}"
 
 
-def check(snippet, *, ulps=0, rtol=0, layout=True, optimise=False, **arguments):
+def check(snippet, *, ulps=0, rtol=0, layout=True, **arguments):
     """`layout` also compares the results' memory order, and which arguments they are views of."""
     function = function_of(snippet)
     names = function.__code__.co_varnames[: function.__code__.co_argcount]
     args = tuple((SAMPLES | arguments)[name] for name in names)
     own, theirs = copy_arguments(args), copy_arguments(args)
     actual, expected = (
-        _outcome(compiled(function, optimise=optimise), own),
+        _outcome(compiled(function), own),
         _outcome(function, theirs),
     )
     looks = _looks(actual, own, layout), _looks(expected, theirs, layout)

@@ -16,8 +16,8 @@ def test_arguments_that_share_memory(snippet):
     base = grid(200)
     views = [base[:90], base[1:91], base[33:123], base[100:190]]
     for a, b in product(views, repeat=2):
-        check(snippet, optimise=True, a=a, b=b, n=70)
-    check(snippet, optimise=True, a=base, b=base[::-1], n=200)
+        check(snippet, a=a, b=b, n=70)
+    check(snippet, a=base, b=base[::-1], n=200)
 
 
 @pytest.mark.parametrize(
@@ -36,10 +36,10 @@ def test_arguments_that_share_memory(snippet):
 )
 def test_views_of_one_array(snippet):
     for i, j in [(0, 5), (5, 5), (-1, 0)]:
-        check(snippet, optimise=True, a=grid(37, 37), i=i, j=j, n=37)
+        check(snippet, a=grid(37, 37), i=i, j=j, n=37)
 
 
 def test_a_returned_view_keeps_its_base_alive():
-    view = check("(a + 1)[::2, 1:].T", optimise=True, a=np.zeros((300, 300)))
+    view = check("(a + 1)[::2, 1:].T", a=np.zeros((300, 300)))
     others = [np.full((300, 300), 7.0) for _ in range(4)]
     assert (view == 1).all() and not any(np.shares_memory(view, other) for other in others)

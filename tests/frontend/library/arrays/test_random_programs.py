@@ -10,4 +10,4 @@ from tests.frontend.library.arrays.snippets import check
 @given(programs())
 def test_optimised_programs_agree_with_numpy(program):
     snippet, arguments = program
-    check(snippet, optimise=True, rtol=1e-6, **arguments)
+    check(snippet, rtol=1e-6, **arguments)

@@ -39,7 +39,7 @@ def test_reshape_is_a_view_just_when_numpys_is(order):
 
 def test_lengths_broadcast_or_fail_at_run_time():
     for n, m in product([0, 1, 3], repeat=2):
-        check("t = a + b; a[:] = b; t", optimise=True, a=grid(n), b=grid(m))
+        check("t = a + b; a[:] = b; t", a=grid(n), b=grid(m))
 
 
 def test_an_axis_of_length_one_broadcasts_at_compile_time():

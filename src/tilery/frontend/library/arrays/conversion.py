@@ -50,8 +50,7 @@ def as_operand(b: Builder, value: Value) -> Value:
 
 
 def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None) -> Value:
-    """Do as `new_array`, but the items of a list or a range that is empty decide no rank or dtype.
-    """
+    """Do as `new_array`, but the items of an empty list or range decide no rank or dtype."""
     sample = _sample(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
     cases = alternatives(sample) if sample else []
     if all(isinstance(x, Scalar) and (dtype or x.dtype == _FLOAT64) for x in cases):

@@ -32,8 +32,7 @@ Step = Callable[[Expr, Array], Expr]
 def _parts(
     b: Builder, sequence: Value, prepare: Prepare
 ) -> tuple[list[Array], Callable[[Step], Expr]]:
-    """Return the arrays (of a list, only the first), and a way to fold an offset over all of them.
-    """
+    """Return the arrays (of a list, only the first), and a way to fold an offset over them all."""
     if not (is_sequence(sequence) or isinstance(sequence, Array)):
         b.fail(TypeError, "the arrays must be passed as a sequence")
     items = iterator(b, sequence)

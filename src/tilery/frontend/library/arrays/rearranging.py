@@ -69,8 +69,7 @@ def _roll(b: Builder, a: Array, shift: Value, axis: Ints = None) -> Array:
 
 
 def _repeated(b: Builder, a: Array, times: Shape, *, whole: bool) -> Array:
-    """Return a copy in which, along each axis, the whole run or each element comes so many times.
-    """
+    """Return a copy that repeats, along each axis, the whole run or each element so many times."""
     for length, count in zip(a.shape, times, strict=True):
         if count != ONE:
             b.check(Binary(Op.MUL_FITS, length, count), ValueError, "the array is too big")

@@ -107,8 +107,7 @@ def _resolved(b: Builder, a: Array, wanted: Shape) -> Shape:
 
 
 def _by_index_map(b: Builder, a: Array, shape: Shape) -> Array | None:
-    """Return a view if axes of length 1 come or go, or an axis is cut into rows of constant length.
-    """
+    """Return a view if axes of length 1 come or go, or an axis is cut into rows of fixed length."""
     old = [axis for axis in a.axes if axis.extent != ONE]
     new = [n for n in shape if n != ONE]
     if len(old) == 1 and all(isinstance(n, Const) for n in new[1:]):
