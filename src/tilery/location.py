@@ -1,4 +1,4 @@
-"""Places in the user's source."""
+"""Describes places in the user's source."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ def is_ours(file: str) -> bool:
 class Location:
     file: str
     line: int
-    column: int = 0  # in characters, from 0
-    end_column: int = 0  # on the same line, exclusive
+    column: int = 0  # Columns count characters, from 0.
+    end_column: int = 0  # This is exclusive, and on the same line.
     function: str = ""
-    caller: Location | None = None  # the call that was inlined, and so the whole inline stack
+    caller: Location | None = None  # This is the call that was inlined, if any.
 
     def stack(self) -> list[Location]:
-        """This place, and then each call that it was inlined into."""
+        """Return this place, and then each call that it was inlined into."""
         return [self, *(self.caller.stack() if self.caller else ())]
 
     def __str__(self) -> str:

@@ -15,12 +15,12 @@ class Tuning:
     """The thresholds of the optimiser. Tests shrink them, so that small inputs take every path."""
 
     optimise: bool = True
-    thread_threshold: int = 40_000  # estimated operations below which a loop stays on one thread
-    small_tiles: bool = False  # a few elements, in place of sizes that fit the caches
+    thread_threshold: int = 40_000  # A loop estimated at fewer operations stays on one thread.
+    small_tiles: bool = False  # Tiles have a few elements, in place of sizes that fit the caches.
     inline_helpers: bool = True  # Otherwise a helper is inlined only if it cannot be called.
     isl_operations: int = 1_000_000  # A static control part of up to eight loops gets so many.
-    verify: bool = False  # run the verifier after every pass
-    pass_limit: int | None = None  # after so many passes, run only the indispensable ones
+    verify: bool = False  # The verifier runs after every pass.
+    pass_limit: int | None = None  # After so many passes, only the indispensable ones run.
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Options:
     fastmath: bool = False
     parallel: bool = True
     tuning: Tuning = Tuning()
-    debug: bool = False  # emit DWARF; keep the schedule, but on one thread and without lanes
-    error_model: str = "python"  # or "numpy": division by zero and `math` give NumPy's values
-    signatures: tuple[Signature, ...] = ()  # to which arguments and results are converted
-    schedule: UserSchedule = ()  # the user's own, for the nests that it names
+    debug: bool = False  # The code has DWARF and keeps its schedule, but has no threads or lanes.
+    error_model: str = "python"  # With "numpy", division by zero and `math` give NumPy's values.
+    signatures: tuple[Signature, ...] = ()  # Arguments and results are converted to one of these.
+    schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU

@@ -85,7 +85,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CoreDimensions:
     """Names the core dimensions of each operand of a ufunc: the last axes, which it takes whole."""
 
     inputs: tuple[tuple[str, ...], ...]

@@ -7,14 +7,14 @@ from types import FunctionType
 from typing import Any, cast
 
 from tilery.options import Options
-from tilery.types import Layout
+from tilery.types import CoreDimensions
 
 
 class Decorated:
     """A kernel, as far as the compiler needs to know it."""
 
     # A ufunc has one, and a call applies `py_func` to each element or block.
-    layout: Layout | None = None
+    layout: CoreDimensions | None = None
 
     def __init__(self, function: FunctionType, options: Options) -> None:
         update_wrapper(cast(Any, self), function)

@@ -12,7 +12,7 @@ Array = np.ndarray[Any, Any]
 
 
 @dataclass
-class Span:
+class AddressRange:
     """A stretch of memory, and the arrays that overlap in it."""
 
     low: int
@@ -29,14 +29,14 @@ class Span:
             yield copy
 
 
-def spans_of(arrays: Iterable[Array]) -> list[Span]:
+def spans_of(arrays: Iterable[Array]) -> list[AddressRange]:
     """Return the spans of those of the arrays that have elements."""
     bounds = np.lib.array_utils.byte_bounds
-    spans: list[Span] = []
+    spans: list[AddressRange] = []
     for array in sorted({id(a): a for a in arrays if a.size}.values(), key=bounds):
         low, high = bounds(array)
         if not spans or low >= spans[-1].high:
-            spans.append(Span(low, high, []))
+            spans.append(AddressRange(low, high, []))
         spans[-1].high = max(spans[-1].high, high)
         spans[-1].arrays.append(array)
     return spans

@@ -34,13 +34,13 @@ if TYPE_CHECKING:
     from tilery.tools.report.report import Report
     from tilery.tools.report.scops import ExportedScop
 
-MAX_SPECIALISATIONS = 256  # a new lambda for each call would otherwise fill the memory
+MAX_SPECIALISATIONS = 256  # A new lambda for each call would otherwise fill the memory.
 # Each is called with a kernel and the arguments of each new specialisation, or with None for the
 # arguments when `jit` splits the kernel.
 WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
 
 _MISMATCH = object()
-_ATTEMPTS = 3  # another thread may change a global while the compiler is at work
+_ATTEMPTS = 3  # Another thread may change a global while the compiler is at work.
 
 
 def _mismatch(*values: object) -> object:
@@ -58,15 +58,15 @@ class Kernel(Picklable):
         super().__init__(function, options)
         register_with_threadpoolctl()
         self._cache = cache
-        self._draws = False  # whether it has been given a random generator
+        self._draws = False  # This is set once it has been given a random generator.
         self._reset()
 
     def _reset(self) -> None:
         """Forget all compiled code, at first and whenever a reloader replaces the function's."""
         self._entries: tuple[Entry, ...] = ()
-        self._run: Callable[..., Any] = _mismatch  # takes one value for each parameter
+        self._run: Callable[..., Any] = _mismatch  # This takes one value for each parameter.
         self._refusals = RefusalCache(self._lookup_obstacle)
-        self._was_volatile = False  # whether a global has been seen to differ at each read
+        self._was_volatile = False  # This is set once a global has differed at each read.
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
         self.__call__ = self._call_slowly
@@ -150,7 +150,7 @@ class Kernel(Picklable):
         """Add an entry for these values. `known` are the entries that did not match them."""
         arguments = self._signature(values)
         with COMPILER_LOCK:
-            if self._entries is not known:  # another thread may have done the work
+            if self._entries is not known:  # Another thread may have done the work.
                 return
             self._refusals.raise_if_refused(arguments)
             self._admit(arguments)
@@ -185,7 +185,7 @@ class Kernel(Picklable):
         try:
             self._check_entry(entry)
         except Exception:
-            for capture in entry.captures:  # if the code came from the disk, none has been logged
+            for capture in entry.captures:  # If the code came from the disk, none has been logged.
                 if not self._lookup_obstacle(capture.reference):
                     look_up(capture.reference)
                 log_capture(capture)

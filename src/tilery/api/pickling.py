@@ -65,7 +65,7 @@ def _restore(
     for f in _pickled_with(function):
         if not (file := files.get(_identity(f.__code__))):
             continue
-        if f.__code__.co_filename == "<dynamic-code>":  # cloudpickle's name for every file
+        if f.__code__.co_filename == "<dynamic-code>":  # This is cloudpickle's name for every file.
             f.__code__ = f.__code__.replace(co_filename=file)
         if (text := texts[file]) and f.__code__.co_filename == file and _text(file, f) != text:
             linecache.cache[file] = (len(text), None, io.StringIO(text).readlines(), file)
@@ -102,7 +102,7 @@ def _mentioned(function: FunctionType) -> Iterator[object]:
     """Yield the values of the function's defaults, cells and globals."""
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is empty
+        with suppress(ValueError):  # The cell may be empty.
             values.append(cell.cell_contents)
     codes = [function.__code__]
     for code in codes:

@@ -25,7 +25,7 @@ from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 
-MAX_REFUSALS = 256  # for one kernel
+MAX_REFUSALS = 256  # Each kernel remembers this many.
 
 _RECURSION_LIMIT = Reference(Query(sys.getrecursionlimit, ()), Lookup.QUERY)
 
@@ -37,7 +37,8 @@ _Mask = bool | tuple["_Mask", ...]
 class _Condition:
     """A reference, and the fingerprint that its value must still have."""
 
-    reference: Callable[[], Reference]  # raises ReferenceError once a part of it has been freed
+    # This raises ReferenceError once a part of it has been freed.
+    reference: Callable[[], Reference]
     mask: _Mask
     fingerprint: Hashable
 
@@ -77,11 +78,11 @@ class RefusalCache:
         found = {}
         for reference, value in log.values:
             if is_library(str(reference.source.__module__)):
-                continue  # the globals of Tilery's own library are constants
+                continue  # The globals of Tilery's own library are constants.
             mask = masks.get(reference, reference.kind is Lookup.QUERY and not reference.attributes)
             fingerprint = self._obstacle(reference) or _fingerprint(value, mask)
             found[reference, fingerprint] = mask
-        for reference in masks:  # one that could not be looked up has only its capture
+        for reference in masks:  # One that could not be looked up has only its capture.
             if obstacle := self._obstacle(reference):
                 found[reference, obstacle] = False
         return [
@@ -137,13 +138,13 @@ def _fingerprint(value: object, mask: _Mask) -> Hashable:
 
 def _identify(value: Any) -> Hashable:
     """Return a stand-in that equals only those of the same object, and does not keep it alive."""
-    if isinstance(value, MethodType):  # each look-up of a method makes a new object
+    if isinstance(value, MethodType):  # Each look-up of a method makes a new object.
         return _identify(value.__self__), _identify(value.__func__)
     if isinstance(value, BuiltinMethodType):
         return _identify(value.__self__), value.__name__
     if isinstance(value, Decorated):
         return _Identity(value), _identify(value.py_func)
-    if isinstance(value, FunctionType):  # a reloader changes these in place
+    if isinstance(value, FunctionType):  # A reloader changes functions in place.
         optional = len(value.__defaults__ or ()), *(value.__kwdefaults__ or ())
         return _Identity(value), _Identity(value.__code__), optional
     try:

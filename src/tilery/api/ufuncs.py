@@ -22,7 +22,7 @@ from tilery.location import Location
 from tilery.options import Options
 from tilery.targets import named_target
 from tilery.targets.target import CPU
-from tilery.types import Layout
+from tilery.types import CoreDimensions
 
 if TYPE_CHECKING:
     from tilery.tools.report.report import Report
@@ -53,18 +53,19 @@ def guvectorize(*args: Any, **options: Any) -> Any:
 
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options of `njit`. As with NumPy's ufuncs, division by zero does not raise."""
-    target = named_target(options.get("target", CPU.name), "parallel")  # threads are on by default
+    # Threads are on by default, so "parallel" is the CPU.
+    target = named_target(options.get("target", CPU.name), "parallel")
     return {"error_model": "numpy", **options, "target": target.name}
 
 
-def _layout(text: str) -> Layout:
+def _layout(text: str) -> CoreDimensions:
     if not (match := _LAYOUT.fullmatch("".join(text.split()))):
         raise ValueError(f"{text!r} is not a layout such as '(n,m),(m)->(n)'")
     inputs, outputs = (
         tuple(tuple(re.findall(r"\w+", group)) for group in re.findall(_GROUP, side or ""))
         for side in match.groups()
     )
-    return Layout(inputs, outputs)
+    return CoreDimensions(inputs, outputs)
 
 
 def _apply(function: Any, operands: Any, out: Any) -> Any:
@@ -88,7 +89,7 @@ def _accumulate(function: Any, rows: Any) -> Any:
 class Ufunc(Picklable):
     """A vectorised function. The frontend makes its loops, so compiled code can call it too."""
 
-    layout: Layout
+    layout: CoreDimensions
 
     def __init__(
         self,
@@ -96,14 +97,14 @@ class Ufunc(Picklable):
         options: Options,
         *,
         cache: bool,
-        layout: Layout | None = None,
+        layout: CoreDimensions | None = None,
         identity: Any = None,
     ) -> None:
         super().__init__(function, options)
         count = function.__code__.co_argcount
         if layout and {count, *(len(s.params) for s in options.signatures)} != {len(layout.cores)}:
             raise TypeError(f"'{layout}' does not have a group for each parameter of the function")
-        self.layout = layout or Layout(((),) * count, ((),), is_elementwise=True)
+        self.layout = layout or CoreDimensions(((),) * count, ((),), is_elementwise=True)
         # These have the names that NumPy gives them.
         self.nin, self.nout = len(self.layout.inputs), len(self.layout.outputs)
         self.signature = layout and str(layout)

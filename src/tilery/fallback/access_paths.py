@@ -14,7 +14,7 @@ from tilery.syntax.names import Names, all_nodes, bound_names, own_nodes, read_n
 class PathStep(NamedTuple):
     is_attribute: bool
     key: Any
-    is_variable: bool = False  # then `key` is the variable's name
+    is_variable: bool = False  # If this is set, `key` is the variable's name.
 
     def __str__(self) -> str:
         if self.is_attribute:

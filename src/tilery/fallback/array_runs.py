@@ -63,7 +63,7 @@ def operations(info: FunctionInfo, stmt: ast.stmt) -> int | None:
     stack: list[ast.AST] = [stmt]
     while stack:
         if isinstance(node := stack.pop(), _COMPREHENSIONS):
-            continue  # it is a loop, and the compiler is the judge of those
+            continue  # It is a loop, and the compiler is the judge of those.
         stack += ast.iter_child_nodes(node)
         if isinstance(node, ast.Call):
             if _call_operations(info, node) is None:

@@ -20,7 +20,7 @@ from tilery.runtime.entries import Entry
 # Each new string or function makes a new version. For the same types of data, this many may be
 # compiled in a row, and then one more for each interval that passes.
 MAX_VERSIONS = 12
-INTERVAL = 2.0  # seconds
+INTERVAL = 2.0  # This is in seconds.
 
 
 class BailoutKernel(Kernel):
@@ -30,8 +30,9 @@ class BailoutKernel(Kernel):
 
     def _reset(self) -> None:
         super()._reset()
-        self.compiled_for: list[tuple[Sig, ...]] = []  # the arguments of each specialisation
-        self._busy_until: dict[Hashable, float] = {}  # a leaky bucket for each type of data
+        # These are the arguments of each specialisation.
+        self.compiled_for: list[tuple[Sig, ...]] = []
+        self._busy_until: dict[Hashable, float] = {}  # Each type of data has a leaky bucket.
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         for name, value in zip(parameter_names(self._code), self._as_compiled(values), strict=True):
@@ -41,7 +42,7 @@ class BailoutKernel(Kernel):
     def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
         try:
             entry = super()._specialise(arguments)
-        except Warning:  # the user has turned it into an error
+        except Warning:  # The user has turned it into an error.
             raise
         except Exception as error:
             raise Bailout.of(error) from None

@@ -12,7 +12,7 @@ _UNREACHED = "it is compiled for the types that it meets: call the function, the
 
 
 def notes_on_regions(regions: Sequence[JitRegion], file: str) -> Iterator[Note]:
-    covered = 0  # the last line of the regions that have been spoken of
+    covered = 0  # This is the last line of the regions described so far.
     for region in regions:
         first = region.summary.first
         loc = Location(file, first.lineno)

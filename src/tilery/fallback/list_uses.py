@@ -17,7 +17,7 @@ from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.region_exits import TakeExit
 from tilery.syntax.names import Names, all_nodes, bindings, parameters, read_names
 
-MAX_COPIED_ITEMS = 64  # items that may be copied although the loop might not look at them all
+MAX_COPIED_ITEMS = 64  # This many may be copied although the loop might not look at them all.
 
 _READERS = (len, enumerate, zip, reversed, sum, min, max)
 

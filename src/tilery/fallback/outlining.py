@@ -38,12 +38,13 @@ _Node = TypeVar("_Node", bound=ast.AST)
 @dataclass(frozen=True)
 class OutlinedRegion:
     function: FunctionType
-    body: Sequence[ast.stmt]  # with variables for places, and nothing added
+    body: Sequence[ast.stmt]  # This has variables for places, and nothing added.
     parameters: tuple[str, ...]
-    stored: tuple[str, ...]  # the places that are assigned
-    outputs: tuple[str, ...]  # those of the summary, then `stored`, then the collected lists
+    stored: tuple[str, ...]  # These places are assigned.
+    # These are the summary's outputs, then `stored`, then the collected lists.
+    outputs: tuple[str, ...]
     journalled: tuple[str, ...]
-    lists: Mapping[str, bool]  # parameters that come packed, and whether each is traversed
+    lists: Mapping[str, bool]  # These parameters come packed. Each maps to whether it is traversed.
 
 
 def outline(

@@ -41,7 +41,8 @@ MISSING = Missing.MISSING
 class Place(NamedTuple):
     """The end of as much of an access path as leads through plain storage."""
 
-    steps: tuple[tuple[Any, bool, Any], ...]  # a holder, whether by attribute, and the key
+    # Each step has a holder, whether it is by attribute, and the key.
+    steps: tuple[tuple[Any, bool, Any], ...]
     value: object
 
 

@@ -46,7 +46,7 @@ def hoist_bounds(info: FunctionInfo, loop: ast.stmt) -> tuple[list[ast.stmt], as
     hoisted.iter, call.args = call, list(bounds)
     for position, bound in enumerate(bounds):
         if not _is_literal(bound):
-            name = f"({ast.unparse(bound)})"  # as remarks and debuggers will show it
+            name = f"({ast.unparse(bound)})"  # Remarks and debuggers will show this name.
             while name in bound_names(*assignments):
                 name = f"({name})"
             target, call.args[position] = (

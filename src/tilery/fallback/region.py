@@ -21,11 +21,11 @@ from tilery.options import Options
 # After this many bailouts in a row, a region is offered only once in each interval. That is ten
 # times as long as the last bailout took, within these bounds.
 MAX_BAILOUTS = 50
-MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # seconds
-UNTESTED_RUNS = 50  # on small operands, before a loop's length is tested
+MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # Both are in seconds.
+UNTESTED_RUNS = 50  # A region runs this often on small operands before its loop's length is tested.
 
-_KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}  # see `outline`
-_QUIET = {"ignore", "warn"}  # settings of `np.errstate` under which NumPy only computes
+_KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
+_QUIET = {"ignore", "warn"}  # Under these settings of `np.errstate`, NumPy only computes.
 
 
 class JitRegion:
@@ -38,7 +38,7 @@ class JitRegion:
 
     def __init__(self, summary: RegionSummary, options: Options, cache: bool) -> None:
         self.summary = summary
-        self.reason = summary.obstacle  # why it last stayed in the interpreter
+        self.reason = summary.obstacle  # This says why it last stayed in the interpreter.
         self.resumes = 0.0
         self._options, self._cache = options, cache
         self.break_even = break_even(summary)

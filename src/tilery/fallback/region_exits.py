@@ -56,7 +56,7 @@ def cut_exits(
 
     def statement(stmt: ast.stmt, nested: bool) -> ast.stmt:
         if isinstance(stmt, ast.Return) or (isinstance(stmt, ast.Break) and not nested):
-            return block([stmt], nested=nested)[0]  # with unreachable code after it
+            return block([stmt], nested=nested)[0]  # The code after it is unreachable.
         if not isinstance(stmt, ast.If | ast.For | ast.While):
             return stmt
         is_branch, stmt = isinstance(stmt, ast.If), copy(stmt)

@@ -22,7 +22,7 @@ from tilery.syntax.names import (
     union,
 )
 
-RESULT = "<result>"  # holds the value of a `return` that ends a run
+RESULT = "<result>"  # This holds the value of a `return` that ends a run.
 
 
 class RegionSummary:
@@ -38,7 +38,8 @@ class RegionSummary:
         else:
             body, self.exits = _cut_return(original, info.liveness)
         bounds = bounds_of(info, first)
-        self.bounds = bounds if all(map(is_simple, bounds)) else []  # which may be read twice
+        # Simple bounds may be read twice.
+        self.bounds = bounds if all(map(is_simple, bounds)) else []
         self.body = [*info.helpers_of(body, first.lineno), *body]
         self.obstacle = obstacle(info, self.body, first)
 
@@ -69,7 +70,8 @@ class RegionSummary:
         """Return whether a name is an input. The kernel looks up other globals for itself."""
         info = self.info
         value = info.global_value(ast.Name(name))
-        is_variable = name in info.variables or not name.isidentifier()  # as a bound may be
+        # A bound's name may be no identifier.
+        is_variable = name in info.variables or not name.isidentifier()
         return is_variable or isinstance(value, np.ndarray | list)
 
 

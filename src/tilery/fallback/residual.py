@@ -79,7 +79,8 @@ except:
 
 class ResidualBuilder:
     def __init__(self, info: FunctionInfo, options: Options, cache: bool) -> None:
-        self.regions: dict[tuple[ast.stmt, int], JitRegion] = {}  # by first statement and length
+        # The key is a region's first statement and its length.
+        self.regions: dict[tuple[ast.stmt, int], JitRegion] = {}
         self._info, self._options, self._cache = info, replace(options, signatures=()), cache
         self._lists = PrivateLists(info)
         # Each statement is rewritten once, although an exit's code is in the tree twice.

@@ -21,13 +21,13 @@ def is_restartable(
     nodes = list(all_nodes(*body))
     assigned = bound_names(*body)
     stores = [n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)]
-    unread: set[ast.AST] = {store.value for store in stores}  # uses that look at no element
+    unread: set[ast.AST] = {store.value for store in stores}  # These uses look at no element.
     for node in nodes:
         match node:
             case ast.Call(ast.Name("len"), [sized]) if info.global_value(node.func) is len:
                 unread.add(sized)
             case ast.Call(ast.Attribute(_, "append") as method) if not info.global_value(method):
-                pass  # a kernel's lists are its own
+                pass  # A kernel's lists are its own.
             case ast.Call() if not _is_pure(info, node):
                 return False
             case ast.Attribute(sized, "shape" | "size"):

@@ -10,7 +10,8 @@ from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
 
 # How many nodes the interpreter evaluates in that time, and how many more for each path.
 _ENTRY_COST, _PATH_COST = 200, 100
-_EXACT = (abs, float, int, len, max, min, math.sqrt)  # they give the same bits either way
+# These give the same bits compiled and interpreted.
+_EXACT = (abs, float, int, len, max, min, math.sqrt)
 
 
 def break_even(summary: RegionSummary) -> int:

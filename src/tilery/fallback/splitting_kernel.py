@@ -34,7 +34,7 @@ class SplittingKernel(BailoutKernel):
     def _reset(self) -> None:
         super()._reset()
         vars(self).pop("_info", None)
-        self.regions: list[JitRegion] = []  # in the order of their lines, once it has been split
+        self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.
         self._may_compile: bool | None = None
         self._residual: FunctionType | None = None
 
@@ -82,7 +82,7 @@ class SplittingKernel(BailoutKernel):
         if self._may_compile is None:
             try:
                 self._may_compile = may_compile_whole(self._info)
-            except Exception:  # splitting will meet it again, and report it
+            except Exception:  # Splitting will meet it again, and report it.
                 self._may_compile = False
         return self._may_compile and self._has_work(values)
 
@@ -105,7 +105,8 @@ class SplittingKernel(BailoutKernel):
 
     def _split(self) -> FunctionType:
         """Return the residual function, and warn of what stays in the interpreter."""
-        from tilery.fallback.residual import ResidualBuilder  # which keeps `import tilery` light
+        # This late import keeps `import tilery` light.
+        from tilery.fallback.residual import ResidualBuilder
 
         with COMPILER_LOCK:
             if self._residual:

@@ -25,12 +25,12 @@ from tilery.runtime.entries import Entry
 from tilery.runtime.journal import last_noted, new_journal, note
 from tilery.syntax.names import Names
 
-MIN_ELEMENTS = 256  # of an operand, for array statements to gain from being compiled
+MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 
 
 class _RegionKernel(BailoutKernel):
-    promoted: Names  # the globals, cells and attributes that it keeps in variables until it ends
-    collected: int  # how many of its last outputs are lists of items to append
+    promoted: Names  # It keeps these globals, cells and attributes in variables until it ends.
+    collected: int  # This many of its last outputs are lists of items to append.
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
@@ -131,7 +131,7 @@ class Variant:
         try:
             return outcome
         finally:
-            del outcome  # it may hold an exception, whose traceback leads back to this frame
+            del outcome  # It may hold an exception, whose traceback leads back to this frame.
 
     def _call(self, arguments: list[Any]) -> Any:
         """Return the kernel's outcome. After an exception, the outputs come from the journal."""

@@ -32,7 +32,7 @@ class Failure:
 
     exception: type[BaseException]
     message: str
-    types: tuple[Type, ...]  # of the numbers that go into the message
+    types: tuple[Type, ...]  # These are the types of the numbers in the message.
     loc: Location | None
 
     @property
@@ -66,7 +66,7 @@ Site: TypeAlias = "Callback | Failure | InCallee | Location | np.dtype[Any] | No
 
 @dataclass(frozen=True)
 class Artifact:
-    code: bytes  # an object file
+    code: bytes  # This is an object file.
     arguments: tuple[Sig, ...]
     captures: tuple[Capture, ...]
     result: Sig

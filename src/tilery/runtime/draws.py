@@ -18,11 +18,12 @@ import numpy as np
 from tilery.abi.references import Capture, Lookup, Reference, resolve
 from tilery.errors import InternalError
 
-STATE = ("bit_generator", "ctypes", "bit_generator", "value")  # from a generator to that address
+# These attributes lead from a generator to that address.
+STATE = ("bit_generator", "ctypes", "bit_generator", "value")
 
 
 class StandIn(tuple[int]):
-    """What compiled code gets for an argument that is a `Generator`."""
+    """Takes the place of an argument that is a `Generator`, for compiled code."""
 
     _fields = ("state",)
     bit_generator: Any
@@ -40,9 +41,10 @@ class _Functions:
 
 
 class _Legacy:
-    """What the functions of `np.random` draw from."""
+    """Holds the state that the functions of `np.random` draw from."""
 
-    spare = np.zeros(2)  # whether a normal deviate is left over from the last pair, and its value
+    # This holds whether a normal deviate is left over from the last pair, and its value.
+    spare = np.zeros(2)
 
     @property
     def bit_generator(self) -> Any:
@@ -59,7 +61,7 @@ class _Legacy:
             np.random.set_state({**np.random.get_state(legacy=False), **spare})
 
     def seed(self, value: int) -> None:
-        """The caller holds a lock that is not always re-entrant."""
+        """Seed the generator. The caller holds its lock, which is not always re-entrant."""
         lock = self.bit_generator.lock
         lock.release()
         try:
@@ -70,7 +72,7 @@ class _Legacy:
 
 
 class _Standard:
-    """A twin of the generator behind Python's `random`, which holds its state during a call."""
+    """Mirrors the generator behind Python's `random`, and holds its state during a call."""
 
     spare = np.zeros(2)
     _original: Any = random.seed.__self__  # type: ignore[attr-defined]
@@ -81,7 +83,7 @@ class _Standard:
 
     @cached_property
     def _states(self) -> tuple[Any, Any]:
-        """Each is 624 words and a position, which CPython has first and NumPy last.
+        """Return both states: 624 words and a position, which CPython has first and NumPy last.
 
         Copying through `getstate` and `setstate` would make 1,250 ints for each call.
         """
@@ -118,12 +120,12 @@ functions, legacy, standard = _Functions(), _Legacy(), _Standard()
 
 
 def reference(name: str, *attributes: str) -> Reference:
-    """To one of this module's globals."""
+    """Return a reference to one of this module's globals."""
     return Reference(reference, Lookup.GLOBAL, name, attributes)  # type: ignore[arg-type]
 
 
 def is_generator(value: object) -> bool:
-    """Without importing `np.random`, which takes time."""
+    """Return whether the value is a `Generator`, without the slow import of `np.random`."""
     return type(value).__name__ == "Generator" and type(value) is np.random.Generator
 
 
@@ -138,7 +140,7 @@ def stand_in(value: Any) -> object:
 def guarded(
     run: Callable[..., Any], captures: Iterable[Capture], *, always: bool
 ) -> Callable[..., Any]:
-    """`run`, with the locks of the generators that it uses; or `run` itself if there are none."""
+    """Return `run`, wrapped in the locks of the generators that it uses, if it uses any."""
     references = {capture.reference for capture in captures}
     sources = [
         replace(found, attributes=found.attributes[: 1 - len(STATE)])
@@ -156,9 +158,9 @@ def guarded(
         generators = {value.bit_generator for value in values if isinstance(value, StandIn)}
         with ExitStack() as held:
             for source in sources:
-                with suppress(NameError, AttributeError):  # then `run` will not match either
+                with suppress(NameError, AttributeError):  # Then `run` will not match either.
                     generators.add(resolve(source))
-            for generator in sorted(generators, key=id):  # in one order, against deadlock
+            for generator in sorted(generators, key=id):  # One order prevents deadlock.
                 held.enter_context(generator.lock)
             for lender in lenders:
                 held.enter_context(lender.lent())
@@ -168,5 +170,5 @@ def guarded(
 
 
 def seed(name: str, value: int) -> None:
-    """For compiled code. The name is "legacy" or "standard"."""
+    """Seed the generator named "legacy" or "standard", for compiled code."""
     (legacy if name == "legacy" else standard).seed(value)

@@ -21,7 +21,7 @@ class LiveSets:
     """The names that are live at one kind of point, for each statement that has such a point."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._names = names  # by the number of their bit
+        self._names = names  # These are indexed by the number of their bit.
         self.masks: dict[ast.stmt, int] = {}
 
     def __contains__(self, stmt: ast.stmt) -> bool:
@@ -56,12 +56,14 @@ class Liveness:
         self._numbers: dict[str, int] = {}
         self._read_by: dict[ast.AST, int] = {}
         self._lazily_read_by: dict[ast.expr, int] = {}
-        self._is_probing = False  # whether this walk of a `finally` is only for its own reads
+        self._is_probing = False  # This is set while a `finally` is walked only for its own reads.
         self.before = LiveSets(self._names)
         self.after = LiveSets(self._names)
         self.on_exception = LiveSets(self._names)
-        self.at_head = LiveSets(self._names)  # of a loop: before it decides whether to go on
-        self.at_else = LiveSets(self._names)  # of a loop: once it has ended without a `break`
+        # These are live before a loop decides whether to go on.
+        self.at_head = LiveSets(self._names)
+        # These are live once a loop has ended without a `break`.
+        self.at_else = LiveSets(self._names)
         while True:
             heads = dict(self.at_head.masks)
             entry = self._block(body, 0, _Jumps())
@@ -160,7 +162,7 @@ class Liveness:
         if stmt.finalbody:
             own = self._finally(stmt.finalbody, live, jumps)
             live, jumps = live | own, _Jumps(*(mask | own for mask in jumps))
-        if isinstance(stmt, ast.TryStar):  # several handlers may run, one after another
+        if isinstance(stmt, ast.TryStar):  # Several handlers may run, one after another.
             live |= self._reads(*stmt.handlers)
             jumps = jumps._replace(raised=jumps.raised | live)
         raised = jumps.raised

@@ -105,7 +105,7 @@ def read_names(*roots: ast.AST) -> Names:
             found |= free_names(node)
             stack += _header_of(node)
         elif isinstance(node, COMPREHENSIONS):
-            first = node.generators[0]  # its iterable alone is evaluated in the scope around
+            first = node.generators[0]  # Its iterable alone is evaluated in the enclosing scope.
             inside = (child for child in ast.iter_child_nodes(node) if child is not first)
             own = bound_names(*(clause.target for clause in node.generators))
             found |= read_names(first.target, *first.ifs, *inside) - own

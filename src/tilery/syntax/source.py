@@ -25,11 +25,11 @@ class Source:
     node: FunctionNode
     file: str
     lines: list[str]
-    is_region: bool = False  # whether `jit` has outlined it from a function
+    is_region: bool = False  # This is set if `jit` has outlined it from a function.
 
     def locate(self, node: ast.expr | ast.stmt, function: str, caller: Location | None) -> Location:
         line = self.lines[node.lineno - 1].rstrip()
-        encoded = line.encode()  # the tree counts bytes
+        encoded = line.encode()  # The tree counts bytes.
 
         def column(offset: int | None) -> int:
             return len(encoded[:offset].decode())
@@ -70,7 +70,7 @@ def _search(function: FunctionType) -> Source | None:
     code = function.__code__
     if found := _find(code, function.__globals__):
         return found
-    linecache.checkcache(code.co_filename)  # it may hold the file from before a reload
+    linecache.checkcache(code.co_filename)  # The cache may hold the file from before a reload.
     return _find(code, function.__globals__)
 
 
@@ -121,7 +121,7 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
 def _compilations(text: str, around: list[ast.stmt], code: CodeType) -> Iterator[ast.Module]:
     """Yield the trees from which Python may have made the code. Imports affect its calls."""
     yield ast.Module([*_imports(text), *around], [])
-    yield ast.Module(around, [])  # a notebook compiles one statement at a time
+    yield ast.Module(around, [])  # A notebook compiles one statement at a time.
     yield _parse(text)
     if rewriter := sys.modules.get("_pytest.assertion.rewrite"):
         tree = ast.parse(text)

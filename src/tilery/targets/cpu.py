@@ -17,11 +17,11 @@ class Cpu:
     features: str  # LLVM's, beyond those that the name implies
     vector_bytes: int
     vector_registers: int
-    fast_masks: bool  # masked loads and stores of every element size cost no more than plain ones
+    fast_masks: bool  # Masked loads and stores of every element size cost no more than plain ones.
     l1_bytes: int
     l2_bytes: int
     fma: bool = True
-    architecture: str = "x86_64"  # as in LLVM's triples
+    architecture: str = "x86_64"  # This is spelt as in LLVM's triples.
 
 
 _AVX2 = {"avx2", "bmi", "bmi2", "fma", "lzcnt", "movbe"}

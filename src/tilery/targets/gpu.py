@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 class GpuLimits:
     """What every device of a target allows. The schedules never exceed it."""
 
-    workgroup_size: int  # invocations; a power of two
-    shared_bytes: int  # of shared memory, for one workgroup
-    shared_bool_bytes: int  # that one Boolean takes in shared memory
-    private_bytes: int  # of an array that one invocation keeps to itself
+    workgroup_size: int  # This counts invocations, and is a power of two.
+    shared_bytes: int  # One workgroup has this much shared memory.
+    shared_bool_bytes: int  # One Boolean takes this much shared memory.
+    private_bytes: int  # One invocation may keep an array of this size to itself.
 
     def shared_size(self, type_: Type) -> int:
         """Return the bytes that one element takes in shared memory."""
@@ -39,21 +39,21 @@ class GpuLimits:
 class GpuPolicy(Policy):
     """The preferences of the GPU schedules. They change a kernel's speed, and not its meaning."""
 
-    little_work: int = 256  # operations, for which one invocation will do
-    negligible_work: int = 32  # operations on the CPU, too few to warn of
-    row_bits: int = 2  # a workgroup spans up to 2**2 rows, which share cache lines
-    scratch_bytes: int = 256 << 20  # for the large private arrays of one dispatch
-    scratch_groups: int = 4096  # the most workgroups that have such arrays
+    little_work: int = 256  # One invocation will do for this many operations.
+    negligible_work: int = 32  # So few operations on the CPU are not worth a warning.
+    row_bits: int = 2  # A workgroup spans up to 2**2 rows, which share cache lines.
+    scratch_bytes: int = 256 << 20  # This bounds the large private arrays of one dispatch.
+    scratch_groups: int = 4096  # At most this many workgroups have such arrays.
 
     # Tree reductions.
-    reduction_groups: int = 1024  # the most workgroups that leave a partial result
+    reduction_groups: int = 1024  # At most this many workgroups leave a partial result.
     max_accumulators: int = 12
-    busy_bits: int = 16  # about 2**16 invocations keep a large GPU busy
+    busy_bits: int = 16  # About 2**16 invocations keep a large GPU busy.
 
     # Tiled contractions.
-    tile_lanes: int = 16  # invocations along a row of a workgroup's tile
-    register_tile: tuple[int, int] = (8, 4)  # the rows and columns that one invocation holds
-    panel_steps: int = 16  # the most steps whose operands are in shared memory at once
+    tile_lanes: int = 16  # A row of a workgroup's tile has this many invocations.
+    register_tile: tuple[int, int] = (8, 4)  # One invocation holds so many rows and columns.
+    panel_steps: int = 16  # Shared memory holds the operands of at most this many steps.
     max_step_cost: int = 24
 
     # Wavefronts.
@@ -78,7 +78,7 @@ class GpuTarget(Target):
     policy: GpuPolicy = GpuPolicy()
 
     has_device = True
-    fuses_loops = False  # a loop over rows that holds several stages has too few iterations
+    fuses_loops = False  # A loop over rows that holds several stages has too few iterations.
 
     @abstractmethod
     def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:

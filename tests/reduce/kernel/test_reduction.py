@@ -20,7 +20,7 @@ from tilery.reduce.kernel.extraction import case_of
 from tilery.reduce.kernel.literals import Literals
 from tilery.reduce.language import ReductionError
 from tilery.tools.checking.comparison import difference
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 
 SETTINGS = SimpleNamespace(step=0.25)
 WEIGHTS = np.array([1.0, 2.0])
@@ -76,7 +76,7 @@ def test_the_script_takes_along_all_that_the_kernel_uses():
             a[i] = then(damp(a[i]) * SETTINGS.step) + math.sqrt(offset) + point.y
         return a.sum() + arguments + rest[0]
 
-    call = Call(kernel, (np.arange(4.0), lambda x: x + offset, 7))
+    call = KernelCall(kernel, (np.arange(4.0), lambda x: x + offset, 7))
     warm_up()
     case = case_of(call)
     scope = {"__name__": "script"}
@@ -132,5 +132,5 @@ def test_a_closure_s_variables_and_nested_data_go_along():
         return arguments
 
     scope = {"__name__": "script"}
-    exec(case_of(Call(kernel, ([(1, np.float32(2))],))).script(), scope)
+    exec(case_of(KernelCall(kernel, ([(1, np.float32(2))],))).script(), scope)
     assert repr(scope["kernel"](*scope["arguments"])) == "np.float32(3.0)"

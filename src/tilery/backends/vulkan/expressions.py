@@ -26,14 +26,15 @@ class _Global:
 class _Local:
     variable: Id
     storage: str
-    strides: tuple[int, ...]  # in elements
+    strides: tuple[int, ...]  # These count elements.
 
 
 class ExpressionEmitter:
     def __init__(self, code: ShaderModule) -> None:
         self._c = code
         self.variables: Scope[str, Id] = Scope()
-        self.opaque_zero = Id(0)  # added to each array's address; the driver cannot know its value
+        # This is added to each array's address. The driver cannot know its value.
+        self.opaque_zero = Id(0)
         self._buffers: dict[e.Buffer, _Global | _Local] = {}
 
     def value(self, node: e.Expr) -> Id:

@@ -10,7 +10,7 @@ from tilery.ir.types import BOOL, UINT8, UINT32, UINT64, Type
 from tilery.spirv import Id
 from tilery.spirv.builder import Operand
 
-VERSION = (1, 5)  # that of Vulkan 1.2
+VERSION = (1, 5)  # Vulkan 1.2 takes this version.
 _CAPABILITIES = {
     "float64": ("Float64",),
     "int16": ("Int16", "StorageBuffer16BitAccess"),

@@ -19,8 +19,10 @@ from tilery.runtime.device.vulkan.layout import PUSHED, STATUS_WORDS, WORD
 from tilery.spirv import Id
 
 _UNROLLED_TRIPS = 8
-_POLL_INTERVAL = 1 << 14  # iterations of `while` loops; the flag lies in the host's memory
-_WORKGROUP, _SHARED_MEMORY_IN_ORDER = 2, 0x108  # a scope, and memory semantics
+# `while` loops read the flag once in so many iterations, as it lies in the host's memory.
+_POLL_INTERVAL = 1 << 14
+# The first is a scope, and the second is memory semantics.
+_WORKGROUP, _SHARED_MEMORY_IN_ORDER = 2, 0x108
 
 
 def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:

@@ -17,7 +17,8 @@ from tilery.spirv import Id
 class _Construct:
     merge: Id
     label: Label | None
-    pending_labels: set[Label] = field(default_factory=set)  # outer ones that are left from inside
+    # These outer labels are left from inside.
+    pending_labels: set[Label] = field(default_factory=set)
 
 
 class StructuredFlow:

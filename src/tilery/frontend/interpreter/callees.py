@@ -40,7 +40,7 @@ _Folded = frozenset[frozenset[int]]  # Each set holds positions of parameters.
 
 
 @dataclass(frozen=True)
-class Invocation:
+class BoundCall:
     """A call of a routine. An inner function's enclosing variables travel with its arguments."""
 
     routine: Routine
@@ -152,7 +152,7 @@ def finish_function(
 # Recursive functions
 
 
-def call_recursive(b: Builder, call: Invocation) -> Value:
+def call_recursive(b: Builder, call: BoundCall) -> Value:
     """Emit a call of a routine that is being translated, and return its result."""
     translation, key, inputs = translation_of(b), call.key, call.inputs(b)
     if b.inherited_depth is not None:
@@ -167,7 +167,7 @@ def call_recursive(b: Builder, call: Invocation) -> Value:
     return _emit_call(b, callee, inputs, types.pack_all(inputs))
 
 
-def _translate_recursive(b: Builder, call: Invocation) -> None:
+def _translate_recursive(b: Builder, call: BoundCall) -> None:
     translation, key = b.translation, call.key
     name = translation.function_names[key]
     params, inputs = _receive(b, call, name, translation.type_set((key, "inputs")))
@@ -186,7 +186,7 @@ def _translate_recursive(b: Builder, call: Invocation) -> None:
 # Other functions
 
 
-def call_helper(b: Builder, call: Invocation, inputs: Tuple, group: CallGroup) -> Value | None:
+def call_helper(b: Builder, call: BoundCall, inputs: Tuple, group: CallGroup) -> Value | None:
     """Emit a call of the group's function, and return its result.
 
     Return None, and emit nothing, if one function cannot serve all the calls of the group.
@@ -210,7 +210,7 @@ def call_helper(b: Builder, call: Invocation, inputs: Tuple, group: CallGroup) -
 
 
 def _try_to_translate(
-    caller: Builder, call: Invocation, given: Tuple, group: CallGroup
+    caller: Builder, call: BoundCall, given: Tuple, group: CallGroup
 ) -> _Callee | None:
     """Return the function, or None if the routine compiles only with more knowledge."""
     translation, attempt = translation_of(caller), translation_of(caller).attempt
@@ -242,7 +242,7 @@ def _try_to_translate(
 
 
 def _translate_helper(
-    b: Builder, caller: Builder, call: Invocation, given: Tuple, group: CallGroup
+    b: Builder, caller: Builder, call: BoundCall, given: Tuple, group: CallGroup
 ) -> _Callee | None:
     translation, types = translation_of(b), group.inputs
     name = translation.attempt.new_name(call.routine)
@@ -342,7 +342,7 @@ def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folde
 
 
 def _receive(
-    b: Builder, call: Invocation, function: str, types: TypeSet
+    b: Builder, call: BoundCall, function: str, types: TypeSet
 ) -> tuple[tuple[Var, ...], Tuple]:
     """Return the parameters for some inputs, and the values that they make up.
 
@@ -365,7 +365,7 @@ def _receive(
 
 def _run(
     b: Builder,
-    call: Invocation,
+    call: BoundCall,
     key: Hashable,
     inputs: Tuple,
     emit_return: Callable[[Value], None],

@@ -21,7 +21,7 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
 from tilery.frontend.core.variables import value_of
 from tilery.frontend.interpreter.callees import (
-    Invocation,
+    BoundCall,
     call_helper,
     call_recursive,
     enclosing_variables,
@@ -31,7 +31,7 @@ from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
-from tilery.frontend.interpreter.vectorized import Ufunc, call_ufunc
+from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
@@ -70,7 +70,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if layout:
         parameters = list(_signature(b, routine).parameters)
         run = partial(_call_for_each, b, routine, mode)
-        return call_ufunc(b, Ufunc(routine.name, parameters, signatures, layout, run), args, kwargs)
+        return call_ufunc(
+            b, UfuncInfo(routine.name, parameters, signatures, layout, run), args, kwargs
+        )
     arguments = _bind(b, routine, args, kwargs)
     arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
     return convert_result(_call_routine(b, routine, mode, arguments))
@@ -109,7 +111,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
         if recurs:
             raise
         return _inline(b, routine, types, mode, arguments)
-    call = Invocation(routine, types, mode, arguments, enclosing)
+    call = BoundCall(routine, types, mode, arguments, enclosing)
     if recurs:
         return call_recursive(b, call)
 

@@ -84,7 +84,7 @@ class Routine(Value):
 
 
 @dataclass(frozen=True)
-class Entry:
+class LoopEntry:
     """The state of the translation just before a loop."""
 
     stmt: ast.For | ast.While
@@ -93,10 +93,10 @@ class Entry:
 
 
 @dataclass
-class Loop:
+class LoopContext:
     """Where `break` and `continue` go, and what is live there."""
 
-    entry: Entry
+    entry: LoopEntry
     break_: Leave
     after: Names
     continue_: Leave
@@ -117,7 +117,7 @@ class Frame:
         self.liveness: Liveness = liveness(routine.node)
         self.symbols = symbols(routine.node)
         self.namespace = Namespace(b.site, self.symbols.locals, routine.enclosing, b.loop_depth)
-        self.loops: list[Loop] = []
+        self.loops: list[LoopContext] = []
         self.remembered: dict[str, Value] = {}  # `stops` maintains this and the next.
         self.stopped_line = 0
         self.loop_variables: tuple[tuple[str, Expr], ...] = ()

@@ -27,7 +27,7 @@ from tilery.frontend.interpreter.expressions import (
     evaluate,
     refuse_syntax,
 )
-from tilery.frontend.interpreter.frame import Entry, Frame, Loop, shown
+from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.objects.exceptions import throw
@@ -191,11 +191,11 @@ def _import(frame: Frame, stmt: ast.Import | ast.ImportFrom) -> None:
         frame.write(alias.asname or package, constant(found))
 
 
-def _loop_body(frame: Frame, entry: Entry, break_: Leave, head: Names) -> None:
+def _loop_body(frame: Frame, entry: LoopEntry, break_: Leave, head: Names) -> None:
     stmt = entry.stmt
 
     def body(continue_: Leave) -> None:
-        frame.loops.append(Loop(entry, break_, frame.liveness.after[stmt], continue_, head))
+        frame.loops.append(LoopContext(entry, break_, frame.liveness.after[stmt], continue_, head))
         try:
             _block_until(frame, stmt.body, head)
         finally:
@@ -206,7 +206,7 @@ def _loop_body(frame: Frame, entry: Entry, break_: Leave, head: Names) -> None:
 
 def _while(frame: Frame, stmt: ast.While) -> None:
     b, liveness = frame.b, frame.liveness
-    entry = Entry(stmt, b.mark(), dict(b.bindings))
+    entry = LoopEntry(stmt, b.mark(), dict(b.bindings))
 
     def loop(break_: Leave, done: Leave) -> NoReturn:
         def finish() -> NoReturn:
@@ -237,7 +237,7 @@ def _for(frame: Frame, stmt: ast.For) -> None:
     iterable = evaluate(frame, as_tuple(stmt.iter, nested=False))
     name = target.id if isinstance(target, ast.Name) else "k"
     own_homes = forget_earlier_runs(frame, stmt, iterable)
-    entry, outer_homes = Entry(stmt, b.mark(), dict(b.bindings)), b.loop_homes
+    entry, outer_homes = LoopEntry(stmt, b.mark(), dict(b.bindings)), b.loop_homes
     # The last value of such a variable follows from the bounds, so no iteration need store it.
     has_closed_form = (
         isinstance(iterable, Range)

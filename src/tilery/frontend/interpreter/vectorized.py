@@ -31,19 +31,21 @@ from tilery.frontend.library.arrays.shapes import (
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, Shape, allocate
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import INDEX
-from tilery.types import Layout, Signature
+from tilery.types import CoreDimensions, Signature
 
 
 @dataclass(frozen=True)
-class Ufunc:
+class UfuncInfo:
     name: str
     parameters: Sequence[str]
     signatures: Sequence[Signature]
-    layout: Layout
+    layout: CoreDimensions
     run: Callable[[dict[str, Value]], Value]  # This runs the function on one element or block.
 
 
-def call_ufunc(b: Builder, ufunc: Ufunc, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
+def call_ufunc(
+    b: Builder, ufunc: UfuncInfo, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value:
     if unknown := sorted(kwargs.keys() - {"out"}):
         b.fail(TypeError, f"{ufunc.name}() takes no keyword but 'out', and got '{unknown[0]}'")
     layout, count = ufunc.layout, len(ufunc.layout.inputs)
@@ -66,7 +68,7 @@ def call_ufunc(b: Builder, ufunc: Ufunc, args: Sequence[Value], kwargs: dict[str
     return each(b, plain, kwargs.get("out", NONE), *args)
 
 
-def _elements(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array]) -> Value:
+def _elements(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[Array]) -> Value:
     """Apply an elementwise ufunc, and return its result."""
 
     def on_numbers(*numbers: Value) -> Value:
@@ -92,13 +94,13 @@ def _elements(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array
     return outputs[0] if outputs else unwrapped(b, result)
 
 
-def _require_output(b: Builder, ufunc: Ufunc, output: Array, dtype: DType) -> None:
+def _require_output(b: Builder, ufunc: UfuncInfo, output: Array, dtype: DType) -> None:
     require_writeable(b, output)
     if not np.can_cast(dtype, output.dtype, "same_kind"):
         b.fail(TypeError, f"cannot cast the {dtype} output of {ufunc.name}() to {output.dtype}")
 
 
-def _blocks(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array]) -> Value:
+def _blocks(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[Array]) -> Value:
     """Apply a generalised ufunc, and return its results."""
     cores, count = ufunc.layout.cores, len(inputs)
     arrays = [*(as_array(b, x) for x in inputs), *outputs]
@@ -135,7 +137,7 @@ def _blocks(b: Builder, ufunc: Ufunc, inputs: list[Value], outputs: list[Array])
     return results[0] if len(results) == 1 else Tuple(results) if results else NONE
 
 
-def _first_safe(b: Builder, ufunc: Ufunc, inputs: Sequence[Value]) -> Signature:
+def _first_safe(b: Builder, ufunc: UfuncInfo, inputs: Sequence[Value]) -> Signature:
     """Return the first signature that the inputs fit, as NumPy chooses a ufunc's loop."""
     kinds = [kind_of(b, x) for x in inputs]
     samples = [kind.dtype.type().item() if kind.python else kind.dtype for kind in kinds]
@@ -155,7 +157,9 @@ def _dtype(b: Builder, type_: types.Declared) -> DType:
     return number.dtype
 
 
-def _broadcast(b: Builder, ufunc: Ufunc, arrays: Sequence[Array]) -> tuple[Shape, dict[str, Expr]]:
+def _broadcast(
+    b: Builder, ufunc: UfuncInfo, arrays: Sequence[Array]
+) -> tuple[Shape, dict[str, Expr]]:
     """Return the shape that the function is repeated over, and the size of each named axis."""
     layout, outers = ufunc.layout, []
     names = {name for core in layout.cores for name in core}

@@ -53,7 +53,7 @@ from tilery.ir.visit import map_children, map_variables
 
 
 def hoist_list_views(function: Function) -> Function:
-    """It takes code that has not been simplified, where no view relies on the checks before it."""
+    """Hoist the views. This must precede `simplify`, after which a view may rely on a check."""
     memory = Memory(function)
     if not any(map(_is_list, memory.effects.declares)):
         return function

@@ -19,7 +19,7 @@ from tilery.runtime.threads import limits
 from tilery.targets import named_target
 from tilery.targets.cpu import host_cpu, named_cpu, runnable_models
 from tilery.tools.checking.findings import Finding
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.trial import SECONDS, trial
 from tilery.types import signatures_of
 
@@ -90,12 +90,12 @@ def _changed(value: Any, default: Any) -> dict[str, Any]:
 
 
 def finding_of(script: str, threads: int, seconds: float, *, must_return: bool = False) -> Finding:
-    def prepare() -> Call:
+    def prepare() -> KernelCall:
         limits().process = threads
         linecache.cache[_FILE] = (len(script), None, script.splitlines(keepends=True), _FILE)
         scope: dict[str, Any] = {"__name__": "case"}
         exec(compile(script, _FILE, "exec", dont_inherit=True), scope)
-        return Call(scope["compiled"], scope["arguments"], must_return=must_return)
+        return KernelCall(scope["compiled"], scope["arguments"], must_return=must_return)
 
     return trial(prepare, seconds)
 

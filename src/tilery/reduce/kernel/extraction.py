@@ -17,13 +17,13 @@ from tilery.reduce.kernel.case import Case
 from tilery.reduce.language import ReductionError
 from tilery.runtime.threads import get_num_threads
 from tilery.syntax.source import source_of
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.reach import attribute_names, free_values, is_library
 
 _RESERVED = {"np": np, "tilery": sys.modules["tilery"], "arguments": None, "compiled": None}
 
 
-def case_of(call: Call) -> Case:
+def case_of(call: KernelCall) -> Case:
     """Return the call as a case, whose kernel has one positional parameter for each value."""
     kernel, function = call.kernel, call.kernel.py_func
     values = binder(function)(*call.args, **call.keywords)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.shared_memory import Span, spans_of
+from tilery.abi.shared_memory import AddressRange, spans_of
 from tilery.reduce.language import ReductionError
 from tilery.tools.checking.arguments import Array, arrays_in, is_writeable
 
@@ -63,7 +63,7 @@ class Literals:
             self._names[id(value)] = name
         return name
 
-    def _define_span(self, span: Span) -> None:
+    def _define_span(self, span: AddressRange) -> None:
         first = span.arrays[0]
         if len(span.arrays) == 1 and first.flags.aligned and first.flags.forc:
             is_c = first.flags.c_contiguous

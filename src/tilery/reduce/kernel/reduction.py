@@ -21,7 +21,7 @@ from tilery.reduce.kernel.language import Cases, CaseVariant
 from tilery.reduce.language import ReductionError
 from tilery.tools.checking.check import call_of
 from tilery.tools.checking.findings import WRONG_VALUE, Finding
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.trial import SECONDS
 
 _SECONDS_ONCE_SMALL = 1.0  # A candidate that needs more most likely has an endless loop.
@@ -68,7 +68,7 @@ def reduce(
     return reduction
 
 
-def _sources(call: Call) -> set[Path]:
+def _sources(call: KernelCall) -> set[Path]:
     names = [f.__code__.co_filename for f in call.program().values if isinstance(f, FunctionType)]
     modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
     return {Path(name) for name in (*names, *(vars(m).get("__file__") for m in modules)) if name}

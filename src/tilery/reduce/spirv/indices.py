@@ -21,13 +21,13 @@ _INDEXING = {
 }
 
 
-class Access(NamedTuple):
+class IndexUse(NamedTuple):
     position: int
     slot: int
     member: int  # This is meaningful only in a struct.
 
 
-def accesses(subject: Subject) -> dict[int, list[Access]]:
+def accesses(subject: Subject) -> dict[int, list[IndexUse]]:
     """Return the indices into each composite type."""
     found = defaultdict(list)
     for position, instruction in enumerate(subject.instructions):
@@ -44,7 +44,7 @@ def index_value(index: int, constant: Instruction | None) -> int:
     return constant.operands[0] if constant and constant.op == "OpConstant" else 0
 
 
-def _walk(subject: Subject, position: int, user: Instruction) -> Iterator[tuple[Id, Access]]:
+def _walk(subject: Subject, position: int, user: Instruction) -> Iterator[tuple[Id, IndexUse]]:
     base, first = _INDEXING[user.op]
     current = subject.definition(subject.type_of(user.operands[base]))
     if current and current.op == "OpTypePointer":
@@ -54,5 +54,5 @@ def _walk(subject: Subject, position: int, user: Instruction) -> Iterator[tuple[
         member = index_value(index, subject.definition(index)) if is_struct else 0
         if current is None or member >= len(current.operands):
             return
-        yield current.result, Access(position, slot, member)
+        yield current.result, IndexUse(position, slot, member)
         current = subject.definition(current.operands[member])

@@ -22,7 +22,8 @@ class DeviceArray(OnDevice):
     __module__ = "tilery"
 
     def __init__(self, shadow: Array, mirror: Mirror | None, target: GpuTarget) -> None:
-        self._shadow = shadow  # its shape, its dtype and its place in the host's addresses
+        # This gives its shape, its dtype and its place in the host's addresses.
+        self._shadow = shadow
         self._mirror = mirror  # None if it is empty
         self._target = target
 

@@ -42,7 +42,7 @@ def on_device(
         __tracebackhide__ = True
         captured = []
         for place in places:
-            with suppress(NameError, AttributeError):  # then `run` will not match either
+            with suppress(NameError, AttributeError):  # Then `run` will not match either.
                 captured.append(resolve(place))
         arrays = list(_arrays_in((*values, *captured)))
         with exclusive(target) as device:
@@ -64,7 +64,7 @@ def _run_in(device: Device, session: Session, run: Callable[..., Any], values: A
             raise
         except BaseException:
             session.finish(None)
-            if not (failure := session.failure()):  # a shader's failure would have come first
+            if not (failure := session.failure()):  # A shader's failure would have come first.
                 raise
         else:
             result = session.finish(result)
@@ -111,7 +111,7 @@ def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:
     lines: dict[int, str] = {}
     for loc, reason in parts.items():
         lines.setdefault(loc.stack()[-1].line if loc else code.co_firstlineno, reason)
-    if is_ours(file):  # a ufunc's loop, so it is the call that the user wrote
+    if is_ours(file):  # This is a ufunc's loop, so the user wrote only the call.
         frames = traceback.walk_stack(sys._getframe())
         caller, line = next(x for x in frames if not is_ours(x[0].f_code.co_filename))
         file, scope, subject = caller.f_code.co_filename, caller.f_globals, "the call in line {}"

@@ -13,7 +13,7 @@ from tilery.runtime.device.interface import Device, DeviceLostError
 from tilery.targets.gpu import GpuTarget
 
 _lock = threading.RLock()
-_devices: dict[str, Device] = {}  # by the name of the target
+_devices: dict[str, Device] = {}  # The key is the target's name.
 
 
 @contextmanager

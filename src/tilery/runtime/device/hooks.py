@@ -18,7 +18,7 @@ def launch(shader: Shader, x: int, y: int, z: int, *words: int) -> None:
 
 
 def adopt(view: Array, contents: int) -> None:
-    if view.base is not None:  # an empty array has no memory
+    if view.base is not None:  # An empty array has no memory.
         SESSION.get().adopt(view.base, Contents(contents))
 
 

@@ -22,20 +22,21 @@ class DeviceLostError(DeviceError):
 class Shader:
     """A compiled dispatch. It is kept in the disk cache with its kernel."""
 
-    code: bytes  # in the target's format, and not yet adapted to a device
-    name: str  # for messages: the file and the line
-    abilities: frozenset[str]  # the optional types that it needs, such as "float64"
-    writes: tuple[bool, ...]  # for each array; their addresses are the first parameters
-    failures: tuple[Failure, ...]  # one for each check in it
+    code: bytes  # This is in the target's format, and not yet adapted to a device.
+    name: str  # This gives the file and the line, for messages.
+    abilities: frozenset[str]  # It needs these optional types, such as "float64".
+    # There is one for each array. Their addresses are the first parameters.
+    writes: tuple[bool, ...]
+    failures: tuple[Failure, ...]  # There is one for each check in it.
 
 
 @dataclass(frozen=True, eq=False)
 class Allocation:
     """A block of the device's memory."""
 
-    address: int  # on the device; a multiple of 16
+    address: int  # This is on the device, and is a multiple of 16.
     size: int
-    handle: Any  # the driver's own
+    handle: Any  # This is the driver's own object.
 
 
 class Allocator(Protocol):
@@ -52,11 +53,11 @@ class Allocator(Protocol):
 class Queue(Protocol):
     """Runs commands in order. Only `download` and `finish` have to wait for them."""
 
-    counts: Counter[str]  # of "dispatches", "batches", "bytes in" and "bytes out"
+    counts: Counter[str]  # This counts "dispatches", "batches", "bytes in" and "bytes out".
     # The first check that failed, and the words for its message. Until the caller clears it, no
     # dispatch runs, though copies do.
     failure: tuple[Failure, list[int]] | None
-    may_fail: bool  # whether a dispatch with checks has not yet been seen to end
+    may_fail: bool  # A dispatch with checks has not yet been seen to end.
 
     def dispatch(
         self, shader: Shader, loaded: Any, groups: tuple[int, ...], parameters: bytes

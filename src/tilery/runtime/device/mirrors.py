@@ -17,7 +17,7 @@ import numpy as np
 from tilery.runtime.device.interface import Allocation, Bytes, Device
 
 Array = np.ndarray[Any, Any]
-_ALIGNMENT = 16  # an address on the device has the same remainder by this as on the host
+_ALIGNMENT = 16  # A device's address has the same remainder by this as the host's.
 
 
 class Contents(IntEnum):
@@ -39,7 +39,7 @@ class Mirror:
         self.device, self.low, self.high = device, low, high
         self.is_on_host, self.is_on_device = True, False
         self._contents = contents
-        self._offset = low % _ALIGNMENT  # of `low` in the allocation
+        self._offset = low % _ALIGNMENT  # `low` lies here in the allocation.
         self._allocation: Allocation | None = None
 
     def for_device(self, address: int, write: bool) -> int:

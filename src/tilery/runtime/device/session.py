@@ -40,7 +40,7 @@ class Session:
         self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
         self._allocated: dict[weakref.ref[Array], Mirror] = {}
         self._keeps_results = any(isinstance(x, DeviceArray) for x in given)
-        self.cpu_parts: dict[Location | None, str] = {}  # each with its reason
+        self.cpu_parts: dict[Location | None, str] = {}  # Each maps to its reason.
         self._queue.failure = None
 
     def mirror_at(self, address: int) -> Mirror | None:

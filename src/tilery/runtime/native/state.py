@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.abi.native.language import Record, Words, c, machine
 
 
-class Settings(Record):
+class RuntimeSettings(Record):
     process_limit: Words  # This limits the number of threads.
     # This is a key of CPython's thread-specific storage, where 0 is no limit.
     thread_limit_key: int
@@ -14,8 +14,8 @@ class Settings(Record):
     stack_key: int
 
 
-def settings() -> Settings:
-    return Settings(machine.static(Settings.WORDS))
+def settings() -> RuntimeSettings:
+    return RuntimeSettings(machine.static(RuntimeSettings.WORDS))
 
 
 def initialise(process_limit: Words, thread_limit_key: int, grow_pool: int) -> None:

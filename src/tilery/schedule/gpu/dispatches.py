@@ -71,7 +71,7 @@ def outline(
     start: list[Stmt] = []
     for buffer, address in zip(arrays, addresses, strict=True):
         strides = tuple(map(passed, strides_of(declarations[buffer])))
-        shape = (Const(0),) * buffer.rank  # checks have their own copies of the extents
+        shape = (Const(0),) * buffer.rank  # Checks have their own copies of the extents.
         start.append(Bind(buffer, Const(0, type=OWNER), address, shape, strides))
     for cell in (buffer for buffer in outside if buffer not in resident):
         start += Allocate(cell), Store(cell, (), passed(Load(cell)))

@@ -18,7 +18,7 @@ from tilery.api.kernel import Kernel
 from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.checking.arguments import map_leaves
 from tilery.tools.checking.findings import Finding, Kind
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.reach import is_library
 from tilery.tools.checking.trial import trial
 
@@ -60,13 +60,15 @@ class Audit:
     def _call(self, kernel: Kernel, native: Any, /, *args: Any, **keywords: Any) -> Any:
         caller = sys._getframe(1)
         place = f"{caller.f_code.co_filename}:{caller.f_lineno}"
-        self._in_checked_call.now = bool(self._check(Call(kernel, args, keywords).on_host(), place))
+        self._in_checked_call.now = bool(
+            self._check(KernelCall(kernel, args, keywords).on_host(), place)
+        )
         try:
             return native(*args, **keywords)
         finally:
             self._in_checked_call.now = False
 
-    def _check(self, call: Call, place: str) -> Finding:
+    def _check(self, call: KernelCall, place: str) -> Finding:
         size = (call.kernel, repr(map_leaves(_size, (call.args, *call.keywords.values()))))
         if size in self._too_large:
             finding = Finding(Kind.TOO_LARGE)

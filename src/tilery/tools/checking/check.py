@@ -11,7 +11,7 @@ from tilery.abi.binding import binder
 from tilery.api.kernel import Kernel
 from tilery.errors import CompileError
 from tilery.tools.checking.findings import Finding, Kind
-from tilery.tools.checking.outcome import Call
+from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.trial import SECONDS, trial
 
 
@@ -42,7 +42,7 @@ def check(kernel: object, /, *args: Any, time_limit: float = SECONDS, **keywords
 
 def call_of(
     kernel: object, args: tuple[Any, ...], keywords: Mapping[str, Any], time_limit: float
-) -> Call:
+) -> KernelCall:
     """Return the call to check. Raise TypeError or ValueError if the caller made a mistake."""
     if isinstance(kernel, MethodType):
         args, kernel = (kernel.__self__, *args), kernel.__func__
@@ -51,4 +51,4 @@ def call_of(
     if not 0 < time_limit <= 1e6:
         raise ValueError(f"time_limit must be above 0 and at most 1e6 seconds, not {time_limit}")
     binder(kernel.py_func)(*args, **keywords)
-    return Call(kernel, args, keywords).on_host()
+    return KernelCall(kernel, args, keywords).on_host()

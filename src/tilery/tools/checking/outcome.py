@@ -29,13 +29,13 @@ _WORD = re.compile(r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?|[^\W\d]+|\S")
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     kernel: Kernel
     args: tuple[Any, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
     must_return: bool = False  # If this is set and Python raises, the kernel is not compiled.
 
-    def on_host(self) -> Call:
+    def on_host(self) -> KernelCall:
         """Return the call with NumPy arrays, since a child cannot reach its parent's device."""
         args, values = on_host((self.args, tuple(self.keywords.values())))
         return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
@@ -71,7 +71,7 @@ class Outcome:
     printed: list[list[object]]  # Each line is split into words.
 
 
-def outcome_of(call: Call, program: Reachable, run: Callable[..., object]) -> Outcome:
+def outcome_of(call: KernelCall, program: Reachable, run: Callable[..., object]) -> Outcome:
     function = call.kernel.py_func
     given = binder(function)(*call.args, **call.keywords)
     arguments = list(zip(parameter_names(function.__code__), given, strict=True))

@@ -10,7 +10,7 @@ from tilery.tools.checking.comparison import Tolerance
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.isolation import SideEffectBlocker
 from tilery.tools.checking.nondeterminism import Perturbation
-from tilery.tools.checking.outcome import Call, Outcome, outcome_of
+from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reach import is_library, reachable
 from tilery.tools.checking.tolerance import tolerance_for
@@ -19,13 +19,13 @@ _SLOT = vars(Kernel)["__call__"]
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceRun:
     outcome: Outcome
     tolerance: Tolerance
     was_filled: bool
 
 
-def interpret(call: Call, program: Reachable, fill: int) -> Reference | Finding:
+def interpret(call: KernelCall, program: Reachable, fill: int) -> ReferenceRun | Finding:
     values, blocker = program.values, SideEffectBlocker()
     perturbation = Perturbation(values, fill)
     called: set[Kernel] = set()
@@ -42,4 +42,4 @@ def interpret(call: Call, program: Reachable, fill: int) -> Reference | Finding:
     if blocker.attempt:
         return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
     tolerance = tolerance_for(values + reachable(*called), call.kernel.options)
-    return Reference(outcome, tolerance, perturbation.has_filled)
+    return ReferenceRun(outcome, tolerance, perturbation.has_filled)

@@ -13,9 +13,9 @@ import numpy as np
 from tilery.tools.checking.child import TIMED_OUT, limit_time, result_of
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.nondeterminism import FILLS
-from tilery.tools.checking.outcome import Call, Outcome, outcome_of
+from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
-from tilery.tools.checking.reference import Reference, interpret
+from tilery.tools.checking.reference import ReferenceRun, interpret
 from tilery.tools.checking.verdict import verdict
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ SECONDS = 10.0  # The interpreter gets this much CPU time by default.
 _COMPILE_SECONDS = 30.0
 
 
-def trial(prepare: Callable[[], Call], seconds: float = SECONDS) -> Finding:
+def trial(prepare: Callable[[], KernelCall], seconds: float = SECONDS) -> Finding:
     """Compare the two runs of the call that `prepare` returns.
 
     `prepare` runs in a child too, so nothing that it or the call does reaches this process.
@@ -41,8 +41,8 @@ def trial(prepare: Callable[[], Call], seconds: float = SECONDS) -> Finding:
     return _in_child(prepare_and_judge, seconds + _COMPILE_SECONDS, Kind.TOO_LARGE, Kind.UNDECIDED)
 
 
-def _judge(call: Call, program: Reachable, seconds: float) -> Finding:
-    def interpreted(fill: int) -> Reference | Finding:
+def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
+    def interpreted(fill: int) -> ReferenceRun | Finding:
         run = partial(interpret, call, program, fill)
         return _in_child(run, seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
 
@@ -68,7 +68,7 @@ def _judge(call: Call, program: Reachable, seconds: float) -> Finding:
     return verdict(actual, reference, call.kernel.options, repeats)
 
 
-def _unusable_reference(expected: Outcome, call: Call) -> Finding | None:
+def _unusable_reference(expected: Outcome, call: KernelCall) -> Finding | None:
     if not (error := expected.error):
         return None
     if issubclass(error.builtin, MemoryError | RecursionError):

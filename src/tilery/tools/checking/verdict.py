@@ -13,7 +13,7 @@ from tilery.options import Options
 from tilery.tools.checking.comparison import EXACT, Tolerance, difference, same_elements
 from tilery.tools.checking.findings import WRONG_VALUE, Finding, Kind
 from tilery.tools.checking.outcome import Outcome, Raised
-from tilery.tools.checking.reference import Reference
+from tilery.tools.checking.reference import ReferenceRun
 from tilery.tools.checking.state import Header
 
 _BUT_FOR_ZEROS = "but for the signs of zeros that a minimum, a maximum or a sort chose"
@@ -25,7 +25,7 @@ _MAY_BE_ROUNDING = (
 
 
 def verdict(
-    actual: Outcome, reference: Reference, options: Options, repeats: list[Outcome]
+    actual: Outcome, reference: ReferenceRun, options: Options, repeats: list[Outcome]
 ) -> Finding:
     """Return the finding for a compiled run.
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from tilery.reduce.spirv.draft import Draft, Opportunity
-from tilery.reduce.spirv.indices import Access, accesses, index_value
+from tilery.reduce.spirv.indices import IndexUse, accesses, index_value
 from tilery.reduce.spirv.subject import Subject
 from tilery.spirv import Id
 from tilery.spirv.module import NO_ID
@@ -46,7 +46,7 @@ def unused_struct_member(subject: Subject) -> Iterator[Opportunity]:
                     yield partial(_remove_member, position, into, member)
 
 
-def _remove_member(position: int, indices: list[Access], member: int, draft: Draft) -> None:
+def _remove_member(position: int, indices: list[IndexUse], member: int, draft: Draft) -> None:
     draft.splice(position, member, member + 1)
     for at, slot in draft.subject.uses(draft.subject.instructions[position].result):
         user = draft.get(at)

@@ -8,7 +8,7 @@ from functools import partial
 
 from tilery.reduce.spirv.draft import Draft, ImpossibleEditError, Opportunity
 from tilery.reduce.spirv.finders.forwarding import forward
-from tilery.reduce.spirv.indices import Access, accesses
+from tilery.reduce.spirv.indices import IndexUse, accesses
 from tilery.reduce.spirv.placeholders import COMPOSITES, SCALARS
 from tilery.reduce.spirv.subject import Subject
 from tilery.spirv import Id, Instruction
@@ -52,7 +52,7 @@ def type_to_32_bits(subject: Subject) -> Iterator[Opportunity]:
             yield partial(_to_32_bits, position)
 
 
-def _to_element(position: int, indices: list[Access], draft: Draft) -> None:
+def _to_element(position: int, indices: list[IndexUse], draft: Draft) -> None:
     composite = draft.subject.instructions[position]
     element = Id(composite.operands[0])
     users = (access.position for access in indices)

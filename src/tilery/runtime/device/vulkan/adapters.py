@@ -12,7 +12,8 @@ from tilery.runtime.device.vulkan.api import NO_DRIVER, translated_errors, vulka
 
 API_VERSION = (1, 2)
 OLDEST_LAVAPIPE = 26  # Mesa 22 ends loops after 65,535 iterations; none in between was tried
-_KINDS = ("other", "integrated GPU", "discrete GPU", "virtual GPU", "software")  # as Vulkan counts
+# These are in the order of Vulkan's enumeration.
+_KINDS = ("other", "integrated GPU", "discrete GPU", "virtual GPU", "software")
 _PREFERENCE = ("discrete GPU", "integrated GPU", "virtual GPU", "other", "software")
 
 # Each ability is a set of features, by the suffix of the structure that holds them.
@@ -33,13 +34,13 @@ class Adapter:
     name: str
     kind: str
     driver: str = ""
-    problem: str = ""  # why Tilery cannot use it
+    problem: str = ""  # This says why Tilery cannot use it.
     abilities: frozenset[str] = frozenset()
-    keeps_subnormals: frozenset[int] = frozenset()  # of floats of these widths
+    keeps_subnormals: frozenset[int] = frozenset()  # It keeps them for floats of these widths.
     rounds_to_even: frozenset[int] = frozenset()
     memory: int = 0
     largest_allocation: int = 0
-    max_groups: tuple[int, ...] = ()  # in one dispatch, along each axis
+    max_groups: tuple[int, ...] = ()  # This is for one dispatch, along each axis.
     compute_family: int = 0
     cache_id: bytes = b""
 
@@ -48,7 +49,8 @@ def open_instance() -> Any:
     vk = vulkan()
     with translated_errors("starting Vulkan"):
         offered = {x.extensionName for x in vk.vkEnumerateInstanceExtensionProperties(None)}
-        portability = offered & {"VK_KHR_portability_enumeration"}  # or MoltenVK stays hidden
+        # Without this extension, MoltenVK stays hidden.
+        portability = offered & {"VK_KHR_portability_enumeration"}
         application = vk.VkApplicationInfo(
             pEngineName="Tilery", apiVersion=vk.VK_MAKE_VERSION(*API_VERSION, 0)
         )
@@ -65,7 +67,7 @@ def adapters(instance: Any) -> list[Adapter]:
     with translated_errors("listing the devices"):
         try:
             handles = list(vk.vkEnumeratePhysicalDevices(instance))
-        except vk.VkErrorInitializationFailed:  # the drivers found no hardware of theirs
+        except vk.VkErrorInitializationFailed:  # The drivers found no hardware of theirs.
             handles = []
         if not handles:
             raise DeviceError(NO_DRIVER)

@@ -14,8 +14,8 @@ from tilery.runtime.device.vulkan.adapters import Adapter
 from tilery.runtime.device.vulkan.api import translated_errors, vulkan
 
 _SMALLEST = 256
-_MAX_SPARE_BLOCKS = 256  # a driver need not allow more than 4,096 in all
-_MAX_SPARE_SHARE = 1 / 4  # of the device's memory
+_MAX_SPARE_BLOCKS = 256  # A driver need not allow more than 4,096 in all.
+_MAX_SPARE_SHARE = 1 / 4  # This is a share of the device's memory.
 
 
 class Handle(NamedTuple):
@@ -30,7 +30,7 @@ class PoolAllocator:
         self._adapter, self._device, self._finish = adapter, device, finish
         self._spares: defaultdict[int, list[Allocation]] = defaultdict(list)
         self._returned: deque[Allocation] = deque()
-        self.held = 0  # bytes, those of spare blocks included
+        self.held = 0  # This counts bytes, those of spare blocks included.
 
     def allocate(self, size: int) -> Allocation:
         step = max(_SMALLEST, 1 << size.bit_length() >> 4)

@@ -16,12 +16,12 @@ from tilery.runtime.device.vulkan.allocator import PoolAllocator
 from tilery.runtime.device.vulkan.api import translated_errors, vulkan
 from tilery.runtime.device.vulkan.layout import PUSH_FORMAT, STATUS_WORDS, WORD
 
-MAX_BATCH = 256  # commands
+MAX_BATCH = 256  # A batch has at most this many commands.
 STAGING_BYTES = 16 << 20
 _PARAMETER_BYTES = 256 << 10
 _STATUS_BYTES = STATUS_WORDS * WORD
-_CONTROL_BYTES = _STATUS_BYTES + _PARAMETER_BYTES  # the cancel flag follows the host's copy
-_WAIT_NANOSECONDS = 50_000_000  # between looks for Ctrl-C
+_CONTROL_BYTES = _STATUS_BYTES + _PARAMETER_BYTES  # The cancel flag follows the host's copy.
+_WAIT_NANOSECONDS = 50_000_000  # A wait looks for Ctrl-C this often.
 
 
 class _Dispatch(NamedTuple):
@@ -148,7 +148,8 @@ class BatchingQueue:
                 self._waiting, self._staged_size, self._parameter_size = [], 0, 0
                 vk.vkQueueSubmit(self._queue, 1, [batch], self._fence)
                 self._running = runs
-            except KeyboardInterrupt:  # the driver may have the batch, or the fence never be set
+            # The driver may have the batch, or the fence may never be set.
+            except KeyboardInterrupt:
                 self.cancel()
                 vk.vkQueueWaitIdle(self._queue)
                 raise
