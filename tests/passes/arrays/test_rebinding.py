@@ -147,7 +147,7 @@ def test_an_invariant_library_call_leaves_its_loop():
             a[i] = a[i - 1] * math.sin(rate)
 
     assert_same(f, np.ones(2), 0.3, ulps=4)
-    (loop,) = [x for x in fast_statements(f, np.ones(2), 0.3) if isinstance(x, For)]
+    (loop,) = [x for x in statements(*fast_statements(f, np.ones(2), 0.3)) if isinstance(x, For)]
     assert not any(isinstance(node, Math) for node in walk(loop))
 
 
