@@ -9,7 +9,7 @@ ALIGNMENT = 64
 
 
 def copy_arguments(args):
-    """Keeps the strides, alignment, writeability, identity and overlap of arrays."""
+    """Keeps the strides, alignment, writeability, identity and overlap of arrays, in lists too."""
     args = tuple(args)
     arrays = list(arrays_in(args))
     copies = {id(array): np.empty_like(array) for array in arrays if not array.size}
@@ -19,4 +19,10 @@ def copy_arguments(args):
         copies.update(zip(map(id, span.arrays), span.copy_into(memory, shift), strict=True))
     for array in arrays:
         copies[id(array)].flags.writeable = is_writeable(array)
-    return map_leaves(lambda value: copies.get(id(value), value), args)
+
+    def copy(value):
+        if type(value) is list and id(value) not in copies:
+            copies[id(value)] = list(map_leaves(copy, tuple(value)))
+        return copies.get(id(value), value)
+
+    return map_leaves(copy, args)

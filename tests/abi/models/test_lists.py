@@ -19,8 +19,9 @@ def copied(items):
 
 def test_items_of_each_kind_cross_in_both_directions():
     pairs = [(np.int8(-3), np.True_, False), (np.int8(4), np.False_, True)]
-    for items in (pairs, [np.complex64(1 + 2j)], [[1, 2], [3]], [range(3), range(9, 0, -2)], []):
+    for items in (pairs, [np.complex64(1 + 2j)], [range(3), range(9, 0, -2)], []):
         assert_same(copied, items, optimise=False)
+    assert_same(lambda rows: [list(row) for row in rows], [[1, 2], [3]], optimise=False)
 
 
 def test_arrays_in_a_list_are_the_callers_own():
@@ -55,6 +56,28 @@ def test_a_product_that_reads_a_list_argument_is_tiled(w, term):
 def test_an_inner_list_can_only_be_read():
     with pytest.raises(CompileError, match="the list 'x', which can only be read"):
         compiled(define("def f(x):\n    x[0].append(1)"))([[3], [1]])
+
+
+@pytest.mark.parametrize("result", ["x", "[x]", "list(x)", "[(1, row) for row in x if row[0]]"])
+def test_no_result_holds_a_copy_in_place_of_the_callers_list(result):
+    with pytest.raises(CompileError, match="may change or return the list 'x'"):
+        compiled(define(f"def f(x):\n    return {result}"))([[3], [1]])
+
+
+def test_a_list_argument_can_be_printed(capsys):
+    compiled(define("def f(x):\n    print(x)"), optimise=False)([[3], [1]])
+    assert capsys.readouterr().out == "[[3], [1]]\n"
+
+
+def test_arrays_in_a_list_may_overlap_each_other_and_other_arguments():
+    def f(rows, y):
+        for i in range(len(y)):
+            rows[0][i] = rows[1][i] + y[i]
+
+    x = np.arange(40.0)
+    assert_same(f, [x[1:], x[:-1]], x[:-1])
+    assert_same(f, [x[:9], np.ones(40)], np.ones(40))  # It fails after some writes.
+    assert_equal(x, np.arange(40.0))  # The oracle gave each run a copy of its own.
 
 
 def test_lists_that_no_type_describes():

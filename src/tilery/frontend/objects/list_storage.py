@@ -252,8 +252,7 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
 
 @sender(List)
 def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
-    if not exact:
-        items.expose(b)
+    items.expose(b)
     count = b.cell("count", Const(0))
     with b.when(held):
         b.emit(Store(count, (), items.length(b)))

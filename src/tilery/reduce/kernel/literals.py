@@ -47,6 +47,8 @@ class Literals:
                 name = type(value).__name__
                 return f"__import__('collections').namedtuple({name!r}, {fields!r})(*{items})"
             return items
+        if type(value) is list:
+            return f"[{', '.join(map(self.of, value))}]"
         if isinstance(value, np.dtype):
             return f"np.dtype({_dtype(value)})"
         if isinstance(value, np.random.Generator):

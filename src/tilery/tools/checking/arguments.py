@@ -15,7 +15,7 @@ Array = np.ndarray[Any, Any]
 
 
 def arrays_in(value: object) -> Iterator[Array]:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) or type(value) is list:
         for item in value:
             yield from arrays_in(item)
     elif isinstance(value, np.ndarray) and type(value) in ARRAY_CLASSES:
