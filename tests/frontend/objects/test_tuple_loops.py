@@ -100,6 +100,13 @@ def test_a_long_tuple_of_numbers_takes_one_parameter(cls):
     assert_same(f, (*items[1:], cls(1)), -1)
 
 
+def test_an_item_of_a_long_global_tuple_can_be_an_axis():
+    f = define("def f(a): return a.sum(axis=AXES[3]) + AXES[69]")
+    for axes in ((0, 1) * 35, (1, 0) * 35):
+        f.__globals__["AXES"] = axes
+        assert_same(f, np.arange(6).reshape(2, 3), optimise=False)
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

@@ -11,6 +11,7 @@ from dataclasses import replace
 from tilery.abi.introspection import changeable_parts, failure_of
 from tilery.abi.lookup_log import Undefined, log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
@@ -103,8 +104,8 @@ def known_int(b: Builder, value: Value, what: str) -> int:
         if value.constant is not None:
             return int(value.constant)
         captures = b.translation.captures
-        for reference, (found, slots) in b.captured.items():
-            if value.parts[0] not in slots:
+        for reference, (found, _) in b.captured.items():
+            if not _holds(found, value):
                 continue
             pinned = _pinned(found, captures[reference], current(b, reference), value)
             if pinned != captures[reference]:
@@ -116,7 +117,15 @@ def known_int(b: Builder, value: Value, what: str) -> int:
     )
 
 
+def _holds(value: Value, wanted: Scalar) -> bool:
+    if isinstance(value, Tuple):
+        return any(_holds(item, wanted) for item in value.items)
+    return value == wanted
+
+
 def _pinned(value: Value, sig: Sig, actual: object, wanted: Scalar) -> Sig:
+    if isinstance(sig, LongTupleSig) and sig.item.python and _holds(value, wanted):
+        sig = TupleSig(sig.parts)
     if isinstance(value, Tuple) and isinstance(sig, TupleSig) and isinstance(actual, tuple):
         items = zip(value.items, sig.items, actual, strict=True)
         return replace(sig, items=tuple(_pinned(*item, wanted) for item in items))
