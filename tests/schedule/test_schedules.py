@@ -130,6 +130,10 @@ def test_random_chain_is_refused_or_keeps_the_bits(seed):
         assert "is illegal" in str(error)
 
 
+def test_four_levels_of_tiles_are_accepted():
+    check(scheduled(matmul, ".".join(f"tile(i, j, k, {size})" for size in (30, 14, 5, 3))))
+
+
 def test_illegal_order_is_refused_with_two_iterations_and_their_element():
     line = sweep.__code__.co_firstlineno + 3
     assert (

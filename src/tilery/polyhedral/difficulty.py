@@ -7,7 +7,6 @@ divisions one call can take over a minute, within any budget, and cannot be inte
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tilery.analysis.effects import effects
@@ -21,7 +20,7 @@ from tilery.ir.types import BOOL, INDEX
 MAX_NEST_WEIGHT = 40
 MAX_INNERMOST_WEIGHT = 64  # With only one counter, there is less to eliminate.
 MAX_EXACT_WEIGHT = 16  # Past this, the guard on a check is sufficient rather than exact.
-MAX_TIME_WEIGHT = 64
+MAX_TIME_WEIGHT = 180  # A user's own schedule is worth several seconds.
 _PER_DIVISION = 4
 
 _Divisions = dict[Expr, int]  # It holds each distinct division, with its weight.
@@ -38,17 +37,19 @@ def weight(*exprs: Expr) -> int:
 def weight_of_time(time: Sequence[Expr]) -> int:
     """Return the weight of the divisions that tile one statement.
 
-    Each level of tiles of one loop is harder than the last. Tiles of a skewed loop are easier if
-    their sizes are powers of two.
+    Two levels of tiles of one loop are harder unless one size divides the other. Tiles of a skewed
+    loop are easier if their sizes are powers of two.
     """
-    total, levels = 0, Counter[Expr]()
+    total = 0
+    levels: dict[Expr, list[int]] = {}
     for division in _Scale().of_all(time):
         assert isinstance(division, Binary) and isinstance(division.b, Const)
         factors = list(Linear.of(division.a).terms.values())
-        numbers = () if factors == [1] else (int(division.b.value), *factors)
-        total += _PER_DIVISION + 2 * levels[division.a]
-        total += sum(_bits(_odd_part(number)) for number in numbers)
-        levels[division.a] += 1
+        size, others = int(division.b.value), levels.setdefault(division.a, [])
+        total += _PER_DIVISION + sum(2 for other in others if size % other and other % size)
+        if factors != [1]:
+            total += 3 * _bits(_odd_part(size)) + sum(_bits(_odd_part(x)) for x in factors)
+        others.append(size)
     return total
 
 
