@@ -93,10 +93,19 @@ def load_models() -> None:
         importlib.import_module(module.name)
 
 
+@cache
+def _usual_classes() -> frozenset[type]:
+    """Return the classes whose models were imported before any value was described.
+
+    A class that is registered later may belong to an import that Ctrl-C has cut short.
+    """
+    return frozenset(_DESCRIBERS)
+
+
 def sig_of(value: object) -> Sig:
     """Return how code is specialised on a value. Raise UnsupportedTypeError if it cannot be."""
     cls = type(value)
-    if cls not in _DESCRIBERS:  # A process that sees only the usual types imports no other model.
+    if cls not in _usual_classes():  # A process that sees only those imports no other model.
         load_models()
     for base in cls.__mro__:
         if (describer := _DESCRIBERS.get(base)) and (sig := describer(value)):

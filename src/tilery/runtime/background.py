@@ -62,8 +62,11 @@ def _wait_for_all() -> None:
 
 @atexit.register
 def _wait_unless_interrupted() -> None:
-    """After an uncaught KeyboardInterrupt, Python ends by a signal and runs no C++ destructor."""
-    if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+    """After an uncaught KeyboardInterrupt, a script ends by a signal and runs no C++ destructor.
+
+    An interactive session, which has `ps1`, goes on and ends normally.
+    """
+    if hasattr(sys, "ps1") or not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
         _wait_for_all()
 
 
