@@ -80,6 +80,29 @@ def cholesky(A):
             A[i, i] -= A[i, k] * A[i, k]
 
 
+def shifts(A, B):
+    for i in range(A.shape[0] >> 1):
+        for j in range(A.shape[1]):
+            A[i << 1, j] = B[i >> 1, j] + B[i & 3, j]
+
+
+def red_black(A, B):
+    for i in range(A.shape[0]):
+        for j in range(A.shape[1]):
+            if (i + j) & 1:
+                A[i, j] += B[i, j]
+                B[i, j] = A[i, j] * 2
+            else:
+                for k in range(j):
+                    A[i, j] -= B[i, k]
+
+
+def tuples(A, medium, long):
+    for i in range(A.shape[0]):
+        for j in range(A.shape[1]):
+            A[i, j] *= medium[i] + long[j]
+
+
 ARGUMENTS = {
     matmul: (rand(11, 7), rand(7, 13), rand(11, 13)),
     sweep: (rand(11, 13),),
@@ -89,4 +112,7 @@ ARGUMENTS = {
     helper_and_temporary: (rand(9, 7), ints(7, 7), rand(9, 7, seed=1)),
     views: (rand(9, 7), rand(9, 7, seed=1)),
     cholesky: (rand(9, 9) + 20 * np.eye(9),),
+    shifts: (rand(9, 7), rand(9, 7)),
+    red_black: (rand(9, 7), rand(9, 7) + 1),
+    tuples: (rand(9, 7), tuple(rand(20).tolist()), tuple(rand(70).tolist())),
 }

@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 import islpy as isl
 
 from tilery.ir.build import sub
-from tilery.ir.expressions import Expr, Var
+from tilery.ir.expressions import Binary, Const, Expr, Op, Var
 from tilery.ir.printer import show
-from tilery.ir.visit import substitute
+from tilery.ir.statements import Allocate, Bind
+from tilery.ir.visit import substitute, walk
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.scop import Access, Statement, loops_of
+from tilery.polyhedral.verbs import TimeBuilder
 from tilery.syntax.schedules import FORMAT_VERSION, JscopFile, JscopStatement
 
 _PARAM, _IN, _OUT, _SET = isl.dim_type.param, isl.dim_type.in_, isl.dim_type.out, isl.dim_type.set
@@ -95,27 +97,103 @@ class Jscop:
         Raise MalformedError if one is not a function of the statement's iterations.
         """
         pairs = zip(saved.statements, self._scop.statements, strict=True)
-        return [self._time(given.schedule, stmt) for given, stmt in pairs]
+        return [self._time(given.schedule, stmt, len(stmt.loops)) for given, stmt in pairs]
 
-    def _is_same(self, given: JscopStatement, domain: isl.Set, stmt: Statement) -> bool:
-        ours, theirs = self._touches(stmt), []
+    def refined_times(self, saved: JscopFile) -> list[tuple[Expr, ...]] | None:
+        """Return each statement's time, if the file holds a coarser model of this nest.
+
+        A file of version 1 may take `i >> 1`, `i << 1` and `i & 3` for data, and may list no reads
+        of a long tuple. So one of its statements may stand for several, which keep their order.
+        """
+        ours, groups = list(self._scop.statements), []
+        for left, given in zip(range(len(saved.statements))[::-1], saved.statements, strict=True):
+            group: list[Statement] = []
+            while len(ours) > left and self._refines(ours[0], given):
+                if group and not _may_shift(*ours[0].conditions):
+                    break
+                group.append(ours.pop(0))
+            touched = {_role(*touch) for stmt in group for touch in self._touches(stmt)}
+            if not group or not touched.issuperset(_role(*x) for x in self._given_touches(given)):
+                return None
+            groups.append((given, group))
+        if ours:
+            return None
+        depths = [self._given_domain(given).dim(_SET) for given, _ in groups]
+        times = [
+            self._time(given.schedule, stmt, depth)
+            for (given, group), depth in zip(groups, depths, strict=True)
+            for stmt in group
+        ]
+        if depths == [len(stmt.loops) for stmt in self._scop.statements]:
+            return times
+        length, source = max(map(len, times)), TimeBuilder(self._scop).times()
+        return [
+            (*time, *[Const(0)] * (length - len(time)), *ties)
+            for time, ties in zip(times, source, strict=True)
+        ]
+
+    def _refines(self, stmt: Statement, given: JscopStatement) -> bool:
+        """Return whether the statement does no more than the file's, and less only by a shift."""
+        domain, accesses = self._given_domain(given), stmt.accesses
+        depth, name = domain.dim(_SET), domain.get_tuple_name()
+        subscripts = (index for access in accesses for index in access.subscripts)
+        shifts = _may_shift(*stmt.conditions, *subscripts)
+        if not name or depth > len(stmt.loops) or (depth < len(stmt.loops) and not shifts):
+            return False
+
+        def fits(ours: isl.Map, theirs: isl.Map) -> bool:
+            ours = ours.project_out(_IN, depth, len(stmt.loops) - depth).set_tuple_name(_IN, name)
+            if not shifts:
+                return ours.is_equal(theirs)
+            for n in reversed(range(theirs.dim(_PARAM))):
+                if theirs.get_dim_name(_PARAM, n) not in self._parameters.values():
+                    theirs = theirs.project_out(_PARAM, n, 1)
+            return ours.is_subset(theirs)
+
+        theirs = self._given_touches(given)
+        tables = {("read", self._arrays[x.storage]) for x in accesses if self._is_tuple(x)}
+        return fits(*map(isl.Map.from_domain, (self._domain(stmt), domain))) and all(
+            _role(kind, relation) in tables
+            or any(kind == other and fits(relation, known) for other, known in theirs)
+            for kind, relation in self._touches(stmt)
+        )
+
+    def _is_tuple(self, access: Access) -> bool:
+        """Return whether the buffer is a table of the compiler's own, and not an array."""
+        match self._scop.around.declarations.get(access.buffer):
+            case Bind(owner=Const(), shape=(Const(),)) | Allocate(shape=(Const(),), dtype=None):
+                return True
+        return False
+
+    def _given_domain(self, given: JscopStatement) -> isl.Set:
+        with self._reading("domain", given.domain):
+            return isl.Set(given.domain, self._isl.context)
+
+    def _given_touches(self, given: JscopStatement) -> list[tuple[str, isl.Map]]:
+        touches = []
         for kind, text in given.accesses:
             with self._reading("relation", text):
-                theirs.append((kind, isl.Map(text, self._isl.context)))
+                touches.append((kind, isl.Map(text, self._isl.context)))
+        return touches
+
+    def _is_same(self, given: JscopStatement, domain: isl.Set, stmt: Statement) -> bool:
+        ours, theirs = self._touches(stmt), self._given_touches(given)
         return domain.is_equal(self._domain(stmt)) and all(
             any(kind == other and relation.is_equal(known) for other, known in right)
             for left, right in ((ours, theirs), (theirs, ours))
             for kind, relation in left
         )
 
-    def _time(self, text: str, stmt: Statement) -> tuple[Expr, ...]:
+    def _time(self, text: str, stmt: Statement, depth: int) -> tuple[Expr, ...]:
+        """Return the time that a schedule gives, as a function of the outer `depth` counters."""
         with self._reading("schedule", text):
             given = isl.Map(text, self._isl.context)
-            if given.dim(_IN) != len(stmt.loops):
-                raise MalformedError(f"it must have {len(stmt.loops)} counters")
+            if given.dim(_IN) != depth:
+                raise MalformedError(f"it must have {depth} counters")
             if given.dim(_OUT) > _MAX_DIMENSIONS:
                 raise MalformedError(f"it has more than {_MAX_DIMENSIONS} dimensions")
-            given = given.flatten().set_tuple_name(_IN, stmt.name).drop_unused_params()
+            given = given.flatten().add_dims(_IN, len(stmt.loops) - depth)
+            given = given.set_tuple_name(_IN, stmt.name).drop_unused_params()
             domain = self._domain(stmt)
             if not domain.is_subset(given.domain()):
                 raise MalformedError("it leaves out some iterations")
@@ -193,6 +271,22 @@ class Jscop:
             "sizes": ["*", *sizes[1:]] if sizes else [],
             "type": floats.get(type_.bits, f"i{8 * type_.size}"),
         }
+
+
+def _may_shift(*exprs: Expr) -> bool:
+    """Return whether the expressions multiply or divide by a power of two."""
+    return any(
+        isinstance(node, Binary)
+        and node.op in (Op.MUL, Op.FLOORDIV, Op.MOD)
+        and isinstance(node.b, Const)
+        and int(node.b.value).bit_count() == 1
+        for node in walk(*exprs)
+    )
+
+
+def _role(kind: str, relation: isl.Map) -> tuple[str, str | None]:
+    """Return the kind of an access, and the name of its array."""
+    return kind, relation.get_tuple_name(_OUT)
 
 
 def _counts(stmt: Statement) -> list[Expr]:

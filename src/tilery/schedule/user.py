@@ -145,13 +145,18 @@ def kernel_name(nest: Nest) -> str:
 def request_for(nest: Nest) -> Request:
     """Return what the user asks of a nest. If that is nothing, the order is the source's."""
     given, table = nest.context.options.schedule, TimeBuilder(nest.scop)
-    for file in given:
-        if isinstance(file, JscopFile) and file.kernel in (None, kernel_name(nest)):
-            try:
-                if (model := Jscop(nest.dependences)).describes(file):
+    names = (None, kernel_name(nest))
+    if files := [x for x in given if isinstance(x, JscopFile) and x.kernel in names]:
+        model = Jscop(nest.dependences)
+        try:
+            for file in files:
+                if model.describes(file):
                     return Request((file,), Reschedule(tuple(model.times(file))))
-            except MalformedError as error:
-                raise CompileError(f"in {file}, {error}", nest.loop.loc) from None
+            for file in files:
+                if file.kernel is not None and (times := model.refined_times(file)):
+                    return Request((file,), Reschedule(tuple(times)))
+        except MalformedError as error:
+            raise CompileError(f"in {file}, {error}", nest.loop.loc) from None
     verbs = tuple(verb for verb in given if isinstance(verb, Verb) and table.apply(verb))
     return Request(verbs, Reschedule(table.times(), table.names()))
 
