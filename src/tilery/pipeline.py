@@ -43,6 +43,7 @@ from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
+from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
 _REQUIRED = ("uniquify_names", "start_grids", "expand_math")
@@ -62,7 +63,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     if options.debug:
         yield from _debuggable_passes(options, remarks)
     elif options.tuning.optimise or target.has_device:
-        if not target.has_device:  # A list cannot go to a GPU.
+        if not (target.has_device or _uses_files(options)):  # A list cannot go to a GPU.
             yield _each(hoist_list_views)
         yield _each(simplify)
         yield _whole_program(summarise_calls, remarks)
@@ -164,6 +165,11 @@ def lower(
 
         check_followed(options.schedule, remarks, program.functions[0].loc)
     return program, remarks
+
+
+def _uses_files(options: Options) -> bool:
+    """Return whether JSCoP is written or read. In version 1, a nest holds no use of a list."""
+    return options.inline_all or any(isinstance(part, JscopFile) for part in options.schedule)
 
 
 def _inlining(options: Options) -> frontend.Inlining:

@@ -103,6 +103,13 @@ def tuples(A, medium, long):
             A[i, j] *= medium[i] + long[j]
 
 
+def inside_a_list(A, B):
+    for c in list(B[0]):
+        for i in range(A.shape[0]):
+            for j in range(A.shape[1]):
+                A[i, j] += B[i, j] * c
+
+
 ARGUMENTS = {
     matmul: (rand(11, 7), rand(7, 13), rand(11, 13)),
     sweep: (rand(11, 13),),
@@ -114,5 +121,6 @@ ARGUMENTS = {
     cholesky: (rand(9, 9) + 20 * np.eye(9),),
     shifts: (rand(9, 7), rand(9, 7)),
     red_black: (rand(9, 7), rand(9, 7) + 1),
+    inside_a_list: (rand(9, 7), rand(9, 7, seed=1)),
     tuples: (rand(9, 7), tuple(rand(20).tolist()), tuple(rand(70).tolist())),
 }
