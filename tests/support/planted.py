@@ -53,13 +53,17 @@ FAULTS = {
 }
 
 
+def _spoilt(function, name):
+    return replace(function, body=rewrite(function.body, FAULTS[name]))
+
+
 def plant(monkeypatch, name):
     """The fault shows only where the pass has work to do."""
     sound_passes = pipeline.passes
 
     def faulty(step, program):
         pairs = zip(program.functions, step.run(program).functions, strict=True)
-        changed = (new if new is old else rewrite(new, FAULTS[name]) for old, new in pairs)
+        changed = (new if new is old else _spoilt(new, name) for old, new in pairs)
         return replace(program, functions=tuple(changed))
 
     def passes(*args):

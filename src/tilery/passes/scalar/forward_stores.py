@@ -26,6 +26,9 @@ from tilery.ir.types import OWNER
 from tilery.ir.variables import with_body
 from tilery.ir.visit import Node, map_children, rewrite, rewrite_statements, substitute, walk
 
+# A longer body hides the latency of a load, and each forwarded store costs a walk of it.
+_MAX_NODES = 1000
+
 
 def forward_stores(function: Function) -> Function:
     """Return the function with stores forwarded in its innermost loops."""
@@ -50,6 +53,8 @@ class _Forwarder:
         body = loop.body.body
         # At a stop, a debugger may change memory.
         if effects(loop.body).has_loop or any(isinstance(stmt, Stop) for stmt in body):
+            return loop
+        if loop.node_count > _MAX_NODES:
             return loop
         for reader, load, writer in _pairs(loop):
             between = effects(*body[writer + 1 :], *body[:reader])
@@ -102,14 +107,17 @@ def _pairs(loop: For) -> Iterator[tuple[int, Load, int]]:
     """Yield each load of what the iteration before has stored, between the two's positions."""
     inside, body = effects(loop.body), loop.body.body
     following = {loop.var.name: add(loop.var, loop.step)}
+    writes = [(buffer, at) for at, stmt in enumerate(body) for buffer in effects(stmt).writes]
+    first_write, last_write = dict(reversed(writes)), dict(writes)
     for writer, store in enumerate(body):
         if not isinstance(store, Store) or not store.buffer.rank or store.buffer.type == OWNER:
             continue
         if store.buffer in inside.declares or store.buffer not in inside.reads:
             continue
-        if not (stored := _closed(store, loop)):
+        # No other store to the buffer may come between this one and the load.
+        if last_write[store.buffer] != writer or not (stored := _closed(store, loop)):
             continue
-        for reader, stmt in enumerate(body[: writer + 1]):
+        for reader, stmt in enumerate(body[: first_write[store.buffer] + 1]):
             if store.buffer not in effects(stmt).reads:
                 continue
             for load in walk(*(part for part in stmt.children if isinstance(part, Expr))):
