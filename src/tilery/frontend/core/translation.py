@@ -43,6 +43,24 @@ class TupleLoops:
 
 
 @dataclass
+class RareTypes:
+    """Which library calls may return a second type, as NumPy does for some rare input.
+
+    Code after such a call is compiled for both types. The others raise for that input.
+    """
+
+    MAX_CALLS = 3  # Each may double the code that uses its result.
+
+    calls: set[Location] = field(default_factory=set)
+    is_allowed: bool = True
+
+    def admit(self, call: Location) -> bool:
+        if self.is_allowed and len(self.calls) < self.MAX_CALLS:
+            self.calls.add(call)
+        return call in self.calls
+
+
+@dataclass
 class Translation:
     debug: bool = False
     has_device: bool = False
@@ -54,6 +72,7 @@ class Translation:
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
+    rare_types: RareTypes = field(default_factory=RareTypes)
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.
@@ -68,6 +87,15 @@ class Translation:
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.exposed_lists = {}, {}
+
+    def forbid_rare_types(self) -> bool:
+        """From now on, give no call a second type. Return whether that is a change."""
+        if not self.rare_types.calls:
+            return False
+        self.rare_types = RareTypes(is_allowed=False)
+        # What was learnt of types may include the second ones.
+        self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}
+        return True
 
     def check_given_lists(self) -> None:
         """Raise CompileError if the caller could tell that the kernel has a copy of a list."""

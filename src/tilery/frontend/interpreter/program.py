@@ -72,7 +72,7 @@ def translate(
             # A result that is no longer constant may be needed at compile time.
             if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
                 continue
-            if translation.tuple_loops.unroll_all():
+            if translation.tuple_loops.unroll_all() or translation.forbid_rare_types():
                 continue
             raise
         if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:

@@ -1,8 +1,13 @@
 """Sorting, searching, counting, and taking by index."""
 
+import inspect
+
+import numpy as np
 import pytest
 
-from tests.frontend.library.arrays.snippets import check, listed
+from tests.frontend.library.arrays.snippets import check, function_of, listed
+from tests.support.oracle import compiled
+from tilery import UnsupportedValueError
 
 EXACT = """
 np.sort(f, 0), np.sort(hollow), f.argsort(0, kind="stable"), swapped.T.sort()
@@ -17,7 +22,7 @@ np.searchsorted(rising, v), np.searchsorted(rising, 0, "right"),
 np.interp(r / 5, rising, r[:6]), np.interp(x, rising, v[:6], -9, 9),
     np.interp(holes, rising, counts[:6]), np.interp(v, one, one)
 np.bincount(counts), np.bincount(counts, v), np.bincount(u8, minlength=big),
-    np.bincount(counts[:0])
+    np.bincount(counts[:0]), np.bincount(counts[:0], v[:0], k)
 np.bincount(picks)
 np.take(v, x), v.take((1, x)), np.take(m, [x, 0.5]), np.take(v, np.float32(x)), np.repeat(v, x + 2),
     np.repeat((k, x), (k, x)), np.repeat(v, u64[0] % 3), np.put(f, (x, 0), 7), np.take(v, [])
@@ -60,3 +65,18 @@ np.ravel_multi_index((1, 1), (big**4, big**4))
 @pytest.mark.parametrize("snippet", listed(EXACT))
 def test_same_as_numpy(snippet):
     check(snippet)
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        "np.array([np.bincount(i, a * t, 3) for t in range(k)])",
+        "np.stack((" + ", ".join(f"np.bincount(i, a + {t}, 3)" for t in range(4)) + "))",
+    ],
+)
+def test_bincount_of_no_weights_raises_where_its_integers_cannot_be_compiled(snippet):
+    check(snippet, i=np.array([2, 0]), a=np.ones(2))
+    arguments = {"a": np.ones(0), "i": np.zeros(0, int), "k": 2}
+    function = function_of(snippet)
+    with pytest.raises(UnsupportedValueError, match="bincount"):
+        compiled(function)(*(arguments[name] for name in inspect.signature(function).parameters))

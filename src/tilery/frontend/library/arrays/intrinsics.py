@@ -59,6 +59,15 @@ def unsupported(what: str) -> Any:
     """Raise a CompileError, unless types and constants rule this path out."""
 
 
+def may_return_rare_type() -> Any:
+    """Return whether this call may give another type for rare input. The answer is a constant."""
+
+
+@native(may_return_rare_type)
+def _may_return_rare_type(b: Builder) -> Value:
+    return constant(b.translation.rare_types.admit(b.loc))
+
+
 @native(counting)
 def _counting(b: Builder, length: Expr) -> Array:
     return tabulate(b, np.dtype(np.intp), [length], lambda at: Scalar.numpy(at[0]))

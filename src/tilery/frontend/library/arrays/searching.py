@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
     is_inexact,
     looked_up,
+    may_return_rare_type,
     peek,
     poke,
     unsupported,
@@ -109,6 +111,10 @@ def _bincount(x: Integers, /, weights: NDArray | None = None, minlength: Any = 0
     if weights is not None and weights.shape != x.shape:
         raise ValueError("The weights and list don't have the same length.")
     length = max(int(bins.max(initial=-1)) + 1, minlength)
+    if weights is not None and len(bins) == 0:
+        if not may_return_rare_type():
+            raise UnsupportedValueError("np.bincount of no weights gives integers, not floats")
+        return np.zeros(length, np.intp)
     counts = np.zeros(length, np.intp if weights is None else np.float64)
     for i in range(len(bins)):
         counts[bins[i]] += 1 if weights is None else weights[i]
