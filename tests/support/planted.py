@@ -16,10 +16,10 @@ def _first_element_is_always_read(node):
     return node
 
 
-def _difference_is_reversed(node):
+def _difference_becomes_a_sum(node):
     match node:
-        case Binary(Op.SUB, a, b) if node.type.is_float:
-            return replace(node, a=b, b=a)
+        case Binary(Op.SUB) if node.type.is_float:
+            return replace(node, op=Op.ADD)
     return node
 
 
@@ -45,7 +45,7 @@ def _stored_value_is_doubled(node):
 
 
 FAULTS = {
-    "simplify": _difference_is_reversed,
+    "simplify": _difference_becomes_a_sum,
     "assume_no_broadcast": _first_element_is_always_read,
     "inline_producers": _stored_value_is_doubled,
     "optimise_loops": _threads_skip_an_iteration,
