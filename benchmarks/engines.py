@@ -1,5 +1,6 @@
 """Lists the ways to run a plain Python function."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
@@ -34,6 +35,7 @@ def _with_helpers(function: FunctionType, wrap: Callable, **replaced: object) ->
 def _numba(function: FunctionType, **options: bool) -> Callable:
     import numba
 
+    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
     return _with_helpers(function, numba.njit(**options))
 
 
