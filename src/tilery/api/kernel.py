@@ -17,6 +17,7 @@ from tilery.abi.models.lists import sig_of_argument
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Reference, resolve
 from tilery.abi.signature import Sig, UnsupportedTypeError
+from tilery.api.interpreted import interpreted
 from tilery.api.pickling import Picklable
 from tilery.api.refusal_cache import RefusalCache, is_volatile
 from tilery.api.specialise import COMPILER_LOCK, library, specialise
@@ -26,6 +27,7 @@ from tilery.options import Options
 from tilery.runtime import draws
 from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.errstate import handled_errors
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.targets.cpu import selected_cpu
 
@@ -129,6 +131,8 @@ class Kernel(Picklable):
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
         values = self._values(args, keywords)
+        if handled_errors():
+            return self._interpret(*args, **keywords)
         for _ in range(_ATTEMPTS + 1):
             known = self._entries
             if (result := self._run(*values)) is not _MISMATCH:
@@ -145,6 +149,11 @@ class Kernel(Picklable):
             _location(self._code),
             "Read it once, outside the function, and pass the value as an argument.",
         )
+
+    def _interpret(self, /, *args: object, **keywords: object) -> Any:
+        """Make a call in the interpreter."""
+        __tracebackhide__ = True
+        return interpreted(self.py_func, self.options)(*args, **keywords)
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         """Add an entry for these values. `known` are the entries that did not match them."""

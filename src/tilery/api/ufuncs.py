@@ -14,6 +14,8 @@ import numpy as np
 from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.device_arrays import OnDevice
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.api.interpreted import interpreted
+from tilery.api.interpreted_ufuncs import apply_in_python
 from tilery.api.kernel import Kernel, on_this_host
 from tilery.api.keywords import decorate
 from tilery.api.pickling import Picklable
@@ -86,6 +88,15 @@ def _accumulate(function: Any, rows: Any) -> Any:
     return totals
 
 
+class _LoopKernel(Kernel):
+    """One of the three functions above, whose first argument is the ufunc."""
+
+    def _interpret(self, /, *args: object, **keywords: object) -> Any:
+        __tracebackhide__ = True
+        function = partial(apply_in_python, args[0])
+        return interpreted(self.py_func, self.options)(function, *args[1:])
+
+
 class Ufunc(Picklable):
     """A vectorised function. The frontend makes its loops, so compiled code can call it too."""
 
@@ -112,7 +123,7 @@ class Ufunc(Picklable):
         self._cache = cache
         loops: tuple[Any, ...] = (_apply, _reduce, _accumulate)
         unsigned = replace(options, signatures=())
-        self._kernels = {loop: Kernel(loop, unsigned, cache=cache) for loop in loops}
+        self._kernels = {loop: _LoopKernel(loop, unsigned, cache=cache) for loop in loops}
 
     def __repr__(self) -> str:
         return f"<tilery ufunc {self.py_func.__qualname__}>"

@@ -17,6 +17,7 @@ from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.short_loops import break_even
 from tilery.fallback.variant import Variant
 from tilery.options import Options
+from tilery.runtime.errstate import handled_errors
 
 # After this many bailouts in a row, a region is offered only once in each interval. That is ten
 # times as long as the last bailout took, within these bounds.
@@ -25,7 +26,6 @@ MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # Both are in seconds.
 UNTESTED_RUNS = 50  # A region runs this often on small operands before its loop's length is tested.
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
-_QUIET = {"ignore", "warn"}  # Under these settings of `np.errstate`, NumPy only computes.
 
 
 class JitRegion:
@@ -112,7 +112,7 @@ class JitRegion:
             self._small_runs += 1
         else:
             return None
-        if not _QUIET.issuperset(np.geterr().values()):
+        if handled_errors():
             raise Bailout("np.errstate asks to act on floating-point errors")
         return variant.run(values, places)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilery.api.interpreted import interpreted
 from tilery.api.kernel import WATCHERS, on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import COMPILER_LOCK
@@ -98,7 +99,7 @@ class SplittingKernel(BailoutKernel):
         try:
             with suppress(Bailout):
                 return super()._call_slowly(*args, **keywords)
-            return self._split()(*args, **keywords)
+            return interpreted(self._split(), self.options)(*args, **keywords)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
@@ -125,7 +126,7 @@ class SplittingKernel(BailoutKernel):
             except Exception as error:
                 self._residual, reason = function, str(Bailout.of(error))
             if not self._entries:
-                self.__call__ = self._residual
+                self.__call__ = interpreted(self._residual, self.options)
             for watch in WATCHERS:
                 watch(self, None)
         if reason:

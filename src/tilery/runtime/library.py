@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilery.abi.native.language import symbol
+from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import calls, memory, pool, state
 from tilery.runtime.threads import limits
@@ -42,6 +43,7 @@ class Library:
         self._workers = 0
         self._grow = self._grow_pool
         self._call(state.initialise, threads.process_address, threads.key, id(self._grow))
+        self._call(state.watch_errstate, id(errstate.VARIABLE))
         self._call(state.set_main_thread, threading.main_thread().ident or 0)
         os.register_at_fork(after_in_child=self._after_fork)
         self._name = ctypes.create_string_buffer(b"kernel")

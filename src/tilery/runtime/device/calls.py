@@ -19,7 +19,7 @@ from tilery.abi.references import Capture, resolve
 from tilery.errors import DeviceError, FallbackWarning
 from tilery.ir.types import OWNER
 from tilery.location import Location, is_ours
-from tilery.runtime.device.array import DeviceArray
+from tilery.runtime.device.array import DeviceArray, mirror_of, upload
 from tilery.runtime.device.connection import exclusive
 from tilery.runtime.device.hooks import SESSION
 from tilery.runtime.device.interface import Device
@@ -52,6 +52,34 @@ def on_device(
         return _same_object(result, arrays)
 
     return call
+
+
+def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a Python function that also takes arrays on the device, and then gives such arrays."""
+
+    def call(*args: object, **keywords: object) -> Any:
+        __tracebackhide__ = True
+        resident = [
+            x for x in _arrays_in([*args, *keywords.values()]) if isinstance(x, DeviceArray)
+        ]
+        for array in resident:
+            with exclusive(array._target) as device:
+                if array.size:
+                    mirror_of(array, device).for_host(write=True)
+        named = {name: without_device(value) for name, value in keywords.items()}
+        result = function(*without_device(args), **named)
+        return _sent_back(result, resident) if resident else result
+
+    return call
+
+
+def _sent_back(result: object, resident: list[DeviceArray]) -> object:
+    if isinstance(result, np.ndarray):
+        same = [x for x in resident if x._shadow is result]
+        return same[0] if same else upload(result, resident[0]._target)
+    if isinstance(result, tuple):
+        return tuple.__new__(type(result), (_sent_back(item, resident) for item in result))
+    return result
 
 
 def _run_in(device: Device, session: Session, run: Callable[..., Any], values: Any) -> object:

@@ -10,7 +10,7 @@ from tilery.abi.native.records import Converter, Object, Owner
 from tilery.runtime.native.captures import read_capture
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import CapturePath, EntryPoint, HostSite, Invocation, Thread
-from tilery.runtime.native.state import settings, thread_limit
+from tilery.runtime.native.state import handled_errors, settings, thread_limit
 
 STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
 PTHREAD_ATTR_WORDS = 16
@@ -40,8 +40,10 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
             values = Words(0)
     result = machine.stack(1)
     done = 0
+    errors = handled_errors()
     while (values or not (wanted or count or keywords)) and entries[0] and not done:
-        done = _try_entry(entries[0], values, result)
+        if EntryPoint(entries[0]).handled_errors == errors:
+            done = _try_entry(entries[0], values, result)
         entries = Words(entries + WORD)
     if defaults:
         c.Py_DecRef(defaults)

@@ -70,3 +70,4 @@ class EntryPoint(Record):
     owner_count: int
     owner_slots: Words  # These are the positions of the outputs that hold references.
     entry_sites: Words
+    handled_errors: int  # It serves only while `np.errstate` handles just these `FloatErrors`.

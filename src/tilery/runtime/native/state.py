@@ -12,6 +12,8 @@ class RuntimeSettings(Record):
     grow_pool: int  # This is a Python callable that takes the number of workers wanted.
     main_thread: int
     stack_key: int
+    errstate_variable: int
+    default_errstate: int  # This is the variable's default, under which NumPy only warns.
 
 
 def settings() -> RuntimeSettings:
@@ -23,6 +25,27 @@ def initialise(process_limit: Words, thread_limit_key: int, grow_pool: int) -> N
     settings().thread_limit_key = thread_limit_key
     settings().grow_pool = grow_pool
     c.pthread_key_create(machine.address(settings().stack_key), 0)
+
+
+def watch_errstate(variable: int) -> None:
+    settings().errstate_variable = variable
+    empty = c.PyContext_New()
+    c.PyContext_Enter(empty)
+    c.PyContextVar_Get(variable, 0, machine.address(settings().default_errstate))
+    c.PyContext_Exit(empty)
+    c.Py_DecRef(empty)
+
+
+def handled_errors() -> int:
+    """Return what `runtime.errstate.handled_errors` returns."""
+    capsule = machine.stack(1)
+    c.PyContextVar_Get(settings().errstate_variable, 0, capsule)
+    modes = 0
+    if capsule[0] != settings().default_errstate:
+        # NumPy's structure starts with three bits for each error: 0 ignores it, and 1 warns.
+        modes = Words(c.PyCapsule_GetPointer(capsule[0], c.PyCapsule_GetName(capsule[0])))[0]
+    c.Py_DecRef(capsule[0])
+    return (modes >> 1 | modes >> 2) & 0o1111
 
 
 def set_main_thread(ident: int) -> None:
