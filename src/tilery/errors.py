@@ -25,7 +25,19 @@ class CompileError(Exception):
         return self._text
 
 
-class UnsupportedValueError(ValueError):
+class LimitError(Exception):
+    """Python would go on, but compiled code cannot. This is never the program's own exception."""
+
+
+class IntegerLimitError(LimitError, OverflowError):
+    """A Python int needs more than 64 bits. The user of `njit` sees a plain OverflowError."""
+
+
+class StackLimitError(LimitError, RecursionError):
+    """The thread's stack is full. The user of `njit` sees a plain RecursionError."""
+
+
+class UnsupportedValueError(LimitError, ValueError):
     """Python would go on, with a value of another type than the one that was compiled."""
 
     __module__ = "tilery"

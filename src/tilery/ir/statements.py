@@ -15,6 +15,7 @@ import numpy as np
 
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
+from tilery.errors import LimitError
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
 from tilery.ir.nodes import Tree, node
 from tilery.ir.types import FLOAT64, Type
@@ -115,6 +116,11 @@ class Check(Stmt):
     exception: type[BaseException]
     message: str
     values: tuple[Expr, ...] = ()  # These are numbers. A vector gives its first failing lane.
+
+    @property
+    def is_limit(self) -> bool:
+        """Whether Python would go on where this fails. No handler of the program may see that."""
+        return issubclass(self.exception, LimitError)
 
 
 @node

@@ -11,10 +11,15 @@ import numpy as np
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
+from tilery.errors import IntegerLimitError, StackLimitError
 from tilery.ir.types import Type, to_dtype
 from tilery.location import Location
 
 ENTRY_SYMBOL = "kernel"
+_PUBLIC: dict[type[BaseException], type[BaseException]] = {
+    IntegerLimitError: OverflowError,
+    StackLimitError: RecursionError,
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class Failure:
 
     def error(self, *values: np.generic) -> BaseException:
         text = self.message.format(*(value.item() for value in values))
-        return self.exception(text) if text else self.exception()
+        cls = _PUBLIC.get(self.exception, self.exception)
+        return cls(text) if text else cls()
 
     def function(self, *values: np.generic) -> None:
         raise self.error(*values)

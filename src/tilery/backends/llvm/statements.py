@@ -19,7 +19,7 @@ from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, p
 from tilery.backends.llvm.ssa import NULL, SsaValue, listed, register_type, word
 from tilery.backends.llvm.stops import Stops, stops_in
 from tilery.backends.llvm.unit import Unit, load_slot, store_slots
-from tilery.errors import InternalError
+from tilery.errors import InternalError, StackLimitError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.build import not_
@@ -250,9 +250,12 @@ class _Emitter:
         self._countdown.count_call()
         floor = b.load("ptr", b.offset(THREAD, OFFSETS["stack_floor"]))
         has_stack = b.compare("ugt", b.call("ptr", "llvm.stacksave.p0"), floor)
-        with b.rarely_unless(b.op("and", has_stack, b.compare("sgt", self._depth, word(0)))):
+        has_depth = b.compare("sgt", self._depth, word(0))
+        with b.rarely_unless(b.op("and", has_stack, has_depth)):
             message = "maximum recursion depth exceeded"
-            self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
+            with b.rarely_unless(has_depth):
+                self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
+            self.frame.fail(Failure(StackLimitError, message, (), stmt.loc))
         record = (
             [self.frame.record_call(stmt.loc)] if self.unit.roles[stmt.function] in _SHARED else []
         )

@@ -11,7 +11,7 @@ from itertools import islice, product
 
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.constants import evaluate
-from tilery.errors import UnsupportedValueError
+from tilery.errors import LimitError
 from tilery.ir.build import FALSE
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.statements import Check, For, Let, Stmt
@@ -40,7 +40,7 @@ def fails_unless_folded(code: Sequence[Stmt]) -> bool:
                 counters[var.name] = frozenset({var.name})
             case Let(var, value) if used := counters_of(value):
                 lets[var.name], counters[var.name] = value, used
-            case Check(condition, error) if error in (OverflowError, UnsupportedValueError):
+            case Check(condition, error) if issubclass(error, OverflowError | LimitError):
                 names = sorted(counters_of(condition))
                 points = product(*(ranges[name] for name in names)) if names else ()
                 for point in islice(points, _MAX_ITERATIONS):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.models.scalars import ScalarSig
+from tilery.errors import IntegerLimitError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
@@ -53,7 +54,7 @@ def number(b: Builder, value: Value) -> Scalar:
     if isinstance(value, Scalar):
         return value
     if is_big_int(value):
-        b.fail(OverflowError, TOO_LARGE)
+        b.fail(IntegerLimitError, TOO_LARGE)
     if value.cls is np.ndarray:
         found = call(b, np.ndarray.item, value)
         assert isinstance(found, Scalar)
@@ -95,7 +96,7 @@ def index(b: Builder, value: Value, exception: type[Exception] = TypeError) -> E
             if isinstance(one, Static):
                 refuse_own_method(b, one, "__index__")
             b.fail(exception, f"'{one.describe()}' object cannot be interpreted as an integer")
-        failure = OverflowError if exception is TypeError else exception
+        failure = IntegerLimitError if exception is TypeError else exception
         return integer(narrow(b, one, INDEX, failure))
 
     return b.let(scalar(each(b, convert, value)).expr)
@@ -122,17 +123,20 @@ def narrow(
 def truncate(b: Builder, x: Expr, type_: Type | None = None) -> Expr:
     """Return a float as an integer type, or else as a Python int, with the failures of `int()`."""
     message = f"{{}} out of bounds for {type_}" if type_ else _NEEDS_MORE_BITS
+    failure = OverflowError if type_ else IntegerLimitError
     type_ = type_ or INDEX
     known = Scalar.numpy(x).constant
     if known is not None and math.isfinite(known):
         if not type_.limits[0] <= int(known) <= type_.limits[1]:
-            b.fail(OverflowError, message.format(known))
+            b.fail(failure, message.format(known))
         return build.const(int(known), type_)
     x, (least, greatest) = b.let(x), type_.limits
     b.check(build.eq(x, x), ValueError, "cannot convert float NaN to integer")
+    if failure is IntegerLimitError:
+        b.check(is_finite(x), OverflowError, "cannot convert float infinity to integer")
     is_exact = build.const(least - 1, x.type).value == least - 1
     above = build.lt(least - 1, x) if is_exact else build.le(least, x)
-    b.check(build.and_(above, build.lt(x, greatest + 1)), OverflowError, message, x)
+    b.check(build.and_(above, build.lt(x, greatest + 1)), failure, message, x)
     return expr_builders.cast(x, type_)
 
 
@@ -140,9 +144,8 @@ def to_int(b: Builder, x: Scalar) -> Scalar:
     """Return `int(x)`."""
     _require_real(b, x)
     if x.is_integral:
-        return Scalar(
-            PY_INT, (narrow(b, x, INDEX, message=_NEEDS_MORE_BITS),), x.exact_types - {BOOL}
-        )
+        value = narrow(b, x, INDEX, IntegerLimitError, _NEEDS_MORE_BITS)
+        return Scalar(PY_INT, (value,), x.exact_types - {BOOL})
     return integer(truncate(b, x.expr))
 
 

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from tilery.abi.references import Reference
 from tilery.analysis.effects import reads_memory
-from tilery.errors import CompileError, UnsupportedValueError
+from tilery.errors import CompileError, LimitError
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
@@ -327,7 +327,7 @@ def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folde
                 sources[var.name] = used
             case Check(Binary(op)) if op in _FITS:
                 pass
-            case Check(condition, exception) if exception in (OverflowError, UnsupportedValueError):
+            case Check(condition, exception) if issubclass(exception, OverflowError | LimitError):
                 used = sources_of(condition)
                 if all(function.params[n].type.is_integer for n in used):
                     found.add(used)

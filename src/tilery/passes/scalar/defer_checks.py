@@ -12,10 +12,24 @@ This comes late, since the other passes know the plain forms better.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from tilery.ir.build import abs_, block, eq, in_range, lt, not_
-from tilery.ir.expressions import Binary, Buffer, Expr, Load, Math, Op, Reduce, Unary, UnaryOp, Var
+from tilery.ir.expressions import (
+    Binary,
+    Buffer,
+    Const,
+    Expr,
+    Load,
+    Math,
+    Op,
+    Reduce,
+    Unary,
+    UnaryOp,
+    Var,
+)
 from tilery.ir.statements import Allocate, Block, Check, Function, If, Let, Stmt, Store
 from tilery.ir.types import INDEX
 from tilery.ir.variables import with_body
@@ -32,13 +46,31 @@ def defer_checks(function: Function) -> Function:
         out: list[Stmt] = []
         changed = False
         for inner in stmt.body:
-            if out and isinstance(inner, Check) and (deferred := _defer(out[-1], inner)):
+            if isinstance(inner, Check) and (count := _count_implied(out, inner)):
+                all_checks = block(*out[-count:], inner)
+                out[-count:] = [If(not_(inner.condition), all_checks, rare=True, loc=inner.loc)]
+                changed = True
+            elif out and isinstance(inner, Check) and (deferred := _defer(out[-1], inner)):
                 out[-1:], changed = deferred, True
             else:
                 out.append(inner)
         return replace(stmt, body=tuple(out)) if changed else stmt
 
     return with_body(function, rewrite_statements(function.body, rule))
+
+
+def _count_implied(before: Sequence[Stmt], check: Check) -> int:
+    """Return how many of the last statements only check that a number in a range is finite."""
+    match check.condition:
+        case Binary(
+            Op.AND, Binary(Op.LE | Op.LT, Const(low), Var() as x), Binary(Op.LT, same, Const(high))
+        ) if x == same and x.type.is_float and x.type.lanes == 1 and math.isfinite(high - low):
+            implied = (eq(x, x), lt(abs_(x), math.inf))
+            found = takewhile(
+                lambda stmt: isinstance(stmt, Check) and stmt.condition in implied, reversed(before)
+            )
+            return len(list(found))
+    return 0
 
 
 def _defer(first: Stmt, check: Check) -> list[Stmt] | None:
@@ -52,10 +84,6 @@ def _defer(first: Stmt, check: Check) -> list[Stmt] | None:
             test = If(not_(in_range(Load(cell), extent)), wrapping, rare=True, loc=check.loc)
             result = replace(first, value=Load(cell))
             return [Allocate(cell), Store(cell, (), index, loc=first.loc), test, result]
-        case Check(Binary(Op.EQ, Var() as x, same)), Binary(Op.AND, Binary(Op.LE | Op.LT, a, b)):
-            # A number that compares as less or greater is not NaN.
-            if x == same and x in (a, b) and x.type.lanes == 1:
-                return [If(not_(check.condition), block(first, check), rare=True, loc=check.loc)]
         case Let(var, Math(name, (x,))), condition if name in _EXPONENTIAL:
             if _holds_if_finite(condition, var):
                 # `exp` branches on the same test, and LLVM joins the two.

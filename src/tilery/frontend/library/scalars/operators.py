@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.errors import IntegerLimitError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
@@ -80,7 +81,7 @@ def fold(b: Builder, function: Operator, *operands: Value) -> Value:
         base, count = objects
         growth = base.bit_length() - 1 if function is operator.pow else bool(base)
         if growth * count > _MAX_FOLDED_BITS:
-            b.fail(OverflowError, convert.TOO_LARGE)
+            b.fail(IntegerLimitError, convert.TOO_LARGE)
     try:
         with np.errstate(all="ignore"):
             return query(b, function, *objects)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.errors import UnsupportedValueError
+from tilery.errors import IntegerLimitError, UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
@@ -144,7 +144,7 @@ def _python_complex_power(base: Any, exponent: Any) -> complex:
 
 def checked(b: Builder, ufunc: np.ufunc, x: Expr, y: Expr) -> Expr:
     op, fits = _CHECKED[ufunc]
-    b.check(Binary(fits, x, y), OverflowError, TOO_LARGE)
+    b.check(Binary(fits, x, y), IntegerLimitError, TOO_LARGE)
     return Binary(op, x, y)
 
 
@@ -157,7 +157,7 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if ufunc is np.negative:
         return integer(checked(b, np.subtract, Const(0), x))
     if ufunc is np.absolute:
-        b.check(expr_builders.ne(x, _LEAST_INT), OverflowError, TOO_LARGE)
+        b.check(expr_builders.ne(x, _LEAST_INT), IntegerLimitError, TOO_LARGE)
     if ufunc in _CHECKED:
         return integer(checked(b, ufunc, x, *rest))
     if ufunc is np.power:
@@ -168,11 +168,11 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         )
     if ufunc is np.floor_divide:
         fits = expr_builders.or_(expr_builders.ne(x, _LEAST_INT), expr_builders.ne(rest[0], -1))
-        b.check(fits, OverflowError, TOO_LARGE)
+        b.check(fits, IntegerLimitError, TOO_LARGE)
     if ufunc in (np.left_shift, np.right_shift):
         b.check(expr_builders.le(0, rest[0]), ValueError, "negative shift count")
     if ufunc is np.left_shift:
-        b.check(build.eq(build.shr(build.shl(x, *rest), *rest), x), OverflowError, TOO_LARGE)
+        b.check(build.eq(build.shr(build.shl(x, *rest), *rest), x), IntegerLimitError, TOO_LARGE)
     return _in_numpy(b, ufunc, np.int64, *map(integer, (x, *rest)))
 
 
@@ -185,7 +185,7 @@ def _with_big_int(b: Builder, ufunc: np.ufunc, x: Value, y: Value) -> Value:
         return operate(b, ufunc, convert.to_float(b, x), y)
     is_mask = ufunc is np.bitwise_and and big.value > 0
     if is_mask or (ufunc is np.remainder and big is y and big.value > 0):
-        b.check(expr_builders.le(0, small), OverflowError, TOO_LARGE)
+        b.check(expr_builders.le(0, small), IntegerLimitError, TOO_LARGE)
         return integer(build.and_(small, big.value % (1 << 63)) if is_mask else small)
     b.refuse(
         f"a Python int has 64 bits in compiled code, and {big.value} needs more",
