@@ -29,6 +29,7 @@ from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.forward_stores import forward_stores
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
+from tilery.passes.scalar.reduce_flags import derive_flags, reduce_flags
 from tilery.passes.scalar.relax_extrema import relax_extrema
 from tilery.passes.scalar.run_serially import run_serially
 from tilery.passes.scalar.simplify import simplify
@@ -67,6 +68,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
             yield _each(hoist_list_views)
         yield _each(simplify)
         yield _whole_program(summarise_calls, remarks)
+        yield _simplified(reduce_flags)
+        yield _simplified(derive_flags)
 
         # Remove temporary arrays.
         yield _each(remove_dead_allocations, remarks)

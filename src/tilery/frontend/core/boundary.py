@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, NoReturn, TypeVar
 
-import numpy as np
-
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import ScalarSig
@@ -31,7 +29,6 @@ from tilery.frontend.core.values import (
 )
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import Const, Expr, Var
-from tilery.ir.types import of_dtype
 from tilery.runtime.draws import StandIn
 
 Sent = tuple[Sig, tuple[Expr, ...]]
@@ -91,8 +88,8 @@ def received_items(
 def send(b: Builder, value: Value, *, exact: bool = False, held: Expr = TRUE) -> Sent:
     """Return the `Sig` and the slots of a value that goes to Python.
 
-    Unless it must be `exact`, a number of several types goes as the one that holds them all. Every
-    case of a union is sent, but only one that is `held` has any memory to read.
+    Unless it must be `exact`, a Python number may go as its 64-bit twin in NumPy. Every case of a
+    union is sent, but only one that is `held` has any memory to read.
     """
     senders = _registered(_SENDERS, type(value))
     return senders[0](b, value, exact, held) if senders else cannot_send(b, value)
@@ -151,25 +148,22 @@ def _send_tuple(b: Builder, value: Tuple, exact: bool, held: Expr) -> Sent:
 
 @sender(Union)
 def _send_union(b: Builder, union: Union, exact: bool, held: Expr) -> Sent:
-    common = None if exact or not b.carries_flags else _as_common_type(b, union)
-    return send(b, common) if common else _send_cases(b, union, exact, held)
+    twin = None if exact or not b.carries_flags else _as_numpy_twin(b, union)
+    return send(b, twin) if twin else _send_cases(b, union, exact, held)
 
 
-def _as_common_type(b: Builder, union: Union) -> Value | None:
-    """Return a union of numbers as one type that holds them all, or None if none does.
+def _as_numpy_twin(b: Builder, union: Union) -> Value | None:
+    """Return a `float` or `np.float64` as the latter, and likewise an int or a complex number.
 
-    Without this, `s = 0; s += x` would keep a flag in its loop only to tell 0 from 0.0.
+    Return None for any other union. Without this, `s = 0.0; s += x` would need a flag.
     """
     numbers = [case for case in alternatives(union) if isinstance(case, Scalar)]
-    if len(numbers) < len(union.cases):
+    if len(numbers) < len(union.cases) or len({number.dtype for number in numbers}) > 1:
         return None
-    dtype = np.result_type(*(n.cls() if n.kind.python else n.dtype for n in numbers))
-    kind = ScalarSig(dtype, python=all(number.kind.python for number in numbers))
-    if not all(of_dtype(dtype) in number.exact_types for number in numbers):
+    if numbers[0].dtype.kind == "b":
         return None
-    count = 1 + (dtype.kind == "c")
-    converted = (Scalar(kind, number.parts_as(of_dtype(dtype), count)) for number in numbers)
-    return choose(b, [(when, n) for (when, _), n in zip(union.cases, converted, strict=True)])
+    twins = (Scalar.numpy(*number.exprs) for number in numbers)
+    return choose(b, [(when, twin) for (when, _), twin in zip(union.cases, twins, strict=True)])
 
 
 def _send_cases(b: Builder, union: Union, exact: bool, held: Expr) -> tuple[Sig, tuple[Expr, ...]]:

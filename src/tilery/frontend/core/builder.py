@@ -50,7 +50,6 @@ class Builder(Emitter):
         self.copies = 1  # Unrolled loops make so many copies of the code at hand.
         self.unfolded_powers = 0  # This counts the powers and shifts whose exponent is a variable.
         self.tables: dict[tuple[Expr, ...], Buffer] = {}  # These hold the items of long tuples.
-        self.may_be_numpy = False  # The Python number at hand shares a variable with NumPy's.
 
     def share(self, value: V, stem: str = "t") -> V:
         """Return the same value, named so that it can be used often without copying its

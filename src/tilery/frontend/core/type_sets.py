@@ -1,8 +1,8 @@
 """The types of values that meet at a join, and how such values are laid out in machine scalars.
 
-A type set has a member for each type, and if there are several, a flag for each. Numbers share
-their storage where one machine type holds them all exactly, so that most flags are never read and
-disappear.
+A type set has a member for each type, and if there are several, flags that tell them apart. Numbers
+share their storage where one machine type holds them all exactly, so that most flags are never read
+and disappear.
 """
 
 from __future__ import annotations
@@ -173,7 +173,17 @@ class TypeSet:
         return any(map(is_flag, self.slots()))
 
     def _flags(self) -> dict[Hashable, Key]:
-        return {key: ("is", key) for key in self.members} if len(self.members) > 1 else {}
+        keys = [key for key in self.members if key != self._unflagged]
+        return {key: ("is", key) for key in keys} if len(self.members) > 1 else {}
+
+    @cached_property
+    def _unflagged(self) -> ScalarSig | None:
+        """The type of number that is held when no flag is set: the one to which others promote.
+
+        So the flag of `s = 0; s += x` is only ever cleared, which may be done in any order.
+        """
+        kinds = [member.kind for member in self.members.values() if isinstance(member, NumberType)]
+        return max(kinds, key=_promotion_order, default=None)
 
     def slots(self) -> dict[Key, Type]:
         found = dict.fromkeys(self._flags().values(), BOOL)
@@ -209,6 +219,8 @@ class TypeSet:
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr = TRUE) -> Value:
         flags = {key: slots[flag] for key, flag in self._flags().items()}
+        if flags and self._unflagged:
+            flags[self._unflagged] = expr_builders.not_(expr_builders.any_of(flags.values()))
 
         def unpack(key: Hashable, member: ValueType) -> Value:
             if not isinstance(member, NumberType):
@@ -219,8 +231,13 @@ class TypeSet:
                 return member.known
             return Scalar(member.kind, parts, member.exact_types, member.known)
 
-        values = [unpack(key, member) for key, member in self.members.items()]
-        return Union(tuple(zip(flags.values(), values, strict=True))) if flags else values[0]
+        values = {key: unpack(key, member) for key, member in self.members.items()}
+        found = tuple((flags.get(key, TRUE), value) for key, value in values.items())
+        return Union(found) if flags else found[0][1]
+
+
+def _promotion_order(kind: ScalarSig) -> tuple[bool, int, int]:
+    return not kind.python, "buifc".index(kind.dtype.kind), kind.dtype.itemsize
 
 
 def _selected(packed: Sequence[tuple[Expr, Mapping[Key, Expr]]]) -> dict[Key, Expr]:

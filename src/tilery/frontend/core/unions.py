@@ -14,6 +14,7 @@ from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import NONE, Scalar, Union, Value, alternatives
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Check, Stmt
+from tilery.ir.visit import free_vars
 
 Operation = Callable[..., Value | None]
 
@@ -25,19 +26,13 @@ def each(b: Builder, operation: Operation, *values: Value) -> Value:
         return operation(*values) or NONE
     union = values[position]
     assert isinstance(union, Union)
-    types = alternatives(union)
-    numbers = [case for case in types if isinstance(case, Scalar)]
 
     def apply(case: Value) -> Value:
-        outer = b.may_be_numpy
-        b.may_be_numpy |= any(not number.kind.python for number in numbers)
-        try:
-            with b.within(case.cls):
-                return each(b, operation, *values[:position], case, *values[position + 1 :])
-        finally:
-            b.may_be_numpy = outer
+        with b.within(case.cls):
+            return each(b, operation, *values[:position], case, *values[position + 1 :])
 
-    if len(numbers) == len(types) and (result := _in_common(b, union, apply)):
+    are_numbers = all(isinstance(case, Scalar) for case in alternatives(union))
+    if are_numbers and (result := _in_common(b, union, apply)):
         return result
     return _by_cases(b, union.cases, apply)
 
@@ -59,18 +54,23 @@ def _in_common(b: Builder, union: Union, apply: Callable[[Value], Value]) -> Val
     """Emit the operation once, if it comes out the same for every type, but for its checks."""
     mark, bindings = b.mark(), b.bindings
 
-    def attempt(case: Value) -> _Trial | None:
+    def run(case: Value) -> tuple[list[Stmt] | None, Value | None]:
         b.rewind(mark)
         b.bindings, result = dict(bindings), None
         with b.inside() as draft, suppress(Unreachable):
             result = apply(case)
         b.bindings, draft.abandoned = bindings, True
-        code = draft.straight_line()
+        return draft.straight_line(), result
+
+    def attempt(case: Value) -> _Trial | None:
+        code, result = run(case)
         return None if code is None or result is None else _Trial(code, result)
 
-    def needs_no_checks(case: Value) -> bool:
-        trial = attempt(case.known) if isinstance(case, Scalar) and case.known else None
-        return trial is not None and not _checks(trial.code)
+    def checks_for(case: Value, trial: _Trial) -> list[Check]:
+        """Return the checks of a case. If its value is known, they may not need to read it."""
+        code = run(case.known)[0] if isinstance(case, Scalar) and case.known else None
+        is_decided = code is not None and not free_vars(*_checks(code))
+        return _checks(code or () if is_decided else trial.code)
 
     types, conditions = alternatives(union), [when for when, _ in union.cases]
     trials = [trial for case in types if (trial := attempt(case))]
@@ -79,8 +79,7 @@ def _in_common(b: Builder, union: Union, apply: Callable[[Value], Value]) -> Val
         checks = [
             guarded(when, check)
             for when, case, trial in zip(conditions, types, trials, strict=True)
-            if not needs_no_checks(case)
-            for check in _checks(trial.code)
+            for check in checks_for(case, trial)
         ]
         attempt(types[-1])  # This takes its names again.
         lets = [[stmt for stmt in trial.code if not isinstance(stmt, Check)] for trial in trials]

@@ -157,8 +157,7 @@ def _inline(
         frame = Frame(b, routine, return_, caller)
         run_function(frame, arguments)
 
-    caller, outer = b.loc, (b.mode, b.may_be_numpy)
-    b.mode, b.may_be_numpy = mode, False
+    caller, outer_mode, b.mode = b.loc, b.mode, mode
     b.fresh("call")  # It counts towards the limit on size, even if the body does nothing.
     b.inlining.append(types)
     try:
@@ -166,7 +165,7 @@ def _inline(
             return exitable_block(b, "return", body)
     finally:
         b.inlining.pop()
-        b.mode, b.may_be_numpy = outer
+        b.mode = outer_mode
 
 
 def _bind(

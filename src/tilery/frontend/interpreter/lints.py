@@ -4,8 +4,17 @@ from __future__ import annotations
 
 import ast
 
-from tilery.frontend.core.values import PY_INT, Scalar, Value
+from tilery.frontend.core.values import PY_BOOL, PY_COMPLEX, PY_FLOAT, PY_INT, Scalar, Value, alternatives
 from tilery.frontend.interpreter.frame import Frame
+
+_STARTS = {PY_INT: "an int", PY_FLOAT: "a float", PY_COMPLEX: "a complex", PY_BOOL: "a bool"}
+# For each kind of narrow dtype, this has what may go wrong, and the dtype that avoids it.
+_RISKS = {
+    "i": ("wrap", "int64"),
+    "u": ("wrap", "int64"),
+    "f": ("lose digits", "float64"),
+    "c": ("lose digits", "complex128"),
+}
 
 
 def check_assignment(frame: Frame, stmt: ast.Assign, new: Value) -> None:
@@ -19,10 +28,16 @@ def check_accumulator(frame: Frame, name: str, op: ast.operator, new: Value) -> 
     """Warn if `s = 0; s += a[i]` takes a narrow dtype, where Numba gives it 64 bits."""
     if not frame.loops or frame.is_library or not isinstance(op, ast.Add | ast.Sub | ast.Mult):
         return
-    if not isinstance(new, Scalar) or new.dtype.kind not in "iu" or new.dtype.itemsize == 8:
-        return
-    if frame.may_hold(name, PY_INT):
+    narrow = next((x for x in alternatives(new) if isinstance(x, Scalar) and _is_narrow(x)), None)
+    start = next((text for kind, text in _STARTS.items() if frame.may_hold(name, kind)), None)
+    if narrow and start:
+        risk, wide = _RISKS[narrow.dtype.kind]
         frame.b.translation.warnings[frame.b.loc] = (
-            f"'{name}' starts as an int, but becomes {new.dtype} here and may wrap, as it does in "
-            f"NumPy. Start it as np.int64(...), or as np.{new.dtype}(...) if that is meant."
+            f"'{name}' starts as {start}, but becomes {narrow.dtype} here and may {risk}, as it "
+            f"does in NumPy. Start it as np.{wide}(...), or as np.{narrow.dtype}(...) if that is "
+            "meant."
         )
+
+
+def _is_narrow(number: Scalar) -> bool:
+    return number.dtype.kind in _RISKS and number.type.bits < 64

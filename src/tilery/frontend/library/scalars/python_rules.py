@@ -66,7 +66,7 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         types = " and ".join(f"'{operand.describe()}'" for operand in operands)
         b.fail(TypeError, f"unsupported operand type(s) for {ufunc.__name__}: {types}")
     if ufunc in _DIVISIONS:
-        _check_divisor(b, ufunc, operands[1])
+        _check_divisor(b, operands[1])
     if ufunc is np.power and dtype is complex:
         return _complex_power(b, *operands)
     result = _in_numpy(b, ufunc, dtype, *operands)
@@ -88,10 +88,8 @@ def check_overflow(b: Builder, result: Expr, *operands: Expr) -> None:
     b.check_math(expr_builders.not_(overflows), OverflowError, "numerical result out of range")
 
 
-def _check_divisor(b: Builder, ufunc: np.ufunc, divisor: Value) -> None:
-    # A number that is Python's on some paths and NumPy's on others divides as NumPy's.
-    if not (b.may_be_numpy and ufunc is np.divide):
-        b.check_math(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
+def _check_divisor(b: Builder, divisor: Value) -> None:
+    b.check_math(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
 
 
 def _checked_power(b: Builder, x: Expr, y: Expr, result: Scalar) -> Scalar:
@@ -206,7 +204,7 @@ def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
 
 
 def _true_divide(b: Builder, x: Scalar, y: Scalar) -> Value:
-    _check_divisor(b, np.divide, y)
+    _check_divisor(b, y)
     wide = [z.expr for z in (x, y) if FLOAT64 not in z.exact_types]
     limit = 1 << 53
     are_exact = expr_builders.all_of(
