@@ -170,7 +170,10 @@ class Bitcast(Expr):
 
 @node
 class Math(Expr):
-    """A function of C's math.h, by its name for doubles, on floats of one type: `exp`, `fma`."""
+    """A function of C's math.h, by its name for doubles, on floats of one type: `exp`, `fma`.
+
+    It may also be one that only `mathlib` defines, such as `log_ratio`.
+    """
 
     name: str
     args: tuple[Expr, ...]

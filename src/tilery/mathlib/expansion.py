@@ -21,7 +21,10 @@ Recipe = Callable[..., Symbolic]  # It takes a `Symbolic` for each of the expres
 
 
 def expand(
-    function: Function, recipe_for: Callable[[Expr], Recipe | None], has_fma: bool
+    function: Function,
+    recipe_for: Callable[[Expr], Recipe | None],
+    has_fma: bool,
+    has_libm: bool = False,
 ) -> Function:
     """Return the function with each expression that has a recipe replaced by its result.
 
@@ -34,7 +37,7 @@ def expand(
     def expand_block(block: Stmt) -> Stmt:
         if not isinstance(block, Block):
             return block
-        code = CodeWriter(names, has_fma)
+        code = CodeWriter(names, has_fma, has_libm)
         for stmt in block.body:
             _write(code, stmt, recipe_for)
         return replace(block, body=tuple(code.statements))

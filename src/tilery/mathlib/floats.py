@@ -38,6 +38,12 @@ def is_negative(x: Symbolic) -> Symbolic:
     return x.like(1).with_sign_of(x) < 0
 
 
+def is_nearly_whole(size: Symbolic, least: float) -> Symbolic:
+    """Return whether a number is within some ULP of a whole number that is `least` or more."""
+    ulps = 2.0 ** (5 - format_of(size).fraction_bits)
+    return abs(size - size.rint()) < mul_add(size, ulps, (0.5 - least) * ulps)
+
+
 def mul_add(a: Symbolic, b: Symbolic | float, c: Symbolic | float) -> Symbolic:
     """Return a * b + c, where it does no harm if the product is rounded."""
     if not a.code.has_fma:

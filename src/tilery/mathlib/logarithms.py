@@ -14,10 +14,11 @@ from tilery.mathlib.floats import (
     exact_product,
     exact_sum,
     format_of,
+    is_nearly_whole,
     mul_add,
     polynomial,
 )
-from tilery.mathlib.values import Symbolic, rarely, where
+from tilery.mathlib.values import Symbolic, from_libm, rarely, where
 
 _HUGE = 2.0**56  # In either type, 1 is lost beside it and its square is finite.
 
@@ -34,6 +35,19 @@ def log10(x: Symbolic) -> Symbolic:
     high, low = coefficients.LOG10_OF_2[x.type.bits]
     per_e = math.log10(math.e)
     return _logarithm(x, lambda k, f: mul_add(k, high, mul_add(_log_near_one(f), per_e, k * low)))
+
+
+def log_ratio(rough: Symbolic, x: Symbolic, base: Symbolic) -> Symbolic:
+    """Return `log(x) / log(base)`, given roughly. Near a whole number, it has Python's bits.
+
+    Those decide `int(math.log(125, 5))`.
+    """
+
+    def nearest_log(y: Symbolic) -> Symbolic:
+        return from_libm("log", y) if y.code.has_libm else long_log(*split(y, is_unusual(y)))[0]
+
+    is_close = is_nearly_whole(abs(rough), 1)
+    return rarely(is_close, [rough], lambda: [nearest_log(x) / nearest_log(base)])[0]
 
 
 def log1p(x: Symbolic) -> Symbolic:

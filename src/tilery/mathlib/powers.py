@@ -8,9 +8,16 @@ from tilery.ir.expressions import Const
 from tilery.ir.types import FLOAT32, FLOAT64
 from tilery.mathlib import coefficients
 from tilery.mathlib.exponentials import exp_of_sum, power_of_two
-from tilery.mathlib.floats import exact_product, format_of, is_negative, mul_add, polynomial
+from tilery.mathlib.floats import (
+    exact_product,
+    format_of,
+    is_nearly_whole,
+    is_negative,
+    mul_add,
+    polynomial,
+)
 from tilery.mathlib.logarithms import is_unusual, long_log, split
-from tilery.mathlib.values import Symbolic, rarely, where
+from tilery.mathlib.values import Symbolic, from_libm, rarely, where
 
 _SATURATING = 2.0**70  # This even exponent takes every base but 1 and -1 to 0 or infinity.
 _MAX_PLAIN = 4  # The roundings of this many factors need no compensation.
@@ -23,7 +30,26 @@ def pow_(x: Symbolic, y: Symbolic) -> Symbolic:
     unusual = is_unusual(x) | ~(abs(y) < _SATURATING)
     k, f = split(abs(x), unusual)
     size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
-    return rarely(unusual, [size], lambda: [_special_power(x, y, size)])[0]
+    is_simple, is_decimal = y.equals(2) | y.equals(0.5) | y.equals(-1), x.equals(10)
+    is_whole = y.trunc().equals(y)
+    # The last bit of a root, or of a power of ten, is relied on. Whole powers are exact already.
+    is_delicate = (is_nearly_whole(size, 2) & ~is_whole) | (is_decimal & is_whole)
+
+    def special() -> list[Symbolic]:
+        result = size
+        if x.code.has_libm:
+            is_small = size < 2.0 ** (format_of(x).fraction_bits - 10)
+            needs_libm = is_delicate & (is_small | is_whole) & ~is_simple
+            (result,) = rarely(needs_libm, [size], lambda: [from_libm("pow", abs(x), y)])
+        (result,) = rarely(is_simple, [result], lambda: [_simple_power(abs(x), y)])
+        return [_special_power(x, y, result)]
+
+    return rarely(unusual | is_simple | is_delicate, [size], special)[0]
+
+
+def _simple_power(x: Symbolic, y: Symbolic) -> Symbolic:
+    """Return the power for an exponent of 2, 0.5 or -1, rounded once as for a constant one."""
+    return where(y.equals(2), x * x, where(y < 0, 1 / x, x.sqrt()))
 
 
 def _long_power(k: Symbolic, f: Symbolic, y: Symbolic) -> Symbolic:
@@ -113,11 +139,25 @@ def hypot(x: Symbolic, y: Symbolic) -> Symbolic:
     squares = mul_add(x, x, y * y)
     safe = (squares < math.inf) & (squares > form.least_normal * 2.0**form.fraction_bits)
 
-    def scaled() -> list[Symbolic]:
+    def scaled() -> Symbolic:
         step = 2.0 ** (form.bias * 3 // 4)
         factor = where(squares > 1, 1 / step, x.like(step))
         a, b = x * factor, y * factor
         infinite = abs(x).equals(math.inf) | abs(y).equals(math.inf)
-        return [where(infinite, math.inf, mul_add(a, a, b * b).sqrt() / factor)]
+        return where(infinite, math.inf, mul_add(a, a, b * b).sqrt() / factor)
 
-    return rarely(~safe, [squares.sqrt()], scaled)[0]
+    # Up to this size, the squares of whole numbers and their sum are exact.
+    root, are_rounded = squares.sqrt(), squares > 2.0 ** (form.fraction_bits + 1)
+    may_be_whole = are_rounded & is_nearly_whole(root, 1) & (root < 2.0 ** (form.fraction_bits + 1))
+
+    def special() -> list[Symbolic]:
+        return [where(safe, _refined_root(root, x, y), scaled())]
+
+    return rarely(~safe | may_be_whole, [root], special)[0]
+
+
+def _refined_root(root: Symbolic, x: Symbolic, y: Symbolic) -> Symbolic:
+    """Return `hypot(x, y)` after a step of Newton's method, which mends a root that is exact."""
+    sides = abs(x).at_least(abs(y)), abs(x).at_most(abs(y)), root
+    (long, long_error), (short, short_error), (square, error) = (exact_product(z, z) for z in sides)
+    return root + ((long - square + short) + (long_error + short_error - error)) / (root + root)

@@ -18,6 +18,7 @@ from tilery.ir.expressions import (
     Const,
     Expr,
     Load,
+    Math,
     Op,
     Ramp,
     Reduce,
@@ -38,6 +39,7 @@ class CodeWriter:
 
     names: Names
     has_fma: bool
+    has_libm: bool = False  # The C library that Python uses can be called.
     loc: Location | None = None
     statements: list[Stmt] = field(default_factory=list)
     angles: dict[Expr, list[Symbolic]] = field(default_factory=dict)  # These are already reduced.
@@ -97,6 +99,7 @@ class Symbolic:
     equals, differs = _operator(Op.EQ), _operator(Op.NE)
     at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # A NaN on the left stays.
     with_sign_of = _operator(Op.COPYSIGN)
+    rint = _unary(UnaryOp.RINT)
     sqrt, trunc, floor = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC), _unary(UnaryOp.FLOOR)
 
     @property
@@ -125,6 +128,11 @@ class Symbolic:
 
 def where(condition: Symbolic, then: Symbolic | float, otherwise: Symbolic) -> Symbolic:
     return otherwise.code.let(Select(condition.expr, otherwise.like(then).expr, otherwise.expr))
+
+
+def from_libm(name: str, *args: Symbolic) -> Symbolic:
+    """Return the result of the C library's own function, which has Python's very bits."""
+    return args[0].code.let(Math(name, tuple(arg.expr for arg in args)))
 
 
 def rarely(

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from tilery.frontend.core.values import PY_BOOL, PY_COMPLEX, PY_FLOAT, PY_INT, Scalar, Value, alternatives
+from tilery.frontend.core.values import (
+    PY_BOOL,
+    PY_COMPLEX,
+    PY_FLOAT,
+    PY_INT,
+    Scalar,
+    Value,
+    alternatives,
+)
 from tilery.frontend.interpreter.frame import Frame
 
 _STARTS = {PY_INT: "an int", PY_FLOAT: "a float", PY_COMPLEX: "a complex", PY_BOOL: "a bool"}

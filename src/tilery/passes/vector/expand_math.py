@@ -10,9 +10,11 @@ from tilery.analysis.effects import effects
 from tilery.ir.expressions import Expr, Math
 from tilery.ir.statements import Function
 from tilery.ir.types import FLOAT32, FLOAT64
-from tilery.mathlib import FUNCTIONS
+from tilery.mathlib import FUNCTIONS, OF_PYTHON, OF_PYTHON_WITH_LIBM
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.targets.cpu import Cpu
+
+_RECIPES = FUNCTIONS | OF_PYTHON | OF_PYTHON_WITH_LIBM
 
 
 def expand_math(function: Function, cpu: Cpu) -> Function:
@@ -20,12 +22,12 @@ def expand_math(function: Function, cpu: Cpu) -> Function:
         return function
 
     def recipe_for(node: Expr) -> Recipe | None:
-        if not isinstance(node, Math) or not (recipe := FUNCTIONS.get(node.name)):
+        if not isinstance(node, Math) or not (recipe := _RECIPES.get(node.name)):
             return None
         # Without FMA, float64 is cheaper than to split every product.
         return _through_float64(recipe) if node.type.bits == 32 and not cpu.fma else recipe
 
-    return expand(function, recipe_for, cpu.fma)
+    return expand(function, recipe_for, cpu.fma, has_libm=True)
 
 
 def _through_float64(recipe: Recipe) -> Recipe:

@@ -8,7 +8,7 @@ from functools import partial
 from tilery.ir.build import block, not_
 from tilery.ir.expressions import Expr, Load, Math
 from tilery.ir.statements import Block, Exit, Function, If, Label, Labelled, Stmt, While
-from tilery.mathlib import FUNCTIONS
+from tilery.mathlib import FUNCTIONS, OF_PYTHON
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.mathlib.floats import cancelling_mul_add
 from tilery.mathlib.values import Symbolic, where
@@ -37,7 +37,7 @@ def _fmod(x: Symbolic, y: Symbolic) -> Symbolic:
 
 
 # A device's fma may round twice. The frontend asks for it only where the sum cancels.
-RECIPES: dict[str, Recipe] = {**FUNCTIONS, "fmod": _fmod, "fma": cancelling_mul_add}
+RECIPES: dict[str, Recipe] = {**FUNCTIONS, **OF_PYTHON, "fmod": _fmod, "fma": cancelling_mul_add}
 
 
 def expand_shader_math(shader: Function) -> Function:

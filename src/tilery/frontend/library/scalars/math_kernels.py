@@ -16,7 +16,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.values import NONE, Value
 from tilery.frontend.library.scalars import real_rules
-from tilery.frontend.library.scalars.intrinsics import fma
+from tilery.frontend.library.scalars.intrinsics import bits_of, fma
 from tilery.frontend.library.scalars.math_module import rounded
 from tilery.ir.expressions import UnaryOp
 
@@ -200,19 +200,37 @@ def _fsum(items: Iterable[Any], /) -> float:
     return special if special != 0 else total
 
 
-def _sum_and_error(x: float, y: float) -> tuple[float, float]:
+def _sum_and_error(x: Any, y: Any) -> tuple[Any, Any]:
     large, small = (y, x) if abs(x) < abs(y) else (x, y)
     return x + y, small - (x + y - large)
 
 
+@kernel_for(math.hypot)
+def _hypot(*coordinates: Any) -> float:
+    if len(coordinates) == 2:
+        return float(np.hypot(math.fabs(coordinates[0]), math.fabs(coordinates[1])))
+    return _dist(coordinates, (0.0,) * len(coordinates))
+
+
 @kernel_for(math.dist)
 def _dist(p: Any, q: Any, /) -> float:
+    """Scale by a power of two and keep the rounding errors, so that an exact root comes out."""
     if len(p) != len(q):
         raise ValueError("both points must have the same number of dimensions")
-    distance = 0.0
+    largest = np.float64(0)
     for x, y in zip(p, q):  # noqa: B905
-        distance = math.hypot(distance, float(x) - float(y))
-    return distance
+        largest = max(largest, np.float64(abs(float(x) - float(y))))
+    exponent = min(bits_of(largest) >> 52, np.int64(2045)) - 1023
+    scale = real_rules.power_of_two(-exponent)
+    total, error = np.float64(0), np.float64(0)
+    for x, y in zip(p, q):  # noqa: B905
+        side = (float(x) - float(y)) * scale
+        square = side * side
+        total, lost = _sum_and_error(total, square)
+        error += lost + fma(side, side, -square)
+    root = np.sqrt(total)
+    root = root + (fma(-root, root, total) + error) / (root + root) if root > 0 else root
+    return float(largest if np.isinf(largest) else root / scale)
 
 
 @kernel_for(math.isclose, cmath.isclose)

@@ -86,7 +86,7 @@ def _log(b: Builder, x: Value, base: Value | None = None, /) -> Value:
         return logarithm
     divisor = _libm("log", b, base).expr
     b.check_math(build.ne(divisor, 0), ZeroDivisionError, "division by zero")
-    return _float(build.div(logarithm.expr, divisor))
+    return _float(real_rules.divide(b, logarithm.expr, divisor))
 
 
 @implements(math.pow)
@@ -98,15 +98,6 @@ def _pow(b: Builder, base: Value, exponent: Value, /) -> Value:
     b.check_math(expr_builders.not_(fails), ValueError, _DOMAIN_ERROR)
     check_overflow(b, result, x, y)
     return _float(result)
-
-
-@implements(math.hypot)
-def _hypot(b: Builder, *coordinates: Value) -> Value:
-    first, *rest = [_real(b, x) for x in coordinates] or [build.const(0, FLOAT64)]
-    length = build.abs_(first)
-    for x in rest:
-        length = b.let(Math("hypot", (length, x)))
-    return _float(length)
 
 
 def rounded(op: UnaryOp, b: Builder, value: Value, /) -> Value:

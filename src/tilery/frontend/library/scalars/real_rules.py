@@ -20,7 +20,7 @@ from tilery.frontend.library.scalars.ufuncs import kernel_rule, rule, scalar_rul
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE, const
 from tilery.ir.expressions import Bitcast, Const, Expr, Math, Op, Unary, UnaryOp
-from tilery.ir.types import Type
+from tilery.ir.types import FLOAT64, Type
 
 _BINARY: list[tuple[np.ufunc, str, Op]] = [
     (np.add, "iuf", Op.ADD),
@@ -28,7 +28,6 @@ _BINARY: list[tuple[np.ufunc, str, Op]] = [
     (np.subtract, "iuf", Op.SUB),
     (np.multiply, "iuf", Op.MUL),
     (np.multiply, "b", Op.AND),
-    (np.divide, "f", Op.DIV),
     (np.floor_divide, "iu", Op.FLOORDIV),
     (np.remainder, "iu", Op.MOD),
     (np.bitwise_and, "biu", Op.AND),
@@ -91,6 +90,16 @@ scalar_rule(np.logical_and, "biufc")(lambda b, x, y: expr_builders.and_(truth(b,
 scalar_rule(np.logical_or, "biufc")(lambda b, x, y: expr_builders.or_(truth(b, x), truth(b, y)))
 scalar_rule(np.logical_xor, "biufc")(lambda b, x, y: build.xor(truth(b, x), truth(b, y)))
 scalar_rule(np.logical_not, "biufc")(lambda b, x: expr_builders.not_(truth(b, x)))
+
+
+@rule(np.divide, "f")
+def divide(b: Builder, x: Expr, y: Expr) -> Expr:
+    """Return a quotient. One of two logarithms is a logarithm to a base, which may be whole."""
+    quotient = b.arithmetic(Op.DIV, x, y)
+    match b.definition(x), b.definition(y):
+        case Math("log", (power,)), Math("log", (base,)) if x.type == FLOAT64:
+            return Math("log_ratio", (quotient, power, base))
+    return quotient
 
 
 def by_squaring(base: Any, exponent: int, multiply: Callable[[Any, Any], Any]) -> Any:
