@@ -1,11 +1,14 @@
 """Where types meet: the value is always Python's, and the common cases cost nothing."""
 
+import warnings
+
 import numpy as np
 import pytest
 
+import tilery
 from tests.frontend.programs import program
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, lowered, remarks_of
 from tilery.abi.signature import sig_of
 from tilery.frontend import translate
 from tilery.ir.expressions import Binary, Op
@@ -14,6 +17,8 @@ from tilery.ir.types import FLOAT32, FLOAT64, INT32, INT64
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements, walk
 
+BEFORE_SCHEDULING = 6  # So many passes take the flags out of loops.
+
 
 def body_of(function, *args, fastmath=False):
     translated = translate(function, tuple(map(sig_of, args)), fastmath=fastmath)
@@ -21,8 +26,14 @@ def body_of(function, *args, fastmath=False):
     return translated.functions[0].body
 
 
-def found(cls, body):
-    return [node for node in walk(body) if isinstance(node, cls)]
+def found(cls, *code):
+    return [node for node in walk(*code) if isinstance(node, cls)]
+
+
+def assert_same_type(actual, expected):
+    """Only its 64-bit twin in NumPy may stand for a Python number."""
+    twins = {int: np.int64, float: np.float64, complex: np.complex128}
+    assert type(actual) in (type(expected), twins.get(type(expected)))
 
 
 def accumulator(start, update):
@@ -35,7 +46,7 @@ def accumulator(start, update):
     """)
 
 
-@pytest.mark.filterwarnings("ignore:'s' starts as an int")
+@pytest.mark.filterwarnings("ignore:'s' starts as")
 @pytest.mark.parametrize(
     ("start", "update", "dtype", "storage"),
     [
@@ -48,6 +59,7 @@ def accumulator(start, update):
         ("np.inf", "s = min(s, a[i])", np.float32, FLOAT32),
         ("0", "s = max(s, abs(a[i]))", np.float64, FLOAT64),
         ("0.0", "s += max(a[i], 0)", np.float64, FLOAT64),
+        ("200", "if a[i] < s: s = a[i]", np.int32, INT32),
         ("0.0", "s += a[i] if i % 2 else 0.0", np.float64, FLOAT64),
         ("np.inf", "if a[i] < s: s = a[i]", np.float64, FLOAT64),
         ("-1", "if a[i] > s: s = int(a[i])", np.uint8, INT64),
@@ -55,15 +67,78 @@ def accumulator(start, update):
 )
 def test_an_accumulator_is_one_plain_cell(start, update, dtype, storage):
     f, a = accumulator(start, update), np.array([3.3, 0, 200, 7.1]).astype(dtype)
-    cells = [x.buffer for x in found(Allocate, body_of(f, a)) if x.buffer.name != "result"]
+    loops = found(For, lowered(f, a, pass_limit=BEFORE_SCHEDULING)[0].functions[0].body)
+    cells = [x.buffer for x in found(Store, *loops) if x.buffer.name != "result"]
     assert [(cell.name, cell.type) for cell in cells] == [("s", storage)]
-    assert_same(f, a)
-    assert_same(f, a[:0])
+    for items in a, a[:0], a[1:2]:
+        assert_same_type(assert_same(f, items), f(items))
 
 
+@pytest.mark.filterwarnings("ignore:'s' starts as")
+@pytest.mark.parametrize("update", ["if a[i] > 5: s += a[i]", "s = max(a[i], s)"])
+def test_a_flag_that_depends_on_data_leaves_its_loop_in_lanes(update):
+    f, a = accumulator("0", update), np.arange(-100, 1, dtype=np.int32)
+    assert any("vector" in str(remark.topic).lower() and remark.done for remark in remarks_of(f, a))
+    for items in a[:-1], a, a + 6, -a:
+        assert type(assert_same(f, items)) is type(f(items))
+
+
+def test_the_mean_of_nothing_divides_by_zero():
+    def f(a):
+        s, n = 0.0, 0
+        for x in a:
+            if x > 0:
+                s += x
+                n += 1
+        return s / n
+
+    assert isinstance(assert_same(f, -np.ones(3)), ZeroDivisionError)
+    assert assert_same(f, np.ones(3)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:'s' starts as")
+@pytest.mark.parametrize(("start", "dtype"), [("0.0", float), ("0", np.uint8), ("False", "f4")])
+def test_what_follows_a_join_is_pythons(start, dtype):
+    uses = [
+        *("1 / s", "s / s", "3 // s", "3 % s", "s ** -1.0", "divmod(1, s)[1]", "s - 1", "s * 0.1"),
+        *("ratio(1, s)", "1 / (s, 2)[0]", "1 / [s][0]", "1 / (s if len(a) < 9 else 1)"),
+        *("1 / max(s, 0)", "sum(a) / len(a)", "s"),
+    ]
+    cases = "".join(f"\n            if which == {i}: return {use}" for i, use in enumerate(uses))
+    f = define(f"""
+        def f(which, a):
+            def ratio(x, y):
+                return x / y
+            s = {start}
+            for x in a:
+                s += x{cases}
+    """)
+    for which in range(len(uses)):
+        for a in np.zeros(0, dtype), np.zeros(2, dtype), np.ones(2, dtype):
+            if not isinstance(actual := assert_same(f, which, a), Exception):
+                with np.errstate(all="ignore"):
+                    assert_same_type(actual, f(which, a))
+
+
+@pytest.mark.parametrize("decorate", [tilery.njit, tilery.jit])
+def test_a_float32_accumulator_gets_a_warning(decorate):
+    def f(a):
+        s = 0.0
+        for x in a:
+            s = x + s * 0.5
+        return s
+
+    with pytest.warns(UserWarning, match="'s' starts as a float, but becomes float32"):
+        decorate(f, cache=False)(np.ones(9, np.float32))
+    with warnings.catch_warnings(action="error"):
+        decorate(f, cache=False)(np.ones(9))
+
+
+@pytest.mark.filterwarnings("ignore:'s' starts as")
 @pytest.mark.parametrize(
     ("start", "update", "dtype"),
     [
+        ("0.0", "s += max(a[i] - 8, 0)", np.float64),
         ("0.1", "s = s * 3 if a[i] > 5 else s + a[i]", np.float32),
         ("250", "s = a[i] if i == 2 else s + 100", np.uint8),
         ("(1 << 60) + 1", "s = s + 2 if a[i] > 5 else s / 3", np.float64),
@@ -147,7 +222,7 @@ def test_nested_accumulators_do_not_multiply_the_work():
     assert len(found(Allocate, body_of(f, np.ones(1)))) == depth
 
 
-@pytest.mark.filterwarnings("ignore:.* starts as an int")
+@pytest.mark.filterwarnings("ignore:.* starts as")
 @pytest.mark.parametrize("seed", [seed for seed in range(30) if len(program(seed)) < 800])
 def test_random_programs(seed):
     arrays = (
@@ -160,6 +235,7 @@ def test_random_programs(seed):
         assert_same(define(program(seed)), n, *arrays, np.zeros(4), writes_on_error=False)
 
 
+@pytest.mark.filterwarnings("ignore:'s' starts as")
 def test_a_flag_that_follows_from_the_bounds_stays_out_of_the_loops():
     def f(a, scale):
         s = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
 from tilery.frontend.core.values import (
     PY_BOOL,
@@ -26,10 +27,21 @@ _RISKS = {
 
 
 def check_assignment(frame: Frame, stmt: ast.Assign, new: Value) -> None:
-    """Treat `s = s + x` as `s += x`."""
+    """Treat `s = s + x`, `s = x + s` and `s = s * k + x` as `s += x`."""
     match stmt:
-        case ast.Assign([ast.Name(name)], ast.BinOp(ast.Name(operand), op)) if name == operand:
+        case ast.Assign([ast.Name(name)], ast.BinOp(op=op) as value) if name in _operands(value):
             check_accumulator(frame, name, op, new)
+
+
+def _operands(node: ast.expr) -> Iterator[str]:
+    """Yield the variables that the operators of an expression combine."""
+    pending = [node]
+    while pending:
+        match pending.pop():
+            case ast.Name(name):
+                yield name
+            case ast.BinOp(left, _, right):
+                pending += left, right
 
 
 def check_accumulator(frame: Frame, name: str, op: ast.operator, new: Value) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import each
@@ -209,8 +210,13 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
     if function is operator.pow and isinstance(base, Array):
         if operands[1] == constant(2):
             ufunc, operands = np.square, (base,)
-        elif operands[1] == constant(0.5) and base.dtype.kind == "c":
-            ufunc, operands = np.sqrt, (base,)
+        elif operands[1].cls is float and base.dtype.kind == "c":
+            return branch(
+                b,
+                convert.truth(b, call(b, operator.eq, operands[1], constant(0.5))),
+                lambda: apply_ufunc(b, np.sqrt, (base,), [out]),
+                lambda: apply_ufunc(b, ufunc, operands, [out]),
+            )
     return apply_ufunc(b, ufunc, operands, [out])
 
 

@@ -15,7 +15,6 @@ from tilery.frontend.library.scalars import real_rules
 from tilery.frontend.library.scalars.python_rules import check_overflow
 from tilery.ir import build
 from tilery.ir.expressions import Binary, Expr, Math, Op, Unary, UnaryOp
-from tilery.ir.types import FLOAT64
 
 _DOMAIN_ERROR = "math domain error"
 
