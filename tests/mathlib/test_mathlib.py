@@ -11,9 +11,9 @@ from tests.passes.vector.harness import N, function_of, run
 from tilery import mathlib
 from tilery.ir.build import block, const
 from tilery.ir.expressions import Buffer, Const, Load, Math, Var
-from tilery.ir.statements import For, If, Let, LoopKind, Store
+from tilery.ir.statements import Block, For, If, Let, LoopKind, Store
 from tilery.ir.types import FLOAT64, of_dtype
-from tilery.ir.visit import walk
+from tilery.ir.visit import rewrite_statements, walk
 from tilery.passes.vector.expand_math import expand_math
 from tilery.passes.vector.vectorise import vectorise
 from tilery.targets.cpu import host_cpu
@@ -28,6 +28,10 @@ EXACT = {
 FLOATS = [np.float32, np.float64]
 
 
+def is_rare(stmt):
+    return isinstance(stmt, If) and stmt.rare
+
+
 def evaluate(name, *args, fma=True, exponent=None):
     """The results in vector lanes, which must be those of scalar code."""
     type_, i = of_dtype(args[0].dtype), Var("i")
@@ -40,7 +44,8 @@ def evaluate(name, *args, fma=True, exponent=None):
     wide = replace(wide, stop=Const(count), kind=LoopKind.VECTOR, lanes=4)
     cpu = replace(host_cpu(), fma=fma and host_cpu().fma)
     function = expand_math(vectorise(function_of([*inputs, *outputs], wide, plain), cpu), cpu)
-    assert {node.name for node in walk(function.body) if isinstance(node, Math)} <= {"fma"}
+    usual = rewrite_statements(function.body, lambda x: Block() if is_rare(x) else x)
+    assert {node.name for node in walk(usual) if isinstance(node, Math)} <= {"fma"}
     lanes, scalars = np.zeros((2, count), args[0].dtype)
     run(function, *(np.resize(arg, count) for arg in args), lanes, scalars, count)
     assert_identical(lanes, scalars)

@@ -25,7 +25,7 @@ _NUMERATOR = (
     *(2876370.6289353725, 186056.26539522348, 8071.672002365816, 210.82427775157936),
     2.5066282746310002,
 )
-_DENOMINATOR = tuple(map(float, reduce(np.convolve, ([k, 1] for k in range(12)))))
+_DENOMINATOR = tuple(map(float, np.poly(-np.arange(12))[::-1]))
 _LAST_EXACT = 23  # No later factorial fits a float64.
 _TINY = 1e-20  # Below this, gamma(x) is 1 / x.
 _SATURATED = 200  # Beyond this, every result is zero or infinite.
