@@ -30,6 +30,7 @@ class Topic(StrEnum):
     PACKING = "packing"
     VECTORISATION = "vectorisation"
     THREADING = "threading"
+    REPLAY = "replay"
     BROADCAST = "broadcasting"
     CALL = "call"
     INLINING = "producer inlining"

@@ -53,7 +53,7 @@ def test_a_load_that_no_invocation_reaches_is_not_made():
 
     index = np.array([1, 2, 1 << 44])
     for a, n, start in (rand(0), 0, 0), (rand(3), 2, 0), (rand(3), 3, 0), (rand(3), 0, -1):
-        assert_on_device(f, np.full(500, float(start)), a, index, n, 1 << 30, writes_on_error=False)
+        assert_on_device(f, np.full(500, float(start)), a, index, n, 1 << 30)
 
 
 def test_nothing_runs_after_a_failure(capfd):
@@ -82,7 +82,7 @@ def test_a_raise_and_a_division_by_zero_come_back():
     for value in (1.0, 0.0, -1.0):
         a = rand(500)
         a[77] = value
-        assert_on_device(f, a, np.zeros(500), writes_on_error=False)
+        assert_on_device(f, a, np.zeros(500))
 
 
 def test_a_loop_that_runs_off_the_end_leaves_what_python_leaves():

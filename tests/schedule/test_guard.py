@@ -229,7 +229,7 @@ def test_a_subscript_that_only_data_keeps_in_range():
     assert Topic.THREADING in fired(follow, flags, rand(40), rand(40), **EAGER)
     assert_same(follow, flags, rand(40), rand(40, seed=1), **EAGER)
     flags[-1] = True
-    assert_same(follow, flags, rand(40), rand(40, seed=1), writes_on_error=False, **EAGER)
+    assert_same(follow, flags, rand(40), rand(40, seed=1), **EAGER)
 
 
 def test_a_failure_on_data_inside_threads_and_lanes():
@@ -240,7 +240,7 @@ def test_a_failure_on_data_inside_threads_and_lanes():
     a = rand(300)
     assert fired(roots, a, **EAGER) >= {Topic.THREADING, Topic.VECTORISATION}
     a[211] = -1.0
-    assert isinstance(assert_same(roots, a, threads=5, writes_on_error=False, **EAGER), ValueError)
+    assert isinstance(assert_same(roots, a, threads=5, **EAGER), ValueError)
 
 
 def test_a_serial_loop_that_fails_keeps_its_writes():

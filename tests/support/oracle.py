@@ -73,7 +73,7 @@ def assembly_of(function, *args, **options):
     return llvm.assembly(lowered(function, *args, **options)[0], options_of(**options).cpu)
 
 
-def assert_same(function, *args, threads=None, ulps=0, rtol=0, writes_on_error=True, **options):
+def assert_same(function, *args, threads=None, ulps=0, rtol=0, **options):
     """Runs the function compiled and as it is, each on its own copy of the arguments.
 
     Results, written arguments and the type of any exception must agree: floats bit for bit (but
@@ -91,8 +91,9 @@ def assert_same(function, *args, threads=None, ulps=0, rtol=0, writes_on_error=T
         if isinstance(actual, Exception) and not isinstance(expected, Exception):
             raise actual
         assert public_type(actual) is public_type(expected), f"{actual!r}, not {expected!r}"
-        if not writes_on_error:
-            return actual
+        on_device = options.get("target", "cpu") != "cpu"
+        if on_device and difference(actual_args, args, Tolerance(0, 0), "arguments") is None:
+            return actual  # A failure on a GPU may leave the arguments as they were.
     else:
         assert_equal(actual, expected, ulps=ulps, rtol=rtol, what="result")
     for index, pair in enumerate(zip(actual_args, expected_args, strict=True)):

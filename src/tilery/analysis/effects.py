@@ -25,7 +25,7 @@ class Effects:
     Dictionaries serve as ordered sets, so that compilation is reproducible.
     """
 
-    # These give the subscripts of each access. Those of a call are not listed.
+    # These give the subscripts of each access. Those of a call or a save are not listed.
     reads: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
     writes: dict[Buffer, list[Subscripts]] = field(default_factory=dict)
     escapes: dict[Buffer, None] = field(default_factory=dict)  # Their address or owner is taken.
@@ -126,6 +126,8 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
             found.frees.add(buffer)
         case s.Prefetch(buffer, indices):
             found.reads[buffer] = [indices]
+        case s.Save(buffer):
+            found.reads[buffer] = []
         case s.Exit(label):
             found.exits[label] = None
             found.has_exit = True

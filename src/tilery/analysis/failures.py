@@ -1,82 +1,96 @@
-"""Finds the failures that follow from sizes and counters alone, whatever memory holds.
+"""Says whether a failure could show the order in which some code has run.
 
-After such a failure, arrays must hold exactly what they would hold in Python.
+It shows in the arrays that outlive the exception, and in which exception comes first.
 """
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
 
+from tilery.analysis.aliasing import Declarations, Memory
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Expr
-from tilery.ir.statements import Call, Check, For, If, Let, Return, SizeFailure, Stmt
+from tilery.ir.expressions import AliasSet, Buffer, OwnerOf
+from tilery.ir.statements import Allocate, Bind, Call, Check, For, Function, Stmt
 from tilery.ir.visit import statements
 
 
-def size_failures(code: Stmt, inputs: Iterable[str]) -> frozenset[SizeFailure]:
-    """Return the exceptions that the code may raise, each with the variables that decide it.
+class Exposure(IntEnum):
+    """What another order of some code could change, if the code fails."""
 
-    Those are among `inputs`, the code's own counters, and the results of calls that they decide.
-    """
-    return frozenset(_Finder(inputs).failures(code, frozenset()))
-
-
-def size_results(body: Stmt, params: Collection[str]) -> tuple[frozenset[str] | None, ...]:
-    """Return the parameters that decide each result of a function, or None where data does."""
-    finder = _Finder(params)
-    deque(finder.failures(body, frozenset()), maxlen=0)
-    if len(finder.returns) < sum(isinstance(stmt, Return) for stmt in statements(body)):
-        return ()  # Data decides which of them runs.
-    return tuple(
-        None if None in used else frozenset(params) & frozenset().union(*filter(None, used))
-        for used in zip(*finder.returns, strict=True)
-    )
+    NOTHING = 0
+    DETAILS = 1  # The exception's line could change, or the numbers in its message.
+    OUTCOME = 2  # Its type or its text could change, or an array that outlives it.
 
 
-class _Finder:
-    def __init__(self, inputs: Iterable[str]) -> None:
-        self._sources = {name: frozenset({name}) for name in inputs}
-        self._exits: frozenset[str] = frozenset()  # These decide whether control has left already.
-        self.returns: list[list[frozenset[str] | None]] = []  # These decide each returned value.
+class Failures:
+    """Answers for the code of one function, and for what the scheduler makes of that."""
 
-    def _sources_of(self, *values: Expr) -> frozenset[str] | None:
-        """Return the variables that decide the values, or None if they depend on data."""
-        found = effects(*values)
-        if found.reads or not found.names <= self._sources.keys():
-            return None
-        return frozenset().union(*(self._sources[name] for name in found.names))
+    def __init__(self, function: Function) -> None:
+        self._function = function
 
-    def failures(self, stmt: Stmt, controls: frozenset[str]) -> Iterator[SizeFailure]:
-        """Yield those of a statement that the variables in `controls` decide to run."""
-        own: frozenset[str] | None = frozenset()
-        match stmt:
-            case Let(var, value) if (used := self._sources_of(value)) is not None:
-                self._sources[var.name] = used
-            case Check(condition, exception) if (used := self._sources_of(condition)) is not None:
-                yield SizeFailure(exception, used | controls | self._exits)
-            case Call(results, callee=callee):
-                for exception, params in callee.size_failures:
-                    if (used := self._sources_of(*_arguments(stmt, params))) is not None:
-                        yield SizeFailure(exception, used | controls | self._exits)
-                for var, deciding in zip(results, callee.size_results, strict=False):
-                    if deciding is None:
-                        continue
-                    if (used := self._sources_of(*_arguments(stmt, deciding))) is not None:
-                        self._sources[var.name] = used | {var.name}
-            case Return(values):
-                found = map(self._sources_of, values)
-                self.returns.append([x if x is None else x | controls | self._exits for x in found])
-            case For(var, start, stop) if (own := self._sources_of(start, stop)) is not None:
-                self._sources[var.name] = own | {var.name}
-            case If(condition):
-                own = self._sources_of(condition)
-        if own is not None:
-            for inner in stmt.substatements:
-                yield from self.failures(inner, controls | own)
-            if stmt.substatements and effects(stmt).jumps:
-                self._exits |= controls | own
+    def exposure(self, code: Stmt, declarations: Declarations) -> Exposure:
+        if not effects(code).may_fail or not (failing := list(self._failing(code))):
+            return Exposure.NOTHING
+        checks = [stmt for stmt in failing if isinstance(stmt, Check)]
+        kinds = {(check.exception, "" if check.values else check.message) for check in checks}
+        if len(kinds) > 1 or len(checks) < len(failing) or self.visible_writes(code, declarations):
+            return Exposure.OUTCOME
+        lines = {check.loc and check.loc.line for check in checks}
+        differs = len(lines) > 1 or any(check.values for check in checks)
+        return Exposure.DETAILS if differs else Exposure.NOTHING
 
+    def visible_writes(self, code: Stmt, declarations: Declarations) -> list[Buffer]:
+        """Return the buffers that the code writes, and that may outlive an exception."""
+        found = effects(code)
+        return [x for x in found.outer(found.writes) if self.is_visible(x, declarations)]
 
-def _arguments(call: Call, params: Collection[str]) -> list[Expr]:
-    return [arg for name, arg in zip(call.callee.params, call.args, strict=False) if name in params]
+    def is_visible(self, buffer: Buffer, declarations: Declarations) -> bool:
+        """Return whether the caller may see the buffer after the function has failed."""
+        memory = self._memory
+        while buffer not in memory.effects.declares:  # The scheduler has made it.
+            view = declarations.get(buffer)
+            if not isinstance(view, Bind) or not isinstance(view.owner, OwnerOf):
+                return isinstance(view, Bind)
+            buffer = view.owner.buffer
+        if memory.is_private(buffer):
+            return False
+        return self._hands_out_arrays or not isinstance(memory.root(buffer), Buffer)
+
+    def is_cell(self, buffer: Buffer, declarations: Declarations) -> bool:
+        """Return whether the buffer is a scalar whose address is never taken."""
+        is_scalar = not buffer.rank and isinstance(declarations[buffer], Allocate)
+        return is_scalar and self._memory.is_private(buffer)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(self._function)
+
+    @cached_property
+    def _hands_out_arrays(self) -> bool:
+        """Whether an array of the function's own may get into a list of the caller's."""
+        found = self._memory.effects
+        calls = (x for x in statements(self._function.body) if isinstance(x, Call))
+        return any(buffer.alias_set is not AliasSet.ARRAYS for buffer in found.writes) or (
+            found.opaque and any(effects(x).opaque and effects(x).escapes for x in calls)
+        )
+
+    def _failing(self, code: Stmt) -> Iterator[Stmt]:
+        """Yield the statements that may fail.
+
+        An array is taken to fit in memory if its extents follow from those of the arguments.
+        """
+        sizes = {var.name for var in self._function.extents}
+        for stmt in statements(code):
+            match stmt:
+                case Check():
+                    yield stmt
+                case Call(callee=callee) if callee.may_fail:
+                    yield stmt
+                case For(var, start, stop) if effects(start, stop).names <= sizes:
+                    sizes.add(var.name)
+                case Allocate(_, shape) if stmt.dtype is not None:
+                    closed = [self._memory.definitions.in_terms_of(x, sizes) for x in shape]
+                    if not all(closed):
+                        yield stmt

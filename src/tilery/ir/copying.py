@@ -11,7 +11,8 @@ from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
 from tilery.ir.names import Names
 from tilery.ir.visit import N, map_children, map_variables
 
-NAMES_A_BUFFER = (Load, AddressOf, OwnerOf, s.Store, s.Prefetch, s.Free, s.Allocate, s.Bind)
+_STATEMENTS_WITH_A_BUFFER = (s.Store, s.Prefetch, s.Save, s.Free, s.Allocate, s.Bind)
+NAMES_A_BUFFER = (Load, AddressOf, OwnerOf, *_STATEMENTS_WITH_A_BUFFER)
 
 
 class Copier:

@@ -179,6 +179,13 @@ class _Printer:
                 return f"bind {self._declaration(buffer, shape)} {place}, in {self.expr(owner)}"
             case s.Prefetch(buffer, indices):
                 return f"prefetch {self.expr(e.Load(buffer, indices))}"
+            case s.Save(buffer, starts, stops):
+                spans = (
+                    f"{self.expr(a)}:{self.expr(b)}" for a, b in zip(starts, stops, strict=True)
+                )
+                return f"save {self.name(buffer)}[{', '.join(spans)}]"
+            case s.HoldSignals(condition):
+                return f"hold signals if {self.expr(condition)}"
             case s.Free(buffer):
                 return f"free {self.name(buffer)}"
             case s.Store(buffer, indices, value, mask):
@@ -186,7 +193,7 @@ class _Printer:
             case s.Check(condition, exception):
                 return f"check {self.expr(condition)} else {exception.__name__}"
             case s.If(condition):
-                return f"if {self.expr(condition)}:"
+                return f"{'attempt ' * stmt.attempt}if {self.expr(condition)}:"
             case s.For():
                 return self._loop(stmt)
             case s.While():

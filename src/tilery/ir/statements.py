@@ -131,6 +131,28 @@ class If(Stmt):
     # `then` is a faster version of `otherwise`, which is rarely run and is left unoptimised.
     guard: bool = field(default=False, kw_only=True)
     rare: bool = field(default=False, kw_only=True)  # This hints that the condition seldom holds.
+    # This guard also runs `otherwise` if `then` fails, unless by a signal or within a task. Before
+    # that, the cells and the boxes of each `Save` get their contents back. No jump leaves `then`.
+    attempt: bool = field(default=False, kw_only=True)
+
+
+@node
+class Save(Stmt):
+    """Keeps a copy of a box of elements for the attempt around it, or raises MemoryError.
+
+    On each axis the box is `range(start, stop)`. Unless it is empty, it lies within the buffer.
+    """
+
+    buffer: Buffer
+    starts: tuple[Expr, ...]
+    stops: tuple[Expr, ...]
+
+
+@node
+class HoldSignals(Stmt):
+    """If the condition holds, Ctrl-C and other signals wait for the next such statement."""
+
+    condition: Expr
 
 
 class LoopKind(Enum):
@@ -224,13 +246,6 @@ class Section(Expr):
         return self.base.buffer if isinstance(self.base, AddressOf) and is_intact else None
 
 
-class SizeFailure(NamedTuple):
-    """An exception that is raised or not according to some variables, whatever memory holds."""
-
-    exception: type[BaseException]
-    variables: frozenset[str]
-
-
 class CallSummary(NamedTuple):
     """What a callee may do, besides touching its call's sections. The default is the worst."""
 
@@ -239,10 +254,8 @@ class CallSummary(NamedTuple):
     draws: bool = True  # It draws random numbers, whose order matters.
     needs_gil: bool = True
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
-    params: tuple[str, ...] = ()  # The next three are in terms of these.
+    params: tuple[str, ...] = ()  # The work is in terms of these.
     work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
-    size_failures: frozenset[SizeFailure] = frozenset()  # They are known only if it is not opaque.
-    size_results: tuple[frozenset[str] | None, ...] = ()  # These alone decide each result.
 
 
 NO_EFFECTS = CallSummary(

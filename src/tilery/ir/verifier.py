@@ -125,9 +125,12 @@ class _Verifier:
                 self._use(buffer)
                 _require(self._buffers[buffer] is parent, "freed outside its declaration's block")
                 self._buffers[buffer] = None
-            case s.Store(buffer) | s.Prefetch(buffer):
+            case s.Store(buffer) | s.Prefetch(buffer) | s.Save(buffer):
                 self._use(buffer)
             case s.If(_, then, otherwise):
+                if stmt.attempt:
+                    _require(stmt.guard, "an attempt is no guard")
+                    _require(not _jumps_out(then), "a jump out of an attempt")
                 self._block(then)
                 self._block(otherwise)
             case s.For():
@@ -170,7 +173,10 @@ class _Verifier:
                 _expect(indices, (INDEX,) * buffer.rank)
             case s.Check(condition):
                 _expect([condition], (BOOL.with_lanes(condition.type.lanes),))
-            case s.If(condition):
+            case s.Save(buffer, starts, stops):
+                _expect(starts, (INDEX,) * buffer.rank)
+                _expect(stops, (INDEX,) * buffer.rank)
+            case s.If(condition) | s.HoldSignals(condition):
                 _expect([condition], (BOOL,))
             case s.For(var, start, stop, threaded_if=threaded_if):
                 _expect([var, start, stop], (INDEX,) * 3)

@@ -41,7 +41,6 @@ class Reason(Enum):
     EARLY_EXIT = "it may be left early"
     CALL = "it calls a function that is not inlined"
     DEPENDENT_CALLS = "it calls a function, and one iteration may depend on another"
-    FAILING_CALL = "it calls a function that may fail for some values of the counter"
     DRAW = "it draws random numbers, whose order is Python's"
     HOST_CALL = "it calls back into Python"
     REBINDING = "it rebinds an array or a list"

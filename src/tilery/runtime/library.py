@@ -11,7 +11,7 @@ from typing import Any
 from tilery.abi.native.language import symbol
 from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
-from tilery.runtime.native import calls, memory, pool, state
+from tilery.runtime.native import calls, memory, pool, state, undo
 from tilery.runtime.threads import limits
 
 # Kernels call these routines.
@@ -27,6 +27,9 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.release_all,
     memory.retain,
     pool.run_parallel,
+    undo.forget_saved,
+    undo.recover,
+    undo.save_box,
 )
 _METH_FASTCALL_KEYWORDS = 0x82
 

@@ -2,6 +2,9 @@
 
 Each file of `transforms/` registers what its directives do, with `@rewrite_nest.register` for a
 `Rewrite` and with `@transform.register` for any other. A target may add directives of its own.
+
+The first directive that changes a nest's order passes through `replay` and `whole_steps`, which
+keep what an exception or Ctrl-C leaves behind.
 """
 
 from __future__ import annotations
@@ -13,7 +16,9 @@ from functools import singledispatch
 from tilery.ir.build import block
 from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt
 from tilery.schedule.directives import Directive, Rewrite, Schedule
-from tilery.schedule.nest import Nest, NestContext, Rewritten
+from tilery.schedule.nest import Duty, Nest, NestContext, Rewritten
+from tilery.schedule.replay import with_replay
+from tilery.schedule.whole_steps import in_whole_steps
 
 
 @singledispatch
@@ -33,6 +38,11 @@ def apply(schedule: Schedule, nest: Nest) -> Stmt:
     if not schedule:
         return nest.context.optimise(nest.loop)
     first, rest = schedule[0], schedule[1:]
+    if not first.keeps_order:
+        if Duty.FAILURES in nest.context.duties:
+            return with_replay(schedule, nest, apply)
+        if Duty.STEPS in nest.context.duties and not isinstance(first, Rewrite):
+            return in_whole_steps(schedule, nest, apply)
     if not isinstance(first, Rewrite):
         return transform(first, nest, rest)
     result = _rewritten(first, nest)

@@ -6,11 +6,10 @@ No other schedule applies to such a loop, since each would have to rewrite the c
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from tilery.analysis.effects import effects
-from tilery.ir.build import add, block, min_
+from tilery.ir.build import block
 from tilery.ir.statements import Block, For, Stmt
 from tilery.location import Location
 from tilery.polyhedral.assume import assume
@@ -21,8 +20,7 @@ from tilery.schedule.applier import apply
 from tilery.schedule.chooser import consult
 from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
-from tilery.schedule.nest import Nest, NestContext, nest_of
-from tilery.schedule.patterns.failing_calls import FailureOrder, failure_order
+from tilery.schedule.nest import NestContext, nest_of
 
 
 class _RefusedError(Exception):
@@ -58,13 +56,5 @@ def _threaded(strategy: Strategy, loop: For, body: Sequence[Stmt], context: Nest
         raise _RefusedError(Reason.CALL, loop.loc)
     if nest.is_serial:
         raise _RefusedError(Reason.DEPENDENT_CALLS)
-    order = failure_order(nest.loop, context.around.declarations)
-    if order is FailureOrder.SERIAL:
-        raise _RefusedError(Reason.FAILING_CALL)
     context.remark(Topic.SCOP, loop.loc, f"{nest.scop.depth} loops deep", detail=nest.scop)
-    first = Block()
-    if order is FailureOrder.FIRST_ALONE:
-        second = add(nest.loop.start, 1)
-        first = context.silent().optimise(replace(nest.loop, stop=min_(second, nest.loop.stop)))
-        nest = Nest(replace(nest.loop, start=second), context)
-    return block(*first.body, apply(consult(strategy, nest), nest))
+    return block(apply(consult(strategy, nest), nest))

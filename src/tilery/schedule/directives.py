@@ -5,7 +5,8 @@ chain ends, the chooser picks new schedules for those. Loops are named by their 
 statements by their positions in the model of the nest. The files of `transforms/` show each
 directive by the code before and after it.
 
-A directive checks nothing: whoever proposes it has proved that it is legal.
+A directive checks nothing: whoever proposes it has proved that it is legal. Failures and Ctrl-C are
+not the proposer's concern. The applier sees to them, unless a directive says that it `keeps_order`.
 """
 
 from __future__ import annotations
@@ -26,6 +27,11 @@ _D = TypeVar("_D", bound="Directive")
 
 class Directive:
     """An immutable value, compared by its fields. A subclass is decorated with `@directive`."""
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether all checks, and all stores to arrays, still run in the order of the source."""
+        return False
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self):
@@ -53,6 +59,12 @@ class Rewrite(Directive):
     """A directive that turns a nest into one other nest, which a strategy can preview."""
 
 
+class _InOrder(Directive):
+    @property
+    def keeps_order(self) -> bool:
+        return True
+
+
 Schedule = tuple[Directive, ...]
 
 # A strategy takes a `Nest` and a `Policy`. It returns None if it has nothing to propose.
@@ -63,21 +75,21 @@ Strategy = Callable[[Any, Any], Schedule | None]
 
 
 @directive
-class Disable(Rewrite):
+class Disable(Rewrite, _InOrder):
     """Keeps some strategies away from the code that follows, where they would only repeat."""
 
     strategies: tuple[Strategy, ...]
 
 
 @directive
-class Defer(Directive):
+class Defer(_InOrder):
     """Lets a strategy propose the rest, for a nest that does not exist yet."""
 
     strategy: Strategy
 
 
 @directive
-class LeaveRemark(Directive):
+class LeaveRemark(_InOrder):
     """Leaves a remark."""
 
     topic: Topic
@@ -87,7 +99,7 @@ class LeaveRemark(Directive):
 
 
 @directive
-class Specialise(Directive):
+class Specialise(_InOrder):
     """Makes two versions. The one with this schedule runs where the condition holds."""
 
     condition: Expr
@@ -95,20 +107,27 @@ class Specialise(Directive):
 
 
 @directive
-class Sequential(Directive):
+class Sequential(_InOrder):
     """Keeps the loop as it is, and goes on with the loops inside it."""
 
 
 @directive
-class AsWritten(Directive):
+class AsWritten(_InOrder):
     """Keeps the whole nest as it is."""
+
+
+@directive
+class SaveWrites(_InOrder):
+    """Keeps a copy of what the nest writes in these buffers, for the attempt around it."""
+
+    buffers: tuple[Buffer, ...]
 
 
 # Directives that prepare the statements.
 
 
 @directive
-class IfConvert(Rewrite):
+class IfConvert(Rewrite, _InOrder):
     """Turns conditional stores into stores of selects."""
 
 
@@ -142,9 +161,12 @@ class Expand(Rewrite):
 class Promote(Rewrite):
     """Keeps the elements that a nest does not move from in cells, and so in registers."""
 
-    for_lanes: bool = (
-        False  # The order of iterations is lost anyway, and inner loops get cells too.
-    )
+    # The order of iterations is lost anyway, and inner loops get cells too.
+    for_lanes: bool = False
+
+    @property
+    def keeps_order(self) -> bool:
+        return not self.for_lanes
 
 
 class Row(NamedTuple):
@@ -328,7 +350,7 @@ class FoldStorage(Directive):
 
 
 @directive
-class StripMine(Directive):
+class StripMine(_InOrder):
     """Runs the outer loop in strips of this length, one after another."""
 
     length: Expr
@@ -383,7 +405,7 @@ class Vectorize(Directive):
 
 
 @directive
-class Unroll(Directive):
+class Unroll(_InOrder):
     """Writes out so many iterations at a time."""
 
     count: int

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
+from tilery.analysis.failures import Exposure, Failures
 from tilery.analysis.strides import Layout
 from tilery.analysis.work import work
 from tilery.ir.build import and_, le, lt
@@ -52,6 +55,27 @@ class Tally:
     left: float = math.inf
 
 
+class Duty(Enum):
+    """What code must still leave behind when it is stopped, in whatever order it runs."""
+
+    FAILURES = "Python's state and exception, after a failure"
+    STEPS = "whole steps of a time loop, after Ctrl-C"
+
+
+class Duties(set[Duty]):
+    """The duties that no code further out has seen to. All contexts of a function share them."""
+
+    @contextmanager
+    def waived(self, duty: Duty) -> Iterator[None]:
+        """Leave a duty out for the code that is scheduled meanwhile."""
+        before = set(self)
+        self.discard(duty)
+        try:
+            yield
+        finally:
+            self.update(before)
+
+
 @dataclass(frozen=True)
 class NestContext:
     """What is known, and what is allowed, at one place in a function."""
@@ -62,6 +86,8 @@ class NestContext:
     remarks: list[Remark]
     planner: Callable[[Sequence[Stmt], NestContext], Block]
     around: Surroundings
+    failures: Failures
+    duties: Duties
     threads: bool  # Whether a loop here may start threads.
     short_counters: frozenset[Var] = frozenset()  # Their loops are tiles or strips.
     assume_independent: bool = False  # Whether the user has declared any loop independent.
@@ -75,6 +101,12 @@ class NestContext:
     def may_rewrite(self) -> bool:
         """Whether storing an element's own value is harmless: no other thread can be writing it."""
         return not (self.assume_independent or self.scheduler.on_device)
+
+    def exposure(self, code: Stmt) -> Exposure:
+        """Return what a failure could show of the code's order, and nothing yet makes up for."""
+        if Duty.FAILURES not in self.duties:
+            return Exposure.NOTHING
+        return self.failures.exposure(code, self.around.declarations)
 
     def optimise(self, *body: Stmt) -> Block:
         """Return the statements with a schedule chosen for each nest, and applied."""

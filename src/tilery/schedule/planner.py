@@ -14,6 +14,7 @@ from functools import partial
 import tilery.schedule.transforms  # noqa: F401 (This registers the transforms.)
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
+from tilery.analysis.failures import Exposure, Failures
 from tilery.analysis.work import work
 from tilery.ir.build import all_of, block, not_
 from tilery.ir.expressions import Expr
@@ -46,7 +47,7 @@ from tilery.schedule.delinearise import delinearise, has_no_row_checks
 from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.nest import NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.nest import Duties, Duty, NestContext, Scheduler, Tally, nest_of
 from tilery.schedule.transforms.fold_storage import fold_storage
 
 _LOOPS_PER_BUDGET = 8  # isl's budget for a part grows by one for so many loops.
@@ -78,6 +79,8 @@ def outermost_context(
         remarks,
         _optimise,
         around,
+        Failures(function),
+        Duties(() if scheduler.on_device else Duty),  # A device makes its own promises.
         threads=options.parallel,
         assume_independent=any(loop.assume_independent for loop in loops),
     )
@@ -219,8 +222,11 @@ def _nests(body: Sequence[Stmt], context: NestContext) -> Block:
     context, scheduler = context.after(body), context.scheduler
     final: dict[int, Stmt] = {}
     for directive in scheduler.fold(body, context, scheduler.policy) if scheduler.fold else ():
-        record(Choice("each band", (directive,)), context, body[directive.positions[0]].loc)
-        final |= fold_storage(directive, body, context)
+        nests = block(*(body[position] for position in directive.positions))
+        if context.exposure(nests) is not Exposure.OUTCOME:  # Only a single nest can be replayed.
+            record(Choice("each band", (directive,)), context, nests.body[0].loc)
+            with context.duties.waived(Duty.FAILURES):
+                final |= fold_storage(directive, body, context)
     out = []
     for position, stmt in enumerate(body):
         if position in final:
@@ -255,7 +261,8 @@ def _prepared(stmt: Stmt, context: NestContext, strategy: Strategy) -> Stmt:
         return stmt
     if not (nest := nest_of(stmt, context)):
         return stmt
-    if schedule := consult(strategy, nest):
+    # The result is scheduled afresh, so it must not be an attempt yet.
+    if not context.exposure(stmt) and (schedule := consult(strategy, nest)):
         return apply(schedule, nest)
     inner = context.inside(stmt).after(stmt.body.body)
     body = map_children(stmt.body, lambda part: _prepared(part, inner, strategy))

@@ -23,6 +23,22 @@ class Policy:
     max_results: int = 4  # A contraction may update so many elements at each step.
     min_trips: int = 8  # Fewer rows, columns or steps are no contraction.
 
+    # The copies that let a failure be replayed.
+    min_copying_work: int = 400  # With less work, the loops run as written.
+    work_per_copy: float = 1.0  # So much work repays the copy of a byte,
+    work_per_cached_copy: float = 0.25  # or so much if the copy is a slab's.
+    copy_bytes_per_ratio: int = 128 << 20  # A copy may take this, times its work for each byte.
+    slab_bytes: int = 256 << 10  # A slab writes so much for each thread.
+    slab_growth_ratio: int = 8  # From so much work for each byte on, it grows with the work,
+    max_slab_growth: int = 32  # up to this factor.
+    slab_trips_per_thread: int = 8
+    slab_grain: int = 32
+
+    # Ctrl-C waits for about so much work of each thread, while a time loop's steps are mixed.
+    held_work: float = 5e8
+    held_tile_work: float = 4e9  # Time tiles run in lanes, and in the cache.
+    max_held_budgets: int = 4  # It does not wait for one step that is so many times longer.
+
 
 @dataclass(frozen=True)
 class CpuPolicy(Policy):
@@ -121,4 +137,12 @@ class CpuPolicy(Policy):
             strip_bytes=(16, 48),
             distributed_strips=(5, 5),
             min_diagonal_terms=3,
+            work_per_copy=0,
+            work_per_cached_copy=0,
+            slab_bytes=16,
+            max_slab_growth=1,
+            slab_trips_per_thread=1,
+            slab_grain=3,
+            held_work=2000,
+            held_tile_work=4000,
         )

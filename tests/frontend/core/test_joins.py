@@ -232,7 +232,7 @@ def test_random_programs(seed):
         np.array([200, 3, 0, 77], np.uint8),
     )
     for n in (0, 1, 4):
-        assert_same(define(program(seed)), n, *arrays, np.zeros(4), writes_on_error=False)
+        assert_same(define(program(seed)), n, *arrays, np.zeros(4))
 
 
 @pytest.mark.filterwarnings("ignore:'s' starts as")

@@ -35,7 +35,7 @@ def test_raise(statement):
     a = np.array([1.0, 2.5, 3.0])
     with pytest.raises(Exception) as expected:
         f(a.copy())
-    assert assert_same(f, a, writes_on_error=False).args == expected.value.args
+    assert assert_same(f, a).args == expected.value.args
 
 
 def test_an_exception_class_of_the_users():

@@ -181,9 +181,6 @@ def draw():
         (earlier_rows, Reason.DEPENDENT_CALLS),
         (crossing_rows, Reason.DEPENDENT_CALLS),
         (through_a_global, Reason.DEPENDENT_CALLS),
-        (off_the_end, Reason.FAILING_CALL),
-        (off_the_end_by_a_result, Reason.FAILING_CALL),
-        (off_the_end_by_a_nested_result, Reason.FAILING_CALL),
         (drawing, Reason.DRAW),
     ],
 )
@@ -191,9 +188,16 @@ def test_other_loops_stay_in_order(function, reason):
     assert verdict(function, A) is reason
 
 
-@pytest.mark.parametrize("function", [earlier_rows, off_the_end, off_the_end_by_a_result])
-def test_a_loop_that_stays_in_order_leaves_the_state_that_python_does(function):
-    assert_same(function, A, threads=3, **OPTIONS)
+def test_a_loop_that_stays_in_order_leaves_the_state_that_python_does():
+    assert_same(earlier_rows, A, threads=3, **OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "function", [off_the_end, off_the_end_by_a_result, off_the_end_by_a_nested_result]
+)
+def test_a_loop_whose_calls_may_fail_is_threaded(function):
+    assert verdict(function, A) is True
+    assert isinstance(assert_same(function, A, threads=3, **OPTIONS), IndexError)
 
 
 def roots(x, out):

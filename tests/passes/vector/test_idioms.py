@@ -168,4 +168,4 @@ def test_exp_looks_for_overflow_only_after_a_large_argument(cpu):
     for value in (709.7, 709.8, -745.0, -1e300, 1e300, math.inf, -math.inf, math.nan):
         x = rand(40)
         x[17] = value
-        assert_same(exponentials, x, rand(40), ulps=4, writes_on_error=False, cpu=cpu)
+        assert_same(exponentials, x, rand(40), ulps=4, cpu=cpu)

@@ -280,7 +280,7 @@ def test_scattered_sums_on_threads(threads):
 def test_bad_subscripts_raise_as_in_python(bad):
     values, counts = np.r_[np.ones(2000), bad, 2], np.zeros(5, np.int64)
     assert isinstance(assert_same(histogram, values, counts, parallel=False), Exception)
-    assert_same(histogram, values, counts, threads=2, thread_threshold=10, writes_on_error=False)
+    assert_same(histogram, values, counts, threads=2, thread_threshold=10)
 
 
 def test_the_usual_subscript_is_not_wrapped():
@@ -300,4 +300,4 @@ def test_sums_whose_order_shows_stay_in_order():
     keys = RNG.integers(0, 4, 3000)
     assert not copies_are_used(ranks, keys, np.zeros(4, np.int64), keys.copy())
     assert not copies_are_used(histogram, keys, np.zeros(4))
-    assert_same(histogram, keys, keys[-4:], threads=2, thread_threshold=10, writes_on_error=False)
+    assert_same(histogram, keys, keys[-4:], threads=2, thread_threshold=10)

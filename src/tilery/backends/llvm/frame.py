@@ -32,6 +32,7 @@ class StackFrame:
         self.caller = NULL  # It points to the record of this function's call, if any.
         self.b = FunctionWriter(unit.module)
         self.failure = self.b.label()
+        self.log = NULL  # This is the undo log of the innermost attempt.
         self.stack_bytes = 0
         self._scopes: list[dict[Hashable, int]] = []
         self._places = 0
@@ -52,6 +53,22 @@ class StackFrame:
         if succeeded.type != "i1":
             succeeded = self.b.compare("ne", succeeded, word(0))
         self.b.leave_unless(succeeded, self.failure, likely=True)
+
+    @contextmanager
+    def catching(self) -> Iterator[tuple[str, Callable[[], None]]]:
+        """Send failures to a new label meanwhile.
+
+        Yield it, and a function that later releases the references that were taken meanwhile.
+        """
+        outer, first = self.failure, self._places
+        self.failure = self.b.label()
+
+        def release() -> None:
+            if self._places > first:
+                self._release(first, self._places - first)
+
+        yield self.failure, release
+        self.failure = outer
 
     def record_call(self, loc: Location | None) -> SsaValue:
         """Return a record of a call at this place, as `tracebacks.callers` reads it."""

@@ -110,10 +110,19 @@ class Countdown:
         left = b.offset(THREAD, OFFSETS["calls_to_poll"])
         self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
 
+    def hold_signals(self, holds: SsaValue) -> None:
+        """Make signals wait or not. Poll now for one that has waited."""
+        b = self._frame.b
+        state = b.offset(THREAD, OFFSETS["holds_signals"])
+        before = b.load("i64", state)
+        b.store(b.select(holds, word(calls.HELD), word(0)), state)
+        with b.rarely_unless(b.compare("ne", before, word(calls.MISSED))):
+            self._poll()
+
     def _step(
         self, counter: SsaValue, work: int, full: int, tag: str, is_nonnegative: bool = False
     ) -> None:
-        frame, b = self._frame, self._frame.b
+        b = self._frame.b
         before = b.load("i64", counter, tag)
         if is_nonnegative:
             left, due = with_overflow(b, "usub", before, word(work))
@@ -122,9 +131,11 @@ class Countdown:
             due = b.compare("slt", left, word(0))
         b.store(left, counter, tag)
         with b.rarely_unless(b.op("xor", due, SsaValue("i1", "true"))):
-            # What a signal handler does to an array is as unordered as what another thread does.
-            attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
-            frame.fail_unless(
-                frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes)
-            )
+            self._poll()
             b.store(word(full), counter, tag)
+
+    def _poll(self) -> None:
+        # What a signal handler does to an array is as unordered as what another thread does.
+        attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
+        goes_on = self._frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes)
+        self._frame.fail_unless(goes_on)

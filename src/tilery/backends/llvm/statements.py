@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
-from tilery.backends.llvm import arithmetic, storage
+from tilery.backends.llvm import arithmetic, attempts, storage
 from tilery.backends.llvm.access import BufferLayout
 from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import has_irregular_loop
@@ -134,6 +134,10 @@ class _Emitter:
                 self._store(stmt)
             case s.Prefetch(buffer, indices):
                 x.access(buffer, indices).prefetch()
+            case s.Save():
+                attempts.save(frame, x, stmt)
+            case s.HoldSignals(condition):
+                self._countdown.hold_signals(x.value(condition))
             case s.Check():
                 self._check(stmt)
             case s.Block():
@@ -150,7 +154,8 @@ class _Emitter:
                 else:
                     b.leave_unless(x.value(condition), other)
                 with b.conditional():
-                    self.block(then)
+                    with attempts.attempt(frame, x, then, other) if stmt.attempt else nullcontext():
+                        self.block(then)
                     b.jump(end)
                     b.start(other)
                     self.block(otherwise)
@@ -345,6 +350,7 @@ class _Emitter:
         # Nothing outside the loop is released while it runs.
         task.live_owners.update(closure.carried)
         task.frame.caller = closure.carry(self.frame.caller)
+        task.frame.log = closure.carry(self.frame.log)
         if _has_calls(loop.body):
             task._depth = closure.carry(self._depth)
             task.frame.runtime(calls.limit_stack, THREAD)

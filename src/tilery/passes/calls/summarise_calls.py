@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
-from tilery.analysis.failures import size_failures, size_results
 from tilery.analysis.work import UNKNOWN_TRIPS, work
 from tilery.ir.build import mul
 from tilery.ir.expressions import Buffer, Expr, Var
@@ -30,7 +29,6 @@ from tilery.ir.statements import (
     Program,
     Role,
     Section,
-    SizeFailure,
     Stmt,
 )
 from tilery.ir.types import OWNER
@@ -112,20 +110,14 @@ def _behaviour(function: Function) -> _Behaviour:
             return frozenset(owners.values())
         return frozenset(owners[root] for root in roots if isinstance(root, Var))
 
-    params = tuple(param.name for param in function.params)
-    failures = size_failures(function.body, params)
     summary = CallSummary(
         may_fail=found.may_fail or function.role is Role.RECURSIVE,
         allocates=found.allocates,
         draws=found.draws,
         needs_gil=found.needs_gil,
         opaque=found.needs_gil,
-        params=params,
+        params=tuple(param.name for param in function.params),
         work=_work(function),
-        size_failures=frozenset(
-            SizeFailure(x, names.intersection(params)) for x, names in failures
-        ),
-        size_results=size_results(function.body, params),
     )
     return _Behaviour(summary, positions(found.reads | found.writes), positions(found.writes))
 

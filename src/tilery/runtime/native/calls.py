@@ -16,7 +16,12 @@ STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make 
 PTHREAD_ATTR_WORDS = 16
 # This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
 SIGNAL_INTERVAL = 80_000_000
+LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never ends.
 CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
+
+HELD, MISSED = 1, 2
+# A call stops for an exception that its own code raises, or for one from outside, as by a signal.
+RAISED, INTERRUPTED = 1, 2
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
@@ -130,6 +135,7 @@ def start_thread(thread: Thread) -> None:
     thread.in_task = 0
     thread.calls_to_poll = CALLS_PER_POLL
     thread.signals_due = 0
+    thread.holds_signals = 0
     thread.spare = Owner(0)
     thread.spare_count = 0
 
@@ -147,11 +153,14 @@ def poll(thread: Thread) -> int:
         clock = machine.stack(2)
         c.clock_gettime(CLOCK_MONOTONIC, clock)
         now = clock[0] * 1_000_000_000 + clock[1]
-        if now > thread.signals_due:
-            if thread.signals_due:
+        due = thread.signals_due
+        if thread.holds_signals and due and due < now and now < due + LONGEST_HOLD:
+            thread.holds_signals = MISSED
+        elif now > due:
+            if due and not machine.load(thread.call.stopped):
                 gil = c.PyGILState_Ensure()
                 if machine.int32(c.PyErr_CheckSignals()):
-                    stop(thread.call)
+                    stop(thread.call, INTERRUPTED)
                 c.PyGILState_Release(gil)
             thread.signals_due = now + SIGNAL_INTERVAL
     return not machine.load(thread.call.stopped)
@@ -168,19 +177,19 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)
         if c.PyErr_Occurred():
-            stop(call)
+            stop(call, RAISED if error else INTERRUPTED)
         c.Py_DecRef(error)
         c.Py_DecRef(values)
     c.PyGILState_Release(gil)
     return not machine.load(call.stopped)
 
 
-def stop(call: Invocation) -> None:
+def stop(call: Invocation, reason: int) -> None:
     """End the call with this thread's Python error, unless another came first.
 
     This needs the GIL.
     """
-    if machine.swap(call.stopped, 1):
+    if not machine.replace(call.stopped, 0, reason):
         c.PyErr_Clear()
         return
     c.PyErr_Fetch(

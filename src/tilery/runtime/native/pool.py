@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
-from tilery.runtime.native.calls import poll, release_gil, start_thread, stop
+from tilery.runtime.native.calls import INTERRUPTED, poll, release_gil, start_thread, stop
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import Invocation, Thread
 from tilery.runtime.native.state import settings
@@ -97,7 +97,7 @@ def _grow(call: Invocation, workers: int) -> None:
     if result:
         _pool().workers = workers
     else:
-        stop(call)
+        stop(call, INTERRUPTED)
     c.Py_DecRef(result)
     c.Py_DecRef(wanted)
     c.PyGILState_Release(gil)

@@ -11,7 +11,7 @@ from tilery.abi.native.records import Converter, Owner
 class Invocation(Record):
     """One call of a kernel from Python, shared by all of its threads."""
 
-    stopped: int  # Once it is set, every thread leaves as soon as it can.
+    stopped: int  # Once it is set, every thread leaves as soon as it can. It says why.
     error_type: int
     error_value: int
     error_traceback: int
@@ -31,6 +31,7 @@ class Thread(Record):
     calls_to_poll: int
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
     signals_due: int
+    holds_signals: int  # It is 0, or `calls.HELD`, or `calls.MISSED` once a poll has had to wait.
 
 
 class HostSite(Record):

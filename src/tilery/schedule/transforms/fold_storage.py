@@ -24,7 +24,7 @@ from tilery.remarks import Topic
 from tilery.schedule.applier import apply_separately
 from tilery.schedule.directives import FoldStorage
 from tilery.schedule.nest import NestContext
-from tilery.schedule.transforms.tasks import Task, TaskAxis, in_tasks
+from tilery.schedule.tasks import Task, TaskAxis, in_tasks
 
 
 def fold_storage(

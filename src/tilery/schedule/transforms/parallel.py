@@ -19,7 +19,7 @@ from tilery.ir.statements import Stmt
 from tilery.schedule.applier import apply, transform
 from tilery.schedule.directives import Parallel, Schedule, StripMine
 from tilery.schedule.nest import Nest, NestContext
-from tilery.schedule.transforms.tasks import Cutter, Task, TaskAxis, in_tasks, restricted
+from tilery.schedule.tasks import Cutter, Task, TaskAxis, in_tasks, restricted
 
 
 @transform.register

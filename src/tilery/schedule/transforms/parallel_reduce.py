@@ -22,8 +22,8 @@ from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.schedule.applier import apply, transform
 from tilery.schedule.directives import ParallelReduce, Schedule
 from tilery.schedule.nest import Nest
+from tilery.schedule.tasks import Cutter, Task, TaskAxis, restricted, task_count
 from tilery.schedule.transforms.isolate import renamed
-from tilery.schedule.transforms.tasks import Cutter, Task, TaskAxis, restricted, task_count
 
 
 @transform.register

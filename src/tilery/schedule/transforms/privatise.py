@@ -26,7 +26,7 @@ from tilery.remarks import Topic
 from tilery.schedule.applier import apply, transform
 from tilery.schedule.directives import Privatise, Schedule
 from tilery.schedule.nest import Nest, NestContext
-from tilery.schedule.transforms.tasks import Cutter, Task, TaskAxis, restricted
+from tilery.schedule.tasks import Cutter, Task, TaskAxis, restricted
 
 
 @dataclass(frozen=True)

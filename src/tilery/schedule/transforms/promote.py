@@ -10,6 +10,7 @@ LLVM puts the cells in registers.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
@@ -21,7 +22,7 @@ from tilery.polyhedral.scop import Access, Element, Statement
 from tilery.remarks import Topic
 from tilery.schedule.applier import rewrite_nest
 from tilery.schedule.directives import Promote
-from tilery.schedule.nest import Nest, NestContext, Rewritten
+from tilery.schedule.nest import Duty, Nest, NestContext, Rewritten
 
 _Use = tuple[Statement, Access]
 
@@ -44,8 +45,8 @@ def promote(directive: Promote, nest: Nest) -> Rewritten:
 def promoted(nest: Nest, reordered: bool) -> Rewritten:
     """Return the nest with cells for elements.
 
-    A nest that can fail keeps writing to memory, unless it is `reordered` and so loses the state
-    at a failure anyway.
+    A nest keeps writing to memory where a failure or Ctrl-C would show that it has not, unless it
+    is `reordered`: the applier has then seen to those.
     """
     if nest.context.options.debug:  # The debugger reads memory.
         return Rewritten(nest)
@@ -53,11 +54,11 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
     before: list[Stmt] = []
     after: list[Stmt] = []
     cells: dict[Element, Buffer] = {}
-    for (buffer, subscripts), uses in list(_unshared_elements(nest).items())[
-        : nest.policy.max_promoted
-    ]:
+    elements = dict(list(_unshared_elements(nest).items())[: nest.policy.max_promoted])
+    watched = [] if reordered else _watched(nest, elements)
+    for (buffer, subscripts), uses in elements.items():
         writers = [stmt for stmt, access in uses if access.write]
-        if writers and may_fail and not reordered:
+        if writers and buffer in watched:
             continue
         if nest.context.assume_independent and any(
             access.write and not access.certain for _, access in uses
@@ -79,6 +80,22 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
     names = ", ".join(dict.fromkeys(f"'{cell.name}'" for cell in cells.values()))
     nest.remark(Topic.SCALAR_REPLACEMENT, f"elements of {names} stay in registers")
     return Rewritten(Nest(into_cells(nest.loop, cells), nest.context.after(before)), before, after)
+
+
+def _watched(nest: Nest, elements: Collection[Element]) -> list[Buffer]:
+    """Return the buffers whose stores may not wait for the end of the nest.
+
+    After Ctrl-C, a time loop's clock may not lag behind the arrays that its steps have written.
+    """
+    context, found = nest.context, effects(nest.loop)
+    if not any(buffer in found.writes for buffer, _ in elements):
+        return []
+    if found.checks:
+        return list(found.writes)
+    visible = context.failures.visible_writes(nest.loop, context.around.declarations)
+    may_be_time = Duty.STEPS in context.duties and (nest.scop.depth > 1 or not context.in_loop)
+    stores = ((buffer, at) for buffer in visible for at in found.writes[buffer])
+    return visible if may_be_time and any(x not in elements for x in stores) else []
 
 
 def promoted_within(node: Stmt, context: NestContext) -> Stmt:

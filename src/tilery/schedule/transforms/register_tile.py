@@ -47,9 +47,9 @@ from tilery.schedule.directives import RegisterTile, Schedule
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.contraction import Contraction, contractions
 from tilery.schedule.patterns.operands import split_operands
+from tilery.schedule.tasks import Task, TaskAxis, in_tasks
 from tilery.schedule.transforms.packing import Depth, Packer
 from tilery.schedule.transforms.promote import into_cells
-from tilery.schedule.transforms.tasks import Task, TaskAxis, in_tasks
 
 
 @transform.register

@@ -20,7 +20,6 @@ ADVICE = {
     Reason.EARLY_EXIT: "If the exit is rare, note it in a variable and act on it after the loop.",
     Reason.CALL: "Write a recursion as a loop, and fill an array rather than a list that grows.",
     Reason.DEPENDENT_CALLS: "If each call writes one row, pass it that row: `helper(a[i])`.",
-    Reason.FAILING_CALL: "Pass the function `a[i]`, in place of `a` and `i`.",
     Reason.DRAW: "Draw an array of them before the loop.",
     Reason.HOST_CALL: "Move the print, or the exception's message, out of the loop.",
     Reason.REBINDING: "Make the array once, before the loop, and assign to its elements.",

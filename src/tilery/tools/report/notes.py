@@ -38,6 +38,7 @@ _LABELS: dict[str, str] = {
     Topic.PACKING: "packed",
     Topic.VECTORISATION: "vectorised",
     Topic.THREADING: "threaded",
+    Topic.REPLAY: "replayed on failure",
     Topic.CALL: "called",
     Topic.FUSION: "fused",
     Topic.INLINING: "fused",

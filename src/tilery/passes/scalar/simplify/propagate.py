@@ -163,7 +163,7 @@ class Propagation:
 
     def _if(self, stmt: s.If) -> None:
         values, condition = self.values, stmt.condition
-        if isinstance(condition, Const):
+        if isinstance(condition, Const) and not (stmt.attempt and condition.value):
             self._splice(stmt.then if condition.value else stmt.otherwise)
             return
         before, branches, paths = values.cells, [], {}

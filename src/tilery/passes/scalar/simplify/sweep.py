@@ -85,7 +85,7 @@ class _Sweep:
                 if mask is None:
                     self._live.discard(buffer)
                 self._used.add(buffer)
-            case s.Prefetch(buffer):
+            case s.Prefetch(buffer) | s.Save(buffer):
                 self._used.add(buffer)
             case s.Bind(buffer) if buffer not in self._used:
                 # Its reference may be what keeps a borrowed owner alive.

@@ -1,0 +1,65 @@
+"""Emits what lets a failed attempt be undone: its log, its saves, and its way to `otherwise`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilery.abi.native.language import OFFSETS, WORD
+from tilery.analysis.effects import effects
+from tilery.backends.llvm.expressions import THREAD, Expressions
+from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.ssa import NULL, SsaValue, word
+from tilery.backends.llvm.unit import store_slots
+from tilery.ir.build import sub
+from tilery.ir.statements import Block, Save
+from tilery.ir.types import INDEX
+from tilery.ir.visit import statements
+from tilery.runtime.artifact import Failure
+from tilery.runtime.native import undo
+
+
+@contextmanager
+def attempt(frame: StackFrame, x: Expressions, body: Block, otherwise: str) -> Iterator[None]:
+    """Let a failure in the code of the body, which is emitted meanwhile, jump to a label."""
+    b, found = frame.b, effects(body)
+    cells = [cell for cell in found.outer(found.writes) if x.buffers[cell].is_register]
+    before = [b.load(x.cell_type(cell.type), x.buffers[cell].address) for cell in cells]
+    saves = any(isinstance(stmt, Save) for stmt in statements(body))
+    outer_log, frame.log = frame.log, _new_log(frame) if saves else NULL
+    with frame.catching() as (failed, release):
+        yield
+    if saves:
+        frame.runtime(undo.forget_saved, THREAD, frame.log)
+    b.jump(done := b.label())
+    b.start(failed)
+    recovered = frame.runtime(undo.recover, THREAD, frame.log, result="i64", attributes="cold")
+    frame.log = outer_log
+    frame.fail_unless(recovered)
+    release()
+    for cell, value in zip(cells, before, strict=True):
+        b.store(value, x.buffers[cell].address)
+    b.jump(otherwise)
+    b.start(done)
+
+
+def _new_log(frame: StackFrame) -> SsaValue:
+    """Return an empty log. In a task, which cannot recover, return null."""
+    b = frame.b
+    log = b.alloca(f"[{undo.UndoLog.WORDS} x i64]")
+    for number in range(undo.UndoLog.WORDS):
+        b.store(word(0), b.offset(log, number * WORD))
+    in_task = b.load("i64", b.offset(THREAD, OFFSETS["in_task"]))
+    return b.select(b.compare("eq", in_task, word(0)), log, NULL)
+
+
+def save(frame: StackFrame, x: Expressions, stmt: Save) -> None:
+    b, rank = frame.b, stmt.buffer.rank
+    shape = x.values(tuple(map(sub, stmt.stops, stmt.starts)))
+    layout = b.shared_alloca(f"[{2 * rank} x i64]")
+    store_slots(b, layout, (INDEX,) * (2 * rank), [*shape, *x.buffers[stmt.buffer].strides])
+    origin = x.access(stmt.buffer, stmt.starts).scalar_pointer()
+    box = origin, word(stmt.buffer.type.size), word(rank), layout, b.offset(layout, rank * WORD)
+    saved = frame.runtime(undo.save_box, THREAD, frame.log, *box, result="i64")
+    with b.rarely_unless(b.compare("ne", saved, word(0))):
+        frame.fail(Failure(MemoryError, "cannot keep a copy of an array", (), stmt.loc))
