@@ -50,16 +50,11 @@ def fill_and_flush(x):
     return x.filename, x.mode, x.offset
 
 
-def is_mapped(x):
-    return isinstance(x, np.memmap)
-
-
-@pytest.mark.parametrize("function", [fill_and_flush, is_mapped])
-def test_what_only_a_memory_map_has_is_left_to_the_interpreter(function, tmp_path):
+def test_what_only_a_memory_map_has_is_left_to_the_interpreter(tmp_path):
     mapped = np.memmap(tmp_path / "data", float, "w+", shape=300)
-    assert tilery.jit(function)(mapped) == function(mapped)
+    assert tilery.jit(fill_and_flush)(mapped) == fill_and_flush(mapped)
     with pytest.raises(tilery.CompileError, match="memory map"):
-        tilery.njit(function)(mapped)
+        tilery.njit(fill_and_flush)(mapped)
 
 
 def test_read_only_arrays():

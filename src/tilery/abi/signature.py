@@ -7,7 +7,7 @@ run of machine scalars, its slots.
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -118,6 +118,13 @@ def sig_of(value: object) -> Sig:
     if isinstance(value, bytes | bytearray):
         hint = "View it as an array first, with np.frombuffer(..., np.uint8)."
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
+
+
+def all_parts(sig: Sig) -> Iterator[Sig]:
+    """Yield the `Sig`s inside this one, at any depth."""
+    for part in dict.fromkeys(sig.parts):
+        yield part
+        yield from all_parts(part)
 
 
 def slots_of(sigs: Iterable[Sig]) -> tuple[Type, ...]:

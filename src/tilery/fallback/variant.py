@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.choices import ChoiceSig
-from tilery.abi.models.lists import ListSig
 from tilery.abi.models.tuples import TupleSig
-from tilery.abi.signature import Sig
+from tilery.abi.signature import all_parts
 from tilery.errors import UnsupportedValueError
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.bailout_kernel import BailoutKernel
@@ -30,40 +28,14 @@ MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand 
 
 class _RegionKernel(BailoutKernel):
     promoted: Names  # It keeps these globals, cells and attributes in variables until it ends.
-    collected: int  # This many of its last outputs are lists of items to append.
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         for capture in entry.captures:
             for name in self.promoted & {capture.reference.name, *capture.reference.attributes}:
                 raise Bailout(f"it assigns to '{name}', which it may also read in another way")
-        if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in _parts(entry.result)):
+        if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in all_parts(entry.result)):
             raise Bailout("it assigns a random generator to a variable")
-        # Each list leaves as a copy, so two names for one list would become two lists.
-        if _lists_in(entry.result) > self.collected + 1:
-            raise Bailout("it makes several lists that are used after it")
-
-
-def _parts(sig: Sig) -> Iterator[Sig]:
-    yield sig
-    match sig:
-        case TupleSig(inner) | ChoiceSig(inner):
-            for part in inner:
-                yield from _parts(part)
-        case ListSig(item):
-            yield from _parts(item)
-
-
-def _lists_in(sig: Sig) -> int:
-    """Return how many lists a value may hold. Lists in a list count as several."""
-    match sig:
-        case ListSig(item):
-            return 1 + 2 * _lists_in(item)
-        case TupleSig(items):
-            return sum(map(_lists_in, items))
-        case ChoiceSig(options):
-            return max(map(_lists_in, options))
-    return 0
 
 
 class Variant:
@@ -94,7 +66,6 @@ class Variant:
         self.kernel = _RegionKernel(outlined.function, options, cache=cache)
         steps = (self._paths[index].steps[-1] for _, index in self._stores)
         self.kernel.promoted = summary.shared.union(s.key for s in steps if s.is_attribute)
-        self.kernel.collected = len(summary.collected)
 
     def has_large_operand(self, values: Sequence[Any]) -> bool:
         for source, dropped in self._operands:

@@ -10,10 +10,12 @@ from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
+from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.tuples import TupleSig
+from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.references import Capture, Lookup, Query, Reference
-from tilery.abi.signature import converters, slots_of
+from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
@@ -49,12 +51,19 @@ class Entry:
             capture_count=len(artifact.captures),
             captures=writer.words(map(self._capture_path, artifact.captures, inputs[count:])),
             input_words=input_words,
-            result=artifact.result.converter(writer, 0),
+            result=self._result(artifact.result),
             output_words=len(outputs),
             owner_count=len(owners),
             owner_slots=writer.words(owners),
             entry_sites=writer.words(sites),
         )
+
+    def _result(self, sig: Sig) -> int:
+        writer = self._writer
+        converter = sig.converter(writer, 0)
+        if not any(isinstance(part, ViewSig) for part in all_parts(sig)):
+            return converter
+        return writer.record(Converter, box=box_bases_first, items=writer.words([converter]))
 
     def _site(self, site: Callback | Failure | InCallee, sites: Sequence[Site]) -> int:
         writer = self._writer

@@ -58,12 +58,6 @@ def test_an_inner_list_can_only_be_read():
         compiled(define("def f(x):\n    x[0].append(1)"))([[3], [1]])
 
 
-@pytest.mark.parametrize("result", ["x", "[x]", "list(x)", "[(1, row) for row in x if row[0]]"])
-def test_no_result_holds_a_copy_in_place_of_the_callers_list(result):
-    with pytest.raises(CompileError, match="may change or return the list 'x'"):
-        compiled(define(f"def f(x):\n    return {result}"))([[3], [1]])
-
-
 def test_a_list_argument_can_be_printed(capsys):
     compiled(define("def f(x):\n    print(x)"), optimise=False)([[3], [1]])
     assert capsys.readouterr().out == "[[3], [1]]\n"

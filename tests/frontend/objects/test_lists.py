@@ -112,7 +112,7 @@ def test_an_argument_may_be_a_list_of_numbers():
 
 
 @pytest.mark.parametrize(
-    "body", ["x[0] = 1", "x.sort()", "y = x if n else [2]; y += [3]", "[x][0].pop()", "return n, x"]
+    "body", ["x[0] = 1", "x.sort()", "y = x if n else [2]; y += [3]", "[x][0].pop()"]
 )
 def test_a_list_argument_is_never_changed_behind_the_callers_back(body):
     with pytest.raises(CompileError, match="the list 'x', which can only be read"):

@@ -1,6 +1,8 @@
 """NumPy's arrays.
 
 The slots are the owner, the address of the first element, the extents, and the strides in bytes.
+A result that may be a view has one more, its token: an empty block that stands for the view's
+Python object. The token is null if the result is the owner's own array.
 """
 
 from __future__ import annotations
@@ -14,8 +16,8 @@ import numpy as np
 
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
-from tilery.abi.native.records import Array, Converter, Object, Owner
-from tilery.abi.native.writer import RecordWriter
+from tilery.abi.native.records import BASES_ONLY, FINAL, Array, Converter, Object, Owner
+from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import (
     AS_ARRAY,
     Sig,
@@ -53,6 +55,8 @@ class ArraySig(Sig):
     unit_stride: bool
     writeable: bool = True
     short_axes: tuple[int, ...] | None = None  # Just these have length 1; None leaves that open.
+    # None admits both classes. Such a result has the class of the array that it is a view of.
+    is_memmap: bool | None = False
 
     @property
     def rank(self) -> int:
@@ -70,14 +74,17 @@ class ArraySig(Sig):
         return replace(self, short_axes=None)
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
+        return self._converter(writer, slot, box_array)
+
+    def _converter(self, writer: RecordWriter, slot: int, box: RuntimeFunction) -> int:
         short = self.short_axes
         return writer.record(
             ArrayConverter,
             match=match_array,
-            box=box_array,
+            box=box,
             slot=slot,
-            cls=writer.object(ARRAY_CLASSES[0]),
-            other_cls=writer.object(ARRAY_CLASSES[1]),
+            cls=writer.object(ARRAY_CLASSES[self.is_memmap is True]),
+            other_cls=writer.object(ARRAY_CLASSES[self.is_memmap is not False]),
             # NumPy's own instance is compared quickly.
             constant=writer.object(np.dtype(self.dtype.str)),
             item_size=self.dtype.itemsize,
@@ -88,6 +95,18 @@ class ArraySig(Sig):
             writeable=WRITEABLE * self.writeable,
             owner_slot=writer.scratch(Owner.WORDS),
         )
+
+
+@dataclass(frozen=True)
+class ViewSig(ArraySig):
+    """A result that has a token."""
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return (*super().slots, OWNER)
+
+    def converter(self, writer: RecordWriter, slot: int) -> int:
+        return self._converter(writer, slot, box_view)
 
 
 @describes(np.ndarray)
@@ -114,7 +133,8 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     )
     short = tuple(i for i, n in enumerate(array.shape) if n == 1) if array.ndim > 1 else None
     writeable = array.flags.num & WRITEABLE > 0
-    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, writeable, short)
+    is_memmap = type(array) is np.memmap
+    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, writeable, short, is_memmap)
 
 
 def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
@@ -217,22 +237,51 @@ def _step(array: Array, axis: int) -> int:
 
 
 @runtime_function
-def box_array(converter: ArrayConverter, slots: Words, final: int) -> Any:
+def box_array(converter: ArrayConverter, slots: Words, stage: int) -> Any:
+    return _box(converter, slots, stage, True)
+
+
+@runtime_function
+def box_view(converter: ArrayConverter, slots: Words, stage: int) -> Any:
+    token = Owner(slots[converter.slot + 2 + 2 * converter.count])
+    if token and stage == BASES_ONLY:
+        return c.PyBool_FromLong(0)
+    if not token or stage != FINAL:
+        return _box(converter, slots, stage, not token)
+    token.array = token.array or _box(converter, slots, stage, False)
+    c.Py_IncRef(token.array)
+    return token.array
+
+
+@runtime_function
+def box_bases_first(converter: Converter, slots: Words, stage: int) -> Any:
+    """Box the converter's one item, which holds views and may hold their bases too."""
+    item = Converter(converter.items[0])
+    bases = item.box(item, slots, BASES_ONLY)
+    c.Py_DecRef(bases)
+    return bases and item.box(item, slots, stage)
+
+
+@runtime_function
+def _box(converter: ArrayConverter, slots: Words, stage: int, may_be_base: int) -> Any:
     owner = Owner(slots[converter.slot])
     data = slots[converter.slot + 1]
     shape = Words(machine.address(slots[converter.slot + 2]))
     strides = Words(shape + converter.count * WORD)
-    if not owner or not (owner.array or final):
+    if not owner or not (owner.array or stage):
         return _copy(converter, data, shape, strides)
     if not owner.array and not _hand_to_numpy(owner, converter, data, shape, strides):
         return 0
     base = owner.array
     data += base.data - owner.start
     c.Py_IncRef(base)
-    if _is_whole(base, converter, data, shape, strides):
+    cls = converter.other_cls if base.ob_type == converter.other_cls else converter.cls
+    if may_be_base and cls == base.ob_type and _is_whole(base, converter, data, shape, strides):
         return base
-    view = new_array(
-        converter.constant, converter.count, shape, strides, data, converter.writeable & base.flags
+    flags = converter.writeable & base.flags
+    c.Py_IncRef(converter.constant)
+    view = c.PyArray_NewFromDescr(
+        cls, converter.constant, converter.count, shape, strides, data, flags, base
     )
     if not view:
         c.Py_DecRef(base)

@@ -37,6 +37,6 @@ class ChoiceSig(Sig):
 
 
 @runtime_function
-def box_choice(converter: Converter, slots: Words, final: int) -> Any:
+def box_choice(converter: Converter, slots: Words, stage: int) -> Any:
     option = Converter(converter.items[slots[converter.slot]])
-    return option.box(option, slots, final)
+    return option.box(option, slots, stage)

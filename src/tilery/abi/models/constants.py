@@ -78,6 +78,6 @@ def match_equal(converter: Converter, value: Object, slots: Words, kept: Words) 
 
 
 @runtime_function
-def box_constant(converter: Converter, slots: Words, final: int) -> Any:
+def box_constant(converter: Converter, slots: Words, stage: int) -> Any:
     c.Py_IncRef(converter.constant)
     return converter.constant

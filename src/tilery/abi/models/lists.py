@@ -1,17 +1,21 @@
 """Lists, which cross the boundary as a copy: a table that has a row of slots for each item.
 
-The slots are two owners, the table's address, its number of rows, and the size of a row in bytes.
-The owners of a result keep the table and the items alive. An argument has none, since the call
-holds both.
+The slots are three owners, the table's address, its number of rows, the size of a row in bytes, and
+the address of the caller's list if it is a copy of one. The first two owners of a result keep the
+table and the items alive. The third is the list's header, if the result may hold the list twice. An
+argument has no owners, since the call holds all that it needs.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig, fits_64_bits
+from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import WORD, Words, c, runtime_function
-from tilery.abi.native.records import Converter, Object, keep
+from tilery.abi.native.records import FINAL, Converter, Object, Owner, keep
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import AS_ARRAY_OR_TUPLE, Sig, UnsupportedTypeError, sig_of
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
@@ -25,7 +29,7 @@ class ListSig(Sig):
 
     @property
     def slots(self) -> tuple[Type, ...]:
-        return (OWNER, OWNER, ADDRESS, INDEX, INDEX)
+        return (OWNER, OWNER, OWNER, ADDRESS, INDEX, INDEX, INDEX)
 
     @property
     def parts(self) -> tuple[Sig, ...]:
@@ -35,7 +39,8 @@ class ListSig(Sig):
         return None
 
     def slot_names(self, name: str) -> list[str]:
-        return [f"{name}_{role}" for role in ("owner", "owners", "table", "length", "stride")]
+        roles = ("owner", "owners", "header", "table", "length", "stride", "object")
+        return [f"{name}_{role}" for role in roles]
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
         outer, writer.row_words = writer.row_words, len(self.item.slots)
@@ -68,12 +73,25 @@ def sig_of_argument(value: object, depth: int = 0) -> Sig:
         sig_of_argument(samples[0], depth + 1), ScalarSig
     ):
         samples = [min(samples), max(samples)] if type(samples[0]) is int else samples[:1]
-    item, *others = {sig_of_argument(sample, depth + 1).generalised() for sample in samples}
+    sigs = {sig_of_argument(sample, depth + 1).generalised() for sample in samples}
+    item, *others = set(map(_of_either_class, sigs)) if len(sigs) > 1 else sigs
     if others:
         raise UnsupportedTypeError("a list whose items are not all of one type", AS_ARRAY_OR_TUPLE)
     if not all(map(fits_64_bits, samples)):
         raise UnsupportedTypeError("a list with an int beyond 64 bits", AS_ARRAY_OR_TUPLE)
     return ListSig(item)
+
+
+def _of_either_class(sig: Sig) -> Sig:
+    """Return a `Sig` that takes memory maps and plain arrays alike."""
+    match sig:
+        case ArraySig():
+            return replace(sig, is_memmap=None)
+        case ListSig(item):
+            return ListSig(_of_either_class(item))
+        case TupleSig(items):
+            return replace(sig, items=tuple(map(_of_either_class, items)))
+    return sig
 
 
 @runtime_function
@@ -96,22 +114,37 @@ def match_list(converter: Converter, value: Object, slots: Words, kept: Words) -
             return False
     slots[converter.slot] = 0
     slots[converter.slot + 1] = 0
-    slots[converter.slot + 2] = rows
-    slots[converter.slot + 3] = count
-    slots[converter.slot + 4] = converter.item_size
+    slots[converter.slot + 2] = 0
+    slots[converter.slot + 3] = rows
+    slots[converter.slot + 4] = count
+    slots[converter.slot + 5] = converter.item_size
+    slots[converter.slot + 6] = value
     return True
 
 
 @runtime_function
-def box_list(converter: Converter, slots: Words, final: int) -> int:
+def box_list(converter: Converter, slots: Words, stage: int) -> Any:
+    header = Owner(slots[converter.slot + 2] if stage == FINAL else 0)
+    known: Any = slots[converter.slot + 6] or (header and header.array)
+    if not known:
+        known = _new_list(converter, slots, stage)
+        if not header:
+            return known
+        header.array = known
+    c.Py_IncRef(known)
+    return known
+
+
+@runtime_function
+def _new_list(converter: Converter, slots: Words, stage: int) -> int:
     item = Converter(converter.items[0])
-    count = slots[converter.slot + 3]
+    count = slots[converter.slot + 4]
     items: int = c.PyList_New(count)
     if not items:
         return 0
     for index in range(count):
-        row = Words(slots[converter.slot + 2] + index * slots[converter.slot + 4])
-        value = item.box(item, row, final)
+        row = Words(slots[converter.slot + 3] + index * slots[converter.slot + 5])
+        value = item.box(item, row, stage)
         if not value:
             c.Py_DecRef(items)
             return 0

@@ -99,28 +99,28 @@ def match_scalar(converter: Converter, value: Object, slots: Words, kept: Words)
 
 
 @runtime_function
-def box_bool(converter: Converter, slots: Words, final: int) -> Any:
+def box_bool(converter: Converter, slots: Words, stage: int) -> Any:
     return c.PyBool_FromLong(slots[converter.slot] & 0xFF)
 
 
 @runtime_function
-def box_int(converter: Converter, slots: Words, final: int) -> Any:
+def box_int(converter: Converter, slots: Words, stage: int) -> Any:
     return c.PyLong_FromLongLong(slots[converter.slot])
 
 
 @runtime_function
-def box_float(converter: Converter, slots: Words, final: int) -> Any:
+def box_float(converter: Converter, slots: Words, stage: int) -> Any:
     return c.PyFloat_FromDouble(machine.double(slots[converter.slot]))
 
 
 @runtime_function
-def box_complex(converter: Converter, slots: Words, final: int) -> Any:
+def box_complex(converter: Converter, slots: Words, stage: int) -> Any:
     real = slots[converter.slot]
     return c.PyComplex_FromDoubles(machine.double(real), machine.double(slots[converter.slot + 1]))
 
 
 @runtime_function
-def box_scalar(converter: Converter, slots: Words, final: int) -> Any:
+def box_scalar(converter: Converter, slots: Words, stage: int) -> Any:
     value = machine.address(slots[converter.slot])
     if converter.count == 2 and converter.item_size == WORD:
         packed = machine.stack(1)

@@ -91,14 +91,14 @@ def match_tuple(converter: Converter, value: Object, slots: Words, kept: Words) 
 
 
 @runtime_function
-def box_tuple(converter: Converter, slots: Words, final: int) -> Any:
+def box_tuple(converter: Converter, slots: Words, stage: int) -> Any:
     """If the converter has a constant, it is a function that makes the result from the tuple."""
     items = c.PyTuple_New(converter.count)
     if not items:
         return 0
     for index in range(converter.count):
         item = Converter(converter.items[index])
-        value = item.box(item, slots, final)
+        value = item.box(item, slots, stage)
         if not value:
             c.Py_DecRef(items)
             return 0

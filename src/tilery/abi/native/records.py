@@ -6,6 +6,10 @@ from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine, runtime_function
 
+# While the kernel runs, its memory may still change. Once it has ended, a result that holds views
+# is first boxed without them, so that each block becomes an array of its own shape.
+RUNNING, FINAL, BASES_ONLY = range(3)
+
 
 class Object(Record):
     """CPython's PyObject."""
@@ -30,7 +34,9 @@ class Owner(Record):
     """What a reference of the IR's type OWNER points to."""
 
     references: int  # It is negative for an argument, which outlives the call.
-    array: Array  # This holds the memory if NumPy does, or else a copy once it has been returned.
+    # This holds the memory if NumPy does. Once the block has been returned, it is the object that
+    # the block has become: a copy of it, or the view or the list that it stands for.
+    array: Array
     start: int
     size: int
     holds_owners: int
@@ -45,8 +51,8 @@ class Converter(Record):
     `match(converter, value, slots, kept)` returns whether the value has the `Sig`, and if so fills
     its slots. It leaves no Python error set. `kept` is for `keep`.
 
-    `box(converter, slots, final)` returns a new reference, or 0 with a Python error set. `final`
-    says that the kernel has ended, so that its memory no longer changes.
+    `box(converter, slots, stage)` returns a new reference, or 0 with a Python error set. `stage`
+    is one of `RUNNING`, `BASES_ONLY` and `FINAL`.
 
     Both hold the GIL. The other fields mean what these two take them to mean.
     """

@@ -64,7 +64,8 @@ class Builder(Emitter):
                 named[expr] = self.let(expr, stem)
             return named[expr]
 
-        return cast(V, value.map_exprs(name))
+        shared = value.map_exprs(name)
+        return cast(V, shared.with_tokens(self) if self.translation.tracks_views else shared)
 
     def arithmetic(self, op: Op, a: Expr, b: Expr) -> Expr:
         """Return an operation that the user wrote, and that `fastmath` may therefore relax."""

@@ -10,6 +10,7 @@ from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.values import Value
 from tilery.ir.statements import Function
 from tilery.location import Location
 
@@ -71,6 +72,7 @@ class Translation:
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
+    tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     rare_types: RareTypes = field(default_factory=RareTypes)
     warnings: dict[Location, str] = field(default_factory=dict)
@@ -81,12 +83,12 @@ class Translation:
     keys_in_use: set[Hashable] = field(default_factory=set)
     # These are arguments, and so are copies.
     given_lists: dict[Hashable, str] = field(default_factory=dict)
-    # These are changed or returned.
-    exposed_lists: dict[Hashable, Location] = field(default_factory=dict)
+    changed_lists: dict[Hashable, Location] = field(default_factory=dict)
+    result: Value | None = None  # This is being sent as the result of the whole program.
 
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
-        self.given_lists, self.exposed_lists = {}, {}
+        self.given_lists, self.changed_lists, self.result = {}, {}, None
 
     def forbid_rare_types(self) -> bool:
         """From now on, give no call a second type. Return whether that is a change."""
@@ -99,27 +101,27 @@ class Translation:
 
     def check_given_lists(self) -> None:
         """Raise CompileError if the caller could tell that the kernel has a copy of a list."""
-        names = {self._representative(key): name for key, name in self.given_lists.items()}
-        for key, loc in self.exposed_lists.items():
-            if name := names.get(self._representative(key)):
+        names = {self.representative(key): name for key, name in self.given_lists.items()}
+        for key, loc in self.changed_lists.items():
+            if name := names.get(self.representative(key)):
                 raise CompileError(
-                    f"this may change or return the list '{name}', which can only be read",
+                    f"this may change the list '{name}', which can only be read",
                     loc,
                     f"Pass an array, or work on a copy: list({name}).",
                 )
 
-    def _representative(self, key: Hashable) -> Hashable:
+    def representative(self, key: Hashable) -> Hashable:
         while key in self.unified_with:
             key = self.unified_with[key]
         return key
 
     def type_set(self, key: Hashable) -> TypeSet:
-        key = self._representative(key)
+        key = self.representative(key)
         self.keys_in_use.add(key)
         return self.type_sets.get(key, TypeSet({}))
 
     def widen(self, key: Hashable, type_set: TypeSet) -> None:
-        key = self._representative(key)
+        key = self.representative(key)
         old = self.type_sets.get(key, TypeSet({}))
         self.type_sets[key] = old.join(type_set.general())
         if self.type_sets[key] != old and key in self.keys_in_use:
@@ -127,7 +129,7 @@ class Translation:
 
     def unify(self, key: Hashable, other: Hashable) -> None:
         """Give two keys one type set from now on."""
-        key, other = self._representative(key), self._representative(other)
+        key, other = self.representative(key), self.representative(other)
         if key == other:
             return
         self.unified_with[other] = key

@@ -56,6 +56,10 @@ class Value:
         """Return the same value, with each expression replaced by an equal one."""
         return self
 
+    def with_tokens(self, b: Any) -> Value:
+        """Return the same value, with a token for each new view. See `objects.identity`."""
+        return self
+
     def value_type(self) -> ValueType:
         """Return how it is joined and stored.
 
@@ -253,6 +257,9 @@ class Record(Value):
 
     def map_exprs(self, function: Callable[[Expr], Expr]) -> Record:
         return replace(self, items=tuple(item.map_exprs(function) for item in self.items))
+
+    def with_tokens(self, b: Any) -> Record:
+        return replace(self, items=tuple(item.with_tokens(b) for item in self.items))
 
 
 @dataclass(frozen=True)

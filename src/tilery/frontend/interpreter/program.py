@@ -107,7 +107,11 @@ def _attempt(
     returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
 
     def leave(value: Value) -> NoReturn:
-        sig, exprs = boundary.send(b, convert_result(value), exact=routine.source.is_region)
+        translation.result = result = convert_result(value)
+        try:
+            sig, exprs = boundary.send(b, result, exact=routine.source.is_region)
+        finally:
+            translation.result = None
         with b.inside(b.placeholder()) as place:
             b.emit(Return(exprs))  # It is completed once every result's type is known.
         returns.append((place, b.loc, sig, exprs))

@@ -27,6 +27,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject
 from tilery.ir.build import TRUE
 
@@ -115,8 +116,14 @@ def _truth(b: Builder, value: Value, /) -> Value:
 implements(operator.not_, unions=True)(
     lambda b, x: call(b, operator.eq, call(b, bool, x), constant(False))
 )
-implements(type)(lambda b, value: Static(value.cls))
 implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
+
+
+@implements(type)
+def _type(b: Builder, value: Value, /) -> Static:
+    if isinstance(value, Array) and value.is_memmap is None:
+        b.refuse("this may be a memory map or a plain array", "Ask outside the kernel.")
+    return Static(np.memmap if isinstance(value, Array) and value.is_memmap else value.cls)
 
 
 @implements(isinstance)
@@ -127,5 +134,5 @@ def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")
     if value.cls is np.ndarray and constant(issubclass(np.memmap, wanted)) != answer:
-        b.refuse("compiled code cannot tell a memory map from an array", "Ask outside the kernel.")
+        return constant(issubclass(_type(b, value).value, wanted))
     return answer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -11,13 +12,25 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.arrays import ArraySig, ViewSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.boundary import Sent, receiver, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
-from tilery.frontend.core.values import Key, Scalar, Value, ValueType
+from tilery.frontend.core.registry import implements
+from tilery.frontend.core.values import Key, Scalar, Value, ValueType, boolean, constant
+from tilery.frontend.objects.identity import (
+    NO_TOKEN,
+    Identity,
+    NewView,
+    Tracking,
+    held_token,
+    new_token,
+    object_key,
+    token_of,
+    tracking_of,
+)
 from tilery.frontend.objects.short_axes import received_shape
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp, Var
@@ -64,6 +77,8 @@ class Array(Value):
     declared: int  # This is the builder's mark where the buffer was declared.
     writeable: bool = True
     is_allocated: bool = False  # The buffer is new memory, not a view of other memory.
+    identity: Identity = Tracking.OWN
+    is_memmap: bool | None = False  # None says that it has the class of its owner's array.
 
     @property
     def cls(self) -> type:
@@ -130,7 +145,21 @@ class Array(Value):
     def view(self, axes: Iterable[Axis], first: Sequence[Expr] | None = None) -> Array:
         """Return other axes over the same buffer, from the element at the indices `first`."""
         origin = self.origin if first is None else self.position(first)
-        return replace(self, origin=origin, axes=tuple(axes))
+        return replace(self, origin=origin, axes=tuple(axes), identity=NewView())
+
+    def as_ndarray(self) -> Array:
+        """Return the array itself, or a plain view of it if it is a memory map."""
+        if self.is_memmap:
+            return replace(self.view(self.axes), is_memmap=False)
+        return self if self.is_memmap is False else replace(self, is_memmap=False)
+
+    def of_class(self, other: Array) -> Array:
+        """Return a fresh array as a memory map if the other is one, as NumPy's copies are."""
+        return replace(self.view(self.axes), is_memmap=True) if other.is_memmap else self
+
+    def with_tokens(self, b: Builder) -> Array:
+        is_new = isinstance(self.identity, NewView)
+        return replace(self, identity=new_token(b)) if is_new else self
 
     def transposed(self, axes: Iterable[int]) -> Array:
         return self.view(self.axes[axis] for axis in axes)
@@ -161,7 +190,8 @@ class Array(Value):
             b.emit(Store(self.buffer, position, self._reordered(part)))
 
     def value_type(self) -> ArrayType:
-        return ArrayType(self.dtype, self.order, self.writeable, (*self.shape, *self.strides))
+        geometry, tracking = (*self.shape, *self.strides), tracking_of(self.identity)
+        return ArrayType(self.dtype, self.order, self.writeable, geometry, tracking, self.is_memmap)
 
 
 def _whole(
@@ -239,6 +269,8 @@ class ArrayType(ValueType):
     order: Order
     writeable: bool
     geometry: tuple[Expr | None, ...]  # These are the extents and then the strides.
+    tracking: Tracking
+    is_memmap: bool | None
 
     @property
     def key(self) -> Hashable:
@@ -250,7 +282,12 @@ class ArrayType(ValueType):
 
     def join(self, other: ArrayType) -> ArrayType:
         pairs = zip(self.geometry, other.geometry, strict=True)
-        return replace(self, geometry=tuple(a if a == b else None for a, b in pairs))
+        return replace(
+            self,
+            geometry=tuple(a if a == b else None for a, b in pairs),
+            tracking=max(self.tracking, other.tracking),
+            is_memmap=self.is_memmap if self.is_memmap == other.is_memmap else None,
+        )
 
     def restrict(self, is_visible: Callable[[Expr], bool]) -> ArrayType:
         kept = (expr if expr and is_visible(expr) else None for expr in self.geometry)
@@ -261,20 +298,26 @@ class ArrayType(ValueType):
 
     def slots(self) -> dict[Key, Type]:
         varying: dict[Key, Type] = {(i,): INDEX for i, x in enumerate(self.geometry) if not x}
+        if self.tracking is Tracking.TOKEN:
+            varying["token",] = OWNER
         return {("owner",): OWNER, ("address",): ADDRESS, **varying}
 
     def pack(self, value: Array) -> dict[Key, Expr]:
         every: dict[Key, Expr] = {("owner",): value.owner, ("address",): value.address}
         every |= {(i,): expr for i, expr in enumerate((*value.shape, *value.strides))}
+        every["token",] = value.identity if isinstance(value.identity, Expr) else NO_TOKEN
         return {key: every[key] for key in self.slots()}
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Array:
         geometry = [expr or slots[i,] for i, expr in enumerate(self.geometry)]
         shape, strides = geometry[: len(self.order)], geometry[len(self.order) :]
         owner, address = slots["owner",], slots["address",]
-        return bind(
+        array = bind(
             b, name, self.dtype, owner, address, shape, strides, self.order, self.writeable, held
         )
+        token = slots.get(("token",))
+        identity = held_token(b, token) if token else self.tracking
+        return replace(array, identity=identity, is_memmap=self.is_memmap)
 
 
 @receiver(ArraySig)
@@ -285,10 +328,25 @@ def _receive(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> V
         strides[sig.order[-1]] = Const(sig.dtype.itemsize)
     b.extents.update(n for n in shape if isinstance(n, Var) and b.is_lasting(n))
     known = received_shape(b, sig, shape)
-    return bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
+    array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
+    return replace(array, is_memmap=sig.is_memmap)
 
 
 @sender(Array)
 def _send(b: Builder, array: Array, exact: bool, held: Expr) -> Sent:
-    sig = ArraySig(array.dtype, array.order, False, array.writeable)
-    return sig, (array.owner, array.address, *array.shape, *array.strides)
+    fields = array.dtype, array.order, False, array.writeable, None, array.is_memmap
+    slots = (array.owner, array.address, *array.shape, *array.strides)
+    token = token_of(b, array.identity) if b.translation.result else NO_TOKEN
+    return (ArraySig(*fields), slots) if token == NO_TOKEN else (ViewSig(*fields), (*slots, token))
+
+
+@implements(operator.is_, on=Array)
+def _is(b: Builder, x: Value, y: Value, /) -> Value:
+    if not (isinstance(x, Array) and isinstance(y, Array)) or x is y:
+        return constant(x is y)
+    if isinstance(x.identity, NewView) or isinstance(y.identity, NewView):
+        for array in (x, y):  # The view may have passed a join as well.
+            if array.identity is Tracking.LOST:
+                token_of(b, array.identity)
+        return constant(x.identity is y.identity)
+    return boolean(expr_builders.eq(*(object_key(b, a.identity, a.owner) for a in (x, y))))

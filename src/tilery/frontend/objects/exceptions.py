@@ -44,9 +44,7 @@ def _recipe(value: Value) -> Value:
 
 
 def run_in_python(b: Builder, work: Deferred) -> None:
-    exposed = dict(b.translation.exposed_lists)
     sig, slots = boundary.send(b, _recipe(work), exact=True)
-    b.translation.exposed_lists = exposed  # A copy of a list is as good for a message.
     b.emit(HostCall(callbacks.evaluate, (sig,), slots))
 
 

@@ -6,7 +6,8 @@ again, whenever something new is put in.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+import operator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tilery.abi.models.constants import ConstantSig
@@ -16,9 +17,18 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.boundary import Sent, received, receiver, send, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.registry import implements
 from tilery.frontend.core.translation import Translation
-from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import Key, Value, ValueType
+from tilery.frontend.core.type_sets import RecordType, TypeSet
+from tilery.frontend.core.values import (
+    Key,
+    Record,
+    Value,
+    ValueType,
+    alternatives,
+    boolean,
+    constant,
+)
 from tilery.ir.build import block, const
 from tilery.ir.expressions import (
     AddressOf,
@@ -34,7 +44,7 @@ from tilery.ir.expressions import (
 from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, UINT8, Type
 
-_LENGTH, _CAPACITY, _FIRST_COLUMN = Const(0), Const(1), 2
+_LENGTH, _CAPACITY, _ORIGINAL, _FIRST_COLUMN = Const(0), Const(1), Const(2), 3
 _LEAST_CAPACITY = 8
 
 
@@ -42,9 +52,12 @@ _LEAST_CAPACITY = 8
 class List(Value):
     precedence = 2
 
-    header: Buffer  # It has the length, the capacity, and each column's address.
+    # It has the length, the capacity, the address of the caller's list if this is a copy of one,
+    # and each column's address.
+    header: Buffer
     owners: Buffer  # They own the columns.
     reference: ListType
+    is_new: bool = False  # The code at hand has made it, so it is no copy of the caller's.
 
     @property
     def cls(self) -> type:
@@ -64,12 +77,12 @@ class List(Value):
     def length(self, b: Builder) -> Expr:
         return b.load(self.header, _LENGTH)
 
-    def expose(self, b: Builder) -> None:
-        """Note that it is changed or returned here."""
-        b.translation.exposed_lists.setdefault(self.reference.site, b.loc)
+    def _note_change(self, b: Builder) -> None:
+        if not self.is_new:
+            b.translation.changed_lists.setdefault(self.reference.site, b.loc)
 
     def set_length(self, b: Builder, length: Expr) -> None:
-        self.expose(b)
+        self._note_change(b)
         b.emit(Store(self.header, (_LENGTH,), length))
 
     def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:
@@ -101,7 +114,7 @@ class List(Value):
         """Store values from this index on. The caller has seen to it that there is room."""
         for value in values:
             self.admit(value)
-        self.expose(b)
+        self._note_change(b)
         columns, types = self._columns(b).values(), self.type_set
         for offset, value in enumerate(values):
             for column, slot in zip(columns, types.pack_all(value), strict=True):
@@ -226,7 +239,7 @@ def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
     header, owners = buffers = reference.buffers("list")
     for buffer, shape in buffers.items():
         b.emit(Allocate(buffer, shape, zeroed=True))
-    items = List(header, owners, reference)
+    items = List(header, owners, reference, is_new=True)
     if length:
         items.allocate(b, length)
     return items
@@ -234,7 +247,7 @@ def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
 
 @receiver(ListSig)
 def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Value:
-    owner, _, address, length, stride = slots
+    owner, _, _, address, length, stride, original = slots
     table, types = Buffer(f"{name}_table", INDEX, 2), sig.item.slots
     b.emit(Bind(table, owner, address, (length, Const(len(types))), (stride, Const(INDEX.size))))
     with b.within(name):
@@ -245,17 +258,19 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
             with b.inside(before):
                 items = new_list(b, item, length=length)
             items.store(b, row, item)
+    b.emit(Store(items.header, (_ORIGINAL,), original))
     b.translation.given_lists[items.reference.site] = name
-    del b.translation.exposed_lists[items.reference.site]  # Filling it does not count.
-    return items
+    return replace(items, is_new=False)
 
 
 @sender(List)
 def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
-    items.expose(b)
-    count = b.cell("count", Const(0))
+    count, original = b.cell("count", Const(0)), b.cell("original", Const(0))
     with b.when(held):
-        b.emit(Store(count, (), items.length(b)))
+        b.emit(Store(original, (), found := b.load(items.header, _ORIGINAL)))
+        b.emit(
+            Store(count, (), expr_builders.select(expr_builders.eq(found, 0), items.length(b), 0))
+        )
     length, before = b.load(count), b.placeholder()
     table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
     sig: Sig = ConstantSig(None)
@@ -269,7 +284,52 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
         b.emit(Allocate(table, (length, Const(len(sig.slots)))))
         b.emit(Allocate(owners, (length, Const(sig.slots.count(OWNER)))))
     row_size = Const(len(sig.slots) * INDEX.size)
-    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), AddressOf(table), length, row_size)
+    # A header that does not escape stays in registers.
+    header = OwnerOf(items.header) if _may_recur(b.translation, items) else Const(0, type=OWNER)
+    rows = (AddressOf(table), length, row_size)
+    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), header, *rows, b.load(original))
+
+
+def _may_recur(translation: Translation, items: List) -> bool:
+    """Return whether the program's result may hold this list in more than one place."""
+
+    def site_of(reference: ListType) -> Hashable:
+        return translation.representative(reference.site)
+
+    outermost = list(_lists_in(translation.result)) if translation.result else []
+    site, inner = site_of(items.reference), set[Hashable]()
+    pending = [found.type_set for found in outermost]
+    while pending:
+        for member in pending.pop().members.values():
+            if isinstance(member, RecordType):
+                pending += member.items
+            elif isinstance(member, ListType) and site_of(member) not in inner:
+                inner.add(site_of(member))
+                pending.append(member.type_set)
+    sites = [site_of(found.reference) for found in outermost]
+    return site in inner or sites.count(site) > 1
+
+
+def _lists_in(value: Value) -> Iterator[List]:
+    for case in alternatives(value):
+        if isinstance(case, List):
+            yield case
+        elif isinstance(case, Record):
+            for item in case.items:
+                yield from _lists_in(item)
+
+
+@implements(operator.is_, on=List)
+def _is(b: Builder, x: Value, y: Value, /) -> Value:
+    if not (isinstance(x, List) and isinstance(y, List)) or x is y:
+        return constant(x is y)
+
+    def key(items: List) -> Expr:
+        original = b.load(items.header, _ORIGINAL)
+        address = expr_builders.cast(AddressOf(items.header), INDEX)
+        return expr_builders.select(expr_builders.eq(original, 0), address, original)
+
+    return boolean(expr_builders.eq(key(x), key(y)))
 
 
 def _word(slot: Expr) -> Expr:

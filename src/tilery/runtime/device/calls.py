@@ -125,6 +125,8 @@ def _same_object(result: object, given: list[Any]) -> object:
     if isinstance(result, DeviceArray):
         resident = (x for x in given if not isinstance(x, np.ndarray))
         return next((x for x in resident if x._shadow is result._shadow), result)
+    if isinstance(result, list) and any(isinstance(x, DeviceArray) for x in _arrays_in(result)):
+        result[:] = (_same_object(item, given) for item in result)
     if isinstance(result, tuple):
         return tuple.__new__(type(result), (_same_object(item, given) for item in result))
     return result

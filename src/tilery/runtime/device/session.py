@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 import weakref
 from bisect import bisect_right, insort
@@ -91,7 +92,7 @@ class Session:
             (mirror, mirror.snapshot()) for mirror in self._arguments if not mirror.is_on_host
         ]
         if self._keeps_results:
-            result = self._on_device(result)
+            result = self._on_device(result, {})
         elif not self._queue.failure:
             for mirror in list(self._allocated.values()):
                 mirror.for_host(write=False)
@@ -120,11 +121,18 @@ class Session:
         )
         return check.error(*values).with_traceback(traceback_at(check.loc, None))
 
-    def _on_device(self, value: object) -> object:
-        if isinstance(value, tuple):
-            return tuple.__new__(type(value), map(self._on_device, value))
-        if isinstance(value, list):
-            return list(map(self._on_device, value))
+    def _on_device(self, value: object, done: dict[int, object]) -> object:
+        """Return a result with its arrays on the device. `done` keeps one object for each."""
+        if id(value) not in done:
+            done[id(value)] = self._moved(value, done)
+        return done[id(value)]
+
+    def _moved(self, value: object, done: dict[int, object]) -> object:
+        if isinstance(value, tuple | list):
+            items = [self._on_device(item, done) for item in value]
+            if all(map(operator.is_, items, value)):  # It may be the caller's own list.
+                return value
+            return items if isinstance(value, list) else tuple.__new__(type(value), items)
         if not isinstance(value, np.ndarray):
             return value
         mirror = self.mirror_at(value.ctypes.data) if value.size else None

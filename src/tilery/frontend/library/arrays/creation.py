@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -51,7 +52,8 @@ def _like(
     shape: Value | None = None,
 ) -> Array:
     extents = shape_of(b, shape) if shape else a.shape
-    return _filled(b, dtype or a.dtype, extents, order_of(b, order, len(extents), a), value)
+    axes = order_of(b, order, len(extents), a)
+    return _filled(b, dtype or a.dtype, extents, axes, value).of_class(a)
 
 
 for _value, _function, _function_like in (
@@ -95,13 +97,17 @@ def _converted(
     def copied() -> Array:
         if always is False:
             b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
-        return copy(b, a, dtype, axes)
+        return b.share(copy(b, a, dtype, axes).of_class(a))
 
     if always or (dtype and dtype != a.dtype):
         return copied()
     if (order or "K").upper() == "K":
         return a
-    return branch(b, is_contiguous(b, a, axes), lambda: as_dense(b, a, a.shape, axes), copied)
+
+    def itself() -> Array:
+        return replace(as_dense(b, a, a.shape, axes), identity=a.identity)
+
+    return branch(b, is_contiguous(b, a, axes), itself, copied)
 
 
 @native(np.array)
@@ -115,7 +121,7 @@ def _array(
     ndmin: int = 0,
 ) -> Value:
     if isinstance(object, Array):
-        found = _converted(b, object, dtype, order, copy)
+        found = _converted(b, b.share(object.as_ndarray()), dtype, order, copy)
     elif copy is False:
         b.fail(ValueError, "Unable to avoid copy while creating an array as requested.")
     else:
@@ -123,7 +129,7 @@ def _array(
     return each(b, lambda array: with_rank(array, ndmin), found) if ndmin else found
 
 
-@native(np.asarray, np.asanyarray)
+@native(np.asarray)
 def _asarray(
     b: Builder,
     a: Value,
@@ -133,6 +139,20 @@ def _asarray(
     copy: bool | None = None,
 ) -> Value:
     return _array(b, a, dtype, copy=copy, order=order)
+
+
+@native(np.asanyarray)
+def _asanyarray(
+    b: Builder,
+    a: Value,
+    dtype: DType | None = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+) -> Value:
+    if isinstance(a, Array):
+        return _converted(b, a, dtype, order, copy)
+    return _asarray(b, a, dtype, order, copy=copy)
 
 
 def _as_contiguous(order: str, b: Builder, a: Value, dtype: DType | None = None) -> Value:
@@ -145,7 +165,7 @@ native(np.asfortranarray)(partial(_as_contiguous, "F"))
 
 @native(np.copy)
 def _copy(b: Builder, a: Array, order: str | None = "K") -> Value:
-    return _converted(b, a, None, order, True)
+    return _converted(b, a.as_ndarray(), None, order, True)
 
 
 @native("copy")

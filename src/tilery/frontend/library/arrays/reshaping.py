@@ -26,6 +26,7 @@ from tilery.frontend.objects.array import (
     bind,
     dense_strides,
 )
+from tilery.frontend.objects.identity import NewView
 from tilery.frontend.objects.short_axes import is_short
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op
@@ -50,7 +51,8 @@ def is_contiguous(b: Builder, a: Array, order: Order) -> Expr:
 
 
 def _rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Order) -> Array:
-    return bind(b, a.buffer.name, a.dtype, a.owner, a.address, shape, strides, order, a.writeable)
+    view = bind(b, a.buffer.name, a.dtype, a.owner, a.address, shape, strides, order, a.writeable)
+    return b.share(replace(view, identity=NewView(), is_memmap=a.is_memmap))
 
 
 def as_dense(b: Builder, a: Array, shape: Shape, order: Order) -> Array:
@@ -64,7 +66,7 @@ def flat_copy(b: Builder, a: Array) -> Array:
     steps = dense_strides(b, ONE, a.shape, _c_order(a.shape))
     axes = [flat.axes[0].stepped(n, step) for n, step in zip(a.shape, steps, strict=True)]
     fill(b, flat.view(axes), lambda at: a.load(b, at))
-    return flat
+    return flat.of_class(a)
 
 
 def flat_view(b: Builder, a: Array) -> Array:
@@ -191,7 +193,7 @@ def _flatten(b: Builder, a: Array, /, order: str | None = "C") -> Value:
 @native("view")
 def _view(b: Builder, a: Array, /, dtype: DType | None = None) -> Value:
     if dtype is None or dtype == a.dtype:
-        return a
+        return a.view(a.axes)
     shape, strides, size = list(a.shape), list(a.strides), a.dtype.itemsize
     if dtype.itemsize != size:
         if not a.rank:

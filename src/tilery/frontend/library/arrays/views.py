@@ -21,6 +21,7 @@ from tilery.frontend.library.arrays.shapes import (
     axis_index,
     axis_indices,
     broadcast_shape,
+    equal,
     integers,
     require_broadcast,
     same,
@@ -34,8 +35,8 @@ from tilery.ir.types import FLOAT64
 
 
 def with_rank(a: Array, rank: int) -> Array:
-    """Return a view of this rank, with as many new leading axes as that takes."""
-    return a.view([*[NEW_AXIS] * (rank - a.rank), *a.axes])
+    """Return the array, or a view with as many new leading axes as this rank takes."""
+    return a.view([*[NEW_AXIS] * (rank - a.rank), *a.axes]) if a.rank < rank else a
 
 
 def part(a: Array, axis: int, start: Expr, length: Expr) -> Array:
@@ -98,11 +99,11 @@ def _squeeze(b: Builder, a: Viewed, axis: Axes = None) -> Value:
         dropped = () if not a.rank and axis in (0, -1) else axis_indices(b, axis, a.rank)
         are_short = expr_builders.all_of(expr_builders.eq(a.shape[i], 1) for i in dropped)
         b.check(are_short, ValueError, "cannot squeeze out an axis whose size is not one")
-        return a.view(x for i, x in enumerate(a.axes) if i not in dropped)
+        return a.view(x for i, x in enumerate(a.axes) if i not in dropped) if dropped else a
 
     def decided(kept: tuple[Axis, ...], rest: tuple[Axis, ...]) -> Value:
         if not rest:
-            return a.view(kept)
+            return b.share(a.view(kept)) if len(kept) < a.rank else a
         paths = (partial(decided, axes, rest[1:]) for axes in (kept, (*kept, rest[0])))
         return branch(b, is_short(b, rest[0].extent), *paths)
 
@@ -183,13 +184,23 @@ def _broadcast_to(b: Builder, array: Array, shape: Value) -> Array:
     for n in extents:
         size = build.mul(size, expr_builders.cast(expr_builders.max_(n, 1), FLOAT64))
     b.check(build.le(size, MAX_EXTENT), ValueError, f"an array holds at most {MAX_EXTENT} elements")
-    return broadcast(b, array, extents)
+    return broadcast(b, array, extents).as_ndarray()
 
 
 @native(np.broadcast_arrays)
 def _broadcast_arrays(b: Builder, *args: Array) -> Value:
     shape = broadcast_shape(b, (a.shape for a in args))
-    return Tuple(tuple(replace(broadcast(b, a, shape), writeable=a.writeable) for a in args))
+
+    def stretched(a: Array) -> Value:
+        def view() -> Value:
+            return b.share(replace(broadcast(b, a, shape), writeable=a.writeable))
+
+        if a.rank < len(shape):
+            return view()
+        fits = expr_builders.all_of(map(partial(equal, b), a.shape, shape))
+        return branch(b, fits, lambda: a, view)
+
+    return Tuple(tuple(stretched(a.as_ndarray()) for a in args))
 
 
 @native(np.broadcast_shapes)
@@ -214,7 +225,7 @@ def _sliding_window_view(b: Builder, x: Array, window_shape: Value, axis: Ints =
             b.let(expr_builders.add(expr_builders.sub(axes[i].extent, width), 1)), ONE
         )
         axes.append(axes[i].stepped(width, ONE))
-    return replace(x.view(axes), writeable=False)
+    return replace(x.view(axes), writeable=False, is_memmap=False)
 
 
 def _half(which: int, b: Builder, val: Array) -> Value:
@@ -222,7 +233,8 @@ def _half(which: int, b: Builder, val: Array) -> Value:
         zeros = call(b, np.zeros_like, val) if which else None
         return replace(zeros, writeable=False) if isinstance(zeros, Array) else val
     dtype = np.dtype(f"{val.dtype.byteorder}f{val.dtype.itemsize // 2}")
-    return replace(val, dtype=np.dtype(dtype.str), origin=(*val.origin[:-1], Const(which)))
+    origin = (*val.origin[:-1], Const(which))
+    return replace(val.view(val.axes), dtype=np.dtype(dtype.str), origin=origin)
 
 
 for _which, _name in enumerate(("real", "imag")):
