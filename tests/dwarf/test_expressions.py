@@ -17,7 +17,8 @@ CLANG = Path(__file__).with_name("clang_expressions.txt").read_text().splitlines
 def read(text):
     """An expression in shorthand: "constu 3, mul"."""
     items = (item.split() for item in text.split(",") if item)
-    return tuple(op(name, *map(int, operands)) for name, *operands in items)
+    full = {"arg": "LLVM_arg", "convert": "LLVM_convert"}
+    return tuple(op(full.get(name, name), *map(int, operands)) for name, *operands in items)
 
 
 def words(expression):
@@ -112,12 +113,26 @@ def test_an_expression_without_a_value_says_so(text):
         ("LLVM_fragment 1 8, LLVM_fragment 2 16, LLVM_fragment 4 32", "LLVM_fragment 7 8"),
         ("constu 2, constu 3, lit4, mul, plus, stack_value", "constu 14, stack_value"),
         ("constu 2, constu 3, minus", "consts -1"),
-        ("deref, plus_uconst 0, constu 1, mul, consts -1, and, neg, neg, lit0, shr", "deref"),
+        ("plus_uconst 0, constu 1, mul, consts -1, and, neg, neg, lit0, shr, deref", "deref"),
         ("consts 3, LLVM_arg 1, plus", "LLVM_arg 1, plus_uconst 3"),
-        (
-            "LLVM_convert 32 7, LLVM_convert 16 7, LLVM_convert 16 5",
-            "LLVM_convert 32 7, LLVM_convert 16 5",
-        ),
+        ("convert 32 7, convert 16 7, convert 16 5", "convert 16 5"),
+        ("convert 8 5, convert 32 5, convert 32 5, convert 64 5", "convert 8 5, convert 64 5"),
+        ("eq, convert 1 7, convert 64 7, stack_value", "eq, convert 64 7, stack_value"),
+        ("consts 0, gt, convert 1 7, convert 32 7, stack_value", "lit0, gt, stack_value"),
+        ("constu 60, and, convert 4 7, convert 8 7, stack_value", "constu 12, and, stack_value"),
+        ("constu 1, or, constu 4, or", "constu 5, or"),
+        ("constu 3, or, constu 6, xor, constu 15, and", "constu 12, and, constu 5, xor"),
+        ("constu -1, xor", "not"),
+        ("constu 12, shr, constu 9, shr", "constu 21, shr"),
+        ("consts 4, div, constu 3, div", "constu 12, div"),
+        ("consts 4, div, consts -1, mul", "consts -4, div"),
+        ("arg 0, plus_uconst 8, arg 1, lit3, plus, minus", "arg 0, arg 1, minus, plus_uconst 5"),
+        ("arg 0, consts -5, arg 1, plus, minus", "arg 0, arg 1, minus, plus_uconst 5"),
+        ("arg 0, arg 1, minus, constu 2, minus", "arg 0, arg 1, plus_uconst 2, minus"),
+        ("arg 0, lit2, shl, lit4, arg 1, mul, plus", "arg 0, arg 1, plus, constu 4, mul"),
+        ("arg 0, consts -1, mul, arg 1, plus", "arg 1, arg 0, minus"),
+        ("plus_uconst 8, constu 8, minus", "plus_uconst 0"),
+        ("deref, lit1, mul, constu 0, or", "deref, plus_uconst 0"),
         ("consts 3, plus", "plus_uconst 3"),
         ("plus_uconst 1, constu 2, minus", "constu 1, minus"),
         ("plus_uconst 2, constu 2, minus, stack_value", "stack_value"),
@@ -140,6 +155,17 @@ def test_patterns(before, after):
         "bra 4, constu 0, plus",
         "constu 3, shl",
         "LLVM_convert 8 5, LLVM_convert 32 5, LLVM_convert 32 7",
+        "convert 32 7, convert 64 7, stack_value",  # A 32-bit target needs the type.
+        "convert 8 7, plus_uconst 1, convert 64 7, convert 8 7",  # DWARF 4 extends from 8 bits.
+        "convert 64 4, convert 64 7, convert 32 7",
+        "arg 0, convert 8 7, plus_uconst -1, plus_uconst -1",  # A pushed constant has no type.
+        "arg 0, arg 1, plus, arg 1, minus",
+        "constu 40, shr, constu 40, shr",
+        "constu 3, shl, constu 8, div",
+        "plus_uconst 0",
+        "nop",
+        "regx 3, piece 4, constu 0, plus, piece 4",
+        "LLVM_entry_value 3, constu 0, plus, stack_value",
     ],
 )
 def test_what_must_stay(text):
@@ -171,7 +197,7 @@ def test_rewriter_appends_the_rest_when_its_rewrites_are_spent(limit):
 
 def test_clangs_expressions_get_shorter():
     pairs = [(old, dwarf.simplify(old)) for old in map(dwarf.parse, CLANG)]
-    assert sum(len(new) < len(old) for old, new in pairs) >= 0.45 * len(pairs)
+    assert sum(len(new) < len(old) for old, new in pairs) >= 0.55 * len(pairs)
     for old, new in pairs:
         assert len(new) <= len(old) and words(new) <= words(old)
         for arguments in [(5, 7, 11, 13), (-1, 1 << 63, -(1 << 31), 3)]:
@@ -183,10 +209,12 @@ constants = st.builds(op, st.sampled_from(["constu", "consts"]), numbers)
 affine = st.sampled_from(read("plus, minus, mul, shl"))
 binary = affine | st.sampled_from([Operator(name) for name in BINARY])
 unary = st.sampled_from([*map(Operator, UNARY), *read("deref, LLVM_convert 16 5, nop")])
-convert = st.builds(op, st.just("LLVM_convert"), st.sampled_from([8, 32]), st.sampled_from([5, 7]))
+widths = st.sampled_from([1, 8, 32, 64])
+convert = st.builds(op, st.just("LLVM_convert"), widths, st.sampled_from([5, 7]))
 steps = (
     st.tuples(constants, binary)
-    | st.tuples(convert, convert, convert)
+    | st.builds(lambda a, b, combine: (a, combine, b, combine), constants, constants, binary)
+    | st.lists(convert, min_size=1, max_size=4).map(tuple)
     | st.tuples(unary | st.builds(op, st.just("plus_uconst"), numbers))
 )
 trees = st.recursive(

@@ -35,9 +35,10 @@ def test_every_other_byte_is_kept(tmp_path):
 
 
 def test_standard_output_is_the_default(tmp_path, capsysbinary):
-    (path := tmp_path / "list.txt").write_text(f"{LONG}\n#llvm.di_expression<[DW_OP_nop]>\n")
+    old, new = (f"#llvm.di_expression<[{x}DW_OP_deref]>" for x in ("DW_OP_nop, ", ""))
+    (path := tmp_path / "list.txt").write_text(f"{LONG}\n{old}\n")
     main(["dwarf", "simplify", str(path)])
-    assert capsysbinary.readouterr().out == f"{SHORT}\n#llvm.di_expression<>\n".encode()
+    assert capsysbinary.readouterr().out == f"{SHORT}\n{new}\n".encode()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from tilery.dwarf.patterns import simplify
+from tilery.dwarf.simplification import simplify
 from tilery.dwarf.syntax import COMMENT, LLVM_PREFIX, MLIR_PREFIX, Reader, to_llvm, to_mlir
 
 _LANDMARK = re.compile(

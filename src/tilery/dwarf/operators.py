@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 WORD = 1 << 64
 # An integer's encoding may be given by name or by number.
 SIGNED = ("DW_ATE_signed", 5, "DW_ATE_signed_char", 6)
 UNSIGNED = ("DW_ATE_unsigned", 7, "DW_ATE_unsigned_char", 8)
+CONVERT = "DW_OP_LLVM_convert"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,11 @@ def _comparison(holds: Callable[[int, int], bool]) -> Callable[[int, int], int]:
 
 _LITERALS = {f"DW_OP_lit{value}": value for value in range(32)}
 
+COMPARISONS = {
+    f"DW_OP_{name}": _comparison(getattr(operator, name))
+    for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+
 # These take unsigned words. Their results are yet to be wrapped.
 UNARY: dict[str, Callable[[int], int]] = {
     "DW_OP_abs": lambda a: abs(signed(a)),
@@ -78,11 +84,9 @@ BINARY: dict[str, Callable[[int, int], int]] = {
     "DW_OP_shl": lambda a, b: a << min(b, 64),
     "DW_OP_shr": lambda a, b: a >> min(b, 64),
     "DW_OP_shra": lambda a, b: signed(a) >> min(b, 64),
-    **{
-        f"DW_OP_{name}": _comparison(getattr(operator, name))
-        for name in ("eq", "ne", "lt", "le", "gt", "ge")
-    },
+    **COMPARISONS,
 }
+ARITHMETIC = frozenset({*UNARY, *BINARY, "DW_OP_plus_uconst"})
 
 # This gives the number of operands of each known operator.
 ARITY: dict[str, int] = {
@@ -105,3 +109,14 @@ ARITY: dict[str, int] = {
     "DW_OP_LLVM_convert": 2,
     "DW_OP_LLVM_fragment": 2,
 }
+
+
+def length(expression: Sequence[Operator]) -> tuple[int, int]:
+    """Return the number of operators, and the number of words with their operands."""
+    return len(expression), sum(1 + len(item.operands) for item in expression)
+
+
+def is_shorter(new: Sequence[Operator], old: Sequence[Operator]) -> bool:
+    """Return whether `new` has fewer operators or fewer words, and more of neither."""
+    new_length, old_length = length(new), length(old)
+    return new_length != old_length and all(map(operator.le, new_length, old_length))

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from tilery.dwarf.evaluation import EvaluationError, Machine
 from tilery.dwarf.operators import (
+    ARITHMETIC,
     BINARY,
-    SIGNED,
-    UNARY,
-    UNSIGNED,
+    COMPARISONS,
     WORD,
-    Expression,
     Operator,
     constant,
     constant_of,
+    is_shorter,
     op,
     signed,
 )
-from tilery.dwarf.rewriter import Match, Rewriter
+from tilery.dwarf.rewriter import Match
+from tilery.dwarf.sums import collect_terms
 
-# These count the bytes of the operators after them, which therefore must stay as they are.
-_POSITIONAL = {"DW_OP_bra", "DW_OP_skip", "DW_OP_entry_value", "DW_OP_GNU_entry_value"}
-_ARITHMETIC = {*UNARY, *BINARY, "DW_OP_plus_uconst"}
 _FOLDING_WINDOW = 32  # Folding at most this many operators keeps the rewriter's time linear.
 
 # With this right operand, an operator does nothing.
@@ -34,6 +31,8 @@ _NEUTRAL = {
     "DW_OP_and": WORD - 1,
 }
 _SELF_INVERSE = {"DW_OP_neg", "DW_OP_not", "DW_OP_swap"}
+_BITWISE = {"DW_OP_and", "DW_OP_or", "DW_OP_xor"}
+_LARGEST_DIVISOR = (1 << 31) - 1  # This fits the words of a 32-bit target too.
 
 
 def merge_fragments(queue: Sequence[Operator]) -> Match | None:
@@ -49,7 +48,7 @@ def fold_constants(queue: Sequence[Operator]) -> Match | None:
     """Fold the longest run of arithmetic on constants alone that leaves one value."""
     machine, match = Machine([]), None
     for length, item in enumerate(islice(queue, _FOLDING_WINDOW), 1):
-        if item.name not in _ARITHMETIC and constant_of(item) is None:
+        if item.name not in ARITHMETIC and constant_of(item) is None:
             break
         if item.name == "DW_OP_mod" and any(signed(word) < 0 for word in machine.stack[-2:]):
             break  # Debuggers disagree about its sign.
@@ -74,85 +73,72 @@ def drop_identities(queue: Sequence[Operator]) -> Match | None:
     return None
 
 
-def drop_conversions(queue: Sequence[Operator]) -> Match | None:
-    """Remove an integer conversion if the next is to the same width.
+def merge_masks(queue: Sequence[Operator]) -> Match | None:
+    """Rewrite a run of `not`, and of `and`, `or` and `xor` with constants, as at most two.
 
-    For DWARF 4, LLVM reads a widening pair as one extension, whose sign must not change.
+    Each bit is kept, flipped, cleared or set, so the results for no bits and for all tell which.
     """
-    run = list(islice(queue, 3))
-    if [item.name for item in run] != ["DW_OP_LLVM_convert"] * 3:
-        return None
-    encodings = {item.operands[1] for item in run}
-    first, idle, last = (item.numbers[0] for item in run)
-    if idle == last and encodings <= {*SIGNED, *UNSIGNED} and (first > idle or len(encodings) == 1):
-        return Match(3, run[::2])
-    return None
+    run: list[Operator] = []
+    of_none, of_all = 0, WORD - 1
+    for operators, name, mask in _bitwise_steps(islice(queue, _FOLDING_WINDOW)):
+        run += operators
+        of_none, of_all = BINARY[name](of_none, mask), BINARY[name](of_all, mask)
+    if of_none & ~of_all:
+        steps = [("and", of_none ^ of_all), ("xor", of_none)]
+    else:
+        steps = [("and", of_all), ("or", of_none)]
+    merged: list[Operator] = []
+    for name, mask in steps:
+        if (name, mask) == ("xor", WORD - 1):
+            merged.append(op("not"))
+        elif mask != _NEUTRAL[f"DW_OP_{name}"]:
+            merged += [constant(mask), op(name)]
+    return Match(len(run), merged) if is_shorter(merged, run) else None
 
 
-def add_to_argument(queue: Sequence[Operator]) -> Match | None:
-    """Rewrite `c + x` as `x + c`, which has an operator of its own."""
-    match list(islice(queue, 3)):
-        case [first, Operator("DW_OP_LLVM_arg") as argument, Operator("DW_OP_plus")]:
-            if (value := constant_of(first)) is not None and signed(value) >= 0:
-                return Match(3, [argument, op("plus_uconst", value)])
-    return None
-
-
-def collapse_chains(queue: Sequence[Operator]) -> Match | None:
-    """Rewrite a run of additions of constants, and products with them, as one `x * a + b`."""
-    chain: list[Operator] = []
-    factor, offset = 1, 0
-    for operators, times, plus in _affine_steps(iter(queue)):
-        chain += operators
-        factor, offset = factor * times % WORD, (offset * times + plus) % WORD
-    collapsed = [] if factor == 1 else [constant(factor), op("mul")]
-    if offset:
-        negative = signed(offset) < 0
-        collapsed += [constant(-offset), op("minus")] if negative else [op("plus_uconst", offset)]
-    return Match(len(chain), collapsed) if _is_shorter(collapsed, chain) else None
-
-
-def _affine_steps(operators: Iterator[Operator]) -> Iterator[tuple[list[Operator], int, int]]:
-    """Yield the operators, a and b of each leading step that takes x to `x * a + b`."""
+def _bitwise_steps(operators: Iterator[Operator]) -> Iterator[tuple[list[Operator], str, int]]:
+    """Yield the operators, the operation and the constant of each leading bitwise step."""
     for first in operators:
-        if first.name == "DW_OP_plus_uconst":
-            yield [first], 1, first.numbers[0]
+        if first.name == "DW_OP_not":
+            yield [first], "DW_OP_xor", WORD - 1
             continue
-        if (value := constant_of(first)) is None or (second := next(operators, None)) is None:
+        mask, second = constant_of(first), next(operators, first)
+        if mask is None or second.name not in _BITWISE:
             return
-        match second.name:
-            case "DW_OP_plus":
-                yield [first, second], 1, value
-            case "DW_OP_minus":
-                yield [first, second], 1, -value
-            case "DW_OP_mul":
-                yield [first, second], value, 0
-            case "DW_OP_shl" if value < 64:
-                yield [first, second], 1 << value, 0
-            case _:
-                return
+        yield [first, second], second.name, mask
 
 
-def _is_shorter(new: Sequence[Operator], old: Sequence[Operator]) -> bool:
-    """In operators or in words, and longer in neither."""
-    saved_operators = len(old) - len(new)
-    saved_words = saved_operators + sum(len(item.operands) for item in old)
-    saved_words -= sum(len(item.operands) for item in new)
-    return min(saved_operators, saved_words) >= 0 and saved_operators + saved_words > 0
+def merge_divisions(queue: Sequence[Operator]) -> Match | None:
+    """Join two shifts to the right, two divisions, or a division and a negation."""
+    match list(islice(queue, 4)):
+        case [first, operation, second, following]:
+            a, b = constant_of(first), constant_of(second)
+            if a is None or b is None:
+                return None
+            if operation == following and operation in (op("shr"), op("shra")) and a + b < 64:
+                return Match(4, [constant(a + b), operation])
+            # Only a division by -1 overflows, and that would not carry over to the second.
+            divides = following == op("div") or (following == op("mul") and signed(b) == -1)
+            fits = 1 < abs(signed(a)) <= abs(signed(a) * signed(b)) <= _LARGEST_DIVISOR
+            if operation == op("div") and divides and fits:
+                return Match(4, [constant(a * b), operation])
+    return None
+
+
+def compare_with_zero(queue: Sequence[Operator]) -> Match | None:
+    """Push a zero to compare with by `lit0`, the only literal that LLVM accepts."""
+    match list(islice(queue, 2)):
+        case [Operator("DW_OP_constu" | "DW_OP_consts", (0,)), test] if test.name in COMPARISONS:
+            return Match(1, [op("lit0")])
+    return None
 
 
 PATTERNS = (
     merge_fragments,
     fold_constants,
     drop_identities,
-    drop_conversions,
-    add_to_argument,
-    collapse_chains,
+    merge_masks,
+    merge_divisions,
+    compare_with_zero,
+    collect_terms,
 )
-
-
-def simplify(expression: Iterable[Operator], max_rewrites: int | None = None) -> Expression:
-    operators = tuple(expression)
-    if any(item.name in _POSITIONAL for item in operators):
-        return operators
-    return Rewriter(PATTERNS).simplify(operators, max_rewrites)

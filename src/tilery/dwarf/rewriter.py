@@ -33,6 +33,12 @@ class Rewriter:
 
         A replacement is examined again. An operator at which nothing matches is final.
         """
+        return self.rewrite(expression, max_rewrites)[0]
+
+    def rewrite(
+        self, expression: Iterable[Operator], max_rewrites: int | None = None
+    ) -> tuple[Expression, int]:
+        """Return what `simplify` does, and the number of rewrites."""
         finished: list[Operator] = []
         queue = deque(expression)
         rewrites = 0
@@ -44,7 +50,7 @@ class Rewriter:
                 rewrites += 1
             else:
                 finished.append(queue.popleft())
-        return (*finished, *queue)
+        return (*finished, *queue), rewrites
 
     def _first_match(self, queue: Sequence[Operator]) -> Match | None:
         matches = (pattern(queue) for pattern in self._patterns)
