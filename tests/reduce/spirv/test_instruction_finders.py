@@ -1,7 +1,7 @@
 """The finders that work on instructions and their operands."""
 
 from tests.support.assembly import Example, body_of
-from tilery.reduce.spirv.finders import forwarding, instructions, operands, values
+from tilery.reduce.spirv.finders import forwarding, hints, instructions, operands, values
 
 CHAIN = "%a = OpIAdd %int %one %one; %b = OpIMul %int %a %one; OpReturn"
 DIAMOND = """
@@ -109,6 +109,51 @@ def test_optional_operands():
     example = Example("%v = OpVariable %pointer Function %one; OpStore %v %one Aligned 4; OpReturn")
     result = example.all(operands.optional_operands)
     assert body_of(result) == "%v = OpVariable %pointer Function; OpStore %v %one; OpReturn"
+
+
+def test_control_hint():
+    example = Example(
+        """OpBranch %head; %head = OpLabel; OpLoopMerge %end %head DontUnroll|DependencyLength 4
+        OpBranchConditional %yes %head %end 9 1; %end = OpLabel; OpSelectionMerge %last Flatten
+        OpBranchConditional %yes %last %last; %last = OpLabel; OpReturn""",
+        functions="%f = OpFunction %void DontInline|Pure %action; %l = OpLabel; OpReturn;"
+        "OpFunctionEnd",
+    )
+    results = example.each(hints.control_hint)
+    assert len(results) == 6
+    assert any("OpLoopMerge %end %head DependencyLength 4;" in it for it in results)
+    assert any("OpLoopMerge %end %head DontUnroll;" in it for it in results)
+    result = example.all(hints.control_hint)
+    assert "OpLoopMerge %end %head None; OpBranchConditional %yes %head %end; " in result
+    assert "OpSelectionMerge %last None" in result and "%f = OpFunction %void None" in result
+
+
+def test_operand_flag():
+    example = Example(
+        """%v = OpVariable %pointer Function
+        OpCopyMemory %v %v Volatile|Aligned 4 Aligned|Nontemporal 8; OpReturn""",
+        version="1.4",
+    )
+    results = [body_of(it).split("; ")[1] for it in example.each(hints.operand_flag)]
+    assert [it.removeprefix("OpCopyMemory %v %v ") for it in results] == [
+        "Volatile|Aligned 4 Aligned 8",
+        "Volatile|Aligned 4 Nontemporal",
+        "Volatile Aligned|Nontemporal 8",
+        "Aligned 4 Aligned|Nontemporal 8",
+    ]
+    assert "OpCopyMemory %v %v None None; " in example.all(hints.operand_flag)
+
+
+def test_scalar_to_zero_or_one():
+    example = Example(
+        capabilities="OpCapability Float64",
+        declarations="%double = OpTypeFloat 64; %d = OpConstant %double -0.0;"
+        "%n = OpSpecConstant %int -7",
+    )
+    results = example.each(values.scalar_to_zero_or_one)
+    wanted = ["%one = OpConstant %int 0", "%yes = OpConstantFalse", "%double 0.0"]
+    wanted += ["OpSpecConstant %int 0", "%double 1.0", "OpSpecConstant %int 1"]
+    assert all(part in result for part, result in zip(wanted, results, strict=True))
 
 
 def test_forward_operand():

@@ -5,6 +5,7 @@ from tilery.reduce.spirv.finders import (
     branches,
     forwarding,
     functions,
+    hints,
     inlining,
     instructions,
     members,
@@ -45,6 +46,8 @@ ALL = (
     operands.operand_to_constant,
     operands.operand_to_dominating_id,
     operands.optional_operands,
+    hints.control_hint,
+    hints.operand_flag,
     members.unused_struct_member,
     values.constant_to_zero,
     values.value_to_similar,
@@ -52,6 +55,7 @@ ALL = (
     types.composite_to_element,
     types.type_to_similar,
     types.type_to_32_bits,
+    values.scalar_to_zero_or_one,
     instructions.requirement,
 )
 
@@ -78,7 +82,9 @@ CLASSIC = frozenset(
 BLIND = frozenset(
     {
         operands.optional_operands,
+        hints.operand_flag,
         values.constant_to_zero,
+        values.scalar_to_zero_or_one,
         values.value_to_similar,
         values.interface_variable,
         types.composite_to_element,

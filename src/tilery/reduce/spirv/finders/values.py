@@ -1,4 +1,4 @@
-"""Finds ways to use fewer constants and global variables."""
+"""Finds ways to use fewer and plainer constants, and fewer global variables."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from tilery.reduce.spirv.draft import Draft, Opportunity
+from tilery.reduce.spirv.literals import plainer_constants
 from tilery.reduce.spirv.subject import Subject
-from tilery.spirv import Id
+from tilery.spirv import Id, Instruction
 
 ALTERNATIVES = 3  # Each value is offered this many replacements.
 
@@ -35,6 +36,14 @@ def constant_to_zero(subject: Subject) -> Iterator[Opportunity]:
             yield partial(_to_zero, position)
 
 
+def scalar_to_zero_or_one(subject: Subject) -> Iterator[Opportunity]:
+    """Give a scalar constant the value 0, or else 1. A Boolean becomes false."""
+    for choice in range(2):
+        for position, constant in subject.editable_globals():
+            for plainer in plainer_constants(subject, constant)[choice : choice + 1]:
+                yield partial(_redefine, position, plainer)
+
+
 def interface_variable(subject: Subject) -> Iterator[Opportunity]:
     """Remove a variable from an entry point's list."""
     for position, instruction in subject.editable_globals():
@@ -55,6 +64,11 @@ def _to_similar(position: int, kept: int, draft: Draft) -> None:
 def _to_zero(position: int, draft: Draft) -> None:
     if constant := draft.get(position):
         draft.put(position, constant._replace(op="OpConstantNull", operands=()))
+
+
+def _redefine(position: int, constant: Instruction, draft: Draft) -> None:
+    if draft.is_intact(position):
+        draft.put(position, constant)
 
 
 def _unlist(position: int, slot: int, draft: Draft) -> None:
