@@ -9,7 +9,7 @@ from typing import Any
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, for_each
-from tilery.frontend.core.registry import call, implements, kernel_for, method, method_alias
+from tilery.frontend.core.registry import call, implements, method, method_alias
 from tilery.frontend.core.values import Slice, Tuple, Value, boolean, extent
 from tilery.frontend.objects.list_storage import List, new_list
 from tilery.frontend.objects.tuples import count_of, index_of, refuse_with_numpy
@@ -160,28 +160,6 @@ def _reverse(items: list[Any], /) -> None:
 def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
     for k, item in enumerate(sorted(items, key=key, reverse=reverse)):
         items[k] = item
-
-
-@kernel_for(sorted)
-def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
-    """Sort the items' positions by a stable merge sort."""
-    items = list(iterable)
-    keys = items if key is None else [key(item) for item in items]
-    count, width = len(items), 1
-    order, merged = list(range(count)), list(range(count))
-    while width < count:
-        for start in range(0, count, 2 * width):
-            middle, stop = min(start + width, count), min(start + 2 * width, count)
-            i, j = start, middle
-            for k in range(start, stop):
-                takes_right = i == middle
-                if i < middle and j < stop:
-                    left, right = keys[order[i]], keys[order[j]]
-                    takes_right = bool(left < right if reverse else right < left)
-                merged[k] = order[j if takes_right else i]
-                i, j = i + (not takes_right), j + takes_right
-        order, merged, width = merged, order, 2 * width
-    return [items[k] for k in order]
 
 
 for _method in (_pop, _insert, _extend, _remove, _clear, _copy, _reverse, _sort):
