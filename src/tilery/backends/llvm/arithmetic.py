@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Sequence
 
 from tilery.backends.llvm.ssa import SsaValue, constant, like, memory_type, register_type, vector_of
@@ -16,6 +17,7 @@ _PREDICATES = {Op.EQ: "eq", Op.NE: "ne", Op.IN_RANGE: "ult"}
 _FITS = {Op.ADD_FITS: "add", Op.SUB_FITS: "sub", Op.MUL_FITS: "mul"}
 # LLVM must not fold these calls with its own library.
 _LIBM = "nobuiltin nounwind willreturn memory(none)"
+_PACKS_COMPLEX_FLOATS = platform.machine() == "x86_64"  # Both parts travel in one register.
 
 
 def unary(b: FunctionWriter, op: UnaryOp, type_: Type, x: SsaValue) -> SsaValue:
@@ -185,9 +187,22 @@ def math_call(b: FunctionWriter, name: str, args: Sequence[SsaValue]) -> SsaValu
     if name == "fma":
         return b.intrinsic("fma", *args)
     element = args[0].element
+    name, _, part = name.removeprefix("libm.").partition(".")
     name += "f" * (element == "float")
     lanes = ([b.lane(arg, lane) for arg in args] for lane in range(args[0].lanes))
+    if part:
+        return b.pack([_complex_call(b, name, scalars, int(part == "imag")) for scalars in lanes])
     return b.pack([b.call(element, name, *scalars, attributes=_LIBM) for scalars in lanes])
+
+
+def _complex_call(b: FunctionWriter, name: str, parts: Sequence[SsaValue], which: int) -> SsaValue:
+    """Return one part of the result of a function of complex.h. LLVM merges the two calls."""
+    element = parts[0].type
+    if element == "float" and _PACKS_COMPLEX_FLOATS:
+        pairs = [b.pack(parts[k : k + 2]) for k in range(0, len(parts), 2)]
+        return b.lane(b.call(pairs[0].type, name, *pairs, attributes=_LIBM), which)
+    result = b.call(f"{{{element}, {element}}}", name, *parts, attributes=_LIBM)
+    return b.let(element, f"extractvalue {result}, {which}")
 
 
 def mask_bits(b: FunctionWriter, mask: SsaValue) -> SsaValue:

@@ -62,7 +62,10 @@ def _sort_positions(keys: list[Any], order: Any, reverse: bool) -> None:
         while pending > 1 and peek(powers, pending - 2) > power:
             at = pending - 2
             if power < 0 and at:  # At the end, a run joins the shorter of its neighbours.
-                before, after = peek(starts, at) - peek(starts, at - 1), start - peek(starts, at + 1)
+                before, after = (
+                    peek(starts, at) - peek(starts, at - 1),
+                    start - peek(starts, at + 1),
+                )
                 at -= before < after
             bounds = peek(starts, at), peek(starts, at + 1), peek(starts, at + 2)
             min_gallop = _merge(less, order, spare, *bounds, min_gallop)
@@ -148,7 +151,9 @@ def _gallop(
     low, high, reach = start, stop, np.intp(0)
     while low < high:
         is_galloping = 0 <= reach < stop - start
-        at = (start + reach if forwards else stop - 1 - reach) if is_galloping else (low + high) >> 1
+        at = (
+            (start + reach if forwards else stop - 1 - reach) if is_galloping else (low + high) >> 1
+        )
         other = peek(order, at)
         is_before = less(item if after_ties else other, other if after_ties else item) != after_ties
         low, high = (at + 1, high) if is_before else (low, at)

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.support.oracle import compiled
+from tests.support.oracle import assert_same, compiled
 
 PARTS = [0.0, -0.0, 1.0, -1.0, 2.5, -0.5, np.inf, -np.inf, np.nan]
 SPECIAL = np.array([complex(x, y) for x, y in product(PARTS, repeat=2)])
@@ -39,3 +39,19 @@ def test_special_powers():
 
     exponents = np.append(SPECIAL, [2, 3, 4, -2])
     assert_alike(power, np.repeat(SPECIAL, len(exponents)), np.tile(exponents, len(SPECIAL)))
+
+
+def test_quotients_at_the_ends_of_the_range():
+    def divide(x, y):
+        return x / y
+
+    assert_alike(divide, np.repeat(EXTREME, len(EXTREME)), np.tile(EXTREME, len(EXTREME)))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_large_exponents_magnify_no_difference(dtype):
+    def power(base, exponent):
+        return base**exponent
+
+    operands = np.random.default_rng(0).normal(0, 10, (2, 400)).view(complex).astype(dtype)
+    assert_same(power, *operands, ulps=4)

@@ -1,6 +1,7 @@
 """Sorting, searching, counting, and taking by index."""
 
 import inspect
+from itertools import chain, product
 
 import numpy as np
 import pytest
@@ -65,6 +66,21 @@ np.ravel_multi_index((1, 1), (big**4, big**4))
 @pytest.mark.parametrize("snippet", listed(EXACT))
 def test_same_as_numpy(snippet):
     check(snippet)
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    ["np.digitize(a, b), np.digitize(a, b, True)", "np.histogram(a, np.sort(b), weights=a)"],
+)
+def test_edges_that_are_nan_infinite_or_missing(snippet):
+    values = [-np.inf, 0.0, 2.0, np.nan]
+    for edges in chain.from_iterable(product(values, repeat=count) for count in range(5)):
+        for keys in ([3, np.nan, 0, -np.inf, 1, 2], [1.0, -1.0, 2.0]):
+            check(snippet, a=np.array(keys), b=np.array(edges))
+
+
+def test_interpolation_of_nothing_between_no_samples():
+    check("np.interp(a, a, a)", a=np.zeros(0))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.introspection import failure_of
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
@@ -20,6 +21,11 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.sorting import precedes
+
+# These differ between versions of NumPy.
+_SEARCH_STARTS_AT_LAST_PLACE = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+_NAN_IS_NO_EDGE = failure_of(np.digitize, 0, [0, np.nan]) is not None
+_INTERP_ALWAYS_NEEDS_SAMPLES = failure_of(np.interp, [], [], []) is not None
 
 
 def _require_vector(a: Any) -> None:
@@ -40,7 +46,7 @@ def bisect(ordered: Any, key: Any, right: bool) -> Any:
     low, length = np.int64(0), np.int64(len(ordered))
     while length > 1:
         half = length >> 1
-        low, length = low + half * is_past(low + half - 1), length - half
+        low, length = low + half * is_past(low + half), length - half
     return low + is_past(low) if length else low
 
 
@@ -62,11 +68,46 @@ def _digitize(x: NDArray, bins: NDArray, right: bool = False) -> Any:
     if is_complex(x) or is_complex(bins):
         raise TypeError("x may not be complex")
     _require_vector(bins)
-    falls = np.any(bins[1:] < bins[:-1])
-    if falls and np.any(bins[1:] > bins[:-1]):
-        raise ValueError("bins must be monotonically increasing or decreasing")
-    places = np.searchsorted(bins[:: -1 if falls else 1], x, "left" if right else "right")
+    falls = _falls(bins)
+    rising = bins[:: -1 if falls else 1]
+    places = np.asarray(np.searchsorted(rising, x, "left" if right else "right"))
+    if _SEARCH_STARTS_AT_LAST_PLACE and is_inexact(bins) and np.isnan(bins).any():
+        _search_in_turn(rising, flattened(x), not right, places.reshape(-1))
     return np.where(falls, len(bins) - places, places)[()]
+
+
+def _falls(bins: Any) -> bool:
+    """Return whether the edges decrease. Where NumPy takes a NaN, a first step to one does."""
+    falls, has_moved = False, False
+    for i in range(1, len(bins)):
+        last, edge = np.float64(peek(bins, i - 1)), np.float64(peek(bins, i))
+        if not has_moved:
+            falls, has_moved = bool(not last <= edge), bool(last != edge)
+        if (last < edge if falls else last > edge) or (
+            _NAN_IS_NO_EDGE and np.isnan(last) | np.isnan(edge)
+        ):
+            raise ValueError("bins must be monotonically increasing or decreasing")
+    return falls
+
+
+def _search_in_turn(edges: Any, keys: Any, right: bool, places: Any) -> None:
+    """Find each key's place by NumPy's very steps, which matter if a NaN is out of order."""
+    common = np.result_type(edges, keys)
+
+    def is_before(x: Any, key: Any) -> Any:
+        x, key = x.astype(common), key.astype(common)
+        return ~precedes(key, x) if right else precedes(x, key)
+
+    low, high = 0, len(edges)
+    for i, key in enumerate(keys):
+        if is_before(peek(keys, max(i - 1, 0)), key):
+            high = len(edges)
+        else:
+            low, high = 0, min(high + 1, len(edges))
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if is_before(peek(edges, middle), key) else (low, middle)
+        poke(places, i, low)
 
 
 def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
@@ -92,7 +133,7 @@ def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any =
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError("fp and xp must have one dimension, and the same length")
     if not len(xp):
-        if x.size:
+        if x.size or _INTERP_ALWAYS_NEEDS_SAMPLES:
             raise ValueError("array of sample points is empty")
         return np.empty(x.shape)[()]
     xs, ys = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
@@ -148,13 +189,27 @@ def _uniform_bin(x: Any, edges: Any, scale: Any) -> Any:
 
 def _tally(a: Any, edges: Any, weights: Any, first: Any, last: Any, bin_of: Any) -> Any:
     counts = np.zeros(
-        len(edges) - 1, np.intp if weights is None else np.result_type(weights, np.float64)
+        max(len(edges) - 1, 0), np.intp if weights is None else np.result_type(weights, np.float64)
     )
     for i in range(len(a) if len(counts) else 0):
         if first <= a[i] <= last:
             k = bin_of(a[i])
             poke(counts, k, peek(counts, k) + (1 if weights is None else weights[i]))
     return counts if weights is None else counts.astype(weights.dtype)
+
+
+def _tally_by_differences(a: Any, edges: Any, weights: Any, counts: Any) -> None:
+    """Count as NumPy does, from the total below each edge, through which a NaN spreads."""
+    last, common = counts.dtype.type(0), np.result_type(a, edges)
+    for k, edge in enumerate(edges):
+        total = counts.dtype.type(0)
+        for i, x in enumerate(a):
+            key, bound = x.astype(common), edge.astype(common)
+            if ~precedes(bound, key) if k == len(counts) else precedes(key, bound):
+                total += 1 if weights is None else peek(weights, i)
+        if k:
+            poke(counts, k - 1, total - last)
+        last = total
 
 
 @kernel(np.histogram)
@@ -173,12 +228,16 @@ def _histogram(
     masses = None if weights is None else flattened(weights)
     if np.ndim(bins):
         edges = np.asarray(bins)
-        if edges.ndim > 1 or not len(edges) or np.any(edges[:-1] > edges[1:]):
+        if edges.ndim > 1 or np.any(edges[:-1] > edges[1:]):
             raise ValueError("`bins` must be one-dimensional, and must increase monotonically")
-        inner = edges[1:-1]
+        inner, zero = edges[1:-1], edges.dtype.type(0)
+        first, last = (edges[0], edges[-1]) if len(edges) else (zero, zero)
         counts = _tally(
-            values, edges, masses, edges[0], edges[-1], lambda x: np.searchsorted(inner, x, "right")
+            values, edges, masses, first, last, lambda x: np.searchsorted(inner, x, "right")
         )
+        has_odd_weight = masses is not None and is_inexact(masses) and not np.isfinite(masses).all()
+        if has_odd_weight or (is_inexact(edges) and np.isnan(edges).any()):
+            _tally_by_differences(values, edges, masses, counts)
     else:
         if bins < 1:
             raise ValueError("`bins` must be positive, when an integer")

@@ -17,6 +17,7 @@ from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.values import Static, Value, constant
 from tilery.frontend.library.scalars.annex_g import corrected_product
 from tilery.frontend.library.scalars.intrinsics import fma, has_numpy_errors
+from tilery.frontend.library.scalars.libm import cpow, has_libm
 from tilery.frontend.library.scalars.ufuncs import kernel_rule
 
 _HUGE = 2.0**500  # Beyond it, squares overflow and 1 no longer counts.
@@ -61,6 +62,8 @@ def _exp(z: Any) -> complex:
     x, y = _parts(z)
     if x == np.inf and not np.isfinite(y):
         return complex(x, np.nan)
+    if np.isfinite(x) and not np.isfinite(y):
+        return complex(np.nan, np.nan)
     return complex(_exp_times(x, np.cos(y)), _exp_times(x, np.sin(y)))
 
 
@@ -120,6 +123,8 @@ def _power(base: Any, exponent: Any) -> Any:
         return base if count == 1 else base * base if count == 2 else base * (base * base)
     if exponent.imag == 0 and abs(count) < 100 and count == np.floor(count):
         return integer_power(base, np.int64(count))
+    if has_libm():
+        return cpow(base, exponent)
     factor, logarithm = np.complex128(exponent), _log(base)
     return type(base)(_exp(corrected_product(factor * logarithm, factor, logarithm)))
 

@@ -13,6 +13,9 @@ from tilery.frontend.library.scalars.ufuncs import kernel_rule, scalar_rule
 from tilery.ir import build
 from tilery.ir.expressions import Op
 
+with np.errstate(all="ignore"):
+    _RECIPROCAL_OF_ZERO = complex(np.reciprocal(0j))  # It differs between versions of NumPy.
+
 
 def _by_parts(op: Op, b: Builder, x: Scalar, y: Scalar) -> Scalar:
     return Scalar.numpy(*(b.arithmetic(op, p, q) for p, q in zip(x.exprs, y.exprs, strict=True)))
@@ -37,20 +40,40 @@ scalar_rule(np.square, "c")(lambda b, z: _multiply(b, z, z))
 
 @kernel_rule(np.divide, "c")
 def _divide(x: Any, y: Any) -> Any:
-    """Divide by Smith's method, which does not overflow on the way."""
+    real, imag, scale = _smiths_terms(x, y)
+    inverse = 1 / scale  # It overflows for a subnormal divisor, as NumPy's does.
+    return complex(real * inverse, imag * inverse) if y != 0 else _over_zero(x, y)
+
+
+def python_quotient(x: Any, y: Any) -> complex:
+    """Divide two of NumPy's numbers as Python would divide its own."""
+    real, imag, scale = _smiths_terms(x, y)
+    return complex(real / scale, imag / scale) if y != 0 else _over_zero(x, y)
+
+
+def _over_zero(x: Any, zero: Any) -> complex:
+    return complex(x.real / abs(zero.real), x.imag / abs(zero.real))
+
+
+def _smiths_terms(x: Any, y: Any) -> tuple[Any, Any, Any]:
+    """Return two numerators and a denominator by Smith's method, which does not overflow."""
     is_wide = abs(y.real) >= abs(y.imag)
     large, small = (y.real, y.imag) if is_wide else (y.imag, y.real)
     ratio = small / large
     scale = large + small * ratio
     real = x.real + x.imag * ratio if is_wide else x.real * ratio + x.imag
     imag = x.imag - x.real * ratio if is_wide else x.imag * ratio - x.real
-    if_zero = complex(x.real / abs(large), x.imag / abs(large))
-    return if_zero if large == 0 and small == 0 else complex(real / scale, imag / scale)
+    return real, imag, scale
 
 
 @kernel_rule(np.reciprocal, "c")
 def _reciprocal(z: Any) -> Any:
-    return 1 / z if z != 0 else complex(np.nan, np.nan)
+    is_wide = abs(z.real) >= abs(z.imag)
+    large, small = (z.real, z.imag) if is_wide else (z.imag, z.real)
+    ratio = small / large
+    scale = large + small * ratio
+    real, imag = (type(ratio)(1), ratio) if is_wide else (ratio, type(ratio)(1))
+    return complex(real / scale, -imag / scale) if z != 0 else _RECIPROCAL_OF_ZERO
 
 
 @kernel_rule(np.absolute, "c")
