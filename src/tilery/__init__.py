@@ -7,6 +7,7 @@ from tilery import types
 from tilery.api.decorators import jit, njit
 from tilery.api.ufuncs import guvectorize, vectorize
 from tilery.errors import CompileError, DeviceError, FallbackWarning, UnsupportedValueError
+from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.runtime.prange import prange
 from tilery.runtime.threads import get_num_threads, set_num_threads
 from tilery.types import (
@@ -29,6 +30,8 @@ from tilery.types import (
 )
 
 __version__ = "0.1.0"
+
+register_with_threadpoolctl()  # A limit may be set before any function is decorated.
 
 __all__ = [
     "CompileError",

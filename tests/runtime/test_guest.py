@@ -93,25 +93,46 @@ def test_threadpoolctl_limits_the_pool():
     assert "tilery" in [pool["user_api"] for pool in threadpoolctl.threadpool_info()]
 
 
+V2 = "/ /sys/fs/cgroup rw - cgroup2 cgroup2 rw"
+V1 = "/ /sys/fs/cgroup/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct"
+IN_DOCKER = r"/docker/x /sys/fs/cgroup/my\040cpu ro - cgroup cgroup rw,cpuacct,cpu"
+
+
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
+
+
 @pytest.mark.parametrize(
-    ("files", "quotas"),
+    ("group", "mount", "files", "quotas"),
     [
-        ({"": "0::/a/b", "a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, [3]),
-        ({"": "0::/", "cpu.max": "50000 100000"}, [1]),
-        (
-            {"": "3:cpu:/x", "cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"},
-            [2],
-        ),
-        ({"": "3:cpu:/", "cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
-        ({}, []),
+        ("0::/a/b", V2, {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, [3]),
+        ("0::/", V2, {"cpu.max": "50000 100000"}, [1]),
+        ("3:cpuacct,cpu:/x", V1, version_1("cpu,cpuacct/x", "200000"), [2]),
+        ("3:cpu,cpuacct:/x", V1, version_1("cpu,cpuacct", "200000"), [2]),
+        ("3:cpuacct,cpu:/docker/x/y", IN_DOCKER, version_1("my cpu/y", "300000"), [3]),
+        ("3:cpu,cpuacct:/", V1, version_1("cpu,cpuacct", "-1"), []),
+        ("3:cpuset:/", V1, version_1("cpu,cpuacct", "200000"), []),
     ],
 )
-def test_cgroup_quotas(tmp_path, files, quotas):
-    for name, text in files.items():
-        path = tmp_path / (f"sys/fs/cgroup/{name}" if name else "proc/self/cgroup")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text + "\n")
+def test_cgroup_quotas(tmp_path, group, mount, files, quotas):
+    assert list(cgroup_quotas(tmp_path)) == []
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    mounts = f"20 1 0:5 / /proc rw - proc proc rw\n30 20 0:26 {mount}"
+    for name, text in {"proc/self/cgroup": group, "proc/self/mountinfo": mounts, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
     assert list(cgroup_quotas(tmp_path)) == quotas
+
+
+def test_a_limit_of_threadpoolctl_may_come_before_any_decorator(tmp_path):
+    source = """
+        import threadpoolctl
+
+        with threadpoolctl.threadpool_limits(1):
+            print(tilery.get_num_threads())
+        print(tilery.get_num_threads())
+    """
+    assert run_script(tmp_path, source, TILERY_NUM_THREADS="3").stdout.split() == ["1", "3"]
 
 
 def test_affinity_limits_the_cores(monkeypatch):

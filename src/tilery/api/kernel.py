@@ -28,7 +28,6 @@ from tilery.runtime import draws
 from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.errstate import handled_errors
-from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.targets.cpu import selected_cpu
 
 if TYPE_CHECKING:
@@ -58,7 +57,6 @@ class Kernel(Picklable):
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, options)
-        register_with_threadpoolctl()
         self._cache = cache
         self._draws = False  # This is set once it has been given a random generator.
         self._reset()

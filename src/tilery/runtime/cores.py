@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -18,12 +19,33 @@ def usable_cores() -> int:
 def cgroup_quotas(root: Path) -> Iterator[int]:
     """Yield the CPU quota of this process's control groups and their ancestors, in cores."""
     with suppress(OSError, ValueError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
+        mounts = list(_mounts(root))
+        for line in os.fsdecode((root / "proc/self/cgroup").read_bytes()).splitlines():
             _, controllers, name = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = PurePosixPath(name.lstrip("/"))
-                for level in (group, *group.parents):
-                    yield from _quota(root / "sys/fs/cgroup" / controllers / level)
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            group = PurePosixPath(name)
+            for kind, top, folder in mounts:
+                if kind == ("cgroup" if controllers else "cgroup2"):
+                    # A container may be told of a group that lies outside its mount.
+                    below = group.relative_to(top) if group.is_relative_to(top) else PurePosixPath()
+                    for level in (below, *below.parents):
+                        yield from _quota(folder / level)
+
+
+def _mounts(root: Path) -> Iterator[tuple[str, str, Path]]:
+    """Yield the kind, the topmost group and the folder of each mount that may limit the CPU."""
+    for line in os.fsdecode((root / "proc/self/mountinfo").read_bytes()).splitlines():
+        head, _, tail = line.partition(" - ")
+        kind, _, options = tail.split(" ")[:3]
+        if kind == "cgroup2" or (kind == "cgroup" and "cpu" in options.split(",")):
+            top, folder = map(_unescaped, head.split(" ")[3:5])
+            yield kind, top, root / folder.lstrip("/")
+
+
+def _unescaped(path: str) -> str:
+    """Return a path in which the kernel has written spaces and their like in octal."""
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path)
 
 
 def _quota(folder: Path) -> Iterator[int]:

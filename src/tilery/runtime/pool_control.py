@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from tilery.runtime.threads import limits
 
 
-@cache
 def register_with_threadpoolctl() -> None:
     try:
         from threadpoolctl import LibController, register

@@ -50,7 +50,9 @@ def toolchain() -> Description:
     """
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     versions = (sys.version, sys.abiflags, np.__version__, binding.llvm_version_info)
-    return (*versions, binding.get_process_triple(), sorted(_sources(root)))
+    # Two builds of one NumPy may round differently.
+    build = os.stat(sys.modules["numpy._core._multiarray_umath"].__file__ or root).st_size
+    return (*versions, build, binding.get_process_triple(), sorted(_sources(root)))
 
 
 def _sources(folder: str) -> Iterator[Description]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.conversion import as_array, is_sequence
 from tilery.frontend.library.arrays.nests import Element, copy, fill
 from tilery.frontend.library.arrays.shapes import reader, require_broadcast, same
+from tilery.frontend.library.numpy_traits import ONE_ELEMENT_IS_A_NUMBER
 from tilery.frontend.objects.array import Array, DType, Shape
 from tilery.ir.expressions import Const, Expr
 
@@ -72,3 +73,20 @@ def assign(b: Builder, target: Array, value: Value) -> None:
         return
     source = in_step_with(b, assigned(b, value, target.dtype, target.shape), target)
     fill(b, target, elements_of(b, source, target.dtype, target.shape))
+
+
+def as_number(b: Builder, array: Array, error: type[Exception], message: str) -> Scalar:
+    """Return the array's one element, and fail if NumPy does not take the array for a number."""
+    if array.rank and not ONE_ELEMENT_IS_A_NUMBER:
+        b.fail(error, message)
+    b.check(expr_builders.eq(array.size, 1), error, message)
+    return convert.scalar(array.load(b, [expr_builders.ZERO] * array.rank))
+
+
+def as_element(b: Builder, array: Array, dtype: DType) -> Scalar:
+    """Return what an element of this dtype becomes when an array is assigned to it."""
+    error = TypeError if dtype.kind == "c" else ValueError
+    message = "setting an array element with a sequence."
+    if array.dtype.kind == "c" and dtype.kind != "c":
+        b.fail(error, message)
+    return convert.cast(as_number(b, array, error, message), dtype)

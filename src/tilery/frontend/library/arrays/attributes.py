@@ -11,9 +11,10 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import ATTRIBUTES, attribute, call, implements, method
 from tilery.frontend.core.values import Static, Tuple, Value, boolean, constant, extent, integer
-from tilery.frontend.library.arrays.assignment import assign
+from tilery.frontend.library.arrays.assignment import as_element, as_number, assign
 from tilery.frontend.library.arrays.definitions import Axes, native
 from tilery.frontend.library.arrays.shapes import axis_indices
+from tilery.frontend.library.numpy_traits import SIZE_TAKES_AXES
 from tilery.frontend.objects.array import Array, DType, product
 
 attribute(Array, "shape")(lambda b, a: Tuple(tuple(map(extent, a.shape))))
@@ -35,6 +36,8 @@ native(np.ndim)(partial(_as_function, "ndim"))
 
 @native(np.size)
 def _size(b: Builder, a: Array, axis: Axes | None = None) -> Value:
+    if isinstance(axis, tuple | Tuple) and not SIZE_TAKES_AXES:
+        b.fail(TypeError, "the axis must be an integer")
     return extent(product([a.shape[k] for k in axis_indices(b, axis, a.rank)]))
 
 
@@ -58,9 +61,8 @@ def _only_element(b: Builder, array: Array, message: str) -> Value:
 @implements(np.ndarray.item)
 def _as_number(b: Builder, array: Array, /) -> Value:
     """Return the array's one element, where Python wants a number."""
-    if array.rank:
-        b.fail(TypeError, "only 0-dimensional arrays can be converted to Python scalars")
-    return array.load(b, ())
+    message = "only 0-dimensional arrays can be converted to Python scalars"
+    return as_number(b, array, TypeError, message)
 
 
 @method(Array, "item")
@@ -93,5 +95,5 @@ def _contains(b: Builder, array: Array, wanted: Value, /) -> Value:
 @native("fill")
 def _fill(b: Builder, a: Array, value: Value, /) -> None:
     if isinstance(value, Array) and value.rank:
-        b.fail(ValueError, "setting an array element with a sequence.")
+        value = as_element(b, value, a.dtype)
     assign(b, a, value)

@@ -34,6 +34,7 @@ from tilery.frontend.library.arrays.conversion import as_operand, is_number
 from tilery.frontend.library.arrays.definitions import Operand, known, native
 from tilery.frontend.library.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
+from tilery.frontend.library.numpy_traits import SQUARE_OF_BOOLS_IS_NARROW, WHERE_WRAPS
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.dtypes import dtype_of, supported
@@ -49,8 +50,6 @@ ALL_UFUNCS = list(
 )
 _EVERYWHERE, _SAME_KIND = constant(True), Static("same_kind")
 _WEAK = {"i": int, "f": float, "c": complex}
-# It wraps a Python int that is too large.
-_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 
 
 def map_elements(
@@ -208,7 +207,7 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
         return unwrapped(b, map_elements(b, lambda x: answer, others, [np.dtype(bool)])[0])
     ufunc, base = UFUNCS[function], operands[0]
     if function is operator.pow and isinstance(base, Array):
-        if operands[1] == constant(2):
+        if operands[1] == constant(2) and (base.dtype.kind != "b" or SQUARE_OF_BOOLS_IS_NARROW):
             ufunc, operands = np.square, (base,)
         elif operands[1].cls is float and base.dtype.kind == "c":
             return branch(
@@ -242,7 +241,7 @@ def where(b: Builder, condition: Array, /, *choices: Operand) -> Value:
     dtype = promoted(b, *choices)
 
     def converted(x: Value) -> Value:
-        if isinstance(x, Scalar) and _WHERE_WRAPS:
+        if isinstance(x, Scalar) and WHERE_WRAPS:
             return b.share(convert.cast(x, dtype))
         return x if isinstance(x, Array) else b.share(convert.operand(b, x, dtype))
 

@@ -34,6 +34,7 @@ from tilery.frontend.library.arrays.nests import Indices
 from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
 from tilery.frontend.library.arrays.selections import Selection, columns, true_indices
 from tilery.frontend.library.arrays.subscripts import locate
+from tilery.frontend.library.numpy_traits import PUT_TAKES_UINT64
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.objects.array import NEW_AXIS, Array
 
@@ -216,7 +217,7 @@ for _ufunc in BINARY_UFUNCS:
 
 @kernel(np.put, "put")
 def _put(a: NDArray, ind: Integers, v: NDArray) -> None:
-    if not np.can_cast(ind.dtype, np.intp):
+    if not np.can_cast(ind.dtype, np.intp, "same_kind" if PUT_TAKES_UINT64 else "safe"):
         raise TypeError("the indices cannot be cast to intp by the rule 'safe'")
     places, values = flattened(ind).astype(np.intp), flattened(v).astype(a.dtype)
     for k in range(len(places) if len(values) else 0):

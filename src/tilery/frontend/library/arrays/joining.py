@@ -21,6 +21,7 @@ from tilery.frontend.library.arrays.nests import common_order, copy, fill
 from tilery.frontend.library.arrays.reshaping import flat_view
 from tilery.frontend.library.arrays.shapes import axis_index, require_shape
 from tilery.frontend.library.arrays.views import at_least, part
+from tilery.frontend.library.numpy_traits import CONCATENATE_WRAPS
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, allocate
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Store
@@ -62,13 +63,15 @@ def _in_c_order(b: Builder, a: Array) -> Array:
 
 
 def _adapted(b: Builder, items: Sequence[Value], dtype: DType | None) -> Tuple:
-    """Give Python's numbers the dtype of the result. Unlike a ufunc's operands, they may wrap."""
+    """Give Python's numbers the dtype of the result."""
     operands = [x if isinstance(x, Scalar) else as_array(b, x) for x in items]
     common = dtype or promoted(b, *operands)
 
     def adapted(x: Scalar | Array) -> Value:
         is_weak = isinstance(x, Scalar) and x.kind.python
         if is_weak and np.result_type(x.cls(), common) == common.newbyteorder("="):
+            if not CONCATENATE_WRAPS:
+                return convert.operand(b, x, common)
             return convert.cast(convert.scalar(x), common)
         return x
 

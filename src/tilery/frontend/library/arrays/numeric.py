@@ -14,6 +14,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
     weak_or_array,
 )
+from tilery.frontend.library.numpy_traits import ROUND_RETURNS_INTEGERS
 
 
 def _round_real(x: Any, decimals: Any) -> Any:
@@ -30,6 +31,8 @@ def _round_real(x: Any, decimals: Any) -> Any:
 def _round(a: NDArray, decimals: Any = 0, out: Out = None) -> Any:
     if a.dtype == np.bool_:
         unsupported("np.round() of bool")
+    if ROUND_RETURNS_INTEGERS and a.ndim and not is_inexact(a) and decimals >= 0:
+        return a
     if not is_complex(a):
         return np.array(_round_real(a, decimals), a.dtype)[()]
     rounded = np.empty_like(a)

@@ -20,6 +20,7 @@ from tilery.frontend.library.arrays.nests import Indices, copy, fill, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, flat_view
 from tilery.frontend.library.arrays.shapes import axis_index, integers, shape_of, simple_order
 from tilery.frontend.library.arrays.views import part, with_rank
+from tilery.frontend.library.numpy_traits import REPEAT_TAKES_UINT64
 from tilery.frontend.objects.array import (
     NEW_AXIS,
     Array,
@@ -103,7 +104,7 @@ def _evenly(b: Builder, a: Array, times: Value, axis: int) -> Array:
 
 @kernel(np.repeat, "repeat")
 def _repeat(a: NDArray, repeats: Integers, axis: Axes = None) -> Any:
-    if not np.can_cast(repeats.dtype, np.intp):
+    if not np.can_cast(repeats.dtype, np.intp, "same_kind" if REPEAT_TAKES_UINT64 else "safe"):
         raise TypeError("the repeats cannot be cast to intp by the rule 'safe'")
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0

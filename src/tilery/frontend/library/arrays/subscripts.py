@@ -23,7 +23,7 @@ from tilery.frontend.core.values import (
     Value,
     alternatives,
 )
-from tilery.frontend.library.arrays.assignment import assign, require_writeable
+from tilery.frontend.library.arrays.assignment import as_element, assign, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array, is_number, is_sequence, row
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.selections import Pick, Selection, checked_index, selection
@@ -147,7 +147,7 @@ def _set(b: Builder, array: Array, subscript: Value, value: Value, /) -> Value |
     elif isinstance(value, Array) and array.dtype.kind == "b":
         found.store(b, (), Scalar.numpy(convert.truth(b, value)))
     elif isinstance(value, Array):
-        b.fail(ValueError, "setting an array element with a sequence.")
+        found.store(b, (), as_element(b, value, array.dtype))
     else:
         found.store(b, (), convert.element(b, value, array.dtype))
     return None

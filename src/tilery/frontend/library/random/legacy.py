@@ -8,6 +8,7 @@ import numpy as np
 
 from tilery.frontend.core.registry import kernel_for
 from tilery.frontend.library.arrays.intrinsics import unsupported
+from tilery.frontend.library.numpy_traits import fuses_normals
 from tilery.frontend.library.random.sampling import (
     bounded,
     choice,
@@ -21,6 +22,11 @@ from tilery.frontend.library.random.sampling import (
     uniform,
 )
 from tilery.frontend.library.random.sources import native, seeds, shared, spare, take_spare
+from tilery.frontend.library.scalars.intrinsics import fma
+
+FUSES_SQUARES, FUSES_SCALING = fuses_normals(
+    lambda count: np.random.RandomState(0).normal(0.1, 0.7, count).tolist()
+)
 
 seeds(np.random.seed, "legacy")
 
@@ -46,11 +52,17 @@ def _gauss() -> Any:
         return take_spare("legacy")
     while True:
         x, y = 2.0 * _random() - 1.0, 2.0 * _random() - 1.0
-        square = x * x + y * y
+        square = float(fma(x, x, y * y)) if FUSES_SQUARES else x * x + y * y
         if 0 < square < 1:
             factor = np.sqrt(-2.0 * native("log", np.float64, square) / square)
             spare("legacy")[0], spare("legacy")[1] = 1, factor * x
             return float(factor * y)
+
+
+def _scaled(mean: Any, deviation: Any) -> Any:
+    if FUSES_SCALING:
+        return float(fma(deviation, _gauss(), mean))
+    return mean + deviation * _gauss()
 
 
 @kernel_for(np.random.standard_normal)
@@ -66,13 +78,13 @@ def _randn(*shape: int) -> Any:
 @kernel_for(np.random.normal)
 def _normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
     parameters = real(loc), not_negative(scale, "scale < 0")
-    return sample(size, float, lambda mean, deviation: mean + deviation * _gauss(), *parameters)
+    return sample(size, float, _scaled, *parameters)
 
 
 @kernel_for(np.random.lognormal)
 def _lognormal(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
     parameters = real(mean), not_negative(sigma, "sigma < 0")
-    return sample(size, float, lambda m, s: native("exp", float, m + s * _gauss()), *parameters)
+    return sample(size, float, lambda m, s: native("exp", float, _scaled(m, s)), *parameters)
 
 
 @kernel_for(np.random.exponential)

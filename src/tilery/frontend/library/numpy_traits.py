@@ -1,0 +1,71 @@
+"""What differs between the versions and builds of NumPy.
+
+Each trait is found by trying the NumPy that is running, since some change in a patch release and
+some depend on the C compiler that built it.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+_BYTES, _INDEX = np.ones(1, np.uint8), np.zeros(1, np.uint64)
+
+
+def _result(trial: Callable[[], Any]) -> Any:
+    """Return what a trial gives, or the exception that it raises."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            return trial()
+        except (TypeError, ValueError, OverflowError) as error:
+            return error
+
+
+def _works(trial: Callable[[], Any]) -> bool:
+    return not isinstance(_result(trial), Exception)
+
+
+def _fused(x: float, y: float, z: float) -> float:
+    return float(Fraction(x) * Fraction(y) + Fraction(z))
+
+
+def fuses_normals(draw: Callable[[int], list[float]]) -> tuple[bool, bool]:
+    """Return whether the legacy normal draws fuse their sum of squares, and their scaling.
+
+    `draw` gives so many deviates of mean 0.1 and deviation 0.7 from seed 0.
+    """
+    given, uniform = draw(32), iter((2 * np.random.RandomState(0).random_sample(64) - 1).tolist())
+    pairs = [(x, y) for x, y in zip(uniform, uniform, strict=True) if x * x + y * y < 1][:16]
+    for in_square in (False, True):
+        squares = [_fused(x, x, y * y) if in_square else x * x + y * y for x, y in pairs]
+        factors = [math.sqrt(-2 * math.log(square) / square) for square in squares]
+        deviates = [f * z for f, (x, y) in zip(factors, pairs, strict=True) for z in (y, x)]
+        for in_scaling in (False, True):
+            if given == [_fused(0.7, z, 0.1) if in_scaling else 0.7 * z + 0.1 for z in deviates]:
+                return in_square, in_scaling
+    return False, False
+
+
+# Before 2.4, an array of one element is a number, and rounding returns an array of integers itself.
+ONE_ELEMENT_IS_A_NUMBER = _works(lambda: float(_BYTES))
+ROUND_RETURNS_INTEGERS = np.round(_BYTES) is _BYTES
+SIZE_TAKES_AXES = _works(lambda: np.size(_BYTES, (0,)))
+SQUARE_OF_BOOLS_IS_NARROW = (np.ones(1, bool) ** 2).dtype == np.int8
+
+# Later versions check that a Python int fits.
+WHERE_WRAPS = _works(lambda: np.where(True, _BYTES, 300))
+CONCATENATE_WRAPS = _works(lambda: np.concatenate((_BYTES, 300), None))
+
+# From 2.6 on, these take uint64 where they need intp.
+PUT_TAKES_UINT64 = _works(lambda: np.put(np.zeros(1), _INDEX, 1))
+REPEAT_TAKES_UINT64 = _works(lambda: np.repeat(_BYTES, _INDEX))
+RECIPROCAL_OF_ZERO: complex = complex(_result(lambda: np.reciprocal(np.zeros(1, complex))[0]))
+
+# A C compiler may fuse a multiply-add, as those for macOS on arm64 do.
+ARANGE_FUSES = bool(np.arange(0.3, 1, 0.1)[5] != 0.3 + 5 * (0.3 + 0.1 - 0.3))
+INTERP_FUSES = bool(np.interp(0.7, (0, 1), (0.1, 0.4)) != (0.4 - 0.1) * 0.7 + 0.1)
