@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import unicodedata
+from typing import Any
 
 from tilery.location import Location
 
@@ -28,6 +29,8 @@ class CompileError(Exception):
 class LimitError(Exception):
     """Python would go on, but compiled code cannot. This is never the program's own exception."""
 
+    is_found_late = False  # The code may have run on past a place where Python would raise.
+
 
 class IntegerLimitError(LimitError, OverflowError):
     """A Python int needs more than 64 bits. The user of `njit` sees a plain OverflowError."""
@@ -41,6 +44,15 @@ class UnsupportedValueError(LimitError, ValueError):
     """Python would go on, with a value of another type than the one that was compiled."""
 
     __module__ = "tilery"
+
+
+class CallUndone(Exception):
+    """A call has met a limit, and its effects are taken back. Python must now make it.
+
+    The arguments are the limit's class, and its message.
+    """
+
+    printed: tuple[Any, ...] = ()  # `runtime.printing` notes here what could not be taken back.
 
 
 class FallbackWarning(UserWarning):

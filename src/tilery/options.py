@@ -35,3 +35,4 @@ class Options:
     schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU
+    undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.

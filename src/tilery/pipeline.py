@@ -24,6 +24,7 @@ from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.calls.summarise_calls import summarise_calls
+from tilery.passes.save_for_undo import save_for_undo
 from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
 from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
@@ -47,7 +48,7 @@ from tilery.remarks import Remark
 from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
-_REQUIRED = ("uniquify_names", "start_grids", "expand_math")
+_REQUIRED = ("uniquify_names", "start_grids", "save_for_undo", "expand_math")
 
 
 class Pass(NamedTuple):
@@ -92,6 +93,9 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(uniquify_names)
         yield _each(simplify)
         yield _each(free_early)
+
+    if options.undo and not target.has_device:  # A device's session undoes its calls.
+        yield _whole_program(save_for_undo, remarks)
 
     # Lower to what the processor has.
     yield _each(blocked_sums)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from tilery.errors import CallUndone
+from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, warn_about_loop
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.own_frames import merged
@@ -18,31 +19,27 @@ from tilery.fallback.short_loops import break_even
 from tilery.fallback.variant import Variant
 from tilery.options import Options
 from tilery.runtime.errstate import handled_errors
+from tilery.runtime.printing import skip_printed
 
-# After this many bailouts in a row, a region is offered only once in each interval. That is ten
-# times as long as the last bailout took, within these bounds.
-MAX_BAILOUTS = 50
-MIN_INTERVAL, MAX_INTERVAL = 200e-6, 10e-3  # Both are in seconds.
 UNTESTED_RUNS = 50  # A region runs this often on small operands before its loop's length is tested.
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
 
 
 class JitRegion:
-    # These are for the residual function, in which any global or builtin may be shadowed.
     """A loop or a run of array statements that the residual function offers to the compiler."""
 
+    # These are for the residual function, in which any global or builtin may be shadowed.
     MISSING = MISSING
     Unbound = NameError
-    clock = perf_counter
 
     def __init__(self, summary: RegionSummary, options: Options, cache: bool) -> None:
         self.summary = summary
         self.reason = summary.obstacle  # This says why it last stayed in the interpreter.
-        self.resumes = 0.0
+        self.backoff = Backoff()
         self._options, self._cache = options, cache
         self.break_even = break_even(summary)
-        self._bailouts = self._small_runs = 0
+        self._small_runs = 0
         self._has_warned = False
         self._variants: dict[Hashable, Variant | str] = {}
 
@@ -65,17 +62,16 @@ class JitRegion:
 
         The outcome is the number of an exit or else an exception, and then the outputs.
         """
-        began = perf_counter()
         try:
             if outcome := self._run(inputs):
-                self._bailouts = 0
+                self.backoff.succeed()
                 return outcome
         except Bailout as bailout:
             self.reason = str(bailout)
-        self._bailouts += 1
-        if self._bailouts >= MAX_BAILOUTS:
-            now = perf_counter()
-            self.resumes = now + min(max(10 * (now - began), MIN_INTERVAL), MAX_INTERVAL)
+        except CallUndone as undone:
+            self.reason = undone.args[1]
+            skip_printed(undone, sys._getframe(1))
+        self.backoff.fail()
         self.warn()
         return None
 

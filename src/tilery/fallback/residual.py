@@ -23,6 +23,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from tilery.fallback.array_runs import run_at
+from tilery.fallback.direct_recursion import recurring_directly
 from tilery.fallback.function_info import FunctionInfo, is_code_of
 from tilery.fallback.list_uses import PrivateLists
 from tilery.fallback.range_bounds import hoist_bounds
@@ -36,7 +37,7 @@ _OUTCOME = "<outcome>"
 
 _OFFER = """
 outcome = None
-if region.resumes <= region.clock() and is_long:
+if region.backoff.is_due() and is_long:
     try:
         outcome = inputs
     except region.Unbound:
@@ -86,14 +87,15 @@ class ResidualBuilder:
         # Each statement is rewritten once, although an exit's code is in the tree twice.
         self._definitions: dict[ast.stmt, ast.stmt] = {}
         self._hoisted: dict[ast.stmt, tuple[list[ast.stmt], ast.stmt]] = {}
-        self._constants: dict[str, JitRegion] = {}
+        self._constants: dict[str, object] = {}
 
     def function(self) -> FunctionType:
-        """Return the residual function, or the original if it has no region that could compile."""
+        """Return the residual function, or the original if there is nothing to rewrite."""
         function, node = self._info.function, copy(self._info.node)
         if isinstance(node, ast.Lambda):
             return function
         node.body = self._block(node.body)
+        node = recurring_directly(node, function, self._constants)
         if not self._constants:
             return function
         code = _compile_in_place(node, self._info, self._constants)

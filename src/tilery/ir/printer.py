@@ -183,7 +183,8 @@ class _Printer:
                 spans = (
                     f"{self.expr(a)}:{self.expr(b)}" for a, b in zip(starts, stops, strict=True)
                 )
-                return f"save {self.name(buffer)}[{', '.join(spans)}]"
+                purpose = "for the call " * stmt.for_call
+                return f"save {purpose}{self.name(buffer)}[{', '.join(spans)}]"
             case s.HoldSignals(condition):
                 return f"hold signals if {self.expr(condition)}"
             case s.Free(buffer):

@@ -146,6 +146,8 @@ class Save(Stmt):
     buffer: Buffer
     starts: tuple[Expr, ...]
     stops: tuple[Expr, ...]
+    # The copy is for undoing the whole call instead, and so is made only of an argument's memory.
+    for_call: bool = field(default=False, kw_only=True)
 
 
 @node
@@ -265,7 +267,7 @@ NO_EFFECTS = CallSummary(
 
 @node
 class Call(Stmt):
-    """Calls a function of the program. Calls that nest too deeply raise RecursionError."""
+    """Calls a function of the program. Recursion that nests too deeply raises RecursionError."""
 
     results: tuple[Var, ...]
     function: str

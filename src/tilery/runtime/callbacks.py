@@ -1,4 +1,4 @@
-"""Prints and raises for compiled code. This module must load without the compiler."""
+"""Formats and raises for compiled code. This module must load without the compiler."""
 
 from __future__ import annotations
 
@@ -12,10 +12,16 @@ def evaluate(recipe: tuple[Any, ...]) -> object:
     """
     if len(recipe) == 1:
         return recipe[0]
-    function, recipes, names = recipe
+    args, keywords = arguments(recipe)
+    return recipe[0](*args, **keywords)
+
+
+def arguments(recipe: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
+    """Return the positional arguments and the keywords for a recipe's function."""
+    _, recipes, names = recipe
     args = [evaluate(argument) for argument in recipes]
     positional = len(args) - len(names)
-    return function(*args[:positional], **dict(zip(names, args[positional:], strict=True)))
+    return args[:positional], dict(zip(names, args[positional:], strict=True))
 
 
 def concatenate(*pieces: str) -> str:

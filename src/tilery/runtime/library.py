@@ -11,7 +11,7 @@ from typing import Any
 from tilery.abi.native.language import symbol
 from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
-from tilery.runtime.native import calls, memory, pool, state, undo
+from tilery.runtime.native import calls, memory, pool, state, undo, undo_call
 from tilery.runtime.threads import limits
 
 # Kernels call these routines.
@@ -30,6 +30,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     undo.forget_saved,
     undo.recover,
     undo.save_box,
+    undo_call.save_for_call,
 )
 _METH_FASTCALL_KEYWORDS = 0x82
 

@@ -253,14 +253,8 @@ class _Emitter:
     def _call(self, stmt: s.Call) -> None:
         b, x = self.b, self.expressions
         self._countdown.count_call()
-        floor = b.load("ptr", b.offset(THREAD, OFFSETS["stack_floor"]))
-        has_stack = b.compare("ugt", b.call("ptr", "llvm.stacksave.p0"), floor)
-        has_depth = b.compare("sgt", self._depth, word(0))
-        with b.rarely_unless(b.op("and", has_stack, has_depth)):
-            message = "maximum recursion depth exceeded"
-            with b.rarely_unless(has_depth):
-                self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
-            self.frame.fail(Failure(StackLimitError, message, (), stmt.loc))
+        if self.unit.roles[stmt.function] is s.Role.RECURSIVE:
+            self._limit_recursion(stmt)
         record = (
             [self.frame.record_call(stmt.loc)] if self.unit.roles[stmt.function] in _SHARED else []
         )
@@ -275,6 +269,17 @@ class _Emitter:
             if var.type == OWNER:
                 b.store(value, self.frame.place(value))
                 self.live_owners.add(value)
+
+    def _limit_recursion(self, stmt: s.Call) -> None:
+        b = self.b
+        floor = b.load("ptr", b.offset(THREAD, OFFSETS["stack_floor"]))
+        has_stack = b.compare("ugt", b.call("ptr", "llvm.stacksave.p0"), floor)
+        has_depth = b.compare("sgt", self._depth, word(0))
+        with b.rarely_unless(b.op("and", has_stack, has_depth)):
+            message = "maximum recursion depth exceeded"
+            with b.rarely_unless(has_depth):
+                self.frame.fail(Failure(RecursionError, message, (), stmt.loc))
+            self.frame.fail(Failure(StackLimitError, message, (), stmt.loc))
 
     def _call_foreign(self, stmt: s.Call) -> None:
         (result,), (address, *args) = stmt.results, self.expressions.values(stmt.args)

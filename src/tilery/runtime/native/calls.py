@@ -9,8 +9,17 @@ from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Converter, Object, Owner
 from tilery.runtime.native.captures import read_capture
 from tilery.runtime.native.memory import LINUX, free_spares, release
-from tilery.runtime.native.records import CapturePath, EntryPoint, HostSite, Invocation, Thread
+from tilery.runtime.native.records import (
+    INTERRUPTED,
+    RAISED,
+    CapturePath,
+    EntryPoint,
+    HostSite,
+    Invocation,
+    Thread,
+)
 from tilery.runtime.native.state import handled_errors, settings, thread_limit
+from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
 STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
 PTHREAD_ATTR_WORDS = 16
@@ -20,15 +29,14 @@ LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never end
 CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 
 HELD, MISSED = 1, 2
-# A call stops for an exception that its own code raises, or for one from outside, as by a signal.
-RAISED, INTERRUPTED = 1, 2
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     """Run the first entry that matches. This is a METH_FASTCALL | METH_KEYWORDS function.
 
-    `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; and,
-    for calls with keywords or defaults, the Python function and its parameters' names.
+    `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; for
+    calls with keywords or defaults, the Python function and its parameters' names; and what to
+    call in place of a call that is undone, or None to raise `CallUndone`.
     """
     entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
     wanted = EntryPoint(entries[0]).argument_count
@@ -50,6 +58,11 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
         if EntryPoint(entries[0]).handled_errors == errors:
             done = _try_entry(entries[0], values, result)
         entries = Words(entries + WORD)
+    if done and not result[0]:
+        again = c.PyTuple_GetItem(table, 4)
+        if again != c._Py_NoneStruct and c.PyErr_Occurred() == EntryPoint(entries[-1]).undone:
+            c.PyErr_Clear()
+            result[0] = c.PyObject_Vectorcall(again, values, wanted, 0)
     if defaults:
         c.Py_DecRef(defaults)
     if done:
@@ -117,7 +130,15 @@ def _run(entry: EntryPoint, inputs: Words) -> int:
     start_thread(thread)
     thread.call = call
     outputs = machine.stack(entry.output_words)
+    log = UndoLog(machine.stack(UndoLog.WORDS))
+    log.newest = SavedBox(0)
+    log.unused_bytes = 0
+    call.undo_log = log
     succeeded = entry.run(thread, inputs, outputs)
+    if log.newest:
+        if not succeeded and call.error_type == entry.undone:
+            roll_back(thread, log)
+        forget_saved(thread, log)
     free_spares(thread)
     if call.released_gil:
         c.PyEval_RestoreThread(call.released_gil)

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from tilery.abi.native.language import Record, Words
 from tilery.abi.native.records import Converter, Owner
 
+# A call stops for an exception that its own code raises, or for one from outside, as by a signal.
+RAISED, INTERRUPTED = 1, 2
+
 
 class Invocation(Record):
     """One call of a kernel from Python, shared by all of its threads."""
@@ -18,6 +21,7 @@ class Invocation(Record):
     sites: Words
     threads: int
     released_gil: int  # This is the caller's thread state, once it has let go of the GIL.
+    undo_log: int  # This is the `UndoLog` of the whole call.
 
 
 class Thread(Record):
@@ -72,3 +76,4 @@ class EntryPoint(Record):
     owner_slots: Words  # These are the positions of the outputs that hold references.
     entry_sites: Words
     handled_errors: int  # It serves only while `np.errstate` handles just these `FloatErrors`.
+    undone: int  # This is the class `CallUndone`.

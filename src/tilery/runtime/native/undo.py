@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Owner
-from tilery.runtime.native.calls import RAISED
 from tilery.runtime.native.memory import allocate, release
-from tilery.runtime.native.records import Thread
+from tilery.runtime.native.records import RAISED, Thread
 
 CHUNK = 4096  # Smaller copies share a block of this size.
 
@@ -19,6 +18,10 @@ class SavedBox(Record):
     origin: int
     run_bytes: int
     outer_axes: int
+    # With this block, only marked elements are put back. See `undo_call`.
+    mark_block: Owner
+    mark_base: int
+    mark_shift: int
 
 
 class UndoLog(Record):
@@ -43,14 +46,36 @@ def save_box(
     This overwrites the shape and the strides. Tasks may share a log, even for boxes that overlap:
     each adds its copy before it writes, so the oldest copy of an element holds its first value.
     """
+    if not log or not bytes_in(item_size, rank, shape):
+        return 1
+    box = copy_box(thread, log, origin, item_size, rank, shape, strides)
+    if box:
+        push(log, box)
+    return box
+
+
+def bytes_in(item_size: int, rank: int, shape: Words) -> int:
     size = item_size
     for axis in range(rank):
         size *= shape[axis] if shape[axis] > 0 else 0
+    return size
+
+
+def copy_box(
+    thread: Thread,
+    log: UndoLog,
+    origin: int,
+    item_size: int,
+    rank: int,
+    shape: Words,
+    strides: Words,
+) -> SavedBox:
+    """Return a copy that is yet to be pushed on the log, or 0 if memory has run out."""
+    size = bytes_in(item_size, rank, shape)
+    for axis in range(rank):
         if strides[axis] < 0:
             origin += (shape[axis] - 1) * strides[axis]
             strides[axis] = -strides[axis]
-    if not log or not size:
-        return 1
     run = item_size
     axis = 0
     while axis < rank:
@@ -65,7 +90,8 @@ def save_box(
             axis += 1
     box = _new_box(thread, log, (SavedBox.WORDS + 2 * rank) * WORD + size)
     if not box:
-        return 0
+        return box
+    box.mark_block = Owner(0)
     box.origin = origin
     box.run_bytes = run
     box.outer_axes = rank
@@ -74,8 +100,11 @@ def save_box(
         layout[axis] = shape[axis]
         layout[rank + axis] = strides[axis]
     _copy_box(box, False)
+    return box
+
+
+def push(log: UndoLog, box: SavedBox) -> None:
     box.older = machine.swap(log.newest, box)  # type: ignore[assignment]
-    return 1
 
 
 def roll_back(thread: Thread, log: UndoLog) -> None:
@@ -94,6 +123,7 @@ def forget_saved(thread: Thread, log: UndoLog) -> None:
     while log.newest:
         box = log.newest
         log.newest = box.older
+        release(thread, box.mark_block)
         release(thread, box.held_block)
     log.unused_bytes = 0
 
@@ -147,7 +177,10 @@ def _copy_runs(box: SavedBox, axis: int, place: int, packed: int, restores: int)
     """Copy the runs along the axes from this one on. Return where the packed bytes end."""
     run = box.run_bytes
     if axis == box.outer_axes:
-        c.memcpy(place if restores else packed, packed if restores else place, run)
+        if box.mark_block:
+            _restore_marked(box, place, packed)
+        else:
+            c.memcpy(place if restores else packed, packed if restores else place, run)
         return packed + run
     layout = Words(box + SavedBox.WORDS * WORD)
     extent: int = layout[axis]
@@ -160,3 +193,11 @@ def _copy_runs(box: SavedBox, axis: int, place: int, packed: int, restores: int)
     for index in range(extent):
         packed = _copy_runs(box, axis + 1, place + index * stride, packed, restores)
     return packed
+
+
+def _restore_marked(box: SavedBox, place: int, packed: int) -> None:
+    shift = box.mark_shift
+    for index in range(box.run_bytes >> shift):
+        offset = index << shift
+        if Words(box.mark_base + (place + offset >> shift))[0] & 0xFF:
+            c.memcpy(place + offset, packed + offset, 1 << shift)

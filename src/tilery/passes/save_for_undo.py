@@ -1,0 +1,251 @@
+"""Save what is needed to undo a call, should it meet a limit of compiled code.
+
+    for i in range(n):                  save for the call a[0:n]
+        check h * 31 fits               for i in range(n):
+        h = h * 31               ->         check h * 31 fits
+        a[i] += h                           h = h * 31
+        b[where[i]] += 1                    a[i] += h
+        out[i] = h                          save for the call b[where[i]]
+                                            b[where[i]] += 1
+                                            out[i] = h
+
+Python then makes the call again. So a write needs no save if no limit can follow it, or if it is
+to an array that the call never reads, since Python will write the same. This pass comes after all
+that remove checks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.effects import effects, reads_memory
+from tilery.analysis.footprints import Footprint, IsAffine, within, written_boxes
+from tilery.analysis.integers import affine
+from tilery.analysis.integers.linear import Linear
+from tilery.errors import LimitError, StackLimitError
+from tilery.ir import statements as s
+from tilery.ir.build import FALSE, TRUE, add, all_of, not_, when
+from tilery.ir.expressions import AliasSet, Buffer, Expr, Var
+from tilery.ir.names import Names
+from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
+from tilery.ir.variables import with_body
+from tilery.ir.visit import rewrite_statements, statements
+from tilery.passes.scalar.separate_buffers import separate_buffers
+from tilery.remarks import Remark
+
+TOPIC = "undo"
+_MAX_STEP = 4  # Where a loop writes elements that lie further apart, each is saved alone.
+
+_Limits = Mapping[str, set[type[LimitError]]]  # These are what a call of each function may meet.
+
+
+def save_for_undo(program: Program, remarks: list[Remark]) -> Program:
+    """Return the program with a `Save` ahead of each write that may have to be undone."""
+    limits = _limits(program)
+    if not limits[program.functions[0].name]:
+        return program
+    functions = {function.name: function for function in program.functions}
+    followed: set[str] = set()  # A limit may follow their return.
+    savers: dict[str, _Saver] = {}
+    pending = list(functions)
+    while pending:
+        name = pending.pop(0)
+        savers[name] = saver = _Saver(functions[name], limits, is_followed=name in followed)
+        pending += sorted(saver.followed_callees - followed - set(pending))
+        followed |= saver.followed_callees
+    remarks += [remark for saver in savers.values() for remark in saver.remarks.values()]
+    return replace(program, functions=tuple(saver.result for saver in savers.values()))
+
+
+def _limits(program: Program) -> _Limits:
+    found: dict[str, set[type[LimitError]]] = {
+        function.name: {StackLimitError} if function.role is Role.RECURSIVE else set()
+        for function in program.functions
+    }
+    while True:
+        before = sum(map(len, found.values()))
+        for function in program.functions:
+            found[function.name].update(list(_limits_in(function.body, found)))
+        if sum(map(len, found.values())) == before:
+            return found
+
+
+def _limits_in(code: Stmt, limits: _Limits) -> Iterator[type[LimitError]]:
+    for stmt in statements(code):
+        if isinstance(stmt, s.Check) and issubclass(stmt.exception, LimitError):
+            yield stmt.exception
+        elif isinstance(stmt, Call) and not stmt.foreign:
+            yield from limits[stmt.function]
+
+
+class _Saver:
+    """Walks one function backward, and so knows at each write whether a limit may follow."""
+
+    def __init__(self, function: Function, limits: _Limits, *, is_followed: bool) -> None:
+        function = _with_named_extents(separate_buffers(function))
+        self.followed_callees: set[str] = set()
+        self.remarks: dict[Buffer, Remark] = {}
+        self._limits, self._is_followed = limits, is_followed
+        self._after_label: dict[s.Label, bool] = {}
+        self._declarations = effects(function.body).declares
+        self._needs = _needs(function, limits[function.name])
+        self.result = with_body(function, self._block(function.body, False, frozenset()))
+
+    def _may_reach_limit(self, stmt: Stmt, follows: bool) -> bool:
+        """Return whether a limit may be met in a statement or after it."""
+        found = effects(stmt)
+        return (
+            (follows and found.falls_through)
+            or (self._is_followed and found.returns)
+            or any(self._after_label[label] for label in found.exits)
+            or any(_limits_in(stmt, self._limits))
+        )
+
+    def _block(self, body: Block, follows: bool, saved: frozenset[Buffer]) -> Block:
+        backward: list[Stmt] = []
+        for stmt in reversed(body.body):
+            backward += reversed(self._statement(stmt, follows, saved))
+            follows = self._may_reach_limit(stmt, follows)
+        return replace(body, body=tuple(reversed(backward)))
+
+    def _statement(self, stmt: Stmt, follows: bool, saved: frozenset[Buffer]) -> list[Stmt]:
+        """Return it with its saves. Those of the buffers in `saved` stand further out."""
+        found = effects(stmt)
+        written = [x for x in found.outer(found.writes) if x in self._needs and x not in saved]
+        match stmt:
+            case Block():
+                return [self._block(stmt, follows, saved)]
+            case s.If(_, then, otherwise):
+                then, otherwise = (self._block(x, follows, saved) for x in (then, otherwise))
+                return [replace(stmt, then=then, otherwise=otherwise)]
+            case s.Labelled(label, body):
+                self._after_label[label] = follows
+                return [replace(stmt, body=self._block(body, follows, saved))]
+            case For() | s.While() if not self._may_reach_limit(stmt, follows):
+                return [stmt]
+            case For():
+                return self._loop(stmt, written, saved)
+            case s.While(body):
+                return [replace(stmt, body=self._block(body, True, saved))]
+            case Call(foreign=False) if follows:
+                self.followed_callees.add(stmt.function)
+            case s.Store(buffer, indices, mask=None) if (
+                follows and written and not found.has_vectors
+            ):
+                return [self._save(stmt, buffer, indices, [add(x, 1) for x in indices]), stmt]
+            case s.Store() | Call() if follows:
+                boxes = {x: written_boxes(stmt, x, _affine_in(stmt)) for x in written}
+                return [*self._saves(stmt, boxes), stmt]
+        return [stmt]
+
+    def _loop(self, loop: For, written: list[Buffer], saved: frozenset[Buffer]) -> list[Stmt]:
+        boxes: dict[Buffer, list[Footprint]] = {}
+        for buffer in written:
+            found = written_boxes(loop, buffer, _affine_in(loop))
+            is_known = all(None not in box for box in found)
+            if effects(loop).has_vectors or (is_known and _fills_box(loop, buffer, {})):
+                boxes[buffer] = found
+        body = self._block(loop.body, True, saved.union(boxes))
+        if loop.kind is LoopKind.VECTOR and body != loop.body:  # A save has no vector form.
+            loop = replace(loop, kind=LoopKind.SERIAL, lanes=0, copies=1)
+        return [*self._saves(loop, boxes), replace(loop, body=body)]
+
+    def _saves(self, writer: Stmt, boxes: Mapping[Buffer, list[Footprint]]) -> Iterator[Stmt]:
+        for buffer, found in boxes.items():
+            for box in found:
+                spans = within(box, self._declarations[buffer].shape)
+                yield self._save(writer, buffer, [x.start for x in spans], [x.stop for x in spans])
+
+    def _save(
+        self, writer: Stmt, buffer: Buffer, starts: Iterable[Expr], stops: Iterable[Expr]
+    ) -> Stmt:
+        need = self._needs[buffer]
+        if need == TRUE:
+            message = f"'{buffer.name}' is saved, in case Python must make the call again"
+            self.remarks[buffer] = Remark(TOPIC, True, writer.loc, message)
+        save = Save(buffer, tuple(starts), tuple(stops), for_call=True, loc=writer.loc)
+        return when(need, save)
+
+
+def _needs(function: Function, limits: Collection[type[LimitError]]) -> dict[Buffer, Expr]:
+    """Return the buffers whose writes may have to be undone, each with a test of whether so."""
+    aliasing = Aliasing(function)
+    found = aliasing.effects
+
+    def visible(buffers: Iterable[Buffer]) -> list[Buffer]:
+        return [x for x in buffers if x.alias_set is AliasSet.ARRAYS and not aliasing.is_fresh(x)]
+
+    calls = [x for x in statements(function.body) if isinstance(x, Call) and not x.foreign]
+    may_repeat = (
+        function.role is Role.ENTRY
+        and not any(limit.is_found_late for limit in limits)
+        and not any(effects(call).opaque for call in calls)
+    )
+    needs: dict[Buffer, Expr] = {}
+    for buffer in visible(found.writes):
+        is_read = not may_repeat or aliasing.overlap([buffer], visible(found.reads))
+        apart = aliasing.take_tentative()
+        needs[buffer] = TRUE if is_read else not_(all_of(apart)) if apart else FALSE
+    return {buffer: need for buffer, need in needs.items() if need != FALSE}
+
+
+def _affine_in(code: Stmt) -> IsAffine:
+    inner = effects(code).binds
+
+    def is_affine(index: Expr, counters: Iterable[Var]) -> bool:
+        def is_known(atom: Expr) -> bool:
+            return atom in tuple(counters) or not (reads_memory(atom) or effects(atom).names & inner)
+
+        return affine.is_affine(index, is_known)
+
+    return is_affine
+
+
+def _fills_box(stmt: Stmt, buffer: Buffer, steps: Mapping[str, int]) -> bool:
+    """Return whether code takes about as long as a copy of the box that it writes, or longer.
+
+    `steps` has the counters of the loops around it.
+    """
+    found = effects(stmt)
+    match stmt:
+        case _ if buffer not in found.writes:
+            return True
+        case s.Store(_, indices):
+            moving = [
+                (term, coefficient)
+                for index in indices
+                for term, coefficient in Linear.of(index).terms.items()
+                if effects(term).names & steps.keys()
+            ]
+            return len(dict(moving)) == len(moving) and all(
+                isinstance(term, Var) and abs(coefficient * steps[term.name]) <= _MAX_STEP
+                for term, coefficient in moving
+            )
+        case For(var, body=body, step=step):
+            return not found.jumps and _fills_box(body, buffer, {**steps, var.name: step})
+        case s.If(guard=False) if found.has_loop:
+            return False
+        case Call():
+            return False
+    return all(_fills_box(inner, buffer, steps) for inner in stmt.substatements)
+
+
+def _with_named_extents(function: Function) -> Function:
+    """Return the function with no load in the shape of a view, so that a save may repeat it."""
+    names = Names(function)
+
+    def rule(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Block):
+            return stmt
+        body: list[Stmt] = []
+        for inner in stmt.body:
+            if isinstance(inner, s.Bind) and reads_memory(*inner.shape):
+                lets = [s.Let(names.fresh("extent"), x, loc=inner.loc) for x in inner.shape]
+                body += [*lets, replace(inner, shape=tuple(let.var for let in lets))]
+            else:
+                body.append(inner)
+        return stmt if len(body) == len(stmt.body) else replace(stmt, body=tuple(body))
+
+    return with_body(function, rewrite_statements(function.body, rule))

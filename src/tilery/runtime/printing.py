@@ -1,0 +1,116 @@
+"""Prints for compiled code, and keeps an undone call's text from being printed twice.
+
+Text cannot be taken back. So the writes to each file are counted, and as many are dropped when
+Python makes the call again.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+from tilery.errors import CallUndone
+from tilery.runtime.callbacks import arguments
+
+# What these modules write is no part of the call that is made again.
+_BYSTANDERS = frozenset({"warnings", "_py_warnings", "tilery.progress"})
+
+
+@dataclass(eq=False)
+class _Printed:
+    file: Any
+    writes: int = 0
+    frame: FrameType | None = None  # The call is made again under this frame, on this thread.
+    thread: int = 0
+
+
+_COUNTS: ContextVar[dict[int, _Printed]] = ContextVar("printed")  # The key is the file's `id`.
+_FILTERS: dict[int, _Filter] = {}
+_LOCK = threading.RLock()
+
+
+def write(recipe: tuple[Any, ...]) -> None:
+    """Carry out the recipe of a call of `print`."""
+    args, keywords = arguments(recipe)
+    print(*args, **keywords)
+    file = sys.stdout if keywords.get("file") is None else keywords["file"]
+    if (counts := _COUNTS.get(None)) is not None and file is not None:
+        # Each argument is written, and then either the separator or the end.
+        counts.setdefault(id(file), _Printed(file)).writes += max(2 * len(args), 1)
+
+
+def counted(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `run`, made to note on a `CallUndone` what the call has printed."""
+
+    def run_counting(*values: object) -> Any:
+        __tracebackhide__ = True
+        counts: dict[int, _Printed] = {}
+        token = _COUNTS.set(counts)
+        try:
+            return run(*values)
+        except CallUndone as undone:
+            undone.printed = tuple(counts.values())
+            raise
+        finally:
+            _COUNTS.reset(token)
+
+    return run_counting
+
+
+def skip_printed(undone: CallUndone, frame: FrameType) -> None:
+    """Drop what the call has printed, when it is written again by a frame or its callees."""
+    with _LOCK:
+        for printed in undone.printed:
+            printed.frame, printed.thread = frame, threading.get_ident()
+            with suppress(TypeError):  # Nothing can stand in for the `write` of such a file.
+                key = id(printed.file)
+                _FILTERS[key] = _FILTERS.get(key) or _Filter(printed.file)
+                _FILTERS[key].pending.append(printed)
+
+
+class _Filter:
+    """Stands in for a file's `write`, for as long as some writes are to be dropped."""
+
+    def __init__(self, file: Any) -> None:
+        self.pending: list[_Printed] = []
+        self._file, self._write = file, file.write
+        self._holder = holder = file if hasattr(file, "__dict__") else type(file)
+        self._replaced = vars(holder).get("write")
+        if holder is file:
+            vars(file)["write"] = self._filter
+        else:
+            original = holder.write
+            holder.write = property(lambda x: self._filter if x is file else original.__get__(x))
+
+    def _filter(self, text: str) -> Any:
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__") not in _BYSTANDERS:
+            with _LOCK:
+                if self._drops(caller):
+                    return len(text)
+        return self._write(text)
+
+    def _drops(self, caller: FrameType | None) -> bool:
+        frames = set()
+        while caller:
+            frames.add(caller)
+            caller = caller.f_back
+        thread = threading.get_ident()
+        # A frame that has left this thread's stack was interrupted.
+        self.pending = [x for x in self.pending if x.thread != thread or x.frame in frames]
+        if own := [x for x in self.pending if x.thread == thread]:
+            own[-1].writes -= 1
+        self.pending = [x for x in self.pending if x.writes]
+        if not self.pending and _FILTERS.get(id(self._file)) is self:
+            del _FILTERS[id(self._file)]
+            if self._replaced is None:
+                delattr(self._holder, "write")
+            else:
+                setattr(self._holder, "write", self._replaced)  # noqa: B010
+        return bool(own)
