@@ -68,21 +68,24 @@ def test_a_global_that_is_defined_later_is_seen(compilations, monkeypatch):
     def f(x):
         return x * LATE  # noqa: F821
 
-    assert_remembered(compilations, f, 2)
+    with pytest.raises(NameError):
+        f(2)
     monkeypatch.setitem(globals(), "LATE", {})
+    assert_remembered(compilations, f, 2)
     assert "of type dict" in str(refusal(f, 2))
     monkeypatch.setitem(globals(), "LATE", 3)
     assert f(2) == 6
 
 
 def test_a_cell_and_an_attribute_that_change_are_seen(compilations):
-    settings = types.SimpleNamespace()
+    settings = types.SimpleNamespace(gain={})
 
     @njit
     def f(x):
         return helper(x) * settings.gain
 
-    assert_remembered(compilations, f, 1)
+    with pytest.raises(NameError):
+        f(1)
     helper = unsupported
     assert_remembered(compilations, f, 1)
     helper = supported
@@ -121,6 +124,9 @@ def test_a_number_matters_only_if_it_was_compiled_in(compilations):
 def test_an_attribute_that_an_enum_gains_is_seen(compilations):
     Colour = enum.Enum("Colour", "RED")
     f = njit(lambda: Colour.RED.weight)
+    with pytest.raises(AttributeError):
+        f()
+    Colour.RED.weight = {}
     assert_remembered(compilations, f)
     Colour.RED.weight = 7
     assert f() == 7
@@ -128,6 +134,9 @@ def test_an_attribute_that_an_enum_gains_is_seen(compilations):
 
 def test_an_attribute_that_numpy_gains_is_seen(compilations, monkeypatch):
     f = njit(lambda x: np.late(x))
+    with pytest.raises(AttributeError):
+        f(-1)
+    monkeypatch.setattr(np, "late", unsupported, raising=False)
     assert_remembered(compilations, f, -1)
     monkeypatch.setattr(np, "late", abs, raising=False)
     assert f(-1) == 1

@@ -1,9 +1,14 @@
 """What the compiler learns from an object is checked again at each call, and by the disk cache."""
 
+import builtins
+import math
+import operator
 import sys
 from abc import ABC
 from enum import Enum, IntEnum
+from types import MappingProxyType, SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -108,6 +113,120 @@ def test_the_command_line(monkeypatch):
     assert not assert_same(f)
     sys.argv.append("--twice")
     assert assert_same(f)
+
+
+def uses_libraries(x):
+    from math import tau
+
+    return math.cos(x) * math.pi + tau + np.floor(x) + operator.neg(x) + abs(x) + sys.maxsize % 7
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "replacement"),
+    [
+        (math, "cos", math.floor),
+        (math, "pi", 3.0),
+        (math, "tau", 6),
+        (np, "floor", lambda x: x + 1),
+        (operator, "neg", operator.pos),
+        (sys, "maxsize", 5),
+        (builtins, "abs", float),
+    ],
+)
+def test_a_patch_of_a_library(module, name, replacement):
+    before = assert_same(uses_libraries, -1.5, ulps=4, optimise=False)
+    with mock.patch.object(module, name, replacement):
+        patched = compiled(uses_libraries, optimise=False)(-1.5), uses_libraries(-1.5)
+    assert patched[0] == pytest.approx(patched[1]) != before
+    assert assert_same(uses_libraries, -1.5, ulps=4, optimise=False) == before
+
+
+PATCHED_EARLY = """
+    import math
+    from unittest import mock
+
+    f = tilery.njit(lambda a: (np.hanning(3)[1], np.arctan(a[0]) * 4, math.sin(a[0])))
+    with mock.patch("math.sin", math.floor), mock.patch("math.pi", 3.0):
+        with mock.patch("numpy.cos", np.sin), mock.patch("numpy.sort") as sort:
+            assert np.allclose(f(np.ones(1)), (1, np.arccos(-1), 1)) and not sort.called
+    assert np.allclose(f(np.ones(1)), f.py_func(np.ones(1)))
+"""
+
+
+def test_a_patch_does_not_reach_the_compiler(tmp_path):
+    assert run_script(tmp_path, PATCHED_EARLY, TILERY_CACHE_DIR=tmp_path).returncode == 0
+
+
+def test_jit_calls_a_mock():
+    f = tilery.jit(lambda x: math.sqrt(x))
+    assert f(4.0) == 2
+    with mock.patch("math.sqrt", return_value=7) as root:
+        assert (f(4.0), root.call_count) == (7, 1)
+
+
+def test_what_is_undefined_raises_only_if_it_is_reached(monkeypatch):
+    settings = SimpleNamespace()
+
+    def f(k):
+        return LATE if k == 1 else math.late if k == 2 else settings.late if k == 3 else k  # noqa: F821
+
+    outcomes = [type(assert_same(f, k)) for k in range(4)]
+    assert outcomes == [int, NameError, AttributeError, AttributeError]
+    monkeypatch.setitem(globals(), "LATE", 5)
+    monkeypatch.setattr(math, "late", 6, raising=False)
+    settings.late = 7
+    assert [assert_same(f, k) for k in range(4)] == [0, 5, 6, 7]
+
+
+def test_an_enums_operator_runs_at_each_use():
+    uses = np.zeros(1, int)
+
+    class Step(IntEnum):
+        ONE = 1
+
+        def __add__(self, other):
+            uses[0] += 1
+            return uses[0] * other
+
+        def __rmul__(self, other):
+            return other - self.value
+
+    def f(n):
+        uses[0] = 0
+        return Step.ONE + 2, Step.ONE + 2, Step.ONE + n, n * Step.ONE, 0.5 * Step.ONE
+
+    assert assert_same(f, 5) == (2, 4, 15, 4, 0.5)
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+@pytest.mark.parametrize("name", ["count", "first"])
+def test_code_behind_an_attribute_is_refused_unless_it_only_looks_up(name):
+    class Counter:
+        def __get__(self, holder, cls):
+            holder.data[0] += 1
+            return holder.data[0]
+
+    class Settings:
+        count, data, table = Counter(), np.zeros(1), MappingProxyType({"gain": 2.0})
+
+        def __getattr__(self, name):
+            return self.data[0]
+
+    class Table(Settings):
+        def __getattr__(self, name):
+            if name not in self.table:
+                raise AttributeError(f"no {name}")
+            return self.table[name]
+
+    def f(data):
+        data[0] = 5
+        return settings.count + settings.count if name == "count" else settings.first
+
+    settings, table = Settings(), Table()
+    assert assert_same(lambda: table.gain) == 2
+    with pytest.raises(tilery.CompileError, match=f"'settings.{name}' runs code"):
+        compiled(f)(settings.data)
+    assert tilery.jit(f)(settings.data) == f(settings.data)
 
 
 class Grid:

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 
 from tilery.abi.decorated import Decorated
 
-# Nobody rebinds what these hold, so `np.pi` is a constant where `settings.DT` is not.
+# What these hold is compiled in, so `np.pi` is a constant where `settings.DT` is not.
 _FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
 FIXED_CLASSES: set[type] = set()  # These are the classes that records model.
 _PROPERTIES = (property, enum_property, DynamicClassAttribute)
@@ -27,7 +27,7 @@ def is_library(module: str) -> bool:
 
 
 def is_fixed(module: object) -> bool:
-    """Return whether the globals of a module, or of the module of this name, are constants."""
+    """Return whether the members of a module, or of the module of this name, are compiled in."""
     name = module.__name__ if isinstance(module, ModuleType) else module
     return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
 
@@ -45,7 +45,8 @@ def changeable_parts(value: object) -> Iterator[object]:
         yield value
 
 
-def _member(cls: type, name: str) -> Any:
+def class_member(cls: type, name: str) -> Any:
+    """Return what a class defines or inherits under a name, or None. No descriptor is run."""
     for base in cls.__mro__:
         if name in base.__dict__:
             return base.__dict__[name]
@@ -53,13 +54,13 @@ def _member(cls: type, name: str) -> Any:
 
 
 def method_of(cls: type, name: str) -> FunctionType | None:
-    member = _member(cls, name)
+    member = class_member(cls, name)
     return member if isinstance(member, FunctionType) else None
 
 
 def getter_of(cls: type, name: str) -> FunctionType | None:
     """Return the function behind a property, unless it only reads what is stored."""
-    member = _member(cls, name)
+    member = class_member(cls, name)
     if type(member) not in _PROPERTIES or not isinstance(getter := member.fget, FunctionType):
         return None
     return None if getter.__module__ == "enum" or is_fixed(getter.__module__) else getter

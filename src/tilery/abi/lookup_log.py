@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
+from tilery.abi.patches import with_patches
 from tilery.abi.references import Capture, Lookup, Query, Reference, resolve
 
 
@@ -13,6 +15,7 @@ from tilery.abi.references import Capture, Lookup, Query, Reference, resolve
 class Undefined:
     """Stands for the value of a reference that cannot be resolved."""
 
+    error: type[Exception]
     message: str
 
 
@@ -37,9 +40,15 @@ def logging_lookups() -> Iterator[LookupLog]:
 def peek(reference: Reference) -> object:
     """Return the current value, or `Undefined`."""
     try:
-        return resolve(reference)
+        with with_patches():
+            return resolve(reference)
     except (NameError, AttributeError) as error:
-        return Undefined(str(error))
+        return Undefined(NameError if isinstance(error, NameError) else AttributeError, str(error))
+
+
+def is_undefined(source: Any, kind: str, name: str, attributes: tuple[str, ...]) -> bool:
+    """Return whether the reference that has these parts cannot be resolved."""
+    return isinstance(peek(Reference(source, Lookup[kind], name, attributes)), Undefined)
 
 
 def look_up(reference: Reference) -> object:

@@ -16,6 +16,7 @@ from functools import lru_cache, partial
 from types import FunctionType, ModuleType
 
 from tilery import progress
+from tilery.abi.patches import without_patches
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.location import Location
@@ -74,7 +75,7 @@ def compiling(function: FunctionType) -> Iterator[None]:
     CompileError if even the higher recursion limit is reached.
     """
     code = function.__code__
-    with COMPILER_LOCK, progress.reported(function.__qualname__):
+    with COMPILER_LOCK, without_patches(), progress.reported(function.__qualname__):
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         try:
             gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))

@@ -3,11 +3,14 @@
 import importlib
 import pkgutil
 
-from tilery.frontend.interpreter.inlining import Inlining
-from tilery.frontend.interpreter.program import translate
+from tilery.abi.patches import without_patches
 
 __all__ = ["Inlining", "translate"]
 
 # Importing a module registers what it implements, so a new file needs no mention elsewhere.
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+with without_patches():
+    from tilery.frontend.interpreter.inlining import Inlining
+    from tilery.frontend.interpreter.program import translate
+
+    for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+        importlib.import_module(_module.name)

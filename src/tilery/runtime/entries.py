@@ -10,10 +10,13 @@ from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
+from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.models.arrays import ViewSig, box_bases_first
+from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter
+from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.ir.types import OWNER
@@ -34,7 +37,8 @@ class Entry:
         self.captures, self.result = artifact.captures, artifact.result
         self._image = Image(artifact.code, f"tilery:{name}")
         self._writer = writer = RecordWriter(library.address)
-        sigs = (*artifact.arguments, *(capture.sig for capture in artifact.captures))
+        tested = list(map(_by_identity, artifact.captures))
+        sigs = (*artifact.arguments, *(capture.sig for capture in tested))
         writer.row_words = len(slots_of(sigs))
         inputs, count = converters(writer, sigs, 0), len(artifact.arguments)
         input_words, outputs = writer.row_words, artifact.result.slots
@@ -49,7 +53,7 @@ class Entry:
             argument_count=count,
             arguments=writer.words(inputs[:count]),
             capture_count=len(artifact.captures),
-            captures=writer.words(map(self._capture_path, artifact.captures, inputs[count:])),
+            captures=writer.words(map(self._capture_path, tested, inputs[count:])),
             input_words=input_words,
             result=self._result(artifact.result),
             output_words=len(outputs),
@@ -74,6 +78,8 @@ class Entry:
         """Return an object, and the look-ups that lead from it to where the attributes begin."""
         get_attribute, get_item = map(_python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
         source, name = reference.source, reference.name
+        if isinstance(source, Query) and source.function is getattr:
+            return source.arguments[0], [(get_attribute, source.arguments[1])]
         if isinstance(source, Query):
             return source.function, [(_python_address("PyObject_CallObject"), source.arguments)]
         code = source.__code__
@@ -121,6 +127,19 @@ def dispatcher(
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
     return library.builtin([addresses, otherwise, binds_like, names, tuple(entries)])
+
+
+def _by_identity(capture: Capture) -> Capture:
+    """Return the capture, or for a library's member a quicker one: that it is still this object."""
+    source = capture.reference.source
+    if not isinstance(source, Query) or source.function is not describe_member:
+        return capture
+    module, name = source.arguments
+    member = Reference(Query(getattr, (sys.modules.get(str(module)), name)), Lookup.QUERY)
+    value = peek(member)
+    if isinstance(value, Undefined) or ConstantSig(peek(capture.reference)) != capture.sig:
+        return capture
+    return Capture(member, ConstantSig(value))
 
 
 def _python_address(name: str) -> int:

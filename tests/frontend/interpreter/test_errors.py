@@ -13,8 +13,6 @@ from tilery import CompileError
         ("with a: pass", "with a: pass", "`with` cannot"),
         ("yield 1", "yield 1", "`yield` cannot"),
         ("g = lambda: (yield)", "yield", "`yield` cannot"),
-        ("x = nothing + 1", "nothing", "name 'nothing' is not defined"),
-        ("x = math.sqr(2)", "math.sqr", "has no attribute 'sqr'"),
         ("x = np.linalg.eig(a)", "np.linalg.eig(a)", "np.linalg.eig() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),

@@ -5,21 +5,36 @@ So is whatever else the compiler learns from an object of the user's, through `q
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
 
-from tilery.abi.introspection import changeable_parts, failure_of
-from tilery.abi.lookup_log import Undefined, log_capture, look_up
+from tilery.abi.introspection import changeable_parts, class_member, failure_of
+from tilery.abi.lookup_log import Undefined, is_undefined, log_capture, look_up, look_up_query, peek
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.tuples import TupleSig
+from tilery.abi.patches import describe_member, with_patches
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.plain_code import code_behind, is_plain, is_users
 from tilery.frontend.core.translation import Restart
-from tilery.frontend.core.values import RandomSource, Scalar, Static, Tuple, Value, constant
+from tilery.frontend.core.values import NONE, RandomSource, Scalar, Static, Tuple, Value, constant
 from tilery.runtime import draws
+
+# A function runs the special method of its own name, and perhaps these.
+_ALSO_RUN = {
+    "bool": ("len",),
+    "ne": ("eq",),
+    "lt": ("gt",),
+    "gt": ("lt",),
+    "le": ("ge",),
+    "ge": ("le",),
+}
 
 
 def _name(reference: Reference) -> str:
@@ -27,9 +42,47 @@ def _name(reference: Reference) -> str:
 
 
 def current(b: Builder, reference: Reference) -> object:
-    if isinstance(value := look_up(reference), Undefined):
+    """Return a reference's value, or emit Python's error for as long as it has none."""
+    source = reference.source
+    parts = source, reference.kind.name, reference.name, reference.attributes
+    if reference.attributes and _runs_code(*parts):
+        look_up_query(_runs_code, *parts)
+        _refuse_code(b, f"reading '{_name(reference)}'")
+    if not isinstance(value := look_up(reference), Undefined):
+        return value
+    if isinstance(source, Query):
         b.refuse(value.message, "Define it before the kernel's first call.")
-    return value
+    capture(b, Reference(Query(is_undefined, parts), Lookup.QUERY, _name(reference)))
+    b.fail(value.error, value.message)
+
+
+def _runs_code(source: Any, kind: str, name: str, attributes: tuple[str, ...]) -> bool:
+    """Return whether an attribute of the reference with these parts runs code that is not plain."""
+    if not isinstance(source, FunctionType) or source.__module__ == draws.__name__:
+        return False
+    for count, attribute in enumerate(attributes):
+        holder = peek(Reference(source, Lookup[kind], name, attributes[:count]))
+        if not all(is_plain(code, holder) for code in code_behind(holder, attribute)):
+            return True
+    return False
+
+
+def _refuse_code(b: Builder, what: str) -> NoReturn:
+    b.refuse(
+        f"{what} runs code that may give another result at each use",
+        "Do it once outside the kernel, or use a property, which is compiled.",
+    )
+
+
+def member(b: Builder, module: ModuleType, name: str) -> Value:
+    """Return a member of a library as a constant. Each call checks that it has not been patched."""
+    label = f"{module.__name__}.{name}"
+    found = Query(describe_member, (module.__name__, name))
+    if capture(b, Reference(found, Lookup.QUERY, label)) == NONE:
+        b.fail(AttributeError, f"module '{module.__name__}' has no attribute '{name}'")
+    with with_patches():
+        value = getattr(module, name)
+    return constant(value)
 
 
 def is_global_object(b: Builder, reference: Reference) -> bool:
@@ -66,12 +119,30 @@ def query(b: Builder, function: Callable[..., object], *objects: object, name: s
     if not list(changeable_parts(objects)):
         return constant(function(*objects))
     name = name or f"{function.__name__}()"
+    if not all(is_plain(code, holder) for code, holder in _code_run_by(function, objects)):
+        _refuse_code(b, f"'{name}'")
     try:
-        function(*objects)
+        with with_patches():
+            function(*objects)
     except Exception:
         capture(b, Reference(Query(failure_of, (function, *objects)), Lookup.QUERY, name))
         raise
     return capture(b, Reference(Query(function, objects), Lookup.QUERY, name))
+
+
+def _code_run_by(
+    function: Callable[..., object], objects: tuple[object, ...]
+) -> Iterator[tuple[FunctionType, object]]:
+    """Yield the user's code that a query may run, each with the object that it belongs to."""
+    if function is getattr or function is hasattr:
+        yield from ((code, objects[0]) for code in code_behind(objects[0], str(objects[1])))
+        return
+    name = function.__name__.strip("_")
+    is_text = function in (str, format, str.format, operator.mod)
+    names = ("str", "repr", "format") if is_text else (name, f"r{name}", *_ALSO_RUN.get(name, ()))
+    for holder in changeable_parts(objects):
+        methods = (class_member(type(holder), f"__{special}__") for special in names)
+        yield from ((code, holder) for code in methods if is_users(code))
 
 
 def _sig(b: Builder, reference: Reference) -> Sig:

@@ -7,12 +7,13 @@ import operator
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tilery.abi.introspection import getter_of
-from tilery.abi.references import Reference
+from tilery.abi.references import Reference, resolve
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.captures import current, is_global_object
@@ -24,6 +25,7 @@ from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Valu
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
+from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
@@ -48,7 +50,7 @@ _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.BitXor: "xor",
 }
 IN_PLACE = {node: getattr(operator, f"__i{name}__") for node, name in _BINARY_NAMES.items()}
-_OPERATORS = {node: getattr(operator, f"__{name}__") for node, name in _BINARY_NAMES.items()} | {
+_OPERATORS: dict[type[ast.AST], Any] = {node: getattr(operator, f"__{name}__") for node, name in _BINARY_NAMES.items()} | {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
@@ -110,6 +112,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Subscript(container, index):
             return call(b, operator.getitem, evaluate(frame, container), evaluate(frame, index))
         case ast.Attribute(owner, name):
+            if frame.is_library and (module := _library_module(frame, owner)):
+                return constant(getattr(module, name))
             if reference := _held_reference(frame, node):
                 return frame.outside(reference)
             if (reference := _held_reference(frame, owner)) and is_global_object(b, reference):
@@ -130,7 +134,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return b.share(boolean(expr_builders.not_(condition(frame, operand))))
         case ast.UnaryOp(op, operand):
-            return call(b, _OPERATORS[type(op)], evaluate(frame, operand))
+            return operate(b, _OPERATORS[type(op)], evaluate(frame, operand))
         case ast.Compare(left, ops, others):
             return _compare(frame, evaluate(frame, left), ops, others)
         case ast.BoolOp(logic, operands):
@@ -166,7 +170,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         right = evaluate(frame, link.right)
         frame.move_to(link)
         with frame.b.within(link):
-            value = call(frame.b, _OPERATORS[type(link.op)], value, right)
+            value = operate(frame.b, _OPERATORS[type(link.op)], value, right)
     return value
 
 
@@ -195,6 +199,16 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
         else:
             items.append(evaluate(frame, node))
     return tuple(items)
+
+
+def _library_module(frame: Frame, node: ast.expr) -> ModuleType | None:
+    """Return the module that Tilery's own code names here, if any. No patch concerns that code."""
+    found: object = None
+    if isinstance(node, ast.Name) and (reference := frame.reference(node.id)):
+        found = resolve(reference)
+    elif isinstance(node, ast.Attribute) and (package := _library_module(frame, node.value)):
+        found = getattr(package, node.attr)
+    return found if isinstance(found, ModuleType) else None
 
 
 def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
@@ -257,7 +271,7 @@ def _compare(
         )
     else:
         right = evaluate(frame, other)
-        result = call(b, _OPERATORS[type(op)], left, right)
+        result = operate(b, _OPERATORS[type(op)], left, right)
     if len(ops) == 1:
         return result
     paths = (lambda: _compare(frame, right, ops[1:], others[1:]), lambda: result)

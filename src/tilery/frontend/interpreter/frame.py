@@ -9,12 +9,12 @@ from types import FunctionType
 from tilery.abi.introspection import is_library
 from tilery.abi.lookup_log import look_up_query
 from tilery.abi.models.scalars import ScalarSig
-from tilery.abi.references import Lookup, Reference
+from tilery.abi.references import Lookup, Reference, resolve
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Variable
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import capture, current
+from tilery.frontend.core.captures import capture
 from tilery.frontend.core.control import Leave
 from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
@@ -139,7 +139,7 @@ class Frame:
 
     def outside(self, reference: Reference) -> Value:
         if self.is_library:
-            return constant(current(self.b, reference))
+            return constant(resolve(reference))
         return capture(self.b, reference)
 
     def read(self, name: str) -> Value:

@@ -9,9 +9,11 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from tilery.abi.introspection import is_fixed
+from tilery.abi.patches import with_patches
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.captures import member
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, for_each, iterator
@@ -30,6 +32,7 @@ from tilery.frontend.interpreter.expressions import (
 from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
+from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
@@ -145,7 +148,7 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
     b, target = frame.b, stmt.target
 
     def updated(old: Value) -> Value:
-        return call(b, IN_PLACE[type(stmt.op)], old, evaluate(frame, stmt.value))
+        return operate(b, IN_PLACE[type(stmt.op)], old, evaluate(frame, stmt.value))
 
     if isinstance(target, ast.Name):
         new = updated(frame.read(target.id))
@@ -182,11 +185,14 @@ def _import(frame: Frame, stmt: ast.Import | ast.ImportFrom) -> None:
         try:
             found = importlib.import_module(name)
             if isinstance(stmt, ast.ImportFrom):
-                found = getattr(found, alias.name)
+                with with_patches():
+                    getattr(found, alias.name)
+                frame.write(alias.asname or alias.name, member(frame.b, found, alias.name))
+                continue
         except (ImportError, AttributeError) as error:
             frame.b.fail(ImportError, str(error))
         package = alias.name.partition(".")[0]
-        if isinstance(stmt, ast.Import) and not alias.asname:
+        if not alias.asname:
             found = importlib.import_module(package)
         frame.write(alias.asname or package, constant(found))
 

@@ -10,10 +10,9 @@ from types import ModuleType
 import numpy as np
 
 from tilery.abi.introspection import getter_of, is_fixed, method_of
-from tilery.abi.lookup_log import look_up_query
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import capture, current, is_global_object, query
+from tilery.frontend.core.captures import capture, current, is_global_object, member, query
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -98,18 +97,14 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
 
 def _static_attribute(b: Builder, value: Static, name: str) -> Value:
     owner = value.value
-    is_enum = isinstance(owner, Enum | EnumType)
-    is_constant = isinstance(owner, _IMMUTABLE) or (
-        isinstance(owner, ModuleType) and is_fixed(owner)
-    )
-    if (is_enum or is_constant) and not hasattr(owner, name):
-        look_up_query(hasattr, owner, name)  # The refusal lasts only while this is false.
-        b.refuse(f"{owner!r} has no attribute '{name}'", "Check its spelling.")
-    if is_enum:
+    if isinstance(owner, ModuleType) and is_fixed(owner):
+        return member(b, owner, name)
+    if isinstance(owner, (Enum, EnumType, *_IMMUTABLE)):
         cls = owner if isinstance(owner, type) else type(owner)
-        return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
-    if is_constant:
-        return constant(getattr(owner, name))
+        try:
+            return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
+        except AttributeError as error:
+            b.fail(AttributeError, str(error))
     if value.reference is None or isinstance(owner, str):
         b.refuse(
             f"the attribute '{name}' of a {value.describe()} cannot be compiled here",
