@@ -50,7 +50,9 @@ _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.BitXor: "xor",
 }
 IN_PLACE = {node: getattr(operator, f"__i{name}__") for node, name in _BINARY_NAMES.items()}
-_OPERATORS: dict[type[ast.AST], Any] = {node: getattr(operator, f"__{name}__") for node, name in _BINARY_NAMES.items()} | {
+_OPERATORS: dict[type[ast.AST], Any] = {
+    node: getattr(operator, f"__{name}__") for node, name in _BINARY_NAMES.items()
+} | {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
