@@ -151,7 +151,7 @@ def test_illegal_order_is_refused_with_two_iterations_and_their_element():
         (matmul, "vectorize(i).parallel(j)", "parallel(j) cannot stand within vectorize(i)"),
         (sweep, "tile(i, k, 4)", "scheduled are: (i, j)"),
         (sweep, "skew(j, i, 999)", "too large numbers"),
-        (matmul, ".".join(f"tile(i, j, k, {n})" for n in range(97, 9, -14)), "too many divisions"),
+        (matmul, ".".join(f"tile(i, j, k, {n})" for n in range(167, 9, -14)), "too many divisions"),
     ],
 )
 def test_refusals(function, chain, message):

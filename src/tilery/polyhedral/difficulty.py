@@ -20,7 +20,7 @@ from tilery.ir.types import BOOL, INDEX
 MAX_NEST_WEIGHT = 40
 MAX_INNERMOST_WEIGHT = 64  # With only one counter, there is less to eliminate.
 MAX_EXACT_WEIGHT = 16  # Past this, the guard on a check is sufficient rather than exact.
-MAX_TIME_WEIGHT = 180  # A user's own schedule is worth several seconds.
+MAX_TIME_WEIGHT = 330  # A user's own schedule is worth about a minute.
 _PER_DIVISION = 4
 
 _Divisions = dict[Expr, int]  # It holds each distinct division, with its weight.

@@ -121,6 +121,15 @@ def test_the_limit_on_size_counts_all_the_functions(monkeypatch):
         lowered(tree(30), 1.0)
 
 
+def test_a_tree_whose_leaves_each_have_their_own_exponent_compiles(monkeypatch):
+    monkeypatch.setattr("tilery.frontend.interpreter.inlining.MAX_UNSHARED_CALLS", 20)
+    lines = ["def h0(x, n): return x ** n", "def f(x): return h11(x, 0)"]
+    step = "def h{1}(x, n): return h{0}(x, 2 * n) + h{0}(x, 2 * n + 1)"
+    f = define("\n".join([*lines, *(step.format(k, k + 1) for k in range(11))]))
+    assert len(lowered(f, 1.0)[0].functions) < 30
+    assert_same(f, -1.0)
+
+
 def test_a_tree_whose_calls_alternate_in_type_stays_small():
     f = tree(20, "h{0}(float(x)) + h{0}(np.float32(x))")
     assert sum(function.body.node_count for function in lowered(f, 1.0)[0].functions) < 6000

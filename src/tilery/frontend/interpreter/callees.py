@@ -200,7 +200,8 @@ def call_helper(b: Builder, call: BoundCall, inputs: Tuple, group: CallGroup) ->
         known.append(callee)
     args = callee.inputs.pack_all(inputs)
     constant = {n for n, arg in enumerate(args) if isinstance(arg, Const)}
-    if any(used <= constant for used in attempt.folded[callee.name]):
+    folded = attempt.folded[callee.name] if translation_of(b).inliner.folds_constants else ()
+    if any(used <= constant for used in folded):
         return None
     attempt.dropped_constants |= bool(constant)
     attempt.called.append((group, callee.inputs))

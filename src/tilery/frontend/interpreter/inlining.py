@@ -15,6 +15,7 @@ from typing import TypeGuard
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
+from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Record, Scalar, Value
 from tilery.frontend.objects.array import Array
@@ -34,6 +35,8 @@ _SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary 
 _SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
 # A program's helpers are specialised for so many sets of larger ints, and then share a function.
 MAX_LARGE_INT_SETS = 256
+# After so many nested calls that their constants keep apart, calls share functions all the same.
+MAX_UNSHARED_CALLS = 128
 
 
 class Inlining(Enum):
@@ -110,6 +113,8 @@ class Inliner:
         self._sharing: dict[Hashable, Sharing] = {}
         self._groups: dict[Hashable, CallGroup] = {}
         self._large_int_sets: set[Hashable] = set()
+        self._unshared_calls = 0
+        self.folds_constants = True
 
     def may_call(self, helper: Hashable) -> bool:
         return self._sharing_of(helper) is not Sharing.NONE
@@ -117,7 +122,10 @@ class Inliner:
     def group(
         self, b: Builder, helper: Hashable, inputs: Value, *, in_loop: bool, max_copies: int | None
     ) -> CallGroup:
-        """Count the call at hand, and return its group. An operation gives `max_copies`."""
+        """Count the call at hand, and return its group. An operation gives `max_copies`.
+
+        Raise Restart if the constants of a tree of calls keep too many of them apart.
+        """
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))
         if self._prefers_calls:
             max_copies = 0
@@ -130,6 +138,11 @@ class Inliner:
         types = TypeSet.of(inputs).restrict(lambda expr: isinstance(expr, Const))
         first = CallGroup(key, in_loop, max_copies, types)
         group = self._groups.setdefault((key, in_loop, max_copies), first)
+        self._unshared_calls += sharing is not Sharing.ALL and len(b.inlining) > 2
+        if self._unshared_calls > MAX_UNSHARED_CALLS and self.folds_constants:
+            self.folds_constants = False
+            self._sharing.clear()
+            raise Restart
         group.inputs = group.inputs.join(types)
         group.in_full_function |= not in_loop and b.mark() > FULL_FUNCTION
         site = b.inlining[-1], b.loc.line, b.loc.column, b.loc.end_column
@@ -148,6 +161,8 @@ class Inliner:
     def _kept_large_ints(self, helper: Hashable, parts: Iterable[Value]) -> Hashable:
         """Return the large constants that stay so, since arithmetic on them is then unbounded."""
         large = tuple((n, part.exprs) for n, part in enumerate(parts) if _is_large_int(part))
+        if not self.folds_constants:
+            return ()
         if large and len(self._large_int_sets) < MAX_LARGE_INT_SETS:
             self._large_int_sets.add((helper, large))
         return large if (helper, large) in self._large_int_sets else ()
