@@ -11,9 +11,14 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 # The quick tests of what differs between Pythons: syntax trees, code objects and the C API.
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
-	tests/frontend/test_versions.py tests/frontend/library/test_random.py
+	tests/frontend/test_versions.py tests/abi/models
+# The tests of what differs between NumPys.
+ARRAY_TESTS := tests/frontend/library
+OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
+OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
-.PHONY: demo lavapipe test test-newest lint bench bench-peers bench-growth bench-gpu fuzz clean
+.PHONY: demo lavapipe test test-oldest test-newest lint
+.PHONY: bench bench-peers bench-growth bench-gpu fuzz clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -24,8 +29,12 @@ lavapipe: $(VENV)/vulkan/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal
 
+test-oldest: $(VENV)/.installed-dev $(OLDEST)/.installed
+	PYTHONPATH=$(OLDEST) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARRAY_TESTS)
+
+# The newest Python brings the newest NumPy.
 test-newest: $(NEWEST)/.installed
-	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS)
+	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS) $(ARRAY_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -61,6 +70,11 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+$(OLDEST)/.installed: | $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+		--target $(OLDEST) numpy==$(OLDEST_NUMPY)
 	touch $@
 
 # The newest Python for which NumPy, islpy and llvmlite have wheels. This takes micromamba.

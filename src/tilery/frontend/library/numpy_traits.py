@@ -64,7 +64,6 @@ CONCATENATE_WRAPS = _works(lambda: np.concatenate((_BYTES, 300), None))
 # From 2.6 on, these take uint64 where they need intp.
 PUT_TAKES_UINT64 = _works(lambda: np.put(np.zeros(1), _INDEX, 1))
 REPEAT_TAKES_UINT64 = _works(lambda: np.repeat(_BYTES, _INDEX))
-RECIPROCAL_OF_ZERO: complex = complex(_result(lambda: np.reciprocal(np.zeros(1, complex))[0]))
 
 # A C compiler may fuse a multiply-add, as those for macOS on arm64 do.
 ARANGE_FUSES = bool(np.arange(0.3, 1, 0.1)[5] != 0.3 + 5 * (0.3 + 0.1 - 0.3))

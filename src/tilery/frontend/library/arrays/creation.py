@@ -16,11 +16,13 @@ from tilery.frontend.core.values import Scalar, Value, constant
 from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.conversion import as_array, exact_array
 from tilery.frontend.library.arrays.definitions import NDArray, Operand, kernel, native
-from tilery.frontend.library.arrays.intrinsics import counting, weak_or_array
+from tilery.frontend.library.arrays.intrinsics import counting, mapped, weak_or_array
 from tilery.frontend.library.arrays.nests import copy, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.library.arrays.shapes import order_of, shape_of
 from tilery.frontend.library.arrays.views import with_rank
+from tilery.frontend.library.numpy_traits import ARANGE_FUSES
+from tilery.frontend.library.scalars.intrinsics import fma
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
 from tilery.ir.expressions import Expr
 
@@ -222,7 +224,10 @@ def _arange(
         if length > 2:
             raise TypeError("arange() gives at most 2 booleans")
         return ends[counts]
-    values = ends[0] + counts.astype(kind) * (ends[1] - ends[0])
+    if ARANGE_FUSES and np.dtype(kind).kind == "f":
+        values = mapped(fma, kind, counts.astype(kind), np.asarray(ends[1] - ends[0]), ends[:1])
+    else:
+        values = ends[0] + counts.astype(kind) * (ends[1] - ends[0])
     return np.where(counts == 0, ends[0], np.where(counts == 1, ends[1], values))
 
 

@@ -21,6 +21,8 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.sorting import precedes
+from tilery.frontend.library.numpy_traits import INTERP_FUSES
+from tilery.frontend.library.scalars.intrinsics import fma
 
 # These differ between versions of NumPy.
 _SEARCH_STARTS_AT_LAST_PLACE = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
@@ -110,14 +112,18 @@ def _search_in_turn(edges: Any, keys: Any, right: bool, places: Any) -> None:
         poke(places, i, low)
 
 
+def _along(slope: Any, distance: Any, start: Any) -> Any:
+    return fma(slope, distance, start) if INTERP_FUSES else slope * distance + start
+
+
 def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     last = len(xp) - 1
     j = min(max(bisect(xp, x, True) - 1, np.int64(0)), np.int64(last))
     k = min(j + 1, np.int64(last))
     x0, x1, y0, y1 = peek(xp, j), peek(xp, k), peek(fp, j), peek(fp, k)
     slope = (y1 - y0) / (x1 - x0)
-    y = slope * (x - x0) + y0
-    y = y if y == y else slope * (x - x1) + y1
+    y = _along(slope, x - x0, y0)
+    y = y if y == y else _along(slope, x - x1, y1)
     y = y0 if j == last or x == x0 or (y != y and y0 == y1) else y
     y = np.float64(left) if x < peek(xp, 0) else y
     y = np.float64(right) if x > peek(xp, last) else y
