@@ -23,6 +23,7 @@ from tilery.passes.arrays.hoist_list_views import hoist_list_views
 from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
+from tilery.passes.arrays.settle_sums import settle_sums
 from tilery.passes.calls.summarise_calls import summarise_calls
 from tilery.passes.save_for_undo import save_for_undo
 from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
@@ -41,6 +42,7 @@ from tilery.passes.scalar.unroll_short_loops import unroll_short_loops
 from tilery.passes.vector.emulate_masks import emulate_masks
 from tilery.passes.vector.expand_integers import expand_integers
 from tilery.passes.vector.expand_math import expand_math
+from tilery.passes.vector.expand_sums import expand_sums
 from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
@@ -48,7 +50,7 @@ from tilery.remarks import Remark
 from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
-_REQUIRED = ("uniquify_names", "start_grids", "save_for_undo", "expand_math")
+_REQUIRED = ("uniquify_names", "start_grids", "expand_sums", "save_for_undo", "expand_math")
 
 
 class Pass(NamedTuple):
@@ -76,12 +78,13 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(remove_dead_allocations, remarks)
         yield _simplified(fix_rebound_arrays, remarks)
         yield _simplified(assume_no_broadcast, remarks)
-        yield _simplified(inline_producers, remarks)
+        yield _simplified(inline_producers, remarks, _uses_files(options))
         if target.fuses_loops:
             yield _simplified(fuse_loops, remarks)
 
         # Bring loops into the form that the scheduler understands.
         yield _simplified(hoist_invariants)
+        yield _simplified(settle_sums)
         yield _simplified(unroll_short_loops, remarks)
         yield _simplified(scalarise_arrays)
         yield _simplified(substitute_inductions, remarks)
@@ -98,6 +101,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _whole_program(save_for_undo, remarks)
 
     # Lower to what the processor has.
+    yield _each(expand_sums, options.tuning)
     yield _each(blocked_sums)
     if options.tuning.optimise:
         yield _each(vectorise, cpu)
@@ -118,6 +122,7 @@ def _debuggable_passes(options: Options, remarks: list[Remark]) -> Iterator[Pass
     yield _simplified(fix_rebound_arrays, remarks, False)
     yield _simplified(assume_no_broadcast, remarks)
     yield _simplified(hoist_invariants)
+    yield _simplified(settle_sums)
     yield _simplified(unroll_short_loops, remarks)
     yield _simplified(split_boundaries, remarks)
     yield from schedule_passes(options, remarks)

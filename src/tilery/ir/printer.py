@@ -224,5 +224,7 @@ class _Printer:
             kind += f"({loop.lanes} x {loop.copies})" if loop.copies > 1 else f"({loop.lanes})"
         if loop.threaded_if is not None:
             kind += f"(if {self.expr(loop.threaded_if)})"
+        if loop.in_order_if is not None:
+            kind += f"(in order if {self.expr(loop.in_order_if)})"
         bounds = self.exprs((loop.start, loop.stop)) + f", {loop.step}" * (loop.step != 1)
         return f"{kind} for {loop.var.name} in range({bounds}):".lstrip()

@@ -158,15 +158,19 @@ class HoldSignals(Stmt):
 
 
 class LoopKind(Enum):
-    """Any kind but the first promises that no iteration depends on another or exits the loop.
+    """A parallel or vector loop promises that no iteration depends on another or exits the loop.
 
-    So every loop may be run as a serial one. A vector loop may also accumulate into cells declared
+    So either may be run as a serial one. A vector loop may also accumulate into cells declared
     outside it, if it touches them in no other way (see `reductions`).
+
+    A pairwise loop, or a nest of them, only adds a float to one element, which starts as a zero. It
+    adds in NumPy's order, which depends on the whole range: so no pass may cut it or move it.
     """
 
     SERIAL = "for"
     PARALLEL = "parallel"  # Threads take iterations one at a time, in rising order.
     VECTOR = "vector"  # A later pass turns it into vector statements.
+    PAIRWISE = "pairwise"  # The pass `expand_sums` writes out its order.
 
 
 @node
@@ -185,6 +189,8 @@ class For(Stmt):
     lanes: int = 0  # A vector loop runs this many iterations at once, a power of two.
     copies: int = 1  # A vector loop interleaves the statements of this many vectors.
     threaded_if: Expr | None = None  # A parallel loop starts threads only if this holds.
+    # A pairwise loop runs as a serial one if this holds.
+    in_order_if: Expr | None = field(default=None, kw_only=True)
     # The user promises that no iteration touches an element that another writes.
     assume_independent: bool = False
     # It does what a vector loop leaves over, and so runs only a few iterations.

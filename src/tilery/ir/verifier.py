@@ -178,10 +178,10 @@ class _Verifier:
                 _expect(stops, (INDEX,) * buffer.rank)
             case s.If(condition) | s.HoldSignals(condition):
                 _expect([condition], (BOOL,))
-            case s.For(var, start, stop, threaded_if=threaded_if):
+            case s.For(var, start, stop, threaded_if=threaded_if, in_order_if=in_order_if):
                 _expect([var, start, stop], (INDEX,) * 3)
-                if threaded_if is not None:
-                    _expect([threaded_if], (BOOL,))
+                for condition in filter(None, (threaded_if, in_order_if)):
+                    _expect([condition], (BOOL,))
             case s.Return(values):
                 _expect(values, self._function.results)
             case s.Call(results, name, args, foreign=False) if self._callees is not None:

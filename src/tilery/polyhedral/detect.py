@@ -100,7 +100,7 @@ def rejection(
                 return Rejection(Reason.HOST_CALL, node.loc)
             case Bind() | AddressOf() | OwnerOf():
                 return Rejection(Reason.REBINDING, node.loc or stmt.loc)
-            case For(kind=kind) if kind is not LoopKind.SERIAL:
+            case For(kind=LoopKind.PARALLEL | LoopKind.VECTOR):
                 return Rejection(Reason.SCHEDULED, node.loc)
         if count > MAX_NODES:
             return Rejection(Reason.TOO_LARGE, stmt.loc)

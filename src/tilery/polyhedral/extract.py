@@ -91,7 +91,7 @@ class _Extractor:
         return isinstance(stmt, Block)
 
     def _is_static_loop(self, loop: For, counters: list[Var]) -> bool:
-        plain = loop.step == 1 and loop.kind is LoopKind.SERIAL
+        plain = loop.step == 1 and loop.kind in (LoopKind.SERIAL, LoopKind.PAIRWISE)
         return plain and all(
             self._around.is_static(end, counters) for end in (loop.start, loop.stop)
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilery.analysis.pairwise import holds_pairwise
 from tilery.location import Location
 from tilery.remarks import Topic
 from tilery.schedule.directives import (
@@ -40,7 +41,10 @@ def choose(nest: Nest) -> Schedule:
     if context.tally.left == -1:
         message = "it has been split into too many nests, and the rest get only threads and lanes"
         nest.remark(Topic.SCHEDULE, message, done=False)
-    for strategy in scheduler.basic if context.tally.left < 0 else scheduler.strategies:
+    strategies = scheduler.basic if context.tally.left < 0 else scheduler.strategies
+    if holds_pairwise(nest.loop):
+        strategies = tuple(x for x in strategies if x in scheduler.around_sums)
+    for strategy in strategies:
         if strategy not in context.disabled and (schedule := consult(strategy, nest)):
             return schedule
     raise AssertionError("a target's last strategy always has a proposal")

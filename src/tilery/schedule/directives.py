@@ -384,6 +384,19 @@ class ParallelReduce(Directive):
 
 
 @directive
+class AddPairwise(_InOrder):
+    """Gives a pairwise sum threads and lanes. Terms that fill a buffer take vectors like these."""
+
+    lanes: int
+    copies: int = 1
+
+
+@directive
+class AddInOrder(Rewrite):
+    """Makes serial loops of the pairwise sums, which are too short for the order to show."""
+
+
+@directive
 class Privatise(Directive):
     """Lets each thread accumulate into its own copies of these arrays, if they are small enough."""
 

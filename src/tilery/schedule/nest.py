@@ -45,6 +45,8 @@ class Scheduler:
     fold: Callable[[Sequence[Stmt], NestContext, Any], Iterator[FoldStorage]] | None = None
     # This alone is asked about a parallel loop that calls a function.
     around_calls: Strategy | None = None
+    # Only these are asked about a nest that holds a pairwise sum. They keep its loops whole.
+    around_sums: tuple[Strategy, ...] = ()
     on_device: bool = False  # A device runs just one version of a nest.
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tilery.analysis.integers.affine import gain
+from tilery.analysis.pairwise import holds_pairwise, is_pairwise
 from tilery.errors import CompileError
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import For, Stmt
@@ -28,6 +29,7 @@ from tilery.remarks import Remark, Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.lanes import in_lanes
 from tilery.schedule.directives import (
+    AsWritten,
     Cut,
     Defer,
     Disable,
@@ -42,6 +44,7 @@ from tilery.schedule.directives import (
     Vectorize,
 )
 from tilery.schedule.nest import Nest
+from tilery.schedule.patterns.whole_sums import times_with_whole_sums
 from tilery.schedule.transforms.isolate import MAX_STATEMENTS
 from tilery.syntax.schedules import MAX_NUMBER, Action, JscopFile, UserSchedule, Verb
 from tilery.targets.policy import CpuPolicy
@@ -96,7 +99,11 @@ def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
             "or checks subscripts that depend on data in one of several statements.",
         )
     _check_size(isolated, request)
-    start = Isolate(), _least_expansion(isolated, request), report
+    expansion = _least_expansion(isolated, request)
+    if not _keeps_sums_whole(isolated, expansion, request):
+        message = f"{request} is set aside, since it would change the order of a sum"
+        return (LeaveRemark(Topic.SCHEDULE, message, done=False, detail=request),)
+    start = Isolate(), expansion, report
     if request.verbs:
         return *start, request.order, verbs
     # A file gives only an order, to which the basic strategies add threads and lanes.
@@ -108,6 +115,8 @@ def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
 def _follow_verbs(verbs: tuple[Verb, ...], nest: Nest, policy: CpuPolicy) -> Schedule:
     """Propose what the verbs say of one loop. `follow_user` has proved that this is legal."""
     loop, again = nest.loop, Defer(partial(_follow_verbs, verbs))
+    if is_pairwise(loop):  # Its order unrolls it already.
+        return (AsWritten(),)
     own = {verb.action: verb for verb in verbs if verb.loops == (Loop(loop).name,)}
     if Action.PARALLEL in own and nest.context.threads:
         cuts = (Cut(loop.var),)
@@ -172,6 +181,16 @@ def _least_expansion(nest: Nest, request: Request) -> Expand:
         elif not violation(expanded.dependences, request.order.times, request.at_once):
             break
     return Expand(shared)
+
+
+def _keeps_sums_whole(nest: Nest, expansion: Expand, request: Request) -> bool:
+    """Return whether the order is still legal if each pairwise sum runs at one time."""
+    if not holds_pairwise(nest.loop):
+        return True
+    expanded = preview(nest, expansion)
+    assert expanded
+    times = times_with_whole_sums(expanded.scop, request.order.times)
+    return not violation(expanded.dependences, times, request.at_once)
 
 
 def _check_size(nest: Nest, request: Request) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tilery.errors import CompileError
 from tilery.frontend.core.drafts import Compound, Draft
@@ -145,10 +145,12 @@ class Emitter:
         return f"{name}@{self.loc.line}"
 
     @contextmanager
-    def loop(self, stop: Expr, start: Expr | None = None, name: str = "i") -> Iterator[Var]:
+    def loop(
+        self, stop: Expr, start: Expr | None = None, name: str = "i", **fields: Any
+    ) -> Iterator[Var]:
         """Emit a `For` whose body assigns no source variable; `control.repeat` makes the others."""
         counter = self.fresh(name)
-        head = For(counter, start or Const(0), stop, Block(), id=self.loop_id(name))
+        head = For(counter, start or Const(0), stop, Block(), id=self.loop_id(name), **fields)
         with self._body(head, "body"):
             yield counter
 

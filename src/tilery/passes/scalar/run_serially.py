@@ -16,7 +16,7 @@ from tilery.remarks import Remark, Topic
 
 def run_serially(function: Function, remarks: list[Remark]) -> Function:
     def rule(stmt: Stmt) -> Stmt:
-        if isinstance(stmt, For) and stmt.kind is not LoopKind.SERIAL:
+        if isinstance(stmt, For) and stmt.kind in (LoopKind.PARALLEL, LoopKind.VECTOR):
             return replace(stmt, kind=LoopKind.SERIAL, lanes=0, copies=1, threaded_if=None)
         return stmt
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from tilery.analysis.integers.boxes import box_of
+from tilery.analysis.pairwise import holds_pairwise
 from tilery.ir.build import floordiv, le, max_, min_, mul, or_
 from tilery.ir.expressions import Const, Expr, Load
 from tilery.ir.statements import Stop
@@ -14,6 +15,7 @@ from tilery.polyhedral.scop import Statement, loops_of
 from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.small_sizes import small_version
+from tilery.schedule.cpu.sums import pairwise_contraction
 from tilery.schedule.directives import (
     AsWritten,
     Cut,
@@ -70,6 +72,8 @@ def _tiles(nest: Nest, found: dict[Statement, Contraction], policy: CpuPolicy) -
             return None
         (contraction,) = found.values()
         sizes = _register_tile(nest, contraction, policy)
+        if holds_pairwise(nest.loop):
+            return pairwise_contraction(nest, contraction, (sizes,))
         return _in_place(contraction, sizes) if nest.context.options.debug else (sizes,)
 
     # An expanded buffer may be as long as a whole loop along one axis, but no more.

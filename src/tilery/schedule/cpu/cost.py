@@ -10,6 +10,7 @@ from functools import lru_cache
 from tilery.analysis.cost import own_cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import constant_trips
+from tilery.analysis.pairwise import holds_pairwise, is_pairwise
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.strides import mentions
 from tilery.analysis.work import UNKNOWN_TRIPS
@@ -42,7 +43,9 @@ def vector_shape(loop: For, cpu: Cpu, policy: CpuPolicy) -> Vectorize:
     )
     varying = _varying(loop) - {loop.var.name}
     indirect = any(isinstance(node, Load) and _depends_on(varying, *node.indices) for node in nodes)
-    if looping:
+    if holds_pairwise(loop.body):
+        copies = 1  # Each lane has eight running sums.
+    elif looping:
         # Lookups gain from overlapping their cache misses, whatever the registers.
         crowded = expensive or cells * 4 > cpu.vector_registers // 2
         copies = 2 if crowded and not indirect else 4
@@ -93,12 +96,17 @@ class CostModel:
         if model is None:
             return math.inf
         inner = model is not self._nest.scop.root  # An inner loop can yet be split.
+        is_sum = is_pairwise(loop)
         if not (
-            reduces_only(self._nest, model) or (inner and self._nest.dependences.crossing(model))
+            is_sum
+            or reduces_only(self._nest, model)
+            or (inner and self._nest.dependences.crossing(model))
         ):
             return math.inf
         lanes = vector_shape(loop, self._cpu, self._policy).lanes
-        if lanes < 2 or obstacle(loop):
+        if lanes < 2 or (obstacle(loop) and not is_sum):
+            return math.inf
+        if any(is_pairwise(x) and effects(*x.substatements).has_loop for x in statements(loop)):
             return math.inf
         mode = _Mode(lanes, loop.var, _varying(loop), loop)
         vectors = math.ceil(self._trips(loop) / lanes)

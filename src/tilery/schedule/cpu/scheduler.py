@@ -25,14 +25,17 @@ from tilery.schedule.cpu.scatter import privatise_tables
 from tilery.schedule.cpu.serial import keep_order
 from tilery.schedule.cpu.splitting import split_crossing_loop
 from tilery.schedule.cpu.storage_folding import fold_temporaries
+from tilery.schedule.cpu.sums import add_pairwise
 from tilery.schedule.cpu.time_tiles import tile_time
 from tilery.schedule.cpu.wavefront import run_as_wavefront
 from tilery.schedule.nest import Scheduler
 from tilery.schedule.planner import schedule_loops
 from tilery.targets.policy import CpuPolicy
 
-_BASIC = share_among_threads, vectorise_parallel_loop, keep_order
+_BASIC = add_pairwise, share_among_threads, vectorise_parallel_loop, keep_order
+_AROUND_SUMS = *_BASIC, tile_contractions, distribute_for_parallelism
 STRATEGIES = (
+    add_pairwise,
     tile_contractions,
     block_factorisation,
     # These are for an outer loop that is independent.
@@ -56,7 +59,9 @@ STRATEGIES = (
 def cpu_scheduler(options: Options, policy: CpuPolicy) -> Scheduler:
     policy = policy.with_small_tiles() if options.tuning.small_tiles else policy
     fold = None if options.debug else fold_temporaries
-    return Scheduler(policy, STRATEGIES, _BASIC, order_stage, fold, share_calls_among_threads)
+    return Scheduler(
+        policy, STRATEGIES, _BASIC, order_stage, fold, share_calls_among_threads, _AROUND_SUMS
+    )
 
 
 def optimise_loops(

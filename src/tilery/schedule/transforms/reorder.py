@@ -25,6 +25,7 @@ from tilery.schedule.applier import apply, apply_separately, transform
 from tilery.schedule.directives import Reorder, Reschedule, Schedule, Skew
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.locality import is_rectangular
+from tilery.schedule.patterns.whole_sums import pieces_with_whole_sums
 
 
 @transform.register
@@ -50,7 +51,7 @@ def skew(directive: Skew, nest: Nest, rest: Schedule) -> Stmt:
 @transform.register
 def reschedule(directive: Reschedule, nest: Nest, rest: Schedule) -> Stmt:
     """Follow the times. The statements must be isolated, and have no private buffers."""
-    pieces = list(map(Piece, nest.scop.statements, directive.times))
+    pieces = pieces_with_whole_sums(nest.scop, directive.times)
     code = generate(nest.dependences, pieces, nest.context.names, directive.names)
     return apply_separately(rest, code, nest.context)
 

@@ -172,7 +172,8 @@ def _thread_verdict(remark: Remark, compilation: Compilation) -> str:
     tests = [
         compilation.value(loop.threaded_if) if loop.threaded_if else None
         for loop in _fast_statements(compilation.planned)
-        if isinstance(loop, For) and loop.kind is LoopKind.PARALLEL and loop.loc == remark.loc
+        if isinstance(loop, For) and loop.loc == remark.loc
+        if loop.kind is LoopKind.PARALLEL or loop.threaded_if
     ]
     stays = tests and all(test and not test.value for test in tests)
     return "; this call stays on one thread" if stays else ""

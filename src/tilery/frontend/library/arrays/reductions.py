@@ -24,6 +24,7 @@ from tilery.frontend.library.arrays.shapes import (
     reader,
     require_broadcast,
 )
+from tilery.frontend.library.arrays.summing import float_sum, in_order_test
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.dtypes import supported
 from tilery.frontend.objects.array import Array, DType, product
@@ -163,9 +164,14 @@ def reduce_by(
         )
     selected = where and reader(b, where, a.shape)
     shape = [expr_builders.sub(n, 1) if start is None else n for n in a.shape]
+    in_order = in_order_test(b, a, axes, dtype) if ufunc is np.add and not where else None
 
     def total(place: Callable[[Indices], Indices]) -> Scalar:
         first = start or convert.cast(a.load(b, place([expr_builders.ZERO] * a.rank)), dtype)
+        if in_order:
+            return float_sum(
+                b, a, axes, first, in_order, lambda at: convert.cast(a.load(b, place(at)), dtype)
+            )
         accumulator = Accumulator(b, first)
         if start is None and not axes:
             return first

@@ -19,7 +19,9 @@ from tilery.analysis.aliasing import Aliasing
 from tilery.analysis.cost import EXPENSIVE
 from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
+from tilery.analysis.pairwise import is_pairwise
 from tilery.analysis.reductions import as_reduction
+from tilery.ir.build import TRUE
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
@@ -66,11 +68,16 @@ class _Refused(Exception):
 _Outcomes = dict[Buffer, _Obstacle | None]  # None stands for an array that is inlined.
 
 
-def inline_producers(function: Function, remarks: list[Remark]) -> Function:
-    """Compute cheap elements as often as they are read, and expensive ones only once."""
+def inline_producers(
+    function: Function, remarks: list[Remark], nests_sums: bool = False
+) -> Function:
+    """Compute cheap elements as often as they are read, and expensive ones only once.
+
+    With `nests_sums`, loops may move into a pairwise sum, as saved schedules expect.
+    """
     if not effects(function.body).allocates:
         return function
-    inliner = _Inliner(function, remarks)
+    inliner = _Inliner(function, remarks, nests_sums)
     fast = rewrite_fast_blocks(function, inliner.inline_all, inner_first=True)
     if fast is function:
         return function
@@ -78,7 +85,8 @@ def inline_producers(function: Function, remarks: list[Remark]) -> Function:
 
 
 class _Inliner:
-    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+    def __init__(self, function: Function, remarks: list[Remark], nests_sums: bool) -> None:
+        self._nests_sums = nests_sums
         self.aliasing = Aliasing(function)
         self._names = Names(function)
         self._remarks = remarks
@@ -187,7 +195,7 @@ class _Inliner:
                 is_trivial = producer.cost < EXPENSIVE and not effects(nest).reads
                 if not is_trivial and not _reads_each_once(subscripts, loops, varying):
                     raise _Refused(_Obstacle.REPEATED)
-                if producer.cost >= EXPENSIVE and loops and not self._is_vectorisable(loops[-1]):
+                if producer.cost >= EXPENSIVE and loops and not self._suits(loops[-1], producer):
                     raise _Refused(_Obstacle.SEQUENTIAL)
                 elements.add((*map(id, loops), producer.element(subscripts)))
         if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:
@@ -205,6 +213,13 @@ class _Inliner:
             else:
                 loads = (x for x in walk(child) if isinstance(x, Load) and x.buffer is buffer)
                 yield from ((load.indices, loops) for load in loads)
+
+    def _suits(self, loop: For | While, producer: Producer) -> bool:
+        """Return whether the producer's work would still get lanes in this loop."""
+        if isinstance(loop, For) and is_pairwise(loop):  # No loop inside one is scheduled.
+            is_plain = loop.in_order_if == TRUE or self._nests_sums
+            return is_plain or not effects(*producer.body).has_loop
+        return self._is_vectorisable(loop)
 
     def _is_vectorisable(self, loop: For | While) -> bool:
         found = effects(loop)

@@ -56,7 +56,7 @@ def _obstacle_in(node: Node) -> str | None:
             return f"it makes '{buffer.name}' a view whose layout is known only at run time"
         case AddressOf(buffer) | OwnerOf(buffer):
             return f"it passes on a reference to '{buffer.name}'"
-        case For(kind=kind) if kind is not LoopKind.SERIAL:
+        case For(kind=LoopKind.PARALLEL | LoopKind.VECTOR as kind):
             return f"it holds a {kind.value} loop"
         case Load(mask=Expr()) | Store(mask=Expr()):
             return "it holds masked accesses already"

@@ -1,0 +1,138 @@
+"""Reaches the terms of a sum by their numbers, however many loops the sum has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import pairwise
+
+from tilery.analysis.aliasing import Declarations
+from tilery.analysis.effects import effects, reads_memory
+from tilery.analysis.integers.boxes import tidy
+from tilery.analysis.integers.linear import Linear
+from tilery.analysis.pairwise import LEAF, PairwiseSum
+from tilery.analysis.strides import mentions, slope
+from tilery.ir.build import (
+    TRUE,
+    add,
+    all_of,
+    ceildiv,
+    eq,
+    floordiv,
+    max_,
+    min_,
+    mod,
+    mul,
+    select,
+    sub,
+)
+from tilery.ir.expressions import Const, Expr, Load
+from tilery.ir.statements import Allocate, Bind, LoopKind
+from tilery.ir.visit import Node, rewrite, walk
+from tilery.passes.vector.expand_sums.leaves import AddTerm
+from tilery.passes.vector.expand_sums.writer import SumWriter
+
+
+class Terms:
+    def __init__(self, code: SumWriter, found: PairwiseSum) -> None:
+        self._code, self._sum = code, found
+        self._starts = [code.let("start", loop.start) for loop in found.loops]
+        self._lengths = [
+            code.let("length", max_(tidy(sub(loop.stop, loop.start)), 0)) for loop in found.loops
+        ]
+        self.count = code.let("count", reduce(mul, self._lengths))
+
+    def flatness(self, declarations: Declarations) -> Expr | None:
+        """Return the test that the innermost counter can run on through all the rows.
+
+        It can if each row that is read ends where the next begins. Return None if that is unlikely.
+        """
+        counters, body = [loop.var for loop in self._sum.loops], self._sum.body
+        if len(counters) == 1:
+            return TRUE
+        if not effects(rewrite(body, _without_subscripts)).names.isdisjoint(
+            counter.name for counter in counters
+        ):
+            return None
+        tests = []
+        for load in dict.fromkeys(x for x in walk(body) if isinstance(x, Load)):
+            if not any(mentions(counter, load) for counter in counters):
+                continue
+            steps = list(self._steps(load, declarations.get(load.buffer)))
+            if len(steps) < len(counters):
+                return None
+            for (outer, inner), length in zip(pairwise(steps), self._lengths[1:], strict=True):
+                tests.append(eq(outer, mul(inner, length)))
+        return self._code.let("is_flat", all_of(dict.fromkeys(tests)))
+
+    def _steps(self, load: Load, declaration: Allocate | Bind | None) -> Iterator[Expr]:
+        """Yield the bytes that each loop moves a load by, up to one that leaves gaps or repeats."""
+        strides = _strides(declaration) if declaration else ()
+        for position, loop in enumerate(self._sum.loops):
+            moved = [n for n, index in enumerate(load.indices) if slope(index, loop.var) != 0]
+            if not strides or len(moved) != 1 or reads_memory(strides[moved[0]]):
+                return
+            index = load.indices[moved[0]]
+            if slope(index, loop.var) != 1 or (position and Linear.of(index).constant):
+                return
+            yield strides[moved[0]]
+
+    def add(self, number: Expr, target: Load) -> None:
+        """Add a term to an element. With several loops, this takes divisions."""
+        offsets = zip(self._starts, self._unravelled(number, self._lengths), strict=True)
+        counters = [tidy(add(*pair)) for pair in offsets]
+        self._code.emit(self._sum.add_term(self._code.names, counters, target))
+
+    def add_flat(self, number: Expr, target: Load) -> None:
+        """Do as `add` does, where the test of `flatness` holds."""
+        counters = [*self._starts[:-1], tidy(add(self._starts[-1], number))]
+        self._code.emit(self._sum.add_term(self._code.names, counters, target))
+
+    def buffered(self, first: Expr, count: Expr, is_flat: Expr | None) -> AddTerm:
+        """Compute the terms of up to two leaves, and return what adds them, numbered from 0."""
+        code, terms = self._code, self._code.array("terms", self._sum.total.type, 2 * LEAF)
+        stop = code.let("stop", add(first, count))
+        outermost = self._sum.loops[0]
+        vector = {"kind": LoopKind.VECTOR, "lanes": outermost.lanes, "copies": outermost.copies}
+
+        def fill(outer: list[Expr], start: Expr, end: Expr, shift: Expr) -> None:
+            with code.loop("term", start, end, **(vector if outermost.lanes else {})) as term:
+                offsets = zip(self._starts, (*outer, term), strict=True)
+                counters = [tidy(add(*pair)) for pair in offsets]
+                code.emit(
+                    self._sum.store_term(code.names, counters, Load(terms, (add(term, shift),)))
+                )
+
+        if len(self._lengths) == 1:
+            fill([], first, stop, sub(0, first))
+        else:
+            width = self._lengths[-1]
+            width = code.let("width", select(is_flat, self.count, width) if is_flat else width)
+            with code.loop("row", floordiv(first, width), ceildiv(stop, width)) as row:
+                before = code.let("before", mul(row, width))
+                bounds = max_(sub(first, before), 0), min_(sub(stop, before), width)
+                outer = self._unravelled(row, self._lengths[:-1])
+                fill(outer, *bounds, code.let("shift", sub(before, first)))
+        return lambda number, target: code.set(target, add(target, Load(terms, (number,))))
+
+    def _unravelled(self, number: Expr, lengths: list[Expr]) -> list[Expr]:
+        """Return how far nested loops of these lengths have counted in some iteration."""
+        offsets = []
+        for length in reversed(lengths[1:]):
+            offsets.append(self._code.let("offset", mod(number, length)))
+            number = self._code.let("number", floordiv(number, length))
+        return [number, *reversed(offsets)]
+
+
+def _without_subscripts(node: Node) -> Node:
+    return Load(node.buffer, (Const(0),) * len(node.indices)) if isinstance(node, Load) else node
+
+
+def _strides(declaration: Allocate | Bind) -> tuple[Expr, ...]:
+    if isinstance(declaration, Bind):
+        return declaration.strides
+    strides: dict[int, Expr] = {}
+    stride: Expr = Const(declaration.buffer.type.size)
+    for axis in reversed(declaration.order or range(declaration.buffer.rank)):
+        strides[axis], stride = stride, mul(stride, declaration.shape[axis])
+    return tuple(strides[axis] for axis in sorted(strides))
