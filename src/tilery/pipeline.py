@@ -32,6 +32,7 @@ from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.forward_stores import forward_stores
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
 from tilery.passes.scalar.reduce_flags import derive_flags, reduce_flags
+from tilery.passes.scalar.prove_signs import prove_signs
 from tilery.passes.scalar.relax_extrema import relax_extrema
 from tilery.passes.scalar.run_serially import run_serially
 from tilery.passes.scalar.simplify import simplify
@@ -90,6 +91,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _simplified(substitute_inductions, remarks)
         yield _simplified(split_boundaries, remarks)
         yield _each(relax_extrema)
+        if not _uses_files(options):  # A check may be one of a saved file's statements.
+            yield _simplified(prove_signs)
 
         # Schedule the loops, and tidy up.
         yield from schedule_passes(options, remarks)
