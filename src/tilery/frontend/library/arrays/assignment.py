@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Scalar, Value
-from tilery.frontend.library.arrays.conversion import as_array, is_sequence
+from tilery.frontend.library.arrays.conversion import (
+    as_array,
+    is_sequence,
+    may_not_fit,
+    write_items,
+)
 from tilery.frontend.library.arrays.nests import Element, copy, fill
-from tilery.frontend.library.arrays.shapes import reader, require_broadcast, same
+from tilery.frontend.library.arrays.shapes import equal, reader, require_broadcast, same
 from tilery.frontend.library.numpy_traits import ONE_ELEMENT_IS_A_NUMBER
 from tilery.frontend.objects.array import Array, DType, Shape
 from tilery.ir.expressions import Const, Expr
@@ -90,3 +97,23 @@ def as_element(b: Builder, array: Array, dtype: DType) -> Scalar:
     if array.dtype.kind == "c" and dtype.kind != "c":
         b.fail(error, message)
     return convert.cast(as_number(b, array, error, message), dtype)
+
+
+def assign_to_slice(b: Builder, target: Array, value: Value) -> None:
+    """Do as `assign`. But where a sequence has the target's shape, NumPy stores each item at once.
+
+    That shows if a later item does not fit the dtype.
+    """
+    if not is_sequence(value) or not may_not_fit(b, value, target.dtype):
+        return assign(b, target, value)
+    shape = as_array(b, value, np.dtype(bool)).shape  # A ragged sequence fails before any store.
+    if len(shape) != target.rank:
+        return assign(b, target, value)
+    is_same = expr_builders.all_of(
+        equal(b, *pair) for pair in zip(shape, target.shape, strict=True)
+    )
+    with b.when(expr_builders.not_(is_same)):
+        assign(b, target, value)
+    with b.when(is_same):
+        write_items(b, target, value)
+    return None

@@ -77,8 +77,16 @@ def new_array(b: Builder, value: Value, dtype: DType | None, order: str | None =
     if isinstance(value, Scalar):
         array.store(b, (), convert.construct(b, value, dtype))
     else:
-        _write(b, array, value)
+        write_items(b, array, value)
     return array
+
+
+def may_not_fit(b: Builder, sequence: Value, dtype: DType) -> bool:
+    """Return whether a nested sequence holds only numbers, and one may fail to become the dtype."""
+    leaves = [case for leaf in _leaves(b, sequence) for case in alternatives(leaf)]
+    numbers = [leaf for leaf in leaves if isinstance(leaf, Scalar)]
+    is_safe = dtype.kind not in "iu" or all(np.can_cast(x.dtype, dtype) for x in numbers)
+    return len(numbers) == len(leaves) and not is_safe
 
 
 def _promotions(first: set[DType], second: set[DType]) -> set[DType]:
@@ -173,9 +181,10 @@ def _agreed(b: Builder, shape: Value) -> Shape:
     return tuple(convert.index(b, extent) for extent in shape.items)
 
 
-def _write(b: Builder, target: Array, value: Value) -> None:
+def write_items(b: Builder, target: Array, value: Value) -> None:
+    """Convert and store the items of a nested sequence one by one. It has the target's shape."""
     if isinstance(value, Union) and not is_number(value):
-        each(b, lambda case: _write(b, target, case), value)
+        each(b, lambda case: write_items(b, target, case), value)
         return
     ragged = "setting an array element with a sequence: the shapes %s and %s differ"
     if isinstance(value, Array):
@@ -187,12 +196,12 @@ def _write(b: Builder, target: Array, value: Value) -> None:
     elif isinstance(value, Tuple):
         require_shape(b, (Const(len(value.items)),), target.shape[:1], ragged)
         for k, item in enumerate(value.items):
-            _write(b, row(target, Const(k)), item)
+            write_items(b, row(target, Const(k)), item)
     else:
         items = _items(b, value)
         require_shape(b, (_length(b, items),), target.shape[:1], ragged)
         with b.loop(target.shape[0]) as i:
-            _write(b, row(target, i), items.item(expr_builders.add(items.start, i)))
+            write_items(b, row(target, i), items.item(expr_builders.add(items.start, i)))
 
 
 def row(array: Array, index: Expr) -> Array:

@@ -109,13 +109,14 @@ class Selection:
         return [axis for axis in range(self.view.rank) if axis not in picked]
 
     def _picked_shape(self, b: Builder) -> Shape:
-        shape = broadcast_shape(b, (pick.array.shape for pick in self.picks), IndexError)
-        with b.when(TRUE if len(self.picks) < 2 else expr_builders.lt(0, product(shape))):
+        return broadcast_shape(b, (pick.array.shape for pick in self.picks), IndexError)
+
+    def _check_indices(self, b: Builder, picked: Shape) -> None:
+        with b.when(TRUE if len(self.picks) < 2 else expr_builders.lt(0, product(picked))):
             for pick in self.picks:
                 with nest(b, pick.array.shape, pick.array.order) as at:
                     index = convert.cast(pick.array.load(b, at), np.dtype(np.intp))
                     checked_index(b, index, self.view.shape[pick.axis], pick.written_axis)
-        return shape
 
     def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
         within = [stretched(b, pick.array.shape, picked) for pick in self.picks]
@@ -152,6 +153,7 @@ class Selection:
 
     def read(self, b: Builder) -> Array:
         picked, view = self._picked_shape(b), self.view
+        self._check_indices(b, picked)
         result = allocate(b, view.dtype, self._shape(picked), self._order(len(picked)))
         self._each(
             b, picked, lambda at, source: result.store(b, at, view.load(b, source)), reads=True
@@ -168,9 +170,13 @@ class Selection:
         picked = safe._picked_shape(b)
         shape = self._shape(picked)
         dtype = value.dtype if isinstance(value, Array) else view.dtype
-        if isinstance(value, Array) and not assigns:  # Only an assignment drops spare axes.
-            require_broadcast(b, value.shape, shape)
+        if not assigns:  # An assignment drops spare axes, and looks at its indices last.
+            safe._check_indices(b, picked)
+            if isinstance(value, Array):
+                require_broadcast(b, value.shape, shape)
         source = assigned(b, value, dtype, shape, picks=True)
+        if assigns:
+            safe._check_indices(b, picked)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
         element = elements_of(b, source, dtype, shape)
         safe._each(b, picked, lambda at, target: change(target, element(at)), reads=False)
@@ -197,6 +203,9 @@ class _Masked(Selection):
 
     def _picked_shape(self, b: Builder) -> Shape:
         return (count_true(b, self.picks[0].array),)
+
+    def _check_indices(self, b: Builder, picked: Shape) -> None:
+        """Check nothing, since the mask has the shape of its axes."""
 
     def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
         mask, branchless = self.picks[0].array, reads and not self.kept

@@ -23,7 +23,7 @@ from tilery.frontend.core.values import (
     Value,
     alternatives,
 )
-from tilery.frontend.library.arrays.assignment import as_element, assign, require_writeable
+from tilery.frontend.library.arrays.assignment import as_element, assign_to_slice, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array, is_number, is_sequence, row
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.selections import Pick, Selection, checked_index, selection
@@ -143,7 +143,7 @@ def _set(b: Builder, array: Array, subscript: Value, value: Value, /) -> Value |
     if isinstance(found, Selection):
         found.write(b, value)
     elif not is_element or (isinstance(value, Array) and not value.rank):
-        assign(b, found, value)
+        assign_to_slice(b, found, value)
     elif isinstance(value, Array) and array.dtype.kind == "b":
         found.store(b, (), Scalar.numpy(convert.truth(b, value)))
     elif isinstance(value, Array):
