@@ -220,6 +220,24 @@ def test_a_schedule_of_the_users(schedule):
     assert_equal(actual, expected)
 
 
+def test_numpy_stores_the_items_of_a_sequence_one_by_one():
+    def store(a, x):
+        a[0] = (1, x, 3)
+        a[1:] = [[x * k * 10 + j for j in range(3)] for k in range(2)]
+
+    for shape in (3, 3), (3, 4), (2, 3):
+        for x in 1, 20, 300:
+            assert_same(store, np.zeros(shape, np.int8), x)
+
+
+def test_numpy_looks_at_the_values_of_an_assignment_before_its_indices():
+    def store(a, places, values):
+        a[places] = values
+
+    for count, error in (2, IndexError), (3, ValueError):
+        assert isinstance(assert_same(store, rand(5), np.array([0, 7]), rand(count)), error)
+
+
 def test_a_handler_under_jit_sees_the_state_that_python_does():
     def guarded(a):
         try:

@@ -29,7 +29,6 @@ from tilery.ir.statements import If, Save, Stmt
 from tilery.ir.types import FLOAT64
 from tilery.remarks import Topic
 from tilery.schedule.directives import (
-    Parallel,
     Promote,
     SaveWrites,
     Schedule,
@@ -63,9 +62,9 @@ def with_replay(schedule: Schedule, nest: Nest, apply: Apply) -> Stmt:
 
         def slab(part: Nest) -> Stmt:
             repays = _Copy.of(part, saved).repays(part, nest.policy.work_per_cached_copy)
-            return _attempt(repays, [reordered(_saving(schedule, saved), part)], part)
+            return _attempt(repays, [reordered((SaveWrites(saved), *schedule), part)], part)
 
-        return in_slabs(nest, _slab_length(nest, copy), slab, nest.policy.slab_grain)
+        return in_slabs(nest, _slab_length(nest, copy), slab, Const(nest.policy.slab_grain))
     repays = copy.repays(nest, nest.policy.work_per_copy)
     fast = [*saves(nest, saved), reordered(schedule, nest)]
     if all(all(box) for _, box in copy.boxes):
@@ -151,10 +150,17 @@ def _slab_length(nest: Nest, copy: _Copy) -> Expr:
     threads = cast(sharing_threads(nest), FLOAT64)
     growth = div(nest.work, mul(size, policy.slab_growth_ratio))
     room = mul(mul(threads, policy.slab_bytes), min_(max_(growth, 1), policy.max_slab_growth))
-    return max_(div(mul(trips(nest), room), size), mul(threads, policy.slab_trips_per_thread))
+    fewest = mul(threads, policy.slab_trips_per_thread)
+    if _cuts_rows(nest, copy):
+        fewest = max_(fewest, policy.slab_columns)
+    return max_(div(mul(trips(nest), room), size), fewest)
 
 
-def _saving(schedule: Schedule, buffers: tuple[Buffer, ...]) -> Schedule:
-    """Return the schedule with its saves. A task makes its own, which then warms its cache."""
-    place = int(isinstance(schedule[0], Parallel))
-    return *schedule[:place], SaveWrites(buffers), *schedule[place:]
+def _cuts_rows(nest: Nest, copy: _Copy) -> bool:
+    """Return whether the outer loop runs along the rows of a saved array, and not across them."""
+    writes, counter = effects(nest.loop).writes, nest.loop.var
+    return effects(nest.loop.body).has_loop and any(
+        buffer.rank > 1 and nest.layout.step(buffer, subscripts, counter) in (1, -1)
+        for buffer, _ in copy.boxes
+        for subscripts in writes[buffer]
+    )

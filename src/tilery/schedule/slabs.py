@@ -19,7 +19,7 @@ from tilery.schedule.tasks import Cutter, Task, TaskAxis, restricted
 _USUAL_THREADS = 4
 
 
-def in_slabs(nest: Nest, length: Expr, code_of: Callable[[Nest], Stmt], grain: int = 1) -> Stmt:
+def in_slabs(nest: Nest, length: Expr, code_of: Callable[[Nest], Stmt], grain: Expr) -> Stmt:
     """Return a loop over slabs of this many iterations, a float64, rounded up to the grain."""
     loop, out = nest.loop, list[Stmt]()
     whole = max_(cast(min_(length, trips(nest)), INDEX), 1)

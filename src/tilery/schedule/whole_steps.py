@@ -14,9 +14,10 @@ from collections.abc import Callable
 
 from tilery.analysis.contractions import contraction_sides
 from tilery.analysis.strides import mentions
-from tilery.ir.build import FALSE, block, cast, div, le, max_, mul
+from tilery.ir.build import FALSE, block, cast, div, le, max_, min_, mul
+from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import HoldSignals, Stmt
-from tilery.ir.types import FLOAT64
+from tilery.ir.types import FLOAT64, INDEX
 from tilery.polyhedral.scop import Access, Loop, Statement
 from tilery.schedule.directives import BlockSteps, Schedule, TimeTile
 from tilery.schedule.nest import Duty, Nest
@@ -29,14 +30,19 @@ def in_whole_steps(schedule: Schedule, nest: Nest, apply: Callable[[Schedule, Ne
     with nest.context.duties.waived(Duty.STEPS):
         if isinstance(first, BlockSteps) or not _is_time_loop(nest, isinstance(first, TimeTile)):
             return apply(schedule, nest)
-        work = policy.held_tile_work if isinstance(first, TimeTile) else policy.held_work
-        budget = mul(cast(sharing_threads(nest), FLOAT64), work)
-        length = div(mul(trips(nest), budget), max_(nest.work, 1))
-        # A very long step has a slab to itself, and may be left anywhere.
-        hold = HoldSignals(le(1 / policy.max_held_budgets, length))
-        return in_slabs(
-            nest, length, lambda slab: block(hold, apply(schedule, slab), HoldSignals(FALSE))
-        )
+        out: list[Stmt] = []
+        budget = mul(cast(sharing_threads(nest), FLOAT64), policy.held_work)
+        length = nest.context.let(out, "steps", div(mul(trips(nest), budget), max_(nest.work, 1)))
+        longest = mul(length, policy.max_held_budgets)
+        grain: Expr = Const(1)
+        if isinstance(first, TimeTile):
+            grain = max_(cast(min_(longest, cast(first.max_steps, FLOAT64)), INDEX), 1)
+
+        def held(slab: Nest) -> Stmt:
+            # A very long step has a slab to itself, and may be left anywhere.
+            return block(HoldSignals(le(1, longest)), apply(schedule, slab), HoldSignals(FALSE))
+
+        return block(*out, in_slabs(nest, length, held, grain))
 
 
 def _is_time_loop(nest: Nest, is_stencil: bool) -> bool:

@@ -32,12 +32,12 @@ class Policy:
     slab_growth_ratio: int = 8  # From so much work for each byte on, it grows with the work,
     max_slab_growth: int = 32  # up to this factor.
     slab_trips_per_thread: int = 8
+    slab_columns: int = 512  # A slab that cuts the rows of an array takes so many of each.
     slab_grain: int = 32
 
     # Ctrl-C waits for about so much work of each thread, while a time loop's steps are mixed.
     held_work: float = 5e8
-    held_tile_work: float = 4e9  # Time tiles run in lanes, and in the cache.
-    max_held_budgets: int = 4  # It does not wait for one step that is so many times longer.
+    max_held_budgets: int = 16  # It waits so many times longer for a step, or for a time tile.
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class CpuPolicy(Policy):
             slab_bytes=16,
             max_slab_growth=1,
             slab_trips_per_thread=1,
+            slab_columns=5,
             slab_grain=3,
-            held_work=2000,
-            held_tile_work=4000,
+            held_work=20_000,
         )
