@@ -176,9 +176,9 @@ def lower(
             program = step.run(program)
             finish(step.name)
     if options.schedule:
-        from tilery.schedule.user import check_followed  # Most processes never need it.
+        from tilery.schedule.user_parts import check_followed  # Most processes never need it.
 
-        check_followed(options.schedule, remarks, program.functions[0].loc)
+        check_followed(options.schedule, remarks, program)
     return program, remarks
 
 

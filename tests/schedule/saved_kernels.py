@@ -110,7 +110,40 @@ def inside_a_list(A, B):
                 A[i, j] += B[i, j] * c
 
 
+def halves(A, B):
+    h = A.shape[0] >> 1
+    for i in range(h):
+        for j in range(A.shape[1]):
+            A[i + h, j] = B[i, j] + B[i + (A.shape[0] & 3), j]
+
+
+def shifted_sizes(A, B, k):
+    for i in range(A.shape[0] >> 1):
+        for j in range(k * k):
+            A[i, j] = B[i + (k << 1), j]
+
+
+def numbered_values(A):
+    items = [A[i, 0] * 2 for i in range(len(A))]
+    items.extend([0.0] * len(A))
+    items.insert(0, 1.0)
+    scaled = np.array(items[1:]) + 1
+    for i in range(len(items) - 12):
+        A[i, 0] = scaled[i]
+
+
+def library_loops(A):
+    rows = []
+    for i in range(len(A)):
+        rows.append(A[i] * 2)
+    A[0] = np.cumsum(rows[2]) + A.max(axis=1) + np.sort(A[1]) + (A.sum(axis=1) > A.var())
+
+
 ARGUMENTS = {
+    halves: (rand(9, 7), rand(9, 7, seed=1)),
+    shifted_sizes: (rand(9, 7), rand(9, 7, seed=1), 2),
+    numbered_values: (rand(9, 7),),
+    library_loops: (rand(9, 9),),
     matmul: (rand(11, 7), rand(7, 13), rand(11, 13)),
     sweep: (rand(11, 13),),
     triangle: (rand(13, 13), rand(13)),

@@ -55,6 +55,15 @@ class TimeBuilder:
         return tuple(times)
 
 
+def with_ties_in_source_order(
+    times: Sequence[tuple[Expr, ...]], scop: Scop
+) -> list[tuple[Expr, ...]]:
+    """Return the statements' times, lengthened so that those that are equal keep their order."""
+    length, source = max(map(len, times)), TimeBuilder(scop).times()
+    pairs = zip(times, source, strict=True)
+    return [(*time, *[Const(0)] * (length - len(time)), *ties) for time, ties in pairs]
+
+
 def _change(axes: list[TimeAxis], own: Sequence[TimeAxis], verb: Verb) -> None:
     places = [axes.index(axis) for axis in own]
     ordered = sorted(own, key=lambda axis: verb.loops.index(axis.name))

@@ -212,8 +212,11 @@ def _outermost_nests(loc: Location | None, body: Sequence[Stmt], context: NestCo
     scop = extract(body, context.around)
     context.remark(Topic.SCOP, loc, f"{scop.depth} loops deep", detail=scop)
     inner, prepare = context.after(body), context.scheduler.prepare
-    if context.options.schedule and (code := _as_the_user_asks(body, inner)):
-        return code
+    if context.options.schedule:
+        from tilery.schedule.user_parts import as_the_user_asks  # Most processes never need it.
+
+        if code := as_the_user_asks(body, inner):
+            return code
     return _nests([_prepared(x, inner, prepare) for x in body] if prepare else body, context)
 
 
@@ -235,23 +238,6 @@ def _nests(body: Sequence[Stmt], context: NestContext) -> Block:
             out.append(apply(choose(nest), nest))
         else:
             out.append(_look_inside(stmt, context))
-    return Block(tuple(out))
-
-
-def _as_the_user_asks(body: Sequence[Stmt], context: NestContext) -> Block | None:
-    """Return the part under `schedule=`, or None if that names no nest here."""
-    from tilery.schedule.user import follow_user  # Most processes never need it.
-
-    nests = [nest_of(stmt, context) for stmt in body]
-    schedules = [consult(follow_user, nest) if nest else () for nest in nests]
-    if not any(schedules):
-        return None
-    out = []
-    for stmt, nest, schedule in zip(body, nests, schedules, strict=True):
-        if nest:
-            out.append(apply(schedule, nest))
-        else:
-            out.append(context.optimise(stmt) if isinstance(stmt, For) else stmt)
     return Block(tuple(out))
 
 

@@ -16,16 +16,15 @@ from tilery.errors import CompileError
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import For, Stmt
 from tilery.ir.visit import statements, walk
-from tilery.location import Location
 from tilery.passes.vector.vectorise import obstacle
-from tilery.polyhedral.detect import Reason, Rejection
 from tilery.polyhedral.difficulty import MAX_TIME_WEIGHT, weight_of_time
 from tilery.polyhedral.jscop import Jscop, MalformedError
+from tilery.polyhedral.jscop_migration import migrated_times
 from tilery.polyhedral.legality import violation
-from tilery.polyhedral.scop import Loop, Scop, Statement, loops_of
+from tilery.polyhedral.scop import Loop, Statement, loops_of
 from tilery.polyhedral.verbs import TimeBuilder
 from tilery.polyhedral.witness import AccessInstance
-from tilery.remarks import Remark, Topic
+from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.lanes import in_lanes
 from tilery.schedule.directives import (
@@ -67,6 +66,15 @@ class Request:
         return ".".join(map(str, self.parts))
 
     @property
+    def report(self) -> LeaveRemark:
+        return LeaveRemark(Topic.SCHEDULE, f"follows {self}", detail=self)
+
+    @property
+    def steps(self) -> Defer:
+        """What the verbs ask of each loop, once the loops are in order."""
+        return Defer(partial(_follow_verbs, tuple(self.verbs)))
+
+    @property
     def verbs(self) -> list[Verb]:
         return [part for part in self.parts if isinstance(part, Verb)]
 
@@ -86,11 +94,9 @@ def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
     request = request_for(isolated or written)
     if not request.parts:
         return None
-    report = LeaveRemark(Topic.SCHEDULE, f"follows {request}", detail=request)
-    verbs = Defer(partial(_follow_verbs, tuple(request.verbs)))
     if request.verbs and all(verb.action in _KEEP_ORDER for verb in request.verbs):
         _check_legal(isolated or written, request)
-        return *([Isolate()] if isolated else []), report, verbs
+        return *([Isolate()] if isolated else []), request.report, request.steps
     if not isolated:
         raise CompileError(
             f"the schedule {request} cannot reorder this nest",
@@ -98,16 +104,21 @@ def follow_user(written: Nest, policy: CpuPolicy) -> Schedule | None:
             f"It has over {MAX_STATEMENTS} statements, makes an array whose size or zeros matter, "
             "or checks subscripts that depend on data in one of several statements.",
         )
+    return reordering(Isolate(), isolated, request)
+
+
+def reordering(isolate: Isolate, isolated: Nest, request: Request) -> Schedule:
+    """Return what gives a nest the order asked for. Raise CompileError if that is illegal."""
     _check_size(isolated, request)
     expansion = _least_expansion(isolated, request)
     if not _keeps_sums_whole(isolated, expansion, request):
         message = f"{request} is set aside, since it would change the order of a sum"
         return (LeaveRemark(Topic.SCHEDULE, message, done=False, detail=request),)
-    start = Isolate(), expansion, report
+    start = isolate, expansion, request.report
     if request.verbs:
-        return *start, request.order, verbs
+        return *start, request.order, request.steps
     # A file gives only an order, to which the basic strategies add threads and lanes.
-    scheduler = written.context.scheduler
+    scheduler = isolated.context.scheduler
     moving = tuple(x for x in scheduler.strategies if x not in scheduler.basic)
     return *start, Disable(moving), request.order
 
@@ -162,7 +173,7 @@ def request_for(nest: Nest) -> Request:
                 if model.describes(file):
                     return Request((file,), Reschedule(tuple(model.times(file))))
             for file in files:
-                if file.kernel is not None and (times := model.refined_times(file)):
+                if file.kernel is not None and (times := migrated_times(model, file)):
                     return Request((file,), Reschedule(tuple(times)))
         except MalformedError as error:
             raise CompileError(f"in {file}, {error}", nest.loop.loc) from None
@@ -222,32 +233,3 @@ def _check_legal(nest: Nest, request: Request) -> None:
 def _told(touch: AccessInstance) -> str:
     line = f" of line {loc.line}" if (loc := touch.statement.loc) else ""
     return f"iteration {touch.iteration}{line} {touch.verb} {touch.element}"
-
-
-def check_followed(given: UserSchedule, remarks: Sequence[Remark], loc: Location | None) -> None:
-    """Raise CompileError if a part of the user's schedule was applied to no nest."""
-    details = [remark.detail for remark in remarks]
-    followed = [part for x in details if isinstance(x, Request) for part in x.parts]
-    for part in given:
-        if part in followed:
-            continue
-        for x in details:
-            if isinstance(x, Rejection) and x.reason is Reason.OVER_BUDGET:
-                message = "isl could not check and apply the schedule within its budget"
-                raise CompileError(message, x.loc, "Use a simpler one.")
-        if isinstance(part, JscopFile):
-            raise _mismatch(part, loc)
-        scops = (x for x in details if isinstance(x, Scop))
-        nests = {", ".join(x.name for x in s.loops): None for p in scops for s in p.statements}
-        known = "; ".join(f"({names})" for names in nests if names) or "none"
-        hint = f"The nests that can be scheduled are: {known}. explain() says why another cannot."
-        raise CompileError(f"no nest has the loops of {part}", loc, hint)
-
-
-def _mismatch(file: JscopFile, loc: Location | None) -> CompileError:
-    hint = "Save this kernel's own with kernel.scops(...), and edit that."
-    if file.kernel is not None and loc and file.kernel != loc.function:
-        return CompileError(f"{file} was saved for another kernel, {file.kernel!r}", loc, hint)
-    reason = "no nest here has its statements, bounds and accesses"
-    message = f"{file} was saved for another kernel, or another version of it: {reason}"
-    return CompileError(message, loc, hint)

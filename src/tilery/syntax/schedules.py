@@ -65,6 +65,7 @@ class JscopFile:
     """A JSCoP file."""
 
     kernel: str | None  # This is None if another tool wrote the file.
+    loop: str  # Tilery writes the counter and line of the outermost loop, as in "i@12".
     statements: tuple[JscopStatement, ...]
     file: str = field(repr=False, compare=False)  # The cache's key is the content alone.
 
@@ -152,12 +153,12 @@ def read_jscop(data: bytes, file: str) -> JscopFile:
             raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
         document = json.loads(data)
         statements = _field(document, "statements", list)
-        kernel = None
+        kernel, loop = None, str(document.get("name", ""))
         if "tilery" in document:
             if (version := _field(document["tilery"], "version", int)) != FORMAT_VERSION:
                 raise ValueError(f"it has format version {version}, not {FORMAT_VERSION}")
             kernel = _field(document["tilery"], "kernel", str)
-        return JscopFile(kernel, tuple(map(_statement, statements)), file)
+        return JscopFile(kernel, loop, tuple(map(_statement, statements)), file)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"cannot read {file} as JSCoP: {error}") from None
 
