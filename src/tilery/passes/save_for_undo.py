@@ -10,8 +10,8 @@
                                             out[i] = h
 
 Python then makes the call again. So a write needs no save if no limit can follow it, or if it is
-to an array that the call never reads, since Python will write the same. This pass comes after all
-that remove checks.
+to an array that the call never reads, since Python will write the same. Nor does any, where a test of
+the sizes shows that no limit is in reach. This pass comes after all that remove checks.
 """
 
 from __future__ import annotations
@@ -24,9 +24,10 @@ from tilery.analysis.effects import effects, reads_memory
 from tilery.analysis.footprints import Footprint, IsAffine, within, written_boxes
 from tilery.analysis.integers import affine
 from tilery.analysis.integers.linear import Linear
+from tilery.analysis.integers.small_inputs import passing_condition
 from tilery.errors import LimitError, StackLimitError
 from tilery.ir import statements as s
-from tilery.ir.build import FALSE, TRUE, add, all_of, not_, when
+from tilery.ir.build import FALSE, TRUE, add, all_of, any_of, block, not_
 from tilery.ir.expressions import AliasSet, Buffer, Expr, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
@@ -91,6 +92,8 @@ class _Saver:
         self._after_label: dict[s.Label, bool] = {}
         self._declarations = effects(function.body).declares
         self._needs = _needs(function, limits[function.name])
+        if self._needs and (is_safe := _test_of_safety(function, limits)):
+            self._needs = {x: all_of([need, not_(is_safe)]) for x, need in self._needs.items()}
         self.result = with_body(function, self._block(function.body, False, frozenset()))
 
     def _may_reach_limit(self, stmt: Stmt, follows: bool) -> bool:
@@ -147,10 +150,14 @@ class _Saver:
             is_known = all(None not in box for box in found)
             if effects(loop).has_vectors or (is_known and _fills_box(loop, buffer, {})):
                 boxes[buffer] = found
-        body = self._block(loop.body, True, saved.union(boxes))
-        if loop.kind is LoopKind.VECTOR and body != loop.body:  # A save has no vector form.
-            loop = replace(loop, kind=LoopKind.SERIAL, lanes=0, copies=1)
-        return [*self._saves(loop, boxes), replace(loop, body=body)]
+        saving = replace(loop, body=self._block(loop.body, True, saved.union(boxes)))
+        if loop.kind is LoopKind.VECTOR and saving != loop:  # A save has no vector form.
+            inside = (x for x in effects(loop).writes if x in self._needs and x not in boxes)
+            need = any_of(dict.fromkeys(self._needs[x] for x in inside))
+            saving = replace(saving, kind=LoopKind.SERIAL, lanes=0, copies=1)
+            choice = s.If(need, block(saving), block(loop), loc=loop.loc)
+            return [*self._saves(loop, boxes), choice]
+        return [*self._saves(loop, boxes), saving]
 
     def _saves(self, writer: Stmt, boxes: Mapping[Buffer, list[Footprint]]) -> Iterator[Stmt]:
         for buffer, found in boxes.items():
@@ -166,7 +173,7 @@ class _Saver:
             message = f"'{buffer.name}' is saved, in case Python must make the call again"
             self.remarks[buffer] = Remark(TOPIC, True, writer.loc, message)
         save = Save(buffer, tuple(starts), tuple(stops), for_call=True, loc=writer.loc)
-        return when(need, save)
+        return save if need == TRUE else s.If(need, block(save), rare=True, loc=writer.loc)
 
 
 def _needs(function: Function, limits: Collection[type[LimitError]]) -> dict[Buffer, Expr]:
@@ -189,6 +196,14 @@ def _needs(function: Function, limits: Collection[type[LimitError]]) -> dict[Buf
         apart = aliasing.take_tentative()
         needs[buffer] = TRUE if is_read else not_(all_of(apart)) if apart else FALSE
     return {buffer: need for buffer, need in needs.items() if need != FALSE}
+
+
+def _test_of_safety(function: Function, limits: _Limits) -> Expr | None:
+    """Return a test of the entry's parameters under which the call meets no limit, if any."""
+    calls = (x for x in statements(function.body) if isinstance(x, Call) and not x.foreign)
+    if function.role is not Role.ENTRY or any(limits[call.function] for call in calls):
+        return None
+    return passing_condition(function, lambda check: check.is_limit)
 
 
 def _affine_in(code: Stmt) -> IsAffine:

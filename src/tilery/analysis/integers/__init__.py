@@ -8,6 +8,7 @@
 | Does a comparison hold here? What is a value's range? | `bounds`                      |
 | What are an index's ends, as run-time expressions?    | `boxes`                       |
 | May isl take an expression for exact?                 | `affine`                      |
+| Do checks pass for all small parameters?              | `small_inputs`                |
 
 `inequalities` is the prover behind `bounds`, and `counters` gives it the ranges of cells.
 """

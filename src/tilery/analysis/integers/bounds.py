@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,7 +18,7 @@ from tilery.analysis.integers.inequalities import (
     scaled,
 )
 from tilery.ir import expressions as e
-from tilery.ir.expressions import Binary, Expr, Op, UnaryOp, Var
+from tilery.ir.expressions import Binary, Buffer, Expr, Op, UnaryOp, Var
 from tilery.ir.scope import Scope
 from tilery.ir.statements import Function
 from tilery.ir.types import Type
@@ -38,7 +38,8 @@ class Bounds:
     safe and none is complete.
     """
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, cells: Mapping[Buffer, Interval] | None = None) -> None:
+        self._cells = cells or {}  # These ranges hold throughout the function.
         self._known: Scope[Any, Any] = Scope()
         self._system = Inequalities(self._known)
         for param in function.params:
@@ -188,6 +189,8 @@ class Bounds:
             case e.Ramp(base, e.Const(stride), lanes):
                 lane = self._system.symbol((0, lanes - 1))
                 return self._wrapped(combine(self._form(base), lane, int(stride)), value.type)
+            case e.Load(buffer) if buffer in self._cells:
+                return self._system.symbol(self._cells[buffer])
             case e.ThreadCount():
                 return self._system.symbol((1, MAX_EXTENT))
         return self._system.symbol(value.type.limits)

@@ -11,8 +11,9 @@ from tilery.ir.statements import For, Function, Let, Store
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import declared_vars, statements
 
-# To get from a small start to the limit by such steps takes 2**58 stores: years of running.
-_MAX_START, _MAX_STEP, _LIMIT = 1 << 32, 16, 1 << 62
+MAX_STORES = 1 << 58  # So many stores to one cell would take years.
+_MAX_START, _MAX_STEP = 1 << 32, 16
+_LIMIT = MAX_STORES * _MAX_STEP
 _MAX_DEPTH = 4
 
 # A source is a constant, or None for the cell itself, and what is added to it.
