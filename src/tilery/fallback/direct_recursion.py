@@ -13,7 +13,8 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
-from types import CodeType, FunctionType
+from functools import partial
+from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeVar
 
 from tilery.abi.decorated import Decorated
@@ -26,7 +27,7 @@ def recurring_directly(node: N, function: FunctionType, constants: dict[str, obj
     cycle = {
         name: callee
         for name, callee in _callees(function)
-        if hasattr(type(callee), "residual") and _reaches(callee.py_func, function)
+        if _is_split(callee) and _reaches(callee.py_func, function)
     }
 
     def rewrite(old: Any) -> Any:
@@ -43,12 +44,35 @@ def recurring_directly(node: N, function: FunctionType, constants: dict[str, obj
                 constants[key] = cycle[name]
                 is_kernel = ast.Compare(callee, [ast.Is()], [ast.Constant(key)])
                 residual = ast.Attribute(ast.Constant(key), "residual", ast.Load())
-                choice = ast.IfExp(is_kernel, residual, callee)
+                choice: ast.expr = ast.IfExp(is_kernel, residual, callee)
+                new.func = ast.fix_missing_locations(ast.copy_location(choice, callee))
+            case ast.Call(ast.Attribute() as callee) if _may_be(callee, function):
+                key = f"<method {id(function)}>"
+                constants[key] = partial(_without_kernel, function)
+                choice = ast.Call(ast.Constant(key), [callee], [])
                 new.func = ast.fix_missing_locations(ast.copy_location(choice, callee))
         return new
 
-    result: N = rewrite(node) if cycle else node
+    result: N = rewrite(node)
     return result
+
+
+def _may_be(attribute: ast.Attribute, function: FunctionType) -> bool:
+    """Return whether an attribute may be the function itself, as a method."""
+    *outer, name = function.__qualname__.split(".")
+    return attribute.attr == name and bool(outer) and outer[-1] != "<locals>"
+
+
+def _without_kernel(function: FunctionType, method: Any) -> Any:
+    """Return a callee, but with its residual function if it is a method made of this function."""
+    kernel: Any = method.__func__ if type(method) is MethodType else None
+    if _is_split(kernel) and kernel.py_func is function:
+        return MethodType(kernel.residual, method.__self__)
+    return method
+
+
+def _is_split(kernel: Any) -> bool:
+    return hasattr(type(kernel), "residual") and issubclass(type(kernel), Decorated)
 
 
 def _reaches(start: FunctionType, goal: FunctionType) -> bool:
