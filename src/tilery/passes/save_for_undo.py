@@ -211,7 +211,9 @@ def _affine_in(code: Stmt) -> IsAffine:
 
     def is_affine(index: Expr, counters: Iterable[Var]) -> bool:
         def is_known(atom: Expr) -> bool:
-            return atom in tuple(counters) or not (reads_memory(atom) or effects(atom).names & inner)
+            return atom in tuple(counters) or not (
+                reads_memory(atom) or effects(atom).names & inner
+            )
 
         return affine.is_affine(index, is_known)
 
