@@ -49,7 +49,7 @@ class UnsupportedValueError(LimitError, ValueError):
 class CallUndone(Exception):
     """A call has met a limit, and its effects are taken back. Python must now make it.
 
-    The arguments are the limit's class, and its message.
+    The first argument is the `Failure` that describes the limit.
     """
 
     printed: tuple[Any, ...] = ()  # `runtime.printing` notes here what could not be taken back.

@@ -211,7 +211,7 @@ def test_jit_compiles_a_loop_once_its_helper_is_mended(compilations, monkeypatch
     assert len(compilations) == count and not f.regions[0].kernels and set(a) == {1}
     monkeypatch.setitem(globals(), "HELPER", lambda i: (i, i))
     f(a)
-    assert f.regions[0].kernels and set(a) == {2}
+    assert f.compiled_for and set(a) == {2}
 
 
 def test_jit_runs_no_code_of_the_users_to_check_a_refusal(compilations, monkeypatch):

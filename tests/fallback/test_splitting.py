@@ -234,7 +234,7 @@ def test_globals_and_nonlocals_are_written_back():
     assert (calls, total) == (5, 10)
 
 
-def test_integers_may_outgrow_64_bits_where_the_loop_can_start_again():
+def test_integers_may_outgrow_64_bits():
     def work(out):
         product = 1
         for i in range(len(out)):
@@ -247,8 +247,7 @@ def test_integers_may_outgrow_64_bits_where_the_loop_can_start_again():
     assert same_as_undecorated(lambda n: n + 1, 2**70).result == 2**70 + 1
 
 
-def test_a_loop_that_cannot_start_again_raises_overflow():
-    @tilery.jit
+def test_a_loop_that_has_changed_its_input_starts_again_too():
     def work(counts):
         product = 1
         for i in range(len(counts)):
@@ -256,10 +255,7 @@ def test_a_loop_that_cannot_start_again_raises_overflow():
             product *= i + 1
         return {"product": product}
 
-    counts = np.zeros(30)
-    with pytest.raises(OverflowError):
-        work(counts)
-    assert counts.max() == 1
+    assert same_as_undecorated(work, np.zeros(30)).result == {"product": math.factorial(30)}
 
 
 def test_errstate_is_obeyed():
@@ -304,7 +300,7 @@ def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
 
     with pytest.warns(tilery.FallbackWarning, match="set"):
         assert total({1, 2}) == 3
-    assert total(np.arange(4)) == 6 and total.regions[0].kernels
+    assert total(np.arange(4)) == 6 and total.compiled_for
 
 
 def test_changing_strings_do_not_compile_without_end(monkeypatch):

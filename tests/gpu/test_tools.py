@@ -106,6 +106,21 @@ def test_a_second_process_compiles_nothing(tmp_path):
     assert any(cache.rglob("*.pipeline"))
 
 
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_jit_undoes_a_call_whose_shader_meets_a_limit():
+    def work(a, n):
+        for i in range(len(a)):
+            a[i] += (i * n + n) // (n + i)
+
+    kernel = tilery.jit(work, target="vulkan")
+    for n in (3, 2**55):
+        actual, expected = np.ones(500), np.ones(500)
+        kernel(actual, n)
+        work(expected, n)
+        assert np.array_equal(actual, expected)
+    assert kernel.compiled_for and kernel.regions
+
+
 def test_jit_and_vectorize_take_the_target():
     def mixed(a):
         sizes = {"a": len(a)}

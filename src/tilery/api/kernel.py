@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,10 +22,10 @@ from tilery.api.interpreted import interpreted
 from tilery.api.pickling import Picklable
 from tilery.api.refusal_cache import RefusalCache, is_volatile
 from tilery.api.specialise import COMPILER_LOCK, library, specialise
-from tilery.errors import CompileError
+from tilery.errors import CallUndone, CompileError
 from tilery.location import Location
 from tilery.options import Options
-from tilery.runtime import draws
+from tilery.runtime import draws, printing
 from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry, dispatcher
 from tilery.runtime.errstate import handled_errors
@@ -133,7 +134,17 @@ class Kernel(Picklable):
             return self._interpret(*args, **keywords)
         for _ in range(_ATTEMPTS + 1):
             known = self._entries
-            if (result := self._run(*values)) is not _MISMATCH:
+            try:
+                result = self._run(*values)
+            except CallUndone as undone:
+                if not (again := self._after_undo()):
+                    raise
+                printing.skip_printed(undone, sys._getframe())
+            else:
+                again = None
+            if again:
+                return again(*args, **keywords)
+            if result is not _MISMATCH:
                 return result
             if self._was_volatile and any(map(is_volatile, known[0].captures)):
                 break
@@ -142,7 +153,10 @@ class Kernel(Picklable):
             except CompileError as error:
                 raise error.with_traceback(None) from None
         self._was_volatile = True
-        raise CompileError(
+        raise self._volatile_error()
+
+    def _volatile_error(self) -> Exception:
+        return CompileError(
             "a global that this function uses is different each time it is read",
             _location(self._code),
             "Read it once, outside the function, and pass the value as an argument.",
@@ -152,6 +166,10 @@ class Kernel(Picklable):
         """Make a call in the interpreter."""
         __tracebackhide__ = True
         return interpreted(self.py_func, self.options)(*args, **keywords)
+
+    def _after_undo(self) -> Callable[..., Any] | None:
+        """Return what makes a call again once it is undone, or None to raise `CallUndone`."""
+        return self._interpret if self.options.undo else None
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         """Add an entry for these values. `known` are the entries that did not match them."""
@@ -165,18 +183,25 @@ class Kernel(Picklable):
                 entry = self._specialise(arguments)
             for watch in WATCHERS:
                 watch(self, values)
-            entries = (entry, *known)[:MAX_SPECIALISATIONS]
-            run = dispatcher(library(), entries, _mismatch)
-            captures = [capture for entry in entries for capture in entry.captures]
             self._draws |= any(isinstance(value, draws.StandIn) for value in values)
-            guarded = draws.guarded(run, captures, always=self._draws)
-            target = self.options.target
-            self._run = target.wrap_call(guarded, self.py_func, captures, cache=self._cache)
-            self._entries = entries
-            if self._run is not run:
-                self.__call__ = self._call_slowly
-            elif len(values) == self._code.co_argcount:
-                self.__call__ = dispatcher(library(), entries, self._call_slowly, self.py_func)
+            self._install((entry, *known)[:MAX_SPECIALISATIONS])
+
+    def _install(self, entries: tuple[Entry, ...]) -> None:
+        """Make calls go to these entries."""
+        native = dispatcher(library(), entries, _mismatch)
+        target, undo = self.options.target, self.options.undo
+        captures = [capture for entry in entries for capture in entry.captures]
+        run = target.wrap_call(native, self.py_func, captures, cache=self._cache, undo=undo)
+        may_undo = (undo and target.has_device) or any(entry.may_undo for entry in entries)
+        if may_undo and any(entry.prints for entry in entries):
+            run = printing.counted(run)
+        self._run = draws.guarded(run, captures, always=self._draws, may_undo=may_undo)
+        self._entries = entries
+        if self._run is not native:
+            self.__call__ = self._call_slowly
+        elif len(parameter_names(self._code)) == self._code.co_argcount:
+            otherwise, again = self._call_slowly, self._after_undo()
+            self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again)
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
         """Raise if the compiler should not be started just now. That error is not remembered."""

@@ -54,7 +54,7 @@ def specialise(
         if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)
             slot.save(artifact)
-        return Entry(artifact, library(cache=cache), function.__qualname__)
+        return Entry(artifact, library(cache=cache), function.__qualname__, undo=options.undo)
 
 
 def library(*, cache: bool = False) -> Library:

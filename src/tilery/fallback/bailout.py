@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from types import FunctionType
 
-from tilery.errors import CompileError, FallbackWarning
+from tilery.errors import CallUndone, CompileError, FallbackWarning
 
 
 class Bailout(Exception):
@@ -27,6 +27,12 @@ class Bailout(Exception):
         elif loc:
             reason += f", on line {loc.line}"
         return Bailout(f"{reason}. {error.hint}" if error.hint else reason)
+
+
+def describe_limit(undone: CallUndone) -> str:
+    limit = undone.args[0]
+    where = f", on line {limit.loc.stack()[-1].line}" if limit.loc else ""
+    return f"compiled code stopped with {limit.error()!r}{where}"
 
 
 def warn(function: FunctionType, line: int, message: str) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from time import monotonic
+from types import FunctionType
 
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.constants import ConstantSig
@@ -14,6 +16,7 @@ from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api.kernel import Kernel
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.places import check_plain
+from tilery.options import Options
 from tilery.runtime import draws
 from tilery.runtime.entries import Entry
 
@@ -27,6 +30,9 @@ class BailoutKernel(Kernel):
     """A call raises `Bailout`, before it has done anything, if it cannot be compiled."""
 
     _remembered_errors = (Bailout,)
+
+    def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
+        super().__init__(function, replace(options, undo=True), cache=cache)
 
     def _reset(self) -> None:
         super()._reset()
@@ -48,6 +54,9 @@ class BailoutKernel(Kernel):
             raise Bailout.of(error) from None
         self.compiled_for.append(arguments)
         return entry
+
+    def _volatile_error(self) -> Exception:
+        return Bailout.of(super()._volatile_error())
 
     @staticmethod
     def _lookup_obstacle(reference: Reference) -> str | None:

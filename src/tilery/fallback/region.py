@@ -10,7 +10,7 @@ import numpy as np
 
 from tilery.errors import CallUndone
 from tilery.fallback.backoff import Backoff
-from tilery.fallback.bailout import Bailout, warn_about_loop
+from tilery.fallback.bailout import Bailout, describe_limit, warn_about_loop
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.own_frames import merged
 from tilery.fallback.places import MISSING, Missing, Place, follow
@@ -69,7 +69,7 @@ class JitRegion:
         except Bailout as bailout:
             self.reason = str(bailout)
         except CallUndone as undone:
-            self.reason = undone.args[1]
+            self.reason = describe_limit(undone)
             skip_printed(undone, sys._getframe(1))
         self.backoff.fail()
         self.warn()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilery.abi.decorated import Decorated
 from tilery.api.interpreted import interpreted
 from tilery.api.kernel import WATCHERS, on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import COMPILER_LOCK
 from tilery.errors import CompileError
+from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, warn
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
@@ -31,10 +34,16 @@ if TYPE_CHECKING:
     from tilery.tools.report.section import FunctionReport
 
 
+MAX_BACKOFFS = 64  # So many combinations of classes are remembered.
+
+
 class SplittingKernel(BailoutKernel):
     def _reset(self) -> None:
         super()._reset()
         vars(self).pop("_info", None)
+        vars(self).pop("residual", None)
+        # The key is the classes of positional arguments for which the whole function was refused.
+        self._backoffs: dict[tuple[type, ...], Backoff] = {}
         self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.
         self._may_compile: bool | None = None
         self._residual: FunctionType | None = None
@@ -45,6 +54,11 @@ class SplittingKernel(BailoutKernel):
     @functools.cached_property
     def _info(self) -> FunctionInfo:
         return FunctionInfo(self.py_func, source_of(self.py_func, None))
+
+    @functools.cached_property
+    def residual(self) -> Callable[..., Any]:
+        """The function as the interpreter runs it, with its regions compiled."""
+        return interpreted(self._split(), self.options)
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
         """Report as a kernel does. The parts of a split function are those compiled so far."""
@@ -96,13 +110,61 @@ class SplittingKernel(BailoutKernel):
         )
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        classes = tuple(map(type, args))
+        backoff = self._backoffs.get(classes)
         try:
-            with suppress(Bailout):
-                return super()._call_slowly(*args, **keywords)
-            return interpreted(self._split(), self.options)(*args, **keywords)
+            if backoff is None or backoff.is_due():
+                try:
+                    result = super()._call_slowly(*args, **keywords)
+                except Bailout:
+                    self._note_refusal(classes)
+                else:
+                    self._backoffs.pop(classes, None)
+                    return result
+            return self.residual(*args, **keywords)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
+
+    def _note_refusal(self, classes: tuple[type, ...]) -> None:
+        if len(self._backoffs) > MAX_BACKOFFS:
+            self._backoffs.clear()
+        self._backoffs.setdefault(classes, Backoff()).fail()
+
+    def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        __tracebackhide__ = True
+        values = super()._values(args, keywords)
+        if residual := self._residual:
+            function = self.py_func
+            residual.__defaults__ = function.__defaults__
+            residual.__kwdefaults__ = function.__kwdefaults__
+        return values
+
+    def _after_undo(self) -> Callable[..., Any]:
+        return self.residual if self._residual else self._split_and_call
+
+    def _split_and_call(self, /, *args: object, **keywords: object) -> Any:
+        try:
+            residual = self.residual
+            with COMPILER_LOCK:  # Native code is to call it without this detour.
+                self._install(self._entries)
+            return residual(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+
+    def _may_gain_whole(self) -> bool:
+        """Return whether other arguments could make the whole function worth compiling."""
+        if self._may_compile is False:
+            return False
+        nodes = list(all_nodes(self._info.node))
+        callees = (self._info.global_value(x.func) for x in nodes if isinstance(x, ast.Call))
+        return (
+            bool(self.regions)
+            or self._residual is not self.py_func
+            or any(isinstance(node, COMPREHENSIONS) for node in nodes)
+            or any(isinstance(callee, FunctionType | Decorated) for callee in callees)
+        )
 
     def _split(self) -> FunctionType:
         """Return the residual function, and warn of what stays in the interpreter."""
@@ -125,7 +187,7 @@ class SplittingKernel(BailoutKernel):
                 self._residual, reason = function, "it is nested too deeply to be split"
             except Exception as error:
                 self._residual, reason = function, str(Bailout.of(error))
-            if not self._entries:
+            if not self._entries and (reason or not self._may_gain_whole()):
                 self.__call__ = interpreted(self._residual, self.options)
             for watch in WATCHERS:
                 watch(self, None)

@@ -9,14 +9,13 @@ import numpy as np
 
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.signature import all_parts
-from tilery.errors import UnsupportedValueError
+from tilery.errors import CallUndone
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.list_uses import copied
 from tilery.fallback.outlining import outline
 from tilery.fallback.places import MISSING, Place, check_unaliased, store
 from tilery.fallback.region_summary import RegionSummary
-from tilery.fallback.restartable import is_restartable
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
@@ -28,6 +27,9 @@ MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand 
 
 class _RegionKernel(BailoutKernel):
     promoted: Names  # It keeps these globals, cells and attributes in variables until it ends.
+
+    def _after_undo(self) -> None:
+        return None
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
@@ -49,7 +51,7 @@ class Variant:
         options: Options,
         cache: bool,
     ) -> None:
-        self._info, self._paths = summary.info, list(summary.paths)
+        self._paths = list(summary.paths)
         reached = dict(zip(self._paths, depths, strict=True))
         names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
         self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
@@ -81,7 +83,7 @@ class Variant:
     def run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         """Run the kernel, store its outputs in their places, and return the outcome.
 
-        Raises Bailout if the interpreter must run the region, which has then had no effect.
+        Raises Bailout or CallUndone if the interpreter must run the region.
         """
         for _, index in self._stores:
             check_unaliased(self._paths, places, index)
@@ -112,13 +114,9 @@ class Variant:
             extras = (note, new_journal(len(outlined.journalled)))
         try:
             return self.kernel.__call__(*arguments, MISSING, *extras)
-        except Bailout:
+        except (Bailout, CallUndone):
             raise
         except BaseException as error:
-            if isinstance(error, OverflowError | UnsupportedValueError):
-                named = dict(zip(outlined.parameters, arguments, strict=True))
-                if is_restartable(self._info, outlined.body, named):
-                    raise Bailout(f"compiled code stopped with {error!r}") from None
             noted = {
                 name: last_noted(extras[-1], index, MISSING)
                 for index, name in enumerate(outlined.journalled)

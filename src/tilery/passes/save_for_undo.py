@@ -10,8 +10,8 @@
                                             out[i] = h
 
 Python then makes the call again. So a write needs no save if no limit can follow it, or if it is
-to an array that the call never reads, since Python will write the same. Nor does any, where a test of
-the sizes shows that no limit is in reach. This pass comes after all that remove checks.
+to an array that the call never reads, since Python will write the same. Nor does any, where a test
+of the sizes shows that no limit is in reach. This pass comes after all that remove checks.
 """
 
 from __future__ import annotations
@@ -34,9 +34,8 @@ from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, 
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite_statements, statements
 from tilery.passes.scalar.separate_buffers import separate_buffers
-from tilery.remarks import Remark
+from tilery.remarks import Remark, Topic
 
-TOPIC = "undo"
 _MAX_STEP = 4  # Where a loop writes elements that lie further apart, each is saved alone.
 
 _Limits = Mapping[str, set[type[LimitError]]]  # These are what a call of each function may meet.
@@ -171,7 +170,7 @@ class _Saver:
         need = self._needs[buffer]
         if need == TRUE:
             message = f"'{buffer.name}' is saved, in case Python must make the call again"
-            self.remarks[buffer] = Remark(TOPIC, True, writer.loc, message)
+            self.remarks[buffer] = Remark(Topic.REPLAY, True, writer.loc, message)
         save = Save(buffer, tuple(starts), tuple(stops), for_call=True, loc=writer.loc)
         return save if need == TRUE else s.If(need, block(save), rare=True, loc=writer.loc)
 
@@ -211,9 +210,8 @@ def _affine_in(code: Stmt) -> IsAffine:
 
     def is_affine(index: Expr, counters: Iterable[Var]) -> bool:
         def is_known(atom: Expr) -> bool:
-            return atom in tuple(counters) or not (
-                reads_memory(atom) or effects(atom).names & inner
-            )
+            is_fixed = not (reads_memory(atom) or effects(atom).names & inner)
+            return is_fixed or any(atom == counter for counter in counters)
 
         return affine.is_affine(index, is_known)
 

@@ -45,7 +45,8 @@ class Failure:
         return tuple(ScalarSig(to_dtype(type_)) for type_ in self.types)
 
     def error(self, *values: np.generic) -> BaseException:
-        text = self.message.format(*(value.item() for value in values))
+        """Return the exception. Its message does without the values if none are given."""
+        text = self.message.format(*([x.item() for x in values] or ["a value"] * len(self.types)))
         cls = _PUBLIC.get(self.exception, self.exception)
         return cls(text) if text else cls()
 

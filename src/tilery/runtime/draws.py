@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.references import Capture, Lookup, Reference, resolve
-from tilery.errors import InternalError
+from tilery.errors import CallUndone, InternalError
 
 # These attributes lead from a generator to that address.
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")
@@ -138,7 +138,7 @@ def stand_in(value: Any) -> object:
 
 
 def guarded(
-    run: Callable[..., Any], captures: Iterable[Capture], *, always: bool
+    run: Callable[..., Any], captures: Iterable[Capture], *, always: bool, may_undo: bool
 ) -> Callable[..., Any]:
     """Return `run`, wrapped in the locks of the generators that it uses, if it uses any."""
     references = {capture.reference for capture in captures}
@@ -164,9 +164,27 @@ def guarded(
                 held.enter_context(generator.lock)
             for lender in lenders:
                 held.enter_context(lender.lent())
+            if may_undo:
+                held.enter_context(_rewound_on_undo(generators, lenders))
             return run(*values)
 
     return run_locked
+
+
+@contextmanager
+def _rewound_on_undo(
+    generators: Iterable[Any], lenders: Iterable[_Legacy | _Standard]
+) -> Iterator[None]:
+    states = [(generator, generator.state) for generator in generators]
+    spares = [(lender, lender.spare.copy()) for lender in lenders]
+    try:
+        yield
+    except CallUndone:
+        for generator, state in states:
+            generator.state = state
+        for lender, spare in spares:
+            lender.spare[:] = spare
+        raise
 
 
 def seed(name: str, value: int) -> None:

@@ -19,8 +19,10 @@ from tilery.abi.native.writer import RecordWriter
 from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
+from tilery.errors import CallUndone, LimitError
 from tilery.ir.types import OWNER
 from tilery.location import Location
+from tilery.runtime import printing
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image
@@ -31,9 +33,17 @@ _HANDLED = (Callback, Failure, InCallee)
 
 
 class Entry:
-    """A loaded artifact. It keeps alive everything that its records point to."""
+    """A loaded artifact. It keeps alive everything that its records point to.
 
-    def __init__(self, artifact: Artifact, library: Library, name: str = "kernel") -> None:
+    If it was compiled with `undo`, each limit ends the call with `CallUndone`.
+    """
+
+    def __init__(
+        self, artifact: Artifact, library: Library, name: str = "kernel", *, undo: bool = False
+    ) -> None:
+        plain = [site.site if isinstance(site, InCallee) else site for site in artifact.sites]
+        self.may_undo = undo and any(map(_is_limit, plain))
+        self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
         self.captures, self.result = artifact.captures, artifact.result
         self._image = Image(artifact.code, f"tilery:{name}")
         self._writer = writer = RecordWriter(library.address)
@@ -60,6 +70,7 @@ class Entry:
             owner_count=len(owners),
             owner_slots=writer.words(owners),
             entry_sites=writer.words(sites),
+            undone=writer.object(CallUndone),
         )
 
     def _result(self, sig: Sig) -> int:
@@ -71,7 +82,14 @@ class Entry:
 
     def _site(self, site: Callback | Failure | InCallee, sites: Sequence[Site]) -> int:
         writer = self._writer
-        handler, values = partial(_handle, site, sites), TupleSig(site.sigs).converter(writer, 0)
+        plain = site.site if isinstance(site, InCallee) else site
+        handler: Callable[..., object]
+        sigs: tuple[Sig, ...]
+        if self.may_undo and _is_limit(plain):  # No Python code runs, as this may be frequent.
+            handler, sigs = partial(CallUndone, plain), ()
+        else:
+            handler, sigs = partial(_handle, site, sites), site.sigs
+        values = TupleSig(sigs).converter(writer, 0)
         return writer.record(records.HostSite, handler=writer.object(handler), values=values)
 
     def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
@@ -115,10 +133,12 @@ def dispatcher(
     entries: Sequence[Entry],
     otherwise: Callable[..., Any],
     binds_like: FunctionType | None = None,
+    after_undo: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Return a builtin function that runs the first entry that its arguments match.
 
     It also takes the keywords and defaults of a function whose parameters are all positional.
+    A call that is undone goes to `after_undo`, or else raises `CallUndone`.
     """
     addresses = struct.pack(f"{len(entries) + 1}q", *(entry.address for entry in entries), 0)
     names: tuple[str | None, ...] = ()
@@ -126,7 +146,7 @@ def dispatcher(
         code = binds_like.__code__
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
-    return library.builtin([addresses, otherwise, binds_like, names, tuple(entries)])
+    return library.builtin([addresses, otherwise, binds_like, names, after_undo, tuple(entries)])
 
 
 def _by_identity(capture: Capture) -> Capture:
@@ -140,6 +160,10 @@ def _by_identity(capture: Capture) -> Capture:
     if isinstance(value, Undefined) or ConstantSig(peek(capture.reference)) != capture.sig:
         return capture
     return Capture(member, ConstantSig(value))
+
+
+def _is_limit(site: Site) -> bool:
+    return isinstance(site, Failure) and issubclass(site.exception, LimitError)
 
 
 def _python_address(name: str) -> int:

@@ -117,10 +117,11 @@ class GpuTarget(Target):
         captures: Iterable[Capture],
         *,
         cache: bool,
+        undo: bool,
     ) -> Callable[..., Any]:
         from tilery.runtime.device.calls import on_device
 
-        return on_device(self, run, function, captures, cache=cache)
+        return on_device(self, run, function, captures, cache=cache, undo=undo)
 
 
 def gpu_of(options: Options) -> GpuTarget:

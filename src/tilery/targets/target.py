@@ -57,6 +57,7 @@ class Target(ABC):
         captures: Iterable[Capture],
         *,
         cache: bool,
+        undo: bool,
     ) -> Callable[..., Any]:
         """Return `run`, the host's compiled code, with whatever must surround each call of it."""
 
@@ -91,6 +92,7 @@ class CpuTarget(Target):
         captures: Iterable[Capture],
         *,
         cache: bool,
+        undo: bool,
     ) -> Callable[..., Any]:
         return run
 

@@ -16,7 +16,7 @@ from tilery.frontend.core.registry import implements, method
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Static, Tuple, Value, constant, is_constant, python_object
 from tilery.ir.statements import HostCall
-from tilery.runtime import callbacks
+from tilery.runtime import callbacks, printing
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,11 @@ def _recipe(value: Value) -> Value:
     return Tuple((Static(value.function), args, constant(tuple(value.kwargs))))
 
 
-def run_in_python(b: Builder, work: Deferred) -> None:
+def run_in_python(
+    b: Builder, work: Deferred, evaluate: Callable[..., object] = callbacks.evaluate
+) -> None:
     sig, slots = boundary.send(b, _recipe(work), exact=True)
-    b.emit(HostCall(callbacks.evaluate, (sig,), slots))
+    b.emit(HostCall(evaluate, (sig,), slots))
 
 
 def _text(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Value:
@@ -94,7 +96,7 @@ def interpolated(b: Builder, template: Value, values: Value) -> Value:
 
 @implements(print, unions=True)
 def _print(b: Builder, /, *args: Value, **kwargs: Value) -> None:
-    run_in_python(b, Deferred(type(None), print, args, kwargs))
+    run_in_python(b, Deferred(type(None), print, args, kwargs), printing.write)
 
 
 def make_exception(

@@ -16,7 +16,7 @@ from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.device_arrays import without_device
 from tilery.abi.models.records import RECORDS
 from tilery.abi.references import Capture, resolve
-from tilery.errors import DeviceError, FallbackWarning
+from tilery.errors import CallUndone, DeviceError, FallbackWarning
 from tilery.ir.types import OWNER
 from tilery.location import Location, is_ours
 from tilery.runtime.device.array import DeviceArray, mirror_of, upload
@@ -34,6 +34,7 @@ def on_device(
     captures: Iterable[Capture],
     *,
     cache: bool,
+    undo: bool,
 ) -> Callable[..., Any]:
     """Return `run`, with its arrays copied to the device and back as they are needed."""
     places = {found.reference for found in captures if OWNER in found.sig.slots}
@@ -46,7 +47,7 @@ def on_device(
                 captured.append(resolve(place))
         arrays = list(_arrays_in((*values, *captured)))
         with exclusive(target) as device:
-            session = Session(target, device, arrays, cache=cache)
+            session = Session(target, device, arrays, cache=cache, undo=undo)
             result = _run_in(device, session, run, without_device(values))
         _warn(function, session.cpu_parts)
         return _same_object(result, arrays)
@@ -90,11 +91,17 @@ def _run_in(device: Device, session: Session, run: Callable[..., Any], values: A
             result = run(*values)
         except (DeviceError, KeyboardInterrupt):
             raise
+        except CallUndone as undone:
+            session.undo_at_limit(undone.args[0])
+            session.finish(None)
+            raise session.failure() or undone.args[0].error() from None
         except BaseException:
+            session.undo_at_limit()
             session.finish(None)
             if not (failure := session.failure()):  # A shader's failure would have come first.
                 raise
         else:
+            session.undo_at_limit()
             result = session.finish(result)
             failure = session.failure()
         if failure:

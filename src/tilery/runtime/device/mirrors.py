@@ -41,6 +41,7 @@ class Mirror:
         self._contents = contents
         self._offset = low % _ALIGNMENT  # `low` lies here in the allocation.
         self._allocation: Allocation | None = None
+        self.writes = 0  # This counts the times that either copy was handed out to be written.
 
     def for_device(self, address: int, write: bool) -> int:
         """Bring the device's copy up to date, and return the device's address for a host's."""
@@ -55,6 +56,7 @@ class Mirror:
                 queue.clear(self._allocation)
             self.is_on_device = True
         self.is_on_host &= not write
+        self.writes += write
         return self._allocation.address + self._offset + address - self.low
 
     def for_host(self, write: bool) -> None:
@@ -63,6 +65,7 @@ class Mirror:
             self._download()
             self.is_on_host, self._contents = True, Contents.DATA
         if write:
+            self.writes += 1
             self.is_on_device, self._contents = False, Contents.DATA
 
     def read(self, address: int, target: Bytes) -> None:

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.shared_memory import spans_of
+from tilery.errors import CallUndone, LimitError
 from tilery.ir.types import to_dtype
 from tilery.location import Location
+from tilery.runtime.artifact import Failure
 from tilery.runtime.device.array import DeviceArray, mirror_of
 from tilery.runtime.device.interface import Device, Shader
 from tilery.runtime.device.mirrors import ArgumentMirror, Array, Contents, Mirror
@@ -30,12 +32,13 @@ class ShaderFailed(Exception):
 
 class Session:
     def __init__(
-        self, target: GpuTarget, device: Device, arrays: Iterable[Any], *, cache: bool
+        self, target: GpuTarget, device: Device, arrays: Iterable[Any], *, cache: bool, undo: bool
     ) -> None:
         self._target = target
         self._device, self._queue, self._cache = device, device.queue, cache
         given = list(arrays)
         resident = {mirror_of(x, device) for x in given if isinstance(x, DeviceArray) and x.size}
+        self._may_undo, self._writes_before = undo, {x: x.writes for x in resident}
         spans = spans_of(x for x in given if isinstance(x, np.ndarray))
         self._arguments = [ArgumentMirror(self._device, x.low, x.high, x.arrays) for x in spans]
         self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
@@ -100,6 +103,19 @@ class Session:
             mirror.store(image)
         return result
 
+    def undo_at_limit(self, on_host: Failure | None = None) -> None:
+        """Undo the call and raise CallUndone, if its first failure is a limit and it can be undone.
+
+        No copy is kept of an array that lives on the device.
+        """
+        self._queue.finish()
+        first = self._queue.failure[0] if self._queue.failure else on_host
+        is_intact = all(mirror.writes == count for mirror, count in self._writes_before.items())
+        if first and issubclass(first.exception, LimitError) and self._may_undo and is_intact:
+            self._queue.failure = None
+            self.undo()
+            raise CallUndone(first)
+
     def undo(self) -> None:
         for mirror in self._arguments:
             mirror.undo()
@@ -108,6 +124,7 @@ class Session:
         self._allocated.clear()
         self._mirrors.clear()
         self._arguments.clear()
+        self._writes_before.clear()
 
     def failure(self) -> BaseException | None:
         """Return the exception for a check that failed in a shader, and clear the failure."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
@@ -183,7 +184,8 @@ def _broadcast_to(b: Builder, array: Array, shape: Value) -> Array:
     size: Expr = Const(1.0, type=FLOAT64)
     for n in extents:
         size = build.mul(size, expr_builders.cast(expr_builders.max_(n, 1), FLOAT64))
-    b.check(build.le(size, MAX_EXTENT), ValueError, f"an array holds at most {MAX_EXTENT} elements")
+    message = f"an array holds at most {MAX_EXTENT} elements in compiled code"
+    b.check(build.le(size, MAX_EXTENT), UnsupportedValueError, message)
     return broadcast(b, array, extents).as_ndarray()
 
 

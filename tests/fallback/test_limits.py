@@ -1,0 +1,394 @@
+"""Under `jit`, a call that meets a limit of compiled code is undone, and Python makes it again."""
+
+import contextlib
+import functools
+import io
+import math
+import random
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import tilery
+from fuzz.kernels.copies import copy_arguments
+from tests.support.oracle import thread_count
+from tests.support.scripts import run_script
+from tests.support.undecorated import assert_identical, same_as_undecorated
+from tilery import pipeline
+from tilery.abi.signature import sig_of
+from tilery.fallback.backoff import MAX_PAUSE, PATIENCE, Backoff
+from tilery.ir.statements import Save
+from tilery.ir.visit import statements
+
+pytestmark = pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+
+BIG = 2**62
+SCALE = 3
+jitted = functools.cache(tilery.jit)
+
+
+def outcome(function, args):
+    try:
+        return function(*args)
+    except Exception as error:
+        assert error.__context__ is None
+        return error
+
+
+def agrees(function, *args):
+    """Compare one call with Python's, on copies that keep the layout and the overlaps."""
+    expected, actual = copy_arguments(args), copy_arguments(args)
+    result = outcome(jitted(function), actual)
+    assert_identical((result, actual), (outcome(function, expected), expected), "call")
+    return result
+
+
+def saved(function, *args):
+    """Return the arrays that the code may save for an undo, each with whether it always does."""
+    kernel = tilery.jit(function)
+    program, remarks = pipeline.lower(function, tuple(map(sig_of, args)), kernel.options)
+    found = (x for f in program.functions for x in statements(f.body) if isinstance(x, Save))
+    names = {save.buffer.name for save in found if save.for_call}
+    return {name: any(f"'{name}' is saved" in x.message for x in remarks) for name in names}
+
+
+def negated(n):
+    return -n
+
+
+@tilery.jit
+def jitted_square(n):
+    return n * n
+
+
+def any_limit(which, n, x):
+    if which == 0:
+        return n * n * n + 1
+    if which == 1:
+        return 2 ** negated(n)
+    if which == 2:
+        return x**0.5
+    if which == 3:
+        return int(x)
+    if which == 4:
+        return round(x, n)
+    if which == 5:
+        return jitted_square(n) - SCALE
+    return math.floor(math.exp(x))
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        (0, 10**10, 0.0),
+        (0, 10**30, 0.0),
+        (1, 3, 0.0),
+        (1, -70, 0.0),
+        (2, 0, -4.0),
+        (3, 0, 1e300),
+        (4, 30, 1.5e-29),
+        (5, BIG, 0.0),
+        (6, 0, 100.0),
+    ],
+)
+def test_python_gives_the_answer_beyond_each_limit(args):
+    assert not isinstance(agrees(any_limit, *args), Exception)
+    assert jitted(any_limit).compiled_for
+
+
+@pytest.mark.parametrize("args", [(3, 0, math.inf), (6, 0, 1000.0)])
+def test_pythons_own_overflow_is_raised(args):
+    assert type(agrees(any_limit, *args)) is OverflowError
+
+
+def test_a_global_may_outgrow_64_bits_and_come_back(monkeypatch):
+    for scale in (2**80, 4):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert agrees(any_limit, 5, 3, 0.0) == 9 - scale
+
+
+def test_a_product_is_reduced_as_in_python():
+    @tilery.jit
+    def multiply(a, b, m=97):
+        return a * b % m
+
+    assert multiply(10**10, 10**10) == multiply(b=10**10, a=10**10) == 73
+    assert multiply(10**30, 10**10, 10**25 + 1) == 10**40 % (10**25 + 1)
+
+
+def test_a_handler_never_sees_a_limit():
+    def work(counts, x):
+        product = 1
+        try:
+            for i in range(len(counts)):
+                counts[i] += int(x)
+                product *= i + 1
+        except (OverflowError, ValueError):
+            return "caught", product
+        finally:
+            counts[0] += 100
+        return "done", product
+
+    assert agrees(work, np.zeros(25), 1.0) == ("done", math.factorial(25))
+    assert agrees(work, np.zeros(25), math.inf) == ("caught", 1)
+    assert jitted(work).regions[0].kernels
+
+
+def scatter(a, where, n):
+    for k in where:
+        a[k] += 1
+    return n * n
+
+
+@pytest.mark.parametrize("writes", [0, 3, 100, 5000])
+def test_scattered_writes_are_made_once(writes):
+    where = np.random.default_rng(writes).integers(-1000, 1000, writes)
+    unaligned = np.zeros(8001, np.uint8)[1:].view(np.float64)
+    for a in (np.arange(1000.0), np.arange(3000.0)[::-3], unaligned):
+        assert agrees(scatter, a, where, BIG) == BIG**2
+    for dtype in (np.uint8, np.complex64):
+        agrees(scatter, (np.arange(1000) % 100).astype(dtype), where, BIG)
+    agrees(scatter, np.arange(1000.0), where, 5)
+    agrees(scatter, np.arange(900.0), where, BIG)
+
+
+def sweeps(u, v, steps):
+    growth = 1
+    while steps:
+        for i in range(1, u.shape[0] - 1):
+            for j in range(1, u.shape[1]):
+                v[i, j] += u[i - 1, j] - u[i + 1, j - 1]
+        u, v = v, u
+        growth *= 1000
+        steps -= 1
+    return growth
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (9, 7), (40, 30)])
+def test_nests_are_undone_whichever_array_they_write(shape):
+    u = np.random.default_rng(0).random(shape)
+    for steps in (3, 8):
+        agrees(sweeps, u, u * 2, steps)
+        agrees(sweeps, u, u, steps)
+
+
+def test_threads_are_undone():
+    def work(a, n):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                a[i, j] = a[i, j] * 3 + 1
+        a[1:] += a[0]
+        return n * n
+
+    with thread_count(3):
+        agrees(work, np.ones((250, 250)), BIG)
+
+
+def hashes(source, out):
+    h = 1
+    for i in range(len(source)):
+        h = h * 1000 + int(source[i])
+        out[i] = h % 97
+    return h
+
+
+def test_an_output_is_saved_only_if_it_overlaps_an_input():
+    a = np.arange(20)
+    agrees(hashes, a, np.zeros(20, int))
+    agrees(hashes, a, a)
+    agrees(hashes, a[:-1], a[1:])
+    assert saved(hashes, a, a) == {"out": False}
+
+
+def test_nothing_is_saved_where_no_limit_can_follow():
+    def counts(a):
+        found = 0
+        for i in range(len(a)):
+            a[i] *= 2
+            if a[i] > 0:
+                found += 1
+        return found
+
+    def limit_first(a, n):
+        a[: n * n] += 1
+
+    def own_array(a, n):
+        b = a.copy()
+        b += 1
+        return b, n * n
+
+    a = np.ones(5)
+    assert not saved(counts, a) and not saved(limit_first, a, 1) and not saved(own_array, a, 1)
+
+
+def test_nothing_is_saved_while_the_sizes_keep_the_limits_out_of_reach():
+    def by_sizes(a, start):
+        total, j = start, len(a) - 1
+        while j >= 0 and a[j] > 0:
+            a[j] -= 1
+            j -= 1
+        for i in range(len(a)):
+            a[i] *= 2
+            total += i
+        return total + j
+
+    def by_data(a):
+        total = 0
+        for i in range(len(a)):
+            a[i] *= 2
+            total += int(a[i])
+        return total
+
+    a = np.full(9, 2**61)
+    assert saved(by_sizes, a, 1) == {"a": False} and saved(by_data, a) == {"a": True}
+    for start in (0, 2**31, 2**63 - 20):
+        agrees(by_sizes, a, start)
+
+
+def test_writes_of_a_recursive_helper_are_undone():
+    def fill(a, low, high):
+        if high - low == 1:
+            a[low] += low
+            return 7
+        middle = (low + high) // 2
+        return fill(a, low, middle) * fill(a, middle, high)
+
+    def work(a):
+        return fill(a, 0, len(a))
+
+    assert agrees(work, np.ones(100)) == 7**100
+    assert agrees(work, np.ones(10)) == 7**10
+
+
+def test_what_another_thread_wrote_is_not_undone():
+    def work(a, n):
+        for k in range(600):
+            a[k * k % 50] += 1
+        print(end="")
+        return n * n
+
+    class Meddler(io.StringIO):
+        def write(self, text):
+            thread = threading.Thread(target=a.__setitem__, args=(slice(50, None), 7))
+            thread.start()
+            thread.join()
+
+    a = np.zeros(100)
+    with contextlib.redirect_stdout(Meddler()):
+        assert tilery.jit(work)(a, BIG) == BIG**2
+    assert a[:50].sum() == 600 and np.all(a[50:] == 7)
+
+
+def test_a_split_function_changes_attributes_and_lists_once():
+    class Tally:
+        def __init__(self):
+            self.calls, self.data = 0, np.zeros(30)
+
+    def work(tally):
+        found, product = [], 1
+        for i in range(30):
+            tally.calls += 1
+            tally.data[i] += 1
+            product *= i + 1
+            found.append(product)
+        return {"found": found}
+
+    split = same_as_undecorated(work, Tally())
+    assert split.compiled == [2] and "OverflowError" in split.reasons
+
+
+class Lines:
+    __slots__ = ("pieces",)
+
+    def write(self, text):
+        self.pieces.append(text)
+
+
+def noisy(n):
+    product = 1
+    for i in range(1, n):
+        product *= i
+        print(i, product, sep=":")
+        if i % 7 == 0:
+            print()
+    return product
+
+
+def test_text_is_printed_once(capsys):
+    kernel, slotted = tilery.jit(noisy), Lines()
+    for n in (5, 30, 25):
+        noisy(n)
+        expected, slotted.pieces = capsys.readouterr().out, []
+        kernel(n)
+        with contextlib.redirect_stdout(slotted):
+            kernel(n)
+        assert capsys.readouterr().out == "".join(slotted.pieces) == expected
+    assert "write" not in vars(sys.stdout) and not isinstance(vars(Lines)["write"], property)
+
+
+def test_draws_are_made_once():
+    def work(rng, n):
+        total, product = 0.0, 1
+        for i in range(1, n):
+            total += rng.random() + np.random.standard_normal() + random.gauss(0.0, 1.0)
+            product *= i
+        return total, product
+
+    def stream(function):
+        rng = np.random.default_rng(1)
+        np.random.seed(2)
+        random.seed(3)
+        return [function(rng, n) for n in (4, 30, 4)], rng.random(), random.random()
+
+    kernel = tilery.jit(work)
+    assert stream(kernel) == stream(work) and kernel.compiled_for
+
+
+def test_recursion_goes_as_deep_as_in_python(tmp_path):
+    source = """
+        @tilery.jit
+        def factorial(n):
+            return 1 if n < 2 else n * factorial(n - 1)
+
+        @tilery.jit
+        def there(seen, n):
+            seen[n % 10] += 1
+            return back(seen, n - 1) * 0.5 + 1.0 if n else 0.0
+
+        @tilery.jit
+        def back(seen, n):
+            return there(seen, n)
+
+        assert factorial(950) == math.factorial(950)
+        sys.setrecursionlimit(10**6)
+        seen = np.zeros(10)
+        assert there(seen, 399_999) == 2.0 and set(seen) == {40_000}
+    """
+    run_script(tmp_path, "\n        import math" + source)
+
+
+def test_a_function_that_was_split_still_compiles_whole():
+    @tilery.jit
+    def total(items, start):
+        for item in items:
+            start += item
+        return start
+
+    assert [total({1: 2}, 0) for _ in range(100)] == [1] * 100
+    assert total(np.ones(3), 2**70) == 2**70 and not total.compiled_for
+    assert total(np.ones(3), 1) == 4 and total.compiled_for
+
+
+def test_what_keeps_failing_is_seldom_tried_and_soon_recovers():
+    backoff, tries = Backoff(), 0
+    for _ in range(100 * MAX_PAUSE):
+        if backoff.is_due():
+            tries += 1
+            backoff.fail()
+    assert PATIENCE < tries < 300
+    assert any(backoff.is_due() for _ in range(MAX_PAUSE + 1))
+    backoff.succeed()
+    backoff.fail()
+    assert backoff.is_due()
