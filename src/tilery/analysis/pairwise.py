@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import identity
+from tilery.errors import InternalError
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Buffer, Expr, Load, Op
 from tilery.ir.names import Names
@@ -61,10 +62,13 @@ def holds_pairwise(stmt: Stmt) -> bool:
 def as_pairwise_sum(loop: For) -> PairwiseSum | None:
     """Return the sum whose outermost loop this is.
 
-    Return None for a pairwise loop that has lost its sum, as a dry run of it has.
+    Return None for a pairwise loop that has lost its sum, as a dry run of it has. Raise
+    InternalError if a pass has cut the sum.
     """
     if not (update := _update_of(loop)):
         return None
+    if len(effects(loop).writes[update.buffer]) > 1:
+        raise InternalError(f"the pairwise sum at {loop.loc} has been cut")
     loops: list[For] = []
     lets: dict[str, Expr] = {}
     for stmt in statements(loop):

@@ -27,6 +27,7 @@ from tilery.ir.statements import (
     Function,
     If,
     Labelled,
+    LoopKind,
     Stmt,
     While,
 )
@@ -47,7 +48,7 @@ from tilery.schedule.delinearise import delinearise, has_no_row_checks
 from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.nest import Duties, Duty, NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.nest import Nest, Duties, Duty, NestContext, Scheduler, Tally, nest_of
 from tilery.schedule.transforms.fold_storage import fold_storage
 
 _LOOPS_PER_BUDGET = 8  # isl's budget for a part grows by one for so many loops.
@@ -124,6 +125,8 @@ def _optimise(body: Sequence[Stmt], context: NestContext) -> Block:
 def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     """Optimise the loops within a statement that is not modelled itself."""
     match stmt:
+        case For(kind=LoopKind.PAIRWISE):  # It is scheduled as a whole, and needs no model.
+            return apply(choose(nest := Nest(stmt, context)), nest)
         case For(body=body) | While(body=body):
             if not context.around.guarded and (why := rejection(stmt)):
                 if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):

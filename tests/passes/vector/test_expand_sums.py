@@ -128,6 +128,14 @@ def test_rows_with_gaps_are_summed_as_the_temporary_would_be():
         assert_same(change, u, noise(rows, columns + 2)[:, 2:], threads=3, **EAGER)
 
 
+def test_a_size_that_depends_on_data():
+    def selected(a):
+        return a[a[:, 0] > 0].sum()
+
+    assert_same(selected, noise(131, 67), threads=3, **EAGER)
+    assert any("NumPy's order" in x.message for x in remarks(selected, noise(9, 9), **EAGER))
+
+
 def test_a_small_window_is_written_out():
     def blur(a, out):
         for i in range(len(a)):

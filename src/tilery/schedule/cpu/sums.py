@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import box_of
-from tilery.analysis.pairwise import LANES, is_pairwise
+from tilery.analysis.pairwise import LANES, as_pairwise_sum, is_pairwise
 from tilery.analysis.strides import mentions
 from tilery.ir.build import lt
 from tilery.ir.expressions import Const
@@ -34,13 +34,13 @@ from tilery.targets.policy import CpuPolicy
 
 
 def add_pairwise(nest: Nest, policy: CpuPolicy) -> Schedule | None:
-    """Propose lanes and threads within a sum, if the nest is one."""
+    """Propose lanes and threads within a sum, if the nest is one. It need not have a model."""
     if not is_pairwise(nest.loop):
         return None
-    found = effects(nest.loop)
-    if nest.context.options.debug or len(found.outer(found.writes)) > 1:
+    found, touched = as_pairwise_sum(nest.loop), effects(nest.loop)
+    if not found or nest.context.options.debug or len(touched.outer(touched.writes)) > 1:
         return (AsWritten(),)
-    shape = vector_shape(nest.deepest[0].loops[-1].node, nest.context.options.cpu, policy)
+    shape = vector_shape(found.loops[-1], nest.context.options.cpu, policy)
     return (AddPairwise(shape.lanes, shape.copies),)
 
 
