@@ -48,7 +48,7 @@ from tilery.schedule.delinearise import delinearise, has_no_row_checks
 from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
-from tilery.schedule.nest import Nest, Duties, Duty, NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.nest import Duties, Duty, Nest, NestContext, Scheduler, Tally, nest_of
 from tilery.schedule.transforms.fold_storage import fold_storage
 
 _LOOPS_PER_BUDGET = 8  # isl's budget for a part grows by one for so many loops.
