@@ -1,6 +1,8 @@
 """The engine, on a language whose programs are strings of bytes."""
 
 import threading
+from collections import Counter
+from zlib import crc32
 
 import pytest
 from hypothesis import given, settings
@@ -82,6 +84,41 @@ def test_chunks_make_the_steps_few():
     result, _ = run(data, lambda it: b"a" in it and b"b" in it)
     assert result.data == b"ab"
     assert result.steps < 60
+
+
+class Patient(Bytes):
+    """Deletes one byte at a time, and knows a change by the bytes that go."""
+
+    long_shots = (delete,)
+
+    def change(self, old, new):
+        return frozenset((Counter(old) - Counter(new)).items())
+
+
+@settings(max_examples=40)
+@given(st.text("abc", max_size=16), st.integers(2, 4))
+def test_changes_that_are_put_off_are_tried_in_the_end(text, modulus):
+    data = text.encode()
+
+    def test(candidate):
+        return Verdict(crc32(candidate) % modulus == crc32(data) % modulus)
+
+    result = reduce(Patient(), data, test)
+    assert result == reduce(Patient(), data, test, Settings(jobs=3))
+    shorter = [Patient().apply(result.data, [step]) for step in delete(result.data)]
+    assert not any(test(candidate).interesting for candidate in shorter)
+
+
+def test_long_shots_cost_one_step_each_and_still_gallop():
+    needed = bytes(range(65, 105))
+    data = needed + b"." * 200
+
+    def test(candidate):
+        return Verdict(candidate.startswith(needed))
+
+    result = reduce(Patient(), data, test)
+    assert result.data == needed
+    assert result.steps < 2 * len(needed) + 15 < reduce(Bytes(), data, test).steps
 
 
 def test_jobs_run_side_by_side():

@@ -93,9 +93,11 @@ class Command:
                 path.unlink(missing_ok=True)
 
     def _wait(self, process: subprocess.Popen[bytes]) -> str:
-        try:
-            status = process.wait(self._timeout)
-        except subprocess.TimeoutExpired:
+        # A wait with a timeout polls, and would notice the end of a test up to 50 ms late.
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter.start()
+        waiter.join(self._timeout and min(self._timeout, threading.TIMEOUT_MAX))
+        if (status := process.returncode) is None:
             return f"did not finish in {self._timeout:g} s"
         return f"exited with {status}" if status >= 0 else f"was ended by signal {-status}"
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
+
+from tilery.reduce.judge import Test
 
 Program = TypeVar("Program")
 Opportunity = TypeVar("Opportunity")
@@ -25,6 +27,10 @@ class Language(ABC, Generic[Program, Opportunity]):
     # These finders count on `problem` to sort out their candidates. An invalid candidate from
     # any other is a fault in the reducer.
     guessers: Collection[Finder[Program, Opportunity]] = ()
+    # Most opportunities of these finders fail, so a chunk of them nearly always would.
+    long_shots: Collection[Finder[Program, Opportunity]] = ()
+    # These finders are given a program that has been through `observe`.
+    observers: Collection[Finder[Program, Opportunity]] = ()
 
     @abstractmethod
     def read(self, data: bytes) -> Program:
@@ -47,4 +53,12 @@ class Language(ABC, Generic[Program, Opportunity]):
 
     def problem(self, data: bytes) -> str | None:
         """Return why the test must not see this candidate, or None. This is thread-safe."""
+        return None
+
+    def observe(self, program: Program, test: Test) -> Program:
+        """Return the same program, with what could be learnt by giving the test probes."""
+        return program
+
+    def change(self, old: Program, new: Program) -> Hashable | None:
+        """Return a key that is equal for the same edit of a later program, or None."""
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,7 +14,7 @@ from tilery.reduce.kernel.data import Change
 from tilery.reduce.language import Finder, Language
 from tilery.reduce.python.edits import Edit
 from tilery.reduce.python.inlining import remove_parameters
-from tilery.reduce.python.language import TREE_FINDERS, Script
+from tilery.reduce.python.language import LARGE_CUTS, SMALL_CUTS, Script
 from tilery.reduce.python.statements import read_names
 from tilery.tools.checking.arguments import arrays_in
 
@@ -27,7 +27,7 @@ class CaseVariant:
 
     @cached_property
     def code(self) -> Script:
-        return Script(self.case.code.encode())
+        return Script(self.case.code.encode(), is_run=True)
 
     @cached_property
     def script(self) -> bytes:
@@ -71,9 +71,11 @@ class Cases(Language[CaseVariant, Opportunity]):
     """Shrinks the data first, since small data makes every later test quick."""
 
     suffix = ".py"
+    long_shots = tuple(_on_code(it) for it in SMALL_CUTS if it is not remove_parameters)
     finders = (
         *map(_on_data, (data.shrink_extents, _plain_options)),
-        *(_on_code(finder) for finder in TREE_FINDERS if finder is not remove_parameters),
+        *map(_on_code, LARGE_CUTS),
+        *long_shots,
         *map(_on_data, (_drop_unused, data.shrink_each_value, data.simplify_arrays)),
     )
 
@@ -93,6 +95,9 @@ class Cases(Language[CaseVariant, Opportunity]):
         for change in opportunities:
             case = case if isinstance(change, Mapping) else change(case)
         return CaseVariant(case)
+
+    def change(self, old: CaseVariant, new: CaseVariant) -> Hashable | None:
+        return old.code.change_to(new.code) if old.case.code != new.case.code else None
 
     def size(self, program: CaseVariant) -> tuple[int, ...]:
         values = data.leaves(program.case)

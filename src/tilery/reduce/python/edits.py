@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
 
 # A replacement may be, or hold, nodes of the old tree. An empty one removes the node.
 Edit = Mapping[Any, Sequence[ast.AST]]
+
+
+class Sweeping(dict[ast.AST, Sequence[ast.AST]]):
+    """Marks an edit that also removes the definitions which it leaves unused."""
 
 
 def nodes(tree: ast.AST) -> Iterator[ast.AST]:
@@ -18,14 +24,14 @@ def nodes(tree: ast.AST) -> Iterator[ast.AST]:
         waiting += reversed(list(ast.iter_child_nodes(node)))
 
 
-def applied(tree: ast.Module, edits: Iterable[Edit]) -> ast.Module:
+def applied(tree: Node, edits: Iterable[Edit]) -> Node:
     """Return a new tree in which no node occurs twice. Of two edits of a node, the first wins."""
     chosen: dict[ast.AST, Sequence[ast.AST]] = {}
     for edit in edits:
         if chosen.keys().isdisjoint(edit):
             chosen.update(edit)
     [result] = _rebuilt(tree, chosen, frozenset())
-    assert isinstance(result, ast.Module)
+    assert isinstance(result, type(tree))
     return result
 
 
@@ -51,5 +57,9 @@ def _rebuilt(node: Any, chosen: Edit, within: frozenset[ast.AST]) -> list[Any]:
     return [type(node)(**fields)]
 
 
+def with_fields(node: Node, **fields: object) -> Node:
+    return type(node)(**{**dict(ast.iter_fields(node)), **fields})
+
+
 def changed(node: ast.AST, **fields: object) -> Edit:
-    return {node: [type(node)(**{**dict(ast.iter_fields(node)), **fields})]}
+    return {node: [with_fields(node, **fields)]}

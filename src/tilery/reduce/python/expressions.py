@@ -84,12 +84,12 @@ def shrink_constants(tree: ast.Module) -> Iterator[Edit]:
 def _simpler(value: object) -> list[int | float | str | bytes]:
     match value:
         case int():
-            return [n for n in (0, 1, value // 2, value - 1) if 0 <= n < value]
+            return [n for n in (0, 1, value // 2, value - value // 8, value - 1) if 0 <= n < value]
         case float() if value < 1e18:
             return [0, 1, int(value), round(value, 1)]
         case str() | bytes():
-            middle = len(value) // 2
-            return [value[:0], value[:middle], value[middle:], value[1:], value[:-1]]
+            cuts = dict.fromkeys(max(len(value) // parts, 1) for parts in (2, 8, len(value) + 1))
+            return [value[:0], *(rest for cut in cuts for rest in (value[:-cut], value[cut:]))]
     return [0]
 
 
