@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import chain, repeat
+
 PATIENCE = 16  # For each so many turns that the interpreter has had in a row, it gets one more.
 MAX_PAUSE = 500
+_ALWAYS = repeat(True).__next__
 
 
 class Backoff:
@@ -12,18 +16,19 @@ class Backoff:
     Once compiled code would succeed again, few turns are lost beside those that had failed.
     """
 
-    def __init__(self) -> None:
-        self._failures = 0  # The turns that were skipped count too.
-        self._pause = 0
+    # This takes a turn, and returns whether to try compiled code in it. It runs no Python code,
+    # since an interpreted loop may call it in each iteration.
+    is_due: Callable[[], bool]
 
-    def is_due(self) -> bool:
-        """Take a turn, and return whether to try compiled code in it."""
-        self._pause -= 1
-        return self._pause < 0
+    def __init__(self) -> None:
+        self._failures = 0
+        self.is_due = _ALWAYS
 
     def fail(self) -> None:
-        self._pause = min(self._failures // PATIENCE, MAX_PAUSE)
-        self._failures += 1 + self._pause
+        pause = min(self._failures // PATIENCE, MAX_PAUSE)
+        self._failures += 1 + pause  # The turns that are skipped count too.
+        self.is_due = chain(repeat(False, pause), repeat(True)).__next__
 
     def succeed(self) -> None:
-        self._failures = self._pause = 0
+        self._failures = 0
+        self.is_due = _ALWAYS

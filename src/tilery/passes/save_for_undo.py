@@ -129,8 +129,8 @@ class _Saver:
                 return [stmt]
             case For():
                 return self._loop(stmt, written, saved)
-            case s.While(body):
-                return [replace(stmt, body=self._block(body, True, saved))]
+            case s.While():
+                return [self._versioned(stmt, saved)]
             case Call(foreign=False) if follows:
                 self.followed_callees.add(stmt.function)
             case s.Store(buffer, indices, mask=None) if (
@@ -149,14 +149,21 @@ class _Saver:
             is_known = all(None not in box for box in found)
             if effects(loop).has_vectors or (is_known and _fills_box(loop, buffer, {})):
                 boxes[buffer] = found
-        saving = replace(loop, body=self._block(loop.body, True, saved.union(boxes)))
-        if loop.kind is LoopKind.VECTOR and saving != loop:  # A save has no vector form.
-            inside = (x for x in effects(loop).writes if x in self._needs and x not in boxes)
-            need = any_of(dict.fromkeys(self._needs[x] for x in inside))
+        return [*self._saves(loop, boxes), self._versioned(loop, saved.union(boxes))]
+
+    def _versioned(self, loop: For | s.While, saved: frozenset[Buffer]) -> Stmt:
+        """Return a loop with saves in it. An innermost one also stays as it is, if that may do."""
+        saving = replace(loop, body=self._block(loop.body, True, saved))
+        if saving == loop:
+            return loop
+        is_vector = isinstance(loop, For) and loop.kind is LoopKind.VECTOR
+        if isinstance(saving, For) and is_vector:  # A save has no vector form.
             saving = replace(saving, kind=LoopKind.SERIAL, lanes=0, copies=1)
-            choice = s.If(need, block(saving), block(loop), loc=loop.loc)
-            return [*self._saves(loop, boxes), choice]
-        return [*self._saves(loop, boxes), saving]
+        inside = (x for x in effects(loop).writes if x in self._needs and x not in saved)
+        needs = dict.fromkeys(self._needs[x] for x in inside)
+        if TRUE in needs or (effects(loop.body).has_loop and not is_vector):
+            return saving
+        return s.If(any_of(needs), block(saving), block(loop), rare=True, loc=loop.loc)
 
     def _saves(self, writer: Stmt, boxes: Mapping[Buffer, list[Footprint]]) -> Iterator[Stmt]:
         for buffer, found in boxes.items():
