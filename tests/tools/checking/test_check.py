@@ -10,12 +10,9 @@ import pytest
 import tilery
 from tests.support.planted import plant
 from tilery import pipeline
-from tilery.options import Options
 from tilery.reduce.kernel.case import warm_up
-from tilery.targets.cpu import host_cpu
-from tilery.tools.checking.comparison import Tolerance, difference
+from tilery.tools.checking.comparison import difference
 from tilery.tools.checking.findings import Kind
-from tilery.tools.checking.tolerance import tolerance_for
 from tilery.tools.cli import main
 
 TALLY = np.zeros(2)
@@ -48,7 +45,9 @@ def test_overlap_is_kept_and_the_arguments_are_left_alone():
 
 def test_the_first_difference_is_reported(monkeypatch):
     plant(monkeypatch, "vectorise")
-    with pytest.raises(tilery.MismatchError, match=r"scale differs .* out\[0\] is 4.0, not 3.0"):
+    with pytest.raises(
+        tilery.MismatchError, match=r"test_check.py:\d+: scale differs .* out\[0\] is 4.0, not 3.0"
+    ):
         tilery.check(fresh(scale), np.zeros(64), np.ones(64))
 
 
@@ -100,13 +99,6 @@ def test_only_inexact_operations_get_leeway():
     # Of so many, some differ from NumPy's in the last bit, on any CPU.
     assert tilery.check(fresh(lambda a: np.sinh(a) + np.tan(a)), a).detail == "within rounding"
     assert tilery.check(fresh(lambda a: sum(a) + max(a[0], 0.5)), a).detail == "bit for bit"
-
-
-@pytest.mark.parametrize(
-    "function", [np.nanprod, np.vecdot, np.hamming, np.linalg.solve, np.linalg.det]
-)
-def test_an_inexact_function_gets_leeway_under_any_name(function):
-    assert tolerance_for([function], Options(host_cpu())).rounding
 
 
 def test_a_sort_may_order_zeros_either_way():
@@ -171,12 +163,6 @@ def test_differences(actual, expected, told):
     assert found is None if told is None else told in found
 
 
-def test_rounding_excuses_only_the_last_digits():
-    assert not difference(1 + 1e-12, 1.0, Tolerance(rounding=True))
-    assert difference(1 + 1e-6, 1.0, Tolerance(rounding=True))
-    assert difference(1e308, np.inf, Tolerance(rounding=True))
-
-
 SCRIPT = """
 import numpy as np, tilery
 
@@ -207,5 +193,5 @@ def test_the_command_checks_each_call(tmp_path, monkeypatch, capsys):
     out, err = capsys.readouterr()
     assert out == "counted 0\n"
     assert "script.py:15: square differs from Python: the result[0] is 2.0, not 1.0" in err
-    assert "square agrees with Python in 2 calls, differs from Python in 1 call" in err
+    assert "script.py:4: square agrees with Python in 2 calls, differs from Python in 1 call" in err
     assert "script.py:16: count is too large to interpret" in err

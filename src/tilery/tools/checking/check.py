@@ -30,7 +30,7 @@ def check(kernel: object, /, *args: Any, time_limit: float = SECONDS, **keywords
     __tracebackhide__ = True
     call = call_of(kernel, args, keywords, time_limit)
     finding = trial(lambda: call, time_limit)
-    message = f"{call.kernel.py_func.__qualname__} {finding}"
+    message = f"{title_of(call.kernel)} {finding}"
     if finding.is_fault:
         raise MismatchError(f"{message}\ntilery.reduce, given the same call, writes a bug report.")
     if finding.kind is Kind.REFUSED:
@@ -38,6 +38,13 @@ def check(kernel: object, /, *args: Any, time_limit: float = SECONDS, **keywords
     if not finding:
         warnings.warn(message, stacklevel=2)
     return finding
+
+
+def title_of(kernel: Kernel) -> str:
+    """Return the file and the line where a kernel is defined, and its name."""
+    function = kernel.py_func
+    code = function.__code__
+    return f"{code.co_filename}:{code.co_firstlineno}: {function.__qualname__}"
 
 
 def call_of(

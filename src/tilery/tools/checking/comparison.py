@@ -10,7 +10,7 @@ import numpy as np
 
 from tilery.tools.checking.arguments import Array
 
-_NUMBERS = (int, float, complex, np.number, np.bool)
+NUMBERS = (int, float, complex, np.number, np.bool)
 _BRIEF = Repr()
 _BRIEF.maxother = 80
 
@@ -21,9 +21,6 @@ class Tolerance:
 
     ulps: float = 0  # This is measured on each value.
     rtol: float = 0  # This is relative to the array's largest value.
-    # The last half of the largest value's digits may differ, whatever the precision.
-    rounding: bool = False
-    either_zero: bool = False
 
 
 EXACT = Tolerance()
@@ -48,12 +45,12 @@ def difference(
             if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
                 return f"{what} is {_type_of(actual)}, not {_type_of(expected)}"
             return _element_difference(actual, expected, tolerance, what)
-    elif isinstance(expected, _NUMBERS):
-        if isinstance(actual, _NUMBERS) and _same_number(actual, expected, tolerance):
+    elif isinstance(expected, NUMBERS):
+        if isinstance(actual, NUMBERS) and _same_number(actual, expected, tolerance):
             return None
     elif not isinstance(actual, np.ndarray) and (actual is expected or actual == expected):
         return None
-    return f"{what} is {_shown(actual)}, not {_shown(expected)}"
+    return f"{what} is {shown(actual)}, not {shown(expected)}"
 
 
 def public_type(error: BaseException) -> type:
@@ -70,8 +67,8 @@ def _keys(items: Any) -> Any:
     return list(items) if isinstance(items, dict) else range(len(items))
 
 
-def _shown(value: object) -> str:
-    return repr(value) if isinstance(value, _NUMBERS) else _BRIEF.repr(value)
+def shown(value: object) -> str:
+    return repr(value) if isinstance(value, NUMBERS) else _BRIEF.repr(value)
 
 
 def _type_of(array: Array) -> str:
@@ -81,10 +78,7 @@ def _type_of(array: Array) -> str:
 def _same_number(actual: Any, expected: Any, tolerance: Tolerance) -> bool:
     got, want = np.asarray(actual), np.asarray(expected)
     if got.dtype != want.dtype:
-        if got.item() == want.item() or (got != got and want != want):
-            return True
-        if not tolerance.rounding or not {got.dtype.kind, want.dtype.kind} <= set("fc"):
-            return False
+        return bool(got.item() == want.item() or (got != got and want != want))
     return bool(same_elements(got, want, tolerance))
 
 
@@ -100,17 +94,18 @@ def _element_difference(got: Array, want: Array, tolerance: Tolerance, what: str
 
 
 @np.errstate(all="ignore")
-def same_elements(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
+def same_elements(actual: Array, expected: Array, tolerance: Tolerance = EXACT) -> Array:
     if expected.dtype.kind not in "fc":
         return np.asarray((actual == expected) | (actual != actual) & (expected != expected))
     size = np.abs(expected)
-    rtol = np.sqrt(np.finfo(size.dtype).eps) if tolerance.rounding else tolerance.rtol
     largest = np.max(size, initial=0, where=np.isfinite(size))
     same = np.ones(expected.shape, bool)
     for got, want in (actual.real, expected.real), (actual.imag, expected.imag):
-        equal = (got == want) & (tolerance.either_zero | (np.signbit(got) == np.signbit(want)))
+        equal = (got == want) & (np.signbit(got) == np.signbit(want))
         equal |= np.isnan(got) & np.isnan(want)
-        if tolerance.ulps or rtol:
-            equal |= np.abs(got - want) <= tolerance.ulps * np.spacing(size) + rtol * largest
+        if tolerance.ulps or tolerance.rtol:
+            equal |= (
+                np.abs(got - want) <= tolerance.ulps * np.spacing(size) + tolerance.rtol * largest
+            )
         same &= equal
     return same

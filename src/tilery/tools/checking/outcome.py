@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import io
 import re
 import traceback
@@ -15,6 +16,7 @@ import numpy as np
 from tilery.abi.binding import binder, parameter_names
 from tilery.api.kernel import Kernel
 from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
+from tilery.fallback.function_info import is_installed
 from tilery.runtime.device.interface import DeviceLostError
 from tilery.tools.checking.arguments import Array, is_writeable, on_host
 from tilery.tools.checking.comparison import public_type
@@ -34,6 +36,7 @@ class KernelCall:
     args: tuple[Any, ...]
     keywords: Mapping[str, Any] = field(default_factory=dict)
     must_return: bool = False  # If this is set and Python raises, the kernel is not compiled.
+    errstate: Mapping[str, Any] = field(default_factory=lambda: _errstate())
 
     def on_host(self) -> KernelCall:
         """Return the call with NumPy arrays, since a child cannot reach its parent's device."""
@@ -47,6 +50,7 @@ class KernelCall:
 @dataclass(frozen=True)
 class Raised:
     name: str
+    identity: str  # This tells its class from others of the same name.
     text: str
     is_refusal: bool  # The compiler or the device would not run the code at all.
     builtin: type  # This is its nearest base class that every process can unpickle.
@@ -56,19 +60,26 @@ class Raised:
     def of(error: Exception) -> Raised:
         builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
         is_refusal = isinstance(error, CompileError | DeviceError)
-        return Raised(
-            public_type(error).__name__, str(error), is_refusal, builtin, _finding_for(error)
-        )
+        cls = public_type(error)
+        identity = f"{cls.__module__}.{cls.__qualname__}"
+        return Raised(cls.__name__, identity, str(error), is_refusal, builtin, _finding_for(error))
 
     def __str__(self) -> str:
         return f"{self.name} ({self.text})"
 
 
+class Words(list[object]):
+    """Holds a text as its words and numbers. Its part's name is a template for two of them."""
+
+    @staticmethod
+    def of(text: str) -> Words:
+        return Words(map(_word, _WORD.findall(_ADDRESS.sub("", text))))
+
+
 @dataclass(frozen=True)
 class Outcome:
     error: Raised | None
-    parts: list[Part]  # These cover all that the call returned or could change.
-    printed: list[list[object]]  # Each line is split into words.
+    parts: list[Part]  # These cover all that the call returned, printed or could change.
 
 
 def outcome_of(call: KernelCall, program: Reachable, run: Callable[..., object]) -> Outcome:
@@ -79,20 +90,46 @@ def outcome_of(call: KernelCall, program: Reachable, run: Callable[..., object])
     arrays = [value for _, value in before if isinstance(value, np.ndarray)]
     detach_memory(filter(is_writeable, arrays))
     constants = {_place(array) for array in arrays if not is_writeable(array)}
-    output = io.BytesIO()
+    result, failure, output = None, None, io.BytesIO()
     stream = io.TextIOWrapper(output, "utf-8", "backslashreplace", write_through=True)
     with redirect_stdout(stream):
         try:
-            result = run(*call.args, **call.keywords)
+            with np.errstate(**call.errstate):
+                result = run(*call.args, **call.keywords)
         except Exception as error:
-            return Outcome(Raised.of(error), [], [])
+            failure = error
     parts = list(parts_of([("the result", result)]))
     for name, value in parts_of([*arguments, *program.shared()]):
         is_constant = isinstance(value, np.ndarray) and _place(value) in constants
         parts.append((name, None if is_constant else value))
     stream.flush()
-    lines = _ADDRESS.sub("", output.getvalue().decode(errors="backslashreplace")).splitlines()
-    return Outcome(None, parts, [list(map(_word, _WORD.findall(line))) for line in lines])
+    printed = output.getvalue().decode(errors="backslashreplace")
+    parts.append(("it prints {} where Python prints {}", Words.of(printed)))
+    # Other messages may be worded otherwise, so Python's run then has no such part to compare.
+    if failure and (run is call.kernel or _is_worded_by_user(failure)):
+        parts.append(("its message has {} where Python's has {}", Words.of(str(failure))))
+    return Outcome(Raised.of(failure) if failure else None, parts)
+
+
+def _is_worded_by_user(error: Exception) -> bool:
+    """Return whether a `raise` or an `assert` in the user's code made the exception."""
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    if not entry:
+        return False
+    scope, code = entry.tb_frame.f_globals, entry.tb_frame.f_code
+    return (
+        code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+        and not is_installed(str(scope.get("__name__")).partition(".")[0])
+        and not code.co_filename.startswith(_PACKAGE)
+        and not (isinstance(error, AssertionError) and "@pytest_ar" in scope)  # pytest rewords it.
+    )
+
+
+def _errstate() -> dict[str, str]:
+    """Return what `np.errstate` asks for now, without the warnings that kernels do not issue."""
+    return {kind: "ignore" if mode == "warn" else mode for kind, mode in np.geterr().items()}
 
 
 def _place(array: Array) -> object:

@@ -40,19 +40,19 @@ class Reachable:
         yield from self._members(of_objects=False)
 
     def _functions(self) -> list[FunctionType]:
-        return [f for f in self.values if isinstance(f, FunctionType) and self._is_own(f)]
+        return [f for f in self.values if isinstance(f, FunctionType) and self.is_own(f)]
 
     def _members(self, *, of_objects: bool) -> Iterator[Part]:
         code = (i for function in self._functions() for i in instructions(function.__code__))
         names = sorted({i.argval for i in code if i.opname in _ATTRIBUTE_USES})
         holders = {id(holder): holder for value in self.values for holder in _holders(value)}
-        for holder in filter(self._is_own, holders.values()):
+        for holder in filter(self.is_own, holders.values()):
             if of_objects or isinstance(holder, type | ModuleType):
                 members = getattr(holder, "__dict__", {})
                 prefix = holder.__name__ if isinstance(holder, type | ModuleType) else ""
                 yield from ((f"{prefix}.{n}", members[n]) for n in names if n in members)
 
-    def _is_own(self, value: object) -> bool:
+    def is_own(self, value: object) -> bool:
         """Return whether a value is the user's.
 
         A library's globals hold caches, which may change.

@@ -2,44 +2,62 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tilery.api.kernel import Kernel
-from tilery.tools.checking.comparison import Tolerance
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.isolation import SideEffectBlocker
 from tilery.tools.checking.nondeterminism import Perturbation
 from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
-from tilery.tools.checking.reach import is_library, reachable
-from tilery.tools.checking.tolerance import tolerance_for
+from tilery.tools.checking.reach import is_library
+from tilery.tools.checking.rounding import Rounding
 
 _SLOT = vars(Kernel)["__call__"]
+_cpu_time = partial(time.clock_gettime, time.CLOCK_PROCESS_CPUTIME_ID)  # Others are replaced.
 
 
 @dataclass(frozen=True)
 class ReferenceRun:
     outcome: Outcome
-    tolerance: Tolerance
+    seconds: float
     was_filled: bool
+    has_erred: bool  # Some inexact operation was given a rounding error.
 
 
-def interpret(call: KernelCall, program: Reachable, fill: int) -> ReferenceRun | Finding:
-    values, blocker = program.values, SideEffectBlocker()
-    perturbation = Perturbation(values, fill)
-    called: set[Kernel] = set()
+def interpret(
+    call: KernelCall, program: Reachable, fill: int, rounding: Rounding | None = None
+) -> ReferenceRun | Finding:
+    """Return Python's outcome, with `fill` in uninitialised memory and the errors of `rounding`."""
+    start, blocker = _cpu_time(), SideEffectBlocker()
+    perturbation = Perturbation(program.values, fill)
 
-    def target(kernel: Kernel) -> Any:
-        if is_library(kernel.py_func):  # The loop of a ufunc exists only as compiled code.
-            return blocker.suspended()(perturbation.removed()(_SLOT.__get__(kernel)))
-        called.add(kernel)
-        return kernel.py_func
+    def run(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
+        with ExitStack() as stack:
+            if is_library(kernel.py_func):  # The loop of a ufunc exists only as compiled code.
+                stack.enter_context(blocker.suspended())
+                stack.enter_context(perturbation.removed())
+                if rounding:
+                    stack.enter_context(rounding.removed())
+                return _SLOT.__get__(kernel)(*args, **keywords)
+            assert rounding
+            stack.enter_context(rounding.under(kernel.options))
+            return rounding(kernel.py_func)(*args, **keywords)
+
+    def target(kernel: Kernel) -> Callable[..., Any]:
+        if is_library(kernel.py_func) or (rounding and rounding.is_changed_by(kernel.options)):
+            return partial(run, kernel)
+        return rounding(kernel.py_func) if rounding else kernel.py_func
 
     # Every kernel is interpreted, however it is reached.
     Kernel.__call__ = property(target, _SLOT.__set__)  # type: ignore[assignment]
     outcome = outcome_of(call, program, call.kernel.py_func)
     if blocker.attempt:
         return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
-    tolerance = tolerance_for(values + reachable(*called), call.kernel.options)
-    return ReferenceRun(outcome, tolerance, perturbation.has_filled)
+    has_erred = bool(rounding and rounding.has_erred)
+    return ReferenceRun(outcome, _cpu_time() - start, perturbation.has_filled, has_erred)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import signal
 import warnings
 from collections.abc import Callable
@@ -16,12 +17,16 @@ from tilery.tools.checking.nondeterminism import FILLS
 from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reference import ReferenceRun, interpret
-from tilery.tools.checking.verdict import verdict
+from tilery.tools.checking.rounding import Rounding
+from tilery.tools.checking.verdict import Verdict
 
 T = TypeVar("T")
 
 SECONDS = 10.0  # The interpreter gets this much CPU time by default.
 _COMPILE_SECONDS = 30.0
+# Reruns go on until so many in a row have explained nothing, or fewer once their time is used up.
+_PATIENCE, _LEAST_PATIENCE, _MOST_RERUNS = 40, 8, 400
+_SLOWDOWN = 200  # A rerun that takes this many times as long as Python's own run may never end.
 
 
 def trial(prepare: Callable[[], KernelCall], seconds: float = SECONDS) -> Finding:
@@ -32,8 +37,8 @@ def trial(prepare: Callable[[], KernelCall], seconds: float = SECONDS) -> Findin
 
     def prepare_and_judge() -> Finding:
         warnings.simplefilter("ignore")
-        np.seterr(all="ignore")
         call = prepare()
+        np.seterr(all="ignore")  # The call has its own state.
         program = call.program()
         limit_time(0)  # Each run has a limit of its own.
         return _judge(call, program, seconds)
@@ -56,16 +61,42 @@ def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
     actual = _in_child(compiled, seconds + _COMPILE_SECONDS, Kind.HANG, Kind.CRASH)
     if isinstance(actual, Finding):
         return actual
-    finding = verdict(actual, reference, call.kernel.options, [])
-    if finding.kind is not Kind.DIFFERENT:
-        return finding
-    # Compiled code is not to blame for what Python itself does not repeat.
-    repeats = []
+    verdict = Verdict(actual, reference.outcome, call.kernel)
     for fill in FILLS[1:] if reference.was_filled else FILLS[1:2]:
-        if isinstance(repeat := interpreted(fill), Finding):
-            return repeat
-        repeats.append(repeat.outcome)
-    return verdict(actual, reference, call.kernel.options, repeats)
+        if verdict.unexplained:
+            if isinstance(repeat := interpreted(fill), Finding):
+                return repeat
+            verdict.add_repeat(repeat.outcome)
+    if verdict.unexplained:
+        _rerun_with_errors(verdict, call, program, seconds, 1 + _SLOWDOWN * reference.seconds)
+    return verdict.finding()
+
+
+def _rerun_with_errors(
+    verdict: Verdict, call: KernelCall, program: Reachable, budget: float, limit: float
+) -> None:
+    """Give the verdict runs of Python with rounding errors, while they explain its differences."""
+    rounding = Rounding(program, call.kernel.options)
+    deadline, fruitless, unfinished = _children_seconds() + budget, 0, 0
+    for number in range(_MOST_RERUNS):
+        rounding.start(number)
+        run = partial(interpret, call, program, FILLS[0], rounding)
+        rerun = _in_child(run, limit, Kind.TOO_LARGE, Kind.UNDECIDED)
+        if isinstance(rerun, ReferenceRun) and not rerun.has_erred:
+            return
+        before = verdict.unexplained
+        verdict.add_rerun(None if isinstance(rerun, Finding) else rerun.outcome)
+        fruitless = 0 if verdict.unexplained < before else fruitless + 1
+        unfinished += isinstance(rerun, Finding)
+        is_late = _children_seconds() > deadline
+        patience = _LEAST_PATIENCE if is_late else _PATIENCE
+        if not verdict.unexplained or fruitless >= patience or (is_late and unfinished > 1):
+            return
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _unusable_reference(expected: Outcome, call: KernelCall) -> Finding | None:

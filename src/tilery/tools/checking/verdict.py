@@ -2,107 +2,113 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Iterator
-from itertools import chain, zip_longest
-from typing import Any
 
-import numpy as np
-
-from tilery.options import Options
-from tilery.tools.checking.comparison import EXACT, Tolerance, difference, same_elements
+from tilery.api.kernel import Kernel
+from tilery.tools.checking.bounds import Mismatch, form_of
 from tilery.tools.checking.findings import WRONG_VALUE, Finding, Kind
 from tilery.tools.checking.outcome import Outcome, Raised
-from tilery.tools.checking.reference import ReferenceRun
 from tilery.tools.checking.state import Header
 
-_BUT_FOR_ZEROS = "but for the signs of zeros that a minimum, a maximum or a sort chose"
 _NONDETERMINISTIC = "what Python itself does not repeat, such as the time or what np.empty leaves"
-_MAY_BE_ROUNDING = (
-    "\nSome of its operations may differ in the last digits. "
-    "If it branches on those, or magnifies them, this is no fault."
-)
+_SPARED = (ZeroDivisionError, OverflowError, ValueError)
+_ON_ROUNDING = "its course depends on the rounding of inexact operations"
 
 
-def verdict(
-    actual: Outcome, reference: ReferenceRun, options: Options, repeats: list[Outcome]
-) -> Finding:
-    """Return the finding for a compiled run.
+class Verdict:
+    """Holds the differences between two outcomes, while further runs of Python explain them."""
 
-    `repeats` are further runs of Python. What varies among them is not compared.
-    """
-    expected, tolerance = reference.outcome, reference.tolerance
-    if any(_structure(repeat) != _structure(expected) for repeat in repeats):
-        return Finding(Kind.UNDECIDED, f"its course depends on {_NONDETERMINISTIC}")
-    error = expected.error
-    is_numeric = error and issubclass(error.builtin, ArithmeticError | ValueError)
-    if is_numeric and options.error_model == "numpy":
-        return Finding(Kind.UNDECIDED, f'error_model="numpy" spares it {error}')
-    if actual.error or error:
-        return _compare_errors(actual.error, error)
-    if not repeats and not any(_differences(actual, expected, [], EXACT)):
-        return Finding(Kind.SAME, "bit for bit")
-    if found := next(filter(None, _differences(actual, expected, repeats, tolerance)), None):
-        return Finding(Kind.DIFFERENT, found + _MAY_BE_ROUNDING * tolerance.rounding, WRONG_VALUE)
-    if repeats:
-        return Finding(Kind.SAME, f"but for {_NONDETERMINISTIC}")
-    return Finding(Kind.SAME, "within rounding" if tolerance.rounding else _BUT_FOR_ZEROS)
+    def __init__(self, actual: Outcome, expected: Outcome, kernel: Kernel) -> None:
+        self._actual, self._expected = actual, expected
+        self._settled = _excuse(actual.error, expected.error, kernel)
+        self._explanations: list[str] = []
+        self._reruns = 0
+        self._mismatches: list[Mismatch] = []
+        self._raises_otherwise = _raised(actual) != _raised(expected)
+        # After a failure on a device, the arguments are either unchanged or partly written.
+        is_unspecified = expected.error and kernel.options.target.has_device
+        if self._settled is None and not self._raises_otherwise and not is_unspecified:
+            self._mismatches = list(filter(len, _mismatches(actual, expected)))
+
+    @property
+    def unexplained(self) -> int:
+        """The number of differences that further runs might explain."""
+        if self._settled is not None:
+            return 0
+        return self._raises_otherwise + sum(map(len, self._mismatches))
+
+    def add_repeat(self, repeat: Outcome) -> None:
+        """Take a second run of Python. Compiled code is not to blame for what varies in it."""
+        if _structure(repeat) != _structure(self._expected):
+            self._settled = Finding(Kind.UNDECIDED, f"its course depends on {_NONDETERMINISTIC}")
+            return
+        before = self.unexplained
+        for mismatch in filter(len, self._mismatches):
+            mismatch.strike_unrepeated(repeat.parts)
+        self._note(before, f"but for {_NONDETERMINISTIC}")
+
+    def add_rerun(self, rerun: Outcome | None) -> None:
+        """Take a run of Python with rounding errors, or None for one that did not end."""
+        self._reruns += 1
+        before = self.unexplained
+        is_comparable = rerun and _raised(rerun) == _raised(self._expected)
+        if self._raises_otherwise and rerun and _raised(rerun) == _raised(self._actual):
+            self._settled = Finding(Kind.UNDECIDED, _ON_ROUNDING)
+        for mismatch in filter(len, self._mismatches):
+            if is_comparable or not mismatch.is_of_form:
+                mismatch.strike_rounded(rerun.parts if rerun and is_comparable else [])
+        self._note(before, "within rounding")
+
+    def _note(self, before: int, explanation: str) -> None:
+        if self.unexplained < before and explanation not in self._explanations:
+            self._explanations.insert(0, explanation)
+
+    def finding(self) -> Finding:
+        if self._settled is not None:
+            return self._settled
+        actual, expected = self._actual.error, self._expected.error
+        if self._raises_otherwise:
+            got, want = (error.name if error else "nothing" for error in (actual, expected))
+            told = f"it raises {actual or got} where Python raises {want}"
+            return Finding(Kind.DIFFERENT, told, f"{got} {want}")
+        remaining = list(filter(len, self._mismatches))
+        for mismatch in remaining:
+            # A bound needs reruns that can be compared.
+            if mismatch.lost <= (0 if mismatch.is_of_form else self._reruns * 3 // 4):
+                if not expected:
+                    return Finding(Kind.DIFFERENT, str(mismatch), WRONG_VALUE)
+                told = f"after {expected.name}, {mismatch}"
+                return Finding(Kind.DIFFERENT, told, f"{WRONG_VALUE} after {expected.name}")
+        if remaining:
+            return Finding(Kind.UNDECIDED, _ON_ROUNDING)
+        if expected:
+            return Finding(Kind.SAME, f"both raise {expected.name}")
+        return Finding(Kind.SAME, ", ".join(self._explanations) or "bit for bit")
+
+
+def _raised(outcome: Outcome) -> object:
+    return outcome.error and outcome.error.identity
 
 
 def _structure(outcome: Outcome) -> object:
-    shapes = [
-        (name, value if isinstance(value, Header) else getattr(value, "shape", ()))
-        for name, value in outcome.parts
-    ]
-    return outcome.error and outcome.error.name, shapes
+    forms = [form_of(part) for part in outcome.parts if not isinstance(part[1], list)]
+    return _raised(outcome), forms
 
 
-def _differences(
-    actual: Outcome, expected: Outcome, repeats: list[Outcome], tolerance: Tolerance
-) -> Iterator[str | None]:
-    """Yield the difference of each part. If the parts do not line up, a header differs first."""
-    runs = (run.parts for run in (expected, actual, *repeats))
-    for (name, want), (_, got), *again in zip(*runs, strict=False):
-        for _, other in again:
-            got = _mask_nondeterminism(got, want, other)
-        yield _difference(got, want, tolerance, name)
-    # Formatting can magnify a difference in the last digit.
-    if not tolerance.rounding and all(len(r.printed) == len(expected.printed) for r in repeats):
-        printed = actual.printed
-        for repeat in repeats:
-            printed = _mask_nondeterminism(printed, expected.printed, repeat.printed)
-        if _difference(printed, expected.printed, tolerance):
-            for got, want in zip_longest(chain(*printed), chain(*expected.printed)):
-                if difference(got, want, tolerance):
-                    yield f"it prints {got!r} where Python prints {want!r}"
+def _mismatches(actual: Outcome, expected: Outcome) -> Iterator[Mismatch]:
+    """Yield the mismatch of each part. If the parts do not line up, a header differs first."""
+    for index, (got, want) in enumerate(zip(actual.parts, expected.parts, strict=False)):
+        yield (mismatch := Mismatch(index, got, want))
+        if mismatch.is_of_form and (got[0] != want[0] or Header in (type(got[1]), type(want[1]))):
+            return
 
 
-def _difference(got: Any, want: Any, tolerance: Tolerance = EXACT, name: str = "") -> str | None:
-    if not isinstance(want, np.ndarray) and pickle.dumps(got) == pickle.dumps(want):
-        return None  # This is far quicker for a long list, and right for NaT.
-    return difference(got, want, tolerance, name)
-
-
-def _mask_nondeterminism(got: Any, want: Any, other: Any) -> Any:
-    """Return `got`, with Python's value wherever two runs of Python disagree."""
-    arrays = [value for value in (got, want, other) if isinstance(value, np.ndarray)]
-    if len(arrays) == 3 and len({(array.dtype, array.shape) for array in arrays}) == 1:
-        got = got.copy()
-        np.copyto(got, want, where=~same_elements(other, want, EXACT))
-        return got
-    if not _difference(other, want):
-        return got
-    if type(got) is type(want) is type(other) is list and len(got) == len(want) == len(other):
-        return list(map(_mask_nondeterminism, got, want, other))
-    return want
-
-
-def _compare_errors(actual: Raised | None, expected: Raised | None) -> Finding:
-    """Compare the exceptions alone. Writes before them may differ, as loops are reordered."""
-    got, want = (error.name if error else "nothing" for error in (actual, expected))
-    if actual and actual.finding is not None and (got != want or actual.is_refusal):
-        return actual.finding
-    if got == want:
-        return Finding(Kind.SAME, f"both raise {got}")
-    told = f"it raises {actual or got} where Python raises {want}"
-    return Finding(Kind.DIFFERENT, told, f"{got} {want}")
+def _excuse(actual: Raised | None, expected: Raised | None, kernel: Kernel) -> Finding | None:
+    """Return the finding if an exception leaves nothing to compare."""
+    is_numeric = expected and issubclass(expected.builtin, _SPARED)
+    if is_numeric and kernel.options.error_model == "numpy":
+        return Finding(Kind.UNDECIDED, f'error_model="numpy" spares it {expected}')
+    if actual and actual.finding is not None:
+        is_pythons = expected and expected.text == actual.text and not actual.is_refusal
+        return None if is_pythons else actual.finding
+    return None

@@ -22,6 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def _run(options: Namespace) -> None:
     from tilery.tools.checking.audit import Audit
+    from tilery.tools.checking.check import title_of
     from tilery.tools.checking.trial import SECONDS
 
     script = script_of(options)
@@ -30,7 +31,7 @@ def _run(options: Namespace) -> None:
         status = run_script(script, options.arguments)
     for kernel, counts in audit.counts.items():
         found = (f"{kind.value} in {n} call{'s' * (n != 1)}" for kind, n in counts.items())
-        _say(f"{kernel.py_func.__qualname__} {', '.join(found)}")
+        _say(f"{title_of(kernel)} {', '.join(found)}")
     if not audit.counts:
         _say("the script called no kernel")
     if status or audit.has_faults:

@@ -1,0 +1,115 @@
+"""Rewrites a Python function so that a hook chooses what each of its calls and operators runs.
+
+    y = math.exp(x) ** p        y = hook(hook.operator.pow)(hook(math.exp)(x), p)
+
+    a[i + 1] *= z        ->     holder, key = a, i + 1
+                                holder[key] = hook(hook.operator.imul)(holder[key], z)
+
+The callee is still called from the function's own frame, so `super()` and `locals()` work.
+"""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Collection
+from copy import deepcopy
+from itertools import pairwise
+from types import CodeType, FunctionType
+
+from tilery.syntax.source import FunctionNode, has_source, source_of
+
+HOOK = "__tilery_hook__"  # The rewritten code finds the hook among the builtins, by this name.
+_HOLDER, _KEY = "__tilery_holder__", "__tilery_key__"
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+}
+
+
+def instrumented(function: FunctionType, operators: Collection[str]) -> CodeType:
+    """Return the function's code, with the hook in its calls and in the named operators.
+
+    Code that has no source is returned as it is, since Tilery cannot compile it either.
+    """
+    code = function.__code__
+    if not has_source(function):
+        return code
+    node = deepcopy(source_of(function, None).node)
+    node.args.defaults = []
+    node.args.kw_defaults = [None] * len(node.args.kwonlyargs)
+    if not isinstance(node, ast.Lambda):
+        node.decorator_list = []
+    module = _in_scope(_Rewriter(operators).visit(node), code)
+    with warnings.catch_warnings(action="ignore"):
+        codes = [compile(module, code.co_filename, "exec", dont_inherit=True)]
+    for outer in codes:
+        codes += [inner for inner in outer.co_consts if isinstance(inner, CodeType)]
+    return next(inner for inner in codes[3:] if inner.co_name == code.co_name)
+
+
+def _in_scope(node: FunctionNode, code: CodeType) -> ast.Module:
+    """Return a module that defines the function with its free variables and its private names."""
+    pairs = pairwise(code.co_qualname.split("."))
+    classes = [name for name, inner in pairs if name.isidentifier() and inner != "<locals>"]
+    is_global = not isinstance(node, ast.Lambda) and node.name not in code.co_freevars
+    module = ast.parse(
+        f"class {classes[-1] if classes else '_'}:\n"
+        f" def __tilery_scope__({', '.join(code.co_freevars)}):\n"
+        f"  {f'global {code.co_name}' if is_global else 'pass'}"
+    )
+    scope = next(part for part in ast.walk(module) if isinstance(part, ast.FunctionDef))
+    scope.body.append(ast.Expr(node) if isinstance(node, ast.Lambda) else node)
+    return ast.fix_missing_locations(module)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, operators: Collection[str]) -> None:
+        self._names = {kind: name for kind, name in _OPERATORS.items() if name in operators}
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        node.func = ast.Call(_load(HOOK), [node.func], [])
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        name = self._names.get(type(node.op))
+        return ast.copy_location(_applied(name, node.left, node.right), node) if name else node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        self.generic_visit(node)
+        if not (name := self._names.get(type(node.op))):
+            return [node]
+        steps: list[ast.stmt] = []
+        target = node.target
+        if not isinstance(target, ast.Name):
+            steps.append(ast.Assign([ast.Name(_HOLDER, ast.Store())], target.value))
+            target.value = _load(_HOLDER)
+        if isinstance(target, ast.Subscript):
+            steps.append(ast.Assign([ast.Name(_KEY, ast.Store())], target.slice))
+            target.slice = _load(_KEY)
+        current = deepcopy(target)
+        current.ctx = ast.Load()
+        steps.append(ast.Assign([target], _applied(f"i{name}", current, node.value)))
+        return [ast.copy_location(step, node) for step in steps]
+
+    def visit_match_case(self, node: ast.match_case) -> ast.match_case:
+        """Leave the pattern alone, where `1 + 2j` is a literal."""
+        pattern, node.pattern = node.pattern, ast.MatchAs()
+        self.generic_visit(node)
+        node.pattern = pattern
+        return node
+
+
+def _load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _applied(name: str, left: ast.expr, right: ast.expr) -> ast.Call:
+    operator = ast.Attribute(ast.Attribute(_load(HOOK), "operator", ast.Load()), name, ast.Load())
+    return ast.Call(ast.Call(_load(HOOK), [operator], []), [left, right], [])
