@@ -66,9 +66,11 @@ def _is_whole(values: Any, limit: float) -> Array:
 
 def _library(op: Operation) -> Any:
     """Allow 4 ULP, except for a special value such as `exp(0)` or `exp(-inf)`."""
-    first = np.asarray(op.args[0] if len(op.args) == 1 else 1, complex)
-    is_special = ((first == 0) | np.isinf(first)) & _is_whole(op.result, 1)
-    return np.where(is_special & (op.result.dtype.kind == "f"), 0, _ULPS * op.ulp)
+    allowance = _ULPS * op.ulp
+    if len(op.args) != 1 or op.result.dtype.kind == "c":
+        return allowance
+    is_special = ((size := np.abs(op.args[0])) == 0) | (size == math.inf)
+    return np.where(is_special & _is_whole(op.result, 1), 0, allowance)
 
 
 def _library_shortcut(result: complex, args: Sequence[Any]) -> float | None:
@@ -87,7 +89,7 @@ def _exact_if_whole(op: Operation) -> Any:
 
 def _power(op: Operation) -> Any:
     """Allow for a complex power being `exp(w * log(z))`, which magnifies the logarithm's error."""
-    base, exponent = (np.asarray(operand, complex) for operand in op.args[:2])
+    base, exponent = (np.asarray(operand, op.result.dtype) for operand in op.args[:2])
     if op.result.dtype.kind == "f":
         is_root = (
             (exponent == 0.5) & _is_whole(op.result, op.epsilon**-0.5) & _is_whole(base, 2**53)

@@ -81,17 +81,21 @@ class Mismatch:
         elif not self.is_of_form:
             self._keep(~differing(parts[self._index][1], self._want)[self._places])
 
-    def strike_rounded(self, parts: Sequence[Part]) -> None:
-        """Strike out the values that are no further from Python's than this rerun's are."""
+    def strike_rounded(self, parts: Sequence[Part], share: float) -> None:
+        """Strike out the values that are no further from Python's than this rerun's are.
+
+        If its errors were a small `share` of the allowances, its moves are scaled up to match.
+        """
+        margin = max(_MARGIN, 1 / share)
         if not self._has_form(parts):
             self.lost += 1
         elif not self.is_of_form and len(self):
             values = self._got, self._want, parts[self._index][1]
             got, want, other = (_taken(value, self._places) for value in values)
             if all(array.dtype.kind in "biufc" for array in (got, want, other)):
-                is_explained = _is_within(got, want, other)
+                is_explained = _is_within(got, want, other, margin)
                 moves = np.abs(other.astype(complex) - want)
-                self._bounds = np.fmax(self._bounds, _MARGIN * moves)
+                self._bounds = np.fmax(self._bounds, margin * moves)
             else:
                 is_explained = differing(values[2], self._want)[self._places]
             self._keep(~is_explained)
@@ -122,15 +126,16 @@ class Mismatch:
         return f"{told}; rounding explains a difference of {bound:.2g}" if bound else told
 
 
-def _is_within(got: Array, want: Array, other: Array) -> Array:
+def _is_within(got: Array, want: Array, other: Array, margin: float) -> Array:
     """Return where `got` is no further from `want` than `other` shows that it may be."""
     common = np.result_type(got, want, other)
     got, want, other = (array.astype(common) for array in (got, want, other))
     if common.kind in "biu":
-        is_between = (np.minimum(want, other) <= got) & (got <= np.maximum(want, other))
-        return np.asarray(is_between & (other != want))
+        gap, move = (np.abs(array.astype(object) - want.astype(object)) for array in (got, other))
+        # A move by one is a rounded value that crosses a threshold, which has only two sides.
+        return np.asarray(np.where(move > 1, gap <= margin * move, (got == other) & (move > 0)))
     is_within = ~same_elements(other, want)
-    reach = _MARGIN * np.abs(other - want)
+    reach = margin * np.abs(other - want)
     for take in np.real, np.imag:
         mine, theirs, moved = take(got), take(want), take(other)
         has_moved = ~same_elements(moved, theirs)

@@ -129,7 +129,7 @@ def _is_worded_by_user(error: Exception) -> bool:
 
 def _errstate() -> dict[str, str]:
     """Return what `np.errstate` asks for now, without the warnings that kernels do not issue."""
-    return {kind: "ignore" if mode == "warn" else mode for kind, mode in np.geterr().items()}
+    return {kind: "ignore" if mode == "warn" else str(mode) for kind, mode in np.geterr().items()}
 
 
 def _place(array: Array) -> object:

@@ -49,9 +49,11 @@ _FIRST = [
 ]
 _REPEATED = [
     (Pattern.BY_VALUE, (-1.0, 1.0)),
-    (Pattern.BY_OPERATION, (-1.0, 1.0)),
-    (Pattern.BY_ELEMENT, (-1.0, -0.75, 0.75, 1.0)),
     (Pattern.BY_ELEMENT, (-0.25, 0.0, 0.25)),
+    (Pattern.BY_OPERATION, (-1.0, 1.0)),
+    (Pattern.BY_VALUE, (-0.25, 0.0, 0.25)),
+    (Pattern.BY_ELEMENT, (-1.0, -0.75, -0.5, 0.5, 0.75, 1.0)),
+    (Pattern.BY_ELEMENT, (-0.5, -0.25, 0.0, 0.25, 0.5)),
 ]
 # For each type of number, these are the factor from a float64's ULP to its own, and its least ULP.
 _PRECISIONS = {
@@ -94,6 +96,11 @@ class Rounding:
         self._shares = [-share if rerun % 2 else share for share in shares]
         self._random, self._generator = Random(pair), np.random.default_rng(pair)
         self._salt = self._random.getrandbits(63) | 1
+
+    @property
+    def share(self) -> float:
+        """The largest part of an allowance that this rerun's errors use."""
+        return max(map(abs, self._shares))
 
     def is_changed_by(self, options: Options) -> bool:
         """Return whether a helper with these options has freedoms that its caller lacks."""
@@ -182,7 +189,7 @@ class Rounding:
 
     def _erring(self, function: Any, rule: Rule) -> Callable[..., Any]:
         is_ufunc = isinstance(function, np.ufunc)
-        count = function.nin if is_ufunc else None
+        count = function.nin if is_ufunc else 2
         is_in_place = function in _IN_PLACE
         takes_iterator = function in (sum, math.prod)
 

@@ -25,7 +25,7 @@ T = TypeVar("T")
 SECONDS = 10.0  # The interpreter gets this much CPU time by default.
 _COMPILE_SECONDS = 30.0
 # Reruns go on until so many in a row have explained nothing, or fewer once their time is used up.
-_PATIENCE, _LEAST_PATIENCE, _MOST_RERUNS = 40, 8, 400
+_PATIENCE, _LEAST_PATIENCE, _MOST_RERUNS = 40, 8, 600
 _SLOWDOWN = 200  # A rerun that takes this many times as long as Python's own run may never end.
 
 
@@ -77,7 +77,7 @@ def _rerun_with_errors(
 ) -> None:
     """Give the verdict runs of Python with rounding errors, while they explain its differences."""
     rounding = Rounding(program, call.kernel.options)
-    deadline, fruitless, unfinished = _children_seconds() + budget, 0, 0
+    deadline, useful, unfinished = _children_seconds() + budget, 0, 0
     for number in range(_MOST_RERUNS):
         rounding.start(number)
         run = partial(interpret, call, program, FILLS[0], rounding)
@@ -85,12 +85,17 @@ def _rerun_with_errors(
         if isinstance(rerun, ReferenceRun) and not rerun.has_erred:
             return
         before = verdict.unexplained
-        verdict.add_rerun(None if isinstance(rerun, Finding) else rerun.outcome)
-        fruitless = 0 if verdict.unexplained < before else fruitless + 1
+        verdict.add_rerun(None if isinstance(rerun, Finding) else rerun.outcome, rounding.share)
+        useful = number + 1 if verdict.unexplained < before else useful
         unfinished += isinstance(rerun, Finding)
         is_late = _children_seconds() > deadline
-        patience = _LEAST_PATIENCE if is_late else _PATIENCE
-        if not verdict.unexplained or fruitless >= patience or (is_late and unfinished > 1):
+        # The longer it took to explain some differences, the longer the last may take.
+        patience = max(useful, _LEAST_PATIENCE if is_late else _PATIENCE)
+        if (
+            not verdict.unexplained
+            or number + 1 >= useful + patience
+            or (is_late and unfinished > 1)
+        ):
             return
 
 

@@ -47,8 +47,8 @@ class Verdict:
             mismatch.strike_unrepeated(repeat.parts)
         self._note(before, f"but for {_NONDETERMINISTIC}")
 
-    def add_rerun(self, rerun: Outcome | None) -> None:
-        """Take a run of Python with rounding errors, or None for one that did not end."""
+    def add_rerun(self, rerun: Outcome | None, share: float) -> None:
+        """Take a run of Python that erred by `share` of each allowance, or None if it hung."""
         self._reruns += 1
         before = self.unexplained
         is_comparable = rerun and _raised(rerun) == _raised(self._expected)
@@ -56,7 +56,7 @@ class Verdict:
             self._settled = Finding(Kind.UNDECIDED, _ON_ROUNDING)
         for mismatch in filter(len, self._mismatches):
             if is_comparable or not mismatch.is_of_form:
-                mismatch.strike_rounded(rerun.parts if rerun and is_comparable else [])
+                mismatch.strike_rounded(rerun.parts if rerun and is_comparable else [], share)
         self._note(before, "within rounding")
 
     def _note(self, before: int, explanation: str) -> None:
