@@ -192,3 +192,23 @@ def test_both_runs_have_the_errstate_of_the_caller():
     assert tilery.check(kernel, np.zeros(2))
     with np.errstate(divide="raise"), pytest.raises(tilery.MismatchError, match="FloatingPoint"):
         tilery.check(kernel, np.zeros(2))
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "is_wrong"),
+    [
+        (np.float64(2), 2.0, False),
+        (np.int64(0), 0, False),
+        (np.uint8(0), 0, True),
+        (0.0, 0, True),
+        (np.float64(0.5), np.float32(0.5), True),
+    ],
+)
+def test_a_number_has_the_type_of_python_or_64_bits(actual, expected, is_wrong):
+    assert is_reported(impostor(lambda: [expected], lambda: [actual])) == is_wrong
+
+
+def test_jit_has_no_limits():
+    kernel = tilery.jit(lambda n: n * n, cache=False)
+    kernel.__call__ = tilery.njit(kernel.py_func, cache=False)
+    assert is_reported(kernel, 2**40)

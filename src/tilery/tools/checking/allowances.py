@@ -88,29 +88,25 @@ def _exact_if_whole(op: Operation) -> Any:
 
 
 def _power(op: Operation) -> Any:
-    """Allow for a complex power being `exp(w * log(z))`, which magnifies the logarithm's error."""
+    """Allow 4 ULP, except for an exact power or root. A complex power may be repeated products."""
     base, exponent = (np.asarray(operand, op.result.dtype) for operand in op.args[:2])
-    if op.result.dtype.kind == "f":
-        is_root = (
-            (exponent == 0.5) & _is_whole(op.result, op.epsilon**-0.5) & _is_whole(base, 2**53)
-        )
-        return np.where(is_root | (base == 0), 0, _exact_if_whole(op))
-    growth = np.where(_is_whole(exponent, 100), np.abs(exponent) / 2, abs(exponent * np.log(base)))
-    return _ULPS * op.ulp * np.fmax(1, growth)
+    if op.result.dtype.kind == "c":
+        products = np.where(_is_whole(exponent, 100), np.abs(exponent) / 2, 1)
+        return _ULPS * op.ulp * np.fmax(1, products)
+    is_root = _is_whole(op.result, op.epsilon**-0.25) & _is_whole(base, 2**53) & (op.result > 1)
+    return np.where(is_root | (base == 0), 0, _exact_if_whole(op))
 
 
 def _power_shortcut(result: complex, args: Sequence[Any]) -> float | None:
     return None if isinstance(result, complex) and args[1] != 2 else _library_shortcut(result, args)
 
 
-def _gamma(op: Operation) -> Any:
-    """Add the error of CPython's own `gamma`."""
-    return 4 * _exact_if_whole(op)
-
-
-def _log_gamma(op: Operation) -> Any:
-    """Add the error of CPython's own `lgamma`, whose terms cancel near its zeros."""
-    return _ULPS * op.ulp_of(np.abs(op.result) + 4 + abs(op.args[0])) * (op.args[0] not in (1, 2))
+def _power_on_a_device(op: Operation) -> Any:
+    """Allow for a complex power being `exp(w * log(z))`, which magnifies the logarithm's error."""
+    if op.result.dtype.kind == "f":
+        return _power(op)
+    base, exponent = (np.asarray(operand, complex) for operand in op.args[:2])
+    return _power(op) * np.fmax(1, np.abs(exponent * np.log(base)))
 
 
 def _log_of_sum(op: Operation) -> Any:
@@ -270,14 +266,12 @@ _DEVIATIONS = "var std nanvar nanstd"
 # In each table, `math:exp,log` stands for `math.exp` and `math.log`. A bare name is NumPy's.
 _ALWAYS = {
     f"{_TRIGONOMETRY} exp2 expm1 log1p arctan2 angle sinc logspace geomspace": _LIBRARY,
-    f"math:{_TRIGONOMETRY.replace(' ', ',')},exp2,expm1,log1p,atan2,erf,erfc,dist": _LIBRARY,
+    f"math:{_TRIGONOMETRY.replace(' ', ',')},exp2,expm1,log1p,atan2,erf,erfc,lgamma,dist": _LIBRARY,
     f"cmath:{_TRIGONOMETRY.replace(' ', ',')},log,log10,sqrt,phase,polar,rect": _LIBRARY,
-    "log log2 log10 cbrt hypot math:log,log2,log10,cbrt,hypot": (
+    "log log2 log10 cbrt hypot math:log,log2,log10,cbrt,hypot,gamma": (
         Rule(_exact_if_whole, _library_shortcut, keeps_sign=True)
     ),
     "power float_power math:pow op:pow,ipow": Rule(_power, _power_shortcut, keeps_sign=True),
-    "math:gamma": Rule(_gamma, lambda result, args: 4 * _ULPS if result.real % 1 else None),
-    "math:lgamma": Rule(_log_gamma),
     "logaddexp logaddexp2": Rule(_log_of_sum),
     "hanning hamming": Rule(_of_order_one),
     "multiply divide square reciprocal sqrt sign absolute outer kron": _IF_COMPLEX,
@@ -310,6 +304,7 @@ _UNDER_FASTMATH = {
 }
 _ON_A_DEVICE = {
     "divide reciprocal sqrt round around math:sqrt op:truediv,itruediv": Rule(_on_a_device),
+    "power float_power op:pow,ipow": Rule(_power_on_a_device, _power_shortcut, keeps_sign=True),
     "gradient interp linspace": Rule(_backward),
 }
 

@@ -21,6 +21,8 @@ from tilery.tools.checking.state import Header, Part
 
 # Reruns are a sample of the possible errors, and Python's own results have errors too.
 _MARGIN = 1.5
+_PYTHON_NUMBERS = (bool, int, float, complex)
+_WIDE_NUMBERS = (np.int64, np.uint64, np.float64, np.complex128)
 
 
 def form_of(part: Part) -> object:
@@ -40,7 +42,14 @@ def differing(got: Any, want: Any) -> Array:
     if pickle.dumps(got) == pickle.dumps(want):  # This is quick for a list, and right for NaT.
         return np.zeros(len(_items(want)), bool)
     pairs = zip(_items(got), _items(want), strict=True)
-    return np.array([bool(difference(*pair)) for pair in pairs])
+    return np.array([bool(difference(*pair)) or not _has_type(*pair) for pair in pairs])
+
+
+def _has_type(got: object, want: object) -> bool:
+    """Return whether a value has Python's type. A Python number may be a NumPy one of 64 bits."""
+    if isinstance(got, np.generic) and isinstance(want, np.generic):
+        return got.dtype == want.dtype
+    return type(got) is type(want) or (type(want) in _PYTHON_NUMBERS and type(got) in _WIDE_NUMBERS)
 
 
 def _items(value: Any) -> list[Any]:
@@ -98,6 +107,11 @@ class Mismatch:
                 self._bounds = np.fmax(self._bounds, margin * moves)
             else:
                 is_explained = differing(values[2], self._want)[self._places]
+            if not isinstance(self._want, np.ndarray | Words):
+                mine, *theirs = map(_items, values)
+                is_explained &= [
+                    any(_has_type(mine[i], t[i]) for t in theirs) for i in self._places
+                ]
             self._keep(~is_explained)
 
     def _has_form(self, parts: Sequence[Part]) -> bool:
@@ -110,7 +124,7 @@ class Mismatch:
         got, want, name, place = self._got, self._want, self._name, int(self._places[0])
         if isinstance(want, Words) and isinstance(got, Words):
             pairs = list(zip_longest(got, want))[place:]
-            got, want = next(pair for pair in pairs if difference(*pair))
+            got, want = next(pair for pair in pairs if differing(*pair).any())
             return name.format(repr(got), repr(want))
         if self.is_of_form:
             return difference(got, want, what=name) or f"{name} is missing"

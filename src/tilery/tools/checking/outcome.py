@@ -53,6 +53,7 @@ class Raised:
     identity: str  # This tells its class from others of the same name.
     text: str
     is_refusal: bool  # The compiler or the device would not run the code at all.
+    is_limit: bool  # Python would go on, but code under `njit` need not.
     builtin: type  # This is its nearest base class that every process can unpickle.
     finding: Finding | None  # This is the finding if only compiled code raises it.
 
@@ -62,7 +63,8 @@ class Raised:
         is_refusal = isinstance(error, CompileError | DeviceError)
         cls = public_type(error)
         identity = f"{cls.__module__}.{cls.__qualname__}"
-        return Raised(cls.__name__, identity, str(error), is_refusal, builtin, _finding_for(error))
+        is_limit, finding = _is_limit(error), _finding_for(error)
+        return Raised(cls.__name__, identity, str(error), is_refusal, is_limit, builtin, finding)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.text})"
@@ -137,11 +139,16 @@ def _place(array: Array) -> object:
 
 
 def _word(text: str) -> object:
-    """Parse a printed number, which is compared by value since it may have the type of a join."""
+    """Parse a printed number, so that rounding can explain its last digits."""
     for number in int, float:
         with suppress(ValueError):
             return number(text)
-    return {"False": 0, "True": 1}.get(text, text)
+    return text
+
+
+def _is_limit(error: Exception) -> bool:
+    is_wide = isinstance(error, OverflowError) and "has 64 bits" in str(error)
+    return is_wide or isinstance(error, UnsupportedValueError)
 
 
 def _finding_for(error: Exception) -> Finding | None:
@@ -150,9 +157,7 @@ def _finding_for(error: Exception) -> Finding | None:
     if isinstance(error, DeviceError):
         is_lost = isinstance(error, DeviceLostError)
         return Finding(Kind.CRASH if is_lost else Kind.UNDECIDED, str(error))
-    if isinstance(error, UnsupportedValueError) or (
-        isinstance(error, OverflowError) and "has 64 bits" in str(error)
-    ):
+    if _is_limit(error):
         return Finding(Kind.UNDECIDED, f"compiled code has a documented limit: {error}")
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.filename.startswith(_PACKAGE)]

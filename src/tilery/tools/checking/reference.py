@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from tilery.api.kernel import Kernel
+from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.isolation import SideEffectBlocker
 from tilery.tools.checking.nondeterminism import Perturbation
@@ -27,6 +28,7 @@ class ReferenceRun:
     outcome: Outcome
     seconds: float
     was_filled: bool
+    has_limits: bool  # It reached a kernel that is not under `jit`.
     has_erred: bool  # Some inexact operation was given a rounding error.
 
 
@@ -36,6 +38,7 @@ def interpret(
     """Return Python's outcome, with `fill` in uninitialised memory and the errors of `rounding`."""
     start, blocker = _cpu_time(), SideEffectBlocker()
     perturbation = Perturbation(program.values, fill)
+    called = {call.kernel}
 
     def run(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
         with ExitStack() as stack:
@@ -50,6 +53,7 @@ def interpret(
             return rounding(kernel.py_func)(*args, **keywords)
 
     def target(kernel: Kernel) -> Callable[..., Any]:
+        called.add(kernel)
         if is_library(kernel.py_func) or (rounding and rounding.is_changed_by(kernel.options)):
             return partial(run, kernel)
         return rounding(kernel.py_func) if rounding else kernel.py_func
@@ -60,4 +64,6 @@ def interpret(
     if blocker.attempt:
         return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
     has_erred = bool(rounding and rounding.has_erred)
-    return ReferenceRun(outcome, _cpu_time() - start, perturbation.has_filled, has_erred)
+    has_limits = not all(isinstance(kernel, SplittingKernel) for kernel in called)
+    seconds = _cpu_time() - start
+    return ReferenceRun(outcome, seconds, perturbation.has_filled, has_limits, has_erred)

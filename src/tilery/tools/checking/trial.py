@@ -61,7 +61,7 @@ def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
     actual = _in_child(compiled, seconds + _COMPILE_SECONDS, Kind.HANG, Kind.CRASH)
     if isinstance(actual, Finding):
         return actual
-    verdict = Verdict(actual, reference.outcome, call.kernel)
+    verdict = Verdict(actual, reference, call.kernel.options)
     for fill in FILLS[1:] if reference.was_filled else FILLS[1:2]:
         if verdict.unexplained:
             if isinstance(repeat := interpreted(fill), Finding):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tilery.api.kernel import Kernel
+from tilery.options import Options
 from tilery.tools.checking.bounds import Mismatch, form_of
 from tilery.tools.checking.findings import WRONG_VALUE, Finding, Kind
 from tilery.tools.checking.outcome import Outcome, Raised
+from tilery.tools.checking.reference import ReferenceRun
 from tilery.tools.checking.state import Header
 
 _NONDETERMINISTIC = "what Python itself does not repeat, such as the time or what np.empty leaves"
@@ -18,15 +19,16 @@ _ON_ROUNDING = "its course depends on the rounding of inexact operations"
 class Verdict:
     """Holds the differences between two outcomes, while further runs of Python explain them."""
 
-    def __init__(self, actual: Outcome, expected: Outcome, kernel: Kernel) -> None:
+    def __init__(self, actual: Outcome, reference: ReferenceRun, options: Options) -> None:
+        expected = reference.outcome
         self._actual, self._expected = actual, expected
-        self._settled = _excuse(actual.error, expected.error, kernel)
+        self._settled = _excuse(actual.error, reference, options)
         self._explanations: list[str] = []
         self._reruns = 0
         self._mismatches: list[Mismatch] = []
         self._raises_otherwise = _raised(actual) != _raised(expected)
         # After a failure on a device, the arguments are either unchanged or partly written.
-        is_unspecified = expected.error and kernel.options.target.has_device
+        is_unspecified = expected.error and options.target.has_device
         if self._settled is None and not self._raises_otherwise and not is_unspecified:
             self._mismatches = list(filter(len, _mismatches(actual, expected)))
 
@@ -103,12 +105,13 @@ def _mismatches(actual: Outcome, expected: Outcome) -> Iterator[Mismatch]:
             return
 
 
-def _excuse(actual: Raised | None, expected: Raised | None, kernel: Kernel) -> Finding | None:
+def _excuse(actual: Raised | None, reference: ReferenceRun, options: Options) -> Finding | None:
     """Return the finding if an exception leaves nothing to compare."""
+    expected = reference.outcome.error
     is_numeric = expected and issubclass(expected.builtin, _SPARED)
-    if is_numeric and kernel.options.error_model == "numpy":
+    if is_numeric and options.error_model == "numpy":
         return Finding(Kind.UNDECIDED, f'error_model="numpy" spares it {expected}')
-    if actual and actual.finding is not None:
+    if actual and actual.finding is not None and (reference.has_limits or not actual.is_limit):
         is_pythons = expected and expected.text == actual.text and not actual.is_refusal
         return None if is_pythons else actual.finding
     return None
