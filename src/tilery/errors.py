@@ -40,6 +40,12 @@ class StackLimitError(LimitError, RecursionError):
     """The thread's stack is full. The user of `njit` sees a plain RecursionError."""
 
 
+class FloatLimitError(LimitError):
+    """NumPy may meet an error that `np.errstate` handles. The call is always undone."""
+
+    is_found_late = True
+
+
 class UnsupportedValueError(LimitError, ValueError):
     """Python would go on, with a value of another type than the one that was compiled."""
 

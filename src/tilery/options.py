@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import IntFlag
 
 from tilery.syntax.schedules import UserSchedule
 from tilery.targets.cpu import Cpu
 from tilery.targets.target import CPU, Target
 from tilery.types import Signature
+
+
+class FloatErrors(IntFlag):
+    """The errors of `np.errstate`. Each has the lowest of its three bits in NumPy's own mask."""
+
+    NONE = 0
+    DIVIDE = 0o1
+    OVER = 0o10
+    UNDER = 0o100
+    INVALID = 0o1000
 
 
 @dataclass(frozen=True)
@@ -35,4 +46,5 @@ class Options:
     schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU
+    handled_errors: FloatErrors = FloatErrors.NONE  # Python makes a call that meets one of these.
     undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from tilery import frontend, progress
 from tilery.abi.signature import Sig
-from tilery.errors import InternalError
-from tilery.ir.statements import Function, Program
+from tilery.errors import FloatLimitError, InternalError
+from tilery.ir.statements import Check, Function, Program
 from tilery.ir.verifier import verify
+from tilery.ir.visit import statements
 from tilery.options import Options
 from tilery.passes.arrays.assume_no_broadcast import assume_no_broadcast
 from tilery.passes.arrays.blocked_sums import blocked_sums
@@ -31,8 +32,8 @@ from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.forward_stores import forward_stores
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
-from tilery.passes.scalar.reduce_flags import derive_flags, reduce_flags
 from tilery.passes.scalar.prove_signs import prove_signs
+from tilery.passes.scalar.reduce_flags import derive_flags, reduce_flags
 from tilery.passes.scalar.relax_extrema import relax_extrema
 from tilery.passes.scalar.run_serially import run_serially
 from tilery.passes.scalar.simplify import simplify
@@ -160,7 +161,11 @@ def lower(
         signatures=options.signatures,
         inlining=_inlining(options),
         has_device=options.target.has_device,
+        handled_errors=options.handled_errors,
     )
+    checks = (x for f in program.functions for x in statements(f.body) if isinstance(x, Check))
+    if any(check.exception is FloatLimitError for check in checks):
+        options = replace(options, undo=True)
 
     def finish(name: str) -> None:
         watch(name, program)

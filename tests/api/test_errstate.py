@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 import threading
 
 import numpy as np
@@ -60,6 +61,75 @@ def test_each_mode_of_each_error_is_numpys(capfd):
     modes = ["ignore", "warn", "raise", "call", "print", "log"]
     for error, mode in itertools.product(np.geterr(), modes):
         assert outcome(kernel, {error: mode}) == outcome(quotient, {error: mode})
+
+
+def scaled_roots(a, out):
+    total = 0.0
+    for i in range(len(a)):
+        out[i] += np.sqrt(a[i])
+        total += 1e300 * float(a[i]) * 1e300  # Python's own floats overflow in silence.
+    out[:] = out / a
+    return total, (a @ a).astype(np.float32), a.sum().astype(np.int32)
+
+
+@pytest.mark.parametrize("decorate", [tilery.njit, tilery.jit])
+def test_the_state_behind_the_exception_is_pythons(decorate):
+    def outcome(function, a):
+        out = np.ones(len(a))
+        with np.errstate(all="raise"):
+            try:
+                return function(a, out), out
+            except FloatingPointError as error:
+                return str(error), out
+
+    kernel = decorate(scaled_roots)
+    for odd in (1, -1, 0, 1e200, 1e-200, 1e30, 1e10, np.inf, np.nan):
+        a = np.arange(1.0, 41.0)
+        a[30] = odd
+        assert_equal(outcome(kernel, a), outcome(scaled_roots, a))
+
+
+def test_python_runs_only_a_call_that_meets_an_error():
+    def total(a):
+        return sum(x * 2 for x in a)
+
+    kernel, calls = tilery.njit(total), []
+    with np.errstate(all="raise"):
+        kernel(ONES)
+        sys.setprofile(lambda frame, event, _: calls.append(frame.f_code))
+        try:
+            kernel(np.array([1, np.inf, np.nan, 0]))
+            assert total.__code__ not in calls
+            with pytest.raises(FloatingPointError):
+                kernel(np.array([1e308]))
+            assert total.__code__ in calls
+        finally:
+            sys.setprofile(None)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint64])
+def test_integers_overflow_only_as_scalars(dtype):
+    def operate(k, a, b):
+        x, y = a[0], b[0]
+        if k == 0:
+            return (a * b - a // b)[0]
+        return (
+            x + y if k == 1 else x - y if k == 2 else x * y if k == 3 else -x if k == 4 else x % y
+        )
+
+    def outcome(function, *args):
+        with np.errstate(all="raise"):
+            try:
+                return function(*args)
+            except FloatingPointError as error:
+                return str(error)
+
+    kernel, limits = tilery.njit(operate), np.iinfo(dtype)
+    values = [
+        np.full(1, x, dtype) for x in (0, 1, 100, max(-1, limits.min), limits.min, limits.max)
+    ]
+    for args in itertools.product(range(6), values, values):
+        assert_equal(outcome(kernel, *args), outcome(operate, *args))
 
 
 def test_signatures_still_convert():

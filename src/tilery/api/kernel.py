@@ -102,10 +102,14 @@ class Kernel(Picklable):
 
         try:
             arguments, values = self._signature(values), self._as_compiled(values)
-            options = replace(self.options, inline_all=inline_all)
+            options = replace(self._current_options(), inline_all=inline_all)
             return Compilation.of(self.py_func, arguments, options, values)
         except CompileError as error:
             raise error.with_traceback(None) from None
+
+    def _current_options(self) -> Options:
+        """Return the options for a call that is made under the present `np.errstate`."""
+        return replace(self.options, handled_errors=handled_errors())
 
     def _signature(self, values: tuple[object, ...]) -> tuple[Sig, ...]:
         values = self._as_compiled(values)
@@ -130,8 +134,6 @@ class Kernel(Picklable):
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
         values = self._values(args, keywords)
-        if handled_errors():
-            return self._interpret(*args, **keywords)
         for _ in range(_ATTEMPTS + 1):
             known = self._entries
             try:
@@ -169,7 +171,7 @@ class Kernel(Picklable):
 
     def _after_undo(self) -> Callable[..., Any] | None:
         """Return what makes a call again once it is undone, or None to raise `CallUndone`."""
-        return self._interpret if self.options.undo else None
+        return self._interpret
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         """Add an entry for these values. `known` are the entries that did not match them."""
@@ -189,7 +191,8 @@ class Kernel(Picklable):
     def _install(self, entries: tuple[Entry, ...]) -> None:
         """Make calls go to these entries."""
         native = dispatcher(library(), entries, _mismatch)
-        target, undo = self.options.target, self.options.undo
+        target = self.options.target
+        undo = self.options.undo or any(entry.handled_errors for entry in entries)
         captures = [capture for entry in entries for capture in entry.captures]
         run = target.wrap_call(native, self.py_func, captures, cache=self._cache, undo=undo)
         may_undo = (undo and target.has_device) or any(entry.may_undo for entry in entries)
@@ -213,7 +216,7 @@ class Kernel(Picklable):
 
     def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
         """Return loaded code that has passed `_check_entry`."""
-        entry = specialise(self.py_func, arguments, self.options, cache=self._cache)
+        entry = specialise(self.py_func, arguments, self._current_options(), cache=self._cache)
         try:
             self._check_entry(entry)
         except Exception:

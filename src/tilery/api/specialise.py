@@ -15,6 +15,8 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from types import FunctionType, ModuleType
 
+import numpy as np
+
 from tilery import progress
 from tilery.abi.patches import without_patches
 from tilery.abi.signature import Sig
@@ -54,7 +56,13 @@ def specialise(
         if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)
             slot.save(artifact)
-        return Entry(artifact, library(cache=cache), function.__qualname__, undo=options.undo)
+        return Entry(
+            artifact,
+            library(cache=cache),
+            function.__qualname__,
+            undo=options.undo,
+            handled_errors=options.handled_errors,
+        )
 
 
 def library(*, cache: bool = False) -> Library:
@@ -75,7 +83,12 @@ def compiling(function: FunctionType) -> Iterator[None]:
     CompileError if even the higher recursion limit is reached.
     """
     code = function.__code__
-    with COMPILER_LOCK, without_patches(), progress.reported(function.__qualname__):
+    with (
+        COMPILER_LOCK,
+        without_patches(),
+        np.errstate(all="ignore"),
+        progress.reported(function.__qualname__),
+    ):
         limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
         try:
             gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_PER_COLLECTION))

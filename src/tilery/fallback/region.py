@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.errors import CallUndone
+from tilery.errors import CallUndone, FloatLimitError
 from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, describe_limit, warn_about_loop
 from tilery.fallback.bailout_kernel import BailoutKernel
@@ -18,7 +18,6 @@ from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.short_loops import break_even
 from tilery.fallback.variant import Variant
 from tilery.options import Options
-from tilery.runtime.errstate import handled_errors
 from tilery.runtime.printing import skip_printed
 
 UNTESTED_RUNS = 50  # A region runs this often on small operands before its loop's length is tested.
@@ -69,7 +68,8 @@ class JitRegion:
         except Bailout as bailout:
             self.reason = str(bailout)
         except CallUndone as undone:
-            self.reason = describe_limit(undone)
+            if undone.args[0].exception is not FloatLimitError:  # The user has asked for that.
+                self.reason = describe_limit(undone)
             skip_printed(undone, sys._getframe(1))
         self.backoff.fail()
         self.warn()
@@ -108,8 +108,6 @@ class JitRegion:
             self._small_runs += 1
         else:
             return None
-        if handled_errors():
-            raise Bailout("np.errstate asks to act on floating-point errors")
         return variant.run(values, places)
 
     def _variant(self, depths: tuple[int, ...], kinds: tuple[type | None, ...]) -> Variant | str:

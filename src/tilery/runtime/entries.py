@@ -19,7 +19,7 @@ from tilery.abi.native.writer import RecordWriter
 from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
-from tilery.errors import CallUndone, LimitError
+from tilery.errors import CallUndone, FloatLimitError, LimitError
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import printing
@@ -39,9 +39,17 @@ class Entry:
     """
 
     def __init__(
-        self, artifact: Artifact, library: Library, name: str = "kernel", *, undo: bool = False
+        self,
+        artifact: Artifact,
+        library: Library,
+        name: str = "kernel",
+        *,
+        undo: bool = False,
+        handled_errors: int = 0,
     ) -> None:
         plain = [site.site if isinstance(site, InCallee) else site for site in artifact.sites]
+        self.handled_errors = handled_errors
+        undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
         self.may_undo = undo and any(map(_is_limit, plain))
         self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
         self.captures, self.result = artifact.captures, artifact.result
@@ -70,6 +78,7 @@ class Entry:
             owner_count=len(owners),
             owner_slots=writer.words(owners),
             entry_sites=writer.words(sites),
+            handled_errors=handled_errors,
             undone=writer.object(CallUndone),
         )
 

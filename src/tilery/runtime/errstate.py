@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-from enum import IntFlag
 from typing import Any
 
 import numpy as np
 from numpy._core import umath
 
+from tilery.options import FloatErrors
+
 # NumPy keeps its settings in this context variable, as a capsule.
 VARIABLE: Any = vars(umath)["_extobj_contextvar"]
 _QUIET = ("ignore", "warn")
-
-
-class FloatErrors(IntFlag):
-    """Kinds of error. Each has the lowest of its three bits in NumPy's own mask."""
-
-    NONE = 0
-    DIVIDE = 0o1
-    OVER = 0o10
-    UNDER = 0o100
-    INVALID = 0o1000
 
 
 _latest: tuple[object, FloatErrors] = (None, FloatErrors.NONE)

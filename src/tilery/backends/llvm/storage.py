@@ -61,6 +61,10 @@ def allocate(
     with b.rarely_unless(b.compare("ne", owner, NULL)):
         message = f"cannot allocate an array of shape {str((0,) * len(shape)).replace('0', '{}')}"
         types = (INDEX,) * len(shape)
+        with b.rarely_unless(b.compare("sge", size, word(0))):
+            frame.fail(
+                Failure(ValueError, f"array is too big; {message}", types, node.loc), types, shape
+            )
         frame.fail(Failure(MemoryError, message, types, node.loc), types, shape)
     b.store(owner, frame.place(buffer))
     if buffer.type == OWNER:
@@ -82,7 +86,7 @@ def _layout(
         stride = b.mul(stride, extent)
         if size.literal is not None and extent.literal is not None:
             exact = size.literal * extent.literal
-            size = word(exact if 0 <= exact <= memory.IMPOSSIBLE else -1)
+            size = word(exact if 0 <= exact <= INDEX.limits[1] else -1)
         else:
             product, overflows = with_overflow(b, "umul", size, extent)
             size = b.select(overflows, word(-1), product)

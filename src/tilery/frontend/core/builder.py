@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 from tilery.abi.references import Reference
+from tilery.errors import FloatLimitError
 from tilery.frontend.core.bindings import Binding, Home, Variable
+from tilery.frontend.core.cast_errors import is_clean_cast
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.values import Value
-from tilery.ir.expressions import Binary, Buffer, Const, Expr, Op, Var
+from tilery.ir.expressions import Binary, Buffer, Cast, Const, Expr, Op, Var
+from tilery.ir.statements import Stmt, Store
+from tilery.ir.visit import walk
 from tilery.location import Location
+from tilery.options import FloatErrors
 
 V = TypeVar("V", bound=Value)
+
+# NumPy reports one of these errors where Python raises.
+_LIKE_NUMPYS: dict[type, FloatErrors] = {
+    ZeroDivisionError: FloatErrors.DIVIDE | FloatErrors.INVALID,
+    ValueError: FloatErrors.DIVIDE | FloatErrors.INVALID,
+    OverflowError: FloatErrors.OVER,
+}
 
 
 class Mode(NamedTuple):
@@ -22,6 +34,7 @@ class Mode(NamedTuple):
 
     fastmath: bool
     numpy_errors: bool  # Division by zero and `math` give NumPy's values instead of raising.
+    handled_errors: FloatErrors = FloatErrors.NONE  # It comes from the caller's `np.errstate`.
 
 
 class Builder(Emitter):
@@ -42,6 +55,7 @@ class Builder(Emitter):
         # This says which of those extents are 1, where their `Sig`s say so.
         self.is_short: dict[Expr, bool] = {}
         self.loop_depth = 0
+        self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.
         self.inherited_depth: int | None = None
         # While items are made into a tuple, loops of so many iterations are unrolled.
@@ -78,6 +92,42 @@ class Builder(Emitter):
         """
         if not self.mode.numpy_errors:
             self.check(condition, exception, message)
+        elif self.mode.handled_errors & _LIKE_NUMPYS.get(exception, FloatErrors.NONE):
+            self.check_float_error(condition)
+
+    def check_float_error(self, condition: Expr) -> None:
+        """Leave the call to Python, which obeys `np.errstate`, unless the condition holds."""
+        self.check(condition, FloatLimitError, "np.errstate may act on a floating-point error")
+
+    @contextmanager
+    def handling(self, errors: FloatErrors) -> Iterator[None]:
+        """Emit the checks for just these floating-point errors."""
+        outer, self.mode = self.mode, self.mode._replace(handled_errors=errors)
+        try:
+            yield
+        finally:
+            self.mode = outer
+
+    def fail(self, exception: type[BaseException], text: str) -> NoReturn:
+        self.certain_failure = exception
+        super().fail(exception, text)
+
+    def let(self, value: Expr, stem: str = "t") -> Expr:
+        self._check_casts(value)
+        return super().let(value, stem)
+
+    def emit(self, stmt: Stmt) -> None:
+        if isinstance(stmt, Store):
+            self._check_casts(stmt.value)
+        super().emit(stmt)
+
+    def _check_casts(self, value: Expr) -> None:
+        """Check the casts in an expression. They are made in many places, and all end up here."""
+        for node in walk(value) if self.mode.handled_errors else ():
+            if isinstance(node, Cast):
+                self.check_float_error(
+                    is_clean_cast(node.value, node.type, self.mode.handled_errors)
+                )
 
     @contextmanager
     def within(self, step: Hashable) -> Iterator[None]:

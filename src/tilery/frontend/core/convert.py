@@ -13,6 +13,7 @@ from tilery.errors import IntegerLimitError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
+from tilery.frontend.core.cast_errors import is_clean_cast
 from tilery.frontend.core.registry import call, refuse_own_method
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -188,6 +189,14 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
     return Scalar(kind, (expr_builders.cast(x.expr if x.is_integral else _wide(x, type_), type_),))
 
 
+def checked_cast(b: Builder, x: Scalar, dtype: DType) -> Scalar:
+    """Do as `cast`. The builder checks that for `np.errstate`, but would miss a folded constant."""
+    if b.mode.handled_errors and x.constant is not None:
+        for part in x.exprs:
+            b.check_float_error(is_clean_cast(part, of_dtype(dtype), b.mode.handled_errors))
+    return cast(x, dtype)
+
+
 def _wide(x: Scalar, type_: Type) -> Expr:
     """Return a float in the integer type through which C compilers convert it, so that it wraps
     alike.
@@ -210,7 +219,7 @@ def operand(b: Builder, value: Value, dtype: DType) -> Scalar:
         x = number(b, one)
         if x.cls is int and dtype.kind in "iu":
             return Scalar.numpy(narrow(b, x, of_dtype(dtype)))
-        return cast(x, dtype)
+        return checked_cast(b, x, dtype)
 
     return scalar(each(b, convert, value))
 
@@ -236,7 +245,7 @@ def _convert(b: Builder, value: Value, dtype: DType, *, strict: bool) -> Scalar:
     if dtype.kind in "iuf":
         _require_real(b, x)
     if dtype.kind not in "iu" or not (strict or x.kind.python):
-        return cast(x, dtype)
+        return checked_cast(b, x, dtype)
     type_ = of_dtype(dtype)
     return Scalar.numpy(narrow(b, x, type_) if x.is_integral else truncate(b, x.expr, type_))
 

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
-from tilery.errors import InternalError
+from tilery.abi.introspection import is_library
+from tilery.errors import CompileError, InternalError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
@@ -121,7 +122,11 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
     def run(overload: Overload, *values: Value) -> Value:
         positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         signature = _signature(overload.implementation)
-        check_arguments(b, name_of(function), signature, positional, named)
+        try:
+            check_arguments(b, name_of(function), signature, positional, named)
+        except CompileError:
+            _fail_if_python_would(b, function, positional, named)
+            raise
         return overload.implementation(b, *positional, **named) or NONE
 
     values = (*args, *kwargs.values())
@@ -133,6 +138,21 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         return run(_overload(function, plain) or _refuse(b, function, plain), *plain)
 
     return b.share(each(b, run_plain, *values))
+
+
+def _fail_if_python_would(
+    b: Builder, function: Any, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> None:
+    """Emit TypeError if the real function has a signature, and that rejects the arguments too."""
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        if not is_library(getattr(function, "__module__", None) or ""):
+            b.fail(TypeError, f"{name_of(function)}(): {error}")
 
 
 def _overload(function: object, args: tuple[Value, ...]) -> Overload | None:

@@ -56,7 +56,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     layout = function.layout if isinstance(function, Decorated) else None
     signatures = function.options.signatures if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
-        mode = Mode(function.options.fastmath, function.options.error_model == "numpy")
+        mode = Mode(
+            function.options.fastmath, function.options.error_model == "numpy", mode.handled_errors
+        )
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
     is_foreign = is_fixed(module) and not is_library(module)

@@ -28,6 +28,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
+from tilery.options import FloatErrors
 from tilery.syntax.limits import MAX_OPERATIONS
 from tilery.syntax.names import parameters
 from tilery.types import Signature
@@ -46,6 +47,7 @@ def translate(
     error_model: str = "python",
     signatures: tuple[Signature, ...] = (),
     inlining: Inlining = Inlining.ALL,
+    handled_errors: FloatErrors = FloatErrors.NONE,
 ) -> Program:
     """Return the unoptimised program. Raise CompileError if it cannot be compiled.
 
@@ -61,7 +63,7 @@ def translate(
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
-        b = Builder(translation, loc, Mode(fastmath, error_model == "numpy"))
+        b = Builder(translation, loc, Mode(fastmath, error_model == "numpy", handled_errors))
         try:
             program = _attempt(b, routine, arguments, signatures)
         except Restart:

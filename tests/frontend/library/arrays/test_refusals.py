@@ -22,6 +22,7 @@ from tilery import CompileError
         ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
         ("np.std(v, dtype=np.int64)", "integer dtype"),
         ("np.diff([1, k], 0)", "n=0"),
+        ("np.roll(v, x)", "size and axis as an int"),
         ("m.ravel('A')", "order='A'"),
     ],
 )

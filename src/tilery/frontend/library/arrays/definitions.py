@@ -29,6 +29,7 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import METHODS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -42,6 +43,7 @@ from tilery.frontend.core.values import (
     python_object,
 )
 from tilery.frontend.library.arrays.assignment import assign
+from tilery.frontend.library.arrays.coercions import refuse_if_numpy_accepts
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.shapes import require_shape
@@ -153,10 +155,18 @@ def _register(
             f"{implementation.__module__} needs `from __future__ import annotations`"
         )
     methods = [name for name in names if isinstance(name, str)]
+    functions: list[Any] = [x for x in names if not isinstance(x, str)]
+    functions = functions or [getattr(np.ndarray, methods[0])]
 
     def run(b: Builder, /, *args: Value, **kwargs: Value) -> Value:
         given = signature.bind(*args, **kwargs).arguments
-        result = _run(b, implementation, signature, given)
+        b.certain_failure = None
+        try:
+            result = _run(b, implementation, signature, given)
+        except Unreachable:
+            if b.certain_failure is TypeError:
+                refuse_if_numpy_accepts(b, functions[0], args, kwargs)
+            raise
         if methods and isinstance(result, Array) and "out" in given:
             subject = next(iter(given.values()))
             if isinstance(subject, Scalar) and issubclass(subject.cls, np.generic):
@@ -166,11 +176,10 @@ def _register(
     builder = inspect.Parameter("builder", inspect.Parameter.POSITIONAL_ONLY)
     parameters = [builder, *signature.parameters.values()]
     run.__dict__["__signature__"] = signature.replace(parameters=parameters)
-    functions = [x for x in names if not isinstance(x, str)] or [getattr(np.ndarray, methods[0])]
     implements(*functions)(run)
     for name in methods:
         for cls in (Array, Scalar):
-            METHODS.setdefault((cls, name), functions[0])  # type: ignore[arg-type]
+            METHODS.setdefault((cls, name), functions[0])
 
 
 def _run(

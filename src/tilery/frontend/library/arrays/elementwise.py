@@ -30,7 +30,7 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.library.arrays.assignment import in_step_with, require_writeable
-from tilery.frontend.library.arrays.conversion import as_operand, is_number
+from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_number, is_sequence
 from tilery.frontend.library.arrays.definitions import Operand, known, native
 from tilery.frontend.library.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
@@ -191,7 +191,8 @@ def _call_ufunc(
     outs = (*(out.items if isinstance(out, Tuple) else outs or [out]), *[NONE] * ufunc.nout)
     if not all(isinstance(x, Array) or x == NONE for x in outs):
         b.fail(TypeError, "return arrays must be of ArrayType")
-    if isinstance(where := as_operand(b, where), Array) and where.dtype.kind != "b":
+    where = as_array(b, where, np.dtype(bool)) if is_sequence(where) else as_operand(b, where)
+    if isinstance(where, Array) and where.dtype.kind != "b":
         b.fail(TypeError, f"'where' must be an array of bool, not of {where.dtype}")
     options: dict[str, Any] = {"casting": known(b, casting, "casting")}
     if dtype != NONE:

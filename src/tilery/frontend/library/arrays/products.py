@@ -18,7 +18,7 @@ from tilery.frontend.library.arrays.assignment import assign, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array
 from tilery.frontend.library.arrays.definitions import Ints, Out, native, operation
 from tilery.frontend.library.arrays.nests import Indices, common_order, nest, result, unwrapped
-from tilery.frontend.library.arrays.reductions import Accumulator, number
+from tilery.frontend.library.arrays.reductions import Accumulator, check_totals, number
 from tilery.frontend.library.arrays.shapes import (
     axis_indices,
     broadcast_shape,
@@ -28,8 +28,10 @@ from tilery.frontend.library.arrays.shapes import (
     stretched,
 )
 from tilery.frontend.library.scalars import ufuncs
+from tilery.frontend.library.scalars.float_errors import check_factor
 from tilery.frontend.objects.array import Array, Axis, DType, Order
 from tilery.ir.expressions import Expr
+from tilery.options import FloatErrors
 
 Labels = Sequence[Hashable]  # There is one for each axis, and all differ.
 
@@ -70,7 +72,14 @@ def contract(
             total.combine(np.add, reduce(lambda x, y: _times(b, x, y), factors))
         return total.get()
 
-    return result(b, common, [extents[label] for label in output], element, order)
+    with b.handling(FloatErrors.NONE):  # A check in the nest would keep it from being tiled.
+        found = result(b, common, [extents[label] for label in output], element, order)
+    if common.kind in "fc" and FloatErrors.UNDER in b.mode.handled_errors:
+        for array, _ in operands:
+            with nest(b, array.shape, array.order) as at:
+                check_factor(b, convert.cast(array.load(b, at), common), len(operands))
+    check_totals(b, found)
+    return found
 
 
 def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:

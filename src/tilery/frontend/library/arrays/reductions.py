@@ -27,6 +27,7 @@ from tilery.frontend.library.arrays.shapes import (
 from tilery.frontend.library.arrays.summing import float_sum, in_order_test
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.dtypes import supported
+from tilery.frontend.library.scalars.float_errors import check_total
 from tilery.frontend.objects.array import Array, DType, product
 from tilery.ir import build
 from tilery.ir.expressions import Binary, Expr, Load, Op
@@ -74,7 +75,7 @@ class Accumulator:
     def combine(self, ufunc: np.ufunc, term: Scalar) -> None:
         """Take in a term, in whatever order the optimiser likes if the ufunc allows that."""
         term, op = convert.cast(term, self.dtype), _OPERATORS.get((ufunc, self.dtype.kind))
-        if op is None:
+        if op is None or (op is Op.MUL and self._b.mode.handled_errors):
             self.set(ufuncs.apply(self._b, ufunc, self.get(), term, dtypes=[self.dtype] * 3))
             return
         relaxed = term.type.is_float and op in (Op.ADD, Op.MUL)
@@ -186,7 +187,19 @@ def reduce_by(
                     accumulator.combine(ufunc, term)
         return accumulator.get()
 
-    return over_axes(b, a, axes, keepdims, dtype, total)
+    found = over_axes(b, a, axes, keepdims, dtype, total)
+    if ufunc is np.add:
+        check_totals(b, found)
+    return found
+
+
+def check_totals(b: Builder, totals: Value) -> None:
+    """Emit the checks of sums for `np.errstate`. In the nest, they would fix its order."""
+    if isinstance(totals, Scalar):
+        check_total(b, totals)
+    elif isinstance(totals, Array) and b.mode.handled_errors:
+        with nest(b, totals.shape, totals.order) as at:
+            check_total(b, totals.load(b, at))
 
 
 def _reduce(

@@ -26,8 +26,10 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.library.scalars import python_rules, ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
+from tilery.frontend.library.scalars.float_errors import check_scalar_overflow
 from tilery.frontend.objects.exceptions import interpolated
 from tilery.ir.types import FLOAT64
+from tilery.options import FloatErrors
 
 Operator = Callable[..., Any]
 
@@ -96,6 +98,12 @@ def _has_zero(operands: tuple[Value, ...]) -> bool:
 def _operate(function: Operator, b: Builder, *operands: Value) -> Value:
     divides = b.mode.numpy_errors and UFUNCS[function] in python_rules.MAY_DIVIDE_BY_ZERO
     if all(map(is_constant, operands)) and not (divides and _has_zero(operands)):
+        if (
+            b.mode.handled_errors
+            and all(map(_is_number, operands))
+            and not all(map(_is_python, operands))
+        ):
+            _on_numpys(b, UFUNCS[function], operands)  # Only its checks are kept.
         return fold(b, function, *operands)
     if function in (operator.pow, operator.lshift) and not is_constant(operands[1]):
         b.unfolded_powers += 1
@@ -106,9 +114,10 @@ def _operate(function: Operator, b: Builder, *operands: Value) -> Value:
     # np.float64 is a float, and so Python's complex takes it, for the operators that it has.
     is_taken = [x.cls for x in operands] == [complex, np.float64] and ufunc in _OF_COMPLEX
     if not (is_taken or all(map(_is_python, operands))):
-        return ufuncs.apply(b, ufunc, *operands)
+        return _on_numpys(b, ufunc, operands)
     if ufunc not in RELATIONS:
-        return python_rules.operate(b, ufunc, *operands)
+        with b.handling(b.mode.handled_errors if b.mode.numpy_errors else FloatErrors.NONE):
+            return python_rules.operate(b, ufunc, *operands)
     if all(x.cls is not complex for x in operands):
         return boolean(compare_exactly(b, RELATIONS[ufunc], *operands))
     if ufunc not in (np.equal, np.not_equal):
@@ -116,6 +125,13 @@ def _operate(function: Operator, b: Builder, *operands: Value) -> Value:
     pairs = zip(*(_real_and_imaginary(b, x) for x in operands), strict=True)
     equal = expr_builders.all_of(compare_exactly(b, expr_builders.eq, *pair) for pair in pairs)
     return boolean(equal if ufunc is np.equal else expr_builders.not_(equal))
+
+
+def _on_numpys(b: Builder, ufunc: np.ufunc, operands: tuple[Value, ...]) -> Value:
+    result = ufuncs.apply(b, ufunc, *operands)
+    if b.mode.handled_errors and isinstance(result, Scalar) and result.dtype.kind in "iu":
+        check_scalar_overflow(b, ufunc, [convert.operand(b, x, result.dtype) for x in operands])
+    return result
 
 
 def _real_and_imaginary(b: Builder, x: Value) -> list[Value]:

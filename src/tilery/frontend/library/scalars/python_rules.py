@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,9 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.library.scalars import annex_g, ufuncs
 from tilery.frontend.library.scalars.complex_functions import integer_power
+from tilery.frontend.library.scalars.complex_rules import python_quotient
 from tilery.frontend.library.scalars.intrinsics import bits_of, fma
+from tilery.frontend.library.scalars.libm import libm
 from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring, power_of_two
 from tilery.ir import build
 from tilery.ir.build import TRUE
@@ -39,6 +42,7 @@ _CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 MAY_DIVIDE_BY_ZERO = (*_DIVISIONS, np.power)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+_MULTIPLIES_BY_EXP = sys.version_info >= (3, 14)  # A complex power used to divide by it.
 _LEAST_INT = INDEX.limits[0]
 
 
@@ -69,7 +73,11 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         _check_divisor(b, operands[1])
     if ufunc is np.power and dtype is complex:
         return _complex_power(b, *operands)
-    result = _in_numpy(b, ufunc, dtype, *operands)
+    if ufunc is np.divide and dtype is complex:
+        pair = (b.share(convert.operand(b, z, PY_COMPLEX.dtype)) for z in operands)
+        result = scalar(call(b, python_quotient, *pair))
+    else:
+        result = _in_numpy(b, ufunc, dtype, *operands)
     if dtype is complex and (correct := annex_g.CORRECTIONS.get(ufunc)):
         numbers = (convert.to_float(b, x) if x.cls is not complex else x for x in operands)
         return call(b, correct, b.share(result), *numbers)
@@ -129,11 +137,14 @@ def _python_complex_power(base: Any, exponent: Any) -> complex:
     if base == 0 or (exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count)):
         result = complex(integer_power(base, np.int64(count)) if base != 0 else base**exponent)
     else:  # This is CPython's own formula, since large powers magnify any other rounding.
-        size, angle = abs(base), np.arctan2(base.imag, base.real)
-        length, phase = size**count, angle * count
+        size, angle = libm("hypot", base.real, base.imag), libm("atan2", base.imag, base.real)
+        length, phase = libm("pow", size, count), angle * count
         if exponent.imag != 0:
-            length /= np.exp(angle * exponent.imag)
-            phase += exponent.imag * np.log(size)
+            growth = libm("exp", angle * exponent.imag * (-1 if _MULTIPLIES_BY_EXP else 1))
+            length = length * growth if _MULTIPLIES_BY_EXP else length / growth
+            phase += exponent.imag * libm("log", size)
+        if np.isinf(phase):  # CPython takes the error of its cosine for a division's.
+            raise ZeroDivisionError("0.0 to a negative or complex power")
         result = complex(length * np.cos(phase), length * np.sin(phase))
     if np.isinf(result):
         raise OverflowError("complex exponentiation")

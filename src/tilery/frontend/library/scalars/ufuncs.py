@@ -16,7 +16,9 @@ from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import NONE, PY_INT, Scalar, Tuple, Value
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.library.scalars.dtypes import DType, supported
+from tilery.frontend.library.scalars.float_errors import check_ufunc
 from tilery.ir.expressions import Expr
+from tilery.options import FloatErrors
 
 F = TypeVar("F", bound=Callable[..., Any])
 ElementRule = Callable[..., Expr | Value]
@@ -92,9 +94,23 @@ def apply(
     if found is None:
         b.refuse(f"np.{ufunc.__name__}() of {dtypes[0]} cannot be compiled", SEE_DOCS)
     pairs = zip(operands, dtypes, strict=False)
-    result = found(b, *(b.share(convert.operand(b, x, dtype)) for x, dtype in pairs))
+    numbers = [b.share(convert.operand(b, x, dtype)) for x, dtype in pairs]
+    if not b.mode.handled_errors:
+        return _by_rule(b, found, numbers, dtypes[ufunc.nin :])
+    with b.handling(FloatErrors.NONE):
+        result = b.share(_by_rule(b, found, numbers, dtypes[ufunc.nin :]))
+    results = result.items if isinstance(result, Tuple) else [result]
+    check_ufunc(b, ufunc, numbers, list(map(convert.scalar, results)))
+    return result
+
+
+def _by_rule(
+    b: Builder, found: ElementRule, operands: Sequence[Scalar], dtypes: Sequence[DType]
+) -> Value:
+    """Apply a rule, and convert its results to these dtypes."""
+    result = found(b, *operands)
     if isinstance(result, Tuple):
-        results = zip(result.items, dtypes[ufunc.nin :], strict=True)
+        results = zip(result.items, dtypes, strict=True)
         return Tuple(tuple(convert.operand(b, item, dtype) for item, dtype in results))
     value = Scalar.numpy(result) if isinstance(result, Expr) else result
     return convert.operand(b, value, dtypes[-1])

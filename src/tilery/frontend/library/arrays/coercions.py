@@ -1,0 +1,58 @@
+"""Refuses a call that compiled code would reject, but whose arguments NumPy coerces.
+
+Most of NumPy rejects a float as a size, or a bool as an axis. The few functions that take them
+change between versions, so NumPy itself is asked.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.introspection import changeable_parts, failure_of
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import name_of
+from tilery.frontend.core.values import Scalar, Static, Tuple, Value
+from tilery.frontend.objects.array import Array
+
+_LARGEST = 4  # A sample's numbers are this small, since they may be sizes.
+
+
+class _NoSample(Exception):
+    """No object can stand for the value."""
+
+
+def refuse_if_numpy_accepts(
+    b: Builder, function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> None:
+    """Raise CompileError if the function takes small samples of these arguments."""
+    try:
+        positional, named = list(map(_sample, args)), {k: _sample(x) for k, x in kwargs.items()}
+    except _NoSample:
+        return
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        failure = failure_of(lambda: function(*positional, **named))
+    if failure is None:
+        types = ", ".join(x.describe() for x in (*args, *kwargs.values()))
+        b.refuse(
+            f"{name_of(function)}({types}) cannot be compiled",
+            "Give each size and axis as an int, and each mask as bools.",
+        )
+
+
+def _sample(value: Value) -> object:
+    match value:
+        case Scalar() if value.constant is not None and abs(value.constant) <= _LARGEST:
+            return value.cls(value.constant)
+        case Scalar():
+            return value.cls(1)
+        case Array():
+            return np.zeros((2,) * value.rank, value.dtype)
+        case Tuple(items):
+            return tuple(map(_sample, items))
+        case Static(known) if not list(changeable_parts(known)):
+            return known
+    raise _NoSample
