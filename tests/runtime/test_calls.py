@@ -200,6 +200,8 @@ def test_an_allocation_that_fails_raises_memory_error():
 
     with pytest.raises(MemoryError, match=r"\(16000000, 16000000\)"):
         huge(16_000_000)
+    with pytest.raises(ValueError, match="too big"):
+        huge(2**31)
     assert huge(2).shape == (2, 2)
 
 

@@ -27,6 +27,7 @@ np.zeros(k), np.ones((k, 3), int, order="F"), np.full((2, 2), 7),
 np.vander(v), np.vander(counts, k, increasing=True), np.vander(f32[0], zero)
 np.zeros(minus)
 np.zeros(x)
+np.ones(3, colour=1)
 np.full(3, 300, np.int8)
 np.array([1, 2]), np.array([[k, x], [1, 2]]), np.array((v, w)), np.array(k), np.array([]),
     np.array(f), np.asarray(f), np.asarray(i8, float), np.array([True, k], np.int8),

@@ -71,7 +71,7 @@ def check_scalar_overflow(b: Builder, ufunc: np.ufunc, operands: Sequence[Scalar
     if FloatErrors.OVER not in b.mode.handled_errors:
         return
     if ufunc in _FITS:
-        b.check_float_error(Binary(_FITS[ufunc], x, *rest))
+        b.check_float_error(Binary(_FITS[ufunc], x, rest[0]))
     elif ufunc is np.negative and not x.type.limits[0]:
         b.check_float_error(eq(x, 0))
     elif ufunc in (np.negative, np.absolute) and x.type.limits[0]:
