@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.introspection import changeable_parts, failure_of
+from tilery.abi.introspection import changeable_parts, failure_of, is_library
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import name_of
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value
@@ -29,6 +29,8 @@ def refuse_if_numpy_accepts(
     b: Builder, function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> None:
     """Raise CompileError if the function takes small samples of these arguments."""
+    if is_library(getattr(function, "__module__", None) or ""):
+        return
     try:
         positional, named = list(map(_sample, args)), {k: _sample(x) for k, x in kwargs.items()}
     except _NoSample:
