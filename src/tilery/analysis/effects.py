@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tilery.ir import statements as s
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, Math, OwnerOf, Var
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, Math, OwnerOf, Var, Wide
 from tilery.ir.statements import Allocate, Bind, Label, Stmt
 from tilery.ir.visit import Node, walk
 
@@ -40,7 +40,7 @@ class Effects:
     has_loop: bool = False
     has_vectors: bool = False
     has_masks: bool = False
-    has_math: bool = False
+    has_math: bool = False  # It has a `Math` or a `Wide`.
     checks: bool = False
     allocates: bool = False  # Only arrays count, and not cells.
     calls: bool = False
@@ -114,7 +114,7 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
             found.checks = True
         case s.For(var):
             found.binds.add(var.name)
-            found.has_loop = True
+            found.has_loop |= not stmt.is_brief
         case s.While():
             found.has_loop = True
         case Allocate(buffer, shape):
@@ -182,7 +182,7 @@ def _add_nodes(found: Effects, nodes: Iterable[Node]) -> None:
             if isinstance(node, Load):
                 found.reads.setdefault(node.buffer, []).append(node.indices)
                 found.has_masks |= node.mask is not None
-            elif isinstance(node, Math):
+            elif isinstance(node, (Math, Wide)):
                 found.has_math = True
             elif isinstance(node, (AddressOf, OwnerOf)):
                 found.escapes[node.buffer] = None

@@ -10,6 +10,7 @@ import struct
 from dataclasses import dataclass, field
 from enum import Enum
 
+from tilery.ir.formulas import Outcome
 from tilery.ir.nodes import Tree, node
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
 from tilery.location import Location
@@ -61,6 +62,7 @@ class Op(_Operator):
     ADD = "+"
     SUB = "-"
     MUL = "*"
+    MUL_HIGH = "mul_high"  # It takes a uint64, and gives the half of the product that `*` drops.
     DIV = "/"  # It takes floats only.
     FLOORDIV = "//"  # It takes integers only, and rounds down. Division by 0 gives 0.
     MOD = "%"  # It takes integers only, and has the divisor's sign. By 0 it gives 0.
@@ -180,6 +182,24 @@ class Math(Expr):
 
     def result_type(self) -> Type:
         return self.args[0].type
+
+
+@node
+class Wide(Expr):
+    """The outcome of a formula on unbounded ints, whose inputs are int64.
+
+    Where `fits` holds, it is `narrow`, which is cheaper. If it `is_test`, it tells instead whether
+    that outcome can be computed and fits its type. An outcome that fails the test is any value.
+    """
+
+    outcome: Outcome
+    inputs: tuple[Expr, ...]
+    fits: Expr
+    narrow: Expr
+    is_test: bool = False
+
+    def result_type(self) -> Type:
+        return self.narrow.type
 
 
 @node

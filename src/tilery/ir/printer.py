@@ -107,6 +107,11 @@ class _Printer:
                 return "bitcast", f"{self.expr(value)}, {node.type}"
             case e.Math(name, args):
                 return name, self.exprs(args)
+            case e.Wide(outcome, inputs, fits, narrow, is_test):
+                shown = (
+                    f"{outcome}, {self.exprs(inputs)}, if {self.expr(fits)}: {self.expr(narrow)}"
+                )
+                return "wide_fits" if is_test else "wide", shown
             case e.AddressOf(buffer):
                 return "address_of", self.name(buffer)
             case e.OwnerOf(buffer):

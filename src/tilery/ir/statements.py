@@ -195,6 +195,8 @@ class For(Stmt):
     assume_independent: bool = False
     # It does what a vector loop leaves over, and so runs only a few iterations.
     is_remainder: bool = field(default=False, kw_only=True, compare=False)
+    # It is a step of one operation on numbers, and soon ends. `Effects.has_loop` overlooks it.
+    is_brief: bool = field(default=False, kw_only=True, compare=False)
     id: str = field(default="", compare=False)  # It names the source loop, and no pass changes it.
 
 

@@ -20,6 +20,7 @@ _OPERAND_KINDS: dict[Op | UnaryOp, set[str]] = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL), _INTEGER | _FLOAT),
     **dict.fromkeys((Op.DIV, Op.MINIMUM, Op.MAXIMUM, Op.COPYSIGN), _FLOAT),
     **dict.fromkeys((Op.FLOORDIV, Op.MOD, Op.SHL, Op.SHR, Op.WRAP, Op.IN_RANGE), _INTEGER),
+    Op.MUL_HIGH: {"uint"},
     **dict.fromkeys((Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS), _INTEGER),
     **dict.fromkeys((Op.MIN, Op.MAX, Op.LT, Op.LE), _NUMBER),
     **dict.fromkeys((Op.EQ, Op.NE), _NUMBER | {"address", "owner"}),
@@ -44,6 +45,10 @@ def type_error(node: e.Expr) -> str | None:
             return f"a bitcast from {value.type} to {node.type}"
         case e.Math(_, args) if not node.type.is_float or any(a.type != node.type for a in args):
             return "operands that are not floats of one type"
+        case e.Wide(_, inputs, fits):
+            lanes = node.type.lanes
+            if any(x.type != INDEX.with_lanes(lanes) for x in inputs) or fits.type.kind != "bool":
+                return "inputs that are not int64, or a condition that is not a bool"
         case e.Load():
             return _access_error(node)
         case e.Ramp(base, stride) if base.type != stride.type or base.type.lanes != 1:

@@ -5,11 +5,11 @@ The same code serves both float types and any number of lanes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tilery.ir.build import const
+from tilery.ir.build import block, const
 from tilery.ir.expressions import (
     Binary,
     Bitcast,
@@ -28,9 +28,11 @@ from tilery.ir.expressions import (
     Var,
 )
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Block, For, If, Let, Stmt, Store
+from tilery.ir.statements import Allocate, Block, Exit, For, If, Label, Labelled, Let, Stmt, Store
 from tilery.ir.types import Type
 from tilery.location import Location
+
+_MAX_ROUNDS = 1000
 
 
 @dataclass
@@ -43,6 +45,7 @@ class CodeWriter:
     loc: Location | None = None
     statements: list[Stmt] = field(default_factory=list)
     angles: dict[Expr, list[Symbolic]] = field(default_factory=dict)  # These are already reduced.
+    outcomes: dict[Hashable, Sequence[Symbolic]] = field(default_factory=dict)  # Of wide ints.
 
     def let(self, value: Expr) -> Symbolic:
         if not isinstance(value, Const | Var):
@@ -94,12 +97,13 @@ class Symbolic:
     __lt__, __gt__ = _operator(Op.LT), _operator(Op.LT, swapped=True)
     __le__, __ge__ = _operator(Op.LE), _operator(Op.LE, swapped=True)
     __and__, __or__, __xor__ = _operator(Op.AND), _operator(Op.OR), _operator(Op.XOR)
+    __floordiv__, high_product = _operator(Op.FLOORDIV), _operator(Op.MUL_HIGH)
     __lshift__, __rshift__ = _operator(Op.SHL), _operator(Op.SHR)
     __neg__, __abs__, __invert__ = _unary(UnaryOp.NEG), _unary(UnaryOp.ABS), _unary(UnaryOp.NOT)
     equals, differs = _operator(Op.EQ), _operator(Op.NE)
     at_most, at_least = _operator(Op.MIN), _operator(Op.MAX)  # A NaN on the left stays.
     with_sign_of = _operator(Op.COPYSIGN)
-    rint = _unary(UnaryOp.RINT)
+    rint, leading_zeros = _unary(UnaryOp.RINT), _unary(UnaryOp.LEADING_ZEROS)
     sqrt, trunc, floor = _unary(UnaryOp.SQRT), _unary(UnaryOp.TRUNC), _unary(UnaryOp.FLOOR)
 
     @property
@@ -153,18 +157,47 @@ def rarely(
     return [code.let(Load(cell)) for cell in cells]
 
 
-def lane_by_lane(
-    function: Callable[[Symbolic], Sequence[Symbolic]], x: Symbolic
-) -> Sequence[Symbolic]:
+def iterate(
+    start: Sequence[Symbolic],
+    goes_on: Callable[..., Symbolic],
+    step: Callable[..., Sequence[Symbolic]],
+) -> list[Symbolic]:
+    """Return a state of scalars after it has been stepped for as long as it `goes_on`.
+
+    The loop has a fixed bound, so that it need not poll for Ctrl-C.
+    """
+    code, done = start[0].code, Label("done")
+    cells = [code.allocate("state", value.type) for value in start]
+    for cell, value in zip(cells, start, strict=True):
+        code.store(cell, value.expr)
+    loop = For(
+        code.names.fresh("round"),
+        Const(0),
+        Const(_MAX_ROUNDS),
+        Block(),
+        is_brief=True,
+        loc=code.loc,
+    )
+    with code.inside(lambda body: Labelled(done, block(replace(loop, body=body)), loc=code.loc)):
+        state = [code.let(Load(cell)) for cell in cells]
+        code.statements.append(If((~goes_on(*state)).expr, block(Exit(done)), loc=code.loc))
+        for cell, value in zip(cells, step(*state), strict=True):
+            code.store(cell, value.expr)
+    return [code.let(Load(cell)) for cell in cells]
+
+
+def lane_by_lane(function: Callable[..., Sequence[Symbolic]], *xs: Symbolic) -> Sequence[Symbolic]:
     """Apply a function in a loop over the lanes, which is far less code than on vectors."""
-    code, lanes = x.code, x.type.lanes
+    code, lanes = xs[0].code, xs[0].type.lanes
     if lanes == 1:
-        return function(x)
+        return function(*xs)
     every_lane, lane = Ramp(Const(0), Const(1), lanes), code.names.fresh("lane")
-    inputs = code.allocate("inputs", x.type.scalar, lanes)
-    code.store(inputs, x.expr, every_lane)
-    with code.inside(lambda body: For(lane, Const(0), Const(lanes), body, loc=code.loc)):
-        results = function(code.let(Load(inputs, (lane,))))
+    inputs = [code.allocate("inputs", x.type.scalar, lanes) for x in xs]
+    for buffer, x in zip(inputs, xs, strict=True):
+        code.store(buffer, x.expr, every_lane)
+    loop = For(lane, Const(0), Const(lanes), Block(), is_brief=True, loc=code.loc)
+    with code.inside(lambda body: replace(loop, body=body)):
+        results = function(*(code.let(Load(buffer, (lane,))) for buffer in inputs))
         outputs = [Buffer("outputs", result.type, 1) for result in results]
         for output, result in zip(outputs, results, strict=True):
             code.store(output, result.expr, lane)

@@ -23,7 +23,7 @@ from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, g
 from tilery.analysis.integers.constants import CHECKED_OPERATION
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, all_of, in_range, le, lt, not_
-from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var
+from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import (
     Allocate,
     Block,
@@ -180,6 +180,9 @@ class _Assumer:
                 if self._is_affine(result, position) and not self._is_invariant(result):
                     self._add_parameters(position, result)
                     return Const(1, type=BOOL)
+            case Wide(fits=fits, narrow=narrow) if self._is_affine(fits, position):
+                if self._assume(fits, position):
+                    return narrow
         return expr
 
     def _is_fixed(self, position: _Position, load: Load) -> bool:

@@ -19,10 +19,10 @@ from tilery.analysis.integers.affine import conjuncts
 from tilery.analysis.integers.boxes import Extremes, box_of
 from tilery.analysis.integers.constants import CHECKED_OPERATION
 from tilery.ir.build import TRUE, all_of, any_of, le, lt, or_
-from tilery.ir.expressions import Binary, Const, Expr, Op
+from tilery.ir.expressions import Binary, Const, Expr, Op, Wide
 from tilery.ir.statements import Block, Check, For, If, Let, Stmt
 from tilery.ir.types import INDEX
-from tilery.ir.visit import map_children
+from tilery.ir.visit import map_children, walk
 from tilery.polyhedral.assume import Assumed
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.surroundings import Surroundings
@@ -33,13 +33,17 @@ def assume_intervals(assumed: Assumed) -> Assumed:
     body = tuple(
         _bounded(stmt, assumed.around, tests)
         if isinstance(stmt, For)
-        and effects(stmt).checks
+        and (effects(stmt).checks or _has_wide_ints(stmt))
         and _may_be_reordered(stmt, assumed.around)
         else stmt
         for stmt in assumed.body
     )
     guard = all_of([assumed.guard, *dict.fromkeys(tests)])
     return replace(assumed, body=body, guard=guard) if tests else assumed
+
+
+def _has_wide_ints(nest: For) -> bool:
+    return effects(nest).has_math and any(isinstance(node, Wide) for node in walk(nest))
 
 
 def _bounded(nest: For, around: Surroundings, tests: list[Expr]) -> Stmt:

@@ -72,6 +72,9 @@ def _on_integers(b: FunctionWriter, op: Op, type_: Type, x: SsaValue, y: SsaValu
             return b.add(x, y)
         case Op.MUL:
             return b.mul(x, y)
+        case Op.MUL_HIGH:
+            p, q = (b.convert("zext", z, vector_of(f"i{2 * type_.bits}", z.lanes)) for z in (x, y))
+            return b.convert("trunc", b.op("lshr", b.op("mul", p, q), like(p, type_.bits)), x.type)
         case Op.LT | Op.LE:
             return b.compare("us"[signed] + op.name.lower(), x, y)
         case Op.FLOORDIV | Op.MOD:

@@ -119,10 +119,12 @@ def _on_integers(c: ShaderModule, op: Op, type_: Type, x: Id, y: Id) -> Id:
             result = do(Op.ADD if op is Op.ADD_FITS else Op.SUB, x, y)
             signs = do(Op.XOR, result, x), do(Op.XOR, result if op is Op.ADD_FITS else x, y)
             return do(Op.LE, number(0), do(Op.AND, *signs))
-        case Op.MUL_FITS:
+        case Op.MUL_FITS | Op.MUL_HIGH:
             pair = c.b.emit("OpTypeStruct", c.type(type_), c.type(type_))
             product = c.b.emit(f"Op{'US'[signed]}MulExtended", pair, x, y)
             low, high = (c.op("CompositeExtract", type_, product, half) for half in (0, 1))
+            if op is Op.MUL_HIGH:
+                return high
             return do(Op.EQ, high, do(Op.SHR, low, number(type_.bits)))
         case _ if op in _INTEGER_TESTS:
             return c.op(_INTEGER_TESTS[op], BOOL, x, y)

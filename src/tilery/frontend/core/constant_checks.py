@@ -13,7 +13,7 @@ from tilery.analysis.effects import effects
 from tilery.analysis.integers.constants import evaluate
 from tilery.errors import LimitError
 from tilery.ir.build import FALSE
-from tilery.ir.expressions import Const, Expr, Var
+from tilery.ir.expressions import Const, Expr, Var, Wide
 from tilery.ir.statements import Check, For, Let, Stmt
 
 _MAX_ITERATIONS = 1024  # One check is tried in so many iterations of the loops that it depends on.
@@ -41,6 +41,8 @@ def fails_unless_folded(code: Sequence[Stmt]) -> bool:
             case Let(var, value) if used := counters_of(value):
                 lets[var.name], counters[var.name] = value, used
             case Check(condition, error) if issubclass(error, OverflowError | LimitError):
+                # Folding has no limit on size, so it is the safer choice for any wide int.
+                condition = condition.fits if isinstance(condition, Wide) else condition
                 names = sorted(counters_of(condition))
                 points = product(*(ranges[name] for name in names)) if names else ()
                 for point in islice(points, _MAX_ITERATIONS):

@@ -24,6 +24,7 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
+from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
@@ -95,6 +96,11 @@ def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
     """Emit the code of an expression, and return its value."""
+    return settle(frame.b, evaluate_operand(frame, node))
+
+
+def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
+    """Do as `evaluate`, but an int may be deferred. So the value must go to `apply`."""
     outer = frame.b.loc
     frame.move_to(node)
     value = _evaluate(frame, node)
@@ -123,6 +129,13 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return get_attribute(b, evaluate(frame, owner), name)
         case ast.Call(function, args, keywords):
             callee = evaluate(frame, function)
+            is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
+            if is_plain and (taker := takes_deferred(callee)):
+                operands = [
+                    evaluate_operand(frame, as_tuple(x) if _is_numpy(callee) else x) for x in args
+                ]
+                with b.within(node):
+                    return apply(b, taker, *operands)
             if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
                 args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
             positional = _items(frame, args)
@@ -136,7 +149,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return b.share(boolean(expr_builders.not_(condition(frame, operand))))
         case ast.UnaryOp(op, operand):
-            return operate(b, _OPERATORS[type(op)], evaluate(frame, operand))
+            return apply(b, _OPERATORS[type(op)], evaluate_operand(frame, operand))
         case ast.Compare(left, ops, others):
             return _compare(frame, evaluate(frame, left), ops, others)
         case ast.BoolOp(logic, operands):
@@ -167,12 +180,12 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
-    value = evaluate(frame, chain[-1].left)
+    value = evaluate_operand(frame, chain[-1].left)
     for link in reversed(chain):
-        right = evaluate(frame, link.right)
+        right = evaluate_operand(frame, link.right)
         frame.move_to(link)
         with frame.b.within(link):
-            value = operate(frame.b, _OPERATORS[type(link.op)], value, right)
+            value = apply(frame.b, _OPERATORS[type(link.op)], value, right)
     return value
 
 
@@ -343,7 +356,7 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             frame.write(name, value)
         case ast.Subscript(container, index):
-            call(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
+            apply(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((i for i, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
             with b.within(target):

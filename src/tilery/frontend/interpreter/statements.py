@@ -27,12 +27,13 @@ from tilery.frontend.interpreter.expressions import (
     condition,
     define,
     evaluate,
+    evaluate_operand,
     refuse_syntax,
 )
 from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
-from tilery.frontend.objects.enums import operate
+from tilery.frontend.library.scalars.wide_ints import apply, settle
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
@@ -68,7 +69,8 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
     b = frame.b
     match stmt:
         case ast.Assign(targets, value):
-            result = evaluate(frame, value)
+            is_stored = len(targets) == 1 and isinstance(targets[0], ast.Subscript)
+            result = (evaluate_operand if is_stored else evaluate)(frame, value)
             check_assignment(frame, stmt, result)
             for target in targets:
                 assign(frame, target, result)
@@ -148,7 +150,9 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
     b, target = frame.b, stmt.target
 
     def updated(old: Value) -> Value:
-        return operate(b, IN_PLACE[type(stmt.op)], old, evaluate(frame, stmt.value))
+        return settle(
+            b, apply(b, IN_PLACE[type(stmt.op)], old, evaluate_operand(frame, stmt.value))
+        )
 
     if isinstance(target, ast.Name):
         new = updated(frame.read(target.id))

@@ -16,7 +16,7 @@ from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import block, lt
-from tilery.ir.expressions import Buffer, Const, Expr, Math
+from tilery.ir.expressions import Buffer, Const, Expr, Math, Wide
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
 from tilery.ir.types import OWNER
@@ -144,7 +144,8 @@ class _Hoister:
             return stmt
 
         def visit(node: Any) -> Any:
-            if isinstance(node, Math) and (value := self._definitions.in_terms_of(node, outer)):
+            is_call = isinstance(node, Math | Wide)
+            if is_call and (value := self._definitions.in_terms_of(node, outer)):
                 lets.append(Let(var := self._names.fresh("t", node.type), value, loc=stmt.loc))
                 self._definitions.values[var.name] = value
                 return var

@@ -1,4 +1,6 @@
-"""Replace calls of math.h with the arithmetic of `mathlib`. The back end takes the rest.
+"""Replace calls of math.h and wide ints with the arithmetic of `mathlib`.
+
+The back end takes the other functions.
 
 y = exp(x)   ->   k = rint(x / log(2))
                   y = polynomial(x - k * log(2)) * 2**k
@@ -6,12 +8,15 @@ y = exp(x)   ->   k = rint(x / log(2))
 
 from __future__ import annotations
 
+from functools import partial
+
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Expr, Math
+from tilery.ir.expressions import Expr, Math, Wide
 from tilery.ir.statements import Function
 from tilery.ir.types import FLOAT32, FLOAT64
 from tilery.mathlib import FUNCTIONS, OF_PYTHON, OF_PYTHON_WITH_LIBM
 from tilery.mathlib.expansion import Recipe, expand
+from tilery.mathlib.wide_integers import wide
 from tilery.targets.cpu import Cpu
 
 _RECIPES = FUNCTIONS | OF_PYTHON | OF_PYTHON_WITH_LIBM
@@ -22,6 +27,8 @@ def expand_math(function: Function, cpu: Cpu) -> Function:
         return function
 
     def recipe_for(node: Expr) -> Recipe | None:
+        if isinstance(node, Wide):
+            return partial(wide, node)
         if not isinstance(node, Math) or not (recipe := _RECIPES.get(node.name)):
             return None
         # Without FMA, float64 is cheaper than to split every product.

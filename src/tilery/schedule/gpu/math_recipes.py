@@ -6,12 +6,13 @@ import math
 from functools import partial
 
 from tilery.ir.build import block, not_
-from tilery.ir.expressions import Expr, Load, Math
+from tilery.ir.expressions import Expr, Load, Math, Wide
 from tilery.ir.statements import Block, Exit, Function, If, Label, Labelled, Stmt, While
 from tilery.mathlib import FUNCTIONS, OF_PYTHON
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.mathlib.floats import cancelling_mul_add
 from tilery.mathlib.values import Symbolic, where
+from tilery.mathlib.wide_integers import wide
 
 
 def _until(done: Label, body: Block) -> Stmt:
@@ -42,6 +43,8 @@ RECIPES: dict[str, Recipe] = {**FUNCTIONS, **OF_PYTHON, "fmod": _fmod, "fma": ca
 
 def expand_shader_math(shader: Function) -> Function:
     def recipe_for(node: Expr) -> Recipe | None:
+        if isinstance(node, Wide):
+            return partial(wide, node)
         return RECIPES[node.name] if isinstance(node, Math) else None
 
     return expand(shader, recipe_for, has_fma=False)

@@ -84,20 +84,9 @@ def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     result, rest = 1 % modulus, abs(exp)
     while rest > 0:
         if rest & 1:
-            result = _product_modulo(result, base, modulus)
-        base, rest = _product_modulo(base, base, modulus), rest >> 1
+            result = result * base % modulus
+        base, rest = base * base % modulus, rest >> 1
     return result % mod
-
-
-def _product_modulo(x: int, y: int, modulus: int) -> int:
-    if modulus <= 1 << 31:
-        return x * y % modulus
-    total, term = np.uint64(0), np.uint64(x)
-    while y > 0:
-        if y & 1:
-            total = (total + term) % modulus
-        term, y = (term + term) % modulus, y >> 1
-    return int(total)
 
 
 def _inverse(x: int, modulus: int) -> int:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tilery.analysis.integers.bounds import is_bounded
 from tilery.ir.build import ne
-from tilery.ir.expressions import Binary, Bitcast, Cast, Const, Expr, Op, Select
+from tilery.ir.expressions import Binary, Bitcast, Cast, Const, Expr, Op, Select, Wide
 from tilery.ir.types import Type
 from tilery.passes.scalar.simplify.rules import Head, Rule, head_of
 
@@ -103,6 +103,8 @@ def by_algebra(node: Expr, definition: Callable[[Expr], Expr]) -> Expr | None:
             return replace(node, a=b, b=a)
         case Binary(Op.NE, a, Const(0)) if flag := _widened_bool(definition(a)):
             return flag
+        case Wide(fits=Const(1), narrow=narrow):
+            return narrow
         case Cast(value) | Bitcast(value) if value.type == node.type:
             return value
         case Cast(value) if node.type.kind == "bool" and value.type.is_integer:
@@ -131,6 +133,8 @@ def _without_inner_cast(inner: Expr, target: Type) -> Expr | None:
     source, middle = inner.value.type, inner.type
     if is_bounded(source) and is_bounded(middle) and target.kind in _NUMBER:
         is_exact = middle.limits[0] <= source.limits[0] and source.limits[1] <= middle.limits[1]
+    elif is_bounded(source) and middle.is_float:
+        is_exact = target.kind == "bool"  # No integer rounds to zero.
     else:
         is_exact = source.is_float and middle.is_float and source.bits < middle.bits
         is_exact &= not target.is_integer  # Out of range, the two might give different values.
