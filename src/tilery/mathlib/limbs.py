@@ -102,10 +102,34 @@ def bit_length(x: Limbs) -> Symbolic:
 
 
 def divide(x: Limbs, y: Limbs) -> tuple[Limbs, Limbs]:
-    """Return the quotient and the remainder of two magnitudes, of which y is not 0.
+    """Return the quotient and the remainder of two magnitudes, of which y is not 0."""
+    return _divide_by_limb(x, y[0]) if len(y) == 1 else _divide_by_limbs(x, y)
 
-    Each round takes some 60 bits of the quotient from a reciprocal that is never too large.
-    """
+
+def _divide_by_limb(x: Limbs, y: Symbolic) -> tuple[Limbs, Limbs]:
+    """Divide by Knuth's algorithm D, in digits of 32 bits."""
+    shift = y.leading_zeros()
+    divisor, quotient = y << shift, [x[-1] // y]
+    rest = x[-1] - quotient[0] * y
+    for limb in x[-2::-1]:
+        rest, limb = (rest << shift) | (limb >> 64 - shift), limb << shift
+        high, rest = _next_digit(rest, limb >> 32, divisor)
+        low, rest = _next_digit(rest, limb & (_ONES >> 32), divisor)
+        quotient, rest = [(high << 32) | low, *quotient], rest >> shift
+    return quotient, [rest]
+
+
+def _next_digit(rest: Symbolic, digit: Symbolic, divisor: Symbolic) -> tuple[Symbolic, Symbolic]:
+    """Return a digit of the quotient, and the new rest. The first guess is at most 2 too large."""
+    high, low = divisor >> 32, divisor & (_ONES >> 32)
+    guess = rest // high
+    have, need = ((rest - guess * high) << 32) | digit, guess * low
+    excess = where(need <= have, 0, where(need - have > divisor, 2, guess.like(1)))
+    return guess - excess, have - need + excess * divisor
+
+
+def _divide_by_limbs(x: Limbs, y: Limbs) -> tuple[Limbs, Limbs]:
+    """Divide in rounds. Each takes some 60 bits from a reciprocal that is never too large."""
     count, length = max(len(x), len(y)), bit_length(y)
     inverse, divisor = _reciprocal(shifted(y, 64 - length, 1)[0]), resized(y, count)
 

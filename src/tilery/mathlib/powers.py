@@ -17,7 +17,7 @@ from tilery.mathlib.floats import (
     polynomial,
 )
 from tilery.mathlib.logarithms import is_unusual, long_log, split
-from tilery.mathlib.values import Symbolic, from_libm, rarely, where
+from tilery.mathlib.values import Symbolic, from_libm, if_needed, rarely, where
 
 _SATURATING = 2.0**70  # This even exponent takes every base but 1 and -1 to 0 or infinity.
 _MAX_PLAIN = 4  # The roundings of this many factors need no compensation.
@@ -27,29 +27,40 @@ _MAX_MULTIPLIED = 64
 def pow_(x: Symbolic, y: Symbolic) -> Symbolic:
     if isinstance(y.expr, Const) and (cheap := _constant_power(x, y.expr.value)):
         return cheap
-    unusual = is_unusual(x) | ~(abs(y) < _SATURATING)
-    k, f = split(abs(x), unusual)
-    size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
-    is_simple, is_decimal = y.equals(2) | y.equals(0.5) | y.equals(-1), x.equals(10)
-    is_whole = y.trunc().equals(y)
-    # The last bit of a root, or of a power of ten, is relied on. Whole powers are exact already.
-    is_delicate = (is_nearly_whole(size, 2) & ~is_whole) | (is_decimal & is_whole)
-
-    def special() -> list[Symbolic]:
-        result = size
-        if x.code.has_libm:
-            is_small = size < 2.0 ** (format_of(x).fraction_bits - 10)
-            needs_libm = is_delicate & (is_small | is_whole) & ~is_simple
-            (result,) = rarely(needs_libm, [size], lambda: [from_libm("pow", abs(x), y)])
-        (result,) = rarely(is_simple, [result], lambda: [_simple_power(abs(x), y)])
-        return [_special_power(x, y, result)]
-
-    return rarely(unusual | is_simple | is_delicate, [size], special)[0]
+    if isinstance(y.expr, Const):
+        return _general_power(x, y)
+    is_simple = y.equals(2) | y.equals(0.5) | y.equals(-1)
+    (result,) = if_needed(~is_simple, [x], lambda: [_general_power(x, y)])
+    return if_needed(is_simple, [result], lambda: [_simple_power(x, y)])[0]
 
 
 def _simple_power(x: Symbolic, y: Symbolic) -> Symbolic:
     """Return the power for an exponent of 2, 0.5 or -1, rounded once as for a constant one."""
-    return where(y.equals(2), x * x, where(y < 0, 1 / x, x.sqrt()))
+    return where(y.equals(2), x * x, where(y < 0, 1 / x, _unsigned_at_ends(x).sqrt()))
+
+
+def _unsigned_at_ends(x: Symbolic) -> Symbolic:
+    """Return x, but for -inf and -0.0, whose fractional powers are not negative."""
+    return where(x.equals(-math.inf), math.inf, x + 0.0)
+
+
+def _general_power(x: Symbolic, y: Symbolic) -> Symbolic:
+    unusual = is_unusual(x) | ~(abs(y) < _SATURATING)
+    k, f = split(abs(x), unusual)
+    size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
+    if not x.code.has_libm:
+        return rarely(unusual, [size], lambda: [_special_power(x, y, size)])[0]
+    # The last bit of a root, or of a power of ten, is relied on. Whole powers are exact already.
+    is_whole = y.trunc().equals(y)
+    is_delicate = where(is_whole, x.equals(10), is_nearly_whole(size, 2))
+
+    def special() -> list[Symbolic]:
+        is_small = size < 2.0 ** (format_of(x).fraction_bits - 10)  # Any large float is whole.
+        needs_libm = is_delicate & (is_small | is_whole)
+        (result,) = rarely(needs_libm, [size], lambda: [from_libm("pow", abs(x), y)])
+        return [_special_power(x, y, result)]
+
+    return rarely(unusual | is_delicate, [size], special)[0]
 
 
 def _long_power(k: Symbolic, f: Symbolic, y: Symbolic) -> Symbolic:
@@ -86,8 +97,7 @@ def _constant_power(x: Symbolic, exponent: float) -> Symbolic | None:
     if exponent == 0:
         return x.like(1)
     if exponent in (0.5, 1.5, 2.5, -0.5, -1.5):
-        # These powers of -inf and -0.0 are not negative.
-        x = where(x.equals(-math.inf), math.inf, x + 0.0)
+        x = _unsigned_at_ends(x)
         result = x.sqrt() if exponent > 0 else 1 / x.sqrt()
         for _ in range(int(abs(exponent))):
             result = result * x if exponent > 0 else result / x
@@ -137,23 +147,19 @@ def _compensated_power(x: Symbolic, count: int) -> Symbolic:
 def hypot(x: Symbolic, y: Symbolic) -> Symbolic:
     form = format_of(x)
     squares = mul_add(x, x, y * y)
-    safe = (squares < math.inf) & (squares > form.least_normal * 2.0**form.fraction_bits)
+    root, is_normal = squares.sqrt(), squares > form.least_normal * 2.0**form.fraction_bits
 
-    def scaled() -> Symbolic:
+    def special() -> list[Symbolic]:
         step = 2.0 ** (form.bias * 3 // 4)
         factor = where(squares > 1, 1 / step, x.like(step))
         a, b = x * factor, y * factor
         infinite = abs(x).equals(math.inf) | abs(y).equals(math.inf)
-        return where(infinite, math.inf, mul_add(a, a, b * b).sqrt() / factor)
+        scaled = where(infinite, math.inf, mul_add(a, a, b * b).sqrt() / factor)
+        return [where(is_normal & (squares < math.inf), _refined_root(root, x, y), scaled)]
 
     # Up to this size, the squares of whole numbers and their sum are exact.
-    root, are_rounded = squares.sqrt(), squares > 2.0 ** (form.fraction_bits + 1)
-    may_be_whole = are_rounded & is_nearly_whole(root, 1) & (root < 2.0 ** (form.fraction_bits + 1))
-
-    def special() -> list[Symbolic]:
-        return [where(safe, _refined_root(root, x, y), scaled())]
-
-    return rarely(~safe | may_be_whole, [root], special)[0]
+    is_usual = is_normal & (squares < 2.0 ** (form.fraction_bits + 1))
+    return rarely(~is_usual, [root], special)[0]
 
 
 def _refined_root(root: Symbolic, x: Symbolic, y: Symbolic) -> Symbolic:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from tilery.ir.build import block, const
 from tilery.ir.expressions import (
@@ -139,8 +140,12 @@ def from_libm(name: str, *args: Symbolic) -> Symbolic:
     return args[0].code.let(Math(name, tuple(arg.expr for arg in args)))
 
 
-def rarely(
-    condition: Symbolic, usual: Sequence[Symbolic], special: Callable[[], Sequence[Symbolic]]
+def if_needed(
+    condition: Symbolic,
+    usual: Sequence[Symbolic],
+    special: Callable[[], Sequence[Symbolic]],
+    *,
+    rare: bool = False,
 ) -> list[Symbolic]:
     """Return `special()` in the lanes where the condition holds, and `usual` in the others.
 
@@ -151,10 +156,13 @@ def rarely(
     for cell, value in zip(cells, usual, strict=True):
         code.store(cell, value.expr)
     needed = condition.expr if is_scalar else Reduce(Op.OR, condition.expr)
-    with code.inside(lambda body: If(needed, body, rare=True, loc=code.loc)):
+    with code.inside(lambda body: If(needed, body, rare=rare, loc=code.loc)):
         for cell, old, new in zip(cells, usual, special(), strict=True):
             code.store(cell, (new if is_scalar else where(condition, new, old)).expr)
     return [code.let(Load(cell)) for cell in cells]
+
+
+rarely = partial(if_needed, rare=True)
 
 
 def iterate(

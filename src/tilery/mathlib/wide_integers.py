@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 from tilery.ir import formulas
 from tilery.ir.build import TRUE, const
@@ -24,7 +24,7 @@ from tilery.mathlib.values import Symbolic, iterate, lane_by_lane, rarely, where
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 _TESTED_LIMBS = TESTED_BITS // 64 + 1
-_LAST_FACTORIAL = 300  # Beside this one, any other int here vanishes from a quotient.
+_LAST_FACTORIAL = 250  # Beside this one, any other int here vanishes from a quotient.
 _FAR = 1 << 10  # A shift or an exponent from here on is as good as any larger one.
 
 
@@ -239,13 +239,14 @@ def _divide(x: Limbs, y: Limbs) -> tuple[Limbs, Limbs]:
 
 
 def _factorial(n: Symbolic) -> tuple[Limbs, Symbolic]:
-    """Return over 160 leading bits of a factorial, and the power of two that they lack."""
+    """Return over 125 leading bits of a factorial, and the power of two that they lack."""
 
     def times(k: Symbolic, exponent: Symbolic, *size: Symbolic) -> Limbs:
-        is_full = size[-1] >= 1 << 50
-        leading = limbs.chosen(is_full, limbs.shifted(size, k.like(-16), len(size)), size)
-        product = limbs.multiply(leading, [k.cast(UINT64)], len(size))
-        return [k + 1, where(is_full, exponent + 16, exponent), *product]
+        is_full = size[-1] >= 1 << 30
+        leading = limbs.chosen(is_full, limbs.shifted(size, k.like(-32), len(size)), size)
+        factors = reduce(operator.mul, (where(k + j > n, 1, k + j) for j in (1, 2, 3)), k)
+        product = limbs.multiply(leading, [factors.cast(UINT64)], len(size))
+        return [k + 4, where(is_full, exponent + 32, exponent), *product]
 
     start = [n.like(2), n.like(0), *limbs.literal(n.code, 1, _TESTED_LIMBS)]
     _, exponent, *size = iterate(start, lambda k, *_: k <= n, times)
