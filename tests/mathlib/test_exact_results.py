@@ -52,7 +52,7 @@ def test_gamma_has_pythons_bits():
     f = for_floats("math.gamma(x)", "math.lgamma(x)")
     assert_same(f, x, x)
     for bad in 0.0, -3.0, 172.0, 1e300:
-        assert isinstance(assert_same(f, np.array([bad]), x, writes_on_error=False), Exception)
+        assert isinstance(assert_same(f, np.array([bad]), x), Exception)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

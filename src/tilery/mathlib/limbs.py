@@ -13,7 +13,7 @@ from functools import reduce
 from tilery.ir.build import const
 from tilery.ir.expressions import Const
 from tilery.ir.types import INT64, UINT64
-from tilery.mathlib.values import CodeWriter, Symbolic, iterate, where
+from tilery.mathlib.values import CodeWriter, Symbolic, if_needed, iterate, where
 
 Limbs = Sequence[Symbolic]
 
@@ -109,7 +109,7 @@ def divide(x: Limbs, y: Limbs) -> tuple[Limbs, Limbs]:
 def _divide_by_limb(x: Limbs, y: Symbolic) -> tuple[Limbs, Limbs]:
     """Divide by Knuth's algorithm D, in digits of 32 bits."""
     shift = y.leading_zeros()
-    divisor, quotient = y << shift, [x[-1] // y]
+    divisor, quotient = y << shift, if_needed(x[-1] >= y, [y.like(0)], lambda: [x[-1] // y])
     rest = x[-1] - quotient[0] * y
     for limb in x[-2::-1]:
         rest, limb = (rest << shift) | (limb >> 64 - shift), limb << shift
