@@ -1,5 +1,7 @@
 """Operators on the values at which Vulkan's instructions are undefined or loose; and mathlib."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,14 @@ def test_library_functions_keep_their_bound_away_from_subnormals(dtype):
         )
         error, inputs = worst_error(name, kernel(*args), *args)
         assert error <= BOUND, (name, inputs)
+
+
+def test_wide_ints_and_whole_logarithms():
+    def f(a, whole, real):
+        for i in range(len(a)):
+            x = int(a[i])
+            whole[i] = x * x % (2**61 - 1) + x * x * x // (x * x + 1) % 1000
+            real[i] = x * x / 3 + int(math.log(5 ** (i & 3), 5))
+
+    a = edges("int64")
+    assert_on_device(f, a, np.zeros_like(a), np.zeros(len(a)))
