@@ -12,6 +12,7 @@ from typing import Any
 
 from tilery.ir.types import INT64
 
+Function = Callable[..., Any]
 Limits = tuple[int, int]
 
 # A step whose result could need over `EXACT_BITS` is tested as it runs. The test is coarse: it
@@ -31,9 +32,9 @@ class Formula:
         raise NotImplementedError
 
     @property
-    def may_be_too_large(self) -> bool:
-        """Whether some step of it is tested, and may fail."""
-        return False
+    def tested(self) -> set[Function]:
+        """The functions of those of its steps that are tested, and so may fail."""
+        return set()
 
     def is_within(self, limits: Limits) -> bool:
         return limits[0] <= self.limits[0] and self.limits[1] <= limits[1]
@@ -73,7 +74,7 @@ class Step(Formula):
     Division by 0 gives 0.
     """
 
-    function: Callable[..., Any]
+    function: Function
     operands: tuple[Formula, ...]
 
     @cached_property
@@ -89,8 +90,9 @@ class Step(Formula):
         return self._untested_limits or _TESTED
 
     @property
-    def may_be_too_large(self) -> bool:
-        return self.is_tested or any(operand.may_be_too_large for operand in self.operands)
+    def tested(self) -> set[Function]:
+        own = {self.function} if self.is_tested else set()
+        return own.union(*(operand.tested for operand in self.operands))
 
     def __str__(self) -> str:
         return f"{self.function.__name__.rstrip('_')}({', '.join(map(str, self.operands))})"
@@ -103,14 +105,18 @@ class Outcome:
     An int is cut to its low 64 bits.
     """
 
-    function: Callable[..., Any]
+    function: Function
     operands: tuple[Formula, ...]
+
+    @property
+    def tested(self) -> set[Function]:
+        return {function for operand in self.operands for function in operand.tested}
 
     @property
     def may_fail(self) -> bool:
         """Whether a step may be too large, or the result may not fit its type."""
         is_cut = self.function is int and not self.operands[0].is_within(INT64.limits)
-        return is_cut or any(operand.may_be_too_large for operand in self.operands)
+        return is_cut or bool(self.tested)
 
     def __str__(self) -> str:
         return f"{self.function.__name__}({', '.join(map(str, self.operands))})"
@@ -121,7 +127,7 @@ def bit_length(limits: Limits) -> int:
     return max(map(abs, limits)).bit_length()
 
 
-def _limits(function: Callable[..., Any], x: Limits, y: Limits = (0, 0)) -> Limits | None:
+def _limits(function: Function, x: Limits, y: Limits = (0, 0)) -> Limits | None:
     """Return the limits of a function's result, or None if they are too wide."""
     size = max(map(abs, x))
     match function:

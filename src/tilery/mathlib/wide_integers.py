@@ -203,8 +203,8 @@ class _Evaluator:
         self._require(limbs.bit_length(below) * self._count(y, _FAR))
 
         def square_and_multiply(rest: Symbolic, *state: Symbolic) -> Limbs:
-            power, base = state[:count], state[count:]
-            power = limbs.chosen((rest & 1).equals(0), power, limbs.multiply(power, base, count))
+            old, base = state[:count], state[count:]
+            power = limbs.chosen((rest & 1).equals(0), old, limbs.multiply(old, base, count))
             return [rest >> 1, *power, *limbs.multiply(base, base, count)]
 
         start = [self._count(y), *self._value(Literal(1), count), *self._value(x, count)]

@@ -7,6 +7,7 @@ first, so it keeps the constants on which its callers agree, and takes only the 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.array import Array
-from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Load, Math, Op, Var
+from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section, Store
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
@@ -327,6 +328,8 @@ def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folde
             case Let(var, value) if used := sources_of(value):
                 sources[var.name] = used
             case Check(Binary(op)) if op in _FITS:
+                pass
+            case Check(Wide(outcome)) if outcome.tested <= {operator.mul}:
                 pass
             case Check(condition, exception) if issubclass(exception, OverflowError | LimitError):
                 used = sources_of(condition)

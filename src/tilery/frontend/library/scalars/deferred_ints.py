@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
@@ -22,11 +21,9 @@ from tilery.frontend.core.values import (
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op, Unary, UnaryOp
-from tilery.ir.formulas import Formula, Input, Literal, Step
+from tilery.ir.formulas import Formula, Function, Input, Literal, Step
 from tilery.ir.types import INT64, UINT64
 from tilery.location import Location
-
-Function = Callable[..., Any]
 
 CHECKED: dict[Function, tuple[Op, Op]] = {
     operator.add: (Op.ADD, Op.ADD_FITS),

@@ -41,7 +41,6 @@ from tilery.frontend.library.scalars.deferred_ints import (
     SHRINKING,
     Deferred,
     Formulas,
-    Function,
     is_power_of_two,
     is_unsigned,
     literal_of,
@@ -54,7 +53,7 @@ from tilery.frontend.objects.enums import operate
 from tilery.ir import build
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr, Op, Wide
-from tilery.ir.formulas import COUNTS, EXACT_BITS, Outcome
+from tilery.ir.formulas import COUNTS, EXACT_BITS, Function, Outcome
 from tilery.ir.types import FLOAT64, INT64, UINT64
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
