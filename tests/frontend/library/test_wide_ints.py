@@ -126,6 +126,17 @@ def test_updates_and_stores():
     assert_same(f, np.zeros(40), 10**12 + 1, 10**11 + 3)
 
 
+def test_a_number_that_is_an_int_only_at_first():
+    def f(a, seed, m):
+        fnv = 0xCBF29CE484222325
+        for x in a:
+            seed = ((seed * 25214903917 + 11) % m) ^ x
+            fnv = ((fnv ^ int(x)) * 0x100000001B3) & (2**63 - 1)
+        return seed, fnv
+
+    assert_same(f, np.arange(9), 2**47 + 5, 10**15)
+
+
 def test_lanes_that_overflow_take_the_wide_path():
     def f(a, out, k, m):
         for i in range(len(a)):

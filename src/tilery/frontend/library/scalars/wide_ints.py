@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import math
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,7 @@ from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr, Op, Wide
 from tilery.ir.formulas import COUNTS, EXACT_BITS, Function, Outcome
 from tilery.ir.types import FLOAT64, INT64, UINT64
+from tilery.location import Location
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _GROWING = (*CHECKED, operator.neg, operator.abs, operator.lshift, operator.pow, *COUNTS)
@@ -66,6 +67,7 @@ _MATH = (
 _ON_FLOATS = {float, complex, np.float64, np.float32, *(getattr(math, x) for x in _MATH.split())}
 _TAKERS = {*_ON_FLOATS, *COUNTS, abs, divmod, int, pow, np.uint64}
 _NEGATIVE = ValueError, "the arguments must not be negative"
+_MAX_UNIONS = 3  # Each may double the code of an expression.
 _MAX_STEPS = 64  # A larger formula would take long to compile, and is computed in parts.
 
 
@@ -80,12 +82,12 @@ def apply(b: Builder, function: Function, *operands: Value) -> Value:
     plain: Function = {abs: operator.abs, **IN_PLACE}.get(function, function)
     if plain is pow and len(operands) == 2:
         plain = operator.pow
-    if (
-        plain in _ON_INTS
-        and _are_ints(plain, operands)
-        and (result := _on_ints(b, plain, operands))
-    ):
+    are_ints = plain in _ON_INTS and _are_ints(plain, operands)
+    if are_ints and (result := _on_ints(b, plain, operands)):
         return result
+    if result := _on_unions(b, plain, operands):
+        return result
+    operands = tuple(settle(b, x) if isinstance(x, _OnUnions) else x for x in operands)
     is_deferred = any(isinstance(x, Deferred) for x in operands)
     if is_deferred and (result := _on_others(b, function, plain, operands)):
         return result
@@ -95,6 +97,11 @@ def apply(b: Builder, function: Function, *operands: Value) -> Value:
 
 def settle(b: Builder, value: Value) -> Value:
     """Return any value as it is, but a deferred one as an int of 64 bits, which it must fit."""
+    if isinstance(value, _OnUnions):
+        outer, b.loc = b.loc, value.loc
+        result = call(b, value.function, *(settle(b, x) for x in value.operands))
+        b.loc = outer
+        return result
     if not isinstance(value, Deferred):
         return value
     if value.settled is None:
@@ -189,6 +196,8 @@ def _power(b: Builder, base: Value, exponent: Scalar) -> Value:
         return _defer(b, operator.pow, base, variable)
     if count < 0:
         return call(b, operator.pow, _to_float(b, base), exponent)
+    if count == 0:
+        return constant(1)
     if not 2 <= count <= EXACT_BITS:
         return base if count == 1 and _is_wide(base) else call(b, pow, settle(b, base), exponent)
     power: Value = by_squaring(base, count, lambda x, y: _defer(b, operator.mul, x, y))
@@ -219,22 +228,77 @@ def _on_others(
         exponent, modulus = settle(b, operands[1]), settle(b, y)
         b.check(convert.truth(b, modulus), ValueError, "pow() 3rd argument cannot be 0")
         return call(b, pow, settle(b, apply(b, operator.mod, x, modulus)), exponent, modulus)
-    if plain in _DIVISIONS and isinstance(other, Union) and isinstance(y, Deferred):
-        narrow_of(b, y)  # Each type's code is emitted apart, and must find this in scope.
-        return each(b, lambda one: settle(b, apply(b, function, one, _unsettled(y))), other)
     return None
-
-
-def _unsettled(value: Value) -> Value:
-    """Return a copy that shares the wrapping code, but not what is emitted from here on."""
-    if not isinstance(value, Deferred):
-        return value
-    return replace(value, operands=tuple(map(_unsettled, value.operands)))
 
 
 def _is_inexact(value: Value) -> bool:
     """Return whether it holds floats or complex numbers, and so makes a float of an int."""
     return all(isinstance(x, Scalar | Array) and x.dtype.kind in "fc" for x in alternatives(value))
+
+
+# Unions
+
+
+@dataclass(eq=False)
+class _OnUnions(Value):
+    """Deferred arithmetic on some number that is an int only on some paths."""
+
+    function: Function
+    operands: tuple[Value, ...]
+    loc: Location
+    steps: int
+
+
+def _on_unions(b: Builder, function: Function, operands: tuple[Value, ...]) -> Value | None:
+    """Defer an operator on a union, or reduce a wide operand for each type. Else return None."""
+    unions = list(dict.fromkeys(union for x in operands for union in _unions_in(x)))
+    are_numbers = all(_is_int(x) or _unions_in(x) for x in operands)
+    if not (are_numbers and 0 < len(unions) <= _MAX_UNIONS and len(operands) == 2):
+        return None
+    if function in (*SHRINKING, operator.and_, operator.truediv):
+        if not any(isinstance(x, Deferred | _OnUnions | Static) for x in operands):
+            return None
+
+        def reduce(*cases: Value) -> Value:
+            chosen = dict(zip(unions, cases, strict=True))
+            return settle(b, apply(b, function, *(_replayed(b, x, chosen) for x in operands)))
+
+        return b.share(each(b, reduce, *unions))
+    # An operator may wait only if it cannot fail, whatever the types.
+    are_integral = all(x.cls not in (float, np.float64) for u in unions for x in alternatives(u))
+    is_shift = function is operator.lshift and (literal_of(operands[1]) or 0) > 0
+    may_wait = function in CHECKED or (are_integral and (is_shift or function in BITWISE))
+    has_large = any(_may_be_large(x) for union in unions for x in alternatives(union))
+    steps = 1 + sum(x.steps for x in operands if isinstance(x, _OnUnions))
+    waits = may_wait and has_large and steps < _MAX_STEPS
+    return _OnUnions(function, operands, b.loc, steps) if waits else None
+
+
+def _unions_in(value: Value) -> list[Union]:
+    """Return the unions in a value that are of 64-bit numbers, and may be Python's ints."""
+    if isinstance(value, _OnUnions):
+        return [union for x in value.operands for union in _unions_in(x)]
+    classes = {x.cls for x in alternatives(value)}
+    are_plain = int in classes and classes <= {bool, int, float, np.int64, np.float64}
+    return [value] if isinstance(value, Union) and are_plain else []
+
+
+def _may_be_large(case: Value) -> bool:
+    """Return whether it is an int, and not just the small start of an accumulator."""
+    start = literal_of(case.known) if isinstance(case, Scalar) and case.known else None
+    return case.cls is int and (start is None or abs(start) > 1)
+
+
+def _replayed(b: Builder, value: Value, chosen: dict[Union, Value]) -> Value:
+    """Return a value with a case in place of each union. What it emits later is its own."""
+    if isinstance(value, Union):
+        return chosen[value]
+    if not isinstance(value, Deferred | _OnUnions):
+        return value
+    operands = tuple(_replayed(b, x, chosen) for x in value.operands)
+    if isinstance(value, Deferred):
+        return replace(value, operands=operands)
+    return apply(b, value.function, *operands)
 
 
 # Emitting
