@@ -1,4 +1,4 @@
-"""Long float sums are as accurate as NumPy's, whatever runs them."""
+"""Long float sums whose order is free are as accurate as NumPy's, whatever runs them."""
 
 import math
 
@@ -18,7 +18,7 @@ def tenths(dtype, *shape):
 @pytest.mark.parametrize("optimise", [True, False])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
 def test_error_does_not_grow_with_length(dtype, optimise):
-    total = compiled(function_of("a.sum()"), optimise=optimise)
+    total = compiled(function_of("a.sum()"), optimise=optimise, fastmath=True)
     for a in (tenths(dtype, 3_000_001), tenths(dtype, 1_000_000, 3), tenths(dtype, 2, 1_500_000)):
         exact = float(a.real.flat[0]) * a.size
         assert abs(total(a) - exact) <= 16 * np.finfo(dtype).eps * exact
@@ -27,26 +27,26 @@ def test_error_does_not_grow_with_length(dtype, optimise):
 @pytest.mark.parametrize("optimise", [True, False])
 def test_a_hundred_million_ones(optimise):
     ones = np.broadcast_to(np.float32(1), 10**8)
-    assert compiled(function_of("a.sum()"), optimise=optimise)(ones) == 1e8
+    assert compiled(function_of("a.sum()"), optimise=optimise, fastmath=True)(ones) == 1e8
 
 
 @pytest.mark.parametrize("snippet", ["a.mean(axis=1)", "(a * 3).sum(axis=1)", "a[:, ::2].sum(1)"])
 def test_each_row_is_accurate(snippet):
-    assert_same(function_of(snippet), tenths(np.float32, 9, 300_000), ulps=32)
+    assert_same(function_of(snippet), tenths(np.float32, 9, 300_000), ulps=32, fastmath=True)
 
 
 @pytest.mark.parametrize("special", [[math.inf], [math.inf, -math.inf], [math.nan], [3e38, 3e38]])
 def test_infinities_and_nan_get_through_the_blocks(special):
     a = np.ones(50_000, np.float32)
     a[np.arange(len(special)) * 20_000] = special
-    assert_same(function_of("a.sum()"), a)
+    assert_same(function_of("a.sum()"), a, fastmath=True)
 
 
 def test_thread_count_changes_no_bit():
     a, totals = np.random.default_rng(0).normal(size=1_000_003).astype(np.float32), set()
     for threads in (1, 2, 3):
         with thread_count(threads):
-            totals.add(compiled(function_of("a.sum()"))(a))
+            totals.add(compiled(function_of("a.sum()"), fastmath=True)(a))
     assert len(totals) == 1
 
 

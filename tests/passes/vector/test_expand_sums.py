@@ -136,6 +136,18 @@ def test_a_size_that_depends_on_data():
     assert any("NumPy's order" in x.message for x in remarks(selected, noise(9, 9), **EAGER))
 
 
+def test_sums_of_uneven_lengths_take_the_lanes_themselves():
+    def rolling(a, width):
+        out = np.empty(len(a) - width)
+        for i in range(len(out)):
+            out[i] = a[i : i + width].mean()
+        return out
+
+    assert any("NumPy's order" in x.message for x in remarks(rolling, noise(9), 2))
+    for width in (5, 20, 290):
+        assert_same(rolling, noise(300), width)
+
+
 def test_a_small_window_is_written_out():
     def blur(a, out):
         for i in range(len(a)):

@@ -106,8 +106,6 @@ class CostModel:
         lanes = vector_shape(loop, self._cpu, self._policy).lanes
         if lanes < 2 or (obstacle(loop) and not is_sum):
             return math.inf
-        if any(is_pairwise(x) and effects(*x.substatements).has_loop for x in statements(loop)):
-            return math.inf
         mode = _Mode(lanes, loop.var, _varying(loop), loop)
         vectors = math.ceil(self._trips(loop) / lanes)
         fold = 0 if self._nest.is_parallel(model) else 3 * self._policy.vector_setup_cycles
@@ -118,6 +116,8 @@ class CostModel:
         if mode.lanes == 1 and _carries_floats(loop):
             iteration = max(iteration, self._policy.chain_cycles)
         uneven = self._varies(mode, loop.start, loop.stop)
+        if mode.lanes > 1 and is_pairwise(loop) and (uneven or effects(loop.body).has_loop):
+            return math.inf  # Lanes would walk different trees, or divide to find each term.
         if uneven and not self._is_index(loop.start):
             iteration *= self._policy.gathered_counters
         return self._trips(loop) * iteration * (self._policy.divergence if uneven else 1)
