@@ -26,6 +26,7 @@ from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.arrays.settle_sums import settle_sums
 from tilery.passes.calls.summarise_calls import summarise_calls
+from tilery.passes.find_outputs import Outputs, find_outputs
 from tilery.passes.save_for_undo import save_for_undo
 from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
 from tilery.passes.scalar.defer_checks import defer_checks
@@ -65,7 +66,11 @@ class Pass(NamedTuple):
 def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     """Yield the passes in the order in which they run."""
     cpu, target = options.cpu, options.target
+    saves = options.undo and not target.has_device  # A device's session undoes its calls.
+    outputs: Outputs = {}
     yield _each(uniquify_names)
+    if saves:
+        yield _whole_program(find_outputs, outputs)
     if options.debug:
         yield from _debuggable_passes(options, remarks)
     elif options.tuning.optimise or target.has_device:
@@ -101,8 +106,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(simplify)
         yield _each(free_early)
 
-    if options.undo and not target.has_device:  # A device's session undoes its calls.
-        yield _whole_program(save_for_undo, remarks)
+    if saves:
+        yield _whole_program(save_for_undo, outputs, remarks)
 
     # Lower to what the processor has.
     yield _each(expand_sums, options.tuning)

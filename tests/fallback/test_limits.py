@@ -202,6 +202,15 @@ def test_an_output_is_saved_only_if_it_overlaps_an_input():
     assert saved(hashes, a, a) == {"out": False}
 
 
+def test_a_read_counts_though_only_python_gets_to_use_it():
+    def work(a, n):
+        old = a[0]
+        a[0] = 1
+        return old if abs(n) + 1 > 2**63 - 1 else 0.0
+
+    assert agrees(work, np.full(1, 5.0), 2**63 - 1) == 5.0
+
+
 def test_nothing_is_saved_where_no_limit_can_follow():
     def counts(a):
         found = 0
@@ -367,6 +376,19 @@ def test_recursion_goes_as_deep_as_in_python(tmp_path):
         assert there(seen, 399_999) == 2.0 and set(seen) == {40_000}
     """
     run_script(tmp_path, "\n        import math" + source)
+
+
+def test_a_method_recurs_as_deep_as_in_python():
+    class Link:
+        def __init__(self, rest):
+            self.rest = rest
+
+        @tilery.jit
+        def length(self):
+            return 1 + (self.rest.length() if self.rest else 0)
+
+    count = sys.getrecursionlimit() * 2 // 3
+    assert functools.reduce(lambda rest, _: Link(rest), range(count), None).length() == count
 
 
 def test_a_function_that_was_split_still_compiles_whole():

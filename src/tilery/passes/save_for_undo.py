@@ -16,7 +16,7 @@ of the sizes shows that no limit is in reach. This pass comes after all that rem
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from tilery.analysis.aliasing import Aliasing
@@ -27,12 +27,13 @@ from tilery.analysis.integers.linear import Linear
 from tilery.analysis.integers.small_inputs import passing_condition
 from tilery.errors import LimitError, StackLimitError
 from tilery.ir import statements as s
-from tilery.ir.build import FALSE, TRUE, add, all_of, any_of, block, not_
-from tilery.ir.expressions import AliasSet, Buffer, Expr, Var
+from tilery.ir.build import TRUE, add, all_of, any_of, block, not_
+from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite_statements, statements
+from tilery.passes.find_outputs import Outputs, visible
 from tilery.passes.scalar.separate_buffers import separate_buffers
 from tilery.remarks import Remark, Topic
 
@@ -41,18 +42,22 @@ _MAX_STEP = 4  # Where a loop writes elements that lie further apart, each is sa
 _Limits = Mapping[str, set[type[LimitError]]]  # These are what a call of each function may meet.
 
 
-def save_for_undo(program: Program, remarks: list[Remark]) -> Program:
+def save_for_undo(program: Program, outputs: Outputs, remarks: list[Remark]) -> Program:
     """Return the program with a `Save` ahead of each write that may have to be undone."""
     limits = _limits(program)
     if not limits[program.functions[0].name]:
         return program
+    if any(limit.is_found_late for limit in limits[program.functions[0].name]):
+        outputs = {}  # Python may stop short of a write that has been made.
     functions = {function.name: function for function in program.functions}
     followed: set[str] = set()  # A limit may follow their return.
     savers: dict[str, _Saver] = {}
     pending = list(functions)
     while pending:
         name = pending.pop(0)
-        savers[name] = saver = _Saver(functions[name], limits, is_followed=name in followed)
+        savers[name] = saver = _Saver(
+            functions[name], limits, outputs, is_followed=name in followed
+        )
         pending += sorted(saver.followed_callees - followed - set(pending))
         followed |= saver.followed_callees
     remarks += [remark for saver in savers.values() for remark in saver.remarks.values()]
@@ -83,14 +88,16 @@ def _limits_in(code: Stmt, limits: _Limits) -> Iterator[type[LimitError]]:
 class _Saver:
     """Walks one function backward, and so knows at each write whether a limit may follow."""
 
-    def __init__(self, function: Function, limits: _Limits, *, is_followed: bool) -> None:
+    def __init__(
+        self, function: Function, limits: _Limits, outputs: Outputs, *, is_followed: bool
+    ) -> None:
         function = _with_named_extents(separate_buffers(function))
         self.followed_callees: set[str] = set()
         self.remarks: dict[Buffer, Remark] = {}
         self._limits, self._is_followed = limits, is_followed
         self._after_label: dict[s.Label, bool] = {}
         self._declarations = effects(function.body).declares
-        self._needs = _needs(function, limits[function.name])
+        self._needs = _needs(function, outputs if function.role is Role.ENTRY else {})
         if self._needs and (is_safe := _test_of_safety(function, limits)):
             self._needs = {x: all_of([need, not_(is_safe)]) for x, need in self._needs.items()}
         self.result = with_body(function, self._block(function.body, False, frozenset()))
@@ -147,7 +154,8 @@ class _Saver:
         for buffer in written:
             found = written_boxes(loop, buffer, _affine_in(loop))
             is_known = all(None not in box for box in found)
-            if effects(loop).has_vectors or (is_known and _fills_box(loop, buffer, {})):
+            is_indivisible = effects(loop).has_vectors or loop.kind is LoopKind.PAIRWISE
+            if is_indivisible or (is_known and _fills_box(loop, buffer, {})):
                 boxes[buffer] = found
         return [*self._saves(loop, boxes), self._versioned(loop, saved.union(boxes))]
 
@@ -182,26 +190,16 @@ class _Saver:
         return save if need == TRUE else s.If(need, block(save), rare=True, loc=writer.loc)
 
 
-def _needs(function: Function, limits: Collection[type[LimitError]]) -> dict[Buffer, Expr]:
+def _needs(function: Function, outputs: Outputs) -> dict[Buffer, Expr]:
     """Return the buffers whose writes may have to be undone, each with a test of whether so."""
     aliasing = Aliasing(function)
-    found = aliasing.effects
-
-    def visible(buffers: Iterable[Buffer]) -> list[Buffer]:
-        return [x for x in buffers if x.alias_set is AliasSet.ARRAYS and not aliasing.is_fresh(x)]
-
-    calls = [x for x in statements(function.body) if isinstance(x, Call) and not x.foreign]
-    may_repeat = (
-        function.role is Role.ENTRY
-        and not any(limit.is_found_late for limit in limits)
-        and not any(effects(call).opaque for call in calls)
-    )
     needs: dict[Buffer, Expr] = {}
-    for buffer in visible(found.writes):
-        is_read = not may_repeat or aliasing.overlap([buffer], visible(found.reads))
-        apart = aliasing.take_tentative()
-        needs[buffer] = TRUE if is_read else not_(all_of(apart)) if apart else FALSE
-    return {buffer: need for buffer, need in needs.items() if need != FALSE}
+    for buffer in visible(aliasing, aliasing.effects.writes):
+        root = aliasing.root(buffer)
+        is_output = outputs.get(root) if isinstance(root, Var) else None
+        if is_output != TRUE:
+            needs[buffer] = not_(is_output) if is_output else TRUE
+    return needs
 
 
 def _test_of_safety(function: Function, limits: _Limits) -> Expr | None:
