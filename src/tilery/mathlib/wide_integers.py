@@ -79,21 +79,31 @@ class _Evaluator:
         size, mask, exponent = self._scaled(x)
         if rest:
             divisor, divisor_mask, divisor_exponent = self._scaled(rest[0])
-            if _is_factorial(x) and _is_factorial(rest[0]):  # Two roundings could spoil a tie.
-                self.is_valid &= (exponent | divisor_exponent).equals(0)
-            result = self._ratio(size, divisor, exponent - divisor_exponent)
+            are_cut = _is_factorial(x) and _is_factorial(rest[0])
+            for step in outcome.operands if are_cut else ():
+                assert isinstance(step, Step)
+                self.is_valid &= self._count(step.operands[0]) <= _LAST_FACTORIAL
+            result = self._ratio(size, divisor, exponent - divisor_exponent, are_cut=are_cut)
             mask ^= divisor_mask
         else:
             result = limbs.to_float(size, exponent)
             self.is_valid &= result < math.inf
         return where(mask.equals(0), result, -result)
 
-    def _ratio(self, x: Limbs, y: Limbs, exponent: Symbolic) -> Symbolic:
-        """Return x / y, from a quotient of over 60 bits and one that tells if anything is left."""
-        scale = (limbs.bit_length(y) - limbs.bit_length(x) + 62).at_least(0)
-        quotient, rest = _divide(limbs.shifted(x, scale, max(len(x), len(y) + 1)), y)
-        sticky = (~limbs.is_zero(rest)).cast(UINT64)
-        result = limbs.to_float([quotient[0] | sticky, *quotient[1:]], exponent - scale)
+    def _ratio(self, x: Limbs, y: Limbs, exponent: Symbolic, *, are_cut: bool) -> Symbolic:
+        """Return x / y, from a quotient of over 60 bits and one that tells if anything is left.
+
+        If both `are_cut`, a tie would be missed by a hair. So a longer quotient is rounded first.
+        """
+        extra = int(are_cut)
+        scale = (limbs.bit_length(y) - limbs.bit_length(x) + 62 + 48 * extra).at_least(0)
+        quotient, rest = _divide(limbs.shifted(x, scale, max(len(x), len(y) + 1 + extra)), y)
+        if are_cut:
+            lowest, *others = limbs.add(quotient, limbs.literal(self._code, 8, len(quotient)))
+            quotient = [lowest >> 4 << 4, *others]
+        else:
+            quotient = [quotient[0] | (~limbs.is_zero(rest)).cast(UINT64), *quotient[1:]]
+        result = limbs.to_float(quotient, exponent - scale)
         self.is_valid &= (result < math.inf) | limbs.is_zero(y)
         by_zero = where(limbs.is_zero(x), math.nan, result.like(math.inf))
         return where(limbs.is_zero(y), by_zero, result)

@@ -96,7 +96,12 @@ def test_the_mean_of_nothing_divides_by_zero():
     assert assert_same(f, np.ones(3)) == 1
 
 
-@pytest.mark.filterwarnings("ignore:'s' starts as")
+def test_a_narrow_sum_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"sum\(\) starts as an int, but becomes uint8"):
+        assert assert_same(define("def f(a): return sum(a)"), np.full(3, 100, np.uint8)) == 44
+
+
+@pytest.mark.filterwarnings("ignore:.* starts as")
 @pytest.mark.parametrize(("start", "dtype"), [("0.0", float), ("0", np.uint8), ("False", "f4")])
 def test_what_follows_a_join_is_pythons(start, dtype):
     uses = [

@@ -91,6 +91,13 @@ def test_a_factorial_is_made_a_float():
     )
 
 
+def test_a_quotient_of_factorials():
+    pairs = list(itertools.product(range(251), repeat=2))
+    f = define("def f(n, k): return math.factorial(n) / math.factorial(k)")
+    kernel = compiled(f)
+    assert [outcome(kernel, *x) for x in pairs] == [outcome(f, *x) for x in pairs]
+
+
 def test_powers_and_counts_of_up_to_128_bits():
     pairs = [
         (n, k, 10**9 + 7) for n in range(-3, 120, 5) for k in range(128) if abs(n) ** k < 2**128
@@ -119,6 +126,7 @@ def test_updates_and_stores():
             out[k] = a * b * k
             total += term / math.factorial(k)
             total += a * b
+            total += np.int64(k) / +(a * b)
             m %= a * b
             term *= 0.5
         return total, m

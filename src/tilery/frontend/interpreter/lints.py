@@ -15,6 +15,7 @@ from tilery.frontend.core.values import (
     alternatives,
 )
 from tilery.frontend.interpreter.frame import Frame
+from tilery.frontend.library.sums import SUM
 
 _STARTS = {PY_INT: "an int", PY_FLOAT: "a float", PY_COMPLEX: "a complex", PY_BOOL: "a bool"}
 # For each kind of narrow dtype, this has what may go wrong, and the dtype that avoids it.
@@ -46,14 +47,17 @@ def _operands(node: ast.expr) -> Iterator[str]:
 
 def check_accumulator(frame: Frame, name: str, op: ast.operator, new: Value) -> None:
     """Warn if `s = 0; s += a[i]` takes a narrow dtype, where Numba gives it 64 bits."""
-    if not frame.loops or frame.is_library or not isinstance(op, ast.Add | ast.Sub | ast.Mult):
+    is_sum = frame.routine.function is SUM
+    is_users = is_sum or not frame.is_library
+    if not (frame.loops and is_users and isinstance(op, ast.Add | ast.Sub | ast.Mult)):
         return
     narrow = next((x for x in alternatives(new) if isinstance(x, Scalar) and _is_narrow(x)), None)
     start = next((text for kind, text in _STARTS.items() if frame.may_hold(name, kind)), None)
     if narrow and start:
         risk, wide = _RISKS[narrow.dtype.kind]
+        subject = "sum()" if is_sum else f"'{name}'"
         frame.b.translation.warnings[frame.b.loc] = (
-            f"'{name}' starts as {start}, but becomes {narrow.dtype} here and may {risk}, as it "
+            f"{subject} starts as {start}, but becomes {narrow.dtype} here and may {risk}, as it "
             f"does in NumPy. Start it as np.{wide}(...), or as np.{narrow.dtype}(...) if that is "
             "meant."
         )

@@ -55,4 +55,4 @@ def _settled(total: Any, real_error: float, imag_error: float) -> Any:
     return _corrected(total, real_error) if type(total) is float else total
 
 
-kernel_for(sum)(_compensated_sum if sys.version_info >= (3, 12) else _plain_sum)
+SUM = kernel_for(sum)(_compensated_sum if sys.version_info >= (3, 12) else _plain_sum)

@@ -212,14 +212,15 @@ def _on_others(
     converted = operands[:1] if plain is operator.pow else operands
     is_arithmetic = plain in (*CHECKED, *_DIVISIONS, operator.pow, operator.setitem)
     other = x if plain is operator.setitem or isinstance(y, Deferred) else y
-    if plain in _ON_FLOATS or (is_arithmetic and _is_inexact(other)):
+    is_true_division = plain is operator.truediv and _is_numpy_long(other)
+    if plain in _ON_FLOATS or is_true_division or (is_arithmetic and _is_inexact(other)):
         converted = (y,) if plain is operator.setitem else converted
         floats = (_to_float(b, z) if z in converted else settle(b, z) for z in operands)
         return call(b, function, *floats)
     is_stored_unsigned = plain is operator.setitem and isinstance(x, Array) and x.dtype == np.uint64
     if (plain is np.uint64 or is_stored_unsigned) and (unsigned := _to_unsigned(b, y)):
         return call(b, function, *operands[:-1], unsigned)
-    if plain is int and len(operands) == 1:
+    if plain in (int, operator.pos) and len(operands) == 1:
         return x
     if plain is divmod and _are_ints(plain, operands):
         halves = (apply(b, half, x, y) for half in (operator.floordiv, operator.mod))
@@ -229,6 +230,10 @@ def _on_others(
         b.check(convert.truth(b, modulus), ValueError, "pow() 3rd argument cannot be 0")
         return call(b, pow, settle(b, apply(b, operator.mod, x, modulus)), exponent, modulus)
     return None
+
+
+def _is_numpy_long(value: Value) -> bool:
+    return value.dtype == np.int64 if isinstance(value, Array) else value.cls is np.int64
 
 
 def _is_inexact(value: Value) -> bool:
