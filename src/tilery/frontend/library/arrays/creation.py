@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,39 @@ from tilery.frontend.library.arrays.definitions import NDArray, Operand, kernel,
 from tilery.frontend.library.arrays.intrinsics import counting, mapped, weak_or_array
 from tilery.frontend.library.arrays.nests import copy, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, is_contiguous
-from tilery.frontend.library.arrays.shapes import order_of, shape_of
+from tilery.frontend.library.arrays.shapes import order_of, shape_of, spelled
 from tilery.frontend.library.arrays.views import with_rank
 from tilery.frontend.library.numpy_traits import ARANGE_FUSES
 from tilery.frontend.library.scalars.intrinsics import fma
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
-from tilery.ir.expressions import Expr
+from tilery.ir import build
+from tilery.ir.expressions import Const, Expr
+from tilery.ir.types import FLOAT64, INDEX
 
 _FLOAT64 = np.dtype(np.float64)
+_ADDRESSABLE_BYTES = 1 << 47
+
+
+def _require_room(b: Builder, dtype: DType, shape: Shape) -> None:
+    """Fail here for an array that no machine could hold, since passes move and drop allocations."""
+    unknown = [extent for extent in shape if not isinstance(extent, Const)]
+    step = dtype.itemsize * math.prod(int(x.value) for x in shape if isinstance(x, Const))
+    if not step or (unknown and all(extent in b.extents for extent in unknown)):
+        return
+    # A single extent stays an integer, so that a guard can take its check over.
+    factors = [build.cast(x, FLOAT64) for x in unknown] if unknown[1:] else unknown
+    count = reduce(build.mul, factors) if factors else Const(1)
+    message = "cannot allocate an array of shape " + spelled(shape).replace(",{", ", {")
+    for limit, error, text in (
+        (INDEX.limits[1], ValueError, f"array is too big; {message}"),
+        (_ADDRESSABLE_BYTES, MemoryError, message),
+    ):
+        if unknown or step > limit:
+            b.check(build.le(count, limit // step), error, text, *shape)
 
 
 def _filled(b: Builder, dtype: DType, shape: Shape, order: Order, value: Value | None) -> Array:
+    _require_room(b, dtype, shape)
     is_zero = value in (constant(0), constant(0.0), constant(False))
     array = allocate(b, dtype, shape, order, zeroed=is_zero)
     if value and not is_zero:
