@@ -39,8 +39,8 @@ def ordered_sum(a, out):
         out[i] = total
 
 
-def relax(a, b):
-    for _ in range(7):
+def relax(a, b, steps):
+    for _ in range(steps):
         for i in range(1, len(a) - 1):
             b[i] = math.sqrt(a[i - 1] + a[i + 1]) - 0.25
         for i in range(1, len(a) - 1):
@@ -99,7 +99,7 @@ def spoilt(args, place, value):
         (roots_by_column, (rand(23, 19),), -1.0, Topic.INTERCHANGE),
         (row_sums, (rand(23, 19), rand(23)), -1.0, Topic.THREADING),
         (ordered_sum, (rand(101), rand(101, seed=1)), -1.0, Topic.DISTRIBUTION),
-        (relax, (rand(101), rand(101, seed=1)), -9.0, Topic.TIME_TILING),
+        (relax, (rand(101), rand(101, seed=1), 7), -9.0, Topic.TIME_TILING),
         (recurrence, (rand(23, 29),), -99.0, Topic.WAVEFRONT),
         (cholesky, (dominant(19),), -999.0, Topic.SPLITTING),
         (histogram, (ints(3, 401), ints(9, 3)), 3, Topic.THREADING),
@@ -114,13 +114,17 @@ def spoilt(args, place, value):
 )
 def test_a_failure_anywhere_leaves_the_state_that_python_does(function, args, bad, topic):
     assert fired(function, *args, **EAGER) >= {topic, Topic.REPLAY}
-    assert_optimised_same(function, *args, **EAGER)
+    assert not isinstance(assert_same(function, *args, threads=3, **EAGER), Exception)
     outcomes = [
         assert_same(function, *spoilt(args, place, bad), threads=threads, **EAGER)
         for place in range(0, args[0].size, 10)
         for threads in (1, 3)
     ]
     assert sum(isinstance(outcome, Exception) for outcome in outcomes) > len(outcomes) / 3
+
+
+def test_the_plain_loops_run_only_after_a_failure():
+    assert_optimised_same(row_sums, rand(23, 19), rand(23), **EAGER)
 
 
 @pytest.mark.parametrize(
@@ -236,6 +240,21 @@ def test_numpy_looks_at_the_values_of_an_assignment_before_its_indices():
 
     for count, error in (2, IndexError), (3, ValueError):
         assert isinstance(assert_same(store, rand(5), np.array([0, 7]), rand(count)), error)
+
+
+def test_an_impossible_array_fails_in_its_place_though_it_is_never_built():
+    def copy(a, rows, columns):
+        a[0] = 5
+        ones = np.ones((rows, columns))
+        a[1] = ones[0, 0]
+
+    for shape, error in ((10**8, 10**8), MemoryError), ((2**31, 2**31), ValueError):
+        assert isinstance(assert_same(copy, rand(3), *shape), error)
+
+
+def test_a_few_steps_keep_their_order_and_need_no_whole_copy():
+    args = spoilt((rand(3001), rand(3001, seed=1)), 1500, -9.0)
+    assert isinstance(assert_same(relax, *args, 1, threads=2), ValueError)
 
 
 def test_a_handler_under_jit_sees_the_state_that_python_does():

@@ -5,8 +5,8 @@ import signal
 import numpy as np
 import pytest
 
-from tests.schedule.probes import EAGER, assert_optimised_same, fired, lowered
-from tests.support.oracle import compiled, thread_count
+from tests.schedule.probes import EAGER, lowered
+from tests.support.oracle import assert_same, compiled, thread_count
 from tilery.ir.statements import HoldSignals
 from tilery.ir.visit import statements
 from tilery.remarks import Topic
@@ -53,6 +53,9 @@ def with_a_clock(a, b, steps):
         b[1, 1] += 1
 
 
+KERNELS = [copied_back, swapped, in_place, cell_by_cell, with_a_clock]
+
+
 def interrupted(function, threads):
     """Return the inner cells of both grids after Ctrl-C."""
     kernel, a, b = compiled(function, **EAGER), np.zeros((60, 50)), np.zeros((60, 50))
@@ -68,7 +71,7 @@ def interrupted(function, threads):
     return a[1:-1, 1:-1], b[1:-1, 1:-1]
 
 
-@pytest.mark.parametrize("function", [copied_back, swapped, in_place, cell_by_cell, with_a_clock])
+@pytest.mark.parametrize("function", KERNELS)
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_leaves_the_cells_one_step_apart_at_most(function, threads):
     a, b = interrupted(function, threads)
@@ -77,13 +80,9 @@ def test_ctrl_c_leaves_the_cells_one_step_apart_at_most(function, threads):
     assert b.any() or function is in_place or not a.any()
 
 
-@pytest.mark.parametrize(
-    ("function", "topic"), [(copied_back, Topic.TIME_TILING), (swapped, Topic.TIME_TILING)]
-)
-def test_slabs_of_steps_give_the_same_result(function, topic):
-    args = np.zeros((20, 12)), np.zeros((20, 12)), 23
-    assert topic in fired(function, *args, **EAGER)
-    assert_optimised_same(function, *args, **EAGER)
+@pytest.mark.parametrize("function", KERNELS)
+def test_slabs_of_steps_give_the_same_result(function):
+    assert_same(function, np.zeros((20, 12)), np.zeros((20, 12)), 47, threads=3, **EAGER)
 
 
 def test_signals_never_wait_for_arrays_that_nobody_sees():

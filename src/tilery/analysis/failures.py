@@ -31,7 +31,7 @@ class Failures:
         self._function = function
 
     def exposure(self, code: Stmt, declarations: Declarations) -> Exposure:
-        if not effects(code).may_fail or not (failing := list(self._failing(code))):
+        if not effects(code).may_fail or not (failing := list(_failing(code))):
             return Exposure.NOTHING
         checks = [stmt for stmt in failing if isinstance(stmt, Check)]
         kinds = {(check.exception, "" if check.values else check.message) for check in checks}
@@ -76,21 +76,15 @@ class Failures:
             found.opaque and any(effects(x).opaque and effects(x).escapes for x in calls)
         )
 
-    def _failing(self, code: Stmt) -> Iterator[Stmt]:
-        """Yield the statements that may fail.
 
-        An array is taken to fit in memory if its extents follow from those of the arguments.
-        """
-        sizes = {var.name for var in self._function.extents}
-        for stmt in statements(code):
-            match stmt:
-                case Check():
-                    yield stmt
-                case Call(callee=callee) if callee.may_fail:
-                    yield stmt
-                case For(var, start, stop) if effects(start, stop).names <= sizes:
-                    sizes.add(var.name)
-                case Allocate(_, shape) if stmt.dtype is not None:
-                    closed = [self._memory.definitions.in_terms_of(x, sizes) for x in shape]
-                    if not all(closed):
-                        yield stmt
+def _failing(code: Stmt) -> Iterator[Stmt]:
+    """Yield the statements that may fail. An allocation counts only if data decides its size."""
+    counters = {stmt.var.name for stmt in statements(code) if isinstance(stmt, For)}
+    computed = effects(code).binds - counters
+    for stmt in statements(code):
+        if isinstance(stmt, Check) or (isinstance(stmt, Call) and stmt.callee.may_fail):
+            yield stmt
+        elif isinstance(stmt, Allocate) and stmt.dtype is not None:
+            found = effects(*stmt.shape)
+            if found.reads or not computed.isdisjoint(found.names):
+                yield stmt

@@ -33,6 +33,7 @@ from tilery.schedule.directives import (
     SaveWrites,
     Schedule,
     Sequential,
+    TimeTile,
 )
 from tilery.schedule.nest import Duty, Nest
 from tilery.schedule.slabs import in_slabs, sharing_threads, trips
@@ -65,11 +66,12 @@ def with_replay(schedule: Schedule, nest: Nest, apply: Apply) -> Stmt:
             return _attempt(repays, [reordered((SaveWrites(saved), *schedule), part)], part)
 
         return in_slabs(nest, _slab_length(nest, copy), slab, Const(nest.policy.slab_grain))
-    repays = copy.repays(nest, nest.policy.work_per_copy)
+    policy, is_stencil = nest.policy, any(isinstance(x, TimeTile) for x in schedule)
+    repays = copy.repays(nest, policy.work_per_tiled_copy if is_stencil else policy.work_per_copy)
     fast = [*saves(nest, saved), reordered(schedule, nest)]
-    if all(all(box) for _, box in copy.boxes):
+    if not is_stencil and all(all(box) for _, box in copy.boxes):
         return _attempt(repays, fast, nest)
-    # A scatter may well touch too little of its array, so the version in order must be good too.
+    # A few steps or a sparse scatter do not repay the copy, so the version in order must be good.
     in_order = apply((Promote(), Sequential()), nest.under(context.silent()))
     return If(repays, block(_attempt(TRUE, fast, nest)), block(in_order), loc=nest.loop.loc)
 

@@ -26,7 +26,8 @@ class Policy:
     # The copies that let a failure be replayed.
     min_copying_work: int = 400  # With less work, the loops run as written.
     work_per_copy: float = 1.0  # So much work repays the copy of a byte,
-    work_per_cached_copy: float = 0.25  # or so much if the copy is a slab's.
+    work_per_cached_copy: float = 0.25  # or so much if the copy is a slab's,
+    work_per_tiled_copy: float = 16.0  # or so much if it only buys time tiles.
     copy_bytes_per_ratio: int = 128 << 20  # A copy may take this, times its work for each byte.
     slab_bytes: int = 256 << 10  # A slab writes so much for each thread.
     slab_growth_ratio: int = 8  # From so much work for each byte on, it grows with the work,
@@ -138,6 +139,7 @@ class CpuPolicy(Policy):
             distributed_strips=(5, 5),
             min_diagonal_terms=3,
             work_per_copy=0,
+            work_per_tiled_copy=0,
             work_per_cached_copy=0,
             slab_bytes=16,
             max_slab_growth=1,
