@@ -191,6 +191,8 @@ class For(Stmt):
     threaded_if: Expr | None = None  # A parallel loop starts threads only if this holds.
     # A pairwise loop runs as a serial one if this holds.
     in_order_if: Expr | None = field(default=None, kw_only=True)
+    # The terms of a pairwise loop are an array's elements, whose alignment then matters.
+    sums_elements: bool = field(default=False, kw_only=True)
     # The user promises that no iteration touches an element that another writes.
     assume_independent: bool = False
     # It does what a vector loop leaves over, and so runs only a few iterations.

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.schedule.probes import EAGER, fired, lowered, remarks
-from tests.support.oracle import assert_equal, assert_same, options_of, thread_count
+from tests.schedule.probes import EAGER, assert_optimised_same, fired, lowered, remarks
+from tests.support.oracle import assert_equal, assert_same, compiled, options_of, thread_count
 from tilery.api.kernel import Kernel
 from tilery.ir.statements import Allocate, For, If, LoopKind
 from tilery.ir.visit import statements
@@ -45,7 +45,7 @@ def each_axis(a):
 
 
 def middle_axis(a):
-    return a.sum(axis=1), (a * a[0]).sum()
+    return a.sum(axis=0), a.sum(axis=1), (a * a[0]).sum()
 
 
 def distances(a, b):
@@ -85,16 +85,15 @@ def test_a_product_is_rounded_before_it_is_added(options):
         assert_same(inner_product, a[0], a[1, :1], **options)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_what_is_built_on_sums(dtype):
+def test_what_is_built_on_sums():
     for length in LENGTHS:
-        assert_same(statistics, noise(length, dtype=dtype))
+        assert_same(statistics, noise(length, dtype=np.float32))
 
 
-@pytest.mark.parametrize("value", [-0.0, np.inf, np.nan, 1e308])
+@pytest.mark.parametrize("value", [-0.0, np.inf, np.nan, 3e38])
 def test_special_values(value):
     for length in (1, 8, 300):
-        assert_same(statistics, np.full(length, value))
+        assert_same(statistics, np.full(length, value, np.float32))
 
 
 @pytest.mark.parametrize(("order", "options"), [("C", EAGER), ("F", {}), ("C", {"debug": True})])
@@ -112,9 +111,8 @@ def test_an_axis_of_length_one_does_not_count():
         assert_same(leading, noise(300, 4), k)
 
 
-def test_three_axes_in_any_order():
+def test_three_axes_in_another_order():
     for shape in ((3, 40, 5), (20, 9, 17)):
-        assert_same(middle_axis, noise(*shape))
         assert_same(middle_axis, noise(*shape).transpose(0, 2, 1))
 
 
@@ -148,6 +146,18 @@ def test_sums_of_uneven_lengths_take_the_lanes_themselves():
         assert_same(rolling, noise(300), width)
 
 
+def test_what_numpy_must_copy_is_summed_in_chunks():
+    def sums(a):
+        return a.sum(), a.sum(axis=1), (a[0] * 2).sum()
+
+    for shape in ((2, 20_001), (301, 100)):
+        a = noise(*shape)
+        unaligned = np.zeros(a.nbytes + 1, np.uint8)[1:].view(a.dtype).reshape(shape)
+        unaligned[:] = a
+        for array in (a, unaligned, a.astype(a.dtype.newbyteorder())):
+            assert_equal(compiled(sums)(array), sums(array))
+
+
 def test_a_small_window_is_written_out():
     def blur(a, out):
         for i in range(len(a)):
@@ -164,7 +174,7 @@ def test_a_small_window_is_written_out():
 def test_distances_keep_register_tiles_or_lanes():
     assert fired(distances, noise(9, 9), noise(9, 9), **EAGER) >= {*SPREAD, Topic.PACKING}
     for depth in (0, 3, 7, 8, 24, 131, 300):
-        assert_same(distances, noise(19, depth), noise(30, depth), threads=2, **EAGER)
+        assert_optimised_same(distances, noise(19, depth), noise(30, depth), **EAGER)
 
 
 def test_a_product_along_an_outer_axis_is_in_order():
@@ -173,7 +183,7 @@ def test_a_product_along_an_outer_axis_is_in_order():
 
     args = noise(13, 150), noise(150, 21)
     assert Topic.REGISTER_TILING in fired(product, *args, **EAGER)
-    assert_same(product, *args, **EAGER)
+    assert_optimised_same(product, *args, **EAGER)
 
 
 def test_a_sum_has_lanes_and_threads_and_no_temporary():

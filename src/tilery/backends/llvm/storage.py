@@ -19,6 +19,8 @@ from tilery.runtime.native import memory
 
 MAX_STACK_BUFFER = 4 << 10
 MAX_STACK_FRAME = 32 << 10
+# Only small buffers may take the last half of a frame, since LLVM may keep them in registers.
+MAX_SMALL_BUFFER = 512
 
 
 def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
@@ -94,7 +96,9 @@ def _layout(
 
 
 def _fits_stack(frame: StackFrame, size: int | None) -> bool:
-    if size is None or not 0 <= size <= min(MAX_STACK_BUFFER, MAX_STACK_FRAME - frame.stack_bytes):
+    if size is None or not 0 <= size <= MAX_STACK_BUFFER:
+        return False
+    if frame.stack_bytes + size > MAX_STACK_FRAME // (1 if size <= MAX_SMALL_BUFFER else 2):
         return False
     frame.stack_bytes += size
     return True

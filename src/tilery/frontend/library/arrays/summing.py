@@ -49,13 +49,15 @@ def float_sum(
     is_zero = isinstance(start.expr, Const) and not start.expr.value
     first = start.expr if is_zero else b.let(build.select(in_order, start.expr, -0.0))
     total, indices = b.cell("total", first), list[Expr]([ZERO] * a.rank)
-    test = None if in_order == build.FALSE else in_order
+    fields = {
+        "kind": LoopKind.PAIRWISE,
+        "in_order_if": None if in_order == build.FALSE else in_order,
+        "sums_elements": not (a.is_allocated and a.dtype.isnative) and a.kind == start.kind,
+    }
     with ExitStack() as loops:
         for axis in a.order:
             if axis in axes and a.shape[axis] != ONE:
-                loop = b.loop(
-                    a.shape[axis], name=f"i{axis}", kind=LoopKind.PAIRWISE, in_order_if=test
-                )
+                loop = b.loop(a.shape[axis], None, f"i{axis}", **fields)
                 indices[axis] = loops.enter_context(loop)
         b.emit(Store(total, (), build.add(Load(total), term(indices).expr)))
     result = b.load(total)

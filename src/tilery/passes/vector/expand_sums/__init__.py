@@ -25,13 +25,14 @@ from tilery.analysis.pairwise import (
     in_order,
     is_pairwise,
 )
-from tilery.ir.build import add, block
+from tilery.ir.build import FALSE, add, and_, block, not_
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, For, Function, If, LoopKind, Stmt
 from tilery.ir.variables import drop_stale_variables, with_body
 from tilery.ir.visit import Node, map_children
 from tilery.options import Tuning
+from tilery.passes.vector.expand_sums.chunks import chunking_test, each_chunk
 from tilery.passes.vector.expand_sums.leaves import Lanes, sum_of_leaves
 from tilery.passes.vector.expand_sums.terms import Terms
 from tilery.passes.vector.expand_sums.tree import sum_of_tasks, sum_of_tree
@@ -99,9 +100,12 @@ def _expand(
     def tree(first: Expr, count: Expr) -> Expr:
         return sum_of_tree(code, type_, first, count, node)
 
-    if loop.threaded_if is None:
-        result = tree(Const(0), terms.count)
-    else:
-        least = max(tuning.thread_threshold // (2 * max(term_cost, 1)), LEAF)
-        result = sum_of_tasks(code, type_, terms.count, least, loop.threaded_if, tree)
-    code.set(found.total, add(found.total, result))
+    is_chunked = None if in_lanes else chunking_test(found, declarations)
+    with each_chunk(code, terms.count, is_chunked) as (first, count):
+        if loop.threaded_if is None:
+            result = tree(first, count)
+        else:
+            least = max(tuning.thread_threshold // (2 * max(term_cost, 1)), LEAF)
+            threaded_if = and_(loop.threaded_if, not_(is_chunked or FALSE))
+            result = sum_of_tasks(code, type_, first, count, least, threaded_if, tree)
+        code.set(found.total, add(found.total, result))

@@ -20,6 +20,7 @@ from tilery.ir.build import (
     max_,
     min_,
     mul,
+    ne,
     select,
     shl,
     shr,
@@ -66,7 +67,7 @@ def sum_of_tree(code: SumWriter, type_: Type, first: Expr, count: Expr, node_sum
         start = code.let("first", position)
         code.set(total, node_sum(start, size))
         code.set(position, add(start, size))
-        with code.when(Unary(UnaryOp.NOT, eq(last, 0))):
+        with code.when(ne(last, 0)):
             flipped = code.let("flipped", _bit_length(xor(node, add(node, 1))))
             with code.loop("level", Const(0), sub(flipped, 1), is_remainder=True) as level:
                 code.set(total, add(Load(waiting, (level,)), total))
@@ -76,7 +77,13 @@ def sum_of_tree(code: SumWriter, type_: Type, first: Expr, count: Expr, node_sum
 
 
 def sum_of_tasks(
-    code: SumWriter, type_: Type, count: Expr, least: int, threaded_if: Expr, tree_sum: RangeSum
+    code: SumWriter,
+    type_: Type,
+    start: Expr,
+    count: Expr,
+    least: int,
+    threaded_if: Expr,
+    tree_sum: RangeSum,
 ) -> Expr:
     """Return the sum of a tree, whose subtrees of at least `least` terms may go to threads."""
     enough = code.let("enough", threaded_if)
@@ -86,7 +93,7 @@ def sum_of_tasks(
     tasks = code.let("tasks", shl(1, depth))
     partial = code.array("partial", type_, 1 << _MAX_TASK_DEPTH)
     with code.loop("task", Const(0), tasks, kind=LoopKind.PARALLEL, threaded_if=enough) as task:
-        first, size = code.cell("first", Const(0)), code.cell("size", count)
+        first, size = code.cell("first", start), code.cell("size", count)
         with code.loop("level", Const(0), depth, is_remainder=True) as level:
             half = code.let("half", first_half(size))
             is_left = code.let("is_left", eq(and_(task, shr(tasks, add(level, 1))), 0))

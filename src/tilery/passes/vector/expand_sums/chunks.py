@@ -1,0 +1,44 @@
+"""Writes the chunks in which NumPy sums an array that is unaligned or byte-swapped.
+
+Its loops cannot read such an array, so it copies one chunk at a time, and adds their sums in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilery.analysis.aliasing import Declarations
+from tilery.analysis.pairwise import PairwiseSum
+from tilery.ir.build import TRUE, and_, cast, ceildiv, min_, mul, ne, select, sub
+from tilery.ir.expressions import AddressOf, Const, Expr, Load, Unary, UnaryOp
+from tilery.ir.statements import Bind
+from tilery.ir.types import INDEX
+from tilery.ir.visit import walk
+from tilery.passes.vector.expand_sums.writer import SumWriter
+
+_CHUNK = 8192  # This is NumPy's NPY_BUFSIZE.
+
+
+def chunking_test(found: PairwiseSum, declarations: Declarations) -> Expr | None:
+    """Return the test that NumPy takes chunks, or None if it never does."""
+    count, nodes = found.constant_count, list(walk(found.body))
+    if not found.loops[0].sums_elements or (count is not None and count <= _CHUNK):
+        return None
+    if any(isinstance(x, Unary) and x.op is UnaryOp.BYTESWAP for x in nodes):
+        return TRUE
+    for buffer in (x.buffer for x in nodes if isinstance(x, Load)):
+        if buffer is not found.total.buffer and isinstance(declarations.get(buffer), Bind):
+            return ne(and_(cast(AddressOf(buffer), INDEX), buffer.type.size - 1), 0)
+    return None
+
+
+@contextmanager
+def each_chunk(code: SumWriter, count: Expr, test: Expr | None) -> Iterator[tuple[Expr, Expr]]:
+    """Yield the first term of a chunk and their count. Unless the test holds, there is one."""
+    if test is None:
+        yield Const(0), count
+        return
+    with code.loop("chunk", Const(0), select(test, ceildiv(count, _CHUNK), 1)) as chunk:
+        first = code.let("first", mul(chunk, _CHUNK))
+        yield first, code.let("size", select(test, min_(sub(count, first), _CHUNK), count))
