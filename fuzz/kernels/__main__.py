@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from fuzz.kernels.cases import case_of
+from fuzz.kernels.cases import case_of, is_fault
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.reduction import reduce_case
 from tilery.reduce.language import ReductionError
@@ -32,9 +32,9 @@ def main():
             counts[finding.kind] += 1
             if finding.kind is not Kind.SAME:
                 print(f"seed {seed} {finding}".partition("\n")[0], flush=True)
-            if finding.is_fault:
+            if is_fault(seed, finding):
                 faults += 1
-                _keep(case, options.output / f"seed_{seed}.py", not options.no_reduce)
+                _keep(case, options.output / f"seed_{seed}.py", finding.is_fault and not options.no_reduce)
             if counts.total() % 100 == 0:
                 print(_summary(counts), flush=True)
     print(_summary(counts))

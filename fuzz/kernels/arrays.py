@@ -36,12 +36,13 @@ WRITES = [
     "a, b = b, <value>",
 ]
 WRAPPERS = ["", "", "", "for k in range(i): ", "for k in range(3): ", "if i > j: "]
-# These are not exact, so nothing may depend on them.
-ENDINGS = ["np.«exp;sin;tanh;arctan»(a * 0.25)", "np.log(b * 1.0 * b + 2)", "np.hypot(c * 1.0, 3)"]
-_LARGEST = 3000  # elements, and values: beyond it, sums may round
+FUNCTIONS = ["np.«exp;sin;tanh;arctan»(a * 0.25)", "np.log(b * 1.0 * b + 2)", "np.hypot(c * 1.0, 3)"]
+_LARGEST = 3000  # elements, and values: beyond it, whole numbers may round
 
 
 class Arrays(Grammar):
+    is_whole = True  # Small whole numbers leave even products of matrices no allowance.
+
     def __init__(self, random):
         super().__init__(random)
         self.names = ["a", "b", "c"]
@@ -58,7 +59,7 @@ class Arrays(Grammar):
                 lines.append(line)
                 self.names += [] if is_write else [f"t{attempt}"] * 2
         results = [self.names[-1], *self.random.sample(self.names, self.pick(0, 1))]
-        if self.chance(0.1) and _is_sound([*lines, ending := self.fill(*ENDINGS)], args):
+        if self.chance(0.1) and _is_sound([*lines, ending := self.fill(*FUNCTIONS)], args):
             results.append(ending)
         return [*lines, f"return {', '.join(results)}"], args
 
@@ -68,7 +69,7 @@ class Arrays(Grammar):
         dtypes = [*data.FLOATS * 2, "i8", "i8", "i4", "i2", "u1", "?", "c16"]
         usual = self.pick(*dtypes)
         a, b, c = (
-            data.array(self.random, own, self.pick(usual, self.pick(*dtypes)), whole=True)
+            data.array(self.random, own, self.pick(usual, self.pick(*dtypes)), whole=self.is_whole)
             for own in (shape, shape, self.pick(shape, shape[-1:], [*shape[:-1], 1]))
         )
         b = data.perhaps_overlapping(self.random, b, a)
@@ -91,6 +92,16 @@ class Arrays(Grammar):
 
     def axis(self):
         return self.pick("0", "1", "-1")
+
+
+class Rounded(Arrays):
+    """Has fractions, and statements that depend on inexact ones."""
+
+    is_whole = False
+
+    def value(self):
+        inexact = ["<array>.«mean;var;std»(«;<axis>»)", "abs(<array>) ** «2;0.5;1.5»", *FUNCTIONS]
+        return self.fill(*inexact) if self.chance(0.25) else super().value()
 
 
 @np.errstate(all="ignore")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fuzz.kernels import loops
-from fuzz.kernels.grammar import indented
+from fuzz.kernels.grammar import indented, surrounded
 
 PARAMETERS = f"{loops.PARAMETERS}, rng"
 HELPERS = {
@@ -88,10 +88,7 @@ class Drawing(Loops):
 class Split(Loops):
     def kernel(self):
         (start, *nests, end), args = super().kernel()
-        body = []
-        for line in self.pick(*SURROUNDINGS).split("\n"):
-            margin, is_body, _ = line.partition("BODY")
-            body += [margin + own for own in nests] if is_body else [line]
+        body = surrounded(self.pick(*SURROUNDINGS), nests)
         capture = "with contextlib.redirect_stdout(io.StringIO()) as printed:"
         end += ", u, tally, found, cells, box, state, printed.getvalue()"
         return [*self.fill(START).split("\n"), start, capture, *indented(body), end], args

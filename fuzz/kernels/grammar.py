@@ -31,5 +31,14 @@ class Grammar:
         return _BLANK.sub(filled, self.pick(*templates))
 
 
+def surrounded(template, body):
+    """The template's lines, with those of `body` in place of the line `BODY`."""
+    lines = []
+    for line in template.split("\n"):
+        margin, is_body, _ = line.partition("BODY")
+        lines += [margin + own for own in body] if is_body else [line]
+    return lines
+
+
 def indented(lines):
     return [f"    {line}" for line in lines]

@@ -197,14 +197,14 @@ class Loops(Grammar):
 
 
 class Reassociated(Loops):
-    """For `fastmath`. Small whole numbers keep most results exact, whatever the order."""
+    """For `fastmath`. Its values are moderate, since another order may overflow elsewhere."""
 
     def __init__(self, random):
         super().__init__(random)
         self.is_plain = True
 
     def arguments(self):
-        n, m, _, *arrays = super().arguments()
+        n, m, c, *arrays = super().arguments()
         for array in arrays:
-            array[...] = np.nan_to_num(array, posinf=1, neginf=-1).clip(-2, 2).round()
-        return n, m, self.pick(2, -1.0), *arrays
+            array[...] = np.nan_to_num(array, posinf=1, neginf=-1).clip(-2, 2)
+        return n, m, c, *arrays
