@@ -34,7 +34,11 @@ def main():
                 print(f"seed {seed} {finding}".partition("\n")[0], flush=True)
             if is_fault(seed, finding):
                 faults += 1
-                _keep(case, options.output / f"seed_{seed}.py", finding.is_fault and not options.no_reduce)
+                _keep(
+                    case,
+                    options.output / f"seed_{seed}.py",
+                    finding.is_fault and not options.no_reduce,
+                )
             if counts.total() % 100 == 0:
                 print(_summary(counts), flush=True)
     print(_summary(counts))

@@ -36,7 +36,11 @@ WRITES = [
     "a, b = b, <value>",
 ]
 WRAPPERS = ["", "", "", "for k in range(i): ", "for k in range(3): ", "if i > j: "]
-FUNCTIONS = ["np.«exp;sin;tanh;arctan»(a * 0.25)", "np.log(b * 1.0 * b + 2)", "np.hypot(c * 1.0, 3)"]
+FUNCTIONS = [
+    "np.«exp;sin;tanh;arctan»(a * 0.25)",
+    "np.log(b * 1.0 * b + 2)",
+    "np.hypot(c * 1.0, 3)",
+]
 _LARGEST = 3000  # elements, and values: beyond it, whole numbers may round
 
 

@@ -84,7 +84,9 @@ class Failing(loops.Loops):
 
     def contraction(self):
         self.sizes = [17, 33, 45]
-        headers = [f"for {k} in range({self.pick('n', 'm')}):" for k in self.random.sample("ijk", 3)]
+        headers = [
+            f"for {k} in range({self.pick('n', 'm')}):" for k in self.random.sample("ijk", 3)
+        ]
         self.counters = list("ijk")
         body = [self.fill("C[i, j] += «A[i, k];A[i, k];<hazard>» * «B[k, j];<hazard>»")]
         self.counters.pop()
