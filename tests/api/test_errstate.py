@@ -132,6 +132,23 @@ def test_integers_overflow_only_as_scalars(dtype):
         assert_equal(outcome(kernel, *args), outcome(operate, *args))
 
 
+@pytest.mark.parametrize("decorate", [tilery.njit, tilery.jit])
+def test_a_setting_inside_the_kernel(decorate):
+    @decorate
+    def invert(a):
+        with np.errstate(all="ignore"):
+            a[0] += np.log(a[0] * 0) < 0
+        with np.errstate(divide="raise"):
+            for i in range(len(a)):
+                a[i] = 1 / a[i]
+
+    for mode in ("ignore", "raise"):
+        a = np.array([1.0, 4, 0, 4])
+        with np.errstate(all=mode), pytest.raises(FloatingPointError, match="in scalar divide"):
+            invert(a)
+        assert_equal(a, np.array([0.5, 0.25, 0, 4]))
+
+
 def test_signatures_still_convert():
     kernel = tilery.njit("float32(float64, int32)")(quotient)
     with np.errstate(all="raise"):

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
+import numpy as np
+
 from tilery.abi.introspection import is_fixed
 from tilery.abi.patches import with_patches
 from tilery.errors import CompileError
@@ -33,6 +35,7 @@ from tilery.frontend.interpreter.expressions import (
 from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
+from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.library.scalars.wide_ints import apply, settle
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
@@ -107,6 +110,14 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             for decorator in reversed(decorators):
                 function = call(b, evaluate(frame, decorator), function)
             frame.write(name, function)
+        case ast.With([ast.withitem(ast.Call(manager, [], keywords), None)], body):
+            if evaluate(frame, manager) != Static(np.errstate):
+                refuse_syntax(frame, stmt)
+            settings = {
+                k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords
+            }
+            with b.handling(errors_handled_within(b, settings)):
+                _block(frame, body)
         case ast.Delete(targets):
             for target in targets:
                 _delete(frame, target)

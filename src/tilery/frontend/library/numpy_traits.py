@@ -65,6 +65,16 @@ CONCATENATE_WRAPS = _works(lambda: np.concatenate((_BYTES, 300), None))
 PUT_TAKES_UINT64 = _works(lambda: np.put(np.zeros(1), _INDEX, 1))
 REPEAT_TAKES_UINT64 = _works(lambda: np.repeat(_BYTES, _INDEX))
 
+DIGITIZE_TAKES_NAN = _works(lambda: np.digitize(0, [0, np.nan]))
+INTERP_TAKES_NO_SAMPLES = _works(lambda: np.interp([], [], []))
+RECIPROCAL_OF_COMPLEX_ZERO = complex(_result(lambda: np.reciprocal(0j)))
+
+# Before 2.5, the search for a key starts from the last key's place. That shows in unsorted data.
+_UNSORTED = (0, 1, 3, 2)
+SEARCH_STARTS_AT_LAST_PLACE = bool(
+    np.searchsorted(_UNSORTED, (2, 3))[1] != np.searchsorted(_UNSORTED, 3)
+)
+
 # A C compiler may fuse a multiply-add, as those for macOS on arm64 do.
 ARANGE_FUSES = bool(np.arange(0.3, 1, 0.1)[5] != 0.3 + 5 * (0.3 + 0.1 - 0.3))
 INTERP_FUSES = bool(np.interp(0.7, (0, 1), (0.1, 0.4)) != (0.4 - 0.1) * 0.7 + 0.1)

@@ -55,3 +55,13 @@ def test_large_exponents_magnify_no_difference(dtype):
 
     operands = np.random.default_rng(0).normal(0, 10, (2, 400)).view(complex).astype(dtype)
     assert_same(power, *operands, ulps=4)
+
+
+def test_pythons_own_quotients_and_powers():
+    def operate(x, y, divides):
+        return x / y if divides else x**y
+
+    ordinary = np.random.default_rng(0).normal(0, 10, (50, 4)).view(complex).tolist()
+    for x, y in [*ordinary, *product(EXTREME[::3].tolist(), repeat=2)]:
+        for divides in (False, True):
+            assert_same(operate, x, y, divides, ulps=4)

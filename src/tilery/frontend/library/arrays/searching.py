@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.introspection import failure_of
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
@@ -21,13 +20,13 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.sorting import precedes
-from tilery.frontend.library.numpy_traits import INTERP_FUSES
+from tilery.frontend.library.numpy_traits import (
+    DIGITIZE_TAKES_NAN,
+    INTERP_FUSES,
+    INTERP_TAKES_NO_SAMPLES,
+    SEARCH_STARTS_AT_LAST_PLACE,
+)
 from tilery.frontend.library.scalars.intrinsics import fma
-
-# These differ between versions of NumPy.
-_SEARCH_STARTS_AT_LAST_PLACE = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
-_NAN_IS_NO_EDGE = failure_of(np.digitize, 0, [0, np.nan]) is not None
-_INTERP_ALWAYS_NEEDS_SAMPLES = failure_of(np.interp, [], [], []) is not None
 
 
 def _require_vector(a: Any) -> None:
@@ -73,7 +72,7 @@ def _digitize(x: NDArray, bins: NDArray, right: bool = False) -> Any:
     falls = _falls(bins)
     rising = bins[:: -1 if falls else 1]
     places = np.asarray(np.searchsorted(rising, x, "left" if right else "right"))
-    if _SEARCH_STARTS_AT_LAST_PLACE and is_inexact(bins) and np.isnan(bins).any():
+    if SEARCH_STARTS_AT_LAST_PLACE and is_inexact(bins) and np.isnan(bins).any():
         _search_in_turn(rising, flattened(x), not right, places.reshape(-1))
     return np.where(falls, len(bins) - places, places)[()]
 
@@ -86,7 +85,7 @@ def _falls(bins: Any) -> bool:
         if not has_moved:
             falls, has_moved = bool(not last <= edge), bool(last != edge)
         if (last < edge if falls else last > edge) or (
-            _NAN_IS_NO_EDGE and np.isnan(last) | np.isnan(edge)
+            not DIGITIZE_TAKES_NAN and np.isnan(last) | np.isnan(edge)
         ):
             raise ValueError("bins must be monotonically increasing or decreasing")
     return falls
@@ -139,12 +138,13 @@ def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any =
     if xp.ndim != 1 or xp.shape != fp.shape:
         raise ValueError("fp and xp must have one dimension, and the same length")
     if not len(xp):
-        if x.size or _INTERP_ALWAYS_NEEDS_SAMPLES:
+        if x.size or not INTERP_TAKES_NO_SAMPLES:
             raise ValueError("array of sample points is empty")
         return np.empty(x.shape)[()]
     xs, ys = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     ends = ys[0] if left is None else left, ys[-1] if right is None else right
-    return looked_up(lambda at: _between(np.float64(at), xs, ys, *ends), x, np.float64)
+    with np.errstate(all="ignore"):
+        return looked_up(lambda at: _between(np.float64(at), xs, ys, *ends), x, np.float64)
 
 
 @kernel(np.bincount)

@@ -136,7 +136,7 @@ def integer_power(base: Any, exponent: Any) -> Any:
             result *= base
         rest >>= 1
         base *= base
-    return 1 / result if exponent < 0 else result
+    return type(base)(1) / result if exponent < 0 else result
 
 
 def _hyperbolic(x: Any, with_sinh: Any, with_cosh: Any) -> tuple[Any, Any]:

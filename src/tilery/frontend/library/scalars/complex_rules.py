@@ -9,12 +9,10 @@ import numpy as np
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Scalar
+from tilery.frontend.library.numpy_traits import RECIPROCAL_OF_COMPLEX_ZERO
 from tilery.frontend.library.scalars.ufuncs import kernel_rule, scalar_rule
 from tilery.ir import build
 from tilery.ir.expressions import Op
-
-with np.errstate(all="ignore"):
-    _RECIPROCAL_OF_ZERO = complex(np.reciprocal(0j))  # It differs between versions of NumPy.
 
 
 def _by_parts(op: Op, b: Builder, x: Scalar, y: Scalar) -> Scalar:
@@ -73,7 +71,7 @@ def _reciprocal(z: Any) -> Any:
     ratio = small / large
     scale = large + small * ratio
     real, imag = (type(ratio)(1), ratio) if is_wide else (ratio, type(ratio)(1))
-    return complex(real / scale, -imag / scale) if z != 0 else _RECIPROCAL_OF_ZERO
+    return complex(real / scale, -imag / scale) if z != 0 else RECIPROCAL_OF_COMPLEX_ZERO
 
 
 @kernel_rule(np.absolute, "c")

@@ -1,4 +1,4 @@
-"""`round`, `pow`, and the parts of `math` that are algorithms rather than calls of C."""
+"""`pow`, and the parts of `math` that are algorithms rather than calls of C."""
 
 from __future__ import annotations
 
@@ -10,65 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.errors import UnsupportedValueError
-from tilery.frontend.core import convert
-from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import call, implements, kernel_for
-from tilery.frontend.core.values import NONE, Value
+from tilery.frontend.core.registry import kernel_for
 from tilery.frontend.library.scalars import real_rules
 from tilery.frontend.library.scalars.intrinsics import bits_of, fma
-from tilery.frontend.library.scalars.math_module import rounded
-from tilery.ir.expressions import UnaryOp
-
-_EXACT_POWERS_OF_TEN = tuple(float(10**n) for n in range(23))
-
-
-@implements(round)
-def _round(b: Builder, number: Value, ndigits: Value = NONE) -> Value:
-    if not hasattr(number.cls, "__round__"):
-        b.fail(TypeError, f"type {number.describe()} doesn't define __round__ method")
-    if ndigits == NONE:
-        return rounded(UnaryOp.RINT, b, number)
-    x = convert.number(b, number)
-    kernel = _round_numpy if not x.kind.python else _round_int if x.is_integral else _round_float
-    return call(b, kernel, x, call(b, operator.index, ndigits))
-
-
-def _power_of_ten(digits: int) -> Any:
-    if abs(digits) >= len(_EXACT_POWERS_OF_TEN):
-        raise UnsupportedValueError("compiled code rounds to at most 22 digits")
-    return np.float64(_EXACT_POWERS_OF_TEN[abs(digits)])
-
-
-def _round_numpy(x: Any, digits: int) -> Any:
-    if isinstance(x, np.integer):
-        return x if digits >= 0 else type(x)(_round_numpy_float(np.float64(x), digits))
-    return _round_numpy_float(x, digits)
-
-
-def _round_numpy_float(x: Any, digits: int) -> Any:
-    scale = type(x)(_power_of_ten(digits))
-    return np.rint(x * scale) / scale if digits >= 0 else np.rint(x / scale) * scale
-
-
-def _round_int(x: int, digits: int) -> int:
-    if digits >= 0:
-        return int(x)
-    unit: int = 10**-digits
-    whole, rest = divmod(x, unit)
-    return (whole + (rest > unit - rest or (rest == unit - rest and whole % 2 == 1))) * unit
-
-
-def _round_float(number: float, digits: int) -> float:
-    """Round the exact value, as Python does. A tie counts only if scaling made no error."""
-    x, scale = np.float64(number), _power_of_ten(digits)
-    scaled = x * scale if digits >= 0 else x / scale
-    error = fma(x, scale, -scaled) if digits >= 0 else fma(-scaled, scale, x)
-    whole = np.rint(scaled)
-    if abs(scaled - whole) == 0.5 and error != 0:
-        whole = np.copysign(scaled + np.copysign(0.5, error), x)
-    result = whole / scale if digits >= 0 else whole * scale
-    return float(result) if abs(scaled) < 2.0**53 else number
 
 
 @kernel_for(pow)

@@ -135,7 +135,7 @@ def _python_complex_power(base: Any, exponent: Any) -> complex:
         raise ZeroDivisionError("0.0 to a negative or complex power")
     count = exponent.real
     if base == 0 or (exponent.imag == 0 and abs(count) <= 100 and count == np.floor(count)):
-        result = complex(integer_power(base, np.int64(count)) if base != 0 else base**exponent)
+        result = integer_power(complex(base), np.int64(count)) if base != 0 else complex(count == 0)
     else:  # This is CPython's own formula, since large powers magnify any other rounding.
         size, angle = libm("hypot", base.real, base.imag), libm("atan2", base.imag, base.real)
         length, phase = libm("pow", size, count), angle * count
