@@ -1,6 +1,8 @@
 """Arrays and lists are the objects that they would be in Python, in a kernel and after it."""
 
+import gc
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -154,3 +156,25 @@ def test_the_outputs_of_a_region_keep_their_identity():
     kernel = tilery.jit(f)
     assert_same_objects(f, np.ones(3), 2, kernel=kernel)
     assert kernel.regions[0].kernels
+
+
+def apply(g, x):
+    return g(x) + HELPER(x), g
+
+
+@pytest.mark.parametrize("decorator", [tilery.njit, tilery.jit])
+def test_no_kernel_keeps_a_function_or_an_argument_alive(decorator):
+    kernel = decorator(apply)
+
+    def once(k):
+        table, x, generator = np.full(3, k), np.ones(300), np.random.default_rng(0)
+        globals()["HELPER"] = lambda x: table[1]
+        g = lambda x: x + table[0] + 0 * generator.random()  # noqa: E731
+        total, same = kernel(g, x)
+        assert same is g and total[0] == 1 + 2 * k
+        del globals()["HELPER"]
+        return [weakref.ref(value) for value in (table, x, g)]
+
+    references = [reference for k in range(3) for reference in once(k)]
+    gc.collect()
+    assert not any(reference() is not None for reference in references)

@@ -1,6 +1,5 @@
 """Loops that reach their data through attributes, dicts and lists."""
 
-import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -135,20 +134,6 @@ def test_a_helper_never_reads_a_stale_attribute():
     assert same_as_undecorated(work, 5).result == 10
 
 
-def test_a_flag_that_another_thread_sets_ends_the_loop():
-    @tilery.jit
-    def spin(control):
-        turns = 0
-        while not control.stop:
-            turns += 1
-        return turns
-
-    control = SimpleNamespace(stop=False)
-    threading.Timer(0.05, setattr, (control, "stop", True)).start()
-    with pytest.warns(tilery.FallbackWarning, match="waits"):
-        spin(control)
-
-
 def test_the_bounds_of_a_range_may_be_anything():
     def work(plate, names):
         for i in range(len(names), plate.size + 2):
@@ -203,3 +188,38 @@ def test_keys_that_the_loop_does_not_change(last, compiled):
 
     split = same_as_undecorated(work, {"a": X, "b": X[:9]}, {"a": 0, "b": 0}, [1, 1], last)
     assert split.compiled == compiled
+
+
+LEVEL = 0
+SPARE = SimpleNamespace(level=0)
+
+
+def levels():
+    return SPARE.level + LEVEL
+
+
+def write_items(table, key, n):
+    total = 0
+    for i in range(n):
+        table[key] = i
+        total += levels()
+    return total
+
+
+def write_global(table, n):
+    global LEVEL
+    total = 0
+    for i in range(n):
+        LEVEL = i
+        total += table["LEVEL"]
+    return total
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_a_write_through_an_alias_is_seen():
+    items, variable = tilery.jit(write_items), tilery.jit(write_global)
+    for table, key in [({"level": 0}, "level"), (vars(SPARE), "level"), (globals(), "LEVEL")]:
+        SPARE.level = globals()["LEVEL"] = 0
+        assert items(table, key, 5) == (0 if len(table) == 1 and table is not vars(SPARE) else 10)
+        assert items.regions[0].kernels
+    assert (variable({"LEVEL": 1}, 5), variable(globals(), 5)) == (5, 10)

@@ -1,6 +1,7 @@
 """Splits generated functions that mix loops with every way of observing or leaving them."""
 
 import contextlib
+import ctypes
 import linecache
 import random
 from types import FunctionType, SimpleNamespace
@@ -13,6 +14,8 @@ from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
 from tilery.fallback.bailout import Bailout
 from tilery.runtime import journal
+from tilery.runtime.journal import attach, latest
+from tilery.runtime.native.records import Link
 
 pytestmark = pytest.mark.filterwarnings("ignore::SyntaxWarning")  # `return` in `finally`
 
@@ -156,13 +159,19 @@ def interpreted_kernels(monkeypatch):
                 sig_of(value)
             except UnsupportedTypeError:
                 raise Bailout("it has an input that cannot be compiled") from None
-            assert not isinstance(value, FunctionType) or value is note
-        kernel.compiled_for.append(())
+            assert not isinstance(value, FunctionType) or value in (note, attach, latest)
+        kernel._arguments.append(tuple)
         return kernel.py_func(*values)
 
-    def note(arrays, index, name, value):
-        arrays.classes[index] = journal.CLASSES.index(type(value)) + 1
-        arrays.integers[index] = arrays.reals[index] = value
+    def note(table, index, name, value):
+        row = {field: table[index, journal.column(field)] for field in Link.__annotations__}
+        if row["setter"]:
+            setter = ctypes.PYFUNCTYPE(
+                ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.py_object
+            )
+            setter(int(row["setter"]))(row["holder"], row["held_key"], value)
+        table[index, journal.column("noted_class")] = journal.CLASSES.index(type(value)) + 1
+        table[index, journal.column("first_slot") :].view(np.dtype(type(value)))[0] = value
 
     monkeypatch.setattr(variant._RegionKernel, "_call_slowly", call)
     monkeypatch.setattr(variant, "note", note)

@@ -61,6 +61,18 @@ class Reference:
     name: str = ""
     attributes: tuple[str, ...] = ()  # They are followed in turn, as in `settings.DT`.
 
+    @property
+    def spelling(self) -> str:
+        return ".".join((self.name, *self.attributes))
+
+
+class Watch(Enum):
+    """Whether a running kernel sees a change to a capture."""
+
+    NEVER = auto()
+    LATEST = auto()  # It sees each new value that has the same type.
+    DECIDING = auto()  # It is a loop's flag too, so any other change is a limit of compiled code.
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -68,6 +80,7 @@ class Capture:
 
     reference: Reference
     sig: Sig
+    watch: Watch = Watch.NEVER
 
 
 def passes_property(reference: Reference) -> bool:

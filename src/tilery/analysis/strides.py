@@ -10,9 +10,9 @@ from functools import lru_cache, reduce
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import mul
-from tilery.ir.expressions import Buffer, Const, Expr, Var
-from tilery.ir.statements import Bind
-from tilery.ir.visit import free_vars
+from tilery.ir.expressions import Binary, Broadcast, Buffer, Const, Expr, Load, Op, Ramp, Unary, Var
+from tilery.ir.statements import Bind, For, Let, Store
+from tilery.ir.visit import children, free_vars, walk
 
 
 def mentions(counter: Var, *exprs: Expr) -> bool:
@@ -90,3 +90,23 @@ class Layout:
         """Return the size of what one subscript on the axis selects."""
         others = [n for other, n in enumerate(self.declarations[buffer].shape) if other != axis]
         return reduce(mul, [Const(buffer.type.size), *others])
+
+
+def walks_memory(loop: For) -> bool:
+    """Return whether a subscript moves with the counter, which bounds the loop's length."""
+    moving = {loop.var.name}
+
+    def moves(node: object) -> bool:
+        match node:
+            case Var(name):
+                return name in moving
+            case Binary(Op.ADD | Op.SUB | Op.MUL | Op.WRAP) | Ramp() | Broadcast() | Unary():
+                return any(map(moves, children(node)))
+        return False
+
+    for node in walk(loop.body):
+        if isinstance(node, Let) and moves(node.value):
+            moving.add(node.var.name)
+        elif isinstance(node, Load | Store) and any(map(moves, node.indices)):
+            return True
+    return False

@@ -61,6 +61,7 @@ def specialise(
             library(cache=cache),
             function.__qualname__,
             undo=options.undo,
+            has_device=options.target.has_device,
             handled_errors=options.handled_errors,
         )
 

@@ -63,6 +63,7 @@ class Stencil:
                 fastmath=options.fastmath,
                 error_model=options.error_model,
                 signatures=options.signatures,
+                sees_threads=False,
             )
         plain = simplify(uniquify_names(program.functions[0]))
         self._function = remove_dead_allocations(plain, [])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from types import FunctionType
@@ -13,6 +14,7 @@ from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
+from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.places import check_plain
@@ -36,9 +38,17 @@ class BailoutKernel(Kernel):
 
     def _reset(self) -> None:
         super()._reset()
-        # These are the arguments of each specialisation.
-        self.compiled_for: list[tuple[Sig, ...]] = []
+        self._arguments: list[Callable[[], tuple[Sig, ...]]] = []
         self._busy_until: dict[Hashable, float] = {}  # Each type of data has a leaky bucket.
+
+    @property
+    def compiled_for(self) -> list[tuple[Sig, ...]]:
+        """The arguments of each specialisation, unless a function among them has been freed."""
+        found = []
+        for arguments in self._arguments:
+            with suppress(ReferenceError):
+                found.append(arguments())
+        return found
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         for name, value in zip(parameter_names(self._code), self._as_compiled(values), strict=True):
@@ -52,7 +62,7 @@ class BailoutKernel(Kernel):
             raise
         except Exception as error:
             raise Bailout.of(error) from None
-        self.compiled_for.append(arguments)
+        self._arguments.append(weakly(arguments, functions_in(arguments)))
         return entry
 
     def _volatile_error(self) -> Exception:

@@ -15,6 +15,7 @@ import ast
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
@@ -26,11 +27,14 @@ from tilery.fallback.list_uses import only_read, traversed, unpacking
 from tilery.fallback.places import Missing
 from tilery.fallback.region_exits import TakeExit
 from tilery.fallback.region_summary import RegionSummary
+from tilery.fallback.reloading import Reloader
+from tilery.fallback.waiting import Waits
 from tilery.syntax.liveness import Liveness
-from tilery.syntax.names import Names, bindings, bound_names, own_nodes
+from tilery.syntax.names import NO_NAMES, Names, bindings, bound_names, own_nodes, read_names
 
 # Parameters that follow the region's own.
-MISSING_NAME, NOTE_NAME, JOURNAL_NAME = "<missing>", "<note>", "<journal>"
+MISSING_NAME, JOURNAL_NAME = "<missing>", "<journal>"
+NOTE_NAME, ATTACH_NAME, LATEST_NAME = "<note>", "<attach>", "<latest>"
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
@@ -38,12 +42,17 @@ _Node = TypeVar("_Node", bound=ast.AST)
 @dataclass(frozen=True)
 class OutlinedRegion:
     function: FunctionType
-    body: Sequence[ast.stmt]  # This has variables for places, and nothing added.
     parameters: tuple[str, ...]
     stored: tuple[str, ...]  # These places are assigned.
     # These are the summary's outputs, then `stored`, then the collected lists.
     outputs: tuple[str, ...]
+    # These are the journal's rows: the tests, the variables that are watched, those that are
+    # linked because they are assigned, and the rest.
     journalled: tuple[str, ...]
+    tests: Mapping[str, FunctionType]  # Each takes the places that it reads, by name.
+    watched: tuple[str, ...]
+    linked: tuple[str, ...]
+    flags: Names  # The kernel itself tests these, so they must be numbers.
     lists: Mapping[str, bool]  # These parameters come packed. Each maps to whether it is traversed.
 
 
@@ -64,7 +73,14 @@ def outline(
     places = {str(path.prefix(depth)) for path, depth in depths.items() if depth}
     assigned = bound_names(*body)
     stored = assigned & places
-    read = Liveness(body).at_entry & places.union(summary.inputs)
+    variables = summary.globals | summary.cells
+    shared = (variables & summary.info.variables) | places
+    local = frozenset(summary.inputs) - variables
+    waits = Waits(body, shared if summary.is_loop else NO_NAMES, local, arrays, lists)
+    if waits.flag_lists:
+        raise Bailout(f"it waits for other code to change the list '{min(waits.flag_lists)}'")
+    containers = arrays | lists
+    read = Liveness(body).at_entry & places.union(summary.inputs, waits.tests)
     if missing := read & unbound & (places | summary.info.globals_declared | (read - assigned)):
         raise Bailout(f"'{min(missing)}' may be read, and has no value")
 
@@ -73,7 +89,13 @@ def outline(
     lists = only_read(summary.info, body, lists.intersection(parameters))
     outputs = (*summary.outputs, *sorted(stored), *sorted(collected))
     exposed = (summary.exposed | stored) - _updated_in_place(body, arrays)
-    journalled = tuple(sorted(exposed)) if summary.is_loop else ()
+    noted = exposed if summary.is_loop else NO_NAMES
+    linked = (noted & shared) - containers
+    # A flag may announce any other value.
+    watched = (shared if waits.flags else waits.bounds).intersection(parameters)
+    watched -= assigned | containers
+    links = (*waits.tests, *sorted(watched), *sorted(linked))
+    journalled = (*links, *sorted(noted - linked))
     # MISSING cannot stand in for a variable that may be read while it is unbound; a copy can.
     copies = {name: f"<{name}>" for name in read & unbound if name in outputs}
     start = [
@@ -83,18 +105,49 @@ def outline(
     ]
     start += (_assign(name, ast.List([], ast.Load())) for name in sorted(collected))
     start += (_assign(name, unpacking(name)) for name in sorted(lists))
-    lives = [exit.live | summary.always_live | stored | collected for exit in summary.exits]
+    kept = summary.always_live | stored | collected
+    lives = [(exit.live | kept) - linked for exit in summary.exits]
     results = [
         [copies.get(name, name) if name in live else MISSING_NAME for name in outputs]
         for live in lives
     ]
     completed = _ExitFiller(results, journalled, copies).block(deepcopy(body))
-    extra = (MISSING_NAME, NOTE_NAME, JOURNAL_NAME) if journalled else (MISSING_NAME,)
-    function = _define(summary, (*parameters, *extra), [*start, *completed])
+    if links:
+        reloaded = frozenset(links).intersection(parameters)
+        latest = partial(_journal_call, LATEST_NAME, journalled)
+        completed = Reloader(waits, linked, reloaded, latest, _is_note).block(completed)
+        arguments = [_load(JOURNAL_NAME), ast.Constant(len(links))]
+        start.append(ast.Expr(ast.Call(_load(ATTACH_NAME), arguments, [])))
+    extra = (NOTE_NAME, ATTACH_NAME, LATEST_NAME, JOURNAL_NAME) if journalled else ()
+    function = _define(summary, (*parameters, MISSING_NAME, *extra), [*start, *completed])
+    tests = {
+        name: _define(summary, sorted(read_names(test) & shared), [ast.Return(test)])
+        for name, test in waits.tests.items()
+    }
     traversals = {name: name in traversed(body) for name in lists}
     return OutlinedRegion(
-        function, body, parameters, tuple(sorted(stored)), outputs, journalled, traversals
+        function,
+        parameters,
+        tuple(sorted(stored)),
+        outputs,
+        journalled,
+        tests,
+        tuple(sorted(watched)),
+        tuple(sorted(linked)),
+        waits.flags.intersection(watched),
+        traversals,
     )
+
+
+def _journal_call(function: str, journalled: Sequence[str], name: str) -> ast.expr:
+    index = ast.Constant(journalled.index(name))
+    return ast.Call(
+        _load(function), [_load(JOURNAL_NAME), index, ast.Constant(name), _load(name)], []
+    )
+
+
+def _is_note(stmt: ast.stmt) -> bool:
+    return NOTE_NAME in read_names(stmt)
 
 
 def _updated_in_place(body: Sequence[ast.stmt], arrays: Names) -> Names:
@@ -154,9 +207,7 @@ class _ExitFiller:
             if name in self._copies:
                 added.append(_assign(self._copies[name], _load(name)))
             if name in self._journalled:
-                index = ast.Constant(self._journalled.index(name))
-                arguments = [_load(JOURNAL_NAME), index, ast.Constant(name), _load(name)]
-                added.append(ast.Expr(ast.Call(_load(NOTE_NAME), arguments, [])))
+                added.append(ast.Expr(_journal_call(NOTE_NAME, self._journalled, name)))
         return [_at(stmt, place) for stmt in added]
 
 

@@ -1,12 +1,13 @@
 """Values that a region reaches through an object, such as `self.grid` or `config["dt"]`.
 
-Such a place becomes a variable of the kernel: read before it starts, and written when it ends.
+Such a place becomes a variable of the kernel, which `links` keeps in step with it if it must.
 That is sound only for plain storage, which runs no code, and that has no second name.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import builtins
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, EnumType
@@ -15,8 +16,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tilery.abi.lookup_log import peek
 from tilery.abi.models.scalars import PYTHON_SCALARS
-from tilery.abi.references import Reference, resolve
+from tilery.abi.references import Lookup, Query, Reference, resolve
 from tilery.fallback.access_paths import AccessPath, PathStep
 from tilery.fallback.bailout import Bailout
 from tilery.runtime.draws import is_generator
@@ -36,20 +38,22 @@ class Missing(Enum):
 
 
 MISSING = Missing.MISSING
+CELL_KEY = "cell_contents"
+
+Step = tuple[Any, bool, Any]  # It has a holder, whether it is by attribute, and the key.
 
 
 class Place(NamedTuple):
     """The end of as much of an access path as leads through plain storage."""
 
-    # Each step has a holder, whether it is by attribute, and the key.
-    steps: tuple[tuple[Any, bool, Any], ...]
+    steps: tuple[Step, ...]
     value: object
 
 
 def follow(path: AccessPath, variables: Mapping[str, Any], *, writes: bool = False) -> Place:
     """Return the place that a path leads to. Raises Bailout if a step fails or would run code."""
     value = variables[path.root]
-    taken: tuple[tuple[Any, bool, Any], ...] = ()
+    taken: tuple[Step, ...] = ()
     for is_attribute, key, is_variable in path.steps:
         cls = type(value)
         key = variables[key] if is_variable else key
@@ -129,12 +133,55 @@ def store(place: Place, value: object) -> None:
         holder[key] = value
 
 
-def check_unaliased(paths: Sequence[AccessPath], places: Sequence[Place], written: int) -> None:
-    """Raise Bailout if another path may lead to the place at `written`, or through it."""
-    path, (holder, is_attribute, key) = paths[written], places[written].steps[-1]
-    for other, place in zip(paths, places, strict=True):
-        for its_holder, by_attribute, its_key in place.steps:
-            # An attribute may also be an item of `__dict__`.
-            is_same = its_key == key and (its_holder is holder or by_attribute != is_attribute)
-            if is_same and (found := other.prefix(len(place.steps))) != path:
-                raise Bailout(f"assigning to '{path}' may change '{found}' too")
+def restore(place: Place) -> None:
+    """Give a place the value that it had when it was found, or none."""
+    holder, is_attribute, key = place.steps[-1]
+    if place.value is not MISSING:
+        store(place, place.value)
+    elif is_attribute:
+        delattr(holder, key)
+    else:
+        del holder[key]
+
+
+def load(place: Place) -> object:
+    holder, is_attribute, key = place.steps[-1]
+    return getattr(holder, key) if is_attribute else holder[key]
+
+
+def steps_of(reference: Reference) -> Iterator[Step]:
+    """Yield the look-ups by which compiled code finds a global, a cell or a default."""
+    source, name = reference.source, reference.name
+    if isinstance(source, Query):
+        if source.function is getattr:
+            yield source.arguments[0], True, source.arguments[1]
+    elif reference.kind is Lookup.GLOBAL:
+        yield from ((scope, False, name) for scope in (source.__globals__, vars(builtins)))
+    elif reference.kind is Lookup.CELL:
+        yield (source.__closure__ or ())[source.__code__.co_freevars.index(name)], True, CELL_KEY
+    elif reference.kind is Lookup.DEFAULT:
+        yield source.__kwdefaults__, False, name
+    for depth, attribute in enumerate(reference.attributes):
+        yield peek(replace(reference, attributes=reference.attributes[:depth])), True, attribute
+
+
+def is_same_storage(first: Step, second: Step) -> bool:
+    """Return whether two steps may reach one value. An attribute may be an item of `__dict__`."""
+    (holder, by_attribute, key), (other, other_by_attribute, other_key) = first, second
+    if key != other_key:
+        return False
+    if by_attribute == other_by_attribute:
+        return holder is other
+    instance, table = (holder, other) if by_attribute else (other, holder)
+    return bool(type(instance).__dictoffset__) and vars(instance) is table
+
+
+def check_unaliased(places: Mapping[AccessPath, Place], path: AccessPath) -> None:
+    """Raise Bailout if another path may lead to the place that this one assigns, or through it."""
+    written = places[path].steps[-1]
+    for other, place in places.items():
+        for step in place.steps:
+            if is_same_storage(written, step):
+                found = other.prefix(len(place.steps))
+                if found != path:
+                    raise Bailout(f"assigning to '{path}' may change '{found}' too")

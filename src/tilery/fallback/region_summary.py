@@ -23,6 +23,7 @@ from tilery.syntax.names import (
 )
 
 RESULT = "<result>"  # This holds the value of a `return` that ends a run.
+CELLS = "<cells>"  # This input is a function whose closure has the cells of shared variables.
 
 
 class RegionSummary:
@@ -59,7 +60,13 @@ class RegionSummary:
         self.paths = invariant_paths(info, self.body, self.collected)
         needed = Liveness(self.body).at_entry
         roots = union(path.variables for path in self.paths)
-        self.inputs = tuple(sorted(roots.union(self.collected, filter(self._is_passed, needed))))
+        inputs = roots.union(self.collected, filter(self._is_passed, needed))
+        # Other code can reach these variables: they are globals, or else have cells.
+        undeclared = filter(str.isidentifier, inputs - info.variables)
+        self.globals = ((inputs | self.shared) & info.globals_declared).union(undeclared)
+        seen = inputs & info.shared_during(original[-1]) if self.is_loop else NO_NAMES
+        self.cells = (self.shared | seen) - self.globals
+        self.inputs = tuple(sorted(inputs | ({CELLS} if self.cells else NO_NAMES)))
         self.operands = {
             (str(operand), dropped)
             for node, dropped in operands(info, original)

@@ -28,7 +28,7 @@ from tilery.fallback.function_info import FunctionInfo, is_code_of
 from tilery.fallback.list_uses import PrivateLists
 from tilery.fallback.range_bounds import hoist_bounds
 from tilery.fallback.region import JitRegion
-from tilery.fallback.region_summary import RegionSummary
+from tilery.fallback.region_summary import CELLS, RegionSummary
 from tilery.options import Options
 from tilery.syntax.names import LOOPS
 
@@ -165,7 +165,8 @@ class ResidualBuilder:
         for number, exit in reversed(list(enumerate(summary.exits))):
             tail = self._block(exit.tail)
             exits = fill(_EXIT, number=ast.Constant(number), tail=tail, otherwise=exits)
-        reads = (fill(_READ, variable=name) for name in summary.inputs)
+        inputs = [_input(summary, name) for name in summary.inputs]
+        reads = (fill(_READ, variable=value) for value in inputs)
         writes = (
             fill(_WRITE, index=ast.Constant(index), variable=name)
             for index, name in enumerate(summary.outputs, 1)
@@ -174,12 +175,18 @@ class ResidualBuilder:
         return fill(
             _OFFER,
             is_long=ast.Call(is_long, summary.bounds, []) if region.break_even else ast.Constant(1),
-            inputs=ast.Tuple([ast.Name(name, ast.Load()) for name in summary.inputs], ast.Load()),
+            inputs=ast.Tuple(inputs, ast.Load()),
             one_by_one=[stmt for read in reads for stmt in read],
             original=original,
             write_back=[stmt for write in writes for stmt in write],
             exits=exits,
         )
+
+
+def _input(summary: RegionSummary, name: str) -> ast.expr:
+    if name != CELLS:
+        return ast.Name(name, ast.Load())
+    return ast.parse(f"lambda: ({', '.join(sorted(summary.cells))})", mode="eval").body
 
 
 class _Template(ast.NodeTransformer):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import ModuleType, NoneType
 
 from tilery.abi.references import Lookup, Reference
@@ -43,7 +43,6 @@ def may_compile_whole(info: FunctionInfo) -> bool:
         or info.node.args.kwarg
         or any(type(node) in _NEVER_COMPILED for node in nodes)
         or any(map(info.is_foreign, callees))
-        or any(_polled_flags(info, info.body))
         or any(_runs_code(info, node) for node in nodes if isinstance(node, ast.Attribute))
     )
 
@@ -70,36 +69,4 @@ def obstacle(info: FunctionInfo, body: Sequence[ast.stmt], original: ast.stmt) -
             return f"{what}, on line {line}, cannot be compiled"
         if isinstance(node, ast.Name) and info.mangled(node.id) != node.id:
             return f"the private name '{node.id}', on line {line}, cannot be compiled"
-    for flag in _polled_flags(info, [original]):
-        return f"it waits for other code to change '{ast.unparse(flag)}', on line {flag.lineno}"
     return None
-
-
-def _polled_flags(info: FunctionInfo, body: Sequence[ast.AST]) -> Iterator[ast.expr]:
-    """Yield the flags that end a `while` but are set elsewhere. A kernel would read them once."""
-    for loop in own_nodes(*body):
-        if not isinstance(loop, ast.While):
-            continue
-        nodes = list(own_nodes(loop))
-        targets = (
-            node for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
-        )
-        stored = {ast.unparse(node) for node in targets if isinstance(node.ctx, ast.Store)}
-        leaving = (
-            node.test
-            for node in nodes
-            if isinstance(node, ast.If) and isinstance(node.body[-1], ast.Break | ast.Return)
-        )
-        for test in (loop.test, *leaving):
-            flag = test.operand if isinstance(test, ast.UnaryOp) else test
-            if _is_shared_flag(info, flag, loop) and ast.unparse(flag) not in stored:
-                yield flag
-
-
-def _is_shared_flag(info: FunctionInfo, flag: ast.expr, loop: ast.While) -> bool:
-    match flag:
-        case ast.Name(name):
-            return name not in info.variables or name in info.shared_during(loop)
-        case ast.Subscript(holder, ast.Constant(str())):
-            return bool(dotted(holder))
-    return bool(dotted(flag))

@@ -2,42 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from enum import Enum
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
 from tilery.abi.models.tuples import TupleSig
+from tilery.abi.references import Reference
 from tilery.abi.signature import all_parts
 from tilery.errors import CallUndone
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.bailout_kernel import BailoutKernel
+from tilery.fallback.links import Links
 from tilery.fallback.list_uses import copied
 from tilery.fallback.outlining import outline
-from tilery.fallback.places import MISSING, Place, check_unaliased, store
+from tilery.fallback.places import MISSING, Place, steps_of, store
 from tilery.fallback.region_summary import RegionSummary
+from tilery.fallback.shared_places import SharedPlaces
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
-from tilery.runtime.journal import last_noted, new_journal, note
-from tilery.syntax.names import Names
+from tilery.runtime.journal import attach, last_noted, latest, note
 
 MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
+_ATTEMPTS = 4  # Another thread may change a global while the compiler is at work.
+
+
+class _ReadsMore(Exception):
+    """A kernel has been compiled, and has not run: it may read a place that it assigns."""
 
 
 class _RegionKernel(BailoutKernel):
-    promoted: Names  # It keeps these globals, cells and attributes in variables until it ends.
+    _keys: frozenset[object] = frozenset()  # Its captures are found under these.
+
+    def reads(self, key: object) -> Iterable[Reference]:
+        """Return its own look-ups, unless none of them involves this key."""
+        entries = self._entries if key in self._keys else ()
+        return {capture.reference for entry in entries for capture in entry.captures}
 
     def _after_undo(self) -> None:
         return None
 
+    def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
+        super()._compile(values, known)
+        raise _ReadsMore
+
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
-        for capture in entry.captures:
-            for name in self.promoted & {capture.reference.name, *capture.reference.attributes}:
-                raise Bailout(f"it assigns to '{name}', which it may also read in another way")
         if any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in all_parts(entry.result)):
             raise Bailout("it assigns a random generator to a variable")
+        steps = (step for capture in entry.captures for step in steps_of(capture.reference))
+        self._keys = self._keys.union(key for _, _, key in steps)
 
 
 class Variant:
@@ -51,23 +69,25 @@ class Variant:
         options: Options,
         cache: bool,
     ) -> None:
-        self._paths = list(summary.paths)
-        reached = dict(zip(self._paths, depths, strict=True))
+        self._summary = summary
+        reached = dict(zip(summary.paths, depths, strict=True))
+        self._paths = {str(path.prefix(depth)): path for path, depth in reached.items() if depth}
         names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
         self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
 
+        names += outlined.tests
         self._sources = [names.index(name) for name in outlined.parameters]
         # For each output that is handed on here: its position in the outcome, and where it goes.
         positions = {name: position for position, name in enumerate(outlined.outputs, 1)}
-        spellings = [str(path) for path in self._paths]
-        self._stores = [(positions[name], spellings.index(name)) for name in outlined.stored]
+        self._stores = [(positions[name], name) for name in outlined.stored]
+        self._assigned = (*outlined.stored, *sorted(summary.shared))
         self._appends = [(positions[name], names.index(name)) for name in summary.collected]
         self._operands = [
             (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
         self.kernel = _RegionKernel(outlined.function, options, cache=cache)
-        steps = (self._paths[index].steps[-1] for _, index in self._stores)
-        self.kernel.promoted = summary.shared.union(s.key for s in steps if s.is_attribute)
+        counts = map(len, (outlined.tests, outlined.watched, outlined.linked))
+        self._links = Links(*counts, rows=len(outlined.journalled))
 
     def has_large_operand(self, values: Sequence[Any]) -> bool:
         for source, dropped in self._operands:
@@ -85,19 +105,32 @@ class Variant:
 
         Raises Bailout or CallUndone if the interpreter must run the region.
         """
-        for _, index in self._stores:
-            check_unaliased(self._paths, places, index)
+        for _ in range(_ATTEMPTS):
+            with suppress(_ReadsMore):
+                return self._run(values, places)
+        raise Bailout("a global that it uses is different each time it is read")
+
+    def _run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
+        outlined = self._outlined
+        tests: Sequence[Callable[[], bool]] = ()
+        linked: Sequence[Place] = ()
+        if self._assigned or outlined.journalled:
+            shared = SharedPlaces(self._summary, self._paths, values, places)
+            self._check(shared)
+            tests = list(map(shared.test, outlined.tests.values()))
+            linked = [shared[name] for name in (*outlined.watched, *outlined.linked)]
+            values = (*values, *[False] * len(tests))  # The kernel loads each before it uses it.
         arguments = list(map(values.__getitem__, self._sources))
-        for name, is_traversed in self._outlined.lists.items():
-            position = self._outlined.parameters.index(name)
-            if any(places[index].steps[-1][0] is arguments[position] for _, index in self._stores):
+        for name, is_traversed in outlined.lists.items():
+            position = outlined.parameters.index(name)
+            if any(shared[x].steps[-1][0] is arguments[position] for x in self._assigned):
                 raise Bailout(f"it changes the list '{name}'")
             arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
-        outcome: tuple[Any, ...] = self._call(arguments)
-        for position, index in self._stores:
+        outcome: tuple[Any, ...] = self._call(arguments, tests, linked)
+        for position, name in self._stores:
             if outcome[position] is not MISSING:
-                store(places[index], outcome[position])
+                store(shared[name], outcome[position])
         for position, source in self._appends:
             if outcome[position] is not MISSING:
                 values[source].extend(outcome[position])
@@ -106,19 +139,31 @@ class Variant:
         finally:
             del outcome  # It may hold an exception, whose traceback leads back to this frame.
 
-    def _call(self, arguments: list[Any]) -> Any:
+    def _check(self, shared: SharedPlaces) -> None:
+        """Raise Bailout unless the kernel's variables can stand for these places."""
+        for name in self._assigned:
+            shared.check_assignable(name, self.kernel.reads)
+        for name in self._outlined.flags:
+            if isinstance(shared[name].value, NoneType | str | Enum):
+                raise Bailout(f"it waits for other code to change '{name}', which is no number")
+
+    def _call(
+        self, arguments: list[Any], tests: Sequence[Callable[[], bool]], linked: Sequence[Place]
+    ) -> Any:
         """Return the kernel's outcome. After an exception, the outputs come from the journal."""
         outlined = self._outlined
         extras: tuple[Any, ...] = ()
         if outlined.journalled:
-            extras = (note, new_journal(len(outlined.journalled)))
+            extras = (note, attach, latest, self._links.journal(tests, linked))
         try:
             return self.kernel.__call__(*arguments, MISSING, *extras)
-        except (Bailout, CallUndone):
+        except (Bailout, _ReadsMore):
+            raise
+        except CallUndone:
+            if linked:
+                self._links.undo(extras[-1], linked)
             raise
         except BaseException as error:
-            noted = {
-                name: last_noted(extras[-1], index, MISSING)
-                for index, name in enumerate(outlined.journalled)
-            }
+            rows = list(enumerate(outlined.journalled))[len(tests) + len(linked) :]
+            noted = {name: last_noted(extras[-1], index, MISSING) for index, name in rows}
             return error, *(noted.get(name, MISSING) for name in outlined.outputs)

@@ -1,25 +1,34 @@
 """Lends NumPy's bit generators to compiled code, which draws from them with NumPy's C functions.
 
-A generator reaches compiled code as the address of its state. Its lock is held for the whole call.
+A generator reaches compiled code as the address of its state. Its lock is held during the call,
+but for a moment now and then.
 """
 
 from __future__ import annotations
 
 import ctypes
 import random
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Capture, Lookup, Reference, resolve
+from tilery.abi.signature import Sig
+from tilery.abi.weak_values import weakly
 from tilery.errors import CallUndone, InternalError
 
 # These attributes lead from a generator to that address.
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")
+_PAUSE = 1e-4  # In so many seconds, a thread that waits for a lock can wake and take it.
+_ATTEMPTS = 1000
 
 
 class StandIn(tuple[int]):
@@ -40,11 +49,18 @@ class _Functions:
         return address
 
 
-class _Legacy:
-    """Holds the state that the functions of `np.random` draw from."""
+class _Spare(threading.local):
+    """Holds whether a normal deviate is left over from the last pair, and its value.
 
-    # This holds whether a normal deviate is left over from the last pair, and its value.
-    spare = np.zeros(2)
+    A call takes it from the generator, so that no other thread gets it too.
+    """
+
+    def __init__(self) -> None:
+        self.spare = np.zeros(2)
+
+
+class _Legacy(_Spare):
+    """Holds the state that the functions of `np.random` draw from."""
 
     @property
     def bit_generator(self) -> Any:
@@ -54,11 +70,14 @@ class _Legacy:
     def lent(self) -> Iterator[None]:
         state: Any = np.random.get_state(legacy=False)
         self.spare[:] = state["has_gauss"], state["gauss"]
+        if state["has_gauss"]:
+            np.random.set_state({**state, "has_gauss": 0, "gauss": 0.0})
         try:
             yield
         finally:
-            spare = {"has_gauss": int(self.spare[0]), "gauss": self.spare[1]}
-            np.random.set_state({**np.random.get_state(legacy=False), **spare})
+            if self.spare[0]:
+                spare = {"has_gauss": 1, "gauss": self.spare[1]}
+                np.random.set_state({**np.random.get_state(legacy=False), **spare})
 
     def seed(self, value: int) -> None:
         """Seed the generator. The caller holds its lock, which is not always re-entrant."""
@@ -71,52 +90,86 @@ class _Legacy:
         self.spare[:] = 0
 
 
-class _Standard:
-    """Mirrors the generator behind Python's `random`, and holds its state during a call."""
+class _Standard(_Spare):
+    """Mirrors the generator behind Python's `random`. `native.handover` copies the state."""
 
-    spare = np.zeros(2)
     _original: Any = random.seed.__self__  # type: ignore[attr-defined]
 
-    @cached_property
+    @property
     def bit_generator(self) -> Any:
-        return np.random.MT19937(0)
+        return _mirror()[0]
 
-    @cached_property
-    def _states(self) -> tuple[Any, Any]:
-        """Return both states: 624 words and a position, which CPython has first and NumPy last.
+    @property
+    def own_address(self) -> int:
+        return id(self._original) + object.__basicsize__
 
-        Copying through `getstate` and `setstate` would make 1,250 ints for each call.
-        """
-        addresses = (
-            id(self._original) + object.__basicsize__,
-            self.bit_generator.ctypes.state_address,
-        )
-        theirs, ours = (np.asarray((ctypes.c_uint32 * 625).from_address(x)) for x in addresses)
-        if tuple(np.roll(theirs, -1)) != random.getstate()[1]:
-            raise InternalError("this Python keeps the state of `random` in an unknown way")
-        return theirs, ours
+    @property
+    def mirror_address(self) -> int:
+        return int(self.bit_generator.ctypes.state_address)
 
-    def _borrow(self) -> None:
-        (theirs, ours), spare = self._states, self._original.gauss_next
-        ours[:-1], ours[-1] = theirs[1:], theirs[0]
-        self.spare[:] = spare is not None, spare or 0.0
+    @property
+    def state(self) -> Any:
+        """A copy of CPython's state. Going through `getstate` would make 625 ints for each call."""
+        return _mirror()[1].copy()
+
+    @state.setter
+    def state(self, words: Any) -> None:
+        _mirror()[1][:] = words
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        self._borrow()
+        spare, self._original.gauss_next = self._original.gauss_next, None
+        self.spare[:] = spare is not None, spare or 0.0
         try:
             yield
         finally:
-            theirs, ours = self._states
-            theirs[1:], theirs[0] = ours[:-1], ours[-1]
-            self._original.gauss_next = float(self.spare[1]) if self.spare[0] else None
+            if self.spare[0]:
+                self._original.gauss_next = float(self.spare[1])
 
     def seed(self, value: int) -> None:
         random.seed(value)
-        self._borrow()
+        self.spare[:] = 0
+
+
+@cache
+def _mirror() -> tuple[Any, Any]:
+    """Return NumPy's Mersenne Twister, and a view of CPython's position and 624 words."""
+    words = np.asarray((ctypes.c_uint32 * 625).from_address(standard.own_address))
+    for _ in range(_ATTEMPTS):  # Another thread may draw meanwhile.
+        if tuple(np.roll(words, -1)) == random.getstate()[1]:
+            return np.random.MT19937(0), words
+    raise InternalError("this Python keeps the state of `random` in an unknown way")
+
+
+class _Locks(threading.local):
+    """Holds the locks of the generators that this thread's innermost call draws from."""
+
+    def __init__(self) -> None:
+        self.held: list[Any] = []
+
+    @contextmanager
+    def holding(self, generators: Iterable[Any]) -> Iterator[None]:
+        outer, self.held = self.held, []
+        try:
+            # One order prevents deadlock.
+            self.acquire([generator.lock for generator in sorted(generators, key=id)])
+            yield
+        finally:
+            self.release()
+            self.held = outer
+
+    def acquire(self, locks: Iterable[Any]) -> None:
+        for lock in locks:
+            lock.acquire()
+            self.held.append(lock)
+
+    def release(self) -> None:
+        while self.held:
+            self.held.pop().release()
 
 
 functions, legacy, standard = _Functions(), _Legacy(), _Standard()
+_locks = _Locks()
 
 
 def reference(name: str, *attributes: str) -> Reference:
@@ -137,15 +190,37 @@ def stand_in(value: Any) -> object:
     return found
 
 
+def _is_state(found: Reference) -> bool:
+    return found.attributes[-len(STATE) :] == STATE
+
+
+def _source_of(found: Reference) -> dict[int, object]:
+    return {id(found.source): found.source} if isinstance(found.source, FunctionType) else {}
+
+
+def may_draw(arguments: Iterable[Sig], captures: Iterable[Capture]) -> bool:
+    """Return whether code with these inputs uses a generator."""
+    is_given = any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in arguments)
+    return is_given or any(_is_state(capture.reference) for capture in captures)
+
+
+def let_others_draw() -> None:
+    """Release, for a moment, the locks that the running call holds."""
+    locks = _locks.held.copy()
+    _locks.release()
+    time.sleep(_PAUSE)
+    _locks.acquire(locks)
+
+
 def guarded(
     run: Callable[..., Any], captures: Iterable[Capture], *, always: bool, may_undo: bool
 ) -> Callable[..., Any]:
     """Return `run`, wrapped in the locks of the generators that it uses, if it uses any."""
     references = {capture.reference for capture in captures}
     sources = [
-        replace(found, attributes=found.attributes[: 1 - len(STATE)])
+        weakly(replace(found, attributes=found.attributes[: 1 - len(STATE)]), _source_of(found))
         for found in references
-        if found.attributes[-len(STATE) :] == STATE
+        if _is_state(found)
     ]
     if not sources and not always:
         return run
@@ -158,10 +233,9 @@ def guarded(
         generators = {value.bit_generator for value in values if isinstance(value, StandIn)}
         with ExitStack() as held:
             for source in sources:
-                with suppress(NameError, AttributeError):  # Then `run` will not match either.
-                    generators.add(resolve(source))
-            for generator in sorted(generators, key=id):  # One order prevents deadlock.
-                held.enter_context(generator.lock)
+                with suppress(NameError, AttributeError, ReferenceError):  # Nor will `run` match.
+                    generators.add(resolve(source()))
+            held.enter_context(_locks.holding(generators))
             for lender in lenders:
                 held.enter_context(lender.lent())
             if may_undo:
@@ -175,13 +249,14 @@ def guarded(
 def _rewound_on_undo(
     generators: Iterable[Any], lenders: Iterable[_Legacy | _Standard]
 ) -> Iterator[None]:
-    states = [(generator, generator.state) for generator in generators]
+    holders = [*generators, *(lender for lender in lenders if lender is standard)]
+    states = [(holder, holder.state) for holder in holders]
     spares = [(lender, lender.spare.copy()) for lender in lenders]
     try:
         yield
     except CallUndone:
-        for generator, state in states:
-            generator.state = state
+        for holder, state in states:
+            holder.state = state
         for lender, spare in spares:
             lender.spare[:] = spare
         raise

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType
@@ -14,28 +15,33 @@ from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.tuples import TupleSig
+from tilery.abi.native.language import OFFSETS
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
+from tilery.abi.weak_values import functions_in, weakly
 from tilery.errors import CallUndone, FloatLimitError, LimitError
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import printing
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
+from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.library import Library
-from tilery.runtime.linker import Image
+from tilery.runtime.linker import Image, python_address
 from tilery.runtime.native import captures, records
+from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, traceback_at
 
 _HANDLED = (Callback, Failure, InCallee)
 
 
 class Entry:
-    """A loaded artifact. It keeps alive everything that its records point to.
+    """A loaded artifact. It keeps alive everything that its records point to, but for functions.
 
-    If it was compiled with `undo`, each limit ends the call with `CallUndone`.
+    Those are matched before they are used, and the entry is retired once one is freed. If it was
+    compiled with `undo`, each limit ends the call with `CallUndone`.
     """
 
     def __init__(
@@ -46,15 +52,20 @@ class Entry:
         *,
         undo: bool = False,
         handled_errors: int = 0,
+        has_device: bool = False,
     ) -> None:
         plain = [site.site if isinstance(site, InCallee) else site for site in artifact.sites]
         self.handled_errors = handled_errors
         undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
         self.may_undo = undo and any(map(_is_limit, plain))
         self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
-        self.captures, self.result = artifact.captures, artifact.result
+        functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
+        self._captures = weakly(artifact.captures, functions)
+        self._result_sig = weakly(artifact.result, functions)
         self._image = Image(artifact.code, f"tilery:{name}")
         self._writer = writer = RecordWriter(library.address)
+        writer.unowned.update(functions, *map(_scopes_of, functions.values()))
+        on_switch = switch_handler(artifact.arguments, self._captures)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
         writer.row_words = len(slots_of(sigs))
@@ -79,8 +90,24 @@ class Entry:
             owner_slots=writer.words(owners),
             entry_sites=writer.words(sites),
             handled_errors=handled_errors,
+            find_shifts=0 if has_device else writer.object(shifts_of),
             undone=writer.object(CallUndone),
+            on_switch=writer.object(on_switch) if on_switch else 0,
         )
+        retire = partial(_retire, ctypes.c_int64.from_address(self.address + OFFSETS["is_retired"]))
+        self._watchers = [weakref.ref(function, retire) for function in functions.values()]
+
+    @property
+    def captures(self) -> tuple[Capture, ...]:
+        """The captures, of which a retired entry has none."""
+        try:
+            return self._captures()
+        except ReferenceError:
+            return ()
+
+    @property
+    def result(self) -> Sig:
+        return self._result_sig()
 
     def _result(self, sig: Sig) -> int:
         writer = self._writer
@@ -94,31 +121,34 @@ class Entry:
         plain = site.site if isinstance(site, InCallee) else site
         handler: Callable[..., object]
         sigs: tuple[Sig, ...]
-        if self.may_undo and _is_limit(plain):  # No Python code runs, as this may be frequent.
+        undoes = self.may_undo and _is_limit(plain)
+        if undoes:  # No Python code runs, as this may be frequent.
             handler, sigs = partial(CallUndone, plain), ()
         else:
             handler, sigs = partial(_handle, site, sites), site.sigs
         values = TupleSig(sigs).converter(writer, 0)
-        return writer.record(records.HostSite, handler=writer.object(handler), values=values)
+        return writer.record(
+            records.HostSite, handler=writer.object(handler), values=values, undoes_call=undoes
+        )
 
     def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
         """Return an object, and the look-ups that lead from it to where the attributes begin."""
-        get_attribute, get_item = map(_python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
+        get_attribute, get_item = map(python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
         source, name = reference.source, reference.name
         if isinstance(source, Query) and source.function is getattr:
             return source.arguments[0], [(get_attribute, source.arguments[1])]
         if isinstance(source, Query):
-            return source.function, [(_python_address("PyObject_CallObject"), source.arguments)]
+            return source.function, [(python_address("PyObject_CallObject"), source.arguments)]
         code = source.__code__
         match reference.kind:
             case Lookup.CODE:
                 return source, [(self._writer.routine(captures.look_up_code), None)]
             case Lookup.GLOBAL:
-                scopes = (source.__globals__, cast(Any, source).__builtins__)
-                return scopes, [(self._writer.routine(captures.look_up_global), name)]
+                key = (sys.intern(name), cast(Any, source).__builtins__)
+                return source.__globals__, [(self._writer.routine(captures.look_up_global), key)]
             case Lookup.CELL:
                 cell = (source.__closure__ or ())[code.co_freevars.index(name)]
-                return cell, [(get_attribute, "cell_contents")]
+                return cell, [(python_address("PyCell_Get"), None)]
         if (position := code.co_varnames.index(name) - code.co_argcount) < 0:
             return source, [(get_attribute, "__defaults__"), (get_item, position)]
         return source, [(get_attribute, "__kwdefaults__"), (get_item, name)]
@@ -126,7 +156,7 @@ class Entry:
     def _capture_path(self, capture: Capture, converter: int) -> int:
         """Write the look-ups that `references.resolve` makes."""
         root, steps = self._path(capture.reference)
-        get_attribute = _python_address("PyObject_GetAttr")
+        get_attribute = python_address("PyObject_GetAttr")
         steps += [(get_attribute, attribute) for attribute in capture.reference.attributes]
         step = 0
         for look_up, key in reversed(steps):
@@ -175,8 +205,15 @@ def _is_limit(site: Site) -> bool:
     return isinstance(site, Failure) and issubclass(site.exception, LimitError)
 
 
-def _python_address(name: str) -> int:
-    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+def _scopes_of(function: object) -> list[int]:
+    """Return the addresses of the globals and the cells that a function keeps alive."""
+    if not isinstance(function, FunctionType):
+        return []
+    return list(map(id, (function.__globals__, *(function.__closure__ or ()))))
+
+
+def _retire(flag: ctypes.c_int64, freed: object) -> None:
+    flag.value = True
 
 
 def _handle(

@@ -1,28 +1,33 @@
-"""Holds the numbers that a kernel assigns, so that they outlive an exception."""
+"""Holds the numbers that a kernel assigns, so that they outlive an exception.
+
+A journal is a table with a `Link` for each variable. A variable that stands for shared storage is
+linked to it, and `native.handover` keeps the two in step.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.abi.native.language import OFFSETS, WORD
+from tilery.runtime.native.handover import WRITTEN_BACK
+from tilery.runtime.native.records import Link
 
 CLASSES: tuple[type, ...] = (*PYTHON_SCALARS, *NUMPY_SCALARS)
 
+Journal: TypeAlias = NDArray[np.int64]
 
-class Journal(NamedTuple):
-    """Each array has one element for each variable."""
 
-    classes: NDArray[np.int32]  # Each is a position in `CLASSES` plus one, or 0 if unassigned.
-    integers: NDArray[np.int64]
-    reals: NDArray[np.float64]
-    imaginaries: NDArray[np.float64]
+def column(field: str) -> int:
+    """Return where a field of `Link` lies in a row."""
+    return OFFSETS[field] // WORD
 
 
 def new_journal(count: int) -> Journal:
-    return Journal(*(np.zeros(count, code) for code in ("i4", "i8", "f8", "f8")))
+    return np.zeros((count, Link.WORDS), np.int64)
 
 
 def note(journal: Journal, index: int, name: str, value: object) -> None:
@@ -30,13 +35,20 @@ def note(journal: Journal, index: int, name: str, value: object) -> None:
     raise TypeError("only compiled code keeps a journal")
 
 
+def attach(journal: Journal, count: int) -> None:
+    """Stand for the call that hands the first rows, which are linked, to the run-time library."""
+
+
+def latest(journal: Journal, index: int, name: str, value: object) -> object:
+    """Stand for the code that reloads a linked variable, if other code may have changed it."""
+    return value
+
+
 def last_noted(journal: Journal, index: int, default: object) -> Any:
-    if not journal.classes[index]:
+    row = journal[index]
+    if not (number := row[column("noted_class")] & ~WRITTEN_BACK):
         return default
-    cls = CLASSES[journal.classes[index] - 1]
-    match np.dtype(cls).kind:
-        case "c":
-            return cls(complex(journal.reals[index], journal.imaginaries[index]))
-        case "f":
-            return cls(journal.reals[index])
-    return cls(journal.integers[index].astype(cls))
+    cls = CLASSES[number - 1]
+    dtype = np.dtype(cls)
+    slots = row[column("first_slot") :][:2].view(dtype.type(0).real.dtype).reshape(2, -1)
+    return cls(complex(*slots[:, 0]) if dtype.kind == "c" else slots[0, 0])

@@ -11,7 +11,7 @@ from typing import Any
 from tilery.abi.native.language import symbol
 from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
-from tilery.runtime.native import calls, memory, pool, state, undo, undo_call
+from tilery.runtime.native import calls, captures, handover, memory, pool, state, undo, undo_call
 from tilery.runtime.threads import limits
 
 # Kernels call these routines.
@@ -20,6 +20,9 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
+    handover.attach_links,
+    handover.hold_link,
+    handover.hold_random,
     memory.allocate,
     memory.allocate_in_numpy,
     memory.allocate_result,
@@ -47,6 +50,7 @@ class Library:
         self._workers = 0
         self._grow = self._grow_pool
         self._call(state.initialise, threads.process_address, threads.key, id(self._grow))
+        self._call(captures.name_attributes, *map(id, captures.ATTRIBUTES))
         self._call(state.watch_errstate, id(errstate.VARIABLE))
         self._call(state.set_main_thread, threading.main_thread().ident or 0)
         os.register_at_fork(after_in_child=self._after_fork)

@@ -56,6 +56,12 @@ def python_api(name: str, result: Any, *params: Any) -> Any:
 
 
 @cache
+def python_address(name: str) -> int:
+    """Return the address of a function of CPython's."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+@cache
 def _native_target() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()

@@ -10,13 +10,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from mmap import mmap
 from typing import Any
 
 import numpy as np
 
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
-from tilery.abi.native.records import BASES_ONLY, FINAL, Array, Converter, Object, Owner
+from tilery.abi.native.records import BASES_ONLY, FINAL, Array, Converter, Holdings, Object, Owner
 from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import (
     AS_ARRAY,
@@ -29,8 +30,12 @@ from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 MAX_EXTENT = 1 << 48  # No array has more elements, along an axis or in all.
 # Other subclasses, such as masked arrays and matrices, give the operators their own meaning.
 ARRAY_CLASSES = (np.ndarray, np.memmap)
+# Memory that an array gets from one of these may be a map of a file.
+MAP_CLASSES = (mmap, memoryview, type(np.lib.stride_tricks.as_strided(np.empty(1)).base))
+MAP_CLASS_COUNT = len(MAP_CLASSES)
 
 C_CONTIGUOUS = 0x1  # This is NPY_ARRAY_C_CONTIGUOUS.
+OWNDATA = 0x4  # This is NPY_ARRAY_OWNDATA.
 WRITEABLE = 0x400  # This is NPY_ARRAY_WRITEABLE. Reading `flags.writeable` can warn.
 NPY_UBYTE = np.dtype(np.ubyte).num
 NPY_KEEPORDER = 2
@@ -43,6 +48,7 @@ class ArrayConverter(Converter):
     # It says of each axis whether its length must be 1, or is null if any length will do.
     short_axes: Words
     writeable: int
+    map_classes: Words  # These are the `MAP_CLASSES`.
     owner_slot: int  # This is where `match` builds the array's `Owner`.
 
 
@@ -93,6 +99,7 @@ class ArraySig(Sig):
             unit_stride=self.unit_stride,
             short_axes=0 if short is None else writer.words(i in short for i in range(self.rank)),
             writeable=WRITEABLE * self.writeable,
+            map_classes=writer.words(map(writer.object, MAP_CLASSES)),
             owner_slot=writer.scratch(Owner.WORDS),
         )
 
@@ -156,7 +163,7 @@ def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
 
 
 @runtime_function
-def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Words) -> int:
+def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls and value.ob_type != converter.other_cls:
         return False
     array = Array(value)
@@ -171,6 +178,10 @@ def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Wo
     owner.start = array.data
     slots[converter.slot] = owner
     slots[converter.slot + 1] = array.data
+    if not array.flags & OWNDATA and _may_be_mapped(array, converter):
+        owner.allocation = machine.address(slots[converter.slot + 1])
+        owner.next_spare = kept.mapped
+        kept.mapped = owner
     size = 1
     for axis in range(rank):
         extent = array.dimensions[axis]
@@ -182,6 +193,20 @@ def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Wo
         slots[converter.slot + 2 + axis] = extent
         slots[converter.slot + 2 + rank + axis] = array.strides[axis]
     return size <= MAX_EXTENT
+
+
+@runtime_function
+def _may_be_mapped(array: Array, converter: ArrayConverter) -> int:
+    base = Array(array.base)
+    while base and (
+        base.ob_type == c.PyArray_Type
+        or machine.int32(c.PyType_IsSubtype(base.ob_type, c.PyArray_Type))
+    ):
+        base = Array(base.base)
+    for index in range(MAP_CLASS_COUNT if base else 0):
+        if base.ob_type == converter.map_classes[index]:
+            return True
+    return False
 
 
 @runtime_function

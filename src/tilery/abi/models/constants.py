@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.native.language import Words, c, machine, runtime_function
-from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
     Sig,
@@ -63,12 +63,12 @@ def _describe(value: object) -> Sig | None:
 
 
 @runtime_function
-def match_identical(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_identical(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     return value == converter.constant
 
 
 @runtime_function
-def match_equal(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_equal(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls:
         return False
     equal = machine.int32(c.PyObject_RichCompareBool(value, converter.constant, PY_EQ))

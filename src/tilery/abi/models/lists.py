@@ -15,7 +15,7 @@ from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig, fits_64_bits
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import WORD, Words, c, runtime_function
-from tilery.abi.native.records import FINAL, Converter, Object, Owner, keep
+from tilery.abi.native.records import FINAL, Converter, Holdings, Object, Owner, keep
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import AS_ARRAY_OR_TUPLE, Sig, UnsupportedTypeError, sig_of
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
@@ -26,6 +26,7 @@ _MAX_DEPTH = 8  # This limits lists within lists, so that one that contains itse
 @dataclass(frozen=True)
 class ListSig(Sig):
     item: Sig
+    is_watched: bool = False  # A loop may wait for it to change, so its table is kept up to date.
 
     @property
     def slots(self) -> tuple[Type, ...]:
@@ -52,7 +53,8 @@ class ListSig(Sig):
             box=box_list,
             slot=slot,
             cls=writer.object(list),
-            count=self != sig_of_argument([]),  # This is the least length that matches.
+            count=ListSig(self.item)
+            != sig_of_argument([]),  # This is the least length that matches.
             item_size=row_words * WORD,
             items=writer.words([item]),
         )
@@ -95,7 +97,7 @@ def _of_either_class(sig: Sig) -> Sig:
 
 
 @runtime_function
-def match_list(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_list(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls:
         return False
     # Another thread may change the list during the call, so a tuple holds the items.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.native.language import WORD, Words, c, runtime_function
-from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import Sig
 from tilery.ir.types import ADDRESS, Type
@@ -53,7 +53,7 @@ class LongTupleSig(Sig):
 
 @runtime_function
 def match_long_tuple(
-    converter: LongTupleConverter, value: Object, slots: Words, kept: Words
+    converter: LongTupleConverter, value: Object, slots: Words, kept: Holdings
 ) -> int:
     if value.ob_type != converter.cls or c.PyTuple_Size(value) != converter.count:
         return False

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from tilery.abi.introspection import FIXED_CLASSES
 from tilery.abi.models.tuples import box_tuple
 from tilery.abi.native.language import Words, c, runtime_function
-from tilery.abi.native.records import Converter, Object, keep
+from tilery.abi.native.records import Converter, Holdings, Object, keep
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import Sig, converters, describes, sig_of, slots_of
 from tilery.errors import InternalError
@@ -112,7 +112,7 @@ def from_fields(cls: type[T], *fields: object) -> T:
 
 
 @runtime_function
-def match_record(converter: RecordConverter, value: Object, slots: Words, kept: Words) -> int:
+def match_record(converter: RecordConverter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls:
         return False
     for index in range(converter.count):

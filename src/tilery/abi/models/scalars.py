@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
-from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import (
     Sig,
@@ -73,13 +73,13 @@ def fits_64_bits(value: object) -> bool:
 
 
 @runtime_function
-def match_bool(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_bool(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     slots[converter.slot] = value == converter.constant
     return value.ob_type == converter.cls
 
 
 @runtime_function
-def match_int(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_int(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls:
         return False
     overflow = machine.stack(1)
@@ -88,7 +88,7 @@ def match_int(converter: Converter, value: Object, slots: Words, kept: Words) ->
 
 
 @runtime_function
-def match_scalar(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_scalar(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls and value.ob_type != converter.other_cls:
         return False
     payload = Words(value + PAYLOAD)

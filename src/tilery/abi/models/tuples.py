@@ -11,7 +11,7 @@ from tilery.abi.introspection import is_tuple
 from tilery.abi.models.long_tuples import LEAST_LENGTH, LongTupleSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.native.language import Words, c, runtime_function
-from tilery.abi.native.records import Converter, Object
+from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import (
     Sig,
@@ -80,7 +80,7 @@ def _describe(items: tuple[object, ...]) -> Sig | None:
 
 
 @runtime_function
-def match_tuple(converter: Converter, value: Object, slots: Words, kept: Words) -> int:
+def match_tuple(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
     if value.ob_type != converter.cls or c.PyTuple_Size(value) != converter.count:
         return False
     for index in range(converter.count):

@@ -45,11 +45,20 @@ class Owner(Record):
     next_spare: Owner
 
 
+class Holdings(Record):
+    """What a call gathers while it matches its inputs."""
+
+    kept_objects: int  # This is a list of the references that it holds, or 0.
+    # These arguments may lie in maps of files. `next_spare` links them, and `allocation` is the
+    # address of the slot that has the array's own address.
+    mapped: Owner
+
+
 class Converter(Record):
     """How a value of one `Sig` is taken apart into slots, or is made from them.
 
     `match(converter, value, slots, kept)` returns whether the value has the `Sig`, and if so fills
-    its slots. It leaves no Python error set. `kept` is for `keep`.
+    its slots. It leaves no Python error set. `kept` is the call's `Holdings`.
 
     `box(converter, slots, stage)` returns a new reference, or 0 with a Python error set. `stage`
     is one of `RUNNING`, `BASES_ONLY` and `FINAL`.
@@ -57,7 +66,7 @@ class Converter(Record):
     Both hold the GIL. The other fields mean what these two take them to mean.
     """
 
-    match: Callable[[Converter, Object, Words, Words], int]
+    match: Callable[[Converter, Object, Words, Holdings], int]
     box: Callable[[Converter, Words, int], int]
     slot: int  # This is the position of the value's first slot.
     cls: int
@@ -69,14 +78,15 @@ class Converter(Record):
 
 
 @runtime_function
-def keep(kept: Words, reference: int) -> int:
+def keep(kept: Holdings, reference: int) -> int:
     """Take over a new reference, and hold it until the call has ended.
 
     Return 0, with no Python error set, if the reference is 0 or memory has run out.
     """
-    if not kept[0] and reference:
-        kept[0] = c.PyList_New(0)
-    succeeded = reference and kept[0] and not machine.int32(c.PyList_Append(kept[0], reference))
+    if not kept.kept_objects and reference:
+        kept.kept_objects = c.PyList_New(0)
+    objects = kept.kept_objects
+    succeeded = reference and objects and not machine.int32(c.PyList_Append(objects, reference))
     c.Py_DecRef(reference)
     if not succeeded:
         c.PyErr_Clear()

@@ -16,10 +16,12 @@ class RecordWriter:
     def __init__(self, address_of: Callable[[RuntimeFunction], int]) -> None:
         self.routine = address_of
         self.row_words = 0  # This is the size of the run of slots at hand, with its scratch space.
+        self.unowned: set[int] = set()  # It does not keep the objects at these addresses alive.
         self._kept: list[object] = []
 
     def object(self, value: object) -> int:
-        self._kept.append(value)
+        if id(value) not in self.unowned:
+            self._kept.append(value)
         return id(value)
 
     def words(self, words: Iterable[int]) -> int:

@@ -13,9 +13,9 @@ from tilery.abi.signature import load_models
 from tilery.backends.llvm.ssa import SsaValue, listed, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
-from tilery.runtime.native import calls, captures, memory, pool, state, undo, undo_call
+from tilery.runtime.native import calls, captures, handover, memory, pool, state, undo, undo_call
 
-_MODULES = (calls, captures, memory, pool, state, undo, undo_call)
+_MODULES = (calls, captures, handover, memory, pool, state, undo, undo_call)
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",

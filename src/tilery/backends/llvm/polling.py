@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
+from tilery.analysis.strides import walks_memory
 from tilery.backends.llvm.access import alias_tag
 from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.expressions import THREAD
@@ -17,9 +18,8 @@ from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import SsaValue, word
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.expressions import Op
 from tilery.ir.types import INDEX
-from tilery.ir.visit import children, statements, walk
+from tilery.ir.visit import statements
 from tilery.runtime.native import calls
 
 WORK_PER_POLL = 1 << 20  # That takes about a tenth of a millisecond.
@@ -39,7 +39,7 @@ def plan_polling(loop: s.For, *, outer_loop_polls: bool) -> PollingPlan:
     """Return the cheapest plan under which the loop cannot run for long without a poll."""
     if effects(loop.body).has_loop:
         # A call, even one that is never made, may cost a register tile its registers.
-        is_tile = outer_loop_polls and _accumulates_vectors(loop) and _walks_memory(loop)
+        is_tile = outer_loop_polls and _accumulates_vectors(loop) and walks_memory(loop)
         return PollingPlan(weight=OUTER_WEIGHT) if is_tile else PollingPlan(each_iteration=True)
     if loop.is_remainder:
         return PollingPlan()
@@ -50,7 +50,7 @@ def plan_polling(loop: s.For, *, outer_loop_polls: bool) -> PollingPlan:
             return PollingPlan(weight=weight)
     return (
         PollingPlan(weight=weight)
-        if outer_loop_polls and _walks_memory(loop)
+        if outer_loop_polls and walks_memory(loop)
         else PollingPlan(False, weight, strip)
     )
 
@@ -60,28 +60,6 @@ def _accumulates_vectors(loop: s.For) -> bool:
     local = {stmt.buffer for stmt in inside if isinstance(stmt, s.Allocate)}
     written = (stmt.buffer for stmt in inside if isinstance(stmt, s.Store))
     return any(buffer.type.lanes > 1 and buffer not in local for buffer in written)
-
-
-def _walks_memory(loop: s.For) -> bool:
-    """Return whether a subscript moves with the counter, which bounds the loop's length."""
-    moving = {loop.var.name}
-
-    def moves(node: object) -> bool:
-        match node:
-            case e.Var(name):
-                return name in moving
-            case (
-                e.Binary(Op.ADD | Op.SUB | Op.MUL | Op.WRAP) | e.Ramp() | e.Broadcast() | e.Unary()
-            ):
-                return any(map(moves, children(node)))
-        return False
-
-    for node in walk(loop.body):
-        if isinstance(node, s.Let) and moves(node.value):
-            moving.add(node.var.name)
-        elif isinstance(node, e.Load | s.Store) and any(map(moves, node.indices)):
-            return True
-    return False
 
 
 class Countdown:

@@ -14,6 +14,7 @@ from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.intrinsics import emit_intrinsic
 from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, plan_polling
 from tilery.backends.llvm.ssa import NULL, SsaValue, listed, register_type, word
@@ -23,6 +24,7 @@ from tilery.errors import InternalError, StackLimitError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.build import not_
+from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import Callback, Failure
@@ -180,6 +182,8 @@ class _Emitter:
                 b.jump(end)
             case s.Return(values):
                 self._return(values)
+            case s.Call(function=Intrinsic()):
+                emit_intrinsic(frame, x, stmt)
             case s.Call(foreign=True):
                 self._call_foreign(stmt)
             case s.Call():

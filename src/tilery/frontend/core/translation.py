@@ -11,6 +11,7 @@ from tilery.errors import CompileError
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Value
+from tilery.frontend.core.watched import Watched
 from tilery.ir.statements import Function
 from tilery.location import Location
 
@@ -75,6 +76,7 @@ class Translation:
     tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     rare_types: RareTypes = field(default_factory=RareTypes)
+    watched: Watched = field(default_factory=Watched)
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.

@@ -21,6 +21,7 @@ from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft, finish
 from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.latest import can_watch, latest
 from tilery.frontend.core.translation import Restart, Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value, alternatives
@@ -28,6 +29,7 @@ from tilery.frontend.core.variables import assigned, value_of
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
+from tilery.frontend.interpreter.watching import watch_waits
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section, Store
@@ -142,12 +144,20 @@ def captured_slots(b: Builder, references: Iterable[Reference]) -> tuple[Var, ..
     return tuple(slots)
 
 
+def _latest_slots(b: Builder, reference: Reference) -> tuple[Expr, ...]:
+    """Return a capture's slots for a call, whose result may end a loop that waits."""
+    slots = captured_slots(b, [reference])
+    value = latest(b, reference) if can_watch(b, reference) else None
+    return value.exprs if isinstance(value, Scalar) else slots
+
+
 def finish_function(
     b: Builder, name: str, params: tuple[Var, ...], results: tuple[Type, ...], role: Role
 ) -> Function:
     for home in b.homes:
         home.allocate(b.start)
-    return Function(name, params, results, finish(b.root), frozenset(b.extents), b.start, role)
+    function = Function(name, params, results, finish(b.root), frozenset(b.extents), b.start, role)
+    return watch_waits(b, function)
 
 
 # Recursive functions
@@ -414,7 +424,7 @@ def _emit_call(b: Builder, callee: _Callee, inputs: Tuple, args: tuple[Expr, ...
         if args[position] == array.owner and args[position + 1 : position + 2] == (array.address,)
     ]
     for reference in callee.captures:
-        slots = captured_slots(b, [reference])
+        slots = _latest_slots(b, reference)
         owners = [n for n, slot in enumerate(slots, len(args)) if slot.type == OWNER]
         arrays = [x for x in leaves(b.captured[reference][0]) if isinstance(x, Array)]
         sections += map(_section, arrays, owners) if len(arrays) == len(owners) else ()

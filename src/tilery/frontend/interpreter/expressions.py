@@ -87,6 +87,14 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
 }
 
 
+class Evaluated(ast.expr):
+    """Stands in a tree for an expression that has been translated already."""
+
+    def __init__(self, value: Value) -> None:
+        super().__init__()
+        self.result = value
+
+
 def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
     if isinstance(node, ast.expr | ast.stmt):
         frame.move_to(node)
@@ -170,6 +178,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.ListComp():
             with b.within(node):
                 return call(b, list, _generator(frame, node))
+        case Evaluated():
+            return node.result
         case ast.JoinedStr(pieces):
             return formatted(b, [_text_piece(frame, piece) for piece in pieces])
     refuse_syntax(frame, node)

@@ -14,8 +14,8 @@ from tilery.errors import CompileError
 from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Variable
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import capture
 from tilery.frontend.core.control import Leave
+from tilery.frontend.core.latest import latest
 from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
@@ -140,7 +140,7 @@ class Frame:
     def outside(self, reference: Reference) -> Value:
         if self.is_library:
             return constant(resolve(reference))
-        return capture(self.b, reference)
+        return latest(self.b, reference)
 
     def read(self, name: str) -> Value:
         if reference := self.reference(name):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from types import FunctionType
 from typing import NoReturn
 
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.references import Capture, Lookup, Reference
-from tilery.abi.signature import Sig
+from tilery.abi.models.lists import ListSig
+from tilery.abi.references import Capture, Lookup, Reference, Watch
+from tilery.abi.signature import Sig, slots_of
 from tilery.errors import CompileError
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder, Mode
@@ -48,10 +50,12 @@ def translate(
     signatures: tuple[Signature, ...] = (),
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
+    sees_threads: bool = True,
 ) -> Program:
     """Return the unoptimised program. Raise CompileError if it cannot be compiled.
 
     `arguments` has one entry for each parameter, in the order of the code object's variables.
+    Unless it `sees_threads`, no loop waits for another thread.
     """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
@@ -60,10 +64,12 @@ def translate(
     )
     # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
     translation.tuple_loops.unrolls_all = inlining is Inlining.ALL
+    translation.watched.is_enabled = sees_threads
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
         b = Builder(translation, loc, Mode(fastmath, error_model == "numpy", handled_errors))
+        translation.watched.begin_attempt(len(slots_of(arguments)))
         try:
             program = _attempt(b, routine, arguments, signatures)
         except Restart:
@@ -76,7 +82,11 @@ def translate(
                 continue
             if translation.tuple_loops.unroll_all() or translation.forbid_rare_types():
                 continue
+            if translation.watched.fold_constant_tests():
+                continue
             raise
+        if translation.watched.is_outdated:
+            continue
         if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:
             continue
         for where, message in translation.warnings.items():
@@ -137,7 +147,15 @@ def _attempt(
 
     params += captured_slots(b, translation.captures)
     entry = finish_function(b, routine.name, tuple(params), result.slots, Role.ENTRY)
-    captures = tuple(Capture(reference, sig) for reference, sig in translation.captures.items())
+    watched = translation.watched
+    captures = tuple(
+        Capture(reference, sig, watched.captures.get(reference, Watch.NEVER))
+        for reference, sig in translation.captures.items()
+    )
+    if watched.reads_lists:
+        arguments = tuple(
+            replace(sig, is_watched=True) if isinstance(sig, ListSig) else sig for sig in arguments
+        )
     if not translation.knows_short_axes:
         arguments = tuple(sig.generalised() for sig in arguments)
     return Program((entry, *translation.functions), arguments, captures, result)

@@ -6,6 +6,7 @@ import ast
 import importlib
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 import numpy as np
@@ -22,6 +23,7 @@ from tilery.frontend.core.iteration import Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Range, Static, Value, constant
 from tilery.frontend.interpreter import stops
+from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
     IN_PLACE,
     as_tuple,
@@ -84,6 +86,10 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             _update(frame, stmt)
         case ast.Expr(value):
             evaluate(frame, value)
+        case ast.If(test, [*_, last]) if _ends_wait(frame, last):
+            with testing_exit(frame):
+                test = unfolded(frame, test, exits_if=True)
+            _if(frame, stmt, [test] if stmt.orelse else _stages(test), may_exit=True)
         case ast.If(test, _, orelse):
             _if(frame, stmt, [test] if orelse else _stages(test))
         case ast.For():
@@ -98,9 +104,12 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
         case ast.Continue():
             frame.keep(frame.loops[-1].head)
             frame.loops[-1].continue_(NONE)
+        case ast.Return(ast.Compare() | ast.UnaryOp(ast.Not()) as test):
+            frame.return_(evaluate(frame, unfolded(frame, test, exits_if=True)))
         case ast.Return(returned):
             frame.return_(evaluate(frame, returned) if returned else NONE)
         case ast.Raise(exception, None | ast.Constant(None)) if exception:
+            b.translation.watched.raises.update(() if frame.is_library else [b.loc])
             throw(b, evaluate(frame, exception))
         case ast.Assert(test, message):
             if __debug__:
@@ -134,6 +143,12 @@ def _block_until(frame: Frame, body: Sequence[ast.stmt], live: Names) -> None:
     frame.keep(live)
 
 
+def _ends_wait(frame: Frame, last: ast.stmt) -> bool:
+    """Return whether a branch that ends in this statement may be how a waiting loop is left."""
+    in_while = any(isinstance(loop.entry.stmt, ast.While) for loop in frame.loops)
+    return isinstance(last, ast.Break) or (in_while and isinstance(last, ast.Return))
+
+
 def _stages(test: ast.expr) -> list[ast.expr]:
     """Return the parts of an `and` to test in turn, so that `i < n` guards a later `a[i]`."""
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
@@ -146,12 +161,18 @@ def _stages(test: ast.expr) -> list[ast.expr]:
     return [ast.BoolOp(ast.And(), stage) for stage in stages]
 
 
-def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr]) -> None:
+def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr], *, may_exit: bool = False) -> None:
     live = frame.liveness.after[stmt]
+    with testing_exit(frame) if may_exit and not tests[1:] else nullcontext():
+        holds = condition(frame, tests[0])
     branch(
         frame.b,
-        condition(frame, tests[0]),
-        lambda: _if(frame, stmt, tests[1:]) if tests[1:] else _block_until(frame, stmt.body, live),
+        holds,
+        lambda: (
+            _if(frame, stmt, tests[1:], may_exit=may_exit)
+            if tests[1:]
+            else _block_until(frame, stmt.body, live)
+        ),
         lambda: _block_until(frame, stmt.orelse, live),
     )
 
@@ -236,8 +257,9 @@ def _while(frame: Frame, stmt: ast.While) -> None:
 
         def step() -> None:
             stops.at_iteration(frame, stmt)
-            for test in _stages(stmt.test):
-                branch(b, expr_builders.not_(condition(frame, test)), finish)
+            with testing_exit(frame):
+                for test in _stages(unfolded(frame, stmt.test, exits_if=False)):
+                    branch(b, expr_builders.not_(condition(frame, test)), finish)
             _loop_body(frame, entry, break_, liveness.at_head[stmt])
 
         frame.keep(liveness.at_head[stmt])

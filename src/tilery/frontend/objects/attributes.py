@@ -13,6 +13,7 @@ from tilery.abi.introspection import getter_of, is_fixed, method_of
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, member, query
+from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -83,7 +84,7 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return Method(method.value, value)
     if isinstance(value, GlobalObject):
         inner = _extended(value.reference, name)
-        return GlobalObject.at(b, inner) if is_global_object(b, inner) else capture(b, inner)
+        return GlobalObject.at(b, inner) if is_global_object(b, inner) else latest(b, inner)
     if isinstance(value, Tuple) and name in getattr(value.of, "_fields", ()):
         return value.items[getattr(value.of, "_fields", ()).index(name)]
     if isinstance(value, Static) and value.value is not None:
@@ -110,7 +111,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
             f"the attribute '{name}' of a {value.describe()} cannot be compiled here",
             "Look it up outside the kernel, and pass the value itself.",
         )
-    return capture(b, _extended(value.reference, name))
+    return latest(b, _extended(value.reference, name))
 
 
 def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:

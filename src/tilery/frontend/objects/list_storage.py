@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.lists import ListSig
+from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.signature import Sig
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.boundary import Sent, received, receiver, send, sender
@@ -23,17 +24,18 @@ from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import (
     Key,
     Record,
+    Scalar,
     Value,
     ValueType,
     alternatives,
     boolean,
     constant,
 )
+from tilery.frontend.core.words import from_word, to_word
 from tilery.ir.build import block, const
 from tilery.ir.expressions import (
     AddressOf,
     AliasSet,
-    Bitcast,
     Buffer,
     Const,
     Expr,
@@ -42,7 +44,7 @@ from tilery.ir.expressions import (
     Var,
 )
 from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
-from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, UINT8, Type
+from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
 _LENGTH, _CAPACITY, _ORIGINAL, _FIRST_COLUMN = Const(0), Const(1), Const(2), 3
 _LEAST_CAPACITY = 8
@@ -58,6 +60,8 @@ class List(Value):
     owners: Buffer  # They own the columns.
     reference: ListType
     is_new: bool = False  # The code at hand has made it, so it is no copy of the caller's.
+    # An argument's numbers are in this table too, where another thread's changes can be seen.
+    table: Buffer | None = None
 
     @property
     def cls(self) -> type:
@@ -107,7 +111,15 @@ class List(Value):
         """Return an item. The caller has seen to it that the index is in range."""
         if not self.type_set.members:
             b.fail(IndexError, "list index out of range")  # Nothing is ever put in it.
-        slots = {key: b.load(column, index) for key, column in self._columns(b).items()}
+        watched = b.translation.watched
+        if self.table and watched.reads_lists and len(self.type_set.members) == 1:
+            (kind,) = self.type_set.members
+            assert isinstance(kind, ScalarSig)
+            words = (Load(self.table, (index, Const(n))) for n in range(len(kind.slots)))
+            return Scalar(kind, tuple(map(b.let, map(from_word, words, kind.slots))))
+        columns = self._columns(b)
+        watched.list_buffers.update(columns.values() if self.table else ())
+        slots = {key: b.load(column, index) for key, column in columns.items()}
         return self.type_set.unpack(b, slots, "item")
 
     def store(self, b: Builder, index: Expr, *values: Value) -> None:
@@ -254,13 +266,14 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
         before = b.placeholder()
         with b.loop(length) as row:
             words = (Load(table, (row, Const(column))) for column in range(len(types)))
-            item = received(b, sig.item, name, tuple(map(b.let, map(_slot, words, types))))
+            item = received(b, sig.item, name, tuple(map(b.let, map(from_word, words, types))))
             with b.inside(before):
                 items = new_list(b, item, length=length)
             items.store(b, row, item)
     b.emit(Store(items.header, (_ORIGINAL,), original))
     b.translation.given_lists[items.reference.site] = name
-    return replace(items, is_new=False)
+    b.translation.watched.list_buffers.add(items.header)
+    return replace(items, is_new=False, table=table if isinstance(sig.item, ScalarSig) else None)
 
 
 @sender(List)
@@ -277,7 +290,7 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
     with b.loop(length) as row:
         sig, exprs = send(b, items.load(b, row), exact=True)
         for column, expr in enumerate(exprs):
-            b.emit(Store(table, (row, Const(column)), _word(expr)))
+            b.emit(Store(table, (row, Const(column)), to_word(expr)))
         for column, owner in enumerate(expr for expr in exprs if expr.type == OWNER):
             b.emit(Store(owners, (row, Const(column)), owner))
     with b.inside(before):
@@ -330,21 +343,3 @@ def _is(b: Builder, x: Value, y: Value, /) -> Value:
         return expr_builders.select(expr_builders.eq(original, 0), address, original)
 
     return boolean(expr_builders.eq(key(x), key(y)))
-
-
-def _word(slot: Expr) -> Expr:
-    """Return a word that has the slot's bits at its low end."""
-    if slot.type == OWNER:
-        slot = Bitcast(slot, type=ADDRESS)
-    elif slot.type.is_float:
-        slot = Bitcast(slot, type=Type("uint", slot.type.bits))
-    return expr_builders.cast(slot, INDEX)
-
-
-def _slot(word: Expr, type_: Type) -> Expr:
-    """Return the slot whose bits are at the low end of a word."""
-    if type_ == OWNER:
-        return Bitcast(expr_builders.cast(word, ADDRESS), type=OWNER)
-    if type_.is_float:
-        return Bitcast(expr_builders.cast(word, Type("uint", type_.bits)), type=type_)
-    return expr_builders.cast(expr_builders.cast(word, UINT8) if type_ == BOOL else word, type_)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from time import CLOCK_MONOTONIC
 from typing import Any
 
 from tilery.abi.native.language import WORD, Words, c, machine
-from tilery.abi.native.records import Converter, Object, Owner
-from tilery.runtime.native.captures import read_capture
+from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
+from tilery.runtime.native.captures import look_up_defaults, read_capture
+from tilery.runtime.native.handover import nanoseconds, offer_gil, take_gil, write_back
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
     INTERRUPTED,
+    OUTDATED_SLOT,
     RAISED,
     CapturePath,
     EntryPoint,
@@ -46,8 +47,7 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
         names = c.PyTuple_GetItem(table, 3)
         values = machine.stack(wanted)
         if c.PyTuple_Size(names) == wanted and count < wanted:
-            defaults = c.PyFunction_GetDefaults(c.PyTuple_GetItem(table, 2))
-            c.Py_IncRef(defaults)
+            defaults = look_up_defaults(c.PyTuple_GetItem(table, 2))
             values = _bind(values, names, defaults, args, count, keywords)
         else:
             values = Words(0)
@@ -93,10 +93,12 @@ def _bind(
 
 def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     """Run the entry if the arguments and its captures match it, and return whether they did."""
-    inputs = machine.stack(entry.input_words)
-    kept = machine.stack(1)
-    kept[0] = 0
-    matches = 1
+    inputs = Words(machine.stack(entry.input_words + 1) + WORD)
+    inputs[OUTDATED_SLOT] = False
+    kept = Holdings(machine.stack(Holdings.WORDS))
+    kept.kept_objects = 0
+    kept.mapped = Owner(0)
+    matches: int = not entry.is_retired
     index = 0
     while matches and index < entry.argument_count:
         converter = Converter(entry.arguments[index])
@@ -112,12 +114,38 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         count += 1
         matches = value and path.expected.match(path.expected, value, inputs, kept)
     if matches:
-        result[0] = _run(entry, inputs)
+        has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
+        result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs)
     for index in range(count):
         c.Py_DecRef(held[index])
-    if kept[0]:
-        c.Py_DecRef(kept[0])
+    if kept.kept_objects:
+        c.Py_DecRef(kept.kept_objects)
     return matches
+
+
+def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
+    """Move arrays that overlap in a file to one map of it. Return 0 if a Python error is set."""
+    arrays = c.PyList_New(0)
+    owner = kept.mapped
+    while owner and arrays and not machine.int32(c.PyList_Append(arrays, owner.array)):
+        owner = owner.next_spare
+    shifts = 0 if owner else c.PyObject_CallOneArg(entry.find_shifts, arrays)
+    c.Py_DecRef(arrays)
+    if not shifts or shifts == c._Py_NoneStruct:
+        c.Py_DecRef(shifts)
+        return shifts
+    if not keep(kept, shifts):
+        c.PyErr_NoMemory()
+        return 0
+    owner = kept.mapped
+    index = 0
+    while owner:
+        shift = c.PyLong_AsLongLong(c.PyList_GetItem(shifts, index))
+        owner.start += shift
+        Words(owner.allocation)[0] += shift
+        owner = owner.next_spare
+        index += 1
+    return 1
 
 
 def _run(entry: EntryPoint, inputs: Words) -> int:
@@ -129,6 +157,8 @@ def _run(entry: EntryPoint, inputs: Words) -> int:
     thread = Thread(machine.stack(Thread.WORDS))
     start_thread(thread)
     thread.call = call
+    thread.switch_handler = entry.on_switch
+    call.inputs = inputs
     outputs = machine.stack(entry.output_words)
     log = UndoLog(machine.stack(UndoLog.WORDS))
     log.newest = SavedBox(0)
@@ -140,12 +170,12 @@ def _run(entry: EntryPoint, inputs: Words) -> int:
             roll_back(thread, log)
         forget_saved(thread, log)
     free_spares(thread)
-    if call.released_gil:
-        c.PyEval_RestoreThread(call.released_gil)
+    take_gil(thread)
+    write_back(thread, False)
     if not succeeded:
         c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
         return 0
-    result = entry.result.box(entry.result, outputs, True)
+    result = entry.result.box(entry.result, outputs, FINAL)
     for index in range(entry.owner_count):
         release(thread, outputs[entry.owner_slots[index]])
     free_spares(thread)
@@ -157,34 +187,41 @@ def start_thread(thread: Thread) -> None:
     thread.calls_to_poll = CALLS_PER_POLL
     thread.signals_due = 0
     thread.holds_signals = 0
+    thread.switch_handler = 0
+    thread.turn_ends = 0
+    thread.random_state = 0
+    thread.link_count = 0
     thread.spare = Owner(0)
     thread.spare_count = 0
 
 
-def release_gil(thread: Thread) -> None:
-    """Release the GIL. Short kernels never get here, and so never wait to get it back."""
-    if not thread.call.released_gil:
-        thread.call.released_gil = c.PyEval_SaveThread()
-
-
 def poll(thread: Thread) -> int:
-    """Return whether the kernel may go on. On the main thread, run Python's signal handlers."""
-    release_gil(thread)
-    if c.pthread_self() == settings().main_thread:
-        clock = machine.stack(2)
-        c.clock_gettime(CLOCK_MONOTONIC, clock)
-        now = clock[0] * 1_000_000_000 + clock[1]
+    """Return whether the kernel may go on. Let other threads and signal handlers run first."""
+    offer_gil(thread)
+    if thread.switch_handler or thread.link_count or c.pthread_self() == settings().main_thread:
+        now = nanoseconds()
         due = thread.signals_due
         if thread.holds_signals and due and due < now and now < due + LONGEST_HOLD:
             thread.holds_signals = MISSED
         elif now > due:
             if due and not machine.load(thread.call.stopped):
-                gil = c.PyGILState_Ensure()
-                if machine.int32(c.PyErr_CheckSignals()):
-                    stop(thread.call, INTERRUPTED)
-                c.PyGILState_Release(gil)
+                _switch(thread)
+                now = nanoseconds()
             thread.signals_due = now + SIGNAL_INTERVAL
     return not machine.load(thread.call.stopped)
+
+
+def _switch(thread: Thread) -> None:
+    """Run Python's signal handlers, and then see what they and other threads have changed."""
+    gil = c.PyGILState_Ensure()
+    write_back(thread, True)
+    if not machine.int32(c.PyErr_CheckSignals()) and thread.switch_handler:
+        inputs = c.PyLong_FromLongLong(thread.call.inputs)
+        c.Py_DecRef(inputs and c.PyObject_CallOneArg(thread.switch_handler, inputs))
+        c.Py_DecRef(inputs)
+    if c.PyErr_Occurred():
+        stop(thread.call, INTERRUPTED)
+    c.PyGILState_Release(gil)
 
 
 def call_host(thread: Thread, index: int, slots: Words) -> int:
@@ -193,7 +230,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
     gil = c.PyGILState_Ensure()
     if not call.stopped:
         site = HostSite(call.sites[index])
-        values = site.values.box(site.values, slots, False)
+        if site.undoes_call:
+            thread.link_count = 0
+        write_back(thread, True)
+        values = site.values.box(site.values, slots, RUNNING)
         error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)

@@ -1,10 +1,19 @@
-"""Reads the current values of a kernel's globals, cells and defaults."""
+"""Reads the current values of a kernel's globals, cells and defaults.
+
+Without a GIL, another thread may free a value between a look-up and the taking of a reference. So
+such a build of Python uses no function that returns a borrowed reference to a mutable place.
+"""
 
 from __future__ import annotations
 
-from tilery.abi.native.language import c
+import sys
+
+from tilery.abi.native.language import Words, c, machine
 from tilery.abi.native.records import Object
 from tilery.runtime.native.records import CapturePath
+
+FREE_THREADED = "t" in sys.abiflags
+ATTRIBUTES = ("__code__", "__defaults__")
 
 
 def read_capture(path: CapturePath) -> Object:
@@ -23,16 +32,50 @@ def read_capture(path: CapturePath) -> Object:
     return Object(value)
 
 
+def _attribute_names() -> Words:
+    return machine.static(2)
+
+
+def name_attributes(code: int, defaults: int) -> None:
+    """Take the strings of `ATTRIBUTES`."""
+    _attribute_names()[0] = code
+    _attribute_names()[1] = defaults
+
+
 def look_up_code(function: int, _: int) -> int:
-    code: int = c.PyFunction_GetCode(function)
-    c.Py_IncRef(code)
+    if FREE_THREADED:
+        code: int = c.PyObject_GetAttr(function, _attribute_names()[0])
+    else:
+        code = c.PyFunction_GetCode(function)
+        c.Py_IncRef(code)
     return code
 
 
-def look_up_global(scopes: int, name: int) -> int:
-    """Return a new reference to a global. `scopes` is the pair of the globals and the builtins."""
-    value: int = c.PyDict_GetItemWithError(c.PyTuple_GetItem(scopes, 0), name)
-    if not value:
-        value = c.PyDict_GetItemWithError(c.PyTuple_GetItem(scopes, 1), name)
-    c.Py_IncRef(value)
-    return value
+def look_up_defaults(function: int) -> int:
+    """Return a new reference to a function's tuple of defaults, or 0 if it has none."""
+    if FREE_THREADED:
+        defaults: int = c.PyObject_GetAttr(function, _attribute_names()[1])
+        if not defaults or defaults == c._Py_NoneStruct:
+            c.PyErr_Clear()
+            return 0
+    else:
+        defaults = c.PyFunction_GetDefaults(function)
+        c.Py_IncRef(defaults)
+    return defaults
+
+
+def look_up_global(scope: int, key: int) -> int:
+    """Return a new reference to a global. `key` is the pair of its name and the builtins."""
+    name = c.PyTuple_GetItem(key, 0)
+    return _item(scope, name) or _item(c.PyTuple_GetItem(key, 1), name)
+
+
+def _item(scope: int, name: int) -> int:
+    value = machine.stack(1)
+    if FREE_THREADED:
+        c.PyDict_GetItemRef(scope, name, value)
+    else:
+        value[0] = c.PyDict_GetItemWithError(scope, name)
+        c.Py_IncRef(value[0])
+    found: int = value[0]
+    return found

@@ -7,6 +7,7 @@ import sys
 from tilery.abi.models.arrays import new_array
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Owner
+from tilery.runtime.native.handover import write_back
 from tilery.runtime.native.records import Thread
 
 LINUX = sys.platform == "linux"
@@ -65,6 +66,7 @@ def allocate_in_numpy(
     if not owner:
         return owner
     gil = c.PyGILState_Ensure()
+    write_back(thread, False)  # NumPy may release the GIL.
     dtype = thread.call.sites[site]
     if fill == ZEROED_C_ORDER:
         c.Py_IncRef(dtype)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from tilery.abi.native.language import Record, Words
 from tilery.abi.native.records import Converter, Owner
 
 # A call stops for an exception that its own code raises, or for one from outside, as by a signal.
 RAISED, INTERRUPTED = 1, 2
+# This input is set once a flag has changed in a way that the compiled code cannot follow.
+OUTDATED_SLOT = -1
 
 
 class Invocation(Record):
@@ -22,6 +25,7 @@ class Invocation(Record):
     threads: int
     released_gil: int  # This is the caller's thread state, once it has let go of the GIL.
     undo_log: int  # This is the `UndoLog` of the whole call.
+    inputs: Words  # These are the slots of the arguments and the captures.
 
 
 class Thread(Record):
@@ -36,6 +40,29 @@ class Thread(Record):
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
     signals_due: int
     holds_signals: int  # It is 0, or `calls.HELD`, or `calls.MISSED` once a poll has had to wait.
+    # The rest concerns only the calling thread. See `handover`.
+    switch_handler: int  # This is the entry's `on_switch`.
+    turn_ends: int  # It keeps the GIL until this time, unless that is 0.
+    random_state: int  # This is the address of CPython's state, while its mirror is in use.
+    random_mirror: int
+    links: int
+    link_count: int
+
+
+class Link(Record):
+    """A row of a journal: a number that a loop assigns, and where else it belongs, if anywhere."""
+
+    # This is a position in `journal.CLASSES` plus one, or 0 for no number. See `WRITTEN_BACK`.
+    noted_class: int
+    first_slot: int
+    second_slot: int
+    staleness: int
+    was_stored: int
+    getter: Callable[[int, int], int]
+    setter: Any  # It is 0 if the loop only reads the number.
+    holder: int
+    held_key: int
+    number_converters: Words  # There is one for each class, and then 0.
 
 
 class HostSite(Record):
@@ -43,6 +70,7 @@ class HostSite(Record):
 
     handler: int  # It takes a tuple, and returns an exception or None.
     values: Converter
+    undoes_call: int
 
 
 class Step(Record):
@@ -77,3 +105,6 @@ class EntryPoint(Record):
     entry_sites: Words
     handled_errors: int  # It serves only while `np.errstate` handles just these `FloatErrors`.
     undone: int  # This is the class `CallUndone`.
+    on_switch: int  # If it is not 0, a long call passes its inputs to this now and then.
+    find_shifts: int  # This is `file_maps.shifts_of`, or 0 if no argument may be moved.
+    is_retired: int  # An object that it points to has been freed.

@@ -94,8 +94,8 @@ def _copy_whole(thread: Thread, owner: SavedArgument, item_size: int) -> int:
     element_size = Descr(array.descr).element_size
     shape = machine.stack(rank)
     strides = machine.stack(rank)
-    low = array.data - WORD
-    high = array.data + element_size + WORD
+    low = owner.start - WORD
+    high = owner.start + element_size + WORD
     for axis in range(rank):
         shape[axis] = array.dimensions[axis]
         strides[axis] = array.strides[axis]
@@ -109,7 +109,7 @@ def _copy_whole(thread: Thread, owner: SavedArgument, item_size: int) -> int:
     if not marks:
         return 0
     log = UndoLog(thread.call.undo_log)
-    box = copy_box(thread, log, array.data, element_size, rank, shape, strides)
+    box = copy_box(thread, log, owner.start, element_size, rank, shape, strides)
     if not box:
         release(thread, marks)
         return 0

@@ -13,9 +13,12 @@ from tilery.frontend.core.convert import scalar
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import RandomSource, Scalar, Static, Value
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
+from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import NO_EFFECTS, Call
 from tilery.ir.types import of_dtype
 from tilery.runtime import draws
+
+_DRAWS = NO_EFFECTS._replace(draws=True)
 
 
 def native(name: str, result: type, *args: Any) -> Any:
@@ -35,13 +38,17 @@ def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
     address = capture(b, draws.reference("functions", name.value))
     operands = (arg.items[0] if isinstance(arg, RandomSource) else arg for arg in (address, *args))
     drawn = b.fresh("drawn", of_dtype(np.dtype(result.value)))
-    values, effects = tuple(scalar(x).expr for x in operands), NO_EFFECTS._replace(draws=True)
-    b.emit(Call((drawn,), name.value, values, callee=effects, foreign=True))
+    values = tuple(scalar(x).expr for x in operands)
+    b.emit(Call((drawn,), name.value, values, callee=_DRAWS, foreign=True))
     return call(b, result, Scalar.numpy(drawn))
 
 
 @implements(shared)
 def _shared(b: Builder, name: Static) -> Value:
+    if name.value == "standard":
+        fields = ("own_address", "mirror_address")
+        states = (scalar(capture(b, draws.reference("standard", x))).expr for x in fields)
+        b.emit(intrinsic(Intrinsic.HOLD_RANDOM, *states, effects=_DRAWS))
     return RandomSource((capture(b, draws.reference(name.value, *draws.STATE)),))
 
 

@@ -1,0 +1,40 @@
+"""Emits the calls of `ir.intrinsics`."""
+
+from __future__ import annotations
+
+from tilery.abi.native.language import OFFSETS, WORD
+from tilery.backends.llvm.arithmetic import from_memory
+from tilery.backends.llvm.expressions import THREAD, Expressions, Term
+from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.ssa import SsaValue, memory_type, word
+from tilery.ir.intrinsics import Intrinsic
+from tilery.ir.statements import Call
+from tilery.runtime.native import handover
+
+
+def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
+    b, args = frame.b, x.values(call.args)
+
+    def load(type_: str, address: SsaValue) -> SsaValue:
+        return b.let(type_, f"load volatile {type_}, {address.text}, align 1")
+
+    def load_result(address: SsaValue) -> None:
+        (var,) = call.results
+        x.variables[var.name] = Term(from_memory(b, load(memory_type(var.type), address), var.type))
+
+    match call.function:
+        case Intrinsic.LOAD_VOLATILE:
+            load_result(args[0])
+            if call.callee.opaque:  # What was written before a flag is read after it.
+                b.do("fence acquire")
+        case Intrinsic.LOAD_INPUT:
+            inputs = b.load("ptr", x.call_field("inputs"))
+            load_result(b.offset(inputs, b.mul(args[0], word(WORD))))
+        case Intrinsic.HOLD_RANDOM:
+            lender = load("i64", b.offset(THREAD, OFFSETS["random_state"]))
+            with b.rarely_unless(b.compare("ne", lender, word(0))):
+                frame.runtime(handover.hold_random, THREAD, *args, attributes="cold")
+        case Intrinsic.ATTACH_LINKS:
+            frame.runtime(handover.attach_links, THREAD, *args)
+        case Intrinsic.HOLD_LINK:
+            frame.runtime(handover.hold_link, THREAD, *args, attributes="cold")

@@ -1,0 +1,29 @@
+"""The calls by which compiled code meets other threads. A back end emits them itself.
+
+Each is a foreign `Call`, which passes neither move out of a loop nor merge with another.
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from tilery.ir.expressions import Expr, Var
+from tilery.ir.statements import NO_EFFECTS, Call, CallSummary, Stmt
+
+
+class Intrinsic(StrEnum):
+    LOAD_VOLATILE = "load_volatile"  # It reads what another thread may write, at an address.
+    LOAD_INPUT = "load_input"  # It reads the latest value of the entry's parameter of this number.
+    HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
+    ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
+    HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.
+
+
+def intrinsic(
+    which: Intrinsic, *args: Expr, result: Var | None = None, effects: CallSummary = NO_EFFECTS
+) -> Call:
+    return Call((result,) if result else (), which, args, callee=effects, foreign=True)
+
+
+def is_intrinsic(stmt: Stmt, which: Intrinsic) -> bool:
+    return isinstance(stmt, Call) and stmt.function is which

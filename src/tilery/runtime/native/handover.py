@@ -1,0 +1,133 @@
+"""Hands the GIL over, and with it the state that only its holder may use.
+
+That state is the generator behind `random`, and the attributes and variables that a loop assigns.
+Compiled code works on copies. It takes the GIL before it reads one, and the copies are written back
+whenever the GIL is released or Python code runs. So no other thread sees a stale value, and no
+update is lost.
+"""
+
+from __future__ import annotations
+
+from time import CLOCK_MONOTONIC
+
+from tilery.abi.native.language import WORD, Words, c, machine
+from tilery.abi.native.records import FINAL, Converter, Holdings, Object
+from tilery.runtime.native.records import Link, Thread
+
+# This is in nanoseconds, and is twice the time after which CPython asks for the GIL.
+TURN = 10_000_000
+TURN_STARTS = 1  # The next poll reads the clock.
+TWISTER_BYTES, POSITION_BYTES = 624 * 4, 4
+LINK_BYTES = Link.WORDS * WORD
+
+# A link's variable is up to date; or only its row is; or neither is.
+CURRENT, FETCHED, STALE = range(3)
+WRITTEN_BACK = 0x100  # This bit of a row's class says that its holder has had the value.
+
+
+def nanoseconds() -> int:
+    clock = machine.stack(2)
+    c.clock_gettime(CLOCK_MONOTONIC, clock)
+    now: int = clock[0] * 1_000_000_000 + clock[1]
+    return now
+
+
+def release_gil(thread: Thread) -> None:
+    """Release the GIL. Short kernels never get here, and so never wait to get it back."""
+    if not thread.call.released_gil:
+        write_back(thread, False)
+        thread.turn_ends = 0
+        thread.call.released_gil = c.PyEval_SaveThread()
+
+
+def offer_gil(thread: Thread) -> None:
+    """Release the GIL, unless the thread uses shared state and has not had its turn."""
+    if not thread.turn_ends:
+        release_gil(thread)
+    elif thread.turn_ends == TURN_STARTS:
+        thread.turn_ends = nanoseconds() + TURN
+    elif nanoseconds() > thread.turn_ends:
+        release_gil(thread)
+        c.usleep(1)  # Otherwise it would take the GIL again before a waiting thread has woken.
+
+
+def take_gil(thread: Thread) -> None:
+    if thread.call.released_gil:
+        c.PyEval_RestoreThread(thread.call.released_gil)
+        thread.call.released_gil = 0
+
+
+def write_back(thread: Thread, reloads_all: int) -> None:
+    """Give up the copies. Links that are only read stay current unless it `reloads_all`.
+
+    This needs the GIL.
+    """
+    if thread.random_state:
+        c.memcpy(thread.random_state + POSITION_BYTES, thread.random_mirror, TWISTER_BYTES)
+        c.memcpy(thread.random_state, thread.random_mirror + TWISTER_BYTES, POSITION_BYTES)
+        thread.random_state = 0
+    for index in range(thread.link_count):
+        link = Link(thread.links + index * LINK_BYTES)
+        if _is_pending(link):
+            _store(link)
+        if link.setter or reloads_all:
+            link.staleness = STALE
+
+
+def hold_random(thread: Thread, state: int, mirror: int) -> None:
+    """Copy CPython's Mersenne Twister to NumPy's, which has the position last and not first."""
+    take_gil(thread)
+    thread.turn_ends = thread.turn_ends or TURN_STARTS
+    c.memcpy(mirror, state + POSITION_BYTES, TWISTER_BYTES)
+    c.memcpy(mirror + TWISTER_BYTES, state, POSITION_BYTES)
+    thread.random_state = state
+    thread.random_mirror = mirror
+
+
+def attach_links(thread: Thread, links: int, count: int) -> None:
+    thread.links = links
+    thread.link_count = count
+
+
+def hold_link(thread: Thread, wanted: Link) -> None:
+    """Bring a link's row up to date. The caller then loads its variable from the row."""
+    if wanted.staleness == STALE:
+        take_gil(thread)
+        # Links whose getters run Python code come first, so no thread runs after the others.
+        for index in range(thread.link_count):
+            link = Link(thread.links + index * LINK_BYTES)
+            if link.staleness == STALE and not _is_pending(link):
+                _fetch(link)
+            if link.staleness == STALE:
+                link.staleness = FETCHED
+            if link.setter:
+                thread.turn_ends = thread.turn_ends or TURN_STARTS
+    wanted.staleness = CURRENT
+
+
+def _is_pending(link: Link) -> int:
+    return link.noted_class and not link.noted_class & WRITTEN_BACK
+
+
+def _fetch(link: Link) -> None:
+    value = link.getter(link.holder, link.held_key)
+    if not value:
+        c.PyErr_Clear()
+    link.noted_class = WRITTEN_BACK
+    index = 0
+    while value and link.number_converters[index] and link.noted_class == WRITTEN_BACK:
+        converter = Converter(link.number_converters[index])
+        index += 1
+        if converter.match(converter, Object(value), Words(link), Holdings(0)):
+            link.noted_class = WRITTEN_BACK | index
+    c.Py_DecRef(value)
+
+
+def _store(link: Link) -> None:
+    converter = Converter(link.number_converters[link.noted_class - 1])
+    value = converter.box(converter, Words(link), FINAL)
+    if not value or machine.int32(link.setter(link.holder, link.held_key, value)):
+        c.PyErr_WriteUnraisable(link.holder)
+    c.Py_DecRef(value)
+    link.noted_class |= WRITTEN_BACK
+    link.was_stored = True

@@ -1,0 +1,274 @@
+"""A kernel sees what other threads do, and loses nothing of theirs. Each wait would never end."""
+
+import enum
+import random
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tilery
+from tests.support.oracle import compiled, lowered, remarks_of
+from tilery.ir.printer import show
+from tilery.remarks import Topic
+
+pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
+
+FOREVER = 1 << 60
+State = enum.Enum("State", "RUN STOP")
+STOP, LIMIT, ANSWER, MODE, RESULT, COUNT = False, FOREVER, 0, State.RUN, None, 0
+control = SimpleNamespace(level=0.0)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_globals():
+    globals().update(STOP=False, LIMIT=FOREVER, ANSWER=0, MODE=State.RUN, RESULT=None, COUNT=0)
+    control.level = 0.0
+
+
+def setting(**values):
+    return lambda: globals().update(values)
+
+
+def interrupted(kernel, change, *args):
+    """Runs a kernel whose last argument it sets once it has begun, and only then makes a change."""
+    begun = np.zeros(1, np.int64)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(kernel, *args, begun)
+        while not begun[0] and not call.done():
+            threading.Event().wait(0.002)
+        change()
+        return call.result()
+
+
+def is_high():
+    return control.level > 0.5
+
+
+def by_flag(begun):
+    begun[0] = 1
+    while not STOP:
+        pass
+    return ANSWER
+
+
+def by_bound(begun):
+    begun[0] = n = 1
+    while n < LIMIT:
+        n += 1
+    return 7
+
+
+def by_helper_in_a_nest(begun):
+    begun[0] = x = 1
+    for _ in range(3):
+        for i in range(FOREVER):
+            x = (x * 7 + 1) % 1000003
+            if i % 64 == 0 and is_high():
+                break
+    return ANSWER
+
+
+def by_enum(begun):
+    begun[0] = 1
+    while MODE is State.RUN:
+        pass
+    return ANSWER
+
+
+@pytest.mark.parametrize(
+    ("function", "change"),
+    [
+        (by_flag, setting(ANSWER=7, STOP=1)),
+        (by_bound, setting(LIMIT=0.0)),
+        (by_helper_in_a_nest, lambda: (setting(ANSWER=7)(), setattr(control, "level", 1.0))),
+        (by_enum, setting(ANSWER=7, MODE=State.STOP)),
+    ],
+)
+def test_a_global_ends_a_loop(function, change):
+    assert interrupted(compiled(function), change) == 7
+
+
+def test_a_cell_an_element_and_an_item_end_loops():
+    go = True
+
+    def wait(flags, items, begun):
+        begun[0] = 1
+        while go:
+            pass
+        while flags[1] == 0:
+            flags[2] += 1
+        for _ in range(FOREVER):
+            if items[-1]:
+                return int(flags[0])
+
+    def change():
+        nonlocal go
+        go = False
+        threading.Event().wait(0.2)
+        flags[:2] = 7, 1
+        items[1] = True
+
+    flags, items = np.zeros(3, np.int8), [False, False]
+    assert interrupted(compiled(wait), change, flags, items) == 7
+
+
+def test_a_change_that_compiled_code_cannot_follow():
+    def wait(begun):
+        begun[0] = 1
+        while RESULT is None:
+            pass
+        return RESULT
+
+    with pytest.raises(tilery.UnsupportedValueError, match="waits on 'RESULT is None'"):
+        interrupted(compiled(wait), setting(RESULT=7))
+    setting(RESULT=None)()
+    assert interrupted(tilery.jit(wait), setting(RESULT=7)) == 7
+
+
+def test_a_signal_handler_ends_a_loop():
+    kernel, begun = compiled(by_flag), np.zeros(1, np.int64)
+    setting(STOP=True)()
+    kernel(begun)
+    setting(STOP=False)()
+    previous = signal.signal(signal.SIGUSR1, lambda *_: setting(ANSWER=7, STOP=True)())
+    try:
+        threading.Timer(0.02, signal.raise_signal, [signal.SIGUSR1]).start()
+        assert kernel(begun) == 7
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
+def test_ordinary_nests_wait_for_nothing():
+    def escape(c, out):
+        for i in range(len(c)):
+            z, n = 0.0, 0
+            while n < LIMIT and z * z < ANSWER:
+                z, n = z * z + c[i], n + 1
+            out[i] = n
+
+    def search(a):
+        for i in range(len(a)):
+            if STOP or a[i] > control.level:
+                return i
+
+    for function, *args in [(escape, np.ones(9), np.ones(9, int)), (search, np.ones(9))]:
+        assert "call load_" not in show(lowered(function, *args)[0])
+
+
+def test_a_nest_within_a_wait_is_optimised():
+    def cool(u):
+        while not STOP:
+            for i in range(len(u)):
+                u[i] = u[i] * control.level
+
+    done = {remark.topic for remark in remarks_of(cool, np.ones(9)) if remark.done}
+    assert {Topic.VECTORISATION, Topic.THREADING} <= done
+
+
+def test_places_end_the_loops_of_a_region():
+    @tilery.jit
+    def wait(job, table, flags, begun):
+        n = 0
+        while job.error is None and n < FOREVER:
+            begun[0] = 1
+            n += 1
+        for _ in range(2):
+            for _ in range(FOREVER):
+                job.turns += 1
+                if table["state"] == "done":
+                    break
+        while n < flags[0]:
+            n += 1
+        return job.error
+
+    def change():
+        job.error = KeyError()
+        while job.turns < 2:  # It sees the loop's progress.
+            threading.Event().wait(0.002)
+        table["state"] = "done"
+        threading.Event().wait(0.15)
+        flags[0] = 0
+
+    job, table, flags = SimpleNamespace(error=None, turns=0), {"state": "busy"}, [FOREVER]
+    assert interrupted(wait, change, job, table, flags) is job.error
+    assert sum(bool(region.kernels) for region in wait.regions) == 3
+
+
+def test_no_update_is_lost():
+    total = 0
+
+    def add(job, items, n):
+        global COUNT
+        nonlocal total
+        for _ in range(n):
+            job.n += 1
+            COUNT += 1
+            total += 1
+            items[0] += 1
+
+    job, items, kernel = SimpleNamespace(n=0), [0], tilery.jit(add)
+    kernel(job, items, 0)
+    calls = [(kernel, 5_000_000, 1)] * 2 + [(kernel, 100, 500), (add, 200_000, 1)]
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(len(calls)) as pool:
+            for run, n, times in calls:
+                pool.submit(
+                    lambda run, n, times: [run(job, items, n) for _ in range(times)], run, n, times
+                )
+    finally:
+        sys.setswitchinterval(interval)
+    expected = sum(n * times for _, n, times in calls)
+    assert (job.n, COUNT, total, items) == (expected, expected, expected, [expected])
+
+
+def test_an_undone_loop_takes_back_what_it_has_written_back():
+    def grow(job, n):
+        for i in range(n):
+            job.n += 1
+            if i == n - 2:
+                print(end="")
+            if i == n - 1:
+                job.last = job.big * job.big
+
+    jobs = [SimpleNamespace(n=0, big=1 << 40) for _ in range(2)]
+    with pytest.warns(tilery.FallbackWarning):
+        tilery.jit(grow)(jobs[0], 9)
+    grow(jobs[1], 9)
+    assert jobs[0] == jobs[1]
+
+
+def test_random_numbers_are_neither_repeated_nor_skipped():
+    def fill(a, begun):
+        begun[0] = 1
+        for i in range(len(a)):
+            a[i] = random.random()
+
+    def draw():
+        for _ in range(5):
+            mine.append(random.random())
+            threading.Event().wait(0.001)
+
+    a, mine = np.zeros(3_000_000), []
+    random.seed(5)
+    interrupted(compiled(fill), draw, a)
+    stream = np.random.RandomState([5]).random_sample(len(a) + len(mine) + 1)
+    assert np.array_equal(stream[~np.isin(stream, mine)], np.append(a, random.random()))
+
+
+def test_another_thread_can_draw_while_a_kernel_waits():
+    def spin(generator, begun):
+        begun[0] = 1
+        while not STOP:
+            generator.random()
+        return ANSWER
+
+    generator = np.random.default_rng(0)
+    change = lambda: setting(ANSWER=generator.integers(7, 8).item(), STOP=True)()  # noqa: E731
+    assert interrupted(compiled(spin), change, generator) == 7
