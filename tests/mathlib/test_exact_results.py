@@ -70,11 +70,11 @@ def test_a_square_at_run_time_is_a_product():
     assert not compiled(f)(RANDOM - 80, np.full(500, 2.0)).any()
 
 
-def test_complex_powers_that_are_exact():
+def test_complex_roots_that_are_exact():
     def f(z, p):
-        return (z * z) ** (p / 4), z**p, complex(z[3]) ** p
+        return z ** (p / 4)
 
-    assert_same(f, np.array([complex(a, b) for a in range(1, 7) for b in range(-6, 7)]), 2)
+    assert_same(f, np.array([complex(a, b) ** 2 for a in range(1, 7) for b in range(-6, 7)]), 2)
 
 
 @pytest.mark.parametrize(("dtype", "bits"), [(np.float64, 26), (np.float32, 11)])

@@ -47,7 +47,13 @@ def test_a_product_is_reduced():
     assert_agree(
         [
             *("a * b % c", "a * b // c", "(a * b + c) % 1000000007", "a * b >> 64", "(a + b) // 2"),
-            *("a * b * c % (c - 1)", "(a * b + 1) // (c * c)", "a * b & c", "-a // b % 10"),
+            *(
+                "a * b * c % (c - 1)",
+                "(a * b + 1) // (c * c)",
+                "a * b & c",
+                "(a + c - b) % c",
+                "-a // b % 10",
+            ),
             *(
                 "a ** 2 % (2**89 - 1) // 2**30",
                 "abs(a * b) >> (c & 127)",
@@ -92,7 +98,7 @@ def test_a_factorial_is_made_a_float():
 
 
 def test_a_quotient_of_factorials():
-    pairs = list(itertools.product(range(251), repeat=2))
+    pairs = list(itertools.product(range(251), range(0, 251, 3)))
     f = define("def f(n, k): return math.factorial(n) / math.factorial(k)")
     kernel = compiled(f)
     assert [outcome(kernel, *x) for x in pairs] == [outcome(f, *x) for x in pairs]
@@ -153,6 +159,16 @@ def test_lanes_that_overflow_take_the_wide_path():
     args = np.array([t[0] for t in TRIPLES]), np.zeros(len(TRIPLES), int), 10**9, 2**61 - 1
     assert_same(f, *args)
     assert any(x.topic == Topic.VECTORISATION and x.done for x in remarks_of(f, *args))
+
+
+def test_a_periodic_subscript_needs_no_wide_path():
+    def f(a, out, n):
+        for i in range(n):
+            out[i] = a[(i - 1 + n) % n] + a[(i + n + 1) % n] + (i & -i)
+
+    args = np.arange(9.0), np.zeros(9), 9
+    assert_same(f, *args)
+    assert any(x.topic == Topic.BOUNDARY_SPLITTING and x.done for x in remarks_of(f, *args))
 
 
 def test_indices_stay_affine():

@@ -143,6 +143,8 @@ def _on_ints(b: Builder, function: Function, operands: tuple[Value, ...]) -> Val
         return None
     if sum(z.steps for z in operands if isinstance(z, Deferred)) > _MAX_STEPS:
         return None
+    if function is operator.mod and (rest := _without_term(b, x, y)):
+        return apply(b, function, rest, y)
     if function in _DIVISIONS and is_wide:
         b.check_math(_is_nonzero(b, y), ZeroDivisionError, "division by zero")
     elif function is operator.floordiv:
@@ -158,11 +160,22 @@ def _on_ints(b: Builder, function: Function, operands: tuple[Value, ...]) -> Val
     return _defer(b, function, *operands)
 
 
+def _without_term(b: Builder, total: Value, modulus: Value) -> Value | None:
+    """Return `i - 1` for `i - 1 + n`, which is the same modulo n and cannot overflow. Or None."""
+    if not (isinstance(total, Deferred) and total.function in (operator.add, operator.sub)):
+        return None
+    x, y = total.operands
+    if y == modulus or (x == modulus and total.function is operator.add):
+        return x if y == modulus else y
+    rest = _without_term(b, x, modulus)
+    return rest and apply(b, total.function, rest, y)
+
+
 def _defer(b: Builder, function: Function, *operands: Value) -> Value:
     parts = [x for x in operands if isinstance(x, Deferred)]
     reduces = function in (*SHRINKING, operator.and_) and bool(parts)
     is_reduced = reduces or any(isinstance(x, Static) for x in operands)
-    is_reduced |= any(x.is_reduced for x in parts)
+    is_reduced |= any(x.is_reduced and not _masks_one_step(x) for x in parts)
     result = Deferred(function, operands, b.loc, is_reduced, 1 + sum(x.steps for x in parts))
     return (
         settle(b, result)
@@ -326,7 +339,7 @@ def _wide(
 
 def _reduced(b: Builder, value: Deferred) -> Expr:
     low, fits, is_congruent = narrow_of(b, value)
-    if is_congruent == TRUE and is_unsigned(value):
+    if is_congruent == TRUE and (is_unsigned(value) or _masks_one_step(value)):
         b.check(fits, IntegerLimitError, convert.TOO_LARGE)
         return low
     x, y = value.operands[0], value.operands[-1]
@@ -336,6 +349,13 @@ def _reduced(b: Builder, value: Deferred) -> Expr:
         return low if dividend is None else b.let(build.mod(dividend, narrow_of(b, y).low))
     result = _wide(b, int, (value,), fits, low)
     return low if is_congruent == TRUE else result
+
+
+def _masks_one_step(value: Deferred) -> bool:
+    """Return whether it is like `i & -i`. If the 64-bit test of that fails, it does not fit."""
+    is_plain = value.steps == 2 and not any(isinstance(x, Static) for x in value.operands)
+    inner = (x for x in value.operands if isinstance(x, Deferred))
+    return value.function is operator.and_ and is_plain and not any(x.is_reduced for x in inner)
 
 
 def _is_nonzero(b: Builder, value: Value) -> Expr:
