@@ -25,15 +25,15 @@ from tilery.analysis.pairwise import (
     in_order,
     is_pairwise,
 )
-from tilery.ir.build import FALSE, add, and_, block, not_
+from tilery.ir.build import FALSE, TRUE, add, and_, block, le, not_
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, For, Function, If, LoopKind, Stmt
 from tilery.ir.variables import drop_stale_variables, with_body
 from tilery.ir.visit import Node, map_children
 from tilery.options import Tuning
-from tilery.passes.vector.expand_sums.chunks import chunking_test, each_chunk
-from tilery.passes.vector.expand_sums.leaves import Lanes, sum_of_leaves
+from tilery.passes.vector.expand_sums.chunks import chunking_test, sum_of_chunks
+from tilery.passes.vector.expand_sums.leaves import AddTerm, Lanes, sum_of_leaf, sum_of_leaves
 from tilery.passes.vector.expand_sums.terms import Terms
 from tilery.passes.vector.expand_sums.tree import sum_of_tasks, sum_of_tree
 from tilery.passes.vector.expand_sums.writer import SumWriter
@@ -56,7 +56,7 @@ def expand_sums(function: Function, tuning: Tuning) -> Function:
             expanded: Stmt = in_order(node)
             if found := as_pairwise_sum(node):
                 code = SumWriter(names, node.loc)
-                _expand(code, found, declarations, tuning, in_lanes=in_lanes)
+                _Expander(code, found, declarations, tuning, in_lanes=in_lanes).write()
                 test, tree = node.in_order_if, code.finish()
                 expanded = If(test, block(expanded), tree, loc=node.loc) if test else tree
             return visit(expanded, in_lanes) if holds_pairwise(expanded) else expanded
@@ -67,45 +67,68 @@ def expand_sums(function: Function, tuning: Tuning) -> Function:
     return drop_stale_variables(with_body(function, body))
 
 
-def _expand(
-    code: SumWriter,
-    found: PairwiseSum,
-    declarations: Declarations,
-    tuning: Tuning,
-    *,
-    in_lanes: bool,
-) -> None:
-    loop, type_, terms = found.loops[0], found.total.type, Terms(code, found)
-    term_cost = cost(found.body)
-    is_cheap = term_cost <= _MAX_REPEATED_COST
-    if in_lanes:
-        lanes = Lanes.UNROLLED if is_cheap and len(found.loops) == 1 else Lanes.LOOP
-    else:
-        lanes = Lanes.VECTOR if loop.lanes else Lanes.LOOP
-    is_flat = terms.flatness(declarations) if loop.lanes or len(found.loops) == 1 else None
-    is_direct = is_flat if is_cheap or lanes is not Lanes.VECTOR else None
+class _Expander:
+    """Writes one sum, in the form that suits its terms and its place."""
 
-    def node(first: Expr, count: Expr) -> Expr:
-        def direct() -> Expr:
-            return sum_of_leaves(code, type_, terms.add_flat, first, count, lanes)
-
-        def buffered() -> Expr:
-            add_term = terms.buffered(first, count, is_flat)
-            return sum_of_leaves(code, type_, add_term, Const(0), count, lanes)
-
-        if in_lanes:  # A buffer for each lane would be too large.
-            return sum_of_leaves(code, type_, terms.add, first, count, lanes)
-        return code.choose(type_, is_direct, direct, buffered)
-
-    def tree(first: Expr, count: Expr) -> Expr:
-        return sum_of_tree(code, type_, first, count, node)
-
-    is_chunked = None if in_lanes else chunking_test(found, declarations)
-    with each_chunk(code, terms.count, is_chunked) as (first, count):
-        if loop.threaded_if is None:
-            result = tree(first, count)
+    def __init__(
+        self,
+        code: SumWriter,
+        found: PairwiseSum,
+        declarations: Declarations,
+        tuning: Tuning,
+        *,
+        in_lanes: bool,
+    ) -> None:
+        self._code, self._sum, self._type = code, found, found.total.type
+        self._terms, self._in_lanes = Terms(code, found), in_lanes
+        term_cost, has_one_loop = cost(found.body), len(found.loops) == 1
+        self._least_task = max(tuning.thread_threshold // (2 * max(term_cost, 1)), LEAF)
+        self._is_chunked = None if in_lanes else chunking_test(found, declarations)
+        is_cheap, is_marked = term_cost <= _MAX_REPEATED_COST, found.loops[0].lanes > 0
+        if in_lanes:
+            self._lanes = Lanes.UNROLLED if is_cheap and has_one_loop else Lanes.LOOP
         else:
-            least = max(tuning.thread_threshold // (2 * max(term_cost, 1)), LEAF)
-            threaded_if = and_(loop.threaded_if, not_(is_chunked or FALSE))
-            result = sum_of_tasks(code, type_, first, count, least, threaded_if, tree)
-        code.set(found.total, add(found.total, result))
+            self._lanes = Lanes.VECTOR if is_marked else Lanes.LOOP
+        self._is_flat = self._terms.flatness(declarations) if is_marked or has_one_loop else None
+        self._is_direct = self._is_flat if is_cheap or self._lanes is Lanes.LOOP else None
+
+    def write(self) -> None:
+        """Write the sum. In fast code, a short one goes past the tree."""
+        code, count, total = self._code, self._terms.count, self._sum.total
+        has_shortcut = self._is_direct == TRUE and self._lanes is not Lanes.LOOP
+        result = code.choose(
+            self._type,
+            le(count, LEAF) if has_shortcut else None,
+            lambda: sum_of_leaf(code, self._type, self._terms.add_flat, count, self._lanes),
+            self._chunks,
+        )
+        code.set(total, add(total, result))
+
+    def _chunks(self) -> Expr:
+        return sum_of_chunks(
+            self._code, self._type, self._terms.count, self._is_chunked, self._tasks
+        )
+
+    def _tasks(self, first: Expr, count: Expr) -> Expr:
+        if (threaded_if := self._sum.loops[0].threaded_if) is None:
+            return self._tree(first, count)
+        threaded_if = and_(threaded_if, not_(self._is_chunked or FALSE))
+        return sum_of_tasks(
+            self._code, self._type, first, count, self._least_task, threaded_if, self._tree
+        )
+
+    def _tree(self, first: Expr, count: Expr) -> Expr:
+        return sum_of_tree(self._code, self._type, first, count, self._node)
+
+    def _node(self, first: Expr, count: Expr) -> Expr:
+        def leaves(add_term: AddTerm, first: Expr) -> Expr:
+            return sum_of_leaves(self._code, self._type, add_term, first, count, self._lanes)
+
+        if self._in_lanes:  # A buffer for each lane would be too large.
+            return leaves(self._terms.add, first)
+        return self._code.choose(
+            self._type,
+            self._is_direct,
+            lambda: leaves(self._terms.add_flat, first),
+            lambda: leaves(self._terms.buffered(first, count, self._is_flat), Const(0)),
+        )

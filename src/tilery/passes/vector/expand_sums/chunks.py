@@ -5,16 +5,15 @@ Its loops cannot read such an array, so it copies one chunk at a time, and adds 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.pairwise import PairwiseSum
-from tilery.ir.build import TRUE, and_, cast, ceildiv, min_, mul, ne, select, sub
-from tilery.ir.expressions import AddressOf, Const, Expr, Load, Unary, UnaryOp
+from tilery.analysis.reductions import identity
+from tilery.ir.build import TRUE, add, and_, cast, ceildiv, min_, mul, ne, select, sub
+from tilery.ir.expressions import AddressOf, Const, Expr, Load, Op, Unary, UnaryOp
 from tilery.ir.statements import Bind
-from tilery.ir.types import INDEX
+from tilery.ir.types import INDEX, Type
 from tilery.ir.visit import walk
+from tilery.passes.vector.expand_sums.tree import RangeSum
 from tilery.passes.vector.expand_sums.writer import SumWriter
 
 _CHUNK = 8192  # This is NumPy's NPY_BUFSIZE.
@@ -33,12 +32,15 @@ def chunking_test(found: PairwiseSum, declarations: Declarations) -> Expr | None
     return None
 
 
-@contextmanager
-def each_chunk(code: SumWriter, count: Expr, test: Expr | None) -> Iterator[tuple[Expr, Expr]]:
-    """Yield the first term of a chunk and their count. Unless the test holds, there is one."""
+def sum_of_chunks(
+    code: SumWriter, type_: Type, count: Expr, test: Expr | None, chunk_sum: RangeSum
+) -> Expr:
+    """Return the sum of all the terms. They are one chunk unless the test holds."""
     if test is None:
-        yield Const(0), count
-        return
+        return chunk_sum(Const(0), count)
+    total = code.cell("total", identity(Op.ADD, type_))
     with code.loop("chunk", Const(0), select(test, ceildiv(count, _CHUNK), 1)) as chunk:
         first = code.let("first", mul(chunk, _CHUNK))
-        yield first, code.let("size", select(test, min_(sub(count, first), _CHUNK), count))
+        size = code.let("size", select(test, min_(sub(count, first), _CHUNK), count))
+        code.set(total, add(total, chunk_sum(first, size)))
+    return total

@@ -26,6 +26,16 @@ class Lanes(Enum):
     LOOP = auto()  # They are in memory, which takes the least code.
 
 
+def sum_of_leaf(code: SumWriter, type_: Type, add_term: AddTerm, count: Expr, lanes: Lanes) -> Expr:
+    """Return a whole sum that has no more terms than a leaf."""
+    total, stop = code.cell("total", identity(Op.ADD, type_)), code.let("stop", and_(count, -LANES))
+    with code.when(le(LANES, count)):
+        code.set(total, _Leaves(code, type_, add_term, lanes).single(Const(0), stop))
+    with code.loop("term", stop, count, is_remainder=True) as term:
+        add_term(term, total)
+    return total
+
+
 def sum_of_leaves(
     code: SumWriter, type_: Type, add_term: AddTerm, first: Expr, count: Expr, lanes: Lanes
 ) -> Expr:
@@ -49,6 +59,16 @@ class _Leaves:
     def __init__(self, code: SumWriter, type_: Type, add_term: AddTerm, lanes: Lanes) -> None:
         self._code, self._type, self._add_term, self._lanes = code, type_, add_term, lanes
 
+    def single(self, first: Expr, stop: Expr) -> Expr:
+        """Return the sum of one leaf's blocks."""
+        sums = self._running_sums()
+        with self._code.loop("block", first, stop, step=LANES, is_remainder=True) as start:
+            self._add_block(sums, start)
+        if self._lanes is not Lanes.VECTOR:
+            return balanced_sum([Load(sums, (Const(n),)) for n in range(LANES)])
+        vector = self._vector(sums)
+        return self._joined(vector, vector, LANES // 2)
+
     def in_vectors(self, first: Expr, middle: Expr, stop: Expr, left: Load, right: Load) -> None:
         """Join the lanes of both at once.
 
@@ -58,22 +78,27 @@ class _Leaves:
         for own, bounds in zip(sums, ((first, middle), (middle, stop)), strict=True):
             with code.loop("block", *bounds, step=LANES) as start:
                 self._add_block(own, start)
-        a, b = (code.let("sums", Load(x, (Ramp(Const(0), Const(1), LANES),))) for x in sums)
-        for width in (8, 4, 2):
-            even, odd = (Shuffle(a, b, tuple(range(at, 2 * width, 2))) for at in (0, 1))
-            a = b = code.let("sums", add(even, odd))
-        code.set(left, Shuffle(a, a, (0,)))
-        code.set(right, Shuffle(a, a, (1,)))
+        both = self._joined(self._vector(sums[0]), self._vector(sums[1]), LANES)
+        code.set(left, Shuffle(both, both, (0,)))
+        code.set(right, Shuffle(both, both, (1,)))
 
     def in_scalars(self, first: Expr, middle: Expr, stop: Expr, left: Load, right: Load) -> None:
         code = self._code
         with code.loop("side", select(lt(first, middle), 0, 1), Const(2)) as side:
-            sums, is_left = self._running_sums(), code.let("is_left", lt(side, 1))
-            bounds = select(is_left, first, middle), select(is_left, middle, stop)
-            with code.loop("block", *bounds, step=LANES, is_remainder=True) as start:
-                self._add_block(sums, start)
+            is_left = code.let("is_left", lt(side, 1))
             code.set(left, right)
-            code.set(right, balanced_sum([Load(sums, (Const(n),)) for n in range(LANES)]))
+            bounds = select(is_left, first, middle), select(is_left, middle, stop)
+            code.set(right, self.single(*bounds))
+
+    def _vector(self, sums: Buffer) -> Expr:
+        return self._code.let("sums", Load(sums, (Ramp(Const(0), Const(1), LANES),)))
+
+    def _joined(self, a: Expr, b: Expr, pairs: int) -> Expr:
+        """Return the sum of each eight among the first so many pairs of lanes of two vectors."""
+        for width in (pairs, pairs // 2, pairs // 4):
+            even, odd = (Shuffle(a, b, tuple(range(at, 2 * width, 2))) for at in (0, 1))
+            a = b = self._code.let("sums", add(even, odd))
+        return a
 
     def _running_sums(self) -> Buffer:
         sums = self._code.array("sums", self._type, LANES)
