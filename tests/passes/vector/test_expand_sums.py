@@ -120,7 +120,7 @@ def test_rows_with_gaps_are_summed_as_the_temporary_would_be():
     def change(u, v):
         return ((u[1:, 1:] - v[:-1, :-1]) ** 2).sum(), (u * v).sum(), (u / v / u / v).sum()
 
-    for rows, columns in SHAPES[2:]:
+    for rows, columns in (*SHAPES[2:], (7, 1003)):
         u, v = noise(2, rows, columns)
         assert_same(change, u, v, threads=3, **EAGER)
         assert_same(change, u, noise(rows, columns + 2)[:, 2:], threads=3, **EAGER)

@@ -25,7 +25,7 @@ from tilery.analysis.pairwise import (
     in_order,
     is_pairwise,
 )
-from tilery.ir.build import FALSE, TRUE, add, and_, block, le, not_
+from tilery.ir.build import FALSE, add, and_, block, le, not_
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Bind, For, Function, If, LoopKind, Stmt
@@ -80,7 +80,7 @@ class _Expander:
         in_lanes: bool,
     ) -> None:
         self._code, self._sum, self._type = code, found, found.total.type
-        self._terms, self._in_lanes = Terms(code, found), in_lanes
+        self._terms, self._in_lanes = Terms(code, found, declarations), in_lanes
         term_cost, has_one_loop = cost(found.body), len(found.loops) == 1
         self._least_task = max(tuning.thread_threshold // (2 * max(term_cost, 1)), LEAF)
         self._is_chunked = None if in_lanes else chunking_test(found, declarations)
@@ -89,17 +89,17 @@ class _Expander:
             self._lanes = Lanes.UNROLLED if is_cheap and has_one_loop else Lanes.LOOP
         else:
             self._lanes = Lanes.VECTOR if is_marked else Lanes.LOOP
-        self._is_flat = self._terms.flatness(declarations) if is_marked or has_one_loop else None
-        self._is_direct = self._is_flat if is_cheap or self._lanes is Lanes.LOOP else None
+        # Where it can, a term goes straight into a running sum, and not through a buffer.
+        self._is_direct = is_cheap if is_marked else has_one_loop
+        self._has_shortcut = is_cheap and has_one_loop and self._lanes is not Lanes.LOOP
 
     def write(self) -> None:
         """Write the sum. In fast code, a short one goes past the tree."""
         code, count, total = self._code, self._terms.count, self._sum.total
-        has_shortcut = self._is_direct == TRUE and self._lanes is not Lanes.LOOP
         result = code.choose(
             self._type,
-            le(count, LEAF) if has_shortcut else None,
-            lambda: sum_of_leaf(code, self._type, self._terms.add_flat, count, self._lanes),
+            le(count, LEAF) if self._has_shortcut else None,
+            lambda: sum_of_leaf(code, self._type, self._terms.add, count, self._lanes),
             self._chunks,
         )
         code.set(total, add(total, result))
@@ -126,9 +126,11 @@ class _Expander:
 
         if self._in_lanes:  # A buffer for each lane would be too large.
             return leaves(self._terms.add, first)
-        return self._code.choose(
-            self._type,
-            self._is_direct,
-            lambda: leaves(self._terms.add_flat, first),
-            lambda: leaves(self._terms.buffered(first, count, self._is_flat), Const(0)),
-        )
+
+        def buffered() -> Expr:
+            return leaves(self._terms.buffered(first, count), Const(0))
+
+        if not self._is_direct:
+            return buffered()
+        test, place, add_term = self._terms.in_one_row(first, count)
+        return self._code.choose(self._type, test, lambda: leaves(add_term, place), buffered)

@@ -19,6 +19,7 @@ from tilery.ir.build import (
     ceildiv,
     eq,
     floordiv,
+    le,
     max_,
     min_,
     mod,
@@ -34,22 +35,25 @@ from tilery.passes.vector.expand_sums.writer import SumWriter
 
 
 class Terms:
-    def __init__(self, code: SumWriter, found: PairwiseSum) -> None:
+    """A *row* is a run of the innermost loop. Rows that leave no gaps in memory count as one."""
+
+    def __init__(self, code: SumWriter, found: PairwiseSum, declarations: Declarations) -> None:
         self._code, self._sum = code, found
         self._starts = [code.let("start", loop.start) for loop in found.loops]
         self._lengths = [
             code.let("length", max_(tidy(sub(loop.stop, loop.start)), 0)) for loop in found.loops
         ]
         self.count = code.let("count", reduce(mul, self._lengths))
+        self._width = self._lengths[-1]
+        if len(found.loops) > 1 and (is_flat := self._flatness(declarations)):
+            self._width = code.let("width", select(is_flat, self.count, self._width))
 
-    def flatness(self, declarations: Declarations) -> Expr | None:
+    def _flatness(self, declarations: Declarations) -> Expr | None:
         """Return the test that the innermost counter can run on through all the rows.
 
         It can if each row that is read ends where the next begins. Return None if that is unlikely.
         """
         counters, body = [loop.var for loop in self._sum.loops], self._sum.body
-        if len(counters) == 1:
-            return TRUE
         if not effects(rewrite(body, _without_subscripts)).names.isdisjoint(
             counter.name for counter in counters
         ):
@@ -63,7 +67,7 @@ class Terms:
                 return None
             for (outer, inner), length in zip(pairwise(steps), self._lengths[1:], strict=True):
                 tests.append(eq(outer, mul(inner, length)))
-        return self._code.let("is_flat", all_of(dict.fromkeys(tests)))
+        return all_of(dict.fromkeys(tests))
 
     def _steps(self, load: Load, declaration: Allocate | Bind | None) -> Iterator[Expr]:
         """Yield the bytes that each loop moves a load by, up to one that leaves gaps or repeats."""
@@ -79,41 +83,50 @@ class Terms:
 
     def add(self, number: Expr, target: Load) -> None:
         """Add a term to an element. With several loops, this takes divisions."""
-        offsets = zip(self._starts, self._unravelled(number, self._lengths), strict=True)
-        counters = [tidy(add(*pair)) for pair in offsets]
+        counters = self._counters(*self._unravelled(number, self._lengths))
         self._code.emit(self._sum.add_term(self._code.names, counters, target))
 
-    def add_flat(self, number: Expr, target: Load) -> None:
-        """Do as `add` does, where the test of `flatness` holds."""
-        counters = [*self._starts[:-1], tidy(add(self._starts[-1], number))]
-        self._code.emit(self._sum.add_term(self._code.names, counters, target))
+    def in_one_row(self, first: Expr, count: Expr) -> tuple[Expr, Expr, AddTerm]:
+        """Return the test that some terms lie in one row, and how to reach them if it holds.
 
-    def buffered(self, first: Expr, count: Expr, is_flat: Expr | None) -> AddTerm:
+        That is the first one's place in the row, and what adds the term of a place.
+        """
+        if len(self._lengths) == 1:
+            return TRUE, first, self.add
+        code = self._code
+        row = code.let("row", floordiv(first, self._width))
+        place = code.let("place", sub(first, mul(row, self._width)))
+        outer = self._unravelled(row, self._lengths[:-1])
+
+        def add_term(place: Expr, target: Load) -> None:
+            code.emit(self._sum.add_term(code.names, self._counters(*outer, place), target))
+
+        return le(add(place, count), self._width), place, add_term
+
+    def buffered(self, first: Expr, count: Expr) -> AddTerm:
         """Compute the terms of up to two leaves, and return what adds them, numbered from 0."""
         code, terms = self._code, self._code.array("terms", self._sum.total.type, 2 * LEAF)
-        stop = code.let("stop", add(first, count))
+        stop, width = code.let("stop", add(first, count)), self._width
         outermost = self._sum.loops[0]
         vector = {"kind": LoopKind.VECTOR, "lanes": outermost.lanes, "copies": outermost.copies}
 
         def fill(outer: list[Expr], start: Expr, end: Expr, shift: Expr) -> None:
             with code.loop("term", start, end, **(vector if outermost.lanes else {})) as term:
-                offsets = zip(self._starts, (*outer, term), strict=True)
-                counters = [tidy(add(*pair)) for pair in offsets]
-                code.emit(
-                    self._sum.store_term(code.names, counters, Load(terms, (add(term, shift),)))
-                )
+                target = Load(terms, (add(term, shift),))
+                code.emit(self._sum.store_term(code.names, self._counters(*outer, term), target))
 
         if len(self._lengths) == 1:
             fill([], first, stop, sub(0, first))
         else:
-            width = self._lengths[-1]
-            width = code.let("width", select(is_flat, self.count, width) if is_flat else width)
             with code.loop("row", floordiv(first, width), ceildiv(stop, width)) as row:
                 before = code.let("before", mul(row, width))
                 bounds = max_(sub(first, before), 0), min_(sub(stop, before), width)
                 outer = self._unravelled(row, self._lengths[:-1])
                 fill(outer, *bounds, code.let("shift", sub(before, first)))
         return lambda number, target: code.set(target, add(target, Load(terms, (number,))))
+
+    def _counters(self, *offsets: Expr) -> list[Expr]:
+        return [tidy(add(*pair)) for pair in zip(self._starts, offsets, strict=True)]
 
     def _unravelled(self, number: Expr, lengths: list[Expr]) -> list[Expr]:
         """Return how far nested loops of these lengths have counted in some iteration."""
