@@ -195,3 +195,14 @@ def test_the_validation_layer_is_listening(capfd):
         pool = vk.VkCommandPoolCreateInfo(flags=1 << 20)
         vk.vkDestroyCommandPool(handle, vk.vkCreateCommandPool(handle, pool, None), None)
     assert "Validation Error" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("place", [np.array, tilery.to_device])
+def test_errstate_is_obeyed(place):
+    kernel, ordinary, huge = gpu(double), place([1.0, 2.0]), place([1.0, 1e308])
+    with np.errstate(over="raise"):
+        kernel(ordinary)
+        with pytest.raises(FloatingPointError):
+            kernel(huge)
+    kernel(huge)
+    assert np.array_equal([ordinary, huge], [[2, 4], [4, np.inf]])

@@ -193,9 +193,16 @@ def test_an_enums_operator_runs_at_each_use():
 
     def f(n):
         uses[0] = 0
-        return Step.ONE + 2, Step.ONE + 2, Step.ONE + n, n * Step.ONE, 0.5 * Step.ONE
+        return (
+            Step.ONE + 2,
+            Step.ONE + 2,
+            Step.ONE + n,
+            n * Step.ONE,
+            operator.mul(0.5, Step.ONE),
+            operator.add(Step.ONE, n),
+        )
 
-    assert assert_same(f, 5) == (2, 4, 15, 4, 0.5)
+    assert assert_same(f, 5) == (2, 4, 15, 4, 0.5, 20)
 
 
 @pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
@@ -227,6 +234,22 @@ def test_code_behind_an_attribute_is_refused_unless_it_only_looks_up(name):
     with pytest.raises(tilery.CompileError, match=f"'settings.{name}' runs code"):
         compiled(f)(settings.data)
     assert tilery.jit(f)(settings.data) == f(settings.data)
+
+
+def test_code_that_runs_once_in_python_too_and_an_order_by_position():
+    class Lazy:
+        def __getattr__(self, name):
+            setattr(self, name, np.linspace(0, 1, len(name)))
+            return getattr(self, name)
+
+    class Size(Enum):
+        SMALL, LARGE = "sl"
+
+        def __lt__(self, other):
+            return list(Size).index(self) < list(Size).index(other)
+
+    lazy = Lazy()
+    assert compiled(lambda: (lazy.abc[1], Size.SMALL < Size.LARGE))() == (0.5, True)
 
 
 class Grid:

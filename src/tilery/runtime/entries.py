@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, cast
 
 from tilery.abi.lookup_log import Undefined, peek
@@ -136,7 +136,10 @@ class Entry:
         get_attribute, get_item = map(python_address, ("PyObject_GetAttr", "PyObject_GetItem"))
         source, name = reference.source, reference.name
         if isinstance(source, Query) and source.function is getattr:
-            return source.arguments[0], [(get_attribute, source.arguments[1])]
+            holder, key = source.arguments
+            if type(holder) is ModuleType and key in vars(holder):  # This takes half the time.
+                return vars(holder), [(get_item, key)]
+            return holder, [(get_attribute, key)]
         if isinstance(source, Query):
             return source.function, [(python_address("PyObject_CallObject"), source.arguments)]
         code = source.__code__

@@ -62,6 +62,8 @@ def _runs_code(source: Any, kind: str, name: str, attributes: tuple[str, ...]) -
         return False
     for count, attribute in enumerate(attributes):
         holder = peek(Reference(source, Lookup[kind], name, attributes[:count]))
+        if isinstance(holder, ModuleType):  # A package may import a part on its first use.
+            hasattr(holder, attribute)
         if not all(is_plain(code, holder) for code in code_behind(holder, attribute)):
             return True
     return False

@@ -15,10 +15,12 @@ from types import FunctionType, ModuleType
 from tilery.abi.introspection import class_member, is_fixed
 from tilery.syntax.source import has_source, source_of
 
-_PURE_BUILTINS = """abs ascii bool complex divmod float format getattr hasattr int isinstance
-    issubclass len max min pow repr round str super tuple type"""
+_PURE_BUILTINS = """abs all any ascii bool chr complex dict divmod enumerate float format getattr
+    hasattr int isinstance issubclass len list max min ord pow range repr reversed round set sorted
+    str sum super tuple type vars zip"""
 _PURE_METHODS = """get keys values items format join lower upper title capitalize replace split
-    strip lstrip rstrip startswith endswith removeprefix removesuffix bit_length bit_count"""
+    strip lstrip rstrip startswith endswith removeprefix removesuffix
+    bit_length bit_count index count"""
 _PURE_MODULES = ("math", "cmath", "_operator", "operator")
 _MAY_READ_ELEMENTS = (ast.BinOp, ast.Compare, ast.UnaryOp, ast.Call, ast.Subscript, ast.For)
 _HAVE_EFFECTS = (ast.Global, ast.Nonlocal, ast.Delete, ast.With, ast.Yield, ast.YieldFrom)
@@ -75,6 +77,8 @@ def is_plain(function: FunctionType, holder: object, seen: frozenset[object] = f
             return is_plain(found, holder, seen)
         if isinstance(found, type) and issubclass(found, BaseException | type(holder)):
             return True
+        if isinstance(callee, ast.Call):
+            return value_of(callee.func) is type
         if isinstance(callee, ast.Attribute) and callee.attr.startswith("__"):
             return not any(word in callee.attr for word in ("set", "del", "next"))
         return (
@@ -104,7 +108,19 @@ def is_plain(function: FunctionType, holder: object, seen: frozenset[object] = f
 
     body = source_of(function, None).node.body
     parts: list[ast.AST] = [*body] if isinstance(body, list) else [body]
-    return all(is_allowed(node) for part in parts for node in ast.walk(part))
+    nodes = [node for part in parts for node in ast.walk(part)]
+    return all(map(is_allowed, nodes)) or any(_stores_answer(function, node) for node in nodes)
+
+
+def _stores_answer(function: FunctionType, node: ast.AST) -> bool:
+    """Return whether a `__getattr__` here stores the attribute, and so runs once in Python too."""
+    code = function.__code__
+    match node:
+        case ast.Call(
+            ast.Name("setattr") | ast.Attribute(attr="__setattr__"), [*_, ast.Name(key), _]
+        ) | ast.Subscript(ast.Attribute(attr="__dict__") | ast.Call(), ast.Name(key), ast.Store()):
+            return code.co_name == "__getattr__" and key == code.co_varnames[code.co_argcount - 1]
+    return False
 
 
 def _stored(holder: object) -> dict[str, object]:

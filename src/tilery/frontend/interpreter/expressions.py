@@ -149,6 +149,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             positional = _items(frame, args)
             named = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords}
             with b.within(node):
+                if isinstance(callee, Static) and _is_operator(callee.value) and not named:
+                    return operate(b, callee.value, *positional)
                 return call(b, callee, *positional, **named)
         case ast.Tuple(items):
             return Tuple(_items(frame, items))
@@ -205,6 +207,10 @@ def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
         return node
     items = [as_tuple(item) for item in node.elts] if nested else node.elts
     return ast.copy_location(ast.Tuple(items), node)
+
+
+def _is_operator(function: object) -> bool:
+    return any(function is known for known in (*_OPERATORS.values(), *IN_PLACE.values()))
 
 
 def _is_numpy(callee: Value) -> bool:

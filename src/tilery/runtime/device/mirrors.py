@@ -42,10 +42,12 @@ class Mirror:
         self._offset = low % _ALIGNMENT  # `low` lies here in the allocation.
         self._allocation: Allocation | None = None
         self.writes = 0  # This counts the times that either copy was handed out to be written.
+        self.backups: list[Bytes] | None = None  # An empty list gets a copy before the next write.
 
     def for_device(self, address: int, write: bool) -> int:
         """Bring the device's copy up to date, and return the device's address for a host's."""
         allocator, queue = self.device.allocator, self.device.queue
+        self._back_up(write)
         if not self._allocation:
             self._allocation = allocator.allocate(self._offset + self.high - self.low)
             weakref.finalize(self, allocator.release, self._allocation)
@@ -61,6 +63,7 @@ class Mirror:
 
     def for_host(self, write: bool) -> None:
         """Bring the host's copy up to date."""
+        self._back_up(write)
         if not self.is_on_host:
             self._download()
             self.is_on_host, self._contents = True, Contents.DATA
@@ -81,6 +84,11 @@ class Mirror:
         self.for_device(self.low, write=True)
         assert self._allocation
         self.device.queue.upload(source, self._allocation, self._offset)
+
+    def _back_up(self, write: bool) -> None:
+        if write and self.backups is not None and not self.backups:
+            self.backups = [np.empty(self.high - self.low, np.uint8)]
+            self.read(self.low, self.backups[0])
 
     def _host(self) -> Bytes:
         return bytes_at(self.low, self.high - self.low)

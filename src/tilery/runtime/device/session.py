@@ -20,6 +20,7 @@ from tilery.runtime.artifact import Failure
 from tilery.runtime.device.array import DeviceArray, mirror_of
 from tilery.runtime.device.interface import Device, Shader
 from tilery.runtime.device.mirrors import ArgumentMirror, Array, Contents, Mirror
+from tilery.runtime.errstate import handled_errors
 from tilery.runtime.tracebacks import traceback_at
 from tilery.targets.gpu import GpuTarget
 
@@ -39,6 +40,8 @@ class Session:
         given = list(arrays)
         resident = {mirror_of(x, device) for x in given if isinstance(x, DeviceArray) and x.size}
         self._may_undo, self._writes_before = undo, {x: x.writes for x in resident}
+        for mirror in resident if handled_errors() else ():
+            mirror.backups = []
         spans = spans_of(x for x in given if isinstance(x, np.ndarray))
         self._arguments = [ArgumentMirror(self._device, x.low, x.high, x.arrays) for x in spans]
         self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
@@ -106,14 +109,17 @@ class Session:
     def undo_at_limit(self, on_host: Failure | None = None) -> None:
         """Undo the call and raise CallUndone, if its first failure is a limit and it can be undone.
 
-        No copy is kept of an array that lives on the device.
+        A copy of an array that lives on the device is kept only for `np.errstate`.
         """
         self._queue.finish()
         first = self._queue.failure[0] if self._queue.failure else on_host
-        is_intact = all(mirror.writes == count for mirror, count in self._writes_before.items())
+        is_intact = all(x.backups or x.writes == n for x, n in self._writes_before.items())
         if first and issubclass(first.exception, LimitError) and self._may_undo and is_intact:
             self._queue.failure = None
             self.undo()
+            for mirror in self._writes_before:
+                for backup in mirror.backups or ():
+                    mirror.fill(backup)
             raise CallUndone(first)
 
     def undo(self) -> None:
@@ -124,6 +130,8 @@ class Session:
         self._allocated.clear()
         self._mirrors.clear()
         self._arguments.clear()
+        for mirror in self._writes_before:
+            mirror.backups = None
         self._writes_before.clear()
 
     def failure(self) -> BaseException | None:

@@ -271,7 +271,7 @@ def _linspace(
     counts = counting(num).reshape((-1,) + (1,) * np.ndim(span))
     step = span / gaps if gaps > 0 else span * np.nan
     underflows = gaps > 0 and bool(np.any(step == 0))
-    scaled = np.where(underflows, counts.astype(kind) / gaps, counts.astype(kind))
+    scaled = np.where(underflows, counts.astype(kind) / max(gaps, 1), counts.astype(kind))
     values = scaled * np.where(gaps > 0 and not underflows, step, span) + np.asarray(start, kind)
     values = np.where((counts == gaps) & (gaps > 0), np.asarray(stop, kind), values)
     if dtype is not None:
