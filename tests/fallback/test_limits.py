@@ -391,6 +391,22 @@ def test_a_method_recurs_as_deep_as_in_python():
     assert functools.reduce(lambda rest, _: Link(rest), range(count), None).length() == count
 
 
+def test_a_loop_on_big_ints_offers_nothing_in_its_iterations(monkeypatch):
+    @tilery.jit
+    def fibonacci(n, a, b):
+        for _ in range(n):
+            a, b = b, a + b
+            a = a * b // b + 0 * n
+        return a
+
+    assert fibonacci(100, 0, 1) == 354224848179261915075
+    _, statement = fibonacci.regions[:2]
+    offers = []
+    monkeypatch.setattr(statement, "enter", offers.append)
+    assert fibonacci(100, 0, 1) == fibonacci.py_func(100, 0, 1)
+    assert fibonacci(1, 0, 2**70) == 2**70 and not offers
+
+
 def test_a_function_that_was_split_still_compiles_whole():
     @tilery.jit
     def total(items, start):

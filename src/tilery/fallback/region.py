@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.models.scalars import fits_64_bits
 from tilery.errors import CallUndone, FloatLimitError
 from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, describe_limit, warn_about_loop
@@ -36,6 +37,7 @@ class JitRegion:
         self.summary = summary
         self.reason = summary.obstacle  # This says why it last stayed in the interpreter.
         self.backoff = Backoff()
+        self.is_beyond_limits = False  # It last stayed there for the sake of a big int or the like.
         self._options, self._cache = options, cache
         self.break_even = break_even(summary)
         self._small_runs = 0
@@ -66,10 +68,10 @@ class JitRegion:
                 self.backoff.succeed()
                 return outcome
         except Bailout as bailout:
-            self.reason = str(bailout)
+            self.reason, self.is_beyond_limits = str(bailout), not fits_64_bits(inputs)
         except CallUndone as undone:
             if undone.args[0].exception is not FloatLimitError:  # The user has asked for that.
-                self.reason = describe_limit(undone)
+                self.reason, self.is_beyond_limits = describe_limit(undone), True
             skip_printed(undone, sys._getframe(1))
         self.backoff.fail()
         self.warn()

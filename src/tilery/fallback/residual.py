@@ -51,6 +51,13 @@ else:
     write_back
     exits
 """
+# A loop on big ints works on numbers, so an offer in each iteration would only cost time.
+_INNERMOST = """
+if region.is_beyond_limits:
+    plain
+else:
+    original
+"""
 _READ = """
 try:
     outcome += (variable,)
@@ -161,6 +168,8 @@ class ResidualBuilder:
             parts |= {"region": ast.Constant(constant), "outcome": _OUTCOME}
             return _Template(parts, summary.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
 
+        if summary.is_loop and _offers_only_array_runs(statements[0], original):
+            original = fill(_INNERMOST, plain=list(statements), original=original)
         exits = fill(_RAISE)
         for number, exit in reversed(list(enumerate(summary.exits))):
             tail = self._block(exit.tail)
@@ -187,6 +196,12 @@ def _input(summary: RegionSummary, name: str) -> ast.expr:
     if name != CELLS:
         return ast.Name(name, ast.Load())
     return ast.parse(f"lambda: ({', '.join(sorted(summary.cells))})", mode="eval").body
+
+
+def _offers_only_array_runs(loop: ast.stmt, rewritten: list[ast.stmt]) -> bool:
+    is_innermost = sum(isinstance(node, LOOPS) for node in ast.walk(loop)) == 1
+    names = (node.id for node in ast.walk(rewritten[0]) if isinstance(node, ast.Name))
+    return is_innermost and _OUTCOME in names
 
 
 class _Template(ast.NodeTransformer):
