@@ -3,8 +3,8 @@
 A shared value is a captured number, or an element of the caller's whose subscripts are invariant.
 It is a *flag* in a test that no iteration changes, as in `while not stop`, and a *bound* in any
 other, as in `while error > tolerance`. A flag makes any loop wait. A bound is most often a mere
-setting, and so makes only an outermost loop wait. No innermost loop that walks an array waits,
-since it ends soon in any case.
+setting, and so makes a loop wait only if those around it merely repeat it: they could not run in
+lanes in any case. No innermost loop that walks an array waits, since it soon ends.
 """
 
 from __future__ import annotations
@@ -70,10 +70,11 @@ def _calls_helper(loop: Loop) -> bool:
 
 
 def _loops(stmt: s.Stmt, nest: Loop | None) -> Iterator[tuple[Loop, Loop]]:
-    """Yield each loop, with the outermost one around it."""
+    """Yield each loop, with the outermost one around it that is more than a repetition."""
     if isinstance(stmt, s.For | s.While):
-        nest = nest or stmt
-        yield stmt, nest
+        yield stmt, nest or stmt
+        if isinstance(stmt, s.For) and stmt.var.name in effects(stmt.body).names:
+            nest = nest or stmt
     for child in stmt.children:
         if isinstance(child, s.Stmt) and effects(child).has_loop:
             yield from _loops(child, nest)

@@ -61,10 +61,12 @@ class Waits:
         self._read_only = self._shared - assigned
         self._unknown = local | assigned | arrays | lists  # Python cannot evaluate a test of these.
         self._arrays = arrays
-        loops = [node for node in own_nodes(*body) if isinstance(node, _Loop)]
-        for loop in loops:
+        counted: set[ast.AST] = set()  # These lie in a loop that does more than repeat them.
+        for loop in [node for node in own_nodes(*body) if isinstance(node, _Loop)]:
             if not _walks_array(loop):
-                self._find(loop, is_outermost=loop is loops[0])
+                self._find(loop, has_bounds=loop not in counted)
+            if isinstance(loop, ast.For) and bound_names(loop.target) & read_names(*loop.body):
+                counted.update(own_nodes(*loop.body))
 
     def reads(self, *nodes: ast.AST) -> Names:
         """Return the names that the nodes read, in the inner functions that they call too."""
@@ -73,7 +75,7 @@ class Waits:
             found |= more
         return found
 
-    def _find(self, loop: _Loop, *, is_outermost: bool) -> None:
+    def _find(self, loop: _Loop, *, has_bounds: bool) -> None:
         changing = bound_names(loop) | self._arrays
         for branch in _deciding_branches(loop):
             branch.test = self._with_variables(branch.test)
@@ -83,7 +85,7 @@ class Waits:
             if not names & changing:
                 self.flags |= found
                 self.flag_lists |= names & self._lists
-            elif is_outermost:
+            elif has_bounds:
                 self.bounds |= found
             else:
                 found &= self._assigned
