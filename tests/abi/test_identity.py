@@ -143,6 +143,18 @@ def test_a_list_argument_is_returned_as_itself():
     assert (sys.getrefcount(row), sys.getrefcount(nested)) == before
 
 
+def test_a_list_that_contains_itself_is_left_to_python():
+    def f():
+        items = []
+        items.append(items)
+        return items
+
+    with pytest.raises(tilery.CompileError, match="may contain itself"):
+        compiled(f)()
+    items = tilery.jit(f)()
+    assert items[0] is items
+
+
 def test_the_outputs_of_a_region_keep_their_identity():
     def f(a, n):
         seen = {}
@@ -156,6 +168,9 @@ def test_the_outputs_of_a_region_keep_their_identity():
     kernel = tilery.jit(f)
     assert_same_objects(f, np.ones(3), 2, kernel=kernel)
     assert kernel.regions[0].kernels
+
+
+HELPER = abs
 
 
 def apply(g, x):
@@ -172,7 +187,7 @@ def test_no_kernel_keeps_a_function_or_an_argument_alive(decorator):
         g = lambda x: x + table[0] + 0 * generator.random()  # noqa: E731
         total, same = kernel(g, x)
         assert same is g and total[0] == 1 + 2 * k
-        del globals()["HELPER"]
+        globals()["HELPER"] = abs
         return [weakref.ref(value) for value in (table, x, g)]
 
     references = [reference for k in range(3) for reference in once(k)]

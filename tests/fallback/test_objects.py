@@ -1,5 +1,6 @@
 """Loops that reach their data through attributes, dicts and lists."""
 
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -223,3 +224,36 @@ def test_a_write_through_an_alias_is_seen():
         assert items(table, key, 5) == (0 if len(table) == 1 and table is not vars(SPARE) else 10)
         assert items.regions[0].kernels
     assert (variable({"LEVEL": 1}, 5), variable(globals(), 5)) == (5, 10)
+
+
+def test_a_flags_test_sees_what_the_loop_writes_through_an_alias():
+    def count_down(job, table):
+        n = 0
+        while job.floor < LEVEL and n < 50:
+            table["LEVEL"] -= 1
+            n += 1
+        return n
+
+    globals()["LEVEL"] = 5
+    with pytest.warns(tilery.FallbackWarning, match="another way"):
+        assert tilery.jit(count_down)(SimpleNamespace(floor=0), globals()) == 5
+
+
+class Reporter:
+    def show(self, name):
+        return variable_of_caller(name)
+
+
+def variable_of_caller(name):
+    return sys._getframe(2).f_locals.get(name)
+
+
+def test_a_callee_that_reads_its_callers_frame_sees_every_variable():
+    def work(n, reporter):
+        total = 0
+        for i in range(n):
+            total += i
+        return reporter.show("total"), reporter.show("i")
+
+    kernel = tilery.jit(work)
+    assert kernel(5, Reporter()) == (10, 4) and kernel.regions[0].kernels

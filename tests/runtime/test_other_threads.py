@@ -100,8 +100,9 @@ def test_a_cell_an_element_and_an_item_end_loops():
         begun[0] = 1
         while go:
             pass
-        while flags[1] == 0:
-            flags[2] += 1
+        for k in range(1, len(flags) - 1):
+            while flags[k] == 0:
+                flags[3] += 1
         for _ in range(FOREVER):
             if items[-1]:
                 return int(flags[0])
@@ -110,10 +111,10 @@ def test_a_cell_an_element_and_an_item_end_loops():
         nonlocal go
         go = False
         threading.Event().wait(0.2)
-        flags[:2] = 7, 1
+        flags[:3] = 7, 1, 1
         items[1] = True
 
-    flags, items = np.zeros(3, np.int8), [False, False]
+    flags, items = np.zeros(4, np.int8), [False, False]
     assert interrupted(compiled(wait), change, flags, items) == 7
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
 
 import numpy as np
+
+from tilery.abi.references import Lookup, Reference
+from tilery.syntax.names import dotted
 
 
 def holds(function: FunctionType, test: str) -> np.bool:
@@ -19,6 +24,15 @@ def holds(function: FunctionType, test: str) -> np.bool:
         with suppress(ValueError):
             cells[name] = cell.cell_contents
     return np.True_ if eval(_compiled(test), function.__globals__, cells) else np.False_
+
+
+def references_in(function: FunctionType, test: ast.AST) -> Iterator[Reference]:
+    """Yield the globals and cells that an expression of the function reads, with any attributes."""
+    code = function.__code__
+    for node in ast.walk(test):
+        if isinstance(node, ast.expr) and (names := dotted(node)):
+            kind = Lookup.CELL if names[0] in code.co_freevars else Lookup.GLOBAL
+            yield Reference(function, kind, names[0], names[1:])
 
 
 @lru_cache(256)

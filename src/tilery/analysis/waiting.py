@@ -121,6 +121,7 @@ class _Tracer:
         is_callers: Callable[[e.Buffer], bool],
     ) -> None:
         self._effects, self._bound = effects(loop), effects(loop).binds
+        self._is_while = isinstance(loop, s.While)
         self._captured, self._is_callers = captured, is_callers
         self._nest = self if nest is loop else _Tracer(nest, nest, captured, is_callers)
         self._definitions: dict[str, s.Let | s.Call] = {}
@@ -187,10 +188,14 @@ class _Tracer:
         return found
 
     def _is_fixed(self, load: e.Load) -> bool:
-        """Return whether it is one element throughout the nest, which the loop does not write."""
+        """Return whether it is one element, which the loop does not write.
+
+        A `for` may run in lanes, so its element must be the same throughout the nest.
+        """
         declaration = self._nest._effects.declares.get(load.buffer)
         layout = operands(declaration) if declaration and load.buffer.alias_set is _ARRAYS else ()
-        if self._nest.joined(*load.indices, *layout).varies:
+        scope = self if self._is_while else self._nest
+        if scope.joined(*load.indices).varies or self._nest.joined(*layout).varies:
             return False
         written = self._effects.writes.get(load.buffer, ())
         return self._key(load.indices) not in map(self._key, written)

@@ -14,6 +14,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 
 import numpy as np
 
+from tilery.fallback.frame_readers import may_read_frame, quoted_names
 from tilery.syntax.liveness import Liveness
 from tilery.syntax.names import (
     FUNCTIONS,
@@ -31,11 +32,6 @@ from tilery.syntax.names import (
 )
 from tilery.syntax.source import Source
 
-# These read their caller's variables, as do `DataFrame.query` and `numexpr.evaluate`.
-_READ_FRAMES = {
-    *("locals", "vars", "dir", "eval", "exec", "query", "evaluate"),
-    *("_getframe", "currentframe", "f_locals", "breakpoint", "set_trace", "embed"),
-}
 _NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
 _COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "random", "tilery"}
 
@@ -63,11 +59,17 @@ class FunctionInfo:
     @cached_property
     def reads_its_frame(self) -> bool:
         """Whether it may read its own variables by other means than their names."""
-        for node in all_nodes(*self.body):
-            match node:
-                case ast.Name(name) | ast.Attribute(attr=name) if name in _READ_FRAMES:
-                    return True
-        return False
+        return may_read_frame(self.function, self.body)
+
+    @cached_property
+    def quoted(self) -> Names:
+        """The names that a library may look up in its frame, since strings for it mention them."""
+
+        def is_library(callee: ast.expr) -> bool:
+            value = self.global_value(callee)
+            return self.is_foreign(value) and package_of(value) not in sys.stdlib_module_names
+
+        return quoted_names(self.body, is_library)
 
     def global_value(self, node: ast.expr) -> object:
         """Return what a name like `np.linalg.norm` now means, or None. No user's code is run."""

@@ -21,6 +21,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tilery.abi.exit_tests import references_in
+from tilery.abi.references import Reference
 from tilery.fallback.access_paths import AccessPath, path_of
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.list_uses import only_read, traversed, unpacking
@@ -50,6 +52,7 @@ class OutlinedRegion:
     # linked because they are assigned, and the rest.
     journalled: tuple[str, ...]
     tests: Mapping[str, FunctionType]  # Each takes the places that it reads, by name.
+    tested: tuple[Reference, ...]  # The tests read these globals too.
     watched: tuple[str, ...]
     linked: tuple[str, ...]
     flags: Names  # The kernel itself tests these, so they must be numbers.
@@ -124,6 +127,7 @@ def outline(
         name: _define(summary, sorted(read_names(test) & shared), [ast.Return(test)])
         for name, test in waits.tests.items()
     }
+    tested = (x for test in waits.tests.values() for x in references_in(function, test))
     traversals = {name: name in traversed(body) for name in lists}
     return OutlinedRegion(
         function,
@@ -132,6 +136,7 @@ def outline(
         outputs,
         journalled,
         tests,
+        tuple(x for x in tested if x.name not in shared),
         tuple(sorted(watched)),
         tuple(sorted(linked)),
         waits.flags.intersection(watched),

@@ -6,8 +6,9 @@ That is sound only for plain storage, which runs no code, and that has no second
 
 from __future__ import annotations
 
+import ast
 import builtins
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, EnumType
@@ -16,7 +17,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from tilery.abi.lookup_log import peek
+from tilery.abi.exit_tests import holds, references_in
+from tilery.abi.lookup_log import is_undefined, peek
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.abi.references import Lookup, Query, Reference, resolve
 from tilery.fallback.access_paths import AccessPath, PathStep
@@ -155,6 +157,8 @@ def steps_of(reference: Reference) -> Iterator[Step]:
     if isinstance(source, Query):
         if source.function is getattr:
             yield source.arguments[0], True, source.arguments[1]
+        for inner in _references_behind(source):
+            yield from steps_of(inner)
     elif reference.kind is Lookup.GLOBAL:
         yield from ((scope, False, name) for scope in (source.__globals__, vars(builtins)))
     elif reference.kind is Lookup.CELL:
@@ -163,6 +167,14 @@ def steps_of(reference: Reference) -> Iterator[Step]:
         yield source.__kwdefaults__, False, name
     for depth, attribute in enumerate(reference.attributes):
         yield peek(replace(reference, attributes=reference.attributes[:depth])), True, attribute
+
+
+def _references_behind(query: Query) -> Iterable[Reference]:
+    """Return the references that a query resolves for itself."""
+    arguments: Any = query.arguments
+    if query.function is is_undefined:
+        return [Reference(arguments[0], Lookup[arguments[1]], *arguments[2:])]
+    return references_in(arguments[0], ast.parse(arguments[1])) if query.function is holds else ()
 
 
 def is_same_storage(first: Step, second: Step) -> bool:

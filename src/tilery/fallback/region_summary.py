@@ -46,7 +46,7 @@ class RegionSummary:
 
         self.assigned = bound_names(*body)
         self.shared = self.assigned & info.shared_during(original[-1])
-        everything = self.assigned if info.reads_its_frame else NO_NAMES
+        everything = self.assigned if info.reads_its_frame else self.assigned & info.quoted
         # These must be right at every exit.
         self.always_live = self.shared | everything
         # These must be right after an exception too. A run assigns them last, if at all.

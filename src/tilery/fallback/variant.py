@@ -142,10 +142,13 @@ class Variant:
     def _check(self, shared: SharedPlaces) -> None:
         """Raise Bailout unless the kernel's variables can stand for these places."""
         for name in self._assigned:
-            shared.check_assignable(name, self.kernel.reads)
+            shared.check_assignable(name, self._reads)
         for name in self._outlined.flags:
             if isinstance(shared[name].value, NoneType | str | Enum):
                 raise Bailout(f"it waits for other code to change '{name}', which is no number")
+
+    def _reads(self, key: object) -> Iterable[Reference]:
+        return (*self.kernel.reads(key), *self._outlined.tested)
 
     def _call(
         self, arguments: list[Any], tests: Sequence[Callable[[], bool]], linked: Sequence[Place]

@@ -7,7 +7,7 @@ again, whenever something new is put in.
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from tilery.abi.models.constants import ConstantSig
@@ -203,6 +203,11 @@ class ListType(ValueType):
         return list
 
     @property
+    def merged_site(self) -> Hashable:
+        """A site that is the same for all the lists that have met at a join."""
+        return self.translation.representative(self.site)
+
+    @property
     def type_set(self) -> TypeSet:
         return self.translation.type_set(self.site)
 
@@ -278,6 +283,10 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
 
 @sender(List)
 def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
+    if items.reference.merged_site in _sites_within([items]):
+        b.refuse(
+            "a list that may contain itself cannot leave compiled code", "Use indices instead."
+        )
     count, original = b.cell("count", Const(0)), b.cell("original", Const(0))
     with b.when(held):
         b.emit(Store(original, (), found := b.load(items.header, _ORIGINAL)))
@@ -305,22 +314,23 @@ def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
 
 def _may_recur(translation: Translation, items: List) -> bool:
     """Return whether the program's result may hold this list in more than one place."""
-
-    def site_of(reference: ListType) -> Hashable:
-        return translation.representative(reference.site)
-
     outermost = list(_lists_in(translation.result)) if translation.result else []
-    site, inner = site_of(items.reference), set[Hashable]()
-    pending = [found.type_set for found in outermost]
+    site, sites = items.reference.merged_site, [x.reference.merged_site for x in outermost]
+    return site in _sites_within(outermost) or sites.count(site) > 1
+
+
+def _sites_within(lists: Iterable[List]) -> set[Hashable]:
+    """Return the sites of the lists that these may hold, at any depth."""
+    found: set[Hashable] = set()
+    pending = [items.type_set for items in lists]
     while pending:
         for member in pending.pop().members.values():
             if isinstance(member, RecordType):
                 pending += member.items
-            elif isinstance(member, ListType) and site_of(member) not in inner:
-                inner.add(site_of(member))
+            elif isinstance(member, ListType) and member.merged_site not in found:
+                found.add(member.merged_site)
                 pending.append(member.type_set)
-    sites = [site_of(found.reference) for found in outermost]
-    return site in inner or sites.count(site) > 1
+    return found
 
 
 def _lists_in(value: Value) -> Iterator[List]:
