@@ -29,9 +29,9 @@ def for_floats(*expressions):
 
 def test_whole_results_can_be_truncated():
     def f(x, base, n):
-        return int(math.log(x, base)), int(math.gamma(n))
+        return int(math.log(x, base)), int(math.gamma(n)), math.log10(10**400)
 
-    assert assert_same(f, 25, 5, 13) == (2, 479001600)
+    assert assert_same(f, 25, 5, 13) == (2, 479001600, 400)
 
 
 @pytest.mark.parametrize("cpu", [None, "sse2"])

@@ -80,7 +80,7 @@ def test_wrapping_is_enough_for_masks():
 def test_a_wide_int_is_rounded_once():
     assert_agree(
         [
-            *("a * b / c", "c / (a * b)", "(a * b + 1) / (c * c - 1)", "float(a * b + c)"),
+            *("a / b", "a * b / c", "c / (a * b)", "(a * b + 1) / (c * c - 1)", "float(a * b + c)"),
             *("a * b * 0.5", "1.5 / (a * b - b * c)", "math.sqrt(a * a + b * b)"),
         ],
         TRIPLES,

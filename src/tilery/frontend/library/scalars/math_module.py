@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -10,7 +11,15 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.convert import is_finite, is_inf, is_nan
 from tilery.frontend.core.registry import implements
-from tilery.frontend.core.values import PY_FLOAT, Scalar, Value, boolean, integer
+from tilery.frontend.core.values import (
+    PY_FLOAT,
+    Scalar,
+    Value,
+    boolean,
+    constant,
+    integer,
+    python_object,
+)
 from tilery.frontend.library.scalars import real_rules
 from tilery.frontend.library.scalars.python_rules import check_overflow
 from tilery.ir import build
@@ -44,6 +53,7 @@ _OUTSIDE: dict[str, Callable[..., Expr]] = {
 }
 _OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh", "tgamma", "lgamma"}
 _TOTAL = {"atan", "atan2", "asinh", "tanh", "erf", "erfc", "cbrt", "nextafter"}
+_OF_ANY_INT = {"log", "log2", "log10"}
 _BINARY = {"atan2", "fmod", "remainder", "nextafter"}
 
 
@@ -58,6 +68,10 @@ def _float(value: Expr) -> Scalar:
 def _libm(name: str, b: Builder, *values: Value) -> Scalar:
     if len(values) != 1 + (name in _BINARY):
         b.fail(TypeError, f"wrong number of arguments for {name}()")
+    if name in _OF_ANY_INT and convert.is_big_int(values[0]):
+        whole = python_object(values[0])
+        if whole > sys.float_info.max:
+            return convert.scalar(constant(getattr(math, name)(whole)))
     args = tuple(_real(b, value) for value in values)
     if name in _OUTSIDE:
         b.check_math(expr_builders.not_(_OUTSIDE[name](*args)), ValueError, _DOMAIN_ERROR)

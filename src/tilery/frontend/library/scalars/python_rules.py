@@ -11,12 +11,10 @@ import numpy as np
 from tilery.errors import IntegerLimitError, UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import TOO_LARGE, is_finite, is_inf, scalar
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import (
     PY_COMPLEX,
-    PY_FLOAT,
     Scalar,
     Static,
     Value,
@@ -26,13 +24,13 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.scalars import annex_g, ufuncs
 from tilery.frontend.library.scalars.complex_functions import integer_power
 from tilery.frontend.library.scalars.complex_rules import python_quotient
-from tilery.frontend.library.scalars.intrinsics import bits_of, fma
 from tilery.frontend.library.scalars.libm import libm
-from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring, power_of_two
+from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring
+from tilery.frontend.library.scalars.wide_results import quotient
 from tilery.ir import build
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op, Unary, UnaryOp
-from tilery.ir.types import FLOAT64, INDEX
+from tilery.ir.types import INDEX
 
 _CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
     np.add: (Op.ADD, Op.ADD_FITS),
@@ -161,7 +159,8 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if any(map(convert.is_big_int, operands)):
         return _with_big_int(b, ufunc, *operands)
     if ufunc is np.divide:
-        return _true_divide(b, *map(scalar, operands))
+        _check_divisor(b, operands[1])
+        return quotient(b, *operands)
     x, *rest = (b.let(scalar(operand).parts_as(INDEX, 1)[0]) for operand in operands)
     if ufunc is np.negative:
         return integer(checked(b, np.subtract, Const(0), x))
@@ -212,44 +211,3 @@ def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
     if y.value == 0:
         return constant(1)
     return integer(by_squaring(x, int(y.value), lambda p, q: b.let(checked(b, np.multiply, p, q))))
-
-
-def _true_divide(b: Builder, x: Scalar, y: Scalar) -> Value:
-    _check_divisor(b, y)
-    wide = [z.expr for z in (x, y) if FLOAT64 not in z.exact_types]
-    limit = 1 << 53
-    are_exact = expr_builders.all_of(
-        expr_builders.and_(expr_builders.le(-limit, z), expr_builders.le(z, limit)) for z in wide
-    )
-
-    def of_floats() -> Value:
-        quotient = b.arithmetic(Op.DIV, *x.parts_as(FLOAT64, 1), *y.parts_as(FLOAT64, 1))
-        return Scalar(PY_FLOAT, (quotient,))
-
-    def of_ints() -> Value:
-        operands = (b.share(Scalar.numpy(*z.parts_as(INDEX, 1))) for z in (x, y))
-        return call(b, _rounded_quotient, *operands)
-
-    return branch(b, are_exact, of_floats, of_ints)
-
-
-def _rounded_quotient(x: Any, y: Any) -> float:
-    """Return x / y, rounded once, where making floats of x and y would round them first."""
-    top, bottom = np.uint64(abs(x)), np.uint64(abs(y))
-    top_high, top_low = np.float64(top >> 11 << 11), np.float64(top & 2047)
-    bottom_high, bottom_low = np.float64(bottom >> 11 << 11), np.float64(bottom & 2047)
-    near_top, near_bottom = top_high + top_low, bottom_high + bottom_low
-    top_error = top_high - near_top + top_low
-    bottom_error = bottom_high - near_bottom + bottom_low
-    estimate = near_top / near_bottom
-    error = (
-        fma(-estimate, near_bottom, near_top) + top_error - estimate * bottom_error
-    ) / near_bottom
-
-    # The quotient to 56 bits or more, then one bit that tells whether anything is left over.
-    shift = np.minimum(np.maximum(1023 + 56 - (bits_of(estimate) >> 52), 0), 127)
-    scale = power_of_two(shift)
-    whole = np.uint64(estimate * scale) + np.uint64(np.int64(np.rint(error * scale)))
-    rest = np.int64((top << np.uint64(shift)) - whole * bottom)
-    exact = np.float64((whole - (rest < 0)) | (rest != 0)) / scale
-    return float(x / y if x == 0 or y == 0 else np.copysign(exact, x / y))

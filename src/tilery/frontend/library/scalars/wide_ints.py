@@ -17,14 +17,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilery.errors import IntegerLimitError, UnsupportedValueError
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.expr_builders import all_of, cast, le, ne
+from tilery.frontend.core.expr_builders import cast, le
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
-    PY_FLOAT,
     Scalar,
     Static,
     Tuple,
@@ -41,20 +40,23 @@ from tilery.frontend.library.scalars.deferred_ints import (
     SHRINKING,
     Deferred,
     Formulas,
-    is_power_of_two,
     is_unsigned,
     literal_of,
-    narrow_of,
 )
 from tilery.frontend.library.scalars.operators import IN_PLACE
 from tilery.frontend.library.scalars.real_rules import by_squaring
+from tilery.frontend.library.scalars.wide_results import (
+    as_float,
+    is_nonzero,
+    masks_one_step,
+    quotient,
+    reduced,
+)
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.enums import operate
 from tilery.ir import build
-from tilery.ir.build import TRUE
-from tilery.ir.expressions import Const, Expr, Op, Wide
-from tilery.ir.formulas import COUNTS, EXACT_BITS, Function, Outcome
-from tilery.ir.types import FLOAT64, INT64, UINT64
+from tilery.ir.formulas import COUNTS, EXACT_BITS, Function
+from tilery.ir.types import INT64, UINT64
 from tilery.location import Location
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -107,7 +109,7 @@ def settle(b: Builder, value: Value) -> Value:
     if value.settled is None:
         outer, b.loc = b.loc, value.loc
         if value.is_reduced:
-            value.settled = integer(_reduced(b, value))
+            value.settled = integer(reduced(b, value))
         else:
             value.settled = call(b, value.function, *(settle(b, x) for x in value.operands))
         b.loc = outer
@@ -145,12 +147,10 @@ def _on_ints(b: Builder, function: Function, operands: tuple[Value, ...]) -> Val
         return None
     if function is operator.mod and (rest := _without_term(b, x, y)):
         return apply(b, function, rest, y)
-    if function in _DIVISIONS and is_wide:
-        b.check_math(_is_nonzero(b, y), ZeroDivisionError, "division by zero")
-    elif function is operator.floordiv:
-        b.check_math(convert.truth(b, y), ZeroDivisionError, "division by zero")
+    if function in _DIVISIONS:
+        b.check_math(is_nonzero(b, y), ZeroDivisionError, "division by zero")
     if function is operator.truediv:
-        return _quotient(b, x, y)
+        return b.share(quotient(b, x, y))
     if function in COUNTS:
         return _count(b, function, tuple(_as_count(b, z, *_NEGATIVE) for z in operands))
     if function in (operator.lshift, operator.rshift):
@@ -175,7 +175,7 @@ def _defer(b: Builder, function: Function, *operands: Value) -> Value:
     parts = [x for x in operands if isinstance(x, Deferred)]
     reduces = function in (*SHRINKING, operator.and_) and bool(parts)
     is_reduced = reduces or any(isinstance(x, Static) for x in operands)
-    is_reduced |= any(x.is_reduced and not _masks_one_step(x) for x in parts)
+    is_reduced |= any(x.is_reduced and not masks_one_step(x) for x in parts)
     result = Deferred(function, operands, b.loc, is_reduced, 1 + sum(x.steps for x in parts))
     return (
         settle(b, result)
@@ -208,7 +208,7 @@ def _power(b: Builder, base: Value, exponent: Scalar) -> Value:
             return _defer(b, operator.lshift, constant(1), variable)
         return _defer(b, operator.pow, base, variable)
     if count < 0:
-        return call(b, operator.pow, _to_float(b, base), exponent)
+        return call(b, operator.pow, as_float(b, base), exponent)
     if count == 0:
         return constant(1)
     if not 2 <= count <= EXACT_BITS:
@@ -228,7 +228,7 @@ def _on_others(
     is_true_division = plain is operator.truediv and _is_numpy_long(other)
     if plain in _ON_FLOATS or is_true_division or (is_arithmetic and _is_inexact(other)):
         converted = (y,) if plain is operator.setitem else converted
-        floats = (_to_float(b, z) if z in converted else settle(b, z) for z in operands)
+        floats = (as_float(b, z) if z in converted else settle(b, z) for z in operands)
         return call(b, function, *floats)
     is_stored_unsigned = plain is operator.setitem and isinstance(x, Array) and x.dtype == np.uint64
     if (plain is np.uint64 or is_stored_unsigned) and (unsigned := _to_unsigned(b, y)):
@@ -252,6 +252,13 @@ def _is_numpy_long(value: Value) -> bool:
 def _is_inexact(value: Value) -> bool:
     """Return whether it holds floats or complex numbers, and so makes a float of an int."""
     return all(isinstance(x, Scalar | Array) and x.dtype.kind in "fc" for x in alternatives(value))
+
+
+def _to_unsigned(b: Builder, value: Value) -> Value | None:
+    if not (isinstance(value, Deferred) and is_unsigned(value)):
+        return None
+    signed = _defer(b, operator.sub, value, constant(1 << 63))
+    return Scalar.numpy(cast(build.xor(convert.scalar(signed).expr, INT64.limits[0]), UINT64))
 
 
 # Unions
@@ -317,79 +324,3 @@ def _replayed(b: Builder, value: Value, chosen: dict[Union, Value]) -> Value:
     if isinstance(value, Deferred):
         return replace(value, operands=operands)
     return apply(b, value.function, *operands)
-
-
-# Emitting
-
-
-def _wide(
-    b: Builder, function: Function, operands: tuple[Value, ...], fits: Expr, narrow: Expr
-) -> Expr:
-    """Return the narrow result where everything fits, and otherwise the true one."""
-    if fits == TRUE:
-        return b.let(narrow)
-    formulas = Formulas()
-    outcome = Outcome(function, tuple(map(formulas.of, operands)))
-    inputs = tuple(map(b.let, formulas.inputs)) or (Const(0),)
-    if outcome.may_fail:
-        message = convert.TOO_LARGE if function is int else "int too large to convert to float"
-        b.check(Wide(outcome, inputs, fits, TRUE, is_test=True), IntegerLimitError, message)
-    return b.let(Wide(outcome, inputs, fits, narrow))
-
-
-def _reduced(b: Builder, value: Deferred) -> Expr:
-    low, fits, is_congruent = narrow_of(b, value)
-    if is_congruent == TRUE and (is_unsigned(value) or _masks_one_step(value)):
-        b.check(fits, IntegerLimitError, convert.TOO_LARGE)
-        return low
-    x, y = value.operands[0], value.operands[-1]
-    if value.function is operator.mod and not _is_wide(y):
-        # With `%` outermost, the result is still known to lie below the modulus.
-        dividend = _wide(b, int, (value,), fits, narrow_of(b, x).low) if fits != TRUE else None
-        return low if dividend is None else b.let(build.mod(dividend, narrow_of(b, y).low))
-    result = _wide(b, int, (value,), fits, low)
-    return low if is_congruent == TRUE else result
-
-
-def _masks_one_step(value: Deferred) -> bool:
-    """Return whether it is like `i & -i`. If the 64-bit test of that fails, it does not fit."""
-    is_plain = value.steps == 2 and not any(isinstance(x, Static) for x in value.operands)
-    inner = (x for x in value.operands if isinstance(x, Deferred))
-    return value.function is operator.and_ and is_plain and not any(x.is_reduced for x in inner)
-
-
-def _is_nonzero(b: Builder, value: Value) -> Expr:
-    if not isinstance(value, Deferred):
-        return convert.truth(b, value)
-    low, fits, _ = narrow_of(b, value)
-    return TRUE if value.function is math.factorial else _wide(b, bool, (value,), fits, ne(low, 0))
-
-
-def _to_unsigned(b: Builder, value: Value) -> Value | None:
-    if not (isinstance(value, Deferred) and is_unsigned(value)):
-        return None
-    signed = _defer(b, operator.sub, value, constant(1 << 63))
-    return Scalar.numpy(cast(build.xor(convert.scalar(signed).expr, INT64.limits[0]), UINT64))
-
-
-def _to_float(b: Builder, value: Value) -> Value:
-    if not isinstance(value, Deferred):
-        return value if not _is_int(value) else convert.to_float(b, value)
-    low, fits, is_congruent = narrow_of(b, value)
-    if is_unsigned(value):
-        low, fits = cast(low, UINT64), is_congruent
-    return Scalar(PY_FLOAT, (_wide(b, float, (value,), fits, cast(low, FLOAT64)),))
-
-
-def _quotient(b: Builder, x: Value, y: Value) -> Value:
-    """Return x / y, rounded once."""
-    if is_power_of_two(y) and not (isinstance(x, Deferred) and x.function is math.factorial):
-        return call(b, operator.truediv, _to_float(b, x), _to_float(b, y))
-    limit, narrow = 1 << 53, [narrow_of(b, z) for z in (x, y)]
-    are_exact = [
-        all_of([fits, le(-limit, low), le(low, limit)])
-        for z, (low, fits, _) in zip((x, y), narrow, strict=True)
-        if not (isinstance(z, Scalar) and FLOAT64 in z.exact_types)
-    ]
-    rough = b.arithmetic(Op.DIV, *(cast(z.low, FLOAT64) for z in narrow))
-    return Scalar(PY_FLOAT, (_wide(b, operator.truediv, (x, y), b.let(all_of(are_exact)), rough),))
