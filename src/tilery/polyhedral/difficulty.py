@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import conjuncts, operands
 from tilery.analysis.integers.linear import Linear
-from tilery.ir.expressions import Binary, Const, Expr, Op, Var
+from tilery.ir.expressions import Binary, Const, Expr, Op, Var, Wide
 from tilery.ir.statements import Check, For, If, Let, Stmt
 from tilery.ir.types import BOOL, INDEX
 
@@ -89,6 +89,8 @@ class _Scale:
         """Return None if the expression is not affine, and so never reaches isl."""
         if isinstance(expr, Var):
             return self._lets.get(expr.name, {})
+        if isinstance(expr, Wide):  # The guard will leave only its narrow form.
+            return self._of(expr.narrow)
         parts = operands(expr) if expr.type in (INDEX, BOOL) else None
         if parts is None:
             return None if effects(expr).reads else {}

@@ -108,12 +108,18 @@ def settle(b: Builder, value: Value) -> Value:
         return value
     if value.settled is None:
         outer, b.loc = b.loc, value.loc
-        if value.is_reduced:
+        if value.is_reduced and _may_fit(value):
             value.settled = integer(reduced(b, value))
         else:
             value.settled = call(b, value.function, *(settle(b, x) for x in value.operands))
         b.loc = outer
     return value.settled
+
+
+def _may_fit(value: Deferred) -> bool:
+    """Return whether it fits 64 bits for some inputs. If not, plain code says what is wrong."""
+    least, greatest = Formulas().of(value).limits
+    return least <= INT64.limits[1] and INT64.limits[0] <= greatest
 
 
 # Deferring
