@@ -107,6 +107,7 @@ def test_a_wrong_result_that_takes_two_calls(monkeypatch):
             "if 0:\n    a\nelse:\n    1 / 0",
             "if 0:\n    pass\nelse:\n    1 / 0",
         ),
+        (values.remove_unexecuted, "def f():\n    yield from g()", "def f():\n    yield"),
         (values.replace_by_values, "import math\nn = 3\nid(math.comb(n, 2))", "id(3)"),
         (values.replace_variables, "z = 1j\nmax(z.real, z.imag)", "max(0.0, 1.0)"),
         (
@@ -119,6 +120,7 @@ def test_a_wrong_result_that_takes_two_calls(monkeypatch):
             "for i in range(999):\n    x = divmod(i, i - 700)",
             "divmod(700, 0)",
         ),
+        (replays.replay_statement, "def f(a):\n    a[1]\nf([f])", "[None][1]"),
         (replays.replay_statement, "def f(a, i):\n    a[i] = 0\nf([1], 2)", "[1][2] = 0"),
         (
             replays.replay_call,

@@ -115,7 +115,7 @@ _UNEXECUTED = _on_trace(values.remove_unexecuted)
 _VALUES = tuple(
     map(_on_trace, (values.bypass_decorators, values.replace_variables, values.replace_by_values))
 )
-_SMALL = tuple(map(_on_tree, (*SMALL_CUTS, statements.keep_one_function)))
+_SMALL = tuple(map(_on_tree, (statements.keep_one_function, *SMALL_CUTS)))
 
 
 class Python(Language[Script, Edit]):

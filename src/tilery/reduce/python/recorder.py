@@ -9,7 +9,8 @@ import atexit
 import math
 from typing import Any
 
-MOST_ITEMS = 300  # A value with more parts than this has no text.
+MOST_ITEMS = 600  # A value with more parts than this has no text.
+MOST_ELEMENTS = 256
 CHARACTERS_PER_ITEM = 8
 WRITTEN_AT_ONCE = 12  # After this many visits, only a site's last value is written, at the end.
 MOST_VISITS = 20_000  # After this many, the site is turned off, so that hot loops stay quick.
@@ -46,30 +47,30 @@ class Recorder:
             self._write(site, time, value)
 
     def _write(self, site: int, time: int, value: object) -> None:
+        speller = Speller(self._numpy)
         try:
-            identity, text = "", Speller(self._numpy).spell(value)
+            text = speller.spell(value)
         except Exception:
-            identity, text = f"{id(value):x}:{id(type(value)):x}", self._stand_in(value)
+            text = ""
+        identity = "" if text and speller.is_exact else f"{id(value):x}:{id(type(value)):x}"
         try:
             with self._open(self._path, "a", encoding="ascii") as file:
                 file.write(f"{site} {time} {identity} {text}\n")
         except OSError:
             self.on[:] = [False] * len(self.on)
 
-    def _stand_in(self, value: Any) -> str:
-        """Return the text of an array of ones that has a large array's shape, or else nothing."""
-        is_array = (type(value).__module__, type(value).__name__) == ("numpy", "ndarray")
-        if not is_array or value.dtype.kind not in "biufc":
-            return ""
-        return f"{self._numpy}.ones({value.shape}, '{value.dtype}')"
-
 
 class Speller:
-    """Writes one value as an expression in ASCII, without calling any of the script's code."""
+    """Writes one value as an expression in ASCII, without calling any of the script's code.
+
+    Two things are only approximated: a large array is written as ones, and an item of an unknown
+    type as None.
+    """
 
     def __init__(self, numpy: str) -> None:
         self._numpy = numpy  # This is an expression for the module.
         self._items = 0
+        self.is_exact = True
 
     def spell(self, value: Any) -> str:
         """Return the text. Raise ValueError if the value is too large, or of an unknown type."""
@@ -93,17 +94,20 @@ class Speller:
         if kind.__module__ in ("builtins", "collections") and issubclass(kind, dict):
             pairs = (f"{self.spell(key)}: {self.spell(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
-        if kind.__module__ == "numpy":
+        if kind.__module__ == "numpy" and hasattr(value, "dtype"):
             return self._array(value)
         if "__dataclass_fields__" in vars(kind) or kind.__name__ == "SimpleNamespace":
             fields = (f"{name}={self.spell(item)}" for name, item in vars(value).items())
             return f"__import__('types').SimpleNamespace({', '.join(fields)})"
-        raise ValueError("the type is unknown")
+        if self._items == 1:
+            raise ValueError("the type is unknown")
+        self.is_exact = False
+        return "None"
 
     def _array(self, value: Any) -> str:
         numpy, dtype = self._numpy, value.dtype
-        if dtype.kind not in "biufcSU" or value.size > MOST_ITEMS:
-            raise ValueError("the array is too large, or holds objects")
+        if dtype.kind not in "biufcSU":
+            raise ValueError("the array holds neither numbers nor text")
         if type(value).__name__ != "ndarray":
             return f"{numpy}.{type(value).__name__}({self.spell(value.item())})"
         options = "" if str(dtype) in ("bool", "int64", "float64") else f", '{dtype}'"
@@ -111,6 +115,9 @@ class Speller:
             options += ", order='F'"
         if not value.size:
             return f"{numpy}.zeros({value.shape}, '{dtype}')"
+        if value.size > MOST_ELEMENTS:
+            self.is_exact = False
+            return f"{numpy}.ones({value.shape}, '{dtype}')"
         if value.size > 1 and value.tobytes() == value.flat[:1].tobytes() * value.size:
             return f"{numpy}.full({value.shape}, {self.spell(value.item(0))}{options})"
         return f"{numpy}.array({self.spell(value.tolist())}{options})"

@@ -23,6 +23,7 @@ from tilery.reduce.python.statements import FUNCTIONS
 from tilery.reduce.python.trace import Trace, Visit
 
 _LAST_FEW = 3  # A statement can fail after its expression, as an `assert` or a store does.
+_MOST_CALLS = 12  # Only this many functions are replayed, the latest to run.
 _DEEPEST_ORIGIN = 4
 _MAKERS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Subscript, ast.List, ast.Tuple, ast.Dict)
 
@@ -51,7 +52,9 @@ def replay_call(tree: ast.Module, trace: Trace) -> Iterator[Edit]:
     functions = [node for node in nodes(tree) if isinstance(node, ast.FunctionDef)]
     owners = {node: function for function in functions for node in nodes(function)}
     suspects = _last_statements(trace) if _unfinished(trace) else _latest_first(trace)
-    for function in dict.fromkeys(owners[it] for it in suspects if it in owners):
+    for function in list(dict.fromkeys(owners[it] for it in suspects if it in owners))[
+        :_MOST_CALLS
+    ]:
         plain = with_fields(function, decorator_list=foreign_decorators(tree, function))
         for fill in (_Fill.VALUES, _Fill.ORIGINS):
             calls = [ast.Expr(call) for call in run.calls(function, fill)]

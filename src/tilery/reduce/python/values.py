@@ -16,16 +16,19 @@ from collections.abc import Iterator, Mapping
 from tilery.reduce.python.edits import Edit, Sweeping, changed, nodes
 from tilery.reduce.python.names import bound_names, foreign_decorators
 from tilery.reduce.python.replays import last_call
+from tilery.reduce.python.statements import FUNCTIONS
 from tilery.reduce.python.trace import Trace
 
 
 def remove_unexecuted(tree: ast.Module, trace: Trace) -> Iterator[Edit]:
-    """Remove each statement that never ran."""
+    """Remove each statement that never ran. A `yield` stays, since it makes a generator."""
     waiting: list[ast.AST] = [tree] if trace.times else []
     while waiting:
         node = waiting.pop()
         if isinstance(node, ast.stmt) and node in trace.visits and node not in trace.times:
-            yield {node: []}
+            yields = any(isinstance(it, ast.Yield | ast.YieldFrom) for it in nodes(node))
+            is_generator = yields and not isinstance(node, (*FUNCTIONS, ast.ClassDef))
+            yield {node: [ast.Expr(ast.Yield())] if is_generator else []}
         else:
             waiting += reversed(list(ast.iter_child_nodes(node)))
 

@@ -31,7 +31,7 @@ class Flag(NamedTuple):
 
 def flags(instruction: Instruction) -> Iterator[Flag]:
     """Yield the flags of an instruction's masks, in the order of their parameters."""
-    if instruction.op not in _WITH_MASKS:
+    if instruction.op not in _WITH_MASKS or len(instruction.ids()) == len(instruction.operands):
         return
     slot = 0
     for kind, words, _ in Decoder().fields(instruction):
