@@ -85,6 +85,15 @@ def test_the_script_takes_along_all_that_the_kernel_uses():
     assert case.finding()
 
 
+def test_the_script_keeps_the_errors_that_raise(monkeypatch):
+    with np.errstate(over="raise"):
+        case = case_of(KernelCall(damp, (1.0,)))
+    states = []
+    monkeypatch.setattr(tilery, "check", lambda *_: states.append(np.geterr()))
+    exec(case.script(), {"__name__": "__main__"})
+    assert states == [{**np.geterr(), "over": "raise"}]
+
+
 def test_literals_keep_values_layout_and_overlap():
     grid = np.random.default_rng(0).random((30, 20))
     misaligned = np.arange(25, dtype="u1")[1:].view("i4")

@@ -35,18 +35,22 @@ class Case:
     threads: int = 1
     splits: bool = False  # This is true under `jit`, and false under `njit`.
     data: Mapping[str, Any] = field(default_factory=dict)  # These are the function's globals.
+    raising: tuple[str, ...] = ()  # `np.errstate` makes these kinds of error raise.
 
     def script(self) -> str:
         literals = Literals((self.args, *self.data.values()), "data_")
         values = [f"{name} = {literals.of(value)}" for name, value in self.data.items()]
         values.append(f"arguments = {literals.of(self.args)}")
         imports, compiled = self._decoration()
+        check = "print(tilery.check(compiled, *arguments))"
+        if modes := ", ".join(f'{kind}="raise"' for kind in self.raising):
+            check = f"with np.errstate({modes}):\n        {check}"
         parts = [
             "\n".join(["import numpy as np", "import tilery", *imports]),
             "\n".join([*literals.lines, *values]),
             self.code.strip(),
             f"compiled = {compiled}",
-            'if __name__ == "__main__":\n    print(tilery.check(compiled, *arguments))',
+            f'if __name__ == "__main__":\n    {check}',
         ]
         return "\n\n".join(parts) + "\n"
 

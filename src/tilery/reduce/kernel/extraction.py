@@ -43,7 +43,9 @@ def case_of(call: KernelCall) -> Case:
     code = "\n".join([ast.unparse(tree), *namespace.imports, ""])
     splits = isinstance(kernel, SplittingKernel)
     args = tuple(given.values())
-    return Case(code, name, args, kernel.options, get_num_threads(), splits, namespace.data)
+    raising = tuple(kind for kind, mode in call.errstate.items() if mode == "raise")
+    threads = get_num_threads()
+    return Case(code, name, args, kernel.options, threads, splits, namespace.data, raising)
 
 
 def _helper(value: object) -> FunctionType | None:
