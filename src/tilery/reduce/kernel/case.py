@@ -62,6 +62,7 @@ class Case:
         chosen = _changed(options, Options(options.cpu, tuning=options.tuning, signatures=()))
         signatures = chosen.pop("signatures", None)
         target = chosen.pop("target", None)
+        chosen.pop("undo", None)  # `jit` sets this itself, and takes no such keyword.
         keywords = "".join(f", {name}={value!r}" for name, value in chosen.items())
         if options.tuning == Tuning() and options.cpu == host_cpu():
             first = f"{list(map(repr, signatures))}, " if signatures else ""
