@@ -35,6 +35,7 @@ np.histogram(r), np.histogram(f32, 3), np.histogram(i8, 4, (0, 100)),
     np.histogram(r, rising), np.histogram(v, k, weights=w), np.histogram(empty),
     np.histogram(one, density=True)
 np.histogram(holes)
+np.average(hollow, 0)
 m.nonzero(), np.flatnonzero(f), np.argwhere(mask), np.take(m, picks), m.take(picks, 1),
     np.take(v, big, mode="wrap"), np.take(v, [9], mode="clip"),
     np.take_along_axis(m, m.argsort(1, stable=True), 1), np.delete(v, 1),

@@ -174,7 +174,10 @@ def _average(
     a: NDArray, axis: Axes = None, weights: NDArray | None = None, *, keepdims: bool = False
 ) -> Any:
     if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
+        means = np.mean(a, axis, keepdims=keepdims)
+        if not means.size:  # NumPy divides by it, to find the weight of each mean.
+            raise ZeroDivisionError("division by zero")
+        return means
     if isinstance(axis, tuple):
         unsupported("a weighted average over several axes")
     if weights.shape != a.shape and axis is None:
