@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from tilery.abi.native.language import OFFSETS
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import sig_of
 from tilery.api.specialise import library
 from tilery.fallback.places import Place, restore
 from tilery.runtime.journal import CLASSES, Journal, column, new_journal
 from tilery.runtime.linker import python_address
-from tilery.runtime.native.handover import STALE
+from tilery.runtime.native.handover import LINK_BYTES, STALE
 
-_WAS_STORED, _GETTER, _CONVERTERS = map(column, ("was_stored", "getter", "number_converters"))
+_ACCESS = struct.Struct("4q")  # These are the fields of a `Link` from `getter` on.
 _NO_ARGUMENTS = ()
 
 
@@ -25,26 +27,32 @@ class Links:
         self._template = new_journal(rows)
         if count := tests + read + assigned:
             self._template[:count, column("staleness")] = STALE
-            self._template[:count, _CONVERTERS] = _number_converters()[1]
+            self._template[:count, column("number_converters")] = _number_converters()[1]
 
     def journal(self, tests: Sequence[Callable[[], bool]], places: Sequence[Place]) -> Journal:
         """Return a journal, which is valid for as long as the caller keeps both sequences."""
         journal = self._template.copy()
         for row, test in enumerate(tests):
-            call = python_address("PyObject_CallObject")
-            journal[row, _GETTER:_CONVERTERS] = call, 0, id(test), id(_NO_ARGUMENTS)
+            _fill(journal, row, python_address("PyObject_CallObject"), 0, test, _NO_ARGUMENTS)
         for row, place in enumerate(places, self._tests):
             holder, is_attribute, key = place.steps[-1]
             getter, setter = _accessors(is_attribute)
             setter *= row >= self._first_assigned
-            journal[row, _GETTER:_CONVERTERS] = getter, setter, id(holder), id(key)
+            _fill(journal, row, getter, setter, holder, key)
         return journal
 
     def undo(self, journal: Journal, places: Sequence[Place]) -> None:
         """Give each place that the kernel has written back the value that it had before."""
         for row, place in enumerate(places, self._tests):
-            if journal[row, _WAS_STORED]:
+            if journal[row, column("was_stored")]:
                 restore(place)
+
+
+def _fill(
+    journal: Journal, row: int, getter: int, setter: int, holder: object, key: object
+) -> None:
+    offset = row * LINK_BYTES + OFFSETS["getter"]
+    _ACCESS.pack_into(journal.data, offset, getter, setter, id(holder), id(key))
 
 
 @cache

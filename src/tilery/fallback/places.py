@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, EnumType
@@ -188,12 +188,12 @@ def is_same_storage(first: Step, second: Step) -> bool:
     return bool(type(instance).__dictoffset__) and vars(instance) is table
 
 
-def check_unaliased(places: Mapping[AccessPath, Place], path: AccessPath) -> None:
-    """Raise Bailout if another path may lead to the place that this one assigns, or through it."""
-    written = places[path].steps[-1]
-    for other, place in places.items():
-        for step in place.steps:
-            if is_same_storage(written, step):
+def check_unaliased(paths: Sequence[AccessPath], places: Sequence[Place], written: int) -> None:
+    """Raise Bailout if another path may lead to the place at `written`, or through it."""
+    path, last = paths[written], places[written].steps[-1]
+    for other, place in zip(paths, places, strict=True):
+        for step in place.steps if other is not path else place.steps[:-1]:
+            if is_same_storage(last, step):
                 found = other.prefix(len(place.steps))
-                if found != path:
+                if found != path or step is not place.steps[-1]:
                     raise Bailout(f"assigning to '{path}' may change '{found}' too")

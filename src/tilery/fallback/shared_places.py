@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -26,68 +25,67 @@ from tilery.fallback.region_summary import CELLS, RegionSummary
 
 
 class SharedPlaces:
-    """The places of one run, by the names that they have in the outlined function."""
+    """Numbers a variant's places: those of its paths, then its globals, and then its cells."""
 
-    def __init__(
-        self,
-        summary: RegionSummary,
-        paths: Mapping[str, AccessPath],
-        values: Sequence[Any],
-        places: Sequence[Place],
+    def __init__(self, summary: RegionSummary, depths: Mapping[AccessPath, int]) -> None:
+        self._inputs, self._scope = summary.inputs, summary.info.function.__globals__
+        self._globals = sorted(summary.globals)
+        self._cells = summary.inputs.index(CELLS) if summary.cells else None
+        variables = [*self._globals, *sorted(summary.cells)]  # A closure is in this order too.
+        self._paths = [*depths, *map(AccessPath, variables)]
+        # These are the names that the places have in the outlined function.
+        reached = enumerate(depths.items())
+        self.numbers = {str(path.prefix(depth)): n for n, (path, depth) in reached if depth}
+        self._variables = {name: n for n, name in enumerate(variables, len(depths))}
+        self.numbers |= self._variables
+
+    def of_run(self, values: Sequence[Any], places: Sequence[Place]) -> list[Place]:
+        """Return all the places, given the region's inputs and the places of its paths."""
+        found, scope = list(places), self._scope
+        for name in self._globals:
+            found.append(Place(((scope, False, name),), scope.get(name, MISSING)))
+        if self._cells is not None:
+            for cell in values[self._cells].__closure__:
+                found.append(Place(((cell, True, CELL_KEY),), _contents(cell)))
+        return found
+
+    def check_assignable(
+        self, places: Sequence[Place], name: str, read: Callable[[object], Iterable[Reference]]
     ) -> None:
-        self._inputs, self._values, self._paths = summary.inputs, values, paths
-        self._by_path = by_path = dict(zip(summary.paths, places, strict=True))
-        scope = summary.info.function.__globals__
-        for name in summary.globals:
-            by_path[AccessPath(name)] = Place(((scope, False, name),), scope.get(name, MISSING))
-        if summary.cells:
-            closure: FunctionType = values[summary.inputs.index(CELLS)]
-            for name, cell in zip(
-                closure.__code__.co_freevars, closure.__closure__ or (), strict=True
-            ):
-                by_path[AccessPath(name)] = Place(((cell, True, CELL_KEY),), _contents(cell))
-
-    def __getitem__(self, name: str) -> Place:
-        return self._by_path[self._path(name)]
-
-    def _path(self, name: str) -> AccessPath:
-        return self._paths.get(name) or AccessPath(name)
-
-    def check_assignable(self, name: str, read: Callable[[object], Iterable[Reference]]) -> None:
         """Raise Bailout if the kernel may reach a place that it assigns by another way too.
 
         `read` gives the kernel's own look-ups that involve a key.
         """
-        check_unaliased(self._by_path, self._path(name))
-        written = self[name].steps[-1]
+        number = self.numbers[name]
+        check_unaliased(self._paths, places, number)
+        written = places[number].steps[-1]
         for reference in read(written[2]):
             if any(is_same_storage(written, step) for step in steps_of(reference)):
                 raise Bailout(f"it assigns to '{name}', which it may also read in another way")
 
-    def test(self, function: FunctionType) -> Callable[[], bool]:
+    def test(
+        self, values: Sequence[Any], places: Sequence[Place], function: FunctionType
+    ) -> Callable[[], bool]:
         """Return what evaluates a flag's test on the latest values of its places.
 
         Raises Bailout if the test may run code of the user's, which Python would run each time.
         """
-        for name in function.__code__.co_varnames:
+        names = function.__code__.co_varnames
+        for name in names:
             try:
-                sig_of(self[name].value)
+                sig_of(places[self.numbers[name]].value)
             except UnsupportedTypeError as error:
                 raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
-        return partial(self._holds, function)
+        return lambda: bool(function(*[self._latest(values, places, name) for name in names]))
 
-    def _holds(self, test: FunctionType) -> bool:
-        return bool(test(*map(self._latest, test.__code__.co_varnames)))
-
-    def _latest(self, name: str) -> object:
-        if name not in self._paths:
-            return load(self[name])
-        variables = dict(zip(self._inputs, self._values, strict=False))
-        for variable in variables:
-            if place := self._by_path.get(AccessPath(variable)):
-                with suppress(LookupError):  # It may be a builtin.
-                    variables[variable] = load(place)
-        return follow(self._paths[name], variables).value
+    def _latest(self, values: Sequence[Any], places: Sequence[Place], name: str) -> object:
+        if name in self._variables:
+            return load(places[self.numbers[name]])
+        variables = dict(zip(self._inputs, values, strict=False))
+        for variable, number in self._variables.items():
+            with suppress(LookupError, ValueError):  # It is a builtin, or has no value.
+                variables[variable] = load(places[number])
+        return follow(self._paths[self.numbers[name]], variables).value
 
 
 def _contents(cell: Any) -> object:

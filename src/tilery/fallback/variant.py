@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from enum import Enum
 from types import NoneType
 from typing import Any
@@ -69,9 +68,8 @@ class Variant:
         options: Options,
         cache: bool,
     ) -> None:
-        self._summary = summary
         reached = dict(zip(summary.paths, depths, strict=True))
-        self._paths = {str(path.prefix(depth)): path for path, depth in reached.items() if depth}
+        self._shared = shared = SharedPlaces(summary, reached)
         names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
         self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
 
@@ -79,13 +77,14 @@ class Variant:
         self._sources = [names.index(name) for name in outlined.parameters]
         # For each output that is handed on here: its position in the outcome, and where it goes.
         positions = {name: position for position, name in enumerate(outlined.outputs, 1)}
-        self._stores = [(positions[name], name) for name in outlined.stored]
+        self._stores = [(positions[name], shared.numbers[name]) for name in outlined.stored]
         self._assigned = (*outlined.stored, *sorted(summary.shared))
         self._appends = [(positions[name], names.index(name)) for name in summary.collected]
         self._operands = [
             (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
         self.kernel = _RegionKernel(outlined.function, options, cache=cache)
+        self._linked = [shared.numbers[name] for name in (*outlined.watched, *outlined.linked)]
         counts = map(len, (outlined.tests, outlined.watched, outlined.linked))
         self._links = Links(*counts, rows=len(outlined.journalled))
 
@@ -106,8 +105,10 @@ class Variant:
         Raises Bailout or CallUndone if the interpreter must run the region.
         """
         for _ in range(_ATTEMPTS):
-            with suppress(_ReadsMore):
+            try:
                 return self._run(values, places)
+            except _ReadsMore:
+                continue
         raise Bailout("a global that it uses is different each time it is read")
 
     def _run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
@@ -115,22 +116,24 @@ class Variant:
         tests: Sequence[Callable[[], bool]] = ()
         linked: Sequence[Place] = ()
         if self._assigned or outlined.journalled:
-            shared = SharedPlaces(self._summary, self._paths, values, places)
-            self._check(shared)
-            tests = list(map(shared.test, outlined.tests.values()))
-            linked = [shared[name] for name in (*outlined.watched, *outlined.linked)]
+            places = self._shared.of_run(values, places)
+            self._check(places)
+            tests = [self._shared.test(values, places, test) for test in outlined.tests.values()]
+            linked = [places[number] for number in self._linked]
             values = (*values, *[False] * len(tests))  # The kernel loads each before it uses it.
         arguments = list(map(values.__getitem__, self._sources))
         for name, is_traversed in outlined.lists.items():
             position = outlined.parameters.index(name)
-            if any(shared[x].steps[-1][0] is arguments[position] for x in self._assigned):
+            if any(
+                places[number].steps[-1][0] is arguments[position] for _, number in self._stores
+            ):
                 raise Bailout(f"it changes the list '{name}'")
             arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
         outcome: tuple[Any, ...] = self._call(arguments, tests, linked)
-        for position, name in self._stores:
+        for position, number in self._stores:
             if outcome[position] is not MISSING:
-                store(shared[name], outcome[position])
+                store(places[number], outcome[position])
         for position, source in self._appends:
             if outcome[position] is not MISSING:
                 values[source].extend(outcome[position])
@@ -139,12 +142,12 @@ class Variant:
         finally:
             del outcome  # It may hold an exception, whose traceback leads back to this frame.
 
-    def _check(self, shared: SharedPlaces) -> None:
+    def _check(self, places: Sequence[Place]) -> None:
         """Raise Bailout unless the kernel's variables can stand for these places."""
         for name in self._assigned:
-            shared.check_assignable(name, self._reads)
+            self._shared.check_assignable(places, name, self._reads)
         for name in self._outlined.flags:
-            if isinstance(shared[name].value, NoneType | str | Enum):
+            if isinstance(places[self._shared.numbers[name]].value, NoneType | str | Enum):
                 raise Bailout(f"it waits for other code to change '{name}', which is no number")
 
     def _reads(self, key: object) -> Iterable[Reference]:

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from types import FunctionType
 from typing import Any
 
@@ -94,16 +94,13 @@ class _Standard(_Spare):
     """Mirrors the generator behind Python's `random`. `native.handover` copies the state."""
 
     _original: Any = random.seed.__self__  # type: ignore[attr-defined]
+    own_address = id(_original) + object.__basicsize__
 
     @property
     def bit_generator(self) -> Any:
         return _mirror()[0]
 
-    @property
-    def own_address(self) -> int:
-        return id(self._original) + object.__basicsize__
-
-    @property
+    @cached_property
     def mirror_address(self) -> int:
         return int(self.bit_generator.ctypes.state_address)
 
