@@ -85,6 +85,18 @@ def test_a_raise_and_a_division_by_zero_come_back():
         assert_on_device(f, a, np.zeros(500))
 
 
+def test_a_failure_in_a_shader_leaves_the_arguments_unchanged():
+    def f(out, a, index, calls):
+        calls[0] += 1
+        a *= 2
+        gather(out, a, index)
+
+    args = np.zeros(500), rand(500), np.arange(100, 600), np.zeros(1)
+    with pytest.raises(IndexError):
+        gpu(f)(*args)
+    assert not args[0].any() and np.array_equal(args[1], rand(500)) and not args[3].any()
+
+
 def test_a_loop_that_runs_off_the_end_leaves_what_python_leaves():
     out, expected = np.zeros(400), rand(500)[:400]
     with pytest.raises(IndexError):

@@ -91,15 +91,19 @@ class Session:
     def finish(self, result: object) -> object:
         """Copy the results back, and return `result` as the caller should see it.
 
-        Nothing is stored in the arguments until all that can fail has been done.
+        Nothing is stored in the arguments until all that can fail has been done. If a shader has
+        failed, its other invocations have run on, so the arguments get their first values back.
         """
         self._queue.finish()
+        if self._queue.failure:
+            self.undo()
+            return None
         images = [
             (mirror, mirror.snapshot()) for mirror in self._arguments if not mirror.is_on_host
         ]
         if self._keeps_results:
             result = self._on_device(result, {})
-        elif not self._queue.failure:
+        else:
             for mirror in list(self._allocated.values()):
                 mirror.for_host(write=False)
         for mirror, image in images:
