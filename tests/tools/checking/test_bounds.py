@@ -79,6 +79,7 @@ def recursive(a, depth=1):
         (lambda a: a[::2].sum(), 8, 200),
         (lambda a: a[::2].std(), 8, 2000),
         (lambda a: a.prod(), 8, 400),
+        (lambda a: np.histogram(a, [0, 1, 2], weights=a)[0], 8, 2000),
         (lambda a: np.linalg.solve(MATRIX + 9 * np.eye(12), a[:12]), 8, 2000),
     ],
 )

@@ -42,7 +42,13 @@ def differing(got: Any, want: Any) -> Array:
     if pickle.dumps(got) == pickle.dumps(want):  # This is quick for a list, and right for NaT.
         return np.zeros(len(_items(want)), bool)
     pairs = zip(_items(got), _items(want), strict=True)
-    return np.array([bool(difference(*pair)) or not _has_type(*pair) for pair in pairs])
+    return np.array([_differs(*pair) for pair in pairs])
+
+
+def _differs(got: Any, want: Any) -> bool:
+    if type(got) is type(want) and type(want) in (int, float, np.float64) and abs(want) > 0:
+        return bool(got != want)  # Only zeros and NaNs need the slower comparison.
+    return bool(difference(got, want)) or not _has_type(got, want)
 
 
 def _has_type(got: object, want: object) -> bool:
@@ -124,7 +130,7 @@ class Mismatch:
         got, want, name, place = self._got, self._want, self._name, int(self._places[0])
         if isinstance(want, Words) and isinstance(got, Words):
             pairs = list(zip_longest(got, want))[place:]
-            got, want = next(pair for pair in pairs if differing(*pair).any())
+            got, want = next(pair for pair in pairs if _differs(*pair))
             return name.format(repr(got), repr(want))
         if self.is_of_form:
             return difference(got, want, what=name) or f"{name} is missing"

@@ -9,6 +9,7 @@ The callee is still called from the function's own frame, so `super()` and `loca
 """
 
 from __future__ import annotations
+import __future__
 
 import ast
 import warnings
@@ -45,8 +46,9 @@ def instrumented(function: FunctionType, operators: Collection[str]) -> CodeType
     if not isinstance(node, ast.Lambda):
         node.decorator_list = []
     module = _in_scope(_Rewriter(operators).visit(node), code)
+    flags = code.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
-        codes = [compile(module, code.co_filename, "exec", dont_inherit=True)]
+        codes = [compile(module, code.co_filename, "exec", flags, dont_inherit=True)]
     for outer in codes:
         codes += [inner for inner in outer.co_consts if isinstance(inner, CodeType)]
     return next(inner for inner in codes[3:] if inner.co_name == code.co_name)

@@ -44,7 +44,7 @@ class KernelCall:
         return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
 
     def program(self) -> Reachable:
-        return Reachable(self.kernel, self.args, *self.keywords.values())
+        return Reachable(self.kernel, self.args, *self.keywords.values(), np.geterrcall())
 
 
 @dataclass(frozen=True)

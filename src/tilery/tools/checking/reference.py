@@ -63,7 +63,7 @@ def interpret(
     outcome = outcome_of(call, program, call.kernel.py_func)
     if blocker.attempt:
         return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
-    has_erred = bool(rounding and rounding.has_erred)
+    has_erred = bool(rounding and rounding.noise.has_erred)
     has_limits = not all(isinstance(kernel, SplittingKernel) for kernel in called)
     seconds = _cpu_time() - start
     return ReferenceRun(outcome, seconds, perturbation.has_filled, has_limits, has_erred)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tilery.tools.checking.child import TIMED_OUT, limit_time, result_of
 from tilery.tools.checking.findings import Finding, Kind
+from tilery.tools.checking.noise import Noise
 from tilery.tools.checking.nondeterminism import FILLS
 from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
@@ -79,13 +80,15 @@ def _rerun_with_errors(
     rounding = Rounding(program, call.kernel.options)
     deadline, useful, unfinished = _children_seconds() + budget, 0, 0
     for number in range(_MOST_RERUNS):
-        rounding.start(number)
+        rounding.noise = Noise(number)
         run = partial(interpret, call, program, FILLS[0], rounding)
         rerun = _in_child(run, limit, Kind.TOO_LARGE, Kind.UNDECIDED)
         if isinstance(rerun, ReferenceRun) and not rerun.has_erred:
             return
         before = verdict.unexplained
-        verdict.add_rerun(None if isinstance(rerun, Finding) else rerun.outcome, rounding.share)
+        verdict.add_rerun(
+            None if isinstance(rerun, Finding) else rerun.outcome, rounding.noise.share
+        )
         useful = number + 1 if verdict.unexplained < before else useful
         unfinished += isinstance(rerun, Finding)
         is_late = _children_seconds() > deadline

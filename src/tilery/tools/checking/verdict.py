@@ -114,4 +114,7 @@ def _excuse(actual: Raised | None, reference: ReferenceRun, options: Options) ->
     if actual and actual.finding is not None and (reference.has_limits or not actual.is_limit):
         is_pythons = expected and expected.text == actual.text and not actual.is_refusal
         return None if is_pythons else actual.finding
+    if actual and expected and actual.identity != expected.identity and options.target.has_device:
+        told = f"a GPU may raise any of several failures, and raises {actual}, not {expected.name}"
+        return Finding(Kind.UNDECIDED, told)
     return None
