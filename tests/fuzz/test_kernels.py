@@ -2,10 +2,11 @@
 
 import pytest
 
-from fuzz.kernels.cases import case_of
+from fuzz.kernels.cases import case_of, is_fault
 from tests.support.planted import plant
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.reduction import reduce_case
+from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.trial import SECONDS
 
 
@@ -41,3 +42,13 @@ def test_a_seed_always_gives_the_same_valid_script():
     assert scripts[:5] == [case_of(seed).script() for seed in range(5)]
     for script in scripts:
         compile(script, "case", "exec")
+
+
+@pytest.mark.parametrize("seed", [7, 10, 14, 19, 24])
+def test_failures_sums_joins_and_big_integers_agree(seed):
+    assert case_of(seed).finding()
+
+
+def test_a_limit_is_a_fault_only_where_none_is_allowed():
+    limit = Finding(Kind.UNDECIDED, "compiled code has a documented limit")
+    assert [is_fault(seed, limit) for seed in (0, 19, 24)] == [False, True, True]

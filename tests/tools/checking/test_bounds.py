@@ -9,11 +9,19 @@ import pytest
 
 import tilery
 from tilery.reduce.kernel.case import warm_up
+from tilery.tools.checking import trial
 from tilery.tools.checking.findings import Kind
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.random((2, 200)) + 0.5
 MATRIX = RANDOM.random((12, 12))
+
+
+@pytest.fixture(autouse=True)
+def _few_reruns(monkeypatch, request):
+    """One wrong element shows at once, and each rerun is a fork."""
+    if "false_alarm" not in request.node.name:
+        monkeypatch.setattr(trial, "_PATIENCE", 4)
 
 
 def impostor(function, compiled, **options):
@@ -67,6 +75,7 @@ def recursive(a, depth=1):
     [
         (lambda a: np.exp(a), 4, 8),
         (lambda a: np.exp(a.astype(np.float32)), 4, 8),
+        (lambda a: np.hypot(np.float32([5000]), 1), 4, 8),
         (lambda a: [math.log(v) for v in a], 4, 8),
         (lambda a: list(map(math.sin, a)), 4, 8),
         (lambda a: Model().grown(a), 4, 8),
@@ -207,6 +216,10 @@ def test_both_runs_have_the_errstate_of_the_caller():
 )
 def test_a_number_has_the_type_of_python_or_64_bits(actual, expected, is_wrong):
     assert is_reported(impostor(lambda: [expected], lambda: [actual])) == is_wrong
+
+
+def test_a_signature_converts_in_both_runs():
+    assert tilery.check(tilery.njit("float32(int64)", cache=False)(lambda n: n / 3), 7.5)
 
 
 def test_jit_has_no_limits():

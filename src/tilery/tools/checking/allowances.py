@@ -72,6 +72,13 @@ def library_shortcut(result: complex, args: Sequence[Any]) -> float | None:
     return _ULPS if isinstance(result, complex) or result.real % 1 else None
 
 
+def _is_unrounded(op: Operation) -> Any:
+    """Return where float64 gives the same result, since a float32 is often whole by accident."""
+    if op.result.dtype != np.float32:
+        return True
+    return op.on(lambda x: x.astype(np.float64), len(op.args)) == op.result
+
+
 def exact_if_whole(op: Operation) -> Any:
     """Allow 4 ULP, except where whole numbers give a whole number, as in `log2(8)`."""
     if op.result.dtype.kind == "c":
@@ -79,7 +86,7 @@ def exact_if_whole(op: Operation) -> Any:
     is_exact = _is_whole(op.result, 2 / op.epsilon)
     for operand in op.args:
         is_exact = is_exact & _is_whole(np.asarray(operand, float), 2.0**53)
-    return np.where(is_exact, 0, library(op))
+    return np.where(is_exact & _is_unrounded(op), 0, library(op))
 
 
 def power(op: Operation) -> Any:
@@ -89,7 +96,7 @@ def power(op: Operation) -> Any:
         products = np.where(_is_whole(exponent, 100), np.abs(exponent) / 2, 1)
         return _ULPS * op.ulp * np.fmax(1, products)
     is_root = _is_whole(op.result, op.epsilon**-0.25) & _is_whole(base, 2**53) & (op.result > 1)
-    return np.where(is_root | (base == 0), 0, exact_if_whole(op))
+    return np.where(is_root & _is_unrounded(op) | (base == 0), 0, exact_if_whole(op))
 
 
 def power_shortcut(result: complex, args: Sequence[Any]) -> float | None:

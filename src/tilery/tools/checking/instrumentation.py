@@ -48,7 +48,9 @@ def instrumented(function: FunctionType, operators: Collection[str]) -> CodeType
     module = _in_scope(_Rewriter(operators).visit(node), code)
     flags = code.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):
-        codes = [compile(module, code.co_filename, "exec", flags, dont_inherit=True)]
+        codes: list[CodeType] = [
+            compile(module, code.co_filename, "exec", flags, dont_inherit=True)
+        ]
     for outer in codes:
         codes += [inner for inner in outer.co_consts if isinstance(inner, CodeType)]
     return next(inner for inner in codes[3:] if inner.co_name == code.co_name)

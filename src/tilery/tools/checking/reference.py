@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from tilery.api.interpreted import with_signatures
 from tilery.api.kernel import Kernel
 from tilery.fallback.splitting_kernel import SplittingKernel
 from tilery.tools.checking.findings import Finding, Kind
@@ -29,6 +30,7 @@ class ReferenceRun:
     seconds: float
     was_filled: bool
     has_limits: bool  # It reached a kernel that is not under `jit`.
+    has_fastmath: bool  # It reached a kernel with `fastmath`.
     has_erred: bool  # Some inexact operation was given a rounding error.
 
 
@@ -40,6 +42,10 @@ def interpret(
     perturbation = Perturbation(program.values, fill)
     called = {call.kernel}
 
+    def python_of(kernel: Kernel) -> Callable[..., Any]:
+        function = rounding(kernel.py_func) if rounding else kernel.py_func
+        return with_signatures(function, kernel.options.signatures)
+
     def run(kernel: Kernel, /, *args: Any, **keywords: Any) -> Any:
         with ExitStack() as stack:
             if is_library(kernel.py_func):  # The loop of a ufunc exists only as compiled code.
@@ -50,20 +56,23 @@ def interpret(
                 return _SLOT.__get__(kernel)(*args, **keywords)
             assert rounding
             stack.enter_context(rounding.under(kernel.options))
-            return rounding(kernel.py_func)(*args, **keywords)
+            return python_of(kernel)(*args, **keywords)
 
     def target(kernel: Kernel) -> Callable[..., Any]:
         called.add(kernel)
         if is_library(kernel.py_func) or (rounding and rounding.is_changed_by(kernel.options)):
             return partial(run, kernel)
-        return rounding(kernel.py_func) if rounding else kernel.py_func
+        return python_of(kernel)
 
     # Every kernel is interpreted, however it is reached.
     Kernel.__call__ = property(target, _SLOT.__set__)  # type: ignore[assignment]
-    outcome = outcome_of(call, program, call.kernel.py_func)
+    outcome = outcome_of(call, program, python_of(call.kernel))
     if blocker.attempt:
         return Finding(Kind.UNDECIDED, f"it {blocker.attempt}, which must not happen twice")
     has_erred = bool(rounding and rounding.noise.has_erred)
     has_limits = not all(isinstance(kernel, SplittingKernel) for kernel in called)
+    has_fastmath = any(kernel.options.fastmath for kernel in called)
     seconds = _cpu_time() - start
-    return ReferenceRun(outcome, seconds, perturbation.has_filled, has_limits, has_erred)
+    return ReferenceRun(
+        outcome, seconds, perturbation.has_filled, has_limits, has_fastmath, has_erred
+    )

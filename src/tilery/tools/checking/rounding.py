@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.decorated import Decorated
 from tilery.options import Options
 from tilery.tools.checking.allowances import COMPLEX, Rule
 from tilery.tools.checking.arguments import Array
@@ -35,14 +34,12 @@ _IN_PLACE = {getattr(operator, f"i{name}") for name in _OPERATORS}
 class Rounding:
     """Is the hook of instrumented code. It gives an inexact operation a version that errs."""
 
-    def __init__(self, program: Reachable, options: Options) -> None:
+    def __init__(self, program: Reachable, options: Options, *, has_fastmath: bool) -> None:
         self.operator = operator
         self.noise = Noise(0)
         self._program = program
         self._is_fast = options.fastmath
         self._on_device = not options.target.rounds_exactly
-        kernels = [value for value in program.values if isinstance(value, Decorated)]
-        has_fastmath = any(kernel.options.fastmath for kernel in kernels)
         self._operators = _OPERATORS if has_fastmath else _OPERATORS[2:]
         self._originals: dict[FunctionType, CodeType] = {}
         self._rewritten: dict[CodeType, CodeType] = {}
@@ -158,14 +155,18 @@ class Rounding:
                 self.noise.move(function, rule, operands, keywords, box := np.array(result), True)
                 return kind(box[()])
             if function is cmath.polar:
-                return tuple(self.noise.moved_number(function, float, part, 4) for part in result)
-            is_view = (
-                function is np.einsum and len(args) == 2 and np.may_share_memory(result, args[1])
-            )
-            array = result[0] if function is np.histogram else result
-            if type(array) in _ARRAYS and array.dtype.type in PRECISIONS and not is_view:
+                return self(abs)(complex(args[0])), self(cmath.phase)(args[0])
+            array = _new_array(function, args, result)
+            if type(array) in _ARRAYS and array.dtype.type in PRECISIONS:
                 where = keywords.get("where", True) if is_ufunc else True
                 self.noise.move(function, rule, operands, keywords, array, where)
             return result
 
         return erring
+
+
+def _new_array(function: object, args: tuple[Any, ...], result: Any) -> Any:
+    """Return the part of a result that the function has computed, or None for a mere view."""
+    if function is np.einsum and len(args) == 2 and np.may_share_memory(result, args[1]):
+        return None
+    return result[0] if function is np.histogram else result

@@ -69,15 +69,16 @@ def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
                 return repeat
             verdict.add_repeat(repeat.outcome)
     if verdict.unexplained:
-        _rerun_with_errors(verdict, call, program, seconds, 1 + _SLOWDOWN * reference.seconds)
+        _rerun_with_errors(verdict, call, program, reference, seconds)
     return verdict.finding()
 
 
 def _rerun_with_errors(
-    verdict: Verdict, call: KernelCall, program: Reachable, budget: float, limit: float
+    verdict: Verdict, call: KernelCall, program: Reachable, reference: ReferenceRun, budget: float
 ) -> None:
     """Give the verdict runs of Python with rounding errors, while they explain its differences."""
-    rounding = Rounding(program, call.kernel.options)
+    rounding = Rounding(program, call.kernel.options, has_fastmath=reference.has_fastmath)
+    limit = 1 + _SLOWDOWN * reference.seconds
     deadline, useful, unfinished = _children_seconds() + budget, 0, 0
     for number in range(_MOST_RERUNS):
         rounding.noise = Noise(number)
