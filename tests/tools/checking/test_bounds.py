@@ -3,6 +3,7 @@
 import cmath
 import math
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,13 +16,6 @@ from tilery.tools.checking.findings import Kind
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.random((2, 200)) + 0.5
 MATRIX = RANDOM.random((12, 12))
-
-
-@pytest.fixture(autouse=True)
-def _few_reruns(monkeypatch, request):
-    """One wrong element shows at once, and each rerun is a fork."""
-    if "false_alarm" not in request.node.name:
-        monkeypatch.setattr(trial, "_PATIENCE", 4)
 
 
 def impostor(function, compiled, **options):
@@ -42,6 +36,7 @@ def off_by(ulps, function, at=0, **options):
     return impostor(lambda *args: np.array(function(*args)), compiled, **options)
 
 
+@mock.patch.object(trial, "_PATIENCE", 4)  # Each rerun is a fork, and a fault needs them all.
 def is_reported(kernel, *args):
     try:
         assert tilery.check(kernel, *args)
@@ -93,7 +88,7 @@ def recursive(a, depth=1):
     ],
 )
 def test_an_inexact_element_has_the_bound_of_its_operations(function, allowed, wrong):
-    assert not is_reported(off_by(-allowed, function), X)
+    assert tilery.check(off_by(-allowed, function), X)
     assert is_reported(off_by(wrong, function), X)
 
 
@@ -127,11 +122,11 @@ def test_fastmath_loosens_only_the_kernel_that_has_it():
         return s
 
     helper = tilery.njit(total, fastmath=True)
-    assert not is_reported(off_by(8, total, fastmath=True), X)
+    assert tilery.check(off_by(8, total, fastmath=True), X)
     assert is_reported(off_by(10**4, total, fastmath=True), X)
     both = lambda a: [total(a), helper(a)]  # noqa: E731
     faulty = partial(impostor, both)
-    assert not is_reported(faulty(lambda a: [total(a), total(a[::-1])]), X)
+    assert tilery.check(faulty(lambda a: [total(a), total(a[::-1])]), X)
     assert is_reported(faulty(lambda a: [total(a[::-1]), total(a)]), X)
 
 
@@ -139,7 +134,7 @@ def test_a_branch_on_an_inexact_value_may_go_either_way_only_near_a_tie():
     def count(x, limit):
         return 1 if math.exp(x) > limit else 0
 
-    assert not is_reported(impostor(count, lambda x, limit: 1), 0.5, math.exp(0.5))
+    assert tilery.check(impostor(count, lambda x, limit: 1), 0.5, math.exp(0.5))
     assert is_reported(impostor(count, lambda x, limit: 1), 0.5, math.exp(0.5) + 1e-13)
 
 
@@ -154,7 +149,7 @@ def test_what_an_inexact_kernel_prints_is_compared():
         print("it is", math.exp(x))
 
     near = np.nextafter(math.exp(0.5), 0)
-    assert not is_reported(impostor(show, lambda x: print("it is", near)), 0.5)
+    assert tilery.check(impostor(show, lambda x: print("it is", near)), 0.5)
     assert is_reported(impostor(show, lambda x: print("it is", near + 1e-13)), 0.5)
 
 
