@@ -1,8 +1,11 @@
 """Arrays and numbers that reach a grid inside a tuple or a list."""
 
+import warnings
+
 import numpy as np
 import pytest
 
+import tilery
 from tests.gpu.devices import assert_on_device, counted
 from tests.support.oracle import assert_equal, compiled
 
@@ -29,3 +32,26 @@ def test_a_list_of_arrays():
         compiled(f, target="vulkan")(arrays)
     assert counts["dispatches"] == 1
     assert_equal(arrays, [3 * A + 2, A + 1])
+
+
+STOP, STEPS = False, 3
+
+
+def test_a_loop_that_waits_on_the_host_still_launches_its_nest():
+    @tilery.njit(target="vulkan")
+    def count(u):
+        step = 0
+        while not STOP and step < STEPS:
+            for i in range(len(u)):
+                u[i] += 1
+            step += 1
+        whole = u[:]
+        steps = [step]
+        return whole, whole, u, [steps, steps]
+
+    for u in (np.zeros(5, np.float32), tilery.to_device(np.zeros(5, np.float32))):
+        with warnings.catch_warnings(action="error"):
+            whole, again, same, steps = count(u)
+        assert whole is again and whole is not u and same is u
+        assert steps == [[3], [3]] and steps[0] is steps[1]
+        assert np.asarray(whole).tolist() == [3] * 5

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -125,10 +126,36 @@ def test_a_change_that_compiled_code_cannot_follow():
             pass
         return RESULT
 
-    with pytest.raises(tilery.UnsupportedValueError, match="waits on 'RESULT is None'"):
+    with pytest.raises(tilery.UnsupportedValueError, match="'RESULT' has changed"):
         interrupted(compiled(wait), setting(RESULT=7))
     setting(RESULT=None)()
     assert interrupted(tilery.jit(wait), setting(RESULT=7)) == 7
+
+
+def test_an_array_that_a_flag_announces_is_not_stale():
+    def first(begun):
+        begun[0] = 1
+        while not STOP:
+            pass
+        return RESULT[0]
+
+    def add_up(job, begun):
+        total = 0.0
+        while total == 0:
+            begun[0] = 1
+            if not job.is_ready:
+                continue
+            total += job.data[0] + 1
+            if total:
+                break
+        return total
+
+    setting(RESULT=np.zeros(1))()
+    assert interrupted(tilery.jit(first), setting(RESULT=np.ones(1), STOP=True)) == 1
+    job = SimpleNamespace(is_ready=False, data=np.zeros(1))
+    change = partial(vars(job).update, data=np.ones(1), is_ready=True)
+    with pytest.warns(tilery.FallbackWarning, match="is_ready"):
+        assert interrupted(tilery.jit(add_up), change, job) == 2
 
 
 def test_a_signal_handler_ends_a_loop():

@@ -71,7 +71,7 @@ class Watch(Enum):
 
     NEVER = auto()
     LATEST = auto()  # It sees each new value that has the same type.
-    DECIDING = auto()  # It is a loop's flag too, so any other change is a limit of compiled code.
+    DECIDING = auto()  # A loop waits for it too, so any other change is a limit of compiled code.
 
 
 @dataclass(frozen=True)

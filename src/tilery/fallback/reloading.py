@@ -1,6 +1,6 @@
 """Make a region reload its linked variables wherever other code may have changed their places.
 
-    while `<test 0>`:                while (`<test 0>` := latest(`<test 0>`),) and `<test 0>`:
+    while `(o.runs)`:                while (`(o.runs)` := latest(`(o.runs)`),) and `(o.runs)`:
         `o.n` += f(x)                    `<term>` = f(x)
         for i in range(n):     ->        `o.n` = latest(`o.n`)
             a[i] *= `o.gain`             `o.n` += `<term>`

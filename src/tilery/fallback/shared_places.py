@@ -22,6 +22,7 @@ from tilery.fallback.places import (
     steps_of,
 )
 from tilery.fallback.region_summary import CELLS, RegionSummary
+from tilery.runtime.journal import CLASSES
 
 
 class SharedPlaces:
@@ -64,11 +65,16 @@ class SharedPlaces:
                 raise Bailout(f"it assigns to '{name}', which it may also read in another way")
 
     def test(
-        self, values: Sequence[Any], places: Sequence[Place], function: FunctionType
+        self,
+        values: Sequence[Any],
+        places: Sequence[Place],
+        function: FunctionType,
+        copied: Sequence[str],
     ) -> Callable[[], bool]:
         """Return what evaluates a flag's test on the latest values of its places.
 
-        Raises Bailout if the test may run code of the user's, which Python would run each time.
+        That fails, and so undoes the run, once the kernel's copy of one of the `copied` places
+        can no longer follow it. Raises Bailout if the test may run code of the user's.
         """
         names = function.__code__.co_varnames
         for name in names:
@@ -76,16 +82,34 @@ class SharedPlaces:
                 sig_of(places[self.numbers[name]].value)
             except UnsupportedTypeError as error:
                 raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
-        return lambda: bool(function(*[self._latest(values, places, name) for name in names]))
+        is_first = True
 
-    def _latest(self, values: Sequence[Any], places: Sequence[Place], name: str) -> object:
+        def holds() -> bool:
+            nonlocal is_first
+            for name in () if is_first else copied:
+                if _has_moved(places[self.numbers[name]], self._latest(values, places, name)):
+                    raise LookupError(name)
+            is_first = False
+            return bool(function(*[self._latest(values, places, name).value for name in names]))
+
+        return holds
+
+    def _latest(self, values: Sequence[Any], places: Sequence[Place], name: str) -> Place:
         if name in self._variables:
-            return load(places[self.numbers[name]])
+            place = places[self.numbers[name]]
+            return place._replace(value=load(place))
         variables = dict(zip(self._inputs, values, strict=False))
         for variable, number in self._variables.items():
             with suppress(LookupError, ValueError):  # It is a builtin, or has no value.
                 variables[variable] = load(places[number])
-        return follow(self._paths[self.numbers[name]], variables).value
+        return follow(self._paths[self.numbers[name]], variables)
+
+
+def _has_moved(old: Place, new: Place) -> bool:
+    """Return whether a place has another holder, or another value that is not a number."""
+    if type(old.value) in CLASSES:
+        return old.steps[-1][0] is not new.steps[-1][0]
+    return old.value is not new.value
 
 
 def _contents(cell: Any) -> object:

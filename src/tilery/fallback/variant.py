@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -84,6 +85,8 @@ class Variant:
             (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
         self.kernel = _RegionKernel(outlined.function, options, cache=cache)
+        read_only = set(shared.numbers).intersection(outlined.parameters).difference(self._assigned)
+        self._read_only = sorted(read_only)
         self._linked = [shared.numbers[name] for name in (*outlined.watched, *outlined.linked)]
         counts = map(len, (outlined.tests, outlined.watched, outlined.linked))
         self._links = Links(*counts, rows=len(outlined.journalled))
@@ -118,7 +121,8 @@ class Variant:
         if self._assigned or outlined.journalled:
             places = self._shared.of_run(values, places)
             self._check(places)
-            tests = [self._shared.test(values, places, test) for test in outlined.tests.values()]
+            make_test = partial(self._shared.test, values, places, copied=self._read_only)
+            tests = list(map(make_test, outlined.tests.values()))
             linked = [places[number] for number in self._linked]
             values = (*values, *[False] * len(tests))  # The kernel loads each before it uses it.
         arguments = list(map(values.__getitem__, self._sources))

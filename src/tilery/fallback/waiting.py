@@ -4,7 +4,9 @@
 are mere parameters by then. A flag's test becomes a variable of its own, which Python evaluates, so
 a flag may have any type.
 
-    while `job.state` != "done" and n < `job.limit`:   ->   while `<test 0>` and n < `job.limit`:
+    while `job.state` != "done" and n < `job.limit`:
+        ->
+    while `(job.state != "done")` and n < `job.limit`:
 """
 
 from __future__ import annotations
@@ -97,7 +99,7 @@ class Waits:
         expressions = (node for node in ast.walk(test) if isinstance(node, ast.expr))
         is_plain = all(isinstance(node, _PLAIN_EXPRESSIONS) for node in expressions)
         if is_plain and names & self._read_only and not names & self._unknown:
-            self.tests[name := f"<test {len(self.tests)}>"] = test
+            self.tests[name := f"({ast.unparse(test)})"] = test
             self._unknown |= {name}
             return ast.copy_location(ast.Name(name, ast.Load()), test)
         match test:

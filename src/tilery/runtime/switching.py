@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.lookup_log import peek
+from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.lists import ListSig
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS, ScalarSig
-from tilery.abi.native.language import WORD
+from tilery.abi.native.language import OFFSETS, WORD
 from tilery.abi.references import Capture, Watch
 from tilery.abi.signature import Sig, slots_of
 from tilery.runtime import draws
@@ -75,6 +76,9 @@ def _refresh_list(item: Sig, address: int) -> bool:
 
 def _store(sig: Sig, value: Any, address: int) -> bool:
     """Put a value in its slots, and return True, if code for this `Sig` can take it."""
+    if isinstance(sig, ArraySig):  # Its first slot is its `Owner`.
+        owner = ctypes.c_int64.from_address(address).value
+        return ctypes.c_int64.from_address(owner + OFFSETS["array"]).value == id(value)
     if not isinstance(sig, ScalarSig):
         return sig == ConstantSig(value)
     if type(value) not in PYTHON_SCALARS and type(value) not in NUMPY_SCALARS:

@@ -273,9 +273,9 @@ def box_view(converter: ArrayConverter, slots: Words, stage: int) -> Any:
         return c.PyBool_FromLong(0)
     if not token or stage != FINAL:
         return _box(converter, slots, stage, not token)
-    token.array = token.array or _box(converter, slots, stage, False)
-    c.Py_IncRef(token.array)
-    return token.array
+    token.returned_as = token.returned_as or _box(converter, slots, stage, False)
+    c.Py_IncRef(token.returned_as)
+    return token.returned_as
 
 
 @runtime_function

@@ -127,12 +127,12 @@ def match_list(converter: Converter, value: Object, slots: Words, kept: Holdings
 @runtime_function
 def box_list(converter: Converter, slots: Words, stage: int) -> Any:
     header = Owner(slots[converter.slot + 2] if stage == FINAL else 0)
-    known: Any = slots[converter.slot + 6] or (header and header.array)
+    known: Any = slots[converter.slot + 6] or (header and header.returned_as)
     if not known:
         known = _new_list(converter, slots, stage)
         if not header:
             return known
-        header.array = known
+        header.returned_as = known
     c.Py_IncRef(known)
     return known
 

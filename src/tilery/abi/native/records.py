@@ -34,15 +34,14 @@ class Owner(Record):
     """What a reference of the IR's type OWNER points to."""
 
     references: int  # It is negative for an argument, which outlives the call.
-    # This holds the memory if NumPy does. Once the block has been returned, it is the object that
-    # the block has become: a copy of it, or the view or the list that it stands for.
-    array: Array
+    array: Array  # This holds the memory if NumPy does, or else a copy once it has been returned.
     start: int
     size: int
     holds_owners: int
     capacity: int
     allocation: int  # This is what malloc gave.
     next_spare: Owner
+    returned_as: int  # This is the view or the list that the block stands for, once that is made.
 
 
 class Holdings(Record):

@@ -7,6 +7,7 @@ from itertools import takewhile
 from types import NoneType
 
 from tilery.abi.exit_tests import holds
+from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.references import Lookup, Query, Reference, Watch
 from tilery.abi.signature import slots_of
@@ -31,7 +32,10 @@ def can_watch(b: Builder, reference: Reference) -> bool:
 def latest(b: Builder, reference: Reference) -> Value:
     """Return a capture's value at this place in the program."""
     value, captures, watched = capture(b, reference), b.translation.captures, b.translation.watched
-    if isinstance(value, Static) and isinstance(value.value, MODES) and watched.in_exit_test:
+    is_mode = isinstance(value, Static) and isinstance(value.value, MODES)
+    is_announced = watched.has_flag and watched.has_tested_exit  # The flag may say that it is new.
+    is_array = isinstance(captures.get(reference), ArraySig)
+    if (is_mode and watched.in_exit_test) or (is_announced and (is_mode or is_array)):
         watched.captures[reference] = Watch.DECIDING
     is_watched = watched.has_flag or reference in watched.captures
     if not (is_watched and isinstance(value, Scalar) and can_watch(b, reference)):

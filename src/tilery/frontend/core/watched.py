@@ -23,12 +23,13 @@ class Watched:
 
     # Of the present attempt.
     inputs: dict[Expr, Reference] = field(default_factory=dict)  # `load_input` reads these slots.
+    has_tested_exit: bool = False  # The code from here on may follow a wait.
     is_outdated: bool = False  # It has missed something that must be watched.
     list_buffers: set[Buffer] = field(default_factory=set)  # These hold copies of list arguments.
 
     def begin_attempt(self, argument_slots: int) -> None:
         self.argument_slots, self.inputs, self.list_buffers = argument_slots, {}, set()
-        self.is_outdated = self.in_exit_test = False
+        self.is_outdated = self.in_exit_test = self.has_tested_exit = False
 
     def fold_constant_tests(self) -> bool:
         """From now on, fold every test of a constant. Return whether that is a change."""

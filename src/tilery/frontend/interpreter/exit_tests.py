@@ -30,6 +30,7 @@ def testing_exit(frame: Frame) -> Iterator[None]:
     watched = frame.b.translation.watched
     outer = watched.in_exit_test
     watched.in_exit_test = outer or (watched.is_enabled and not frame.is_library)
+    watched.has_tested_exit |= watched.in_exit_test
     try:
         yield
     finally:

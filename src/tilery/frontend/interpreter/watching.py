@@ -68,7 +68,7 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
     if watched.inputs:
         waiting = {wait.loop.id for wait in found}
         body = _InputPlacer(waiting, effects(body).names).block(body, {})
-    return with_body(function, _with_checks(b, body, found, reads))
+    return with_body(function, _with_checks(b, body, found))
 
 
 def _is_nested(loop: s.Stmt, function: s.Function) -> bool:
@@ -135,30 +135,26 @@ def _with_volatile_loads(b: Builder, body: s.Block, found: list[Wait]) -> s.Bloc
     return rewrite_statements(body, rule)
 
 
-def _with_checks(
-    b: Builder, body: s.Block, found: list[Wait], reads: dict[Var, Reference]
-) -> s.Block:
-    """Make each loop whose flag is an input fail once the flag can no longer be followed."""
-    watched, messages = b.translation.watched, {}
-    for wait in found:
-        names = {f"'{reads[x].spelling}'" for x in wait.flags if isinstance(x, Var) and x in reads}
-        if wait.flags and watched.reads_lists:
-            names.add("a list")
-        if names:
-            messages[wait.loop.id] = escaped(
-                f"this loop waits on {' and '.join(sorted(names))}, which has changed during the "
-                "call; compiled code can follow only a number that keeps its type and its place"
-            )
+def _with_checks(b: Builder, body: s.Block, found: list[Wait]) -> s.Block:
+    """Make each loop that has a flag fail once an input can no longer be followed."""
+    watched = b.translation.watched
+    captured = (x for x in b.translation.captures if watched.captures.get(x) is Watch.DECIDING)
+    names = [f"'{reference.spelling}'" for reference in captured] + ["a list"] * watched.reads_lists
+    flagged = {wait.loop.id for wait in found if wait.flags and names}
+    message = escaped(
+        f"while this loop waited, {' or '.join(names)} has changed in a way that compiled code "
+        "cannot follow; it follows only a number that keeps its type"
+    )
 
     def check(loop: s.For | s.While) -> Iterator[s.Stmt]:
         outdated = b.fresh("outdated", BOOL)
         call = intrinsic(Intrinsic.LOAD_INPUT, Const(OUTDATED_SLOT), result=outdated)
         yield replace(call, loc=loop.loc)
         holds = expr_builders.not_(outdated)
-        yield s.Check(holds, UnsupportedValueError, messages[loop.id], loc=loop.loc)
+        yield s.Check(holds, UnsupportedValueError, message, loc=loop.loc)
 
     def rule(loop: s.Stmt) -> s.Stmt:
-        if not isinstance(loop, s.For | s.While) or loop.id not in messages:
+        if not isinstance(loop, s.For | s.While) or loop.id not in flagged:
             return loop
         outside = effects(loop.body).exits
 
@@ -171,7 +167,7 @@ def _with_checks(
         inner = rewrite_statements(loop.body, leave)
         return replace(loop, body=s.Block((*check(loop), *inner.body)))
 
-    return rewrite_statements(body, rule) if messages else body
+    return rewrite_statements(body, rule) if flagged else body
 
 
 class _InputPlacer:

@@ -78,7 +78,7 @@ def _latest(b: Builder, table: Array, index: Scalar, name: Static, value: Value,
         is_still_none = expr_builders.and_(
             expr_builders.any_of(was_none), expr_builders.eq(noted, WRITTEN_BACK)
         )
-        message = escaped(f"other code has given '{name.value}' a value of another type")
+        message = escaped(f"other code has changed '{name.value}', or what it announces")
         b.check(is_still_none, UnsupportedValueError, message)
         return value
 

@@ -43,6 +43,7 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
     owner.start = owner + HEADER
     owner.size = size
     owner.holds_owners = 0
+    owner.returned_as = 0
     return owner
 
 
@@ -100,9 +101,10 @@ def release(thread: Thread, owner: Owner) -> None:
         return
     if owner.holds_owners:
         release_all(thread, Words(owner.start), owner.size >> 3)
-    if owner.array:
+    if owner.array or owner.returned_as:
         gil = c.PyGILState_Ensure()
         c.Py_DecRef(owner.array)
+        c.Py_DecRef(owner.returned_as)
         c.PyGILState_Release(gil)
     if thread.spare_count == MAX_SPARES:
         c.free(owner.allocation)
