@@ -184,6 +184,7 @@ def _broadcast_to(b: Builder, array: Array, shape: Value) -> Array:
     size: Expr = Const(1.0, type=FLOAT64)
     for n in extents:
         size = build.mul(size, expr_builders.cast(expr_builders.max_(n, 1), FLOAT64))
+    b.check(build.lt(size, 2.0**63 / array.dtype.itemsize), ValueError, "array is too big")
     message = f"an array holds at most {MAX_EXTENT} elements in compiled code"
     b.check(build.le(size, MAX_EXTENT), UnsupportedValueError, message)
     return broadcast(b, array, extents).as_ndarray()
