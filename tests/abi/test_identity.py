@@ -46,6 +46,7 @@ VIEWS = """
     a.astype(a.dtype, copy=False), np.asarray(a), np.asanyarray(a), np.ascontiguousarray(a),
     np.atleast_2d(a), np.atleast_3d(a), np.squeeze(a), np.flip(a, ()), np.swapaxes(a, 0, 0),
     np.broadcast_to(a, a.shape), np.broadcast_arrays(a, a), np.array(a, copy=None, ndmin=1),
+    np.rot90(a, 0), np.nan_to_num(a, copy=False), np.round(np.copy(a)),
     a.copy(), np.copy(a), np.zeros_like(a), a.flatten(), np.copy(a) + 1, np.add(a, 0, out=a),
     type(a) is np.ndarray, isinstance(a[1:], np.memmap), np.asarray(a) is a, a[:] is a, a.T is a.T
 """

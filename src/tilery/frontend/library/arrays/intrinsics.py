@@ -35,6 +35,10 @@ def flattened(a: Any) -> Any:
     """Return `a.ravel()`, which may only be read."""
 
 
+def number_or_array(a: Any) -> Any:
+    """Return the array's element if it has no axes, and otherwise the array, not a view of it."""
+
+
 def in_simple_order(a: Any, like: Any) -> Any:
     """Return a copy: in F order if the other array has that, and otherwise in C order."""
 
@@ -134,3 +138,8 @@ def is_complex(a: Any) -> Any:
 def weak_or_array(x: Any) -> Any:
     """Return an array, or a Python number as it is, since that gives way to an array's dtype."""
     return x if isinstance(x, (int, float, complex)) else np.asarray(x)
+
+
+@native(number_or_array)
+def _number_or_array(b: Builder, a: Array) -> Value:
+    return unwrapped(b, a)

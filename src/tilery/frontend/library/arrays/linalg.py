@@ -14,6 +14,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     is_complex,
     is_inexact,
     normal_axis,
+    number_or_array,
     unsupported,
 )
 from tilery.frontend.library.arrays.statistics import squared_magnitude
@@ -47,7 +48,9 @@ def _kron(a: NDArray, b: NDArray) -> Any:
     rank = max(a.ndim, b.ndim)
     x, y = a[(None,) * (rank - a.ndim) + (...,)], b[(None,) * (rank - b.ndim) + (...,)]
     blocks = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
-    return blocks.reshape(tuple(n * m for n, m in zip(x.shape, y.shape, strict=True)))[()]
+    return number_or_array(
+        blocks.reshape(tuple(n * m for n, m in zip(x.shape, y.shape, strict=True)))
+    )
 
 
 @kernel(np.cross)

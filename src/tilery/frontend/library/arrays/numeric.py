@@ -11,6 +11,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     is_complex,
     is_inexact,
     mapped,
+    number_or_array,
     unsupported,
     weak_or_array,
 )
@@ -34,13 +35,13 @@ def _round(a: NDArray, decimals: Any = 0, out: Out = None) -> Any:
     if ROUND_RETURNS_INTEGERS and a.ndim and not is_inexact(a) and decimals >= 0:
         return a
     if not is_complex(a):
-        return np.array(_round_real(a, decimals), a.dtype)[()]
+        return number_or_array(np.array(_round_real(a, decimals), a.dtype))
     rounded = np.empty_like(a)
     rounded.real[...], rounded.imag[...] = (
         _round_real(a.real, decimals),
         _round_real(a.imag, decimals),
     )
-    return rounded[()]
+    return number_or_array(rounded)
 
 
 @kernel("conj", "conjugate")
@@ -101,7 +102,7 @@ def _nan_to_num(
 
         for half in (clean.real, clean.imag) if is_complex(x) else (clean,):
             half[...] = mapped(finite, kind, half)
-    return clean[()]
+    return number_or_array(clean)
 
 
 @kernel(np.isclose)

@@ -226,4 +226,4 @@ def _rot90(m: NDArray, k: int = 1) -> Any:
         raise ValueError("the array must have at least two dimensions")
     for _ in (0,) * (k % 4):
         m = np.swapaxes(m[:, ::-1], 0, 1)
-    return m
+    return m[:]

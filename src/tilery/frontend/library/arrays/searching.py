@@ -15,6 +15,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     is_inexact,
     looked_up,
     may_return_rare_type,
+    number_or_array,
     peek,
     poke,
     unsupported,
@@ -74,7 +75,7 @@ def _digitize(x: NDArray, bins: NDArray, right: bool = False) -> Any:
     places = np.asarray(np.searchsorted(rising, x, "left" if right else "right"))
     if SEARCH_STARTS_AT_LAST_PLACE and is_inexact(bins) and np.isnan(bins).any():
         _search_in_turn(rising, flattened(x), not right, places.reshape(-1))
-    return np.where(falls, len(bins) - places, places)[()]
+    return number_or_array(np.where(falls, len(bins) - places, places))
 
 
 def _falls(bins: Any) -> bool:
@@ -140,7 +141,7 @@ def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any =
     if not len(xp):
         if x.size or not INTERP_TAKES_NO_SAMPLES:
             raise ValueError("array of sample points is empty")
-        return np.empty(x.shape)[()]
+        return number_or_array(np.empty(x.shape))
     xs, ys = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     ends = ys[0] if left is None else left, ys[-1] if right is None else right
     with np.errstate(all="ignore"):

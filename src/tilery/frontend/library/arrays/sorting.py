@@ -12,6 +12,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     is_complex,
     is_inexact,
     normal_axis,
+    number_or_array,
     peek,
     poke,
     unsupported,
@@ -170,7 +171,7 @@ def _sorted_first(a: Any, axis: Any) -> Any:
 def _finished(found: Any, ordered: Any, a: Any, axis: Any, keepdims: bool) -> Any:
     """Return the statistic in its final shape. A lane that holds a NaN gives NaN."""
     if is_inexact(a) and len(ordered):
-        found = np.where(np.isnan(ordered[-1]), ordered[-1], found)[()]
+        found = number_or_array(np.where(np.isnan(ordered[-1]), ordered[-1], found))
     if not keepdims:
         return found
     extra = np.ndim(found) - ordered.ndim + 1
@@ -198,7 +199,7 @@ def _skipping_nan(statistic: Any, a: Any, axis: Any, keepdims: bool) -> Any:
         found[at] = statistic(numbers) if len(numbers) else np.nan
     found = np.moveaxis(found, tuple(range(-sample.ndim, 0)), tuple(range(sample.ndim)))
     if not keepdims:
-        return found[()]
+        return number_or_array(found)
     if axis is None:
         return found.reshape(sample.shape + (1,) * a.ndim)
     return np.expand_dims(found, sample.ndim + normal_axis(a, axis))
@@ -231,7 +232,7 @@ def _quantile(
     else:
         weight = np.reshape(weight, np.shape(weight) + (1,) * (ordered.ndim - 1))
     gap = high - low
-    found = np.where(weight >= 0.5, high - gap * (1 - weight), low + gap * weight)[()]
+    found = number_or_array(np.where(weight >= 0.5, high - gap * (1 - weight), low + gap * weight))
     return _finished(found, ordered, a, axis, keepdims)
 
 
