@@ -110,7 +110,8 @@ def test_a_second_process_compiles_nothing(tmp_path):
 def test_jit_undoes_a_call_whose_shader_meets_a_limit():
     def work(a, n):
         for i in range(len(a)):
-            a[i] += (i * n + n) // (n + i)
+            product = i * n + n
+            a[i] += product // (n + i)
 
     kernel = tilery.jit(work, target="vulkan")
     for n in (3, 2**55):

@@ -182,5 +182,5 @@ def test_results_that_can_be_exact_are():
 
 def test_other_functions_are_left_alone():
     x, i = Buffer("x", FLOAT64, 1), Const(0)
-    function = function_of([x], Store(x, (i,), Math("lgamma", (Load(x, (i,)),))))
+    function = function_of([x], Store(x, (i,), Math("nextafter", (Load(x, (i,)),) * 2)))
     assert expand_math(function, host_cpu()) is function
