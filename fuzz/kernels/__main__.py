@@ -1,5 +1,6 @@
 """python -m fuzz.kernels [--first SEED] [--count N] [--target T] [--no-reduce] [--output FOLDER]"""
 
+import gc
 import sys
 from argparse import ArgumentParser
 from collections import Counter
@@ -7,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fuzz.kernels.cases import case_of, is_fault
+from tilery.fallback import residual, variant  # noqa: F401  Each child would import these anew.
 from tilery.reduce.kernel.case import warm_up
 from tilery.reduce.kernel.reduction import reduce_case
 from tilery.reduce.language import ReductionError
@@ -24,6 +26,7 @@ def main():
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     warm_up()
+    gc.disable()  # The children inherit this, and end before their garbage matters.
     counts, faults = Counter(), 0
     with suppress(KeyboardInterrupt):
         for seed in range(options.first, options.first + options.count):
@@ -41,6 +44,7 @@ def main():
                 )
             if counts.total() % 100 == 0:
                 print(_summary(counts), flush=True)
+                gc.collect()
     print(_summary(counts))
     sys.exit(bool(faults))
 

@@ -1,25 +1,35 @@
 """Nests that fail on their data, part of the way through, at sizes for lanes, tiles and threads."""
 
+import re
+
 import numpy as np
 
 from fuzz.kernels import data, loops
 from fuzz.kernels.grammar import indented
 
 PARAMETERS = f"{loops.PARAMETERS}, Z, K"  # A few elements of these two make a hazard fail.
-# `Z` and `K` stand for an element of each.
-HAZARDS = [
-    "c / float(Z)",
-    "«7 //;7 %;7 /» int(K)",
-    "«x;y»[K]",
-    "«x;y»[K]",
-    "math.«sqrt(Z);sqrt(Z);fmod(3, Z);floor(Z)»",
-    "«int;round»(Z)",
-    "(math.«log;exp;acosh»(Z) > 0.0)",
-    "(1 << int(K) % 9 - 1)",
-    "(3, 1, 2, 5)[K]",
-]
+_HUGE = 3e38
+# `Z` and `K` stand for an element of each. A hazard fails on the values that are listed with it.
+HAZARDS = {
+    "c / float(Z)": [0],
+    "«7 //;7 %;7 /» int(K)": [0],
+    "«x;y»[K]": [10**6, -(10**6)],
+    "(3, 1, 2, 5)[K]": [10**6],
+    "math.sqrt(Z)": [-1],
+    "math.fmod(3, Z)": [0],
+    "«int;round;math.floor»(Z)": [np.nan, np.inf],
+    "(math.«log;acosh»(Z) > 0.0)": [0, -1],
+    "(math.exp(Z) > 0.0)": [_HUGE],
+    "(1 << int(K) % 9 - 1)": [0],
+}
 # These fail only under `np.errstate`.
-FLOAT_HAZARDS = ["c / Z", "np.sqrt(Z)", "(Z * Z * Z)", "(Z - Z)", "7 // K"]
+FLOAT_HAZARDS = {
+    "c / Z": [0],
+    "np.sqrt(Z)": [-1],
+    "(np.float32(Z) * 9)": [_HUGE],
+    "(Z - Z)": [np.inf],
+    "(7 // K)": [0],
+}
 STATEMENTS = [
     *["<element> «=;+=» <real> «+;*» <hazard>"] * 5,
     "«s;t» += <hazard>",
@@ -36,7 +46,12 @@ ARRAY_STATEMENTS = [
     "<matrix>[:n, :m] «=;+=;*=» <matrix>[:n, :m] * c",
     "<matrix>[:n] += x[K[<row>, 0]]",
 ]
-ERRSTATES = ["all='raise', under='ignore'", "divide='raise'", "invalid='raise'", "over='raise'"]
+ERRSTATES = [
+    *["all='raise', under='ignore'"] * 4,
+    "divide='raise'",
+    "invalid='raise'",
+    "over='raise'",
+]
 
 
 class Failing(loops.Loops):
@@ -45,10 +60,11 @@ class Failing(loops.Loops):
         self.is_plain = True
         self.is_flat = self.chance(0.3)  # One long loop runs over vectors.
         self.hazards = HAZARDS
+        self.traps = []  # Each is an array's name and a value.
         if self.chance(0.2):
-            self.hazards = HAZARDS + FLOAT_HAZARDS * 4
+            self.hazards = self.pick(FLOAT_HAZARDS, HAZARDS | FLOAT_HAZARDS)
             self.definitions.append(f"np.seterr({self.pick(*ERRSTATES)})")
-        self.sizes = [33, 67, 130, 210]
+        self.sizes = [33, 67, 130, 130, 210]
 
     def kernel(self):
         """The body's lines and the arguments."""
@@ -68,15 +84,19 @@ class Failing(loops.Loops):
         p, q = (data.array(random, (side,), dtype, whole=True) for dtype in ("i4", "i8"))
         generator = np.random.default_rng(random.getrandbits(32))
         z, k = (generator.random(shape) + 1.5).astype(real), generator.integers(1, 4, shape)
-        for _ in range(self.pick(1, 2, 3, 6)):
-            place = tuple(random.randrange(min(n, m)) for _ in shape)
-            z[place] = self.pick(0, 0, -1, -1, np.nan, np.inf, np.finfo(real).max)
-            place = tuple(random.randrange(min(n, m)) for _ in shape)
-            k[place] = self.pick(0, 10**6, 10**6, -(10**6))
+        traps = self.traps * 2 + [("Z", -1), ("Z", 0), ("K", 10**6)]
+        for name, value in random.choices(traps, k=self.pick(1, 2, 3, 6)):
+            place = [random.randrange(min(n, m)) for _ in shape]
+            # A single loop walks the diagonal.
+            for own in place, [max(place)] * len(shape):
+                (z if name == "Z" else k)[tuple(own)] = value
         return n, m, self.pick(0.5, -1.25, 2), a, b, c, x, y, p, q, z, k
 
     def nests(self):
-        return [line for _ in range(self.pick(1, 1, 2)) for line in self.loop(2 - self.is_flat)]
+        lines = []
+        while not any(re.search(r"[ZK]\[", line) for line in lines):
+            lines = self.loop(2 - self.is_flat)
+        return lines + (self.loop(2 - self.is_flat) if self.chance(0.2) else [])
 
     def statement(self):
         self.budget = self.pick(0, 1, 2)
@@ -88,7 +108,7 @@ class Failing(loops.Loops):
             f"for {k} in range({self.pick('n', 'm')}):" for k in self.random.sample("ijk", 3)
         ]
         self.counters = list("ijk")
-        body = [self.fill("C[i, j] += «A[i, k];A[i, k];<hazard>» * «B[k, j];<hazard>»")]
+        body = [self.fill("C[i, j] += «A[i, k] * <hazard>;<hazard> * B[k, j];A[i, k] * B[k, j]»")]
         self.counters.pop()
         if headers[2].startswith("for k") and self.chance(0.6):
             inner = [headers.pop(), *indented([body[0].replace("C[i, j]", "t", 1)])]
@@ -122,7 +142,9 @@ class Failing(loops.Loops):
         return self.fill("«A;B;C;x;y»[<index>]") if self.is_flat else super().element()
 
     def hazard(self):
-        text = self.fill(*self.hazards)
+        template = self.pick(*self.hazards)
+        self.traps += [("Z" if "Z" in template else "K", v) for v in self.hazards[template]]
+        text = self.fill(template)
         return text.replace("Z", self.trapped()).replace("K", self.trapped_index())
 
     def trapped(self):
