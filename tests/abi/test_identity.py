@@ -51,16 +51,18 @@ VIEWS = """
     type(a) is np.ndarray, isinstance(a[1:], np.memmap), np.asarray(a) is a, a[:] is a, a.T is a.T
 """
 views = define(f"def f(a):\n    return ({VIEWS})")
+plain_views = compiled(views, optimise=False)
 
 
 def test_a_view_is_a_new_object_just_when_numpy_makes_one():
     whole = np.arange(12.0).reshape(3, 4).copy()
-    assert_same_objects(views, whole)
-    assert_same_objects(views, whole[1:])
+    assert_same_objects(views, whole, kernel=plain_views)
+    assert_same_objects(views, whole[1:], kernel=plain_views)
 
 
 def test_a_view_of_a_memory_map_is_a_memory_map(tmp_path):
-    assert_same_objects(views, np.memmap(tmp_path / "data", float, "w+", shape=(3, 4)))
+    mapped = np.memmap(tmp_path / "data", float, "w+", shape=(3, 4))
+    assert_same_objects(views, mapped, kernel=plain_views)
 
 
 def test_a_list_may_mix_memory_maps_and_arrays(tmp_path):
@@ -139,8 +141,8 @@ def test_a_list_argument_is_returned_as_itself():
     row = [3]
     nested = [row, [0], row]
     before = sys.getrefcount(row), sys.getrefcount(nested)
-    assert_same_objects(f, nested, nested)
-    assert_same_objects(f, nested, [[3]])
+    assert_same_objects(f, nested, nested, kernel=compiled(f, optimise=False))
+    assert_same_objects(f, nested, [[3]], kernel=compiled(f, optimise=False))
     assert (sys.getrefcount(row), sys.getrefcount(nested)) == before
 
 

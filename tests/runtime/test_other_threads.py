@@ -256,6 +256,20 @@ def test_no_update_is_lost():
     assert (job.n, COUNT, total, items) == (expected, expected, expected, [expected])
 
 
+def test_no_update_that_follows_array_statements_is_lost():
+    @tilery.jit
+    def work(job, a):
+        b = np.sin(a) * a + 1
+        job.calls += 1
+        return b
+
+    job, a = SimpleNamespace(calls=0), np.ones(100_000)
+    work(job, a)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, [job] * 99, [a] * 99))
+    assert job.calls == 100 and any(region.kernels for region in work.regions)
+
+
 def test_an_undone_loop_takes_back_what_it_has_written_back():
     def grow(job, n):
         for i in range(n):
@@ -300,3 +314,21 @@ def test_another_thread_can_draw_while_a_kernel_waits():
     generator = np.random.default_rng(0)
     change = lambda: setting(ANSWER=generator.integers(7, 8).item(), STOP=True)()  # noqa: E731
     assert interrupted(compiled(spin), change, generator) == 7
+
+
+def test_an_interrupt_within_a_flags_test_ends_the_call():
+    class Mode(enum.Enum):
+        RUN = 0
+
+        def __bool__(self):  # A signal handler's exception would appear here too.
+            raise KeyboardInterrupt
+
+    @tilery.jit
+    def spin(job):
+        while job.mode:
+            job.turns += 1
+
+    job = SimpleNamespace(mode=Mode.RUN, turns=0)
+    with pytest.raises(KeyboardInterrupt):
+        spin(job)
+    assert job.turns == 0 and spin.regions[0].kernels

@@ -29,7 +29,7 @@ class Links:
             self._template[:count, column("staleness")] = STALE
             self._template[:count, column("number_converters")] = _number_converters()[1]
 
-    def journal(self, tests: Sequence[Callable[[], bool]], places: Sequence[Place]) -> Journal:
+    def journal(self, tests: Sequence[Callable[[], object]], places: Sequence[Place]) -> Journal:
         """Return a journal, which is valid for as long as the caller keeps both sequences."""
         journal = self._template.copy()
         for row, test in enumerate(tests):

@@ -92,7 +92,8 @@ def outline(
     lists = only_read(summary.info, body, lists.intersection(parameters))
     outputs = (*summary.outputs, *sorted(stored), *sorted(collected))
     exposed = (summary.exposed | stored) - _updated_in_place(body, arrays)
-    noted = exposed if summary.is_loop else NO_NAMES
+    # A run assigns last, so it needs a note only of a number that it updates in shared storage.
+    noted = exposed if summary.is_loop else (exposed & shared & read) - containers
     linked = (noted & shared) - containers
     # A flag may announce any other value.
     watched = (shared if waits.flags else waits.bounds).intersection(parameters)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -70,11 +71,11 @@ class SharedPlaces:
         places: Sequence[Place],
         function: FunctionType,
         copied: Sequence[str],
-    ) -> Callable[[], bool]:
+    ) -> Callable[[], object]:
         """Return what evaluates a flag's test on the latest values of its places.
 
-        That fails, and so undoes the run, once the kernel's copy of one of the `copied` places
-        can no longer follow it. Raises Bailout if the test may run code of the user's.
+        That gives None, which undoes the run, if the test fails or if the kernel cannot follow a
+        change to one of the `copied` places. Raises Bailout if the test may run the user's code.
         """
         names = function.__code__.co_varnames
         for name in names:
@@ -82,15 +83,17 @@ class SharedPlaces:
                 sig_of(places[self.numbers[name]].value)
             except UnsupportedTypeError as error:
                 raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
-        is_first = True
+        is_first, latest = True, partial(self._latest, values, places)
 
-        def holds() -> bool:
+        def holds() -> bool | None:
             nonlocal is_first
-            for name in () if is_first else copied:
-                if _has_moved(places[self.numbers[name]], self._latest(values, places, name)):
-                    raise LookupError(name)
-            is_first = False
-            return bool(function(*[self._latest(values, places, name).value for name in names]))
+            checked, is_first = () if is_first else copied, False
+            with suppress(
+                Bailout, ArithmeticError, AttributeError, LookupError, NameError, TypeError
+            ):
+                if not any(_has_moved(places[self.numbers[x]], latest(x)) for x in checked):
+                    return bool(function(*[latest(name).value for name in names]))
+            return None
 
         return holds
 

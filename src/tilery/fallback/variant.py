@@ -116,7 +116,7 @@ class Variant:
 
     def _run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         outlined = self._outlined
-        tests: Sequence[Callable[[], bool]] = ()
+        tests: Sequence[Callable[[], object]] = ()
         linked: Sequence[Place] = ()
         if self._assigned or outlined.journalled:
             places = self._shared.of_run(values, places)
@@ -158,7 +158,7 @@ class Variant:
         return (*self.kernel.reads(key), *self._outlined.tested)
 
     def _call(
-        self, arguments: list[Any], tests: Sequence[Callable[[], bool]], linked: Sequence[Place]
+        self, arguments: list[Any], tests: Sequence[Callable[[], object]], linked: Sequence[Place]
     ) -> Any:
         """Return the kernel's outcome. After an exception, the outputs come from the journal."""
         outlined = self._outlined

@@ -7,7 +7,7 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import look_up_defaults, read_capture
-from tilery.runtime.native.handover import nanoseconds, offer_gil, take_gil, write_back
+from tilery.runtime.native.handover import nanoseconds, offer_gil, stop, take_gil, write_back
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
     INTERRUPTED,
@@ -243,21 +243,6 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         c.Py_DecRef(values)
     c.PyGILState_Release(gil)
     return not machine.load(call.stopped)
-
-
-def stop(call: Invocation, reason: int) -> None:
-    """End the call with this thread's Python error, unless another came first.
-
-    This needs the GIL.
-    """
-    if not machine.replace(call.stopped, 0, reason):
-        c.PyErr_Clear()
-        return
-    c.PyErr_Fetch(
-        machine.address(call.error_type),
-        machine.address(call.error_value),
-        machine.address(call.error_traceback),
-    )
 
 
 def prepare_calls(thread: Thread) -> int:

@@ -12,7 +12,7 @@ from time import CLOCK_MONOTONIC
 
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, Converter, Holdings, Object
-from tilery.runtime.native.records import Link, Thread
+from tilery.runtime.native.records import INTERRUPTED, Invocation, Link, Thread
 
 # This is in nanoseconds, and is twice the time after which CPython asks for the GIL.
 TURN = 10_000_000
@@ -23,6 +23,7 @@ LINK_BYTES = Link.WORDS * WORD
 # A link's variable is up to date; or only its row is; or neither is.
 CURRENT, FETCHED, STALE = range(3)
 WRITTEN_BACK = 0x100  # This bit of a row's class says that its holder has had the value.
+NO_CLASS = 0xFF  # No variable can be loaded from such a row, so the kernel fails.
 
 
 def nanoseconds() -> int:
@@ -55,6 +56,21 @@ def take_gil(thread: Thread) -> None:
     if thread.call.released_gil:
         c.PyEval_RestoreThread(thread.call.released_gil)
         thread.call.released_gil = 0
+
+
+def stop(call: Invocation, reason: int) -> None:
+    """End the call with this thread's Python error, unless another came first.
+
+    This needs the GIL.
+    """
+    if not machine.replace(call.stopped, 0, reason):
+        c.PyErr_Clear()
+        return
+    c.PyErr_Fetch(
+        machine.address(call.error_type),
+        machine.address(call.error_value),
+        machine.address(call.error_traceback),
+    )
 
 
 def write_back(thread: Thread, reloads_all: int) -> None:
@@ -96,8 +112,11 @@ def hold_link(thread: Thread, wanted: Link) -> None:
         # Links whose getters run Python code come first, so no thread runs after the others.
         for index in range(thread.link_count):
             link = Link(thread.links + index * LINK_BYTES)
-            if link.staleness == STALE and not _is_pending(link):
-                _fetch(link)
+            if link.staleness == STALE and not _is_pending(link) and not _fetch(link):
+                stop(thread.call, INTERRUPTED)
+                write_back(thread, True)
+                wanted.noted_class = WRITTEN_BACK | NO_CLASS
+                return
             if link.staleness == STALE:
                 link.staleness = FETCHED
             if link.setter:
@@ -109,9 +128,12 @@ def _is_pending(link: Link) -> int:
     return link.noted_class and not link.noted_class & WRITTEN_BACK
 
 
-def _fetch(link: Link) -> None:
+def _fetch(link: Link) -> int:
+    """Read a link's place into its row. Return 0 if a Python error is set."""
     value = link.getter(link.holder, link.held_key)
     if not value:
+        if link.getter == c.PyObject_CallObject:  # A signal handler has run within a test.
+            return False
         c.PyErr_Clear()
     link.noted_class = WRITTEN_BACK
     index = 0
@@ -121,6 +143,7 @@ def _fetch(link: Link) -> None:
         if converter.match(converter, Object(value), Words(link), Holdings(0)):
             link.noted_class = WRITTEN_BACK | index
     c.Py_DecRef(value)
+    return True
 
 
 def _store(link: Link) -> None:

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
-from tilery.runtime.native.calls import poll, start_thread, stop
-from tilery.runtime.native.handover import release_gil
+from tilery.runtime.native.calls import poll, start_thread
+from tilery.runtime.native.handover import release_gil, stop
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
 from tilery.runtime.native.state import settings
