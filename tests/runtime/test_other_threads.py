@@ -14,6 +14,7 @@ import pytest
 
 import tilery
 from tests.support.oracle import compiled, lowered, remarks_of
+from tilery.fallback.shared_places import SharedPlaces
 from tilery.ir.printer import show
 from tilery.remarks import Topic
 
@@ -316,19 +317,27 @@ def test_another_thread_can_draw_while_a_kernel_waits():
     assert interrupted(compiled(spin), change, generator) == 7
 
 
-def test_an_interrupt_within_a_flags_test_ends_the_call():
-    class Mode(enum.Enum):
-        RUN = 0
+def turn(job):
+    while job.runs:
+        job.turns += 1
 
-        def __bool__(self):  # A signal handler's exception would appear here too.
-            raise KeyboardInterrupt
 
-    @tilery.jit
-    def spin(job):
-        while job.mode:
-            job.turns += 1
-
-    job = SimpleNamespace(mode=Mode.RUN, turns=0)
+def test_an_interrupt_within_a_flags_test_ends_the_call(monkeypatch):
+    monkeypatch.setattr(SharedPlaces, "_latest", lambda *_: signal.raise_signal(signal.SIGINT))
+    kernel, job = tilery.jit(turn), SimpleNamespace(runs=True, turns=0)
     with pytest.raises(KeyboardInterrupt):
-        spin(job)
-    assert job.turns == 0 and spin.regions[0].kernels
+        kernel(job)
+    assert job.turns == 0 and kernel.regions[0].kernels
+
+
+def test_a_flags_own_operator_runs_at_each_test():
+    class Countdown(enum.Enum):
+        ON = 0
+
+        def __bool__(self):
+            return job.turns < 3
+
+    job = SimpleNamespace(runs=Countdown.ON, turns=0)
+    with pytest.warns(tilery.FallbackWarning, match="operators of its own"):
+        tilery.jit(turn)(job)
+    assert job.turns == 3

@@ -13,6 +13,8 @@ import numpy as np
 from tilery.abi.references import Lookup, Reference
 from tilery.syntax.names import dotted
 
+_HARMLESS = ("__new__", "__init__", "__repr__", "__str__", "__format__", "__getnewargs__")
+
 
 def holds(function: FunctionType, test: str) -> np.bool:
     """Return the truth of an expression of the function's globals and cells.
@@ -24,6 +26,16 @@ def holds(function: FunctionType, test: str) -> np.bool:
         with suppress(ValueError):
             cells[name] = cell.cell_contents
     return np.True_ if eval(_compiled(test), function.__globals__, cells) else np.False_
+
+
+def has_own_operators(value: object) -> bool:
+    """Return whether a test of the value may run the user's code, which must run at each use."""
+    members = (item for cls in type(value).__mro__ for item in vars(cls).items())
+    return any(
+        name.startswith("__") and name not in _HARMLESS and member.__module__ != "enum"
+        for name, member in members
+        if isinstance(member, FunctionType)
+    )
 
 
 def references_in(function: FunctionType, test: ast.AST) -> Iterator[Reference]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum
 from functools import partial
 from types import FunctionType
 from typing import Any
 
+from tilery.abi.exit_tests import has_own_operators
 from tilery.abi.references import Reference
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback.access_paths import AccessPath
@@ -79,8 +81,11 @@ class SharedPlaces:
         """
         names = function.__code__.co_varnames
         for name in names:
+            value = places[self.numbers[name]].value
+            if isinstance(value, Enum | str | tuple) and has_own_operators(value):
+                raise Bailout(f"it waits on '{name}', which has operators of its own")
             try:
-                sig_of(places[self.numbers[name]].value)
+                sig_of(value)
             except UnsupportedTypeError as error:
                 raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
         is_first, latest = True, partial(self._latest, values, places)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from enum import EnumType
 
-from tilery.abi.exit_tests import holds
+from tilery.abi.exit_tests import has_own_operators, holds
 from tilery.abi.lookup_log import peek
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 from tilery.abi.references import Lookup, Query, Reference, Watch, passes_property
@@ -80,7 +80,7 @@ def _modes_in(frame: Frame, test: ast.expr) -> list[Reference]:
             value = object() if passes_property(reference) else peek(reference)
         except (NameError, AttributeError):
             return []
-        if isinstance(value, MODES):
+        if isinstance(value, MODES) and not has_own_operators(value):
             found += [reference] * (not isinstance(peek(root), EnumType))
         elif type(value) not in PYTHON_SCALARS and type(value) not in NUMPY_SCALARS:
             return []
