@@ -98,7 +98,7 @@ def test_each_kind_of_call_is_compiled_once(monkeypatch):
             assert repr(scaled(x)) == repr(x * scale)
     assert len(scaled._entries) == 6
     monkeypatch.delitem(globals(), "SCALE")
-    with pytest.raises(tilery.CompileError, match="SCALE"):
+    with pytest.raises(NameError, match="SCALE"):
         scaled(1)
 
 

@@ -165,7 +165,8 @@ def test_the_counter_of_a_loop_around_a_nest_may_be_huge():
     def scale(a):
         for s in range(10**16, 10**16 + 3):
             for j in range(len(a)):
-                a[j] = (s + j) * 1000
+                product = (s + j) * 1000
+                a[j] = product
             if a[0] == 0:
                 break
 

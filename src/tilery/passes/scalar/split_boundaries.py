@@ -19,7 +19,7 @@ from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.analysis.effects import reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import add, block, le, lt, max_, min_, sub
-from tilery.ir.expressions import Binary, Const, Expr, Load, Op, Var
+from tilery.ir.expressions import Binary, Const, Expr, Load, Op, Var, Wide
 from tilery.ir.statements import For, Function, If, Let, LoopKind, Stmt, Store, While
 from tilery.ir.types import INDEX
 from tilery.ir.variables import with_body
@@ -72,6 +72,8 @@ class _Interior:
 
     def _offsets(self, value: Expr) -> tuple[int, int] | None:
         """Return the least and greatest distance from the counter, in the interior."""
+        if isinstance(value, Wide):  # In the interior, nothing passes 64 bits.
+            return self._offsets(value.narrow)
         if isinstance(value, Binary) and value.op in (Op.MIN, Op.MAX):
             return self._offsets(value.a) or self._offsets(value.b)
         offset = Linear.of(value) - Linear.of(self.loop.var)
