@@ -1,6 +1,5 @@
 """python -m fuzz.kernels [--first SEED] [--count N] [--target T] [--no-reduce] [--output FOLDER]"""
 
-import gc
 import sys
 from argparse import ArgumentParser
 from collections import Counter
@@ -26,7 +25,6 @@ def main():
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     warm_up()
-    gc.disable()  # The children inherit this, and end before their garbage matters.
     counts, faults = Counter(), 0
     with suppress(KeyboardInterrupt):
         for seed in range(options.first, options.first + options.count):
@@ -44,7 +42,6 @@ def main():
                 )
             if counts.total() % 100 == 0:
                 print(_summary(counts), flush=True)
-                gc.collect()
     print(_summary(counts))
     sys.exit(bool(faults))
 
