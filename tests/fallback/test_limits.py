@@ -378,6 +378,37 @@ def test_recursion_goes_as_deep_as_in_python(tmp_path):
     run_script(tmp_path, "\n        import math" + source)
 
 
+def test_recursion_through_plain_functions_and_methods_goes_as_deep(tmp_path):
+    source = """
+        def step(n, by=1):
+            return product(n - by)
+
+        @tilery.jit
+        def product(n):
+            return 1 if n < 2 else n * step(n)
+
+        class Parser:
+            @tilery.jit
+            def group(self, n):
+                return self.item(n - 1) + 1 if n else 0
+
+            def item(self, n):
+                return Parser.atom(self, n)
+
+            @staticmethod
+            @tilery.jit
+            def atom(parser, n):
+                return parser.group(n)
+
+        assert product(480) == math.factorial(480) and Parser().group(320) == 320
+        step.__defaults__ = (2,)
+        assert product(61) == math.prod(range(1, 62, 2))
+        sys.setrecursionlimit(10**6)
+        assert Parser().group(100_000) == 100_000
+    """
+    run_script(tmp_path, "\n        import math" + source)
+
+
 def test_a_method_recurs_as_deep_as_in_python():
     class Link:
         def __init__(self, rest):

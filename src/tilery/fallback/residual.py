@@ -22,8 +22,9 @@ from dataclasses import replace
 from types import CodeType, FunctionType
 from typing import Any
 
+from tilery.errors import CompileError
 from tilery.fallback.array_runs import run_at
-from tilery.fallback.direct_recursion import recurring_directly
+from tilery.fallback.direct_recursion import CallCycle
 from tilery.fallback.function_info import FunctionInfo, is_code_of
 from tilery.fallback.list_uses import PrivateLists
 from tilery.fallback.range_bounds import hoist_bounds
@@ -31,6 +32,7 @@ from tilery.fallback.region import JitRegion
 from tilery.fallback.region_summary import CELLS, RegionSummary
 from tilery.options import Options
 from tilery.syntax.names import LOOPS
+from tilery.syntax.source import source_of
 
 # No source can name this variable, and it is deleted before any of the user's code runs.
 _OUTCOME = "<outcome>"
@@ -102,16 +104,8 @@ class ResidualBuilder:
         if isinstance(node, ast.Lambda):
             return function
         node.body = self._block(node.body)
-        node = recurring_directly(node, function, self._constants)
-        if not self._constants:
-            return function
-        code = _compile_in_place(node, self._info, self._constants)
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        closure = tuple(cells[name] for name in code.co_freevars)
-        made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
-        made.__name__, made.__qualname__ = function.__name__, function.__qualname__
-        made.__kwdefaults__ = function.__kwdefaults__
-        return made
+        node = CallCycle(function, _recurring_directly).rewrite(node, function, self._constants)
+        return _rebuilt(node, self._info, self._constants)
 
     def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
@@ -221,6 +215,36 @@ class _Template(ast.NodeTransformer):
                 made = ast.Name(part, context) if isinstance(part, str) else copy(part)
                 return ast.fix_missing_locations(ast.copy_location(made, self._place))
         return self.generic_visit(ast.copy_location(node, self._place))
+
+
+def _recurring_directly(function: FunctionType, cycle: CallCycle) -> FunctionType:
+    """Return a plain function's copy that avoids the cycle's kernels, or else the function."""
+    constants: dict[str, object] = {}
+    try:
+        info = FunctionInfo(function, source_of(function, None))
+        if isinstance(info.node, ast.Lambda):
+            return function
+        return _rebuilt(cycle.rewrite(info.node, function, constants), info, constants)
+    except (CompileError, RecursionError, SyntaxError):
+        return function
+
+
+def _rebuilt(
+    node: ast.FunctionDef | ast.AsyncFunctionDef,
+    info: FunctionInfo,
+    constants: Mapping[str, object],
+) -> FunctionType:
+    """Return a function with a new definition. One that names no constant is the same as before."""
+    function = info.function
+    if not constants:
+        return function
+    code = _compile_in_place(node, info, constants)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    closure = tuple(cells[name] for name in code.co_freevars)
+    made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
+    made.__name__, made.__qualname__ = function.__name__, function.__qualname__
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
 
 
 def _compile_in_place(
