@@ -171,6 +171,20 @@ def test_a_small_window_is_written_out():
     assert not any(x.buffer.name == "sums" for x in fast_statements(body) if type(x) is Allocate)
 
 
+def test_a_window_of_any_size_is_gathered():
+    def blur(a, r):
+        out = np.empty_like(a)
+        for i in range(len(a)):
+            for j in range(a.shape[1]):
+                out[i, j] = (a[max(i - r, 0) : i + r, j : j + r + 1] * 2).sum()
+        return out
+
+    for r in (0, 1, 2, 6, 9):
+        assert_same(blur, noise(19, 12), r)
+    body = lowered(blur, noise(19, 12), 1)[0].functions[0].body
+    assert sum(type(x) is Allocate and x.buffer.name == "terms" for x in statements(body)) > 1
+
+
 def test_distances_keep_register_tiles_or_lanes():
     assert fired(distances, noise(9, 9), noise(9, 9), **EAGER) >= {*SPREAD, Topic.PACKING}
     for depth in (0, 3, 7, 8, 24, 131, 300):

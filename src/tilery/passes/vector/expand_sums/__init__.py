@@ -39,6 +39,7 @@ from tilery.passes.vector.expand_sums.tree import sum_of_tasks, sum_of_tree
 from tilery.passes.vector.expand_sums.writer import SumWriter
 
 _MAX_REPEATED_COST = 30  # The code of a costlier term stands only once, and fills a buffer.
+_MAX_WINDOW = 81  # The rows of so few terms are too short for vectors.
 
 
 def expand_sums(function: Function, tuning: Tuning) -> Function:
@@ -92,17 +93,26 @@ class _Expander:
         # Where it can, a term goes straight into a running sum, and not through a buffer.
         self._is_direct = is_cheap if is_marked else has_one_loop
         self._has_shortcut = is_cheap and has_one_loop and self._lanes is not Lanes.LOOP
+        self._may_be_window = is_cheap and not has_one_loop and self._lanes is Lanes.VECTOR
 
     def write(self) -> None:
         """Write the sum. In fast code, a short one goes past the tree."""
         code, count, total = self._code, self._terms.count, self._sum.total
-        result = code.choose(
-            self._type,
-            le(count, LEAF) if self._has_shortcut else None,
-            lambda: sum_of_leaf(code, self._type, self._terms.add, count, self._lanes),
-            self._chunks,
-        )
+        if self._may_be_window:
+            is_window = and_(le(1, count), le(count, _MAX_WINDOW))
+            result = code.choose(self._type, is_window, self._window, self._chunks)
+        else:
+            is_leaf = le(count, LEAF) if self._has_shortcut else None
+            result = code.choose(self._type, is_leaf, self._leaf, self._chunks)
         code.set(total, add(total, result))
+
+    def _leaf(self) -> Expr:
+        return sum_of_leaf(self._code, self._type, self._terms.add, self._terms.count, self._lanes)
+
+    def _window(self) -> Expr:
+        """Return the sum in scalars, since a vector load would wait for the terms' stores."""
+        add_term = self._terms.gathered(_MAX_WINDOW)
+        return sum_of_leaf(self._code, self._type, add_term, self._terms.count, Lanes.UNROLLED)
 
     def _chunks(self) -> Expr:
         return sum_of_chunks(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import reduce
 from itertools import pairwise
 
@@ -123,6 +124,20 @@ class Terms:
                 bounds = max_(sub(first, before), 0), min_(sub(stop, before), width)
                 outer = self._unravelled(row, self._lengths[:-1])
                 fill(outer, *bounds, code.let("shift", sub(before, first)))
+        return lambda number, target: code.set(target, add(target, Load(terms, (number,))))
+
+    def gathered(self, most: int) -> AddTerm:
+        """Compute all the terms by scalar loops, and return what adds them. There are not many."""
+        code, terms = self._code, self._code.array("terms", self._sum.total.type, most)
+        number: Expr = Const(0)
+        offsets = []
+        with ExitStack() as loops:
+            for length in self._lengths:
+                loop = code.loop("offset", Const(0), length, is_remainder=True)
+                offsets.append(loops.enter_context(loop))
+                number = add(mul(number, length), offsets[-1])
+            target = Load(terms, (number,))
+            code.emit(self._sum.store_term(code.names, self._counters(*offsets), target))
         return lambda number, target: code.set(target, add(target, Load(terms, (number,))))
 
     def _counters(self, *offsets: Expr) -> list[Expr]:
