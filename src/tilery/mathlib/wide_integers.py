@@ -79,9 +79,8 @@ class _Evaluator:
         size, mask, exponent = self._scaled(x)
         if rest:
             divisor, divisor_mask, divisor_exponent = self._scaled(rest[0])
-            are_cut = _is_factorial(x) and _is_factorial(rest[0])
-            for step in outcome.operands if are_cut else ():
-                assert isinstance(step, Step)
+            are_cut = all(map(_factorials_in, outcome.operands))
+            for step in (*_factorials_in(x), *_factorials_in(rest[0])) if are_cut else ():
                 self.is_valid &= self._count(step.operands[0]) <= _LAST_FACTORIAL
             result = self._ratio(size, divisor, exponent - divisor_exponent, are_cut=are_cut)
             mask ^= divisor_mask
@@ -138,10 +137,19 @@ class _Evaluator:
 
     def _scaled(self, formula: Formula) -> tuple[Limbs, Symbolic, Symbolic]:
         """Return a magnitude, a sign, and the power of two by which to multiply them."""
-        if isinstance(formula, Step) and _is_factorial(formula):
+        if not (isinstance(formula, Step) and _factorials_in(formula)):
+            return self._magnitude(formula), self._sign(formula), self._code.let(const(0))
+        if formula.function is math.factorial:
             size, exponent = _factorial(self._count(formula.operands[0], _LAST_FACTORIAL))
             return size, size[0].like(0), exponent
-        return self._magnitude(formula), self._sign(formula), self._code.let(const(0))
+        size, mask, exponent = self._scaled(formula.operands[0])
+        if formula.function is operator.neg:
+            return size, where(limbs.is_zero(size), 0, ~mask), exponent
+        factor, factor_mask, factor_exponent = self._scaled(formula.operands[1])
+        size = limbs.multiply(size, factor, len(size) + len(factor))
+        cut = (limbs.bit_length(size) - 64 * _TESTED_LIMBS).at_least(0)
+        mask = where(limbs.is_zero(size), 0, mask ^ factor_mask)
+        return limbs.shifted(size, -cut, _TESTED_LIMBS), mask, exponent + factor_exponent + cut
 
     def _step(self, step: Step, count: int) -> Limbs:
         function, x, y = step.function, step.operands[0], step.operands[-1]
@@ -237,8 +245,14 @@ class _Evaluator:
         return ways[:_TESTED_LIMBS]
 
 
-def _is_factorial(formula: Formula) -> bool:
-    return isinstance(formula, Step) and formula.function is math.factorial
+def _factorials_in(formula: Formula) -> list[Step]:
+    """Return those of its factors that are factorials. Only their leading bits are computed."""
+    match formula:
+        case Step(math.factorial):
+            return [formula]
+        case Step(operator.mul | operator.neg, operands):
+            return [step for operand in operands for step in _factorials_in(operand)]
+    return []
 
 
 def _divide(x: Limbs, y: Limbs) -> tuple[Limbs, Limbs]:

@@ -104,6 +104,22 @@ def test_a_quotient_of_factorials():
     assert [outcome(kernel, *x) for x in pairs] == [outcome(f, *x) for x in pairs]
 
 
+def test_a_product_of_factorials_is_made_a_float():
+    assert_agree(
+        [
+            "1.5 / (-math.factorial(a) * c)",
+            "math.factorial(a) / (math.factorial(b) * math.factorial(a - b))",
+        ],
+        list(itertools.product(range(0, 251, 5), range(0, 130, 9), (0, 1, -(2**62) - 1))),
+    )
+
+
+def test_the_logarithm_of_a_factorial():
+    f = define("def f(n): return math.log(math.factorial(n)), math.log2(math.factorial(n))")
+    for n in (-1, 0, 1, 20, 21, 170, 171, 251, 5000):
+        assert_same(f, n, ulps=4)
+
+
 def test_powers_and_counts_of_up_to_128_bits():
     pairs = [
         (n, k, 10**9 + 7) for n in range(-3, 120, 5) for k in range(128) if abs(n) ** k < 2**128

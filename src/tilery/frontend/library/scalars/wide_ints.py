@@ -46,8 +46,10 @@ from tilery.frontend.library.scalars.deferred_ints import (
 from tilery.frontend.library.scalars.operators import IN_PLACE
 from tilery.frontend.library.scalars.real_rules import by_squaring
 from tilery.frontend.library.scalars.wide_results import (
+    LAST_FLOAT_FACTORIAL,
     as_float,
     is_nonzero,
+    log_of_factorial,
     masks_one_step,
     quotient,
     reduced,
@@ -67,6 +69,7 @@ _MATH = (
     "sqrt cbrt log log2 log10 log1p exp pow hypot fabs fmod copysign sin cos tan atan atan2 lgamma"
 )
 _ON_FLOATS = {float, complex, np.float64, np.float32, *(getattr(math, x) for x in _MATH.split())}
+_LOGARITHMS = (math.log, math.log2, math.log10)
 _TAKERS = {*_ON_FLOATS, *COUNTS, abs, divmod, int, pow, np.uint64}
 _NEGATIVE = ValueError, "the arguments must not be negative"
 _MAX_UNIONS = 3  # Each may double the code of an expression.
@@ -199,7 +202,7 @@ def _as_count(b: Builder, value: Value, exception: type[Exception], message: str
 def _count(b: Builder, function: Function, operands: tuple[Value, ...]) -> Value:
     """Return a factorial, or a number of permutations or combinations."""
     literals = [literal for x in operands if (literal := literal_of(x)) is not None]
-    if len(literals) == len(operands) and literals[-1] <= 170:
+    if len(literals) == len(operands) and literals[-1] <= LAST_FLOAT_FACTORIAL:
         return constant(function(*literals))
     return _defer(b, function, *operands)
 
@@ -228,6 +231,9 @@ def _on_others(
 ) -> Value | None:
     """Return the result of any other use that a wide int has, or None."""
     x, y = operands[0], operands[-1]
+    is_logarithm = plain in _LOGARITHMS and len(operands) == 1
+    if is_logarithm and isinstance(x, Deferred) and x.function is math.factorial:
+        return log_of_factorial(b, plain, x)
     converted = operands[:1] if plain is operator.pow else operands
     is_arithmetic = plain in (*CHECKED, *_DIVISIONS, operator.pow, operator.setitem)
     other = x if plain is operator.setitem or isinstance(y, Deferred) else y

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
+from dataclasses import replace
 
 from tilery.errors import IntegerLimitError
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
 from tilery.frontend.core.expr_builders import all_of, and_, cast, le, ne
 from tilery.frontend.core.registry import call
-from tilery.frontend.core.values import PY_FLOAT, Scalar, Static, Value
+from tilery.frontend.core.values import PY_FLOAT, Scalar, Static, Value, constant
 from tilery.frontend.library.scalars.deferred_ints import (
     Deferred,
     Formulas,
@@ -23,6 +25,8 @@ from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr, Op, Wide
 from tilery.ir.formulas import Function, Outcome
 from tilery.ir.types import FLOAT64, UINT64
+
+LAST_FLOAT_FACTORIAL = 170
 
 
 def _wide(
@@ -64,6 +68,8 @@ def masks_one_step(value: Deferred) -> bool:
 def is_nonzero(b: Builder, value: Value) -> Expr:
     if not isinstance(value, Deferred):
         return convert.truth(b, value)
+    if value.function in (operator.mul, operator.neg):
+        return all_of(is_nonzero(b, x) for x in value.operands)
     low, fits, _ = narrow_of(b, value)
     return TRUE if value.function is math.factorial else _wide(b, bool, (value,), fits, ne(low, 0))
 
@@ -77,9 +83,22 @@ def as_float(b: Builder, value: Value) -> Value:
     return Scalar(PY_FLOAT, (_wide(b, float, (value,), fits, cast(low, FLOAT64)),))
 
 
+def log_of_factorial(b: Builder, function: Function, value: Deferred) -> Value:
+    """Return `math.log`, `log2` or `log10` of a factorial, which may be too large for a float."""
+
+    def large() -> Value:
+        count = call(b, operator.add, as_float(b, value.operands[0]), constant(1.0))
+        return call(b, operator.mul, call(b, math.lgamma, count), constant(function(math.e)))
+
+    def small() -> Value:
+        return call(b, function, as_float(b, replace(value)))  # Its code must stay in the branch.
+
+    return branch(b, le(narrow_of(b, value.operands[0]).low, LAST_FLOAT_FACTORIAL), small, large)
+
+
 def quotient(b: Builder, x: Value, y: Value) -> Value:
     """Return x / y, rounded once."""
-    if is_power_of_two(y) and not (isinstance(x, Deferred) and x.function is math.factorial):
+    if is_power_of_two(y) and math.factorial not in Formulas().of(x).tested:
         return call(b, operator.truediv, as_float(b, x), as_float(b, y))
     (top, top_is_exact), (bottom, bottom_is_exact) = _rough_float(b, x), _rough_float(b, y)
     are_exact, rough = b.let(and_(top_is_exact, bottom_is_exact)), b.arithmetic(Op.DIV, top, bottom)
