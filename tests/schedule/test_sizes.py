@@ -11,7 +11,7 @@ from tests.schedule.probes import assert_optimised_same, lowered, remarks, rewri
 from tests.support.oracle import run_ir
 from tilery.ir.build import FALSE, and_, block, le, not_, sub
 from tilery.ir.expressions import Ramp
-from tilery.ir.statements import Check, For, LoopKind, Prefetch, Store
+from tilery.ir.statements import Check, For, If, LoopKind, Prefetch, Save, Store
 from tilery.ir.visit import statements
 from tilery.remarks import Topic
 from tilery.targets.cpu import runnable_models
@@ -140,6 +140,10 @@ class EnoughTasksError(Exception):
 
 def _count_tasks(stmt):
     """In place of a parallel loop, fail if it has a task for each of 64 threads."""
+    if isinstance(stmt, If):  # An attempt would catch the failure.
+        return replace(stmt, attempt=False)
+    if isinstance(stmt, Save):
+        return block()
     if not isinstance(stmt, For) or stmt.kind is not LoopKind.PARALLEL:
         return stmt
     enough = le(64, sub(stmt.stop, stmt.start))

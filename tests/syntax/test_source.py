@@ -17,7 +17,7 @@ def load(path, content):
     return namespace["f"]
 
 
-TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe) + MISSING\n"
+TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe) + {1: 2}\n"
 
 
 @pytest.mark.parametrize(
@@ -30,11 +30,11 @@ TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe)
     ],
 )
 def test_encodings_and_line_endings(tmp_path, encode):
-    assert compiled(load(tmp_path / "ok.py", encode(TEXT.replace("MISSING", "1"))))(4) == 3
+    assert compiled(load(tmp_path / "ok.py", encode(TEXT.replace("{1: 2}", "1"))))(4) == 3
     with pytest.raises(CompileError) as caught:
         compiled(load(tmp_path / "bad.py", encode(TEXT)))(4)
     loc = caught.value.loc
-    assert linecache.getline(loc.file, loc.line)[loc.column : loc.end_column] == "MISSING"
+    assert linecache.getline(loc.file, loc.line)[loc.column : loc.end_column] == "{1: 2}"
 
 
 @pytest.mark.parametrize("edited", [b"def f(x):\n    return x + 2\n", b"def f(:", b"\n"])
