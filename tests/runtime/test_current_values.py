@@ -15,7 +15,7 @@ import pytest
 
 import tilery
 from tests.support.oracle import assert_same, compiled
-from tests.support.scripts import run_script
+from tests.support.scripts import run_command, run_script
 
 
 def test_attributes_and_properties_of_an_enum():
@@ -155,6 +155,27 @@ PATCHED_EARLY = """
 
 def test_a_patch_does_not_reach_the_compiler(tmp_path):
     assert run_script(tmp_path, PATCHED_EARLY, TILERY_CACHE_DIR=tmp_path).returncode == 0
+
+
+PATCHED_BEFORE_IMPORT = """
+import builtins, math, random
+import numpy as np
+
+math.sin, math.sqrt, math.e, np.exp = lambda x: x + 1, math.ceil, 3.0, np.floor
+builtins.round, np.diff, random.random = lambda x: -x, lambda a: a[1], lambda: 0.25
+
+import tilery
+
+def f(x):
+    return math.sin(x), math.sqrt(x), math.e, np.exp(x), round(x), np.diff((1, x)), random.random()
+
+assert tilery.njit(f, cache=False)(2.5) == f(2.5)
+"""
+
+
+def test_a_patch_before_the_import_is_no_original(tmp_path):
+    (script := tmp_path / "early.py").write_text(PATCHED_BEFORE_IMPORT)
+    assert run_command(sys.executable, script, cwd=tmp_path).returncode == 0
 
 
 def test_jit_calls_a_mock():

@@ -133,6 +133,13 @@ def test_a_change_that_compiled_code_cannot_follow():
     assert interrupted(tilery.jit(wait), setting(RESULT=7)) == 7
 
 
+def test_a_bound_that_changes_its_type():
+    with pytest.raises(tilery.UnsupportedValueError, match="'LIMIT' has changed"):
+        interrupted(compiled(by_bound), setting(LIMIT=0.5))
+    setting(LIMIT=FOREVER)()
+    assert interrupted(tilery.jit(by_bound), setting(LIMIT=0.5)) == 7
+
+
 def test_an_array_that_a_flag_announces_is_not_stale():
     def first(begun):
         begun[0] = 1

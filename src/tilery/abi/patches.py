@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilery.abi.introspection import changeable_parts
+from tilery.abi.originals import first_value
 
 _ABSENT = object()
 _NEVER_COMPILED = ("breakpoint", "exit", "help", "input", "open", "quit")
@@ -35,7 +36,7 @@ class _Patch(NamedTuple):
 
 def _members(module: ModuleType) -> dict[str, object]:
     return {
-        name: value
+        name: first_value(module, name, value)
         for name, value in vars(module).items()
         if (callable(value) or isinstance(value, float))
         and not (name.startswith("_") or name in _NEVER_COMPILED)
@@ -72,7 +73,7 @@ def _set_all(patches: list[_Patch], *, patched: bool) -> None:
 
 @contextmanager
 def without_patches() -> Iterator[None]:
-    """Give the modules back the members that they had when Tilery was imported."""
+    """Give the modules back their own members."""
     global _hidden
     patches, outer = _patches(), _hidden
     try:

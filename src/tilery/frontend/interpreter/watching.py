@@ -23,7 +23,7 @@ from functools import cache, reduce
 from tilery.abi.references import Reference, Watch
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
-from tilery.analysis.waiting import Wait, waits
+from tilery.analysis.waiting import Shared, Wait, waits
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
@@ -32,7 +32,7 @@ from tilery.frontend.core.latest import can_watch
 from tilery.ir import statements as s
 from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, Load, Var
 from tilery.ir.intrinsics import Intrinsic, intrinsic, is_intrinsic
-from tilery.ir.types import ADDRESS, BOOL, INDEX
+from tilery.ir.types import ADDRESS, BOOL, FLOAT64, INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite, rewrite_statements, statements, walk
 from tilery.runtime.native.records import OUTDATED_SLOT
@@ -86,13 +86,23 @@ def _note(
         if isinstance(value, Var) and value in captured:
             watched.captures.setdefault(captured[value], Watch.LATEST)
         elif isinstance(value, Var):
-            if value in wait.flags:
+            if value in _deciding(wait):
                 watched.captures[reads[value]] = Watch.DECIDING
         elif value.buffer in watched.list_buffers:
             # Every `for` over a list has its length as a bound.
             is_length = value.buffer.alias_set is AliasSet.LIST_HEADERS
             watched.reads_lists |= value in wait.flags or not is_length
     watched.is_outdated |= before != (len(watched.captures), watched.has_flag, watched.reads_lists)
+
+
+def _deciding(wait: Wait) -> Shared:
+    """Return the values whose change must end the call, if compiled code cannot follow it.
+
+    A `for` ends even with an old bound, and a float64 can stand for any new one.
+    """
+    if isinstance(wait.loop, s.For):
+        return wait.flags
+    return wait.flags | {x for x in wait.values if isinstance(x, Var) and x.type != FLOAT64}
 
 
 def _loads(stmt: s.Stmt) -> list[s.Call]:
@@ -136,11 +146,11 @@ def _with_volatile_loads(b: Builder, body: s.Block, found: list[Wait]) -> s.Bloc
 
 
 def _with_checks(b: Builder, body: s.Block, found: list[Wait]) -> s.Block:
-    """Make each loop that has a flag fail once an input can no longer be followed."""
+    """Make each loop that has a deciding value fail once an input can no longer be followed."""
     watched = b.translation.watched
     captured = (x for x in b.translation.captures if watched.captures.get(x) is Watch.DECIDING)
     names = [f"'{reference.spelling}'" for reference in captured] + ["a list"] * watched.reads_lists
-    flagged = {wait.loop.id for wait in found if wait.flags and names}
+    flagged = {wait.loop.id for wait in found if _deciding(wait) and names}
     message = escaped(
         f"while this loop waited, {' or '.join(names)} has changed in a way that compiled code "
         "cannot follow; it follows only a number that keeps its type"
