@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tilery import frontend, progress
 from tilery.abi.signature import Sig
-from tilery.errors import FloatLimitError, InternalError
-from tilery.ir.statements import Check, Function, Program
+from tilery.errors import CompileError, FloatLimitError, InternalError
+from tilery.ir.statements import Call, Check, Function, Program
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements
 from tilery.options import Options
@@ -156,8 +156,26 @@ def lower(
     `watch` is shown the program after the frontend and after each pass. Raise CompileError if the
     function cannot be compiled.
     """
+    program = _translate(function, arguments, options, frontend.LapackCalls.ANYWHERE)
+    try:
+        return _optimise(program, options, watch)
+    except CompileError:
+        code = statements(*(f.body for f in program.functions))
+        if not (options.schedule and any(isinstance(x, Call) and x.inner_loop for x in code)):
+            raise
+    # The user's schedule may be for a loop that solves small systems, and no call may stand in it.
+    program = _translate(function, arguments, options, frontend.LapackCalls.OUTSIDE_LOOPS)
+    return _optimise(program, options, watch)
+
+
+def _translate(
+    function: FunctionType,
+    arguments: tuple[Sig, ...],
+    options: Options,
+    lapack_calls: frontend.LapackCalls,
+) -> Program:
     progress.begin_stage("translating the source")
-    program = frontend.translate(
+    return frontend.translate(
         function,
         arguments,
         fastmath=options.fastmath,
@@ -167,7 +185,13 @@ def lower(
         inlining=_inlining(options),
         has_device=options.target.has_device,
         handled_errors=options.handled_errors,
+        lapack_calls=lapack_calls,
     )
+
+
+def _optimise(
+    program: Program, options: Options, watch: Callable[[str, Program], None]
+) -> tuple[Program, list[Remark]]:
     checks = (x for f in program.functions for x in statements(f.body) if isinstance(x, Check))
     if any(check.exception is FloatLimitError for check in checks):
         options = replace(options, undo=True)

@@ -43,10 +43,8 @@ def _members(module: ModuleType) -> dict[str, object]:
     }
 
 
-_ORIGINALS = {
-    module: _members(module)
-    for module in (builtins, cmath, functools, itertools, math, operator, random, np, np.linalg)
-}
+_OF_PYTHON = (builtins, cmath, functools, itertools, math, operator, random)
+_ORIGINALS = {module: _members(module) for module in (*_OF_PYTHON, np, np.fft, np.linalg)}
 _hidden: list[_Patch] = []  # One thread compiles at a time.
 
 

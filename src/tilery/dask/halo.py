@@ -64,6 +64,7 @@ class Stencil:
                 error_model=options.error_model,
                 signatures=options.signatures,
                 sees_threads=False,
+                lapack_calls=frontend.LapackCalls.NOWHERE,
             )
         plain = simplify(uniquify_names(program.functions[0]))
         self._function = remove_dead_allocations(plain, [])

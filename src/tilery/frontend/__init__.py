@@ -5,10 +5,11 @@ import pkgutil
 
 from tilery.abi.patches import without_patches
 
-__all__ = ["Inlining", "translate"]
+__all__ = ["Inlining", "LapackCalls", "translate"]
 
 # Importing a module registers what it implements, so a new file needs no mention elsewhere.
 with without_patches():
+    from tilery.frontend.core.translation import LapackCalls
     from tilery.frontend.interpreter.inlining import Inlining
     from tilery.frontend.interpreter.program import translate
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
 from tilery.errors import LimitError
@@ -286,6 +287,8 @@ class Call(Stmt):
     callee: CallSummary = CallSummary()
     # It calls a C function instead, which has one result. The first argument is its address.
     foreign: bool = field(default=False, kw_only=True)
+    # The C function is this loop of a ufunc, and `ir.inner_loops` describes the call.
+    inner_loop: InnerLoop | None = field(default=None, kw_only=True)
 
 
 @node

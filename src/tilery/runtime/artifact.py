@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
@@ -68,7 +69,7 @@ class InCallee:
 
 # The Python objects that code refers to by number. A dtype is that of an array it allocates, and
 # a location is that of a call.
-Site: TypeAlias = "Callback | Failure | InCallee | Location | np.dtype[Any] | None"
+Site: TypeAlias = "Callback | Failure | InCallee | InnerLoop | Location | np.dtype[Any] | None"
 
 
 @dataclass(frozen=True)

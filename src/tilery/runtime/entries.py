@@ -11,6 +11,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, cast
 
+from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.constants import ConstantSig
@@ -28,6 +29,7 @@ from tilery.location import Location
 from tilery.runtime import printing
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
 from tilery.runtime.file_maps import shifts_of
+from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image, python_address
 from tilery.runtime.native import captures, records
@@ -72,10 +74,7 @@ class Entry:
         inputs, count = converters(writer, sigs, 0), len(artifact.arguments)
         input_words, outputs = writer.row_words, artifact.result.slots
         owners = [position for position, type_ in enumerate(outputs) if type_ == OWNER]
-        sites = [
-            self._site(site, artifact.sites) if isinstance(site, _HANDLED) else writer.object(site)
-            for site in artifact.sites
-        ]
+        sites = [self._site(site, artifact.sites) for site in artifact.sites]
         self.address = writer.record(
             records.EntryPoint,
             run=self._image.address(ENTRY_SYMBOL),
@@ -116,8 +115,12 @@ class Entry:
             return converter
         return writer.record(Converter, box=box_bases_first, items=writer.words([converter]))
 
-    def _site(self, site: Callback | Failure | InCallee, sites: Sequence[Site]) -> int:
+    def _site(self, site: Site, sites: Sequence[Site]) -> int:
         writer = self._writer
+        if isinstance(site, InnerLoop):
+            return write_loop_site(writer, site)
+        if not isinstance(site, _HANDLED):
+            return writer.object(site)
         plain = site.site if isinstance(site, InCallee) else site
         handler: Callable[..., object]
         sigs: tuple[Sig, ...]

@@ -11,7 +11,17 @@ from typing import Any
 from tilery.abi.native.language import symbol
 from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
-from tilery.runtime.native import calls, captures, handover, memory, pool, state, undo, undo_call
+from tilery.runtime.native import (
+    calls,
+    captures,
+    handover,
+    inner_loops,
+    memory,
+    pool,
+    state,
+    undo,
+    undo_call,
+)
 from tilery.runtime.threads import limits
 
 # Kernels call these routines.
@@ -23,6 +33,8 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     handover.attach_links,
     handover.hold_link,
     handover.hold_random,
+    inner_loops.run_inner_loop,
+    inner_loops.run_inner_loop_once,
     memory.allocate,
     memory.allocate_in_numpy,
     memory.allocate_result,
@@ -53,6 +65,8 @@ class Library:
         self._call(captures.name_attributes, *map(id, captures.ATTRIBUTES))
         self._call(state.watch_errstate, id(errstate.VARIABLE))
         self._call(state.set_main_thread, threading.main_thread().ident or 0)
+        self._probe = Exception()
+        self._call(inner_loops.start_inner_loops, id(self._probe))
         os.register_at_fork(after_in_child=self._after_fork)
         self._name = ctypes.create_string_buffer(b"kernel")
         fields = (
@@ -94,5 +108,6 @@ class Library:
 
     def _after_fork(self) -> None:
         self._call(pool.forget_workers)
+        self._call(inner_loops.start_inner_loops, id(self._probe))
         self._call(state.set_main_thread, threading.get_ident())
         self._workers = 0

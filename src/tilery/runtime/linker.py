@@ -61,13 +61,18 @@ def python_address(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
+def numpy_table(capsule: object) -> Any:
+    """Return one of NumPy's tables of C functions."""
+    pointers = ctypes.POINTER(ctypes.c_void_p)
+    open_capsule = python_api("PyCapsule_GetPointer", pointers, ctypes.py_object, ctypes.c_char_p)
+    return open_capsule(capsule, None)
+
+
 @cache
 def _native_target() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    pointers = ctypes.POINTER(ctypes.c_void_p)
-    open_capsule = python_api("PyCapsule_GetPointer", pointers, ctypes.py_object, ctypes.c_char_p)
-    table = open_capsule(_multiarray_umath._ARRAY_API, None)
+    table = numpy_table(_multiarray_umath._ARRAY_API)
     for name, position in _NUMPY_API.items():
         binding.add_symbol(symbol(name), table[position])
     return binding.Target.from_triple(binding.get_process_triple())

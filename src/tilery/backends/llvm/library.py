@@ -13,13 +13,25 @@ from tilery.abi.signature import load_models
 from tilery.backends.llvm.ssa import SsaValue, listed, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
-from tilery.runtime.native import calls, captures, handover, memory, pool, state, undo, undo_call
+from tilery.runtime.native import (
+    calls,
+    captures,
+    handover,
+    inner_loops,
+    memory,
+    pool,
+    state,
+    undo,
+    undo_call,
+)
 
-_MODULES = (calls, captures, handover, memory, pool, state, undo, undo_call)
+_MODULES = (calls, captures, handover, inner_loops, memory, pool, state, undo, undo_call)
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
     ast.Mult: "mul",
+    ast.FloorDiv: "sdiv",
+    ast.Mod: "srem",
     ast.BitAnd: "and",
     ast.BitOr: "or",
     ast.LShift: "shl",
@@ -154,6 +166,9 @@ class _Routine:
                 name = _c_symbol(name)
                 b.module.declarations[name] = f"@{name} = external global i8"
                 return self._address(SsaValue("ptr", f"@{name}"))
+            case ast.BinOp(left, ast.FloorDiv() | ast.Mod() as op, right):  # These may trap.
+                a, divisor = self._value(left), self._value(right)
+                return b.let("i64", f"{_OPERATORS[type(op)]} {a}, {divisor.ref}")
             case ast.BinOp(left, op, right):
                 return b.op(_OPERATORS[type(op)], self._value(left), self._value(right))
             case ast.Compare(left, [test], [right]):

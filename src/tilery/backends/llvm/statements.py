@@ -14,6 +14,7 @@ from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.inner_loops import emit_inner_loop
 from tilery.backends.llvm.intrinsics import emit_intrinsic
 from tilery.backends.llvm.masks import mask_widths
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, plan_polling
@@ -184,6 +185,9 @@ class _Emitter:
                 self._return(values)
             case s.Call(function=Intrinsic()):
                 emit_intrinsic(frame, x, stmt)
+            case s.Call(inner_loop=loop) if loop:
+                self._countdown.count_call()
+                emit_inner_loop(frame, x, stmt, loop)
             case s.Call(foreign=True):
                 self._call_foreign(stmt)
             case s.Call():

@@ -155,9 +155,9 @@ class Emitter:
             yield counter
 
     @contextmanager
-    def when(self, condition: Expr) -> Iterator[None]:
+    def when(self, condition: Expr, *, rare: bool = False) -> Iterator[None]:
         """Emit an `If` whose body assigns no source variable; `control.branch` makes the others."""
-        with self._body(If(condition, Block()), "then"):
+        with self._body(If(condition, Block(), rare=rare), "then"):
             yield
 
     @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from enum import Enum
 
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
@@ -62,10 +63,19 @@ class RareTypes:
         return call in self.calls
 
 
+class LapackCalls(Enum):
+    """Where `solve` and its like may call LAPACK. Elsewhere, Python makes the call instead."""
+
+    ANYWHERE = "anywhere"
+    OUTSIDE_LOOPS = "outside loops"
+    NOWHERE = "nowhere"
+
+
 @dataclass
 class Translation:
     debug: bool = False
     has_device: bool = False
+    lapack_calls: LapackCalls = LapackCalls.ANYWHERE
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
     loop_type_sets: dict[int, dict[Variable, TypeSet]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)

@@ -31,8 +31,8 @@ from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.watching import watch_waits
 from tilery.frontend.objects.array import Array
-from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
-from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Section, Store
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
+from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Store
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
 from tilery.syntax.limits import MAX_OPERATIONS, too_large
@@ -418,7 +418,7 @@ def _run(
 def _emit_call(b: Builder, callee: _Callee, inputs: Tuple, args: tuple[Expr, ...]) -> Value:
     """Emit a call, given the slots of its inputs, and return its result."""
     sections = [
-        _section(array, position)
+        array.section(position)
         for array in dict.fromkeys(x for x in leaves(inputs) if isinstance(x, Array))
         for position in range(len(args))
         if args[position] == array.owner and args[position + 1 : position + 2] == (array.address,)
@@ -427,22 +427,13 @@ def _emit_call(b: Builder, callee: _Callee, inputs: Tuple, args: tuple[Expr, ...
         slots = _latest_slots(b, reference)
         owners = [n for n, slot in enumerate(slots, len(args)) if slot.type == OWNER]
         arrays = [x for x in leaves(b.captured[reference][0]) if isinstance(x, Array)]
-        sections += map(_section, arrays, owners) if len(arrays) == len(owners) else ()
+        sections += map(Array.section, arrays, owners) if len(arrays) == len(owners) else ()
         args += slots
     results = tuple(b.fresh("result", type_) for type_ in callee.result.slots().values())
     b.emit(Call(results, callee.name, args, tuple(sections)))
     if not callee.result.members:
         b.fail(RecursionError, "maximum recursion depth exceeded")  # No path has returned.
     return callee.result.unpack_all(b, results, "result")
-
-
-def _section(array: Array, owner_position: int) -> Section:
-    """Return the part of its buffer that an array covers."""
-    spanned = {along for axis in array.axes for along, _ in axis.moves}
-    if array.dtype.kind == "c":
-        spanned.add(array.buffer.rank - 1)
-    indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(array.origin))
-    return Section(AddressOf(array.buffer), indices, frozenset(spanned), owner_position)
 
 
 def _parts(value: Value) -> Iterator[Value]:

@@ -9,6 +9,8 @@ from functools import partial
 from types import FunctionType
 from typing import NoReturn
 
+import numpy as np
+
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
@@ -33,6 +35,7 @@ from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
+from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
 
@@ -51,6 +54,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_exception(b, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return make_named_tuple(b, function, args, kwargs)
+    if isinstance(function, np.ufunc):
+        return call_other_ufunc(b, function, args, kwargs)
 
     mode = b.mode
     layout = function.layout if isinstance(function, Decorated) else None

@@ -19,7 +19,7 @@ from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
-from tilery.frontend.core.translation import Restart
+from tilery.frontend.core.translation import LapackCalls, Restart
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
@@ -51,6 +51,7 @@ def translate(
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
     sees_threads: bool = True,
+    lapack_calls: LapackCalls = LapackCalls.ANYWHERE,
 ) -> Program:
     """Return the unoptimised program. Raise CompileError if it cannot be compiled.
 
@@ -60,7 +61,7 @@ def translate(
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
     translation = ProgramTranslation(
-        debug, has_device, name=routine.name, inliner=Inliner(inlining)
+        debug, has_device, lapack_calls, name=routine.name, inliner=Inliner(inlining)
     )
     # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
     translation.tuple_loops.unrolls_all = inlining is Inlining.ALL

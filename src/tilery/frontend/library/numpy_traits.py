@@ -75,6 +75,22 @@ SEARCH_STARTS_AT_LAST_PLACE = bool(
     np.searchsorted(_UNSORTED, (2, 3))[1] != np.searchsorted(_UNSORTED, 3)
 )
 
+# NumPy does not export these classes.
+_ONE, _NO_NUMBERS = np.ones((1, 1)), np.ones((0, 1), int)
+EigResult: Any = type(np.linalg.eig(_ONE))
+EighResult: Any = type(np.linalg.eigh(_ONE))
+QRResult: Any = type(np.linalg.qr(_ONE))
+SlogdetResult: Any = type(np.linalg.slogdet(_ONE))
+SVDResult: Any = type(np.linalg.svd(_ONE))
+
+# Later versions mend these corners of `np.linalg`.
+EIGENVALUES_MAY_BE_REAL = np.linalg.eigvals(_ONE).dtype.kind == "f"
+SVD_GIVES_ZERO_A_SIGN = bool(np.linalg.svd(0 * _ONE, hermitian=True).Vh.any())
+COND_MAY_BE_COMPLEX = np.iscomplexobj(_result(lambda: np.linalg.cond(1j * _ONE, 1)))
+COND_TAKES_NAN = _works(lambda: np.linalg.cond(np.nan * _ONE))
+PINV_OF_INTEGERS_IS_FLOAT = np.linalg.pinv(_NO_NUMBERS).dtype.kind == "f"
+RANK_TAKES_EMPTY = _works(lambda: np.linalg.matrix_rank(_NO_NUMBERS))
+
 # A C compiler may fuse a multiply-add, as those for macOS on arm64 do.
 ARANGE_FUSES = bool(np.arange(0.3, 1, 0.1)[5] != 0.3 + 5 * (0.3 + 0.1 - 0.3))
 INTERP_FUSES = bool(np.interp(0.7, (0, 1), (0.1, 0.4)) != (0.4 - 0.1) * 0.7 + 0.1)

@@ -34,7 +34,7 @@ from tilery.frontend.objects.identity import (
 from tilery.frontend.objects.short_axes import received_shape
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp, Var
-from tilery.ir.statements import Allocate, Bind, Store
+from tilery.ir.statements import Allocate, Bind, Section, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
 
 DType = np.dtype[Any]
@@ -163,6 +163,14 @@ class Array(Value):
 
     def transposed(self, axes: Iterable[int]) -> Array:
         return self.view(self.axes[axis] for axis in axes)
+
+    def section(self, owner_position: int, written: bool = True) -> Section:
+        """Return the part of its buffer that the array covers, for a call that takes it."""
+        spanned = {along for axis in self.axes for along, _ in axis.moves}
+        if self.dtype.kind == "c":
+            spanned.add(self.buffer.rank - 1)
+        indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(self.origin))
+        return Section(AddressOf(self.buffer), indices, frozenset(spanned), owner_position, written)
 
     def may_overlap(self, other: Array) -> bool:
         """Return whether the two may share memory. New memory overlaps no earlier buffer."""

@@ -23,6 +23,7 @@ import numpy as np
 from llvmlite import binding
 
 from tilery.abi.decorated import Decorated
+from tilery.abi.inner_loops import describe_ufunc, is_numpys
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.signature import Sig, sig_of
@@ -143,6 +144,8 @@ class ObjectTable:
                 return "member", self.constant(type(value)), value._name_, own
             case type():
                 return self._class(value)
+            case np.ufunc() if not is_numpys(value):  # Loading the code looks up its loops.
+                return "ufunc", describe_ufunc(value)
             case _ if _is_importable(value) and not _holds_state(value):
                 return "named", _name(value)
         raise Uncacheable
@@ -166,8 +169,8 @@ def _is_importable(value: object) -> bool:
 
 
 def _holds_state(value: object) -> bool:
-    is_numpys = type(value).__module__.partition(".")[0] == "numpy"
-    return not (is_numpys or _draws(value) or isinstance(value, BuiltinMethodType))
+    is_of_numpy = type(value).__module__.partition(".")[0] == "numpy"
+    return not (is_of_numpy or _draws(value) or isinstance(value, BuiltinMethodType))
 
 
 def _draws(value: object) -> bool:

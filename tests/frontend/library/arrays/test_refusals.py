@@ -9,7 +9,7 @@ from tilery import CompileError
 @pytest.mark.parametrize(
     ("snippet", "words"),
     [
-        ("np.fft.fft(v)", "fft.*cannot be compiled(?s:.*)docs/user/numpy.md"),
+        ("np.roots(v)", "roots.*cannot be compiled(?s:.*)docs/user/numpy.md"),
         ("np.partition(v, 2)", r"np\.partition\(\) cannot be compiled"),
         ("m.flags", r"flags cannot be compiled"),
         ("np.interp(v, v, v, period=2)", r"'period'(?s:.*)np\.interp\(x, xp, fp, left, right\)"),

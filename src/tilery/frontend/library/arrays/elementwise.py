@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.inner_loops import is_numpys
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
@@ -32,12 +33,14 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.arrays.assignment import in_step_with, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_number, is_sequence
 from tilery.frontend.library.arrays.definitions import Operand, known, native
+from tilery.frontend.library.arrays.inner_loops import on_arrays
 from tilery.frontend.library.arrays.nests import common_order, nest, unwrapped
 from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
 from tilery.frontend.library.numpy_traits import SQUARE_OF_BOOLS_IS_NARROW, WHERE_WRAPS
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.dtypes import dtype_of, supported
+from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS
 from tilery.frontend.objects.array import Array, DType, allocate
 from tilery.frontend.objects.list_storage import List
@@ -99,7 +102,9 @@ def promoted(b: Builder, *operands: Value) -> DType:
     return np.result_type(*(k.dtype.type().item() if k.python else k.dtype for k in kinds))
 
 
-def _loop(ufunc: np.ufunc, kinds: Sequence[ScalarSig], **options: Any) -> tuple[DType, ...] | str:
+def resolve_loop(
+    ufunc: np.ufunc, kinds: Sequence[ScalarSig], **options: Any
+) -> tuple[DType, ...] | str:
     """Return the dtypes of NumPy's inner loop, or why it has none."""
     operands = [_WEAK.get(k.dtype.kind, k.dtype) if k.python else k.dtype for k in kinds]
     try:
@@ -127,7 +132,7 @@ def apply_ufunc(
     for out in filter(None, outs):
         require_writeable(b, out)
     kinds = list(product(*([kind_of(b, x) for x in alternatives(u)] for u in operands)))
-    loops = {_loop(ufunc, k, outs=[x and x.dtype for x in outs], **options) for k in kinds}
+    loops = {resolve_loop(ufunc, k, outs=[x and x.dtype for x in outs], **options) for k in kinds}
     if len(loops) > 1:
         return by_cases()
     (loop,) = loops
@@ -147,7 +152,13 @@ def apply_ufunc(
     if ufunc is np.power and dtypes[0].kind == "f" and isinstance(operands[1], Scalar):
         element = partial(_scalar_power, b, element)
     results = [out or dtype for out, dtype in zip(outs, dtypes[ufunc.nin :], strict=True)]
-    arrays = map_elements(b, element, operands, results, where)
+    has_axes = any(isinstance(x, Array) and x.rank for x in operands)
+    if is_numpys(ufunc) or where != _EVERYWHERE or not has_axes:
+        arrays = map_elements(b, element, operands, results, where)
+    else:  # One call of its loop does many elements.
+        arrays = on_arrays(b, loop_for(b, ufunc, dtypes), [as_array(b, x) for x in operands])
+        if any(outs):
+            arrays = map_elements(b, lambda *found: Tuple(found), arrays, results)
     values = [out or unwrapped(b, array) for out, array in zip(outs, arrays, strict=True)]
     return values[0] if ufunc.nout == 1 else Tuple(tuple(values))
 
@@ -165,7 +176,7 @@ def _scalar_power(b: Builder, power: Callable[..., Value], base: Scalar, exponen
     return Scalar.numpy(build.select(differs, root, convert.scalar(power(base, exponent)).expr))
 
 
-def _call_ufunc(
+def call_elementwise(
     ufunc: np.ufunc,
     b: Builder,
     *args: Value,
@@ -178,7 +189,7 @@ def _call_ufunc(
 
         def plain(out: Value, where: Value, dtype: Value, *outs: Value) -> Value:
             operands = (*args[: ufunc.nin], *outs)
-            return _call_ufunc(
+            return call_elementwise(
                 ufunc, b, *operands, out=out, where=where, dtype=dtype, casting=casting
             )
 
@@ -222,7 +233,7 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
 
 for _ufunc in ALL_UFUNCS:
     for _cls in (Array, Tuple, List, Range):
-        implements(_ufunc, on=_cls, unions=True)(partial(_call_ufunc, _ufunc))
+        implements(_ufunc, on=_cls, unions=True)(partial(call_elementwise, _ufunc))
 for _function in UFUNCS:
     implements(_function, on=Array, unions=True)(partial(_operate, _function))
 for _in_place, _plain in IN_PLACE.items():

@@ -1,123 +1,172 @@
-"""Solves linear systems by LAPACK's methods. The order of the sums is Tilery's own."""
+"""The functions of `np.linalg` that solve, invert and take determinants."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import NDArray, kernel, operation
-from tilery.frontend.library.arrays.intrinsics import is_inexact, peek, poke, unsupported
-
-
-def _square(a: Any) -> Any:
-    """Return a copy in double precision, as NumPy uses. Raise LinAlgError unless it is square."""
-    if a.ndim > 2:
-        unsupported("np.linalg on a stack of matrices")
-    if a.ndim < 2 or a.shape[0] != a.shape[-1]:
-        raise np.linalg.LinAlgError("the array must be a square matrix")
-    return a.astype(np.result_type(a, np.float64), "C")
-
-
-def _result_dtype(*arrays: Any) -> Any:
-    return np.result_type(*(a if is_inexact(a) else np.float64 for a in arrays))
-
-
-def _swap_rows(a: Any, i: int, k: int) -> None:
-    for j in range(a.shape[1]):
-        upper = peek(a, k, j)
-        poke(a, k, j, peek(a, i, j))
-        poke(a, i, j, upper)
-
-
-def _subtract_row(a: Any, i: int, k: int, factor: Any, start: int) -> None:
-    for j in range(start, a.shape[1]):
-        poke(a, i, j, peek(a, i, j) - factor * peek(a, k, j))
-
-
-def _eliminate(a: Any) -> int:
-    """Clear what lies below the diagonal, with partial pivoting.
-
-    Return the sign of the permutation, or 0 if the leading square is singular.
-    """
-    sign = 1
-    for k in range(len(a)):
-        pivot = k + int(np.argmax(np.abs(a[k:, k].real) + np.abs(a[k:, k].imag)))
-        if a[pivot, k] == 0:
-            return 0
-        if pivot != k:
-            _swap_rows(a, pivot, k)
-            sign = -sign
-        for i in range(k + 1, len(a)):
-            _subtract_row(a, i, k, peek(a, i, k) / peek(a, k, k), k + 1)
-    return sign
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.library.arrays.definitions import Ints, NDArray, kernel, operation
+from tilery.frontend.library.arrays.intrinsics import is_inexact, may_return_rare_type, unsupported
+from tilery.frontend.library.arrays.lapack import (
+    blas_product,
+    lapack,
+    real_dtype,
+    require_square,
+    result_dtype,
+)
+from tilery.frontend.library.arrays.small_matrices import factorised, in_loop
+from tilery.frontend.library.numpy_traits import SlogdetResult
 
 
 @operation()
-def solve(a: Any, b: Any, x: Any) -> None:
-    square = _square(a)
-    if b.ndim > 2:
-        unsupported("np.linalg on a stack of matrices")
-    if not b.ndim or len(b) != len(a):
-        raise ValueError("solve: the right side must have a row for each of the matrix")
-    n, system = len(a), np.hstack((square, b if b.ndim == 2 else b[:, None])).copy()
-    if not _eliminate(system):
-        raise np.linalg.LinAlgError("Singular matrix")
-    for k in range(n - 1, -1, -1):
-        system[k, n:] /= system[k, k]
-        for i in range(k):
-            _subtract_row(system, i, k, peek(system, i, k), n)
-    x[...] = system[:, n:] if b.ndim == 2 else system[:, n]
+def solve(a: Any, b: Any, repeats: bool) -> Any:
+    return factorised("solve1" if b.ndim == 1 else "solve", repeats, a, b)
 
 
 @operation()
-def inv(a: Any, inverse: Any) -> None:
-    solve(a, np.eye(a.shape[0] if a.ndim else 0, dtype=inverse.dtype), inverse)
+def inv(a: Any, repeats: bool) -> Any:
+    return factorised("inv", repeats, a)
 
 
 @operation()
-def det(a: Any) -> Any:
-    square = _square(a)
-    sign, pivots = _eliminate(square), np.diagonal(square)
-    # Logarithms keep the partial products from overflowing.
-    size = np.exp(np.sum(np.log(np.abs(pivots))))
-    return _result_dtype(a).type(sign * np.prod(np.sign(pivots)) * size if sign else 0)
+def det(a: Any, repeats: bool) -> Any:
+    return factorised("det", repeats, a)
 
 
 @operation()
-def cholesky(a: Any, factor: Any) -> None:
-    lower = np.tril(_square(a))
-    for j in range(len(lower)):
-        row = lower[j, :j].conj()
-        rest = (lower[j, j] - lower[j, :j] @ row).real
-        if rest <= 0:
-            raise np.linalg.LinAlgError("Matrix is not positive definite")
-        lower[j, j] = np.sqrt(rest)
-        lower[j + 1 :, j] = (lower[j + 1 :, j] - lower[j + 1 :, :j] @ row) / np.sqrt(rest)
-    factor[...] = lower
+def cholesky(a: Any, upper: bool, repeats: bool) -> Any:
+    return factorised("cholesky_up" if upper else "cholesky_lo", repeats, a)
+
+
+def _as_type(x: Any, dtype: Any) -> Any:
+    return x.astype(dtype, copy=False) if x.ndim else x.astype(dtype)
 
 
 @kernel(np.linalg.solve)
 def _solve(a: NDArray, b: NDArray) -> Any:
-    x = np.empty(b.shape, _result_dtype(a, b))
-    solve(a, b, x)
-    return x
+    require_square(a)
+    return solve(a, b, in_loop()).astype(result_dtype(a, b), copy=False)
 
 
 @kernel(np.linalg.inv)
 def _inv(a: NDArray) -> Any:
-    inverse = np.empty(a.shape, _result_dtype(a))
-    inv(a, inverse)
-    return inverse
+    require_square(a)
+    return inv(a, in_loop()).astype(result_dtype(a), copy=False)
 
 
 @kernel(np.linalg.det)
 def _det(a: NDArray) -> Any:
-    return det(a)
+    require_square(a)
+    return _as_type(det(a, in_loop()), result_dtype(a))
 
 
 @kernel(np.linalg.cholesky)
-def _cholesky(a: NDArray, /) -> Any:
-    factor = np.empty(a.shape, _result_dtype(a))
-    cholesky(a, factor)
-    return factor
+def _cholesky(a: NDArray, /, *, upper: bool = False) -> Any:
+    require_square(a)
+    return cholesky(a, upper, in_loop()).astype(result_dtype(a), copy=False)
+
+
+@kernel(np.linalg.slogdet)
+def _slogdet(a: NDArray) -> Any:
+    require_square(a)
+    sign, size = lapack("slogdet", a)
+    return SlogdetResult(_as_type(sign, result_dtype(a)), _as_type(size, real_dtype(a)))
+
+
+@kernel(np.linalg.lstsq)
+def _lstsq(a: NDArray, b: NDArray, rcond: Any = None) -> Any:
+    right = b[:, None] if b.ndim == 1 else b
+    if a.ndim != 2 or right.ndim != 2:
+        raise np.linalg.LinAlgError("Array must be two-dimensional")
+    (m, n), columns = a.shape, right.shape[1]
+    if len(right) != m:
+        raise np.linalg.LinAlgError("Incompatible dimensions")
+    if rcond is not None and (np.ndim(rcond) or np.iscomplexobj(rcond)):
+        unsupported("np.linalg.lstsq with an `rcond` that is not a real number")
+    cutoff = np.finfo(np.float64).eps * max(m, n) if rcond is None else rcond
+    # LAPACK cannot do without a right side.
+    padded = np.zeros((m, max(columns, 1)), np.result_type(right, np.float64))
+    padded[:, :columns] = right
+    x, residuals, rank, values = lapack("lstsq", a, padded, cutoff)
+    if m == 0:
+        x[...] = 0
+    return (
+        (x[:, 0] if b.ndim == 1 else x[:, :columns]).astype(result_dtype(a, b)),
+        residuals[: columns if rank == n and m > n else 0].astype(real_dtype(a, b)),
+        rank,
+        values.astype(real_dtype(a, b), copy=False),
+    )
+
+
+@operation()
+def matrix_product(x: Any, y: Any) -> Any:
+    return blas_product(x, y)
+
+
+def _positive_power(a: Any, n: Any) -> Any:
+    """Multiply in NumPy's order, on which the last digits depend."""
+    if n == 1:
+        return a
+    square = matrix_product(a, a)
+    if n == 2:
+        return square
+    if n == 3:
+        return matrix_product(square, a)
+    return higher_power(a, square, n)
+
+
+@operation()
+def higher_power(a: Any, square: Any, n: Any) -> Any:
+    result = square.copy()
+    if n & 3 == 1:
+        result[...] = a
+    elif n & 3 == 3:
+        result[...] = matrix_product(a, square)
+    has_result, rest = n & 3 != 0, n >> 2
+    while rest > 0:
+        square = matrix_product(square, square)
+        if rest & 1:
+            result = matrix_product(result, square) if has_result else square
+            has_result = True
+        rest >>= 1
+    return result
+
+
+@kernel(np.linalg.matrix_power)
+def _matrix_power(a: NDArray, n: Any) -> Any:
+    require_square(a)
+    if not isinstance(n, (int, np.integer)):
+        raise TypeError("exponent must be an integer")
+    if n == 0:
+        identity = np.empty_like(a)
+        identity[...] = np.eye(a.shape[-1], dtype=a.dtype)
+        return identity
+    if n > 0:
+        return _positive_power(a, int(n))
+    if not (is_inexact(a) or may_return_rare_type()):
+        raise UnsupportedValueError("a negative power of a matrix of integers gives floats")
+    return _positive_power(lapack("inv", a).astype(result_dtype(a), copy=False), -int(n))
+
+
+@kernel(np.linalg.tensorsolve)
+def _tensorsolve(a: NDArray, b: NDArray, axes: Ints = None) -> Any:
+    moved = a if axes is None else np.moveaxis(a, axes, tuple(range(a.ndim - len(axes), a.ndim)))
+    shape = moved.shape[-(a.ndim - b.ndim) :]
+    side = math.prod(shape)
+    if a.size != side * side:
+        raise np.linalg.LinAlgError("prod(a.shape[b.ndim:]) must equal prod(a.shape[:b.ndim])")
+    x = lapack("solve1", moved.reshape(side, side), b.ravel())
+    return x.astype(result_dtype(a, b), copy=False).reshape(shape)
+
+
+@kernel(np.linalg.tensorinv)
+def _tensorinv(a: NDArray, ind: int = 2) -> Any:
+    if ind <= 0:
+        raise ValueError("Invalid ind argument.")
+    square = a.reshape(math.prod(a.shape[ind:]), -1)
+    require_square(square)
+    inverse = lapack("inv", square).astype(result_dtype(a), copy=False)
+    return inverse.reshape(a.shape[ind:] + a.shape[:ind])

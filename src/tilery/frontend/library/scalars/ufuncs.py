@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tilery.abi.inner_loops import is_numpys
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
@@ -17,6 +18,7 @@ from tilery.frontend.core.values import NONE, PY_INT, Scalar, Tuple, Value
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.library.scalars.dtypes import DType, supported
 from tilery.frontend.library.scalars.float_errors import check_ufunc
+from tilery.frontend.library.scalars.inner_loops import loop_for, on_numbers
 from tilery.ir.expressions import Expr
 from tilery.options import FloatErrors
 
@@ -91,10 +93,12 @@ def apply(
             return Scalar.numpy(compare_exactly(b, RELATIONS[ufunc], *operands))
         dtypes = loop_dtypes(b, ufunc, kinds)
     found = RULES.get(ufunc, {}).get(dtypes[0].kind)
-    if found is None:
+    if found is None and is_numpys(ufunc):
         b.refuse(f"np.{ufunc.__name__}() of {dtypes[0]} cannot be compiled", SEE_DOCS)
     pairs = zip(operands, dtypes, strict=False)
     numbers = [b.share(convert.operand(b, x, dtype)) for x, dtype in pairs]
+    if found is None:
+        return on_numbers(b, loop_for(b, ufunc, dtypes), numbers)
     if not b.mode.handled_errors:
         return _by_rule(b, found, numbers, dtypes[ufunc.nin :])
     with b.handling(FloatErrors.NONE):
