@@ -75,7 +75,7 @@ def test_the_librarys_own_errors_are_raised():
 
 def test_an_error_on_any_thread_is_raised():
     def f(n):
-        return special.bdtr(1.0, n, 0.5)
+        return special.yn(n, 0.5)
 
     for position in range(0, 9000, 1000):
         n = np.where(np.arange(9000) == position, 4.5, 4.0)
@@ -92,12 +92,14 @@ def test_cached_code_finds_the_loops_of_its_own_process(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import sys, numpy as np, tilery, scipy.special\n"
-        "chosen = getattr(scipy.special, sys.argv[1])\n"
-        "def f(a): return np.fft.fft(np.linalg.eigh(chosen(a)).eigenvalues)\n"
+        "def f(a): return np.linalg.eigvalsh(chosen(a))\n"
         "a = np.arange(1.0, 10).reshape(3, 3)\n"
-        "print((tilery.njit(f, cache=True)(a) == f(a)).all(), 'tilery.frontend' in sys.modules)\n"
+        "for name in sys.argv[1:]:\n"
+        "    chosen = getattr(scipy.special, name)\n"
+        "    assert (tilery.njit(f, cache=True)(a) == f(a)).all()\n"
+        "print('tilery.frontend' in sys.modules)\n"
     )
     settings = os.environ | {"TILERY_CACHE_DIR": str(tmp_path / "cache")}
-    for name, compiles in ("gammaln", True), ("gammaln", False), ("psi", True):
-        printed = subprocess.check_output([sys.executable, script, name], env=settings, text=True)
-        assert printed.split() == ["True", str(compiles)]
+    for names, compiles in (["gammaln", "psi"], True), (["psi", "gammaln"], False):
+        printed = subprocess.check_output([sys.executable, script, *names], env=settings, text=True)
+        assert printed.strip() == str(compiles)
