@@ -12,12 +12,17 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
 	tests/frontend/test_versions.py tests/abi/models
+# These install the package, or compile many generated programs.
+LONG_TESTS := tests/test_install.py tests/fuzz tests/schedule/test_generated_nests.py \
+	tests/passes/test_random_programs.py tests/passes/scalar/test_simplify_random.py \
+	tests/fallback/test_random_functions.py tests/passes/vector/test_random_loops.py \
+	tests/frontend/library/arrays/test_random_programs.py
 # The tests of what differs between NumPys.
 ARRAY_TESTS := tests/frontend/library
 OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
-.PHONY: demo lavapipe test test-oldest test-newest lint
+.PHONY: demo lavapipe test test-long test-oldest test-newest lint
 .PHONY: bench bench-peers bench-growth bench-gpu fuzz clean
 
 demo: $(VENV)/.installed
@@ -27,7 +32,10 @@ demo: $(VENV)/.installed
 lavapipe: $(VENV)/vulkan/.installed
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(addprefix --ignore=,$(LONG_TESTS))
+
+test-long: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(LONG_TESTS)
 
 test-oldest: $(VENV)/.installed-dev $(OLDEST)/.installed
 	PYTHONPATH=$(OLDEST) $(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARRAY_TESTS)
