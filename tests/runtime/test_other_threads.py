@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -13,7 +14,9 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import compiled, lowered, remarks_of
+from tests.support.oracle import compiled, lowered, options_of, remarks_of
+from tilery import pipeline
+from tilery.abi.signature import sig_of
 from tilery.fallback.shared_places import SharedPlaces
 from tilery.ir.printer import show
 from tilery.remarks import Topic
@@ -138,6 +141,18 @@ def test_a_bound_that_changes_its_type():
         interrupted(compiled(by_bound), setting(LIMIT=0.5))
     setting(LIMIT=FOREVER)()
     assert interrupted(tilery.jit(by_bound), setting(LIMIT=0.5)) == 7
+
+
+def test_counting_to_a_small_bound_saves_nothing():
+    def relax(u):
+        step = 0
+        while step < LIMIT:
+            u *= 0.5
+            step += 1
+
+    options = replace(options_of(), undo=True)
+    remarks = pipeline.lower(relax, (sig_of(np.ones(9)),), options)[1]
+    assert Topic.REPLAY not in {remark.topic for remark in remarks}
 
 
 def test_an_array_that_a_flag_announces_is_not_stale():

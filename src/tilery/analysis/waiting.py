@@ -17,7 +17,7 @@ from tilery.analysis.strides import walks_memory
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.intrinsics import Intrinsic, is_intrinsic
-from tilery.ir.types import BOOL
+from tilery.ir.types import BOOL, INDEX
 from tilery.ir.visit import operands
 from tilery.location import Location
 
@@ -30,6 +30,7 @@ class Wait(NamedTuple):
     loop: Loop
     values: Shared
     flags: Shared
+    counted: Shared  # These bounds are compared with a counter.
 
 
 class _Inputs(NamedTuple):
@@ -62,7 +63,7 @@ def waits(
         inputs = tracer.joined(*_exit_conditions(loop, () if is_bounded else raises))
         flags = inputs.flags - inputs.bounds
         if values := inputs.values if loop is nest else flags:
-            yield Wait(loop, values, flags)
+            yield Wait(loop, values, flags, tracer.counted() - flags)
 
 
 def _calls_helper(loop: Loop) -> bool:
@@ -144,6 +145,30 @@ class _Tracer:
                 self._known[value] = self._classified(value)
             found = found.join(self._known[value])
         return found
+
+    def counted(self) -> Shared:
+        """Return the variables that the loop compares with a cell that moves by constant steps."""
+        found: set[e.Var] = set()
+        for stmt in self._definitions.values():
+            if isinstance(stmt, s.Let) and isinstance(test := stmt.value, e.Binary):
+                sides = self._resolved(test.a), self._resolved(test.b)
+                if test.op in (e.Op.LT, e.Op.LE) and any(map(self._is_counter, sides)):
+                    found.update(side for side in sides if isinstance(side, e.Var))
+        return frozenset(found)
+
+    def _is_counter(self, value: e.Expr) -> bool:
+        def is_step(stored: e.Expr) -> bool:
+            match self._resolved(stored):
+                case e.Binary(e.Op.ADD | e.Op.SUB, old, e.Const()):
+                    return self._resolved(old) == value
+            return False
+
+        stores = self._stores.get(value.buffer, []) if isinstance(value, e.Load) else []
+        return value.type == INDEX and bool(stores) and all(is_step(x) for x, _ in stores)
+
+    def _resolved(self, value: e.Expr) -> e.Expr:
+        found = self._definitions.get(value.name) if isinstance(value, e.Var) else None
+        return self._resolved(found.value) if isinstance(found, s.Let) else value
 
     def _classified(self, value: e.Expr) -> _Inputs:
         found = self._traced(value)

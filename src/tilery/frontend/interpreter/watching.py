@@ -23,6 +23,7 @@ from functools import cache, reduce
 from tilery.abi.references import Reference, Watch
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
+from tilery.analysis.integers.small_inputs import SMALL
 from tilery.analysis.waiting import Shared, Wait, waits
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
@@ -30,6 +31,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import escaped
 from tilery.frontend.core.latest import can_watch
 from tilery.ir import statements as s
+from tilery.ir.build import FALSE, all_of, and_, le, not_, or_
 from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, Load, Var
 from tilery.ir.intrinsics import Intrinsic, intrinsic, is_intrinsic
 from tilery.ir.types import ADDRESS, BOOL, FLOAT64, INDEX
@@ -68,7 +70,7 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
     if watched.inputs:
         waiting = {wait.loop.id for wait in found}
         body = _InputPlacer(waiting, effects(body).names).block(body, {})
-    return with_body(function, _with_checks(b, body, found))
+    return with_body(function, _with_checks(b, body, found, reads))
 
 
 def _is_nested(loop: s.Stmt, function: s.Function) -> bool:
@@ -145,12 +147,25 @@ def _with_volatile_loads(b: Builder, body: s.Block, found: list[Wait]) -> s.Bloc
     return rewrite_statements(body, rule)
 
 
-def _with_checks(b: Builder, body: s.Block, found: list[Wait]) -> s.Block:
+def _soon_ends(b: Builder, wait: Wait, reads: dict[Var, Reference]) -> Expr:
+    """Return a test that the loop only counts to small bounds, and so ends as a `for` does.
+
+    Such a loop need not fail, and so `jit` need not save what it writes.
+    """
+    if not _deciding(wait) <= wait.counted.intersection(reads):
+        return FALSE
+    first = (b.captured[ref][1][0] for var, ref in reads.items() if var in _deciding(wait))
+    return all_of(and_(le(-SMALL, bound), le(bound, SMALL)) for bound in first)
+
+
+def _with_checks(
+    b: Builder, body: s.Block, found: list[Wait], reads: dict[Var, Reference]
+) -> s.Block:
     """Make each loop that has a deciding value fail once an input can no longer be followed."""
     watched = b.translation.watched
     captured = (x for x in b.translation.captures if watched.captures.get(x) is Watch.DECIDING)
     names = [f"'{reference.spelling}'" for reference in captured] + ["a list"] * watched.reads_lists
-    flagged = {wait.loop.id for wait in found if _deciding(wait) and names}
+    flagged = {x.loop.id: _soon_ends(b, x, reads) for x in found if _deciding(x) and names}
     message = escaped(
         f"while this loop waited, {' or '.join(names)} has changed in a way that compiled code "
         "cannot follow; it follows only a number that keeps its type"
@@ -160,7 +175,7 @@ def _with_checks(b: Builder, body: s.Block, found: list[Wait]) -> s.Block:
         outdated = b.fresh("outdated", BOOL)
         call = intrinsic(Intrinsic.LOAD_INPUT, Const(OUTDATED_SLOT), result=outdated)
         yield replace(call, loc=loop.loc)
-        holds = expr_builders.not_(outdated)
+        holds = or_(flagged[loop.id], not_(outdated))
         yield s.Check(holds, UnsupportedValueError, message, loc=loop.loc)
 
     def rule(loop: s.Stmt) -> s.Stmt:

@@ -80,6 +80,11 @@ def test_edges_that_are_nan_infinite_or_missing(snippet):
             check(snippet, a=np.array(keys), b=np.array(edges))
 
 
+def test_the_first_lane_decides_the_dtype_of_quantiles():
+    for rows in ([[1, 2], [np.nan] * 2], [[np.nan] * 2, [1, 2]]):
+        check("np.nanpercentile(a, b, 1)", a=np.array(rows, np.float32), b=np.array([5.0, 50.0]))
+
+
 def test_interpolation_of_nothing_between_no_samples():
     check("np.interp(a, a, a)", a=np.zeros(0))
 

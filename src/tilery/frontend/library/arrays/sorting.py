@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.library.arrays.definitions import Axes, NDArray, Out, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
     is_inexact,
+    may_return_rare_type,
     normal_axis,
     number_or_array,
     peek,
@@ -253,7 +255,18 @@ def _nanquantile(
 ) -> Any:
     if not a.size:
         return a.mean(axis, keepdims=keepdims)
-    return _skipping_nan(lambda numbers: np.quantile(numbers, q), a, axis, keepdims)
+    found = _skipping_nan(lambda numbers: np.quantile(numbers, q), a, axis, keepdims)
+    if is_inexact(a) and np.asarray(found).dtype != a.dtype and _starts_without_numbers(a, axis):
+        if not may_return_rare_type():
+            raise UnsupportedValueError("a first lane of NaNs gives quantiles the array's dtype")
+        return found.astype(a.dtype)
+    return found
+
+
+def _starts_without_numbers(a: Any, axis: Any) -> Any:
+    """Return whether the first lane, from whose result NumPy takes the dtype, has only NaNs."""
+    lanes = flattened(a) if axis is None else np.moveaxis(a, axis, -1)
+    return np.all(np.isnan(lanes[(0,) * (lanes.ndim - 1)]))
 
 
 @kernel(np.nanpercentile)
