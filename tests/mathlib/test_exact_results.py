@@ -40,6 +40,11 @@ def test_logarithms_of_powers(cpu):
     assert_same(f, POWERS.copy(), BASES.copy(), cpu=cpu)
 
 
+def test_quotients_of_logarithms_to_other_bases():
+    f = for_floats("math.log2(x) / math.log2(y)", "math.log10(x) / math.log10(y)")
+    assert_same(f, POWERS.copy(), BASES.copy())
+
+
 def test_roots_of_powers_and_powers_of_ten():
     assert_same(for_floats("x ** (1 / y)", "10.0 ** (-5 * y)"), POWERS.copy(), EXPONENTS.copy())
     cubes = np.arange(500.0) ** 3

@@ -6,6 +6,7 @@ Every lane's result depends on that lane's operands alone, and scalars take the 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from tilery.mathlib.error_functions import erf, erfc
 from tilery.mathlib.exponentials import cosh, exp, exp2, expm1, sinh, tanh
@@ -24,5 +25,7 @@ _ALL: tuple[Callable[..., Symbolic], ...] = (
 )
 FUNCTIONS = {function.__name__.removesuffix("_"): function for function in _ALL}
 # These follow Python, where it is not within 4 ULP of the true value or its last bit matters.
-OF_PYTHON: dict[str, Callable[..., Symbolic]] = {"log_ratio": log_ratio}
+OF_PYTHON: dict[str, Callable[..., Symbolic]] = {
+    f"{name}_ratio": partial(log_ratio, name) for name in ("log", "log2", "log10")
+}
 OF_PYTHON_WITH_LIBM: dict[str, Callable[..., Symbolic]] = {"tgamma": tgamma, "lgamma": lgamma}

@@ -37,15 +37,17 @@ def log10(x: Symbolic) -> Symbolic:
     return _logarithm(x, lambda k, f: mul_add(k, high, mul_add(_log_near_one(f), per_e, k * low)))
 
 
-def log_ratio(rough: Symbolic, x: Symbolic, base: Symbolic) -> Symbolic:
+def log_ratio(name: str, rough: Symbolic, x: Symbolic, base: Symbolic) -> Symbolic:
     """Return `log(x) / log(base)`, given roughly. Near a whole number, it has Python's bits.
 
-    Those decide `int(math.log(125, 5))`.
+    Those decide `int(math.log(125, 5))`. The name is that of the logarithm: "log" or another.
     """
 
     def nearest_log(y: Symbolic) -> Symbolic:
-        return from_libm("log", y) if y.code.has_libm else long_log(*split(y, is_unusual(y)))[0]
+        return from_libm(name, y) if y.code.has_libm else long_log(*split(y, is_unusual(y)))[0]
 
+    if name != "log" and not x.code.has_libm:
+        return rough
     is_close = is_nearly_whole(abs(rough), 1)
     return rarely(is_close, [rough], lambda: [nearest_log(x) / nearest_log(base)])[0]
 

@@ -97,8 +97,9 @@ def divide(b: Builder, x: Expr, y: Expr) -> Expr:
     """Return a quotient. One of two logarithms is a logarithm to a base, which may be whole."""
     quotient = b.arithmetic(Op.DIV, x, y)
     match b.definition(x), b.definition(y):
-        case Math("log", (power,)), Math("log", (base,)) if x.type == FLOAT64:
-            return Math("log_ratio", (quotient, power, base))
+        case Math("log" | "log2" | "log10" as name, (power,)), Math(other, (base,)):
+            if name == other and x.type == FLOAT64:
+                return Math(f"{name}_ratio", (quotient, power, base))
     return quotient
 
 
