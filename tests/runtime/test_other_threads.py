@@ -14,7 +14,14 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import compiled, lowered, options_of, remarks_of
+from tests.support.oracle import (
+    assert_same,
+    compiled,
+    lowered,
+    options_of,
+    remarks_of,
+    thread_count,
+)
 from tilery import pipeline
 from tilery.abi.signature import sig_of
 from tilery.fallback.shared_places import SharedPlaces
@@ -363,3 +370,28 @@ def test_a_flags_own_operator_runs_at_each_test():
     with pytest.warns(tilery.FallbackWarning, match="operators of its own"):
         tilery.jit(turn)(job)
     assert job.turns == 3
+
+
+def fills_its_label(labels, k, out, counts, found):
+    out[0][labels == k] = k
+    np.copyto(out[1], labels + 0.0, where=labels == k)
+    for i in range(len(labels)):
+        if labels[i] == k:
+            counts[labels[i]] += 1
+    for i in range(len(labels)):
+        if labels[i] == k:
+            found[0] = i
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a private map need not follow its file")
+def test_elements_that_a_loop_leaves_alone_are_not_rewritten(tmp_path):
+    """Another thread may own them. A store makes a private map stop following its file."""
+    path, labels = tmp_path / "shared", np.arange(1 << 16) % 4
+    shared = np.memmap(path, np.int64, "w+", shape=(4, len(labels)))
+    private = np.asarray(np.memmap(path, np.int64, "c", shape=shared.shape))
+    arguments = private[:2].view(float), private[2, :4], private[3]
+    with thread_count(2):
+        compiled(fills_its_label)(labels, 7, *arguments)
+    shared[:] = 1
+    assert private.all()
+    assert_same(fills_its_label, labels, 2, *(x.copy() for x in arguments), threads=2)

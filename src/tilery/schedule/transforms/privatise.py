@@ -17,7 +17,7 @@ from functools import reduce
 
 from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.reductions import identity
-from tilery.ir.build import TRUE, add, all_of, block, cast, le, mul
+from tilery.ir.build import TRUE, add, all_of, block, cast, le, mul, ne, when
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, ThreadCount
 from tilery.ir.statements import Allocate, For, If, Stmt, Store
 from tilery.ir.types import FLOAT64
@@ -99,8 +99,11 @@ def _publish(target: _Target, task: Expr, context: NestContext) -> Stmt:
 
 def _merge(target: _Target, tasks: Expr, context: NestContext) -> Stmt:
     def merge(at: tuple[Expr, ...]) -> Stmt:
-        total = Binary(target.op, Load(target.buffer, at[1:]), Load(target.results, at))
-        return Store(target.buffer, at[1:], total)
+        part = Load(target.results, at)
+        total = Binary(target.op, Load(target.buffer, at[1:]), part)
+        # Another thread may own an element that this loop leaves alone.
+        is_touched = ne(part, identity(target.op, target.buffer.type))
+        return when(is_touched, Store(target.buffer, at[1:], total))
 
     return _at_each((tasks, *target.shape), context, merge)
 

@@ -14,9 +14,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
-from tilery.ir.build import all_of, block, const, in_range, when
-from tilery.ir.expressions import Buffer, Expr, Load
-from tilery.ir.statements import Allocate, Block, For, LoopKind, Stmt, Store
+from tilery.ir.build import all_of, block, const, in_range, ne, when
+from tilery.ir.expressions import Bitcast, Buffer, Expr, Load
+from tilery.ir.statements import Allocate, Block, For, Let, LoopKind, Stmt, Store
+from tilery.ir.types import Type
 from tilery.ir.visit import N, Node, map_children, rewrite
 from tilery.polyhedral.scop import Access, Element, Statement
 from tilery.remarks import Topic
@@ -63,7 +64,7 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
         if nest.context.assume_independent and any(
             access.write and not access.certain for _, access in uses
         ):
-            continue  # Writing the old value back could undo another thread's store.
+            continue  # Another iteration may store to it meanwhile.
         cells[buffer, subscripts] = cell = Buffer(buffer.name, buffer.type)
         exists: list[Expr] = []
         if may_fail or not all(access.certain for _, access in uses):
@@ -74,12 +75,22 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
         before.append(when(read, Store(cell, (), Load(buffer, subscripts), loc=nest.loop.loc)))
         if writers:
             written = all_of([nest.dependences.reached(writers), *exists])
+            is_sure = any(access.write and access.certain for _, access in uses)
+            if not is_sure and nest.context.failures.is_visible(buffer, nest.layout.declarations):
+                # Writing the old value back could undo another thread's store.
+                first = nest.context.names.fresh("first", cell.type)
+                before.append(Let(first, Load(cell)))
+                written = all_of([written, ne(_bits(Load(cell)), _bits(first))])
             after.append(when(written, Store(buffer, subscripts, Load(cell), loc=nest.loop.loc)))
     if not cells:
         return Rewritten(nest)
     names = ", ".join(dict.fromkeys(f"'{cell.name}'" for cell in cells.values()))
     nest.remark(Topic.SCALAR_REPLACEMENT, f"elements of {names} stay in registers")
     return Rewritten(Nest(into_cells(nest.loop, cells), nest.context.after(before)), before, after)
+
+
+def _bits(value: Expr) -> Expr:
+    return Bitcast(value, type=Type("int", value.type.bits)) if value.type.is_float else value
 
 
 def _watched(nest: Nest, elements: Collection[Element]) -> list[Buffer]:

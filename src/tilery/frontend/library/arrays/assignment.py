@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.conversion import (
     as_array,
@@ -13,10 +16,11 @@ from tilery.frontend.library.arrays.conversion import (
     may_not_fit,
     write_items,
 )
-from tilery.frontend.library.arrays.nests import Element, copy, fill
+from tilery.frontend.library.arrays.nests import Element, Indices, copy, fill, nest
 from tilery.frontend.library.arrays.shapes import equal, reader, require_broadcast, same
 from tilery.frontend.library.numpy_traits import ONE_ELEMENT_IS_A_NUMBER
 from tilery.frontend.objects.array import Array, DType, Shape
+from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr
 
 
@@ -80,6 +84,34 @@ def assign(b: Builder, target: Array, value: Value) -> None:
         return
     source = in_step_with(b, assigned(b, value, target.dtype, target.shape), target)
     fill(b, target, elements_of(b, source, target.dtype, target.shape))
+
+
+def fill_where(
+    b: Builder, target: Array, is_picked: Callable[[Indices], Expr], new: Element
+) -> None:
+    """Store the picked elements. Only in an array of its own may a kernel rewrite the others.
+
+    Elsewhere that could undo another thread's store.
+    """
+    with nest(b, target.shape, target.order) as at:
+        if target.is_allocated:
+            choices = [(is_picked(at), new(at)), (TRUE, target.load(b, at))]
+            target.store(b, at, convert.scalar(choose(b, choices)))
+        else:
+            with b.when(is_picked(at)):
+                target.store(b, at, new(at))
+
+
+def assign_where(b: Builder, target: Array, source: Array, mask: Array) -> None:
+    """Do as `assign`, for the elements that a broadcast mask picks."""
+    require_writeable(b, target)
+    require_broadcast(b, mask.shape, target.shape)
+    fitted = assigned(b, source, target.dtype, target.shape)
+    new, picks = (
+        elements_of(b, in_step_with(b, x, target), dtype, target.shape)
+        for x, dtype in ((fitted, target.dtype), (mask, mask.dtype))
+    )
+    fill_where(b, target, lambda at: picks(at).expr, new)
 
 
 def as_number(b: Builder, array: Array, error: type[Exception], message: str) -> Scalar:

@@ -10,7 +10,7 @@ import numpy as np
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Scalar, Tuple, Value
-from tilery.frontend.library.arrays.assignment import require_writeable
+from tilery.frontend.library.arrays.assignment import assign_where, require_writeable
 from tilery.frontend.library.arrays.definitions import (
     Axes,
     Integers,
@@ -134,6 +134,15 @@ def _delete(arr: NDArray, obj: Any, axis: int | None = None) -> Any:
     return kept if not isinstance(obj, slice) and np.ndim(obj) else in_simple_order(kept, arr)
 
 
+def _copy_where(target: Any, source: Any, mask: Any) -> None:
+    """Copy the elements that a mask picks, and touch no others."""
+
+
+@native(_copy_where)
+def _emit_copy_where(b: Builder, target: Array, source: Array, mask: Array) -> None:
+    assign_where(b, target, source, mask)
+
+
 @kernel(np.copyto)
 def _copyto(dst: NDArray, src: Operand, *, where: NDArray | None = None) -> None:
     source: Any = src
@@ -143,7 +152,10 @@ def _copyto(dst: NDArray, src: Operand, *, where: NDArray | None = None) -> None
         raise TypeError("the source cannot be cast to the destination by the rule 'same_kind'")
     if where is not None and where.dtype != np.bool_:
         raise TypeError("'where' must be an array of bool")
-    dst[...] = source if where is None else np.where(where, np.asarray(source, dst.dtype), dst)
+    if where is None:
+        dst[...] = source
+    else:
+        _copy_where(dst, np.asarray(source, dst.dtype), where)
 
 
 @kernel(np.fill_diagonal)

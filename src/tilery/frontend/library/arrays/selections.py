@@ -10,15 +10,15 @@ import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.assignment import (
     apart_from,
     assigned,
     elements_of,
+    fill_where,
     in_step_with,
 )
-from tilery.frontend.library.arrays.nests import Indices, common_order, fill, nest
+from tilery.frontend.library.arrays.nests import Indices, common_order, nest
 from tilery.frontend.library.arrays.shapes import (
     broadcast_shape,
     equal,
@@ -223,12 +223,7 @@ class _Masked(Selection):
         new = convert.scalar(assigned(b, value, view.dtype, ()))
         safe = in_step_with(b, mask, view)
         assert isinstance(safe, Array)
-
-        def element(at: Indices) -> Scalar:
-            is_picked = safe.load(b, at[self._span]).expr
-            return convert.scalar(choose(b, [(is_picked, new), (TRUE, view.load(b, at))]))
-
-        fill(b, view, element)
+        fill_where(b, view, lambda at: safe.load(b, at[self._span]).expr, lambda at: new)
         return None
 
 
