@@ -174,6 +174,25 @@ def test_the_counter_of_a_loop_around_a_nest_may_be_huge():
         compiled(scale)(np.zeros(9))
 
 
+def test_a_product_that_no_iteration_changes_may_overflow():
+    def reduced(u, v, m):
+        for _ in range(m - 6):
+            u = (u * v + v * v) // m % 1000
+        return u
+
+    def stored(a, v):
+        for i in range(len(a)):
+            if i > 3:
+                square = v * v
+                a[i] = square
+
+    for v in (12345, -1321224600984933021):
+        assert_same(reduced, 0, v, 8)
+    assert_same(stored, np.zeros(9), 2**31)
+    with pytest.raises(OverflowError):
+        compiled(stored)(np.zeros(9), 2**32 + 1)
+
+
 def test_an_empty_stage_far_away_costs_nothing():
     def steps(a, b, far, count):
         for _ in range(9):

@@ -114,6 +114,9 @@ class _Bounder:
         if not isinstance(expr, Binary) or expr.a.type != INDEX:
             return expr
         if expr.op in CHECKED_OPERATION:
+            if self._is_invariant(expr):  # Its ends would be the wrapped result, with no test.
+                self._require(at, expr)
+                return TRUE
             if ends := at.extremes.of(Binary(CHECKED_OPERATION[expr.op], expr.a, expr.b)):
                 self._require(at, *ends.tests)
                 return TRUE
