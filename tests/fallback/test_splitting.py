@@ -65,13 +65,15 @@ def test_effects_keep_their_order(capsys):
 
 
 def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
+    pytest.importorskip("scipy.special.cython_special")
+
     def work(x):
         counts = {}
         for _ in range(3):
             for value in x:
                 counts[int(value)] = 1
         for i in range(3):
-            x[i] = special.gamma(x[i])
+            x[i] = special.cython_special.rgamma(x[i])
         for i in range(3):
             try:
                 x[i] = 1 / i
@@ -82,7 +84,7 @@ def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
     split = same_as_undecorated(work, X)
     assert split.interpreted == [2, 3, 5, 7]
     assert all(warning.filename == __file__ for warning in split.warnings)
-    for reason in ("'counts' is of type dict", "gamma", "`try`"):
+    for reason in ("'counts' is of type dict", "rgamma", "`try`"):
         assert reason in split.reasons
 
 

@@ -45,7 +45,9 @@ _ALWAYS = {
     "matmul dot vdot vecdot inner tensordot einsum convolve correlate op:matmul,imatmul": (
         Rule(allow.contraction)
     ),
-    "average trapezoid cov corrcoef linalg:norm": Rule(allow.backward),
+    "average trapezoid cov corrcoef": Rule(allow.backward),
+    "linalg:norm,matrix_norm,vector_norm,cond,multi_dot,trace,cross": Rule(allow.backward),
+    "linalg:matmul,tensordot,vecdot,outer": Rule(allow.backward),
     "linalg:solve,inv,det,cholesky": Rule(allow.factorisation),
     "minimum maximum fmin fmax min max amin amax nanmin nanmax clip ptp sort unique union1d "
     "intersect1d setdiff1d median nanmedian quantile nanquantile percentile nanpercentile": (

@@ -33,6 +33,7 @@ np.linalg.svd(swapped), np.linalg.svdvals(mixed), np.linalg.svd(hollow, False)
 np.linalg.qr(f.T), np.linalg.qr(m.T, "complete"), np.linalg.qr(cube, "raw")
 np.linalg.lstsq(m.T, row[0]), np.linalg.matrix_rank(cube), np.linalg.cond(square)
 np.linalg.pinv(m), np.linalg.tensorinv(square.reshape(2, 2, 4))
+np.linalg.norm(m, k), np.linalg.norm(cube, "nuc", (2, 0), True)
 np.linalg.eigh(m)
 np.linalg.svd(v)
 np.linalg.svd(holes[1:], compute_uv=False)
@@ -80,15 +81,16 @@ def test_small_matrices_differ_only_by_rounding():
     assert tilery.njit(lambda a: np.linalg.det(a))(np.diag([3.0, 7.0, 11.0])) == 231
 
 
-@pytest.mark.parametrize("n", [2, 3, 4, 6, 12, 50])
-def test_stacks_are_solved_on_threads(n):
-    def f(a, b):
-        return np.linalg.solve(a, b)
+def solve(a, b):
+    return np.linalg.solve(a, b)
 
+
+@pytest.mark.parametrize("n", [2, 3, 4, 16, 17, 50])
+def test_stacks_are_solved_on_threads(n):
     a, b = definite(12_000 // n**2, n, n), normal(n)
-    assert_same(f, a, b, threads=3, rtol=1e-11 * (n <= 8))
+    assert_same(solve, a, b, threads=3, rtol=1e-11 * (n <= 16))
     a[-1] = 1
-    assert isinstance(assert_same(f, a, b, threads=3), np.linalg.LinAlgError)
+    assert isinstance(assert_same(solve, a, b, threads=3), np.linalg.LinAlgError)
 
 
 def test_a_failure_leaves_the_earlier_writes():

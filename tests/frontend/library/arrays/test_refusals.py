@@ -14,7 +14,7 @@ from tilery import CompileError
         ("m.flags", r"flags cannot be compiled"),
         ("np.interp(v, v, v, period=2)", r"'period'(?s:.*)np\.interp\(x, xp, fp, left, right\)"),
         ("np.pad(v, 1, 'median')", "'edge', 'wrap'"),
-        ("np.linalg.norm(m, 2)", "singular values"),
+        ("np.linalg.qr(m, 'full')", "deprecated mode"),
         ("m.sum(1, out=counts[:3])", r"out\[\.\.\.\] ="),
         ("np.stack((v, w), k)", "'axis' must be an integer that is known at compile time"),
         ("np.sqrt(i8)", "float16"),

@@ -86,7 +86,12 @@ def _matrix_norm(x: Any, order: Any, rows: int, columns: int, keepdims: bool) ->
     if order is None or order in ("fro", "f"):
         return _vector_norm(x, None, (rows, columns), keepdims)
     if order in (2, -2, "nuc"):
-        unsupported("a matrix norm that needs singular values, or whose `ord` is a variable,")
+        values = np.linalg.svdvals(np.moveaxis(x, (rows, columns), (-2, -1)))
+        if isinstance(order, str):
+            norm = values.sum(-1)
+        else:
+            norm = values.max(-1, initial=0) if order > 0 else values.min(-1)
+        return np.expand_dims(norm, (rows, columns)) if keepdims else norm
     if order not in (1, -1, np.inf, -np.inf):
         raise ValueError("Invalid norm order for matrices.")
     sums = np.sum(np.abs(x), rows if order in (1, -1) else columns, keepdims=True)

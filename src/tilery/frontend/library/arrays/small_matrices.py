@@ -1,8 +1,8 @@
 """Factorises small matrices inline, where a call of LAPACK would cost more than the arithmetic.
 
-    if n <= 8:
+    if n is small:
         for each matrix of the stack: eliminate, and note whether it is near singular
-    if n > 8, or a matrix was near singular:
+    if n is large, or a matrix was near singular:
         call LAPACK for all of them
 
 The product of the pivots, against that of the columns' largest elements, bounds the condition
@@ -38,11 +38,12 @@ from tilery.ir.statements import Allocate, Store
 from tilery.ir.types import FLOAT64, INDEX
 from tilery.options import FloatErrors
 
-MAX_SIDE = 8
+MAX_SIDE = 16
+_MAX_SINGLE_SIDE = 8  # Outside loops and stacks, one call of LAPACK costs little.
 _MAX_UNROLLED = 4
 _COMMON_SIDES = (2, 3, 4)  # In a loop or a stack, each of these gets straight code of its own.
 _MIN_PIVOT_RATIO = 1e-6
-_MAX_SCALE = 2.0**100  # No product of `MAX_SIDE` such numbers overflows.
+_MAX_SCALE = 2.0**60  # No product of `MAX_SIDE` such numbers overflows.
 
 _CORES = {
     "solve": ("mm", "mn", "mn"),
@@ -90,7 +91,9 @@ def _factorised(b: Builder, name: str, repeats: bool, *operands: Array) -> Value
 
     # Unlike the others, `det` reports its floating-point errors.
     if not (name == "det" and b.mode.handled_errors):
-        _for_small_sides(b, side, inline, dtype.kind == "f" and (repeats or depth > 0))
+        repeats = repeats or depth > 0 or not _may_call_lapack(b, side)
+        limit = MAX_SIDE if repeats else _MAX_SINGLE_SIDE
+        _for_small_sides(b, side, limit, _COMMON_SIDES * (repeats and dtype.kind == "f"), inline)
     if not _may_call_lapack(b, side):
         b.check(b.load(is_done), FloatLimitError, "only LAPACK can factorise this matrix")
         return unwrapped(b, result)
@@ -112,14 +115,16 @@ def _may_call_lapack(b: Builder, side: Expr) -> bool:
     return calls is LapackCalls.OUTSIDE_LOOPS and not b.loop_depth
 
 
-def _for_small_sides(b: Builder, side: Expr, emit: Callable[[Expr], None], repeats: bool) -> None:
-    """Emit a version for each side that gets its own code, and one for the other small ones."""
+def _for_small_sides(
+    b: Builder, side: Expr, limit: int, common: Sequence[int], emit: Callable[[Expr], None]
+) -> None:
+    """Emit a version for each common side, and one for the others up to the limit."""
     if isinstance(side, Const):
-        if 0 < side.value <= MAX_SIDE:
+        if 0 < side.value <= limit:
             emit(side)
         return
-    tests = [build.lt(0, side), build.le(side, MAX_SIDE)]
-    for known in _COMMON_SIDES if repeats else ():
+    tests = [build.lt(0, side), build.le(side, limit)]
+    for known in common:
         tests.append(build.ne(side, known))
         with b.when(build.eq(side, known)):
             emit(Const(known))
