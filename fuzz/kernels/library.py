@@ -50,6 +50,8 @@ CALLS = {
     "np.argsort": "np.argsort(<operand>, «0;-1;None», stable=True)",
     "np.searchsorted": "np.searchsorted(np.sort(a, None), <operand>, «'left';'right'»)",
     "np.linalg.solve": "np.linalg.solve(np.eye(3) * 20 + a, <operand>)",
+    "np.linalg.qr": "np.linalg.qr(<operand>, «'reduced';'complete';'r';'raw'»)",
+    "np.linalg.tensorinv": "np.linalg.tensorinv(<operand>, «1;2»)",
     "np.linalg.inv": "np.linalg.inv(np.eye(3) * 20 + a)",
     "np.linalg.det": "np.linalg.det(np.eye(3) * 20 + a)",
 }
@@ -82,7 +84,8 @@ class Library(Grammar):
             for _ in range(_ATTEMPTS):
                 args = self.arguments()
                 call = self.fill(CALLS[name]) if name in CALLS else self.call(name)
-                if _is_taken(call, args):
+                may_hang = "linalg" in name and any(np.isinf(x).any() for x in args)  # In an SVD.
+                if not may_hang and _is_taken(call, args):
                     return [f"return {call}"], args
 
     def call(self, name):

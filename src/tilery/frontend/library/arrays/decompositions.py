@@ -168,9 +168,9 @@ def _pinv(a: NDArray, rcond: Any = None, hermitian: bool = False, *, rtol: Any =
         raise ValueError("not enough values to unpack")
     require_matrices(a)
     if a.shape[-2] == 0 or a.shape[-1] == 0:
-        if not has_float_dtype:
+        if not (has_float_dtype or may_return_rare_type()):
             raise UnsupportedValueError("np.linalg.pinv of no integers gives integers, not floats")
-        return np.empty(a.mT.shape, result_dtype(a))
+        return np.empty(a.mT.shape, result_dtype(a) if has_float_dtype else a.dtype)
     u, values, vh = np.linalg.svd(a.conjugate(), False, True, hermitian)
     is_large = values > np.asarray(rcond)[..., None] * values.max(-1, keepdims=True)
     inverses = np.zeros_like(values)
