@@ -52,6 +52,7 @@ bool(empty)
 z.reshape(2, 6), m.reshape(2, 6), cube.reshape(4, 6), cube[:, :, ::2].reshape(4, 3),
     cube[::-1].reshape(2, 2, 6), mixed.reshape(6, 4), mixed.reshape(3, 2, 2, 2)
 np.hsplit(m, 2), np.vsplit(m, [1]), np.iscomplex(z), np.isreal(m), m.tolist(), counts.tolist()
+np.isreal(2), np.isreal(x), np.isreal(k * 1j), np.isreal(z[0, 0]), np.isreal([1, 2j])
 t = m if yes else v; t + 1, t.sum(), t[1], np.concatenate((t, t)), t.T.shape
 p, q, s = m; p * q + s
 np.broadcast_to(x, (2**40, 2**40))

@@ -163,8 +163,8 @@ def _iscomplex(x: NDArray) -> Any:
 
 
 @kernel(np.isreal)
-def _isreal(x: NDArray) -> Any:
-    return x.imag == 0
+def _isreal(x: Any) -> Any:
+    return (x if np.isscalar(x) else np.asarray(x)).imag == 0  # Python's number gives its bool.
 
 
 @kernel("tolist")
