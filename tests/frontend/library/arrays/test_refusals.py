@@ -12,6 +12,7 @@ from tilery import CompileError
         ("np.roots(v)", "roots.*cannot be compiled(?s:.*)docs/user/numpy.md"),
         ("np.partition(v, 2)", r"np\.partition\(\) cannot be compiled"),
         ("m.flags", r"flags cannot be compiled"),
+        ("np.fromiter(m, float)", "items that are not numbers"),
         ("np.interp(v, v, v, period=2)", r"'period'(?s:.*)np\.interp\(x, xp, fp, left, right\)"),
         ("np.pad(v, 1, 'median')", "'edge', 'wrap'"),
         ("np.linalg.qr(m, 'full')", "deprecated mode"),

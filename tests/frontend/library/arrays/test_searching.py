@@ -16,6 +16,7 @@ np.unique(holes[:2]), np.unique(i8, True, True, True)
 np.median(holes, 1), np.median(i8, keepdims=True), np.nanmedian(empty)
 np.nanmedian(holes, 0), np.nanquantile(holes[:2], [0.1, x], minus, keepdims=True)
 np.percentile(m, [10, 75], 1), np.percentile(f32, 33)
+np.percentile(k, 0, keepdims=True), np.median(x, keepdims=True), np.nanmedian(x, keepdims=True)
 np.searchsorted(rising, v), np.searchsorted(rising, 0, "right"),
     rising.searchsorted(holes), np.searchsorted(empty, v),
     np.searchsorted(rising[::-1], w, sorter=np.arange(5, -1, -1)), np.digitize(m, rising),

@@ -17,7 +17,7 @@ from tilery.frontend.core.values import Scalar, Value, constant
 from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.conversion import as_array, exact_array
 from tilery.frontend.library.arrays.definitions import NDArray, Operand, kernel, native
-from tilery.frontend.library.arrays.intrinsics import counting, mapped, weak_or_array
+from tilery.frontend.library.arrays.intrinsics import counting, mapped, unsupported, weak_or_array
 from tilery.frontend.library.arrays.nests import copy, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.library.arrays.shapes import order_of, shape_of, spelled
@@ -342,7 +342,10 @@ def _indices(dimensions: Any, dtype: Any = int) -> Any:
 
 @kernel(np.fromiter)
 def _fromiter(iter: Any, dtype: DType) -> Any:
-    return np.array(list(iter), dtype)
+    items = np.array(list(iter), dtype)
+    if items.ndim > 1:
+        unsupported("np.fromiter() of items that are not numbers")
+    return items
 
 
 def _window_phases(length: Any) -> Any:

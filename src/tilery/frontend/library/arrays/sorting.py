@@ -178,7 +178,7 @@ def _finished(found: Any, ordered: Any, a: Any, axis: Any, keepdims: bool) -> An
         return found
     extra = np.ndim(found) - ordered.ndim + 1
     if axis is None:
-        return np.reshape(found, np.shape(found) + (1,) * a.ndim)
+        return np.asarray(found).reshape(np.shape(found) + (1,) * a.ndim)
     return np.expand_dims(found, extra + normal_axis(a, axis))
 
 
