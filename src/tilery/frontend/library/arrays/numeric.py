@@ -164,7 +164,8 @@ def _iscomplex(x: NDArray) -> Any:
 
 @kernel(np.isreal)
 def _isreal(x: Any) -> Any:
-    return (x if np.isscalar(x) else np.asarray(x)).imag == 0  # Python's number gives its bool.
+    number: Any = x if np.isscalar(x) else np.asarray(x)  # Python's number gives Python's bool.
+    return number.imag == 0
 
 
 @kernel("tolist")
