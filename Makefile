@@ -12,11 +12,12 @@ NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
 	tests/frontend/test_versions.py tests/abi/models
-# These install the package, or compile many generated programs.
+# These install the package, drive other programs, or compile many generated ones.
 LONG_TESTS := tests/test_install.py tests/fuzz tests/schedule/test_generated_nests.py \
 	tests/passes/test_random_programs.py tests/passes/scalar/test_simplify_random.py \
 	tests/fallback/test_random_functions.py tests/passes/vector/test_random_loops.py \
-	tests/frontend/library/arrays/test_random_programs.py
+	tests/frontend/library/arrays/test_random_programs.py tests/dask/test_random_stencils.py \
+	tests/benchmarks tests/reduce/kernel tests/reduce/spirv/test_shaders.py tests/tools/gdb
 # The tests of what differs between NumPys.
 ARRAY_TESTS := tests/frontend/library
 OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)

@@ -351,7 +351,7 @@ def turn(job):
         job.turns += 1
 
 
-def test_an_interrupt_within_a_flags_test_ends_the_call(monkeypatch):
+def test_an_interrupt_within_a_flags_test_ends_the_call(monkeypatch, ctrl_c):
     monkeypatch.setattr(SharedPlaces, "_latest", lambda *_: signal.raise_signal(signal.SIGINT))
     kernel, job = tilery.jit(turn), SimpleNamespace(runs=True, turns=0)
     with pytest.raises(KeyboardInterrupt):
