@@ -57,6 +57,11 @@ ROUND_RETURNS_INTEGERS = np.round(_BYTES) is _BYTES
 SIZE_TAKES_AXES = _works(lambda: np.size(_BYTES, (0,)))
 SQUARE_OF_BOOLS_IS_NARROW = (np.ones(1, bool) ** 2).dtype == np.int8
 
+# Before 2.5, a lane of NaNs keeps its own dtype even for an array of quantiles.
+NAN_LANE_KEEPS_DTYPE = (
+    _result(lambda: np.nanquantile(np.full(1, np.nan, "f"), np.ones(1)).itemsize) == 4
+)
+
 # Later versions check that a Python int fits.
 WHERE_WRAPS = _works(lambda: np.where(True, _BYTES, 300))
 CONCATENATE_WRAPS = _works(lambda: np.concatenate((_BYTES, 300), None))

@@ -19,6 +19,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     poke,
     unsupported,
 )
+from tilery.frontend.library.numpy_traits import NAN_LANE_KEEPS_DTYPE
 
 _MAX_INSERTION_SORT = 48  # Longer lanes are sorted digit by digit.
 _KINDS = (None, "quicksort", "quick", "mergesort", "merge", "heapsort", "heap", "stable")
@@ -256,7 +257,8 @@ def _nanquantile(
     if not a.size:
         return a.mean(axis, keepdims=keepdims)
     found = _skipping_nan(lambda numbers: np.quantile(numbers, q), a, axis, keepdims)
-    if is_inexact(a) and np.asarray(found).dtype != a.dtype and _starts_without_numbers(a, axis):
+    may_narrow = is_inexact(a) and (NAN_LANE_KEEPS_DTYPE or not np.ndim(q))
+    if may_narrow and np.asarray(found).dtype != a.dtype and _starts_without_numbers(a, axis):
         if not may_return_rare_type():
             raise UnsupportedValueError("a first lane of NaNs gives quantiles the array's dtype")
         return found.astype(a.dtype)
