@@ -23,7 +23,7 @@ ARRAY_TESTS := tests/frontend/library
 OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
-.PHONY: demo lavapipe test test-long test-oldest test-newest lint
+.PHONY: demo lavapipe test test-long test-oldest test-newest test-gpu lint
 .PHONY: bench bench-peers bench-growth bench-gpu fuzz clean
 
 demo: $(VENV)/.installed
@@ -44,6 +44,10 @@ test-oldest: $(VENV)/.installed-dev $(OLDEST)/.installed
 # The newest Python brings the newest NumPy.
 test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS) $(ARRAY_TESTS)
+
+# The tests of the GPU target, on the machine's own GPU in place of lavapipe.
+test-gpu: $(VENV)/.installed-dev
+	REAL_GPU=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal tests/gpu
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
