@@ -163,8 +163,8 @@ def test_a_lost_device_spares_the_arguments_and_is_opened_again(weaker, monkeypa
 @pytest.mark.parametrize(
     ("environment", "message"),
     [
-        ({"VK_ICD_FILENAMES": "none.json"}, "no Vulkan driver was found"),
-        ({"TILERY_DEVICE": "Voodoo"}, "matches none of the devices: 0 (llvmpipe"),
+        ({"VK_DRIVER_FILES": "none.json"}, "no Vulkan driver was found"),
+        ({"TILERY_DEVICE": "Voodoo"}, "matches none of the devices: 0 ("),
     ],
 )
 def test_without_a_device_the_error_says_why(tmp_path, environment, message):
@@ -200,7 +200,9 @@ except KeyboardInterrupt:
     assert run_script(tmp_path, source).stdout == "1000.0\n"
 
 
-def test_the_validation_layer_is_listening(capfd):
+def test_the_validation_layer_is_listening(capfd, driver):
+    if not driver:
+        pytest.skip("a real GPU runs without the layer")
     vk = vulkan()
     with connection.exclusive(VULKAN) as device:
         handle = device.pipelines._device

@@ -17,6 +17,8 @@ from tests.support.scripts import run_command
 from tilery.backends.vulkan import arithmetic
 from tilery.ir.expressions import Op
 from tilery.reduce.kernel.case import warm_up
+from tilery.runtime.device.connection import exclusive
+from tilery.targets.vulkan import VULKAN
 from tilery.tools.cli import main
 
 ROOT = Path(__file__).parents[2]
@@ -72,10 +74,13 @@ def test_random_kernels_agree(seed):
 
 
 def test_devices_are_listed_with_their_abilities(capfd, monkeypatch):
-    monkeypatch.setenv("TILERY_DEVICE", "LLVMpipe")
+    with exclusive(VULKAN) as device:
+        adapter = device.adapter
+    monkeypatch.setenv("TILERY_DEVICE", adapter.name[1:-1].swapcase())
     main(["devices"])
     said = capfd.readouterr().out
-    assert said.startswith("0: llvmpipe") and "float64" in said and "run on device 0" in said
+    assert f"{adapter.number}: {adapter.name}" in said and "float64" in said
+    assert f"run on device {adapter.number}" in said
 
 
 def test_a_saved_shader_goes_to_the_driver_and_to_the_reducer(saved_shaders, tmp_path):
