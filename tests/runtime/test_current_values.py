@@ -6,7 +6,7 @@ import operator
 import sys
 from abc import ABC
 from enum import Enum, IntEnum
-from types import MappingProxyType, SimpleNamespace
+from types import FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -357,3 +357,30 @@ EDITED = """
 def test_the_disk_cache_sees_edited_classes(tmp_path):
     runs = [run_script(tmp_path, EDITED, n, TILERY_CACHE_DIR=tmp_path / "cache") for n in "2323"]
     assert [run.stdout.strip() for run in runs] == ["True", "True", "False", "False"]
+
+
+def test_names_are_looked_up_again_whenever_a_scope_changes():
+    library, builtin = ModuleType("library"), {"abs": abs}
+    scope = {"__builtins__": builtin, "library": library, "STEP": 1.0}
+    f = FunctionType(uses_three_scopes.__code__, scope)
+    library.round = math.floor
+    kernel = compiled(f, optimise=False)
+    changes = [
+        lambda: scope.update(other=0),
+        lambda: scope.update(STEP=2.5),
+        lambda: setattr(library, "round", math.ceil),
+        lambda: builtin.update(abs=float),
+        lambda: scope.update(abs=abs),
+        lambda: scope.pop("abs"),
+        lambda: setattr(library, "round", math.floor),
+    ]
+    for change in changes:
+        assert kernel(-1.5) == kernel(-1.5) == f(-1.5)
+        change()
+    del scope["STEP"]
+    with pytest.raises(NameError):
+        kernel(-1.5)
+
+
+def uses_three_scopes(x):
+    return abs(x) + library.round(x) + STEP  # noqa: F821

@@ -140,7 +140,7 @@ class Entry:
         source, name = reference.source, reference.name
         if isinstance(source, Query) and source.function is getattr:
             holder, key = source.arguments
-            if type(holder) is ModuleType and key in vars(holder):  # This takes half the time.
+            if _is_module_member(source):
                 return vars(holder), [(get_item, key)]
             return holder, [(get_attribute, key)]
         if isinstance(source, Query):
@@ -162,6 +162,11 @@ class Entry:
     def _capture_path(self, capture: Capture, converter: int) -> int:
         """Write the look-ups that `references.resolve` makes."""
         root, steps = self._path(capture.reference)
+        outer = _outer_scope(capture.reference, root)
+        constant = 0
+        if outer is not None and isinstance(capture.sig, ConstantSig):
+            is_kept = id(capture.sig.value) not in self._writer.unowned
+            constant = id(capture.sig.value) if is_kept and not capture.reference.attributes else 0
         get_attribute = python_address("PyObject_GetAttr")
         steps += [(get_attribute, attribute) for attribute in capture.reference.attributes]
         step = 0
@@ -169,7 +174,13 @@ class Entry:
             interned = self._writer.object(sys.intern(key) if isinstance(key, str) else key)
             step = self._writer.record(records.Step, look_up=look_up, key=interned, next_step=step)
         return self._writer.record(
-            records.CapturePath, root=self._writer.object(root), first_step=step, expected=converter
+            records.CapturePath,
+            root=self._writer.object(root),
+            first_step=step,
+            expected=converter,
+            outer_scope=0 if outer is None else self._writer.object(outer),
+            root_version=-1,
+            kept_constant=constant,
         )
 
 
@@ -192,6 +203,22 @@ def dispatcher(
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
     return library.builtin([addresses, otherwise, binds_like, names, after_undo, tuple(entries)])
+
+
+def _outer_scope(reference: Reference, root: object) -> object:
+    """Return the last dict that the first look-up searches, if versions can tell its result."""
+    is_global = reference.kind is Lookup.GLOBAL
+    outer = cast(Any, reference.source).__builtins__ if is_global else root
+    is_plain = type(root) is dict and type(outer) is dict
+    is_member = isinstance(reference.source, Query) and _is_module_member(reference.source)
+    return outer if captures.DICTS_HAVE_VERSIONS and is_plain and (is_global or is_member) else None
+
+
+def _is_module_member(query: Query) -> bool:
+    if query.function is not getattr:
+        return False
+    holder, key = query.arguments
+    return type(holder) is ModuleType and key in vars(holder)
 
 
 def _by_identity(capture: Capture) -> Capture:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
-from tilery.runtime.native.captures import look_up_defaults, read_capture
+from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
 from tilery.runtime.native.handover import nanoseconds, offer_gil, stop, take_gil, write_back
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
@@ -107,12 +107,15 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     # Captures are held to the end, since another thread may rebind them.
     held = machine.stack(entry.capture_count)
     count = 0
-    while matches and count < entry.capture_count:
-        path = CapturePath(entry.captures[count])
-        value = read_capture(path)
-        held[count] = value
-        count += 1
-        matches = value and path.expected.match(path.expected, value, inputs, kept)
+    index = 0
+    while matches and index < entry.capture_count:
+        path = CapturePath(entry.captures[index])
+        index += 1
+        if not is_unchanged_constant(path):
+            value = read_capture(path)
+            held[count] = value
+            count += 1
+            matches = value and path.expected.match(path.expected, value, inputs, kept)
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs)

@@ -10,18 +10,24 @@ import sys
 
 from tilery.abi.native.language import Words, c, machine
 from tilery.abi.native.records import Object
-from tilery.runtime.native.records import CapturePath
+from tilery.runtime.native.records import CapturePath, Dict
 
 FREE_THREADED = "t" in sys.abiflags
+DICTS_HAVE_VERSIONS = sys.version_info < (3, 14) and not FREE_THREADED
 ATTRIBUTES = ("__code__", "__defaults__")
 
 
 def read_capture(path: CapturePath) -> Object:
     """Return a new reference to a capture's current value, or 0 if it has none."""
     value = path.root
-    c.Py_IncRef(value)
     step = path.first_step
-    while step:
+    if path.outer_scope:
+        if not _is_current(path):
+            _look_up_first(path)
+        value = path.last_found
+        step = step.next_step
+    c.Py_IncRef(value)
+    while step and value:
         found = step.look_up(value, step.key)
         c.Py_DecRef(value)
         if not found:
@@ -30,6 +36,33 @@ def read_capture(path: CapturePath) -> Object:
         value = found
         step = step.next_step
     return Object(value)
+
+
+def is_unchanged_constant(path: CapturePath) -> int:
+    """Return whether the capture is known to match, and needs neither reading nor holding."""
+    return path.kept_constant and path.last_found == path.kept_constant and _is_current(path)
+
+
+def _is_current(path: CapturePath) -> int:
+    return (
+        Dict(path.root).ma_version_tag == path.root_version
+        and path.outer_scope.ma_version_tag == path.outer_version
+    )
+
+
+def _look_up_first(path: CapturePath) -> None:
+    """Take the first step, and note for how long its result will hold."""
+    root = Dict(path.root)
+    root_version = root.ma_version_tag
+    outer_version = path.outer_scope.ma_version_tag
+    found = path.first_step.look_up(root, path.first_step.key)
+    c.Py_DecRef(found)
+    if not found:
+        c.PyErr_Clear()
+    path.last_found = found
+    # The values of an instance's dict can change behind its back.
+    path.root_version = -1 if root.ma_values or path.outer_scope.ma_values else root_version
+    path.outer_version = outer_version
 
 
 def _attribute_names() -> Words:

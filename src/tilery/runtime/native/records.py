@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilery.abi.native.language import Record, Words
-from tilery.abi.native.records import Converter, Owner
+from tilery.abi.native.records import Converter, Object, Owner
 
 # A call stops for an exception that its own code raises, or for one from outside, as by a signal.
 RAISED, INTERRUPTED = 1, 2
@@ -81,12 +81,27 @@ class Step(Record):
     next_step: Step
 
 
+class Dict(Object):
+    """CPython's PyDictObject, up to version 3.13."""
+
+    ma_used: int
+    ma_version_tag: int  # Each change gives it a value that no dict has had.
+    ma_keys: int
+    ma_values: int
+
+
 class CapturePath(Record):
     """Where a capture is found, and what it must match."""
 
     root: int
     first_step: Step
     expected: Converter
+    # If this is not 0, the first step looks only in the root, which is a dict, and in this one.
+    outer_scope: Dict
+    root_version: int
+    outer_version: int
+    last_found: int  # The first step gave this while the dicts had those versions. They own it.
+    kept_constant: int  # If the first step gives this, which the entry owns, the capture matches.
 
 
 class EntryPoint(Record):
