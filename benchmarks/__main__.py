@@ -15,7 +15,7 @@ from benchmarks.engines import ENGINES
 from benchmarks.measure import Row, measure, speedup
 from benchmarks.suites import SUITES, cases_of
 
-USUAL_PEER = {"arrays": "numpy"}  # and otherwise Numba
+USUAL_PEER = {"arrays": "numpy", "library": "numpy"}  # That of the others is Numba.
 
 
 def report(title: str, engines: list[str], rows: dict[str, Row]) -> Table:
@@ -37,7 +37,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, help="default: tilery and a peer")
     parser.add_argument("--only", nargs="+", metavar="CASE", default=[])
-    parser.add_argument("--size", type=int, help="time this size, not each case's large one")
+    parser.add_argument(
+        "--size", nargs="+", type=int, help="time these, not each case's large size"
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups there")
     options = parser.parse_args()
@@ -56,7 +58,11 @@ def main() -> int:
         known = cases_of(suite)
         cases = [(name, known[name]) for name in options.only or known if name in known]
         if options.size:
-            cases = [(name, replace(case, large=options.size)) for name, case in cases]
+            cases = [
+                (f"{name} {size}", replace(case, large=size))
+                for name, case in cases
+                for size in options.size
+            ]
         if not cases:
             continue
         # Redrawn only between cases, since a thread that did it would disturb the timings.

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from benchmarks.engines import ENGINES, Resident
 
 SETTLE_SECONDS = 0.05  # The previous engine's threads stop spinning within this time.
 TURN_SECONDS = 0.01
+BATCH_SECONDS = 1e-4  # Quicker calls are timed in batches, lest the clock's own cost count.
 
 
 @dataclass
@@ -31,7 +33,7 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
     runs = {}
     for name, timing in row.items():
         try:
-            runs[name] = ENGINES[name](case.function)
+            runs[name] = _prepared(name, case.function)
             timing.first, actual = timed(runs[name], case.inputs(case.small))
         except Exception as error:  # That a peer cannot compile a case is a result.
             timing.failure = type(error).__name__
@@ -50,16 +52,36 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
     return row
 
 
+@cache
+def _prepared(engine: str, function: Callable) -> Callable:
+    """Return the function as an engine runs it, so that it is compiled once for all sizes."""
+    return ENGINES[engine](function)
+
+
 def take_turn(run: Callable, inputs: tuple) -> tuple[float, list[np.ndarray]]:
-    """Return the seconds of the quickest call in one turn, and the outputs of the last."""
+    """Return the seconds of the quickest call in one turn, and the outputs of one."""
     time.sleep(SETTLE_SECONDS)
-    best, deadline = float("inf"), time.perf_counter() + TURN_SECONDS
-    while True:  # One call is too short to time at a small size.
-        args = tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
-        seconds, outputs = timed(run, args)
-        best = min(best, seconds)
-        if time.perf_counter() > deadline:
-            return best, outputs
+    deadline = time.perf_counter() + TURN_SECONDS
+    best, outputs = timed(run, _copied(inputs))
+    while time.perf_counter() < deadline:
+        count = int(BATCH_SECONDS / best)
+        if count > 1 and not isinstance(run, Resident):
+            best = min(best, _timed_batch(run, [_copied(inputs) for _ in range(count)]))
+        else:
+            best = min(best, timed(run, _copied(inputs))[0])
+    return best, outputs
+
+
+def _copied(inputs: tuple) -> tuple:
+    return tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
+
+
+def _timed_batch(run: Callable, batch: list[tuple]) -> float:
+    """Return the mean seconds of a call."""
+    start = time.perf_counter()
+    for args in batch:
+        run(*args)
+    return (time.perf_counter() - start) / len(batch)
 
 
 def speedup(row: Row) -> float | None:
