@@ -21,6 +21,7 @@ from tilery.passes.arrays.free_early import free_early
 from tilery.passes.arrays.fusion.fuse_loops import fuse_loops
 from tilery.passes.arrays.fusion.inline_producers import inline_producers
 from tilery.passes.arrays.hoist_list_views import hoist_list_views
+from tilery.passes.arrays.keep_lists_local import keep_lists_local
 from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
@@ -105,6 +106,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(uniquify_names)
         yield _each(simplify)
         yield _each(free_early)
+        yield _each(keep_lists_local)
 
     if saves:
         yield _whole_program(save_for_undo, outputs, remarks)

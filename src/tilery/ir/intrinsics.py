@@ -1,4 +1,4 @@
-"""The calls by which compiled code meets other threads. A back end emits them itself.
+"""The calls by which compiled code meets other threads, or grows a list. A back end emits them.
 
 Each is a foreign `Call`, which passes neither move out of a loop nor merge with another.
 """
@@ -17,6 +17,8 @@ class Intrinsic(StrEnum):
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.
+    # It takes the arguments of `memory.copy_column`, and gives the copy's owner and address.
+    COPY_COLUMN = "copy_column"
 
 
 def intrinsic(

@@ -39,6 +39,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.allocate_in_numpy,
     memory.allocate_result,
     memory.assign,
+    memory.copy_column,
     memory.release_all,
     memory.retain,
     pool.run_parallel,

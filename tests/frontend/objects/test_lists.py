@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same, compiled
+from tests.support.oracle import assembly_of, assert_same, compiled, lowered
 from tilery import CompileError
+from tilery.analysis.effects import effects
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0, 4.0])
 
@@ -36,6 +37,54 @@ def test_operations(statements):
     """)
     for k in (0, 1, 4, 9):
         assert_same(f, A, k)
+
+
+@pytest.mark.parametrize("item", ["(k, k > 9, np.float32(k))", "np.full(k % 3, k)"])
+def test_work_at_both_ends(item):
+    f = define(f"""
+        def f(moves):
+            xs, seen = [], []
+            for k, move in enumerate(moves):
+                if move == 0:
+                    xs.append({item})
+                elif move < 3:
+                    xs.insert(move - 1, {item})
+                elif len(xs) > 1:
+                    seen.append(xs.pop(move - 4))
+            return xs, seen
+    """)
+    rng = np.random.default_rng(0)
+    for choices in [0, 1, 2, 3, 4, 5], [0, 0, 4], [1, 1, 3], [0, 1], [0, 4], [1, 3, 4]:
+        assert_same(f, rng.choice(choices, 300))
+
+
+def test_an_item_outlives_its_place_in_the_list():
+    def f(n):
+        rows, total = [[i] * 40 for i in range(n)], 0
+        for i in range(n):
+            first, last = rows.pop(0), rows[-1]
+            rows[-1] = [-1] * 40
+            rows.append([-2] * 40)
+            rows[0] += [i] * 40
+            total += sum(first) + sum(last)
+        return total
+
+    assert_same(f, 50)
+
+
+def test_a_list_that_cannot_fit_in_memory():
+    assert isinstance(assert_same(lambda n: len([0] * n), 2**62), MemoryError)
+
+
+def test_a_short_local_stack_takes_no_memory_no_references_and_no_loop():
+    def f(i, j):
+        stack = [(i, j)]
+        stack.append((j, i))
+        return stack.pop(), stack.pop(0)
+
+    assert_same(f, 1, 2)
+    assert not effects(lowered(f, 1, 2)[0].functions[0].body).has_loop
+    assert not any(name in assembly_of(f, 1, 2) for name in ("tilery_allocate", "tilery_retain"))
 
 
 def test_a_list_that_grows_while_it_is_iterated():

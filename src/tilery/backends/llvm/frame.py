@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial, reduce
 
 from tilery.abi.native.language import WORD, symbol
 from tilery.backends.llvm.expressions import THREAD
@@ -34,7 +35,8 @@ class StackFrame:
         self.failure = self.b.label()
         self.log = NULL  # This is the undo log of the innermost attempt.
         self.stack_bytes = 0
-        self._scopes: list[dict[Hashable, int]] = []
+        self._scopes: list[dict[Hashable, range]] = []
+        self._seldom_held: set[int] = set()  # These places are often null when they are released.
         self._places = 0
 
     def runtime(
@@ -113,20 +115,31 @@ class StackFrame:
         self.release_from(self.depth - 1)
         self._scopes.pop()
 
-    def place(self, holder: Hashable) -> SsaValue:
-        """Return where `holder` keeps a reference until the current scope ends."""
-        self._scopes[-1][holder] = self._places
-        self._places += 1
-        return self.b.offset(_HELD, (self._places - 1) * WORD)
+    def place(self, holder: Hashable, count: int = 1, *, seldom_held: bool = False) -> SsaValue:
+        """Return where `holder` keeps so many references until the current scope ends."""
+        self._scopes[-1][holder] = places = range(self._places, self._places + count)
+        self._places += count
+        self._seldom_held.update(places if seldom_held else ())
+        return self.b.offset(_HELD, places.start * WORD)
 
     def release(self, holder: Hashable) -> None:
-        if holder in self._scopes[-1]:
-            self._release(self._scopes[-1].pop(holder), 1)
+        self._release_places(self._scopes[-1].pop(holder, ()))
 
     def release_from(self, depth: int) -> None:
         """Release what the scopes from this depth on hold. Later places belong to them alone."""
-        if places := [place for scope in self._scopes[depth:] for place in scope.values()]:
-            self._release(min(places), max(places) + 1 - min(places))
+        held = (places for scope in self._scopes[depth:] for places in scope.values())
+        self._release_places([place for places in held for place in places])
+
+    def _release_places(self, places: Sequence[int]) -> None:
+        if not places:
+            return
+        b, span = self.b, (min(places), max(places) + 1 - min(places))
+        if not self._seldom_held.issuperset(places):
+            self._release(*span)
+            return
+        are_null = (b.compare("eq", b.load("ptr", b.offset(_HELD, n * WORD)), NULL) for n in places)
+        with b.rarely_unless(reduce(partial(b.op, "and"), are_null)):
+            self._release(*span)
 
     def finish(self, name: str, result: str, params: Sequence[object], suffix: str = "") -> None:
         """End the function. On failure it returns all zeros."""

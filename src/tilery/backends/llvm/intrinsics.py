@@ -6,10 +6,11 @@ from tilery.abi.native.language import OFFSETS, WORD
 from tilery.backends.llvm.arithmetic import from_memory
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
-from tilery.backends.llvm.ssa import SsaValue, memory_type, word
+from tilery.backends.llvm.ssa import NULL, SsaValue, memory_type, word
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import Call
-from tilery.runtime.native import handover
+from tilery.runtime.artifact import Failure
+from tilery.runtime.native import handover, memory
 
 
 def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
@@ -38,3 +39,12 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
             frame.runtime(handover.attach_links, THREAD, *args)
         case Intrinsic.HOLD_LINK:
             frame.runtime(handover.hold_link, THREAD, *args, attributes="cold")
+        case Intrinsic.COPY_COLUMN:
+            owner = frame.runtime(memory.copy_column, THREAD, *args, result="ptr")
+            with b.rarely_unless(b.compare("ne", owner, NULL)):
+                frame.fail(Failure(MemoryError, "cannot grow a list", (), call.loc))
+            b.store(owner, frame.place(owner))
+            _, before, _, _, size, *_ = args
+            first = b.offset(b.load("ptr", b.offset(owner, OFFSETS["start"])), b.mul(before, size))
+            for var, value in zip(call.results, (owner, first), strict=True):
+                x.variables[var.name] = Term(value)

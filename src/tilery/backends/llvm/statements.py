@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cached_property
 
 from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, attempts, storage
 from tilery.backends.llvm.access import BufferLayout
+from tilery.backends.llvm.borrowing import borrowed_views
 from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
@@ -27,7 +29,7 @@ from tilery.ir import statements as s
 from tilery.ir.build import not_
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.types import BOOL, OWNER, Type
-from tilery.ir.visit import statements
+from tilery.ir.visit import statements, walk
 from tilery.runtime.artifact import Callback, Failure
 from tilery.runtime.native import calls, memory, pool
 from tilery.targets.cpu import Cpu
@@ -74,6 +76,17 @@ class _FunctionFacts:
         self.escapes = effects(function.body).escapes
         self.freed = effects(function.body).frees
         self.mask_widths = mask_widths(function, cpu)
+        self._body = function.body
+
+    def use_of(self, buffer: e.Buffer) -> storage.Use:
+        if buffer not in self.escapes:
+            return storage.Use.PRIVATE
+        return storage.Use.OWNED if buffer in self._owned else storage.Use.ADDRESSED
+
+    @cached_property
+    def _owned(self) -> set[e.Buffer]:
+        simple = (x for x in statements(self._body) if not x.substatements and effects(x).escapes)
+        return {node.buffer for node in walk(*simple) if isinstance(node, e.OwnerOf)}
 
 
 class _Emitter:
@@ -123,8 +136,12 @@ class _Emitter:
     def block(self, block: s.Block) -> None:
         x = self.expressions
         with x.variables.nested(), x.buffers.nested(), self.frame.scope():
-            for stmt in block.body:
-                self._statement(stmt)
+            borrowed = borrowed_views(block)
+            for position, stmt in enumerate(block.body):
+                if isinstance(stmt, s.Bind):
+                    self._bind(stmt, is_borrowed=position in borrowed)
+                else:
+                    self._statement(stmt)
                 if self.stops:
                     self.stops.after(stmt)
 
@@ -145,8 +162,8 @@ class _Emitter:
                 self._check(stmt)
             case s.Block():
                 self.block(stmt)
-            case s.Allocate() | s.Bind():
-                self._declare(stmt)
+            case s.Allocate():
+                self._allocate(stmt)
             case s.Free(buffer):
                 frame.release(buffer)
             case s.If(condition, then, otherwise):
@@ -200,25 +217,27 @@ class _Emitter:
             case _:
                 raise InternalError(f"no code for {type(stmt).__name__}")
 
-    def _declare(self, stmt: s.Allocate | s.Bind) -> None:
+    def _allocate(self, stmt: s.Allocate) -> None:
         x, buffer = self.expressions, stmt.buffer
-        if isinstance(stmt, s.Allocate):
-            escapes = buffer in self._facts.escapes
-            if stmt.shape or escapes:
-                shape, once = x.values(stmt.shape), self._is_entry and not self._in_loop
-                place = storage.allocate(self.frame, stmt, shape, escapes=escapes, runs_once=once)
-            else:
-                place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
-            if buffer not in self._facts.freed:
-                self.live_owners.add(place.owner)
+        use = self._facts.use_of(buffer)
+        if stmt.shape or use is not storage.Use.PRIVATE:
+            shape, once = x.values(stmt.shape), self._is_entry and not self._in_loop
+            place = storage.allocate(self.frame, stmt, shape, use=use, runs_once=once)
         else:
-            place = BufferLayout(
-                x.value(stmt.address), tuple(x.values(stmt.strides)), x.value(stmt.owner)
-            )
-            if place.owner not in self.live_owners:
-                self.frame.runtime(memory.retain, place.owner)
-                self.b.store(place.owner, self.frame.place(buffer))
+            place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
+        if buffer not in self._facts.freed:
+            self.live_owners.add(place.owner)
         x.buffers[buffer] = place
+
+    def _bind(self, stmt: s.Bind, *, is_borrowed: bool) -> None:
+        x, buffer = self.expressions, stmt.buffer
+        address, owner, *strides = x.values((stmt.address, stmt.owner, *stmt.strides))
+        x.buffers[buffer] = BufferLayout(
+            address, tuple(strides), owner, storage.alias_class_of(buffer)
+        )
+        if not (is_borrowed or owner in self.live_owners):
+            self.frame.runtime(memory.retain, owner)
+            self.b.store(owner, self.frame.place(buffer))
 
     def _store(self, stmt: s.Store) -> None:
         x = self.expressions

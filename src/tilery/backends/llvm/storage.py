@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from enum import Enum, auto
 
 from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm.access import BufferLayout
@@ -11,7 +12,7 @@ from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, word
 from tilery.backends.llvm.unit import store_slots
-from tilery.ir.expressions import Buffer
+from tilery.ir.expressions import AliasSet, Buffer
 from tilery.ir.statements import Allocate
 from tilery.ir.types import INDEX, OWNER
 from tilery.runtime.artifact import Failure
@@ -21,6 +22,14 @@ MAX_STACK_BUFFER = 4 << 10
 MAX_STACK_FRAME = 32 << 10
 # Only small buffers may take the last half of a frame, since LLVM may keep them in registers.
 MAX_SMALL_BUFFER = 512
+
+
+class Use(Enum):
+    """How far an allocation is known beyond its own loads and stores."""
+
+    PRIVATE = auto()
+    ADDRESSED = auto()  # Its address is taken, but no reference, so it ends with its scope.
+    OWNED = auto()
 
 
 def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
@@ -33,15 +42,24 @@ def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
     return BufferLayout(address, is_register=True)
 
 
+def alias_class_of(buffer: Buffer) -> str:
+    """Return the class of memory of a buffer that is bound or has escaped."""
+    return "shared" if buffer.alias_set is AliasSet.ARRAYS else buffer.alias_set.value
+
+
 def allocate(
-    frame: StackFrame, node: Allocate, shape: Sequence[SsaValue], *, escapes: bool, runs_once: bool
+    frame: StackFrame, node: Allocate, shape: Sequence[SsaValue], *, use: Use, runs_once: bool
 ) -> BufferLayout:
     """Emit an allocation, which fails with MemoryError, and return its layout."""
     b, buffer = frame.b, node.buffer
-    alias_class = "shared" if escapes else frame.unit.unique("private")
+    alias_class = frame.unit.unique("private") if use is Use.PRIVATE else alias_class_of(buffer)
     order = range(buffer.rank) if node.order is None else node.order
     strides, size = _layout(frame, shape, order, buffer.type.size)
-    if not escapes and buffer.type != OWNER and _fits_stack(frame, size.literal):
+    if buffer.type == OWNER and use is Use.PRIVATE and 0 < (size.literal or 0) <= MAX_SMALL_BUFFER:
+        count = (size.literal or 0) // OWNER.size
+        return BufferLayout(frame.place(buffer, count, seldom_held=True), strides)
+    is_local = use is Use.PRIVATE or (use is Use.ADDRESSED and not node.in_numpy)
+    if is_local and buffer.type != OWNER and _fits_stack(frame, size.literal):
         address = b.alloca(f"[{size.ref} x i8]", memory.ALIGNMENT)
         # LLVM may take what is read from unset stack memory for a new value at each use.
         if node.zeroed or node.dtype is not None:
@@ -54,8 +72,8 @@ def allocate(
                 SsaValue("i1", "0"),
             )
         return BufferLayout(address, strides, alias_class=alias_class)
-    may_be_result = escapes and runs_once and node.dtype is not None and frame.unit.returns_arrays
-    if may_be_result or node.in_numpy:
+    may_be_result = use is Use.OWNED and runs_once and node.dtype is not None
+    if (may_be_result and frame.unit.returns_arrays) or node.in_numpy:
         owner = _allocate_result(frame, node, size, shape, strides)
     else:
         zeroed = word(node.zeroed or buffer.type == OWNER)

@@ -1,5 +1,6 @@
 """A list in memory: a header that all its aliases share, and a column for each slot of an item.
 
+A column may have room on both sides of the items, so either end grows and shrinks in constant time.
 The items' type set belongs to the place where the list is made. It widens, and translation starts
 again, whenever something new is put in.
 """
@@ -32,7 +33,7 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.core.words import from_word, to_word
-from tilery.ir.build import block, const
+from tilery.ir.build import const
 from tilery.ir.expressions import (
     AddressOf,
     AliasSet,
@@ -41,21 +42,24 @@ from tilery.ir.expressions import (
     Expr,
     Load,
     OwnerOf,
-    Var,
 )
-from tilery.ir.statements import Allocate, Bind, Call, For, Function, Return, Role, Store
+from tilery.ir.intrinsics import Intrinsic
+from tilery.ir.statements import NO_EFFECTS, Allocate, Bind, Call, Section, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
-_LENGTH, _CAPACITY, _ORIGINAL, _FIRST_COLUMN = Const(0), Const(1), Const(2), 3
-_LEAST_CAPACITY = 8
+_LENGTH, _CAPACITY, _HEADROOM, _ORIGINAL = map(Const, range(4))
+_FIRST_COLUMN = 4
+_FIRST_CAPACITY = 16  # A new list of numbers has room for so many, on the stack if it is local.
+_LEAST_GROWTH = 16
+_ALLOCATES = NO_EFFECTS._replace(may_fail=True, allocates=True)
 
 
 @dataclass(frozen=True)
 class List(Value):
     precedence = 2
 
-    # It has the length, the capacity, the address of the caller's list if this is a copy of one,
-    # and each column's address.
+    # It has the length, the rows from the first item on, the rows before that item, the address of
+    # the caller's list if this is a copy of one, and the first item's address in each column.
     header: Buffer
     owners: Buffer  # They own the columns.
     reference: ListType
@@ -134,63 +138,85 @@ class List(Value):
 
     def append(self, b: Builder, value: Value) -> None:
         self.admit(value)
+        self.reserve(b, Const(1))
         length = self.length(b)
-        with b.when(expr_builders.eq(length, b.load(self.header, _CAPACITY))):
-            self._grow(b, b.let(expr_builders.max_(expr_builders.mul(length, 2), _LEAST_CAPACITY)))
         self.store(b, length, value)
         self.set_length(b, expr_builders.add(length, 1))
 
+    def reserve(self, b: Builder, count: Expr) -> None:
+        """See to it that there is room for so many more items."""
+        length, capacity = self.length(b), b.load(self.header, _CAPACITY)
+        if count == Const(1):
+            is_full = expr_builders.eq(length, capacity)
+        else:
+            is_full = expr_builders.lt(expr_builders.sub(capacity, length), count)
+        with b.when(is_full, rare=True):
+            self._grow(b, Const(0), expr_builders.max_(self._growth(b), count))
+
+    def prepend(self, b: Builder, value: Value) -> None:
+        self.admit(value)
+        with b.when(expr_builders.eq(b.load(self.header, _HEADROOM), 0), rare=True):
+            # With room at the front alone, work at both ends would copy the list at each step.
+            room = self._growth(b)
+            self._grow(b, room, room)
+        self._move_head(b, -1)
+        self.store(b, Const(0), value)
+
+    def drop_first(self, b: Builder) -> None:
+        """Remove the first item of a list that has one."""
+        for column in self._columns(b).values():
+            if column.type == OWNER:
+                b.emit(Store(column, (Const(0),), Const(0, type=OWNER)))
+        self._move_head(b, 1)
+
+    def _move_head(self, b: Builder, rows: int) -> None:
+        self._note_change(b)
+        steps = {_LENGTH: -rows, _CAPACITY: -rows, _HEADROOM: rows}
+        for i, type_ in enumerate(self.type_set.slots().values()):
+            steps[Const(_FIRST_COLUMN + i)] = rows * type_.size
+        for at, step in steps.items():
+            b.emit(Store(self.header, (at,), expr_builders.add(b.load(self.header, at), step)))
+
     def allocate(self, b: Builder, length: Expr) -> None:
-        """Give an empty list this many items, which the caller then stores."""
+        """Give a new list this many items, which the caller then stores."""
+        capacity = length
+        if isinstance(length, Const) and self._alias_set is AliasSet.LIST_NUMBERS:
+            capacity = Const(max(length.value, _FIRST_CAPACITY))
+        if capacity == Const(0):
+            return
+        # A row may be loaded ahead of its bounds check, so spare ones must hold something.
+        zeroed = capacity != length or self._alias_set is AliasSet.LIST_REFERENCES
         for i, type_ in enumerate(self.type_set.slots().values()):
             column = Buffer("items", type_, 1, self._alias_set)
-            b.emit(_allocation(column, length))
+            b.emit(Allocate(column, (capacity,), zeroed=zeroed))
             self._set_column(b, i, OwnerOf(column), AddressOf(column))
-        b.emit(Store(self.header, (_CAPACITY,), length))
+        b.emit(Store(self.header, (_CAPACITY,), capacity))
         b.emit(Store(self.header, (_LENGTH,), length))
 
-    def _grow(self, b: Builder, capacity: Expr) -> None:
-        length = self.length(b)
-        for i, type_ in enumerate(self.type_set.slots().values()):
-            owner, address = b.fresh("owner", OWNER), b.fresh("address", ADDRESS)
-            args = (*self._column(b, i), length, capacity)
-            b.emit(Call((owner, address), _grow_function(b, type_, self._alias_set), args))
+    def _growth(self, b: Builder) -> Expr:
+        return b.let(expr_builders.max_(self.length(b), _LEAST_GROWTH))
+
+    def _grow(self, b: Builder, before: Expr, after: Expr) -> None:
+        """Move the items to columns that have so many spare rows before and after them."""
+        length, after, moved = self.length(b), b.let(after), []
+        for old in self._columns(b).values():
+            moved.append((b.fresh("owner", OWNER), b.fresh("address", ADDRESS)))
+            args = (AddressOf(old), before, length, after)
+            read = Section(AddressOf(old), (Const(0),), frozenset({0}), 0, written=False)
+            kind = Const(old.type.size), Const(int(old.type == OWNER))
+            zeroed = Const(int(self._alias_set is AliasSet.LIST_REFERENCES))
+            call = Call(
+                moved[-1], Intrinsic.COPY_COLUMN, (*args, *kind, zeroed), (read,), _ALLOCATES
+            )
+            b.emit(replace(call, foreign=True))
+        for i, (owner, address) in enumerate(moved):  # Nothing has changed if a copy fails.
             self._set_column(b, i, owner, address)
-        b.emit(Store(self.header, (_CAPACITY,), capacity))
+        b.emit(Store(self.header, (_HEADROOM,), before))
+        b.emit(Store(self.header, (_CAPACITY,), expr_builders.add(length, after)))
 
     def _set_column(self, b: Builder, i: int, owner: Expr, address: Expr) -> None:
         b.emit(Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX)))
         b.emit(Store(self.owners, (Const(i),), owner))
-
-
-def _allocation(column: Buffer, capacity: Expr) -> Allocate:
-    """Return a column's allocation.
-
-    A reference may be loaded ahead of its bounds check, so spare rows must be null.
-    """
-    return Allocate(column, (capacity,), zeroed=column.alias_set is AliasSet.LIST_REFERENCES)
-
-
-def _grow_function(b: Builder, type_: Type, alias_set: AliasSet) -> str:
-    """Return the name of a function that copies a column into a longer one. All lists share it."""
-    name = f"grow.{type_}.{alias_set.name.lower()}"
-    if all(function.name != name for function in b.translation.functions):
-        owner, address = Var("owner", type=OWNER), Var("address", type=ADDRESS)
-        length, capacity, k = Var("length"), Var("capacity"), Var("k")
-        old, new = (Buffer(role, type_, 1, alias_set) for role in ("old", "new"))
-        body = (
-            Bind(old, owner, address, (length,), (Const(type_.size),)),
-            _allocation(new, capacity),
-            For(k, Const(0), length, block(Store(new, (k,), Load(old, (k,)), loc=b.loc))),
-            Return((OwnerOf(new), AddressOf(new))),
-        )
-        params, results = (owner, address, length, capacity), (OWNER, ADDRESS)
-        located = block(*(replace(stmt, loc=b.loc) for stmt in body))
-        function = Function(
-            name, params, results, located, frozenset({length, capacity}), b.loc, Role.OPERATION
-        )
-        b.translation.functions.append(function)
-    return name
 
 
 @dataclass(frozen=True)
@@ -257,8 +283,7 @@ def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
     for buffer, shape in buffers.items():
         b.emit(Allocate(buffer, shape, zeroed=True))
     items = List(header, owners, reference, is_new=True)
-    if length:
-        items.allocate(b, length)
+    items.allocate(b, length or Const(0))
     return items
 
 

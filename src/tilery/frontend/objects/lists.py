@@ -78,6 +78,23 @@ def _shorten(items: list[Any], length: int) -> None:
 implements(_shorten)(lambda b, items, length: items.set_length(b, length.expr))
 
 
+def _reserve(items: list[Any], count: int) -> None:
+    """Make room for so many more items."""
+
+
+def _prepend(items: list[Any], item: Any) -> None:
+    """Put an item ahead of the first."""
+
+
+def _drop_first(items: list[Any]) -> None:
+    """Remove the first item of a list that has one."""
+
+
+implements(_reserve)(lambda b, items, count: items.reserve(b, b.let(convert.index(b, count))))
+implements(_drop_first)(lambda b, items: items.drop_first(b))
+implements(_prepend, unions=True)(lambda b, items, item: items.prepend(b, item))
+
+
 def _sliced(items: list[Any], part: slice) -> list[Any]:
     return [items[k] for k in range(*part.indices(len(items)))]
 
@@ -116,14 +133,21 @@ def _delete_slice(items: list[Any], part: slice) -> None:
 
 def _pop(items: list[Any], index: int = -1, /) -> Any:
     item = items[index]
-    for k in range(int(index) % len(items), len(items) - 1):
-        items[k] = items[k + 1]
+    if index == 0:
+        _drop_first(items)
+        return item
+    if index != -1:
+        for k in range(int(index) + len(items) if index < 0 else int(index), len(items) - 1):
+            items[k] = items[k + 1]
     _shorten(items, len(items) - 1)
     return item
 
 
 def _insert(items: list[Any], index: int, item: Any, /) -> None:
     index = operator.index(index)
+    if index == 0:
+        _prepend(items, item)
+        return
     position = max(index + len(items), 0) if index < 0 else min(index, len(items))
     items.append(item)
     for k in range(len(items) - 1, position, -1):
@@ -133,6 +157,7 @@ def _insert(items: list[Any], index: int, item: Any, /) -> None:
 
 def _extend(items: list[Any], more: Iterable[Any], /) -> None:
     if isinstance(more, list):
+        _reserve(items, len(more))
         for k in range(len(more)):  # It may be the same list.
             items.append(more[k])
     else:
@@ -178,7 +203,13 @@ def _joined(x: list[Any], y: list[Any]) -> list[Any]:
 
 def _repeated(x: Any, y: Any) -> list[Any]:
     items, count = (x, y) if isinstance(x, list) else (y, x)
-    return [item for _ in range(count) for item in items]
+    result: list[Any] = []
+    if items:
+        _reserve(result, count)
+        for _ in range(count):
+            for item in items:
+                result.append(item)
+    return result
 
 
 def _equal(x: list[Any], y: list[Any]) -> bool:

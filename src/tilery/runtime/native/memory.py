@@ -88,6 +88,29 @@ def allocate_in_numpy(
     return owner
 
 
+def copy_column(
+    thread: Thread,
+    items: Words,
+    before: int,
+    length: int,
+    after: int,
+    item_size: int,
+    holds_owners: int,
+    zeroed: int,
+) -> Owner:
+    """Return a block that has a list's items, between so many spare rows. Or return 0."""
+    if after > IMPOSSIBLE:
+        return Owner(0)
+    owner = allocate(thread, (before + length + after) * item_size, zeroed)
+    if owner and length:
+        c.memcpy(owner.start + before * item_size, items, length * item_size)
+    if owner and holds_owners:
+        owner.holds_owners = 1
+        for index in range(length):
+            retain(items[index])
+    return owner
+
+
 def retain(owner: Owner) -> None:
     if owner and machine.load(owner.references) > 0:
         machine.add(owner.references, 1)
