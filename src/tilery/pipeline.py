@@ -198,10 +198,14 @@ def _optimise(
     if any(check.exception is FloatLimitError for check in checks):
         options = replace(options, undo=True)
 
+    sound: Program | None = None
+
     def finish(name: str) -> None:
+        nonlocal sound
         watch(name, program)
         if options.tuning.verify:
-            _verify_after(name, program)
+            _verify_after(name, program, sound)
+            sound = program
 
     finish("frontend")
     remarks: list[Remark] = []
@@ -230,9 +234,9 @@ def _inlining(options: Options) -> frontend.Inlining:
     return pays if options.tuning.inline_helpers else needed
 
 
-def _verify_after(name: str, program: Program) -> None:
+def _verify_after(name: str, program: Program, sound: Program | None) -> None:
     try:
-        verify(program)
+        verify(program, sound)
     except InternalError as error:
         error.add_note(f"after {name}")
         raise

@@ -3,10 +3,24 @@ from dataclasses import replace
 import pytest
 
 from tests.passes.building import A, I, J, K, N, X, function_of, loop
+from tilery.abi.models.constants import ConstantSig
 from tilery.errors import InternalError
 from tilery.ir.build import block, lt
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op
-from tilery.ir.statements import Allocate, Exit, Free, If, Label, Let, LoopKind, Return, Store
+from tilery.ir.statements import (
+    Allocate,
+    Call,
+    Exit,
+    Free,
+    Function,
+    If,
+    Label,
+    Let,
+    LoopKind,
+    Program,
+    Return,
+    Store,
+)
 from tilery.ir.types import FLOAT64
 from tilery.ir.verifier import verify
 
@@ -40,3 +54,15 @@ def test_every_path_must_return():
     with pytest.raises(InternalError, match="does not return"):
         verify(replace(function_of(), body=block(one_sided)))
     verify(replace(function_of(), body=block(replace(one_sided, otherwise=block(Return())))))
+
+
+def test_a_caller_is_checked_again_when_only_its_callee_changes():
+    callee = Function("callee", (), (), block(Return()))
+    caller = Function("caller", (), (), block(Call((), "callee", ()), Return()))
+    sound = Program((caller, callee), (), (), ConstantSig(None))
+    verify(sound)
+    verify(sound, sound)
+    with pytest.raises(InternalError, match="invalid IR in caller"):
+        verify(replace(sound, functions=(caller, replace(callee, params=(K,)))), sound)
+    with pytest.raises(InternalError, match="through callee does not return"):
+        verify(replace(sound, functions=(caller, replace(callee, body=block()))), sound)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 
 from tilery.abi.models.tuples import TupleSig
 from tilery.errors import InternalError
@@ -16,8 +17,11 @@ from tilery.ir.typing_rules import type_error
 from tilery.ir.visit import children, declared_vars, statements, walk
 
 
-def verify(code: s.Program | s.Function) -> None:
-    """Raise InternalError at the first fault. Calls are checked only in a whole program."""
+def verify(code: s.Program | s.Function, sound: s.Program | None = None) -> None:
+    """Raise InternalError at the first fault. Calls are checked only in a whole program.
+
+    `sound` is an earlier version of the program that has passed. What is unchanged is skipped.
+    """
     if isinstance(code, s.Function):
         _Verifier(code, None).run()
         return
@@ -28,8 +32,18 @@ def verify(code: s.Program | s.Function) -> None:
     inputs = TupleSig((*code.arguments, *(capture.sig for capture in code.captures)))
     if _types(entry.params) != inputs.slots or entry.results != code.result.slots:
         raise InternalError(f"invalid IR: {entry.name} does not have its signature's slots")
-    for function in code.functions:
-        _Verifier(function, functions).run()
+    before = sound.functions if sound and _prototypes(sound) == _prototypes(code) else ()
+    for function, earlier in zip_longest(code.functions, before):
+        if not (earlier and _is_unchanged(function, earlier)):
+            _Verifier(function, functions).run()
+
+
+def _prototypes(program: s.Program) -> list[object]:
+    return [(f.name, f.params, f.results) for f in program.functions]
+
+
+def _is_unchanged(function: s.Function, earlier: s.Function) -> bool:
+    return function.body is earlier.body and function.extents == earlier.extents
 
 
 def _types(values: Iterable[e.Expr]) -> tuple[Type, ...]:
