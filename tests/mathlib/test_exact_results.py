@@ -40,6 +40,17 @@ def test_logarithms_of_powers(cpu):
     assert_same(f, POWERS.copy(), BASES.copy(), cpu=cpu)
 
 
+@pytest.mark.parametrize("cpu", [None, "sse2"])
+def test_angles_of_whole_degrees(cpu):
+    angles = [math.radians(degrees) for degrees in range(-180, 181)]
+    points = [(math.cos(angle), math.sin(angle)) for angle in angles]
+    points += [(0.5, 0.75**0.5), (-(0.75**0.5), -0.5), (0.5**0.5, 1 / 2**0.5)]
+    points += [(x, y) for x in (-1.0, 1.0) for y in (-1.0, -0.0, 0.0, 1.0)]
+    calls = "acos(x)", "asin(y)", "atan(y / x)", "atan2(y, x)"
+    f = for_floats(*(f"np.floor(math.degrees(math.{call}))" for call in calls))
+    assert_same(f, *np.array(points).T.copy(), cpu=cpu)
+
+
 def test_quotients_of_logarithms_to_other_bases():
     f = for_floats("math.log2(x) / math.log2(y)", "math.log10(x) / math.log10(y)")
     assert_same(f, POWERS.copy(), BASES.copy())

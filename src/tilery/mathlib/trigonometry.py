@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
+
 from tilery.mathlib import coefficients
 from tilery.mathlib.angles import reduce_angle
-from tilery.mathlib.floats import Table, is_negative, mul_add, polynomial
-from tilery.mathlib.values import Symbolic, where
+from tilery.mathlib.floats import Table, is_nearly_whole, is_negative, mul_add, polynomial
+from tilery.mathlib.values import Symbolic, from_libm, lane_by_lane, rarely, where
 
 
 def sin(x: Symbolic) -> Symbolic:
@@ -26,20 +29,23 @@ def tan(x: Symbolic) -> Symbolic:
 
 def asin(x: Symbolic) -> Symbolic:
     small, angle = _arcsine(abs(x))
-    return where(small, angle, _from_right_angles(1, angle + angle)).with_sign_of(x)
+    size = where(small, angle, _from_right_angles(1, angle + angle))
+    return _in_whole_degrees("asin", size, x, x).with_sign_of(x)
 
 
 def acos(x: Symbolic) -> Symbolic:
     small, angle = _arcsine(abs(x))
     doubled = angle + angle
     large = where(x < 0, _from_right_angles(2, doubled), doubled)
-    return where(small, _from_right_angles(1, angle.with_sign_of(x)), large)
+    size = where(small, _from_right_angles(1, angle.with_sign_of(x)), large)
+    return _in_whole_degrees("acos", size, x, x)
 
 
 def atan(x: Symbolic) -> Symbolic:
     size = abs(x)
     steep = size > 1
-    return _arctangent(where(steep, 1 / size, size), steep).with_sign_of(x)
+    ratio = where(steep, 1 / size, size)
+    return _in_whole_degrees("atan", _arctangent(ratio, steep), ratio, x).with_sign_of(x)
 
 
 def atan2(y: Symbolic, x: Symbolic) -> Symbolic:
@@ -47,8 +53,23 @@ def atan2(y: Symbolic, x: Symbolic) -> Symbolic:
     steep = rise > run
     ratio = where(steep, run, rise) / where(steep, rise, run)
     tied = where(rise.equals(0), 0, x.like(1))  # This covers two zeros and two infinities too.
-    angle = _arctangent(where(rise.equals(run), tied, ratio), steep)
-    return where(is_negative(x), _from_right_angles(2, angle), angle).with_sign_of(y)
+    ratio = where(rise.equals(run), tied, ratio)
+    angle = _arctangent(ratio, steep)
+    size = where(is_negative(x), _from_right_angles(2, angle), angle)
+    return _in_whole_degrees("atan2", size, ratio, y, x).with_sign_of(y)
+
+
+def _in_whole_degrees(name: str, size: Symbolic, ratio: Symbolic, *args: Symbolic) -> Symbolic:
+    """Return an angle, from the C library if it is nearly a whole number of degrees.
+
+    Its last bit then decides `int(math.degrees(angle))`. A ratio of sides that is 0 or 1 is common,
+    and gives the same angle already.
+    """
+    if size.type.bits < 64 or not size.code.has_libm:
+        return size
+    is_close = is_nearly_whole(size * math.degrees(1), 1) & ratio.differs(ratio.rint())
+    exact = partial(lane_by_lane, lambda *lane: [from_libm(name, *lane)], *args)
+    return rarely(is_close, [size], exact)[0]
 
 
 def _sine(count: Symbolic, rest: Symbolic) -> Symbolic:

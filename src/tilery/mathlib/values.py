@@ -169,6 +169,7 @@ def iterate(
     start: Sequence[Symbolic],
     goes_on: Callable[..., Symbolic],
     step: Callable[..., Sequence[Symbolic]],
+    max_rounds: int = _MAX_ROUNDS,
 ) -> list[Symbolic]:
     """Return a state of scalars after it has been stepped for as long as it `goes_on`.
 
@@ -181,7 +182,7 @@ def iterate(
     loop = For(
         code.names.fresh("round"),
         Const(0),
-        Const(_MAX_ROUNDS),
+        Const(max_rounds),
         Block(),
         is_brief=True,
         loc=code.loc,

@@ -25,6 +25,7 @@ from tilery.mathlib.values import Symbolic, iterate, lane_by_lane, rarely, where
 _BITWISE = (operator.and_, operator.or_, operator.xor)
 _TESTED_LIMBS = TESTED_BITS // 64 + 1
 _LAST_FACTORIAL = 250  # Beside this one, any other int here vanishes from a quotient.
+_LAST_DIVIDED = 1 << 22  # Python would take minutes to compute this factorial.
 _FAR = 1 << 10  # A shift or an exponent from here on is as good as any larger one.
 
 
@@ -76,12 +77,13 @@ class _Evaluator:
             for limb in high:
                 self.is_valid &= limb.equals(sign([low]))
             return low.cast(INT64)
-        size, mask, exponent = self._scaled(x)
+        are_cut = bool(rest) and all(map(_factorials_in, outcome.operands))
+        last = _LAST_DIVIDED if are_cut else _LAST_FACTORIAL
+        size, mask, exponent = self._scaled(x, last)
         if rest:
-            divisor, divisor_mask, divisor_exponent = self._scaled(rest[0])
-            are_cut = all(map(_factorials_in, outcome.operands))
+            divisor, divisor_mask, divisor_exponent = self._scaled(rest[0], last)
             for step in (*_factorials_in(x), *_factorials_in(rest[0])) if are_cut else ():
-                self.is_valid &= self._count(step.operands[0]) <= _LAST_FACTORIAL
+                self.is_valid &= self._count(step.operands[0]) <= last
             result = self._ratio(size, divisor, exponent - divisor_exponent, are_cut=are_cut)
             mask ^= divisor_mask
         else:
@@ -135,17 +137,20 @@ class _Evaluator:
             return self._code.let(const(min(formula.value, most)))
         return self._value(formula)[0].at_most(most).cast(INT64)
 
-    def _scaled(self, formula: Formula) -> tuple[Limbs, Symbolic, Symbolic]:
-        """Return a magnitude, a sign, and the power of two by which to multiply them."""
+    def _scaled(self, formula: Formula, last: int) -> tuple[Limbs, Symbolic, Symbolic]:
+        """Return a magnitude, a sign, and the power of two by which to multiply them.
+
+        The factorial of `last` stands for any larger one.
+        """
         if not (isinstance(formula, Step) and _factorials_in(formula)):
             return self._magnitude(formula), self._sign(formula), self._code.let(const(0))
         if formula.function is math.factorial:
-            size, exponent = _factorial(self._count(formula.operands[0], _LAST_FACTORIAL))
+            size, exponent = _factorial(self._count(formula.operands[0], last))
             return size, size[0].like(0), exponent
-        size, mask, exponent = self._scaled(formula.operands[0])
+        size, mask, exponent = self._scaled(formula.operands[0], last)
         if formula.function is operator.neg:
             return size, where(limbs.is_zero(size), 0, ~mask), exponent
-        factor, factor_mask, factor_exponent = self._scaled(formula.operands[1])
+        factor, factor_mask, factor_exponent = self._scaled(formula.operands[1], last)
         size = limbs.multiply(size, factor, len(size) + len(factor))
         cut = (limbs.bit_length(size) - 64 * _TESTED_LIMBS).at_least(0)
         mask = where(limbs.is_zero(size), 0, mask ^ factor_mask)
@@ -187,7 +192,7 @@ class _Evaluator:
             case operator.pow:
                 return self._power(x, y)
             case math.factorial:
-                size, _, exponent = self._scaled(step)
+                size, _, exponent = self._scaled(step, _LAST_FACTORIAL)
                 self._require(limbs.bit_length(size) + exponent * TESTED_BITS)
                 return size
         return self._choices(self._count(x), self._count(y), is_ordered=function is math.perm)
@@ -268,10 +273,11 @@ def _factorial(n: Symbolic) -> tuple[Limbs, Symbolic]:
     def times(k: Symbolic, exponent: Symbolic, *size: Symbolic) -> Limbs:
         is_full = size[-1] >= 1 << 30
         leading = limbs.chosen(is_full, limbs.shifted(size, k.like(-32), len(size)), size)
-        factors = reduce(operator.mul, (where(k + j > n, 1, k + j) for j in (1, 2, 3)), k)
+        last = where(k < 252, (k + 3).at_most(n), k)  # The factors of one round have 32 bits.
+        factors = reduce(operator.mul, (where(k + j > last, 1, k + j) for j in (1, 2, 3)), k)
         product = limbs.multiply(leading, [factors.cast(UINT64)], len(size))
-        return [k + 4, where(is_full, exponent + 32, exponent), *product]
+        return [last + 1, where(is_full, exponent + 32, exponent), *product]
 
     start = [n.like(2), n.like(0), *limbs.literal(n.code, 1, _TESTED_LIMBS)]
-    _, exponent, *size = iterate(start, lambda k, *_: k <= n, times)
+    _, exponent, *size = iterate(start, lambda k, *_: k <= n, times, _LAST_DIVIDED)
     return size, exponent

@@ -98,7 +98,9 @@ def test_a_factorial_is_made_a_float():
 
 
 def test_a_quotient_of_factorials():
-    pairs = list(itertools.product(range(251), range(0, 251, 3)))
+    pairs = list(itertools.product(range(262), range(0, 262, 3)))
+    pairs += [(n + d, n) for n in (300, 1000, 4097) for d in (-300, -90, -1, 0, 1, 5, 6, 80, 200)]
+    pairs += [(20_000, 19_996), (3, 20_000), (20_000, 3)]
     f = define("def f(n, k): return math.factorial(n) / math.factorial(k)")
     kernel = compiled(f)
     assert [outcome(kernel, *x) for x in pairs] == [outcome(f, *x) for x in pairs]
@@ -110,7 +112,7 @@ def test_a_product_of_factorials_is_made_a_float():
             "1.5 / (-math.factorial(a) * c)",
             "math.factorial(a) / (math.factorial(b) * math.factorial(a - b))",
         ],
-        list(itertools.product(range(0, 251, 5), range(0, 130, 9), (0, 1, -(2**62) - 1))),
+        list(itertools.product(range(0, 351, 7), range(0, 180, 13), (0, 1, -(2**62) - 1))),
     )
 
 
