@@ -93,6 +93,40 @@ def test_methods_properties_and_defaults_of_a_named_tuple():
     assert_same(f, 2.0)
 
 
+def test_members_that_a_named_tuple_overrides_later():
+    class Base(NamedTuple):
+        x: float
+        index: int
+
+    class Point(Base):
+        pass
+
+    def given(p):
+        return p.x + p.index + p.count(2.0) + len(p + p)
+
+    def made(x):
+        return Point(x, 1).x
+
+    def agree():
+        return assert_same(given, Point(2.0, 3)), assert_same(made, 2.0)
+
+    assert agree() == (10.0, 2.0)
+    Base.unused = 1
+    assert agree() == (10.0, 2.0)
+    Point.x = property(lambda p: -p[0])
+    assert agree() == (6.0, -2.0)
+    Base.count = lambda p, item: 10
+    assert agree() == (15.0, -2.0)
+    Base.__add__ = lambda p, q: ()
+    with pytest.raises(tilery.CompileError, match="__add__"):
+        compiled(given)(Point(2.0, 3))
+    del Base.__add__
+    assert agree() == (15.0, -2.0)
+    Base.__new__ = lambda cls, x, index: tuple.__new__(cls, (0.0, index))
+    with pytest.raises(tilery.CompileError, match="__new__"):
+        compiled(made)(2.0)
+
+
 def test_a_class_that_is_registered_later():
     class Real(ABC):  # noqa: B024
         pass

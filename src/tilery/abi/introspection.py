@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Callable, Iterator
 from enum import property as enum_property
 from types import DynamicClassAttribute, FunctionType, ModuleType
@@ -14,6 +15,12 @@ _FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "til
 FIXED_CLASSES: set[type] = set()  # These are the classes that records model.
 _PROPERTIES = (property, enum_property, DynamicClassAttribute)
 _LIBRARY_PACKAGES = ("tilery.frontend.", "tilery.abi.models.")
+_HARMLESS = {
+    *("__new__", "__repr__", "__str__", "__format__", "__hash__", "__getnewargs__"),
+    *("__replace__", "__annotate_func__"),
+}
+_Plain = namedtuple("_Plain", "field")
+_Field: Any = type(_Plain.field)
 
 
 def is_tuple(value: object) -> TypeGuard[tuple[Any, ...]]:
@@ -64,6 +71,34 @@ def getter_of(cls: type, name: str) -> FunctionType | None:
     if type(member) not in _PROPERTIES or not isinstance(getter := member.fget, FunctionType):
         return None
     return None if getter.__module__ == "enum" or is_fixed(getter.__module__) else getter
+
+
+def operators_of(named_tuple: type) -> tuple[str, ...]:
+    """Return the names of the special methods that make it act otherwise than a tuple."""
+    bases = named_tuple.__mro__[: named_tuple.__mro__.index(tuple)]
+    members = (member for base in bases for member in vars(base).items())
+    special = (name for name, member in members if name.startswith("__") and callable(member))
+    return tuple(name for name in special if name not in _HARMLESS)
+
+
+def is_overridden(named_tuple: Any, name: str) -> bool:
+    """Return whether a member that all named tuples with its fields have is now the user's own."""
+    member = class_member(named_tuple, name)
+    if name in named_tuple._fields:
+        position = named_tuple._fields.index(name)
+        return type(member) is not _Field or member.__reduce__()[1][0] != position
+    if name == "__new__":
+        return not str(getattr(named_tuple.__new__, "__module__", "")).startswith("namedtuple_")
+    if name == "_replace":
+        return getattr(member, "__code__", None) is not _Plain._replace.__code__
+    return name in ("count", "index") and member is not vars(tuple)[name]
+
+
+def overrides_of(named_tuple: Any) -> str:
+    """Return the names of all the members that are not those of a plain named tuple."""
+    names = (*named_tuple._fields, "__new__", "_replace", "count", "index")
+    own = [name for name in names if is_overridden(named_tuple, name)]
+    return " ".join((*operators_of(named_tuple), *own))
 
 
 def defaults_of(named_tuple: type) -> object:

@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, cast
 
 from tilery.abi.inner_loops import InnerLoop
+from tilery.abi.introspection import getter_of, method_of, overrides_of
 from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.constants import ConstantSig
@@ -32,7 +33,7 @@ from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image, python_address
-from tilery.runtime.native import captures, records
+from tilery.runtime.native import captures, class_queries, records
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, traceback_at
 
@@ -143,6 +144,9 @@ class Entry:
             if _is_module_member(source):
                 return vars(holder), [(get_item, key)]
             return holder, [(get_attribute, key)]
+        if isinstance(source, Query) and source.function in (getter_of, method_of, overrides_of):
+            look_up = self._writer.routine(class_queries.look_up_answer)
+            return source.arguments[0], [(look_up, _memo(source))]
         if isinstance(source, Query):
             return source.function, [(python_address("PyObject_CallObject"), source.arguments)]
         code = source.__code__
@@ -232,6 +236,14 @@ def _by_identity(capture: Capture) -> Capture:
     if isinstance(value, Undefined) or ConstantSig(peek(capture.reference)) != capture.sig:
         return capture
     return Capture(member, ConstantSig(value))
+
+
+def _memo(query: Query) -> tuple[object, ...]:
+    """Return what `look_up_answer` needs for a question that depends only on a class's members."""
+    cls = query.arguments[0]
+    hasattr(cls, "__slots__")  # A class gets its version when it is searched.
+    version = ctypes.c_int32.from_address(id(cls) + class_queries.VERSION_OFFSET).value
+    return version, query.function(*query.arguments), query.function, query.arguments
 
 
 def _is_limit(site: Site) -> bool:

@@ -16,6 +16,7 @@ from tilery.errors import InternalError
 from tilery.runtime.native import (
     calls,
     captures,
+    class_queries,
     handover,
     inner_loops,
     memory,
@@ -25,7 +26,10 @@ from tilery.runtime.native import (
     undo_call,
 )
 
-_MODULES = (calls, captures, handover, inner_loops, memory, pool, state, undo, undo_call)
+_MODULES = (
+    *(calls, captures, class_queries, handover, inner_loops),
+    *(memory, pool, state, undo, undo_call),
+)
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",

@@ -18,7 +18,6 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import (
-    RandomSource,
     Scalar,
     Static,
     Tuple,
@@ -29,7 +28,6 @@ from tilery.frontend.core.values import (
 )
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import Const, Expr, Var
-from tilery.runtime.draws import StandIn
 
 Sent = tuple[Sig, tuple[Expr, ...]]
 Receiver = Callable[[Builder, Any, str, tuple[Expr, ...]], Value]
@@ -132,12 +130,6 @@ def _receive_number(b: Builder, sig: ScalarSig, name: str, slots: tuple[Expr, ..
 @sender(Scalar)
 def _send_number(b: Builder, number: Scalar, exact: bool, held: Expr) -> Sent:
     return number.kind, number.exprs
-
-
-@receiver(TupleSig)
-def _receive_tuple(b: Builder, sig: TupleSig, name: str, slots: tuple[Expr, ...]) -> Value:
-    items = received_items(b, sig.items, [f"{name}_{i}" for i in range(len(sig.items))], slots)
-    return RandomSource(items) if sig.cls is StandIn else Tuple(items, sig.cls)
 
 
 @sender(Tuple)

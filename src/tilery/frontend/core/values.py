@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.introspection import operators_of
 from tilery.abi.lookup_log import look_up_query
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.records import RECORDS
@@ -268,8 +269,8 @@ class Tuple(Record):
 
     def __post_init__(self) -> None:
         check_tuple_length(len(self.items))
-        if self.of is not tuple and (own := _operators_of(self.of)):
-            look_up_query(_operators_of, self.of)  # The refusal lasts only while they are there.
+        if self.of is not tuple and (own := operators_of(self.of)):
+            look_up_query(operators_of, self.of)  # The refusal lasts only while they are there.
             raise CompileError(
                 f"{self.of.__name__} has a {own[0]} of its own, which cannot be compiled",
                 hint="Make it a plain method.",
@@ -281,14 +282,6 @@ def check_tuple_length(length: int) -> None:
     if length > MAX_ITEMS:
         hint = f"The limit is {MAX_ITEMS:,}. Use an array or a list."
         raise CompileError(f"a tuple of {length:,} items is too long", hint=hint)
-
-
-def _operators_of(named_tuple: type) -> tuple[str, ...]:
-    bases = named_tuple.__mro__[: named_tuple.__mro__.index(tuple)]
-    members = (member for base in bases for member in vars(base).items())
-    special = (name for name, member in members if name.startswith("__") and callable(member))
-    harmless = ("__new__", "__repr__", "__str__", "__format__", "__hash__", "__getnewargs__")
-    return tuple(x for x in special if x not in (*harmless, "__replace__", "__annotate_func__"))
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ import sys
 from dataclasses import dataclass, replace
 from enum import Enum, EnumType
 from types import ModuleType
+from typing import NoReturn
 
 import numpy as np
 
-from tilery.abi.introspection import getter_of, is_fixed, method_of
+from tilery.abi.introspection import getter_of, is_fixed, is_overridden, method_of
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, member, query
@@ -69,6 +70,11 @@ def get_attribute(b: Builder, value: Value, name: str) -> Value:
 
 
 def _attribute(b: Builder, value: Value, name: str) -> Value:
+    if isinstance(value, Tuple) and (fields := getattr(value.of, "_fields", None)) is not None:
+        if is_overridden(value.of, name):
+            return _defined_by_class(b, value, name) or _missing(b, value, name)
+        if name in fields:
+            return value.items[fields.index(name)]
     if getter := ATTRIBUTES.get((type(value), name)):
         if hasattr(value.cls, name):
             return getter(b, value)
@@ -76,21 +82,30 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return Method(function, value)
     if isinstance(value, Instance) and (found := attribute_of(b, value, name)):
         return found
+    if found := _defined_by_class(b, value, name):
+        return found
+    if isinstance(value, GlobalObject):
+        inner = _extended(value.reference, name)
+        return GlobalObject.at(b, inner) if is_global_object(b, inner) else latest(b, inner)
+    if isinstance(value, Static) and value.value is not None:
+        return _static_attribute(b, value, name)
+    if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
+        b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
+    _missing(b, value, name)
+
+
+def _defined_by_class(b: Builder, value: Value, name: str) -> Value | None:
+    """Return the value of a property, or a named tuple's method, or None if there is neither."""
     if isinstance(value, Tuple | Static | GlobalObject) and getter_of(value.cls, name):
         return call(b, query(b, getter_of, value.cls, name), value)
     if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":
         method = query(b, method_of, value.cls, name)
         assert isinstance(method, Static)
         return Method(method.value, value)
-    if isinstance(value, GlobalObject):
-        inner = _extended(value.reference, name)
-        return GlobalObject.at(b, inner) if is_global_object(b, inner) else latest(b, inner)
-    if isinstance(value, Tuple) and name in getattr(value.of, "_fields", ()):
-        return value.items[getattr(value.of, "_fields", ()).index(name)]
-    if isinstance(value, Static) and value.value is not None:
-        return _static_attribute(b, value, name)
-    if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
-        b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
+    return None
+
+
+def _missing(b: Builder, value: Value, name: str) -> NoReturn:
     if query(b, hasattr, value.cls, name) == constant(False):
         b.fail(AttributeError, f"'{value.describe()}' object has no attribute '{name}'")
     b.refuse(f"{value.describe()}.{name} cannot be compiled", SEE_DOCS)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.introspection import defaults_of
+from tilery.abi.introspection import defaults_of, is_overridden, overrides_of
 from tilery.abi.models.long_tuples import LongTupleSig
+from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Lookup, Query, Reference
 from tilery.frontend.core import convert, expr_builders
-from tilery.frontend.core.boundary import receiver
+from tilery.frontend.core.boundary import received_items, receiver
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, known_int, query
 from tilery.frontend.core.control import branch
@@ -32,6 +33,7 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
+    RandomSource,
     Scalar,
     Slice,
     Tuple,
@@ -43,6 +45,7 @@ from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
 from tilery.ir.types import INDEX, OWNER, to_dtype
+from tilery.runtime.draws import StandIn
 
 MAX_UNROLLED = 32  # Past so many copies of a body, a tuple of one type always gets a real loop.
 _SHORT_RANGE = 5  # The optimiser unrolls a loop of up to so many iterations.
@@ -93,6 +96,20 @@ def _slot_at(b: Builder, column: tuple[Expr, ...], index: Expr) -> Expr:
         for position, slot in enumerate(column):
             b.emit(Store(table, (Const(position),), slot))
     return b.load(table, index)
+
+
+def _of_class(b: Builder, items: tuple[Value, ...], cls: type) -> Tuple:
+    """Return a tuple. Each call checks which members a named one's class overrides."""
+    value = Tuple(items, cls)
+    if cls is not tuple:
+        query(b, overrides_of, cls, name=cls.__name__)
+    return value
+
+
+@receiver(TupleSig)
+def _receive(b: Builder, sig: TupleSig, name: str, slots: tuple[Expr, ...]) -> Value:
+    items = received_items(b, sig.items, [f"{name}_{i}" for i in range(len(sig.items))], slots)
+    return RandomSource(items) if sig.cls is StandIn else _of_class(b, items, sig.cls)
 
 
 @receiver(LongTupleSig)
@@ -270,8 +287,8 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
 def make_named_tuple(
     b: Builder, cls: Any, args: tuple[Value, ...], kwargs: Mapping[str, Value]
 ) -> Value:
-    maker = next(base for base in cls.__mro__ if "_fields" in vars(base))
-    if cls.__new__ is not maker.__new__:
+    _of_class(b, (), cls)
+    if is_overridden(cls, "__new__"):
         b.refuse(f"{cls.__name__} has a __new__ of its own", "Make it outside the kernel.")
     try:
         items = cls(*args, **kwargs)
