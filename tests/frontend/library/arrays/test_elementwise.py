@@ -43,7 +43,8 @@ np.clip(m, -1, 2), m.clip(0), np.clip(i8, -big, big), np.clip(f, None, row),
 np.clip(holes, m * 0, abs(f)), np.clip(m, holes, 3), np.clip(m, 0, np.nan)
 np.clip(m, 0, 1, out=m), np.clip(k, 0, 1), np.clip(u64, minus, k)
 m.astype(np.int8), f.astype("f4"), m.astype(bool), m.astype(float, copy=False),
-    z.astype(np.complex64), swapped.astype(float), np.float32(m), f.astype(int, order="C")
+    z.astype(np.complex64), swapped.astype(float), np.float32(m), f.astype(int, order="C"),
+    np.float64(m), np.float64(one), np.float64(point), np.complex128(one)
 np.round(r), r.round(1), np.round(r, minus), np.round(i64 * 7, -1), np.round(x),
     np.round(z / 3, k), (f32 / 3).round(2), np.round(i8), np.nan_to_num(holes),
     np.isposinf(holes), np.polyval(v, w), np.select([m > 1, m < -1], [m, f32], 7)

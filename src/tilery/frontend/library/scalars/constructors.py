@@ -24,6 +24,7 @@ from tilery.frontend.core.values import (
     integer,
     is_constant,
 )
+from tilery.frontend.library.numpy_traits import ONE_ELEMENT_IS_A_NUMBER
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.library.scalars.operators import fold
 from tilery.frontend.library.scalars.python_rules import as_python
@@ -65,11 +66,23 @@ def _complex(b: Builder, real: Value = _ZERO, imag: Value | None = None) -> Valu
     return Scalar(PY_COMPLEX, parts)
 
 
+def _of_sequence(cls: Any, x: Any) -> Any:
+    """Return a number for an array without axes, and otherwise an array, which may be `x`."""
+    array = np.asarray(x, dtype=cls)
+    if array.ndim == 0:
+        return array[()]
+    # np.float64 tries float() first.
+    if ONE_ELEMENT_IS_A_NUMBER and cls is np.float64 and isinstance(x, np.ndarray):  # noqa: SIM102
+        if x.dtype.kind != "c" and x.size == 1:
+            return np.float64(array.item())
+    return array
+
+
 def _numpy_scalar(cls: Any, b: Builder, x: Value = _ZERO, /) -> Value:
     if isinstance(x, Static):
         return fold(b, cls, x)
     if not isinstance(x, Scalar):
-        return call(b, np.array, x, dtype=Static(cls))
+        return call(b, _of_sequence, Static(cls), x)
     return convert.construct(b, x, NUMPY_SCALARS[cls])
 
 
