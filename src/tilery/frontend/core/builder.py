@@ -54,6 +54,9 @@ class Builder(Emitter):
         self.extents: set[Var] = set()
         # This says which of those extents are 1, where their `Sig`s say so.
         self.is_short: dict[Expr, bool] = {}
+        # These tests of sizes are settled in this version of the program. A callee has none.
+        self.size_tests: dict[Expr, Expr] | None = None
+        self.takes_size_tests = True  # Any further such test may be taken to hold.
         self.loop_depth = 0
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.

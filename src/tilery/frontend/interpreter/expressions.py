@@ -24,6 +24,7 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
+from tilery.frontend.library.arrays.temporaries import reusing
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
 from tilery.frontend.objects.enums import operate
@@ -192,13 +193,21 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
+    b, start = frame.b, frame.b.mark()
     value = evaluate_operand(frame, chain[-1].left)
     for link in reversed(chain):
-        right = evaluate_operand(frame, link.right)
+        marks = _unless_named(frame, link.left, start), _unless_named(frame, link.right, b.mark())
+        function, right = _OPERATORS[type(link.op)], evaluate_operand(frame, link.right)
         frame.move_to(link)
-        with frame.b.within(link):
-            value = apply(frame.b, _OPERATORS[type(link.op)], value, right)
+        with b.within(link):
+            value = reusing(b, function, value, right, marks) or apply(b, function, value, right)
     return value
+
+
+def _unless_named(frame: Frame, node: ast.expr, mark: int) -> int | None:
+    """Return the mark if the node is the user's, and its value may be a temporary."""
+    is_named = isinstance(node, ast.Name | ast.NamedExpr | ast.Attribute)
+    return None if is_named or frame.is_library else mark
 
 
 def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:

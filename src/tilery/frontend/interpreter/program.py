@@ -19,6 +19,7 @@ from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.size_versions import in_versions
 from tilery.frontend.core.translation import LapackCalls, Restart
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
@@ -133,7 +134,7 @@ def _attempt(
     with suppress(Unreachable):
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
-        run_function(Frame(b, routine, leave), values)
+        in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
     translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:

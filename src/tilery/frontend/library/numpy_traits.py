@@ -10,6 +10,7 @@ import math
 import warnings
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,19 @@ def fuses_normals(draw: Callable[[int], list[float]]) -> tuple[bool, bool]:
             if given == [_fused(0.7, z, 0.1) if in_scaling else 0.7 * z + 0.1 for z in deviates]:
                 return in_square, in_scaling
     return False, False
+
+
+LEAST_REUSED_BYTES = 256 * 1024
+
+
+@cache
+def reuses_temporaries() -> bool:
+    """Return whether an operator writes over a large operand that nothing else refers to.
+
+    NumPy must be able to walk the C stack, and to tell a temporary in this version of Python.
+    """
+    rows = np.zeros((LEAST_REUSED_BYTES // 16, 2))
+    return bool((rows.copy("F") + rows).flags.f_contiguous)
 
 
 # Before 2.4, an array of one element is a number, and rounding returns an array of integers itself.

@@ -48,10 +48,11 @@ class Axis:
     # How far one step goes along which of the buffer's axes. With none, it repeats one element.
     moves: tuple[tuple[int, Expr], ...] = ()
     depth: float = math.inf  # An axis of greater depth has a shorter stride.
+    is_single: bool = False  # It has at most one element, and so no place in a memory order.
 
     def stepped(self, extent: Expr, step: Expr) -> Axis:
         moves = tuple((along, expr_builders.mul(old, step)) for along, old in self.moves)
-        return Axis(extent, moves, self.depth)
+        return Axis(extent, moves, self.depth, self.is_single)
 
     def along_with(self, other: Axis, extent: Expr) -> Axis:
         """Return the diagonal of the two."""
@@ -79,6 +80,7 @@ class Array(Value):
     is_allocated: bool = False  # The buffer is new memory, not a view of other memory.
     identity: Identity = Tracking.OWN
     is_memmap: bool | None = False  # None says that it has the class of its owner's array.
+    is_new: bool = False  # Compiled code made the memory, and has not taken the array from a list.
 
     @property
     def cls(self) -> type:
@@ -199,7 +201,8 @@ class Array(Value):
 
     def value_type(self) -> ArrayType:
         geometry, tracking = (*self.shape, *self.strides), tracking_of(self.identity)
-        return ArrayType(self.dtype, self.order, self.writeable, geometry, tracking, self.is_memmap)
+        fields = self.dtype, self.order, self.writeable, geometry, tracking, self.is_memmap
+        return ArrayType(*fields, self.is_new)
 
 
 def _whole(
@@ -266,7 +269,7 @@ def allocate(
     buffer_order = (*order, *range(len(order), len(extents)))
     is_c_order = buffer_order == tuple(range(len(extents)))
     b.emit(Allocate(array.buffer, extents, None if is_c_order else buffer_order, zeroed, dtype))
-    return replace(array, is_allocated=True)
+    return replace(array, is_allocated=True, is_new=True)
 
 
 @dataclass(frozen=True)
@@ -279,6 +282,7 @@ class ArrayType(ValueType):
     geometry: tuple[Expr | None, ...]  # These are the extents and then the strides.
     tracking: Tracking
     is_memmap: bool | None
+    is_new: bool
 
     @property
     def key(self) -> Hashable:
@@ -295,6 +299,7 @@ class ArrayType(ValueType):
             geometry=tuple(a if a == b else None for a, b in pairs),
             tracking=max(self.tracking, other.tracking),
             is_memmap=self.is_memmap if self.is_memmap == other.is_memmap else None,
+            is_new=self.is_new and other.is_new,
         )
 
     def restrict(self, is_visible: Callable[[Expr], bool]) -> ArrayType:
@@ -302,7 +307,7 @@ class ArrayType(ValueType):
         return replace(self, geometry=tuple(kept))
 
     def general(self) -> ArrayType:
-        return self.restrict(lambda expr: isinstance(expr, Const))
+        return replace(self.restrict(lambda expr: isinstance(expr, Const)), is_new=False)
 
     def slots(self) -> dict[Key, Type]:
         varying: dict[Key, Type] = {(i,): INDEX for i, x in enumerate(self.geometry) if not x}
@@ -325,7 +330,7 @@ class ArrayType(ValueType):
         )
         token = slots.get(("token",))
         identity = held_token(b, token) if token else self.tracking
-        return replace(array, identity=identity, is_memmap=self.is_memmap)
+        return replace(array, identity=identity, is_memmap=self.is_memmap, is_new=self.is_new)
 
 
 @receiver(ArraySig)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, Slice, Static, Value, constant, integer
+from tilery.frontend.core.values import NONE, Scalar, Slice, Static, Value, constant, integer
 from tilery.frontend.objects.array import Axis
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr
+from tilery.ir.types import INDEX
 
 _BEYOND = 2 * MAX_EXTENT  # This is further than any axis goes, but far from overflow.
 
@@ -86,4 +89,17 @@ def sliced(b: Builder, axis: Axis, cut: Slice) -> tuple[Expr, Axis]:
         distance = expr_builders.floordiv(
             expr_builders.add(distance, expr_builders.sub(stride, 1)), stride
         )
-    return b.let(first), axis.stepped(b.let(distance), step)
+    cut_axis = axis.stepped(b.let(distance), step)
+    if step == ONE and _are_adjacent(b, start, stop):
+        cut_axis = replace(cut_axis, is_single=True)
+    return b.let(first), cut_axis
+
+
+def _are_adjacent(b: Builder, start: Value, stop: Value) -> bool:
+    """Return whether the bounds are like those of `:1`, `-1:` or `i : i + 1`."""
+    if stop == NONE:
+        return start == constant(-1)
+    start = constant(0) if start == NONE else start
+    if not (isinstance(start, Scalar) and isinstance(stop, Scalar) and start.type == INDEX):
+        return False
+    return b.definition(stop.expr) == expr_builders.add(start.expr, 1)

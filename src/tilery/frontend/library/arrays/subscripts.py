@@ -117,7 +117,8 @@ def _get(b: Builder, array: Array, subscript: Value, /) -> Value:
         return each(b, lambda *cases: _get(b, array, Tuple(cases)), *items)
     found, is_element = locate(b, array, items)
     if isinstance(found, Selection):
-        return found.read(b)
+        # Unless the picked axes come first, NumPy gives a view, which no operator writes over.
+        return replace(found.read(b), is_new=not found.place)
     if is_element:
         return found.load(b, ())
     # An array without axes counts as an integer, but the result is a copy.
