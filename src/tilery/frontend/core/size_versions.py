@@ -40,7 +40,8 @@ def in_versions(b: Builder, run: Callable[[], object]) -> None:
             run()
         return draft
 
-    b.size_tests = tests = {}
+    tests: dict[Expr, Expr] = {}
+    b.size_tests = tests
     first = version(is_first=True)
     # Where several tests do not all hold, any one of them still may.
     b.size_tests, b.takes_size_tests = dict.fromkeys(tests if len(tests) == 1 else (), FALSE), False
@@ -81,7 +82,7 @@ def in_terms_of_arguments(b: Builder, value: Expr) -> Expr:
                 if isinstance(condition, Const):
                     return spelt(then if condition.value else otherwise)
                 return Select(condition, spelt(then), spelt(otherwise))
-        result: Expr = node.map_children(spelt)  # type: ignore[arg-type, assignment]
+        result: Expr = node.map_children(spelt)
         match result:
             case Binary(Op.EQ, extent, Const(1)) if b.translation.knows_short_axes:
                 return FALSE if b.is_short.get(extent) is False else result

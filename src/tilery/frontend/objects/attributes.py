@@ -74,7 +74,7 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         if is_overridden(value.of, name):
             return _defined_by_class(b, value, name) or _missing(b, value, name)
         if name in fields:
-            return value.items[fields.index(name)]
+            return value.items[int(fields.index(name))]
     if getter := ATTRIBUTES.get((type(value), name)):
         if hasattr(value.cls, name):
             return getter(b, value)
