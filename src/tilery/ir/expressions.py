@@ -12,7 +12,7 @@ from enum import Enum
 
 from tilery.ir.formulas import Outcome
 from tilery.ir.nodes import Tree, node
-from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
+from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, UINT64, Type
 from tilery.location import Location
 
 
@@ -281,6 +281,16 @@ class Shuffle(Expr):
 
     def result_type(self) -> Type:
         return self.a.type.with_lanes(len(self.picks))
+
+
+@node
+class MaskBits(Expr):
+    """The uint64 whose bit n is lane n of a vector of at most 64 bools."""
+
+    value: Expr
+
+    def result_type(self) -> Type:
+        return UINT64
 
 
 @node

@@ -124,6 +124,8 @@ class _Printer:
                 return "broadcast", f"{self.expr(value)}, {lanes}"
             case e.Shuffle(a, b, picks):
                 return "shuffle", f"{self.exprs((a, b))}, {list(picks)}"
+            case e.MaskBits(value):
+                return "mask_bits", self.expr(value)
             case e.Reduce(op, value):
                 return "reduce", f"{op.value}, {self.expr(value)}"
         raise TypeError(f"not an expression: {node!r}")

@@ -55,6 +55,8 @@ def type_error(node: e.Expr) -> str | None:
             return f"a ramp of {base.type} and {stride.type}"
         case e.Broadcast(value) if value.type.lanes != 1:
             return "a broadcast of a vector"
+        case e.MaskBits(value) if value.type.kind != "bool" or value.type.lanes > node.type.bits:
+            return f"the bits of {value.type}"
         case e.Shuffle(a, b, picks):
             lanes = a.type.lanes + b.type.lanes
             if a.type.scalar != b.type.scalar or not all(0 <= pick < lanes for pick in picks):

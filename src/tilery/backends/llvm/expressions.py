@@ -180,6 +180,8 @@ class Expressions:
                 return b.load("i64", self.call_field("threads"))
             case e.Shuffle(first, second, picks):
                 return b.shuffle(self.value(first), self.value(second), picks)
+            case e.MaskBits(operand):
+                return b.convert("zext", arithmetic.mask_bits(b, self.value(operand)), "i64")
             case e.Reduce(op, operand):
                 return arithmetic.reduce(b, op, node.type, self.value(operand))
         raise InternalError(f"no code for {type(node).__name__}")
