@@ -13,7 +13,7 @@ from tilery import CompileError
         ("with a: pass", "with a: pass", "`with` cannot"),
         ("yield 1", "yield 1", "`yield` cannot"),
         ("g = lambda: (yield)", "yield", "`yield` cannot"),
-        ("x = np.roots(a)", "np.roots(a)", "np.roots() cannot be compiled"),
+        ("x = np.bmat(a)", "np.bmat(a)", "np.bmat() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),
         ("x = np.zeros(3, np.float16)", "np.zeros(3, np.float16)", "dtype float16"),

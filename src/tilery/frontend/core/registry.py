@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tilery.abi.introspection import is_library
 from tilery.errors import CompileError, InternalError
 from tilery.frontend.core.builder import Builder
@@ -38,6 +40,8 @@ class Overload:
 FUNCTIONS: dict[object, list[Overload]] = defaultdict(list)
 METHODS: dict[tuple[type[Value], str], Callable[..., object]] = {}
 ATTRIBUTES: dict[tuple[type[Value], str], Callable[[Builder, Any], Value]] = {}
+# Each calls the library's own function at run time, and takes that after the builder.
+DELEGATES: dict[object, Callable[..., Value]] = {}
 
 
 def implements(
@@ -104,7 +108,7 @@ def attribute(cls: type[Value], name: str) -> Callable[[F], F]:
 
 def is_implemented(function: object) -> bool:
     is_key = callable(function) and isinstance(function, Hashable)
-    return is_key and function in FUNCTIONS
+    return is_key and (function in FUNCTIONS or function in DELEGATES)
 
 
 def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Value:
@@ -118,7 +122,25 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
     if not is_implemented(function):
         callee = function if isinstance(function, Value) else Static(function)
         return call(b, operator.call, callee, *args, **kwargs)
+    if function not in DELEGATES:
+        return _call_overload(b, function, args, kwargs)
+    delegation = b.translation.delegation
+    site = function, b.loc, tuple(value.describe() for value in (*args, *kwargs.values()))
+    try:
+        if function in FUNCTIONS and site not in delegation.refusals:
+            return _call_overload(b, function, args, kwargs)
+        return b.share(DELEGATES[function](b, function, *args, **kwargs))
+    except CompileError as error:
+        if site in delegation.refusals:
+            raise delegation.refusals[site] from None
+        if function in FUNCTIONS:
+            delegation.latest = site, error
+        raise
 
+
+def _call_overload(
+    b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
     def run(overload: Overload, *values: Value) -> Value:
         positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
         signature = _signature(overload.implementation)
@@ -190,6 +212,8 @@ def refuse_own_method(b: Builder, value: Value, *names: str) -> None:
 def name_of(function: object) -> str:
     module = getattr(function, "__module__", None) or ""
     name = getattr(function, "__name__", type(function).__name__)
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return f"np.{ufunc.__name__}.{name}"
     if module.startswith(("tilery", "builtins", "_")) or not module:
         return name.rstrip("_")
     return f"{module.replace('numpy', 'np')}.{name}"

@@ -63,6 +63,21 @@ class RareTypes:
         return call in self.calls
 
 
+@dataclass
+class Delegation:
+    """Which calls the library itself computes, because their definitions here have refused them."""
+
+    refusals: dict[Hashable, CompileError] = field(default_factory=dict)  # The key is the call.
+    latest: tuple[Hashable, CompileError] | None = None  # The library could take this one over.
+
+    def take_over(self, error: CompileError) -> bool:
+        """From now on, delegate the call that raised this error. Return whether one did."""
+        if not self.latest or self.latest[1].message != error.message:
+            return False
+        self.refusals[self.latest[0]], self.latest = error, None
+        return True
+
+
 class LapackCalls(Enum):
     """Where `solve` and its like may call LAPACK. Elsewhere, Python makes the call instead."""
 
@@ -87,6 +102,7 @@ class Translation:
     has_size_versions: bool = False  # The body is translated for large arrays, and for others.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     rare_types: RareTypes = field(default_factory=RareTypes)
+    delegation: Delegation = field(default_factory=Delegation)
     watched: Watched = field(default_factory=Watched)
     warnings: dict[Location, str] = field(default_factory=dict)
 

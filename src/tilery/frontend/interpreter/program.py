@@ -76,13 +76,15 @@ def translate(
             program = _attempt(b, routine, arguments, signatures)
         except Restart:
             continue
-        except CompileError:
+        except CompileError as error:
             if translation.attempt.passed_limit or b.mark() > MAX_OPERATIONS:
                 raise
             # A result that is no longer constant may be needed at compile time.
             if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
                 continue
-            if translation.tuple_loops.unroll_all() or translation.forbid_rare_types():
+            if translation.tuple_loops.unroll_all() or translation.delegation.take_over(error):
+                continue
+            if translation.forbid_rare_types():
                 continue
             if translation.watched.fold_constant_tests():
                 continue

@@ -77,13 +77,13 @@ def object_key(b: Builder, identity: Identity, owner: Expr) -> Expr:
     # An argument that is passed twice has two owners, which name one NumPy array.
     record, field = Buffer("owner", INDEX, 1, AliasSet.LIST_HEADERS), OFFSETS["array"] // WORD
     b.emit(Bind(record, owner, Bitcast(owner, type=ADDRESS), (Const(field + 1),), (Const(WORD),)))
-    key = _number(owner)
-    for better in (b.load(record, Const(field)), _number(token_of(b, identity))):
+    key = address_of_owner(owner)
+    for better in (b.load(record, Const(field)), address_of_owner(token_of(b, identity))):
         key = expr_builders.select(expr_builders.ne(better, 0), better, key)
     return b.let(key)
 
 
-def _number(owner: Expr) -> Expr:
+def address_of_owner(owner: Expr) -> Expr:
     if owner == NO_TOKEN:
         return Const(0)
     return expr_builders.cast(Bitcast(owner, type=ADDRESS), INDEX)

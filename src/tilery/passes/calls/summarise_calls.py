@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from tilery.abi.delegation import Delegate
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.analysis.work import UNKNOWN_TRIPS, work
@@ -26,6 +27,7 @@ from tilery.ir.statements import (
     Call,
     CallSummary,
     Function,
+    HostCall,
     Program,
     Role,
     Section,
@@ -51,6 +53,7 @@ class _Behaviour(NamedTuple):
 
 def summarise_calls(program: Program, remarks: list[Remark]) -> Program:
     """Return the program with its calls annotated. Its functions must be simplified."""
+    remarks += _remarks_on_delegates(program)
     if len(program.functions) == 1:
         return program
     entry, *callees = _reachable(program)
@@ -127,6 +130,16 @@ def _work(function: Function) -> Expr:
     if estimate.node_count > _MAX_WORK_NODES:
         estimate = work(function.body, unknown=[param.name for param in function.params])
     return mul(estimate, UNKNOWN_TRIPS) if function.role is Role.RECURSIVE else estimate
+
+
+def _remarks_on_delegates(program: Program) -> list[Remark]:
+    return [
+        Remark(Topic.CALL, True, x.loc, f"NumPy computes {x.function.name}(), under the GIL")
+        for function in program.functions
+        if effects(function.body).needs_gil
+        for x in statements(function.body)
+        if isinstance(x, HostCall) and isinstance(x.function, Delegate)
+    ]
 
 
 def _remarks(functions: tuple[Function, ...]) -> list[Remark]:

@@ -51,7 +51,7 @@ def as_operand(b: Builder, value: Value) -> Value:
 
 def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None) -> Value:
     """Do as `new_array`, but the items of an empty list or range decide no rank or dtype."""
-    sample = _sample(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
+    sample = sample_item(b, value) if is_sequence(value) and not isinstance(value, Tuple) else None
     cases = alternatives(sample) if sample else []
     if all(isinstance(x, Scalar) and (dtype or x.dtype == _FLOAT64) for x in cases):
         return new_array(b, value, dtype, order)
@@ -115,7 +115,7 @@ def _items(b: Builder, sequence: Value) -> Indexed:
     return items
 
 
-def _sample(b: Builder, sequence: Value) -> Value | None:
+def sample_item(b: Builder, sequence: Value) -> Value | None:
     """Return an item of a list or a range, for its type alone, or None if it never has one."""
     with b.inside() as draft, suppress(Unreachable):
         draft.abandoned = True
@@ -130,7 +130,7 @@ def _leaves(b: Builder, value: Value) -> Iterator[Value]:
     elif isinstance(value, Tuple):
         for item in value.items:
             yield from _leaves(b, item)
-    elif sample := _sample(b, value):
+    elif sample := sample_item(b, value):
         yield from _leaves(b, sample)
 
 
@@ -157,7 +157,7 @@ def _shape(b: Builder, value: Value) -> Shape:
         return ()
     if isinstance(value, Tuple):
         return (Const(len(value.items)), *(_shape(b, value.items[0]) if value.items else ()))
-    items, sample = _items(b, value), _sample(b, value)
+    items, sample = _items(b, value), sample_item(b, value)
     length = _length(b, items)
     if sample is None or is_number(sample):
         return (length,)

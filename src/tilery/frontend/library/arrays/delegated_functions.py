@@ -1,0 +1,47 @@
+"""Lists the functions that NumPy itself computes, where compiled code has no definition for a call.
+
+Each must have no effects but those on an argument that it is asked to write, and must return new
+arrays, numbers, or its very arguments. It must treat a tuple as it treats a list.
+"""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+import numpy as np
+
+from tilery.frontend.core.registry import DELEGATES
+from tilery.frontend.library.arrays.delegation import call_numpy, call_real_or_complex
+from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
+
+# These have no other definition.
+ALWAYS = """
+    bartlett blackman kaiser i0 unwrap sort_complex setxor1d packbits unpackbits choose
+    histogram2d histogram_bin_edges polyadd polysub polymul polydiv polyder polyint polyfit
+    unique_all unique_counts unique_inverse unique_values
+"""
+REAL_OR_COMPLEX = """
+    roots poly emath.sqrt emath.log emath.log2 emath.log10 emath.logn emath.power
+    emath.arccos emath.arcsin emath.arctanh
+"""
+
+# These have one, which refuses some arguments.
+WHERE_REFUSED = """
+    linspace logspace meshgrid vander tile repeat roll pad insert delete append
+    concatenate stack vstack hstack select clip round around polyval isclose allclose
+    sum prod min max amin amax ptp any all count_nonzero argmin argmax mean average var std
+    median quantile percentile nansum nanprod nanmin nanmax nanargmin nanargmax nanmean nanvar
+    nanstd nanmedian nanquantile nanpercentile cumsum cumprod ediff1d gradient trapezoid
+    convolve correlate interp inner tensordot kron cross trace cov corrcoef
+    sort argsort lexsort searchsorted digitize bincount histogram unique isin
+    union1d intersect1d setdiff1d take take_along_axis compress unravel_index ravel_multi_index
+    reciprocal linalg.norm linalg.lstsq linalg.multi_dot
+"""
+
+for _function in (
+    *(attrgetter(name)(np) for name in (ALWAYS + WHERE_REFUSED).split()),
+    *(ufunc.reduceat for ufunc in BINARY_UFUNCS),
+):
+    DELEGATES[_function] = call_numpy
+for _name in REAL_OR_COMPLEX.split():
+    DELEGATES[attrgetter(_name)(np)] = call_real_or_complex

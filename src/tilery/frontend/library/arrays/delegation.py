@@ -1,0 +1,335 @@
+"""Emits a call of one of NumPy's own functions, which runs under the GIL.
+
+The type of its result is found by calling it now, on small samples of its arguments. Each call at
+run time checks that the result has that type.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice, product
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.exceptions import AxisError
+
+from tilery.abi import delegation
+from tilery.abi.delegation import Delegate, Form
+from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.signature import UnsupportedTypeError, sig_of
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import boundary, convert, expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.registry import call, name_of
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import (
+    NONE,
+    Scalar,
+    Static,
+    Tuple,
+    Union,
+    Value,
+    alternatives,
+    integer,
+    is_constant,
+    python_object,
+)
+from tilery.frontend.library.arrays.conversion import is_sequence, sample_item
+from tilery.frontend.library.scalars.inner_loops import OUTSIDE
+from tilery.frontend.objects.array import Array, bind
+from tilery.frontend.objects.identity import NewView, Tracking, address_of_owner, new_token
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr
+from tilery.ir.statements import Allocate, HostCall
+from tilery.ir.types import ADDRESS, INDEX
+
+_LARGEST = 8  # No sample has a larger int, since it may be a size.
+_EXTENTS = (4, 2, 3, _LARGEST + 1, 1)
+_MAX_FORMS = 4
+_MAX_SAMPLE = 1 << 20
+
+
+class Example(NamedTuple):
+    """A result, and the arguments that gave it, if it may hold one of them."""
+
+    result: object
+    arguments: tuple[object, ...] = ()
+
+
+class _Recipe(NamedTuple):
+    """What a sample has for all that is not known at compile time."""
+
+    extent: int
+    integer: int
+    sign: int  # The elements rise from 0 or just above, or are the negatives of those, or are 0.
+    flags: int  # Each bool in turn takes one of these bits.
+
+
+def call_numpy(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Return what a function gives that has no effects, and that returns new arrays or numbers.
+
+    Raise CompileError if the type of its result cannot be found.
+    """
+    return _call_sampled(b, function, args, kwargs, lambda example: [example])
+
+
+def call_real_or_complex(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    """Do as `call_numpy`, for a function whose values decide whether its result is complex."""
+
+    def both(example: Example) -> list[Example]:
+        found: Any = example.result
+        twin = found.real.copy() if np.iscomplexobj(found) else found * 1j
+        return [example, Example(twin)]
+
+    return _call_sampled(b, function, args, kwargs, both)
+
+
+def _call_sampled(
+    b: Builder,
+    function: Any,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    variants: Callable[[Example], list[Example]],
+) -> Value:
+    def run(arguments: Value) -> Value:
+        assert isinstance(arguments, Tuple)
+        positional = arguments.items[: len(args)]
+        named = dict(zip(kwargs, arguments.items[len(args) :], strict=True))
+        sampled = _examples(b, function, arguments, tuple(kwargs))
+        examples = [variant for example in sampled for variant in variants(example)]
+        return call_python(b, function, positional, named, examples)
+
+    return _without_unions(b, Tuple((*args, *kwargs.values())), run)
+
+
+def call_python(
+    b: Builder,
+    function: Callable[..., object],
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    examples: Sequence[Example],
+    name: str = "",
+) -> Value:
+    """Emit a call whose result has the type of one of the examples, or else is a limit.
+
+    The function gets read-only arrays. It is saved in the cache by its name, and the caller sees to
+    it that any effect can be undone.
+    """
+    name = name or name_of(function)
+    if b.translation.has_device:
+        b.refuse(f"{name}() cannot be compiled for a GPU with these arguments", OUTSIDE)
+    arguments = Tuple((*args, *kwargs.values()))
+    described = (_form(b, name, example) for example in reversed(examples))
+    distinct = {form.key: (form, sigs) for form, sigs in described}.values()
+    forms, layouts = tuple(form for form, _ in distinct), [sigs for _, sigs in distinct]
+    ranks = [[len(sig.slots) - 1 for sig in sigs] for sigs in layouts]
+    report = Buffer("report", INDEX, 1)
+    b.emit(Allocate(report, (Const(1 + max(map(sum, ranks), default=0)),)))
+    owners = [new_token(b) for _ in range(max(map(len, layouts), default=0))]
+    words = (expr_builders.cast(AddressOf(report), INDEX), *map(address_of_owner, owners))
+    values = [_read_only(arguments), *map(integer, words)]
+    sigs, slots = boundary.send_items(b, values, True, TRUE)
+    delegate = Delegate(function, name, tuple(kwargs), forms, bool(b.mode.handled_errors))
+    b.emit(HostCall(delegate, sigs, slots))
+    number = b.load(report, Const(0))
+    if b.mode.handled_errors:
+        b.check_float_error(expr_builders.ne(number, delegation.FLOAT_ERROR))
+    message = f"{name}() gives a result of another type than usual for these values"
+    if not forms:
+        b.fail(UnsupportedValueError, message)
+    b.check(expr_builders.le(0, number), UnsupportedValueError, message)
+
+    def received(n: int) -> Value:
+        fields = (b.load(report, Const(k)) for k in count(1))
+        leaves = (
+            _leaf(b, sig, owner, fields) for sig, owner in zip(layouts[n], owners, strict=False)
+        )
+        return _rebuilt(b, forms[n].key, leaves, list(_arrays_in(arguments)))
+
+    def from_form(n: int) -> Value:
+        if n == len(forms) - 1:
+            return received(n)
+        return branch(
+            b, expr_builders.eq(number, n), partial(received, n), partial(from_form, n + 1)
+        )
+
+    return from_form(0)
+
+
+def _without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> Value:
+    """Run the function for each type that the items of nested tuples may have."""
+
+    def unions_in(part: Value) -> Iterator[Value]:
+        if isinstance(part, Union):
+            yield part
+        for item in part.items if isinstance(part, Tuple) else ():
+            yield from unions_in(item)
+
+    def substituted(part: Value, case: Value) -> Value:
+        if isinstance(part, Tuple):
+            return replace(part, items=tuple(substituted(item, case) for item in part.items))
+        return case if part is union else part
+
+    if (union := next(unions_in(value), None)) is None:
+        return run(value)
+    return each(b, lambda case: _without_unions(b, substituted(value, case), run), union)
+
+
+def _read_only(value: Value) -> Value:
+    if isinstance(value, Tuple):
+        return replace(value, items=tuple(map(_read_only, value.items)))
+    if isinstance(value, Array):
+        return replace(value, writeable=False, is_memmap=False, identity=NewView())
+    return value
+
+
+def _arrays_in(value: Value) -> Iterator[Array]:
+    if isinstance(value, Array):
+        yield value
+    for item in value.items if isinstance(value, Tuple) else ():
+        yield from _arrays_in(item)
+
+
+def _form(b: Builder, name: str, example: Example) -> tuple[Form, list[ArraySig]]:
+    """Return the form of a result, and the layout of each of its leaves as an array."""
+    leaves: list[Any] = []
+    given = list(delegation.arrays_in(example.arguments))
+    key = delegation.take_apart(example.result, given, leaves)
+    if delegation.shares_memory(leaves, example.arguments):
+        b.refuse(f"{name}() cannot be compiled where it returns a view", OUTSIDE)
+    sigs: list[ArraySig] = []
+    for leaf in leaves:
+        try:
+            sig = sig_of(np.asanyarray(leaf))
+        except UnsupportedTypeError as error:
+            b.refuse(f"the result of {name}() is {error.description}", OUTSIDE)
+        assert isinstance(sig, ArraySig)
+        sigs.append(sig)
+    return Form(key, tuple(x.order[-1] if x.unit_stride and x.rank else None for x in sigs)), sigs
+
+
+def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Array:
+    address = expr_builders.cast(next(fields), ADDRESS)
+    shape, strides = list(islice(fields, sig.rank)), list(islice(fields, sig.rank))
+    if sig.unit_stride and sig.rank:
+        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
+    array = bind(b, "result", sig.dtype, owner, address, shape, strides, sig.order)
+    return replace(array, identity=Tracking.OWN)
+
+
+def _rebuilt(b: Builder, key: Any, leaves: Iterator[Array], given: Sequence[Array]) -> Value:
+    """Return the value that `take_apart` gave this key for."""
+    match key:
+        case None:
+            return NONE
+        case int():
+            return given[key]
+        case (type() as cls, keys):
+            items = tuple(_rebuilt(b, item, leaves, given) for item in keys)
+            return call(b, list, Tuple(items)) if cls is list else Tuple(items, cls)
+        case (_, _):
+            return next(leaves)
+    number = next(leaves).load(b, ())
+    return Scalar(ScalarSig(number.dtype, python=isinstance(key, type)), number.parts)
+
+
+def _examples(
+    b: Builder, function: Any, arguments: Tuple, keywords: tuple[str, ...]
+) -> list[Example]:
+    """Return one result of each type that the samples give, or none if NumPy rejects the types."""
+    name, failures = name_of(function), []
+    varying = (x for x in arguments.items if isinstance(x, Scalar) and x.constant is None)
+    flags = range(1 << min(sum(x.dtype.kind == "b" for x in varying), 3))
+    for extent in _EXTENTS:
+        found: dict[Hashable, Example] = {}
+        for whole, sign, bits in product((1, 0, 2), (1, -1, 0), flags):
+            if found and not sign:
+                continue  # Such samples may be degenerate, and are only a last resort.
+            given = _Sampler(b, name, _Recipe(extent, whole, sign, bits)).sample(arguments)
+            named = dict(zip(keywords, given[len(given) - len(keywords) :], strict=True))
+            try:
+                with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                    result = function(*given[: len(given) - len(keywords)], **named)
+            except Exception as error:
+                failures.append(error)
+                continue
+            key = delegation.take_apart(result, list(delegation.arrays_in(given)), [])
+            found.setdefault(key, Example(result, given))
+        if len(found) > _MAX_FORMS:
+            b.refuse(f"the type of the result of {name}() depends on values", OUTSIDE)
+        if found:
+            return list(found.values())
+    if not all(isinstance(error, TypeError | AxisError) for error in failures):
+        b.refuse(f"{name}() cannot be compiled with these arguments: {failures[0]}", OUTSIDE)
+    return []
+
+
+class _Sampler:
+    """Makes small objects of the types of values. Their arrays are read-only."""
+
+    def __init__(self, b: Builder, name: str, recipe: _Recipe) -> None:
+        self._b, self._name, self._recipe = b, name, recipe
+        self._floats, self._flags = count(1), count()
+
+    def sample(self, value: Value) -> Any:
+        value, recipe = convert.plain(value), self._recipe
+        match value:
+            case Scalar():
+                return value.cls(self._number(value))
+            case Array():
+                return self._array(value)
+            case Tuple(items):
+                return tuple.__new__(value.of, map(self.sample, items))
+            case Static(known) if known is None or isinstance(known, str | np.dtype | type):
+                if not isinstance(known, type) or known.__module__ in ("builtins", "numpy"):
+                    return known
+            case _ if value.cls is range:
+                return range(recipe.extent)
+            case _ if value.cls is slice:
+                return python_object(value) if is_constant(value) else slice(recipe.integer, None)
+            case _ if is_sequence(value):
+                item = sample_item(self._b, value)
+                cases = alternatives(item) if item else []
+                if len({x.dtype if isinstance(x, Scalar) else id(x) for x in cases}) < 2:
+                    return [self.sample(cases[0]) for _ in range(recipe.extent)] if cases else []
+        self._refuse(value)
+
+    def _refuse(self, value: Value) -> NoReturn:
+        self._b.refuse(f"{self._name}() of a {value.describe()} cannot be compiled", OUTSIDE)
+
+    def _number(self, number: Scalar) -> Any:
+        known, recipe = number.constant, self._recipe
+        if known is not None and not (number.is_integral and abs(int(known)) > _LARGEST):
+            return known
+        if number.dtype.kind == "b":
+            return recipe.flags >> next(self._flags) & 1
+        if number.is_integral:
+            return (
+                recipe.integer * (recipe.sign or 1) if number.dtype.kind == "i" else recipe.integer
+            )
+        # Floats rise in turn, since a pair may be the ends of a range.
+        return recipe.sign * (2.0 if recipe.sign < 0 else 1 - 0.5 ** next(self._floats))
+
+    def _array(self, array: Array) -> Any:
+        recipe = self._recipe
+        known = (n.value if isinstance(n, Const) else None for n in array.shape)
+        shape = [recipe.extent if n is None or n > _LARGEST else int(n) for n in known]
+        size = int(np.prod(shape))
+        if size > _MAX_SAMPLE:
+            self._refuse(array)
+        values = (
+            np.arange(size) if array.dtype.kind in "biu" else (np.arange(size) + 1) / (size + 1)
+        )
+        if recipe.sign < 0:
+            values = values if array.dtype.kind in "bu" else -2 - values[::-1] ** 2
+        ordered = (
+            (values * abs(recipe.sign)).reshape(shape).astype(array.dtype).transpose(array.order)
+        )
+        sample = ordered.copy().transpose(np.argsort(array.order).astype(int))
+        sample.flags.writeable = False
+        return sample
