@@ -216,3 +216,22 @@ def test_arrays_are_freed_before_the_next_is_made():
         alive += (isinstance(stmt, Allocate) and bool(stmt.shape)) - isinstance(stmt, Free)
         peak = max(peak, alive)
     assert peak == 2
+
+
+def test_slices_whose_ends_are_another_arrays_extents():
+    def f(a, out):
+        n = len(out)
+        curvature = a[2 : n + 4] + a[0 : n + 2] - a[1 : n + 3]
+        out[:] = ((curvature[1:] - curvature[:-1]) * (a[2 : n + 3] - a[1 : n + 2]))[1:]
+
+    for length in 9, 12, 8:
+        assert_same(f, whole(length), np.zeros(5))
+    assert arrays_built(f, whole(9), np.zeros(5)) == []
+
+
+def test_a_division_is_not_repeated_for_each_read():
+    def f(a):
+        thirds = a / 3
+        return thirds[:-2] + thirds[1:-1] + thirds[2:]
+
+    assert "would cost more" in refusals(f, whole(9))

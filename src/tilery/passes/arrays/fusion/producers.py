@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tilery.analysis.cost import own_cost
+from tilery.analysis.cost import EXPENSIVE, own_cost
 from tilery.analysis.effects import Effects, Subscripts, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.copying import Copier
@@ -102,4 +102,6 @@ def _cost(node: Expr | Stmt) -> float:
         return math.inf
     if isinstance(node, Load):
         return 1  # Its subscripts are folded into the address.
-    return (own_cost(node) if isinstance(node, Expr) else 0) + sum(map(_cost, children(node)))
+    own = own_cost(node) if isinstance(node, Expr) else 0
+    # The divider is no faster on wider vectors, so it soon holds up a loop that repeats its work.
+    return (2 * own if own == EXPENSIVE else own) + sum(map(_cost, children(node)))

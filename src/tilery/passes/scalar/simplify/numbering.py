@@ -49,6 +49,7 @@ class ValueNumbering:
         self._ages: Scope[str, int] = Scope()  # Only the variables in scope have one.
         self._equals: Scope[str, Expr] = Scope()  # Conditions have shown these equalities.
         self._numbered: Scope[object, Var] = Scope()
+        self._users: dict[str, dict[Var, None]] = {}  # These indices are made from each name.
         self._declared = set(effects(aside).binds)
         self._names = Names(function, self._declared)
         self._counters = {x.var.name for x in statements(aside) if isinstance(x, For)}
@@ -101,6 +102,8 @@ class ValueNumbering:
             if any(map(self._is_from_memory, value.children)):
                 self._from_memory.add(var.name)
             self.bounds.define(var, value)
+            if var.type is INDEX and var.name not in self._from_memory:
+                self._note_user(var, value)
         self.output.append(let)
         return var
 
@@ -183,6 +186,27 @@ class ValueNumbering:
             for side, other in ((a, b), (b, a)):
                 if isinstance(side, Var) and side.name == youngest:
                     self._equals[youngest] = other
+                    self._renumber_users(youngest, other)
+
+    def _renumber_users(self, name: str, replacement: Expr) -> None:
+        """Number the indices made from a variable as if they were made from its replacement.
+
+        Otherwise `a == b` and `f(b) == c` would not show that a later `f(a)` is `c`.
+        """
+        users = [var for var in self._users.get(name, ()) if var.name in self._ages]
+        for var in users:
+            self._note_user(var, replacement)
+        for var in users:
+            node = self.definitions[var.name].map_children(self._current)
+            if known := self._numbered.get(node):
+                self._assume_equal(var, known)
+            else:
+                self._numbered[node] = var
+
+    def _note_user(self, var: Var, value: Expr) -> None:
+        for node in walk(value):
+            if isinstance(node, Var):
+                self._users.setdefault(node.name, {})[var] = None
 
     def _affine(self, node: Binary | e.Unary) -> Expr | None:
         """Return an index in normal form. Sums of data keep the shape that shows reductions."""
