@@ -26,7 +26,7 @@ class Tuning:
     """The thresholds of the optimiser. Tests shrink them, so that small inputs take every path."""
 
     optimise: bool = True
-    thread_threshold: int = 40_000  # A loop estimated at fewer operations stays on one thread.
+    thread_threshold: int = 100_000  # A loop estimated at fewer operations stays on one thread.
     small_tiles: bool = False  # Tiles have a few elements, in place of sizes that fit the caches.
     inline_helpers: bool = True  # Otherwise a helper is inlined only if it cannot be called.
     isl_operations: int = 1_000_000  # A static control part of up to eight loops gets so many.

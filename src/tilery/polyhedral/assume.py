@@ -240,12 +240,12 @@ class _Assumer:
         self, condition: Expr, position: _Position, reached: isl.Set, failing: isl.Set
     ) -> bool:
         bounded = self._around.bounded
-        own = list(atoms(condition))
-        old = all(atom in bounded or atom in position.gains for atom in own)
+        own = atoms(condition)
+        mentioned = [atom for part in (*position.conditions, condition) for atom in atoms(part)]
+        old = all(atom in bounded or atom in position.gains for atom in mentioned)
         if self._around.guarded and old and any(atom in position.gains for atom in own):
             # An outer guard declined it, and it fares no better in a part of the loop.
             return False
-        mentioned = (atom for part in (*position.conditions, condition) for atom in atoms(part))
         sizes = (a for a in mentioned if not (_is_flag(a) or a in bounded or a in position.gains))
         ordinary = self._isl.where(*(le(_ORDINARY_SIZE, size) for size in sizes))
         return not reached.intersect(ordinary).is_subset(failing)
