@@ -11,7 +11,7 @@ from tilery.analysis.aliasing import Declarations
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import mul
 from tilery.ir.expressions import Binary, Broadcast, Buffer, Const, Expr, Load, Op, Ramp, Unary, Var
-from tilery.ir.statements import Bind, For, Let, Store
+from tilery.ir.statements import Allocate, Bind, For, Let, Store
 from tilery.ir.visit import children, free_vars, walk
 
 
@@ -31,6 +31,16 @@ def slope(subscript: Expr, counter: Var) -> int | None:
     if any(term != counter and mentions(counter, term) for term in terms):
         return None
     return terms.get(counter, 0)
+
+
+def byte_strides(declaration: Allocate | Bind) -> tuple[Expr, ...]:
+    if isinstance(declaration, Bind):
+        return declaration.strides
+    strides: dict[int, Expr] = {}
+    stride: Expr = Const(declaration.buffer.type.size)
+    for axis in reversed(declaration.order or range(declaration.buffer.rank)):
+        strides[axis], stride = stride, mul(stride, declaration.shape[axis])
+    return tuple(strides[axis] for axis in sorted(strides))
 
 
 @dataclass(frozen=True)

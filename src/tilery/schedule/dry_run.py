@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.effects import effects
 from tilery.analysis.work import work
-from tilery.ir.build import and_, block, div, le, not_, or_, sub, when
+from tilery.ir.build import and_, block, div, le, lt, not_, or_, sub, when
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.statements import (
     Allocate,
@@ -32,7 +32,7 @@ from tilery.ir.statements import (
     Store,
 )
 from tilery.ir.types import FLOAT64
-from tilery.ir.visit import free_vars, rewrite_statements, statements
+from tilery.ir.visit import declared_vars, free_vars, map_children, rewrite_statements, statements
 from tilery.schedule.transforms.isolate import without_dead_lets
 
 _PROBED = 256  # One part in so many of the checks is first run in order.
@@ -96,7 +96,10 @@ def _split(body: Sequence[Stmt], passed: Buffer, unknown: set[str]) -> DryRun:
             case For(var, start, stop, Block(inside)) if is_known(start, stop):
                 inner = _split(inside, passed, unknown - {var.name})
                 if inner.checks:
-                    checks.append(replace(stmt, body=Block(inner.checks), assume_independent=False))
+                    once, each = _by_invariance(inner.checks, {var.name})
+                    checks += [If(lt(start, stop), Block(once), loc=stmt.loc)] if once else []
+                    if each:
+                        checks.append(replace(stmt, body=Block(each), assume_independent=False))
                     stmt = replace(stmt, body=Block(inner.rest))
             case If(condition, then, otherwise) if is_known(condition):
                 yes, no = (_split(side.body, passed, unknown) for side in (then, otherwise))
@@ -109,3 +112,36 @@ def _split(body: Sequence[Stmt], passed: Buffer, unknown: set[str]) -> DryRun:
                 stmt = replace(stmt, body=inner.rest)
         rest.append(stmt)
     return DryRun(without_dead_lets(checks), tuple(rest))
+
+
+def _by_invariance(
+    checks: Sequence[Stmt], varying: set[str]
+) -> tuple[tuple[Stmt, ...], tuple[Stmt, ...]]:
+    """Return the checks that use none of these names, and the others, each with its lets.
+
+    So a nest whose rows and columns are checked apart takes the sum of their counts.
+    """
+    once: list[Stmt] = []
+    each: list[Stmt] = []
+    varying = set(varying)
+    for stmt in checks:
+        operands = (child for child in stmt.children if isinstance(child, Expr))
+        if not varying.isdisjoint(free_vars(*operands)):
+            varying.update(var.name for var in declared_vars(stmt))
+            each.append(stmt)
+        elif isinstance(stmt, Let):
+            once.append(stmt)
+            each.append(stmt)
+        elif stmt.substatements:
+            for side, out in enumerate((once, each)):
+                if effects(part := _side_of(stmt, varying, side)).writes:
+                    out.append(part)
+        else:
+            once.append(stmt)
+    return without_dead_lets(once), without_dead_lets(each)
+
+
+def _side_of(stmt: Stmt, varying: set[str], side: int) -> Stmt:
+    if isinstance(stmt, Block):
+        return Block(_by_invariance(stmt.body, varying)[side])
+    return map_children(stmt, lambda x: _side_of(x, varying, side) if isinstance(x, Stmt) else x)

@@ -124,8 +124,8 @@ class MemoryOperation:
             return self._ordered(
                 self._masked("load", pointer, self._ordered(mask, direction), zero), direction
             )
-        if not mask and (step := self._short_step(lanes)):
-            return self._every_nth(type_, lanes, step)
+        if (not mask or self._cpu.fast_masks) and (step := self._short_step(lanes)):
+            return self._every_nth(type_, lanes, step, mask)
         if mask and self._has_gathers():
             return self._masked("gather", self._pointer_vector(lanes), mask, zero)
         value = b.pack([self._plain_load(zero.element, at) for at in self._pointers(lanes, mask)])
@@ -137,12 +137,19 @@ class MemoryOperation:
         is_short = 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest
         return step if is_short and not self._place.scattered else 0
 
-    def _every_nth(self, type_: str, lanes: int, step: int) -> SsaValue:
+    def _every_nth(self, type_: str, lanes: int, step: int, mask: SsaValue | None) -> SsaValue:
         """Load whole vectors and shuffle them. The last moves back, so as to read no further."""
         b, size, last = self._b, self._element.scalar.size, (lanes - 1) * (step - 1)
         result = _zero(type_)
         for start in (*range(0, last, lanes), last):
-            part = self._plain_load(type_, b.offset(self._place.pointer, start * size))
+            pointer = b.offset(self._place.pointer, start * size)
+            if mask:
+                owners = (divmod(start + at, step) for at in range(lanes))
+                wanted = [lanes if between else lane for lane, between in owners]
+                spread = b.shuffle(mask, _zero(mask.type), wanted)
+                part = self._masked("load", pointer, spread, _zero(type_))
+            else:
+                part = self._plain_load(type_, pointer)
             places = [lane * step - start for lane in range(lanes)]
             picks = [lanes + at if 0 <= at < lanes else lane for lane, at in enumerate(places)]
             result = b.shuffle(result, part, picks)

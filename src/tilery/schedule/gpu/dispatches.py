@@ -9,14 +9,14 @@ grid of g workgroups:               def shader(address, stride, bits):
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Mapping
-from functools import reduce
 
 import numpy as np
 
 from tilery.abi.models.scalars import ScalarSig
 from tilery.analysis.effects import effects
+from tilery.analysis.strides import byte_strides
 from tilery.errors import UnsupportedValueError
-from tilery.ir.build import block, cast, mul
+from tilery.ir.build import block, cast
 from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, Var
 from tilery.ir.grids import GROUP, LOCAL, Dispatch, Grid
 from tilery.ir.statements import Allocate, Bind, Check, Function, HostCall, Let, Stmt, Store
@@ -40,15 +40,6 @@ def address_of(buffer: Buffer) -> Expr:
     return cast(AddressOf(buffer), INDEX)
 
 
-def strides_of(declaration: Allocate | Bind) -> tuple[Expr, ...]:
-    if isinstance(declaration, Bind):
-        return declaration.strides
-    shape, size = declaration.shape, Const(declaration.buffer.type.size)
-    order = list(declaration.order or range(len(shape)))
-    inner = ([shape[x] for x in order[order.index(axis) + 1 :]] for axis in range(len(shape)))
-    return tuple(reduce(mul, [size, *extents]) for extents in inner)
-
-
 def outline(
     grid: Grid, declarations: Mapping[Buffer, Allocate | Bind], resident: Container[Buffer]
 ) -> list[Stmt]:
@@ -70,7 +61,7 @@ def outline(
     addresses = [cast(passed(address_of(buffer)), ADDRESS) for buffer in arrays]
     start: list[Stmt] = []
     for buffer, address in zip(arrays, addresses, strict=True):
-        strides = tuple(map(passed, strides_of(declarations[buffer])))
+        strides = tuple(map(passed, byte_strides(declarations[buffer])))
         shape = (Const(0),) * buffer.rank  # Checks have their own copies of the extents.
         start.append(Bind(buffer, Const(0, type=OWNER), address, shape, strides))
     for cell in (buffer for buffer in outside if buffer not in resident):

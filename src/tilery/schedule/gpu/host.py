@@ -21,6 +21,7 @@ import numpy as np
 
 from tilery.abi.models.arrays import ArraySig
 from tilery.analysis.effects import effects
+from tilery.analysis.strides import byte_strides
 from tilery.analysis.work import work
 from tilery.ir.build import add, const, lt, mul, when
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
@@ -46,7 +47,7 @@ from tilery.polyhedral.detect import Rejection
 from tilery.remarks import Remark, Topic
 from tilery.runtime.device import hooks
 from tilery.runtime.device.mirrors import Contents
-from tilery.schedule.gpu.dispatches import WORD, address_of, host_call, outline, strides_of
+from tilery.schedule.gpu.dispatches import WORD, address_of, host_call, outline
 from tilery.schedule.gpu.placement import has_grid, resident_buffers
 from tilery.schedule.gpu.remark_text import array_names, is_in_source
 from tilery.schedule.gpu.shader_support import has_little_work, obstacle
@@ -125,7 +126,7 @@ class _HostRewriter:
         def rule(load: Node) -> Node:
             if not isinstance(load, Load) or load.buffer not in self._resident:
                 return load
-            steps = map(mul, load.indices, strides_of(self._declarations[load.buffer]))
+            steps = map(mul, load.indices, byte_strides(self._declarations[load.buffer]))
             address, cell = reduce(add, steps, address_of(load.buffer)), Buffer("peeked", load.type)
             words = address, Const(load.type.size), address_of(cell)
             before.extend(self._synchronised(*load.indices, loc=loc))

@@ -12,7 +12,7 @@ from tilery.analysis.effects import effects, reads_memory
 from tilery.analysis.integers.boxes import tidy
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.pairwise import LEAF, PairwiseSum
-from tilery.analysis.strides import mentions, slope
+from tilery.analysis.strides import byte_strides, mentions, slope
 from tilery.ir.build import (
     TRUE,
     add,
@@ -72,7 +72,7 @@ class Terms:
 
     def _steps(self, load: Load, declaration: Allocate | Bind | None) -> Iterator[Expr]:
         """Yield the bytes that each loop moves a load by, up to one that leaves gaps or repeats."""
-        strides = _strides(declaration) if declaration else ()
+        strides = byte_strides(declaration) if declaration else ()
         for position, loop in enumerate(self._sum.loops):
             moved = [n for n, index in enumerate(load.indices) if slope(index, loop.var) != 0]
             if not strides or len(moved) != 1 or reads_memory(strides[moved[0]]):
@@ -154,13 +154,3 @@ class Terms:
 
 def _without_subscripts(node: Node) -> Node:
     return Load(node.buffer, (Const(0),) * len(node.indices)) if isinstance(node, Load) else node
-
-
-def _strides(declaration: Allocate | Bind) -> tuple[Expr, ...]:
-    if isinstance(declaration, Bind):
-        return declaration.strides
-    strides: dict[int, Expr] = {}
-    stride: Expr = Const(declaration.buffer.type.size)
-    for axis in reversed(declaration.order or range(declaration.buffer.rank)):
-        strides[axis], stride = stride, mul(stride, declaration.shape[axis])
-    return tuple(strides[axis] for axis in sorted(strides))

@@ -1,0 +1,84 @@
+"""Loops over rows that are shorter than a few vectors."""
+
+import numpy as np
+import pytest
+
+from tests.support.oracle import assembly_of, assert_same, lowered
+from tilery.analysis.effects import effects
+from tilery.ir.expressions import Var
+from tilery.ir.statements import For
+from tilery.ir.visit import statements, walk
+from tilery.targets.cpu import runnable_models
+
+RNG = np.random.default_rng(0)
+
+
+def advance(position, velocity, first, columns):
+    for i in range(first, position.shape[0]):
+        for k in range(columns):
+            position[i, k] += velocity[i - first, k] * 0.5
+
+
+def joins_rows(function, *args):
+    body = lowered(function, *args)[0].functions[0].body
+    return any(isinstance(node, Var) and node.name.startswith("joins") for node in walk(body))
+
+
+@pytest.mark.parametrize("cpu", runnable_models())
+def test_rows_that_follow_each_other_are_joined(cpu):
+    for rows in 0, 1, 5, 1024, 1027, 2050:
+        for width, other, columns in (
+            (3, 3, 3),
+            (3, 3, 2),
+            (3, 4, 3),
+            (4, 3, 3),
+            (1, 1, 1),
+            (3, 3, 0),
+        ):
+            arrays = RNG.random((rows, width)), RNG.random((rows, other))
+            assert_same(advance, *arrays, 2, columns, cpu=cpu)
+    assert_same(advance, RNG.random((9, 3))[::-1], RNG.random((9, 3)), 0, 3, cpu=cpu)
+    assert_same(advance, RNG.random((40_000, 3)), RNG.random((40_000, 3)), 0, 3, cpu=cpu, threads=3)
+
+
+def test_rows_stay_apart_if_they_depend_on_each_other_or_on_their_number():
+    def running(a):
+        for i in range(1, a.shape[0]):
+            for k in range(a.shape[1]):
+                a[i, k] += a[i - 1, k]
+
+    def numbered(a):
+        for i in range(a.shape[0]):
+            for k in range(a.shape[1]):
+                a[i, k] += i
+
+    a = RNG.random((20, 3))
+    assert joins_rows(advance, a, a, 0, 3)
+    for kernel in running, numbered:
+        assert_same(kernel, a)
+        assert not joins_rows(kernel, a)
+
+
+def pool(a, out):
+    for j in range(len(out)):
+        out[j] = max(a[2 * j], a[2 * j + 1]) + a[3 * j]
+
+
+def test_the_last_vector_of_a_short_stride_needs_no_gather():
+    for n in range(0, 40, 3):
+        assert_same(pool, RNG.random(max(3 * n - 2, 2 * n), np.float32), np.zeros(n, np.float32))
+    assert "gather" not in assembly_of(pool, np.ones(9), np.ones(3), cpu="avx512")
+
+
+def test_rows_and_columns_are_checked_apart():
+    def resize(source, out, scale):
+        for i in range(out.shape[0]):
+            for j in range(out.shape[1]):
+                out[i, j] = source[int(i * scale), int(j * scale)]
+
+    for shape in (9, 9), (11, 9), (9, 11), (11, 0), (0, 11):
+        assert_same(resize, RNG.random((5, 5)), np.zeros(shape), 0.5)
+    body = lowered(resize, np.ones((5, 5)), np.ones((9, 9)), 0.5)[0].functions[0].body
+    loops = [stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.id]
+    checking = [x for x in loops if any(b.name == "passed" for b in effects(x).writes)]
+    assert checking and not any(y.id != x.id for x in checking for y in loops if y in walk(x))
