@@ -8,7 +8,9 @@ from __future__ import annotations
 from enum import StrEnum
 
 from tilery.ir.expressions import Expr, Var
+from tilery.ir.names import Names
 from tilery.ir.statements import NO_EFFECTS, Call, CallSummary, Stmt
+from tilery.ir.types import BOOL
 
 
 class Intrinsic(StrEnum):
@@ -17,6 +19,8 @@ class Intrinsic(StrEnum):
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.
+    # It gives whether no other thread or process can be writing the caller's arrays.
+    IS_ALONE = "is_alone"
     # It takes the arguments of `memory.copy_column`, and gives the copy's owner and address.
     COPY_COLUMN = "copy_column"
 
@@ -25,6 +29,12 @@ def intrinsic(
     which: Intrinsic, *args: Expr, result: Var | None = None, effects: CallSummary = NO_EFFECTS
 ) -> Call:
     return Call((result,) if result else (), which, args, callee=effects, foreign=True)
+
+
+def ask_if_alone(names: Names) -> tuple[Call, Var]:
+    """Return a call of `IS_ALONE`, and its result."""
+    result = names.fresh("is_alone", BOOL)
+    return intrinsic(Intrinsic.IS_ALONE, result=result), result
 
 
 def is_intrinsic(stmt: Stmt, which: Intrinsic) -> bool:

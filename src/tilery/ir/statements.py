@@ -99,6 +99,9 @@ class Store(Stmt):
     indices: tuple[Expr, ...]
     value: Expr
     mask: Expr | None = None
+    # It stands for a conditional store, and writes back the old value where that would not run.
+    # The scheduler leaves none of these where another thread could lose a write by it.
+    rewrites: bool = field(default=False, kw_only=True)
 
 
 @node

@@ -31,6 +31,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.prepare_calls,
     calls.poll,
     handover.attach_links,
+    handover.count_company,
     handover.hold_link,
     handover.hold_random,
     inner_loops.run_inner_loop,
@@ -60,7 +61,7 @@ class Library:
         self._image.never_unload()
         for routine in _EXPORTS:
             self._image.export(symbol(routine.__name__))
-        self._workers = 0
+        self._workers = self._started = 0
         self._grow = self._grow_pool
         self._call(state.initialise, threads.process_address, threads.key, id(self._grow))
         self._call(captures.name_attributes, *map(id, captures.ATTRIBUTES))
@@ -106,9 +107,12 @@ class Library:
                 thread.start()
             except RuntimeError:  # The system has no more threads, and any number will do.
                 return
+            self._started += 1
+            self._call(state.set_started_workers, self._started)
 
     def _after_fork(self) -> None:
         self._call(pool.forget_workers)
         self._call(inner_loops.start_inner_loops, id(self._probe))
         self._call(state.set_main_thread, threading.get_ident())
-        self._workers = 0
+        self._call(state.set_started_workers, 0)
+        self._workers = self._started = 0

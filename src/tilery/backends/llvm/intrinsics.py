@@ -39,6 +39,12 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
             frame.runtime(handover.attach_links, THREAD, *args)
         case Intrinsic.HOLD_LINK:
             frame.runtime(handover.hold_link, THREAD, *args, attributes="cold")
+        case Intrinsic.IS_ALONE:
+            field = x.call_field("company")
+            with b.rarely_unless(b.compare("ne", b.load("i64", field), word(handover.UNCOUNTED))):
+                frame.runtime(handover.count_company, THREAD, attributes="cold")
+            is_alone = b.compare("eq", b.load("i64", field), word(handover.ALONE))
+            x.variables[call.results[0].name] = Term(is_alone)
         case Intrinsic.COPY_COLUMN:
             owner = frame.runtime(memory.copy_column, THREAD, *args, result="ptr")
             with b.rarely_unless(b.compare("ne", owner, NULL)):

@@ -7,7 +7,15 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
-from tilery.runtime.native.handover import nanoseconds, offer_gil, stop, take_gil, write_back
+from tilery.runtime.native.handover import (
+    ACCOMPANIED,
+    UNCOUNTED,
+    nanoseconds,
+    offer_gil,
+    stop,
+    take_gil,
+    write_back,
+)
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
     INTERRUPTED,
@@ -118,7 +126,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
             matches = value and path.expected.match(path.expected, value, inputs, kept)
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
-        result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs)
+        result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
     for index in range(count):
         c.Py_DecRef(held[index])
     if kept.kept_objects:
@@ -151,10 +159,11 @@ def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
     return 1
 
 
-def _run(entry: EntryPoint, inputs: Words) -> int:
+def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     call = Invocation(machine.stack(Invocation.WORDS))
     call.stopped = 0
     call.released_gil = 0
+    call.company = ACCOMPANIED if kept.mapped else UNCOUNTED
     call.sites = entry.entry_sites
     call.threads = thread_limit()
     thread = Thread(machine.stack(Thread.WORDS))

@@ -8,11 +8,13 @@ update is lost.
 
 from __future__ import annotations
 
+import sys
 from time import CLOCK_MONOTONIC
 
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, Converter, Holdings, Object
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Link, Thread
+from tilery.runtime.native.state import settings
 
 # This is in nanoseconds, and is twice the time after which CPython asks for the GIL.
 TURN = 10_000_000
@@ -25,6 +27,10 @@ CURRENT, FETCHED, STALE = range(3)
 WRITTEN_BACK = 0x100  # This bit of a row's class says that its holder has had the value.
 NO_CLASS = 0xFF  # No variable can be loaded from such a row, so the kernel fails.
 
+# A call is alone if the process has no other thread but the pool's, and no argument is a map.
+UNCOUNTED, ALONE, ACCOMPANIED = range(3)
+HAS_GIL = "t" not in sys.abiflags  # Without it, the list of threads may change at any time.
+
 
 def nanoseconds() -> int:
     clock = machine.stack(2)
@@ -33,9 +39,24 @@ def nanoseconds() -> int:
     return now
 
 
+def count_company(thread: Thread) -> None:
+    """Find out whether a call is alone. If so it stays alone, as nobody is there to start a thread.
+
+    This needs the GIL.
+    """
+    others = -1 - settings().started_workers
+    state = c.PyInterpreterState_ThreadHead(c.PyInterpreterState_Get()) if HAS_GIL else 0
+    while state:
+        others += 1
+        state = c.PyThreadState_Next(state)
+    thread.call.company = ACCOMPANIED if others else ALONE
+
+
 def release_gil(thread: Thread) -> None:
     """Release the GIL. Short kernels never get here, and so never wait to get it back."""
     if not thread.call.released_gil:
+        if thread.call.company == UNCOUNTED:
+            count_company(thread)
         write_back(thread, False)
         thread.turn_ends = 0
         thread.call.released_gil = c.PyEval_SaveThread()

@@ -24,6 +24,7 @@ class Invocation(Record):
     sites: Words
     threads: int
     released_gil: int  # This is the caller's thread state, once it has let go of the GIL.
+    company: int  # This says whether others may be writing its arrays. See `handover`.
     undo_log: int  # This is the `UndoLog` of the whole call.
     inputs: Words  # These are the slots of the arguments and the captures.
 

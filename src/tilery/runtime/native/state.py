@@ -11,6 +11,7 @@ class RuntimeSettings(Record):
     thread_limit_key: int
     grow_pool: int  # This is a Python callable that takes the number of workers wanted.
     main_thread: int
+    started_workers: int
     stack_key: int
     errstate_variable: int
     default_errstate: int  # This is the variable's default, under which NumPy only warns.
@@ -50,6 +51,10 @@ def handled_errors() -> int:
 
 def set_main_thread(ident: int) -> None:
     settings().main_thread = ident
+
+
+def set_started_workers(count: int) -> None:
+    settings().started_workers = count
 
 
 def thread_limit() -> int:
