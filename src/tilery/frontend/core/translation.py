@@ -91,6 +91,7 @@ class Translation:
     debug: bool = False
     has_device: bool = False
     lapack_calls: LapackCalls = LapackCalls.ANYWHERE
+    calls_blas: bool = False  # Otherwise every product is a nest.
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
     loop_type_sets: dict[int, dict[Variable, TypeSet]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)

@@ -66,6 +66,7 @@ def translate(
     )
     # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
     translation.tuple_loops.unrolls_all = inlining is Inlining.ALL
+    translation.calls_blas = inlining is not Inlining.ALL
     translation.watched.is_enabled = sees_threads
     revisions = 0
     for _ in range(MAX_ATTEMPTS):

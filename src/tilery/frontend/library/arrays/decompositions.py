@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
+from tilery.frontend.library.arrays.blas import blas_product
 from tilery.frontend.library.arrays.definitions import NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
     is_complex,
@@ -15,7 +16,6 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.lapack import (
-    blas_product,
     lapack,
     lapack_or_nan,
     real_dtype,

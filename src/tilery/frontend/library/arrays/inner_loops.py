@@ -29,7 +29,7 @@ from tilery.ir import build
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.inner_loops import LoopArguments
-from tilery.ir.statements import Call, Store
+from tilery.ir.statements import Call, Section, Store
 from tilery.ir.types import FLOAT64, INDEX
 from tilery.runtime.native.inner_loops import ON_CALLER, ON_OWN_THREADS, ON_POOL
 
@@ -49,6 +49,17 @@ class Traits(NamedTuple):
     work: Callable[..., Expr] = _by_volume  # It takes the core's sizes, as floats.
     uses_blas: bool = False
     writes_operand: bool = False  # Then the caller gives it a fresh array of the loop's dtype.
+    # Given the core's sizes, it tests that BLAS starts no threads. By default, small cores pass.
+    is_unthreaded: Callable[..., Expr] | None = None
+
+
+class Strided(NamedTuple):
+    """An operand or a result, as a loop sees it."""
+
+    address: Expr
+    shape: Shape
+    strides: tuple[Expr, ...]
+    sections: tuple[Section, ...]  # It lies within these.
 
 
 class Stack(NamedTuple):
@@ -114,19 +125,28 @@ def run_loop(
     """
     pairs = zip(operands, loop.dtypes, strict=False)
     operands = [x if x.dtype == dtype else copy(b, x, dtype) for x, dtype in pairs]
-    is_aligned = b.let(expr_builders.all_of(map(_is_aligned, operands)))
-    if is_aligned == TRUE:
-        return _emit_call(b, loop, operands, results, traits)
+    first_written = 0 if traits.writes_operand else len(operands)
+    stack = results[0].view(results[0].axes[: results[0].rank - len(cores_of(loop)[len(operands)])])
+
+    def run(given: Sequence[Array]) -> Expr:
+        arrays = [
+            Strided(x.address, x.shape, x.strides, (x.section(0, written=n >= first_written),))
+            for n, x in enumerate((*given, *results))
+        ]
+        return emit_call(b, loop, arrays, stack.order, traits)
+
+    are_aligned = b.let(expr_builders.all_of(map(is_aligned, operands)))
+    if are_aligned == TRUE:
+        return run(operands)
     flags = b.cell("flags", ZERO)
-    with b.when(is_aligned):
-        b.emit(Store(flags, (), _emit_call(b, loop, operands, results, traits)))
-    with b.when(expr_builders.not_(is_aligned), rare=True):
-        copies = [x if x.is_allocated else copy(b, x) for x in operands]
-        b.emit(Store(flags, (), _emit_call(b, loop, copies, results, traits)))
+    with b.when(are_aligned):
+        b.emit(Store(flags, (), run(operands)))
+    with b.when(expr_builders.not_(are_aligned), rare=True):
+        b.emit(Store(flags, (), run([x if x.is_allocated else copy(b, x) for x in operands])))
     return b.load(flags)
 
 
-def _is_aligned(array: Array) -> Expr:
+def is_aligned(array: Array) -> Expr:
     """Return a test that C code may read the array. LAPACK's loops count strides in elements."""
     if array.is_allocated:
         return TRUE
@@ -135,22 +155,23 @@ def _is_aligned(array: Array) -> Expr:
     return build.eq(build.or_(address, strides), 0)
 
 
-def _emit_call(
-    b: Builder, loop: InnerLoop, operands: Sequence[Array], results: Sequence[Array], traits: Traits
+def emit_call(
+    b: Builder, loop: InnerLoop, arrays: Sequence[Strided], order: Order, traits: Traits
 ) -> Expr:
+    """Do as `run_loop`, on aligned operands of the loop's dtypes. The results follow them."""
     assert loop.ufunc
-    arrays, cores = [*operands, *results], cores_of(loop)
-    splits = [array.rank - len(core) for array, core in zip(arrays, cores, strict=True)]
-    stack = results[0].view(results[0].axes[: splits[len(operands)]])
+    cores = cores_of(loop)
+    splits = [len(array.shape) - len(core) for array, core in zip(arrays, cores, strict=True)]
+    stack = arrays[-1].shape[: splits[-1]]
     sizes: dict[str, Expr] = {}
     for array, core, split in zip(arrays, cores, splits, strict=True):
         sizes = dict(zip(core, array.shape[split:], strict=True)) | sizes
     extents = tuple(sizes[name] for name in dict.fromkeys(name for core in cores for name in core))
 
-    def stride(array: Array, split: int, axis: int) -> Expr:
-        if (own := axis - (stack.rank - split)) < 0:
+    def stride(array: Strided, split: int, axis: int) -> Expr:
+        if (own := axis - (len(stack) - split)) < 0:
             return ZERO
-        if same(b, array.shape[own], stack.shape[axis]):
+        if same(b, array.shape[own], stack[axis]):
             return array.strides[own]
         return expr_builders.select(expr_builders.eq(array.shape[own], 1), ZERO, array.strides[own])
 
@@ -158,9 +179,12 @@ def _emit_call(
     placement: Expr = Const(ON_POOL if may_use_threads(b, loop) else ON_CALLER)
     if traits.uses_blas and placement == Const(ON_POOL):
         fit = (expr_builders.le(product(x.shape[k:]), _MAX_UNTHREADED_CORE) for x, k in parts)
-        placement = expr_builders.select(expr_builders.all_of(fit), placement, ON_OWN_THREADS)
-    shape = tuple(stack.shape[axis] for axis in stack.order) or (ONE,)
-    strides = tuple(stride(*part, axis) for axis in stack.order for part in parts)
+        is_small = (
+            traits.is_unthreaded(*extents) if traits.is_unthreaded else expr_builders.all_of(fit)
+        )
+        placement = expr_builders.select(is_small, placement, ON_OWN_THREADS)
+    shape = tuple(stack[axis] for axis in order) or (ONE,)
+    strides = tuple(stride(*part, axis) for axis in order for part in parts)
     arguments = LoopArguments(
         extents,
         shape,
@@ -173,14 +197,13 @@ def _emit_call(
     params = [Var(f"size{n}", type=INDEX) for n in range(len(extents) + len(shape))]
     counts = (build.cast(count, FLOAT64) for count in params[len(extents) :])
     work = reduce(build.mul, counts, _item_work(traits, params[: len(extents)]))
-    first_written = 0 if traits.writes_operand else len(operands)
     flags = b.fresh("flags")
     b.emit(
         Call(
             (flags,),
             loop.ufunc.__name__,
             arguments.flattened,
-            tuple(x.section(0, written=n >= first_written) for n, x in enumerate(arrays)),
+            tuple(section for array in arrays for section in array.sections),
             effects_of(b, loop)._replace(params=tuple(x.name for x in params), work=work),
             foreign=True,
             inner_loop=loop,

@@ -84,10 +84,6 @@ def lapack_or_nan(name: str, *operands: Any) -> Any:
     """Do as `lapack`, but give NaN for each matrix on which the routine fails."""
 
 
-def blas_product(x: Any, y: Any) -> Any:
-    """Return the product of two matrices, or of two stacks, with the bits of `np.matmul`."""
-
-
 def result_dtype(*arrays: Any) -> Any:
     return np.result_type(*(a if is_inexact(a) else np.float64 for a in arrays))
 
@@ -155,16 +151,3 @@ def _lapack(b: Builder, name: str, *operands: Array) -> Value:
 @native(lapack_or_nan)
 def _lapack_or_nan(b: Builder, name: str, *operands: Array) -> Value:
     return _as_result(b, run_routine(b, name, list(operands))[0])
-
-
-def _product_work(n: Expr, k: Expr, m: Expr) -> Expr:
-    return build.add(build.mul(build.mul(n, k), m), _CALL_WORK / 4)
-
-
-@native(blas_product)
-def _blas_product(b: Builder, x: Array, y: Array) -> Value:
-    loop = loop_for(b, ("numpy", "matmul"), [np.result_type(x.kind.dtype, y.kind.dtype)] * 3)
-    cores = cores_of(loop)
-    results = new_results(b, loop, stack_of(b, (x, y), cores), core_sizes(b, (x, y), cores), 2)
-    obey_errstate(b, run_loop(b, loop, (x, y), results, Traits(_product_work, uses_blas=True)))
-    return results[0]

@@ -17,13 +17,16 @@ Element = Callable[[Indices], Scalar]
 
 
 @contextmanager
-def nest(b: Builder, shape: Sequence[Expr], order: Order | None = None) -> Iterator[list[Expr]]:
+def nest(
+    b: Builder, shape: Sequence[Expr], order: Order | None = None, *, is_brief: bool = False
+) -> Iterator[list[Expr]]:
     """Emit loops over the axes of `order`, by default all in C order. Other indices are 0."""
     indices: list[Expr] = [ZERO] * len(shape)
     with ExitStack() as loops:
         for axis in range(len(shape)) if order is None else order:
             if shape[axis] != ONE:
-                indices[axis] = loops.enter_context(b.loop(shape[axis], name=f"i{axis}"))
+                loop = b.loop(shape[axis], name=f"i{axis}", is_brief=is_brief)
+                indices[axis] = loops.enter_context(loop)
         yield indices
 
 

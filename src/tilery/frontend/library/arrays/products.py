@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Sequence
-from functools import reduce
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
@@ -12,12 +12,14 @@ import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.assignment import assign, require_writeable
+from tilery.frontend.library.arrays.blas import Labels, MatrixProduct, as_matrix_product
 from tilery.frontend.library.arrays.conversion import as_array
 from tilery.frontend.library.arrays.definitions import Ints, Out, native, operation
-from tilery.frontend.library.arrays.nests import Indices, common_order, nest, result, unwrapped
+from tilery.frontend.library.arrays.nests import Indices, common_order, nest, unwrapped
 from tilery.frontend.library.arrays.reductions import Accumulator, check_totals, number
 from tilery.frontend.library.arrays.shapes import (
     axis_indices,
@@ -29,11 +31,11 @@ from tilery.frontend.library.arrays.shapes import (
 )
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.float_errors import check_factor
-from tilery.frontend.objects.array import Array, Axis, DType, Order
-from tilery.ir.expressions import Expr
+from tilery.frontend.objects.array import Array, Axis, DType, Order, allocate
+from tilery.ir.expressions import Const, Expr
 from tilery.options import FloatErrors
 
-Labels = Sequence[Hashable]  # There is one for each axis, and all differ.
+_COMMON_SIDES = (2, 3, 4)  # A stack of such square matrices gets straight code.
 
 
 def _times(b: Builder, x: Scalar, y: Scalar) -> Scalar:
@@ -61,9 +63,9 @@ def contract(
     summed = [label for label in extents if label not in output]
     within = [stretched(b, x.shape, tuple(extents[k] for k in labels)) for x, labels in operands]
 
-    def element(outer: Indices) -> Scalar:
+    def element(outer: Indices, sizes: Mapping[Hashable, Expr], is_brief: bool) -> Scalar:
         total = Accumulator(b, number(0, common))
-        with nest(b, [extents[label] for label in summed]) as inner:
+        with nest(b, [sizes[label] for label in summed], is_brief=is_brief) as inner:
             at = dict(zip((*output, *summed), (*outer, *inner), strict=True))
             factors = [
                 convert.cast(array.load(b, indices([at[label] for label in labels])), common)
@@ -72,14 +74,49 @@ def contract(
             total.combine(np.add, reduce(lambda x, y: _times(b, x, y), factors))
         return total.get()
 
+    def by_nest(found: Array, known: Mapping[Hashable, Expr], is_brief: bool) -> None:
+        sizes = {**extents, **known}
+        with nest(b, [sizes[label] for label in output], found.order, is_brief=is_brief) as at:
+            found.store(b, at, element(at, sizes, is_brief))
+
+    found: Value
     with b.handling(FloatErrors.NONE):  # A check in the nest would keep it from being tiled.
-        found = result(b, common, [extents[label] for label in output], element, order)
+        if not output:
+            found = element((), extents, False)
+        else:
+            found = allocate(b, common, [extents[label] for label in output], order)
+            if product := as_matrix_product(b, operands, (found, output), extents):
+                _choose_by_shapes(b, product, partial(by_nest, found))
+            else:
+                by_nest(found, {}, False)
     if common.kind in "fc" and FloatErrors.UNDER in b.mode.handled_errors:
         for array, _ in operands:
             with nest(b, array.shape, array.order) as at:
                 check_factor(b, convert.cast(array.load(b, at), common), len(operands))
     check_totals(b, found)
     return found
+
+
+def _choose_by_shapes(
+    b: Builder, product: MatrixProduct, by_nest: Callable[[Mapping[Hashable, Expr], bool], None]
+) -> None:
+    """Emit nests for some known extents, a call of BLAS, and a nest for what that leaves."""
+    groups, needs_tiles = (product.rows, product.summed, product.columns), product.needs_tiles(b)
+    cases: list[dict[Hashable, Expr]] = []
+    if not needs_tiles:  # NumPy's loop is slow for an outer product.
+        cases.append(dict.fromkeys(product.summed, expr_builders.ONE))
+    elif product.stack and product.dtype.kind == "f" and all(len(x) == 1 for x in groups):
+        cases += [{label: Const(side) for (label,) in groups} for side in _COMMON_SIDES]
+
+    def first_of(rest: Sequence[dict[Hashable, Expr]]) -> Value:
+        if not rest:
+            general = partial(by_nest, {}, not (needs_tiles or product.stack))
+            return branch(b, b.let(product.pays(b)), partial(product.emit, b), general)
+        tests = (expr_builders.eq(product.extents[label], n) for label, n in rest[0].items())
+        special = partial(by_nest, rest[0], False)
+        return branch(b, expr_builders.all_of(tests), special, partial(first_of, rest[1:]))
+
+    first_of(cases)
 
 
 def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
@@ -93,7 +130,7 @@ def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -
 
 
 def stacked_product(x1: Any, x2: Any) -> Any:
-    """Return `x1 @ x2`, computed by a nest."""
+    """Return `x1 @ x2`, with no named operation."""
 
 
 @operation(inlined_up_to=6)

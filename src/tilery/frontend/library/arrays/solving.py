@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
+from tilery.frontend.library.arrays.blas import blas_product
 from tilery.frontend.library.arrays.definitions import Ints, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import is_inexact, may_return_rare_type, unsupported
 from tilery.frontend.library.arrays.lapack import (
-    blas_product,
     lapack,
     real_dtype,
     require_square,
