@@ -68,7 +68,7 @@ def test_a_matrix_product_is_the_same_at_any_thread_count():
     def product(a, b):
         return a @ b
 
-    a, b, results = rand(70, 600), rand(600, 90), set()
+    a, b, results = rand(2, 70, 600), rand(2, 600, 90), set()  # BLAS would take a lone matrix.
     assert Topic.REGISTER_TILING in fired(product, a, b)
     for threads in (1, 2, 5, 64):
         with thread_count(threads):

@@ -210,9 +210,9 @@ def test_arrays_are_freed_before_the_next_is_made():
             a = a @ a
         return a
 
-    assert_same(f, np.eye(3))
+    assert_same(f, np.eye(3, dtype=int))
     alive = peak = 0
-    for stmt in fast_statements(f, np.eye(3)):
+    for stmt in fast_statements(f, np.eye(3, dtype=int)):
         alive += (isinstance(stmt, Allocate) and bool(stmt.shape)) - isinstance(stmt, Free)
         peak = max(peak, alive)
     assert peak == 2

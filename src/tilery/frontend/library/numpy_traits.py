@@ -65,6 +65,17 @@ def reuses_temporaries() -> bool:
     return bool((rows.copy("F") + rows).flags.f_contiguous)
 
 
+def ffts_that_ignore_out() -> frozenset[str]:
+    """Return the names of the transforms that take `out=`, and yet return a new array."""
+    outs = {
+        "hfft": np.zeros((2, 2)),
+        "irfft2": np.zeros((2, 2)),
+        "ifft2": np.zeros((2, 2), complex),
+    }
+    given = np.ones((2, 2))
+    return frozenset(x for x, out in outs.items() if getattr(np.fft, x)(given, out=out) is not out)
+
+
 # Before 2.4, an array of one element is a number, and rounding returns an array of integers itself.
 ONE_ELEMENT_IS_A_NUMBER = _works(lambda: float(_BYTES))
 ROUND_RETURNS_INTEGERS = np.round(_BYTES) is _BYTES

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Object
 from tilery.runtime.native.calls import poll
-from tilery.runtime.native.pool import NAP_MICROSECONDS, run_parallel
+from tilery.runtime.native.pool import NAP_MICROSECONDS, note_crowding, run_parallel
 from tilery.runtime.native.records import Thread
 
 # A loop runs on the calling thread, or may be shared among threads, or starts threads of its own.
@@ -104,6 +104,8 @@ def run_inner_loop(thread: Thread, site: int, call: LoopCall) -> int:
         machine.store(_state().own_threads_busy, 0)
     else:
         _run_items(call, 0, count)
+    if call.placement == ON_OWN_THREADS and is_long:
+        note_crowding()
     return call.raised_error or call.raised_flags
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.calls import poll, start_thread
-from tilery.runtime.native.handover import release_gil, stop
+from tilery.runtime.native.handover import nanoseconds, release_gil, stop
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
 from tilery.runtime.native.state import settings
@@ -23,9 +23,12 @@ LINE = 16
 # The gate is one word: the loop's number, the workers invited (0 when closed), those at work.
 INVITED, NUMBER, COUNT_MASK = 16, 32, 0xFFFF
 
-SPINS_PER_YIELD = 256
+SPINS_PER_YIELD, SPINS_PER_CLOCK = 256, 128
 SPINS_BEFORE_SLEEP = 16 * SPINS_PER_YIELD  # This takes a tenth of a millisecond or so.
 NAP_MICROSECONDS = 50
+# OpenBLAS's threads spin for 2**28 cycles after their work, and never yield. A worker that shares a
+# core with one may be held up for milliseconds, so it joins only a loop that has proved to be long.
+CROWDED_NANOSECONDS, LONG_LOOP_MICROSECONDS = 100_000_000, 1000
 
 Task = Callable[[Thread, int, int], int]
 
@@ -37,6 +40,7 @@ class Pool(Record):
     pool_call: Invocation
     busy: int
     workers: int
+    crowded_until: int
 
 
 class Worker(Record):
@@ -116,16 +120,20 @@ def work(index: int) -> None:
     start_thread(thread)
     thread.in_task = 1
     done = -1
+    awaited = -1
     spins = 0
     while True:
         gate = machine.load(pool.gate)
         if not _invites(gate, index, done):
             spins += 1
             _relax(spins)
-            if spins == SPINS_BEFORE_SLEEP:
+            if spins == SPINS_BEFORE_SLEEP or (spins % SPINS_PER_CLOCK == 1 and _is_crowded()):
                 free_spares(thread)
                 _sleep(index, done)
                 spins = 0
+        elif index < 2 and gate >> NUMBER != awaited and _is_crowded():  # These wake the others.
+            awaited = gate >> NUMBER
+            c.usleep(LONG_LOOP_MICROSECONDS)
         elif machine.replace(pool.gate, gate, gate + 1):
             _wake_two(2 * index + 2, (gate >> INVITED) & COUNT_MASK)
             thread.call = pool.pool_call
@@ -133,6 +141,16 @@ def work(index: int) -> None:
             machine.add(pool.gate, -1)
             done = gate >> NUMBER
             spins = 0
+
+
+def note_crowding() -> None:
+    """Record that another library's threads have just worked, and so are spinning."""
+    machine.store(_pool().crowded_until, nanoseconds() + CROWDED_NANOSECONDS)
+
+
+def _is_crowded() -> int:
+    until = machine.load(_pool().crowded_until)
+    return until and nanoseconds() < until
 
 
 def _invites(gate: int, index: int, done: int) -> int:

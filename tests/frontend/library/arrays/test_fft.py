@@ -12,6 +12,8 @@ np.fft.fft(r), np.fft.fft(f32, 7, 0), np.fft.ifft(z, norm="ortho"), np.fft.irfft
 np.fft.hfft(z), np.fft.ihfft(swapped), np.fft.irfftn(mixed), np.fft.ifft2(gaps, (k, -1))
 np.fft.fftshift(m), np.fft.ifftshift(v, 0), np.fft.fftfreq(k + 5, x), np.fft.rfftfreq(8)
 np.fft.fft(z, out=z)
+np.fft.fftn(m, out=z), np.fft.ifft2(z, out=z), np.fft.irfftn(z[:, :3], out=f),
+    np.fft.hfft(z[:, :3], norm="forward", out=m)
 np.fft.fft(v, axis=k)
 np.fft.fft(v, 3, 1)
 np.fft.fft(v, norm="other")

@@ -33,7 +33,7 @@ from tilery.frontend.library.arrays.inner_loops import (
     stack_of,
 )
 from tilery.frontend.library.arrays.nests import nest
-from tilery.frontend.library.arrays.shapes import equal, stretched
+from tilery.frontend.library.arrays.shapes import equal, same, stretched
 from tilery.frontend.library.scalars.inner_loops import loop_for, obey_errstate
 from tilery.frontend.objects.array import Array, DType, allocate, product
 from tilery.ir import build
@@ -186,7 +186,8 @@ class MatrixProduct:
             return all_of([*tests, expr_builders.lt(0, down if groups[0] else across)])
 
         def has_dense_rows(length: Expr, along: Expr, between: Expr) -> Expr:
-            is_apart = expr_builders.le(expr_builders.mul(length, item), between)
+            row = expr_builders.mul(item, length)
+            is_apart = TRUE if same(b, row, between) else expr_builders.le(row, between)
             return expr_builders.and_(equal(b, along, item), is_apart)
 
         either = has_dense_rows(m, across, down), has_dense_rows(n, down, across)

@@ -17,6 +17,7 @@ from tilery.frontend.library.arrays.definitions import Axes, Ints, NDArray, Out,
 from tilery.frontend.library.arrays.inner_loops import Traits, run_loop
 from tilery.frontend.library.arrays.nests import copy, fill
 from tilery.frontend.library.arrays.shapes import axis_index
+from tilery.frontend.library.numpy_traits import ffts_that_ignore_out
 from tilery.frontend.library.scalars.inner_loops import OUTSIDE, loop_for, obey_errstate
 from tilery.frontend.objects.array import Array, allocate
 from tilery.frontend.objects.tuples import spread
@@ -26,6 +27,8 @@ from tilery.ir.expressions import Const, Expr
 _MODULE = "numpy.fft._pocketfft_umath"
 _SIGNATURES = ("(n),()->(m)", "(m),()->(n)")
 _SWAPPED = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_IGNORE_OUT = ffts_that_ignore_out()
+_HFFT_USES_OUT = "hfft" not in _IGNORE_OUT
 _TRAITS = Traits(lambda n, m: build.mul(build.max_(n, m), 20.0))
 
 
@@ -112,9 +115,14 @@ def _irfft(a: NDArray, n: Any = None, axis: Any = -1, norm: Any = None, out: Out
     return transform(a, "irfft", _real_length(a, n, axis), axis, norm, True)
 
 
+def _swapped(norm: Any) -> Any:
+    return "forward" if norm in (None, "backward") else None if norm == "forward" else norm
+
+
 @kernel(np.fft.hfft)
-def _hfft(a: NDArray, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
-    return transform(np.conjugate(a), "irfft", _real_length(a, n, axis), axis, norm, False)
+def _hfft(a: NDArray, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    length, swapped = _real_length(a, n, axis), _swapped(norm)
+    return np.fft.irfft(np.conjugate(a), length, axis, swapped, out if _HFFT_USES_OUT else None)
 
 
 @kernel(np.fft.ihfft)
@@ -152,18 +160,26 @@ def _steps(
     return [(extent(n), constant(axis)) for n, axis in zip(sizes, axes, strict=True)]
 
 
-def _over_axes(first: Any, middle: Any, last: Any, default_axes: Ints) -> Callable[..., Value]:
+def _over_axes(
+    first: Any, middle: Any, last: Any, default_axes: Ints, uses_out: bool
+) -> Callable[..., Value]:
     """Return a transform over several axes, which begins or ends with a real one if it is given."""
 
     def run(
-        b: Builder, a: Array, s: Value | None = None, axes: Ints = default_axes, norm: Value = NONE
+        b: Builder,
+        a: Array,
+        s: Value | None = None,
+        axes: Ints = default_axes,
+        norm: Value = NONE,
+        out: Value = NONE,
     ) -> Value:
         steps: Sequence[tuple[Value, Value]] = _steps(b, a, s, axes, ends_real=bool(last))
         functions = [middle] * len(steps)
         functions[-1 if last else 0] = last or first or middle
         result: Value = a
         for function, (n, axis) in zip(functions, steps if last else steps[::-1], strict=True):
-            result = call(b, function, result, n, axis, norm)
+            is_given_out = uses_out and (function is last or not last)
+            result = call(b, function, result, n, axis, norm, out if is_given_out else NONE)
         return result
 
     return run
@@ -176,7 +192,8 @@ for _suffix, _axes in (("n", None), ("2", (-2, -1))):
         "rfft": (np.fft.rfft, np.fft.fft, None),
         "irfft": (None, np.fft.ifft, np.fft.irfft),
     }.items():
-        native(getattr(np.fft, _name + _suffix))(_over_axes(*_parts, _axes))
+        _uses_out = _name + _suffix not in _IGNORE_OUT
+        native(getattr(np.fft, _name + _suffix))(_over_axes(*_parts, _axes, _uses_out))
 
 
 def _shifted(x: Any, axes: Any, sign: int) -> Any:

@@ -258,11 +258,14 @@ def _einsum(
     dtype = dtype or np.result_type(*(x.kind.dtype for x in arrays))
     while optimize and len(operands) > 2:
         operands = _contract_a_pair(b, operands, output, dtype)
+    # NumPy orders the summed axes too, which may link two of the result's.
+    walked = [*output, *sorted({k for _, own in operands for k in own} - set(output), key=str)]
     spread = [
-        [x.axes[own.index(k)] if k in own else Axis(expr_builders.ONE) for k in output]
+        [x.axes[own.index(k)] if k in own else Axis(expr_builders.ONE) for k in walked]
         for x, own in operands
     ]
-    return contract(b, operands, output, dtype, common_order(len(output), spread))
+    order = tuple(axis for axis in common_order(len(walked), spread) if axis < len(output))
+    return contract(b, operands, output, dtype, order)
 
 
 def _contract_a_pair(
