@@ -29,11 +29,14 @@ from tilery.passes.arrays.settle_sums import settle_sums
 from tilery.passes.calls.summarise_calls import summarise_calls
 from tilery.passes.find_outputs import Outputs, find_outputs
 from tilery.passes.save_for_undo import save_for_undo
+from tilery.passes.scalar.bound_loop_variables import bound_loop_variables
 from tilery.passes.scalar.branch_on_argmin import branch_on_argmin
+from tilery.passes.scalar.branch_on_flags import branch_on_flags
 from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.forward_stores import forward_stores
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
+from tilery.passes.scalar.prepare_divisors import prepare_divisors
 from tilery.passes.scalar.prove_signs import prove_signs
 from tilery.passes.scalar.reduce_flags import derive_flags, reduce_flags
 from tilery.passes.scalar.relax_extrema import relax_extrema
@@ -100,6 +103,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(relax_extrema)
         if not _uses_files(options):  # A check may be one of a saved file's statements.
             yield _simplified(prove_signs)
+            yield _simplified(bound_loop_variables)
 
         # Schedule the loops, and tidy up.
         yield from schedule_passes(options, remarks)
@@ -118,8 +122,10 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(vectorise, cpu)
         yield _each(flatten_branches)
         yield _each(branch_on_argmin)
+        yield _each(branch_on_flags)
         yield _each(prefetch_lookups, cpu)
         yield _each(narrow_integers)
+        yield _each(prepare_divisors)
         yield _each(expand_integers, cpu)
         yield _each(emulate_masks, cpu)
         yield _each(forward_stores)

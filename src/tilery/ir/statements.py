@@ -212,6 +212,8 @@ class While(Stmt):
 
     body: Block
     id: str = field(default="", compare=False)
+    # Each iteration takes a subscript further, so an array's length bounds their number.
+    walks_memory: bool = field(default=False, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

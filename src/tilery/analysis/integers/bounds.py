@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
@@ -19,6 +20,7 @@ from tilery.analysis.integers.inequalities import (
 )
 from tilery.ir import expressions as e
 from tilery.ir.expressions import Binary, Buffer, Expr, Op, UnaryOp, Var
+from tilery.ir.formulas import Formula, Input, Literal, Step
 from tilery.ir.scope import Scope
 from tilery.ir.statements import Function
 from tilery.ir.types import Type
@@ -191,9 +193,29 @@ class Bounds:
                 return self._wrapped(combine(self._form(base), lane, int(stride)), value.type)
             case e.Load(buffer) if buffer in self._cells:
                 return self._system.symbol(self._cells[buffer])
+            case e.Wide(outcome, inputs, is_test=False) if outcome.function is int:
+                exact = self._formula(outcome.operands[0], inputs)
+                if exact is not None and self._fits(exact, value.type):
+                    return self._wrapped(exact, value.type)
             case e.ThreadCount():
                 return self._system.symbol((1, MAX_EXTENT))
         return self._system.symbol(value.type.limits)
+
+    def _formula(self, formula: Formula, inputs: tuple[Expr, ...]) -> Form | None:
+        """Return the value of a formula such as `(low + high) // 2`, or None for other kinds."""
+        match formula:
+            case Input(position):
+                return self._form(inputs[position])
+            case Literal(number):
+                return constant(number)
+            case Step(operator.add | operator.sub as function, operands):
+                a, b = (self._formula(x, inputs) for x in operands)
+                sign = 1 if function is operator.add else -1
+                return None if a is None or b is None else combine(a, b, sign)
+            case Step(operator.floordiv | operator.rshift as function, (x, Literal(number))):
+                if 0 < number < 64 and (a := self._formula(x, inputs)) is not None:
+                    return self._quotient(a, 1 << number if function is operator.rshift else number)
+        return None
 
     def _operation(self, value: Binary) -> Form:
         op, a, b = value.op, self._form(value.a), self._form(value.b)

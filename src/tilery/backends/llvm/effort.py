@@ -12,6 +12,8 @@ from tilery.analysis.effects import Subscripts, effects
 from tilery.ir.statements import Block, For, If, Let, LoopKind, Stmt, Store, While
 from tilery.ir.visit import statements
 
+_MAX_COPIED = 80  # A body of so many nodes may be emitted twice.
+
 
 def has_irregular_loop(body: Block, *, repeats: bool, in_task: bool) -> bool:
     """Return whether the code has an innermost loop that the full optimiser may improve.
@@ -45,6 +47,25 @@ def has_irregular_loop(body: Block, *, repeats: bool, in_task: bool) -> bool:
     return False
 
 
+def copies_of_body(loop: For | While) -> int:
+    """Return how many times to emit the body of a loop.
+
+    A second copy of a short one halves the polls of a `while`, and gives each branch on a loop's
+    state two places, which the processor predicts better.
+    """
+    body = loop.body
+    found = effects(body)
+    if found.has_loop or found.has_vectors or found.calls or body.node_count > _MAX_COPIED:
+        return 1
+    return 2 if isinstance(loop, While) or _branches_on_state(body) else 1
+
+
+def _branches_on_state(body: Block) -> bool:
+    found = effects(body)
+    keeps_state = any(not buffer.rank for buffer in found.outer(found.writes))
+    return keeps_state and any(isinstance(x, If) and not x.rare for x in statements(body))
+
+
 def _has_vectors(body: Block) -> bool:
     return any(isinstance(x, (Let, Store)) and x.value.type.lanes > 1 for x in statements(body))
 
@@ -52,10 +73,7 @@ def _has_vectors(body: Block) -> bool:
 def _is_irregular(body: Block, loop: Stmt | None = None) -> bool:
     """Return whether scalar code may fail or leave, branches on state, or loads what it stored."""
     found = effects(body)
-    if found.may_fail or found.is_barrier:
-        return True
-    keeps_state = any(not buffer.rank for buffer in found.outer(found.writes))
-    if keeps_state and any(isinstance(x, If) and not x.rare for x in statements(body)):
+    if found.may_fail or found.is_barrier or _branches_on_state(body):
         return True
     varying = found.binds | {loop.var.name} if isinstance(loop, For) else found.binds
 

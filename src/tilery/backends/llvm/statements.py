@@ -13,7 +13,7 @@ from tilery.backends.llvm import arithmetic, attempts, storage
 from tilery.backends.llvm.access import BufferLayout
 from tilery.backends.llvm.borrowing import borrowed_views
 from tilery.backends.llvm.closure import CLOSURE, Closure
-from tilery.backends.llvm.effort import has_irregular_loop
+from tilery.backends.llvm.effort import copies_of_body, has_irregular_loop
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.inner_loops import emit_inner_loop
@@ -182,14 +182,8 @@ class _Emitter:
                 b.start(end)
             case s.For():
                 self._for(stmt)
-            case s.While(body):
-                is_innermost = not effects(body).has_loop
-                if is_innermost:
-                    self._countdown.clamp_at_zero()
-                with x.invariant_cells(body), b.loop() as head:
-                    self._countdown.poll_if_due(OUTER_WEIGHT, is_nonnegative=is_innermost)
-                    self._loop_body(body)
-                    b.jump(head)
+            case s.While():
+                self._while(stmt)
             case s.Labelled(label, body):
                 self._labels[label] = (end := b.label(), frame.depth)
                 self.block(body)
@@ -236,7 +230,7 @@ class _Emitter:
             address, tuple(strides), owner, storage.alias_class_of(buffer)
         )
         if not (is_borrowed or owner in self.live_owners):
-            self.frame.runtime(memory.retain, owner)
+            self.frame.runtime(memory.retain, THREAD, owner)
             self.b.store(owner, self.frame.place(buffer))
 
     def _store(self, stmt: s.Store) -> None:
@@ -266,7 +260,7 @@ class _Emitter:
         values = self.expressions.values(results)
         for result, value in zip(results, values, strict=True):
             if result.type == OWNER:
-                self.frame.runtime(memory.retain, value)
+                self.frame.runtime(memory.retain, THREAD, value)
         self.frame.release_from(0)
         if self._is_entry:
             store_slots(b, _OUTPUTS, [result.type for result in results], values)
@@ -329,6 +323,20 @@ class _Emitter:
                 self.stops.record(loop.var)
             self._loop_body(loop.body)
 
+    def _while(self, loop: s.While) -> None:
+        is_innermost = not effects(loop.body).has_loop
+        outer_loop_polls = is_innermost and loop.walks_memory and self._in_loop
+        if is_innermost and not outer_loop_polls:
+            self._countdown.clamp_at_zero()
+        with self.expressions.invariant_cells(loop.body), self.b.loop() as head:
+            if outer_loop_polls:
+                self._countdown.count(word(OUTER_WEIGHT))
+            else:
+                self._countdown.poll_if_due(OUTER_WEIGHT, is_nonnegative=is_innermost)
+            for _ in range(copies_of_body(loop)):
+                self._loop_body(loop.body)
+            self.b.jump(head)
+
     def _for(self, loop: s.For) -> None:
         b = self.b
         start, stop = self.expressions.values((loop.start, loop.stop))
@@ -366,11 +374,15 @@ class _Emitter:
         with self.expressions.invariant_cells(loop.body), b.loop() as head:
             if plan.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
-            counter = b.load("i64", cell)
-            # Strength reduction is slow to compile, and cannot pay in a few iterations.
-            self._iteration(loop, b.opaque(counter) if loop.is_remainder else counter)
-            b.store(following := b.op("add nsw", counter, word(loop.step)), cell)
-            b.branch(b.compare("slt", following, stop), head, end := b.label())
+            following, end = b.load("i64", cell), b.label()
+            for copy in range(copies_of_body(loop)):
+                if copy:
+                    b.leave_unless(b.compare("slt", following, stop), end)
+                # Strength reduction is slow to compile, and cannot pay in a few iterations.
+                self._iteration(loop, b.opaque(following) if loop.is_remainder else following)
+                following = b.op("add nsw", following, word(loop.step))
+            b.store(following, cell)
+            b.branch(b.compare("slt", following, stop), head, end)
         b.start(end)
 
     def _parallel(self, loop: s.For, start: SsaValue, count: SsaValue) -> None:

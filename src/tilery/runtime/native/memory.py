@@ -12,6 +12,7 @@ from tilery.runtime.native.records import Thread
 
 LINUX = sys.platform == "linux"
 ALIGNMENT = 64
+SMALL, SMALL_ALIGNMENT = 256, 16  # Padding would double the memory of many short lists.
 HEADER = Owner.WORDS * WORD
 PAGE = 4096
 MADV_HUGEPAGE = 14
@@ -107,19 +108,26 @@ def copy_column(
     if owner and holds_owners:
         owner.holds_owners = 1
         for index in range(length):
-            retain(items[index])
+            retain(thread, items[index])
     return owner
 
 
-def retain(owner: Owner) -> None:
-    if owner and machine.load(owner.references) > 0:
+def retain(thread: Thread, owner: Owner) -> None:
+    """Add a reference. Only the tasks of one call share owners, so only they need atomics."""
+    references = owner and machine.load(owner.references)
+    if references > 0 and thread.in_task:
         machine.add(owner.references, 1)
+    elif references > 0:
+        owner.references = references + 1
 
 
 def release(thread: Thread, owner: Owner) -> None:
     if not owner:
         return
     references = machine.load(owner.references)
+    if references > 1 and not thread.in_task:
+        owner.references = references - 1
+        return
     if references < 0 or (references > 1 and machine.add(owner.references, -1) > 1):
         return
     if owner.holds_owners:
@@ -139,7 +147,7 @@ def release(thread: Thread, owner: Owner) -> None:
 
 def assign(thread: Thread, place: Words, owner: Owner) -> None:
     """Make `place` hold a new reference instead of its old one."""
-    retain(owner)
+    retain(thread, owner)
     old = place[0]
     place[0] = owner
     release(thread, old)
@@ -172,14 +180,17 @@ def _take_spare(thread: Thread, size: int) -> Owner:
 
 
 def _new_block(size: int, zeroed: int) -> Owner:
-    capacity = (size + ALIGNMENT - 1) & -ALIGNMENT
-    total = capacity + HEADER + ALIGNMENT
-    allocation = c.calloc(total, 1) if zeroed else c.malloc(total)
+    alignment = SMALL_ALIGNMENT if size <= SMALL else ALIGNMENT
+    capacity = (size + alignment - 1) & -alignment
+    total = capacity + HEADER + alignment
+    allocation = c.calloc(total, 1) if zeroed and size > SMALL else c.malloc(total)
     if not allocation:
         return Owner(0)
     if LINUX and size >= HUGE:
         c.madvise((allocation + PAGE - 1) & -PAGE, size - PAGE, MADV_HUGEPAGE)
-    owner = Owner(((allocation + HEADER + ALIGNMENT - 1) & -ALIGNMENT) - HEADER)
+    owner = Owner(((allocation + HEADER + alignment - 1) & -alignment) - HEADER)
+    if zeroed and size <= SMALL:  # `calloc` passes over the thread's cache of small blocks.
+        c.memset(owner + HEADER, 0, size)
     owner.allocation = allocation
     owner.capacity = capacity
     return owner

@@ -133,9 +133,31 @@ def _step(b: Builder, value: Deferred, operands: list[Narrow]) -> tuple[Expr, Ex
     if function in SHRINKING:
         return _shrunk(value, operands)
     fit = b.let(and_(fit, _is_small(function, x, y)))
+    if function is operator.pow:
+        return small_power(b, x, y), fit, fit
     safe = [integer(b.let(select(fit, z.low, 0))) for z in operands]
-    arguments = (integer(x), safe[1]) if function is operator.pow else safe
-    return convert.scalar(call(b, function, *arguments)).expr, fit, fit
+    return convert.scalar(call(b, function, *safe)).expr, fit, fit
+
+
+def greatest_exponent(base: int) -> int:
+    """Return the greatest exponent with which the power fits 64 bits."""
+    fitting = (count for count in range(64) if _LEAST_INT <= base**count <= _GREATEST_INT)
+    return max(fitting) if abs(base) > 1 else _GREATEST_INT
+
+
+def small_power(b: Builder, base: Expr, exponent: Expr) -> Expr:
+    """Return a power that fits 64 bits, or else any value.
+
+    It takes no loop, so it leaves a loop that does not change it, as any expression does.
+    """
+    most = greatest_exponent(int(base.value)) if isinstance(base, Const) else _GREATEST_INT
+    if most > 63:  # Only 1, 0 and -1 have such powers, which repeat.
+        most, exponent = 63, b.let(build.min_(exponent, build.or_(build.and_(exponent, 1), 62)))
+    power: Expr = Const(1)
+    for bit in range(most.bit_length()):
+        factor = select(ne(build.and_(exponent, 1 << bit), 0), base, 1)
+        power, base = b.let(build.mul(power, factor)), b.let(build.mul(base, base))
+    return power
 
 
 def _shrunk(value: Deferred, operands: list[Narrow]) -> tuple[Expr, Expr, Expr]:
@@ -160,8 +182,7 @@ def _is_small(function: Function, x: Expr, y: Expr) -> Expr:
     if function is math.factorial:
         return le(x, 20)
     if function is operator.pow and isinstance(x, Const):
-        doublings = max(abs(int(x.value)) - 1, 0).bit_length()
-        return le(y, 62 // doublings) if doublings else TRUE
+        return le(y, greatest_exponent(int(x.value))) if abs(x.value) > 1 else TRUE
     below = build.sub(build.max_(cast(build.abs_(x), UINT64), 1), 1)
     doublings_ = cast(build.sub(64, Unary(UnaryOp.LEADING_ZEROS, below)), INT64)
     factors = build.min_(y, build.sub(x, y)) if function is math.comb else y

@@ -24,6 +24,7 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.scalars import annex_g, ufuncs
 from tilery.frontend.library.scalars.complex_functions import integer_power
 from tilery.frontend.library.scalars.complex_rules import python_quotient
+from tilery.frontend.library.scalars.deferred_ints import greatest_exponent, small_power
 from tilery.frontend.library.scalars.libm import libm
 from tilery.frontend.library.scalars.real_rules import by_squaring, power_by_squaring
 from tilery.frontend.library.scalars.wide_results import quotient
@@ -205,6 +206,9 @@ def _int_power(b: Builder, x: Expr, y: Expr) -> Value:
     if not isinstance(y, Const):
         message = "an int to a negative power is a float: make the base a float"
         b.check(expr_builders.le(0, y), UnsupportedValueError, message)
+        if isinstance(x, Const):
+            b.check(build.le(y, greatest_exponent(int(x.value))), IntegerLimitError, TOO_LARGE)
+            return integer(small_power(b, x, y))
         return call(b, power_by_squaring, integer(x), integer(y))
     if y.value < 0:
         return operate(b, np.power, convert.to_float(b, integer(x)), integer(y))

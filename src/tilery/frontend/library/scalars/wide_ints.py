@@ -40,6 +40,7 @@ from tilery.frontend.library.scalars.deferred_ints import (
     SHRINKING,
     Deferred,
     Formulas,
+    is_power_of_two,
     is_unsigned,
     literal_of,
 )
@@ -193,7 +194,7 @@ def _defer(b: Builder, function: Function, *operands: Value) -> Value:
     )
 
 
-def _as_count(b: Builder, value: Value, exception: type[Exception], message: str) -> Value:
+def _as_count(b: Builder, value: Value, exception: type[Exception], message: str) -> Scalar:
     count = convert.to_int(b, convert.number(b, settle(b, value)))
     b.check(le(0, count.expr), exception, message)
     return count
@@ -213,7 +214,9 @@ def _power(b: Builder, base: Value, exponent: Scalar) -> Value:
         b.unfolded_powers += 1
         message = "an int to a negative power is a float: make the base a float"
         variable = _as_count(b, exponent, UnsupportedValueError, message)
-        if literal_of(base) == 2:
+        if is_power_of_two(base) and (doublings := (literal_of(base) or 0).bit_length() - 1):
+            if doublings > 1:  # A larger exponent fails just the same.
+                variable = integer(b.let(build.mul(build.min_(variable.expr, 1 << 32), doublings)))
             return _defer(b, operator.lshift, constant(1), variable)
         return _defer(b, operator.pow, base, variable)
     if count < 0:
