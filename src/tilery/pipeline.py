@@ -49,7 +49,9 @@ from tilery.passes.scalar.unroll_short_loops import unroll_short_loops
 from tilery.passes.vector.emulate_masks import emulate_masks
 from tilery.passes.vector.expand_integers import expand_integers
 from tilery.passes.vector.expand_math import expand_math
+from tilery.passes.vector.expand_searches import expand_searches
 from tilery.passes.vector.expand_sums import expand_sums
+from tilery.passes.vector.join_rows import join_rows
 from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.vectorise import vectorise
@@ -116,9 +118,12 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _whole_program(save_for_undo, outputs, remarks)
 
     # Lower to what the processor has.
+    if options.tuning.optimise and not options.debug:
+        yield _each(join_rows, cpu, remarks)
     yield _each(expand_sums, options.tuning)
     yield _each(blocked_sums)
     if options.tuning.optimise:
+        yield _each(expand_searches, cpu, remarks)
         yield _each(vectorise, cpu)
         yield _each(flatten_branches)
         yield _each(branch_on_argmin)

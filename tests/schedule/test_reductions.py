@@ -41,7 +41,7 @@ def test_integers_are_summed_in_any_order():
 @pytest.mark.parametrize("kernel", [total, largest])
 def test_floats_keep_their_order(kernel):
     a = np.array([-1.0, -0.0, 0.0, np.nan] * 30 + [0.0])
-    assert not fired(kernel, a, **EAGER) & SPREAD
+    assert bool(fired(kernel, a, **EAGER) & SPREAD) == (kernel is largest)  # That is a search.
     assert_optimised_same(kernel, a, **EAGER)
 
 

@@ -207,7 +207,7 @@ class Load(Expr):
     """Reads an element. Whoever builds it has made sure that the indices are in range.
 
     With vector indices, among which scalar ones may stand, it reads an element for each lane.
-    Lanes that the mask leaves out touch no memory and give 0. Once `vectorise` has joined rows,
+    Lanes that the mask leaves out touch no memory and give 0. After the pass `join_rows`,
     an index may run on into the rows that follow.
     """
 

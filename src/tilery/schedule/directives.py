@@ -384,6 +384,24 @@ class ParallelReduce(Directive):
 
 
 @directive
+class ParallelSearch(Directive):
+    """Cuts a search for the best term into pieces, each with a winner of its own."""
+
+    grain: int
+    max_pieces: int
+    work_share: float  # Vectors leave so much of the work that is estimated.
+
+
+@directive
+class ParallelCompact(Directive):
+    """Cuts a nest that numbers the iterations that it picks into pieces, each counted first."""
+
+    grain: int
+    max_pieces: int
+    work_share: float  # Iterations that are not picked leave about so much of the work.
+
+
+@directive
 class AddPairwise(_InOrder):
     """Gives a pairwise sum threads and lanes. Terms that fill a buffer take vectors like these."""
 

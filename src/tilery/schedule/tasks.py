@@ -33,6 +33,8 @@ from tilery.location import Location
 from tilery.remarks import Topic
 from tilery.schedule.nest import NestContext
 
+_FINER = 4  # Pieces whose work depends on data are so many times as short.
+
 
 @dataclass(frozen=True)
 class TaskAxis:
@@ -120,6 +122,13 @@ class Cutter:
         self.out.append(If(condition, block(*finer)))
         self._sizes = [context.let(self.out, "size", size) for size in self._sizes]
         self._counts = [context.let(self.out, "count", count) for count in self._counts]
+
+    def share_finely(self, work: Expr, most: int) -> Expr:
+        """Cut into short pieces, if the work repays threads. Return the test that it does."""
+        amount = self._context.let(self.out, "work", work)
+        enough = self._context.let(self.out, "enough", self._context.repays_threads(amount))
+        self.share(enough, task_count(self._context, mul(amount, _FINER), Const(most)))
+        return enough
 
     def _in_cells(self, name: str, values: Sequence[Expr]) -> list[Buffer]:
         cells = [Buffer(name, INDEX) for _ in values]

@@ -5,7 +5,6 @@ import pytest
 
 from tests.support.oracle import assembly_of, assert_same, lowered
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Var
 from tilery.ir.statements import For
 from tilery.ir.visit import statements, walk
 from tilery.targets.cpu import runnable_models
@@ -20,8 +19,7 @@ def advance(position, velocity, first, columns):
 
 
 def joins_rows(function, *args):
-    body = lowered(function, *args)[0].functions[0].body
-    return any(isinstance(node, Var) and node.name.startswith("joins") for node in walk(body))
+    return any("end to end" in remark.message for remark in lowered(function, *args)[1])
 
 
 @pytest.mark.parametrize("cpu", runnable_models())
@@ -41,6 +39,20 @@ def test_rows_that_follow_each_other_are_joined(cpu):
     assert_same(advance, RNG.random((40_000, 3)), RNG.random((40_000, 3)), 0, 3, cpu=cpu, threads=3)
 
 
+def brighten(image, out):
+    out[...] = image + 1
+    return image.max(), image.astype(np.float32)
+
+
+def test_the_rows_of_an_image_are_joined_on_each_axis_that_has_no_gaps():
+    image = RNG.integers(0, 250, (40, 900, 4), np.uint8)
+    cuts = np.s_[:], np.s_[:, :, :3], np.s_[:, :7], np.s_[::2], np.s_[::-1, ::-1], np.s_[:, :, :0]
+    for cut in cuts:
+        for out in (np.zeros_like(image)[cut], np.zeros(image[cut].shape, np.uint8)):
+            assert_same(brighten, image[cut], out, threads=3)
+    assert joins_rows(brighten, image, image.copy())
+
+
 def test_rows_stay_apart_if_they_depend_on_each_other_or_on_their_number():
     def running(a):
         for i in range(1, a.shape[0]):
@@ -52,9 +64,14 @@ def test_rows_stay_apart_if_they_depend_on_each_other_or_on_their_number():
             for k in range(a.shape[1]):
                 a[i, k] += i
 
+    def into_first(a):
+        for i in range(1, a.shape[0]):
+            for k in range(a.shape[1]):
+                a[0, k] += a[i, k]
+
     a = RNG.random((20, 3))
     assert joins_rows(advance, a, a, 0, 3)
-    for kernel in running, numbered:
+    for kernel in running, numbered, into_first:
         assert_same(kernel, a)
         assert not joins_rows(kernel, a)
 

@@ -12,6 +12,7 @@ from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.pairwise import holds_pairwise, is_pairwise
 from tilery.analysis.reductions import as_reduction
+from tilery.analysis.searches import search_within
 from tilery.analysis.strides import mentions
 from tilery.analysis.work import UNKNOWN_TRIPS
 from tilery.ir.expressions import Buffer, Expr, Load, Math, Var
@@ -96,15 +97,16 @@ class CostModel:
         if model is None:
             return math.inf
         inner = model is not self._nest.scop.root  # An inner loop can yet be split.
-        is_sum = is_pairwise(loop)
+        search = search_within(loop) if inner and not effects(loop.body).has_loop else None
+        has_own_lanes = is_pairwise(loop) or (search and search.needs_order)
         if not (
-            is_sum
+            has_own_lanes
             or reduces_only(self._nest, model)
             or (inner and self._nest.dependences.crossing(model))
         ):
             return math.inf
         lanes = vector_shape(loop, self._cpu, self._policy).lanes
-        if lanes < 2 or (obstacle(loop) and not is_sum):
+        if lanes < 2 or (obstacle(loop) and not has_own_lanes):
             return math.inf
         mode = _Mode(lanes, loop.var, _varying(loop), loop)
         vectors = math.ceil(self._trips(loop) / lanes)

@@ -6,6 +6,7 @@ from tilery.ir.statements import Function
 from tilery.options import Options
 from tilery.remarks import Remark
 from tilery.schedule.cpu.blocking import block_factorisation
+from tilery.schedule.cpu.compaction import compact_on_threads
 from tilery.schedule.cpu.contraction import tile_contractions
 from tilery.schedule.cpu.diagonals import sum_along_diagonals
 from tilery.schedule.cpu.distribution import distribute_for_parallelism
@@ -45,6 +46,7 @@ STRATEGIES = (
     share_among_threads,
     vectorise_parallel_loop,
     # These are for one that carries a dependence.
+    compact_on_threads,
     split_crossing_loop,
     tile_time,
     distribute_for_parallelism,

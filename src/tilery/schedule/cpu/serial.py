@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from tilery.analysis.searches import Search, search_within
+from tilery.ir.expressions import Load
+from tilery.ir.types import BOOL
+from tilery.ir.visit import walk
 from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.cost import CostModel, vector_shape
 from tilery.schedule.cpu.lanes import in_lanes
-from tilery.schedule.directives import LeaveRemark, ParallelReduce, Promote, Schedule, Sequential
+from tilery.schedule.directives import (
+    LeaveRemark,
+    ParallelReduce,
+    ParallelSearch,
+    Promote,
+    Schedule,
+    Sequential,
+)
 from tilery.schedule.nest import Nest
 from tilery.targets.policy import CpuPolicy
 
@@ -20,6 +31,9 @@ def keep_order(nest: Nest, policy: CpuPolicy) -> Schedule:
 
 def _after_promotion(nest: Nest, policy: CpuPolicy) -> Schedule:
     carried, loop = nest.dependences.carried_by(nest.scop.root), nest.loop
+    search = search_within(loop) if carried and nest.context.may_thread(nest.work) else None
+    if search and (search.needs_order or search.best.type == BOOL):
+        return (_search_on_threads(nest, search, policy),)
     sums = accumulators(loop.body) if carried else {}
     blame = next((found for found in carried if found.buffer not in sums), None)
     if carried and blame is None:
@@ -36,3 +50,10 @@ def _after_promotion(nest: Nest, policy: CpuPolicy) -> Schedule:
         message = f"its iterations depend on each other through {through}"
         return LeaveRemark(Topic.THREADING, message, False, blame.buffer), Sequential()
     return (Sequential(),)
+
+
+def _search_on_threads(nest: Nest, search: Search, policy: CpuPolicy) -> ParallelSearch:
+    loads = (node for node in walk(search.loop.body) if isinstance(node, Load) and node.indices)
+    size = max((load.type.size for load in loads), default=policy.search_step_bytes)
+    grain = policy.line_bytes if search.loop is nest.loop else 1
+    return ParallelSearch(grain, policy.max_partial_results, size / policy.search_step_bytes)

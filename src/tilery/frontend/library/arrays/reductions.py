@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.analysis.reductions import identity
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.type_sets import choose
@@ -81,6 +82,26 @@ class Accumulator:
         relaxed = term.type.is_float and op in (Op.ADD, Op.MUL)
         for cell, part in zip(self._cells, term.exprs, strict=True):
             self._b.emit(Store(cell, (), Binary(op, Load(cell), part, relaxed=relaxed)))
+
+
+class _NumberAccumulator(Accumulator):
+    """Keeps the least or greatest float that is no NaN. It takes its terms in any order."""
+
+    def __init__(self, b: Builder, initial: Scalar, ufunc: np.ufunc) -> None:
+        self._op = Op.MIN if ufunc is np.fmin else Op.MAX
+        is_number = b.let(build.eq(initial.expr, initial.expr))
+        first = build.select(is_number, initial.expr, identity(self._op, initial.type))
+        super().__init__(b, Scalar.numpy(first))
+        self._has_number = b.cell("has_number", is_number)
+
+    def get(self) -> Scalar:
+        found = build.select(Load(self._has_number), Load(self._cells[0]), math.nan)
+        return Scalar.numpy(self._b.let(found))
+
+    def combine(self, ufunc: np.ufunc, term: Scalar) -> None:
+        (cell,), flag, x = self._cells, self._has_number, self._b.let(term.expr)
+        self._b.emit(Store(cell, (), Binary(self._op, Load(cell), x, relaxed=True)))
+        self._b.emit(Store(flag, (), build.or_(Load(flag), build.eq(x, x))))
 
 
 def number(value: complex, dtype: DType) -> Scalar:
@@ -173,7 +194,8 @@ def reduce_by(
             return float_sum(
                 b, a, axes, first, in_order, lambda at: convert.cast(a.load(b, place(at)), dtype)
             )
-        accumulator = Accumulator(b, first)
+        skips_nan = ufunc in (np.fmin, np.fmax) and dtype.kind == "f"
+        accumulator = _NumberAccumulator(b, first, ufunc) if skips_nan else Accumulator(b, first)
         if start is None and not axes:
             return first
         with nest(b, shape, tuple(i for i in a.order if i in axes)) as inner:
@@ -265,6 +287,25 @@ def _place_of(
     def test(ufunc: np.ufunc, *operands: Scalar) -> Expr:
         return convert.truth(b, ufuncs.apply(b, ufunc, *operands))
 
+    def flat(inner: Indices) -> Expr:
+        return reduce(
+            lambda k, i: expr_builders.add(expr_builders.mul(k, a.shape[i]), inner[i]),
+            axes[1:],
+            inner[axes[0]] if axes else expr_builders.ZERO,
+        )
+
+    def search_along_memory(place: Callable[[Indices], Indices]) -> Scalar:
+        """Find the extreme, and then the least of its positions. Neither has an order."""
+        best = convert.scalar(reduce_by(b, extreme, a, axes))
+        last = b.let(expr_builders.sub(a.size, 1))
+        found = b.cell("place", last)
+        with nest(b, a.shape, a.order) as inner:
+            x = a.load(b, inner)
+            is_best = expr_builders.or_(test(np.equal, x, best), test(np.isnan, x))
+            position = build.select(is_best, flat(inner), last)
+            b.emit(Store(found, (), build.min_(Load(found), position)))
+        return Scalar.numpy(b.load(found))
+
     def search(place: Callable[[Indices], Indices]) -> Scalar:
         best, found = Accumulator(b, worst), b.cell("place", expr_builders.ZERO)
         with nest(b, a.shape, axes) as inner:
@@ -273,16 +314,13 @@ def _place_of(
                 test(np.isnan, x), expr_builders.not_(test(np.isnan, old))
             )
             wins = b.let(expr_builders.or_(test(beats, x, old), is_first_nan))
-            flat = reduce(
-                lambda k, i: expr_builders.add(expr_builders.mul(k, a.shape[i]), inner[i]),
-                axes[1:],
-                inner[axes[0]] if axes else expr_builders.ZERO,
-            )
             best.set(choose(b, [(wins, x), (build.TRUE, old)]))
-            b.emit(Store(found, (), build.select(wins, flat, Load(found))))
+            b.emit(Store(found, (), build.select(wins, flat(inner), Load(found))))
         return Scalar.numpy(b.load(found))
 
-    return over_axes(b, a, axes, keepdims, INTP, search, keeps_order=False)
+    crosses_memory = len(axes) > 1 and a.order != tuple(axes) and dtype.kind != "c"
+    total = search_along_memory if crosses_memory else search
+    return over_axes(b, a, axes, keepdims, INTP, total, keeps_order=False)
 
 
 native(np.argmin, "argmin")(partial(_place_of, np.minimum))

@@ -54,27 +54,21 @@ def count_true(b: Builder, mask: Array) -> Expr:
 
 
 @contextmanager
-def each_true(
-    b: Builder, mask: Array, count: Expr, *, branchless: bool
-) -> Iterator[tuple[Expr, Indices]]:
-    """Yield the number and the indices of each true element, in C order.
-
-    Without branches, false ones come too, under the number of the next that is true.
-    """
+def each_true(b: Builder, mask: Array, count: Expr) -> Iterator[tuple[Expr, Indices]]:
+    """Yield the number and the indices of each true element, in C order."""
     cell = b.cell("found", expr_builders.ZERO)
-    with nest(b, mask.shape) as at:
-        number, is_true = b.load(cell), convert.truth(b, mask.load(b, at))
-        # The test of the count also guards against another thread that changes the mask.
-        with b.when(expr_builders.and_(TRUE if branchless else is_true, build.lt(number, count))):
+    with nest(b, mask.shape) as at, b.when(convert.truth(b, mask.load(b, at))):
+        number = b.load(cell)
+        b.emit(Store(cell, (), build.add(number, 1)))
+        with b.when(build.lt(number, count)):  # Another thread may have changed the mask.
             yield number, at
-            b.emit(Store(cell, (), build.add(number, expr_builders.cast(is_true, INDEX))))
 
 
 def true_indices(b: Builder, mask: Array) -> Array:
     """Return an array that has a row of indices for each element that is not zero."""
     count = count_true(b, mask)
     table = allocate(b, np.dtype(np.intp), (count, build.const(mask.rank)))
-    with each_true(b, mask, count, branchless=True) as (number, at):
+    with each_true(b, mask, count) as (number, at):
         for axis, index in enumerate(at):
             table.store(b, (number, build.const(axis)), Scalar.numpy(index))
     return table
@@ -118,7 +112,7 @@ class Selection:
                     index = convert.cast(pick.array.load(b, at), np.dtype(np.intp))
                     checked_index(b, index, self.view.shape[pick.axis], pick.written_axis)
 
-    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor) -> None:
         within = [stretched(b, pick.array.shape, picked) for pick in self.picks]
         with nest(b, picked) as at:
             source: list[Expr] = [expr_builders.ZERO] * self.view.rank
@@ -140,7 +134,7 @@ class Selection:
         picked = range(count) if rest else common_order(count, arrays)
         return (*(self.place + i for i in picked), *(i + count * (i >= self.place) for i in rest))
 
-    def _each(self, b: Builder, picked: Shape, visit: Visitor, *, reads: bool) -> None:
+    def _each(self, b: Builder, picked: Shape, visit: Visitor) -> None:
         rest = self.view.transposed(self.kept)
 
         def visit_rest(at: Indices, source: list[Expr]) -> None:
@@ -149,15 +143,13 @@ class Selection:
                     source[axis] = index
                 visit(self._placed(at, inner), source)
 
-        self._visit(b, picked, visit_rest, reads)
+        self._visit(b, picked, visit_rest)
 
     def read(self, b: Builder) -> Array:
         picked, view = self._picked_shape(b), self.view
         self._check_indices(b, picked)
         result = allocate(b, view.dtype, self._shape(picked), self._order(len(picked)))
-        self._each(
-            b, picked, lambda at, source: result.store(b, at, view.load(b, source)), reads=True
-        )
+        self._each(b, picked, lambda at, source: result.store(b, at, view.load(b, source)))
         return result
 
     def update(
@@ -179,7 +171,7 @@ class Selection:
             safe._check_indices(b, picked)
         source = apart_from(b, source, view) if isinstance(source, Array) else source
         element = elements_of(b, source, dtype, shape)
-        safe._each(b, picked, lambda at, target: change(target, element(at)), reads=False)
+        safe._each(b, picked, lambda at, target: change(target, element(at)))
 
     def write(self, b: Builder, value: Value) -> None:
         view = self.view
@@ -207,9 +199,8 @@ class _Masked(Selection):
     def _check_indices(self, b: Builder, picked: Shape) -> None:
         """Check nothing, since the mask has the shape of its axes."""
 
-    def _visit(self, b: Builder, picked: Shape, visit: Visitor, reads: bool) -> None:
-        mask, branchless = self.picks[0].array, reads and not self.kept
-        with each_true(b, mask, picked[0], branchless=branchless) as (number, at):
+    def _visit(self, b: Builder, picked: Shape, visit: Visitor) -> None:
+        with each_true(b, self.picks[0].array, picked[0]) as (number, at):
             source: list[Expr] = [expr_builders.ZERO] * self.view.rank
             source[self._span] = at
             visit([number], source)

@@ -17,7 +17,6 @@ from dataclasses import replace
 from tilery.ir.expressions import Buffer
 from tilery.ir.statements import Allocate, Bind, For, Function, LoopKind, Stmt
 from tilery.ir.visit import Node, map_children
-from tilery.passes.vector.vectorise.collapse import collapse
 from tilery.passes.vector.vectorise.obstacles import obstacle
 from tilery.passes.vector.vectorise.strips import strip_mine
 from tilery.passes.vector.vectorise.temporaries import Temporaries
@@ -41,8 +40,6 @@ def vectorise(function: Function, cpu: Cpu) -> Function:
             if node.lanes * node.copies > 1 and obstacle(node) is None:
                 return strip_mine(node, cpu, declarations, names)
             node = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
-        if isinstance(node, For) and (joined := collapse(node, declarations, names, visit)):
-            return joined
         return map_children(node, visit) if isinstance(node, Stmt) else node
 
     body = map_children(function.body, visit)
