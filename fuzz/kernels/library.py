@@ -48,6 +48,8 @@ SKIPPED_PARAMETERS = {"out", "kind", "stable", "sorter", "assume_unique"}
 CALLS = {
     "np.bincount": "np.bincount(abs(a)«;, b», minlength=i)",
     "np.argsort": "np.argsort(<operand>, «0;-1;None», stable=True)",
+    "np.partition": "np.partition(<operand>, j, «0;None»)[j]",
+    "np.argpartition": "np.ravel(a)[np.argpartition(a, j, None)[j]]",
     "np.searchsorted": "np.searchsorted(np.sort(a, None), <operand>, «'left';'right'»)",
     "np.linalg.solve": "np.linalg.solve(np.eye(3) * 20 + a, <operand>)",
     "np.linalg.qr": "np.linalg.qr(<operand>, «'reduced';'complete';'r';'raw'»)",

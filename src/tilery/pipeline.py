@@ -198,6 +198,7 @@ def _translate(
         inlining=_inlining(options),
         has_device=options.target.has_device,
         handled_errors=options.handled_errors,
+        parallel=options.parallel,
         lapack_calls=lapack_calls,
     )
 

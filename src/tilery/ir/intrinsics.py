@@ -16,6 +16,9 @@ from tilery.ir.types import BOOL
 class Intrinsic(StrEnum):
     LOAD_VOLATILE = "load_volatile"  # It reads what another thread may write, at an address.
     LOAD_INPUT = "load_input"  # It reads the latest value of the entry's parameter of this number.
+    FREE_THREADS = "free_threads"  # It gives how many threads would share a parallel loop here.
+    # It takes a `SortFunction`, the character code of a dtype, and then that function's arguments.
+    SORT = "sort"
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.

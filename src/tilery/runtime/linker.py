@@ -10,6 +10,7 @@ from llvmlite import binding
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from tilery.abi.native.language import symbol
+from tilery.abi.sort_functions import sort_addresses
 from tilery.runtime.perf import name_for_perf
 
 # Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
@@ -75,4 +76,6 @@ def _native_target() -> Any:
     table = numpy_table(_multiarray_umath._ARRAY_API)
     for name, position in _NUMPY_API.items():
         binding.add_symbol(symbol(name), table[position])
+    for name, address in sort_addresses().items():
+        binding.add_symbol(name, address)
     return binding.Target.from_triple(binding.get_process_triple())

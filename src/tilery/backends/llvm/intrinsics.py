@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tilery.abi.native.language import OFFSETS, WORD
+from tilery.abi.sort_functions import SortFunction, sort_symbol
 from tilery.backends.llvm.arithmetic import from_memory
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, memory_type, word
+from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
@@ -31,6 +35,14 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
         case Intrinsic.LOAD_INPUT:
             inputs = b.load("ptr", x.call_field("inputs"))
             load_result(b.offset(inputs, b.mul(args[0], word(WORD))))
+        case Intrinsic.FREE_THREADS:
+            is_free = b.compare("eq", b.load("i64", b.offset(THREAD, OFFSETS["in_task"])), word(0))
+            threads = b.select(is_free, b.load("i64", x.call_field("threads")), word(1))
+            x.variables[call.results[0].name] = Term(threads)
+        case Intrinsic.SORT:
+            function, code = (int(arg.value) for arg in call.args[:2] if isinstance(arg, Const))
+            name = sort_symbol(SortFunction(function), np.dtype(chr(code)))
+            x.variables[call.results[0].name] = Term(b.call("i32", name, *args[2:]))
         case Intrinsic.HOLD_RANDOM:
             lender = load("i64", b.offset(THREAD, OFFSETS["random_state"]))
             with b.rarely_unless(b.compare("ne", lender, word(0))):

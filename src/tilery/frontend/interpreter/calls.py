@@ -20,7 +20,7 @@ from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import Static, Tuple, Value, alternatives, constant
+from tilery.frontend.core.values import NONE, Scalar, Static, Tuple, Value, alternatives, constant
 from tilery.frontend.core.variables import value_of
 from tilery.frontend.interpreter.callees import (
     BoundCall,
@@ -36,6 +36,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
 
@@ -158,7 +159,9 @@ def _inline(
 ) -> Value:
     def body(leave: Leave) -> NoReturn:
         def return_(value: Value) -> NoReturn:
-            frame.keep(frozenset())
+            # A closure of the library's can outlive its frame only as the result.
+            is_data = all(isinstance(x, Scalar | Array) or x == NONE for x in leaves(value))
+            frame.keep(frozenset(), has_closures=not (routine.is_library and is_data))
             leave(value)
 
         frame = Frame(b, routine, return_, caller)

@@ -181,9 +181,9 @@ class Frame:
             raise CompileError(f"compiled code cannot delete '{name}'", hint="Remove the `del`.")
         del self.b.bindings[variable]
 
-    def keep(self, live: Names) -> None:
+    def keep(self, live: Names, *, has_closures: bool = True) -> None:
         """Forget this frame's dead variables, so that no join has to store them."""
-        own, shared = self.namespace.id, self.symbols.captured
+        own, shared = self.namespace.id, self.symbols.captured if has_closures else ()
         self.b.bindings = {
             variable: binding
             for variable, binding in self.b.bindings.items()

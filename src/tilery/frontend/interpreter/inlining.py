@@ -127,7 +127,7 @@ class Inliner:
         Raise Restart if the constants of a tree of calls keep too many of them apart.
         """
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))
-        if self._prefers_calls:
+        if self._prefers_calls or (max_copies or 0) < 0:
             max_copies = 0
         elif all(map(_is_small, parts)):
             max_copies = None

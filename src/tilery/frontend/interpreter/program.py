@@ -52,6 +52,7 @@ def translate(
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
     sees_threads: bool = True,
+    parallel: bool = False,
     lapack_calls: LapackCalls = LapackCalls.ANYWHERE,
 ) -> Program:
     """Return the unoptimised program. Raise CompileError if it cannot be compiled.
@@ -67,6 +68,8 @@ def translate(
     # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
     translation.tuple_loops.unrolls_all = inlining is Inlining.ALL
     translation.calls_blas = inlining is not Inlining.ALL
+    translation.needs_plain_nests = inlining is Inlining.ALL
+    translation.uses_threads = parallel and not translation.needs_plain_nests
     translation.watched.is_enabled = sees_threads
     revisions = 0
     for _ in range(MAX_ATTEMPTS):

@@ -18,7 +18,19 @@ from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import block, lt
 from tilery.ir.expressions import Buffer, Const, Expr, Math, Wide
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, While
+from tilery.ir.statements import (
+    Allocate,
+    Bind,
+    Block,
+    For,
+    Free,
+    Function,
+    If,
+    Let,
+    LoopKind,
+    Stmt,
+    While,
+)
 from tilery.ir.types import OWNER
 from tilery.ir.visit import map_children, statements
 from tilery.passes.arrays.fusion.loop_shapes import is_fixed
@@ -95,7 +107,7 @@ class _Hoister:
         """
         if isinstance(loop, While):
             return True
-        if loop.assume_independent:
+        if loop.assume_independent or loop.kind is LoopKind.PARALLEL:
             return False
         found = effects(loop)
         varying = set(found.binds)

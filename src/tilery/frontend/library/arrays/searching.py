@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
-from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
+from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -20,7 +20,8 @@ from tilery.frontend.library.arrays.intrinsics import (
     poke,
     unsupported,
 )
-from tilery.frontend.library.arrays.sorting import precedes
+from tilery.frontend.library.arrays.sort_calls import precedes
+from tilery.frontend.library.arrays.tasks import NEVER, each_stretch, needs_plain_nests
 from tilery.frontend.library.numpy_traits import (
     DIGITIZE_TAKES_NAN,
     INTERP_FUSES,
@@ -28,6 +29,9 @@ from tilery.frontend.library.numpy_traits import (
     SEARCH_STARTS_AT_LAST_PLACE,
 )
 from tilery.frontend.library.scalars.intrinsics import fma
+
+_BLOCK = 256
+_MAX_STEPS = 4  # From so many points between two queries on, a search beats a walk.
 
 
 def _require_vector(a: Any) -> None:
@@ -48,7 +52,7 @@ def bisect(ordered: Any, key: Any, right: bool) -> Any:
     low, length = np.int64(0), np.int64(len(ordered))
     while length > 1:
         half = length >> 1
-        low, length = low + half * is_past(low + half), length - half
+        low, length = low + half if is_past(low + half) else low, length - half
     return low + is_past(low) if length else low
 
 
@@ -116,9 +120,9 @@ def _along(slope: Any, distance: Any, start: Any) -> Any:
     return fma(slope, distance, start) if INTERP_FUSES else slope * distance + start
 
 
-def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
+def _between(x: Any, place: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     last = len(xp) - 1
-    j = min(max(bisect(xp, x, True) - 1, np.int64(0)), np.int64(last))
+    j = min(max(place - 1, np.int64(0)), np.int64(last))
     k = min(j + 1, np.int64(last))
     x0, x1, y0, y1 = peek(xp, j), peek(xp, k), peek(fp, j), peek(fp, k)
     slope = (y1 - y0) / (x1 - x0)
@@ -128,6 +132,39 @@ def _between(x: Any, xp: Any, fp: Any, left: Any, right: Any) -> Any:
     y = np.float64(left) if x < peek(xp, 0) else y
     y = np.float64(right) if x > peek(xp, last) else y
     return x if x != x and last else y
+
+
+@operation(inlined_up_to=NEVER)
+def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, y: Any) -> None:
+    """Walk along `xp` where a block of `x` is in order and dense, and otherwise search."""
+
+    def in_block(start: Any, stop: Any) -> None:
+        rises = falls = np.intp(0)
+        for i in range(start + 1, stop):
+            before, at = peek(x, i - 1), peek(x, i)
+            rises, falls = rises + ~(at <= before), falls + ~(at >= before)
+        place, steps = np.int64(0), np.int64(_MAX_STEPS * _BLOCK)
+        if not (rises and falls):
+            place = bisect(xp, np.float64(peek(x, start)), True)
+            steps = abs(bisect(xp, np.float64(peek(x, stop - 1)), True) - place)
+        if steps >= _MAX_STEPS * (stop - start):
+            for i in range(start, stop):
+                at = np.float64(peek(x, i))
+                poke(y, i, _between(at, bisect(xp, at, True), xp, fp, left, right))
+            return
+        for i in range(start, stop):
+            at = np.float64(peek(x, i))
+            while place < len(xp) and peek(xp, place) <= at:
+                place += 1
+            while place and at < peek(xp, place - 1):
+                place -= 1
+            poke(y, i, _between(at, place, xp, fp, left, right))
+
+    def in_stretch(start: Any, stop: Any) -> None:
+        for first in range(start, stop, _BLOCK):
+            in_block(first, min(np.intp(first) + _BLOCK, stop))
+
+    each_stretch(in_stretch, len(x))
 
 
 @kernel(np.interp)
@@ -145,7 +182,15 @@ def _interp(x: NDArray, xp: NDArray, fp: NDArray, left: Any = None, right: Any =
     xs, ys = np.asarray(xp, np.float64), np.asarray(fp, np.float64)
     ends = ys[0] if left is None else left, ys[-1] if right is None else right
     with np.errstate(all="ignore"):
-        return looked_up(lambda at: _between(np.float64(at), xs, ys, *ends), x, np.float64)
+        if x.ndim and not needs_plain_nests():
+            y = np.empty(x.shape)
+            interp(flattened(x), xs, ys, np.float64(ends[0]), np.float64(ends[1]), y.reshape(-1))
+            return y
+        return looked_up(
+            lambda at: _between(np.float64(at), bisect(xs, np.float64(at), True), xs, ys, *ends),
+            x,
+            np.float64,
+        )
 
 
 @kernel(np.bincount)
@@ -200,7 +245,7 @@ def _tally(a: Any, edges: Any, weights: Any, first: Any, last: Any, bin_of: Any)
     )
     for i in range(len(a) if len(counts) else 0):
         if first <= a[i] <= last:
-            k = bin_of(a[i])
+            k = bin_of(i)
             poke(counts, k, peek(counts, k) + (1 if weights is None else weights[i]))
     return counts if weights is None else counts.astype(weights.dtype)
 
@@ -239,9 +284,8 @@ def _histogram(
             raise ValueError("`bins` must be one-dimensional, and must increase monotonically")
         inner, zero = edges[1:-1], edges.dtype.type(0)
         first, last = (edges[0], edges[-1]) if len(edges) else (zero, zero)
-        counts = _tally(
-            values, edges, masses, first, last, lambda x: np.searchsorted(inner, x, "right")
-        )
+        places = np.searchsorted(inner, values, "right")  # Apart, the searches run in lanes.
+        counts = _tally(values, edges, masses, first, last, lambda i: peek(places, i))
         has_odd_weight = masses is not None and is_inexact(masses) and not np.isfinite(masses).all()
         if has_odd_weight or (is_inexact(edges) and np.isnan(edges).any()):
             _tally_by_differences(values, edges, masses, counts)
@@ -255,6 +299,11 @@ def _histogram(
             raise ValueError("Too many bins for data range.")
         scale = bins / (np.float64(edges[-1]) - edges[0])
         counts = _tally(
-            values, edges, masses, first, last, lambda x: _uniform_bin(x.astype(kind), edges, scale)
+            values,
+            edges,
+            masses,
+            first,
+            last,
+            lambda i: _uniform_bin(peek(values, i).astype(kind), edges, scale),
         )
     return (counts / np.diff(edges).astype(float) / counts.sum() if density else counts), edges

@@ -1,4 +1,8 @@
-"""Defines a stable sort, and the statistics that need one, in the compiled subset."""
+"""`sort`, `argsort` and `lexsort`, in the compiled subset, on top of NumPy's sorts of one vector.
+
+Threads share the lanes of an array, and a long vector by ranges of its values. The result is the
+same for any number of them.
+"""
 
 from __future__ import annotations
 
@@ -6,276 +10,294 @@ from typing import Any
 
 import numpy as np
 
-from tilery.errors import UnsupportedValueError
-from tilery.frontend.library.arrays.definitions import Axes, NDArray, Out, kernel, operation
+from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
     is_inexact,
-    may_return_rare_type,
     normal_axis,
-    number_or_array,
     peek,
     poke,
     unsupported,
 )
-from tilery.frontend.library.numpy_traits import NAN_LANE_KEEPS_DTYPE
+from tilery.frontend.library.arrays.sort_calls import (
+    is_dense,
+    precedes,
+    quicksort,
+    stable_argsort,
+    stable_sort,
+)
+from tilery.frontend.library.arrays.tasks import (
+    NEVER,
+    STRETCH,
+    count_stretches,
+    each_lane,
+    each_stretch,
+    free_threads,
+    in_tasks,
+    stretch,
+)
 
-_MAX_INSERTION_SORT = 48  # Longer lanes are sorted digit by digit.
-_KINDS = (None, "quicksort", "quick", "mergesort", "merge", "heapsort", "heap", "stable")
-_SIGN = np.uint64(1 << 63)
+_STABLE_KINDS = ("mergesort", "merge", "stable")
+_KINDS = (None, "quicksort", "quick", "heapsort", "heap", *_STABLE_KINDS)
+_MIN_PART = 1 << 15  # A thread gets at least so many elements of a vector.
+_MAX_PARTS = 64
+_SAMPLES = 1024
+_MIN_DISTINCT = 64  # With fewer values, a split takes as long as the sort.
+_MAX_INSERTED, _MIN_REPACKED = 6, 64
+_MIN_RADIX_SORT = 32  # This is for numbers of one byte. For two, it is squared.
+_MIN_TEST_OF_ORDER, _TESTED_PAIRS, _MAX_TURNS = 256, 256, 2
+_MAX_INT64 = np.int64(np.iinfo(np.int64).max)
 
 
-def _real_precedes(x: Any, y: Any) -> Any:
-    return (x < y) | ((y != y) & (x == x)) if is_inexact(x) else x < y
+def draw_sample(lane: Any, sample: Any) -> None:
+    """Fill the sample, in order. Its places are uneven, since the lane may have a period."""
+    step = np.intp(len(lane) // len(sample))
+    for k in range(len(sample)):
+        offset = ((np.intp(k) * 40503 & 0xFFFF) * step) >> 16
+        poke(sample, k, peek(lane, k * step + offset))
+    quicksort(sample)
 
 
-def _nans(z: Any) -> Any:
-    return np.uint8(2 * np.isnan(z.real) + np.isnan(z.imag))
+def _looks_monotonic(lane: Any) -> Any:
+    """Return whether a sample shows only a few runs, which Timsort merges in linear time."""
+    step = np.intp(len(lane) // _TESTED_PAIRS + 2)
+    rises, falls, at, last = np.intp(0), np.intp(0), np.intp(1), peek(lane, 0)
+    while at < len(lane) and min(rises, falls) <= _MAX_TURNS:
+        does_fall = precedes(peek(lane, at), last)
+        rises, falls, last = rises + ~does_fall, falls + does_fall, peek(lane, at)
+        at += step if (rises + falls) & 1 else 1
+    return min(rises, falls) <= _MAX_TURNS
 
 
-def precedes(x: Any, y: Any) -> Any:
-    """Return whether `x` comes before `y` in NumPy's order, in which NaN comes last."""
-    if not is_complex(x):
-        return _real_precedes(x, y)
-    by_imag = ~_real_precedes(y.real, x.real) & _real_precedes(x.imag, y.imag)
-    by_value = _real_precedes(x.real, y.real) | by_imag
-    return (_nans(x) < _nans(y)) | (_nans(x) == _nans(y)) & by_value
+def _is_negative_zero(x: Any) -> Any:
+    if is_complex(x):
+        return (x.real == 0) & np.signbit(x.real) | (x.imag == 0) & np.signbit(x.imag)
+    return (x == 0) & np.signbit(x)
+
+
+def _has_distinct_ties(lane: Any) -> Any:
+    """Return whether the order of equal elements may show."""
+    return is_inexact(lane) and bool(np.count_nonzero(_is_negative_zero(lane)))
+
+
+def _copy(source: Any, target: Any) -> None:
+    for i in range(len(target)):
+        poke(target, i, peek(source, i))
+
+
+def sort_whole(vector: Any, is_stable: bool = False) -> None:
+    is_narrow = vector.itemsize == 1 or (is_stable and vector.itemsize == 2)
+    if is_narrow and len(vector) >= _MIN_RADIX_SORT**vector.itemsize:
+        stable_sort(vector)
+    else:
+        quicksort(vector)
+
+
+def sort_lane(lane: Any, target: Any, is_stable: bool = False) -> None:
+    """Put a vector's elements in order into a new one."""
+    ordered = target if is_dense(target) else np.empty(len(lane), lane.dtype.type)
+    if is_stable and (
+        _has_distinct_ties(lane) or (len(lane) >= _MIN_TEST_OF_ORDER and _looks_monotonic(lane))
+    ):
+        _copy(lane, ordered)
+        stable_sort(ordered)
+    elif len(lane) < 2 * _MIN_PART or lane.itemsize == 1:
+        _copy(lane, ordered)
+        sort_whole(ordered, is_stable)
+    else:
+        sort(lane, ordered, is_stable)
+    if not is_dense(target):
+        _copy(ordered, target)
+
+
+@operation(inlined_up_to=NEVER)
+def sort(lane: Any, target: Any, is_stable: bool) -> None:
+    """Sort a long vector. Each thread sorts the elements in one range of values."""
+    is_monotonic = _looks_monotonic(lane) and peek(lane, 0) != peek(lane, len(lane) - 1)
+    parts = min(free_threads(), np.intp(min(len(lane) // _MIN_PART, _MAX_PARTS)))
+    sample, distinct = np.empty(_SAMPLES, target.dtype), np.intp(1)
+    if parts > 1 and not is_monotonic:
+        draw_sample(lane, sample)
+        for k in range(1, _SAMPLES):
+            distinct += peek(sample, k - 1) != peek(sample, k)
+    if distinct < _MIN_DISTINCT or _has_distinct_ties(lane):
+        _copy(lane, target)
+        if is_monotonic:
+            stable_sort(target)
+        else:
+            sort_whole(target, is_stable)
+        return
+    ends = _split(lane, target, sample, parts)
+
+    def sort_part(part: Any) -> None:
+        sort_whole(stretch(target, peek(ends, part), peek(ends, part + 1)), is_stable)
+
+    in_tasks(sort_part, parts)
+
+
+def _split(lane: Any, target: Any, sample: Any, parts: Any) -> Any:
+    """Move the elements into parts of like size and rising values. Return where the parts meet."""
+    length = len(lane)
+    part_of = np.empty(length, np.uint8)
+    starts = np.empty((count_stretches(length), parts), np.intp)
+
+    def classify(start: Any, stop: Any) -> None:
+        stretch(part_of, start, stop)[:] = 0
+        for part in range(1, parts):
+            bound = peek(sample, part * _SAMPLES // parts)
+            for i in range(start, stop):
+                poke(part_of, i, peek(part_of, i) + ~precedes(peek(lane, i), bound))
+        for part in range(parts):
+            count = np.uint16(0)
+            for i in range(start, stop):
+                count += peek(part_of, i) == np.uint8(part & 0xFF)
+            poke(starts, start // STRETCH, part, count)
+
+    each_stretch(classify, length)
+    ends, total = np.zeros(parts + 1, np.intp), np.intp(0)
+    for part in range(parts):
+        for k in range(len(starts)):
+            count = peek(starts, k, part)
+            poke(starts, k, part, total)
+            total += count
+        poke(ends, part + 1, total)
+
+    def move(start: Any, stop: Any) -> None:
+        places = np.empty(_MAX_PARTS, np.intp)  # Rows of `starts` would share cache lines.
+        for part in range(parts):
+            poke(places, part, peek(starts, start // STRETCH, part))
+        for i in range(start, stop):
+            part = peek(part_of, i)
+            place = peek(places, part)
+            poke(places, part, place + 1)
+            poke(target, place, peek(lane, i))
+
+    each_stretch(move, length)
+    return ends
 
 
 def _ordinal(x: Any) -> Any:
-    """Return an unsigned integer that is ordered as the real number is, and is no wider."""
-    unused = 64 - 8 * x.itemsize
+    """Return an `int64` that is ordered as the number is, or as its real part."""
     if is_inexact(x):
-        bits = np.uint64((x + 0).view(np.uint64 if x.itemsize == 8 else np.uint32)) << unused
-        return (~np.uint64(0) if x != x else ~bits if x < 0 else bits | _SIGN) >> unused
-    if np.issubdtype(x.dtype, np.signedinteger):
-        return ((x.astype(np.uint64) << unused) ^ _SIGN) >> unused
-    return np.uint64(x)
+        whole = np.int64 if x.real.itemsize == 8 else np.int32
+        bits, most = (x.real + np.float32(0)).view(whole), whole(np.iinfo(whole).max)
+        return np.int64(most if x != x else bits ^ most if bits < 0 else bits)
+    return x.astype(np.int64) ^ ~_MAX_INT64 if x.dtype == np.uint64 else np.int64(x)
 
 
-def _insertion_sort(keys: Any, places: Any) -> None:
-    for i in range(1, keys.shape[1]):
-        key, j = peek(keys, 0, i), i
-        while j and precedes(key, peek(keys, 0, j - 1)):
-            poke(keys, 0, j, peek(keys, 0, j - 1))
-            if places is not None:
-                poke(places, 0, j, peek(places, 0, j - 1))
-            j -= 1
-        poke(keys, 0, j, key)
-        if places is not None:
-            poke(places, 0, j, i)
+def argsort_lane(lane: Any, target: Any) -> None:
+    """Put into a new vector the indices that sort a vector stably."""
+    places = target if is_dense(target) else np.empty(len(lane), np.intp)
+    argsort(lane if is_dense(lane) else lane.astype(lane.dtype.type), places)
+    if not is_dense(target):
+        _copy(places, target)
 
 
-def _radix_sort(keys: Any, places: Any, row: int, part: Any) -> int:
-    """Sort by a real part of each key, moving all between two rows. Return the final row."""
-    length = keys.shape[1]
-    width = 11 if length > 1 << 11 else 8
-    starts = np.empty(1 << width, np.intp)
-
-    def digit(key: Any, shift: int) -> Any:
-        return np.intp(_ordinal(part(key)) >> shift) & (len(starts) - 1)
-
-    for shift in range(0, 8 * part(peek(keys, row, 0)).itemsize, width):
-        starts[:] = bucket = np.intp(0)
-        for i in range(length):
-            bucket = digit(peek(keys, row, i), shift)
-            poke(starts, bucket, peek(starts, bucket) + 1)
-        if peek(starts, bucket) == length:  # All keys have the same digit.
-            continue
-        total = np.intp(0)
-        for k, count in enumerate(starts):
-            poke(starts, k, total)
-            total += count
-        for i in range(length):
-            bucket = digit(peek(keys, row, i), shift)
-            place = peek(starts, bucket)
-            poke(starts, bucket, place + 1)
-            poke(keys, 1 - row, place, peek(keys, row, i))
-            if places is not None:
-                poke(places, 1 - row, place, peek(places, row, i))
-        row = 1 - row
-    return row
+def _argsort_by_numpy(values: Any, places: Any) -> None:
+    for i in range(len(places)):
+        poke(places, i, i)
+    stable_argsort(values, places)
 
 
-def _sort_lanes(lanes: Any, sorted_lanes: Any, wants_places: bool) -> None:
-    """Sort along the last axis, in two rows of `keys`. `places` has the index that each key had."""
-    length = lanes.shape[-1] if lanes.size else 0
-    keys = np.empty((2, length), lanes.dtype.type)
-    places = np.empty((2, length), np.intp) if wants_places else None
-    for at in np.ndindex(lanes.shape[:-1]):
-        row = 0
-        for i in range(length):
-            poke(keys, 0, i, peek(lanes, *at, i))
-            if places is not None:
-                poke(places, 0, i, i)
-        if length <= _MAX_INSERTION_SORT:
-            _insertion_sort(keys, places)
-        else:
-            for part in (np.imag, np.real, _nans) if is_complex(lanes) else (np.real,):
-                row = _radix_sort(keys, places, row, part)
-        for i in range(length):
-            poke(sorted_lanes, *at, i, peek(keys if places is None else places, row, i))
+@operation(inlined_up_to=NEVER)
+def argsort(values: Any, places: Any) -> None:
+    """Sort words that have the leading bits of a value, and then its index.
+
+    NumPy's quick `argsort` is not stable, and its sort of words is quicker still.
+    """
+    length, is_narrow = len(values), values.itemsize <= 2 and not is_inexact(values)
+    if length <= _MAX_INSERTED or (
+        length >= _MIN_RADIX_SORT * values.itemsize**2
+        if is_narrow
+        else length >= _MIN_TEST_OF_ORDER and _looks_monotonic(values)
+    ):
+        _argsort_by_numpy(values, places)
+        return
+    least, most = _MAX_INT64, ~_MAX_INT64
+    for i in range(length):
+        ordinal = _ordinal(peek(values, i))
+        least, most = min(least, ordinal), max(most, ordinal)
+    value_bits = np.int64(int((most - least).astype(np.uint64) >> 1).bit_length() + 1)
+    if not (is_inexact(values) or is_narrow) and value_bits <= 8 and length >= _MIN_RADIX_SORT:
+        _argsort_by_numpy(values.astype(np.uint8) - least.astype(np.uint8), places)
+        return
+    index_bits = np.int64(length.bit_length())
+    lost_bits, mask = max(value_bits + index_bits - 63, np.int64(0)), (1 << index_bits) - 1
+    for i in range(length):
+        offset = (_ordinal(peek(values, i)) - least).astype(np.uint64)
+        poke(places, i, (offset >> lost_bits.astype(np.uint64)).astype(np.int64) << index_bits | i)
+    words = np.empty(length, np.int64)
+    sort_lane(places, words)
+    for i in range(length):
+        poke(places, i, peek(words, i) & mask)
+
+    def settle(run: Any) -> None:
+        if is_complex(values) or len(run) < _MIN_REPACKED or lost_bits + index_bits > 63:
+            stable_argsort(values, run)
+            return
+        last, falls = np.int64(0), np.False_
+        for i in range(len(run)):
+            rest = (_ordinal(peek(values, peek(run, i))) - least) & ((1 << lost_bits) - 1)
+            poke(run, i, rest << index_bits | peek(run, i))
+            last, falls = rest, falls | (rest < last)
+        if falls:
+            quicksort(run)
+        for i in range(len(run)):
+            poke(run, i, peek(run, i) & mask)
+
+    def settle_ties(start: Any, stop: Any) -> None:
+        """Sort by their whole values the runs of like words that start within these bounds."""
+
+        def is_tied(i: Any) -> Any:
+            return peek(words, i) ^ peek(words, i + 1) <= mask
+
+        at, stop = start, min(stop, np.intp(length - 1))
+        while 0 < at < stop and is_tied(at - 1):
+            at += 1
+        while at < stop:
+            first = at
+            while at < length - 1 and is_tied(at):
+                at += 1
+            at += 1
+            if at - first > 1:
+                settle(stretch(places, first, at))
+
+    if not is_narrow and (lost_bits or is_complex(values)):
+        each_stretch(settle_ties, length)
 
 
-@operation()
-def sort(lanes: Any, sorted_lanes: Any) -> None:
-    _sort_lanes(lanes, sorted_lanes, False)
-
-
-@operation()
-def argsort(lanes: Any, places: Any) -> None:
-    _sort_lanes(lanes, places, True)
-
-
-def _along(sorter: Any, a: Any, axis: Any, result: Any) -> Any:
-    axis = normal_axis(a, axis)
-    sorter(np.moveaxis(a, axis, -1), np.moveaxis(result, axis, -1))
-    return result
-
-
-def _require_kind(kind: Any) -> None:
+def _is_stable(kind: Any, stable: Any) -> Any:
     if kind not in _KINDS:
         raise ValueError("sort kind must be one of 'quick', 'heap', or 'stable'")
+    return kind in _STABLE_KINDS or bool(stable)
 
 
 @kernel(np.sort)
-def _sort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: Any = None) -> Any:
-    _require_kind(kind)
+def _sort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: bool = False) -> Any:
+    is_stable = _is_stable(kind, stable)
     if axis is None:
         a, axis = flattened(a), 0
-    return _along(sort, a, axis, np.empty_like(a))
+    ordered = np.empty_like(a)
+    each_lane(sort_lane, a, ordered, normal_axis(a, axis), is_stable)
+    return ordered
 
 
 @kernel("sort")
 def _sort_in_place(
-    a: NDArray, /, axis: Axes = -1, kind: str | None = None, *, stable: Any = None
+    a: NDArray, /, axis: Axes = -1, kind: str | None = None, *, stable: bool = False
 ) -> None:
-    _require_kind(kind)
-    a[...] = a  # This fails if it is read-only.
-    _along(sort, a, axis, a)
+    a[...] = _sort(a, normal_axis(a, axis), kind, stable=stable)
 
 
 @kernel(np.argsort, "argsort")
 def _argsort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: Any = None) -> Any:
-    _require_kind(kind)
+    _is_stable(kind, stable)
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
-    return _along(argsort, a, axis, np.empty(a.shape, np.intp))
-
-
-def _sorted_first(a: Any, axis: Any) -> Any:
-    """Return a copy that is sorted along the axis, with that axis first."""
-    if isinstance(axis, tuple):
-        unsupported("a median or quantile over several axes")
-    return np.sort(a, None) if axis is None else np.moveaxis(np.sort(a, axis), axis, 0)
-
-
-def _finished(found: Any, ordered: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    """Return the statistic in its final shape. A lane that holds a NaN gives NaN."""
-    if is_inexact(a) and len(ordered):
-        found = number_or_array(np.where(np.isnan(ordered[-1]), ordered[-1], found))
-    if not keepdims:
-        return found
-    extra = np.ndim(found) - ordered.ndim + 1
-    if axis is None:
-        return np.asarray(found).reshape(np.shape(found) + (1,) * a.ndim)
-    return np.expand_dims(found, extra + normal_axis(a, axis))
-
-
-@kernel(np.median)
-def _median(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
-    ordered = _sorted_first(a, axis)
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1]
-    return _finished(np.mean(middle, 0), ordered, a, axis, keepdims)
-
-
-def _skipping_nan(statistic: Any, a: Any, axis: Any, keepdims: bool) -> Any:
-    """Return a statistic of each lane in turn, since each has its own count of numbers."""
-    if isinstance(axis, tuple):
-        unsupported("a median or quantile over several axes")
-    lanes = flattened(a) if axis is None else np.moveaxis(a, axis, -1)
-    sample = np.asarray(statistic(np.zeros(1, a.dtype)))
-    found = np.empty(lanes.shape[:-1] + sample.shape, sample.dtype)
-    for at in np.ndindex(lanes.shape[:-1]):
-        numbers = lanes[at][~np.isnan(lanes[at])]
-        found[at] = statistic(numbers) if len(numbers) else np.nan
-    found = np.moveaxis(found, tuple(range(-sample.ndim, 0)), tuple(range(sample.ndim)))
-    if not keepdims:
-        return number_or_array(found)
-    if axis is None:
-        return found.reshape(sample.shape + (1,) * a.ndim)
-    return np.expand_dims(found, sample.ndim + normal_axis(a, axis))
-
-
-@kernel(np.nanmedian)
-def _nanmedian(a: NDArray, axis: Axes = None, out: Out = None, *, keepdims: bool = False) -> Any:
-    return _skipping_nan(np.median, a, axis, keepdims)
-
-
-@kernel(np.quantile)
-def _quantile(
-    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
-) -> Any:
-    if is_complex(a):
-        raise TypeError("a must be an array of real numbers")
-    fractions = np.asarray(q)
-    if not np.all((fractions >= 0) & (fractions <= 1)):
-        raise ValueError("Quantiles must be in the range [0, 1]")
-    ordered = _sorted_first(a, axis)
-    position = (len(ordered) - 1) * fractions
-    below = np.floor(position).astype(np.intp)
-    low = np.take(ordered, below, 0)
-    if not is_inexact(fractions):
-        return _finished(low, ordered, a, axis, keepdims)
-    high = np.take(ordered, np.minimum(below + 1, len(ordered) - 1), 0)
-    weight = (position - below).astype(position.dtype)
-    if isinstance(q, float) and not isinstance(q, np.generic):
-        weight = float(weight)
-    else:
-        weight = np.reshape(weight, np.shape(weight) + (1,) * (ordered.ndim - 1))
-    gap = high - low
-    found = number_or_array(np.where(weight >= 0.5, high - gap * (1 - weight), low + gap * weight))
-    return _finished(found, ordered, a, axis, keepdims)
-
-
-def _fractions(percentages: Any) -> Any:
-    return (np.asarray(percentages) if np.ndim(percentages) else percentages) / 100
-
-
-@kernel(np.percentile)
-def _percentile(
-    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
-) -> Any:
-    return np.quantile(a, _fractions(q), axis, keepdims=keepdims)
-
-
-@kernel(np.nanquantile)
-def _nanquantile(
-    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
-) -> Any:
-    if not a.size:
-        return a.mean(axis, keepdims=keepdims)
-    found = _skipping_nan(lambda numbers: np.quantile(numbers, q), a, axis, keepdims)
-    may_narrow = is_inexact(a) and (NAN_LANE_KEEPS_DTYPE or not np.ndim(q))
-    if may_narrow and np.asarray(found).dtype != a.dtype and _starts_without_numbers(a, axis):
-        if not may_return_rare_type():
-            raise UnsupportedValueError("a first lane of NaNs gives quantiles the array's dtype")
-        return found.astype(a.dtype)
-    return found
-
-
-def _starts_without_numbers(a: Any, axis: Any) -> Any:
-    """Return whether the first lane, from whose result NumPy takes the dtype, has only NaNs."""
-    lanes = flattened(a) if axis is None else np.moveaxis(a, axis, -1)
-    return np.all(np.isnan(lanes[(0,) * (lanes.ndim - 1)]))
-
-
-@kernel(np.nanpercentile)
-def _nanpercentile(
-    a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
-) -> Any:
-    return np.nanquantile(a, _fractions(q), axis, keepdims=keepdims)
+    places = np.empty(a.shape, np.intp)
+    each_lane(argsort_lane, a, places, normal_axis(a, axis))
+    return places
 
 
 @kernel(np.lexsort)
