@@ -1,6 +1,9 @@
 """A kernel sees what other threads do, and loses nothing of theirs. Each wait would never end."""
 
+import contextlib
 import enum
+import math
+import mmap
 import random
 import signal
 import sys
@@ -26,7 +29,9 @@ from tilery import pipeline
 from tilery.abi.signature import sig_of
 from tilery.fallback.shared_places import SharedPlaces
 from tilery.ir.printer import show
+from tilery.options import Options
 from tilery.remarks import Topic
+from tilery.targets.cpu import named_cpu
 
 pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
 
@@ -372,7 +377,7 @@ def test_a_flags_own_operator_runs_at_each_test():
     assert job.turns == 3
 
 
-def fills_its_label(labels, k, out, counts, found):
+def fills_its_label(labels, k, out, counts, found, narrow):
     out[0][labels == k] = k
     np.copyto(out[1], labels + 0.0, where=labels == k)
     for i in range(len(labels)):
@@ -381,17 +386,100 @@ def fills_its_label(labels, k, out, counts, found):
     for i in range(len(labels)):
         if labels[i] == k:
             found[0] = i
+    out[0][out[0] == k] = k + 1
+    for i in range(len(labels)):
+        if labels[i] == k:
+            found[1] += 1
+    narrow[labels == k] = 3
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a private map need not follow its file")
 def test_elements_that_a_loop_leaves_alone_are_not_rewritten(tmp_path):
     """Another thread may own them. A store makes a private map stop following its file."""
     path, labels = tmp_path / "shared", np.arange(1 << 16) % 4
-    shared = np.memmap(path, np.int64, "w+", shape=(4, len(labels)))
+    shared = np.memmap(path, np.int64, "w+", shape=(5, len(labels)))
     private = np.asarray(np.memmap(path, np.int64, "c", shape=shared.shape))
-    arguments = private[:2].view(float), private[2, :4], private[3]
+    arguments = (
+        private[:2].view(float),
+        private[2, :4],
+        private[3],
+        private[4].view(np.uint8)[: len(labels)],
+    )
     with thread_count(2):
         compiled(fills_its_label)(labels, 7, *arguments)
     shared[:] = 1
     assert private.all()
     assert_same(fills_its_label, labels, 2, *(x.copy() for x in arguments), threads=2)
+
+
+def relax(d, a, b):
+    for i in range(len(a)):
+        for j in range(len(a)):
+            for k in range(len(a)):
+                if a[i, k] + b[k, j] < d[i, j]:
+                    d[i, j] = a[i, k] + b[k, j]
+
+
+def roots_of_a_label(a, labels):
+    for i in range(len(a)):
+        if labels[i]:
+            a[i] = math.sqrt(a[i] - 1.0)
+
+
+def roots_of_even_rows(a):
+    for i in range(0, len(a), 2):
+        for j in range(a.shape[1]):
+            a[i, j] = math.sqrt(a[i, j] - 1.0)
+
+
+def roots_of_a_triangle(a):
+    for i in range(len(a)):
+        for j in range(i + 1):
+            a[i, j] = math.sqrt(a[i, j] - 1.0)
+
+
+def doubles_a_label(a, labels, n):
+    for i in range(len(a)):
+        if labels[i]:
+            a[i] *= 2
+    return n * n
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a private map need not follow its file")
+def test_elements_that_were_not_written_are_not_put_back(tmp_path):
+    side = 2 * mmap.PAGESIZE // 8
+    row, column = np.indices((side, side))
+    labels = (row % 2 == 0).ravel()
+    ones = np.ones((64, 64))
+
+    def untouched(kernel, call, failing=()):
+        """Return which elements still follow the file after the call."""
+        shared = np.memmap(tmp_path / kernel.__name__, float, "w+", shape=(side, side))
+        shared[:] = 2.0
+        if failing:
+            shared[failing] = 0.0
+        private = np.asarray(np.memmap(shared.filename, float, "c", shape=shared.shape))
+        with thread_count(2), pytest.raises(ValueError) if failing else contextlib.nullcontext():
+            call(kernel, private)
+        shared[:] = 7.0
+        return private == 7.0
+
+    last = -2, 0
+    assert untouched(compiled(relax), lambda f, a: f(a[:64, :64], ones, ones)).all()
+    assert untouched(compiled(roots_of_a_label), lambda f, a: f(a.ravel(), labels), last)[
+        1::2
+    ].all()
+    assert untouched(compiled(roots_of_even_rows), lambda f, a: f(a), last)[1::2].all()
+    triangle = untouched(compiled(roots_of_a_triangle), lambda f, a: f(a), last)
+    assert triangle[column > row + side // 2].all()
+    doubles = tilery.jit(doubles_a_label)
+    assert untouched(doubles, lambda f, a: f(a[:16].ravel(), labels, 1 << 40))[1::2].all()
+
+
+def test_narrow_elements_are_blended_only_by_a_call_that_is_alone():
+    def fill(a, mask):
+        a[mask] = 7
+
+    kinds = sig_of(np.zeros(9, np.uint8)), sig_of(np.zeros(9, bool))
+    program, _ = pipeline.lower(fill, kinds, Options(named_cpu("haswell")))
+    assert "if is_alone" in show(program)

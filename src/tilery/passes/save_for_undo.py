@@ -12,6 +12,9 @@
 Python then makes the call again. So a write needs no save if no limit can follow it, or if it is
 to an array that the call never reads, since Python will write the same. Nor does any, where a test
 of the sizes shows that no limit is in reach. This pass comes after all that remove checks.
+
+A box is saved whole only if all of it is written, since another thread may own the rest. A vector
+loop that writes most of a box has it saved too, if the call is alone.
 """
 
 from __future__ import annotations
@@ -21,14 +24,15 @@ from dataclasses import replace
 
 from tilery.analysis.aliasing import Aliasing
 from tilery.analysis.effects import effects, reads_memory
-from tilery.analysis.footprints import Footprint, IsAffine, within, written_boxes
+from tilery.analysis.footprints import Footprint, IsAffine, exact_boxes, within, written_boxes
 from tilery.analysis.integers import affine
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.integers.small_inputs import passing_condition
 from tilery.errors import LimitError, StackLimitError
 from tilery.ir import statements as s
-from tilery.ir.build import TRUE, add, all_of, any_of, block, not_
+from tilery.ir.build import TRUE, add, all_of, any_of, block, not_, when
 from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.ir.intrinsics import ask_if_alone
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
 from tilery.ir.variables import with_body
@@ -95,6 +99,7 @@ class _Saver:
         self.followed_callees: set[str] = set()
         self.remarks: dict[Buffer, Remark] = {}
         self._limits, self._is_followed = limits, is_followed
+        self._names = Names(function)
         self._after_label: dict[s.Label, bool] = {}
         self._declarations = effects(function.body).declares
         self._needs = _needs(function, outputs if function.role is Role.ENTRY else {})
@@ -150,16 +155,32 @@ class _Saver:
         return [stmt]
 
     def _loop(self, loop: For, written: list[Buffer], saved: frozenset[Buffer]) -> list[Stmt]:
-        boxes: dict[Buffer, list[Footprint]] = {}
+        ahead: list[Stmt] = []
+        dense: dict[Buffer, list[Footprint]] = {}
+        is_affine = _affine_in(loop)
         for buffer in written:
-            found = written_boxes(loop, buffer, _affine_in(loop))
-            is_known = all(None not in box for box in found)
-            is_indivisible = effects(loop).has_vectors or loop.kind is LoopKind.PAIRWISE
-            if is_indivisible or (is_known and _fills_box(loop, buffer, {})):
-                boxes[buffer] = found
-        return [*self._saves(loop, boxes), self._versioned(loop, saved.union(boxes))]
+            if full := exact_boxes(loop, buffer, is_affine):
+                for box in full:
+                    (save,) = self._saves(loop, {buffer: [box.spans]})
+                    ahead.append(when(all_of(box.conditions), save))
+                saved |= {buffer}
+                continue
+            found = written_boxes(loop, buffer, is_affine)
+            if effects(loop).has_vectors or loop.kind is LoopKind.PAIRWISE:  # It cannot hold saves.
+                ahead += self._saves(loop, {buffer: found})
+                saved |= {buffer}
+            elif all(None not in box for box in found) and _fills_box(loop, buffer, {}):
+                dense[buffer] = found
+        rest = saved.union(dense)
+        if loop.kind is not LoopKind.VECTOR or not dense or not rest.issuperset(written):
+            return [*ahead, self._versioned(loop, saved)]
+        question, is_alone = ask_if_alone(self._names)
+        if_alone = when(is_alone, block(*self._saves(loop, dense)))
+        return [*ahead, question, if_alone, self._versioned(loop, saved, not_(is_alone))]
 
-    def _versioned(self, loop: For | s.While, saved: frozenset[Buffer]) -> Stmt:
+    def _versioned(
+        self, loop: For | s.While, saved: frozenset[Buffer], only_if: Expr = TRUE
+    ) -> Stmt:
         """Return a loop with saves in it. An innermost one also stays as it is, if that may do."""
         saving = replace(loop, body=self._block(loop.body, True, saved))
         if saving == loop:
@@ -168,7 +189,7 @@ class _Saver:
         if isinstance(saving, For) and is_vector:  # A save has no vector form.
             saving = replace(saving, kind=LoopKind.SERIAL, lanes=0, copies=1)
         inside = (x for x in effects(loop).writes if x in self._needs and x not in saved)
-        needs = dict.fromkeys(self._needs[x] for x in inside)
+        needs = dict.fromkeys(all_of([self._needs[x], only_if]) for x in inside)
         if TRUE in needs or (effects(loop.body).has_loop and not is_vector):
             return saving
         return s.If(any_of(needs), block(saving), block(loop), rare=True, loc=loop.loc)

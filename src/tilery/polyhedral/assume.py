@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import partial
 
 import islpy as isl
@@ -22,6 +23,7 @@ from tilery.analysis.effects import effects
 from tilery.analysis.integers.affine import PARAMETER_LIMIT, atoms, conjuncts, gain, is_affine
 from tilery.analysis.integers.constants import CHECKED_OPERATION
 from tilery.analysis.integers.linear import Linear
+from tilery.analysis.reductions import as_reduction
 from tilery.ir.build import add, all_of, in_range, le, lt, not_
 from tilery.ir.expressions import Binary, Cast, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import (
@@ -55,12 +57,19 @@ class Assumed:
     around: Surroundings  # This is what is known behind the guard.
 
 
-def assume(body: Sequence[Stmt], around: Surroundings, may_rewrite: bool = False) -> Assumed:
-    """Return the code without its checks on sizes, and the guard under which that is right.
+class Rewrites(IntEnum):
+    """Which elements that a branch leaves alone may get their own values stored."""
 
-    With `may_rewrite`, an element that a branch leaves alone may get its own value stored.
-    """
-    assumer = _Assumer(body, around, may_rewrite)
+    NONE = 0
+    COUNTERS = 1  # These are integers that the innermost loop accumulates into.
+    NARROW = 2  # These are also integers of under 32 bits, for want of masked stores.
+
+
+def assume(
+    body: Sequence[Stmt], around: Surroundings, rewrites: Rewrites = Rewrites.NONE
+) -> Assumed:
+    """Return the code without its checks on sizes, and the guard under which that is right."""
+    assumer = _Assumer(body, around, rewrites)
     fast = assumer.block(body, _Position(dict(around.definitions)))
     new = [atom for atom in assumer.parameters if atom not in around.bounded]
     tests = [
@@ -87,8 +96,8 @@ class _Position:
 
 
 class _Assumer:
-    def __init__(self, body: Sequence[Stmt], around: Surroundings, may_rewrite: bool) -> None:
-        self._around, self._isl, self._may_rewrite = around, around.translator, may_rewrite
+    def __init__(self, body: Sequence[Stmt], around: Surroundings, rewrites: Rewrites) -> None:
+        self._around, self._isl, self._rewrites = around, around.translator, rewrites
         self._inner = effects(*body).binds
         self._allocated = effects(*body).declares
         self._assumed: dict[tuple[tuple[Expr, ...], Expr], bool] = {}
@@ -130,11 +139,8 @@ class _Assumer:
                 then, otherwise = self._nested(then, sides[0]), self._nested(otherwise, sides[1])
                 stmt = replace(stmt, then=then, otherwise=otherwise)
                 if not stmt.guard and not self._is_affine(condition, position):
-                    exists, is_fixed = (
-                        partial(self._exists, position),
-                        partial(self._is_fixed, position),
-                    )
-                    return as_select(stmt, exists, is_fixed) or stmt
+                    exists = partial(self._exists, position)
+                    return as_select(stmt, exists, partial(self._may_rewrite, position)) or stmt
             case While(body=body) | Labelled(body=body):
                 return replace(stmt, body=self._nested(body, replace(position, certain=False)))
             case Block():
@@ -185,10 +191,13 @@ class _Assumer:
                     return narrow
         return expr
 
-    def _is_fixed(self, position: _Position, load: Load) -> bool:
-        """Return whether the element is fixed in the innermost loop, and may be rewritten."""
-        innermost = _counters(position)[-1:]
-        return self._may_rewrite and any(c not in walk(*load.indices) for c in innermost)
+    def _may_rewrite(self, position: _Position, store: Store) -> bool:
+        counters, type_ = _counters(position), store.buffer.type
+        if not (self._rewrites and counters and type_.is_integer):
+            return False
+        if counters[-1] not in walk(*store.indices):
+            return as_reduction(store) is not None
+        return self._rewrites is Rewrites.NARROW and type_.bits < 32 and position.certain
 
     def _exists(self, position: _Position, load: Load) -> bool:
         """Return whether the element may be read here whatever the data, assuming so if need be."""

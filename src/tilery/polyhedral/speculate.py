@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
-from tilery.analysis.reductions import as_reduction, identity
+from tilery.analysis.reductions import identity
 from tilery.ir.build import le, lt
 from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
 from tilery.ir.statements import Allocate, If, Let, Stmt, Store
@@ -25,12 +25,11 @@ _Element = tuple[Buffer, tuple[Expr, ...]]
 
 
 def as_select(
-    branch: If, exists: Callable[[Load], bool], is_fixed: Callable[[Load], bool]
+    branch: If, exists: Callable[[Load], bool], may_rewrite: Callable[[Store], bool]
 ) -> Store | None:
     """Return one store that does what the branch does, or None.
 
-    It is to a cell, to an element that both sides set, or to one that `is_fixed` from one iteration
-    to the next and accumulates integers.
+    It is to a cell or to an element that both sides set, unless it is one that `may_rewrite`.
     """
     if cost(branch.then, branch.otherwise) > _MAX_COST:
         return None
@@ -40,9 +39,10 @@ def as_select(
     (element,) = then | otherwise
     old = Load(*element)
     values = then.get(element, old), otherwise.get(element, old)
-    store = Store(*element, _select(branch.condition, *values, old), loc=branch.loc)
-    is_new_write = old.indices and not (then and otherwise)
-    if is_new_write and not (old.type.is_integer and as_reduction(store) and is_fixed(old)):
+    is_new_write = bool(old.indices) and not (then and otherwise)
+    value = _select(branch.condition, *values, old)
+    store = Store(*element, value, rewrites=is_new_write, loc=branch.loc)
+    if is_new_write and not may_rewrite(store):
         return None
     loads = [node for node in walk(*values, old) if isinstance(node, Load) and node.indices]
     return store if all(map(exists, loads)) else None

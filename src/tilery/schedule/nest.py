@@ -22,6 +22,7 @@ from tilery.ir.statements import Block, For, Let, Stmt
 from tilery.ir.visit import flattened
 from tilery.location import Location
 from tilery.options import Options
+from tilery.polyhedral.assume import Rewrites
 from tilery.polyhedral.dependences import Dependences
 from tilery.polyhedral.extract import extract
 from tilery.polyhedral.scop import Loop, Scop, Statement
@@ -100,9 +101,11 @@ class NestContext:
     tally: Tally = field(default_factory=Tally)
 
     @property
-    def may_rewrite(self) -> bool:
-        """Whether storing an element's own value is harmless: no other thread can be writing it."""
-        return not (self.assume_independent or self.scheduler.on_device)
+    def rewrites(self) -> Rewrites:
+        """Where an element's own value may be stored: not if another task may be writing it."""
+        if self.assume_independent or self.scheduler.on_device:
+            return Rewrites.NONE
+        return Rewrites.COUNTERS if self.options.cpu.fast_masks else Rewrites.NARROW
 
     def exposure(self, code: Stmt) -> Exposure:
         """Return what a failure could show of the code's order, and nothing yet makes up for."""

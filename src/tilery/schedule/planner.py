@@ -178,7 +178,7 @@ def _region(region: Region, context: NestContext) -> Stmt:
 def _guarded(region: Region, context: NestContext, loc: Location | None) -> Stmt:
     if code := _with_rows(region, context, loc):
         return code
-    assumed = assume_intervals(assume(region.body, context.around, context.may_rewrite))
+    assumed = assume_intervals(assume(region.body, context.around, context.rewrites))
     optimise = _nests if context.around.guarded else partial(_outermost_nests, loc)
     return behind_guard(assumed, block(*region.body), context, loc, optimise)
 
@@ -197,7 +197,7 @@ def _with_rows(region: Region, context: NestContext, loc: Location | None) -> St
     ):
         return None  # Loads need not be affine for iterations to be independent.
     inner = context.after(rows.before)
-    assumed = assume(rows.body, inner.around, context.may_rewrite)
+    assumed = assume(rows.body, inner.around, context.rewrites)
     if not has_no_row_checks(assumed.body):
         return None
     assumed = assume_intervals(replace(assumed, guard=all_of([rows.condition, assumed.guard])))

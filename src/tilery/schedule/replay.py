@@ -10,6 +10,9 @@
 An attempt that fails is undone, and the plain loops then meet the first failure. Slabs keep each
 copy in the cache. A nest that writes only what the exception takes with it needs no copy, unless it
 overwrites its own input.
+
+Putting back an element that the nest never writes could undo another thread's store. So where the
+written elements are not known ahead, the attempt is made only by a call that is alone.
 """
 
 from __future__ import annotations
@@ -20,12 +23,28 @@ from functools import reduce
 
 from tilery.analysis.effects import effects
 from tilery.analysis.failures import Exposure
-from tilery.analysis.footprints import Footprint, within, written_boxes
+from tilery.analysis.footprints import Footprint, FullBox, exact_boxes, within, written_boxes
 from tilery.analysis.integers.boxes import Span
-from tilery.analysis.strides import mentions
-from tilery.ir.build import TRUE, add, and_, block, cast, const, div, le, max_, min_, mul, sub
-from tilery.ir.expressions import Buffer, Const, Expr
-from tilery.ir.statements import If, Save, Stmt
+from tilery.analysis.strides import mentions, slope
+from tilery.ir.build import (
+    TRUE,
+    add,
+    all_of,
+    and_,
+    block,
+    cast,
+    const,
+    div,
+    le,
+    max_,
+    min_,
+    mul,
+    sub,
+    when,
+)
+from tilery.ir.expressions import Buffer, Const, Expr, Var
+from tilery.ir.intrinsics import ask_if_alone
+from tilery.ir.statements import For, If, Save, Stmt
 from tilery.ir.types import FLOAT64
 from tilery.remarks import Topic
 from tilery.schedule.directives import (
@@ -59,29 +78,70 @@ def with_replay(schedule: Schedule, nest: Nest, apply: Apply) -> Stmt:
     names = ", ".join(dict.fromkeys(f"'{buffer.name}'" for buffer in saved))
     nest.remark(Topic.REPLAY, f"a copy of {names} lets the plain loops run again after a failure")
     copy = _Copy.of(nest, saved)
+    asks: list[Stmt] = []
+    is_safe: Expr = TRUE
+    visible = context.failures.visible_writes(nest.loop, context.around.declarations)
+    if any(_exact_saves(nest, buffer) is None for buffer in saved if buffer in visible):
+        question, is_safe = ask_if_alone(context.names)
+        asks.append(question)
+        nest.remark(Topic.REPLAY, "it runs in order while the process has other threads")
     if _suits_slabs(nest, saved):
 
         def slab(part: Nest) -> Stmt:
             repays = _Copy.of(part, saved).repays(part, nest.policy.work_per_cached_copy)
-            return _attempt(repays, [reordered((SaveWrites(saved), *schedule), part)], part)
+            fast = reordered((SaveWrites(saved), *schedule), part)
+            return _attempt(all_of([is_safe, repays]), [fast], part)
 
-        return in_slabs(nest, _slab_length(nest, copy), slab, Const(nest.policy.slab_grain))
+        slabs = in_slabs(nest, _slab_length(nest, copy), slab, Const(nest.policy.slab_grain))
+        return block(*asks, slabs)
     policy, is_stencil = nest.policy, any(isinstance(x, TimeTile) for x in schedule)
     repays = copy.repays(nest, policy.work_per_tiled_copy if is_stencil else policy.work_per_copy)
+    repays = all_of([is_safe, repays])
     fast = [*saves(nest, saved), reordered(schedule, nest)]
     if not is_stencil and all(all(box) for _, box in copy.boxes):
-        return _attempt(repays, fast, nest)
+        return block(*asks, _attempt(repays, fast, nest))
     # A few steps or a sparse scatter do not repay the copy, so the version in order must be good.
     in_order = apply((Promote(), Sequential()), nest.under(context.silent()))
-    return If(repays, block(_attempt(TRUE, fast, nest)), block(in_order), loc=nest.loop.loc)
+    either = If(repays, block(_attempt(TRUE, fast, nest)), block(in_order), loc=nest.loop.loc)
+    return block(*asks, either)
 
 
 def saves(nest: Nest, buffers: Sequence[Buffer]) -> list[Stmt]:
     """Return statements that save all that the nest may write of these buffers."""
-    return [
-        Save(buffer, tuple(x.start for x in box), tuple(x.stop for x in box), loc=nest.loop.loc)
-        for buffer, box in _Copy.of(nest, buffers).clipped(nest)
-    ]
+    found: list[Stmt] = []
+    for buffer in buffers:
+        found += _exact_saves(nest, buffer) or (
+            _save(nest, buffer, box) for _, box in _Copy.of(nest, [buffer]).boxes
+        )
+    return found
+
+
+def _exact_saves(nest: Nest, buffer: Buffer) -> list[Stmt] | None:
+    """Return saves of just what the nest writes: whole, or by rows as for a triangle. Or None."""
+    loop, context = nest.loop, nest.context
+
+    def code(boxes: Sequence[FullBox]) -> list[Stmt]:
+        return [when(all_of(x.conditions), _save(nest, buffer, x.spans)) for x in boxes]
+
+    if boxes := exact_boxes(loop, buffer, context.around.is_static):
+        return code(boxes)
+    if not effects(loop.body).has_loop:
+        return None
+    rows = exact_boxes(loop.body, buffer, context.inside(loop).around.is_static)
+    if not rows or not all(_is_row(box.spans, loop.var) for box in rows):
+        return None
+    return [For(loop.var, loop.start, loop.stop, block(*code(rows)), loop.step, loc=loop.loc)]
+
+
+def _is_row(box: Sequence[Span], counter: Var) -> bool:
+    """Return whether a box moves on with the counter, so that nothing is saved again and again."""
+    return any(isinstance(x.length, Const) and slope(x.start, counter) for x in box)
+
+
+def _save(nest: Nest, buffer: Buffer, box: Footprint) -> Save:
+    spans = within(box, nest.context.around.declarations[buffer].shape)
+    starts, stops = tuple(x.start for x in spans), tuple(x.stop for x in spans)
+    return Save(buffer, starts, stops, loc=nest.loop.loc)
 
 
 def _attempt(condition: Expr, fast: Sequence[Stmt], nest: Nest) -> Stmt:

@@ -75,9 +75,13 @@ class CpuTarget(Target):
     def schedule_passes(
         self, options: Options, remarks: list[Remark]
     ) -> Sequence[Callable[[Function], Function]]:
+        from tilery.schedule.cpu.rewrites import guard_rewrites
         from tilery.schedule.cpu.scheduler import optimise_loops
 
-        return [partial(optimise_loops, options=options, remarks=remarks, policy=self.policy)]
+        return [
+            partial(optimise_loops, options=options, remarks=remarks, policy=self.policy),
+            partial(guard_rewrites, cpu=options.cpu),
+        ]
 
     def compile_shaders(self, program: Program) -> Program:
         return program

@@ -73,7 +73,7 @@ def _with_last_result_kept(loop: For) -> tuple[Block, Block]:
     Reading that result back from memory would double the latency.
     """
     *lets, store = flattened(loop.body)
-    if not isinstance(store, Store) or not all(isinstance(stmt, Let) for stmt in lets):
+    if not isinstance(store, Store) or store.rewrites or not all(isinstance(x, Let) for x in lets):
         return Block(), loop.body
     if effects(*store.indices).reads or effects(*lets).binds & effects(*store.indices).names:
         return Block(), loop.body

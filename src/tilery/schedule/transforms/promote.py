@@ -14,16 +14,16 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
-from tilery.ir.build import all_of, block, const, in_range, ne, when
-from tilery.ir.expressions import Bitcast, Buffer, Expr, Load
+from tilery.ir.build import all_of, block, const, in_range, when
+from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.statements import Allocate, Block, For, Let, LoopKind, Stmt, Store
-from tilery.ir.types import Type
 from tilery.ir.visit import N, Node, map_children, rewrite
 from tilery.polyhedral.scop import Access, Element, Statement
 from tilery.remarks import Topic
 from tilery.schedule.applier import rewrite_nest
 from tilery.schedule.directives import Promote
 from tilery.schedule.nest import Duty, Nest, NestContext, Rewritten
+from tilery.schedule.rewrites import differs, rewritten_buffers
 
 _Use = tuple[Statement, Access]
 
@@ -57,6 +57,7 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
     cells: dict[Element, Buffer] = {}
     elements = dict(list(_unshared_elements(nest).items())[: nest.policy.max_promoted])
     watched = [] if reordered else _watched(nest, elements)
+    rewritten, is_visible = rewritten_buffers(nest.loop), nest.context.failures.is_visible
     for (buffer, subscripts), uses in elements.items():
         writers = [stmt for stmt, access in uses if access.write]
         if writers and buffer in watched:
@@ -76,21 +77,19 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
         if writers:
             written = all_of([nest.dependences.reached(writers), *exists])
             is_sure = any(access.write and access.certain for _, access in uses)
-            if not is_sure and nest.context.failures.is_visible(buffer, nest.layout.declarations):
+            if (not is_sure or buffer in rewritten) and is_visible(
+                buffer, nest.layout.declarations
+            ):
                 # Writing the old value back could undo another thread's store.
                 first = nest.context.names.fresh("first", cell.type)
                 before.append(Let(first, Load(cell)))
-                written = all_of([written, ne(_bits(Load(cell)), _bits(first))])
+                written = all_of([written, differs(Load(cell), first)])
             after.append(when(written, Store(buffer, subscripts, Load(cell), loc=nest.loop.loc)))
     if not cells:
         return Rewritten(nest)
     names = ", ".join(dict.fromkeys(f"'{cell.name}'" for cell in cells.values()))
     nest.remark(Topic.SCALAR_REPLACEMENT, f"elements of {names} stay in registers")
     return Rewritten(Nest(into_cells(nest.loop, cells), nest.context.after(before)), before, after)
-
-
-def _bits(value: Expr) -> Expr:
-    return Bitcast(value, type=Type("int", value.type.bits)) if value.type.is_float else value
 
 
 def _watched(nest: Nest, elements: Collection[Element]) -> list[Buffer]:

@@ -47,6 +47,7 @@ from tilery.schedule.directives import RegisterTile, Schedule
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.contraction import Contraction, contractions
 from tilery.schedule.patterns.operands import split_operands
+from tilery.schedule.rewrites import differs, rewritten_buffers
 from tilery.schedule.tasks import Task, TaskAxis, in_tasks
 from tilery.schedule.transforms.packing import Depth, Packer
 from tilery.schedule.transforms.promote import into_cells
@@ -92,6 +93,9 @@ class _RegisterTiler:
         self._row_panels = {x: Buffer("rows", x.type, 2) for x in self._body.of_rows}
         self._column_panels = {x: Buffer("columns", x.type, 3) for x in self._body.of_columns}
         self._rows_follow_depth = self._row_packer.follows_depth(list(self._row_panels))
+        failures, declarations = nest.context.failures, nest.layout.declarations
+        rewritten = rewritten_buffers(nest.loop)
+        self._rewritten = {x for x in rewritten if failures.is_visible(x, declarations)}
 
     def task(self, task: Task) -> Stmt:
         *batch, rows, columns = task.spans
@@ -221,13 +225,22 @@ class _RegisterTiler:
                 body += Allocate(cell), Store(cell, (), start if total else const(0, cell.type))
         if total is None:
             body.append(for_each_result(lambda element, cell: Store(cell, (), Load(*element))))
+        # Writing an old value back could undo another thread's store.
+        firsts = {
+            cell: self._names.fresh("first", cell.type)
+            for own in cells
+            for (buffer, _), cell in own.items()
+            if buffer in self._rewritten
+        }
+        body += (Let(first, Load(cell)) for cell, first in firsts.items())
         steps = self._steps(cells, rows, depth, (panel, position, offset))
         span = Span(sub(part.start, depth.start), sub(part.stop, depth.start))
         body.append(For(position, span.start, span.stop, steps, loc=self._nest.loop.loc))
 
         def finish(element: Element, cell: Buffer) -> Stmt:
             value = replace(total, a=Load(*element), b=Load(cell)) if total else Load(cell)
-            return Store(*element, value, loc=self._contraction.statement.loc)
+            store = Store(*element, value, loc=self._contraction.statement.loc)
+            return when(differs(Load(cell), firsts[cell]), store) if cell in firsts else store
 
         body.append(for_each_result(finish))
         loop = For(

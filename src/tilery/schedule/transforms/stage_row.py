@@ -23,6 +23,7 @@ from tilery.schedule.applier import rewrite_nest
 from tilery.schedule.directives import StageRow
 from tilery.schedule.nest import Nest, Rewritten
 from tilery.schedule.patterns.rows import row_uses
+from tilery.schedule.rewrites import differs
 
 
 @rewrite_nest.register
@@ -59,6 +60,9 @@ def stage_row(directive: StageRow, nest: Nest) -> Rewritten:
             return Load(copy, indices, loc=node.loc)
         value = context.names.fresh("value", node.value.type)
         staged = Store(copy, indices, value, loc=node.loc)
-        return block(Let(value, node.value, loc=node.loc), staged, replace(node, value=value))
+        store: Stmt = replace(node, value=value, rewrites=False)
+        if node.rewrites:
+            store = when(differs(value, Load(copy, indices)), store)
+        return block(Let(value, node.value, loc=node.loc), store, staged)
 
     return Rewritten(Nest(rewrite(loop, rule), context.after(out)), out)
