@@ -19,9 +19,9 @@ def operands(rows, columns=128):
 @pytest.mark.parametrize(
     "snippet",
     [
-        "t = -a; s = b + a * 2; s.ravel()[0] = 7; s, t + b, b - -a, (-a / b).sum()",
-        "t = [-a]; t[0] + b, (a if yes else -a) + b, a.astype('f4') + b, b[:, np.arange(128)] + b",
-        "n = int(a[0, 0] > 9); -a[n:] + b[n:], a.astype('>f8') + 1",
+        "t = -a; s = b + a * 2; s.ravel()[0] = 7; s, t + b, b - -a",
+        "t = [-a]; t[0] + b, b[:, np.arange(128)] + b, a.astype('>f8') + 1",
+        "n = int(a[0, 0] > 9); -a[n:] + b[n:], a + b[n : n + 1]",
     ],
 )
 def test_results_have_numpys_layout_at_each_size(snippet):

@@ -66,7 +66,11 @@ def common_order(rank: int, operands: Iterable[Sequence[Axis]]) -> Order:
     An operand's axes are the last of the result's.
     """
     depths = [
-        {i: x.depth for i, x in enumerate(axes, rank - len(axes)) if x.moves and x.extent != ONE}
+        {
+            i: x.depth
+            for i, x in enumerate(axes, rank - len(axes))
+            if x.moves and x.extent != ONE and not x.is_single
+        }
         for axes in operands
     ]
     order: list[int] = []
