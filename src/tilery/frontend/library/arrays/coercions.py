@@ -21,7 +21,7 @@ from tilery.frontend.objects.array import Array
 _LARGEST = 4  # A sample's numbers are this small, since they may be sizes.
 
 
-class _NoSample(Exception):
+class NoSample(Exception):
     """No object can stand for the value."""
 
 
@@ -32,8 +32,8 @@ def refuse_if_numpy_accepts(
     if is_library(getattr(function, "__module__", None) or ""):
         return
     try:
-        positional, named = list(map(_sample, args)), {k: _sample(x) for k, x in kwargs.items()}
-    except _NoSample:
+        positional, named = list(map(sample_of, args)), {k: sample_of(x) for k, x in kwargs.items()}
+    except NoSample:
         return
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         failure = failure_of(lambda: function(*positional, **named))
@@ -45,7 +45,8 @@ def refuse_if_numpy_accepts(
         )
 
 
-def _sample(value: Value) -> object:
+def sample_of(value: object) -> object:
+    """Return a small object that stands for a value, or for an argument that has been converted."""
     match value:
         case Scalar() if value.constant is not None and abs(value.constant) <= _LARGEST:
             return value.cls(value.constant)
@@ -53,8 +54,10 @@ def _sample(value: Value) -> object:
             return value.cls(1)
         case Array():
             return np.zeros((2,) * value.rank, value.dtype)
-        case Tuple(items):
-            return tuple(map(_sample, items))
+        case Tuple(items) | (tuple() as items):
+            return tuple(map(sample_of, items))
         case Static(known) if not list(changeable_parts(known)):
             return known
-    raise _NoSample
+        case Value():
+            raise NoSample
+    return value

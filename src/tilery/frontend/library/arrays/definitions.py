@@ -42,11 +42,10 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
-from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.coercions import refuse_if_numpy_accepts
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
 from tilery.frontend.library.arrays.nests import unwrapped
-from tilery.frontend.library.arrays.shapes import require_shape
+from tilery.frontend.library.arrays.outputs import computed_into
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.tuples import spread
@@ -162,7 +161,7 @@ def _register(
         given = signature.bind(*args, **kwargs).arguments
         b.certain_failure = None
         try:
-            result = _run(b, implementation, signature, given)
+            result = _run(b, functions[0], implementation, signature, given)
         except Unreachable:
             if b.certain_failure is TypeError:
                 refuse_if_numpy_accepts(b, functions[0], args, kwargs)
@@ -184,6 +183,7 @@ def _register(
 
 def _run(
     b: Builder,
+    function: Callable[..., Any],
     implementation: Callable[..., Any],
     signature: inspect.Signature,
     given: dict[str, Any],
@@ -201,26 +201,31 @@ def _run(
 
             def case(choice: int | bool, name: str = name) -> Value:
                 with b.within((name, choice)):
-                    return _run(b, implementation, signature, given | {name: constant(choice)})
+                    return _run(
+                        b, function, implementation, signature, given | {name: constant(choice)}
+                    )
 
             if annotation == "bool":
                 return branch(b, convert.truth(b, value), partial(case, True), partial(case, False))
             return _each_axis(b, value, next(iter(converted.values())).rank, case)
         elif annotation == "Viewed" and issubclass(value.cls, np.generic):
-            view = _run(b, implementation, signature, given | {name: as_array(b, value)})
+            view = _run(b, function, implementation, signature, given | {name: as_array(b, value)})
             return each(b, partial(unwrapped, b), view)
         elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
 
             def given_as(array: Value, name: str = name) -> Value:
-                return _run(b, implementation, signature, given | {name: array})
+                return _run(b, function, implementation, signature, given | {name: array})
 
             return each(b, given_as, new_array(b, value, None))
         else:
             converted[name] = conversion(b, value, name)
     arguments = inspect.BoundArguments(signature, converted)
-    result = _as_value(implementation(b, *arguments.args, **arguments.kwargs))
+
+    def compute() -> Value:
+        return _as_value(implementation(b, *arguments.args, **arguments.kwargs))
+
     has_out = given.get("out", NONE) != NONE and converted["out"] is None
-    return _deliver(b, result, given["out"]) if has_out else result
+    return computed_into(b, function, arguments, given["out"], compute) if has_out else compute()
 
 
 def _varies(b: Builder, value: Value) -> bool:
@@ -243,17 +248,3 @@ def _each_axis(b: Builder, axis: Value, rank: int, case: Callable[[int], Value])
         return branch(b, expr_builders.eq(index, k), partial(case, k), partial(from_axis, k + 1))
 
     return from_axis(0)
-
-
-def _deliver(b: Builder, result: Value, out: Value) -> Value:
-    if not isinstance(out, Array):
-        b.fail(TypeError, "the output must be an array")
-    source = as_array(b, result)
-    if source.kind != out.kind:
-        b.refuse(
-            f"a result of {source.dtype} cannot be computed into an `out` of {out.dtype}",
-            "Assign it instead: out[...] = ...",
-        )
-    require_shape(b, source.shape, out.shape, "the result has shape %s, but `out` has %s")
-    assign(b, out, source)
-    return out
