@@ -116,4 +116,4 @@ def _is_sound(lines, args):
     except Exception:
         return False
     arrays = map(np.asarray, scope.values())
-    return all(x.size < _LARGEST and x.dtype != "f2" and (abs(x) < _LARGEST).all() for x in arrays)
+    return all(x.size < _LARGEST and (abs(x) < _LARGEST).all() for x in arrays)

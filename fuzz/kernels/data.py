@@ -2,7 +2,7 @@
 
 import numpy as np
 
-FLOATS = ["f8", "f8", "f8", "f4", "f4"]
+FLOATS = ["f8", "f8", "f8", "f4", "f2"]
 INTEGERS = ["i8", "i8", "i4", "i4", "i2", "i1", "u1", "u2", "u4", "u8"]
 SIZES = [0, 1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 16, 17, 19, 33]
 
@@ -17,8 +17,9 @@ def array(random, shape, dtype, *, whole=False):
     if not whole and dtype.kind == "f":
         values += generator.integers(0, 10, shape) / 10
     if not whole and dtype.kind in "fiu" and random.random() < 0.2:
-        special = [np.nan, np.inf, -np.inf, -0.0, 1e30]
-        if dtype.kind != "f":
+        if dtype.kind == "f":
+            special = [np.nan, np.inf, -np.inf, -0.0, min(1e30, float(np.finfo(dtype).max))]
+        else:
             special = [np.iinfo(dtype).min, np.iinfo(dtype).max, 100]
         places = generator.random(shape) < 0.1
         values[places] = generator.choice(np.array(special, dtype), np.count_nonzero(places))

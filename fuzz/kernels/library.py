@@ -125,8 +125,7 @@ class Library(Grammar):
 def _is_taken(call, args):
     scope = dict(zip(PARAMETERS.split(", "), copy_arguments(args), strict=True))
     try:
-        result = eval(call, {"np": np}, scope)
+        eval(call, {"np": np}, scope)
     except Exception:
         return False
-    parts = result if isinstance(result, tuple | list) else [result]
-    return all(np.asarray(part).dtype != "f2" for part in parts)
+    return True

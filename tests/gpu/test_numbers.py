@@ -8,8 +8,8 @@ import pytest
 from tests.frontend.sources import define
 from tests.gpu.devices import assert_on_device
 from tests.mathlib.test_mathlib import BINARY, BOUND, arguments, from_libm, worst_error
-from tests.support.oracle import compiled
-from tilery import mathlib
+from tests.support.oracle import assert_same, compiled
+from tilery import FallbackWarning, mathlib
 
 ON_ANY = """
     x+y x-y x*y x/y x//y x%y np.fmod(x,y) x<y x<=y x==y x!=y -x abs(x) np.sign(x)
@@ -71,3 +71,12 @@ def test_wide_ints_and_whole_logarithms():
 
     a = edges("int64")
     assert_on_device(f, a, np.zeros_like(a), np.zeros(len(a)))
+
+
+def test_float16_is_left_to_the_cpu():
+    def f(a, b):
+        a[...] = b * 2
+        return a + b
+
+    with pytest.warns(FallbackWarning, match="float16"):
+        assert_same(f, np.zeros(99, np.float16), np.arange(99, dtype="f4") / 7, target="vulkan")

@@ -61,6 +61,7 @@ BOOL = Type("bool", 8)  # It takes a byte in memory, and any byte but 0 loads as
 INT8, INT16, INT32, INT64 = (Type("int", bits) for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (Type("uint", bits) for bits in (8, 16, 32, 64))
 FLOAT32, FLOAT64 = Type("float", 32), Type("float", 64)
+FLOAT16 = Type("float", 16)  # Each operation on it is that of float32, rounded.
 INDEX = INT64
 ADDRESS = Type("address", 64)  # `Cast` takes it to and from INDEX for arithmetic.
 

@@ -23,6 +23,11 @@ class Cpu:
     fma: bool = True
     architecture: str = "x86_64"  # This is spelt as in LLVM's triples.
 
+    @property
+    def converts_halves(self) -> bool:
+        """Whether it has instructions for float16's casts, as every model with FMA has."""
+        return "+f16c" in self.features or (self.fma and "-f16c" not in self.features)
+
 
 _AVX2 = {"avx2", "bmi", "bmi2", "fma", "lzcnt", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}

@@ -16,7 +16,7 @@ from tilery import CompileError
         ("x = np.bmat(a)", "np.bmat(a)", "np.bmat() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),
-        ("x = np.zeros(3, np.float16)", "np.zeros(3, np.float16)", "dtype float16"),
+        ("x = np.zeros(3, object)", "np.zeros(3, object)", "dtype object"),
         ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
         ("x = tuple(range(n))", "tuple(range(n))", "not known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),

@@ -126,7 +126,7 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     if array.dtype.type not in NUMPY_SCALARS:
         raise UnsupportedTypeError(
             f"an array of {array.dtype}",
-            "Convert it to a bool, integer, float32, float64 or complex dtype with astype(...).",
+            "Convert it to a bool, integer, float64 or complex128 dtype with astype(...).",
         )
     if max((array.size, *array.shape)) > MAX_EXTENT:
         raise UnsupportedTypeError(

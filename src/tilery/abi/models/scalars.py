@@ -22,7 +22,7 @@ PYTHON_SCALARS: dict[type, np.dtype[Any]] = {
     cls: np.dtype(code) for cls, code in ((bool, "?"), (int, "i8"), (float, "f8"), (complex, "c16"))
 }
 NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
-    np.dtype(code).type: np.dtype(np.dtype(code).str) for code in "?bBhHiIlLqQfdFD"
+    np.dtype(code).type: np.dtype(np.dtype(code).str) for code in "?bBhHiIlLqQefdFD"
 }
 PAYLOAD = Object.WORDS * WORD  # This is where floats and NumPy's scalars keep their value.
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import platform
 from collections.abc import Sequence
 
+from tilery.backends.llvm.halves import narrow, widen
 from tilery.backends.llvm.ssa import SsaValue, constant, like, memory_type, register_type, vector_of
 from tilery.backends.llvm.writer import FunctionWriter
-from tilery.ir.expressions import Op, UnaryOp
-from tilery.ir.types import Type
+from tilery.ir.expressions import PREDICATES, Op, UnaryOp
+from tilery.ir.types import FLOAT16, FLOAT32, Type
 
 _FLOAT_INSTRUCTIONS = {Op.ADD: "fadd", Op.SUB: "fsub", Op.MUL: "fmul", Op.DIV: "fdiv"}
 _FLOAT_PREDICATES = {Op.LT: "olt", Op.LE: "ole", Op.EQ: "oeq", Op.NE: "une"}
@@ -21,6 +22,8 @@ _PACKS_COMPLEX_FLOATS = platform.machine() == "x86_64"  # Both parts travel in o
 
 
 def unary(b: FunctionWriter, op: UnaryOp, type_: Type, x: SsaValue) -> SsaValue:
+    if type_.scalar is FLOAT16 and op is not UnaryOp.BYTESWAP:
+        return narrow(b, unary(b, op, FLOAT32, widen(b, x)))
     match op:
         case UnaryOp.NEG:
             return b.pure(x.type, f"fneg {x}", x) if type_.is_float else b.op("sub", like(x, 0), x)
@@ -49,6 +52,9 @@ def binary(b: FunctionWriter, op: Op, type_: Type, x: SsaValue, y: SsaValue) -> 
             return b.intrinsic("us"[type_.kind == "int"] + op.value, x, y)
         less = (y, x) if op is Op.MIN else (x, y)
         return b.select(binary(b, Op.LT, type_, *less), y, x)
+    if type_.scalar is FLOAT16:
+        result = _on_floats(b, op, widen(b, x), widen(b, y))
+        return result if op in PREDICATES else narrow(b, result)
     return _on_floats(b, op, x, y) if type_.is_float else _on_integers(b, op, type_, x, y)
 
 
@@ -146,6 +152,10 @@ def cast(b: FunctionWriter, x: SsaValue, source: Type, target: Type) -> SsaValue
     to = register_type(target)
     if source.kind == target.kind and source.bits == target.bits:
         return x
+    if source.scalar is FLOAT16:
+        return cast(b, widen(b, x), FLOAT32.with_lanes(x.lanes), target)
+    if target.scalar is FLOAT16:  # An integer that a float32 rounds is too large in any case.
+        return narrow(b, x if source.is_float else cast(b, x, source, FLOAT32.with_lanes(x.lanes)))
     if "address" in (source.kind, target.kind):
         return b.convert("ptrtoint" if target.is_integer else "inttoptr", x, to)
     if target.kind == "bool":

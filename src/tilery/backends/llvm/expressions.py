@@ -191,7 +191,7 @@ class Expressions:
         if node.relaxed and self._cpu.fma and op in (Op.ADD, Op.SUB) and (x.factors or y.factors):
             return Term(self._fused(op, type_, x, y))
         value = arithmetic.binary(b, op, type_, x.value, y.value)
-        if node.relaxed and op is Op.MUL and type_.is_float:
+        if node.relaxed and op is Op.MUL and type_.is_float and type_.bits > 16:
             return Term(value, factors=(x.value, y.value))
         return Term(value, self._combine_ramps(op, x.ramp, y.ramp) if x.ramp and y.ramp else None)
 

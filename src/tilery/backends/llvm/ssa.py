@@ -6,7 +6,7 @@ import struct
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
-from tilery.ir.types import Type
+from tilery.ir.types import FLOAT16, Type
 
 FLOATS = {32: "float", 64: "double"}
 
@@ -67,11 +67,14 @@ def register_type(type_: Type) -> str:
 def memory_type(type_: Type) -> str:
     if type_.kind in ("address", "owner"):
         return vector_of("ptr", type_.lanes)
-    return vector_of(FLOATS[type_.bits] if type_.is_float else f"i{type_.bits}", type_.lanes)
+    is_float = type_.is_float and type_.bits in FLOATS  # A float16 is kept as its bits.
+    return vector_of(FLOATS[type_.bits] if is_float else f"i{type_.bits}", type_.lanes)
 
 
 def constant(value: int | float, type_: Type) -> SsaValue:
-    if type_.is_float:
+    if type_.scalar is FLOAT16:
+        text = str(struct.unpack("h", struct.pack("e", value))[0])
+    elif type_.is_float:
         text = "0x" + struct.pack(">d", value).hex()
     elif type_.kind in ("address", "owner"):
         text = f"inttoptr (i64 {int(value)} to ptr)" if value else "null"

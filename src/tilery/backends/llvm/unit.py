@@ -18,7 +18,7 @@ from tilery.targets.cpu import Cpu
 class Unit:
     def __init__(self, program: Program, cpu: Cpu) -> None:
         self.cpu = cpu
-        self.module = ModuleText()
+        self.module = ModuleText(converts_halves=cpu.converts_halves)
         self.debug_info: DebugInfo | None = None
         self.sites: list[Site] = []
         self.returns_arrays = OWNER in program.result.slots

@@ -19,7 +19,8 @@ _LIKELY = '!"branch_weights", i32 100000, i32 1'
 class ModuleText:
     """The functions, declarations and metadata of one LLVM module."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, converts_halves: bool = False) -> None:
+        self.converts_halves = converts_halves  # The processor has instructions for that.
         self.fully_optimised: set[str] = set()  # The other functions get a short list of passes.
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}

@@ -13,7 +13,7 @@ from tilery.errors import IntegerLimitError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
-from tilery.frontend.core.cast_errors import is_clean_cast
+from tilery.frontend.core.cast_errors import at_least_float32, is_clean_cast
 from tilery.frontend.core.registry import call, refuse_own_method
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -131,7 +131,7 @@ def truncate(b: Builder, x: Expr, type_: Type | None = None) -> Expr:
         if not type_.limits[0] <= int(known) <= type_.limits[1]:
             b.fail(failure, message.format(known))
         return build.const(int(known), type_)
-    x, (least, greatest) = b.let(x), type_.limits
+    x, (least, greatest) = b.let(at_least_float32(x)), type_.limits
     b.check(build.eq(x, x), ValueError, "cannot convert float NaN to integer")
     if failure is IntegerLimitError:
         b.check(is_finite(x), OverflowError, "cannot convert float infinity to integer")

@@ -8,7 +8,7 @@ from tilery.analysis.work import work
 from tilery.ir.build import and_, cast, eq, or_
 from tilery.ir.expressions import AddressOf, Const, Expr, Math, OwnerOf, ThreadCount
 from tilery.ir.statements import Allocate, Bind, Call, HostCall, Return, Stmt, Store
-from tilery.ir.types import INDEX, OWNER
+from tilery.ir.types import FLOAT16, INDEX, OWNER
 from tilery.ir.visit import Node, walk
 from tilery.schedule.gpu.math_recipes import RECIPES
 from tilery.schedule.gpu.remark_text import array_names
@@ -65,6 +65,8 @@ def _obstacle_in(node: Node) -> str | None:
             return "it returns from the function"
         case Math(name) if name not in RECIPES:
             return f"the device has no {name}"
+        case Expr() if node.type is FLOAT16:
+            return "float16 is computed only on the CPU"
         case Bind() | AddressOf() | OwnerOf():
             return "it rebinds an array or a list"
         case Allocate(buffer) | Store(buffer) if buffer.type == OWNER:

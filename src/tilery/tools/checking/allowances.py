@@ -74,7 +74,7 @@ def library_shortcut(result: complex, args: Sequence[Any]) -> float | None:
 
 def _is_unrounded(op: Operation) -> Any:
     """Return where float64 gives the same result, since a float32 is often whole by accident."""
-    if op.result.dtype != np.float32:
+    if op.result.dtype not in (np.float16, np.float32):
         return True
     return op.on(lambda x: x.astype(np.float64), len(op.args)) == op.result
 

@@ -46,6 +46,7 @@ _REPEATED = [
 PRECISIONS = {
     **dict.fromkeys([float, complex, np.float64, np.complex128], (1.0, 0.0)),
     **dict.fromkeys([np.float32, np.complex64], (2.0**29, 2.0**-149)),
+    np.float16: (2.0**42, 2.0**-24),
 }
 _AT_MOST_ONE = {np.sin, np.cos, np.tanh, math.sin, math.cos, math.tanh, math.erf}
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -10,7 +10,6 @@ from tilery import CompileError
     ("snippet", "words"),
     [
         ("np.bmat(v)", "bmat.*cannot be compiled(?s:.*)docs/user/numpy.md"),
-        ("np.partition(v, 2)", r"np\.partition\(\) cannot be compiled"),
         ("m.flags", r"flags cannot be compiled"),
         ("np.fromiter(m, float)", "items that are not numbers"),
         ("np.put(v, 1, 2, mode='wrap')", r"'mode'(?s:.*)np\.put\(a, ind, v\)"),
@@ -18,7 +17,7 @@ from tilery import CompileError
         ("np.linalg.qr(m, 'full')", "deprecated mode"),
         ("m.sum(1, out=counts[:3])", r"out\[\.\.\.\] ="),
         ("np.expand_dims(v, k)", "'axis' must be an integer that is known at compile time"),
-        ("np.sqrt(i8)", "float16"),
+        ("m.astype(object)", "dtype object"),
         ("np.array(['a'])", "array of str"),
         ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
         ("np.diff([1, k], 0)", "n=0"),

@@ -247,7 +247,9 @@ def _arange(
         if length > 2:
             raise TypeError("arange() gives at most 2 booleans")
         return ends[counts]
-    if ARANGE_FUSES and np.dtype(kind).kind == "f":
+    if np.dtype(kind) == np.float16:
+        values = (ends[0] + counts.astype("f4") * (np.float32(ends[1]) - ends[0])).astype(kind)
+    elif ARANGE_FUSES and np.dtype(kind).kind == "f":
         values = mapped(fma, kind, counts.astype(kind), np.asarray(ends[1] - ends[0]), ends[:1])
     else:
         values = ends[0] + counts.astype(kind) * (ends[1] - ends[0])

@@ -149,7 +149,7 @@ def apply_ufunc(
         operands = [
             x if isinstance(x, Array) else b.share(convert.operand(b, x, t)) for x, t in pairs
         ]
-    if ufunc is np.power and dtypes[0].kind == "f" and isinstance(operands[1], Scalar):
+    if ufunc is np.power and dtypes[0].char in "fd" and isinstance(operands[1], Scalar):
         element = partial(_scalar_power, b, element)
     results = [out or dtype for out, dtype in zip(outs, dtypes[ufunc.nin :], strict=True)]
     has_axes = any(isinstance(x, Array) and x.rank for x in operands)
@@ -221,7 +221,7 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
     if function is operator.pow and isinstance(base, Array):
         if operands[1] == constant(2) and (base.dtype.kind != "b" or SQUARE_OF_BOOLS_IS_NARROW):
             ufunc, operands = np.square, (base,)
-        elif operands[1].cls is float and base.dtype.kind == "c":
+        elif operands[1].cls is float and base.dtype.char in "eFD":
             return branch(
                 b,
                 convert.truth(b, call(b, operator.eq, operands[1], constant(0.5))),

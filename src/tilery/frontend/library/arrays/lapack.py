@@ -85,6 +85,9 @@ def lapack_or_nan(name: str, *operands: Any) -> Any:
 
 
 def result_dtype(*arrays: Any) -> Any:
+    for a in arrays:
+        if a.dtype.type is np.float16:
+            raise TypeError("array type float16 is unsupported in linalg")
     return np.result_type(*(a if is_inexact(a) else np.float64 for a in arrays))
 
 

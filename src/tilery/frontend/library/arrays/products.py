@@ -30,6 +30,7 @@ from tilery.frontend.library.arrays.shapes import (
     stretched,
 )
 from tilery.frontend.library.scalars import ufuncs
+from tilery.frontend.library.scalars.dtypes import working_dtype
 from tilery.frontend.library.scalars.float_errors import check_factor
 from tilery.frontend.objects.array import Array, Axis, DType, Order, allocate
 from tilery.ir.expressions import Const, Expr
@@ -64,15 +65,16 @@ def contract(
     within = [stretched(b, x.shape, tuple(extents[k] for k in labels)) for x, labels in operands]
 
     def element(outer: Indices, sizes: Mapping[Hashable, Expr], is_brief: bool) -> Scalar:
-        total = Accumulator(b, number(0, common))
+        total = Accumulator(b, number(0, working_dtype(common)))
         with nest(b, [sizes[label] for label in summed], is_brief=is_brief) as inner:
             at = dict(zip((*output, *summed), (*outer, *inner), strict=True))
             factors = [
                 convert.cast(array.load(b, indices([at[label] for label in labels])), common)
                 for (array, labels), indices in zip(operands, within, strict=True)
             ]
+            factors = [convert.cast(factor, total.dtype) for factor in factors]
             total.combine(np.add, reduce(lambda x, y: _times(b, x, y), factors))
-        return total.get()
+        return convert.cast(total.get(), common)
 
     def by_nest(found: Array, known: Mapping[Hashable, Expr], is_brief: bool) -> None:
         sizes = {**extents, **known}

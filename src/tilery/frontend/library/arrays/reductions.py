@@ -13,12 +13,14 @@ import numpy as np
 from tilery.analysis.reductions import identity
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.registry import call
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import Operation
 from tilery.frontend.core.values import Scalar, Value, constant
 from tilery.frontend.library.arrays.definitions import Axes, Operand, Out, native
 from tilery.frontend.library.arrays.elementwise import ALL_UFUNCS
-from tilery.frontend.library.arrays.nests import Indices, nest, result
+from tilery.frontend.library.arrays.nests import Indices, copy, nest, result
 from tilery.frontend.library.arrays.shapes import (
     axis_index,
     axis_indices,
@@ -27,7 +29,7 @@ from tilery.frontend.library.arrays.shapes import (
 )
 from tilery.frontend.library.arrays.summing import float_sum, in_order_test
 from tilery.frontend.library.scalars import ufuncs
-from tilery.frontend.library.scalars.dtypes import supported
+from tilery.frontend.library.scalars.dtypes import supported, working_dtype
 from tilery.frontend.library.scalars.float_errors import check_total
 from tilery.frontend.objects.array import Array, DType, product
 from tilery.ir import build
@@ -55,6 +57,7 @@ _OPERATORS: dict[tuple[np.ufunc, str], Op] = {
     for ufunc in ufuncs_
     for kind in kinds
 }
+_HALF, _ARITHMETIC = np.dtype(np.float16), (np.add, np.subtract, np.multiply, np.divide)
 _EXTREMES = (np.minimum, np.maximum, np.fmin, np.fmax)
 
 
@@ -235,7 +238,19 @@ def _reduce(
     initial: Operand | None = None,
     where: Array | None = None,
 ) -> Value:
-    return reduce_by(b, ufunc, a, axis, dtype, keepdims, initial, where)
+    plain = partial(reduce_by, b, ufunc, a, axis, dtype, keepdims, initial, where)
+    if ufunc not in _ARITHMETIC or (dtype or a.dtype).type is not np.float16:
+        return plain()
+
+    # Along the innermost axis, NumPy keeps a float32 total. Along another, it rounds each row.
+    def in_float32() -> Value:
+        terms = a if a.dtype.type is np.float16 else copy(b, a, _HALF)
+        start = initial and convert.element(b, initial, _HALF)
+        found = reduce_by(b, ufunc, terms, axis, working_dtype(_HALF), keepdims, start, where)
+        return call(b, np.astype, found, constant(_HALF))
+
+    by_rows = in_order_test(b, a, reduced_axes(b, a, axis), _HALF)
+    return branch(b, by_rows or build.FALSE, plain, in_float32)
 
 
 def _adapted(ufunc: np.ufunc, *, without: Sequence[str] = (), axis: Axes = None) -> Operation:

@@ -48,13 +48,15 @@ def _as_type(x: Any, dtype: Any) -> Any:
 @kernel(np.linalg.solve)
 def _solve(a: NDArray, b: NDArray) -> Any:
     require_square(a)
-    return solve(a, b, in_loop()).astype(result_dtype(a, b), copy=False)
+    dtype = result_dtype(a, b)
+    return solve(a, b, in_loop()).astype(dtype, copy=False)
 
 
 @kernel(np.linalg.inv)
 def _inv(a: NDArray) -> Any:
     require_square(a)
-    return inv(a, in_loop()).astype(result_dtype(a), copy=False)
+    dtype = result_dtype(a)
+    return inv(a, in_loop()).astype(dtype, copy=False)
 
 
 @kernel(np.linalg.det)
@@ -66,7 +68,8 @@ def _det(a: NDArray) -> Any:
 @kernel(np.linalg.cholesky)
 def _cholesky(a: NDArray, /, *, upper: bool = False) -> Any:
     require_square(a)
-    return cholesky(a, upper, in_loop()).astype(result_dtype(a), copy=False)
+    dtype = result_dtype(a)
+    return cholesky(a, upper, in_loop()).astype(dtype, copy=False)
 
 
 @kernel(np.linalg.slogdet)

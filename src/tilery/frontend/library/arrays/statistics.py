@@ -26,6 +26,12 @@ def _divided(total: Any, count: Any) -> Any:
     return (total / (count * np.float64(1))).astype(total.dtype)
 
 
+def _plain_mean(a: Any, axis: Any, dtype: Any, keepdims: bool) -> Any:
+    """Return a mean as `var` takes it, from a sum that is rounded even to float16."""
+    total = np.sum(a, axis, _mean_dtype(a, dtype), keepdims=keepdims)
+    return _divided(total, count_along(a, axis))
+
+
 def squared_magnitude(x: Any) -> Any:
     return x.real * x.real + x.imag * x.imag if is_complex(x) else x * x
 
@@ -49,6 +55,10 @@ def _mean(
         count = count_along(a, axis)
     else:
         count = np.broadcast_to(where, a.shape).sum(axis, keepdims=keepdims)
+    if dtype is None and a.dtype.type is np.float16:
+        total = np.sum(a, axis, np.float32, keepdims=keepdims, where=where)
+        mean = _divided(total, count) if total.ndim else total / np.float64(count)
+        return mean.astype(np.float16)
     return _divided(np.sum(a, axis, _mean_dtype(a, dtype), keepdims=keepdims, where=where), count)
 
 
@@ -61,7 +71,7 @@ def _var(
     ddof: Any = 0,
     keepdims: bool = False,
 ) -> Any:
-    squares = squared_magnitude(a - np.mean(a, axis, dtype, keepdims=axis is not None))
+    squares = squared_magnitude(a - _plain_mean(a, axis, dtype, axis is not None))
     total = np.sum(squares, axis, _mean_dtype(a, dtype), keepdims=keepdims)
     return _divided(total, np.maximum(count_along(a, axis) - ddof, 0))
 

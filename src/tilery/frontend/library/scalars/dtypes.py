@@ -20,9 +20,14 @@ def supported(b: Builder, dtype: DType) -> DType:
     if dtype.type not in NUMPY_SCALARS:
         b.refuse(
             f"values of dtype {dtype} cannot be compiled",
-            "Convert to a bool, integer, float32, float64 or complex dtype first.",
+            "Convert to a bool, integer, float16, float32, float64 or complex dtype first.",
         )
     return np.dtype(dtype.str)
+
+
+def working_dtype(dtype: DType) -> DType:
+    """Return the dtype in which NumPy's loops compute, and keep a total."""
+    return np.dtype(np.float32) if dtype.type is np.float16 else dtype
 
 
 def dtype_of(b: Builder, value: Value) -> DType:

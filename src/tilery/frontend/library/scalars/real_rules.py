@@ -203,6 +203,13 @@ def _fmax(x: Any, y: Any) -> Any:
     return x if x >= y or y != y else y
 
 
+@kernel_rule(np.nextafter, "e")
+def _next_half(x: Any, y: Any) -> Any:
+    step = np.int16(1 if x == 0 or (x < y) == (x > 0) else -1)
+    following = ((np.copysign(x, y) if x == 0 else x).view(np.int16) + step).view(np.float16)
+    return x + y if x != x or y != y else x if x == y else following
+
+
 @kernel_rule(np.heaviside, "f")
 def _heaviside(x: Any, at_zero: Any) -> Any:
     return x if x != x else at_zero if x == 0 else type(x)(x > 0)

@@ -16,7 +16,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import NONE, PY_INT, Scalar, Tuple, Value
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
-from tilery.frontend.library.scalars.dtypes import DType, supported
+from tilery.frontend.library.scalars.dtypes import DType, supported, working_dtype
 from tilery.frontend.library.scalars.float_errors import check_ufunc
 from tilery.frontend.library.scalars.inner_loops import loop_for, on_numbers
 from tilery.ir.expressions import Expr
@@ -25,7 +25,8 @@ from tilery.options import FloatErrors
 F = TypeVar("F", bound=Callable[..., Any])
 ElementRule = Callable[..., Expr | Value]
 
-# By ufunc, and then by the kind of dtype of the loop's first operand.
+# By ufunc, and then by the kind of dtype of the loop's first operand. Unless "e" has a rule of
+# its own for float16, that for "f" is applied in float32.
 RULES: dict[np.ufunc, dict[str, ElementRule]] = defaultdict(dict)
 
 
@@ -92,7 +93,10 @@ def apply(
         if ufunc in RELATIONS and all(kind.dtype.kind in "iu" for kind in kinds):
             return Scalar.numpy(compare_exactly(b, RELATIONS[ufunc], *operands))
         dtypes = loop_dtypes(b, ufunc, kinds)
-    found = RULES.get(ufunc, {}).get(dtypes[0].kind)
+    rules, is_half = RULES.get(ufunc, {}), dtypes[0] == np.float16
+    found = rules.get("e" if is_half and "e" in rules else dtypes[0].kind)
+    if found and is_half and "e" not in rules:
+        found = partial(_in_float32, found)
     if found is None and is_numpys(ufunc):
         b.refuse(f"np.{ufunc.__name__}() of {dtypes[0]} cannot be compiled", SEE_DOCS)
     pairs = zip(operands, dtypes, strict=False)
@@ -106,6 +110,10 @@ def apply(
     results = result.items if isinstance(result, Tuple) else [result]
     check_ufunc(b, ufunc, numbers, list(map(convert.scalar, results)))
     return result
+
+
+def _in_float32(found: ElementRule, b: Builder, *operands: Scalar) -> Expr | Value:
+    return found(b, *(b.share(convert.cast(x, working_dtype(x.dtype))) for x in operands))
 
 
 def _by_rule(
