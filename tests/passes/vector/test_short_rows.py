@@ -64,12 +64,18 @@ def test_rows_stay_apart_if_they_depend_on_each_other_or_on_their_number():
             for k in range(a.shape[1]):
                 a[i, k] += i
 
+    def labelled(a):
+        for i in range(a.shape[0]):
+            for k in range(a.shape[1]):
+                a[i, k] = i
+
     def into_first(a):
         for i in range(1, a.shape[0]):
             for k in range(a.shape[1]):
                 a[0, k] += a[i, k]
 
     a = RNG.random((20, 3))
+    assert_same(labelled, a.astype(int))
     assert joins_rows(advance, a, a, 0, 3)
     for kernel in running, numbered, into_first:
         assert_same(kernel, a)

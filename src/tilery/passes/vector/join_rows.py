@@ -153,7 +153,8 @@ class _Rows:
     def _tests(self, node: Node) -> Iterator[Expr]:
         if isinstance(node, Load | Store):
             yield from self._access(node)
-            rest = [x for x in node.children if not any(x is index for index in node.indices)]
+            others = node.value if isinstance(node, Store) else None, node.mask
+            rest: list[Node] = [x for x in others if x]
         elif isinstance(node, Expr) and _is_polynomial(node):
             self._require_same(node)
             rest = []
