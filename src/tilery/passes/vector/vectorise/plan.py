@@ -62,6 +62,18 @@ class StripPlanner:
         slow = cpu.vector_bytes < 32 or (avoidable and any(buffer.rank for buffer in written))
         self._masks = cpu.fast_masks or not (narrow or (self._light and slow))
 
+    def is_better_scalar(self) -> Expr | None:
+        """Return the test for a run that is too short for a masked update in place, if any is.
+
+        The next run's loads would overlap the masked store, and wait until it is in the cache.
+        """
+        loop = self._loop
+        length = Linear.of(loop.stop) - Linear.of(loop.start)
+        updates = self._masks and self._light and self._updates_arrays
+        if not (updates and self._lanes > MAX_SCALAR_TAIL and length.terms):
+            return None
+        return None if is_at_most(length, self._lanes) else le(length.expr(), MAX_SCALAR_TAIL)
+
     def strips(self, declarations: Declarations) -> list[Strip]:
         loop, lanes = self._loop, self._lanes
         start = self._let("start", loop.start)
@@ -104,13 +116,6 @@ class StripPlanner:
 
     def _tail(self, start: Expr, rest: Expr, count: Expr) -> list[Strip]:
         lanes, once = self._lanes, self._wide == self._lanes
-        if self._masks and self._light and self._updates_arrays and lanes > MAX_SCALAR_TAIL:
-            # The next run's loads would overlap a masked store, and wait until it is in the cache.
-            few = self._let("few", select(le(count, MAX_SCALAR_TAIL), rest, 0))
-            return [
-                Strip(start, sub(rest, few), lanes, Remainder.MASKED, once),
-                Strip(start, few, 1),
-            ]
         if self._masks:
             return [Strip(start, rest, lanes, Remainder.MASKED, once)]
         if self._repeatable and self._light:

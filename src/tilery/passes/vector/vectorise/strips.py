@@ -34,13 +34,17 @@ from tilery.targets.cpu import Cpu
 
 def strip_mine(loop: For, cpu: Cpu, declarations: Declarations, names: Temporaries) -> Stmt:
     out: list[Stmt] = []
-    strips = StripPlanner(out, loop, cpu, names).strips(declarations)
+    planner = StripPlanner(out, loop, cpu, names)
+    strips = planner.strips(declarations)
     serial = replace(loop, body=tidy_branches(loop.body), kind=LoopKind.SERIAL, lanes=0, copies=1)
     writer = _StripWriter(out, serial, loop.lanes, cpu, names)
     for strip in strips:
         writer.write(strip, is_remainder=strip.width < max(x.width for x in strips))
     writer.fold_sums()
-    return Block(tuple(out), loc=loop.loc)
+    vectors = Block(tuple(out), loc=loop.loc)
+    if is_short := planner.is_better_scalar():
+        return If(is_short, block(replace(serial, is_remainder=True)), vectors, loc=loop.loc)
+    return vectors
 
 
 class _StripWriter:
