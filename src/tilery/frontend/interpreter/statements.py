@@ -36,6 +36,7 @@ from tilery.frontend.interpreter.expressions import (
 )
 from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
+from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.library.scalars.wide_ints import apply, settle
@@ -73,6 +74,8 @@ def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
 def _statement(frame: Frame, stmt: ast.stmt) -> None:
     b = frame.b
     match stmt:
+        case ast.Assign() | ast.AugAssign() if update_through_mask(frame, stmt):
+            pass
         case ast.Assign(targets, value):
             is_stored = len(targets) == 1 and isinstance(targets[0], ast.Subscript)
             result = (evaluate_operand if is_stored else evaluate)(frame, value)
