@@ -27,6 +27,7 @@ from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.arrays.settle_sums import settle_sums
 from tilery.passes.calls.summarise_calls import summarise_calls
+from tilery.passes.calls.unroll_recursion import unroll_recursion
 from tilery.passes.find_outputs import Outputs, find_outputs
 from tilery.passes.save_for_undo import save_for_undo
 from tilery.passes.scalar.bound_loop_variables import bound_loop_variables
@@ -84,6 +85,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
             yield _each(hoist_list_views)
         yield _each(simplify)
         yield _whole_program(summarise_calls, remarks)
+        yield _simplified(unroll_recursion)
         yield _simplified(reduce_flags)
         yield _simplified(derive_flags)
 

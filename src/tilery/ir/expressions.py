@@ -62,7 +62,7 @@ class Op(_Operator):
     ADD = "+"
     SUB = "-"
     MUL = "*"
-    MUL_HIGH = "mul_high"  # It takes a uint64, and gives the half of the product that `*` drops.
+    MUL_HIGH = "mul_high"  # It is unsigned, and gives the half of the product that `*` drops.
     DIV = "/"  # It takes floats only.
     FLOORDIV = "//"  # It takes integers only, and rounds down. Division by 0 gives 0.
     MOD = "%"  # It takes integers only, and has the divisor's sign. By 0 it gives 0.

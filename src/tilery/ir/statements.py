@@ -290,6 +290,7 @@ class Call(Stmt):
     args: tuple[Expr, ...]
     sections: tuple[Expr, ...] = ()  # Each is a `Section`.
     callee: CallSummary = CallSummary()
+    levels: int = field(default=1, kw_only=True)  # It counts as so many nested calls.
     # It calls a C function instead, which has one result. The first argument is its address.
     foreign: bool = field(default=False, kw_only=True)
     # The C function is this loop of a ufunc, and `ir.inner_loops` describes the call.

@@ -9,29 +9,45 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilery.ir.expressions import Binary, Broadcast, Op
-from tilery.ir.types import FLOAT32, FLOAT64, INT64, UINT64
+from tilery.ir.types import INT64, UINT16, UINT64, Type
 from tilery.mathlib.values import Symbolic, if_needed, rarely, where
 
 Division = Callable[[Op, Symbolic, Symbolic], Symbolic]  # It takes the operator and its operands.
 _LOW_HALF = (1 << 32) - 1
 
 
-def by_reciprocal(divisor: Symbolic) -> Division:
-    """Prepare to divide vectors of at most 32 bits, in floats.
+def by_narrow_multiplier(divisor: Symbolic) -> Division:
+    """Prepare to divide vectors of at most 32 bits, by the method of Granlund and Montgomery.
 
-    Half a unit more of the dividend keeps the quotient further from a whole number than any
-    rounding error. Adding a large constant then rounds it, and leaves it in the low bits.
+    A negative quotient of `n // d` is `~(~n // d)`, so only unsigned numbers are divided.
     """
-    type_, digits = (FLOAT64, 52) if divisor.type.bits > 16 else (FLOAT32, 23)
-    number, is_zero = divisor.cast(type_), divisor.equals(0)
-    inverse = where(is_zero, 0, 1 / number)
-    offset = where(is_zero, 0, abs(inverse) * 0.5 - 0.5)
-    kept_bits = where(is_zero, 0, ~divisor.like(0))
+    bits, is_signed = divisor.type.bits, divisor.type.kind == "int"
+    unsigned = Type("uint", bits)
+    size, sign = abs(divisor).cast(unsigned).cast(UINT64), divisor >> (bits - 1)
+    log = 64 - (size - 1).leading_zeros()
+    multiplier = ((((size.like(1) << log) - size) << bits) // size + 1).cast(unsigned)
+    shifts = [count.cast(unsigned) for count in (log.at_most(1), log.at_least(1) - 1)]
+    inverse = (size.like(UINT16.limits[1]) // size).cast(UINT16)
+    kept_bits = where(divisor.equals(0), 0, ~divisor.like(0))
+
+    def unsigned_quotient(n: Symbolic) -> Symbolic:
+        if bits == 8:  # Bytes have neither products nor shifts, but a longer inverse is exact.
+            return (n.cast(UINT16) + 1).high_product(_beside(n, inverse))
+        high = n.high_product(_beside(n, multiplier))
+        first, second = (_beside(n, count) & (bits - 1) for count in shifts)
+        return (high + ((n - high) >> first)) >> second
 
     def divide(op: Op, a: Symbolic, b: Symbolic) -> Symbolic:
-        unrounded = a.cast(type_) * _beside(a, inverse) + _beside(a, offset)
-        quotient = (unrounded + 1.5 * (1 << digits)).as_bits().cast(a.type)
-        return quotient if op is Op.FLOORDIV else (a - quotient * b) & _beside(a, kept_bits)
+        if is_signed:
+            signs = _beside(a, sign)
+            flipped = a ^ signs
+            flips = where(flipped < signs, -1, a.like(0))
+            quotient = (
+                unsigned_quotient(((flipped - signs) ^ flips).cast(unsigned)).cast(a.type) ^ flips
+            )
+        else:
+            quotient = unsigned_quotient(a).cast(a.type)
+        return (quotient if op is Op.FLOORDIV else a - quotient * b) & _beside(a, kept_bits)
 
     return divide
 

@@ -58,6 +58,7 @@ class CpuPolicy(Policy):
     min_contraction_work: int = 8000
     min_distribution_work: int = 2000
     min_splitting_work: int = 3000
+    min_reduction_work: int = 60  # This is for a reduction within another loop.
     min_deep_wavefront_work: int = 40_000
 
     # Contractions.

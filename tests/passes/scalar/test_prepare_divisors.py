@@ -74,3 +74,14 @@ def test_powers_of_a_constant_up_to_the_limit():
         assert_same(f, k, base, huge)
     with pytest.raises(OverflowError):
         compiled(f)(40, 1, 1)
+
+
+def test_an_inner_loop_that_may_end_at_once_prepares_nothing():
+    def f(n):
+        for d in range(2, 9):
+            while n % d == 0:
+                n //= d
+        return n
+
+    assert_same(f, 360 * 11)
+    assert "mul_high" not in show(lowered(f, 1)[0])

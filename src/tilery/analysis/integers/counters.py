@@ -60,6 +60,8 @@ def _steps(term: Expr, lets: Mapping[str, Expr]) -> tuple[int, ...]:
             return (int(step),)
         case Cast(flag) if flag.type == BOOL:
             return 0, 1
+        case Select(_, Const(first), Const(second)):
+            return int(first), int(second)
     return ()
 
 

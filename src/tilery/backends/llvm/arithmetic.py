@@ -79,7 +79,9 @@ def _on_integers(b: FunctionWriter, op: Op, type_: Type, x: SsaValue, y: SsaValu
         case Op.MUL:
             return b.mul(x, y)
         case Op.MUL_HIGH:
-            p, q = (b.convert("zext", z, vector_of(f"i{2 * type_.bits}", z.lanes)) for z in (x, y))
+            # LLVM finds the instruction only if these stay in the block of the product.
+            wide = vector_of(f"i{2 * type_.bits}", x.lanes)
+            p, q = (b.let(wide, f"zext {z} to {wide}") for z in (x, y))
             return b.convert("trunc", b.op("lshr", b.op("mul", p, q), like(p, type_.bits)), x.type)
         case Op.LT | Op.LE:
             return b.compare("us"[signed] + op.name.lower(), x, y)

@@ -279,7 +279,7 @@ class _Emitter:
         record = (
             [self.frame.record_call(stmt.loc)] if self.unit.roles[stmt.function] in _SHARED else []
         )
-        args = (THREAD, b.add(self._depth, word(-1)), *record, *x.values(stmt.args))
+        args = (THREAD, b.add(self._depth, word(-stmt.levels)), *record, *x.values(stmt.args))
         types = [var.type for var in stmt.results]
         with self.stops.calling(stmt.loc) if self.stops else nullcontext():
             packed = b.call(result_type(types), self.unit.symbols[stmt.function], *args)

@@ -4,15 +4,21 @@
                                                       best = j
 
 As a select, each comparison would wait for a load that waits for the comparison before. A new
-minimum is rare, so the processor does better to predict.
+minimum is rare, so the processor does better to predict. The same goes for a minimum that must
+stay in memory, since the loop reads its array elsewhere:
+
+    best[t] = min(best[t], best[t - v] + 1)   ->   if best[t - v] + 1 < best[t]:
+                                                       best[t] = best[t - v] + 1
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
-from tilery.ir.build import block
-from tilery.ir.expressions import Buffer, Expr, Load, Select, Var
+from tilery.analysis.effects import effects
+from tilery.ir.build import block, lt
+from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
 from tilery.ir.statements import For, Function, If, Let, Stmt, Store
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite_statements, walk
@@ -25,9 +31,26 @@ def branch_on_argmin(function: Function) -> Function:
             return loop
         sources = _Sources()
         body = with_statements(loop.body, [sources.branched(stmt) for stmt in loop.body.body])
+        if not effects(body).has_loop:
+            body = rewrite_statements(body, partial(_branched_in_memory, loop))
         return loop if body is loop.body else replace(loop, body=body)
 
     return with_body(function, rewrite_statements(function.body, rule))
+
+
+def _branched_in_memory(loop: For, stmt: Stmt) -> Stmt:
+    match stmt:
+        case Store(buffer, indices, Binary(Op.MIN | Op.MAX as op, old, new), None) if indices:
+            if old.type.is_integer and new == Load(buffer, indices):
+                old, new = new, old
+            if old != Load(buffer, indices) or old.type.lanes > 1:
+                return stmt
+            inside, subscripts = effects(loop), effects(*indices)
+            is_fixed = not subscripts.reads and subscripts.names.isdisjoint(inside.binds)
+            if is_fixed and any(other != indices for other in inside.reads[buffer]):
+                is_better = lt(new, old) if op is Op.MIN else lt(old, new)
+                return If(is_better, block(replace(stmt, value=new)), rare=True, loc=stmt.loc)
+    return stmt
 
 
 class _Sources:

@@ -18,10 +18,10 @@ from tilery.analysis.effects import effects
 from tilery.ir.expressions import Binary, Broadcast, Cast, Const, Expr, Load, Op, Select, Unary, Var
 from tilery.ir.names import Names
 from tilery.ir.scope import Scope
-from tilery.ir.statements import Block, For, Function, If, Let, LoopKind, Stmt, While
+from tilery.ir.statements import Block, For, Function, If, Let, LoopKind, Role, Stmt, While
 from tilery.ir.variables import with_body
 from tilery.ir.visit import map_children, rewrite, statements, walk
-from tilery.mathlib.division import Division, by_multiplier, by_reciprocal
+from tilery.mathlib.division import Division, by_multiplier, by_narrow_multiplier
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.mathlib.values import CodeWriter
 from tilery.passes.versions import with_statements
@@ -68,6 +68,7 @@ class _Finder:
     def __init__(self, function: Function) -> None:
         self.divisions: dict[Expr, Division] = {}  # The keys are those names.
         self._cells = Memory(function).cells
+        self._is_entry = function.role is Role.ENTRY
         self._names = Names(function)
         self._lets: Scope[str, Expr] = Scope()
         self._loops: list[_Loop] = []
@@ -109,6 +110,9 @@ class _Finder:
         if (divisor := _scalar(divisor)).type.lanes > 1:
             return node
         for loop in self._loops:
+            # A loop such as `while n % d == 0` often ends at once, and preparing would cost more.
+            if effects(loop.stmt).jumps and not (self._is_entry and loop is self._loops[0]):
+                continue
             closed = self._closed(divisor, loop)
             if closed and not isinstance(closed, Const):
                 name = self._prepared(closed, loop, for_vectors=lanes > 1)
@@ -123,7 +127,7 @@ class _Finder:
             code.statements.append(Let(name, value.expr, loc=code.loc))
             loop.prepared[key] = name
             if for_vectors and divisor.type.bits < 64:
-                self.divisions[name] = by_reciprocal(value)
+                self.divisions[name] = by_narrow_multiplier(value)
             else:
                 self.divisions[name] = by_multiplier(value, for_vectors=for_vectors)
         return loop.prepared[key]

@@ -11,6 +11,7 @@ from tilery.remarks import Topic
 from tilery.schedule.applier import preview
 from tilery.schedule.cpu.cost import CostModel, vector_shape
 from tilery.schedule.cpu.lanes import in_lanes
+from tilery.schedule.cpu.small_sizes import small_version
 from tilery.schedule.directives import (
     LeaveRemark,
     ParallelReduce,
@@ -39,7 +40,9 @@ def _after_promotion(nest: Nest, policy: CpuPolicy) -> Schedule:
     if carried and blame is None:
         if nest.context.may_thread(nest.work):
             width = vector_shape(loop, nest.context.options.cpu, policy).width
+            is_repeated = nest.context.in_loop
             return (
+                *(small_version(nest, policy, policy.min_reduction_work) if is_repeated else ()),
                 ParallelReduce(width if nest.scop.depth == 1 else 1, policy.max_partial_results),
             )
         if CostModel(nest, policy).prefers_lanes(loop):
