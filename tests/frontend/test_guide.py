@@ -37,6 +37,9 @@ def run_with_example(folder, word, package, script):
 def test_the_function(tmp_path):
     script = """
         import numpy as np
+        from tilery.frontend.core.registry import FUNCTIONS
+
+        del FUNCTIONS[np.trim_zeros]
         import tilery.frontend.library.arrays.example
 
         f = tilery.njit(lambda a: (np.trim_zeros(a), np.trim_zeros(a, "f")))

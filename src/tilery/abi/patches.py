@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilery.abi.introspection import changeable_parts
+from tilery.abi.models.constants import index_trick_name
 from tilery.abi.originals import first_value
 
 _ABSENT = object()
@@ -108,6 +109,8 @@ def describe_member(module: str, name: str) -> str | None:
         return f"module {value.__name__}"
     if value is None or isinstance(value, int | float | complex | str | tuple | np.generic):
         return f"{type(value).__name__} {value!r}"
+    if trick := index_trick_name(value):
+        return trick
     code = getattr(value, "__code__", None)  # A wrapper may have taken the original's name.
     place = getattr(code, "co_filename", ""), getattr(code, "co_firstlineno", 0)
     names = (getattr(value, part, None) for part in ("__module__", "__name__"))

@@ -21,6 +21,10 @@ from tilery.ir.types import Type
 
 PY_EQ = 2
 
+# NumPy's objects that exist only to be subscripted.
+INDEX_TRICKS = {
+    name: getattr(np, name) for name in ("mgrid", "ogrid", "r_", "c_", "s_", "index_exp")
+}
 _CLASSES = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
 # Each look-up of a method makes a new object.
 _COMPARED_BY_VALUE = (str, int, np.dtype, MethodType, BuiltinMethodType)
@@ -59,7 +63,12 @@ class ConstantSig(Sig):
 
 @describes(object, type, NoneType, str, ModuleType, FunctionType, BuiltinMethodType)
 def _describe(value: object) -> Sig | None:
-    return ConstantSig(value) if isinstance(value, _CLASSES) or callable(value) else None
+    is_constant = isinstance(value, _CLASSES) or callable(value) or index_trick_name(value)
+    return ConstantSig(value) if is_constant else None
+
+
+def index_trick_name(value: object) -> str | None:
+    return next((name for name, trick in INDEX_TRICKS.items() if trick is value), None)
 
 
 @runtime_function

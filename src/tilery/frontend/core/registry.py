@@ -19,6 +19,7 @@ import numpy as np
 from tilery.abi.introspection import is_library
 from tilery.errors import CompileError, InternalError
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
 
@@ -40,6 +41,8 @@ class Overload:
 FUNCTIONS: dict[object, list[Overload]] = defaultdict(list)
 METHODS: dict[tuple[type[Value], str], Callable[..., object]] = {}
 ATTRIBUTES: dict[tuple[type[Value], str], Callable[[Builder, Any], Value]] = {}
+# Each says what a subscript makes of a library's own object, such as `np.mgrid`.
+SUBSCRIPTED: dict[Value, Callable[[Builder, Value], Value]] = {}
 # Each calls the library's own function at run time, and takes that after the builder.
 DELEGATES: dict[object, Callable[..., Value]] = {}
 
@@ -179,6 +182,8 @@ def _fail_if_python_would(
 
 def _overload(function: object, args: tuple[Value, ...]) -> Overload | None:
     """Return the overload to use, or None if there is none or that depends on a union's type."""
+    if any(isinstance(arg, OpenTuple) for arg in args):
+        return next((x for x in FUNCTIONS[function] if x.on is OpenTuple), None)
     possible = tuple(case for arg in args for case in alternatives(arg))
     for overload in FUNCTIONS[function]:
         if overload.applies(args):

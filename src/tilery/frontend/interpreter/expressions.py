@@ -21,11 +21,23 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each
 from tilery.frontend.core.registry import call
-from tilery.frontend.core.values import NONE, Method, Slice, Static, Tuple, Value, boolean, constant
+from tilery.frontend.core.values import (
+    NONE,
+    Method,
+    Slice,
+    Static,
+    Tuple,
+    Value,
+    alternatives,
+    boolean,
+    constant,
+)
 from tilery.frontend.core.variables import assigned
+from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.library.arrays.temporaries import reusing
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
@@ -69,6 +81,7 @@ _OPERATORS: dict[type[ast.AST], Any] = {
 }
 
 _READ_ONE_SEQUENCE = tuple(map(Static, (all, any, len, max, min, sorted, sum, tuple)))
+_JOINERS = (Static(np.r_), Static(np.c_))
 
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
@@ -127,7 +140,10 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.BinOp():
             return _binary(frame, node)
         case ast.Subscript(container, index):
-            return call(b, operator.getitem, evaluate(frame, container), evaluate(frame, index))
+            subject = evaluate(frame, container)
+            joins_items = isinstance(index, ast.Tuple) and subject in _JOINERS
+            subscript = evaluate(frame, as_tuple(index) if joins_items else index)
+            return call(b, operator.getitem, subject, subscript)
         case ast.Attribute(owner, name):
             if frame.is_library and (module := _library_module(frame, owner)):
                 return constant(getattr(module, name))
@@ -148,7 +164,10 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
                 args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
             positional = _items(frame, args)
-            named = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords}
+            named = {
+                k.arg or refuse_syntax(frame, k): evaluate(frame, _keyword(callee, k))
+                for k in keywords
+            }
             with b.within(node):
                 if isinstance(callee, Static) and _is_operator(callee.value) and not named:
                     return operate(b, callee.value, *positional)
@@ -216,6 +235,12 @@ def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
         return node
     items = [as_tuple(item) for item in node.elts] if nested else node.elts
     return ast.copy_location(ast.Tuple(items), node)
+
+
+def _keyword(callee: Value, keyword: ast.keyword) -> ast.expr:
+    """Return a keyword's expression. NumPy tells a list from a tuple as `axis` and as `out`."""
+    takes_either = _is_numpy(callee) and keyword.arg not in ("axis", "out")
+    return as_tuple(keyword.value) if takes_either else keyword.value
 
 
 def _is_operator(function: object) -> bool:
@@ -382,6 +407,11 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             frame.write(name, value)
         case ast.Subscript(container, index):
             apply(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
+        case ast.Attribute(holder, name) if name in ASSIGNABLE:
+            owner = evaluate(frame, holder)
+            if not all(isinstance(case, Array) for case in alternatives(owner)):
+                refuse_syntax(frame, target)
+            assign_attribute(frame, target, owner, value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((i for i, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
             with b.within(target):

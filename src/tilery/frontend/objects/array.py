@@ -71,6 +71,7 @@ class Array(Value):
     precedence = 4
 
     buffer: Buffer  # The halves of complex numbers lie along one more axis, the last.
+    buffer_shape: Shape
     buffer_strides: tuple[Expr, ...]  # They are in bytes.
     dtype: DType  # It includes the byte order.
     origin: tuple[Expr, ...]  # These are the first element's indices in the buffer.
@@ -81,6 +82,7 @@ class Array(Value):
     identity: Identity = Tracking.OWN
     is_memmap: bool | None = False  # None says that it has the class of its owner's array.
     is_new: bool = False  # Compiled code made the memory, and has not taken the array from a list.
+    may_repeat: bool = False  # It may be written, though several of its elements may be one.
 
     @property
     def cls(self) -> type:
@@ -202,7 +204,7 @@ class Array(Value):
     def value_type(self) -> ArrayType:
         geometry, tracking = (*self.shape, *self.strides), tracking_of(self.identity)
         fields = self.dtype, self.order, self.writeable, geometry, tracking, self.is_memmap
-        return ArrayType(*fields, self.is_new)
+        return ArrayType(*fields, self.is_new, self.may_repeat)
 
 
 def _whole(
@@ -214,8 +216,8 @@ def _whole(
     buffer = Buffer(name, type_, len(shape) + halves)
     axes = tuple(Axis(n, ((i, expr_builders.ONE),), order.index(i)) for i, n in enumerate(shape))
     buffer_strides = (*strides, *[Const(type_.size)] * halves)
-    array = Array(buffer, buffer_strides, dtype, (Const(0),) * buffer.rank, axes, b.mark())
-    return array, (*shape, *[Const(2)] * halves)
+    extents, origin = (*shape, *[Const(2)] * halves), (Const(0),) * buffer.rank
+    return Array(buffer, extents, buffer_strides, dtype, origin, axes, b.mark()), extents
 
 
 def bind(
@@ -283,6 +285,7 @@ class ArrayType(ValueType):
     tracking: Tracking
     is_memmap: bool | None
     is_new: bool
+    may_repeat: bool
 
     @property
     def key(self) -> Hashable:
@@ -300,6 +303,7 @@ class ArrayType(ValueType):
             tracking=max(self.tracking, other.tracking),
             is_memmap=self.is_memmap if self.is_memmap == other.is_memmap else None,
             is_new=self.is_new and other.is_new,
+            may_repeat=self.may_repeat or other.may_repeat,
         )
 
     def restrict(self, is_visible: Callable[[Expr], bool]) -> ArrayType:
@@ -330,7 +334,8 @@ class ArrayType(ValueType):
         )
         token = slots.get(("token",))
         identity = held_token(b, token) if token else self.tracking
-        return replace(array, identity=identity, is_memmap=self.is_memmap, is_new=self.is_new)
+        array = replace(array, is_new=self.is_new, may_repeat=self.may_repeat)
+        return replace(array, identity=identity, is_memmap=self.is_memmap)
 
 
 @receiver(ArraySig)

@@ -66,6 +66,8 @@ class List(Value):
     is_new: bool = False  # The code at hand has made it, so it is no copy of the caller's.
     # An argument's numbers are in this table too, where another thread's changes can be seen.
     table: Buffer | None = None
+    # It maps the depth of the loop that made the list to a constant length, until that changes.
+    first_length: dict[int, int] = field(default_factory=dict, compare=False)
 
     @property
     def cls(self) -> type:
@@ -85,12 +87,17 @@ class List(Value):
     def length(self, b: Builder) -> Expr:
         return b.load(self.header, _LENGTH)
 
+    def known_length(self, b: Builder) -> int | None:
+        """Return the length that the list was written with, unless it may have another by now."""
+        return self.first_length.get(b.loop_depth)
+
     def _note_change(self, b: Builder) -> None:
         if not self.is_new:
             b.translation.changed_lists.setdefault(self.reference.site, b.loc)
 
     def set_length(self, b: Builder, length: Expr) -> None:
         self._note_change(b)
+        self.first_length.clear()
         b.emit(Store(self.header, (_LENGTH,), length))
 
     def _column(self, b: Builder, i: int) -> tuple[Expr, Expr]:

@@ -22,6 +22,7 @@ def _list(b: Builder, iterable: Value | None = None, /) -> Value:
     if isinstance(iterable, Tuple) and iterable.items:
         result = new_list(b, *iterable.items, length=Const(len(iterable.items)))
         result.store(b, Const(0), *iterable.items)
+        result.first_length[b.loop_depth] = len(iterable.items)
         return result
     result = new_list(b)
     for_each(b, iterable, lambda item: result.append(b, item))

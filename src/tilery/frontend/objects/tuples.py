@@ -14,6 +14,7 @@ from tilery.abi.introspection import defaults_of, is_overridden, overrides_of
 from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Lookup, Query, Reference
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.boundary import received_items, receiver
 from tilery.frontend.core.builder import Builder
@@ -22,6 +23,7 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.iteration import Generator, Indexed, Rolling, iterator
 from tilery.frontend.core.registry import (
+    SUBSCRIPTED,
     call,
     implements,
     kernel_for,
@@ -36,12 +38,14 @@ from tilery.frontend.core.values import (
     RandomSource,
     Scalar,
     Slice,
+    Static,
     Tuple,
     Value,
     check_tuple_length,
     constant,
 )
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.list_storage import List
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
 from tilery.ir.types import INDEX, OWNER, to_dtype
@@ -160,6 +164,8 @@ def _get(b: Builder, sequence: Tuple, subscript: Value, /) -> Value:
 
 @implements(operator.getitem)
 def _get_from_other(b: Builder, container: Value, subscript: Value, /) -> Value:
+    if isinstance(container, Static) and container in SUBSCRIPTED:
+        return SUBSCRIPTED[container](b, subscript)
     if container.cls is str:
         b.refuse("a string cannot be subscripted here", "Do that outside the kernel.")
     is_numpy = isinstance(container, Scalar) and not container.kind.python
@@ -217,6 +223,11 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
         if isinstance(one, Tuple):
             return Tuple(one.items)
         items = iterator(b, one)
+        if isinstance(one, List) and (length := one.known_length(b)) is not None:
+            # Another name for the list may have been used to resize it.
+            is_same = expr_builders.eq(one.length(b), length)
+            b.check(is_same, UnsupportedValueError, "this list has changed its length")
+            return Tuple(tuple(b.share(one.load(b, Const(k))) for k in range(length)))
         if isinstance(items, Indexed) and isinstance(count := items.count, Const):
             check_tuple_length(int(count.value))
             indices = (expr_builders.add(items.start, k) for k in range(int(count.value)))

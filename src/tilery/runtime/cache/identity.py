@@ -24,7 +24,7 @@ from llvmlite import binding
 
 from tilery.abi.decorated import Decorated
 from tilery.abi.inner_loops import describe_ufunc, is_numpys
-from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.constants import ConstantSig, index_trick_name
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.signature import Sig, sig_of
 from tilery.types import Declared
@@ -146,6 +146,8 @@ class ObjectTable:
                 return self._class(value)
             case np.ufunc() if not is_numpys(value):  # Loading the code looks up its loops.
                 return "ufunc", describe_ufunc(value)
+            case _ if trick := index_trick_name(value):
+                return "named", trick
             case _ if _is_importable(value) and not _holds_state(value):
                 return "named", _name(value)
         raise Uncacheable

@@ -15,7 +15,8 @@ from tilery.ir.visit import statements
 
 CALLS = """
 np.kaiser(k + 3, x), np.blackman(5), np.i0(f32), np.unwrap(r), np.packbits(mask, axis=k - 1)
-np.polyfit(v, w, k), np.polyfit(r, r * r, 12, full=True)[2], np.polydiv(v, w[:3]), np.poly(v)
+np.polyfit(v, w, k, cov=True), np.polyfit(r, r * r, 12, full=True)[2],
+    np.polydiv(v, w[:3]), np.poly(v)
 np.roots(v), np.roots([1, 0, -x]), np.roots(empty)
 np.emath.sqrt(x), np.emath.sqrt(-x), np.emath.sqrt(m), np.emath.arcsin(r)
 np.pad(f, k, 'linear_ramp'), np.pad(swapped, 1, 'median'), np.pad(m, 1, constant_values=(1, k))
@@ -24,7 +25,7 @@ np.unique(i64, axis=1, return_counts=yes), np.unique_counts(v).counts, np.unique
 np.gradient(r, np.cumsum(r * r), edge_order=2), np.histogram(r, 'auto'), np.insert(v, [1, k], x)
 np.histogram2d(v, w, (rising, rising)), np.histogram2d(v, w, k, [[-x, x], [0, big]])
 np.choose(counts % 2, [v + 1, w]), np.setxor1d([i for i in range(k)], v), np.corrcoef(z)
-np.polyfit(v, r, 1)
+np.polyfit(v, r, 1, full=True)
 np.choose(counts, (v, w))
 np.unpackbits(v)
 np.pad(v, minus, 'median')

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tilery.frontend.core.registry import ATTRIBUTES, FUNCTIONS, METHODS
+from tilery.frontend.core.registry import ATTRIBUTES, DELEGATES, FUNCTIONS, METHODS, is_implemented
+from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
 from tilery.frontend.library.scalars.ufuncs import RULES
 from tilery.frontend.objects.array import Array
 
@@ -73,3 +74,37 @@ def test_every_ufunc_is_listed():
 def test_every_attribute_and_method_is_listed():
     names = {name for cls, name in (*ATTRIBUTES, *METHODS) if cls is Array}
     assert set(re.findall(r"`(\w+)`", section("Attributes and methods"))) == names
+
+
+def test_every_call_of_numpy_itself_is_listed():
+    _, always, _, where_refused = section("Calls of NumPy itself").strip().split("\n\n")
+    functions = {f for f in DELEGATES if not isinstance(getattr(f, "__self__", None), np.ufunc)}
+    for text, is_defined in ((always, False), (where_refused, True)):
+        listed = {attrgetter(name)(np) for name in re.findall(r"`([\w.]+)`", text)}
+        assert listed == {f for f in functions if (f in FUNCTIONS) == is_defined}
+
+
+MISSING = set(re.findall(r"`([\w.]+)`", section("Missing")))
+
+
+@pytest.mark.parametrize("prefix", ["", "linalg.", "fft.", "emath.", "lib.stride_tricks."])
+def test_every_public_function_compiles_or_is_listed_as_missing(prefix):
+    def needs_definition(member):
+        is_type = isinstance(member, type) and issubclass(member, np.generic | Exception)
+        is_called = isinstance(member, np.ufunc) or member is np.errstate  # These need no entry.
+        return callable(member) and not is_type and not is_called
+
+    module = attrgetter(prefix[:-1])(np) if prefix else np
+    names = (name for name in getattr(module, "__all__", dir(module)) if name[0] != "_")
+    members = {prefix + name: getattr(module, name) for name in names}
+    functions = {name for name, member in members.items() if needs_definition(member)}
+    assert {name for name in functions if not is_implemented(members[name])} == MISSING & functions
+
+
+def test_every_method_compiles_or_is_listed_as_missing():
+    public = {name for name in dir(np.ndarray) if name[0] != "_"}
+    missing = public - {name for cls, name in (*ATTRIBUTES, *METHODS) if cls is Array}
+    assert missing == {name[1:] for name in MISSING if name[0] == "."} & public
+    methods = {x for x in dir(np.ufunc) if x[0] != "_" and callable(getattr(np.add, x))}
+    for name in methods - {"resolve_dtypes"}:
+        assert all(is_implemented(getattr(ufunc, name)) for ufunc in BINARY_UFUNCS)

@@ -49,7 +49,7 @@ def apart_from(b: Builder, source: Array, target: Array) -> Array:
 def in_step_with(b: Builder, source: Value, *targets: Array) -> Value:
     """Do as `apart_from`, for a nest that reads each element just before it writes the same one."""
     for target in targets:
-        if isinstance(source, Array) and not is_same_view(b, source, target):
+        if isinstance(source, Array) and (target.may_repeat or not is_same_view(b, source, target)):
             source = apart_from(b, source, target)
     return source
 

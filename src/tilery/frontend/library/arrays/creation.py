@@ -16,13 +16,15 @@ from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Scalar, Value, constant
 from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.conversion import as_array, exact_array
-from tilery.frontend.library.arrays.definitions import NDArray, Operand, kernel, native
+from tilery.frontend.library.arrays.definitions import NDArray, Operand, Sizes, kernel, native
+from tilery.frontend.library.arrays.inner_loops import on_arrays
 from tilery.frontend.library.arrays.intrinsics import counting, mapped, unsupported, weak_or_array
 from tilery.frontend.library.arrays.nests import copy, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, is_contiguous
 from tilery.frontend.library.arrays.shapes import order_of, shape_of, spelled
 from tilery.frontend.library.arrays.views import with_rank
 from tilery.frontend.library.numpy_traits import ARANGE_FUSES
+from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.intrinsics import fma
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
 from tilery.ir import build
@@ -61,7 +63,7 @@ def _filled(b: Builder, dtype: DType, shape: Shape, order: Order, value: Value |
 
 
 def _new(
-    value: Value | None, b: Builder, shape: Value, dtype: DType = _FLOAT64, order: str | None = "C"
+    value: Value | None, b: Builder, shape: Sizes, dtype: DType = _FLOAT64, order: str | None = "C"
 ) -> Array:
     extents = shape_of(b, shape)
     return _filled(b, dtype, extents, order_of(b, order, len(extents)), value)
@@ -74,7 +76,7 @@ def _like(
     dtype: DType | None = None,
     order: str | None = "K",
     *,
-    shape: Value | None = None,
+    shape: Sizes | None = None,
 ) -> Array:
     extents = shape_of(b, shape) if shape else a.shape
     axes = order_of(b, order, len(extents), a)
@@ -90,9 +92,16 @@ for _value, _function, _function_like in (
     native(_function_like)(partial(_like, _value))
 
 
+@native(np.ndarray)
+def _ndarray(
+    b: Builder, shape: Sizes, dtype: DType = _FLOAT64, *, order: str | None = "C"
+) -> Array:
+    return _new(None, b, shape, dtype, order)
+
+
 @native(np.full)
 def _full(
-    b: Builder, shape: Value, fill_value: Operand, dtype: DType | None = None, order: str = "C"
+    b: Builder, shape: Sizes, fill_value: Operand, dtype: DType | None = None, order: str = "C"
 ) -> Array:
     return _new(fill_value, b, shape, dtype or as_array(b, fill_value).dtype, order)
 
@@ -105,7 +114,7 @@ def _full_like(
     dtype: DType | None = None,
     order: str | None = "K",
     *,
-    shape: Value | None = None,
+    shape: Sizes | None = None,
 ) -> Array:
     return _like(fill_value, b, a, dtype, order, shape=shape)
 
@@ -178,6 +187,14 @@ def _asanyarray(
     if isinstance(a, Array):
         return _converted(b, a, dtype, order, copy)
     return _asarray(b, a, dtype, order, copy=copy)
+
+
+@kernel(np.asarray_chkfinite)
+def _asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    array = np.asarray(a, dtype, order)
+    if not np.isfinite(array).all():
+        raise ValueError("array must not contain infs or NaNs")
+    return array
 
 
 def _as_contiguous(order: str, b: Builder, a: Value, dtype: DType | None = None) -> Value:
@@ -289,6 +306,32 @@ def _logspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, base:
     return np.power(base, np.linspace(start, stop, num, endpoint))
 
 
+def _numpys_log10(a: Any) -> Any:
+    """Return `np.log10(a)` with NumPy's own bits, since a power of it multiplies any difference."""
+
+
+@native(_numpys_log10)
+def _emit_log10(b: Builder, a: Array) -> Value:
+    return on_arrays(b, loop_for(b, np.log10, [a.dtype] * 2), [a])[0]
+
+
+@kernel(np.geomspace)
+def _geomspace(
+    start: NDArray, stop: NDArray, num: Any = 50, endpoint: bool = True, dtype: DType | None = None
+) -> Any:
+    if np.any(start == 0) or np.any(stop == 0):
+        raise ValueError("Geometric sequence cannot include zero")
+    kind = np.result_type(start, stop, np.float64 if dtype is None else dtype, 1.0)
+    sign = np.sign(start.astype(kind))
+    first, last = start.astype(kind) / sign, stop.astype(kind) / sign
+    powers = np.linspace(_numpys_log10(first), _numpys_log10(last), num, endpoint)
+    values = np.power(10.0, powers)
+    values[:1] = first
+    if endpoint and num > 1:
+        values[-1] = last
+    return (values * sign).astype(kind if dtype is None else dtype)
+
+
 def _diagonals(
     relation: Any,
     b: Builder,
@@ -337,7 +380,7 @@ def _triu(m: NDArray, k: Any = 0) -> Any:
 
 
 @kernel(np.indices)
-def _indices(dimensions: Any, dtype: Any = int) -> Any:
+def _indices(dimensions: Sizes, dtype: Any = int) -> Any:
     ranges = tuple(counting(n).astype(dtype) for n in np.empty(dimensions, bool).shape)
     return np.stack(np.meshgrid(*ranges, indexing="ij")) if ranges else np.empty(0, dtype)
 

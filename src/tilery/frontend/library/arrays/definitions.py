@@ -4,6 +4,7 @@
 `Viewed`            likewise; but of a NumPy scalar, a result without axes is a scalar too
 `Integers`          an array as it is; a number or a sequence becomes one of `intp`, even of floats
 `Operand`           an array, or a number that keeps its weak type
+`Sizes`             a shape; code is made for each length that a list or a vector may have
 `Expr`              an integer that is known at run time
 `DType`             a dtype
 `int`, `str`, `Ints`  an object that is known at compile time
@@ -30,6 +31,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import METHODS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -45,6 +47,7 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.arrays.coercions import refuse_if_numpy_accepts
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
 from tilery.frontend.library.arrays.nests import unwrapped
+from tilery.frontend.library.arrays.open_tuples import is_open, of_each_length
 from tilery.frontend.library.arrays.outputs import computed_into
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.objects.array import Array
@@ -58,6 +61,7 @@ NDArray = Any
 Viewed = Array
 Integers = Any
 Operand = Value
+Sizes = Any
 Ints = Any  # It is an int, or a tuple of them.
 Axes = Any  # These are `Ints` that name axes of the first argument.
 Out = Any
@@ -176,6 +180,8 @@ def _register(
     parameters = [builder, *signature.parameters.values()]
     run.__dict__["__signature__"] = signature.replace(parameters=parameters)
     implements(*functions)(run)
+    if any(str(x.annotation).startswith("Sizes") for x in signature.parameters.values()):
+        implements(*functions, on=OpenTuple)(run)
     for name in methods:
         for cls in (Array, Scalar):
             METHODS.setdefault((cls, name), functions[0])
@@ -193,7 +199,16 @@ def _run(
         parameter = signature.parameters[name]
         annotation, _, optional = str(parameter.annotation).partition(" | ")
         conversion = _CONVERSIONS.get(annotation, _CONVERSIONS["Value"])
-        if parameter.kind is parameter.VAR_POSITIONAL:
+        is_variadic = parameter.kind is parameter.VAR_POSITIONAL
+        single = value[0] if is_variadic and len(value) == 1 else value
+
+        def given_as(case: Value, name: str = name, is_variadic: bool = is_variadic) -> Value:
+            return _run(b, function, implementation, signature, given | {name: (case,) if is_variadic else case}
+            )
+
+        if annotation == "Sizes" and is_open(b, single):
+            return each(b, given_as, of_each_length(b, single))
+        if is_variadic:
             converted[name] = tuple(conversion(b, item, name) for item in value)
         elif annotation == "Out" or (optional and value == NONE):
             converted[name] = None
@@ -212,10 +227,6 @@ def _run(
             view = _run(b, function, implementation, signature, given | {name: as_array(b, value)})
             return each(b, partial(unwrapped, b), view)
         elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
-
-            def given_as(array: Value, name: str = name) -> Value:
-                return _run(b, function, implementation, signature, given | {name: array})
-
             return each(b, given_as, new_array(b, value, None))
         else:
             converted[name] = conversion(b, value, name)

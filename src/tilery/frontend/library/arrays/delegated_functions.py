@@ -10,14 +10,15 @@ from operator import attrgetter
 
 import numpy as np
 
-from tilery.frontend.core.registry import DELEGATES
+from tilery.frontend.core.registry import DELEGATES, method_alias
 from tilery.frontend.library.arrays.delegation import call_numpy, call_real_or_complex
 from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
+from tilery.frontend.objects.array import Array
 
 # These have no other definition.
 ALWAYS = """
     bartlett blackman kaiser i0 unwrap sort_complex setxor1d packbits unpackbits choose
-    histogram2d histogram_bin_edges polyadd polysub polymul polydiv polyder polyint polyfit
+    histogram2d histogram_bin_edges polyadd polysub polymul polydiv polyder polyint
     unique_all unique_counts unique_inverse unique_values
 """
 REAL_OR_COMPLEX = """
@@ -35,7 +36,7 @@ WHERE_REFUSED = """
     convolve correlate interp inner tensordot kron cross trace cov corrcoef
     sort argsort lexsort searchsorted digitize bincount histogram unique isin
     union1d intersect1d setdiff1d take take_along_axis compress unravel_index ravel_multi_index
-    reciprocal linalg.norm linalg.lstsq linalg.multi_dot
+    geomspace polyfit reciprocal linalg.norm linalg.lstsq linalg.multi_dot
 """
 
 for _function in (
@@ -45,3 +46,4 @@ for _function in (
     DELEGATES[_function] = call_numpy
 for _name in REAL_OR_COMPLEX.split():
     DELEGATES[attrgetter(_name)(np)] = call_real_or_complex
+method_alias(Array, "choose", np.choose)

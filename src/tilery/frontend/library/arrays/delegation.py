@@ -49,7 +49,7 @@ from tilery.ir.statements import Allocate, HostCall
 from tilery.ir.types import ADDRESS, INDEX
 
 _LARGEST = 8  # No sample has a larger int, since it may be a size.
-_EXTENTS = (4, 2, 3, _LARGEST + 1, 1)
+_EXTENTS = (3, 4, 2, _LARGEST + 1, 1)
 _MAX_FORMS = 4
 _MAX_SAMPLE = 1 << 20
 

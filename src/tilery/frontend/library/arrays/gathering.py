@@ -112,6 +112,11 @@ def _compress(condition: NDArray, a: NDArray, axis: int | None = None) -> Any:
     return np.take(a, np.flatnonzero(condition), axis)
 
 
+@kernel("compress")
+def _compress_method(a: NDArray, /, condition: NDArray, axis: int | None = None) -> Any:
+    return np.compress(condition, a, axis)
+
+
 @kernel(np.extract)
 def _extract(condition: NDArray, arr: NDArray) -> Any:
     return np.take(arr, np.flatnonzero(condition))
@@ -197,12 +202,12 @@ def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
 
 @kernel(np.tril_indices)
 def _tril_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(np.tri(n, m, k, bool))
+    return tuple(x.copy() for x in np.nonzero(np.tri(n, m, k, bool)))
 
 
 @kernel(np.triu_indices)
 def _triu_indices(n: Any, k: Any = 0, m: Any = None) -> Any:
-    return np.nonzero(~np.tri(n, m, k - 1, bool))
+    return tuple(x.copy() for x in np.nonzero(~np.tri(n, m, k - 1, bool)))
 
 
 def _at(ufunc: np.ufunc, b: Builder, a: Array, indices: Value, other: Array, /) -> None:

@@ -11,9 +11,10 @@ import numpy as np
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, iterator
+from tilery.frontend.core.registry import call
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Scalar, Tuple, Union, Value
-from tilery.frontend.library.arrays.conversion import as_array, is_sequence
+from tilery.frontend.core.values import Scalar, Tuple, Union, Value, alternatives, constant
+from tilery.frontend.library.arrays.conversion import as_array, is_sequence, sample_item
 from tilery.frontend.library.arrays.definitions import NDArray, Out, kernel, native
 from tilery.frontend.library.arrays.elementwise import promoted
 from tilery.frontend.library.arrays.intrinsics import normal_axis
@@ -210,3 +211,39 @@ def _vsplit(ary: NDArray, indices_or_sections: Any) -> Any:
     if ary.ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return np.split(ary, indices_or_sections)
+
+
+@kernel(np.dsplit)
+def _dsplit(ary: NDArray, indices_or_sections: Any) -> Any:
+    if ary.ndim < 3:
+        raise ValueError("dsplit only works on arrays of 3 or more dimensions")
+    return np.split(ary, indices_or_sections, 2)
+
+
+def _nesting(b: Builder, blocks: Value) -> tuple[int, int]:
+    """Return how deeply the sequences are nested, and the greatest rank of what they hold."""
+    if not issubclass(blocks.cls, tuple | list):
+        return 0, blocks.rank if isinstance(blocks, Array) else 0
+    items = blocks.items if isinstance(blocks, Tuple) else filter(None, [sample_item(b, blocks)])
+    found = [_nesting(b, case) for item in items for case in alternatives(item)]
+    if len({depth for depth, _ in found}) != 1:
+        b.fail(ValueError, "the lists must be nested equally deeply, and none may be empty")
+    return found[0][0] + 1, max(rank for _, rank in found)
+
+
+def _assembled(blocks: Any, axes: tuple[int, ...], rank: int) -> Any:
+    """Return one array. Each level of nesting is joined along one of the axes."""
+    if not axes:
+        return np.array(blocks, copy=None, ndmin=rank)
+    if isinstance(blocks, tuple):
+        return np.concatenate(tuple(_assembled(x, axes[1:], rank) for x in blocks), axes[0])
+    return np.concatenate([_assembled(x, axes[1:], rank) for x in blocks], axes[0])
+
+
+@native(np.block)
+def _block(b: Builder, arrays: Value) -> Value:
+    depth, rank = _nesting(b, arrays)
+    if not depth:
+        return _in_c_order(b, as_array(b, arrays))
+    axes = constant(tuple(range(-depth, 0)))
+    return call(b, _assembled, arrays, axes, constant(max(depth, rank)))

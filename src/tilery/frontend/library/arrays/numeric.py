@@ -127,6 +127,26 @@ def _array_equal(a1: NDArray, a2: NDArray, equal_nan: bool = False) -> bool:
     return bool(np.all((a1 == a2) | (np.isnan(a1) & np.isnan(a2)) if equal_nan else a1 == a2))
 
 
+@kernel(np.array_equiv)
+def _array_equiv(a1: NDArray, a2: NDArray) -> bool:
+    for n, m in zip(a1.shape[::-1], a2.shape[::-1], strict=False):
+        if n != m and 1 not in (n, m):
+            return False
+    return bool(np.all(a1 == a2))
+
+
+@kernel(np.fix)
+def _fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out=out)
+
+
+@kernel(np.real_if_close)
+def _real_if_close(a: NDArray, tol: Any = 100) -> Any:
+    if not is_complex(a):
+        return a
+    return a.real if np.all(abs(a.imag) < (np.finfo(a.dtype).eps * tol if tol > 1 else tol)) else a
+
+
 @kernel(np.polyval)
 def _polyval(p: NDArray, x: NDArray) -> Any:
     if p.ndim != 1:

@@ -14,7 +14,15 @@ from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.values import Tuple, Value, constant
 from tilery.frontend.library.arrays.assignment import assign
 from tilery.frontend.library.arrays.conversion import as_array
-from tilery.frontend.library.arrays.definitions import Axes, Integers, Ints, NDArray, kernel, native
+from tilery.frontend.library.arrays.definitions import (
+    Axes,
+    Integers,
+    Ints,
+    NDArray,
+    Sizes,
+    kernel,
+    native,
+)
 from tilery.frontend.library.arrays.intrinsics import flattened, normal_axis
 from tilery.frontend.library.arrays.nests import Indices, copy, fill, tabulate
 from tilery.frontend.library.arrays.reshaping import as_dense, flat_view
@@ -84,7 +92,7 @@ def _repeated(b: Builder, a: Array, times: Shape, *, whole: bool) -> Array:
 
 
 @native(np.tile)
-def _tile(b: Builder, A: Array, reps: Value) -> Array:
+def _tile(b: Builder, A: Array, reps: Sizes) -> Array:
     times = shape_of(b, reps)
     if set(times) <= {ONE}:
         return with_rank(copy(b, A), len(times))
@@ -220,10 +228,25 @@ def _diag(v: NDArray, k: Any = 0) -> Any:
     return square
 
 
+@kernel(np.diagflat)
+def _diagflat(v: NDArray, k: Any = 0) -> Any:
+    return np.diag(flattened(v), k)
+
+
+@kernel(np.resize)
+def _resize(a: NDArray, new_shape: Sizes) -> Any:
+    resized = np.zeros(new_shape, a.dtype)
+    resized.flat[:] = a
+    return resized.astype(a.dtype.type, copy=False) if a.size and resized.size else resized
+
+
 @kernel(np.rot90)
-def _rot90(m: NDArray, k: int = 1) -> Any:
-    if m.ndim < 2:
-        raise ValueError("the array must have at least two dimensions")
-    for _ in (0,) * (k % 4):
-        m = np.swapaxes(m[:, ::-1], 0, 1)
-    return m[:]
+def _rot90(m: NDArray, k: Any = 1, axes: Ints = (0, 1)) -> Any:
+    if len(axes) != 2 or not -m.ndim <= min(axes) <= max(axes) < m.ndim:
+        raise ValueError("there must be two axes, both within the array's dimensions")
+    first, second = axes
+    if first % m.ndim == second % m.ndim:
+        raise ValueError("Axes must be different.")
+    if k % 2 == 0:
+        return m[:] if k % 4 == 0 else np.flip(m, axes)
+    return np.swapaxes(np.flip(m, second) if k % 4 == 1 else np.flip(m, first), first, second)

@@ -9,11 +9,11 @@ import numpy as np
 
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.control import branch
+from tilery.frontend.core.control import Path, branch
 from tilery.frontend.core.expr_builders import ONE
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Tuple, Value
-from tilery.frontend.library.arrays.definitions import Viewed, native
+from tilery.frontend.core.values import Tuple, Value, boolean
+from tilery.frontend.library.arrays.definitions import Sizes, Viewed, native
 from tilery.frontend.library.arrays.nests import fill
 from tilery.frontend.library.arrays.shapes import equal, integers, order_of, same, spelled
 from tilery.frontend.objects.array import (
@@ -52,7 +52,9 @@ def is_contiguous(b: Builder, a: Array, order: Order) -> Expr:
 
 def _rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Order) -> Array:
     view = bind(b, a.buffer.name, a.dtype, a.owner, a.address, shape, strides, order, a.writeable)
-    return b.share(replace(view, identity=NewView(), is_memmap=a.is_memmap))
+    return b.share(
+        replace(view, identity=NewView(), is_memmap=a.is_memmap, may_repeat=a.may_repeat)
+    )
 
 
 def as_dense(b: Builder, a: Array, shape: Shape, order: Order) -> Array:
@@ -76,6 +78,12 @@ def flat_view(b: Builder, a: Array) -> Array:
     """
     long = [axis for axis in a.axes if axis.extent != ONE]
     return a.view(long or [NEW_AXIS]) if len(long) < 2 else flat_copy(b, a)
+
+
+@native(np.isfortran)
+def _isfortran(b: Builder, a: Array) -> Value:
+    in_c, in_f = (is_contiguous(b, a, _c_order(a.shape)[::step]) for step in (1, -1))
+    return boolean(expr_builders.and_(in_f, expr_builders.not_(in_c)))
 
 
 def _resolved(b: Builder, a: Array, wanted: Shape) -> Shape:
@@ -148,7 +156,8 @@ def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
     return b.let(expr_builders.or_(possible, expr_builders.eq(a.size, 0))), strides
 
 
-def reshaped(b: Builder, a: Array, wanted: Shape) -> Value:
+def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None) -> Value:
+    """Return a view if the strides allow one. Otherwise return a copy, or follow the path."""
     shape = _resolved(b, a, wanted)
     order = _c_order(shape)
     if found := _by_index_map(b, a, shape):
@@ -159,21 +168,32 @@ def reshaped(b: Builder, a: Array, wanted: Shape) -> Value:
         return as_dense(b, a, shape, order)
     possible, strides = _restrided(b, a, shape)
     view = partial(_rebound, b, a, shape, strides, order)
-    return branch(b, possible, view, lambda: as_dense(b, flat_copy(b, a), shape, order))
+    return branch(
+        b, possible, view, if_copied or (lambda: as_dense(b, flat_copy(b, a), shape, order))
+    )
 
 
 @native(np.reshape)
-def _reshape(b: Builder, a: Viewed, /, shape: Value, order: str | None = "C") -> Value:
-    wanted = integers(b, shape)
+def _reshape(
+    b: Builder, a: Viewed, /, shape: Sizes, order: str | None = "C", *, copy: bool | None = None
+) -> Value:
+    def in_c_order(source: Array, wanted: Shape) -> Value:
+        if copy:
+            return reshaped(b, flat_copy(b, source), wanted)
+        failure = partial(b.fail, ValueError, "Unable to avoid creating a copy while reshaping.")
+        return reshaped(b, source, wanted, None if copy is None else failure)
+
     if order_of(b, order, 2) == (0, 1):
-        return reshaped(b, a, wanted)
-    found = reshaped(b, a.view(reversed(a.axes)), wanted[::-1])
+        return in_c_order(a, integers(b, shape))
+    found = in_c_order(a.view(reversed(a.axes)), integers(b, shape)[::-1])
     return each(b, lambda array: array.view(reversed(array.axes)), found)
 
 
 @native("reshape")
-def _reshape_method(b: Builder, a: Viewed, /, *shape: Value, order: str | None = "C") -> Value:
-    return _reshape(b, a, shape[0] if len(shape) == 1 else Tuple(shape), order)
+def _reshape_method(
+    b: Builder, a: Viewed, /, *shape: Sizes, order: str | None = "C", copy: bool | None = None
+) -> Value:
+    return _reshape(b, a, shape[0] if len(shape) == 1 else Tuple(shape), order, copy=copy)
 
 
 @native(np.ravel, "ravel")

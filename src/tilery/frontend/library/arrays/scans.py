@@ -84,6 +84,44 @@ for _ufunc in BINARY_UFUNCS:
     native(_ufunc.accumulate)(partial(_accumulate, _ufunc))
 
 
+def _running(ufunc: Any, x: Any, axis: Any, dtype: Any, include_initial: bool) -> Any:
+    if axis is None and x.ndim > 1:
+        raise ValueError("an array of more than one dimension needs an axis")
+    vector = np.atleast_1d(x)
+    along = normal_axis(vector, axis or 0)
+    totals = ufunc.accumulate(vector, along, dtype)
+    if not include_initial:
+        return totals
+    shape = (*totals.shape[:along], 1, *totals.shape[along + 1 :])
+    return np.concatenate((np.full_like(totals, ufunc.identity, shape=shape), totals), along)
+
+
+@kernel(np.cumulative_sum)
+def _cumulative_sum(
+    x: NDArray,
+    /,
+    *,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Out = None,
+    include_initial: bool = False,
+) -> Any:
+    return _running(np.add, x, axis, dtype, include_initial)
+
+
+@kernel(np.cumulative_prod)
+def _cumulative_prod(
+    x: NDArray,
+    /,
+    *,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Out = None,
+    include_initial: bool = False,
+) -> Any:
+    return _running(np.multiply, x, axis, dtype, include_initial)
+
+
 def _edge(a: Any, axis: int, values: Any) -> Any:
     shape = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
     return np.asarray(values) if np.ndim(values) else np.broadcast_to(values, shape)

@@ -16,7 +16,7 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.expr_builders import ONE, ZERO
 from tilery.frontend.core.registry import attribute, call
 from tilery.frontend.core.values import Scalar, Tuple, Value, extent
-from tilery.frontend.library.arrays.definitions import Axes, Ints, Viewed, native
+from tilery.frontend.library.arrays.definitions import Axes, Ints, Sizes, Viewed, native
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.shapes import (
     axis_index,
@@ -85,6 +85,20 @@ def _moveaxis(b: Builder, a: Viewed, source: Ints, destination: Ints) -> Array:
         b.fail(ValueError, "`source` and `destination` must have the same number of elements")
     moved, rest = dict(zip(new, old, strict=True)), (i for i in range(a.rank) if i not in old)
     return a.transposed([moved[i] if i in moved else next(rest) for i in range(a.rank)])
+
+
+@native(np.rollaxis)
+def _rollaxis(b: Builder, a: Array, axis: int, start: int = 0) -> Array:
+    old = axis_index(b, axis, a.rank)
+    new = a.rank if start == a.rank else axis_index(b, start, a.rank)
+    return _moveaxis(b, a, old, new - (old < new))
+
+
+@native(np.unstack)
+def _unstack(b: Builder, x: Array, /, *, axis: int = 0) -> Value:
+    if not x.rank:
+        b.fail(ValueError, "Input array must be at least 1-d.")
+    return call(b, tuple, _moveaxis(b, x, axis, 0))
 
 
 @native(np.expand_dims)
@@ -178,7 +192,7 @@ def broadcast(b: Builder, a: Array, shape: tuple[Expr, ...]) -> Array:
 
 
 @native(np.broadcast_to)
-def _broadcast_to(b: Builder, array: Array, shape: Value) -> Array:
+def _broadcast_to(b: Builder, array: Array, shape: Sizes) -> Array:
     extents = shape_of(b, shape)
     require_broadcast(b, array.shape, extents)
     size: Expr = Const(1.0, type=FLOAT64)

@@ -1,0 +1,107 @@
+"""Subscripts and shapes whose lengths are known only at run time.
+
+A subscript is taken to name one element. A shape may have any of a few lengths, and the code that
+uses it is compiled for each. Any other length is a limit.
+"""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.iteration import Indexed, iterator
+from tilery.frontend.core.open_tuples import OpenTuple
+from tilery.frontend.core.registry import SEE_DOCS, call, implements
+from tilery.frontend.core.values import Scalar, Tuple, Value
+from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.tuples import spread
+from tilery.ir.expressions import Const
+
+MAX_OPEN_RANK = 4
+
+
+def is_open(b: Builder, value: Value) -> bool:
+    """Return whether the value is a sequence whose length is not known at compile time."""
+    if isinstance(value, Array):
+        return value.rank > 0 and not isinstance(value.shape[0], Const)
+    if isinstance(value, List):
+        return value.known_length(b) is None
+    return isinstance(value, OpenTuple)
+
+
+@implements(tuple, on=Array)
+def _of_array(b: Builder, array: Array, /) -> Value:
+    if not is_open(b, array):
+        return Tuple(spread(b, array))
+    # Numbers are read now, but rows are views.
+    return OpenTuple(call(b, np.copy, array) if array.rank == 1 else array)
+
+
+@implements(tuple, on=List)
+def _of_list(b: Builder, items: List, /) -> Value:
+    return OpenTuple(call(b, list, items)) if is_open(b, items) else Tuple(spread(b, items))
+
+
+def _items(b: Builder, sequence: Value) -> Indexed:
+    items = iterator(b, sequence)
+    assert isinstance(items, Indexed)
+    return items
+
+
+def _first(b: Builder, items: Indexed, count: int) -> Tuple:
+    return Tuple(tuple(b.share(items.item(Const(k))) for k in range(count)))
+
+
+def of_each_length(b: Builder, shape: Value) -> Value:
+    """Return an open sequence as a union of tuples."""
+    items = _items(b, shape)
+    count = b.let(items.count)
+    message = f"a shape of {{}} lengths must be a tuple; other sequences have 1 to {MAX_OPEN_RANK}"
+    fits = expr_builders.and_(expr_builders.le(1, count), expr_builders.le(count, MAX_OPEN_RANK))
+    b.check(fits, UnsupportedValueError, message, count)
+
+    def from_length(n: int) -> Value:
+        if n == MAX_OPEN_RANK:
+            return _first(b, items, n)
+        paths = partial(_first, b, items, n), partial(from_length, n + 1)
+        return branch(b, expr_builders.eq(count, n), *paths)
+
+    return from_length(1)
+
+
+def _subscript(b: Builder, container: Value, subscript: Value) -> Tuple:
+    if not (isinstance(container, Array) and isinstance(subscript, OpenTuple)):
+        b.refuse("a tuple whose length is not known at compile time cannot be used so", SEE_DOCS)
+    items, rank = _items(b, subscript), container.rank
+    count = b.let(items.count)
+    source = subscript.items
+    if isinstance(source, Array) and source.dtype.kind in "iu":
+        message = f"too many indices for a {rank}-dimensional array"
+        b.check(expr_builders.le(count, rank), IndexError, message)
+    message = f"a subscript made by tuple() must have one index for each of {rank} axes, not {{}}"
+    b.check(expr_builders.eq(count, rank), UnsupportedValueError, message, count)
+    return _first(b, items, rank)
+
+
+@implements(operator.getitem, on=OpenTuple)
+def _get(b: Builder, container: Value, subscript: Value, /) -> Value:
+    if isinstance(container, OpenTuple) and isinstance(subscript, Scalar):
+        return call(b, operator.getitem, container.items, call(b, operator.index, subscript))
+    return call(b, operator.getitem, container, _subscript(b, container, subscript))
+
+
+@implements(operator.setitem, on=OpenTuple)
+def _set(b: Builder, container: Value, subscript: Value, value: Value, /) -> Value:
+    return call(b, operator.setitem, container, _subscript(b, container, subscript), value)
+
+
+implements(tuple, on=OpenTuple)(lambda b, sequence: sequence)
+implements(len, on=OpenTuple)(lambda b, sequence: call(b, len, sequence.items))
+implements(iter, on=OpenTuple)(lambda b, sequence: call(b, iter, sequence.items))

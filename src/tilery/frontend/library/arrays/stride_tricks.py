@@ -1,0 +1,150 @@
+"""`as_strided`, whose view is checked to lie within the memory of the array that it is cut from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numpy.lib.stride_tricks import as_strided
+
+from tilery.abi.models.arrays import MAX_EXTENT
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.values import Scalar
+from tilery.frontend.library.arrays.definitions import Sizes, native
+from tilery.frontend.library.arrays.reshaping import is_contiguous
+from tilery.frontend.library.arrays.shapes import integers, same, shape_of
+from tilery.frontend.objects.array import Array, Order, Shape, bind, dense_strides, product
+from tilery.frontend.objects.identity import NewView
+from tilery.ir import build
+from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Op
+from tilery.ir.statements import Allocate, Store
+from tilery.ir.types import FLOAT64, INDEX, OWNER
+
+
+@native(as_strided)
+def _as_strided(
+    b: Builder,
+    x: Array,
+    shape: Sizes | None = None,
+    strides: Sizes | None = None,
+    *,
+    writeable: bool = True,
+) -> Array:
+    if any(isinstance(given, Scalar) for given in (shape, strides)):
+        b.fail(TypeError, "'int' object is not iterable")
+    extents = shape_of(b, shape) if shape else x.shape
+    steps = integers(b, strides) if strides else _own_strides(b, x, extents)
+    if len(steps) != len(extents):
+        b.fail(ValueError, "mismatch in length of strides and shape")
+    _require_within_base(b, x, extents, steps)
+    writeable = writeable and x.writeable
+    if writeable and not x.is_new:
+        _require_no_gaps(b, x, extents, steps)
+    owner = _hidden(b, x.owner) if writeable else x.owner
+    order = _likely_order(b, x, steps)
+    view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
+    return replace(view, identity=NewView(), may_repeat=writeable)
+
+
+def _own_strides(b: Builder, x: Array, shape: Shape) -> Shape:
+    """Return the default strides. Those of an array in C order are worked out anew."""
+    is_dense = is_contiguous(b, x, tuple(range(x.rank)))
+    dense = dense_strides(b, Const(x.dtype.itemsize), shape, tuple(range(len(shape))))
+    if len(shape) != x.rank:
+        b.check(is_dense, ValueError, "mismatch in length of strides and shape")
+        return tuple(dense)
+    return tuple(
+        expr_builders.select(is_dense, *pair) for pair in zip(dense, x.strides, strict=True)
+    )
+
+
+def _span(shape: Shape, strides: Shape, item_size: int) -> tuple[Expr, Expr]:
+    """Return where the elements start and end, in floats, which do not overflow."""
+    start: Expr = build.const(0, FLOAT64)
+    stop: Expr = build.const(item_size, FLOAT64)
+    for n, stride in zip(shape, strides, strict=True):
+        reach = build.mul(build.cast(build.sub(n, 1), FLOAT64), build.cast(stride, FLOAT64))
+        start, stop = (
+            build.add(start, build.min_(reach, 0.0)),
+            build.add(stop, build.max_(reach, 0.0)),
+        )
+    return start, stop
+
+
+def _require_within_base(b: Builder, x: Array, shape: Shape, strides: Shape) -> None:
+    size: Expr = build.const(1, FLOAT64)
+    for n in shape:
+        size = build.mul(size, build.cast(build.max_(n, 1), FLOAT64))
+    message = f"an array holds at most {MAX_EXTENT} elements in compiled code"
+    b.check(build.le(size, MAX_EXTENT), UnsupportedValueError, message)
+    addresses = (build.cast(address, INDEX) for address in (x.address, AddressOf(x.buffer)))
+    offset = build.cast(build.sub(*addresses), FLOAT64)
+    start, stop = (build.add(offset, end) for end in _span(shape, strides, x.dtype.itemsize))
+    low, high = _span(x.buffer_shape, x.buffer_strides, x.buffer.type.size)
+    fits = [build.lt(0, product(x.buffer_shape)), build.le(low, start), build.le(stop, high)]
+    b.check(
+        build.or_(build.eq(product(shape), 0), build.all_of(fits)),
+        UnsupportedValueError,
+        "as_strided() reaches outside the array that it is given a view of",
+    )
+
+
+def _require_no_gaps(b: Builder, x: Array, shape: Shape, strides: Shape) -> None:
+    """Check that the view misses any gaps in the caller's array, where no write can be undone."""
+    item_size = x.buffer.type.size
+    low, high = _span(x.buffer_shape, x.buffer_strides, item_size)
+    size = build.cast(build.mul(product(x.buffer_shape), item_size), FLOAT64)
+    is_dense = build.le(build.sub(high, low), size)
+    # Otherwise each axis must run along one of the array's own: the outermost that it can.
+    pending = [
+        build.and_(build.lt(1, n), build.ne(s, 0)) for n, s in zip(shape, strides, strict=True)
+    ]
+    fits: list[Expr] = []
+    for axis in x.order:
+        own, reach = b.let(x.strides[axis]), expr_builders.ZERO
+        for k, (n, stride) in enumerate(zip(shape, strides, strict=True)):
+            steps = b.let(expr_builders.floordiv(stride, own))
+            is_multiple = build.and_(build.lt(0, steps), build.eq(build.mul(steps, own), stride))
+            runs = b.let(build.all_of([pending[k], is_multiple, build.lt(1, x.shape[axis])]))
+            reach = build.add(reach, build.select(runs, build.mul(steps, build.sub(n, 1)), 0))
+            pending[k] = b.let(build.and_(pending[k], build.not_(runs)))
+        fits.append(build.lt(reach, x.shape[axis]))
+    is_within = build.all_of([*fits, *map(build.not_, pending)])
+    b.check(
+        build.any_of([is_dense, is_within, build.eq(product(shape), 0)]),
+        UnsupportedValueError,
+        "as_strided() needs writeable=False to reach between the elements of an array",
+    )
+
+
+def _hidden(b: Builder, owner: Expr) -> Expr:
+    """Return the owner by way of memory.
+
+    Passes take the elements of a fresh array's writeable views to be distinct. They assume nothing
+    of a view whose owner they cannot follow.
+    """
+    place = Buffer("base", OWNER, 1)
+    b.emit(Allocate(place, (Const(1),)))
+    b.emit(Store(place, (Const(0),), owner))
+    return b.load(place, Const(0))
+
+
+def _likely_order(b: Builder, x: Array, strides: Sequence[Expr]) -> Order:
+    """Return the axes by falling stride, as far as that shows in how the strides were written."""
+
+    def depth(stride: Expr) -> float | None:
+        for axis, own in zip(x.axes, x.strides, strict=True):
+            if same(b, stride, own):
+                return axis.depth
+        match b.definition(stride):
+            case Binary(Op.MUL, p, q) if found := [d for d in map(depth, (p, q)) if d is not None]:
+                return found[0] - 0.5
+        return None
+
+    keys = [-abs(s.value) if isinstance(s, Const) and s.value else None for s in strides]
+    if None in keys:
+        keys = list(map(depth, strides))
+    axes = range(len(strides))
+    return tuple(axes if None in keys else sorted(axes, key=lambda axis: keys[axis] or 0))
