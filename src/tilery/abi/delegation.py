@@ -8,28 +8,28 @@ the result's form, and then the address, the extents and the strides of each lea
 from __future__ import annotations
 
 import ctypes
-import struct
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilery.abi.models.scalars import fits_64_bits
-from tilery.abi.native.language import OFFSETS
+from tilery.abi.native.language import OFFSETS, WORD
 
 # These stand in the report instead of a form's number.
 OTHER_FORM, FLOAT_ERROR = -1, -2
 
 _hold = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
-_Word = ctypes.c_int64
+# Item k is the word at `(k + 1) * WORD`. This is far quicker than an object for each address.
+_MEMORY = ctypes.cast(WORD, ctypes.POINTER(ctypes.c_int64))
 _DATA = object.__basicsize__  # This is where NumPy's array keeps its address.
 
 
 class Form(NamedTuple):
     """One type of result that code was compiled for."""
 
-    key: Hashable  # It is what `take_apart` returns.
+    number: int
     unit_axes: tuple[int | None, ...]  # Each leaf's elements are adjacent along its axis here.
 
 
@@ -40,58 +40,68 @@ class Delegate:
     function: Callable[..., object]
     name: str
     keywords: tuple[str, ...]  # These name the last arguments.
-    forms: tuple[Form, ...]
+    forms: Mapping[Hashable, Form] = field(hash=False)  # `take_apart` gives the keys.
     reports_float_errors: bool
 
     def __call__(self, arguments: tuple[Any, ...], report: int, *owners: int) -> None:
-        count = len(arguments) - len(self.keywords)
-        keywords = dict(zip(self.keywords, arguments[count:], strict=True))
+        run = _raising if self.reports_float_errors else _ignoring
         try:
-            with np.errstate(all="raise" if self.reports_float_errors else "ignore"):
-                result = self.function(*arguments[:count], **keywords)
+            result = run(self.function, arguments, self.keywords)
         except FloatingPointError:
             words = [FLOAT_ERROR]
         else:
             words = self._hand_over(result, arguments, owners)
-        row = (_Word * len(words)).from_address(report)
-        struct.pack_into(f"{len(words)}q", row, 0, *words)
+        for position, word in enumerate(words, report // WORD - 1):
+            _MEMORY[position] = word
 
     def _hand_over(self, result: object, arguments: object, owners: Sequence[int]) -> list[int]:
         leaves: list[Any] = []
-        key = take_apart(result, list(arrays_in(arguments)), leaves)
-        number = next((n for n, form in enumerate(self.forms) if form.key == key), None)
-        if number is None or shares_memory(leaves, arguments):
+        key = take_apart(result, arguments, leaves)
+        if key not in self.forms or shares_memory(leaves, arguments):
             return [OTHER_FORM]
+        number, unit_axes = self.forms[key]
         words = [number]
-        for n, axis in enumerate(self.forms[number].unit_axes):
+        for n, axis in enumerate(unit_axes):
             array = leaves[n] = _as_compiled(np.asarray(leaves[n]), axis, leaves[:n])
-            address = _Word.from_address(id(array) + _DATA).value
+            address = _MEMORY[(id(array) + _DATA) // WORD - 1]
             _hold(array)
-            _Word.from_address(owners[n] + OFFSETS["array"]).value = id(array)
-            _Word.from_address(owners[n] + OFFSETS["start"]).value = address
+            _MEMORY[(owners[n] + OFFSETS["array"]) // WORD - 1] = id(array)
+            _MEMORY[(owners[n] + OFFSETS["start"]) // WORD - 1] = address
             words += (address, *array.shape, *array.strides)
         return words
 
 
-def take_apart(result: Any, given: Sequence[object], leaves: list[Any]) -> Any:
+def apply(function: Callable[..., object], arguments: Sequence[Any], names: Sequence[str]) -> Any:
+    """Call the function. The last arguments are keywords, and have these names."""
+    if not names:
+        return function(*arguments)
+    count = len(arguments) - len(names)
+    return function(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
+
+
+_raising, _ignoring = np.errstate(all="raise")(apply), np.errstate(all="ignore")(apply)
+
+
+def take_apart(result: Any, arguments: object, leaves: list[Any]) -> Any:
     """Add the result's leaves to the list, and return a key that results of one type share.
 
-    An array among those that were `given` is no leaf, and its key is its position there.
+    An array that is an argument is no leaf, and its key is its position among those arrays.
     """
     if isinstance(result, tuple | list):
-        return type(result), tuple([take_apart(item, given, leaves) for item in result])
+        return type(result), tuple([take_apart(item, arguments, leaves) for item in result])
     if result is None:
         return None
     if type(result) is np.ndarray:
-        for position, array in enumerate(given):
-            if array is result:
-                return position
+        if not result.flags.writeable:  # No argument may be written.
+            for position, array in enumerate(arrays_in(arguments)):
+                if array is result:
+                    return position
         leaves.append(result)
         return result.dtype.str, result.ndim
     leaves.append(result)
     if isinstance(result, np.generic):
         return result.dtype.str
-    return type(result) if fits_64_bits(result) else object
+    return type(result) if type(result) is not int or fits_64_bits(result) else object
 
 
 def arrays_in(value: object, classes: tuple[type, ...] = (tuple,)) -> Iterator[Any]:
@@ -105,19 +115,22 @@ def arrays_in(value: object, classes: tuple[type, ...] = (tuple,)) -> Iterator[A
 
 def shares_memory(leaves: Sequence[Any], arguments: object) -> bool:
     """Return whether a leaf may be an argument's memory, and so is not new."""
-    arrays = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
-    given = arrays_in(arguments, (tuple, list)) if arrays else ()
-    return any(np.may_share_memory(array, other) for other in given for array in arrays)
+    for leaf in leaves:
+        if isinstance(leaf, np.ndarray):
+            for given in arrays_in(arguments, (tuple, list)):
+                if leaf is given or (leaf.base is not None and np.may_share_memory(leaf, given)):
+                    return True
+    return False
 
 
 def _as_compiled(array: Any, unit_axis: int | None, earlier: Sequence[Any]) -> Any:
     """Return the array, or a copy if it lacks what code assumes of a new one."""
-    has_gaps = (
-        unit_axis is not None
-        and array.shape[unit_axis] > 1
-        and array.strides[unit_axis] != array.itemsize
-    )
-    if has_gaps and array.size:
-        return np.moveaxis(np.moveaxis(array, unit_axis or 0, -1).copy(), -1, unit_axis or 0)
-    is_own = array.flags.writeable and not any(np.may_share_memory(array, x) for x in earlier)
-    return array if is_own else _as_compiled(array.copy("K"), unit_axis, ())
+    if not array.flags.writeable or (
+        earlier and any(np.may_share_memory(array, x) for x in earlier)
+    ):
+        array = array.copy("K")
+    if unit_axis is None or array.strides[unit_axis] == array.itemsize:
+        return array
+    if array.shape[unit_axis] < 2 or not array.size:
+        return array
+    return np.moveaxis(np.moveaxis(array, unit_axis, -1).copy(), -1, unit_axis)

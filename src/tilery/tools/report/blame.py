@@ -21,7 +21,7 @@ ADVICE = {
     Reason.CALL: "Write a recursion as a loop, and fill an array rather than a list that grows.",
     Reason.DEPENDENT_CALLS: "If each call writes one row, pass it that row: `helper(a[i])`.",
     Reason.DRAW: "Draw an array of them before the loop.",
-    Reason.HOST_CALL: "Move the print, or the exception's message, out of the loop.",
+    Reason.HOST_CALL: "Move the print, the message or the call of NumPy out of the loop.",
     Reason.REBINDING: "Make the array once, before the loop, and assign to its elements.",
     Reason.TOO_LARGE: "Split the body into several loops.",
     Reason.TOO_DEEP: "Merge some of the loops.",

@@ -124,9 +124,9 @@ def call_python(
     if b.translation.has_device:
         b.refuse(f"{name}() cannot be compiled for a GPU with these arguments", OUTSIDE)
     arguments = Tuple((*args, *kwargs.values()))
-    described = (_form(b, name, example) for example in reversed(examples))
-    distinct = {form.key: (form, sigs) for form, sigs in described}.values()
-    forms, layouts = tuple(form for form, _ in distinct), [sigs for _, sigs in distinct]
+    distinct = dict(_layout(b, name, example) for example in reversed(examples))
+    keys, layouts = list(distinct), list(distinct.values())
+    forms = {key: Form(n, tuple(map(_unit_axis, layouts[n]))) for n, key in enumerate(keys)}
     ranks = [[len(sig.slots) - 1 for sig in sigs] for sigs in layouts]
     report = Buffer("report", INDEX, 1)
     b.emit(Allocate(report, (Const(1 + max(map(sum, ranks), default=0)),)))
@@ -149,7 +149,7 @@ def call_python(
         leaves = (
             _leaf(b, sig, owner, fields) for sig, owner in zip(layouts[n], owners, strict=False)
         )
-        return _rebuilt(b, forms[n].key, leaves, list(_arrays_in(arguments)))
+        return _rebuilt(b, keys[n], leaves, list(_arrays_in(arguments)))
 
     def from_form(n: int) -> Value:
         if n == len(forms) - 1:
@@ -195,11 +195,10 @@ def _arrays_in(value: Value) -> Iterator[Array]:
         yield from _arrays_in(item)
 
 
-def _form(b: Builder, name: str, example: Example) -> tuple[Form, list[ArraySig]]:
-    """Return the form of a result, and the layout of each of its leaves as an array."""
+def _layout(b: Builder, name: str, example: Example) -> tuple[Hashable, list[ArraySig]]:
+    """Return the key of a result's form, and the layout of each of its leaves as an array."""
     leaves: list[Any] = []
-    given = list(delegation.arrays_in(example.arguments))
-    key = delegation.take_apart(example.result, given, leaves)
+    key = delegation.take_apart(example.result, example.arguments, leaves)
     if delegation.shares_memory(leaves, example.arguments):
         b.refuse(f"{name}() cannot be compiled where it returns a view", OUTSIDE)
     sigs: list[ArraySig] = []
@@ -210,14 +209,18 @@ def _form(b: Builder, name: str, example: Example) -> tuple[Form, list[ArraySig]
             b.refuse(f"the result of {name}() is {error.description}", OUTSIDE)
         assert isinstance(sig, ArraySig)
         sigs.append(sig)
-    return Form(key, tuple(x.order[-1] if x.unit_stride and x.rank else None for x in sigs)), sigs
+    return key, sigs
+
+
+def _unit_axis(sig: ArraySig) -> int | None:
+    return sig.order[-1] if sig.unit_stride and sig.rank else None
 
 
 def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Array:
     address = expr_builders.cast(next(fields), ADDRESS)
     shape, strides = list(islice(fields, sig.rank)), list(islice(fields, sig.rank))
-    if sig.unit_stride and sig.rank:
-        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
+    if (axis := _unit_axis(sig)) is not None:
+        strides[axis] = Const(sig.dtype.itemsize)
     array = bind(b, "result", sig.dtype, owner, address, shape, strides, sig.order)
     return replace(array, identity=Tracking.OWN)
 
@@ -251,14 +254,13 @@ def _examples(
             if found and not sign:
                 continue  # Such samples may be degenerate, and are only a last resort.
             given = _Sampler(b, name, _Recipe(extent, whole, sign, bits)).sample(arguments)
-            named = dict(zip(keywords, given[len(given) - len(keywords) :], strict=True))
             try:
                 with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                    result = function(*given[: len(given) - len(keywords)], **named)
+                    result = delegation.apply(function, given, keywords)
             except Exception as error:
                 failures.append(error)
                 continue
-            key = delegation.take_apart(result, list(delegation.arrays_in(given)), [])
+            key = delegation.take_apart(result, given, [])
             found.setdefault(key, Example(result, given))
         if len(found) > _MAX_FORMS:
             b.refuse(f"the type of the result of {name}() depends on values", OUTSIDE)
