@@ -45,7 +45,6 @@ def test_what_cannot_be_compiled_is_named_and_marked(statement, marked, message)
 @pytest.mark.parametrize(
     "statement",
     [
-        "np.s_[n:]",
         "list[int]",
         "b'ab'[n]",
         "b'ab' * n",

@@ -203,7 +203,12 @@ def _run(
         single = value[0] if is_variadic and len(value) == 1 else value
 
         def given_as(case: Value, name: str = name, is_variadic: bool = is_variadic) -> Value:
-            return _run(b, function, implementation, signature, given | {name: (case,) if is_variadic else case}
+            return _run(
+                b,
+                function,
+                implementation,
+                signature,
+                given | {name: (case,) if is_variadic else case},
             )
 
         if annotation == "Sizes" and is_open(b, single):
