@@ -182,7 +182,7 @@ class CostModel:
             return cycles + element
         if step is not None and abs(step) <= 4 and not store:
             return cycles + element * abs(step) + 1
-        return cycles + mode.lanes * (element + 0.15)
+        return cycles + mode.lanes * (element + (0.6 if store else 0.3))
 
     def _is_index(self, expr: Expr) -> bool:
         return self._nest.context.around.is_static(expr, self._counters)
