@@ -128,6 +128,27 @@ def test_blocks_of_time_steps():
         check(loops.jacobi, 7, rand(rows, 11), rand(rows, 11, seed=1))
 
 
+def uneven_planes(steps, U, V):
+    n, m, p = U.shape
+    for _ in range(steps):
+        for i in range(1, n - 1):
+            for j in range(2, m - 1):
+                for k in range(p):
+                    V[i, j, k] = U[i - 1, j + 1, k] - 0.5 * U[i + 1, j - 2, k]
+        for i in range(n):
+            for j in range(m - 1):
+                for k in range(p):
+                    U[i, j, k] = 0.25 * V[i, j + 1, k] + V[i, j, k]
+
+
+def test_strips_of_planes():
+    for shape in (9, 14, 3), (3, 2, 1), (20, 7, 2):
+        arguments = 7, rand(*shape), rand(*shape, seed=1)
+        assert_optimised_same(uneven_planes, *arguments, small_tiles=True, thread_threshold=1)
+    choice = detail(uneven_planes, arguments, Topic.DIRECTIVES, "host")
+    assert choice.schedule[-1].strips.cone.slope == 3
+
+
 def test_jammed_rows_and_diagonals():
     for n in around(6, 30, 48)[1:]:
         for m in (1, 15, 16, 31, 125):

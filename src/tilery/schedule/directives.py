@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import FrozenInstanceError, dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
+from tilery.analysis.integers.boxes import Span
 from tilery.ir.expressions import Buffer, Expr, Op, Var
 from tilery.ir.printer import show
 from tilery.remarks import Topic
@@ -256,10 +257,10 @@ class Subset(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """Subsets that run together, in the source's order."""
+    """Subsets that run together. Those of a small phase run step by step, others as written."""
 
     subsets: tuple[Subset, ...]
-    is_small: bool  # It lies wholly within the block, and is not worth optimising.
+    is_small: bool  # It lies wholly within the block, and gets lanes at most.
 
 
 @directive
@@ -287,6 +288,15 @@ class Cone(NamedTuple):
     slope: int
 
 
+class Strips(NamedTuple):
+    """A cut of the second axis, which each stage walks with one of the counters."""
+
+    counters: tuple[Var, ...]
+    cone: Cone
+    whole: Span
+    width: Expr
+
+
 @directive
 class TimeTile(Directive):
     """Runs blocks of time steps over bands of rows: trapezoids first, then the gaps between."""
@@ -297,6 +307,7 @@ class TimeTile(Directive):
     front_rows: Expr  # The stages advance by so many rows at a time.
     max_steps: Expr
     bands_per_thread: int  # With 0, there is one band and no thread.
+    strips: Strips | None = None
 
 
 @directive
@@ -488,12 +499,14 @@ def _text(value: object) -> str:
             return show(value) if value.node_count <= _MAX_SHOWN_NODES else "..."
         case Buffer() | Op():
             return value.name
+        case Span():
+            return f"{_text(value.start)}:{_text(value.stop)}"
         case Cut(counter, grain, limit):
             multiple = f" by {grain}" if grain > 1 else ""
             return counter.name + multiple + (f" up to {_text(limit)}" if limit else "")
         case (Directive(), *_) if isinstance(value, tuple):
             return text_of(value)
-        case Stage() | Cone() | Window() | Row():
+        case Stage() | Strips() | Cone() | Window() | Row():
             named = zip(value._fields, value, strict=True)
             return f"({', '.join(f'{name}={_text(part)}' for name, part in named)})"
         case tuple():

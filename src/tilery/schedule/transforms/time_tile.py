@@ -10,10 +10,14 @@
 The rows are cut into bands. In a block of steps, each band first runs the trapezoid that needs
 nothing from its neighbours, and the gaps between the trapezoids follow. All trapezoids can run at
 once, and so can all gaps. Each is swept by a front, which later steps follow at a distance.
+
+Where rows are planes, too few fit the cache. The front then sweeps one strip of their second
+axis after another, and later steps stay back along that axis too.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tilery.analysis.integers.boxes import Span, box_of, hull
@@ -138,6 +142,11 @@ class _TimeTiler:
 
         steps = replace(loop, start=times.start, stop=times.stop)
         inner = replace(context.inside(loop), threads=False)
+        strips, strip = self._directive.strips, context.names.fresh("strip")
+        if strips:
+            length = add(strips.whole.length, _widest(strips.cone, times.length))
+            is_cut = lt(strips.width, strips.whole.length)
+            width = context.let(out, "width", select(is_cut, strips.width, max_(length, 1)))
         body: list[Stmt] = []
         for n, stage in enumerate(self._stages):
             step = sub(loop.var, times.start)
@@ -145,20 +154,31 @@ class _TimeTiler:
             start, stop = sub(front, behind), sub(front_stop, behind)
             start = context.let(body, "start", select(gap, start, max_(start, add(limit, back))))
             stop = context.let(body, "stop", select(gap, min_(stop, add(top, back)), stop))
-            body.append(self._stage(stage, Span(start, stop), inner.knowing(bounded=[start, stop])))
+            spans = {stage.row: Span(start, stop)}
+            if strips:
+                left = sub(
+                    add(strips.whole.start, mul(strip, width)), _setback(strips.cone, n, step)
+                )
+                left = context.let(body, "left", left)
+                spans[strips.counters[n]] = Span(left, context.let(body, "right", add(left, width)))
+            ends = [bound for span in spans.values() for bound in (span.start, span.stop)]
+            body.append(self._stage(stage, spans, inner.knowing(bounded=ends)))
         sweep = block(*lets, replace(steps, body=block(*body)))
-        return block(
-            *out, For(number, Const(0), ceildiv(sub(end, top), height), sweep, loc=loop.loc)
-        )
+        tile = For(number, Const(0), ceildiv(sub(end, top), height), sweep, loc=loop.loc)
+        if strips:
+            tile = For(strip, Const(0), ceildiv(length, width), block(tile), loc=loop.loc)
+        return block(*out, tile)
 
-    def _stage(self, stage: Stage, rows: Span, context: NestContext) -> Stmt:
-        scop = self._nest.scop
+    def _stage(self, stage: Stage, spans: Mapping[Expr, Span], context: NestContext) -> Stmt:
+        scop, rows = self._nest.scop, spans[stage.row]
         code = block(*scop.assemble([scop.statements[n] for n in stage.statements], level=1))
         if not stage.has_loop:
             here = and_(le(rows.start, stage.row), lt(stage.row, rows.stop))
             return If(here, apply_inside(self._rest, [code], context))
 
         def clip(stmt: Stmt) -> Stmt:
-            return rows.clip(stmt) if isinstance(stmt, For) and stmt.var == stage.row else stmt
+            return (
+                spans[stmt.var].clip(stmt) if isinstance(stmt, For) and stmt.var in spans else stmt
+            )
 
         return apply_inside(self._rest, [rewrite_statements(code, clip)], context)
