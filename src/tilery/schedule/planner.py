@@ -127,6 +127,8 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     match stmt:
         case For(kind=LoopKind.PAIRWISE):  # It is scheduled as a whole, and needs no model.
             return apply(choose(nest := Nest(stmt, context)), nest)
+        case For(kind=LoopKind.PARALLEL, body=body):  # These are a library function's tasks.
+            return replace(stmt, body=context.inside(stmt).on_one_thread().optimise(*body.body))
         case For(body=body) | While(body=body):
             if not context.around.guarded and (why := rejection(stmt)):
                 if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):

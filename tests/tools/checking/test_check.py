@@ -106,6 +106,13 @@ def test_a_sort_may_order_zeros_either_way():
     assert tilery.check(fresh(lambda a: np.sort(a)), zeros)
 
 
+def test_a_partition_may_have_any_valid_arrangement():
+    def arrange(a):
+        a.partition([3, 50])
+
+    assert tilery.check(fresh(arrange), np.random.default_rng(0).random(1000))
+
+
 def test_the_same_exception_is_agreement():
     assert tilery.check(fresh(scale), np.zeros(2), np.ones(3)).detail == "both raise IndexError"
 

@@ -2,7 +2,7 @@
 
 Where a NaN makes the order partial, the result depends on which comparisons are made. So these are
 CPython's, one for one; its `Objects/listsort.txt` explains them. What is sorted is `order`, an
-array of positions in the list of keys.
+array of positions in the list of keys. Keys that are real numbers go to `argsort` first.
 """
 
 from __future__ import annotations
@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core.registry import kernel_for
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import implements, kernel_for
+from tilery.frontend.core.values import Scalar, Tuple, Value, constant
 from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
 
@@ -32,19 +34,49 @@ _ONE_BY_ONE, _SEARCH_LEFT, _TAKE_RIGHT, _SEARCH_RIGHT, _TAKE_LEFT = range(5)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(iterable)
     keys = items if key is None else [key(item) for item in items]
-    order = np.empty(len(items), np.intp)
-    _sort_positions(keys, order, bool(reverse))
-    return [items[k] for k in order]
+    order = np.arange(len(items))[:: -1 if reverse else 1].copy()
+    if not _sort_by_numbers(keys, order):
+        _sort_positions(keys, order)
+    return [items[k] for k in order[:: -1 if reverse else 1]]
+
+
+def _is_real(key: Any) -> Any:
+    """Return a constant: whether it is a real number of one type, or a tuple of such."""
+
+
+@implements(_is_real, unions=True)
+def _emit_is_real(b: Builder, key: Value) -> Value:
+    parts = key.items if isinstance(key, Tuple) else (key,)
+    return constant(
+        bool(parts) and all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in parts)
+    )
+
+
+def _sort_by_numbers(keys: list[Any], order: Any) -> bool:
+    """Sort by each key's first number, unless there is a NaN. Return whether nothing is left to do.
+
+    Without a NaN, every stable sort gives the same. Tuples then need only a few more comparisons.
+    """
+    if not keys:
+        return True
+    if not _is_real(keys[0]):
+        return False
+    is_tuple = isinstance(keys[0], tuple)
+    for key in keys:
+        for x in key if is_tuple else (key,):
+            if isinstance(x, (float, np.floating)) and x != x:
+                return False
+    firsts = np.array([key[0] if is_tuple else key for key in keys])
+    order[:] = order[np.argsort(firsts[order])]
+    return not is_tuple
 
 
 @operation()
-def _sort_positions(keys: list[Any], order: Any, reverse: bool) -> None:
+def _sort_positions(keys: list[Any], order: Any) -> None:
     def less(x: Any, y: Any) -> bool:
         return bool(keys[x] < keys[y])
 
     length = np.intp(len(keys))
-    for k in range(length):
-        poke(order, k, length - 1 - k if reverse else k)
     spare = np.empty_like(order)
     starts, powers = np.empty(_MAX_PENDING + 1, np.intp), np.empty(_MAX_PENDING, np.intp)
     shift = start = pending = carry = np.intp(0)
@@ -75,8 +107,6 @@ def _sort_positions(keys: list[Any], order: Any, reverse: bool) -> None:
         if start < length:
             poke(powers, max(pending - 1, np.intp(0)), power)
             start, pending = stop, pending + 1
-    if reverse:
-        _reverse(order, np.intp(0), length)
 
 
 def _reverse(order: Any, start: Any, stop: Any) -> None:

@@ -23,6 +23,7 @@ from tilery.tools.checking.arguments import Array
 from tilery.tools.checking.instrumentation import HOOK, instrumented
 from tilery.tools.checking.noise import PRECISIONS, Noise
 from tilery.tools.checking.operations import rules_for
+from tilery.tools.checking.partitions import partitioned
 from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reach import is_library
 
@@ -104,6 +105,9 @@ class Rounding:
         if callee is np.argsort:  # NumPy's order of equal keys is an accident.
             self.noise.has_erred = True
             return lambda a, axis=-1, *args, **keywords: np.argsort(a, axis, stable=True)
+        if callee is np.partition or callee is np.argpartition:  # So is the order around `kth`.
+            self.noise.has_erred = True
+            return functools.partial(partitioned, callee)
         if isinstance(getattr(callee, "__self__", None), np.ufunc) and callee.__name__ == "at":
             return functools.partial(self._at, callee.__self__)
         is_new = isinstance(callee, FunctionType) and HOOK not in callee.__code__.co_names
@@ -125,7 +129,7 @@ class Rounding:
             return method
         if (version := self(function)) is function:
             return method
-        if function is np.sort:
+        if function is np.sort or function is np.partition:
             return lambda *args, **keywords: np.copyto(array, version(array, *args, **keywords))
         return functools.partial(version, array)
 

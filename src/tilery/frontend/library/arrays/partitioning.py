@@ -22,6 +22,7 @@ from tilery.frontend.library.arrays.intrinsics import (
 from tilery.frontend.library.arrays.sort_calls import is_dense, quicksort
 from tilery.frontend.library.arrays.sorting import argsort_lane, draw_sample, sort_lane, sort_whole
 from tilery.frontend.library.arrays.tasks import (
+    MIN_THREADED_LENGTH,
     NEVER,
     STRETCH,
     count_stretches,
@@ -32,6 +33,7 @@ from tilery.frontend.library.arrays.tasks import (
 
 _MIN_SAMPLED = 512
 _SAMPLES_PER_ROOT = 3  # This times the root of a lane's length is the size of its sample.
+_DEVIATIONS = 2.5  # The bounds miss a rank about once in a hundred times.
 _BELOW, _ABOVE, _NANS = range(3)
 
 
@@ -39,10 +41,27 @@ def _is_sampled(lane: Any) -> Any:
     return not is_complex(lane) and lane.itemsize > 1 and len(lane) >= _MIN_SAMPLED
 
 
-def _extremes(dtype: Any) -> Any:
-    if np.issubdtype(dtype, np.inexact):
-        return dtype.type(-np.inf), dtype.type(np.inf)
-    return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+def _extremes(lane: Any) -> Any:
+    kind = lane.dtype.type
+    if is_inexact(lane):
+        return kind(-np.inf), kind(np.inf)
+    return kind(np.iinfo(kind).min), kind(np.iinfo(kind).max)
+
+
+def _bounds(lane: Any, first: Any, last: Any) -> Any:
+    """Return two numbers that are likely to enclose the elements of these ranks, and few others."""
+    least, most = _extremes(lane)
+    sample = np.empty(np.intp(np.sqrt(len(lane))) * _SAMPLES_PER_ROOT, lane.dtype.type)
+    draw_sample(lane, sample)
+
+    def bound(rank: Any, side: int) -> Any:
+        share = rank / np.float64(len(lane))
+        deviation = np.sqrt(len(sample) * share * (1 - share))
+        at = np.intp(len(sample) * share + side * (_DEVIATIONS * deviation + 2))
+        x = least if at < 0 else most if at >= len(sample) else peek(sample, at)
+        return x if x == x else most
+
+    return bound(first, -1), bound(last, 1)
 
 
 def _enclose(lane: Any, first: Any, last: Any, counts: Any) -> Any:
@@ -51,18 +70,7 @@ def _enclose(lane: Any, first: Any, last: Any, counts: Any) -> Any:
     Row `k` of `counts` is set to how many elements before stretch `k` are below the bounds, above
     them or NaN, and NaN.
     """
-    length, (least, most) = len(lane), _extremes(np.dtype(lane.dtype.type))
-    sample = np.empty(np.intp(np.sqrt(length)) * _SAMPLES_PER_ROOT, lane.dtype.type)
-    draw_sample(lane, sample)
-
-    def bound(rank: Any, side: int) -> Any:
-        share = rank / np.float64(length)
-        deviation = np.sqrt(len(sample) * share * (1 - share))
-        at = np.intp(len(sample) * share + side * (2.5 * deviation + 2))
-        x = least if at < 0 else most if at >= len(sample) else peek(sample, at)
-        return x if x == x else most
-
-    low, high = bound(first, -1), bound(last, 1)
+    length, (least, most), (low, high) = len(lane), _extremes(lane), _bounds(lane, first, last)
 
     def count(start: Any, stop: Any) -> None:
         below = above = nans = np.intp(0)
@@ -154,8 +162,38 @@ def ranked(a: Any, axis: Any, ranks: Any) -> Any:
     return picks
 
 
+def _arrange(lane: Any, target: Any, first: Any, last: Any, moves_indices: bool) -> Any:
+    """Partition the elements, or their indices, but for a stretch that is returned to be sorted."""
+    if len(lane) >= MIN_THREADED_LENGTH:
+        start, stop = _distribute(lane, target, first, last, moves_indices)
+    else:
+        start, stop = _split_twice(lane, target, first, last, moves_indices)
+    return stretch(target, start, stop)
+
+
+def _split_twice(lane: Any, target: Any, first: Any, last: Any, moves_indices: bool) -> Any:
+    """Split the whole at one bound, and a part at the other. That needs no count, but has order."""
+    length, (low, high) = np.intp(len(lane)), _bounds(lane, first, last)
+    pivot, second_pivot = (high, low) if first + last < length else (low, high)
+    border = np.intp(0)
+    for i in range(length):
+        item = i if moves_indices else peek(lane, i)
+        is_left = peek(lane, i) <= pivot
+        poke(target, border, item)
+        poke(target, length - 1 - i + border, item)
+        border += is_left
+    start, stop = border if border <= first else np.intp(0), border if border > last else length
+    border = start
+    for i in range(start, stop):
+        item = peek(target, i)
+        poke(target, i, peek(target, border))
+        poke(target, border, item)
+        border += (peek(lane, item) if moves_indices else item) <= second_pivot
+    return border if border <= first else start, border if border > last else stop
+
+
 def _distribute(lane: Any, target: Any, first: Any, last: Any, moves_indices: bool) -> Any:
-    """Arrange the elements, or their indices, in three groups. Return the middle group."""
+    """Move each element to one of three groups, on threads. Return where the middle one lies."""
     length, counts = np.intp(len(lane)), _new_counts(lane)
     low, high = _enclose(lane, first, last, counts)
     middle = peek(counts, len(counts) - 1, _BELOW)
@@ -174,7 +212,7 @@ def _distribute(lane: Any, target: Any, first: Any, last: Any, moves_indices: bo
             below, above = below + is_below, above + is_above
 
     each_stretch(move, length)
-    return stretch(target, middle, middle if low == high else upper)
+    return middle, middle if low == high else max(middle, upper)
 
 
 def _partition_lane(lane: Any, target: Any, first: Any, last: Any) -> None:
@@ -189,7 +227,7 @@ def _partition_lane(lane: Any, target: Any, first: Any, last: Any) -> None:
 
 @operation(inlined_up_to=NEVER)
 def partition(lane: Any, target: Any, first: Any, last: Any) -> None:
-    quicksort(_distribute(lane, target, first, last, False))
+    quicksort(_arrange(lane, target, first, last, False))
 
 
 def _argpartition_lane(lane: Any, places: Any, first: Any, last: Any) -> None:
@@ -201,7 +239,7 @@ def _argpartition_lane(lane: Any, places: Any, first: Any, last: Any) -> None:
 
 @operation(inlined_up_to=NEVER)
 def argpartition(lane: Any, places: Any, first: Any, last: Any) -> None:
-    middle = _distribute(lane, places, first, last, True)
+    middle = _arrange(lane, places, first, last, True)
     middle[:] = middle[np.argsort(lane[middle])]
 
 

@@ -23,6 +23,7 @@ from tilery.ir.statements import LoopKind
 
 NEVER = -1  # Not even a single use of such an operation in a loop is inlined.
 STRETCH = 1 << 13
+MIN_THREADED_LENGTH = 4 * STRETCH
 _ELEMENTS_PER_TASK = 1 << 12
 _MIN_THREADED_ELEMENTS = 1 << 14
 _LANES_PER_CACHE_LINE = 16
@@ -124,4 +125,4 @@ def each_stretch(function: Any, length: Any) -> None:
     def run(k: Any) -> None:
         function(k * STRETCH, min(k * STRETCH + STRETCH, np.intp(length)))
 
-    in_tasks(run, count_stretches(length), length >= 4 * STRETCH)
+    in_tasks(run, count_stretches(length), length >= MIN_THREADED_LENGTH)
