@@ -21,6 +21,7 @@ from tilery.targets.cpu import host_cpu
 BOUND = 3.5  # leaves half a ULP for the rounding of Python's own result
 BINARY = {"pow", "atan2", "hypot"}
 EXACT = {
+    "cbrt": lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)),
     "exp2": lambda x: 2**x,
     "log2": lambda x: mpmath.log(x, 2),
     "pow": mpmath.power,

@@ -12,14 +12,14 @@ from tilery.mathlib.error_functions import erf, erfc
 from tilery.mathlib.exponentials import cosh, exp, exp2, expm1, sinh, tanh
 from tilery.mathlib.gamma import lgamma, tgamma
 from tilery.mathlib.logarithms import acosh, asinh, atanh, log, log1p, log2, log10, log_ratio
-from tilery.mathlib.powers import hypot, pow_
+from tilery.mathlib.powers import cbrt, hypot, pow_
 from tilery.mathlib.trigonometry import acos, asin, atan, atan2, cos, sin, tan
 from tilery.mathlib.values import Symbolic
 
 __all__ = ["FUNCTIONS", "OF_PYTHON", "OF_PYTHON_WITH_LIBM"]
 
 _ALL: tuple[Callable[..., Symbolic], ...] = (
-    *(exp, exp2, expm1, log, log2, log10, log1p, pow_, hypot),
+    *(exp, exp2, expm1, log, log2, log10, log1p, pow_, cbrt, hypot),
     *(sin, cos, tan, asin, acos, atan, atan2),
     *(sinh, cosh, tanh, asinh, acosh, atanh, erf, erfc),
 )

@@ -1,4 +1,4 @@
-"""Computes powers and `hypot`."""
+"""Computes powers, cube roots and `hypot`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from tilery.ir.types import FLOAT32, FLOAT64
 from tilery.mathlib import coefficients
 from tilery.mathlib.exponentials import exp_of_sum, power_of_two
 from tilery.mathlib.floats import (
+    cancelling_mul_add,
     exact_product,
     format_of,
     is_nearly_whole,
@@ -29,14 +30,16 @@ def pow_(x: Symbolic, y: Symbolic) -> Symbolic:
         return cheap
     if isinstance(y.expr, Const):
         return _general_power(x, y)
-    is_simple = y.equals(2) | y.equals(0.5) | y.equals(-1)
+    is_simple = y.equals(2) | y.equals(1) | y.equals(0.5) | y.equals(0) | y.equals(-1)
     (result,) = if_needed(~is_simple, [x], lambda: [_general_power(x, y)])
     return if_needed(is_simple, [result], lambda: [_simple_power(x, y)])[0]
 
 
 def _simple_power(x: Symbolic, y: Symbolic) -> Symbolic:
-    """Return the power for an exponent of 2, 0.5 or -1, rounded once as for a constant one."""
-    return where(y.equals(2), x * x, where(y < 0, 1 / x, _unsigned_at_ends(x).sqrt()))
+    """Return the power for an exponent of 2, 1, 0.5, 0 or -1, rounded as for a constant one."""
+    result = where(y.equals(2), x * x, where(y.equals(0), 1, x))
+    (result,) = if_needed(y.equals(0.5), [result], lambda: [_unsigned_at_ends(x).sqrt()])
+    return if_needed(y.equals(-1), [result], lambda: [1 / x])[0]
 
 
 def _unsigned_at_ends(x: Symbolic) -> Symbolic:
@@ -142,6 +145,33 @@ def _compensated_power(x: Symbolic, count: int) -> Symbolic:
     rough, error = power
     assert error
     return where((abs(rough) < math.inf) & rough.differs(0), rough + error, rough)
+
+
+def cbrt(x: Symbolic) -> Symbolic:
+    """Return the cube root, by Newton's method for its inverse, which needs no division."""
+    size, form = abs(x), format_of(x)
+    unusual = is_unusual(size)
+    k, f = split(size, unusual)
+    third = mul_add(k, 1 / 3, form.rounder)
+    rest = mul_add(third - form.rounder, -3, k)  # This is -1, 0 or 1.
+
+    def scaled(value: Symbolic, factor: float) -> Symbolic:
+        return value * where(rest > 0, factor, where(rest < 0, 1 / factor, x.like(1)))
+
+    cube = scaled(f + 1, 2)
+    inverse = scaled(mul_add(f, mul_add(f, 2 / 9, -1 / 3), 1), 2 ** (-1 / 3))
+    for _ in range(2 if x.type.bits == 32 else 3):
+        error = mul_add(inverse * inverse, -(inverse * cube), 1)
+        inverse = mul_add(inverse * (1 / 3), error, inverse)
+    slope = inverse * inverse
+    root = cube * slope
+    square, square_error = exact_product(root, root)
+    excess = mul_add(square_error, root, cancelling_mul_add(square, root, -cube))
+    root = mul_add(excess, slope * (-1 / 3), root) * power_of_two(third)
+    if x.code.has_libm and x.type.bits == 64:  # What `int()` makes of a root is relied on.
+        is_delicate = is_nearly_whole(root, 2) & (root < 2.0 ** (form.fraction_bits - 10))
+        (root,) = rarely(is_delicate, [root], lambda: [from_libm("cbrt", size)])
+    return where((size > 0) & (size < math.inf), root.with_sign_of(x), x)
 
 
 def hypot(x: Symbolic, y: Symbolic) -> Symbolic:
