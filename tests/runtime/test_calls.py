@@ -4,6 +4,7 @@ import gc
 import inspect
 import itertools
 import pickle
+import resource
 import sys
 import traceback
 import weakref
@@ -172,6 +173,27 @@ def test_a_returned_array_is_numpys_own(n):
     a, again, _ = assert_same(make, n)
     assert a is again and a.base is None and a.flags.owndata and a.flags.writeable
     assert np._core.multiarray.get_handler_name(a) == "default_allocator"
+
+
+def test_large_zeros_that_are_barely_used_are_not_filled():
+    def make(like, n, touched):
+        total = 0.0
+        for k in range(3):
+            table = np.zeros(n)
+            table[: touched[k]] += 1
+            total += table[touched[k] // 2] + table[n - 1]
+        return total, np.zeros_like(like, shape=(n // 64, 8, 8))
+
+    def faults(touched):
+        before = resource.getrusage(resource.RUSAGE_SELF)
+        tilery_make(like, 1 << 23, touched)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before.ru_minflt
+
+    like, tilery_make = np.ones((2, 3, 4)).transpose(1, 2, 0), compiled(make)
+    for n in (640, 5 << 20):
+        zeros = assert_same(make, like, n, np.array([9, n, 9]))[1]
+        assert zeros.strides == (64, 8, n) and not zeros.flags.c_contiguous
+    assert faults(np.array([9, 9, 9])) < 32  # Filling one array would take a huge page each.
 
 
 @pytest.mark.parametrize("n", [4, 100_000])

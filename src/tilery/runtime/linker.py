@@ -19,6 +19,7 @@ _NUMPY_API = {
     "PyArray_DescrFromType": 45,
     "PyArray_Scalar": 60,
     "PyArray_NewCopy": 85,
+    "PyArray_UpdateFlags": 92,
     "PyArray_NewFromDescr": 94,
     "PyArray_EquivTypes": 182,
     "PyArray_Zeros": 183,

@@ -134,9 +134,6 @@ def _allocate_result(
     rank = node.buffer.rank - (node.dtype.kind == "c")
     layout = b.shared_alloca(f"[{2 * rank} x i64]")
     store_slots(b, layout, (INDEX,) * (2 * rank), [*shape[:rank], *strides[:rank]])
-    c_order = node.order is None or list(node.order) == sorted(node.order)
-    zeroed = memory.ZEROED_C_ORDER if c_order else memory.ZEROED
-    fill = word(zeroed if node.zeroed else memory.UNSET)
     described = (
         frame.unit.site(node.dtype),
         word(rank),
@@ -144,4 +141,4 @@ def _allocate_result(
         b.offset(layout, rank * INDEX.size),
     )
     routine = memory.allocate_in_numpy if node.in_numpy else memory.allocate_result
-    return frame.runtime(routine, THREAD, size, fill, *described, result="ptr")
+    return frame.runtime(routine, THREAD, size, word(node.zeroed), *described, result="ptr")

@@ -21,9 +21,9 @@ LARGE = 1 << 20  # Spare blocks go before so much is allocated, so they never ad
 IMPOSSIBLE = 1 << 56
 MAX_SPARES = 16
 WORTH_THE_GIL = 16 << 10  # A smaller result is quicker to copy than the GIL is to take.
-
-# How the memory of a new array starts out.
-UNSET, ZEROED, ZEROED_C_ORDER = range(3)
+MAPPED = 32 << 20  # From this size on, `calloc` always takes fresh pages and fills none.
+SAMPLES = 8  # They lie at the odd sixteenths of a block.
+CONTIGUITY = 3  # These are NumPy's flags for C order and F order.
 
 
 def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
@@ -31,6 +31,9 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
     if size < 0 or size > IMPOSSIBLE:
         return Owner(0)
     owner = _take_spare(thread, size)
+    if LINUX and zeroed and size >= MAPPED and owner and _is_barely_used(owner, size):
+        c.free(owner.allocation)
+        owner = Owner(0)
     if not owner:
         if size >= LARGE or thread.spare_count == MAX_SPARES:
             free_spares(thread)
@@ -49,19 +52,19 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
 
 
 def allocate_result(
-    thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
+    thread: Thread, size: int, zeroed: int, site: int, rank: int, shape: Words, strides: Words
 ) -> Owner:
     """Allocate an array that may be returned, and so had better be NumPy's."""
     if size < WORTH_THE_GIL and thread.call.released_gil:
-        return allocate(thread, size, fill)
-    return allocate_in_numpy(thread, size, fill, site, rank, shape, strides)
+        return allocate(thread, size, zeroed)
+    return allocate_in_numpy(thread, size, zeroed, site, rank, shape, strides)
 
 
 def allocate_in_numpy(
-    thread: Thread, size: int, fill: int, site: int, rank: int, shape: Words, strides: Words
+    thread: Thread, size: int, zeroed: int, site: int, rank: int, shape: Words, strides: Words
 ) -> Owner:
     if size > IMPOSSIBLE or size <= 0:
-        return allocate(thread, size, fill)
+        return allocate(thread, size, zeroed)
     if size >= LARGE:
         free_spares(thread)
     owner = allocate(thread, 0, 0)
@@ -70,9 +73,12 @@ def allocate_in_numpy(
     gil = c.PyGILState_Ensure()
     write_back(thread, False)  # NumPy may release the GIL.
     dtype = thread.call.sites[site]
-    if fill == ZEROED_C_ORDER:
+    if zeroed:
         c.Py_IncRef(dtype)
         array = Array(c.PyArray_Zeros(rank, shape, dtype, 0))
+        if array and rank > 1:  # Zeros have the same bytes in any order of the axes.
+            c.memcpy(array.strides, strides, rank * WORD)
+            c.PyArray_UpdateFlags(array, CONTIGUITY)
     else:
         array = new_array(dtype, rank, shape, strides, 0, 0)
     if not array:
@@ -81,8 +87,6 @@ def allocate_in_numpy(
     if not array:
         release(thread, owner)
         return Owner(0)
-    if fill == ZEROED:
-        c.memset(array.data, 0, size)
     owner.array = array
     owner.start = array.data
     owner.size = size
@@ -177,6 +181,17 @@ def _take_spare(thread: Thread, size: int) -> Owner:
             return owner
         link = Words(machine.address(owner.next_spare))
     return Owner(0)
+
+
+def _is_barely_used(owner: Owner, size: int) -> int:
+    """Return whether most of a block's pages have never been touched, by a sample of them."""
+    state = machine.stack(1)
+    touched = 0
+    for sample in range(SAMPLES):
+        state[0] = 1
+        c.mincore((owner + (2 * sample + 1) * (size >> 4)) & -PAGE, PAGE, state)
+        touched += state[0] & 1
+    return 2 * touched < SAMPLES
 
 
 def _new_block(size: int, zeroed: int) -> Owner:
