@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import assert_same, run_ir
+from tests.support.oracle import assert_same, compiled, run_ir
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.signature import sig_of
 from tilery.api.specialise import library
@@ -184,16 +184,13 @@ def test_large_zeros_that_are_barely_used_are_not_filled():
             total += table[touched[k] // 2] + table[n - 1]
         return total, np.zeros_like(like, shape=(n // 64, 8, 8))
 
-    def faults(touched):
-        before = resource.getrusage(resource.RUSAGE_SELF)
-        tilery_make(like, 1 << 23, touched)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before.ru_minflt
-
-    like, tilery_make = np.ones((2, 3, 4)).transpose(1, 2, 0), compiled(make)
+    like = np.ones((2, 3, 4)).transpose(1, 2, 0)
     for n in (640, 5 << 20):
         zeros = assert_same(make, like, n, np.array([9, n, 9]))[1]
         assert zeros.strides == (64, 8, n) and not zeros.flags.c_contiguous
-    assert faults(np.array([9, 9, 9])) < 32  # Filling one array would take a huge page each.
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    compiled(make)(like, 1 << 26, np.array([9, 9, 9]))
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 256  # huge pages an array
 
 
 @pytest.mark.parametrize("n", [4, 100_000])

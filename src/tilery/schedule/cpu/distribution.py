@@ -49,6 +49,9 @@ def _gains(nest: Nest, groups: Sequence[Group], policy: CpuPolicy) -> bool:
     """Return whether one of the deepest groups would do better in a nest of its own."""
     carried = nest.dependences.carried_by(nest.scop.root)
     shares = bool(shared_privates(nest, groups))
+    # Such a nest gets lanes as it is, and each part would be one more pass through memory.
+    loops = nest.perfect_loops
+    is_sweep = nest.scop.depth == len(loops) == 2 and nest.is_parallel(loops[1])
     for group in groups:
         if not any(stmt in nest.deepest for stmt in group):
             continue
@@ -57,6 +60,6 @@ def _gains(nest: Nest, groups: Sequence[Group], policy: CpuPolicy) -> bool:
             if is_parallel and cost(*(x for s in group for x in s.body)) >= policy.expensive_cost:
                 return True
         # A smaller perfect nest is open to strategies that the whole was not.
-        elif is_parallel or (not shares and all(stmt.loops == group[0].loops for stmt in group)):
+        elif is_parallel or (not (shares or is_sweep) and all(stmt.loops == group[0].loops for stmt in group)):
             return True
     return False

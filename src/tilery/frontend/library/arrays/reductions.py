@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial, reduce
 from typing import Any
 
@@ -76,11 +77,20 @@ class Accumulator:
         for cell, part in zip(self._cells, number.exprs, strict=True):
             self._b.emit(Store(cell, (), part))
 
+    def unless_beaten(self, ufunc: np.ufunc, term: Scalar) -> AbstractContextManager[None]:
+        """Skip the long comparison of a complex term that loses by its real part."""
+        if self.dtype.kind != "c" or ufunc not in (np.minimum, np.maximum):
+            return nullcontext()
+        (real, imag), best = term.exprs, self._b.load(self._cells[0])
+        is_beaten = build.lt(best, real) if ufunc is np.minimum else build.lt(real, best)
+        return self._b.when(build.or_(build.not_(is_beaten), build.ne(imag, imag)), rare=True)
+
     def combine(self, ufunc: np.ufunc, term: Scalar) -> None:
         """Take in a term, in whatever order the optimiser likes if the ufunc allows that."""
         term, op = convert.cast(term, self.dtype), _OPERATORS.get((ufunc, self.dtype.kind))
         if op is None or (op is Op.MUL and self._b.mode.handled_errors):
-            self.set(ufuncs.apply(self._b, ufunc, self.get(), term, dtypes=[self.dtype] * 3))
+            with self.unless_beaten(ufunc, term):
+                self.set(ufuncs.apply(self._b, ufunc, self.get(), term, dtypes=[self.dtype] * 3))
             return
         relaxed = term.type.is_float and op in (Op.ADD, Op.MUL)
         for cell, part in zip(self._cells, term.exprs, strict=True):
@@ -324,13 +334,15 @@ def _place_of(
     def search(place: Callable[[Indices], Indices]) -> Scalar:
         best, found = Accumulator(b, worst), b.cell("place", expr_builders.ZERO)
         with nest(b, a.shape, axes) as inner:
-            x, old = a.load(b, place(inner)), best.get()
-            is_first_nan = expr_builders.and_(
-                test(np.isnan, x), expr_builders.not_(test(np.isnan, old))
-            )
-            wins = b.let(expr_builders.or_(test(beats, x, old), is_first_nan))
-            best.set(choose(b, [(wins, x), (build.TRUE, old)]))
-            b.emit(Store(found, (), build.select(wins, flat(inner), Load(found))))
+            x = a.load(b, place(inner))
+            with best.unless_beaten(extreme, x):
+                old = best.get()
+                is_first_nan = expr_builders.and_(
+                    test(np.isnan, x), expr_builders.not_(test(np.isnan, old))
+                )
+                wins = b.let(expr_builders.or_(test(beats, x, old), is_first_nan))
+                best.set(choose(b, [(wins, x), (build.TRUE, old)]))
+                b.emit(Store(found, (), build.select(wins, flat(inner), Load(found))))
         return Scalar.numpy(b.load(found))
 
     crosses_memory = len(axes) > 1 and a.order != tuple(axes) and dtype.kind != "c"

@@ -199,11 +199,12 @@ def _bincount(x: Integers, /, weights: NDArray | None = None, minlength: Any = 0
     if is_inexact(x) or (weights is not None and is_complex(weights)):
         raise TypeError("bincount needs integers, and real weights")
     bins = x.astype(np.intp, copy=False)
-    if minlength < 0 or bins.min(initial=0) < 0:
+    top = np.intp(bins.astype(np.uint64).max(initial=0))  # Any negative element wins here.
+    if minlength < 0 or top < 0:
         raise ValueError("neither 'minlength' nor an element may be negative")
     if weights is not None and weights.shape != x.shape:
         raise ValueError("The weights and list don't have the same length.")
-    length = max(int(bins.max(initial=-1)) + 1, minlength)
+    length = max(int(top) + 1 if len(bins) else 0, minlength)
     if weights is not None and len(bins) == 0:
         if not may_return_rare_type():
             raise UnsupportedValueError("np.bincount of no weights gives integers, not floats")
