@@ -23,6 +23,7 @@ from tilery.mathlib.values import Symbolic, from_libm, if_needed, rarely, where
 _SATURATING = 2.0**70  # This even exponent takes every base but 1 and -1 to 0 or infinity.
 _MAX_PLAIN = 4  # The roundings of this many factors need no compensation.
 _MAX_MULTIPLIED = 64
+_INVERSE_CUBE_ROOT = dict.fromkeys((32, 64), (1, -1 / 3, 2 / 9, -14 / 81))  # Taylor's series at 1
 
 
 def pow_(x: Symbolic, y: Symbolic) -> Symbolic:
@@ -159,8 +160,8 @@ def cbrt(x: Symbolic) -> Symbolic:
         return value * where(rest > 0, factor, where(rest < 0, 1 / factor, x.like(1)))
 
     cube = scaled(f + 1, 2)
-    inverse = scaled(mul_add(f, mul_add(f, 2 / 9, -1 / 3), 1), 2 ** (-1 / 3))
-    for _ in range(2 if x.type.bits == 32 else 3):
+    inverse = scaled(polynomial(f, _INVERSE_CUBE_ROOT), 2 ** (-1 / 3))
+    for _ in range(1 if x.type.bits == 32 else 2):
         error = mul_add(inverse * inverse, -(inverse * cube), 1)
         inverse = mul_add(inverse * (1 / 3), error, inverse)
     slope = inverse * inverse
@@ -168,9 +169,6 @@ def cbrt(x: Symbolic) -> Symbolic:
     square, square_error = exact_product(root, root)
     excess = mul_add(square_error, root, cancelling_mul_add(square, root, -cube))
     root = mul_add(excess, slope * (-1 / 3), root) * power_of_two(third)
-    if x.code.has_libm and x.type.bits == 64:  # What `int()` makes of a root is relied on.
-        is_delicate = is_nearly_whole(root, 2) & (root < 2.0 ** (form.fraction_bits - 10))
-        (root,) = rarely(is_delicate, [root], lambda: [from_libm("cbrt", size)])
     return where((size > 0) & (size < math.inf), root.with_sign_of(x), x)
 
 

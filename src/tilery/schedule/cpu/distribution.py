@@ -60,6 +60,8 @@ def _gains(nest: Nest, groups: Sequence[Group], policy: CpuPolicy) -> bool:
             if is_parallel and cost(*(x for s in group for x in s.body)) >= policy.expensive_cost:
                 return True
         # A smaller perfect nest is open to strategies that the whole was not.
-        elif is_parallel or (not (shares or is_sweep) and all(stmt.loops == group[0].loops for stmt in group)):
+        elif is_parallel or (
+            not (shares or is_sweep) and all(stmt.loops == group[0].loops for stmt in group)
+        ):
             return True
     return False

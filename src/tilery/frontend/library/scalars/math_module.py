@@ -75,7 +75,9 @@ def _libm(name: str, b: Builder, *values: Value) -> Scalar:
     args = tuple(_real(b, value) for value in values)
     if name in _OUTSIDE:
         b.check_math(expr_builders.not_(_OUTSIDE[name](*args)), ValueError, _DOMAIN_ERROR)
-    result = b.let(Unary(UnaryOp.SQRT, *args) if name == "sqrt" else Math(name, args))
+    # The C library's root of a cube may fall short, and what `int()` makes of that is relied on.
+    function = "libm.cbrt" if name == "cbrt" else name
+    result = b.let(Unary(UnaryOp.SQRT, *args) if name == "sqrt" else Math(function, args))
     if name in _OVERFLOWING:
         check_overflow(b, result, *args)
     return _float(result)

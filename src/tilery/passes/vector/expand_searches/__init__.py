@@ -21,7 +21,8 @@ from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.searches import Search, search_within
 from tilery.analysis.strides import Layout
-from tilery.ir.build import FALSE, add, all_of, block, cast, const, lt, not_
+from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, max_, not_, sub
+from tilery.ir.copying import Copier
 from tilery.ir.expressions import Binary, Buffer, Cast, Expr, Load, Op
 from tilery.ir.statements import (
     Allocate,
@@ -50,6 +51,7 @@ from tilery.targets.cpu import Cpu
 
 # A step has so many vectors: fewer if the loop may end in it, or else a misprediction may.
 _VECTORS_TO_FIND, _VECTORS_TO_VISIT = 4, 8
+_MAX_FILTERED_NODES = 200  # A longer body hides a misprediction, and is not worth a second copy.
 
 
 def expand_searches(function: Function, cpu: Cpu, remarks: list[Remark]) -> Function:
@@ -139,7 +141,7 @@ class _Expander:
         *prefix, hit = loop.body.body
         assert isinstance(hit, If)
         test = Term.of(loop, tuple(prefix), hit.condition)
-        return self._visit(test, self._writer.width(test, _VECTORS_TO_FIND), in_lanes=True)
+        return self._visit(test, self._writer.width(test, _VECTORS_TO_FIND))
 
     def _count(self, loop: For) -> Stmt | None:
         """Return a vector loop that only counts its true terms, as one that counts bits."""
@@ -171,6 +173,8 @@ class _Expander:
             return None
         changes = effects(hit.then)
         leaves = not changes.falls_through
+        if not leaves and hit.node_count > _MAX_FILTERED_NODES:
+            return None
 
         def as_test(condition: Expr) -> Term:
             return Term.of(loop, tuple(prefix), condition)
@@ -201,13 +205,18 @@ class _Expander:
         # A test of integers may be what keeps a subscript in range, should another thread write.
         if whole and not any(load.type.is_integer for load in loads):
             test = replace(test, loop=replace(loop, body=block(*prefix, *hit.then.body)))
-        return self._visit(test, width, in_lanes=in_lanes)
+        if leaves:
+            return self._visit(test, width)
+        # A few iterations do not repay the vectors, if the processor can predict them.
+        is_long = le(WORD, sub(max_(loop.stop, loop.start), loop.start))
+        code = self._visit(test, width, in_lanes=in_lanes, is_long=True)
+        return If(is_long, block(code), block(Copier(self._names).copy(loop)), loc=loop.loc)
 
-    def _visit(self, test: Term, width: int, *, in_lanes: bool) -> Stmt:
+    def _visit(self, test: Term, width: int, **options: bool) -> Stmt:
         def use(first: Expr, bits: Expr) -> Stmt:
             return self._writer.each_hit(test.loop, first, bits)
 
-        return self._writer.steps(test, width, use, in_lanes=in_lanes)
+        return self._writer.steps(test, width, use, **options)
 
 
 def _conjuncts(condition: Expr) -> Iterator[Expr]:

@@ -148,10 +148,12 @@ class StepWriter:
         *,
         in_lanes: bool = True,
         skips: bool = False,
+        is_long: bool = False,
     ) -> Block:
         """Return a loop that runs `use(first iteration, bits)` for each step of the width.
 
-        If it `skips`, the steps before the first bit that is set may be left out.
+        If it `skips`, the steps before the first bit that is set may be left out. If the loop
+        `is_long`, it has at least one whole step.
         """
         loop, names, out, body = test.loop, self._names, list[Stmt](), list[Stmt]()
         loc, bits, done = loop.loc, Buffer("bits", UINT64), names.fresh("done")
@@ -170,6 +172,7 @@ class StepWriter:
             repeated = and_(cast(sub(done, moved), UINT64), WORD - 1)
             whole.append(Store(bits, (), shr(Load(bits), repeated), loc=loc))
             fill = If(le(width, count), block(*whole), block(fill), loc=loc)
+            fill = block(*whole) if is_long else fill
         body += Allocate(bits, loc=loc), fill
         body.append(use(first, names.let(body, "bits", Load(bits), loc)))
         return block(*out, For(done, skipped, count, block(*body), width, id=loop.id, loc=loc))
