@@ -6,7 +6,8 @@
             k += 1                            out[k] = a[i]; k += 1
 
 The iterations that are skipped would do nothing, and the others run as written and in order. So the
-body may do anything but change what the test reads, and may leave the loop. A count of true terms
+body may do anything but change what the test reads, and may leave the loop. Where no bit is
+clear, the plain loop is quicker. A count of true terms
 adds up bits, `any` and `all` stop at the first, and `extrema.py` finds the place of a maximum.
 """
 
@@ -14,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
@@ -21,7 +23,7 @@ from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.searches import Search, search_within
 from tilery.analysis.strides import Layout
-from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, max_, not_, sub
+from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, min_, not_, sub
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Binary, Buffer, Cast, Expr, Load, Op
 from tilery.ir.statements import (
@@ -41,7 +43,6 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables, with_body
-from tilery.ir.visit import walk
 from tilery.passes.vector.expand_searches.extrema import MIN_TERMS, first_where, in_two_passes
 from tilery.passes.vector.expand_searches.steps import WORD, StepWriter, Term, count_of
 from tilery.passes.vector.vectorise.temporaries import Temporaries
@@ -141,7 +142,8 @@ class _Expander:
         *prefix, hit = loop.body.body
         assert isinstance(hit, If)
         test = Term.of(loop, tuple(prefix), hit.condition)
-        return self._visit(test, self._writer.width(test, _VECTORS_TO_FIND))
+        width = self._writer.width(test, _VECTORS_TO_FIND)
+        return self._writer.steps(test, width, partial(self._writer.each_hit, loop))
 
     def _count(self, loop: For) -> Stmt | None:
         """Return a vector loop that only counts its true terms, as one that counts bits."""
@@ -201,22 +203,22 @@ class _Expander:
         vectors = _VECTORS_TO_FIND if leaves else _VECTORS_TO_VISIT
         width = self._writer.width(test, vectors) if in_lanes else WORD
         self._remark(loop, f"tests {width} iterations at once, and skips those that do nothing")
-        loads = (x for x in walk(test.code) if isinstance(x, Load))
-        # A test of integers may be what keeps a subscript in range, should another thread write.
-        if whole and not any(load.type.is_integer for load in loads):
-            test = replace(test, loop=replace(loop, body=block(*prefix, *hit.then.body)))
+        # A test of numbers may be what keeps a subscript in range, should another thread write.
+        is_sure = whole and all(buffer.type == BOOL for buffer in effects(test.code).reads)
+        at_hits = replace(loop, body=block(*prefix, *hit.then.body)) if is_sure else loop
         if leaves:
-            return self._visit(test, width)
-        # A few iterations do not repay the vectors, if the processor can predict them.
-        is_long = le(WORD, sub(max_(loop.stop, loop.start), loop.start))
-        code = self._visit(test, width, in_lanes=in_lanes, is_long=True)
-        return If(is_long, block(code), block(Copier(self._names).copy(loop)), loc=loop.loc)
+            return self._writer.steps(test, width, partial(self._writer.each_hit, at_hits))
 
-    def _visit(self, test: Term, width: int, **options: bool) -> Stmt:
+        out: list[Stmt] = []
+        stop = self._names.let(out, "stop", loop.stop, loop.loc)  # The body may change its cell.
+
         def use(first: Expr, bits: Expr) -> Stmt:
-            return self._writer.each_hit(test.loop, first, bits)
+            length = min_(sub(stop, first), width)
+            plain = Copier(self._names).copy(replace(loop, start=first, stop=add(first, length)))
+            some = self._writer.each_hit(at_hits, first, bits)
+            return If(le(length, count_of(bits)), block(plain), block(some), loc=loop.loc)
 
-        return self._writer.steps(test, width, use, **options)
+        return block(*out, self._writer.steps(test, width, use, in_lanes=in_lanes, guesses=True))
 
 
 def _conjuncts(condition: Expr) -> Iterator[Expr]:

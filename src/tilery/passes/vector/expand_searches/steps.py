@@ -148,12 +148,12 @@ class StepWriter:
         *,
         in_lanes: bool = True,
         skips: bool = False,
-        is_long: bool = False,
+        guesses: bool = False,
     ) -> Block:
         """Return a loop that runs `use(first iteration, bits)` for each step of the width.
 
-        If it `skips`, the steps before the first bit that is set may be left out. If the loop
-        `is_long`, it has at least one whole step.
+        If it `skips`, the steps before the first bit that is set may be left out. If it
+        `guesses`, a loop that is shorter than a step is not tested, and every bit is set.
         """
         loop, names, out, body = test.loop, self._names, list[Stmt](), list[Stmt]()
         loc, bits, done = loop.loc, Buffer("bits", UINT64), names.fresh("done")
@@ -161,18 +161,22 @@ class StepWriter:
         count = names.let(out, "count", sub(max_(loop.stop, start), start), loc)
         skipped = self._skip(out, test, start, count) if skips else Const(0)
         first = names.let(body, "first", add(start, done), loc)
-        fill: Stmt = self._one_by_one(test, bits, first, min_(sub(count, done), width))
+        if guesses:
+            few: Stmt = Store(bits, (), const(UINT64.limits[1], UINT64), loc=loc)
+        elif self._cpu.fast_masks:
+            active = lt(lane_numbers(width, INT8), spread(cast(count, INT8), width))
+            few = self._at_once(test, bits, start, Mask(width, active))
+        else:
+            few = self._one_by_one(test, bits, start, count)
+        whole: list[Stmt] = []
+        moved = names.let(whole, "moved", min_(done, sub(count, width)), loc)
         if in_lanes:
-            if self._cpu.fast_masks:
-                active = lt(lane_numbers(width, INT8), spread(cast(count, INT8), width))
-                fill = self._at_once(test, bits, start, Mask(width, active))
-            whole: list[Stmt] = []
-            moved = names.let(whole, "moved", min_(done, sub(count, width)), loc)
             whole.append(self._at_once(test, bits, add(start, moved), Mask(width)))
-            repeated = and_(cast(sub(done, moved), UINT64), WORD - 1)
-            whole.append(Store(bits, (), shr(Load(bits), repeated), loc=loc))
-            fill = If(le(width, count), block(*whole), block(fill), loc=loc)
-            fill = block(*whole) if is_long else fill
+        else:
+            whole.append(self._one_by_one(test, bits, add(start, moved), Const(width)))
+        repeated = and_(cast(sub(done, moved), UINT64), WORD - 1)
+        whole.append(Store(bits, (), shr(Load(bits), repeated), loc=loc))
+        fill = If(le(width, count), block(*whole), block(few), loc=loc)
         body += Allocate(bits, loc=loc), fill
         body.append(use(first, names.let(body, "bits", Load(bits), loc)))
         return block(*out, For(done, skipped, count, block(*body), width, id=loop.id, loc=loc))
