@@ -118,6 +118,37 @@ def test_a_product_is_reduced_as_in_python():
     assert multiply(10**30, 10**10, 10**25 + 1) == 10**40 % (10**25 + 1)
 
 
+def inverse(x):
+    return 1 / x
+
+
+def at_poles(a, x, k, n):
+    a[k:] /= x
+    a[k] = float(a[k]) % x
+    k //= k
+    whole = k, 5 % k, *divmod(n, k)
+    powers = x**-1, (x - 8) ** 0.5, (x + 10) ** 400, math.pow(x, -1), math.ldexp(x + 1, 5000)
+    logs = math.log(x), math.log(x - 1), math.log(x + 2, x + 1), math.sqrt(x - 1), math.atanh(x + 1)
+    gammas = math.gamma(x), math.gamma(x - 1), math.gamma(x + 200), math.lgamma(x)
+    return whole, powers, logs, gammas, inverse(-x), (x + 1j) / x, math.exp(x + 1e3), n * n > 0
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_numpys_error_model_holds_in_the_interpreter():
+    def run(kernel, n):
+        a = np.arange(3.0)
+        return repr((kernel(a, 0.0, 0, n), a))
+
+    kernel = tilery.jit(at_poles, error_model="numpy")
+    compiled = run(kernel, 3)
+    assert kernel.compiled_for and not kernel.regions
+    assert run(kernel, BIG) == run(kernel, BIG**2) == compiled
+    errors = []
+    with np.errstate(divide="call", call=lambda kind, _: errors.append(kind)):
+        assert tilery.njit(lambda x: inverse(x) + 1, error_model="numpy")(0.0) == math.inf
+    assert errors == ["divide by zero"]
+
+
 def test_a_handler_never_sees_a_limit():
     def work(counts, x):
         product = 1
@@ -407,6 +438,47 @@ def test_recursion_through_plain_functions_and_methods_goes_as_deep(tmp_path):
         assert Parser().group(100_000) == 100_000
     """
     run_script(tmp_path, "\n        import math" + source)
+
+
+def test_recursion_through_arguments_and_decorators_goes_as_deep(tmp_path):
+    source = """
+        def apply(f, n):
+            return f(f, n)
+
+        def by_argument(f, n):
+            return len({n}) + f(f, n - 1) if n else 0
+
+        def with_a_loop(f, n):
+            total = 0.0
+            for i in range(100):
+                total += i
+            return {"n": n} and (apply(f, n - 1) if n else total)
+
+        def cached(decorate):
+            @functools.cache
+            @decorate
+            def count(n):
+                return count(n - 1) + 1 if n else 0
+
+            return lambda _, n: count(n)
+
+        for make, depth in (
+            (lambda decorate: decorate(by_argument), 950),
+            (lambda decorate: decorate(with_a_loop), 470),
+            (cached, 470),
+        ):
+            plain, kernel = make(lambda f: f), make(tilery.jit)
+            assert kernel(kernel, depth) == plain(plain, depth)
+
+        kernel = tilery.jit(by_argument)
+        for limit in (1000, 10**7):  # The second time it is the C stack that is full.
+            sys.setrecursionlimit(limit)
+            try:
+                kernel(kernel, -1)
+            except RecursionError:
+                assert kernel(kernel, 950) == 950
+    """
+    run_script(tmp_path, "\n        import functools" + source)
 
 
 def test_a_method_recurs_as_deep_as_in_python():

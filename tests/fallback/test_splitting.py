@@ -348,7 +348,13 @@ def test_nothing_to_compile_costs_no_compiler_and_no_wrapper(tmp_path):
             return json.dumps({name: values, **extra}, indent=indent)
 
         assert describe("a", 1, b=2) == '{"a": [1], "b": 2}'
-        assert describe.__call__ is describe.py_func
+        assert "tilery.backends" not in sys.modules
+        describe("b")
+        callers = []
+        sys.setprofile(lambda frame, event, _: callers.append(frame.f_code.co_filename))
+        describe("c")
+        sys.setprofile(None)
+        assert not any(file.startswith(tilery.__path__[0]) for file in callers)
         assert "tilery.frontend" not in sys.modules
     """
     assert run_script(tmp_path, source).stderr == ""

@@ -124,6 +124,9 @@ def test_jit_undoes_a_call_whose_shader_meets_a_limit():
         kernel(actual, n)
         work(expected, n)
         assert np.array_equal(actual, expected)
+        resident = tilery.to_device(np.ones(500))
+        kernel(resident, n)
+        assert np.array_equal(np.asarray(resident), expected)
     assert kernel.compiled_for and kernel.regions
 
 

@@ -11,15 +11,9 @@ from typing import Any
 import numpy as np
 
 from tilery import types
+from tilery.api import numpy_errors
 from tilery.api.interpreted import with_signatures
 from tilery.types import CoreDimensions
-
-# Each of Python's exceptions has operands for which `np.power` meets the matching error.
-_SIGNALS: dict[type[Exception], tuple[float, float]] = {
-    ZeroDivisionError: (0.0, -1.0),
-    OverflowError: (10.0, 1000.0),
-    ValueError: (-1.0, 0.5),
-}
 
 
 def apply_in_python(ufunc: Any, *operands: Any, out: Any = None) -> Any:
@@ -45,26 +39,12 @@ def _elements(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list
     dtypes = [dtype if x is None else None for x in operands]
     result = np.nditer(operands, flags, op_dtypes=dtypes).operands[-1]
     views = [np.broadcast_to(x, result.shape) if isinstance(x, np.ndarray) else x for x in inputs]
-    function = with_signatures(ufunc.py_func, ufunc.options.signatures, ["ufunc"])
+    body = numpy_errors.under(ufunc.options, ufunc.py_func)
+    function = with_signatures(body, ufunc.options.signatures, ["ufunc"])
     for at in np.ndindex(result.shape):
         numbers = [x[at] if isinstance(x, np.ndarray) else x for x in views]
-        try:
-            value = function(*numbers)
-        except tuple(_SIGNALS) as error:
-            if ufunc.options.error_model != "numpy":
-                raise
-            value = _with_numpys_errors(ufunc, numbers, error)
-        result[at] = np.asarray(value).astype(dtype)
+        result[at] = np.asarray(function(*numbers)).astype(dtype)
     return [result]
-
-
-def _with_numpys_errors(ufunc: Any, numbers: Sequence[Any], error: Exception) -> Any:
-    """Return NumPy's value for an element on which Python raises, and report it as NumPy would."""
-    with np.errstate(all="ignore"):
-        value = ufunc(*numbers)
-    is_pole = isinstance(error, ValueError) and np.isinf(value)
-    np.power(*_SIGNALS[ZeroDivisionError if is_pole else type(error)])
-    return value
 
 
 def _blocks(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
@@ -90,8 +70,9 @@ def _blocks(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[A
         is_boxed = n >= count or (expected and isinstance(expected[n], types.Array))
         return view if core else view[None] if is_boxed else view[()]
 
+    function = numpy_errors.under(ufunc.options, ufunc.py_func)
     for at in np.ndindex(outer):
-        ufunc.py_func(*(block(n, at) for n in range(len(arrays))))
+        function(*(block(n, at) for n in range(len(arrays))))
     return arrays[count:]
 
 

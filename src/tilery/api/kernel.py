@@ -18,6 +18,7 @@ from tilery.abi.models.lists import sig_of_argument
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Reference, resolve
 from tilery.abi.signature import Sig, UnsupportedTypeError
+from tilery.api import numpy_errors
 from tilery.api.interpreted import interpreted
 from tilery.api.pickling import Picklable
 from tilery.api.refusal_cache import RefusalCache, is_volatile
@@ -167,7 +168,8 @@ class Kernel(Picklable):
     def _interpret(self, /, *args: object, **keywords: object) -> Any:
         """Make a call in the interpreter."""
         __tracebackhide__ = True
-        return interpreted(self.py_func, self.options)(*args, **keywords)
+        function = numpy_errors.under(self.options, self.py_func)
+        return interpreted(function, self.options)(*args, **keywords)
 
     def _after_undo(self) -> Callable[..., Any] | None:
         """Return what makes a call again once it is undone, or None to raise `CallUndone`."""
@@ -201,7 +203,7 @@ class Kernel(Picklable):
         self._run = draws.guarded(run, captures, always=self._draws, may_undo=may_undo)
         self._entries = entries
         if self._run is not native:
-            self.__call__ = self._call_slowly
+            self.__call__ = dispatcher(library(), (), self._call_slowly)
         elif len(parameter_names(self._code)) == self._code.co_argcount:
             otherwise, again = self._call_slowly, self._after_undo()
             self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again)

@@ -12,26 +12,27 @@ The result is called the residual function.
 """
 
 from __future__ import annotations
-import __future__
 
 import ast
-import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from types import CodeType, FunctionType
+from functools import partial
+from types import FunctionType
 from typing import Any
 
+from tilery.api import numpy_errors
 from tilery.errors import CompileError
 from tilery.fallback.array_runs import run_at
 from tilery.fallback.direct_recursion import CallCycle
-from tilery.fallback.function_info import FunctionInfo, is_code_of
+from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.list_uses import PrivateLists
 from tilery.fallback.range_bounds import hoist_bounds
 from tilery.fallback.region import JitRegion
 from tilery.fallback.region_summary import CELLS, RegionSummary
 from tilery.options import Options
 from tilery.syntax.names import LOOPS
+from tilery.syntax.recompile import rebuilt
 from tilery.syntax.source import source_of
 
 # No source can name this variable, and it is deleted before any of the user's code runs.
@@ -102,10 +103,13 @@ class ResidualBuilder:
         """Return the residual function, or the original if there is nothing to rewrite."""
         function, node = self._info.function, copy(self._info.node)
         if isinstance(node, ast.Lambda):
-            return function
+            return numpy_errors.under(self._options, function)
         node.body = self._block(node.body)
-        node = CallCycle(function, _recurring_directly).rewrite(node, function, self._constants)
-        return _rebuilt(node, self._info, self._constants)
+        cycle = CallCycle(function, partial(_recurring_directly, self._options))
+        node = cycle.rewrite(node, function, self._constants)
+        if self._options.error_model == "numpy":
+            node = numpy_errors.rewrite(node, self._constants)
+        return rebuilt(function, self._info.source, node, self._constants)
 
     def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
@@ -217,73 +221,16 @@ class _Template(ast.NodeTransformer):
         return self.generic_visit(ast.copy_location(node, self._place))
 
 
-def _recurring_directly(function: FunctionType, cycle: CallCycle) -> FunctionType:
+def _recurring_directly(options: Options, function: FunctionType, cycle: CallCycle) -> FunctionType:
     """Return a plain function's copy that avoids the cycle's kernels, or else the function."""
     constants: dict[str, object] = {}
     try:
         info = FunctionInfo(function, source_of(function, None))
         if isinstance(info.node, ast.Lambda):
             return function
-        return _rebuilt(cycle.rewrite(info.node, function, constants), info, constants)
+        node = cycle.rewrite(info.node, function, constants)
+        if options.error_model == "numpy":
+            node = numpy_errors.rewrite(node, constants)
+        return rebuilt(function, info.source, node, constants)
     except (CompileError, RecursionError, SyntaxError):
         return function
-
-
-def _rebuilt(
-    node: ast.FunctionDef | ast.AsyncFunctionDef,
-    info: FunctionInfo,
-    constants: Mapping[str, object],
-) -> FunctionType:
-    """Return a function with a new definition. One that names no constant is the same as before."""
-    function = info.function
-    if not constants:
-        return function
-    code = _compile_in_place(node, info, constants)
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    closure = tuple(cells[name] for name in code.co_freevars)
-    made = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
-    made.__name__, made.__qualname__ = function.__name__, function.__qualname__
-    made.__kwdefaults__ = function.__kwdefaults__
-    return made
-
-
-def _compile_in_place(
-    node: ast.FunctionDef | ast.AsyncFunctionDef,
-    info: FunctionInfo,
-    constants: Mapping[str, object],
-) -> CodeType:
-    """Compile a definition within the original's surroundings, which give its names meaning."""
-    original = info.function.__code__
-
-    class Swap(ast.NodeTransformer):
-        def visit(self, old: ast.AST) -> ast.AST:
-            if not isinstance(old, ast.stmt | ast.ExceptHandler | ast.match_case):
-                return old
-            if type(old) is type(node) and getattr(old, "lineno", None) == node.lineno:
-                return node
-            return self.generic_visit(old)
-
-    flags = original.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):  # Python has given them once already
-        statements = ast.parse("\n".join(info.source.lines)).body
-        around = [s for s in statements if s.lineno <= node.lineno <= (s.end_lineno or 0)]
-        tree = Swap().generic_visit(ast.Module(around, []))
-        assert isinstance(tree, ast.Module)
-        flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        codes: list[CodeType] = [
-            compile(tree, original.co_filename, "exec", flags, dont_inherit=True)
-        ]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    return _with_constants(next(code for code in codes if is_code_of(code, node)), constants)
-
-
-def _with_constants(code: CodeType, constants: Mapping[str, object]) -> CodeType:
-    return code.replace(
-        co_consts=tuple(
-            _with_constants(old, constants)
-            if isinstance(old, CodeType)
-            else constants.get(old, old)
-            for old in code.co_consts
-        )
-    )

@@ -15,7 +15,7 @@ from tilery.abi.decorated import Decorated
 from tilery.api.interpreted import interpreted
 from tilery.api.kernel import WATCHERS, on_this_host
 from tilery.api.pickling import Picklable
-from tilery.api.specialise import COMPILER_LOCK
+from tilery.api.specialise import COMPILER_LOCK, library
 from tilery.errors import CompileError
 from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, warn
@@ -23,7 +23,7 @@ from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.own_frames import without_own_frames
 from tilery.fallback.screening import may_compile_whole
-from tilery.runtime.entries import Entry
+from tilery.runtime.entries import Entry, Redirect, dispatcher
 from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
 from tilery.syntax.source import source_of
 
@@ -47,6 +47,25 @@ class SplittingKernel(BailoutKernel):
         self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.
         self._may_compile: bool | None = None
         self._residual: FunctionType | None = None
+        self._was_called = False
+        self._otherwise: Callable[..., Any] = self._call_slowly
+        self.__call__ = self._call_first
+
+    def _call_first(self, /, *args: object, **keywords: object) -> Any:
+        """Serve a call while no native code does. The first need not wait for that to be loaded."""
+        __tracebackhide__ = True
+        try:
+            if not self._was_called:
+                self._was_called = True
+                result = self._call_slowly(*args, **keywords)
+                return result.function(*args, **keywords) if type(result) is Redirect else result
+            with COMPILER_LOCK:
+                if self.__call__ == self._call_first:
+                    self.__call__ = dispatcher(library(cache=self._cache), (), self._otherwise)
+            return self.__call__(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
 
     def decorator(self) -> Callable[[FunctionType], Picklable]:
         return functools.partial(on_this_host, SplittingKernel, self.options, self._cache)
@@ -121,7 +140,7 @@ class SplittingKernel(BailoutKernel):
                 else:
                     self._backoffs.pop(classes, None)
                     return result
-            return self.residual(*args, **keywords)
+            return Redirect(self.residual)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
@@ -188,7 +207,8 @@ class SplittingKernel(BailoutKernel):
             except Exception as error:
                 self._residual, reason = function, str(Bailout.of(error))
             if not self._entries and (reason or not self._may_gain_whole()):
-                self.__call__ = interpreted(self._residual, self.options)
+                self._otherwise = interpreted(self._residual, self.options)
+                self.__call__ = self._call_first
             for watch in WATCHERS:
                 watch(self, None)
         if reason:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
@@ -188,6 +188,15 @@ class Entry:
         )
 
 
+class Redirect(NamedTuple):
+    """A dispatcher's `otherwise` returns this to have a function called with the same arguments.
+
+    It then leaves no frame on the stack, to count toward the recursion limit.
+    """
+
+    function: Callable[..., Any]
+
+
 def dispatcher(
     library: Library,
     entries: Sequence[Entry],
@@ -206,7 +215,9 @@ def dispatcher(
         code = binds_like.__code__
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
-    return library.builtin([addresses, otherwise, binds_like, names, after_undo, tuple(entries)])
+    table = [addresses, otherwise, binds_like, names, after_undo, Redirect]
+    full = RecursionError, "maximum recursion depth exceeded: the thread's stack is full"
+    return library.builtin([*table, *full, tuple(entries)])
 
 
 def _outer_scope(reference: Reference, root: object) -> object:

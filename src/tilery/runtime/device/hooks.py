@@ -22,6 +22,10 @@ def adopt(view: Array, contents: int) -> None:
         SESSION.get().adopt(view.base, Contents(contents))
 
 
+def keep_backups() -> None:
+    SESSION.get().keep_backups()
+
+
 def synchronise() -> None:
     SESSION.get().synchronise()
 

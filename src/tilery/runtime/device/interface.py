@@ -67,6 +67,9 @@ class Queue(Protocol):
     def clear(self, allocation: Allocation) -> None:
         """Fill memory with zeros."""
 
+    def copy(self, source: Allocation, target: Allocation, size: int) -> None:
+        """Copy the first bytes of one block to another."""
+
     def upload(self, source: Bytes, allocation: Allocation, offset: int) -> None:
         """Copy to the device. The caller may change `source` as soon as this returns."""
 

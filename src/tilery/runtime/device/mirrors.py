@@ -9,11 +9,13 @@ from __future__ import annotations
 import ctypes
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
+from tilery.errors import DeviceMemoryError
 from tilery.runtime.device.interface import Allocation, Bytes, Device
 
 Array = np.ndarray[Any, Any]
@@ -42,14 +44,15 @@ class Mirror:
         self._offset = low % _ALIGNMENT  # `low` lies here in the allocation.
         self._allocation: Allocation | None = None
         self.writes = 0  # This counts the times that either copy was handed out to be written.
-        self.backups: list[Bytes] | None = None  # An empty list gets a copy before the next write.
+        self.wants_backup = False  # The device is to make a copy before the next write.
+        self.backup: Allocation | None = None
 
     def for_device(self, address: int, write: bool) -> int:
         """Bring the device's copy up to date, and return the device's address for a host's."""
         allocator, queue = self.device.allocator, self.device.queue
         self._back_up(write)
         if not self._allocation:
-            self._allocation = allocator.allocate(self._offset + self.high - self.low)
+            self._allocation = allocator.allocate(self._size)
             weakref.finalize(self, allocator.release, self._allocation)
         if not self.is_on_device:
             if self._contents is Contents.DATA:
@@ -85,10 +88,30 @@ class Mirror:
         assert self._allocation
         self.device.queue.upload(source, self._allocation, self._offset)
 
+    def restore(self) -> None:
+        """Give it the contents of its backup, if it has one."""
+        if self.backup:
+            assert self._allocation
+            self.device.queue.copy(self.backup, self._allocation, self._size)
+            self.is_on_host, self.is_on_device = False, True
+
+    def drop_backup(self) -> None:
+        backup, self.backup, self.wants_backup = self.backup, None, False
+        if backup:
+            self.device.allocator.release(backup)
+
+    @property
+    def _size(self) -> int:
+        return self._offset + self.high - self.low
+
     def _back_up(self, write: bool) -> None:
-        if write and self.backups is not None and not self.backups:
-            self.backups = [np.empty(self.high - self.low, np.uint8)]
-            self.read(self.low, self.backups[0])
+        if write and self.wants_backup:
+            self.wants_backup = False
+            self.for_device(self.low, write=False)
+            assert self._allocation
+            with suppress(DeviceMemoryError):  # Hardly any call will need the copy.
+                self.backup = self.device.allocator.allocate(self._size)
+                self.device.queue.copy(self._allocation, self.backup, self._size)
 
     def _host(self) -> Bytes:
         return bytes_at(self.low, self.high - self.low)

@@ -20,7 +20,6 @@ from tilery.runtime.artifact import Failure
 from tilery.runtime.device.array import DeviceArray, mirror_of
 from tilery.runtime.device.interface import Device, Shader
 from tilery.runtime.device.mirrors import ArgumentMirror, Array, Contents, Mirror
-from tilery.runtime.errstate import handled_errors
 from tilery.runtime.tracebacks import traceback_at
 from tilery.targets.gpu import GpuTarget
 
@@ -40,8 +39,6 @@ class Session:
         given = list(arrays)
         resident = {mirror_of(x, device) for x in given if isinstance(x, DeviceArray) and x.size}
         self._may_undo, self._writes_before = undo, {x: x.writes for x in resident}
-        for mirror in resident if handled_errors() else ():
-            mirror.backups = []
         spans = spans_of(x for x in given if isinstance(x, np.ndarray))
         self._arguments = [ArgumentMirror(self._device, x.low, x.high, x.arrays) for x in spans]
         self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
@@ -110,20 +107,21 @@ class Session:
             mirror.store(image)
         return result
 
-    def undo_at_limit(self, on_host: Failure | None = None) -> None:
-        """Undo the call and raise CallUndone, if its first failure is a limit and it can be undone.
+    def keep_backups(self) -> None:
+        """Have each array that lives on the device copied there, before it is first written."""
+        for mirror in self._writes_before:
+            mirror.wants_backup = True
 
-        A copy of an array that lives on the device is kept only for `np.errstate`.
-        """
+    def undo_at_limit(self, on_host: Failure | None = None) -> None:
+        """Raise CallUndone, if the first failure is a limit and the call can be undone."""
         self._queue.finish()
         first = self._queue.failure[0] if self._queue.failure else on_host
-        is_intact = all(x.backups or x.writes == n for x, n in self._writes_before.items())
+        is_intact = all(x.backup or x.writes == n for x, n in self._writes_before.items())
         if first and issubclass(first.exception, LimitError) and self._may_undo and is_intact:
             self._queue.failure = None
             self.undo()
             for mirror in self._writes_before:
-                for backup in mirror.backups or ():
-                    mirror.fill(backup)
+                mirror.restore()
             raise CallUndone(first)
 
     def undo(self) -> None:
@@ -135,7 +133,7 @@ class Session:
         self._mirrors.clear()
         self._arguments.clear()
         for mirror in self._writes_before:
-            mirror.backups = None
+            mirror.drop_backup()
         self._writes_before.clear()
 
     def failure(self) -> BaseException | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from tilery.abi.native.language import WORD, Words, c, machine
@@ -31,6 +32,9 @@ from tilery.runtime.native.state import handled_errors, settings, thread_limit
 from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
 STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
+# CPython counts the calls of the kernel and of `dispatch`. From 3.12 it counts C's calls apart, and
+# entering the interpreter is one of them.
+OWN_LEVELS = 2 if sys.version_info < (3, 12) else 4
 PTHREAD_ATTR_WORDS = 16
 # This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
 SIGNAL_INTERVAL = 80_000_000
@@ -44,11 +48,12 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     """Run the first entry that matches. This is a METH_FASTCALL | METH_KEYWORDS function.
 
     `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; for
-    calls with keywords or defaults, the Python function and its parameters' names; and what to
-    call in place of a call that is undone, or None to raise `CallUndone`.
+    calls with keywords or defaults, the Python function and its parameters' names; what to
+    call in place of a call that is undone, or None to raise `CallUndone`; the class `Redirect`; and
+    the class and the message of the error for a full stack.
     """
     entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
-    wanted = EntryPoint(entries[0]).argument_count
+    wanted = entries[0] and EntryPoint(entries[0]).argument_count
     values = args
     defaults = 0
     if keywords or count != wanted:
@@ -70,12 +75,38 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
         again = c.PyTuple_GetItem(table, 4)
         if again != c._Py_NoneStruct and c.PyErr_Occurred() == EntryPoint(entries[-1]).undone:
             c.PyErr_Clear()
-            result[0] = c.PyObject_Vectorcall(again, values, wanted, 0)
+            result[0] = _call_instead(table, again, values, wanted, 0)
     if defaults:
         c.Py_DecRef(defaults)
     if done:
         return result[0]
-    return c.PyObject_Vectorcall(c.PyTuple_GetItem(table, 1), args, count, keywords)
+    answer = _call_instead(table, c.PyTuple_GetItem(table, 1), args, count, keywords)
+    if not answer or Object(answer).ob_type != c.PyTuple_GetItem(table, 5):
+        return answer
+    result[0] = _call_instead(table, c.PyTuple_GetItem(answer, 0), args, count, keywords)
+    c.Py_DecRef(answer)
+    return result[0]
+
+
+def _call_instead(table: int, function: int, args: Words, count: int, keywords: int) -> Any:
+    """Call a Python function in a kernel's place, at the depth of recursion of a direct call.
+
+    CPython then no longer guards the C stack, of which a direct call would take none.
+    """
+    room = machine.stack(1) - _stack_floor() + STACK_RESERVE
+    if room > 0 and room < STACK_RESERVE // 2:
+        c.PyErr_SetObject(c.PyTuple_GetItem(table, 6), c.PyTuple_GetItem(table, 7))
+        return 0
+    for _ in range(OWN_LEVELS):
+        c.Py_LeaveRecursiveCall()
+    result = c.PyObject_Vectorcall(function, args, count, keywords)
+    no_text = machine.static(1)
+    for _ in range(OWN_LEVELS):
+        # This fails only if the limit has been lowered meanwhile.
+        if machine.int32(c.Py_EnterRecursiveCall(no_text)):
+            c.Py_DecRef(result)
+            result = 0
+    return result
 
 
 def _bind(
@@ -265,12 +296,16 @@ def prepare_calls(thread: Thread) -> int:
 
 def limit_stack(thread: Thread) -> None:
     """Record how far this thread's stack may grow."""
+    thread.stack_floor = _stack_floor()
+
+
+def _stack_floor() -> Any:
     key = settings().stack_key
     floor = c.pthread_getspecific(key)
     if not floor:
         floor = _stack_end() + STACK_RESERVE
         c.pthread_setspecific(key, floor)
-    thread.stack_floor = floor
+    return floor
 
 
 def _stack_end() -> Any:

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tilery.ir.statements import Function, Role
+from tilery.analysis.integers.small_inputs import passing_condition
+from tilery.ir.build import TRUE, block, not_, when
+from tilery.ir.statements import Call, Check, Function, Role
+from tilery.ir.variables import with_body
+from tilery.ir.visit import statements
 from tilery.options import Options
 from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
+from tilery.runtime.device import hooks
 from tilery.schedule.cpu.scheduler import optimise_loops
 from tilery.schedule.gpu import host, placement, scheduler
+from tilery.schedule.gpu.dispatches import host_call
 from tilery.targets.gpu import GpuTarget
 from tilery.targets.policy import CpuPolicy
 
@@ -36,4 +42,17 @@ def gpu_passes(
         remarks.extend(x for x in made if x.topic not in (Topic.SCOP, Topic.GUARD))
         return function
 
-    return [map_to_device, start_grids, optimise_host_loops]
+    return [map_to_device, start_grids, optimise_host_loops, *[keep_backups] * options.undo]
+
+
+def keep_backups(function: Function) -> Function:
+    """Have the arrays that live on the device copied, in a call that may meet a limit."""
+    if function.role is not Role.ENTRY:
+        return function
+    code = list(statements(function.body))
+    calls = any(isinstance(x, Call) and not x.foreign and x.callee.may_fail for x in code)
+    if not (calls or any(isinstance(x, Check) and x.is_limit for x in code)):
+        return function
+    is_safe = None if calls else passing_condition(function, lambda check: check.is_limit)
+    keep = when(not_(is_safe) if is_safe else TRUE, host_call(hooks.keep_backups, None))
+    return with_body(function, block(keep, *function.body.body))

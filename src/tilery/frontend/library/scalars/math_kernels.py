@@ -12,7 +12,7 @@ import numpy as np
 
 from tilery.frontend.core.registry import kernel_for
 from tilery.frontend.library.scalars import real_rules
-from tilery.frontend.library.scalars.intrinsics import bits_of, fma
+from tilery.frontend.library.scalars.intrinsics import bits_of, fma, has_numpy_errors
 
 
 @kernel_for(pow)
@@ -192,6 +192,6 @@ def _ldexp(x: float, exponent: int, /) -> float:
     if not isinstance(exponent, int):
         raise TypeError("Expected an int as second argument to ldexp.")
     result = float(real_rules.ldexp(float(x), exponent))
-    if math.isinf(result) and math.isfinite(x):
+    if not has_numpy_errors() and math.isinf(result) and math.isfinite(x):
         raise OverflowError("math range error")
     return result

@@ -80,6 +80,9 @@ class BatchingQueue:
     def clear(self, allocation: Allocation) -> None:
         self._add(_Clear(allocation))
 
+    def copy(self, source: Allocation, target: Allocation, size: int) -> None:
+        self._add(_Copy(source, 0, target, 0, size))
+
     def upload(self, source: Bytes, allocation: Allocation, offset: int) -> None:
         for start in range(0, source.size, STAGING_BYTES):
             part = source[start : start + STAGING_BYTES]
