@@ -17,6 +17,7 @@ REAL_DRAWS = [
     "random.«gauss;normalvariate»(<element>, 2)",
     "random.«expovariate(1.5);choice(x);choice((0.5, 2.0))»",
     "«np.random;rng».«normal(s, 2);standard_normal();exponential(2.0);lognormal(0, 0.5)»",
+    "«np.random;rng».«gamma(0.5);beta(2, 3);standard_t(4);binomial(9, 0.3);wald(1, 2)»",
     "«np.random;rng».«choice(x);permutation(y)[0];normal(y)[1];random(2)[1]»",
     "np.random.«rand();randn();rand(2, 2)[1, 0];choice(x, 2, replace=False)[1]»",
     "rng.«beta(0.5, 2);gamma(<counter> + 0.5);standard_exponential();random(dtype=np.float32)»",

@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from types import FunctionType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -24,11 +25,13 @@ from tilery.abi.references import Capture, Lookup, Reference, resolve
 from tilery.abi.signature import Sig
 from tilery.abi.weak_values import weakly
 from tilery.errors import CallUndone, InternalError
+from tilery.runtime.linker import python_api
 
 # These attributes lead from a generator to that address.
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")
 _PAUSE = 1e-4  # In so many seconds, a thread that waits for a lock can wake and take it.
 _ATTEMPTS = 1000
+_BINOMIAL_WORDS = 64  # This is ample room for NumPy's `binomial_t`, which has 17.
 
 
 class StandIn(tuple[int]):
@@ -47,6 +50,14 @@ class _Functions:
         function = getattr(ctypes.CDLL(_generator.__file__), name)
         address = vars(self)[name] = ctypes.cast(function, ctypes.c_void_p).value or 0
         return address
+
+
+class _Binomials(threading.local):
+    """Holds the set-up of this thread's last binomial draw, which NumPy's functions reuse."""
+
+    def __init__(self) -> None:
+        self._setup = (ctypes.c_int64 * _BINOMIAL_WORDS)()
+        self.address = ctypes.addressof(self._setup)
 
 
 class _Spare(threading.local):
@@ -68,26 +79,40 @@ class _Legacy(_Spare):
 
     @contextmanager
     def lent(self) -> Iterator[None]:
-        state: Any = np.random.get_state(legacy=False)
-        self.spare[:] = state["has_gauss"], state["gauss"]
-        if state["has_gauss"]:
-            np.random.set_state({**state, "has_gauss": 0, "gauss": 0.0})
+        self.take_spare()
         try:
             yield
         finally:
-            if self.spare[0]:
-                spare = {"has_gauss": 1, "gauss": self.spare[1]}
-                np.random.set_state({**np.random.get_state(legacy=False), **spare})
+            self.return_spare()
+
+    def take_spare(self) -> None:
+        flag, deviate = _legacy_spare()
+        self.spare[:] = flag.value, deviate.value
+        flag.value, deviate.value = 0, 0.0
+
+    def return_spare(self) -> None:
+        if self.spare[0]:
+            flag, deviate = _legacy_spare()
+            flag.value, deviate.value = 1, self.spare[1]
 
     def seed(self, value: int) -> None:
-        """Seed the generator. The caller holds its lock, which is not always re-entrant."""
-        lock = self.bit_generator.lock
-        lock.release()
-        try:
+        with _locks.released():
             np.random.seed(value)
-        finally:
-            lock.acquire()
         self.spare[:] = 0
+
+
+@cache
+def _legacy_spare() -> tuple[ctypes.c_int, ctypes.c_double]:
+    """Return where `np.random` keeps its spare deviate. `get_state` would take 100 microseconds."""
+    probe: Any = np.random.RandomState(0)
+    probe.standard_normal()
+    memory = ctypes.string_at(id(probe), type(probe).__basicsize__)
+    deviate = memory.find(bytes(ctypes.c_double(probe.get_state(legacy=False)["gauss"])))
+    flag = deviate - ctypes.sizeof(ctypes.c_double)
+    if flag < 0 or not memory.startswith(bytes(ctypes.c_int(1)), flag):
+        raise InternalError("this NumPy keeps the state of `np.random` in an unknown way")
+    start = id(np.random.mtrand._rand)
+    return ctypes.c_int.from_address(start + flag), ctypes.c_double.from_address(start + deviate)
 
 
 class _Standard(_Spare):
@@ -142,31 +167,44 @@ class _Locks(threading.local):
     """Holds the locks of the generators that this thread's innermost call draws from."""
 
     def __init__(self) -> None:
-        self.held: list[Any] = []
+        self.held: list[Any] = []  # These are the bit generators.
 
     @contextmanager
     def holding(self, generators: Iterable[Any]) -> Iterator[None]:
         outer, self.held = self.held, []
         try:
-            # One order prevents deadlock.
-            self.acquire([generator.lock for generator in sorted(generators, key=id)])
+            self._acquire(sorted(generators, key=id))  # One order prevents deadlock.
             yield
         finally:
-            self.release()
+            self._release()
             self.held = outer
 
-    def acquire(self, locks: Iterable[Any]) -> None:
-        for lock in locks:
-            lock.acquire()
-            self.held.append(lock)
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Let other threads draw, or NumPy's own methods, whose lock may not be re-entrant."""
+        generators = self.held.copy()
+        self._release()
+        try:
+            yield
+        finally:
+            self._acquire(generators)
 
-    def release(self) -> None:
+    def _acquire(self, generators: Iterable[Any]) -> None:
+        for generator in generators:
+            generator.lock.acquire()
+            self.held.append(generator)
+
+    def _release(self) -> None:
         while self.held:
-            self.held.pop().release()
+            self.held.pop().lock.release()
 
 
-functions, legacy, standard = _Functions(), _Legacy(), _Standard()
+functions, legacy, standard, binomials = _Functions(), _Legacy(), _Standard(), _Binomials()
 _locks = _Locks()
+_made: WeakValueDictionary[int, Any] = WeakValueDictionary()  # Kernels have made these states.
+_capsule_pointer = python_api(
+    "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
+)
 
 
 def reference(name: str, *attributes: str) -> Reference:
@@ -203,10 +241,8 @@ def may_draw(arguments: Iterable[Sig], captures: Iterable[Capture]) -> bool:
 
 def let_others_draw() -> None:
     """Release, for a moment, the locks that the running call holds."""
-    locks = _locks.held.copy()
-    _locks.release()
-    time.sleep(_PAUSE)
-    _locks.acquire(locks)
+    with _locks.released():
+        time.sleep(_PAUSE)
 
 
 def guarded(
@@ -262,3 +298,31 @@ def _rewound_on_undo(
 def seed(name: str, value: int) -> None:
     """Seed the generator named "legacy" or "standard", for compiled code."""
     (legacy if name == "legacy" else standard).seed(value)
+
+
+def new_generator(seed: Any) -> Any:
+    """Make a generator for compiled code. Return a view of its state, which keeps it alive."""
+    generator = np.random.default_rng(seed)
+    address = _capsule_pointer(generator.bit_generator.capsule, b"BitGenerator")
+    state: Any = (ctypes.c_int64 * 1).from_address(address)
+    state.generator, _made[address] = generator, state
+    return np.frombuffer(state, np.int64)
+
+
+def call_method(name: str, state: Any, /, **arguments: object) -> Any:
+    """Call a method of the `Generator` whose state compiled code has: its address, or a view."""
+    if isinstance(state, np.ndarray):
+        return getattr(_made[state.ctypes.data].generator, name)(**arguments)
+    bits = next(x for x in _locks.held if x.ctypes.bit_generator.value == state)
+    with _locks.released():
+        return getattr(np.random.Generator(bits), name)(**arguments)
+
+
+def call_legacy(name: str, /, **arguments: object) -> Any:
+    """Call a function of `np.random`, for compiled code that has been lent the spare deviate."""
+    legacy.return_spare()
+    try:
+        with _locks.released():
+            return getattr(np.random.mtrand._rand, name)(**arguments)
+    finally:
+        legacy.take_spare()

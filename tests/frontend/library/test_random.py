@@ -1,5 +1,8 @@
+import copy
+import inspect
 import random
 import threading
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,8 +10,25 @@ import pytest
 import tilery
 from tests.frontend.sources import define
 from tests.support.oracle import assert_equal, compiled
+from tilery.frontend.library.random.distributions import DISTRIBUTIONS
+from tilery.runtime import draws
 
 RNG = np.random.default_rng(0)
+
+
+def assert_same_stream(f, a):
+    """Compare the result or the ValueError of `f(rng, a, m)`, and where it leaves the streams."""
+
+    def stream(function):
+        np.random.seed(3)
+        rng = np.random.default_rng(3)
+        try:
+            drawn = function(rng, copy.copy(a), np.arange(12).reshape(6, 2))
+        except ValueError:
+            drawn = ValueError.__name__
+        return drawn, rng.random(), np.random.randn(), np.random.rand()
+
+    assert_equal(stream(compiled(f)), stream(f))
 
 
 def test_a_generator_gives_numpys_stream():
@@ -62,18 +82,50 @@ def test_the_functions_of_np_random():
         "np.random.exponential(a), np.random.lognormal(), np.random.poisson(30, 2)",
         "np.random.choice(9), np.random.choice(a, (2, 2)), np.random.choice(3, p=a / 6)",
         "np.random.choice(9, 4, replace=False), np.random.shuffle(m), m, np.random.permutation(a)",
+        "rng.choice(m, 2, False, axis=1), rng.integers(9, size=2, dtype='u8'), rng.dirichlet(a)",
+        "np.random.randn(), np.random.multivariate_normal([0, 1.5], np.eye(2)), np.random.randn()",
+        "rng.random(out=a), rng.permuted(m.T), rng.permuted(m, axis=0, out=m), rng.shuffle(m, 1)",
+        "rng.choice(9, 7, False), rng.choice(20_000, 500, False), rng.dirichlet(a / 99, 2)",
+        "np.random.dirichlet(a), np.random.multinomial(500, a / 6), rng.integers(-9, 9, 5, 'i1')",
+        "rng.random(), rng.choice(a, 4, replace=False)",
     ],
 )
 def test_distributions_and_shuffles(calls):
-    f = define(f"def f(rng, a, m): return {calls}")
+    assert_same_stream(define(f"def f(rng, a, m): return {calls}"), np.array([1.0, 2.0, 3.0]))
 
-    def stream(function):
-        np.random.seed(3)
-        rng = np.random.default_rng(3)
-        drawn = function(rng, np.array([1.0, 2.0, 3.0]), np.arange(12).reshape(6, 2))
-        return drawn, rng.random(), np.random.rand()
 
-    assert_equal(stream(compiled(f)), stream(f))
+@pytest.mark.parametrize("source", ["rng", "np.random"])
+def test_each_distribution_and_its_bad_parameters(source):
+    values = {"p": "x", "n": "int(x * 900)", "mode": "1", "right": "2", "a": "x * 2"}
+    values |= {"ngood": "int(x * 9)", "nbad": "30", "nsample": "12"}
+    lines = ["def f(rng, given, m):", "which, x = given"]
+    for k, definition in enumerate(DISTRIBUTIONS):
+        _, *names, _ = inspect.signature(definition).parameters
+        draw = f"{source}.{definition.__name__}({', '.join(values.get(x, 'x') for x in names)})"
+        lines.append(f"if which == {k}: return {draw}")
+    f = define("\n    ".join(lines))
+    for given in product(range(len(DISTRIBUTIONS)), (-1.0, -0.0, 0.0, 0.02, 0.6, 1.0, 1.7)):
+        assert_same_stream(f, given)
+
+
+def test_a_kernel_makes_its_own_generators():
+    def f(rng, seed, m):
+        made = [np.random.default_rng((seed, k)) for k in range(3)]
+        total = 0.0
+        for k in range(6):
+            total += made[k % 3].normal() + rng.multinomial(9, (0.5, 0.5))[0]
+            rng = np.random.default_rng(k)
+        return total
+
+    for seed in (5, -1):
+        assert_same_stream(f, seed)
+
+
+def test_numpys_method_stands_in_for_a_missing_function(monkeypatch):
+    monkeypatch.setattr(draws, "functions", None)
+    assert_same_stream(define("def f(rng, a, m): return rng.gumbel(a), rng.random(2)"), 1.0)
+    with pytest.raises(tilery.CompileError, match="lacks 'random_interval'"):
+        assert_same_stream(define("def f(rng, a, m): rng.shuffle(m)"), 1.0)
 
 
 def test_the_random_module():
@@ -96,7 +148,7 @@ def test_the_random_module():
     assert stream(compiled(f)) == stream(f)
 
 
-@pytest.mark.parametrize("call", ["random(out=a)", "integers(9, dtype=np.uint8)", "shuffle(a, 0)"])
+@pytest.mark.parametrize("call", ["standard_gamma(2, out=a)", "bytes(2)"])
 def test_what_numpy_takes_is_refused_rather_than_raised(call):
     with pytest.raises(tilery.CompileError):
         compiled(define(f"def f(rng, a): return rng.{call}"))(RNG, np.zeros(2))

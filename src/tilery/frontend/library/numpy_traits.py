@@ -65,6 +65,13 @@ def reuses_temporaries() -> bool:
     return bool((rows.copy("F") + rows).flags.f_contiguous)
 
 
+@cache
+def shares_large_binomials() -> bool:
+    """Return whether `np.random` draws them as `Generator` does. Later versions mend only that."""
+    old, new = (cls(np.random.MT19937(1)) for cls in (np.random.RandomState, np.random.Generator))
+    return np.array_equal(old.binomial(300, 0.3, 50_000), new.binomial(300, 0.3, 50_000))
+
+
 def ffts_that_ignore_out() -> frozenset[str]:
     """Return the names of the transforms that take `out=`, and yet return a new array."""
     outs = {

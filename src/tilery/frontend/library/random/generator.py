@@ -6,72 +6,84 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core.registry import method_alias
-from tilery.frontend.core.values import RandomSource
-from tilery.frontend.library.arrays.intrinsics import unsupported
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.expr_builders import and_, any_of
+from tilery.frontend.core.registry import DELEGATES, implements, kernel_for, method_alias
+from tilery.frontend.core.values import RandomSource, Value, boolean
+from tilery.frontend.library.arrays import definitions
+from tilery.frontend.library.arrays.inner_loops import is_aligned
+from tilery.frontend.library.arrays.intrinsics import normal_axis, unsupported
+from tilery.frontend.library.arrays.reshaping import is_contiguous
+from tilery.frontend.library.arrays.shapes import order_of
+from tilery.frontend.library.random.distributions import DISTRIBUTIONS
+from tilery.frontend.library.random.methods import call_method
+from tilery.frontend.library.random.multivariate import dirichlet, multinomial
 from tilery.frontend.library.random.sampling import (
     bounded,
     choice,
-    floats,
-    not_negative,
+    distinct_choice,
     permutation,
-    poisson,
-    real,
-    sample,
     shuffle,
-    uniform,
+    standard,
 )
-from tilery.frontend.library.random.sources import native
+from tilery.frontend.objects.array import Array
 
 
-def _standard(rng: Any, name: str, size: Any, dtype: Any) -> Any:
-    if np.dtype(dtype) == np.float32:
-        return sample(size, dtype, lambda: float(native(name + "_f", np.float32, rng)))
-    if np.dtype(dtype) != np.float64:
+def _is_dense(a: Any, order: str) -> Any:
+    """Return whether an array is contiguous in this order."""
+
+
+@definitions.native(_is_dense)
+def _emit_is_dense(b: Builder, a: Array, order: str) -> Value:
+    return boolean(is_contiguous(b, a, order_of(b, order, a.rank)))
+
+
+def _require_output(out: Any) -> None:
+    """Raise what NumPy does for an `out` that C code cannot fill."""
+
+
+@implements(_require_output)
+def _emit_require_output(b: Builder, out: Value) -> None:
+    if not isinstance(out, Array):
+        b.fail(TypeError, "the output must be an array")
+    message = "the output must be contiguous, writable, aligned and in native byte order"
+    if not (out.writeable and out.dtype.isnative):
+        b.fail(ValueError, message)
+    dense = any_of(is_contiguous(b, out, order_of(b, order, out.rank)) for order in "CF")
+    b.check(and_(dense, is_aligned(out)), ValueError, message)
+
+
+def _standard_or_out(rng: Any, name: str, size: Any, dtype: Any, out: Any) -> Any:
+    if np.dtype(dtype) not in (np.float32, np.float64):
         raise TypeError("the dtype must be float32 or float64")
-    return floats(rng, name, size)
+    if out is None:
+        return standard(rng, name, size, dtype)
+    _require_output(out)
+    if out.dtype != np.dtype(dtype):
+        raise TypeError("the output has the wrong dtype")
+    if size is not None and (tuple(size) if np.ndim(size) else (size,)) != out.shape:
+        raise ValueError("size must match out.shape when used together")
+    if _is_dense(out, "C"):  # NumPy fills it along memory.
+        out[...] = standard(rng, name, out.shape, dtype)
+    else:
+        out.T[...] = standard(rng, name, out.shape[::-1], dtype)
+    return out
 
 
-def _random(rng: Any, size: Any = None, dtype: Any = np.float64) -> Any:
-    return _standard(rng, "random_standard_uniform", size, dtype)
+def _random(rng: Any, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+    return _standard_or_out(rng, "standard_uniform", size, dtype, out)
 
 
-def _standard_normal(rng: Any, size: Any = None, dtype: Any = np.float64) -> Any:
-    return _standard(rng, "random_standard_normal", size, dtype)
+def _standard_normal(rng: Any, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+    return _standard_or_out(rng, "standard_normal", size, dtype, out)
 
 
-def _standard_exponential(rng: Any, size: Any = None, dtype: Any = np.float64) -> Any:
-    return _standard(rng, "random_standard_exponential", size, dtype)
-
-
-def _uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    width = real(high) - real(low)
-    if np.all(np.isfinite(width)):
-        not_negative(width, "high - low < 0")
-    return uniform(rng, real(low), width, size)
-
-
-def _normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    return floats(rng, "random_normal", size, real(loc), not_negative(scale, "scale < 0"))
-
-
-def _lognormal(rng: Any, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    return floats(rng, "random_lognormal", size, real(mean), not_negative(sigma, "sigma < 0"))
-
-
-def _exponential(rng: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    return floats(rng, "random_exponential", size, not_negative(scale, "scale < 0"))
-
-
-def _gamma(rng: Any, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
-    parameters = not_negative(shape, "shape < 0"), not_negative(scale, "scale < 0")
-    return floats(rng, "random_gamma", size, *parameters)
-
-
-def _beta(rng: Any, a: Any, b: Any, size: Any = None) -> Any:
-    if np.any(real(a) <= 0) or np.any(real(b) <= 0):
-        raise ValueError("a and b must be positive")
-    return floats(rng, "random_beta", size, real(a), real(b))
+def _standard_exponential(
+    rng: Any, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
+) -> Any:
+    if method != "zig":
+        unsupported("this method with `out`")
+    return _standard_or_out(rng, "standard_exponential", size, dtype, out)
 
 
 def _integers(
@@ -86,13 +98,61 @@ def _integers(
 
 
 def _choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-    if not replace:
-        unsupported("a choice without replacement")
-    return choice(rng, a, size, p, False)
+    if replace:
+        return choice(rng, a, size, p, False)
+    if p is not None or size is None:
+        unsupported("a choice without replacement that has `p`, or no `size`,")
+    return distinct_choice(rng, a, size)
 
 
-for _method in (
-    *(_random, _standard_normal, _standard_exponential, _uniform, _normal, _lognormal),
-    *(_exponential, _gamma, _beta, poisson, _integers, _choice, shuffle, permutation),
-):
-    method_alias(RandomSource, _method.__name__.lstrip("_"), _method)
+def _shuffle(rng: Any, x: Any, axis: int = 0) -> None:
+    if isinstance(x, np.ndarray) and x.ndim:
+        shuffle(rng, np.swapaxes(x, 0, normal_axis(x, axis)))
+    elif axis != 0:
+        raise NotImplementedError("Axis argument is only supported on ndarray objects")
+    else:
+        shuffle(rng, x)
+
+
+def _permuted(rng: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
+    given = np.asarray(x)
+    if out is None:
+        result = given.copy("K")
+    elif out.shape != given.shape:
+        raise ValueError("out must have the same shape as x")
+    elif not np.can_cast(given.dtype, out.dtype):
+        raise TypeError("x cannot be safely cast to the dtype of out")
+    else:
+        result = out
+        result[...] = given
+    if axis is not None:
+        lanes = np.moveaxis(result, normal_axis(result, axis), -1)
+        for index in np.ndindex(lanes.shape[:-1]):
+            shuffle(rng, lanes[index])
+    elif result.ndim < 2:
+        shuffle(rng, result)
+    elif _is_dense(result, "C") or not _is_dense(result, "F"):
+        result[...] = permutation(rng, result.ravel()).reshape(result.shape)
+    else:
+        result.T[...] = permutation(rng, result.T.ravel()).reshape(result.shape[::-1])
+    return result
+
+
+def _call_method(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    return call_method(b, function.__name__, *args, **kwargs)
+
+
+_DEFINITIONS: tuple[Any, ...] = (
+    *(_random, _standard_normal, _standard_exponential, _integers, _choice, permutation),
+    *(_shuffle, _permuted, dirichlet, multinomial, *DISTRIBUTIONS),
+)
+for _name, _definition in {
+    **dict.fromkeys(("multivariate_normal", "multivariate_hypergeometric")),
+    **{x.__name__.lstrip("_"): x for x in _DEFINITIONS},
+}.items():
+    _method = getattr(np.random.Generator, _name)
+    method_alias(RandomSource, _name, _method)
+    if _definition:
+        kernel_for(_method)(_definition)
+    if _definition not in (_shuffle, _permuted):  # NumPy's would change their arguments.
+        DELEGATES[_method] = _call_method

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
-from tilery.frontend.core.registry import kernel_for
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import DELEGATES, call, check_arguments, implements, kernel_for
+from tilery.frontend.core.values import Value, constant
 from tilery.frontend.library.arrays.intrinsics import unsupported
-from tilery.frontend.library.numpy_traits import fuses_normals
-from tilery.frontend.library.random.sampling import (
-    bounded,
-    choice,
-    floats,
-    not_negative,
-    permutation,
-    poisson,
-    real,
-    sample,
-    shuffle,
-    uniform,
-)
-from tilery.frontend.library.random.sources import native, seeds, shared, spare, take_spare
-from tilery.frontend.library.scalars.intrinsics import fma
-
-FUSES_SQUARES, FUSES_SCALING = fuses_normals(
-    lambda count: np.random.RandomState(0).normal(0.1, 0.7, count).tolist()
-)
+from tilery.frontend.library.numpy_traits import shares_large_binomials
+from tilery.frontend.library.random.distributions import DISTRIBUTIONS, binomial, floats
+from tilery.frontend.library.random.methods import call_method
+from tilery.frontend.library.random.multivariate import dirichlet, multinomial
+from tilery.frontend.library.random.sampling import bounded, choice, permutation, shuffle, standard
+from tilery.frontend.library.random.sources import seeds, shared
 
 seeds(np.random.seed, "legacy")
 
 
 @kernel_for(np.random.random, np.random.random_sample, np.random.ranf, np.random.sample)
 def _random(size: Any = None) -> Any:
-    return floats(shared("legacy"), "random_standard_uniform", size)
+    return standard(shared("legacy"), "standard_uniform", size, float)
 
 
 @kernel_for(np.random.rand)
@@ -41,33 +33,9 @@ def _rand(*shape: int) -> Any:
     return _random(shape or None)
 
 
-@kernel_for(np.random.uniform)
-def _uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    return uniform(shared("legacy"), real(low), real(high) - real(low), size)
-
-
-def _gauss() -> Any:
-    """Draw by Marsaglia's polar method, which gives two deviates at a time."""
-    if spare("legacy")[0]:
-        return take_spare("legacy")
-    while True:
-        x, y = 2.0 * _random() - 1.0, 2.0 * _random() - 1.0
-        square = float(fma(x, x, y * y)) if FUSES_SQUARES else x * x + y * y
-        if 0 < square < 1:
-            factor = np.sqrt(-2.0 * native("log", np.float64, square) / square)
-            spare("legacy")[0], spare("legacy")[1] = 1, factor * x
-            return float(factor * y)
-
-
-def _scaled(mean: Any, deviation: Any) -> Any:
-    if FUSES_SCALING:
-        return float(fma(deviation, _gauss(), mean))
-    return mean + deviation * _gauss()
-
-
 @kernel_for(np.random.standard_normal)
 def _standard_normal(size: Any = None) -> Any:
-    return sample(size, float, _gauss)
+    return floats(shared("legacy"), "standard_normal", size)
 
 
 @kernel_for(np.random.randn)
@@ -75,27 +43,16 @@ def _randn(*shape: int) -> Any:
     return _standard_normal(shape or None)
 
 
-@kernel_for(np.random.normal)
-def _normal(loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-    parameters = real(loc), not_negative(scale, "scale < 0")
-    return sample(size, float, _scaled, *parameters)
+@kernel_for(np.random.standard_exponential)
+def _standard_exponential(size: Any = None) -> Any:
+    return floats(shared("legacy"), "standard_exponential", size)
 
 
-@kernel_for(np.random.lognormal)
-def _lognormal(mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
-    parameters = real(mean), not_negative(sigma, "sigma < 0")
-    return sample(size, float, lambda m, s: native("exp", float, _scaled(m, s)), *parameters)
-
-
-@kernel_for(np.random.exponential)
-def _exponential(scale: Any = 1.0, size: Any = None) -> Any:
-    mean = not_negative(scale, "scale < 0")
-    return sample(size, float, lambda x: x * -native("log", float, 1.0 - _random()), mean)
-
-
-@kernel_for(np.random.poisson)
-def _poisson(lam: Any = 1.0, size: Any = None) -> Any:
-    return poisson(shared("legacy"), lam, size)
+@kernel_for(np.random.binomial)
+def _binomial(n: Any, p: Any, size: Any = None) -> Any:
+    if size is not None or np.ndim(n) or np.ndim(p):  # NumPy sets up once for all the draws.
+        unsupported("an array of binomial draws from these arguments")
+    return binomial(shared("legacy"), n, p)
 
 
 @kernel_for(np.random.randint)
@@ -126,3 +83,23 @@ def _choice(a: Any, size: Any = None, replace: bool = True, p: Any = None) -> An
     chosen = np.empty(size, np.asarray(a).dtype if np.ndim(a) else np.int64)
     chosen[...] = _permutation(a)[: chosen.size].reshape(chosen.shape)
     return chosen
+
+
+def _draw(definition: Callable[..., Any], b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+    if definition is multinomial and not shares_large_binomials():
+        return _call_method(b, np.random.multinomial, *args, **kwargs)
+    arguments = call(b, shared, constant("legacy")), *args
+    check_arguments(b, f"np.random.{definition.__name__}", signature(definition), arguments, kwargs)
+    return call(b, definition, *arguments, **kwargs)
+
+
+def _call_method(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> Value:
+    return call_method(b, function.__name__, call(b, shared, constant("legacy")), *args, **kwargs)
+
+
+_SHARED: tuple[Any, ...] = (*DISTRIBUTIONS, dirichlet, multinomial)
+for _definition in _SHARED:
+    if _definition is not binomial:
+        implements(getattr(np.random, _definition.__name__))(partial(_draw, _definition))
+for _name in ("multivariate_normal", "choice", "randint", *(x.__name__ for x in _SHARED)):
+    DELEGATES[getattr(np.random, _name)] = _call_method

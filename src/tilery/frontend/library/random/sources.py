@@ -11,7 +11,10 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.convert import scalar
 from tilery.frontend.core.registry import call, implements
-from tilery.frontend.core.values import RandomSource, Scalar, Static, Value
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import RandomSource, Scalar, Static, Value, constant
+from tilery.frontend.library.scalars.inner_loops import OUTSIDE
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import NO_EFFECTS, Call
@@ -22,11 +25,19 @@ _DRAWS = NO_EFFECTS._replace(draws=True)
 
 
 def native(name: str, result: type, *args: Any) -> Any:
-    """Call a C function. A generator is passed as the address of its state."""
+    """Call a C function. A generator, or an array that it may write, is passed as an address."""
 
 
 def shared(name: str) -> Any:
     """Return the generator behind a module's functions: `draws.legacy` or `draws.standard`."""
+
+
+def is_legacy(rng: Any) -> Any:
+    """Return whether it is the generator behind `np.random`. The answer is a constant."""
+
+
+def binomial_setup() -> Any:
+    """Return the address at which NumPy keeps its set-up from one binomial draw to the next."""
 
 
 def spare(name: str) -> Any:
@@ -35,12 +46,22 @@ def spare(name: str) -> Any:
 
 @implements(native)
 def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
+    if not hasattr(draws.functions, name.value):
+        b.refuse(f"NumPy {np.__version__} lacks '{name.value}', which this needs", OUTSIDE)
     address = capture(b, draws.reference("functions", name.value))
-    operands = (arg.items[0] if isinstance(arg, RandomSource) else arg for arg in (address, *args))
-    drawn = b.fresh("drawn", of_dtype(np.dtype(result.value)))
-    values = tuple(scalar(x).expr for x in operands)
-    b.emit(Call((drawn,), name.value, values, callee=_DRAWS, foreign=True))
-    return call(b, result, Scalar.numpy(drawn))
+
+    def emit(*operands: Value) -> Value:
+        drawn = b.fresh("drawn", of_dtype(np.dtype(result.value)))
+        values = tuple(x.address if isinstance(x, Array) else scalar(x).expr for x in operands)
+        sections = tuple(
+            x.section(0, written=isinstance(given, Array))  # A generator's only keeps it alive.
+            for x, given in zip(operands[1:], args, strict=True)
+            if isinstance(x, Array)
+        )
+        b.emit(Call((drawn,), name.value, values, sections, callee=_DRAWS, foreign=True))
+        return call(b, result, Scalar.numpy(drawn))
+
+    return each(b, emit, address, *(x.items[0] if isinstance(x, RandomSource) else x for x in args))
 
 
 @implements(shared)
@@ -49,9 +70,12 @@ def _shared(b: Builder, name: Static) -> Value:
         fields = ("own_address", "mirror_address")
         states = (scalar(capture(b, draws.reference("standard", x))).expr for x in fields)
         b.emit(intrinsic(Intrinsic.HOLD_RANDOM, *states, effects=_DRAWS))
-    return RandomSource((capture(b, draws.reference(name.value, *draws.STATE)),))
+    state = capture(b, draws.reference(name.value, *draws.STATE))
+    return RandomSource((state,), np.random.RandomState)
 
 
+implements(is_legacy)(lambda b, rng: constant(rng.of is np.random.RandomState))
+implements(binomial_setup)(lambda b: capture(b, draws.reference("binomials", "address")))
 implements(spare)(lambda b, name: capture(b, draws.reference(name.value, "spare")))
 
 

@@ -1,0 +1,224 @@
+"""The samplers behind the functions of `np.random`, in the compiled subset.
+
+NumPy exports the C functions of `Generator` alone. Where the older algorithm differs, it is written
+here; NumPy has promised never to change it. For the rare ones, NumPy's own function is called.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import SEE_DOCS, call, implements
+from tilery.frontend.core.values import Static, Value, constant
+from tilery.frontend.library.arrays.definitions import operation
+from tilery.frontend.library.numpy_traits import fuses_normals, shares_large_binomials
+from tilery.frontend.library.random.methods import call_method
+from tilery.frontend.library.random.sources import binomial_setup, native, shared, spare, take_spare
+from tilery.frontend.library.scalars.intrinsics import fma
+
+FUSES_SQUARES, FUSES_SCALING = fuses_normals(
+    lambda count: np.random.RandomState(0).normal(0.1, 0.7, count).tolist()
+)
+_UNCHANGED = ("uniform", "laplace", "gumbel", "logistic", "triangular", "poisson")
+_MAX_INVERTED_MEAN = 30.0
+
+
+def legacy_draw(name: str, cls: type, *parameters: Any) -> Any:
+    """Return one draw from the distribution of this name."""
+
+
+@implements(legacy_draw)
+def _legacy_draw(b: Builder, name: Static, cls: Static, *parameters: Value) -> Value:
+    if name.value in _UNCHANGED:
+        source = call(b, shared, constant("legacy"))
+        return call(b, native, constant(f"random_{name.value}"), cls, source, *parameters)
+    if name.value not in _SAMPLERS:
+        b.refuse(f"np.random.{name.value}() cannot be compiled with these arguments", SEE_DOCS)
+    return call(b, cls.value, call(b, _SAMPLERS[name.value], *parameters))
+
+
+# These are the C library's functions, whose last bits NumPy's results have. They return NumPy's
+# floats, so that arithmetic on them raises nothing, as in C.
+def _log(x: Any) -> Any:
+    return native("log", np.float64, x)
+
+
+def _exp(x: Any) -> Any:
+    return native("exp", np.float64, x)
+
+
+def _root(x: Any, degree: Any) -> Any:
+    return native("pow", np.float64, x, 1.0 / np.float64(degree))
+
+
+def _uniform() -> Any:
+    return native("random_standard_uniform", np.float64, shared("legacy"))
+
+
+def _standard_normal() -> Any:
+    """Draw by Marsaglia's polar method, which gives two deviates at a time."""
+    if spare("legacy")[0]:
+        return np.float64(take_spare("legacy"))
+    while True:
+        x, y = 2.0 * _uniform() - 1.0, 2.0 * _uniform() - 1.0
+        square = np.float64(fma(x, x, y * y)) if FUSES_SQUARES else x * x + y * y
+        if 0 < square < 1:
+            factor = np.sqrt(-2.0 * _log(square) / square)
+            spare("legacy")[0], spare("legacy")[1] = 1, factor * x
+            return factor * y
+
+
+def _normal(mean: Any, deviation: Any) -> Any:
+    if FUSES_SCALING:
+        return fma(deviation, _standard_normal(), mean)
+    return mean + deviation * _standard_normal()
+
+
+def _lognormal(mean: Any, deviation: Any) -> Any:
+    return _exp(_normal(mean, deviation))
+
+
+def _standard_exponential() -> Any:
+    return -_log(1.0 - _uniform())
+
+
+def _exponential(scale: Any) -> Any:
+    return scale * _standard_exponential()
+
+
+def _standard_cauchy() -> Any:
+    return _standard_normal() / _standard_normal()
+
+
+def _pareto(a: Any) -> Any:
+    return _exp(_standard_exponential() / a) - 1
+
+
+def _weibull(a: Any) -> Any:
+    return _root(_standard_exponential(), a) if a else np.float64(0)
+
+
+def _power(a: Any) -> Any:
+    return _root(1 - _exp(-_standard_exponential()), a)
+
+
+def _rayleigh(scale: Any) -> Any:
+    return scale * np.sqrt(-2.0 * native("log1p", np.float64, -_uniform()))
+
+
+def _gamma_below_one(shape: Any) -> Any:
+    """Draw by rejection from a power near 0 and an exponential tail."""
+    while True:
+        u, bound = _uniform(), _standard_exponential()
+        if u > 1.0 - shape:
+            tail = -_log((1 - u) / shape)
+            u, bound = 1.0 - shape + shape * tail, bound + tail
+        if (x := _root(u, shape)) <= bound:
+            return x
+
+
+@operation()
+def _standard_gamma(shape: Any) -> Any:
+    """Draw by Marsaglia and Tsang's method, if the shape is above 1."""
+    if shape == 0:
+        return np.float64(0)
+    if shape <= 1:
+        return _standard_exponential() if shape == 1 else _gamma_below_one(shape)
+    centre = np.float64(shape) - 1 / 3
+    spread = 1 / np.sqrt(9 * centre)
+    while True:
+        z = _standard_normal()
+        if (base := 1.0 + spread * z) <= 0:
+            continue
+        cube, u = base * base * base, _uniform()
+        if u < 1.0 - 0.0331 * (z * z) * (z * z):
+            return centre * cube
+        if _log(u) < 0.5 * z * z + centre * (1.0 - cube + _log(cube)):
+            return centre * cube
+
+
+def _gamma(shape: Any, scale: Any) -> Any:
+    return scale * _standard_gamma(shape)
+
+
+def _chisquare(df: Any) -> Any:
+    return 2.0 * _standard_gamma(df / 2)
+
+
+def _f(dfnum: Any, dfden: Any) -> Any:
+    return _chisquare(dfnum) * dfden / (_chisquare(dfden) * dfnum)
+
+
+def _standard_t(df: Any) -> Any:
+    return np.sqrt(df / 2) * _standard_normal() / np.sqrt(_standard_gamma(df / 2))
+
+
+def _beta(a: Any, b: Any) -> Any:
+    """Draw by Jöhnk's method, or else as a ratio of gamma deviates."""
+    if not (a <= 1 and b <= 1):
+        first = _standard_gamma(a)
+        return first / (first + _standard_gamma(b))
+    while True:
+        u, v = _uniform(), _uniform()
+        x, y = _root(u, a), _root(v, b)
+        if 0 < x + y <= 1:
+            return x / (x + y)
+        if x + y == 0:  # Both have underflowed, so their logarithms are used.
+            x, y = _log(u) / a, _log(v) / b
+            largest = x if x > y else y
+            return _exp(x - largest - _log(_exp(x - largest) + _exp(y - largest)))
+
+
+def _negative_binomial(n: Any, p: Any) -> Any:
+    return native("random_poisson", int, shared("legacy"), _gamma(n, (1 - p) / np.float64(p)))
+
+
+def _geometric(p: Any) -> Any:
+    if p >= 1 / 3:
+        return native("random_geometric_search", int, shared("legacy"), p)
+    return np.ceil(native("log1p", np.float64, -_uniform()) / _log(1 - p)).astype(np.int64)
+
+
+def _binomial_by_inversion(n: Any, p: Any) -> Any:
+    q, mean = 1.0 - np.float64(p), n * p
+    of_none, most = _exp(n * _log(q)), min(n, int(mean + 10.0 * math.sqrt(mean * q + 1)))
+    while True:
+        successes, chance, rest = 0, of_none, _uniform()
+        while rest > chance and successes <= most:
+            successes += 1
+            rest -= chance
+            chance = (n - successes + 1) * p * chance / (successes * q)
+        if successes <= most:
+            return successes
+
+
+def _large_binomial(n: Any, p: Any) -> Any:
+    """Draw by the method of Kachitvichyanukul and Schmeiser. `p` is at most a half."""
+
+
+@implements(_large_binomial)
+def _emit_large_binomial(b: Builder, n: Value, p: Value) -> Value:
+    source = call(b, shared, constant("legacy"))
+    if not shares_large_binomials():
+        return call_method(b, "binomial", source, n, p)
+    name, setup = constant("random_binomial_btpe"), call(b, binomial_setup)
+    return call(b, native, name, constant(int), source, n, p, setup)
+
+
+def _binomial(n: Any, p: Any) -> Any:
+    lesser = p if p <= 0.5 else 1.0 - p
+    is_small = lesser * n <= _MAX_INVERTED_MEAN
+    count = _binomial_by_inversion(int(n), lesser) if is_small else _large_binomial(n, lesser)
+    return count if p <= 0.5 else int(n) - count
+
+
+_samplers: list[Any] = [_standard_normal, _normal, _lognormal, _standard_exponential, _exponential]
+_samplers += [_standard_cauchy, _pareto, _weibull, _power, _rayleigh, _geometric]
+if not (FUSES_SQUARES or FUSES_SCALING):  # Only NumPy knows which operations its C compiler fused.
+    _samplers += [_standard_gamma, _gamma, _chisquare, _f, _standard_t, _beta]
+    _samplers += [_negative_binomial, _binomial]
+_SAMPLERS = {sampler.__name__.lstrip("_"): sampler for sampler in _samplers}
