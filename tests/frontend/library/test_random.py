@@ -85,7 +85,7 @@ def test_the_functions_of_np_random():
         "rng.choice(m, 2, False, axis=1), rng.integers(9, size=2, dtype='u8'), rng.dirichlet(a)",
         "np.random.randn(), np.random.multivariate_normal([0, 1.5], np.eye(2)), np.random.randn()",
         "rng.random(out=a), rng.permuted(m.T), rng.permuted(m, axis=0, out=m), rng.shuffle(m, 1)",
-        "rng.choice(9, 7, False), rng.choice(20_000, 500, False), rng.dirichlet(a / 99, 2)",
+        "rng.choice(a, (), False), rng.choice(20_000, 500, False), rng.dirichlet(a / 99, 2)",
         "np.random.dirichlet(a), np.random.multinomial(500, a / 6), rng.integers(-9, 9, 5, 'i1')",
         "rng.random(), rng.choice(a, 4, replace=False)",
     ],

@@ -124,9 +124,9 @@ def choice(rng: Any, a: Any, size: Any, p: Any, masked: bool) -> Any:
         places = bounded(rng, count, None, size, np.int64, False, masked)
     else:
         places = _by_weight(rng, p, count, size)
-    if np.ndim(a):
-        return np.take(a, places, 0)
-    return int(places) if size is None else places
+    if size is None:
+        return np.take(a, places, 0) if np.ndim(a) else int(places)
+    return np.asarray(np.take(a, places, 0) if np.ndim(a) else places)
 
 
 def _at_most(rng: Any, most: int) -> Any:
@@ -167,4 +167,4 @@ def distinct_choice(rng: Any, a: Any, size: Any) -> Any:
     pool = np.arange(count) if is_large else _floyd(rng, count, wanted)
     _shuffle_tail(rng, pool, len(pool) - wanted)
     places[...] = pool[len(pool) - wanted :].reshape(places.shape)
-    return np.take(a, places, 0) if np.ndim(a) else places
+    return np.asarray(np.take(a, places, 0)) if np.ndim(a) else places
