@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.control import Path, branch
+from tilery.frontend.core.control import MAX_TYPES, Path, branch
 from tilery.frontend.core.expr_builders import ONE
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Tuple, Value, boolean
@@ -25,6 +27,7 @@ from tilery.frontend.objects.array import (
     allocate,
     bind,
     dense_strides,
+    product,
 )
 from tilery.frontend.objects.identity import NewView
 from tilery.frontend.objects.short_axes import is_short
@@ -156,6 +159,27 @@ def _restrided(b: Builder, a: Array, shape: Shape) -> tuple[Expr, list[Expr]]:
     return b.let(expr_builders.or_(possible, expr_builders.eq(a.size, 0))), strides
 
 
+def _orders_of_views(b: Builder, a: Array, shape: Shape) -> list[tuple[Order, Expr]]:
+    """Return each order but C's that a view of this shape may have, with the test that it does.
+
+    Neighbouring axes that are neighbours in memory too form a run. A view cuts up each run.
+    """
+    old, new = ([i for i, n in enumerate(x) if n != ONE] for x in (a.shape, shape))
+    depth = {axis: k for k, axis in enumerate(axis for axis in a.order if axis in old)}
+    ends = [i for i, j in pairwise(old) if depth[j] != depth[i] + 1]
+    if not ends or not all(a.axes[i].moves for i in old):
+        return []
+    runs = sorted(range(len(ends) + 1), key=lambda k: depth[[*ends, old[-1]][k]])
+    found = []
+    for cuts in combinations(new[:-1], len(ends)):
+        bounds, pairs = [0, *(j + 1 for j in cuts), len(shape)], zip(ends, cuts, strict=True)
+        fits = (equal(b, product(a.shape[i + 1 :]), product(shape[j + 1 :])) for i, j in pairs)
+        order = tuple(axis for k in runs for axis in range(bounds[k], bounds[k + 1]))
+        found.append((order, b.let(expr_builders.all_of(fits))))
+    # Each is a type of its own, and the copy is one more.
+    return [(order, holds) for order, holds in found if holds != FALSE][: MAX_TYPES - 1]
+
+
 def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None) -> Value:
     """Return a view if the strides allow one. Otherwise return a copy, or follow the path."""
     shape = _resolved(b, a, wanted)
@@ -167,7 +191,15 @@ def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None)
     if is_contiguous(b, a, _c_order(a.shape)) == TRUE:
         return as_dense(b, a, shape, order)
     possible, strides = _restrided(b, a, shape)
-    view = partial(_rebound, b, a, shape, strides, order)
+
+    def view_in(orders: Sequence[tuple[Order, Expr]]) -> Value:
+        if not orders:
+            return _rebound(b, a, shape, strides, order)
+        (own, holds), *rest = orders
+        first = partial(_rebound, b, a, shape, strides, own)
+        return branch(b, holds, first, partial(view_in, rest))
+
+    view = partial(view_in, _orders_of_views(b, a, shape))
     return branch(
         b, possible, view, if_copied or (lambda: as_dense(b, flat_copy(b, a), shape, order))
     )
