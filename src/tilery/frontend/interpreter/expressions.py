@@ -35,7 +35,8 @@ from tilery.frontend.core.values import (
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
-from tilery.frontend.library.arrays.temporaries import reusing
+from tilery.frontend.interpreter.stored_results import is_only_stored
+from tilery.frontend.library.arrays.temporaries import may_reuse, reusing
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
@@ -219,7 +220,10 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         function, right = _OPERATORS[type(link.op)], evaluate_operand(frame, link.right)
         frame.move_to(link)
         with b.within(link):
-            value = reusing(b, function, value, right, marks) or apply(b, function, value, right)
+            if may_reuse(function, value, right, marks) and not is_only_stored(frame, link):
+                value = reusing(b, function, value, right, marks)
+            else:
+                value = apply(b, function, value, right)
     return value
 
 

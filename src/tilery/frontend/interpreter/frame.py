@@ -129,6 +129,12 @@ class Frame:
     def _variable(self, name: str) -> Variable | None:
         return None if name in self.symbols.globals else self.namespace.find(name)
 
+    def peek(self, name: str) -> Value | None:
+        """Return a variable's value, if that takes no code."""
+        variable = self._variable(name)
+        binding = variable and self.b.bindings.get(variable)
+        return binding.value if binding else None
+
     def reference(self, name: str) -> Reference | None:
         """Return where a name is found, or None if it is a variable of compiled code."""
         if self._variable(name):

@@ -5,7 +5,8 @@ import pytest
 
 from tests.frontend.library.arrays.snippets import check, function_of
 from tests.support.oracle import assert_same, lowered
-from tilery.frontend.library.numpy_traits import reuses_temporaries
+from tilery.frontend.library.numpy_traits import LEAST_REUSED_BYTES, reuses_temporaries
+from tilery.ir.printer import show
 from tilery.ir.statements import Allocate
 from tilery.ir.visit import statements
 
@@ -48,3 +49,8 @@ def test_each_version_fuses_and_arrays_of_one_order_need_only_one():
 
     a, b = operands(3).values()
     assert allocations(a, b) == allocations(b, b) * (1 + reuses_temporaries())
+
+
+def test_a_result_that_is_only_stored_needs_one_version():
+    program = lowered(function_of("b[:] = -a + b; b -= -a * b"), *operands(3).values())[0]
+    assert str(LEAST_REUSED_BYTES // 8) not in show(program)

@@ -32,23 +32,23 @@ from tilery.ir.expressions import Expr
 from tilery.ir.types import INDEX
 
 Operator = Callable[..., Any]
+# For each operand, this is the builder's mark from before it was evaluated, or None for a name.
+Marks = tuple[int | None, int | None]
 
 _COMMUTATIVE = (operator.add, operator.mul, operator.and_, operator.or_, operator.xor)
 _OTHERS = (operator.sub, operator.truediv, operator.floordiv, operator.lshift, operator.rshift)
 
 
-def reusing(
-    b: Builder, function: Operator, x: Value, y: Value, marks: tuple[int | None, int | None]
-) -> Value | None:
-    """Return an operator's result, or None if it is the same whether an operand is reused or not.
-
-    Each operand has the builder's mark from before it was evaluated, or None if it has a name.
-    """
+def may_reuse(function: Operator, x: Value, y: Value, marks: Marks) -> bool:
+    """Return whether an operator's result may show that NumPy has reused an operand."""
     if function not in (*_COMMUTATIVE, *_OTHERS):
-        return None
+        return False
     pairs = [(p, q) for p in alternatives(x) for q in alternatives(y)]
-    if not any(_reused(function, pair, marks) for pair in pairs) or not reuses_temporaries():
-        return None
+    return any(_reused(function, pair, marks) for pair in pairs) and reuses_temporaries()
+
+
+def reusing(b: Builder, function: Operator, x: Value, y: Value, marks: Marks) -> Value:
+    """Return an operator's result, in the layout that the sizes give it."""
 
     def operate(*operands: Value) -> Value:
         if not (found := _reused(function, operands, marks)):
@@ -67,7 +67,7 @@ def reusing(
 
 
 def _reused(
-    function: Operator, operands: tuple[Value, ...], marks: tuple[int | None, ...]
+    function: Operator, operands: tuple[Value, ...], marks: Marks
 ) -> tuple[Array, Array | Scalar] | None:
     """Return the operand that NumPy reuses if it is large, and the other, where that would show."""
     for side in range(1 + (function in _COMMUTATIVE)):
