@@ -50,7 +50,7 @@ class CpuPolicy(Policy):
     max_duplicated_nodes: int = 120  # So small a task is also inlined, for runs on one thread.
     max_partial_results: int = 256
     search_step_bytes: int = 32  # A search reads so many in the time estimated for one term.
-    compaction_work_share: float = 1 / 32  # A sparse mask leaves no more of the estimated work.
+    compaction_work_share: float = 1 / 8  # A mask leaves about so much of the estimated work.
     work_per_copied_element: int = 16  # This repays clearing and merging a thread's own copy.
     max_copied_elements: int = 1 << 23
 

@@ -100,6 +100,15 @@ def test_the_first_extreme_or_nan_is_found(options):
             assert_same(by_hand, a, np.float32(-1), **options)
 
 
+def test_complex_extremes_follow_numpys_order_and_nans():
+    def f(a):
+        return extremes(a), a.max(), a.min()
+
+    half = complex(0, np.nan)
+    for items in [3, 1 + 2j, 3 + 1j, 1, 3 + 1j], [3, half, 5], [half, np.nan], [-np.inf]:
+        assert_same(f, np.array(items, complex))
+
+
 def test_an_extreme_is_found_in_vectors():
     a = np.ones(9, np.float32)
     assert said(extremes, a).count("and then its place") == 2

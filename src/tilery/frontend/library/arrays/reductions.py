@@ -202,7 +202,10 @@ def reduce_by(
     in_order = in_order_test(b, a, axes, dtype) if ufunc is np.add and not where else None
 
     def total(place: Callable[[Indices], Indices]) -> Scalar:
-        first = start or convert.cast(a.load(b, place([expr_builders.ZERO] * a.rank)), dtype)
+        first = start
+        # Of complex numbers that all have a NaN, `fmin` and `fmax` keep the first as it is.
+        if not first or (ufunc in (np.fmin, np.fmax) and dtype.kind == "c" and not initial):
+            first = convert.cast(a.load(b, place([expr_builders.ZERO] * a.rank)), dtype)
         if in_order:
             return float_sum(
                 b, a, axes, first, in_order, lambda at: convert.cast(a.load(b, place(at)), dtype)

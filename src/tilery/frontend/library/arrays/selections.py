@@ -57,7 +57,8 @@ def count_true(b: Builder, mask: Array) -> Expr:
 def each_true(b: Builder, mask: Array, count: Expr) -> Iterator[tuple[Expr, Indices]]:
     """Yield the number and the indices of each true element, in C order."""
     cell = b.cell("found", expr_builders.ZERO)
-    with nest(b, mask.shape) as at, b.when(convert.truth(b, mask.load(b, at))):
+    has_any = b.when(build.lt(0, count))
+    with has_any, nest(b, mask.shape) as at, b.when(convert.truth(b, mask.load(b, at))):
         number = b.load(cell)
         b.emit(Store(cell, (), build.add(number, 1)))
         with b.when(build.lt(number, count)):  # Another thread may have changed the mask.

@@ -214,11 +214,13 @@ class _Expander:
 
         def use(first: Expr, bits: Expr) -> Stmt:
             length = min_(sub(stop, first), width)
-            plain = Copier(self._names).copy(replace(loop, start=first, stop=add(first, length)))
+            plain = Copier(self._names).copy(replace(at_hits, start=first, stop=add(first, length)))
             some = self._writer.each_hit(at_hits, first, bits)
             return If(le(length, count_of(bits)), block(plain), block(some), loc=loop.loc)
 
-        return block(*out, self._writer.steps(test, width, use, in_lanes=in_lanes, guesses=True))
+        return block(
+            *out, self._writer.steps(test, width, use, in_lanes=in_lanes, guesses=not is_sure)
+        )
 
 
 def _conjuncts(condition: Expr) -> Iterator[Expr]:
