@@ -1,4 +1,4 @@
-"""The calls by which compiled code meets other threads, or grows a list. A back end emits them.
+"""The calls by which compiled code meets other threads, or reshapes a list. A back end emits them.
 
 Each is a foreign `Call`, which passes neither move out of a loop nor merge with another.
 """
@@ -26,6 +26,9 @@ class Intrinsic(StrEnum):
     IS_ALONE = "is_alone"
     # It takes the arguments of `memory.copy_column`, and gives the copy's owner and address.
     COPY_COLUMN = "copy_column"
+    # It takes a column's address, the size of a row, and two rows. The first moves to the second,
+    # and those between them close the gap.
+    MOVE_ROW = "move_row"
 
 
 def intrinsic(

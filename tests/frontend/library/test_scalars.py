@@ -122,6 +122,14 @@ def test_math():
     check(["math.isqrt(x)", "math.gcd(x >> 1, y)", "pow(x, y % 99 - 2, y | 1)"], int, int)
 
 
+def test_gcd_of_any_signs_and_sizes():
+    def f(xs):
+        return [math.gcd(x, y) for x in xs for y in xs[1:]], math.gcd(xs[0], 48, xs[5])
+
+    assert_same(f, np.array([-(2**63), 1, -1, 6, -48, 2**40 * 15, 2**63 - 1, 7 * 73, 3 << 61]))
+    assert_same(lambda x, y: (math.gcd(x, y), math.gcd(y, x), math.gcd(x, x)), 0, -12)
+
+
 def test_numpy_ufuncs():
     names = "sign rint signbit radians".split()  # noqa: SIM905
     binary = "fmin minimum heaviside divmod fmod logical_xor".split()  # noqa: SIM905

@@ -48,9 +48,9 @@ def test_work_at_both_ends(item):
                 if move == 0:
                     xs.append({item})
                 elif move < 3:
-                    xs.insert(move - 1, {item})
+                    xs.insert((move - 1) * (k % 9 - 4), {item})
                 elif len(xs) > 1:
-                    seen.append(xs.pop(move - 4))
+                    seen.append(xs.pop(-1 if move == 3 else (move - 4) * (k % len(xs) - 1)))
             return xs, seen
     """)
     rng = np.random.default_rng(0)

@@ -64,7 +64,7 @@ def _kept(code: Stmt) -> list[Buffer]:
     return [
         buffer
         for stmt in (statements(code) if effects(code).escapes else ())
-        if not (stmt.substatements or is_intrinsic(stmt, Intrinsic.COPY_COLUMN))
+        if not (stmt.substatements or _works_on_column(stmt))
         for buffer in effects(stmt).escapes
         if not (isinstance(stmt, Bind) and stmt.owner == OwnerOf(buffer))
     ]
@@ -98,7 +98,11 @@ def _drops(body: Sequence[Stmt], *, of_columns: bool) -> list[int]:
     return [at for at, stmt in enumerate(body) if may_drop(stmt)]
 
 
+def _works_on_column(stmt: Stmt) -> bool:
+    return is_intrinsic(stmt, Intrinsic.COPY_COLUMN) or is_intrinsic(stmt, Intrinsic.MOVE_ROW)
+
+
 def _is_dropping_call(stmt: Stmt) -> bool:
-    if is_intrinsic(stmt, Intrinsic.COPY_COLUMN):  # The copy leaves out the items that were popped.
+    if _works_on_column(stmt):  # A copy leaves out the items that were popped.
         return any(buffer.type == OWNER for buffer in effects(stmt).reads)
     return isinstance(stmt, Call | HostCall)

@@ -10,6 +10,7 @@ from tilery.backends.llvm.arithmetic import from_memory
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, memory_type, word
+from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import Call
@@ -57,6 +58,8 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
                 frame.runtime(handover.count_company, THREAD, attributes="cold")
             is_alone = b.compare("eq", b.load("i64", field), word(handover.ALONE))
             x.variables[call.results[0].name] = Term(is_alone)
+        case Intrinsic.MOVE_ROW:
+            _move_row(b, *args)
         case Intrinsic.COPY_COLUMN:
             owner = frame.runtime(memory.copy_column, THREAD, *args, result="ptr")
             with b.rarely_unless(b.compare("ne", owner, NULL)):
@@ -66,3 +69,18 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
             first = b.offset(b.load("ptr", b.offset(owner, OFFSETS["start"])), b.mul(before, size))
             for var, value in zip(call.results, (owner, first), strict=True):
                 x.variables[var.name] = Term(value)
+
+
+def _move_row(
+    b: FunctionWriter, column: SsaValue, size: SsaValue, source: SsaValue, target: SsaValue
+) -> None:
+    def row(number: SsaValue) -> SsaValue:
+        return b.offset(column, b.mul(number, size))
+
+    moved = b.load(f"i{8 * int(size.ref)}", row(source), ", align 1")
+    low, high = (b.intrinsic(name, source, target) for name in ("smin", "smax"))
+    first, second, rises = row(low), row(b.add(low, word(1))), b.compare("slt", source, target)
+    ends = b.select(rises, first, second), b.select(rises, second, first)
+    length = b.mul(b.op("sub", high, low), size)
+    b.call("void", "llvm.memmove.p0.p0.i64", *ends, length, SsaValue("i1", "0"))
+    b.store(moved, row(target), ", align 1")

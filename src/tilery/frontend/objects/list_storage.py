@@ -176,6 +176,14 @@ class List(Value):
                 b.emit(Store(column, (Const(0),), Const(0, type=OWNER)))
         self._move_head(b, 1)
 
+    def move(self, b: Builder, source: Expr, target: Expr) -> None:
+        """Move an item, and close the gap. The caller has seen to it that both are in range."""
+        self._note_change(b)
+        for column in self._columns(b).values():
+            args = (AddressOf(column), Const(column.type.size), source, target)
+            whole = (_section_of(column, written=True),)
+            b.emit(Call((), Intrinsic.MOVE_ROW, args, whole, NO_EFFECTS, foreign=True))
+
     def _move_head(self, b: Builder, rows: int) -> None:
         self._note_change(b)
         steps = {_LENGTH: -rows, _CAPACITY: -rows, _HEADROOM: rows}
@@ -209,7 +217,7 @@ class List(Value):
         for old in self._columns(b).values():
             moved.append((b.fresh("owner", OWNER), b.fresh("address", ADDRESS)))
             args = (AddressOf(old), before, length, after)
-            read = Section(AddressOf(old), (Const(0),), frozenset({0}), 0, written=False)
+            read = _section_of(old, written=False)
             kind = Const(old.type.size), Const(int(old.type == OWNER))
             zeroed = Const(int(self._alias_set is AliasSet.LIST_REFERENCES))
             call = Call(
@@ -224,6 +232,10 @@ class List(Value):
     def _set_column(self, b: Builder, i: int, owner: Expr, address: Expr) -> None:
         b.emit(Store(self.header, (Const(_FIRST_COLUMN + i),), expr_builders.cast(address, INDEX)))
         b.emit(Store(self.owners, (Const(i),), owner))
+
+
+def _section_of(column: Buffer, *, written: bool) -> Section:
+    return Section(AddressOf(column), (Const(0),), frozenset({0}), 0, written)
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,11 @@ def _drop_first(items: list[Any]) -> None:
     """Remove the first item of a list that has one."""
 
 
+def _move(items: list[Any], source: int, target: int) -> None:
+    """Move an item to another position that exists, and shift those between."""
+
+
+implements(_move)(lambda b, items, *at: items.move(b, *(b.let(convert.index(b, x)) for x in at)))
 implements(_reserve)(lambda b, items, count: items.reserve(b, b.let(convert.index(b, count))))
 implements(_drop_first)(lambda b, items: items.drop_first(b))
 implements(_prepend, unions=True)(lambda b, items, item: items.prepend(b, item))
@@ -138,8 +143,7 @@ def _pop(items: list[Any], index: int = -1, /) -> Any:
         _drop_first(items)
         return item
     if index != -1:
-        for k in range(int(index) + len(items) if index < 0 else int(index), len(items) - 1):
-            items[k] = items[k + 1]
+        _move(items, int(index) + len(items) if index < 0 else int(index), len(items) - 1)
     _shorten(items, len(items) - 1)
     return item
 
@@ -151,9 +155,7 @@ def _insert(items: list[Any], index: int, item: Any, /) -> None:
         return
     position = max(index + len(items), 0) if index < 0 else min(index, len(items))
     items.append(item)
-    for k in range(len(items) - 1, position, -1):
-        items[k] = items[k - 1]
-    items[position] = item
+    _move(items, len(items) - 1, position)
 
 
 def _extend(items: list[Any], more: Iterable[Any], /) -> None:

@@ -45,10 +45,28 @@ def _inverse(x: int, modulus: int) -> int:
 
 @kernel_for(math.gcd)
 def _gcd(*integers: int) -> int:
-    divisor = 0
+    divisor = np.uint64(0)
     for x in integers:
-        divisor = real_rules.gcd(operator.index(x), divisor)
-    return divisor
+        divisor = _binary_gcd(np.uint64(abs(operator.index(x))), divisor)
+    return int(divisor)
+
+
+def _binary_gcd(x: Any, y: Any) -> Any:
+    """Follow Stein, whose steps take a third of a division's time."""
+    x, y = min(x, y), max(x, y)
+    if x != 0 and y >> 16 > x:  # Each step would take off only a bit or two.
+        x, y = y % x, x
+    if x == 0:
+        return y
+    twos = _trailing_zeros(x | y)
+    x, y = x >> _trailing_zeros(x), y >> _trailing_zeros(y)
+    while x != y:
+        x, y = min(x, y), (max(x, y) - min(x, y)) >> _trailing_zeros(x ^ y)
+    return x << twos
+
+
+def _trailing_zeros(x: Any) -> Any:
+    return np.bitwise_count(~x & (x - 1))
 
 
 @kernel_for(math.lcm)
