@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from tilery.analysis.aliasing import Aliasing
 from tilery.ir.build import all_of
 from tilery.ir.expressions import AliasSet, Buffer, Expr, Var
-from tilery.ir.statements import Call, Program
+from tilery.ir.statements import Call, HostCall, Program, Stmt
 from tilery.ir.types import OWNER
 from tilery.ir.visit import statements
 
@@ -28,7 +28,7 @@ def find_outputs(program: Program, outputs: Outputs) -> Program:
     entry = program.functions[0]
     aliasing = Aliasing(entry)
     written = visible(aliasing, aliasing.effects.writes)
-    if not written or any(isinstance(x, Call) and _hides_arrays(x) for x in statements(entry.body)):
+    if not written or any(map(_hides_arrays, statements(entry.body))):
         return program
     read = visible(aliasing, aliasing.effects.reads)
     tests: dict[object, list[Expr]] = {}
@@ -48,6 +48,9 @@ def visible(aliasing: Aliasing, buffers: Iterable[Buffer]) -> list[Buffer]:
     return [x for x in buffers if x.alias_set is AliasSet.ARRAYS and not aliasing.is_fresh(x)]
 
 
-def _hides_arrays(call: Call) -> bool:
-    """Return whether the callee may reach arrays that its sections do not list."""
-    return sum(arg.type == OWNER for arg in call.args) > len(call.sections)
+def _hides_arrays(stmt: Stmt) -> bool:
+    """Return whether it is a call that may reach arrays which no section lists."""
+    if not isinstance(stmt, Call | HostCall):
+        return False
+    listed = len(stmt.sections) if isinstance(stmt, Call) else 0
+    return sum(arg.type == OWNER for arg in stmt.args) > listed

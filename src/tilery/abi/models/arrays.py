@@ -48,6 +48,7 @@ class ArrayConverter(Converter):
     # It says of each axis whether its length must be 1, or is null if any length will do.
     short_axes: Words
     writeable: int
+    may_repeat: int
     map_classes: Words  # These are the `MAP_CLASSES`.
     owner_slot: int  # This is where `match` builds the array's `Owner`.
 
@@ -63,6 +64,7 @@ class ArraySig(Sig):
     short_axes: tuple[int, ...] | None = None  # Just these have length 1; None leaves that open.
     # None admits both classes. Such a result has the class of the array that it is a view of.
     is_memmap: bool | None = False
+    may_repeat: bool = False  # It may be written, though its elements may overlap one another.
 
     @property
     def rank(self) -> int:
@@ -99,6 +101,7 @@ class ArraySig(Sig):
             unit_stride=self.unit_stride,
             short_axes=0 if short is None else writer.words(i in short for i in range(self.rank)),
             writeable=WRITEABLE * self.writeable,
+            may_repeat=self.may_repeat,
             map_classes=writer.words(map(writer.object, MAP_CLASSES)),
             owner_slot=writer.scratch(Owner.WORDS),
         )
@@ -141,7 +144,18 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     short = tuple(i for i, n in enumerate(array.shape) if n == 1) if array.ndim > 1 else None
     writeable = array.flags.num & WRITEABLE > 0
     is_memmap = type(array) is np.memmap
-    return ArraySig(np.dtype(array.dtype.str), order, unit_stride, writeable, short, is_memmap)
+    fields = order, unit_stride, writeable, short, is_memmap
+    return ArraySig(np.dtype(array.dtype.str), *fields, writeable and _may_repeat(array, order))
+
+
+def _may_repeat(array: np.ndarray[Any, Any], order: Sequence[int]) -> bool:
+    """Return whether a step along some axis fails to clear all that the inner axes cover."""
+    covered = array.itemsize
+    for axis in () if array.flags.c_contiguous else reversed(order):
+        if array.shape[axis] > 1 and abs(array.strides[axis]) < covered:
+            return True
+        covered += abs(array.strides[axis]) * (array.shape[axis] - 1)
+    return False
 
 
 def _axis_order(array: np.ndarray[Any, Any]) -> tuple[int, ...]:
@@ -237,10 +251,24 @@ def _has_layout(array: Array, converter: ArrayConverter) -> int:
             if outer < inner or (outer == inner and order[position] > order[position + 1]):
                 return False
     if contiguous:
-        return converter.unit_stride
+        return converter.unit_stride and not converter.may_repeat
+    if converter.writeable and _repeats(array, converter) != converter.may_repeat:
+        return False
     last = order[rank - 1]
     unit_stride: int = array.dimensions[last] == 1 or array.strides[last] == converter.item_size
     return unit_stride == converter.unit_stride
+
+
+@runtime_function
+def _repeats(array: Array, converter: ArrayConverter) -> int:
+    """Return what `_may_repeat` returns."""
+    covered = converter.item_size
+    for position in range(converter.count):
+        axis = converter.axis_order[converter.count - 1 - position]
+        if array.dimensions[axis] > 1 and _step(array, axis) < covered:
+            return True
+        covered += _step(array, axis) * (array.dimensions[axis] - 1)
+    return False
 
 
 @runtime_function

@@ -23,7 +23,7 @@ from tilery.abi.lookup_log import peek
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core.bindings import Binding
 from tilery.frontend.core.registry import call
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.values import Scalar, Value, alternatives
 from tilery.frontend.core.variables import type_set_of, value_of
 from tilery.frontend.interpreter.expressions import IN_PLACE, evaluate
 from tilery.frontend.interpreter.frame import Frame
@@ -159,7 +159,10 @@ class _Update:
     def _is_number(self, name: str) -> bool:
         if reference := self._frame.reference(name):
             return type(peek(reference)) in (int, float, complex)
-        return all(isinstance(key, ScalarSig) for key in type_set_of(self._binding(name)).members)
+        binding = self._binding(name)
+        if binding and binding.value:  # It may be of a class that no type set holds.
+            return all(isinstance(case, Scalar) for case in alternatives(binding.value))
+        return all(isinstance(key, ScalarSig) for key in type_set_of(binding).members)
 
     def _array(self, node: ast.expr) -> Array | None:
         """Return the array of numbers that a variable holds, whichever way the code has come."""

@@ -347,7 +347,7 @@ def _receive(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> V
     b.extents.update(n for n in shape if isinstance(n, Var) and b.is_lasting(n))
     known = received_shape(b, sig, shape)
     array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
-    return replace(array, is_memmap=sig.is_memmap)
+    return replace(array, is_memmap=sig.is_memmap, may_repeat=sig.may_repeat)
 
 
 @sender(Array)

@@ -67,6 +67,8 @@ COMPUTATIONS = [
     "np.roll({x}, 1, {k})",
     "np.diff({x}, axis={k})",
     "np.triu({x})",
+    "{x}.flat[j::2]",
+    "np.r_[{x}, {y}]",
 ]
 WRITES = [
     *["{x}[{s}] = {o}"] * 2,
@@ -82,6 +84,7 @@ WRITES = [
     "{x}[{x} > 1] = i",
     "{x}[{y} > 1] += 1",
     "{x}[[0, 0]] += 1",
+    "{x}.flat[j::2] += 1",
     "np.add({y}, {o}, out={x})",
     "for _ in range(i): {x}[1:] += {x}[:-1]",
     "for _ in range(i): {x} = {x} + {o}",

@@ -18,13 +18,14 @@ np.kaiser(k + 3, x), np.blackman(5), np.i0(f32), np.unwrap(r), np.packbits(mask,
 np.polyfit(v, w, k, cov=True), np.polyfit(r, r * r, 12, full=True)[2],
     np.polydiv(v, w[:3]), np.poly(v)
 np.roots(v), np.roots([1, 0, -x]), np.roots(empty)
-np.emath.sqrt(x), np.emath.sqrt(-x), np.emath.sqrt(m), np.emath.arcsin(r)
+np.emath.log2(x), np.emath.log2(-x), np.emath.power(m, x), np.add.outer(v, w, dtype='f')
 np.pad(f, k, 'linear_ramp'), np.pad(swapped, 1, 'median'), np.pad(m, 1, constant_values=(1, k))
 np.quantile(gaps, x, method='nearest'), np.median(cube, (0, 2)), np.interp(v, v, w, period=k)
 np.unique(i64, axis=1, return_counts=yes), np.unique_counts(v).counts, np.unique_all(u8)
 np.gradient(r, np.cumsum(r * r), edge_order=2), np.histogram(r, 'auto'), np.insert(v, [1, k], x)
 np.histogram2d(v, w, (rising, rising)), np.histogram2d(v, w, k, [[-x, x], [0, big]])
 np.choose(counts % 2, [v + 1, w]), np.setxor1d([i for i in range(k)], v), np.corrcoef(z)
+np.histogram2d(v, w, [[-5, 5, 10, 20], [0, 9]]), np.polyfit(v, (1, 2, 3, 4, 5, 6, k), 1, cov=True)
 np.polyfit(v, r, 1, full=True)
 np.choose(counts, (v, w))
 np.unpackbits(v)
@@ -86,8 +87,18 @@ def test_a_type_that_no_sample_gave_is_a_limit():
     assert tilery.jit(characteristic)(np.ones(0)) == 1.0
 
 
+def test_a_call_that_is_undone_puts_back_what_only_numpy_read():
+    def overflows(a, n):
+        a[:] = np.pad(a, 1, "mean")[:-2]
+        return n * n
+
+    a, expected = np.arange(5.0), np.arange(5.0)
+    assert tilery.jit(overflows)(a, 2**40) == overflows(expected, 2**40)
+    assert a.tolist() == expected.tolist()
+
+
 def test_errstate_is_obeyed():
-    kernel = tilery.njit(lambda a: np.emath.log(a))
+    kernel = tilery.njit(lambda a: np.emath.log2(a))
     assert kernel(np.zeros(1)) == -np.inf
     with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
         kernel(np.zeros(1))

@@ -78,7 +78,8 @@ def test_every_attribute_and_method_is_listed():
 
 def test_every_call_of_numpy_itself_is_listed():
     _, always, _, where_refused = section("Calls of NumPy itself").strip().split("\n\n")
-    functions = {f for f in DELEGATES if not isinstance(getattr(f, "__self__", None), np.ufunc)}
+    # The methods of ufuncs and of random generators are described elsewhere.
+    functions = {f for f in DELEGATES if "." not in getattr(f, "__qualname__", "")}
     for text, is_defined in ((always, False), (where_refused, True)):
         listed = {attrgetter(name)(np) for name in re.findall(r"`([\w.]+)`", text)}
         assert listed == {f for f in functions if (f in FUNCTIONS) == is_defined}

@@ -12,7 +12,7 @@ from tilery import CompileError
         ("np.bmat(v)", "bmat.*cannot be compiled(?s:.*)docs/user/numpy.md"),
         ("m.flags", r"flags cannot be compiled"),
         ("np.fromiter(m, float)", "items that are not numbers"),
-        ("np.put(v, 1, 2, mode='wrap')", r"'mode'(?s:.*)np\.put\(a, ind, v\)"),
+        ("np.copy(v, subok=True)", r"'subok'(?s:.*)np\.copy\(a, order\)"),
         ("np.pad(v, 1, lambda *ignored: None)", "'mode'"),
         ("np.linalg.qr(m, 'full')", "deprecated mode"),
         ("m.sum(1, out=counts[:3])", r"out\[\.\.\.\] ="),
@@ -22,7 +22,7 @@ from tilery import CompileError
         ("np.put_along_axis(v, picks, 1, None)", "axis=None"),
         ("np.diff([1, k], 0)", "n=0"),
         ("np.tri(x)", "size and axis as an int"),
-        ("m.ravel('A')", "order='A'"),
+        ("np.asarray(m, order='A')", "order='A'"),
     ],
 )
 def test_the_error_names_the_cause(snippet, words):

@@ -194,6 +194,16 @@ def _run(
     signature: inspect.Signature,
     given: dict[str, Any],
 ) -> Value:
+    def again(name: str, value: Value) -> Value:
+        """Start over, with a plainer value for one parameter."""
+        is_variadic = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        changed = given | {name: (value,) if is_variadic else value}
+        return _run(b, function, implementation, signature, changed)
+
+    def case(name: str, choice: object) -> Value:
+        with b.within((name, choice)):
+            return again(name, constant(choice))
+
     converted: dict[str, Any] = {}
     for name, value in given.items():
         parameter = signature.parameters[name]
@@ -201,38 +211,24 @@ def _run(
         conversion = _CONVERSIONS.get(annotation, _CONVERSIONS["Value"])
         is_variadic = parameter.kind is parameter.VAR_POSITIONAL
         single = value[0] if is_variadic and len(value) == 1 else value
-
-        def given_as(case: Value, name: str = name, is_variadic: bool = is_variadic) -> Value:
-            return _run(
-                b,
-                function,
-                implementation,
-                signature,
-                given | {name: (case,) if is_variadic else case},
-            )
-
         if annotation == "Sizes" and is_open(b, single):
-            return each(b, given_as, of_each_length(b, single))
+            return each(b, partial(again, name), of_each_length(b, single))
         if is_variadic:
             converted[name] = tuple(conversion(b, item, name) for item in value)
         elif annotation == "Out" or (optional and value == NONE):
             converted[name] = None
-        elif annotation in ("bool", "Axes") and _varies(b, value):
-
-            def case(choice: int | bool, name: str = name) -> Value:
-                with b.within((name, choice)):
-                    return _run(
-                        b, function, implementation, signature, given | {name: constant(choice)}
-                    )
-
-            if annotation == "bool":
-                return branch(b, convert.truth(b, value), partial(case, True), partial(case, False))
-            return _each_axis(b, value, next(iter(converted.values())).rank, case)
+        elif annotation == "bool" and _varies(b, value):
+            paths = (partial(case, name, choice) for choice in (True, False))
+            return branch(b, convert.truth(b, value), *paths)
+        elif annotation == "Axes" and _varies(b, value):
+            return _each_axis(b, value, next(iter(converted.values())).rank, partial(case, name))
+        elif name == "order" and value == Static("A") and _takes_array_first(signature):
+            is_fortran = call(b, np.isfortran, next(iter(converted.values())))
+            return branch(b, convert.truth(b, is_fortran), *(partial(case, name, x) for x in "FC"))
         elif annotation == "Viewed" and issubclass(value.cls, np.generic):
-            view = _run(b, function, implementation, signature, given | {name: as_array(b, value)})
-            return each(b, partial(unwrapped, b), view)
+            return each(b, partial(unwrapped, b), again(name, as_array(b, value)))
         elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
-            return each(b, given_as, new_array(b, value, None))
+            return each(b, partial(again, name), new_array(b, value, None))
         else:
             converted[name] = conversion(b, value, name)
     arguments = inspect.BoundArguments(signature, converted)
@@ -242,6 +238,10 @@ def _run(
 
     has_out = given.get("out", NONE) != NONE and converted["out"] is None
     return computed_into(b, function, arguments, given["out"], compute) if has_out else compute()
+
+
+def _takes_array_first(signature: inspect.Signature) -> bool:
+    return next(iter(signature.parameters.values())).annotation in ("Array", "Viewed", "Operand")
 
 
 def _varies(b: Builder, value: Value) -> bool:

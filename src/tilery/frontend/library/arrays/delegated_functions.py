@@ -18,12 +18,9 @@ from tilery.frontend.objects.array import Array
 # These have no other definition.
 ALWAYS = """
     bartlett blackman kaiser i0 unwrap sort_complex setxor1d packbits unpackbits choose
-    histogram2d histogram_bin_edges polyadd polysub polymul polydiv polyder polyint
+    histogram2d histogram_bin_edges roots poly polyadd polysub polymul polydiv polyder polyint
     unique_all unique_counts unique_inverse unique_values
-"""
-REAL_OR_COMPLEX = """
-    roots poly emath.sqrt emath.log emath.log2 emath.log10 emath.logn emath.power
-    emath.arccos emath.arcsin emath.arctanh
+    emath.log2 emath.log10 emath.logn emath.power emath.arctanh
 """
 
 # These have one, which refuses some arguments.
@@ -37,13 +34,12 @@ WHERE_REFUSED = """
     sort argsort lexsort searchsorted digitize bincount histogram unique isin
     union1d intersect1d setdiff1d take take_along_axis compress unravel_index ravel_multi_index
     geomspace polyfit reciprocal linalg.norm linalg.lstsq linalg.multi_dot
+    emath.sqrt emath.log emath.arccos emath.arcsin
 """
 
-for _function in (
-    *(attrgetter(name)(np) for name in (ALWAYS + WHERE_REFUSED).split()),
-    *(ufunc.reduceat for ufunc in BINARY_UFUNCS),
-):
-    DELEGATES[_function] = call_numpy
-for _name in REAL_OR_COMPLEX.split():
-    DELEGATES[attrgetter(_name)(np)] = call_real_or_complex
+for _name in (ALWAYS + WHERE_REFUSED).split():
+    _may_be_complex = _name in ("roots", "poly") or _name.startswith("emath.")
+    DELEGATES[attrgetter(_name)(np)] = call_real_or_complex if _may_be_complex else call_numpy
+for _ufunc in BINARY_UFUNCS:
+    DELEGATES[_ufunc.reduceat] = DELEGATES[_ufunc.outer] = call_numpy
 method_alias(Array, "choose", np.choose)

@@ -6,6 +6,7 @@ run time checks that the result has that type.
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ from tilery.frontend.core.values import (
     Union,
     Value,
     alternatives,
+    constant,
     integer,
     is_constant,
     python_object,
@@ -48,7 +50,7 @@ from tilery.ir.expressions import AddressOf, Buffer, Const, Expr
 from tilery.ir.statements import Allocate, HostCall
 from tilery.ir.types import ADDRESS, INDEX
 
-_LARGEST = 8  # No sample has a larger int, since it may be a size.
+_LARGEST = 8  # A larger constant int is replaced in a sample, since it may be a size.
 _EXTENTS = (3, 4, 2, _LARGEST + 1, 1)
 _MAX_FORMS = 4
 _MAX_SAMPLE = 1 << 20
@@ -96,6 +98,9 @@ def _call_sampled(
     kwargs: Mapping[str, Value],
     variants: Callable[[Example], list[Example]],
 ) -> Value:
+    if _may_overwrite(function, args, kwargs):
+        b.refuse(f"{name_of(function)}() cannot be compiled with `overwrite_input`", OUTSIDE)
+
     def run(arguments: Value) -> Value:
         assert isinstance(arguments, Tuple)
         positional = arguments.items[: len(args)]
@@ -159,6 +164,13 @@ def call_python(
         )
 
     return from_form(0)
+
+
+def _may_overwrite(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bool:
+    """Return whether NumPy is allowed to write its input. A sample need not show that."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    given = dict(zip(code.co_varnames[: code.co_argcount] if code else (), args, strict=False))
+    return {**given, **kwargs}.get("overwrite_input", constant(False)) != constant(False)
 
 
 def _without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> Value:
@@ -248,7 +260,7 @@ def _examples(
     name, failures = name_of(function), []
     varying = (x for x in arguments.items if isinstance(x, Scalar) and x.constant is None)
     flags = range(1 << min(sum(x.dtype.kind == "b" for x in varying), 3))
-    for extent in _EXTENTS:
+    for extent in dict.fromkeys((*_EXTENTS, *_known_extents(arguments))):
         found: dict[Hashable, Example] = {}
         for whole, sign, bits in product((1, 0, 2), (1, -1, 0), flags):
             if found and not sign:
@@ -269,6 +281,17 @@ def _examples(
     if not all(isinstance(error, TypeError | AxisError) for error in failures):
         b.refuse(f"{name}() cannot be compiled with these arguments: {failures[0]}", OUTSIDE)
     return []
+
+
+def _known_extents(value: Value) -> Iterator[int]:
+    """Yield the lengths that every sample has, and that other arguments may have to match."""
+    if isinstance(value, Array):
+        yield from (
+            int(n.value) for n in value.shape if isinstance(n, Const) and n.value <= _LARGEST
+        )
+    for item in value.items if isinstance(value, Tuple) else ():
+        yield from [len(item.items)] if isinstance(item, Tuple) else ()
+        yield from _known_extents(item)
 
 
 class _Sampler:
@@ -308,6 +331,8 @@ class _Sampler:
         known, recipe = number.constant, self._recipe
         if known is not None and not (number.is_integral and abs(int(known)) > _LARGEST):
             return known
+        if known is not None and recipe.integer == 2:  # This keeps constants in their order.
+            return _LARGEST + 1 if known > 0 else -_LARGEST - 1
         if number.dtype.kind == "b":
             return recipe.flags >> next(self._flags) & 1
         if number.is_integral:

@@ -233,12 +233,17 @@ for _ufunc in BINARY_UFUNCS:
 
 
 @kernel(np.put, "put")
-def _put(a: NDArray, ind: Integers, v: NDArray) -> None:
+def _put(a: NDArray, ind: Integers, v: NDArray, mode: str = "raise") -> None:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError("clipmode must be one of 'clip', 'raise', or 'wrap'")
     if not np.can_cast(ind.dtype, np.intp, "same_kind" if PUT_TAKES_UINT64 else "safe"):
         raise TypeError("the indices cannot be cast to intp by the rule 'safe'")
     places, values = flattened(ind).astype(np.intp), flattened(v).astype(a.dtype)
-    for k in range(len(places) if len(values) else 0):
-        a.flat[places[k]] = values[k % len(values)]
+    if len(places) and not a.size:
+        raise IndexError("cannot replace elements of an empty array")
+    if mode != "raise":
+        places = places % a.size if mode == "wrap" else np.clip(places, 0, a.size - 1)
+    a.flat[places] = values
 
 
 @kernel(np.putmask)

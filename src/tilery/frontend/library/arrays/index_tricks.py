@@ -51,6 +51,9 @@ def _grid(is_sparse: bool, key: Any) -> Any:
     cuts = key if isinstance(key, tuple) else (key,)
     if not isinstance(key, tuple) and not _is_count(key.step):
         return np.arange(_start(key), key.stop, key.step)
+    for cut in cuts:
+        if cut.stop is None and isinstance(key, tuple):
+            raise AttributeError("each slice of a grid needs a stop")
     lengths = tuple(_length(cut) for cut in cuts)
     dtype = np.result_type(0, *(x for cut in cuts for x in (_start(cut), cut.stop, _step(cut))))
     axes = tuple(_points(cut, lengths[k], dtype) for k, cut in enumerate(cuts))

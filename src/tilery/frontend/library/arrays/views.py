@@ -210,7 +210,9 @@ def _broadcast_arrays(b: Builder, *args: Array) -> Value:
 
     def stretched(a: Array) -> Value:
         def view() -> Value:
-            return b.share(replace(broadcast(b, a, shape), writeable=a.writeable))
+            return b.share(
+                replace(broadcast(b, a, shape), writeable=a.writeable, may_repeat=a.writeable)
+            )
 
         if a.rank < len(shape):
             return view()
