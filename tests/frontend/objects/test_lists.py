@@ -72,7 +72,8 @@ def test_an_item_outlives_its_place_in_the_list():
     assert_same(f, 50)
 
 
-def test_a_list_that_cannot_fit_in_memory():
+def test_bad_counts_of_repeats():
+    assert isinstance(assert_same(lambda a: list(a) * 2.5, A[:0]), TypeError)
     assert isinstance(assert_same(lambda n: len([0] * n), 2**62), MemoryError)
 
 

@@ -1,4 +1,4 @@
-"""Decides which functions are worth LLVM's full optimiser.
+"""Decides which functions are worth LLVM's full optimiser, and which loops a second copy.
 
 Where Tilery has removed the checks from a loop and vectorised it, LLVM has little left to find, and
 a short list of passes gives equally fast code in a third of the time. The full optimiser still pays
@@ -57,7 +57,8 @@ def copies_of_body(loop: For | While) -> int:
     found = effects(body)
     if found.has_loop or found.has_vectors or found.calls or body.node_count > _MAX_COPIED:
         return 1
-    return 2 if isinstance(loop, While) or _branches_on_state(body) else 1
+    is_worth_it = isinstance(loop, While) or (not loop.is_remainder and _branches_on_state(body))
+    return 2 if is_worth_it else 1
 
 
 def _branches_on_state(body: Block) -> bool:

@@ -323,6 +323,9 @@ class _Emitter:
                 self.stops.record(loop.var)
             self._loop_body(loop.body)
 
+    def _copies(self, loop: s.For | s.While) -> int:
+        return 1 if self.stops else copies_of_body(loop)  # gdb would stop in only one of them.
+
     def _while(self, loop: s.While) -> None:
         is_innermost = not effects(loop.body).has_loop
         outer_loop_polls = is_innermost and loop.walks_memory and self._in_loop
@@ -333,7 +336,7 @@ class _Emitter:
                 self._countdown.count(word(OUTER_WEIGHT))
             else:
                 self._countdown.poll_if_due(OUTER_WEIGHT, is_nonnegative=is_innermost)
-            for _ in range(copies_of_body(loop)):
+            for _ in range(self._copies(loop)):
                 self._loop_body(loop.body)
             self.b.jump(head)
 
@@ -375,7 +378,7 @@ class _Emitter:
             if plan.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
             following, end = b.load("i64", cell), b.label()
-            for copy in range(copies_of_body(loop)):
+            for copy in range(self._copies(loop)):
                 if copy:
                     b.leave_unless(b.compare("slt", following, stop), end)
                 # Strength reduction is slow to compile, and cannot pay in a few iterations.

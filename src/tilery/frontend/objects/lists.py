@@ -206,6 +206,7 @@ def _joined(x: list[Any], y: list[Any]) -> list[Any]:
 
 def _repeated(x: Any, y: Any) -> list[Any]:
     items, count = (x, y) if isinstance(x, list) else (y, x)
+    count = operator.index(count)
     result: list[Any] = []
     if items:
         _reserve(result, count)
