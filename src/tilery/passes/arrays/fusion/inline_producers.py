@@ -32,9 +32,11 @@ from tilery.passes.arrays.fusion.loop_shapes import (
     follows,
     has_contraction,
     is_fixed,
+    lies_outside,
     perfect_loops,
     slicing_axis,
 )
+from tilery.passes.arrays.fusion.operand_copies import with_operands_copied
 from tilery.passes.arrays.fusion.producers import Part, Producer
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
@@ -122,7 +124,7 @@ class _Inliner:
             if not found or (not in_place and self._feeds_an_update(ranges.body, array.buffer)):
                 continue
             try:
-                ranges.remove(array, self._inline(live, array, *found))
+                ranges.remove(array, self._inline_or_copy(live, array, *found))
             except _Refused as refusal:
                 self.aliasing.reject()
                 outcomes[array.buffer] = refusal.obstacle
@@ -147,6 +149,24 @@ class _Inliner:
             return None
         producer = Producer.of(body[users[0]], array, summaries[users[0]])
         return (users[0], producer) if producer else None
+
+    def _inline_or_copy(
+        self, body: Sequence[Stmt], array: Allocate, position: int, producer: Producer
+    ) -> list[Stmt]:
+        """Inline it, if need be after copying the small operands that its reader overwrites."""
+        try:
+            return self._inline(body, array, position, producer)
+        except _Refused as refusal:
+            written = effects(body[-1]).writes
+            is_overwritten = refusal.obstacle is _Obstacle.OVERWRITTEN
+            code = is_overwritten and with_operands_copied(body[position], written, self._names)
+            if not code:
+                raise
+        self.aliasing.reject()
+        body = [*body[:position], *code, *body[position + 1 :]]
+        found = self._producer(body, array)
+        assert found
+        return self._inline(body, array, *found)
 
     def _inline(
         self, body: Sequence[Stmt], array: Allocate, position: int, producer: Producer
@@ -288,7 +308,11 @@ class _Inliner:
         added = effects(self._substitute(Block(tuple(first)), buffer, producer))
         varying, aliasing = found.binds | added.binds, self.aliasing
         for written, read in product(found.writes, added.outer(added.reads)):
-            accesses = found.writes[written] + added.reads[read]
+            loaded = added.reads[read]
+            if written is read:
+                stored = found.writes[written]
+                loaded = [x for x in loaded if not all(lies_outside(x, y, loops) for y in stored)]
+            accesses = [*found.writes[written], *loaded]
             is_own_element = (
                 written.rank == read.rank
                 and all(slicing_axis(accesses, loop.var, varying) is not None for loop in loops)

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from tilery.analysis.contractions import contraction_sides
 from tilery.analysis.definitions import Definitions
-from tilery.analysis.effects import Subscripts, reads_memory
+from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.expressions import Binary, Buffer, Cast, Const, Expr, Load, Op, Var
 from tilery.ir.statements import Allocate, For, Let, Stmt, Store
@@ -45,6 +45,21 @@ def slicing_axis(
             if all(other[axis] == index or Linear.of(other[axis]) == linear for other in accesses):
                 return axis
     return None
+
+
+def lies_outside(element: Subscripts, swept: Subscripts, loops: Sequence[For]) -> bool:
+    """Return whether on some axis an element is fixed, and is short of all that the loops sweep.
+
+    So it is with `a[i, k]` and `a[i, k + 1 + j]`.
+    """
+    varying = effects(loops[0]).binds
+    for fixed, index in zip(element, swept, strict=True):
+        gap = Linear.of(index) - Linear.of(fixed)
+        counters = {loop.var for loop in loops if loop.start == Const(0)}
+        grows = all(term in counters and factor > 0 for term, factor in gap.terms.items())
+        if gap.constant > 0 and grows and is_fixed([fixed], varying):
+            return True
+    return False
 
 
 def has_contraction(nest: Stmt, definitions: Definitions) -> bool:
