@@ -66,10 +66,16 @@ class Rewrites(IntEnum):
 
 
 def assume(
-    body: Sequence[Stmt], around: Surroundings, rewrites: Rewrites = Rewrites.NONE
+    body: Sequence[Stmt],
+    around: Surroundings,
+    rewrites: Rewrites = Rewrites.NONE,
+    joins_guards: bool = False,
 ) -> Assumed:
-    """Return the code without its checks on sizes, and the guard under which that is right."""
-    assumer = _Assumer(body, around, rewrites)
+    """Return the code without its checks on sizes, and the guard under which that is right.
+
+    With `joins_guards`, it also stands for the guards inside the loops, in every iteration.
+    """
+    assumer = _Assumer(body, around, rewrites, joins_guards)
     fast = assumer.block(body, _Position(dict(around.definitions)))
     new = [atom for atom in assumer.parameters if atom not in around.bounded]
     tests = [
@@ -96,7 +102,10 @@ class _Position:
 
 
 class _Assumer:
-    def __init__(self, body: Sequence[Stmt], around: Surroundings, rewrites: Rewrites) -> None:
+    def __init__(
+        self, body: Sequence[Stmt], around: Surroundings, rewrites: Rewrites, joins_guards: bool
+    ) -> None:
+        self._joins_guards = joins_guards
         self._around, self._isl, self._rewrites = around, around.translator, rewrites
         self._inner = effects(*body).binds
         self._allocated = effects(*body).declares
@@ -115,8 +124,21 @@ class _Assumer:
 
     def block(self, body: Sequence[Stmt], position: _Position) -> tuple[Stmt, ...]:
         position = replace(position, substitutions=dict(position.substitutions))
-        changed = (self._statement(stmt, position) for stmt in body)
-        return tuple(stmt for stmt in changed if stmt is not None)
+        out: list[Stmt] = []
+        for old in body:
+            if isinstance(old, If) and self._always_holds(old, position):
+                out += self.block(old.then.body, position)
+            elif stmt := self._statement(old, position):
+                out.append(stmt)
+        return tuple(out)
+
+    def _always_holds(self, branch: If, position: _Position) -> bool:
+        """Return whether it is a guard that holds in every iteration, assuming so if need be."""
+        if not (self._joins_guards and branch.guard and position.certain) or branch.attempt:
+            return False
+        parts = conjuncts(self._expr(branch.condition, position))
+        is_affine = all(self._is_affine(part, position) for part in parts)
+        return is_affine and all(self._assume(part, position) for part in parts)
 
     def _statement(self, stmt: Stmt, position: _Position) -> Stmt | None:
         stmt = map_variables(stmt, lambda value: substitute(value, position.substitutions))

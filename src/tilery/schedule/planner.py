@@ -50,6 +50,7 @@ from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
 from tilery.schedule.nest import Duties, Duty, Nest, NestContext, Scheduler, Tally, nest_of
 from tilery.schedule.transforms.fold_storage import fold_storage
+from tilery.schedule.triangles import align_triangles
 
 _LOOPS_PER_BUDGET = 8  # isl's budget for a part grows by one for so many loops.
 _USER_BUDGETS = 3  # A user's schedule has no simpler one to fall back on.
@@ -180,7 +181,14 @@ def _region(region: Region, context: NestContext) -> Stmt:
 def _guarded(region: Region, context: NestContext, loc: Location | None) -> Stmt:
     if code := _with_rows(region, context, loc):
         return code
-    assumed = assume_intervals(assume(region.body, context.around, context.rewrites))
+    # A schedule that the user gives or saves is for the nest as it is written.
+    options = context.options
+    is_free = not (
+        context.around.guarded or options.schedule or options.inline_all or options.debug
+    )
+    assumed = assume_intervals(assume(region.body, context.around, context.rewrites, is_free))
+    if is_free:
+        assumed = replace(assumed, body=align_triangles(assumed.body, assumed.around))
     optimise = _nests if context.around.guarded else partial(_outermost_nests, loc)
     return behind_guard(assumed, block(*region.body), context, loc, optimise)
 

@@ -1,0 +1,48 @@
+"""Linear algebra that is written with slices gets the schedules of its plain loops."""
+
+import numpy as np
+import pytest
+
+from benchmarks.case import ints
+from tests.support.oracle import assert_same, remarks_of
+from tilery.remarks import Topic
+
+
+def rank_k_update(C, A):
+    for i in range(A.shape[0]):
+        for k in range(A.shape[1]):
+            C[i, : i + 1] += A[i, k] * A[: i + 1, k]
+
+
+def triangular_product(B, A):
+    for i in range(B.shape[0]):
+        for j in range(B.shape[1]):
+            B[i, j] += np.dot(A[i + 1 :, i], B[i + 1 :, j])
+
+
+def gram(G, A):
+    n = len(G)
+    for i in range(n):
+        G[i:n, i] = G[i, i:n] = A[:, i] @ A[:, i:n]
+
+
+def eliminate(A, _):
+    for k in range(len(A) - 1):
+        A[k + 1 :, k + 1 :] -= np.outer(A[k + 1 :, k], A[k, k + 1 :])
+
+
+def shortest_paths(D, _):
+    for k in range(len(D)):
+        D[:] = np.minimum(D, np.add.outer(D[:, k], D[k, :]))
+
+
+@pytest.mark.parametrize(
+    "kernel", [rank_k_update, triangular_product, gram, eliminate, shortest_paths]
+)
+def test_register_tiles(kernel):
+    options = {"small_tiles": True, "thread_threshold": 1}
+    shapes = (19, 19), (19, 21), (21, 19), (0, 0)
+    for first, second in [(shape, shapes[0]) for shape in shapes] + [(shapes[0], shapes[2])]:
+        arguments = ints(9, *first) - 3, ints(9, *second, seed=1)
+        assert_same(kernel, *arguments, threads=2, **options)
+    assert any(r.topic is Topic.REGISTER_TILING for r in remarks_of(kernel, *arguments))
