@@ -86,10 +86,10 @@ def solve(a, b):
     return np.linalg.solve(a, b)
 
 
-@pytest.mark.parametrize("n", [2, 3, 4, 16, 17, 50])
+@pytest.mark.parametrize("n", [2, 3, 4, 24, 25, 50])
 def test_stacks_are_solved_on_threads(n):
     a, b = definite(12_000 // n**2, n, n), normal(n)
-    assert_same(solve, a, b, threads=3, rtol=1e-11 * (n <= 16))
+    assert_same(solve, a, b, threads=3, rtol=1e-11 * (n <= 24))
     a[-1] = 1
     assert isinstance(assert_same(solve, a, b, threads=3), np.linalg.LinAlgError)
 
@@ -134,3 +134,10 @@ def test_a_missing_or_changed_loop_is_refused(monkeypatch, replacement):
     monkeypatch.setattr(module, "slogdet", replacement)
     with pytest.raises(tilery.CompileError, match="lacks the loop 'slogdet'"):
         tilery.njit(lambda a: np.linalg.slogdet(a), cache=False)(np.eye(2))
+
+
+def test_large_pivots_do_not_hide_that_a_matrix_is_singular():
+    for seed in range(20):
+        a = np.random.default_rng(seed).choice([-1.0, 1.0], (1, 24, 24))
+        a[0, 0] = a[0, 1] + a[0, 2] - a[0, 3]
+        assert_same(solve, a, np.ones((1, 24, 2)))

@@ -39,6 +39,7 @@ from tilery.frontend.objects.array import Array, DType, allocate, product
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr
+from tilery.runtime.native.inner_loops import ON_CALLER, ON_OWN_THREADS, ON_POOL
 
 Labels = Sequence[Hashable]  # There is one for each axis, and all differ.
 Labelled = tuple[Array, Labels]
@@ -46,9 +47,11 @@ Labelled = tuple[Array, Labels]
 _MATMUL = ("numpy", "matmul")
 _CALL_WORK = 250.0
 # A volume is the number of multiplications in one product. These are by the dtype's kind.
-_MAX_TINY_VOLUME = {"f": 128, "c": 64}  # A call would cost more than the arithmetic.
+_MAX_TINY_VOLUME = {"f": 64, "c": 64}  # A call would cost more than the arithmetic.
 _MAX_UNTHREADED_VOLUME = {"f": 64**3, "c": 32**3}  # OpenBLAS starts threads for more,
 _MAX_UNTHREADED_VECTOR_VOLUME = 4096  # or for more than this, if a side is 1.
+# OpenBLAS takes one lock for each product. Threads that shared smaller ones would queue for it.
+_MAX_LOCKING_VOLUME = {"f": 16**3, "c": 10**3}
 _MIN_REAL_VECTOR_VOLUME = 4096
 # The pool shares a stack or a loop of such products better than BLAS's threads share each.
 _MIN_MEDIUM_SIDE, _MAX_MEDIUM_VOLUME = 32, 160**3
@@ -68,11 +71,15 @@ def _traits(dtype: DType) -> Traits:
     def work(*sides: Expr) -> Expr:
         return build.add(reduce(build.mul, sides), _CALL_WORK)
 
-    def is_unthreaded(n: Expr, k: Expr, m: Expr) -> Expr:
-        limits = _MAX_UNTHREADED_VECTOR_VOLUME, _MAX_UNTHREADED_VOLUME.get(dtype.kind, 64**3)
-        return build.le(_volume(n, k, m), build.select(build.eq(build.min_(n, m), 1), *limits))
+    def placement(n: Expr, k: Expr, m: Expr) -> Expr:
+        volume, is_vector = _volume(n, k, m), build.eq(build.min_(n, m), 1)
+        most = build.select(is_vector, _MAX_UNTHREADED_VECTOR_VOLUME, _MAX_UNTHREADED_VOLUME[kind])
+        is_locking = build.and_(build.not_(is_vector), build.le(volume, _MAX_LOCKING_VOLUME[kind]))
+        shared = build.select(is_locking, ON_CALLER, ON_POOL)
+        return build.select(build.le(volume, most), shared, ON_OWN_THREADS)
 
-    return Traits(work, uses_blas=dtype.kind in "fc", is_unthreaded=is_unthreaded)
+    kind = dtype.kind
+    return Traits(work, uses_blas=True, placement=placement) if kind in "fc" else Traits(work)
 
 
 def blas_product(x: Any, y: Any) -> Any:

@@ -49,8 +49,9 @@ class Traits(NamedTuple):
     work: Callable[..., Expr] = _by_volume  # It takes the core's sizes, as floats.
     uses_blas: bool = False
     writes_operand: bool = False  # Then the caller gives it a fresh array of the loop's dtype.
-    # Given the core's sizes, it tests that BLAS starts no threads. By default, small cores pass.
-    is_unthreaded: Callable[..., Expr] | None = None
+    # Given the core's sizes, it says where a loop that uses BLAS runs. By default, the pool shares
+    # small cores, and BLAS's threads each of the others.
+    placement: Callable[..., Expr] | None = None
 
 
 class Strided(NamedTuple):
@@ -177,12 +178,11 @@ def emit_call(
 
     parts = list(zip(arrays, splits, strict=True))
     placement: Expr = Const(ON_POOL if may_use_threads(b, loop) else ON_CALLER)
-    if traits.uses_blas and placement == Const(ON_POOL):
+    if traits.placement and placement == Const(ON_POOL):
+        placement = traits.placement(*extents)
+    elif traits.uses_blas and placement == Const(ON_POOL):
         fit = (expr_builders.le(product(x.shape[k:]), _MAX_UNTHREADED_CORE) for x, k in parts)
-        is_small = (
-            traits.is_unthreaded(*extents) if traits.is_unthreaded else expr_builders.all_of(fit)
-        )
-        placement = expr_builders.select(is_small, placement, ON_OWN_THREADS)
+        placement = expr_builders.select(expr_builders.all_of(fit), placement, ON_OWN_THREADS)
     shape = tuple(stack[axis] for axis in order) or (ONE,)
     strides = tuple(stride(*part, axis) for axis in order for part in parts)
     arguments = LoopArguments(

@@ -38,12 +38,13 @@ from tilery.ir.statements import Allocate, Store
 from tilery.ir.types import FLOAT64, INDEX
 from tilery.options import FloatErrors
 
-MAX_SIDE = 16
+MAX_SIDE = 24
 _MAX_SINGLE_SIDE = 8  # Outside loops and stacks, one call of LAPACK costs little.
 _MAX_UNROLLED = 4
 _COMMON_SIDES = (2, 3, 4)  # In a loop or a stack, each of these gets straight code of its own.
 _MIN_PIVOT_RATIO = 1e-6
-_MAX_SCALE = 2.0**60  # No product of `MAX_SIDE` such numbers overflows.
+_MAX_SCALE = 2.0**60
+_MAX_EXPONENT = 960  # A product of one scale for each column stays below this power of 2.
 
 _CORES = {
     "solve": ("mm", "mn", "mn"),
@@ -186,7 +187,8 @@ class _Matrix:
         self._update(self._pivots, build.mul, size)
 
     def note_scale(self, size: Expr) -> None:
-        self.require(build.and_(build.lt(1 / _MAX_SCALE, size), build.lt(size, _MAX_SCALE)))
+        most = min(_MAX_SCALE, 2.0 ** (_MAX_EXPONENT // _value(self._room)))
+        self.require(build.and_(build.lt(1 / most, size), build.lt(size, most)))
         self._update(self._scales, build.mul, size)
 
     def is_sound(self) -> Expr:
@@ -216,12 +218,14 @@ def _chosen(b: Builder, condition: Expr, x: Scalar, y: Scalar) -> Scalar:
 def _eliminate(lu: _Matrix, a: Array) -> tuple[Buffer, Buffer]:
     """Factorise with partial pivoting. Return the rows' origins, and whether their order is odd."""
     b, origins, is_odd = lu.b, lu.index_vector("origins"), lu.b.cell("is_odd", FALSE)
+    scales = lu.vector("scales")
     for j in lu.steps():
         largest = b.cell("largest", build.const(0, FLOAT64))
         for i in lu.steps():
             lu[i, j] = element = b.share(convert.cast(a.load(b, (i, j)), lu.dtype))
             b.emit(Store(largest, (), build.max_(b.load(largest), lu.size(element))))
         lu.note_scale(b.load(largest))
+        scales.store(b, (j,), lu.number(b.load(largest)))
         b.emit(Store(origins, (j,), j))
 
     def swap(i: Expr, k: Expr, condition: Expr) -> None:
@@ -244,7 +248,9 @@ def _eliminate(lu: _Matrix, a: Array) -> tuple[Buffer, Buffer]:
                 b.emit(Store(best, (), build.select(is_better, i, Load(best))))
             with b.when(build.ne(row := b.load(best), k)):
                 swap(row, k, TRUE)
-        lu.note_pivot(lu.size(pivot := lu[k, k]))
+        lu.note_pivot(size := lu.size(pivot := lu[k, k]))
+        if not lu.is_unrolled:  # In a larger matrix, the other pivots may grow enough to hide one.
+            lu.require(build.lt(build.mul(scales.load(b, (k,)).exprs[0], _MIN_PIVOT_RATIO), size))
         for i in lu.steps(_after(k)):
             lu[i, k] = factor = lu.apply(np.divide, lu[i, k], pivot)
             for j in lu.steps(_after(k)):
