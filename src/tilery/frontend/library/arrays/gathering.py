@@ -9,6 +9,7 @@ import numpy as np
 
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.expr_builders import ZERO, add, sub
 from tilery.frontend.core.values import Scalar, Tuple, Value
 from tilery.frontend.library.arrays.assignment import assign_where, require_writeable
 from tilery.frontend.library.arrays.definitions import (
@@ -30,13 +31,16 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.joining import cut
-from tilery.frontend.library.arrays.nests import Indices
+from tilery.frontend.library.arrays.nests import Indices, fill
 from tilery.frontend.library.arrays.reductions import BINARY_UFUNCS
 from tilery.frontend.library.arrays.selections import Selection, columns, true_indices
+from tilery.frontend.library.arrays.shapes import simple_order
 from tilery.frontend.library.arrays.subscripts import locate
+from tilery.frontend.library.arrays.views import part
 from tilery.frontend.library.numpy_traits import PUT_TAKES_UINT64
 from tilery.frontend.library.scalars import ufuncs
-from tilery.frontend.objects.array import NEW_AXIS, Array
+from tilery.frontend.objects.array import NEW_AXIS, Array, allocate
+from tilery.ir.expressions import Expr
 
 
 @native(np.nonzero, "nonzero")
@@ -122,11 +126,31 @@ def _extract(condition: NDArray, arr: NDArray) -> Any:
     return np.take(arr, np.flatnonzero(condition))
 
 
+def _without(a: Any, axis: int, index: Any) -> Any:
+    """Return a copy that lacks one place along an axis. The place is in range and not negative."""
+
+
+@native(_without)
+def _emit_without(b: Builder, a: Array, axis: int, index: Expr) -> Array:
+    length = b.let(sub(a.shape[axis], 1))
+    rest = allocate(b, a.dtype, part(a, axis, ZERO, length).shape, simple_order(a))
+    for start, source, count in (ZERO, ZERO, index), (index, add(index, 1), sub(length, index)):
+        fill(
+            b, part(rest, axis, start, b.let(count)), partial(part(a, axis, source, count).load, b)
+        )
+    return rest
+
+
 @kernel(np.delete)
 def _delete(arr: NDArray, obj: Any, axis: int | None = None) -> Any:
     if axis is None:
         arr, axis = flattened(arr), 0
     along = normal_axis(arr, axis)
+    if isinstance(obj, (int, np.signedinteger)) and not isinstance(obj, bool):
+        index, length = int(obj), arr.shape[along]
+        if not -length <= index < length:
+            raise IndexError(f"index {index} is out of bounds for size {length}")
+        return _without(arr, along, index + length if index < 0 else index)
     keeps = np.ones(arr.shape[along], bool)
     if (
         not isinstance(obj, slice)
