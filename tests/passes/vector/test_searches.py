@@ -50,6 +50,16 @@ def test_a_mask_gets_vectors_threads_and_an_early_end():
     )
 
 
+def test_a_selection_compares_wide_elements_only_once():
+    def above(a):
+        return np.flatnonzero(a > 3)
+
+    for dtype, is_built in (np.float64, True), (np.uint8, False):
+        a = np.arange(200).astype(dtype)
+        assert_same(above, a)
+        assert any("a selection reads it" in x.message for x in remarks_of(above, a)) == is_built
+
+
 def of_rows(a, limit):
     above = a > limit
     return above.any(), (a > limit).argmin(1), a[a > limit], a.argmax(), a.argmin(-1), a.T.argmax()

@@ -25,6 +25,7 @@ from tilery.ir.build import TRUE
 from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
+from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, map_children, statements, walk
 from tilery.passes.arrays.fusion.live_ranges import LiveRanges
@@ -45,6 +46,7 @@ from tilery.remarks import Remark, Topic
 _RECOMPUTATION_BUDGET = 40
 # Each inlining rewrites its reader. Past this size, one more trip through memory hardly shows.
 _MAX_READER_NODES = 1000
+_WIDE_OPERAND_BYTES = 4  # Reading so many again costs more than to store and read a bool.
 
 _Loops = tuple[For | While, ...]
 
@@ -59,6 +61,7 @@ class _Obstacle(Enum):
     REPEATED = "a loop reads its elements again and again"
     SEQUENTIAL = "its elements are expensive, and are read by a sequential loop"
     COSTLY = "computing it for each of its reads would cost more"
+    MASK = "a selection reads it several times, and it is smaller than its operands"
     LONG = "the loop that reads it is very long already"
 
 
@@ -204,6 +207,12 @@ class _Inliner:
     ) -> None:
         if has_contraction(nest, self.aliasing.definitions):
             raise _Refused(_Obstacle.PRODUCT)
+        if (
+            buffer.type == BOOL
+            and consumers[1:]
+            and self._selects_by_wide_data(nest, consumers[-1])
+        ):
+            raise _Refused(_Obstacle.MASK)
         elements = set()
         for consumer in consumers:
             varying = effects(consumer).binds
@@ -220,6 +229,19 @@ class _Inliner:
                 elements.add((*map(id, loops), producer.element(subscripts)))
         if len(elements) > 1 and (len(elements) - 1) * producer.cost > _RECOMPUTATION_BUDGET:
             raise _Refused(_Obstacle.COSTLY)
+
+    def _selects_by_wide_data(self, nest: Stmt, consumer: Stmt) -> bool:
+        """Return whether a loop numbers what a mask picks, and needs its wide operands no more."""
+        found = effects(consumer)
+        operands = (x for x in effects(nest).reads if x.rank and x not in found.reads)
+        if sum(x.type.size for x in operands) < _WIDE_OPERAND_BYTES:
+            return False
+        lets = (stmt for stmt in statements(consumer) if isinstance(stmt, Let))
+        counters = found.outer(cell for cell in found.writes if not cell.rank)
+        numbers = {let.var for let in lets for cell in counters if let.value == Load(cell)}
+        return any(
+            index in numbers for stores in found.writes.values() for at in stores for index in at
+        )
 
     def _reads(
         self, stmt: Stmt, buffer: Buffer, loops: _Loops
