@@ -8,6 +8,7 @@ import random
 import signal
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -319,6 +320,65 @@ def test_an_undone_loop_takes_back_what_it_has_written_back():
         tilery.jit(grow)(jobs[0], 9)
     grow(jobs[1], 9)
     assert jobs[0] == jobs[1]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_an_undone_loop_keeps_the_updates_of_others(fails):
+    def grow(job, items, a, n):
+        global COUNT
+        for i in range(n):
+            job.n += 1
+            items[0] = items[0] * 3 % 1009
+            COUNT += 2
+            a[i] += 1
+            if i % 4 == 1:
+                print(end="")
+            if i == 7:
+                job.last = job.big * job.big
+            if job.stop:
+                break
+        return {"i": i}
+
+    def run(function):
+        global COUNT
+        job, items, a = SimpleNamespace(n=0, big=1 << 40, stop=False), [1], np.zeros(12 - fails)
+        COUNT = 0
+
+        def meddle(text):
+            job.n *= 10
+            items[0] += 1
+
+        with contextlib.redirect_stdout(SimpleNamespace(write=meddle)):
+            try:
+                result = function(job, items, a, 12)
+            except IndexError:
+                result = None
+        return result, job, items, COUNT, a.tolist()
+
+    kernel = tilery.jit(grow)
+    assert run(kernel) == run(grow) and kernel.regions[0].kernels
+
+
+def test_an_undone_loop_loses_no_update_of_another_thread():
+    def grow(job, n, begun):
+        begun[0] = 1
+        for i in range(n):
+            job.n += 1
+            if i % 1000 == 0:
+                print(end="")
+            if i == n // 2:
+                job.last = job.big * job.big
+
+    def add():
+        for _ in range(20):
+            job.n += 1
+            threading.Event().wait(0.001)
+
+    job = SimpleNamespace(n=0, big=1 << 40)
+    slow = SimpleNamespace(write=lambda text: threading.Event().wait(0.001))
+    with contextlib.redirect_stdout(slow), warnings.catch_warnings(action="ignore"):
+        interrupted(tilery.jit(grow), add, job, 50_000)
+    assert job.n == 50_020
 
 
 def test_random_numbers_are_neither_repeated_nor_skipped():

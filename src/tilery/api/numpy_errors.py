@@ -50,6 +50,13 @@ def under(options: Options, function: FunctionType) -> FunctionType:
 
 def rewrite(node: N, constants: dict[str, object]) -> N:
     """Return a copy of a definition. The objects that it names join `constants`."""
+    result = copy(node)
+    result.body = rewrite_code(node.body, constants)
+    return result
+
+
+def rewrite_code(code: Any, constants: dict[str, object]) -> Any:
+    """Do as `rewrite`, for an expression or a list of statements."""
 
     def call(function: object, at: ast.AST, *args: ast.expr) -> ast.expr:
         constants[key := f"<stand-in {id(function)}>"] = function
@@ -76,9 +83,7 @@ def rewrite(node: N, constants: dict[str, object]) -> N:
                 new.func = call(_callee, function, function)
         return new
 
-    result = copy(node)
-    result.body = visit(node.body)
-    return result
+    return visit(code)
 
 
 def _at(place: ast.AST, node: A) -> A:

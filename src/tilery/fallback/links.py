@@ -5,18 +5,44 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Any, NamedTuple
 
 from tilery.abi.native.language import OFFSETS
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import sig_of
 from tilery.api.specialise import library
-from tilery.fallback.places import Place, restore
+from tilery.fallback.places import Place, load, restore
 from tilery.runtime.journal import CLASSES, Journal, column, new_journal
 from tilery.runtime.linker import python_address
 from tilery.runtime.native.handover import LINK_BYTES, STALE
 
 _ACCESS = struct.Struct("4q")  # These are the fields of a `Link` from `getter` on.
 _NO_ARGUMENTS = ()
+_HISTORY = column("history")
+
+
+class History(NamedTuple):
+    """What a place has held during one run of a kernel that assigns it."""
+
+    place: Place
+    # These are its first value, the kernel's last before another thread changed it, that thread's
+    # value, and so on.
+    values: list[Any]
+
+    @property
+    def is_contested(self) -> bool:
+        """Whether another thread has assigned to it since the kernel first did."""
+        if len(self.values) != 2:
+            return len(self.values) > 2
+        try:
+            return load(self.place) is not self.values[1]
+        except (AttributeError, LookupError, ValueError):
+            return True
+
+    def undo(self) -> None:
+        """Give the place the value that it had before the kernel's stores."""
+        if len(self.values) > 1:
+            restore(self.place._replace(value=self.values[0]))
 
 
 class Links:
@@ -29,9 +55,14 @@ class Links:
             self._template[:count, column("staleness")] = STALE
             self._template[:count, column("number_converters")] = _number_converters()[1]
 
-    def journal(self, tests: Sequence[Callable[[], object]], places: Sequence[Place]) -> Journal:
-        """Return a journal, which is valid for as long as the caller keeps both sequences."""
-        journal = self._template.copy()
+    def journal(
+        self, tests: Sequence[Callable[[], object]], places: Sequence[Place]
+    ) -> tuple[Journal, list[History]]:
+        """Return a journal and the histories of the places that are assigned, which come last.
+
+        The journal is valid for as long as the caller keeps those and both sequences.
+        """
+        journal, histories = self._template.copy(), []
         for row, test in enumerate(tests):
             _fill(journal, row, python_address("PyObject_CallObject"), 0, test, _NO_ARGUMENTS)
         for row, place in enumerate(places, self._tests):
@@ -39,13 +70,10 @@ class Links:
             getter, setter = _accessors(is_attribute)
             setter *= row >= self._first_assigned
             _fill(journal, row, getter, setter, holder, key)
-        return journal
-
-    def undo(self, journal: Journal, places: Sequence[Place]) -> None:
-        """Give each place that the kernel has written back the value that it had before."""
-        for row, place in enumerate(places, self._tests):
-            if journal[row, column("was_stored")]:
-                restore(place)
+            if setter:
+                histories.append(History(place, values := [place.value]))
+                journal[row, _HISTORY] = id(values)
+        return journal, histories
 
 
 def _fill(

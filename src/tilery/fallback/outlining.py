@@ -1,4 +1,4 @@
-"""Outline a region: make a function of its statements, which only the compiler ever reads.
+"""Outline a region: make a function of its statements, for the compiler.
 
     for i in range(n):              def region(a, n, `self.total`):
         self.total += a[i]    ->        for i in range(n):
@@ -57,6 +57,11 @@ class OutlinedRegion:
     linked: tuple[str, ...]
     flags: Names  # The kernel itself tests these, so they must be numbers.
     lists: Mapping[str, bool]  # These parameters come packed. Each maps to whether it is traversed.
+    # For `resuming`, these are the function's first statements, the rest with no reloads in them,
+    # and the tests' expressions.
+    prologue: Sequence[ast.stmt]
+    statements: Sequence[ast.stmt]
+    expressions: Mapping[str, ast.expr]
 
 
 def outline(
@@ -116,6 +121,7 @@ def outline(
         for live in lives
     ]
     completed = _ExitFiller(results, journalled, copies).block(deepcopy(body))
+    prologue, statements = start.copy(), deepcopy(completed) if linked else []
     if links:
         reloaded = frozenset(links).intersection(parameters)
         latest = partial(_journal_call, LATEST_NAME, journalled)
@@ -123,9 +129,9 @@ def outline(
         arguments = [_load(JOURNAL_NAME), ast.Constant(len(links))]
         start.append(ast.Expr(ast.Call(_load(ATTACH_NAME), arguments, [])))
     extra = (NOTE_NAME, ATTACH_NAME, LATEST_NAME, JOURNAL_NAME) if journalled else ()
-    function = _define(summary, (*parameters, MISSING_NAME, *extra), [*start, *completed])
+    function = define(summary, (*parameters, MISSING_NAME, *extra), [*start, *completed])
     tests = {
-        name: _define(summary, sorted(read_names(test) & shared), [ast.Return(test)])
+        name: define(summary, sorted(read_names(test) & shared), [ast.Return(test)])
         for name, test in waits.tests.items()
     }
     tested = (x for test in waits.tests.values() for x in references_in(function, test))
@@ -142,6 +148,9 @@ def outline(
         tuple(sorted(linked)),
         waits.flags.intersection(watched),
         traversals,
+        prologue,
+        statements,
+        waits.tests,
     )
 
 
@@ -217,9 +226,7 @@ class _ExitFiller:
         return [_at(stmt, place) for stmt in added]
 
 
-def _define(
-    summary: RegionSummary, parameters: Sequence[str], body: list[ast.stmt]
-) -> FunctionType:
+def define(summary: RegionSummary, parameters: Sequence[str], body: list[ast.stmt]) -> FunctionType:
     info = summary.info
     node = ast.parse("def region(): pass").body[0]
     assert isinstance(node, ast.FunctionDef)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from functools import partial
@@ -16,16 +17,18 @@ from tilery.abi.signature import all_parts
 from tilery.errors import CallUndone
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.bailout_kernel import BailoutKernel
-from tilery.fallback.links import Links
+from tilery.fallback.links import History, Links
 from tilery.fallback.list_uses import copied
 from tilery.fallback.outlining import outline
 from tilery.fallback.places import MISSING, Place, steps_of, store
 from tilery.fallback.region_summary import RegionSummary
+from tilery.fallback.resuming import resume
 from tilery.fallback.shared_places import SharedPlaces
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
 from tilery.runtime.journal import attach, last_noted, latest, note
+from tilery.runtime.printing import skip_printed
 
 MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 _ATTEMPTS = 4  # Another thread may change a global while the compiler is at work.
@@ -69,6 +72,7 @@ class Variant:
         options: Options,
         cache: bool,
     ) -> None:
+        self._summary, self._options = summary, options
         reached = dict(zip(summary.paths, depths, strict=True))
         self._shared = shared = SharedPlaces(summary, reached)
         names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
@@ -117,13 +121,11 @@ class Variant:
     def _run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         outlined = self._outlined
         tests: Sequence[Callable[[], object]] = ()
-        linked: Sequence[Place] = ()
         if self._assigned or outlined.journalled:
             places = self._shared.of_run(values, places)
             self._check(places)
             make_test = partial(self._shared.test, values, places, copied=self._read_only)
             tests = list(map(make_test, outlined.tests.values()))
-            linked = [places[number] for number in self._linked]
             values = (*values, *[False] * len(tests))  # The kernel loads each before it uses it.
         arguments = list(map(values.__getitem__, self._sources))
         for name, is_traversed in outlined.lists.items():
@@ -134,7 +136,7 @@ class Variant:
                 raise Bailout(f"it changes the list '{name}'")
             arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
-        outcome: tuple[Any, ...] = self._call(arguments, tests, linked)
+        outcome: tuple[Any, ...] = self._call(arguments, tests, places)
         for position, number in self._stores:
             if outcome[position] is not MISSING:
                 store(places[number], outcome[position])
@@ -158,22 +160,29 @@ class Variant:
         return (*self.kernel.reads(key), *self._outlined.tested)
 
     def _call(
-        self, arguments: list[Any], tests: Sequence[Callable[[], object]], linked: Sequence[Place]
+        self, arguments: list[Any], tests: Sequence[Callable[[], object]], places: Sequence[Place]
     ) -> Any:
         """Return the kernel's outcome. After an exception, the outputs come from the journal."""
         outlined = self._outlined
         extras: tuple[Any, ...] = ()
+        linked = [places[number] for number in self._linked]
+        histories: Sequence[History] = ()
         if outlined.journalled:
-            extras = (note, attach, latest, self._links.journal(tests, linked))
+            journal, histories = self._links.journal(tests, linked)
+            extras = (note, attach, latest, journal)
         try:
             return self.kernel.__call__(*arguments, MISSING, *extras)
         except (Bailout, _ReadsMore):
             raise
-        except CallUndone:
-            if linked:
-                self._links.undo(extras[-1], linked)
-            raise
+        except CallUndone as undone:
+            if not any(history.is_contested for history in histories):
+                for history in histories:
+                    history.undo()
+                raise
+            skip_printed(undone, sys._getframe())
         except BaseException as error:
             rows = list(enumerate(outlined.journalled))[len(tests) + len(linked) :]
             noted = {name: last_noted(extras[-1], index, MISSING) for index, name in rows}
             return error, *(noted.get(name, MISSING) for name in outlined.outputs)
+        shared = {name: places[number] for name, number in self._shared.numbers.items()}
+        return resume(self._summary, outlined, self._options, arguments, shared, histories)

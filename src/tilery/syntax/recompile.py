@@ -21,7 +21,7 @@ def rebuilt(
     if not constants:
         return function
     code = _compile_in_place(function.__code__, source, node, constants)
-    return with_code(function, _with_constants(code, constants))
+    return with_code(function, with_constants(code, constants))
 
 
 def with_code(function: FunctionType, code: CodeType) -> FunctionType:
@@ -74,12 +74,11 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(inner)
 
 
-def _with_constants(code: CodeType, constants: Mapping[str, object]) -> CodeType:
+def with_constants(code: CodeType, constants: Mapping[str, object]) -> CodeType:
+    """Return the code with objects in place of the strings that stand for them."""
     return code.replace(
         co_consts=tuple(
-            _with_constants(old, constants)
-            if isinstance(old, CodeType)
-            else constants.get(old, old)
+            with_constants(old, constants) if isinstance(old, CodeType) else constants.get(old, old)
             for old in code.co_consts
         )
     )

@@ -156,6 +156,8 @@ def _fetch(link: Link) -> int:
         if link.getter == c.PyObject_CallObject:  # A signal handler has run within a test.
             return False
         c.PyErr_Clear()
+    if value and link.history and value != c.PyList_GetItem(link.history, _last(link)):
+        _record(link, value, False)
     link.noted_class = WRITTEN_BACK
     index = 0
     while value and link.number_converters[index] and link.noted_class == WRITTEN_BACK:
@@ -172,6 +174,21 @@ def _store(link: Link) -> None:
     value = converter.box(converter, Words(link), FINAL)
     if not value or machine.int32(link.setter(link.holder, link.held_key, value)):
         c.PyErr_WriteUnraisable(link.holder)
+    else:
+        _record(link, value, True)
     c.Py_DecRef(value)
     link.noted_class |= WRITTEN_BACK
-    link.was_stored = True
+
+
+def _last(link: Link) -> int:
+    size: int = c.PyList_Size(link.history)
+    return size - 1
+
+
+def _record(link: Link, value: int, is_own: int) -> None:
+    """Add a value to a link's history, in place of the last if that came from the same side."""
+    if _last(link) & 1 == is_own:
+        c.Py_IncRef(value)
+        c.PyList_SetItem(link.history, _last(link), value)
+    elif machine.int32(c.PyList_Append(link.history, value)):
+        c.PyErr_WriteUnraisable(link.holder)

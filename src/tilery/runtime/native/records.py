@@ -58,7 +58,8 @@ class Link(Record):
     first_slot: int
     second_slot: int
     staleness: int
-    was_stored: int
+    # This list has a value that the holder had, the last that the loop then stored, and so on.
+    history: int
     getter: Callable[[int, int], int]
     setter: Any  # It is 0 if the loop only reads the number.
     holder: int
