@@ -399,6 +399,27 @@ def test_random_numbers_are_neither_repeated_nor_skipped():
     assert np.array_equal(stream[~np.isin(stream, mine)], np.append(a, random.random()))
 
 
+def test_an_undone_call_repeats_no_number_that_another_thread_has_drawn():
+    def work(rng, out, big, flags):
+        for i in range(out.shape[1]):
+            out[:, i] = random.random(), rng.random()
+        flags[0] = 1
+        while not flags[1]:
+            pass
+        return big * big
+
+    rng, out, flags = np.random.default_rng(0), np.zeros((2, 9)), np.zeros(2, np.int64)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(kernel := tilery.jit(work), rng, out, 1 << 40, flags)
+        while not flags[0] and not call.done():
+            threading.Event().wait(0.002)
+        drawn = [random.random(), rng.random()]
+        flags[1] = 1
+        assert call.result() == 1 << 80
+    drawn += [*out.flat, *rng.random(20), *(random.random() for _ in range(20))]
+    assert len(set(drawn)) == len(drawn) and kernel.compiled_for
+
+
 def test_another_thread_can_draw_while_a_kernel_waits():
     def spin(generator, begun):
         begun[0] = 1

@@ -41,7 +41,8 @@ def resume(
 ) -> Any:
     """Return the region's outcome, as its kernel would. `places` has all the shared ones."""
     local = set(outlined.outputs).difference(outlined.linked)
-    steps = {name: place.steps[-1] for name, place in places.items() if name not in local}
+    found = {name for name, place in places.items() if place.value is not MISSING} - local
+    steps = {name: places[name].steps[-1] for name in found.union(outlined.linked)}
     holders, keys = [holder for holder, _, _ in steps.values()], [x for _, _, x in steps.values()]
     accesses: dict[str, ast.expr] = {}
     for number, (name, (_, is_attribute, key)) in enumerate(steps.items()):

@@ -53,6 +53,8 @@ def save_for_undo(program: Program, outputs: Outputs, remarks: list[Remark]) -> 
         return program
     if any(limit.is_found_late for limit in limits[program.functions[0].name]):
         outputs = {}  # Python may stop short of a write that has been made.
+    if any(effects(function.body).draws for function in program.functions):
+        outputs = {}  # If another thread draws too, Python gets other numbers.
     functions = {function.name: function for function in program.functions}
     followed: set[str] = set()  # A limit may follow their return.
     savers: dict[str, _Saver] = {}

@@ -2,11 +2,15 @@
 
 A generator reaches compiled code as the address of its state. Its lock is held during the call,
 but for a moment now and then.
+
+An undone call puts a generator back as it was, unless another thread has drawn from it meanwhile.
+That would repeat the other's numbers, so the call's own are then passed over.
 """
 
 from __future__ import annotations
 
 import ctypes
+import pickle
 import random
 import threading
 import time
@@ -26,6 +30,7 @@ from tilery.abi.signature import Sig
 from tilery.abi.weak_values import weakly
 from tilery.errors import CallUndone, InternalError
 from tilery.runtime.linker import python_api
+from tilery.runtime.native.handover import LAST_SEEN, OTHERS_DREW
 
 # These attributes lead from a generator to that address.
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")
@@ -126,6 +131,21 @@ class _Standard(_Spare):
         return _mirror()[0]
 
     @cached_property
+    def watch(self) -> Any:
+        return (ctypes.c_int64 * 2)()
+
+    @cached_property
+    def watch_address(self) -> int:
+        return ctypes.addressof(self.watch)
+
+    def start_watching(self, state: Any) -> None:
+        self.watch[LAST_SEEN], self.watch[OTHERS_DREW] = state[:2].view(np.int64)[0], False
+
+    def have_others_drawn(self) -> bool:
+        latest = ctypes.c_int64.from_address(self.own_address).value
+        return bool(self.watch[OTHERS_DREW] or self.watch[LAST_SEEN] != latest)
+
+    @cached_property
     def mirror_address(self) -> int:
         return int(self.bit_generator.ctypes.state_address)
 
@@ -150,6 +170,7 @@ class _Standard(_Spare):
 
     def seed(self, value: int) -> None:
         random.seed(value)
+        self.watch[LAST_SEEN] = ctypes.c_int64.from_address(self.own_address).value
         self.spare[:] = 0
 
 
@@ -168,6 +189,7 @@ class _Locks(threading.local):
 
     def __init__(self) -> None:
         self.held: list[Any] = []  # These are the bit generators.
+        self.rewindable: set[Any] = set()  # Nobody else has drawn from these during the call.
 
     @contextmanager
     def holding(self, generators: Iterable[Any]) -> Iterator[None]:
@@ -241,8 +263,10 @@ def may_draw(arguments: Iterable[Sig], captures: Iterable[Capture]) -> bool:
 
 def let_others_draw() -> None:
     """Release, for a moment, the locks that the running call holds."""
+    states = {generator: pickle.dumps(generator.state) for generator in _locks.rewindable}
     with _locks.released():
         time.sleep(_PAUSE)
+    _locks.rewindable -= {x for x, state in states.items() if pickle.dumps(x.state) != state}
 
 
 def guarded(
@@ -282,17 +306,23 @@ def guarded(
 def _rewound_on_undo(
     generators: Iterable[Any], lenders: Iterable[_Legacy | _Standard]
 ) -> Iterator[None]:
-    holders = [*generators, *(lender for lender in lenders if lender is standard)]
-    states = [(holder, holder.state) for holder in holders]
+    states = {generator: generator.state for generator in generators}
+    outer, _locks.rewindable = _locks.rewindable, set(states)
+    if (words := standard.state if standard in lenders else None) is not None:
+        standard.start_watching(words)
     spares = [(lender, lender.spare.copy()) for lender in lenders]
     try:
         yield
     except CallUndone:
-        for holder, state in states:
-            holder.state = state
+        for generator in _locks.rewindable:
+            generator.state = states[generator]
+        if words is not None and not standard.have_others_drawn():
+            standard.state = words
         for lender, spare in spares:
             lender.spare[:] = spare
         raise
+    finally:
+        _locks.rewindable = outer
 
 
 def seed(name: str, value: int) -> None:

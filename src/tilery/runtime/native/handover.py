@@ -20,6 +20,8 @@ from tilery.runtime.native.state import settings
 TURN = 10_000_000
 TURN_STARTS = 1  # The next poll reads the clock.
 TWISTER_BYTES, POSITION_BYTES = 624 * 4, 4
+# These are the words of a watch on `random`. Each draw changes the first word of its state.
+LAST_SEEN, OTHERS_DREW = range(2)
 LINK_BYTES = Link.WORDS * WORD
 
 # A link's variable is up to date; or only its row is; or neither is.
@@ -102,6 +104,7 @@ def write_back(thread: Thread, reloads_all: int) -> None:
     if thread.random_state:
         c.memcpy(thread.random_state + POSITION_BYTES, thread.random_mirror, TWISTER_BYTES)
         c.memcpy(thread.random_state, thread.random_mirror + TWISTER_BYTES, POSITION_BYTES)
+        thread.random_watch[LAST_SEEN] = Words(thread.random_state)[0]
         thread.random_state = 0
     for index in range(thread.link_count):
         link = Link(thread.links + index * LINK_BYTES)
@@ -111,7 +114,7 @@ def write_back(thread: Thread, reloads_all: int) -> None:
             link.staleness = STALE
 
 
-def hold_random(thread: Thread, state: int, mirror: int) -> None:
+def hold_random(thread: Thread, state: int, mirror: int, watch: Words) -> None:
     """Copy CPython's Mersenne Twister to NumPy's, which has the position last and not first."""
     take_gil(thread)
     thread.turn_ends = thread.turn_ends or TURN_STARTS
@@ -119,6 +122,9 @@ def hold_random(thread: Thread, state: int, mirror: int) -> None:
     c.memcpy(mirror + TWISTER_BYTES, state, POSITION_BYTES)
     thread.random_state = state
     thread.random_mirror = mirror
+    thread.random_watch = watch
+    if watch[LAST_SEEN] != Words(state)[0]:
+        watch[OTHERS_DREW] = True
 
 
 def attach_links(thread: Thread, links: int, count: int) -> None:

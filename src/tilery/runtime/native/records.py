@@ -46,6 +46,7 @@ class Thread(Record):
     turn_ends: int  # It keeps the GIL until this time, unless that is 0.
     random_state: int  # This is the address of CPython's state, while its mirror is in use.
     random_mirror: int
+    random_watch: Words
     links: int
     link_count: int
 

@@ -67,7 +67,7 @@ def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
 @implements(shared)
 def _shared(b: Builder, name: Static) -> Value:
     if name.value == "standard":
-        fields = ("own_address", "mirror_address")
+        fields = ("own_address", "mirror_address", "watch_address")
         states = (scalar(capture(b, draws.reference("standard", x))).expr for x in fields)
         b.emit(intrinsic(Intrinsic.HOLD_RANDOM, *states, effects=_DRAWS))
     state = capture(b, draws.reference(name.value, *draws.STATE))
