@@ -19,6 +19,7 @@ import pytest
 
 import tilery
 from tests.support.oracle import (
+    as_if_alone,
     assert_same,
     compiled,
     lowered,
@@ -545,14 +546,22 @@ def test_elements_that_were_not_written_are_not_put_back(tmp_path):
         shared[:] = 7.0
         return private == 7.0
 
-    last = -2, 0
+    def hidden(a):
+        return np.asarray(SimpleNamespace(__array_interface__=a.__array_interface__))
+
+    last, even_rows = (-2, 0), compiled(roots_of_even_rows)
     assert untouched(compiled(relax), lambda f, a: f(a[:64, :64], ones, ones)).all()
     assert untouched(compiled(roots_of_a_label), lambda f, a: f(a.ravel(), labels), last)[
         1::2
     ].all()
-    assert untouched(compiled(roots_of_even_rows), lambda f, a: f(a), last)[1::2].all()
     triangle = untouched(compiled(roots_of_a_triangle), lambda f, a: f(a), last)
     assert triangle[column > row + side // 2].all()
+    with as_if_alone():  # The whole array is put back, unless it is seen to be a map.
+        assert untouched(even_rows, lambda f, a: f(a), last)[1::2].all()
+        assert not untouched(even_rows, lambda f, a: f(hidden(a)), last)[1::2].all()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int)
+        assert untouched(even_rows, lambda f, a: f(hidden(a)), last)[1::2].all()
     doubles = tilery.jit(doubles_a_label)
     assert untouched(doubles, lambda f, a: f(a[:16].ravel(), labels, 1 << 40))[1::2].all()
 

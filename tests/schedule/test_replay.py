@@ -8,11 +8,25 @@ import pytest
 import tilery
 from benchmarks.case import dominant, ints, rand
 from tests.schedule.probes import EAGER, assert_optimised_same, fired, lowered
-from tests.support.oracle import assert_equal, assert_same, compiled, copy_arguments, thread_count
+from tests.support.oracle import (
+    as_if_alone,
+    assert_equal,
+    assert_same,
+    compiled,
+    copy_arguments,
+    thread_count,
+)
 from tilery import prange
 from tilery.ir.statements import Save
 from tilery.ir.visit import statements
 from tilery.remarks import Topic
+
+
+@pytest.fixture(autouse=True)
+def alone():
+    """Some nests run out of order only then."""
+    with as_if_alone():
+        yield
 
 
 def roots(a):

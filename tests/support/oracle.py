@@ -4,6 +4,7 @@ Options are `fastmath`, `parallel`, `debug`, `target`, `cpu` (a model or its nam
 any field of `Tuning`. The verifier is on unless `verify=False`. Compiled code is reused.
 """
 
+import sys
 import warnings
 from contextlib import contextmanager
 from functools import cache
@@ -25,6 +26,7 @@ from tilery.ir.types import OWNER, to_dtype
 from tilery.ir.verifier import verify
 from tilery.options import Options, Tuning
 from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.native.state import set_started_workers
 from tilery.runtime.threads import limits
 from tilery.targets import named_target
 from tilery.targets.cpu import named_cpu, selected_cpu
@@ -54,6 +56,20 @@ def thread_count(count):
         yield
     finally:
         limits().process = before
+
+
+@contextmanager
+def as_if_alone():
+    """Count the other threads, such as the one that times a test out, among the pool's."""
+    runtime = library()
+    extra = len(sys._current_frames()) - 1 - runtime._started
+    try:
+        runtime._started += extra
+        runtime._call(set_started_workers, runtime._started)
+        yield
+    finally:
+        runtime._started -= extra
+        runtime._call(set_started_workers, runtime._started)
 
 
 def lowered(function, *args, **options):
