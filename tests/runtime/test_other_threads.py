@@ -549,19 +549,20 @@ def test_elements_that_were_not_written_are_not_put_back(tmp_path):
     def hidden(a):
         return np.asarray(SimpleNamespace(__array_interface__=a.__array_interface__))
 
-    last, even_rows = (-2, 0), compiled(roots_of_even_rows)
+    def keeps_other_labels(disguise):
+        kernel = compiled(roots_of_a_label)
+        return untouched(kernel, lambda f, a: f(disguise(a).ravel(), labels), last)[1::2].all()
+
+    last = -2, 0
     assert untouched(compiled(relax), lambda f, a: f(a[:64, :64], ones, ones)).all()
-    assert untouched(compiled(roots_of_a_label), lambda f, a: f(a.ravel(), labels), last)[
-        1::2
-    ].all()
+    assert untouched(compiled(roots_of_even_rows), lambda f, a: f(a), last)[1::2].all()
     triangle = untouched(compiled(roots_of_a_triangle), lambda f, a: f(a), last)
     assert triangle[column > row + side // 2].all()
-    with as_if_alone():  # The whole array is put back, unless it is seen to be a map.
-        assert untouched(even_rows, lambda f, a: f(a), last)[1::2].all()
-        assert not untouched(even_rows, lambda f, a: f(hidden(a)), last)[1::2].all()
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(int)
-        assert untouched(even_rows, lambda f, a: f(hidden(a)), last)[1::2].all()
+    with as_if_alone():  # A whole block is put back, unless the array is seen to be a map.
+        assert keeps_other_labels(np.asarray) and not keeps_other_labels(hidden)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int)
+            assert keeps_other_labels(hidden)
     doubles = tilery.jit(doubles_a_label)
     assert untouched(doubles, lambda f, a: f(a[:16].ravel(), labels, 1 << 40))[1::2].all()
 
