@@ -35,6 +35,7 @@ from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
+from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.exceptions import make_exception
@@ -67,6 +68,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         )
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
+    if delegate := polynomial_delegate(function):
+        return b.share(delegate(b, function, *args, **kwargs))
     is_foreign = is_fixed(module) and not is_library(module)
     if not isinstance(function, FunctionType) or is_foreign:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)

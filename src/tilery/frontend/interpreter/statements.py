@@ -23,6 +23,7 @@ from tilery.frontend.core.iteration import Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import NONE, Range, Static, Value, constant
 from tilery.frontend.interpreter import stops
+from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
     IN_PLACE,
@@ -40,6 +41,8 @@ from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.library.scalars.wide_ints import apply, settle
+from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
@@ -197,6 +200,8 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
         container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
         value = updated(call(b, operator.getitem, container, index))
         call(b, operator.setitem, container, index, value)
+    elif target.attr in ASSIGNABLE and isinstance(owner := evaluate(frame, target.value), Array):
+        assign_attribute(frame, target, owner, updated(get_attribute(b, owner, target.attr)))
     else:
         refuse_syntax(frame, target)
 

@@ -27,6 +27,7 @@ np.histogram2d(v, w, (rising, rising)), np.histogram2d(v, w, k, [[-x, x], [0, bi
 np.choose(counts % 2, [v + 1, w]), np.setxor1d([i for i in range(k)], v), np.corrcoef(z)
 np.histogram2d(v, w, [[-5, 5, 10, 20], [0, 9]]), np.polyfit(v, (1, 2, 3, 4, 5, 6, k), 1, cov=True)
 np.polyfit(v, r, 1, full=True)
+np.histogramdd(m[:k].T, 2), np.polynomial.legendre.leggauss(k), np.diff(m, k, k - 1)
 np.choose(counts, (v, w))
 np.unpackbits(v)
 np.pad(v, minus, 'median')

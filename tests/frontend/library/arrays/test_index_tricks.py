@@ -51,6 +51,8 @@ np.apply_along_axis(lambda p, q: p[:k] * q, 1, cube, x)
 np.piecewise(r, [r < 0, r > 9], [lambda p: -p, 3, np.sqrt]),
     np.apply_over_axes(np.max, m, [0, 1])
 np.asarray_chkfinite(holes)
+z.imag *= 2; t = v + w; t.shape += (1,); t, f.flags.f_contiguous, gaps.flags['C_CONTIGUOUS']
+np.piecewise(x, [x < 0, x >= 0], [-1, abs]), np.piecewise(v, v > 0, [1])
 f.ravel('A'), f[::2].copy('A')
 v.put([9, -9], w, 'wrap')
 f.reshape(12, copy=False)

@@ -10,7 +10,7 @@ from tilery import CompileError
     ("snippet", "words"),
     [
         ("np.bmat(v)", "bmat.*cannot be compiled(?s:.*)docs/user/numpy.md"),
-        ("m.flags", r"flags cannot be compiled"),
+        ("m.flags.owndata", r"owndata cannot be compiled"),
         ("np.fromiter(m, float)", "items that are not numbers"),
         ("np.copy(v, subok=True)", r"'subok'(?s:.*)np\.copy\(a, order\)"),
         ("np.pad(v, 1, lambda *ignored: None)", "'mode'"),

@@ -42,11 +42,13 @@ def _apply_over_axes(func: Any, a: NDArray, axes: Any) -> Any:
 
 @kernel(np.piecewise)
 def _piecewise(x: NDArray, condlist: Any, funclist: Any, *args: Any) -> Any:
-    if not (x.ndim and isinstance(condlist, tuple) and isinstance(funclist, tuple)):
-        unsupported("np.piecewise() of a number, or of lists that are not written in the call,")
-    if not isinstance(condlist[0], np.ndarray):
-        unsupported("np.piecewise() with conditions that are not arrays")
-    masks = np.array(condlist, bool)
+    if not isinstance(funclist, tuple):
+        unsupported("np.piecewise() with pieces that are not written in the call")
+    masks = np.array(np.stack(condlist) if isinstance(condlist, list) else condlist, bool)
+    if masks.ndim != x.ndim + 1 and masks.ndim + x.ndim > 2:
+        unsupported("np.piecewise() with conditions of another rank than `x`")
+    if masks.ndim == 0 or (masks.ndim == 1 and x.ndim):  # This is one condition, not a list.
+        masks = masks[None]
     if len(funclist) not in (len(masks), len(masks) + 1):
         raise ValueError("there must be a function for each condition, and at most one more")
     y = np.zeros_like(x)

@@ -77,7 +77,7 @@ def call_numpy(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> V
 
     Raise CompileError if the type of its result cannot be found.
     """
-    return _call_sampled(b, function, args, kwargs, lambda example: [example])
+    return call_sampled(b, function, args, kwargs, lambda example: [example])
 
 
 def call_real_or_complex(b: Builder, function: Any, /, *args: Value, **kwargs: Value) -> Value:
@@ -88,16 +88,17 @@ def call_real_or_complex(b: Builder, function: Any, /, *args: Value, **kwargs: V
         twin = found.real.copy() if np.iscomplexobj(found) else found * 1j
         return [example, Example(twin)]
 
-    return _call_sampled(b, function, args, kwargs, both)
+    return call_sampled(b, function, args, kwargs, both)
 
 
-def _call_sampled(
+def call_sampled(
     b: Builder,
     function: Any,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     variants: Callable[[Example], list[Example]],
 ) -> Value:
+    """Do as `call_numpy`. `variants` adds the types that the samples may have missed."""
     if _may_overwrite(function, args, kwargs):
         b.refuse(f"{name_of(function)}() cannot be compiled with `overwrite_input`", OUTSIDE)
 
