@@ -15,7 +15,7 @@ from tilery.frontend.core.registry import DELEGATES
 STRIDED = "np.lib.stride_tricks.as_strided"
 EXACT = f"""
 np.mgrid[0:k, minus:3], np.mgrid[:x:3j, 1:2:x, :1:1j], np.mgrid[x:k:5j]
-np.ogrid[:k, 3:zero, f32[0, 0]:9:4j], np.s_[1, ::k][1].step, m[np.index_exp[1:]]
+np.ogrid[:k:2j, 3:zero, f32[0, 0]:9:4j], np.s_[1, ::k][1].step, m[np.index_exp[1:]]
 np.mgrid[:minus, :2]
 np.r_[v, k, 1:4, 0:1:3j, [x, 2]], np.r_[u8, 3], np.c_[m, 1:4], np.r_['0,2', v, w]
 np.r_[u8, big]
@@ -51,6 +51,7 @@ np.apply_along_axis(lambda p, q: p[:k] * q, 1, cube, x)
 np.piecewise(r, [r < 0, r > 9], [lambda p: -p, 3, np.sqrt]),
     np.apply_over_axes(np.max, m, [0, 1])
 np.asarray_chkfinite(holes)
+widths = [(1, 0), (0, k)]; np.pad(m, widths)
 z.imag *= 2; t = v + w; t.shape += (1,); t, f.flags.f_contiguous, gaps.flags['C_CONTIGUOUS']
 np.piecewise(x, [x < 0, x >= 0], [-1, abs]), np.piecewise(v, v > 0, [1])
 f.ravel('A'), f[::2].copy('A')

@@ -28,16 +28,17 @@ class NoSample(Exception):
 def refuse_if_numpy_accepts(
     b: Builder, function: Callable[..., Any], args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> None:
-    """Raise CompileError if the function takes small samples of these arguments."""
+    """Raise CompileError if the function takes samples of these arguments, or may take a list."""
     if is_library(getattr(function, "__module__", None) or ""):
         return
     try:
         positional, named = list(map(sample_of, args)), {k: sample_of(x) for k, x in kwargs.items()}
     except NoSample:
-        return
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        failure = failure_of(lambda: function(*positional, **named))
-    if failure is None:
+        may_accept = any(x.cls is list for x in (*args, *kwargs.values()))
+    else:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            may_accept = failure_of(lambda: function(*positional, **named)) is None
+    if may_accept:
         types = ", ".join(x.describe() for x in (*args, *kwargs.values()))
         b.refuse(
             f"{name_of(function)}({types}) cannot be compiled",

@@ -28,8 +28,8 @@ from tilery.frontend.objects.array import Array
 # These have no other definition.
 ALWAYS = """
     bartlett blackman kaiser i0 unwrap sort_complex setxor1d packbits unpackbits choose
-    histogram2d histogramdd histogram_bin_edges roots poly polyadd polysub polymul polydiv polyder polyint
-    unique_all unique_counts unique_inverse unique_values
+    histogram2d histogramdd histogram_bin_edges roots poly polyadd polysub polymul
+    polydiv polyder polyint unique_all unique_counts unique_inverse unique_values
     emath.log2 emath.log10 emath.logn emath.power emath.arctanh
 """
 

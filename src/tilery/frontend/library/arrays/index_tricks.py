@@ -44,7 +44,7 @@ def _points(cut: Any, length: Any, dtype: Any) -> Any:
     if not _is_count(cut.step):
         return counts * _step(cut) + _start(cut)
     step = (cut.stop - _start(cut)) / float(length - 1) if length != 1 else 1.0
-    return counts * np.result_type(dtype, type(step)).type(step) + _start(cut)
+    return counts * step + _start(cut)
 
 
 def _grid(is_sparse: bool, key: Any) -> Any:
@@ -63,7 +63,7 @@ def _grid(is_sparse: bool, key: Any) -> Any:
         return np.ix_(*axes)
     if min(lengths) < 0:
         raise ValueError("negative dimensions are not allowed")
-    return np.stack(np.meshgrid(*axes, indexing="ij"))
+    return np.stack(np.meshgrid(*(x.astype(dtype, copy=False) for x in axes), indexing="ij"))
 
 
 def _piece(item: Any, rank: int, last: int) -> Any:

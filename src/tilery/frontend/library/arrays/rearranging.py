@@ -11,9 +11,9 @@ import numpy as np
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
-from tilery.frontend.core.values import Tuple, Value, constant
+from tilery.frontend.core.values import Tuple, Value, alternatives, constant
 from tilery.frontend.library.arrays.assignment import assign
-from tilery.frontend.library.arrays.conversion import as_array
+from tilery.frontend.library.arrays.conversion import as_array, is_sequence
 from tilery.frontend.library.arrays.definitions import (
     Axes,
     Integers,
@@ -37,6 +37,7 @@ from tilery.frontend.objects.array import (
     Shape,
     allocate,
 )
+from tilery.frontend.objects.tuples import spread
 from tilery.ir.expressions import Binary, Const, Expr, Op
 
 # It maps an index of the result to one of the operand, on one axis.
@@ -149,11 +150,9 @@ _PAD_MODES: dict[str, Callable[[Expr, Expr], Expr]] = {
 
 
 def _pad_widths(b: Builder, widths: Value, rank: int) -> list[Shape]:
-    is_nested = isinstance(widths, Tuple) and any(isinstance(x, Tuple) for x in widths.items)
-    rows = [
-        shape_of(b, x)
-        for x in (widths.items if isinstance(widths, Tuple) and is_nested else [widths])
-    ]
+    items = spread(b, widths) if is_sequence(widths) else ()
+    is_nested = any(is_sequence(case) for item in items for case in alternatives(item))
+    rows = [shape_of(b, x) for x in (items if is_nested else [widths])]
     if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
         b.fail(ValueError, "pad_width must give one or two widths for each axis")
     return [(rows[i % len(rows)][0], rows[i % len(rows)][-1]) for i in range(rank)]
