@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.case import ints
+from tests.passes.stages import array_passes_only, arrays_built
 from tests.support.oracle import assert_same, remarks_of
 from tilery.remarks import Topic
 
@@ -46,3 +47,17 @@ def test_register_tiles(kernel):
         arguments = ints(9, *first) - 3, ints(9, *second, seed=1)
         assert_same(kernel, *arguments, threads=2, **options)
     assert any(r.topic is Topic.REGISTER_TILING for r in remarks_of(kernel, *arguments))
+
+
+@pytest.mark.usefixtures(array_passes_only.__name__)
+def test_slices_with_shifted_ends_have_one_length():
+    def sweep(u, q, n):
+        for j in range(1, n - 1):
+            q[1 : n - 1, j] = (
+                u[j, 0 : n - 2] + 2 * u[j, 1 : n - 1] - u[j, 2:n] * q[1 : n - 1, j - 1]
+            )
+
+    u = ints(9, 7, 7)
+    for n in 0, 3, 6, 7, 8:
+        assert_same(sweep, u, u + 1, n)
+    assert arrays_built(sweep, u, u + 1, 7) == []

@@ -182,11 +182,23 @@ class ValueNumbering:
         a, b = self._current(a), self._current(b)
         names = [node.name for node in walk(a, b) if isinstance(node, Var)]
         youngest = max(names, key=lambda name: self._ages.get(name) or 0, default="")
-        if names.count(youngest) == 1 and youngest not in self._counters:
-            for side, other in ((a, b), (b, a)):
-                if isinstance(side, Var) and side.name == youngest:
-                    self._equals[youngest] = other
-                    self._renumber_users(youngest, other)
+        may_go = names.count(youngest) == 1 and youngest not in self._counters
+        if may_go and (other := self._solved(a, b, youngest)):
+            self._equals[youngest] = other
+            self._renumber_users(youngest, other)
+
+    def _solved(self, a: Expr, b: Expr, name: str) -> Expr | None:
+        """Return the atom that a variable is if `a == b`, as `n - 1` is for `x - 1 == n - 2`."""
+        for side, other in ((a, b), (b, a)):
+            if isinstance(side, Var) and side.name == name:
+                return other
+        if a.type is not INDEX:
+            return None
+        unknown, difference = Var(name), Linear.of(a) - Linear.of(b)
+        if (sign := difference.coefficient(unknown)) not in (1, -1):
+            return None
+        rest = (Linear.of(unknown) - difference * sign).expr()
+        return self._affine(rest) if isinstance(rest, Binary | e.Unary) else rest
 
     def _renumber_users(self, name: str, replacement: Expr) -> None:
         """Number the indices made from a variable as if they were made from its replacement.
