@@ -75,7 +75,7 @@ class CpuPolicy(Policy):
     prefetched_lines: int = 2  # A register tile prefetches so many of each of the next rows.
     prefetched_rows: int = 3  # Packing prefetches so far ahead.
     max_expanded_elements: int = 1 << 20
-    thin_row: int = 20  # A contraction is thin with so few updates in a row of results,
+    thin_row: int = 20  # A contraction is thin with so few results, or updates in a row,
     thin_volume: int = 300  # or with so few in all rows.
 
     # Factorisations.

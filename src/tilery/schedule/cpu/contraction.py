@@ -178,4 +178,5 @@ def _is_thin(contraction: Contraction, policy: CpuPolicy) -> Expr:
         for loop in (contraction.rows, contraction.columns, *contraction.depth)
     )
     row = reduce(lambda a, b: min_(mul(a, b), policy.thin_volume + 1), others)
-    return or_(le(row, policy.thin_row), le(mul(rows, row), policy.thin_volume))
+    least = min_(row, mul(rows, others[0]))
+    return or_(le(least, policy.thin_row), le(mul(rows, row), policy.thin_volume))

@@ -45,7 +45,7 @@ from tilery.schedule.applier import apply_inside, transform
 from tilery.schedule.directives import Cone, Schedule, Stage, TimeTile
 from tilery.schedule.nest import Nest, NestContext
 
-_STEPS_FOR_THREADS = 4  # Threads start if so many steps hold enough work.
+_STEPS_FOR_THREADS = 2  # Threads start if so many steps hold enough work.
 
 
 @transform.register
