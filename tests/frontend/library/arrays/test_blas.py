@@ -44,6 +44,9 @@ def test_stacks_and_vectors():
 def test_axes_are_merged_or_else_copied():
     snippet = "np.tensordot(a, b, ((2, 1), (0, 1))), np.einsum('ijk,kjl->lji', a * 1j, b)"
     check(snippet, a=grid(9, 4, 6), b=grid(6, 4, 8))
+    check(
+        "a @ b, a[0] @ b", a=grid(9, 12, dtype=complex), b=grid(3, 12, 8, dtype=complex), rtol=1e-15
+    )
     for k in (1, 8):  # Here a summed axis may broadcast.
         check("np.einsum('ij,jk->ki', a, b)", a=grid(9, k), b=grid(8, 7))
 
@@ -78,6 +81,7 @@ def test_errstate_is_obeyed():
         ("a @ a[0]", float, {}, True),
         ("(a * 2) @ a[0]", float, {}, False),
         ("a[0] @ a[1]", complex, {}, False),
+        ("a @ np.stack((a, a))", complex, {}, True),
         ("np.inner(a, a)", np.float32, {}, True),
         ("a[:, 0, None] @ np.ones((1, 3), int)", int, {}, False),
         ("a @ a", float, {"debug": True}, False),

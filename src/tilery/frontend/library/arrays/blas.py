@@ -49,10 +49,10 @@ _CALL_WORK = 250.0
 # A volume is the number of multiplications in one product. These are by the dtype's kind.
 _MAX_TINY_VOLUME = {"f": 64, "c": 64}  # A call would cost more than the arithmetic.
 _MAX_UNTHREADED_VOLUME = {"f": 64**3, "c": 32**3}  # OpenBLAS starts threads for more,
-_MAX_UNTHREADED_VECTOR_VOLUME = 4096  # or for more than this, if a side is 1.
+_MAX_UNTHREADED_VECTOR_VOLUME = {"f": 460_000, "c": 4000}  # or than this, if a side is 1.
 # OpenBLAS takes one lock for each product. Threads that shared smaller ones would queue for it.
 _MAX_LOCKING_VOLUME = {"f": 16**3, "c": 10**3}
-_MIN_REAL_VECTOR_VOLUME = 4096
+_MIN_REAL_VECTOR_VOLUME = 1024
 # The pool shares a stack or a loop of such products better than BLAS's threads share each.
 _MIN_MEDIUM_SIDE, _MAX_MEDIUM_VOLUME = 32, 160**3
 _MAX_SIDE = 2**20  # Longer sides count as this in a volume, which then cannot overflow.
@@ -73,7 +73,8 @@ def _traits(dtype: DType) -> Traits:
 
     def placement(n: Expr, k: Expr, m: Expr) -> Expr:
         volume, is_vector = _volume(n, k, m), build.eq(build.min_(n, m), 1)
-        most = build.select(is_vector, _MAX_UNTHREADED_VECTOR_VOLUME, _MAX_UNTHREADED_VOLUME[kind])
+        limits = _MAX_UNTHREADED_VECTOR_VOLUME[kind], _MAX_UNTHREADED_VOLUME[kind]
+        most = build.select(is_vector, *limits)
         is_locking = build.and_(build.not_(is_vector), build.le(volume, _MAX_LOCKING_VOLUME[kind]))
         shared = build.select(is_locking, ON_CALLER, ON_POOL)
         return build.select(build.le(volume, most), shared, ON_OWN_THREADS)
@@ -151,7 +152,7 @@ class MatrixProduct:
         if self.dtype.kind == "c":
             return self._fits(b, matrix, free, self.summed)
         # The nest fuses with what computes its matrix, and the loops around it may join its tiles.
-        if self.stack or b.loop_depth or matrix[0].is_allocated:
+        if b.loop_depth or matrix[0].is_allocated:
             return FALSE
         is_large = expr_builders.le(_MIN_REAL_VECTOR_VOLUME, volume)
         return expr_builders.and_(is_large, self._fits(b, matrix, free, self.summed))
@@ -170,7 +171,7 @@ class MatrixProduct:
         """Describe an array as a stack of matrices, if each group's axes can be taken as one."""
         array, labels = operand
         shape, strides = (dict(zip(labels, x, strict=True)) for x in (array.shape, array.strides))
-        groups = (*([label] for label in self.stack), *groups)
+        groups = (*([label] if label in labels else [] for label in self.stack), *groups)
         return Strided(
             array.address,
             tuple(product(shape[label] for label in group) for group in groups),
@@ -209,9 +210,10 @@ class MatrixProduct:
         depth = {label: array.order.index(axis) for axis, label in enumerate(labels)}
         blocks = sorted(groups, key=lambda group: max(map(depth.__getitem__, group), default=0))
         merged = [*blocks[0], *blocks[1]]
-        kept = [*self.stack, *merged]
+        stack = [label for label in self.stack if label in labels]
+        kept = [*stack, *merged]
         source = array.view(array.axes[labels.index(label)] for label in kept)
-        shape = [*source.shape[: len(self.stack)], *(self.extents[k] for k in merged)]
+        shape = [*source.shape[: len(stack)], *(self.extents[k] for k in merged)]
         within = stretched(b, source.shape, tuple(shape))
         shape[0] = expr_builders.select(fits, ZERO, shape[0])  # It is empty unless it is needed.
         copy = allocate(b, self.dtype, shape, name="operand")
@@ -248,16 +250,22 @@ def as_matrix_product(
         return None
     if output[-1] not in right[1]:  # BLAS writes along rows, so this is the transposed product.
         left, right = right, left
-    rows = [label for label in output if label not in right[1]]
-    columns = [label for label in output if label not in left[1]]
+    rows = _last_run([label for label in output if label not in right[1]], output)
+    columns = _last_run([label for label in output if label not in left[1]], output)
+    if not rows:  # The matrix of a product with a vector is never copied.
+        columns = _last_run(columns, _in_memory_order(right))
     stack = [label for label in output if label not in (*rows, *columns)]
     summed = [label for label in _in_memory_order(left) if label not in output]
     if not summed or set(summed) != set(right[1]) - set(output) or output[-1] in stack:
         return None
-    for group in filter(None, (rows, columns)):
-        if output[output.index(group[0]) :][: len(group)] != group:
-            return None
     return MatrixProduct(loop, left, right, result, extents, stack, rows, summed, columns)
+
+
+def _last_run(labels: Labels, order: Labels) -> Labels:
+    """Return the last of these labels that follow each other in an order, and so may be merged."""
+    places = [order.index(label) for label in labels]
+    starts = (n for n in range(1, len(labels)) if places[n - 1] + 1 != places[n])
+    return labels[max(starts, default=0) :]
 
 
 def _squeezed(operand: Labelled) -> Labelled:
