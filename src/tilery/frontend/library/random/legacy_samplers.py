@@ -173,6 +173,38 @@ def _beta(a: Any, b: Any) -> Any:
             return _exp(x - largest - _log(_exp(x - largest) + _exp(y - largest)))
 
 
+def _noncentral_chisquare(df: Any, nonc: Any) -> Any:
+    if nonc != 0 and df > 1:
+        central = _chisquare(df - 1)
+        shifted = _standard_normal() + np.sqrt(nonc)
+        return central + shifted * shifted
+    drawn = _chisquare(df + 2 * native("random_poisson", int, shared("legacy"), nonc / 2))
+    return drawn if nonc == nonc else np.float64(nonc)
+
+
+def _noncentral_f(dfnum: Any, dfden: Any, nonc: Any) -> Any:
+    return _noncentral_chisquare(dfnum, nonc) * dfden / (_chisquare(dfden) * dfnum)
+
+
+def _wald(mean: Any, scale: Any) -> Any:
+    """Draw by Michael, Schucany and Haas's choice between two roots."""
+    z = _standard_normal()
+    y = mean * z * z
+    root = mean + mean / (2 * scale) * (y - np.sqrt(4 * scale * y + y * y))
+    return root if _uniform() <= mean / (mean + root) else mean * mean / root
+
+
+def _zipf(a: Any) -> Any:
+    """Draw by Devroye's rejection from a Pareto deviate."""
+    ceiling = native("pow", np.float64, 2.0, a - 1.0)
+    while True:
+        u, v = 1.0 - _uniform(), _uniform()
+        if 1 <= (x := np.floor(_root(u, 1.0 - a))) <= 2.0**63:
+            ratio = native("pow", np.float64, 1.0 + 1.0 / x, a - 1.0)
+            if v * x * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling:
+                return x.astype(np.int64)
+
+
 def _negative_binomial(n: Any, p: Any) -> Any:
     return native("random_poisson", int, shared("legacy"), _gamma(n, (1 - p) / np.float64(p)))
 
@@ -217,8 +249,8 @@ def _binomial(n: Any, p: Any) -> Any:
 
 
 _samplers: list[Any] = [_standard_normal, _normal, _lognormal, _standard_exponential, _exponential]
-_samplers += [_standard_cauchy, _pareto, _weibull, _power, _rayleigh, _geometric]
+_samplers += [_standard_cauchy, _pareto, _weibull, _power, _rayleigh, _geometric, _zipf]
 if not (FUSES_SQUARES or FUSES_SCALING):  # Only NumPy knows which operations its C compiler fused.
     _samplers += [_standard_gamma, _gamma, _chisquare, _f, _standard_t, _beta]
-    _samplers += [_negative_binomial, _binomial]
+    _samplers += [_noncentral_chisquare, _noncentral_f, _wald, _negative_binomial, _binomial]
 _SAMPLERS = {sampler.__name__.lstrip("_"): sampler for sampler in _samplers}
