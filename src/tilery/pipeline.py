@@ -125,7 +125,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     yield _each(expand_sums, options.tuning)
     yield _each(blocked_sums)
     if options.tuning.optimise:
-        yield _each(expand_searches, cpu, remarks)
+        if not options.debug:  # A debugger stops in every iteration.
+            yield _each(expand_searches, cpu, remarks)
         yield _each(vectorise, cpu)
         yield _each(flatten_branches)
         yield _each(branch_on_argmin)
