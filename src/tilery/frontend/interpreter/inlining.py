@@ -124,6 +124,8 @@ class Inliner:
     ) -> CallGroup:
         """Count the call at hand, and return its group. An operation gives `max_copies`.
 
+        If that is negative, the operation is called even in a loop, or on small arrays.
+
         Raise Restart if the constants of a tree of calls keep too many of them apart.
         """
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))

@@ -158,7 +158,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any, right: Any, y: Any) -> None:
                 place += 1
             while place and at < peek(xp, place - 1):
                 place -= 1
-            poke(y, i, _between(at, place, xp, fp, left, right))
+            found = np.float64(np.nan)
+            if 0 < place < len(xp) and at != peek(xp, place - 1):  # This is the usual case.
+                x0, y0 = peek(xp, place - 1), peek(fp, place - 1)
+                found = _along((peek(fp, place) - y0) / (peek(xp, place) - x0), at - x0, y0)
+            poke(y, i, found if found == found else _between(at, place, xp, fp, left, right))
 
     def in_stretch(start: Any, stop: Any) -> None:
         for first in range(start, stop, _BLOCK):

@@ -17,7 +17,8 @@ _BITS_PER_ELEMENT = 64  # So a table of bits is no larger than the operands.
 
 def _offset(x: Any, least: Any) -> Any:
     """Return the distance between integers of one dtype. It is vast if `x` is the smaller."""
-    return x.astype(np.uint64) - least.astype(np.uint64)
+    with np.errstate(over="ignore"):
+        return x.astype(np.uint64) - least.astype(np.uint64)
 
 
 def _is_integer(dtype: Any) -> Any:

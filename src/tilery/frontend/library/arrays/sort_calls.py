@@ -87,9 +87,8 @@ def _stable_argsort(b: Builder, values: Array, places: Array) -> None:
     _emit_sort(b, SortFunction.STABLE_ARGSORT, values, places)
 
 
-def _may_call(b: Builder, name: str, vector: Array) -> bool:
-    # Only an array of constant length can be local to a shader.
-    may_be_on_device = b.translation.has_device and isinstance(vector.size, Const)
+def _may_call(b: Builder, name: str) -> bool:
+    may_be_on_device = b.translation.has_device and b.loop_depth > 0
     has_calls = b.translation.lapack_calls is not LapackCalls.NOWHERE
     return has_calls and not may_be_on_device and name in sort_addresses()
 
@@ -97,7 +96,7 @@ def _may_call(b: Builder, name: str, vector: Array) -> bool:
 def _emit_sort(b: Builder, function: SortFunction, *vectors: Array) -> None:
     """Emit a call that sorts the last of the vectors."""
     name, sorted_ = sort_symbol(function, vectors[0].dtype), vectors[-1]
-    if not (_may_call(b, name, sorted_) and all(map(_has_c_layout, vectors))):
+    if not (_may_call(b, name) and all(map(_has_c_layout, vectors))):
         call(b, Static(_shell_sort if len(vectors) == 1 else _shell_argsort), *vectors)
         return
     named = Const(int(function)), Const(ord(vectors[0].dtype.char))

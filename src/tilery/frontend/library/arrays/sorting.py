@@ -189,7 +189,8 @@ def _ordinal(x: Any) -> Any:
 def argsort_lane(lane: Any, target: Any) -> None:
     """Put into a new vector the indices that sort a vector stably."""
     places = target if is_dense(target) else np.empty(len(lane), np.intp)
-    argsort(lane if is_dense(lane) else lane.astype(lane.dtype.type), places)
+    with np.errstate(all="ignore"):  # The differences of ordinals wrap.
+        argsort(lane if is_dense(lane) else lane.astype(lane.dtype.type), places)
     if not is_dense(target):
         _copy(places, target)
 
@@ -270,11 +271,15 @@ def argsort(values: Any, places: Any) -> None:
 def _is_stable(kind: Any, stable: Any) -> Any:
     if kind not in _KINDS:
         raise ValueError("sort kind must be one of 'quick', 'heap', or 'stable'")
+    if kind is not None and stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time")
     return kind in _STABLE_KINDS or bool(stable)
 
 
 @kernel(np.sort)
-def _sort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: bool = False) -> Any:
+def _sort(
+    a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Any:
     is_stable = _is_stable(kind, stable)
     if axis is None:
         a, axis = flattened(a), 0
@@ -285,7 +290,7 @@ def _sort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: bool 
 
 @kernel("sort")
 def _sort_in_place(
-    a: NDArray, /, axis: Axes = -1, kind: str | None = None, *, stable: bool = False
+    a: NDArray, /, axis: Axes = -1, kind: str | None = None, *, stable: bool | None = None
 ) -> None:
     a[...] = _sort(a, normal_axis(a, axis), kind, stable=stable)
 

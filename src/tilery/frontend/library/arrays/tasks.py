@@ -94,8 +94,13 @@ def each_lane(function: Any, source: Any, target: Any, axis: Any, *rest: Any) ->
         return
     if source.ndim == 1:
         function(source, target, *rest)
+        return
+    lanes, targets = np.moveaxis(source, axis, -1), np.moveaxis(target, axis, -1)
+    if needs_plain_nests():
+        for at in np.ndindex(lanes.shape[:-1]):
+            function(lanes[at], targets[at], *rest)
     else:
-        share_lanes(function, np.moveaxis(source, axis, -1), np.moveaxis(target, axis, -1), rest)
+        share_lanes(function, lanes, targets, rest)
 
 
 @operation(inlined_up_to=NEVER)
