@@ -11,7 +11,7 @@ from numpy.exceptions import AxisError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
-from tilery.frontend.core.values import Scalar, Value
+from tilery.frontend.core.values import Scalar, Value, alternatives
 from tilery.frontend.library.arrays.nests import Indices
 from tilery.frontend.objects.array import Array, Order, Shape
 from tilery.frontend.objects.short_axes import specialise
@@ -44,7 +44,11 @@ def integers(b: Builder, value: Value) -> Shape:
     """Return the integers of an argument that is one integer or a sequence of them."""
     is_one = not value.rank if isinstance(value, Array) else hasattr(value.cls, "__index__")
     is_one = is_one or isinstance(value, Scalar)
-    return tuple(convert.index(b, item) for item in ([value] if is_one else spread(b, value)))
+    items = (value,) if is_one else spread(b, value)
+    # A few of NumPy's functions take floats, so these are not sure to fail.
+    if value.cls is list and any(x.cls is float for item in items for x in alternatives(item)):
+        b.refuse("a list of sizes may hold only ints", "Convert each with int(...).")
+    return tuple(convert.index(b, item) for item in items)
 
 
 def shape_of(b: Builder, shape: Value) -> Shape:
