@@ -357,11 +357,16 @@ def test_many_solves_share_one_solver_and_fail_at_their_own_lines():
 
 
 def test_an_operation_in_a_loop_is_inlined_only_if_it_has_one_use():
-    def sorts(count):
-        return define("def f(a):\n    for row in a:\n" + "        row.sort()\n" * count)
+    def inverts(count):
+        return define("def f(a):\n    for m in a:\n" + "        m[:] = np.linalg.inv(m)\n" * count)
 
-    assert callees(sorts(1), np.ones((3, 3)), optimise=False) == []
-    assert callees(sorts(2), np.ones((3, 3)), optimise=False) == ["sort"]
+    assert callees(inverts(1), np.ones((3, 5, 5)), optimise=False) == []
+    assert callees(inverts(2), np.ones((3, 5, 5)), optimise=False) == ["inv"]
+
+
+def test_an_operation_that_has_tasks_is_called_even_then():
+    f = define("def f(a):\n    for row in a:\n        row.sort()")
+    assert callees(f, np.ones((3, 3)), optimise=False) == ["sort"]
 
 
 def test_matrix_products_share_a_function_only_if_they_are_many():

@@ -18,6 +18,7 @@ from tilery.frontend.core.drafts import Compound, Draft
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Record, Scalar, Value
+from tilery.frontend.library.arrays.definitions import NEVER
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Const
 from tilery.ir.statements import Call, For, Stmt, While
@@ -124,12 +125,10 @@ class Inliner:
     ) -> CallGroup:
         """Count the call at hand, and return its group. An operation gives `max_copies`.
 
-        If that is negative, the operation is called even in a loop, or on small arrays.
-
         Raise Restart if the constants of a tree of calls keep too many of them apart.
         """
         sharing, parts = self._sharing_of(helper), list(leaves(inputs))
-        if self._prefers_calls or (max_copies or 0) < 0:
+        if self._prefers_calls or max_copies == NEVER:
             max_copies = 0
         elif all(map(_is_small, parts)):
             max_copies = None

@@ -67,6 +67,7 @@ Axes = Any  # These are `Ints` that name axes of the first argument.
 Out = Any
 
 OPERATIONS: dict[object, int] = {}  # Each maps to the number of its uses that may be inlined.
+NEVER = -1  # Not even a single use in a loop, or one on small arrays, is inlined.
 
 
 def known(b: Builder, value: Value, name: str) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel, operation
+from tilery.frontend.library.arrays.definitions import NEVER, Axes, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -23,7 +23,6 @@ from tilery.frontend.library.arrays.sort_calls import is_dense, quicksort
 from tilery.frontend.library.arrays.sorting import argsort_lane, draw_sample, sort_lane, sort_whole
 from tilery.frontend.library.arrays.tasks import (
     MIN_THREADED_LENGTH,
-    NEVER,
     STRETCH,
     count_stretches,
     each_lane,

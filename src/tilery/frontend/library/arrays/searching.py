@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
-from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel, operation
+from tilery.frontend.library.arrays.definitions import NEVER, Integers, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -21,7 +21,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.sort_calls import precedes
-from tilery.frontend.library.arrays.tasks import NEVER, each_stretch, needs_plain_nests
+from tilery.frontend.library.arrays.tasks import each_stretch, needs_plain_nests
 from tilery.frontend.library.numpy_traits import (
     DIGITIZE_TAKES_NAN,
     INTERP_FUSES,

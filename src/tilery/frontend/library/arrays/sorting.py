@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel, operation
+from tilery.frontend.library.arrays.definitions import NEVER, Axes, NDArray, kernel, operation
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -28,7 +28,6 @@ from tilery.frontend.library.arrays.sort_calls import (
     stable_sort,
 )
 from tilery.frontend.library.arrays.tasks import (
-    NEVER,
     STRETCH,
     count_stretches,
     each_lane,

@@ -15,13 +15,12 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Scalar, Value, constant
-from tilery.frontend.library.arrays.definitions import native, operation
+from tilery.frontend.library.arrays.definitions import NEVER, native, operation
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Expr
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import LoopKind
 
-NEVER = -1  # Not even a single use of such an operation in a loop is inlined.
 STRETCH = 1 << 13
 MIN_THREADED_LENGTH = 4 * STRETCH
 _ELEMENTS_PER_TASK = 1 << 12
