@@ -56,11 +56,16 @@ class RareTypes:
 
     calls: set[Location] = field(default_factory=set)
     is_allowed: bool = True
+    has_orders: bool = False  # Some result has a second memory order.
 
     def admit(self, call: Location) -> bool:
         if self.is_allowed and len(self.calls) < self.MAX_CALLS:
             self.calls.add(call)
         return call in self.calls
+
+    def admit_orders(self) -> bool:
+        self.has_orders = self.is_allowed
+        return self.is_allowed
 
 
 @dataclass
@@ -124,7 +129,7 @@ class Translation:
 
     def forbid_rare_types(self) -> bool:
         """From now on, give no call a second type. Return whether that is a change."""
-        if not self.rare_types.calls:
+        if not (self.rare_types.calls or self.rare_types.has_orders):
             return False
         self.rare_types = RareTypes(is_allowed=False)
         # What was learnt of types may include the second ones.

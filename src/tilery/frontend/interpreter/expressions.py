@@ -36,7 +36,14 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.interpreter.stored_results import is_only_stored
-from tilery.frontend.library.arrays.temporaries import may_reuse, reusing
+from tilery.frontend.library.arrays.result_orders import in_numpys_order
+from tilery.frontend.library.arrays.temporaries import (
+    Marks,
+    Operator,
+    is_temporary,
+    may_reuse,
+    reusing,
+)
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
@@ -124,11 +131,24 @@ def evaluate(frame: Frame, node: ast.expr) -> Value:
 
 def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
     """Do as `evaluate`, but an int may be deferred. So the value must go to `apply`."""
-    outer = frame.b.loc
+    outer, mark = frame.b.loc, frame.b.mark()
     frame.move_to(node)
-    value = _evaluate(frame, node)
+    value = _settled(frame, node, _evaluate(frame, node), mark)
     frame.b.loc = outer
     return value
+
+
+def _settled(frame: Frame, node: ast.expr, value: Value, mark: int) -> Value:
+    """Return an array made since the mark in NumPy's memory order, unless that cannot be seen."""
+    is_open = isinstance(value, Array) and value.buffer in frame.b.unsettled_orders
+    if (
+        not (is_open and is_temporary(value, mark))
+        or frame.is_library
+        or is_only_stored(frame, node)
+    ):
+        return value
+    with frame.b.within((node, "order")):
+        return in_numpys_order(frame.b, value)
 
 
 def _evaluate(frame: Frame, node: ast.expr) -> Value:
@@ -157,11 +177,12 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             callee = evaluate(frame, function)
             is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
             if is_plain and (taker := takes_deferred(callee)):
-                operands = [
+                marks = tuple(_unless_named(frame, x, b.mark()) for x in args)
+                operands = tuple(
                     evaluate_operand(frame, as_tuple(x) if _is_numpy(callee) else x) for x in args
-                ]
+                )
                 with b.within(node):
-                    return apply(b, taker, *operands)
+                    return _operated(frame, node, taker, operands, marks)
             if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
                 args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
             positional = _items(frame, args)
@@ -180,7 +201,9 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.UnaryOp(ast.Not(), operand):
             return b.share(boolean(expr_builders.not_(condition(frame, operand))))
         case ast.UnaryOp(op, operand):
-            return apply(b, _OPERATORS[type(op)], evaluate_operand(frame, operand))
+            marks = (_unless_named(frame, operand, b.mark()),)
+            given = (evaluate_operand(frame, operand),)
+            return _operated(frame, node, _OPERATORS[type(op)], given, marks)
         case ast.Compare(left, ops, others):
             return _compare(frame, evaluate(frame, left), ops, others)
         case ast.BoolOp(logic, operands):
@@ -220,11 +243,22 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         function, right = _OPERATORS[type(link.op)], evaluate_operand(frame, link.right)
         frame.move_to(link)
         with b.within(link):
-            if may_reuse(function, value, right, marks) and not is_only_stored(frame, link):
-                value = reusing(b, function, value, right, marks)
-            else:
-                value = apply(b, function, value, right)
+            value = _operated(frame, link, function, (value, right), marks)
     return value
+
+
+def _operated(
+    frame: Frame, node: ast.expr, function: Operator, operands: tuple[Value, ...], marks: Marks
+) -> Value:
+    """Return an operator's result, in the layout that NumPy gives it."""
+    b, mark = frame.b, frame.b.mark()
+
+    def usual(*given: Value) -> Value:
+        return _settled(frame, node, apply(b, function, *given), mark)
+
+    if may_reuse(function, operands, marks) and not is_only_stored(frame, node):
+        return reusing(b, function, operands, marks, usual)
+    return usual(*operands)
 
 
 def _unless_named(frame: Frame, node: ast.expr, mark: int) -> int | None:

@@ -31,7 +31,7 @@ from tilery.frontend.objects.identity import (
     token_of,
     tracking_of,
 )
-from tilery.frontend.objects.short_axes import received_shape
+from tilery.frontend.objects.short_axes import is_at_most_one, received_shape
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp, Var
 from tilery.ir.statements import Allocate, Bind, Section, Store
@@ -214,7 +214,10 @@ def _whole(
     type_, halves = of_dtype(dtype), dtype.kind == "c"
     b.fresh("buffer")  # No two buffers may have the same mark.
     buffer = Buffer(name, type_, len(shape) + halves)
-    axes = tuple(Axis(n, ((i, expr_builders.ONE),), order.index(i)) for i, n in enumerate(shape))
+    axes = tuple(
+        Axis(n, ((i, expr_builders.ONE),), order.index(i), is_at_most_one(b, n))
+        for i, n in enumerate(shape)
+    )
     buffer_strides = (*strides, *[Const(type_.size)] * halves)
     extents, origin = (*shape, *[Const(2)] * halves), (Const(0),) * buffer.rank
     return Array(buffer, extents, buffer_strides, dtype, origin, axes, b.mark()), extents

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 
 from tilery.abi.models.arrays import ArraySig
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.expr_builders import ONE, eq
 from tilery.frontend.core.translation import Restart
 from tilery.ir.build import FALSE
-from tilery.ir.expressions import Expr
+from tilery.ir.expressions import Binary, Const, Expr, Op
 
 
 def received_shape(b: Builder, sig: ArraySig, extents: Sequence[Expr]) -> list[Expr]:
@@ -37,3 +38,11 @@ def specialise(b: Builder, *extents: Expr) -> None:
 def is_short(b: Builder, extent: Expr) -> Expr:
     specialise(b, extent)
     return FALSE if extent in b.is_short else eq(extent, 1)
+
+
+def is_at_most_one(b: Emitter, extent: Expr) -> bool:
+    """Return whether it is plain that the extent is 0 or 1, as that of `a[i : i + 1]` is."""
+    match b.definition(extent):
+        case Binary(Op.MIN, _, Const(1)):
+            return True
+    return False

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.frontend.library.arrays.snippets import check, listed
-from tilery import CompileError
+from tests.frontend.library.arrays.snippets import check, function_of, listed
+from tests.support.oracle import compiled
+from tilery import CompileError, UnsupportedValueError
 
 CAST = """
 p = np.zeros((5, 4)); (f32 / 7).sum(0, out=p[0]), (f32 / 7).mean(0, out=p[1]),
@@ -35,3 +36,10 @@ def test_each_function_has_its_own_casting_rule(snippet):
 def test_what_numpy_leaves_in_out_between_steps_is_refused(call):
     with pytest.raises(CompileError, match="float64 cannot be computed into an `out` of int64"):
         check(call)
+
+
+def test_an_extreme_of_integers_that_would_wrap_in_out_is_a_limit():
+    snippet = "np.max(a, 0, out=np.zeros(2, 'i1'))"
+    check(snippet, a=np.array([[100, 2], [1, 3]]))
+    with pytest.raises(UnsupportedValueError, match="do not fit its `out` of int8"):
+        compiled(function_of(snippet))(np.array([[200, 2], [1, 3]]))

@@ -30,6 +30,11 @@ def test_results_have_numpys_layout_at_each_size(snippet):
         check(snippet, **operands(rows), n=0)
 
 
+def test_a_unary_operator_keeps_the_byte_order_of_a_large_temporary():
+    for size in (3, LEAST_REUSED_BYTES // 8):
+        check("-a.astype('>f8'), abs(a.astype('>i8')), a.astype('>f8') ** 2", a=np.ones(size))
+
+
 def test_the_result_of_a_helper_that_is_called():
     def negated(x):
         y = -x

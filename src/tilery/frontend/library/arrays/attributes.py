@@ -15,15 +15,24 @@ from tilery.frontend.library.arrays.assignment import as_element, as_number, ass
 from tilery.frontend.library.arrays.definitions import Axes, native
 from tilery.frontend.library.arrays.shapes import axis_indices
 from tilery.frontend.library.numpy_traits import SIZE_TAKES_AXES
-from tilery.frontend.objects.array import Array, DType, product
+from tilery.frontend.objects.array import Array, DType, Shape, product
+from tilery.frontend.objects.identity import Tracking
+from tilery.ir.build import FALSE
 
 attribute(Array, "shape")(lambda b, a: Tuple(tuple(map(extent, a.shape))))
-attribute(Array, "strides")(lambda b, a: Tuple(tuple(map(integer, a.strides))))
+attribute(Array, "strides")(lambda b, a: Tuple(tuple(map(integer, reported_strides(b, a)))))
 attribute(Array, "size")(lambda b, a: extent(a.size))
 attribute(Array, "nbytes")(lambda b, a: integer(expr_builders.mul(a.size, a.dtype.itemsize)))
 attribute(Array, "ndim")(lambda b, a: constant(a.rank))
 attribute(Array, "dtype")(lambda b, a: Static(a.dtype))
 attribute(Array, "itemsize")(lambda b, a: constant(a.dtype.itemsize))
+
+
+def reported_strides(b: Builder, a: Array) -> Shape:
+    """Return the strides. NumPy gives a new array that is empty zeros, and its views keep them."""
+    is_own = a.is_allocated or (a.is_new and a.identity is Tracking.OWN)
+    is_empty = b.let(expr_builders.eq(product(a.buffer_shape), 0)) if is_own else FALSE
+    return tuple(b.let(expr_builders.select(is_empty, 0, x)) for x in a.strides)
 
 
 def _as_function(name: str, b: Builder, a: Array) -> Value:

@@ -34,7 +34,8 @@ from tilery.frontend.library.arrays.assignment import in_step_with, require_writ
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_number, is_sequence
 from tilery.frontend.library.arrays.definitions import Operand, known, native
 from tilery.frontend.library.arrays.inner_loops import on_arrays
-from tilery.frontend.library.arrays.nests import common_order, nest, unwrapped
+from tilery.frontend.library.arrays.nests import nest, unwrapped
+from tilery.frontend.library.arrays.result_orders import allocate_result
 from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
 from tilery.frontend.library.numpy_traits import SQUARE_OF_BOOLS_IS_NARROW, WHERE_WRAPS
 from tilery.frontend.library.scalars import ufuncs
@@ -42,7 +43,7 @@ from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.dtypes import dtype_of, supported
 from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS
-from tilery.frontend.objects.array import Array, DType, allocate
+from tilery.frontend.objects.array import Array, DType
 from tilery.frontend.objects.list_storage import List
 from tilery.ir import build
 from tilery.ir.build import TRUE
@@ -73,9 +74,8 @@ def map_elements(
             require_broadcast(b, shape, array.shape)
     else:
         shape = broadcast_shape(b, (array.shape for array in arrays))
-    order = common_order(len(shape), (array.axes for array in arrays))
     selected, *readers = (reader(b, in_step_with(b, x, *given), shape) for x in (where, *operands))
-    targets = [x if isinstance(x, Array) else allocate(b, x, shape, order) for x in results]
+    targets = [x if isinstance(x, Array) else allocate_result(b, x, shape, arrays) for x in results]
 
     def write(at: Sequence[Any]) -> None:
         found = function(*(read(at) for read in readers))

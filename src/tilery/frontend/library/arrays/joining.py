@@ -18,12 +18,13 @@ from tilery.frontend.library.arrays.conversion import as_array, is_sequence, sam
 from tilery.frontend.library.arrays.definitions import NDArray, Out, kernel, native
 from tilery.frontend.library.arrays.elementwise import promoted
 from tilery.frontend.library.arrays.intrinsics import normal_axis
-from tilery.frontend.library.arrays.nests import common_order, copy, fill
+from tilery.frontend.library.arrays.nests import copy, fill
 from tilery.frontend.library.arrays.reshaping import flat_view
+from tilery.frontend.library.arrays.result_orders import allocate_result
 from tilery.frontend.library.arrays.shapes import axis_index, require_shape
 from tilery.frontend.library.arrays.views import at_least, part
 from tilery.frontend.library.numpy_traits import CONCATENATE_WRAPS
-from tilery.frontend.objects.array import NEW_AXIS, Array, DType, allocate
+from tilery.frontend.objects.array import NEW_AXIS, Array, DType
 from tilery.ir.expressions import Expr
 from tilery.ir.statements import Store
 
@@ -115,7 +116,7 @@ def _join(
     dtype = dtype or np.result_type(*(a.kind.dtype for a in arrays))
     if not all(np.can_cast(a.dtype, dtype, "same_kind") for a in arrays):
         b.fail(TypeError, f"an array cannot be cast to {dtype} by the rule 'same_kind'")
-    joined = allocate(b, dtype, shape, common_order(first.rank, (a.axes for a in arrays)))
+    joined = allocate_result(b, dtype, shape, arrays)
 
     def write(offset: Expr, a: Array) -> Expr:
         fill(b, part(joined, along, offset, a.shape[along]), lambda at: a.load(b, at))

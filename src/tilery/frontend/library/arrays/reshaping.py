@@ -9,6 +9,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import MAX_TYPES, Path, branch
@@ -33,6 +34,8 @@ from tilery.frontend.objects.identity import NewView
 from tilery.frontend.objects.short_axes import is_short
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op
+
+_MAX_ORDERS = MAX_TYPES - 1  # Each order of a view is a type of its own, and C's is one more.
 
 
 def _c_order(shape: Shape) -> Order:
@@ -176,8 +179,7 @@ def _orders_of_views(b: Builder, a: Array, shape: Shape) -> list[tuple[Order, Ex
         fits = (equal(b, product(a.shape[i + 1 :]), product(shape[j + 1 :])) for i, j in pairs)
         order = tuple(axis for k in runs for axis in range(bounds[k], bounds[k + 1]))
         found.append((order, b.let(expr_builders.all_of(fits))))
-    # Each is a type of its own, and the copy is one more.
-    return [(order, holds) for order, holds in found if holds != FALSE][: MAX_TYPES - 1]
+    return [(order, holds) for order, holds in found if holds != FALSE]
 
 
 def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None) -> Value:
@@ -191,15 +193,19 @@ def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None)
     if is_contiguous(b, a, _c_order(a.shape)) == TRUE:
         return as_dense(b, a, shape, order)
     possible, strides = _restrided(b, a, shape)
+    possible_orders = _orders_of_views(b, a, shape)
 
     def view_in(orders: Sequence[tuple[Order, Expr]]) -> Value:
         if not orders:
+            message = "reshape() gives a view whose axes are in a rare order; reshape a copy"
+            for _, is_rare in possible_orders[_MAX_ORDERS:]:
+                b.check(expr_builders.not_(is_rare), UnsupportedValueError, message)
             return _rebound(b, a, shape, strides, order)
         (own, holds), *rest = orders
         first = partial(_rebound, b, a, shape, strides, own)
         return branch(b, holds, first, partial(view_in, rest))
 
-    view = partial(view_in, _orders_of_views(b, a, shape))
+    view = partial(view_in, possible_orders[:_MAX_ORDERS])
     return branch(
         b, possible, view, if_copied or (lambda: as_dense(b, flat_copy(b, a), shape, order))
     )

@@ -12,7 +12,7 @@ from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Slice, Static, Value, constant, integer
 from tilery.frontend.objects.array import Axis
 from tilery.ir.build import FALSE, TRUE
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Binary, Const, Expr, Op
 from tilery.ir.types import INDEX
 
 _BEYOND = 2 * MAX_EXTENT  # This is further than any axis goes, but far from overflow.
@@ -89,17 +89,28 @@ def sliced(b: Builder, axis: Axis, cut: Slice) -> tuple[Expr, Axis]:
         distance = expr_builders.floordiv(
             expr_builders.add(distance, expr_builders.sub(stride, 1)), stride
         )
-    cut_axis = axis.stepped(b.let(distance), step)
     if step == ONE and _are_adjacent(b, start, stop):
-        cut_axis = replace(cut_axis, is_single=True)
-    return b.let(first), cut_axis
+        # The minimum changes nothing, but tells the arrays that are made in this shape.
+        distance, axis = expr_builders.min_(distance, 1), replace(axis, is_single=True)
+    return b.let(first), axis.stepped(b.let(distance), step)
 
 
 def _are_adjacent(b: Builder, start: Value, stop: Value) -> bool:
-    """Return whether the bounds are like those of `:1`, `-1:` or `i : i + 1`."""
+    """Return whether the bounds are like those of `:1`, `-1:`, `i : i + 1` or `i - 1 : i`."""
     if stop == NONE:
         return start == constant(-1)
     start = constant(0) if start == NONE else start
     if not (isinstance(start, Scalar) and isinstance(stop, Scalar) and start.type == INDEX):
         return False
-    return b.definition(stop.expr) == expr_builders.add(start.expr, 1)
+    (low, below), (high, above) = (_with_offset(b, x.expr) for x in (start, stop))
+    return low == high and above == below + 1
+
+
+def _with_offset(b: Builder, bound: Expr) -> tuple[Expr, int]:
+    """Return a bound as the sum of an expression and a constant."""
+    match b.definition(bound):
+        case Const(value):
+            return ZERO, int(value)
+        case Binary(Op.ADD | Op.SUB as op, rest, Const(value)):
+            return rest, int(value) if op is Op.ADD else -int(value)
+    return bound, 0

@@ -12,6 +12,7 @@ from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Scalar
+from tilery.frontend.library.arrays.attributes import reported_strides
 from tilery.frontend.library.arrays.definitions import Sizes, native
 from tilery.frontend.library.arrays.reshaping import is_contiguous
 from tilery.frontend.library.arrays.shapes import integers, same, shape_of
@@ -35,7 +36,7 @@ def _as_strided(
     if any(isinstance(given, Scalar) for given in (shape, strides)):
         b.fail(TypeError, "'int' object is not iterable")
     extents = shape_of(b, shape) if shape else x.shape
-    steps = integers(b, strides) if strides else _own_strides(b, x, extents)
+    steps = _plain_strides(b, x, integers(b, strides)) if strides else _own_strides(b, x, extents)
     if len(steps) != len(extents):
         b.fail(ValueError, "mismatch in length of strides and shape")
     _require_within_base(b, x, extents, steps)
@@ -46,6 +47,22 @@ def _as_strided(
     order = _likely_order(b, x, steps)
     view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
     return replace(view, identity=NewView(), may_repeat=writeable)
+
+
+def _plain_strides(b: Builder, x: Array, strides: Shape) -> Shape:
+    """Replace items of `x.strides` by their values where `x` is not empty, which are simpler."""
+    pairs = list(zip(reported_strides(b, x), x.strides, strict=True))
+
+    def plain(stride: Expr) -> Expr:
+        for reported, own in pairs:
+            if same(b, stride, reported):
+                return own
+        match b.definition(stride):
+            case Binary(Op.MUL, p, q):
+                return expr_builders.mul(plain(p), plain(q))
+        return stride
+
+    return tuple(map(plain, strides))
 
 
 def _own_strides(b: Builder, x: Array, shape: Shape) -> Shape:

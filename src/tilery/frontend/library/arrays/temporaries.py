@@ -6,6 +6,7 @@ The result then has that operand's memory order and byte order, whatever the oth
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,9 +20,9 @@ from tilery.frontend.core.expr_builders import ONE
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.size_versions import decided, in_terms_of_arguments
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Record, Scalar, Value, alternatives
+from tilery.frontend.core.values import Record, Scalar, Value, alternatives, constant
 from tilery.frontend.library.arrays.elementwise import apply_ufunc, resolve_loop
-from tilery.frontend.library.arrays.nests import common_order
+from tilery.frontend.library.arrays.nests import common_order, copy
 from tilery.frontend.library.numpy_traits import LEAST_REUSED_BYTES, reuses_temporaries
 from tilery.frontend.library.scalars.operators import UFUNCS
 from tilery.frontend.objects.array import Array, allocate, product
@@ -33,48 +34,60 @@ from tilery.ir.types import INDEX
 
 Operator = Callable[..., Any]
 # For each operand, this is the builder's mark from before it was evaluated, or None for a name.
-Marks = tuple[int | None, int | None]
+Marks = tuple[int | None, ...]
 
 _COMMUTATIVE = (operator.add, operator.mul, operator.and_, operator.or_, operator.xor)
 _OTHERS = (operator.sub, operator.truediv, operator.floordiv, operator.lshift, operator.rshift)
+_UNARY = (operator.neg, operator.pos, operator.invert, abs)
 
 
-def may_reuse(function: Operator, x: Value, y: Value, marks: Marks) -> bool:
+def may_reuse(function: Operator, operands: tuple[Value, ...], marks: Marks) -> bool:
     """Return whether an operator's result may show that NumPy has reused an operand."""
-    if function not in (*_COMMUTATIVE, *_OTHERS):
+    if function not in (*_COMMUTATIVE, *_OTHERS, *_UNARY, operator.pow) or not operands:
         return False
-    pairs = [(p, q) for p in alternatives(x) for q in alternatives(y)]
-    return any(_reused(function, pair, marks) for pair in pairs) and reuses_temporaries()
+    cases = itertools.product(*map(alternatives, operands))
+    return any(_reused(function, case, marks) for case in cases) and reuses_temporaries()
 
 
-def reusing(b: Builder, function: Operator, x: Value, y: Value, marks: Marks) -> Value:
+def reusing(
+    b: Builder,
+    function: Operator,
+    given: tuple[Value, ...],
+    marks: Marks,
+    usual: Callable[..., Value],
+) -> Value:
     """Return an operator's result, in the layout that the sizes give it."""
 
     def operate(*operands: Value) -> Value:
         if not (found := _reused(function, operands, marks)):
-            return call(b, function, *operands)
+            return usual(*operands)
         temporary, other = found
 
         def in_its_layout() -> Value:
+            if function not in (*_COMMUTATIVE, *_OTHERS):
+                result = call(b, function, *operands)
+                return each(b, lambda x: copy(b, x, temporary.dtype), result)
             out = allocate(b, temporary.dtype, temporary.shape, temporary.order)
             return apply_ufunc(b, UFUNCS[function], operands, [out])
 
         fits = decided(b, _is_large_and_fits(b, temporary, other))
         is_reused = b.let(expr_builders.and_(fits, _is_unshared(b, temporary)))
-        return branch(b, is_reused, in_its_layout, lambda: call(b, function, *operands))
+        return branch(b, is_reused, in_its_layout, lambda: usual(*operands))
 
-    return b.share(each(b, operate, x, y))
+    return b.share(each(b, operate, *given))
 
 
 def _reused(
     function: Operator, operands: tuple[Value, ...], marks: Marks
 ) -> tuple[Array, Array | Scalar] | None:
     """Return the operand that NumPy reuses if it is large, and the other, where that would show."""
+    if function in (*_UNARY, operator.pow):
+        return _reused_alone(function, operands, marks[0])
     for side in range(1 + (function in _COMMUTATIVE)):
         own, other, mark = operands[side], operands[1 - side], marks[side]
         if not (isinstance(own, Array) and isinstance(other, Array | Scalar)):
             continue
-        if mark is None or own.declared <= mark or not _owns_its_data(own):
+        if not is_temporary(own, mark):
             continue
         axes = other.axes if isinstance(other, Array) else ()
         is_plain = isinstance(other, Scalar) or not other.is_memmap
@@ -87,7 +100,24 @@ def _reused(
     return None
 
 
-def _owns_its_data(array: Array) -> bool:
+def _reused_alone(
+    function: Operator, operands: tuple[Value, ...], mark: int | None
+) -> tuple[Array, Array] | None:
+    """Do as `_reused` for a unary operator, or a power that is one. Only the byte order shows."""
+    own, *rest = operands
+    if not isinstance(own, Array) or own.dtype.isnative or not is_temporary(own, mark):
+        return None
+    if function is operator.pow:
+        inexact = [constant(-1), constant(0.5)] if own.dtype.kind in "fc" else []
+        return (own, own) if rest[0] in (constant(2), *inexact) else None
+    kinds = "iuf" if function is abs else "iu" if function is operator.invert else "iufc"
+    return (own, own) if own.dtype.kind in kinds and not rest else None
+
+
+def is_temporary(array: Value, mark: int | None) -> bool:
+    """Return whether it is an array that was made since the mark, and that owns its data."""
+    if not isinstance(array, Array) or mark is None or array.declared <= mark:
+        return False
     is_plain = array.is_new and array.writeable and not array.is_memmap
     return is_plain and array.rank > 0 and array.identity is Tracking.OWN
 

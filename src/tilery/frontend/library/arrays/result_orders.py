@@ -1,0 +1,125 @@
+"""Results whose memory order depends on which of their operands' axes turn out to have length 1.
+
+Such an axis has no say in NumPy. So `f + c[:n]` is in the order of `f` if `n` is 1, and otherwise
+in C order. The result is computed in the usual order, and is copied in the rare case.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.expr_builders import ONE, ZERO
+from tilery.frontend.core.size_versions import decided
+from tilery.frontend.core.values import Value
+from tilery.frontend.library.arrays.nests import common_order, copy
+from tilery.frontend.library.arrays.shapes import same
+from tilery.frontend.objects.array import NEW_AXIS, Array, Axis, DType, Order, Shape, allocate
+from tilery.frontend.objects.short_axes import is_short
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import Const, Expr
+
+Operands = Sequence[Sequence[Axis]]  # Each operand's axes are the last of the result's.
+
+_MAX_EXTENTS = 9  # Each extent that may be 1 doubles the cases.
+_MAX_ORDERS = 3  # Each is a type of its own. One is the usual order.
+_MESSAGE = (
+    "the memory order of this result depends on an axis that turns out to have length 1; "
+    "write that axis as `i : i + 1` or `None`, or give the arrays C order"
+)
+
+
+def allocate_result(b: Builder, dtype: DType, shape: Shape, operands: Iterable[Array]) -> Array:
+    """Return a fresh array in the order that its operands usually give it."""
+    axes = [operand.axes for operand in operands]
+    result = allocate(b, dtype, shape, common_order(len(shape), axes))
+    if any(common_order(result.rank, [x]) != tuple(range(result.rank)) for x in axes):
+        b.unsettled_orders[result.buffer] = result.axes, axes
+    return result
+
+
+def in_numpys_order(b: Builder, value: Value) -> Value:
+    """Return the value, or in rare cases a copy, if it comes straight from `allocate_result`."""
+    if not isinstance(value, Array) or value.buffer not in b.unsettled_orders:
+        return value
+    own_axes, operands = b.unsettled_orders.pop(value.buffer)
+    if value.axes != own_axes:
+        return value
+    extents = _open_extents(b, operands)
+    for extent in extents[_MAX_EXTENTS:]:
+        b.check(expr_builders.ne(extent, 1), UnsupportedValueError, _MESSAGE)
+    del extents[_MAX_EXTENTS:]
+    orders = [value.order]
+    number = _order_number(b, value, operands, extents, orders)
+    if number == ZERO:
+        return value
+    # Among operands that agree, it takes broadcasting of a slice. That is not worth a version.
+    if _agree(value, operands) or not b.translation.rare_types.admit_orders():
+        b.check(expr_builders.eq(number, 0), UnsupportedValueError, _MESSAGE)
+        return value
+
+    def from_order(k: int) -> Value:
+        if k == min(len(orders), _MAX_ORDERS):
+            b.check(expr_builders.eq(number, 0), UnsupportedValueError, _MESSAGE)
+            return value
+        reordered = partial(copy, b, value, None, orders[k])
+        return branch(b, expr_builders.eq(number, k), reordered, partial(from_order, k + 1))
+
+    is_usual = decided(b, expr_builders.all_of(expr_builders.ne(n, 1) for n in extents))
+    return value if is_usual == TRUE else b.share(from_order(1))
+
+
+def _voting(axes: Sequence[Axis]) -> list[Axis]:
+    long = [x for x in axes if x.moves and x.extent != ONE and not x.is_single]
+    return long if len(long) > 1 else []
+
+
+def _open_extents(b: Builder, operands: Operands) -> list[Expr]:
+    """Return the distinct extents that have a say, and that may or may not be 1."""
+    found: list[Expr] = []
+    for axis in (axis for axes in operands for axis in _voting(axes)):
+        is_open = not isinstance(is_short(b, axis.extent), Const)
+        if is_open and not any(same(b, axis.extent, n) for n in found):
+            found.append(axis.extent)
+    return found
+
+
+def _agree(result: Array, operands: Operands) -> bool:
+    """Return whether every operand's axes are in the result's order."""
+    for axes in operands:
+        placed = dict(enumerate(axes, result.rank - len(axes)))
+        depths = [x.depth for x in _voting([placed[i] for i in result.order if i in placed])]
+        if depths != sorted(depths):
+            return False
+    return True
+
+
+def _order_number(
+    b: Builder, result: Array, operands: Operands, extents: Sequence[Expr], orders: list[Order]
+) -> Expr:
+    """Return the position of NumPy's order in the list, which is extended as needed."""
+    if not extents:
+        order, usual = common_order(result.rank, operands), orders[0]
+        swapped = (p for p in combinations(order, 2) if usual.index(p[0]) > usual.index(p[1]))
+        long = [expr_builders.lt(1, axis.extent) for axis in result.axes]
+        moving = {i for i, x in enumerate(result.axes) if x.extent != ONE and not x.is_single}
+        pairs = [expr_builders.and_(long[i], long[j]) for i, j in swapped if {i, j} <= moving]
+        if pairs and order not in orders:
+            orders.append(order)
+        shows = expr_builders.any_of(pairs)
+        return expr_builders.select(shows, Const(orders.index(order)), 0) if pairs else ZERO
+    extent, *rest = extents
+
+    def shortened(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+        return tuple(NEW_AXIS if same(b, axis.extent, extent) else axis for axis in axes)
+
+    if_long = _order_number(b, result, operands, rest, orders)
+    short = replace(result, axes=shortened(result.axes))
+    if_short = _order_number(b, short, list(map(shortened, operands)), rest, orders)
+    return expr_builders.select(expr_builders.eq(extent, 1), if_short, if_long)
