@@ -13,12 +13,13 @@ import pytest
 
 import tilery
 from fuzz.kernels.copies import copy_arguments
-from tests.support.oracle import thread_count
+from tests.support.oracle import as_if_alone, thread_count
 from tests.support.scripts import run_script
 from tests.support.undecorated import assert_identical, same_as_undecorated
 from tilery import pipeline
 from tilery.abi.signature import sig_of
 from tilery.fallback.backoff import MAX_PAUSE, PATIENCE, Backoff
+from tilery.ir.printer import show
 from tilery.ir.statements import Save
 from tilery.ir.visit import statements
 
@@ -183,6 +184,15 @@ def test_scattered_writes_are_made_once(writes):
         agrees(scatter, (np.arange(1000) % 100).astype(dtype), where, BIG)
     agrees(scatter, np.arange(1000.0), where, 5)
     agrees(scatter, np.arange(900.0), where, BIG)
+
+
+def test_a_small_table_is_saved_at_once_by_a_call_that_is_alone():
+    where = np.random.default_rng(0).integers(-50, 50, 500)
+    with as_if_alone():
+        for a in (np.arange(50.0), np.arange(150.0)[::-3], np.arange(5000.0)):
+            assert agrees(scatter, a, where, BIG) == BIG**2
+    kinds = tuple(map(sig_of, (a, where, 1)))
+    assert "if at_once" in show(pipeline.lower(scatter, kinds, jitted(scatter).options)[0])
 
 
 def sweeps(u, v, steps):

@@ -1,6 +1,8 @@
 """Failures of a kernel, and of the device."""
 
+import contextlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -220,3 +222,17 @@ def test_errstate_is_obeyed(place):
             kernel(huge)
     kernel(huge)
     assert np.array_equal([ordinary, huge], [[2, 4], [4, np.inf]])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_elements_that_the_device_leaves_alone_are_not_copied_back(dtype):
+    def double_half(a):
+        for i in range(500):
+            a[i] = a[i] * 2 + 1
+        print(end="")
+
+    a = np.frombuffer(bytearray(16_000), dtype)  # Others may be writing such memory.
+    meddler = SimpleNamespace(write=lambda text: a[500:].fill(7))
+    with contextlib.redirect_stdout(meddler):
+        gpu(double_half)(a)
+    assert np.all(a[:500] == 1) and np.all(a[500:] == 7)

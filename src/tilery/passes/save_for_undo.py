@@ -13,14 +13,15 @@ Python then makes the call again. So a write needs no save if no limit can follo
 to an array that the call never reads, since Python will write the same. Nor does any, where a test
 of the sizes shows that no limit is in reach. This pass comes after all that remove checks.
 
-A box is saved whole only if all of it is written, since another thread may own the rest. A vector
-loop that writes most of a box has it saved too, if the call is alone.
+A box is saved whole only if all of it is written, since another thread may own the rest. A call that
+is alone also saves one for an innermost loop that writes about as many elements as the box has.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import reduce
 
 from tilery.analysis.aliasing import Aliasing
 from tilery.analysis.effects import effects, reads_memory
@@ -30,11 +31,26 @@ from tilery.analysis.integers.linear import Linear
 from tilery.analysis.integers.small_inputs import passing_condition
 from tilery.errors import LimitError, StackLimitError
 from tilery.ir import statements as s
-from tilery.ir.build import TRUE, add, all_of, any_of, block, not_, when
+from tilery.ir.build import (
+    TRUE,
+    add,
+    all_of,
+    any_of,
+    block,
+    cast,
+    const,
+    le,
+    max_,
+    mul,
+    not_,
+    sub,
+    when,
+)
 from tilery.ir.expressions import Buffer, Expr, Var
 from tilery.ir.intrinsics import ask_if_alone
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
+from tilery.ir.types import BOOL, FLOAT64
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite_statements, statements
 from tilery.passes.find_outputs import Outputs, visible
@@ -42,6 +58,7 @@ from tilery.passes.scalar.separate_buffers import separate_buffers
 from tilery.remarks import Remark, Topic
 
 _MAX_STEP = 4  # Where a loop writes elements that lie further apart, each is saved alone.
+_LEAST_TRIPS = 64  # So many marks take as long as the smallest copy.
 
 _Limits = Mapping[str, set[type[LimitError]]]  # These are what a call of each function may meet.
 
@@ -102,6 +119,8 @@ class _Saver:
         self.remarks: dict[Buffer, Remark] = {}
         self._limits, self._is_followed = limits, is_followed
         self._names = Names(function)
+        # Python code that it calls could write the array, or start a thread.
+        self._stays_alone = not any(isinstance(x, s.HostCall) for x in statements(function.body))
         self._after_label: dict[s.Label, bool] = {}
         self._declarations = effects(function.body).declares
         self._needs = _needs(function, outputs if function.role is Role.ENTRY else {})
@@ -159,6 +178,7 @@ class _Saver:
     def _loop(self, loop: For, written: list[Buffer], saved: frozenset[Buffer]) -> list[Stmt]:
         ahead: list[Stmt] = []
         dense: dict[Buffer, list[Footprint]] = {}
+        tests: list[Expr] = []
         is_affine = _affine_in(loop)
         for buffer in written:
             if full := exact_boxes(loop, buffer, is_affine):
@@ -171,14 +191,20 @@ class _Saver:
             if effects(loop).has_vectors or loop.kind is LoopKind.PAIRWISE:  # It cannot hold saves.
                 ahead += self._saves(loop, {buffer: found})
                 saved |= {buffer}
-            elif all(None not in box for box in found) and _fills_box(loop, buffer, {}):
-                dense[buffer] = found
-        rest = saved.union(dense)
-        if loop.kind is not LoopKind.VECTOR or not dense or not rest.issuperset(written):
+            elif all(None not in box for box in found):
+                if loop.kind is LoopKind.VECTOR and _fills_box(loop, buffer, {}):
+                    dense[buffer] = found
+            elif not (effects(loop.body).has_loop or effects(loop).jumps):
+                dense[buffer] = [(None,) * buffer.rank]
+                tests.append(_is_small(self._declarations[buffer].shape, loop))
+        if not (dense and self._stays_alone) or not saved.union(dense).issuperset(written):
             return [*ahead, self._versioned(loop, saved)]
         question, is_alone = ask_if_alone(self._names)
-        if_alone = when(is_alone, block(*self._saves(loop, dense)))
-        return [*ahead, question, if_alone, self._versioned(loop, saved, not_(is_alone))]
+        at_once = s.Let(
+            self._names.fresh("at_once", BOOL), all_of([is_alone, *tests]), loc=loop.loc
+        )
+        whole = when(at_once.var, block(*self._saves(loop, dense)))
+        return [*ahead, question, at_once, whole, self._versioned(loop, saved, not_(at_once.var))]
 
     def _versioned(
         self, loop: For | s.While, saved: frozenset[Buffer], only_if: Expr = TRUE
@@ -211,6 +237,13 @@ class _Saver:
             self.remarks[buffer] = Remark(Topic.REPLAY, True, writer.loc, message)
         save = Save(buffer, tuple(starts), tuple(stops), for_call=True, loc=writer.loc)
         return save if need == TRUE else s.If(need, block(save), rare=True, loc=writer.loc)
+
+
+def _is_small(shape: Iterable[Expr], loop: For) -> Expr:
+    """Return the test that a copy of a whole array costs less than a mark in each iteration."""
+    trips = cast(sub(loop.stop, loop.start), FLOAT64)
+    size = reduce(mul, (cast(extent, FLOAT64) for extent in shape), const(loop.step, FLOAT64))
+    return le(max_(size, _LEAST_TRIPS), trips)
 
 
 def _needs(function: Function, outputs: Outputs) -> dict[Buffer, Expr]:

@@ -7,6 +7,7 @@ such an address too, in memory that is never touched and so costs nothing.
 from __future__ import annotations
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,6 +35,16 @@ def bytes_at(address: int, size: int) -> Bytes:
     return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
+def _may_be_shared(arrays: Sequence[Array]) -> bool:
+    """Return whether another thread or process could be writing any of the arrays."""
+    others = sum(not thread.name.startswith("tilery-") for thread in threading.enumerate()) - 1
+    return any(others or not _is_numpys(array) for array in arrays)
+
+
+def _is_numpys(array: object) -> bool:
+    return isinstance(array, np.ndarray) and (array.base is None or _is_numpys(array.base))
+
+
 class Mirror:
     """The host's addresses from `low` up to `high`, which Tilery allocated, and their copy."""
 
@@ -56,7 +67,7 @@ class Mirror:
             weakref.finalize(self, allocator.release, self._allocation)
         if not self.is_on_device:
             if self._contents is Contents.DATA:
-                queue.upload(self._host(), self._allocation, self._offset)
+                queue.upload(self._to_upload(), self._allocation, self._offset)
             elif self._contents is Contents.ZEROS:
                 queue.clear(self._allocation)
             self.is_on_device = True
@@ -113,6 +124,9 @@ class Mirror:
                 self.backup = self.device.allocator.allocate(self._size)
                 self.device.queue.copy(self._allocation, self.backup, self._size)
 
+    def _to_upload(self) -> Bytes:
+        return self._host()
+
     def _host(self) -> Bytes:
         return bytes_at(self.low, self.high - self.low)
 
@@ -127,6 +141,17 @@ class ArgumentMirror(Mirror):
         super().__init__(device, low, high, Contents.DATA)
         self._writeable = [np.asarray(array) for array in arrays if array.flags.writeable]
         self._original: Bytes | None = None
+        # If others may be writing too, only the elements that differ from this copy are stored.
+        self._uploaded: Bytes | None = None
+        self._is_shared = _may_be_shared(self._writeable)
+
+    def for_device(self, address: int, write: bool) -> int:
+        if self._is_shared and not self.is_on_device:
+            self._uploaded = self._host().copy()
+        return super().for_device(address, write)
+
+    def _to_upload(self) -> Bytes:
+        return self._host() if self._uploaded is None else self._uploaded
 
     def for_host(self, write: bool) -> None:
         if (write or not self.is_on_host) and self._writeable and self._original is None:
@@ -143,11 +168,19 @@ class ArgumentMirror(Mirror):
         """Copy the arguments' elements from a snapshot into the arguments."""
         for array in self._writeable:
             raw, offset = f"u{array.itemsize}".replace("u16", "V16"), array.ctypes.data - self.low
-            np.copyto(array.view(raw), np.ndarray(array.shape, raw, image, offset, array.strides))
+            new, old = (
+                None if x is None else np.ndarray(array.shape, raw, x, offset, array.strides)
+                for x in (image, self._uploaded)
+            )
+            np.copyto(array.view(raw), new, where=True if old is None else new != old)
+        if self._uploaded is not None:
+            self._uploaded = image
 
     def undo(self) -> None:
         """Give the arguments the values that they had before the call."""
         if self._original is not None:
+            if not self.is_on_device:  # The host has written since the upload.
+                self._uploaded = None
             self.store(self._original)
 
     def _download(self) -> None:

@@ -15,6 +15,7 @@ class SavedBox(Record):
 
     older: SavedBox
     held_block: Owner  # This holds it, unless it lies in an older one's block.
+    is_from_task: int
     origin: int
     run_bytes: int
     outer_axes: int
@@ -124,7 +125,10 @@ def forget_saved(thread: Thread, log: UndoLog) -> None:
         box = log.newest
         log.newest = box.older
         release(thread, box.mark_block)
-        release(thread, box.held_block)
+        if box.is_from_task:  # As a spare, it would be in another core's cache at its next use.
+            c.free(box.held_block.allocation)
+        else:
+            release(thread, box.held_block)
     log.unused_bytes = 0
 
 
@@ -166,6 +170,7 @@ def _new_box(thread: Thread, log: UndoLog, size: int) -> SavedBox:
         log.unused = box + size
         log.unused_bytes -= size
     box.held_block = block
+    box.is_from_task = thread.in_task
     return box
 
 
