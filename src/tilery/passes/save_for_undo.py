@@ -13,8 +13,8 @@ Python then makes the call again. So a write needs no save if no limit can follo
 to an array that the call never reads, since Python will write the same. Nor does any, where a test
 of the sizes shows that no limit is in reach. This pass comes after all that remove checks.
 
-A box is saved whole only if all of it is written, since another thread may own the rest. A call that
-is alone also saves one for an innermost loop that writes about as many elements as the box has.
+A box is saved whole only if all of it is written, since another thread may own the rest. A call
+that is alone also saves one for a loop that writes about as many elements as the box has.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from tilery.options import Options
 from tilery.passes.arrays.free_early import free_early
 from tilery.remarks import Remark, Topic
 from tilery.runtime.device import hooks
+from tilery.schedule.cpu.rewrites import guard_rewrites
 from tilery.schedule.cpu.scheduler import optimise_loops
 from tilery.schedule.gpu import host, placement, scheduler
 from tilery.schedule.gpu.dispatches import host_call
@@ -40,7 +41,7 @@ def gpu_passes(
         made: list[Remark] = []
         function = optimise_loops(function, options, made, CpuPolicy())
         remarks.extend(x for x in made if x.topic not in (Topic.SCOP, Topic.GUARD))
-        return function
+        return guard_rewrites(function, options.cpu)
 
     return [map_to_device, start_grids, optimise_host_loops, *[keep_backups] * options.undo]
 
