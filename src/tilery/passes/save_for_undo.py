@@ -242,7 +242,7 @@ class _Saver:
 def _is_small(shape: Iterable[Expr], loop: For) -> Expr:
     """Return the test that a copy of a whole array costs less than a mark in each iteration."""
     trips = cast(sub(loop.stop, loop.start), FLOAT64)
-    size = reduce(mul, (cast(extent, FLOAT64) for extent in shape), const(loop.step, FLOAT64))
+    size = reduce(mul, (cast(extent, FLOAT64) for extent in (const(loop.step), *shape)))
     return le(max_(size, _LEAST_TRIPS), trips)
 
 

@@ -168,11 +168,12 @@ class ArgumentMirror(Mirror):
         """Copy the arguments' elements from a snapshot into the arguments."""
         for array in self._writeable:
             raw, offset = f"u{array.itemsize}".replace("u16", "V16"), array.ctypes.data - self.low
-            new, old = (
-                None if x is None else np.ndarray(array.shape, raw, x, offset, array.strides)
+            new, *old = (
+                np.ndarray(array.shape, raw, x, offset, array.strides)
                 for x in (image, self._uploaded)
+                if x is not None
             )
-            np.copyto(array.view(raw), new, where=True if old is None else new != old)
+            np.copyto(array.view(raw), new, where=new != old[0] if old else True)
         if self._uploaded is not None:
             self._uploaded = image
 
