@@ -89,6 +89,9 @@ ROUND_RETURNS_INTEGERS = np.round(_BYTES) is _BYTES
 SIZE_TAKES_AXES = _works(lambda: np.size(_BYTES, (0,)))
 SQUARE_OF_BOOLS_IS_NARROW = (np.ones(1, bool) ** 2).dtype == np.int8
 
+# In 2.3, a quantile that is a Python number is first rounded to the dtype of an array of floats.
+QUANTILE_TAKES_DTYPE = np.percentile(np.ones(1, np.float32), np.ones(1, np.int8)).itemsize == 4
+
 # Before 2.5, a lane of NaNs keeps its own dtype even for an array of quantiles.
 NAN_LANE_KEEPS_DTYPE = (
     _result(lambda: np.nanquantile(np.full(1, np.nan, "f"), np.ones(1)).itemsize) == 4

@@ -18,7 +18,7 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
 )
 from tilery.frontend.library.arrays.partitioning import ranked
-from tilery.frontend.library.numpy_traits import NAN_LANE_KEEPS_DTYPE
+from tilery.frontend.library.numpy_traits import NAN_LANE_KEEPS_DTYPE, QUANTILE_TAKES_DTYPE
 
 
 def _length_along(a: Any, axis: Any) -> Any:
@@ -82,14 +82,17 @@ def _quantile(
 ) -> Any:
     if is_complex(a):
         raise TypeError("a must be an array of real numbers")
+    if QUANTILE_TAKES_DTYPE and is_inexact(a) and isinstance(q, (int, float)):
+        q = a.dtype.type(q)
     fractions = np.asarray(q)
     if not np.all((fractions >= 0) & (fractions <= 1)):
         raise ValueError("Quantiles must be in the range [0, 1]")
     length = _length_along(a, axis)
     position = (length - 1) * fractions
     below = np.floor(position).astype(np.intp)
-    # Rounding may take a position past the end.
-    ranks = np.minimum(np.concatenate((np.ravel(below), np.ravel(below) + 1)), length - 1)
+    # A narrow float may round a position past the end, or overflow.
+    ranks = np.concatenate((np.ravel(below), np.ravel(below) + 1))
+    ranks = np.maximum(np.minimum(ranks, length - 1), 0)
     ordered = _ranked_first(a, axis, ranks)[: len(ranks) if length else 0]
     lows = np.arange(fractions.size).reshape(fractions.shape)
     low = np.take(ordered, lows, 0)
@@ -106,15 +109,17 @@ def _quantile(
     return _finished(found, ordered, a, axis, keepdims)
 
 
-def _fractions(percentages: Any) -> Any:
-    return (np.asarray(percentages) if np.ndim(percentages) else percentages) / 100
+def _fractions(a: Any, percentages: Any) -> Any:
+    hundred = a.dtype.type(100) if QUANTILE_TAKES_DTYPE and a.dtype.kind == "f" else 100
+    fractions = (np.asarray(percentages) if np.ndim(percentages) else percentages) / hundred
+    return np.asarray(fractions) if QUANTILE_TAKES_DTYPE else fractions
 
 
 @kernel(np.percentile)
 def _percentile(
     a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
 ) -> Any:
-    return np.quantile(a, _fractions(q), axis, keepdims=keepdims)
+    return np.quantile(a, _fractions(a, q), axis, keepdims=keepdims)
 
 
 @kernel(np.nanquantile)
@@ -142,4 +147,4 @@ def _starts_without_numbers(a: Any, axis: Any) -> Any:
 def _nanpercentile(
     a: NDArray, q: Any, axis: Axes = None, out: Out = None, *, keepdims: bool = False
 ) -> Any:
-    return np.nanquantile(a, _fractions(q), axis, keepdims=keepdims)
+    return np.nanquantile(a, _fractions(a, q), axis, keepdims=keepdims)
