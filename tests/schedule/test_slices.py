@@ -61,3 +61,15 @@ def test_slices_with_shifted_ends_have_one_length():
     for n in 0, 3, 6, 7, 8:
         assert_same(sweep, u, u + 1, n)
     assert arrays_built(sweep, u, u + 1, 7) == []
+
+
+def test_columns_that_are_written_again_and_again_get_wide_strips():
+    def project(A):
+        for k in range(A.shape[1]):
+            for j in range(k + 1, A.shape[1]):
+                A[:, j] -= np.dot(A[:, k], A[:, j]) * A[:, k]
+
+    A = ints(9, 5, 300)
+    assert_same(project, A, threads=2, thread_threshold=1)
+    choices = (str(r.detail) for r in remarks_of(project, A) if r.topic is Topic.DIRECTIVES)
+    assert any("j by 256" in choice for choice in choices)

@@ -110,6 +110,7 @@ class CpuPolicy(Policy):
     # Independent loops.
     transposed_side: int = 128
     strip_bytes: tuple[int, int] = (256, 16384)  # A sunk loop's strips have this grain and length.
+    rewritten_strip_bytes: int = 2048  # This is the grain if a loop around writes them again.
     distributed_strips: tuple[int, int] = (4096, 256)  # These are for one loop, and for a nest.
     min_diagonal_terms: int = 96  # With fewer, a vector of sums is mostly at its ragged ends.
 

@@ -74,11 +74,22 @@ def sink_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:
         return None
     size = max(access.element_size for stmt in isolated.deepest for access in stmt.accesses)
     grain, length = (count // size for count in policy.strip_bytes)
+    if nest.context.in_loop and _writes_down_columns(isolated):
+        # A thread's prefetcher runs on into the next strip, and takes its lines from their writer.
+        grain = min(policy.rewritten_strip_bytes // size, length)
     return (
         Isolate(),
         Parallel((Cut(nest.loop.var, grain, Const(length)),), policy.packing_tasks_per_thread),
         Disable((sink_parallel_loop, permute_band)),
         Sink(),
+    )
+
+
+def _writes_down_columns(nest: Nest) -> bool:
+    return any(
+        access.write and nest.layout.jumps(access.buffer, access.subscripts, stmt.counters[-1])
+        for stmt in nest.deepest
+        for access in stmt.accesses
     )
 
 
