@@ -41,6 +41,8 @@ def test_other_selections_are_still_gathered():
         a[mask] = a[other] + 1
         a[mask] = a[mask] - a[mask].sum()
         a[mask] = a[mask] * a[:2]
+        size = len(a)
+        n[mask & ~(size > 0)] += 1
 
     mask, other = np.array([True, False, True]), np.array([False, True, True])
     assert assert_same(f, np.arange(3.0), np.array([1, -1, 2]), mask, other) is None

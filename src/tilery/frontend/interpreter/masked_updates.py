@@ -126,7 +126,7 @@ class _Update:
             case ast.Name() if (array := self._array(node)) and array.dtype.kind == "b":
                 return array.rank
             case ast.UnaryOp(ast.Invert(), operand):
-                return self._mask_rank(operand)
+                return self._mask_rank(operand) or None  # `~True` is an integer.
             case ast.BinOp(left, ast.BitAnd() | ast.BitOr() | ast.BitXor(), right):
                 return _greatest(map(self._mask_rank, (left, right)))
             case ast.Compare(left, [op], [right]) if isinstance(op, _RELATIONS):

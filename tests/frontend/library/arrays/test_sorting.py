@@ -42,6 +42,28 @@ def test_a_vector_is_sorted_alike_by_any_number_of_threads():
                 assert_same(sorts, a, threads=threads)
 
 
+def test_halves_are_sorted_where_numpys_quicksort_fails():
+    def sorts(a):
+        return np.sort(a), np.sort(a, kind="stable")
+
+    rng = np.random.default_rng(0)
+    specials = np.array([np.nan, -np.nan, np.inf, -np.inf, 6e-8, -6e-8], np.float16)
+    for a in (np.resize(np.arange(-50, 50, 100 / 64), 1 << 15), rng.integers(-50, 50, 100_000)):
+        a = np.append(a.astype(np.float16), specials)
+        for lane in (a, a[:-6], a[-50:]):
+            with thread_count(3):
+                assert_equal(compiled(sorts)(lane), (np.sort(lane, kind="stable"),) * 2)
+
+
+def test_zeros_of_a_long_vector_in_order_go_where_numpy_puts_them():
+    def sort(a):
+        return np.sort(a)
+
+    a = np.round(np.linspace(-99, 99, 70_000))
+    a[a == 0] = np.resize([0.0, -0.0, -0.0], np.count_nonzero(a == 0))
+    assert_same(sort, a)
+
+
 def test_sorts_call_numpy_and_use_threads_only_where_allowed():
     def sort(a):
         return np.sort(a)

@@ -25,6 +25,7 @@ from tilery.ir.statements import NO_EFFECTS, Call
 from tilery.ir.types import FLOAT64, INDEX, INT32
 
 _WORK_PER_ELEMENT = 30.0
+_INT16, _INFINITE_HALF = np.dtype(np.int16), 0x7C00
 
 
 def _real_precedes(x: Any, y: Any) -> Any:
@@ -74,7 +75,27 @@ def _has_c_layout(vector: Array) -> bool:
 
 @native(quicksort)
 def _quicksort(b: Builder, vector: Array) -> None:
-    _emit_sort(b, SortFunction.QUICKSORT, vector)
+    if vector.dtype == np.float16 and _may_call(b, sort_symbol(SortFunction.QUICKSORT, _INT16)):
+        call(b, Static(_sort_halves), vector)
+    else:
+        _emit_sort(b, SortFunction.QUICKSORT, vector)
+
+
+def _sort_halves(vector: Any) -> None:
+    """Sort `float16` as integers. With AVX-512, NumPy's quicksort may misplace negative ones."""
+    words = vector.view(np.int16)
+
+    def flip() -> None:
+        for i in range(len(words)):
+            word = peek(words, i)
+            poke(words, i, word ^ 0x7FFF if word < 0 else word)
+
+    for i in range(len(words)):
+        size = peek(words, i) & 0x7FFF
+        poke(words, i, size if size > _INFINITE_HALF else peek(words, i))  # A NaN loses its sign.
+    flip()
+    quicksort(words)
+    flip()
 
 
 @native(stable_sort)

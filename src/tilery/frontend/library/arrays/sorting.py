@@ -120,9 +120,10 @@ def sort(lane: Any, target: Any, is_stable: bool) -> None:
         draw_sample(lane, sample)
         for k in range(1, _SAMPLES):
             distinct += peek(sample, k - 1) != peek(sample, k)
-    if distinct < _MIN_DISTINCT or _has_distinct_ties(lane):
+    has_ties = (is_monotonic or distinct >= _MIN_DISTINCT) and _has_distinct_ties(lane)
+    if distinct < _MIN_DISTINCT or has_ties:
         _copy(lane, target)
-        if is_monotonic:
+        if is_monotonic and not has_ties:
             stable_sort(target)
         else:
             sort_whole(target, is_stable)
