@@ -35,7 +35,11 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class Delegate:
-    """The function of a `HostCall`. It takes the arguments, the report's address and the owners."""
+    """The function of a `HostCall`. Its values are the arguments, the report and the owners.
+
+    The run-time library calls `function`. It then calls this object only for an exception, or for a
+    result that is not plainly new and of a simple form.
+    """
 
     function: Callable[..., object]
     name: str
@@ -43,14 +47,13 @@ class Delegate:
     forms: Mapping[Hashable, Form] = field(hash=False)  # `take_apart` gives the keys.
     reports_float_errors: bool
 
-    def __call__(self, arguments: tuple[Any, ...], report: int, *owners: int) -> None:
-        run = _raising if self.reports_float_errors else _ignoring
-        try:
-            result = run(self.function, arguments, self.keywords)
-        except FloatingPointError:
+    def __call__(self, outcome: object, arguments: object, report: int, *owners: int) -> None:
+        if isinstance(outcome, FloatingPointError):
             words = [FLOAT_ERROR]
+        elif isinstance(outcome, BaseException):
+            raise outcome
         else:
-            words = self._hand_over(result, arguments, owners)
+            words = self._hand_over(outcome, arguments, owners)
         for position, word in enumerate(words, report // WORD - 1):
             _MEMORY[position] = word
 
@@ -77,9 +80,6 @@ def apply(function: Callable[..., object], arguments: Sequence[Any], names: Sequ
         return function(*arguments)
     count = len(arguments) - len(names)
     return function(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
-
-
-_raising, _ignoring = np.errstate(all="raise")(apply), np.errstate(all="ignore")(apply)
 
 
 def take_apart(result: Any, arguments: object, leaves: list[Any]) -> Any:

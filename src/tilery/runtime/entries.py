@@ -11,6 +11,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
+from tilery.abi.delegation import Delegate
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
 from tilery.abi.lookup_log import Undefined, peek
@@ -29,6 +30,7 @@ from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import printing
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
+from tilery.runtime.delegates import write_delegate_site
 from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
@@ -131,8 +133,15 @@ class Entry:
         else:
             handler, sigs = partial(_handle, site, sites), site.sigs
         values = TupleSig(sigs).converter(writer, 0)
+        called = plain.function if isinstance(plain, Callback) else None
         return writer.record(
-            records.HostSite, handler=writer.object(handler), values=values, undoes_call=undoes
+            records.HostSite,
+            handler=writer.object(handler),
+            values=values,
+            undoes_call=undoes,
+            delegate_site=write_delegate_site(writer, called)
+            if isinstance(called, Delegate)
+            else 0,
         )
 
     def _path(self, reference: Reference) -> tuple[object, list[tuple[int, object]]]:
@@ -273,16 +282,20 @@ def _retire(flag: ctypes.c_int64, freed: object) -> None:
 
 
 def _handle(
-    site: Callback | Failure | InCallee, sites: Sequence[Site], values: tuple[Any, ...]
+    site: Callback | Failure | InCallee,
+    sites: Sequence[Site],
+    values: tuple[Any, ...],
+    *outcome: object,
 ) -> BaseException | None:
     """Call a site's function, and return any exception, so that this one stays out of its
-    traceback.
+    traceback. Only a `Delegate` is given an outcome.
     """
     record = 0
     if isinstance(site, InCallee):
         site, values, record = site.site, values[:-1], int(values[-1])
     try:
-        site.function(*values)
+        function: Callable[..., object] = site.function
+        function(*outcome, *values)
     except BaseException as error:
         entries = traceback_at(site.loc, None)
         for caller in map(sites.__getitem__, callers(record)):

@@ -11,6 +11,8 @@ from tilery.options import FloatErrors
 
 # NumPy keeps its settings in this context variable, as a capsule.
 VARIABLE: Any = vars(umath)["_extobj_contextvar"]
+# It takes the keywords of `np.seterr`, and returns such a capsule, in which the rest is as now.
+settings_with: Any = vars(umath)["_make_extobj"]
 _QUIET = ("ignore", "warn")
 
 

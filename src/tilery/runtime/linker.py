@@ -18,6 +18,7 @@ _NUMPY_API = {
     "PyArray_Type": 2,
     "PyArray_DescrFromType": 45,
     "PyArray_Scalar": 60,
+    "PyArray_FromAny": 69,
     "PyArray_NewCopy": 85,
     "PyArray_UpdateFlags": 92,
     "PyArray_NewFromDescr": 94,

@@ -17,6 +17,7 @@ from tilery.runtime.native import (
     calls,
     captures,
     class_queries,
+    delegates,
     handover,
     inner_loops,
     memory,
@@ -27,7 +28,7 @@ from tilery.runtime.native import (
 )
 
 _MODULES = (
-    *(calls, captures, class_queries, handover, inner_loops),
+    *(calls, captures, class_queries, delegates, handover, inner_loops),
     *(memory, pool, state, undo, undo_call),
 )
 _OPERATORS: dict[type, str] = {

@@ -8,6 +8,7 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
+from tilery.runtime.native.delegates import DelegateSite, call_delegate
 from tilery.runtime.native.handover import (
     ACCOMPANIED,
     UNCOUNTED,
@@ -277,7 +278,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
             thread.link_count = 0
         write_back(thread, True)
         values = site.values.box(site.values, slots, RUNNING)
-        error = values and c.PyObject_CallOneArg(site.handler, values)
+        if values and site.delegate_site:
+            error = call_delegate(DelegateSite(site.delegate_site), site.handler, values)
+        else:
+            error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)
         if c.PyErr_Occurred():

@@ -74,6 +74,7 @@ class HostSite(Record):
     handler: int  # It takes a tuple, and returns an exception or None.
     values: Converter
     undoes_call: int
+    delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
 
 
 class Step(Record):

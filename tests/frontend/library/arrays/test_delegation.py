@@ -63,6 +63,16 @@ def test_results_are_freed():
     assert alive() is None
 
 
+def test_plain_results_are_taken_over_without_python(monkeypatch):
+    def plain(a, n):
+        return np.blackman(n), np.unique_counts(a), np.emath.sqrt(-2.0 * n), np.median(a, (0, 1))
+
+    monkeypatch.setattr(Delegate, "_hand_over", None)
+    with np.errstate(under="warn"):
+        assert_same(plain, SAMPLES["m"], 5)
+        assert np.geterr()["under"] == "warn"
+
+
 def test_explain_says_that_numpy_is_called_and_only_where_it_must_be():
     said = [x.message for x in remarks_of(smoothed, SAMPLES["r"], 1)]
     assert said.count("NumPy computes np.pad(), under the GIL") == 1
