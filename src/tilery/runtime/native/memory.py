@@ -126,16 +126,37 @@ def retain(thread: Thread, owner: Owner) -> None:
 
 
 def release(thread: Thread, owner: Owner) -> None:
-    if not owner:
-        return
-    references = machine.load(owner.references)
+    if _drop_reference(thread, owner):
+        _destroy(thread, owner)
+
+
+def _drop_reference(thread: Thread, owner: Owner) -> int:
+    """Return whether that was the last one."""
+    references = owner and machine.load(owner.references)
     if references > 1 and not thread.in_task:
         owner.references = references - 1
-        return
-    if references < 0 or (references > 1 and machine.add(owner.references, -1) > 1):
-        return
-    if owner.holds_owners:
-        release_all(thread, Words(owner.start), owner.size >> 3)
+        return False
+    return references == 1 or (references > 1 and machine.add(owner.references, -1) == 1)
+
+
+def _destroy(thread: Thread, owner: Owner) -> None:
+    """Free a block and all that only it holds. Recursion would overflow on a long linked list."""
+    owner.next_spare = Owner(0)
+    while owner:
+        pending = owner.next_spare
+        for index in range(owner.holds_owners and owner.size >> 3):
+            held = Owner(Words(owner.start)[index])
+            if _drop_reference(thread, held):
+                if held.holds_owners:
+                    held.next_spare = pending
+                    pending = held
+                else:
+                    _recycle(thread, held)
+        _recycle(thread, owner)
+        owner = pending
+
+
+def _recycle(thread: Thread, owner: Owner) -> None:
     if owner.array or owner.returned_as:
         gil = c.PyGILState_Ensure()
         c.Py_DecRef(owner.array)
