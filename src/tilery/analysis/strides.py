@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 
 from tilery.analysis.aliasing import Declarations
+from tilery.analysis.effects import effects
 from tilery.analysis.integers.linear import Linear
 from tilery.ir.build import mul
 from tilery.ir.expressions import Binary, Broadcast, Buffer, Const, Expr, Load, Op, Ramp, Unary, Var
-from tilery.ir.statements import Allocate, Bind, For, Let, Store
+from tilery.ir.statements import Allocate, Bind, For, Let, Stmt, Store
 from tilery.ir.visit import children, free_vars, walk
 
 
@@ -102,9 +103,15 @@ class Layout:
         return reduce(mul, [Const(buffer.type.size), *others])
 
 
+def may_grow(buffer: Buffer, loop: Stmt) -> bool:
+    """Return whether the buffer may be longer in each iteration, as a list's items may."""
+    inside = effects(loop)
+    return inside.allocates and isinstance(inside.declares.get(buffer), Bind)
+
+
 def walks_memory(loop: For) -> bool:
     """Return whether a subscript moves with the counter, which bounds the loop's length."""
-    moving = {loop.var.name}
+    moving, walked = {loop.var.name}, []
 
     def moves(node: object) -> bool:
         match node:
@@ -118,5 +125,5 @@ def walks_memory(loop: For) -> bool:
         if isinstance(node, Let) and moves(node.value):
             moving.add(node.var.name)
         elif isinstance(node, Load | Store) and any(map(moves, node.indices)):
-            return True
-    return False
+            walked.append(node.buffer)
+    return not all(may_grow(buffer, loop) for buffer in walked)

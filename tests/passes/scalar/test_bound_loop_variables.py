@@ -4,7 +4,8 @@ import pytest
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same, lowered
 from tilery.analysis.effects import effects
-from tilery.ir.statements import While
+from tilery.analysis.strides import walks_memory
+from tilery.ir.statements import For, While
 from tilery.ir.visit import statements
 
 A = np.random.default_rng(0).random(40)
@@ -61,3 +62,19 @@ def test_a_variable_that_may_turn_is_still_checked_and_polled(step):
     """)
     assert isinstance(assert_same(f, A, -3), IndexError)
     assert not any(loop.walks_memory for loop in inner_loops(f, A, -3))
+
+
+def test_a_walk_along_a_list_that_grows_is_polled():
+    def f(n):
+        for _ in range(n):
+            queue, head = [n], 0
+            while head < len(queue):
+                queue.append(queue[head])
+                head += 1
+            for k in range(n):
+                queue.append(queue[k])
+
+    code = statements(lowered(f, 1)[0].functions[0].body)
+    _, first, second = (x for x in code if isinstance(x, For | While))
+    assert not first.walks_memory
+    assert not walks_memory(second)

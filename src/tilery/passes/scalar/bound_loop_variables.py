@@ -23,6 +23,7 @@ from tilery.analysis.effects import effects
 from tilery.analysis.integers.bounds import Bounds, is_bounded
 from tilery.analysis.integers.counters import counter_intervals
 from tilery.analysis.integers.linear import Linear
+from tilery.analysis.strides import may_grow
 from tilery.ir.build import le
 from tilery.ir.expressions import PREDICATES, Binary, Buffer, Const, Expr, Load, Op, Var, Wide
 from tilery.ir.statements import Allocate, Block, Check, For, Function, If, Let, Stmt, Store, While
@@ -212,7 +213,7 @@ class _Walk:
             for node in walk(*parts):
                 if (
                     isinstance(node, Load | Store)
-                    and not node.mask
+                    and not (node.mask or may_grow(node.buffer, loop))
                     and any(map(moves, node.indices))
                 ):
                     return True
