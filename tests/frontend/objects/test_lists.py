@@ -5,6 +5,8 @@ from tests.frontend.sources import define
 from tests.support.oracle import assembly_of, assert_same, compiled, lowered
 from tilery import CompileError
 from tilery.analysis.effects import effects
+from tilery.ir.expressions import AliasSet, Const
+from tilery.ir.statements import Allocate
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0, 4.0])
 
@@ -70,6 +72,36 @@ def test_an_item_outlives_its_place_in_the_list():
         return total
 
     assert_same(f, 50)
+
+
+def test_a_long_linked_list_is_freed_without_recursion():
+    def f(n):
+        node = []
+        for i in range(n):
+            node = [(i, node)]
+        return node[0][0]
+
+    assert compiled(f)(300_000) == 299_999
+
+
+def test_a_shape_that_has_changed_at_its_head():
+    def f(n):
+        shorter, longer = [1, 2, 3], [2]
+        shorter.pop(0)
+        longer.insert(0, n)
+        return np.zeros(shorter).size, np.zeros(longer).size
+
+    assert_same(f, 4)
+
+
+def test_the_rows_of_a_list_start_with_no_spare_room():
+    def f(n):
+        return [[i, i + 1] for i in range(n)][-1][0]
+
+    assert_same(f, 3)
+    found = effects(lowered(f, 3)[0].functions[0].body).declares.values()
+    columns = [x for x in found if x.buffer.alias_set is AliasSet.LIST_NUMBERS]
+    assert [x.shape for x in columns if isinstance(x, Allocate)] == [(Const(2),)]
 
 
 def test_bad_counts_of_repeats():

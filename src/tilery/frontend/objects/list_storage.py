@@ -186,6 +186,7 @@ class List(Value):
 
     def _move_head(self, b: Builder, rows: int) -> None:
         self._note_change(b)
+        self.first_length.clear()
         steps = {_LENGTH: -rows, _CAPACITY: -rows, _HEADROOM: rows}
         for i, type_ in enumerate(self.type_set.slots().values()):
             steps[Const(_FIRST_COLUMN + i)] = rows * type_.size
@@ -196,7 +197,9 @@ class List(Value):
         """Give a new list this many items, which the caller then stores."""
         capacity = length
         if isinstance(length, Const) and self._alias_set is AliasSet.LIST_NUMBERS:
-            capacity = Const(max(length.value, _FIRST_CAPACITY))
+            # Rows that are written out seldom grow, and there may be millions of them.
+            is_row = length.value > 0 and self.reference.is_item
+            capacity = length if is_row else Const(max(length.value, _FIRST_CAPACITY))
         if capacity == Const(0):
             return
         # A row may be loaded ahead of its bounds check, so spare ones must hold something.
@@ -255,6 +258,11 @@ class ListType(ValueType):
     @property
     def type_set(self) -> TypeSet:
         return self.translation.type_set(self.site)
+
+    @property
+    def is_item(self) -> bool:
+        """Whether such a list has been seen to go into another, or through a recursive call."""
+        return self.merged_site in _sites_in(self.translation.type_sets.values())
 
     @property
     def declares_buffers(self) -> bool:
@@ -327,7 +335,7 @@ def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Va
 
 @sender(List)
 def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
-    if items.reference.merged_site in _sites_within([items]):
+    if items.reference.merged_site in _sites_in([items.type_set]):
         b.refuse(
             "a list that may contain itself cannot leave compiled code", "Use indices instead."
         )
@@ -360,13 +368,13 @@ def _may_recur(translation: Translation, items: List) -> bool:
     """Return whether the program's result may hold this list in more than one place."""
     outermost = list(_lists_in(translation.result)) if translation.result else []
     site, sites = items.reference.merged_site, [x.reference.merged_site for x in outermost]
-    return site in _sites_within(outermost) or sites.count(site) > 1
+    return site in _sites_in(x.type_set for x in outermost) or sites.count(site) > 1
 
 
-def _sites_within(lists: Iterable[List]) -> set[Hashable]:
-    """Return the sites of the lists that these may hold, at any depth."""
+def _sites_in(type_sets: Iterable[TypeSet]) -> set[Hashable]:
+    """Return the sites of the lists that these types are or may hold, at any depth."""
     found: set[Hashable] = set()
-    pending = [items.type_set for items in lists]
+    pending = list(type_sets)
     while pending:
         for member in pending.pop().members.values():
             if isinstance(member, RecordType):
