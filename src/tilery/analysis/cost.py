@@ -13,6 +13,7 @@ from tilery.ir.visit import Node, walk
 EXPENSIVE = 10  # A division or a square root costs this much.
 _FUNCTION = 30  # This stands for a library function, and for a loop of unknown length.
 _DIVISION_BY_CONSTANT = 6  # It takes a wide multiplication, which vectors lack.
+_PREPARED_DIVISION = 2  # Vectors have the product that this takes, up to 32 bits.
 _EMULATED_MULTIPLICATION = 6  # Without AVX-512, a product of 64 bits takes three of 32 bits.
 _CHECKED_MULTIPLICATION = 5  # The test in vector lanes has no overflow flag to use.
 
@@ -31,6 +32,11 @@ _OF_OPERATORS: dict[Op | UnaryOp, int] = {
 def cost(*code: Stmt) -> int:
     """Return the cost of running each statement once."""
     return sum(map(own_cost, walk(*code)))
+
+
+def prepared_cost(division: Binary) -> int:
+    """Return the own cost of `//` or `%` by a value that its loop does not change."""
+    return EXPENSIVE if division.type.bits == 64 else _PREPARED_DIVISION
 
 
 def own_cost(node: Node, lanes: int = 1, *, has_wide_multiply: bool = True) -> int:

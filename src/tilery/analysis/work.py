@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from tilery.analysis.cost import cost
+from tilery.analysis.cost import cost, own_cost, prepared_cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import tidy
 from tilery.ir.build import add, cast, const, max_, mul, shr, sub
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Binary, Const, Expr, Op
 from tilery.ir.statements import Block, Call, For, If, Labelled, Stmt, While
 from tilery.ir.types import FLOAT64
-from tilery.ir.visit import substitute
+from tilery.ir.visit import Node, substitute, walk
 
 UNKNOWN_TRIPS = 16  # This is the guess for a loop whose length depends on data.
 
@@ -40,7 +40,7 @@ def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) ->
             case Call():
                 part = _call(stmt, middles, inner)
             case _:
-                part = const(cost(stmt), FLOAT64)
+                part = const(sum(_node(node, inner) for node in walk(stmt)), FLOAT64)
         if isinstance(part, Const):
             fixed += part.value
         else:
@@ -49,6 +49,14 @@ def _work(body: Sequence[Stmt], middles: Mapping[str, Expr], inner: set[str]) ->
     for term in terms:
         total = add(total, term)
     return total
+
+
+def _node(node: Node, inner: set[str]) -> int:
+    match node:
+        case Binary(Op.FLOORDIV | Op.MOD, _, divisor):
+            if not isinstance(divisor, Const) and _known(divisor, inner):
+                return prepared_cost(node)
+    return own_cost(node)
 
 
 def _loop(loop: For, middles: Mapping[str, Expr], inner: set[str]) -> Expr:
