@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from benchmarks.case import ints
-from tests.passes.stages import array_passes_only, arrays_built
+from tests.passes.stages import array_passes_only, arrays_built, fast_statements
 from tests.support.oracle import assert_same, remarks_of
+from tilery.ir.statements import Allocate, For, Let
+from tilery.ir.visit import free_vars, statements
 from tilery.remarks import Topic
 
 
@@ -73,3 +75,17 @@ def test_columns_that_are_written_again_and_again_get_wide_strips():
     assert_same(project, A, threads=2, thread_threshold=1)
     choices = (str(r.detail) for r in remarks_of(project, A) if r.topic is Topic.DIRECTIVES)
     assert any("j by 256" in choice for choice in choices)
+
+
+def test_the_temporary_of_a_block_of_rows_does_not_grow():
+    def in_blocks(x, out):
+        for i in range(0, len(x), 4):
+            block = np.cumsum(x[i : i + 4], axis=0)
+            out[i : i + 4] = block - block[-1]
+
+    x = ints(9, 19, 3)
+    assert_same(in_blocks, x, x)
+    fast = fast_statements(in_blocks, x, x)
+    heights = [s.shape[0] for s in statements(*fast) if isinstance(s, Allocate) and s.dtype]
+    inside = {s.var.name for s in statements(*fast) if isinstance(s, Let | For)}
+    assert heights and all(not inside.isdisjoint(free_vars(height)) for height in heights)

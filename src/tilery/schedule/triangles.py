@@ -18,7 +18,7 @@ from typing import Any
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import box_of, greatest, tidy
 from tilery.analysis.integers.linear import Linear
-from tilery.analysis.strides import mentions
+from tilery.analysis.strides import mentions, slope, walks_memory
 from tilery.ir.build import max_
 from tilery.ir.expressions import Binary, Const, Expr, Load, Op
 from tilery.ir.statements import Allocate, For, LoopKind, Stmt, Store
@@ -36,7 +36,7 @@ def align_triangles(body: Sequence[Stmt], around: Surroundings) -> tuple[Stmt, .
             return all(around.is_static(value, counters) for value in values)
 
         if isinstance(node, Allocate) and not node.zeroed and is_affine(*node.shape):
-            return _with_fixed_shape(node, loops)
+            return _with_fixed_length(node, loops)
         if isinstance(node, For) and node.step == 1 and is_affine(node.start, node.stop):
             node = _aligned(node, loops) if loops else node
             loops = (*loops, node)
@@ -85,9 +85,17 @@ def _with_tidy_indices(node: Any) -> Any:
     return node
 
 
-def _with_fixed_shape(array: Allocate, loops: Sequence[For]) -> Allocate:
-    """Return the array as large as any iteration needs, so that it can be expanded."""
-    if not any(mentions(loop.var, *array.shape) for loop in loops):
+def _with_fixed_length(array: Allocate, loops: Sequence[For]) -> Allocate:
+    """Return a vector as long as the longest row of its triangle, so that it can be expanded.
+
+    Any other array stays as it is, since one for a block of rows must not grow to hold them all.
+    """
+    if len(array.shape) != 1:
         return array
-    box = box_of(loops)
-    return replace(array, shape=tuple(max_(greatest(extent, box), 0) for extent in array.shape))
+    (length,) = array.shape
+    moving = [loop for loop in loops if mentions(loop.var, length)]
+    if len(moving) != 1 or slope(_unclamped(length), moving[0].var) not in (1, -1):
+        return array
+    if not walks_memory(moving[0]):  # Otherwise no array need be as long as the loop.
+        return array
+    return replace(array, shape=(max_(greatest(length, box_of(loops)), 0),))
