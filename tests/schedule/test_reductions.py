@@ -5,7 +5,9 @@ import pytest
 
 from benchmarks.case import ints, rand
 from tests.schedule.probes import EAGER, assert_optimised_same, fired
-from tests.support.oracle import compiled, thread_count
+from tests.support.oracle import assert_same, compiled, lowered, thread_count
+from tilery.ir.statements import Allocate
+from tilery.ir.visit import statements
 from tilery.remarks import Topic
 
 SPREAD = {Topic.THREADING, Topic.VECTORISATION}
@@ -79,3 +81,17 @@ def test_a_matrix_product_is_the_same_at_any_thread_count():
 
 def test_parallel_false_starts_no_threads():
     assert fired(total, ints(9, 30), parallel=False, **EAGER) & SPREAD == {Topic.VECTORISATION}
+
+
+@pytest.mark.parametrize("cpu", [None, "haswell"])
+def test_a_few_columns_keep_their_results_in_one_vector(cpu):
+    def columns(a):
+        return a.argmax(0), a.sum(0)
+
+    a = rand(40, 17)
+    a[7, 1] = np.nan
+    code = statements(*(f.body for f in lowered(columns, a, cpu=cpu)[0].functions))
+    cells = (x.buffer for x in code if isinstance(x, Allocate) and x.buffer.name == "place")
+    assert any(not cell.rank and cell.type.lanes > 1 for cell in cells)
+    for width in (0, 2, 3, 4, 5, 8, 9, 17):
+        assert_same(columns, a[:, :width].copy(), cpu=cpu)

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import math
 
+from tilery.analysis.cost import cost
+from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.strides import mentions
+from tilery.ir.build import le
 from tilery.ir.expressions import Const
 from tilery.polyhedral.generate import source_time
 from tilery.polyhedral.scop import Loop
 from tilery.remarks import Topic
 from tilery.schedule.applier import preview
+from tilery.schedule.cpu.cost import vector_shape
+from tilery.schedule.cpu.lanes import in_lanes
 from tilery.schedule.directives import (
     AsWritten,
     Cut,
+    Defer,
     Disable,
     Isolate,
     LeaveRemark,
@@ -22,6 +28,9 @@ from tilery.schedule.directives import (
     Reschedule,
     Schedule,
     Sink,
+    Specialise,
+    StripMine,
+    Vectorize,
 )
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.locality import (
@@ -78,11 +87,37 @@ def sink_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:
         # A thread's prefetcher runs on into the next strip, and takes its lines from their writer.
         grain = min(policy.rewritten_strip_bytes // size, length)
     return (
+        *_narrow_version(nest, policy),
         Isolate(),
         Parallel((Cut(nest.loop.var, grain, Const(length)),), policy.packing_tasks_per_thread),
         Disable((sink_parallel_loop, permute_band)),
         Sink(),
     )
+
+
+def _narrow_version(nest: Nest, policy: CpuPolicy) -> Schedule:
+    """Return a version that keeps the results of a few columns in one vector register.
+
+    In memory, each row would wait for the masked store of the row before.
+    """
+    context, root, statements = nest.context, nest.scop.root, nest.deepest
+    if nest.scop.depth > 2 or context.disabled or context.options.debug:
+        return ()
+    writes = (x for stmt in statements for x in stmt.accesses if x.write)
+    if any(mentions(stmt.counters[-1], *x.subscripts) for stmt in statements for x in writes):
+        return ()
+    if cost(*(x for stmt in statements for x in stmt.body)) >= policy.expensive_cost:
+        return ()
+    lanes = min(vector_shape(root.node, context.options.cpu, policy).lanes, policy.short_trips)
+    is_narrow = le(box_of([root.node])[root.var].length, lanes)
+    return (Specialise(is_narrow, (StripMine(Const(lanes)), Defer(_in_one_vector))),)
+
+
+def _in_one_vector(nest: Nest, policy: CpuPolicy) -> Schedule:
+    *prepare, last = in_lanes(nest, policy)
+    if isinstance(last, Vectorize):
+        last = Vectorize(min(last.lanes, policy.short_trips))
+    return *prepare, last
 
 
 def _writes_down_columns(nest: Nest) -> bool:
