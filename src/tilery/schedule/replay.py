@@ -57,6 +57,8 @@ from tilery.schedule.directives import (
 from tilery.schedule.nest import Duty, Nest
 from tilery.schedule.slabs import in_slabs, sharing_threads, trips
 
+_WORK_PER_SAVED_ROW = 3000  # With less, the call costs more than a schedule gains on the row.
+
 Apply = Callable[[Schedule, Nest], Stmt]
 
 
@@ -96,14 +98,22 @@ def with_replay(schedule: Schedule, nest: Nest, apply: Apply) -> Stmt:
         return block(*asks, slabs)
     policy, is_stencil = nest.policy, any(isinstance(x, TimeTile) for x in schedule)
     repays = copy.repays(nest, policy.work_per_tiled_copy if is_stencil else policy.work_per_copy)
-    repays = all_of([is_safe, repays])
-    fast = [*saves(nest, saved), reordered(schedule, nest)]
+    saving = saves(nest, saved)
+    repays = all_of([is_safe, repays, _repays_rows(nest, saving)])
+    fast = [*saving, reordered(schedule, nest)]
     if not is_stencil and all(all(box) for _, box in copy.boxes):
         return block(*asks, _attempt(repays, fast, nest))
     # A few steps or a sparse scatter do not repay the copy, so the version in order must be good.
     in_order = apply((Promote(), Sequential()), nest.under(context.silent()))
     either = If(repays, block(_attempt(TRUE, fast, nest)), block(in_order), loc=nest.loop.loc)
     return block(*asks, either)
+
+
+def _repays_rows(nest: Nest, saving: Sequence[Stmt]) -> Expr:
+    """Return the test that the work outweighs the calls that save one row each."""
+    calls = sum(len(stmt.body.body) for stmt in saving if isinstance(stmt, For))
+    each = min(_WORK_PER_SAVED_ROW, nest.context.options.tuning.thread_threshold)
+    return le(mul(trips(nest), calls * each), nest.work) if calls else TRUE
 
 
 def saves(nest: Nest, buffers: Sequence[Buffer]) -> list[Stmt]:
