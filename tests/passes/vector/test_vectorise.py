@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from tests.passes.vector.harness import N, function_of, run
+from tests.support.oracle import assert_same, lowered
 from tilery.ir.build import add, block, cast, const, lt, mul, ne
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op, Ramp, Select, Var
+from tilery.ir.printer import show
 from tilery.ir.statements import (
     Allocate,
     Call,
@@ -188,3 +190,11 @@ def test_a_loop_with_an_obstacle_runs_serially():
 def test_nothing_marked_changes_nothing():
     function = function_of([A], For(J, Const(0), N, block(Store(A, (J,), cast(J, FLOAT64)))))
     assert vectorise(function, host_cpu()) is function
+
+
+def test_the_stores_of_a_result_are_aligned_too():
+    def f(a):
+        return -a
+
+    assert_same(f, np.arange(1001.0))
+    assert "head = " in show(lowered(f, np.ones(3), cpu="avx512")[0])

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tilery.analysis.effects import effects
 from tilery.ir.expressions import Buffer
 from tilery.ir.statements import Allocate, Bind, For, Function, LoopKind, Stmt
 from tilery.ir.visit import Node, map_children
@@ -31,14 +32,18 @@ def vectorise(function: Function, cpu: Cpu) -> Function:
     A buffer that a marked loop writes must not overlap another that it uses.
     """
     names = Temporaries(function)
-    declarations: dict[Buffer, Allocate | Bind] = {}
+    escapes = effects(function.body).escapes
+    # Views and results may lie in NumPy's memory, which starts anywhere in a cache line.
+    unaligned: dict[Buffer, Allocate | Bind] = {}
 
     def visit(node: Node) -> Node:
-        if isinstance(node, Allocate | Bind):
-            declarations[node.buffer] = node
+        if isinstance(node, Bind) or (
+            isinstance(node, Allocate) and node.dtype is not None and node.buffer in escapes
+        ):
+            unaligned[node.buffer] = node
         if isinstance(node, For) and node.kind is LoopKind.VECTOR:
             if node.lanes * node.copies > 1 and obstacle(node) is None:
-                return strip_mine(node, cpu, declarations, names)
+                return strip_mine(node, cpu, unaligned, names)
             node = replace(node, kind=LoopKind.SERIAL, lanes=0, copies=1)
         return map_children(node, visit) if isinstance(node, Stmt) else node
 

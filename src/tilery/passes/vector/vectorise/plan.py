@@ -11,8 +11,9 @@ from tilery.analysis.cost import cost
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import is_at_most
 from tilery.analysis.integers.linear import Linear
+from tilery.analysis.strides import byte_strides
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
-from tilery.ir.expressions import Const, Expr, Load
+from tilery.ir.expressions import AddressOf, Const, Expr, Load
 from tilery.ir.statements import Bind, For, Stmt, Store
 from tilery.ir.types import INDEX
 from tilery.ir.visit import free_vars, substitute, walk
@@ -151,14 +152,15 @@ class StripPlanner:
             if not isinstance(stmt, Store) or not stmt.indices:
                 continue
             view, size = declarations.get(stmt.buffer), stmt.buffer.type.size
-            if not isinstance(view, Bind) or effects(view, *stmt.indices).reads:
+            if not view or effects(view, *stmt.indices).reads:
                 continue
             if effects(loop.body).binds & effects(*stmt.indices).names:
                 continue
-            offset = reduce(add, map(mul, stmt.indices, view.strides))
+            offset = reduce(add, map(mul, stmt.indices, byte_strides(view)))
             if Linear.of(offset).coefficient(loop.var) == size:
                 first = substitute(offset, {loop.var.name: start})
-                return add(cast(view.address, INDEX), first), size
+                base = view.address if isinstance(view, Bind) else AddressOf(view.buffer)
+                return add(cast(base, INDEX), first), size
         return None
 
 
