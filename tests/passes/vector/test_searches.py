@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.support.oracle import assert_same, remarks_of
+from tests.support.oracle import assert_same, lowered, remarks_of
+from tilery.analysis.effects import effects
+from tilery.backends.llvm.polling import plan_polling
+from tilery.ir.statements import For
+from tilery.ir.visit import statements
 from tilery.targets.cpu import runnable_models
 
 # Every loop takes threads, and the lengths lie around those of a word and of a block.
@@ -144,3 +148,24 @@ def test_a_plain_loop_skips_ahead_unless_it_may_change_what_it_tests():
             assert_same(find_and_copy, a, np.zeros(40, int), wanted)
             assert_same(find_and_copy, a, a[2:], wanted)
     assert said(find_and_copy, a, a.copy(), 1).count("skips those that do nothing") == 1
+
+
+def ends_of_words(text):
+    total = 0
+    for k in range(len(text)):
+        for i in range(k, len(text)):
+            if text[i] == 32:
+                total += i
+                break
+    return total
+
+
+def test_a_search_starts_as_written_and_counts_only_the_work_that_it_does():
+    for gap in (1, 15, 16, 17, 18, 90, 999):
+        assert_same(ends_of_words, np.where(np.arange(1, 200) % gap, 97, 32).astype(np.uint8))
+    text = np.zeros(9, np.uint8)
+    for optimise in (True, False):
+        code = statements(lowered(ends_of_words, text, optimise=optimise)[0].functions[0].body)
+        first = next(x for x in code if isinstance(x, For) and not effects(x.body).has_loop)
+        assert first.is_remainder == optimise
+    assert plan_polling(first, outer_loop_polls=True).may_break

@@ -6,7 +6,7 @@ function counts down a rough measure of its work: the number of IR nodes that it
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilery.abi.native.language import OFFSETS
 from tilery.analysis.effects import effects
@@ -33,6 +33,8 @@ class PollingPlan:
     each_iteration: bool = False  # It counts and polls at the start of each iteration.
     weight: int = 0  # Or it is counted once, at this much an iteration, and an outer loop polls.
     strip: int = 0  # Or it polls after this many iterations.
+    # Its weight is counted as it goes, or a search that ends at once would cause a poll each time.
+    may_break: bool = False
 
 
 def plan_polling(loop: s.For, *, outer_loop_polls: bool) -> PollingPlan:
@@ -45,14 +47,11 @@ def plan_polling(loop: s.For, *, outer_loop_polls: bool) -> PollingPlan:
         return PollingPlan()
     weight = loop.body.node_count
     strip = max(min(WORK_PER_POLL // weight, INDEX.limits[1] // loop.step), 1)
+    plan = PollingPlan(weight=weight, may_break=bool(effects(loop.body).exits))
     match loop.start, loop.stop:
         case e.Const(start), e.Const(stop) if stop - start <= strip:
-            return PollingPlan(weight=weight)
-    return (
-        PollingPlan(weight=weight)
-        if outer_loop_polls and walks_memory(loop)
-        else PollingPlan(False, weight, strip)
-    )
+            return plan
+    return plan if outer_loop_polls and walks_memory(loop) else replace(plan, strip=strip)
 
 
 def _accumulates_vectors(loop: s.For) -> bool:

@@ -369,7 +369,7 @@ class _Emitter:
     def _iterate(self, loop: s.For, start: SsaValue, stop: SsaValue, plan: PollingPlan) -> None:
         """Emit a loop that runs at least once."""
         b = self.b
-        if plan.weight:
+        if plan.weight and not plan.may_break:
             self._countdown.count(
                 b.mul(b.op("sub", stop, start), word(-(-plan.weight // loop.step)))
             )
@@ -377,8 +377,10 @@ class _Emitter:
         with self.expressions.invariant_cells(loop.body), b.loop() as head:
             if plan.each_iteration:
                 self._countdown.poll_if_due(OUTER_WEIGHT)
-            following, end = b.load("i64", cell), b.label()
-            for copy in range(self._copies(loop)):
+            following, end, copies = b.load("i64", cell), b.label(), self._copies(loop)
+            if plan.may_break:
+                self._countdown.count(word(plan.weight * copies))
+            for copy in range(copies):
                 if copy:
                     b.leave_unless(b.compare("slt", following, stop), end)
                 # Strength reduction is slow to compile, and cannot pay in a few iterations.

@@ -6,9 +6,9 @@
             k += 1                            out[k] = a[i]; k += 1
 
 The iterations that are skipped would do nothing, and the others run as written and in order. So the
-body may do anything but change what the test reads, and may leave the loop. Where no bit is
-clear, the plain loop is quicker. A count of true terms
-adds up bits, `any` and `all` stop at the first, and `extrema.py` finds the place of a maximum.
+body may do anything but change what the test reads, and may leave the loop. Where no bit is clear,
+the plain loop is quicker. A count of true terms adds up bits, `any` and `all` stop at the first,
+and `extrema.py` finds the place of a maximum.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.searches import Search, search_within
 from tilery.analysis.strides import Layout
-from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, min_, not_, sub
+from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, max_, min_, not_, sub
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Binary, Buffer, Cast, Expr, Load, Op
 from tilery.ir.statements import (
@@ -52,6 +52,7 @@ from tilery.targets.cpu import Cpu
 
 # A step has so many vectors: fewer if the loop may end in it, or else a misprediction may.
 _VECTORS_TO_FIND, _VECTORS_TO_VISIT = 4, 8
+_PLAIN_ITERATIONS = 16
 _MAX_FILTERED_NODES = 200  # A longer body hides a misprediction, and is not worth a second copy.
 
 
@@ -206,10 +207,13 @@ class _Expander:
         # A test of numbers may be what keeps a subscript in range, should another thread write.
         is_sure = whole and all(buffer.type == BOOL for buffer in effects(test.code).reads)
         at_hits = replace(loop, body=block(*prefix, *hit.then.body)) if is_sure else loop
-        if leaves:
-            return self._writer.steps(test, width, partial(self._writer.each_hit, at_hits))
-
         out: list[Stmt] = []
+        if leaves:
+            if hit.node_count <= _MAX_FILTERED_NODES:
+                test = replace(test, loop=self._after_plain_start(out, loop))
+            use_hits = partial(self._writer.each_hit, at_hits)
+            return block(*out, self._writer.steps(test, width, use_hits))
+
         stop = self._names.let(out, "stop", loop.stop, loop.loc)  # The body may change its cell.
 
         def use(first: Expr, bits: Expr) -> Stmt:
@@ -221,6 +225,20 @@ class _Expander:
         return block(
             *out, self._writer.steps(test, width, use, in_lanes=in_lanes, guesses=not is_sure)
         )
+
+    def _after_plain_start(self, out: list[Stmt], loop: For) -> For:
+        """Append the loop's first iterations as they are, and return the rest of it.
+
+        Many searches end at once. The processor guesses past a branch, but must wait for a word.
+        """
+        start = self._names.let(out, "start", loop.start, loop.loc)
+        stop = self._names.let(out, "stop", max_(loop.stop, start), loop.loc)
+        end = add(start, min_(sub(stop, start), _PLAIN_ITERATIONS))
+        end = self._names.let(out, "end", end, loop.loc)
+        out.append(
+            Copier(self._names).copy(replace(loop, start=start, stop=end, is_remainder=True))
+        )
+        return replace(loop, start=end, stop=stop)
 
 
 def _conjuncts(condition: Expr) -> Iterator[Expr]:
