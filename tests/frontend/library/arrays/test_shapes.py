@@ -17,6 +17,7 @@ m.reshape(4, 3), m.reshape(-1), f.reshape(-1), f.reshape(3, 2, 2), gaps.reshape(
     one.reshape(()), point.reshape(1, 1), m.reshape((2, 6), order="F"), hollow.reshape(0, 5),
     m[:, ::2].reshape(-1), (m + 1).reshape(k, -1), z.reshape(2, 6)
 -f.reshape(3, k, -1), -f.reshape(-1, 4), -f.reshape(k, -1)
+v[1:].reshape(2, 3).T.copy('K'), np.arange(24).reshape(k, 3, 4).T + 1
 m.reshape(5, -1)
 m.reshape(-1, minus)
 hollow.reshape(0, -1)

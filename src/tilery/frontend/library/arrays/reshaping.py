@@ -128,7 +128,8 @@ def _by_index_map(b: Builder, a: Array, shape: Shape) -> Array | None:
     new = [n for n in shape if n != ONE]
     if len(old) == 1 and all(isinstance(n, Const) for n in new[1:]):
         steps = dense_strides(b, ONE, shape, _c_order(shape))
-        return a.view(old[0].stepped(n, step) for n, step in zip(shape, steps, strict=True))
+        parts = (old[0].stepped(n, step) for n, step in zip(shape, steps, strict=True))
+        return a.view(replace(x, depth=k) if x.moves else x for k, x in enumerate(parts))
     if len(old) == len(new) and all(same(b, x.extent, n) for x, n in zip(old, new, strict=True)):
         return a.view([NEW_AXIS if n == ONE else old.pop(0) for n in shape])
     return None
