@@ -28,8 +28,9 @@ from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime import draws, printing
 from tilery.runtime.cache.kernels import RECEIVED
-from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.entries import Entry, dispatcher, on_loan
 from tilery.runtime.errstate import handled_errors
+from tilery.runtime.loans import Terms
 from tilery.targets.cpu import selected_cpu
 
 if TYPE_CHECKING:
@@ -200,13 +201,15 @@ class Kernel(Picklable):
         may_undo = (undo and target.has_device) or any(entry.may_undo for entry in entries)
         if may_undo and any(entry.prints for entry in entries):
             run = printing.counted(run)
-        self._run = draws.guarded(run, captures, always=self._draws, may_undo=may_undo)
+        may_draw = self._draws or draws.bit_generators_of(captures)
+        terms = Terms(library(), captures, may_undo=may_undo) if may_draw else None
+        self._run = on_loan(library(), entries, terms, run) if terms else run
         self._entries = entries
-        if self._run is not native:
+        if run is not native:
             self.__call__ = dispatcher(library(), (), self._call_slowly)
         elif len(parameter_names(self._code)) == self._code.co_argcount:
             otherwise, again = self._call_slowly, self._after_undo()
-            self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again)
+            self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again, terms)
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
         """Raise if the compiler should not be started just now. That error is not remembered."""

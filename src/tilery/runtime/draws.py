@@ -14,21 +14,18 @@ import pickle
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
-from types import FunctionType
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from tilery.abi.models.tuples import TupleSig
-from tilery.abi.references import Capture, Lookup, Reference, resolve
+from tilery.abi.references import Capture, Lookup, Reference
 from tilery.abi.signature import Sig
-from tilery.abi.weak_values import weakly
-from tilery.errors import CallUndone, InternalError
+from tilery.errors import InternalError
 from tilery.runtime.linker import python_api
 from tilery.runtime.native.handover import LAST_SEEN, OTHERS_DREW
 
@@ -44,6 +41,12 @@ class StandIn(tuple[int]):
 
     _fields = ("state",)
     bit_generator: Any
+
+
+class _State(ctypes.c_int64):
+    """The first word of the state of a generator that a kernel has made, which it keeps alive."""
+
+    generator: Any
 
 
 class _Functions:
@@ -82,13 +85,9 @@ class _Legacy(_Spare):
     def bit_generator(self) -> Any:
         return np.random.mtrand.get_bit_generator()
 
-    @contextmanager
-    def lent(self) -> Iterator[None]:
-        self.take_spare()
-        try:
-            yield
-        finally:
-            self.return_spare()
+    @property
+    def spare_address(self) -> int:
+        return ctypes.addressof(_legacy_spare()[0])
 
     def take_spare(self) -> None:
         flag, deviate = _legacy_spare()
@@ -101,7 +100,7 @@ class _Legacy(_Spare):
             flag.value, deviate.value = 1, self.spare[1]
 
     def seed(self, value: int) -> None:
-        with _locks.released():
+        with locks.released():
             np.random.seed(value)
         self.spare[:] = 0
 
@@ -123,12 +122,12 @@ def _legacy_spare() -> tuple[ctypes.c_int, ctypes.c_double]:
 class _Standard(_Spare):
     """Mirrors the generator behind Python's `random`. `native.handover` copies the state."""
 
-    _original: Any = random.seed.__self__  # type: ignore[attr-defined]
-    own_address = id(_original) + object.__basicsize__
+    original: Any = random.seed.__self__  # type: ignore[attr-defined]
+    own_address = id(original) + object.__basicsize__
 
-    @property
+    @cached_property
     def bit_generator(self) -> Any:
-        return _mirror()[0]
+        return _mirror()
 
     @cached_property
     def watch(self) -> Any:
@@ -138,9 +137,6 @@ class _Standard(_Spare):
     def watch_address(self) -> int:
         return ctypes.addressof(self.watch)
 
-    def start_watching(self, state: Any) -> None:
-        self.watch[LAST_SEEN], self.watch[OTHERS_DREW] = state[:2].view(np.int64)[0], False
-
     def have_others_drawn(self) -> bool:
         latest = ctypes.c_int64.from_address(self.own_address).value
         return bool(self.watch[OTHERS_DREW] or self.watch[LAST_SEEN] != latest)
@@ -149,25 +145,6 @@ class _Standard(_Spare):
     def mirror_address(self) -> int:
         return int(self.bit_generator.ctypes.state_address)
 
-    @property
-    def state(self) -> Any:
-        """A copy of CPython's state. Going through `getstate` would make 625 ints for each call."""
-        return _mirror()[1].copy()
-
-    @state.setter
-    def state(self, words: Any) -> None:
-        _mirror()[1][:] = words
-
-    @contextmanager
-    def lent(self) -> Iterator[None]:
-        spare, self._original.gauss_next = self._original.gauss_next, None
-        self.spare[:] = spare is not None, spare or 0.0
-        try:
-            yield
-        finally:
-            if self.spare[0]:
-                self._original.gauss_next = float(self.spare[1])
-
     def seed(self, value: int) -> None:
         random.seed(value)
         self.watch[LAST_SEEN] = ctypes.c_int64.from_address(self.own_address).value
@@ -175,55 +152,44 @@ class _Standard(_Spare):
 
 
 @cache
-def _mirror() -> tuple[Any, Any]:
-    """Return NumPy's Mersenne Twister, and a view of CPython's position and 624 words."""
+def _mirror() -> Any:
+    """Return NumPy's Mersenne Twister, once CPython's is seen to be a position and 624 words."""
     words = np.asarray((ctypes.c_uint32 * 625).from_address(standard.own_address))
     for _ in range(_ATTEMPTS):  # Another thread may draw meanwhile.
         if tuple(np.roll(words, -1)) == random.getstate()[1]:
-            return np.random.MT19937(0), words
+            return np.random.MT19937(0)
     raise InternalError("this Python keeps the state of `random` in an unknown way")
 
 
 class _Locks(threading.local):
-    """Holds the locks of the generators that this thread's innermost call draws from."""
+    """Holds the locks of the generators that this thread's calls draw from."""
 
     def __init__(self) -> None:
-        self.held: list[Any] = []  # These are the bit generators.
-        self.rewindable: set[Any] = set()  # Nobody else has drawn from these during the call.
+        # `native.loans` adds a pair for each call: the bit generators whose locks it holds, and the
+        # earlier states of those that nobody else has drawn from.
+        self.calls: list[tuple[list[Any], dict[Any, Any]]] = []
 
-    @contextmanager
-    def holding(self, generators: Iterable[Any]) -> Iterator[None]:
-        outer, self.held = self.held, []
-        try:
-            self._acquire(sorted(generators, key=id))  # One order prevents deadlock.
-            yield
-        finally:
-            self._release()
-            self.held = outer
+    @property
+    def held(self) -> list[Any]:
+        return self.calls[-1][0] if self.calls else []
 
     @contextmanager
     def released(self) -> Iterator[None]:
         """Let other threads draw, or NumPy's own methods, whose lock may not be re-entrant."""
-        generators = self.held.copy()
-        self._release()
+        held = self.held
+        generators = held.copy()
+        while held:
+            held.pop().lock.release()
         try:
             yield
         finally:
-            self._acquire(generators)
-
-    def _acquire(self, generators: Iterable[Any]) -> None:
-        for generator in generators:
-            generator.lock.acquire()
-            self.held.append(generator)
-
-    def _release(self) -> None:
-        while self.held:
-            self.held.pop().lock.release()
+            for generator in generators:
+                generator.lock.acquire()
+                held.append(generator)
 
 
 functions, legacy, standard, binomials = _Functions(), _Legacy(), _Standard(), _Binomials()
-_locks = _Locks()
-_made: WeakValueDictionary[int, Any] = WeakValueDictionary()  # Kernels have made these states.
+locks = _Locks()
 _capsule_pointer = python_api(
     "PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p
 )
@@ -247,82 +213,50 @@ def stand_in(value: Any) -> object:
     return found
 
 
-def _is_state(found: Reference) -> bool:
-    return found.attributes[-len(STATE) :] == STATE
-
-
-def _source_of(found: Reference) -> dict[int, object]:
-    return {id(found.source): found.source} if isinstance(found.source, FunctionType) else {}
+def bit_generators_of(captures: Iterable[Capture]) -> list[Reference]:
+    """Return where the bit generators are whose states are among these captures."""
+    states = (x.reference for x in captures if x.reference.attributes[-len(STATE) :] == STATE)
+    return [replace(found, attributes=found.attributes[: 1 - len(STATE)]) for found in states]
 
 
 def may_draw(arguments: Iterable[Sig], captures: Iterable[Capture]) -> bool:
     """Return whether code with these inputs uses a generator."""
     is_given = any(isinstance(sig, TupleSig) and sig.cls is StandIn for sig in arguments)
-    return is_given or any(_is_state(capture.reference) for capture in captures)
+    return is_given or bool(bit_generators_of(captures))
 
 
 def let_others_draw() -> None:
     """Release, for a moment, the locks that the running call holds."""
-    states = {generator: pickle.dumps(generator.state) for generator in _locks.rewindable}
-    with _locks.released():
+    saved = locks.calls[-1][1] if locks.calls else {}
+    states = {x: pickle.dumps(x.state) for x in locks.held if x in saved}
+    with locks.released():
         time.sleep(_PAUSE)
-    _locks.rewindable -= {x for x, state in states.items() if pickle.dumps(x.state) != state}
+    for generator, state in states.items():
+        if pickle.dumps(generator.state) != state:
+            del saved[generator]
 
 
-def guarded(
-    run: Callable[..., Any], captures: Iterable[Capture], *, always: bool, may_undo: bool
-) -> Callable[..., Any]:
-    """Return `run`, wrapped in the locks of the generators that it uses, if it uses any."""
-    references = {capture.reference for capture in captures}
-    sources = [
-        weakly(replace(found, attributes=found.attributes[: 1 - len(STATE)]), _source_of(found))
-        for found in references
-        if _is_state(found)
-    ]
-    if not sources and not always:
-        return run
-    # NumPy's own generator is drawn from in place, so only its spare deviate has to be lent.
-    lenders: list[_Legacy | _Standard] = [legacy] * (reference("legacy", "spare") in references)
-    lenders += [standard] * (reference("standard", *STATE) in references)
+@cache
+def plain_states() -> dict[type, tuple[int, int]]:
+    """Return the offset and the size of the state within each of NumPy's own bit generators.
 
-    def run_locked(*values: object) -> Any:
-        __tracebackhide__ = True
-        generators = {value.bit_generator for value in values if isinstance(value, StandIn)}
-        with ExitStack() as held:
-            for source in sources:
-                with suppress(NameError, AttributeError, ReferenceError):  # Nor will `run` match.
-                    generators.add(resolve(source()))
-            held.enter_context(_locks.holding(generators))
-            for lender in lenders:
-                held.enter_context(lender.lent())
-            if may_undo:
-                held.enter_context(_rewound_on_undo(generators, lenders))
-            return run(*values)
-
-    return run_locked
+    A copy of those bytes takes far less time than reading `state`.
+    """
+    classes = map(vars(np.random).__getitem__, ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"))
+    start = np.random.BitGenerator.__basicsize__
+    return {cls: (start, cls.__basicsize__ - start) for cls in classes}
 
 
-@contextmanager
-def _rewound_on_undo(
-    generators: Iterable[Any], lenders: Iterable[_Legacy | _Standard]
-) -> Iterator[None]:
-    states = {generator: generator.state for generator in generators}
-    outer, _locks.rewindable = _locks.rewindable, set(states)
-    if (words := standard.state if standard in lenders else None) is not None:
-        standard.start_watching(words)
-    spares = [(lender, lender.spare.copy()) for lender in lenders]
-    try:
-        yield
-    except CallUndone:
-        for generator in _locks.rewindable:
-            generator.state = states[generator]
-        if words is not None and not standard.have_others_drawn():
-            standard.state = words
-        for lender, spare in spares:
-            lender.spare[:] = spare
-        raise
-    finally:
-        _locks.rewindable = outer
+def rewind(saved: dict[Any, Any]) -> None:
+    """Put back the states that were saved before a call that has been undone."""
+    for generator, state in saved.items():
+        if generator is standard:
+            if not standard.have_others_drawn():
+                ctypes.memmove(standard.own_address, state, len(state))
+        elif span := plain_states().get(type(generator)):
+            ctypes.memmove(id(generator) + span[0], state, len(state))
+        else:
+            generator.state = state
 
 
 def seed(name: str, value: int) -> None:
@@ -334,17 +268,19 @@ def new_generator(seed: Any) -> Any:
     """Make a generator for compiled code. Return a view of its state, which keeps it alive."""
     generator = np.random.default_rng(seed)
     address = _capsule_pointer(generator.bit_generator.capsule, b"BitGenerator")
-    state: Any = (ctypes.c_int64 * 1).from_address(address)
-    state.generator, _made[address] = generator, state
-    return np.frombuffer(state, np.int64)
+    state: Any = _State.from_address(address)
+    state.generator = generator
+    return np.ndarray(1, np.int64, state)
 
 
 def call_method(name: str, state: Any, /, **arguments: object) -> Any:
     """Call a method of the `Generator` whose state compiled code has: its address, or a view."""
     if isinstance(state, np.ndarray):
-        return getattr(_made[state.ctypes.data].generator, name)(**arguments)
-    bits = next(x for x in _locks.held if x.ctypes.bit_generator.value == state)
-    with _locks.released():
+        while isinstance(state, np.ndarray):
+            state = state.base
+        return getattr(state.generator, name)(**arguments)
+    bits = next(x for x in locks.held if x.ctypes.bit_generator.value == state)
+    with locks.released():
         return getattr(np.random.Generator(bits), name)(**arguments)
 
 
@@ -352,7 +288,7 @@ def call_legacy(name: str, /, **arguments: object) -> Any:
     """Call a function of `np.random`, for compiled code that has been lent the spare deviate."""
     legacy.return_spare()
     try:
-        with _locks.released():
+        with locks.released():
             return getattr(np.random.mtrand._rand, name)(**arguments)
     finally:
         legacy.take_spare()

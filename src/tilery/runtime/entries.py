@@ -28,14 +28,15 @@ from tilery.abi.weak_values import functions_in, weakly
 from tilery.errors import CallUndone, FloatLimitError, LimitError
 from tilery.ir.types import OWNER
 from tilery.location import Location
-from tilery.runtime import printing
+from tilery.runtime import draws, printing
 from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
 from tilery.runtime.delegates import write_delegate_site
 from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image, python_address
-from tilery.runtime.native import captures, class_queries, records
+from tilery.runtime.loans import Terms
+from tilery.runtime.native import calls, captures, class_queries, records
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, traceback_at
 
@@ -78,6 +79,7 @@ class Entry:
         input_words, outputs = writer.row_words, artifact.result.slots
         owners = [position for position, type_ in enumerate(outputs) if type_ == OWNER]
         sites = [self._site(site, artifact.sites) for site in artifact.sites]
+        lent = [Capture(x, ConstantSig(None)) for x in draws.bit_generators_of(artifact.captures)]
         self.address = writer.record(
             records.EntryPoint,
             run=self._image.address(ENTRY_SYMBOL),
@@ -85,6 +87,8 @@ class Entry:
             arguments=writer.words(inputs[:count]),
             capture_count=len(artifact.captures),
             captures=writer.words(map(self._capture_path, tested, inputs[count:])),
+            generator_count=len(lent),
+            generator_paths=writer.words(self._capture_path(x, 0) for x in lent),
             input_words=input_words,
             result=self._result(artifact.result),
             output_words=len(outputs),
@@ -212,21 +216,35 @@ def dispatcher(
     otherwise: Callable[..., Any],
     binds_like: FunctionType | None = None,
     after_undo: Callable[..., Any] | None = None,
+    terms: Terms | None = None,
 ) -> Callable[..., Any]:
     """Return a builtin function that runs the first entry that its arguments match.
 
     It also takes the keywords and defaults of a function whose parameters are all positional.
     A call that is undone goes to `after_undo`, or else raises `CallUndone`.
+    Generators are lent on the `terms` while the entries are tried.
     """
-    addresses = struct.pack(f"{len(entries) + 1}q", *(entry.address for entry in entries), 0)
     names: tuple[str | None, ...] = ()
     if binds_like:
         code = binds_like.__code__
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
-    table = [addresses, otherwise, binds_like, names, after_undo, Redirect]
+    table = [_addresses(terms, entries), otherwise, binds_like, names, after_undo, Redirect]
     full = RecursionError, "maximum recursion depth exceeded: the thread's stack is full"
-    return library.builtin([*table, *full, tuple(entries)])
+    return library.builtin(calls.dispatch, [*table, *full, tuple(entries), terms])
+
+
+def on_loan(
+    library: Library, entries: Sequence[Entry], terms: Terms, run: Callable[..., Any]
+) -> Callable[..., Any]:
+    """Return `run`, made to borrow the generators that its arguments and the entries lead to."""
+    table = [_addresses(terms, entries), run, tuple(entries), terms]
+    return library.builtin(calls.call_on_loan, table)
+
+
+def _addresses(terms: Terms | None, entries: Sequence[Entry]) -> bytes:
+    words = [terms.address if terms else 0, *(entry.address for entry in entries), 0]
+    return struct.pack(f"{len(words)}q", *words)
 
 
 def _outer_scope(reference: Reference, root: object) -> object:

@@ -71,23 +71,25 @@ class Library:
         self._call(inner_loops.start_inner_loops, id(self._probe))
         os.register_at_fork(after_in_child=self._after_fork)
         self._name = ctypes.create_string_buffer(b"kernel")
-        fields = (
-            ctypes.addressof(self._name),
-            self.address(calls.dispatch),
-            _METH_FASTCALL_KEYWORDS,
-        )
-        self._method = (ctypes.c_int64 * 4)(*fields)  # This is a PyMethodDef.
+        self._methods = {  # Each is a PyMethodDef.
+            routine: (ctypes.c_int64 * 4)(
+                ctypes.addressof(self._name), self.address(routine), _METH_FASTCALL_KEYWORDS
+            )
+            for routine in (calls.dispatch, calls.call_on_loan)
+        }
         # Builtins point into this object until the process ends.
         python_api("Py_IncRef", None, ctypes.py_object)(self)
 
     def address(self, routine: Callable[..., object]) -> int:
         return self._image.address(symbol(routine.__name__))
 
-    def builtin(self, table: Sequence[object]) -> Callable[..., Any]:
-        """Return `calls.dispatch` as a Python function over a table of entries."""
+    def builtin(
+        self, routine: Callable[..., object], table: Sequence[object]
+    ) -> Callable[..., Any]:
+        """Return `calls.dispatch` or `calls.call_on_loan` as a Python function over a table."""
         params = (ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
         new = python_api("PyCMethod_New", ctypes.py_object, *params)
-        function: Callable[..., Any] = new(self._method, tuple(table), None, None)
+        function: Callable[..., Any] = new(self._methods[routine], tuple(table), None, None)
         return function
 
     def _call(self, routine: Callable[..., object], *words: int) -> None:

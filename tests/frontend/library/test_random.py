@@ -1,6 +1,7 @@
 import copy
 import inspect
 import random
+import sys
 import threading
 from itertools import product
 
@@ -106,6 +107,53 @@ def test_each_distribution_and_its_bad_parameters(source):
     f = define("\n    ".join(lines))
     for given in product(range(len(DISTRIBUTIONS)), (-1.0, -0.0, 0.0, 0.02, 0.6, 1.0, 1.7)):
         assert_same_stream(f, given)
+
+
+def test_the_older_algorithms_over_a_long_stream():
+    def f(rng, k, m):
+        counts = np.arange(1, 90)
+        urns = (
+            np.random.hypergeometric(counts % 23 * k, 90, counts),
+            np.random.logseries(1 - 1 / counts),
+        )
+        return urns, np.random.vonmises(counts - 40.0, 0.7**counts * k)
+
+    assert_same_stream(f, 9)
+
+
+def test_parameters_that_cannot_be_cast():
+    with pytest.raises(TypeError):
+        compiled(lambda a: np.random.exponential(a))(np.ones(2, complex))
+    f = define("def f(rng, a, m): return rng.integers(a, 5)")
+    for low in (1, 2**63 + 1):
+        assert_same_stream(f, np.array([low], np.uint64))
+
+
+@pytest.mark.parametrize("kind", ["MT19937", "PCG64", "Philox", "SFC64", "subclass"])
+def test_an_undone_call_leaves_each_stream_as_python_does(kind):
+    cls = getattr(np.random, kind, type(kind, (np.random.PCG64DXSM,), {}))
+
+    def stream(function):
+        np.random.seed(3), random.seed(3)
+        rng = np.random.Generator(cls(3))
+        return [function(rng, n) for n in (1, 2**40, 2**40, 1, 2**40, 1)]
+
+    assert stream(tilery.jit(draws_and_squares)) == stream(draws_and_squares)
+
+
+def draws_and_squares(rng, n):
+    return rng.random(dtype=np.float32), np.random.randn(), random.gauss(0, 1), n * n
+
+
+def test_a_call_that_draws_runs_no_python():
+    kernel, frames = tilery.njit(lambda rng: rng.random() + RNG.random()), []
+    kernel(rng := np.random.default_rng(0))
+    sys.setprofile(lambda frame, event, _: frames.append(frame) if event == "call" else None)
+    try:
+        kernel(rng)
+    finally:
+        sys.setprofile(None)
+    assert not frames
 
 
 def test_a_kernel_makes_its_own_generators():

@@ -20,6 +20,7 @@ from tilery.runtime.native import (
     delegates,
     handover,
     inner_loops,
+    loans,
     memory,
     pool,
     state,
@@ -29,7 +30,7 @@ from tilery.runtime.native import (
 
 _MODULES = (
     *(calls, captures, class_queries, delegates, handover, inner_loops),
-    *(memory, pool, state, undo, undo_call),
+    *(loans, memory, pool, state, undo, undo_call),
 )
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",

@@ -18,6 +18,7 @@ from tilery.runtime.native.handover import (
     take_gil,
     write_back,
 )
+from tilery.runtime.native.loans import run_on_loan
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
     INTERRUPTED,
@@ -48,12 +49,14 @@ HELD, MISSED = 1, 2
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     """Run the first entry that matches. This is a METH_FASTCALL | METH_KEYWORDS function.
 
-    `table` is a tuple: the entries' addresses as bytes, ending in 0; what to call otherwise; for
+    `table` is a tuple: the addresses of the `Terms`, if any, and of the entries, as bytes that end
+    in 0; what to call otherwise; for
     calls with keywords or defaults, the Python function and its parameters' names; what to
     call in place of a call that is undone, or None to raise `CallUndone`; the class `Redirect`; and
     the class and the message of the error for a full stack.
     """
-    entries = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
+    addresses = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
+    entries = Words(addresses + WORD)
     wanted = entries[0] and EntryPoint(entries[0]).argument_count
     values = args
     defaults = 0
@@ -67,14 +70,14 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
             values = Words(0)
     result = machine.stack(1)
     done = 0
-    errors = handled_errors()
-    while (values or not (wanted or count or keywords)) and entries[0] and not done:
-        if EntryPoint(entries[0]).handled_errors == errors:
-            done = _try_entry(entries[0], values, result)
-        entries = Words(entries + WORD)
+    if entries[0] and (values or not (wanted or count or keywords)):
+        if addresses[0]:
+            done = run_on_loan(addresses[0], entries, _try_entries, entries, values, wanted, result)
+        else:
+            done = _try_entries(entries, values, wanted, result)
     if done and not result[0]:
         again = c.PyTuple_GetItem(table, 4)
-        if again != c._Py_NoneStruct and c.PyErr_Occurred() == EntryPoint(entries[-1]).undone:
+        if again != c._Py_NoneStruct and c.PyErr_Occurred() == EntryPoint(entries[0]).undone:
             c.PyErr_Clear()
             result[0] = _call_instead(table, again, values, wanted, 0)
     if defaults:
@@ -87,6 +90,35 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     result[0] = _call_instead(table, c.PyTuple_GetItem(answer, 0), args, count, keywords)
     c.Py_DecRef(answer)
     return result[0]
+
+
+def call_on_loan(table: int, args: Words, count: int, keywords: int) -> Any:
+    """Call a function while generators are lent. This is a builtin like `dispatch`.
+
+    Its table has the same addresses, and then the function, which takes no keywords.
+    """
+    addresses = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
+    function = c.PyTuple_GetItem(table, 1)
+    result = machine.stack(1)
+    run_on_loan(
+        addresses[0], Words(addresses + WORD), _call_function, function, args, count, result
+    )
+    return result[0]
+
+
+def _call_function(function: int, args: Words, count: int, result: Words) -> int:
+    result[0] = c.PyObject_Vectorcall(function, args, count, 0)
+    return True
+
+
+def _try_entries(entries: Words, args: Words, count: int, result: Words) -> int:
+    """Run the first entry that matches, and return whether there is one."""
+    errors = handled_errors()
+    while entries[0]:
+        if EntryPoint(entries[0]).handled_errors == errors and _try_entry(entries[0], args, result):
+            return True
+        entries = Words(entries + WORD)
+    return False
 
 
 def _call_instead(table: int, function: int, args: Words, count: int, keywords: int) -> Any:

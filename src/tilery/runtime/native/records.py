@@ -116,6 +116,8 @@ class EntryPoint(Record):
     arguments: Words
     capture_count: int
     captures: Words
+    generator_count: int
+    generator_paths: Words  # These lead to the bit generators whose states are captured.
     result: Converter
     input_words: int
     output_words: int

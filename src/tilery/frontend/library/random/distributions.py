@@ -202,7 +202,9 @@ def zipf(rng: Any, a: Any, size: Any = None) -> Any:
 
 def hypergeometric(rng: Any, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
     good, bad, taken = count(ngood, "ngood"), count(nbad, "nbad"), count(nsample, "nsample")
-    if np.any(good >= _MAX_URN) or np.any(bad >= _MAX_URN):
+    if is_legacy(rng):
+        _require(taken > 0, "nsample < 1")
+    elif np.any(good >= _MAX_URN) or np.any(bad >= _MAX_URN):
         raise ValueError("both ngood and nbad must be less than 1000000000")
     _require(good + bad >= taken, "ngood + nbad < nsample")
     return _draws(rng, "hypergeometric", int, size, good, bad, taken)

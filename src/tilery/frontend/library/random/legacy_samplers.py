@@ -1,7 +1,7 @@
 """The samplers behind the functions of `np.random`, in the compiled subset.
 
 NumPy exports the C functions of `Generator` alone. Where the older algorithm differs, it is written
-here; NumPy has promised never to change it. For the rare ones, NumPy's own function is called.
+here; NumPy has promised never to change it. For any other, NumPy's own function is called.
 """
 
 from __future__ import annotations
@@ -25,6 +25,9 @@ FUSES_SQUARES, FUSES_SCALING = fuses_normals(
 )
 _UNCHANGED = ("uniform", "laplace", "gumbel", "logistic", "triangular", "poisson")
 _MAX_INVERTED_MEAN = 30.0
+_MIN_CONCENTRATION, _MIN_EXACT_CONCENTRATION = 1e-8, 1e-5
+_MAX_ONE_BY_ONE = 10  # A hypergeometric sample of up to this size is drawn item by item.
+_HAT_SLOPE, _HAT_WIDTH = 1.7155277699214135, 0.8989161620588988  # 2 sqrt(2/e), 3 - 2 sqrt(3/e)
 
 
 def legacy_draw(name: str, cls: type, *parameters: Any) -> Any:
@@ -215,6 +218,84 @@ def _geometric(p: Any) -> Any:
     return np.ceil(native("log1p", np.float64, -_uniform()) / _log(1 - p)).astype(np.int64)
 
 
+def _logseries(p: Any) -> Any:
+    """Draw by Kemp's method."""
+    while True:
+        if (v := _uniform()) >= p:
+            return 1
+        q = 1.0 - _exp(_log(1.0 - p) * _uniform())
+        if v > q * q:
+            return 1 if v >= q else 2
+        if v and (drawn := np.floor(1 + _log(v) / _log(q))) >= 1:
+            return int(drawn)
+
+
+def _envelope(kappa: Any) -> Any:
+    """Return the parameter of the wrapped Cauchy distribution that covers von Mises's."""
+    if kappa < _MIN_EXACT_CONCENTRATION:
+        return 1 / kappa + kappa
+    tau = 1 + np.sqrt(1 + 4 * kappa * kappa)
+    rho = (tau - np.sqrt(2 * tau)) / (2 * kappa)
+    return (1 + rho * rho) / (2 * rho)
+
+
+def _vonmises(mu: Any, kappa: Any) -> Any:
+    """Draw by Best and Fisher's method."""
+    if not kappa >= _MIN_CONCENTRATION:
+        return np.pi * (2 * _uniform() - 1) if kappa == kappa else np.float64(np.nan)
+    envelope = _envelope(np.float64(kappa))
+    while True:
+        z = native("cos", np.float64, np.pi * _uniform())
+        cosine = (1 + envelope * z) / (envelope + z)
+        c, u = kappa * (envelope - cosine), _uniform()
+        if c * (2 - c) - u >= 0 or _log(c / u) + 1 - c >= 0:
+            turn = native("acos", np.float64, cosine)
+            angle = (-turn if _uniform() < 0.5 else turn) + mu
+            wrapped = native("fmod", np.float64, abs(angle) + np.pi, 2 * np.pi) - np.pi
+            return -wrapped if angle < 0 else wrapped
+
+
+def _log_factorials(hits: int, few: int, many: int, taken: int) -> Any:
+    """Return the logarithm of the denominator of a hypergeometric probability."""
+    total = np.float64(0)
+    for n in (hits, few - hits, taken - hits, many - taken + hits):
+        total += native("random_loggam", np.float64, float(n + 1))
+    return total
+
+
+def _hits_by_ratio(few: int, many: int, sample: int, taken: int) -> int:
+    """Draw by Stadlober's ratio of uniforms. `taken` is the sample or the rest, if that is less."""
+    total = few + many
+    share = np.float64(few) / total
+    centre = taken * share + 0.5
+    spread = np.sqrt(float(total - taken) * sample * share * (1.0 - share) / (total - 1) + 0.5)
+    mode = int(float(taken + 1) * (few + 1) / (total + 2))
+    at_mode = _log_factorials(mode, few, many, taken)
+    limit = min(min(taken, few) + 1.0, np.floor(centre + 16 * spread))
+    while True:
+        u = _uniform()
+        if 0 <= (x := centre + (_HAT_SLOPE * spread + _HAT_WIDTH) * (_uniform() - 0.5) / u) < limit:
+            gap = at_mode - _log_factorials(int(x), few, many, taken)
+            if u * (4.0 - u) - 3.0 <= gap or (u * (u - gap) < 1 and 2.0 * _log(u) <= gap):
+                return int(x)
+
+
+@operation()
+def _hypergeometric(good: Any, bad: Any, sample: Any) -> Any:
+    few, many, taken = int(min(good, bad)), int(max(good, bad)), int(sample)
+    if taken > _MAX_ONE_BY_ONE:
+        taken = min(taken, few + many - taken)
+        hits = _hits_by_ratio(few, many, int(sample), taken)
+    else:
+        left = float(few)
+        for k in range(taken):
+            if left > 0:
+                left -= float(np.floor(_uniform() + left / (few + many - k)))
+        hits = int(few - left)
+    hits = taken - hits if good > bad else hits
+    return int(good) - hits if taken < sample else hits
+
+
 def _binomial_by_inversion(n: Any, p: Any) -> Any:
     q, mean = 1.0 - np.float64(p), n * p
     of_none, most = _exp(n * _log(q)), min(n, int(mean + 10.0 * math.sqrt(mean * q + 1)))
@@ -253,4 +334,5 @@ _samplers += [_standard_cauchy, _pareto, _weibull, _power, _rayleigh, _geometric
 if not (FUSES_SQUARES or FUSES_SCALING):  # Only NumPy knows which operations its C compiler fused.
     _samplers += [_standard_gamma, _gamma, _chisquare, _f, _standard_t, _beta]
     _samplers += [_noncentral_chisquare, _noncentral_f, _wald, _negative_binomial, _binomial]
+    _samplers += [_logseries, _vonmises, _hypergeometric]
 _SAMPLERS = {sampler.__name__.lstrip("_"): sampler for sampler in _samplers}

@@ -40,10 +40,14 @@ def standard(rng: Any, name: str, size: Any, dtype: Any) -> Any:
 
 
 def real(parameter: Any) -> Any:
+    if np.ndim(parameter) and np.iscomplexobj(parameter):
+        raise TypeError("a parameter cannot be safely cast to float64")
     return np.asarray(parameter, np.float64) if np.ndim(parameter) else float(parameter)
 
 
 def _whole(bound: Any) -> Any:
+    if np.ndim(bound) and not np.can_cast(np.asarray(bound).dtype, np.int64):
+        unsupported("an array of bounds of this dtype")
     return np.asarray(bound).astype(np.int64) if np.ndim(bound) else int(bound)
 
 
@@ -105,7 +109,7 @@ def permutation(rng: Any, x: Any) -> Any:
 
 
 def _by_weight(rng: Any, p: Any, count: int, size: Any) -> Any:
-    weights = np.asarray(p, np.float64)
+    weights = np.asarray(real(p))
     if weights.shape != (count,):
         raise ValueError("p must have one probability for each item of a")
     slack = _FLOAT32_SLACK if np.asarray(p).dtype == np.float32 else _FLOAT64_SLACK
