@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
@@ -57,8 +57,8 @@ class Builder(Emitter):
         # These tests of sizes are settled in this version of the program. A callee has none.
         self.size_tests: dict[Expr, Expr] | None = None
         self.takes_size_tests = True  # Any further such test may be taken to hold.
-        # These are the axes of results and of their operands, until `in_numpys_order` takes them.
-        self.unsettled_orders: dict[Buffer, Any] = {}
+        # These are results whose order may depend on lengths, with what settles it.
+        self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
         self.loop_depth = 0
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.

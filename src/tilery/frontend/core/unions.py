@@ -29,7 +29,9 @@ def each(b: Builder, operation: Operation, *values: Value) -> Value:
 
     def apply(case: Value) -> Value:
         with b.within(case.cls):
-            return each(b, operation, *values[:position], case, *values[position + 1 :])
+            mark = b.mark()
+            result = each(b, operation, *values[:position], case, *values[position + 1 :])
+            return result.in_numpys_order(b, mark)
 
     are_numbers = all(isinstance(case, Scalar) for case in alternatives(union))
     if are_numbers and (result := _in_common(b, union, apply)):

@@ -36,11 +36,9 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.interpreter.stored_results import is_only_stored
-from tilery.frontend.library.arrays.result_orders import in_numpys_order
 from tilery.frontend.library.arrays.temporaries import (
     Marks,
     Operator,
-    is_temporary,
     may_reuse,
     reusing,
 )
@@ -90,6 +88,7 @@ _OPERATORS: dict[type[ast.AST], Any] = {
 
 _READ_ONE_SEQUENCE = tuple(map(Static, (all, any, len, max, min, sorted, sum, tuple)))
 _JOINERS = (Static(np.r_), Static(np.c_))
+_BLOCK = Static(np.block)
 
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
@@ -140,15 +139,13 @@ def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
 
 def _settled(frame: Frame, node: ast.expr, value: Value, mark: int) -> Value:
     """Return an array made since the mark in NumPy's memory order, unless that cannot be seen."""
-    is_open = isinstance(value, Array) and value.buffer in frame.b.unsettled_orders
-    if (
-        not (is_open and is_temporary(value, mark))
-        or frame.is_library
-        or is_only_stored(frame, node)
-    ):
+    b = frame.b
+    if b.unsettled_orders and isinstance(value, Tuple) and isinstance(node, ast.Call):
+        return replace(value, items=tuple(_settled(frame, node, x, mark) for x in value.items))
+    is_open = isinstance(value, Array) and value.buffer in b.unsettled_orders
+    if not is_open or is_only_stored(frame, node):
         return value
-    with frame.b.within((node, "order")):
-        return in_numpys_order(frame.b, value)
+    return value.in_numpys_order(b, mark, may_fail=not frame.is_library)
 
 
 def _evaluate(frame: Frame, node: ast.expr) -> Value:
@@ -183,7 +180,9 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
                 )
                 with b.within(node):
                     return _operated(frame, node, taker, operands, marks)
-            if _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
+            if callee == _BLOCK and len(args) == 1:
+                args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
+            elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
                 args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
             positional = _items(frame, args)
             named = {
@@ -273,6 +272,16 @@ def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
         return node
     items = [as_tuple(item) for item in node.elts] if nested else node.elts
     return ast.copy_location(ast.Tuple(items), node)
+
+
+def _blocks(frame: Frame, node: ast.expr) -> Value:
+    """Return `np.block`'s argument, with tuples for list displays. NumPy rejects real ones."""
+    if isinstance(node, ast.List) and not any(isinstance(x, ast.Starred) for x in node.elts):
+        return Tuple(tuple(_blocks(frame, item) for item in node.elts))
+    value = evaluate(frame, node)
+    if issubclass(value.cls, tuple):
+        frame.b.fail(TypeError, "only lists can be used to arrange blocks, not tuples")
+    return value
 
 
 def _keyword(callee: Value, keyword: ast.keyword) -> ast.expr:

@@ -12,7 +12,9 @@ from tilery.ir.printer import show
 @pytest.mark.parametrize(
     "snippet",
     [
-        "t = f + m[:n]; t.ravel()[0] = 99; t, np.concatenate((f, m[:n]))",
+        "t = f + m[:n]; t.ravel()[0] = 99; t, np.concatenate((f[:n], f[-n:]))",
+        "np.divmod(f, m[:n])[0], (f + m[:n]) * m[:n]",
+        "np.lib.stride_tricks.as_strided(r, (3, 3), (n * 8, k * 8)) * 2",
         "np.where(m[: n + int(m[0, 0] > 9)] > 0, f, 1)",
         "t = m[n - 1 : n] * 2; f + t, f[:, n : n + 1].copy() * m[0]",
     ],

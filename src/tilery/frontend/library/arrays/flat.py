@@ -122,7 +122,8 @@ def _get(b: Builder, flat: Flat, subscript: Value, /) -> Value:
     shape, place = _places(b, flat, subscript)
     result = allocate(b, flat.array.dtype, [product(shape)])
     flat.by_layout(b, lambda x: fill(b, result, lambda at: x.array.load(b, place(x, at[0]))))
-    return result if len(shape) == 1 else as_dense(b, result, shape, tuple(range(len(shape))))
+    shaped = result if len(shape) == 1 else as_dense(b, result, shape, tuple(range(len(shape))))
+    return shaped.of_class(flat.array)
 
 
 @implements(operator.setitem, on=Flat, first=True)

@@ -116,7 +116,7 @@ def _join(
     dtype = dtype or np.result_type(*(a.kind.dtype for a in arrays))
     if not all(np.can_cast(a.dtype, dtype, "same_kind") for a in arrays):
         b.fail(TypeError, f"an array cannot be cast to {dtype} by the rule 'same_kind'")
-    joined = allocate_result(b, dtype, shape, arrays)
+    joined = allocate_result(b, dtype, shape, arrays, is_join=True)
 
     def write(offset: Expr, a: Array) -> Expr:
         fill(b, part(joined, along, offset, a.shape[along]), lambda at: a.load(b, at))

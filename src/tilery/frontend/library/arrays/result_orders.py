@@ -35,21 +35,27 @@ _MESSAGE = (
 )
 
 
-def allocate_result(b: Builder, dtype: DType, shape: Shape, operands: Iterable[Array]) -> Array:
+def allocate_result(
+    b: Builder, dtype: DType, shape: Shape, operands: Iterable[Array], *, is_join: bool = False
+) -> Array:
     """Return a fresh array in the order that its operands usually give it."""
     axes = [operand.axes for operand in operands]
     result = allocate(b, dtype, shape, common_order(len(shape), axes))
     if any(common_order(result.rank, [x]) != tuple(range(result.rank)) for x in axes):
-        b.unsettled_orders[result.buffer] = result.axes, axes
+        b.unsettled_orders[result.buffer] = partial(_in_numpys_order, b, result, axes, is_join)
     return result
 
 
-def in_numpys_order(b: Builder, value: Value) -> Value:
-    """Return the value, or in rare cases a copy, if it comes straight from `allocate_result`."""
-    if not isinstance(value, Array) or value.buffer not in b.unsettled_orders:
-        return value
-    own_axes, operands = b.unsettled_orders.pop(value.buffer)
-    if value.axes != own_axes:
+def _in_numpys_order(
+    b: Builder, value: Array, operands: Operands, is_join: bool, may_fail: bool
+) -> Value:
+    """Return the result, or in rare cases a copy.
+
+    If a ufunc's operands have one order, only a slice that is broadcast changes the result's. That
+    is not worth a second version. It is a limit if the operation is the user's, and so `may_fail`.
+    """
+    agree = not is_join and _agree(value, operands)
+    if agree and not may_fail:
         return value
     extents = _open_extents(b, operands)
     for extent in extents[_MAX_EXTENTS:]:
@@ -59,8 +65,7 @@ def in_numpys_order(b: Builder, value: Value) -> Value:
     number = _order_number(b, value, operands, extents, orders)
     if number == ZERO:
         return value
-    # Among operands that agree, it takes broadcasting of a slice. That is not worth a version.
-    if _agree(value, operands) or not b.translation.rare_types.admit_orders():
+    if agree or not b.translation.rare_types.admit_orders():
         b.check(expr_builders.eq(number, 0), UnsupportedValueError, _MESSAGE)
         return value
 

@@ -31,9 +31,8 @@ def _segments(ufunc: Any, a: Any, starts: Any, axis: int, dtype: Any) -> Any:
             zero = -dtype.type(0)
             rest = np.add.reduce(a[(*before, slice(start + 1, stop))], axis, dtype, initial=zero)
             totals[(*before, k)] = a[(*before, start)].astype(dtype) + rest
-        elif (
-            stop == start + 1
-        ):  # A reduction would start from the identity, and gcd's drops a sign.
+        elif stop == start + 1:
+            # A reduction would start from the identity, and gcd's drops a sign.
             totals[(*before, k)] = a[(*before, start)].astype(dtype)
         else:
             totals[(*before, k)] = ufunc.reduce(a[(*before, slice(start, stop))], axis, dtype)

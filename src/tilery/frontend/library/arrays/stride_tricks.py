@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from numpy.lib.stride_tricks import as_strided
 
@@ -11,7 +12,8 @@ from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.values import Scalar
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.attributes import reported_strides
 from tilery.frontend.library.arrays.definitions import Sizes, native
 from tilery.frontend.library.arrays.reshaping import is_contiguous
@@ -32,7 +34,7 @@ def _as_strided(
     strides: Sizes | None = None,
     *,
     writeable: bool = True,
-) -> Array:
+) -> Value:
     if any(isinstance(given, Scalar) for given in (shape, strides)):
         b.fail(TypeError, "'int' object is not iterable")
     extents = shape_of(b, shape) if shape else x.shape
@@ -44,9 +46,17 @@ def _as_strided(
     if writeable and not x.is_new:
         _require_no_gaps(b, x, extents, steps)
     owner = _hidden(b, x.owner) if writeable else x.owner
+
+    def view_in(order: Order) -> Array:
+        view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
+        return replace(view, identity=NewView(), may_repeat=writeable)
+
     order = _likely_order(b, x, steps)
-    view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
-    return replace(view, identity=NewView(), may_repeat=writeable)
+    if len(steps) != 2 or order == (0, 1):
+        return view_in(order or tuple(range(len(steps))))
+    first, second = (expr_builders.max_(s, expr_builders.sub(0, s)) for s in steps)
+    is_fortran = expr_builders.and_(expr_builders.lt(0, first), expr_builders.lt(first, second))
+    return branch(b, is_fortran, partial(view_in, (1, 0)), partial(view_in, (0, 1)))
 
 
 def _plain_strides(b: Builder, x: Array, strides: Shape) -> Shape:
@@ -148,8 +158,8 @@ def _hidden(b: Builder, owner: Expr) -> Expr:
     return b.load(place, Const(0))
 
 
-def _likely_order(b: Builder, x: Array, strides: Sequence[Expr]) -> Order:
-    """Return the axes by falling stride, as far as that shows in how the strides were written."""
+def _likely_order(b: Builder, x: Array, strides: Sequence[Expr]) -> Order | None:
+    """Return the axes by falling stride, if that shows in how the strides were written."""
 
     def depth(stride: Expr) -> float | None:
         for axis, own in zip(x.axes, x.strides, strict=True):
@@ -163,5 +173,6 @@ def _likely_order(b: Builder, x: Array, strides: Sequence[Expr]) -> Order:
     keys = [-abs(s.value) if isinstance(s, Const) and s.value else None for s in strides]
     if None in keys:
         keys = list(map(depth, strides))
-    axes = range(len(strides))
-    return tuple(axes if None in keys else sorted(axes, key=lambda axis: keys[axis] or 0))
+        if len(keys) == 2 and keys[0] == keys[1] and not same(b, strides[0], strides[1]):
+            return None
+    return None if None in keys else tuple(sorted(range(len(keys)), key=lambda i: keys[i] or 0))

@@ -87,7 +87,7 @@ def _reused(
         own, other, mark = operands[side], operands[1 - side], marks[side]
         if not (isinstance(own, Array) and isinstance(other, Array | Scalar)):
             continue
-        if not is_temporary(own, mark):
+        if not _is_temporary(own, mark):
             continue
         axes = other.axes if isinstance(other, Array) else ()
         is_plain = isinstance(other, Scalar) or not other.is_memmap
@@ -105,7 +105,7 @@ def _reused_alone(
 ) -> tuple[Array, Array] | None:
     """Do as `_reused` for a unary operator, or a power that is one. Only the byte order shows."""
     own, *rest = operands
-    if not isinstance(own, Array) or own.dtype.isnative or not is_temporary(own, mark):
+    if not isinstance(own, Array) or own.dtype.isnative or not _is_temporary(own, mark):
         return None
     if function is operator.pow:
         inexact = [constant(-1), constant(0.5)] if own.dtype.kind in "fc" else []
@@ -114,7 +114,7 @@ def _reused_alone(
     return (own, own) if own.dtype.kind in kinds and not rest else None
 
 
-def is_temporary(array: Value, mark: int | None) -> bool:
+def _is_temporary(array: Value, mark: int | None) -> bool:
     """Return whether it is an array that was made since the mark, and that owns its data."""
     if not isinstance(array, Array) or mark is None or array.declared <= mark:
         return False
