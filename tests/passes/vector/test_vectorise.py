@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.passes.vector.harness import N, function_of, run
-from tests.support.oracle import assert_same, lowered
+from tests.support.oracle import assembly_of, assert_equal, assert_same, compiled, lowered
 from tilery.ir.build import add, block, cast, const, lt, mul, ne
 from tilery.ir.expressions import Binary, Buffer, Const, Load, Op, Ramp, Select, Var
 from tilery.ir.printer import show
@@ -198,3 +198,16 @@ def test_the_stores_of_a_result_are_aligned_too():
 
     assert_same(f, np.arange(1001.0))
     assert "head = " in show(lowered(f, np.ones(3), cpu="avx512")[0])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16])
+def test_the_stride_of_a_narrow_channel_is_tested_at_run_time(dtype):
+    def last_channel(image):
+        return image[:, -1] + 1
+
+    for channels in range(2, 6):
+        for count in (2, 31, 64, 200):
+            values = before_a_guard_page(np.arange(count * channels).astype(dtype))
+            image = values.reshape(count, channels)
+            assert_equal(compiled(last_channel)(image), last_channel(image))
+    assert "vpshufb" in assembly_of(last_channel, image, cpu="haswell")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from tilery.backends.llvm.arithmetic import from_memory, reduce, to_memory
@@ -14,6 +15,7 @@ from tilery.ir.types import BOOL, Type
 from tilery.targets.cpu import Cpu
 
 _MAX_SHUFFLED_STEP = 4
+_MANY_LANES = 16  # Loading so many one by one costs far more than a test of their step.
 
 
 @dataclass(frozen=True)
@@ -124,18 +126,40 @@ class MemoryOperation:
             return self._ordered(
                 self._masked("load", pointer, self._ordered(mask, direction), zero), direction
             )
-        if (not mask or self._cpu.fast_masks) and (step := self._short_step(lanes)):
+        may_shuffle = not (self._place.scattered or (mask and not self._cpu.fast_masks))
+        if may_shuffle and (step := self._short_step(lanes)):
             return self._every_nth(type_, lanes, step, mask)
         if mask and self._has_gathers():
             return self._masked("gather", self._pointer_vector(lanes), mask, zero)
-        value = b.pack([self._plain_load(zero.element, at) for at in self._pointers(lanes, mask)])
-        return b.select(mask, value, zero) if mask else value
+        is_narrow = self._element.bits <= 16 and lanes >= _MANY_LANES
+        if may_shuffle and is_narrow and self._place.step.literal is None:
+            return self._by_any_step(type_, lanes, mask)
+        return self._one_by_one(zero, mask)
+
+    def _one_by_one(self, zero: SsaValue, mask: SsaValue | None) -> SsaValue:
+        pointers = self._pointers(zero.lanes, mask)
+        value = self._b.pack([self._plain_load(zero.element, at) for at in pointers])
+        return self._b.select(mask, value, zero) if mask else value
+
+    def _by_any_step(self, type_: str, lanes: int, mask: SsaValue | None) -> SsaValue:
+        """Test at run time for the short steps that the channels of an image or a sound have."""
+        b, size = self._b, self._element.scalar.size
+        result, end = b.alloca(type_, lanes * size), b.label()
+        for step in range(2, _MAX_SHUFFLED_STEP + 1):
+            other = b.label()
+            b.leave_unless(b.compare("eq", self._place.step, word(step * size)), other)
+            b.store(self._every_nth(type_, lanes, step, mask), result)
+            b.jump(end)
+            b.start(other)
+        with b.conditional():
+            b.store(self._one_by_one(_zero(type_), mask), result)
+        b.start(end)
+        return b.load(type_, result)
 
     def _short_step(self, lanes: int) -> int:
         """Return the step in elements, if whole vectors are then cheaper to load, or else 0."""
         step, rest = divmod(self._place.step.literal or 0, self._element.scalar.size)
-        is_short = 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest
-        return step if is_short and not self._place.scattered else 0
+        return step if 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest else 0
 
     def _every_nth(self, type_: str, lanes: int, step: int, mask: SsaValue | None) -> SsaValue:
         """Load whole vectors and shuffle them. The last moves back, so as to read no further."""
@@ -199,6 +223,9 @@ class MemoryOperation:
             wanted = self._pointer_vector(lanes) if lanes > 1 else first
             chosen = b.select(mask, wanted, b.splat(self._dummy(), lanes))
             return [b.lane(chosen, lane) for lane in range(lanes)]
+        if step.literal is None and not scattered and lanes >= _MANY_LANES:
+            # So many multiples of the step would not fit the registers.
+            return list(accumulate([step] * (lanes - 1), b.offset, initial=first))
         pointers = []
         for lane in range(lanes):
             pointer = b.offset(first, b.mul(step, word(lane)))
