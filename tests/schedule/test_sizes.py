@@ -121,6 +121,22 @@ def test_a_transposition_stores_whole_vectors():
     assert any(store.indices and isinstance(store.indices[-1], Ramp) for store in stores)
 
 
+def test_a_task_takes_many_small_tiles_of_a_transposition():
+    def columns(a):
+        return a.transpose(0, 4, 5, 1, 2, 3).flatten()
+
+    check(columns, rand(2, 3, 2, 3, 2, 17))
+    check(columns, rand(2, 2, 2, 17, 3, 2))
+    args = zeros((8, 8, 3, 3, 20, 20))
+    assert Topic.TILING in {remark.topic for remark in remarks(columns, *args)}
+    run_ir(rewritten(lowered(columns, *args)[0], _count_tasks), *args, threads=2)
+
+
+def test_short_rows_with_any_stride():
+    for n in (2, 4, 5, 8, 9):
+        check(loops.transpose, rand(n, 2 * n)[:, ::2], np.zeros((n, n)))
+
+
 def test_blocks_of_time_steps():
     for steps in around(6, 64):
         check(loops.jacobi, steps, rand(23, 5), rand(23, 5, seed=1))

@@ -46,7 +46,7 @@ from tilery.schedule.nest import NestContext
 
 _OUTSIDE_ROW = "a flat index leaves its row"
 _MAX_TERMS = 32
-_MAX_RANK = 5
+_MAX_RANK = 8
 _ONE = Linear({}, 1)
 
 

@@ -42,8 +42,9 @@ def tile_transposition(nest: Nest, policy: CpuPolicy) -> Schedule | None:
     if not (other := next(along, None)) or nest.parallel_band != band:
         return None
     side = policy.transposed_side
+    # A task takes many tiles along the other loops, since one tile may have only a few elements.
     cuts = (
-        Cut(loop.var, side, Const(side)) if loop in (other, inner) else Cut(loop.var, 1, Const(1))
+        Cut(loop.var, side, Const(side)) if loop in (other, inner) else Cut(loop.var)
         for loop in band
     )
     tiles = (

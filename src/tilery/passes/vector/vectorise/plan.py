@@ -63,17 +63,21 @@ class StripPlanner:
         slow = cpu.vector_bytes < 32 or (avoidable and any(buffer.rank for buffer in written))
         self._masks = cpu.fast_masks or not (narrow or (self._light and slow))
 
-    def is_better_scalar(self) -> Expr | None:
-        """Return the test for a run that is too short for a masked update in place, if any is.
+    def is_better_scalar(self, declarations: Declarations) -> Expr | None:
+        """Return the test for a run that is too short to repay a mask, if any is.
 
-        The next run's loads would overlap the masked store, and wait until it is in the cache.
+        After an update in place, the next run's loads would overlap the masked store, and wait
+        until it is in the cache. A gather or a scatter takes as long for idle lanes as for others.
         """
-        loop = self._loop
+        loop, lanes = self._loop, self._lanes
         length = Linear.of(loop.stop) - Linear.of(loop.start)
-        updates = self._masks and self._light and self._updates_arrays
-        if not (updates and self._lanes > MAX_SCALAR_TAIL and length.terms):
+        if not (self._masks and self._light and lanes > MAX_SCALAR_TAIL and length.terms):
             return None
-        return None if is_at_most(length, self._lanes) else le(length.expr(), MAX_SCALAR_TAIL)
+        if is_at_most(length, lanes):
+            return None
+        if _has_open_stride(loop, declarations):
+            return le(length.expr(), lanes // 2)
+        return le(length.expr(), MAX_SCALAR_TAIL) if self._updates_arrays else None
 
     def strips(self, declarations: Declarations) -> list[Strip]:
         loop, lanes = self._loop, self._lanes
@@ -168,3 +172,14 @@ def _crosses_rows(loop: For) -> bool:
     """Return whether a mask would take gathers, which are slower than a load for each lane."""
     accesses = (node for node in walk(loop.body) if isinstance(node, Load | Store))
     return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)
+
+
+def _has_open_stride(loop: For, declarations: Declarations) -> bool:
+    """Return whether the counter moves along an axis whose stride is known only at run time."""
+    return any(
+        loop.var.name in free_vars(index) and not isinstance(stride, Const)
+        for access in walk(loop.body)
+        if isinstance(access, Load | Store)
+        and isinstance(view := declarations.get(access.buffer), Bind)
+        for index, stride in zip(access.indices, view.strides, strict=True)
+    )

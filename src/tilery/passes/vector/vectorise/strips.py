@@ -42,7 +42,7 @@ def strip_mine(loop: For, cpu: Cpu, declarations: Declarations, names: Temporari
         writer.write(strip, is_remainder=strip.width < max(x.width for x in strips))
     writer.fold_sums()
     vectors = Block(tuple(out), loc=loop.loc)
-    if is_short := planner.is_better_scalar():
+    if is_short := planner.is_better_scalar(declarations):
         return If(is_short, block(replace(serial, is_remainder=True)), vectors, loc=loop.loc)
     return vectors
 
