@@ -35,3 +35,10 @@ def test_tuples_in_place_and_their_extremes():
 
     for values, reverse in samples(40, 200):
         assert_same(order, values, reverse)
+
+
+def test_lists_of_different_items_in_one_kernel():
+    def order(a):
+        return sorted([(x, k) for k, x in enumerate(a)]), sorted([x for x in a if x > 0])
+
+    assert_same(order, np.array([3, np.nan, 1, 2, 0.5]))

@@ -20,6 +20,7 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Record, Scalar, Value
 from tilery.frontend.library.arrays.definitions import NEVER
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.list_storage import List
 from tilery.ir.expressions import Const
 from tilery.ir.statements import Call, For, Stmt, While
 
@@ -201,6 +202,12 @@ def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
         extents = tuple(n if keeps_all or n == 1 else None for n in known)
         is_dense = tuple(stride == Const(value.dtype.itemsize) for stride in value.strides)
         return extents, is_dense, tuple(map(b.is_short.get, value.shape))
+    if isinstance(value, List):
+        # The lists of one group come to share their items' types, so those must agree already.
+        items = value.type_set
+        if items.declares_buffers or not items.members:
+            return value.reference.site
+        return frozenset(items.members), frozenset(items.slots())
     if isinstance(value, Scalar) and value.constant is not None:
         return value.exprs if keeps_all or value.dtype.kind == "b" else None
     return None
