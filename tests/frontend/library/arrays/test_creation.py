@@ -35,6 +35,9 @@ np.array([1, 2]), np.array([[k, x], [1, 2]]), np.array((v, w)), np.array(k), np.
 np.array([t * 2 for t in v]), np.array([[t, s] for t, s in zip(v, w)]),
     np.array([line * 2 for line in m]), np.array([t for t in counts if t > 9], np.int32),
     np.array([[p * q for p in range(k)] for q in range(3)])
+np.array([t if t > x else 0 for t in v]), np.array([t if t > 1e9 else 0 for t in v]),
+    np.array([[t if t > 1e9 else True, k] for t in v]), np.cumsum([max(t, 0) for t in v]),
+    np.array([t if t else k for t in i8.ravel()]), np.sum([max(t, 0) for t in v[:zero]])
 np.array([[1, 2], [3]])
 np.array([v, v[1:]])
 np.ascontiguousarray(f), np.ascontiguousarray(m), np.asfortranarray(m), f.copy(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -21,8 +21,10 @@ from tilery.frontend.library.arrays.nests import fill
 from tilery.frontend.library.arrays.shapes import require_shape
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
 from tilery.ir.expressions import Const, Expr
+from tilery.ir.statements import Store
 
 _FLOAT64 = np.dtype(np.float64)
+_NO_DTYPE = -1
 
 
 def is_sequence(value: Value) -> bool:
@@ -66,8 +68,7 @@ def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None
 def new_array(b: Builder, value: Value, dtype: DType | None, order: str | None = None) -> Value:
     """Return a new array, or a union of arrays if the types of the items leave the dtype open."""
     if dtype is None:
-        options = [{_dtype(b, case) for case in alternatives(x)} for x in _leaves(b, value)]
-        possible = reduce(_promotions, options) if options else {_FLOAT64}
+        possible = _possible_dtypes(b, value)
         if len(possible) > 1:
             return _by_cases(b, value, order)
         (dtype,) = possible
@@ -89,6 +90,18 @@ def may_not_fit(b: Builder, sequence: Value, dtype: DType) -> bool:
     return len(numbers) == len(leaves) and not is_safe
 
 
+def has_open_dtype(b: Builder, value: Value) -> bool:
+    """Return whether it is a sequence of numbers whose array's dtype is known only at run time."""
+    if not is_sequence(value) or not all(map(is_number, _leaves(b, value))):
+        return False
+    return len(_possible_dtypes(b, value)) > 1
+
+
+def _possible_dtypes(b: Builder, value: Value) -> set[DType]:
+    options = [{_dtype(b, case) for case in alternatives(x)} for x in _leaves(b, value)]
+    return reduce(_promotions, options) if options else {_FLOAT64}
+
+
 def _promotions(first: set[DType], second: set[DType]) -> set[DType]:
     return {np.promote_types(x, y) for x in first for y in second}
 
@@ -102,11 +115,48 @@ def _by_cases(b: Builder, value: Value, order: str | None) -> Value:
         return case if item is union else item
 
     if substituted(value, union.cases[0][1]) == substituted(value, union):
-        b.refuse(
-            f"an array of items that are {union.describe()} needs a dtype",
-            "Write np.array(..., dtype=...).",
-        )
+        return _by_promotion(b, value, order)
     return each(b, lambda case: new_array(b, substituted(value, case), None, order), union)
+
+
+def _by_promotion(b: Builder, value: Value, order: str | None) -> Value:
+    """Return an array of the dtype to which the items promote, one after another, at run time."""
+    reached = own = {_dtype(b, case) for x in _leaves(b, value) for case in alternatives(x)}
+    while (wider := _promotions(reached, own) | reached) != reached:
+        reached = wider
+    dtypes = sorted(reached, key=str)
+    promoted = b.cell("dtype", Const(_NO_DTYPE))  # It is a position in `dtypes`.
+
+    def promote(item: Value) -> None:
+        if isinstance(item, Union):
+            each(b, promote, item)
+        elif isinstance(item, Tuple):
+            for part in item.items:
+                promote(part)
+        elif is_sequence(item):
+            items = _items(b, item)
+            with b.loop(_length(b, items)) as i:
+                promote(items.item(expr_builders.add(items.start, i)))
+        else:
+            dtype, before = _dtype(b, item), b.load(promoted)
+            after: Expr = Const(dtypes.index(dtype))
+            for n, other in enumerate(dtypes):
+                both = dtypes.index(np.promote_types(other, dtype))
+                after = expr_builders.select(expr_builders.eq(before, n), both, after)
+            b.emit(Store(promoted, (), after))
+
+    def among(candidates: Sequence[DType]) -> Value:
+        first, *rest = candidates
+        make = partial(new_array, b, value, first, order)
+        holds = expr_builders.eq(found, dtypes.index(first))
+        return branch(b, holds, make, partial(among, rest)) if rest else make()
+
+    promote(value)
+    found = b.load(promoted)
+    if _FLOAT64 not in dtypes:
+        message = "an empty list gives an array of another dtype"
+        b.check(expr_builders.ne(found, _NO_DTYPE), UnsupportedValueError, message)
+    return among(sorted(dtypes, key=lambda dtype: dtype == _FLOAT64))  # That of no items is last.
 
 
 def _items(b: Builder, sequence: Value) -> Indexed:

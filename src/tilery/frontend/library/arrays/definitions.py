@@ -45,7 +45,13 @@ from tilery.frontend.core.values import (
     python_object,
 )
 from tilery.frontend.library.arrays.coercions import refuse_if_numpy_accepts
-from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence, new_array
+from tilery.frontend.library.arrays.conversion import (
+    as_array,
+    as_operand,
+    has_open_dtype,
+    is_sequence,
+    new_array,
+)
 from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.arrays.open_tuples import is_open, of_each_length
 from tilery.frontend.library.arrays.outputs import computed_into
@@ -228,7 +234,9 @@ def _run(
             return branch(b, convert.truth(b, is_fortran), *(partial(case, name, x) for x in "FC"))
         elif annotation == "Viewed" and issubclass(value.cls, np.generic):
             return each(b, partial(unwrapped, b), again(name, as_array(b, value)))
-        elif annotation in ("Array", "NDArray", "Viewed") and isinstance(value, Tuple):
+        elif annotation in ("Array", "NDArray", "Viewed") and (
+            isinstance(value, Tuple) or has_open_dtype(b, value)
+        ):
             return each(b, partial(again, name), new_array(b, value, None))
         else:
             converted[name] = conversion(b, value, name)
