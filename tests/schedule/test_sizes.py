@@ -132,11 +132,6 @@ def test_a_task_takes_many_small_tiles_of_a_transposition():
     run_ir(rewritten(lowered(columns, *args)[0], _count_tasks), *args, threads=2)
 
 
-def test_short_rows_with_any_stride():
-    for n in (2, 4, 5, 8, 9):
-        check(loops.transpose, rand(n, 2 * n)[:, ::2], np.zeros((n, n)))
-
-
 def test_blocks_of_time_steps():
     for steps in around(6, 64):
         check(loops.jacobi, steps, rand(23, 5), rand(23, 5, seed=1))

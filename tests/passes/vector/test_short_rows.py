@@ -93,6 +93,18 @@ def test_the_last_vector_of_a_short_stride_needs_no_gather():
     assert "gather" not in assembly_of(pool, np.ones(9), np.ones(3), cpu="avx512")
 
 
+def test_a_few_elements_of_any_stride_are_not_gathered():
+    def double(a, out):
+        for k in range(len(a)):
+            out[k] = a[k] * 2
+
+    for n in 2, 4, 5, 8, 9:
+        args = RNG.random(2 * n, np.float32)[::2], np.zeros(n, np.float32)
+        assert_same(double, *args)
+    body = lowered(double, *args, cpu="avx512")[0].functions[0].body
+    assert any(isinstance(x, For) and x.is_remainder and x.step == 1 for x in statements(body))
+
+
 def test_rows_and_columns_are_checked_apart():
     def resize(source, out, scale):
         for i in range(out.shape[0]):
