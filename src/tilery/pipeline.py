@@ -36,6 +36,7 @@ from tilery.passes.scalar.branch_on_flags import branch_on_flags
 from tilery.passes.scalar.defer_checks import defer_checks
 from tilery.passes.scalar.flatten_branches import flatten_branches
 from tilery.passes.scalar.forward_stores import forward_stores
+from tilery.passes.scalar.group_iterations import group_iterations
 from tilery.passes.scalar.hoist_invariants import hoist_invariants
 from tilery.passes.scalar.prepare_divisors import prepare_divisors
 from tilery.passes.scalar.prove_signs import prove_signs
@@ -104,6 +105,9 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _simplified(scalarise_arrays)
         yield _simplified(substitute_inductions, remarks)
         yield _simplified(split_boundaries, remarks)
+        # A user's schedule names the loops as they are written.
+        if not (target.has_device or options.schedule or _uses_files(options)):
+            yield _simplified(group_iterations, remarks)
         yield _each(relax_extrema)
         if not _uses_files(options):  # A check may be one of a saved file's statements.
             yield _simplified(prove_signs)
