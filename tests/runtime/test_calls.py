@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import assert_same, compiled, run_ir
+from tests.support.oracle import assembly_of, assert_same, compiled, run_ir
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.signature import sig_of
 from tilery.api.specialise import library
@@ -173,6 +173,12 @@ def test_a_returned_array_is_numpys_own(n):
     a, again, _ = assert_same(make, n)
     assert a is again and a.base is None and a.flags.owndata and a.flags.writeable
     assert np._core.multiarray.get_handler_name(a) == "default_allocator"
+
+
+def test_the_result_of_a_function_that_is_called_is_not_copied():
+    kernel, a = tilery.njit(lambda a: np.linalg.cholesky(a)), np.eye(4)
+    assert "is compiled once, and called" in str(kernel.explain(a))
+    assert "allocate_result" in assembly_of(kernel.py_func, a)
 
 
 def test_large_zeros_that_are_barely_used_are_not_filled():

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from tests.support.handmade import function_over, run_over
-from tests.support.oracle import assert_equal
+from tests.support.oracle import assembly_of, assert_equal
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.signature import sig_of
 from tilery.backends import llvm
 from tilery.ir import expressions as e
 from tilery.ir.build import add, const, lt, mul
-from tilery.ir.statements import Allocate, Block, Check, For, Program, Store
+from tilery.ir.statements import Allocate, Bind, Block, Check, For, Program, Store
 from tilery.ir.types import FLOAT64
 from tilery.targets.cpu import named_cpu, runnable_models
 
@@ -62,6 +62,35 @@ def test_masked_lanes_touch_no_memory(step):
 
     run_over(build, array)
     assert array.tolist() == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("cpu", runnable_models())
+@pytest.mark.parametrize("masked", [False, True])
+def test_both_halves_of_rows(masked, cpu):
+    """Only the first pair may be joined: then rows have gaps, and then a half reads the other."""
+    source, rows = np.arange(1.0, LANES + 1), np.zeros((3, 2 * LANES, 2))
+    mask, expected = (source % 3 > 0) | (not masked), np.zeros_like(rows)
+
+    def build(source, mask, memory):
+        rows, layout = e.Buffer("rows", FLOAT64, 3), (expected.shape, expected.strides)
+        yield Bind(
+            rows, e.OwnerOf(memory), e.AddressOf(memory), *(tuple(map(const, x)) for x in layout)
+        )
+        active, given = e.Load(mask, (ACROSS,)) if masked else None, e.Load(source, (ACROSS,))
+        for k, step in enumerate((1, 2, 1)):
+            row = const(k), e.Ramp(const(0), const(step), LANES)
+            first = e.Load(rows, (*row, const(0)), active) if k == 2 else given
+            yield Store(rows, (*row, const(0)), given, active)
+            yield Store(rows, (*row, const(1)), add(first, first), active)
+
+    run_over(build, source, mask, rows, cpu=cpu)
+    expected[0, :LANES] = expected[1, ::2] = expected[2, :LANES] = np.outer(source * mask, (1, 2))
+    assert_equal(rows, expected)
+
+
+def test_complex_numbers_are_stored_in_whole_vectors():
+    z = np.ones(9, complex)
+    assert "vmovhpd" not in assembly_of(lambda a, b: a + b, z, z, cpu="haswell")
 
 
 def test_any_byte_but_zero_is_true():

@@ -41,10 +41,13 @@ def _constant(node: e.Const) -> SsaValue:
 class Expressions:
     """Emits the expressions of one function, and knows its variables and buffers."""
 
-    def __init__(self, b: FunctionWriter, cpu: Cpu, mask_widths: dict[int, int]) -> None:
+    def __init__(
+        self, b: FunctionWriter, cpu: Cpu, mask_widths: dict[int, int], pairs: set[e.Buffer]
+    ) -> None:
         self._b = b
         self._cpu = cpu
         self._mask_widths = mask_widths
+        self._pairs = pairs  # These buffers have rows of two elements.
         self.variables: Scope[str, Term] = Scope()
         self.buffers: Scope[e.Buffer, BufferLayout] = Scope()
         self._invariant_cells: Scope[e.Buffer, SsaValue] = Scope()
@@ -82,6 +85,46 @@ class Expressions:
         """Return LLVM's type for a cell, which holds a mask in its wide form if there is one."""
         bits = self._mask_width(type_)
         return vector_of(f"i{bits}", type_.lanes) if bits else register_type(type_)
+
+    def _whole_rows(self, buffer: e.Buffer, indices: tuple[e.Expr, ...]) -> MemoryOperation | None:
+        """Return an access of both elements of each lane's row, if all those lie end to end."""
+        b, memory = self._b, self.buffers[buffer]
+        if buffer not in self._pairs or memory.strides[-1].literal != buffer.type.size:
+            return None
+        row, step = [self._index(index) for index in indices[:-1]], word(0)
+        for index, stride in zip(row, memory.strides, strict=False):
+            step = b.add(step, b.mul(index.step, stride))
+        if step.literal != 2 * buffer.type.size or any(index.base.lanes > 1 for index in row):
+            return None
+        places = [*(LaneIndex(index.base) for index in row), LaneIndex(word(0), word(1))]
+        return MemoryOperation(b, self._cpu, memory, places, buffer.type)
+
+    def _mask_of_halves(self, node: e.Expr | None) -> SsaValue | None:
+        mask = self.mask(node)
+        return mask and self._b.shuffle(mask, mask, [n // 2 for n in range(2 * mask.lanes)])
+
+    def _load(self, node: e.Load) -> SsaValue:
+        lanes, half = node.type.lanes, node.indices[-1] if node.indices else None
+        may_widen = lanes > 1 and (self._cpu.fast_masks or not node.mask)
+        if (
+            may_widen
+            and isinstance(half, e.Const)
+            and half.value in (0, 1)
+            and (rows := self._whole_rows(node.buffer, node.indices))
+        ):
+            both = rows.load(node.type.with_lanes(2 * lanes), self._mask_of_halves(node.mask))
+            return self._b.shuffle(both, both, range(int(half.value), 2 * lanes, 2))
+        return self.access(node.buffer, node.indices).load(node.type, self.mask(node.mask))
+
+    def store_halves(self, first: Store, second: Store) -> bool:
+        """Emit one store for two that `are_halves`, and return True, if their rows are adjacent."""
+        if not (rows := self._whole_rows(first.buffer, first.indices)):
+            return False
+        lanes = first.value.type.lanes
+        picks = [half * lanes + lane for lane in range(lanes) for half in (0, 1)]
+        both = self._b.shuffle(self.value(first.value), self.value(second.value), picks)
+        rows.store(first.value.type.with_lanes(2 * lanes), both, self._mask_of_halves(first.mask))
+        return True
 
     def store(self, stmt: Store) -> None:
         b, memory, type_ = self._b, self.buffers[stmt.buffer], stmt.value.type
@@ -156,8 +199,8 @@ class Expressions:
     def _plain(self, node: e.Expr) -> SsaValue:
         b = self._b
         match node:
-            case e.Load(buffer, indices, mask):
-                return self.access(buffer, indices).load(node.type, self.mask(mask))
+            case e.Load():
+                return self._load(node)
             case e.Unary(op, operand):
                 return arithmetic.unary(b, op, node.type, self.value(operand))
             case e.Select(condition, then, otherwise):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.abi.native.language import OFFSETS
+from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, attempts, storage
 from tilery.backends.llvm.access import BufferLayout
@@ -19,6 +20,7 @@ from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.inner_loops import emit_inner_loop
 from tilery.backends.llvm.intrinsics import emit_intrinsic
 from tilery.backends.llvm.masks import mask_widths
+from tilery.backends.llvm.pairs import are_halves, buffers_of_pairs
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, plan_polling
 from tilery.backends.llvm.ssa import NULL, SsaValue, listed, register_type, word
 from tilery.backends.llvm.stops import Stops, stops_in
@@ -71,17 +73,25 @@ class _FunctionFacts:
     """Holds what must be known of a whole function before any of it is emitted."""
 
     def __init__(self, function: s.Function, cpu: Cpu) -> None:
-        self.role = function.role
+        self.name, self.role = function.name, function.role
         self.result_type = result_type(function.results)
         self.escapes = effects(function.body).escapes
         self.freed = effects(function.body).frees
         self.mask_widths = mask_widths(function, cpu)
-        self._body = function.body
+        self.pairs = buffers_of_pairs(function)
+        self._function, self._body = function, function.body
 
     def use_of(self, buffer: e.Buffer) -> storage.Use:
         if buffer not in self.escapes:
             return storage.Use.PRIVATE
         return storage.Use.OWNED if buffer in self._owned else storage.Use.ADDRESSED
+
+    def may_overlap(self, a: e.Buffer, b: e.Buffer) -> bool:
+        return self._memory.may_overlap(a, b)
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return Memory(self._function)
 
     @cached_property
     def _owned(self) -> set[e.Buffer]:
@@ -96,7 +106,7 @@ class _Emitter:
         self.unit = unit
         self.frame = StackFrame(unit, facts.role)
         self.b = self.frame.b
-        self.expressions = Expressions(self.b, unit.cpu, facts.mask_widths)
+        self.expressions = Expressions(self.b, unit.cpu, facts.mask_widths, facts.pairs)
         self.live_owners = {NULL}  # These owners stay alive for as long as they are in scope.
         self.stops: Stops | None = None  # Only a debug build has them.
         self._facts = facts
@@ -137,9 +147,14 @@ class _Emitter:
         x = self.expressions
         with x.variables.nested(), x.buffers.nested(), self.frame.scope():
             borrowed = borrowed_views(block)
-            for position, stmt in enumerate(block.body):
+            body = enumerate(block.body)
+            for position, stmt in body:
                 if isinstance(stmt, s.Bind):
                     self._bind(stmt, is_borrowed=position in borrowed)
+                elif isinstance(stmt, s.Store) and self._store_halves(
+                    *block.body[position : position + 2]
+                ):
+                    next(body)
                 else:
                     self._statement(stmt)
                 if self.stops:
@@ -215,7 +230,8 @@ class _Emitter:
         x, buffer = self.expressions, stmt.buffer
         use = self._facts.use_of(buffer)
         if stmt.shape or use is not storage.Use.PRIVATE:
-            shape, once = x.values(stmt.shape), self._is_entry and not self._in_loop
+            repeats = self._in_loop or self._in_task or self._facts.name in self.unit.repeated
+            shape, once = x.values(stmt.shape), not repeats
             place = storage.allocate(self.frame, stmt, shape, use=use, runs_once=once)
         else:
             place = storage.cell(self.frame, buffer, x.cell_type(buffer.type))
@@ -242,6 +258,15 @@ class _Emitter:
             x.store(stmt)
         if stmt.buffer.rank:  # It is the order among stores that makes a long block slow.
             self.b.end_long_block()
+
+    def _store_halves(self, first: s.Stmt, second: s.Stmt | None = None) -> bool:
+        """Emit two stores as one if that can be done, and return whether it has been."""
+        if self.stops or not (isinstance(first, s.Store) and isinstance(second, s.Store)):
+            return False
+        is_pair = are_halves(first, second, self._facts.may_overlap)
+        if is_done := is_pair and self.expressions.store_halves(first, second):
+            self.b.end_long_block()
+        return is_done
 
     def _check(self, stmt: s.Check) -> None:
         b = self.b

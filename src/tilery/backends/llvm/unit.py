@@ -9,8 +9,9 @@ from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.backends.llvm.ssa import SsaValue, memory_type, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
-from tilery.ir.statements import Program
+from tilery.ir.statements import Call, For, Program, Stmt, While
 from tilery.ir.types import OWNER, Type
+from tilery.ir.visit import statements
 from tilery.runtime.artifact import ENTRY_SYMBOL, Site
 from tilery.targets.cpu import Cpu
 
@@ -26,6 +27,7 @@ class Unit:
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
         self.symbols[program.functions[0].name] = ENTRY_SYMBOL
         self.roles = {f.name: f.role for f in program.functions}
+        self.repeated = _repeated_functions(program)
         self._names = 0
 
     def site(self, site: Site) -> SsaValue:
@@ -36,6 +38,27 @@ class Unit:
     def unique(self, prefix: str) -> str:
         self._names += 1
         return f"{prefix}{self._names}"
+
+
+def _repeated_functions(program: Program) -> set[str]:
+    """Return the names of the functions that a loop or a recursion may call."""
+
+    def callees(*roots: Stmt) -> set[str]:
+        return {x.function for x in statements(*roots) if isinstance(x, Call) and not x.foreign}
+
+    if len(program.functions) == 1:
+        return set()
+    graph = {f.name: callees(f.body) for f in program.functions}
+    code = statements(*(f.body for f in program.functions))
+    in_loops = callees(*(x for x in code if isinstance(x, For | While)))
+    once: set[str] = set()
+    while ready := {
+        name
+        for name in graph.keys() - once - in_loops
+        if all(caller in once for caller in graph if name in graph[caller])
+    }:
+        once |= ready
+    return graph.keys() - once
 
 
 def load_slot(
