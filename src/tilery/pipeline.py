@@ -56,6 +56,7 @@ from tilery.passes.vector.expand_sums import expand_sums
 from tilery.passes.vector.join_rows import join_rows
 from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
+from tilery.passes.vector.share_loads import share_loads
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.syntax.schedules import JscopFile
@@ -141,6 +142,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(expand_integers, cpu)
         yield _each(emulate_masks, cpu)
         yield _each(forward_stores)
+        yield _each(share_loads)
         yield _each(defer_checks)
     yield _each(expand_math, cpu)
 
