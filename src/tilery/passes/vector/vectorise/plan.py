@@ -23,6 +23,7 @@ from tilery.targets.cpu import Cpu
 
 LIGHT_COST = 100  # A costlier body hardly notices masks, and is not worth many copies.
 MAX_SCALAR_TAIL = 4  # The tail of a vector with more lanes is better masked, even slowly.
+MIN_NARROW_LANES = 32  # A mask for so many takes longer than a pixel's few elements do.
 MIN_ALIGNED_VECTORS = 16  # A shorter loop does not repay its head.
 
 
@@ -77,7 +78,8 @@ class StripPlanner:
             return None
         if _has_open_stride(loop, declarations):
             return le(length.expr(), lanes // 2)
-        return le(length.expr(), MAX_SCALAR_TAIL) if self._updates_arrays else None
+        is_wasteful = self._updates_arrays or lanes >= MIN_NARROW_LANES
+        return le(length.expr(), MAX_SCALAR_TAIL) if is_wasteful else None
 
     def strips(self, declarations: Declarations) -> list[Strip]:
         loop, lanes = self._loop, self._lanes
