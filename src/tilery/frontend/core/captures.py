@@ -36,6 +36,8 @@ _ALSO_RUN = {
     "ge": ("le",),
 }
 
+NEEDS_CONSTANT = "must be an integer that is known at compile time"
+
 
 def _name(reference: Reference) -> str:
     return ".".join((reference.name, *reference.attributes))
@@ -185,7 +187,7 @@ def known_int(b: Builder, value: Value, what: str) -> int:
                 captures[reference] = pinned
                 raise Restart
     b.refuse(
-        f"{what} must be an integer that is known at compile time",
+        f"{what} {NEEDS_CONSTANT}",
         "Write it as a literal, a global or a closure's variable.",
     )
 

@@ -7,6 +7,7 @@ import importlib
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -16,12 +17,13 @@ from tilery.abi.patches import with_patches
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
-from tilery.frontend.core.captures import member
+from tilery.frontend.core.captures import NEEDS_CONSTANT, member
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
-from tilery.frontend.core.iteration import Indexed, for_each, iterator
+from tilery.frontend.core.iteration import Body, Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
-from tilery.frontend.core.values import NONE, Range, Static, Value, constant
+from tilery.frontend.core.translation import Restart
+from tilery.frontend.core.values import NONE, Range, Scalar, Static, Value, constant
 from tilery.frontend.interpreter import stops
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
@@ -46,6 +48,8 @@ from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
+
+_MAX_AXES = 8  # A longer range is never unrolled.
 
 
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
@@ -314,7 +318,7 @@ def _for(frame: Frame, stmt: ast.For) -> None:
         variable = Variable(frame.namespace.id, name)
         before = b.bindings.get(variable)
         frame.keep(head)
-        for_each(b, iterable, lambda item: step(item, break_), name, may_roll=not frame.is_library)
+        _run_for(frame, stmt, iterable, lambda item: step(item, break_), name)
         if has_closed_form:
             b.bindings |= {variable: before} if before else {}
             _assign_last(frame, name, iterable)
@@ -325,6 +329,41 @@ def _for(frame: Frame, stmt: ast.For) -> None:
         exitable_block(b, "break", whole)
     finally:
         b.loop_homes = outer_homes
+
+
+def _run_for(frame: Frame, stmt: ast.For, iterable: Value, body: Body, name: str) -> None:
+    """Emit the loop. A short range is unrolled if its counter must be constant, as an axis must."""
+    b, loops, place = frame.b, frame.b.translation.tuple_loops, frame.b.loc
+    is_short = _is_short_range(iterable)
+    if is_short and place in loops.unrolled:
+        items = iterator(b, iterable)
+        assert isinstance(items, Indexed)
+        iterable, is_short = replace(items, unrolled=True), False
+    try:
+        for_each(b, iterable, body, name, may_roll=not frame.is_library)
+    except CompileError as error:
+        if not (is_short and NEEDS_CONSTANT in error.message and _is_used_at(stmt, name, error)):
+            raise
+        loops.unroll(place)
+        raise Restart from None
+
+
+def _is_short_range(iterable: Value) -> bool:
+    if not isinstance(iterable, Range):
+        return False
+    parts = (item.constant if isinstance(item, Scalar) else None for item in iterable.items)
+    known = [int(part) for part in parts if part is not None]
+    return len(known) == 3 and known[2] != 0 and not range(*known)[_MAX_AXES:]
+
+
+def _is_used_at(stmt: ast.For, name: str, error: CompileError) -> bool:
+    """Return whether the name is on the error's line, or on that of a call that led to it."""
+    lines, loc = set(), error.loc
+    while loc:
+        lines.add(loc.line)
+        loc = loc.caller
+    names = (node for node in ast.walk(stmt) if isinstance(node, ast.Name))
+    return any(node.id == name and node.lineno in lines for node in names)
 
 
 def _assign_last(frame: Frame, name: str, iterable: Value) -> None:

@@ -1,8 +1,10 @@
 """Views, reshaping and joining: what shares memory, and in which order results lie."""
 
+import numpy as np
 import pytest
 
 from tests.frontend.library.arrays.snippets import check, listed
+from tests.support.oracle import assert_same
 
 EXACT = """
 m.T, cube.transpose(1, 0, 2), np.transpose(cube, (2, 0, 1)), cube.swapaxes(0, -1),
@@ -76,3 +78,13 @@ np.triu(f), np.tril(f32.T), np.outer(v, w), np.diff(f, axis=0), np.round(f),
 @pytest.mark.parametrize("snippet", listed(EXACT))
 def test_same_as_numpy(snippet):
     check(snippet)
+
+
+def test_the_counter_of_a_short_range_as_an_axis():
+    def differences(u):
+        out = np.zeros_like(u)
+        for axis in range(u.ndim):
+            np.moveaxis(out, axis, 0)[1:] += np.swapaxes(u, 0, axis)[:-1]
+        return out, axis
+
+    assert_same(differences, np.arange(12.0).reshape(3, 4))
