@@ -117,3 +117,13 @@ def test_rows_and_columns_are_checked_apart():
     loops = [stmt for stmt in statements(body) if isinstance(stmt, For) and stmt.id]
     checking = [x for x in loops if any(b.name == "passed" for b in effects(x).writes)]
     assert checking and not any(y.id != x.id for x in checking for y in loops if y in walk(x))
+
+
+def test_the_few_bytes_of_a_pixel_need_no_mask():
+    def enlarge(a, times):
+        return np.repeat(a, times)
+
+    for times in 0, 1, 4, 5:
+        assert_same(enlarge, np.arange(70, dtype=np.uint8), times)
+    body = lowered(enlarge, np.ones(9, np.uint8), 2, cpu="avx512")[0].functions[0].body
+    assert any(isinstance(x, For) and x.is_remainder and x.step == 1 for x in statements(body))
