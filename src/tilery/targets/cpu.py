@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+MAX_SHUFFLED_STEP = 4  # Elements no further apart than this are shuffled out of whole vectors.
 _KIB = 1024
 
 

@@ -12,9 +12,8 @@ from tilery.backends.llvm.ssa import NULL, SsaValue, listed, memory_type, overlo
 from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import Op
 from tilery.ir.types import BOOL, Type
-from tilery.targets.cpu import Cpu
+from tilery.targets.cpu import MAX_SHUFFLED_STEP, Cpu
 
-_MAX_SHUFFLED_STEP = 4
 _MANY_LANES = 16  # Loading so many one by one costs far more than a test of their step.
 
 
@@ -145,7 +144,7 @@ class MemoryOperation:
         """Test at run time for the short steps that the channels of an image or a sound have."""
         b, size = self._b, self._element.scalar.size
         result, end = b.alloca(type_, lanes * size), b.label()
-        for step in range(2, _MAX_SHUFFLED_STEP + 1):
+        for step in range(2, MAX_SHUFFLED_STEP + 1):
             other = b.label()
             b.leave_unless(b.compare("eq", self._place.step, word(step * size)), other)
             b.store(self._every_nth(type_, lanes, step, mask), result)
@@ -159,7 +158,7 @@ class MemoryOperation:
     def _short_step(self, lanes: int) -> int:
         """Return the step in elements, if whole vectors are then cheaper to load, or else 0."""
         step, rest = divmod(self._place.step.literal or 0, self._element.scalar.size)
-        return step if 1 < step <= min(_MAX_SHUFFLED_STEP, lanes // 2) and not rest else 0
+        return step if 1 < step <= min(MAX_SHUFFLED_STEP, lanes // 2) and not rest else 0
 
     def _every_nth(self, type_: str, lanes: int, step: int, mask: SsaValue | None) -> SsaValue:
         """Load whole vectors and shuffle them. The last moves back, so as to read no further."""

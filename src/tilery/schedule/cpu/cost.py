@@ -22,7 +22,7 @@ from tilery.passes.vector.vectorise import obstacle
 from tilery.schedule.directives import Vectorize
 from tilery.schedule.nest import Nest
 from tilery.schedule.patterns.reductions import reduces_only
-from tilery.targets.cpu import Cpu
+from tilery.targets.cpu import MAX_SHUFFLED_STEP, Cpu
 from tilery.targets.policy import CpuPolicy
 
 _OPERATION = 0.4  # One unit of `analysis.cost` takes so many cycles.
@@ -180,7 +180,7 @@ class CostModel:
         step = layout.step(buffer, indices, mode.counter)
         if step in (1, -1):
             return cycles + element
-        if step is not None and abs(step) <= 4 and not store:
+        if step is not None and abs(step) <= MAX_SHUFFLED_STEP and not store:
             return cycles + element * abs(step) + 1
         return cycles + mode.lanes * (element + (0.6 if store else 0.3))
 

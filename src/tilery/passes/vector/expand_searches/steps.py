@@ -55,11 +55,10 @@ from tilery.passes.vector.vectorise.masks import Mask
 from tilery.passes.vector.vectorise.obstacles import obstacle
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.passes.vector.vectorise.widen import Widener, lane_numbers, spread
-from tilery.targets.cpu import Cpu
+from tilery.targets.cpu import MAX_SHUFFLED_STEP, Cpu
 
 WORD = 64
 CHEAP = 12  # A term that costs no more is worth several vectors a step, and may be wasted.
-_MAX_SHUFFLED_STEP = 4
 _SKIPPED_VECTORS = 4
 
 
@@ -121,7 +120,7 @@ class Term:
     def is_contiguous(self, layout: Layout) -> bool:
         """Return whether it loads from arrays, and whole vectors will do for that."""
         steps = self.steps(layout)
-        return bool(steps) and all(x and -1 <= x <= _MAX_SHUFFLED_STEP for x in steps)
+        return bool(steps) and all(x and -1 <= x <= MAX_SHUFFLED_STEP for x in steps)
 
 
 def count_of(bits: Expr) -> Expr:
