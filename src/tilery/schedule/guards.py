@@ -38,9 +38,10 @@ def behind_guard(
     if not context.around.guarded and (split := dry_run(body, passed, inside.around.declarations)):
         start = [Allocate(passed), Store(passed, (), test)]
         checks = inside.silent().after(start).optimise(*split.checks)
-        stages = block(probe(split.checks, passed)), checks
+        # A probe is serial, so it would bring a device's arrays to the CPU.
+        probes = [] if context.options.target.has_device else [block(probe(split.checks, passed))]
         body, test = split.rest, Load(passed)
-        testing = [*start, *(If(test, stage) for stage in stages)]
+        testing = [*start, *(If(test, stage) for stage in (*probes, checks))]
     fast = optimise(body, inside)
     if test == TRUE:
         return fast

@@ -8,7 +8,7 @@ import pytest
 import tilery
 from tests.frontend.programs import program
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same, lowered, remarks_of
+from tests.support.oracle import assert_same, lowered, options_of, remarks_of
 from tilery.abi.signature import sig_of
 from tilery.frontend import translate
 from tilery.ir.expressions import Binary, Op
@@ -16,8 +16,10 @@ from tilery.ir.statements import Allocate, Bind, For, If, Labelled, Store
 from tilery.ir.types import FLOAT32, FLOAT64, INT32, INT64
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements, walk
+from tilery.pipeline import passes
 
-BEFORE_SCHEDULING = 6  # So many passes take the flags out of loops.
+# So many passes take the flags out of loops.
+BEFORE_SCHEDULING = [step.name for step in passes(options_of(), [])].index("derive_flags") + 1
 
 
 def body_of(function, *args, fastmath=False):

@@ -68,9 +68,9 @@ def _obstacle_in(node: Node) -> str | None:
         case Expr() if node.type is FLOAT16:
             return "float16 is computed only on the CPU"
         case Bind() | AddressOf() | OwnerOf():
-            return "it rebinds an array or a list"
+            return "it builds a list or rebinds an array"
         case Allocate(buffer) | Store(buffer) if buffer.type == OWNER:
-            return "it rebinds an array or a list"
+            return "it builds a list or rebinds an array"
         case Expr() if node.type.kind in ("owner", "address"):
-            return "it rebinds an array or a list"
+            return "it builds a list or rebinds an array"
     return None
