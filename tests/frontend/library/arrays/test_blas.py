@@ -63,7 +63,7 @@ def products_then_squares(a, b, out):
     return out * out
 
 
-@pytest.mark.parametrize("n", [3, 20, 70, 170])
+@pytest.mark.parametrize("n", [2, 3, 4, 20, 70, 170])
 def test_a_threaded_loop_of_products(n):
     a = grid(6, n, n)
     assert_same(products_then_squares, a, grid(n, n), np.empty_like(a), threads=3)

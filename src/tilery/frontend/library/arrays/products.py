@@ -36,7 +36,8 @@ from tilery.frontend.objects.array import Array, Axis, DType, Order, allocate
 from tilery.ir.expressions import Const, Expr
 from tilery.options import FloatErrors
 
-_COMMON_SIDES = (2, 3, 4)  # A stack of such square matrices gets straight code.
+_COMMON_SIDES = (2, 3, 4)  # A stack or a loop of such square matrices gets straight code.
+_MAX_OPERATIONS = 50  # After so many, a loop goes without, as that code is slow to compile.
 
 
 def _times(b: Builder, x: Scalar, y: Scalar) -> Scalar:
@@ -104,10 +105,11 @@ def _choose_by_shapes(
 ) -> None:
     """Emit nests for some known extents, a call of BLAS, and a nest for what that leaves."""
     groups, needs_tiles = (product.rows, product.summed, product.columns), product.needs_tiles(b)
+    has_room = product.stack or b.mark() < _MAX_OPERATIONS
     cases: list[dict[Hashable, Expr]] = []
     if not needs_tiles:  # NumPy's loop is slow for an outer product.
         cases.append(dict.fromkeys(product.summed, expr_builders.ONE))
-    elif product.stack and product.dtype.kind == "f" and all(len(x) == 1 for x in groups):
+    elif has_room and product.dtype.kind == "f" and all(len(x) == 1 for x in groups):
         cases += [{label: Const(side) for (label,) in groups} for side in _COMMON_SIDES]
 
     def first_of(rest: Sequence[dict[Hashable, Expr]]) -> Value:
