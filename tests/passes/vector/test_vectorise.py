@@ -82,6 +82,11 @@ def test_a_repeatable_loop_needs_no_masks():
     assert not any(getattr(node, "mask", None) for node in walk(function.body))
 
 
+def test_the_tail_of_two_vectors_needs_no_loop():
+    loop = marked(Store(B, (J,), Load(A, (J,))), copies=2)
+    assert len(loops_in(vectorised([A, B], loop, fast_masks=True))) == 1
+
+
 def test_long_loops_align_their_stores():
     function = vectorised([A], marked(Store(A, (J,), cast(J, FLOAT64))), fast_masks=True)
 

@@ -123,6 +123,11 @@ class StripPlanner:
 
     def _tail(self, start: Expr, rest: Expr, count: Expr) -> list[Strip]:
         lanes, once = self._lanes, self._wide == self._lanes
+        if self._cpu.fast_masks and self._light and self._wide == 2 * lanes:
+            # Short rows would notice a loop that works out a mask for each of two vectors.
+            full = self._let("rest", and_(rest, lanes))
+            last = Strip(add(start, full), sub(rest, full), lanes, Remainder.MASKED, once=True)
+            return [Strip(start, full, lanes, once=True), last]
         if self._masks:
             return [Strip(start, rest, lanes, Remainder.MASKED, once)]
         if self._repeatable and self._light:
