@@ -52,6 +52,20 @@ class UnsupportedValueError(LimitError, ValueError):
     __module__ = "tilery"
 
 
+class CallDeclined(Exception):
+    """A call's sizes are not those that the code assumes. Nothing is done, and nothing raised.
+
+    Only a check at a program's start has this class. The dispatcher then tries the next entry.
+    """
+
+
+class RareOrderError(UnsupportedValueError):
+    """A result turns out to have a rare memory order. The call is always undone.
+
+    Under `njit` it is then declined, as by `CallDeclined`.
+    """
+
+
 class CallUndone(Exception):
     """A call has met a limit, and its effects are taken back. Python must now make it.
 

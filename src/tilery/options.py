@@ -47,4 +47,5 @@ class Options:
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU
     handled_errors: FloatErrors = FloatErrors.NONE  # Python makes a call that meets one of these.
+    rare_orders: bool = False  # The code assumes nothing of sizes, and so declines no call.
     undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.

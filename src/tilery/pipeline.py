@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tilery import frontend, progress
 from tilery.abi.signature import Sig
-from tilery.errors import CompileError, FloatLimitError, InternalError
+from tilery.errors import CompileError, FloatLimitError, InternalError, RareOrderError
 from tilery.ir.statements import Call, Check, Function, Program
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements
@@ -207,6 +207,8 @@ def _translate(
         inlining=_inlining(options),
         has_device=options.target.has_device,
         handled_errors=options.handled_errors,
+        rare_orders=options.rare_orders,
+        undo=options.undo,
         parallel=options.parallel,
         lapack_calls=lapack_calls,
     )
@@ -216,7 +218,7 @@ def _optimise(
     program: Program, options: Options, watch: Callable[[str, Program], None]
 ) -> tuple[Program, list[Remark]]:
     checks = (x for f in program.functions for x in statements(f.body) if isinstance(x, Check))
-    if any(check.exception is FloatLimitError for check in checks):
+    if any(check.exception in (FloatLimitError, RareOrderError) for check in checks):
         options = replace(options, undo=True)
 
     sound: Program | None = None

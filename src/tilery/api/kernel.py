@@ -184,12 +184,16 @@ class Kernel(Picklable):
                 return
             self._refusals.raise_if_refused(arguments)
             self._admit(arguments)
+            is_rare = sum(entry.reports_decline() for entry in known) > 0
+            options = replace(self._current_options(), rare_orders=is_rare)
             with self._refusals.remembering(arguments, *self._remembered_errors):
-                entry = self._specialise(arguments)
+                entry = self._specialise(arguments, options)
             for watch in WATCHERS:
                 watch(self, values)
             self._draws |= any(isinstance(value, draws.StandIn) for value in values)
-            self._install((entry, *known)[:MAX_SPECIALISATIONS])
+            kept = known[: MAX_SPECIALISATIONS - 1]
+            # The code for rare sizes would take the usual calls too, and is slower.
+            self._install((*kept, entry) if is_rare else (entry, *kept))
 
     def _install(self, entries: tuple[Entry, ...]) -> None:
         """Make calls go to these entries."""
@@ -219,9 +223,9 @@ class Kernel(Picklable):
         """Return why a reference must not be resolved to check a remembered refusal, if so."""
         return None
 
-    def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
+    def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
         """Return loaded code that has passed `_check_entry`."""
-        entry = specialise(self.py_func, arguments, self._current_options(), cache=self._cache)
+        entry = specialise(self.py_func, arguments, options, cache=self._cache)
         try:
             self._check_entry(entry)
         except Exception:

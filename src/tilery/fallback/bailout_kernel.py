@@ -55,9 +55,9 @@ class BailoutKernel(Kernel):
             _check_argument(name, value)
         super()._compile(values, known)
 
-    def _specialise(self, arguments: tuple[Sig, ...]) -> Entry:
+    def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
         try:
-            entry = super()._specialise(arguments)
+            entry = super()._specialise(arguments, options)
         except Warning:  # The user has turned it into an error.
             raise
         except Exception as error:

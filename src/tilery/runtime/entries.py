@@ -25,7 +25,7 @@ from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.abi.weak_values import functions_in, weakly
-from tilery.errors import CallUndone, FloatLimitError, LimitError
+from tilery.errors import CallDeclined, CallUndone, FloatLimitError, LimitError, RareOrderError
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import draws, printing
@@ -100,6 +100,8 @@ class Entry:
             undone=writer.object(CallUndone),
             on_switch=writer.object(on_switch) if on_switch else 0,
         )
+        self._has_declined = ctypes.c_int64.from_address(self.address + OFFSETS["has_declined"])
+        self._has_reported = False
         retire = partial(_retire, ctypes.c_int64.from_address(self.address + OFFSETS["is_retired"]))
         self._watchers = [weakref.ref(function, retire) for function in functions.values()]
 
@@ -114,6 +116,12 @@ class Entry:
     @property
     def result(self) -> Sig:
         return self._result_sig()
+
+    def reports_decline(self) -> bool:
+        """Return whether it has declined a call for its sizes. That is reported only once."""
+        is_news = bool(self._has_declined.value) and not self._has_reported
+        self._has_reported |= is_news
+        return is_news
 
     def _result(self, sig: Sig) -> int:
         writer = self._writer
@@ -143,6 +151,7 @@ class Entry:
             handler=writer.object(handler),
             values=values,
             undoes_call=undoes,
+            declines_call=not undoes and _is_for_sizes(plain),
             delegate_site=write_delegate_site(writer, called)
             if isinstance(called, Delegate)
             else 0,
@@ -286,6 +295,10 @@ def _memo(query: Query) -> tuple[object, ...]:
 
 def _is_limit(site: Site) -> bool:
     return isinstance(site, Failure) and issubclass(site.exception, LimitError)
+
+
+def _is_for_sizes(site: Site) -> bool:
+    return isinstance(site, Failure) and site.exception in (CallDeclined, RareOrderError)
 
 
 def _scopes_of(function: object) -> list[int]:

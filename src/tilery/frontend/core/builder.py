@@ -57,6 +57,8 @@ class Builder(Emitter):
         # These tests of sizes are settled in this version of the program. A callee has none.
         self.size_tests: dict[Expr, Expr] | None = None
         self.takes_size_tests = True  # Any further such test may be taken to hold.
+        # The program declines a call unless these tests hold. A callee can assume nothing.
+        self.assumed: dict[Expr, None] | None = None
         # These are results whose order may depend on lengths, with what settles it.
         self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
         self.loop_depth = 0

@@ -5,14 +5,17 @@
         else g(a)                         else:
     return t.sum()                            return g(a).sum()
 
-No join then stands between a producer and its consumers, so they still fuse.
+No join then stands between a producer and its consumers, so they still fuse. Where the second
+version is seldom needed, the test is assumed instead: the program declines a call that fails it,
+and the kernel only then compiles a program that assumes nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
+from tilery.errors import CallDeclined, RareOrderError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Draft
@@ -20,8 +23,8 @@ from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.translation import Restart
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Unary, Var
-from tilery.ir.statements import Block, If
-from tilery.ir.visit import walk
+from tilery.ir.statements import Block, Call, Check, HostCall, If, Program
+from tilery.ir.visit import statements, walk
 
 _MAX_NODES = 400  # Spelling out the lets of a test may double its size for each.
 
@@ -49,6 +52,38 @@ def in_versions(b: Builder, run: Callable[[], object]) -> None:
     b.emit_compound(If(expr_builders.all_of(tests), Block()), then=first, otherwise=second)
 
 
+@contextmanager
+def assuming(b: Builder) -> Iterator[None]:
+    """Surround a program's body, and check at its start whatever it assumes."""
+    start, loc = b.placeholder(), b.loc
+    b.assumed = {} if b.translation.assumes_sizes else None
+    try:
+        yield
+    finally:
+        if b.assumed:
+            test = expr_builders.all_of(b.assumed)
+            start.items.append(Check(test, CallDeclined, "", loc=loc))
+
+
+def assume(b: Builder, tests: Iterable[Expr]) -> bool:
+    """Decline the calls for which some test fails, if that can be done. Return whether it can."""
+    early = [in_terms_of_arguments(b, test) for test in tests]
+    early = [test for test in early if test != TRUE]
+    if b.assumed is None or FALSE in early or not all(is_known_at_entry(b, x) for x in early):
+        return not early
+    b.assumed |= dict.fromkeys(early)
+    return True
+
+
+def gives_up_too_late(program: Program) -> bool:
+    """Return whether it may meet a rare order after an effect that saved arrays do not undo."""
+    code = list(statements(*(function.body for function in program.functions)))
+    if not any(isinstance(x, Check) and x.exception is RareOrderError for x in code):
+        return False
+    calls = (x for x in code if isinstance(x, Call) and x.foreign)
+    return any(isinstance(x, HostCall) for x in code) or any(x.callee.draws for x in calls)
+
+
 def decided(b: Builder, test: Expr) -> Expr:
     """Return a test of sizes as a constant, if this version of the program can settle it.
 
@@ -57,7 +92,7 @@ def decided(b: Builder, test: Expr) -> Expr:
     early = in_terms_of_arguments(b, test)
     if isinstance(early, Const):
         return early
-    if b.size_tests is None or not all(_is_known_at_entry(b, node) for node in walk(early)):
+    if b.size_tests is None or not is_known_at_entry(b, early):
         return test
     if not b.translation.has_size_versions:
         b.translation.has_size_versions = True
@@ -91,7 +126,6 @@ def in_terms_of_arguments(b: Builder, value: Expr) -> Expr:
     return spelt(value)
 
 
-def _is_known_at_entry(b: Builder, node: object) -> bool:
-    if isinstance(node, Var):
-        return b.is_lasting(node)
-    return isinstance(node, Const | Unary | Binary | Select)
+def is_known_at_entry(b: Builder, spelt: Expr) -> bool:
+    pure = Const | Unary | Binary | Select
+    return all(b.is_lasting(x) if isinstance(x, Var) else isinstance(x, pure) for x in walk(spelt))

@@ -61,7 +61,7 @@ class Value:
         """Return the same value, with a token for each new view. See `objects.identity`."""
         return self
 
-    def in_numpys_order(self, b: Any, mark: int, *, may_fail: bool = False) -> Value:
+    def in_numpys_order(self, b: Any, mark: int, *, is_users: bool = False) -> Value:
         """Return an array made since the mark in NumPy's order. See `arrays.result_orders`."""
         return self
 

@@ -145,7 +145,7 @@ def _settled(frame: Frame, node: ast.expr, value: Value, mark: int) -> Value:
     is_open = isinstance(value, Array) and value.buffer in b.unsettled_orders
     if not is_open or is_only_stored(frame, node):
         return value
-    return value.in_numpys_order(b, mark, may_fail=not frame.is_library)
+    return value.in_numpys_order(b, mark, is_users=not frame.is_library)
 
 
 def _evaluate(frame: Frame, node: ast.expr) -> Value:

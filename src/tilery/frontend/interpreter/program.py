@@ -19,7 +19,7 @@ from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
-from tilery.frontend.core.size_versions import in_versions
+from tilery.frontend.core.size_versions import assuming, gives_up_too_late, in_versions
 from tilery.frontend.core.translation import LapackCalls, Restart
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
@@ -51,6 +51,8 @@ def translate(
     signatures: tuple[Signature, ...] = (),
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
+    rare_orders: bool = False,
+    undo: bool = False,
     sees_threads: bool = True,
     parallel: bool = False,
     lapack_calls: LapackCalls = LapackCalls.ANYWHERE,
@@ -70,6 +72,8 @@ def translate(
     translation.calls_blas = inlining is not Inlining.ALL
     translation.needs_plain_nests = inlining is Inlining.ALL
     translation.uses_threads = parallel and not translation.needs_plain_nests
+    translation.assumes_sizes = not rare_orders
+    translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.watched.is_enabled = sees_threads
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
@@ -93,6 +97,9 @@ def translate(
             if translation.watched.fold_constant_tests():
                 continue
             raise
+        if translation.may_give_up and not undo and gives_up_too_late(program):
+            translation.may_give_up = False
+            continue
         if translation.watched.is_outdated:
             continue
         if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:
@@ -140,7 +147,8 @@ def _attempt(
     with suppress(Unreachable):
         values, convert_result = apply_signatures(b, routine.name, signatures, values)
         b.inlining.append(inlining_key(routine, values.values()))
-        in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
+        with assuming(b):
+            in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
     translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:

@@ -165,10 +165,10 @@ class Array(Value):
         is_new = isinstance(self.identity, NewView)
         return replace(self, identity=new_token(b)) if is_new else self
 
-    def in_numpys_order(self, b: Builder, mark: int, *, may_fail: bool = False) -> Value:
+    def in_numpys_order(self, b: Builder, mark: int, *, is_users: bool = False) -> Value:
         is_fresh = self.declared > mark and self.identity is Tracking.OWN
         settle = b.unsettled_orders.pop(self.buffer, None) if is_fresh else None
-        return settle(may_fail) if settle else self
+        return settle(is_users) if settle else self
 
     def transposed(self, axes: Iterable[int]) -> Array:
         return self.view(self.axes[axis] for axis in axes)

@@ -21,6 +21,7 @@ from tilery.runtime.native.handover import (
 from tilery.runtime.native.loans import run_on_loan
 from tilery.runtime.native.memory import LINUX, free_spares, release
 from tilery.runtime.native.records import (
+    DECLINED,
     INTERRUPTED,
     OUTDATED_SLOT,
     RAISED,
@@ -191,6 +192,10 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
+        if result[0] == DECLINED:  # No object has this address.
+            entry.has_declined = True
+            result[0] = 0
+            matches = False
     for index in range(count):
         c.Py_DecRef(held[index])
     if kept.kept_objects:
@@ -242,12 +247,14 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     call.undo_log = log
     succeeded = entry.run(thread, inputs, outputs)
     if log.newest:
-        if not succeeded and call.error_type == entry.undone:
+        if not succeeded and (call.stopped == DECLINED or call.error_type == entry.undone):
             roll_back(thread, log)
         forget_saved(thread, log)
     free_spares(thread)
     take_gil(thread)
     write_back(thread, False)
+    if call.stopped == DECLINED:
+        return DECLINED
     if not succeeded:
         c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
         return 0
@@ -303,9 +310,15 @@ def _switch(thread: Thread) -> None:
 def call_host(thread: Thread, index: int, slots: Words) -> int:
     """Run a site's handler, and return whether the kernel may go on."""
     call = thread.call
+    site = HostSite(call.sites[index])
+    if site.declines_call:
+        if machine.replace(call.stopped, 0, DECLINED):
+            call.error_type = 0
+            call.error_value = 0
+            call.error_traceback = 0
+        return False
     gil = c.PyGILState_Ensure()
     if not call.stopped:
-        site = HostSite(call.sites[index])
         if site.undoes_call:
             thread.link_count = 0
         write_back(thread, True)

@@ -10,6 +10,7 @@ from tilery.abi.native.records import Converter, Object, Owner
 
 # A call stops for an exception that its own code raises, or for one from outside, as by a signal.
 RAISED, INTERRUPTED = 1, 2
+DECLINED = 3  # It may also stop for its sizes, with no exception. See `CallDeclined`.
 # This input is set once a flag has changed in a way that the compiled code cannot follow.
 OUTDATED_SLOT = -1
 
@@ -74,6 +75,7 @@ class HostSite(Record):
     handler: int  # It takes a tuple, and returns an exception or None.
     values: Converter
     undoes_call: int
+    declines_call: int
     delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
 
 
@@ -128,4 +130,5 @@ class EntryPoint(Record):
     undone: int  # This is the class `CallUndone`.
     on_switch: int  # If it is not 0, a long call passes its inputs to this now and then.
     find_shifts: int  # This is `file_maps.shifts_of`, or 0 if no argument may be moved.
+    has_declined: int  # Some call has matched it, but for its sizes.
     is_retired: int  # An object that it points to has been freed.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Owner
 from tilery.runtime.native.memory import allocate, release
-from tilery.runtime.native.records import RAISED, Thread
+from tilery.runtime.native.records import DECLINED, RAISED, Thread
 
 CHUNK = 4096  # Smaller copies share a block of this size.
 
@@ -138,7 +138,7 @@ def recover(thread: Thread, log: UndoLog) -> int:
     A signal's exception stands. So does a failure in a task, since the other tasks have seen it.
     """
     call = thread.call
-    if thread.in_task or call.stopped != RAISED:
+    if thread.in_task or (call.stopped != RAISED and call.stopped != DECLINED):
         forget_saved(thread, log)
         return 0
     if log:

@@ -1,7 +1,9 @@
 """Results whose memory order depends on which of their operands' axes turn out to have length 1.
 
 Such an axis has no say in NumPy. So `f + c[:n]` is in the order of `f` if `n` is 1, and otherwise
-in C order. The result is computed in the usual order, and is copied in the rare case.
+in C order. A kernel's first code assumes the usual order wherever its arguments can vouch for that.
+Failing that, it gives up the call if a slice is broadcast among operands of one order. Elsewhere,
+the result is computed in the usual order, and is copied in the rare case.
 """
 
 from __future__ import annotations
@@ -9,26 +11,27 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, starmap
 
-from tilery.errors import UnsupportedValueError
+from tilery.errors import RareOrderError, UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.expr_builders import ONE, ZERO
-from tilery.frontend.core.size_versions import decided
+from tilery.frontend.core.size_versions import assume, in_terms_of_arguments, is_known_at_entry
 from tilery.frontend.core.values import Value
 from tilery.frontend.library.arrays.nests import common_order, copy
 from tilery.frontend.library.arrays.shapes import same
 from tilery.frontend.objects.array import NEW_AXIS, Array, Axis, DType, Order, Shape, allocate
 from tilery.frontend.objects.short_axes import is_short
-from tilery.ir.build import TRUE
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.build import FALSE
+from tilery.ir.expressions import Binary, Const, Expr, Op, Select
+from tilery.ir.types import INDEX
 
 Operands = Sequence[Sequence[Axis]]  # Each operand's axes are the last of the result's.
 
 _MAX_EXTENTS = 9  # Each extent that may be 1 doubles the cases.
-_MAX_ORDERS = 3  # Each is a type of its own. One is the usual order.
+_MAX_ORDERS = 6  # Each is a type of its own. Three axes have no more.
 _MESSAGE = (
     "the memory order of this result depends on an axis that turns out to have length 1; "
     "write that axis as `i : i + 1` or `None`, or give the arrays C order"
@@ -47,25 +50,31 @@ def allocate_result(
 
 
 def _in_numpys_order(
-    b: Builder, value: Array, operands: Operands, is_join: bool, may_fail: bool
+    b: Builder, value: Array, operands: Operands, is_join: bool, is_users: bool
 ) -> Value:
     """Return the result, or in rare cases a copy.
 
-    If a ufunc's operands have one order, only a slice that is broadcast changes the result's. That
-    is not worth a second version. It is a limit if the operation is the user's, and so `may_fail`.
+    If a ufunc's operands have one order, only a slice that is broadcast changes the result's. The
+    library's own steps need not allow for that.
     """
     agree = not is_join and _agree(value, operands)
-    if agree and not may_fail:
+    if agree and not is_users:
         return value
     extents = _open_extents(b, operands)
+    orders = [value.order]
+    number = _order_number(b, value, operands, extents[:_MAX_EXTENTS], orders)
+    long = (expr_builders.ne(extent, 1) for extent in extents[_MAX_EXTENTS:])
+    is_usual = expr_builders.all_of([expr_builders.eq(number, 0), *long])
+    if assume(b, [is_usual]):
+        return value
+    if agree and b.translation.may_give_up:  # A second order would keep the nests from fusing.
+        b.check(is_usual, RareOrderError, "a slice that has length 1 changes a result's order")
+        return value
+    if _assume_usual_order(b, value, operands):
+        return value
     for extent in extents[_MAX_EXTENTS:]:
         b.check(expr_builders.ne(extent, 1), UnsupportedValueError, _MESSAGE)
-    del extents[_MAX_EXTENTS:]
-    orders = [value.order]
-    number = _order_number(b, value, operands, extents, orders)
-    if number == ZERO:
-        return value
-    if agree or not b.translation.rare_types.admit_orders():
+    if number == ZERO or not b.translation.rare_types.admit_orders():
         b.check(expr_builders.eq(number, 0), UnsupportedValueError, _MESSAGE)
         return value
 
@@ -76,8 +85,65 @@ def _in_numpys_order(
         reordered = partial(copy, b, value, None, orders[k])
         return branch(b, expr_builders.eq(number, k), reordered, partial(from_order, k + 1))
 
-    is_usual = decided(b, expr_builders.all_of(expr_builders.ne(n, 1) for n in extents))
-    return value if is_usual == TRUE else b.share(from_order(1))
+    return b.share(from_order(1))
+
+
+def _assume_usual_order(b: Builder, result: Array, operands: Operands) -> bool:
+    """Assume enough of the arguments to rule out the other orders. Return whether that is possible.
+
+    An extent that is known at entry is taken not to be 1. The others on each axis are taken to be
+    equal where a test at entry shows it: those of `f[:, :k]` and `v[:k]` are if `v` fits a row.
+    """
+    tests: list[Expr] = []
+    varying: list[Expr] = []
+    for extent in _open_extents(b, operands):
+        if is_known_at_entry(b, in_terms_of_arguments(b, extent)):
+            tests.append(expr_builders.ne(extent, 1))
+        else:
+            varying.append(extent)
+    leaders: dict[int, list[Expr]] = {}
+
+    def tied(position: int, axis: Axis) -> Axis:
+        for leader in leaders.setdefault(position, []):
+            spelt = (in_terms_of_arguments(b, n) for n in (leader, axis.extent))
+            if (found := _equal_if(b, *spelt)) is not None:
+                tests.extend(found)
+                return replace(axis, extent=leader)
+        if any(same(b, axis.extent, n) for n in varying):
+            leaders[position].append(axis.extent)
+        return axis
+
+    *others, own = ([*starmap(tied, enumerate(x, -len(x)))] for x in (*operands, result.axes))
+    extents = [n for n in _open_extents(b, others) if any(same(b, n, m) for m in varying)]
+    if len(extents) > _MAX_EXTENTS:
+        return False
+    number = _order_number(b, replace(result, axes=tuple(own)), others, extents, [result.order])
+    return number == ZERO and assume(b, tests)
+
+
+def _equal_if(b: Builder, x: Expr, y: Expr) -> list[Expr] | None:
+    """Return tests at entry under which two expressions are equal, or None if none are found."""
+    if x == y:
+        return []
+    if is_known_at_entry(b, x) and is_known_at_entry(b, y):
+        test = expr_builders.eq(x, y) if x.type == y.type == INDEX else FALSE
+        return None if test == FALSE else [test]
+    match x, y:
+        case (Select(Binary(Op.EQ, n, Const(1)), m, _) as choice, other) | (
+            other,
+            Select(Binary(Op.EQ, n, Const(1)), m, _) as choice,
+        ) if choice.otherwise == n:  # This is the broadcast of two extents.
+            pairs = [(n, other), (m, other)]
+        case Binary(op, p, q), Binary(other_op, r, s) if op is other_op:
+            pairs = [(p, r), (q, s)]
+        case _:
+            return None
+    tests = []
+    for pair in pairs:
+        if (found := _equal_if(b, *pair)) is None:
+            return None
+        tests += found
+    return tests
 
 
 def _voting(axes: Sequence[Axis]) -> list[Axis]:
