@@ -109,6 +109,8 @@ class ObjectTable:
             return value.dtype.str, value.tobytes()
         if type(value) is tuple:
             return "tuple", *map(self.constant, value)
+        if isinstance(value, slice):  # From Python 3.14, code has these among its constants.
+            return "slice", *map(self.constant, (value.start, value.stop, value.step))
         if type(value) is frozenset:
             return "frozenset", *sorted(map(repr, map(ObjectTable().constant, value)))
         if id(value) in self.numbers:
