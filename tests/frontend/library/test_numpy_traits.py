@@ -37,8 +37,8 @@ def test_the_trial_tells_each_way_to_draw_normals(traits):
 
 
 def test_fused_normals(monkeypatch):
-    monkeypatch.setattr(LIBRARY + "random.legacy.FUSES_SQUARES", True)
-    monkeypatch.setattr(LIBRARY + "random.legacy.FUSES_SCALING", True)
+    monkeypatch.setattr(LIBRARY + "random.legacy_samplers.FUSES_SQUARES", True)
+    monkeypatch.setattr(LIBRARY + "random.legacy_samplers.FUSES_SCALING", True)
     np.random.seed(0)
     assert compiled(lambda: np.random.normal(0.1, 0.7, 40))().tolist() == normals(40, True, True)
 

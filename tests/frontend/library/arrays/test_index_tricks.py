@@ -24,7 +24,8 @@ lines = [[m, m], [m, m]]; np.block(lines)
 np.block([[m, v]])
 np.block([(v, v)])
 pair = (v, v); np.block(pair)
-np.ndarray((k, 3), dtype=f32.dtype).shape, np.ndarray(k, order='F').dtype, np.triu(m, k=minus)
+np.ndarray((k, 3), dtype=f32.dtype).shape, np.ndarray(k, order='F').dtype,
+    np.ndarray((k, 3), order='K').strides, np.triu(m, k=minus)
 np.fromfunction(lambda p, q: p * k - q, (k, 3), dtype=np.int32), np.diag_indices_from(square)
 np.triu_indices_from(m, 1)
 f.flat[::minus], v.flat[i64], v.flat[w > 0]

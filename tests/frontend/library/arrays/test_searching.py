@@ -90,14 +90,14 @@ def test_interpolation_of_nothing_between_no_samples():
     check("np.interp(a, a, a)", a=np.zeros(0))
 
 
-@pytest.mark.parametrize(
-    "snippet",
-    [
-        "np.array([np.bincount(i, a * t, 3) for t in range(k)])",
-        "np.stack((" + ", ".join(f"np.bincount(i, a + {t}, 3)" for t in range(4)) + "))",
-    ],
-)
-def test_bincount_of_no_weights_raises_where_its_integers_cannot_be_compiled(snippet):
+def test_bincounts_of_no_weights_make_an_array_of_integers():
+    snippet = "np.array([np.bincount(i, a * t, 3) for t in range(k)])"
+    check(snippet, i=np.array([2, 0]), a=np.ones(2))
+    check(snippet, i=np.zeros(0, int), a=np.ones(0))
+
+
+def test_bincount_of_no_weights_raises_where_its_integers_cannot_be_compiled():
+    snippet = "np.stack((" + ", ".join(f"np.bincount(i, a + {t}, 3)" for t in range(4)) + "))"
     check(snippet, i=np.array([2, 0]), a=np.ones(2))
     arguments = {"a": np.ones(0), "i": np.zeros(0, int), "k": 2}
     function = function_of(snippet)

@@ -96,7 +96,8 @@ for _value, _function, _function_like in (
 def _ndarray(
     b: Builder, shape: Sizes, dtype: DType = _FLOAT64, *, order: str | None = "C"
 ) -> Array:
-    return _new(None, b, shape, dtype, order)
+    is_free = order in ("K", "k", "A", "a")  # Unlike `np.empty`, it takes these for C order.
+    return _new(None, b, shape, dtype, "C" if is_free else order)
 
 
 @native(np.full)
