@@ -45,7 +45,11 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
         for name, timing in reversed(row.items()):
             if timing.failure:
                 continue
-            seconds, actual = take_turn(runs[name], inputs)
+            try:
+                seconds, actual = take_turn(runs[name], inputs)
+            except ValueError as error:  # A size may be too small for a case.
+                timing.failure = type(error).__name__
+                continue
             timing.best = min(timing.best, seconds)
             reference = reference or actual
             timing.failure = "" if _close(actual, reference) else "differs"
