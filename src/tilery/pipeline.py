@@ -56,6 +56,7 @@ from tilery.passes.vector.expand_sums import expand_sums
 from tilery.passes.vector.join_rows import join_rows
 from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
+from tilery.passes.vector.screen_overflow import screen_overflow
 from tilery.passes.vector.share_loads import share_loads
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
@@ -139,6 +140,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(prefetch_lookups, cpu)
         yield _each(narrow_integers)
         yield _each(prepare_divisors)
+        yield _each(screen_overflow)
         yield _each(expand_integers, cpu)
         yield _each(emulate_masks, cpu)
         yield _each(forward_stores)
