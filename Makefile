@@ -17,7 +17,8 @@ LONG_TESTS := tests/test_install.py tests/fuzz tests/schedule/test_generated_nes
 	tests/passes/test_random_programs.py tests/passes/scalar/test_simplify_random.py \
 	tests/fallback/test_random_functions.py tests/passes/vector/test_random_loops.py \
 	tests/frontend/library/arrays/test_random_programs.py tests/dask/test_random_stencils.py \
-	tests/benchmarks tests/reduce/kernel tests/reduce/spirv/test_shaders.py tests/tools/gdb
+	tests/benchmarks tests/reduce/kernel tests/reduce/spirv/test_shaders.py tests/tools/gdb \
+	tests/gpu
 # The tests of what differs between NumPys.
 ARRAY_TESTS := tests/frontend/library
 OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
