@@ -96,7 +96,6 @@ class Translation:
     debug: bool = False
     has_device: bool = False
     lapack_calls: LapackCalls = LapackCalls.ANYWHERE
-    calls_blas: bool = False  # Otherwise every product is a nest.
     needs_plain_nests: bool = False  # A saved schedule, a GPU or a halo has to model the code.
     uses_threads: bool = False  # Library functions may emit parallel loops.
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)

@@ -69,7 +69,6 @@ def translate(
     )
     # A saved schedule, a GPU or a halo needs the same plain nests whatever the body's size.
     translation.tuple_loops.unrolls_all = inlining is Inlining.ALL
-    translation.calls_blas = inlining is not Inlining.ALL
     translation.needs_plain_nests = inlining is Inlining.ALL
     translation.uses_threads = parallel and not translation.needs_plain_nests
     translation.assumes_sizes = not rare_orders

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tilery.analysis.integers.affine import conjuncts
 from tilery.ir.build import all_of, block, not_, when
 from tilery.ir.expressions import Binary, Expr, Op, Unary, UnaryOp, Var
 from tilery.ir.statements import Block, Function, If, Let, Stmt
@@ -34,7 +35,7 @@ def _split(first: Stmt) -> Stmt:
             guard=False,
             rare=False,
         ) if all(isinstance(stmt, Let) for stmt in lets):
-            tests, others = _terms(first.condition), _terms(second.condition)
+            tests, others = conjuncts(first.condition), conjuncts(second.condition)
             for flag in tests:
                 if (opposite := _opposite(flag)) in others and not second.guard:
                     rest = all_of(x for x in tests if x != flag)
@@ -43,12 +44,6 @@ def _split(first: Stmt) -> Stmt:
                     sides = block(then), block(*lets, otherwise)
                     return If(flag, *sides, loc=first.loc, variables=first.variables)
     return first
-
-
-def _terms(condition: Expr) -> list[Expr]:
-    if isinstance(condition, Binary) and condition.op is Op.AND:
-        return _terms(condition.a) + _terms(condition.b)
-    return [condition]
 
 
 def _opposite(flag: Expr) -> Expr | None:

@@ -20,8 +20,7 @@ from tilery.ir.expressions import Buffer, Const, Expr, Load, Ramp, Shuffle
 from tilery.ir.statements import Block, Function, Let, Stmt, Store
 from tilery.ir.variables import with_body
 from tilery.ir.visit import Node, rewrite, rewrite_statements, walk
-
-_MAX_STEP = 4
+from tilery.targets.cpu import MAX_SHUFFLED_STEP
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def share_loads(function: Function) -> Function:
 
 def _is_strided(node: Node) -> bool:
     match node:
-        case Load(_, (*rows, Ramp(_, Const(step))), None) if 1 < step <= _MAX_STEP:
+        case Load(_, (*rows, Ramp(_, Const(step))), None) if 1 < step <= MAX_SHUFFLED_STEP:
             return all(row.type.lanes == 1 for row in rows) and not reads_memory(*node.indices)
     return False
 

@@ -241,7 +241,7 @@ def as_matrix_product(
 ) -> MatrixProduct | None:
     """Return a contraction as a product that BLAS could compute, or None."""
     dtype = result[0].dtype
-    if not b.translation.calls_blas or len(operands) != 2 or dtype.char not in "fdFD":
+    if b.translation.needs_plain_nests or len(operands) != 2 or dtype.char not in "fdFD":
         return None
     loop = InnerLoop(_MATMUL, f"{dtype.char * 2}->{dtype.char}")
     left, right, result = map(_squeezed, (*operands, result))

@@ -59,7 +59,7 @@ def exact_array(b: Builder, value: Value, dtype: DType | None, order: str | None
         return new_array(b, value, dtype, order)
     return branch(
         b,
-        expr_builders.lt(0, _items(b, value).count),
+        expr_builders.lt(0, indexed_items(b, value).count),
         lambda: new_array(b, value, dtype, order),
         lambda: allocate(b, dtype or _FLOAT64, [expr_builders.ZERO]),
     )
@@ -134,7 +134,7 @@ def _by_promotion(b: Builder, value: Value, order: str | None) -> Value:
             for part in item.items:
                 promote(part)
         elif is_sequence(item):
-            items = _items(b, item)
+            items = indexed_items(b, item)
             with b.loop(_length(b, items)) as i:
                 promote(items.item(expr_builders.add(items.start, i)))
         else:
@@ -159,7 +159,7 @@ def _by_promotion(b: Builder, value: Value, order: str | None) -> Value:
     return among(sorted(dtypes, key=lambda dtype: dtype == _FLOAT64))  # That of no items is last.
 
 
-def _items(b: Builder, sequence: Value) -> Indexed:
+def indexed_items(b: Builder, sequence: Value) -> Indexed:
     items = iterator(b, sequence)
     assert isinstance(items, Indexed)
     return items
@@ -169,7 +169,7 @@ def sample_item(b: Builder, sequence: Value) -> Value | None:
     """Return an item of a list or a range, for its type alone, or None if it never has one."""
     with b.inside() as draft, suppress(Unreachable):
         draft.abandoned = True
-        items = _items(b, sequence)
+        items = indexed_items(b, sequence)
         return items.item(items.start)
     return None
 
@@ -207,7 +207,7 @@ def _shape(b: Builder, value: Value) -> Shape:
         return ()
     if isinstance(value, Tuple):
         return (Const(len(value.items)), *(_shape(b, value.items[0]) if value.items else ()))
-    items, sample = _items(b, value), sample_item(b, value)
+    items, sample = indexed_items(b, value), sample_item(b, value)
     length = _length(b, items)
     if sample is None or is_number(sample):
         return (length,)
@@ -248,7 +248,7 @@ def write_items(b: Builder, target: Array, value: Value) -> None:
         for k, item in enumerate(value.items):
             write_items(b, row(target, Const(k)), item)
     else:
-        items = _items(b, value)
+        items = indexed_items(b, value)
         require_shape(b, (_length(b, items),), target.shape[:1], ragged)
         with b.loop(target.shape[0]) as i:
             write_items(b, row(target, i), items.item(expr_builders.add(items.start, i)))

@@ -15,10 +15,11 @@ from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
-from tilery.frontend.core.iteration import Indexed, iterator
+from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import Scalar, Tuple, Value
+from tilery.frontend.library.arrays.conversion import indexed_items
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.tuples import spread
@@ -49,19 +50,13 @@ def _of_list(b: Builder, items: List, /) -> Value:
     return OpenTuple(call(b, list, items)) if is_open(b, items) else Tuple(spread(b, items))
 
 
-def _items(b: Builder, sequence: Value) -> Indexed:
-    items = iterator(b, sequence)
-    assert isinstance(items, Indexed)
-    return items
-
-
 def _first(b: Builder, items: Indexed, count: int) -> Tuple:
     return Tuple(tuple(b.share(items.item(Const(k))) for k in range(count)))
 
 
 def of_each_length(b: Builder, shape: Value) -> Value:
     """Return an open sequence as a union of tuples."""
-    items = _items(b, shape)
+    items = indexed_items(b, shape)
     count = b.let(items.count)
     message = f"a shape of {{}} lengths must be a tuple; other sequences have 1 to {MAX_OPEN_RANK}"
     fits = expr_builders.and_(expr_builders.le(1, count), expr_builders.le(count, MAX_OPEN_RANK))
@@ -79,7 +74,7 @@ def of_each_length(b: Builder, shape: Value) -> Value:
 def _subscript(b: Builder, container: Value, subscript: Value) -> Tuple:
     if not (isinstance(container, Array) and isinstance(subscript, OpenTuple)):
         b.refuse("a tuple whose length is not known at compile time cannot be used so", SEE_DOCS)
-    items, rank = _items(b, subscript), container.rank
+    items, rank = indexed_items(b, subscript), container.rank
     count = b.let(items.count)
     source = subscript.items
     if isinstance(source, Array) and source.dtype.kind in "iu":

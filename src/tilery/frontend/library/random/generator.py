@@ -9,8 +9,7 @@ import numpy as np
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import and_, any_of
 from tilery.frontend.core.registry import DELEGATES, implements, kernel_for, method_alias
-from tilery.frontend.core.values import RandomSource, Value, boolean
-from tilery.frontend.library.arrays import definitions
+from tilery.frontend.core.values import RandomSource, Value
 from tilery.frontend.library.arrays.inner_loops import is_aligned
 from tilery.frontend.library.arrays.intrinsics import normal_axis, unsupported
 from tilery.frontend.library.arrays.reshaping import is_contiguous
@@ -27,15 +26,6 @@ from tilery.frontend.library.random.sampling import (
     standard,
 )
 from tilery.frontend.objects.array import Array
-
-
-def _is_dense(a: Any, order: str) -> Any:
-    """Return whether an array is contiguous in this order."""
-
-
-@definitions.native(_is_dense)
-def _emit_is_dense(b: Builder, a: Array, order: str) -> Value:
-    return boolean(is_contiguous(b, a, order_of(b, order, a.rank)))
 
 
 def _require_output(out: Any) -> None:
@@ -63,7 +53,7 @@ def _standard_or_out(rng: Any, name: str, size: Any, dtype: Any, out: Any) -> An
         raise TypeError("the output has the wrong dtype")
     if size is not None and (tuple(size) if np.ndim(size) else (size,)) != out.shape:
         raise ValueError("size must match out.shape when used together")
-    if _is_dense(out, "C"):  # NumPy fills it along memory.
+    if out.flags.c_contiguous:  # NumPy fills it along memory.
         out[...] = standard(rng, name, out.shape, dtype)
     else:
         out.T[...] = standard(rng, name, out.shape[::-1], dtype)
@@ -131,7 +121,7 @@ def _permuted(rng: Any, x: Any, *, axis: Any = None, out: Any = None) -> Any:
             shuffle(rng, lanes[index])
     elif result.ndim < 2:
         shuffle(rng, result)
-    elif _is_dense(result, "C") or not _is_dense(result, "F"):
+    elif result.flags.c_contiguous or not result.flags.f_contiguous:
         result[...] = permutation(rng, result.ravel()).reshape(result.shape)
     else:
         result.T[...] = permutation(rng, result.T.ravel()).reshape(result.shape[::-1])

@@ -13,19 +13,19 @@ and `extrema.py` finds the place of a maximum.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
+from tilery.analysis.integers.affine import conjuncts
 from tilery.analysis.integers.boxes import constant_trips
 from tilery.analysis.reductions import as_reduction
 from tilery.analysis.searches import Search, search_within
 from tilery.analysis.strides import Layout
 from tilery.ir.build import FALSE, add, all_of, block, cast, const, le, lt, max_, min_, not_, sub
 from tilery.ir.copying import Copier
-from tilery.ir.expressions import Binary, Buffer, Cast, Expr, Load, Op
+from tilery.ir.expressions import Buffer, Cast, Expr, Load, Op
 from tilery.ir.statements import (
     Allocate,
     Bind,
@@ -196,7 +196,7 @@ class _Expander:
             return not (is_opaque or self._memory.may_change(changes, effects(test.code).reads))
 
         whole = is_ahead(hit.condition)
-        parts = [hit.condition] if whole else list(filter(is_ahead, _conjuncts(hit.condition)))
+        parts = [hit.condition] if whole else list(filter(is_ahead, conjuncts(hit.condition)))
         if not parts:
             return None
         test = as_test(all_of(parts))
@@ -239,11 +239,3 @@ class _Expander:
             Copier(self._names).copy(replace(loop, start=start, stop=end, is_remainder=True))
         )
         return replace(loop, start=end, stop=stop)
-
-
-def _conjuncts(condition: Expr) -> Iterator[Expr]:
-    if isinstance(condition, Binary) and condition.op is Op.AND:
-        yield from _conjuncts(condition.a)
-        yield from _conjuncts(condition.b)
-    else:
-        yield condition
