@@ -1,6 +1,7 @@
 """Results whose memory order, or strides, depend on lengths that are known only at run time."""
 
 import random
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -106,6 +107,19 @@ def test_a_reshaped_view_never_gets_a_wrong_order():
     kernel = compiled(function_of("a.reshape(i, j, k, i, j, k, -1)"))
     with pytest.raises(UnsupportedValueError, match="rare order"):
         kernel(np.zeros((32, 2, 2), order="F"), 2, 2, 2)
+
+
+def test_a_strided_view_has_the_order_of_its_strides_values():
+    strided, a = "np.lib.stride_tricks.as_strided", np.arange(120.0).reshape(10, 12)
+    for n in (1, 2):
+        windows = f"p, q = a.strides; {strided}(a, (3, 3, 2, 4), (p, q, n * p, n * q)) * 2"
+        check(windows, a=a, n=n)
+    check(f"p, q = a.strides; {strided}(a, (3, 3, 2, 4), (p, q, 2 * p, 2 * q)) * 2", a=a)
+    for i, j, n in (*permutations((8, 32, 96)), (8, 8, 32), (0, 8, 32)):
+        check(f"{strided}(a, (2, 3, 2), (i, j, n)) * 2", a=a, i=i, j=j, n=n)
+    kernel = compiled(function_of(f"{strided}(a, (2, 2, 2, 2), (i, j, i, j)) * 2"))
+    with pytest.raises(UnsupportedValueError, match="rare memory order"):
+        kernel(a, 8, 32)
 
 
 def test_a_new_array_that_is_empty_has_strides_of_zero():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations, permutations, starmap
 
 from numpy.lib.stride_tricks import as_strided
 
@@ -24,6 +25,8 @@ from tilery.ir import build
 from tilery.ir.expressions import AddressOf, Binary, Buffer, Const, Expr, Op
 from tilery.ir.statements import Allocate, Store
 from tilery.ir.types import FLOAT64, INDEX, OWNER
+
+_MAX_PERMUTED = 3  # With so few axes, code can be made for every order.
 
 
 @native(as_strided)
@@ -51,12 +54,17 @@ def _as_strided(
         view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
         return replace(view, identity=NewView(), may_repeat=writeable)
 
-    order = _likely_order(b, x, steps)
-    if len(steps) != 2 or order == (0, 1):
-        return view_in(order or tuple(range(len(steps))))
-    first, second = (expr_builders.max_(s, expr_builders.sub(0, s)) for s in steps)
-    is_fortran = expr_builders.and_(expr_builders.lt(0, first), expr_builders.lt(first, second))
-    return branch(b, is_fortran, partial(view_in, (1, 0)), partial(view_in, (0, 1)))
+    def in_first_of(orders: Sequence[Order]) -> Value:
+        order, *rest = orders
+        holds = _has_order(b, extents, steps, order)
+        if rest:
+            return branch(b, holds, partial(view_in, order), partial(in_first_of, rest))
+        is_empty = expr_builders.eq(product(extents), 0)
+        message = "as_strided() has a rare memory order; write its strides as multiples of `x`'s"
+        b.check(expr_builders.or_(holds, is_empty), UnsupportedValueError, message)
+        return view_in(order)
+
+    return in_first_of(_likely_orders(b, x, steps))
 
 
 def _plain_strides(b: Builder, x: Array, strides: Shape) -> Shape:
@@ -158,21 +166,49 @@ def _hidden(b: Builder, owner: Expr) -> Expr:
     return b.load(place, Const(0))
 
 
-def _likely_order(b: Builder, x: Array, strides: Sequence[Expr]) -> Order | None:
-    """Return the axes by falling stride, if that shows in how the strides were written."""
+def _has_order(b: Builder, shape: Shape, strides: Shape, order: Order) -> Expr:
+    """Return the test that NumPy walks the axes in this order. Ties and zeros keep C's."""
+    sizes = [b.let(expr_builders.max_(s, expr_builders.sub(0, s))) for s in strides]
 
-    def depth(stride: Expr) -> float | None:
+    def precedes(i: int, j: int) -> Expr:
+        outer, inner = sizes[i], sizes[j]
+        if i < j:
+            holds = expr_builders.or_(expr_builders.eq(outer, 0), expr_builders.le(inner, outer))
+        else:
+            holds = expr_builders.and_(expr_builders.lt(0, inner), expr_builders.lt(inner, outer))
+        return expr_builders.any_of([holds, *(expr_builders.le(shape[k], 1) for k in (i, j))])
+
+    return b.let(expr_builders.all_of(starmap(precedes, combinations(order, 2))))
+
+
+def _likely_orders(b: Builder, x: Array, strides: Shape) -> list[Order]:
+    """Return the orders that code is made for, by how the strides were written."""
+    axes = tuple(range(len(strides)))
+
+    def depth(stride: Expr, lead: float, as_multiple: bool = True) -> float | None:
+        """Return its place among the strides of `x`. A variable factor moves it out by `lead`."""
         for axis, own in zip(x.axes, x.strides, strict=True):
             if same(b, stride, own):
                 return axis.depth
         match b.definition(stride):
-            case Binary(Op.MUL, p, q) if found := [d for d in map(depth, (p, q)) if d is not None]:
-                return found[0] - 0.5
+            case Binary(Op.MUL, p, q):
+                for factor, other in (p, q), (q, p):
+                    if (found := depth(other, lead, as_multiple=False)) is not None:
+                        return found - (0.5 if isinstance(factor, Const) else lead)
+            case Const() if as_multiple and x.rank:  # A product with the item size has been folded.
+                return x.axes[x.order[-1]].depth - 0.5
         return None
 
-    keys = [-abs(s.value) if isinstance(s, Const) and s.value else None for s in strides]
-    if None in keys:
-        keys = list(map(depth, strides))
-        if len(keys) == 2 and keys[0] == keys[1] and not same(b, strides[0], strides[1]):
-            return None
-    return None if None in keys else tuple(sorted(range(len(keys)), key=lambda i: keys[i] or 0))
+    def by_keys(keys: Sequence[float | None]) -> Order | None:
+        return None if None in keys else tuple(sorted(axes, key=lambda i: keys[i] or 0))
+
+    known = [-abs(s.value) if isinstance(s, Const) and s.value else None for s in strides]
+    if order := by_keys(known):
+        return [order]
+    order = by_keys([depth(s, 0.5) for s in strides])
+    # Two axes keep both of their orders, unless the strides are just those of a C array.
+    is_plain = order == axes and all(any(same(b, s, own) for own in x.strides) for s in strides)
+    if len(axes) <= _MAX_PERMUTED and (not order or (len(axes) == 2 and not is_plain)):
+        return list(permutations(axes))
+    with_factors_of_one = by_keys([depth(s, 0) for s in strides])
+    return list(dict.fromkeys((order or axes, with_factors_of_one or axes)))
