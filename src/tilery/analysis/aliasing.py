@@ -3,7 +3,7 @@
 `Memory` says what is certain. `Aliasing` adds what a test of the arguments can make certain, and
 `no_overlap` gives the tests for one loop nest. All rest on the same five rules:
 
-- Buffers of different `AliasSet`s do not overlap.
+- Buffers of different `AliasSet`s, or of different parts of one, do not overlap.
 - A private buffer, whose address is never taken, overlaps nothing.
 - Fresh memory overlaps nothing that was declared before it.
 - A view lies in the memory of its root: the allocation or the parameter that owns it.
@@ -64,7 +64,7 @@ class Memory:
         return None if isinstance(root, Buffer) and root in self._repeated else root
 
     def may_overlap(self, a: Buffer, b: Buffer) -> bool:
-        if a is b or a.alias_set is not b.alias_set or self.is_private(a) or self.is_private(b):
+        if a is b or a.is_apart_from(b) or self.is_private(a) or self.is_private(b):
             return a is b
         if a not in self._positions or b not in self._positions:
             return not all(isinstance(self.effects.declares[x], Allocate) for x in (a, b))
@@ -226,7 +226,7 @@ def _conflicts(
         (used[a], used[b])
         for a, b in combinations(used, 2)
         if (a in found.writes or b in found.writes)
-        and a.alias_set is b.alias_set
+        and not a.is_apart_from(b)
         and _may_overlap(roots[a], roots[b], positions[a], positions[b])
     ]
 

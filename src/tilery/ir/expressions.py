@@ -23,6 +23,7 @@ class AliasSet(Enum):
     LIST_HEADERS = "list headers"
     LIST_NUMBERS = "numbers in lists"
     LIST_REFERENCES = "references in lists"  # These describe the arrays and lists that are items.
+    FIELDS = "fields"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +37,10 @@ class Buffer:
     type: Type
     rank: int = 0
     alias_set: AliasSet = AliasSet.ARRAYS
+    part: str = ""  # It divides the alias set further, as the name of a field does.
+
+    def is_apart_from(self, other: Buffer) -> bool:
+        return self.alias_set is not other.alias_set or self.part != other.part
 
 
 class _Operator(Enum):

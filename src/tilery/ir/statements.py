@@ -65,6 +65,9 @@ class Allocate(Stmt):
     # The dtype, if this is a NumPy array to the user. Complex halves take one more axis, the last.
     dtype: np.dtype[Any] | None = None
     in_numpy: bool = False  # A `HostCall` sees it as a view of a NumPy array, unless it is empty.
+    # If it is given, this is a struct's block. So many of its first words are references, and its
+    # elements lie right behind its owner's record.
+    references: int | None = None
 
 
 @node

@@ -37,7 +37,7 @@ class Owner(Record):
     array: Array  # This holds the memory if NumPy does, or else a copy once it has been returned.
     start: int
     size: int
-    holds_owners: int
+    held_owners: int  # So many of the first words are references.
     capacity: int
     allocation: int  # This is what malloc gave.
     next_spare: Owner

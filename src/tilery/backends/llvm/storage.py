@@ -44,7 +44,9 @@ def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
 
 def alias_class_of(buffer: Buffer) -> str:
     """Return the class of memory of a buffer that is bound or has escaped."""
-    return "shared" if buffer.alias_set is AliasSet.ARRAYS else buffer.alias_set.value
+    if buffer.alias_set is AliasSet.ARRAYS:
+        return "shared"
+    return f"{buffer.alias_set.value} {buffer.part.encode().hex()}".rstrip()
 
 
 def allocate(
@@ -76,7 +78,7 @@ def allocate(
     if (may_be_result and frame.unit.returns_arrays) or node.in_numpy:
         owner = _allocate_result(frame, node, size, shape, strides)
     else:
-        zeroed = word(node.zeroed or buffer.type == OWNER)
+        zeroed = word(node.zeroed or buffer.type == OWNER or bool(node.references))
         owner = frame.runtime(memory.allocate, THREAD, size, zeroed, result="ptr")
     with b.rarely_unless(b.compare("ne", owner, NULL)):
         message = f"cannot allocate an array of shape {str((0,) * len(shape)).replace('0', '{}')}"
@@ -87,8 +89,9 @@ def allocate(
             )
         frame.fail(Failure(MemoryError, message, types, node.loc), types, shape)
     b.store(owner, frame.place(buffer))
-    if buffer.type == OWNER:
-        b.store(word(1), b.offset(owner, OFFSETS["holds_owners"]))
+    if buffer.type == OWNER or node.references:
+        held = word(node.references) if node.references else b.op("lshr", size, word(3))
+        b.store(held, b.offset(owner, OFFSETS["held_owners"]))
     return BufferLayout(
         b.load("ptr", b.offset(owner, OFFSETS["start"])), strides, owner, alias_class
     )

@@ -13,6 +13,9 @@ from tilery.ir.statements import Allocate
 from tilery.ir.types import Type
 from tilery.location import Location
 
+# A struct whose fields are variables has one more of this name, for as long as it can be used.
+PRESENCE = ""
+
 
 class Variable(NamedTuple):
     frame: int

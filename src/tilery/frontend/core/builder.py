@@ -138,8 +138,7 @@ class Builder(Emitter):
 
     @contextmanager
     def within(self, step: Hashable) -> Iterator[None]:
-        outer, sites = self.site, self.translation.sites
-        self.site = sites.setdefault((outer, step), len(sites) + 1)
+        outer, self.site = self.site, self.translation.site_number(self.site, step)
         try:
             yield
         finally:

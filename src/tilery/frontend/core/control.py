@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.bindings import Assigned, Binding, Home, Variable
+from tilery.frontend.core.bindings import PRESENCE, Assigned, Binding, Home, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
@@ -74,6 +74,14 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
         return NONE
     results = [Assigned(edge.value, edge.place, b.loc) for edge in edges]
     return value_of(b, merge(Variable(-1, "result"), results))
+
+
+def _without_new_structs(
+    bindings: dict[Variable, Binding], before: dict[Variable, Binding]
+) -> dict[Variable, Binding]:
+    """Leave out the fields of the structs that an iteration has made. None outlives it."""
+    made = {x.frame for x in bindings if x.name == PRESENCE and x not in before}
+    return {x: binding for x, binding in bindings.items() if x.frame not in made}
 
 
 def _outlasts(b: Builder, mark: int, *counter: Var) -> Callable[[Expr], bool]:
@@ -220,7 +228,7 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
         draft, end = _follow(b, iteration, entry)
         b.loop_depth -= 1
         b.loop_homes = outer_homes
-        after = end.bindings if end else start
+        after = _without_new_structs(end.bindings, start) if end else start
         outlasts = _outlasts(b, mark, *[head.var] if isinstance(head, For) else [])
         widened = {
             v: _joined(b, v, type_sets.get(v, TypeSet({})), [entry.get(v), after.get(v)]).restrict(

@@ -28,6 +28,7 @@ class Emitter:
         self.root = self.draft = Draft(is_block=True)
         self.prologue = self.placeholder()  # This is for what the whole function must see.
         self.source_variables: tuple[tuple[str, Expr], ...] = ()
+        self.raw_depth = 0  # So many bodies of `loop` and `when` are open.
         self._definitions: dict[Expr, Expr] = {}
         self._serials: dict[str, int] = {}
         self._suffixes: dict[str, int] = {}
@@ -164,11 +165,14 @@ class Emitter:
     def _body(self, head: Stmt, field: str) -> Iterator[None]:
         body = Draft(self.draft)
         self.emit_compound(head, **{field: body})
+        self.raw_depth += 1
         try:
             with self.inside(body):
                 yield
         except Unreachable:
             pass
+        finally:
+            self.raw_depth -= 1
 
 
 def escaped(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import NoReturn
 
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
@@ -104,6 +105,7 @@ class Translation:
     # Of the elements of lists, and of the arguments and results of recursive functions.
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
+    tiers: dict[Hashable, int] = field(default_factory=dict)  # See `objects.structs`.
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
     tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     assumes_sizes: bool = False  # The code may decline calls whose sizes give a rare memory order.
@@ -119,6 +121,9 @@ class Translation:
     function_names: dict[Hashable, str] = field(default_factory=dict)
     functions: list[Function] = field(default_factory=list)
     keys_in_use: set[Hashable] = field(default_factory=set)
+    # A type has widened since code was emitted for it. The attempt goes on, only to learn more.
+    is_stale: bool = False
+    unjoined: list[tuple[Hashable, TypeSet]] = field(default_factory=list)
     # These are arguments, and so are copies.
     given_lists: dict[Hashable, str] = field(default_factory=dict)
     changed_lists: dict[Hashable, Location] = field(default_factory=dict)
@@ -127,14 +132,26 @@ class Translation:
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.changed_lists, self.result = {}, {}, None
+        self.is_stale, self.unjoined = False, []
+
+    def site_number(self, outer: int, step: Hashable) -> int:
+        return self.sites.setdefault((outer, step), len(self.sites) + 1)
+
+    def forget_types(self) -> None:
+        self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}
+
+    def move_to_tier(self, family: Hashable, tier: int) -> NoReturn:
+        """Start again, with a family of structs kept in another way."""
+        self.tiers[family] = tier
+        self.forget_types()
+        raise Restart
 
     def forbid_rare_types(self) -> bool:
         """From now on, give no call a second type. Return whether that is a change."""
         if not (self.rare_types.calls or self.rare_types.has_orders):
             return False
         self.rare_types = RareTypes(is_allowed=False)
-        # What was learnt of types may include the second ones.
-        self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}
+        self.forget_types()  # They may include the second ones.
         return True
 
     def check_given_lists(self) -> None:
@@ -159,11 +176,20 @@ class Translation:
         return self.type_sets.get(key, TypeSet({}))
 
     def widen(self, key: Hashable, type_set: TypeSet) -> None:
-        key = self.representative(key)
-        old = self.type_sets.get(key, TypeSet({}))
-        self.type_sets[key] = old.join(type_set.general())
-        if self.type_sets[key] != old and key in self.keys_in_use:
-            raise Restart
+        self.unjoined.append((key, type_set.general()))
+        if len(self.unjoined) > 1:  # A join has unified two keys, and is not yet finished.
+            return
+        try:
+            for site, more in self.unjoined:
+                old = self.type_sets.get(key := self.representative(site), TypeSet({}))
+                joined = old.join(more)
+                if self.representative(key) != key:
+                    self.unjoined.append((key, joined))
+                elif joined != old:
+                    self.type_sets[key] = joined
+                    self.is_stale |= key in self.keys_in_use
+        finally:
+            self.unjoined = []
 
     def unify(self, key: Hashable, other: Hashable) -> None:
         """Give two keys one type set from now on."""
@@ -171,10 +197,6 @@ class Translation:
         if key == other:
             return
         self.unified_with[other] = key
-        dropped = self.type_sets.pop(other, TypeSet({}))
+        kept, dropped = self.type_set(key), self.type_sets.pop(other, TypeSet({}))
+        self.is_stale |= kept != dropped or list(kept.slots()) != list(dropped.slots())
         self.widen(key, dropped)
-        if (
-            list(self.type_set(key).slots()) != list(dropped.slots())
-            or self.type_set(key) != dropped
-        ):
-            raise Restart

@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import Any
 
 from tilery.abi.models.scalars import ScalarSig
-from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.values import (
@@ -84,8 +83,8 @@ class RecordType(ValueType):
     def slots(self) -> dict[Key, Type]:
         return _nested(enumerate(item.slots() for item in self.items))
 
-    def pack(self, value: Record) -> dict[Key, Expr]:
-        return _nested(enumerate(map(TypeSet.pack, self.items, value.items)))
+    def pack(self, value: Value) -> dict[Key, Expr]:
+        return _nested(enumerate(map(TypeSet.pack, self.items, value.contents or ())))
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
         items = (item.unpack(b, _under(i, slots), name, held) for i, item in enumerate(self.items))
@@ -137,20 +136,20 @@ class TypeSet:
     def declares_buffers(self) -> bool:
         return any(member.declares_buffers for member in self.members.values())
 
-    def singletons(self) -> Iterator[Value]:
+    def singleton_types(self) -> Iterator[SingletonType]:
         for member in self.members.values():
             if isinstance(member, SingletonType):
-                yield member.value
+                yield member
             elif isinstance(member, RecordType):
-                yield from (value for item in member.items for value in item.singletons())
+                yield from (inner for item in member.items for inner in item.singleton_types())
+
+    def singletons(self) -> Iterator[Value]:
+        return (member.value for member in self.singleton_types())
 
     def check_lifetime(self, loop_depth: int) -> None:
         """Raise CompileError if such a value cannot outlive the loops that are deeper than this."""
-        if any(value.loop_depth > loop_depth for value in self.singletons()):
-            raise CompileError(
-                "a closure cannot outlive the iteration or the recursive call that made it",
-                hint="Keep the values that it uses instead, and pass them as arguments.",
-            )
+        for member in self.singleton_types():
+            member.check_lifetime(loop_depth)
 
     @cached_property
     def _number_slots(self) -> dict[Hashable, dict[Key, Type]]:

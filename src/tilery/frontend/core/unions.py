@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from tilery.frontend.core.bindings import PRESENCE, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch, guarded, is_harmless
 from tilery.frontend.core.emitter import Unreachable
@@ -61,8 +62,11 @@ def _in_common(b: Builder, union: Union, apply: Callable[[Value], Value]) -> Val
         b.bindings, result = dict(bindings), None
         with b.inside() as draft, suppress(Unreachable):
             result = apply(case)
+        assigns = any(b.bindings.get(variable) is not old for variable, old in bindings.items())
+        new = b.bindings.keys() - bindings
+        assigns |= any(Variable(x.frame, PRESENCE) in b.bindings for x in new)
         b.bindings, draft.abandoned = bindings, True
-        return draft.straight_line(), result
+        return None if assigns else draft.straight_line(), result
 
     def attempt(case: Value) -> _Trial | None:
         code, result = run(case)

@@ -53,6 +53,11 @@ class Value:
     def describe(self) -> str:
         return self.cls.__name__
 
+    @property
+    def contents(self) -> tuple[Value, ...] | None:
+        """The values that are all there is to it, if it is copied wherever it goes."""
+        return None
+
     def map_exprs(self, function: Callable[[Expr], Expr]) -> Value:
         """Return the same value, with each expression replaced by an equal one."""
         return self
@@ -122,6 +127,19 @@ class SingletonType(ValueType):
     @property
     def key(self) -> Hashable:
         return self.value
+
+    @property
+    def frame(self) -> int | None:
+        """The frame whose variables are the value's fields, if it is such a struct."""
+        return None
+
+    def check_lifetime(self, loop_depth: int) -> None:
+        """Raise CompileError if the value cannot outlive the loops that are deeper than this."""
+        if self.value.loop_depth > loop_depth:
+            raise CompileError(
+                "a closure cannot outlive the iteration or the recursive call that made it",
+                hint="Keep the values that it uses instead, and pass them as arguments.",
+            )
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
         return self.value
@@ -259,6 +277,10 @@ class Record(Value):
     @property
     def cls(self) -> type:
         return self.of
+
+    @property
+    def contents(self) -> tuple[Value, ...]:
+        return self.items
 
     def map_exprs(self, function: Callable[[Expr], Expr]) -> Record:
         return replace(self, items=tuple(item.map_exprs(function) for item in self.items))

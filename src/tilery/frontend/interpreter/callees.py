@@ -16,7 +16,7 @@ from typing import NoReturn
 from tilery.abi.references import Reference
 from tilery.analysis.effects import reads_memory
 from tilery.errors import CompileError, LimitError
-from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.bindings import PRESENCE, Variable
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft, finish
@@ -31,6 +31,8 @@ from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.watching import watch_waits
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.heap_structs import InBlock
+from tilery.frontend.objects.structs import Struct
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Store
 from tilery.ir.types import OWNER, Type
@@ -39,6 +41,7 @@ from tilery.syntax.limits import MAX_OPERATIONS, too_large
 from tilery.syntax.names import free_names, parameters
 
 _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
+_PLAIN = (Scalar, Static)
 _Folded = frozenset[frozenset[int]]  # Each set holds positions of parameters.
 
 
@@ -114,6 +117,10 @@ class ProgramTranslation(Translation):
         super().begin_attempt()
         self.attempt = Attempt()
 
+    def forget_types(self) -> None:
+        super().forget_types()
+        self.inliner.forget_calls()
+
 
 def translation_of(b: Builder) -> ProgramTranslation:
     assert isinstance(b.translation, ProgramTranslation)
@@ -121,17 +128,21 @@ def translation_of(b: Builder) -> ProgramTranslation:
 
 
 def enclosing_variables(b: Builder, values: Iterable[Value]) -> tuple[Variable, ...]:
-    """Return the variables that the closures among the values can use, directly or not."""
+    """Return the variables that the closures and structs among the values use, directly or not."""
     found: set[Variable] = set()
-    pending = [fixed for value in values for fixed in TypeSet.of(value).singletons()]
-    for routine in pending:
-        if isinstance(routine, Routine) and routine.enclosing:
+    pending = [fixed for value in values for fixed in TypeSet.of(value).singleton_types()]
+    for fixed in pending:
+        used: Iterable[Variable | None] = ()
+        if fixed.frame is not None:
+            used = [variable for variable in b.bindings if variable.frame == fixed.frame]
+        elif isinstance(routine := fixed.value, Routine) and routine.enclosing:
             seen = map(routine.enclosing.find, sorted(free_names(routine.node)))
-            for variable in (*seen, *(default for _, default in routine.defaults)):
-                if variable and variable not in found:
-                    found.add(variable)
-                    if binding := b.bindings.get(variable):
-                        pending += binding.type_set.singletons()
+            used = (*seen, *(default for _, default in routine.defaults))
+        for variable in used:
+            if variable and variable not in found:
+                found.add(variable)
+                if binding := b.bindings.get(variable):
+                    pending += binding.type_set.singleton_types()
     return tuple(sorted(found))
 
 
@@ -237,6 +248,8 @@ def _try_to_translate(
     try:
         callee = _translate_helper(b, caller, call, given, group)
     except CompileError:
+        if translation.is_stale:
+            raise Restart from None
         attempt.passed_limit |= b.mark() > MAX_OPERATIONS
         if attempt.passed_limit:
             raise
@@ -308,10 +321,13 @@ def _can_be_returned(result: Value, outer: Iterable[Value]) -> bool:
     It would no longer know what a view is a view of, and callers would share one type of list.
     """
     viewed = {array.buffer for value in outer for array in _arrays(value)}
-    return all(
-        part.buffer not in viewed if isinstance(part, Array) else isinstance(part, Scalar | Static)
-        for part in _parts(result)
-    )
+
+    def is_whole(part: Value) -> bool:
+        if isinstance(part, Struct):
+            return isinstance(part.storage, InBlock)
+        return part.buffer not in viewed if isinstance(part, Array) else isinstance(part, _PLAIN)
+
+    return all(map(is_whole, _parts(result)))
 
 
 def _folded_params(function: Function, callees: Mapping[str, _Folded]) -> _Folded:
@@ -393,7 +409,8 @@ def _run(
     b.bindings |= around
 
     def return_(value: Value) -> NoReturn:
-        if changed := [v.name for v in around if b.bindings.get(v) is not around[v]]:
+        added = (v for v in b.bindings if Variable(v.frame, PRESENCE) in around)
+        if changed := [v.name for v in (*around, *added) if b.bindings.get(v) is not around.get(v)]:
             b.refuse(
                 f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
                 "Return the new value, or keep it in an array of one element.",

@@ -21,6 +21,7 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
     Method,
@@ -47,6 +48,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
+from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
@@ -454,11 +456,8 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
             frame.write(name, value)
         case ast.Subscript(container, index):
             apply(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
-        case ast.Attribute(holder, name) if name in ASSIGNABLE:
-            owner = evaluate(frame, holder)
-            if not all(isinstance(case, Array) for case in alternatives(owner)):
-                refuse_syntax(frame, target)
-            assign_attribute(frame, target, owner, value)
+        case ast.Attribute(holder):
+            store_attribute(frame, target, evaluate(frame, holder), value)
         case ast.Tuple(targets) | ast.List(targets):
             star = next((i for i, t in enumerate(targets) if isinstance(t, ast.Starred)), None)
             with b.within(target):
@@ -468,3 +467,19 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case _:
             refuse_syntax(frame, target)
     b.loc = outer
+
+
+def store_attribute(frame: Frame, target: ast.Attribute, owner: Value, value: Value) -> None:
+    b = frame.b
+    if target.attr in ASSIGNABLE and all(isinstance(x, Array) for x in alternatives(owner)):
+        assign_attribute(frame, target, owner, value)
+        return
+
+    def store(one: Value) -> None:
+        if one == NONE:
+            b.fail(AttributeError, f"'NoneType' object has no attribute '{target.attr}'")
+        if not isinstance(one, Struct):
+            refuse_syntax(frame, target)
+        one.store(b, target.attr, value)
+
+    each(b, store, owner)

@@ -17,10 +17,12 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import Record, Scalar, Value
+from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.definitions import NEVER
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.heap_structs import InBlock
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.structs import Struct
 from tilery.ir.expressions import Const
 from tilery.ir.statements import Call, For, Stmt, While
 
@@ -118,6 +120,9 @@ class Inliner:
         self._unshared_calls = 0
         self.folds_constants = True
 
+    def forget_calls(self) -> None:
+        self._groups.clear()
+
     def may_call(self, helper: Hashable) -> bool:
         return self._sharing_of(helper) is not Sharing.NONE
 
@@ -175,8 +180,8 @@ class Inliner:
 
 def leaves(value: Value) -> Iterator[Value]:
     """Yield the value, or the items of a record, however deeply they are nested."""
-    if isinstance(value, Record):
-        for item in value.items:
+    if value.contents is not None:
+        for item in value.contents:
             yield from leaves(item)
     else:
         yield value
@@ -208,6 +213,9 @@ def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
         if items.declares_buffers or not items.members:
             return value.reference.site
         return frozenset(items.members), frozenset(items.slots())
+    if isinstance(value, Struct):
+        storage = value.storage
+        return storage.reference.merged_site if isinstance(storage, InBlock) else storage
     if isinstance(value, Scalar) and value.constant is not None:
         return value.exprs if keeps_all or value.dtype.kind == "b" else None
     return None

@@ -84,6 +84,8 @@ def translate(
         except Restart:
             continue
         except CompileError as error:
+            if translation.is_stale:
+                continue
             if translation.attempt.passed_limit or b.mark() > MAX_OPERATIONS:
                 raise
             # A result that is no longer constant may be needed at compile time.
@@ -148,6 +150,8 @@ def _attempt(
         b.inlining.append(inlining_key(routine, values.values()))
         with assuming(b):
             in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
+    if translation.is_stale:
+        raise Restart
     translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:

@@ -25,7 +25,6 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import NONE, Range, Scalar, Static, Value, constant
 from tilery.frontend.interpreter import stops
-from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
     IN_PLACE,
@@ -36,6 +35,7 @@ from tilery.frontend.interpreter.expressions import (
     evaluate,
     evaluate_operand,
     refuse_syntax,
+    store_attribute,
 )
 from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
@@ -43,7 +43,6 @@ from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.library.scalars.wide_ints import apply, settle
-from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
@@ -204,10 +203,9 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
         container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
         value = updated(call(b, operator.getitem, container, index))
         call(b, operator.setitem, container, index, value)
-    elif target.attr in ASSIGNABLE and isinstance(owner := evaluate(frame, target.value), Array):
-        assign_attribute(frame, target, owner, updated(get_attribute(b, owner, target.attr)))
     else:
-        refuse_syntax(frame, target)
+        owner = evaluate(frame, target.value)
+        store_attribute(frame, target, owner, updated(get_attribute(b, owner, target.attr)))
 
 
 def _fail(frame: Frame, message: ast.expr | None) -> NoReturn:

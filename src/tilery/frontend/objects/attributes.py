@@ -29,6 +29,7 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.objects.instances import attribute_of
+from tilery.frontend.objects.structs import Struct
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
@@ -84,6 +85,8 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
         return found
     if found := _defined_by_class(b, value, name):
         return found
+    if isinstance(value, Struct):
+        return value.load(b, name)
     if isinstance(value, GlobalObject):
         inner = _extended(value.reference, name)
         return GlobalObject.at(b, inner) if is_global_object(b, inner) else latest(b, inner)

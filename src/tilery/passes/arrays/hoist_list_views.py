@@ -35,6 +35,7 @@ from tilery.ir.expressions import (
     AddressOf,
     AliasSet,
     Binary,
+    Bitcast,
     Buffer,
     Cast,
     Const,
@@ -47,7 +48,7 @@ from tilery.ir.expressions import (
 )
 from tilery.ir.names import Names
 from tilery.ir.statements import Bind, Block, For, Function, If, Let, Stmt, Store, While
-from tilery.ir.types import INDEX
+from tilery.ir.types import ADDRESS, INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import map_children, map_variables
 
@@ -134,9 +135,11 @@ class _Hoister:
             closed = map_children(view, lambda operand: self._name(self._close(operand)))
         except _Variant:
             return False
-        key = buffer.alias_set, buffer.type, closed.children
+        key = buffer.alias_set, buffer.part, buffer.type, closed.children
         if key not in self._views:
             first, *others = closed.shape
+            if buffer.alias_set is AliasSet.FIELDS:
+                address = Bitcast(closed.owner, type=ADDRESS)
             if first not in self._loaded:  # Otherwise it is 0 wherever the address is null.
                 first = self._name(Select(ne(Cast(address, type=INDEX), 0), first, Const(0)))
             self._views[key] = closed = replace(closed, shape=(first, *others), variables=())

@@ -46,7 +46,7 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
     owner.array = Array(0)
     owner.start = owner + HEADER
     owner.size = size
-    owner.holds_owners = 0
+    owner.held_owners = 0
     owner.returned_as = 0
     return owner
 
@@ -110,7 +110,7 @@ def copy_column(
     if owner and length:
         c.memcpy(owner.start + before * item_size, items, length * item_size)
     if owner and holds_owners:
-        owner.holds_owners = 1
+        owner.held_owners = owner.size >> 3
         for index in range(length):
             retain(thread, items[index])
     return owner
@@ -144,10 +144,10 @@ def _destroy(thread: Thread, owner: Owner) -> None:
     owner.next_spare = Owner(0)
     while owner:
         pending = owner.next_spare
-        for index in range(owner.holds_owners and owner.size >> 3):
+        for index in range(owner.held_owners):
             held = Owner(Words(owner.start)[index])
             if _drop_reference(thread, held):
-                if held.holds_owners:
+                if held.held_owners:
                     held.next_spare = pending
                     pending = held
                 else:
