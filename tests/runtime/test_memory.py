@@ -5,12 +5,13 @@ import gc
 import sys
 import threading
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import compiled
+from tests.support.oracle import assert_same, compiled
 
 
 class _MallocInfo(ctypes.Structure):
@@ -110,3 +111,40 @@ def test_recursion_stops_before_the_stack_ends():
         sys.setrecursionlimit(limit)
         threading.stack_size(size)
     assert len(outcomes) == 2
+
+
+def rings(n, size, fail_at):
+    kept = SimpleNamespace(data=np.ones(size), others=[])
+    kept.others.append(kept)
+    for k in range(n):
+        first = SimpleNamespace(data=np.full(size, k + 0.0), others=[kept])
+        first.others.append(SimpleNamespace(data=first.data[1:], others=[first]))
+        if k % 1000 == 0:
+            kept.others.append(first)
+        kept.data[size * (k == fail_at)] += first.others[1].others[0].data[0]
+    return sum(x.others[-1].data[0] for x in kept.others) + kept.data[0]
+
+
+@pytest.mark.parametrize("fail_at", [-1, 2500])
+def test_cycles_are_freed_when_the_call_ends(fail_at):
+    assert_same(rings, 3000, 2000, fail_at)
+    before = bytes_in_use()
+    with suppress(IndexError):
+        compiled(rings)(3000, 2000, fail_at)
+    assert bytes_in_use() - before < 100_000
+
+
+def test_cycles_are_freed_while_the_call_runs():
+    kernel, peak, is_done = compiled(rings), [0], threading.Event()
+    kernel(1, 2, -1)
+
+    def watch():
+        while not is_done.wait(0.01):
+            peak[0] = max(peak[0], bytes_in_use())
+
+    before, watcher = bytes_in_use(), threading.Thread(target=watch)
+    watcher.start()
+    kernel(100_000, 2000, -1)  # This makes 1.6 GB of cycles.
+    is_done.set()
+    watcher.join()
+    assert peak[0] - before < 100_000_000

@@ -118,12 +118,15 @@ def assert_same(function, *args, threads=None, ulps=0, rtol=0, **options):
 
 
 def _outcome(function, args):
+    leaked = library().leaked_blocks
     try:
         return function(*args)
     except (CompileError, InternalError):
         raise
     except Exception as error:
         return error
+    finally:
+        assert library().leaked_blocks == leaked, "the call has leaked"
 
 
 def assert_equal(actual, expected, *, ulps=0, rtol=0, what="value"):

@@ -15,6 +15,7 @@ from tilery.runtime.native import (
     calls,
     captures,
     handover,
+    heap,
     inner_loops,
     memory,
     pool,
@@ -37,6 +38,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     inner_loops.run_inner_loop,
     inner_loops.run_inner_loop_once,
     memory.allocate,
+    memory.allocate_in_heap,
     memory.allocate_in_numpy,
     memory.allocate_result,
     memory.assign,
@@ -82,6 +84,12 @@ class Library:
 
     def address(self, routine: Callable[..., object]) -> int:
         return self._image.address(symbol(routine.__name__))
+
+    @property
+    def leaked_blocks(self) -> int:
+        """How many small blocks have still had a reference when their calls ended."""
+        counter = ctypes.PYFUNCTYPE(ctypes.c_int64)(self.address(heap.leak_counter))()
+        return ctypes.c_int64.from_address(counter).value
 
     def builtin(
         self, routine: Callable[..., object], table: Sequence[object]

@@ -17,8 +17,10 @@ from tilery.runtime.native import (
     calls,
     captures,
     class_queries,
+    cycles,
     delegates,
     handover,
+    heap,
     inner_loops,
     loans,
     memory,
@@ -29,7 +31,7 @@ from tilery.runtime.native import (
 )
 
 _MODULES = (
-    *(calls, captures, class_queries, delegates, handover, inner_loops),
+    *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, state, undo, undo_call),
 )
 _OPERATORS: dict[type, str] = {

@@ -79,7 +79,8 @@ def allocate(
         owner = _allocate_result(frame, node, size, shape, strides)
     else:
         zeroed = word(node.zeroed or buffer.type == OWNER or bool(node.references))
-        owner = frame.runtime(memory.allocate, THREAD, size, zeroed, result="ptr")
+        routine = memory.allocate if node.references is None else memory.allocate_in_heap
+        owner = frame.runtime(routine, THREAD, size, zeroed, result="ptr")
     with b.rarely_unless(b.compare("ne", owner, NULL)):
         message = f"cannot allocate an array of shape {str((0,) * len(shape)).replace('0', '{}')}"
         types = (INDEX,) * len(shape)

@@ -19,7 +19,7 @@ from tilery.runtime.native.handover import (
     write_back,
 )
 from tilery.runtime.native.loans import run_on_loan
-from tilery.runtime.native.memory import LINUX, free_spares, release
+from tilery.runtime.native.memory import LINUX, end_memory, free_spares, release
 from tilery.runtime.native.records import (
     DECLINED,
     INTERRUPTED,
@@ -231,6 +231,7 @@ def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
 def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     call = Invocation(machine.stack(Invocation.WORDS))
     call.stopped = 0
+    call.left_chunks = 0
     call.released_gil = 0
     call.company = ACCOMPANIED if kept.mapped else UNCOUNTED
     call.sites = entry.entry_sites
@@ -254,14 +255,16 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     take_gil(thread)
     write_back(thread, False)
     if call.stopped == DECLINED:
+        end_memory(thread)
         return DECLINED
     if not succeeded:
+        end_memory(thread)
         c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
         return 0
     result = entry.result.box(entry.result, outputs, FINAL)
     for index in range(entry.owner_count):
         release(thread, outputs[entry.owner_slots[index]])
-    free_spares(thread)
+    end_memory(thread)
     return result
 
 
@@ -276,6 +279,7 @@ def start_thread(thread: Thread) -> None:
     thread.link_count = 0
     thread.spare = Owner(0)
     thread.spare_count = 0
+    thread.heap = 0
 
 
 def poll(thread: Thread) -> int:

@@ -7,13 +7,25 @@ import sys
 from tilery.abi.models.arrays import new_array
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Owner
+from tilery.runtime.native.cycles import find_garbage
 from tilery.runtime.native.handover import write_back
+from tilery.runtime.native.heap import (
+    FIRST_ALLOWANCE,
+    HEADER,
+    SMALL,
+    Heap,
+    adopt_chunks,
+    count_leaks,
+    cut_block,
+    free_heap,
+    give_back,
+    has_live_blocks,
+    take_free,
+)
 from tilery.runtime.native.records import Thread
 
 LINUX = sys.platform == "linux"
 ALIGNMENT = 64
-SMALL, SMALL_ALIGNMENT = 256, 16  # Padding would double the memory of many short lists.
-HEADER = Owner.WORDS * WORD
 PAGE = 4096
 MADV_HUGEPAGE = 14
 HUGE = 4 << 20  # NumPy asks for huge pages from the same size on.
@@ -28,6 +40,30 @@ CONTIGUITY = 3  # These are NumPy's flags for C order and F order.
 
 def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
     """Return a block with one reference, or 0."""
+    if size < 0 or size > SMALL:
+        return allocate_alone(thread, size, zeroed)
+    return allocate_in_heap(thread, size, zeroed)
+
+
+def allocate_in_heap(thread: Thread, size: int, zeroed: int) -> Owner:
+    """Allocate a small block, or a struct's."""
+    owner = Owner(thread.heap and size <= SMALL and take_free(Heap(thread.heap), size))
+    if not owner:
+        _collect_if_due(thread, 0)
+        owner = cut_block(thread, size)
+        if not owner:
+            return owner
+    if zeroed and size:
+        words = Words(owner + HEADER)
+        words[0] = 0
+        words[1] = 0
+        if size > 2 * WORD:
+            c.memset(words + 2 * WORD, 0, size - 2 * WORD)
+    return _started(owner, size)
+
+
+def allocate_alone(thread: Thread, size: int, zeroed: int) -> Owner:
+    """Allocate a block that has memory of its own, and so may outlive a worker's task."""
     if size < 0 or size > IMPOSSIBLE:
         return Owner(0)
     owner = _take_spare(thread, size)
@@ -35,6 +71,7 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
         c.free(owner.allocation)
         owner = Owner(0)
     if not owner:
+        _collect_if_due(thread, size)
         if size >= LARGE or thread.spare_count == MAX_SPARES:
             free_spares(thread)
         owner = _new_block(size, zeroed)
@@ -42,13 +79,50 @@ def allocate(thread: Thread, size: int, zeroed: int) -> Owner:
             return owner
     elif zeroed:
         c.memset(owner + HEADER, 0, size)
+    return _started(owner, size)
+
+
+def _started(owner: Owner, size: int) -> Owner:
     owner.references = 1
     owner.array = Array(0)
     owner.start = owner + HEADER
     owner.size = size
     owner.held_owners = 0
+    owner.next_spare = Owner(0)
     owner.returned_as = 0
     return owner
+
+
+def _collect_if_due(thread: Thread, fresh_bytes: int) -> None:
+    """Look for cycles so seldom that it takes a fixed share of the time, however much is alive."""
+    heap = Heap(thread.heap)
+    if heap and not thread.in_task:
+        heap.allowance -= fresh_bytes
+        if heap.allowance < 0:
+            has_found = _collect(thread)
+            heap.allowance = FIRST_ALLOWANCE + heap.chunk_bytes * (0 if has_found else 3)
+            heap.allowance += heap.chunk_bytes >> 2
+
+
+def _collect(thread: Thread) -> int:
+    garbage = find_garbage(Heap(thread.heap))
+    has_found = garbage != 0
+    while garbage:
+        owner = garbage
+        garbage = owner.next_spare
+        _destroy(thread, owner)
+    return has_found
+
+
+def end_memory(thread: Thread) -> None:
+    """Free all that a call has left: its cycles, its chunks and its spare blocks."""
+    adopt_chunks(thread)
+    if thread.heap:
+        if has_live_blocks(Heap(thread.heap)):
+            _collect(thread)
+            count_leaks(Heap(thread.heap))
+        free_heap(thread)
+    free_spares(thread)
 
 
 def allocate_result(
@@ -65,9 +139,10 @@ def allocate_in_numpy(
 ) -> Owner:
     if size > IMPOSSIBLE or size <= 0:
         return allocate(thread, size, zeroed)
+    _collect_if_due(thread, size)
     if size >= LARGE:
         free_spares(thread)
-    owner = allocate(thread, 0, 0)
+    owner = allocate(thread, 0, 0) if thread.heap else allocate_alone(thread, 0, 0)
     if not owner:
         return owner
     gil = c.PyGILState_Ensure()
@@ -162,6 +237,9 @@ def _recycle(thread: Thread, owner: Owner) -> None:
         c.Py_DecRef(owner.array)
         c.Py_DecRef(owner.returned_as)
         c.PyGILState_Release(gil)
+    if not owner.allocation:
+        give_back(thread, owner)
+        return
     if thread.spare_count == MAX_SPARES:
         c.free(owner.allocation)
         return
@@ -180,8 +258,9 @@ def assign(thread: Thread, place: Words, owner: Owner) -> None:
 
 def release_all(thread: Thread, owners: Words, count: int) -> None:
     for index in range(count):
-        release(thread, owners[index])
-        owners[index] = 0
+        if owners[index]:
+            release(thread, owners[index])
+            owners[index] = 0
 
 
 def free_spares(thread: Thread) -> None:
@@ -216,17 +295,14 @@ def _is_barely_used(owner: Owner, size: int) -> int:
 
 
 def _new_block(size: int, zeroed: int) -> Owner:
-    alignment = SMALL_ALIGNMENT if size <= SMALL else ALIGNMENT
-    capacity = (size + alignment - 1) & -alignment
-    total = capacity + HEADER + alignment
-    allocation = c.calloc(total, 1) if zeroed and size > SMALL else c.malloc(total)
+    capacity = (size + ALIGNMENT - 1) & -ALIGNMENT
+    total = capacity + HEADER + ALIGNMENT
+    allocation = c.calloc(total, 1) if zeroed else c.malloc(total)
     if not allocation:
         return Owner(0)
     if LINUX and size >= HUGE:
         c.madvise((allocation + PAGE - 1) & -PAGE, size - PAGE, MADV_HUGEPAGE)
-    owner = Owner(((allocation + HEADER + alignment - 1) & -alignment) - HEADER)
-    if zeroed and size <= SMALL:  # `calloc` passes over the thread's cache of small blocks.
-        c.memset(owner + HEADER, 0, size)
+    owner = Owner(((allocation + HEADER + ALIGNMENT - 1) & -ALIGNMENT) - HEADER)
     owner.allocation = allocation
     owner.capacity = capacity
     return owner

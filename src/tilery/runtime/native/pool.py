@@ -12,6 +12,7 @@ from collections.abc import Callable
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.calls import poll, start_thread
 from tilery.runtime.native.handover import nanoseconds, release_gil, stop
+from tilery.runtime.native.heap import adopt_chunks, leave_heap
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
 from tilery.runtime.native.state import settings
@@ -92,6 +93,7 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
         else:
             _relax(spins)
     machine.store(pool.busy, 0)
+    adopt_chunks(thread)
     return not machine.load(call.stopped)
 
 
@@ -138,6 +140,7 @@ def work(index: int) -> None:
             _wake_two(2 * index + 2, (gate >> INVITED) & COUNT_MASK)
             thread.call = pool.pool_call
             pool.task(thread, pool.closure, _counter())
+            leave_heap(thread)
             machine.add(pool.gate, -1)
             done = gate >> NUMBER
             spins = 0

@@ -28,6 +28,7 @@ class Invocation(Record):
     company: int  # This says whether others may be writing its arrays. See `handover`.
     undo_log: int  # This is the `UndoLog` of the whole call.
     inputs: Words  # These are the slots of the arguments and the captures.
+    left_chunks: int  # Workers have left blocks in these. See `heap`.
 
 
 class Thread(Record):
@@ -37,6 +38,7 @@ class Thread(Record):
     in_task: int
     spare: Owner  # This is a list of freed blocks.
     spare_count: int
+    heap: int  # This is its `Heap`, once it has needed one.
     stack_floor: int
     calls_to_poll: int
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.

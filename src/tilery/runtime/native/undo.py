@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Owner
-from tilery.runtime.native.memory import allocate, release
+from tilery.runtime.native.memory import allocate_alone, release
 from tilery.runtime.native.records import DECLINED, RAISED, Thread
 
 CHUNK = 4096  # Smaller copies share a block of this size.
@@ -160,7 +160,7 @@ def _new_box(thread: Thread, log: UndoLog, size: int) -> SavedBox:
     if shares and size <= log.unused_bytes:
         box = SavedBox(log.unused)
     else:
-        block = allocate(thread, CHUNK if shares else size, 0)
+        block = allocate_alone(thread, CHUNK if shares else size, 0)
         if not block:
             return SavedBox(0)
         box = SavedBox(block.start)

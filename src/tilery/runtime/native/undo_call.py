@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Array, Object
-from tilery.runtime.native.memory import allocate, release
+from tilery.runtime.native.memory import allocate_alone, release
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.undo import UndoLog, bytes_in, copy_box, push, save_box
 
@@ -105,7 +105,7 @@ def _copy_whole(thread: Thread, owner: SavedArgument, item_size: int) -> int:
     shift = 0
     while 2 << shift <= item_size and 2 << shift <= element_size:
         shift += 1
-    marks = allocate(thread, ((high - low) >> shift) + 2 * WORD, True)
+    marks = allocate_alone(thread, ((high - low) >> shift) + 2 * WORD, True)
     if not marks:
         return 0
     log = UndoLog(thread.call.undo_log)
