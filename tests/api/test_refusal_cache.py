@@ -97,7 +97,7 @@ def test_a_cell_and_an_attribute_that_change_are_seen(compilations):
 @pytest.mark.parametrize("decorate", [lambda f: f, njit], ids=["plain", "kernel"])
 def test_a_helper_that_is_reloaded_is_seen(compilations, decorate):
     def function(x):
-        yield x
+        return open(x)
 
     helper = decorate(function)
     f = njit(lambda x: helper(x))

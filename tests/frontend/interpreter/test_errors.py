@@ -11,8 +11,7 @@ from tilery import CompileError
     [
         ("d = {1: 2}", "{1: 2}", "a dict cannot be compiled"),
         ("with a: pass", "with a: pass", "`with` cannot"),
-        ("yield 1", "yield 1", "`yield` cannot"),
-        ("g = lambda: (yield)", "yield", "`yield` cannot"),
+        ("yield 1", "yield 1", "cannot leave compiled code"),
         ("x = np.bmat(a)", "np.bmat(a)", "np.bmat() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),
@@ -21,7 +20,7 @@ from tilery import CompileError
         ("x = tuple(range(n))", "tuple(range(n))", "not known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
         ("x = str(n) == '2'", "str(n) == '2'", "cannot be compared"),
-        ("pairs = zip(a, a)", "pairs", "would hold an iterator"),
+        ("items = a.flat", "items", "would hold an iterator"),
         ("global G; G = 1", "G", "cannot assign to 'G'"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),
         ("import os", "import os", "cannot be imported here"),

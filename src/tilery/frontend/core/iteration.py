@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
@@ -13,9 +14,10 @@ from tilery.frontend.core.constant_checks import fails_unless_folded
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, Value
+from tilery.frontend.core.values import NONE, Value, ValueType
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Block, Call, For, Store, While
 
@@ -33,17 +35,34 @@ class Rolling(IntEnum):
     ALWAYS = 2  # It is a short range, which the optimiser unrolls where that pays.
 
 
+class Tracking(NamedTuple):
+    """What is known of an iterator that source code holds, and so might use twice."""
+
+    origin: Origin
+    ticket: Ticket
+    cls: type
+
+
+@dataclass(frozen=True)
 class Iterator(Value):
+    """An iterator without state. It is a recipe for a loop; see `single_use`."""
+
     is_single_use = True
+
+    tracking: Tracking | None = field(default=None, kw_only=True)
 
     @property
     def cls(self) -> type:
-        return type(iter(()))
+        return self.tracking.cls if self.tracking else type(iter(()))
+
+    def value_type(self) -> ValueType:
+        return self.tracking.origin if self.tracking else super().value_type()
 
     def describe(self) -> str:
         return "iterator"
 
-    def run(self, b: Builder, body: Body, name: str) -> None:
+    def run(self, b: Builder, body: Body, name: str) -> Value | None:
+        """Emit the loop. Return what a generator returns."""
         raise NotImplementedError
 
 
@@ -138,26 +157,35 @@ class Indexed(Iterator):
 class Generator(Iterator):
     """An iterator that makes its own loops, and hands each item to the body."""
 
-    produce: Callable[[Body], None]
+    produce: Callable[[Body], Value | None]
 
-    def run(self, b: Builder, body: Body, name: str) -> None:
-        self.produce(body)
+    def run(self, b: Builder, body: Body, name: str) -> Value | None:
+        return self.produce(body)
+
+
+def tracked(b: Builder, items: Iterator, origin: Origin, cls: type) -> Iterator:
+    """Return an iterator that source code may hold."""
+    return replace(items, tracking=Tracking(origin, Ticket(b), cls))
 
 
 def iterator(b: Builder, iterable: Value) -> Iterator:
+    """Return the iterator of a value, which the caller must be the only one to consume."""
     found = iterable if isinstance(iterable, Iterator) else call(b, iter, iterable)
     assert isinstance(found, Iterator)
-    return found
+    if found.tracking and not found.tracking.ticket.use(b):
+        found.tracking.origin.needs_state()
+    return replace(found, tracking=None)
 
 
 def for_each(
     b: Builder, iterable: Value, body: Body, name: str = "k", *, may_roll: bool = False
-) -> None:
+) -> Value:
     """Emit a loop. Unless it `may_roll`, a loop over a short tuple sees each item as it is."""
 
-    def run(plain: Value) -> None:
+    def run(plain: Value) -> Value | None:
         items = iterator(b, plain)
-        if not (may_roll and isinstance(items, Indexed) and items.try_rolled(b, body, name)):
-            items.run(b, body, name)
+        if may_roll and isinstance(items, Indexed) and items.try_rolled(b, body, name):
+            return None
+        return items.run(b, body, name)
 
-    each(b, run, iterable)
+    return each(b, run, iterable)

@@ -45,6 +45,8 @@ ATTRIBUTES: dict[tuple[type[Value], str], Callable[[Builder, Any], Value]] = {}
 SUBSCRIPTED: dict[Value, Callable[[Builder, Value], Value]] = {}
 # Each calls the library's own function at run time, and takes that after the builder.
 DELEGATES: dict[object, Callable[..., Value]] = {}
+# Each stands in for a function where source code calls it, but not where the compiler does.
+FROM_SOURCE: dict[object, Callable[..., Value]] = {}
 
 
 def implements(
@@ -122,6 +124,8 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         return call(b, function.function, function.receiver, *args, **kwargs)
     if isinstance(function, Static) and is_implemented(function.value):
         function = function.value
+        if function in FROM_SOURCE:
+            return FROM_SOURCE[function](b, *args, **kwargs)
     if not is_implemented(function):
         callee = function if isinstance(function, Value) else Static(function)
         return call(b, operator.call, callee, *args, **kwargs)

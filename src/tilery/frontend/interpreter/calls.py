@@ -30,6 +30,7 @@ from tilery.frontend.interpreter.callees import (
     translation_of,
 )
 from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.inlined_generators import inlined_generator
 from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
@@ -40,6 +41,7 @@ from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
+from tilery.syntax.symbols import symbols
 
 MAX_CALL_DEPTH = 64
 _Kind = inspect.Parameter
@@ -112,6 +114,8 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
             f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}",
             "A recursive function must call itself with the types that it was given.",
         )
+    if symbols(routine.node).first_yield:
+        return inlined_generator(b, routine, types, mode, arguments)
     max_copies = None if routine.enclosing else OPERATIONS.get(routine.function)
     has_iterator = any(part.is_single_use for x in arguments.values() for part in leaves(x))
     if not recurs and (has_iterator or (routine.is_library and max_copies is None)):

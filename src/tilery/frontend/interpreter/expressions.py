@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from types import ModuleType
+from types import GeneratorType, ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,8 +19,9 @@ from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.captures import current, is_global_object
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
-from tilery.frontend.core.iteration import Body, Generator, for_each
+from tilery.frontend.core.iteration import Body, Generator, for_each, tracked
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
@@ -52,9 +53,8 @@ from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
-from tilery.syntax.names import bound_names
+from tilery.syntax.names import bound_names, read_names
 from tilery.syntax.source import FunctionNode
-from tilery.syntax.symbols import symbols
 
 _BINARY_NAMES: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -99,8 +99,6 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Match: ("`match`", "Use `if` and `elif`."),
     ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
     ast.Raise: ("this form of `raise`", "Raise a new exception, without `from`."),
-    ast.Yield: ("`yield`", "Fill a list or an array, and return that."),
-    ast.YieldFrom: ("`yield`", "Fill a list or an array, and return that."),
     ast.Dict: ("a dict", "Use arrays of keys and values, or a named tuple."),
     ast.DictComp: ("a dict", "Use arrays of keys and values."),
     ast.Set: ("a set", "Use a tuple, or an array of bools."),
@@ -221,7 +219,16 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             with b.within(node):
                 return call(b, list, Tuple(_items(frame, items)))
         case ast.GeneratorExp():
-            return _generator(frame, node)
+            return _generator_expression(frame, node)
+        case ast.Yield(item) if frame.yield_:
+            yielded = evaluate(frame, item) if item else NONE
+            with b.within(node):
+                frame.yield_(yielded)
+            return NONE
+        case ast.YieldFrom(source) if frame.yield_:
+            iterable = evaluate(frame, as_tuple(source, nested=False))
+            with b.within(node):
+                return for_each(b, iterable, frame.yield_, may_roll=not frame.is_library)
         case ast.ListComp():
             with b.within(node):
                 return call(b, list, _generator(frame, node))
@@ -404,8 +411,6 @@ def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]
 def define(frame: Frame, node: FunctionNode) -> Routine:
     """Return an inner function. Its defaults are kept in variables that no source can name."""
     b, a = frame.b, node.args
-    if lazy := symbols(node).first_yield:
-        refuse_syntax(frame, lazy)
     positional = [*a.posonlyargs, *a.args]
     pairs = zip(positional[len(positional) - len(a.defaults) :], a.defaults, strict=True)
     defaults = []
@@ -417,6 +422,23 @@ def define(frame: Frame, node: FunctionNode) -> Routine:
                 defaults.append((parameter.arg, variable))
     inner = replace(frame.routine, node=node, enclosing=frame.namespace, defaults=tuple(defaults))
     return replace(inner, loop_depth=b.loop_depth if defaults else frame.namespace.loop_depth)
+
+
+def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
+    """Return a generator. The variables that it reads stay alive until it has run."""
+    b, items, running = frame.b, _generator(frame, node), [False]
+    unstarted = Ticket(b)
+    frame.lazy_reads.append((read_names(node), lambda: running[0] or unstarted.is_valid(b)))
+
+    def produce(body: Body) -> None:
+        unstarted.use(b)
+        running[0] = True
+        try:
+            items.produce(body)
+        finally:
+            running[0] = False
+
+    return tracked(b, Generator(produce), Origin.here(b, node), GeneratorType)
 
 
 def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator:

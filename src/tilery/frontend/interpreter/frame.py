@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
 
@@ -15,6 +16,7 @@ from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave
+from tilery.frontend.core.iteration import Body, Iterator
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
@@ -61,9 +63,6 @@ class Routine(Value):
         if isinstance(source.node, ast.AsyncFunctionDef):
             loc = source.locate(source.node, source.node.name, used_at)
             raise CompileError("`async` cannot be compiled", loc, "Compile a plain helper instead.")
-        if lazy := symbols(source.node).first_yield:
-            loc = source.locate(lazy, function.__name__, used_at)
-            raise CompileError("`yield` cannot be compiled", loc, "Fill a list, and return that.")
         return Routine(source.node, function, source)
 
     @property
@@ -112,6 +111,9 @@ class Frame:
         self.b = b
         self.routine = routine
         self.return_ = return_
+        self.yield_: Body | None = None  # An inlined generator hands its items to this.
+        # Each generator expression has the names that it reads, and a test of whether it still may.
+        self.lazy_reads: list[tuple[Names, Callable[[], bool]]] = []
         self.caller = caller
         self.is_library = routine.is_library
         self.liveness: Liveness = liveness(routine.node)
@@ -170,7 +172,8 @@ class Frame:
                 f"compiled code cannot assign to '{name}', which belongs to the code around it",
                 "Return the new value, or keep it in an array of one element.",
             )
-        if value.is_single_use and not self.is_library:
+        is_tracked = isinstance(value, Iterator) and value.tracking
+        if value.is_single_use and not (is_tracked or self.is_library):
             self.b.refuse(
                 f"'{name}' would hold an iterator, which compiled code uses only where it is made",
                 "Write it in the `for` statement itself, or make it a list.",
@@ -190,6 +193,7 @@ class Frame:
     def keep(self, live: Names, *, has_closures: bool = True) -> None:
         """Forget this frame's dead variables, so that no join has to store them."""
         own, shared = self.namespace.id, self.symbols.captured if has_closures else ()
+        live = live.union(*(names for names, is_pending in self.lazy_reads if is_pending()))
         self.b.bindings = {
             variable: binding
             for variable, binding in self.b.bindings.items()

@@ -34,6 +34,7 @@ from tilery.location import Location
 from tilery.options import FloatErrors
 from tilery.syntax.limits import MAX_OPERATIONS
 from tilery.syntax.names import parameters
+from tilery.syntax.symbols import symbols
 from tilery.types import Signature
 
 MAX_ATTEMPTS = 200
@@ -64,6 +65,12 @@ def translate(
     """
     routine = Routine.of(function, None)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
+    if lazy := symbols(routine.node).first_yield:
+        raise CompileError(
+            "a generator cannot leave compiled code",
+            routine.source.locate(lazy, routine.name, None),
+            "Compile the function that consumes it, or fill a list and return that.",
+        )
     translation = ProgramTranslation(
         debug, has_device, lapack_calls, name=routine.name, inliner=Inliner(inlining)
     )

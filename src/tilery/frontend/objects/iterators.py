@@ -15,8 +15,17 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int, query
 from tilery.frontend.core.control import branch
-from tilery.frontend.core.iteration import Body, Generator, Indexed, Iterator, for_each, iterator
+from tilery.frontend.core.iteration import (
+    Body,
+    Generator,
+    Indexed,
+    Iterator,
+    for_each,
+    iterator,
+    tracked,
+)
 from tilery.frontend.core.registry import (
+    FROM_SOURCE,
     attribute,
     call,
     implements,
@@ -24,6 +33,7 @@ from tilery.frontend.core.registry import (
     method_alias,
     refuse_own_method,
 )
+from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.values import (
     NONE,
     PY_INT,
@@ -283,6 +293,10 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
 
 @implements(map)
 def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
+    if len(iterables) == 1:
+        iterables = (source := iterator(b, iterables[0]),)
+        if isinstance(source, Generator):
+            return Generator(lambda body: source.run(b, lambda x: body(call(b, function, x)), "k"))
     zipped = _indexed(b, _zip(b, *iterables), "map")
 
     def item(k: Expr) -> Value:
@@ -333,3 +347,15 @@ def _product(b: Builder, *iterables: Value, repeat: Value = _ONE) -> Value:
     if not all(isinstance(iterable, Range | Tuple) for iterable in iterables):
         b.refuse("product() compiles only for ranges and tuples", "Write the loops out.")
     return _nest(b, iterables * known_int(b, repeat, "`repeat`"))
+
+
+def _from_source(function: Any, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+    made = call(b, function, *args, **kwargs)
+    if not isinstance(made, Iterator) or made.tracking:
+        return made
+    cls = function if isinstance(function, type) else made.cls
+    return tracked(b, made, Origin.here(b, function), cls)
+
+
+for _maker in (iter, enumerate, zip, reversed, map, filter, itertools.count, itertools.product):
+    FROM_SOURCE[_maker] = partial(_from_source, _maker)
