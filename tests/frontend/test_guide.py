@@ -73,7 +73,9 @@ def test_the_type_of_value(tmp_path):
     """
     for compiles in (True, False):
         printed = run_with_example(tmp_path, "Fraction", "tilery.abi.models", script)
-        refusals = [f"{x} cannot be compiled" for x in ("neg(Fraction)", "Fraction.__new__(float)")]
+        refusals = [
+            f"{x} cannot be compiled" for x in ("Fraction.__neg__", "Fraction.__new__(float)")
+        ]
         refusals.append("Fraction.__new__(): too many positional arguments")
         assert printed.splitlines() == [str(compiles), *refusals]
 

@@ -11,6 +11,7 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
+from tilery.abi.classes import CLASS_QUERIES
 from tilery.abi.delegation import Delegate
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
@@ -40,6 +41,7 @@ from tilery.runtime.native import calls, captures, class_queries, records
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, traceback_at
 
+_ABOUT_MEMBERS = (getter_of, method_of, overrides_of, *CLASS_QUERIES)
 _HANDLED = (Callback, Failure, InCallee)
 
 
@@ -166,7 +168,7 @@ class Entry:
             if _is_module_member(source):
                 return vars(holder), [(get_item, key)]
             return holder, [(get_attribute, key)]
-        if isinstance(source, Query) and source.function in (getter_of, method_of, overrides_of):
+        if isinstance(source, Query) and source.function in _ABOUT_MEMBERS:
             look_up = self._writer.routine(class_queries.look_up_answer)
             return source.arguments[0], [(look_up, _memo(source))]
         if isinstance(source, Query):

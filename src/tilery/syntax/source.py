@@ -15,6 +15,7 @@ from types import CodeType, FunctionType
 
 from tilery.errors import CompileError
 from tilery.location import Location
+from tilery.syntax.class_scope import with_class_scope
 from tilery.syntax.limits import MAX_OPERATIONS, count_operations, too_large
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -101,7 +102,8 @@ def _find_in(text: str, code: CodeType) -> FunctionNode | None:
         and getattr(node, "name", "<lambda>") == code.co_name
     ]
     # Of lambdas on one line, it is the innermost whose body has the code's instructions.
-    return max(reversed(candidates), key=lambda node: _instructions_in(node, code), default=None)
+    found = max(reversed(candidates), key=lambda node: _instructions_in(node, code), default=None)
+    return found and with_class_scope(found, code)
 
 
 @lru_cache(maxsize=32)

@@ -25,7 +25,7 @@ PY_EQ = 2
 INDEX_TRICKS = {
     name: getattr(np, name) for name in ("mgrid", "ogrid", "r_", "c_", "s_", "index_exp")
 }
-_CLASSES = (NoneType, EllipsisType, str, Enum, ModuleType, np.dtype)
+_CLASSES = (NoneType, EllipsisType, type(NotImplemented), str, Enum, ModuleType, np.dtype)
 # Each look-up of a method makes a new object.
 _COMPARED_BY_VALUE = (str, int, np.dtype, MethodType, BuiltinMethodType)
 

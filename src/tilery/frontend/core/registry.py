@@ -145,6 +145,13 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         raise
 
 
+def call_next(b: Builder, function: object, after: type[Value], *args: Value) -> Value:
+    """Call the overload that would be used if no class of this precedence or more had one."""
+    overloads = (x for x in FUNCTIONS[function] if x.on.precedence < after.precedence)
+    overload = next((x for x in overloads if x.applies(args)), None) or _refuse(b, function, args)
+    return overload.implementation(b, *args) or NONE
+
+
 def _call_overload(
     b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value:

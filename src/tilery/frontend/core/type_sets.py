@@ -17,6 +17,7 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.values import (
     Key,
+    Method,
     Record,
     Scalar,
     SingletonType,
@@ -59,8 +60,8 @@ class NumberType(ValueType):
 
 @dataclass(frozen=True)
 class RecordType(ValueType):
-    make: type[Record]
-    of: type
+    make: Callable[[tuple[Value, ...], Any], Value]
+    of: Hashable
     items: tuple[TypeSet, ...]
 
     @property
@@ -105,7 +106,15 @@ def _type_of(value: Value) -> ValueType:
         return NumberType(value.kind, value.exact_types, known)
     if isinstance(value, Record):
         return RecordType(type(value), value.of, tuple(map(TypeSet.of, value.items)))
+    if isinstance(value, Method):
+        return RecordType(
+            _method, (value.function, value.receiver.cls), (TypeSet.of(value.receiver),)
+        )
     return SingletonType(value) if isinstance(value, Static) else value.value_type()
+
+
+def _method(items: tuple[Value, ...], of: tuple[Any, type]) -> Method:
+    return Method(of[0], items[0])
 
 
 @dataclass(frozen=True)

@@ -366,8 +366,12 @@ class Union(Value):
 class Method(Value):
     """A method that has been looked up, and not yet called."""
 
-    function: Callable[..., object]
+    function: Callable[..., object] | Value
     receiver: Value = field(repr=False)
+
+    @property
+    def contents(self) -> tuple[Value, ...]:
+        return (self.receiver,)
 
     @property
     def cls(self) -> type:

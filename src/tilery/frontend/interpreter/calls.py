@@ -39,6 +39,7 @@ from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exceptions import make_exception
 from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.syntax.symbols import symbols
@@ -58,6 +59,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_exception(b, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return make_named_tuple(b, function, args, kwargs)
+    if isinstance(function, type) and can_instantiate(function):
+        return instantiate(b, function, *args, **kwargs)
     if isinstance(function, np.ufunc):
         return call_other_ufunc(b, function, args, kwargs)
 

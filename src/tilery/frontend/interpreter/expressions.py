@@ -22,7 +22,6 @@ from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each, tracked
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.single_use import Origin, Ticket
-from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
     Method,
@@ -46,10 +45,9 @@ from tilery.frontend.library.arrays.temporaries import (
 )
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.objects.array import Array
-from tilery.frontend.objects.attributes import GlobalObject, get_attribute
+from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_attribute
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
-from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
@@ -103,7 +101,6 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.DictComp: ("a dict", "Use arrays of keys and values."),
     ast.Set: ("a set", "Use a tuple, or an array of bools."),
     ast.SetComp: ("a set", "Use an array of bools."),
-    ast.Attribute: ("assigning to an attribute", "Keep the value in a variable or an array."),
     ast.keyword: ("`**` in a call", "Name each argument."),
 }
 
@@ -169,7 +166,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
                 return frame.outside(reference)
             if (reference := _held_reference(frame, owner)) and is_global_object(b, reference):
                 return get_attribute(b, GlobalObject.at(b, reference), name)
-            return get_attribute(b, evaluate(frame, owner), name)
+            return get_attribute(b, evaluate(frame, owner), name, is_library=frame.is_library)
         case ast.Call(function, args, keywords):
             callee = evaluate(frame, function)
             is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
@@ -495,13 +492,5 @@ def store_attribute(frame: Frame, target: ast.Attribute, owner: Value, value: Va
     b = frame.b
     if target.attr in ASSIGNABLE and all(isinstance(x, Array) for x in alternatives(owner)):
         assign_attribute(frame, target, owner, value)
-        return
-
-    def store(one: Value) -> None:
-        if one == NONE:
-            b.fail(AttributeError, f"'NoneType' object has no attribute '{target.attr}'")
-        if not isinstance(one, Struct):
-            refuse_syntax(frame, target)
-        one.store(b, target.attr, value)
-
-    each(b, store, owner)
+    else:
+        set_attribute(b, owner, target.attr, value, is_library=frame.is_library)

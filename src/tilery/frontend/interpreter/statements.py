@@ -23,7 +23,7 @@ from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Body, Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Restart
-from tilery.frontend.core.values import NONE, Range, Scalar, Static, Value, constant
+from tilery.frontend.core.values import NONE, UNBOUND, Range, Scalar, Static, Value, constant
 from tilery.frontend.interpreter import stops
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
@@ -43,7 +43,7 @@ from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.library.scalars.wide_ints import apply, settle
-from tilery.frontend.objects.attributes import get_attribute
+from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.exceptions import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
@@ -205,7 +205,8 @@ def _update(frame: Frame, stmt: ast.AugAssign) -> None:
         call(b, operator.setitem, container, index, value)
     else:
         owner = evaluate(frame, target.value)
-        store_attribute(frame, target, owner, updated(get_attribute(b, owner, target.attr)))
+        old = get_attribute(b, owner, target.attr, is_library=frame.is_library)
+        store_attribute(frame, target, owner, updated(old))
 
 
 def _fail(frame: Frame, message: ast.expr | None) -> NoReturn:
@@ -219,6 +220,9 @@ def _delete(frame: Frame, target: ast.expr) -> None:
     elif isinstance(target, ast.Subscript):
         container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
         call(frame.b, operator.delitem, container, index)
+    elif isinstance(target, ast.Attribute):
+        owner = evaluate(frame, target.value)
+        set_attribute(frame.b, owner, target.attr, UNBOUND, is_library=frame.is_library)
     else:
         refuse_syntax(frame, target)
 

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from tilery.abi import introspection
+from tilery.abi.classes import is_written_in_python, obstacle_of
 from tilery.abi.introspection import getter_of, is_fixed, is_overridden, method_of
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
@@ -18,6 +20,8 @@ from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
+    NONE,
+    UNBOUND,
     Instance,
     Method,
     SingletonType,
@@ -29,6 +33,14 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.objects.instances import attribute_of
+from tilery.frontend.objects.models import Object, model_for
+from tilery.frontend.objects.object_attributes import (
+    Super,
+    class_attribute,
+    object_attribute,
+    set_object_attribute,
+    super_attribute,
+)
 from tilery.frontend.objects.structs import Struct
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
@@ -62,15 +74,16 @@ def _extended(reference: Reference, name: str) -> Reference:
     return replace(reference, attributes=(*reference.attributes, name))
 
 
-def get_attribute(b: Builder, value: Value, name: str) -> Value:
+def get_attribute(b: Builder, value: Value, name: str, *, is_library: bool = False) -> Value:
+    """Return `value.name`. Code that `is_library` sees the private members of models too."""
     if isinstance(value, Union):
         found = (METHODS.get((type(case), name)) for case in alternatives(value))
         if any(found):
             return Method(_call_method, Tuple((value, Static(name))))
-    return b.share(each(b, lambda plain: _attribute(b, plain, name), value))
+    return b.share(each(b, lambda plain: _attribute(b, plain, name, is_library), value))
 
 
-def _attribute(b: Builder, value: Value, name: str) -> Value:
+def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) -> Value:
     if isinstance(value, Tuple) and (fields := getattr(value.of, "_fields", None)) is not None:
         if is_overridden(value.of, name):
             return _defined_by_class(b, value, name) or _missing(b, value, name)
@@ -81,6 +94,10 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
             return getter(b, value)
     elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
         return Method(function, value)
+    if isinstance(value, Object):
+        return object_attribute(b, value, name, is_library=is_library)
+    if isinstance(value, Super):
+        return super_attribute(b, value, name)
     if isinstance(value, Instance) and (found := attribute_of(b, value, name)):
         return found
     if found := _defined_by_class(b, value, name):
@@ -95,6 +112,29 @@ def _attribute(b: Builder, value: Value, name: str) -> Value:
     if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:
         b.refuse(f"'{name}' of a memory map cannot be compiled", "Use it outside the kernel.")
     _missing(b, value, name)
+
+
+def set_attribute(
+    b: Builder, owner: Value, name: str, value: Value, *, is_library: bool = False
+) -> None:
+    """Emit `owner.name = value`, or `del owner.name` if the value is `UNBOUND`."""
+
+    def store(one: Value) -> None:
+        if one == NONE:
+            b.fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
+        if isinstance(one, Object):
+            set_object_attribute(b, one, name, value, is_library=is_library)
+        elif isinstance(one, Struct):
+            if value == UNBOUND:
+                one.load(b, name)
+            one.store(b, name, value)
+        else:
+            b.refuse(
+                "assigning to an attribute cannot be compiled",
+                "Keep the value in a variable or an array.",
+            )
+
+    each(b, store, owner)
 
 
 def _defined_by_class(b: Builder, value: Value, name: str) -> Value | None:
@@ -124,12 +164,20 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
             return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
         except AttributeError as error:
             b.fail(AttributeError, str(error))
+    if isinstance(owner, type) and _has_plain_members(owner):
+        return class_attribute(b, owner, name)
     if value.reference is None or isinstance(owner, str):
         b.refuse(
             f"the attribute '{name}' of a {value.describe()} cannot be compiled here",
             "Look it up outside the kernel, and pass the value itself.",
         )
     return latest(b, _extended(value.reference, name))
+
+
+def _has_plain_members(cls: type) -> bool:
+    is_users = is_written_in_python(cls) and not obstacle_of(cls)
+    is_ours = introspection.is_library(cls.__module__) or model_for(cls) is not None
+    return is_users or is_ours or cls is object
 
 
 def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:

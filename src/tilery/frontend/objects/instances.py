@@ -1,17 +1,12 @@
 """Instances of the classes that a `RecordSig` models, and the calls of the model's methods.
 
-What the real class has and its model lacks is refused.
+What the real class has and its model lacks is refused. `special_methods` has their operators.
 """
 
 from __future__ import annotations
 
 import inspect
-import math
-import operator
 from functools import partial
-from typing import NoReturn
-
-import numpy as np
 
 from tilery.abi.models.records import RECORDS, RecordSig, from_fields
 from tilery.abi.signature import load_models
@@ -24,10 +19,8 @@ from tilery.frontend.core.boundary import (
     sender,
 )
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import SEE_DOCS, call, check_arguments, implements, name_of
-from tilery.frontend.core.unions import each
+from tilery.frontend.core.registry import SEE_DOCS, call, check_arguments, implements
 from tilery.frontend.core.values import (
-    NONE,
     Instance,
     Method,
     Record,
@@ -35,20 +28,11 @@ from tilery.frontend.core.values import (
     Tuple,
     Value,
     alternatives,
-    constant,
     record,
 )
 from tilery.ir.expressions import Expr
 
 _NOT_IMPLEMENTED = Static(NotImplemented)
-_ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
-_RELATIONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-# Each of these calls a special method of its first argument.
-_OF_FIRST_ARGUMENT = (
-    *(operator.neg, operator.pos, operator.invert, operator.abs, operator.index),
-    *(operator.getitem, operator.contains, abs, round, len, iter, int, float, complex),
-    *(math.floor, math.ceil, math.trunc),
-)
 
 
 @receiver(RecordSig)
@@ -103,58 +87,6 @@ def _construct(cls: type, b: Builder, /, *args: Value, **kwargs: Value) -> Value
     return _call_model(b, Static(cls), Static("__new__"), *args, **kwargs)
 
 
-def _special(b: Builder, name: str, value: Value, *args: Value) -> Value:
-    """Call a special method. Return `NotImplemented` if no model has it."""
-    methods = RECORDS[value.of].methods if isinstance(value, Instance) else {}
-    function = methods.get(f"__{name}__")
-    return call(b, function, value, *args) if function else _NOT_IMPLEMENTED
-
-
-def _refuse(b: Builder, function: object, *args: Value) -> NoReturn:
-    types = ", ".join(arg.describe() for arg in args)
-    b.refuse(f"{name_of(function)}({types}) cannot be compiled", SEE_DOCS)
-
-
-def _binary(function: object, name: str, reflected: str, b: Builder, x: Value, y: Value) -> Value:
-    """Try the left operand's method and then the right one's, as Python does."""
-    if any(issubclass(operand.cls, np.ndarray | np.generic) for operand in (x, y)):
-        _refuse(b, function, x, y)  # NumPy would treat the instance as an array of objects.
-    if name in ("eq", "ne") and NONE in (x, y):
-        return constant(name == "ne")
-
-    def otherwise(result: Value) -> Value:
-        return result if result != _NOT_IMPLEMENTED else _special(b, reflected, y, x)
-
-    def last(result: Value) -> Value:
-        if result != _NOT_IMPLEMENTED:
-            return result
-        if name == "ne":
-            return call(b, operator.not_, call(b, operator.eq, x, y))
-        _refuse(b, function, x, y)
-
-    return each(b, last, each(b, otherwise, _special(b, name, x, y)))
-
-
-def _unary(function: object, b: Builder, instance: Value, /, *args: Value) -> Value:
-    result = _special(b, name_of(function).rpartition(".")[2], instance, *args)
-    return result if result != _NOT_IMPLEMENTED else _refuse(b, function, instance, *args)
-
-
-@implements(operator.truth, on=Instance)
-def _truth(b: Builder, instance: Instance, /) -> Value:
-    if hasattr(instance.of, "__bool__"):
-        return _unary(bool, b, instance)
-    return (
-        call(b, bool, call(b, len, instance)) if hasattr(instance.of, "__len__") else constant(True)
-    )
-
-
-for _name, _reflected in ({name: f"r{name}" for name in _ARITHMETIC.split()} | _RELATIONS).items():
-    _function = getattr(operator, f"__{_name}__")
-    implements(_function, on=Instance)(partial(_binary, _function, _name, _reflected))
-implements(divmod, on=Instance)(partial(_binary, divmod, "divmod", "rdivmod"))
-for _function in _OF_FIRST_ARGUMENT:
-    implements(_function, on=Instance, first=True)(partial(_unary, _function))
 implements(_call_method)(_call_method)
 
 load_models()

@@ -36,6 +36,7 @@ class Family:
     kind: type[Struct]  # Operations are registered on this class of values.
     variant: Hashable = None  # It tells apart families of one class.
     first_tier: Tier = Tier.VARIABLES
+    model: type | None = None  # This class of the library's has the methods. See `models`.
 
     def tier(self, translation: Translation) -> Tier:
         return Tier(translation.tiers.get(self, self.first_tier))

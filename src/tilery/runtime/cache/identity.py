@@ -31,7 +31,7 @@ from tilery.types import Declared
 
 Description = tuple[Any, ...]
 
-_SPELT_OUT = (NoneType, EllipsisType, bool, float, complex, str, bytes)
+_SPELT_OUT = (NoneType, EllipsisType, type(NotImplemented), bool, float, complex, str, bytes)
 _MIXED_IN: tuple[Any, ...] = (int, float, complex, str, bytes)
 _CODE_FIELDS = (
     *("argcount", "posonlyargcount", "kwonlyargcount", "flags", "code", "consts", "exceptiontable"),

@@ -1,0 +1,57 @@
+"""Instances of classes, and the classes of Tilery's own that stand for real ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tilery.abi.introspection import is_library
+from tilery.frontend.objects.structs import Family, Struct, Tier
+
+C = TypeVar("C", bound=type)
+
+
+@dataclass(frozen=True)
+class Object(Struct):
+    """A struct whose behaviour is that of its family's model, or else of its class."""
+
+    def __init_subclass__(cls) -> None:
+        cls.precedence += 1  # What is registered on a subclass goes ahead of the special methods.
+
+
+# The key is a model, or a real class whose call makes an instance of a model.
+MODELS: dict[type, Family] = {}
+
+
+def models(
+    real: type,
+    *,
+    kind: type[Object] = Object,
+    first_tier: Tier = Tier.VARIABLES,
+    constructs: bool = True,
+) -> Callable[[C], C]:
+    """Make a class in the compiled subset the model of a real one.
+
+    A call of the model makes an instance, and so does a call of the real class if the model
+    `constructs` it. The user's code sees only the names that the real class has.
+    """
+
+    def register(model: C) -> C:
+        MODELS[model] = Family(real, kind, first_tier=first_tier, model=model)
+        if constructs:
+            MODELS[real] = MODELS[model]
+        return model
+
+    return register
+
+
+def family_of(cls: type) -> Family:
+    """Return the family of the objects that a call of the class makes."""
+    return MODELS.get(cls) or Family(cls, Object, model=cls if is_library(cls.__module__) else None)
+
+
+def model_for(real: type) -> Family | None:
+    """Return the family of the model that constructs a real class, or else of its first."""
+    families = (MODELS.get(real), *MODELS.values())
+    return next((family for family in families if family and family.cls is real), None)

@@ -1,0 +1,56 @@
+"""Spells out what a function takes from the class in which it is written.
+
+def f(self):                    def f(self):
+    super().f(self.__x)    ->       super(__class__, self).f(self._Cls__x)
+"""
+
+from __future__ import annotations
+
+import ast
+from copy import deepcopy
+from itertools import pairwise
+from types import CodeType
+from typing import TypeVar
+
+N = TypeVar("N", bound=ast.AST)
+_SCOPES = (
+    *(ast.FunctionDef, ast.Lambda, ast.ClassDef),
+    *(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp),
+)
+
+
+def with_class_scope(node: N, code: CodeType) -> N:
+    """Return a function's tree, or a changed copy if it has `super()` or a private attribute."""
+    scopes = pairwise(code.co_qualname.split("."))
+    classes = [name for name, inner in scopes if "<locals>" not in (name, inner)]
+    if not classes or not any(_is_private(x) or _is_bare_super(x) for x in ast.walk(node)):
+        return node
+    node, prefix = deepcopy(node), classes[-1].lstrip("_")
+    for part in ast.walk(node):
+        if isinstance(part, ast.Attribute) and _is_private(part) and prefix:
+            part.attr = f"_{prefix}{part.attr}"
+    if code.co_argcount and "__class__" in code.co_freevars:
+        for child in ast.iter_child_nodes(node):
+            _spell_out_super(child, code.co_varnames[0])
+    return node
+
+
+def _is_private(node: ast.AST) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr[:2] == "__" != node.attr[-2:]
+
+
+def _is_bare_super(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name("super"), [], []):
+            return True
+    return False
+
+
+def _spell_out_super(node: ast.AST, first_parameter: str) -> None:
+    if isinstance(node, ast.Call) and _is_bare_super(node):
+        names = (ast.Name(name, ast.Load()) for name in ("__class__", first_parameter))
+        node.args = [ast.copy_location(name, node) for name in names]
+    # In a scope of its own, `super()` would take another first argument.
+    elif not isinstance(node, _SCOPES):
+        for child in ast.iter_child_nodes(node):
+            _spell_out_super(child, first_parameter)
