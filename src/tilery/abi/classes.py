@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, ABCMeta
+from dataclasses import MISSING
 from enum import Enum, auto
 from functools import cached_property
 from types import FunctionType, MemberDescriptorType
@@ -115,9 +116,20 @@ def functions_of(cls: type, name: str, after: type | None = None) -> Any:
     return member.__func__ if isinstance(member, classmethod | staticmethod) else member
 
 
+def describe_fields(cls: Any) -> str:
+    """Return what the functions of `dataclasses` ask about the fields of a class."""
+    fields = cls.__dataclass_fields__.values()
+    facts = ((x.name, x.init, x._field_type.name, x.default is MISSING) for x in fields)
+    return sys.intern(repr(list(facts)))
+
+
+def qualified_name(cls: type) -> str:
+    return cls.__qualname__
+
+
 def base_at(cls: type, position: int) -> type:
     return cls.__mro__[position]
 
 
 # Each depends only on the members of its first argument, and is repeated only if those change.
-CLASS_QUERIES = (outline_of, functions_of, base_at)
+CLASS_QUERIES = (outline_of, functions_of, describe_fields, base_at)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.classes import is_written_in_python
 from tilery.abi.models.scalars import ScalarSig
 from tilery.errors import IntegerLimitError
 from tilery.frontend.core import expr_builders
@@ -63,6 +64,8 @@ def number(b: Builder, value: Value) -> Scalar:
     if value.cls is str:
         b.refuse("a string cannot be made a number here", "Convert it outside the kernel.")
     refuse_own_method(b, value, *AS_NUMBER)
+    if is_written_in_python(value.cls):  # NumPy would make an array of objects.
+        b.refuse(f"a {value.describe()} cannot be used as a number here", "Use its fields.")
     b.fail(TypeError, f"a number is required, not {value.describe()}")
 
 
@@ -93,6 +96,8 @@ def index(b: Builder, value: Value, exception: type[Exception] = TypeError) -> E
             b.fail(IndexError, "cannot fit 'int' into an index-sized integer")
         if is_big_int(one) or one.cls is np.ndarray:
             one = number(b, one)
+        if is_written_in_python(one.cls) and hasattr(one.cls, "__index__"):
+            one = one if isinstance(one, Static) else call(b, operator.index, one)
         if not isinstance(one, Scalar) or not one.is_integral or one.cls is np.bool_:
             if isinstance(one, Static):
                 refuse_own_method(b, one, "__index__")

@@ -11,7 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 from tilery.abi import introspection
-from tilery.abi.classes import is_written_in_python, obstacle_of
+from tilery.abi.classes import is_written_in_python, obstacle_of, owner_of
 from tilery.abi.introspection import getter_of, is_fixed, is_overridden, method_of
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
@@ -102,7 +102,7 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return found
     if found := _defined_by_class(b, value, name):
         return found
-    if isinstance(value, Struct):
+    if isinstance(value, Struct) and not owner_of(value.cls, name):
         return value.load(b, name)
     if isinstance(value, GlobalObject):
         inner = _extended(value.reference, name)

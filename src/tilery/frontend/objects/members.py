@@ -52,7 +52,7 @@ class Member:
         if self.kind is not MemberKind.GENERATED:
             return found
         owner = query(b, base_at, self.cls, self.cls.__mro__.index(self.owner), name=label)
-        return Method(generated_method, Tuple((owner, Static(self.name))))
+        return Method(generated_method, Tuple((owner, found)))
 
     def reference(self) -> Reference:
         """Return where each call finds a member that is no descriptor."""
@@ -81,7 +81,7 @@ class Member:
         b.refuse(f"{self.cls.__name__}.{self.name} cannot be compiled", SEE_DOCS)
 
 
-def generated_method(owner_and_name: tuple[type, str], /, *args: object) -> object:
+def generated_method(owner_and_method: tuple[type, object], /, *args: object) -> object:
     """Run a method that `dataclass` wrote. Only compiled code can."""
 
 

@@ -1,0 +1,180 @@
+"""The methods that `dataclass` writes, which have no source, and the functions of its module.
+
+A method's code says which fields it uses, so a call that checks the method has checked those too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import MISSING, Field, FrozenInstanceError
+from types import FunctionType
+from typing import Any
+
+from tilery.abi.classes import describe_fields, qualified_name
+from tilery.abi.references import Lookup, Reference
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import capture, query
+from tilery.frontend.core.latest import latest
+from tilery.frontend.core.registry import SEE_DOCS, call, implements
+from tilery.frontend.core.values import Static, Tuple, Value, constant
+from tilery.frontend.objects.attributes import get_attribute, set_attribute
+from tilery.frontend.objects.members import find_in_class, generated_method
+from tilery.frontend.objects.models import Object
+from tilery.frontend.objects.object_attributes import Super, set_plainly, super_attribute
+
+_RELATIONS = ("eq", "lt", "le", "gt", "ge")
+_REPLACE_ERROR = TypeError if sys.version_info >= (3, 13) else ValueError
+
+
+def _with_init_vars(cls: Any) -> list[Field[Any]]:
+    fields = cls.__dataclass_fields__.values()
+    return [field for field in fields if field._field_type.name != "_FIELD_CLASSVAR"]
+
+
+def _names(cls: type, is_used: Callable[[Field[Any]], object]) -> Value:
+    return constant(tuple(field.name for field in dataclasses.fields(cls) if is_used(field)))
+
+
+def _signature(method: Any) -> inspect.Signature:
+    """Return a method's signature without its annotations, which Python might have to evaluate."""
+    method = inspect.unwrap(method)
+    bare = FunctionType(method.__code__, {}, None, method.__defaults__, method.__closure__)
+    bare.__kwdefaults__ = method.__kwdefaults__
+    return inspect.signature(bare)
+
+
+@implements(generated_method, unions=True)
+def _run(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value | None:
+    owner, method = (item.value for item in target.items if isinstance(item, Static))
+    name = method.__name__.strip("_")
+    try:
+        given = _signature(method).bind(*args, **kwargs).arguments
+    except TypeError as error:
+        b.fail(TypeError, f"{method.__qualname__}(): {error}")
+    self, *rest = given.values()
+    if not isinstance(self, Object):
+        b.refuse(f"{method.__qualname__}({self.describe()}) cannot be compiled", SEE_DOCS)
+    if name == "init":
+        _initialise(b, owner, method, self, given)
+        return None
+    if name in ("setattr", "delattr"):
+        return _change_frozen(b, owner, method.__name__, self, *rest)
+    if name in _RELATIONS:
+        relation = Static(getattr(operator, name))
+        return call(b, _compare, relation, _names(owner, lambda f: f.compare), self, *rest)
+    if name == "hash":
+        names = _names(owner, lambda f: f.compare if f.hash is None else f.hash)
+        return call(b, _hash, names, self)
+    title = query(b, qualified_name, self.cls, name=self.describe())
+    return call(b, _repr, title, _names(owner, lambda f: f.repr), self)
+
+
+def _initialise(
+    b: Builder, owner: Any, method: FunctionType, self: Object, given: dict[str, Value]
+) -> None:
+    def in_closure(name: str) -> Value:
+        spellings = (f"_dflt_{name}", f"__dataclass_dflt_{name}__")
+        cell = next(x for x in method.__code__.co_freevars if x in spellings)
+        return latest(b, Reference(method, Lookup.CELL, cell))
+
+    capture(b, Reference(method, Lookup.CODE))
+    stored, init_vars = dataclasses.fields(owner), []
+    for field in _with_init_vars(owner):
+        name = field.name
+        if name in given and field.init:
+            value = given[name]
+        elif field.default_factory is not MISSING:
+            with b.within(name):
+                value = call(b, in_closure(name))
+        elif field.init:
+            value = capture(b, Reference(method, Lookup.DEFAULT, name))
+        elif name in (*method.__code__.co_names, *method.__code__.co_consts):
+            value = in_closure(name)  # With slots, the class cannot hold the default.
+        else:
+            continue
+        if field not in stored:
+            init_vars.append(value)
+        elif owner.__dataclass_params__.frozen:
+            set_plainly(b, self, name, value)
+        else:
+            set_attribute(b, self, name, value)
+    if "__post_init__" in method.__code__.co_names:
+        call(b, get_attribute(b, self, "__post_init__"), *init_vars)
+
+
+def _change_frozen(
+    b: Builder, owner: type, method: str, self: Object, name: Value, *value: Value
+) -> Value:
+    if not isinstance(name, Static):
+        b.refuse("the name of an attribute must be known at compile time", SEE_DOCS)
+    if self.cls is owner or any(field.name == name.value for field in dataclasses.fields(owner)):
+        action = "assign to" if value else "delete"
+        b.fail(FrozenInstanceError, f"cannot {action} field {name.value!r}")
+    return call(b, super_attribute(b, Super(owner, self), method), name, *value)
+
+
+def _values(instance: Any, names: tuple[str, ...]) -> Any:
+    """Return a tuple of these attributes."""
+
+
+@implements(_values)
+def _attributes(b: Builder, instance: Value, names: Tuple, /) -> Value:
+    known = (name.value for name in names.items if isinstance(name, Static))
+    return Tuple(tuple(get_attribute(b, instance, name) for name in known))
+
+
+# These are in the compiled subset, so that a dataclass that contains its own kind may recur.
+
+
+def _compare(relation: Any, names: tuple[str, ...], x: Any, y: Any) -> Any:
+    if type(x) is not type(y):
+        return NotImplemented
+    return relation(_values(x, names), _values(y, names))
+
+
+def _hash(names: tuple[str, ...], x: Any) -> int:
+    return hash(_values(x, names))
+
+
+def _repr(title: str, names: tuple[str, ...], x: Any) -> str:
+    text, separator = title + "(", ""
+    for name in names:
+        text += separator + name + "=" + repr(getattr(x, name))
+        separator = ", "
+    return text + ")"
+
+
+# The functions of the module
+
+
+def _is_dataclass(b: Builder, cls: type) -> bool:
+    found = find_in_class(b, cls, "__dataclass_fields__") is not None
+    if found:
+        query(b, describe_fields, cls, name=cls.__name__)
+    return found
+
+
+@implements(dataclasses.is_dataclass)
+def _test(b: Builder, obj: Value) -> Value:
+    is_class = isinstance(obj, Static) and isinstance(obj.value, type)
+    return constant(
+        _is_dataclass(b, obj.value if is_class and isinstance(obj, Static) else obj.cls)
+    )
+
+
+@implements(dataclasses.replace)
+def _replace(b: Builder, obj: Value, /, **changes: Value) -> Value:
+    if not _is_dataclass(b, obj.cls):
+        b.fail(TypeError, "replace() should be called on dataclass instances")
+    for field in _with_init_vars(obj.cls):
+        if not field.init and field.name in changes:
+            b.fail(_REPLACE_ERROR, f"field {field.name} is declared with init=False")
+        if field.init and field.name not in changes:
+            if field not in dataclasses.fields(obj.cls) and field.default is MISSING:
+                b.fail(_REPLACE_ERROR, f"InitVar {field.name!r} must be specified with replace()")
+            changes[field.name] = get_attribute(b, obj, field.name)
+    return call(b, Static(obj.cls), **changes)
