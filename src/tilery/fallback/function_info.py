@@ -33,7 +33,11 @@ from tilery.syntax.names import (
 from tilery.syntax.source import Source
 
 _NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
-_COMPILED_PACKAGES = {"builtins", "cmath", "math", "_operator", "numpy", "random", "tilery"}
+# The compiler knows some of what these hold. A C module's underscore is left out.
+_COMPILED_PACKAGES = {
+    *("bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"),
+    *("functools", "heapq", "itertools", "math", "numpy", "operator", "random", "tilery", "types"),
+}
 
 
 class FunctionInfo:
@@ -86,7 +90,7 @@ class FunctionInfo:
         if not callable(callee):
             return False
         package = package_of(callee)
-        if package in _COMPILED_PACKAGES or package == package_of(self.function):
+        if package.lstrip("_") in _COMPILED_PACKAGES or package == package_of(self.function):
             return False
         return is_installed(package)
 

@@ -13,22 +13,19 @@ from tilery.fallback.places import check_plain
 from tilery.syntax.names import all_nodes, dotted, own_nodes
 
 _NEVER_COMPILED: dict[type[ast.AST], str] = {
-    ast.Try: "`try`",
-    ast.TryStar: "`try`",
-    ast.With: "`with`",
+    ast.TryStar: "`except*`",
     ast.AsyncWith: "`async with`",
     ast.AsyncFor: "`async for`",
     ast.Await: "`await`",
     ast.Yield: "`yield`",
     ast.YieldFrom: "`yield`",
-    ast.Match: "`match`",
     ast.ClassDef: "a class",
-    ast.Dict: "a dict",
-    ast.DictComp: "a dict",
-    ast.SetComp: "a set",
 }
 # These compile in a whole function, but a region could not pass on what they do.
 _NEVER_IN_A_REGION: dict[type[ast.AST], str] = {
+    ast.Try: "`try`",
+    ast.With: "`with`",
+    ast.Match: "`match`",
     ast.Delete: "`del`",
     ast.Global: "`global`",
     ast.Nonlocal: "`nonlocal`",
@@ -40,7 +37,6 @@ def may_compile_whole(info: FunctionInfo) -> bool:
     callees = (info.global_value(node.func) for node in nodes if isinstance(node, ast.Call))
     return not (
         isinstance(info.node, ast.AsyncFunctionDef)
-        or info.node.args.kwarg
         or any(type(node) in _NEVER_COMPILED for node in nodes)
         or any(map(info.is_foreign, callees))
         or any(_runs_code(info, node) for node in nodes if isinstance(node, ast.Attribute))
