@@ -35,6 +35,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
+from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
@@ -97,10 +98,6 @@ _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.Match: ("`match`", "Use `if` and `elif`."),
     ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
     ast.Raise: ("this form of `raise`", "Raise a new exception, without `from`."),
-    ast.Dict: ("a dict", "Use arrays of keys and values, or a named tuple."),
-    ast.DictComp: ("a dict", "Use arrays of keys and values."),
-    ast.Set: ("a set", "Use a tuple, or an array of bools."),
-    ast.SetComp: ("a set", "Use an array of bools."),
     ast.keyword: ("`**` in a call", "Name each argument."),
 }
 
@@ -229,6 +226,14 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.ListComp():
             with b.within(node):
                 return call(b, list, _generator(frame, node))
+        case ast.Dict():
+            return dict_display(frame, node, evaluate)
+        case ast.Set():
+            return set_display(frame, node, evaluate)
+        case ast.DictComp() | ast.SetComp():
+            with b.within(node):
+                made = dict if isinstance(node, ast.DictComp) else set
+                return call(b, made, _generator(frame, node))
         case Evaluated():
             return node.result
         case ast.JoinedStr(pieces):
@@ -438,7 +443,9 @@ def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
     return tracked(b, Generator(produce), Origin.here(b, node), GeneratorType)
 
 
-def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator:
+def _generator(
+    frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
+) -> Generator:
     b, inner = frame.b, copy(frame)
     first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
     with b.within((node, "variables")):
@@ -451,6 +458,8 @@ def _generator(frame: Frame, node: ast.GeneratorExp | ast.ListComp) -> Generator
         def passed() -> None:
             if rest:
                 run(rest, evaluate(inner, rest[0].iter), body)
+            elif isinstance(node, ast.DictComp):
+                body(Tuple((evaluate(inner, node.key), evaluate(inner, node.value))))
             else:
                 body(evaluate(inner, node.elt))
 

@@ -112,11 +112,11 @@ class HeapType(ValueType):
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Struct:
         owner, block = slots["block",], Buffer(name, INDEX, 1, AliasSet.FIELDS)
         # It only holds the reference. Each field has a view of its own.
-        b.emit(Bind(block, owner, _address(owner, 0), _FIRST, (Const(WORD),)))
+        b.emit(Bind(block, owner, address_of_word(owner, 0), _FIRST, (Const(WORD),)))
         return struct_of(InBlock(self.translation, self.family, self, block))
 
 
-def _address(owner: Expr, word: int) -> Expr:
+def address_of_word(owner: Expr, word: int) -> Expr:
     return expr_builders.cast(
         expr_builders.add(to_word(owner), (Owner.WORDS + word) * WORD), ADDRESS
     )
@@ -146,7 +146,7 @@ class InBlock(Storage):
         fields, owner, views = self.reference.fields, OwnerOf(self.block), {}
         for key, type_ in fields.types[name].slots().items():
             views[key] = Buffer(name, type_, 1, AliasSet.FIELDS, f"{name}: {type_}")
-            address = _address(owner, fields.words[name, *key])
+            address = address_of_word(owner, fields.words[name, *key])
             b.emit(Bind(views[key], owner, address, _ONE, (Const(type_.size),)))
         return views
 

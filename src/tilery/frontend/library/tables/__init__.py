@@ -1,0 +1,1 @@
+"""Dicts and sets. Each type is a model, written in the compiled subset."""
