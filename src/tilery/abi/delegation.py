@@ -18,7 +18,16 @@ from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.native.language import OFFSETS, WORD
 
 # These stand in the report instead of a form's number.
-OTHER_FORM, FLOAT_ERROR = -1, -2
+OTHER_FORM, FLOAT_ERROR, OTHER_EXCEPTION = -1, -2, -3
+# A handler in compiled code can be given these, if all that they hold is a message.
+DELIVERED = (
+    ValueError,
+    np.linalg.LinAlgError,
+    TypeError,
+    IndexError,
+    ZeroDivisionError,
+    OverflowError,
+)
 
 _hold = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 # Item k is the word at `(k + 1) * WORD`. This is far quicker than an object for each address.
@@ -31,6 +40,20 @@ class Form(NamedTuple):
 
     number: int
     unit_axes: tuple[int | None, ...]  # Each leaf's elements are adjacent along its axis here.
+
+
+class Raised(NamedTuple):
+    """What stands for the result of a call whose exception a handler will see."""
+
+    position: int  # This is that of its class in `DELIVERED`.
+    message: Any  # It is an array of UTF-8.
+
+    @staticmethod
+    def of(error: BaseException) -> Raised | None:
+        if type(error) not in DELIVERED or list(map(type, error.args)) != [str]:
+            return None
+        text = bytearray(str(error), "utf-8", "backslashreplace")
+        return Raised(DELIVERED.index(type(error)), np.array(text, np.uint8))
 
 
 @dataclass(frozen=True)
@@ -46,12 +69,16 @@ class Delegate:
     keywords: tuple[str, ...]  # These name the last arguments.
     forms: Mapping[Hashable, Form] = field(hash=False)  # `take_apart` gives the keys.
     reports_float_errors: bool
+    watched: tuple[type[BaseException], ...] = ()  # A handler may see these.
 
     def __call__(self, outcome: object, arguments: object, report: int, *owners: int) -> None:
         if isinstance(outcome, FloatingPointError):
             words = [FLOAT_ERROR]
         elif isinstance(outcome, BaseException):
-            raise outcome
+            if not (isinstance(outcome, self.watched) and isinstance(outcome, Exception)):
+                raise outcome
+            raised = Raised.of(outcome)
+            words = self._hand_over(raised, (), owners) if raised else [OTHER_EXCEPTION]
         else:
             words = self._hand_over(outcome, arguments, owners)
         for position, word in enumerate(words, report // WORD - 1):

@@ -29,4 +29,8 @@ def concatenate(*pieces: str) -> str:
 
 
 def throw(exception: BaseException) -> NoReturn:
-    raise exception
+    context = exception.__context__
+    try:
+        raise exception
+    finally:  # The kernel's caller may be handling another.
+        exception.__context__ = context or exception.__context__

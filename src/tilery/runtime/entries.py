@@ -39,7 +39,7 @@ from tilery.runtime.linker import Image, python_address
 from tilery.runtime.loans import Terms
 from tilery.runtime.native import calls, captures, class_queries, records
 from tilery.runtime.switching import switch_handler
-from tilery.runtime.tracebacks import callers, traceback_at
+from tilery.runtime.tracebacks import callers, compiled_part, traceback_at
 
 _ABOUT_MEMBERS = (getter_of, method_of, overrides_of, *CLASS_QUERIES)
 _HANDLED = (Callback, Failure, InCallee)
@@ -330,7 +330,7 @@ def _handle(
         function: Callable[..., object] = site.function
         function(*outcome, *values)
     except BaseException as error:
-        entries = traceback_at(site.loc, None)
+        entries = compiled_part(error.__traceback__) or traceback_at(site.loc, None)
         for caller in map(sites.__getitem__, callers(record)):
             entries = traceback_at(caller, entries) if isinstance(caller, Location) else entries
         return error.with_traceback(entries)

@@ -31,6 +31,13 @@ def traceback_at(loc: Location | None, inner: TracebackType | None) -> Traceback
     return inner
 
 
+def compiled_part(entries: TracebackType | None) -> TracebackType | None:
+    """Return a traceback from its first entry that `traceback_at` has made."""
+    while entries and entries.tb_frame.f_globals:
+        entries = entries.tb_next
+    return entries
+
+
 @lru_cache(maxsize=256)
 def _frame_at(loc: Location) -> tuple[FrameType, int]:
     """Return a frame and an instruction's offset in it. A generator's frame refers to no caller."""

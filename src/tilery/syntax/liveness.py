@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
-from tilery.syntax.names import Names, read_names
+from tilery.syntax.names import Names, bound_names, read_names
 from tilery.syntax.source import FunctionNode
 
 
@@ -138,12 +138,15 @@ class Liveness:
             case ast.With(items, body) | ast.AsyncWith(items, body):
                 if any(self._may_suppress(item.context_expr) for item in items):
                     jumps = jumps._replace(raised=jumps.raised | live)
-                return self._block(body, live, jumps) | jumps.raised | self._reads(*items)
+                needed = self._block(body, live | jumps.raised, jumps)  # `__exit__` may raise.
+                named = filter(None, (item.optional_vars for item in items))
+                return needed & ~self._kills(*named) | jumps.raised | self._reads(*items)
             case ast.Match(subject, cases):
                 needed = live | self._reads(subject)
                 for case in cases:
-                    needed |= self._reads(case.pattern, case.guard)
-                    needed |= self._block(case.body, live, jumps)
+                    matched = self._block(case.body, live, jumps) | self._reads(case.guard)
+                    captured = self._mask(sorted(bound_names(case.pattern)))
+                    needed |= matched & ~captured | self._reads(case.pattern)
                 return needed
         return live | self._reads(stmt)
 
@@ -167,7 +170,8 @@ class Liveness:
             jumps = jumps._replace(raised=jumps.raised | live)
         raised = jumps.raised
         for handler in stmt.handlers:
-            raised |= self._block(handler.body, live, jumps) | self._reads(handler.type)
+            named = self._mask([handler.name] if handler.name else [])
+            raised |= self._block(handler.body, live, jumps) & ~named | self._reads(handler.type)
         succeeded = self._block(stmt.orelse, live, jumps)
         return self._block(stmt.body, succeeded, jumps._replace(raised=raised))
 

@@ -10,7 +10,6 @@ from tilery import CompileError
     ("statement", "marked", "message"),
     [
         ("d = {1: 2}", "{1: 2}", "a dict cannot be compiled"),
-        ("with a: pass", "with a: pass", "`with` cannot"),
         ("yield 1", "yield 1", "cannot leave compiled code"),
         ("x = np.bmat(a)", "np.bmat(a)", "np.bmat() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),

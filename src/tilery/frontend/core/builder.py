@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, NoReturn, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 from tilery.abi.references import Reference
 from tilery.errors import FloatLimitError
@@ -14,7 +14,7 @@ from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.values import Value
 from tilery.ir.expressions import Binary, Buffer, Cast, Const, Expr, Op, Var
-from tilery.ir.statements import Stmt, Store
+from tilery.ir.statements import Check, Stmt, Store
 from tilery.ir.visit import walk
 from tilery.location import Location
 from tilery.options import FloatErrors
@@ -35,6 +35,11 @@ class Mode(NamedTuple):
     fastmath: bool
     numpy_errors: bool  # Division by zero and `math` give NumPy's values instead of raising.
     handled_errors: FloatErrors = FloatErrors.NONE  # It comes from the caller's `np.errstate`.
+
+
+class Diversion(Protocol):
+    def divert(self, b: Builder, check: Check) -> bool:
+        """Emit a jump instead of the check if a handler sees it, and return whether one does."""
 
 
 class Builder(Emitter):
@@ -62,6 +67,7 @@ class Builder(Emitter):
         # These are results whose order may depend on lengths, with what settles it.
         self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
         self.loop_depth = 0
+        self.handlers: Diversion | None = None  # See `objects.raising`.
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.
         self.inherited_depth: int | None = None
@@ -126,6 +132,8 @@ class Builder(Emitter):
     def emit(self, stmt: Stmt) -> None:
         if isinstance(stmt, Store):
             self._check_casts(stmt.value)
+        elif isinstance(stmt, Check) and self.handlers and self.handlers.divert(self, stmt):
+            return
         super().emit(stmt)
 
     def _check_casts(self, value: Expr) -> None:

@@ -115,6 +115,7 @@ class Translation:
     rare_types: RareTypes = field(default_factory=RareTypes)
     delegation: Delegation = field(default_factory=Delegation)
     watched: Watched = field(default_factory=Watched)
+    raise_places: list[Location] = field(default_factory=list)  # See `runtime.exceptions`.
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.

@@ -26,6 +26,7 @@ from tilery.frontend.core.translation import Restart, Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value, alternatives
 from tilery.frontend.core.variables import assigned, value_of
+from tilery.frontend.interpreter.failed_calls import returning_failures, unless_failed
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
 from tilery.frontend.interpreter.statements import run_function
@@ -38,7 +39,7 @@ from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Store
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import free_vars, walk
 from tilery.syntax.limits import MAX_OPERATIONS, too_large
-from tilery.syntax.names import free_names, parameters
+from tilery.syntax.names import parameters
 
 _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
 _PLAIN = (Scalar, Static)
@@ -54,11 +55,12 @@ class BoundCall:
     mode: Mode
     arguments: dict[str, Value]
     enclosing: tuple[Variable, ...]
+    watched: frozenset[type[BaseException]]  # The function returns these exceptions to its caller.
 
     @property
     def key(self) -> Hashable:
         """What calls of one function have in common."""
-        return self.types, self.enclosing, self.mode
+        return self.types, self.enclosing, self.mode, self.watched
 
     def inputs(self, b: Builder) -> Tuple:
         """Return the arguments in order, and then the values of the enclosing variables."""
@@ -127,25 +129,6 @@ def translation_of(b: Builder) -> ProgramTranslation:
     return b.translation
 
 
-def enclosing_variables(b: Builder, values: Iterable[Value]) -> tuple[Variable, ...]:
-    """Return the variables that the closures and structs among the values use, directly or not."""
-    found: set[Variable] = set()
-    pending = [fixed for value in values for fixed in TypeSet.of(value).singleton_types()]
-    for fixed in pending:
-        used: Iterable[Variable | None] = ()
-        if fixed.frame is not None:
-            used = [variable for variable in b.bindings if variable.frame == fixed.frame]
-        elif isinstance(routine := fixed.value, Routine) and routine.enclosing:
-            seen = map(routine.enclosing.find, sorted(free_names(routine.node)))
-            used = (*seen, *(default for _, default in routine.defaults))
-        for variable in used:
-            if variable and variable not in found:
-                found.add(variable)
-                if binding := b.bindings.get(variable):
-                    pending += binding.type_set.singleton_types()
-    return tuple(sorted(found))
-
-
 def captured_slots(b: Builder, references: Iterable[Reference]) -> tuple[Var, ...]:
     """Capture the references, and return the parameters that hold their values."""
     slots: list[Var] = []
@@ -186,7 +169,7 @@ def call_recursive(b: Builder, call: BoundCall) -> Value:
     types, result = (translation.type_set((key, part)) for part in ("inputs", "result"))
     name, captures = translation.function_names[key], tuple(translation.captures)
     callee = _Callee(name, types, result, captures)
-    return _emit_call(b, callee, inputs, types.pack_all(inputs))
+    return unless_failed(b, call.routine, _emit_call(b, callee, inputs, types.pack_all(inputs)))
 
 
 def _translate_recursive(b: Builder, call: BoundCall) -> None:
@@ -228,7 +211,7 @@ def call_helper(b: Builder, call: BoundCall, inputs: Tuple, group: CallGroup) ->
     attempt.dropped_constants |= bool(constant)
     attempt.called.append((group, callee.inputs))
     b.carries_flags |= callee.carries_flags
-    result = _emit_call(b, callee, inputs, args)
+    result = unless_failed(b, call.routine, _emit_call(b, callee, inputs, args))
     return result if callee.returned_input is None else inputs.items[callee.returned_input]
 
 
@@ -427,7 +410,8 @@ def _run(
     arguments = dict(zip(names, inputs.items, strict=False))
     try:
         with b.within(key), suppress(Unreachable):
-            run_function(Frame(b, call.routine, return_), arguments)
+            frame = Frame(b, call.routine, return_)
+            returning_failures(frame, call.watched, lambda: run_function(frame, arguments))
     finally:
         attempt.loop_floor = outer_floor
 

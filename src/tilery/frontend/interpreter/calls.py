@@ -26,9 +26,9 @@ from tilery.frontend.interpreter.callees import (
     BoundCall,
     call_helper,
     call_recursive,
-    enclosing_variables,
     translation_of,
 )
+from tilery.frontend.interpreter.enclosing import enclosing_variables
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlined_generators import inlined_generator
 from tilery.frontend.interpreter.inlining import leaves
@@ -40,7 +40,8 @@ from tilery.frontend.library.arrays.delegated_functions import polynomial_delega
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.classes import can_instantiate, instantiate
-from tilery.frontend.objects.exceptions import make_exception
+from tilery.frontend.objects.exception_objects import new_exception
+from tilery.frontend.objects.raising import watched_classes
 from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.syntax.symbols import symbols
 
@@ -56,7 +57,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if not callable(function):
         b.fail(TypeError, f"'{callee.describe()}' object is not callable")
     if isinstance(function, type) and issubclass(function, BaseException):
-        return make_exception(b, function, args, kwargs)
+        return new_exception(b, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return make_named_tuple(b, function, args, kwargs)
     if isinstance(function, type) and can_instantiate(function):
@@ -129,7 +130,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
         if recurs:
             raise
         return _inline(b, routine, types, mode, arguments)
-    call = BoundCall(routine, types, mode, arguments, enclosing)
+    call = BoundCall(routine, types, mode, arguments, enclosing, watched=watched_classes(b))
     if recurs:
         return call_recursive(b, call)
 

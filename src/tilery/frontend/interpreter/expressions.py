@@ -93,11 +93,9 @@ _BLOCK = Static(np.block)
 
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
-    ast.Try: ("`try`", "Test for the failure with `if`, or catch it around the kernel's call."),
-    ast.With: ("`with`", "Put the `with` around the kernel's call."),
+    ast.TryStar: ("`except*`", "Use a plain `except`."),
     ast.Match: ("`match`", "Use `if` and `elif`."),
     ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
-    ast.Raise: ("this form of `raise`", "Raise a new exception, without `from`."),
     ast.keyword: ("`**` in a call", "Name each argument."),
 }
 
@@ -164,29 +162,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             if (reference := _held_reference(frame, owner)) and is_global_object(b, reference):
                 return get_attribute(b, GlobalObject.at(b, reference), name)
             return get_attribute(b, evaluate(frame, owner), name, is_library=frame.is_library)
-        case ast.Call(function, args, keywords):
-            callee = evaluate(frame, function)
-            is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
-            if is_plain and (taker := takes_deferred(callee)):
-                marks = tuple(_unless_named(frame, x, b.mark()) for x in args)
-                operands = tuple(
-                    evaluate_operand(frame, as_tuple(x) if _is_numpy(callee) else x) for x in args
-                )
-                with b.within(node):
-                    return _operated(frame, node, taker, operands, marks)
-            if callee == _BLOCK and len(args) == 1:
-                args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
-            elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
-                args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
-            positional = _items(frame, args)
-            named = {
-                k.arg or refuse_syntax(frame, k): evaluate(frame, _keyword(callee, k))
-                for k in keywords
-            }
-            with b.within(node):
-                if isinstance(callee, Static) and _is_operator(callee.value) and not named:
-                    return operate(b, callee.value, *positional)
-                return call(b, callee, *positional, **named)
+        case ast.Call(function):
+            return _call(frame, node, evaluate(frame, function))
         case ast.Tuple(items):
             return Tuple(_items(frame, items))
         case ast.Slice(start, stop, step):
@@ -239,6 +216,39 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.JoinedStr(pieces):
             return formatted(b, [_text_piece(frame, piece) for piece in pieces])
     refuse_syntax(frame, node)
+
+
+def evaluate_call(frame: Frame, node: ast.Call, callee: Value) -> Value:
+    """Do as `evaluate`, for a call whose function has been evaluated already."""
+    outer = frame.b.loc
+    frame.move_to(node)
+    value = settle(frame.b, _call(frame, node, callee))
+    frame.b.loc = outer
+    return value
+
+
+def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
+    b, args, keywords = frame.b, node.args, node.keywords
+    is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
+    if is_plain and (taker := takes_deferred(callee)):
+        marks = tuple(_unless_named(frame, x, b.mark()) for x in args)
+        operands = tuple(
+            evaluate_operand(frame, as_tuple(x) if _is_numpy(callee) else x) for x in args
+        )
+        with b.within(node):
+            return _operated(frame, node, taker, operands, marks)
+    if callee == _BLOCK and len(args) == 1:
+        args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
+    elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
+        args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
+    positional = _items(frame, args)
+    named = {
+        k.arg or refuse_syntax(frame, k): evaluate(frame, _keyword(callee, k)) for k in keywords
+    }
+    with b.within(node):
+        if isinstance(callee, Static) and _is_operator(callee.value) and not named:
+            return operate(b, callee.value, *positional)
+        return call(b, callee, *positional, **named)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:

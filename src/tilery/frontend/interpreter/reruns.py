@@ -23,6 +23,7 @@ def forget_earlier_runs(frame: Frame, loop: ast.For, iterable: Value) -> set[Var
     """Give such variables the values that they had before the outer loop, and return them."""
     b, liveness = frame.b, frame.liveness
     names = assigned_by_each_iteration(loop) & liveness.at_head[loop] & frame.symbols.locals
+    names -= liveness.on_exception[loop]  # A handler may come before the assignment.
     forgotten: set[Variable] = set()
     if not isinstance(iterable, Range) or b.translation.debug:
         return forgotten

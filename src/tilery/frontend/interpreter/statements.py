@@ -10,8 +10,6 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import NoReturn
 
-import numpy as np
-
 from tilery.abi.introspection import is_fixed
 from tilery.abi.patches import with_patches
 from tilery.errors import CompileError
@@ -41,10 +39,11 @@ from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, sho
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
-from tilery.frontend.library.errstate import errors_handled_within
+from tilery.frontend.interpreter.try_statements import translate_raise, translate_try
+from tilery.frontend.interpreter.with_statements import translate_with
 from tilery.frontend.library.scalars.wide_ints import apply, settle
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
-from tilery.frontend.objects.exceptions import throw
+from tilery.frontend.objects.raising import throw
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
 
@@ -117,9 +116,11 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             frame.return_(evaluate(frame, unfolded(frame, test, exits_if=True)))
         case ast.Return(returned):
             frame.return_(evaluate(frame, returned) if returned else NONE)
-        case ast.Raise(exception, None | ast.Constant(None)) if exception:
-            b.translation.watched.raises.update(() if frame.is_library else [b.loc])
-            throw(b, evaluate(frame, exception))
+        case ast.Raise():
+            translate_raise(frame, stmt)
+        case ast.Try():
+            with b.within(stmt):
+                translate_try(frame, stmt, _block)
         case ast.Assert(test, message):
             if __debug__:
                 branch(b, expr_builders.not_(condition(frame, test)), lambda: _fail(frame, message))
@@ -128,14 +129,8 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             for decorator in reversed(decorators):
                 function = call(b, evaluate(frame, decorator), function)
             frame.write(name, function)
-        case ast.With([ast.withitem(ast.Call(manager, [], keywords), None)], body):
-            if evaluate(frame, manager) != Static(np.errstate):
-                refuse_syntax(frame, stmt)
-            settings = {
-                k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in keywords
-            }
-            with b.handling(errors_handled_within(b, settings)):
-                _block(frame, body)
+        case ast.With():
+            translate_with(frame, stmt, _block)
         case ast.Delete(targets):
             for target in targets:
                 _delete(frame, target)

@@ -77,7 +77,8 @@ def _elements(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[A
         return finish(ufunc.run(converted))
 
     results = [constant(False)]  # Any type will do for a function that always fails.
-    with b.inside(), suppress(Unreachable):  # This trial finds the type, and is dropped.
+    with b.inside() as trial, suppress(Unreachable):  # It only finds the type.
+        trial.abandoned = True
         firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
         results = alternatives(on_numbers(*firsts))
     numbers = [result for result in results if isinstance(result, Scalar)]

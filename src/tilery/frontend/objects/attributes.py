@@ -32,6 +32,7 @@ from tilery.frontend.core.values import (
     alternatives,
     constant,
 )
+from tilery.frontend.objects.exception_objects import ExceptionObject
 from tilery.frontend.objects.instances import attribute_of
 from tilery.frontend.objects.models import Object, model_for
 from tilery.frontend.objects.object_attributes import (
@@ -94,6 +95,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
             return getter(b, value)
     elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
         return Method(function, value)
+    if isinstance(value, ExceptionObject) and isinstance(value.state, Object):
+        value = value.state
     if isinstance(value, Object):
         return object_attribute(b, value, name, is_library=is_library)
     if isinstance(value, Super):
@@ -120,6 +123,8 @@ def set_attribute(
     """Emit `owner.name = value`, or `del owner.name` if the value is `UNBOUND`."""
 
     def store(one: Value) -> None:
+        if isinstance(one, ExceptionObject) and isinstance(one.state, Object):
+            one = one.state
         if one == NONE:
             b.fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
         if isinstance(one, Object):
@@ -158,7 +163,8 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
     owner = value.value
     if isinstance(owner, ModuleType) and is_fixed(owner):
         return member(b, owner, name)
-    if isinstance(owner, (Enum, EnumType, *_IMMUTABLE)):
+    is_class_name = name == "__name__" and isinstance(owner, type) and not _has_plain_members(owner)
+    if is_class_name or isinstance(owner, (Enum, EnumType, *_IMMUTABLE)):
         cls = owner if isinstance(owner, type) else type(owner)
         try:
             return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")

@@ -22,6 +22,7 @@ from tilery.frontend.core.captures import query
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import SEE_DOCS
 from tilery.frontend.core.values import Instance, Method, Static, Tuple, Value, constant
+from tilery.frontend.objects.exception_model import MODELLED, BaseExceptionModel
 from tilery.frontend.objects.models import MODELS, Object
 from tilery.frontend.objects.structs import Family
 
@@ -103,6 +104,13 @@ def find_in_class(b: Builder, cls: type, name: str, after: type | None = None) -
     if not is_library(cls.__module__):
         query(b, outline_of, cls, name=cls.__name__)
     owner = owner_of(cls, name, after)
+    if (
+        name in MODELLED
+        and owner
+        and owner.__module__ == "builtins"
+        and issubclass(owner, BaseException)
+    ):
+        return find_in_class(b, BaseExceptionModel, name)
     return Member(kind_of(owner, name), cls, name, after) if owner else None
 
 

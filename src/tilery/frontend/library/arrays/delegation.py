@@ -18,7 +18,8 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tilery.abi import delegation
-from tilery.abi.delegation import Delegate, Form
+from tilery.abi.delegation import Delegate, Form, Raised
+from tilery.abi.introspection import is_fixed
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.signature import UnsupportedTypeError, sig_of
@@ -44,11 +45,15 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.arrays.conversion import is_sequence, sample_item
 from tilery.frontend.library.scalars.inner_loops import OUTSIDE
 from tilery.frontend.objects.array import Array, bind
+from tilery.frontend.objects.exception_objects import ExceptionObject
+from tilery.frontend.objects.exceptions import Deferred
 from tilery.frontend.objects.identity import NewView, Tracking, address_of_owner, new_token
+from tilery.frontend.objects.raising import Classes, throw, watched_classes
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr
 from tilery.ir.statements import Allocate, HostCall
 from tilery.ir.types import ADDRESS, INDEX
+from tilery.runtime import exceptions
 
 _LARGEST = 8  # A larger constant int is replaced in a sample, since it may be a size.
 _EXTENTS = (3, 4, 2, _LARGEST + 1, 1)
@@ -131,6 +136,9 @@ def call_python(
         b.refuse(f"{name}() cannot be compiled for a GPU with these arguments", OUTSIDE)
     arguments = Tuple((*args, *kwargs.values()))
     distinct = dict(_layout(b, name, example) for example in reversed(examples))
+    result_count = len(distinct)
+    if watched := tuple(x for x in watched_classes(b) if is_fixed(x.__module__)):
+        distinct.update([_layout(b, name, Example(Raised.of(ValueError(name))))])
     keys, layouts = list(distinct), list(distinct.values())
     forms = {key: Form(n, tuple(map(_unit_axis, layouts[n]))) for n, key in enumerate(keys)}
     ranks = [[len(sig.slots) - 1 for sig in sigs] for sigs in layouts]
@@ -140,15 +148,11 @@ def call_python(
     words = (expr_builders.cast(AddressOf(report), INDEX), *map(address_of_owner, owners))
     values = [_read_only(arguments), *map(integer, words)]
     sigs, slots = boundary.send_items(b, values, True, TRUE)
-    delegate = Delegate(function, name, tuple(kwargs), forms, bool(b.mode.handled_errors))
+    delegate = Delegate(function, name, tuple(kwargs), forms, bool(b.mode.handled_errors), watched)
     b.emit(HostCall(delegate, sigs, slots))
     number = b.load(report, Const(0))
     if b.mode.handled_errors:
         b.check_float_error(expr_builders.ne(number, delegation.FLOAT_ERROR))
-    message = f"{name}() gives a result of another type than usual for these values"
-    if not forms:
-        b.fail(UnsupportedValueError, message)
-    b.check(expr_builders.le(0, number), UnsupportedValueError, message)
 
     def received(n: int) -> Value:
         fields = (b.load(report, Const(k)) for k in count(1))
@@ -158,13 +162,35 @@ def call_python(
         return _rebuilt(b, keys[n], leaves, list(_arrays_in(arguments)))
 
     def from_form(n: int) -> Value:
-        if n == len(forms) - 1:
+        if n == result_count - 1:
             return received(n)
         return branch(
             b, expr_builders.eq(number, n), partial(received, n), partial(from_form, n + 1)
         )
 
+    if watched:
+        message = f"{name}() raises an exception that compiled code cannot catch"
+        b.check(
+            expr_builders.ne(number, delegation.OTHER_EXCEPTION), UnsupportedValueError, message
+        )
+        has_raised = expr_builders.eq(number, result_count)
+        branch(b, has_raised, lambda: _throw(b, received(result_count), watched))
+    message = f"{name}() gives a result of another type than usual for these values"
+    if not result_count:
+        b.fail(UnsupportedValueError, message)
+    b.check(expr_builders.le(0, number), UnsupportedValueError, message)
     return from_form(0)
+
+
+def _throw(b: Builder, raised: Value, watched: Classes) -> NoReturn:
+    """Raise the exception that a `Raised` describes."""
+    assert isinstance(raised, Tuple)
+    position, text = convert.index(b, raised.items[0]), raised.items[1]
+    args = Tuple((Deferred(str, exceptions.decoded, (text,), is_snapshot=True),))
+    for n, cls in enumerate(delegation.DELIVERED):
+        if issubclass(cls, watched):
+            branch(b, expr_builders.eq(position, n), partial(throw, b, ExceptionObject(cls, args)))
+    b.fail(UnsupportedValueError, "")  # This is not reached.
 
 
 def _may_overwrite(function: Any, args: Sequence[Value], kwargs: Mapping[str, Value]) -> bool:

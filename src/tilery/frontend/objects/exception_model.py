@@ -1,0 +1,18 @@
+"""What an exception class of the user's inherits from the builtin ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# `members` looks these up in the model instead. `args` is not there, and so is a plain field.
+MODELLED = ("__init__", "__str__", "__setattr__", "__delattr__", "args")
+
+
+class BaseExceptionModel:
+    def __init__(self, /, *args: Any) -> None:
+        self.args = args
+
+    def __str__(self) -> str:
+        if len(self.args) != 1:
+            return str(self.args) if self.args else ""
+        return repr(self.args[0]) if isinstance(self, KeyError) else str(self.args[0])

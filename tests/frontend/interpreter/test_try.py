@@ -1,0 +1,260 @@
+"""`try`, `raise` and `with`."""
+
+import contextlib
+import math
+import traceback
+
+import numpy as np
+import pytest
+
+from tests.support.oracle import assert_same, compiled, lowered
+from tilery.errors import CompileError
+from tilery.ir.statements import Check, Labelled
+from tilery.ir.visit import statements
+
+
+class Diverged(ArithmeticError):
+    def __init__(self, step, size):
+        super().__init__(f"diverged at {step}")
+        self.step, self.size = step, size
+
+    def margin(self):
+        return self.size - 10
+
+
+class Done(Exception):
+    pass
+
+
+def handlers(a, n):
+    log = []
+    for i in range(-1, 6):
+        x = -1.0
+        try:
+            x = float(a[i + 1])
+            a[i + 1] += 1
+            x = math.sqrt(x) / (i - n)
+            if i == 3:
+                raise Done(i, x)
+        except (IndexError, KeyError):
+            log.append(x)
+            break
+        except ZeroDivisionError:
+            log.append(x + 100)
+            continue
+        except Exception as error:
+            log.append(len(error.args) + 10.0 * isinstance(error, Done))
+        else:
+            log.append(x)
+        finally:
+            log.append(i * 1000.0)
+    return log
+
+
+def test_a_handler_sees_the_state_of_the_failure():
+    assert_same(handlers, np.array([4.0, -1, 9, 16, 25]), 1)
+
+
+def through_finally(a, n):
+    def inner():
+        try:
+            try:
+                return a[n]
+            finally:
+                a[0] += 1
+                if n == 7:
+                    return -1.0  # noqa: B012
+        finally:
+            a[1] *= a[0]
+
+    return inner()
+
+
+@pytest.mark.parametrize("n", [0, 7, 9])
+def test_finally_runs_however_the_body_is_left(n):
+    assert_same(through_finally, np.arange(1.0, 4), n)
+
+
+def descend(a, i):
+    if a[i] > 10:
+        raise Diverged(i, a[i])
+    return 1 + descend(a, i + 1)
+
+
+def factor(k):
+    jitter = 0.0
+    for _ in range(8):
+        try:
+            return np.linalg.cholesky(k + jitter * np.eye(len(k))), jitter
+        except np.linalg.LinAlgError:
+            jitter = max(10 * jitter, 1e-3)
+    raise ValueError("the covariance is not positive definite")
+
+
+def across_calls(a, k):
+    try:
+        depth = descend(a, 0)
+    except Diverged as error:
+        depth = error.step + error.margin()
+    except IndexError:
+        depth = -1
+    return depth, factor(k)[1], factor(k * 2)[1]
+
+
+@pytest.mark.parametrize("last", [3.0, 30.0])
+def test_a_function_that_is_called_delivers_its_exception(last):
+    k = np.ones((20, 20)) - 0.05 * np.eye(20)
+    assert_same(across_calls, np.array([1, 2, last]), k, inline_helpers=False)
+
+
+def fitted(x, y):
+    try:
+        return np.roots(y / x)[0].real
+    except np.linalg.LinAlgError as error:
+        print(error)
+        return -1.0
+
+
+def test_numpy_itself_delivers_its_exception(capsys):
+    assert assert_same(fitted, np.array([1.0, 0, 1]), np.ones(3)) == -1
+    assert capsys.readouterr().out == "Array must not contain infs or NaNs\n" * 2
+
+
+def chained(a, n):
+    try:
+        descend(a, n)
+    except Diverged as error:
+        if n:
+            raise
+        raise ValueError("bad", error.step) from error
+    except IndexError as error:
+        if n == 5:
+            raise error
+        return 1 // (n - 6)
+    finally:
+        a[0] += 1
+
+
+def story(error):
+    if error is None:
+        return None
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = list(dict.fromkeys(x.lineno for x in frames if x.name in ("chained", "descend")))
+    args = error.args if isinstance(error, Diverged | ValueError) else ()
+    links = story(error.__cause__), story(error.__context__), error.__suppress_context__
+    return type(error), args, vars(error), lines, links
+
+
+@pytest.mark.parametrize("n", [0, 1, 5, 6])
+def test_an_exception_leaves_with_its_history(n):
+    stories = []
+    for function in (chained, compiled(chained)):
+        with pytest.raises((ArithmeticError, ValueError, IndexError)) as caught:
+            function(np.array([1.0, 20.0]), n)
+        stories.append(story(caught.value))
+    assert stories[1] == stories[0]
+
+
+def texts(a):
+    try:
+        raise ValueError(f"bad {a}")
+    except ValueError as error:
+        a[0] = 5
+        print(error, repr(error), type(error).__name__, error.args)
+    try:
+        descend(a, 0)
+    except Diverged as error:
+        print(f"{error}", str(error))
+        kept = error
+    return kept
+
+
+def test_an_exception_is_printed_and_returned(capsys):
+    expected, text = texts(np.array([1.0, 20.0])), capsys.readouterr().out
+    actual = compiled(texts)(np.array([1.0, 20.0]))
+    assert capsys.readouterr().out == text
+    assert (type(actual), actual.args, vars(actual)) == (Diverged, expected.args, vars(expected))
+
+
+def overflows(n):
+    try:
+        return n * n
+    except OverflowError:
+        return 0
+
+
+def test_a_limit_is_never_caught():
+    with pytest.raises(OverflowError):
+        compiled(overflows)(2**40)
+
+
+def cannot_fail(a, b):
+    try:
+        for i in range(len(a)):
+            b[i] = a[i] * 2
+    except ValueError:
+        b[0] = 0
+
+
+def test_a_check_that_no_handler_matches_stays_a_check():
+    program, _ = lowered(cannot_fail, np.ones(4), np.ones(4))
+    code = list(statements(program.functions[0].body))
+    assert any(isinstance(x, Check) for x in code)
+    assert not any(isinstance(x, Labelled) for x in code)
+
+
+class Restoring:
+    def __init__(self, a):
+        self.a, self.failures = a, 0
+
+    def __enter__(self):
+        self.saved = self.a.copy()
+        return self.a
+
+    def __exit__(self, cls, error, entries):
+        if cls is not None:
+            self.a[:] = self.saved
+            self.failures += 1
+        return cls is IndexError
+
+
+def managed(a, n):
+    guard = Restoring(a)
+    for i in range(n):
+        with guard as x, contextlib.nullcontext(2) as two, np.errstate(all="ignore"):
+            x[0] += two
+            if i == 1:
+                continue
+            x[i] /= 6 // (5 - i)
+        with contextlib.suppress(IndexError, KeyError):
+            a[i + 1] += 1
+    return guard.failures
+
+
+@pytest.mark.parametrize("n", [5, 6])
+def test_with(n):
+    assert_same(managed, np.ones(3), n)
+
+
+def overflowing(a):
+    try:
+        with np.errstate(over="raise"):
+            return (a * 1e308).sum()
+    except FloatingPointError:
+        return -1.0
+
+
+def test_errstate_raises_to_a_handler():
+    assert assert_same(overflowing, np.array([1.0, 50.0])) == -1
+
+
+def unknown_class(a):
+    try:
+        return a[9]
+    except ValueError if a[0] else IndexError:  # noqa: B030
+        return 0.0
+
+
+def test_the_class_to_catch_must_be_known():
+    with pytest.raises(CompileError, match="must be known at compile time"):
+        compiled(unknown_class)(np.ones(1))
