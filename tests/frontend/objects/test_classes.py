@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, remarks_of
 from tests.support.structs import blocks
+from tilery.remarks import Topic
 
 
 class Shape(abc.ABC):
@@ -297,3 +298,29 @@ def test_each_call_sees_changes_to_a_class():
     assert assert_same(run) == -3
     Model.x = property(lambda self: 9, lambda self, value: None)
     assert assert_same(run) == -9
+
+
+class Wave:
+    def __init__(self, u):
+        self.u, self.new, self.time, self.force = u.copy(), u.copy(), 0, None
+
+    def step(self, dt):
+        self.force = self.u[2:] + self.u[:-2] - 2 * self.u[1:-1]
+        self.new[1:-1] = self.u[1:-1] + dt * self.force
+        self.u, self.new = self.new, self.u
+        self.time += dt
+
+
+def solve(u, steps):
+    wave = Wave(u)
+    for _ in range(steps):
+        wave.step(0.25)
+    return wave.u, wave.time
+
+
+def test_a_solver_builds_no_array_for_a_field_that_is_not_read_again():
+    u = np.arange(9.0) ** 2
+    assert_same(solve, u, 5)
+    remarks = remarks_of(solve, u, 5)
+    assert all(x.done for x in remarks if x.topic in (Topic.INLINING, Topic.REBINDING))
+    assert sum(x.topic is Topic.INLINING for x in remarks) >= 5

@@ -106,6 +106,7 @@ class Translation:
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     tiers: dict[Hashable, int] = field(default_factory=dict)  # See `objects.structs`.
+    class_facts: dict[Hashable, Value] = field(default_factory=dict)  # See `objects.members`.
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
     tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     assumes_sizes: bool = False  # The code may decline calls whose sizes give a rare memory order.

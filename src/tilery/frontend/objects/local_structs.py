@@ -45,7 +45,7 @@ class InVariables(Storage):
     def give_up(self, tier: Tier = Tier.VALUE) -> NoReturn:
         """Move the family to this tier, or to the last if only construction uses variables."""
         is_first = self.family.tier(self.translation) is Tier.VARIABLES
-        self.family.move_to(self.translation, tier if is_first else Tier.HEAP_FROM_START)
+        self.family.move_on(self.translation, tier if is_first else Tier.HEAP_FROM_START)
 
     def address(self) -> Expr:
         self.give_up(Tier.HEAP)

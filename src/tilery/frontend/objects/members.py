@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -49,10 +50,10 @@ class Member:
         if self.cls in RECORDS:
             return Static(RECORDS[self.cls].methods[self.name])
         label = f"{self.cls.__name__}.{self.name}"
-        found = query(b, functions_of, self.cls, self.name, self.after, name=label)
+        found = _ask(b, label, functions_of, self.cls, self.name, self.after)
         if self.kind is not MemberKind.GENERATED:
             return found
-        owner = query(b, base_at, self.cls, self.cls.__mro__.index(self.owner), name=label)
+        owner = _ask(b, label, base_at, self.cls, self.cls.__mro__.index(self.owner))
         return Method(generated_method, Tuple((owner, found)))
 
     def reference(self) -> Reference:
@@ -86,13 +87,21 @@ def generated_method(owner_and_method: tuple[type, object], /, *args: object) ->
     """Run a method that `dataclass` wrote. Only compiled code can."""
 
 
+def _ask(b: Builder, label: str, question: Callable[..., object], *objects: Hashable) -> Value:
+    """Do as `query`, but once for the whole program. No answer varies at run time."""
+    answers, key = b.translation.class_facts, (question, *objects)
+    if key not in answers:
+        answers[key] = query(b, question, *objects, name=label)
+    return answers[key]
+
+
 def _bound(function: Value, receiver: Value) -> Method:
     return Method(function.value if isinstance(function, Static) else function, receiver)
 
 
 def check_class(b: Builder, cls: type) -> None:
     """Raise CompileError unless the instances of a class of the user's are plain objects."""
-    query(b, outline_of, cls, name=cls.__name__)
+    _ask(b, cls.__name__, outline_of, cls)
     if obstacle := obstacle_of(cls):
         b.refuse(
             f"the class {cls.__name__} has {obstacle}, which cannot be compiled",
@@ -102,7 +111,7 @@ def check_class(b: Builder, cls: type) -> None:
 
 def find_in_class(b: Builder, cls: type, name: str, after: type | None = None) -> Member | None:
     if not is_library(cls.__module__):
-        query(b, outline_of, cls, name=cls.__name__)
+        _ask(b, cls.__name__, outline_of, cls)
     owner = owner_of(cls, name, after)
     if (
         name in MODELLED

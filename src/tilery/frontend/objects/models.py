@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from opcode import opmap
+from types import FunctionType
 from typing import TypeVar
 
 from tilery.abi.introspection import is_library
 from tilery.frontend.objects.structs import Family, Struct, Tier
 
 C = TypeVar("C", bound=type)
+_STORE = opmap["STORE_ATTR"]
+_CONSTRUCTORS = ("__init__", "__post_init__")
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,19 @@ def models(
 
 def family_of(cls: type) -> Family:
     """Return the family of the objects that a call of the class makes."""
-    return MODELS.get(cls) or Family(cls, Object, model=cls if is_library(cls.__module__) else None)
+    if is_library(cls.__module__) or cls in MODELS:
+        return MODELS.get(cls) or Family(cls, Object, model=cls)
+    return Family(cls, Object, first_tier=Tier.VARIABLES if _assigns(cls) else Tier.VALUE)
+
+
+def _assigns(cls: type) -> bool:
+    """Return whether a method other than a constructor assigns to any attribute.
+
+    This is only a guess at whether the instances change, so no call has to check it.
+    """
+    members = (member for base in cls.__mro__[:-1] for member in vars(base).values())
+    codes = (member.__code__ for member in members if isinstance(member, FunctionType))
+    return any(_STORE in x.co_code[::2] for x in codes if x.co_name not in _CONSTRUCTORS)
 
 
 def model_for(real: type) -> Family | None:

@@ -2,6 +2,7 @@
 
 All the structs of a family are kept in one way, the cheapest that their uses allow. A family starts
 at the first `Tier`. A use that the tier cannot serve moves it on, and translation starts again.
+To save attempts, a family that looks immutable tries `VALUE` first, and `VARIABLES` after that.
 """
 
 from __future__ import annotations
@@ -43,6 +44,12 @@ class Family:
 
     def move_to(self, translation: Translation, tier: Tier) -> NoReturn:
         translation.move_to_tier(self, max(tier, self.tier(translation)))
+
+    def move_on(self, translation: Translation, tier: Tier) -> NoReturn:
+        """Leave the present tier for this one, unless `VARIABLES` is yet to be tried."""
+        if self.first_tier is Tier.VALUE and self not in translation.tiers:
+            translation.move_to_tier(self, Tier.VARIABLES)
+        self.move_to(translation, max(tier, Tier.HEAP) if self.first_tier else tier)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
+from tilery.errors import CompileError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
@@ -32,10 +33,11 @@ class InValue(Storage):
         return self.values[self.field_names.index(name)] if name in self.field_names else UNBOUND
 
     def set(self, b: Builder, name: str, value: Value) -> None:
-        self.family.move_to(self.translation, Tier.HEAP)
+        if self.get(b, name) is not value:  # `self.u += 1` leaves `u` the array that it was.
+            self.family.move_on(self.translation, Tier.HEAP)
 
     def address(self) -> Expr:
-        self.family.move_to(self.translation, Tier.HEAP)
+        self.family.move_on(self.translation, Tier.HEAP)
 
     def value_type(self, struct: Struct) -> ValueStructType:
         items = tuple(map(TypeSet.of, self.values))
@@ -62,9 +64,9 @@ class ValueStructType(RecordType):
 
     def join(self, other: ValueType) -> RecordType:
         if not isinstance(other, ValueStructType):
-            self.family.move_to(self.translation, Tier.HEAP_FROM_START)
+            self.family.move_on(self.translation, Tier.HEAP_FROM_START)
         if other.names != self.names:
-            self.family.move_to(self.translation, Tier.HEAP)
+            self.family.move_on(self.translation, Tier.HEAP)
         return super().join(other)
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
@@ -75,9 +77,12 @@ class ValueStructType(RecordType):
 def value_struct(b: Builder, family: Family, fields: Mapping[str, Value]) -> Struct:
     """Return a struct with these fields, unless its family turns out to belong on the heap."""
     struct = struct_of(InValue(b.translation, family, tuple(fields), tuple(fields.values())))
-    type_ = struct.value_type()
+    try:
+        type_ = struct.value_type()
+    except CompileError:  # Only a variable can hold some field.
+        family.move_on(b.translation, Tier.HEAP)
     if _contains(type_, family) or len(type_.slots()) > _MAX_SLOTS:
-        family.move_to(b.translation, Tier.HEAP)
+        family.move_on(b.translation, Tier.HEAP)
     return struct
 
 

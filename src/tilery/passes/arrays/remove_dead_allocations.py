@@ -9,10 +9,11 @@ for i in range(n):   ->       check i < m
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
-from tilery.ir.expressions import Buffer
+from tilery.ir.expressions import Buffer, OwnerOf
 from tilery.ir.statements import Allocate, Block, Free, Function, Stmt, Store
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
@@ -59,9 +60,15 @@ def _dead_allocations(function: Function) -> dict[Buffer, Allocate]:
             feeds[stmt.buffer] += uses
         else:
             needed += uses
-        if isinstance(stmt, Store) and stmt.buffer.type == OWNER:
+        if isinstance(stmt, Store) and stmt.buffer.type == OWNER and not _names_block(stmt, dead):
             needed.append(stmt.buffer)  # It keeps memory alive for whoever borrows the reference.
     while needed:
         if dead.pop(buffer := needed.pop(), None):
             needed += feeds[buffer]
     return dead
+
+
+def _names_block(store: Store, allocated: Container[Buffer]) -> bool:
+    """Return whether a cell gets the owner of an allocation, which any borrower would name too."""
+    value = store.value
+    return not store.indices and isinstance(value, OwnerOf) and value.buffer in allocated
