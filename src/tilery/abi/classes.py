@@ -127,9 +127,18 @@ def qualified_name(cls: type) -> str:
     return cls.__qualname__
 
 
+def has_type_flag(cls: type, flag: int) -> bool:
+    return bool(cls.__flags__ & flag)
+
+
+def match_args_of(cls: type) -> object:
+    owner = owner_of(cls, "__match_args__")
+    return vars(owner)["__match_args__"] if owner else None
+
+
 def base_at(cls: type, position: int) -> type:
     return cls.__mro__[position]
 
 
 # Each depends only on the members of its first argument, and is repeated only if those change.
-CLASS_QUERIES = (outline_of, functions_of, describe_fields, base_at)
+CLASS_QUERIES = (outline_of, functions_of, describe_fields, base_at, match_args_of)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from enum import property as enum_property
@@ -37,6 +39,14 @@ def is_fixed(module: object) -> bool:
     """Return whether the members of a module, or of the module of this name, are compiled in."""
     name = module.__name__ if isinstance(module, ModuleType) else module
     return isinstance(name, str) and name.partition(".")[0] in _FIXED_PACKAGES
+
+
+def imported(name: str) -> ModuleType | None:
+    """Return the module of this name, or None if it cannot be imported."""
+    try:
+        return sys.modules.get(name) or importlib.import_module(name)
+    except ImportError:
+        return None
 
 
 def changeable_parts(value: object) -> Iterator[object]:

@@ -28,7 +28,9 @@ class Source:
     lines: list[str]
     is_region: bool = False  # This is set if `jit` has outlined it from a function.
 
-    def locate(self, node: ast.expr | ast.stmt, function: str, caller: Location | None) -> Location:
+    def locate(
+        self, node: ast.expr | ast.stmt | ast.pattern, function: str, caller: Location | None
+    ) -> Location:
         line = self.lines[node.lineno - 1].rstrip()
         encoded = line.encode()  # The tree counts bytes.
 

@@ -20,7 +20,16 @@ from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import NONE, Scalar, Static, Tuple, Value, alternatives, constant
+from tilery.frontend.core.values import (
+    NONE,
+    UNBOUND,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    alternatives,
+    constant,
+)
 from tilery.frontend.core.variables import value_of
 from tilery.frontend.interpreter.callees import (
     BoundCall,
@@ -29,7 +38,7 @@ from tilery.frontend.interpreter.callees import (
     translation_of,
 )
 from tilery.frontend.interpreter.enclosing import enclosing_variables
-from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.frame import Frame, Keywords, Routine
 from tilery.frontend.interpreter.inlined_generators import inlined_generator
 from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
@@ -41,6 +50,7 @@ from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exception_objects import new_exception
+from tilery.frontend.objects.object_attributes import or_else
 from tilery.frontend.objects.raising import watched_classes
 from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.syntax.symbols import symbols
@@ -204,16 +214,20 @@ def _bind(
     for name, parameter in signature.parameters.items():
         if parameter.kind is _Kind.VAR_POSITIONAL:
             arguments[name] = Tuple(given.get(name, ()))
-        else:
-            arguments[name] = given[name] if name in given else _default(b, routine, name)
+        elif parameter.kind is _Kind.VAR_KEYWORD:
+            pairs = given.get(name, {}).items()
+            arguments[name] = Keywords(
+                tuple(x for key, value in pairs for x in (Static(key), value))
+            )
+        else:  # A keyword that comes from a hash table may be missing.
+            default = partial(_default, b, routine, parameter)
+            arguments[name] = or_else(b, given.get(name, UNBOUND), default)
     return arguments
 
 
 def _signature(b: Builder, routine: Routine) -> inspect.Signature:
     """Return the code's own signature. `inspect` would follow `__wrapped__` and `__signature__`."""
     a, function = routine.node.args, routine.function
-    if a.kwarg:
-        b.refuse(f"'{routine.name}' takes **{a.kwarg.arg}", "Give each parameter a name.")
     if routine.enclosing:
         optional = set(dict(routine.defaults))
     else:
@@ -224,6 +238,7 @@ def _signature(b: Builder, routine: Routine) -> inspect.Signature:
         _Kind.POSITIONAL_OR_KEYWORD: a.args,
         _Kind.VAR_POSITIONAL: [a.vararg] if a.vararg else [],
         _Kind.KEYWORD_ONLY: a.kwonlyargs,
+        _Kind.VAR_KEYWORD: [a.kwarg] if a.kwarg else [],
     }
     return inspect.Signature(
         [
@@ -234,7 +249,10 @@ def _signature(b: Builder, routine: Routine) -> inspect.Signature:
     )
 
 
-def _default(b: Builder, routine: Routine, name: str) -> Value:
+def _default(b: Builder, routine: Routine, parameter: inspect.Parameter) -> Value:
+    name = parameter.name
+    if parameter.default is _Kind.empty:
+        b.fail(TypeError, f"{routine.name}(): missing a required argument: '{name}'")
     if routine.enclosing:
         return value_of(b, b.bindings[dict(routine.defaults)[name]])
     reference = Reference(routine.function, Lookup.DEFAULT, name)

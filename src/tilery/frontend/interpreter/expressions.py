@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from types import GeneratorType, ModuleType
 from typing import Any, NoReturn
 
@@ -37,6 +38,7 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
+from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
     Marks,
@@ -94,9 +96,7 @@ _BLOCK = Static(np.block)
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.TryStar: ("`except*`", "Use a plain `except`."),
-    ast.Match: ("`match`", "Use `if` and `elif`."),
     ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
-    ast.keyword: ("`**` in a call", "Name each argument."),
 }
 
 
@@ -241,14 +241,15 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
         args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
     elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
         args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
-    positional = _items(frame, args)
-    named = {
-        k.arg or refuse_syntax(frame, k): evaluate(frame, _keyword(callee, k)) for k in keywords
-    }
-    with b.within(node):
-        if isinstance(callee, Static) and _is_operator(callee.value) and not named:
-            return operate(b, callee.value, *positional)
-        return call(b, callee, *positional, **named)
+
+    def finish(positional: tuple[Value, ...], named: dict[str, Value]) -> Value:
+        with b.within(node):
+            if isinstance(callee, Static) and _is_operator(callee.value) and not named:
+                return operate(b, callee.value, *positional)
+            return call(b, callee, *positional, **named)
+
+    keywords = [ast.keyword(k.arg, _keyword(callee, k)) for k in keywords]
+    return call_with_arguments(b, callee, args, keywords, partial(evaluate, frame), finish)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:

@@ -18,7 +18,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave
 from tilery.frontend.core.iteration import Body, Iterator
 from tilery.frontend.core.latest import latest
-from tilery.frontend.core.values import Scalar, SingletonType, Value, alternatives, constant
+from tilery.frontend.core.values import Scalar, SingletonType, Tuple, Value, alternatives, constant
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.syntax.liveness import Liveness, liveness
@@ -83,6 +83,11 @@ class Routine(Value):
 
 
 @dataclass(frozen=True)
+class Keywords(Tuple):
+    """What is passed for `**kwargs`: each name, and then its value. The callee makes the dict."""
+
+
+@dataclass(frozen=True)
 class LoopEntry:
     """The state of the translation just before a loop."""
 
@@ -124,7 +129,7 @@ class Frame:
         self.stopped_line = 0
         self.loop_variables: tuple[tuple[str, Expr], ...] = ()
 
-    def move_to(self, node: ast.expr | ast.stmt) -> None:
+    def move_to(self, node: ast.expr | ast.stmt | ast.pattern) -> None:
         if not self.is_library:
             self.b.loc = self.routine.source.locate(node, self.routine.name, self.caller)
 

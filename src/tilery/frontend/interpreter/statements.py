@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import ast
-import importlib
 import operator
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import NoReturn
 
-from tilery.abi.introspection import is_fixed
-from tilery.abi.patches import with_patches
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
-from tilery.frontend.core.captures import NEEDS_CONSTANT, member
+from tilery.frontend.core.captures import NEEDS_CONSTANT
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Body, Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.translation import Restart
-from tilery.frontend.core.values import NONE, UNBOUND, Range, Scalar, Static, Value, constant
+from tilery.frontend.core.values import NONE, UNBOUND, Range, Scalar, Static, Value
 from tilery.frontend.interpreter import stops
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
@@ -35,13 +32,16 @@ from tilery.frontend.interpreter.expressions import (
     refuse_syntax,
     store_attribute,
 )
-from tilery.frontend.interpreter.frame import Frame, LoopContext, LoopEntry, shown
+from tilery.frontend.interpreter.frame import Frame, Keywords, LoopContext, LoopEntry, shown
+from tilery.frontend.interpreter.imports import translate_import
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.masked_updates import update_through_mask
+from tilery.frontend.interpreter.match_statements import translate_match
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.interpreter.try_statements import translate_raise, translate_try
 from tilery.frontend.interpreter.with_statements import translate_with
 from tilery.frontend.library.scalars.wide_ints import apply, settle
+from tilery.frontend.library.tables.dicts import new_dict
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.raising import throw
 from tilery.ir.statements import Block, While
@@ -53,13 +53,19 @@ _MAX_AXES = 8  # A longer range is never unrolled.
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
     """Translate a routine's body. Every path ends in the frame's `return_`, or fails."""
     for name, value in arguments.items():
-        frame.write(name, value)
+        frame.write(name, _keywords(frame, value) if isinstance(value, Keywords) else value)
     stops.at_function(frame)
     node = frame.routine.node
     if isinstance(node, ast.Lambda):
         frame.return_(evaluate(frame, node.body))
     _block(frame, node.body)
     frame.return_(NONE)
+
+
+def _keywords(frame: Frame, given: Keywords) -> Value:
+    pairs = list(zip(given.items[::2], given.items[1::2], strict=True))
+    with frame.b.within("keywords"):
+        return new_dict(frame.b, pairs)
 
 
 def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
@@ -131,11 +137,13 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
             frame.write(name, function)
         case ast.With():
             translate_with(frame, stmt, _block)
+        case ast.Match():
+            translate_match(frame, stmt, _block)
         case ast.Delete(targets):
             for target in targets:
                 _delete(frame, target)
-        case ast.Import() | ast.ImportFrom(level=0):
-            _import(frame, stmt)
+        case ast.Import() | ast.ImportFrom():
+            translate_import(frame, stmt)
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case _:
@@ -212,6 +220,9 @@ def _fail(frame: Frame, message: ast.expr | None) -> NoReturn:
 def _delete(frame: Frame, target: ast.expr) -> None:
     if isinstance(target, ast.Name):
         frame.delete(target.id)
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part in target.elts:
+            _delete(frame, part)
     elif isinstance(target, ast.Subscript):
         container, index = evaluate(frame, target.value), evaluate(frame, target.slice)
         call(frame.b, operator.delitem, container, index)
@@ -220,26 +231,6 @@ def _delete(frame: Frame, target: ast.expr) -> None:
         set_attribute(frame.b, owner, target.attr, UNBOUND, is_library=frame.is_library)
     else:
         refuse_syntax(frame, target)
-
-
-def _import(frame: Frame, stmt: ast.Import | ast.ImportFrom) -> None:
-    for alias in stmt.names:
-        name = getattr(stmt, "module", alias.name)
-        if not is_fixed(name):
-            frame.b.refuse(f"'{name}' cannot be imported here", "Import it outside the function.")
-        try:
-            found = importlib.import_module(name)
-            if isinstance(stmt, ast.ImportFrom):
-                with with_patches():
-                    getattr(found, alias.name)
-                frame.write(alias.asname or alias.name, member(frame.b, found, alias.name))
-                continue
-        except (ImportError, AttributeError) as error:
-            frame.b.fail(ImportError, str(error))
-        package = alias.name.partition(".")[0]
-        if not alias.asname:
-            found = importlib.import_module(package)
-        frame.write(alias.asname or package, constant(found))
 
 
 def _loop_body(frame: Frame, entry: LoopEntry, break_: Leave, head: Names) -> None:

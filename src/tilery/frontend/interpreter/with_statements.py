@@ -17,9 +17,10 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.registry import SEE_DOCS, call
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, SingletonType, Static, Value, constant
-from tilery.frontend.interpreter.expressions import assign, evaluate, evaluate_call, refuse_syntax
+from tilery.frontend.core.values import NONE, SingletonType, Static, Tuple, Value, constant
+from tilery.frontend.interpreter.expressions import assign, evaluate, evaluate_call
 from tilery.frontend.interpreter.frame import Frame
+from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.try_statements import Block, exception_classes, with_cleanup
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.objects.models import Object
@@ -68,7 +69,14 @@ def _manage(frame: Frame, node: ast.expr, body: Body, live: Names) -> None:
     if isinstance(node, ast.Call):
         callee = evaluate(frame, node.func)
         if isinstance(callee, Static) and (known := _KNOWN.get(id(callee.value))):
-            known(frame, node, body, live)
+
+            def finish(args: tuple[Value, ...], named: dict[str, Value]) -> Value:
+                known(frame, body, live, *args, **named)
+                return NONE
+
+            call_with_arguments(
+                b, callee, node.args, node.keywords, partial(evaluate, frame), finish
+            )
             return
         manager = evaluate_call(frame, node, callee)
     else:
@@ -76,27 +84,24 @@ def _manage(frame: Frame, node: ast.expr, body: Body, live: Names) -> None:
     each(b, partial(_by_protocol, frame, body, live), manager)
 
 
-def _errstate(frame: Frame, node: ast.Call, body: Body, live: Names) -> None:
-    if node.args:
+def _errstate(frame: Frame, body: Body, live: Names, /, *args: Value, **settings: Value) -> None:
+    if args:
         frame.b.fail(TypeError, "errstate() takes no positional arguments")
-    settings = {k.arg or refuse_syntax(frame, k): evaluate(frame, k.value) for k in node.keywords}
     with frame.b.handling(errors_handled_within(frame.b, settings)):
         body(NONE)
 
 
-def _suppress(frame: Frame, node: ast.Call, body: Body, live: Names) -> None:
-    if node.keywords:
+def _suppress(frame: Frame, body: Body, live: Names, /, *args: Value, **named: Value) -> None:
+    if named:
         frame.b.fail(TypeError, "suppress() takes no keyword arguments")
-    given = evaluate(frame, ast.copy_location(ast.Tuple(node.args), node))
-    classes = exception_classes(frame.b, given)
+    classes = exception_classes(frame.b, Tuple(args))
     with_cleanup(frame, partial(body, NONE), lambda: None, lambda _: None, live, classes)
 
 
-def _nullcontext(frame: Frame, node: ast.Call, body: Body, live: Names) -> None:
-    given = [*node.args, *(k.value for k in node.keywords if k.arg == "enter_result")]
-    if len(given) < len(node.args) + len(node.keywords) or len(given) > 1:
+def _nullcontext(frame: Frame, body: Body, live: Names, /, *args: Value, **named: Value) -> None:
+    if named.keys() - {"enter_result"} or len(args) + len(named) > 1:
         frame.b.fail(TypeError, "nullcontext() takes only 'enter_result'")
-    body(evaluate(frame, given[0]) if given else NONE)
+    body((*args, *named.values(), NONE)[0])
 
 
 _KNOWN = {
