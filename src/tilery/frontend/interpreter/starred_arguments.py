@@ -1,0 +1,173 @@
+"""Translates `*items` and `**named` in a call.
+
+The number of arguments must be known at compile time. Where a list, an array or a hash table does
+not tell it, the callee's parameters do.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from types import BuiltinFunctionType, FunctionType
+from typing import NamedTuple
+
+from tilery.abi.classes import MemberKind, is_written_in_python
+from tilery.abi.decorated import Decorated
+from tilery.abi.introspection import class_member, is_fixed
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.control import branch
+from tilery.frontend.core.convert import truth
+from tilery.frontend.core.open_tuples import OpenTuple
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import UNBOUND, Method, Static, Value, constant
+from tilery.frontend.interpreter.frame import Routine
+from tilery.frontend.library.tables.record_dicts import RecordValue, fields_of
+from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.members import find_in_class
+from tilery.frontend.objects.models import Object
+from tilery.frontend.objects.tuples import spread
+
+Evaluate = Callable[[ast.expr], Value]
+Finish = Callable[[tuple[Value, ...], dict[str, Value]], Value]
+
+
+class _Parameters(NamedTuple):
+    counts: range | None  # It may take so many by position. None is any number, or unknown.
+    # These may be given by name, and as `UNBOUND` if they are absent. None is any, or unknown.
+    names: tuple[str, ...] | None = None
+
+
+def call_with_arguments(
+    b: Builder,
+    callee: Value,
+    args: Sequence[ast.expr],
+    keywords: Sequence[ast.keyword],
+    evaluate: Evaluate,
+    finish: Finish,
+) -> Value:
+    """Evaluate the arguments, and return what `finish` gives for them."""
+
+    def from_position(n: int, given: tuple[Value, ...]) -> Value:
+        while n < len(args) and not isinstance(node := args[n], ast.Starred):
+            n, given = n + 1, (*given, evaluate(node))
+        if n == len(args):
+            return from_keyword(0, given, {})
+        assert isinstance(node, ast.Starred)
+        items, later = evaluate(node.value), args[n + 1 :]
+        items = items.items if isinstance(items, OpenTuple) else items
+        is_open = isinstance(items, Array) or (
+            isinstance(items, List) and items.known_length(b) is None
+        )
+        counts = _parameters(b, callee).counts if is_open else None
+        if counts is None or any(isinstance(x, ast.Starred) for x in later):
+            return from_position(n + 1, (*given, *spread(b, items)))
+        others = len(given) + len(later)
+        lengths = range(max(counts.start - others, 0), counts.stop - others)
+        return _by_length(b, items, lengths, lambda more: from_position(n + 1, (*given, *more)))
+
+    def from_keyword(n: int, given: tuple[Value, ...], named: dict[str, Value]) -> Value:
+        if n == len(keywords):
+            return finish(given, named)
+
+        def add(more: dict[str, Value]) -> Value:
+            if twice := [name for name in more if name in named]:
+                b.fail(TypeError, f"got multiple values for keyword argument '{twice[0]}'")
+            return from_keyword(n + 1, given, named | more)
+
+        def unpack(mapping: Value) -> Value:
+            taken = {*named, *(x.arg for x in keywords[n + 1 :])}
+            return add(_entries(b, mapping, callee, len(given), taken))
+
+        name, value = keywords[n].arg, evaluate(keywords[n].value)
+        return add({name: value}) if name else each(b, unpack, value)
+
+    return from_position(0, ())
+
+
+def _by_length(
+    b: Builder, items: Value, lengths: range, then: Callable[[tuple[Value, ...]], Value]
+) -> Value:
+    if not lengths:
+        b.fail(TypeError, "the call has the wrong number of positional arguments")
+    count = lengths[-1]
+
+    def exactly() -> Value:
+        with b.within(("arguments", count)):
+            return then(tuple(call(b, operator.getitem, items, constant(k)) for k in range(count)))
+
+    fits = truth(b, call(b, operator.eq, call(b, len, items), constant(count)))
+    return branch(b, fits, exactly, partial(_by_length, b, items, lengths[:-1], then))
+
+
+def _entries(
+    b: Builder, mapping: Value, callee: Value, positional: int, taken: set[str | None]
+) -> dict[str, Value]:
+    """Return the keywords that a mapping gives."""
+    if isinstance(mapping, RecordValue):
+        return fields_of(b, mapping)
+    if not hasattr(mapping.cls, "keys"):
+        b.fail(TypeError, f"argument after ** must be a mapping, not {mapping.describe()}")
+    names = _parameters(b, callee, positional).names
+    if names is None or None in taken or not issubclass(mapping.cls, dict):
+        b.refuse(
+            f"the keys of this {mapping.describe()} are not known at compile time",
+            "Name each argument, or write the dict with constant keys.",
+        )
+    found, left = {}, call(b, len, mapping)
+    for name in (x for x in names if x not in taken):
+        with b.within(("keyword", name)):
+            is_there = call(b, operator.contains, mapping, Static(name))
+            get = partial(call, b, operator.getitem, mapping, Static(name))
+            found[name] = branch(b, truth(b, is_there), get, lambda: UNBOUND)
+        left = call(b, operator.sub, left, is_there)
+    message = "the call has an unexpected or a repeated keyword argument"
+    b.check(truth(b, call(b, operator.eq, left, constant(0))), TypeError, message)
+    return found
+
+
+def _parameters(b: Builder, callee: Value, skipped: int = 0) -> _Parameters:
+    """Return what a callee takes after its first few arguments."""
+    if isinstance(callee, Routine):
+        return _of_syntax(callee.node.args, skipped)
+    if isinstance(callee, Method):
+        inner = callee.function
+        return _parameters(b, inner if isinstance(inner, Value) else Static(inner), skipped + 1)
+    if isinstance(callee, Object):
+        return _of_method(b, callee.cls, "__call__", skipped)
+    function = callee.value if isinstance(callee, Static) else None
+    function = function.py_func if isinstance(function, Decorated) else function
+    if isinstance(function, FunctionType) and not is_fixed(function.__module__):
+        return _of_syntax(Routine.of(function, b.loc).node.args, skipped)
+    if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
+        return _Parameters(range(len(function._fields) + 1 - skipped))
+    if isinstance(function, type) and is_written_in_python(function):
+        return _of_method(b, function, "__init__", skipped)
+    with suppress(ValueError):
+        if isinstance(function, BuiltinFunctionType) and not skipped:
+            found = inspect.signature(function).parameters.values()
+            if all(x.kind is x.POSITIONAL_ONLY and x.default is x.empty for x in found):
+                return _Parameters(range(len(found), len(found) + 1))
+    return _Parameters(None)
+
+
+def _of_method(b: Builder, cls: type, name: str, skipped: int) -> _Parameters:
+    member = find_in_class(b, cls, name)
+    if member and member.kind is MemberKind.METHOD:
+        return _parameters(b, member.function(b), skipped + 1)
+    if member and member.kind is MemberKind.GENERATED:
+        return _Parameters(range(class_member(cls, name).__code__.co_argcount - skipped))
+    return _Parameters(None)
+
+
+def _of_syntax(a: ast.arguments, skipped: int) -> _Parameters:
+    counts = range(len(a.posonlyargs) + len(a.args) + 1 - skipped)
+    named = (*a.args[max(skipped - len(a.posonlyargs), 0) :], *a.kwonlyargs)
+    return _Parameters(
+        None if a.vararg else counts, None if a.kwarg else tuple(x.arg for x in named)
+    )
