@@ -115,7 +115,7 @@ def sig_of(value: object) -> Sig:
         hint = AS_ARRAY_OR_TUPLE
     if hasattr(cls, "__array__"):
         hint = AS_ARRAY
-    if isinstance(value, bytes | bytearray):
+    if isinstance(value, bytearray):
         hint = "View it as an array first, with np.frombuffer(..., np.uint8)."
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
 

@@ -22,6 +22,7 @@ from tilery.abi.introspection import changeable_parts, is_library, is_tuple
 from tilery.abi.lookup_log import LookupLog, Undefined, logging_lookups, look_up, peek
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import fits_64_bits
+from tilery.abi.models.texts import TextSig
 from tilery.abi.references import Capture, Lookup, Query, Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 
@@ -113,7 +114,11 @@ def _without_frames(error: Exception) -> Exception:
 
 
 def _key(sigs: Sequence[Sig]) -> Hashable:
-    return tuple((type(sig), sig.key(_identify), _key(sig.parts)) for sig in sigs)
+    """A short string is part of the key, since another value may well compile."""
+    return tuple(
+        (type(x), x.key(_identify), _key(x.parts), isinstance(x, TextSig) and x.sample)
+        for x in sigs
+    )
 
 
 def _mask(sig: Sig) -> _Mask:
@@ -150,7 +155,7 @@ def _identify(value: Any) -> Hashable:
     try:
         return _Identity(value)
     except TypeError:
-        if isinstance(value, str | int | np.dtype):
+        if isinstance(value, str | bytes | int | np.dtype):
             return _Identity(type(value)), value
         if isinstance(value, float | complex | np.generic):
             return _Identity(type(value)), repr(value)

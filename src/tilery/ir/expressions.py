@@ -24,6 +24,7 @@ class AliasSet(Enum):
     LIST_NUMBERS = "numbers in lists"
     LIST_REFERENCES = "references in lists"  # These describe the arrays and lists that are items.
     FIELDS = "fields"
+    TEXT = "text"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -246,6 +247,16 @@ class OwnerOf(Expr):
 
     def result_type(self) -> Type:
         return OWNER
+
+
+@node
+class Literal(Expr):
+    """The address of constant bytes, before which a word of zeros lies. Equal ones share it."""
+
+    data: bytes
+
+    def result_type(self) -> Type:
+        return ADDRESS
 
 
 @node

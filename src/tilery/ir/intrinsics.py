@@ -1,4 +1,4 @@
-"""The calls by which compiled code meets other threads, or reshapes a list. A back end emits them.
+"""The calls by which compiled code meets other threads, or works on a list or a string.
 
 Each is a foreign `Call`, which passes neither move out of a loop nor merge with another.
 """
@@ -29,6 +29,18 @@ class Intrinsic(StrEnum):
     # It takes a column's address, the size of a row, and two rows. The first moves to the second,
     # and those between them close the gap.
     MOVE_ROW = "move_row"
+    # These two take the arguments of C's `memcpy` and `memchr`.
+    COPY_BYTES = "copy_bytes"
+    FIND_BYTE = "find_byte"
+    # Each of these is the routine of its name in `runtime/native/texts.py`.
+    APPEND_TEXT = "append_text"  # It gives the owner, and the address at which the characters end.
+    COMPARE_TEXTS = "compare_texts"
+    COPY_TEXT = "copy_text"
+    FIND_TEXT = "find_text"
+    HASH_TEXT = "hash_text"
+
+
+ON_TEXTS = frozenset(x for x in Intrinsic if x.endswith(("_byte", "_bytes", "_text", "_texts")))
 
 
 def intrinsic(

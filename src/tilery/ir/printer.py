@@ -116,6 +116,8 @@ class _Printer:
                 return "address_of", self.name(buffer)
             case e.OwnerOf(buffer):
                 return "owner_of", self.name(buffer)
+            case e.Literal(data):
+                return "literal", repr(data[:16]) + "..." * (len(data) > 16)
             case e.ThreadCount():
                 return "thread_count", ""
             case e.Ramp(base, stride, lanes):

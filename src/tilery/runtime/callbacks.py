@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NoReturn
+
+from tilery.abi.delegation import DELIVERED, OTHER_EXCEPTION
+
+RETURNED = -1
 
 
 def evaluate(recipe: tuple[Any, ...]) -> object:
@@ -22,6 +27,35 @@ def arguments(recipe: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
     args = [evaluate(argument) for argument in recipes]
     positional = len(args) - len(names)
     return args[:positional], dict(zip(names, args[positional:], strict=True))
+
+
+def with_keywords(function: Callable[..., object], names: tuple[str, ...], *args: object) -> object:
+    """Call a function. The names are those of the last arguments."""
+    positional = len(args) - len(names)
+    return function(*args[:positional], **dict(zip(names, args[positional:], strict=True)))
+
+
+def attempt(
+    function: Callable[..., object], watched: Any, instead: object, *args: object
+) -> tuple[int, str, object]:
+    """Call a function whose exception a handler may see.
+
+    Return a position in `DELIVERED`, a message, and the result or else `instead`. The position is
+    `RETURNED` or `OTHER_EXCEPTION` if nothing of those classes is raised.
+    """
+    try:
+        return RETURNED, "", function(*args)
+    except Exception as error:
+        if not isinstance(error, watched):
+            raise
+        if type(error) not in DELIVERED or list(map(type, error.args)) != [str]:
+            return OTHER_EXCEPTION, "", instead
+        return DELIVERED.index(type(error)), str(error), instead
+
+
+def escaped(text: str) -> str:
+    """Return what `ascii` makes of a `repr`."""
+    return text.encode("ascii", "backslashreplace").decode()
 
 
 def concatenate(*pieces: str) -> str:

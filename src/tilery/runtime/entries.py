@@ -18,6 +18,7 @@ from tilery.abi.introspection import getter_of, method_of, overrides_of
 from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.texts import PureCall
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import OFFSETS
 from tilery.abi.native.records import Converter
@@ -148,8 +149,11 @@ class Entry:
             handler, sigs = partial(_handle, site, sites), site.sigs
         values = TupleSig(sigs).converter(writer, 0)
         called = plain.function if isinstance(plain, Callback) else None
+        pure = called if isinstance(called, PureCall) else None
         return writer.record(
             records.HostSite,
+            pure_function=writer.object(pure.function) if pure else 0,
+            pure_result=pure.result.converter(writer, 0) if pure else 0,
             handler=writer.object(handler),
             values=values,
             undoes_call=undoes,
@@ -321,7 +325,7 @@ def _handle(
     *outcome: object,
 ) -> BaseException | None:
     """Call a site's function, and return any exception, so that this one stays out of its
-    traceback. Only a `Delegate` is given an outcome.
+    traceback. Only a `Delegate` or a `PureCall` is given an outcome.
     """
     record = 0
     if isinstance(site, InCallee):

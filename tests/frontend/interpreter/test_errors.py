@@ -18,7 +18,6 @@ from tilery import CompileError
         ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
         ("x = tuple(range(n))", "tuple(range(n))", "not known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
-        ("x = str(n) == '2'", "str(n) == '2'", "cannot be compared"),
         ("items = a.flat", "items", "would hold an iterator"),
         ("global G; G = 1", "G", "cannot assign to 'G'"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),
@@ -44,9 +43,6 @@ def test_what_cannot_be_compiled_is_named_and_marked(statement, marked, message)
     "statement",
     [
         "list[int]",
-        "b'ab'[n]",
-        "b'ab' * n",
-        "len(str(n))",
         "LINE[n]",
         "LINE[n] = 1",
         "len(LINE)",

@@ -1,4 +1,4 @@
-"""Values that are compiled in: None, strings, functions, modules and dtypes. They have no slots."""
+"""Values that are compiled in: None, enums, functions, modules and dtypes. They have no slots."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ INDEX_TRICKS = {
 }
 _CLASSES = (NoneType, EllipsisType, type(NotImplemented), str, Enum, ModuleType, np.dtype)
 # Each look-up of a method makes a new object.
-_COMPARED_BY_VALUE = (str, int, np.dtype, MethodType, BuiltinMethodType)
+_COMPARED_BY_VALUE = (str, bytes, int, np.dtype, MethodType, BuiltinMethodType)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class ConstantSig(Sig):
     value: object
 
     def _identity(self) -> object:
-        by_value = isinstance(self.value, str | int | np.dtype)
+        by_value = isinstance(self.value, str | bytes | int | np.dtype)
         return (type(self.value), self.value) if by_value else id(self.value)
 
     def __eq__(self, other: object) -> bool:
@@ -61,7 +61,7 @@ class ConstantSig(Sig):
         )
 
 
-@describes(object, type, NoneType, str, ModuleType, FunctionType, BuiltinMethodType)
+@describes(object, type, NoneType, ModuleType, FunctionType, BuiltinMethodType)
 def _describe(value: object) -> Sig | None:
     is_constant = isinstance(value, _CLASSES) or callable(value) or index_trick_name(value)
     return ConstantSig(value) if is_constant else None

@@ -13,6 +13,7 @@ from typing import Any
 
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig, fits_64_bits
+from tilery.abi.models.texts import TextSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import WORD, Words, c, runtime_function
 from tilery.abi.native.records import FINAL, Converter, Holdings, Object, Owner, keep
@@ -85,10 +86,12 @@ def sig_of_argument(value: object, depth: int = 0) -> Sig:
 
 
 def _of_either_class(sig: Sig) -> Sig:
-    """Return a `Sig` that takes memory maps and plain arrays alike."""
+    """Return a `Sig` that takes memory maps and plain arrays alike, and strings of any width."""
     match sig:
         case ArraySig():
             return replace(sig, is_memmap=None)
+        case TextSig():
+            return TextSig(sig.cls)
         case ListSig(item):
             return ListSig(_of_either_class(item))
         case TupleSig(items):

@@ -12,12 +12,13 @@ from collections.abc import Sequence
 
 from tilery.analysis.effects import effects
 from tilery.ir.expressions import AliasSet, Buffer, OwnerOf
-from tilery.ir.intrinsics import Intrinsic, is_intrinsic
+from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Allocate, Bind, Block, Call, Free, HostCall, Let, Stmt
 from tilery.ir.types import OWNER
 from tilery.ir.visit import statements
 
 _COLUMNS = (AliasSet.LIST_NUMBERS, AliasSet.LIST_REFERENCES)
+_ON_MEMORY = {Intrinsic.COPY_COLUMN, Intrinsic.MOVE_ROW, *ON_TEXTS}
 
 
 def borrowed_views(block: Block) -> set[int]:
@@ -64,7 +65,7 @@ def _kept(code: Stmt) -> list[Buffer]:
     return [
         buffer
         for stmt in (statements(code) if effects(code).escapes else ())
-        if not (stmt.substatements or _works_on_column(stmt))
+        if not (stmt.substatements or _keeps_nothing(stmt))
         for buffer in effects(stmt).escapes
         if not (isinstance(stmt, Bind) and stmt.owner == OwnerOf(buffer))
     ]
@@ -98,11 +99,11 @@ def _drops(body: Sequence[Stmt], *, of_columns: bool) -> list[int]:
     return [at for at, stmt in enumerate(body) if may_drop(stmt)]
 
 
-def _works_on_column(stmt: Stmt) -> bool:
-    return is_intrinsic(stmt, Intrinsic.COPY_COLUMN) or is_intrinsic(stmt, Intrinsic.MOVE_ROW)
+def _keeps_nothing(stmt: Stmt) -> bool:
+    return isinstance(stmt, Call) and stmt.function in _ON_MEMORY
 
 
 def _is_dropping_call(stmt: Stmt) -> bool:
-    if _works_on_column(stmt):  # A copy leaves out the items that were popped.
+    if _keeps_nothing(stmt):  # A copy leaves out the items that were popped.
         return any(buffer.type == OWNER for buffer in effects(stmt).reads)
     return isinstance(stmt, Call | HostCall)

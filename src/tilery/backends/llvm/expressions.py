@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import NamedTuple
 
-from tilery.abi.native.language import OFFSETS
+from tilery.abi.native.language import OFFSETS, WORD
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, masks
 from tilery.backends.llvm.access import BufferLayout, LaneIndex, MemoryOperation, lane_numbers
@@ -219,6 +219,8 @@ class Expressions:
                 return self.buffers[buffer].address
             case e.OwnerOf(buffer):
                 return self.buffers[buffer].owner
+            case e.Literal(data):
+                return b.offset(b.module.literal(bytes(WORD) + data), WORD)
             case e.ThreadCount():
                 return b.load("i64", self.call_field("threads"))
             case e.Shuffle(first, second, picks):

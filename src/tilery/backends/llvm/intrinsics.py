@@ -10,9 +10,10 @@ from tilery.backends.llvm.arithmetic import from_memory
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, memory_type, word
+from tilery.backends.llvm.texts import emit_text_call
 from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.expressions import Const
-from tilery.ir.intrinsics import Intrinsic
+from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
 from tilery.runtime.native import handover, memory
@@ -58,6 +59,9 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
                 frame.runtime(handover.count_company, THREAD, attributes="cold")
             is_alone = b.compare("eq", b.load("i64", field), word(handover.ALONE))
             x.variables[call.results[0].name] = Term(is_alone)
+        case which if which in ON_TEXTS:
+            for var, value in zip(call.results, emit_text_call(frame, call, args), strict=True):
+                x.variables[var.name] = Term(value)
         case Intrinsic.MOVE_ROW:
             _move_row(b, *args)
         case Intrinsic.COPY_COLUMN:

@@ -25,14 +25,16 @@ from tilery.runtime.native import (
     loans,
     memory,
     pool,
+    pure_calls,
     state,
+    texts,
     undo,
     undo_call,
 )
 
 _MODULES = (
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
-    *(loans, memory, pool, state, undo, undo_call),
+    *(loans, memory, pool, pure_calls, state, texts, undo, undo_call),
 )
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",

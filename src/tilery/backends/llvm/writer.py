@@ -26,7 +26,16 @@ class ModuleText:
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
         self.directives: list[str] = []
+        self._literals: dict[bytes, str] = {}
         self._metadata: dict[tuple[str, int], str] = {}
+
+    def literal(self, data: bytes) -> SsaValue:
+        """Return the address of constant bytes. Equal ones are shared."""
+        name = self._literals.setdefault(data, f"literal{len(self._literals)}")
+        if name not in self.declarations:
+            spelt = "".join(f"\\{byte:02x}" for byte in data)
+            self.declarations[name] = f'@{name} = private constant [{len(data)} x i8] c"{spelt}"'
+        return SsaValue("ptr", f"@{name}")
 
     def metadata(self, contents: str) -> str:
         return self._metadata.get((text := f"!{{{contents}}}", 0)) or self.node(text)

@@ -15,6 +15,7 @@ from tilery.abi.introspection import changeable_parts, class_member, failure_of
 from tilery.abi.lookup_log import Undefined, is_undefined, log_capture, look_up, look_up_query, peek
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.long_tuples import LongTupleSig
+from tilery.abi.models.texts import TextSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.patches import describe_member, with_patches
 from tilery.abi.references import Capture, Lookup, Query, Reference
@@ -160,14 +161,16 @@ def _sig(b: Builder, reference: Reference) -> Sig:
     except UnsupportedTypeError as error:
         b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
     is_answer = reference.kind == Lookup.QUERY and not reference.attributes
-    return _with_ints_pinned(sig, value) if is_answer else sig
+    return _with_pinned(sig, value, (int, bool, str, bytes) if is_answer else ())
 
 
-def _with_ints_pinned(sig: Sig, value: object) -> Sig:
-    """Return the `Sig` with its ints as constants, so that a branch on an enum is pruned."""
+def _with_pinned(sig: Sig, value: object, classes: tuple[type, ...]) -> Sig:
+    """Return the `Sig` with short strings and these classes as constants, to prune branches."""
     if isinstance(sig, TupleSig) and isinstance(value, tuple):
-        return replace(sig, items=tuple(map(_with_ints_pinned, sig.items, value)))
-    return ConstantSig(value) if type(value) in (int, bool) else sig
+        items = zip(sig.items, value, strict=True)
+        return replace(sig, items=tuple(_with_pinned(*item, classes) for item in items))
+    is_short = isinstance(sig, TextSig) and sig.sample is not None
+    return ConstantSig(value) if is_short or type(value) in classes else sig
 
 
 def known_int(b: Builder, value: Value, what: str) -> int:

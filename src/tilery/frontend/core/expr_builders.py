@@ -39,6 +39,7 @@ def _folding(
 
 add, sub = _folding(build.add, 0, 0), _folding(build.sub, None, 0)
 mul, floordiv = _folding(build.mul, 1, 1), _folding(build.floordiv, None, 1)
+shl, shr = _folding(build.shl, None, 0), _folding(build.shr, None, 0)
 mod, min_, max_ = map(_folding, (build.mod, build.min_, build.max_))
 lt, le, eq, ne, in_range = map(_folding, (build.lt, build.le, build.eq, build.ne, build.in_range))
 

@@ -19,6 +19,7 @@ import numpy as np
 from tilery.abi.introspection import is_library
 from tilery.errors import CompileError, InternalError
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.constant_texts import as_constants, retry_with_constants
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
@@ -129,6 +130,24 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
     if not is_implemented(function):
         callee = function if isinstance(function, Value) else Static(function)
         return call(b, operator.call, callee, *args, **kwargs)
+    if function is operator.call:
+        return _call_overload(b, function, args, kwargs)
+    site = function, b.loc
+    if site in b.translation.texts.split_calls:
+        args, kwargs = (
+            tuple(map(as_constants, args)),
+            {k: as_constants(x) for k, x in kwargs.items()},
+        )
+    try:
+        return _call_or_delegate(b, function, args, kwargs)
+    except CompileError:
+        retry_with_constants(b, site, (*args, *kwargs.values()))
+        raise
+
+
+def _call_or_delegate(
+    b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
     if function not in DELEGATES:
         return _call_overload(b, function, args, kwargs)
     delegation = b.translation.delegation

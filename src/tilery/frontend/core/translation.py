@@ -11,6 +11,7 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.text_inputs import TextInputs
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Value
 from tilery.frontend.core.watched import Watched
@@ -115,6 +116,7 @@ class Translation:
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     rare_types: RareTypes = field(default_factory=RareTypes)
     delegation: Delegation = field(default_factory=Delegation)
+    texts: TextInputs = field(default_factory=TextInputs)
     watched: Watched = field(default_factory=Watched)
     raise_places: list[Location] = field(default_factory=list)  # See `runtime.exceptions`.
     warnings: dict[Location, str] = field(default_factory=dict)

@@ -15,6 +15,7 @@ from typing import Any
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.texts import as_text, is_constant_text
 from tilery.frontend.core.values import (
     Key,
     Method,
@@ -110,6 +111,8 @@ def _type_of(value: Value) -> ValueType:
         return RecordType(
             _method, (value.function, value.receiver.cls), (TypeSet.of(value.receiver),)
         )
+    if is_constant_text(value):
+        return as_text(value).value_type()
     return SingletonType(value) if isinstance(value, Static) else value.value_type()
 
 
@@ -204,10 +207,11 @@ class TypeSet:
 
         The others may hold anything.
         """
-        conditions, packed = {}, []
+        conditions: dict[Hashable, Expr] = {}
+        packed = []
         for when, case in cases(value):
             key = case.kind if isinstance(case, Scalar) else _type_of(case).key
-            conditions[key] = when
+            conditions[key] = expr_builders.or_(conditions.get(key, FALSE), when)
             if isinstance(case, Scalar):
                 slots = self._number_slots[key].items()
                 parts = {slot: case.parts_as(t, 2)[i] for i, (slot, t) in enumerate(slots)}

@@ -22,6 +22,7 @@ from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft, finish
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.latest import can_watch, latest
+from tilery.frontend.core.texts import Text
 from tilery.frontend.core.translation import Restart, Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value, alternatives
@@ -42,7 +43,7 @@ from tilery.syntax.limits import MAX_OPERATIONS, too_large
 from tilery.syntax.names import parameters
 
 _FITS = (Op.ADD_FITS, Op.SUB_FITS, Op.MUL_FITS)
-_PLAIN = (Scalar, Static)
+_PLAIN = (Scalar, Static, Text)
 _Folded = frozenset[frozenset[int]]  # Each set holds positions of parameters.
 
 

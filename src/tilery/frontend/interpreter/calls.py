@@ -111,6 +111,8 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
     def type_of(value: Value) -> Hashable:
         if value.is_single_use:
             return id(value)
+        if routine.is_library and isinstance(value, Static):  # A string may choose what it does.
+            return value
         if isinstance(value, Tuple):
             return tuple(map(type_of, value.items))
         return frozenset(key for case in alternatives(value) for key in TypeSet.of(case).members)

@@ -38,6 +38,7 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
+from tilery.frontend.interpreter.messages import messages_in
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
@@ -47,6 +48,8 @@ from tilery.frontend.library.arrays.temporaries import (
     reusing,
 )
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
+from tilery.frontend.library.text.formatting import is_deferred, made
+from tilery.frontend.library.text.translating import global_table, translate
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_attribute
 from tilery.frontend.objects.enums import operate
@@ -124,9 +127,17 @@ def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
     """Do as `evaluate`, but an int may be deferred. So the value must go to `apply`."""
     outer, mark = frame.b.loc, frame.b.mark()
     frame.move_to(node)
-    value = _settled(frame, node, _evaluate(frame, node), mark)
+    value = _with_text(frame, node, _settled(frame, node, _evaluate(frame, node), mark))
     frame.b.loc = outer
     return value
+
+
+def _with_text(frame: Frame, node: ast.expr, value: Value) -> Value:
+    """Make a deferred string real, unless it is only printed or raised."""
+    if not is_deferred(value) or node in messages_in(frame.routine.node):
+        return value
+    with frame.b.within((node, "text")):
+        return made(frame.b, value)
 
 
 def _settled(frame: Frame, node: ast.expr, value: Value, mark: int) -> Value:
@@ -237,7 +248,11 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
         )
         with b.within(node):
             return _operated(frame, node, taker, operands, marks)
-    if callee == _BLOCK and len(args) == 1:
+    is_translation = isinstance(callee, Method) and callee.function is translate and len(args) == 1
+    held = _held_reference(frame, args[0]) if is_translation and not frame.is_library else None
+    if table := held and global_table(b, held):
+        args = [ast.copy_location(Evaluated(table), args[0])]
+    elif callee == _BLOCK and len(args) == 1:
         args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
     elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
         args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
@@ -265,6 +280,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Value:
         frame.move_to(link)
         with b.within(link):
             value = _operated(frame, link, function, (value, right), marks)
+        value = _with_text(frame, link, value)
     return value
 
 

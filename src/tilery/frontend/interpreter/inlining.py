@@ -15,6 +15,7 @@ from typing import TypeGuard
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
+from tilery.frontend.core.texts import is_constant_text
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Scalar, Value
@@ -218,4 +219,4 @@ def _compiled_in(b: Builder, value: Value, sharing: Sharing) -> Hashable:
         return storage.reference.merged_site if isinstance(storage, InBlock) else storage
     if isinstance(value, Scalar) and value.constant is not None:
         return value.exprs if keeps_all or value.dtype.kind == "b" else None
-    return None
+    return value if keeps_all and is_constant_text(value) else None

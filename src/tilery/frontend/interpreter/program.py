@@ -81,6 +81,9 @@ def translate(
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.watched.is_enabled = sees_threads
+    translation.texts.add(arguments)
+    if has_device:
+        translation.texts.compile_in_all()
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
@@ -102,7 +105,7 @@ def translate(
                 continue
             if translation.forbid_rare_types():
                 continue
-            if translation.watched.fold_constant_tests():
+            if translation.watched.fold_constant_tests() or translation.texts.try_other_values():
                 continue
             raise
         if translation.may_give_up and not undo and gives_up_too_late(program):
@@ -178,6 +181,7 @@ def _attempt(
         Capture(reference, sig, watched.captures.get(reference, Watch.NEVER))
         for reference, sig in translation.captures.items()
     )
+    arguments = tuple(map(translation.texts.assumed, arguments))
     if watched.reads_lists:
         arguments = tuple(
             replace(sig, is_watched=True) if isinstance(sig, ListSig) else sig for sig in arguments

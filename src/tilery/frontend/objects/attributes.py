@@ -18,6 +18,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, member, query
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
+from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     NONE,
@@ -78,10 +79,14 @@ def _extended(reference: Reference, name: str) -> Reference:
 def get_attribute(b: Builder, value: Value, name: str, *, is_library: bool = False) -> Value:
     """Return `value.name`. Code that `is_library` sees the private members of models too."""
     if isinstance(value, Union):
-        found = (METHODS.get((type(case), name)) for case in alternatives(value))
+        found = (METHODS.get((_kind(case), name)) for case in alternatives(value))
         if any(found):
             return Method(_call_method, Tuple((value, Static(name))))
     return b.share(each(b, lambda plain: _attribute(b, plain, name, is_library), value))
+
+
+def _kind(value: Value) -> type[Value]:
+    return Textual if isinstance(value, Textual) else type(value)
 
 
 def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) -> Value:
@@ -90,10 +95,11 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
             return _defined_by_class(b, value, name) or _missing(b, value, name)
         if name in fields:
             return value.items[int(fields.index(name))]
-    if getter := ATTRIBUTES.get((type(value), name)):
+    kind = _kind(value)
+    if getter := ATTRIBUTES.get((kind, name)):
         if hasattr(value.cls, name):
             return getter(b, value)
-    elif (function := METHODS.get((type(value), name))) and hasattr(value.cls, name):
+    elif (function := METHODS.get((kind, name))) and hasattr(value.cls, name):
         return Method(function, value)
     if isinstance(value, ExceptionObject) and isinstance(value.state, Object):
         value = value.state
@@ -164,7 +170,12 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
     if isinstance(owner, ModuleType) and is_fixed(owner):
         return member(b, owner, name)
     is_class_name = name == "__name__" and isinstance(owner, type) and not _has_plain_members(owner)
-    if is_class_name or isinstance(owner, (Enum, EnumType, *_IMMUTABLE)):
+    if (
+        is_class_name
+        or owner is str
+        or owner is bytes
+        or isinstance(owner, (Enum, EnumType, *_IMMUTABLE))
+    ):
         cls = owner if isinstance(owner, type) else type(owner)
         try:
             return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import call, implements, method
+from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -130,7 +132,8 @@ def run_in_python(
     b.emit(HostCall(evaluate, (sig,), slots))
 
 
-def _text(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Value:
+def text_of(b: Builder, function: Callable[..., Any], /, *args: Value, **kwargs: Value) -> Value:
+    """Return the string that a function makes. `library/text/formatting.py` may make it real."""
     if kwargs or not all(map(is_constant, args)):
         return Deferred(str, function, args, kwargs)
     try:
@@ -145,33 +148,30 @@ def formatted(b: Builder, pieces: Sequence[str | tuple[Value, int, Value]]) -> V
     A field is its value, the code of its conversion or -1, and its format.
     """
 
-    def text(piece: str | tuple[Value, int, Value]) -> Value:
+    def text(n: int, piece: str | tuple[Value, int, Value]) -> Value:
         if isinstance(piece, str):
             return Static(piece)
         value, conversion, spec = piece
-        if conversion >= 0:
-            value = _text(b, {"s": str, "r": repr, "a": ascii}[chr(conversion)], value)
-        return _text(b, format, value, spec)
+        with b.within(n):
+            if conversion >= 0:
+                value = call(b, {"s": str, "r": repr, "a": ascii}[chr(conversion)], value)
+            return call(b, format, value, spec)
 
-    return _text(b, callbacks.concatenate, *map(text, pieces))
-
-
-for _function in (str, repr, format):
-    implements(_function, unions=True)(partial(lambda f, b, *args: _text(b, f, *args), _function))
+    return text_of(b, callbacks.concatenate, *starmap(text, enumerate(pieces)))
 
 
-@method(Static, "format", unions=True)
+for _function in (str, repr, ascii, format):
+    implements(_function, unions=True)(partial(lambda f, b, *args: text_of(b, f, *args), _function))
+
+
+@method(Textual, "format", unions=True)
 def _format(b: Builder, template: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return _text(b, str.format, template, *args, **kwargs)
+    return text_of(b, str.format, template, *args, **kwargs)
 
 
 @implements(operator.add, on=Deferred)
 def _add(b: Builder, x: Value, y: Value, /) -> Value:
-    return _text(b, operator.add, x, y)
-
-
-def interpolated(b: Builder, template: Value, values: Value) -> Value:
-    return _text(b, operator.mod, template, values)
+    return text_of(b, operator.add, x, y)
 
 
 @implements(print, unions=True)

@@ -21,6 +21,7 @@ from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.plain_code import is_users
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
+from tilery.frontend.core.texts import Textual, as_text
 from tilery.frontend.core.values import (
     PY_COMPLEX,
     PY_FLOAT,
@@ -37,6 +38,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.structs import Struct
+from tilery.frontend.objects.text_comparison import hash_of
 from tilery.ir import build
 from tilery.ir.expressions import Bitcast, Const, Expr
 from tilery.ir.types import FLOAT64, INDEX, UINT64
@@ -135,7 +137,7 @@ def _of_tuple(of_item: Callable[[Any], Any], b: Builder, items: Tuple, /) -> Val
         lane = _unsigned(convert.index(b, call(b, of_item, item)))
         state = b.let(build.add(state, build.mul(lane, _PRIME_2)))
         state = b.let(build.mul(build.or_(build.shl(state, 31), build.shr(state, 33)), _PRIME_1))
-    state = build.add(state, len(items.items) + (_PRIME_5 ^ 3527539))
+    state = build.add(state, len(items.items) ^ _PRIME_5 ^ 3527539)
     return integer(_unless_minus_one(b, state, 1546275796))
 
 
@@ -163,7 +165,7 @@ def _key_hash(b: Builder, key: Value, /) -> Value:
     if not isinstance(key, Static) or key.cls.__hash__ is None:
         return call(b, hash, key)
     if isinstance(key.value, str | bytes):
-        return text_hash(b, key)
+        return _of_text(b, key)
     if isinstance(key.value, int):
         return constant(hash(key.value))
     if is_users(method_of(key.cls, "__hash__")):
@@ -172,10 +174,12 @@ def _key_hash(b: Builder, key: Value, /) -> Value:
     return constant(zlib.crc32(str(name).encode()))
 
 
-def text_hash(b: Builder, text: Static) -> Value:
-    """Return the `key_hash` of a constant string."""
-    data = text.value if isinstance(text.value, bytes) else text.value.encode(errors="replace")
-    return constant(zlib.crc32(data))
+@implements(key_hash, on=Textual)
+def _of_text(b: Builder, text: Value, /) -> Value:
+    if isinstance(text, Static):  # It may be of a subclass.
+        base: Any = str if isinstance(text.value, str) else bytes
+        text = Static(base.__getitem__(text.value, slice(None)))
+    return integer(hash_of(b, as_text(text)))
 
 
 def _plain(key: Value) -> Value:

@@ -80,7 +80,7 @@ def hoist_list_views(function: Function) -> Function:
 
 
 def _is_list(buffer: Buffer) -> bool:
-    return buffer.alias_set is not AliasSet.ARRAYS
+    return buffer.alias_set not in (AliasSet.ARRAYS, AliasSet.TEXT)
 
 
 class _Variant(Exception):

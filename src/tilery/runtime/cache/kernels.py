@@ -15,6 +15,7 @@ from types import FunctionType
 from weakref import WeakSet
 
 from tilery.abi.introspection import changeable_parts
+from tilery.abi.models.texts import texts_in
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Query, Reference, passes_property, resolve
 from tilery.abi.signature import Sig, UnsupportedTypeError
@@ -45,7 +46,7 @@ class CacheSlot:
     def __init__(
         self, function: FunctionType, arguments: tuple[Sig, ...], options: Options, *, disk: bool
     ) -> None:
-        self._disk = disk
+        self._disk, self._arguments = disk, arguments
         self._objects = ObjectTable()
         self._key: str | None = None
         self._objects.constant(draws.reference)  # Some captures are this function's globals.
@@ -64,9 +65,12 @@ class CacheSlot:
         for path, payload in chain(store.read(self._key) if self._disk else (), in_memory):
             stream, objects = io.BytesIO(payload), self._objects.copy()
             if all(_holds(condition, objects) for condition in pickle.load(stream)):
+                artifact: Artifact = _Unpickler(stream, objects).load()
+                texts = zip(texts_in(artifact.arguments), texts_in(self._arguments), strict=True)
+                if not all(assumed.allows(given) for assumed, given in texts):
+                    continue
                 if path:
                     store.mark_used(path)
-                artifact: Artifact = _Unpickler(stream, objects).load()
                 return artifact
         return None
 
@@ -84,7 +88,8 @@ class CacheSlot:
             if self._remembers:
                 _remembered.append((self._key, stream.getvalue()))
             if self._disk:
-                store.write(self._key, store.digest(conditions), "kernel", stream.getvalue())
+                variant = store.digest((conditions, list(texts_in(artifact.arguments))))
+                store.write(self._key, variant, "kernel", stream.getvalue())
 
 
 def _pickled(reference: Reference, objects: ObjectTable) -> bytes:

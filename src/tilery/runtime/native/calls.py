@@ -20,6 +20,7 @@ from tilery.runtime.native.handover import (
 )
 from tilery.runtime.native.loans import run_on_loan
 from tilery.runtime.native.memory import LINUX, end_memory, free_spares, release
+from tilery.runtime.native.pure_calls import call_pure
 from tilery.runtime.native.records import (
     DECLINED,
     INTERRUPTED,
@@ -329,6 +330,8 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         values = site.values.box(site.values, slots, RUNNING)
         if values and site.delegate_site:
             error = call_delegate(DelegateSite(site.delegate_site), site.handler, values)
+        elif values and site.pure_function:
+            error = call_pure(site, values)
         else:
             error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:

@@ -70,10 +70,10 @@ def _outcome(site: DelegateSite, arguments: int) -> Any:
         count -= c.PyTuple_Size(site.keyword_names)
     token = _set_errstate(site)
     result = token and c.PyObject_Vectorcall(site.delegated, args, count, site.keyword_names)
-    result = result or _take_exception()
+    result = result or take_exception()
     if token and machine.int32(c.PyContextVar_Reset(settings().errstate_variable, token)):
         c.Py_DecRef(result)
-        result = _take_exception()
+        result = take_exception()
     c.Py_DecRef(token)
     return result
 
@@ -92,7 +92,7 @@ def _set_errstate(site: DelegateSite) -> Any:
     return token
 
 
-def _take_exception() -> Any:
+def take_exception() -> Any:
     parts = machine.stack(3)
     c.PyErr_Fetch(parts, parts + WORD, parts + 2 * WORD)
     c.PyErr_NormalizeException(parts, parts + WORD, parts + 2 * WORD)

@@ -79,6 +79,8 @@ class HostSite(Record):
     undoes_call: int
     declines_call: int
     delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
+    pure_function: int  # It is 0 unless the site's function is a `PureCall`.
+    pure_result: Converter
 
 
 class Step(Record):

@@ -6,7 +6,7 @@ import math
 
 from tilery.analysis.work import work
 from tilery.ir.build import and_, cast, eq, or_
-from tilery.ir.expressions import AddressOf, Const, Expr, Math, OwnerOf, ThreadCount
+from tilery.ir.expressions import AddressOf, Const, Expr, Literal, Math, OwnerOf, ThreadCount
 from tilery.ir.statements import Allocate, Bind, Call, HostCall, Return, Stmt, Store
 from tilery.ir.types import FLOAT16, INDEX, OWNER
 from tilery.ir.visit import Node, walk
@@ -59,7 +59,7 @@ def _obstacle_in(node: Node) -> str | None:
             return "it draws random numbers"
         case Call():
             return "it recurs, or builds a list, or calls a routine that is only for the CPU"
-        case HostCall() | ThreadCount():
+        case HostCall() | ThreadCount() | Literal():
             return "it calls back into Python"
         case Return():
             return "it returns from the function"

@@ -11,7 +11,8 @@ from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
 from tilery.frontend.core.registry import implements
-from tilery.frontend.core.values import Scalar, Static, Value, python_object
+from tilery.frontend.core.texts import Text
+from tilery.frontend.core.values import Scalar, Static, Value, alternatives, python_object
 
 DType = np.dtype[Any]
 
@@ -30,8 +31,14 @@ def working_dtype(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype.type is np.float16 else dtype
 
 
+def _require_constant(b: Builder, value: Value) -> None:
+    if any(isinstance(case, Text) for case in alternatives(value)):
+        b.refuse("a dtype's name must be known at compile time", "Pass it as an argument.")
+
+
 def dtype_of(b: Builder, value: Value) -> DType:
     """Return what a `dtype=` argument means. None means float64."""
+    _require_constant(b, value)
     try:
         found = query(b, np.dtype, value.value if isinstance(value, Static) else value.cls())
         return supported(b, python_object(found))
@@ -41,6 +48,7 @@ def dtype_of(b: Builder, value: Value) -> DType:
 
 def _stand_in(b: Builder, value: Value) -> object:
     """Return an object that NumPy's type functions treat as they would the value."""
+    _require_constant(b, value)
     if isinstance(value, Static):
         return value.value
     if isinstance(value, Scalar):

@@ -27,7 +27,6 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.scalars import python_rules, ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.library.scalars.float_errors import check_scalar_overflow
-from tilery.frontend.objects.exceptions import interpolated
 from tilery.ir.types import FLOAT64
 from tilery.options import FloatErrors
 
@@ -153,9 +152,7 @@ def _on_other_types(b: Builder, function: Operator, operands: tuple[Value, ...])
         ):
             b.refuse(f"{types} cannot be compared at run time", "Compare the numbers in them.")
         return constant(function is operator.ne)
-    if function is operator.mod and operands[0].cls is str:
-        return interpolated(b, *operands)
-    if any(operand.cls in (str, tuple, list, range) for operand in operands):
+    if any(operand.cls in (str, bytes, tuple, list, range) for operand in operands):
         b.refuse(f"{function.__name__.rstrip('_')} of {types} cannot be compiled", SEE_DOCS)
     b.fail(TypeError, f"unsupported operand type(s) for {function.__name__.rstrip('_')}: {types}")
 

@@ -1,0 +1,1 @@
+"""`str` and `bytes`: their operators, their methods, and conversions to and from them."""
