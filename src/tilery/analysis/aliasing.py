@@ -3,7 +3,8 @@
 `Memory` says what is certain. `Aliasing` adds what a test of the arguments can make certain, and
 `no_overlap` gives the tests for one loop nest. All rest on the same five rules:
 
-- Buffers of different `AliasSet`s, or of different parts of one, do not overlap.
+- Buffers of different `AliasSet`s, or of different parts of one, do not overlap. Nor do two
+  fields of the same records.
 - A private buffer, whose address is never taken, overlaps nothing.
 - Fresh memory overlaps nothing that was declared before it.
 - A view lies in the memory of its root: the allocation or the parameter that owns it.

@@ -27,6 +27,14 @@ class AliasSet(Enum):
     TEXT = "text"
 
 
+@dataclass(frozen=True, slots=True)
+class FieldOf:
+    """Says which field a buffer is. The other fields of the same records lie apart from it."""
+
+    records: object
+    offset: int
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Buffer:
     """Indexed memory, known by identity; the name is only for people.
@@ -39,8 +47,11 @@ class Buffer:
     rank: int = 0
     alias_set: AliasSet = AliasSet.ARRAYS
     part: str = ""  # It divides the alias set further, as the name of a field does.
+    field_of: FieldOf | None = None
 
     def is_apart_from(self, other: Buffer) -> bool:
+        if (own := self.field_of) and other.field_of and own.records is other.field_of.records:
+            return own.offset != other.field_of.offset
         return self.alias_set is not other.alias_set or self.part != other.part
 
 

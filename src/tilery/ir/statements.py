@@ -62,7 +62,8 @@ class Allocate(Stmt):
     # The axes go from outermost to innermost. None is C order.
     order: tuple[int, ...] | None = None
     zeroed: bool = False
-    # The dtype, if this is a NumPy array to the user. Complex halves take one more axis, the last.
+    # The dtype, if this is a NumPy array to the user. Complex halves, or the bytes of a record,
+    # take one more axis, the last.
     dtype: np.dtype[Any] | None = None
     in_numpy: bool = False  # A `HostCall` sees it as a view of a NumPy array, unless it is empty.
     # If it is given, this is a struct's block. So many of its first words are references, and its

@@ -15,9 +15,19 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.layouts import canonical, granule_of, is_encoded
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
-from tilery.abi.native.records import BASES_ONLY, FINAL, Array, Converter, Holdings, Object, Owner
+from tilery.abi.native.records import (
+    BASES_ONLY,
+    FINAL,
+    Array,
+    Converter,
+    Descr,
+    Holdings,
+    Object,
+    Owner,
+)
 from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import (
     AS_ARRAY,
@@ -50,6 +60,7 @@ class ArrayConverter(Converter):
     writeable: int
     may_repeat: int
     map_classes: Words  # These are the `MAP_CLASSES`.
+    granule: int  # This is `granule_of` a structured dtype, and 0 for any other.
     owner_slot: int  # This is where `match` builds the array's `Owner`.
 
 
@@ -65,6 +76,8 @@ class ArraySig(Sig):
     # None admits both classes. Such a result has the class of the array that it is a view of.
     is_memmap: bool | None = False
     may_repeat: bool = False  # It may be written, though its elements may overlap one another.
+    is_recarray: bool = False
+    item_class: type | None = None  # Dtypes of `np.void` and of `np.record` compare equal.
 
     @property
     def rank(self) -> int:
@@ -86,15 +99,16 @@ class ArraySig(Sig):
 
     def _converter(self, writer: RecordWriter, slot: int, box: RuntimeFunction) -> int:
         short = self.short_axes
+        classes = (np.recarray, np.recarray) if self.is_recarray else ARRAY_CLASSES
         return writer.record(
             ArrayConverter,
             match=match_array,
             box=box,
             slot=slot,
-            cls=writer.object(ARRAY_CLASSES[self.is_memmap is True]),
-            other_cls=writer.object(ARRAY_CLASSES[self.is_memmap is not False]),
-            # NumPy's own instance is compared quickly.
-            constant=writer.object(np.dtype(self.dtype.str)),
+            cls=writer.object(classes[self.is_memmap is True]),
+            other_cls=writer.object(classes[self.is_memmap is not False]),
+            constant=writer.object(canonical(self.dtype)),
+            granule=0 if self.dtype.names is None else granule_of(self.dtype),
             item_size=self.dtype.itemsize,
             count=self.rank,
             axis_order=writer.words(self.order),
@@ -121,12 +135,14 @@ class ViewSig(ArraySig):
 
 @describes(np.ndarray)
 def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
-    if type(array) not in ARRAY_CLASSES:
+    dtype = array.dtype
+    is_recarray = type(array) is np.recarray and dtype.type is np.record
+    if type(array) not in ARRAY_CLASSES and not is_recarray:
         raise UnsupportedTypeError(
             f"of type {type(array).__name__}, which has rules of its own",
             AS_ARRAY,
         )
-    if array.dtype.type not in NUMPY_SCALARS:
+    if dtype.type not in NUMPY_SCALARS and not (is_encoded(dtype) and dtype.itemsize):
         raise UnsupportedTypeError(
             f"an array of {array.dtype}",
             "Convert it to a bool, integer, float64 or complex128 dtype with astype(...).",
@@ -145,7 +161,9 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     writeable = array.flags.num & WRITEABLE > 0
     is_memmap = type(array) is np.memmap
     fields = order, unit_stride, writeable, short, is_memmap
-    return ArraySig(np.dtype(array.dtype.str), *fields, writeable and _may_repeat(array, order))
+    may_repeat = writeable and _may_repeat(array, order)
+    item_class = dtype.type if is_encoded(dtype) else None
+    return ArraySig(canonical(dtype), *fields, may_repeat, is_recarray, item_class)
 
 
 def _may_repeat(array: np.ndarray[Any, Any], order: Sequence[int]) -> bool:
@@ -190,6 +208,7 @@ def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Ho
     owner.references = -1
     owner.array = array
     owner.start = array.data
+    owner.capacity = converter.granule
     slots[converter.slot] = owner
     slots[converter.slot + 1] = array.data
     if not array.flags & OWNDATA and _may_be_mapped(array, converter):
@@ -225,6 +244,11 @@ def _may_be_mapped(array: Array, converter: ArrayConverter) -> int:
 
 @runtime_function
 def _has_dtype(array: Array, converter: ArrayConverter) -> int:
+    if (
+        converter.granule
+        and Descr(array.descr).scalar_type != Descr(converter.constant).scalar_type
+    ):
+        return False
     return (
         array.descr == converter.constant
         or c.PyArray_EquivTypes(array.descr, converter.constant) & 0xFF

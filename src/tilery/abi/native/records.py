@@ -30,6 +30,15 @@ class Array(Object):
     flags: int
 
 
+class Descr(Object):
+    """NumPy's PyArray_Descr."""
+
+    scalar_type: int
+    type_codes: int
+    descr_flags: int
+    element_size: int
+
+
 class Owner(Record):
     """What a reference of the IR's type OWNER points to."""
 
@@ -38,7 +47,7 @@ class Owner(Record):
     start: int
     size: int
     held_owners: int  # So many of the first words are references.
-    capacity: int
+    capacity: int  # For an argument that has records, this is their granule.
     allocation: int  # This is what malloc gave.
     next_spare: Owner
     returned_as: int  # This is the view or the list that the block stands for, once that is made.

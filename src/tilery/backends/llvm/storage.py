@@ -135,7 +135,7 @@ def _allocate_result(
 ) -> SsaValue:
     assert node.dtype is not None
     b = frame.b
-    rank = node.buffer.rank - (node.dtype.kind == "c")
+    rank = node.buffer.rank - (node.dtype.kind in "cV")
     layout = b.shared_alloca(f"[{2 * rank} x i64]")
     store_slots(b, layout, (INDEX,) * (2 * rank), [*shape[:rank], *strides[:rank]])
     described = (

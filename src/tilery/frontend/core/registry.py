@@ -25,6 +25,7 @@ from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
 
 F = TypeVar("F", bound=Callable[..., Any])
+Test = Callable[[Builder, tuple[Value, ...]], bool]
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,11 @@ class Overload:
     on: type[Value]
     first: bool
     unions: bool
+    when: Test | None = None
 
-    def applies(self, args: tuple[Value, ...]) -> bool:
+    def applies(self, b: Builder, args: tuple[Value, ...]) -> bool:
+        if self.when:
+            return self.when(b, args)
         candidates = args[:1] if self.first else args
         return self.on is Value or any(isinstance(arg, self.on) for arg in candidates)
 
@@ -51,12 +55,17 @@ FROM_SOURCE: dict[object, Callable[..., Value]] = {}
 
 
 def implements(
-    *functions: object, on: type[Value] = Value, first: bool = False, unions: bool = False
+    *functions: object,
+    on: type[Value] = Value,
+    first: bool = False,
+    unions: bool = False,
+    when: Test | None = None,
 ) -> Callable[[F], F]:
     """Register `implementation(b, *args, **kwargs)` for these functions.
 
     With `on`, it is for calls in which some argument (or the `first`) is of that class; these go
     ahead of the general one. With `unions`, it gets a `Union` as it is, not one type at a time.
+    With `when`, it is for the calls whose arguments pass that test, and `on` gives only its turn.
     Raise InternalError if another implementation has the same calls, since only one could be used.
     """
 
@@ -65,7 +74,7 @@ def implements(
             overloads = FUNCTIONS[function]
             if any((other.on, other.first) == (on, first) for other in overloads):
                 raise InternalError(f"{name_of(function)} has an implementation already")
-            overloads.append(Overload(implementation, on, first, unions))
+            overloads.append(Overload(implementation, on, first, unions, when))
             overloads.sort(key=lambda overload: (-overload.on.precedence, not overload.first))
         return implementation
 
@@ -167,7 +176,9 @@ def _call_or_delegate(
 def call_next(b: Builder, function: object, after: type[Value], *args: Value) -> Value:
     """Call the overload that would be used if no class of this precedence or more had one."""
     overloads = (x for x in FUNCTIONS[function] if x.on.precedence < after.precedence)
-    overload = next((x for x in overloads if x.applies(args)), None) or _refuse(b, function, args)
+    overload = next((x for x in overloads if x.applies(b, args)), None) or _refuse(
+        b, function, args
+    )
     return overload.implementation(b, *args) or NONE
 
 
@@ -185,12 +196,12 @@ def _call_overload(
         return overload.implementation(b, *positional, **named) or NONE
 
     values = (*args, *kwargs.values())
-    overload = _overload(function, values)
+    overload = _overload(b, function, values)
     if overload and overload.unions:
         return b.share(run(overload, *values))
 
     def run_plain(*plain: Value) -> Value:
-        return run(_overload(function, plain) or _refuse(b, function, plain), *plain)
+        return run(_overload(b, function, plain) or _refuse(b, function, plain), *plain)
 
     return b.share(each(b, run_plain, *values))
 
@@ -210,13 +221,13 @@ def _fail_if_python_would(
             b.fail(TypeError, f"{name_of(function)}(): {error}")
 
 
-def _overload(function: object, args: tuple[Value, ...]) -> Overload | None:
+def _overload(b: Builder, function: object, args: tuple[Value, ...]) -> Overload | None:
     """Return the overload to use, or None if there is none or that depends on a union's type."""
     if any(isinstance(arg, OpenTuple) for arg in args):
         return next((x for x in FUNCTIONS[function] if x.on is OpenTuple), None)
-    possible = tuple(case for arg in args for case in alternatives(arg))
+    possible = tuple(case for arg in args if isinstance(arg, Union) for case in alternatives(arg))
     for overload in FUNCTIONS[function]:
-        if overload.applies(args):
+        if overload.applies(b, args):
             return overload
         candidates = alternatives(args[0]) if overload.first and args else possible
         if any(isinstance(case, overload.on) for case in candidates):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping
 from ctypes import c_float
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,7 +41,8 @@ _SIGNIFICAND_BITS = {32: 24, 64: 53}
 
 
 class Value:
-    precedence = 0  # Among the overloads of a function, that of the highest class goes first.
+    # Among the overloads of a function, that of the highest class goes first.
+    precedence: ClassVar[float] = 0
     loop_depth = 0  # So many loops make a closure's variables anew.
     is_single_use = False  # An iterator is, since it would have to remember how far it has got.
 
@@ -292,6 +293,9 @@ class Record(Value):
 @dataclass(frozen=True)
 class Tuple(Record):
     """A plain or named tuple."""
+
+    # The source has a list display, which only a structured dtype would tell from a tuple.
+    is_display: bool = field(default=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         check_tuple_length(len(self.items))

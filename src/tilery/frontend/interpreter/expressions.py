@@ -54,6 +54,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_attribute
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
+from tilery.frontend.objects.structured import Structured
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
@@ -111,6 +112,10 @@ class Evaluated(ast.expr):
         self.result = value
 
 
+class _Display(ast.Tuple):
+    """Stands in a tree for a list display that is taken as a tuple."""
+
+
 def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
     if isinstance(node, ast.expr | ast.stmt):
         frame.move_to(node)
@@ -162,9 +167,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return _binary(frame, node)
         case ast.Subscript(container, index):
             subject = evaluate(frame, container)
-            joins_items = isinstance(index, ast.Tuple) and subject in _JOINERS
-            subscript = evaluate(frame, as_tuple(index) if joins_items else index)
-            return call(b, operator.getitem, subject, subscript)
+            return call(b, operator.getitem, subject, _subscript(frame, subject, index))
         case ast.Attribute(owner, name):
             if frame.is_library and (module := _library_module(frame, owner)):
                 return constant(getattr(module, name))
@@ -176,7 +179,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Call(function):
             return _call(frame, node, evaluate(frame, function))
         case ast.Tuple(items):
-            return Tuple(_items(frame, items))
+            return Tuple(_items(frame, items), is_display=isinstance(node, _Display))
         case ast.Slice(start, stop, step):
             return Slice(tuple(evaluate(frame, x) if x else NONE for x in (start, stop, step)))
         case ast.UnaryOp(ast.Not(), operand):
@@ -267,6 +270,13 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
     return call_with_arguments(b, callee, args, keywords, partial(evaluate, frame), finish)
 
 
+def _subscript(frame: Frame, subject: Value, index: ast.expr) -> Value:
+    joins_items = isinstance(index, ast.Tuple) and subject in _JOINERS
+    if joins_items or (isinstance(subject, Structured) and isinstance(index, ast.List)):
+        index = as_tuple(index)
+    return evaluate(frame, index)
+
+
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
     """Return a chain's value. It follows the left operands in a loop, since a sum nests deeply."""
     chain = [node]
@@ -309,7 +319,7 @@ def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
     if not isinstance(node, ast.List | ast.Tuple):
         return node
     items = [as_tuple(item) for item in node.elts] if nested else node.elts
-    return ast.copy_location(ast.Tuple(items), node)
+    return ast.copy_location((_Display if isinstance(node, ast.List) else type(node))(items), node)
 
 
 def _blocks(frame: Frame, node: ast.expr) -> Value:
@@ -335,7 +345,7 @@ def _is_operator(function: object) -> bool:
 def _is_numpy(callee: Value) -> bool:
     """Return whether the callee is NumPy's, and so takes a list for an array or a shape."""
     if isinstance(callee, Method):
-        return callee.receiver.cls is np.ndarray
+        return issubclass(callee.receiver.cls, np.ndarray)
     function = callee.value if isinstance(callee, Static) else None
     module = str(getattr(function, "__module__", ""))
     return isinstance(function, np.ufunc) or module.partition(".")[0] == "numpy"
@@ -510,7 +520,8 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
         case ast.Name(name):
             frame.write(name, value)
         case ast.Subscript(container, index):
-            apply(b, operator.setitem, evaluate(frame, container), evaluate(frame, index), value)
+            subject = evaluate(frame, container)
+            apply(b, operator.setitem, subject, _subscript(frame, subject, index), value)
         case ast.Attribute(holder):
             store_attribute(frame, target, evaluate(frame, holder), value)
         case ast.Tuple(targets) | ast.List(targets):

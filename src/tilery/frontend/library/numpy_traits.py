@@ -134,3 +134,6 @@ RANK_TAKES_EMPTY = _works(lambda: np.linalg.matrix_rank(_NO_NUMBERS))
 # A C compiler may fuse a multiply-add, as those for macOS on arm64 do.
 ARANGE_FUSES = bool(np.arange(0.3, 1, 0.1)[5] != 0.3 + 5 * (0.3 + 0.1 - 0.3))
 INTERP_FUSES = bool(np.interp(0.7, (0, 1), (0.1, 0.4)) != (0.4 - 0.1) * 0.7 + 0.1)
+
+_LATE = np.timedelta64(3 << 61, "s")
+TIME_SUMS_WRAP = _works(lambda: np.add(_LATE, _LATE))

@@ -15,7 +15,7 @@ import numpy as np
 from tilery.abi.models.arrays import ArraySig, ViewSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.boundary import Sent, receiver, sender
+from tilery.frontend.core.boundary import Sent, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import implements
@@ -31,11 +31,21 @@ from tilery.frontend.objects.identity import (
     token_of,
     tracking_of,
 )
-from tilery.frontend.objects.short_axes import is_at_most_one, received_shape
+from tilery.frontend.objects.short_axes import is_at_most_one
 from tilery.ir.build import TRUE, const
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Unary, UnaryOp, Var
+from tilery.ir.expressions import (
+    AddressOf,
+    Buffer,
+    Const,
+    Expr,
+    FieldOf,
+    Load,
+    OwnerOf,
+    Unary,
+    UnaryOp,
+)
 from tilery.ir.statements import Allocate, Bind, Section, Store
-from tilery.ir.types import ADDRESS, INDEX, OWNER, Type, of_dtype
+from tilery.ir.types import ADDRESS, INDEX, OWNER, UINT8, Type, of_dtype
 
 DType = np.dtype[Any]
 Shape = tuple[Expr, ...]
@@ -70,7 +80,8 @@ def product(extents: Iterable[Expr]) -> Expr:
 class Array(Value):
     precedence = 4
 
-    buffer: Buffer  # The halves of complex numbers lie along one more axis, the last.
+    # The halves of complex numbers lie along one more axis, the last. So do the bytes of records.
+    buffer: Buffer
     buffer_shape: Shape
     buffer_strides: tuple[Expr, ...]  # They are in bytes.
     dtype: DType  # It includes the byte order.
@@ -176,13 +187,15 @@ class Array(Value):
     def section(self, owner_position: int, written: bool = True) -> Section:
         """Return the part of its buffer that the array covers, for a call that takes it."""
         spanned = {along for axis in self.axes for along, _ in axis.moves}
-        if self.dtype.kind == "c":
+        if self.dtype.kind in "cV":
             spanned.add(self.buffer.rank - 1)
         indices = tuple(Const(0) if n in spanned else x for n, x in enumerate(self.origin))
         return Section(AddressOf(self.buffer), indices, frozenset(spanned), owner_position, written)
 
     def may_overlap(self, other: Array) -> bool:
         """Return whether the two may share memory. New memory overlaps no earlier buffer."""
+        if self.buffer.is_apart_from(other.buffer):
+            return False
         newer = max(self, other, key=lambda array: array.declared)
         return self.buffer is other.buffer or not newer.is_allocated
 
@@ -213,18 +226,25 @@ class Array(Value):
 
 
 def _whole(
-    b: Emitter, name: str, dtype: DType, shape: Shape, strides: Sequence[Expr], order: Order
+    b: Emitter,
+    name: str,
+    dtype: DType,
+    shape: Shape,
+    strides: Sequence[Expr],
+    order: Order,
+    field_of: FieldOf | None = None,
 ) -> tuple[Array, Shape]:
     """Return an array that is all of a new buffer, and that buffer's shape."""
-    type_, halves = of_dtype(dtype), dtype.kind == "c"
+    type_, has_parts = UINT8 if dtype.kind == "V" else of_dtype(dtype), dtype.kind in "cV"
     b.fresh("buffer")  # No two buffers may have the same mark.
-    buffer = Buffer(name, type_, len(shape) + halves)
+    buffer = Buffer(name, type_, len(shape) + has_parts, field_of=field_of)
     axes = tuple(
         Axis(n, ((i, expr_builders.ONE),), order.index(i), is_at_most_one(b, n))
         for i, n in enumerate(shape)
     )
-    buffer_strides = (*strides, *[Const(type_.size)] * halves)
-    extents, origin = (*shape, *[Const(2)] * halves), (Const(0),) * buffer.rank
+    buffer_strides = (*strides, *[Const(type_.size)] * has_parts)
+    extents = (*shape, *[Const(dtype.itemsize // type_.size)] * has_parts)
+    origin = (Const(0),) * buffer.rank
     return Array(buffer, extents, buffer_strides, dtype, origin, axes, b.mark()), extents
 
 
@@ -239,10 +259,11 @@ def bind(
     order: Order,
     writeable: bool = True,
     exists: Expr = TRUE,
+    field_of: FieldOf | None = None,
 ) -> Array:
     """Return an array over memory that exists, or that is used only where it `exists`."""
     shape, strides = tuple(map(b.let, shape)), tuple(map(b.let, strides))
-    array, extents = _whole(b, name, dtype, shape, strides, order)
+    array, extents = _whole(b, name, dtype, shape, strides, order, field_of)
     # Passes may read ahead of a branch whatever lies within a buffer's shape.
     if exists != TRUE and extents:
         extents = (b.let(expr_builders.select(exists, extents[0], 0)), *extents[1:])
@@ -344,18 +365,6 @@ class ArrayType(ValueType):
         identity = held_token(b, token) if token else self.tracking
         array = replace(array, is_new=self.is_new, may_repeat=self.may_repeat)
         return replace(array, identity=identity, is_memmap=self.is_memmap)
-
-
-@receiver(ArraySig)
-def _receive(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> Value:
-    owner, address, *rest = slots
-    shape, strides = rest[: sig.rank], rest[sig.rank :]
-    if sig.unit_stride and sig.rank:
-        strides[sig.order[-1]] = Const(sig.dtype.itemsize)
-    b.extents.update(n for n in shape if isinstance(n, Var) and b.is_lasting(n))
-    known = received_shape(b, sig, shape)
-    array = bind(b, name, sig.dtype, owner, address, known, strides, sig.order, sig.writeable)
-    return replace(array, is_memmap=sig.is_memmap, may_repeat=sig.may_repeat)
 
 
 @sender(Array)

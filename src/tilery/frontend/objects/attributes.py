@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from dataclasses import dataclass, replace
 from enum import Enum, EnumType
@@ -44,6 +45,7 @@ from tilery.frontend.objects.object_attributes import (
     super_attribute,
 )
 from tilery.frontend.objects.structs import Struct
+from tilery.frontend.objects.structured import Structured
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
@@ -103,6 +105,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return Method(function, value)
     if isinstance(value, ExceptionObject) and isinstance(value.state, Object):
         value = value.state
+    if isinstance(value, Structured) and value.has_attribute(name):
+        return value.field(b, name)
     if isinstance(value, Object):
         return object_attribute(b, value, name, is_library=is_library)
     if isinstance(value, Super):
@@ -135,6 +139,8 @@ def set_attribute(
             b.fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
         if isinstance(one, Object):
             set_object_attribute(b, one, name, value, is_library=is_library)
+        elif isinstance(one, Structured) and one.has_attribute(name) and value != UNBOUND:
+            call(b, operator.setitem, one, Static(name), value)
         elif isinstance(one, Struct):
             if value == UNBOUND:
                 one.load(b, name)

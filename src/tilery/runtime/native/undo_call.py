@@ -8,11 +8,12 @@ have written the others. So the time is bounded by the writes, and the memory by
 from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
-from tilery.abi.native.records import Array, Object
+from tilery.abi.native.records import Array, Descr
 from tilery.runtime.native.memory import allocate_alone, release
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.undo import UndoLog, bytes_in, copy_box, push, save_box
 
+STRUCTURED = ord("V")  # This is the kind of such a dtype.
 BOX_COST = 256  # Logging a box takes as long as copying so many bytes.
 LEAST_BUDGET = 8 * BOX_COST
 # These are the states of an argument. `MARKING - n` has a mark for each 2**n bytes, up to 8.
@@ -28,15 +29,7 @@ class SavedArgument(Record):
     start: int
     size: int
     marks: int  # The mark of an address is the byte at `marks + (address >> n)`.
-
-
-class Descr(Object):
-    """NumPy's PyArray_Descr."""
-
-    scalar_type: int
-    type_codes: int
-    descr_flags: int
-    element_size: int
+    capacity: int  # For records, no mark may stand for more bytes than this.
 
 
 def save_for_call(
@@ -102,8 +95,10 @@ def _copy_whole(thread: Thread, owner: SavedArgument, item_size: int) -> int:
         reach = (shape[axis] - 1) * strides[axis]
         low += reach if reach < 0 else 0
         high += reach if reach > 0 else 0
+    is_structured = Descr(array.descr).type_codes & 0xFF == STRUCTURED
+    widest = owner.capacity if is_structured else item_size
     shift = 0
-    while 2 << shift <= item_size and 2 << shift <= element_size:
+    while 2 << shift <= widest and 2 << shift <= element_size:
         shift += 1
     marks = allocate_alone(thread, ((high - low) >> shift) + 2 * WORD, True)
     if not marks:

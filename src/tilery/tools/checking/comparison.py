@@ -45,6 +45,9 @@ def difference(
             if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
                 return f"{what} is {_type_of(actual)}, not {_type_of(expected)}"
             return _element_difference(actual, expected, tolerance, what)
+    elif isinstance(expected, np.datetime64 | np.timedelta64 | np.void):
+        if type(actual) is type(expected):
+            return difference(np.asarray(actual), np.asarray(expected), tolerance, what)
     elif isinstance(expected, NUMBERS):
         if isinstance(actual, NUMBERS) and _same_number(actual, expected, tolerance):
             return None

@@ -190,6 +190,8 @@ def _dtype(b: Builder, leaf: Value) -> DType:
         return leaf.kind.dtype
     if isinstance(leaf, Static) and convert.is_big_int(leaf) and 0 <= leaf.value < 1 << 64:
         return np.dtype(np.uint64)
+    if issubclass(leaf.cls, np.ndarray | np.generic):
+        b.refuse(f"this cannot be compiled for a {leaf.describe()}", "Use arrays of numbers.")
     b.refuse(f"an array of {leaf.describe()} objects cannot be compiled", SEE_DOCS)
 
 

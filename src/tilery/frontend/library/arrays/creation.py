@@ -35,7 +35,7 @@ _FLOAT64 = np.dtype(np.float64)
 _ADDRESSABLE_BYTES = 1 << 47
 
 
-def _require_room(b: Builder, dtype: DType, shape: Shape) -> None:
+def require_room(b: Builder, dtype: DType, shape: Shape) -> None:
     """Fail here for an array that no machine could hold, since passes move and drop allocations."""
     unknown = [extent for extent in shape if not isinstance(extent, Const)]
     step = dtype.itemsize * math.prod(int(x.value) for x in shape if isinstance(x, Const))
@@ -54,7 +54,7 @@ def _require_room(b: Builder, dtype: DType, shape: Shape) -> None:
 
 
 def _filled(b: Builder, dtype: DType, shape: Shape, order: Order, value: Value | None) -> Array:
-    _require_room(b, dtype, shape)
+    require_room(b, dtype, shape)
     is_zero = value in (constant(0), constant(0.0), constant(False))
     array = allocate(b, dtype, shape, order, zeroed=is_zero)
     if value and not is_zero:

@@ -30,7 +30,7 @@ ALWAYS = """
     bartlett blackman kaiser i0 unwrap sort_complex setxor1d packbits unpackbits choose
     histogram2d histogramdd histogram_bin_edges roots poly polyadd polysub polymul
     polydiv polyder polyint unique_all unique_counts unique_inverse unique_values
-    emath.log2 emath.log10 emath.logn emath.power emath.arctanh
+    emath.log2 emath.log10 emath.logn emath.power emath.arctanh is_busday busday_count busday_offset
 """
 
 # These have one, which refuses some arguments.

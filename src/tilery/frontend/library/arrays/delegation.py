@@ -20,6 +20,7 @@ from numpy.exceptions import AxisError
 from tilery.abi import delegation
 from tilery.abi.delegation import Delegate, Form, Raised
 from tilery.abi.introspection import is_fixed
+from tilery.abi.layouts import is_time
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.signature import UnsupportedTypeError, sig_of
@@ -45,10 +46,13 @@ from tilery.frontend.core.values import (
 from tilery.frontend.library.arrays.conversion import is_sequence, sample_item
 from tilery.frontend.library.scalars.inner_loops import OUTSIDE
 from tilery.frontend.objects.array import Array, bind
+from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.exception_objects import ExceptionObject
 from tilery.frontend.objects.exceptions import Deferred
-from tilery.frontend.objects.identity import NewView, Tracking, address_of_owner, new_token
+from tilery.frontend.objects.identity import NewView, address_of_owner, new_token
 from tilery.frontend.objects.raising import Classes, throw, watched_classes
+from tilery.frontend.objects.structured import as_item
+from tilery.frontend.objects.times import Time, TimeArray, as_time, ticks_dtype
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr
 from tilery.ir.statements import Allocate, HostCall
@@ -220,6 +224,8 @@ def _without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> 
 
 
 def _read_only(value: Value) -> Value:
+    if isinstance(value, TimeArray):
+        return as_time(value.dtype, _read_only(value.raw))
     if isinstance(value, Tuple):
         return replace(value, items=tuple(map(_read_only, value.items)))
     if isinstance(value, Array):
@@ -227,8 +233,8 @@ def _read_only(value: Value) -> Value:
     return value
 
 
-def _arrays_in(value: Value) -> Iterator[Array]:
-    if isinstance(value, Array):
+def _arrays_in(value: Value) -> Iterator[Value]:
+    if isinstance(value, Array | TimeArray):
         yield value
     for item in value.items if isinstance(value, Tuple) else ():
         yield from _arrays_in(item)
@@ -247,6 +253,8 @@ def _layout(b: Builder, name: str, example: Example) -> tuple[Hashable, list[Arr
         except UnsupportedTypeError as error:
             b.refuse(f"the result of {name}() is {error.description}", OUTSIDE)
         assert isinstance(sig, ArraySig)
+        if sig.dtype.names is not None:
+            b.refuse(f"{name}() cannot be compiled where it gives records", OUTSIDE)
         sigs.append(sig)
     return key, sigs
 
@@ -255,16 +263,19 @@ def _unit_axis(sig: ArraySig) -> int | None:
     return sig.order[-1] if sig.unit_stride and sig.rank else None
 
 
-def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Array:
+def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Array | Encoded:
     address = expr_builders.cast(next(fields), ADDRESS)
     shape, strides = list(islice(fields, sig.rank)), list(islice(fields, sig.rank))
     if (axis := _unit_axis(sig)) is not None:
         strides[axis] = Const(sig.dtype.itemsize)
-    array = bind(b, "result", sig.dtype, owner, address, shape, strides, sig.order)
-    return replace(array, identity=Tracking.OWN)
+    dtype = ticks_dtype(sig.dtype) if is_time(sig.dtype) else sig.dtype
+    array = bind(b, "result", dtype, owner, address, shape, strides, sig.order)
+    return as_time(sig.dtype, array) if is_time(sig.dtype) else array
 
 
-def _rebuilt(b: Builder, key: Any, leaves: Iterator[Array], given: Sequence[Array]) -> Value:
+def _rebuilt(
+    b: Builder, key: Any, leaves: Iterator[Array | Encoded], given: Sequence[Value]
+) -> Value:
     """Return the value that `take_apart` gave this key for."""
     match key:
         case None:
@@ -276,7 +287,9 @@ def _rebuilt(b: Builder, key: Any, leaves: Iterator[Array], given: Sequence[Arra
             return call(b, list, Tuple(items)) if cls is list else Tuple(items, cls)
         case (_, _):
             return next(leaves)
-    number = next(leaves).load(b, ())
+    number = as_item(b, next(leaves))
+    if not isinstance(number, Scalar):
+        return number
     return Scalar(ScalarSig(number.dtype, python=isinstance(key, type)), number.parts)
 
 
@@ -335,6 +348,10 @@ class _Sampler:
                 return value.cls(self._number(value))
             case Array():
                 return self._array(value)
+            case Time(dtype):
+                return np.array(recipe.integer).astype(dtype)[()]
+            case TimeArray(dtype, ticks):
+                return self._array(ticks).view(dtype)
             case Tuple(items):
                 return tuple.__new__(value.of, map(self.sample, items))
             case Static(known) if known is None or isinstance(known, str | np.dtype | type):

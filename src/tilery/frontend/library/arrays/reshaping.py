@@ -250,7 +250,7 @@ def _flatten(b: Builder, a: Array, /, order: str | None = "C") -> Value:
 
 
 @native("view")
-def _view(b: Builder, a: Array, /, dtype: DType | None = None) -> Value:
+def view_as(b: Builder, a: Array, /, dtype: DType | None = None) -> Array:
     if dtype is None or dtype == a.dtype:
         return a.view(a.axes)
     shape, strides, size = list(a.shape), list(a.strides), a.dtype.itemsize

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -146,11 +147,16 @@ class Selection:
 
         self._visit(b, picked, visit_rest)
 
-    def read(self, b: Builder) -> Array:
-        picked, view = self._picked_shape(b), self.view
+    def checked(self, b: Builder) -> tuple[Shape, Order, Callable[[Visitor], None]]:
+        """Check the indices. Return the shape and the order, and what visits each element."""
+        picked = self._picked_shape(b)
         self._check_indices(b, picked)
-        result = allocate(b, view.dtype, self._shape(picked), self._order(len(picked)))
-        self._each(b, picked, lambda at, source: result.store(b, at, view.load(b, source)))
+        return self._shape(picked), self._order(len(picked)), partial(self._each, b, picked)
+
+    def read(self, b: Builder) -> Array:
+        shape, order, visit_each = self.checked(b)
+        result = allocate(b, self.view.dtype, shape, order)
+        visit_each(lambda at, source: result.store(b, at, self.view.load(b, source)))
         return result
 
     def update(

@@ -94,7 +94,7 @@ def shuffle(rng: Any, x: Any) -> None:
             return
     for i in range(len(x) - 1, 0, -1):
         j = native("random_interval", int, rng, i)
-        if isinstance(x, np.ndarray) and x.ndim > 1:
+        if isinstance(x, np.ndarray) and (x.ndim > 1 or x.dtype.names is not None):
             x[i], x[j] = x[j], x[i].copy()
         else:
             x[i], x[j] = x[j], x[i]

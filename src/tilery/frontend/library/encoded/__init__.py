@@ -1,0 +1,1 @@
+"""What NumPy does with times and with structured arrays. See `objects/encoded.py`."""
