@@ -68,6 +68,7 @@ class Builder(Emitter):
         self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
         self.loop_depth = 0
         self.handlers: Diversion | None = None  # See `objects.raising`.
+        self.open_cases = 0  # The code at hand is for one type of each of so many unions.
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.
         self.inherited_depth: int | None = None

@@ -35,9 +35,11 @@ def each(b: Builder, operation: Operation, *values: Value) -> Value:
             return result.in_numpys_order(b, mark)
 
     are_numbers = all(isinstance(case, Scalar) for case in alternatives(union))
-    if are_numbers and (result := _in_common(b, union, apply)):
-        return result
-    return _by_cases(b, union.cases, apply)
+    b.open_cases += 1
+    try:
+        return (are_numbers and _in_common(b, union, apply)) or _by_cases(b, union.cases, apply)
+    finally:
+        b.open_cases -= 1
 
 
 def _by_cases(

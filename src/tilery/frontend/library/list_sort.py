@@ -15,7 +15,7 @@ import numpy as np
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import implements, kernel_for
-from tilery.frontend.core.values import Scalar, Tuple, Value, constant
+from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant
 from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
 
@@ -23,6 +23,7 @@ Less = Callable[[Any, Any], bool]  # It compares the keys at two positions.
 
 _RUNS_DESCEND_THROUGH_TIES = sys.version_info >= (3, 13)
 _RUNS_ARE_BALANCED = sys.version_info >= (3, 15)
+_FEW = 16  # So many numbers are sorted by insertion.
 _MAX_MIN_RUN = 64
 _MIN_GALLOP = 7
 _MAX_PENDING = 65  # The powers of pending runs rise, and a length has 64 bits.
@@ -33,45 +34,77 @@ _ONE_BY_ONE, _SEARCH_LEFT, _TAKE_RIGHT, _SEARCH_RIGHT, _TAKE_LEFT = range(5)
 @kernel_for(sorted)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     items = list(iterable)
+    if not items:
+        return items
+    if key is None and len(items) <= _FEW and is_real(items[0]) and not _has_nan(items):
+        _sort_few(items, reverse)
+        return items
     keys = items if key is None else [key(item) for item in items]
-    order = np.arange(len(items))[:: -1 if reverse else 1].copy()
-    if not _sort_by_numbers(keys, order):
-        _sort_positions(keys, order)
-    return [items[k] for k in order[:: -1 if reverse else 1]]
+    return [items[k] for k in _order_of(keys, bool(reverse))]
 
 
-def _is_real(key: Any) -> Any:
-    """Return a constant: whether it is a real number of one type, or a tuple of such."""
+def is_real(key: Any) -> Any:
+    """Return a constant: whether it is a real number, or a tuple of such at any depth."""
 
 
-@implements(_is_real, unions=True)
+@implements(is_real, unions=True)
 def _emit_is_real(b: Builder, key: Value) -> Value:
-    parts = key.items if isinstance(key, Tuple) else (key,)
-    return constant(
-        bool(parts) and all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in parts)
-    )
+    def holds(part: Value) -> bool:
+        if isinstance(part, Tuple):
+            return bool(part.items) and all(map(holds, part.items))
+        cases = alternatives(part)
+        return all(isinstance(x, Scalar) and x.dtype.kind != "c" for x in cases)
+
+    return constant(holds(key))
 
 
-def _sort_by_numbers(keys: list[Any], order: Any) -> bool:
-    """Sort by each key's first number, unless there is a NaN. Return whether nothing is left to do.
+def _starts_with_number(key: Any) -> Any:
+    """Return a constant: whether it is a number of one type, or a tuple that starts with one."""
 
-    Without a NaN, every stable sort gives the same. Tuples then need only a few more comparisons.
-    """
-    if not keys:
-        return True
-    if not _is_real(keys[0]):
-        return False
-    is_tuple = isinstance(keys[0], tuple)
-    for key in keys:
-        for x in key if is_tuple else (key,):
-            if isinstance(x, (float, np.floating)) and x != x:
-                return False
-    firsts = np.array([key[0] if is_tuple else key for key in keys])
-    order[:] = order[np.argsort(firsts[order])]
-    return not is_tuple
+
+@implements(_starts_with_number, unions=True)
+def _emit_starts_with_number(b: Builder, key: Value) -> Value:
+    return constant(isinstance(key.items[0] if isinstance(key, Tuple) else key, Scalar))
+
+
+def _is_nan(key: Any) -> bool:
+    if not isinstance(key, tuple):
+        return isinstance(key, (float, np.floating)) and bool(key != key)
+    found = False
+    for part in key:
+        found |= _is_nan(part)
+    return found
+
+
+def _has_nan(keys: list[Any]) -> bool:
+    """Without a NaN, every stable sort of real numbers gives the same."""
+    return any(_is_nan(key) for key in keys)
+
+
+def _sort_few(items: list[Any], reverse: Any) -> None:
+    for k in range(1, len(items)):
+        item, at = items[k], np.intp(k)
+        while at and (items[at - 1] < item if reverse else item < items[at - 1]):
+            items[at] = items[at - 1]
+            at -= 1
+        items[at] = item
 
 
 @operation()
+def _order_of(keys: list[Any], reverse: bool) -> Any:
+    """Return the positions of the keys, in sorted order. There is at least one."""
+    order = np.arange(len(keys))[:: -1 if reverse else 1].copy()
+    is_tuple, is_done = isinstance(keys[0], tuple), False
+    if is_real(keys[0]) and _starts_with_number(keys[0]) and not _has_nan(keys):
+        # Tuples then need only a few more comparisons.
+        firsts = np.array([key[0] if is_tuple else key for key in keys])
+        order[:] = order[np.argsort(firsts[order])]
+        is_done = not is_tuple
+    if not is_done:
+        _sort_positions(keys, order)
+    return order[:: -1 if reverse else 1].copy()
+
+
 def _sort_positions(keys: list[Any], order: Any) -> None:
     def less(x: Any, y: Any) -> bool:
         return bool(keys[x] < keys[y])

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.registry import call, implements, method, method_alias
-from tilery.frontend.core.values import Slice, Tuple, Value, boolean, extent
+from tilery.frontend.core.values import Slice, Static, Tuple, Value, boolean, extent
 from tilery.frontend.objects.list_storage import List, new_list
-from tilery.frontend.objects.tuples import count_of, index_of, refuse_with_numpy
+from tilery.frontend.objects.sequences import are_equal, are_ordered, count_of, index_of
+from tilery.frontend.objects.tuples import refuse_with_numpy
 from tilery.ir.expressions import Const, Expr
 
 
@@ -217,9 +219,7 @@ def _repeated(x: Any, y: Any) -> list[Any]:
 
 
 def _equal(x: list[Any], y: list[Any]) -> bool:
-    if not (isinstance(x, list) and isinstance(y, list)):
-        return False
-    return len(x) == len(y) and all(x[k] == y[k] for k in range(len(x)))
+    return isinstance(x, list) and isinstance(y, list) and are_equal(x, y)
 
 
 def _unequal(x: list[Any], y: list[Any]) -> bool:
@@ -253,6 +253,12 @@ implements(operator.iadd, on=List, first=True)(lambda b, x, y: call(b, _extended
 implements(operator.imul, on=List, first=True)(lambda b, x, y: call(b, _repeated_in_place, x, y))
 
 
-@implements(operator.lt, operator.le, operator.gt, operator.ge, on=List)
-def _order(b: Builder, x: Value, y: Value, /) -> Value:
-    b.refuse("lists cannot be ordered in compiled code", "Use tuples, or compare item by item.")
+def _order(relation: object, b: Builder, x: Value, y: Value, /) -> Value:
+    refuse_with_numpy(b, x, y)
+    if not (isinstance(x, List) and isinstance(y, List)):
+        b.fail(TypeError, f"'{x.describe()}' and '{y.describe()}' cannot be ordered")
+    return call(b, are_ordered, Static(relation), x, y)
+
+
+for _relation in (operator.lt, operator.le, operator.gt, operator.ge):
+    implements(_relation, on=List)(partial(_order, _relation))

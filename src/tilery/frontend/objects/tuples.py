@@ -26,7 +26,6 @@ from tilery.frontend.core.registry import (
     SUBSCRIPTED,
     call,
     implements,
-    kernel_for,
     method,
     method_alias,
     refuse_own_method,
@@ -46,6 +45,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.sequences import count_of, index_of, is_same_item
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
 from tilery.ir.types import INDEX, OWNER, to_dtype
@@ -323,9 +323,10 @@ def _replace(b: Builder, record: Tuple, /, **changes: Value) -> Value:
 
 def refuse_with_numpy(b: Builder, *operands: Value) -> None:
     if any(issubclass(operand.cls, np.generic) for operand in operands):
-        b.refuse(
-            "NumPy would make an array of this sequence", "Convert it with np.array(...) yourself."
-        )
+        message = "NumPy would make an array of this sequence"
+        if b.open_cases:  # The items of a mixed list are seldom compared in every combination.
+            b.fail(UnsupportedValueError, message)
+        b.refuse(message, "Convert it with np.array(...) yourself.")
 
 
 @implements(operator.add, on=Tuple)
@@ -355,9 +356,10 @@ def _compare(relation: Callable[..., Any], b: Builder, x: Value, y: Value, /) ->
     if not (x.items and y.items):
         return constant(relation(len(x.items), len(y.items)))
     firsts, rests = (x.items[0], y.items[0]), (Tuple(x.items[1:]), Tuple(y.items[1:]))
+    are_numbers = all(isinstance(first, Scalar) for first in firsts)
     return branch(
         b,
-        convert.truth(b, call(b, operator.eq, *firsts)),
+        convert.truth(b, call(b, operator.eq if are_numbers else is_same_item, *firsts)),
         lambda: _compare(relation, b, *rests),
         lambda: constant(relation is operator.ne) if is_equality else call(b, relation, *firsts),
     )
@@ -365,27 +367,6 @@ def _compare(relation: Callable[..., Any], b: Builder, x: Value, y: Value, /) ->
 
 for _relation in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
     implements(_relation, on=Tuple)(partial(_compare, _relation))
-
-
-@kernel_for(operator.contains)
-def _contains(container: Any, wanted: Any, /) -> bool:
-    if isinstance(container, tuple):
-        found = False
-        for item in container:
-            found = found or bool(item == wanted)
-        return found
-    return any(item == wanted for item in container)
-
-
-def index_of(sequence: Any, wanted: Any, /) -> int:
-    for position, item in enumerate(sequence):
-        if item == wanted:
-            return position
-    raise ValueError("the value is not in the sequence")
-
-
-def count_of(sequence: Any, wanted: Any, /) -> int:
-    return sum(1 for item in sequence if item == wanted)
 
 
 method_alias(Tuple, "index", index_of)
