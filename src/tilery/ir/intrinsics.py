@@ -19,6 +19,7 @@ class Intrinsic(StrEnum):
     FREE_THREADS = "free_threads"  # It gives how many threads would share a parallel loop here.
     # It takes a `SortFunction`, the character code of a dtype, and then that function's arguments.
     SORT = "sort"
+    NEXT_COMPARISON = "next_comparison"  # It calls `timsort.next_comparison`.
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.

@@ -21,6 +21,7 @@ from tilery.runtime.native import (
     pool,
     state,
     texts,
+    timsort,
     undo,
     undo_call,
 )
@@ -52,6 +53,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     texts.copy_text,
     texts.find_text,
     texts.hash_text,
+    timsort.next_comparison,
     undo.forget_saved,
     undo.recover,
     undo.save_box,

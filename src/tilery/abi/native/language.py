@@ -3,14 +3,18 @@
 Every value is a signed 64-bit word. A function may use assignments, `if`, `while`, `for` over a
 `range`, `return`, integer operators, constants of its module, and calls. One that ends without a
 value returns 0. A test of a constant is decided at compile time.
+
+A coroutine keeps its variables in a frame, ahead of those of the coroutines that it awaits. An
+`await` must be the first thing that its expression computes, or follow only `and` and `or`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
 WORD = 8
+COROUTINE_WORDS = 32  # This is the size of a frame.
 # This gives each field's offset in bytes, whichever record has the field.
 OFFSETS: dict[str, int] = {}
 
@@ -76,6 +80,11 @@ class Primitives(Protocol):
 
     def double(self, word: int) -> float:
         """Return the same bits, as an argument for a C function."""
+
+    def resume(self, call: Coroutine[Any, Any, object], frames: int) -> int:
+        """Run a coroutine in these frames, which start as zeros. Return whether it is suspended."""
+
+    async def suspend(self) -> None: ...
 
     def pause(self) -> None:
         """Tell the processor that this is a spin loop."""

@@ -16,7 +16,7 @@ from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
-from tilery.runtime.native import handover, memory
+from tilery.runtime.native import handover, memory, timsort
 
 
 def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
@@ -45,6 +45,9 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
             function, code = (int(arg.value) for arg in call.args[:2] if isinstance(arg, Const))
             name = sort_symbol(SortFunction(function), np.dtype(chr(code)))
             x.variables[call.results[0].name] = Term(b.call("i32", name, *args[2:]))
+        case Intrinsic.NEXT_COMPARISON:
+            is_wanted = frame.runtime(timsort.next_comparison, *args, result="i64")
+            x.variables[call.results[0].name] = Term(is_wanted)
         case Intrinsic.HOLD_RANDOM:
             lender = load("i64", b.offset(THREAD, OFFSETS["random_state"]))
             with b.rarely_unless(b.compare("ne", lender, word(0))):

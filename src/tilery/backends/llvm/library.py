@@ -8,7 +8,7 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
-from tilery.abi.native.language import OFFSETS, ROUTINES, WORD, symbol
+from tilery.abi.native.language import COROUTINE_WORDS, OFFSETS, ROUTINES, WORD, symbol
 from tilery.abi.signature import load_models
 from tilery.backends.llvm.ssa import SsaValue, listed, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
@@ -28,13 +28,14 @@ from tilery.runtime.native import (
     pure_calls,
     state,
     texts,
+    timsort,
     undo,
     undo_call,
 )
 
 _MODULES = (
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
-    *(loans, memory, pool, pure_calls, state, texts, undo, undo_call),
+    *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -63,7 +64,9 @@ def library_module(architecture: str) -> ModuleText:
     marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
     for source in (*_MODULES, *marked):
         for node in ast.parse(inspect.getsource(source)).body:
-            if isinstance(node, ast.FunctionDef) and (
+            if isinstance(node, ast.AsyncFunctionDef):
+                _Coroutine(module, source, architecture).define(node)
+            elif isinstance(node, ast.FunctionDef) and (
                 source in _MODULES or vars(source)[node.name] in ROUTINES.values()
             ):
                 _Routine(module, source, architecture).define(node)
@@ -82,7 +85,7 @@ class _Routine:
         self._architecture = architecture
         self._locals: dict[str, SsaValue] = {}
 
-    def define(self, function: ast.FunctionDef) -> None:
+    def define(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         b = self._b
         params = [b.fresh("i64") for _ in function.args.args]
         for param, value in zip(function.args.args, params, strict=True):
@@ -91,6 +94,12 @@ class _Routine:
         b.terminate("ret i64 0")
         linkage = "internal " if function.name.startswith("_") else ""
         b.finish(symbol(function.name), f"{linkage}i64", params)
+
+    def _return(self, value: SsaValue) -> None:
+        self._b.terminate(f"ret {value}")
+
+    def _variable(self) -> SsaValue:
+        return self._b.alloca("i64")
 
     def _block(self, body: list[ast.stmt]) -> None:
         for stmt in body:
@@ -108,7 +117,7 @@ class _Routine:
             case ast.AugAssign(target, op, value):
                 b.store(self._value(ast.BinOp(target, op, value)), self._place(target))
             case ast.Return(result):
-                b.terminate(f"ret {self._value(result or ast.Constant(0))}")
+                self._return(self._value(result or ast.Constant(0)))
             case ast.If(test, then, otherwise) if (known := self._known(test)) is not None:
                 self._block(then if known else otherwise)
             case ast.If(test, then, otherwise):
@@ -140,7 +149,7 @@ class _Routine:
         match node:
             case ast.Name(name):
                 if name not in self._locals:
-                    self._locals[name] = b.alloca("i64")
+                    self._locals[name] = self._variable()
                 return self._locals[name]
             case ast.Attribute(record, field):
                 base, offset = self._value(record), word(OFFSETS[field])
@@ -199,6 +208,7 @@ class _Routine:
                 return b.load("i64", result)
             case ast.IfExp(test, then, otherwise):
                 chosen = ast.Name(b.label() + "?")
+                self._locals[chosen.id] = b.alloca("i64")
                 arms = [ast.Assign([chosen], arm) for arm in (then, otherwise)]
                 self._statement(ast.If(test, [arms[0]], [arms[1]]))
                 return self._value(chosen)
@@ -226,6 +236,8 @@ class _Routine:
     def _primitive(self, name: str, args: list[ast.expr]) -> SsaValue:
         b = self._b
         match name, args:
+            case "resume", [ast.Call(callee, given), frames]:
+                return self._call(callee, [self._value(x) for x in (frames, *given)])
             case "address", [field]:
                 return self._address(self._place(field))
             case "stack", [words] if known := self._known(words):
@@ -259,3 +271,53 @@ class _Routine:
             pair = b.let("{i64, i1}", f"cmpxchg {place}, {listed(operands)} seq_cst seq_cst")
             return b.convert("zext", b.let("i1", f"extractvalue {pair}, 1"), "i64")
         return b.let("i64", f"atomicrmw {_ATOMIC_UPDATES[name]} {place}, {operands[0]} seq_cst")
+
+
+class _Coroutine(_Routine):
+    """It takes its frame first, and returns whether it is suspended.
+
+    The frame's first word says where to go on, and the second has the result.
+    """
+
+    def define(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        b = self._b
+        self._frame, *params = every = [b.fresh("i64") for _ in range(len(function.args.args) + 1)]
+        base = b.convert("inttoptr", self._frame, "ptr")
+        # They are computed first, since control may enter in the middle of a loop.
+        words = [b.offset(base, n * WORD) for n in range(COROUTINE_WORDS + 2)]
+        self._point, self._result, *self._unused, _, self._awaited_result = words
+        self._inner_frame = b.add(self._frame, word(COROUTINE_WORDS * WORD))
+        waits = (node for node in ast.walk(function) if isinstance(node, ast.Await))
+        self._resumptions = {node: (number, b.label()) for number, node in enumerate(waits, 1)}
+        point = b.load("i64", self._point)
+        for number, label in self._resumptions.values():
+            b.leave_unless(b.compare("ne", point, word(number)), label)
+        for param, value in zip(function.args.args, params, strict=True):
+            b.store(value, self._place(ast.Name(param.arg)))
+        self._block(function.body)
+        self._return(word(0))
+        b.finish(symbol(function.name), "internal i64", every)
+
+    def _return(self, value: SsaValue) -> None:
+        self._b.store(value, self._result)
+        self._b.store(word(0), self._point)
+        super()._return(word(0))
+
+    def _variable(self) -> SsaValue:
+        return self._unused.pop()
+
+    def _value(self, node: ast.expr) -> SsaValue:
+        if not (isinstance(node, ast.Await) and isinstance(call := node.value, ast.Call)):
+            return super()._value(node)
+        b, (number, label) = self._b, self._resumptions[node]
+        b.store(word(number), self._point)
+        if isinstance(call.func, ast.Attribute):  # It is `machine.suspend`.
+            super()._return(word(1))
+            b.start(label)
+            return word(0)
+        b.start(label)
+        waits = self._call(call.func, [self._inner_frame, *map(self._value, call.args)])
+        b.leave_unless(b.compare("ne", waits, word(0)), done := b.label())
+        super()._return(word(1))
+        b.start(done)
+        return b.load("i64", self._awaited_result)

@@ -1,34 +1,25 @@
-"""`sorted`, by the algorithm of the CPython that is running, in the compiled subset.
-
-Where a NaN makes the order partial, the result depends on which comparisons are made. So these are
-CPython's, one for one; its `Objects/listsort.txt` explains them. What is sorted is `order`, an
-array of positions in the list of keys. Keys that are real numbers go to `argsort` first.
-"""
+"""`sorted`. Real numbers go to `argsort`, and other keys to CPython's algorithm in `timsort`."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from tilery.abi.native.language import OFFSETS, WORD
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import implements, kernel_for
-from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant
+from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant, integer
 from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
+from tilery.frontend.objects.array import Array
+from tilery.ir.intrinsics import Intrinsic
+from tilery.ir.statements import NO_EFFECTS, Call
+from tilery.runtime.native.timsort import STATE_WORDS
 
-Less = Callable[[Any, Any], bool]  # It compares the keys at two positions.
-
-_RUNS_DESCEND_THROUGH_TIES = sys.version_info >= (3, 13)
-_RUNS_ARE_BALANCED = sys.version_info >= (3, 15)
 _FEW = 16  # So many numbers are sorted by insertion.
-_MAX_MIN_RUN = 64
-_MIN_GALLOP = 7
-_MAX_PENDING = 65  # The powers of pending runs rise, and a length has 64 bits.
-# These are the phases of a merge. The last four make one round of galloping.
-_ONE_BY_ONE, _SEARCH_LEFT, _TAKE_RIGHT, _SEARCH_RIGHT, _TAKE_LEFT = range(5)
+_FIRST, _SECOND, _IS_LESS = (OFFSETS[x] // WORD for x in ("first_key", "second_key", "is_less"))
 
 
 @kernel_for(sorted)
@@ -106,176 +97,19 @@ def _order_of(keys: list[Any], reverse: bool) -> Any:
 
 
 def _sort_positions(keys: list[Any], order: Any) -> None:
-    def less(x: Any, y: Any) -> bool:
-        return bool(keys[x] < keys[y])
-
-    length = np.intp(len(keys))
-    spare = np.empty_like(order)
-    starts, powers = np.empty(_MAX_PENDING + 1, np.intp), np.empty(_MAX_PENDING, np.intp)
-    shift = start = pending = carry = np.intp(0)
-    while length >> shift >= _MAX_MIN_RUN:
-        shift += 1
-    min_gallop = np.intp(_MIN_GALLOP)
-    while start < length or pending > 1:
-        stop, power = start, np.intp(-1)
-        if start < length:
-            carry = length + (carry if _RUNS_ARE_BALANCED else (1 << shift) - 1)
-            least, carry = min(start + (carry >> shift), length), carry & ((1 << shift) - 1)
-            stop = _extend_run(less, order, start, _find_run(less, order, start, length), least)
-            power = _power(peek(starts, pending - 1), start, stop, length) if pending else power
-        poke(starts, pending, start)
-        while pending > 1 and peek(powers, pending - 2) > power:
-            at = pending - 2
-            if power < 0 and at:  # At the end, a run joins the shorter of its neighbours.
-                before, after = (
-                    peek(starts, at) - peek(starts, at - 1),
-                    start - peek(starts, at + 1),
-                )
-                at -= before < after
-            bounds = peek(starts, at), peek(starts, at + 1), peek(starts, at + 2)
-            min_gallop = _merge(less, order, spare, *bounds, min_gallop)
-            poke(starts, at + 1, bounds[2])
-            pending -= 1
-            poke(starts, pending, start)
-        if start < length:
-            poke(powers, max(pending - 1, np.intp(0)), power)
-            start, pending = stop, pending + 1
+    state, spare = np.zeros(STATE_WORDS, np.intp), np.empty_like(order)
+    while _next_comparison(state, order, spare):
+        is_less = bool(keys[peek(state, _FIRST)] < keys[peek(state, _SECOND)])
+        poke(state, _IS_LESS, is_less)
 
 
-def _reverse(order: Any, start: Any, stop: Any) -> None:
-    while start < (stop := stop - 1):
-        first = peek(order, start)
-        poke(order, start, peek(order, stop))
-        poke(order, stop, first)
-        start += 1
+def _next_comparison(state: Any, order: Any, spare: Any) -> Any:
+    """Go on sorting, and return whether the state asks for a comparison."""
 
 
-def _find_run(less: Less, order: Any, start: Any, length: Any) -> Any:
-    """Return the end of the run that starts here, and make the run ascend."""
-
-    def falls(at: Any) -> bool:
-        return less(peek(order, at), peek(order, at - 1))
-
-    stop = start + 1
-    if not _RUNS_DESCEND_THROUGH_TIES:
-        descends = stop < length and falls(stop)
-        while stop < length and falls(stop) == descends:
-            stop += 1
-        _reverse(order, start, stop if descends else start)
-        return stop
-    while stop < length and not falls(stop):
-        stop += 1
-    if stop == length or (stop > start + 1 and less(peek(order, start), peek(order, stop - 1))):
-        return stop
-    tied = start  # Each stretch of ties is reversed twice, which keeps the sort stable.
-    while stop < length:
-        if falls(stop):
-            _reverse(order, tied, stop)
-            tied = stop
-        elif less(peek(order, stop - 1), peek(order, stop)):
-            break
-        stop += 1
-    _reverse(order, tied, stop)
-    _reverse(order, start, stop)
-    while stop < length and not falls(stop):
-        stop += 1
-    return stop
-
-
-def _extend_run(less: Less, order: Any, start: Any, stop: Any, least: Any) -> Any:
-    """Insert items into a run by binary search until it ends at `least`, and return its end."""
-    while stop < least:
-        item, low, high = peek(order, stop), start, stop
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (low, middle) if less(item, peek(order, middle)) else (middle + 1, high)
-        high = stop
-        while high > low:
-            poke(order, high, peek(order, high - 1))
-            high -= 1
-        poke(order, low, item)
-        stop += 1
-    return stop
-
-
-def _power(start: Any, middle: Any, stop: Any, length: Any) -> Any:
-    """Return the depth of the boundary between two runs, in the tree that halves the whole list."""
-    power, left, right = np.intp(1), start + middle, middle + stop
-    while (left >= length) == (right >= length):
-        half = length * (left >= length)
-        power, left, right = power + 1, (left - half) << 1, (right - half) << 1
-    return power
-
-
-def _gallop(
-    less: Less, order: Any, item: Any, start: Any, stop: Any, after_ties: Any, forwards: Any
-) -> Any:
-    """Return where an item belongs in a run, which is searched in growing steps from one end."""
-    low, high, reach = start, stop, np.intp(0)
-    while low < high:
-        is_galloping = 0 <= reach < stop - start
-        at = (
-            (start + reach if forwards else stop - 1 - reach) if is_galloping else (low + high) >> 1
-        )
-        other = peek(order, at)
-        is_before = less(item if after_ties else other, other if after_ties else item) != after_ties
-        low, high = (at + 1, high) if is_before else (low, at)
-        reach = 2 * reach + 1 if is_galloping and is_before == forwards else np.intp(-1)
-    return low
-
-
-def _merge(
-    less: Less, order: Any, spare: Any, start: Any, middle: Any, stop: Any, min_gallop: Any
-) -> Any:
-    """Merge two adjacent runs, and return how many wins in a row should next start a gallop."""
-    start = _gallop(less, order, peek(order, middle), start, middle, True, True)
-    if start < middle:
-        stop = _gallop(less, order, peek(order, middle - 1), middle, stop, False, False)
-    if start == middle or stop == middle:
-        return min_gallop
-    for k in range(start, stop):
-        poke(spare, k, peek(order, k))
-    # The merge starts from the end where the shorter run is. `left` and `right` are the next items.
-    lefts, rights = middle - start, stop - middle
-    forwards = bool(lefts <= rights)
-    step = np.intp(1 if forwards else -1)
-    left, right, out = (start, middle, start) if forwards else (middle - 1, stop - 1, stop - 1)
-    phase, takes_right, count = _ONE_BY_ONE, forwards, np.intp(1)
-    wins = np.intp(-1)  # It counts one run's wins in a row, or a round's longest gallop.
-    while lefts or rights:
-        source = right if takes_right else left
-        lefts, rights = (lefts, rights - count) if takes_right else (lefts - count, rights)
-        while count:
-            poke(order, out, peek(spare, source))
-            out, source, count = out + step, source + step, count - 1
-        left, right = (left, source) if takes_right else (source, right)
-        if lefts <= forwards or rights <= (not forwards):  # The shorter run's last item goes last.
-            takes_right = bool(rights if forwards else not lefts)
-            count = rights if takes_right else lefts
-            continue
-        if phase == _ONE_BY_ONE:
-            wins += 1
-            if wins >= min_gallop:
-                phase, min_gallop = _SEARCH_LEFT, min_gallop + 1
-        elif phase != _TAKE_LEFT:
-            phase += 1
-        elif wins >= _MIN_GALLOP:
-            phase = _SEARCH_LEFT
-        else:
-            phase, wins, min_gallop = _ONE_BY_ONE, np.intp(0), min_gallop + 1
-        count = np.intp(1)
-        if phase == _ONE_BY_ONE:
-            is_right = less(peek(spare, right), peek(spare, left)) == forwards
-            wins, takes_right = wins * (is_right == takes_right), is_right
-            continue
-        takes_right = phase in (_TAKE_RIGHT, _SEARCH_RIGHT)
-        if phase == _SEARCH_LEFT:
-            min_gallop, wins = min_gallop - (min_gallop > 1), np.intp(0)
-        if phase in (_SEARCH_LEFT, _SEARCH_RIGHT):
-            near, rest, other = (right, rights, left) if takes_right else (left, lefts, right)
-            low = near if forwards else near - rest + 1
-            item = peek(spare, other)
-            place = _gallop(less, spare, item, low, low + rest, not takes_right, forwards)
-            count = place - low if forwards else low + rest - place
-            wins = max(wins, count)
-    return min_gallop
+@implements(_next_comparison)
+def _emit_next_comparison(b: Builder, state: Array, order: Array, spare: Array) -> Value:
+    arrays, is_wanted = (state, order, spare), b.fresh("is_wanted")
+    args, sections = (*(x.address for x in arrays), order.size), tuple(x.section(0) for x in arrays)
+    b.emit(Call((is_wanted,), Intrinsic.NEXT_COMPARISON, args, sections, NO_EFFECTS, foreign=True))
+    return integer(is_wanted)
