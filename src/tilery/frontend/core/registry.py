@@ -223,7 +223,7 @@ def _fail_if_python_would(
 
 def _overload(b: Builder, function: object, args: tuple[Value, ...]) -> Overload | None:
     """Return the overload to use, or None if there is none or that depends on a union's type."""
-    if any(isinstance(arg, OpenTuple) for arg in args):
+    if any(isinstance(arg, OpenTuple) for arg in args) and name_of(function).startswith("np."):
         return next((x for x in FUNCTIONS[function] if x.on is OpenTuple), None)
     possible = tuple(case for arg in args if isinstance(arg, Union) for case in alternatives(arg))
     for overload in FUNCTIONS[function]:

@@ -106,6 +106,8 @@ class Translation:
     # Of the elements of lists, and of the arguments and results of recursive functions.
     type_sets: dict[Hashable, TypeSet] = field(default_factory=dict)
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
+    # The tuples that are made at these places have lengths that are known only at run time.
+    open_tuples: set[Location] = field(default_factory=set)
     tiers: dict[Hashable, int] = field(default_factory=dict)  # See `objects.structs`.
     class_facts: dict[Hashable, Value] = field(default_factory=dict)  # See `objects.members`.
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
@@ -127,6 +129,7 @@ class Translation:
     keys_in_use: set[Hashable] = field(default_factory=set)
     # A type has widened since code was emitted for it. The attempt goes on, only to learn more.
     is_stale: bool = False
+    tuple_lengths: dict[Location, set[int]] = field(default_factory=dict)  # Each `+` gave these.
     unjoined: list[tuple[Hashable, TypeSet]] = field(default_factory=list)
     # These are arguments, and so are copies.
     given_lists: dict[Hashable, str] = field(default_factory=dict)
@@ -136,13 +139,18 @@ class Translation:
     def begin_attempt(self) -> None:
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.changed_lists, self.result = {}, {}, None
-        self.is_stale, self.unjoined = False, []
+        self.is_stale, self.unjoined, self.tuple_lengths = False, [], {}
 
     def site_number(self, outer: int, step: Hashable) -> int:
         return self.sites.setdefault((outer, step), len(self.sites) + 1)
 
     def forget_types(self) -> None:
         self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}
+
+    def open_tuples_at(self, place: Location) -> NoReturn:
+        self.open_tuples.add(place)
+        self.forget_types()
+        raise Restart
 
     def move_to_tier(self, family: Hashable, tier: int) -> NoReturn:
         """Start again, with a family of structs kept in another way."""

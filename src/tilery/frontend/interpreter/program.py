@@ -98,6 +98,9 @@ def translate(
                 continue
             if translation.attempt.passed_limit or b.mark() > MAX_OPERATIONS:
                 raise
+            if translation.open_tuples:  # With more constants, their lengths may be known.
+                translation.open_tuples.clear()
+                translation.forget_types()
             # A result that is no longer constant may be needed at compile time.
             if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
                 continue

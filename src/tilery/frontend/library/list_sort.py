@@ -1,4 +1,4 @@
-"""`sorted`. Real numbers go to `argsort`, and other keys to CPython's algorithm in `timsort`."""
+"""`sorted`. Real numbers go to NumPy's stable sort, and other keys to `timsort`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from tilery.frontend.core.registry import implements, kernel_for
 from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant, integer
 from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
+from tilery.frontend.library.arrays.sort_calls import stable_argsort
 from tilery.frontend.objects.array import Array
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import NO_EFFECTS, Call
@@ -31,7 +32,8 @@ def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = Fals
         _sort_few(items, reverse)
         return items
     keys = items if key is None else [key(item) for item in items]
-    return [items[k] for k in _order_of(keys, bool(reverse))]
+    order = _order_of(keys, bool(reverse))
+    return [items[peek(order, len(order) - 1 - k if reverse else k)] for k in range(len(order))]
 
 
 def is_real(key: Any) -> Any:
@@ -83,17 +85,21 @@ def _sort_few(items: list[Any], reverse: Any) -> None:
 
 @operation()
 def _order_of(keys: list[Any], reverse: bool) -> Any:
-    """Return the positions of the keys, in sorted order. There is at least one."""
-    order = np.arange(len(keys))[:: -1 if reverse else 1].copy()
+    """Return the positions of the keys, of which there are some, from least to greatest.
+
+    Under `reverse`, ties are in reverse order.
+    """
+    order = np.empty(len(keys), np.intp)
+    for k in range(len(keys)):
+        poke(order, k, len(keys) - 1 - k if reverse else k)
     is_tuple, is_done = isinstance(keys[0], tuple), False
     if is_real(keys[0]) and _starts_with_number(keys[0]) and not _has_nan(keys):
         # Tuples then need only a few more comparisons.
-        firsts = np.array([key[0] if is_tuple else key for key in keys])
-        order[:] = order[np.argsort(firsts[order])]
+        stable_argsort(np.array([key[0] for key in keys] if is_tuple else keys), order)
         is_done = not is_tuple
     if not is_done:
         _sort_positions(keys, order)
-    return order[:: -1 if reverse else 1].copy()
+    return order
 
 
 def _sort_positions(keys: list[Any], order: Any) -> None:

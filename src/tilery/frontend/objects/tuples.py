@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -14,7 +15,7 @@ from tilery.abi.introspection import defaults_of, is_overridden, overrides_of
 from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Lookup, Query, Reference
-from tilery.errors import UnsupportedValueError
+from tilery.errors import CompileError, UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.boundary import received_items, receiver
 from tilery.frontend.core.builder import Builder
@@ -22,6 +23,7 @@ from tilery.frontend.core.captures import capture, known_int, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.iteration import Generator, Indexed, Rolling, iterator
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import (
     SUBSCRIPTED,
     call,
@@ -45,6 +47,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.open_tuples import joined
 from tilery.frontend.objects.sequences import count_of, index_of, is_same_item
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
@@ -53,6 +56,8 @@ from tilery.runtime.draws import StandIn
 
 MAX_UNROLLED = 32  # Past so many copies of a body, a tuple of one type always gets a real loop.
 _SHORT_RANGE = 5  # The optimiser unrolls a loop of up to so many iterations.
+_NO_LENGTH = "is not known at compile time"
+_MAX_LENGTHS = 8  # A `+` that gives more is taken to grow a tuple without end.
 _SMALL_INT = 1 << 15  # No product of four of these passes 64 bits.
 _MAX_SELECTED = 16  # More numbers than this are looked up in a table.
 _MAX_STORED = (
@@ -239,7 +244,7 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
     found = each(b, collect, iterable)
     if not isinstance(found, Tuple):
         b.refuse(
-            f"the length of this {iterable.describe()} is not known at compile time",
+            f"the length of this {iterable.describe()} {_NO_LENGTH}",
             "A tuple's length must be. Use a list or an array.",
         )
     return found.items
@@ -268,7 +273,16 @@ def _is_unconditional(place: Draft, outer: Draft) -> bool:
 
 @implements(tuple)
 def _tuple(b: Builder, iterable: Value | None = None, /) -> Value:
-    return Tuple(spread(b, iterable) if iterable else ())
+    if iterable is None:
+        return Tuple(())
+    if b.loc in b.translation.open_tuples:
+        return OpenTuple(call(b, list, iterable))
+    try:
+        return Tuple(spread(b, iterable))
+    except CompileError as error:
+        if _NO_LENGTH not in error.message or b.translation.is_stale:
+            raise
+        b.translation.open_tuples_at(b.loc)
 
 
 def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Value, ...]:
@@ -334,6 +348,13 @@ def _concatenate(b: Builder, x: Value, y: Value, /) -> Value:
     refuse_with_numpy(b, x, y)
     if not (isinstance(x, Tuple) and isinstance(y, Tuple)):
         b.fail(TypeError, "can only concatenate tuple to tuple")
+    place = replace(b.loc, caller=None)  # A recursive function may grow a tuple too.
+    if place in b.translation.open_tuples:
+        return joined(b, x, y)
+    lengths = b.translation.tuple_lengths.setdefault(place, set())
+    lengths.add(len(x.items) + len(y.items))
+    if len(lengths) > _MAX_LENGTHS and b.copies == 1:
+        b.translation.open_tuples_at(place)
     return Tuple(x.items + y.items)
 
 

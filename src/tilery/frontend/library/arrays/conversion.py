@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
@@ -20,6 +21,7 @@ from tilery.frontend.core.values import Scalar, Static, Tuple, Union, Value, alt
 from tilery.frontend.library.arrays.nests import fill
 from tilery.frontend.library.arrays.shapes import require_shape
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
+from tilery.frontend.objects.structs import Struct
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Store
 
@@ -28,7 +30,7 @@ _NO_DTYPE = -1
 
 
 def is_sequence(value: Value) -> bool:
-    return issubclass(value.cls, tuple | list | range)
+    return issubclass(value.cls, tuple | list | range | deque)
 
 
 def is_number(value: Value) -> bool:
@@ -160,7 +162,7 @@ def _by_promotion(b: Builder, value: Value, order: str | None) -> Value:
 
 
 def indexed_items(b: Builder, sequence: Value) -> Indexed:
-    items = iterator(b, sequence)
+    items = iterator(b, sequence.load(b, "_items") if isinstance(sequence, Struct) else sequence)
     assert isinstance(items, Indexed)
     return items
 

@@ -17,11 +17,12 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.open_tuples import OpenTuple
-from tilery.frontend.core.registry import SEE_DOCS, call, implements
-from tilery.frontend.core.values import Scalar, Tuple, Value
+from tilery.frontend.core.registry import SEE_DOCS, call, call_next, implements
+from tilery.frontend.core.values import Slice, Tuple, Value
 from tilery.frontend.library.arrays.conversion import indexed_items
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.open_tuples import as_list
 from tilery.frontend.objects.tuples import spread
 from tilery.ir.expressions import Const
 
@@ -87,16 +88,28 @@ def _subscript(b: Builder, container: Value, subscript: Value) -> Tuple:
 
 @implements(operator.getitem, on=OpenTuple)
 def _get(b: Builder, container: Value, subscript: Value, /) -> Value:
-    if isinstance(container, OpenTuple) and isinstance(subscript, Scalar):
+    if isinstance(container, OpenTuple) and isinstance(subscript, Slice):
+        return OpenTuple(call(b, operator.getitem, container.items, subscript))
+    if isinstance(container, OpenTuple):
         return call(b, operator.getitem, container.items, call(b, operator.index, subscript))
     return call(b, operator.getitem, container, _subscript(b, container, subscript))
 
 
 @implements(operator.setitem, on=OpenTuple)
 def _set(b: Builder, container: Value, subscript: Value, value: Value, /) -> Value:
-    return call(b, operator.setitem, container, _subscript(b, container, subscript), value)
+    if isinstance(subscript, OpenTuple):
+        return call(b, operator.setitem, container, _subscript(b, container, subscript), value)
+    if isinstance(container, Array):
+        return call(b, operator.setitem, container, subscript, as_list(b, value))
+    return call_next(b, operator.setitem, OpenTuple, container, subscript, value)
 
 
-implements(tuple, on=OpenTuple)(lambda b, sequence: sequence)
-implements(len, on=OpenTuple)(lambda b, sequence: call(b, len, sequence.items))
-implements(iter, on=OpenTuple)(lambda b, sequence: call(b, iter, sequence.items))
+def _of_items(function: object, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+    if not isinstance(args[0], OpenTuple):
+        b.refuse("a tuple whose length is not known at compile time cannot be used so", SEE_DOCS)
+    return call(b, function, as_list(b, args[0]), *args[1:], **kwargs)
+
+
+# To these, a tuple and a list are alike.
+for _function in (np.array, np.asarray, np.sum, np.mean, np.stack, np.concatenate, np.vstack):
+    implements(_function, on=OpenTuple, first=True)(partial(_of_items, _function))
