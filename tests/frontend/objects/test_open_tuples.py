@@ -35,7 +35,15 @@ def grows_by_recursion(a):
     return paths(len(a), ())
 
 
-@pytest.mark.parametrize("function", [states, grows, grows_by_recursion])
+def keys(a):
+    seen = {(3,), (), (3, 1)}
+    for k in range(len(a)):
+        seen.add(tuple(int(x) for x in a[:k]))
+    low, high = (x for x in a if x > 1)
+    return [list(x) for x in seen], low, high
+
+
+@pytest.mark.parametrize("function", [keys, states, grows, grows_by_recursion])
 def test_a_tuple_may_have_any_length(function):
     assert_same(function, A)
     assert_same(function, A[:0])

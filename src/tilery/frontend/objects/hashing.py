@@ -13,15 +13,18 @@ from enum import Enum
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from tilery.abi.introspection import method_of
 from tilery.abi.references import Lookup, Query, Reference
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.plain_code import is_users
-from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.texts import Textual, as_text
+from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for
 from tilery.frontend.core.values import (
     PY_COMPLEX,
     PY_FLOAT,
@@ -139,6 +142,27 @@ def _of_tuple(of_item: Callable[[Any], Any], b: Builder, items: Tuple, /) -> Val
         state = b.let(build.mul(build.or_(build.shl(state, 31), build.shr(state, 33)), _PRIME_1))
     state = build.add(state, len(items.items) ^ _PRIME_5 ^ 3527539)
     return integer(_unless_minus_one(b, state, 1546275796))
+
+
+def _of_open_tuple(of_item: Callable[[Any], Any], items: Any) -> int:
+    with np.errstate(over="ignore"):
+        state = np.uint64(_PRIME_5)
+        for item in items:
+            state += np.int64(of_item(item)).astype(np.uint64) * np.uint64(_PRIME_2)
+            state = (state << 31 | state >> 33) * np.uint64(_PRIME_1)
+        signed = (state + len(items) + np.uint64(_PRIME_5 ^ 3527539)).astype(np.int64)
+    return 1546275796 if signed == -1 else int(signed)
+
+
+def _same_open_keys(x: Any, y: Any) -> bool:
+    if not (isinstance(x, tuple) and isinstance(y, tuple)) or len(x) != len(y):
+        return False
+    return all(same_key(x[k], y[k]) for k in range(len(x)))
+
+
+implements(hash, on=OpenTuple)(lambda b, x: call(b, _of_open_tuple, Static(hash), x))
+implements(key_hash, on=OpenTuple)(lambda b, x: call(b, _of_open_tuple, Static(key_hash), x))
+kernel_for(same_key, on=OpenTuple)(_same_open_keys)
 
 
 def _call_own(b: Builder, value: Value) -> Value:

@@ -46,9 +46,10 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.hashing import is_or_equals
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.open_tuples import joined
-from tilery.frontend.objects.sequences import count_of, index_of, is_same_item
+from tilery.frontend.objects.sequences import count_of, index_of
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
 from tilery.ir.types import INDEX, OWNER, to_dtype
@@ -277,8 +278,13 @@ def _tuple(b: Builder, iterable: Value | None = None, /) -> Value:
         return Tuple(())
     if b.loc in b.translation.open_tuples:
         return OpenTuple(call(b, list, iterable))
+    return Tuple(_spread_or_open(b, iterable))
+
+
+def _spread_or_open(b: Builder, iterable: Value) -> tuple[Value, ...]:
+    """Return the items, or start again and leave their number to run time at this place."""
     try:
-        return Tuple(spread(b, iterable))
+        return spread(b, iterable)
     except CompileError as error:
         if _NO_LENGTH not in error.message or b.translation.is_stale:
             raise
@@ -296,7 +302,9 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
             b.check(expr_builders.eq(length, count), ValueError, message, length)
             indices = (expr_builders.add(items.start, k) for k in range(count))
             return Tuple(tuple(b.share(items.item(index)) for index in indices))
-        found = spread(b, items)
+        if b.loc in b.translation.open_tuples and not isinstance(one, Tuple):
+            return _split_open(b, items, count, star)
+        found = _spread_or_open(b, items)
         if len(found) != count if star is None else len(found) < count - 1:
             b.fail(ValueError, f"expected {count} values to unpack, but got {len(found)}")
         if star is None:
@@ -307,6 +315,32 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
     result = each(b, split, value)
     assert isinstance(result, Tuple)
     return result.items
+
+
+def _split_open(b: Builder, iterable: Value, count: int, star: int | None) -> Tuple:
+    items = call(b, _unpacked, iterable, constant(count), constant(star is not None))
+    places: list[object] = list(range(count))
+    if star is not None:
+        after = range(star + 1 - count, 0)
+        places[star:] = slice(star, after.start or None), *after
+    return Tuple(tuple(call(b, operator.getitem, items, _subscript(x)) for x in places))
+
+
+def _subscript(place: object) -> Value:
+    if isinstance(place, slice):
+        return Slice((constant(place.start), constant(place.stop), NONE))
+    return constant(place)
+
+
+def _unpacked(iterable: Any, count: int, has_star: bool) -> list[Any]:
+    items = []
+    for item in iterable:
+        items.append(item)
+        if not has_star and len(items) > count:
+            raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < count - has_star:
+        raise ValueError(f"not enough values to unpack (got {len(items)})")
+    return items
 
 
 def make_named_tuple(
@@ -380,7 +414,7 @@ def _compare(relation: Callable[..., Any], b: Builder, x: Value, y: Value, /) ->
     are_numbers = all(isinstance(first, Scalar) for first in firsts)
     return branch(
         b,
-        convert.truth(b, call(b, operator.eq if are_numbers else is_same_item, *firsts)),
+        convert.truth(b, call(b, operator.eq if are_numbers else is_or_equals, *firsts)),
         lambda: _compare(relation, b, *rests),
         lambda: constant(relation is operator.ne) if is_equality else call(b, relation, *firsts),
     )
