@@ -45,6 +45,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.allocate_result,
     memory.assign,
     memory.copy_column,
+    memory.destroy,
     memory.release_all,
     memory.retain,
     pool.run_parallel,

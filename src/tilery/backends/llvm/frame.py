@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from tilery.abi.native.language import WORD, symbol
+from tilery.backends.llvm import counting
+from tilery.backends.llvm.access import alias_tag
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.ssa import NULL, SsaValue, word
 from tilery.backends.llvm.unit import Unit, store_slots
@@ -19,6 +21,8 @@ from tilery.runtime.artifact import ENTRY_SYMBOL, Callback, Failure, InCallee
 from tilery.runtime.native import calls, memory
 
 _HELD = SsaValue("ptr", "%held")
+HELD_CLASS = "held"  # This is the alias class of that array.
+_MAX_INLINE_RELEASES = 4
 
 
 class StackFrame:
@@ -35,6 +39,7 @@ class StackFrame:
         self.failure = self.b.label()
         self.log = NULL  # This is the undo log of the innermost attempt.
         self.stack_bytes = 0
+        self.counts_inline = False  # The code at hand repays inline counts, and is in no task.
         self._scopes: list[dict[Hashable, range]] = []
         self._seldom_held: set[int] = set()  # These places are often null when they are released.
         self._places = 0
@@ -49,6 +54,30 @@ class StackFrame:
         """Call a routine of the run-time library."""
         attributes += " nounwind"
         return self.b.call(result, symbol(routine.__name__), *args, attributes=attributes)
+
+    def retain(self, owner: SsaValue) -> None:
+        if self.counts_inline:
+            counting.retain(self.b, owner)
+        else:
+            self.runtime(memory.retain, THREAD, owner)
+
+    def assign(self, place: SsaValue, owner: SsaValue, tag: str) -> None:
+        """Make the place, whose alias tag is given, hold a new reference instead of its old one."""
+        if not self.counts_inline:
+            self.runtime(memory.assign, THREAD, place, owner)
+            return
+        counting.retain(self.b, owner)
+        old = self.b.load("ptr", place, tag)
+        self.b.store(owner, place, tag)
+        counting.release(self.b, old)
+
+    def hold(self, holder: Hashable, owner: SsaValue) -> None:
+        """Keep a reference until the current scope ends."""
+        self.b.store(owner, self.place(holder), self.held_tag)
+
+    @property
+    def held_tag(self) -> str:
+        return alias_tag(self.b, HELD_CLASS)
 
     def fail_unless(self, succeeded: SsaValue) -> None:
         """Fail unless the word is true. Whoever made it false has recorded the error."""
@@ -134,6 +163,12 @@ class StackFrame:
         if not places:
             return
         b, span = self.b, (min(places), max(places) + 1 - min(places))
+        if self.counts_inline and len(places) <= _MAX_INLINE_RELEASES:
+            for number in places:
+                owner = b.load("ptr", place := b.offset(_HELD, number * WORD), self.held_tag)
+                b.store(NULL, place, self.held_tag)
+                counting.release(b, owner)
+            return
         if not self._seldom_held.issuperset(places):
             self._release(*span)
             return

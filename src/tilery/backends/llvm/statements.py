@@ -11,7 +11,7 @@ from tilery.abi.native.language import OFFSETS
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, attempts, storage
-from tilery.backends.llvm.access import BufferLayout
+from tilery.backends.llvm.access import BufferLayout, alias_tag
 from tilery.backends.llvm.borrowing import borrowed_views
 from tilery.backends.llvm.closure import CLOSURE, Closure
 from tilery.backends.llvm.effort import copies_of_body, has_irregular_loop
@@ -33,7 +33,7 @@ from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements, walk
 from tilery.runtime.artifact import Callback, Failure
-from tilery.runtime.native import calls, memory, pool
+from tilery.runtime.native import calls, pool
 from tilery.targets.cpu import Cpu
 
 _DEPTH = SsaValue("i64", "%depth")  # So many more calls may nest.
@@ -57,6 +57,8 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
     params = emitter.receive_slots(function) if is_entry else emitter.receive_arguments(function)
     if stops_in(function):
         emitter.stops = Stops(unit, function, emitter.b, emitter.expressions)
+    is_repeated = function.name in unit.repeated
+    emitter.frame.counts_inline = is_repeated and emitter.repays_counts(function.body)
     emitter.block(function.body)
     suffix = emitter.stops.finish() if emitter.stops else ""
     name = unit.symbols[function.name]
@@ -246,14 +248,15 @@ class _Emitter:
             address, tuple(strides), owner, storage.alias_class_of(buffer)
         )
         if not (is_borrowed or owner in self.live_owners):
-            self.frame.runtime(memory.retain, THREAD, owner)
-            self.b.store(owner, self.frame.place(buffer))
+            self.frame.retain(owner)
+            self.frame.hold(buffer, owner)
 
     def _store(self, stmt: s.Store) -> None:
         x = self.expressions
         if stmt.buffer.type == OWNER:
             place = x.access(stmt.buffer, stmt.indices).scalar_pointer()
-            self.frame.runtime(memory.assign, THREAD, place, x.value(stmt.value))
+            memory = x.buffers[stmt.buffer]
+            self.frame.assign(place, x.value(stmt.value), alias_tag(self.b, memory.alias_class))
         else:
             x.store(stmt)
         if stmt.buffer.rank:  # It is the order among stores that makes a long block slow.
@@ -285,7 +288,7 @@ class _Emitter:
         values = self.expressions.values(results)
         for result, value in zip(results, values, strict=True):
             if result.type == OWNER:
-                self.frame.runtime(memory.retain, THREAD, value)
+                self.frame.retain(value)
         self.frame.release_from(0)
         if self._is_entry:
             store_slots(b, _OUTPUTS, [result.type for result in results], values)
@@ -313,7 +316,7 @@ class _Emitter:
             value = b.let(register_type(var.type), f"extractvalue {packed}, {index}")
             x.variables[var.name] = Term(value)
             if var.type == OWNER:
-                b.store(value, self.frame.place(value))
+                self.frame.hold(value, value)
                 self.live_owners.add(value)
 
     def _limit_recursion(self, stmt: s.Call) -> None:
@@ -338,8 +341,15 @@ class _Emitter:
 
     def _loop_body(self, body: s.Block) -> None:
         in_loop, self._in_loop = self._in_loop, True
+        was_inline, self.frame.counts_inline = self.frame.counts_inline, self.repays_counts(body)
         self.block(body)
-        self._in_loop = in_loop
+        self._in_loop, self.frame.counts_inline = in_loop, was_inline
+
+    def repays_counts(self, body: s.Block) -> bool:
+        """Return whether code that runs often had better count its references inline."""
+        if self._in_task or self._facts.name in self.unit.in_tasks or self.stops:
+            return False
+        return any(buffer.alias_set is not e.AliasSet.ARRAYS for buffer in effects(body).reads)
 
     def _iteration(self, loop: s.For, counter: SsaValue) -> None:
         with self.expressions.variables.nested():

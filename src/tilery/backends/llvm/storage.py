@@ -9,7 +9,7 @@ from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm.access import BufferLayout
 from tilery.backends.llvm.arithmetic import with_overflow
 from tilery.backends.llvm.expressions import THREAD
-from tilery.backends.llvm.frame import StackFrame
+from tilery.backends.llvm.frame import HELD_CLASS, StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, word
 from tilery.backends.llvm.unit import store_slots
 from tilery.ir.expressions import AliasSet, Buffer
@@ -35,7 +35,7 @@ class Use(Enum):
 def cell(frame: StackFrame, buffer: Buffer, type_: str) -> BufferLayout:
     """Return the place of a scalar that does not escape, which LLVM keeps in a register."""
     if buffer.type == OWNER:
-        return BufferLayout(frame.place(buffer), is_register=True)
+        return BufferLayout(frame.place(buffer), alias_class=HELD_CLASS, is_register=True)
     address = frame.b.alloca(type_, memory.ALIGNMENT)
     # Without this store, loops would carry the cell's last value.
     frame.b.store(SsaValue(type_, "zeroinitializer"), address)
@@ -59,7 +59,8 @@ def allocate(
     strides, size = _layout(frame, shape, order, buffer.type.size)
     if buffer.type == OWNER and use is Use.PRIVATE and 0 < (size.literal or 0) <= MAX_SMALL_BUFFER:
         count = (size.literal or 0) // OWNER.size
-        return BufferLayout(frame.place(buffer, count, seldom_held=True), strides)
+        places = frame.place(buffer, count, seldom_held=True)
+        return BufferLayout(places, strides, alias_class=HELD_CLASS)
     is_local = use is Use.PRIVATE or (use is Use.ADDRESSED and not node.in_numpy)
     if is_local and buffer.type != OWNER and _fits_stack(frame, size.literal):
         address = b.alloca(f"[{size.ref} x i8]", memory.ALIGNMENT)

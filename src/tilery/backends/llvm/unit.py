@@ -9,7 +9,7 @@ from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.backends.llvm.ssa import SsaValue, memory_type, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
-from tilery.ir.statements import Call, For, Program, Stmt, While
+from tilery.ir.statements import Call, For, LoopKind, Program, Stmt, While
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import statements
 from tilery.runtime.artifact import ENTRY_SYMBOL, Site
@@ -28,6 +28,7 @@ class Unit:
         self.symbols[program.functions[0].name] = ENTRY_SYMBOL
         self.roles = {f.name: f.role for f in program.functions}
         self.repeated = _repeated_functions(program)
+        self.in_tasks = _functions_in_tasks(program)
         self._names = 0
 
     def site(self, site: Site) -> SsaValue:
@@ -40,17 +41,30 @@ class Unit:
         return f"{prefix}{self._names}"
 
 
+def _callees(*roots: Stmt) -> set[str]:
+    return {x.function for x in statements(*roots) if isinstance(x, Call) and not x.foreign}
+
+
+def _functions_in_tasks(program: Program) -> set[str]:
+    """Return the names of the functions that a parallel loop may call."""
+    if len(program.functions) == 1:
+        return set()
+    bodies = {f.name: f.body for f in program.functions}
+    code = statements(*bodies.values())
+    found = new = _callees(*(x for x in code if isinstance(x, For) and x.kind is LoopKind.PARALLEL))
+    while new := _callees(*(bodies[name] for name in new)) - found:
+        found = found | new
+    return found
+
+
 def _repeated_functions(program: Program) -> set[str]:
     """Return the names of the functions that a loop or a recursion may call."""
 
-    def callees(*roots: Stmt) -> set[str]:
-        return {x.function for x in statements(*roots) if isinstance(x, Call) and not x.foreign}
-
     if len(program.functions) == 1:
         return set()
-    graph = {f.name: callees(f.body) for f in program.functions}
+    graph = {f.name: _callees(f.body) for f in program.functions}
     code = statements(*(f.body for f in program.functions))
-    in_loops = callees(*(x for x in code if isinstance(x, For | While)))
+    in_loops = _callees(*(x for x in code if isinstance(x, For | While)))
     once: set[str] = set()
     while ready := {
         name

@@ -281,6 +281,7 @@ def start_thread(thread: Thread) -> None:
     thread.spare = Owner(0)
     thread.spare_count = 0
     thread.heap = 0
+    thread.null_count = 0
 
 
 def poll(thread: Thread) -> int:

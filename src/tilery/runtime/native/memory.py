@@ -110,7 +110,7 @@ def _collect(thread: Thread) -> int:
     while garbage:
         owner = garbage
         garbage = owner.next_spare
-        _destroy(thread, owner)
+        destroy(thread, owner)
     return has_found
 
 
@@ -202,7 +202,7 @@ def retain(thread: Thread, owner: Owner) -> None:
 
 def release(thread: Thread, owner: Owner) -> None:
     if _drop_reference(thread, owner):
-        _destroy(thread, owner)
+        destroy(thread, owner)
 
 
 def _drop_reference(thread: Thread, owner: Owner) -> int:
@@ -214,7 +214,7 @@ def _drop_reference(thread: Thread, owner: Owner) -> int:
     return references == 1 or (references > 1 and machine.add(owner.references, -1) == 1)
 
 
-def _destroy(thread: Thread, owner: Owner) -> None:
+def destroy(thread: Thread, owner: Owner) -> None:
     """Free a block and all that only it holds. Recursion would overflow on a long linked list."""
     owner.next_spare = Owner(0)
     while owner:

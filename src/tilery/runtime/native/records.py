@@ -38,6 +38,7 @@ class Thread(Record):
     in_task: int
     spare: Owner  # This is a list of freed blocks.
     spare_count: int
+    null_count: int  # It stays 0. Compiled code takes it for the count of a null reference.
     heap: int  # This is its `Heap`, once it has needed one.
     stack_floor: int
     calls_to_poll: int
