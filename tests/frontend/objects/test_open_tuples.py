@@ -36,7 +36,7 @@ def grows_by_recursion(a):
 
 
 def keys(a):
-    seen = set([(3,), (), (3, 1)])  # noqa: C405
+    seen = {(3,), (), (3, 1)}
     for k in range(len(a)):
         seen.add(tuple(int(x) for x in a[:k]))
     low, high = (x for x in a if x > 1)

@@ -50,6 +50,7 @@ _MODULUS, _MODULUS_BITS = sys.hash_info.modulus, sys.hash_info.modulus.bit_lengt
 _FRACTION_BITS, _EXPONENT_BIAS, _MAX_EXPONENT = 52, 1023, 2047
 # A tuple's hash is a variant of xxHash, with these of its primes.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
+_LENGTH_MASK = _PRIME_5 ^ 3527539
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 TAG_BITS = 31
 
@@ -140,7 +141,7 @@ def _of_tuple(of_item: Callable[[Any], Any], b: Builder, items: Tuple, /) -> Val
         lane = _unsigned(convert.index(b, call(b, of_item, item)))
         state = b.let(build.add(state, build.mul(lane, _PRIME_2)))
         state = b.let(build.mul(build.or_(build.shl(state, 31), build.shr(state, 33)), _PRIME_1))
-    state = build.add(state, len(items.items) ^ _PRIME_5 ^ 3527539)
+    state = build.add(state, len(items.items) ^ _LENGTH_MASK)
     return integer(_unless_minus_one(b, state, 1546275796))
 
 
@@ -150,7 +151,7 @@ def _of_open_tuple(of_item: Callable[[Any], Any], items: Any) -> int:
         for item in items:
             state += np.int64(of_item(item)).astype(np.uint64) * np.uint64(_PRIME_2)
             state = (state << 31 | state >> 33) * np.uint64(_PRIME_1)
-        signed = (state + len(items) + np.uint64(_PRIME_5 ^ 3527539)).astype(np.int64)
+        signed = (state + (np.uint64(len(items)) ^ np.uint64(_LENGTH_MASK))).astype(np.int64)
     return 1546275796 if signed == -1 else int(signed)
 
 
