@@ -58,6 +58,7 @@ lint: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks --chart docs/user/speed.svg
+	$(BIN)/python -m benchmarks.programs
 
 # This takes a C++ compiler, and Debian's clang-19, libpolly-19-dev and libomp-19-dev.
 bench-peers: $(VENV)/.installed-bench
