@@ -23,8 +23,8 @@ from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.plain_code import is_users
-from tilery.frontend.core.texts import Textual, as_text
 from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for
+from tilery.frontend.core.texts import Textual, as_text
 from tilery.frontend.core.values import (
     PY_COMPLEX,
     PY_FLOAT,
