@@ -20,7 +20,7 @@ from tilery.syntax.source import FunctionNode
 
 class Symbols:
     def __init__(self, function: FunctionNode) -> None:
-        self.body = body = body_of(function)
+        body = body_of(function)
         nodes = list(own_nodes(*body))
         self.globals = declared(ast.Global, nodes)
         outer = self.globals | declared(ast.Nonlocal, nodes)

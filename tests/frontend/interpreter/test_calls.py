@@ -235,5 +235,4 @@ def test_a_closure_is_never_confused_with_a_later_one():
         return (lambda: n) if n == 0 else returned(n - 1)
 
     for function in (carried, chained, lambda n: returned(n)()):
-        with pytest.raises(tilery.CompileError, match=r"cannot outlive|nested too deeply"):
-            tilery.njit(function)(3)
+        assert_same(function, 3)

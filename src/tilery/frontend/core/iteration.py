@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
@@ -17,11 +17,14 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, Value, ValueType
+from tilery.frontend.core.values import NONE, Static, Union, Value, ValueType, cases
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Block, Call, For, Store, While
 
 Body = Callable[[Value], None]
+
+END = object()  # An iterator gives this in place of an item once it is exhausted.
+EXHAUSTED = Static(END)
 
 MAX_COPIES = 1000  # Unrolled loops may together make so many copies of a body.
 _SMALL_LOOP = 1000  # All the copies of a small loop together have at most so many statements.
@@ -41,6 +44,7 @@ class Tracking(NamedTuple):
     origin: Origin
     ticket: Ticket
     cls: type
+    with_state: Callable[[], Value] | None  # It makes the same iterator with state, on the spot.
 
 
 @dataclass(frozen=True)
@@ -163,15 +167,55 @@ class Generator(Iterator):
         return self.produce(body)
 
 
-def tracked(b: Builder, items: Iterator, origin: Origin, cls: type) -> Iterator:
+def advance(items: Any) -> Any:
+    """Return an iterator's next item, or `END`. Each kind of iterator with state registers this."""
+
+
+def returned(items: Any) -> Any:
+    """Return the result of a generator that has just finished, and otherwise None."""
+
+
+def without_end(b: Builder, item: Value) -> Value:
+    """Return an item, where it is known not to be `END`."""
+    found = tuple(case for case in cases(item) if case[1] != EXHAUSTED)
+    if not found:
+        b.fail(StopIteration, "")
+    return Union(found) if len(found) > 1 else found[0][1]
+
+
+def pull(b: Builder, items: Value, done: Callable[[], NoReturn]) -> Value:
+    """Return the next item of an iterator with state. If there is none, leave by `done`."""
+    item = call(b, advance, items)
+    branch(b, expr_builders.any_of(when for when, x in cases(item) if x == EXHAUSTED), done)
+    return without_end(b, item)
+
+
+def _run_with_state(b: Builder, items: Value, body: Body) -> Value:
+    def loop(leave: Leave) -> NoReturn:
+        head = While(Block(), id=b.loop_id("while"))
+        repeat(b, head, lambda: body(pull(b, items, lambda: leave(NONE))))
+        raise Unreachable
+
+    exitable_block(b, "done", loop)
+    return call(b, returned, items)
+
+
+def tracked(
+    b: Builder,
+    items: Iterator,
+    origin: Origin,
+    cls: type,
+    with_state: Callable[[], Value] | None = None,
+) -> Iterator:
     """Return an iterator that source code may hold."""
-    return replace(items, tracking=Tracking(origin, Ticket(b), cls))
+    return replace(items, tracking=Tracking(origin, Ticket(b), cls, with_state))
 
 
 def iterator(b: Builder, iterable: Value) -> Iterator:
     """Return the iterator of a value, which the caller must be the only one to consume."""
     found = iterable if isinstance(iterable, Iterator) else call(b, iter, iterable)
-    assert isinstance(found, Iterator)
+    if not isinstance(found, Iterator):
+        return Generator(lambda body: _run_with_state(b, found, body))
     if found.tracking and not found.tracking.ticket.use(b):
         found.tracking.origin.needs_state()
     return replace(found, tracking=None)

@@ -159,7 +159,7 @@ class TypeSet:
         return (member.value for member in self.singleton_types())
 
     def check_lifetime(self, loop_depth: int) -> None:
-        """Raise CompileError if such a value cannot outlive the loops that are deeper than this."""
+        """Raise Restart if such a value cannot outlive the loops that are deeper than this."""
         for member in self.singleton_types():
             member.check_lifetime(loop_depth)
 

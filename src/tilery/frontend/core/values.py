@@ -31,6 +31,8 @@ from tilery.types import Number
 
 Key = tuple[Hashable, ...]  # This names a slot. It means the same in every type set that has it.
 
+IN_MEMORY = -1  # This is the loop depth of what outlives all variables.
+
 PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
     ScalarSig(PYTHON_SCALARS[cls], python=True) for cls in (bool, int, float, complex)
 )
@@ -135,12 +137,7 @@ class SingletonType(ValueType):
         return None
 
     def check_lifetime(self, loop_depth: int) -> None:
-        """Raise CompileError if the value cannot outlive the loops that are deeper than this."""
-        if self.value.loop_depth > loop_depth:
-            raise CompileError(
-                "a closure cannot outlive the iteration or the recursive call that made it",
-                hint="Keep the values that it uses instead, and pass them as arguments.",
-            )
+        """Raise Restart if the value cannot outlive the loops that are deeper than this."""
 
     def unpack(self, b: Emitter, slots: Mapping[Key, Expr], name: str, held: Expr) -> Value:
         return self.value

@@ -47,13 +47,13 @@ def type_set_of(binding: Binding | None) -> TypeSet:
     return binding.type_set if binding else TypeSet.of(UNBOUND)
 
 
-def read(b: Builder, variable: Variable, exception: type[NameError]) -> Value:
-    value = value_of(b, b.bindings.get(variable))
+def read(b: Builder, name: str, value: Value, exception: type[NameError]) -> Value:
+    """Return a variable's value, after a check that it has one."""
     bound = tuple(case for case in cases(value) if case[1] != UNBOUND)
     if len(bound) == len(cases(value)):
         return value
     unbound = next(when for when, case in cases(value) if case == UNBOUND)
-    message = f"cannot access variable '{variable.name}' where it is not associated with a value"
+    message = f"cannot access variable '{name}' where it is not associated with a value"
     b.check(expr_builders.not_(unbound), exception, message)
     return Union(bound) if len(bound) > 1 else bound[0][1]
 

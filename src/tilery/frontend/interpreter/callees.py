@@ -30,6 +30,7 @@ from tilery.frontend.core.variables import assigned, value_of
 from tilery.frontend.interpreter.failed_calls import returning_failures, unless_failed
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import CallGroup, Inliner, leaves
+from tilery.frontend.interpreter.namespaces import share_with_recursion
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.watching import watch_waits
 from tilery.frontend.objects.array import Array
@@ -395,6 +396,8 @@ def _run(
     def return_(value: Value) -> NoReturn:
         added = (v for v in b.bindings if Variable(v.frame, PRESENCE) in around)
         if changed := [v.name for v in (*around, *added) if b.bindings.get(v) is not around.get(v)]:
+            if repeats:
+                share_with_recursion(b.translation, changed[0])
             b.refuse(
                 f"a recursive function cannot assign to the nonlocal '{changed[0]}'",
                 "Return the new value, or keep it in an array of one element.",

@@ -18,9 +18,11 @@ from tilery.errors import CompileError
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
+from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import (
+    IN_MEMORY,
     NONE,
     UNBOUND,
     Scalar,
@@ -38,8 +40,8 @@ from tilery.frontend.interpreter.callees import (
     translation_of,
 )
 from tilery.frontend.interpreter.enclosing import enclosing_variables
-from tilery.frontend.interpreter.frame import Frame, Keywords, Routine
-from tilery.frontend.interpreter.inlined_generators import inlined_generator
+from tilery.frontend.interpreter.frame import Frame, Keywords, Routine, open_calls
+from tilery.frontend.interpreter.generators import call_generator
 from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
@@ -56,6 +58,7 @@ from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.syntax.symbols import symbols
 
 MAX_CALL_DEPTH = 64
+_MAX_SELF_NESTING = 4  # Beyond this, each level is taken to make closures or iterators anew.
 _Kind = inspect.Parameter
 
 
@@ -130,8 +133,10 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
             f"calls are nested too deeply: the limit is {MAX_CALL_DEPTH}",
             "A recursive function must call itself with the types that it was given.",
         )
+    if not (recurs or routine.is_library) and open_calls(b, routine) > _MAX_SELF_NESTING:
+        _make_storable(arguments.values())
     if symbols(routine.node).first_yield:
-        return inlined_generator(b, routine, types, mode, arguments)
+        return call_generator(b, routine, types, mode, arguments)
     max_copies = None if routine.enclosing else OPERATIONS.get(routine.function)
     has_iterator = any(part.is_single_use for x in arguments.values() for part in leaves(x))
     if not recurs and (has_iterator or (routine.is_library and max_copies is None)):
@@ -168,6 +173,15 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
         group.measure(b.draft.items[first_item:], b.mark() - first_name, has_calls=has_calls)
 
 
+def _make_storable(values: Iterable[Value]) -> None:
+    """Raise Restart if a closure or an iterator has a type that is only its own."""
+    for part in (leaf for value in values for leaf in leaves(value)):
+        if isinstance(part, Routine):
+            part.value_type().check_lifetime(IN_MEMORY)
+        elif isinstance(part, Iterator):
+            part.value_type().general()
+
+
 def _call_for_each(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
     """Call a ufunc's function. The nest around it is no loop of the source, but counts as one."""
     b.loop_depth += 1
@@ -184,7 +198,7 @@ def _inline(
         def return_(value: Value) -> NoReturn:
             # A closure of the library's can outlive its frame only as the result.
             is_data = all(isinstance(x, Scalar | Array) or x == NONE for x in leaves(value))
-            frame.keep(frozenset(), has_closures=not (routine.is_library and is_data))
+            frame.finish(has_closures=not (routine.is_library and is_data))
             leave(value)
 
         frame = Frame(b, routine, return_, caller)

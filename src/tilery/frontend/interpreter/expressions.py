@@ -36,9 +36,11 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
+from tilery.frontend.interpreter.closures import as_value
 from tilery.frontend.interpreter.displays import dict_display, set_display
-from tilery.frontend.interpreter.frame import Frame, Namespace, Routine
 from tilery.frontend.interpreter.messages import messages_in
+from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
@@ -52,12 +54,15 @@ from tilery.frontend.library.text.formatting import is_deferred, made
 from tilery.frontend.library.text.translating import global_table, translate
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_attribute
+from tilery.frontend.objects.cursors import resumable
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.structured import Structured
+from tilery.frontend.objects.stop_iteration import inside_iterator, outside_iterator
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
+from tilery.syntax.closures import function_of
 from tilery.syntax.names import bound_names, read_names
 from tilery.syntax.source import FunctionNode
 
@@ -447,7 +452,7 @@ def _text_piece(frame: Frame, piece: ast.expr) -> str | tuple[Value, int, Value]
     return str(piece.value)
 
 
-def define(frame: Frame, node: FunctionNode) -> Routine:
+def define(frame: Frame, node: FunctionNode) -> Value:
     """Return an inner function. Its defaults are kept in variables that no source can name."""
     b, a = frame.b, node.args
     positional = [*a.posonlyargs, *a.args]
@@ -459,35 +464,54 @@ def define(frame: Frame, node: FunctionNode) -> Routine:
                 variable = Variable(b.site, parameter.arg)
                 b.bindings[variable] = assigned(b, evaluate(frame, default))
                 defaults.append((parameter.arg, variable))
-    inner = replace(frame.routine, node=node, enclosing=frame.namespace, defaults=tuple(defaults))
-    return replace(inner, loop_depth=b.loop_depth if defaults else frame.namespace.loop_depth)
+    inner = replace(_inner_routine(frame, node), defaults=tuple(defaults))
+    return as_value(b, replace(inner, loop_depth=b.loop_depth) if defaults else inner)
+
+
+def _inner_routine(frame: Frame, node: FunctionNode) -> Routine:
+    outer, around = frame.routine, frame.namespace
+    inner = Routine(node, outer.function, outer.source, around, loop_depth=around.loop_depth)
+    return replace(inner, translation=frame.b.translation)
 
 
 def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
     """Return a generator. The variables that it reads stay alive until it has run."""
-    b, items, running = frame.b, _generator(frame, node), [False]
-    unstarted = Ticket(b)
+    b, origin = frame.b, Origin.here(frame.b, node)
+    first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
+
+    def with_state() -> Value:
+        unstarted.use(b)
+        source = call(b, resumable, first)
+        return call(b, resumable, call(b, _inner_routine(frame, function_of(node)), source))
+
+    unstarted, running = Ticket(b), [False]
+    if origin.has_state:
+        return with_state()
+    items = _generator(frame, node, first)
     frame.lazy_reads.append((read_names(node), lambda: running[0] or unstarted.is_valid(b)))
 
     def produce(body: Body) -> None:
         unstarted.use(b)
-        running[0] = True
+        running[0], body = True, outside_iterator(b, body)
         try:
-            items.produce(body)
+            with inside_iterator(b, is_library=frame.is_library):
+                items.produce(body)
         finally:
             running[0] = False
 
-    return tracked(b, Generator(produce), Origin.here(b, node), GeneratorType)
+    return tracked(b, Generator(produce), origin, GeneratorType, with_state)
 
 
 def _generator(
-    frame: Frame, node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
+    frame: Frame,
+    node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp,
+    given: Value | None = None,
 ) -> Generator:
     b, inner = frame.b, copy(frame)
-    first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
+    first = given or evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
     with b.within((node, "variables")):
         names = bound_names(*(clause.target for clause in node.generators))
-        inner.namespace = Namespace(b.site, names, frame.namespace, b.loop_depth)
+        inner.namespace = Namespace.enter(b, node, names, frame.namespace, {})
 
     def run(clauses: Sequence[ast.comprehension], iterable: Value, body: Body) -> None:
         clause, *rest = clauses
@@ -510,7 +534,11 @@ def _generator(
             name = getattr(clause.target, "id", "k")
             for_each(b, iterable, step, name, may_roll=not frame.is_library)
 
-    return Generator(lambda body: run(node.generators, first, body))
+    def produce(body: Body) -> None:
+        run(node.generators, first, body)
+        inner.namespace.forget_holders(b)
+
+    return Generator(produce)
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:

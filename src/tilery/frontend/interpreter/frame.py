@@ -18,28 +18,24 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave
 from tilery.frontend.core.iteration import Body, Iterator
 from tilery.frontend.core.latest import latest
-from tilery.frontend.core.values import Scalar, SingletonType, Tuple, Value, alternatives, constant
+from tilery.frontend.core.translation import Translation
+from tilery.frontend.core.values import (
+    UNBOUND,
+    Scalar,
+    SingletonType,
+    Tuple,
+    Value,
+    alternatives,
+    constant,
+)
+from tilery.frontend.interpreter.namespaces import Namespace, Reach, reach_of
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
+from tilery.syntax.closures import inner_functions
 from tilery.syntax.liveness import Liveness, liveness
-from tilery.syntax.names import Names
+from tilery.syntax.names import Names, union
 from tilery.syntax.source import FunctionNode, Source, has_source, source_of
 from tilery.syntax.symbols import symbols
-
-
-@dataclass(frozen=True)
-class Namespace:
-    """The variables of one call or comprehension."""
-
-    id: int
-    names: Names
-    parent: Namespace | None
-    loop_depth: int
-
-    def find(self, name: str) -> Variable | None:
-        if name in self.names:
-            return Variable(self.id, name)
-        return self.parent.find(name) if self.parent else None
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,9 @@ class Routine(Value):
     enclosing: Namespace | None = None
     defaults: tuple[tuple[str, Variable], ...] = ()  # Only an inner function has these.
     loop_depth: int = 0
+    # Each of these names is a field of the struct in a parameter. See `namespaces`.
+    holders: tuple[tuple[str, str], ...] = ()
+    translation: Translation | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
@@ -79,7 +78,21 @@ class Routine(Value):
         return is_library(str(self.function.__globals__.get("__name__")))
 
     def value_type(self) -> SingletonType:
-        return SingletonType(self)
+        return _InnerFunctionType(self) if self.translation else SingletonType(self)
+
+
+class _InnerFunctionType(SingletonType):
+    value: Routine
+
+    def check_lifetime(self, loop_depth: int) -> None:
+        if self.value.translation and self.value.loop_depth > loop_depth:
+            self.value.translation.move_to_tier(self.value.node, Reach.ESCAPES)
+
+
+def open_calls(b: Builder, routine: Routine) -> int:
+    """Return how many calls of the routine's code are being translated."""
+    keys = (key for key in b.inlining if isinstance(key, tuple))
+    return sum(isinstance(key[0], Routine) and key[0].node is routine.node for key in keys)
 
 
 @dataclass(frozen=True)
@@ -123,7 +136,9 @@ class Frame:
         self.is_library = routine.is_library
         self.liveness: Liveness = liveness(routine.node)
         self.symbols = symbols(routine.node)
-        self.namespace = Namespace(b.site, self.symbols.locals, routine.enclosing, b.loop_depth)
+        self.namespace = Namespace.enter(
+            b, routine.node, self.symbols.locals, routine.enclosing, dict(routine.holders)
+        )
         self.loops: list[LoopContext] = []
         self.remembered: dict[str, Value] = {}  # `stops` maintains this and the next.
         self.stopped_line = 0
@@ -136,11 +151,14 @@ class Frame:
     def _variable(self, name: str) -> Variable | None:
         return None if name in self.symbols.globals else self.namespace.find(name)
 
+    def _owner(self, name: str) -> Namespace | None:
+        return None if name in self.symbols.globals else self.namespace.owner(name)
+
     def peek(self, name: str) -> Value | None:
         """Return a variable's value, if that takes no code."""
         variable = self._variable(name)
         binding = variable and self.b.bindings.get(variable)
-        return binding.value if binding else None
+        return binding.value if variable and binding and variable.name == name else None
 
     def reference(self, name: str) -> Reference | None:
         """Return where a name is found, or None if it is a variable of compiled code."""
@@ -158,10 +176,10 @@ class Frame:
     def read(self, name: str) -> Value:
         if reference := self.reference(name):
             return self.outside(reference)
-        variable = self._variable(name)
-        assert variable
-        is_own = name in self.symbols.locals
-        value = variables.read(self.b, variable, UnboundLocalError if is_own else NameError)
+        owner = self._owner(name)
+        assert owner
+        error = UnboundLocalError if name in self.symbols.locals else NameError
+        value = variables.read(self.b, name, owner.get(self.b, name), error)
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
         return value
@@ -171,8 +189,7 @@ class Frame:
         return kind in variables.type_set_of(variable and self.b.bindings.get(variable)).members
 
     def write(self, name: str, value: Value) -> None:
-        variable = self._variable(name)
-        if variable is None:
+        if (owner := self._owner(name)) is None:
             self.b.refuse(
                 f"compiled code cannot assign to '{name}', which belongs to the code around it",
                 "Return the new value, or keep it in an array of one element.",
@@ -183,28 +200,46 @@ class Frame:
                 f"'{name}' would hold an iterator, which compiled code uses only where it is made",
                 "Write it in the `for` statement itself, or make it a list.",
             )
-        current = self.b.bindings.get(variable)
-        # `u += 1` leaves `u` the array that it was.
-        if current is None or current.value is not value:
-            self.b.bindings[variable] = variables.assigned(self.b, value)
+        owner.set(self.b, name, value)
 
     def delete(self, name: str) -> None:
         self.read(name)
-        variable = self._variable(name)
-        if variable is None:
+        if (owner := self._owner(name)) is None:
             raise CompileError(f"compiled code cannot delete '{name}'", hint="Remove the `del`.")
-        del self.b.bindings[variable]
+        if name in owner.holders:
+            owner.set(self.b, name, UNBOUND)
+        else:
+            del self.b.bindings[Variable(owner.id, name)]
 
-    def keep(self, live: Names, *, has_closures: bool = True) -> None:
+    def keep(self, live: Names) -> None:
         """Forget this frame's dead variables, so that no join has to store them."""
-        own, shared = self.namespace.id, self.symbols.captured if has_closures else ()
-        live = live.union(*(names for names, is_pending in self.lazy_reads if is_pending()))
+        self._keep_only(live | self.symbols.captured | self._lazily_read())
+
+    def finish(self, *, has_closures: bool = True) -> None:
+        """Forget all the variables but those that code elsewhere may yet use."""
+        functions = inner_functions(self.routine.node) if has_closures else {}
+        translation = self.b.translation
+        shared = self._lazily_read().union(
+            *(
+                free
+                for function, free in functions.items()
+                if reach_of(translation, function) is not Reach.ESCAPES
+                and getattr(function, "name", None) != "<genexpr>"
+            )
+        )
+        self._keep_only(shared & (self.symbols.captured | self._lazily_read()))
+        self.namespace.forget_holders(self.b, but_for=shared)
+
+    def _lazily_read(self) -> Names:
+        return union(names for names, is_pending in self.lazy_reads if is_pending())
+
+    def _keep_only(self, live: Names) -> None:
+        own = self.namespace.id
         self.b.bindings = {
             variable: binding
             for variable, binding in self.b.bindings.items()
             if variable.frame != own
             or variable.name in live
-            or variable.name in shared
             or variable.name not in self.namespace.names
         }
 

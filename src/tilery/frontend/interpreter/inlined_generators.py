@@ -10,23 +10,19 @@ for x in evens(n):
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from types import GeneratorType
 from typing import NamedTuple, NoReturn
 
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.control import Leave, exitable_block
-from tilery.frontend.core.iteration import Body, Generator, tracked
+from tilery.frontend.core.iteration import Body
 from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.statements import run_function
 from tilery.ir.expressions import Expr
 from tilery.location import Location
-from tilery.syntax.names import NO_NAMES, own_nodes
-from tilery.syntax.symbols import symbols
 
 _MAX_COPIED = 600  # The further copies of a consumer's body may together have so many operations.
 
@@ -51,50 +47,43 @@ def _switched(b: Builder, context: _Context) -> Iterator[None]:
 
 
 def inlined_generator(
-    b: Builder, routine: Routine, types: Hashable, mode: Mode, arguments: Mapping[str, Value]
+    b: Builder,
+    routine: Routine,
+    types: Hashable,
+    mode: Mode,
+    arguments: Mapping[str, Value],
+    origin: Origin,
+    body: Body,
 ) -> Value:
-    """Return what a call of a generator function gives. No code is emitted until it is consumed."""
-    origin = Origin.here(b, routine.node)
-    for node in own_nodes(*symbols(routine.node).body):
-        if isinstance(node, ast.Try | ast.With) and _has_yield(node):
-            b.refuse("`yield` inside `try` or `with` cannot be compiled", "Move it out of there.")
+    """Emit the generator around the body, and return its result.
 
-    def produce(body: Body) -> Value:
-        if types in b.inlining:
-            origin.needs_state()
-        consumer = _Context(b.mode, b.inlining, b.loc, b.source_variables)
-        sizes: dict[int, int] = {}
+    Raise Restart if the copies of the body grow too large.
+    """
+    consumer = _Context(b.mode, b.inlining, b.loc, b.source_variables)
+    sizes: dict[int, int] = {}
 
-        def run(leave: Leave) -> NoReturn:
-            def return_(value: Value) -> NoReturn:
-                frame.keep(NO_NAMES)
-                leave(value)
+    def run(leave: Leave) -> NoReturn:
+        def return_(value: Value) -> NoReturn:
+            frame.finish()
+            leave(value)
 
-            def yield_(item: Value) -> None:
-                # The consumer cannot see these variables, so its joins need not store them.
-                before, mark = b.bindings, b.mark()
-                frame.keep(NO_NAMES)
-                hidden = {x: binding for x, binding in before.items() if x not in b.bindings}
-                with _switched(b, consumer):
-                    try:
-                        body(item)
-                    finally:
-                        sizes[b.site] = b.mark() - mark
-                b.bindings |= hidden
-                if sum(sizes.values()) - max(sizes.values()) > _MAX_COPIED and not origin.has_state:
-                    origin.needs_state()
+        def yield_(item: Value) -> None:
+            # The consumer cannot see these variables, so its joins need not store them.
+            before, mark = b.bindings, b.mark()
+            frame.finish()
+            hidden = {x: binding for x, binding in before.items() if x not in b.bindings}
+            with _switched(b, consumer):
+                body(item)
+            b.bindings |= hidden
+            sizes[b.site] = b.mark() - mark
+            if sum(sizes.values()) - max(sizes.values()) > _MAX_COPIED and not b.unroll_up_to:
+                origin.needs_state()
 
-            frame = Frame(b, routine, return_, consumer.loc)
-            frame.yield_ = yield_
-            run_function(frame, arguments)
+        frame = Frame(b, routine, return_, consumer.loc)
+        frame.yield_ = yield_
+        run_function(frame, arguments)
 
-        own = mode._replace(handled_errors=b.mode.handled_errors)
-        context = consumer._replace(mode=own, inlining=[*b.inlining, types])
-        with _switched(b, context), b.within((routine.node, len(b.inlining))):
-            return exitable_block(b, "return", run)
-
-    return tracked(b, Generator(produce), origin, GeneratorType)
-
-
-def _has_yield(node: ast.AST) -> bool:
-    return any(isinstance(x, ast.Yield | ast.YieldFrom) for x in own_nodes(node))
+    own = mode._replace(handled_errors=b.mode.handled_errors)
+    context = consumer._replace(mode=own, inlining=[*b.inlining, types])
+    with _switched(b, context), b.within((routine.node, len(b.inlining))):
+        return exitable_block(b, "return", run)

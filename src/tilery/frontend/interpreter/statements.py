@@ -12,6 +12,7 @@ from typing import NoReturn
 from tilery.errors import CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import NEEDS_CONSTANT
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
@@ -53,7 +54,7 @@ _MAX_AXES = 8  # A longer range is never unrolled.
 def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
     """Translate a routine's body. Every path ends in the frame's `return_`, or fails."""
     for name, value in arguments.items():
-        frame.write(name, _keywords(frame, value) if isinstance(value, Keywords) else value)
+        frame.write(name, keywords_dict(frame.b, value) if isinstance(value, Keywords) else value)
     stops.at_function(frame)
     node = frame.routine.node
     if isinstance(node, ast.Lambda):
@@ -62,10 +63,10 @@ def run_function(frame: Frame, arguments: Mapping[str, Value]) -> NoReturn:
     frame.return_(NONE)
 
 
-def _keywords(frame: Frame, given: Keywords) -> Value:
+def keywords_dict(b: Builder, given: Keywords) -> Value:
     pairs = list(zip(given.items[::2], given.items[1::2], strict=True))
-    with frame.b.within("keywords"):
-        return new_dict(frame.b, pairs)
+    with b.within("keywords"):
+        return new_dict(b, pairs)
 
 
 def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:

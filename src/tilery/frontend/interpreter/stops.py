@@ -12,7 +12,8 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.values import Scalar, Tuple, Value, cases
 from tilery.frontend.core.variables import value_of
-from tilery.frontend.interpreter.frame import Frame, Namespace
+from tilery.frontend.interpreter.frame import Frame
+from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import AddressOf, Expr
 from tilery.ir.statements import Local, Stop

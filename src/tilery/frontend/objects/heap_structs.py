@@ -16,7 +16,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import UNBOUND, Key, Value, ValueType
+from tilery.frontend.core.values import IN_MEMORY, UNBOUND, Key, Value, ValueType
 from tilery.frontend.core.words import to_word
 from tilery.frontend.objects.structs import Family, Storage, Struct, Tier, struct_of
 from tilery.ir.expressions import AliasSet, Buffer, Const, Expr, OwnerOf
@@ -93,7 +93,7 @@ class HeapType(ValueType):
         """Widen the fields' types to hold these values."""
         types = {name: TypeSet.of(value) for name, value in values.items()}
         for type_set in types.values():
-            type_set.check_lifetime(0)
+            type_set.check_lifetime(IN_MEMORY)
         self.translation.widen(self.site, TypeSet({Fields: Fields(types)}))
 
     def join(self, other: ValueType) -> HeapType:

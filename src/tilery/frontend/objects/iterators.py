@@ -22,10 +22,8 @@ from tilery.frontend.core.iteration import (
     Iterator,
     for_each,
     iterator,
-    tracked,
 )
 from tilery.frontend.core.registry import (
-    FROM_SOURCE,
     attribute,
     call,
     implements,
@@ -33,7 +31,6 @@ from tilery.frontend.core.registry import (
     method_alias,
     refuse_own_method,
 )
-from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.values import (
     NONE,
     PY_INT,
@@ -48,6 +45,7 @@ from tilery.frontend.core.values import (
     extent,
     integer,
 )
+from tilery.frontend.objects.stop_iteration import inside_iterator
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.statements import Store
 from tilery.ir.types import FLOAT64, INDEX
@@ -235,9 +233,6 @@ def _run_counting(b: Builder, items: Generator, first: Scalar, body: Body) -> No
 
 @implements(itertools.count)
 def _count(b: Builder, start: Value = _ZERO, step: Value = _ONE) -> Value:
-    if start.cls is not int or step.cls is not int:
-        b.refuse("count() compiles only for ints", "Count in ints, and scale the result.")
-
     def item(k: Expr) -> Value:
         return call(b, operator.add, start, call(b, operator.mul, integer(k), step))
 
@@ -293,16 +288,13 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
 
 @implements(map)
 def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
-    if len(iterables) == 1:
-        iterables = (source := iterator(b, iterables[0]),)
-        if isinstance(source, Generator):
-            return Generator(lambda body: source.run(b, lambda x: body(call(b, function, x)), "k"))
     zipped = _indexed(b, _zip(b, *iterables), "map")
 
     def item(k: Expr) -> Value:
         args = zipped.item(k)
         assert isinstance(args, Tuple)
-        return call(b, function, *b.share(args).items)
+        with inside_iterator(b, is_library=True):
+            return call(b, function, *b.share(args).items)
 
     return replace(zipped, item=item)
 
@@ -311,7 +303,8 @@ def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
 def _filter(b: Builder, function: Value, iterable: Value, /) -> Value:
     def produce(body: Body) -> None:
         def step(item: Value) -> None:
-            passes = convert.truth(b, item if function == NONE else call(b, function, item))
+            with inside_iterator(b, is_library=True):
+                passes = convert.truth(b, item if function == NONE else call(b, function, item))
             branch(b, passes, lambda: body(item))
 
         for_each(b, iterable, step)
@@ -343,19 +336,5 @@ def _ndindex(b: Builder, *shape: Value) -> Value:
 
 
 @implements(itertools.product)
-def _product(b: Builder, *iterables: Value, repeat: Value = _ONE) -> Value:
-    if not all(isinstance(iterable, Range | Tuple) for iterable in iterables):
-        b.refuse("product() compiles only for ranges and tuples", "Write the loops out.")
-    return _nest(b, iterables * known_int(b, repeat, "`repeat`"))
-
-
-def _from_source(function: Any, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
-    made = call(b, function, *args, **kwargs)
-    if not isinstance(made, Iterator) or made.tracking:
-        return made
-    cls = function if isinstance(function, type) else made.cls
-    return tracked(b, made, Origin.here(b, function), cls)
-
-
-for _maker in (iter, enumerate, zip, reversed, map, filter, itertools.count, itertools.product):
-    FROM_SOURCE[_maker] = partial(_from_source, _maker)
+def _product(b: Builder, *pools: Value) -> Value:
+    return _nest(b, pools)

@@ -23,6 +23,7 @@ from tilery.frontend.core.registry import implements
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import (
+    IN_MEMORY,
     Key,
     Record,
     Scalar,
@@ -81,7 +82,7 @@ class List(Value):
         return self.reference
 
     def admit(self, value: Value) -> None:
-        TypeSet.of(value).check_lifetime(0)
+        TypeSet.of(value).check_lifetime(IN_MEMORY)
         self.reference.translation.widen(self.reference.site, TypeSet.of(value))
 
     def length(self, b: Builder) -> Expr:

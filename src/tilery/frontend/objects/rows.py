@@ -20,7 +20,7 @@ from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import attribute, implements, method
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import Key, Scalar, Value, ValueType
+from tilery.frontend.core.values import IN_MEMORY, Key, Scalar, Value, ValueType
 from tilery.frontend.core.words import from_word, to_word
 from tilery.frontend.objects.heap_structs import Fields, address_of_word
 from tilery.ir.expressions import AliasSet, Buffer, Const, Expr, OwnerOf
@@ -78,7 +78,7 @@ class RowsType(ValueType):
 
     def admit(self, name: str, value: Value) -> None:
         types = TypeSet.of(value)
-        types.check_lifetime(0)
+        types.check_lifetime(IN_MEMORY)
         self.translation.widen(self.site, TypeSet({Fields: _MARKS.join(Fields({name: types}))}))
 
     def join(self, other: RowsType) -> RowsType:
