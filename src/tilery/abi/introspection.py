@@ -7,6 +7,7 @@ import sys
 from collections import namedtuple
 from collections.abc import Callable, Iterator
 from enum import property as enum_property
+from functools import partial
 from types import DynamicClassAttribute, FunctionType, ModuleType
 from typing import Any, TypeGuard
 
@@ -122,3 +123,11 @@ def failure_of(function: Callable[..., object], *arguments: object) -> str | Non
     except Exception as error:
         return repr(error)
     return None
+
+
+def recipe_of(function: Any) -> tuple[tuple[Any, ...], tuple[str, ...], tuple[Any, ...]]:
+    """Return the arguments, keywords and their values that make a `partial` or a getter anew."""
+    if isinstance(function, partial):
+        named = function.keywords
+        return (function.func, *function.args), tuple(named), tuple(named.values())
+    return function.__reduce__()[1], (), ()

@@ -49,6 +49,7 @@ from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
+from tilery.frontend.library.function_tools import REMADE, call_remade
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exception_objects import new_exception
@@ -75,6 +76,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_named_tuple(b, function, args, kwargs)
     if isinstance(function, type) and can_instantiate(function):
         return instantiate(b, function, *args, **kwargs)
+    if type(function) in REMADE:
+        return call_remade(b, function, args, kwargs)
     if isinstance(function, np.ufunc):
         return call_other_ufunc(b, function, args, kwargs)
 

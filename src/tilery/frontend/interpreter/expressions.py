@@ -38,8 +38,8 @@ from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.closures import as_value
 from tilery.frontend.interpreter.displays import dict_display, set_display
-from tilery.frontend.interpreter.messages import messages_in
 from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.messages import messages_in
 from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.stored_results import is_only_stored
@@ -57,8 +57,8 @@ from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_
 from tilery.frontend.objects.cursors import resumable
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
-from tilery.frontend.objects.structured import Structured
 from tilery.frontend.objects.stop_iteration import inside_iterator, outside_iterator
+from tilery.frontend.objects.structured import Structured
 from tilery.frontend.objects.tuples import spread, unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
