@@ -14,13 +14,20 @@ class CompileError(Exception):
 
     __module__ = "tilery"
 
-    def __init__(self, message: str, loc: Location | None = None, hint: str = "") -> None:
-        super().__init__(message, loc, hint)
+    def __init__(
+        self,
+        message: str,
+        loc: Location | None = None,
+        hint: str = "",
+        others: tuple[CompileError, ...] = (),
+    ) -> None:
+        super().__init__(message, loc, hint, others)
         self.message = message
         self.loc = loc
         self.hint = hint
+        self.others = others  # These are the function's further obstacles.
         # The line is quoted now, as the file may change, or be missing where this is unpickled.
-        self._text = _report(message, loc, hint)
+        self._text = "\n\n".join([_report(message, loc, hint), *map(str, others)])
 
     def __str__(self) -> str:
         return self._text

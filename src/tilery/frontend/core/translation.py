@@ -11,6 +11,7 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.survey import Survey
 from tilery.frontend.core.text_inputs import TextInputs
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Value
@@ -121,6 +122,7 @@ class Translation:
     texts: TextInputs = field(default_factory=TextInputs)
     watched: Watched = field(default_factory=Watched)
     raise_places: list[Location] = field(default_factory=list)  # See `runtime.exceptions`.
+    survey: Survey = field(default_factory=Survey)
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.
@@ -137,6 +139,7 @@ class Translation:
     result: Value | None = None  # This is being sent as the result of the whole program.
 
     def begin_attempt(self) -> None:
+        self.survey.culprit = None
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
         self.given_lists, self.changed_lists, self.result = {}, {}, None
         self.is_stale, self.unjoined, self.tuple_lengths = False, [], {}

@@ -381,6 +381,7 @@ class Method(Value):
 
 NONE = Static(None)
 UNBOUND = Static(object())  # This is what a variable holds before it is assigned.
+UNKNOWN = Static(object())  # A statement that was refused has assigned it.
 
 
 def cases(value: Value) -> tuple[tuple[Expr, Value], ...]:

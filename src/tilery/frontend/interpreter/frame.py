@@ -13,14 +13,16 @@ from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.references import Lookup, Reference, resolve
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
-from tilery.frontend.core.bindings import Binding, Variable
+from tilery.frontend.core.bindings import Binding, Merged, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave
 from tilery.frontend.core.iteration import Body, Iterator
 from tilery.frontend.core.latest import latest
+from tilery.frontend.core.survey import UnknownValueError
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.values import (
     UNBOUND,
+    UNKNOWN,
     Scalar,
     SingletonType,
     Tuple,
@@ -178,11 +180,19 @@ class Frame:
             return self.outside(reference)
         owner = self._owner(name)
         assert owner
+        if self.may_be_unknown(name):
+            raise UnknownValueError(name, self.b.loc)
         error = UnboundLocalError if name in self.symbols.locals else NameError
         value = variables.read(self.b, name, owner.get(self.b, name), error)
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
         return value
+
+    def may_be_unknown(self, name: str) -> bool:
+        binding = (variable := self._variable(name)) and self.b.bindings.get(variable)
+        if isinstance(binding, Merged):
+            return UNKNOWN in binding.type_set.members
+        return bool(binding and binding.value is UNKNOWN)
 
     def may_hold(self, name: str, kind: ScalarSig) -> bool:
         variable = self._variable(name)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import NoReturn
 
@@ -20,6 +22,7 @@ from tilery.frontend.core.captures import capture
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.size_versions import assuming, gives_up_too_late, in_versions
+from tilery.frontend.core.survey import UnknownValueError
 from tilery.frontend.core.translation import LapackCalls, Restart
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
@@ -84,33 +87,56 @@ def translate(
     translation.texts.add(arguments)
     if has_device:
         translation.texts.compile_in_all()
+    mode = Mode(fastmath, error_model == "numpy", handled_errors)
+    attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
+    settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)), undo)
+    try:
+        program = settle()
+    except CompileError as error:
+        # `jit` goes on to offer each part of the function, and so finds the other obstacles itself.
+        raise (error if undo else _with_other_obstacles(translation, error, settle)) from None
+    for where, message in translation.warnings.items():
+        warnings.warn_explicit(message, UserWarning, where.file, where.line)
+    return program
+
+
+def _with_other_obstacles(
+    translation: ProgramTranslation, error: CompileError, settle: Callable[[], Program]
+) -> CompileError:
+    while translation.survey.add(error) and not translation.attempt.passed_limit:
+        try:
+            settle()
+            break
+        except CompileError as another:
+            error = another
+    return translation.survey.report()
+
+
+def _settled(
+    translation: ProgramTranslation,
+    loc: Location,
+    mode: Mode,
+    attempt: Callable[[Builder], Program],
+    slots: int,
+    undo: bool,
+) -> Program:
+    """Make attempts until one has needed nothing that it learnt."""
     revisions = 0
     for _ in range(MAX_ATTEMPTS):
         translation.begin_attempt()
-        b = Builder(translation, loc, Mode(fastmath, error_model == "numpy", handled_errors))
-        translation.watched.begin_attempt(len(slots_of(arguments)))
+        b = Builder(translation, loc, mode)
+        translation.watched.begin_attempt(slots)
         try:
-            program = _attempt(b, routine, arguments, signatures)
+            program = attempt(b)
         except Restart:
             continue
         except CompileError as error:
-            if translation.is_stale:
-                continue
-            if translation.attempt.passed_limit or b.mark() > MAX_OPERATIONS:
-                raise
-            if translation.open_tuples:  # With more constants, their lengths may be known.
-                translation.open_tuples.clear()
-                translation.forget_types()
-            # A result that is no longer constant may be needed at compile time.
-            if translation.attempt.dropped_constants and translation.inliner.keep_all_constants():
-                continue
-            if translation.tuple_loops.unroll_all() or translation.delegation.take_over(error):
-                continue
-            if translation.forbid_rare_types():
-                continue
-            if translation.watched.fold_constant_tests() or translation.texts.try_other_values():
+            translation.attempt.passed_limit |= b.mark() > MAX_OPERATIONS
+            if translation.is_stale or _finds_another_way(translation, error):
                 continue
             raise
+        if translation.survey.errors:
+            return program
         if translation.may_give_up and not undo and gives_up_too_late(program):
             translation.may_give_up = False
             continue
@@ -118,13 +144,29 @@ def translate(
             continue
         if translation.attempt.is_outdated and (revisions := revisions + 1) <= _MAX_REVISIONS:
             continue
-        for where, message in translation.warnings.items():
-            warnings.warn_explicit(message, UserWarning, where.file, where.line)
         return program
     raise CompileError(
-        f"the types in '{routine.name}' never settle",
+        f"the types in '{translation.name}' never settle",
         loc,
         "Give each list one type of element, and each recursive function one type of result.",
+    )
+
+
+def _finds_another_way(translation: ProgramTranslation, error: CompileError) -> bool:
+    """Take back one choice that may have led to a refusal. Return whether there was any."""
+    if translation.attempt.passed_limit or isinstance(error, UnknownValueError):
+        return False
+    if translation.open_tuples:  # With more constants, their lengths may be known.
+        translation.open_tuples.clear()
+        translation.forget_types()
+    return (
+        # A result that is no longer constant may be needed at compile time.
+        (translation.attempt.dropped_constants and translation.inliner.keep_all_constants())
+        or translation.tuple_loops.unroll_all()
+        or translation.delegation.take_over(error)
+        or translation.forbid_rare_types()
+        or translation.watched.fold_constant_tests()
+        or translation.texts.try_other_values()
     )
 
 

@@ -38,6 +38,7 @@ from tilery.frontend.interpreter.imports import translate_import
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.match_statements import translate_match
+from tilery.frontend.interpreter.obstacles import is_left_out, leave_out
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.interpreter.try_statements import translate_raise, translate_try
 from tilery.frontend.interpreter.with_statements import translate_with
@@ -70,16 +71,22 @@ def keywords_dict(b: Builder, given: Keywords) -> Value:
 
 
 def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
-    b = frame.b
+    b, survey = frame.b, frame.b.translation.survey
     for stmt in body:
         frame.move_to(stmt)
         loc = b.loc
         if not frame.is_library:
             b.source_variables = frame.loop_variables
         stops.at_statement(frame, stmt)
+        is_skipped = is_left_out(frame, survey, stmt)
         try:
-            _statement(frame, stmt)
+            if is_skipped:
+                leave_out(frame, stmt, _block)
+            else:
+                _statement(frame, stmt)
         except CompileError as error:
+            if not (frame.is_library or is_skipped):
+                survey.blame(stmt, error)
             raise (error if error.loc else CompileError(error.message, loc, error.hint)) from None
 
 

@@ -1,0 +1,43 @@
+"""The obstacles that are known of a refused program. See `interpreter.obstacles`."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+from tilery.errors import CompileError
+
+MAX_OBSTACLES = 20
+_MAX_LEFT_OUT = 40  # Each takes another attempt.
+
+
+class UnknownValueError(CompileError):
+    """A statement needs what a refused one would have given."""
+
+
+@dataclass
+class Survey:
+    """The obstacles that are known so far."""
+
+    errors: dict[object, CompileError] = field(default_factory=dict)
+    left_out: set[ast.stmt] = field(default_factory=set)
+    culprit: tuple[str, ast.stmt] | None = None  # This is the latest refusal, by its message.
+
+    def blame(self, stmt: ast.stmt, error: CompileError) -> None:
+        """Note a statement of the user's that a refusal has left. The innermost one counts."""
+        if not self.culprit or self.culprit[0] != error.message:
+            self.culprit = error.message, stmt
+
+    def add(self, error: CompileError) -> bool:
+        """Record a refusal that no retry cures, and return whether to look for more."""
+        if not isinstance(error, UnknownValueError):
+            self.errors.setdefault((error.message, error.loc and error.loc.line), error)
+        culprit, self.culprit = self.culprit, None
+        if not culprit:
+            return False
+        self.left_out.add(culprit[1])
+        return len(self.errors) < MAX_OBSTACLES and len(self.left_out) < _MAX_LEFT_OUT
+
+    def report(self) -> CompileError:
+        first, *others = self.errors.values()
+        return CompileError(first.message, first.loc, first.hint, tuple(others))
