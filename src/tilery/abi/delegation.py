@@ -27,6 +27,7 @@ DELIVERED = (
     IndexError,
     ZeroDivisionError,
     OverflowError,
+    KeyboardInterrupt,
 )
 
 _hold = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
@@ -50,7 +51,8 @@ class Raised(NamedTuple):
 
     @staticmethod
     def of(error: BaseException) -> Raised | None:
-        if type(error) not in DELIVERED or list(map(type, error.args)) != [str]:
+        expected = [] if isinstance(error, KeyboardInterrupt) else [str]
+        if type(error) not in DELIVERED or list(map(type, error.args)) != expected:
             return None
         text = bytearray(str(error), "utf-8", "backslashreplace")
         return Raised(DELIVERED.index(type(error)), np.array(text, np.uint8))
@@ -75,7 +77,8 @@ class Delegate:
         if isinstance(outcome, FloatingPointError):
             words = [FLOAT_ERROR]
         elif isinstance(outcome, BaseException):
-            if not (isinstance(outcome, self.watched) and isinstance(outcome, Exception)):
+            is_own = isinstance(outcome, Exception | KeyboardInterrupt)
+            if not (is_own and isinstance(outcome, self.watched)):
                 raise outcome
             raised = Raised.of(outcome)
             words = self._hand_over(raised, (), owners) if raised else [OTHER_EXCEPTION]

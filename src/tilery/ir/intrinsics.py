@@ -30,6 +30,11 @@ class Intrinsic(StrEnum):
     # It takes a column's address, the size of a row, and two rows. The first moves to the second,
     # and those between them close the gap.
     MOVE_ROW = "move_row"
+    # It takes whether Ctrl-C is to wait for `TAKE_INTERRUPT`, which gives whether it has come.
+    WATCH_INTERRUPTS = "watch_interrupts"
+    TAKE_INTERRUPT = "take_interrupt"
+    CALLS_LEFT = "calls_left"  # It gives how much deeper calls may nest.
+    HAS_MEMORY = "has_memory"  # It gives whether so many bytes can be allocated.
     # These two take the arguments of C's `memcpy` and `memchr`.
     COPY_BYTES = "copy_bytes"
     FIND_BYTE = "find_byte"

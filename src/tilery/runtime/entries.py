@@ -157,6 +157,7 @@ class Entry:
             handler=writer.object(handler),
             values=values,
             undoes_call=undoes,
+            only_prints=called is printing.write,
             declines_call=not undoes and _is_for_sizes(plain),
             delegate_site=write_delegate_site(writer, called)
             if isinstance(called, Delegate)

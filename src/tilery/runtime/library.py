@@ -30,6 +30,7 @@ from tilery.runtime.threads import limits
 # Kernels call these routines.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
+    calls.watch_interrupts,
     calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
@@ -46,6 +47,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.assign,
     memory.copy_column,
     memory.destroy,
+    memory.release,
     memory.release_all,
     memory.retain,
     pool.run_parallel,

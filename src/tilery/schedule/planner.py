@@ -49,6 +49,7 @@ from tilery.schedule.directives import Strategy
 from tilery.schedule.guards import behind_guard
 from tilery.schedule.intervals import assume_intervals
 from tilery.schedule.nest import Duties, Duty, Nest, NestContext, Scheduler, Tally, nest_of
+from tilery.schedule.rare_exits import has_exits, with_checks_for_exits
 from tilery.schedule.transforms.fold_storage import fold_storage
 from tilery.schedule.triangles import align_triangles
 
@@ -132,6 +133,8 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
             return replace(stmt, body=context.inside(stmt).on_one_thread().optimise(*body.body))
         case For(body=body) | While(body=body):
             if not context.around.guarded and (why := rejection(stmt)):
+                if isinstance(stmt, For) and (code := _without_rare_exits(stmt, context)):
+                    return code
                 if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):
                     if not isinstance(outcome := thread_around_calls(stmt, context), Rejection):
                         return outcome
@@ -151,6 +154,20 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
         case Block(body):
             return context.optimise(*body)
     return stmt
+
+
+def _without_rare_exits(loop: For, context: NestContext) -> Stmt | None:
+    """Return a nest optimised behind a guard that rules out its jumps to handlers, if one can."""
+    checked = with_checks_for_exits(loop)
+    if checked is loop or rejection(checked):
+        return None
+    made = len(context.remarks)
+    code = _region(Region((checked,)), context)
+    restored = rewrite_statements(code, lambda stmt: loop if stmt is checked else stmt)
+    if has_exits(restored):
+        del context.remarks[made:]
+        return None
+    return restored
 
 
 def _region(region: Region, context: NestContext) -> Stmt:

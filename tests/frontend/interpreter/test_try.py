@@ -1,16 +1,19 @@
 """`try`, `raise` and `with`."""
 
+import _thread
 import contextlib
 import math
+import threading
 import traceback
 
 import numpy as np
 import pytest
 
-from tests.support.oracle import assert_same, compiled, lowered
+from tests.support.oracle import assert_same, compiled, lowered, remarks_of
 from tilery.errors import CompileError
 from tilery.ir.statements import Check, Labelled
 from tilery.ir.visit import statements
+from tilery.remarks import Topic
 
 
 class Diverged(ArithmeticError):
@@ -236,6 +239,20 @@ def test_with(n):
     assert_same(managed, np.ones(3), n)
 
 
+def new_fields(n):
+    record = {"a": 1}
+    try:
+        record["b"] = 2
+        record["c"] = 6 // n
+    except ZeroDivisionError:
+        return record["b"], "c" in record
+    return record["c"], True
+
+
+def test_a_handler_sees_the_fields_that_were_added():
+    assert_same(new_fields, 0)
+
+
 def overflowing(a):
     try:
         with np.errstate(over="raise"):
@@ -258,3 +275,79 @@ def unknown_class(a):
 def test_the_class_to_catch_must_be_known():
     with pytest.raises(CompileError, match="must be known at compile time"):
         compiled(unknown_class)(np.ones(1))
+
+
+def array_code(a, b, n):
+    try:
+        total = ((a + b) * a).sum()
+        for i in range(n):
+            a[i] = b[i] * 2
+    except (ValueError, IndexError):
+        return -1.0
+    return total
+
+
+@pytest.mark.parametrize(("length", "n"), [(9, 9), (1, 1), (9, 10), (8, 8)])
+def test_a_guard_takes_over_the_jumps_to_a_handler(length, n):
+    assert_same(array_code, np.arange(9.0), np.arange(1.0, length + 1), n)
+
+
+def test_code_in_a_try_is_optimised():
+    remarks = remarks_of(array_code, np.ones(9), np.ones(9), 9)
+    assert any(x.topic is Topic.BROADCAST for x in remarks)
+    assert not any("left as written" in x.message for x in remarks)
+
+
+def endless(n):
+    return 0 if n < 0 else 1 + endless(n + 1)
+
+
+def exhausted(n):
+    found = []
+    try:
+        endless(n)
+    except RecursionError:
+        found.append(1)
+    try:
+        found.append(len(np.empty(n << 43)))
+    except Exception as error:
+        found.append(isinstance(error, MemoryError))
+    return found
+
+
+def test_a_handler_sees_the_end_of_the_stack_and_of_memory():
+    assert assert_same(exhausted, 1) == [1, True]
+
+
+def interrupted(a, steps):
+    try:
+        for _ in range(steps):
+            a[0] += 1
+            for i in range(2, len(a)):
+                a[i] = a[0]
+            for i in range(2, len(a)):
+                a[i] += 1
+    except KeyboardInterrupt:
+        a[1] += 1
+    try:
+        while steps:
+            a[0] = math.sqrt(a[0])
+    finally:
+        a[1] += 10
+
+
+def test_a_handler_sees_ctrl_c():
+    kernel, a = compiled(interrupted), np.zeros(100)
+    kernel(a.copy(), 0)
+
+    def interrupt_twice():
+        for stage in range(2):
+            while a[1] != stage or not a[0]:
+                pass
+            _thread.interrupt_main()
+
+    threading.Thread(target=interrupt_twice, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        kernel(a, 2**62)
+    assert a[1] == 11
+    assert len(set(a[2:])) == 1

@@ -16,10 +16,10 @@ from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
-from tilery.runtime.native import handover, memory, timsort
+from tilery.runtime.native import calls, handover, memory, timsort
 
 
-def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
+def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValue) -> None:
     b, args = frame.b, x.values(call.args)
 
     def load(type_: str, address: SsaValue) -> SsaValue:
@@ -62,6 +62,20 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call) -> None:
                 frame.runtime(handover.count_company, THREAD, attributes="cold")
             is_alone = b.compare("eq", b.load("i64", field), word(handover.ALONE))
             x.variables[call.results[0].name] = Term(is_alone)
+        case Intrinsic.WATCH_INTERRUPTS:
+            frame.runtime(calls.watch_interrupts, THREAD, *args)
+        case Intrinsic.TAKE_INTERRUPT:
+            state = b.offset(THREAD, OFFSETS["interrupts"])
+            is_pending = b.compare("eq", load("i64", state), word(calls.PENDING))
+            with b.rarely_unless(b.op("xor", is_pending, SsaValue("i1", "true"))):
+                b.store(word(calls.WATCHED), state)
+            x.variables[call.results[0].name] = Term(is_pending)
+        case Intrinsic.CALLS_LEFT:
+            x.variables[call.results[0].name] = Term(depth)
+        case Intrinsic.HAS_MEMORY:
+            owner = frame.runtime(memory.allocate, THREAD, *args, word(0), result="ptr")
+            frame.runtime(memory.release, THREAD, owner)
+            x.variables[call.results[0].name] = Term(b.compare("ne", owner, NULL))
         case which if which in ON_TEXTS:
             for var, value in zip(call.results, emit_text_call(frame, call, args), strict=True):
                 x.variables[var.name] = Term(value)

@@ -212,7 +212,7 @@ class _Emitter:
             case s.Return(values):
                 self._return(values)
             case s.Call(function=Intrinsic()):
-                emit_intrinsic(frame, x, stmt)
+                emit_intrinsic(frame, x, stmt, self._depth)
             case s.Call(inner_loop=loop) if loop:
                 self._countdown.count_call()
                 emit_inner_loop(frame, x, stmt, loop)

@@ -102,6 +102,7 @@ class Translation:
     needs_plain_nests: bool = False  # A saved schedule, a GPU or a halo has to model the code.
     uses_threads: bool = False  # Library functions may emit parallel loops.
     sites: dict[tuple[int, Hashable], int] = field(default_factory=dict)
+    outer_sites: dict[int, int] = field(default_factory=dict)
     loop_type_sets: dict[int, dict[Variable, TypeSet]] = field(default_factory=dict)
     captures: dict[Reference, Sig] = field(default_factory=dict)
     # Of the elements of lists, and of the arguments and results of recursive functions.
@@ -145,7 +146,15 @@ class Translation:
         self.is_stale, self.unjoined, self.tuple_lengths = False, [], {}
 
     def site_number(self, outer: int, step: Hashable) -> int:
-        return self.sites.setdefault((outer, step), len(self.sites) + 1)
+        number = self.sites.setdefault((outer, step), len(self.sites) + 1)
+        self.outer_sites[number] = outer
+        return number
+
+    def is_inside(self, site: int, outer: int) -> bool:
+        """Return whether a site was numbered within another, at any depth."""
+        while (site := self.outer_sites.get(site, 0)) > outer:
+            pass
+        return site == outer
 
     def forget_types(self) -> None:
         self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}

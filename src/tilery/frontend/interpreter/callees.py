@@ -35,6 +35,7 @@ from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.watching import watch_waits
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.heap_structs import InBlock
+from tilery.frontend.objects.run_time_failures import check_depth
 from tilery.frontend.objects.structs import Struct
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Math, Op, Var, Wide
 from tilery.ir.statements import Call, Check, Function, Let, Return, Role, Store
@@ -57,7 +58,7 @@ class BoundCall:
     mode: Mode
     arguments: dict[str, Value]
     enclosing: tuple[Variable, ...]
-    watched: frozenset[type[BaseException]]  # The function returns these exceptions to its caller.
+    watched: tuple[type, ...]  # The function returns these exceptions to its caller.
 
     @property
     def key(self) -> Hashable:
@@ -171,6 +172,7 @@ def call_recursive(b: Builder, call: BoundCall) -> Value:
     types, result = (translation.type_set((key, part)) for part in ("inputs", "result"))
     name, captures = translation.function_names[key], tuple(translation.captures)
     callee = _Callee(name, types, result, captures)
+    check_depth(b)
     return unless_failed(b, call.routine, _emit_call(b, callee, inputs, types.pack_all(inputs)))
 
 

@@ -5,7 +5,7 @@ Such a function is compiled for the classes that its caller watches, and returns
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
@@ -28,7 +28,7 @@ class _Failed(Record):
 
 
 def returning_failures(
-    frame: Frame, classes: Collection[type[BaseException]], run: Callable[[], NoReturn]
+    frame: Frame, classes: tuple[type, ...], run: Callable[[], NoReturn]
 ) -> None:
     """Translate the body of a function, which returns any exception of these classes."""
     b, entry = frame.b, dict(frame.b.bindings)
@@ -36,8 +36,7 @@ def returning_failures(
         run()
 
     def body(jumps: Sequence[Leave]) -> None:
-        ordered = tuple(sorted(classes, key=lambda cls: (cls.__module__, cls.__qualname__)))
-        with handling(b, [Clause(ordered, unwinding(frame, entry, NO_NAMES, jumps[0]))]):
+        with handling(b, [Clause(classes, unwinding(frame, entry, NO_NAMES, jumps[0]))]):
             run()
 
     with_landings(b, body, [lambda exception: frame.return_(_Failed((exception,)))])

@@ -46,6 +46,7 @@ from tilery.frontend.library.scalars.wide_ints import apply, settle
 from tilery.frontend.library.tables.dicts import new_dict
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.raising import throw
+from tilery.frontend.objects.run_time_failures import end_step
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
 
@@ -252,6 +253,8 @@ def _loop_body(frame: Frame, entry: LoopEntry, break_: Leave, head: Names) -> No
             frame.loops.pop()
 
     exitable_block(frame.b, "continue", body)
+    if not frame.is_library:
+        end_step(frame.b, is_while=isinstance(stmt, ast.While))
 
 
 def _while(frame: Frame, stmt: ast.While) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -29,14 +29,18 @@ from tilery.frontend.objects.raising import (
     is_caught,
     rethrow,
     throw,
+    watched_classes,
+)
+from tilery.frontend.objects.run_time_failures import (
+    may_take_long,
+    sees_interrupts,
+    take_interrupt,
+    watch_interrupts,
 )
 from tilery.syntax.names import Names, bound_names, read_names
 
 Block = Callable[[Frame, Sequence[ast.stmt]], None]
 Bindings = dict[Variable, Binding]
-
-# Compiled code meets these in its run-time library, from where no jump leads to a handler.
-_UNDELIVERED = (KeyboardInterrupt, MemoryError, RecursionError)
 
 
 def translate_raise(frame: Frame, stmt: ast.Raise) -> NoReturn:
@@ -99,8 +103,12 @@ def _try_except(frame: Frame, stmt: ast.Try, block: Block) -> None:
             )
             for caught, handler, jump in zip(classes, stmt.handlers, jumps, strict=True)
         ]
+        was_watching = sees_interrupts(b)
         with handling(b, clauses):
-            block(frame, stmt.body)
+            if sees_interrupts(b) and not was_watching:
+                _interruptible(frame, stmt, block)
+            else:
+                block(frame, stmt.body)
         block(frame, stmt.orelse)
         frame.keep(after)
 
@@ -116,12 +124,25 @@ def _try_except(frame: Frame, stmt: ast.Try, block: Block) -> None:
     with_landings(b, body, [partial(handle, handler) for handler in stmt.handlers])
 
 
+def _interruptible(frame: Frame, stmt: ast.Try, block: Block) -> None:
+    """Translate the body of the outermost `try` that catches Ctrl-C."""
+    b, liveness = frame.b, frame.liveness
+    live = live_around(frame, liveness.after[stmt.body[-1]], stmt.body[0])
+    body = partial(block, frame, stmt.body)
+    with_cleanup(frame, body, lambda: None, partial(rethrow, b), live, watched_classes(b), True)
+
+
+def live_around(frame: Frame, after: Names, stmt: ast.stmt) -> Names:
+    """Return what is live after a statement, or wherever it may jump or raise to."""
+    loops = (loop.after | loop.head for loop in frame.loops[-1:])
+    return after.union(frame.liveness.on_exception[stmt], *loops)
+
+
 def _then_unbind(
     frame: Frame, handler: ast.ExceptHandler, name: str, after: Names, block: Block
 ) -> None:
     """Translate a handler's body, after which Python deletes the name of the exception."""
-    live = after | frame.liveness.on_exception[handler.body[0]]
-    live = live.union(*(loop.after | loop.head for loop in frame.loops[-1:]))
+    live = live_around(frame, after, handler.body[0])
     if name not in live:
         block(frame, handler.body)
         return
@@ -166,18 +187,20 @@ def exception_classes(b: Builder, value: Value) -> Classes:
             "the class of exception to catch must be known at compile time",
             "Name a class, or a tuple of classes.",
         )
-    if cls in _UNDELIVERED:
+    # Temporary arrays fail where no jump leads to a handler, and a GPU does not hear Ctrl-C.
+    if cls is MemoryError or (cls is KeyboardInterrupt and b.translation.has_device):
         b.refuse(f"{cls.__name__} cannot be caught here", "Catch it around the kernel's call.")
     return (cls,)
 
 
 def unwinding(frame: Frame, entry: Bindings, live: Names, jump: Leave) -> Leave:
-    """Return a jump that first forgets the variables of all calls that began since the entry."""
-    b = frame.b
+    """Return a jump that first forgets the calls and structs that have begun since the entry."""
+    b, site = frame.b, frame.b.site
+    is_inside = b.translation.is_inside
 
     def leave(exception: Value) -> NoReturn:
         frame.keep(live)
-        kept = {v: x for v, x in b.bindings.items() if v in entry or v.frame == frame.namespace.id}
+        kept = {v: x for v, x in b.bindings.items() if v in entry or not is_inside(v.frame, site)}
         changed = (x.type_set for v, x in kept.items() if x is not entry.get(v))
         held = [exception, *(x for types in changed for x in types.singletons())]
         b.bindings = kept | {
@@ -188,6 +211,41 @@ def unwinding(frame: Frame, entry: Bindings, live: Names, jump: Leave) -> Leave:
     return leave
 
 
+def resumptions(frame: Frame) -> list[Leave]:
+    """Return what `return` does here, and within a loop, what `break` and `continue` do."""
+
+    def resume(leave: Leave, live: Names, value: Value) -> NoReturn:
+        frame.keep(live)
+        leave(value)
+
+    found = [frame.return_]
+    for loop in frame.loops[-1:]:
+        found += (
+            partial(resume, loop.break_, loop.after),
+            partial(resume, loop.continue_, loop.head),
+        )
+    return found
+
+
+@contextmanager
+def redirected(frame: Frame, jumps: Sequence[Leave], live: Names) -> Iterator[None]:
+    """Meanwhile, have these jumps stand in for the `resumptions`."""
+    loops, return_ = frame.loops, frame.return_
+
+    def returned(value: Value) -> NoReturn:
+        frame.keep(live)
+        jumps[0](value)
+
+    frame.return_ = returned
+    if loops:
+        inner = replace(loops[-1], break_=jumps[1], continue_=jumps[2], after=live, head=live)
+        frame.loops = [*loops[:-1], inner]
+    try:
+        yield
+    finally:
+        frame.loops, frame.return_ = loops, return_
+
+
 def with_cleanup(
     frame: Frame,
     body: Callable[[], None],
@@ -195,47 +253,52 @@ def with_cleanup(
     after_failure: Callable[[Value], object],
     live: Names,
     classes: Classes = (BaseException,),
+    starts_watching: bool = False,
 ) -> None:
     """Translate a body, and after each way out of it, a copy of the cleanup.
 
     An exception of these classes leads to `after_failure` instead, which may let the code go on.
     `live` has the variables that are needed after the body, however it is left.
     """
-    b, entry, loops, return_ = frame.b, dict(frame.b.bindings), frame.loops, frame.return_
+    b, entry = frame.b, dict(frame.b.bindings)
+    was_watching, is_watching = sees_interrupts(b) and not starts_watching, False
 
-    def resume(leave: Leave, needed: Names | None, value: Value) -> NoReturn:
-        cleanup()
-        if needed is not None:
-            frame.keep(needed)
-        leave(value)
+    def stop_watching() -> None:
+        if is_watching:
+            watch_interrupts(b, False)
 
-    def fail(exception: Value) -> None:
-        with handling(b, handled=exception):
-            after_failure(exception)
-        frame.keep(live)
+    def watched_body() -> None:
+        nonlocal is_watching
+        start = b.placeholder()
+        try:
+            body()
+        finally:
+            is_watching = not was_watching and sees_interrupts(b)
+            if is_watching := is_watching and may_take_long(b.draft.statements()):
+                with b.inside(start):
+                    b.source_variables = ()
+                    watch_interrupts(b, True)
+        if is_watching:
+            take_interrupt(b)
 
     def protected(jumps: Sequence[Leave]) -> None:
-        def returned(value: Value) -> NoReturn:
-            frame.keep(live)
-            jumps[1](value)
-
-        frame.return_ = returned
-        if loops:
-            inner = replace(loops[-1], break_=jumps[2], continue_=jumps[3], after=live, head=live)
-            frame.loops = [*loops[:-1], inner]
-        try:
-            with handling(b, [Clause(classes, unwinding(frame, entry, live, jumps[0]))]):
-                body()
-        finally:
-            frame.loops, frame.return_ = loops, return_
+        clause = Clause(classes, unwinding(frame, entry, live, jumps[0]))
+        with redirected(frame, jumps[1:], live), handling(b, [clause]):
+            watched_body()
+        stop_watching()
         with b.within("cleanup"):
             cleanup()
         frame.keep(live)
 
-    landings: list[Callable[[Value], None]] = [fail, partial(resume, return_, None)]
-    for loop in loops[-1:]:
-        landings += (
-            partial(resume, loop.break_, loop.after),
-            partial(resume, loop.continue_, loop.head),
-        )
-    with_landings(b, protected, landings)
+    def fail(exception: Value) -> None:
+        stop_watching()
+        with handling(b, handled=exception):
+            after_failure(exception)
+        frame.keep(live)
+
+    def resume(leave: Leave, value: Value) -> NoReturn:
+        stop_watching()
+        cleanup()
+        leave(value)
+
+    with_landings(b, protected, [fail, *(partial(resume, x) for x in resumptions(frame))])

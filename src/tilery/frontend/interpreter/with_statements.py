@@ -21,7 +21,12 @@ from tilery.frontend.core.values import NONE, SingletonType, Static, Tuple, Valu
 from tilery.frontend.interpreter.expressions import assign, evaluate, evaluate_call
 from tilery.frontend.interpreter.frame import Frame
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments
-from tilery.frontend.interpreter.try_statements import Block, exception_classes, with_cleanup
+from tilery.frontend.interpreter.try_statements import (
+    Block,
+    exception_classes,
+    live_around,
+    with_cleanup,
+)
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.objects.models import Object
 from tilery.frontend.objects.raising import rethrow
@@ -44,9 +49,7 @@ class _Traceback(Value):
 
 
 def translate_with(frame: Frame, stmt: ast.With, block: Block) -> None:
-    liveness, loc = frame.liveness, frame.b.loc
-    live = liveness.after[stmt] | liveness.on_exception[stmt]
-    live = live.union(*(loop.after | loop.head for loop in frame.loops[-1:]))
+    live, loc = live_around(frame, frame.liveness.after[stmt], stmt), frame.b.loc
 
     def enter(items: Sequence[ast.withitem]) -> None:
         def body(entered: Value) -> None:

@@ -103,12 +103,13 @@ def being_handled(b: Builder) -> Value | None:
     return next((x.handled for x in _open_handlers(b) if x.handled), None)
 
 
-def watched_classes(b: Builder) -> frozenset[type[BaseException]]:
+def watched_classes(b: Builder) -> Classes:
     """Return the classes whose exceptions must not simply end the kernel, if raised here."""
     found = {cls for x in _open_handlers(b) for clause in x.clauses for cls in clause.classes}
     if being_handled(b):  # They get a context.
         found.add(Exception)
-    return frozenset(x for x in found if not issubclass(x, tuple(found - {x})))
+    widest = (x for x in found if not issubclass(x, tuple(found - {x})))
+    return tuple(sorted(widest, key=lambda cls: (cls.__module__, cls.__qualname__)))
 
 
 def is_caught(b: Builder, cls: type[BaseException]) -> bool:

@@ -19,6 +19,7 @@ from itertools import permutations
 
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
+from tilery.analysis.handled_checks import handled_check
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import all_of, eq
 from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
@@ -38,7 +39,8 @@ def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
 
     It takes simplified code, and its result needs simplifying.
     """
-    if not effects(function.body).checks:
+    found = effects(function.body)
+    if not (found.checks or found.has_exit):
         return function
     specialiser = _Specialiser(function, remarks)
     scope = {param.name for param in function.params}
@@ -77,7 +79,7 @@ class _Specialiser:
             scope.update(var.name for var in declared_vars(stmt))
         return with_statements(block, body)
 
-    def _tests(self, pending: Sequence[tuple[Check, Expr]], scope: set[str]) -> list[Expr]:
+    def _tests(self, pending: Sequence[tuple[Stmt, Expr]], scope: set[str]) -> list[Expr]:
         tests: dict[Expr, None] = {}
         for check, equality in pending:
             if id(check) not in self._assumed and (
@@ -89,13 +91,14 @@ class _Specialiser:
                 self._remarks.append(Remark(Topic.BROADCAST, True, check.loc, message))
         return list(tests)
 
-    def _pending(self, body: Sequence[Stmt]) -> Iterator[tuple[Check, Expr]]:
+    def _pending(self, body: Sequence[Stmt]) -> Iterator[tuple[Stmt, Expr]]:
         """Yield the checks of broadcasts, each with what to assume.
 
         A check within a branch is left to it, since the branch may be the one for other shapes.
         """
         for stmt in body:
-            if isinstance(stmt, Check) and (equality := self._equality(stmt.condition)):
+            condition = stmt.condition if isinstance(stmt, Check) else handled_check(stmt)
+            if condition and (equality := self._equality(condition)):
                 yield stmt, equality
             elif isinstance(stmt, If) and stmt.guard:
                 yield from self._pending(stmt.then.body)

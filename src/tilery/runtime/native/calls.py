@@ -46,6 +46,7 @@ LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never end
 CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 
 HELD, MISSED = 1, 2
+WATCHED, PENDING = 1, 2
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
@@ -274,6 +275,7 @@ def start_thread(thread: Thread) -> None:
     thread.calls_to_poll = CALLS_PER_POLL
     thread.signals_due = 0
     thread.holds_signals = 0
+    thread.interrupts = 0
     thread.switch_handler = 0
     thread.turn_ends = 0
     thread.random_state = 0
@@ -308,9 +310,25 @@ def _switch(thread: Thread) -> None:
         inputs = c.PyLong_FromLongLong(thread.call.inputs)
         c.Py_DecRef(inputs and c.PyObject_CallOneArg(thread.switch_handler, inputs))
         c.Py_DecRef(inputs)
-    if c.PyErr_Occurred():
+    if c.PyErr_Occurred() and not _keep_interrupt(thread):
         stop(thread.call, INTERRUPTED)
     c.PyGILState_Release(gil)
+
+
+def _keep_interrupt(thread: Thread) -> int:
+    """Keep a first KeyboardInterrupt for a handler that watches for it. Return whether one does."""
+    if thread.interrupts != WATCHED or c.PyErr_Occurred() != Words(c.PyExc_KeyboardInterrupt)[0]:
+        return False
+    c.PyErr_Clear()
+    thread.interrupts = PENDING
+    return True
+
+
+def watch_interrupts(thread: Thread, watches: int) -> None:
+    """Begin or end a `try` that sees Ctrl-C. One that it has not taken comes again."""
+    if thread.interrupts == PENDING:
+        c.PyErr_SetInterrupt()
+    thread.interrupts = watches and WATCHED
 
 
 def call_host(thread: Thread, index: int, slots: Words) -> int:
@@ -337,7 +355,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
             error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)
-        if c.PyErr_Occurred():
+        if c.PyErr_Occurred() and not (site.only_prints and _keep_interrupt(thread)):
             stop(call, RAISED if error else INTERRUPTED)
         c.Py_DecRef(error)
         c.Py_DecRef(values)

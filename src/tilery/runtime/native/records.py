@@ -45,6 +45,7 @@ class Thread(Record):
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
     signals_due: int
     holds_signals: int  # It is 0, or `calls.HELD`, or `calls.MISSED` once a poll has had to wait.
+    interrupts: int  # It is 0, or `calls.WATCHED`, or `calls.PENDING` once Ctrl-C has come.
     # The rest concerns only the calling thread. See `handover`.
     switch_handler: int  # This is the entry's `on_switch`.
     turn_ends: int  # It keeps the GIL until this time, unless that is 0.
@@ -79,6 +80,7 @@ class HostSite(Record):
     values: Converter
     undoes_call: int
     declines_call: int
+    only_prints: int  # The kernel may go on although it was cut short.
     delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
     pure_function: int  # It is 0 unless the site's function is a `PureCall`.
     pure_result: Converter

@@ -27,6 +27,7 @@ from tilery.frontend.library.numpy_traits import ARANGE_FUSES
 from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.intrinsics import fma
 from tilery.frontend.objects.array import Array, DType, Order, Shape, allocate
+from tilery.frontend.objects.run_time_failures import check_memory
 from tilery.ir import build
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import FLOAT64, INDEX
@@ -51,6 +52,7 @@ def require_room(b: Builder, dtype: DType, shape: Shape) -> None:
     ):
         if unknown or step > limit:
             b.check(build.le(count, limit // step), error, text, *shape)
+    check_memory(b, count, step, message, *shape)
 
 
 def _filled(b: Builder, dtype: DType, shape: Shape, order: Order, value: Value | None) -> Array:

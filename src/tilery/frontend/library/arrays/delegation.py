@@ -193,7 +193,8 @@ def _throw(b: Builder, raised: Value, watched: Classes) -> NoReturn:
     args = Tuple((Deferred(str, exceptions.decoded, (text,), is_snapshot=True),))
     for n, cls in enumerate(delegation.DELIVERED):
         if issubclass(cls, watched):
-            branch(b, expr_builders.eq(position, n), partial(throw, b, ExceptionObject(cls, args)))
+            error = ExceptionObject(cls, Tuple(()) if cls is KeyboardInterrupt else args)
+            branch(b, expr_builders.eq(position, n), partial(throw, b, error))
     b.fail(UnsupportedValueError, "")  # This is not reached.
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
+from tilery.analysis.handled_checks import handled_check
 from tilery.ir.statements import Block, Exit, If, Label, Labelled, Stmt
 from tilery.ir.visit import statements
 from tilery.passes.versions import as_inner_block
@@ -49,6 +50,8 @@ def _absorb(stmt: Stmt, rest: Sequence[Stmt], label: Label) -> Stmt | None:
             return Block()
         case Block(body):
             return _restructure((*body, *rest), label)
+        case If() if handled_check(stmt) and any(effects(x).has_loop for x in rest):
+            return None  # The loops stay in one block, where they may fuse.
         case If(_, then, otherwise):
             goes_on = [bool(rest) and effects(x).falls_through for x in (then, otherwise)]
             if all(goes_on):
