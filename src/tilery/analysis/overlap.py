@@ -1,4 +1,4 @@
-"""Builds run-time tests that buffers share no memory. Buffers that interleave may fail them.
+"""Builds run-time tests that buffers share no memory. Those that interleave may fail them.
 
 A test repeats the operands of a declaration, so these must not load from memory.
 """
@@ -14,9 +14,23 @@ from tilery.ir.types import INDEX
 
 
 def apart(a: Allocate | Bind, b: Allocate | Bind) -> Expr:
-    """Return a test that the ranges of addresses are disjoint. An allocation escapes by it."""
+    """Return a test that no byte belongs to both. An allocation escapes by it."""
     (a_start, a_stop), (b_start, b_stop) = _span(a), _span(b)
-    return or_(le(a_stop, b_start), le(b_stop, a_start))
+    disjoint = or_(le(a_stop, b_start), le(b_stop, a_start))
+    if isinstance(a, Bind) and isinstance(b, Bind) and _has_gaps(a) and _has_gaps(b):
+        return or_(disjoint, or_(_is_earlier_field(a, b), _is_earlier_field(b, a)))
+    return disjoint
+
+
+def _has_gaps(view: Bind) -> bool:
+    return len(view.strides) == 1 and view.strides[0] != Const(view.buffer.type.size)
+
+
+def _is_earlier_field(a: Bind, b: Bind) -> Expr:
+    """Return a test that each element of `b` lies in the gap behind one of `a`."""
+    offset = sub(cast(b.address, INDEX), cast(a.address, INDEX))
+    fits = le(add(offset, b.buffer.type.size), abs_(a.strides[0]))
+    return all_of([eq(a.strides[0], b.strides[0]), le(a.buffer.type.size, offset), fits])
 
 
 def apart_or_same(a: Bind, b: Bind) -> Expr:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.layouts import canonical
 from tilery.abi.native.language import Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter
@@ -63,6 +64,8 @@ class ConstantSig(Sig):
 
 @describes(object, type, NoneType, ModuleType, FunctionType, BuiltinMethodType)
 def _describe(value: object) -> Sig | None:
+    if isinstance(value, np.dtype) and value.names is not None:
+        return ConstantSig(canonical(value))
     is_constant = isinstance(value, _CLASSES) or callable(value) or index_trick_name(value)
     return ConstantSig(value) if is_constant else None
 

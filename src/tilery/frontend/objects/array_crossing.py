@@ -12,7 +12,9 @@ from tilery.frontend.core.boundary import Sent, receiver, send, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Value
 from tilery.frontend.objects.array import Array, bind
+from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.short_axes import received_shape
+from tilery.frontend.objects.string_fields import StringArray
 from tilery.frontend.objects.structured import RecArray, Structured, StructuredArray, Void
 from tilery.frontend.objects.times import Time, TimeArray, ticks_dtype
 from tilery.ir.expressions import Const, Expr, Var
@@ -52,8 +54,9 @@ def _receive_time(b: Builder, sig: TimeSig, name: str, slots: tuple[Expr, ...]) 
 
 
 @sender(TimeArray)
+@sender(StringArray)
 @sender(Structured)
-def _send_array(b: Builder, array: TimeArray | Structured, exact: bool, held: Expr) -> Sent:
+def _send_array(b: Builder, array: Encoded, exact: bool, held: Expr) -> Sent:
     sig, slots = send(b, array.raw, exact=exact, held=held)
     assert isinstance(sig, ArraySig)
     sig = replace(sig, dtype=canonical(array.dtype), item_class=array.dtype.type)

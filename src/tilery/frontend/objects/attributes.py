@@ -44,6 +44,7 @@ from tilery.frontend.objects.object_attributes import (
     set_object_attribute,
     super_attribute,
 )
+from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.structured import Structured
 
@@ -97,6 +98,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
             return _defined_by_class(b, value, name) or _missing(b, value, name)
         if name in fields:
             return value.items[int(fields.index(name))]
+    if isinstance(value, StringScalar) and name in dir(value.text.cls) and name[0] != "_":
+        value = value.text
     kind = _kind(value)
     if getter := ATTRIBUTES.get((kind, name)):
         if hasattr(value.cls, name):

@@ -9,6 +9,7 @@ view or record is an affine view of that field's one buffer:
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -20,10 +21,12 @@ from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.values import Tuple, Value
 from tilery.frontend.objects.array import Array, Axis, DType, bind
 from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.identity import NewView, Tracking
+from tilery.frontend.objects.string_fields import TEXT, StringArray
 from tilery.frontend.objects.times import TimeArray, as_time, ticks_dtype
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import AddressOf, Const, Expr, FieldOf
@@ -76,10 +79,12 @@ class Structured(Encoded):
         dtype, offset = place = fields_of(self.dtype)[name]
         if dtype.base.names is not None:
             return self._nested(b, dtype, offset)
+        if dtype.kind in "SU" and dtype.itemsize:
+            return StringArray(dtype, self._part(np.dtype([(TEXT, dtype)]), offset))
         if not is_compiled(dtype.base):
             b.refuse(
                 f"the field '{name}', of dtype {dtype.base}, cannot be compiled",
-                "Use only the fields that hold numbers or times.",
+                "Use only the fields that hold numbers, times or one string.",
             )
         column = self.column(place)
         return as_time(dtype.base, column) if is_time(dtype.base) else column
@@ -94,12 +99,25 @@ class Structured(Encoded):
         has_fields = self.cls in (np.recarray, np.record) and name in fields_of(self.dtype)
         return has_fields and not hasattr(self.cls, name)
 
+    def characters(self, b: Builder, leaf: Field) -> Array:
+        """Return a string's code points, or the bytes of any other field, along one more axis."""
+        item = np.dtype(f"{leaf.dtype.str[0]}u4") if leaf.dtype.kind == "U" else BYTE
+        raw, address = self.raw, self.column(leaf).address
+        shape = (*raw.shape, Const(leaf.dtype.itemsize // item.itemsize))
+        strides, order = (*raw.strides, Const(item.itemsize)), (*raw.order, raw.rank)
+        return bind(b, "codes", item, raw.owner, address, shape, strides, order, raw.writeable)
+
+    def _part(self, dtype: DType, offset: int) -> Array:
+        """Return a view of the records of this dtype that lie at an offset in its own."""
+        raw = self.raw
+        origin = (*raw.origin[:-1], Const(_start(raw) + offset))
+        return replace(raw.view(raw.axes), dtype=dtype, origin=origin)
+
     def _nested(self, b: Builder, dtype: DType, offset: int) -> Structured:
         raw, base, make = self.raw, dtype.base, array_class(self)
         if self.dtype.type is np.record:
             base = np.dtype((np.record, base))
-        origin = (*raw.origin[:-1], Const(_start(raw) + offset))
-        view = replace(raw.view(raw.axes), dtype=base, origin=origin)
+        view = self._part(base, offset)
         if not dtype.shape:
             return make(base, view, columns=self.columns)
         shape = (*raw.shape, *map(Const, dtype.shape))
@@ -146,6 +164,8 @@ def as_item(b: Builder, array: Array | Encoded) -> Value:
         return array
     if isinstance(array, Structured):
         return array.element(raw)
+    if isinstance(array, StringArray):
+        return call(b, operator.getitem, array, Tuple(()))
     number = raw.load(b, ())
     return as_time(array.dtype, number) if isinstance(array, TimeArray) else number
 

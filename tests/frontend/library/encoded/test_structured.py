@@ -81,6 +81,26 @@ def test_new_arrays():
     assert_same(kernel, aligned(), 3)
 
 
+def test_fields_of_strings():
+    def kernel(a, name):
+        new = np.array([(name, b"too long"), ("é€", "b")], [("u", "U3"), ("s", "S2")])
+        a[0]["name"] = new[0]["s"]
+        return new, new[1]["u"], new[0].item(), a["name"] == b"a", a[1]["name"] < b"b", a["name"]
+
+    assert repr(assert_same(kernel, packed(), "ab")) == repr(kernel(packed(), "ab"))
+
+
+def test_aligning_stores_names_no_freed_array():
+    def kernel(x):
+        field = np.empty(len(x), [("x", "f8")])["x"]
+        other = np.sqrt(x[::-1])
+        field[:] = x
+        return field, other
+
+    program, _ = lowered(kernel, np.ones(9), cpu="skylake-avx512")  # This verifies it.
+    assert "head" in show(program)
+
+
 def test_other_fields_break_ties():
     assert_same(lambda a: np.sort(a, order="id"), packed()[["name", "id"]])
 
@@ -104,6 +124,15 @@ def test_overlapping_fields_and_arguments():
     a = np.zeros(40, {"names": ["x", "y"], "formats": ["i8", "i8"], "offsets": [0, 0]})
     a["x"] = np.arange(40)
     assert_same(kernel, a, a["y"])
+
+
+@pytest.mark.parametrize("offset", [0, 4, 8, 12, 16])
+def test_fields_as_separate_arguments(offset):
+    def kernel(x, v):
+        x += v * 2
+
+    memory = np.arange(4000).astype(np.uint8)
+    assert_same(kernel, *(np.ndarray(200, "i8", memory, start, (16,)) for start in (offset, 0)))
 
 
 def test_writes_to_unaligned_fields_are_undone():
@@ -137,6 +166,11 @@ def test_renamed_fields_get_new_code():
     assert kernel(a) == 1
     a.dtype.names = ("y", "x")
     assert kernel(a) == 2
+
+
+def test_a_dtype_has_no_identity():
+    with pytest.raises(tilery.CompileError, match="is"):
+        compiled(lambda a: a.dtype is ALIGNED)(aligned())
 
 
 def test_numpys_errors():

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.layouts import is_encoded
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.registry import attribute, call, implements, method_alias
@@ -18,6 +19,7 @@ from tilery.frontend.library.arrays.intrinsics import count_along, normal_axis
 from tilery.frontend.library.encoded.dispatch import HINT, for_both, refuse
 from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.encoded import Encoded
+from tilery.frontend.objects.string_fields import StringArray
 from tilery.frontend.objects.structured import RecArray, StructuredArray, Void, as_item
 from tilery.frontend.objects.times import Time, TimeArray
 from tilery.ir.expressions import Expr
@@ -32,7 +34,7 @@ def _of_layout(name: str, b: Builder, value: Encoded) -> Value:
     return get_attribute(b, as_array(b, value.raw), name)
 
 
-for _cls in (Time, TimeArray, StructuredArray, RecArray, Void):
+for _cls in (Time, TimeArray, StructuredArray, RecArray, Void, StringArray):
     for _name in ("shape", "strides", "size", "nbytes", "ndim", "itemsize"):
         attribute(_cls, _name)(partial(_of_layout, _name))
     attribute(_cls, "dtype")(lambda b, value: Static(value.dtype))
@@ -48,11 +50,11 @@ def _measure(b: Builder, function: Any, a: Value, /, *axis: Value) -> Value:
     return call(b, function, a.raw, *axis) if isinstance(a, Encoded) else refuse(b, function, a)
 
 
-for _cls in (TimeArray, StructuredArray):
+for _cls in (TimeArray, StructuredArray, StringArray):
     implements(len, on=_cls)(lambda b, array: call(b, len, array.raw))
 
     @implements(iter, on=_cls)
-    def _iter(b: Builder, array: TimeArray | StructuredArray, /) -> Value:
+    def _iter(b: Builder, array: TimeArray | StructuredArray | StringArray, /) -> Value:
         if not array.raw.rank:
             b.fail(TypeError, "iteration over a 0-d array")
 
@@ -82,3 +84,14 @@ def _is(b: Builder, x: Value, y: Value, /) -> Value:
     if not (isinstance(x, Encoded) and isinstance(y, Encoded)) or x.is_element:
         refuse(b, operator.is_, x, y)
     return call(b, operator.is_, x.raw, y.raw) if x.dtype == y.dtype else constant(False)
+
+
+def _are_encoded_dtypes(b: Builder, args: tuple[Value, ...]) -> bool:
+    dtypes = (x.value if isinstance(x, Static) else None for x in args)
+    return all(isinstance(x, np.dtype) and is_encoded(x) for x in dtypes)
+
+
+# Compiled code has copies of these.
+implements(operator.is_, on=StructuredArray, when=_are_encoded_dtypes)(
+    lambda b, *dtypes: refuse(b, operator.is_, *dtypes)
+)

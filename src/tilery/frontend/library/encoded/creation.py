@@ -163,7 +163,7 @@ def _as_array(b: Builder, function: Any, value: Value, dtype: Value, copies: boo
         refuse(b, function, value, dtype)
     if wanted is None and not all(isinstance(x, Time | TimeArray) for x in leaves(b, value)):
         refuse(b, function, value)
-    if wanted is None and value.cls is list:  # Without items, NumPy would make floats.
+    if (wanted is None or is_generic(wanted)) and value.cls is list:  # Only items have a unit.
         message = "an empty list gives an array of another dtype"
         b.check(convert.truth(b, value), UnsupportedValueError, message)
     unit, mark = with_unit(b, wanted, value), b.mark()

@@ -6,12 +6,13 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import IntEnum
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from tilery.abi.layouts import is_encoded
+from tilery.abi.layouts import is_encoded, is_time
 from tilery.errors import CompileError, UnsupportedValueError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Generator, for_each
@@ -28,8 +29,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 HINT = "docs/user/objects.md lists what compiles for times and structured arrays."
 
-# For each function, these are its definitions for times (False) and for records (True).
-_DEFINITIONS: dict[object, dict[bool, Callable[..., Any]]] = {}
+
+class _Subject(IntEnum):
+    """What a call is about. If it involves several of these, the greatest counts."""
+
+    STRINGS = 1
+    TIMES = 2
+    RECORDS = 3
+
+    @staticmethod
+    def of(dtype: DType) -> _Subject:
+        if dtype.names is not None:
+            return _Subject.RECORDS
+        return _Subject.TIMES if is_time(dtype) else _Subject.STRINGS
+
+
+_DEFINITIONS: dict[object, dict[_Subject, Callable[..., Any]]] = {}
 
 
 def refuse(b: Builder, function: object, *args: Value) -> NoReturn:
@@ -37,21 +52,22 @@ def refuse(b: Builder, function: object, *args: Value) -> NoReturn:
     b.refuse(f"{name_of(function)}({types}) cannot be compiled", HINT)
 
 
-def _defines(for_records: tuple[bool, ...], *functions: object) -> Callable[[F], F]:
+def _defines(subjects: tuple[_Subject, ...], *functions: object) -> Callable[[F], F]:
     def register(definition: F) -> F:
         for function in functions:
             if function not in _DEFINITIONS:
                 implements(function, on=Encoded, when=_applies)(partial(_dispatch, function))
-            _DEFINITIONS.setdefault(function, {}).update(dict.fromkeys(for_records, definition))
+            _DEFINITIONS.setdefault(function, {}).update(dict.fromkeys(subjects, definition))
         return definition
 
     return register
 
 
 # Each registers `definition(b, function, ...)` for the calls that involve such values or dtypes.
-for_times = partial(_defines, (False,))
-for_records = partial(_defines, (True,))
-for_both = partial(_defines, (False, True))
+for_times = partial(_defines, (_Subject.TIMES,))
+for_records = partial(_defines, (_Subject.RECORDS,))
+for_both = partial(_defines, (_Subject.TIMES, _Subject.RECORDS))
+for_strings = partial(_defines, (_Subject.STRINGS,))
 
 
 def _applies(b: Builder, args: tuple[Value, ...]) -> bool:
@@ -60,8 +76,8 @@ def _applies(b: Builder, args: tuple[Value, ...]) -> bool:
 
 def _dispatch(function: object, b: Builder, /, *args: Value, **kwargs: Value) -> Value | None:
     values = (*args, *kwargs.values())
-    has_records = any(x.names is not None for value in values for x in encoded_dtypes(b, value))
-    definition = _DEFINITIONS[function].get(has_records) or refuse(b, function, *values)
+    subject = max(_Subject.of(x) for value in values for x in encoded_dtypes(b, value))
+    definition = _DEFINITIONS[function].get(subject) or refuse(b, function, *values)
     parameters = list(inspect.signature(definition).parameters.values())[2:]
     check_arguments(b, name_of(function), inspect.Signature(parameters), args, kwargs)
     return definition(b, function, *args, **kwargs)  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.layouts import Field, fields_of, is_time
+from tilery.abi.layouts import fields_of, is_time
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.registry import call, implements
@@ -29,16 +29,14 @@ from tilery.frontend.library.encoded.dispatch import (
 )
 from tilery.frontend.library.encoded.record_copies import assign, copy_of, paired_fields
 from tilery.frontend.library.encoded.time_functions import sort_key
-from tilery.frontend.objects.array import Array, bind
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.structured import (
-    BYTE,
     Structured,
     StructuredArray,
     Void,
     is_compiled,
 )
 from tilery.frontend.objects.times import as_time
-from tilery.ir.expressions import Const
 
 
 def _array(b: Builder, function: object, a: Value, *others: Value) -> StructuredArray:
@@ -174,17 +172,8 @@ def _keys(b: Builder, array: Structured, names: list[str]) -> list[Value]:
             column = call(b, np.expand_dims, array.column(field), constant(1))
             keys.append(sort_key(b, column) if is_time(field.dtype) else column)
         else:
-            keys.append(_characters(b, array, field))
+            keys.append(array.characters(b, field))
     return keys
-
-
-def _characters(b: Builder, array: Structured, field: Field) -> Array:
-    """Return a string's code points, or the bytes by which NumPy orders any other field."""
-    item = np.dtype(f"{field.dtype.str[0]}u4") if field.dtype.kind == "U" else BYTE
-    raw, column = array.raw, array.column(field)
-    shape = (*raw.shape, Const(field.dtype.itemsize // item.itemsize))
-    strides = (*raw.strides, Const(item.itemsize))
-    return bind(b, "key", item, raw.owner, column.address, shape, strides, (0, 1))
 
 
 def _sorted_by(places: Any, column: Any) -> Any:
@@ -235,12 +224,30 @@ def _sort(
 
 
 @for_records(np.unique)
-def _unique(b: Builder, function: Any, ar: Value) -> Value:
-    return call(b, _distinct, _array(b, function, ar))
+def _unique(
+    b: Builder,
+    function: Any,
+    ar: Value,
+    return_index: Value = NONE,
+    return_inverse: Value = NONE,
+    return_counts: Value = NONE,
+) -> Value:
+    flags = (bool(known(b, x, "return_")) for x in (return_index, return_inverse, return_counts))
+    return call(b, _distinct, _array(b, function, ar), *map(constant, flags))
 
 
-def _distinct(records: Any) -> Any:
-    ordered = np.sort(records.ravel())
-    is_first = np.ones(len(ordered), bool)
+def _distinct(records: Any, has_index: bool, has_inverse: bool, has_counts: bool) -> Any:
+    flat = records if records.ndim == 1 else records.ravel()
+    places = np.argsort(flat)
+    ordered, is_first = flat[places], np.ones(len(flat), bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
-    return ordered[is_first]
+    found: Any = (ordered[is_first],)
+    if has_index:
+        found += (places[is_first],)
+    if has_inverse:
+        inverse = np.empty(len(flat), np.intp)
+        inverse[places] = np.cumsum(is_first) - 1
+        found += (inverse.reshape(records.shape),)
+    if has_counts:
+        found += (np.diff(np.append(np.flatnonzero(is_first), len(flat))),)
+    return found if len(found) > 1 else found[0]

@@ -33,6 +33,7 @@ from tilery.frontend.library.encoded.record_copies import (
 from tilery.frontend.library.scalars.operators import fold
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.encoded import Encoded
+from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.structured import RecArray, Structured, StructuredArray, Void, as_item
 from tilery.ir.expressions import Const, Expr
 
@@ -172,6 +173,8 @@ def _item(b: Builder, record: Void, /) -> Value:
         found = as_item(b, record.field_array(b, name))
         if isinstance(found, Void):
             return _item(b, found)
+        if isinstance(found, StringScalar):
+            return found.text
         if not isinstance(found, Scalar):
             b.refuse(f"item() of a record with a {found.describe()} cannot be compiled", HINT)
         return call(b, type(found.dtype.type().item()), found)

@@ -169,7 +169,8 @@ def apply_to_times(b: Builder, ufunc: Any, /, *given: Value, out: Value = NONE) 
         times = (part for part, dtype in zip(parts, inputs, strict=True) if is_time(dtype))
         missing = b.let(any_of(map(is_nat, times)))
         if b.mode.handled_errors and ufunc in (*_DIVISIONS, np.multiply):
-            b.check_float_error(build.FALSE)
+            is_whole = FLOAT64 not in (part.type for part in parts)
+            b.check_float_error(and_(not_(missing), ne(parts[1], 0)) if is_whole else build.FALSE)
         found = b.let(rule(b, missing, *parts))
         if target and is_time(output):
             found = rescaled(b, found, output, target.dtype)

@@ -81,6 +81,7 @@ def _through_ticks(use: _Use, b: Builder, function: Any, /, *args: Value, **kwar
         len(inputs) < len(use.inputs)
         or len(args) > use.most
         or kwargs.keys() & {"out", "dtype", "initial", "equal_nan", "casting"}
+        or (function is np.unique and "axis" in kwargs)
         or any(any(encoded_dtypes(b, x)) for x in others)
     ):
         refuse(b, function, *args, *kwargs.values())

@@ -37,6 +37,7 @@ from tilery.frontend.library.arrays.slices import sliced
 from tilery.frontend.library.scalars.operators import fold
 from tilery.frontend.library.text.pure_calls import call_pure
 from tilery.frontend.objects.array import Axis
+from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.text_comparison import are_equal, is_less, occurs
 from tilery.frontend.objects.text_storage import (
     appended,
@@ -110,7 +111,9 @@ def _slice(b: Builder, text: Text, cut: Slice) -> Text:
 
 
 def plain_text(value: Value, method: str) -> Value:
-    """Return a constant of a subclass as a plain string, if it has inherited this method."""
+    """Return one of a subclass as a plain string, if it has inherited this method."""
+    if isinstance(value, StringScalar):
+        return value.text
     for base in (str, bytes):
         is_derived = isinstance(value, Static) and isinstance(value.value, base)
         if is_derived and class_member(value.cls, method) is class_member(base, method):

@@ -170,7 +170,10 @@ class StripPlanner:
             offset = reduce(add, map(mul, stmt.indices, byte_strides(view)))
             if Linear.of(offset).coefficient(loop.var) == size:
                 first = substitute(offset, {loop.var.name: start})
-                base = view.address if isinstance(view, Bind) else AddressOf(view.buffer)
+                base: Expr = AddressOf(view.buffer)
+                # A buffer that the address names may have been freed since.
+                if isinstance(view, Bind) and not effects(view.address).escapes:
+                    base = view.address
                 return add(cast(base, INDEX), first), size
         return None
 
