@@ -23,6 +23,7 @@ from tilery.passes.arrays.fusion.inline_producers import inline_producers
 from tilery.passes.arrays.hoist_list_views import hoist_list_views
 from tilery.passes.arrays.keep_lists_local import keep_lists_local
 from tilery.passes.arrays.rebinding import fix_rebound_arrays
+from tilery.passes.arrays.lift_stored_arrays import lift_stored_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.arrays.settle_sums import settle_sums
@@ -86,6 +87,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
     elif options.tuning.optimise or target.has_device:
         if not (target.has_device or _uses_files(options)):  # A list cannot go to a GPU.
             yield _each(hoist_list_views)
+            yield _each(lift_stored_arrays)
         yield _each(simplify)
         yield _whole_program(summarise_calls, remarks)
         yield _simplified(unroll_recursion)
@@ -96,7 +98,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(remove_dead_allocations, remarks)
         yield _simplified(fix_rebound_arrays, remarks)
         yield _simplified(assume_no_broadcast, remarks)
-        yield _simplified(inline_producers, remarks, _uses_files(options))
+        is_plain = target.has_device or bool(options.schedule) or _uses_files(options)
+        yield _simplified(inline_producers, remarks, _uses_files(options), not is_plain)
         if target.fuses_loops:
             yield _simplified(fuse_loops, remarks)
 

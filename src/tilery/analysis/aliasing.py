@@ -14,13 +14,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 from tilery.analysis.definitions import Definitions
-from tilery.analysis.effects import Effects, effects
+from tilery.analysis.effects import Effects, effects, reads_memory
 from tilery.analysis.overlap import apart, apart_or_same, elements_apart
 from tilery.ir.expressions import Buffer, Const, Expr, OwnerOf, Var
 from tilery.ir.statements import Allocate, Bind, Function, Let
@@ -190,6 +190,42 @@ class Aliasing(Memory):
         shape, strides = tuple(axes[: buffer.rank]), tuple(axes[buffer.rank :])
         none = Const(0, type=OWNER)
         return replace(view, owner=none, address=address, shape=shape, strides=strides)
+
+
+class LocalAliasing(Aliasing):
+    """Gives answers that may rest on conditions on any view, such as one taken from a field.
+
+    The conditions can be tested wherever the buffers are in scope, unless they are `hidden`.
+    """
+
+    hidden: Container[Buffer] = ()
+
+    def has_distinct_elements(self, buffer: Buffer) -> bool:
+        return isinstance(self.root(buffer), Buffer) or self._assume(elements_apart, buffer)
+
+    def _are_two_arguments(self, a: Buffer, b: Buffer) -> bool:
+        is_unknown = self.root(a) is None or self.root(b) is None
+        return is_unknown and self._holder(a) != self._holder(b)
+
+    def _holder(self, buffer: Buffer) -> Buffer | Expr:
+        """Return something that is equal for the views that surely lie in one block."""
+        while isinstance(view := self._sole_declarations.get(buffer), Bind):
+            if not isinstance(owner := self._resolve(view.owner), OwnerOf):
+                return owner
+            buffer = owner.buffer
+        return buffer
+
+    def _assume(self, test: _Test, *buffers: Buffer) -> bool:
+        views = [self._view_of(buffer) for buffer in buffers]
+        if is_testable := None not in views:
+            self._tentative.append((test, [view for view in views if view]))
+        return is_testable
+
+    def _view_of(self, buffer: Buffer) -> Bind | None:
+        view = self._sole_declarations.get(buffer)
+        if not isinstance(view, Bind) or buffer in self.hidden:
+            return None
+        return None if reads_memory(view.address, *view.shape, *view.strides) else view
 
 
 def alias_sets(found: Effects, declarations: Declarations) -> list[list[Buffer]]:

@@ -68,7 +68,7 @@ def hoist_list_views(function: Function) -> Function:
             return stmt
         if not isinstance(stmt, For | While):
             return map_children(stmt, lambda child: visit(child, enclosing))
-        hoister = _Hoister(stmt, memory, names, shapes)
+        hoister = ViewHoister(stmt, memory, names, shapes)
         loop = map_children(stmt, hoister.rewritten)
         after: list[Stmt] = []
         if isinstance(loop, While):
@@ -87,12 +87,12 @@ class _Variant(Exception):
     """An expression may change from one iteration to the next."""
 
 
-class _Hoister:
+class ViewHoister:
     """Hoists out of one loop. The rest of the loop is kept, and uses what has been hoisted."""
 
     def __init__(
         self,
-        loop: For | While,
+        loop: Stmt,
         memory: Memory,
         names: Names,
         shapes: dict[Buffer, tuple[Expr, ...]],
@@ -182,12 +182,16 @@ class _Hoister:
         is_cell = not buffer.rank and buffer in memory.private
         if not (is_cell or _is_list(buffer)) or load.mask:
             raise _Variant
-        if memory.may_change(self._inside, [buffer]):
+        if self.may_have_changed(buffer):
             raise _Variant
         shape = self._shapes[buffer]
         indices = tuple(self._name(self._close(index)) for index in load.indices)
         mask = all_of(map(_is_within, indices, shape))
         return self._name(Load(buffer, indices, None if mask == TRUE else mask))
+
+    def may_have_changed(self, buffer: Buffer) -> bool:
+        """Return whether a load at hand may see other contents than one ahead of the code."""
+        return self._memory.may_change(self._inside, [buffer])
 
     def _name(self, value: Expr) -> Expr:
         if isinstance(value, Var | Const):

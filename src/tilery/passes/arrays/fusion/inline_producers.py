@@ -5,6 +5,8 @@ for i in range(n):                y[i] = (a[i] + b[i]) * c[i]
     t[i] = a[i] + b[i]   ->
 for i in range(n):
     y[i] = t[i] * c[i]
+
+If `y` comes from a field or a list, a test just ahead of its loop tells whether it overlaps `a`.
 """
 
 from __future__ import annotations
@@ -15,16 +17,16 @@ from enum import Enum
 from itertools import product
 from typing import Any
 
-from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.aliasing import Aliasing, LocalAliasing
 from tilery.analysis.cost import EXPENSIVE
 from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.pairwise import is_pairwise
 from tilery.analysis.reductions import as_reduction
-from tilery.ir.build import TRUE
-from tilery.ir.expressions import Buffer, Expr, Load
+from tilery.ir.build import TRUE, all_of
+from tilery.ir.expressions import AliasSet, Buffer, Expr, Load
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Block, For, Free, Function, If, Let, Stmt, Store, While
+from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, Store, While
 from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, map_children, statements, walk
@@ -74,26 +76,48 @@ _Outcomes = dict[Buffer, _Obstacle | None]  # None stands for an array that is i
 
 
 def inline_producers(
-    function: Function, remarks: list[Remark], nests_sums: bool = False
+    function: Function, remarks: list[Remark], nests_sums: bool = False, tests_views: bool = False
 ) -> Function:
     """Compute cheap elements as often as they are read, and expensive ones only once.
 
-    With `nests_sums`, loops may move into a pairwise sum, as saved schedules expect.
+    With `nests_sums`, loops may move into a pairwise sum, as saved schedules expect. Unless it
+    `tests_views`, the only guard is that around the whole function.
     """
     if not effects(function.body).allocates:
         return function
-    inliner = _Inliner(function, remarks, nests_sums)
-    fast = rewrite_fast_blocks(function, inliner.inline_all, inner_first=True)
-    if fast is function:
+    named = _with_views_named(function) if tests_views else function
+    inliner = _Inliner(Aliasing(named), Names(named), remarks, nests_sums)
+    inliner.local = LocalAliasing(named) if tests_views else None
+    fast = rewrite_fast_blocks(named, inliner.inline_all, inner_first=True)
+    if fast is named:
         return function
     return behind_guard(drop_stale_variables(fast), function, inliner.aliasing.conditions)
 
 
+def _with_views_named(function: Function) -> Function:
+    """Name what each view's declaration loads, so that a later test can repeat its operands."""
+    names = Names(function)
+
+    def rule(body: Sequence[Stmt]) -> Iterator[Stmt]:
+        for stmt in body:
+            if isinstance(stmt, Bind) and stmt.shape and stmt.buffer.alias_set is AliasSet.ARRAYS:
+                loads = [x for x in (stmt.address, *stmt.shape, *stmt.strides) if reads_memory(x)]
+                named = {value: names.fresh("t", value.type) for value in loads}
+                yield from (Let(var, value, loc=stmt.loc) for value, var in named.items())
+                stmt = map_children(stmt, lambda x, named=named: named.get(x, x))
+            yield stmt
+
+    return rewrite_fast_blocks(function, lambda body: list(rule(body)), inner_first=True)
+
+
 class _Inliner:
-    def __init__(self, function: Function, remarks: list[Remark], nests_sums: bool) -> None:
+    def __init__(
+        self, aliasing: Aliasing, names: Names, remarks: list[Remark], nests_sums: bool
+    ) -> None:
         self._nests_sums = nests_sums
-        self.aliasing = Aliasing(function)
-        self._names = Names(function)
+        self.aliasing = aliasing
+        self.local: LocalAliasing | None = None
+        self._names = names
         self._remarks = remarks
 
     def inline_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
@@ -107,11 +131,42 @@ class _Inliner:
             other, second = self._inline_each(joined, in_place=True)
             if len(self._temporaries(other)) < len(self._temporaries(best)):
                 best, outcomes = other, first | second
+        for array in self._temporaries(best) if self.local else ():
+            is_overwritten = outcomes.get(array.buffer) is _Obstacle.OVERWRITTEN
+            if is_overwritten and (guarded := self._inline_behind_test(best, array)):
+                best, outcomes[array.buffer] = guarded, None
         for buffer, obstacle in outcomes.items():
             what = f"built, because {obstacle.value}" if obstacle else "computed where it is read"
             message = f"the temporary array is {what}"
             self._remarks.append(Remark(Topic.INLINING, not obstacle, arrays[buffer].loc, message))
         return best
+
+    def _inline_behind_test(self, body: Sequence[Stmt], array: Allocate) -> list[Stmt] | None:
+        """Move a producer to its one reader, and build the array only if views overlap there."""
+        assert self.local
+        ranges = LiveRanges(body)
+        live, found = ranges.of(array), self._producer(ranges.of(array), array)
+        if not found or ranges.users(array.buffer) != 2 or not isinstance(live[-1], For):
+            return None
+        nest, consumer = live[found[0]], live[-1]
+        others = [x for x in live[:-1] if x is not nest and x is not array]
+        inputs = effects(nest).outer(effects(nest).reads)
+        may_change = self.local.may_change(effects(*others), inputs)
+        if self.local.take_tentative() or may_change or effects(*others).frees:
+            return None  # The producer moves past these statements even if the test fails.
+        self.local.hidden = effects(nest, consumer).declares
+        inliner = _Inliner(self.local, self._names, self._remarks, self._nests_sums)
+        try:
+            fast = inliner._substitute_last(consumer, array.buffer, found[1], inputs)
+        except _Refused:
+            fast = ()
+        tests = dict.fromkeys(self.local.take_tentative())
+        if not (fast and tests):
+            return None
+        general = Block((array, nest, consumer))
+        guard = If(all_of(tests), Block(tuple(fast)), general, guard=True, loc=consumer.loc)
+        ranges.remove(array, [*others, guard])
+        return ranges.body
 
     def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
         private = self.aliasing.private
