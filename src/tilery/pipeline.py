@@ -22,8 +22,8 @@ from tilery.passes.arrays.fusion.fuse_loops import fuse_loops
 from tilery.passes.arrays.fusion.inline_producers import inline_producers
 from tilery.passes.arrays.hoist_list_views import hoist_list_views
 from tilery.passes.arrays.keep_lists_local import keep_lists_local
-from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.lift_stored_arrays import lift_stored_arrays
+from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.arrays.settle_sums import settle_sums

@@ -48,6 +48,7 @@ class Buffer:
     alias_set: AliasSet = AliasSet.ARRAYS
     part: str = ""  # It divides the alias set further, as the name of a field does.
     field_of: FieldOf | None = None
+    holds_extents: bool = False  # Each element is the length of an axis of some array.
 
     def is_apart_from(self, other: Buffer) -> bool:
         if (own := self.field_of) and other.field_of and own.records is other.field_of.records:

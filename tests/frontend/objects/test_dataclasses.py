@@ -1,9 +1,12 @@
+import copy
 import dataclasses
 from dataclasses import KW_ONLY, InitVar, dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
+import pytest
 
+import tilery
 from tests.support.oracle import assert_same
 from tests.support.structs import blocks
 
@@ -86,3 +89,50 @@ def mistakes(which):
 def test_mistakes_raise_as_in_python():
     for which in range(6):
         assert isinstance(assert_same(mistakes, which), Exception)
+
+
+@dataclass
+class Cell:
+    values: np.ndarray
+    rows: list
+    partner: "Cell | None" = None
+
+
+def copies(n):
+    first = Cell(np.zeros(n), [[1], [2, 3]])
+    first.partner = Cell(np.ones(n), [], first)
+    shallow, (deep, partner, point) = (
+        copy.copy(first),
+        copy.deepcopy((first, first.partner, Point(1.0))),
+    )
+    table = {n: [n], n + 1: [0]}
+    tables = copy.copy(table), copy.deepcopy(table)
+    first.values[0] = 5.0
+    first.rows[1].append(4)
+    table[n].append(0)
+    shared = deep.partner is partner, partner.partner is deep, shallow.partner is first.partner
+    return (
+        shallow.values,
+        shallow.rows,
+        deep.values,
+        deep.rows,
+        shared,
+        point.label,
+        len(tables[0][n]),
+        len(tables[1][n]),
+    )
+
+
+def test_copies_keep_sharing_and_cycles():
+    assert_same(copies, 2)
+
+
+def test_a_deep_copy_of_a_shared_list_is_a_limit():
+    def rows(n):
+        grid = copy.deepcopy([[0]] * n)
+        grid[0][0] = 1
+        return grid[-1][0]
+
+    with pytest.raises(tilery.UnsupportedValueError, match="meets twice"):
+        tilery.njit(rows)(2)
+    assert tilery.jit(rows)(2) == 1

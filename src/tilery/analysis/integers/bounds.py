@@ -193,6 +193,8 @@ class Bounds:
                 return self._wrapped(combine(self._form(base), lane, int(stride)), value.type)
             case e.Load(buffer) if buffer in self._cells:
                 return self._system.symbol(self._cells[buffer])
+            case e.Load(buffer) if buffer.holds_extents:
+                return self._system.symbol((0, MAX_EXTENT))
             case e.Wide(outcome, inputs, is_test=False) if outcome.function is int:
                 exact = self._formula(outcome.operands[0], inputs)
                 if exact is not None and self._fits(exact, value.type):
@@ -233,7 +235,10 @@ class Bounds:
 
     def _binary(self, op: Op, a: Form, b: Form, type_: Type) -> Form:
         if op in (Op.MIN, Op.MAX):
-            return self._extreme(op, a, b)
+            # `max(n - 2, 0)` is the length of both `u[2:]` and `u[1:-1]`, however it is spelt.
+            key = _key(op, a, b)
+            self._known[key] = extreme = self._known.get(key) or self._extreme(op, a, b)
+            return extreme
         (a_low, a_high), (b_low, b_high) = self._system.interval(a), self._system.interval(b)
         if op is Op.WRAP and b_low >= 0:
             index = self._system.symbol((min(a_low + b_low, 0), max(a_high, b_high)))

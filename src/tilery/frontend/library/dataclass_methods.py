@@ -22,6 +22,7 @@ from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import Static, Tuple, Value, constant
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
+from tilery.frontend.objects.hashing import equals_itself
 from tilery.frontend.objects.members import find_in_class, generated_method
 from tilery.frontend.objects.models import Object
 from tilery.frontend.objects.object_attributes import Super, set_plainly, super_attribute
@@ -63,6 +64,8 @@ def _run(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value |
         return None
     if name in ("setattr", "delattr"):
         return _change_frozen(b, owner, method.__name__, self, *rest)
+    if name == "eq" and sys.version_info >= (3, 13):
+        return call(b, _equal, _names(owner, lambda f: f.compare), self, *rest)
     if name in _RELATIONS:
         relation = Static(getattr(operator, name))
         return call(b, _compare, relation, _names(owner, lambda f: f.compare), self, *rest)
@@ -134,6 +137,18 @@ def _compare(relation: Any, names: tuple[str, ...], x: Any, y: Any) -> Any:
     if type(x) is not type(y):
         return NotImplemented
     return relation(_values(x, names), _values(y, names))
+
+
+def _equal(names: tuple[str, ...], x: Any, y: Any) -> Any:
+    """From Python 3.13, the fields are compared without a test of their identity."""
+    if type(x) is not type(y):
+        return NotImplemented
+    if not names or (not equals_itself(_values(x, names)) and x is y):
+        return True
+    for name in names[:-1]:
+        if not (result := getattr(x, name) == getattr(y, name)):
+            return result
+    return getattr(x, names[-1]) == getattr(y, names[-1])
 
 
 def _hash(names: tuple[str, ...], x: Any) -> int:

@@ -19,6 +19,7 @@ from tilery.frontend.core.boundary import Sent, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import implements
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Key, Scalar, Value, ValueType, boolean, constant
 from tilery.frontend.objects.identity import (
     NO_TOKEN,
@@ -385,3 +386,9 @@ def _is(b: Builder, x: Value, y: Value, /) -> Value:
                 token_of(b, array.identity)
         return constant(x.identity is y.identity)
     return boolean(expr_builders.eq(*(object_key(b, a.identity, a.owner) for a in (x, y))))
+
+
+def extent_slots(types: TypeSet) -> set[Key]:
+    """Return the slots that may hold the length of an axis of one of these types."""
+    arrays = (member for member in types.members.values() if isinstance(member, ArrayType))
+    return {(array.key, axis) for array in arrays for axis in range(len(array.order))}

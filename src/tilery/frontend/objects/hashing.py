@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.classes import MemberKind
 from tilery.abi.introspection import method_of
 from tilery.abi.references import Lookup, Query, Reference
 from tilery.frontend.core import convert, expr_builders
@@ -32,7 +33,9 @@ from tilery.frontend.core.values import (
     Scalar,
     Static,
     Tuple,
+    Union,
     Value,
+    alternatives,
     boolean,
     constant,
     integer,
@@ -40,6 +43,8 @@ from tilery.frontend.core.values import (
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.members import find_member
+from tilery.frontend.objects.models import Object
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.text_comparison import hash_of
 from tilery.ir import build
@@ -72,6 +77,10 @@ def same_key(x: Any, y: Any) -> Any:
 
 def is_or_equals(x: Any, y: Any) -> Any:
     """Return whether a container takes two items for equal."""
+
+
+def equals_itself(x: Any) -> Any:
+    """Return whether `x == x` is sure to be true, unless it holds a NaN. This is a constant."""
 
 
 def _word(value: int) -> Const:
@@ -254,6 +263,22 @@ def _is_or_equals(b: Builder, x: Value, y: Value, /) -> Value:
     def equals() -> Value:
         return boolean(convert.truth(b, operate(b, operator.eq, x, y)))
 
-    if issubclass(x.cls, str | bytes) or not isinstance(x, Struct | List | Array):
+    if not isinstance(x, Struct | List | Array) or _equals_itself(b, x):
         return equals()
     return branch(b, convert.truth(b, call(b, operator.is_, x, y)), lambda: constant(True), equals)
+
+
+def _equals_itself(b: Builder, x: Value) -> bool:
+    """Its identity need not be asked then, which would put a struct on the heap."""
+    if isinstance(x, Union):
+        return all(_equals_itself(b, case) for case in alternatives(x))
+    if isinstance(x, Scalar | Static) or issubclass(x.cls, str | bytes):
+        return True
+    if x.contents is None:
+        return False
+    member = find_member(b, x, "__eq__") if isinstance(x, Object) else None
+    is_fieldwise = member.kind is MemberKind.GENERATED if member else isinstance(x, Tuple)
+    return is_fieldwise and all(_equals_itself(b, part) for part in x.contents)
+
+
+implements(equals_itself, unions=True)(lambda b, x: constant(_equals_itself(b, x)))

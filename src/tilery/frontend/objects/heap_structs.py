@@ -18,6 +18,7 @@ from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import IN_MEMORY, UNBOUND, Key, Value, ValueType
 from tilery.frontend.core.words import to_word
+from tilery.frontend.objects.array import extent_slots
 from tilery.frontend.objects.structs import Family, Storage, Struct, Tier, struct_of
 from tilery.ir.expressions import AliasSet, Buffer, Const, Expr, OwnerOf
 from tilery.ir.statements import Allocate, Bind, Store
@@ -144,8 +145,10 @@ class InBlock(Storage):
 
     def _views(self, b: Builder, name: str) -> dict[Key, Buffer]:
         fields, owner, views = self.reference.fields, OwnerOf(self.block), {}
-        for key, type_ in fields.types[name].slots().items():
-            views[key] = Buffer(name, type_, 1, AliasSet.FIELDS, f"{name}: {type_}")
+        extents = extent_slots(fields.types[name])
+        for position, (key, type_) in enumerate(fields.types[name].slots().items()):
+            part = f"{name}[{position}]: {type_}"
+            views[key] = Buffer(name, type_, 1, AliasSet.FIELDS, part, holds_extents=key in extents)
             address = address_of_word(owner, fields.words[name, *key])
             b.emit(Bind(views[key], owner, address, _ONE, (Const(type_.size),)))
         return views

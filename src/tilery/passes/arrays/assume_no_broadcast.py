@@ -15,15 +15,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import permutations
+from itertools import permutations, takewhile
 
 from tilery.analysis.definitions import Definitions
 from tilery.analysis.effects import effects
 from tilery.analysis.handled_checks import handled_check
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import all_of, eq
-from tilery.ir.expressions import Binary, Const, Expr, Op, Select, Var
-from tilery.ir.statements import Block, Check, For, Function, If, Stmt
+from tilery.ir.expressions import AliasSet, Binary, Const, Expr, Op, Select, Var
+from tilery.ir.statements import Bind, Block, Check, For, Function, If, Let, Stmt
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.variables import with_body
 from tilery.ir.visit import children, declared_vars, rewrite
@@ -47,6 +47,13 @@ def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
     return with_body(function, specialiser.block(function.body, scope, _MAX_NESTED_GUARDS))
 
 
+def _loads_lengths(code: Sequence[Stmt]) -> bool:
+    """Return whether it starts by loading from fields or lists, so that a guard had better wait."""
+    declarations = takewhile(lambda stmt: isinstance(stmt, Let | Bind), code)
+    read = (buffer for stmt in declarations for buffer in effects(stmt).reads)
+    return any(buffer.alias_set is not AliasSet.ARRAYS for buffer in read)
+
+
 class _Specialiser:
     def __init__(self, function: Function, remarks: list[Remark]) -> None:
         self._remarks = remarks
@@ -66,7 +73,8 @@ class _Specialiser:
         body: list[Stmt] = []
         for position, stmt in enumerate(block.body):
             is_new_scope = not position or declared_vars(block.body[position - 1])
-            if is_new_scope and (tests := self._tests(pending, scope)):
+            is_due = is_new_scope and pending and not _loads_lengths(block.body[position:])
+            if is_due and (tests := self._tests(pending, scope)):
                 rest = as_inner_block(block.body[position:])
                 fast = self.block(rest, scope, guards - 1)
                 guard = If(

@@ -5,13 +5,12 @@ for i in range(n):                y[i] = (a[i] + b[i]) * c[i]
     t[i] = a[i] + b[i]   ->
 for i in range(n):
     y[i] = t[i] * c[i]
-
-If `y` comes from a field or a list, a test just ahead of its loop tells whether it overlaps `a`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum
 from itertools import product
@@ -23,10 +22,21 @@ from tilery.analysis.effects import Subscripts, effects, reads_memory
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.pairwise import is_pairwise
 from tilery.analysis.reductions import as_reduction
-from tilery.ir.build import TRUE, all_of
-from tilery.ir.expressions import AliasSet, Buffer, Expr, Load
+from tilery.ir.build import TRUE
+from tilery.ir.expressions import Buffer, Expr, Load
 from tilery.ir.names import Names
-from tilery.ir.statements import Allocate, Bind, Block, For, Free, Function, If, Let, Stmt, Store, While
+from tilery.ir.statements import (
+    Allocate,
+    Block,
+    For,
+    Free,
+    Function,
+    If,
+    Let,
+    Stmt,
+    Store,
+    While,
+)
 from tilery.ir.types import BOOL
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import children, map_children, statements, walk
@@ -40,6 +50,7 @@ from tilery.passes.arrays.fusion.loop_shapes import (
     slicing_axis,
 )
 from tilery.passes.arrays.fusion.operand_copies import with_operands_copied
+from tilery.passes.arrays.fusion.overlap_tests import inline_behind_tests, with_views_named
 from tilery.passes.arrays.fusion.producers import Part, Producer
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
@@ -85,29 +96,13 @@ def inline_producers(
     """
     if not effects(function.body).allocates:
         return function
-    named = _with_views_named(function) if tests_views else function
+    named = with_views_named(function) if tests_views else function
     inliner = _Inliner(Aliasing(named), Names(named), remarks, nests_sums)
     inliner.local = LocalAliasing(named) if tests_views else None
     fast = rewrite_fast_blocks(named, inliner.inline_all, inner_first=True)
     if fast is named:
         return function
     return behind_guard(drop_stale_variables(fast), function, inliner.aliasing.conditions)
-
-
-def _with_views_named(function: Function) -> Function:
-    """Name what each view's declaration loads, so that a later test can repeat its operands."""
-    names = Names(function)
-
-    def rule(body: Sequence[Stmt]) -> Iterator[Stmt]:
-        for stmt in body:
-            if isinstance(stmt, Bind) and stmt.shape and stmt.buffer.alias_set is AliasSet.ARRAYS:
-                loads = [x for x in (stmt.address, *stmt.shape, *stmt.strides) if reads_memory(x)]
-                named = {value: names.fresh("t", value.type) for value in loads}
-                yield from (Let(var, value, loc=stmt.loc) for value, var in named.items())
-                stmt = map_children(stmt, lambda x, named=named: named.get(x, x))
-            yield stmt
-
-    return rewrite_fast_blocks(function, lambda body: list(rule(body)), inner_first=True)
 
 
 class _Inliner:
@@ -131,42 +126,26 @@ class _Inliner:
             other, second = self._inline_each(joined, in_place=True)
             if len(self._temporaries(other)) < len(self._temporaries(best)):
                 best, outcomes = other, first | second
-        for array in self._temporaries(best) if self.local else ():
-            is_overwritten = outcomes.get(array.buffer) is _Obstacle.OVERWRITTEN
-            if is_overwritten and (guarded := self._inline_behind_test(best, array)):
-                best, outcomes[array.buffer] = guarded, None
+        stranded = [arrays[x] for x, why in outcomes.items() if why is _Obstacle.OVERWRITTEN]
+        if stranded and self.local:
+            tester = _Inliner(self.local, self._names, self._remarks, self._nests_sums)
+            best, inlined = inline_behind_tests(best, stranded, self.local, tester.into_reader)
+            outcomes |= dict.fromkeys(inlined)
         for buffer, obstacle in outcomes.items():
             what = f"built, because {obstacle.value}" if obstacle else "computed where it is read"
             message = f"the temporary array is {what}"
             self._remarks.append(Remark(Topic.INLINING, not obstacle, arrays[buffer].loc, message))
         return best
 
-    def _inline_behind_test(self, body: Sequence[Stmt], array: Allocate) -> list[Stmt] | None:
-        """Move a producer to its one reader, and build the array only if views overlap there."""
-        assert self.local
-        ranges = LiveRanges(body)
-        live, found = ranges.of(array), self._producer(ranges.of(array), array)
-        if not found or ranges.users(array.buffer) != 2 or not isinstance(live[-1], For):
-            return None
-        nest, consumer = live[found[0]], live[-1]
-        others = [x for x in live[:-1] if x is not nest and x is not array]
-        inputs = effects(nest).outer(effects(nest).reads)
-        may_change = self.local.may_change(effects(*others), inputs)
-        if self.local.take_tentative() or may_change or effects(*others).frees:
-            return None  # The producer moves past these statements even if the test fails.
-        self.local.hidden = effects(nest, consumer).declares
-        inliner = _Inliner(self.local, self._names, self._remarks, self._nests_sums)
-        try:
-            fast = inliner._substitute_last(consumer, array.buffer, found[1], inputs)
-        except _Refused:
-            fast = ()
-        tests = dict.fromkeys(self.local.take_tentative())
-        if not (fast and tests):
-            return None
-        general = Block((array, nest, consumer))
-        guard = If(all_of(tests), Block(tuple(fast)), general, guard=True, loc=consumer.loc)
-        ranges.remove(array, [*others, guard])
-        return ranges.body
+    def into_reader(self, reader: Stmt, array: Allocate, nest: Stmt) -> Stmt | None:
+        """Return the one reader of an array with the array's elements computed in it, or None."""
+        found = effects(nest)
+        if producer := Producer.of(nest, array, found):
+            with suppress(_Refused):
+                inputs = found.outer(found.reads)
+                code = self._substitute_last(reader, array.buffer, producer, inputs)
+                return None if code[1:] else code[0]
+        return None
 
     def _temporaries(self, body: Sequence[Stmt]) -> list[Allocate]:
         private = self.aliasing.private

@@ -97,7 +97,8 @@ class ValueNumbering:
         self.definitions[var.name] = value
         if isinstance(value, Load):
             self._from_memory.add(var.name)
-            self.bounds.declare(var, self._counts.get(value.buffer))
+            limits = self.bounds.interval(value) if value.buffer.holds_extents else None
+            self.bounds.declare(var, self._counts.get(value.buffer, limits))
         else:
             if any(map(self._is_from_memory, value.children)):
                 self._from_memory.add(var.name)
