@@ -1,4 +1,4 @@
-"""`getattr`, `hasattr`, `setattr`, `delattr` and `issubclass`, and the getters of `operator`."""
+"""`getattr`, `hasattr`, `setattr`, `delattr` and `issubclass`, and `operator.methodcaller`."""
 
 from __future__ import annotations
 
@@ -107,42 +107,6 @@ def _issubclass(b: Builder, cls: Value, classes: Value, /) -> Value:
         return query(b, issubclass, cls.value if isinstance(cls, Static) else None, wanted)
     except TypeError as error:
         b.fail(TypeError, str(error))
-
-
-def _follow(value: Any, paths: tuple[str, ...]) -> Any:
-    """Return the attributes at these dotted names, as a tuple unless there is one."""
-
-
-@implements(_follow)
-def _follow_paths(b: Builder, value: Value, paths: Tuple, /) -> Value:
-    def follow(path: Value) -> Value:
-        found = value
-        for name in constant_name(b, path).split("."):
-            found = get_attribute(b, found, name)
-        return found
-
-    results = tuple(each(b, follow, path) for path in paths.items)
-    return Tuple(results) if results[1:] else results[0]
-
-
-@models(operator.attrgetter)
-class _AttrGetter:
-    def __init__(self, first: str, /, *others: str) -> None:
-        self._paths = (first, *others)
-
-    def __call__(self, value: Any, /) -> Any:
-        return _follow(value, self._paths)
-
-
-@models(operator.itemgetter)
-class _ItemGetter:
-    def __init__(self, first: Any, /, *others: Any) -> None:
-        self._keys = (first, *others)
-
-    def __call__(self, value: Any, /) -> Any:
-        if len(self._keys) == 1:
-            return value[self._keys[0]]
-        return tuple(value[key] for key in self._keys)
 
 
 @models(operator.methodcaller)

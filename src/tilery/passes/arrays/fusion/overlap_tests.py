@@ -65,7 +65,7 @@ def inline_behind_tests(
     for position, group in by_reader.items():
         reader, parts = body[position], [stmt for pair in group for stmt in pair]
         aliasing.hidden = effects(reader, *parts).declares
-        fast = reader if isinstance(reader, For) else None
+        fast: Stmt | None = reader if isinstance(reader, For) else None
         for array, nest in group:
             fast = fast and substitute(fast, array, nest)
         if (tests := dict.fromkeys(aliasing.take_tentative())) and fast:
