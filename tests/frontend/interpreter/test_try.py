@@ -239,6 +239,55 @@ def test_with(n):
     assert_same(managed, np.ones(3), n)
 
 
+@contextlib.contextmanager
+def shifted(a, by=1.0):
+    a += by
+    try:
+        yield a[0]
+    except IndexError:
+        a[0] = -a[0]
+    finally:
+        a -= by
+
+
+def within_generator(a, n):
+    total = 0
+    for i in range(n):
+        with shifted(a, by=i) as first:
+            last = first
+            if i == 1:
+                continue
+            if i == 6:
+                return total, last
+            total += a[i] * (1 // (i - 7))
+        total += last
+    return total, None
+
+
+@pytest.mark.parametrize("n", [5, 9])
+def test_contextmanager(n):
+    assert_same(within_generator, np.arange(3.0), n)
+
+
+def worded(a, zero):
+    found = []
+    for k in range(6):
+        try:
+            if k < 2:
+                found.append(str(1.0 / zero if k else 1 // zero))
+            elif k < 4:
+                found.append(str([1][:zero].pop() if k == 2 else max(a[:zero])))
+            else:
+                found.append(str(a[k] if k == 4 else {1: 2}[zero]))
+        except Exception as error:
+            found.append(f"{type(error).__name__}: {error}")
+    return found
+
+
+def test_a_handler_reads_pythons_message():
+    assert_same(worded, np.ones(2), 0)
+
+
 def new_fields(n):
     record = {"a": 1}
     try:

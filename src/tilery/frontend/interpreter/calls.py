@@ -20,6 +20,7 @@ from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.core.single_use import Ticket
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import (
     IN_MEMORY,
@@ -39,6 +40,7 @@ from tilery.frontend.interpreter.callees import (
     call_recursive,
     translation_of,
 )
+from tilery.frontend.interpreter.context_generators import WRAPPER_CODE, GeneratorManager
 from tilery.frontend.interpreter.enclosing import enclosing_variables
 from tilery.frontend.interpreter.frame import Frame, Keywords, Routine, open_calls
 from tilery.frontend.interpreter.generators import call_generator
@@ -95,6 +97,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     is_foreign = is_fixed(module) and not is_library(module)
     if not isinstance(function, FunctionType) or is_foreign:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
+    if function.__code__ is WRAPPER_CODE:
+        return _generator_manager(b, function, args, kwargs)
     routine = Routine.of(function, b.loc)
     if routine.is_library:
         mode = mode._replace(fastmath=False)
@@ -109,6 +113,20 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     arguments = _bind(b, routine, args, kwargs)
     arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
     return convert_result(_call_routine(b, routine, mode, arguments))
+
+
+def _generator_manager(
+    b: Builder, wrapper: FunctionType, args: tuple[Value, ...], kwargs: dict[str, Value]
+) -> Value:
+    wrapped = capture(b, Reference(wrapper, Lookup.CELL, "func"))
+    if not (isinstance(wrapped, Static) and inspect.isgeneratorfunction(wrapped.value)):
+        b.refuse("`contextmanager` must be applied to a plain generator function", SEE_DOCS)
+    routine = Routine.of(wrapped.value, b.loc)
+    capture(b, Reference(routine.function, Lookup.CODE))
+    arguments = _bind(b, routine, args, kwargs)
+    return GeneratorManager(
+        routine, inlining_key(routine, arguments.values()), arguments, Ticket(b)
+    )
 
 
 def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:

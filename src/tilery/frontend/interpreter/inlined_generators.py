@@ -27,7 +27,7 @@ from tilery.location import Location
 _MAX_COPIED = 600  # The further copies of a consumer's body may together have so many operations.
 
 
-class _Context(NamedTuple):
+class Context(NamedTuple):
     """What the builder knows of the function that is running."""
 
     mode: Mode
@@ -37,8 +37,8 @@ class _Context(NamedTuple):
 
 
 @contextmanager
-def _switched(b: Builder, context: _Context) -> Iterator[None]:
-    outer = _Context(b.mode, b.inlining, b.loc, b.source_variables)
+def switched(b: Builder, context: Context) -> Iterator[None]:
+    outer = Context(b.mode, b.inlining, b.loc, b.source_variables)
     b.mode, b.inlining, b.loc, b.source_variables = context
     try:
         yield
@@ -59,7 +59,7 @@ def inlined_generator(
 
     Raise Restart if the copies of the body grow too large.
     """
-    consumer = _Context(b.mode, b.inlining, b.loc, b.source_variables)
+    consumer = Context(b.mode, b.inlining, b.loc, b.source_variables)
     sizes: dict[int, int] = {}
 
     def run(leave: Leave) -> NoReturn:
@@ -72,7 +72,7 @@ def inlined_generator(
             before, mark = b.bindings, b.mark()
             frame.finish()
             hidden = {x: binding for x, binding in before.items() if x not in b.bindings}
-            with _switched(b, consumer):
+            with switched(b, consumer):
                 body(item)
             b.bindings |= hidden
             sizes[b.site] = b.mark() - mark
@@ -85,5 +85,5 @@ def inlined_generator(
 
     own = mode._replace(handled_errors=b.mode.handled_errors)
     context = consumer._replace(mode=own, inlining=[*b.inlining, types])
-    with _switched(b, context), b.within((routine.node, len(b.inlining))):
+    with switched(b, context), b.within((routine.node, len(b.inlining))):
         return exitable_block(b, "return", run)

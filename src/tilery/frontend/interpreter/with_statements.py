@@ -12,15 +12,15 @@ from types import TracebackType
 import numpy as np
 
 from tilery.frontend.core import expr_builders
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
-from tilery.frontend.core.registry import SEE_DOCS, call
+from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, SingletonType, Static, Tuple, Value, constant
 from tilery.frontend.interpreter.expressions import assign, evaluate, evaluate_call
 from tilery.frontend.interpreter.frame import Frame
-from tilery.frontend.interpreter.starred_arguments import call_with_arguments
 from tilery.frontend.interpreter.try_statements import (
     Block,
     exception_classes,
@@ -29,8 +29,9 @@ from tilery.frontend.interpreter.try_statements import (
 )
 from tilery.frontend.library.errstate import errors_handled_within
 from tilery.frontend.objects.models import Object
-from tilery.frontend.objects.raising import rethrow
+from tilery.frontend.objects.raising import Classes, rethrow
 from tilery.frontend.objects.special_methods import special_method
+from tilery.options import FloatErrors
 from tilery.syntax.names import Names
 
 Body = Callable[[Value], None]  # It is given what `__enter__` returns.
@@ -48,6 +49,55 @@ class _Traceback(Value):
         return SingletonType(self)
 
 
+class InlineManager(Value):
+    """A context manager that translates its `with` itself."""
+
+    def surround(self, frame: Frame, body: Body, live: Names) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _Errstate(InlineManager):
+    errors: FloatErrors
+
+    @property
+    def cls(self) -> type:
+        return np.errstate
+
+    def surround(self, frame: Frame, body: Body, live: Names) -> None:
+        with frame.b.handling(self.errors):
+            body(NONE)
+
+
+def _errstate(b: Builder, /, *args: Value, **settings: Value) -> Value:
+    if args:
+        b.fail(TypeError, "errstate() takes no positional arguments")
+    return _Errstate(errors_handled_within(b, settings))
+
+
+implements(_errstate, unions=True)(_errstate)
+
+
+@dataclass(frozen=True)
+class _Suppress(InlineManager):
+    classes: Classes
+
+    @property
+    def cls(self) -> type:
+        return contextlib.suppress
+
+    def value_type(self) -> SingletonType:
+        return SingletonType(self)
+
+    def surround(self, frame: Frame, body: Body, live: Names) -> None:
+        with_cleanup(frame, partial(body, NONE), lambda: None, lambda _: None, live, self.classes)
+
+
+@implements(contextlib.suppress)
+def _suppress(b: Builder, /, *classes: Value) -> Value:
+    return _Suppress(exception_classes(b, Tuple(classes)))
+
+
 def translate_with(frame: Frame, stmt: ast.With, block: Block) -> None:
     live, loc = live_around(frame, frame.liveness.after[stmt], stmt), frame.b.loc
 
@@ -62,56 +112,26 @@ def translate_with(frame: Frame, stmt: ast.With, block: Block) -> None:
 
         frame.b.loc = loc
         with frame.b.within(items[0]):
-            _manage(frame, items[0].context_expr, body, live)
+            manager = _manager(frame, items[0].context_expr)
+            each(frame.b, partial(_surround, frame, body, live), manager)
 
     enter(stmt.items)
 
 
-def _manage(frame: Frame, node: ast.expr, body: Body, live: Names) -> None:
-    b = frame.b
-    if isinstance(node, ast.Call):
-        callee = evaluate(frame, node.func)
-        if isinstance(callee, Static) and (known := _KNOWN.get(id(callee.value))):
+def _manager(frame: Frame, node: ast.expr) -> Value:
+    if not isinstance(node, ast.Call):
+        return evaluate(frame, node)
+    callee = evaluate(frame, node.func)
+    return evaluate_call(
+        frame, node, Static(_errstate) if callee == Static(np.errstate) else callee
+    )
 
-            def finish(args: tuple[Value, ...], named: dict[str, Value]) -> Value:
-                known(frame, body, live, *args, **named)
-                return NONE
 
-            call_with_arguments(
-                b, callee, node.args, node.keywords, partial(evaluate, frame), finish
-            )
-            return
-        manager = evaluate_call(frame, node, callee)
+def _surround(frame: Frame, body: Body, live: Names, manager: Value) -> None:
+    if isinstance(manager, InlineManager):
+        manager.surround(frame, body, live)
     else:
-        manager = evaluate(frame, node)
-    each(b, partial(_by_protocol, frame, body, live), manager)
-
-
-def _errstate(frame: Frame, body: Body, live: Names, /, *args: Value, **settings: Value) -> None:
-    if args:
-        frame.b.fail(TypeError, "errstate() takes no positional arguments")
-    with frame.b.handling(errors_handled_within(frame.b, settings)):
-        body(NONE)
-
-
-def _suppress(frame: Frame, body: Body, live: Names, /, *args: Value, **named: Value) -> None:
-    if named:
-        frame.b.fail(TypeError, "suppress() takes no keyword arguments")
-    classes = exception_classes(frame.b, Tuple(args))
-    with_cleanup(frame, partial(body, NONE), lambda: None, lambda _: None, live, classes)
-
-
-def _nullcontext(frame: Frame, body: Body, live: Names, /, *args: Value, **named: Value) -> None:
-    if named.keys() - {"enter_result"} or len(args) + len(named) > 1:
-        frame.b.fail(TypeError, "nullcontext() takes only 'enter_result'")
-    body((*args, *named.values(), NONE)[0])
-
-
-_KNOWN = {
-    id(np.errstate): _errstate,
-    id(contextlib.suppress): _suppress,
-    id(contextlib.nullcontext): _nullcontext,
-}
+        _by_protocol(frame, body, live, manager)
 
 
 def _by_protocol(frame: Frame, body: Body, live: Names, manager: Value) -> None:

@@ -27,12 +27,14 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject
 from tilery.ir.build import TRUE
 
 _NOTHING = object()
 _ABSENT = Static(_NOTHING)
+_EMPTY_MIN, _EMPTY_MAX = message_of(min, ()), message_of(max, ())
 
 
 def _better(b: Builder, beats: Callable[..., Any], best: Value, other: Value) -> Value:
@@ -61,7 +63,7 @@ def _search(items: Iterable[Any], beats: Any, key: Any, default: Any) -> Any:
     if best is not _NOTHING:
         return _found(best)[0]
     if default is _NOTHING:
-        raise ValueError("arg is an empty sequence")
+        raise ValueError(_EMPTY_MIN if beats is operator.lt else _EMPTY_MAX)
     return default
 
 

@@ -36,10 +36,10 @@ def _append(b: Builder, items: List, value: Value, /) -> None:
     items.append(b, value)
 
 
-def _position(b: Builder, items: List, subscript: Value) -> Expr:
+def _position(b: Builder, items: List, subscript: Value, use: str = "list") -> Expr:
     length = items.length(b)
     index = b.let(expr_builders.wrap(convert.index(b, subscript), length))
-    b.check(expr_builders.in_range(index, length), IndexError, "list index out of range")
+    b.check(expr_builders.in_range(index, length), IndexError, f"{use} index out of range")
     return index
 
 
@@ -55,7 +55,7 @@ def _set(b: Builder, items: List, subscript: Value, value: Value, /) -> None:
     if isinstance(subscript, Slice):
         call(b, _assign_slice, items, subscript, value)
     else:
-        items.store(b, _position(b, items, subscript), value)
+        items.store(b, _position(b, items, subscript, "list assignment"), value)
 
 
 @implements(operator.delitem, on=List, first=True)
@@ -140,6 +140,10 @@ def _delete_slice(items: list[Any], part: slice) -> None:
 
 
 def _pop(items: list[Any], index: int = -1, /) -> Any:
+    if not items:
+        raise IndexError("pop from empty list")
+    if not -len(items) <= operator.index(index) < len(items):
+        raise IndexError("pop index out of range")
     item = items[index]
     if index == 0:
         _drop_first(items)

@@ -141,7 +141,7 @@ def call_python(
     arguments = Tuple((*args, *kwargs.values()))
     distinct = dict(_layout(b, name, example) for example in reversed(examples))
     result_count = len(distinct)
-    if watched := tuple(x for x in watched_classes(b) if is_fixed(x.__module__)):
+    if watched := tuple(x for x in watched_classes(b) if _is_numpys_to_raise(x)):
         distinct.update([_layout(b, name, Example(Raised.of(ValueError(name))))])
     keys, layouts = list(distinct), list(distinct.values())
     forms = {key: Form(n, tuple(map(_unit_axis, layouts[n]))) for n, key in enumerate(keys)}
@@ -184,6 +184,10 @@ def call_python(
         b.fail(UnsupportedValueError, message)
     b.check(expr_builders.le(0, number), UnsupportedValueError, message)
     return from_form(0)
+
+
+def _is_numpys_to_raise(cls: type) -> bool:
+    return is_fixed(cls.__module__) and cls is not StopIteration  # Each generator watches that.
 
 
 def _throw(b: Builder, raised: Value, watched: Classes) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ from tilery.frontend.core.values import (
     constant,
     integer,
 )
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.library.scalars import annex_g, ufuncs
 from tilery.frontend.library.scalars.complex_functions import integer_power
 from tilery.frontend.library.scalars.complex_rules import python_quotient
@@ -38,7 +40,11 @@ _CHECKED: dict[np.ufunc, tuple[Op, Op]] = {
     np.subtract: (Op.SUB, Op.SUB_FITS),
     np.multiply: (Op.MUL, Op.MUL_FITS),
 }
-_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+_DIVISIONS: dict[np.ufunc, Any] = {
+    np.divide: operator.truediv,
+    np.floor_divide: operator.floordiv,
+    np.remainder: operator.mod,
+}
 MAY_DIVIDE_BY_ZERO = (*_DIVISIONS, np.power)
 _BITWISE = (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
 _MULTIPLIES_BY_EXP = sys.version_info >= (3, 14)  # A complex power used to divide by it.
@@ -69,7 +75,7 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         types = " and ".join(f"'{operand.describe()}'" for operand in operands)
         b.fail(TypeError, f"unsupported operand type(s) for {ufunc.__name__}: {types}")
     if ufunc in _DIVISIONS:
-        _check_divisor(b, operands[1])
+        _check_divisor(b, ufunc, dtype, operands[1])
     if ufunc is np.power and dtype is complex:
         return _complex_power(b, *operands)
     if ufunc is np.divide and dtype is complex:
@@ -85,36 +91,37 @@ def operate(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
         return _checked_power(b, x, y, b.share(result))
     if ufunc is np.absolute and dtype is complex:
         result = b.share(result)
-        check_overflow(b, result.expr, *scalar(operands[0]).exprs)
+        check_overflow(
+            b, result.expr, *scalar(operands[0]).exprs, message="absolute value too large"
+        )
     return result
 
 
-def check_overflow(b: Builder, result: Expr, *operands: Expr) -> None:
+def check_overflow(
+    b: Builder, result: Expr, *operands: Expr, message: str = "math range error"
+) -> None:
     variable = (x for x in operands if not (isinstance(x, Const) and np.isfinite(x.value)))
     overflows = expr_builders.all_of([is_inf(result), *map(is_finite, variable)])
-    b.check_math(expr_builders.not_(overflows), OverflowError, "numerical result out of range")
+    b.check_math(expr_builders.not_(overflows), OverflowError, message)
 
 
-def _check_divisor(b: Builder, divisor: Value) -> None:
-    b.check_math(convert.truth(b, divisor), ZeroDivisionError, "division by zero")
+def _check_divisor(b: Builder, ufunc: np.ufunc, cls: type, divisor: Value) -> None:
+    message = message_of(_DIVISIONS[ufunc], cls(1), cls(0))
+    b.check_math(convert.truth(b, divisor), ZeroDivisionError, message)
 
 
 def _checked_power(b: Builder, x: Expr, y: Expr, result: Scalar) -> Scalar:
     base, exponent = (float(z.value) if isinstance(z, Const) else None for z in (x, y))
     if not (base or (exponent is not None and exponent >= 0)):
         is_pole = expr_builders.all_of([build.eq(x, 0), build.lt(y, 0), is_finite(y)])
-        b.check_math(
-            expr_builders.not_(is_pole),
-            ZeroDivisionError,
-            "0.0 cannot be raised to a negative power",
-        )
+        b.check_math(expr_builders.not_(is_pole), ZeroDivisionError, message_of(pow, 0.0, -1))
     if not ((base is not None and base >= 0) or (exponent is not None and exponent.is_integer())):
         is_fraction = TRUE if exponent and np.isfinite(exponent) else _has_fraction(y)
         is_complex = expr_builders.all_of([build.lt(x, 0), is_finite(x), is_fraction])
         message = "a negative number to a fractional power is complex"
         b.check_math(expr_builders.not_(is_complex), UnsupportedValueError, message)
     if exponent is None or not 0 <= exponent <= 1:
-        check_overflow(b, result.expr, x, y)
+        check_overflow(b, result.expr, x, y, message=message_of(pow, 2.0, 1e4))
     return result
 
 
@@ -160,7 +167,7 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if any(map(convert.is_big_int, operands)):
         return _with_big_int(b, ufunc, *operands)
     if ufunc is np.divide:
-        _check_divisor(b, operands[1])
+        _check_divisor(b, ufunc, int, operands[1])
         return quotient(b, *operands)
     x, *rest = (b.let(scalar(operand).parts_as(INDEX, 1)[0]) for operand in operands)
     if ufunc is np.negative:
@@ -172,9 +179,8 @@ def _on_ints(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value:
     if ufunc is np.power:
         return _int_power(b, x, *rest)
     if ufunc in _DIVISIONS:
-        b.check_math(
-            expr_builders.ne(rest[0], 0), ZeroDivisionError, "integer division or modulo by zero"
-        )
+        message = message_of(_DIVISIONS[ufunc], 1, 0)
+        b.check_math(expr_builders.ne(rest[0], 0), ZeroDivisionError, message)
     if ufunc is np.floor_divide:
         fits = expr_builders.or_(expr_builders.ne(x, _LEAST_INT), expr_builders.ne(rest[0], -1))
         b.check(fits, IntegerLimitError, TOO_LARGE)

@@ -34,6 +34,7 @@ from tilery.frontend.core.values import (
     integer,
     is_constant,
 )
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.library.scalars.deferred_ints import (
     BITWISE,
     CHECKED,
@@ -158,7 +159,7 @@ def _on_ints(b: Builder, function: Function, operands: tuple[Value, ...]) -> Val
     if function is operator.mod and (rest := _without_term(b, x, y)):
         return apply(b, function, rest, y)
     if function in _DIVISIONS:
-        b.check_math(is_nonzero(b, y), ZeroDivisionError, "division by zero")
+        b.check_math(is_nonzero(b, y), ZeroDivisionError, message_of(function, 1, 0))
     if function is operator.truediv:
         return b.share(quotient(b, x, y))
     if function in COUNTS:
