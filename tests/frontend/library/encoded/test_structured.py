@@ -81,23 +81,18 @@ def test_new_arrays():
     assert_same(kernel, aligned(), 3)
 
 
+def strings(a, name):
+    new = np.array([(name, b"too long"), ("é€", "b")], [("u", "U3"), ("s", "S2")])
+    a[0]["name"] = new[0]["s"]
+    return new, new[1]["u"], new[0].item(), a["name"] == b"a", a[1]["name"] < b"b", a["name"]
+
+
 def test_fields_of_strings():
-    def kernel(a, name):
-        new = np.array([(name, b"too long"), ("é€", "b")], [("u", "U3"), ("s", "S2")])
-        a[0]["name"] = new[0]["s"]
-        return new, new[1]["u"], new[0].item(), a["name"] == b"a", a[1]["name"] < b"b", a["name"]
-
-    assert repr(assert_same(kernel, packed(), "ab")) == repr(kernel(packed(), "ab"))
+    assert repr(assert_same(strings, packed(), "ab")) == repr(strings(packed(), "ab"))
 
 
-def test_aligning_stores_names_no_freed_array():
-    def kernel(x):
-        field = np.empty(len(x), [("x", "f8")])["x"]
-        other = np.sqrt(x[::-1])
-        field[:] = x
-        return field, other
-
-    program, _ = lowered(kernel, np.ones(9), cpu="skylake-avx512")  # This verifies it.
+def test_aligning_stores_names_no_freed_block():
+    program, _ = lowered(strings, packed(), "ab", cpu="avx512")  # This verifies each pass.
     assert "head" in show(program)
 
 
