@@ -37,6 +37,11 @@ _MODULES = (
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )
+# Each short string or small object goes through these, and the calls would double their cost.
+_INLINED = (
+    *(heap.give_back, heap.take_free, heap._free_list, memory.allocate_in_heap, memory._started),
+    *(memory._recycle, texts._character, texts._mixed, texts._packed),
+)
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -93,7 +98,9 @@ class _Routine:
         self._block(function.body)
         b.terminate("ret i64 0")
         linkage = "internal " if function.name.startswith("_") else ""
-        b.finish(symbol(function.name), f"{linkage}i64", params)
+        is_inlined = self._globals[function.name] in _INLINED
+        b.module.inlines |= is_inlined
+        b.finish(symbol(function.name), f"{linkage}i64", params, "alwaysinline" * is_inlined)
 
     def _return(self, value: SsaValue) -> None:
         self._b.terminate(f"ret {value}")

@@ -66,6 +66,10 @@ def _optimised(module: ModuleText, machine: Any, extra: str = "") -> Any:
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
+    if module.inlines:
+        with _pass_builder(machine) as builder, binding.ModulePassManager() as passes:
+            passes.add_always_inliner_pass()
+            passes.run(parsed, builder)
     full = {
         name
         for name in module.fully_optimised

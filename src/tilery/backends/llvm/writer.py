@@ -22,6 +22,7 @@ class ModuleText:
     def __init__(self, *, converts_halves: bool = False) -> None:
         self.converts_halves = converts_halves  # The processor has instructions for that.
         self.fully_optimised: set[str] = set()  # The other functions get a short list of passes.
+        self.inlines = False  # Some function is marked `alwaysinline`.
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
