@@ -11,6 +11,8 @@ from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
 from tilery.runtime.native import texts
 
+_ONLY_READS = "memory(read) willreturn nounwind"  # So a key that is used twice is hashed once.
+
 
 def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[SsaValue]:
     """Emit one of `ON_TEXTS`, and return its results."""
@@ -20,7 +22,7 @@ def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[
             b.call("void", "llvm.memcpy.p0.p0.i64", *args, SsaValue("i1", "0"))
             return [word(0)]
         case Intrinsic.FIND_BYTE:
-            found = b.call("ptr", "memchr", args[0], b.convert("trunc", args[1], "i32"), args[2])
+            found = b.call("ptr", "memchr", args[0], b.convert("trunc", args[1], "i32"), args[2], attributes=_ONLY_READS)
             return [b.convert("ptrtoint", found, "i64")]
         case Intrinsic.APPEND_TEXT:
             owner = frame.runtime(texts.append_text, THREAD, *args, result="ptr")
@@ -28,4 +30,5 @@ def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[
                 frame.fail(Failure(MemoryError, "", (), call.loc))
             b.store(owner, frame.place(owner))
             return [owner, b.load("i64", b.load("ptr", b.offset(owner, OFFSETS["start"])))]
-    return [frame.runtime(getattr(texts, call.function), *args, result="i64")]
+    attributes = "" if call.function is Intrinsic.COPY_TEXT else _ONLY_READS
+    return [frame.runtime(getattr(texts, call.function), *args, result="i64", attributes=attributes)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from tilery.abi.models.texts import shift_of
 from tilery.abi.native.language import WORD
@@ -12,7 +13,7 @@ from tilery.frontend.core.constant_texts import is_choice
 from tilery.frontend.core.expr_builders import ONE, all_of, and_, eq, lt, min_, not_, sub
 from tilery.frontend.core.texts import Text, as_text
 from tilery.frontend.core.values import Static
-from tilery.frontend.objects.text_storage import call_routine, code_at, load_before, packed
+from tilery.frontend.objects.text_storage import call_routine, code_at, load_before, packed, without_unused
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr, Unary, UnaryOp
@@ -24,11 +25,11 @@ from tilery.runtime.native.texts import HASH_FACTOR
 _MAX_SPELT_OUT = 4 * WORD  # A longer constant is compared in memory.
 
 
-def _unless(b: Builder, usual: Expr, is_rare: Expr, instead: Callable[[], Expr]) -> Expr:
-    if isinstance(is_rare, Const):
-        return instead() if is_rare.value else usual
+def _unless(b: Builder, usual: Expr, is_open: Expr, instead: Callable[[], Expr]) -> Expr:
+    if isinstance(is_open, Const):
+        return instead() if is_open.value else usual
     result = b.cell("result", usual)
-    with b.when(is_rare):
+    with b.when(is_open):
         b.emit(Store(result, (), instead()))
     return b.load(result)
 
@@ -60,14 +61,16 @@ def are_equal(b: Builder, x: Text, y: Text) -> Expr:
 
 
 def _have_equal_characters(b: Builder, x: Text, y: Text) -> Expr:
-    length, is_as_long = b.let(min_(x.length, y.length)), b.let(eq(x.length, y.length))
-    stops = dict.fromkeys((b.let(min_(length, WORD)), length))
-    ends = (eq(packed(b, x, stop), packed(b, y, stop)) for stop in stops)
-    seem_equal = b.let(all_of((is_as_long, *ends)))
-    is_open = expr_builders.or_(
-        and_(is_as_long, _is_wide(x, y)), and_(seem_equal, lt(2 * WORD, length))
-    )
-    return _unless(b, seem_equal, is_open, lambda: eq(_compared(b, x, y, length), 0))
+    """Offsets follow from the second's length, which is the invariant one in a search."""
+
+    def if_as_long() -> Expr:
+        stops = dict.fromkeys((b.let(min_(y.length, WORD)), y.length))
+        differences = (build.xor(load_before(b, x, at), load_before(b, y, at)) for at in stops)
+        seem_equal = b.let(eq(without_unused(reduce(build.or_, differences), y.length), 0))
+        is_open = expr_builders.or_(_is_wide(x, y), and_(seem_equal, lt(2 * WORD, y.length)))
+        return _unless(b, seem_equal, is_open, lambda: eq(_compared(b, x, y, y.length), 0))
+
+    return _unless(b, FALSE, eq(x.length, y.length), if_as_long)
 
 
 def _equals_constant(b: Builder, text: Text, known: str | bytes) -> Expr:
@@ -163,7 +166,8 @@ def hash_of(b: Builder, text: Text) -> Expr:
     if text.code is not None:
         state = mixed(mixed(ONE, text.code), text.code)
     else:
-        first, last = (packed(b, text, x) for x in (b.let(min_(text.length, WORD)), text.length))
+        stops = b.let(min_(text.length, WORD)), text.length
+        first, last = (without_unused(load_before(b, text, at), text.length) for at in stops)
         is_long = expr_builders.or_(_is_wide(text), lt(2 * WORD, text.length))
         state = _unless(b, mixed(mixed(text.length, first), last), is_long, in_library)
     return b.let(build.and_(state, INDEX.limits[1]))

@@ -48,8 +48,13 @@ def load_before(b: Builder, text: Text, stop: Expr, type_: Type = UINT64) -> Exp
 
 def packed(b: Builder, text: Text, stop: Expr) -> Expr:
     """Return the up to eight characters of a narrow string before `stop`, the first lowest."""
-    unused = expr_builders.mul(expr_builders.max_(sub(WORD, stop), 0), 8)
-    return b.let(shr(load_before(b, text, stop), cast(unused, UINT64)))
+    return b.let(without_unused(load_before(b, text, stop), stop))
+
+
+def without_unused(word: Expr, count: Expr) -> Expr:
+    """Return only so many of a word's last bytes."""
+    unused = expr_builders.mul(sub(WORD, expr_builders.min_(count, WORD)), 8)
+    return shr(word, cast(unused, UINT64))
 
 
 def code_at(b: Builder, text: Text, index: Expr) -> Expr:
