@@ -47,5 +47,6 @@ class Options:
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU
     handled_errors: FloatErrors = FloatErrors.NONE  # Python makes a call that meets one of these.
+    varying_texts: tuple[str, ...] = ()  # These globals are strings that keep changing.
     rare_orders: bool = False  # The code assumes nothing of sizes, and so declines no call.
     undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.

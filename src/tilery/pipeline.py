@@ -213,6 +213,7 @@ def _translate(
         has_device=options.target.has_device,
         handled_errors=options.handled_errors,
         rare_orders=options.rare_orders,
+        varying_texts=options.varying_texts,
         undo=options.undo,
         parallel=options.parallel,
         lapack_calls=lapack_calls,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -44,6 +45,7 @@ MAX_SPECIALISATIONS = 256  # A new lambda for each call would otherwise fill the
 WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
 
 _MISMATCH = object()
+_TEXTS, _MAX_GLOBAL_TEXTS = (str, bytes), 3
 _ATTEMPTS = 3  # Another thread may change a global while the compiler is at work.
 
 
@@ -186,6 +188,7 @@ class Kernel(Picklable):
             self._admit(arguments)
             is_rare = sum(entry.reports_decline() for entry in known) > 0
             options = replace(self._current_options(), rare_orders=is_rare)
+            options = replace(options, varying_texts=_varying_texts(known))
             with self._refusals.remembering(arguments, *self._remembered_errors):
                 entry = self._specialise(arguments, options)
             for watch in WATCHERS:
@@ -241,6 +244,14 @@ class Kernel(Picklable):
         for capture in entry.captures:
             if not isinstance(capture.sig, ConstantSig):
                 _check_range(capture.reference.name, resolve(capture.reference))
+
+
+def _varying_texts(entries: tuple[Entry, ...]) -> tuple[str, ...]:
+    """Return the globals for which so many strings have been compiled in that it does not pay."""
+    captures = (capture for entry in entries for capture in entry.captures)
+    values = {(x.reference, x.sig) for x in captures if isinstance(x.sig, ConstantSig) and type(x.sig.value) in _TEXTS}
+    counts = Counter(reference for reference, _ in values)
+    return tuple(sorted(x.spelling for x, count in counts.items() if count >= _MAX_GLOBAL_TEXTS))
 
 
 def argument_sig(code: CodeType, name: str, value: object) -> Sig:

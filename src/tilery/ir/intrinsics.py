@@ -39,7 +39,7 @@ class Intrinsic(StrEnum):
     COPY_BYTES = "copy_bytes"
     FIND_BYTE = "find_byte"
     # Each of these is the routine of its name in `runtime/native/texts.py`.
-    APPEND_TEXT = "append_text"  # It gives the owner, and the address at which the characters end.
+    APPEND_TEXT = "append_text"  # It gives the result's owner and address.
     COMPARE_TEXTS = "compare_texts"
     COPY_TEXT = "copy_text"
     FIND_TEXT = "find_text"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from functools import cache
 from typing import Any
 
@@ -75,6 +76,10 @@ def numpy_table(capsule: object) -> Any:
 def _native_target() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
+    if sys.platform == "linux":
+        # LLVM may widen a division to 128 bits, and then calls a routine of this library, which
+        # NumPy has loaded for itself alone.
+        binding.load_library_permanently("libgcc_s.so.1")
     table = numpy_table(_multiarray_umath._ARRAY_API)
     for name, position in _NUMPY_API.items():
         binding.add_symbol(symbol(name), table[position])

@@ -40,7 +40,7 @@ _MODULES = (
 # Each short string or small object goes through these, and the calls would double their cost.
 _INLINED = (
     *(heap.give_back, heap.take_free, heap._free_list, memory.allocate_in_heap, memory._started),
-    *(memory._recycle, texts._character, texts._mixed, texts._packed),
+    *(memory._recycle, texts._character, texts._claim, texts._mixed, texts._packed),
 )
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",

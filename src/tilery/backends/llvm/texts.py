@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from tilery.abi.native.language import OFFSETS
 from tilery.backends.llvm.expressions import THREAD
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.ssa import NULL, SsaValue, word
@@ -25,10 +24,11 @@ def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[
             found = b.call("ptr", "memchr", args[0], b.convert("trunc", args[1], "i32"), args[2], attributes=_ONLY_READS)
             return [b.convert("ptrtoint", found, "i64")]
         case Intrinsic.APPEND_TEXT:
-            owner = frame.runtime(texts.append_text, THREAD, *args, result="ptr")
+            address = b.shared_alloca("i64")
+            owner = frame.runtime(texts.append_text, THREAD, *args, address, result="ptr")
             with b.rarely_unless(b.compare("ne", owner, NULL)):
                 frame.fail(Failure(MemoryError, "", (), call.loc))
             b.store(owner, frame.place(owner))
-            return [owner, b.load("i64", b.load("ptr", b.offset(owner, OFFSETS["start"])))]
+            return [owner, b.load("i64", address)]
     attributes = "" if call.function is Intrinsic.COPY_TEXT else _ONLY_READS
     return [frame.runtime(getattr(texts, call.function), *args, result="i64", attributes=attributes)]

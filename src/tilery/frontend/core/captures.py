@@ -161,6 +161,8 @@ def _sig(b: Builder, reference: Reference) -> Sig:
     except UnsupportedTypeError as error:
         b.refuse(f"'{_name(reference)}' is {error.description}", error.hint)
     is_answer = reference.kind == Lookup.QUERY and not reference.attributes
+    if not is_answer and reference.spelling in b.translation.texts.varying:
+        return sig.generalised()
     return _with_pinned(sig, value, (int, bool, str, bytes) if is_answer else ())
 
 

@@ -18,8 +18,6 @@ def is_choice(text: Text, constant: str | bytes) -> Expr:
     if text.code is not None and wanted.code is not None:
         return expr_builders.eq(text.code, wanted.code)
     is_there = expr_builders.eq(text.address, wanted.address)
-    if text.is_narrow:
-        return is_there
     return expr_builders.and_(is_there, expr_builders.eq(text.length, wanted.length))
 
 

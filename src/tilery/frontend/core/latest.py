@@ -6,6 +6,7 @@ from enum import Enum
 from itertools import takewhile
 from types import NoneType
 
+from tilery.frontend.core.texts import Text
 from tilery.abi.exit_tests import holds
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
@@ -34,6 +35,9 @@ def latest(b: Builder, reference: Reference) -> Value:
     value, captures, watched = capture(b, reference), b.translation.captures, b.translation.watched
     is_mode = isinstance(value, Static) and isinstance(value.value, MODES)
     is_announced = watched.has_flag and watched.has_tested_exit  # The flag may say that it is new.
+    is_varying = isinstance(value, Text) and reference.spelling in b.translation.texts.varying
+    if is_varying and (watched.in_exit_test or is_announced):
+        b.refuse("a loop may wait for this string to change", "It has to be compiled in.")
     is_array = isinstance(captures.get(reference), ArraySig)
     if (is_mode and watched.in_exit_test) or (is_announced and (is_mode or is_array)):
         watched.captures[reference] = Watch.DECIDING

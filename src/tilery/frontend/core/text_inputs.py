@@ -44,6 +44,7 @@ class TextInput:
 class TextInputs:
     # The key is the identity of an argument's own `Sig`, since those of two may be equal.
     by_sig: dict[int, TextInput] = field(default_factory=dict)
+    varying: tuple[str, ...] = ()  # These globals are passed at run time, however short.
     # At these calls, a string that is one of a few constants is taken as each in turn.
     split_calls: set[Hashable] = field(default_factory=set)
     # A global table of `str.translate` is compiled in, unless the program could change it.

@@ -170,6 +170,12 @@ class Translation:
         self.forget_types()
         raise Restart
 
+    def compile_in_globals(self) -> bool:
+        """From now on, compile in each short global string. Return whether that is a change."""
+        varying, self.texts.varying = self.texts.varying, ()
+        self.captures = {x: sig for x, sig in self.captures.items() if x.spelling not in varying}
+        return bool(varying)
+
     def forbid_rare_types(self) -> bool:
         """From now on, give no call a second type. Return whether that is a change."""
         if not (self.rare_types.calls or self.rare_types.has_orders):

@@ -56,6 +56,7 @@ def translate(
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
     rare_orders: bool = False,
+    varying_texts: tuple[str, ...] = (),
     undo: bool = False,
     sees_threads: bool = True,
     parallel: bool = False,
@@ -87,6 +88,8 @@ def translate(
     translation.texts.add(arguments)
     if has_device:
         translation.texts.compile_in_all()
+    else:
+        translation.texts.varying = varying_texts
     mode = Mode(fastmath, error_model == "numpy", handled_errors)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
     settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)), undo)
@@ -166,6 +169,7 @@ def _finds_another_way(translation: ProgramTranslation, error: CompileError) -> 
         or translation.delegation.take_over(error)
         or translation.forbid_rare_types()
         or translation.watched.fold_constant_tests()
+        or translation.compile_in_globals()
         or translation.texts.try_other_values()
     )
 

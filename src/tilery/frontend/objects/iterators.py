@@ -286,6 +286,11 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
     )
 
 
+def _evaluated(text: str) -> str:
+    """Make a deferred string real, as any expression does."""
+    return text
+
+
 @implements(map)
 def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
     zipped = _indexed(b, _zip(b, *iterables), "map")
@@ -294,7 +299,8 @@ def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
         args = zipped.item(k)
         assert isinstance(args, Tuple)
         with inside_iterator(b, is_library=True):
-            return call(b, function, *b.share(args).items)
+            result = call(b, function, *b.share(args).items)
+            return call(b, _evaluated, result) if result.cls is str else result
 
     return replace(zipped, item=item)
 

@@ -25,12 +25,12 @@ from tilery.frontend.core.texts import (
     size_of,
 )
 from tilery.frontend.core.values import Static, Value
-from tilery.ir import build
 from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, OwnerOf, Var
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import NO_EFFECTS, Allocate, Call, Section, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, UINT8, UINT32, UINT64, Type
 
+MAX_LENGTH = 1 << 56  # No size in bytes overflows below this.
 _ALLOCATES = NO_EFFECTS._replace(may_fail=True, allocates=True)
 
 
@@ -163,14 +163,13 @@ def appended(b: Builder, text: Text, more: Text) -> Text:
     """Return `text + more`, with room for more, so that a string grows in linear time."""
     if not text.is_owned or more.length == ZERO:
         return concatenated(b, (text, more))
-    owner, end = b.fresh("owner", OWNER), b.fresh("end")
+    owner, address = b.fresh("owner", OWNER), b.fresh("address")
     views = (x for one in (text, more) for x in (one.address, one.length, one.shift))
     args = text.owner, *views
     sections = _section(b, text, written=False), _section(b, more, written=False)
-    b.emit(Call((owner, end), Intrinsic.APPEND_TEXT, args, sections, _ALLOCATES, foreign=True))
+    b.emit(Call((owner, address), Intrinsic.APPEND_TEXT, args, sections, _ALLOCATES, foreign=True))
     like = widest(text, more)
     length, shift = b.let(add(text.length, more.length)), b.let(like.shift)
-    address = b.let(build.sub(end, size_of(length, shift)))
     return held_text(b, Text(text.of, address, length, shift, owner, like.is_ascii))
 
 

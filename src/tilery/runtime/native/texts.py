@@ -38,17 +38,18 @@ def append_text(
     more: int,
     more_length: int,
     more_shift: int,
+    joined: Words,
 ) -> Owner:
-    """Return a new reference to a block whose characters end with both strings, or 0.
+    """Return a new reference to a block that holds both strings, or 0.
 
     If nothing has been put behind the first string, and there is room, the block is its own.
+    `joined` gets the result's address.
     """
     wider = shift if shift > more_shift else more_shift
     end = address + (length << shift)
     added = more_length << wider
-    # Tasks may share the string, and would race for the room.
-    is_last = owner and Words(owner.start)[0] == end and wider == shift and not thread.in_task
-    if is_last and end + added <= owner.start + owner.size:
+    has_room = owner and wider == shift and end + added <= owner.start + owner.size
+    if has_room and Words(owner.start)[0] == end and _claim(thread, owner.start, end, added):
         retain(thread, owner)
     else:
         size = (length << wider) + added
@@ -57,9 +58,18 @@ def append_text(
             return owner
         copy_text(owner.start + WORD, wider, address, length, shift)
         end = owner.start + WORD + (length << wider)
+        Words(owner.start)[0] = end + added
     copy_text(end, wider, more, more_length, more_shift)
-    Words(owner.start)[0] = end + added
+    joined[0] = end - (length << wider)
     return owner
+
+
+def _claim(thread: Thread, place: int, end: int, added: int) -> int:
+    """Move the end of a block's characters. Return whether no other task has done so first."""
+    if thread.in_task:
+        return machine.replace(Words(place)[0], end, end + added)
+    Words(place)[0] = end + added
+    return True
 
 
 def compare_texts(first: int, shift: int, second: int, second_shift: int, length: int) -> int:

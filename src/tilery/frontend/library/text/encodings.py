@@ -64,10 +64,15 @@ def _of_numbers(numbers: Iterable[Any]) -> Any:
     items = list(numbers)
     result = blank(b"", len(items))
     for k in steps(len(items)):
-        if not 0 <= items[k] < 256:
+        number = operator.index(items[k])
+        if not 0 <= number < 256:
             raise ValueError("bytes must be in range(0, 256)")
-        put(result, k, items[k])
+        put(result, k, number)
     return result
+
+
+def _own_bytes(source: Any) -> Any:
+    return source.__bytes__()
 
 
 def _zeros(count: Any) -> Any:
@@ -87,10 +92,12 @@ def _bytes(b: Builder, source: Value | None = None, *codec: Value, **named: Valu
         b.fail(TypeError, "encoding without a string argument")
     if isinstance(source, Textual):
         return source
-    if isinstance(source, Scalar) and source.kind.python:
-        return call(b, _zeros, source)
+    if isinstance(source, Scalar) and (source.kind.python or source.dtype.kind in "iu"):
+        return call(b, _zeros, call(b, operator.index, source))
     if isinstance(source, Array) and source.rank:
         return call(b, array_bytes, source)
+    if source.cls is bytearray:
+        return call(b, _own_bytes, source)
     if source.cls.__module__ != "builtins":
         b.refuse(f"bytes({source.describe()}) cannot be compiled", "Give it a list of ints.")
     return call(b, _of_numbers, source)

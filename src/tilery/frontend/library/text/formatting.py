@@ -213,7 +213,8 @@ def _by_fields(
 def _interpolated(b: Builder, template: Value, values: Value) -> Value:
     """Return what `%` does."""
     items = values.items if isinstance(values, Tuple) else (values,)
-    is_plain = not issubclass(values.cls, Mapping) and isinstance(template, Static)
+    is_open = issubclass(values.cls, Mapping | tuple) and not isinstance(values, Tuple)
+    is_plain = not is_open and isinstance(template, Static)
     text = python_object(template) if is_plain else "%"
     found = [x for x in _CONVERSION.finditer(text) if x[4]]
     fields = [_as_field(*pair) for pair in zip(found, items, strict=False)]

@@ -40,6 +40,7 @@ from tilery.frontend.objects.array import Axis
 from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.text_comparison import are_equal, is_less, occurs
 from tilery.frontend.objects.text_storage import (
+    MAX_LENGTH,
     appended,
     character_at,
     code_at,
@@ -54,7 +55,6 @@ from tilery.ir.expressions import Binary, Const, Expr, Op, Unary, UnaryOp
 from tilery.ir.statements import Store
 
 MAX_FOLDED = 1 << 12  # A longer string is made at run time, and is not kept in the code.
-_MAX_LENGTH = 1 << 56
 
 
 @implements(len, on=Textual)
@@ -219,7 +219,7 @@ def _repeat(b: Builder, x: Value, y: Value, /) -> Value:
     count = b.let(expr_builders.select(expr_builders.eq(text.length, 0), 0, count))
     b.check(Binary(Op.MUL_FITS, text.length, count), OverflowError, "repeated string is too long")
     length = b.let(mul(text.length, count))
-    b.check(expr_builders.lt(length, _MAX_LENGTH), MemoryError, "")
+    b.check(expr_builders.lt(length, MAX_LENGTH), MemoryError, "")
     result = new_text(b, text, length)
     with b.loop(count, is_brief=True) as k:
         write_text(b, result, b.let(mul(k, text.length)), text)

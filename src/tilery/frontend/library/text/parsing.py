@@ -17,7 +17,7 @@ from tilery.frontend.library.text.primitives import code, steps
 from tilery.frontend.library.text.pure_calls import in_python
 
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_A, _LOWER_E, _CASE_BIT = b"+-.0ae "
-_MAX_BASE = 36
+_MAX_BASE, _MAX_DIGITS = 36, 64
 _SAFE = 1 << 57  # Below this, another digit of any base fits.
 _EXACT = 1 << 53
 POWERS_OF_TEN = tuple(float(10**k) for k in range(23))  # These are exact.
@@ -30,7 +30,7 @@ def _digits_start(text: Any) -> int:
 @operation()
 def _to_int(text: Any, base: int) -> Any:
     start, number = _digits_start(text), np.int64(0)
-    is_plain = len(text) > 0 and 2 <= base <= _MAX_BASE
+    is_plain = 0 < len(text) <= _MAX_DIGITS and 2 <= base <= _MAX_BASE
     for k in steps(len(text) - start):
         found = code(text, start + k)
         digit = found - _ZERO

@@ -113,7 +113,9 @@ def _widest(b: Builder, *texts: Value) -> Value:
 
 @implements(blank)
 def _blank(b: Builder, like: Value, length: Value) -> Value:
-    return text_storage.new_text(b, as_text(like), convert.index(b, length))
+    count = convert.index(b, length)
+    b.check(expr_builders.in_range(count, text_storage.MAX_LENGTH), MemoryError, "")
+    return text_storage.new_text(b, as_text(like), count)
 
 
 @implements(put)
