@@ -249,7 +249,11 @@ class Kernel(Picklable):
 def _varying_texts(entries: tuple[Entry, ...]) -> tuple[str, ...]:
     """Return the globals for which so many strings have been compiled in that it does not pay."""
     captures = (capture for entry in entries for capture in entry.captures)
-    values = {(x.reference, x.sig) for x in captures if isinstance(x.sig, ConstantSig) and type(x.sig.value) in _TEXTS}
+    values = {
+        (x.reference, x.sig)
+        for x in captures
+        if isinstance(x.sig, ConstantSig) and type(x.sig.value) in _TEXTS
+    }
     counts = Counter(reference for reference, _ in values)
     return tuple(sorted(x.spelling for x, count in counts.items() if count >= _MAX_GLOBAL_TEXTS))
 

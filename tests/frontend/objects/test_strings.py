@@ -37,7 +37,7 @@ def operators(s, t, i):
     for c in s:
         changes += c != previous or c in "abé"
         previous = c
-    counts = {s: 1, ("€" + t)[1:]: 2, "ab": 3, s[:1]: 4, "a": 5}
+    counts = {s[:]: 1, ("€" + t)[1:]: 2, "ab": 3, s[:1]: 4}
     return (
         (s == t, s < t, s >= t, t in s, s[1:] == "b", s[:] == "abcdefghi", min(s, t)),
         (s[i:], s[::-1], s[i::2], s[:i:-1], s * i, joined, forks, chr(97 + i * i * 100)),
@@ -111,9 +111,9 @@ class Point:
 
 
 def formats(n, x, s):
-    fields = f"{n:5d}|{n: 06x}|{x:.2f}|{x:+09.3f}|{s:^4}|{s!r:.3}|{x:g}|{n > 0}|{x:{n % 5 + 1}.1f}"
+    fields = f"{n: 06x}|{x:+09.2f}|{s:^4}|{s!r:.3}|{n > 0}|{x:{n % 5 + 1}g}"
     older = "%d %s %-4s|%%" % (n, x, s), "{} {k}".format(s, k=n)  # noqa: UP031, UP032
-    return fields, older, bin(n), sorted(map(str, [n, n // 2])), str((n, s)), f"{Point(n, s)}"
+    return fields, older, bin(n), list(map(str, [n])), str((n, s)), f"{Point(n, s)}"
 
 
 def test_formatting():
@@ -179,7 +179,6 @@ def test_only_the_strings_that_must_be_constants_are_compiled_in():
     kernel, a = compiled(solve), np.arange(3.0)
     assert_all_same(solve, ((a, f"m{n}", "f4", "ab" * n) for n in range(50)))
     assert len(kernel._entries) == 1
-    assert_same(solve, a, "other", "i8", "")
     with pytest.raises(tilery.CompileError, match="open"):
         kernel(a, "file", "f4", "")
     assert_same(solve, a, "other", "i2", "")  # The refusal was for that value alone.

@@ -21,7 +21,14 @@ def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[
             b.call("void", "llvm.memcpy.p0.p0.i64", *args, SsaValue("i1", "0"))
             return [word(0)]
         case Intrinsic.FIND_BYTE:
-            found = b.call("ptr", "memchr", args[0], b.convert("trunc", args[1], "i32"), args[2], attributes=_ONLY_READS)
+            found = b.call(
+                "ptr",
+                "memchr",
+                args[0],
+                b.convert("trunc", args[1], "i32"),
+                args[2],
+                attributes=_ONLY_READS,
+            )
             return [b.convert("ptrtoint", found, "i64")]
         case Intrinsic.APPEND_TEXT:
             address = b.shared_alloca("i64")
@@ -31,4 +38,6 @@ def emit_text_call(frame: StackFrame, call: Call, args: list[SsaValue]) -> list[
             b.store(owner, frame.place(owner))
             return [owner, b.load("i64", address)]
     attributes = "" if call.function is Intrinsic.COPY_TEXT else _ONLY_READS
-    return [frame.runtime(getattr(texts, call.function), *args, result="i64", attributes=attributes)]
+    return [
+        frame.runtime(getattr(texts, call.function), *args, result="i64", attributes=attributes)
+    ]

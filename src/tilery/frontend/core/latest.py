@@ -6,7 +6,6 @@ from enum import Enum
 from itertools import takewhile
 from types import NoneType
 
-from tilery.frontend.core.texts import Text
 from tilery.abi.exit_tests import holds
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.scalars import ScalarSig
@@ -14,6 +13,7 @@ from tilery.abi.references import Lookup, Query, Reference, Watch
 from tilery.abi.signature import slots_of
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture
+from tilery.frontend.core.texts import Text
 from tilery.frontend.core.values import Scalar, Static, Value
 from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import Intrinsic, intrinsic

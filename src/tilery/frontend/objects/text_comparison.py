@@ -13,7 +13,13 @@ from tilery.frontend.core.constant_texts import is_choice
 from tilery.frontend.core.expr_builders import ONE, all_of, and_, eq, lt, min_, not_, sub
 from tilery.frontend.core.texts import Text, as_text
 from tilery.frontend.core.values import Static
-from tilery.frontend.objects.text_storage import call_routine, code_at, load_before, packed, without_unused
+from tilery.frontend.objects.text_storage import (
+    call_routine,
+    code_at,
+    load_before,
+    packed,
+    without_unused,
+)
 from tilery.ir import build
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Const, Expr, Unary, UnaryOp
