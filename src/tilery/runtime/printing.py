@@ -35,9 +35,14 @@ _FILTERS: dict[int, _Filter] = {}
 _LOCK = threading.RLock()
 
 
+class Several(tuple[Any, ...]):
+    """The arguments of `print(*items)`."""
+
+
 def write(recipe: tuple[Any, ...]) -> None:
     """Carry out the recipe of a call of `print`."""
     args, keywords = arguments(recipe)
+    args = list(args[0]) if args and isinstance(args[0], Several) else args
     print(*args, **keywords)
     file = sys.stdout if keywords.get("file") is None else keywords["file"]
     if (counts := _COUNTS.get(None)) is not None and file is not None:

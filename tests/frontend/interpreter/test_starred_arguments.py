@@ -1,6 +1,7 @@
 """`*` and `**` in calls and among parameters, and `import` within a function."""
 
 import functools
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -61,6 +62,25 @@ def fitted(parameters):
 @pytest.mark.parametrize("length", [0, 1, 2, 3])
 def test_the_callee_fixes_the_length(length):
     assert_same(fitted, np.arange(1.0, length + 1))
+
+
+def total(first, *rest, scale=1):
+    return first + scale * sum(rest) + len(rest)
+
+
+def any_length(n):
+    points = [(k, k / 2) for k in range(n)]
+    xs, ys = zip(*points)  # noqa: B905
+    rows = [[0, *xs, *range(n)], [*xs, 7]]
+    print(*xs, 5, sep="-")
+    flat = list(itertools.chain(*rows))
+    return np.array(xs), ys, list(zip(*rows)), flat, max(0, *ys), total(1, 2, *xs, scale=2)  # noqa: B905
+
+
+@pytest.mark.parametrize("n", [0, 3])
+def test_any_number_of_arguments(n, capsys):
+    assert_same(any_length, n)
+    assert capsys.readouterr().out == ("0-1-2-5\n" * 2 if n else "")
 
 
 def from_table(n):

@@ -66,7 +66,7 @@ def through_finally(a, n):
             finally:
                 a[0] += 1
                 if n == 7:
-                    return -1.0  # noqa: B012
+                    raise KeyError(n)
         finally:
             a[1] *= a[0]
 
@@ -286,6 +286,26 @@ def worded(a, zero):
 
 def test_a_handler_reads_pythons_message():
     assert_same(worded, np.ones(2), 0)
+
+
+def annotated(n):
+    try:
+        try:
+            print(f"{n / 2:d}")
+        except ValueError as error:
+            first = error
+            error.add_note(f"at {n}")
+            error.args, error.step = ("bad", n), n
+            raise
+    except ValueError as error:
+        error.is_same = error is first
+        raise
+
+
+def test_an_exception_can_be_changed():
+    error = assert_same(annotated, 3)
+    assert error.args == ("bad", 3)
+    assert vars(error) == {"__notes__": ["at 3"], "step": 3, "is_same": True}
 
 
 def new_fields(n):

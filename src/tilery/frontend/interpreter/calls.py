@@ -19,6 +19,7 @@ from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.iteration import Iterator
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.single_use import Ticket
 from tilery.frontend.core.type_sets import TypeSet
@@ -46,6 +47,7 @@ from tilery.frontend.interpreter.frame import Frame, Keywords, Routine, open_cal
 from tilery.frontend.interpreter.generators import call_generator
 from tilery.frontend.interpreter.inlining import leaves
 from tilery.frontend.interpreter.signatures import apply_signatures
+from tilery.frontend.interpreter.starred_arguments import Rest
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
@@ -250,7 +252,9 @@ def _bind(
     arguments: dict[str, Value] = {}
     for name, parameter in signature.parameters.items():
         if parameter.kind is _Kind.VAR_POSITIONAL:
-            arguments[name] = Tuple(given.get(name, ()))
+            rest = given.get(name, ())
+            is_open = rest and isinstance(rest[0], Rest)
+            arguments[name] = OpenTuple(rest[0].items) if is_open else Tuple(rest)
         elif parameter.kind is _Kind.VAR_KEYWORD:
             pairs = given.get(name, {}).items()
             arguments[name] = Keywords(

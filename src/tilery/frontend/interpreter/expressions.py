@@ -21,6 +21,7 @@ from tilery.frontend.core.captures import current, is_global_object
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each, tracked
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.values import (
@@ -41,7 +42,7 @@ from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.messages import messages_in
 from tilery.frontend.interpreter.namespaces import Namespace
-from tilery.frontend.interpreter.starred_arguments import call_with_arguments
+from tilery.frontend.interpreter.starred_arguments import call_with_arguments, sequence_display
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
     Marks,
@@ -50,6 +51,7 @@ from tilery.frontend.library.arrays.temporaries import (
     reusing,
 )
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
+from tilery.frontend.library.text.format_errors import may_fail
 from tilery.frontend.library.text.formatting import is_deferred, made
 from tilery.frontend.library.text.translating import global_table, translate
 from tilery.frontend.objects.array import Array
@@ -59,7 +61,7 @@ from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.stop_iteration import inside_iterator, outside_iterator
 from tilery.frontend.objects.structured import Structured
-from tilery.frontend.objects.tuples import spread, unpack
+from tilery.frontend.objects.tuples import unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
 from tilery.syntax.closures import function_of
@@ -105,7 +107,7 @@ _BLOCK = Static(np.block)
 _OUTSIDE = "Do this outside the kernel."
 _UNSUPPORTED: dict[type[ast.AST], tuple[str, str]] = {
     ast.TryStar: ("`except*`", "Use a plain `except`."),
-    ast.ClassDef: ("a class", "Define it outside the kernel, as a named tuple."),
+    ast.ClassDef: ("a class", "Define it outside the kernel."),
 }
 
 
@@ -144,7 +146,9 @@ def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
 
 def _with_text(frame: Frame, node: ast.expr, value: Value) -> Value:
     """Make a deferred string real, unless it is only printed or raised."""
-    if not is_deferred(value) or node in messages_in(frame.routine.node):
+    if not is_deferred(value):
+        return value
+    if node in messages_in(frame.routine.node) and not (frame.b.handlers and may_fail(value)):
         return value
     with frame.b.within((node, "text")):
         return made(frame.b, value)
@@ -184,7 +188,10 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.Call(function):
             return _call(frame, node, evaluate(frame, function))
         case ast.Tuple(items):
-            return Tuple(_items(frame, items), is_display=isinstance(node, _Display))
+            found = sequence_display(b, items, partial(evaluate, frame))
+            if not isinstance(node, _Display):
+                return found
+            return found.items if isinstance(found, OpenTuple) else replace(found, is_display=True)
         case ast.Slice(start, stop, step):
             return Slice(tuple(evaluate(frame, x) if x else NONE for x in (start, stop, step)))
         case ast.UnaryOp(ast.Not(), operand):
@@ -207,7 +214,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return define(frame, node)
         case ast.List(items):
             with b.within(node):
-                return call(b, list, Tuple(_items(frame, items)))
+                return call(b, list, sequence_display(b, items, partial(evaluate, frame)))
         case ast.GeneratorExp():
             return _generator_expression(frame, node)
         case ast.Yield(item) if frame.yield_:
@@ -354,16 +361,6 @@ def _is_numpy(callee: Value) -> bool:
     function = callee.value if isinstance(callee, Static) else None
     module = str(getattr(function, "__module__", ""))
     return isinstance(function, np.ufunc) or module.partition(".")[0] == "numpy"
-
-
-def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
-    items: list[Value] = []
-    for node in nodes:
-        if isinstance(node, ast.Starred):
-            items += spread(frame.b, evaluate(frame, node.value))
-        else:
-            items.append(evaluate(frame, node))
-    return tuple(items)
 
 
 def _library_module(frame: Frame, node: ast.expr) -> ModuleType | None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from types import BuiltinFunctionType, FunctionType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tilery.abi.classes import MemberKind, is_written_in_python
 from tilery.abi.decorated import Decorated
@@ -23,11 +23,24 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.texts import Text
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import UNBOUND, Method, Static, Value, constant
+from tilery.frontend.core.values import (
+    UNBOUND,
+    Method,
+    Range,
+    Static,
+    Tuple,
+    Value,
+    constant,
+    is_constant,
+)
 from tilery.frontend.interpreter.frame import Routine
+from tilery.frontend.library.arrays.open_tuples import is_open
 from tilery.frontend.library.tables.record_dicts import RecordValue, fields_of
+from tilery.frontend.library.variadic import VARIADIC
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.members import find_in_class
 from tilery.frontend.objects.models import Object
@@ -41,6 +54,11 @@ class _Parameters(NamedTuple):
     counts: range | None  # It may take so many by position. None is any number, or unknown.
     # These may be given by name, and as `UNBOUND` if they are absent. None is any, or unknown.
     names: tuple[str, ...] | None = None
+    rest_from: int | None = None  # Its `*args` begin at this position.
+
+
+class Rest(OpenTuple):
+    """It is passed in place of all the arguments that a callee's `*args` gets."""
 
 
 def call_with_arguments(
@@ -60,19 +78,30 @@ def call_with_arguments(
             return from_keyword(0, given, {})
         assert isinstance(node, ast.Starred)
         items, later = evaluate(node.value), args[n + 1 :]
-        items = items.items if isinstance(items, OpenTuple) else items
-        is_open = isinstance(items, Array) or (
-            isinstance(items, List) and items.known_length(b) is None
-        )
-        counts = _parameters(b, callee).counts if is_open else None
+        if not _is_open(b, items):
+            return from_position(n + 1, (*given, *spread(b, items)))
+        counts, rest_from = (found := _parameters(b, callee)).counts, found.rest_from
+        is_variadic = isinstance(callee, Static) and any(callee.value is x for x in VARIADIC)
+        if is_variadic or (rest_from is not None and rest_from <= len(given)):
+            fixed = rest_from or 0
+            with b.within(node):
+                rest = _listed(b, given[fixed:], items, later, evaluate)
+            return from_keyword(0, (*given[:fixed], Rest(rest)), {})
         if counts is None or any(isinstance(x, ast.Starred) for x in later):
             return from_position(n + 1, (*given, *spread(b, items)))
+        if not isinstance(items, Array | List | OpenTuple):
+            with b.within(node):
+                items = call(b, list, items)
         others = len(given) + len(later)
         lengths = range(max(counts.start - others, 0), counts.stop - others)
         return _by_length(b, items, lengths, lambda more: from_position(n + 1, (*given, *more)))
 
     def from_keyword(n: int, given: tuple[Value, ...], named: dict[str, Value]) -> Value:
         if n == len(keywords):
+            variadic = next((VARIADIC[x] for x in VARIADIC if callee == Static(x)), None)
+            if variadic and given and isinstance(given[0], Rest):
+                with b.within(args[0]):
+                    return cast(Value, variadic(b, given[0].items, **named))
             return finish(given, named)
 
         def add(more: dict[str, Value]) -> Value:
@@ -88,6 +117,47 @@ def call_with_arguments(
         return add({name: value}) if name else each(b, unpack, value)
 
     return from_position(0, ())
+
+
+def sequence_display(
+    b: Builder, nodes: Sequence[ast.expr], evaluate: Evaluate
+) -> Tuple | OpenTuple:
+    """Return the items of a display as a tuple, whose length may be known only at run time."""
+    found: list[Value] = []
+    for n, node in enumerate(nodes):
+        if not isinstance(node, ast.Starred):
+            found.append(evaluate(node))
+        elif _is_open(b, items := evaluate(node.value)):
+            with b.within(node):
+                return OpenTuple(_listed(b, found, items, nodes[n + 1 :], evaluate))
+        else:
+            found += spread(b, items)
+    return Tuple(tuple(found))
+
+
+def _is_open(b: Builder, items: Value) -> bool:
+    """Return whether the number of items is sure not to be known at compile time."""
+    if isinstance(items, Range):
+        return not is_constant(items)
+    return (
+        is_open(b, items)
+        or isinstance(items, Text)
+        or (isinstance(items, Object) and not isinstance(items, RecordValue))
+    )
+
+
+def _listed(
+    b: Builder, first: Sequence[Value], items: Value, later: Sequence[ast.expr], evaluate: Evaluate
+) -> Value:
+    """Return a new list of some values, some items, and the items of the rest of a display."""
+    whole = call(b, list, Tuple(tuple(first)))
+    call(b, get_attribute(b, whole, "extend"), items)
+    for node in later:
+        is_starred = isinstance(node, ast.Starred)
+        value = evaluate(node.value if isinstance(node, ast.Starred) else node)
+        with b.within(node):
+            call(b, get_attribute(b, whole, "extend" if is_starred else "append"), value)
+    return whole
 
 
 def _by_length(
@@ -168,6 +238,7 @@ def _of_method(b: Builder, cls: type, name: str, skipped: int) -> _Parameters:
 def _of_syntax(a: ast.arguments, skipped: int) -> _Parameters:
     counts = range(len(a.posonlyargs) + len(a.args) + 1 - skipped)
     named = (*a.args[max(skipped - len(a.posonlyargs), 0) :], *a.kwonlyargs)
-    return _Parameters(
-        None if a.vararg else counts, None if a.kwarg else tuple(x.arg for x in named)
-    )
+    names = None if a.kwarg else tuple(x.arg for x in named)
+    if a.vararg:
+        return _Parameters(None, names, len(counts) - 1 if counts else None)
+    return _Parameters(counts, names)

@@ -34,7 +34,7 @@ from tilery.frontend.core.values import (
     alternatives,
     constant,
 )
-from tilery.frontend.objects.exception_objects import ExceptionObject
+from tilery.frontend.objects.exception_objects import ExceptionObject, instance_of
 from tilery.frontend.objects.instances import attribute_of
 from tilery.frontend.objects.models import Object, model_for
 from tilery.frontend.objects.object_attributes import (
@@ -136,8 +136,8 @@ def set_attribute(
     """Emit `owner.name = value`, or `del owner.name` if the value is `UNBOUND`."""
 
     def store(one: Value) -> None:
-        if isinstance(one, ExceptionObject) and isinstance(one.state, Object):
-            one = one.state
+        if isinstance(one, ExceptionObject):
+            one = instance_of(b, one)
         if one == NONE:
             b.fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
         if isinstance(one, Object):

@@ -5,12 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 # `members` looks these up in the model instead. `args` is not there, and so is a plain field.
-MODELLED = ("__init__", "__str__", "__setattr__", "__delattr__", "args")
+MODELLED = ("__init__", "__str__", "__setattr__", "__delattr__", "add_note", "args")
 
 
 class BaseExceptionModel:
     def __init__(self, /, *args: Any) -> None:
         self.args = args
+
+    def add_note(self: Any, note: Any, /) -> None:
+        if not isinstance(note, str):
+            raise TypeError("note must be a str")
+        if not hasattr(self, "__notes__"):
+            self.__notes__ = []
+        self.__notes__.append(note)
 
     def __str__(self) -> str:
         if len(self.args) != 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 
 from tilery.abi.classes import MemberKind
@@ -12,7 +12,7 @@ from tilery.abi.introspection import is_fixed
 from tilery.frontend.core import boundary, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
-from tilery.frontend.core.registry import attribute, call, implements
+from tilery.frontend.core.registry import attribute, call, implements, method
 from tilery.frontend.core.type_sets import RecordType, TypeSet, choose
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -32,7 +32,7 @@ from tilery.frontend.objects.exception_model import BaseExceptionModel
 from tilery.frontend.objects.exceptions import Deferred, snapshot
 from tilery.frontend.objects.members import find_in_class
 from tilery.frontend.objects.models import Object
-from tilery.frontend.objects.struct_construction import construct
+from tilery.frontend.objects.struct_construction import construct, new_struct
 from tilery.frontend.objects.structs import Family, Struct
 from tilery.ir.expressions import Expr
 from tilery.runtime import exceptions
@@ -137,7 +137,7 @@ def new_exception(
     args = tuple(snapshot(b, x) for x in args)
     kwargs = {name: snapshot(b, x) for name, x in kwargs.items()}
     if is_fixed(cls.__module__):
-        return by_python(cls, args, kwargs)
+        return with_identity(b, by_python(cls, args, kwargs))
     new, init = (find_in_class(b, cls, name) for name in ("__new__", "__init__"))
     assert new
     assert init
@@ -158,6 +158,29 @@ def by_python(
 ) -> ExceptionObject:
     """Return an exception whose class is called only when it leaves the kernel."""
     return ExceptionObject(cls, Deferred(cls, cls, args, kwargs) if kwargs else Tuple(args))
+
+
+def _identity_key(cls: type) -> Hashable:
+    return "identity", cls
+
+
+def with_identity(b: Builder, exception: ExceptionObject) -> ExceptionObject:
+    """Return a builtin exception with a struct for its state, if its class has come to need one."""
+    cls, state = exception.cls, exception.state
+    if _identity_key(cls) not in b.translation.tiers or not isinstance(state, Tuple):
+        return exception
+    return replace(exception, state=new_struct(b, Family(cls, ExceptionInstance), args=state))
+
+
+def instance_of(b: Builder, exception: ExceptionObject) -> ExceptionInstance:
+    """Return the struct of an exception to change or compare. Raise Restart to give it one."""
+    cls, state = exception.cls, exception.state
+    if isinstance(state, ExceptionInstance):
+        return state
+    is_plain = cls.__module__ in ("builtins", "numpy.linalg") and not issubclass(cls, _SPECIAL)
+    if is_plain and _identity_key(cls) not in b.translation.tiers:
+        b.translation.move_to_tier(_identity_key(cls), 1)
+    b.refuse(f"this {cls.__name__} cannot be changed or compared", "Raise a new exception from it.")
 
 
 def from_message(cls: type[BaseException], message: str, *values: Expr) -> ExceptionObject:
@@ -215,6 +238,11 @@ def _value(b: Builder, exception: ExceptionObject) -> Value:
     return each(b, lambda args: (*args.items, NONE)[0], exception.state)
 
 
+@method(ExceptionObject, "add_note")
+def _add_note(b: Builder, exception: ExceptionObject, note: Value, /) -> None:
+    call(b, BaseExceptionModel.add_note, instance_of(b, exception), note)
+
+
 @implements(str, on=ExceptionObject)
 def _str(b: Builder, exception: ExceptionObject, /) -> Value:
     def text(state: Value) -> Value:
@@ -232,19 +260,17 @@ def _str(b: Builder, exception: ExceptionObject, /) -> Value:
 
 @implements(str, on=ExceptionInstance)
 def _str_of_instance(b: Builder, instance: ExceptionInstance, /) -> Value:
-    method = find_in_class(b, instance.cls, "__str__")
-    if not method or method.kind is not MemberKind.METHOD:
+    own = find_in_class(b, instance.cls, "__str__")
+    if not own or own.kind is not MemberKind.METHOD:
         return Deferred(str, str, (instance,))
-    return call(b, method.bound(b, instance, instance.cls))
+    return call(b, own.bound(b, instance, instance.cls))
 
 
 @implements(operator.is_, operator.eq, on=ExceptionObject)
 def _is(b: Builder, x: Value, y: Value, /) -> Value:
     if x is y or x.cls is not y.cls:
         return constant(x is y)
-    states = [z.state if isinstance(z, ExceptionObject) else z for z in (x, y)]
-    if not all(isinstance(state, ExceptionInstance) for state in states):
-        b.refuse("two exceptions cannot be compared", "Compare their `args`.")
+    states = [instance_of(b, z) if isinstance(z, ExceptionObject) else z for z in (x, y)]
     return call(b, operator.is_, *states)
 
 

@@ -6,14 +6,17 @@ import operator
 from functools import partial
 from typing import Any
 
+from tilery.abi.models.computed import Computed
+from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import SEE_DOCS, call, implements, method_alias
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Static, Tuple, Value, constant
+from tilery.frontend.core.values import Instance, Static, Tuple, Value, constant
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.sequences import are_equal, are_ordered, count_of, index_of
+from tilery.ir.expressions import Expr
 
 _RELATIONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 
@@ -26,6 +29,11 @@ def _joined(x: Any, y: Any) -> list[Any]:
 
 def _repeated(items: Any, count: Any) -> list[Any]:
     return list(items) * operator.index(count)
+
+
+@boundary.sender(OpenTuple)
+def _send(b: Builder, value: OpenTuple, exact: bool, held: Expr) -> boundary.Sent:
+    return boundary.send(b, Instance((Static(tuple), value.items), Computed), exact=True, held=held)
 
 
 def joined(b: Builder, x: Value, y: Value) -> OpenTuple:

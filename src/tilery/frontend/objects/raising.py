@@ -38,6 +38,7 @@ from tilery.frontend.objects.exception_objects import (
     by_python,
     from_message,
     shortened,
+    with_identity,
 )
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
 from tilery.ir.build import FALSE
@@ -191,7 +192,7 @@ def _deliver(b: Builder, exception: ExceptionObject) -> NoReturn:
         _leave_kernel(b, exception)
     if b.raw_depth:
         _run_loops_in_order(b)
-    clause.jump(exception)
+    clause.jump(with_identity(b, exception))
 
 
 def _run_loops_in_order(b: Builder) -> None:

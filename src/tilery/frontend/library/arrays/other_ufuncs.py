@@ -18,6 +18,7 @@ from tilery.frontend.library.arrays.nests import unwrapped
 from tilery.frontend.library.scalars.dtypes import supported
 from tilery.frontend.library.scalars.inner_loops import OUTSIDE, loop_for
 from tilery.frontend.objects.array import Array
+from tilery.frontend.objects.raising import watched_classes
 
 _KEYWORDS = ("out", "where", "dtype", "casting")
 
@@ -31,6 +32,9 @@ def call_other_ufunc(
         b.refuse(f"{name} lists no inner loop for numbers", OUTSIDE)
     if unknown := [x for x in keywords if ufunc.signature or x not in _KEYWORDS]:
         b.refuse(f"{name} cannot be compiled with the keyword '{unknown[0]}'", OUTSIDE)
+    # `scipy.special.errstate` has the loop itself raise, from where no jump leads to a handler.
+    if own := [x for x in watched_classes(b) if x.__module__.startswith("scipy.special")]:
+        b.refuse(f"{own[0].__name__} cannot be caught from {name}", OUTSIDE)
     if not ufunc.signature:
         return call_elementwise(ufunc, b, *args, **keywords)
     if "?" in ufunc.signature or len(args) > ufunc.nin:
