@@ -53,6 +53,10 @@ class FloatLimitError(LimitError):
     is_found_late = True
 
 
+class ColdBranchError(LimitError):
+    """The code has reached a branch that `jit` has left to the interpreter."""
+
+
 class UnsupportedValueError(LimitError, ValueError):
     """Python would go on, with a value of another type than the one that was compiled."""
 

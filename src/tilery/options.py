@@ -50,3 +50,5 @@ class Options:
     varying_texts: tuple[str, ...] = ()  # These globals are strings that keep changing.
     rare_orders: bool = False  # The code assumes nothing of sizes, and so declines no call.
     undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.
+    # The statement at each file, line and column is not compiled: to reach it is a limit.
+    cold_branches: tuple[tuple[str, int, int], ...] = ()

@@ -215,6 +215,7 @@ def _translate(
         rare_orders=options.rare_orders,
         varying_texts=options.varying_texts,
         undo=options.undo,
+        cold_branches=options.cold_branches,
         parallel=options.parallel,
         lapack_calls=lapack_calls,
     )

@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import math
+import sys
 import threading
 import traceback
 from types import SimpleNamespace
@@ -66,6 +67,7 @@ def test_attributes_and_closures_outlive_the_function():
 
 def test_an_array_that_a_handler_reads_is_rebound_by_the_interpreter():
     def work(u, k):
+        sys.stdout.flush()
         try:
             for i in range(5):
                 u = u * 2 + 1
@@ -75,7 +77,7 @@ def test_an_array_that_a_handler_reads_is_rebound_by_the_interpreter():
             return u, v, w
 
     split = same_as_undecorated(work, X, np.arange(3))
-    assert (split.compiled, split.interpreted) == ([3, 4, 5], [2])
+    assert (split.compiled, split.interpreted) == ([4, 5, 6], [3])
 
 
 def element(x, i):
@@ -125,7 +127,7 @@ def test_a_handler_of_ctrl_c_sees_the_progress():
 
 def test_variables_do_not_run_ahead_of_a_failure_that_depends_on_data():
     def work(x):
-        y, s, seen = np.zeros(x.shape), 0, []
+        y, s, seen = np.zeros(x.shape), 0, [sys.stdout.flush()]
         try:
             for j in range(x.shape[1]):
                 for i in range(x.shape[0]):

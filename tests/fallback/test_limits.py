@@ -512,7 +512,7 @@ def test_a_loop_on_big_ints_offers_nothing_in_its_iterations(monkeypatch):
             a = a * b // b + 0 * n
         return a
 
-    assert fibonacci(100, 0, 1) == 354224848179261915075
+    assert fibonacci(100, 0, 1) == 354224848179261915075 < fibonacci(400, 0, 1)
     _, statement = fibonacci.regions[:2]
     offers = []
     monkeypatch.setattr(statement, "enter", offers.append)

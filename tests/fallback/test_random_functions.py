@@ -154,6 +154,8 @@ def interpreted_kernels(monkeypatch):
     """The interpreter runs the extracted functions, so that hundreds can be tried in seconds."""
 
     def call(kernel, *values):
+        if kernel.options.cold_branches:
+            raise Bailout("only the compiler makes a limit of a branch")
         for value in values:
             try:
                 sig_of(value)

@@ -71,20 +71,18 @@ def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
         counts = {}
         for _ in range(3):
             for value in x:
-                counts[int(value)] = 1
+                counts[log.name] = log.getChild(str(value)).name
         for i in range(3):
             x[i] = special.cython_special.rgamma(x[i])
         for i in range(3):
-            try:
-                x[i] = 1 / i
-            except ZeroDivisionError:
-                x[i] = 0
+            with open(__file__):
+                x[i] = i
         return counts
 
     split = same_as_undecorated(work, X)
     assert split.interpreted == [2, 3, 5, 7]
     assert all(warning.filename == __file__ for warning in split.warnings)
-    for reason in ("'counts' is of type dict", "rgamma", "`try`"):
+    for reason in ("log.", "rgamma", "open"):
         assert reason in split.reasons
 
 
@@ -305,18 +303,17 @@ def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
     assert total(np.arange(4)) == 6 and total.compiled_for
 
 
-def test_changing_strings_do_not_compile_without_end(monkeypatch):
+def test_changing_functions_do_not_compile_without_end(monkeypatch):
     monkeypatch.setattr("tilery.fallback.bailout_kernel.MAX_VERSIONS", 2)
-    monkeypatch.setattr("tilery.fallback.bailout_kernel.INTERVAL", 1e6)
 
     @tilery.jit
-    def count(n, label):
+    def count(n, function):
         for _ in range(3):
-            n += label == "1"
+            n += function(1)
         return n
 
     with pytest.warns(tilery.FallbackWarning, match="keeps changing"):
-        assert [count(0, str(i)) for i in range(8)] == [0, 3, 0, 0, 0, 0, 0, 0]
+        assert [count(0, lambda k, i=i: k * i) for i in range(8)] == list(range(0, 24, 3))
 
 
 def test_a_bug_in_the_compiler_is_only_a_warning(monkeypatch):

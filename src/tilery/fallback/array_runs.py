@@ -8,6 +8,7 @@ from types import FunctionType
 
 import numpy as np
 
+from tilery.fallback.costs import work_of_function
 from tilery.fallback.function_info import FunctionInfo, package_of
 from tilery.syntax.names import bound_names
 
@@ -102,7 +103,7 @@ def _call_operations(info: FunctionInfo, call: ast.Call) -> int | None:
     if package == "numpy":
         return 1 if getattr(callee, "__name__", "") in _FUSING else None
     if isinstance(callee, FunctionType) and not info.is_foreign(callee):
-        return MIN_OPERATIONS
+        return None if work_of_function(callee).depth else 1  # Its loops are compiled apart.
     if package == "math" or any(callee is known for known in _SCALAR_BUILTINS):
         return 0
     return 1 if callee is abs else None

@@ -24,10 +24,12 @@ class Backoff:
         self._failures = 0
         self.is_due = _ALWAYS
 
-    def fail(self) -> None:
+    def fail(self) -> int:
+        """Return how many turns this leaves to the interpreter."""
         pause = min(self._failures // PATIENCE, MAX_PAUSE)
         self._failures += 1 + pause  # The turns that are skipped count too.
         self.is_due = chain(repeat(False, pause), repeat(True)).__next__
+        return 1 + pause
 
     def succeed(self) -> None:
         self._failures = 0

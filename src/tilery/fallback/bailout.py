@@ -5,16 +5,30 @@ from __future__ import annotations
 import warnings
 from types import FunctionType
 
-from tilery.errors import CallUndone, CompileError, FallbackWarning
+from tilery.errors import CallUndone, ColdBranchError, CompileError, FallbackWarning
+from tilery.location import Location
 
 
 class Bailout(Exception):
-    """The interpreter must do the work, and nothing has had an effect yet. The text says why."""
+    """The interpreter must do the work, and nothing has had an effect yet. The text says why.
+
+    The obstacle lies at `loc`, or else wherever the variable or access path `subject` is used.
+    """
+
+    def __init__(self, reason: str = "", *, loc: Location | None = None, subject: str = "") -> None:
+        super().__init__(reason)
+        self.loc, self.subject = loc, subject
+
+    def again(self) -> Bailout:
+        """Return a copy, which has no traceback."""
+        return Bailout(str(self), loc=self.loc, subject=self.subject)
 
     @staticmethod
     def of(error: Exception) -> Bailout:
         """Return a bailout whose text describes an error of the compiler."""
-        if isinstance(error, Bailout | OverflowError):
+        if isinstance(error, Bailout):
+            return error.again()
+        if isinstance(error, OverflowError):
             return Bailout(str(error))
         if not isinstance(error, CompileError):
             return Bailout(f"the compiler failed with {error!r}")
@@ -26,12 +40,14 @@ class Bailout(Exception):
             reason += f", called from line {loc.line}"
         elif loc:
             reason += f", on line {loc.line}"
-        return Bailout(f"{reason}. {error.hint}" if error.hint else reason)
+        return Bailout(f"{reason}. {error.hint}" if error.hint else reason, loc=error.loc)
 
 
 def describe_limit(undone: CallUndone) -> str:
     limit = undone.args[0]
     where = f", on line {limit.loc.stack()[-1].line}" if limit.loc else ""
+    if limit.exception is ColdBranchError:
+        return f"it has reached the branch at {limit.loc}, which cannot be compiled"
     return f"compiled code stopped with {limit.error()!r}{where}"
 
 

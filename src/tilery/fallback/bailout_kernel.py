@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
-from time import monotonic
 from types import FunctionType
 
 from tilery.abi.binding import parameter_names
@@ -16,6 +16,7 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
+from tilery.fallback import costs
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.places import check_plain
 from tilery.options import Options
@@ -23,9 +24,9 @@ from tilery.runtime import draws
 from tilery.runtime.entries import Entry
 
 # Each new string or function makes a new version. For the same types of data, this many may be
-# compiled in a row, and then one more for each interval that passes.
+# compiled, and then one more whenever the interpreter has done about as much work as that takes.
 MAX_VERSIONS = 12
-INTERVAL = 2.0  # This is in seconds.
+_COMPILING = 40 * costs.HOT
 
 
 class BailoutKernel(Kernel):
@@ -39,7 +40,12 @@ class BailoutKernel(Kernel):
     def _reset(self) -> None:
         super()._reset()
         self._arguments: list[Callable[[], tuple[Sig, ...]]] = []
-        self._busy_until: dict[Hashable, float] = {}  # Each type of data has a leaky bucket.
+        self._versions: Counter[Hashable] = Counter()  # The key is the types of the data.
+        self.forgone = 0  # Its callers add the work of each call. A new version uses that up.
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self._entries)
 
     @property
     def compiled_for(self) -> list[tuple[Sig, ...]]:
@@ -81,11 +87,10 @@ class BailoutKernel(Kernel):
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
         """Limit the rate at which new constants are compiled in."""
         data = _without_constants(TupleSig(arguments))
-        now = monotonic()
-        until = max(now, self._busy_until.get(data, now)) + INTERVAL
-        if until > now + MAX_VERSIONS * INTERVAL:
+        if self._versions[data] >= MAX_VERSIONS and self.forgone < _COMPILING:
             raise Bailout("it uses a string or a function that keeps changing")
-        self._busy_until[data] = until
+        self._versions[data] += 1
+        self.forgone = 0
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
@@ -100,11 +105,11 @@ def _check_argument(name: str, value: object) -> None:
     A list is one: its copy may cost more than the call, so only a region makes that copy.
     """
     if not fits_64_bits(value):
-        raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has")
+        raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has", subject=name)
     try:
         sig_of(value)
     except UnsupportedTypeError as error:
-        raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
+        raise Bailout(f"'{name}' is {error.description}. {error.hint}", subject=name) from None
 
 
 def _without_constants(sig: Sig) -> Hashable:

@@ -29,20 +29,29 @@ class CallCycle:
     """The functions of one module through which a function may come to call itself."""
 
     def __init__(
-        self, function: FunctionType, rewritten: Callable[[FunctionType, CallCycle], FunctionType]
+        self,
+        function: FunctionType,
+        rewritten: Callable[[FunctionType, CallCycle], FunctionType],
+        otherwise: Callable[[Any], Any],
     ) -> None:
-        """Find them. `rewritten` makes the copy of a plain one, by means of `rewrite`."""
-        self._rewritten = rewritten
+        """Find them. `rewritten` makes the copy of a plain one, by means of `rewrite`.
+
+        `otherwise` returns what to call for a callee that has a member's name, and is none.
+        """
+        self._rewritten, self._otherwise = rewritten, otherwise
         self._copies: dict[FunctionType, tuple[CodeType, FunctionType]] = {}
         self._members, callees = _cycle_of(function)
         *outer, name = function.__qualname__.split(".")
         # A method's class may be out of sight, so it is taken to be a member of its own cycle.
-        self._names = {name} if outer and outer[-1] != "<locals>" else set()
+        is_method = outer and outer[-1] != "<locals>"
+        self.names = {name} & _names_in(function) if is_method else set()
         if any(_is_split(callee) for _, callee in callees):
-            self._names.update(name for name, _ in callees)
+            self.names.update(name for name, _ in callees)
 
     def rewrite(self, node: N, function: FunctionType, constants: dict[str, object]) -> N:
         """Return a copy of a member's definition. The objects that it names join `constants`."""
+        if not self.names:
+            return node
         known = {name: x for name, x in _named_by(function) if _function_of(x) in self._members}
 
         def constant(value: object, key: str) -> ast.expr:
@@ -51,13 +60,13 @@ class CallCycle:
 
         def direct(callee: ast.expr) -> ast.expr:
             match callee:
-                case ast.Name(name) if name not in known or name not in self._names:
+                case ast.Name(name) if name not in known or name not in self.names:
                     return callee
                 case ast.Name(name) if _is_split(known[name]):
                     kernel = constant(known[name], f"<kernel {id(known[name])}>")
                     residual = ast.Attribute(kernel, "residual", ast.Load())
                     return ast.IfExp(ast.Compare(callee, [ast.Is()], [kernel]), residual, callee)
-                case ast.Name(name) | ast.Attribute(attr=name) if name in self._names:
+                case ast.Name(name) | ast.Attribute(attr=name) if name in self.names:
                     return ast.Call(constant(self._direct, f"<cycle {id(self)}>"), [callee], [])
             return callee
 
@@ -85,7 +94,7 @@ class CallCycle:
         elif _is_split(target) and target.py_func in self._members:
             target = target.residual
         else:
-            return callee
+            return self._otherwise(callee)
         return MethodType(target, callee.__self__) if is_method else target
 
     def _copy_of(self, function: FunctionType) -> FunctionType:
@@ -111,7 +120,7 @@ def _function_of(callee: Any) -> Any:
 
 def _cycle_of(function: FunctionType) -> tuple[set[FunctionType], list[_Callee]]:
     """Return the members of a function's cycle, itself among them, and how they name each other."""
-    methods = list(_methods_in(function.__globals__))
+    methods = list(methods_in(function.__globals__))
 
     @cache
     def callees(caller: FunctionType) -> list[_Callee]:
@@ -133,7 +142,7 @@ def _cycle_of(function: FunctionType) -> tuple[set[FunctionType], list[_Callee]]
     return members, [x for f in members for x in callees(f) if _function_of(x[1]) in members]
 
 
-def _methods_in(namespace: dict[str, Any]) -> Iterator[_Callee]:
+def methods_in(namespace: dict[str, Any]) -> Iterator[_Callee]:
     """Yield the methods of the classes that a module defines."""
     for cls in list(namespace.values()):
         members = type.__getattribute__(cls, "__dict__") if issubclass(type(cls), type) else {}

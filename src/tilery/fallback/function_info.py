@@ -15,6 +15,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 import numpy as np
 
 from tilery.fallback.frame_readers import may_read_frame, quoted_names
+from tilery.location import is_ours
 from tilery.syntax.liveness import Liveness
 from tilery.syntax.names import (
     FUNCTIONS,
@@ -93,6 +94,9 @@ class FunctionInfo:
         if package.lstrip("_") in _COMPILED_PACKAGES or package == package_of(self.function):
             return False
         return is_installed(package)
+
+    def is_own(self, value: object) -> bool:
+        return is_own(value, self.function)
 
     def shared_during(self, stmt: ast.stmt) -> Names:
         """Return the variables that other code can see, once this statement has begun."""
@@ -205,6 +209,14 @@ class FunctionInfo:
 
 def package_of(value: object) -> str:
     return str(getattr(value, "__module__", "")).partition(".")[0]
+
+
+def is_own(value: object, root: FunctionType) -> bool:
+    """Return whether it is a function of the user's, or of the package that `root` belongs to."""
+    if type(value) is not FunctionType or is_ours(value.__code__.co_filename):
+        return False
+    package, roots = (str(f.__globals__.get("__name__")).partition(".")[0] for f in (value, root))
+    return package == roots or not is_installed(package)
 
 
 def is_installed(package: str) -> bool:

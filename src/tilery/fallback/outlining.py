@@ -27,7 +27,7 @@ from tilery.fallback.access_paths import AccessPath, path_of
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.list_uses import only_read, traversed, unpacking
 from tilery.fallback.places import Missing
-from tilery.fallback.region_exits import TakeExit
+from tilery.fallback.region_exits import TakeExit, blocks_of
 from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.reloading import Reloader
 from tilery.fallback.waiting import Waits
@@ -207,6 +207,8 @@ class _ExitFiller:
                 stmt.body = [*self._after(target, stmt), *self.block(body)]
             case ast.If(head, body, orelse) | ast.While(head, body, orelse):
                 stmt.body = self.block(body)
+            case ast.Try() | ast.With() | ast.Match():
+                return [self._clauses(stmt)]
             case ast.AnnAssign(value=None):
                 return [stmt]
             case _:
@@ -215,6 +217,19 @@ class _ExitFiller:
             raise Bailout(f"the `:=` on line {head.lineno} assigns a variable that is needed later")
         stmt.orelse = self.block(orelse)
         return [stmt]
+
+    def _clauses(self, node: Any) -> Any:
+        """Fill in a `try`, a `with` or a `match`, or one of its clauses."""
+        blocks = dict(blocks_of(node))
+        inside = {inner for block in blocks.values() for inner in block}
+        if needed := bound_names(node, but=inside).intersection((*self._copies, *self._journalled)):
+            raise Bailout(f"'{min(needed)}' is bound by a clause, and is needed later")
+        for field, block in blocks.items():
+            has_clauses = field in ("handlers", "cases")
+            setattr(
+                node, field, list(map(self._clauses, block)) if has_clauses else self.block(block)
+            )
+        return node
 
     def _after(self, binder: ast.AST, place: ast.stmt) -> list[ast.stmt]:
         added: list[ast.stmt] = []

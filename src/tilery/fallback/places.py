@@ -70,9 +70,11 @@ def follow(path: AccessPath, variables: Mapping[str, Any], *, writes: bool = Fal
         try:
             value = _attribute(value, key, stores) if is_attribute else value[key]
         except (LookupError, TypeError):
-            raise Bailout(f"'{path.prefix(len(taken))}' does not exist") from None
+            raise Bailout(
+                f"'{path.prefix(len(taken))}' does not exist", subject=str(path)
+            ) from None
         except Bailout as bailout:
-            raise Bailout(f"'{path.prefix(len(taken))}' {bailout}") from None
+            raise Bailout(f"'{path.prefix(len(taken))}' {bailout}", subject=str(path)) from None
     return Place(taken, value)
 
 

@@ -2,80 +2,197 @@
 
 from __future__ import annotations
 
+import ast
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.errors import CallUndone, FloatLimitError
+from tilery.fallback import costs
 from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, describe_limit, warn_about_loop
 from tilery.fallback.bailout_kernel import BailoutKernel
+from tilery.fallback.cold_branches import Branch, to_blame
 from tilery.fallback.own_frames import merged
 from tilery.fallback.places import MISSING, Missing, Place, follow
 from tilery.fallback.region_summary import RegionSummary
-from tilery.fallback.short_loops import break_even
+from tilery.fallback.scope import Offer, Scope
 from tilery.fallback.variant import Variant
-from tilery.options import Options
 from tilery.runtime.printing import skip_printed
 
-UNTESTED_RUNS = 50  # A region runs this often on small operands before its loop's length is tested.
+MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
+UNTESTED_RUNS = 50  # So many runs of a loop may be too short to pay, before it is offered less.
+MAX_CUTS = 12
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
+_SIZED = (range, list, tuple, str, np.ndarray, dict, set)
 
 
-class JitRegion:
-    """A loop or a run of array statements that the residual function offers to the compiler."""
+class JitRegion(Offer):
+    """A loop or a run of array statements that the residual function offers to the compiler.
+
+    If it `may_cut`, a branch that cannot be compiled is left to the interpreter.
+    """
 
     # These are for the residual function, in which any global or builtin may be shadowed.
     MISSING = MISSING
     Unbound = NameError
 
-    def __init__(self, summary: RegionSummary, options: Options, cache: bool) -> None:
-        self.summary = summary
-        self.reason = summary.obstacle  # This says why it last stayed in the interpreter.
+    def __init__(self, summary: RegionSummary, scope: Scope, *, may_cut: bool = False) -> None:
+        super().__init__(scope)
+        self.patience *= 16 if summary.is_loop else 1
         self.backoff = Backoff()
+        self.has_failed = False  # Its last run met an obstacle.
+        self.rest: JitRegion | None = None  # The loop is then offered to this, in stretches.
         self.is_beyond_limits = False  # It last stayed there for the sake of a big int or the like.
-        self._options, self._cache = options, cache
-        self.break_even = break_even(summary)
-        self._small_runs = 0
-        self._has_warned = False
-        self._variants: dict[Hashable, Variant | str] = {}
+        self.short = -1  # A `range` of up to so many items is left to the interpreter.
+        self.cuts: dict[Branch, str] = {}  # These are the branches left out, with the reasons.
+        self.remark = ""  # This says why it was last found not to be worth a kernel.
+        self.entry_cost = costs.ENTRY + costs.PATH * len(summary.paths)
+        self.balance = UNTESTED_RUNS * self.entry_cost
+        self._may_cut, self._has_warned, self._heat = may_cut, False, 0
+        self._uncut, self._is_hot = summary, False
+        self._adopt(summary)
+        while self.summary.obstacle and self._cut(self.summary.obstacle):
+            pass
+        obstacle = self.summary.obstacle
+        self.reason = obstacle and str(obstacle)  # This says why it last stayed in the interpreter.
+        self.is_open, self.has_failed = not obstacle, bool(obstacle)
+
+    def _adopt(self, summary: RegionSummary) -> None:
+        self.summary = summary
+        # One assignment changes both, since other threads may be running the region.
+        self._plan: tuple[RegionSummary, dict[Hashable, Variant | Bailout]] = summary, {}
+        self.work = costs.work_of(summary.info, *summary.iteration).then(costs.Work(1, 1))
 
     @property
     def kernels(self) -> list[BailoutKernel]:
         """The kernels that have been compiled for it."""
-        kernels = (v.kernel for v in self._variants.values() if isinstance(v, Variant))
-        return [kernel for kernel in kernels if kernel.compiled_for]
+        kernels = (v.kernel for v in self._plan[1].values() if isinstance(v, Variant))
+        own: list[BailoutKernel] = [kernel for kernel in kernels if kernel.compiled_for]
+        return own + self.rest.kernels if self.rest else own
 
-    def is_long(self, first: object, second: object = None, step: object = 1) -> bool:
-        """Return whether a loop over this `range` is worth a kernel. The first runs always are."""
-        if self._small_runs < UNTESTED_RUNS or type(first) is not int or type(step) is not int:
+    def is_long(self, *bounds: Any) -> bool:
+        """Return whether a loop over this `range` may be worth a kernel."""
+        if self.short < 0 or not all(isinstance(x, int | np.integer) for x in bounds):
             return True
-        if second is None:
-            return first > self.break_even
-        return type(second) is not int or abs(second - first) > self.break_even * abs(step)
+        return (len(bounds) == 3 and not bounds[2]) or bool(range(*bounds)[self.short :])
 
     def enter(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         """Run the region, or return None if the interpreter must.
 
         The outcome is the number of an exit or else an exception, and then the outputs.
         """
+        self.has_failed = False
         try:
-            if outcome := self._run(inputs):
-                self.backoff.succeed()
-                return outcome
+            return self._enter_loop(inputs) if self.summary.is_loop else self.run(inputs)
         except Bailout as bailout:
             self.reason, self.is_beyond_limits = str(bailout), not fits_64_bits(inputs)
+            self.has_failed = True
+            self.refused()
         except CallUndone as undone:
-            if undone.args[0].exception is not FloatLimitError:  # The user has asked for that.
-                self.reason, self.is_beyond_limits = describe_limit(undone), True
-            skip_printed(undone, sys._getframe(1))
-        self.backoff.fail()
-        self.warn()
+            self.note_undone(undone, sys._getframe(1))
+            self.turn_down()
+        if not self.rest:
+            self.warn()
         return None
+
+    def _enter_loop(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        trips = self._trips(inputs)
+        if self.scope.is_followed and trips is not None and not self._is_hot:
+            if trips * self.work.least < self.entry_cost and not self.work.depth:
+                self.scope.cold_work += trips * self.work.least
+                self._too_short()
+                return None
+            if not self.warm_up(trips * self.work.expected):
+                return None
+        outcome = self.run(inputs)
+        assert outcome
+        if self.summary.counter and type(outcome[self.counter]) is float:
+            trips = int(outcome[self.counter])
+        if self.settle(self.entry_cost if trips is None else trips * self.work.least):
+            self.backoff.succeed()
+        else:
+            self._too_short()
+        try:
+            return outcome
+        finally:
+            del outcome  # It may hold an exception, whose traceback leads back to this frame.
+
+    @property
+    def counter(self) -> int:
+        """The position in an outcome of the variable that counts the iterations."""
+        return self.summary.outputs.index(self.summary.counter) + 1
+
+    def _trips(self, inputs: Sequence[Any]) -> int | None:
+        """Return the length of a `for` loop, if that is plain to see."""
+        summary = self.summary
+        variables = dict(zip(summary.inputs, inputs, strict=True))
+        with suppress(Bailout, KeyError, OverflowError, TypeError, ValueError):
+            if summary.bounds:
+                bounds = [self._bound(bound, variables) for bound in summary.bounds]
+                is_plain = all(isinstance(x, int | np.integer) for x in bounds)
+                return len(range(*bounds)) if is_plain else None
+            if summary.sequence:
+                steps, value = follow(summary.sequence, variables)
+                is_plain = type(value) in _SIZED and len(steps) == len(summary.sequence.steps)
+                return len(value) if is_plain else None  # type: ignore[arg-type]
+        return None
+
+    def _bound(self, bound: ast.expr, variables: dict[str, Any]) -> Any:
+        if not isinstance(bound, ast.Name):
+            return bound.value if isinstance(bound, ast.Constant) else ast.literal_eval(bound)
+        return (
+            variables[bound.id] if bound.id in variables else self.summary.info.global_value(bound)
+        )
+
+    def warm_up(self, work: int) -> bool:
+        """Note some work that is at hand, and return whether it is time to compile."""
+        self._heat += work + self.entry_cost
+        # The whole function gets hot first, if it is called often.
+        if (
+            self._heat >= costs.HOT * (1 + self.scope.is_followed)
+            or self.scope.options.target.has_device
+        ):
+            self.remark, self._is_hot = "", True
+            return True
+        self.remark = "it has done too little work so far to repay compiling"
+        self.scope.cold_work += work
+        self.scope.gain += work
+        return False
+
+    def settle(self, gain: int, *, credit: int = UNTESTED_RUNS) -> bool:
+        """Set the gain of a run against the cost of its entry. Return whether the runs pay."""
+        cost = self.entry_cost
+        self.balance = max(min(self.balance + gain - cost, credit * cost), -2 * cost)
+        self.scope.gain += max(gain - cost, 0)
+        return self.balance >= 0
+
+    def _too_short(self) -> None:
+        self.remark = "short runs are left to the interpreter, which is done before a kernel starts"
+        if self.summary.bounds:
+            self.short = self.entry_cost // self.work.least
+        else:
+            self.turn_down()
+
+    def turn_down(self) -> None:
+        self.backoff.fail()
+
+    def refused(self) -> None:
+        turns = self.backoff.fail()
+        if not self.is_beyond_limits:
+            self.miss(turns)
+
+    def note_undone(self, undone: CallUndone, frame: FrameType) -> None:
+        if undone.args[0].exception is not FloatLimitError:  # The user has asked for that.
+            self.reason, self.is_beyond_limits, self.has_failed = describe_limit(undone), True, True
+        skip_printed(undone, frame)
 
     def warn(self) -> None:
         summary = self.summary
@@ -90,30 +207,71 @@ class JitRegion:
         assert error and error.__traceback__
         error.__traceback__ = merged(error.__traceback__)
 
+    def run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        """Return the kernel's outcome, or None for a run of statements that is not worth one.
+
+        Raises Bailout or CallUndone if the interpreter must run the region.
+        """
+        while True:
+            try:
+                return self._run(inputs)
+            except Bailout as bailout:
+                if not self._cut(bailout):
+                    raise
+
+    def _cut(self, bailout: Bailout) -> bool:
+        """Leave out the branches that are to blame, and return whether there are any."""
+        summary = self.summary
+        if not self._may_cut or len(self.cuts) >= MAX_CUTS or not (bailout.loc or bailout.subject):
+            return False
+        found = to_blame(summary.info, summary.first, summary.body, bailout).difference(self.cuts)
+        if found:
+            self.cuts |= dict.fromkeys(found, str(bailout))
+            self._adopt(self._uncut.without(self.cuts.keys()))
+        return bool(found)
+
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+        summary, variants = self._plan
         values = inputs
         places: list[Place] = []
         depths: tuple[int, ...] = ()
-        if paths := self.summary.paths:
-            variables = dict(zip(self.summary.inputs, inputs, strict=True))
+        if paths := summary.paths:
+            variables = dict(zip(summary.inputs, inputs, strict=True))
             for path, writes in paths.items():
                 places.append(place := follow(path, variables, writes=writes))
                 values += (place.value,)
                 depths += (len(place.steps),)
         key = depths, tuple(map(_KINDS.get, map(type, values)))
-        variant = self._variants.get(key) or self._variants.setdefault(key, self._variant(*key))
-        if isinstance(variant, str):
-            raise Bailout(variant)
-        if variant.has_large_operand(values):
-            self._small_runs = 0
-        elif self.summary.is_loop:
-            self._small_runs += 1
-        else:
+        if not summary.is_loop and np.ndarray not in key[1]:
+            self.miss(self.backoff.fail())
             return None
-        return variant.run(values, places)
-
-    def _variant(self, depths: tuple[int, ...], kinds: tuple[type | None, ...]) -> Variant | str:
+        variant = variants.get(key) or variants.setdefault(key, self._variant(summary, *key))
+        if isinstance(variant, Bailout):
+            raise variant.again()
+        size = variant.largest_operand(values)
+        work = size * self.work.least // costs.ELEMENTS_PER_NODE if size >= MIN_ELEMENTS else 0
+        if not summary.is_loop:
+            work = size * self.work.least if work and self.work.depth else work
+            if not work:
+                self.turn_down()
+            if not work or not (variant.kernel.has_code or self.warm_up(work)):
+                return None
+            self.backoff.succeed()
+        self.balance += work
+        self.scope.gain += work
+        variant.kernel.forgone += work or self.work.expected * costs.TRIPS
+        outcome = variant.run(values, places)
+        self.misses = 0
         try:
-            return Variant(self.summary, depths, kinds, self._options, self._cache)
+            return outcome
+        finally:
+            del outcome
+
+    def _variant(
+        self, summary: RegionSummary, depths: tuple[int, ...], kinds: tuple[type | None, ...]
+    ) -> Variant | Bailout:
+        options = replace(self.scope.options, cold_branches=summary.cold_branches)
+        try:
+            return Variant(summary, depths, kinds, options, self.scope.cache)
         except Exception as error:
-            return str(Bailout.of(error))
+            return Bailout.of(error)

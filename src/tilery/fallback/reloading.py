@@ -15,7 +15,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from typing import Any
 
+from tilery.fallback.region_exits import blocks_of
 from tilery.fallback.waiting import Waits, position
 from tilery.syntax.names import Names, bound_names, own_nodes
 
@@ -59,6 +61,11 @@ class Reloader:
                     stmt.test = ast.copy_location(whole, test)
             case ast.For(iter=head) | ast.If(head):
                 before = self._reloads(head)
+            case ast.Try() | ast.With() | ast.Match():
+                heads = [
+                    x for x in ast.iter_child_nodes(stmt) if isinstance(x, ast.expr | ast.withitem)
+                ]
+                return [*(x for head in heads for x in self._reloads(head)), self._clauses(stmt)]
             case ast.AugAssign(ast.Name(name), _, value) if name in self._reloaded and _may_poll(
                 value
             ):
@@ -69,6 +76,14 @@ class Reloader:
                 return [stmt] if self._is_note(stmt) else [*self._reloads(stmt), stmt]
         stmt.body, stmt.orelse = self.block(stmt.body), self.block(stmt.orelse)
         return [*before, stmt]
+
+    def _clauses(self, node: Any) -> Any:
+        for field, block in blocks_of(node):
+            has_clauses = field in ("handlers", "cases")
+            setattr(
+                node, field, list(map(self._clauses, block)) if has_clauses else self.block(block)
+            )
+        return node
 
     def _meets_others(self, loop: ast.stmt) -> bool:
         loops = (node for node in own_nodes(loop) if isinstance(node, ast.For | ast.While))

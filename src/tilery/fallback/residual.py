@@ -14,53 +14,83 @@ The result is called the residual function.
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
 from tilery.api import numpy_errors
 from tilery.errors import CompileError
 from tilery.fallback.array_runs import run_at
+from tilery.fallback.call_sites import CallRewriter
 from tilery.fallback.direct_recursion import CallCycle
+from tilery.fallback.following import CallSite, Follower
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.list_uses import PrivateLists
 from tilery.fallback.range_bounds import hoist_bounds
 from tilery.fallback.region import JitRegion
-from tilery.fallback.region_summary import CELLS, RegionSummary
+from tilery.fallback.region_summary import CELLS, TRIPS, RegionSummary
+from tilery.fallback.resumable_loops import POSITION, ResumableLoop, is_resumable
+from tilery.fallback.scope import Scope
+from tilery.fallback.stretches import ResumableRegion
 from tilery.options import Options
 from tilery.syntax.names import LOOPS
 from tilery.syntax.recompile import rebuilt
 from tilery.syntax.source import source_of
 
-# No source can name this variable, and it is deleted before any of the user's code runs.
-_OUTCOME = "<outcome>"
+# No source can name these variables. The first is deleted before any of the user's code runs.
+_OUTCOME, _CURSOR = "<outcome>", "<cursor {}>"
 
+_GATHER = """
+try:
+    outcome = inputs
+except region.Unbound:
+    outcome = ()
+    one_by_one
+"""
 _OFFER = """
 outcome = None
-if region.backoff.is_due() and is_long:
-    try:
-        outcome = inputs
-    except region.Unbound:
-        outcome = ()
-        one_by_one
+if region.is_open and is_long and region.backoff.is_due():
+    gather
     outcome = region.enter(outcome)
 if outcome is None:
     del outcome
     original
 else:
-    write_back
-    exits
+    results
 """
-# A loop on big ints works on numbers, so an offer in each iteration would only cost time.
-_INNERMOST = """
-if region.is_beyond_limits:
-    plain
+_RESUME = """
+if region.whole.has_failed and region.is_open and region.backoff.is_due():
+    cursor = region.start(operands)
+    try:
+        while cursor.goes_on():
+            if cursor.is_due:
+                gather
+                outcome = cursor.enter(outcome)
+                if outcome is None:
+                    del outcome
+                    continue
+                results
+                break
+            for target in iterable:
+                body
+            else:
+                continue
+            break
+        else:
+            orelse
+    finally:
+        del cursor
 else:
     original
 """
+_TEST = """
+if not test:
+    cursor.finish()
+    continue
+"""
+_IS_LONG = "stop - start > region.short if start.__class__ is stop.__class__ is int_ else otherwise"
 _READ = """
 try:
     outcome += (variable,)
@@ -89,27 +119,55 @@ except:
 
 
 class ResidualBuilder:
-    def __init__(self, info: FunctionInfo, options: Options, cache: bool) -> None:
+    """Calls are followed only if there is a `follower`."""
+
+    def __init__(self, info: FunctionInfo, scope: Scope, follower: Follower | None) -> None:
         # The key is a region's first statement and its length.
         self.regions: dict[tuple[ast.stmt, int], JitRegion] = {}
-        self._info, self._options, self._cache = info, replace(options, signatures=()), cache
+        self._info, self._scope, self._follower = info, scope, follower
         self._lists = PrivateLists(info)
-        # Each statement is rewritten once, although an exit's code is in the tree twice.
-        self._definitions: dict[ast.stmt, ast.stmt] = {}
+        self._calls = follower and CallRewriter(info, scope, follower, self._constant)
+        self._cycle: CallCycle | None = None
+        self._inner: dict[ast.stmt, ResidualBuilder | None] = {}
         self._hoisted: dict[ast.stmt, tuple[list[ast.stmt], ast.stmt]] = {}
         self._constants: dict[str, object] = {}
 
     def function(self) -> FunctionType:
-        """Return the residual function, or the original if there is nothing to rewrite."""
+        """Return the residual function with the offers that are open, or else the original."""
         function, node = self._info.function, copy(self._info.node)
+        options = self._scope.options
+        self._constants.clear()
         if isinstance(node, ast.Lambda):
-            return numpy_errors.under(self._options, function)
+            if options.error_model == "numpy":
+                return numpy_errors.under(options, function)
+            node.body = self._followed(node.body)
+            return rebuilt(function, self._info.source, node, self._constants)
+        if not (self._cycle or self._scope.is_followed):
+            self._cycle = CallCycle(
+                function, partial(_recurring_directly, options), self._namesake()
+            )
+            if self._calls:
+                self._calls.skipped = self._cycle.names
         node.body = self._block(node.body)
-        cycle = CallCycle(function, partial(_recurring_directly, self._options))
-        node = cycle.rewrite(node, function, self._constants)
-        if self._options.error_model == "numpy":
+        if self._cycle:
+            node = self._cycle.rewrite(node, function, self._constants)
+        if options.error_model == "numpy":
             node = numpy_errors.rewrite(node, self._constants)
         return rebuilt(function, self._info.source, node, self._constants)
+
+    def _namesake(self) -> Callable[[Any], Any]:
+        """Return what follows the calls that look as if they might recur, and do not."""
+        if not self._follower:
+            return lambda callee: callee
+        site = cache(partial(CallSite, self._scope, self._follower, self._info.node.lineno))
+        return lambda callee: site().follow(callee) if site().is_open else callee
+
+    def _constant(self, value: object) -> ast.expr:
+        self._constants[key := f"<constant {id(value)}>"] = value
+        return ast.Constant(key)
+
+    def _followed(self, node: Any) -> Any:
+        return self._calls.rewrite(node) if self._calls else node
 
     def _block(self, body: Sequence[ast.stmt]) -> list[ast.stmt]:
         rewritten: list[ast.stmt] = []
@@ -120,86 +178,148 @@ class ResidualBuilder:
                 if body[0] not in self._hoisted:
                     self._hoisted[body[0]] = hoist_bounds(self._info, body[0])
                 assignments, loop = self._hoisted[body[0]]
-                rewritten += [*assignments, *self._offer([loop], [self._inside(loop)])]
+                rewritten += [*map(self._inside, assignments), *self._loop(loop)]
             elif len(run) > 1:
                 singly = [new for stmt in run for new in self._block([stmt])]
-                rewritten += self._offer(run, singly)
+                rewritten += self._offer(self._region(run), singly)
             elif run:
-                rewritten += self._offer(body[:1], [self._inside(body[0])])
+                rewritten += self._offer(self._region(body[:1]), [self._inside(body[0])])
             else:
                 rewritten.append(self._inside(body[0]))
             body = body[len(run) or 1 :]
         return rewritten
 
     def _inside(self, node: Any) -> Any:
-        """Return a copy of a node, with its blocks rewritten."""
-        is_new = isinstance(node, ast.FunctionDef) and node not in self._definitions
-        if is_new and (info := self._info.inner(node)):
-            inner, rewritten = ResidualBuilder(info, self._options, self._cache), copy(node)
-            inner.regions, inner._constants = self.regions, self._constants
+        """Return a copy of a node, with its blocks and its calls rewritten."""
+        if isinstance(node, ast.FunctionDef) and (inner := self._inner_builder(node)):
+            rewritten = copy(node)
             rewritten.body = inner._block(node.body)
-            self._definitions[node] = rewritten
+            return rewritten
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            return self._definitions.get(node, node)
+            return node
         node = copy(node)
         for field, value in ast.iter_fields(node):
             if field in ("body", "orelse", "finalbody"):
                 setattr(node, field, self._block(value))
             elif field in ("handlers", "cases"):
                 setattr(node, field, [*map(self._inside, value)])
+            elif field != "annotation":
+                setattr(node, field, self._followed(value))
         return node
 
-    def _offer(self, statements: Sequence[ast.stmt], original: list[ast.stmt]) -> list[ast.stmt]:
-        """Return code that enters the statements' region, and runs `original` on a bailout."""
+    def _inner_builder(self, node: ast.FunctionDef) -> ResidualBuilder | None:
+        if node not in self._inner:
+            info = self._info.inner(node)
+            inner = ResidualBuilder(info, self._scope, self._follower) if info else None
+            self._inner[node] = inner
+            if inner:
+                inner.regions, inner._constants = self.regions, self._constants
+                if inner._calls and self._calls:
+                    inner._calls.skipped = self._calls.skipped
+        return self._inner[node]
+
+    def _region(self, statements: Sequence[ast.stmt], *, may_cut: bool = False) -> JitRegion:
         key = statements[0], len(statements)
         if key not in self.regions:
             summary = RegionSummary(self._info, self._lists, statements)
-            self.regions[key] = JitRegion(summary, self._options, self._cache)
-        region = self.regions[key]
-        summary = region.summary
-        if summary.obstacle:
+            self.regions[key] = JitRegion(summary, self._scope, may_cut=may_cut)
+        return self.regions[key]
+
+    def _loop(self, loop: Any) -> list[ast.stmt]:
+        """Return code that offers a loop whole, and failing that in stretches."""
+        may_resume, is_new = is_resumable(self._info, loop), (loop, 1) not in self.regions
+        whole, plain = self._region([loop], may_cut=not may_resume), self._inside(loop)
+        if may_resume and is_new:
+            resumable = ResumableLoop(self._info, loop)
+            summary = RegionSummary(self._info, self._lists, [loop], resumable)
+            rest = ResumableRegion(whole, resumable, summary)
+            whole.rest = rest if rest.is_open else None
+        region = whole.rest
+        if not (isinstance(region, ResumableRegion) and region.is_open):
+            return self._offer(whole, [plain])
+        cursor = ast.Name(_CURSOR.format(f"{loop.lineno}:{loop.col_offset}"), ast.Load())
+        fill = partial(self._fill, region, cursor=cursor.id)
+        if isinstance(loop, ast.For):
+            target, body = plain.target, plain.body
+            iterable = region.loop.iterable(loop.iter, cursor)
+        else:
+            target, body = f"{cursor.id}'", [*fill(_TEST, test=plain.test), *plain.body]
+            iterable = fill("cursor.items(0)")[0].value  # type: ignore[attr-defined]
+        resumed = fill(
+            _RESUME,
+            operands=self._followed(region.loop.operands),
+            gather=self._gather(region, cursor),
+            results=self._results(region),
+            target=target,
+            iterable=iterable,
+            body=body,
+            orelse=plain.orelse,
+            original=[plain],
+        )
+        return self._offer(whole, resumed)
+
+    def _fill(self, region: JitRegion, template: str, **parts: Any) -> list[ast.stmt]:
+        parts |= {"region": self._constant(region), "outcome": _OUTCOME}
+        return _Template(parts, region.summary.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
+
+    def _offer(self, region: JitRegion, original: list[ast.stmt]) -> list[ast.stmt]:
+        """Return code that enters a region, and runs `original` on a bailout."""
+        if not region.is_open:
             return original
-        constant = f"<region {id(region)}>"
-        self._constants[constant] = region
+        return self._fill(
+            region,
+            _OFFER,
+            is_long=self._is_long(region),
+            gather=self._gather(region),
+            original=original,
+            results=self._results(region),
+        )
 
-        def fill(template: str, **parts: Any) -> list[ast.stmt]:
-            parts |= {"region": ast.Constant(constant), "outcome": _OUTCOME}
-            return _Template(parts, summary.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
+    def _is_long(self, region: JitRegion) -> ast.expr:
+        """Return a test of a loop's length, which for ints calls no function."""
+        if not (bounds := region.summary.bounds):
+            return ast.Constant(True)
+        method = ast.Attribute(self._constant(region), "is_long", ast.Load())
+        call = ast.Call(method, list(bounds), [])
+        if len(bounds) > 2:
+            return call
+        start, stop = [ast.Constant(0), *bounds][-2:]
+        parts = {"start": start, "stop": stop, "int_": self._constant(int), "otherwise": call}
+        return self._fill(region, _IS_LONG, **parts)[0].value  # type: ignore[attr-defined, no-any-return]
 
-        if summary.is_loop and _offers_only_array_runs(statements[0], original):
-            original = fill(_INNERMOST, plain=list(statements), original=original)
+    def _gather(self, region: JitRegion, cursor: ast.expr | None = None) -> list[ast.stmt]:
+        inputs = [_input(region, name, cursor) for name in region.summary.inputs]
+        reads = [stmt for value in inputs for stmt in self._fill(region, _READ, variable=value)]
+        return self._fill(region, _GATHER, inputs=ast.Tuple(inputs, ast.Load()), one_by_one=reads)
+
+    def _results(self, region: JitRegion) -> list[ast.stmt]:
+        """Return code that takes over a region's outputs, and goes on from its exit."""
+        summary, fill = region.summary, partial(self._fill, region)
         exits = fill(_RAISE)
         for number, exit in reversed(list(enumerate(summary.exits))):
             tail = self._block(exit.tail)
             exits = fill(_EXIT, number=ast.Constant(number), tail=tail, otherwise=exits)
-        inputs = [_input(summary, name) for name in summary.inputs]
-        reads = (fill(_READ, variable=value) for value in inputs)
         writes = (
             fill(_WRITE, index=ast.Constant(index), variable=name)
             for index, name in enumerate(summary.outputs, 1)
+            if name not in (TRIPS, POSITION)
         )
-        is_long = ast.Attribute(ast.Constant(constant), "is_long", ast.Load())
-        return fill(
-            _OFFER,
-            is_long=ast.Call(is_long, summary.bounds, []) if region.break_even else ast.Constant(1),
-            inputs=ast.Tuple(inputs, ast.Load()),
-            one_by_one=[stmt for read in reads for stmt in read],
-            original=original,
-            write_back=[stmt for write in writes for stmt in write],
-            exits=exits,
+        return [*(stmt for write in writes for stmt in write), *exits]
+
+
+def _input(region: JitRegion, name: str, cursor: ast.expr | None) -> ast.expr:
+    if name == CELLS:
+        cells: list[ast.expr] = [ast.Name(x, ast.Load()) for x in sorted(region.summary.cells)]
+        return ast.Lambda(
+            ast.arguments([], [], None, [], [], None, []), ast.Tuple(cells, ast.Load())
         )
-
-
-def _input(summary: RegionSummary, name: str) -> ast.expr:
-    if name != CELLS:
-        return ast.Name(name, ast.Load())
-    return ast.parse(f"lambda: ({', '.join(sorted(summary.cells))})", mode="eval").body
-
-
-def _offers_only_array_runs(loop: ast.stmt, rewritten: list[ast.stmt]) -> bool:
-    is_innermost = sum(isinstance(node, LOOPS) for node in ast.walk(loop)) == 1
-    names = (node.id for node in ast.walk(rewritten[0]) if isinstance(node, ast.Name))
-    return is_innermost and _OUTCOME in names
+    if name == TRIPS:
+        return ast.Constant(0.0)
+    if cursor and name.startswith("<"):
+        return ast.Subscript(
+            ast.Attribute(cursor, "inputs", ast.Load()), ast.Constant(name), ast.Load()
+        )
+    return ast.Name(name, ast.Load())
 
 
 class _Template(ast.NodeTransformer):
@@ -216,6 +336,8 @@ class _Template(ast.NodeTransformer):
                 return self._parts[name]
             case ast.Name(name, context):
                 part = self._parts[name]
+                if isinstance(part, list) or hasattr(part, "lineno"):
+                    return part
                 made = ast.Name(part, context) if isinstance(part, str) else copy(part)
                 return ast.fix_missing_locations(ast.copy_location(made, self._place))
         return self.generic_visit(ast.copy_location(node, self._place))

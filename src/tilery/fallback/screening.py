@@ -10,6 +10,8 @@ from tilery.abi.references import Lookup, Reference
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.places import check_plain
+from tilery.fallback.region_exits import TakeExit
+from tilery.location import Location
 from tilery.syntax.names import all_nodes, dotted, own_nodes
 
 _NEVER_COMPILED: dict[type[ast.AST], str] = {
@@ -23,24 +25,24 @@ _NEVER_COMPILED: dict[type[ast.AST], str] = {
 }
 # These compile in a whole function, but a region could not pass on what they do.
 _NEVER_IN_A_REGION: dict[type[ast.AST], str] = {
-    ast.Try: "`try`",
-    ast.With: "`with`",
-    ast.Match: "`match`",
     ast.Delete: "`del`",
     ast.Global: "`global`",
     ast.Nonlocal: "`nonlocal`",
 }
 
 
-def may_compile_whole(info: FunctionInfo) -> bool:
-    nodes = list(own_nodes(*info.body))
-    callees = (info.global_value(node.func) for node in nodes if isinstance(node, ast.Call))
-    return not (
-        isinstance(info.node, ast.AsyncFunctionDef)
-        or any(type(node) in _NEVER_COMPILED for node in nodes)
-        or any(map(info.is_foreign, callees))
-        or any(_runs_code(info, node) for node in nodes if isinstance(node, ast.Attribute))
-    )
+def obstacle_to_whole(info: FunctionInfo) -> str | None:
+    """Return why the whole function cannot compile, if that is plain from its text."""
+    if isinstance(info.node, ast.AsyncFunctionDef):
+        return "it is a coroutine"
+    for node in own_nodes(*info.body):
+        if what := _NEVER_COMPILED.get(type(node)):
+            return f"{what}, on line {getattr(node, 'lineno', 0)}, cannot be compiled"
+        if isinstance(node, ast.Call) and info.is_foreign(info.global_value(node.func)):
+            return f"{ast.unparse(node.func)}(), on line {node.lineno}, cannot be compiled"
+        if isinstance(node, ast.Attribute) and _runs_code(info, node):
+            return f"'{ast.unparse(node)}', on line {node.lineno}, cannot be compiled"
+    return None
 
 
 def _runs_code(info: FunctionInfo, node: ast.Attribute) -> bool:
@@ -57,12 +59,22 @@ def _runs_code(info: FunctionInfo, node: ast.Attribute) -> bool:
     return False
 
 
-def obstacle(info: FunctionInfo, body: Sequence[ast.stmt], original: ast.stmt) -> str | None:
+def obstacle(info: FunctionInfo, body: Sequence[ast.stmt], original: ast.stmt) -> Bailout | None:
     """Return why a region cannot compile, if so. `body` is the original without its exits."""
     for node in all_nodes(*body):
         line = getattr(node, "lineno", original.lineno)
-        if what := _NEVER_COMPILED.get(type(node)) or _NEVER_IN_A_REGION.get(type(node)):
-            return f"{what}, on line {line}, cannot be compiled"
+        what = _NEVER_COMPILED.get(type(node)) or _NEVER_IN_A_REGION.get(type(node))
         if isinstance(node, ast.Name) and info.mangled(node.id) != node.id:
-            return f"the private name '{node.id}', on line {line}, cannot be compiled"
+            what = f"the private name '{node.id}'"
+        elif _is_left_through_cleanup(node):
+            what = "a jump out of `with` or `finally`"
+        if what:
+            loc = Location(info.source.file, line)
+            return Bailout(f"{what}, on line {line}, cannot be compiled", loc=loc)
     return None
+
+
+def _is_left_through_cleanup(node: ast.AST) -> bool:
+    """Return whether code would run after an exit has gathered the region's outputs."""
+    has_cleanup = isinstance(node, ast.With) or (isinstance(node, ast.Try) and node.finalbody)
+    return bool(has_cleanup) and any(isinstance(x, TakeExit) for x in own_nodes(node))

@@ -6,10 +6,9 @@ import ast
 import functools
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from tilery.abi.decorated import Decorated
 from tilery.api.interpreted import interpreted
@@ -17,17 +16,22 @@ from tilery.api.kernel import WATCHERS, on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import COMPILER_LOCK, library
 from tilery.errors import CompileError
+from tilery.fallback import costs
 from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, warn
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
+from tilery.fallback.gains import why_no_gain
 from tilery.fallback.own_frames import without_own_frames
-from tilery.fallback.screening import may_compile_whole
+from tilery.fallback.scope import Scope
+from tilery.fallback.screening import obstacle_to_whole
+from tilery.options import Options
 from tilery.runtime.entries import Entry, Redirect, dispatcher
-from tilery.syntax.names import COMPREHENSIONS, LOOPS, all_nodes
+from tilery.syntax.names import COMPREHENSIONS, all_nodes
 from tilery.syntax.source import source_of
 
 if TYPE_CHECKING:
+    from tilery.fallback.following import Follower
     from tilery.fallback.region import JitRegion
     from tilery.tools.report.compilation import Compilation
     from tilery.tools.report.report import Report
@@ -35,19 +39,42 @@ if TYPE_CHECKING:
 
 
 MAX_BACKOFFS = 64  # So many combinations of classes are remembered.
+_MISSES = 256  # After so many calls that the interpreter has had to make, some are watched.
+_SAMPLE = 32  # If three quarters of so many go the same way, the whole function is given up.
+_TINY = 400  # For a function with less work, the mere call of a kernel is a burden.
 
 
 class SplittingKernel(BailoutKernel):
+    _owner: tuple[type, str] | None = None  # This is the class that holds it, and under which name.
+
+    def __init__(
+        self,
+        function: FunctionType,
+        options: Options,
+        *,
+        cache: bool = False,
+        follower: Follower | None = None,
+    ) -> None:
+        """A helper, which the user has not decorated, shares the `follower` that has found it."""
+        self._inherited = follower
+        super().__init__(function, options, cache=cache)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner = owner, name
+
     def _reset(self) -> None:
         super()._reset()
-        vars(self).pop("_info", None)
-        vars(self).pop("residual", None)
+        for name in ("_info", "residual", "follower"):
+            vars(self).pop(name, None)
         # The key is the classes of positional arguments for which the whole function was refused.
         self._backoffs: dict[tuple[type, ...], Backoff] = {}
         self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.
+        self.scope = Scope(replace(self.options, signatures=()), self._cache, bool(self._inherited))
         self._may_compile: bool | None = None
+        self._refusal = ""  # This says why the whole function was last left to the interpreter.
         self._residual: FunctionType | None = None
-        self._was_called = False
+        self._was_called = self._is_settled = False
+        self._misses = self._sampled = 0
         self._otherwise: Callable[..., Any] = self._call_slowly
         self.__call__ = self._call_first
 
@@ -77,56 +104,93 @@ class SplittingKernel(BailoutKernel):
     @functools.cached_property
     def residual(self) -> Callable[..., Any]:
         """The function as the interpreter runs it, with its regions compiled."""
-        return interpreted(self._split(), self.options)
+        return interpreted(self.split(), self.options)
+
+    @functools.cached_property
+    def follower(self) -> Follower | None:
+        """What finds its helpers. NumPy's error model and devices have their own way with those."""
+        from tilery.fallback.following import Follower
+
+        if self._inherited or self.options.error_model == "numpy" or self.options.target.has_device:
+            return self._inherited
+
+        def split(helper: FunctionType) -> SplittingKernel:
+            return SplittingKernel(helper, self.scope.options, cache=self._cache, follower=follower)
+
+        follower = Follower(self.py_func, split)
+        return follower
+
+    @property
+    def runs_whole(self) -> bool:
+        """Whether calls are still served by code for the whole function."""
+        return self.has_code and not self._is_settled
+
+    def why_split(self) -> str:
+        return self._refusal or "it has done too little work so far to repay compiling"
 
     def explain(self, /, *args: object, **keywords: object) -> Report:
         """Report as a kernel does. The parts of a split function are those compiled so far."""
+        from tilery.fallback.explanation import has_section
         from tilery.tools.report.compilation import Compilation
         from tilery.tools.report.report import Report
+        from tilery.tools.report.section import FunctionReport
 
-        if self._is_promising(self._values(args, keywords)):
-            with suppress(CompileError, OverflowError):
-                return super().explain(*args, **keywords)
+        try:
+            self._check_promising(self._values(args, keywords))
+            return super().explain(*args, **keywords)
+        except (Bailout, CompileError, OverflowError) as error:
+            self._refusal = str(Bailout.of(error))
 
         def compilations(part: BailoutKernel) -> list[Compilation]:
-            return [Compilation.of(part.py_func, part.compiled_for[0], part.options)]
+            return [Compilation.of(part.py_func, x, part.options) for x in part.compiled_for[:1]]
 
-        self._split()
-        return Report([self._split_section(compilations)])
+        self.split()
+        helpers = filter(has_section, self.follower.helpers.values() if self.follower else ())
+        return Report(
+            [
+                FunctionReport.of(kernel.py_func, compilations(kernel))
+                if kernel is not self and kernel.runs_whole
+                else kernel._split_section(compilations)
+                for kernel in (self, *(helper.kernel for helper in helpers))
+            ]
+        )
 
     def _split_section(
         self, compilations: Callable[[BailoutKernel], list[Compilation]]
     ) -> FunctionReport:
-        from tilery.fallback.explanation import notes_on_regions
+        from tilery.fallback.explanation import notes_on_calls, notes_on_regions
         from tilery.tools.report.notes import Note
         from tilery.tools.report.section import FunctionReport
 
         parts = [c for region in self.regions for k in region.kernels for c in compilations(k)]
-        notes = list(notes_on_regions(self.regions, self._code.co_filename))
-        whole = Note(None, "interpreted", "this function does not compile as a whole", None)
-        return FunctionReport.of(self.py_func, parts, [whole, *notes])
+        file = self._code.co_filename
+        notes = [*notes_on_regions(self.regions, file), *notes_on_calls(self.scope, file)]
+        text = f"this function is not compiled as a whole: {self.why_split()}"
+        return FunctionReport.of(
+            self.py_func, parts, [Note(None, "interpreted", text, None), *notes]
+        )
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
-        if not self._is_promising(values):
-            raise Bailout
+        self._check_promising(values)
+        self.forgone += costs.work_of_function(self.py_func).expected
         super()._compile(values, known)
 
-    def _is_promising(self, values: tuple[object, ...]) -> bool:
-        """Return whether the whole function is worth offering to the compiler."""
+    def may_compile_whole(self) -> bool:
+        """Return False if the function's text shows that it cannot."""
         if self._may_compile is None:
             try:
-                self._may_compile = may_compile_whole(self._info)
-            except Exception:  # Splitting will meet it again, and report it.
-                self._may_compile = False
-        return self._may_compile and self._has_work(values)
+                self._refusal = obstacle_to_whole(self._info) or ""
+            except Exception as error:  # Splitting will meet it again, and report it.
+                self._refusal = str(Bailout.of(error))
+            self._may_compile = not self._refusal
+        return self._may_compile
 
-    def _has_work(self, values: tuple[object, ...]) -> bool:
-        """Return whether compiling may pay. Without loops or arrays, a new constant never does."""
-        return (
-            not any(isinstance(value, str) or callable(value) for value in values)
-            or any(isinstance(value, np.ndarray) for value in values)
-            or any(isinstance(node, LOOPS + COMPREHENSIONS) for node in all_nodes(self._info.node))
-        )
+    def _check_promising(self, values: tuple[object, ...]) -> None:
+        """Raise Bailout unless the whole function is worth offering to the compiler."""
+        if not self.may_compile_whole() or self._is_settled:
+            raise Bailout(self._refusal)
+        if reason := why_no_gain(self._info, values, is_followed=self.scope.is_followed):
+            raise Bailout(reason)
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         classes = tuple(map(type, args))
@@ -135,11 +199,13 @@ class SplittingKernel(BailoutKernel):
             if backoff is None or backoff.is_due():
                 try:
                     result = super()._call_slowly(*args, **keywords)
-                except Bailout:
+                except Bailout as bailout:
+                    self._refusal = str(bailout)
                     self._note_refusal(classes)
                 else:
                     self._backoffs.pop(classes, None)
                     return result
+            self._note_miss()
             return Redirect(self.residual)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
@@ -149,6 +215,54 @@ class SplittingKernel(BailoutKernel):
         if len(self._backoffs) > MAX_BACKOFFS:
             self._backoffs.clear()
         self._backoffs.setdefault(classes, Backoff()).fail()
+
+    def _note_miss(self) -> None:
+        """Count a call that goes to the interpreter. Native code counts none that succeed."""
+        self._misses += 1
+        if self._misses % _MISSES == 0 and not self._sampled and not self._is_settled:
+            self._sampled = _SAMPLE
+            self.__call__ = functools.partial(self._call_watched, self.__call__, self._misses)
+
+    def _call_watched(
+        self, call: Callable[..., Any], misses: int, /, *args: object, **keywords: object
+    ) -> Any:
+        """Make one call of a sample, after which the whole function is kept or given up."""
+        self._sampled -= 1
+        if self._sampled <= 0:
+            self._sampled, self.__call__ = 0, call
+            if 4 * (self._misses - misses) >= 3 * _SAMPLE:
+                self._settle()
+        try:
+            return call(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+
+    def _settle(self) -> None:
+        """Send all calls straight to the residual function, whose loops are still offered."""
+        self._is_settled, self._otherwise = True, self.residual
+        self.__call__ = self._call_first
+        self._step_aside()
+
+    def _step_aside(self) -> None:
+        """Give its name back to a tiny function in which nothing is left to compile."""
+        function, options = self.py_func, self.options
+        is_idle = self._residual and self._residual.__code__ is function.__code__
+        is_plain = self.residual is self._residual and not (options.fastmath or self._inherited)
+        if not (self._is_settled and is_idle and is_plain and self._is_tiny()):
+            return
+        vars(function).update(explain=self.explain, py_func=function)
+        if self._owner and vars(self._owner[0]).get(self._owner[1]) is self:
+            type.__setattr__(*self._owner, function)
+        elif function.__globals__.get(function.__qualname__) is self:
+            function.__globals__[function.__qualname__] = function
+
+    def _is_tiny(self) -> bool:
+        return costs.work_of_function(self.py_func).least < _TINY
+
+    def _install(self, entries: tuple[Entry, ...]) -> None:
+        super()._install(entries)
+        self._sampled = 0
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         __tracebackhide__ = True
@@ -160,14 +274,13 @@ class SplittingKernel(BailoutKernel):
         return values
 
     def _after_undo(self) -> Callable[..., Any]:
-        return self.residual if self._residual else self._split_and_call
+        return self._note_undone
 
-    def _split_and_call(self, /, *args: object, **keywords: object) -> Any:
+    def _note_undone(self, /, *args: object, **keywords: object) -> Any:
+        self._refusal = "its calls keep meeting what compiled code cannot do, such as a big integer"
         try:
-            residual = self.residual
-            with COMPILER_LOCK:  # Native code is to call it without this detour.
-                self._install(self._entries)
-            return residual(*args, **keywords)
+            self._note_miss()
+            return self.residual(*args, **keywords)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
@@ -185,7 +298,7 @@ class SplittingKernel(BailoutKernel):
             or any(isinstance(callee, FunctionType | Decorated) for callee in callees)
         )
 
-    def _split(self) -> FunctionType:
+    def split(self) -> FunctionType:
         """Return the residual function, and warn of what stays in the interpreter."""
         # This late import keeps `import tilery` light.
         from tilery.fallback.residual import ResidualBuilder
@@ -195,8 +308,9 @@ class SplittingKernel(BailoutKernel):
                 return self._residual
             function, reason = self.py_func, ""
             try:
-                builder = ResidualBuilder(self._info, self.options, self._cache)
+                builder = ResidualBuilder(self._info, self.scope, self.follower)
                 self._residual = builder.function()
+                self.scope.rebuild = functools.partial(self._rebuild, builder.function)
                 self.regions = sorted(
                     builder.regions.values(), key=lambda r: r.summary.first.lineno
                 )
@@ -206,8 +320,11 @@ class SplittingKernel(BailoutKernel):
                 self._residual, reason = function, "it is nested too deeply to be split"
             except Exception as error:
                 self._residual, reason = function, str(Bailout.of(error))
-            if not self._entries and (reason or not self._may_gain_whole()):
-                self._otherwise = interpreted(self._residual, self.options)
+            self._refusal = reason or self._refusal
+            if self._inherited:
+                return self._residual
+            if not self._entries and (reason or not (self._may_gain_whole() or self._is_tiny())):
+                self._is_settled, self._otherwise = True, interpreted(self._residual, self.options)
                 self.__call__ = self._call_first
             for watch in WATCHERS:
                 watch(self, None)
@@ -215,5 +332,13 @@ class SplittingKernel(BailoutKernel):
             line = function.__code__.co_firstlineno
             warn(function, line, f"'{function.__name__}' stays in the interpreter: {reason}")
         for region in self.regions:
-            region.warn()
+            if not region.rest:
+                region.warn()
         return self._residual
+
+    def _rebuild(self, build: Callable[[], FunctionType]) -> None:
+        """Take the offers that have been closed out of the calls that begin from now on."""
+        with COMPILER_LOCK, suppress(RecursionError):
+            if self._residual and self._residual is not self.py_func:
+                self._residual.__code__ = build().__code__
+            self._step_aside()

@@ -30,7 +30,6 @@ from tilery.runtime.entries import Entry
 from tilery.runtime.journal import attach, last_noted, latest, note
 from tilery.runtime.printing import skip_printed
 
-MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 _ATTEMPTS = 4  # Another thread may change a global while the compiler is at work.
 
 
@@ -78,6 +77,8 @@ class Variant:
         names = [*summary.inputs, *(str(path.prefix(depth)) for path, depth in reached.items())]
         self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
 
+        if outlined.linked and summary.has_limits_of_its_own:  # `resume` would skip those branches.
+            raise Bailout(f"it assigns to '{outlined.linked[0]}', and a branch cannot be compiled")
         names += outlined.tests
         self._sources = [names.index(name) for name in outlined.parameters]
         # For each output that is handed on here: its position in the outcome, and where it goes.
@@ -95,21 +96,19 @@ class Variant:
         counts = map(len, (outlined.tests, outlined.watched, outlined.linked))
         self._links = Links(*counts, rows=len(outlined.journalled))
 
-    def has_large_operand(self, values: Sequence[Any]) -> bool:
+    def largest_operand(self, values: Sequence[Any]) -> int:
+        """Return the most elements that an array has on which its operators may work whole."""
+        size = 0
         for source, dropped in self._operands:
-            array = values[source]
-            if (
-                isinstance(array, np.ndarray)
-                and array.ndim > dropped
-                and array.size >= MIN_ELEMENTS
-            ):
-                return True
-        return False
+            if isinstance(array := values[source], np.ndarray) and array.ndim > dropped:
+                size = max(size, array.size)
+        return size
 
     def run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         """Run the kernel, store its outputs in their places, and return the outcome.
 
-        Raises Bailout or CallUndone if the interpreter must run the region.
+        Raises Bailout or CallUndone if the interpreter must run the region. The second argument
+        of the latter, if any, is the last value of a resumable loop's counter.
         """
         for _ in range(_ATTEMPTS):
             try:
@@ -178,6 +177,9 @@ class Variant:
             if not any(history.is_contested for history in histories):
                 for history in histories:
                     history.undo()
+                if (counter := self._summary.counter) in outlined.journalled:
+                    row = outlined.journalled.index(counter)
+                    undone.args += (last_noted(extras[-1], row, None),)
                 raise
             skip_printed(undone, sys._getframe())
         except BaseException as error:

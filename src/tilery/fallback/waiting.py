@@ -14,7 +14,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from tilery.fallback.region_exits import TakeExit
+from tilery.fallback.region_exits import TakeExit, blocks_of
 from tilery.syntax.names import (
     NO_NAMES,
     Names,
@@ -142,6 +142,9 @@ def _guarded(
             inner = (*guards, stmt) if isinstance(stmt, ast.If) else guards
             yield from _guarded(stmt.body, inner, is_nested=is_nested or isinstance(stmt, _Loop))
             yield from _guarded(stmt.orelse, inner, is_nested=is_nested)
+        elif isinstance(stmt, ast.Try | ast.With | ast.Match | ast.ExceptHandler | ast.match_case):
+            for _, block in blocks_of(stmt):
+                yield from _guarded(block, guards, is_nested=is_nested)
         if isinstance(stmt, ast.If) and isinstance(stmt.body[-1], ast.Continue):
             guards = (*guards, stmt)
 
@@ -151,9 +154,7 @@ def _deciding_branches(loop: _Loop) -> list[_Branch]:
     inside = list(_guarded(loop.body, (), is_nested=False))
     found: dict[_Branch, None] = {loop: None} if isinstance(loop, ast.While) else {}
     for stmt, guards, is_nested in inside:
-        if isinstance(stmt, TakeExit | ast.Raise) or (
-            isinstance(stmt, ast.Break) and not is_nested
-        ):
+        if type(stmt) in (TakeExit, ast.Raise) or (isinstance(stmt, ast.Break) and not is_nested):
             found |= dict.fromkeys(guards)
     tested = read_names(*(branch.test for branch in found))
     for stmt, guards, _ in inside:

@@ -115,6 +115,7 @@ class Translation:
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
     tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     assumes_sizes: bool = False  # The code may decline calls whose sizes give a rare memory order.
+    cold_branches: tuple[tuple[str, int, int], ...] = ()  # See `Options`.
     may_give_up: bool = False  # It may also find that out later, and have the call undone.
     has_size_versions: bool = False  # The body is translated for large arrays, and for others.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)

@@ -58,6 +58,7 @@ def translate(
     rare_orders: bool = False,
     varying_texts: tuple[str, ...] = (),
     undo: bool = False,
+    cold_branches: tuple[tuple[str, int, int], ...] = (),
     sees_threads: bool = True,
     parallel: bool = False,
     lapack_calls: LapackCalls = LapackCalls.ANYWHERE,
@@ -85,6 +86,7 @@ def translate(
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.watched.is_enabled = sees_threads
+    translation.cold_branches = cold_branches
     translation.texts.add(arguments)
     if has_device:
         translation.texts.compile_in_all()

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import NoReturn
 
-from tilery.errors import CompileError
+from tilery.errors import ColdBranchError, CompileError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.builder import Builder
@@ -79,6 +79,8 @@ def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         if not frame.is_library:
             b.source_variables = frame.loop_variables
         stops.at_statement(frame, stmt)
+        if (frame.routine.source.file, stmt.lineno, stmt.col_offset) in b.translation.cold_branches:
+            b.fail(ColdBranchError, "this branch is left to the interpreter")
         is_skipped = is_left_out(frame, survey, stmt)
         try:
             if is_skipped:

@@ -1,0 +1,187 @@
+"""`jit` follows calls into the user's undecorated functions, and gives up where nothing gains."""
+
+import logging
+import sys
+import traceback
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import tilery
+from tests.support.scripts import run_script
+from tests.support.undecorated import same_as_undecorated
+
+log = logging.getLogger(__name__)
+X = np.linspace(0.5, 3, 300)
+
+
+def helpers(kernel):
+    return {x.kernel.py_func.__name__: x.kernel for x in kernel.follower.helpers.values()}
+
+
+def compiled(kernel):
+    found = helpers(kernel).items()
+    return {name for name, x in found if x.has_code or any(r.kernels for r in x.regions)}
+
+
+def total(x, power=2, *, start=0.0):
+    for i in range(len(x)):
+        start += x[i] * power
+    return start
+
+
+def logged(x, k):
+    log.debug("%s", sys._getframe(1).f_code.co_name)
+    return total(x[:k]), sys._getframe(1).f_code.co_name
+
+
+class Table:
+    def __init__(self, x):
+        log.debug("made")
+        self.sums = np.zeros(len(x))
+        for i in range(1, len(x)):
+            self.sums[i] = self.sums[i - 1] + x[i]
+
+    def __call__(self, k):
+        log.debug("called")
+        s = 0.0
+        for i in range(k):
+            s += self.sums[i]
+        return s
+
+    def scaled(self, factor):
+        log.debug("scaled")
+        for i in range(len(self.sums)):
+            self.sums[i] *= factor
+        return self
+
+
+def entry(x, k):
+    log.debug("start")
+    table = Table(x)
+    return logged(x, k), table.scaled(2.0) is table, table(k), [total(x) for _ in "ab"]
+
+
+def test_functions_methods_and_classes_are_followed():
+    before = dict(globals()), dict(vars(Table))
+    split = same_as_undecorated(entry, X, 200)
+    assert compiled(split.kernel) == {"total", "__init__", "__call__", "scaled"}
+    assert (globals(), vars(Table)) == before
+    report = repr(split.kernel.explain(X, 200))
+    assert "'Table.scaled' is compiled in part" in report and "logged(...)" in report
+
+
+def test_tracebacks_have_the_same_frames():
+    def frames(function, *args):
+        with pytest.raises((IndexError, TypeError)) as caught:
+            function(*args)
+        found = traceback.extract_tb(caught.value.__traceback__)[1:]
+        return [(e.name, e.lineno, e.colno, e.end_colno) for e in found], str(caught.type)
+
+    kernel = tilery.jit(entry)
+    for args in ((X, 400), (None, 1)):
+        assert frames(kernel, *args) == frames(entry, *args)
+
+
+def test_each_call_sees_the_helper_as_it_now_is(monkeypatch):
+    def work(x):
+        log.debug("start")
+        return [log.debug("") or total(x) for _ in range(20)]
+
+    kernel = tilery.jit(work)
+    assert kernel(X) == work(X) and helpers(kernel)["total"].runs_whole
+    monkeypatch.setattr(total, "__defaults__", (3,))
+    assert kernel(X) == work(X)
+    monkeypatch.setitem(globals(), "total", len)
+    assert kernel(X) == [300] * 20
+
+
+def test_closures_share_their_kernels_and_are_not_kept():
+    def scaler(x):
+        def scaled(factor):
+            s = 0.0
+            for value in x:
+                s += value * factor
+            return s
+
+        return scaled
+
+    def work(x):
+        log.debug("start")
+        return [log.debug("") or scaler(x * k)(2.0) for k in range(5)]
+
+    split = same_as_undecorated(work, X)
+    (kernel,) = helpers(split.kernel)["scaled"].regions[0].kernels
+    assert len(kernel.compiled_for) == 1
+    x = X.copy()
+    tilery.jit(lambda x: (log.debug(""), scaler(x)(1.0)))(x)
+    assert sys.getrefcount(x) == 2
+
+
+def model(t, a, b):
+    y = np.empty(len(t))
+    for i in range(len(t)):
+        y[i] = a * t[i] + b
+    return y
+
+
+def test_callbacks_for_scipy_are_followed():
+    def fit(x):
+        best = optimize.minimize_scalar(lambda c: abs(total(x, c) - 100), options={"maxiter": 9})
+        return optimize.curve_fit(model, x, 2 * x + 1)[0], best.x
+
+    assert compiled(same_as_undecorated(fit, X).kernel) == {"total", "model"}
+
+
+def test_only_what_is_hot_is_compiled(true_counts):
+    kernel = tilery.jit(entry)
+    kernel(X, 10)
+    assert not compiled(kernel) and "too little work" in repr(kernel.explain(X, 10))
+    kernel(np.ones(200_000), 10)
+    assert compiled(kernel) == {"total", "__init__", "scaled"}
+
+
+def depth(node):
+    return 1 + max(depth(node[0]), depth(node[1])) if log.isEnabledFor(50) and node else 0
+
+
+def test_what_cannot_gain_is_taken_out_of_the_function(true_counts):
+    def work(tree, n, file):
+        s = 0.0
+        for i in range(n):
+            s = s * 0.5 + i * 2.0
+            file.isEnabledFor(depth(tree))
+        return s
+
+    kernel, tree = tilery.jit(work), (((), ()), ())
+    with pytest.warns(tilery.FallbackWarning):
+        assert kernel(tree, 15000, log) == work(tree, 15000, log)
+    assert [offer for offer in kernel.scope.offers if offer.is_open] == [
+        kernel.regions[0],
+        kernel.regions[0].rest,
+    ]
+
+
+def test_a_tiny_function_gives_its_name_back(tmp_path):
+    source = """
+        import logging, pickle, types
+
+        class Counter:
+            log = logging.getLogger()
+
+            @tilery.jit
+            def level(self):
+                return self.log.level + 1
+
+        @tilery.jit
+        def square(n):
+            return n * n
+
+        counter = Counter()
+        assert {(counter.level(), square(2**40)) for _ in range(400)} == {(31, 2**80)}
+        assert type(Counter.level) is type(square) is types.FunctionType
+        assert "interpreted" in repr(square.explain(2**40))
+        assert pickle.loads(pickle.dumps(square)) is square
+    """
+    run_script(tmp_path, source)
