@@ -199,6 +199,23 @@ def exitable_block(b: Builder, name: str, body: Callable[[Leave], Value | None])
     return _join(b, entry, mark, [*edges, end] if end else edges)
 
 
+def _remembered(
+    type_sets: dict[Variable, TypeSet], entry: dict[Variable, Binding]
+) -> dict[Variable, TypeSet]:
+    """Return the types from which a loop may start when it is next translated.
+
+    An array's extents would mean nothing then. Only a field that may be missing does without them:
+    generators with state have many such, in loops that nest deeply.
+    """
+    found = {}
+    for variable, type_set in type_sets.items():
+        if not type_set.declares_buffers or type_set == type_set.restrict(lambda expr: False):
+            found[variable] = type_set
+        elif UNBOUND in type_set.members and Variable(variable.frame, PRESENCE) in entry:
+            found[variable] = type_set.restrict(lambda expr: isinstance(expr, Const))
+    return found
+
+
 def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
     """Emit a `For` or a `While`. Its body is translated until the variables' types settle."""
     entry, before, outer_homes = b.bindings, b.placeholder(), b.loop_homes
@@ -246,9 +263,7 @@ def repeat(b: Builder, head: Stmt, body: Callable[[], object]) -> None:
         draft.abandoned = True
         b.rewind(mark)
 
-    b.translation.loop_type_sets[b.site] = {
-        v: f for v, f in type_sets.items() if not f.declares_buffers
-    }
+    b.translation.loop_type_sets[b.site] = _remembered(type_sets, entry)
     for variable, type_set in type_sets.items():
         type_set.check_lifetime(b.loop_depth)
         move_home(b, entry.get(variable), homes[variable], type_set, before)

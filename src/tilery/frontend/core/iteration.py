@@ -218,6 +218,8 @@ def iterator(b: Builder, iterable: Value) -> Iterator:
         return Generator(lambda body: _run_with_state(b, found, body))
     if found.tracking and not found.tracking.ticket.use(b):
         found.tracking.origin.needs_state()
+    if found.tracking and isinstance(found, Indexed) and found.current_stop:
+        found = replace(found, stop=b.let(found.current_stop()))  # It may have been made long ago.
     return replace(found, tracking=None)
 
 

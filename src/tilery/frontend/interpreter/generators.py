@@ -22,7 +22,7 @@ from tilery.frontend.core.iteration import (
 )
 from tilery.frontend.core.registry import call, implements, method_alias
 from tilery.frontend.core.single_use import Origin
-from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, boolean, constant
+from tilery.frontend.core.values import NONE, UNBOUND, Scalar, Tuple, Value, boolean, constant
 from tilery.frontend.interpreter.closures import detached
 from tilery.frontend.interpreter.frame import Keywords, Routine, open_calls
 from tilery.frontend.interpreter.inlined_generators import inlined_generator
@@ -142,7 +142,7 @@ implements(advance, on=Suspended)(_resume)
 @implements(suspend)
 def _suspend(b: Builder, generator: Suspended, number: Scalar) -> None:
     generator.store(b, STATE, number)
-    generator.store(b, f"reached{number.constant}__", NONE)
+    generator.store(b, f"reached{number.constant}__", UNBOUND)  # Only its name matters.
 
 
 @implements(seeks)

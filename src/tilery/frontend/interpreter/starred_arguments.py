@@ -21,6 +21,7 @@ from tilery.abi.introspection import class_member, is_fixed
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
+from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.texts import Text
@@ -78,10 +79,12 @@ def call_with_arguments(
             return from_keyword(0, given, {})
         assert isinstance(node, ast.Starred)
         items, later = evaluate(node.value), args[n + 1 :]
+        is_variadic = isinstance(callee, Static) and any(callee.value is x for x in VARIADIC)
+        if is_variadic and isinstance(items, Iterator):
+            items = call(b, tuple, items)
         if not _is_open(b, items):
             return from_position(n + 1, (*given, *spread(b, items)))
         counts, rest_from = (found := _parameters(b, callee)).counts, found.rest_from
-        is_variadic = isinstance(callee, Static) and any(callee.value is x for x in VARIADIC)
         if is_variadic or (rest_from is not None and rest_from <= len(given)):
             fixed = rest_from or 0
             with b.within(node):

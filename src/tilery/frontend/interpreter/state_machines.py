@@ -28,7 +28,15 @@ from typing import Any, NamedTuple
 from tilery.frontend.core.iteration import END, returned
 from tilery.frontend.objects.cursors import item_of, present, walkable
 from tilery.syntax.liveness import Liveness
-from tilery.syntax.names import Names, bound_names, own_nodes, parameters, read_names, union
+from tilery.syntax.names import (
+    NO_NAMES,
+    Names,
+    bound_names,
+    own_nodes,
+    parameters,
+    read_names,
+    union,
+)
 from tilery.syntax.source import FunctionNode
 from tilery.syntax.symbols import Symbols
 
@@ -102,10 +110,18 @@ def resume(generator__, sent__):
     assert isinstance(resume, ast.FunctionDef)
     resume.name = getattr(function, "name", "<lambda>")
     lazy = (read_names(x) for x in own_nodes(*plain) if isinstance(x, ast.GeneratorExp))
-    live = union(liveness.after[x] | liveness.on_exception[x] for x in guards.yields)
+    live = union(
+        liveness.after[x] | liveness.on_exception[x] | _delegating(x) for x in guards.yields
+    )
     symbols = Symbols(resume)
     own = (symbols.locals & bound_names(*plain)).intersection(live.union(symbols.captured, *lazy))
     return StateMachine(resume, own.union(parameters(function), (STATE, RESULT)))
+
+
+def _delegating(stmt: ast.stmt) -> Names:
+    """Return the names that a `yield from` reads again each time that it is resumed."""
+    is_delegating = isinstance(stmt, ast.Expr) and isinstance(stmt.value, ast.YieldFrom)
+    return read_names(stmt) if is_delegating else NO_NAMES
 
 
 _CONSTANTS: dict[str, Any] = {"END": END, "FINISHED": FINISHED, "RUNNING": RUNNING}
@@ -205,7 +221,8 @@ while True:
         ENDED = True
         break
     TARGET = present(item__)
-    BODY"""
+    BODY
+del SOURCE"""
         holes: dict[str, Any] = {
             "ITERABLE": iterable,
             "TARGET": loop.target,
@@ -280,17 +297,33 @@ while True:
         return node
 
     def _delegated(self, node: ast.YieldFrom, source: ast.expr, before: list[ast.stmt]) -> ast.expr:
-        name = self._name("source")
         template = """
-SOURCE, TAKEN, reply__ = walkable(ITERABLE), 0, None
-while True:
-    item__, TAKEN = forward(SOURCE, reply__, TAKEN), TAKEN + 1
-    if item__ is END:
-        break
-    yield present(item__)
-    reply__ = sent__"""
-        before += _code(template, node, SOURCE=name, TAKEN=self._name("taken"), ITERABLE=source)
-        return self._saved(_expression("returned(SOURCE)", node, SOURCE=name), before)
+SOURCE, TAKEN = walkable(ITERABLE), 0
+yield from (SOURCE, TAKEN)
+RESULT = returned(SOURCE)
+del SOURCE"""
+        names = {hole: self._name(hole.lower()) for hole in ("SOURCE", "TAKEN", "RESULT")}
+        before += _code(template, node, ITERABLE=source, **names)
+        return _expression("RESULT", node, **names)
+
+
+_YIELD = """
+if not HERE:
+    BEFORE
+    yielded__ = ITEM
+    suspend(generator__, N)
+    return yielded__
+at__ = 0"""
+
+_YIELD_FROM = """
+if not HERE:
+    BEFORE
+item__, TAKEN = forward(SOURCE, sent__ if HERE else None, TAKEN), TAKEN + 1
+if item__ is not END:
+    yielded__ = present(item__)
+    suspend(generator__, N)
+    return yielded__
+at__ = 0"""
 
 
 class _Guards:
@@ -318,17 +351,14 @@ class _Guards:
     def _resumed(self, before: list[ast.stmt], stmt: ast.stmt) -> list[ast.stmt]:
         """Return a statement that yields, with the plain ones that lead up to it."""
         holes: dict[str, Any] = {"HERE": self._seeks(stmt, stmt), "BEFORE": before}
-        if isinstance(stmt, ast.Expr):
-            assert isinstance(stmt.value, ast.Yield)
-            self.yields.append(stmt)
-            template = """
-if not HERE:
-    BEFORE
-    yielded__ = ITEM
-    suspend(generator__, N)
-    return yielded__
-at__ = 0"""
-            return _code(template, stmt, ITEM=stmt.value.value, N=len(self.yields), **holes)
+        match stmt:
+            case ast.Expr(ast.Yield(item)):
+                self.yields.append(stmt)
+                return _code(_YIELD, stmt, ITEM=item, N=len(self.yields), **holes)
+            case ast.Expr(ast.YieldFrom(ast.Tuple([ast.Name(source), ast.Name(taken)]))):
+                self.yields.append(stmt)
+                holes |= {"SOURCE": source, "TAKEN": taken, "N": len(self.yields)}
+                return _code(_YIELD_FROM, stmt, **holes)
         assert isinstance(stmt, ast.If | ast.While | ast.Try)
         if not isinstance(stmt, ast.Try):
             holes["IN_BODY"] = self._seeks(stmt, *stmt.body)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.errors import CompileError
 from tilery.frontend.core import iteration
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
@@ -23,9 +24,11 @@ from tilery.frontend.core.registry import FROM_SOURCE, call, implements, method_
 from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Range, Scalar, Tuple, Value, constant, is_constant
+from tilery.frontend.library.open_iterators import open_product
 from tilery.frontend.objects.cursors import cursor, present, resumable
 from tilery.frontend.objects.models import Object
 
+_MAX_KNOWN_COUNT = 12  # Each item of a tuple may be a loop of a nest.
 _FALSE, _ONE = constant(False), constant(1)
 
 
@@ -195,9 +198,18 @@ def _pool(b: Builder, iterable: Value) -> Value:
     return iterable if isinstance(iterable, Range | Tuple) else call(b, list, iterable)
 
 
+def known_count(b: Builder, count: Value) -> int | None:
+    """Return the length of some tuples, or None unless it is a small constant."""
+    try:
+        known = known_int(b, count, "a length")
+    except CompileError:
+        return None
+    return known if 0 <= known <= _MAX_KNOWN_COUNT else None
+
+
 def _product_from_source(b: Builder, *iterables: Value, repeat: Value = _ONE) -> Value:
-    if (copies := known_int(b, repeat, "`repeat`")) < 0:
-        b.fail(ValueError, "repeat argument cannot be negative")
+    if (copies := known_count(b, repeat)) is None:
+        return call(b, open_product, Tuple(iterables), repeat=repeat)
     pools = _in_turn(b, partial(call, b, pool), Tuple(iterables)) * copies if copies else ()
     return _made(itertools.product, _product, b, *pools)
 

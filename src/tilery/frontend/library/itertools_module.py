@@ -12,33 +12,27 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import known_int
 from tilery.frontend.core.iteration import END, advance
 from tilery.frontend.core.registry import call, implements, kernel_for
-from tilery.frontend.core.values import Tuple, Value, check_tuple_length, constant
-from tilery.frontend.library.iterator_functions import all_resumable, pool
+from tilery.frontend.core.values import Tuple, Value, constant
+from tilery.frontend.library.iterator_functions import all_resumable, known_count, pool
+from tilery.frontend.library.open_iterators import chained, frozen
 from tilery.frontend.objects.cursors import present, resumable
-from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.models import models
-from tilery.frontend.objects.tuples import spread
+
+_MAX_BATCH = 4  # Up to this length, each length that a batch may have is a type.
 
 
 @kernel_for(itertools.chain)
 def _chain(*iterables: Any) -> Any:
-    return _chained(iterables)
-
-
-def _chained(iterables: Any) -> Iterator[Any]:
-    for iterable in iterables:
-        for item in iterable:  # noqa: UP028, since it does not forward what is sent.
-            yield item
+    return chained(iterables)
 
 
 @models(itertools.chain, constructs=False)
 class _Chain:
     @classmethod
     def from_iterable(cls, iterables: Any, /) -> Any:
-        return _chained(iter(iterables))
+        return chained(iter(iterables))
 
 
 @kernel_for(itertools.islice)
@@ -56,7 +50,9 @@ def _sliced(items: Any, wanted: int, stop: int, step: int, needed: int) -> Itera
     """Yield some of the items that are `needed`. A limit of -1 is none."""
     if needed == 0:
         return
-    for position, item in enumerate(items, 1):
+    position = 0
+    for item in items:
+        position += 1  # noqa: SIM113, since `enumerate` would be one more generator to suspend.
         if position > wanted and (stop < 0 or position <= stop):
             wanted += min(step, 2**62)
             yield item
@@ -183,6 +179,9 @@ class _Groups:
         self.items, self.function = items, function
         self.entry: Any = END
         self.number = 0  # Only the latest group gives items.
+        self.is_head = (
+            False  # The entry began that group. It belongs to it, even if its key is NaN.
+        )
 
     def read(self) -> bool:
         item = advance(self.items)
@@ -202,20 +201,21 @@ def _grouped(groups: _Groups) -> Iterator[Any]:
     key = END
     while True:
         groups.number += 1
+        if groups.is_head:
+            groups.entry = END
         while groups.entry is END or (key is not END and present(key) == present(groups.entry)[0]):
             if not groups.read():
                 return
-        key = present(groups.entry)[0]
+        key, groups.is_head = present(groups.entry)[0], True
         yield key, _group(groups, groups.number, key)
 
 
 def _group(groups: _Groups, number: int, key: Any) -> Iterator[Any]:
-    is_first = True  # A NaN is not equal to itself, but Python finds that it is the same object.
     while groups.number == number and (groups.entry is not END or groups.read()):
         own_key, item = present(groups.entry)
-        if not (is_first or key == own_key):
+        if not (groups.is_head or key == own_key):
             return
-        groups.entry, is_first = END, False
+        groups.entry, groups.is_head = END, False
         yield item
 
 
@@ -223,7 +223,7 @@ def _group(groups: _Groups, number: int, key: Any) -> Iterator[Any]:
 def _tee(iterable: Any, n: int = 2, /) -> Any:
     if n < 0:
         raise ValueError("n must be >= 0")
-    items, queues = resumable(iterable), tuple(_queue() for _ in _places(n, "`n`"))
+    items, queues = resumable(iterable), tuple(_queue() for _ in _places(n))
     return tuple(_branch(items, queue, queues) for queue in queues)
 
 
@@ -244,40 +244,64 @@ def _branch(items: Any, own: list[Any], queues: Any) -> Iterator[Any]:
 # Tuples of several items
 
 
-def _places(count: Any, what: str) -> Any:
-    """Return `tuple(range(count))`. Its length is a type, and so stays known in a generator."""
+def _places(count: Any) -> Any:
+    """Return `range(count)`: if it can, as a tuple, whose length stays known in a generator."""
 
 
 @implements(_places)
-def _known_places(b: Builder, count: Value, what: Any) -> Value:
-    length = known_int(b, count, what.value)
-    check_tuple_length(length)
+def _known_places(b: Builder, count: Value) -> Value:
+    if (length := known_count(b, count)) is None:
+        return call(b, range, count)
     return Tuple(tuple(map(constant, range(length))))
 
 
-def _length(items: Any) -> Any:
-    """Return `len(items)`, as a constant if the items were written out."""
-
-
-@implements(_length)
-def _known_length(b: Builder, items: Value) -> Value:
-    return call(b, len, Tuple(spread(b, items)) if isinstance(items, List) else items)
+def _picked(items: Any, indices: list[int], places: Any) -> Any:
+    if isinstance(places, tuple):
+        return tuple(items[indices[k]] for k in places)
+    return frozen([items[indices[k]] for k in places])
 
 
 def _choices(r: Any) -> Any:
     if r < 0:
         raise ValueError("r must be non-negative")
-    return _places(r, "`r`")
+    return _places(r)
 
 
 @kernel_for(itertools.combinations)
 def _combinations(iterable: Any, r: int) -> Any:
-    return _rising(pool(iterable), _choices(r), 0, 1)
+    return _chosen(pool(iterable), _choices(r), 1)
 
 
 @kernel_for(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _rising(pool(iterable), _choices(r), 0, 0)
+    return _chosen(pool(iterable), _choices(r), 0)
+
+
+def _chosen(items: Any, places: Any, gap: int) -> Any:
+    """Return a nest of loops, if its depth is known."""
+    return (
+        _rising(items, places, 0, gap)
+        if isinstance(places, tuple)
+        else _stepped(items, places, gap)
+    )
+
+
+def _stepped(items: Any, places: range, gap: int) -> Iterator[Any]:
+    """Do as `_rising`, by stepping a list of indices."""
+    slack = len(items) - 1 - gap * (len(places) - 1)
+    if places and slack < 0:
+        return
+    indices = [gap * k for k in places]
+    while True:
+        yield _picked(items, indices, places)
+        place = len(places) - 1
+        while place >= 0 and indices[place] == slack + gap * place:
+            place -= 1
+        if place < 0:
+            return
+        indices[place] += 1
+        for k in range(place + 1, len(places)):
+            indices[k] = indices[k - 1] + gap
 
 
 def _rising(items: Any, places: Any, start: int, gap: int) -> Iterator[Any]:
@@ -295,8 +319,8 @@ def _rising(items: Any, places: Any, start: int, gap: int) -> Iterator[Any]:
 
 @kernel_for(itertools.permutations)
 def _permutations(iterable: Any, r: Any = None) -> Any:
-    places = _places(_length(iterable), "the number of items") if r is None else _choices(r)
-    return _arranged(pool(iterable), places)
+    items = pool(iterable) if r is not None or isinstance(iterable, range) else tuple(iterable)
+    return _arranged(items, _choices(len(items) if r is None else r))
 
 
 def _arranged(items: Any, places: Any) -> Iterator[Any]:
@@ -304,7 +328,7 @@ def _arranged(items: Any, places: Any) -> Iterator[Any]:
     count = len(items)
     order, taken = list(range(count)), list(range(len(places)))
     while len(places) <= count:
-        yield tuple(items[order[k]] for k in places)
+        yield _picked(items, order, places)
         place = len(places) - 1
         while place >= 0 and taken[place] == count - 1:
             largest, taken[place] = order[place], place
@@ -321,14 +345,20 @@ def _arranged(items: Any, places: Any) -> Iterator[Any]:
 def _batched(iterable: Any, n: int, *, strict: bool = False) -> Any:
     if n < 1:
         raise ValueError("n must be at least one")
-    return _batches(resumable(iterable), _places(n, "`n`"), strict)
+    return _batches(resumable(iterable), _places(n), strict)
 
 
 def _batches(items: Any, places: Any, strict: bool) -> Iterator[Any]:
-    while batch := _up_to(items, places):
+    while batch := _batch(items, places):
         if strict and len(batch) < len(places):
             raise ValueError("batched(): incomplete batch")
         yield batch
+
+
+def _batch(items: Any, places: Any) -> Any:
+    if isinstance(places, tuple) and len(places) <= _MAX_BATCH:
+        return _up_to(items, places)
+    return frozen(list(itertools.islice(items, len(places))))
 
 
 def _up_to(items: Any, places: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -389,8 +390,10 @@ def _indices(dimensions: Sizes, dtype: Any = int) -> Any:
 
 
 @kernel(np.fromiter)
-def _fromiter(iter: Any, dtype: DType) -> Any:
-    items = np.array(list(iter), dtype)
+def _fromiter(iter: Any, dtype: DType, count: Any = -1) -> Any:
+    items = np.array(list(islice(iter, count if count >= 0 else None)), dtype)
+    if len(items) < count:
+        raise ValueError("iterator too short")
     if items.ndim > 1:
         unsupported("np.fromiter() of items that are not numbers")
     return items
