@@ -83,3 +83,32 @@ def test_a_generator_cannot_leave_compiled_code():
 
     with pytest.raises(tilery.CompileError, match="cannot leave compiled code"):
         compiled(f)(np.ones(3))
+
+
+def runs(values):
+    start = None
+    for k, x in enumerate(values):
+        if start is None:
+            start = k if x else None
+        elif not x:
+            yield start, k
+            start = None
+
+
+def test_a_type_that_a_test_rules_out_is_not_yielded():
+    def f(a):
+        mixed = [None if x == 0 else k if x == 1 else (k,) for k, x in enumerate(a)]
+        found = [x for x in mixed if x is not None and x != 3]
+        plain = [x[0] if isinstance(x, tuple) else x for x in found]
+        last, seen = None, []
+        for x in mixed:
+            if last is not None:
+                last = x
+                seen.append(last)  # It may be None again.
+            if x is None:
+                continue
+            last = x
+            seen.append(np.array([0 if isinstance(x, tuple) else x]))
+        return np.array([start for start, _ in runs(a)]), np.array(plain), seen
+
+    assert_same(f, np.array([0, 1, 2, 0, 0, 1, 0, 2]))

@@ -42,6 +42,7 @@ from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.messages import messages_in
 from tilery.frontend.interpreter.namespaces import Namespace
+from tilery.frontend.interpreter.narrowing import assume
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments, sequence_display
 from tilery.frontend.interpreter.stored_results import is_only_stored
 from tilery.frontend.library.arrays.temporaries import (
@@ -205,7 +206,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.BoolOp(logic, operands):
             return _short_circuit(frame, isinstance(logic, ast.And), operands)
         case ast.IfExp(test, body, orelse):
-            paths = (lambda: evaluate(frame, body), lambda: evaluate(frame, orelse))
+            paths = (partial(_given, frame, test, *x) for x in ((True, body), (False, orelse)))
             return b.share(branch(b, condition(frame, test), *paths))
         case ast.NamedExpr(target, source):
             frame.write(target.id, value := evaluate(frame, source))
@@ -287,6 +288,11 @@ def _subscript(frame: Frame, subject: Value, index: ast.expr) -> Value:
     if joins_items or (isinstance(subject, Structured) and isinstance(index, ast.List)):
         index = as_tuple(index)
     return evaluate(frame, index)
+
+
+def _given(frame: Frame, test: ast.expr, holds: bool, node: ast.expr) -> Value:
+    assume(frame, test, holds, evaluate)
+    return evaluate(frame, node)
 
 
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
@@ -514,6 +520,7 @@ def _generator(
         clause, *rest = clauses
 
         def passed() -> None:
+            assume(inner, ast.BoolOp(ast.And(), clause.ifs), True, evaluate)
             if rest:
                 run(rest, evaluate(inner, rest[0].iter), body)
             elif isinstance(node, ast.DictComp):

@@ -16,6 +16,7 @@ from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Merged, Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import Leave
+from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.iteration import Body, Iterator
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.survey import UnknownValueError
@@ -26,6 +27,7 @@ from tilery.frontend.core.values import (
     Scalar,
     SingletonType,
     Tuple,
+    Union,
     Value,
     alternatives,
     constant,
@@ -134,6 +136,8 @@ class Frame:
         self.yield_: Body | None = None  # An inlined generator hands its items to this.
         # Each generator expression has the names that it reads, and a test of whether it still may.
         self.lazy_reads: list[tuple[Names, Callable[[], bool]]] = []
+        # Within each of these drafts, a binding has only the types that pass a test.
+        self.narrowings: dict[Binding, list[tuple[Draft, Callable[[Value], bool]]]] = {}
         self.caller = caller
         self.is_library = routine.is_library
         self.liveness: Liveness = liveness(routine.node)
@@ -184,9 +188,36 @@ class Frame:
             raise UnknownValueError(name, self.b.loc)
         error = UnboundLocalError if name in self.symbols.locals else NameError
         value = variables.read(self.b, name, owner.get(self.b, name), error)
+        value = self._narrowed(name, value)
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
         return value
+
+    def union_binding(self, name: str) -> Binding | None:
+        """Return the binding of a plain variable that may have several types, or else None."""
+        variable = self._variable(name)
+        binding = self.b.bindings.get(variable) if variable and variable.name == name else None
+        if isinstance(binding, Merged):
+            return binding if len(binding.type_set.members) > 1 else None
+        return binding if binding and isinstance(binding.value, Union) else None
+
+    def narrow(self, name: str, is_possible: Callable[[Value], bool]) -> None:
+        if binding := self.union_binding(name):
+            self.narrowings.setdefault(binding, []).append((self.b.draft, is_possible))
+
+    def keep_narrowings(self, path: Draft) -> None:
+        """Let what holds at the end of a path hold here, where no other path has arrived."""
+        for facts in self.narrowings.values() if path is not self.b.draft else ():
+            facts += [(self.b.draft, is_possible) for draft, is_possible in facts if draft is path]
+
+    def _narrowed(self, name: str, value: Value) -> Value:
+        if not (self.narrowings and isinstance(value, Union)):
+            return value
+        binding, found = self.union_binding(name), value.cases
+        for draft, is_possible in self.narrowings.get(binding, ()) if binding else ():
+            if draft in self.b.draft.lineage():
+                found = tuple(case for case in found if is_possible(case[1])) or found
+        return Union(found) if len(found) > 1 else found[0][1]
 
     def may_be_unknown(self, name: str) -> bool:
         binding = (variable := self._variable(name)) and self.b.bindings.get(variable)

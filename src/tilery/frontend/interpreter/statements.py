@@ -15,6 +15,7 @@ from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import NEEDS_CONSTANT
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
+from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Body, Indexed, for_each, iterator
 from tilery.frontend.core.registry import call
@@ -38,6 +39,7 @@ from tilery.frontend.interpreter.imports import translate_import
 from tilery.frontend.interpreter.lints import check_accumulator, check_assignment
 from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.match_statements import translate_match
+from tilery.frontend.interpreter.narrowing import assume
 from tilery.frontend.interpreter.obstacles import is_left_out, leave_out
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.interpreter.try_statements import translate_raise, translate_try
@@ -188,16 +190,19 @@ def _if(frame: Frame, stmt: ast.If, tests: Sequence[ast.expr], *, may_exit: bool
     live = frame.liveness.after[stmt]
     with testing_exit(frame) if may_exit and not tests[1:] else nullcontext():
         holds = condition(frame, tests[0])
-    branch(
-        frame.b,
-        holds,
-        lambda: (
+    ends: list[Draft] = []
+
+    def path(outcome: bool) -> None:
+        assume(frame, tests[0], outcome, evaluate)
+        if outcome and tests[1:]:
             _if(frame, stmt, tests[1:], may_exit=may_exit)
-            if tests[1:]
-            else _block_until(frame, stmt.body, live)
-        ),
-        lambda: _block_until(frame, stmt.orelse, live),
-    )
+        else:
+            _block_until(frame, stmt.body if outcome else stmt.orelse, live)
+        ends.append(frame.b.draft)
+
+    branch(frame.b, holds, lambda: path(True), lambda: path(False))
+    if len(ends) == 1:
+        frame.keep_narrowings(ends[0])
 
 
 def _update(frame: Frame, stmt: ast.AugAssign) -> None:
@@ -273,6 +278,7 @@ def _while(frame: Frame, stmt: ast.While) -> None:
             with testing_exit(frame):
                 for test in _stages(unfolded(frame, stmt.test, exits_if=False)):
                     branch(b, expr_builders.not_(condition(frame, test)), finish)
+                    assume(frame, test, True, evaluate)
             _loop_body(frame, entry, break_, liveness.at_head[stmt])
 
         frame.keep(liveness.at_head[stmt])
