@@ -18,6 +18,7 @@ from tilery.abi.models.lists import ListSig
 from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.records import RecordSig
 from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.texts import TextSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import resolve
 from tilery.abi.signature import Sig
@@ -227,5 +228,7 @@ def _type(sig: Sig) -> str:
             return sig.cls.__name__
         case TupleSig(items):
             return f"({', '.join(map(_type, items))})"
+        case TextSig(cls, value=None):
+            return cls.__name__
     value = getattr(sig, "value", None)
     return str(getattr(value, "__name__", repr(value)))

@@ -96,8 +96,7 @@ def _is_str(value: Value) -> bool:
 
 
 def _is_int(value: Value) -> bool:
-    is_integer = isinstance(value, Scalar) and value.dtype.kind in "iu"
-    return is_integer and isinstance(value, Scalar) and INDEX in value.exact_types
+    return isinstance(value, Scalar) and value.dtype.kind in "iu" and INDEX in value.exact_types
 
 
 def _is_float(value: Value) -> bool:

@@ -43,6 +43,7 @@ from tilery.ir.types import INDEX, OWNER
 from tilery.runtime.callbacks import RETURNED, attempt
 
 ANY_STR = chr(sys.maxunicode)  # As an example, this stands for a string of any characters.
+_Limit = tuple[type[Exception], str]
 _ZEROS: dict[Sig, object] = {PY_BOOL: False, PY_INT: 0, PY_FLOAT: 0.0}
 
 
@@ -61,7 +62,9 @@ def call_pure(b: Builder, sig: Sig, function: Callable[..., Any], args: Sequence
     name = name_of(function)
     if b.translation.has_device:
         b.refuse(f"{name}() cannot be compiled for a GPU", OUTSIDE)
-    limit = IntegerLimitError if function is int else UnsupportedValueError
+    limit: _Limit = UnsupportedValueError, f"{name}() gives a result of an unusual type"
+    if function is int:
+        limit = IntegerLimitError, convert.TOO_LARGE
     if not (watched := tuple(x for x in watched_classes(b) if is_fixed(x.__module__))):
         return _emit(b, (sig,), PureCall(function, sig), args, limit)[0]
     instead = sig.cls() if isinstance(sig, TextSig) else _ZEROS[sig]
@@ -79,7 +82,7 @@ def call_pure(b: Builder, sig: Sig, function: Callable[..., Any], args: Sequence
 
 
 def _emit(
-    b: Builder, sigs: Sequence[Sig], call: PureCall, args: Sequence[Value], limit: type[Exception]
+    b: Builder, sigs: Sequence[Sig], call: PureCall, args: Sequence[Value], limit: _Limit
 ) -> list[Value]:
     """Emit the call, and return the values that its result has the slots of."""
     types = slots_of(sigs)
@@ -89,8 +92,7 @@ def _emit(
     places = expr_builders.cast(AddressOf(report), INDEX), address_of_owner(owner)
     sent = boundary.send_items(b, [Tuple(tuple(args)), *map(integer, places)], True, TRUE)
     b.emit(HostCall(call, *sent))
-    message = "the result does not fit the type that compiled code has for it"
-    b.check(expr_builders.ne(b.load(report, ZERO), 0), limit, message)
+    b.check(expr_builders.ne(b.load(report, ZERO), 0), *limit)
     words = (b.load(report, Const(k)) for k in range(1, len(types) + 1))
     slots = tuple(map(from_word, words, types))
     values = boundary.received_items(b, sigs, ["result"] * len(sigs), slots)

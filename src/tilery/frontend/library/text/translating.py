@@ -76,14 +76,10 @@ def _by_table(text: Any, table: Any, like: Any, deleted: Any) -> Any:
     result, length = blank(widest(text, like), len(text)), 0
     for k in steps(len(text)):
         found = code(text, k)
-        if found > 255 or not (deleted and _is_in(deleted, found)):
+        if found > 255 or found not in deleted:
             put(result, length, found if found > 255 else code(table, found))
             length += 1
     return piece(result, 0, length)
-
-
-def _is_in(deleted: bytes, found: int) -> bool:
-    return found in deleted
 
 
 def _known(b: Builder, text: Value, table: dict[int, int | str | None]) -> Value:
