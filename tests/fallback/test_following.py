@@ -178,6 +178,11 @@ def test_a_tiny_function_gives_its_name_back(tmp_path):
         def square(n):
             return n * n
 
+        @tilery.jit
+        def half(x):
+            return x / 2
+
+        assert {half(3) for _ in range(300)} == {1.5} and half is half.py_func
         counter = Counter()
         assert {(counter.level(), square(2**40)) for _ in range(400)} == {(31, 2**80)}
         assert type(Counter.level) is type(square) is types.FunctionType

@@ -16,12 +16,14 @@ from tests.support.scripts import run_command, run_script
 from tests.support.undecorated import same_as_undecorated
 
 TOTAL = """
+import pprint
+
 @tilery.jit
 def total(x):
     s = 0
     for value in x:
         s += value * 2
-    return {"total": int(s)}
+    return pprint.pformat({"total": int(s)})
 """
 
 

@@ -191,8 +191,7 @@ def test_an_array_that_a_flag_announces_is_not_stale():
     assert interrupted(tilery.jit(first), setting(RESULT=np.ones(1), STOP=True)) == 1
     job = SimpleNamespace(is_ready=False, data=np.zeros(1))
     change = partial(vars(job).update, data=np.ones(1), is_ready=True)
-    with pytest.warns(tilery.FallbackWarning, match="is_ready"):
-        assert interrupted(tilery.jit(add_up), change, job) == 2
+    assert interrupted(tilery.jit(add_up), change, job) == 2
 
 
 def test_a_signal_handler_ends_a_loop():

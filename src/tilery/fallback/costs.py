@@ -7,6 +7,7 @@ read, so a program takes the same path on each run.
 from __future__ import annotations
 
 import ast
+import gc
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,6 +18,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tilery.abi.classes import is_written_in_python
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import class_member
 from tilery.errors import CompileError
@@ -123,9 +125,11 @@ def with_fields(values: Iterable[object]) -> Iterator[object]:
     """Yield the values, and what their attributes hold. No user's code is run."""
     for value in values:
         yield value
-        if type(value).__dictoffset__ and not callable(value):
-            fields = object.__getattribute__(value, "__dict__")
-            yield from list(islice(fields.values(), _MAX_FIELDS))
+        if is_written_in_python(type(value)) and not issubclass(type(value), _CONTAINERS):
+            # To ask for `__dict__` would make CPython's later reads of the attributes slower.
+            held = gc.get_referents(value)[:_MAX_FIELDS]
+            is_dict = len(held) == 2 and type(held[0]) is dict
+            yield from list(islice(held[0].values(), _MAX_FIELDS)) if is_dict else held
 
 
 def holds_objects(value: Any) -> bool:

@@ -58,6 +58,7 @@ class JitRegion(Offer):
         self.balance = UNTESTED_RUNS * self.entry_cost
         self._may_cut, self._has_warned, self._heat = may_cut, False, 0
         self._uncut, self._is_hot = summary, False
+        self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
         while self.summary.obstacle and self._cut(self.summary.obstacle):
             pass
@@ -222,8 +223,11 @@ class JitRegion(Offer):
     def _cut(self, bailout: Bailout) -> bool:
         """Leave out the branches that are to blame, and return whether there are any."""
         summary = self.summary
-        if not self._may_cut or len(self.cuts) >= MAX_CUTS or not (bailout.loc or bailout.subject):
+        if not self._may_cut or len(self.cuts) >= MAX_CUTS:
             return False
+        if (place := (bailout.loc, bailout.subject)) in self._blamed:
+            return False
+        self._blamed.add(place)
         found = to_blame(summary.info, summary.first, summary.body, bailout).difference(self.cuts)
         if found:
             self.cuts |= dict.fromkeys(found, str(bailout))

@@ -51,7 +51,7 @@ except region.Unbound:
 """
 _OFFER = """
 outcome = None
-if region.is_open and is_long and region.backoff.is_due():
+if region.is_open and is_long and next_(backoff.turns):
     gather
     outcome = region.enter(outcome)
 if outcome is None:
@@ -61,7 +61,7 @@ else:
     results
 """
 _RESUME = """
-if region.whole.has_failed and region.is_open and region.backoff.is_due():
+if whole.has_failed and region.is_open and next_(backoff.turns):
     cursor = region.start(operands)
     try:
         while cursor.goes_on():
@@ -90,7 +90,13 @@ if not test:
     cursor.finish()
     continue
 """
-_IS_LONG = "stop - start > region.short if start.__class__ is stop.__class__ is int_ else otherwise"
+# These test a loop's length, and for ints call no Python function.
+_IS_LONG = {
+    1: "stop > region.short if type_(stop) is int_ else region.is_long(stop)",
+    2: "stop - start > region.short if type_(stop) is type_(start) is int_ else "
+    "region.is_long(start, stop)",
+    3: "region.is_long(start, stop, step)",
+}
 _READ = """
 try:
     outcome += (variable,)
@@ -247,6 +253,7 @@ class ResidualBuilder:
             iterable = fill("cursor.items(0)")[0].value  # type: ignore[attr-defined]
         resumed = fill(
             _RESUME,
+            whole=self._constant(whole),
             operands=self._followed(region.loop.operands),
             gather=self._gather(region, cursor),
             results=self._results(region),
@@ -259,7 +266,15 @@ class ResidualBuilder:
         return self._offer(whole, resumed)
 
     def _fill(self, region: JitRegion, template: str, **parts: Any) -> list[ast.stmt]:
-        parts |= {"region": self._constant(region), "outcome": _OUTCOME}
+        # Any builtin may be shadowed in the user's function.
+        objects = {
+            "region": region,
+            "backoff": region.backoff,
+            "next_": next,
+            "type_": type,
+            "int_": int,
+        }
+        parts |= {name: self._constant(x) for name, x in objects.items()} | {"outcome": _OUTCOME}
         return _Template(parts, region.summary.first).visit(ast.parse(template)).body  # type: ignore[no-any-return]
 
     def _offer(self, region: JitRegion, original: list[ast.stmt]) -> list[ast.stmt]:
@@ -276,16 +291,11 @@ class ResidualBuilder:
         )
 
     def _is_long(self, region: JitRegion) -> ast.expr:
-        """Return a test of a loop's length, which for ints calls no function."""
         if not (bounds := region.summary.bounds):
             return ast.Constant(True)
-        method = ast.Attribute(self._constant(region), "is_long", ast.Load())
-        call = ast.Call(method, list(bounds), [])
-        if len(bounds) > 2:
-            return call
-        start, stop = [ast.Constant(0), *bounds][-2:]
-        parts = {"start": start, "stop": stop, "int_": self._constant(int), "otherwise": call}
-        return self._fill(region, _IS_LONG, **parts)[0].value  # type: ignore[attr-defined, no-any-return]
+        names = ("start", "stop", "step") if bounds[1:] else ("stop",)
+        parts = dict(zip(names, bounds, strict=False))
+        return self._fill(region, _IS_LONG[len(bounds)], **parts)[0].value  # type: ignore[attr-defined, no-any-return]
 
     def _gather(self, region: JitRegion, cursor: ast.expr | None = None) -> list[ast.stmt]:
         inputs = [_input(region, name, cursor) for name in region.summary.inputs]

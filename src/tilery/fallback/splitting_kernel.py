@@ -21,7 +21,7 @@ from tilery.fallback.backoff import Backoff
 from tilery.fallback.bailout import Bailout, warn
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
-from tilery.fallback.gains import why_no_gain
+from tilery.fallback.gains import is_quicker_than_a_call, why_no_gain
 from tilery.fallback.own_frames import without_own_frames
 from tilery.fallback.scope import Scope
 from tilery.fallback.screening import obstacle_to_whole
@@ -74,7 +74,7 @@ class SplittingKernel(BailoutKernel):
         self._refusal = ""  # This says why the whole function was last left to the interpreter.
         self._residual: FunctionType | None = None
         self._was_called = self._is_settled = False
-        self._misses = self._sampled = 0
+        self._misses = self._watched = 0
         self._otherwise: Callable[..., Any] = self._call_slowly
         self.__call__ = self._call_first
 
@@ -174,6 +174,8 @@ class SplittingKernel(BailoutKernel):
         self._check_promising(values)
         self.forgone += costs.work_of_function(self.py_func).expected
         super()._compile(values, known)
+        if not known and is_quicker_than_a_call(self._info, values):
+            self._watch(_MISSES, self._step_aside)
 
     def may_compile_whole(self) -> bool:
         """Return False if the function's text shows that it cannot."""
@@ -219,50 +221,65 @@ class SplittingKernel(BailoutKernel):
     def _note_miss(self) -> None:
         """Count a call that goes to the interpreter. Native code counts none that succeed."""
         self._misses += 1
-        if self._misses % _MISSES == 0 and not self._sampled and not self._is_settled:
-            self._sampled = _SAMPLE
-            self.__call__ = functools.partial(self._call_watched, self.__call__, self._misses)
+        if self._misses % _MISSES == 0 and not self._watched:
+            self._watch(_SAMPLE, functools.partial(self._settle_if_missed, self._misses))
+
+    def _watch(self, calls: int, then: Callable[[], None]) -> None:
+        """Count some calls in Python, and then do something."""
+        self._watched = calls
+        self.__call__ = functools.partial(self._call_watched, self.__call__, then)
 
     def _call_watched(
-        self, call: Callable[..., Any], misses: int, /, *args: object, **keywords: object
+        self,
+        call: Callable[..., Any],
+        then: Callable[[], None],
+        /,
+        *args: object,
+        **keywords: object,
     ) -> Any:
-        """Make one call of a sample, after which the whole function is kept or given up."""
-        self._sampled -= 1
-        if self._sampled <= 0:
-            self._sampled, self.__call__ = 0, call
-            if 4 * (self._misses - misses) >= 3 * _SAMPLE:
-                self._settle()
+        __tracebackhide__ = True
+        self._watched -= 1
+        if self._watched <= 0:
+            self._watched, self.__call__ = 0, call
+            then()
         try:
             return call(*args, **keywords)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
 
-    def _settle(self) -> None:
-        """Send all calls straight to the residual function, whose loops are still offered."""
-        self._is_settled, self._otherwise = True, self.residual
-        self.__call__ = self._call_first
-        self._step_aside()
+    def _settle_if_missed(self, before: int) -> None:
+        """Send all calls straight to the residual function, if most of a sample have gone there."""
+        if 4 * (self._misses - before) >= 3 * _SAMPLE:
+            self._is_settled, self._otherwise = True, self.residual
+            self.__call__ = self._call_first
+            self._step_aside_if_idle()
+
+    def _step_aside_if_idle(self) -> None:
+        is_idle = self._residual and self._residual.__code__ is self.py_func.__code__
+        if self._is_settled and is_idle and self._is_tiny():
+            self._step_aside()
 
     def _step_aside(self) -> None:
-        """Give its name back to a tiny function in which nothing is left to compile."""
+        """Give its name back to the function, unless an option changes what that computes."""
         function, options = self.py_func, self.options
-        is_idle = self._residual and self._residual.__code__ is function.__code__
-        is_plain = self.residual is self._residual and not (options.fastmath or self._inherited)
-        if not (self._is_settled and is_idle and is_plain and self._is_tiny()):
+        is_plain = options.error_model == "python" and interpreted(function, options) is function
+        if not is_plain or options.fastmath or options.debug or self._inherited:
             return
-        vars(function).update(explain=self.explain, py_func=function)
         if self._owner and vars(self._owner[0]).get(self._owner[1]) is self:
             type.__setattr__(*self._owner, function)
         elif function.__globals__.get(function.__qualname__) is self:
             function.__globals__[function.__qualname__] = function
+        else:
+            return
+        vars(function).update(explain=self.explain, py_func=function)
 
     def _is_tiny(self) -> bool:
         return costs.work_of_function(self.py_func).least < _TINY
 
     def _install(self, entries: tuple[Entry, ...]) -> None:
         super()._install(entries)
-        self._sampled = 0
+        self._watched = 0
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         __tracebackhide__ = True
@@ -341,4 +358,4 @@ class SplittingKernel(BailoutKernel):
         with COMPILER_LOCK, suppress(RecursionError):
             if self._residual and self._residual is not self.py_func:
                 self._residual.__code__ = build().__code__
-            self._step_aside()
+            self._step_aside_if_idle()

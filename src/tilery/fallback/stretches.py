@@ -183,7 +183,7 @@ class Cursor:
             return None
         except CallUndone as undone:
             region.note_undone(undone, sys._getframe(1))
-            self._narrow(undone.args[1] if len(undone.args) > 1 else None)
+            self._narrow(undone.args[-1])
             self._account(0)
             return None
         assert outcome

@@ -107,8 +107,8 @@ class Variant:
     def run(self, values: Sequence[Any], places: Sequence[Place]) -> tuple[Any, ...]:
         """Run the kernel, store its outputs in their places, and return the outcome.
 
-        Raises Bailout or CallUndone if the interpreter must run the region. The second argument
-        of the latter, if any, is the last value of a resumable loop's counter.
+        Raises Bailout or CallUndone if the interpreter must run the region. The last argument
+        of the latter is the last value of a resumable loop's counter.
         """
         for _ in range(_ATTEMPTS):
             try:
