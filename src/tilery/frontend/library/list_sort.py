@@ -25,15 +25,16 @@ _FIRST, _SECOND, _IS_LESS = (OFFSETS[x] // WORD for x in ("first_key", "second_k
 
 @kernel_for(sorted)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    """The result passes no join and no call, so that a short one stays on the stack."""
     items = list(iterable)
-    if not items:
-        return items
-    if key is None and len(items) <= _FEW and is_real(items[0]) and not _has_nan(items):
+    if key is None and 0 < len(items) <= _FEW and is_real(items[0]) and not _has_nan(items):
         _sort_few(items, reverse)
-        return items
-    keys = items if key is None else [key(item) for item in items]
-    order = _order_of(keys, bool(reverse))
-    return [items[peek(order, len(order) - 1 - k if reverse else k)] for k in range(len(order))]
+    elif items:
+        given = items.copy()
+        order = _order_of(given if key is None else [key(item) for item in given], bool(reverse))
+        for k in range(len(order)):
+            items[k] = given[peek(order, len(order) - 1 - k if reverse else k)]
+    return items
 
 
 def is_real(key: Any) -> Any:
@@ -71,16 +72,25 @@ def _is_nan(key: Any) -> bool:
 
 def _has_nan(keys: list[Any]) -> bool:
     """Without a NaN, every stable sort of real numbers gives the same."""
-    return any(_is_nan(key) for key in keys)
+    found = False
+    for key in keys:
+        found |= _is_nan(key)
+    return found
 
 
 def _sort_few(items: list[Any], reverse: Any) -> None:
+    """Sort by insertion. A number goes all the way, since a branch would be mispredicted."""
     for k in range(1, len(items)):
-        item, at = items[k], np.intp(k)
-        while at and (items[at - 1] < item if reverse else item < items[at - 1]):
-            items[at] = items[at - 1]
-            at -= 1
-        items[at] = item
+        item = items[k]
+        for at in range(k, 0, -1):
+            other = items[at - 1]
+            moves = other < item if reverse else item < other
+            items[at] = other if moves else item
+            if isinstance(item, tuple) and not moves:
+                break
+            item = item if moves else other
+        else:
+            items[0] = item
 
 
 @operation()
