@@ -8,13 +8,13 @@ from dataclasses import MISSING
 from enum import Enum, auto
 from functools import cached_property
 from types import FunctionType, MemberDescriptorType
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # These are bits of `type.__flags__`.
-_EMPTY_BASES: tuple[object, ...] = (object, ABC, Generic)
+_EMPTY_BASES: tuple[object, ...] = (object, ABC, Generic, Protocol)
 _NOT_MODELLED = ("__del__", "__getattribute__", "__new__", "__class__")
 # `copy` and `pickle` add the first to a class, and reading the annotations adds the others.
 _CACHES = ("__slotnames__", "__annotations__", "__annotations_cache__", "__annotate_func__")
@@ -53,7 +53,7 @@ def is_written_in_python(cls: type) -> bool:
 
 def obstacle_of(cls: type) -> str | None:
     """Return why the instances of a class that is written in Python are no plain objects."""
-    if type(cls) not in (type, ABCMeta):
+    if type(cls) not in (type, ABCMeta, type(Protocol)):
         return f"the metaclass {type(cls).__name__}"
     bases = (base for base in cls.__mro__ if base not in _EMPTY_BASES)
     return next((name for base in bases for name in _NOT_MODELLED if name in vars(base)), None)

@@ -39,6 +39,11 @@ PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
 _PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
 _MACHINE_TYPES = tuple(of_dtype(np.dtype(code)) for code in "bBhHiIqQfd")
 _FLOAT_TYPES = tuple(type_ for type_ in _MACHINE_TYPES if type_.is_float)
+# Much of the frontend reads a tuple's items directly, and so would miss a named one's own methods.
+_OF_SEQUENCES = (
+    *("__getitem__", "__iter__", "__len__", "__contains__", "__reversed__", "__array__"),
+    *("__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__array_ufunc__"),
+)
 _SIGNIFICAND_BITS = {32: 24, 64: 53}
 
 
@@ -296,12 +301,26 @@ class Tuple(Record):
 
     def __post_init__(self) -> None:
         check_tuple_length(len(self.items))
-        if self.of is not tuple and (own := operators_of(self.of)):
-            look_up_query(operators_of, self.of)  # The refusal lasts only while they are there.
+        if self.of is not tuple or type(self) is not Tuple:
+            self._take_class(self.of)
+
+    def _take_class(self, of: type) -> None:
+        """Become the class of values on which this kind of tuple has its operations."""
+        own = operators_of(of)
+        if refused := [name for name in own if name in _OF_SEQUENCES]:
+            look_up_query(operators_of, of)  # The refusal lasts only while they are there.
             raise CompileError(
-                f"{self.of.__name__} has a {own[0]} of its own, which cannot be compiled",
+                f"{of.__name__} has a {refused[0]} of its own, which cannot be compiled",
                 hint="Make it a plain method.",
             )
+        object.__setattr__(self, "__class__", TupleWithOperators if own else Tuple)
+
+
+@dataclass(frozen=True)
+class TupleWithOperators(Tuple):
+    """A named tuple whose class has special methods of its own."""
+
+    precedence = 5
 
 
 def check_tuple_length(length: int) -> None:

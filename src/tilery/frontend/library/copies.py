@@ -153,7 +153,7 @@ def _deep_container(x: Any, address: int, memo: dict[int, int], path: str) -> An
     if isinstance(x, dict):
         copied = x.copy()
         for key, value in x.items():
-            if not _is_its_own_copy(key):
+            if not is_its_own_copy(key):
                 unsupported("a deep copy of a dict whose keys are objects")
             copied[key] = _deep(value, memo, path)
         return copied
@@ -163,15 +163,15 @@ def _deep_container(x: Any, address: int, memo: dict[int, int], path: str) -> An
     return items if isinstance(x, list) else type(x)(items)
 
 
-def _is_its_own_copy(x: Any) -> Any:
+def is_its_own_copy(x: Any) -> Any:
     """Return whether it holds nothing but numbers and constants."""
 
 
-@implements(_is_its_own_copy)
+@implements(is_its_own_copy)
 def _holds_only_atoms(b: Builder, x: Value, /) -> Value:
     if not isinstance(x, Tuple):
         return constant(_is_atomic(x))
-    tests = (convert.truth(b, call(b, _is_its_own_copy, item)) for item in x.items)
+    tests = (convert.truth(b, call(b, is_its_own_copy, item)) for item in x.items)
     return constant(all(test == TRUE for test in tests))
 
 

@@ -10,7 +10,9 @@ import inspect
 import operator
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import MISSING, Field, FrozenInstanceError
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -21,6 +23,8 @@ from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import Static, Tuple, Value, constant
+from tilery.frontend.library.arrays.intrinsics import unsupported
+from tilery.frontend.library.copies import is_its_own_copy
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.hashing import equals_itself
 from tilery.frontend.objects.members import find_in_class, generated_method
@@ -193,3 +197,41 @@ def _replace(b: Builder, obj: Value, /, **changes: Value) -> Value:
                 b.fail(_REPLACE_ERROR, f"InitVar {field.name!r} must be specified with replace()")
             changes[field.name] = get_attribute(b, obj, field.name)
     return call(b, Static(obj.cls), **changes)
+
+
+def _taken_apart(x: Any, make: type, path: str) -> Any:
+    """Return a deep copy with a dict or a tuple for each dataclass.
+
+    The path keeps a list of lists from being taken for a recursion.
+    """
+    if dataclasses.is_dataclass(x) and not isinstance(x, type):
+        return _from_fields(x, make, path)
+    if isinstance(x, list):
+        return [_taken_apart(item, make, path + "[]") for item in x]
+    if isinstance(x, (dict, tuple)) and not is_its_own_copy(x):
+        unsupported("asdict() or astuple() of a field that is a dict, or a tuple of objects,")
+    return deepcopy(x)
+
+
+def _from_fields(x: Any, make: type, path: str) -> Any:
+    """Return a dict or a tuple of the fields, each taken apart in turn."""
+
+
+@implements(_from_fields)
+def _collect_fields(b: Builder, x: Value, make: Static, path: Static, /) -> Value:
+    parts = {}
+    for name in (field.name for field in dataclasses.fields(x.cls)):
+        with b.within(name):
+            inner = Static(f"{path.value}.{name}")
+            parts[name] = call(b, _taken_apart, get_attribute(b, x, name), make, inner)
+    return call(b, dict, **parts) if make.value is dict else Tuple(tuple(parts.values()))
+
+
+def _convert(make: type, b: Builder, obj: Value) -> Value:
+    if not _is_dataclass(b, obj.cls):
+        b.fail(TypeError, f"as{make.__name__}() should be called on dataclass instances")
+    return _collect_fields(b, obj, Static(make), Static(""))
+
+
+implements(dataclasses.asdict)(partial(_convert, dict))
+implements(dataclasses.astuple)(partial(_convert, tuple))

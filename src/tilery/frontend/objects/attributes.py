@@ -13,7 +13,7 @@ import numpy as np
 
 from tilery.abi import introspection
 from tilery.abi.classes import is_written_in_python, obstacle_of, owner_of
-from tilery.abi.introspection import getter_of, is_fixed, is_overridden, method_of
+from tilery.abi.introspection import getter_of, is_fixed, is_overridden
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, member, query
@@ -36,6 +36,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.exception_objects import ExceptionObject, instance_of
 from tilery.frontend.objects.instances import attribute_of
+from tilery.frontend.objects.members import find_in_class
 from tilery.frontend.objects.models import Object, model_for
 from tilery.frontend.objects.object_attributes import (
     Super,
@@ -89,7 +90,7 @@ def get_attribute(b: Builder, value: Value, name: str, *, is_library: bool = Fal
 
 
 def _kind(value: Value) -> type[Value]:
-    return Textual if isinstance(value, Textual) else type(value)
+    return next((kind for kind in (Textual, Tuple) if isinstance(value, kind)), type(value))
 
 
 def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) -> Value:
@@ -158,14 +159,20 @@ def set_attribute(
 
 
 def _defined_by_class(b: Builder, value: Value, name: str) -> Value | None:
-    """Return the value of a property, or a named tuple's method, or None if there is neither."""
+    """Return the value of a property, or a named tuple's member, or None if there is neither."""
     if isinstance(value, Tuple | Static | GlobalObject) and getter_of(value.cls, name):
         return call(b, query(b, getter_of, value.cls, name), value)
-    if isinstance(value, Tuple) and method_of(value.cls, name) and name[0] != "_":
-        method = query(b, method_of, value.cls, name)
-        assert isinstance(method, Static)
-        return Method(method.value, value)
+    if isinstance(value, Tuple) and _is_added(value.cls, name):
+        found = find_in_class(b, value.cls, name)
+        return found and found.bound(b, value, value.cls)
     return None
+
+
+def _is_added(cls: type, name: str) -> bool:
+    """Return whether it is a named tuple whose class may have this member from the user."""
+    is_named = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    is_standard = name in ("_asdict", "_make", "_replace", "__new__")
+    return is_named and not is_standard and owner_of(cls, name) not in (None, tuple, object)
 
 
 def _missing(b: Builder, value: Value, name: str) -> NoReturn:
@@ -190,7 +197,7 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
             return query(b, getattr, owner, name, name=f"{cls.__name__}.{name}")
         except AttributeError as error:
             b.fail(AttributeError, str(error))
-    if isinstance(owner, type) and _has_plain_members(owner):
+    if isinstance(owner, type) and (_has_plain_members(owner) or _is_added(owner, name)):
         return class_attribute(b, owner, name)
     if value.reference is None or isinstance(owner, str):
         b.refuse(

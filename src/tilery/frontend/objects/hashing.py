@@ -33,6 +33,7 @@ from tilery.frontend.core.values import (
     Scalar,
     Static,
     Tuple,
+    TupleWithOperators,
     Union,
     Value,
     alternatives,
@@ -235,6 +236,8 @@ def _tag_of(b: Builder, key: Value, /) -> Value:
 @implements(same_key)
 def _same_key(b: Builder, x: Value, y: Value, /) -> Value:
     x, y = _plain(x), _plain(y)
+    if isinstance(x, TupleWithOperators) or isinstance(y, TupleWithOperators):
+        return _is_or_equals(b, x, y)
     if isinstance(x, Tuple) and isinstance(y, Tuple):
         if len(x.items) != len(y.items) or not x.items:
             return constant(x.items == y.items)
@@ -277,7 +280,7 @@ def _equals_itself(b: Builder, x: Value) -> bool:
     if x.contents is None:
         return False
     member = find_member(b, x, "__eq__") if isinstance(x, Object) else None
-    is_fieldwise = member.kind is MemberKind.GENERATED if member else isinstance(x, Tuple)
+    is_fieldwise = member.kind is MemberKind.GENERATED if member else type(x) is Tuple
     return is_fieldwise and all(_equals_itself(b, part) for part in x.contents)
 
 

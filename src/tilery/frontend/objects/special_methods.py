@@ -25,6 +25,7 @@ from tilery.frontend.core.values import (
     Scalar,
     Static,
     Tuple,
+    TupleWithOperators,
     Value,
     alternatives,
     constant,
@@ -39,8 +40,13 @@ _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or 
 _RELATIONS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 # Each of these returns what the special method of its own name does.
 _OF_FIRST_ARGUMENT = (
-    *(operator.neg, operator.pos, operator.invert, operator.abs, abs, round, math.trunc),
-    *(operator.getitem, operator.setitem, operator.delitem),
+    operator.neg,
+    operator.pos,
+    operator.invert,
+    operator.abs,
+    abs,
+    round,
+    math.trunc,
 )
 # Each of these calls the first of some methods that is there, and checks its result.
 _CONVERSIONS: dict[Callable[..., Any], tuple[str, ...]] = {
@@ -114,6 +120,13 @@ def _attempt(b: Builder, name: str, value: Value, other: Value) -> Value:
     if not has_own_methods(value):
         return NOT_IMPLEMENTED
     member = find_member(b, value, f"__{name}__")
+    if _is_of_tuple(b, value, name):
+        compares = name in _RELATIONS and isinstance(other, Tuple)
+        return (
+            call_next(b, getattr(operator, name), Object, value, other)
+            if compares
+            else NOT_IMPLEMENTED
+        )
     is_lacking = member and member.kind is MemberKind.UNKNOWN and is_modelled(value)
     if member and member.kind is not MemberKind.OF_OBJECT and not is_lacking:
         return call(b, member.bound(b, value, value.cls), other)
@@ -127,7 +140,13 @@ def _attempt(b: Builder, name: str, value: Value, other: Value) -> Value:
 
 
 def has_own_methods(value: Value) -> bool:
-    return isinstance(value, Instance | Object)
+    return isinstance(value, Instance | Object | Tuple)
+
+
+def _is_of_tuple(b: Builder, value: Value, name: str) -> bool:
+    """Return whether it is a tuple, and this special method is `tuple`'s own."""
+    member = find_member(b, value, f"__{name}__") if isinstance(value, Tuple) else None
+    return member is not None and member.owner is tuple
 
 
 def _first_answer(b: Builder, attempts: Sequence[Callable[[], Value]]) -> Value:
@@ -161,6 +180,10 @@ def _binary(function: object, name: str, b: Builder, x: Value, y: Value, /) -> V
             return call(b, operator.is_ if name == "eq" else operator.is_not, x, y)
         if name == "mul" and any(find_member(b, z, "__index__") for z in (x, y)):
             _refuse(b, function, x, y)  # A sequence may be repeated.
+        if name in ("add", "mul") and (isinstance(x, Tuple) or isinstance(y, Tuple)):
+            if not (_is_of_tuple(b, x, name) or _is_of_tuple(b, y, reflected)):
+                _refuse(b, function, x, y)
+            return call_next(b, function, Object, x, y)
         types = f"'{x.describe()}' and '{y.describe()}'"
         b.fail(TypeError, f"unsupported operand type(s) for {name}: {types}")
 
@@ -215,6 +238,8 @@ def _truth(b: Builder, value: Value, /) -> Value:
 
     if find_member(b, value, "__bool__") and not _has_only_length(b, value):
         return each(b, check, _call_special(b, bool, "bool", value))
+    if isinstance(value, Tuple):
+        return constant(bool(value.items))
     return call(b, bool, _len(b, value)) if find_member(b, value, "__len__") else constant(True)
 
 
@@ -255,6 +280,7 @@ def _contains(b: Builder, container: Value, item: Value, /) -> Value:
 
 
 @implements(operator.call, on=Object, first=True, unions=True)
+@implements(operator.call, on=TupleWithOperators, first=True, unions=True)
 def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if (method := special_method(b, callee, "call")) is None:
         b.fail(TypeError, f"'{callee.describe()}' object is not callable")
@@ -307,7 +333,7 @@ def _isinstance(b: Builder, value: Object, classes: Value, /) -> Value:
     return call_next(b, isinstance, Object, value, classes)
 
 
-for _on in (Instance, Object):
+for _on in (Instance, Object, TupleWithOperators):
     for _name in (*_ARITHMETIC, *_RELATIONS):
         _function = getattr(operator, f"__{_name}__")
         implements(_function, on=_on)(partial(_binary, _function, _name))
@@ -318,8 +344,11 @@ for _on in (Instance, Object):
         implements(_function, on=_on, first=True, unions=True)(partial(_unary, _function))
     for _function in _CONVERSIONS:
         implements(_function, on=_on, first=True)(partial(_convert, _function))
+    implements(operator.truth, on=_on)(_truth)
+for _on in (Instance, Object):
+    for _function in (operator.getitem, operator.setitem, operator.delitem):
+        implements(_function, on=_on, first=True, unions=True)(partial(_unary, _function))
     for _function in (iter, reversed):
         implements(_function, on=_on, first=True)(partial(_iterate, _function))
-    implements(operator.truth, on=_on)(_truth)
     implements(len, on=_on)(_len)
     implements(operator.contains, on=_on, first=True)(_contains)
