@@ -159,6 +159,8 @@ def to_float(b: Builder, value: Value) -> Scalar:
     """Return `float(x)`, as the `math` functions apply it."""
     if isinstance(value, Static) and is_big_int(value):
         return scalar(_evaluated(b, float, value.value))
+    if is_written_in_python(value.cls) and not isinstance(value, Static):
+        value = call(b, float, value)
     x = number(b, value)
     _require_real(b, x)
     return Scalar(PY_FLOAT, x.parts_as(FLOAT64, 1))

@@ -301,7 +301,7 @@ class Tuple(Record):
 
     def __post_init__(self) -> None:
         check_tuple_length(len(self.items))
-        if self.of is not tuple or type(self) is not Tuple:
+        if self.of is not tuple or isinstance(self, TupleWithOperators):
             self._take_class(self.of)
 
     def _take_class(self, of: type) -> None:

@@ -234,7 +234,9 @@ def _of_method(b: Builder, cls: type, name: str, skipped: int) -> _Parameters:
     if member and member.kind is MemberKind.METHOD:
         return _parameters(b, member.function(b), skipped + 1)
     if member and member.kind is MemberKind.GENERATED:
-        return _Parameters(range(class_member(cls, name).__code__.co_argcount - skipped))
+        code = class_member(cls, name).__code__
+        names = code.co_varnames[skipped + 1 : code.co_argcount + code.co_kwonlyargcount]
+        return _Parameters(range(code.co_argcount - skipped), names)
     return _Parameters(None)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -132,6 +133,7 @@ def _type(b: Builder, value: Value, /) -> Static:
 def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
     try:
         wanted: Any = python_object(classes) if is_constant(classes) else None
+        wanted = wanted.__args__ if isinstance(wanted, UnionType) else wanted
         answer = query(b, issubclass, value.cls, wanted)
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")

@@ -22,14 +22,15 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
-from tilery.frontend.core.values import Static, Tuple, Value, constant
+from tilery.frontend.core.values import UNBOUND, Static, Tuple, Value, constant
 from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.copies import is_its_own_copy
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.hashing import equals_itself
 from tilery.frontend.objects.members import find_in_class, generated_method
-from tilery.frontend.objects.models import Object
-from tilery.frontend.objects.object_attributes import Super, set_plainly, super_attribute
+from tilery.frontend.objects.models import Object, models
+from tilery.frontend.objects.object_attributes import Super, or_else, set_plainly, super_attribute
+from tilery.frontend.objects.structs import Tier
 
 _RELATIONS = ("eq", "lt", "le", "gt", "ge")
 _REPLACE_ERROR = TypeError if sys.version_info >= (3, 13) else ValueError
@@ -88,28 +89,31 @@ def _initialise(
         cell = next(x for x in method.__code__.co_freevars if x in spellings)
         return latest(b, Reference(method, Lookup.CELL, cell))
 
+    def default(field: Field[Any]) -> Value:
+        if field.default_factory is not MISSING:
+            with b.within(field.name):
+                return call(b, in_closure(field.name))
+        if field.default is MISSING:
+            b.fail(TypeError, f"{method.__qualname__}() missing an argument: '{field.name}'")
+        if field.init:
+            return capture(b, Reference(method, Lookup.DEFAULT, field.name))
+        return in_closure(field.name)  # With slots, the class cannot hold the default.
+
     capture(b, Reference(method, Lookup.CODE))
-    stored, init_vars = dataclasses.fields(owner), []
+    code, stored, init_vars = method.__code__, dataclasses.fields(owner), []
     for field in _with_init_vars(owner):
         name = field.name
-        if name in given and field.init:
-            value = given[name]
-        elif field.default_factory is not MISSING:
-            with b.within(name):
-                value = call(b, in_closure(name))
-        elif field.init:
-            value = capture(b, Reference(method, Lookup.DEFAULT, name))
-        elif name in (*method.__code__.co_names, *method.__code__.co_consts):
-            value = in_closure(name)  # With slots, the class cannot hold the default.
-        else:
+        if not field.init and name not in (*code.co_names, *code.co_consts):
             continue
+        # A keyword that comes from a hash table may be missing.
+        value = or_else(b, given.get(name, UNBOUND), partial(default, field))
         if field not in stored:
             init_vars.append(value)
         elif owner.__dataclass_params__.frozen:
             set_plainly(b, self, name, value)
         else:
             set_attribute(b, self, name, value)
-    if "__post_init__" in method.__code__.co_names:
+    if "__post_init__" in code.co_names:
         call(b, get_attribute(b, self, "__post_init__"), *init_vars)
 
 
@@ -177,12 +181,24 @@ def _is_dataclass(b: Builder, cls: type) -> bool:
     return found
 
 
-@implements(dataclasses.is_dataclass)
-def _test(b: Builder, obj: Value) -> Value:
-    is_class = isinstance(obj, Static) and isinstance(obj.value, type)
-    return constant(
-        _is_dataclass(b, obj.value if is_class and isinstance(obj, Static) else obj.cls)
-    )
+def _class_of(obj: Value) -> type:
+    return obj.value if isinstance(obj, Static) and isinstance(obj.value, type) else obj.cls
+
+
+implements(dataclasses.is_dataclass)(lambda b, obj: constant(_is_dataclass(b, _class_of(obj))))
+
+
+@models(Field, first_tier=Tier.VALUE, constructs=False)
+class _Field:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@implements(dataclasses.fields)
+def _fields(b: Builder, class_or_instance: Value) -> Value:
+    if not _is_dataclass(b, cls := _class_of(class_or_instance)):
+        b.fail(TypeError, "must be called with a dataclass type or instance")
+    return Tuple(tuple(call(b, _Field, Static(x.name)) for x in dataclasses.fields(cls)))
 
 
 @implements(dataclasses.replace)

@@ -29,6 +29,7 @@ from tilery.frontend.core.values import (
     SingletonType,
     Static,
     Tuple,
+    TupleWithOperators,
     Union,
     Value,
     alternatives,
@@ -90,7 +91,9 @@ def get_attribute(b: Builder, value: Value, name: str, *, is_library: bool = Fal
 
 
 def _kind(value: Value) -> type[Value]:
-    return next((kind for kind in (Textual, Tuple) if isinstance(value, kind)), type(value))
+    if isinstance(value, TupleWithOperators):
+        return Tuple
+    return Textual if isinstance(value, Textual) else type(value)
 
 
 def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) -> Value:

@@ -178,7 +178,8 @@ def _binary(function: object, name: str, b: Builder, x: Value, y: Value, /) -> V
             _refuse(b, function, x, y)
         if name in ("eq", "ne"):
             return call(b, operator.is_ if name == "eq" else operator.is_not, x, y)
-        if name == "mul" and any(find_member(b, z, "__index__") for z in (x, y)):
+        instances = (z for z in (x, y) if has_own_methods(z))
+        if name == "mul" and any(find_member(b, z, "__index__") for z in instances):
             _refuse(b, function, x, y)  # A sequence may be repeated.
         if name in ("add", "mul") and (isinstance(x, Tuple) or isinstance(y, Tuple)):
             if not (_is_of_tuple(b, x, name) or _is_of_tuple(b, y, reflected)):

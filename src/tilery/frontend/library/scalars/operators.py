@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
+from types import NoneType, UnionType
 from typing import Any
 
 import numpy as np
@@ -64,6 +66,7 @@ IN_PLACE: dict[Operator, Operator] = {
     if (in_place := getattr(operator, f"i{plain.__name__.rstrip('_')}", None))
 }
 _OF_COMPLEX = (np.add, np.subtract, np.multiply, np.divide, np.power, np.equal, np.not_equal)
+_IN_UNIONS = (type, ABCMeta, NoneType, UnionType)
 _MAX_FOLDED_BITS = 1 << 16
 
 
@@ -78,6 +81,8 @@ def _is_python(value: Value) -> bool:
 def fold(b: Builder, function: Operator, *operands: Value) -> Value:
     """Have Python itself work out an operation on constants."""
     objects = [python_object(operand) for operand in operands]
+    if function is operator.or_ and all(type(x) in _IN_UNIONS for x in objects) and any(objects):
+        return Static(function(*objects))  # It is for `isinstance`.
     if function in (operator.pow, operator.lshift) and all(type(x) is int for x in objects):
         base, count = objects
         growth = base.bit_length() - 1 if function is operator.pow else bool(base)
