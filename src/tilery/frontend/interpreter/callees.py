@@ -91,6 +91,8 @@ class Attempt:
     unfinished: set[Hashable] = field(default_factory=set)
     inlined: set[CallGroup] = field(default_factory=set)
     called: list[tuple[CallGroup, TypeSet]] = field(default_factory=list)
+    # These are the sizes of the inlined copies of each helper that cannot be called.
+    forced_copies: dict[Hashable, list[int]] = field(default_factory=dict)
     folded: dict[str, _Folded] = field(default_factory=dict)  # See `_folded_params`.
     dropped_constants: bool = False  # Some call passes a constant at run time.
     functions: int = 0

@@ -59,6 +59,7 @@ from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exception_objects import new_exception
 from tilery.frontend.objects.object_attributes import or_else
 from tilery.frontend.objects.raising import watched_classes
+from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.syntax.symbols import symbols
 
@@ -186,7 +187,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
         inliner.share_less(call.key)
         group = None
     if group is None:
-        return _inline(b, routine, types, mode, arguments)
+        return _inline_perforce(b, call)
     attempt.inlined.add(group)
     first_item, first_name, first_call = len(b.draft.items), b.mark(), len(attempt.called)
     try:
@@ -194,6 +195,25 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
     finally:
         has_calls = len(attempt.called) > first_call
         group.measure(b.draft.items[first_item:], b.mark() - first_name, has_calls=has_calls)
+
+
+def _inline_perforce(b: Builder, call: BoundCall) -> Value:
+    """Inline a helper that cannot be called, perhaps because it assigns to a local struct's field.
+
+    Once its copies are too many, raise Restart to put such a struct on the heap.
+    """
+    before, first_name = {x: b.bindings.get(x) for x in call.enclosing}, b.mark()
+    result = _inline(b, call.routine, call.types, call.mode, call.arguments)
+    changed = {x.frame for x, binding in before.items() if b.bindings.get(x) is not binding}
+    sizes = translation_of(b).attempt.forced_copies.setdefault(call.key, [])
+    sizes.append(b.mark() - first_name)
+    if changed and translation_of(b).inliner.are_too_many(call.key, sizes):
+        held = (binding.type_set for binding in before.values() if binding)
+        for types in (*map(TypeSet.of, call.arguments.values()), *held):
+            for fixed in types.singleton_types():
+                if fixed.frame in changed and isinstance(fixed.value, Struct):
+                    fixed.value.address()
+    return result
 
 
 def _make_storable(values: Iterable[Value]) -> None:

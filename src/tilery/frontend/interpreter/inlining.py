@@ -8,7 +8,7 @@ program may inline a helper that turns out to be called, and another attempt the
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import TypeGuard
@@ -34,6 +34,7 @@ ARRAY_BUDGET = 600  # The nests of a helper that takes arrays may fuse with its 
 LOOP_BUDGET = 2500  # A loop is vectorised and scheduled only if it holds no call.
 # Once a function has this many operations, it inlines only small helpers outside its loops.
 FULL_FUNCTION = 3000
+_FORCED_BUDGET = 400  # This is for the copies that keep a struct's fields in variables.
 _LOOP_SIZE = _CALL_SIZE = 10
 
 _SMALL_ARRAY = 16  # Up to so many elements, a library operation is an ordinary helper.
@@ -160,6 +161,10 @@ class Inliner:
     def share_less(self, helper: Hashable) -> None:
         """Move a helper down by one degree of sharing."""
         self._sharing[helper] = Sharing(self._sharing_of(helper) + 1)
+
+    def are_too_many(self, helper: Hashable, sizes: Sequence[int]) -> bool:
+        """Return whether the copies of a helper that was to be called cost too much."""
+        return helper in self._sharing and sum(sizes[1:]) > _FORCED_BUDGET
 
     def keep_all_constants(self) -> bool:
         """From now on, turn no constant into a parameter. Return whether that is a change."""
