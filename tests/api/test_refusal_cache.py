@@ -144,12 +144,12 @@ def test_an_attribute_that_numpy_gains_is_seen(compilations, monkeypatch):
 
 def test_an_operator_that_a_named_tuple_loses_is_seen(compilations):
     class Point(collections.namedtuple("Point", "x")):
-        def __add__(self, other):
+        def __getitem__(self, index):
             return self
 
     f = njit(lambda x: Point(x).x)
     assert_remembered(compilations, f, 1)
-    del Point.__add__
+    del Point.__getitem__
     assert f(1) == 1
 
 

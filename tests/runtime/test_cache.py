@@ -114,6 +114,27 @@ def test_the_users_classes_are_those_of_this_process(start):
     assert start(source, 1, FIELDS="b a")
 
 
+def test_a_class_counts_by_the_members_that_are_used(start):
+    source = """
+        from dataclasses import dataclass, field
+        class Base:
+            rate = RATE
+            def value(self): return self.rate * self.x
+        def make():
+            @dataclass
+            class Model(Base):
+                x: int = field(default=X, init=INIT)
+                def value(self): return super().value() + 1
+            return Model
+        Model = make()
+        def kernel(): return Model().value()
+    """
+    assert start(source, RATE=2, X=3, INIT=True) and not start(source, RATE=4, X=5, INIT=True)
+    assert start(source, RATE=2, X=3, INIT=False)
+    assert start(source.replace("rate * self", "rate - self"), RATE=2, X=3, INIT=True)
+    assert start(source, RATE=property(lambda self: 7), X=3, INIT=True)
+
+
 @pytest.mark.parametrize(
     "damage", [lambda d: d[:-9], lambda d: b"", lambda d: d[:99] + b"?" + d[100:]]
 )

@@ -117,10 +117,10 @@ def test_members_that_a_named_tuple_overrides_later():
     assert agree() == (6.0, -2.0)
     Base.count = lambda p, item: 10
     assert agree() == (15.0, -2.0)
-    Base.__add__ = lambda p, q: ()
-    with pytest.raises(tilery.CompileError, match="__add__"):
+    Base.__iter__ = lambda p: iter(())
+    with pytest.raises(tilery.CompileError, match="__iter__"):
         compiled(given)(Point(2.0, 3))
-    del Base.__add__
+    del Base.__iter__
     assert agree() == (15.0, -2.0)
     Base.__new__ = lambda cls, x, index: tuple.__new__(cls, (0.0, index))
     with pytest.raises(tilery.CompileError, match="__new__"):

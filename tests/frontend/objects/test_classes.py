@@ -324,3 +324,28 @@ def test_a_solver_builds_no_array_for_a_field_that_is_not_read_again():
     remarks = remarks_of(solve, u, 5)
     assert all(x.done for x in remarks if x.topic in (Topic.INLINING, Topic.REBINDING))
     assert sum(x.topic is Topic.INLINING for x in remarks) >= 5
+
+
+class Machine:
+    def __init__(self):
+        self.state = 1
+
+    def one(self, k):
+        for j in range(k % 3):
+            self.state = (self.state * 3 + j) % 1009 if self.state % 2 else self.state // 2 + k
+
+    def four(self, k):
+        self.one(k), self.one(k + 1), self.one(self.state), self.one(-k)
+
+    def sixteen(self, k):
+        self.four(k), self.four(k + 1), self.four(self.state), self.four(-k)
+
+
+def machine(k):
+    m = Machine()
+    m.sixteen(k), m.sixteen(m.state)
+    return m.state
+
+
+def test_a_struct_goes_on_the_heap_once_its_methods_are_too_large_to_inline():
+    assert blocks(machine, 5) == 1

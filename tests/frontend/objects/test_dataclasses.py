@@ -136,3 +136,23 @@ def test_a_deep_copy_of_a_shared_list_is_a_limit():
     with pytest.raises(tilery.UnsupportedValueError, match="meets twice"):
         tilery.njit(rows)(2)
     assert tilery.jit(rows)(2) == 1
+
+
+def taken_apart(n):
+    body, settings = Body(Point(1.0), trail=[Point(2.0)]), {}
+    for name in ["x", "y"][:n]:
+        settings[name] = 5.0
+    total = sum(getattr(body.at, x.name) for x in dataclasses.fields(Point))
+    inner = dataclasses.asdict(body)["trail"][0]["x"]
+    return (
+        dataclasses.astuple(body),
+        inner,
+        total,
+        repr(Point(**settings)),
+        isinstance(body, Point | Body),
+    )
+
+
+def test_fields_by_name():
+    for n in range(3):
+        assert_same(taken_apart, n)

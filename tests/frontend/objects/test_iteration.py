@@ -143,6 +143,22 @@ def test_a_named_tuples_own_methods():
         def __add__(self, other):
             return Added(self.x + other.x, self.y + other.y)
 
+        def __lt__(self, other):
+            return self.y < other.y
+
+        @classmethod
+        def zero(cls):
+            return cls(0.0, 0.0)
+
+    class Reversed(Vector):
+        def __getitem__(self, i):
+            return self.y
+
+    def operators(v):
+        total = sum((v, Added(-9.0, 1.0)), Added.zero())
+        return total, 2 * v, (1,) + v, total < v, total > v, v != (3, 4), min(v, total), bool(v)  # noqa: RUF005
+
     assert assert_same(lambda v: v.square + v.dot(Vector(1, 0)), Vector(3.0, 4.0)) == 28
-    with pytest.raises(tilery.CompileError, match="__add__ of its own"):
-        assert_same(lambda v: v + v, Added(3.0, 4.0))
+    assert_same(operators, Added(3.0, 4.0))
+    with pytest.raises(tilery.CompileError, match="__getitem__ of its own"):
+        assert_same(lambda v: v[0], Reversed(3.0, 4.0))

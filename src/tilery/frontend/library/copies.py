@@ -26,6 +26,7 @@ from tilery.frontend.core.values import (
     integer,
 )
 from tilery.frontend.core.words import from_word
+from tilery.frontend.library.arrays.definitions import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.tables.dicts import Dict
 from tilery.frontend.objects.array import Array
@@ -143,11 +144,18 @@ def _address(x: Value) -> Value:
     return integer(expr_builders.cast(address, INDEX))
 
 
+@operation(inlined_up_to=NEVER)
+def _register(memo: dict[int, int], original: int, twin: int) -> int:
+    """Return the address of an earlier copy, or else record this one's and return 0."""
+    count = len(memo)
+    found = memo.setdefault(original, twin)
+    return found if len(memo) == count else 0
+
+
 def _deep_container(x: Any, address: int, memo: dict[int, int], path: str) -> Any:
-    if address in memo:
+    is_empty_array = isinstance(x, np.ndarray) and not x.size  # Its address means nothing.
+    if not is_empty_array and _register(memo, address, -1):
         raise UnsupportedValueError("compiled code cannot copy a container that it meets twice")
-    if not isinstance(x, np.ndarray) or x.size:
-        memo[address] = 0
     if isinstance(x, np.ndarray):
         return x.copy(order="K")
     if isinstance(x, dict):
@@ -176,9 +184,9 @@ def _holds_only_atoms(b: Builder, x: Value, /) -> Value:
 
 
 def _deep_object(x: Any, address: int, memo: dict[int, int]) -> Any:
-    if address in memo:
-        return _like(x, memo[address])
-    twin, memo[address] = _twin(x)
+    twin, its_address = _twin(x)
+    if earlier := _register(memo, address, its_address):
+        return _like(x, earlier)
     _copy_fields(twin, memo)
     return twin
 
