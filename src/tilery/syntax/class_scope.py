@@ -22,7 +22,7 @@ _SCOPES = (
 def with_class_scope(node: N, code: CodeType) -> N:
     """Return a function's tree, or a changed copy if it has `super()` or a private attribute."""
     scopes = pairwise(code.co_qualname.split("."))
-    classes = [name for name, inner in scopes if "<locals>" not in (name, inner)]
+    classes = [name for name, inner in scopes if name.isidentifier() and inner != "<locals>"]
     if not classes or not any(_is_private(x) or _is_bare_super(x) for x in ast.walk(node)):
         return node
     node, prefix = deepcopy(node), classes[-1].lstrip("_")

@@ -349,3 +349,33 @@ def machine(k):
 
 def test_a_struct_goes_on_the_heap_once_its_methods_are_too_large_to_inline():
     assert blocks(machine, 5) == 1
+
+
+class Picky:
+    def __mul__(self, k):
+        return isinstance(k, int) or NotImplemented
+
+    def __radd__(self, other):
+        return -1
+
+    def __eq__(self, other):
+        return isinstance(other, float) + 5
+
+    def __iter__(self):
+        yield 0
+
+
+def with_builtin_types(n):
+    items = [n]
+    items += Picky()
+    return (
+        items,
+        Picky() * np.int32(n),
+        np.float32(n) == Picky(),
+        {"n": n} == Picky(),
+        (n,) + Picky(),
+    )
+
+
+def test_builtin_types_defer_to_an_instance():
+    assert_same(with_builtin_types, 2)

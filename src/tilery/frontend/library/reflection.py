@@ -43,6 +43,8 @@ def _is_there(b: Builder, value: Value, name: str) -> Value:
         return query(b, hasattr, value.value, name)
     member = find_in_class(b, value.cls, name)
     if isinstance(value, Struct) and not value.family.model:
+        if member and member.kind is MemberKind.UNKNOWN and not name.startswith("__"):
+            member.refuse(b)
         if member is None or member.kind is MemberKind.SLOT:
             return each(b, lambda field: constant(field != UNBOUND), value.get(b, name))
     elif (

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -58,6 +59,7 @@ _CONVERSIONS: dict[Callable[..., Any], tuple[str, ...]] = {
     math.ceil: ("ceil", "float", "index"),
 }
 _RESULTS: dict[str, type] = {"int": int, "index": int, "float": float, "complex": complex}
+_SEQUENCES = (list, deque, bytearray)
 # With one of these, NumPy takes an object for more than one element.
 _SEEN_BY_NUMPY = "getitem array array_ufunc array_priority array_interface array_wrap buffer"
 
@@ -164,16 +166,14 @@ def _binary(function: object, name: str, b: Builder, x: Value, y: Value, /) -> V
     reflected = _RELATIONS.get(name, f"r{name}")
     if name == "mod" and issubclass(x.cls, str | bytes):
         return call_next(b, function, Object, x, y)
-    if issubclass(x.cls, np.ndarray | np.generic):
+    if _is_numpys(x):
         return _by_numpy(b, function, x, y)
     if name in ("eq", "ne") and NONE in (x, y) and (is_modelled(x) or is_modelled(y)):
         return constant(name == "ne")
 
     def last() -> Value:
-        if issubclass(y.cls, np.ndarray | np.generic):
-            if name in _RELATIONS and not is_modelled(x):
-                return _by_numpy(b, getattr(operator, reflected), y, x)
-            _refuse(b, function, x, y)
+        if _is_numpys(y):
+            return _by_numpy(b, function, x, y)
         if any(_may_take_more(b, *pair) for pair in ((x, name), (y, reflected))):
             _refuse(b, function, x, y)
         if name in ("eq", "ne"):
@@ -194,6 +194,8 @@ def _binary(function: object, name: str, b: Builder, x: Value, y: Value, /) -> V
         if name not in _RELATIONS:
             overrider = owner_of(y.cls, f"__{reflected}__")
             goes_first &= overrider is not owner_of(x.cls, f"__{reflected}__")
+        # A container declines a class that it does not know, where its model may answer.
+        goes_first |= name in _RELATIONS and is_modelled(x) and not is_modelled(y)
         attempts.insert(not goes_first, partial(_attempt, b, reflected, y, x))
     return _first_answer(b, [*attempts, last])
 
@@ -209,23 +211,37 @@ def _may_take_more(b: Builder, value: Value, name: str) -> bool:
     return any(member and member.kind is not MemberKind.OF_OBJECT for member in members)
 
 
-def _by_numpy(b: Builder, function: Any, number: Value, instance: Value) -> Value:
-    """Apply an operator as NumPy's number does: to Python's number, in a loop over objects."""
+def _by_numpy(b: Builder, function: object, x: Value, y: Value) -> Value:
+    """Apply an operator as NumPy's number does with an object: to Python's number of its value."""
+    number, instance = (x, y) if _is_numpys(x) else (y, x)
     names = (f"__{name}__" for name in _SEEN_BY_NUMPY.split())
-    is_opaque = not is_modelled(instance) and not any(find_member(b, instance, x) for x in names)
+    is_opaque = not is_modelled(instance) and not any(find_member(b, instance, n) for n in names)
     if not (is_opaque and isinstance(number, Scalar)) or function in (divmod, operator.matmul):
-        _refuse(b, function, number, instance)
-    result = call(b, function, call(b, get_attribute(b, number, "item")), instance)
-    return call(b, np.bool, call(b, bool, result)) if function.__name__ in _RELATIONS else result
+        _refuse(b, function, x, y)
+    item = call(b, get_attribute(b, number, "item"))
+    return call(b, function, *(item if z is number else z for z in (x, y)))
+
+
+def _is_numpys(value: Value) -> bool:
+    return issubclass(value.cls, np.ndarray | np.generic)
 
 
 def _in_place(name: str, b: Builder, x: Value, y: Value, /) -> Value:
-    plain = partial(call, b, getattr(operator, f"__{name}__"), x, y)
-    if (method := special_method(b, x, f"i{name}")) is None:
-        return plain()
-    if is_modelled(x):
-        return _call_special(b, getattr(operator, f"i{name}"), f"i{name}", x, y)
-    return _first_answer(b, [partial(call, b, method, y), plain])
+    function, plain = getattr(operator, f"i{name}"), getattr(operator, f"__{name}__")
+
+    def own() -> Value:
+        if not has_own_methods(x):
+            return call_next(b, function, Object, x, y)
+        if (method := special_method(b, x, f"i{name}")) is None:
+            return call(b, plain, x, y)
+        if is_modelled(x):
+            return _call_special(b, function, f"i{name}", x, y)
+        return _first_answer(b, [partial(call, b, method, y), partial(call, b, plain, x, y)])
+
+    # A sequence is extended only if the other operand's reflected method declines.
+    if x.cls in _SEQUENCES and not is_modelled(y):
+        return _first_answer(b, [partial(_attempt, b, f"r{name}", y, x), own])
+    return own()
 
 
 # The protocols of containers
@@ -340,7 +356,7 @@ for _on in (Instance, Object, TupleWithOperators):
         implements(_function, on=_on)(partial(_binary, _function, _name))
     implements(divmod, on=_on)(partial(_binary, divmod, "divmod"))
     for _name in _ARITHMETIC:
-        implements(getattr(operator, f"i{_name}"), on=_on, first=True)(partial(_in_place, _name))
+        implements(getattr(operator, f"i{_name}"), on=_on)(partial(_in_place, _name))
     for _function in _OF_FIRST_ARGUMENT:
         implements(_function, on=_on, first=True, unions=True)(partial(_unary, _function))
     for _function in _CONVERSIONS:
