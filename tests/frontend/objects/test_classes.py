@@ -373,7 +373,7 @@ def with_builtin_types(n):
         Picky() * np.int32(n),
         np.float32(n) == Picky(),
         {"n": n} == Picky(),
-        (n,) + Picky(),
+        n + Picky(),
     )
 
 
