@@ -167,7 +167,7 @@ def _defined_by_class(b: Builder, value: Value, name: str) -> Value | None:
         return call(b, query(b, getter_of, value.cls, name), value)
     if isinstance(value, Tuple) and _is_added(value.cls, name):
         found = find_in_class(b, value.cls, name)
-        return found and found.bound(b, value, value.cls)
+        return found.bound(b, value, value.cls) if found else None
     return None
 
 
