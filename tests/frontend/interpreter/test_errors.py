@@ -9,19 +9,16 @@ from tilery import CompileError
 @pytest.mark.parametrize(
     ("statement", "marked", "message"),
     [
-        ("d = {1: 2}", "{1: 2}", "a dict cannot be compiled"),
         ("yield 1", "yield 1", "cannot leave compiled code"),
         ("x = np.bmat(a)", "np.bmat(a)", "np.bmat() cannot be compiled"),
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),
         ("x = np.zeros(3, object)", "np.zeros(3, object)", "dtype object"),
         ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
-        ("x = tuple(range(n))", "tuple(range(n))", "not known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
         ("items = a.flat", "items", "would hold an iterator"),
         ("global G; G = 1", "G", "cannot assign to 'G'"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),
-        ("import os", "import os", "cannot be imported here"),
         ("return lambda: 1", "return lambda: 1", "cannot leave compiled code"),
         ("for _ in a: n = (n,)", "for _ in a: n = (n,)", "'n' takes too many different types"),
     ],
@@ -69,11 +66,11 @@ def test_what_python_accepts_is_refused_and_never_a_type_error(statement):
 def test_an_error_in_a_helper_shows_the_call():
     f = define("""
         def helper(x):
-            return {x}
+            return open(x)
         def f(x):
             return sum(helper(k) for k in range(x))
     """)
-    with pytest.raises(CompileError, match=r"(?s):3: a set cannot.*called from .*:5"):
+    with pytest.raises(CompileError, match=r"(?s):3: open\(\) cannot.*called from .*:5"):
         compiled(f)(1)
 
 

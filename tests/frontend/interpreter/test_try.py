@@ -390,14 +390,14 @@ def test_a_handler_sees_the_end_of_the_stack_and_of_memory():
 
 def interrupted(a, steps):
     try:
-        for _ in range(steps):
-            a[0] += 1
+        for step in range(steps):
+            a[0] = step + 1
             for i in range(2, len(a)):
                 a[i] = a[0]
             for i in range(2, len(a)):
                 a[i] += 1
     except KeyboardInterrupt:
-        a[1] += 1
+        a[1] += step + 2 - a[0]
     try:
         while steps:
             a[0] = math.sqrt(a[0])

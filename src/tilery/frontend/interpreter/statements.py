@@ -48,7 +48,7 @@ from tilery.frontend.library.scalars.wide_ints import apply, settle
 from tilery.frontend.library.tables.dicts import new_dict
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.raising import throw
-from tilery.frontend.objects.run_time_failures import end_step
+from tilery.frontend.objects.run_time_failures import end_step, sees_interrupts
 from tilery.ir.statements import Block, While
 from tilery.syntax.names import Names, bound_names
 
@@ -306,6 +306,7 @@ def _for(frame: Frame, stmt: ast.For) -> None:
         and isinstance(target, ast.Name)
         and name in liveness.at_else[stmt] & frame.symbols.locals
         and name not in bound_names(*stmt.body) | frame.symbols.captured
+        and not (sees_interrupts(b) and name in liveness.on_exception[stmt])
     )
     head = liveness.at_head[stmt] - {name} if has_closed_form else liveness.at_head[stmt]
 
