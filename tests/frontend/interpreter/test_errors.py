@@ -70,7 +70,7 @@ def test_an_error_in_a_helper_shows_the_call():
         def f(x):
             return sum(helper(k) for k in range(x))
     """)
-    with pytest.raises(CompileError, match=r"(?s):3: open\(\) cannot.*called from .*:5"):
+    with pytest.raises(CompileError, match=r"(?s):3: \S*open\(\) cannot.*called from .*:5"):
         compiled(f)(1)
 
 

@@ -419,7 +419,9 @@ def _run(
     try:
         with b.within(key), suppress(Unreachable):
             frame = Frame(b, call.routine, return_)
-            returning_failures(frame, call.watched, lambda: run_function(frame, arguments))
+            returning_failures(
+                frame, call.watched, lambda: run_function(frame, arguments), is_recursive=repeats
+            )
     finally:
         attempt.loop_floor = outer_floor
 
