@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilery.abi.native.language import symbol
+from tilery.abi.table_routines import TableRoutine
 from tilery.runtime import errstate
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import (
@@ -72,8 +73,8 @@ class Library:
         threads = limits()
         self._image = Image(code, "tilery runtime")
         self._image.never_unload()
-        for routine in _EXPORTS:
-            self._image.export(symbol(routine.__name__))
+        for name in (*(routine.__name__ for routine in _EXPORTS), *TableRoutine):
+            self._image.export(symbol(name))
         self._workers = self._started = 0
         self._grow = self._grow_pool
         self._call(state.initialise, threads.process_address, threads.key, id(self._grow))

@@ -61,7 +61,12 @@ def objects_as_keys(x):
     for k in x:
         cells.setdefault(Cell(int(k) % 3, int(k) % 2), []).append(k)
     others = {node: 1, Colour.RED: 2, frozenset(x[:3]): 3}
-    found = others[node], Node() in others, Colour.GREEN in others, others[frozenset(x[2::-1])]
+    found = (
+        others.get(node),
+        Node() in others,
+        Colour.GREEN in others,
+        frozenset(x[2::-1]) in others,
+    )
     return [(cell.row, cell.column, len(group)) for cell, group in cells.items()], found
 
 

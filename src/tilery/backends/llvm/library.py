@@ -19,6 +19,7 @@ from tilery.runtime.native import (
     class_queries,
     cycles,
     delegates,
+    dict_tables,
     handover,
     heap,
     inner_loops,
@@ -26,7 +27,9 @@ from tilery.runtime.native import (
     memory,
     pool,
     pure_calls,
+    set_tables,
     state,
+    tables,
     texts,
     timsort,
     undo,
@@ -34,6 +37,7 @@ from tilery.runtime.native import (
 )
 
 _MODULES = (
+    *(tables, dict_tables, set_tables),
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )
@@ -65,6 +69,7 @@ _ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
 def library_module(architecture: str) -> ModuleText:
     """Return a module that defines every routine of the library."""
     module = ModuleText()
+    names: set[str] = set()
     load_models()
     marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
     for source in (*_MODULES, *marked):
@@ -74,6 +79,8 @@ def library_module(architecture: str) -> ModuleText:
             elif isinstance(node, ast.FunctionDef) and (
                 source in _MODULES or vars(source)[node.name] in ROUTINES.values()
             ):
+                assert node.name not in names, f"two routines are named {node.name}"
+                names.add(node.name)
                 _Routine(module, source, architecture).define(node)
     return module
 

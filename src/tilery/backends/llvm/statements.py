@@ -8,6 +8,7 @@ from functools import cached_property
 
 from tilery.abi.models.arrays import MAX_EXTENT
 from tilery.abi.native.language import OFFSETS
+from tilery.abi.table_routines import TableRoutine
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
 from tilery.backends.llvm import arithmetic, attempts, storage
@@ -24,6 +25,7 @@ from tilery.backends.llvm.pairs import are_halves, buffers_of_pairs
 from tilery.backends.llvm.polling import OUTER_WEIGHT, Countdown, PollingPlan, plan_polling
 from tilery.backends.llvm.ssa import NULL, SsaValue, listed, register_type, word
 from tilery.backends.llvm.stops import Stops, stops_in
+from tilery.backends.llvm.table_calls import emit_table_call
 from tilery.backends.llvm.unit import Unit, load_slot, store_slots
 from tilery.errors import InternalError, StackLimitError
 from tilery.ir import expressions as e
@@ -211,6 +213,8 @@ class _Emitter:
                 b.jump(end)
             case s.Return(values):
                 self._return(values)
+            case s.Call(function=TableRoutine()):
+                emit_table_call(b, x, stmt)
             case s.Call(function=Intrinsic()):
                 emit_intrinsic(frame, x, stmt, self._depth)
             case s.Call(inner_loop=loop) if loop:

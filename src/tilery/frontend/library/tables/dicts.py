@@ -11,7 +11,6 @@ from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.registry import call, implements, method
 from tilery.frontend.core.values import Static, Tuple, Value
 from tilery.frontend.library.tables.hash_tables import HashTable
-from tilery.frontend.library.tables.mappings import has_keys
 from tilery.frontend.library.tables.record_dicts import RecordValue, fields_of, name_of, new_record
 from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.models import Object, models
@@ -107,7 +106,7 @@ def _dict(b: Builder, source: Value | None = None, /, **named: Value) -> Value:
 def _table_of(source: Any) -> Dict:
     table = Dict()
     if isinstance(source, HashTable):
-        table._copy_from(source)
+        table.table.copy_entries(source.table)
     else:
         table._update(source)
     return table
@@ -115,6 +114,6 @@ def _table_of(source: Any) -> Dict:
 
 def unpack_into(table: Dict, source: Any) -> None:
     """Do as `**source` does in a display."""
-    if not has_keys(source):
+    if not hasattr(source, "keys"):
         raise TypeError("only a mapping can be unpacked into a dict")
     table._update(source)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.core.registry import kernel_for
-from tilery.frontend.library.tables.set_tables import ZERO, SetTable, marked
+from tilery.frontend.library.tables.set_tables import SetTable, marked
 from tilery.frontend.objects.models import models
 from tilery.frontend.objects.structs import Tier
 
@@ -16,7 +16,7 @@ from tilery.frontend.objects.structs import Tier
 class FrozenSet(SetTable):
     def __init__(self) -> None:
         SetTable.__init__(self)
-        self.known_hash = ZERO - 1
+        self.known_hash = np.int64(-1)
 
     def _empty(self) -> FrozenSet:
         return FrozenSet()
@@ -35,7 +35,7 @@ def _frozenset(source: Any = (), /) -> Any:
     if isinstance(source, frozenset):
         return source
     result = FrozenSet()
-    result._update(source)
+    result._fill(source)
     return result
 
 
@@ -43,7 +43,7 @@ def _hash_of(keys: FrozenSet) -> Any:
     """Return CPython's hash, which does not depend on the order of the keys."""
     state = np.uint64(len(keys) + 1) * 1927868237
     for _, mark in marked(keys):
-        code = np.uint64(~mark)
+        code = np.uint64(mark - 1)
         state ^= (code ^ 89869747 ^ (code << 16)) * 3644798167
     state ^= (state >> 11) ^ (state >> 25)
     result = np.int64(state * 69069 + 907133923)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tilery.frontend.core.registry import implements
-from tilery.frontend.core.values import constant
 from tilery.frontend.library.tables.views import (
     ITEMS,
     KEYS,
@@ -53,7 +51,7 @@ class Mapping:
         if isinstance(source, dict):
             for key, value in items_of(source):
                 self[key] = value
-        elif has_keys(source):
+        elif hasattr(source, "keys"):
             for key in list(source.keys()):
                 self[key] = source[key]
         else:
@@ -79,10 +77,3 @@ def have_same_items(first: Any, second: Any) -> bool:
 
 def items_of(mapping: Any) -> Any:
     return mapping._walk(ITEMS, False)
-
-
-def has_keys(source: Any) -> Any:
-    """Return whether `dict` takes it for a mapping."""
-
-
-implements(has_keys)(lambda b, source: constant(hasattr(source.cls, "keys")))

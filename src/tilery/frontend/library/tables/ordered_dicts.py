@@ -20,17 +20,18 @@ class OrderedTable(HashTable):
     def _empty(self) -> OrderedTable:
         return OrderedTable()
 
+    def _end(self, last: bool) -> Any:
+        return self.table.taken_rows - 1 if last else self.table.first_entry
+
     def popitem(self, last: bool = True) -> tuple[Any, Any]:
-        if not self.size:
+        if not self:
             raise KeyError("dictionary is empty")
-        return self._pop_at(self.end - 1 if last else self.first)
+        return self._pop_row(self._end(last))
 
     def move_to_end(self, key: Any, last: bool = True) -> None:
-        position = self._position(key)
-        if position < 0:
-            raise KeyError(key)
-        if position != (self.end - 1 if last else self.first):
-            self._move(position, bool(last))
+        row = self._row_of(key)
+        if row != self._end(last):
+            self.table.move_entry(row, bool(last))
 
     def __eq__(self, other: Any) -> Any:
         if not (isinstance(other, dict) and have_same_items(self, other)):
@@ -39,6 +40,6 @@ class OrderedTable(HashTable):
             return True
         return all(same_key(x, y) for x, y in zip(list(self), list(other)))  # noqa: B905
 
-    def _check_unchanged(self, size: Any, removals: Any, is_over: bool) -> None:
-        if not is_over and (self.size != size or self.removals != removals):
+    def _report_change(self, size: int, is_over: bool) -> None:
+        if not is_over:
             raise RuntimeError("OrderedDict mutated during iteration")

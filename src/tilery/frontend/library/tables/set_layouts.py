@@ -6,14 +6,12 @@ import ctypes
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Value, constant
 from tilery.frontend.library.tables.dicts import rolled
-from tilery.frontend.library.tables.set_tables import mark_of
 from tilery.frontend.library.tables.sets import Set
+from tilery.frontend.objects.table_search import mark_of
 
 
 class _SetBody(ctypes.Structure):
@@ -31,14 +29,15 @@ def set_like(b: Builder, keys: set[Any]) -> Value:
     """Return a copy of a set of numbers, or of tuples of them, that has no deleted slots."""
     body = _SetBody.from_address(id(keys) + object.__basicsize__)
     slots = [slot for slot in range(body.mask + 1) if body.table[slot][0]]
-    placed = [constant(pair) for pair in zip(slots, keys, strict=True)]
-    return call(b, _placed, constant(body.mask + 1), rolled(b, placed))
+    pairs = [constant(pair) for pair in zip(slots, keys, strict=True)]
+    return call(b, placed, constant(body.mask + 1), rolled(b, pairs))
 
 
-def _placed(count: int, keys: Iterable[tuple[int, Any]]) -> Set:
+def placed(count: int, keys: Iterable[tuple[int, Any]]) -> Set:
+    """Return a set of so many slots, given each key with its slot."""
     result = Set()
-    result.slots = result.slots.like(count)
+    result.table.empty_table(count)
     for slot, key in keys:
-        result._place(np.int64(slot), key, mark_of(key))
-    result.taken = result.size
+        result.table.place_key(slot, mark_of(key))
+        result.table.key[slot] = key
     return result

@@ -1,7 +1,4 @@
-"""What sets and frozen sets share. Each step is CPython's, so that the keys lie in its order.
-
-A slot's mark is the complement of its key's hash, 0 if it is free, or `_DELETED`.
-"""
+"""What sets and frozen sets share. Each step is CPython's, so that the keys lie in its order."""
 
 from __future__ import annotations
 
@@ -10,145 +7,72 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import NEVER, operation
-from tilery.frontend.objects.hashing import key_hash, same_key
-from tilery.frontend.objects.rows import Rows
+from tilery.frontend.objects.table_search import find_key, mark_of
+from tilery.frontend.objects.tables import Table
+from tilery.runtime.native.set_tables import DELETED
+from tilery.runtime.native.tables import FEWEST_ROWS
 
-LEAST_SLOTS = 8
-_NEIGHBOURS = 9  # So many slots behind a taken one are tried before a jump.
-_JUMP_SHIFT = 5
-_LARGE = 50_000  # From so many keys on, a table grows more slowly.
-_DELETED = np.int64(-(2**63))
-ZERO = np.int64(0)  # Arithmetic on this needs no checks.
-
-
-def mark_of(key: Any) -> Any:
-    return max(~np.int64(key_hash(key)), _DELETED + 1)
-
-
-def is_live(mark: Any) -> Any:
-    return (mark != 0) & (mark != _DELETED)
-
-
-def _next_try(slots: Rows, slot: Any, start: Any, unused_bits: Any) -> tuple[Any, Any, Any]:
-    """Go on to the next neighbour, or else jump by more of the hash's bits."""
-    if slot < start + _NEIGHBOURS < slots.count:
-        return slot + 1, start, unused_bits
-    unused_bits = (unused_bits >> _JUMP_SHIFT) & ((1 << 64 - _JUMP_SHIFT) - 1)
-    start = (5 * start + 1 + unused_bits) & (slots.count - 1)
-    return start, start, unused_bits
-
-
-def _free_slot(slots: Rows, mark: Any) -> Any:
-    bits = ~mark
-    slot = start = bits & (slots.count - 1)
-    while slots.mark[slot]:
-        slot, start, bits = _next_try(slots, slot, start, bits)
-    return slot
-
-
-def is_set(value: Any) -> bool:
-    return isinstance(value, SetTable)
+_SET_VIEWS: tuple[type, type] = type({}.keys()), type({}.items())
+_FIRST_ROW = np.int64(0)  # Arithmetic on this needs no checks.
 
 
 class SetTable:
     def __init__(self) -> None:
-        self.slots = Rows(LEAST_SLOTS)
-        self.size = self.taken = ZERO  # The deleted slots count as taken.
+        self.table = Table(0)
 
     def _empty(self) -> Any:
         """Return an empty set of the same class."""
         raise NotImplementedError
 
-    def _find(self, key: Any, mark: Any) -> tuple[bool, Any]:
-        """Return whether the key is there, and the slot that it has or would get."""
-        slots, bits, deleted = self.slots, ~mark, ZERO - 1
-        slot = start = bits & (slots.count - 1)
-        while found := slots.mark[slot]:
-            if found == mark and same_key(slots.key[slot], key):
-                return True, slot
-            deleted = slot if found == _DELETED else deleted
-            slot, start, bits = _next_try(slots, slot, start, bits)
-        return False, slot if deleted < 0 else deleted
+    def _has(self, key: Any, mark: Any) -> Any:
+        return find_key(self.table, key, mark) >= 0
 
     def _add(self, key: Any, mark: Any) -> None:
-        is_there, slot = self._find(key, mark)
-        if not is_there:
-            is_fresh = self.slots.mark[slot] == 0
-            self._place(slot, key, mark)
-            if is_fresh:
-                self.taken += 1
-                if 5 * self.taken >= 3 * (self.slots.count - 1):
-                    self._resize_for_growth()
+        table = self.table
+        if find_key(table, key, mark) < 0:
+            row = table.add_key(mark)
+            table.key[row] = key
 
-    def _place(self, slot: Any, key: Any, mark: Any) -> None:
-        slots = self.slots
-        slots.mark[slot] = mark
-        slots.key[slot] = key
-        self.size += 1
-
-    def _discard(self, key: Any, mark: Any) -> bool:
-        is_there, slot = self._find(key, mark)
-        if is_there:
-            self._vacate(slot)
-        return is_there
-
-    def _vacate(self, slot: Any) -> None:
-        self.slots.clear_row(slot)
-        self.slots.mark[slot] = _DELETED
-        self.size -= 1
+    def _discard(self, key: Any, mark: Any) -> Any:
+        table = self.table
+        row = find_key(table, key, mark)
+        if row >= 0:
+            table.remove_key(row)
+        return row >= 0
 
     def _clear(self) -> None:
-        self.slots = self.slots.like(LEAST_SLOTS)
-        self.size = self.taken = ZERO
+        self.table.empty_table(FEWEST_ROWS)
 
-    def _resize_for_growth(self) -> None:
-        self._resize(self.size * (2 if self.size > _LARGE else 4))
-
-    def _make_room(self, more: Any) -> None:
-        if 5 * (self.taken + more) >= 3 * (self.slots.count - 1):
-            self._resize(2 * (self.size + more))
-
-    @operation(inlined_up_to=NEVER)
-    def _resize(self, fewest: Any) -> None:
-        """Move the keys to a table that has more slots than this."""
-        count = np.int64(LEAST_SLOTS)
-        while count <= fewest:
-            count *= 2
-        if count > LEAST_SLOTS or self.slots.count > LEAST_SLOTS or self.taken > self.size:
-            self._fill_from(self, self.slots.like(count), False)
-
-    def _fill_from(self, source: SetTable, slots: Rows, in_place: Any) -> None:
-        """Take some empty slots, with the source's keys, each in its old place or in a new one."""
-        old, slot = source.slots, ZERO
-        while slot < old.count:
-            if is_live(mark := old.mark[slot]):
-                slots.copy_row(slot if in_place else _free_slot(slots, mark), old, slot)
-            slot += 1
-        self.slots, self.size, self.taken = slots, source.size, source.size
-
-    def _marked(self, size: Any) -> Iterator[tuple[Any, Any]]:
+    def _marked(self, size: int) -> Iterator[tuple[Any, Any]]:
         """Yield each key with its mark. The table may change meanwhile, if the size does not."""
-        slot = ZERO
-        while self.size == size:
-            if slot >= self.slots.count:
+        table, row = self.table, _FIRST_ROW
+        while table.key_count == size:
+            if row >= table.row_count:
                 return
-            if is_live(mark := self.slots.mark[slot]):
-                yield self.slots.key[slot], mark
-            slot += 1
+            mark = table.mark[row]
+            if mark != 0 and mark != DELETED:
+                yield table.key[row], mark
+            row += 1
         raise RuntimeError("Set changed size during iteration")
 
+    def _fill(self, source: Any) -> None:
+        """Do as `_update`, to a new set."""
+        if not isinstance(source, SetTable):
+            self._update(source)
+            return
+        self.table.expect_keys(len(source))
+        self.table.copy_keys(source.table)
+
     def _update(self, source: Any) -> None:
-        if is_set(source):
-            if source is self or not source.size:
+        if isinstance(source, SetTable):
+            if source is self or not source:
                 return
-            self._make_room(source.size)
-            if not self.taken:
-                is_alike = self.slots.count == source.slots.count and source.taken == source.size
-                self._fill_from(source, self.slots, is_alike)
+            self.table.expect_keys(len(source))
+            if not self.table.taken_rows:
+                self.table.copy_keys(source.table)
                 return
         elif type(source) is dict:
-            self._make_room(len(source))
+            self.table.expect_keys(len(source))
         for key, mark in marked(source):
             self._add(key, mark)
 
@@ -158,8 +82,7 @@ class SetTable:
             return
         for key, mark in marked(other):
             self._discard(key, mark)
-        if self.taken - self.size > (self.slots.count - 1) >> 2:
-            self._resize_for_growth()
+        self.table.shed_deleted()
 
     def _toggle_all(self, other: Any) -> None:
         if other is self:
@@ -172,43 +95,43 @@ class SetTable:
 
     def _made_of(self, source: Any) -> Any:
         result = self._empty()
-        result._update(source)
+        result._fill(source)
         return result
 
     def _intersection(self, other: Any) -> Any:
         if other is self:
             return self._made_of(self)
         result = self._empty()
-        if is_set(other) and other.size > self.size:
-            result._add_common(self, other, other.size)
+        if is_set(other) and len(other) > len(self):
+            result._add_common(self, other)
         else:
-            result._add_common(other, self, self.size)
+            result._add_common(other, self)
         return result
 
-    def _add_common(self, keys: Any, table: SetTable, most: Any) -> None:
+    def _add_common(self, keys: Any, holder: SetTable) -> None:
         for key, mark in marked(keys):
-            if table._find(key, mark)[0]:
+            if holder._has(key, mark):
                 self._add(key, mark)
-                if self.size >= most:
+                if len(self) >= len(holder):
                     return
 
     def _difference(self, other: Any) -> Any:
-        if (is_set(other) or type(other) is dict) and self.size >> 2 <= len(other):
+        if (is_set(other) or type(other) is dict) and len(self) >> 2 <= len(other):
             result = self._empty()
             for key, mark in marked(self):
-                if not (other._find(key, mark)[0] if is_set(other) else key in other):
+                if not (other._has(key, mark) if is_set(other) else key in other):
                     result._add(key, mark)
         else:
             result = self._made_of(self)
             result._remove_all(other)
         return result
 
-    def __len__(self) -> int:
-        return int(self.size)
+    def __len__(self) -> Any:
+        return self.table.key_count
 
-    def __contains__(self, key: Any) -> bool:
+    def __contains__(self, key: Any) -> Any:
         key = as_key(key)
-        return self._find(key, mark_of(key))[0]
+        return self._has(key, mark_of(key))
 
     def __iter__(self) -> Iterator[Any]:
         return (key for key, _ in marked(self))
@@ -238,13 +161,13 @@ class SetTable:
         return result
 
     def isdisjoint(self, other: Any, /) -> bool:
-        if is_set(other) and other.size > self.size:
+        if is_set(other) and len(other) > len(self):
             return not _any_is(True, self, other)
         return not _any_is(True, other, self)
 
     def issubset(self, other: Any, /) -> bool:
         table = other if is_set(other) else self._made_of(other)
-        return bool(self.size <= table.size) and not _any_is(False, self, table)
+        return len(self) <= len(table) and not _any_is(False, self, table)
 
     def issuperset(self, other: Any, /) -> bool:
         return not _any_is(False, other, self)
@@ -279,13 +202,14 @@ class SetTable:
         return other < self if is_set(other) else NotImplemented
 
 
-_SET_VIEWS: tuple[type, type] = type({}.keys()), type({}.items())
+def is_set(value: Any) -> bool:
+    return isinstance(value, SetTable)
 
 
 def marked(keys: Any) -> Iterable[tuple[Any, Any]]:
     """Return an iterator over some keys, each with its mark."""
     if isinstance(keys, SetTable):
-        return keys._marked(keys.size)
+        return keys._marked(len(keys))
     return ((key, mark_of(key)) for key in keys)
 
 
@@ -295,4 +219,4 @@ def as_key(key: Any) -> Any:
 
 
 def _any_is(present: bool, keys: Any, table: SetTable) -> bool:
-    return any(table._find(key, mark)[0] == present for key, mark in marked(keys))
+    return any(table._has(key, mark) == present for key, mark in marked(keys))

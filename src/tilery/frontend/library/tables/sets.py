@@ -4,24 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from tilery.frontend.library.tables.set_tables import (
-    ZERO,
-    SetTable,
-    as_key,
-    is_live,
-    is_set,
-    mark_of,
-)
+from tilery.frontend.library.tables.set_tables import SetTable, as_key, is_set
 from tilery.frontend.objects.models import models
 from tilery.frontend.objects.structs import Tier
+from tilery.frontend.objects.table_search import mark_of
 
 
 @models(set, first_tier=Tier.HEAP)
 class Set(SetTable):
     def __init__(self, source: Any = (), /) -> None:
         SetTable.__init__(self)
-        self.last_popped = ZERO - 1
-        self._update(source)
+        self._fill(source)
 
     def _empty(self) -> Set:
         return Set()
@@ -39,14 +32,12 @@ class Set(SetTable):
             raise KeyError(key)
 
     def pop(self) -> Any:
-        if not self.size:
+        if not self:
             raise KeyError("pop from an empty set")
-        mask = self.slots.count - 1
-        slot = (self.last_popped + 1) & mask
-        while not is_live(self.slots.mark[slot]):
-            slot = (slot + 1) & mask
-        key, self.last_popped = self.slots.key[slot], slot
-        self._vacate(slot)
+        table = self.table
+        row = table.next_key()
+        key = table.key[row]
+        table.remove_key(row)
         return key
 
     def clear(self) -> None:
@@ -60,8 +51,7 @@ class Set(SetTable):
             self._update(other)
 
     def intersection_update(self, *others: Any) -> None:
-        common = self.intersection(*others)
-        self.slots, self.size, self.taken = common.slots, common.size, common.taken
+        self.table.take_keys(self.intersection(*others).table)
 
     def difference_update(self, *others: Any) -> None:
         for other in others:
