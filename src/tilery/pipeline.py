@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tilery import frontend, progress
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError, FloatLimitError, InternalError, RareOrderError
-from tilery.ir.statements import Call, Check, Function, Program
+from tilery.ir.statements import Call, Check, Function, Program, Role
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements
 from tilery.options import Options
@@ -65,6 +65,8 @@ from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
 _REQUIRED = ("uniquify_names", "start_grids", "expand_sums", "save_for_undo", "expand_math")
+# The crossing function waits on Python, so it gets only these.
+_FOR_CROSSING = (*_REQUIRED, "hoist_list_views")
 
 
 class Pass(NamedTuple):
@@ -280,10 +282,16 @@ def _whole_program(step: Callable[..., Program], *arguments: object) -> Pass:
 def _each(step: Callable[..., Function], *arguments: object) -> Pass:
     """Return a pass that calls `step(function, *arguments)` for each function."""
 
-    def run(program: Program) -> Program:
-        return replace(program, functions=tuple(step(f, *arguments) for f in program.functions))
+    name = (step.func if isinstance(step, partial) else step).__name__
 
-    return Pass((step.func if isinstance(step, partial) else step).__name__, run)
+    def apply(function: Function) -> Function:
+        is_worth_it = function.role is not Role.CROSSING or name in _FOR_CROSSING
+        return step(function, *arguments) if is_worth_it else function
+
+    def run(program: Program) -> Program:
+        return replace(program, functions=tuple(map(apply, program.functions)))
+
+    return Pass(name, run)
 
 
 def _simplified(step: Callable[..., Function], *arguments: object) -> Pass:

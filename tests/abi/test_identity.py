@@ -146,21 +146,19 @@ def test_a_list_argument_is_returned_as_itself():
     assert (sys.getrefcount(row), sys.getrefcount(nested)) == before
 
 
-def test_a_list_that_contains_itself_is_left_to_python():
+def test_a_list_that_contains_itself_is_returned_so():
     def f():
         items = []
         items.append(items)
         return items
 
-    with pytest.raises(tilery.CompileError, match="may contain itself"):
-        compiled(f)()
-    items = tilery.jit(f)()
+    items = compiled(f)()
     assert items[0] is items
 
 
 def test_the_outputs_of_a_region_keep_their_identity():
     def f(a, n):
-        seen = {}
+        seen = np.ma.zeros(0)
         for i in range(n):
             current = [i]
             groups = [current, current]

@@ -339,10 +339,9 @@ def test_a_property_of_a_global_runs_at_each_use(decorate):
     assert f(5.0) == 10.0
 
 
-def test_a_property_that_cannot_be_compiled_is_refused():
+def test_a_property_may_read_a_container():
     grid = Grid()
-    with pytest.raises(tilery.CompileError, match="table"):
-        compiled(lambda: grid.dt)()
+    assert compiled(lambda: grid.dt)() == grid.dt
 
 
 EDITED = """

@@ -260,7 +260,8 @@ def test_places_end_the_loops_of_a_region():
 
     job, table, flags = SimpleNamespace(error=None, turns=0), {"state": "busy"}, [FOREVER]
     assert interrupted(wait, change, job, table, flags) is job.error
-    assert sum(bool(region.kernels) for region in wait.regions) == 3
+    # The whole function has waited in the first loop, and has then been undone.
+    assert sum(bool(region.kernels) for region in wait.regions) == 2
 
 
 def test_no_update_is_lost():
@@ -303,7 +304,7 @@ def test_no_update_that_follows_array_statements_is_lost():
     work(job, a)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, [job] * 99, [a] * 99))
-    assert job.calls == 100 and any(region.kernels for region in work.regions)
+    assert job.calls == 100 and work.compiled_for
 
 
 def test_an_undone_loop_takes_back_what_it_has_written_back():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
 from types import FunctionType
@@ -49,6 +51,7 @@ class Lookup(Enum):
     CELL = auto()
     DEFAULT = auto()  # It is the default of a parameter.
     CODE = auto()  # It is the function's code object, which reloaders replace.
+    ARGUMENT = auto()  # It is an argument of the call at hand. Only its attributes are captured.
     QUERY = auto()  # It is the result of a `Query`.
 
 
@@ -93,6 +96,26 @@ def passes_property(reference: Reference) -> bool:
     return False
 
 
+_arguments: ContextVar[Mapping[str, object]] = ContextVar("arguments")
+
+
+@contextmanager
+def with_arguments(arguments: Mapping[str, object]) -> Iterator[None]:
+    """Resolve the references to arguments by these values meanwhile."""
+    token = _arguments.set(arguments)
+    try:
+        yield
+    finally:
+        _arguments.reset(token)
+
+
+def position_of(reference: Reference) -> int | None:
+    """Return the position of the argument at which a reference starts, or None if at none."""
+    if reference.kind is not Lookup.ARGUMENT or isinstance(reference.source, Query):
+        return None
+    return reference.source.__code__.co_varnames.index(reference.name)
+
+
 def resolve(reference: Reference) -> object:
     """Return the current value. Raise NameError or AttributeError, as Python would."""
     value = _root(reference)
@@ -117,6 +140,8 @@ def _root(reference: Reference) -> object:
             case Lookup.GLOBAL:
                 scope = function.__globals__
                 return (scope if name in scope else cast(Any, function).__builtins__)[name]
+            case Lookup.ARGUMENT:
+                return _arguments.get({})[name]
             case Lookup.CELL:
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
             case _:

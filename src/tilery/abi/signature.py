@@ -20,7 +20,7 @@ D = TypeVar("D", bound=Describer)
 AS_ARRAY = "If it is meant as a plain array, convert it with np.asarray(...) first."
 AS_ARRAY_OR_TUPLE = "Convert it with np.array(...) or tuple(...) first."
 
-_DESCRIBERS: dict[type, Describer] = {}
+_DESCRIBERS: dict[type, list[Describer]] = {}
 
 
 class Sig:
@@ -73,11 +73,12 @@ class UnsupportedTypeError(TypeError):
 def describes(*classes: type) -> Callable[[D], D]:
     """Register a function that returns the `Sig` of an instance of these classes.
 
-    It sees instances of subclasses too. If it returns None, the next base class is tried.
+    It sees instances of subclasses too. If it returns None, the next describer or base is tried.
     """
 
     def register(describer: D) -> D:
-        _DESCRIBERS.update(dict.fromkeys(classes, describer))
+        for cls in classes:
+            _DESCRIBERS.setdefault(cls, []).insert(0, describer)  # An import may be run again.
         return describer
 
     return register
@@ -108,9 +109,10 @@ def sig_of(value: object) -> Sig:
     if cls not in _usual_classes():  # A process that sees only those imports no other model.
         load_models()
     for base in cls.__mro__:
-        if (describer := _DESCRIBERS.get(base)) and (sig := describer(value)):
-            return sig
-    hint = "Use numbers, NumPy arrays, tuples of those, strings, functions or None."
+        for describer in _DESCRIBERS.get(base, ()):
+            if sig := describer(value):
+                return sig
+    hint = "Use numbers, strings, NumPy arrays, containers, plain classes, functions or None."
     if isinstance(value, list):
         hint = AS_ARRAY_OR_TUPLE
     if hasattr(cls, "__array__"):

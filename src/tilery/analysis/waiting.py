@@ -191,6 +191,8 @@ class _Tracer:
                 return _Inputs(values=frozenset({value})) if is_shared else _Inputs(varies=True)
             case e.Load(cell):
                 return self._stored(cell)
+            case e.OwnerOf(buffer) if buffer.alias_set is not _ARRAYS:
+                return _Inputs(varies=self._is_rebound(buffer))
         return self.joined(*(x for x in value.children if isinstance(x, e.Expr)))
 
     def _defined(self, var: e.Var) -> _Inputs:
@@ -217,13 +219,32 @@ class _Tracer:
 
         A `for` may run in lanes, so its element must be the same throughout the nest.
         """
-        declaration = self._nest._effects.declares.get(load.buffer)
-        layout = operands(declaration) if declaration and load.buffer.alias_set is _ARRAYS else ()
         scope = self if self._is_while else self._nest
+        if load.buffer.alias_set is not _ARRAYS:  # Each access to an object has a view of its own.
+            writes = self._effects.writes.items()
+            stores = (
+                x for view, found in writes if not view.is_apart_from(load.buffer) for x in found
+            )
+            is_moving = scope._is_rebound(load.buffer) or scope.joined(*load.indices).varies
+            return not is_moving and self._key(load.indices) not in map(self._key, stores)
+        declaration = self._nest._effects.declares.get(load.buffer)
+        layout = operands(declaration) if declaration else ()
         if scope.joined(*load.indices).varies or self._nest.joined(*layout).varies:
             return False
         written = self._effects.writes.get(load.buffer, ())
         return self._key(load.indices) not in map(self._key, written)
+
+    def _is_rebound(self, view: e.Buffer) -> bool:
+        """Return whether a view of a list or a struct may be of another one in each iteration."""
+        match self._effects.declares.get(view):
+            case s.Bind(_, e.Var() as owner) if isinstance(load := self._resolved(owner), e.Load):
+                is_variable = not load.buffer.rank
+                return (
+                    load.buffer in self._effects.writes if is_variable else not self._is_fixed(load)
+                )
+            case s.Bind(_, owner):
+                return self.joined(owner).varies
+        return view in self._effects.declares
 
     def _key(self, indices: tuple[e.Expr, ...]) -> tuple[e.Expr, ...]:
         """Return subscripts in a form that does not depend on the names of temporaries."""

@@ -15,10 +15,10 @@ from tilery.abi.binding import binder, parameter_names
 from tilery.abi.lookup_log import log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.device_arrays import without_device
-from tilery.abi.models.lists import sig_of_argument
+from tilery.abi.models.object_graphs import surveying
 from tilery.abi.models.scalars import fits_64_bits
-from tilery.abi.references import Reference, resolve
-from tilery.abi.signature import Sig, UnsupportedTypeError
+from tilery.abi.references import Reference, resolve, with_arguments
+from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.api import numpy_errors
 from tilery.api.interpreted import interpreted
 from tilery.api.pickling import Picklable
@@ -63,6 +63,7 @@ class Kernel(Picklable):
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, options)
         self._cache = cache
+        self._trusts_cache = True
         self._draws = False  # This is set once it has been given a random generator.
         self._reset()
 
@@ -105,11 +106,19 @@ class Kernel(Picklable):
         from tilery.tools.report.compilation import Compilation
 
         try:
-            arguments, values = self._signature(values), self._as_compiled(values)
-            options = replace(self._current_options(), inline_all=inline_all)
-            return Compilation.of(self.py_func, arguments, options, values)
+            with self._looking_at(values, is_thorough=False):
+                arguments, values = self._signature(values), self._as_compiled(values)
+                options = replace(self._current_options(), inline_all=inline_all)
+                return Compilation.of(self.py_func, arguments, options, values)
         except CompileError as error:
             raise error.with_traceback(None) from None
+
+    @contextmanager
+    def _looking_at(self, values: tuple[object, ...], *, is_thorough: bool) -> Iterator[None]:
+        """Surround the compiler's work on a call, in which it may read the arguments' fields."""
+        named = dict(zip(parameter_names(self._code), values, strict=True))
+        with with_arguments(named), surveying(is_thorough=is_thorough):
+            yield
 
     def _current_options(self) -> Options:
         """Return the options for a call that is made under the present `np.errstate`."""
@@ -138,7 +147,7 @@ class Kernel(Picklable):
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
         values = self._values(args, keywords)
-        for _ in range(_ATTEMPTS + 1):
+        for attempt in range(_ATTEMPTS + 1):
             known = self._entries
             try:
                 result = self._run(*values)
@@ -154,8 +163,12 @@ class Kernel(Picklable):
                 return result
             if self._was_volatile and any(map(is_volatile, known[0].captures)):
                 break
+            # If a sample has missed an item, or that two names share an object, look at everything.
+            is_thorough = any([entry.reports_surprise() for entry in known])  # noqa: C419
+            self._trusts_cache = not (is_thorough and attempt > 1)
             try:
-                self._compile(values, known)
+                with self._looking_at(values, is_thorough=is_thorough):
+                    self._compile(values, known)
             except CompileError as error:
                 raise error.with_traceback(None) from None
         self._was_volatile = True
@@ -228,7 +241,9 @@ class Kernel(Picklable):
 
     def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
         """Return loaded code that has passed `_check_entry`."""
-        entry = specialise(self.py_func, arguments, options, cache=self._cache)
+        entry = specialise(
+            self.py_func, arguments, options, cache=self._cache and self._trusts_cache
+        )
         try:
             self._check_entry(entry)
         except Exception:
@@ -262,7 +277,7 @@ def argument_sig(code: CodeType, name: str, value: object) -> Sig:
     """Return an argument's `Sig`. Raises CompileError or OverflowError if it has none."""
     _check_range(name, value)
     with _as_compile_error(code, name):
-        return sig_of_argument(value)
+        return sig_of(value)
 
 
 @contextmanager

@@ -13,8 +13,8 @@ from tilery.abi.binding import parameter_names
 from tilery.abi.decorated import Decorated
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.lists import ListSig
 from tilery.abi.models.long_tuples import LongTupleSig
+from tilery.abi.models.objects import has_shadows
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import resolve
@@ -54,8 +54,11 @@ class Stencil:
         ]
         named = zip(parameter_names(self._code), self._values, strict=True)
         arguments = tuple(argument_sig(self._code, name, value) for name, value in named)
-        if any(isinstance(sig, ListSig) for sig in arguments):
-            self._refuse("is given a list", "Convert it with np.array(...) or tuple(...) first.")
+        if any(map(has_shadows, arguments)):
+            self._refuse(
+                "is given a list or another mutable object",
+                "Convert it with np.array(...) or tuple(...) first.",
+            )
         with COMPILER_LOCK:
             program = frontend.translate(
                 function,

@@ -10,6 +10,7 @@ from types import FunctionType
 
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.objects import has_shadows
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Reference
@@ -33,6 +34,7 @@ class BailoutKernel(Kernel):
     """A call raises `Bailout`, before it has done anything, if it cannot be compiled."""
 
     _remembered_errors = (Bailout,)
+    _takes_objects = False  # A region's places would not be in step with their shadows.
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, replace(options, undo=True), cache=cache)
@@ -58,7 +60,7 @@ class BailoutKernel(Kernel):
 
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         for name, value in zip(parameter_names(self._code), self._as_compiled(values), strict=True):
-            _check_argument(name, value)
+            _check_argument(name, value, takes_objects=self._takes_objects)
         super()._compile(values, known)
 
     def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
@@ -94,20 +96,20 @@ class BailoutKernel(Kernel):
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
+        if entry.has_shadows and not self._takes_objects:
+            raise Bailout("it uses a global list, dict or other mutable object")
         for capture in entry.captures:
             if obstacle := self._lookup_obstacle(capture.reference):
                 raise Bailout(obstacle)
 
 
-def _check_argument(name: str, value: object) -> None:
-    """Raise Bailout for an argument that is not compiled.
-
-    A list is one: its copy may cost more than the call, so only a region makes that copy.
-    """
+def _check_argument(name: str, value: object, *, takes_objects: bool) -> None:
+    """Raise Bailout for an argument that is not compiled."""
     if not fits_64_bits(value):
         raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has", subject=name)
     try:
-        sig_of(value)
+        if has_shadows(sig_of(value)) and not takes_objects:
+            raise Bailout(f"'{name}' is of type {type(value).__name__}")
     except UnsupportedTypeError as error:
         raise Bailout(f"'{name}' is {error.description}. {error.hint}", subject=name) from None
 

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.lists import ListSig, sig_of_argument
-from tilery.abi.models.scalars import ScalarSig
-from tilery.abi.signature import UnsupportedTypeError
+from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS, fits_64_bits
 from tilery.fallback.bailout import Bailout
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.region_exits import TakeExit
@@ -111,14 +109,14 @@ def copied(name: str, items: list[Any], *, is_traversed: bool) -> tuple[object, 
     """
     if len(items) > MAX_COPIED_ITEMS and not is_traversed:
         raise Bailout(f"'{name}' is a long list. Convert it with np.array(...) first.")
-    try:
-        sig = sig_of_argument(items)
-    except UnsupportedTypeError as error:
-        raise Bailout(f"'{name}' is {error.description}") from None
-    match sig:
-        case ListSig(ScalarSig(dtype)):
-            return type(items[0]) if items else float, np.fromiter(items, dtype, len(items))
-    raise Bailout(f"'{name}' is a list whose items are not numbers")
+    cls, *others = set(map(type, items)) or {float}
+    if others:
+        raise Bailout(f"'{name}' is a list whose items are not all of one type")
+    if cls not in PYTHON_SCALARS and cls not in NUMPY_SCALARS:
+        raise Bailout(f"'{name}' is a list whose items are not numbers")
+    if cls is int and not (fits_64_bits(min(items)) and fits_64_bits(max(items))):
+        raise Bailout(f"'{name}' is a list with an int beyond 64 bits")
+    return cls, np.fromiter(items, (PYTHON_SCALARS | NUMPY_SCALARS)[cls], len(items))
 
 
 def unpacking(name: str) -> ast.expr:

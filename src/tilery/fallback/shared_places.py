@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from tilery.abi.exit_tests import has_own_operators
+from tilery.abi.models.objects import has_shadows
 from tilery.abi.references import Reference
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback.access_paths import AccessPath
@@ -85,7 +86,8 @@ class SharedPlaces:
             if isinstance(value, Enum | str | tuple) and has_own_operators(value):
                 raise Bailout(f"it waits on '{name}', which has operators of its own")
             try:
-                sig_of(value)
+                if has_shadows(sig_of(value)):
+                    raise Bailout(f"'{name}' is of type {type(value).__name__}")
             except UnsupportedTypeError as error:
                 raise Bailout(f"'{name}' is {error.description}. {error.hint}") from None
         is_first, latest = True, partial(self._latest, values, places)

@@ -45,6 +45,7 @@ _TINY = 400  # For a function with less work, the mere call of a kernel is a bur
 
 
 class SplittingKernel(BailoutKernel):
+    _takes_objects = True
     _owner: tuple[type, str] | None = None  # This is the class that holds it, and under which name.
 
     def __init__(

@@ -20,6 +20,11 @@ class Intrinsic(StrEnum):
     # It takes a `SortFunction`, the character code of a dtype, and then that function's arguments.
     SORT = "sort"
     NEXT_COMPARISON = "next_comparison"  # It calls `timsort.next_comparison`.
+    THIS_THREAD = "this_thread"  # It gives the address of the `Thread`.
+    EMIT_VALUE = "emit_value"  # It calls `copy_out.emit_value`.
+    # These give whether the shadows can stand for their originals. See `native.refreshing`.
+    REFRESH_SHADOWS = "refresh_shadows"
+    ARE_WRITES_SAFE = "are_writes_safe"
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.

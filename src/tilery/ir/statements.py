@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilery.abi.crossing import NO_CROSSING, Crossing
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.references import Capture
 from tilery.abi.signature import Sig
@@ -347,6 +348,7 @@ class Role(Enum):
     """Why a function is a function of its own."""
 
     ENTRY = "entry"
+    CROSSING = "crossing"  # The run-time library calls it. See `abi.crossing`.
     RECURSIVE = "recursive"
     HELPER = "helper"  # It is the user's, and its copies would be too large.
     OPERATION = "operation"  # It is the library's, so its work counts as its caller's line.
@@ -382,3 +384,4 @@ class Program:
     arguments: tuple[Sig, ...]
     captures: tuple[Capture, ...]
     result: Sig
+    crossing: Crossing = NO_CROSSING

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilery.abi.crossing import Crossing
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.references import Capture
@@ -16,7 +17,7 @@ from tilery.errors import IntegerLimitError, StackLimitError
 from tilery.ir.types import Type, to_dtype
 from tilery.location import Location
 
-ENTRY_SYMBOL = "kernel"
+ENTRY_SYMBOL, CROSSING_SYMBOL = "kernel", "crossing"
 _PUBLIC: dict[type[BaseException], type[BaseException]] = {
     IntegerLimitError: OverflowError,
     StackLimitError: RecursionError,
@@ -79,3 +80,4 @@ class Artifact:
     captures: tuple[Capture, ...]
     result: Sig
     sites: tuple[Site, ...]
+    crossing: Crossing

@@ -20,25 +20,34 @@ from tilery.abi.models.arrays import ViewSig, box_bases_first
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.texts import PureCall
 from tilery.abi.models.tuples import TupleSig
-from tilery.abi.native.language import OFFSETS
+from tilery.abi.native.language import OFFSETS, symbol
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter
 from tilery.abi.patches import describe_member
-from tilery.abi.references import Capture, Lookup, Query, Reference
+from tilery.abi.references import Capture, Lookup, Query, Reference, position_of
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.abi.weak_values import functions_in, weakly
 from tilery.errors import CallDeclined, CallUndone, FloatLimitError, LimitError, RareOrderError
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import draws, printing
-from tilery.runtime.artifact import ENTRY_SYMBOL, Artifact, Callback, Failure, InCallee, Site
+from tilery.runtime.artifact import (
+    CROSSING_SYMBOL,
+    ENTRY_SYMBOL,
+    Artifact,
+    Callback,
+    Failure,
+    InCallee,
+    Site,
+)
+from tilery.runtime.crossings import CrossingWriter
 from tilery.runtime.delegates import write_delegate_site
 from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import Image, python_address
 from tilery.runtime.loans import Terms
-from tilery.runtime.native import calls, captures, class_queries, records
+from tilery.runtime.native import calls, captures, class_queries, pool, records
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, compiled_part, traceback_at
 
@@ -74,6 +83,15 @@ class Entry:
         self._image = Image(artifact.code, f"tilery:{name}")
         self._writer = writer = RecordWriter(library.address)
         writer.unowned.update(functions, *map(_scopes_of, functions.values()))
+        plan, has_views = 0, False
+        if artifact.crossing.nodes:
+            crossing = CrossingWriter(
+                writer, artifact.crossing, self._image.address(CROSSING_SYMBOL)
+            )
+            plan, has_views = crossing.plan, crossing.has_views
+        if any(node.is_written for node in artifact.crossing.nodes) and _uses_pool(artifact):
+            library.start_workers()
+        self.has_shadows = bool(artifact.crossing.roots)
         on_switch = switch_handler(artifact.arguments, self._captures)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
@@ -93,7 +111,9 @@ class Entry:
             generator_count=len(lent),
             generator_paths=writer.words(self._capture_path(x, 0) for x in lent),
             input_words=input_words,
-            result=self._result(artifact.result),
+            result=self._result(artifact.result, has_views),
+            crossing_plan=plan,
+            is_undoable=self.may_undo,
             output_words=len(outputs),
             owner_count=len(owners),
             owner_slots=writer.words(owners),
@@ -105,6 +125,7 @@ class Entry:
         )
         self._has_declined = ctypes.c_int64.from_address(self.address + OFFSETS["has_declined"])
         self._has_reported = False
+        self._was_surprised = ctypes.c_int64.from_address(self.address + OFFSETS["was_surprised"])
         retire = partial(_retire, ctypes.c_int64.from_address(self.address + OFFSETS["is_retired"]))
         self._watchers = [weakref.ref(function, retire) for function in functions.values()]
 
@@ -126,10 +147,15 @@ class Entry:
         self._has_reported |= is_news
         return is_news
 
-    def _result(self, sig: Sig) -> int:
+    def reports_surprise(self) -> bool:
+        """Return whether a call's objects have held something unexpected. That is reported once."""
+        was_surprised, self._was_surprised.value = self._was_surprised.value, False
+        return bool(was_surprised)
+
+    def _result(self, sig: Sig, has_views: bool) -> int:
         writer = self._writer
         converter = sig.converter(writer, 0)
-        if not any(isinstance(part, ViewSig) for part in all_parts(sig)):
+        if not (has_views or any(isinstance(part, ViewSig) for part in all_parts(sig))):
             return converter
         return writer.record(Converter, box=box_bases_first, items=writer.words([converter]))
 
@@ -185,6 +211,8 @@ class Entry:
             case Lookup.GLOBAL:
                 key = (sys.intern(name), cast(Any, source).__builtins__)
                 return source.__globals__, [(self._writer.routine(captures.look_up_global), key)]
+            case Lookup.ARGUMENT:
+                return None, []
             case Lookup.CELL:
                 cell = (source.__closure__ or ())[code.co_freevars.index(name)]
                 return cell, [(python_address("PyCell_Get"), None)]
@@ -195,7 +223,7 @@ class Entry:
     def _capture_path(self, capture: Capture, converter: int) -> int:
         """Write the look-ups that `references.resolve` makes."""
         root, steps = self._path(capture.reference)
-        outer = _outer_scope(capture.reference, root)
+        outer, position = _outer_scope(capture.reference, root), position_of(capture.reference)
         constant = 0
         if outer is not None and isinstance(capture.sig, ConstantSig):
             is_kept = id(capture.sig.value) not in self._writer.unowned
@@ -208,7 +236,8 @@ class Entry:
             step = self._writer.record(records.Step, look_up=look_up, key=interned, next_step=step)
         return self._writer.record(
             records.CapturePath,
-            root=self._writer.object(root),
+            root=0 if position is not None else self._writer.object(root),
+            root_position=position or 0,
             first_step=step,
             expected=converter,
             outer_scope=0 if outer is None else self._writer.object(outer),
@@ -298,6 +327,11 @@ def _memo(query: Query) -> tuple[object, ...]:
     hasattr(cls, "__slots__")  # A class gets its version when it is searched.
     version = ctypes.c_int32.from_address(id(cls) + class_queries.VERSION_OFFSET).value
     return version, query.function(*query.arguments), query.function, query.arguments
+
+
+def _uses_pool(artifact: Artifact) -> bool:
+    is_threaded = symbol(pool.run_parallel.__name__).encode() in artifact.code
+    return is_threaded or any(isinstance(site, InnerLoop) for site in artifact.sites)
 
 
 def _is_limit(site: Site) -> bool:

@@ -15,18 +15,20 @@ from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import (
     calls,
     captures,
+    copy_out,
     handover,
     heap,
     inner_loops,
     memory,
     pool,
+    refreshing,
     state,
     texts,
     timsort,
     undo,
     undo_call,
 )
-from tilery.runtime.threads import limits
+from tilery.runtime.threads import get_num_threads, limits
 
 # Kernels call these routines.
 _EXPORTS: tuple[Callable[..., object], ...] = (
@@ -35,6 +37,7 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
+    copy_out.emit_value,
     handover.attach_links,
     handover.count_company,
     handover.hold_link,
@@ -52,6 +55,8 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.release_all,
     memory.retain,
     pool.run_parallel,
+    refreshing.are_writes_safe,
+    refreshing.refresh_shadows,
     texts.append_text,
     texts.compare_texts,
     texts.copy_text,
@@ -114,6 +119,11 @@ class Library:
 
     def _call(self, routine: Callable[..., object], *words: int) -> None:
         ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address(routine))(*words)
+
+    def start_workers(self) -> None:
+        """Start the pool ahead of a call that must let no other thread run while it does so."""
+        self._grow_pool(get_num_threads() - 1)
+        self._call(pool.note_workers, self._workers)
 
     def _grow_pool(self, workers: int) -> None:
         # Such a call drops the GIL.

@@ -6,7 +6,6 @@ import pytest
 from tests.frontend.sources import define
 from tests.support.oracle import assert_equal, assert_same, compiled, options_of
 from tilery import CompileError, pipeline
-from tilery.abi.models.lists import sig_of_argument
 from tilery.abi.signature import sig_of
 from tilery.remarks import Topic
 
@@ -49,13 +48,8 @@ def test_a_product_that_reads_a_list_argument_is_tiled(w, term):
                         c[i, j] += a[i, k] * ({term})
     """)
     square = sig_of(np.eye(9))
-    _, remarks = pipeline.lower(f, (sig_of_argument(w), square, square), options_of())
+    _, remarks = pipeline.lower(f, (sig_of(w), square, square), options_of())
     assert Topic.REGISTER_TILING in {remark.topic for remark in remarks if remark.done}
-
-
-def test_an_inner_list_can_only_be_read():
-    with pytest.raises(CompileError, match="the list 'x', which can only be read"):
-        compiled(define("def f(x):\n    x[0].append(1)"))([[3], [1]])
 
 
 def test_a_list_argument_can_be_printed(capsys):
@@ -74,15 +68,10 @@ def test_arrays_in_a_list_may_overlap_each_other_and_other_arguments():
     assert_equal(x, np.arange(40.0))  # The oracle gave each run a copy of its own.
 
 
-def test_lists_that_no_type_describes():
+def test_a_list_may_mix_types_and_contain_itself():
     endless = []
     endless.append(endless)
-    for items, cause in [
-        ([1, 2.0], "not all of one type"),
-        ([A, A[::2]], "not all of one type"),
-        ([(1, 1 << 70)], "beyond 64 bits"),
-        ([1, -1 << 70], "beyond 64 bits"),
-        (endless, "nested"),
-    ]:
-        with pytest.raises(CompileError, match=f"'items' is a list .*{cause}"):
-            compiled(copied)(items)
+    assert compiled(copied, optimise=False)(endless)[0] is endless
+    assert_same(copied, [1, 2.0, A, A[::2]], optimise=False)
+    with pytest.raises(CompileError, match="in 'items', a list holds an int beyond 64 bits"):
+        compiled(copied)([(1, 1 << 70)])

@@ -3,7 +3,6 @@ import pytest
 
 from tests.frontend.sources import define
 from tests.support.oracle import assembly_of, assert_same, compiled, lowered
-from tilery import CompileError
 from tilery.analysis.effects import effects
 from tilery.ir.expressions import AliasSet, Const
 from tilery.ir.statements import Allocate
@@ -196,6 +195,8 @@ def test_an_argument_may_be_a_list_of_numbers():
 @pytest.mark.parametrize(
     "body", ["x[0] = 1", "x.sort()", "y = x if n else [2]; y += [3]", "[x][0].pop()"]
 )
-def test_a_list_argument_is_never_changed_behind_the_callers_back(body):
-    with pytest.raises(CompileError, match="the list 'x', which can only be read"):
-        compiled(define(f"def f(x, n):\n    {body}"))([3, 1], 1)
+def test_the_caller_sees_the_changes_to_a_list_argument(body):
+    function, items, expected = define(f"def f(x, n):\n    {body}"), [3, 2], [3, 2]
+    compiled(function, optimise=False)(items, 1)
+    function(expected, 1)
+    assert items == expected != [3, 2]

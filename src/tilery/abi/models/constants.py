@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.crossing import kind_of_class
 from tilery.abi.layouts import canonical
 from tilery.abi.native.language import Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Holdings, Object
@@ -66,7 +67,8 @@ class ConstantSig(Sig):
 def _describe(value: object) -> Sig | None:
     if isinstance(value, np.dtype) and value.names is not None:
         return ConstantSig(canonical(value))
-    is_constant = isinstance(value, _CLASSES) or callable(value) or index_trick_name(value)
+    is_function = callable(value) and not kind_of_class(type(value))
+    is_constant = isinstance(value, _CLASSES) or is_function or index_trick_name(value)
     return ConstantSig(value) if is_constant else None
 
 

@@ -50,7 +50,7 @@ class Owner(Record):
     capacity: int  # For an argument that has records, this is their granule.
     allocation: int  # This is what malloc gave.
     next_spare: Owner
-    returned_as: int  # This is the view or the list that the block stands for, once that is made.
+    returned_as: int  # This is the view that the block stands for, or its `Shadow`.
 
 
 class Holdings(Record):
@@ -60,6 +60,8 @@ class Holdings(Record):
     # These arguments may lie in maps of files. `next_spare` links them, and `allocation` is the
     # address of the slot that has the array's own address.
     mapped: Owner
+    graph: int  # This has the shadows of the mutable objects, if the entry takes any.
+    is_surprised: int  # Something within those has failed to match.
 
 
 class Converter(Record):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from tilery.abi.native.language import OFFSETS, WORD, Record
 
@@ -17,6 +18,8 @@ class RecordWriter:
         self.routine = address_of
         self.row_words = 0  # This is the size of the run of slots at hand, with its scratch space.
         self.unowned: set[int] = set()  # It does not keep the objects at these addresses alive.
+        # It writes the converter of a `Sig` that refers to a mutable object, given its slot.
+        self.reference: Callable[[Any, int], int] = NotImplemented
         self._kept: list[object] = []
 
     def object(self, value: object) -> int:

@@ -6,7 +6,7 @@ from tilery.backends.llvm import machine
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.statements import emit_function
 from tilery.backends.llvm.unit import Unit
-from tilery.ir.statements import Program
+from tilery.ir.statements import Program, Role
 from tilery.runtime.artifact import Artifact
 from tilery.targets.cpu import Cpu, baseline_cpu
 
@@ -15,7 +15,8 @@ def compile_program(program: Program, cpu: Cpu) -> Artifact:
     """Return the program's object code, with what is needed to load and call it."""
     unit = _emit(program, cpu)
     code = machine.object_code(unit.module, cpu)
-    return Artifact(code, program.arguments, program.captures, program.result, tuple(unit.sites))
+    inputs, sites = (program.arguments, program.captures), tuple(unit.sites)
+    return Artifact(code, *inputs, program.result, sites, program.crossing)
 
 
 def assembly(program: Program, cpu: Cpu) -> str:
@@ -32,5 +33,6 @@ def compile_library() -> bytes:
 def _emit(program: Program, cpu: Cpu) -> Unit:
     unit = Unit(program, cpu)
     for function in program.functions:
-        emit_function(unit, function, is_entry=function is program.functions[0])
+        is_entry = function is program.functions[0] or function.role is Role.CROSSING
+        emit_function(unit, function, is_entry=is_entry)
     return unit

@@ -17,7 +17,7 @@ from tilery.backends.llvm.writer import FunctionWriter
 from tilery.ir.statements import Role
 from tilery.ir.types import INDEX, Type
 from tilery.location import Location
-from tilery.runtime.artifact import ENTRY_SYMBOL, Callback, Failure, InCallee
+from tilery.runtime.artifact import CROSSING_SYMBOL, ENTRY_SYMBOL, Callback, Failure, InCallee
 from tilery.runtime.native import calls, memory
 
 _HELD = SsaValue("ptr", "%held")
@@ -190,7 +190,7 @@ class StackFrame:
             self._release(0, self._places)
         b.terminate(f"ret {result} zeroinitializer")
         width = f'"min-legal-vector-width"="{self.unit.cpu.vector_bytes * 8}"'
-        linkage = "" if name == ENTRY_SYMBOL else "internal "
+        linkage = "" if name in (ENTRY_SYMBOL, CROSSING_SYMBOL) else "internal "
         b.finish(name, linkage + result, params, f'{width} "probe-stack"="inline-asm" {suffix}')
 
     def _release(self, first: int, count: int) -> None:

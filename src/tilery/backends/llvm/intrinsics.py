@@ -16,7 +16,7 @@ from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
-from tilery.runtime.native import calls, handover, memory, timsort
+from tilery.runtime.native import calls, copy_out, handover, memory, refreshing, timsort
 
 
 def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValue) -> None:
@@ -48,6 +48,22 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
         case Intrinsic.NEXT_COMPARISON:
             is_wanted = frame.runtime(timsort.next_comparison, *args, result="i64")
             x.variables[call.results[0].name] = Term(is_wanted)
+        case Intrinsic.THIS_THREAD:
+            x.variables[call.results[0].name] = Term(b.convert("ptrtoint", THREAD, "i64"))
+        case Intrinsic.EMIT_VALUE:
+            frame.fail_unless(frame.runtime(copy_out.emit_value, THREAD, *args, result="i64"))
+        case Intrinsic.REFRESH_SHADOWS:
+            b.store(word(refreshing.FOLLOWED), outcome := b.alloca("i64"))
+            with b.rarely_unless(
+                b.compare("eq", load("i64", x.call_field("is_refresh_due")), word(0))
+            ):
+                found = frame.runtime(refreshing.refresh_shadows, THREAD, *args, result="i64")
+                frame.fail_unless(b.compare("ne", found, word(refreshing.FAILED)))
+                b.store(found, outcome)
+            x.variables[call.results[0].name] = Term(b.load("i64", outcome))
+        case Intrinsic.ARE_WRITES_SAFE:
+            found = frame.runtime(refreshing.are_writes_safe, THREAD, result="i64")
+            x.variables[call.results[0].name] = Term(found)
         case Intrinsic.HOLD_RANDOM:
             lender = load("i64", b.offset(THREAD, OFFSETS["random_state"]))
             with b.rarely_unless(b.compare("ne", lender, word(0))):

@@ -17,6 +17,9 @@ from tilery.runtime.native import (
     calls,
     captures,
     class_queries,
+    containers,
+    copy_in,
+    copy_out,
     cycles,
     delegates,
     dict_tables,
@@ -27,7 +30,9 @@ from tilery.runtime.native import (
     memory,
     pool,
     pure_calls,
+    refreshing,
     set_tables,
+    shadows,
     state,
     tables,
     texts,
@@ -38,6 +43,7 @@ from tilery.runtime.native import (
 
 _MODULES = (
     *(tables, dict_tables, set_tables),
+    *(containers, copy_in, copy_out, refreshing, shadows),
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )

@@ -65,7 +65,8 @@ def emit_function(unit: Unit, function: s.Function, *, is_entry: bool) -> None:
     suffix = emitter.stops.finish() if emitter.stops else ""
     name = unit.symbols[function.name]
     emitter.frame.finish(name, "i64" if is_entry else result_type(function.results), params, suffix)
-    if has_irregular_loop(function.body, repeats=not is_entry, in_task=False):
+    is_hot = function.role is not s.Role.CROSSING
+    if is_hot and has_irregular_loop(function.body, repeats=not is_entry, in_task=False):
         unit.module.fully_optimised.add(name)
 
 

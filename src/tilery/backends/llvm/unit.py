@@ -9,10 +9,10 @@ from tilery.backends.llvm.arithmetic import from_memory, to_memory
 from tilery.backends.llvm.debug_info import DebugInfo
 from tilery.backends.llvm.ssa import SsaValue, memory_type, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
-from tilery.ir.statements import Call, For, LoopKind, Program, Stmt, While
+from tilery.ir.statements import Call, For, LoopKind, Program, Role, Stmt, While
 from tilery.ir.types import OWNER, Type
 from tilery.ir.visit import statements
-from tilery.runtime.artifact import ENTRY_SYMBOL, Site
+from tilery.runtime.artifact import CROSSING_SYMBOL, ENTRY_SYMBOL, Site
 from tilery.targets.cpu import Cpu
 
 
@@ -22,10 +22,15 @@ class Unit:
         self.module = ModuleText(converts_halves=cpu.converts_halves)
         self.debug_info: DebugInfo | None = None
         self.sites: list[Site] = []
-        self.returns_arrays = OWNER in program.result.slots
+        self.returns_arrays = OWNER in program.result.slots or any(
+            node.is_written for node in program.crossing.nodes
+        )
         # Symbols are numbered, so that no text of the user's becomes one.
         self.symbols = {f.name: f"function{n}" for n, f in enumerate(program.functions)}
         self.symbols[program.functions[0].name] = ENTRY_SYMBOL
+        self.symbols |= {
+            f.name: CROSSING_SYMBOL for f in program.functions if f.role is Role.CROSSING
+        }
         self.roles = {f.name: f.role for f in program.functions}
         self.repeated = _repeated_functions(program)
         self.in_tasks = _functions_in_tasks(program)

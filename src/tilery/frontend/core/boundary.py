@@ -104,7 +104,7 @@ def send_items(
 def cannot_send(b: Builder, value: Value) -> NoReturn:
     b.refuse(
         f"a {value.describe()} cannot leave compiled code",
-        "Return numbers, arrays, or tuples and lists of those.",
+        "Return numbers, strings, arrays, containers or instances of plain classes.",
     )
 
 

@@ -11,6 +11,7 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
 from tilery.errors import CompileError
 from tilery.frontend.core.bindings import Variable
+from tilery.frontend.core.shadows import Shadows
 from tilery.frontend.core.survey import Survey
 from tilery.frontend.core.text_inputs import TextInputs
 from tilery.frontend.core.type_sets import TypeSet
@@ -116,6 +117,7 @@ class Translation:
     tracks_views: bool = False  # Each view has a token, which tells it from others at run time.
     assumes_sizes: bool = False  # The code may decline calls whose sizes give a rare memory order.
     cold_branches: tuple[tuple[str, int, int], ...] = ()  # See `Options`.
+    can_undo: bool = False  # Python makes the call again after a limit.
     may_give_up: bool = False  # It may also find that out later, and have the call undone.
     has_size_versions: bool = False  # The body is translated for large arrays, and for others.
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
@@ -125,6 +127,7 @@ class Translation:
     watched: Watched = field(default_factory=Watched)
     raise_places: list[Location] = field(default_factory=list)  # See `runtime.exceptions`.
     survey: Survey = field(default_factory=Survey)
+    shadows: Shadows = field(default_factory=Shadows)
     warnings: dict[Location, str] = field(default_factory=dict)
 
     # Of the present attempt.
@@ -135,16 +138,14 @@ class Translation:
     is_stale: bool = False
     tuple_lengths: dict[Location, set[int]] = field(default_factory=dict)  # Each `+` gave these.
     unjoined: list[tuple[Hashable, TypeSet]] = field(default_factory=list)
-    # These are arguments, and so are copies.
-    given_lists: dict[Hashable, str] = field(default_factory=dict)
-    changed_lists: dict[Hashable, Location] = field(default_factory=dict)
     result: Value | None = None  # This is being sent as the result of the whole program.
 
     def begin_attempt(self) -> None:
         self.survey.culprit = None
         self.function_names, self.functions, self.keys_in_use = {}, [], set()
-        self.given_lists, self.changed_lists, self.result = {}, {}, None
         self.is_stale, self.unjoined, self.tuple_lengths = False, [], {}
+        self.result = None
+        self.shadows.begin_attempt()
 
     def site_number(self, outer: int, step: Hashable) -> int:
         number = self.sites.setdefault((outer, step), len(self.sites) + 1)
@@ -159,6 +160,7 @@ class Translation:
 
     def forget_types(self) -> None:
         self.type_sets, self.unified_with, self.loop_type_sets = {}, {}, {}
+        self.shadows.forget_types()
 
     def open_tuples_at(self, place: Location) -> NoReturn:
         self.open_tuples.add(place)
@@ -185,16 +187,10 @@ class Translation:
         self.forget_types()  # They may include the second ones.
         return True
 
-    def check_given_lists(self) -> None:
-        """Raise CompileError if the caller could tell that the kernel has a copy of a list."""
-        names = {self.representative(key): name for key, name in self.given_lists.items()}
-        for key, loc in self.changed_lists.items():
-            if name := names.get(self.representative(key)):
-                raise CompileError(
-                    f"this may change the list '{name}', which can only be read",
-                    loc,
-                    f"Pass an array, or work on a copy: list({name}).",
-                )
+    def has_shadows_at(self, site: Hashable) -> bool:
+        """Return whether the lists or structs of a site are known to include shadows."""
+        given = (self.representative(getattr(x, "site", x)) for x in self.shadows.types.values())
+        return self.representative(site) in given
 
     def representative(self, key: Hashable) -> Hashable:
         while key in self.unified_with:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from tilery.abi.references import Reference, Watch
@@ -15,7 +16,6 @@ class Watched:
     argument_slots: int = 0  # The captures' slots follow so many.
     captures: dict[Reference, Watch] = field(default_factory=dict)
     has_flag: bool = False  # Every number is then watched.
-    reads_lists: bool = False  # The items of list arguments are read from their tables.
     tests_constants: bool = True  # An exit's test of None, a string or an enum is not folded.
     has_constant_tests: bool = False
     in_exit_test: bool = False
@@ -25,11 +25,14 @@ class Watched:
     inputs: dict[Expr, Reference] = field(default_factory=dict)  # `load_input` reads these slots.
     has_tested_exit: bool = False  # The code from here on may follow a wait.
     is_outdated: bool = False  # It has missed something that must be watched.
-    list_buffers: set[Buffer] = field(default_factory=set)  # These hold copies of list arguments.
+    sites: dict[Buffer, Hashable] = field(
+        default_factory=dict
+    )  # These views are of lists or structs.
+    refreshes: bool = False  # Some loop lets other threads change the shadows' originals.
 
     def begin_attempt(self, argument_slots: int) -> None:
-        self.argument_slots, self.inputs, self.list_buffers = argument_slots, {}, set()
-        self.is_outdated = self.in_exit_test = self.has_tested_exit = False
+        self.argument_slots, self.inputs, self.sites = argument_slots, {}, {}
+        self.refreshes = self.is_outdated = self.in_exit_test = self.has_tested_exit = False
 
     def fold_constant_tests(self) -> bool:
         """From now on, fold every test of a constant. Return whether that is a change."""

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from enum import EnumType
+from functools import partial
 
 from tilery.abi.exit_tests import has_own_operators, holds
 from tilery.abi.lookup_log import peek
@@ -19,6 +20,7 @@ from tilery.frontend.core.latest import MODES, latest
 from tilery.frontend.core.registry import call
 from tilery.frontend.interpreter.expressions import Evaluated
 from tilery.frontend.interpreter.frame import Frame
+from tilery.frontend.objects.field_paths import needs_shadow
 from tilery.syntax.names import dotted
 
 _PLAIN_NODES = (ast.Constant, ast.Compare, ast.Tuple, ast.cmpop, ast.expr_context)
@@ -76,6 +78,9 @@ def _modes_in(frame: Frame, test: ast.expr) -> list[Reference]:
         if not (root := name and frame.reference(name)):
             return []
         reference = replace(root, attributes=tuple(attributes))
+        holders = (replace(root, attributes=tuple(attributes[:n])) for n in range(len(attributes)))
+        if any(map(partial(needs_shadow, frame.b), holders, attributes)):
+            return []
         try:
             value = object() if passes_property(reference) else peek(reference)
         except (NameError, AttributeError):

@@ -60,6 +60,7 @@ from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_
 from tilery.frontend.objects.cursors import resumable
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
+from tilery.frontend.objects.field_paths import needs_shadow
 from tilery.frontend.objects.stop_iteration import inside_iterator, outside_iterator
 from tilery.frontend.objects.structured import Structured
 from tilery.frontend.objects.tuples import unpack
@@ -183,7 +184,12 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
                 return constant(getattr(module, name))
             if reference := _held_reference(frame, node):
                 return frame.outside(reference)
-            if (reference := _held_reference(frame, owner)) and is_global_object(b, reference):
+            reference = _held_reference(frame, owner)
+            if (
+                reference
+                and is_global_object(b, reference)
+                and not needs_shadow(b, reference, name)
+            ):
                 return get_attribute(b, GlobalObject.at(b, reference), name)
             return get_attribute(b, evaluate(frame, owner), name, is_library=frame.is_library)
         case ast.Call(function):
@@ -386,6 +392,7 @@ def _held_reference(frame: Frame, node: ast.expr) -> Reference | None:
     if isinstance(node, ast.Attribute):
         holder = _held_reference(frame, node.value)
         is_held = holder and is_global_object(frame.b, holder)
+        is_held = holder and is_held and not needs_shadow(frame.b, holder, node.attr)
         if holder and is_held and not getter_of(type(current(frame.b, holder)), node.attr):
             return replace(holder, attributes=(*holder.attributes, node.attr))
     return None

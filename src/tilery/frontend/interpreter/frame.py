@@ -33,6 +33,7 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.interpreter.namespaces import Namespace, Reach, reach_of
+from tilery.frontend.objects.field_paths import at_path
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.syntax.closures import inner_functions
@@ -177,7 +178,7 @@ class Frame:
     def outside(self, reference: Reference) -> Value:
         if self.is_library:
             return constant(resolve(reference))
-        return latest(self.b, reference)
+        return at_path(latest(self.b, reference), reference)
 
     def read(self, name: str) -> Value:
         if reference := self.reference(name):

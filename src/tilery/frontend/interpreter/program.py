@@ -5,14 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import NoReturn
 
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.lists import ListSig
 from tilery.abi.references import Capture, Lookup, Reference, Watch
 from tilery.abi.signature import Sig, slots_of
 from tilery.errors import CompileError
@@ -27,10 +25,12 @@ from tilery.frontend.core.translation import LapackCalls, Restart
 from tilery.frontend.core.values import Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
+from tilery.frontend.interpreter.crossing import check_writes, plan_crossing
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import Inliner, Inlining
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
+from tilery.frontend.objects.field_paths import at_path, review_paths
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
@@ -85,6 +85,7 @@ def translate(
     translation.uses_threads = parallel and not translation.needs_plain_nests
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
+    translation.can_undo = undo
     translation.watched.is_enabled = sees_threads
     translation.cold_branches = cold_branches
     translation.texts.add(arguments)
@@ -188,6 +189,7 @@ def _attempt(
     values = {}
     for name, sig in zip(parameters(routine.node), arguments, strict=True):
         values[name], variables = boundary.receive(b, sig, name)
+        values[name] = at_path(values[name], Reference(routine.function, Lookup.ARGUMENT, name))
         params += variables
     for reference in captures_before:
         capture(b, reference)
@@ -197,6 +199,7 @@ def _attempt(
 
     def leave(value: Value) -> NoReturn:
         translation.result = result = convert_result(value)
+        translation.shadows.flattened = []
         try:
             sig, exprs = boundary.send(b, result, exact=routine.source.is_region)
         finally:
@@ -211,9 +214,9 @@ def _attempt(
         b.inlining.append(inlining_key(routine, values.values()))
         with assuming(b):
             in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
+    review_paths(b)
     if translation.is_stale:
         raise Restart
-    translation.check_given_lists()
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:
         raise Restart  # A recursive function is handed every capture, and a stop shows them all.
@@ -226,6 +229,9 @@ def _attempt(
         place.items[:] = [Return(chosen, loc=loc)]
 
     params += captured_slots(b, translation.captures)
+    crossing, functions = plan_crossing(b, params)
+    if translation.can_undo and any(node.is_written for node in crossing.nodes):
+        check_writes(b, [place for place, *_ in returns])
     entry = finish_function(b, routine.name, tuple(params), result.slots, Role.ENTRY)
     watched = translation.watched
     captures = tuple(
@@ -233,10 +239,8 @@ def _attempt(
         for reference, sig in translation.captures.items()
     )
     arguments = tuple(map(translation.texts.assumed, arguments))
-    if watched.reads_lists:
-        arguments = tuple(
-            replace(sig, is_watched=True) if isinstance(sig, ListSig) else sig for sig in arguments
-        )
     if not translation.knows_short_axes:
         arguments = tuple(sig.generalised() for sig in arguments)
-    return Program((entry, *translation.functions), arguments, captures, result)
+    return Program(
+        (entry, *translation.functions, *functions), arguments, captures, result, crossing
+    )

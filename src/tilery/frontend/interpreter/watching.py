@@ -30,16 +30,18 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import escaped
 from tilery.frontend.core.latest import can_watch
+from tilery.frontend.core.refreshes import refresh
 from tilery.ir import statements as s
 from tilery.ir.build import FALSE, all_of, and_, le, not_, or_
 from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, Load, Var
 from tilery.ir.intrinsics import Intrinsic, intrinsic, is_intrinsic
-from tilery.ir.types import ADDRESS, BOOL, FLOAT64, INDEX
+from tilery.ir.types import ADDRESS, BOOL, FLOAT64, INDEX, OWNER
 from tilery.ir.variables import with_body
 from tilery.ir.visit import rewrite, rewrite_statements, statements, walk
 from tilery.runtime.native.records import OUTDATED_SLOT
 
 _BARRIER = s.NO_EFFECTS._replace(opaque=True)
+_CONTENTS = (AliasSet.LIST_NUMBERS, AliasSet.FIELDS)
 
 
 def watch_waits(b: Builder, function: s.Function) -> s.Function:
@@ -53,7 +55,7 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
 
     def is_callers(buffer: Buffer) -> bool:
         if buffer.alias_set is not AliasSet.ARRAYS:
-            return buffer in watched.list_buffers
+            return buffer in watched.sites and b.translation.has_shadows_at(watched.sites[buffer])
         is_bound = isinstance(effects(function.body).declares.get(buffer), s.Bind)
         on_host = is_bound and not b.translation.has_device
         return on_host and not isinstance(memory().root(buffer), Buffer)
@@ -70,7 +72,7 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
     if watched.inputs:
         waiting = {wait.loop.id for wait in found}
         body = _InputPlacer(waiting, effects(body).names).block(body, {})
-    return with_body(function, _with_checks(b, body, found, reads))
+    return with_body(function, _with_refreshes(b, _with_checks(b, body, found, reads), found))
 
 
 def _is_nested(loop: s.Stmt, function: s.Function) -> bool:
@@ -82,19 +84,14 @@ def _note(
     b: Builder, wait: Wait, captured: dict[Var, Reference], reads: dict[Var, Reference]
 ) -> None:
     watched = b.translation.watched
-    before = len(watched.captures), watched.has_flag, watched.reads_lists
+    before = len(watched.captures), watched.has_flag
     watched.has_flag |= bool(wait.flags)
     for value in wait.values:
         if isinstance(value, Var) and value in captured:
             watched.captures.setdefault(captured[value], Watch.LATEST)
-        elif isinstance(value, Var):
-            if value in _deciding(wait):
-                watched.captures[reads[value]] = Watch.DECIDING
-        elif value.buffer in watched.list_buffers:
-            # Every `for` over a list has its length as a bound.
-            is_length = value.buffer.alias_set is AliasSet.LIST_HEADERS
-            watched.reads_lists |= value in wait.flags or not is_length
-    watched.is_outdated |= before != (len(watched.captures), watched.has_flag, watched.reads_lists)
+        elif isinstance(value, Var) and value in _deciding(wait):
+            watched.captures[reads[value]] = Watch.DECIDING
+    watched.is_outdated |= before != (len(watched.captures), watched.has_flag)
 
 
 def _deciding(wait: Wait) -> Shared:
@@ -164,7 +161,7 @@ def _with_checks(
     """Make each loop that has a deciding value fail once an input can no longer be followed."""
     watched = b.translation.watched
     captured = (x for x in b.translation.captures if watched.captures.get(x) is Watch.DECIDING)
-    names = [f"'{reference.spelling}'" for reference in captured] + ["a list"] * watched.reads_lists
+    names = [f"'{reference.spelling}'" for reference in captured]
     flagged = {x.loop.id: _soon_ends(b, x, reads) for x in found if _deciding(x) and names}
     message = escaped(
         f"while this loop waited, {' or '.join(names)} has changed in a way that compiled code "
@@ -193,6 +190,26 @@ def _with_checks(
         return replace(loop, body=s.Block((*check(loop), *inner.body)))
 
     return rewrite_statements(body, rule) if flagged else body
+
+
+def _with_refreshes(b: Builder, body: s.Block, found: list[Wait]) -> s.Block:
+    """Make the loops that wait on a shadow, or that may keep the GIL from a flag, refresh them."""
+
+    def needs_refresh(wait: Wait) -> bool:
+        # Every `for` over a list has its length as a bound, and reaches it through a field.
+        loads = (x.buffer for x in wait.values if isinstance(x, Load) and x.type != OWNER)
+        on_shadow = any(x.alias_set in _CONTENTS for x in loads)
+        return bool(b.translation.shadows.types and (wait.flags or on_shadow))
+
+    has_flag = {wait.loop.id: bool(wait.flags) for wait in found if needs_refresh(wait)}
+
+    def rule(loop: s.Stmt) -> s.Stmt:
+        if not isinstance(loop, s.For | s.While) or loop.id not in has_flag:
+            return loop
+        head = refresh(b, loop.loc, has_flag=has_flag[loop.id])
+        return replace(loop, body=s.Block((*head, *loop.body.body)))
+
+    return rewrite_statements(body, rule) if has_flag else body
 
 
 class _InputPlacer:

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.registry import call
+from tilery.frontend.core.values import Tuple, Value
+from tilery.frontend.objects.attributes import get_attribute
+from tilery.frontend.objects.forms import ITEM_FORMS, ItemForm, Reference
+from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.models import models
 from tilery.frontend.objects.sequences import are_equal, are_ordered, contains, count_of, index_of
+from tilery.ir.expressions import Expr
 
 
 @models(deque)
@@ -184,3 +191,29 @@ class Deque:
         else:
             self.extend(self._items * (operator.index(count) - 1))
         return self
+
+
+class _DequeForm(ItemForm):
+    def names(self, type_: Reference) -> Sequence[str | int]:
+        return "maxlen", 0
+
+    def make(self, b: Builder, count: Expr, settings: Sequence[Value]) -> Value:
+        return call(b, Deque, Tuple(()), *settings)
+
+    def put(self, b: Builder, container: Value, position: Expr, item: Sequence[Value]) -> None:
+        _items_of(b, container).append(b, *item)
+
+    def settings(self, b: Builder, container: Value) -> dict[str, Value]:
+        return {"maxlen": get_attribute(b, container, "maxlen")}
+
+    def items(self, b: Builder, container: Value) -> Value:
+        return ITEM_FORMS[list].items(b, _items_of(b, container))
+
+
+def _items_of(b: Builder, queue: Value) -> List:
+    items = get_attribute(b, queue, "_items", is_library=True)
+    assert isinstance(items, List)
+    return items
+
+
+ITEM_FORMS[deque] = _DequeForm()

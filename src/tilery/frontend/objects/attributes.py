@@ -13,6 +13,7 @@ import numpy as np
 
 from tilery.abi import introspection
 from tilery.abi.classes import is_written_in_python, obstacle_of, owner_of
+from tilery.abi.crossing import kind_of_class
 from tilery.abi.introspection import getter_of, is_fixed, is_overridden
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
@@ -36,6 +37,7 @@ from tilery.frontend.core.values import (
     constant,
 )
 from tilery.frontend.objects.exception_objects import ExceptionObject, instance_of
+from tilery.frontend.objects.field_paths import at_path
 from tilery.frontend.objects.instances import attribute_of
 from tilery.frontend.objects.members import find_in_class
 from tilery.frontend.objects.models import Object, model_for
@@ -46,6 +48,7 @@ from tilery.frontend.objects.object_attributes import (
     set_object_attribute,
     super_attribute,
 )
+from tilery.frontend.objects.opaque import Opaque, refuse_use
 from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.structured import Structured
@@ -116,6 +119,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return value.field(b, name)
     if isinstance(value, Object):
         return object_attribute(b, value, name, is_library=is_library)
+    if isinstance(value, Opaque):
+        refuse_use(b, value)
     if isinstance(value, Super):
         return super_attribute(b, value, name)
     if isinstance(value, Instance) and (found := attribute_of(b, value, name)):
@@ -126,7 +131,9 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return value.load(b, name)
     if isinstance(value, GlobalObject):
         inner = _extended(value.reference, name)
-        return GlobalObject.at(b, inner) if is_global_object(b, inner) else latest(b, inner)
+        has_model = kind_of_class(type(current(b, inner)))
+        is_bare = is_global_object(b, inner) and not has_model
+        return GlobalObject.at(b, inner) if is_bare else at_path(latest(b, inner), inner)
     if isinstance(value, Static) and value.value is not None:
         return _static_attribute(b, value, name)
     if value.cls is np.ndarray and name in _OF_MEMORY_MAPS:

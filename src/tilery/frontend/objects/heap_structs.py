@@ -129,15 +129,28 @@ class InBlock(Storage):
     block: Buffer
 
     def names(self, b: Builder) -> tuple[str, ...]:
+        self.translation.shadows.note_read(b, self.reference.site, None)
         return tuple(self.reference.fields.types)
 
     def get(self, b: Builder, name: str) -> Value:
-        if (types := self.reference.fields.types.get(name)) is None:
+        self.translation.shadows.note_read(b, self.reference.site, name)
+        return self.peek(b, name)
+
+    def set(self, b: Builder, name: str, value: Value) -> None:
+        # A shadow needs the old value too, since the store may not run.
+        self.translation.shadows.note_read(b, self.reference.site, name)
+        self.translation.shadows.note_write(self.reference.site, name)
+        self.put(b, name, value)
+
+    def peek(self, b: Builder, name: str) -> Value:
+        """Do as `get`, where that does not count as the program's use of the field."""
+        if (types := self.reference.fields.types.get(name)) is None or not types.members:
             return UNBOUND
         views = self._views(b, name)
         return types.unpack(b, {key: b.load(view, *_FIRST) for key, view in views.items()}, name)
 
-    def set(self, b: Builder, name: str, value: Value) -> None:
+    def put(self, b: Builder, name: str, value: Value) -> None:
+        """Do as `set`, where that does not count as a change to the struct."""
         self.reference.admit({name: value})
         slots = self.reference.fields.types[name].pack_all(value)
         for view, slot in zip(self._views(b, name).values(), slots, strict=True):
@@ -149,6 +162,7 @@ class InBlock(Storage):
         for position, (key, type_) in enumerate(fields.types[name].slots().items()):
             part = f"{name}[{position}]: {type_}"
             views[key] = Buffer(name, type_, 1, AliasSet.FIELDS, part, holds_extents=key in extents)
+            self.translation.watched.sites[views[key]] = self.reference.site
             address = address_of_word(owner, fields.words[name, *key])
             b.emit(Bind(views[key], owner, address, _ONE, (Const(type_.size),)))
         return views
@@ -168,9 +182,15 @@ def allocate_struct(
     reference.admit(values)
     values = dict.fromkeys(reference.fields.types, UNBOUND) | dict(values)
     reference.admit(values)
+    return allocate_block(b, reference, values)
+
+
+def allocate_block(b: Builder, reference: HeapType, values: Mapping[str, Value]) -> Struct:
+    """Return a struct whose other fields must be stored before they are read."""
+    family = reference.family
     fields, block = reference.fields, Buffer(family.cls.__name__, INDEX, 1, AliasSet.FIELDS)
     b.emit(Allocate(block, (Const(len(fields.words)),), references=fields.references))
     storage = InBlock(b.translation, family, reference, block)
     for name, value in values.items():
-        storage.set(b, name, value)
+        storage.put(b, name, value)
     return struct_of(storage)

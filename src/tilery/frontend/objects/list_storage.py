@@ -8,15 +8,10 @@ again, whenever something new is put in.
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.lists import ListSig
-from tilery.abi.models.scalars import ScalarSig
-from tilery.abi.signature import Sig
 from tilery.frontend.core import expr_builders
-from tilery.frontend.core.boundary import Sent, received, receiver, send, sender
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import implements
@@ -25,15 +20,11 @@ from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import (
     IN_MEMORY,
     Key,
-    Record,
-    Scalar,
     Value,
     ValueType,
-    alternatives,
     boolean,
     constant,
 )
-from tilery.frontend.core.words import from_word, to_word
 from tilery.ir.build import const
 from tilery.ir.expressions import (
     AddressOf,
@@ -41,15 +32,14 @@ from tilery.ir.expressions import (
     Buffer,
     Const,
     Expr,
-    Load,
     OwnerOf,
 )
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import NO_EFFECTS, Allocate, Bind, Call, Section, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
-_LENGTH, _CAPACITY, _HEADROOM, _ORIGINAL = map(Const, range(4))
-_FIRST_COLUMN = 4
+_LENGTH, _CAPACITY, _HEADROOM = map(Const, range(3))
+_FIRST_COLUMN = 3
 _FIRST_CAPACITY = 16  # A new list of numbers has room for so many, on the stack if it is local.
 _LEAST_GROWTH = 16
 _ALLOCATES = NO_EFFECTS._replace(may_fail=True, allocates=True)
@@ -59,14 +49,12 @@ _ALLOCATES = NO_EFFECTS._replace(may_fail=True, allocates=True)
 class List(Value):
     precedence = 2
 
-    # It has the length, the rows from the first item on, the rows before that item, the address of
-    # the caller's list if this is a copy of one, and the first item's address in each column.
+    # It has the length, the rows from the first item on, the rows before that item, and the
+    # first item's address in each column.
     header: Buffer
     owners: Buffer  # They own the columns.
     reference: ListType
-    is_new: bool = False  # The code at hand has made it, so it is no copy of the caller's.
-    # An argument's numbers are in this table too, where another thread's changes can be seen.
-    table: Buffer | None = None
+    is_new: bool = False  # The code at hand has made it, so it is no shadow.
     # It maps the depth of the loop that made the list to a constant length, until that changes.
     first_length: dict[int, int] = field(default_factory=dict, compare=False)
 
@@ -86,6 +74,7 @@ class List(Value):
         self.reference.translation.widen(self.reference.site, TypeSet.of(value))
 
     def length(self, b: Builder) -> Expr:
+        b.translation.watched.sites[self.header] = self.reference.site
         return b.load(self.header, _LENGTH)
 
     def known_length(self, b: Builder) -> int | None:
@@ -94,7 +83,7 @@ class List(Value):
 
     def _note_change(self, b: Builder) -> None:
         if not self.is_new:
-            b.translation.changed_lists.setdefault(self.reference.site, b.loc)
+            b.translation.shadows.note_write(self.reference.site)
 
     def set_length(self, b: Builder, length: Expr) -> None:
         self._note_change(b)
@@ -115,6 +104,7 @@ class List(Value):
         capacity, columns = b.load(self.header, _CAPACITY), {}
         for i, (key, type_) in enumerate(self.type_set.slots().items()):
             columns[key] = Buffer("items", type_, 1, self._alias_set)
+            b.translation.watched.sites[columns[key]] = self.reference.site
             owner, address = self._column(b, i)
             b.emit(Bind(columns[key], owner, address, (capacity,), (Const(type_.size),)))
         return columns
@@ -123,14 +113,7 @@ class List(Value):
         """Return an item. The caller has seen to it that the index is in range."""
         if not self.type_set.members:
             b.fail(IndexError, "list index out of range")  # Nothing is ever put in it.
-        watched = b.translation.watched
-        if self.table and watched.reads_lists and len(self.type_set.members) == 1:
-            (kind,) = self.type_set.members
-            assert isinstance(kind, ScalarSig)
-            words = (Load(self.table, (index, Const(n))) for n in range(len(kind.slots)))
-            return Scalar(kind, tuple(map(b.let, map(from_word, words, kind.slots))))
         columns = self._columns(b)
-        watched.list_buffers.update(columns.values() if self.table else ())
         slots = {key: b.load(column, index) for key, column in columns.items()}
         return self.type_set.unpack(b, slots, "item")
 
@@ -315,63 +298,6 @@ def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
     return items
 
 
-@receiver(ListSig)
-def _receive(b: Builder, sig: ListSig, name: str, slots: tuple[Expr, ...]) -> Value:
-    owner, _, _, address, length, stride, original = slots
-    table, types = Buffer(f"{name}_table", INDEX, 2), sig.item.slots
-    b.emit(Bind(table, owner, address, (length, Const(len(types))), (stride, Const(INDEX.size))))
-    with b.within(name):
-        before = b.placeholder()
-        with b.loop(length) as row:
-            words = (Load(table, (row, Const(column))) for column in range(len(types)))
-            item = received(b, sig.item, name, tuple(map(b.let, map(from_word, words, types))))
-            with b.inside(before):
-                items = new_list(b, item, length=length)
-            items.store(b, row, item)
-    b.emit(Store(items.header, (_ORIGINAL,), original))
-    b.translation.given_lists[items.reference.site] = name
-    b.translation.watched.list_buffers.add(items.header)
-    return replace(items, is_new=False, table=table if isinstance(sig.item, ScalarSig) else None)
-
-
-@sender(List)
-def _send(b: Builder, items: List, exact: bool, held: Expr) -> Sent:
-    if items.reference.merged_site in _sites_in([items.type_set]):
-        b.refuse(
-            "a list that may contain itself cannot leave compiled code", "Use indices instead."
-        )
-    count, original = b.cell("count", Const(0)), b.cell("original", Const(0))
-    with b.when(held):
-        b.emit(Store(original, (), found := b.load(items.header, _ORIGINAL)))
-        b.emit(
-            Store(count, (), expr_builders.select(expr_builders.eq(found, 0), items.length(b), 0))
-        )
-    length, before = b.load(count), b.placeholder()
-    table, owners = Buffer("table", INDEX, 2), Buffer("table_owners", OWNER, 2)
-    sig: Sig = ConstantSig(None)
-    with b.loop(length) as row:
-        sig, exprs = send(b, items.load(b, row), exact=True)
-        for column, expr in enumerate(exprs):
-            b.emit(Store(table, (row, Const(column)), to_word(expr)))
-        for column, owner in enumerate(expr for expr in exprs if expr.type == OWNER):
-            b.emit(Store(owners, (row, Const(column)), owner))
-    with b.inside(before):
-        b.emit(Allocate(table, (length, Const(len(sig.slots)))))
-        b.emit(Allocate(owners, (length, Const(sig.slots.count(OWNER)))))
-    row_size = Const(len(sig.slots) * INDEX.size)
-    # A header that does not escape stays in registers.
-    header = OwnerOf(items.header) if _may_recur(b.translation, items) else Const(0, type=OWNER)
-    rows = (AddressOf(table), length, row_size)
-    return ListSig(sig), (OwnerOf(table), OwnerOf(owners), header, *rows, b.load(original))
-
-
-def _may_recur(translation: Translation, items: List) -> bool:
-    """Return whether the program's result may hold this list in more than one place."""
-    outermost = list(_lists_in(translation.result)) if translation.result else []
-    site, sites = items.reference.merged_site, [x.reference.merged_site for x in outermost]
-    return site in _sites_in(x.type_set for x in outermost) or sites.count(site) > 1
-
-
 def _sites_in(type_sets: Iterable[TypeSet]) -> set[Hashable]:
     """Return the sites of the lists that these types are or may hold, at any depth."""
     found: set[Hashable] = set()
@@ -386,23 +312,10 @@ def _sites_in(type_sets: Iterable[TypeSet]) -> set[Hashable]:
     return found
 
 
-def _lists_in(value: Value) -> Iterator[List]:
-    for case in alternatives(value):
-        if isinstance(case, List):
-            yield case
-        elif isinstance(case, Record):
-            for item in case.items:
-                yield from _lists_in(item)
-
-
 @implements(operator.is_, on=List)
 def _is(b: Builder, x: Value, y: Value, /) -> Value:
     if not (isinstance(x, List) and isinstance(y, List)) or x is y:
         return constant(x is y)
 
-    def key(items: List) -> Expr:
-        original = b.load(items.header, _ORIGINAL)
-        address = expr_builders.cast(AddressOf(items.header), INDEX)
-        return expr_builders.select(expr_builders.eq(original, 0), address, original)
-
-    return boolean(expr_builders.eq(key(x), key(y)))
+    addresses = (expr_builders.cast(AddressOf(items.header), INDEX) for items in (x, y))
+    return boolean(expr_builders.eq(*addresses))

@@ -140,6 +140,7 @@ class TableStorage(Value):
 
     def store(self, b: Builder, name: str, row: Expr, value: Value) -> None:
         self.reference.admit(name, value)
+        b.translation.shadows.note_write(self.reference.site)
         slots = self.reference.columns.types[name].pack_all(value)
         for (rows, place), slot in zip(self._cells(b, name).values(), slots, strict=True):
             b.emit(Store(rows, (row, place), slot if rows.type == OWNER else to_word(slot)))
@@ -167,6 +168,7 @@ class _Column(Value):
 
 def _run(routine: TableRoutine, b: Builder, table: TableStorage, /, *operands: Value) -> Value:
     """Call a routine. Another table among its operands gets the same types."""
+    b.translation.shadows.note_write(table.reference.site)
     args: list[Expr] = []
     sections = []
     for operand in (table, *operands):

@@ -79,6 +79,7 @@ def _reachable(program: Program) -> list[Function]:
     """Return the entry and all that it may call, in the program's order."""
     by_name = {function.name: function for function in program.functions}
     pending = [program.functions[0].name]
+    pending += (function.name for function in program.functions if function.role is Role.CROSSING)
     found = set(pending)
     while pending:
         new = {call.function for call in _calls(by_name[pending.pop()])} - found

@@ -8,10 +8,13 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
+from tilery.runtime.native.copy_in import build_twins, read_objects, release_twins
+from tilery.runtime.native.copy_out import write_changes
 from tilery.runtime.native.delegates import DelegateSite, call_delegate
 from tilery.runtime.native.handover import (
     ACCOMPANIED,
     UNCOUNTED,
+    ensure_gil,
     nanoseconds,
     offer_gil,
     stop,
@@ -32,6 +35,7 @@ from tilery.runtime.native.records import (
     Invocation,
     Thread,
 )
+from tilery.runtime.native.shadows import FIRST_ARENA_WORDS, Graph, Plan, close_graph, open_graph
 from tilery.runtime.native.state import handled_errors, settings, thread_limit
 from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
@@ -173,6 +177,12 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     kept = Holdings(machine.stack(Holdings.WORDS))
     kept.kept_objects = 0
     kept.mapped = Owner(0)
+    kept.graph = 0
+    kept.is_surprised = False
+    if entry.crossing_plan:
+        kept.graph = machine.stack(Graph.WORDS)
+        open_graph(Graph(kept.graph), Plan(entry.crossing_plan), machine.stack(FIRST_ARENA_WORDS))
+        Graph(kept.graph).holdings = kept
     matches: int = not entry.is_retired
     index = 0
     while matches and index < entry.argument_count:
@@ -187,10 +197,11 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         path = CapturePath(entry.captures[index])
         index += 1
         if not is_unchanged_constant(path):
-            value = read_capture(path)
+            value = read_capture(path, args)
             held[count] = value
             count += 1
             matches = value and path.expected.match(path.expected, value, inputs, kept)
+    matches = matches and (not kept.graph or read_objects(Graph(kept.graph)))
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
@@ -200,6 +211,9 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
             matches = False
     for index in range(count):
         c.Py_DecRef(held[index])
+    if kept.graph:
+        entry.was_surprised |= kept.is_surprised and not matches
+        close_graph(Graph(kept.graph))
     if kept.kept_objects:
         c.Py_DecRef(kept.kept_objects)
     return matches
@@ -233,6 +247,13 @@ def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
 def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     call = Invocation(machine.stack(Invocation.WORDS))
     call.stopped = 0
+    graph = Graph(kept.graph)
+    call.is_crossing = False
+    call.writes_objects = graph and graph.plan.has_writes
+    call.shadows = graph and graph.first_shadow and graph
+    call.is_refresh_due = False
+    call.wants_gil = False
+    call.can_undo = entry.is_undoable
     call.left_chunks = 0
     call.released_gil = 0
     call.company = ACCOMPANIED if kept.mapped else UNCOUNTED
@@ -248,6 +269,10 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     log.newest = SavedBox(0)
     log.unused_bytes = 0
     call.undo_log = log
+    if graph and not build_twins(thread, graph, graph.first_shadow):
+        release_twins(thread, graph)
+        end_memory(thread)
+        return 0
     succeeded = entry.run(thread, inputs, outputs)
     if log.newest:
         if not succeeded and (call.stopped == DECLINED or call.error_type == entry.undone):
@@ -256,18 +281,29 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     free_spares(thread)
     take_gil(thread)
     write_back(thread, False)
-    if call.stopped == DECLINED:
-        end_memory(thread)
-        return DECLINED
-    if not succeeded:
-        end_memory(thread)
-        c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
-        return 0
-    result = entry.result.box(entry.result, outputs, FINAL)
-    for index in range(entry.owner_count):
+    is_void = call.stopped == DECLINED or (not succeeded and call.error_type == entry.undone)
+    is_written = not graph or is_void or write_changes(thread, graph)
+    result = succeeded and is_written and entry.result.box(entry.result, outputs, FINAL)
+    if graph:
+        release_twins(thread, graph)
+    for index in range(entry.owner_count if succeeded else 0):
         release(thread, outputs[entry.owner_slots[index]])
     end_memory(thread)
+    if call.stopped == DECLINED:
+        return DECLINED
+    if not succeeded:
+        _raise(call)
     return result
+
+
+def _raise(call: Invocation) -> None:
+    """Raise the call's exception, unless a failure to write its changes back has raised another."""
+    if c.PyErr_Occurred():
+        c.Py_DecRef(call.error_type)
+        c.Py_DecRef(call.error_value)
+        c.Py_DecRef(call.error_traceback)
+    else:
+        c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
 
 
 def start_thread(thread: Thread) -> None:
@@ -284,22 +320,32 @@ def start_thread(thread: Thread) -> None:
     thread.spare_count = 0
     thread.heap = 0
     thread.null_count = 0
+    thread.exports = 0
 
 
 def poll(thread: Thread) -> int:
     """Return whether the kernel may go on. Let other threads and signal handlers run first."""
+    if thread.call.is_crossing:
+        return True
     offer_gil(thread)
-    if thread.switch_handler or thread.link_count or c.pthread_self() == settings().main_thread:
+    switches = thread.switch_handler or thread.link_count or _is_main_thread()
+    if switches or thread.call.shadows:
         now = nanoseconds()
         due = thread.signals_due
         if thread.holds_signals and due and due < now and now < due + LONGEST_HOLD:
             thread.holds_signals = MISSED
         elif now > due:
             if due and not machine.load(thread.call.stopped):
-                _switch(thread)
+                thread.call.is_refresh_due = thread.call.shadows
+                if switches:
+                    _switch(thread)
                 now = nanoseconds()
             thread.signals_due = now + SIGNAL_INTERVAL
     return not machine.load(thread.call.stopped)
+
+
+def _is_main_thread() -> Any:
+    return c.pthread_self() == settings().main_thread
 
 
 def _switch(thread: Thread) -> None:
@@ -341,7 +387,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
             call.error_value = 0
             call.error_traceback = 0
         return False
-    gil = c.PyGILState_Ensure()
+    gil = ensure_gil(call)
     if not call.stopped:
         if site.undoes_call:
             thread.link_count = 0

@@ -17,9 +17,9 @@ DICTS_HAVE_VERSIONS = sys.version_info < (3, 14) and not FREE_THREADED
 ATTRIBUTES = ("__code__", "__defaults__")
 
 
-def read_capture(path: CapturePath) -> Object:
+def read_capture(path: CapturePath, args: Words) -> Object:
     """Return a new reference to a capture's current value, or 0 if it has none."""
-    value = path.root
+    value = path.root or args[path.root_position]
     step = path.first_step
     if path.outer_scope:
         if not _is_current(path):

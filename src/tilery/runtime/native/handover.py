@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import sys
 from time import CLOCK_MONOTONIC
+from typing import Any
 
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, Converter, Holdings, Object
@@ -64,8 +65,25 @@ def release_gil(thread: Thread) -> None:
         thread.call.released_gil = c.PyEval_SaveThread()
 
 
+def keeps_gil(thread: Thread) -> int:
+    """Return whether other threads must wait, since their updates of its shadows would be lost."""
+    call = thread.call
+    if call.writes_objects and call.company == UNCOUNTED:
+        count_company(thread)
+    return call.writes_objects and call.company != ALONE and not machine.load(call.wants_gil)
+
+
+def ensure_gil(call: Invocation) -> Any:
+    """Do as `PyGILState_Ensure`. The calling thread may be keeping the GIL from its workers."""
+    if not machine.int32(c.PyGILState_Check()):
+        machine.store(call.wants_gil, True)
+    return c.PyGILState_Ensure()
+
+
 def offer_gil(thread: Thread) -> None:
     """Release the GIL, unless the thread uses shared state and has not had its turn."""
+    if keeps_gil(thread):
+        return
     if not thread.turn_ends:
         release_gil(thread)
     elif thread.turn_ends == TURN_STARTS:
@@ -79,6 +97,7 @@ def take_gil(thread: Thread) -> None:
     if thread.call.released_gil:
         c.PyEval_RestoreThread(thread.call.released_gil)
         thread.call.released_gil = 0
+        thread.call.wants_gil = False
 
 
 def stop(call: Invocation, reason: int) -> None:

@@ -70,7 +70,9 @@ def run_on_loan(
     for index in range(count):
         values[index] = _stand_in(terms, Object(args[index]), wanted) if succeeded else 0
         succeeded = values[index]
-    succeeded = succeeded and _want_captured(terms, entries, wanted) and _begin(terms, loan, wanted)
+    succeeded = (
+        succeeded and _want_captured(terms, entries, args, wanted) and _begin(terms, loan, wanted)
+    )
     result[0] = 0
     done = run(target, values, count, result) if succeeded else True
     error = machine.stack(3)
@@ -118,11 +120,11 @@ def _want(wanted: int, bits: int) -> int:
     return succeeded
 
 
-def _want_captured(terms: Terms, entries: Words, wanted: int) -> int:
+def _want_captured(terms: Terms, entries: Words, args: Words, wanted: int) -> int:
     while entries[0]:
         entry = EntryPoint(entries[0])
         for index in range(0 if entry.is_retired else entry.generator_count):
-            bits = read_capture(entry.generator_paths[index])
+            bits = read_capture(entry.generator_paths[index], args)
             if bits and machine.int32(c.PyType_IsSubtype(bits.ob_type, terms.bit_generator_class)):
                 if not _want(wanted, bits):
                     return False

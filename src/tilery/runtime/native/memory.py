@@ -8,7 +8,7 @@ from tilery.abi.models.arrays import new_array
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Owner
 from tilery.runtime.native.cycles import find_garbage
-from tilery.runtime.native.handover import write_back
+from tilery.runtime.native.handover import ensure_gil, write_back
 from tilery.runtime.native.heap import (
     FIRST_ALLOWANCE,
     HEADER,
@@ -145,7 +145,7 @@ def allocate_in_numpy(
     owner = allocate(thread, 0, 0) if thread.heap else allocate_alone(thread, 0, 0)
     if not owner:
         return owner
-    gil = c.PyGILState_Ensure()
+    gil = ensure_gil(thread.call)
     write_back(thread, False)  # NumPy may release the GIL.
     dtype = thread.call.sites[site]
     if zeroed:
@@ -233,7 +233,7 @@ def destroy(thread: Thread, owner: Owner) -> None:
 
 def _recycle(thread: Thread, owner: Owner) -> None:
     if owner.array or owner.returned_as:
-        gil = c.PyGILState_Ensure()
+        gil = ensure_gil(thread.call)
         c.Py_DecRef(owner.array)
         c.Py_DecRef(owner.returned_as)
         c.PyGILState_Release(gil)

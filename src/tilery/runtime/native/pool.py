@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.runtime.native.calls import poll, start_thread
-from tilery.runtime.native.handover import nanoseconds, release_gil, stop
+from tilery.runtime.native.handover import keeps_gil, nanoseconds, release_gil, stop
 from tilery.runtime.native.heap import adopt_chunks, leave_heap
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
@@ -27,6 +27,7 @@ INVITED, NUMBER, COUNT_MASK = 16, 32, 0xFFFF
 SPINS_PER_YIELD, SPINS_PER_CLOCK = 256, 128
 SPINS_BEFORE_SLEEP = 16 * SPINS_PER_YIELD  # This takes a tenth of a millisecond or so.
 NAP_MICROSECONDS = 50
+NAPS_WITH_GIL = 1_000_000 // NAP_MICROSECONDS
 # OpenBLAS's threads spin for 2**28 cycles after their work, and never yield. A worker that shares a
 # core with one may be held up for milliseconds, so it joins only a loop that has proved to be long.
 CROWDED_NANOSECONDS, LONG_LOOP_MICROSECONDS = 100_000_000, 1000
@@ -71,7 +72,8 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
     invited = (iterations if iterations < call.threads else call.threads) - 1
     if not worth_it or invited < 1 or thread.in_task or not machine.replace(pool.busy, 0, 1):
         return task(thread, closure, 0)
-    release_gil(thread)
+    if not keeps_gil(thread):
+        release_gil(thread)
     if pool.workers < invited:
         _grow(call, invited)
     pool.task = task
@@ -89,12 +91,20 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
         spins += 1
         if spins > SPINS_BEFORE_SLEEP:
             c.usleep(NAP_MICROSECONDS)
+            if spins > SPINS_BEFORE_SLEEP + NAPS_WITH_GIL:  # A library's loop may need it.
+                release_gil(thread)
             poll(thread)
         else:
             _relax(spins)
     machine.store(pool.busy, 0)
     adopt_chunks(thread)
     return not machine.load(call.stopped)
+
+
+def note_workers(count: int) -> None:
+    """Record that so many workers have been started."""
+    if count > _pool().workers:
+        _pool().workers = count
 
 
 def _grow(call: Invocation, workers: int) -> None:

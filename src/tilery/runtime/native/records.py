@@ -28,6 +28,12 @@ class Invocation(Record):
     company: int  # This says whether others may be writing its arrays. See `handover`.
     undo_log: int  # This is the `UndoLog` of the whole call.
     inputs: Words  # These are the slots of the arguments and the captures.
+    is_crossing: int  # It serves the crossing function, which keeps the GIL. See `shadows`.
+    writes_objects: int  # It has shadows that it may change. See `handover`.
+    shadows: int  # This is their `Graph`, if it has any.
+    is_refresh_due: int  # A loop that waits should call `refresh_shadows`.
+    can_undo: int
+    wants_gil: int  # A worker is waiting for the GIL.
     left_chunks: int  # Workers have left blocks in these. See `heap`.
 
 
@@ -40,6 +46,7 @@ class Thread(Record):
     spare_count: int
     null_count: int  # It stays 0. Compiled code takes it for the count of a null reference.
     heap: int  # This is its `Heap`, once it has needed one.
+    exports: int  # This is the `Graph` of the objects that it is giving to Python, if any.
     stack_floor: int
     calls_to_poll: int
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
@@ -106,7 +113,8 @@ class Dict(Object):
 class CapturePath(Record):
     """Where a capture is found, and what it must match."""
 
-    root: int
+    root: int  # If it is 0, the root is an argument.
+    root_position: int
     first_step: Step
     expected: Converter
     # If this is not 0, the first step looks only in the root, which is a dict, and in this one.
@@ -137,5 +145,8 @@ class EntryPoint(Record):
     undone: int  # This is the class `CallUndone`.
     on_switch: int  # If it is not 0, a long call passes its inputs to this now and then.
     find_shifts: int  # This is `file_maps.shifts_of`, or 0 if no argument may be moved.
+    crossing_plan: int  # This is its `Plan`, if it takes or gives mutable objects.
+    is_undoable: int  # Python makes the call again after a limit.
+    was_surprised: int  # Some call's objects have held what it does not accept.
     has_declined: int  # Some call has matched it, but for its sizes.
     is_retired: int  # An object that it points to has been freed.

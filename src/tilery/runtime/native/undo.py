@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Owner
+from tilery.runtime.native.handover import ensure_gil
 from tilery.runtime.native.memory import allocate_alone, release
 from tilery.runtime.native.records import DECLINED, RAISED, Thread
 
@@ -143,7 +144,7 @@ def recover(thread: Thread, log: UndoLog) -> int:
         return 0
     if log:
         roll_back(thread, log)
-    gil = c.PyGILState_Ensure()
+    gil = ensure_gil(thread.call)
     c.Py_DecRef(call.error_type)
     c.Py_DecRef(call.error_value)
     c.Py_DecRef(call.error_traceback)

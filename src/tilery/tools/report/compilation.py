@@ -14,8 +14,8 @@ import numpy as np
 from tilery import pipeline
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.arrays import ArraySig
-from tilery.abi.models.lists import ListSig
 from tilery.abi.models.long_tuples import LongTupleSig
+from tilery.abi.models.objects import ObjectSig
 from tilery.abi.models.records import RecordSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.models.texts import TextSig
@@ -220,11 +220,9 @@ def _type(sig: Sig) -> str:
         case ArraySig(dtype, order, unit_stride):
             axes = ("::1" if unit_stride and axis == order[-1] else ":" for axis in sorted(order))
             return f"{dtype}[{', '.join(axes)}]"
-        case ListSig(item):
-            return f"list[{_type(item)}]"
         case LongTupleSig(item, length):
             return f"tuple of {length} {_type(item)}"
-        case RecordSig():
+        case RecordSig() | ObjectSig():
             return sig.cls.__name__
         case TupleSig(items):
             return f"({', '.join(map(_type, items))})"

@@ -30,7 +30,7 @@ from tilery.frontend.library.tables.mappings import MISSING, Mapping
 from tilery.frontend.library.tables.views import KEYS, VALUES
 from tilery.frontend.objects.models import MODELS, Object, models
 from tilery.frontend.objects.struct_construction import new_struct
-from tilery.frontend.objects.structs import Tier
+from tilery.frontend.objects.structs import Family, Tier
 
 _ORDER = "keys in order"
 _MAX_UNROLLED = 16  # A loop over more keys would copy its body too often.
@@ -52,7 +52,7 @@ class _Order(Value):
         return SingletonType(self)
 
 
-def _field(name: str) -> str:
+def field_for(name: str) -> str:
     """Return a name that no method has."""
     return f"[{name}]"
 
@@ -64,23 +64,30 @@ def name_of(key: Value) -> str | None:
 
 def new_record(b: Builder, fields: dict[str, Value]) -> Value | None:
     """Return a record, or None if dicts like it have turned out to need a hash table."""
-    variant: Hashable = tuple(fields) or b.loc
+    named = {field_for(name): value for name, value in fields.items()}
+    family = family_for(b, tuple(fields))
+    return new_struct(b, family, **order_field(tuple(fields)), **named) if family else None
+
+
+def family_for(b: Builder, keys: tuple[str, ...]) -> Family | None:
+    variant: Hashable = keys or b.loc
     family = replace(MODELS[RecordDict], variant=variant)
     # One that starts empty will get keys, which only a record in variables can.
-    is_outgrown = not fields and family.tier(b.translation) is not Tier.VARIABLES
-    if is_outgrown or (RecordDict, variant) in b.translation.tiers:
-        return None
-    named = {_field(name): value for name, value in fields.items()}
-    return new_struct(b, family, **{_ORDER: _Order(tuple(fields))}, **named)
+    is_outgrown = not keys and family.tier(b.translation) is not Tier.VARIABLES
+    return None if is_outgrown or (RecordDict, variant) in b.translation.tiers else family
 
 
-def become_table(b: Builder, record: RecordValue) -> NoReturn:
-    b.translation.move_to_tier((RecordDict, record.family.variant), Tier.HEAP)
+def order_field(keys: tuple[str, ...]) -> dict[str, Value]:
+    return {_ORDER: _Order(keys)}
+
+
+def become_table(b: Builder, family: Family) -> NoReturn:
+    b.translation.move_to_tier((RecordDict, family.variant), Tier.HEAP)
 
 
 def _names(b: Builder, record: RecordValue) -> tuple[str, ...]:
     order = record.get(b, _ORDER)
-    return order.names if isinstance(order, _Order) else become_table(b, record)
+    return order.names if isinstance(order, _Order) else become_table(b, record.family)
 
 
 def fields_of(b: Builder, record: RecordValue) -> dict[str, Value]:
@@ -90,7 +97,7 @@ def fields_of(b: Builder, record: RecordValue) -> dict[str, Value]:
 
 def _name(b: Builder, record: RecordValue, key: Value) -> str:
     name = name_of(key)
-    return become_table(b, record) if name is None else name
+    return become_table(b, record.family) if name is None else name
 
 
 def has(record: Any, key: Any) -> Any:
@@ -119,13 +126,13 @@ def require(record: Any, holds: bool) -> None:
 
 @implements(has)
 def _has(b: Builder, record: RecordValue, key: Value, /) -> Value:
-    found = cases(record.get(b, _field(_name(b, record, key))))
+    found = cases(record.get(b, field_for(_name(b, record, key))))
     return boolean(expr_builders.not_(expr_builders.any_of(c for c, x in found if x == UNBOUND)))
 
 
 @implements(value_at)
 def _value(b: Builder, record: RecordValue, key: Value, /) -> Value:
-    field = record.get(b, _field(_name(b, record, key)))
+    field = record.get(b, field_for(_name(b, record, key)))
     found = tuple(case for case in cases(field) if case[1] != UNBOUND)
     if not found:
         b.fail(KeyError, _name(b, record, key))
@@ -136,9 +143,9 @@ def _value(b: Builder, record: RecordValue, key: Value, /) -> Value:
 def _put(b: Builder, record: RecordValue, key: Value, value: Value, /) -> None:
     def assign(one: Value) -> None:
         name = _name(b, record, one)
-        if UNBOUND in alternatives(record.get(b, _field(name))):
+        if UNBOUND in alternatives(record.get(b, field_for(name))):
             record.store(b, _ORDER, _Order(tuple(dict.fromkeys((*_names(b, record), name)))))
-        record.store(b, _field(name), value)
+        record.store(b, field_for(name), value)
 
     each(b, assign, key)
 
@@ -147,11 +154,13 @@ def _put(b: Builder, record: RecordValue, key: Value, value: Value, /) -> None:
 def _drop(b: Builder, record: RecordValue, key: Value, /) -> None:
     name = _name(b, record, key)
     record.store(b, _ORDER, _Order(tuple(x for x in _names(b, record) if x != name)))
-    record.store(b, _field(name), UNBOUND)
+    record.store(b, field_for(name), UNBOUND)
 
 
 implements(keys_of)(lambda b, record: Tuple(tuple(map(Static, _names(b, record)))))
-implements(require)(lambda b, record, x: None if x == constant(True) else become_table(b, record))
+implements(require)(
+    lambda b, record, x: None if x == constant(True) else become_table(b, record.family)
+)
 
 
 @models(dict, kind=RecordValue, constructs=False)

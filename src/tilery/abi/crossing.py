@@ -1,0 +1,96 @@
+"""The plan by which a kernel's mutable objects cross the boundary.
+
+The run-time library walks the graph and handles the Python objects. For the native ones it calls
+the program's *crossing function*, with an `Operation` on one object of one node.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from types import SimpleNamespace
+
+from tilery.abi.classes import is_written_in_python, obstacle_of
+from tilery.abi.signature import Sig
+from tilery.ir.types import Type
+
+
+class Kind(Enum):
+    """How the contents of a Python object are read and written."""
+
+    INSTANCE = auto()
+    RECORD = auto()  # It is a dict whose keys are its fields.
+    LIST = auto()
+    DEQUE = auto()
+    DICT = auto()
+    SET = auto()
+    FROZEN_SET = auto()
+
+
+_STANDARD_FOLDER = os.path.dirname(os.__file__)
+_KINDS: dict[type, Kind] = {
+    **dict.fromkeys((dict, defaultdict, Counter, OrderedDict), Kind.DICT),
+    **{list: Kind.LIST, deque: Kind.DEQUE, set: Kind.SET, frozenset: Kind.FROZEN_SET},
+    SimpleNamespace: Kind.INSTANCE,
+}
+# A container is made from these attributes, which count as its fields.
+SETTINGS: dict[type, tuple[str, ...]] = {defaultdict: ("default_factory",), deque: ("maxlen",)}
+
+
+def kind_of_class(cls: type) -> Kind | None:
+    """Return how the instances of a class cross, or None if they get no shadows."""
+    if cls in _KINDS:
+        return _KINDS[cls]
+    is_plain = is_written_in_python(cls) and not obstacle_of(cls) and not hasattr(cls, "__array__")
+    return Kind.INSTANCE if is_plain and not _is_standard(cls) else None
+
+
+def _is_standard(cls: type) -> bool:
+    """Return whether it is a part of Python's library, such as a logger, and so no user's data."""
+    package = cls.__module__.partition(".")[0]
+    path = getattr(sys.modules.get(package), "__file__", None) or ""
+    is_standard = package in sys.stdlib_module_names and path.startswith(_STANDARD_FOLDER)
+    return is_standard and (package, cls.__name__) != ("argparse", "Namespace")
+
+
+class Operation(IntEnum):
+    MAKE = 0  # Make an empty native object, and put its slots in the `Shadow`.
+    FILL = 1  # Give it the fields and the items that are in rows of slots.
+    DUMP = 2  # Emit its items and its fields. Of a shadow, emit only those that may have changed.
+
+
+@dataclass(frozen=True)
+class Column:
+    """A field of a node's objects, or their items, keys or values."""
+
+    name: str
+    accepted: Sig | None  # It is None if the column is not copied in.
+    emitted: Sig | None
+    is_assigned: bool  # It is a field to which the program may assign.
+
+
+@dataclass(frozen=True)
+class Node:
+    """The objects that have one native type."""
+
+    kind: Kind
+    cls: type
+    slots: tuple[Type, ...]  # These make up a reference. The first owns the object's own block.
+    fields: tuple[Column, ...]
+    items: tuple[Column, ...]
+    is_written: bool  # The program may change a shadow.
+    is_copied: bool  # Python gets a copy of a shadow, not the original, while the call runs.
+    all_names: tuple[str, ...] | None  # If the program depends on it, there are no other fields.
+
+
+@dataclass(frozen=True)
+class Crossing:
+    nodes: tuple[Node, ...] = ()
+    numbers: tuple[int, ...] = ()  # This gives the node for the number in a `Sig`.
+    roots: tuple[tuple[int, int], ...] = ()  # Each pairs the slot of an `ObjectSig` with its node.
+
+
+NO_CROSSING = Crossing()

@@ -1,0 +1,71 @@
+"""What a program does with the objects that cross the boundary. See `objects.given`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tilery.abi.models.objects import ObjectSig, Shape
+from tilery.abi.references import Reference
+from tilery.frontend.core.drafts import Draft
+from tilery.frontend.core.values import Value, ValueType
+from tilery.ir.expressions import Expr
+
+
+class Source(NamedTuple):
+    """One shape of the guess at an argument or a capture."""
+
+    name: str
+    sig: ObjectSig
+    number: int = 0
+
+    @property
+    def shape(self) -> Shape:
+        return self.sig.shapes[self.number]
+
+
+@dataclass
+class Shadows:
+    # These sources have some object in common, and so must get one type.
+    overlaps: dict[Source, list[Source]] = field(default_factory=dict)
+    roots: dict[Source, None] = field(default_factory=dict)
+    used_fields: dict[Source, list[str]] = field(default_factory=dict)
+    # These fields of classes are assigned, and these paths are captured as if they were not.
+    assigned: set[tuple[type | None, str | None]] = field(default_factory=set)
+    unassigned: dict[Reference, type] = field(default_factory=dict)
+
+    # These last until the types are forgotten.
+    types: dict[Source, ValueType] = field(default_factory=dict)
+    seeded: set[tuple[Source, str]] = field(default_factory=set)
+    # Each takes a builder, a site, and a field that is about to be used there, or None for all.
+    seeders: list[Callable[[Any, Hashable, str | None], None]] = field(default_factory=list)
+
+    # Of the present attempt. Each access has a site, and a field or None for the whole.
+    reads: dict[tuple[Hashable, str | None], None] = field(default_factory=dict)
+    writes: dict[tuple[Hashable, str | None], None] = field(default_factory=dict)
+    references: list[ValueType] = field(default_factory=list)  # A `Sig` has the position of one.
+    sent: list[tuple[ValueType, bool]] = field(default_factory=list)  # True is for a result.
+    parameters: dict[tuple[Draft, Expr], ValueType] = field(default_factory=dict)
+    flattened: list[Value] = field(default_factory=list)  # These structs went out as their fields.
+    is_dumping: bool = False
+
+    def begin_attempt(self) -> None:
+        self.reads, self.writes, self.parameters = {}, {}, {}
+        self.references, self.sent, self.flattened, self.is_dumping = [], [], [], False
+
+    def forget_types(self) -> None:
+        self.types, self.seeded, self.seeders = {}, set(), []
+
+    def note_read(self, b: Any, site: Hashable, name: str | None) -> None:
+        self.reads[site, name] = None
+        for seed in self.seeders:
+            seed(b, site, name)
+
+    def note_write(self, site: Hashable, name: str | None = None) -> None:
+        self.writes[site, name] = None
+
+    def number(self, type_: ValueType) -> int:
+        if type_ not in self.references:
+            self.references.append(type_)
+        return self.references.index(type_)

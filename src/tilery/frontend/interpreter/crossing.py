@@ -1,0 +1,249 @@
+"""Plans how a program's mutable objects cross the boundary, and writes its crossing function.
+
+This comes last, when it is known which types have met, which fields are used and what is written.
+A column that may be written accepts all that the program may put there, so that the next call on
+the same object finds its code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tilery.abi.crossing import Crossing, Kind, Operation
+from tilery.abi.native.language import WORD
+from tilery.abi.signature import slots_of
+from tilery.errors import UnsupportedValueError
+from tilery.frontend.core import convert, expr_builders
+from tilery.frontend.core.boundary import received, send
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.drafts import Draft, finish
+from tilery.frontend.core.iteration import Indexed, for_each
+from tilery.frontend.core.translation import Restart
+from tilery.frontend.core.values import NONE, UNBOUND, Tuple, Value, integer
+from tilery.frontend.core.words import from_word, to_word
+from tilery.frontend.objects import given
+from tilery.frontend.objects.crossing_nodes import Name, NodeDraft, Nodes
+from tilery.frontend.objects.forms import FieldForm, ItemForm
+from tilery.frontend.objects.heap_structs import HeapType, InBlock, allocate_block
+from tilery.frontend.objects.structs import Struct
+from tilery.ir.build import FALSE, TRUE
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
+from tilery.ir.intrinsics import Intrinsic, intrinsic
+from tilery.ir.statements import (
+    Allocate,
+    Bind,
+    Call,
+    CallSummary,
+    Function,
+    HostCall,
+    Return,
+    Role,
+    Stmt,
+    Store,
+)
+from tilery.ir.types import ADDRESS, INDEX, OWNER
+from tilery.ir.visit import statements
+
+_CALLS_PYTHON = CallSummary(draws=False)
+_CONFLICT = "another thread has changed an object that this call changes too"
+
+
+def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list[Function]]:
+    """Return the plan and its function, if any. Raise Restart if that has widened a type."""
+    translation, shadows = entry.translation, entry.translation.shadows
+    if not (shadows.types or shadows.sent):
+        return Crossing(), []
+    b = Builder(translation, entry.start, entry.mode)
+    nodes, inputs = Nodes(b), b.placeholder()
+    if translation.has_device and nodes.has_writes:
+        b.refuse("a GPU kernel cannot change a list that it is given", "Pass an array instead.")
+    b.root.items.insert(0, b.root.items.pop())  # The inputs come ahead of the prologue.
+    writer = _Writer(b, nodes)
+    writer.dump_all()
+    writer.fill_all()
+    b.emit(Return())
+    if translation.is_stale or not nodes.are_settled or b.captured.keys() - entry.captured.keys():
+        raise Restart
+    with b.inside(inputs):  # A key's own `__hash__` may read a global.
+        for reference, (_, slots) in b.captured.items():
+            for own, param in zip(slots, entry.captured[reference][1], strict=True):
+                b.emit(intrinsic(Intrinsic.LOAD_INPUT, Const(params.index(param)), result=own))
+    for home in b.homes:
+        home.allocate(b.start)
+    body = finish(b.root)
+    function = Function("crossing.0", writer.params, (), body, loc=b.start, role=Role.CROSSING)
+    plan = nodes.plan([shadows.parameters.get((entry.root, x)) for x in params])
+    texts = translation.texts
+    if texts.has_tables and any(x.is_written and x.kind is Kind.DICT for x in plan.nodes):
+        texts.trusts_tables = texts.has_tables = False  # It may be a table that is compiled in.
+        raise Restart
+    return plan, [function]
+
+
+def check_writes(b: Builder, returns: Sequence[Draft]) -> None:
+    """Have Python make a call again if another thread has changed what it writes.
+
+    That takes a place where Python code runs, or where a loop waits.
+    """
+    translation, watched = b.translation, b.translation.watched
+    code = (*b.root.statements(), *statements(*(x.body for x in translation.functions)))
+    if watched.captures or watched.refreshes or any(map(_runs_python, code)):
+        for place in returns:
+            with b.inside(place):
+                leave, is_safe = place.items.pop(), b.fresh("is_safe")
+                b.emit(intrinsic(Intrinsic.ARE_WRITES_SAFE, result=is_safe, effects=_CALLS_PYTHON))
+                b.check(expr_builders.ne(is_safe, 0), UnsupportedValueError, _CONFLICT)
+                place.items.append(leave)
+
+
+def _runs_python(stmt: Stmt) -> bool:
+    return isinstance(stmt, HostCall) or (
+        isinstance(stmt, Call) and stmt.callee.draws and stmt.foreign
+    )
+
+
+class _Writer:
+    """Writes the operations. `native.shadows.operate` passes the parameters."""
+
+    def __init__(self, b: Builder, nodes: Nodes) -> None:
+        self._b, self._nodes = b, nodes
+        self._operation = b.fresh("crossing.operation", lasting=True)
+        self._shadow = b.fresh("crossing.shadow", OWNER, lasting=True)
+        self._fields = b.fresh("crossing.fields", lasting=True)
+        self._rows = b.fresh("crossing.rows", lasting=True)
+        self._row_size = b.fresh("crossing.row_size", lasting=True)
+        # For a dump, it says instead whether compiled code has made the object, and for a struct's
+        # fill, whether that is a second one, which spares the fields that the program writes.
+        self._count = b.fresh("crossing.count", lasting=True)
+
+    @property
+    def params(self) -> tuple[Var, ...]:
+        return self._operation, self._shadow, self._fields, self._rows, self._row_size, self._count
+
+    @contextmanager
+    def _on(self, operation: Operation, node: NodeDraft) -> Iterator[None]:
+        b, code = self._b, node.number * len(Operation) + operation
+        with b.when(expr_builders.eq(self._operation, code)), b.within((operation, node.type.site)):
+            yield
+            b.emit(Return())
+        b.bindings = {}
+
+    def _twin(self, node: NodeDraft) -> Value:
+        return given.twin(self._b, node.type, self._shadow, "object")
+
+    # Objects that go out
+
+    def dump_all(self) -> None:
+        nodes, sent = self._nodes, self._b.translation.shadows.sent
+        shown = [nodes.of(type_) for type_, is_result in sent if not is_result]
+        results = [nodes.of(type_) for type_, is_result in sent if is_result]
+        if nodes.has_writes:  # While the call runs, the originals are out of date.
+            self._dump_from(shown, is_result=True, is_copied=True)
+        self._dump_from([*results, *filter(nodes.is_written, nodes.all)], is_result=True)
+        self._dump_from(shown, is_result=False)
+
+    def _dump_from(
+        self, pending: list[NodeDraft], is_result: bool, is_copied: bool = False
+    ) -> None:
+        """Write the dumps of these nodes and of all that they refer to."""
+        nodes, translation = self._nodes, self._b.translation
+        translation.result, translation.shadows.is_dumping = NONE if is_result else None, True
+        try:
+            for node in pending:
+                if is_copied:
+                    nodes.copy_whole(node)
+                is_needed = node.is_copied or nodes.is_written(node) or nodes.has_natives(node)
+                if is_needed and not node.is_dumped:
+                    node.is_dumped, translation.shadows.sent = True, []
+                    with self._on(Operation.DUMP, node):
+                        self._dump(node)
+                    pending += (nodes.of(type_) for type_, _ in translation.shadows.sent)
+        finally:
+            translation.result, translation.shadows.is_dumping = None, False
+
+    def _dump(self, node: NodeDraft) -> None:
+        b, form, value = self._b, node.form, self._twin(node)
+
+        def emit_item(item: Value) -> None:
+            assert isinstance(item, Tuple)
+            for position, part in enumerate(item.items):
+                self._emit(node, position, part)
+
+        if isinstance(form, ItemForm):
+            for name, setting in form.settings(b, value).items():
+                self._emit(node, name, setting)
+            for_each(b, form.items(b, value), emit_item)
+            return
+        assert isinstance(value, Struct) and isinstance(value.storage, InBlock)
+        written = self._nodes.written_keys(node)
+        has_others = node.is_copied or self._nodes.has_natives(node)
+        for key in self._nodes.keys(node):
+            if key in written or has_others:
+                with b.when(TRUE if key in written else expr_builders.ne(self._count, 0)):
+                    if (field := value.storage.peek(b, form.field_for(key))) != UNBOUND:
+                        self._emit(node, key, given.as_python(field))
+
+    def _emit(self, node: NodeDraft, name: Name, value: Value) -> None:
+        b, row = self._b, Buffer("row", INDEX, 1)
+        with b.within(name):
+            node.emitted[name], slots = send(b, value, exact=True)
+        b.emit(Allocate(row, (Const(len(slots) or 1),)))
+        for position, slot in enumerate(slots):
+            b.emit(Store(row, (Const(position),), to_word(slot)))
+        column = Const(node.position(name))
+        b.emit(intrinsic(Intrinsic.EMIT_VALUE, column, AddressOf(row), effects=_CALLS_PYTHON))
+
+    # Objects that come in
+
+    def fill_all(self) -> None:
+        for node in self._nodes.accept_all():
+            with self._on(Operation.MAKE, node):
+                self._make(node)
+            with self._on(Operation.FILL, node):
+                self._fill(node)
+
+    def _row(self, node: NodeDraft, cls: type, start: Expr) -> dict[Name, Value]:
+        """Return the values in a row: the fields if `cls` is `str`, and an item if it is `int`."""
+        b, row, values = self._b, Buffer("row", INDEX, 1), {}
+        sigs = {x: node.accepted[x] for x in node.names if type(x) is cls and x in node.accepted}
+        count, address = len(slots_of(sigs.values())), expr_builders.cast(start, ADDRESS)
+        b.emit(Bind(row, Const(0, type=OWNER), address, (Const(count),), (Const(WORD),)))
+        words = (b.load(row, Const(position)) for position in range(count))
+        for name, sig in sigs.items():
+            slots = tuple(b.let(from_word(next(words), type_)) for type_ in sig.slots)
+            with b.within(name):
+                values[name] = received(b, sig, "item", slots)
+        return values
+
+    def _make(self, node: NodeDraft) -> None:
+        b, type_, form = self._b, node.type, node.form
+        if isinstance(form, ItemForm):
+            made = form.make(b, self._count, list(self._row(node, str, self._fields).values()))
+            type_.join(made.value_type())  # type: ignore[arg-type]
+        else:
+            assert isinstance(type_, HeapType)
+            made = allocate_block(b, type_, form.own_fields(type_.family))
+        slots = type_.pack(made)  # type: ignore[arg-type]
+        for position, key in enumerate(type_.slots()):
+            slot = slots[key] if slots[key].type == OWNER else to_word(slots[key])
+            view = given.twin_view(b, self._shadow, slot.type, position + 1)
+            b.emit(Store(view, (Const(position),), slot))
+
+    def _fill(self, node: NodeDraft) -> None:
+        b, form, value = self._b, node.form, self._twin(node)
+        if isinstance(form, FieldForm):
+            assert isinstance(value, Struct) and isinstance(value.storage, InBlock)
+            written = self._nodes.written_keys(node)
+            for key, field in self._row(node, str, self._fields).items():
+                is_kept = expr_builders.ne(self._count, 0) if key in written else FALSE
+                with b.when(expr_builders.not_(is_kept)):
+                    value.storage.put(b, form.field_for(str(key)), given.as_field(field))
+            return
+
+        def put(counter: Value) -> None:
+            position = convert.scalar(counter).expr
+            start = expr_builders.add(self._rows, expr_builders.mul(position, self._row_size))
+            form.put(b, value, position, list(self._row(node, int, start).values()))
+
+        for_each(b, Indexed(self._count, integer), put)

@@ -1,0 +1,92 @@
+"""Lets other threads run while a loop waits for them, and brings the shadows up to date.
+
+A call that may write shadows keeps the GIL otherwise, since its changes are written back only when
+it ends. Where Python code has run all the same, it is checked that none of them would be lost.
+"""
+
+from __future__ import annotations
+
+from tilery.abi.native.language import WORD, Words, c, machine
+from tilery.abi.native.records import keep
+from tilery.runtime.native.containers import has_other_field, has_other_items
+from tilery.runtime.native.copy_in import build_twins, item_count, read_contents, read_objects
+from tilery.runtime.native.handover import ALONE, count_company, release_gil, stop, take_gil
+from tilery.runtime.native.records import RAISED, Thread
+from tilery.runtime.native.shadows import FILL, FILLED, Column, Graph, Shadow, drop_values, operate
+
+CANNOT_FOLLOW, FOLLOWED, FAILED = range(3)
+
+
+def refresh_shadows(thread: Thread, has_flag: int) -> int:
+    """Return whether all is well, or else `FAILED` once the call has been stopped.
+
+    A thread that is to set a flag may itself be waiting to see a change. So Python takes over.
+    """
+    call = thread.call
+    graph = Graph(call.shadows)
+    call.is_refresh_due = False
+    if thread.in_task:
+        return FOLLOWED
+    if call.writes_objects:
+        take_gil(thread)
+        count_company(thread)
+        if call.company != ALONE and has_flag and call.can_undo:
+            return CANNOT_FOLLOW
+        release_gil(thread)
+        c.usleep(1)  # Otherwise it would take the GIL again before a waiting thread has woken.
+    take_gil(thread)
+    shadow = graph.first_shadow
+    while shadow:
+        is_stale = shadow.progress == FILLED and _has_changed(shadow, False)
+        if is_stale and (_has_changed(shadow, True) or not _read_again(thread, graph, shadow)):
+            if not c.PyErr_Occurred():
+                return CANNOT_FOLLOW
+            stop(call, RAISED)
+            return FAILED
+        shadow = shadow.next_shadow
+    return FOLLOWED
+
+
+def are_writes_safe(thread: Thread) -> int:
+    """Return whether what the call may have changed is still as it found it. Keep the GIL."""
+    take_gil(thread)
+    shadow = Graph(thread.call.shadows).first_shadow
+    while shadow:
+        if shadow.progress == FILLED and _has_changed(shadow, True):
+            return False
+        shadow = shadow.next_shadow
+    return True
+
+
+def _has_changed(shadow: Shadow, if_written: int) -> int:
+    """Return whether the original has changed: anywhere, or where the program may write."""
+    node = shadow.node
+    for index in range(node.field_count):
+        column = Column(node.columns[index])
+        matters = column.incoming and (column.is_assigned or not if_written)
+        if matters and has_other_field(shadow, index):
+            return True
+    return (node.is_written or not if_written) and has_other_items(shadow)
+
+
+def _read_again(thread: Thread, graph: Graph, shadow: Shadow) -> int:
+    """Fill a struct again, or a list that has kept its length. Return whether that was done."""
+    node = shadow.node
+    size = (Shadow.WORDS + node.native_words) * WORD
+    fresh = Shadow(machine.stack(Shadow.WORDS + node.native_words))
+    c.memcpy(fresh, shadow, size)
+    first = graph.unvisited
+    has_items = node.column_count > node.field_count
+    if has_items and node.node_class != c.PyList_Type:
+        return False
+    fits = read_contents(graph, fresh) and item_count(fresh) == item_count(shadow)
+    if not (fits and read_objects(graph)):
+        drop_values(fresh, fresh.old_values)
+        return False
+    for index in range(node.column_count):  # Compiled code may still use what they hold.
+        keep(graph.holdings, shadow.old_values[index])
+    shadow.old_values = fresh.old_values
+    shadow.field_row = fresh.field_row
+    shadow.item_rows = fresh.item_rows
+    count = item_count(shadow) if has_items else True
+    return build_twins(thread, graph, Words(first)[0]) and operate(thread, shadow, FILL, count)

@@ -1,0 +1,248 @@
+import gc
+import logging
+import sys
+from collections import Counter, OrderedDict, defaultdict, deque
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tilery
+from tests.support.graphs import assert_same_graph
+from tests.support.oracle import compiled
+from tilery import CompileError
+
+MOVES = [(-1, 0), (1, 0.5)]
+SEEN = []
+
+
+class Node:
+    def __init__(self, value, following=None):
+        self.value, self.following = value, following
+
+
+@dataclass(frozen=True)
+class Settings:
+    rate: float
+    axis: int = 0
+
+
+class Slotted:
+    __slots__ = ("count", "spare")
+
+    def __init__(self):
+        self.count = 0
+
+
+class Solver:
+    def __init__(self, n):
+        self.u, self.v, self.time = np.arange(n * 1.0), np.zeros(n), 0
+        self.history, self.best = [], None
+        self.log, self.huge = logging.getLogger("solver"), [1 << 70]
+        self.settings = Settings(0.25)
+
+    def step(self):
+        self.v[1:-1] = self.u[1:-1] + self.settings.rate * (self.u[2:] - self.u[:-2])
+        self.time += 0.5
+        self.history.append(Node((self.time, self.v.sum())))
+        if self.best is None or self.time > self.best:
+            self.best = self.time
+        return self.log
+
+
+SOLVER = Solver(5)
+
+
+def chain(n):
+    first = None
+    for k in range(n):
+        first = Node(k, first)
+    return first
+
+
+def test_lists_of_anything_are_read_written_and_returned():
+    def f(mixed, rows, pairs, k):
+        mixed[0] += 1
+        mixed.append(None)
+        rows[0].append(rows[1].pop())
+        rows.append(rows[0])
+        pairs[0] = (pairs[1][0] + "!", pairs[1][1])
+        del pairs[1]
+        return rows[1], [rows, rows], sum(x * y for x, y in MOVES), mixed[k]
+
+    def arguments(k):
+        mixed = [1, 2.5, True, np.float32(0.1), -0.0, "é"]
+        return mixed, [[1], [2, 3]], [("a", np.ones(2)), ("b", np.zeros(3))], k
+
+    assert_same_graph(f, lambda: arguments(3))
+    assert_same_graph(f, lambda: arguments(99))  # The changes are seen after an exception too.
+
+
+def test_one_object_under_two_names_has_one_shadow():
+    def f(a, b, holder):
+        a.append(1)
+        holder.value.append(2)
+        SEEN.append(3)
+        return len(b), a is b
+
+    def arguments(*choices):
+        SEEN.clear()
+        lists = [[0], [0], [0], SEEN]
+        a, b, c = (lists[k] for k in choices)
+        return a, b, Node(c)
+
+    for choices in [(0, 1, 2), (0, 0, 2), (0, 1, 1), (0, 3, 2), (0, 1, 2)]:
+        assert_same_graph(f, lambda: arguments(*choices), optimise=False)  # noqa: B023
+
+
+def test_a_method_changes_its_object_and_is_compiled_once():
+    kernel = assert_same_graph(Solver.step, lambda: (Solver(6),), calls=3)
+    assert len(kernel._entries) == 1
+
+
+def test_a_global_object_is_changed_by_its_methods():
+    def f():
+        before = SOLVER.time
+        SOLVER.step()
+        return before, SOLVER.time, len(SOLVER.history)
+
+    kernel = compiled(f, optimise=False)
+    assert [kernel(), kernel()] == [(0, 0.5, 1), (0.5, 1.0, 2)]
+    assert SOLVER.best == 1.0
+
+
+def test_long_chains_and_cycles_cross_without_recursion():
+    def f(first, n):
+        last = first
+        while last.following is not None:
+            last = last.following
+        for k in range(n):
+            last.following = last = Node(k * 0.5)
+        last.following = first
+        return last
+
+    assert_same_graph(f, lambda: (chain(20_000), 20_000), optimise=False)
+
+
+def test_fields_may_be_missing_added_and_deleted():
+    def f(a, b):
+        a.count += 1
+        a.spare = b.old
+        del b.old
+        b.new = hasattr(b, "absent")
+        return Settings(1.0), SimpleNamespace(a=a, text="x"), {"k": [a], "n": 2}
+
+    assert_same_graph(f, lambda: (Slotted(), SimpleNamespace(old=[1])), calls=2, optimise=False)
+
+
+def test_dicts_keep_their_class_and_order():
+    def f(config, counts, groups, recent, word):
+        config["runs"] += 1
+        counts[word] += config["step"]
+        groups[len(word)].append(word)
+        recent.move_to_end(1)
+        del recent[2]
+        return {key: len(x) for key, x in groups.items()}, config
+
+    def arguments():
+        config = {"runs": 0, "step": 2, "name": "x", "file": sys.stdout}
+        recent = OrderedDict({1: 0.5, 2: 1.5, 3: None})
+        return config, Counter("abca"), defaultdict(list, {3: ["one"]}), recent, "b"
+
+    assert_same_graph(f, arguments, calls=2, optimise=False)
+
+
+def test_sets_keep_their_order():
+    def f(numbers, names):
+        order = list(numbers)
+        numbers.add(numbers.pop() + 64)
+        names.add("c")
+        return order, numbers.pop(), {x * 8 for x in numbers}, frozenset(order)
+
+    def arguments():
+        numbers = set(range(0, 900, 16))
+        numbers -= {32, 160}
+        numbers.pop()
+        return numbers, {"a", "b"}
+
+    assert_same_graph(f, arguments, calls=2, optimise=False)
+
+
+def test_a_deque_keeps_its_maximum_length():
+    def f(window):
+        window.append(window[0] + 0.5)
+        return deque(window, 5)
+
+    assert_same_graph(f, lambda: (deque([1, 2], 2),), calls=2, optimise=False)
+
+
+def test_an_item_that_the_sample_missed_is_found():
+    def f(items):
+        return list(items)
+
+    items = list(range(50_000))
+    items[25_000] = 0.5
+    assert compiled(f, optimise=False)(items) == f(items)
+
+
+def test_unchanged_items_keep_their_objects_and_nothing_leaks():
+    def f(items, holder):
+        for k in range(len(items)):
+            items[k] = items[k] if k else 2.5
+        holder.following = holder.value
+        return holder
+
+    kernel, text, number = compiled(f, optimise=False), "".join(["a", "b"]), float("1e9")
+    items, holder = [1.5, text, number], Node(np.ones(2))
+    watched = items, holder, text, number, holder.value
+    kernel(items, holder)
+    gc.collect()
+    before = list(map(sys.getrefcount, watched))
+    assert kernel(items, holder) is holder
+    assert list(map(sys.getrefcount, watched)) == before
+    assert (items[0], items[1] is text, items[2] is number) == (2.5, True, True)
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_an_undone_call_changes_nothing_twice():
+    @tilery.jit
+    def f(holder, n):
+        for _ in range(n):
+            holder.value[0] += 1
+            holder.following.append(len(holder.following))
+            holder.total *= 1000
+
+    holder = Node(np.zeros(1), [])
+    holder.total = 1
+    f(holder, 9)
+    assert (holder.value[0], holder.following, holder.total) == (9, list(range(9)), 1000**9)
+
+
+def test_print_shows_the_changes_so_far(capsys):
+    def f(rows):
+        rows[0].append(2)
+        print(rows)
+        rows[0].append(3)
+
+    compiled(f, optimise=False)([[1]])
+    assert capsys.readouterr().out == "[[1, 2]]\n"
+
+
+def test_fields_are_as_good_as_arguments():
+    def f(solver):
+        solver.v[:] = solver.u * 2.0 + 1.0
+        return solver.u.reshape(2, -1).sum(axis=solver.settings.axis)
+
+    assert_same_graph(f, lambda: (Solver(6),))
+    report = str(compiled(f).explain(Solver(6)))
+    assert "solver.u" in report
+
+
+def test_only_the_use_of_what_has_no_model_is_refused():
+    for function, cause in [
+        (lambda x: x.huge, "a list holds an int beyond 64 bits"),
+        (lambda x: x.log.name, "a Logger can only be passed along"),
+    ]:
+        with pytest.raises(CompileError, match=cause):
+            compiled(function)(Solver(2))
