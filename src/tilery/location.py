@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -20,6 +20,8 @@ class Location:
     end_column: int = 0  # This is exclusive, and on the same line.
     function: str = ""
     caller: Location | None = None  # This is the call that was inlined, if any.
+    # The code is that of a container or a string, which the user has only called here.
+    is_internal: bool = field(default=False, compare=False)
 
     def stack(self) -> list[Location]:
         """Return this place, and then each call that it was inlined into."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import warnings
 from types import FunctionType
 
@@ -32,7 +33,14 @@ class Bailout(Exception):
             return Bailout(str(error))
         if not isinstance(error, CompileError):
             return Bailout(f"the compiler failed with {error!r}")
-        reason, loc = error.message, error.loc
+        reason, hint, loc = error.message, error.hint, error.loc
+        for place in loc.stack()[:-1] if loc else ():
+            if place.caller and "-packages" in place.file and "-packages" not in place.caller.file:
+                loc = place.caller
+                line = linecache.getline(loc.file, loc.line)
+                callee = line[loc.column : loc.end_column].partition("(")[0]
+                reason, hint = f"{callee}() is a library's, and cannot be compiled", ""
+        where = loc
         if loc and loc.caller:
             reason += f", at {loc}"
             while loc.caller:
@@ -40,7 +48,7 @@ class Bailout(Exception):
             reason += f", called from line {loc.line}"
         elif loc:
             reason += f", on line {loc.line}"
-        return Bailout(f"{reason}. {error.hint}" if error.hint else reason, loc=error.loc)
+        return Bailout(f"{reason}. {hint}" if hint else reason, loc=where)
 
 
 def describe_limit(undone: CallUndone) -> str:

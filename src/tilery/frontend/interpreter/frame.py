@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from types import FunctionType
 
 from tilery.abi.introspection import is_library
@@ -154,6 +156,8 @@ class Frame:
     def move_to(self, node: ast.expr | ast.stmt | ast.pattern) -> None:
         if not self.is_library:
             self.b.loc = self.routine.source.locate(node, self.routine.name, self.caller)
+        elif not self.b.loc.is_internal and not _loops_for_user(self.routine.source.file):
+            self.b.loc = replace(self.b.loc, is_internal=True)
 
     def _variable(self, name: str) -> Variable | None:
         return None if name in self.symbols.globals else self.namespace.find(name)
@@ -293,3 +297,10 @@ def shown(name: str, value: Value) -> tuple[tuple[str, Expr], ...]:
         case [(Var() | Const() as expr,)]:
             return ((name, expr),)
     return ()
+
+
+@cache
+def _loops_for_user(file: str) -> bool:
+    """Return whether a file of the library has loops that users care about, as those on arrays."""
+    *_, folder, name = file.split(os.sep)
+    return folder in ("arrays", "random", "scalars") or name in ("builtins.py", "sums.py")

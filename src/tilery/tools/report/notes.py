@@ -80,6 +80,7 @@ class Note:
 
 def notes_on(compilation: Compilation) -> list[Note]:
     found = [*_from_remarks(compilation), *_on_loops(compilation), *_on_guards(compilation)]
+    found = [note for note in found if not (note.loc and note.loc.is_internal)]
     if moved := transfers(compilation):
         found.append(Note(None, Topic.TRANSFER.value, moved, None))
     by_label: dict[object, dict[str, Note]] = {}
@@ -122,6 +123,8 @@ def _from_remarks(compilation: Compilation) -> Iterator[Note]:
             yield _on_rejected(remark.loc, why)
         elif remark.topic in _UNSAID or _is_superseded(remark, compilation.remarks):
             continue
+        elif remark.topic is Topic.COUNTERS and remark.message.startswith("'list'"):
+            continue  # It is a list's length.
         elif remark.topic is Topic.TRANSFER:
             yield Note(remark.loc, label, remark.message, None)
         elif remark.done and remark.topic is Topic.INLINING:
@@ -157,7 +160,17 @@ def _is_within(inner: Location | None, outer: Location | None) -> bool:
 
 
 def _on_rejected(loc: Location | None, why: Rejection) -> Note:
+    if why.loc and (why.loc.is_internal or _grows_list(why)):
+        text = f"it works on a list, a dict, a string or the like (line {why.loc.line})"
+        return Note(loc, "kept in order", text, None)
     return Note(loc, "left as written", str(why), False, ADVICE.get(why.reason, ""))
+
+
+def _grows_list(why: Rejection) -> bool:
+    match expression_at(why.loc):
+        case ast.ListComp() | ast.Call(ast.Attribute(attr="append")):
+            return why.reason is Reason.REBINDING
+    return False
 
 
 def _message(remark: Remark) -> str:
