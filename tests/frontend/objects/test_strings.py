@@ -142,6 +142,16 @@ def test_translation(monkeypatch):
     assert assert_same(complement, "AAC") == "GUU"
 
 
+def rewriting(table, reads):
+    table[ord("A")] = ord("U")
+    return [read.translate(COMPLEMENT) for read in reads]
+
+
+def test_a_table_that_the_kernel_may_write_is_not_compiled_in(monkeypatch):
+    monkeypatch.setitem(globals(), "COMPLEMENT", dict(COMPLEMENT))
+    assert compiled(rewriting)(COMPLEMENT, ["AC", "é", "€A"]) == ["UG", "é", "€U"]
+
+
 def on_bytes(data):
     numbers = np.frombuffer(data, np.uint8), bytes([x ^ 1 for x in data]), data[-1], 97 in data
     return numbers, data.strip(b"a").upper(), b",".join([data, b"x"]), data.decode("latin-1")
