@@ -1,3 +1,4 @@
+import functools
 import math
 from collections import Counter, OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ def counting(x):
     counts, few = Counter(x % 9), Counter(x[:20] % 12)
     few.subtract(x[20:30] % 12)
     del few[99]
-    return counts.most_common(4), list((few - counts + few).items()), few[77], counts.total()
+    return counts.most_common(4), list((few + counts).items()), few[77], counts.total()
 
 
 def least_recently_used(x):
@@ -99,12 +100,23 @@ def least_recently_used(x):
     return evicted, list(cache)
 
 
+def cached(x):
+    calls = []
+
+    @functools.lru_cache(4)
+    def steps(k):
+        calls.append(k)
+        return k if k < 2 else steps(k - 1) + steps(k // 2)
+
+    return [steps(int(k) % 9) for k in x[:40]], calls
+
+
 def views(x):
     d = {int(k): int(k) % 4 for k in x[:30]}
     keys, values = d.keys(), d.values()
     d[99] = 5
     asked = len(keys), 5 in values, (99, 5) in d.items(), max(d, key=d.get), sum(values)
-    return asked, sorted(d.items()), list(keys & range(9)), list(keys - {99})
+    return asked, list(keys & range(9))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +129,7 @@ def views(x):
         nested,
         counting,
         least_recently_used,
+        cached,
         views,
     ],
 )

@@ -49,6 +49,8 @@ _MODULES = (
 )
 # Each short string or small object goes through these, and the calls would double their cost.
 _INLINED = (
+    *(tables.mark_at, tables.copy_row, dict_tables._home, dict_tables._link),
+    *(set_tables._has_key, set_tables._is_too_full, set_tables._vacancy),
     *(heap.give_back, heap.take_free, heap._free_list, memory.allocate_in_heap, memory._started),
     *(memory._recycle, texts._character, texts._claim, texts._mixed, texts._packed),
 )

@@ -57,8 +57,6 @@ _FRACTION_BITS, _EXPONENT_BIAS, _MAX_EXPONENT = 52, 1023, 2047
 # A tuple's hash is a variant of xxHash, with these of its primes.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
 _LENGTH_MASK = _PRIME_5 ^ 3527539
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15
-TAG_BITS = 31
 
 
 def key_hash(key: Any) -> Any:
@@ -66,10 +64,6 @@ def key_hash(key: Any) -> Any:
 
     It is `hash(key)`, unless a type registers a cheaper one where CPython's is a matter of chance.
     """
-
-
-def tag_of(key: Any) -> Any:
-    """Return an odd `np.int64` of `TAG_BITS` bits, whose highest depend on the whole hash."""
 
 
 def same_key(x: Any, y: Any) -> Any:
@@ -225,12 +219,6 @@ def _plain(key: Value) -> Value:
         if isinstance(key.value, base) and key.cls.__hash__ is base.__hash__:
             return constant(key.value._value_)
     return key
-
-
-@implements(tag_of, unions=True)
-def _tag_of(b: Builder, key: Value, /) -> Value:
-    mixed = build.mul(_unsigned(convert.index(b, call(b, key_hash, key))), _GOLDEN_RATIO)
-    return Scalar.numpy(expr_builders.cast(build.or_(build.shr(mixed, 64 - TAG_BITS), 1), INDEX))
 
 
 @implements(same_key)

@@ -7,7 +7,7 @@ of the taken rows are never free.
 
 from __future__ import annotations
 
-from tilery.abi.native.language import Words, machine
+from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.tables import (
     NO_MEMORY,
@@ -94,6 +94,10 @@ def _refill(thread: Thread, table: Table, source: Table, first: int, fewest: int
     """Take at least so many new rows, with the source's entries from the first on."""
     if replace_rows(thread, table, fewest):
         return NO_MEMORY
+    table.key_count = source.key_count
+    if first == 0 and source.key_count == source.taken_rows:
+        _copy_in_place(table, source)
+        return 0
     end = first
     for row in range(source.first_entry, source.taken_rows):
         if mark_at(source, row):
@@ -102,8 +106,25 @@ def _refill(thread: Thread, table: Table, source: Table, first: int, fewest: int
             end += 1
     table.first_entry = first
     table.taken_rows = end
-    table.key_count = source.key_count
     return 0
+
+
+def _copy_in_place(table: Table, source: Table) -> None:
+    """Copy entries that keep their rows. The old index gives the slots nearly in their order."""
+    size = source.taken_rows * WORD
+    c.memcpy(table.number_rows, source.number_rows, size * table.number_width)
+    if table.reference_width:
+        c.memcpy(table.reference_rows, source.reference_rows, size * table.reference_width)
+    table.taken_rows = source.taken_rows
+    old = Words(source.number_block.start)
+    index = Words(table.number_block.start)
+    count = INDEX_WIDTH * table.row_count
+    for old_slot in range(INDEX_WIDTH * source.row_count):
+        word = old[old_slot]
+        slot = (word >> ROW_BITS) * count >> TAG_BITS
+        while word and index[slot]:
+            slot = (slot + 1) & (count - 1)
+        index[slot] |= word
 
 
 def _home(table: Table, tag: int) -> int:

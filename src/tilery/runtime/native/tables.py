@@ -110,7 +110,8 @@ def copy_row(table: Table, row: int, source: Table, source_row: int) -> None:
 
 def forget_row(table: Table, row: int) -> None:
     """Make a row free, whose references have moved."""
-    c.memset(table.number_rows + row * table.number_width * WORD, 0, table.number_width * WORD)
+    for word in range(table.number_width):
+        table.number_rows[row * table.number_width + word] = 0
     for word in range(table.reference_width):
         table.reference_rows[row * table.reference_width + word] = 0
 
