@@ -237,7 +237,8 @@ def test_a_ufunc_leaves_pandas_objects_to_pandas():
 
 
 def test_a_ufunc_is_refused_and_explained_at_its_own_lines():
-    for function, message in ((lambda x: {x}, "a set"), (lambda x: (x, x), "not give a number")):
+    refusals = (lambda x: np.ma.isMA(x), "cannot be compiled"), (lambda x: (x, x), "a number")
+    for function, message in refusals:
         with pytest.raises(numba.CompileError, match=message) as caught:
             numba.vectorize(function)(np.ones(2))
         assert [place.file for place in caught.value.loc.stack()] == [__file__]

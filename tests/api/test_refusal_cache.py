@@ -45,7 +45,7 @@ def assert_remembered(compilations, kernel, *args):
 
 
 def unsupported(x):
-    return {x: x}
+    return [np.ma.isMA(x)]
 
 
 def supported(x):
@@ -70,15 +70,15 @@ def test_a_global_that_is_defined_later_is_seen(compilations, monkeypatch):
 
     with pytest.raises(NameError):
         f(2)
-    monkeypatch.setitem(globals(), "LATE", {})
+    monkeypatch.setitem(globals(), "LATE", np.ma.ones(1))
     assert_remembered(compilations, f, 2)
-    assert "of type dict" in str(refusal(f, 2))
+    assert "of type MaskedArray" in str(refusal(f, 2))
     monkeypatch.setitem(globals(), "LATE", 3)
     assert f(2) == 6
 
 
 def test_a_cell_and_an_attribute_that_change_are_seen(compilations):
-    settings = types.SimpleNamespace(gain={})
+    settings = types.SimpleNamespace(gain=np.ma.ones(1))
 
     @njit
     def f(x):
@@ -126,7 +126,7 @@ def test_an_attribute_that_an_enum_gains_is_seen(compilations):
     f = njit(lambda: Colour.RED.weight)
     with pytest.raises(AttributeError):
         f()
-    Colour.RED.weight = {}
+    Colour.RED.weight = np.ma.ones(1)
     assert_remembered(compilations, f)
     Colour.RED.weight = 7
     assert f() == 7

@@ -76,18 +76,20 @@ def _elements(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[A
         converted, finish = apply_signatures(b, ufunc.name, ufunc.signatures, named, ["ufunc"])
         return finish(ufunc.run(converted))
 
+    def as_number(result: Value) -> Scalar:
+        if not isinstance(result, Scalar):
+            b.refuse(f"'{ufunc.name}' does not give a number", "Return one on every path.")
+        return result
+
     results = [constant(False)]  # Any type will do for a function that always fails.
     with b.inside() as trial, suppress(Unreachable):  # It only finds the type.
         trial.abandoned = True
         firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
         results = alternatives(on_numbers(*firsts))
-    numbers = [result for result in results if isinstance(result, Scalar)]
-    if len(numbers) < len(results):
-        b.refuse(f"'{ufunc.name}' does not give a number", "Return one on every path.")
-    dtype = np.result_type(*(number.cls() for number in numbers))
+    dtype = np.result_type(*(as_number(result).cls() for result in results))
 
     def element(*numbers: Value) -> Value:
-        return each(b, lambda x: convert.cast(convert.scalar(x), dtype), on_numbers(*numbers))
+        return each(b, lambda x: convert.cast(as_number(x), dtype), on_numbers(*numbers))
 
     for output in outputs:
         _require_output(b, ufunc, output, dtype)
