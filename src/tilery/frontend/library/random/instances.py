@@ -10,6 +10,7 @@ import numpy as np
 from tilery.frontend.library.arrays.definitions import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke, unsupported
 from tilery.frontend.library.random.standard_draws import Draws
+from tilery.frontend.library.text.primitives import code
 from tilery.frontend.objects.models import models
 
 _WORDS, _LAG = 624, 397
@@ -18,10 +19,9 @@ _MASK = 2**32 - 1
 
 @models(random.Random)
 class Twister(Draws):
-    """Its state is laid out as CPython's: the position of the next word, and then the words."""
+    """Its words are never changed in place, so they cross the boundary like any other field."""
 
     def __init__(self, x: Any = None) -> None:
-        self._state = np.empty(1 + _WORDS, np.uint32)
         self.seed(x)
 
     def seed(self, a: Any = None, version: int = 2) -> None:
@@ -35,11 +35,15 @@ class Twister(Draws):
             key = np.int64(hash(a)).astype(np.uint64)
         else:
             raise TypeError("The only supported seed types are: None, int, float, str and bytes.")
-        _seed(self._state, int(key & _MASK), int(key >> 32))
+        self._words, self._position = _seeded(int(key & _MASK), int(key >> 32)), _WORDS
         self.gauss_next: Any = None
 
     def _word(self) -> int:
-        return _next_word(self._state)
+        if self._position >= _WORDS:
+            self._words, self._position = _twisted(self._words), 0
+        position = self._position & 1023  # The mask spares the checks for overflow.
+        self._position = position + 1
+        return _tempered(self._words, 4 * position)
 
     def _take_spare(self) -> Any:
         deviate, self.gauss_next = self.gauss_next, None
@@ -50,12 +54,10 @@ class Twister(Draws):
 
 
 @operation(inlined_up_to=2)
-def _next_word(state: Any) -> int:
-    if peek(state, 0) >= _WORDS:
-        _twist(state)
-    position = peek(state, 0) + 1
-    poke(state, 0, position)
-    word = peek(state, int(position))
+def _tempered(words: bytes, at: int) -> int:
+    word = np.uint32(0)
+    for k in (3, 2, 1, 0):
+        word = word << 8 | np.uint32(code(words, at + k))
     word ^= word >> 11
     word ^= (word << 7) & 0x9D2C5680
     word ^= (word << 15) & 0xEFC60000
@@ -63,14 +65,15 @@ def _next_word(state: Any) -> int:
 
 
 @operation(inlined_up_to=NEVER)
-def _twist(state: Any) -> None:
-    """Replace all the words."""
-    for k in range(1, _WORDS - _LAG + 1):
+def _twisted(words: bytes) -> bytes:
+    """Return the next block of words."""
+    state = np.frombuffer(words, np.uint32).copy()
+    for k in range(_WORDS - _LAG):
         _mix(state, k, k + 1, k + _LAG)
-    for k in range(_WORDS - _LAG + 1, _WORDS):
+    for k in range(_WORDS - _LAG, _WORDS - 1):
         _mix(state, k, k + 1, k + _LAG - _WORDS)
-    _mix(state, _WORDS, 1, _LAG)
-    poke(state, 0, np.uint32(0))
+    _mix(state, _WORDS - 1, 0, _LAG - 1)
+    return state.tobytes()
 
 
 def _mix(state: Any, k: int, following: int, lagged: int) -> None:
@@ -79,20 +82,20 @@ def _mix(state: Any, k: int, following: int, lagged: int) -> None:
 
 
 @operation(inlined_up_to=NEVER)
-def _seed(state: Any, low: int, high: int) -> None:
-    """Fill the state from a key of two words, or of one if the high one is 0."""
-    word = 19650218
-    for k in range(1, _WORDS + 1):
+def _seeded(low: int, high: int) -> bytes:
+    """Return the words for a key of two words, or of one if the high one is 0."""
+    state, word = np.empty(_WORDS, np.uint32), 19650218
+    for k in range(_WORDS):
         poke(state, k, np.uint32(word))
-        word = (1812433253 * (word ^ (word >> 30)) + k) & _MASK
-    k, word = 1, int(peek(state, 1))
+        word = (1812433253 * (word ^ (word >> 30)) + k + 1) & _MASK
+    k, word = 1, int(peek(state, 0))
     for step in range(2 * _WORDS - 1):
-        spread, old = word ^ (word >> 30), int(peek(state, k + 1))
+        spread, old = word ^ (word >> 30), int(peek(state, k))
         if step >= _WORDS:
             word = ((old ^ (spread * 1566083941)) - k) & _MASK
         else:
             word = ((old ^ (spread * 1664525)) + (high + 1 if high and step % 2 else low)) & _MASK
-        poke(state, k + 1, np.uint32(word))
+        poke(state, k, np.uint32(word))
         k = k + 1 if k + 1 < _WORDS else 1
-    poke(state, 0, np.uint32(_WORDS))
-    poke(state, 1, np.uint32(0x80000000))
+    poke(state, 0, np.uint32(0x80000000))
+    return state.tobytes()
