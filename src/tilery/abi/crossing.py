@@ -44,8 +44,15 @@ def kind_of_class(cls: type) -> Kind | None:
     """Return how the instances of a class cross, or None if they get no shadows."""
     if cls in _KINDS:
         return _KINDS[cls]
+    if is_twister(cls):
+        return Kind.INSTANCE
     is_plain = is_written_in_python(cls) and not obstacle_of(cls) and not hasattr(cls, "__array__")
     return Kind.INSTANCE if is_plain and not _is_standard(cls) else None
+
+
+def is_twister(cls: type) -> bool:
+    """Return whether it is `random.Random`, whose state crosses as `_words` and `_position`."""
+    return cls is getattr(sys.modules.get("random"), "Random", None)
 
 
 def _is_standard(cls: type) -> bool:

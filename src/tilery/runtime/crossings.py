@@ -11,7 +11,7 @@ from types import MemberDescriptorType
 
 import numpy as np
 
-from tilery.abi.crossing import Column, Crossing, Kind, Node, Operation
+from tilery.abi.crossing import Column, Crossing, Kind, Node, Operation, is_twister
 from tilery.abi.introspection import class_member
 from tilery.abi.models.arrays import ViewSig
 from tilery.abi.models.objects import ExportSig, Missing, ObjectSig, ShadowSig
@@ -21,7 +21,7 @@ from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.ir.types import OWNER
 from tilery.runtime.linker import python_address
-from tilery.runtime.native import containers, copy_in, copy_out, shadows
+from tilery.runtime.native import containers, copy_in, copy_out, shadows, twisters
 
 _Access = tuple[int | RuntimeFunction, int | RuntimeFunction]  # These read and write.
 
@@ -35,6 +35,10 @@ _ITEMS: dict[Kind, _Access] = {
     Kind.DEQUE: (containers.read_sequence, containers.write_deque),
     Kind.DICT: (containers.read_dict, containers.write_dict),
     **dict.fromkeys(_SETS, (containers.read_sequence, containers.write_set)),
+}
+_OF_TWISTER: dict[str, _Access] = {
+    "_position": (twisters.read_position, twisters.write_position),
+    "_words": (twisters.read_words, twisters.write_words),
 }
 
 
@@ -155,6 +159,8 @@ def _access(node: Node, field: Column) -> _Access:
         return (containers.read_slot_count, containers.read_finger)[node.fields.index(field)], 0
     if node.kind is Kind.DEQUE:
         return get, 0
+    if is_twister(node.cls) and field.name in _OF_TWISTER:
+        return _OF_TWISTER[field.name]
     is_slot = type(class_member(node.cls, field.name)) is MemberDescriptorType
     return get if is_slot else containers.read_attribute, set_
 

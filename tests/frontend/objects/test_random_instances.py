@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, compiled
 
 
 def draws(seed):
@@ -16,3 +16,21 @@ def draws(seed):
 @pytest.mark.parametrize("seed", [0, -5, 2**40 + 3])
 def test_an_instance_gives_pythons_stream(seed):
     assert_same(draws, seed)
+
+
+SHARED = random.Random()
+
+
+def test_python_goes_on_where_the_kernel_stopped():
+    def f(rng, count):
+        total = sum(rng.random() - SHARED.random() for _ in range(count)) + rng.gauss()
+        return total, random.Random(count)
+
+    def stream(function):
+        rng = random.Random(1)
+        SHARED.seed(2)
+        results = [function(rng, count) for count in (0, 3, 700, 1)]
+        states = [x.getstate() for x in (rng, SHARED, *(made for _, made in results))]
+        return [total for total, _ in results], states
+
+    assert stream(compiled(f)) == stream(f)

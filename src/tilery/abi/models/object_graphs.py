@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.crossing import SETTINGS, Kind, kind_of_class
+from tilery.abi.crossing import SETTINGS, Kind, is_twister, kind_of_class
 from tilery.abi.introspection import is_tuple
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
@@ -297,6 +297,8 @@ def _attributes(cls: type, objects: list[Any]) -> dict[str, list[Any]]:
     for name, slot in members:
         if type(slot) is MemberDescriptorType and not name.startswith("__"):
             found[name] = [_in_slot(slot, one) for one in objects]
+    if is_twister(cls):  # Only the types matter, and all that they may become.
+        found |= {"_words": [b"\xff"], "_position": [0], "gauss_next": [None, 0.0]}
     return found
 
 

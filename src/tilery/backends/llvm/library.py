@@ -37,13 +37,14 @@ from tilery.runtime.native import (
     tables,
     texts,
     timsort,
+    twisters,
     undo,
     undo_call,
 )
 
 _MODULES = (
     *(tables, dict_tables, set_tables),
-    *(containers, copy_in, copy_out, refreshing, shadows),
+    *(containers, copy_in, copy_out, refreshing, shadows, twisters),
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )

@@ -11,7 +11,7 @@ from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
-from tilery.abi.crossing import Kind, kind_of_class
+from tilery.abi.crossing import Kind, is_twister, kind_of_class
 from tilery.abi.introspection import changeable_parts, class_member, failure_of
 from tilery.abi.lookup_log import Undefined, is_undefined, log_capture, look_up, look_up_query, peek
 from tilery.abi.models.constants import ConstantSig
@@ -95,7 +95,7 @@ def is_global_object(b: Builder, reference: Reference) -> bool:
     """Return whether its attributes can be captured by themselves, as those of settings are."""
     value = current(b, reference)
     if kind := kind_of_class(type(value)):
-        return kind is Kind.INSTANCE
+        return kind is Kind.INSTANCE and not is_twister(type(value))
     try:
         sig_of(value)
     except UnsupportedTypeError:

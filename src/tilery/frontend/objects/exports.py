@@ -6,6 +6,7 @@ A struct that is not on the heap goes as its fields, if Python gets it only once
 
 from __future__ import annotations
 
+from tilery.abi.crossing import is_twister
 from tilery.abi.models.objects import ExportSig, FieldsSig
 from tilery.frontend.core.boundary import Sent, cannot_send, send_items, sender
 from tilery.frontend.core.builder import Builder
@@ -36,7 +37,7 @@ def _send_struct(b: Builder, struct: Struct, exact: bool, held: Expr) -> Sent:
         cannot_send(b, struct)
     if isinstance(struct.storage, InBlock):
         return _send_reference(b, struct, exact, held)
-    if not isinstance(form, FieldForm) or _may_recur(b, struct):
+    if not isinstance(form, FieldForm) or is_twister(struct.cls) or _may_recur(b, struct):
         struct.address()
     assert isinstance(form, FieldForm)
     flattened = translation.shadows.flattened

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from tilery.abi.classes import MemberKind, kind_of, owner_of
-from tilery.abi.crossing import Kind, kind_of_class
+from tilery.abi.crossing import Kind, is_twister, kind_of_class
 from tilery.abi.introspection import is_tuple
 from tilery.abi.lookup_log import Undefined, peek
 from tilery.abi.references import Lookup, Reference
@@ -60,7 +60,7 @@ def at_path(value: Value, path: Reference) -> Value:
     if not (isinstance(value, Struct) and isinstance(storage := value.storage, InBlock)):
         return value
     is_plain = value.family.kind in FIELD_FORMS and not owner_of(value.cls, "__getattr__")
-    if not is_plain or type(peek(path)) is not value.cls:
+    if not is_plain or is_twister(value.cls) or type(peek(path)) is not value.cls:
         return value
     fields = storage.translation, storage.family, storage.reference, storage.block
     return replace(value, storage=AtPath(*fields, path))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from tilery.abi.crossing import Kind, kind_of_class
+from tilery.abi.crossing import Kind, is_twister, kind_of_class
 from tilery.abi.models.objects import Shape
 from tilery.abi.signature import Sig
 from tilery.frontend.core.builder import Builder
@@ -30,7 +30,8 @@ class FieldForm:
         """Return the family of a shape's shadows, or None if they need another form."""
         if shape.cls is SimpleNamespace:
             return Family(SimpleNamespace, Struct)
-        check_class(b, shape.cls)
+        if not is_twister(shape.cls):
+            check_class(b, shape.cls)
         return family_of(shape.cls)
 
     def give_up(self, b: Builder, family: Family) -> None:
@@ -101,7 +102,8 @@ ITEM_FORMS: dict[type, ItemForm] = {list: _ListForm()}  # The key is the real cl
 def form_of_family(family: Family) -> FieldForm | ItemForm | None:
     """Return how the structs of a family cross, or None if they cannot."""
     form, kind = FIELD_FORMS.get(family.kind), kind_of_class(family.cls)
-    if form and (form.kind is Kind.RECORD or (kind is Kind.INSTANCE and not family.model)):
+    has_own_fields = not family.model or is_twister(family.cls)
+    if form and (form.kind is Kind.RECORD or (kind is Kind.INSTANCE and has_own_fields)):
         return form
     return ITEM_FORMS.get(family.cls)
 
