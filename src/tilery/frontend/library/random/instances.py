@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.library.arrays.definitions import NEVER, operation
-from tilery.frontend.library.arrays.intrinsics import peek, poke, unsupported
+from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.random.standard_draws import Draws
-from tilery.frontend.library.text.primitives import code
+from tilery.frontend.library.text.primitives import blank, code, put
 from tilery.frontend.objects.models import models
 
 _WORDS, _LAG = 624, 397
@@ -41,9 +41,8 @@ class Twister(Draws):
     def _word(self) -> int:
         if self._position >= _WORDS:
             self._words, self._position = _twisted(self._words), 0
-        position = self._position & 1023  # The mask spares the checks for overflow.
-        self._position = position + 1
-        return _tempered(self._words, 4 * position)
+        self._position += 1
+        return _tempered(self._words, self._position - 1)
 
     def _take_spare(self) -> Any:
         deviate, self.gauss_next = self.gauss_next, None
@@ -53,11 +52,21 @@ class Twister(Draws):
         self.gauss_next = deviate
 
 
-@operation(inlined_up_to=2)
-def _tempered(words: bytes, at: int) -> int:
+def _get(words: bytes, k: int) -> Any:
     word = np.uint32(0)
-    for k in (3, 2, 1, 0):
-        word = word << 8 | np.uint32(code(words, at + k))
+    for byte in (3, 2, 1, 0):
+        word = word << 8 | np.uint32(code(words, 4 * k + byte))
+    return word
+
+
+def _set(words: bytes, k: int, word: Any) -> None:
+    for byte in (0, 1, 2, 3):
+        put(words, 4 * k + byte, int(word >> 8 * byte & 255))
+
+
+@operation(inlined_up_to=2)
+def _tempered(words: bytes, k: int) -> int:
+    word = _get(words, k & 1023)  # The mask spares the checks for overflow.
     word ^= word >> 11
     word ^= (word << 7) & 0x9D2C5680
     word ^= (word << 15) & 0xEFC60000
@@ -65,37 +74,37 @@ def _tempered(words: bytes, at: int) -> int:
 
 
 @operation(inlined_up_to=NEVER)
-def _twisted(words: bytes) -> bytes:
+def _twisted(old: bytes) -> Any:
     """Return the next block of words."""
-    state = np.frombuffer(words, np.uint32).copy()
+    new = blank(b"", 4 * _WORDS)
     for k in range(_WORDS - _LAG):
-        _mix(state, k, k + 1, k + _LAG)
+        _set(new, k, _mixed(_get(old, k), _get(old, k + 1), _get(old, k + _LAG)))
     for k in range(_WORDS - _LAG, _WORDS - 1):
-        _mix(state, k, k + 1, k + _LAG - _WORDS)
-    _mix(state, _WORDS - 1, 0, _LAG - 1)
-    return state.tobytes()
+        _set(new, k, _mixed(_get(old, k), _get(old, k + 1), _get(new, k + _LAG - _WORDS)))
+    _set(new, _WORDS - 1, _mixed(_get(old, _WORDS - 1), _get(new, 0), _get(new, _LAG - 1)))
+    return new
 
 
-def _mix(state: Any, k: int, following: int, lagged: int) -> None:
-    joined = (peek(state, k) & 0x80000000) | (peek(state, following) & 0x7FFFFFFF)
-    poke(state, k, peek(state, lagged) ^ (joined >> 1) ^ ((joined & 1) * 0x9908B0DF))
+def _mixed(word: Any, following: Any, lagged: Any) -> Any:
+    joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
+    return lagged ^ (joined >> 1) ^ ((joined & 1) * 0x9908B0DF)
 
 
 @operation(inlined_up_to=NEVER)
-def _seeded(low: int, high: int) -> bytes:
+def _seeded(low: int, high: int) -> Any:
     """Return the words for a key of two words, or of one if the high one is 0."""
-    state, word = np.empty(_WORDS, np.uint32), 19650218
+    words, word = blank(b"", 4 * _WORDS), 19650218
     for k in range(_WORDS):
-        poke(state, k, np.uint32(word))
+        _set(words, k, word)
         word = (1812433253 * (word ^ (word >> 30)) + k + 1) & _MASK
-    k, word = 1, int(peek(state, 0))
+    k, word = 1, int(_get(words, 0))
     for step in range(2 * _WORDS - 1):
-        spread, old = word ^ (word >> 30), int(peek(state, k))
+        spread, old = word ^ (word >> 30), int(_get(words, k))
         if step >= _WORDS:
             word = ((old ^ (spread * 1566083941)) - k) & _MASK
         else:
             word = ((old ^ (spread * 1664525)) + (high + 1 if high and step % 2 else low)) & _MASK
-        poke(state, k, np.uint32(word))
+        _set(words, k, word)
         k = k + 1 if k + 1 < _WORDS else 1
-    poke(state, 0, np.uint32(0x80000000))
-    return state.tobytes()
+    _set(words, 0, 0x80000000)
+    return words
