@@ -275,6 +275,14 @@ def test_what_is_not_modelled_is_refused(members, metaclass, message):
         tilery.njit(lambda: cls().x)()
 
 
+def test_assigning_to_a_class_is_refused():
+    def count():
+        Shape.SIDES += 1
+
+    with pytest.raises(tilery.CompileError, match="attribute of the class Shape"):
+        tilery.njit(count)()
+
+
 def test_each_call_sees_changes_to_a_class():
     class Base:
         rate = 2

@@ -159,6 +159,11 @@ def set_attribute(
             if value == UNBOUND:
                 one.load(b, name)
             one.store(b, name, value)
+        elif isinstance(one, Static) and isinstance(one.value, type):
+            b.refuse(
+                f"assigning to an attribute of the class {one.value.__name__} cannot be compiled",
+                f"Keep '{name}' in an object that the instances share.",
+            )
         else:
             b.refuse(
                 "assigning to an attribute cannot be compiled",
