@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, compiled
 
 
 def line(x, slope, offset=0.5, *, scale=1.0):
@@ -112,3 +112,8 @@ def importing(n):
 
 def test_imports():
     assert_same(importing, 3)
+
+
+def test_a_kernel_takes_stars_itself():
+    kernel = compiled(options)
+    assert kernel(2.0, slope=3.0, offset=1.0) == options(2.0, slope=3.0, offset=1.0)

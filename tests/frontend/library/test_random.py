@@ -243,3 +243,14 @@ def test_threads_share_a_generator_without_losing_draws():
         thread.join()
     np.random.seed(1)
     assert np.array_equal(np.sort(out, axis=None), np.sort(np.random.random(out.size)))
+
+
+def test_a_handler_sees_a_seed_that_is_out_of_range():
+    def seeded(seed):
+        try:
+            np.random.seed(seed)
+        except ValueError:
+            return False
+        return True
+
+    assert compiled(seeded)(-1) is seeded(-1) is False

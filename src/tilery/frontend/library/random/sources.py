@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture
 from tilery.frontend.core.convert import scalar
@@ -18,7 +19,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import NO_EFFECTS, Call
-from tilery.ir.types import of_dtype
+from tilery.ir.types import INDEX, of_dtype
 from tilery.runtime import draws
 
 _DRAWS = NO_EFFECTS._replace(draws=True)
@@ -81,6 +82,9 @@ implements(spare)(lambda b, name: capture(b, draws.reference(name.value, "spare"
 
 def _seed(name: str, b: Builder, seed: Value) -> None:
     _shared(b, Static(name))  # Its state must be lent.
+    if name == "legacy" and isinstance(seed, Scalar) and seed.is_integral:  # A handler sees this.
+        fits = expr_builders.in_range(expr_builders.cast(seed.expr, INDEX), 1 << 32)
+        b.check(fits, ValueError, "Seed must be between 0 and 2**32 - 1")
     run_in_python(b, Deferred(type(None), draws.seed, (Static(name), seed)))
 
 
