@@ -146,6 +146,15 @@ def test_an_end_that_comes_too_soon():
     assert isinstance(assert_same(f, np.arange(5.0)), ValueError)
 
 
+def test_zip_takes_a_spare_item_and_is_a_zip():
+    def f(a):
+        taken = []
+        pairs = zip(map(taken.append, a), range(2), strict=False)
+        return isinstance(pairs, zip), len(list(pairs)), taken
+
+    assert_same(f, np.arange(4.0))
+
+
 def test_the_state_of_a_local_generator_is_not_allocated():
     def f(a):
         return sum(x * y for x, y in zip(large(a), large(a[1:]), strict=False))

@@ -81,6 +81,7 @@ class Indexed(Iterator):
     assume_independent: bool = False  # This comes from `prange(independent=True)`.
     rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
     current_stop: Callable[[], Expr] | None = None  # It is set if the body may change the length.
+    runs_code: bool = False  # Getting an item calls a function, so even a spare one matters.
 
     @property
     def count(self) -> Expr:

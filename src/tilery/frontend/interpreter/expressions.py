@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from types import GeneratorType, ModuleType
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,6 +21,7 @@ from tilery.frontend.core.captures import current, is_global_object
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Body, Generator, for_each, tracked
+from tilery.frontend.core.iterator_classes import class_of_generators_in
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.single_use import Origin, Ticket
@@ -509,7 +510,8 @@ def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
         finally:
             running[0] = False
 
-    return tracked(b, Generator(produce), origin, GeneratorType, with_state)
+    cls = class_of_generators_in(frame.routine.function)
+    return tracked(b, Generator(produce), origin, cls, with_state)
 
 
 def _generator(

@@ -20,6 +20,7 @@ from tilery.frontend.core.iteration import (
     returned,
     tracked,
 )
+from tilery.frontend.core.iterator_classes import class_of_generators_in
 from tilery.frontend.core.registry import call, implements, method_alias
 from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.values import NONE, UNBOUND, Scalar, Tuple, Value, boolean, constant
@@ -92,7 +93,9 @@ def call_generator(
     scopes = (x for x in own_nodes(*body_of(routine.node)) if isinstance(x, ast.Try | ast.With))
     if origin.has_state or anywhere.has_state or any(map(has_yield, scopes)):
         return with_state()
-    return tracked(b, Generator(produce), origin, GeneratorType, with_state)
+    return tracked(
+        b, Generator(produce), origin, class_of_generators_in(routine.function), with_state
+    )
 
 
 def _suspended(
@@ -109,7 +112,8 @@ def _suspended(
     resume = Routine(machine.resume, routine.function, routine.source, EMPTY, holders=holders)
     fields = {name: _storable(b, value) for name, value in {**arguments, **captured}.items()}
     fields |= {STATE: constant(UNSTARTED), RESULT: NONE} | ({own_name: routine} if own_name else {})
-    return new_struct(b, iterator_family(_Generator, _Code(resume, mode, user)), **fields)
+    family = iterator_family(_Generator, _Code(resume, mode, user))
+    return new_struct(b, replace(family, cls=class_of_generators_in(routine.function)), **fields)
 
 
 def _storable(b: Builder, value: Value) -> Value:

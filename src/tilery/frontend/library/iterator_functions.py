@@ -20,6 +20,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import known_int
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.iteration import END, EXHAUSTED, Indexed, advance, pull, tracked
+from tilery.frontend.core.iterator_classes import stands_for
 from tilery.frontend.core.registry import FROM_SOURCE, call, implements, method_alias
 from tilery.frontend.core.single_use import Origin
 from tilery.frontend.core.unions import each
@@ -72,6 +73,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return _numbered(iter(iterable), operator.index(start))
 
 
+@stands_for(enumerate)
 def _numbered(items: Any, number: int) -> Iterator[Any]:
     for item in items:
         number += 1
@@ -88,12 +90,14 @@ def _reversed(sequence: Any, /) -> Any:
     return _backwards(sequence, len(sequence))
 
 
+@stands_for(reversed)
 def _backwards(sequence: Any, length: int) -> Iterator[Any]:
     while 0 < length <= len(sequence):
         length -= 1
         yield sequence[length]
 
 
+@stands_for(filter)
 def _filter(function: Any, iterable: Any, /) -> Any:
     return (x for x in iter(iterable) if (x if function is None else function(x)))
 
@@ -104,6 +108,7 @@ def _count_from_source(b: Builder, *args: Value, **kwargs: Value) -> Value:
     return call(b, _count, *args, **kwargs)
 
 
+@stands_for(itertools.count)
 def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
     if isinstance(start, bool) and isinstance(step, int) and step == 1:
         start = int(start)
@@ -115,9 +120,16 @@ def _count(start: Any = 0, step: Any = 1) -> Iterator[Any]:
 # Several iterators side by side
 
 
+def _go_in_step(sources: list[Value], *, is_strict: bool = False) -> bool:
+    """Return whether one counter can serve them all. Python may take a spare item from some."""
+    indexed = [x for x in sources if isinstance(x, Indexed)]
+    overrun = indexed if is_strict else indexed[:-1]
+    return len(indexed) == len(sources) and not any(x.runs_code for x in overrun)
+
+
 def _zip_from_source(b: Builder, *iterables: Value, strict: Value = _FALSE) -> Value:
     sources = [_iter(b, iterable) for iterable in iterables]
-    if all(isinstance(x, Indexed) for x in sources) and is_constant(strict):
+    if is_constant(strict) and _go_in_step(sources, is_strict=strict != _FALSE):
         return _made(zip, _zip, b, *sources, strict=strict)
     return call(b, _zip, *sources, strict=strict)
 
@@ -128,6 +140,7 @@ def _zip(*sources: Any, strict: Any = False) -> Any:
     return _zipped(sources[0], all_resumable(sources[1:]), strict)
 
 
+@stands_for(zip)
 def _zipped(first: Any, others: Any, strict: Any) -> Iterator[Any]:
     """Zip iterators. The first drives the loop, and so needs no state."""
     for item in first:
@@ -175,11 +188,12 @@ def _map_from_source(b: Builder, function: Value, /, *iterables: Value) -> Value
     if not iterables:
         b.fail(TypeError, "map() must have at least two arguments.")
     sources = [_iter(b, iterable) for iterable in iterables]
-    if all(isinstance(x, Indexed) for x in sources):
+    if _go_in_step(sources):
         return _made(map, _map, b, function, *sources)
     return call(b, _map, function, *sources)
 
 
+@stands_for(map)
 def _map(function: Any, *sources: Any) -> Any:
     if len(sources) == 1:
         return (function(item) for item in sources[0])
@@ -214,6 +228,7 @@ def _product_from_source(b: Builder, *iterables: Value, repeat: Value = _ONE) ->
     return _made(itertools.product, _product, b, *pools)
 
 
+@stands_for(itertools.product)
 def _product(*pools: Any) -> Iterator[Any]:
     if not pools:
         yield ()

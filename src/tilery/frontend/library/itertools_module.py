@@ -13,6 +13,7 @@ from typing import Any
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import END, advance
+from tilery.frontend.core.iterator_classes import stands_for
 from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.values import Tuple, Value, constant
 from tilery.frontend.library.iterator_functions import all_resumable, known_count, pool
@@ -46,6 +47,7 @@ def _islice(iterable: Any, first: Any, stop: Any = END, step: Any = None, /) -> 
     return _sliced(iter(iterable), start, end, step, -1 if last is None else max(start, end))
 
 
+@stands_for(itertools.islice)
 def _sliced(items: Any, wanted: int, stop: int, step: int, needed: int) -> Iterator[Any]:
     """Yield some of the items that are `needed`. A limit of -1 is none."""
     if needed == 0:
@@ -65,6 +67,7 @@ def _accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Any:
     return _accumulated(iter(iterable), operator.add if func is None else func, initial)
 
 
+@stands_for(itertools.accumulate)
 def _accumulated(items: Any, function: Any, initial: Any) -> Iterator[Any]:
     total = END
     if initial is not None:
@@ -80,6 +83,7 @@ def _pairwise(iterable: Any, /) -> Any:
     return _pairs(iter(iterable))
 
 
+@stands_for(itertools.pairwise)
 def _pairs(items: Any) -> Iterator[Any]:
     last = END
     for item in items:
@@ -93,6 +97,7 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
     return _padded(all_resumable(iterables), fillvalue)
 
 
+@stands_for(itertools.zip_longest)
 def _padded(sources: Any, filler: Any) -> Iterator[Any]:
     while True:
         items = tuple(advance(source) for source in sources)
@@ -106,6 +111,7 @@ def _cycle(iterable: Any, /) -> Any:
     return _cycled(resumable(iterable))
 
 
+@stands_for(itertools.cycle)
 def _cycled(items: Any) -> Iterator[Any]:
     seen, position = [], 0
     while True:
@@ -120,10 +126,12 @@ def _cycled(items: Any) -> Iterator[Any]:
 
 
 @kernel_for(itertools.repeat)
+@stands_for(itertools.repeat)
 def _repeat(object: Any, times: Any = END) -> Any:
     return _forever(object) if times is END else (object for _ in range(times))
 
 
+@stands_for(itertools.repeat)
 def _forever(item: Any) -> Iterator[Any]:
     while True:
         yield item
@@ -134,6 +142,7 @@ def _takewhile(predicate: Any, iterable: Any, /) -> Any:
     return _taken(predicate, iter(iterable))
 
 
+@stands_for(itertools.takewhile)
 def _taken(predicate: Any, items: Any) -> Iterator[Any]:
     for item in items:
         if not predicate(item):
@@ -146,6 +155,7 @@ def _dropwhile(predicate: Any, iterable: Any, /) -> Any:
     return _left(predicate, iter(iterable))
 
 
+@stands_for(itertools.dropwhile)
 def _left(predicate: Any, items: Any) -> Iterator[Any]:
     has_begun = False
     for item in items:
@@ -155,16 +165,19 @@ def _left(predicate: Any, items: Any) -> Iterator[Any]:
 
 
 @kernel_for(itertools.starmap)
+@stands_for(itertools.starmap)
 def _starmap(function: Any, iterable: Any, /) -> Any:
     return (function(*arguments) for arguments in iter(iterable))
 
 
 @kernel_for(itertools.compress)
+@stands_for(itertools.compress)
 def _compress(data: Any, selectors: Any) -> Any:
     return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
 
 
 @kernel_for(itertools.filterfalse)
+@stands_for(itertools.filterfalse)
 def _filterfalse(function: Any, iterable: Any, /) -> Any:
     return (x for x in iter(iterable) if not (x if function is None else function(x)))
 
@@ -197,6 +210,7 @@ def _groupby(iterable: Any, key: Any = None) -> Any:
     return _grouped(_Groups(resumable(iterable), key))
 
 
+@stands_for(itertools.groupby)
 def _grouped(groups: _Groups) -> Iterator[Any]:
     key = END
     while True:
@@ -286,6 +300,7 @@ def _chosen(items: Any, places: Any, gap: int) -> Any:
     )
 
 
+@stands_for(itertools.combinations)
 def _stepped(items: Any, places: range, gap: int) -> Iterator[Any]:
     """Do as `_rising`, by stepping a list of indices."""
     slack = len(items) - 1 - gap * (len(places) - 1)
@@ -304,6 +319,7 @@ def _stepped(items: Any, places: range, gap: int) -> Iterator[Any]:
             indices[k] = indices[k - 1] + gap
 
 
+@stands_for(itertools.combinations)
 def _rising(items: Any, places: Any, start: int, gap: int) -> Iterator[Any]:
     """Yield an item for each place, at indices that rise by at least the gap."""
     if not places:
@@ -323,6 +339,7 @@ def _permutations(iterable: Any, r: Any = None) -> Any:
     return _arranged(items, _choices(len(items) if r is None else r))
 
 
+@stands_for(itertools.permutations)
 def _arranged(items: Any, places: Any) -> Iterator[Any]:
     """Yield arrangements. Behind each place, the indices that are left are kept in rising order."""
     count = len(items)

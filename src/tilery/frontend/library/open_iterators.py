@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import END, Indexed, Rolling, advance, iterator, tracked
+from tilery.frontend.core.iterator_classes import stands_for
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.single_use import Origin
@@ -72,6 +74,7 @@ def _all_sequences(b: Builder, rows: List) -> Value:
     return constant(all(isinstance(x, ListType | ArrayType) or _is_tuple(x) for x in members))
 
 
+@stands_for(zip)
 def _by_position(rows: Any, strict: Any) -> Iterator[Any]:
     k = 0
     while len(rows) and all(k < len(row) for row in rows):
@@ -81,6 +84,7 @@ def _by_position(rows: Any, strict: Any) -> Iterator[Any]:
         raise ValueError("zip() arguments have different lengths")
 
 
+@stands_for(zip)
 def _by_iterators(sources: Any, strict: Any) -> Iterator[Any]:
     while sources:
         column: list[Any] = []
@@ -99,6 +103,7 @@ def open_product(iterables: Any, *, repeat: int = 1) -> Any:
     return _odometer([list(iterable) for iterable in iterables if repeat] * repeat)
 
 
+@stands_for(itertools.product)
 def _odometer(pools: list[list[Any]]) -> Iterator[Any]:
     digits, place = [0] * len(pools), 0 if all(pools) else -1
     while place >= 0:
@@ -111,6 +116,7 @@ def _odometer(pools: list[list[Any]]) -> Iterator[Any]:
             digits[place] += 1
 
 
+@stands_for(itertools.chain)
 def chained(iterables: Any) -> Iterator[Any]:
     for iterable in iterables:
         for item in iterable:  # noqa: UP028, since it does not forward what is sent.

@@ -256,6 +256,7 @@ def _zip(b: Builder, *iterables: Value, strict: Value = _FALSE) -> Value:
         lambda k: Tuple(tuple(source.item(k) for source in sources)),
         unrolled=all(source.unrolled for source in sources),
         rolling=min(source.rolling for source in sources),
+        runs_code=any(source.runs_code for source in sources),
         current_stop=current_stop if any(source.current_stop for source in sources) else None,
     )
     if not known_int(b, strict, "`strict`"):
@@ -302,7 +303,7 @@ def _map(b: Builder, function: Value, /, *iterables: Value) -> Value:
             result = call(b, function, *b.share(args).items)
             return call(b, _evaluated, result) if result.cls is str else result
 
-    return replace(zipped, item=item)
+    return replace(zipped, item=item, runs_code=True)
 
 
 @implements(filter)
