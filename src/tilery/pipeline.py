@@ -9,8 +9,14 @@ from types import FunctionType
 from typing import NamedTuple
 
 from tilery import frontend, progress
+from tilery.abi.crossing import UnexpectedItemError
 from tilery.abi.signature import Sig
-from tilery.errors import CompileError, FloatLimitError, InternalError, RareOrderError
+from tilery.errors import (
+    CompileError,
+    FloatLimitError,
+    InternalError,
+    RareOrderError,
+)
 from tilery.ir.statements import Call, Check, Function, Program, Role
 from tilery.ir.verifier import verify
 from tilery.ir.visit import statements
@@ -65,6 +71,7 @@ from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
 _REQUIRED = ("uniquify_names", "start_grids", "expand_sums", "save_for_undo", "expand_math")
+_ALWAYS_UNDONE = (FloatLimitError, RareOrderError, UnexpectedItemError)
 # The crossing function waits on Python, so it gets only these.
 _FOR_CROSSING = (*_REQUIRED, "hoist_list_views")
 
@@ -227,7 +234,7 @@ def _optimise(
     program: Program, options: Options, watch: Callable[[str, Program], None]
 ) -> tuple[Program, list[Remark]]:
     checks = (x for f in program.functions for x in statements(f.body) if isinstance(x, Check))
-    if any(check.exception in (FloatLimitError, RareOrderError) for check in checks):
+    if any(check.exception in _ALWAYS_UNDONE for check in checks):
         options = replace(options, undo=True)
 
     sound: Program | None = None

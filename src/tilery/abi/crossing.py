@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 from tilery.abi.classes import is_written_in_python, obstacle_of
 from tilery.abi.signature import Sig
+from tilery.errors import UnsupportedValueError
 from tilery.ir.types import Type
 
 
@@ -63,6 +64,13 @@ def _is_standard(cls: type) -> bool:
     return is_standard and (package, cls.__name__) != ("argparse", "Namespace")
 
 
+class UnexpectedItemError(UnsupportedValueError):
+    """An item that is loaded on demand has a type that the code does not accept.
+
+    The call is always undone and declined, and is then compiled again.
+    """
+
+
 class Operation(IntEnum):
     MAKE = 0  # Make an empty native object, and put its slots in the `Shadow`.
     FILL = 1  # Give it the fields and the items that are in rows of slots.
@@ -91,6 +99,8 @@ class Node:
     is_written: bool  # The program may change a shadow.
     is_copied: bool  # Python gets a copy of a shadow, not the original, while the call runs.
     all_names: tuple[str, ...] | None  # If the program depends on it, there are no other fields.
+    is_lazy: bool  # The program loads a shadow's parts on demand.
+    list_columns: tuple[Type, ...]  # A list has a column of each of these types.
 
 
 @dataclass(frozen=True)
@@ -98,6 +108,7 @@ class Crossing:
     nodes: tuple[Node, ...] = ()
     numbers: tuple[int, ...] = ()  # This gives the node for the number in a `Sig`.
     roots: tuple[tuple[int, int], ...] = ()  # Each pairs the slot of an `ObjectSig` with its node.
+    probes: tuple[Sig, ...] = ()  # The program looks for such keys in lazy tables.
 
 
 NO_CROSSING = Crossing()

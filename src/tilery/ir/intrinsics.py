@@ -25,6 +25,11 @@ class Intrinsic(StrEnum):
     # These give whether the shadows can stand for their originals. See `native.refreshing`.
     REFRESH_SHADOWS = "refresh_shadows"
     ARE_WRITES_SAFE = "are_writes_safe"
+    # These call `native.on_demand`. The first two do nothing once all has been loaded.
+    LOAD_PART = "load_part"
+    LOAD_KEY = "load_key"
+    LOG_KEY = "log_key"
+    COUNT_UNLOADED = "count_unloaded"
     HOLD_RANDOM = "hold_random"  # It takes the GIL, and mirrors the state of Python's `random`.
     ATTACH_LINKS = "attach_links"  # It takes the address and the number of a journal's links.
     HOLD_LINK = "hold_link"  # It takes the GIL, and brings the link at an address up to date.

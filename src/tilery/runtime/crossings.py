@@ -60,6 +60,7 @@ class CrossingWriter:
             last_rank=max(ranks),
             has_writes=any(node.is_written for node in crossing.nodes),
             has_views=self.has_views,
+            probes=writer.words(sig.converter(writer, 0) for sig in crossing.probes),
         )
         # The nodes refer to each other, so each has its address before it is written.
         self._addresses = [writer.record(shadows.Node) for _ in crossing.nodes]
@@ -125,6 +126,10 @@ class CrossingWriter:
             write_items=write_items,
             new_object=writer.object(node.cls.__new__),
             helper=writer.object(helper),
+            is_lazy=node.is_lazy,
+            list_columns=len(node.list_columns),
+            column_sizes=writer.words(type_.size for type_ in node.list_columns),
+            counted_columns=writer.words(type_ == OWNER for type_ in node.list_columns),
         )
 
     def _columns(

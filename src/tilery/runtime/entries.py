@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
 from tilery.abi.classes import CLASS_QUERIES
+from tilery.abi.crossing import UnexpectedItemError
 from tilery.abi.delegation import Delegate
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
@@ -27,7 +28,13 @@ from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference, position_of
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.abi.weak_values import functions_in, weakly
-from tilery.errors import CallDeclined, CallUndone, FloatLimitError, LimitError, RareOrderError
+from tilery.errors import (
+    CallDeclined,
+    CallUndone,
+    FloatLimitError,
+    LimitError,
+    RareOrderError,
+)
 from tilery.ir.types import OWNER
 from tilery.location import Location
 from tilery.runtime import draws, printing
@@ -168,7 +175,8 @@ class Entry:
         plain = site.site if isinstance(site, InCallee) else site
         handler: Callable[..., object]
         sigs: tuple[Sig, ...]
-        undoes = self.may_undo and _is_limit(plain)
+        is_surprise = isinstance(plain, Failure) and plain.exception is UnexpectedItemError
+        undoes = self.may_undo and _is_limit(plain) and not is_surprise
         if undoes:  # No Python code runs, as this may be frequent.
             handler, sigs = partial(CallUndone, plain), ()
         else:
@@ -184,7 +192,7 @@ class Entry:
             values=values,
             undoes_call=undoes,
             only_prints=called is printing.write,
-            declines_call=not undoes and _is_for_sizes(plain),
+            declines_call=is_surprise or (not undoes and _is_for_sizes(plain)),
             delegate_site=write_delegate_site(writer, called)
             if isinstance(called, Delegate)
             else 0,

@@ -6,6 +6,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from tilery.abi.native.language import symbol
@@ -20,8 +21,10 @@ from tilery.runtime.native import (
     heap,
     inner_loops,
     memory,
+    on_demand,
     pool,
     refreshing,
+    shadows,
     state,
     texts,
     timsort,
@@ -54,6 +57,9 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.release,
     memory.release_all,
     memory.retain,
+    on_demand.count_unloaded,
+    on_demand.load_key,
+    on_demand.load_part,
     pool.run_parallel,
     refreshing.are_writes_safe,
     refreshing.refresh_shadows,
@@ -107,6 +113,12 @@ class Library:
         """How many small blocks have still had a reference when their calls ended."""
         counter = ctypes.PYFUNCTYPE(ctypes.c_int64)(self.address(heap.leak_counter))()
         return ctypes.c_int64.from_address(counter).value
+
+    @cached_property
+    def copied_values(self) -> ctypes.c_int64:
+        """It counts the objects and the items that have been copied to shadows or from them."""
+        counter = ctypes.PYFUNCTYPE(ctypes.c_int64)(self.address(shadows.copy_counter))()
+        return ctypes.c_int64.from_address(counter)
 
     def builtin(
         self, routine: Callable[..., object], table: Sequence[object]

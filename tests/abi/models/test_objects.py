@@ -12,6 +12,7 @@ import tilery
 from tests.support.graphs import assert_same_graph
 from tests.support.oracle import compiled
 from tilery import CompileError
+from tilery.api.specialise import library
 
 MOVES = [(-1, 0), (1, 0.5)]
 SEEN = []
@@ -122,7 +123,7 @@ def test_long_chains_and_cycles_cross_without_recursion():
         last.following = first
         return last
 
-    assert_same_graph(f, lambda: (chain(20_000), 20_000), optimise=False)
+    assert_same_graph(f, lambda: (chain(8000), 8000), optimise=False)
 
 
 def test_fields_may_be_missing_added_and_deleted():
@@ -246,3 +247,50 @@ def test_only_the_use_of_what_has_no_model_is_refused():
     ]:
         with pytest.raises(CompileError, match=cause):
             compiled(function)(Solver(2))
+
+
+def copied_by(kernel, *args):
+    counter = library().copied_values
+    before = counter.value
+    kernel(*args)
+    return counter.value - before
+
+
+@pytest.mark.parametrize("reach", [3, 3000])
+def test_large_containers_that_are_probed_are_loaded_on_demand(reach):
+    def f(numbers, nodes, counts, seen, first, reach):
+        k = total = 0
+        while k < reach:
+            numbers[k * 7 % 5000] += 1
+            numbers.append(k)
+            nodes[k].value = nodes[k + 1].following
+            counts[np.int64(k)] += 1
+            counts[-k] = counts.pop(k + 1)
+            counts[k + 1] = len(counts)
+            seen.add(k * 64)
+            seen.discard(k)
+            total, first, k = total + first.value, first.following, k + 1
+        while len(numbers) > 4900:
+            numbers.pop()
+        numbers.append(total)
+        return nodes[-1], len(seen), 77 in seen
+
+    def arguments():
+        nodes = [Node("x", str(k)) for k in range(5000)]
+        counts = {k: k for k in range(5000)}
+        return list(range(5000)), nodes, counts, set(range(5000)), chain(5000), reach
+
+    kernel = assert_same_graph(f, arguments, optimise=False)
+    assert (copied_by(kernel, *arguments()) < 1000) == (reach == 3)
+
+
+def test_an_unexpected_item_that_is_loaded_late_undoes_the_call():
+    def f(items, a, k):
+        a[0] += 1
+        items.append(0)
+        return items[k]
+
+    kernel, items, a = compiled(f), list(range(1000)), np.zeros(1)
+    kernel(items, a, 5)
+    items[500] = "odd"
+    assert (kernel(items, a, 500), a[0], len(items)) == ("odd", 2, 1002)

@@ -23,6 +23,7 @@ from tilery.abi.introspection import is_tuple
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.objects import (
+    LARGE,
     Link,
     Missing,
     ObjectSig,
@@ -93,6 +94,7 @@ class _Group:
     items: list[_Column] = field(default_factory=list)
     is_visited: bool = False
     is_record: bool = False
+    is_large: bool = False
     merged_into: _Group | None = None
 
     @property
@@ -211,6 +213,7 @@ class _Walk:
         settings = {x: [getattr(one, x) for one in objects] for x in SETTINGS.get(group.cls, ())}
         self._add_fields(group, settings, is_first)
         sources = [objects, [dict.values(x) for x in objects]] if kind is Kind.DICT else [objects]
+        group.is_large |= max(map(len, objects)) > LARGE
         group.items = group.items or [_Column() for _ in sources]
         for column, source in zip(group.items, sources, strict=True):
             self._add(column, self._sample(source), group)
@@ -241,6 +244,7 @@ class _Walk:
         if not kept.is_visited:
             kept, other = other, kept
         other.merged_into, kept.path_length = kept, None
+        kept.is_large |= other.is_large
         if not other.is_visited:
             return
         if not (kept.is_record and other.is_record and list(kept.fields) == list(other.fields)):
@@ -366,7 +370,7 @@ def _shape(group: _Group, groups: list[_Group]) -> Shape:
     fields = tuple((name, choice(column)) for name, column in group.fields.items())
     keys = [ChoiceSig(tuple(_leaves(list(group.fields))))] if group.is_record else []
     items = (*keys, *map(choice, group.items))
-    return Shape(group.cls, fields, items)
+    return Shape(group.cls, fields, items, group.is_large)
 
 
 def _name(value: object) -> object:

@@ -18,6 +18,8 @@ from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.ir.types import INDEX, OWNER, Type
 
+LARGE = 256  # A container of up to so many items is always copied whole.
+
 
 class Missing:
     """The class itself stands for the value of a field that an object lacks."""
@@ -45,6 +47,7 @@ class Shape:
     cls: type
     fields: tuple[tuple[str, Sig], ...]
     items: tuple[Sig, ...]  # A dict has keys, and values unless those are its fields.
+    is_large: bool = False  # Some container among them has more than `LARGE` items.
 
     @property
     def is_record(self) -> bool:
@@ -84,7 +87,7 @@ class ObjectSig(Sig):
 
         def of_shape(shape: Shape) -> object:
             fields = tuple((name, whole(sig)) for name, sig in shape.fields)
-            return identify(shape.cls), fields, tuple(map(whole, shape.items))
+            return identify(shape.cls), fields, tuple(map(whole, shape.items)), shape.is_large
 
         return tuple(map(of_shape, self.shapes))
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tilery.abi.native.language import OFFSETS, WORD
@@ -16,7 +18,16 @@ from tilery.ir.expressions import Const
 from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
-from tilery.runtime.native import calls, copy_out, handover, memory, refreshing, timsort
+from tilery.runtime.native import (
+    calls,
+    copy_out,
+    handover,
+    memory,
+    on_demand,
+    refreshing,
+    shadows,
+    timsort,
+)
 
 
 def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValue) -> None:
@@ -28,6 +39,15 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
     def load_result(address: SsaValue) -> None:
         (var,) = call.results
         x.variables[var.name] = Term(from_memory(b, load(memory_type(var.type), address), var.type))
+
+    def follow(routine: Callable[..., object], is_due: SsaValue) -> None:
+        """Call a routine that brings shadows up to date, in the rare case that this is due."""
+        b.store(word(shadows.FOLLOWED), outcome := b.alloca("i64"))
+        with b.rarely_unless(b.compare("eq", is_due, word(0))):
+            found = frame.runtime(routine, THREAD, *args, result="i64")
+            frame.fail_unless(b.compare("ne", found, word(shadows.FAILED)))
+            b.store(found, outcome)
+        x.variables[call.results[0].name] = Term(b.load("i64", outcome))
 
     match call.function:
         case Intrinsic.LOAD_VOLATILE:
@@ -53,14 +73,15 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
         case Intrinsic.EMIT_VALUE:
             frame.fail_unless(frame.runtime(copy_out.emit_value, THREAD, *args, result="i64"))
         case Intrinsic.REFRESH_SHADOWS:
-            b.store(word(refreshing.FOLLOWED), outcome := b.alloca("i64"))
-            with b.rarely_unless(
-                b.compare("eq", load("i64", x.call_field("is_refresh_due")), word(0))
-            ):
-                found = frame.runtime(refreshing.refresh_shadows, THREAD, *args, result="i64")
-                frame.fail_unless(b.compare("ne", found, word(refreshing.FAILED)))
-                b.store(found, outcome)
-            x.variables[call.results[0].name] = Term(b.load("i64", outcome))
+            follow(refreshing.refresh_shadows, load("i64", x.call_field("is_refresh_due")))
+        case Intrinsic.LOAD_PART | Intrinsic.LOAD_KEY | Intrinsic.LOG_KEY:
+            graph = b.load("ptr", x.call_field("shadows"))
+            count = "logging" if call.function is Intrinsic.LOG_KEY else "incomplete"
+            routine = on_demand.load_part if call.function is Intrinsic.LOAD_PART else None
+            follow(routine or on_demand.load_key, load("i64", b.offset(graph, OFFSETS[count])))
+        case Intrinsic.COUNT_UNLOADED:
+            found = frame.runtime(on_demand.count_unloaded, THREAD, *args, result="i64")
+            x.variables[call.results[0].name] = Term(found)
         case Intrinsic.ARE_WRITES_SAFE:
             found = frame.runtime(refreshing.are_writes_safe, THREAD, result="i64")
             x.variables[call.results[0].name] = Term(found)

@@ -28,6 +28,7 @@ from tilery.runtime.native import (
     inner_loops,
     loans,
     memory,
+    on_demand,
     pool,
     pure_calls,
     refreshing,
@@ -44,7 +45,7 @@ from tilery.runtime.native import (
 
 _MODULES = (
     *(tables, dict_tables, set_tables),
-    *(containers, copy_in, copy_out, refreshing, shadows, twisters),
+    *(containers, copy_in, copy_out, on_demand, refreshing, shadows, twisters),
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
 )

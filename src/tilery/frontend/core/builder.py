@@ -67,6 +67,7 @@ class Builder(Emitter):
         # These are results whose order may depend on lengths, with what settles it.
         self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
         self.loop_depth = 0
+        self.counters: tuple[Expr, ...] = ()  # Each open `for` has one.
         self.handlers: Diversion | None = None  # See `objects.raising`.
         self.open_cases = 0  # The code at hand is for one type of each of so many unions.
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.

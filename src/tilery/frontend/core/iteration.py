@@ -110,7 +110,14 @@ class Indexed(Iterator):
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
             loop = replace(loop, assume_independent=self.assume_independent)
-            repeat(b, loop, lambda: body(b.share(self.item(counter), name)))
+            repeat(b, loop, lambda: self._step(b, body, name, counter))
+
+    def _step(self, b: Builder, body: Body, name: str, counter: Expr) -> None:
+        outer, b.counters = b.counters, (*b.counters, counter)
+        try:
+            body(b.share(self.item(counter), name))
+        finally:
+            b.counters = outer
 
     def try_rolled(self, b: Builder, body: Body, name: str) -> bool:
         """Emit an unrolled loop as a real one, and return True, unless it had better be unrolled.
@@ -150,7 +157,7 @@ class Indexed(Iterator):
                 k = b.load(position)
                 branch(b, expr_builders.le(stop(), k), lambda: done(NONE))
                 b.emit(Store(position, (), expr_builders.add(k, 1)))
-                body(b.share(self.item(k), name))
+                self._step(b, body, name, k)
 
             repeat(b, While(Block(), id=b.loop_id(name)), step)
             raise Unreachable

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from tilery.abi.models.objects import ObjectSig, Shape
 from tilery.abi.references import Reference
+from tilery.abi.signature import Sig
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.values import Value, ValueType
 from tilery.ir.expressions import Expr
@@ -25,6 +27,14 @@ class Source(NamedTuple):
         return self.sig.shapes[self.number]
 
 
+class Use(IntEnum):
+    """How much of a container the program may touch."""
+
+    PROBE = 0
+    PROBE_IN_LOOP = 1
+    WALK = 2
+
+
 @dataclass
 class Shadows:
     # These sources have some object in common, and so must get one type.
@@ -34,6 +44,9 @@ class Shadows:
     # These fields of classes are assigned, and these paths are captured as if they were not.
     assigned: set[tuple[type | None, str | None]] = field(default_factory=set)
     unassigned: dict[Reference, type] = field(default_factory=dict)
+    may_be_lazy: bool = True  # See `objects.on_demand`.
+    lazy: set[Source] = field(default_factory=set)
+    eager: set[Source] = field(default_factory=set)
 
     # These last until the types are forgotten.
     types: dict[Source, ValueType] = field(default_factory=dict)
@@ -49,8 +62,13 @@ class Shadows:
     parameters: dict[tuple[Draft, Expr], ValueType] = field(default_factory=dict)
     flattened: list[Value] = field(default_factory=list)  # These structs went out as their fields.
     is_dumping: bool = False
+    is_crossing: bool = False  # The code at hand is the crossing function's.
+    uses: dict[Hashable, Use] = field(default_factory=dict)
+    unguarded: set[Hashable] = field(default_factory=set)  # A use of these has loaded nothing.
+    probes: list[Sig] = field(default_factory=list)
 
     def begin_attempt(self) -> None:
+        self.uses, self.unguarded, self.probes, self.is_crossing = {}, set(), [], False
         self.reads, self.writes, self.parameters = {}, {}, {}
         self.references, self.sent, self.flattened, self.is_dumping = [], [], [], False
 

@@ -192,6 +192,12 @@ class Translation:
         given = (self.representative(getattr(x, "site", x)) for x in self.shadows.types.values())
         return self.representative(site) in given
 
+    def is_lazy_at(self, site: Hashable) -> bool:
+        """Return whether the shadows among the lists or structs of a site are loaded on demand."""
+        types = (self.shadows.types.get(source) for source in self.shadows.lazy)
+        lazy = (self.representative(getattr(x, "site", x)) for x in types if x)
+        return self.representative(site) in lazy
+
     def representative(self, key: Hashable) -> Hashable:
         while key in self.unified_with:
             key = self.unified_with[key]

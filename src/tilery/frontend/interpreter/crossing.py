@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from tilery.abi.crossing import Crossing, Kind, Operation
 from tilery.abi.native.language import WORD
@@ -26,6 +27,7 @@ from tilery.frontend.objects import given
 from tilery.frontend.objects.crossing_nodes import Name, NodeDraft, Nodes
 from tilery.frontend.objects.forms import FieldForm, ItemForm
 from tilery.frontend.objects.heap_structs import HeapType, InBlock, allocate_block
+from tilery.frontend.objects.list_storage import ListType
 from tilery.frontend.objects.structs import Struct
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
@@ -44,6 +46,8 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import ADDRESS, INDEX, OWNER
 from tilery.ir.visit import statements
+from tilery.runtime import printing
+from tilery.runtime.native.copy_out import IS_NEW
 
 _CALLS_PYTHON = CallSummary(draws=False)
 _CONFLICT = "another thread has changed an object that this call changes too"
@@ -54,13 +58,17 @@ def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list
     translation, shadows = entry.translation, entry.translation.shadows
     if not (shadows.types or shadows.sent):
         return Crossing(), []
-    b = Builder(translation, entry.start, entry.mode)
+    if shadows.lazy and any(map(_cannot_be_repeated, _all_code(entry))):
+        shadows.may_be_lazy = False
+        raise Restart
+    b, shadows.is_crossing = Builder(translation, entry.start, entry.mode), True
     nodes, inputs = Nodes(b), b.placeholder()
     if translation.has_device and nodes.has_writes:
         b.refuse("a GPU kernel cannot change a list that it is given", "Pass an array instead.")
     b.root.items.insert(0, b.root.items.pop())  # The inputs come ahead of the prologue.
     writer = _Writer(b, nodes)
     writer.dump_all()
+    nodes.check_laziness()
     writer.fill_all()
     b.emit(Return())
     if translation.is_stale or not nodes.are_settled or b.captured.keys() - entry.captured.keys():
@@ -86,15 +94,25 @@ def check_writes(b: Builder, returns: Sequence[Draft]) -> None:
 
     That takes a place where Python code runs, or where a loop waits.
     """
-    translation, watched = b.translation, b.translation.watched
-    code = (*b.root.statements(), *statements(*(x.body for x in translation.functions)))
-    if watched.captures or watched.refreshes or any(map(_runs_python, code)):
+    watched = b.translation.watched
+    if watched.captures or watched.refreshes or any(map(_runs_python, _all_code(b))):
         for place in returns:
             with b.inside(place):
                 leave, is_safe = place.items.pop(), b.fresh("is_safe")
                 b.emit(intrinsic(Intrinsic.ARE_WRITES_SAFE, result=is_safe, effects=_CALLS_PYTHON))
                 b.check(expr_builders.ne(is_safe, 0), UnsupportedValueError, _CONFLICT)
                 place.items.append(leave)
+
+
+def _all_code(entry: Builder) -> Iterator[Stmt]:
+    yield from entry.root.statements()
+    yield from statements(*(function.body for function in entry.translation.functions))
+
+
+def _cannot_be_repeated(stmt: Stmt) -> bool:
+    """Return whether it has an effect that stays when a call is declined half-way."""
+    is_draw = isinstance(stmt, Call) and stmt.foreign and stmt.callee.draws
+    return is_draw or (isinstance(stmt, HostCall) and stmt.function is printing.write)
 
 
 def _runs_python(stmt: Stmt) -> bool:
@@ -113,13 +131,15 @@ class _Writer:
         self._fields = b.fresh("crossing.fields", lasting=True)
         self._rows = b.fresh("crossing.rows", lasting=True)
         self._row_size = b.fresh("crossing.row_size", lasting=True)
-        # For a dump, it says instead whether compiled code has made the object, and for a struct's
-        # fill, whether that is a second one, which spares the fields that the program writes.
+        # For a dump, see `native.copy_out`. For a struct's fill, it says whether that is a second
+        # one, which spares the fields that the program writes.
         self._count = b.fresh("crossing.count", lasting=True)
+        self._first = b.fresh("crossing.first", lasting=True)  # A page starts at this item.
 
     @property
     def params(self) -> tuple[Var, ...]:
-        return self._operation, self._shadow, self._fields, self._rows, self._row_size, self._count
+        rows = self._fields, self._rows, self._row_size
+        return self._operation, self._shadow, *rows, self._count, self._first
 
     @contextmanager
     def _on(self, operation: Operation, node: NodeDraft) -> Iterator[None]:
@@ -173,14 +193,18 @@ class _Writer:
         if isinstance(form, ItemForm):
             for name, setting in form.settings(b, value).items():
                 self._emit(node, name, setting)
-            for_each(b, form.items(b, value), emit_item)
+            items = form.items(b, value)
+            if isinstance(items, Indexed) and isinstance(node.type, ListType):
+                stop = expr_builders.min_(items.stop, expr_builders.add(self._first, self._count))
+                items = replace(items, start=self._first, stop=b.let(stop))
+            for_each(b, items, emit_item)
             return
         assert isinstance(value, Struct) and isinstance(value.storage, InBlock)
         written = self._nodes.written_keys(node)
         has_others = node.is_copied or self._nodes.has_natives(node)
         for key in self._nodes.keys(node):
             if key in written or has_others:
-                with b.when(TRUE if key in written else expr_builders.ne(self._count, 0)):
+                with b.when(TRUE if key in written else expr_builders.eq(self._count, IS_NEW)):
                     if (field := value.storage.peek(b, form.field_for(key))) != UNBOUND:
                         self._emit(node, key, given.as_python(field))
 
@@ -219,7 +243,10 @@ class _Writer:
     def _make(self, node: NodeDraft) -> None:
         b, type_, form = self._b, node.type, node.form
         if isinstance(form, ItemForm):
-            made = form.make(b, self._count, list(self._row(node, str, self._fields).values()))
+            settings = list(self._row(node, str, self._fields).values())
+            if node.sources:  # It is made where it was when its types were seeded.
+                b.site = b.translation.site_number(0, node.sources[0])
+            made = form.make(b, self._count, settings)
             type_.join(made.value_type())  # type: ignore[arg-type]
         else:
             assert isinstance(type_, HeapType)
@@ -244,6 +271,7 @@ class _Writer:
         def put(counter: Value) -> None:
             position = convert.scalar(counter).expr
             start = expr_builders.add(self._rows, expr_builders.mul(position, self._row_size))
-            form.put(b, value, position, list(self._row(node, int, start).values()))
+            item = list(self._row(node, int, start).values())
+            form.put(b, value, expr_builders.add(self._first, position), item)
 
         for_each(b, Indexed(self._count, integer), put)

@@ -31,6 +31,7 @@ from tilery.frontend.interpreter.inlining import Inliner, Inlining
 from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.field_paths import at_path, review_paths
+from tilery.frontend.objects.on_demand import review_laziness
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
@@ -86,6 +87,7 @@ def translate(
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.can_undo = undo
+    translation.shadows.may_be_lazy = not has_device
     translation.watched.is_enabled = sees_threads
     translation.cold_branches = cold_branches
     translation.texts.add(arguments)
@@ -215,6 +217,7 @@ def _attempt(
         with assuming(b):
             in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
     review_paths(b)
+    review_laziness(b)
     if translation.is_stale:
         raise Restart
     needs_all = translation.function_names or translation.debug

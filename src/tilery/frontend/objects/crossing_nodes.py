@@ -104,6 +104,16 @@ class Nodes:
         find, site = self._translation.representative, node.type.merged_site
         return sum(find(x) == site for x in self._translation.unified_with) >= len(node.sources)
 
+    def check_laziness(self) -> None:
+        """Raise Restart if a lazy node must be dumped whole, or in the order of a set's table."""
+        for node in self.all:
+            is_ordered = class_of(node.type) is set and self.has_natives(node)
+            if (node.is_copied or is_ordered) and self._translation.is_lazy_at(node.type.site):
+                self._shadows.eager.update(node.sources)
+                self._translation.is_stale = True
+        if self._translation.is_stale:
+            raise Restart
+
     def copy_whole(self, node: NodeDraft) -> None:
         node.is_copied = True
         self._shadows.note_read(self._b, node.type.site, None)
@@ -168,7 +178,9 @@ class Nodes:
         """Return the plan. `parameters` has the type of each slot of the entry that is a shadow."""
         roots = tuple((slot, self.of(x).number) for slot, x in enumerate(parameters) if x)
         numbers = tuple(self.of(type_).number for type_ in self._shadows.references)
-        return Crossing(tuple(map(self._node, self.all)), numbers, roots)
+        return Crossing(
+            tuple(map(self._node, self.all)), numbers, roots, tuple(self._shadows.probes)
+        )
 
     def _node(self, node: NodeDraft) -> Node:
         type_, form, cls = node.type, node.form, class_of(node.type)
@@ -190,7 +202,9 @@ class Nodes:
             )
 
         slots, flags = tuple(type_.slots().values()), (self.is_written(node), node.is_copied)
-        return Node(kind, cls, slots, columns(str), columns(int), *flags, all_names)
+        of_list = type_.type_set.slots().values() if isinstance(type_, ListType) else ()
+        lazy = self._translation.is_lazy_at(type_.site), tuple(of_list)
+        return Node(kind, cls, slots, columns(str), columns(int), *flags, all_names, *lazy)
 
 
 def _as_input(sig: Sig) -> Sig:

@@ -130,12 +130,15 @@ def _unify(b: Builder, first: ValueType, second: ValueType) -> None:
 
 @contextmanager
 def _scratch(b: Builder, key: Hashable) -> Iterator[Builder]:
-    """Yield a builder whose code is dropped, and whose writes do not count as the program's."""
+    """Yield a builder whose code is dropped, and whose accesses do not count as the program's."""
     shadows, scratch = b.translation.shadows, Builder(b.translation, b.loc, b.mode)
-    writes = dict(shadows.writes)
-    with scratch.within(key), suppress(Unreachable):
-        yield scratch
-    shadows.writes = writes
+    before = dict(shadows.reads), dict(shadows.writes), shadows.is_crossing
+    shadows.is_crossing = True
+    try:
+        with scratch.within(key), suppress(Unreachable):
+            yield scratch
+    finally:
+        shadows.reads, shadows.writes, shadows.is_crossing = before
 
 
 def _seed_fields(b: Builder, source: Source) -> bool:

@@ -19,8 +19,10 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import IN_MEMORY, UNBOUND, Key, Value, ValueType
 from tilery.frontend.core.words import to_word
 from tilery.frontend.objects.array import extent_slots
+from tilery.frontend.objects.on_demand import is_lazy, load
 from tilery.frontend.objects.structs import Family, Storage, Struct, Tier, struct_of
 from tilery.ir.expressions import AliasSet, Buffer, Const, Expr, OwnerOf
+from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import Allocate, Bind, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
@@ -134,13 +136,20 @@ class InBlock(Storage):
 
     def get(self, b: Builder, name: str) -> Value:
         self.translation.shadows.note_read(b, self.reference.site, name)
+        self._need_fields(b)
         return self.peek(b, name)
 
     def set(self, b: Builder, name: str, value: Value) -> None:
         # A shadow needs the old value too, since the store may not run.
         self.translation.shadows.note_read(b, self.reference.site, name)
         self.translation.shadows.note_write(self.reference.site, name)
+        self._need_fields(b)
         self.put(b, name, value)
+
+    def _need_fields(self, b: Builder) -> None:
+        is_table = self.family.model and "table" in self.reference.fields.types
+        if not is_table and is_lazy(b, self.reference.site):
+            load(b, Intrinsic.LOAD_PART, OwnerOf(self.block), Const(0))
 
     def peek(self, b: Builder, name: str) -> Value:
         """Do as `get`, where that does not count as the program's use of the field."""

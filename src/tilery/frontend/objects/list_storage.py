@@ -15,6 +15,7 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import implements
+from tilery.frontend.core.shadows import Use
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
 from tilery.frontend.core.values import (
@@ -25,6 +26,7 @@ from tilery.frontend.core.values import (
     boolean,
     constant,
 )
+from tilery.frontend.objects.on_demand import is_lazy, load, use_of
 from tilery.ir.build import const
 from tilery.ir.expressions import (
     AddressOf,
@@ -37,9 +39,11 @@ from tilery.ir.expressions import (
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import NO_EFFECTS, Allocate, Bind, Call, Section, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
+from tilery.runtime.native.on_demand import WHOLE
 
 _LENGTH, _CAPACITY, _HEADROOM = map(Const, range(3))
-_FIRST_COLUMN = 3
+_FIRST_COLUMN = 3  # `native.containers` knows this layout too.
+_WHOLE = Const(WHOLE)
 _FIRST_CAPACITY = 16  # A new list of numbers has room for so many, on the stack if it is local.
 _LEAST_GROWTH = 16
 _ALLOCATES = NO_EFFECTS._replace(may_fail=True, allocates=True)
@@ -100,6 +104,11 @@ class List(Value):
         has_references = self.type_set.declares_buffers
         return AliasSet.LIST_REFERENCES if has_references else AliasSet.LIST_NUMBERS
 
+    def _need(self, b: Builder, index: Expr, use: Use) -> None:
+        """See to it that an item is there, if this may be a shadow that is loaded on demand."""
+        if not self.is_new and is_lazy(b, self.reference.site, use):
+            load(b, Intrinsic.LOAD_PART, OwnerOf(self.header), index)
+
     def _columns(self, b: Builder) -> dict[Key, Buffer]:
         capacity, columns = b.load(self.header, _CAPACITY), {}
         for i, (key, type_) in enumerate(self.type_set.slots().items()):
@@ -113,12 +122,17 @@ class List(Value):
         """Return an item. The caller has seen to it that the index is in range."""
         if not self.type_set.members:
             b.fail(IndexError, "list index out of range")  # Nothing is ever put in it.
+        self._need(b, index, use_of(b, index))
         columns = self._columns(b)
         slots = {key: b.load(column, index) for key, column in columns.items()}
         return self.type_set.unpack(b, slots, "item")
 
     def store(self, b: Builder, index: Expr, *values: Value) -> None:
         """Store values from this index on. The caller has seen to it that there is room."""
+        self._need(b, index, use_of(b, index) if len(values) == 1 else Use.WALK)
+        self._put(b, index, *values)
+
+    def _put(self, b: Builder, index: Expr, *values: Value) -> None:
         for value in values:
             self.admit(value)
         self._note_change(b)
@@ -131,7 +145,8 @@ class List(Value):
         self.admit(value)
         self.reserve(b, Const(1))
         length = self.length(b)
-        self.store(b, length, value)
+        self._need(b, length, Use.PROBE)
+        self._put(b, length, value)
         self.set_length(b, expr_builders.add(length, 1))
 
     def reserve(self, b: Builder, count: Expr) -> None:
@@ -142,9 +157,11 @@ class List(Value):
         else:
             is_full = expr_builders.lt(expr_builders.sub(capacity, length), count)
         with b.when(is_full, rare=True):
+            self._need(b, _WHOLE, Use.PROBE)
             self._grow(b, Const(0), expr_builders.max_(self._growth(b), count))
 
     def prepend(self, b: Builder, value: Value) -> None:
+        self._need(b, _WHOLE, Use.PROBE)
         self.admit(value)
         with b.when(expr_builders.eq(b.load(self.header, _HEADROOM), 0), rare=True):
             # With room at the front alone, work at both ends would copy the list at each step.
@@ -155,6 +172,7 @@ class List(Value):
 
     def drop_first(self, b: Builder) -> None:
         """Remove the first item of a list that has one."""
+        self._need(b, _WHOLE, Use.PROBE)
         for column in self._columns(b).values():
             if column.type == OWNER:
                 b.emit(Store(column, (Const(0),), Const(0, type=OWNER)))
@@ -162,6 +180,7 @@ class List(Value):
 
     def move(self, b: Builder, source: Expr, target: Expr) -> None:
         """Move an item, and close the gap. The caller has seen to it that both are in range."""
+        self._need(b, _WHOLE, Use.PROBE)
         self._note_change(b)
         for column in self._columns(b).values():
             args = (AddressOf(column), Const(column.type.size), source, target)

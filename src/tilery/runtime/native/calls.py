@@ -206,7 +206,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
         if result[0] == DECLINED:  # No object has this address.
-            entry.has_declined = True
+            entry.has_declined |= not kept.is_surprised
             result[0] = 0
             matches = False
     for index in range(count):

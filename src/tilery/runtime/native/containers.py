@@ -12,8 +12,9 @@ from tilery.abi.models.constants import PY_EQ
 from tilery.abi.models.scalars import PAYLOAD
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Object
-from tilery.runtime.native.shadows import Column, Plan, Shadow, drop_values
+from tilery.runtime.native.shadows import PAGE, Column, Plan, Shadow, drop_values, twin_of
 
+LENGTH, CAPACITY, FIRST_COLUMN = 0, 1, 3  # These are words of a native list's header.
 SMALL_SET = 8  # So many slots lie in a set's own object.
 ENTRY_BYTES = 2 * WORD
 DELETED_HASH = -1
@@ -86,6 +87,8 @@ def has_other_items(shadow: Shadow) -> int:
     node = shadow.node
     if node.column_count == node.field_count or not shadow.old_values:
         return False
+    if shadow.lazy_part and shadow.lazy_part.sought_keys:
+        return _has_other_keys(shadow)
     probe = Shadow(machine.stack(Shadow.WORDS))
     c.memcpy(probe, shadow, Shadow.WORDS * WORD)
     probe.old_values = machine.stack(node.column_count)
@@ -95,6 +98,54 @@ def has_other_items(shadow: Shadow) -> int:
     c.PyErr_Clear()
     drop_values(probe, probe.old_values)
     return not same
+
+
+def value_in(shadow: Shadow, key: int) -> Any:
+    """Return what the original has for a key: its value, True in a set, or else `Missing`."""
+    if shadow.node.node_class == c.PySet_Type:
+        found = machine.int32(c.PySet_Contains(shadow.original, key)) > 0 and c._Py_TrueStruct
+    else:
+        found = c.PyDict_GetItem(shadow.original, key)
+    return found or shadow.node.plan.missing
+
+
+def _has_other_keys(shadow: Shadow) -> int:
+    cursor = machine.stack(3)
+    cursor[0] = 0
+    sought = shadow.lazy_part.sought_keys
+    while machine.int32(c.PyDict_Next(sought, cursor, cursor + WORD, cursor + 2 * WORD)):
+        if value_in(shadow, cursor[1]) != cursor[2]:
+            return True
+    return False
+
+
+def _write_sought_keys(shadow: Shadow) -> int:
+    """Write a lazy table back: replay its log, and then store the values that differ."""
+    log = shadow.lazy_part.key_log
+    sought = shadow.lazy_part.sought_keys
+    missing = shadow.node.plan.missing
+    is_set = shadow.node.node_class == c.PySet_Type
+    for index in range(c.PyList_Size(log) >> 1):
+        key = c.PyList_GetItem(log, 2 * index)
+        if c.PyList_GetItem(log, 2 * index + 1) == c._Py_TrueStruct:
+            c.PySet_Add(shadow.original, key)
+        elif is_set:
+            c.PySet_Discard(shadow.original, key)
+        elif value_in(shadow, key) != missing:
+            c.PyObject_DelItem(shadow.original, key)
+            c.PyDict_SetItem(sought, key, missing)
+        if c.PyErr_Occurred():
+            return False
+    for index in range(c.PyList_Size(_new(shadow, 0))):
+        key = c.PyList_GetItem(_new(shadow, 0), index)
+        value = c.PyList_GetItem(_new(shadow, 1), index)
+        old = c.PyDict_GetItem(sought, key) or missing
+        if not is_same(shadow.node.plan, old, value):
+            if value_in(shadow, key) != old:
+                return raise_conflict(shadow)
+            if machine.int32(c.PyObject_SetItem(shadow.original, key, value)):
+                return False
+    return True
 
 
 def raise_conflict(shadow: Shadow) -> int:
@@ -200,7 +251,13 @@ def has_just_keys(holder: int, keys: int) -> int:
 
 
 def read_sequence(shadow: Shadow) -> Any:
-    items = c.PySequence_List(shadow.original)
+    if shadow.paged_list:  # What lies behind the last page belongs to the list's own shadow.
+        end = shadow.first_item + PAGE * (shadow.first_item < shadow.paged_list.first_item)
+        items = c.PyList_GetSlice(shadow.original, shadow.first_item, end)
+    elif shadow.first_item:
+        items = c.PyList_GetSlice(shadow.original, shadow.first_item, shadow.first_item + PAGE + 1)
+    else:
+        items = c.PyList_New(0) if shadow.lazy_part else c.PySequence_List(shadow.original)
     shadow.old_values[shadow.node.field_count] = items
     return items
 
@@ -210,23 +267,25 @@ def write_list(shadow: Shadow) -> int:
     count = c.PyList_Size(new)
     before = shadow.old_values and c.PyList_Size(_old(shadow, 0))
     size = c.PyList_Size(shadow.original)
+    first = shadow.first_item
     common = before if before < count else count
     for index in range(common):
         if not _is_kept(shadow, 0, index):
             old = c.PyList_GetItem(_old(shadow, 0), index)
-            if index >= size or c.PyList_GetItem(shadow.original, index) != old:
+            if first + index >= size or c.PyList_GetItem(shadow.original, first + index) != old:
                 return raise_conflict(shadow)
             item = c.PyList_GetItem(new, index)
             c.Py_IncRef(item)
-            if machine.int32(c.PyList_SetItem(shadow.original, index, item)):
+            if machine.int32(c.PyList_SetItem(shadow.original, first + index, item)):
                 return False
-    if before == count:
+    if before == count or shadow.paged_list:
         return True
-    if before > count and before != size:
+    if before > count and first + before != size:
         return raise_conflict(shadow)
     if common and machine.int32(c.PyList_SetSlice(new, 0, common, 0)):
         return False
-    start = count if before > count else size  # Another thread may have appended too.
+    length = Words(twin_of(shadow).start)[LENGTH]
+    start = length if before > count else size  # Another thread may have appended too.
     return not machine.int32(c.PyList_SetSlice(shadow.original, start, size, new))
 
 
@@ -245,13 +304,15 @@ def write_deque(shadow: Shadow) -> Any:
 
 def read_dict(shadow: Shadow) -> Any:
     values = Words(shadow.old_values + shadow.node.field_count * WORD)
-    values[0] = c.PyMapping_Keys(shadow.original)
-    values[1] = values[0] and c.PyMapping_Values(shadow.original)
-    return values[1]
+    values[0] = c.PyList_New(0) if shadow.lazy_part else c.PyMapping_Keys(shadow.original)
+    values[1] = c.PyList_New(0) if shadow.lazy_part else c.PyMapping_Values(shadow.original)
+    return values[0] and values[1]
 
 
 def write_dict(shadow: Shadow) -> int:
     """Its helper is the class's `clear`."""
+    if shadow.lazy_part:
+        return _write_sought_keys(shadow)
     keys = _new(shadow, 0)
     kept = 0
     if _is_extended(shadow, 0):
@@ -302,6 +363,8 @@ def read_set_table(shadow: Shadow) -> Any:
 
 
 def write_set(shadow: Shadow) -> int:
+    if shadow.lazy_part:
+        return _write_sought_keys(shadow)
     if _is_unchanged(shadow):
         return True
     if has_other_items(shadow):

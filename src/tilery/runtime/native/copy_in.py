@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilery.abi.models.objects import LARGE
 from tilery.abi.native.language import WORD, Words, c, machine
-from tilery.abi.native.records import Converter, Holdings, Object
-from tilery.runtime.native.containers import field_value
-from tilery.runtime.native.memory import release
+from tilery.abi.native.records import Converter, Holdings, Object, Owner
+from tilery.runtime.native.containers import CAPACITY, FIRST_COLUMN, LENGTH, field_value
+from tilery.runtime.native.memory import allocate_alone, release, release_all
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.shadows import (
     FILL,
@@ -20,18 +21,26 @@ from tilery.runtime.native.shadows import (
     MAKE,
     MET,
     NATIVE,
+    PAGE,
+    PAGE_SHIFT,
+    PARTIAL,
     READ,
     Column,
     Graph,
+    LazyPart,
     Node,
     Shadow,
     add_shadow,
     attach,
     bucket_of,
+    copy_counter,
     detach_all,
     operate,
     take_words,
+    twin_of,
 )
+
+EARLY_STRUCTS = 4
 
 
 def match_reference(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
@@ -61,13 +70,24 @@ def read_objects(graph: Graph) -> int:
     while graph.unvisited[0]:
         shadow = Shadow(graph.unvisited[0])
         graph.unvisited = Words(machine.address(shadow.next_shadow))
-        if not read_contents(graph, shadow):
+        if _is_deferred(graph, shadow):
+            graph.incomplete += 1
+        elif read_contents(graph, shadow):
+            shadow.progress = READ
+        else:
             return False
-        shadow.progress = READ
     return True
 
 
+def _is_deferred(graph: Graph, shadow: Shadow) -> int:
+    """Return whether a struct is left without its fields. The first few show the types."""
+    is_lazy = shadow.node.is_lazy and shadow.node.column_count == shadow.node.field_count
+    graph.early_structs += is_lazy
+    return is_lazy and graph.early_structs > EARLY_STRUCTS
+
+
 def read_contents(graph: Graph, shadow: Shadow) -> int:
+    copy_counter()[0] += 1
     if _read_fields(graph, shadow) and _read_items(graph, shadow):
         return True
     c.PyErr_Clear()
@@ -96,23 +116,105 @@ def _read_items(graph: Graph, shadow: Shadow) -> int:
     node = shadow.node
     if node.column_count == node.field_count:
         return True
+    if node.is_lazy and shadow.progress == MET and not (shadow.paged_list or _defer(graph, shadow)):
+        return False
     if not node.read_items(shadow):
         return False
-    count = item_count(shadow)
+    whole = shadow.paged_list
+    if whole and shadow.first_item < whole.first_item and item_count(shadow) != PAGE:
+        return False  # Another thread has shortened the list.
+    items = Words(shadow.old_values + node.field_count * WORD)
+    return read_rows(graph, shadow, items[0], items[node.column_count - node.field_count - 1])
+
+
+def read_rows(graph: Graph, shadow: Shadow, keys: int, values: int) -> int:
+    """Match the items, which are in one list or two, and leave their slots in `item_rows`."""
+    node = shadow.node
+    count = c.PyList_Size(keys)
+    copy_counter()[0] += count
     shadow.item_rows = take_words(graph, count * node.item_words)
-    if not shadow.item_rows:
+    if not shadow.item_rows or c.PyList_Size(values) != count:
         return False
     for index in range(node.field_count, node.column_count):
         converter = Column(node.columns[index]).incoming
-        items = shadow.old_values[index]
-        if c.PyList_Size(items) != count:
-            return False
+        items = keys if index == node.field_count else values
         for position in range(count):
             row = Words(shadow.item_rows + position * node.item_words * WORD)
             item = c.PyList_GetItem(items, position)
             if not converter.match(converter, item, row, graph.holdings):
                 return False
     return True
+
+
+def _defer(graph: Graph, shadow: Shadow) -> Any:
+    """Leave most of a large container for later. A set's changes must always be logged."""
+    count = c.PyObject_Size(shadow.original)
+    is_list = shadow.node.node_class == c.PyList_Type
+    if count <= LARGE and not (shadow.node.node_class == c.PySet_Type and shadow.node.is_written):
+        return True
+    part = LazyPart(take_words(graph, LazyPart.WORDS))
+    if not part:
+        return False
+    shadow.lazy_part = part
+    graph.incomplete += 1
+    if not is_list:
+        graph.logging += 1
+        part.unloaded_parts = count
+        part.sought_keys = c.PyDict_New()
+        part.key_log = c.PyList_New(0)
+        return part.sought_keys and part.key_log
+    last = (count - 1) >> PAGE_SHIFT
+    shadow.first_item = last << PAGE_SHIFT
+    part.unloaded_parts = last
+    part.page_count = last + (last >> 3) + 2
+    part.page_marks = take_words(graph, (part.page_count >> 6) + 1)
+    return part.page_marks
+
+
+def add_page(graph: Graph, whole: Shadow, number: int) -> Shadow:
+    """Queue a page of a lazy list to be read. Return 0 if memory has run out."""
+    page = add_shadow(graph, whole.node, whole.original)
+    if page:
+        c.memcpy(page + NATIVE, whole + NATIVE, whole.node.native_words * WORD)
+        page.progress = MET
+        page.paged_list = whole
+        page.first_item = number << PAGE_SHIFT
+        _clear_page(whole, number)
+    return page
+
+
+def list_owners(shadow: Shadow) -> Words:
+    return Words(Owner(Words(shadow + NATIVE)[2]).start)
+
+
+def _clear_page(shadow: Shadow, number: int) -> None:
+    shadow.lazy_part.page_marks[number >> 6] |= 1 << (number & 63)
+    for column in range(shadow.node.list_columns):
+        size = shadow.node.column_sizes[column] * PAGE
+        c.memset(Owner(list_owners(shadow)[column]).start + number * size, 0, size)
+
+
+def _open_pages(thread: Thread, shadow: Shadow) -> int:
+    """Give an empty list columns that count no references, since most of their rows are unset."""
+    header = Words(twin_of(shadow).start)
+    capacity = shadow.lazy_part.page_count << PAGE_SHIFT
+    for column in range(shadow.node.list_columns):
+        owner = allocate_alone(thread, capacity * shadow.node.column_sizes[column], False)
+        if not owner:
+            c.PyErr_NoMemory()
+            return False
+        release(thread, list_owners(shadow)[column])
+        list_owners(shadow)[column] = owner
+        header[FIRST_COLUMN + column] = owner.start
+    header[LENGTH] = shadow.first_item + item_count(shadow)
+    header[CAPACITY] = capacity
+    _clear_page(shadow, shadow.first_item >> PAGE_SHIFT)
+    return True
+
+
+def complete(shadow: Shadow) -> None:
+    shadow.progress = FILLED
+    shadow.home.incomplete -= 1
 
 
 def item_count(shadow: Shadow) -> Any:
@@ -125,27 +227,41 @@ def build_twins(thread: Thread, graph: Graph, first: Shadow) -> int:
     """Make and fill the native objects from this one on. Return 0 if a Python error is set."""
     shadow = first
     while shadow:
-        if not operate(thread, shadow, MAKE, item_count(shadow)):
+        if not shadow.paged_list and not _make(thread, shadow):
             return False
-        attach(shadow)
         shadow = shadow.next_shadow
     for rank in range(graph.plan.last_rank + 1):
         shadow = first
         while shadow:
-            if shadow.node.rank == rank:
+            if shadow.node.rank == rank and shadow.progress == READ:
                 if not operate(thread, shadow, FILL, item_count(shadow)):
                     return False
-                shadow.progress = FILLED
+                shadow.progress = PARTIAL if shadow.lazy_part else FILLED
             shadow = shadow.next_shadow
     return True
+
+
+def _make(thread: Thread, shadow: Shadow) -> int:
+    if not operate(thread, shadow, MAKE, not shadow.lazy_part and item_count(shadow)):
+        return False
+    attach(shadow)
+    return not shadow.first_item or _open_pages(thread, shadow)
 
 
 def release_twins(thread: Thread, graph: Graph) -> None:
     """Drop the shadows' references to their native objects."""
     detach_all(graph)
+    shadow = graph.first_shadow if graph.incomplete else Shadow(0)
+    while shadow:
+        whole = shadow.paged_list or shadow
+        for column in range(shadow.node.list_columns if whole.progress == PARTIAL else 0):
+            if shadow.node.counted_columns[column]:
+                rows = Owner(list_owners(whole)[column]).start + shadow.first_item * WORD
+                release_all(thread, Words(rows), PAGE)
+        shadow = shadow.next_shadow
     shadow = graph.first_shadow
     while shadow:
         for index in range(shadow.node.native_words if shadow.progress else 0):
-            if shadow.node.owner_mask >> index & 1:
+            if shadow.node.owner_mask >> index & 1 and not shadow.paged_list:
                 release(thread, Words(shadow + NATIVE)[index])
         shadow = shadow.next_shadow

@@ -15,9 +15,9 @@ from tilery.runtime.native.handover import stop
 from tilery.runtime.native.records import RAISED, Thread
 from tilery.runtime.native.shadows import (
     DUMP,
-    FILLED,
     FIRST_ARENA_WORDS,
     NATIVE,
+    PARTIAL,
     Column,
     Graph,
     Node,
@@ -25,12 +25,16 @@ from tilery.runtime.native.shadows import (
     add_shadow,
     attach,
     close_graph,
+    copy_counter,
     detach_all,
     drop_values,
     open_graph,
     operate,
     take_words,
 )
+
+# A dump is given one of these, or else the number of items in a page.
+ALL_ITEMS, IS_NEW = 1 << 60, 1 << 61
 
 
 def box_reference(converter: Converter, slots: Words, stage: int) -> Any:
@@ -110,7 +114,7 @@ def _dump_bases(thread: Thread, graph: Graph) -> int:
 def _dump_shadows(thread: Thread, graph: Graph, given: Graph) -> int:
     shadow = given.first_shadow
     while shadow:
-        is_due = shadow.progress == FILLED and shadow.node.is_written
+        is_due = shadow.progress >= PARTIAL and shadow.node.is_written
         if is_due and not _dump(thread, graph, shadow):
             return False
         shadow = shadow.next_shadow
@@ -138,7 +142,9 @@ def _dump(thread: Thread, graph: Graph, shadow: Shadow) -> int:
         if not shadow.new_values[index]:
             return False
     graph.dumping = shadow
-    succeeded = operate(thread, shadow, DUMP, not shadow.old_values)
+    is_logged = shadow.lazy_part and node.node_class == c.PySet_Type
+    count = c.PyList_Size(shadow.old_values[0]) if shadow.paged_list else ALL_ITEMS
+    succeeded = is_logged or operate(thread, shadow, DUMP, count if shadow.old_values else IS_NEW)
     graph.dumping = Shadow(0)
     return succeeded
 
@@ -150,6 +156,7 @@ def emit_value(thread: Thread, index: int, slots: Words) -> int:
     converter = Column(shadow.node.columns[index]).outgoing
     value = converter.box(converter, slots, graph.stage)
     succeeded = value
+    copy_counter()[0] += 1
     if index < shadow.node.field_count:
         shadow.new_values[index] = value
     elif value:

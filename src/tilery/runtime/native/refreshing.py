@@ -12,9 +12,18 @@ from tilery.runtime.native.containers import has_other_field, has_other_items
 from tilery.runtime.native.copy_in import build_twins, item_count, read_contents, read_objects
 from tilery.runtime.native.handover import ALONE, count_company, release_gil, stop, take_gil
 from tilery.runtime.native.records import RAISED, Thread
-from tilery.runtime.native.shadows import FILL, FILLED, Column, Graph, Shadow, drop_values, operate
-
-CANNOT_FOLLOW, FOLLOWED, FAILED = range(3)
+from tilery.runtime.native.shadows import (
+    CANNOT_FOLLOW,
+    FAILED,
+    FILL,
+    FOLLOWED,
+    PARTIAL,
+    Column,
+    Graph,
+    Shadow,
+    drop_values,
+    operate,
+)
 
 
 def refresh_shadows(thread: Thread, has_flag: int) -> int:
@@ -37,7 +46,7 @@ def refresh_shadows(thread: Thread, has_flag: int) -> int:
     take_gil(thread)
     shadow = graph.first_shadow
     while shadow:
-        is_stale = shadow.progress == FILLED and _has_changed(shadow, False)
+        is_stale = shadow.progress >= PARTIAL and _has_changed(shadow, False)
         if is_stale and (_has_changed(shadow, True) or not _read_again(thread, graph, shadow)):
             if not c.PyErr_Occurred():
                 return CANNOT_FOLLOW
@@ -52,7 +61,7 @@ def are_writes_safe(thread: Thread) -> int:
     take_gil(thread)
     shadow = Graph(thread.call.shadows).first_shadow
     while shadow:
-        if shadow.progress == FILLED and _has_changed(shadow, True):
+        if shadow.progress >= PARTIAL and _has_changed(shadow, True):
             return False
         shadow = shadow.next_shadow
     return True

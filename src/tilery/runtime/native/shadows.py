@@ -11,7 +11,11 @@ from tilery.runtime.native.records import Invocation, Thread
 
 MAKE, FILL, DUMP = range(3)  # These are the values of `crossing.Operation`.
 # A shadow goes through these steps. An object that compiled code has made stays at the first.
-EXPORTED, MET, READ, FILLED = range(4)
+EXPORTED, MET, READ, PARTIAL, FILLED = range(5)
+# These are the outcomes of loading more, or of loading again.
+CANNOT_FOLLOW, FOLLOWED, FAILED = range(3)
+PAGE_SHIFT = 6
+PAGE = 1 << PAGE_SHIFT  # A lazy list is loaded by so many items.
 FIRST_ARENA_WORDS = 256  # So much of a call's arena is on the stack.
 LEAST_CHUNK, LARGEST_CHUNK = 4 << 10, 1 << 20
 FIRST_BUCKETS = 16
@@ -29,6 +33,7 @@ class Plan(Record):
     last_rank: int
     has_writes: int
     has_views: int  # Some column may emit a view.
+    probes: Words  # These are the converters of the keys that the program looks for.
 
 
 class Column(Record):
@@ -61,6 +66,21 @@ class Node(Record):
     write_items: Callable[[Shadow], int]
     new_object: int  # This is the class's `__new__`.
     helper: int  # This is a method that `write_items` calls.
+    is_lazy: int
+    list_columns: int
+    column_sizes: Words
+    counted_columns: Words
+
+
+class LazyPart(Record):
+    """What a large container needs while it is loaded on demand. See `on_demand`."""
+
+    unloaded_parts: int  # These are pages or keys.
+    part_requests: int
+    page_count: int  # It includes spare pages, to which the list may grow.
+    page_marks: Words  # There is a bit for each page that is loaded.
+    sought_keys: int  # This dict gives what the original had for each key.
+    key_log: int  # This list has keys, each followed by whether it was added or removed.
 
 
 class Shadow(Record):
@@ -82,6 +102,9 @@ class Shadow(Record):
     item_rows: int
     home: Graph
     hidden: int  # This was the owner's `returned_as`.
+    lazy_part: LazyPart
+    first_item: int  # A lazy list has only its last items, from this one on.
+    paged_list: Shadow  # If it is not 0, this is a page of that list.
 
 
 NATIVE = Shadow.WORDS * WORD
@@ -104,6 +127,12 @@ class Graph(Record):
     stage: int
     dumping: Shadow  # Compiled code is emitting this one's contents.
     holdings: Holdings
+    incomplete: int  # So many shadows have parts that are not loaded.
+    logging: int  # So many have a log of keys.
+    early_structs: int  # So many lazy structs have been loaded ahead of any request.
+    struct_loads: int
+    next_burst: int  # After so many loads, more are made at once, from this shadow on.
+    burst_start: Shadow
 
 
 def open_graph(graph: Graph, plan: Plan, arena: Words) -> None:
@@ -113,6 +142,10 @@ def open_graph(graph: Graph, plan: Plan, arena: Words) -> None:
     graph.unvisited = graph.last_link
     graph.arena = arena
     graph.arena_end = arena + FIRST_ARENA_WORDS * WORD
+
+
+def copy_counter() -> Words:
+    return machine.static(1)
 
 
 def take_words(graph: Graph, count: int) -> Words:
@@ -188,7 +221,7 @@ def attach(shadow: Shadow) -> None:
 def detach_all(graph: Graph) -> None:
     shadow = graph.first_shadow
     while shadow:
-        if twin_of(shadow):
+        if twin_of(shadow) and not shadow.paged_list:
             twin_of(shadow).returned_as = shadow.hidden
         shadow = shadow.next_shadow
 
@@ -200,6 +233,9 @@ def close_graph(graph: Graph) -> None:
         drop_values(shadow, shadow.old_values)
         drop_values(shadow, shadow.new_values)
         c.Py_DecRef(shadow.original)
+        if shadow.lazy_part:
+            c.Py_DecRef(shadow.lazy_part.sought_keys)
+            c.Py_DecRef(shadow.lazy_part.key_log)
         shadow = shadow.next_shadow
     while graph.arena_chunk:
         chunk = graph.arena_chunk
@@ -219,13 +255,14 @@ def operate(thread: Thread, shadow: Shadow, operation: int, count: int) -> int:
     It gets an `Invocation` of its own, since the call's may have been stopped.
     """
     node = shadow.node
-    inputs = machine.stack(6)
+    inputs = machine.stack(7)
     inputs[0] = node.first_operation + operation
     inputs[1] = shadow
     inputs[2] = shadow.field_row
     inputs[3] = shadow.item_rows
     inputs[4] = node.item_words * WORD
     inputs[5] = count
+    inputs[6] = shadow.first_item
     outer = thread.call
     call = Invocation(machine.stack(Invocation.WORDS))
     c.memcpy(call, outer, Invocation.WORDS * WORD)

@@ -115,7 +115,7 @@ class _SetForm(ItemForm):
 
 
 def _has_numbers(type_: ValueType) -> bool:
-    """Return whether all the keys of a type of set are numbers, or tuples of them."""
+    """Return whether a type of set is loaded whole, and has only numbers or tuples of them."""
 
     def is_numeric(member: ValueType) -> bool:
         if isinstance(member, RecordType) and member.make is Tuple:
@@ -123,6 +123,8 @@ def _has_numbers(type_: ValueType) -> bool:
         return isinstance(member, NumberType)
 
     assert isinstance(type_, HeapType)
+    if type_.translation.is_lazy_at(type_.site):
+        return False
     (table,) = type_.fields.types["table"].members.values()
     assert isinstance(table, TableType)
     return all(map(is_numeric, table.columns.types.get("key", TypeSet({})).members.values()))

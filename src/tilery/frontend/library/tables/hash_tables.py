@@ -8,6 +8,7 @@ from typing import Any
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.library.tables.mappings import MISSING, Mapping
 from tilery.frontend.library.tables.views import KEYS, VALUES
+from tilery.frontend.objects.table_probes import note_removed, size_of, table_for
 from tilery.frontend.objects.table_search import find_entry, tag_of
 from tilery.frontend.objects.tables import Table
 from tilery.runtime.native.dict_tables import INDEX_WIDTH
@@ -26,18 +27,18 @@ class HashTable(Mapping):
         raise KeyError(key)
 
     def __len__(self) -> Any:
-        return self.table.key_count
+        return size_of(self)
 
     def __contains__(self, key: Any) -> Any:
-        return find_entry(self.table, key, tag_of(key)) >= 0
+        return find_entry(table_for(self, key), key, tag_of(key)) >= 0
 
     def __getitem__(self, key: Any) -> Any:
-        table = self.table
+        table = table_for(self, key)
         row = find_entry(table, key, tag_of(key))
         return table.value[row] if row >= 0 else self._missing(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        table, tag = self.table, tag_of(key)
+        table, tag = table_for(self, key), tag_of(key)
         row = find_entry(table, key, tag)
         if row < 0:
             row = table.add_entry(tag)
@@ -45,21 +46,23 @@ class HashTable(Mapping):
         table.value[row] = value
 
     def __delitem__(self, key: Any) -> None:
-        self.table.remove_entry(self._row_of(key))
+        row = self._row_of(key)
+        note_removed(self, key)
+        table_for(self, key).remove_entry(row)
 
     def _row_of(self, key: Any) -> Any:
-        row = find_entry(self.table, key, tag_of(key))
+        row = find_entry(table_for(self, key), key, tag_of(key))
         if row < 0:
             raise KeyError(key)
         return row
 
     def get(self, key: Any, default: Any = None, /) -> Any:
-        table = self.table
+        table = table_for(self, key)
         row = find_entry(table, key, tag_of(key))
         return table.value[row] if row >= 0 else default
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
-        table, tag = self.table, tag_of(key)
+        table, tag = table_for(self, key), tag_of(key)
         row = find_entry(table, key, tag)
         if row < 0:
             row = table.add_entry(tag)
@@ -68,9 +71,13 @@ class HashTable(Mapping):
         return table.value[row]
 
     def pop(self, key: Any, default: Any = MISSING) -> Any:
-        row = find_entry(self.table, key, tag_of(key))
+        table = table_for(self, key)
+        row = find_entry(table, key, tag_of(key))
         if row >= 0:
-            return self._pop_row(row)[1]
+            value = table.value[row]
+            note_removed(self, key)
+            table.remove_entry(row)
+            return value
         if default is MISSING:
             raise KeyError(key)
         return default

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.objects.table_probes import note_added, note_removed, size_of, table_for
 from tilery.frontend.objects.table_search import find_key, mark_of
 from tilery.frontend.objects.tables import Table
 from tilery.runtime.native.set_tables import DELETED
@@ -25,18 +26,20 @@ class SetTable:
         raise NotImplementedError
 
     def _has(self, key: Any, mark: Any) -> Any:
-        return find_key(self.table, key, mark) >= 0
+        return find_key(table_for(self, key), key, mark) >= 0
 
     def _add(self, key: Any, mark: Any) -> None:
-        table = self.table
+        table = table_for(self, key)
         if find_key(table, key, mark) < 0:
+            note_added(self, key)
             row = table.add_key(mark)
             table.key[row] = key
 
     def _discard(self, key: Any, mark: Any) -> Any:
-        table = self.table
+        table = table_for(self, key)
         row = find_key(table, key, mark)
         if row >= 0:
+            note_removed(self, key)
             table.remove_key(row)
         return row >= 0
 
@@ -127,7 +130,7 @@ class SetTable:
         return result
 
     def __len__(self) -> Any:
-        return self.table.key_count
+        return size_of(self)
 
     def __contains__(self, key: Any) -> Any:
         key = as_key(key)
