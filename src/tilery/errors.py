@@ -119,8 +119,8 @@ def _quote(loc: Location) -> list[str]:
     if not source:
         return []
     # A place without columns is the whole line.
-    start = loc.column if loc.column or loc.end_column else len(source) - len(source.lstrip())
-    end = loc.end_column if loc.end_column > start else len(source)
+    start = loc.column if loc.column != loc.end_column else len(source) - len(source.lstrip())
+    end = loc.end_column if loc.end_column > loc.column else len(source)
     indent = _width(source[:start])
     carets = "^" * max(_width(source[:end]) - indent, 1)
     number = f"{loc.line:5}"

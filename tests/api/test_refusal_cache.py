@@ -154,7 +154,9 @@ def test_an_operator_that_a_named_tuple_loses_is_seen(compilations):
 
 
 def test_source_that_turns_up_is_seen(compilations, monkeypatch):
-    text, scope = "def helper(x):\n    return x + 1\n", {"__name__": "late"}
+    # The decompiler does not know an empty endless loop.
+    text = "def helper(x):\n    if x < 0:\n        while True: pass\n    return x + 1\n"
+    scope = {"__name__": "late"}
     exec(compile(text, "<late>", "exec"), scope)
     helper = scope["helper"]
     f = njit(lambda x: helper(x))

@@ -73,14 +73,10 @@ def test_a_package_with_unusual_text(load):
 
 def test_a_file_that_was_edited_after_import(load):
     core = load(TOTAL)
-    strict = tilery.njit(core.total)
     load(TOTAL.replace("* 2", "* 100"))
-    with pytest.warns(tilery.FallbackWarning, match="not what Python loaded"):
-        assert core.total(np.arange(4)) == {"total": 12}
-    with pytest.raises(tilery.CompileError, match="not what Python loaded"):
-        strict(np.arange(4))
+    assert core.total(np.arange(4)) == "{'total': 12}" and has_compiled(core.total)
     importlib.reload(core)
-    assert core.total(np.arange(4)) == {"total": 600} and has_compiled(core.total)
+    assert core.total(np.arange(4)) == "{'total': 600}" and has_compiled(core.total)
 
 
 def test_a_file_that_is_edited_between_two_regions(load):
@@ -101,13 +97,15 @@ def test_a_file_that_is_edited_between_two_regions(load):
 
 
 def test_no_source():
-    namespace = {"tilery": tilery}
-    exec(TOTAL, namespace)
+    exec(TOTAL, namespace := {"tilery": tilery})
+    assert namespace["total"](np.arange(4)) == "{'total': 12}" and has_compiled(namespace["total"])
+
+
+def test_no_source_and_code_that_cannot_be_decompiled():
+    exec(TOTAL.replace("s = 0", "s = 0\n    class Local: pass"), namespace := {"tilery": tilery})
     with pytest.warns(tilery.FallbackWarning, match="cannot be found") as caught:
-        assert [namespace["total"]([n]) for n in (1, 2)] == [{"total": 2}, {"total": 4}]
+        assert [namespace["total"]([n]) for n in (1, 2)] == ["{'total': 2}", "{'total': 4}"]
     assert len(caught) == 1
-    with pytest.raises(tilery.CompileError, match="source of 'total' cannot be found"):
-        tilery.njit(namespace["total"])(np.arange(4))
 
 
 def test_the_command_line(tmp_path):
@@ -210,7 +208,7 @@ def test_cells_of_a_jupyter_kernel(tmp_path, monkeypatch):
         assert run("SHIFT = 1\nprint(pick(np.arange(4), 2))") == "3\n"
         failure = run("pick(np.arange(4), 9)")
         assert "IndexError" in failure and "return x[i] + SHIFT" in failure
-        assert "{'total': 12}" in run(f"%%time{TOTAL}print(total(np.arange(4)))")
+        assert "{'total': 12} True" in run(f"%%time{TOTAL}{check}")
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -17,7 +17,7 @@ def load(path, content):
     return namespace["f"]
 
 
-TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe) + {1: 2}\n"
+TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe) + open(1)\n"
 
 
 @pytest.mark.parametrize(
@@ -30,17 +30,23 @@ TEXT = "import math\ndef f(größe):\n\tπ = 'é\x0c'; return math.sqrt(größe)
     ],
 )
 def test_encodings_and_line_endings(tmp_path, encode):
-    assert compiled(load(tmp_path / "ok.py", encode(TEXT.replace("{1: 2}", "1"))))(4) == 3
+    assert compiled(load(tmp_path / "ok.py", encode(TEXT.replace("open(1)", "1"))))(4) == 3
     with pytest.raises(CompileError) as caught:
         compiled(load(tmp_path / "bad.py", encode(TEXT)))(4)
     loc = caught.value.loc
-    assert linecache.getline(loc.file, loc.line)[loc.column : loc.end_column] == "{1: 2}"
+    assert linecache.getline(loc.file, loc.line)[loc.column : loc.end_column] == "open(1)"
 
 
 @pytest.mark.parametrize("edited", [b"def f(x):\n    return x + 2\n", b"def f(:", b"\n"])
 def test_a_file_that_was_edited_after_it_was_loaded(tmp_path, edited):
     f = load(tmp_path / "module.py", b"def f(x):\n    return x + 1\n")
     (tmp_path / "module.py").write_bytes(edited)
+    assert compiled(f)(1) == 2
+
+
+def test_an_edited_file_whose_code_cannot_be_decompiled(tmp_path):
+    f = load(tmp_path / "module.py", b"def f(x):\n    class A: pass\n")
+    (tmp_path / "module.py").write_bytes(b"\n")
     with pytest.raises(CompileError, match="not what Python loaded"):
         compiled(f)(1)
 
@@ -49,11 +55,6 @@ def test_a_file_that_was_edited_and_loaded_again(tmp_path):
     for step in (1, 22):
         f = load(tmp_path / "module.py", b"def f(x):\n    return x + %d\n" % step)
         assert compiled(f)(0) == step
-
-
-def test_no_source():
-    with pytest.raises(CompileError, match="cannot be found"):
-        compiled(eval("lambda x: x"))(1)
 
 
 def test_lambdas_on_one_line():

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 
 from tilery.syntax.source import FunctionNode, Source
+from tilery.syntax.standalone import compile_standalone
 
 
 def rebuilt(
@@ -20,7 +21,11 @@ def rebuilt(
     """
     if not constants:
         return function
-    code = _compile_in_place(function.__code__, source, node, constants)
+    original = function.__code__
+    if source.lines:
+        code = _compile_in_place(original, source, node, constants)
+    else:
+        code = compile_standalone(node, original, flags=0)
     return with_code(function, with_constants(code, constants))
 
 

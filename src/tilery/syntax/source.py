@@ -1,4 +1,7 @@
-"""Find the syntax tree of a function, and prove that it is the text that Python compiled."""
+"""Find the syntax tree of a function, and prove that it is what Python compiled.
+
+The tree comes from the function's text. If that is missing or has changed, `bytecode` recovers it.
+"""
 
 from __future__ import annotations
 import __future__
@@ -25,12 +28,16 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 class Source:
     node: FunctionNode
     file: str
-    lines: list[str]
+    lines: list[str]  # There are none if the tree was recovered from bytecode.
     is_region: bool = False  # This is set if `jit` has outlined it from a function.
 
     def locate(
         self, node: ast.expr | ast.stmt | ast.pattern, function: str, caller: Location | None
     ) -> Location:
+        if not self.lines:  # The column only tells the nodes of a line apart.
+            return Location(
+                self.file, node.lineno, node.col_offset, node.col_offset, function, caller
+            )
         line = self.lines[node.lineno - 1].rstrip()
         encoded = line.encode()  # The tree counts bytes.
 
@@ -42,7 +49,7 @@ class Source:
 
 
 def source_of(function: FunctionType, used_at: Location | None) -> Source:
-    """Return a function's source. Raise CompileError if that is missing, edited or too long."""
+    """Return a function's source. Raise CompileError if it has none, or is too long."""
     code = function.__code__
     loc = used_at or Location(code.co_filename, code.co_firstlineno)
     if found := _search(function):
@@ -52,14 +59,15 @@ def source_of(function: FunctionType, used_at: Location | None) -> Source:
         return found
     if linecache.getlines(code.co_filename):
         raise CompileError(
-            f"the text of '{code.co_name}' in {code.co_filename} is not what Python loaded",
+            f"the text of '{code.co_name}' in {code.co_filename} is not what Python loaded, "
+            "and its bytecode cannot be decompiled",
             loc,
             "If the file has changed, reload its module or restart Python.",
         )
     raise CompileError(
-        f"the source of '{code.co_name}' cannot be found",
+        f"the source of '{code.co_name}' cannot be found, and its bytecode cannot be decompiled",
         loc,
-        "Define it in a file or a notebook cell, not through exec, -c, standard input or %%time.",
+        "Define it in a file or a notebook cell, or move any `class` statement out of it.",
     )
 
 
@@ -71,16 +79,30 @@ def _search(function: FunctionType) -> Source | None:
     if isinstance(given := vars(function).get("__tilery_source__"), Source):
         return given
     code = function.__code__
-    if found := _find(code, function.__globals__):
-        return found
+    for text in _texts(code, function.__globals__):
+        if text and (node := _find_in(text, code)):
+            return Source(node, code.co_filename, text.split("\n"))
+    recovered = _recover(code)
+    return Source(recovered, code.co_filename, []) if recovered else None
+
+
+def _texts(code: CodeType, module_globals: dict[str, object]) -> Iterator[str]:
+    """Yield the texts from which Python may have made the code."""
+    yield "".join(linecache.getlines(code.co_filename, module_globals))
     linecache.checkcache(code.co_filename)  # The cache may hold the file from before a reload.
-    return _find(code, function.__globals__)
+    yield "".join(linecache.getlines(code.co_filename, module_globals))
+    if typed_in := getattr(linecache, "_getlines_from_code", None):  # The prompt's, from 3.13 on.
+        yield "".join(typed_in(code))
+    if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
+        yield from sys.orig_argv[-len(sys.argv) :][:1]
 
 
-def _find(code: CodeType, module_globals: dict[str, object]) -> Source | None:
-    lines = linecache.getlines(code.co_filename, module_globals)
-    node = _find_in("".join(lines), code)
-    return Source(node, code.co_filename, "".join(lines).split("\n")) if node else None
+@lru_cache(maxsize=256)
+def _recover(code: CodeType) -> FunctionNode | None:
+    from tilery.syntax.bytecode.decompiler import decompile  # Few programs need it.
+
+    node = decompile(code)
+    return node and with_class_scope(node, code)
 
 
 @lru_cache(maxsize=256)

@@ -12,13 +12,12 @@ from __future__ import annotations
 import __future__
 
 import ast
-import warnings
 from collections.abc import Collection
 from copy import deepcopy
-from itertools import pairwise
 from types import CodeType, FunctionType
 
-from tilery.syntax.source import FunctionNode, has_source, source_of
+from tilery.syntax.source import has_source, source_of
+from tilery.syntax.standalone import compile_standalone
 
 HOOK = "__tilery_hook__"  # The rewritten code finds the hook among the builtins, by this name.
 _HOLDER, _KEY = "__tilery_holder__", "__tilery_key__"
@@ -45,30 +44,9 @@ def instrumented(function: FunctionType, operators: Collection[str]) -> CodeType
     node.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     if not isinstance(node, ast.Lambda):
         node.decorator_list = []
-    module = _in_scope(_Rewriter(operators).visit(node), code)
+    node = ast.fix_missing_locations(_Rewriter(operators).visit(node))
     flags = code.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):
-        codes: list[CodeType] = [
-            compile(module, code.co_filename, "exec", flags, dont_inherit=True)
-        ]
-    for outer in codes:
-        codes += [inner for inner in outer.co_consts if isinstance(inner, CodeType)]
-    return next(inner for inner in codes[3:] if inner.co_name == code.co_name)
-
-
-def _in_scope(node: FunctionNode, code: CodeType) -> ast.Module:
-    """Return a module that defines the function with its free variables and its private names."""
-    pairs = pairwise(code.co_qualname.split("."))
-    classes = [name for name, inner in pairs if name.isidentifier() and inner != "<locals>"]
-    is_global = not isinstance(node, ast.Lambda) and node.name not in code.co_freevars
-    module = ast.parse(
-        f"class {classes[-1] if classes else '_'}:\n"
-        f" def __tilery_scope__({', '.join(code.co_freevars)}):\n"
-        f"  {f'global {code.co_name}' if is_global else 'pass'}"
-    )
-    scope = next(part for part in ast.walk(module) if isinstance(part, ast.FunctionDef))
-    scope.body.append(ast.Expr(node) if isinstance(node, ast.Lambda) else node)
-    return ast.fix_missing_locations(module)
+    return compile_standalone(node, code, flags=flags)
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -12,6 +12,7 @@ from tilery.abi.models.constants import ConstantSig
 from tilery.api.specialise import compiling
 from tilery.errors import CompileError
 from tilery.location import is_ours
+from tilery.syntax.listing import listing
 from tilery.syntax.source import source_of
 from tilery.tools.report.compilation import Compilation
 from tilery.tools.report.notes import Note, notes_on
@@ -48,12 +49,11 @@ class FunctionReport:
             given = (sig.value for sig in whole[0].arguments if isinstance(sig, ConstantSig))
             function = next((v.py_func for v in given if isinstance(v, Decorated)), function)
             signature = signature.partition(", ")[2]
-        file, numbers = function.__code__.co_filename, _span(function)
-        lines = {(file, number): _line(file, number) for number in numbers}
-        own = len(lines)
+        listed = _lines(function)
+        lines, own = {(line.file, line.number): line for line in listed}, len(listed)
         for note in dict.fromkeys(notes):
             loc = user_location(note.loc)
-            key = (loc.file, loc.line) if loc else (file, numbers[0])
+            key = (loc.file, loc.line) if loc else (listed[0].file, listed[0].number)
             lines.setdefault(key, _line(*key)).notes.append(note)
         listed = list(lines.values())
         helpers = sorted(listed[own:], key=lambda line: (line.file, line.number))
@@ -74,13 +74,16 @@ class FunctionReport:
         }
 
 
-def _span(function: FunctionType) -> range:
-    first = function.__code__.co_firstlineno
+def _lines(function: FunctionType) -> list[Line]:
+    file = function.__code__.co_filename
     try:
-        node = source_of(function, None).node
+        source = source_of(function, None)
     except CompileError:  # `jit` takes functions without source.
-        return range(first, first + 1)
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        return [_line(file, function.__code__.co_firstlineno)]
+    node = source.node
+    texts = dict(enumerate(source.lines, 1)) or listing(node)
+    numbers = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+    return [Line(file, k, texts.get(k, "").rstrip().expandtabs(4)) for k in numbers]
 
 
 def _line(file: str, number: int) -> Line:
