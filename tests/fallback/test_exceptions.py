@@ -11,8 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import tilery
-from tests.support.undecorated import same_as_undecorated
+from tests.support.undecorated import same_in_parts, split_kernel
 
 X = np.linspace(0.5, 3, 300)
 
@@ -30,7 +29,7 @@ def test_a_handler_sees_the_variables_as_they_were(dtype):
         return {}
 
     x = np.array([1, 2**63 + 5, 7]).astype(dtype)
-    assert same_as_undecorated(work, x, 5).compiled == [3]
+    assert same_in_parts(work, x, 5).compiled == [3]
 
 
 def test_finally_and_context_managers_that_suppress():
@@ -47,7 +46,7 @@ def test_finally_and_context_managers_that_suppress():
         finally:
             events.append((count, i))
 
-    assert same_as_undecorated(work, X, []).compiled == [3, 6]
+    assert same_in_parts(work, X, []).compiled == [3, 6]
 
 
 def test_attributes_and_closures_outlive_the_function():
@@ -59,7 +58,7 @@ def test_attributes_and_closures_outlive_the_function():
             state.total += 12 // (3 - i)
 
     state, getters = SimpleNamespace(total=0), []
-    kernel = tilery.jit(work)
+    kernel = split_kernel(work)
     with pytest.raises(ZeroDivisionError):
         kernel(state, getters)
     assert (state.total, getters[0]()) == (22, 4) and kernel.regions[0].kernels
@@ -76,7 +75,7 @@ def test_an_array_that_a_handler_reads_is_rebound_by_the_interpreter():
         except IndexError:
             return u, v, w
 
-    split = same_as_undecorated(work, X, np.arange(3))
+    split = same_in_parts(work, X, np.arange(3))
     assert (split.compiled, split.interpreted) == ([4, 5, 6], [3])
 
 
@@ -100,7 +99,7 @@ def test_tracebacks_are_those_of_the_interpreter(n):
             s += element(x, i + 500 * (n == 1))
         return labels[n]
 
-    kernel = tilery.jit(work)
+    kernel = split_kernel(work)
     for _ in range(2):
         (found, error), (expected, _) = entries(kernel, X, n, []), entries(work, X, n, [])
         assert found == expected and error.__context__ is None
@@ -109,7 +108,7 @@ def test_tracebacks_are_those_of_the_interpreter(n):
 
 @pytest.mark.usefixtures("ctrl_c")
 def test_a_handler_of_ctrl_c_sees_the_progress():
-    @tilery.jit
+    @split_kernel
     def work(limit):
         steps, x = 0, 0.0
         try:
@@ -144,4 +143,4 @@ def test_variables_do_not_run_ahead_of_a_failure_that_depends_on_data():
 
     x = np.ones((200, 300), np.int64)
     x[123, 157] = 0
-    assert same_as_undecorated(work, x).compiled == [3, 11]
+    assert same_in_parts(work, x).compiled == [3, 11]

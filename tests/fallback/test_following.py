@@ -186,7 +186,28 @@ def test_a_tiny_function_gives_its_name_back(tmp_path):
         counter = Counter()
         assert {(counter.level(), square(2**40)) for _ in range(400)} == {(31, 2**80)}
         assert type(Counter.level) is type(square) is types.FunctionType
-        assert "interpreted" in repr(square.explain(2**40))
+        assert "square(" in repr(square.explain(2**40))
         assert pickle.loads(pickle.dumps(square)) is square
     """
     run_script(tmp_path, source)
+
+
+class Tree:
+    def __init__(self, low, high):
+        self.key = middle = (low + high) // 2
+        self.left = Tree(low, middle) if low < middle else None
+        self.right = Tree(middle + 1, high) if middle + 1 < high else None
+
+
+def height_of(node, key):
+    steps = 0
+    while node is not None and node.key != key:
+        node, steps = node.left if key < node.key else node.right, steps + 1
+    return steps
+
+
+def test_a_search_does_not_keep_copying_its_tree(true_counts):
+    kernel, tree = tilery.jit(height_of), Tree(0, 1000)
+    assert [kernel(tree, k) for k in range(300)] == [height_of(tree, k) for k in range(300)]
+    parts = [kernel, *kernel.regions[0].kernels]
+    assert not kernel.runs_whole and sum(x.objects_copied for x in parts) < 50 * 1000

@@ -15,7 +15,7 @@ import tilery
 from fuzz.kernels.copies import copy_arguments
 from tests.support.oracle import as_if_alone, thread_count
 from tests.support.scripts import run_script
-from tests.support.undecorated import assert_identical, same_as_undecorated
+from tests.support.undecorated import assert_identical, same_in_parts
 from tilery import pipeline
 from tilery.abi.signature import sig_of
 from tilery.fallback.backoff import MAX_PAUSE, PATIENCE, Backoff
@@ -345,7 +345,7 @@ def test_a_split_function_changes_attributes_and_lists_once():
             found.append(product)
         return {"found": found}
 
-    split = same_as_undecorated(work, Tally())
+    split = same_in_parts(work, Tally())
     assert split.compiled == [2] and "OverflowError" in split.reasons
 
 

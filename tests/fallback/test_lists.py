@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.support.undecorated import same_as_undecorated
+from tests.support.undecorated import same_in_parts
 
 X = np.linspace(0.5, 3, 300)
 
 
 @pytest.mark.parametrize(
     ("values", "compiles"),
-    [([1.5, 2.0] * 50, True), ([3, 0], True), ([1, 2.5], False), ([2**70], False), (["a"], False)],
+    [([1.5, 2.0] * 50, True), ([3, 0], True), ([1, 2.5], True), ([2**70], False), (["a"], False)],
 )
 def test_a_list_of_numbers_is_read_with_its_own_types(values, compiles):
     def work(values, weights):
@@ -19,10 +19,10 @@ def test_a_list_of_numbers_is_read_with_its_own_types(values, compiles):
             s += weights[i % 2] / value
         return s, value
 
-    assert bool(same_as_undecorated(work, values, [1, 2]).compiled) == compiles
+    assert bool(same_in_parts(work, values, [1, 2]).compiled) == compiles
 
 
-def test_a_long_list_is_not_copied_for_a_few_items():
+def test_a_long_list_gets_a_shadow():
     def search(values, wanted):
         low, high = 0, len(values)
         while high - low > 1:
@@ -30,17 +30,17 @@ def test_a_long_list_is_not_copied_for_a_few_items():
             low, high = (low, middle) if wanted < values[middle] else (middle, high)
         return low
 
-    assert "long list" in same_as_undecorated(search, list(range(1000)), 7).reasons
+    assert same_in_parts(search, list(range(1000)), 7).compiled == [2]
 
 
-def test_a_list_that_changes_stays_in_the_interpreter():
+def test_a_list_that_changes_gets_a_shadow():
     def work(values):
         for i in range(1, 3):
             values[i] += values[i - 1]
         for i in range(3):
             values[0] += values[i]
 
-    assert same_as_undecorated(work, [1, 2, 3]).interpreted == [1, 3]
+    assert same_in_parts(work, [1, 2, 3]).compiled == [1, 3]
 
 
 def test_items_are_collected_in_a_list_of_the_function():
@@ -52,7 +52,7 @@ def test_items_are_collected_in_a_list_of_the_function():
                 heights.append(x[i] if i else 0)
         return {"found": found, "heights": heights}
 
-    assert same_as_undecorated(peaks, X, {}).compiled == [2]
+    assert same_in_parts(peaks, X, {}).compiled == [2]
 
 
 def test_a_list_that_others_can_see_gets_its_items_before_an_exception():
@@ -67,7 +67,7 @@ def test_a_list_that_others_can_see_gets_its_items_before_an_exception():
         for i in range(400):
             shared.append(x[i])
 
-    assert same_as_undecorated(work, X, [], {}).interpreted == [4, 6, 8]
+    assert same_in_parts(work, X, [], {}).compiled == [4, 6, 8]
 
 
 def test_two_names_for_a_list_that_a_loop_made():
@@ -77,4 +77,4 @@ def test_two_names_for_a_list_that_a_loop_made():
         first.append(extra)
         return second
 
-    assert same_as_undecorated(work, 2, {}).result == [1, {}]
+    assert same_in_parts(work, 2, {}).result == [1, {}]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.support.undecorated import same_as_undecorated
+from tests.support.undecorated import same_in_parts, split_kernel
 
 X = np.linspace(0.5, 3, 300)
 
@@ -52,21 +52,21 @@ class Layered(Plate):
 
 @pytest.mark.parametrize("n", [0, 3])
 def test_attributes_are_read_and_written(n):
-    split = same_as_undecorated(Plate.advance, Plate(), n)
+    split = same_in_parts(Plate.advance, Plate(), n)
     assert (split.compiled, split.interpreted) == ([1], [])
 
 
 def test_super():
-    assert same_as_undecorated(Layered.advance, Layered(), 3).compiled == [2]
+    assert same_in_parts(Layered.advance, Layered(), 3).compiled == [2]
 
 
-def test_an_array_attribute_is_rebound_by_the_interpreter():
-    split = same_as_undecorated(Plate.replace, Plate(), 3)
-    assert (split.compiled, split.interpreted) == ([2], [1])
+def test_an_array_attribute_is_rebound_in_the_objects_shadow():
+    split = same_in_parts(Plate.replace, Plate(), 3)
+    assert (split.compiled, split.interpreted) == ([1], [])
 
 
 def test_a_property_runs_at_each_use():
-    assert "'self.size' is a property" in same_as_undecorated(Plate.count, Plate()).reasons
+    assert same_in_parts(Plate.count, Plate()).compiled == [1]
 
 
 def add_up(a, b):
@@ -77,8 +77,8 @@ def add_up(a, b):
 
 def test_two_names_for_one_attribute():
     one, other = SimpleNamespace(total=1), SimpleNamespace(total=2)
-    assert same_as_undecorated(add_up, one, other).compiled == [1]
-    assert "may change 'b.total'" in same_as_undecorated(add_up, one, one).reasons
+    assert same_in_parts(add_up, one, other).compiled == [1]
+    assert same_in_parts(add_up, one, one).compiled == [1]
 
 
 def test_slots_frozen_classes_and_setattr():
@@ -96,12 +96,10 @@ def test_slots_frozen_classes_and_setattr():
         def __setattr__(self, name, value):
             vars(self)[name] = 2 * value
 
-    assert same_as_undecorated(add_up, Slots(1), Frozen(2)).compiled == [1]
-    assert isinstance(same_as_undecorated(add_up, Frozen(1), Slots(2)).result, AttributeError)
-    assert same_as_undecorated(add_up, Doubling(), Slots(2)).compiled == []
-    assert isinstance(
-        same_as_undecorated(add_up, Slots(1), SimpleNamespace()).result, AttributeError
-    )
+    assert same_in_parts(add_up, Slots(1), Frozen(2)).compiled == [1]
+    assert isinstance(same_in_parts(add_up, Frozen(1), Slots(2)).result, AttributeError)
+    assert same_in_parts(add_up, Doubling(), Slots(2)).compiled == []
+    assert isinstance(same_in_parts(add_up, Slots(1), SimpleNamespace()).result, AttributeError)
 
 
 SETTINGS = {"scale": 2.0, "shifts": [1, 2]}
@@ -113,8 +111,8 @@ def test_items_of_dicts_and_lists():
             state["sum"] += x[i] * SETTINGS["scale"] + SETTINGS["shifts"][1]
             state["out"][i] = i
 
-    assert same_as_undecorated(work, X, {"sum": 0, "out": X.copy()}).compiled == [1]
-    assert isinstance(same_as_undecorated(work, X, {}).result, KeyError)
+    assert same_in_parts(work, X, {"sum": 0, "out": X.copy()}).compiled == [1]
+    assert isinstance(same_in_parts(work, X, {}).result, KeyError)
 
 
 STATE = SimpleNamespace(level=0)
@@ -132,7 +130,7 @@ def test_a_helper_never_reads_a_stale_attribute():
             s += level()
         return s
 
-    assert same_as_undecorated(work, 5).result == 10
+    assert same_in_parts(work, 5).result == 10
 
 
 def test_the_bounds_of_a_range_may_be_anything():
@@ -140,7 +138,7 @@ def test_the_bounds_of_a_range_may_be_anything():
         for i in range(len(names), plate.size + 2):
             plate.u[i] = 0
 
-    assert same_as_undecorated(work, Plate(), ["a"]).compiled == [1]
+    assert same_in_parts(work, Plate(), ["a"]).compiled == [1]
 
 
 def test_a_property_of_a_global_runs_at_each_use():
@@ -161,9 +159,8 @@ def test_a_property_of_a_global_runs_at_each_use():
             s += size()
         return s
 
-    with pytest.warns(tilery.FallbackWarning, match="property"):
-        assert (tilery.jit(direct)(), plate.reads) == (12, 4)
-    assert "assigning to an attribute" in same_as_undecorated(indirect).reasons
+    assert (split_kernel(direct)(), plate.reads) == (12, 4)
+    assert (split_kernel(indirect)(), plate.reads) == (12, 8)
 
 
 def test_random_generators():
@@ -176,19 +173,20 @@ def test_random_generators():
         del state["rng"]
         return position, rng.random()
 
-    assert same_as_undecorated(walk, {"rng": np.random.default_rng(1)}).compiled == [2]
+    assert same_in_parts(walk, {"rng": np.random.default_rng(1)}).compiled == [2]
 
 
-@pytest.mark.parametrize(("last", "compiled"), [(-1, [2]), (-2, [])])
-def test_keys_that_the_loop_does_not_change(last, compiled):
+@pytest.mark.parametrize("last", [-1, -2])
+def test_keys_that_the_loop_does_not_change(last):
     def work(columns, totals, counts, last):
         for name in columns:
+            sys.stdout.flush()
             for i in range(len(columns[name])):
                 totals[name] += columns[name][i]
                 counts[last] += counts[0]
 
-    split = same_as_undecorated(work, {"a": X, "b": X[:9]}, {"a": 0, "b": 0}, [1, 1], last)
-    assert split.compiled == compiled
+    split = same_in_parts(work, {"a": X, "b": X[:9]}, {"a": 0, "b": 0}, [1, 1], last)
+    assert split.compiled == [3]
 
 
 LEVEL = 0
@@ -218,7 +216,7 @@ def write_global(table, n):
 
 @pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
 def test_a_write_through_an_alias_is_seen():
-    items, variable = tilery.jit(write_items), tilery.jit(write_global)
+    items, variable = split_kernel(write_items), split_kernel(write_global)
     for table, key in [({"level": 0}, "level"), (vars(SPARE), "level"), (globals(), "LEVEL")]:
         SPARE.level = globals()["LEVEL"] = 0
         assert items(table, key, 5) == (0 if len(table) == 1 and table is not vars(SPARE) else 10)
@@ -236,7 +234,7 @@ def test_a_flags_test_sees_what_the_loop_writes_through_an_alias():
 
     globals()["LEVEL"] = 5
     with pytest.warns(tilery.FallbackWarning, match="another way"):
-        assert tilery.jit(count_down)(SimpleNamespace(floor=0), globals()) == 5
+        assert split_kernel(count_down)(SimpleNamespace(floor=0), globals()) == 5
 
 
 class Reporter:
@@ -255,5 +253,5 @@ def test_a_callee_that_reads_its_callers_frame_sees_every_variable():
             total += i
         return reporter.show("total"), reporter.show("i")
 
-    kernel = tilery.jit(work)
+    kernel = split_kernel(work)
     assert kernel(5, Reporter()) == (10, 4) and kernel.regions[0].kernels

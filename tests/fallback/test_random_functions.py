@@ -9,7 +9,7 @@ from types import FunctionType, SimpleNamespace
 import numpy as np
 import pytest
 
-from tests.support.undecorated import same_as_undecorated
+from tests.support.undecorated import same_in_parts
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.fallback import variant
 from tilery.fallback.bailout import Bailout
@@ -141,7 +141,7 @@ def check(seed):
     other = obj if seed % 5 == 0 else SimpleNamespace(p=3)
     args = np.array([1.0, 2, 0, 6, 3]), np.arange(300.0), 3, obj, other, {"k": 2, "j": 1}, []
     try:
-        split = same_as_undecorated(namespace["work"], *args, cache=False)
+        split = same_in_parts(namespace["work"], *args, cache=False)
         assert "compiler failed" not in split.reasons
     except AssertionError as error:
         error.add_note(f"seed {seed}:\n{text}")

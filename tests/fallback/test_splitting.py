@@ -6,6 +6,7 @@ import math
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from scipy import optimize, special
 
 import tilery
 from tests.support.scripts import run_script
-from tests.support.undecorated import same_as_undecorated
+from tests.support.undecorated import same_as_undecorated, same_in_parts, split_kernel
 
 X = np.linspace(0.5, 3, 300)
 log = logging.getLogger(__name__)
@@ -31,8 +32,8 @@ def test_a_function_that_compiles_whole_is_a_kernel():
 
 
 def test_nopython_is_all_or_nothing():
-    with pytest.raises(tilery.CompileError, match="dict"):
-        tilery.jit(lambda x: {"x": x}, nopython=True)(1)
+    with pytest.raises(tilery.CompileError, match="open"):
+        tilery.jit(lambda x: open(x), nopython=True)(1)  # noqa: SIM115
 
 
 def test_loops_compile_between_calls_to_other_libraries():
@@ -46,7 +47,7 @@ def test_loops_compile_between_calls_to_other_libraries():
         z = z / (1 + x)
         return {"total": total, "last": i, "z": special.erf(z), "text": f"{total:.3f}"}
 
-    split = same_as_undecorated(analyse, X, {"scale": 2})
+    split = same_in_parts(analyse, X, {"scale": 2})
     assert (split.compiled, split.interpreted) == ([4, 6], [])
 
 
@@ -59,7 +60,7 @@ def test_effects_keep_their_order(capsys):
                 print(step, i)
             sys.stdout.write("done\n")
 
-    split = same_as_undecorated(work, X, [])
+    split = same_in_parts(work, X, [])
     assert (split.compiled, split.interpreted) == ([3], [1])
     assert capsys.readouterr().out == "".join(f"{s} 0\n{s} 1\ndone\n" for s in range(3)) * 4
 
@@ -79,7 +80,7 @@ def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
                 x[i] = i
         return counts
 
-    split = same_as_undecorated(work, X)
+    split = same_in_parts(work, X)
     assert split.interpreted == [2, 3, 5, 7]
     assert all(warning.filename == __file__ for warning in split.warnings)
     for reason in ("log.", "rgamma", "open"):
@@ -98,7 +99,7 @@ def test_variables_keep_their_types_or_stay_unbound(n):
             previous = x[i]
         return dict(locals())
 
-    assert same_as_undecorated(work, X.astype(np.float32), n).compiled == [2]
+    assert same_in_parts(work, X.astype(np.float32), n).compiled == [2]
 
 
 def test_a_variable_that_is_read_too_early_raises():
@@ -110,7 +111,7 @@ def test_a_variable_that_is_read_too_early_raises():
                 late = 1
         return {"early": early, "late": late}
 
-    split = same_as_undecorated(work, 5, {})
+    split = same_in_parts(work, 5, {})
     assert isinstance(split.result, UnboundLocalError) and split.compiled == [1]
 
 
@@ -122,7 +123,7 @@ def test_an_unbound_variable_is_not_taken_for_a_global():
             n = X + i
         return n
 
-    assert isinstance(same_as_undecorated(work, 2, {}).result, UnboundLocalError)
+    assert isinstance(same_in_parts(work, 2, {}).result, UnboundLocalError)
 
 
 @pytest.mark.parametrize("limit", [1.0, 2.0, 2.5, 9.0, -1.0])
@@ -144,7 +145,7 @@ def test_code_that_leaves_a_loop_runs_in_the_interpreter(limit):
             events.append("never")
         return value
 
-    split = same_as_undecorated(search, X, limit, [])
+    split = same_in_parts(search, X, limit, [])
     assert (split.compiled, split.interpreted) == ([1], [])
 
 
@@ -152,6 +153,7 @@ def test_an_else_clause_jumps_in_the_loop_around_it():
     def primes(n):
         found = {}
         for candidate in range(2, n):
+            log.debug("%d", candidate)
             divisor = 2
             while divisor * divisor <= candidate:
                 if candidate % divisor == 0:
@@ -164,7 +166,7 @@ def test_an_else_clause_jumps_in_the_loop_around_it():
                 break
         return found
 
-    assert same_as_undecorated(primes, 50).compiled == [4]
+    assert same_in_parts(primes, 50).compiled == [5]
 
 
 def test_generators_and_coroutines():
@@ -182,9 +184,9 @@ def test_generators_and_coroutines():
             s += value
         return s
 
-    split = same_as_undecorated(sums, X)
+    split = same_in_parts(sums, X)
     assert (split.compiled, split.interpreted) == ([3], [1])
-    kernel = tilery.jit(total)
+    kernel = split_kernel(total)
     assert asyncio.run(kernel(X)) == asyncio.run(total(X)) and kernel.regions[0].kernels
 
 
@@ -198,7 +200,7 @@ def test_inner_functions_compile_once_and_see_the_loop():
             s += weight(x[k])
         return {"s": s, "again": weight(1.0)}
 
-    split = same_as_undecorated(work, X, 2.0)
+    split = same_in_parts(work, X, 2.0)
     assert split.compiled == [5]
     assert len(split.kernel.regions[-1].kernels[0].compiled_for) == 1
 
@@ -212,7 +214,7 @@ def test_a_closure_never_reads_a_stale_variable():
             s += current()
         return s
 
-    assert "'k'" in same_as_undecorated(work, 5, {}).reasons
+    assert "'k'" in same_in_parts(work, 5, {}).reasons
 
 
 calls = 0
@@ -230,7 +232,7 @@ def test_globals_and_nonlocals_are_written_back():
             total += i
         return (lambda: (globals()["calls"], total))()
 
-    assert same_as_undecorated(work, 5).compiled == [4]
+    assert same_in_parts(work, 5).compiled == [4]
     assert (calls, total) == (5, 10)
 
 
@@ -242,9 +244,9 @@ def test_integers_may_outgrow_64_bits():
             out[i] = product % 1_000_003
         return {"product": product}
 
-    split = same_as_undecorated(work, np.zeros(30, np.int64))
+    split = same_in_parts(work, np.zeros(30, np.int64))
     assert split.result == {"product": math.factorial(30)} and "OverflowError" in split.reasons
-    assert same_as_undecorated(lambda n: n + 1, 2**70).result == 2**70 + 1
+    assert same_in_parts(lambda n: n + 1, 2**70).result == 2**70 + 1
 
 
 def test_a_loop_that_has_changed_its_input_starts_again_too():
@@ -255,7 +257,7 @@ def test_a_loop_that_has_changed_its_input_starts_again_too():
             product *= i + 1
         return {"product": product}
 
-    assert same_as_undecorated(work, np.zeros(30)).result == {"product": math.factorial(30)}
+    assert same_in_parts(work, np.zeros(30)).result == {"product": math.factorial(30)}
 
 
 def test_errstate_is_obeyed():
@@ -264,19 +266,19 @@ def test_errstate_is_obeyed():
             for i in range(len(x)):
                 x[i] = 1 / x[i]
 
-    assert isinstance(same_as_undecorated(work, np.zeros(3)).result, FloatingPointError)
+    assert isinstance(same_in_parts(work, np.zeros(3)).result, FloatingPointError)
 
 
 def test_array_statements_are_left_alone_if_small_or_scalar():
     def work(x, extra):
         y = x * 2 + 1
         for i in range(3):
-            extra[i] = 0
+            log.debug(extra)
             s = x[i] * x[i] + 1
         return y, s
 
-    assert same_as_undecorated(work, X[:5], {}).compiled == []
-    assert same_as_undecorated(work, X, {}).compiled == [1]
+    assert same_in_parts(work, X[:5], {}).compiled == []
+    assert same_in_parts(work, X, {}).compiled == [1]
 
 
 def test_one_statement_does_not_spoil_its_run():
@@ -286,7 +288,7 @@ def test_one_statement_does_not_spoil_its_run():
         x[1:] += y[:-1] * 2
         return (y - x) * 2, z
 
-    split = same_as_undecorated(work, X, np.ma.masked_less(X, 1))
+    split = same_in_parts(work, X, np.ma.masked_less(X, 1))
     assert (split.compiled, split.interpreted) == ([1, 3], [])
 
 
@@ -298,8 +300,8 @@ def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
             s += value
         return s
 
-    with pytest.warns(tilery.FallbackWarning, match="set"):
-        assert total({1, 2}) == 3
+    with pytest.warns(tilery.FallbackWarning, match="iterator"):
+        assert total(iter([1, 2])) == 3
     assert total(np.arange(4)) == 6 and total.compiled_for
 
 
@@ -323,14 +325,14 @@ def test_a_bug_in_the_compiler_is_only_a_warning(monkeypatch):
         return n
 
     monkeypatch.setattr("tilery.pipeline.lower", lambda *args: 1 / 0)
-    assert "ZeroDivisionError" in same_as_undecorated(work, 1, cache=False).reasons
+    assert "ZeroDivisionError" in same_in_parts(work, 1, cache=False).reasons
 
 
 def test_the_warning_can_be_made_an_error():
-    @tilery.jit
+    @split_kernel
     def work(items):
         for key in items:
-            items[key] += 1
+            log.debug(key)
 
     with warnings.catch_warnings(action="error"), pytest.raises(tilery.FallbackWarning):
         work({"a": 1})
@@ -358,7 +360,7 @@ def test_nothing_to_compile_costs_no_compiler_and_no_wrapper(tmp_path):
 
 
 def test_a_busy_loop_that_is_very_short_goes_back_to_the_interpreter(monkeypatch):
-    @tilery.jit
+    @split_kernel
     def work(n):
         s = 0
         for i in range(n):
@@ -392,7 +394,7 @@ def test_inner_functions_are_split_unless_they_escape():
         return {"centre": optimize.brent(cost), "calls": calls, "n": apply(callback)}
 
     apply = tilery.njit(lambda function: function(1))
-    assert same_as_undecorated(fit, X, lambda function: apply(function)).compiled == [7]
+    assert same_in_parts(fit, X, lambda function: apply(function)).compiled == [7]
 
 
 def test_comprehensions_over_arrays():
@@ -402,12 +404,12 @@ def test_comprehensions_over_arrays():
         energy = sum((x[i] - x[i - 1]) / 2 for i in range(1, len(x)))
         return {"squares": squares, "energy": energy}
 
-    split = same_as_undecorated(work, X, ["a"])
+    split = same_in_parts(work, X, ["a"])
     assert (split.compiled, split.interpreted) == ([1, 3], [])
 
 
 def test_threads_share_one_function_while_it_is_split():
-    @tilery.jit(cache=False)
+    @partial(split_kernel, cache=False)
     def work(state):
         for i in range(1000):
             state["sum"] += i * state["factor"]

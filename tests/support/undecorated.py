@@ -34,9 +34,20 @@ class Split:
         return "\n".join(str(warning.message) for warning in self.warnings)
 
 
-def same_as_undecorated(function, *args, **options):
-    """Calls each twice, on copies of the arguments. Compares results, exceptions and arguments."""
+def split_kernel(function, **options):
+    """Returns a `jit` function that is split, even if it would compile whole."""
     kernel = tilery.jit(function, **options)
+    kernel._may_compile, kernel._refusal = False, "a test has asked for its parts"
+    return kernel
+
+
+def same_in_parts(function, *args, **options):
+    return same_as_undecorated(function, *args, decorate=split_kernel, **options)
+
+
+def same_as_undecorated(function, *args, decorate=tilery.jit, **options):
+    """Calls each twice, on copies of the arguments. Compares results, exceptions and arguments."""
+    kernel = decorate(function, **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for _ in range(2):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
+
+from tilery.fallback.costs import is_plain_data
 
 PATIENCE = 16  # For each so many turns that the interpreter has had in a row, it gets one more.
 MAX_PAUSE = 500
@@ -27,12 +29,17 @@ class Backoff:
     def is_due(self) -> bool:
         return next(self.turns)
 
-    def fail(self) -> int:
+    def fail(self, at_least: int = 0) -> int:
         """Return how many turns this leaves to the interpreter."""
-        pause = min(self._failures // PATIENCE, MAX_PAUSE)
+        pause = max(min(self._failures // PATIENCE, MAX_PAUSE), at_least)
         self._failures += 1 + pause  # The turns that are skipped count too.
         self.turns = chain(repeat(False, pause), _ALWAYS)
         return 1 + pause
+
+    def refuse(self, values: Iterable[object]) -> int:
+        """Like `fail`. To find that objects are still refused takes as long as to survey them."""
+        is_expensive = self._failures and not all(map(is_plain_data, values))
+        return self.fail(MAX_PAUSE // 8 if is_expensive else 0)
 
     def succeed(self) -> None:
         self._failures = 0

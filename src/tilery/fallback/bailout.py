@@ -22,7 +22,7 @@ class Bailout(Exception):
 
     def again(self) -> Bailout:
         """Return a copy, which has no traceback."""
-        return Bailout(str(self), loc=self.loc, subject=self.subject)
+        return type(self)(str(self), loc=self.loc, subject=self.subject)
 
     @staticmethod
     def of(error: Exception) -> Bailout:
@@ -49,6 +49,10 @@ class Bailout(Exception):
         elif loc:
             reason += f", on line {loc.line}"
         return Bailout(f"{reason}. {hint}" if hint else reason, loc=where)
+
+
+class NeedsObjects(Bailout):
+    """A region's places will not do, but it may compile if it is given the objects themselves."""
 
 
 def describe_limit(undone: CallUndone) -> str:

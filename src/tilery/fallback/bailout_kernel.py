@@ -18,7 +18,7 @@ from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
 from tilery.fallback import costs
-from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.fallback.places import check_plain
 from tilery.options import Options
 from tilery.runtime import draws
@@ -34,7 +34,7 @@ class BailoutKernel(Kernel):
     """A call raises `Bailout`, before it has done anything, if it cannot be compiled."""
 
     _remembered_errors = (Bailout,)
-    _takes_objects = False  # A region's places would not be in step with their shadows.
+    _takes_objects = False  # Places and copied lists would not be in step with the shadows.
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, replace(options, undo=True), cache=cache)
@@ -48,6 +48,11 @@ class BailoutKernel(Kernel):
     @property
     def has_code(self) -> bool:
         return bool(self._entries)
+
+    @property
+    def objects_copied(self) -> int:
+        """How many objects its calls have given shadows so far."""
+        return sum(entry.shadows_made for entry in self._entries)
 
     @property
     def compiled_for(self) -> list[tuple[Sig, ...]]:
@@ -97,7 +102,7 @@ class BailoutKernel(Kernel):
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)
         if entry.has_shadows and not self._takes_objects:
-            raise Bailout("it uses a global list, dict or other mutable object")
+            raise NeedsObjects("it uses a global list, dict or other mutable object")
         for capture in entry.captures:
             if obstacle := self._lookup_obstacle(capture.reference):
                 raise Bailout(obstacle)
@@ -107,9 +112,11 @@ def _check_argument(name: str, value: object, *, takes_objects: bool) -> None:
     """Raise Bailout for an argument that is not compiled."""
     if not fits_64_bits(value):
         raise Bailout(f"'{name}' does not fit the 64 bits that a compiled int has", subject=name)
+    if type(value) is dict and "__builtins__" in value:  # Its shadow would hide a global's change.
+        raise Bailout(f"'{name}' holds a module's globals", subject=name)
     try:
         if has_shadows(sig_of(value)) and not takes_objects:
-            raise Bailout(f"'{name}' is of type {type(value).__name__}")
+            raise NeedsObjects(f"'{name}' is of type {type(value).__name__}", subject=name)
     except UnsupportedTypeError as error:
         raise Bailout(f"'{name}' is {error.description}. {error.hint}", subject=name) from None
 

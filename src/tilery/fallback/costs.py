@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import gc
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from numbers import Number
@@ -33,9 +33,11 @@ NUMPY_CALL = 50  # This is on a small array.
 ELEMENTS_PER_NODE = 8  # NumPy's own loops handle so many in one unit.
 OBJECT = 30  # This is for copying an object in and out, and for what compiled code does with it.
 TRIPS = 30  # A loop is taken to be so long where nothing tells.
+TOLERANCE = 50  # For each unit that is lost, the interpreter does so many before the next try.
 
 _CALL, _LIBRARY_CALL = 8, 400
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+_TABLES = (dict, set, frozenset, Counter, defaultdict, OrderedDict)
 _BUILTIN_METHODS = frozenset(name for cls in (*_CONTAINERS, str, float) for name in vars(cls))
 _MAX_FIELDS = 64  # So many of an object's fields are looked at.
 
@@ -132,8 +134,23 @@ def with_fields(values: Iterable[object]) -> Iterator[object]:
             yield from list(islice(held[0].values(), _MAX_FIELDS)) if is_dict else held
 
 
+def items_to_copy(values: Iterable[object]) -> tuple[int, int]:
+    """Return about how many objects, and how many numbers, the values and their fields hold."""
+    objects = numbers = 0
+    for value in with_fields(values):
+        if holds_objects(value):
+            objects += len(value)  # type: ignore[arg-type]
+        elif type(value) in (list, deque):
+            numbers += len(value)  # type: ignore[arg-type]
+    return objects, numbers
+
+
+def copying(objects: int, numbers: int = 0) -> int:
+    return 2 * OBJECT * objects // 3 + numbers // 2
+
+
 def holds_objects(value: Any) -> bool:
     """Return whether it is a container, each of whose items costs as much to copy as an object."""
-    if issubclass(type(value), dict | set | frozenset):
-        return True
+    if type(value) in _TABLES:
+        return len(value) > _MAX_FIELDS  # A small one is a set of options, and is read by key.
     return type(value) in _CONTAINERS and not all(map(is_plain_data, islice(value, 1)))

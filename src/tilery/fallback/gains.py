@@ -12,6 +12,8 @@ from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.fallback import costs
 from tilery.fallback.function_info import FunctionInfo
 
+ONE_PASS = "it passes over some objects once, and to copy them would take longer"
+
 _CALL = 16  # On Python's numbers, the interpreter does this much while a kernel is called.
 _LEAST_WORK = 60  # To copy a few objects, or to follow a call, costs about this much.
 
@@ -24,7 +26,7 @@ def why_no_gain(info: FunctionInfo, values: Sequence[object], *, is_followed: bo
     if any(issubclass(type(value), np.ndarray) for value in reached):
         least += costs.NUMPY_CALL * _operators(info.node)
     if work.depth == 1 and least < costs.OBJECT and any(map(costs.holds_objects, reached)):
-        return "it passes over some objects once, and to copy them would take longer"
+        return ONE_PASS
     # Each new string or function is compiled in.
     has_extras = any(
         isinstance(x, str) or callable(x) or not costs.is_plain_data(x) for x in values

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS, fits_64_bits
-from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout import NeedsObjects
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.region_exits import TakeExit
 from tilery.syntax.names import Names, all_nodes, bindings, parameters, read_names
@@ -105,17 +105,17 @@ def traversed(body: Sequence[ast.stmt]) -> Names:
 def copied(name: str, items: list[Any], *, is_traversed: bool) -> tuple[object, ...]:
     """Return the items' class and an array of them, which `unpacking` undoes in the kernel.
 
-    Raises Bailout if the copy would not pay, or the items are not numbers of one type.
+    Raises NeedsObjects if the copy would not pay, or the items are not numbers of one type.
     """
     if len(items) > MAX_COPIED_ITEMS and not is_traversed:
-        raise Bailout(f"'{name}' is a long list. Convert it with np.array(...) first.")
+        raise NeedsObjects(f"'{name}' is a long list")
     cls, *others = set(map(type, items)) or {float}
     if others:
-        raise Bailout(f"'{name}' is a list whose items are not all of one type")
+        raise NeedsObjects(f"'{name}' is a list whose items are not all of one type")
     if cls not in PYTHON_SCALARS and cls not in NUMPY_SCALARS:
-        raise Bailout(f"'{name}' is a list whose items are not numbers")
+        raise NeedsObjects(f"'{name}' is a list whose items are not numbers")
     if cls is int and not (fits_64_bits(min(items)) and fits_64_bits(max(items))):
-        raise Bailout(f"'{name}' is a list with an int beyond 64 bits")
+        raise NeedsObjects(f"'{name}' is a list with an int beyond 64 bits")
     return cls, np.fromiter(items, (PYTHON_SCALARS | NUMPY_SCALARS)[cls], len(items))
 
 

@@ -88,13 +88,14 @@ def outline(
     if waits.flag_lists:
         raise Bailout(f"it waits for other code to change the list '{min(waits.flag_lists)}'")
     containers = arrays | lists
-    read = Liveness(body).at_entry & places.union(summary.inputs, waits.tests)
+    read = Liveness(body).at_entry & places.union(summary.inputs, waits.tests) - summary.unpassed
     if missing := read & unbound & (places | summary.info.globals_declared | (read - assigned)):
         raise Bailout(f"'{min(missing)}' may be read, and has no value")
 
     collected = summary.collected
     parameters = tuple(sorted(read - unbound - collected))
     lists = only_read(summary.info, body, lists.intersection(parameters))
+    lists = NO_NAMES if summary.takes_objects else lists
     outputs = (*summary.outputs, *sorted(stored), *sorted(collected))
     exposed = (summary.exposed | stored) - _updated_in_place(body, arrays)
     # A run assigns last, so it needs a note only of a number that it updates in shared storage.

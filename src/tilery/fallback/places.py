@@ -17,12 +17,13 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tilery.abi.crossing import kind_of_class
 from tilery.abi.exit_tests import holds, references_in
 from tilery.abi.lookup_log import is_undefined, peek
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.abi.references import Lookup, Query, Reference, resolve
 from tilery.fallback.access_paths import AccessPath, PathStep
-from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.runtime.draws import is_generator
 
 # What the compiler has its own attributes and subscripts for.
@@ -74,7 +75,8 @@ def follow(path: AccessPath, variables: Mapping[str, Any], *, writes: bool = Fal
                 f"'{path.prefix(len(taken))}' does not exist", subject=str(path)
             ) from None
         except Bailout as bailout:
-            raise Bailout(f"'{path.prefix(len(taken))}' {bailout}", subject=str(path)) from None
+            error = NeedsObjects if kind_of_class(cls) else Bailout
+            raise error(f"'{path.prefix(len(taken))}' {bailout}", subject=str(path)) from None
     return Place(taken, value)
 
 
@@ -198,4 +200,4 @@ def check_unaliased(paths: Sequence[AccessPath], places: Sequence[Place], writte
             if is_same_storage(last, step):
                 found = other.prefix(len(place.steps))
                 if found != path or step is not place.steps[-1]:
-                    raise Bailout(f"assigning to '{path}' may change '{found}' too")
+                    raise NeedsObjects(f"assigning to '{path}' may change '{found}' too")

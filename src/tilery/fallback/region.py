@@ -16,9 +16,10 @@ from tilery.abi.models.scalars import fits_64_bits
 from tilery.errors import CallUndone, FloatLimitError
 from tilery.fallback import costs
 from tilery.fallback.backoff import Backoff
-from tilery.fallback.bailout import Bailout, describe_limit, warn_about_loop
+from tilery.fallback.bailout import Bailout, NeedsObjects, describe_limit, warn_about_loop
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.cold_branches import Branch, to_blame
+from tilery.fallback.gains import ONE_PASS
 from tilery.fallback.own_frames import merged
 from tilery.fallback.places import MISSING, Missing, Place, follow
 from tilery.fallback.region_summary import RegionSummary
@@ -29,6 +30,7 @@ from tilery.runtime.printing import skip_printed
 MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 UNTESTED_RUNS = 50  # So many runs of a loop may be too short to pay, before it is offered less.
 MAX_CUTS = 12
+_LEAST_RUNS = 4  # An estimate from fewer runs is not acted on.
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
 _SIZED = (range, list, tuple, str, np.ndarray, dict, set)
@@ -54,10 +56,12 @@ class JitRegion(Offer):
         self.short = -1  # A `range` of up to so many items is left to the interpreter.
         self.cuts: dict[Branch, str] = {}  # These are the branches left out, with the reasons.
         self.remark = ""  # This says why it was last found not to be worth a kernel.
-        self.entry_cost = costs.ENTRY + costs.PATH * len(summary.paths)
+        self._least_cost = costs.ENTRY + costs.PATH * len(summary.paths)
+        self._least_cost += 3 * costs.ENTRY * summary.is_resumable
+        self.entry_cost = self._least_cost
         self.balance = UNTESTED_RUNS * self.entry_cost
         self._may_cut, self._has_warned, self._heat = may_cut, False, 0
-        self._uncut, self._is_hot = summary, False
+        self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
         while self.summary.obstacle and self._cut(self.summary.obstacle):
@@ -71,6 +75,7 @@ class JitRegion(Offer):
         # One assignment changes both, since other threads may be running the region.
         self._plan: tuple[RegionSummary, dict[Hashable, Variant | Bailout]] = summary, {}
         self.work = costs.work_of(summary.info, *summary.iteration).then(costs.Work(1, 1))
+        self.trip_work = self.work.least  # To compile one iteration gains at least this much.
 
     @property
     def kernels(self) -> list[BailoutKernel]:
@@ -94,9 +99,8 @@ class JitRegion(Offer):
         try:
             return self._enter_loop(inputs) if self.summary.is_loop else self.run(inputs)
         except Bailout as bailout:
-            self.reason, self.is_beyond_limits = str(bailout), not fits_64_bits(inputs)
-            self.has_failed = True
-            self.refused()
+            self.reason, self.has_failed = str(bailout), True
+            self.refused(inputs)
         except CallUndone as undone:
             self.note_undone(undone, sys._getframe(1))
             self.turn_down()
@@ -109,18 +113,24 @@ class JitRegion(Offer):
         if self.scope.is_followed and trips is not None and not self._is_hot:
             if trips * self.work.least < self.entry_cost and not self.work.depth:
                 self.scope.cold_work += trips * self.work.least
-                self._too_short()
+                self._too_short(self.entry_cost)
                 return None
             if not self.warm_up(trips * self.work.expected):
                 return None
-        outcome = self.run(inputs)
-        assert outcome
+        if not (outcome := self.run(inputs)):
+            return None
         if self.summary.counter and type(outcome[self.counter]) is float:
             trips = int(outcome[self.counter])
-        if self.settle(self.entry_cost if trips is None else trips * self.work.least):
+        gain = (
+            costs.TRIPS * max(self.trip_work, costs.TRIPS)
+            if trips is None
+            else trips * self.trip_work
+        )
+        self._runs += 1
+        if self.settle(gain) or self._runs < _LEAST_RUNS:
             self.backoff.succeed()
         else:
-            self._too_short()
+            self._too_short(gain)
         try:
             return outcome
         finally:
@@ -157,10 +167,7 @@ class JitRegion(Offer):
         """Note some work that is at hand, and return whether it is time to compile."""
         self._heat += work + self.entry_cost
         # The whole function gets hot first, if it is called often.
-        if (
-            self._heat >= costs.HOT * (1 + self.scope.is_followed)
-            or self.scope.options.target.has_device
-        ):
+        if self._heat >= costs.HOT * (1 + self.scope.is_followed) or self.scope.has_device:
             self.remark, self._is_hot = "", True
             return True
         self.remark = "it has done too little work so far to repay compiling"
@@ -171,22 +178,24 @@ class JitRegion(Offer):
     def settle(self, gain: int, *, credit: int = UNTESTED_RUNS) -> bool:
         """Set the gain of a run against the cost of its entry. Return whether the runs pay."""
         cost = self.entry_cost
-        self.balance = max(min(self.balance + gain - cost, credit * cost), -2 * cost)
+        self.balance = max(min(self.balance + gain - cost, credit * self._least_cost), -2 * cost)
         self.scope.gain += max(gain - cost, 0)
         return self.balance >= 0
 
-    def _too_short(self) -> None:
+    def _too_short(self, gain: int) -> None:
         self.remark = "short runs are left to the interpreter, which is done before a kernel starts"
         if self.summary.bounds:
-            self.short = self.entry_cost // self.work.least
+            self.short = self.entry_cost // self.trip_work
         else:
-            self.turn_down()
+            loss = max(self.entry_cost - gain, 0)
+            self.backoff.fail(loss * costs.TOLERANCE // max(gain, self.trip_work))
 
     def turn_down(self) -> None:
         self.backoff.fail()
 
-    def refused(self) -> None:
-        turns = self.backoff.fail()
+    def refused(self, inputs: Sequence[object]) -> None:
+        turns = self.backoff.refuse(inputs)
+        self.is_beyond_limits = not all(fits_64_bits(x) for x in inputs if type(x) is int)
         if not self.is_beyond_limits:
             self.miss(turns)
 
@@ -209,7 +218,7 @@ class JitRegion(Offer):
         error.__traceback__ = merged(error.__traceback__)
 
     def run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        """Return the kernel's outcome, or None for a run of statements that is not worth one.
+        """Return the kernel's outcome, or None if the region is not worth a kernel.
 
         Raises Bailout or CallUndone if the interpreter must run the region.
         """
@@ -217,8 +226,23 @@ class JitRegion(Offer):
             try:
                 return self._run(inputs)
             except Bailout as bailout:
-                if not self._cut(bailout):
+                if not self._adapt(bailout):
                     raise
+
+    def _adapt(self, bailout: Bailout) -> bool:
+        """Change the region so that it may avoid an obstacle, and return whether that was done."""
+        if not isinstance(bailout, NeedsObjects) and self._cut(bailout):
+            return True
+        summary = self.summary
+        # A place cannot be given a new array or list, as an object's field can.
+        may_help = isinstance(bailout, NeedsObjects) or (
+            bailout.loc and any(summary.paths.values())
+        )
+        if may_help and summary.is_loop and not (summary.takes_objects or self.scope.has_device):
+            self._uncut = self._uncut.with_objects()
+            self._adopt(self._uncut.without(self.cuts.keys()))
+            return True
+        return self._cut(bailout)
 
     def _cut(self, bailout: Bailout) -> bool:
         """Leave out the branches that are to blame, and return whether there are any."""
@@ -234,8 +258,20 @@ class JitRegion(Offer):
             self._adopt(self._uncut.without(self.cuts.keys()))
         return bool(found)
 
+    def _weigh_objects(self, inputs: tuple[Any, ...]) -> bool:
+        """Note what to copy these inputs costs, and return whether the loop may repay that."""
+        objects, numbers = costs.items_to_copy(inputs)
+        self.entry_cost = self._least_cost + costs.copying(objects, numbers)
+        # An inner loop is likely to go through them.
+        self.trip_work = self.work.least * (1 + (objects + numbers) // 2 * bool(self.work.depth))
+        return not objects or bool(self.work.depth) or self.work.least >= costs.OBJECT
+
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         summary, variants = self._plan
+        if summary.takes_objects and not self._weigh_objects(inputs):
+            self.remark = ONE_PASS
+            self.miss(self.backoff.fail())
+            return None
         values = inputs
         places: list[Place] = []
         depths: tuple[int, ...] = ()
@@ -264,7 +300,11 @@ class JitRegion(Offer):
         self.balance += work
         self.scope.gain += work
         variant.kernel.forgone += work or self.work.expected * costs.TRIPS
+        copied = summary.takes_objects and variant.kernel.objects_copied
         outcome = variant.run(values, places)
+        if summary.takes_objects:  # The inputs' shapes do not show a tree or a chain.
+            copied = variant.kernel.objects_copied - copied
+            self.entry_cost = max(self.entry_cost, self._least_cost + costs.copying(copied))
         self.misses = 0
         try:
             return outcome

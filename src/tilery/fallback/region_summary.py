@@ -42,6 +42,7 @@ class RegionSummary:
         self.first = first = original[0]
         self.last_line = original[-1].end_lineno or first.lineno
         self.is_loop = isinstance(first, LOOPS)
+        self.is_resumable = bool(resumable)
         self.counter = ""  # This variable is an output that tells how far the loop has got.
         self._side_exits: dict[Branch, int] = {}
         if resumable:
@@ -57,6 +58,8 @@ class RegionSummary:
             count = ast.AugAssign(ast.Name(TRIPS, ast.Store()), ast.Add(), ast.Constant(1.0))
             body[0].body.insert(0, ast.fix_missing_locations(ast.copy_location(count, first)))
         self._own = body
+        self.takes_objects = False  # It has no places, and its objects get shadows.
+        self.unpassed = NO_NAMES  # The kernel looks these inputs up for itself.
         self.cold_branches: tuple[Branch, ...] = ()  # The frontend makes limits of these.
         self.has_limits_of_its_own = False  # Some of them are in `body`, and not in its helpers.
         self.sequence = _sequence_of(info, first.iter) if isinstance(first, ast.For) else None
@@ -130,6 +133,13 @@ class RegionSummary:
         made.paths = {path: writes for path, writes in paths.items() if path in self.paths}
         assigned = bound_names(*made._own)
         made.shared, made.exposed = self.shared & assigned, self.exposed & assigned
+        return made
+
+    def with_objects(self) -> RegionSummary:
+        """Return a copy that is entered alike, and whose kernel is given the objects themselves."""
+        made = copy(self)
+        made.takes_objects, made.paths = True, {}
+        made.unpassed = frozenset(name for name in self.inputs if not self._is_passed(name))
         return made
 
     def _is_passed(self, name: str) -> bool:

@@ -77,6 +77,9 @@ class ResumableLoop:
                     self.counter = loop.target.id
             else:
                 self._item = self._item_of(loop.iter)
+        # A list that is used as a queue says nothing of how long the loop will be.
+        grown = (x.value for x in all_nodes(loop) if getattr(x, "attr", "") in ("append", "extend"))  # type: ignore[attr-defined]
+        self.may_grow = not set(map(ast.unparse, grown)).isdisjoint(map(ast.unparse, self.operands))
         self.body, self.exits = self._cut()
         self.finish = len(self.exits)  # This exit is taken in place of an iteration.
         head = info.liveness.at_head[loop]

@@ -19,6 +19,10 @@ class Scope:
     offers: list[Offer] = field(default_factory=list)
     rebuild: Callable[[], None] = lambda: None  # This drops the offers that have been closed.
 
+    @property
+    def has_device(self) -> bool:
+        return self.options.target.has_device
+
 
 class Offer:
     """A place where the residual function asks for compiled code, until that is closed for good."""

@@ -23,6 +23,7 @@ from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.gains import is_quicker_than_a_call, why_no_gain
 from tilery.fallback.own_frames import without_own_frames
+from tilery.fallback.probing import Probe
 from tilery.fallback.scope import Scope
 from tilery.fallback.screening import obstacle_to_whole
 from tilery.options import Options
@@ -177,6 +178,9 @@ class SplittingKernel(BailoutKernel):
         super()._compile(values, known)
         if not known and is_quicker_than_a_call(self._info, values):
             self._watch(_MISSES, self._step_aside)
+        elif self._entries[0].has_shadows:
+            least = costs.copying(*costs.items_to_copy(values))
+            self._watch(_SAMPLE, functools.partial(self._weigh_copying, least, self.objects_copied))
 
     def may_compile_whole(self) -> bool:
         """Return False if the function's text shows that it cannot."""
@@ -204,7 +208,7 @@ class SplittingKernel(BailoutKernel):
                     result = super()._call_slowly(*args, **keywords)
                 except Bailout as bailout:
                     self._refusal = str(bailout)
-                    self._note_refusal(classes)
+                    self._note_refusal(classes, args)
                 else:
                     self._backoffs.pop(classes, None)
                     return result
@@ -214,10 +218,10 @@ class SplittingKernel(BailoutKernel):
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
 
-    def _note_refusal(self, classes: tuple[type, ...]) -> None:
+    def _note_refusal(self, classes: tuple[type, ...], args: tuple[object, ...]) -> None:
         if len(self._backoffs) > MAX_BACKOFFS:
             self._backoffs.clear()
-        self._backoffs.setdefault(classes, Backoff()).fail()
+        self._backoffs.setdefault(classes, Backoff()).refuse(args)
 
     def _note_miss(self) -> None:
         """Count a call that goes to the interpreter. Native code counts none that succeed."""
@@ -252,9 +256,41 @@ class SplittingKernel(BailoutKernel):
     def _settle_if_missed(self, before: int) -> None:
         """Send all calls straight to the residual function, if most of a sample have gone there."""
         if 4 * (self._misses - before) >= 3 * _SAMPLE:
-            self._is_settled, self._otherwise = True, self.residual
-            self.__call__ = self._call_first
-            self._step_aside_if_idle()
+            self._settle()
+
+    def _weigh_copying(self, least: int, before: int) -> None:
+        """If the last calls have copied more than the text accounts for, probe the next one."""
+        cost = max(least, costs.copying(self.objects_copied - before) // _SAMPLE)
+        if cost > costs.work_of_function(self.py_func).least:
+            self.__call__ = functools.partial(self._call_probed, self.__call__, cost)
+
+    def _call_probed(
+        self, call: Callable[..., Any], cost: int, /, *args: object, **keywords: object
+    ) -> Any:
+        """Let the interpreter make one call, and all later ones if that is quicker than copying."""
+        __tracebackhide__ = True
+        self.__call__, residual = call, self.residual
+        helpers = self.follower.helpers.values() if self.follower else ()
+
+        def gain() -> int:
+            return sum(scope.gain for scope in {self.scope, *(x.kernel.scope for x in helpers)})
+
+        probe, before = Probe(self._code.co_filename, cost), gain()
+        try:
+            with probe.counting():
+                return residual(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+        finally:
+            if probe.work + gain() - before < cost:
+                self._refusal = "its objects take longer to copy than it takes to run"
+                self._settle()
+
+    def _settle(self) -> None:
+        self._is_settled, self._otherwise = True, self.residual
+        self.__call__ = self._call_first
+        self._step_aside_if_idle()
 
     def _step_aside_if_idle(self) -> None:
         is_idle = self._residual and self._residual.__code__ is self.py_func.__code__

@@ -19,7 +19,6 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.scalars import fits_64_bits
 from tilery.errors import CallUndone
 from tilery.fallback import costs
 from tilery.fallback.bailout import Bailout
@@ -37,7 +36,7 @@ from tilery.fallback.resumable_loops import (
 
 ENDLESS = 2**62
 _BAILOUT = 20 * costs.ENTRY  # It takes this long to find that a refusal still stands.
-_TOLERANCE = 50  # For each unit that is lost, the interpreter does so many before the next try.
+_SURVEY = 50 * _BAILOUT  # And this long, if objects have to be looked through.
 _CREDIT = 16  # So many entries may fail to pay, before the interpreter takes over for a while.
 _SEQUENCES = (range, list, tuple, str, np.ndarray)
 
@@ -48,7 +47,6 @@ class ResumableRegion(JitRegion):
     def __init__(self, whole: JitRegion, loop: ResumableLoop, summary: RegionSummary) -> None:
         super().__init__(summary, whole.scope, may_cut=True)
         self.whole, self.loop = whole, loop
-        self.entry_cost += 3 * costs.ENTRY
         self.balance = _CREDIT * self.entry_cost
         self.pause = 0  # The interpreter is to run so many iterations, of this run or later ones.
         self.has_given_up = False
@@ -66,6 +64,7 @@ class ResumableRegion(JitRegion):
         """Return whether to try a loop of this length. Around a nest, little is left to gain."""
         if self.is_flat and not (self.scope.is_followed or self.whole.is_beyond_limits):
             return True
+        trips = ENDLESS if self.loop.may_grow else trips
         return self.warm_up(trips * (self.work.least + (not self.is_flat) * costs.ENTRY))
 
     def take_over(self) -> None:
@@ -99,12 +98,13 @@ class Cursor:
         self._last_limit = 0
         self._owed = 0  # The interpreter must run so many before the kernel's next stretch.
         length = self._length()
-        if length * region.work.expected < region.entry_cost and region.kernels:
+        is_short = length * region.work.expected < region.entry_cost and not region.loop.may_grow
+        if is_short and region.kernels:
             self._stay()
         elif length < 0 or not region.is_worth_compiling(length):
             self._stay()
             region.give_up(None)
-        elif region.pause >= length > 0:
+        elif region.pause >= length > 0 and not region.loop.may_grow:
             region.pause -= length
             self._stay()
         elif region.is_flat and length > 1:
@@ -130,11 +130,14 @@ class Cursor:
         self.is_due = count <= 0 < left
         if self.is_due:
             self._offer(min(self._offered, left))
-        elif count >= left and not self._is_while:
+        elif not self._is_while and (
+            (count >= left > 0 and not region.loop.may_grow) or left <= 0 or count >= ENDLESS
+        ):
             # The iterators themselves find the end, so a list may grow and a strict `zip` fail.
             self.skipped, self._count, self._is_over = self._done, None, True
             region.pause = max(region.pause - max(left, 0), 0)
         else:
+            count = min(count, left)
             self.skipped, self._count, self._owed = self._done, count, 0
             self._done += count
             region.pause = max(region.pause - count, 0)
@@ -175,18 +178,20 @@ class Cursor:
         try:
             outcome = region.run(inputs)
         except Bailout as bailout:
-            region.is_beyond_limits = not fits_64_bits(inputs)
             # What the loop has made of a variable says less than why it first stopped.
             region.give_up(None if bailout.subject in region.summary.assigned else str(bailout))
-            region.refused()
-            region.pause += _BAILOUT * _TOLERANCE // region.work.least
+            region.refused(inputs)
+            cost = _BAILOUT if all(map(costs.is_plain_data, inputs)) else _SURVEY
+            region.pause += cost * costs.TOLERANCE // region.work.least
             return None
         except CallUndone as undone:
             region.note_undone(undone, sys._getframe(1))
             self._narrow(undone.args[-1])
             self._account(0)
             return None
-        assert outcome
+        if not outcome:
+            self._owed = ENDLESS
+            return None
         region.take_over()
         number, stretch = outcome[0], self._stretch
         if number == 0:
@@ -230,9 +235,9 @@ class Cursor:
     def _account(self, count: int) -> None:
         """Set the iterations that were compiled against the cost of the entry."""
         region = self._region
-        if region.settle(count * region.work.least, credit=_CREDIT):
+        if region.settle(count * min(region.trip_work, region.work.expected), credit=_CREDIT):
             return
-        region.pause += max(-region.balance * _TOLERANCE // region.work.least, 1)
+        region.pause += max(-region.balance * costs.TOLERANCE // region.work.least, 1)
         region.balance, self._limit = 0, None
         region.give_up(
             None if region.has_given_up else f"it leaves compiled code too often: {region.cause}"

@@ -15,7 +15,7 @@ from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Reference
 from tilery.abi.signature import all_parts
 from tilery.errors import CallUndone
-from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.links import History, Links
 from tilery.fallback.list_uses import copied
@@ -78,7 +78,8 @@ class Variant:
         self._outlined = outlined = outline(summary, reached, dict(zip(names, kinds, strict=True)))
 
         if outlined.linked and summary.has_limits_of_its_own:  # `resume` would skip those branches.
-            raise Bailout(f"it assigns to '{outlined.linked[0]}', and a branch cannot be compiled")
+            error = NeedsObjects if outlined.stored else Bailout
+            raise error(f"it assigns to '{outlined.linked[0]}', and a branch cannot be compiled")
         names += outlined.tests
         self._sources = [names.index(name) for name in outlined.parameters]
         # For each output that is handed on here: its position in the outcome, and where it goes.
@@ -90,6 +91,7 @@ class Variant:
             (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
         self.kernel = _RegionKernel(outlined.function, options, cache=cache)
+        self.kernel._takes_objects = summary.takes_objects
         read_only = set(shared.numbers).intersection(outlined.parameters).difference(self._assigned)
         self._read_only = sorted(read_only)
         self._linked = [shared.numbers[name] for name in (*outlined.watched, *outlined.linked)]
@@ -132,7 +134,7 @@ class Variant:
             if any(
                 places[number].steps[-1][0] is arguments[position] for _, number in self._stores
             ):
-                raise Bailout(f"it changes the list '{name}'")
+                raise NeedsObjects(f"it changes the list '{name}'")
             arguments[position] = copied(name, arguments[position], is_traversed=is_traversed)
 
         outcome: tuple[Any, ...] = self._call(arguments, tests, places)

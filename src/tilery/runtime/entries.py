@@ -148,6 +148,10 @@ class Entry:
     def result(self) -> Sig:
         return self._result_sig()
 
+    @property
+    def shadows_made(self) -> int:
+        return ctypes.c_int64.from_address(self.address + OFFSETS["shadows_made"]).value
+
     def reports_decline(self) -> bool:
         """Return whether it has declined a call for its sizes. That is reported only once."""
         is_news = bool(self._has_declined.value) and not self._has_reported

@@ -213,6 +213,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         c.Py_DecRef(held[index])
     if kept.graph:
         entry.was_surprised |= kept.is_surprised and not matches
+        entry.shadows_made += Graph(kept.graph).shadow_count
         close_graph(Graph(kept.graph))
     if kept.kept_objects:
         c.Py_DecRef(kept.kept_objects)

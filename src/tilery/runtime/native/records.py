@@ -148,5 +148,6 @@ class EntryPoint(Record):
     crossing_plan: int  # This is its `Plan`, if it takes or gives mutable objects.
     is_undoable: int  # Python makes the call again after a limit.
     was_surprised: int  # Some call's objects have held what it does not accept.
+    shadows_made: int  # Its calls have copied so many objects in all.
     has_declined: int  # Some call has matched it, but for its sizes.
     is_retired: int  # An object that it points to has been freed.
