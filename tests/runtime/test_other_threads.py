@@ -327,6 +327,7 @@ def test_an_undone_loop_takes_back_what_it_has_written_back():
 def test_an_undone_loop_keeps_the_updates_of_others(fails):
     def grow(job, items, a, n):
         global COUNT
+        np.ma.zeros(0)  # This keeps the function from compiling whole.
         for i in range(n):
             job.n += 1
             items[0] = items[0] * 3 % 1009

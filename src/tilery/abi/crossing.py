@@ -9,9 +9,11 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from types import SimpleNamespace
+from typing import Any
 
 from tilery.abi.classes import is_written_in_python, obstacle_of
 from tilery.abi.signature import Sig
@@ -31,12 +33,27 @@ class Kind(Enum):
     FROZEN_SET = auto()
 
 
+class OuterVariable(tuple[Any, str]):
+    """A global or the like: a dict and a key, or an object and a name. Its field is `value`."""
+
+    __slots__ = ()
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self[0]), self[1]
+
+    def value_or(self, default: object) -> object:
+        holder, key = self
+        return holder.get(key, default) if type(holder) is dict else getattr(holder, key, default)
+
+
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _KINDS: dict[type, Kind] = {
     **dict.fromkeys((dict, defaultdict, Counter, OrderedDict), Kind.DICT),
     **{list: Kind.LIST, deque: Kind.DEQUE, set: Kind.SET, frozenset: Kind.FROZEN_SET},
-    SimpleNamespace: Kind.INSTANCE,
+    **dict.fromkeys((SimpleNamespace, OuterVariable), Kind.INSTANCE),
 }
+MODULE_KEY = "__loader__"  # A dict that has this key is taken for the globals of a module.
 # A container is made from these attributes, which count as its fields.
 SETTINGS: dict[type, tuple[str, ...]] = {defaultdict: ("default_factory",), deque: ("maxlen",)}
 

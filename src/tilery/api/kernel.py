@@ -176,7 +176,8 @@ class Kernel(Picklable):
 
     def _volatile_error(self) -> Exception:
         return CompileError(
-            "a global that this function uses is different each time it is read",
+            "a global that this function uses is different each time it is read, "
+            "or it is given both an object and its `__dict__`",
             _location(self._code),
             "Read it once, outside the function, and pass the value as an argument.",
         )

@@ -11,7 +11,16 @@ from types import MemberDescriptorType
 
 import numpy as np
 
-from tilery.abi.crossing import Column, Crossing, Kind, Node, Operation, is_twister
+from tilery.abi.crossing import (
+    MODULE_KEY,
+    Column,
+    Crossing,
+    Kind,
+    Node,
+    Operation,
+    OuterVariable,
+    is_twister,
+)
 from tilery.abi.introspection import class_member
 from tilery.abi.models.arrays import ViewSig
 from tilery.abi.models.objects import ExportSig, Missing, ObjectSig, ShadowSig
@@ -50,6 +59,8 @@ class CrossingWriter:
         self._roots = dict(crossing.roots)
         ranks = [self._rank(node) for node in crossing.nodes]
         self.has_views = any(isinstance(x, ViewSig) for n in crossing.nodes for x in _sigs_in(n))
+        has_writes = any(node.is_written for node in crossing.nodes)
+        has_dicts = any(node.cls is dict for node in crossing.nodes)
         self.plan = writer.record(
             shadows.Plan,
             serve=function,
@@ -57,8 +68,9 @@ class CrossingWriter:
             number_class=writer.object(np.number),
             deleted_key=_deleted_key(),
             conflict=writer.object(_CONFLICT),
+            module_key=writer.object(MODULE_KEY) if has_writes and has_dicts else 0,
             last_rank=max(ranks),
-            has_writes=any(node.is_written for node in crossing.nodes),
+            has_writes=has_writes,
             has_views=self.has_views,
             probes=writer.words(sig.converter(writer, 0) for sig in crossing.probes),
         )
@@ -126,6 +138,7 @@ class CrossingWriter:
             write_items=write_items,
             new_object=writer.object(node.cls.__new__),
             helper=writer.object(helper),
+            has_own_dict=node.kind is Kind.INSTANCE and node.cls.__dictoffset__ != 0,
             is_lazy=node.is_lazy,
             list_columns=len(node.list_columns),
             column_sizes=writer.words(type_.size for type_ in node.list_columns),
@@ -158,6 +171,8 @@ class CrossingWriter:
 
 def _access(node: Node, field: Column) -> _Access:
     get, set_ = map(python_address, ("PyObject_GenericGetAttr", "PyObject_GenericSetAttr"))
+    if node.cls is OuterVariable:
+        return containers.read_variable, containers.write_variable
     if node.kind is Kind.RECORD:
         return containers.read_entry, python_address("PyDict_SetItem")
     if node.kind in _SETS:

@@ -15,7 +15,7 @@ from tilery import CompileError
 from tilery.api.specialise import library
 
 MOVES = [(-1, 0), (1, 0.5)]
-SEEN = []
+SEEN, CALLS, LATEST = [], 0, None
 
 
 class Node:
@@ -294,3 +294,45 @@ def test_an_unexpected_item_that_is_loaded_late_undoes_the_call():
     kernel(items, a, 5)
     items[500] = "odd"
     assert (kernel(items, a, 500), a[0], len(items)) == ("odd", 2, 1002)
+
+
+def test_globals_cells_and_attributes_of_classes_are_assigned():
+    class Agent:
+        count, last = 0, None
+
+        def __init__(self):
+            Agent.count += 1
+            Agent.last = self.count
+
+    def note():
+        global CALLS, LATEST
+        CALLS += 1
+        LATEST = Node(CALLS)
+
+    def f(n):
+        nonlocal total
+        for _ in range(n):
+            note()
+            Agent()
+            total += LATEST.value * 0.5
+        return CALLS, Agent.last, 1 // (n - 3)
+
+    total, kernel = 0, compiled(f, optimise=False)
+    globals().update(CALLS=0, LATEST=None)
+    assert kernel(2) == (2, 2, -1)
+    with pytest.raises(ZeroDivisionError):
+        kernel(3)
+    assert (CALLS, LATEST.value, total, Agent.count, Agent.last) == (5, 5, 7.5, 5, 5)
+    assert len(kernel._entries) == 1
+
+
+def test_a_dict_that_is_also_a_namespace_is_refused():
+    def f(node, fields):
+        fields["value"] = 2
+        return node.value
+
+    kernel, node = compiled(f, optimise=False), Node(1)
+    assert kernel(node, dict(vars(node))) == 1
+    for namespace in (vars(node), globals()):
+        with pytest.raises(CompileError):
+            kernel(node, namespace)

@@ -17,7 +17,6 @@ from tilery import CompileError
         ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
         ("items = a.flat", "items", "would hold an iterator"),
-        ("global G; G = 1", "G", "cannot assign to 'G'"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),
         ("return lambda: 1", "return lambda: 1", "cannot leave compiled code"),
         ("for _ in a: n = (n,)", "for _ in a: n = (n,)", "'n' takes too many different types"),

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.crossing import SETTINGS, Kind, is_twister, kind_of_class
+from tilery.abi.crossing import MODULE_KEY, SETTINGS, Kind, OuterVariable, is_twister, kind_of_class
 from tilery.abi.introspection import is_tuple
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
@@ -68,6 +68,8 @@ def surveying(*, is_thorough: bool) -> Iterator[None]:
 def _describe(value: object) -> Sig | None:
     if not kind_of_class(type(value)):
         return None
+    if type(value) is dict and MODULE_KEY in value:
+        raise UnsupportedTypeError("the dict of a module's globals", "Use `global` instead.")
     survey = _survey.get() or _Survey(is_thorough=False)
     if id(value) not in survey.known:
         survey.known[id(value)] = value, _Walk(survey.is_thorough).describe(value)
@@ -294,6 +296,8 @@ def _common_keys(dicts: list[dict[Any, Any]]) -> tuple[str, ...]:
 
 def _attributes(cls: type, objects: list[Any]) -> dict[str, list[Any]]:
     """Return the values that the instances have stored under each name. No code of theirs runs."""
+    if cls is OuterVariable:
+        return {"value": [variable.value_or(Missing) for variable in objects]}
     dicts = list(map(vars, objects)) if cls.__dictoffset__ else []
     names = (name for name in dict.fromkeys(chain.from_iterable(dicts)) if type(name) is str)
     found = {name: [one.get(name, Missing) for one in dicts] for name in names}

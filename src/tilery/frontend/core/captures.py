@@ -93,6 +93,8 @@ def member(b: Builder, module: ModuleType, name: str) -> Value:
 
 def is_global_object(b: Builder, reference: Reference) -> bool:
     """Return whether its attributes can be captured by themselves, as those of settings are."""
+    if b.translation.shadows.reader_of(reference):
+        return False
     value = current(b, reference)
     if kind := kind_of_class(type(value)):
         return kind is Kind.INSTANCE and not is_twister(type(value))

@@ -32,6 +32,8 @@ def can_watch(b: Builder, reference: Reference) -> bool:
 
 def latest(b: Builder, reference: Reference) -> Value:
     """Return a capture's value at this place in the program."""
+    if read := b.translation.shadows.reader_of(reference):
+        return read(b)
     value, captures, watched = capture(b, reference), b.translation.captures, b.translation.watched
     is_mode = isinstance(value, Static) and isinstance(value.value, MODES)
     is_announced = watched.has_flag and watched.has_tested_exit  # The flag may say that it is new.

@@ -8,11 +8,14 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from tilery.abi.models.objects import ObjectSig, Shape
+from tilery.abi.outer_variables import variable_at
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.values import Value, ValueType
 from tilery.ir.expressions import Expr
+
+Reader = Callable[[Any], Value]  # It takes a builder.
 
 
 class Source(NamedTuple):
@@ -44,6 +47,8 @@ class Shadows:
     # These fields of classes are assigned, and these paths are captured as if they were not.
     assigned: set[tuple[type | None, str | None]] = field(default_factory=set)
     unassigned: dict[Reference, type] = field(default_factory=dict)
+    # For each outer variable that is assigned, this has its capture and a function that reads it.
+    variables: dict[Hashable, tuple[Reference, Reader]] = field(default_factory=dict)
     may_be_lazy: bool = True  # See `objects.on_demand`.
     lazy: set[Source] = field(default_factory=set)
     eager: set[Source] = field(default_factory=set)
@@ -82,6 +87,12 @@ class Shadows:
 
     def note_write(self, site: Hashable, name: str | None = None) -> None:
         self.writes[site, name] = None
+
+    def reader_of(self, reference: Reference) -> Reader | None:
+        """Return what reads a reference, if it ends in a variable that the program assigns."""
+        variable = variable_at(reference) if self.variables else None
+        found = self.variables.get(variable.identity) if variable else None
+        return found[1] if found else None
 
     def number(self, type_: ValueType) -> int:
         if type_ not in self.references:

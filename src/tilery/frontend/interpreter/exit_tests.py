@@ -79,6 +79,8 @@ def _modes_in(frame: Frame, test: ast.expr) -> list[Reference]:
             return []
         reference = replace(root, attributes=tuple(attributes))
         holders = (replace(root, attributes=tuple(attributes[:n])) for n in range(len(attributes)))
+        if frame.b.translation.shadows.reader_of(root):
+            return []
         if any(map(partial(needs_shadow, frame.b), holders, attributes)):
             return []
         try:

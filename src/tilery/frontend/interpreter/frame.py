@@ -36,6 +36,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.interpreter.namespaces import Namespace, Reach, reach_of
 from tilery.frontend.objects.field_paths import at_path
+from tilery.frontend.objects.outer_variables import assign_outer
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
 from tilery.syntax.closures import inner_functions
@@ -235,11 +236,11 @@ class Frame:
         return kind in variables.type_set_of(variable and self.b.bindings.get(variable)).members
 
     def write(self, name: str, value: Value) -> None:
-        if (owner := self._owner(name)) is None:
-            self.b.refuse(
-                f"compiled code cannot assign to '{name}', which belongs to the code around it",
-                "Return the new value, or keep it in an array of one element.",
-            )
+        if reference := self.reference(name):
+            assign_outer(self.b, reference, value)
+            return
+        owner = self._owner(name)
+        assert owner
         is_tracked = isinstance(value, Iterator) and value.tracking
         if value.is_single_use and not (is_tracked or self.is_library):
             self.b.refuse(

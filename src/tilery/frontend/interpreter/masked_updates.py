@@ -158,7 +158,8 @@ class _Update:
 
     def _is_number(self, name: str) -> bool:
         if reference := self._frame.reference(name):
-            return type(peek(reference)) in (int, float, complex)
+            is_assigned = self._frame.b.translation.shadows.reader_of(reference)
+            return not is_assigned and type(peek(reference)) in (int, float, complex)
         binding = self._binding(name)
         if binding and binding.value:  # It may be of a class that no type set holds.
             return all(isinstance(case, Scalar) for case in alternatives(binding.value))

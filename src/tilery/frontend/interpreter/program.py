@@ -32,6 +32,7 @@ from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.objects.field_paths import at_path, review_paths
 from tilery.frontend.objects.on_demand import review_laziness
+from tilery.frontend.objects.outer_variables import check_captures
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
@@ -220,6 +221,7 @@ def _attempt(
     review_laziness(b)
     if translation.is_stale:
         raise Restart
+    check_captures(b)
     needs_all = translation.function_names or translation.debug
     if needs_all and list(translation.captures) != captures_before:
         raise Restart  # A recursive function is handed every capture, and a stop shows them all.

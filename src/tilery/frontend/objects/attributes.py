@@ -12,7 +12,7 @@ from typing import NoReturn
 import numpy as np
 
 from tilery.abi import introspection
-from tilery.abi.classes import is_written_in_python, obstacle_of, owner_of
+from tilery.abi.classes import MemberKind, is_written_in_python, obstacle_of, owner_of
 from tilery.abi.crossing import kind_of_class
 from tilery.abi.introspection import getter_of, is_fixed, is_overridden
 from tilery.abi.references import Reference
@@ -49,6 +49,7 @@ from tilery.frontend.objects.object_attributes import (
     super_attribute,
 )
 from tilery.frontend.objects.opaque import Opaque, refuse_use
+from tilery.frontend.objects.outer_variables import assign_outer
 from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.structured import Structured
@@ -141,6 +142,20 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
     _missing(b, value, name)
 
 
+def _assignable(b: Builder, owner: Value, name: str) -> Reference | None:
+    """Return where a module has an attribute, or a class a plain one of its own."""
+    if not isinstance(owner, Static):
+        return None
+    holder = owner.value
+    if type(holder) is ModuleType and owner.reference and not is_fixed(holder):
+        return _extended(owner.reference, name)
+    if not (isinstance(holder, type) and is_written_in_python(holder) and not obstacle_of(holder)):
+        return None
+    found = find_in_class(b, holder, name)
+    is_own = found and found.kind is MemberKind.VALUE and found.owner is holder
+    return found.reference() if found and is_own and not name.startswith("__") else None
+
+
 def set_attribute(
     b: Builder, owner: Value, name: str, value: Value, *, is_library: bool = False
 ) -> None:
@@ -159,10 +174,12 @@ def set_attribute(
             if value == UNBOUND:
                 one.load(b, name)
             one.store(b, name, value)
+        elif value != UNBOUND and (place := _assignable(b, one, name)):
+            assign_outer(b, place, value)
         elif isinstance(one, Static) and isinstance(one.value, type):
             b.refuse(
                 f"assigning to an attribute of the class {one.value.__name__} cannot be compiled",
-                f"Keep '{name}' in an object that the instances share.",
+                f"Give '{name}' its first value in the body of that very class.",
             )
         else:
             b.refuse(

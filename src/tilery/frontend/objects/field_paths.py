@@ -59,6 +59,8 @@ def at_path(value: Value, path: Reference) -> Value:
     """Return a value that has just been read there, with that path if it has fields."""
     if not (isinstance(value, Struct) and isinstance(storage := value.storage, InBlock)):
         return value
+    if storage.translation.shadows.reader_of(path):
+        return value
     is_plain = value.family.kind in FIELD_FORMS and not owner_of(value.cls, "__getattr__")
     if not is_plain or is_twister(value.cls) or type(peek(path)) is not value.cls:
         return value
@@ -68,6 +70,8 @@ def at_path(value: Value, path: Reference) -> Value:
 
 def needs_shadow(b: Builder, holder: Reference, name: str) -> bool:
     """Return whether an attribute of a global object cannot simply be captured."""
+    if any(map(b.translation.shadows.reader_of, (holder, _extended(holder, name)))):
+        return True
     cls = type(peek(holder))
     if kind_of_class(cls) is not Kind.INSTANCE:
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import SimpleNamespace
 
-from tilery.abi.crossing import Kind, is_twister, kind_of_class
+from tilery.abi.crossing import Kind, OuterVariable, is_twister, kind_of_class
 from tilery.abi.models.objects import Shape
 from tilery.abi.signature import Sig
 from tilery.frontend.core.builder import Builder
@@ -15,7 +15,7 @@ from tilery.frontend.objects.heap_structs import HeapType
 from tilery.frontend.objects.list_storage import List, ListType, new_list
 from tilery.frontend.objects.members import check_class
 from tilery.frontend.objects.models import Object, family_of
-from tilery.frontend.objects.structs import Family, Struct
+from tilery.frontend.objects.structs import Family, Struct, Tier
 from tilery.ir.expressions import Expr
 
 Reference = HeapType | ListType
@@ -28,8 +28,8 @@ class FieldForm:
 
     def family(self, b: Builder, shape: Shape) -> Family | None:
         """Return the family of a shape's shadows, or None if they need another form."""
-        if shape.cls is SimpleNamespace:
-            return Family(SimpleNamespace, Struct)
+        if shape.cls in (SimpleNamespace, OuterVariable):
+            return Family(shape.cls, Struct, first_tier=Tier.HEAP)
         if not is_twister(shape.cls):
             check_class(b, shape.cls)
         return family_of(shape.cls)

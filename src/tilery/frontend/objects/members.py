@@ -73,7 +73,9 @@ class Member:
                 return self.function(b)
             case MemberKind.VALUE if is_library(self.cls.__module__):
                 return constant(vars(self.owner)[self.name])
-            case MemberKind.VALUE if vars(self.owner)[self.name] is None:
+            case MemberKind.VALUE if vars(self.owner)[
+                self.name
+            ] is None and not b.translation.shadows.reader_of(self.reference()):
                 return self.function(b)
             case MemberKind.VALUE:
                 return latest(b, self.reference())

@@ -8,7 +8,7 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
-from tilery.runtime.native.copy_in import build_twins, read_objects, release_twins
+from tilery.runtime.native.copy_in import build_twins, has_namespace, read_objects, release_twins
 from tilery.runtime.native.copy_out import write_changes
 from tilery.runtime.native.delegates import DelegateSite, call_delegate
 from tilery.runtime.native.handover import (
@@ -202,6 +202,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
             count += 1
             matches = value and path.expected.match(path.expected, value, inputs, kept)
     matches = matches and (not kept.graph or read_objects(Graph(kept.graph)))
+    matches = matches and not (kept.graph and has_namespace(Graph(kept.graph)))
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)

@@ -213,6 +213,21 @@ def read_attribute(instance: int, name: int) -> Any:
     return value
 
 
+def read_variable(variable: int, _: int) -> Any:
+    holder = Object(c.PyTuple_GetItem(variable, 0))
+    key = c.PyTuple_GetItem(variable, 1)
+    is_dict = holder.ob_type == c.PyDict_Type
+    return read_entry(holder, key) if is_dict else c.PyObject_GetAttr(holder, key)
+
+
+def write_variable(variable: int, _: int, value: int) -> Any:
+    holder = Object(c.PyTuple_GetItem(variable, 0))
+    key = c.PyTuple_GetItem(variable, 1)
+    if holder.ob_type == c.PyDict_Type:
+        return c.PyDict_SetItem(holder, key, value)
+    return c.PyObject_SetAttr(holder, key, value)
+
+
 def has_only_attributes(instance: int, names: int) -> int:
     own = c.PyObject_GenericGetDict(instance, 0)
     found = own and has_keys_among(own, names)

@@ -79,6 +79,27 @@ def read_objects(graph: Graph) -> int:
     return True
 
 
+def has_namespace(graph: Graph) -> int:
+    """Return whether a dict among the shadows also holds a module's or an instance's attributes.
+
+    A write through one name would not be seen through the other.
+    """
+    shadow = graph.first_shadow if graph.plan.module_key else Shadow(0)
+    while shadow:
+        original = Object(shadow.original)
+        if original.ob_type == c.PyDict_Type and c.PyDict_GetItem(original, graph.plan.module_key):
+            return True
+        if shadow.node.has_own_dict:
+            own = c.PyObject_GenericGetDict(original, 0)
+            bucket = Words(own and bucket_of(graph, own))
+            c.Py_DecRef(own)
+            if not bucket or bucket[0]:
+                c.PyErr_Clear()
+                return True
+        shadow = shadow.next_shadow
+    return False
+
+
 def _is_deferred(graph: Graph, shadow: Shadow) -> int:
     """Return whether a struct is left without its fields. The first few show the types."""
     is_lazy = shadow.node.is_lazy and shadow.node.column_count == shadow.node.field_count

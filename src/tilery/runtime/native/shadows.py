@@ -30,6 +30,7 @@ class Plan(Record):
     number_class: int  # This is `np.number`.
     deleted_key: int  # A set has this object in the slots of its deleted keys.
     conflict: int  # This is the message of the error for an update that would be lost.
+    module_key: int  # Only a module's dict has this key. It is 0 if no dict can be a namespace.
     last_rank: int
     has_writes: int
     has_views: int  # Some column may emit a view.
@@ -66,6 +67,7 @@ class Node(Record):
     write_items: Callable[[Shadow], int]
     new_object: int  # This is the class's `__new__`.
     helper: int  # This is a method that `write_items` calls.
+    has_own_dict: int
     is_lazy: int
     list_columns: int
     column_sizes: Words
