@@ -422,6 +422,20 @@ def test_an_undone_call_repeats_no_number_that_another_thread_has_drawn():
     assert len(set(drawn)) == len(drawn) and kernel.compiled_for
 
 
+def test_an_undone_call_loses_no_number_to_another_thread():
+    def work(rng, n, big, begun):
+        first, x = rng.random(), 0.0
+        begun[0] = 1
+        for _ in range(n):
+            x = x * 0.5 + first
+        return first, x, big * big
+
+    kernel, rng, drawn = tilery.jit(work), np.random.default_rng(0), []
+    kernel(np.random.default_rng(0), 1, 1 << 40, np.zeros(1, np.int64))
+    first = interrupted(kernel, lambda: drawn.append(rng.random()), rng, 10**8, 1 << 40)[0]
+    assert {first, *drawn, rng.random()} == set(np.random.default_rng(0).random(3))
+
+
 def test_another_thread_can_draw_while_a_kernel_waits():
     def spin(generator, begun):
         begun[0] = 1

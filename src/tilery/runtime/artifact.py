@@ -81,3 +81,4 @@ class Artifact:
     result: Sig
     sites: tuple[Site, ...]
     crossing: Crossing
+    may_wait: bool  # It reads what another thread may change, and so may wait for that thread.

@@ -3,8 +3,9 @@
 A generator reaches compiled code as the address of its state. Its lock is held during the call,
 but for a moment now and then.
 
-An undone call puts a generator back as it was, unless another thread has drawn from it meanwhile.
-That would repeat the other's numbers, so the call's own are then passed over.
+An undone call puts a generator back as it was. So a call that may be undone keeps the lock
+throughout, unless it may be waiting for another thread. If that thread has drawn, to put the
+generator back would repeat its numbers, so the call's own are then passed over.
 """
 
 from __future__ import annotations

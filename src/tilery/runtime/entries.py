@@ -99,7 +99,9 @@ class Entry:
         if any(node.is_written for node in artifact.crossing.nodes) and _uses_pool(artifact):
             library.start_workers()
         self.has_shadows = bool(artifact.crossing.roots)
-        on_switch = switch_handler(artifact.arguments, self._captures)
+        # Once another thread has drawn, an undo could not give the call's own numbers back.
+        shares_draws = artifact.may_wait or not self.may_undo
+        on_switch = switch_handler(artifact.arguments, self._captures, shares_draws=shares_draws)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
         writer.row_words = len(slots_of(sigs))

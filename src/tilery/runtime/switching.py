@@ -22,10 +22,10 @@ from tilery.runtime.native.records import OUTDATED_SLOT
 
 
 def switch_handler(
-    arguments: Sequence[Sig], captures: Callable[[], Sequence[Capture]]
+    arguments: Sequence[Sig], captures: Callable[[], Sequence[Capture]], *, shares_draws: bool
 ) -> Callable[[int], None] | None:
     """Return an entry's `on_switch`, which takes the address of the inputs, or None for none."""
-    may_draw = draws.may_draw(arguments, captures())
+    may_draw = shares_draws and draws.may_draw(arguments, captures())
     if not (may_draw or any(x.watch is not Watch.NEVER for x in captures())):
         return None
     objects = (n for n, sig in enumerate(arguments) if isinstance(sig, ObjectSig))

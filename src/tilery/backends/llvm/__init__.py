@@ -6,9 +6,13 @@ from tilery.backends.llvm import machine
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.statements import emit_function
 from tilery.backends.llvm.unit import Unit
-from tilery.ir.statements import Program, Role
+from tilery.ir.intrinsics import Intrinsic
+from tilery.ir.statements import Call, Program, Role
+from tilery.ir.visit import statements
 from tilery.runtime.artifact import Artifact
 from tilery.targets.cpu import Cpu, baseline_cpu
+
+_SEE_THREADS = (Intrinsic.LOAD_VOLATILE, Intrinsic.LOAD_INPUT, Intrinsic.REFRESH_SHADOWS)
 
 
 def compile_program(program: Program, cpu: Cpu) -> Artifact:
@@ -16,7 +20,12 @@ def compile_program(program: Program, cpu: Cpu) -> Artifact:
     unit = _emit(program, cpu)
     code = machine.object_code(unit.module, cpu)
     inputs, sites = (program.arguments, program.captures), tuple(unit.sites)
-    return Artifact(code, *inputs, program.result, sites, program.crossing)
+    return Artifact(code, *inputs, program.result, sites, program.crossing, _may_wait(program))
+
+
+def _may_wait(program: Program) -> bool:
+    found = statements(*(function.body for function in program.functions))
+    return any(isinstance(stmt, Call) and stmt.function in _SEE_THREADS for stmt in found)
 
 
 def assembly(program: Program, cpu: Cpu) -> str:
