@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from tilery.syntax.source import FunctionNode
+from tilery.syntax.source import FunctionNode, true_line
 
 
 def listing(function: FunctionNode) -> dict[int, str]:
@@ -21,15 +21,12 @@ def listing(function: FunctionNode) -> dict[int, str]:
         return {}
     written, lines = text.split("\n"), dict[int, str]()
     for original, copy in zip(_statements(function), _statements(again), strict=False):
-        line = written[copy.lineno - 1]
-        if known := lines.get(original.lineno):
+        number, line = true_line(original), written[copy.lineno - 1]
+        if known := lines.get(number):
             line = f"{known}{'' if known.endswith(':') else ';'} {line.lstrip()}"
-        lines[original.lineno] = line
-    taken = set(lines)
-    for original, copy in zip(_statements(function), _statements(again), strict=False):
-        before = written[copy.lineno - 2]
-        if before.strip() in ("else:", "finally:") and original.lineno - 1 not in taken:
-            lines[original.lineno - 1] = before
+        lines[number] = line
+        if (before := written[copy.lineno - 2]).strip() in ("else:", "finally:"):
+            lines.setdefault(number - 1, before)
     return lines
 
 

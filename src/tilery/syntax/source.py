@@ -35,9 +35,8 @@ class Source:
         self, node: ast.expr | ast.stmt | ast.pattern, function: str, caller: Location | None
     ) -> Location:
         if not self.lines:  # The column only tells the nodes of a line apart.
-            return Location(
-                self.file, node.lineno, node.col_offset, node.col_offset, function, caller
-            )
+            place = node.col_offset
+            return Location(self.file, true_line(node), place, place, function, caller)
         line = self.lines[node.lineno - 1].rstrip()
         encoded = line.encode()  # The tree counts bytes.
 
@@ -46,6 +45,11 @@ class Source:
 
         end = column(node.end_col_offset) if node.end_lineno == node.lineno else len(line)
         return Location(self.file, node.lineno, column(node.col_offset), end, function, caller)
+
+
+def true_line(node: ast.expr | ast.stmt | ast.pattern | ast.ExceptHandler) -> int:
+    """Return the line to report. A recovered tree may have its nodes in another order."""
+    return getattr(node, "true_line", node.lineno)
 
 
 def source_of(function: FunctionType, used_at: Location | None) -> Source:

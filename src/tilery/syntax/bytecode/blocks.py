@@ -42,12 +42,16 @@ def make_if(test: ast.expr, body: Block, orelse: Block) -> ast.stmt:
     return ast.If(test, body or [ast.Pass()], orelse)
 
 
-def is_only_exit(block: Block) -> bool:
-    """Return whether the block is a bare jump or a failed assertion."""
+def precedence(block: Block) -> int:
+    """Return how strongly a branch asks to come first. A bare jump has no line to order it by."""
     match block:
-        case [ast.Break() | ast.Continue() | ast.Return(None) | ast.Assert(ast.Constant(False))]:
-            return True
-    return False
+        case [ast.Assert(ast.Constant(False))]:
+            return 3
+        case [ast.Break() | ast.Return(None)]:
+            return 2
+        case [ast.Continue()]:
+            return 1
+    return 0
 
 
 def make_while(body: Block) -> ast.While:

@@ -52,7 +52,7 @@ class Conditions:
         test, true, false = condition
         first, second = self._operand(node, true), self._operand(node, false)
         for inner, other, is_on_true in ((first, false, True), (second, true, False)):
-            if not isinstance(inner, Condition):
+            if not isinstance(inner, Condition) or _is_later_assertion(inner, node.line):
                 continue
             if inner.false.node is other.node:
                 both = _chain(ast.And(), test if is_on_true else negated(test), inner.test)
@@ -116,6 +116,12 @@ class Conditions:
 
     def _continues(self, edge: Edge) -> bool:
         return self._flow.is_complete(edge) and not self._flow.starts_while(edge.node)
+
+
+def _is_later_assertion(condition: Condition, line: int) -> bool:
+    """Return whether it is an `assert` within an `if`. Joined, they would have one line."""
+    ends = condition.true.node, condition.false.node
+    return any((x.op, x.arg) == ("LOAD_BUILTIN", "AssertionError") and x.line > line for x in ends)
 
 
 def _join(first: Edge, second: Edge) -> Edge:

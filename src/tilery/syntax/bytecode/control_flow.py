@@ -13,11 +13,11 @@ from dataclasses import dataclass, field, replace
 
 from tilery.syntax.bytecode.blocks import (
     Block,
-    is_only_exit,
     make_finally,
     make_for,
     make_if,
     make_while,
+    precedence,
 )
 from tilery.syntax.bytecode.comprehensions import from_loop
 from tilery.syntax.bytecode.conditions import Condition, Conditions
@@ -130,16 +130,15 @@ class _Structurer:
             condition = condition.opposite()
         body, body_end = self.block(condition.true, stack, scope)
         orelse, else_end = self.block(condition.false, stack, scope)
-        if is_only_exit(orelse) and (not is_only_exit(body) or isinstance(body[0], ast.Continue)):
+        if precedence(orelse) > precedence(body):
             condition = condition.opposite()
             body, body_end, orelse, else_end = orelse, else_end, body, body_end
-        rest: Block = []
-        if body_end is None:
+        # If one branch ends in a jump, what follows the statement has become part of the other.
+        line = first_line(orelse[0]) if else_end is None else 0
+        count = next((k for k, x in enumerate(body) if first_line(x) > line > 0), len(body))
+        body, rest = body[:count], body[count:]
+        if body_end is None and not rest:
             orelse, rest = [], orelse
-        elif else_end is None:  # What follows the whole statement has become part of its body.
-            line = first_line(orelse[0])
-            count = next((k for k, x in enumerate(body) if first_line(x) > line > 0), len(body))
-            body, rest = body[:count], body[count:]
         stack.statements += [make_if(condition.test, body, orelse), *rest]
         return _meet(body_end, else_end)
 
@@ -189,7 +188,7 @@ class _Structurer:
             )
             if after is loop.head.jump or not returns:
                 loop.breaks.append(Edge(after))
-                stack.emit(ast.Break())
+                stack.statements.append(ast.Break())
                 return None
         if last.op != "RETURN_NONE" and not _returns_constant(last):
             raise UnrecognisedError("a jump out of two loops")

@@ -31,16 +31,16 @@ _HAS_DOCSTRING = getattr(inspect, "CO_HAS_DOCSTRING", 0)
 def decompile(code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
     """Return a tree that compiles to equivalent code, or None if none was found."""
     # Where all instructions have one span, as in code made from a tree, too much looks like a copy.
-    for merges_copies in (True, False):
+    for trusts_spans in (True, False):
         try:
-            return _confirmed(code, merges_copies)
+            return _confirmed(code, trusts_spans)
         except UnrecognisedError:
             continue
     return None
 
 
-def _confirmed(code: CodeType, merges_copies: bool) -> ast.FunctionDef | ast.Lambda:
-    definition = _definition(code, merges_copies=merges_copies)
+def _confirmed(code: CodeType, trusts_spans: bool) -> ast.FunctionDef | ast.Lambda:
+    definition = _definition(code, trusts_spans=trusts_spans)
     node = as_lambda(definition) if code.co_name == "<lambda>" else definition
     lay_out(node)
     try:
@@ -52,10 +52,10 @@ def _confirmed(code: CodeType, merges_copies: bool) -> ast.FunctionDef | ast.Lam
     return node
 
 
-def _definition(code: CodeType, *, merges_copies: bool) -> ast.FunctionDef:
+def _definition(code: CodeType, *, trusts_spans: bool) -> ast.FunctionDef:
     entry = read(code)
-    simplify(entry, merges_copies=merges_copies)
-    empty = Stack(partial(_definition, merges_copies=merges_copies), [])
+    simplify(entry, trusts_spans=trusts_spans)
+    empty = Stack(partial(_definition, trusts_spans=trusts_spans), [])
     body = without_last(ast.Return, recover_body(entry, empty))
     (node,) = ast.parse("def _(): pass").body  # Its fields depend on the version.
     assert isinstance(node, ast.FunctionDef)

@@ -64,10 +64,11 @@ class Flow:
         That is where the ways out of the loop join the last of them, or else one of them.
         """
         body = self._with_handlers(head, self._loop(head))
+        last_line = max(node.line for node in body)
 
-        def lateness(source: Node, node: Node) -> tuple[float, int]:
+        def lateness(source: Node, node: Node) -> tuple[float, float]:
             if node.op == "RETURN_NONE":
-                return (inf if source.line == head.line else -inf), 0
+                return (inf if source.line == head.line else last_line), inf
             return (inf, 1) if source in self._latches.get(node, ()) else (node.line, node.offset)
 
         exits = [(x, y) for x in body for y in x.successors() if y not in body]

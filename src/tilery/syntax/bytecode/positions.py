@@ -1,7 +1,7 @@
 """Gives each node of a recovered tree a place, in the order that parsed text would have.
 
 Analyses of scopes and liveness compare places. So a line is the bytecode's own only where that
-keeps the order, and columns merely count the nodes.
+keeps the order, and columns merely count the nodes. A node that had to move keeps its `true_line`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def _header(statement: _Statement) -> list[ast.AST]:
 def lay_out(root: ast.FunctionDef | ast.Lambda) -> None:
     layout = _Layout(root.lineno)
     if isinstance(root, ast.Lambda):
-        layout.expression(root, root.lineno)
+        layout.expression(root, root.lineno, root.lineno)
     else:
         layout.statement(root)
 
@@ -49,26 +49,31 @@ class _Layout:
         )
         self._line = max(line, self._line + (starts_line and is_placed))
         self._needs_new_line, self._is_first = starts_line and not is_placed, False
-        node.lineno, node.col_offset = self._line, next(self._columns)
+        self._start(node, line, self._line)
         for part in _header(node):
-            self.expression(part, node.lineno)
+            self.expression(part, line, node.lineno)
         for block in blocks:
             for inner in block:
                 self.statement(inner)
         self._needs_new_line |= bool(blocks)
         node.end_lineno, node.end_col_offset = self._line, next(self._columns)
 
-    def expression(self, root: ast.AST, least: int) -> None:
+    def expression(self, root: ast.AST, usual: int, least: int) -> None:
         """Place an expression without recursion, since a generated sum may be very deep."""
-        work: list[tuple[ast.AST, int | None]] = [(root, least)]
+        work: list[tuple[ast.AST, int | None]] = [(root, usual)]
         while work:
             node, line = work.pop()
             if line is None:
                 vars(node).update(end_lineno=self._line, end_col_offset=next(self._columns))
                 continue
             if "lineno" in node._attributes:
-                line = max(getattr(node, "lineno", 0) or line, least)
-                self._line = max(self._line, line)
-                vars(node).update(lineno=line, col_offset=next(self._columns))
+                line = getattr(node, "lineno", 0) or line
+                self._start(node, line, max(line, least))
                 work.append((node, None))
             work += [(child, line) for child in reversed(list(ast.iter_child_nodes(node)))]
+
+    def _start(self, node: ast.AST, true_line: int, line: int) -> None:
+        self._line = max(self._line, line)
+        vars(node).update(lineno=line, col_offset=next(self._columns))
+        if 0 < true_line != line:
+            vars(node)["true_line"] = true_line

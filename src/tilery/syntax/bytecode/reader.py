@@ -52,7 +52,11 @@ def read(code: CodeType) -> Node:
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
         node.next = None if node.op in _ENDS else following
         node.handler = handlers.get(node.offset)
-    for instruction, group in zip(instructions, groups, strict=True):
+    for k, (instruction, group) in enumerate(zip(instructions, groups, strict=True)):
+        if instruction.opname.startswith("POP_JUMP") and not group[0].handler:
+            # Some versions lose the handler of a test that jumps back, which cannot raise.
+            for node in group:
+                node.handler = groups[k - 1][-1].handler
         if instruction.opcode in dis.hasjrel:
             skipped = _LOOP_EPILOGUE if instruction.opname == "FOR_ITER" else 0
             _link_jump(

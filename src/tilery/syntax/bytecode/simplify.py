@@ -18,7 +18,7 @@ COMPARISONS = ("COMPARE_OP", "IS_OP", "CONTAINS_OP")
 STORES = ("STORE_FAST", "STORE_DEREF", "STORE_GLOBAL")
 
 
-def simplify(entry: Node, *, merges_copies: bool) -> None:
+def simplify(entry: Node, *, trusts_spans: bool) -> None:
     for rule in (_drop_hidden_handlers, _name_handler, _replace_idiom):
         for node in relink(entry):
             rule(node)
@@ -28,7 +28,7 @@ def simplify(entry: Node, *, merges_copies: bool) -> None:
     for node in relink(entry):
         if _returns_none(node):
             node.op, node.next, node.handler = "RETURN_NONE", None, None
-    while _merge_copies(relink(entry), merges_copies):
+    while _merge_copies(relink(entry), trusts_spans):
         pass
 
 
@@ -128,15 +128,15 @@ def _returns_none(node: Node) -> bool:
     return end.op == "RETURN_VALUE" and end.span == node.span
 
 
-def _merge_copies(nodes: list[Node], by_span: bool) -> bool:
+def _merge_copies(nodes: list[Node], trusts_spans: bool) -> bool:
     """Merge the nodes that do the same and go on alike. Return whether there were any."""
     known: dict[object, Node] = {}
     handlers = {node.handler for node in nodes}
     for node in sorted(nodes, key=lambda node: -node.offset):
-        place: object = node.span if by_span else node
+        place: object = node.span if trusts_spans or _is_in_test(node) else node
         if node.op in ("RETURN_NONE", "RERAISE", "KEEP"):
             place = None
-        elif by_span and node.op in ("LOAD_FAST", "STORE_FAST"):
+        elif trusts_spans and node.op in ("LOAD_FAST", "STORE_FAST"):
             place = node.line  # Two of these may have been one instruction, with one span.
         elif node in handlers:
             place = node
@@ -145,3 +145,10 @@ def _merge_copies(nodes: list[Node], by_span: bool) -> bool:
         if (same := known.setdefault(key, node)) is not node:
             node.forward_to(same)
     return len(known) < len(nodes)
+
+
+def _is_in_test(node: Node) -> bool:
+    """Return whether it computes a condition. CPython copies that of a `while`."""
+    while node.next and not node.jump and not node.op.startswith(("STORE", "POP", "DELETE")):
+        node = node.next
+    return node.op == "TEST"
