@@ -1,3 +1,4 @@
+import copy
 import gc
 import logging
 import sys
@@ -124,6 +125,10 @@ def test_long_chains_and_cycles_cross_without_recursion():
         return last
 
     assert_same_graph(f, lambda: (chain(8000), 8000), optimise=False)
+
+
+def test_a_copy_of_an_argument_is_returned_whole():
+    assert_same_graph(lambda x: copy.deepcopy(x), lambda: (chain(3),), optimise=False)
 
 
 def test_fields_may_be_missing_added_and_deleted():

@@ -74,8 +74,8 @@ def test_an_error_in_a_helper_shows_the_call():
 
 
 def test_a_global_of_an_unsupported_type():
-    with pytest.raises(CompileError, match="'TABLE' is of type dict"):
-        compiled(define("TABLE = {}\ndef f(): return TABLE[1]"))()
+    with pytest.raises(CompileError, match="'TABLE' is of type bytearray"):
+        compiled(define("TABLE = bytearray(2)\ndef f(): return TABLE[1]"))()
 
 
 def test_helpers_that_nest_without_end():

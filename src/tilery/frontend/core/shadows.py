@@ -70,10 +70,12 @@ class Shadows:
     is_crossing: bool = False  # The code at hand is the crossing function's.
     uses: dict[Hashable, Use] = field(default_factory=dict)
     unguarded: set[Hashable] = field(default_factory=set)  # A use of these has loaded nothing.
+    made: set[Hashable] = field(default_factory=set)  # The program makes structs at these sites.
     probes: list[Sig] = field(default_factory=list)
 
     def begin_attempt(self) -> None:
         self.uses, self.unguarded, self.probes, self.is_crossing = {}, set(), [], False
+        self.made = set()
         self.reads, self.writes, self.parameters = {}, {}, {}
         self.references, self.sent, self.flattened, self.is_dumping = [], [], [], False
 

@@ -8,7 +8,7 @@ the same object finds its code.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tilery.abi.crossing import Crossing, Kind, Operation
@@ -19,6 +19,7 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.boundary import received, send
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Draft, finish
+from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import NONE, UNBOUND, Tuple, Value, integer
@@ -70,7 +71,8 @@ def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list
     writer.dump_all()
     nodes.check_laziness()
     writer.fill_all()
-    b.emit(Return())
+    with suppress(Unreachable):
+        b.fail(SystemError, "an object cannot cross the boundary; this is a bug in Tilery")
     if translation.is_stale or not nodes.are_settled or b.captured.keys() - entry.captured.keys():
         raise Restart
     with b.inside(inputs):  # A key's own `__hash__` may read a global.

@@ -102,7 +102,8 @@ class Nodes:
     def has_natives(self, node: NodeDraft) -> bool:
         """Return whether compiled code may make such objects too."""
         find, site = self._translation.representative, node.type.merged_site
-        return sum(find(x) == site for x in self._translation.unified_with) >= len(node.sources)
+        others = sum(find(x) == site for x in self._translation.unified_with)
+        return others >= len(node.sources) or site in map(find, self._shadows.made)
 
     def check_laziness(self) -> None:
         """Raise Restart if a lazy node must be dumped whole, or in the order of a set's table."""

@@ -188,6 +188,8 @@ def allocate_struct(
 ) -> Struct:
     """Return a struct on the heap that has just these fields. Its family must be there already."""
     reference = HeapType(b.translation, family, site or (family, b.site))
+    if not b.translation.shadows.is_crossing:
+        b.translation.shadows.made.add(reference.site)
     reference.admit(values)
     values = dict.fromkeys(reference.fields.types, UNBOUND) | dict(values)
     reference.admit(values)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 
 from tilery.abi.classes import owner_of
-from tilery.abi.crossing import UnexpectedItemError
+from tilery.abi.crossing import Kind, UnexpectedItemError, kind_of_class
 from tilery.abi.models.objects import Link
 from tilery.abi.signature import Sig, all_parts
 from tilery.frontend.core import expr_builders
@@ -21,6 +21,7 @@ from tilery.ir.statements import CallSummary
 from tilery.ir.visit import walk
 
 _LOADS = CallSummary(draws=False)
+_PROBED = (Kind.LIST, Kind.DICT, Kind.SET)
 _MAX_STEPS = 64  # So many definitions are followed in search of a loop's counter.
 
 
@@ -67,7 +68,7 @@ def review_laziness(b: Builder) -> None:
     for source in containers:
         use = uses.get(sites[source], Use.PROBE)
         is_brief = use is Use.PROBE or (use is Use.PROBE_IN_LOOP and source.shape.is_large)
-        if not is_brief or source.shape.cls.__name__ in ("deque", "frozenset"):
+        if not is_brief or kind_of_class(source.shape.cls) not in _PROBED:
             shadows.eager.add(source)
     keys = (
         x
