@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+import weakref
 
 import numpy as np
 import pytest
@@ -116,7 +117,9 @@ def test_closures_share_their_kernels_and_are_not_kept():
     assert len(kernel.compiled_for) == 1
     x = X.copy()
     tilery.jit(lambda x: (log.debug(""), scaler(x)(1.0)))(x)
-    assert sys.getrefcount(x) == 2
+    reference = weakref.ref(x)
+    del x
+    assert reference() is None
 
 
 def model(t, a, b):

@@ -527,7 +527,7 @@ def test_a_function_that_was_split_still_compiles_whole():
             start += item
         return start
 
-    assert [total({1: 2}, 0) for _ in range(100)] == [1] * 100
+    assert [total(iter([1]), 0) for _ in range(100)] == [1] * 100
     assert total(np.ones(3), 2**70) == 2**70 and not total.compiled_for
     assert total(np.ones(3), 1) == 4 and total.compiled_for
 

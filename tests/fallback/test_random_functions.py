@@ -154,8 +154,9 @@ def interpreted_kernels(monkeypatch):
     """The interpreter runs the extracted functions, so that hundreds can be tried in seconds."""
 
     def call(kernel, *values):
-        if kernel.options.cold_branches:
-            raise Bailout("only the compiler makes a limit of a branch")
+        has_flags = any(name.startswith("(") for name in kernel.py_func.__code__.co_varnames)
+        if has_flags or kernel.options.cold_branches:
+            raise Bailout("only compiled code reloads a flag, or makes a limit of a branch")
         for value in values:
             try:
                 sig_of(value)

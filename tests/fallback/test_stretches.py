@@ -219,3 +219,29 @@ def test_try_within_a_loop():
 
     for x in (X, X + 1):
         assert run(work, x, 1000).regions[0].kernels
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_a_list_may_change_while_it_is_iterated():
+    def queue(file):
+        items = [1]
+        for item in items:
+            if item < 900:
+                items.append(item + 1)
+            if item % 300 == 0:
+                file.write(f"{item}")
+        return len(items), item
+
+    def shrinking(file):
+        items, total = list(range(3000)), 0
+        try:
+            for a, b in zip(items, X, strict=True):
+                total += a * b
+                if a == 500:
+                    file.write(str(len(items)))
+                    items[1000:] = []
+        except ValueError:
+            file.write("unequal")
+        return total, a
+
+    assert run(queue).regions[0].kernels and run(shrinking).regions[0].kernels

@@ -115,10 +115,11 @@ def _work_of_call(info: FunctionInfo, callee: ast.expr) -> Work:
     return _flat(NUMPY_CALL) if name in vars(np.ndarray) else _UNKNOWN
 
 
-def is_plain_data(value: object) -> bool:
+def is_plain_data(value: Any, depth: int = 2) -> bool:
     """Return whether compiled code takes a value as it is, where it would copy an object."""
     if issubclass(type(value), tuple):
-        return all(map(is_plain_data, islice(tuple.__iter__(value), _MAX_FIELDS)))  # type: ignore[arg-type]
+        items = islice(tuple.__iter__(value), _MAX_FIELDS)
+        return depth > 0 and all(is_plain_data(item, depth - 1) for item in items)
     plain = (Number, np.generic, np.ndarray, np.dtype, str, type(None), FunctionType, Decorated)
     return issubclass(type(value), plain) or package_of(type(value)) == "numpy"
 

@@ -26,11 +26,13 @@ def sweep(é):
 def unused(x):
     return x
 
+import os
+
 @tilery.jit
 def split(x):
     for i in range(len(x)):
         x[i] += 1
-    return {{"x": x}}
+    return os.fspath("x")
 
 for _ in range(2):
     sweep(np.ones((9, 9)))

@@ -127,12 +127,12 @@ def test_split_function_shows_both_kinds_of_loop():
         for i in range(len(x)):
             x[i] *= 2
         for i in range(2):
-            seen[i] = x[i]
+            seen[i] = pytest.approx(x[i])
         return seen
 
     x = np.ones(9)
+    assert notes(mixed, x)["not yet reached"][0]["line"] == 2
     with pytest.warns(tilery.FallbackWarning):
-        assert notes(mixed, x)["not yet reached"][0]["line"] == 2
         mixed(x)
     found = notes(mixed, x)
     assert [note["line"] for note in found["vectorised"]] == [2]
@@ -155,8 +155,8 @@ def test_details():
 
 
 def test_bad_arguments_fail_as_a_call_would():
-    with pytest.raises(tilery.CompileError, match="argument 'A' is of type set"):
-        tilery.njit(sweep).explain({1})
+    with pytest.raises(tilery.CompileError, match="argument 'A' is of type object"):
+        tilery.njit(sweep).explain(object())
     with pytest.raises(TypeError, match="missing 1 required"):
         tilery.njit(sweep).explain()
 
