@@ -1,5 +1,6 @@
 """Which helpers are inlined and which are called, and that a call means what inlining would."""
 
+import contextlib
 import math
 import random
 import traceback
@@ -10,6 +11,7 @@ import pytest
 import tilery
 from tests.frontend.sources import define
 from tests.support.oracle import assert_same, compiled, lowered
+from tilery.api.specialise import compiling
 from tilery.frontend.interpreter import inlining
 from tilery.ir.statements import Call, Role
 from tilery.ir.visit import statements
@@ -77,7 +79,8 @@ def test_a_debug_build_inlines_every_helper():
 
 def test_a_tree_of_helpers_gives_code_in_proportion_to_its_depth():
     def size(depth):
-        return sum(f.body.node_count for f in lowered(tree(depth), 1.0)[0].functions)
+        with compiling(function := tree(depth)):  # The compiler recurs once for each level.
+            return sum(f.body.node_count for f in lowered(function, 1.0)[0].functions)
 
     assert size(40) < 3 * size(20) < 6000
     assert_same(tree(10), 1.0)
@@ -187,7 +190,25 @@ def test_an_exponent_stays_constant_through_a_branch():
     assert_same_when_called(f, 1.5, called="scaled scaled scaled")
 
 
-def test_a_closure_over_a_method_or_an_exception_is_inlined():
+def test_a_closure_over_a_value_that_has_no_slots_is_inlined():
+    @contextlib.contextmanager
+    def first_of(a):
+        yield a[0]
+
+    def f(a):
+        manager = first_of(a)
+
+        def scaled(x):
+            with manager as first:
+                return x / first
+
+        return scaled(a[1])
+
+    assert "scaled" not in callees(f, A, **CALLED)
+    assert assert_same(f, A, **CALLED) == -0.5
+
+
+def test_a_closure_over_a_method_or_an_exception_is_called():
     def f(a):
         found, error = [0.0], ValueError("negative")
         push = found.append
@@ -201,7 +222,7 @@ def test_a_closure_over_a_method_or_an_exception_is_inlined():
             keep(x)
         return found
 
-    assert "keep" not in callees(f, A, **CALLED)
+    assert "keep" in callees(f, A, **CALLED)
     assert assert_same(f, A[:2], **CALLED) == [0.0, 3.0, -1.5]
     assert isinstance(assert_same(f, A, **CALLED), ValueError)
 

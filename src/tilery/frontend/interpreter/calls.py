@@ -167,7 +167,7 @@ def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str,
         return _inline(b, routine, types, mode, arguments)
     try:
         enclosing = enclosing_variables(b, (routine, *arguments.values()))
-    except CompileError:  # A closure uses a value that has no slots, such as a bound method.
+    except CompileError:  # A closure uses a value that has no slots, such as a context manager.
         if recurs:
             raise
         return _inline(b, routine, types, mode, arguments)

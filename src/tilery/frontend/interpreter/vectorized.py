@@ -83,9 +83,9 @@ def _elements(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[A
 
     results = [constant(False)]  # Any type will do for a function that always fails.
     with b.inside() as trial, suppress(Unreachable):  # It only finds the type.
-        trial.abandoned = True
         firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
         results = alternatives(on_numbers(*firsts))
+    trial.abandoned = True  # Only now, since a join overlooks the paths of an abandoned draft.
     dtype = np.result_type(*(as_number(result).cls() for result in results))
 
     def element(*numbers: Value) -> Value:

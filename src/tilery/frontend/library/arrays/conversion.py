@@ -169,11 +169,12 @@ def indexed_items(b: Builder, sequence: Value) -> Indexed:
 
 def sample_item(b: Builder, sequence: Value) -> Value | None:
     """Return an item of a list or a range, for its type alone, or None if it never has one."""
+    item = None
     with b.inside() as draft, suppress(Unreachable):
-        draft.abandoned = True
         items = indexed_items(b, sequence)
-        return items.item(items.start)
-    return None
+        item = items.item(items.start)
+    draft.abandoned = True
+    return item
 
 
 def _leaves(b: Builder, value: Value) -> Iterator[Value]:
