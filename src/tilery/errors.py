@@ -53,6 +53,10 @@ class FloatLimitError(LimitError):
     is_found_late = True
 
 
+class MissedHandlerError(LimitError):
+    """Memory has run out, or Python code has failed, where no jump leads to the handler."""
+
+
 class ColdBranchError(LimitError):
     """The code has reached a branch that `jit` has left to the interpreter."""
 

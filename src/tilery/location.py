@@ -12,6 +12,10 @@ def is_ours(file: str) -> bool:
     return file.startswith(_PACKAGE)
 
 
+def name_of_class(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
 @dataclass(frozen=True, slots=True)
 class Location:
     file: str
@@ -22,6 +26,12 @@ class Location:
     caller: Location | None = None  # This is the call that was inlined, if any.
     # The code is that of a container or a string, which the user has only called here.
     is_internal: bool = field(default=False, compare=False)
+    # Handlers wait for these classes, but no jump leads to them from the statement that is here.
+    missed_classes: frozenset[str] = field(default=frozenset(), compare=False)
+
+    def misses(self, cls: type[BaseException]) -> bool:
+        """Return whether Python would take such a failure to a handler, which makes it a limit."""
+        return any(name_of_class(base) in self.missed_classes for base in cls.__mro__)
 
     def stack(self) -> list[Location]:
         """Return this place, and then each call that it was inlined into."""

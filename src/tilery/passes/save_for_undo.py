@@ -29,7 +29,7 @@ from tilery.analysis.footprints import Footprint, IsAffine, exact_boxes, within,
 from tilery.analysis.integers import affine
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.integers.small_inputs import passing_condition
-from tilery.errors import LimitError, StackLimitError
+from tilery.errors import LimitError, MissedHandlerError, StackLimitError
 from tilery.ir import statements as s
 from tilery.ir.build import (
     TRUE,
@@ -47,6 +47,7 @@ from tilery.ir.build import (
     when,
 )
 from tilery.ir.expressions import Buffer, Expr, Var
+from tilery.ir.failures import may_miss_handler
 from tilery.ir.intrinsics import ask_if_alone
 from tilery.ir.names import Names
 from tilery.ir.statements import Block, Call, For, Function, LoopKind, Program, Role, Save, Stmt
@@ -104,6 +105,8 @@ def _limits_in(code: Stmt, limits: _Limits) -> Iterator[type[LimitError]]:
     for stmt in statements(code):
         if isinstance(stmt, s.Check) and issubclass(stmt.exception, LimitError):
             yield stmt.exception
+        elif may_miss_handler(stmt):
+            yield MissedHandlerError
         elif isinstance(stmt, Call) and not stmt.foreign:
             yield from limits[stmt.function]
 
@@ -262,6 +265,8 @@ def _test_of_safety(function: Function, limits: _Limits) -> Expr | None:
     """Return a test of the entry's parameters under which the call meets no limit, if any."""
     calls = (x for x in statements(function.body) if isinstance(x, Call) and not x.foreign)
     if function.role is not Role.ENTRY or any(limits[call.function] for call in calls):
+        return None
+    if MissedHandlerError in limits[function.name]:
         return None
     return passing_condition(function, lambda check: check.is_limit)
 

@@ -33,7 +33,9 @@ from tilery.errors import (
     CallUndone,
     FloatLimitError,
     LimitError,
+    MissedHandlerError,
     RareOrderError,
+    UnsupportedValueError,
 )
 from tilery.ir.types import OWNER
 from tilery.location import Location
@@ -81,8 +83,10 @@ class Entry:
     ) -> None:
         plain = [site.site if isinstance(site, InCallee) else site for site in artifact.sites]
         self.handled_errors = handled_errors
+        saves = undo and not has_device
         undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
-        self.may_undo = undo and any(map(_is_limit, plain))
+        self.may_undo = undo and any(_is_limit(x) or _may_miss_handler(x) for x in plain)
+        self._undoes_misses = saves
         self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
@@ -186,7 +190,7 @@ class Entry:
         if undoes:  # No Python code runs, as this may be frequent.
             handler, sigs = partial(CallUndone, plain), ()
         else:
-            handler, sigs = partial(_handle, site, sites), site.sigs
+            handler, sigs = partial(_handle, site, sites, self._undoes_misses), site.sigs
         values = TupleSig(sigs).converter(writer, 0)
         called = plain.function if isinstance(plain, Callback) else None
         pure = called if isinstance(called, PureCall) else None
@@ -352,6 +356,24 @@ def _is_limit(site: Site) -> bool:
     return isinstance(site, Failure) and issubclass(site.exception, LimitError)
 
 
+def _may_miss_handler(site: Site) -> bool:
+    if not (isinstance(site, Callback | Failure) and site.loc and site.loc.missed_classes):
+        return False
+    return isinstance(site, Callback) or (
+        site.exception is MemoryError and site.loc.misses(MemoryError)
+    )
+
+
+def _as_limit(error: Exception, loc: Location, undoes: bool) -> Exception:
+    """Return what ends a call in place of an exception that a handler should have seen."""
+    message = f"compiled code cannot take this {type(error).__name__} to its handler"
+    if undoes:
+        return CallUndone(Failure(MissedHandlerError, message, (), loc))
+    limit = UnsupportedValueError(message)
+    limit.__cause__ = error
+    return limit
+
+
 def _is_for_sizes(site: Site) -> bool:
     return isinstance(site, Failure) and site.exception in (CallDeclined, RareOrderError)
 
@@ -370,6 +392,7 @@ def _retire(flag: ctypes.c_int64, freed: object) -> None:
 def _handle(
     site: Callback | Failure | InCallee,
     sites: Sequence[Site],
+    undoes: bool,
     values: tuple[Any, ...],
     *outcome: object,
 ) -> BaseException | None:
@@ -386,5 +409,8 @@ def _handle(
         entries = compiled_part(error.__traceback__) or traceback_at(site.loc, None)
         for caller in map(sites.__getitem__, callers(record)):
             entries = traceback_at(caller, entries) if isinstance(caller, Location) else entries
+        is_missed = site.loc and _may_miss_handler(site) and site.loc.misses(type(error))
+        if site.loc and is_missed and isinstance(error, Exception):
+            return _as_limit(error, site.loc, undoes).with_traceback(entries)
         return error.with_traceback(entries)
     return None

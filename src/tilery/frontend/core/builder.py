@@ -41,6 +41,9 @@ class Diversion(Protocol):
     def divert(self, b: Builder, check: Check) -> bool:
         """Emit a jump instead of the check if a handler sees it, and return whether one does."""
 
+    def marked(self, b: Builder, stmt: Stmt) -> Stmt:
+        """Return a located statement, with a note of the handlers that its failure would miss."""
+
 
 class Builder(Emitter):
     def __init__(self, translation: Translation, loc: Location, mode: Mode) -> None:
@@ -126,6 +129,10 @@ class Builder(Emitter):
     def fail(self, exception: type[BaseException], text: str) -> NoReturn:
         self.certain_failure = exception
         super().fail(exception, text)
+
+    def located(self, stmt: Stmt) -> Stmt:
+        stmt = super().located(stmt)
+        return self.handlers.marked(self, stmt) if self.handlers else stmt
 
     def let(self, value: Expr, stem: str = "t") -> Expr:
         self._check_casts(value)

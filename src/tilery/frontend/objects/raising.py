@@ -42,7 +42,9 @@ from tilery.frontend.objects.exception_objects import (
 )
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
 from tilery.ir.build import FALSE
-from tilery.ir.statements import Check, For, LoopKind
+from tilery.ir.failures import allocates, calls_python
+from tilery.ir.statements import Check, For, LoopKind, Stmt
+from tilery.location import name_of_class
 from tilery.runtime import callbacks
 
 Classes = tuple[type[BaseException], ...]
@@ -75,6 +77,13 @@ class Handlers:
             throw(b, exception)
         b.bindings = bindings
         return True
+
+    def marked(self, b: Builder, stmt: Stmt) -> Stmt:
+        if not (stmt.loc and (calls_python(stmt) or allocates(stmt))):
+            return stmt
+        clauses = (clause for x in _open_handlers(b) for clause in x.clauses)
+        names = frozenset(name_of_class(cls) for clause in clauses for cls in clause.classes)
+        return replace(stmt, loc=replace(stmt.loc, missed_classes=names))
 
 
 @contextmanager

@@ -390,7 +390,9 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
             call.error_traceback = 0
         return False
     gil = ensure_gil(call)
-    if not call.stopped:
+    is_due: int = True
+    while is_due and not call.stopped:
+        is_due = False
         if site.undoes_call:
             thread.link_count = 0
         write_back(thread, True)
@@ -403,7 +405,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
             error = values and c.PyObject_CallOneArg(site.handler, values)
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)
-        if c.PyErr_Occurred() and not (site.only_prints and _keep_interrupt(thread)):
+        is_pure = site.delegate_site or site.pure_function
+        if c.PyErr_Occurred() and (is_pure or site.only_prints) and _keep_interrupt(thread):
+            is_due = is_pure  # The code that leads to the handler of Ctrl-C needs the result.
+        elif c.PyErr_Occurred():
             stop(call, RAISED if error else INTERRUPTED)
         c.Py_DecRef(error)
         c.Py_DecRef(values)

@@ -1,0 +1,83 @@
+"""A failure from which no jump leads to its handler is a limit."""
+
+import contextlib
+import io
+
+import numpy as np
+import pytest
+import scipy.special
+
+import tilery
+
+
+def assert_is_limit(function, cause, *args):
+    """Check both decorators. The function counts in its first argument what it has run."""
+    expected, counts = np.zeros(3), np.zeros(3)
+    assert tilery.jit(function)(counts, *args) == function(expected, *args) == "caught"
+    assert counts.tolist() == expected.tolist()
+    with pytest.raises(tilery.UnsupportedValueError, match="cannot take this") as raised:
+        tilery.njit(function)(counts, *args)
+    assert isinstance(raised.value.__cause__, cause)
+
+
+def test_a_temporary_that_does_not_fit():
+    def f(counts, a):
+        for k in range(3):
+            counts[k] += 1
+        try:
+            return np.sort(a + 1)[-1]
+        except Exception:
+            return "caught"
+
+    assert_is_limit(f, MemoryError, np.broadcast_to(1.0, 1 << 47))
+
+
+class Full(io.StringIO):
+    def write(self, text):
+        raise OSError("no space is left")
+
+
+def test_a_file_that_is_full():
+    def f(counts):
+        for k in range(3):
+            counts[k] += 1
+        try:
+            print("done")
+        except OSError:
+            return "caught"
+
+    def other(counts):
+        try:
+            print("done")
+        except KeyError:
+            counts[0] = 1
+
+    with contextlib.redirect_stdout(Full()):
+        assert_is_limit(f, OSError)
+        with pytest.raises(OSError, match="no space"):
+            tilery.njit(other)(np.zeros(1))
+
+
+def test_an_error_in_the_loop_of_a_ufunc():
+    def f(counts, x):
+        for k in range(3):
+            counts[k] += 1
+        try:
+            return scipy.special.gammaln(x)
+        except Exception:
+            return "caught"
+
+    with scipy.special.errstate(all="raise"):
+        assert_is_limit(f, scipy.special.SpecialFunctionError, 0.0)
+
+
+def test_a_bad_array_as_a_seed():
+    def f(counts, seed):
+        for k in range(3):
+            counts[k] += 1
+        try:
+            np.random.seed(seed)
+        except ValueError:
+            return "caught"
+
+    assert_is_limit(f, ValueError, np.array([1, -1]))
