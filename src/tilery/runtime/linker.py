@@ -23,6 +23,7 @@ _NUMPY_API = {
     "PyArray_NewCopy": 85,
     "PyArray_UpdateFlags": 92,
     "PyArray_NewFromDescr": 94,
+    "PyArray_DescrNew": 95,
     "PyArray_EquivTypes": 182,
     "PyArray_Zeros": 183,
     "PyArray_SetBaseObject": 282,

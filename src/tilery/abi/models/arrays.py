@@ -49,6 +49,7 @@ OWNDATA = 0x4  # This is NPY_ARRAY_OWNDATA.
 WRITEABLE = 0x400  # This is NPY_ARRAY_WRITEABLE. Reading `flags.writeable` can warn.
 NPY_UBYTE = np.dtype(np.ubyte).num
 NPY_KEEPORDER = 2
+STRUCTURED = ord("V")  # This is the kind of such a dtype.
 OUTERMOST = (1 << 63) - 1
 
 
@@ -249,9 +250,10 @@ def _has_dtype(array: Array, converter: ArrayConverter) -> int:
         and Descr(array.descr).scalar_type != Descr(converter.constant).scalar_type
     ):
         return False
-    return (
-        array.descr == converter.constant
-        or c.PyArray_EquivTypes(array.descr, converter.constant) & 0xFF
+    # NumPy finds `M8[1000ms]` equivalent to `M8[s]`, though not the other way round.
+    return array.descr == converter.constant or (
+        c.PyArray_EquivTypes(array.descr, converter.constant) & 0xFF
+        and c.PyArray_EquivTypes(converter.constant, array.descr) & 0xFF
     )
 
 
@@ -356,9 +358,9 @@ def _box(converter: ArrayConverter, slots: Words, stage: int, may_be_base: int) 
     if may_be_base and cls == base.ob_type and _is_whole(base, converter, data, shape, strides):
         return base
     flags = converter.writeable & base.flags
-    c.Py_IncRef(converter.constant)
-    view = c.PyArray_NewFromDescr(
-        cls, converter.constant, converter.count, shape, strides, data, flags, base
+    dtype = own_dtype(converter.constant)
+    view = dtype and c.PyArray_NewFromDescr(
+        cls, dtype, converter.count, shape, strides, data, flags, base
     )
     if not view:
         c.Py_DecRef(base)
@@ -432,8 +434,17 @@ def _is_whole(
 
 
 @runtime_function
-def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
+def own_dtype(dtype: int) -> Any:
+    """Return a new reference. A structure is copied, since the user may rename its fields."""
+    if Descr(dtype).type_codes & 0xFF == STRUCTURED:
+        return c.PyArray_DescrNew(dtype)
     c.Py_IncRef(dtype)
+    return dtype
+
+
+@runtime_function
+def new_array(dtype: int, rank: int, shape: int, strides: int, data: int, flags: int) -> Array:
+    own = own_dtype(dtype)
     return Array(
-        c.PyArray_NewFromDescr(c.PyArray_Type, dtype, rank, shape, strides, data, flags, 0)
+        own and c.PyArray_NewFromDescr(c.PyArray_Type, own, rank, shape, strides, data, flags, 0)
     )

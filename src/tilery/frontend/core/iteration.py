@@ -13,6 +13,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.constant_checks import fails_unless_folded
 from tilery.frontend.core.control import Leave, branch, exitable_block, repeat
 from tilery.frontend.core.emitter import Unreachable
+from tilery.frontend.core.iterator_classes import SOME_ITERATOR
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.translation import Restart
@@ -57,7 +58,7 @@ class Iterator(Value):
 
     @property
     def cls(self) -> type:
-        return self.tracking.cls if self.tracking else type(iter(()))
+        return self.tracking.cls if self.tracking else SOME_ITERATOR
 
     def value_type(self) -> ValueType:
         return self.tracking.origin if self.tracking else super().value_type()

@@ -10,6 +10,8 @@ from tilery.abi.introspection import is_library
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# An iterator with no mark has this class. CPython has one for each container.
+SOME_ITERATOR = type(iter(()))
 _CLASSES: dict[object, type] = {}
 
 
@@ -26,4 +28,4 @@ def stands_for(cls: Any) -> Callable[[F], F]:
 def class_of_generators_in(function: Callable[..., Any]) -> type:
     if not is_library(function.__module__ or ""):
         return GeneratorType
-    return _CLASSES.get(function, type(iter(())))
+    return _CLASSES.get(function, SOME_ITERATOR)

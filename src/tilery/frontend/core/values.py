@@ -9,11 +9,12 @@ from collections.abc import Callable, Hashable, Mapping
 from ctypes import c_float
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tilery.abi.introspection import operators_of
+from tilery.abi.introspection import is_library, operators_of
 from tilery.abi.lookup_log import look_up_query
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.records import RECORDS
@@ -395,7 +396,9 @@ class Method(Value):
 
     @property
     def cls(self) -> type:
-        return type([].append)
+        is_python = isinstance(self.function, FunctionType)
+        is_users = is_python and not is_library(self.function.__module__ or "")
+        return MethodType if is_users else BuiltinMethodType
 
 
 NONE = Static(None)

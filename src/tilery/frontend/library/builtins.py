@@ -5,18 +5,20 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from types import UnionType
-from typing import Any
+from types import BuiltinMethodType, GeneratorType, MethodType, MethodWrapperType, UnionType
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
+from tilery.frontend.core.iterator_classes import SOME_ITERATOR
 from tilery.frontend.core.registry import call, implements, kernel_for, refuse_own_method
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import (
     NONE,
+    Method,
     Scalar,
     Static,
     Tuple,
@@ -35,6 +37,10 @@ from tilery.ir.build import TRUE
 
 _NOTHING = object()
 _ABSENT = Static(_NOTHING)
+_METHOD_CLASSES = (BuiltinMethodType, MethodType, MethodWrapperType)
+_VAGUE_ITERATORS = (SOME_ITERATOR, reversed)
+_NAMED_ITERATORS = (GeneratorType, enumerate, filter, map, zip)
+_ITERATOR_MODULES = ("builtins", "collections", "_collections", "itertools", "numpy")
 _EMPTY_MIN, _EMPTY_MAX = message_of(min, ()), message_of(max, ())
 
 
@@ -122,8 +128,30 @@ implements(operator.not_, unions=True)(
 implements(callable)(lambda b, x: constant("__call__" in dir(x.cls)))
 
 
+def _is_iterator_class(cls: object) -> bool:
+    """Return whether it is a class that `iter` or `reversed` may give for a builtin container."""
+    is_builtin = isinstance(cls, type) and cls.__module__ in _ITERATOR_MODULES
+    return is_builtin and hasattr(cls, "__next__") and cls not in _NAMED_ITERATORS
+
+
+def _refuse_unknown_class(b: Builder, value: Value) -> NoReturn:
+    kind = "method" if isinstance(value, Method) else "iterator"
+    b.refuse(f"the exact class of this {kind} is not known", "Ask outside the kernel.")
+
+
+def _may_be_any_of(value: Value, classes: Any) -> bool:
+    """Return whether the value's class stands for several of CPython's, and one is asked for."""
+    if isinstance(classes, tuple):
+        return any(_may_be_any_of(value, x) for x in classes)
+    if isinstance(value, Method):
+        return value.cls is not MethodType and classes in _METHOD_CLASSES
+    return value.cls in _VAGUE_ITERATORS and _is_iterator_class(classes)
+
+
 @implements(type)
 def _type(b: Builder, value: Value, /) -> Static:
+    if _may_be_any_of(value, value.cls):
+        _refuse_unknown_class(b, value)
     if isinstance(value, Array) and value.is_memmap is None:
         b.refuse("this may be a memory map or a plain array", "Ask outside the kernel.")
     return Static(np.memmap if isinstance(value, Array) and value.is_memmap else value.cls)
@@ -137,6 +165,8 @@ def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value:
         answer = query(b, issubclass, value.cls, wanted)
     except TypeError:
         b.fail(TypeError, "isinstance() arg 2 must be a type, a tuple of types, or a union")
+    if _may_be_any_of(value, wanted):
+        _refuse_unknown_class(b, value)
     if value.cls is np.ndarray and constant(issubclass(np.memmap, wanted)) != answer:
         return constant(issubclass(_type(b, value).value, wanted))
     return answer

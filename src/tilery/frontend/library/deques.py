@@ -12,12 +12,21 @@ import numpy as np
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Tuple, Value
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.forms import ITEM_FORMS, ItemForm, Reference
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.models import models
-from tilery.frontend.objects.sequences import are_equal, are_ordered, contains, count_of, index_of
+from tilery.frontend.objects.sequences import (
+    are_equal,
+    are_ordered,
+    contains,
+    count_of,
+    position_for,
+)
 from tilery.ir.expressions import Expr
+
+_NOT_FOUND, _NOT_REMOVED = message_of(deque().index, None), message_of(deque().remove, None)
 
 
 @models(deque)
@@ -78,7 +87,7 @@ class Deque:
         self._changes += 1
 
     def remove(self, item: Any, /) -> None:
-        del self[index_of(self._items, item)]
+        del self[position_for(_NOT_REMOVED, self._items, item)]
 
     def clear(self) -> None:
         self._changes += len(self._items)
@@ -110,7 +119,7 @@ class Deque:
         return count_of(self._items, item)
 
     def index(self, item: Any, /, *bounds: int) -> int:
-        return index_of(self._items, item, *bounds)
+        return position_for(_NOT_FOUND, self._items, item, *bounds)
 
     def _position(self, index: Any) -> int:
         position = operator.index(index)

@@ -238,14 +238,16 @@ def _product(*pools: Any) -> Iterator[Any]:
             yield (*rest, item)
 
 
+@stands_for(np.ndindex)
 def _ndindex(*shape: Any) -> Any:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     for extent in extents:
         if extent < 0:
             raise ValueError("negative dimensions are not allowed")
-    return _product(*(range(extent) for extent in extents))
+    return (index for index in _product(*(range(extent) for extent in extents)))
 
 
+@stands_for(np.ndenumerate)
 def _ndenumerate(arr: Any) -> Any:
     array = np.asarray(arr)
     return ((index, array[index]) for index in _ndindex(array.shape))

@@ -99,9 +99,11 @@ def _zip_longest(*iterables: Any, fillvalue: Any = None) -> Any:
 
 @stands_for(itertools.zip_longest)
 def _padded(sources: Any, filler: Any) -> Iterator[Any]:
+    are_live = tuple(True for _ in sources)  # An exhausted iterator is not asked again.
     while True:
-        items = tuple(advance(source) for source in sources)
-        if all(item is END for item in items):
+        items = tuple(advance(x) if is_live else END for x, is_live in zip(sources, are_live))  # noqa: B905
+        are_live = tuple(item is not END for item in items)
+        if not any(are_live):
             return
         yield tuple(filler if item is END else present(item) for item in items)
 
@@ -287,8 +289,9 @@ def _combinations(iterable: Any, r: int) -> Any:
 
 
 @kernel_for(itertools.combinations_with_replacement)
+@stands_for(itertools.combinations_with_replacement)
 def _combinations_with_replacement(iterable: Any, r: int) -> Any:
-    return _chosen(pool(iterable), _choices(r), 0)
+    return (chosen for chosen in _chosen(pool(iterable), _choices(r), 0))
 
 
 def _chosen(items: Any, places: Any, gap: int) -> Any:

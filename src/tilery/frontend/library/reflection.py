@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
+from types import MethodType
 from typing import Any
 
 from tilery.abi.classes import MemberKind, owner_of
@@ -12,6 +14,7 @@ from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
     UNBOUND,
+    Method,
     Static,
     Tuple,
     Value,
@@ -21,11 +24,12 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.members import find_in_class
-from tilery.frontend.objects.models import Object, models
+from tilery.frontend.objects.models import Object, is_public_field, models
 from tilery.frontend.objects.object_attributes import constant_name, or_else
 from tilery.frontend.objects.structs import Struct
 
 _MAY_RAISE = (MemberKind.PROPERTY, MemberKind.CACHED_PROPERTY)
+_KINDS_OF_METHOD: tuple[object, ...] = ([].append, [].__len__, Counter().most_common)
 
 
 def _runs_code(b: Builder, value: Value, name: str) -> bool:
@@ -41,6 +45,15 @@ def _is_there(b: Builder, value: Value, name: str) -> Value:
     """Return whether it has an attribute that runs no code. The result may be a union."""
     if isinstance(value, Static):
         return query(b, hasattr, value.value, name)
+    if isinstance(value, Method):
+        if value.cls is MethodType:
+            is_own = hasattr(_KINDS_OF_METHOD[-1], name)
+            return constant(True) if is_own else query(b, hasattr, value.function, name)
+        if len({hasattr(method, name) for method in _KINDS_OF_METHOD}) > 1:
+            b.refuse(f"whether this method has '{name}' is not known", "Ask outside the kernel.")
+        return constant(hasattr(_KINDS_OF_METHOD[0], name))
+    if isinstance(value, Object) and is_public_field(value, name):
+        return constant(True)
     member = find_in_class(b, value.cls, name)
     if isinstance(value, Struct) and not value.family.model:
         if member and member.kind is MemberKind.UNKNOWN and not name.startswith("__"):

@@ -122,6 +122,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return object_attribute(b, value, name, is_library=is_library)
     if isinstance(value, Opaque):
         refuse_use(b, value)
+    if isinstance(value, Method):
+        b.refuse(f"the attribute '{name}' of a bound method cannot be compiled", SEE_DOCS)
     if isinstance(value, Super):
         return super_attribute(b, value, name)
     if isinstance(value, Instance) and (found := attribute_of(b, value, name)):

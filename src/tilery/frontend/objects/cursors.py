@@ -25,6 +25,7 @@ from tilery.frontend.core.iteration import (
     returned,
     without_end,
 )
+from tilery.frontend.core.iterator_classes import SOME_ITERATOR
 from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.unions import each
@@ -58,7 +59,7 @@ def iterator_family(model: type, variant: Any) -> Family:
     return _ChangingFamily(*(getattr(family, x.name) for x in fields(family)))
 
 
-@models(type(iter(())), kind=Cursor, constructs=False)
+@models(SOME_ITERATOR, kind=Cursor, constructs=False)
 class IteratorModel:
     def __iter__(self) -> Any:
         return self

@@ -12,10 +12,19 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.registry import call, implements, method, method_alias
 from tilery.frontend.core.values import Slice, Static, Tuple, Value, boolean, extent
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.objects.list_storage import List, new_list
-from tilery.frontend.objects.sequences import are_equal, are_ordered, count_of, index_of
+from tilery.frontend.objects.sequences import (
+    are_equal,
+    are_ordered,
+    count_of,
+    index_of,
+    position_for,
+)
 from tilery.frontend.objects.tuples import refuse_with_numpy
 from tilery.ir.expressions import Const, Expr
+
+_NOT_REMOVED = message_of([0].remove, None)
 
 
 @implements(list)
@@ -175,7 +184,7 @@ def _extend(items: list[Any], more: Iterable[Any], /) -> None:
 
 
 def _remove(items: list[Any], item: Any, /) -> None:
-    del items[items.index(item)]
+    del items[position_for(_NOT_REMOVED, items, item)]
 
 
 def _clear(items: list[Any], /) -> None:

@@ -38,7 +38,8 @@ def models(
     """Make a class in the compiled subset the model of a real one.
 
     A call of the model makes an instance, and so does a call of the real class if the model
-    `constructs` it. The user's code sees only the names that the real class has.
+    `constructs` it. The user's code sees only the names that the real class has, and the public
+    fields that the model's body annotates.
     """
 
     def register(model: C) -> C:
@@ -48,6 +49,12 @@ def models(
         return model
 
     return register
+
+
+def is_public_field(instance: Object, name: str) -> bool:
+    """Return whether a model has this field because each instance of its real class does."""
+    model = instance.family.model
+    return bool(model and name[0] != "_" and name in model.__annotations__)
 
 
 def family_of(cls: type) -> Family:

@@ -13,7 +13,7 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import NONE, UNBOUND, Static, Tuple, Union, Value, cases
 from tilery.frontend.objects.members import Member, find_in_class, find_in_model, find_member
-from tilery.frontend.objects.models import Object, model_for
+from tilery.frontend.objects.models import Object, is_public_field, model_for
 
 _GETTER, _SETTER, _DELETER = range(3)
 
@@ -34,7 +34,8 @@ def object_attribute(b: Builder, instance: Object, name: str, *, is_library: boo
     """Return `instance.name`. Only the library sees what a model has and its real class lacks."""
     if name == "__class__":
         return Static(instance.cls)
-    if instance.family.model and not is_library and not hasattr(instance.cls, name):
+    is_visible = is_library or hasattr(instance.cls, name) or is_public_field(instance, name)
+    if instance.family.model and not is_visible:
         _missing(b, instance, name)
     member = find_member(b, instance, name)
     if member and member.kind is MemberKind.PROPERTY:

@@ -18,6 +18,7 @@ import numpy as np
 from tilery.abi.classes import MemberKind, owner_of
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import SEE_DOCS, call, call_next, implements, name_of
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -119,16 +120,16 @@ def _convert(function: Callable[..., Any], b: Builder, value: Value, /) -> Value
 
 def _attempt(b: Builder, name: str, value: Value, other: Value) -> Value:
     """Call a binary method, or return `NotImplemented` if compiled code has none."""
-    if not has_own_methods(value):
+    if not (has_own_methods(value) or isinstance(value, OpenTuple)):
         return NOT_IMPLEMENTED
-    member = find_member(b, value, f"__{name}__")
-    if _is_of_tuple(b, value, name):
-        compares = name in _RELATIONS and isinstance(other, Tuple)
+    if isinstance(value, OpenTuple) or _is_of_tuple(b, value, name):
+        compares = name in _RELATIONS and isinstance(other, Tuple | OpenTuple)
         return (
             call_next(b, getattr(operator, name), Object, value, other)
             if compares
             else NOT_IMPLEMENTED
         )
+    member = find_member(b, value, f"__{name}__")
     is_lacking = member and member.kind is MemberKind.UNKNOWN and is_modelled(value)
     if member and member.kind is not MemberKind.OF_OBJECT and not is_lacking:
         return call(b, member.bound(b, value, value.cls), other)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -49,6 +50,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.hashing import is_or_equals
 from tilery.frontend.objects.list_storage import List
 from tilery.frontend.objects.open_tuples import joined
+from tilery.frontend.objects.raising import is_caught
 from tilery.frontend.objects.sequences import count_of, index_of
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
 from tilery.ir.statements import Allocate, Bind, Let, Store
@@ -299,6 +301,9 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
         if isinstance(items, Indexed) and star is None:
             message = f"expected {count} values to unpack, but got {{}}"
             length = b.let(expr_builders.max_(items.count, 0))
+            if is_caught(b, ValueError):  # Python's two messages take one more check.
+                b.check(expr_builders.le(count, length), ValueError, _too_few(count, False), length)
+                message = _too_many(count, one.cls)
             b.check(expr_builders.eq(length, count), ValueError, message, length)
             indices = (expr_builders.add(items.start, k) for k in range(count))
             return Tuple(tuple(b.share(items.item(index)) for index in indices))
@@ -306,7 +311,12 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
             return _split_open(b, items, count, star)
         found = _spread_or_open(b, items)
         if len(found) != count if star is None else len(found) < count - 1:
-            b.fail(ValueError, f"expected {count} values to unpack, but got {len(found)}")
+            message = (
+                _too_few(count, star is not None)
+                if len(found) < count
+                else _too_many(count, one.cls)
+            )
+            b.fail(ValueError, message.format(len(found)))
         if star is None:
             return Tuple(found)
         end = len(found) - (count - 1 - star)
@@ -315,6 +325,16 @@ def unpack(b: Builder, value: Value, count: int, star: int | None) -> tuple[Valu
     result = each(b, split, value)
     assert isinstance(result, Tuple)
     return result.items
+
+
+def _too_few(count: int, has_star: bool) -> str:
+    expected = f"at least {count - 1}" if has_star else count
+    return f"not enough values to unpack (expected {expected}, got {{}})"
+
+
+def _too_many(count: int, cls: type) -> str:
+    is_counted = sys.version_info >= (3, 14) and cls in (list, tuple, dict)
+    return f"too many values to unpack (expected {count}{', got {}' * is_counted})"
 
 
 def _split_open(b: Builder, iterable: Value, count: int, star: int | None) -> Tuple:
@@ -339,7 +359,8 @@ def _unpacked(iterable: Any, count: int, has_star: bool) -> list[Any]:
         if not has_star and len(items) > count:
             raise ValueError(f"too many values to unpack (expected {count})")
     if len(items) < count - has_star:
-        raise ValueError(f"not enough values to unpack (got {len(items)})")
+        expected = f"{'at least ' if has_star else ''}{count - has_star}"
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
     return items
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from tilery.abi.models.arrays import new_array
+from tilery.abi.models.arrays import new_array, own_dtype
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Owner
 from tilery.runtime.native.cycles import find_garbage
@@ -149,8 +149,8 @@ def allocate_in_numpy(
     write_back(thread, False)  # NumPy may release the GIL.
     dtype = thread.call.sites[site]
     if zeroed:
-        c.Py_IncRef(dtype)
-        array = Array(c.PyArray_Zeros(rank, shape, dtype, 0))
+        own = own_dtype(dtype)
+        array = Array(own and c.PyArray_Zeros(rank, shape, own, 0))
         if array and rank > 1:  # Zeros have the same bytes in any order of the axes.
             c.memcpy(array.strides, strides, rank * WORD)
             c.PyArray_UpdateFlags(array, CONTIGUITY)

@@ -7,13 +7,13 @@ have written the others. So the time is bounded by the writes, and the memory by
 
 from __future__ import annotations
 
+from tilery.abi.models.arrays import STRUCTURED
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Array, Descr
 from tilery.runtime.native.memory import allocate_alone, release
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.undo import UndoLog, bytes_in, copy_box, push, save_box
 
-STRUCTURED = ord("V")  # This is the kind of such a dtype.
 BOX_COST = 256  # Logging a box takes as long as copying so many bytes.
 LEAST_BUDGET = 8 * BOX_COST
 # These are the states of an argument. `MARKING - n` has a mark for each 2**n bytes, up to 8.

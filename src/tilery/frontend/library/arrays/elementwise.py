@@ -68,8 +68,9 @@ def map_elements(
     arrays = [x for x in (*operands, where, *given) if isinstance(x, Array)]
     if given:
         shape = given[0].shape
+        shapes = [x.shape if isinstance(x, Array) else () for x in (*operands, *given)]
         for array in arrays:
-            require_broadcast(b, array.shape, shape)
+            require_broadcast(b, array.shape, shape, shapes)
         for array in given[1:]:
             require_broadcast(b, shape, array.shape)
     else:

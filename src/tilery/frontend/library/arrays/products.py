@@ -123,12 +123,35 @@ def _choose_by_shapes(
     first_of(cases)
 
 
-def _aligned(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Array:
+_Complaint = Callable[[Array, Array, int, int], tuple[str, Sequence[Expr]]]
+
+
+def _as_dot(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
+    shapes = f"shapes {spelled(x.shape)} and {spelled(y.shape)}"
+    message = f"{shapes} not aligned: {{}} (dim {i}) != {{}} (dim {j})"
+    return message, (*x.shape, *y.shape, x.shape[i], y.shape[j])
+
+
+def _as_matmul(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
+    message = (
+        "matmul: Input operand 1 has a mismatch in its core dimension 0, with gufunc signature "
+        "(n?,k),(k,m?)->(n?,m?) (size {} is different from {})"
+    )
+    return message, (y.shape[j], x.shape[i])
+
+
+def _aligned(
+    b: Builder,
+    x: Array,
+    y: Array,
+    pairs: Sequence[tuple[int, int]],
+    complaint: _Complaint = _as_dot,
+) -> Array:
     """Return `y`, once these axes of the two are known to be equally long."""
     axes = list(y.axes)
-    message = f"shapes {spelled(x.shape)} and {spelled(y.shape)} not aligned"
     for i, j in pairs:
-        b.check(equal(b, x.shape[i], y.shape[j]), ValueError, message, *x.shape, *y.shape)
+        message, values = complaint(x, y, i, j)
+        b.check(equal(b, x.shape[i], y.shape[j]), ValueError, message, *values)
         axes[j] = axes[j].stepped(x.shape[i], expr_builders.ONE)
     return y.view(axes)
 
@@ -151,7 +174,7 @@ def _matmul(b: Builder, x1: Array, x2: Array, /, out: Out = None) -> Value:
 def _stacked_product(b: Builder, x1: Array, x2: Array) -> Value:
     if not (x1.rank and x2.rank):
         b.fail(ValueError, "matmul: an operand does not have enough dimensions")
-    x2 = _aligned(b, x1, x2, [(-1, -min(x2.rank, 2))])
+    x2 = _aligned(b, x1, x2, [(-1, -min(x2.rank, 2))], _as_matmul)
     rows, columns = ["row"] * (x1.rank > 1), ["column"] * (x2.rank > 1)
     left, right = [*range(2 - x1.rank, 0), *rows, "k"], [*range(2 - x2.rank, 0), "k", *columns]
     stacked = range(2 - max(x1.rank, x2.rank), 0)

@@ -108,13 +108,20 @@ def require_shape(b: Builder, shape: Shape, wanted: Shape, message: str) -> None
         b.check(condition, ValueError, message % (spelled(shape), spelled(wanted)), *shape, *wanted)
 
 
+def mismatch_of(shapes: Sequence[Shape]) -> tuple[str, list[Expr]]:
+    """Return the message of a ufunc whose operands do not broadcast, and its values."""
+    listed = "".join(f"{spelled(shape)} " for shape in shapes)
+    message = f"operands could not be broadcast together with shapes {listed}"
+    return message, [n for shape in shapes for n in shape]
+
+
 def broadcast_shape(
     b: Builder, shapes: Iterable[Shape], exception: type[Exception] = ValueError
 ) -> Shape:
-    def pair(first: Shape, second: Shape) -> Shape:
-        message = "operands could not be broadcast together with shapes "
-        message += f"{spelled(first)} {spelled(second)}"
+    shapes = list(shapes)
+    message, values = mismatch_of(shapes)
 
+    def pair(first: Shape, second: Shape) -> Shape:
         def extent(n: Expr, m: Expr) -> Expr:
             if ONE in (n, m) or same(b, n, m):
                 return m if n == ONE else n
@@ -122,7 +129,7 @@ def broadcast_shape(
             agree = expr_builders.any_of(
                 [expr_builders.eq(n, m), expr_builders.eq(n, 1), expr_builders.eq(m, 1)]
             )
-            b.check(agree, exception, message, *first, *second)
+            b.check(agree, exception, message, *values)
             return (
                 m
                 if isinstance(m, Const)
@@ -135,10 +142,18 @@ def broadcast_shape(
     return reduce(pair, shapes, ())
 
 
-def require_broadcast(b: Builder, shape: Shape, target: Shape) -> None:
-    """Check that the shape stretches to the target, which itself stays as it is."""
-    message = f"could not broadcast from shape {spelled(shape)} into shape {spelled(target)}"
-    b.check(expr_builders.le(len(shape), len(target)), ValueError, message, *shape, *target)
+def require_broadcast(
+    b: Builder, shape: Shape, target: Shape, operands: Sequence[Shape] = ()
+) -> None:
+    """Check that the shape stretches to the target, which itself stays as it is.
+
+    The message is that of an assignment, or of a ufunc if its `operands` are given.
+    """
+    message = f"could not broadcast input array from shape {spelled(shape)} into shape "
+    message, values = (
+        mismatch_of(operands) if operands else (message + spelled(target), [*shape, *target])
+    )
+    b.check(expr_builders.le(len(shape), len(target)), ValueError, message, *values)
     for n, m in zip(reversed(shape), reversed(target), strict=False):
         if not same(b, n, m):
             specialise(b, n)
@@ -146,8 +161,7 @@ def require_broadcast(b: Builder, shape: Shape, target: Shape) -> None:
             expr_builders.or_(equal(b, n, m), expr_builders.eq(n, 1)),
             ValueError,
             message,
-            *shape,
-            *target,
+            *values,
         )
 
 

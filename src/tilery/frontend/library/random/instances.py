@@ -21,6 +21,8 @@ _MASK = 2**32 - 1
 class Twister(Draws):
     """Its words are never changed in place, so they cross the boundary like any other field."""
 
+    gauss_next: Any
+
     def __init__(self, x: Any = None) -> None:
         self.seed(x)
 
@@ -36,7 +38,7 @@ class Twister(Draws):
         else:
             raise TypeError("The only supported seed types are: None, int, float, str and bytes.")
         self._words, self._position = _seeded(int(key & _MASK), int(key >> 32)), _WORDS
-        self.gauss_next: Any = None
+        self.gauss_next = None
 
     def _word(self) -> int:
         if self._position >= _WORDS:

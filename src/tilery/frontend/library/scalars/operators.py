@@ -26,6 +26,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
+from tilery.frontend.core.wording import message_of
 from tilery.frontend.library.scalars import python_rules, ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS, compare_exactly
 from tilery.frontend.library.scalars.float_errors import check_scalar_overflow
@@ -177,6 +178,8 @@ def _contains(b: Builder, container: Static, item: Value, /) -> Value:
 
 @implements(divmod)
 def _divmod(b: Builder, x: Value, y: Value, /) -> Value:
+    if {x.cls, y.cls} <= {bool, int, float} and float in (x.cls, y.cls) and b.handlers:
+        b.check_math(convert.truth(b, y), ZeroDivisionError, message_of(divmod, 1.0, 0.0))
     return Tuple((call(b, operator.floordiv, x, y), call(b, operator.mod, x, y)))
 
 
