@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 JOBS ?= 2
+PROGRAMS ?= 1000
 KERNELS ?= 1000
 SEED ?= 0
 TARGET ?= cpu
@@ -25,7 +26,7 @@ OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
 .PHONY: demo lavapipe test test-long test-oldest test-newest test-gpu lint
-.PHONY: bench bench-peers bench-growth bench-gpu fuzz clean
+.PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -73,6 +74,9 @@ bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
 
 fuzz: $(VENV)/.installed
 	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)
+
+fuzz-programs: $(VENV)/.installed
+	$(BIN)/python -m fuzz.programs --first $(SEED) --count $(PROGRAMS)
 
 clean:
 	rm -rf $(VENV) build dist

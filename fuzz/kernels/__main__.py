@@ -1,63 +1,19 @@
 """python -m fuzz.kernels [--first SEED] [--count N] [--target T] [--no-reduce] [--output FOLDER]"""
 
-import sys
-from argparse import ArgumentParser
-from collections import Counter
-from contextlib import suppress
-from pathlib import Path
-
+from fuzz import runner
 from fuzz.kernels.cases import case_of, is_fault
-from tilery.fallback import residual, variant  # noqa: F401  Each child would import these anew.
-from tilery.reduce.kernel.case import warm_up
-from tilery.reduce.kernel.reduction import reduce_case
-from tilery.reduce.language import ReductionError
-from tilery.tools.checking.findings import Kind
-from tilery.tools.checking.trial import SECONDS
 
 
 def main():
-    parser = ArgumentParser(description="Compare random kernels with CPython.")
-    parser.add_argument("--first", type=int, default=0, metavar="SEED")
-    parser.add_argument("--count", type=int, default=1000)
+    parser = runner.parser("Compare random kernels with CPython.")
     parser.add_argument("--target", choices=("cpu", "vulkan"), default="cpu")
-    parser.add_argument("--no-reduce", action="store_true", help="keep faults as they were found")
-    parser.add_argument("--output", type=Path, default=Path("build/fuzz"), metavar="FOLDER")
     options = parser.parse_args()
-    options.output.mkdir(parents=True, exist_ok=True)
-    warm_up()
-    counts, faults = Counter(), 0
-    with suppress(KeyboardInterrupt):
-        for seed in range(options.first, options.first + options.count):
-            case = case_of(seed, options.target)
-            finding = case.finding()
-            counts[finding.kind] += 1
-            if finding.kind is not Kind.SAME:
-                print(f"seed {seed} {finding}".partition("\n")[0], flush=True)
-            if is_fault(seed, finding):
-                faults += 1
-                _keep(
-                    case,
-                    options.output / f"seed_{seed}.py",
-                    finding.is_fault and not options.no_reduce,
-                )
-            if counts.total() % 100 == 0:
-                print(_summary(counts), flush=True)
-    print(_summary(counts))
-    sys.exit(bool(faults))
 
+    def judged(seeds):
+        cases = (case_of(seed, options.target) for seed in seeds)
+        return ((case, case.finding()) for case in cases)
 
-def _keep(case, path, reduces):
-    path.write_text(case.script())
-    if reduces:
-        try:
-            print(f"  {path}: {reduce_case(case, SECONDS, path.write_text).culprit}", flush=True)
-        except ReductionError as error:
-            print(f"  {path}: {error}", flush=True)
-
-
-def _summary(counts):
-    kinds = ", ".join(f"{count} {kind.name.lower()}" for kind, count in counts.most_common())
-    return f"{counts.total()} kernels: {kinds}"
+    runner.run(options, "kernel", judged, is_fault)
 
 
 main()

@@ -499,7 +499,8 @@ def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
     if origin.has_state:
         return with_state()
     items = _generator(frame, node, first)
-    frame.lazy_reads.append((read_names(node), lambda: running[0] or unstarted.is_valid(b)))
+    later = read_names(node.elt, *node.generators[0].ifs, *node.generators[1:])
+    frame.lazy_reads.append((later, lambda: running[0] or unstarted.is_valid(b)))
 
     def produce(body: Body) -> None:
         unstarted.use(b)

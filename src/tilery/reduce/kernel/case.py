@@ -23,8 +23,6 @@ from tilery.tools.checking.outcome import KernelCall
 from tilery.tools.checking.trial import SECONDS, trial
 from tilery.types import signatures_of
 
-_FILE = "<case>"
-
 
 @dataclass(frozen=True)
 class Case:
@@ -55,7 +53,17 @@ class Case:
         return "\n\n".join(parts) + "\n"
 
     def finding(self, seconds: float = SECONDS) -> Finding:
-        return finding_of(self.script(), self.threads, seconds)
+        return self.finding_of(self.script(), seconds)
+
+    def finding_of(self, script: str, seconds: float, *, must_return: bool = False) -> Finding:
+        """Judge this case's script, or a smaller one."""
+
+        def prepare() -> KernelCall:
+            limits().process = self.threads
+            scope = run_script(script)
+            return KernelCall(scope["compiled"], scope["arguments"], must_return=must_return)
+
+        return trial(prepare, seconds)
 
     def _decoration(self) -> tuple[list[str], str]:
         options = self.options
@@ -94,15 +102,12 @@ def _changed(value: Any, default: Any) -> dict[str, Any]:
     }
 
 
-def finding_of(script: str, threads: int, seconds: float, *, must_return: bool = False) -> Finding:
-    def prepare() -> KernelCall:
-        limits().process = threads
-        linecache.cache[_FILE] = (len(script), None, script.splitlines(keepends=True), _FILE)
-        scope: dict[str, Any] = {"__name__": "case"}
-        exec(compile(script, _FILE, "exec", dont_inherit=True), scope)
-        return KernelCall(scope["compiled"], scope["arguments"], must_return=must_return)
-
-    return trial(prepare, seconds)
+def run_script(script: str, file: str = "<case>") -> dict[str, Any]:
+    """Return the script's globals. The compiler finds its source under the name of the file."""
+    linecache.cache[file] = (len(script), None, script.splitlines(keepends=True), file)
+    scope: dict[str, Any] = {"__name__": "case"}
+    exec(compile(script, file, "exec", dont_inherit=True), scope)
+    return scope
 
 
 @cache

@@ -15,7 +15,7 @@ from tilery.reduce import engine, files
 from tilery.reduce.command import same_file
 from tilery.reduce.judge import Verdict
 from tilery.reduce.kernel.blame import blame
-from tilery.reduce.kernel.case import Case, finding_of, warm_up
+from tilery.reduce.kernel.case import Case, warm_up
 from tilery.reduce.kernel.extraction import case_of
 from tilery.reduce.kernel.language import Cases, CaseVariant
 from tilery.reduce.language import ReductionError
@@ -90,7 +90,7 @@ def reduce_case(
 
     def test(script: bytes) -> Verdict:
         nonlocal best
-        finding = finding_of(script.decode(), case.threads, seconds, must_return=must_return)
+        finding = case.finding_of(script.decode(), seconds, must_return=must_return)
         best = finding if finding.is_like(first) else best
         return Verdict(best is finding, f"The failure comes and goes: now the kernel {finding}")
 

@@ -63,7 +63,7 @@ class Raised:
         is_refusal = isinstance(error, CompileError | DeviceError)
         cls = public_type(error)
         identity = f"{cls.__module__}.{cls.__qualname__}"
-        is_limit, finding = _is_limit(error), _finding_for(error)
+        is_limit, finding = _is_limit(error), finding_for(error)
         return Raised(cls.__name__, identity, str(error), is_refusal, is_limit, builtin, finding)
 
     def __str__(self) -> str:
@@ -151,7 +151,7 @@ def _is_limit(error: Exception) -> bool:
     return is_wide or isinstance(error, UnsupportedValueError)
 
 
-def _finding_for(error: Exception) -> Finding | None:
+def finding_for(error: Exception) -> Finding | None:
     if isinstance(error, CompileError):
         return Finding(Kind.REFUSED, str(error), error.message)
     if isinstance(error, DeviceError):

@@ -44,13 +44,13 @@ def trial(prepare: Callable[[], KernelCall], seconds: float = SECONDS) -> Findin
         limit_time(0)  # Each run has a limit of its own.
         return _judge(call, program, seconds)
 
-    return _in_child(prepare_and_judge, seconds + _COMPILE_SECONDS, Kind.TOO_LARGE, Kind.UNDECIDED)
+    return in_child(prepare_and_judge, seconds + _COMPILE_SECONDS, Kind.TOO_LARGE, Kind.UNDECIDED)
 
 
 def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
     def interpreted(fill: int) -> ReferenceRun | Finding:
         run = partial(interpret, call, program, fill)
-        return _in_child(run, seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
+        return in_child(run, seconds, Kind.TOO_LARGE, Kind.UNDECIDED)
 
     def compiled() -> Outcome:
         return outcome_of(call, program, call.kernel)
@@ -59,7 +59,7 @@ def _judge(call: KernelCall, program: Reachable, seconds: float) -> Finding:
         return reference
     if (finding := _unusable_reference(reference.outcome, call)) is not None:
         return finding
-    actual = _in_child(compiled, seconds + _COMPILE_SECONDS, Kind.HANG, Kind.CRASH)
+    actual = in_child(compiled, seconds + _COMPILE_SECONDS, Kind.HANG, Kind.CRASH)
     if isinstance(actual, Finding):
         return actual
     verdict = Verdict(actual, reference, call.kernel.options)
@@ -83,7 +83,7 @@ def _rerun_with_errors(
     for number in range(_MOST_RERUNS):
         rounding.noise = Noise(number)
         run = partial(interpret, call, program, FILLS[0], rounding)
-        rerun = _in_child(run, limit, Kind.TOO_LARGE, Kind.UNDECIDED)
+        rerun = in_child(run, limit, Kind.TOO_LARGE, Kind.UNDECIDED)
         if isinstance(rerun, ReferenceRun) and not rerun.has_erred:
             return
         before = verdict.unexplained
@@ -119,7 +119,7 @@ def _unusable_reference(expected: Outcome, call: KernelCall) -> Finding | None:
     return None
 
 
-def _in_child(work: Callable[[], T], seconds: float, if_slow: Kind, if_dead: Kind) -> T | Finding:
+def in_child(work: Callable[[], T], seconds: float, if_slow: Kind, if_dead: Kind) -> T | Finding:
     def limited() -> T | Finding:
         limit_time(seconds)
         try:

@@ -1,0 +1,1 @@
+"""Writes random programs of objects, containers and exceptions, and compares each with CPython."""
