@@ -65,6 +65,7 @@ from tilery.passes.vector.narrow_integers import narrow_integers
 from tilery.passes.vector.prefetch_lookups import prefetch_lookups
 from tilery.passes.vector.screen_overflow import screen_overflow
 from tilery.passes.vector.share_loads import share_loads
+from tilery.passes.vector.share_math import share_math
 from tilery.passes.vector.vectorise import vectorise
 from tilery.remarks import Remark
 from tilery.syntax.schedules import JscopFile
@@ -158,6 +159,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _each(forward_stores)
         yield _each(share_loads)
         yield _each(defer_checks)
+        if not (options.debug or target.has_device):
+            yield _whole_program(share_math, cpu)
     yield _each(expand_math, cpu)
 
 

@@ -25,10 +25,12 @@ def expand(
     recipe_for: Callable[[Expr], Recipe | None],
     has_fma: bool,
     has_libm: bool = False,
+    only: Callable[[Stmt], bool] = lambda stmt: True,
 ) -> Function:
     """Return the function with each expression that has a recipe replaced by its result.
 
-    Nothing in the function may shadow, as after `uniquify_names`.
+    Statements that fail `only` stay as they are. Nothing in the function may shadow, as after
+    `uniquify_names`.
     """
     if not any(isinstance(node, Expr) and recipe_for(node) for node in walk(function.body)):
         return function
@@ -39,7 +41,7 @@ def expand(
             return block
         code = CodeWriter(names, has_fma, has_libm)
         for stmt in block.body:
-            _write(code, stmt, recipe_for)
+            _write(code, stmt, recipe_for if only(stmt) else lambda node: None)
         return replace(block, body=tuple(code.statements))
 
     return replace(function, body=rewrite_statements(function.body, expand_block))
