@@ -155,8 +155,8 @@ def interpreted_kernels(monkeypatch):
 
     def call(kernel, *values):
         has_flags = any(name.startswith("(") for name in kernel.py_func.__code__.co_varnames)
-        if has_flags or kernel.options.cold_branches:
-            raise Bailout("only compiled code reloads a flag, or makes a limit of a branch")
+        if has_flags or kernel.options.cold_branches or kernel._takes_objects:
+            raise Bailout("only compiled code has flags, limits and shadows")
         for value in values:
             try:
                 sig_of(value)

@@ -43,6 +43,9 @@ class BailoutKernel(Kernel):
         super()._reset()
         self._arguments: list[Callable[[], tuple[Sig, ...]]] = []
         self._versions: Counter[Hashable] = Counter()  # The key is the types of the data.
+        # An obstacle that new types or globals have not removed is looked at ever more seldom.
+        self._refused: Counter[str] = Counter()
+        self._skips, self._obstacle = 0, Bailout()
         self.forgone = 0  # Its callers add the work of each call. A new version uses that up.
 
     @property
@@ -74,7 +77,10 @@ class BailoutKernel(Kernel):
         except Warning:  # The user has turned it into an error.
             raise
         except Exception as error:
-            raise Bailout.of(error) from None
+            bailout = Bailout.of(error)
+            count = self._refused[str(bailout)] = self._refused[str(bailout)] + 1
+            self._skips, self._obstacle = 16 ** (count - 1) - 1, bailout.again()
+            raise bailout from None
         self._arguments.append(weakly(arguments, functions_in(arguments)))
         return entry
 
@@ -93,6 +99,9 @@ class BailoutKernel(Kernel):
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
         """Limit the rate at which new constants are compiled in."""
+        if self._skips:
+            self._skips -= 1
+            raise self._obstacle.again()
         data = _without_constants(TupleSig(arguments))
         if self._versions[data] >= MAX_VERSIONS and self.forgone < _COMPILING:
             raise Bailout("it uses a string or a function that keeps changing")
