@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -31,6 +32,9 @@ from tilery.runtime.cache.kernels import CacheSlot
 from tilery.runtime.entries import Entry
 from tilery.runtime.library import Library
 
+if TYPE_CHECKING:
+    from tilery.ir.statements import Program
+
 # Neither isl nor LLVM may be entered twice at once, or be left half-way by a fork.
 COMPILER_LOCK = threading.RLock()
 os.register_at_fork(
@@ -44,7 +48,7 @@ _EXTRA_FRAMES = 4000
 _OBJECTS_PER_COLLECTION = 100_000
 
 _library: Library | None = None
-_library_job: Job[bytes] | None = None
+_library_jobs: dict[bool, Job[bytes]] = {}  # The key says whether it is the part for objects.
 
 
 def specialise(
@@ -56,6 +60,8 @@ def specialise(
         if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)
             slot.save(artifact)
+        if artifact.uses_objects:
+            _start_library(cache, objects=True)
         return Entry(
             artifact,
             library(cache=cache),
@@ -68,11 +74,10 @@ def specialise(
 
 def library(*, cache: bool = False) -> Library:
     """Return the run-time library, which the first call loads."""
-    global _library, _library_job
+    global _library
     with COMPILER_LOCK:
         if not _library:
-            job, _library_job = _library_job, None
-            _library = Library(job.result() if job else _library_code(cache))
+            _library = Library(_library_part(cache, False), partial(_library_part, False, True))
         return _library
 
 
@@ -109,19 +114,21 @@ def compiling(function: FunctionType) -> Iterator[None]:
 def _compile(
     function: FunctionType, arguments: tuple[Sig, ...], options: Options, cache: bool
 ) -> Artifact:
-    global _library_job
     with compiling(function):
         progress.begin_stage("importing the compiler")
         _importing("tilery.backends.llvm").result()
         # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
-        if not _library and not _library_job:
-            _library_job = Job(partial(_library_code, cache))
+        _start_library(cache, objects=False)
         _importing("tilery.pipeline").result()
         _importing("tilery.schedule.cpu.scheduler").result()
         from tilery import pipeline
         from tilery.backends import llvm
 
-        program, _ = pipeline.lower(function, arguments, options)
+        def foresee(stage: str, program: Program) -> None:
+            if stage == "frontend" and llvm.may_use_objects(program):
+                _start_library(cache, objects=True)
+
+        program, _ = pipeline.lower(function, arguments, options, foresee)
         progress.begin_stage("generating machine code")
         return llvm.compile_program(options.target.compile_shaders(program), options.cpu)
 
@@ -132,15 +139,30 @@ def _importing(module: str) -> Job[ModuleType]:
     return Job(partial(importlib.import_module, module))
 
 
-def _library_code(cache: bool) -> bytes:
-    key = store.digest(toolchain())
+def _start_library(cache: bool, *, objects: bool) -> None:
+    if objects not in _library_jobs:
+        _library_jobs[objects] = Job(partial(_library_code, cache, objects))
+
+
+def _library_part(cache: bool, objects: bool) -> bytes:
+    with COMPILER_LOCK:
+        _start_library(cache, objects=objects)
+        try:
+            return _library_jobs[objects].result()
+        except Exception:
+            del _library_jobs[objects]  # The next call tries again.
+            raise
+
+
+def _library_code(cache: bool, objects: bool) -> bytes:
+    key = store.digest((toolchain(), objects))
     for path, code in store.read(key) if cache else ():
         store.mark_used(path)
         return code
     _importing("tilery.backends.llvm").result()
     from tilery.backends import llvm
 
-    code = llvm.compile_library()
+    code = llvm.compile_library(objects=objects)
     if cache:
         store.write(key, key, "library", code)
     return code

@@ -82,3 +82,4 @@ class Artifact:
     sites: tuple[Site, ...]
     crossing: Crossing
     may_wait: bool  # It reads what another thread may change, and so may wait for that thread.
+    uses_objects: bool  # It needs the `object_routines`.

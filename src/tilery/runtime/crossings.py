@@ -73,6 +73,13 @@ class CrossingWriter:
             has_writes=has_writes,
             has_views=self.has_views,
             probes=writer.words(sig.converter(writer, 0) for sig in crossing.probes),
+            open_graph=shadows.open_graph,
+            read_objects=copy_in.read_objects,
+            has_namespace=copy_in.has_namespace,
+            build_twins=copy_in.build_twins,
+            write_changes=copy_out.write_changes,
+            release_twins=copy_in.release_twins,
+            close_graph=shadows.close_graph,
         )
         # The nodes refer to each other, so each has its address before it is written.
         self._addresses = [writer.record(shadows.Node) for _ in crossing.nodes]

@@ -54,7 +54,7 @@ from tilery.runtime.delegates import write_delegate_site
 from tilery.runtime.file_maps import shifts_of
 from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
-from tilery.runtime.linker import Image, python_address
+from tilery.runtime.linker import python_address
 from tilery.runtime.loans import Terms
 from tilery.runtime.native import calls, captures, class_queries, pool, records
 from tilery.runtime.switching import switch_handler
@@ -91,7 +91,7 @@ class Entry:
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
         self._result_sig = weakly(artifact.result, functions)
-        self._image = Image(artifact.code, f"tilery:{name}")
+        self._image = library.load(artifact, f"tilery:{name}")
         self._writer = writer = RecordWriter(library.address)
         writer.unowned.update(functions, *map(_scopes_of, functions.values()))
         plan, has_views = 0, False

@@ -10,44 +10,45 @@ from functools import cached_property
 from typing import Any
 
 from tilery.abi.native.language import symbol
-from tilery.abi.table_routines import TableRoutine
-from tilery.runtime import errstate
+from tilery.abi.native.records import keep
+from tilery.runtime import errstate, object_routines
+from tilery.runtime.artifact import Artifact
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import (
     calls,
     captures,
-    copy_out,
     handover,
     heap,
     inner_loops,
     memory,
-    on_demand,
     pool,
-    refreshing,
     shadows,
     state,
-    texts,
-    timsort,
     undo,
     undo_call,
 )
 from tilery.runtime.threads import get_num_threads, limits
 
-# Kernels call these routines.
+# Kernels and the `object_routines` call these.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
     calls.watch_interrupts,
     calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
-    copy_out.emit_value,
     handover.attach_links,
     handover.count_company,
+    handover.ensure_gil,
     handover.hold_link,
     handover.hold_random,
+    handover.release_gil,
+    handover.stop,
+    handover.take_gil,
     inner_loops.run_inner_loop,
     inner_loops.run_inner_loop_once,
+    keep,
     memory.allocate,
+    memory.allocate_alone,
     memory.allocate_in_heap,
     memory.allocate_in_numpy,
     memory.allocate_result,
@@ -57,35 +58,28 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.release,
     memory.release_all,
     memory.retain,
-    on_demand.count_unloaded,
-    on_demand.load_key,
-    on_demand.load_part,
     pool.run_parallel,
-    refreshing.are_writes_safe,
-    refreshing.refresh_shadows,
-    texts.append_text,
-    texts.compare_texts,
-    texts.copy_text,
-    texts.find_text,
-    texts.hash_text,
-    timsort.next_comparison,
     undo.forget_saved,
     undo.recover,
     undo.save_box,
     undo_call.save_for_call,
 )
+_OBJECT_MODULES = {f"tilery.runtime.native.{name}" for name in object_routines.MODULES}
 _METH_FASTCALL_KEYWORDS = 0x82
 
 
 class Library:
     """The loaded library. A process has only one."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, code: bytes, object_code: Callable[[], bytes]) -> None:
+        """`object_code` gives the code of the `object_routines`, once a program needs them."""
+        self._object_code = object_code
+        self._objects: Image | None = None
         threads = limits()
         self._image = Image(code, "tilery runtime")
         self._image.never_unload()
-        for name in (*(routine.__name__ for routine in _EXPORTS), *TableRoutine):
-            self._image.export(symbol(name))
+        for routine in _EXPORTS:
+            self._image.export(symbol(routine.__name__))
         self._workers = self._started = 0
         self._grow = self._grow_pool
         self._call(state.initialise, threads.process_address, threads.key, id(self._grow))
@@ -106,7 +100,23 @@ class Library:
         python_api("Py_IncRef", None, ctypes.py_object)(self)
 
     def address(self, routine: Callable[..., object]) -> int:
-        return self._image.address(symbol(routine.__name__))
+        is_core = routine.__module__ not in _OBJECT_MODULES
+        return (self._image if is_core else self._load_objects()).address(symbol(routine.__name__))
+
+    def load(self, artifact: Artifact, name: str) -> Image:
+        """Load a program's code, after the routines that it calls."""
+        if artifact.uses_objects:
+            self._load_objects()
+        return Image(artifact.code, name)
+
+    def _load_objects(self) -> Image:
+        if not self._objects:
+            image = Image(self._object_code(), "tilery objects")
+            image.never_unload()
+            for name in object_routines.EXPORTS:
+                image.export(symbol(name))
+            self._objects = image
+        return self._objects
 
     @property
     def leaked_blocks(self) -> int:

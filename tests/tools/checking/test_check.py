@@ -148,7 +148,7 @@ def test_mistakes_of_the_caller():
     with pytest.raises(ValueError, match="time_limit"):
         tilery.check(fresh(spin), 1, time_limit=0)
     with pytest.raises(tilery.CompileError, match="test_check"):
-        tilery.check(fresh(lambda n: {n: 1}), 1)
+        tilery.check(fresh(lambda n: np.ma.zeros(n)), 1)
 
 
 @pytest.mark.parametrize(

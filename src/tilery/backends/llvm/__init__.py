@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tilery.abi.native.language import symbol
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.statements import emit_function
@@ -9,6 +10,7 @@ from tilery.backends.llvm.unit import Unit
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import Call, Program, Role
 from tilery.ir.visit import statements
+from tilery.runtime import object_routines
 from tilery.runtime.artifact import Artifact
 from tilery.targets.cpu import Cpu, baseline_cpu
 
@@ -20,7 +22,16 @@ def compile_program(program: Program, cpu: Cpu) -> Artifact:
     unit = _emit(program, cpu)
     code = machine.object_code(unit.module, cpu)
     inputs, sites = (program.arguments, program.captures), tuple(unit.sites)
-    return Artifact(code, *inputs, program.result, sites, program.crossing, _may_wait(program))
+    called = (symbol(name) in unit.module.declarations for name in object_routines.EXPORTS)
+    needs = _may_wait(program), bool(program.crossing.nodes) or any(called)
+    return Artifact(code, *inputs, program.result, sites, program.crossing, *needs)
+
+
+def may_use_objects(program: Program) -> bool:
+    """Foresee an artifact's `uses_objects`, for a program that is still to be optimised."""
+    calls = (x for x in statements(*(f.body for f in program.functions)) if isinstance(x, Call))
+    names = (call.function for call in calls if call.foreign)
+    return bool(program.crossing.nodes) or any(x in object_routines.EXPORTS for x in names)
 
 
 def _may_wait(program: Program) -> bool:
@@ -33,10 +44,10 @@ def assembly(program: Program, cpu: Cpu) -> str:
     return machine.assembly(_emit(program, cpu).module, cpu)
 
 
-def compile_library() -> bytes:
-    """Return the object code of the run-time library, for any CPU of this architecture."""
+def compile_library(*, objects: bool = False) -> bytes:
+    """Return the run-time library's core, or its part for objects, for any CPU of this kind."""
     cpu = baseline_cpu()
-    return machine.object_code(library_module(cpu.architecture), cpu)
+    return machine.object_code(library_module(cpu.architecture, objects=objects), cpu)
 
 
 def _emit(program: Program, cpu: Cpu) -> Unit:

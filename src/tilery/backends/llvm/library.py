@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
+from importlib import import_module
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -13,13 +14,11 @@ from tilery.abi.signature import load_models
 from tilery.backends.llvm.ssa import SsaValue, listed, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
+from tilery.runtime import object_routines
 from tilery.runtime.native import (
     calls,
     captures,
     class_queries,
-    containers,
-    copy_in,
-    copy_out,
     cycles,
     delegates,
     dict_tables,
@@ -28,26 +27,19 @@ from tilery.runtime.native import (
     inner_loops,
     loans,
     memory,
-    on_demand,
     pool,
     pure_calls,
-    refreshing,
     set_tables,
-    shadows,
     state,
     tables,
     texts,
-    timsort,
-    twisters,
     undo,
     undo_call,
 )
 
-_MODULES = (
-    *(tables, dict_tables, set_tables),
-    *(containers, copy_in, copy_out, on_demand, refreshing, shadows, twisters),
+_CORE = (
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
-    *(loans, memory, pool, pure_calls, state, texts, timsort, undo, undo_call),
+    *(loans, memory, pool, pure_calls, state, undo, undo_call),
 )
 # Each short string or small object goes through these, and the calls would double their cost.
 _INLINED = (
@@ -76,18 +68,19 @@ _OPERATORS: dict[type, str] = {
 _ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
 
 
-def library_module(architecture: str) -> ModuleText:
-    """Return a module that defines every routine of the library."""
+def library_module(architecture: str, *, objects: bool) -> ModuleText:
+    """Return a module that defines the library's core, or else the `object_routines`."""
     module = ModuleText()
     names: set[str] = set()
     load_models()
     marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
-    for source in (*_MODULES, *marked):
+    others = (import_module(f"tilery.runtime.native.{name}") for name in object_routines.MODULES)
+    for source in others if objects else (*_CORE, *marked):
         for node in ast.parse(inspect.getsource(source)).body:
             if isinstance(node, ast.AsyncFunctionDef):
                 _Coroutine(module, source, architecture).define(node)
             elif isinstance(node, ast.FunctionDef) and (
-                source in _MODULES or vars(source)[node.name] in ROUTINES.values()
+                source not in marked or vars(source)[node.name] in ROUTINES.values()
             ):
                 assert node.name not in names, f"two routines are named {node.name}"
                 names.add(node.name)

@@ -8,8 +8,6 @@ from typing import Any
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import FINAL, RUNNING, Converter, Holdings, Object, Owner, keep
 from tilery.runtime.native.captures import is_unchanged_constant, look_up_defaults, read_capture
-from tilery.runtime.native.copy_in import build_twins, has_namespace, read_objects, release_twins
-from tilery.runtime.native.copy_out import write_changes
 from tilery.runtime.native.delegates import DelegateSite, call_delegate
 from tilery.runtime.native.handover import (
     ACCOMPANIED,
@@ -35,7 +33,7 @@ from tilery.runtime.native.records import (
     Invocation,
     Thread,
 )
-from tilery.runtime.native.shadows import FIRST_ARENA_WORDS, Graph, Plan, close_graph, open_graph
+from tilery.runtime.native.shadows import FIRST_ARENA_WORDS, Graph, Plan
 from tilery.runtime.native.state import handled_errors, settings, thread_limit
 from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
@@ -179,9 +177,10 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     kept.mapped = Owner(0)
     kept.graph = 0
     kept.is_surprised = False
-    if entry.crossing_plan:
+    plan = Plan(entry.crossing_plan)
+    if plan:
         kept.graph = machine.stack(Graph.WORDS)
-        open_graph(Graph(kept.graph), Plan(entry.crossing_plan), machine.stack(FIRST_ARENA_WORDS))
+        plan.open_graph(Graph(kept.graph), plan, machine.stack(FIRST_ARENA_WORDS))
         Graph(kept.graph).holdings = kept
     matches: int = not entry.is_retired
     index = 0
@@ -201,8 +200,8 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
             held[count] = value
             count += 1
             matches = value and path.expected.match(path.expected, value, inputs, kept)
-    matches = matches and (not kept.graph or read_objects(Graph(kept.graph)))
-    matches = matches and not (kept.graph and has_namespace(Graph(kept.graph)))
+    matches = matches and (not kept.graph or plan.read_objects(Graph(kept.graph)))
+    matches = matches and not (kept.graph and plan.has_namespace(Graph(kept.graph)))
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
@@ -215,7 +214,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     if kept.graph:
         entry.was_surprised |= kept.is_surprised and not matches
         entry.shadows_made += Graph(kept.graph).shadow_count
-        close_graph(Graph(kept.graph))
+        plan.close_graph(Graph(kept.graph))
     if kept.kept_objects:
         c.Py_DecRef(kept.kept_objects)
     return matches
@@ -271,8 +270,8 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     log.newest = SavedBox(0)
     log.unused_bytes = 0
     call.undo_log = log
-    if graph and not build_twins(thread, graph, graph.first_shadow):
-        release_twins(thread, graph)
+    if graph and not graph.plan.build_twins(thread, graph, graph.first_shadow):
+        graph.plan.release_twins(thread, graph)
         end_memory(thread)
         return 0
     succeeded = entry.run(thread, inputs, outputs)
@@ -284,10 +283,10 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     take_gil(thread)
     write_back(thread, False)
     is_void = call.stopped == DECLINED or (not succeeded and call.error_type == entry.undone)
-    is_written = not graph or is_void or write_changes(thread, graph)
+    is_written = not graph or is_void or graph.plan.write_changes(thread, graph)
     result = succeeded and is_written and entry.result.box(entry.result, outputs, FINAL)
     if graph:
-        release_twins(thread, graph)
+        graph.plan.release_twins(thread, graph)
     for index in range(entry.owner_count if succeeded else 0):
         release(thread, outputs[entry.owner_slots[index]])
     end_memory(thread)

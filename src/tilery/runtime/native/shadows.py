@@ -35,6 +35,14 @@ class Plan(Record):
     has_writes: int
     has_views: int  # Some column may emit a view.
     probes: Words  # These are the converters of the keys that the program looks for.
+    # The core of the library calls these routines, which are loaded after it.
+    open_graph: Callable[..., int]
+    read_objects: Callable[..., int]
+    has_namespace: Callable[..., int]
+    build_twins: Callable[..., int]
+    write_changes: Callable[..., int]
+    release_twins: Callable[..., int]
+    close_graph: Callable[..., int]
 
 
 class Column(Record):
