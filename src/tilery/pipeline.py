@@ -33,6 +33,7 @@ from tilery.passes.arrays.rebinding import fix_rebound_arrays
 from tilery.passes.arrays.remove_dead_allocations import remove_dead_allocations
 from tilery.passes.arrays.scalarise_arrays import scalarise_arrays
 from tilery.passes.arrays.settle_sums import settle_sums
+from tilery.passes.arrays.share_with_python import share_with_python
 from tilery.passes.calls.summarise_calls import summarise_calls
 from tilery.passes.calls.unroll_recursion import unroll_recursion
 from tilery.passes.find_outputs import Outputs, find_outputs
@@ -71,7 +72,10 @@ from tilery.remarks import Remark
 from tilery.syntax.schedules import JscopFile
 
 # The back ends cannot do without these, so `Tuning.pass_limit` never leaves them out.
-_REQUIRED = ("uniquify_names", "start_grids", "expand_sums", "save_for_undo", "expand_math")
+_REQUIRED = (
+    *("uniquify_names", "start_grids", "expand_sums", "save_for_undo", "expand_math"),
+    "share_with_python",
+)
 _ALWAYS_UNDONE = (FloatLimitError, RareOrderError, UnexpectedItemError)
 # The crossing function waits on Python, so it gets only these.
 _FOR_CROSSING = (*_REQUIRED, "hoist_list_views")
@@ -137,6 +141,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
 
     if saves:
         yield _whole_program(save_for_undo, outputs, remarks)
+
+    yield _whole_program(share_with_python)
 
     # Lower to what the processor has.
     if options.tuning.optimise and not options.debug:

@@ -12,6 +12,7 @@ from typing import Any, Generic, Protocol
 
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed
+from tilery.abi.scipy_members import is_scipys
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # These are bits of `type.__flags__`.
 _EMPTY_BASES: tuple[object, ...] = (object, ABC, Generic, Protocol)
@@ -46,7 +47,7 @@ def is_written_in_python(cls: type) -> bool:
     bases = [base for base in cls.__mro__ if base not in _EMPTY_BASES]
     return bool(bases) and all(
         base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
-        and not is_fixed(base.__module__)
+        and not (is_fixed(base.__module__) or is_scipys(base.__module__))
         for base in bases
     )
 

@@ -1,8 +1,8 @@
-"""Calls one of NumPy's own functions for compiled code, and hands its result over without a copy.
+"""Calls a library's own function for compiled code, and hands its result over without a copy.
 
-Each array or number in the result is a *leaf*. Its owner is an empty block that the caller has
-allocated, and that is given the NumPy array to hold. The *report* is a row of words: the number of
-the result's form, and then the address, the extents and the strides of each leaf.
+Each array, number or held object in the result is a *leaf*. Its owner is an empty block that the
+caller has allocated, and that is given the object to hold. The *report* is a row of words: the
+number of the result's form, and then the address, the extents and the strides of each leaf.
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilery.abi.models.held import Group, HeldSig, group_of, parts_of, traits_of
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.native.language import OFFSETS, WORD
 
@@ -27,6 +29,7 @@ DELIVERED = (
     IndexError,
     ZeroDivisionError,
     OverflowError,
+    RuntimeError,
     KeyboardInterrupt,
 )
 
@@ -34,6 +37,14 @@ _hold = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi
 # Item k is the word at `(k + 1) * WORD`. This is far quicker than an object for each address.
 _MEMORY = ctypes.cast(WORD, ctypes.POINTER(ctypes.c_int64))
 _DATA = object.__basicsize__  # This is where NumPy's array keeps its address.
+
+
+class Sharing(Enum):
+    """What memory a call's result has in common with its arguments."""
+
+    NONE = auto()
+    KEEPS = auto()  # It is an object that may go on using the arrays that it was given.
+    SHOWS = auto()  # Its arrays may be those of an object that it was given.
 
 
 class Form(NamedTuple):
@@ -72,6 +83,7 @@ class Delegate:
     forms: Mapping[Hashable, Form] = field(hash=False)  # `take_apart` gives the keys.
     reports_float_errors: bool
     watched: tuple[type[BaseException], ...] = ()  # A handler may see these.
+    sharing: Sharing = Sharing.NONE
 
     def __call__(self, outcome: object, arguments: object, report: int, *owners: int) -> None:
         if isinstance(outcome, FloatingPointError):
@@ -92,10 +104,19 @@ class Delegate:
         key = take_apart(result, arguments, leaves)
         if key not in self.forms or shares_memory(leaves, arguments):
             return [OTHER_FORM]
+        if self.sharing is not Sharing.SHOWS and shares_with_held(leaves, arguments):
+            return [OTHER_FORM]
         number, unit_axes = self.forms[key]
         words = [number]
         for n, axis in enumerate(unit_axes):
-            array = leaves[n] = _as_compiled(np.asarray(leaves[n]), axis, leaves[:n])
+            if group_of(leaf := leaves[n]):
+                _hold(leaf)
+                _MEMORY[(owners[n] + OFFSETS["array"]) // WORD - 1] = id(leaf)
+                continue
+            earlier = [x for x in leaves[:n] if type(x) is np.ndarray]
+            array = leaves[n] = _as_compiled(np.asarray(leaf), axis, earlier)
+            if self.sharing is Sharing.SHOWS and type(leaf) is np.ndarray and array is not leaf:
+                return [OTHER_FORM]
             address = _MEMORY[(id(array) + _DATA) // WORD - 1]
             _hold(array)
             _MEMORY[(owners[n] + OFFSETS["array"]) // WORD - 1] = id(array)
@@ -112,20 +133,36 @@ def apply(function: Callable[..., object], arguments: Sequence[Any], names: Sequ
     return function(*arguments[:count], **dict(zip(names, arguments[count:], strict=True)))
 
 
+def call_method(name: str, receiver: object, /, *args: object, **kwargs: object) -> object:
+    return getattr(receiver, name)(*args, **kwargs)
+
+
+def indices_from(name: str, receiver: object, /, *args: object, **kwargs: object) -> object:
+    """Call a method that gives a list of ints, and return them as an array."""
+    found = call_method(name, receiver, *args, **kwargs)
+    if type(found) is not list:
+        raise TypeError("it must be for one point, and give a list")
+    return np.array(found, np.intp)
+
+
 def take_apart(result: Any, arguments: object, leaves: list[Any]) -> Any:
     """Add the result's leaves to the list, and return a key that results of one type share.
 
     An array that is an argument is no leaf, and its key is its position among those arrays.
     """
+    if type(result) is not np.ndarray and (group := group_of(result)):
+        leaves.append(result)
+        # The traits of other objects may vary with their values, and each operation is checked.
+        is_exact = group in (Group.SPARSE, Group.MATRIX)
+        return HeldSig(group, type(result), traits_of(group, result) if is_exact else ())
     if isinstance(result, tuple | list):
         return type(result), tuple([take_apart(item, arguments, leaves) for item in result])
     if result is None:
         return None
     if type(result) is np.ndarray:
-        if not result.flags.writeable:  # No argument may be written.
-            for position, array in enumerate(arrays_in(arguments)):
-                if array is result:
-                    return position
+        for position, array in enumerate(arrays_in(arguments)):
+            if array is result:
+                return position
         leaves.append(result)
         return result.dtype.str, result.ndim
     leaves.append(result)
@@ -136,7 +173,7 @@ def take_apart(result: Any, arguments: object, leaves: list[Any]) -> Any:
 
 def arrays_in(value: object, classes: tuple[type, ...] = (tuple,)) -> Iterator[Any]:
     """Yield the arrays in nested containers of these classes."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and type(value) is not np.matrix:
         yield value
     elif isinstance(value, classes):
         for item in value:  # type: ignore[attr-defined]
@@ -151,6 +188,14 @@ def shares_memory(leaves: Sequence[Any], arguments: object) -> bool:
                 if leaf is given or (leaf.base is not None and np.may_share_memory(leaf, given)):
                     return True
     return False
+
+
+def shares_with_held(leaves: Sequence[Any], arguments: object) -> bool:
+    """Return whether a leaf may be the memory of a held object among the arguments."""
+    held = filter(group_of, arguments if isinstance(arguments, tuple) else ())
+    parts = [part for one in held for part in parts_of(one) if isinstance(part, np.ndarray)]
+    arrays = (leaf for leaf in leaves if type(leaf) is np.ndarray)
+    return any(np.may_share_memory(array, part) for array in arrays for part in parts)
 
 
 def _as_compiled(array: Any, unit_axis: int | None, earlier: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.delegation import Delegate, Form
+from tilery.abi.delegation import Delegate, Form, Sharing
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.abi.native.writer import RecordWriter
 from tilery.runtime import errstate
@@ -20,7 +20,7 @@ def write_delegate_site(writer: RecordWriter, delegate: Delegate) -> int:
     make = partial(
         errstate.settings_with, all="raise" if delegate.reports_float_errors else "ignore"
     )
-    forms = (_flat_form(writer, *item) for item in delegate.forms.items())
+    forms = (_flat_form(writer, *item, delegate.sharing) for item in delegate.forms.items())
     return writer.record(
         DelegateSite,
         delegated=writer.object(delegate.function),
@@ -31,7 +31,7 @@ def write_delegate_site(writer: RecordWriter, delegate: Delegate) -> int:
     )
 
 
-def _flat_form(writer: RecordWriter, key: Any, form: Form) -> int:
+def _flat_form(writer: RecordWriter, key: Any, form: Form, sharing: Sharing) -> int:
     """Return the address of a `FlatForm` for a key that `take_apart` gave, or 0 if it has none."""
     is_tuple = isinstance(key, tuple) and isinstance(key[0], type) and issubclass(key[0], tuple)
     keys = key[1] if is_tuple else [key]
@@ -42,6 +42,7 @@ def _flat_form(writer: RecordWriter, key: Any, form: Form) -> int:
         FlatForm,
         form_number=form.number,
         tuple_class=writer.object(key[0]) if is_tuple else 0,
+        may_be_shared=sharing is Sharing.SHOWS,
         leaf_count=len(leaves),
         leaves=writer.words(leaves),
     )

@@ -24,12 +24,14 @@ from tilery.abi.signature import (
 from tilery.ir.types import Type
 
 MAX_ITEMS = 10_000
+# Values of these classes may go out as their items, but never come in so.
+_MADE_FROM_TUPLES: dict[type, Callable[[Any], object]] = {list: list, slice: lambda x: slice(*x)}
 
 
 @dataclass(frozen=True)
 class TupleSig(Sig):
     items: tuple[Sig, ...]
-    cls: type = tuple  # It may also be a named tuple's class.
+    cls: type = tuple  # It may also be a named tuple's class, or one of `_MADE_FROM_TUPLES`.
 
     @property
     def slots(self) -> tuple[Type, ...]:
@@ -54,12 +56,13 @@ class TupleSig(Sig):
         return replace(self, items=tuple(item.generalised() for item in self.items))
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
+        make = _MADE_FROM_TUPLES.get(self.cls) or partial(tuple.__new__, self.cls)
         return writer.record(
             Converter,
             match=match_tuple,
             box=box_tuple,
             cls=writer.object(self.cls),
-            constant=0 if self.cls is tuple else writer.object(partial(tuple.__new__, self.cls)),
+            constant=0 if self.cls is tuple else writer.object(make),
             count=len(self.items),
             items=writer.words(converters(writer, self.items, slot)),
         )

@@ -64,7 +64,7 @@ def number(b: Builder, value: Value) -> Scalar:
     if value.cls is str:
         b.refuse("a string cannot be made a number here", "Convert it outside the kernel.")
     refuse_own_method(b, value, *AS_NUMBER)
-    if is_written_in_python(value.cls):  # NumPy would make an array of objects.
+    if value.is_opaque or is_written_in_python(value.cls):  # NumPy would make an array of objects.
         b.refuse(f"a {value.describe()} cannot be used as a number here", "Use its fields.")
     b.fail(TypeError, f"a number is required, not {value.describe()}")
 

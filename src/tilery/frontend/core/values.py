@@ -51,6 +51,7 @@ _SIGNIFICAND_BITS = {32: 24, 64: 53}
 class Value:
     # Among the overloads of a function, that of the highest class goes first.
     precedence: ClassVar[float] = 0
+    is_opaque: ClassVar[bool] = False  # Nothing is known of what Python would do with it.
     loop_depth = 0  # So many loops make a closure's variables anew.
     is_single_use = False  # An iterator is, since it would have to remember how far it has got.
 

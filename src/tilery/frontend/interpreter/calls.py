@@ -15,6 +15,7 @@ from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
 from tilery.errors import CompileError
+from tilery.frontend.core import registry
 from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
@@ -54,6 +55,7 @@ from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.library.function_tools import REMADE, call_remade
+from tilery.frontend.library.scipy.calls import call_function, is_delegated
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exception_objects import new_exception
@@ -79,6 +81,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return new_exception(b, function, args, kwargs)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
         return make_named_tuple(b, function, args, kwargs)
+    if is_delegated(function):
+        return registry.call(b, call_function, callee, *args, **kwargs)
     if isinstance(function, type) and can_instantiate(function):
         return instantiate(b, function, *args, **kwargs)
     if type(function) in REMADE:

@@ -53,6 +53,7 @@ from tilery.frontend.library.arrays.temporaries import (
     reusing,
 )
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
+from tilery.frontend.library.scipy.calls import takes_displays
 from tilery.frontend.library.text.format_errors import may_fail
 from tilery.frontend.library.text.formatting import is_deferred, made
 from tilery.frontend.library.text.translating import global_table, translate
@@ -277,6 +278,8 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
         args = [ast.copy_location(Evaluated(table), args[0])]
     elif callee == _BLOCK and len(args) == 1:
         args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
+    elif takes_displays(callee):
+        args = list(map(as_tuple, args))
     elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
         args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
 
@@ -360,7 +363,7 @@ def _blocks(frame: Frame, node: ast.expr) -> Value:
 def _keyword(callee: Value, keyword: ast.keyword) -> ast.expr:
     """Return a keyword's expression. NumPy tells a list from a tuple as `axis` and as `out`."""
     takes_either = _is_numpy(callee) and keyword.arg not in ("axis", "out")
-    return as_tuple(keyword.value) if takes_either else keyword.value
+    return as_tuple(keyword.value) if takes_either or takes_displays(callee) else keyword.value
 
 
 def _is_operator(function: object) -> bool:

@@ -38,6 +38,7 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.exception_objects import ExceptionObject, instance_of
 from tilery.frontend.objects.field_paths import at_path
+from tilery.frontend.objects.held import Held
 from tilery.frontend.objects.instances import attribute_of
 from tilery.frontend.objects.members import find_in_class
 from tilery.frontend.objects.models import Object, model_for
@@ -108,6 +109,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
             return value.items[int(fields.index(name))]
     if isinstance(value, StringScalar) and name in dir(value.text.cls) and name[0] != "_":
         value = value.text
+    if isinstance(value, Held):
+        return call(b, getattr, value, Static(name))
     kind = _kind(value)
     if getter := ATTRIBUTES.get((kind, name)):
         if hasattr(value.cls, name):

@@ -9,6 +9,7 @@ from tilery.abi.crossing import Column, Crossing, Node, kind_of_class
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.held import HeldSig
 from tilery.abi.models.objects import ExportSig, OpaqueSig, ShadowSig
 from tilery.abi.models.scalars import ScalarSig
 from tilery.abi.models.texts import TextSig
@@ -215,6 +216,6 @@ def _as_input(sig: Sig) -> Sig:
             return ShadowSig(number)
         case ArraySig(dtype, order, _, writeable, _, is_memmap):
             return ArraySig(dtype, order, True, writeable, None, is_memmap)
-        case ScalarSig() | ConstantSig() | TextSig() | TimeSig() | OpaqueSig():
+        case ScalarSig() | ConstantSig() | TextSig() | TimeSig() | OpaqueSig() | HeldSig():
             return sig
     return _NOTHING

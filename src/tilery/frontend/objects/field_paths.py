@@ -21,6 +21,7 @@ from tilery.frontend.core.refreshes import refresh
 from tilery.frontend.core.values import Value
 from tilery.frontend.objects.forms import FIELD_FORMS
 from tilery.frontend.objects.heap_structs import InBlock
+from tilery.frontend.objects.held import Held
 from tilery.frontend.objects.structs import Struct
 from tilery.runtime import draws
 
@@ -42,7 +43,7 @@ class AtPath(InBlock):
             return super().get(b, name)
         if _is_as_good_as_captured(peek(inner), inner):
             _assume_unassigned(b, type(holder), inner)
-            return latest(b, inner)
+            return at_path(latest(b, inner), inner)
         value = super().get(b, name)
         if (found := at_path(value, inner)) is not value:
             _assume_unassigned(b, type(holder), inner)
@@ -57,6 +58,8 @@ class AtPath(InBlock):
 
 def at_path(value: Value, path: Reference) -> Value:
     """Return a value that has just been read there, with that path if it has fields."""
+    if isinstance(value, Held):
+        return replace(value, path=path)
     if not (isinstance(value, Struct) and isinstance(storage := value.storage, InBlock)):
         return value
     if storage.translation.shadows.reader_of(path):
@@ -109,6 +112,15 @@ def _is_as_good_as_captured(value: object, path: Reference) -> bool:
         return draws.is_generator(value) or bool(sig_of(value))
     except UnsupportedTypeError:
         return False
+
+
+def may_capture(b: Builder, cls: type, path: Reference) -> bool:
+    """Return whether a stored attribute of an instance of the class is taken never to change."""
+    if (cls, path.attributes[-1]) in b.translation.shadows.assigned:
+        return False
+    if is_good := _is_as_good_as_captured(peek(path), path):
+        _assume_unassigned(b, cls, path)
+    return is_good
 
 
 def _assume_unassigned(b: Builder, cls: type, path: Reference) -> None:

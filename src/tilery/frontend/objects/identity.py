@@ -72,13 +72,18 @@ def token_of(b: Builder, identity: Identity) -> Expr:
     return identity if isinstance(identity, Expr) else NO_TOKEN
 
 
+def object_of(b: Builder, owner: Expr) -> Expr:
+    """Return the address of the Python object that an owner holds, or 0."""
+    record, field = Buffer("owner", INDEX, 1, AliasSet.LIST_HEADERS), OFFSETS["array"] // WORD
+    b.emit(Bind(record, owner, Bitcast(owner, type=ADDRESS), (Const(field + 1),), (Const(WORD),)))
+    return b.load(record, Const(field))
+
+
 def object_key(b: Builder, identity: Identity, owner: Expr) -> Expr:
     """Return a number that names the object of an array that is not a `NewView`."""
     # An argument that is passed twice has two owners, which name one NumPy array.
-    record, field = Buffer("owner", INDEX, 1, AliasSet.LIST_HEADERS), OFFSETS["array"] // WORD
-    b.emit(Bind(record, owner, Bitcast(owner, type=ADDRESS), (Const(field + 1),), (Const(WORD),)))
     key = address_of_owner(owner)
-    for better in (b.load(record, Const(field)), address_of_owner(token_of(b, identity))):
+    for better in (object_of(b, owner), address_of_owner(token_of(b, identity))):
         key = expr_builders.select(expr_builders.ne(better, 0), better, key)
     return b.let(key)
 

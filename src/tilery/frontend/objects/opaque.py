@@ -21,6 +21,7 @@ from tilery.ir.types import INDEX, Type
 @dataclass(frozen=True)
 class Opaque(Value):
     precedence = 9
+    is_opaque = True
 
     of: type
     address: Expr

@@ -26,6 +26,7 @@ from tilery.abi.decorated import Decorated
 from tilery.abi.inner_loops import describe_ufunc, is_numpys
 from tilery.abi.models.constants import ConstantSig, index_trick_name
 from tilery.abi.models.scalars import fits_64_bits
+from tilery.abi.scipy_members import public_name, scipy_version
 from tilery.abi.signature import Sig, sig_of
 from tilery.types import Declared
 
@@ -125,6 +126,8 @@ class ObjectTable:
         A function's globals, cells and defaults are captures of their own.
         """
         match value:
+            case _ if name := public_name(value):
+                return "scipy", *name, value.__module__, scipy_version()
             case CodeType():
                 fields = tuple(getattr(value, f"co_{field}") for field in _CODE_FIELDS)
                 return "code", ObjectTable().constant(fields)

@@ -32,8 +32,10 @@ _VERSIONED = (
     "functools",
     "_operator",
     "numpy",
+    "scipy",
+    "statistics",
     "tilery",
-)  # The key covers these packages.
+)  # The key or the conditions cover the versions of these packages.
 
 
 # Functions from other processes, which may arrive anew with every task. Their entries are kept in

@@ -29,6 +29,7 @@ class FlatForm(Record):
 
     form_number: int
     tuple_class: int  # It is 0 for one leaf.
+    may_be_shared: int  # The result need not be new.
     leaf_count: int
     leaves: Words
 
@@ -106,13 +107,13 @@ def _take_over(form: FlatForm, result: Object, values: int) -> int:
     if form.tuple_class and not (
         result.ob_type == form.tuple_class
         and c.PyTuple_Size(result) == form.leaf_count
-        and _is_unshared(result)
+        and (form.may_be_shared or _is_unshared(result))
     ):
         return False
     arrays = machine.stack(form.leaf_count)
     for index in range(form.leaf_count):
         item = c.PyTuple_GetItem(result, index) if form.tuple_class else result
-        arrays[index] = _as_array(form.leaves[index], Object(item))
+        arrays[index] = _as_array(form.leaves[index], Object(item), form.may_be_shared)
         if not arrays[index]:
             for earlier in range(index):
                 c.Py_DecRef(arrays[earlier])
@@ -133,14 +134,14 @@ def _take_over(form: FlatForm, result: Object, values: int) -> int:
     return True
 
 
-def _as_array(leaf: Leaf, item: Object) -> Any:
+def _as_array(leaf: Leaf, item: Object, may_be_shared: int) -> Any:
     """Return a new reference to an array that holds the item and fits the leaf, or else 0."""
     if item.ob_type != leaf.leaf_class:
         return 0
     array = Array(item)
     if item.ob_type != c.PyArray_Type:
         array = c.PyArray_FromAny(item, 0, 0, 0, 0, 0)
-    elif _is_new(array):
+    elif _is_new(array) or (may_be_shared and array.flags & WRITEABLE):
         c.Py_IncRef(array)
     else:
         return 0

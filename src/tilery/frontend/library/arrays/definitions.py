@@ -93,6 +93,14 @@ def _known_as(cls: type, b: Builder, value: Value, name: str) -> Any:
     return found
 
 
+def _known_truth(b: Builder, value: Value, name: str) -> bool:
+    found = known(b, value, name)
+    try:
+        return bool(found)
+    except ValueError:  # One of NumPy's modes of copying has no truth.
+        b.refuse(f"'{name}' cannot be compiled as {found!r}", "Pass True or False.")
+
+
 _CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
     "Value": lambda b, value, name: value,
     "Array": lambda b, value, name: as_array(b, value),
@@ -104,7 +112,7 @@ _CONVERSIONS: dict[str, Callable[[Builder, Value, str], Any]] = {
     "DType": lambda b, value, name: dtype_of(b, value),
     "int": partial(_known_as, int),
     "str": partial(_known_as, str),
-    "bool": lambda b, value, name: bool(known(b, value, name)),
+    "bool": _known_truth,
     "Ints": known,
     "Axes": known,
 }

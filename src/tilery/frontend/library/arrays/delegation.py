@@ -18,11 +18,13 @@ import numpy as np
 from numpy.exceptions import AxisError
 
 from tilery.abi import delegation
-from tilery.abi.delegation import Delegate, Form, Raised
+from tilery.abi.delegation import Delegate, Form, Raised, Sharing
 from tilery.abi.introspection import is_fixed
 from tilery.abi.layouts import is_time
 from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.held import HeldSig, held_sig
 from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.scipy_members import is_scipys
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import boundary, convert, expr_builders
@@ -49,7 +51,14 @@ from tilery.frontend.objects.array import Array, bind
 from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.exception_objects import ExceptionObject
 from tilery.frontend.objects.exceptions import Deferred
-from tilery.frontend.objects.identity import NewView, address_of_owner, new_token
+from tilery.frontend.objects.held import Held
+from tilery.frontend.objects.identity import (
+    NO_TOKEN,
+    NewView,
+    address_of_owner,
+    new_token,
+    object_of,
+)
 from tilery.frontend.objects.raising import Classes, throw, watched_classes
 from tilery.frontend.objects.structured import as_item
 from tilery.frontend.objects.times import Time, TimeArray, as_time, ticks_dtype
@@ -61,7 +70,8 @@ from tilery.runtime import exceptions
 
 _LARGEST = 8  # A larger constant int is replaced in a sample, since it may be a size.
 _EXTENTS = (3, 4, 2, _LARGEST + 1, 1)
-_MAX_FORMS = 4
+MAX_FORMS = 4
+_LeafSig = ArraySig | HeldSig
 _MAX_SAMPLE = 1 << 20
 
 
@@ -119,7 +129,7 @@ def call_sampled(
         examples = [variant for example in sampled for variant in variants(example)]
         return call_python(b, function, positional, named, examples)
 
-    return _without_unions(b, Tuple((*args, *kwargs.values())), run)
+    return without_unions(b, Tuple((*args, *kwargs.values())), run)
 
 
 def call_python(
@@ -129,11 +139,14 @@ def call_python(
     kwargs: Mapping[str, Value],
     examples: Sequence[Example],
     name: str = "",
+    *,
+    sharing: Sharing = Sharing.NONE,
+    is_protected: bool = True,
 ) -> Value:
     """Emit a call whose result has the type of one of the examples, or else is a limit.
 
-    The function gets read-only arrays. It is saved in the cache by its name, and the caller sees to
-    it that any effect can be undone.
+    If it `is_protected`, the function gets read-only arrays. It is saved in the cache by its name,
+    and the caller sees to it that any effect can be undone.
     """
     name = name or name_of(function)
     if b.translation.has_device:
@@ -141,7 +154,7 @@ def call_python(
     arguments = Tuple((*args, *kwargs.values()))
     distinct = dict(_layout(b, name, example) for example in reversed(examples))
     result_count = len(distinct)
-    if watched := tuple(x for x in watched_classes(b) if _is_numpys_to_raise(x)):
+    if watched := tuple(x for x in watched_classes(b) if _is_librarys_to_raise(x)):
         distinct.update([_layout(b, name, Example(Raised.of(ValueError(name))))])
     keys, layouts = list(distinct), list(distinct.values())
     forms = {key: Form(n, tuple(map(_unit_axis, layouts[n]))) for n, key in enumerate(keys)}
@@ -150,9 +163,12 @@ def call_python(
     b.emit(Allocate(report, (Const(1 + max(map(sum, ranks), default=0)),)))
     owners = [new_token(b) for _ in range(max(map(len, layouts), default=0))]
     words = (expr_builders.cast(AddressOf(report), INDEX), *map(address_of_owner, owners))
-    values = [_read_only(arguments), *map(integer, words)]
+    if sharing is Sharing.KEEPS:
+        _check_shareable(b, name, arguments)
+    values = [_read_only(arguments) if is_protected else arguments, *map(integer, words)]
     sigs, slots = boundary.send_items(b, values, True, TRUE)
-    delegate = Delegate(function, name, tuple(kwargs), forms, bool(b.mode.handled_errors), watched)
+    reports = bool(b.mode.handled_errors)
+    delegate = Delegate(function, name, tuple(kwargs), forms, reports, watched, sharing)
     b.emit(HostCall(delegate, sigs, slots))
     number = b.load(report, Const(0))
     if b.mode.handled_errors:
@@ -160,9 +176,8 @@ def call_python(
 
     def received(n: int) -> Value:
         fields = (b.load(report, Const(k)) for k in count(1))
-        leaves = (
-            _leaf(b, sig, owner, fields) for sig, owner in zip(layouts[n], owners, strict=False)
-        )
+        pairs = zip(layouts[n], owners, strict=False)
+        leaves = (_leaf(b, sig, owner, fields, sharing) for sig, owner in pairs)
         return _rebuilt(b, keys[n], leaves, list(_arrays_in(arguments)))
 
     def from_form(n: int) -> Value:
@@ -186,8 +201,20 @@ def call_python(
     return from_form(0)
 
 
-def _is_numpys_to_raise(cls: type) -> bool:
-    return is_fixed(cls.__module__) and cls is not StopIteration  # Each generator watches that.
+def _is_librarys_to_raise(cls: type) -> bool:
+    is_librarys = is_fixed(module := cls.__module__) or is_scipys(module) or module == "statistics"
+    return is_librarys and cls is not StopIteration  # Each generator watches that.
+
+
+def _check_shareable(b: Builder, name: str, value: Value) -> None:
+    """Emit a limit unless Python gets the very memory of each array. See `share_with_python`."""
+    if isinstance(value, Array):
+        is_shared = expr_builders.ne(object_of(b, value.owner), 0)
+        is_empty = expr_builders.any_of(expr_builders.eq(n, 0) for n in value.shape)
+        message = f"{name}() cannot keep an array that was made on another thread"
+        b.check(expr_builders.any_of([is_shared, is_empty]), UnsupportedValueError, message)
+    for item in value.items if isinstance(value, Tuple) else ():
+        _check_shareable(b, name, item)
 
 
 def _throw(b: Builder, raised: Value, watched: Classes) -> NoReturn:
@@ -209,7 +236,7 @@ def _may_overwrite(function: Any, args: Sequence[Value], kwargs: Mapping[str, Va
     return {**given, **kwargs}.get("overwrite_input", constant(False)) != constant(False)
 
 
-def _without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> Value:
+def without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> Value:
     """Run the function for each type that the items of nested tuples may have."""
 
     def unions_in(part: Value) -> Iterator[Value]:
@@ -225,7 +252,7 @@ def _without_unions(b: Builder, value: Value, run: Callable[[Value], Value]) -> 
 
     if (union := next(unions_in(value), None)) is None:
         return run(value)
-    return each(b, lambda case: _without_unions(b, substituted(value, case), run), union)
+    return each(b, lambda case: without_unions(b, substituted(value, case), run), union)
 
 
 def _read_only(value: Value) -> Value:
@@ -241,18 +268,23 @@ def _read_only(value: Value) -> Value:
 def _arrays_in(value: Value) -> Iterator[Value]:
     if isinstance(value, Array | TimeArray):
         yield value
-    for item in value.items if isinstance(value, Tuple) else ():
+    for item in value.items if isinstance(value, Tuple) and value.cls is not list else ():
         yield from _arrays_in(item)
 
 
-def _layout(b: Builder, name: str, example: Example) -> tuple[Hashable, list[ArraySig]]:
+def _layout(b: Builder, name: str, example: Example) -> tuple[Hashable, list[_LeafSig]]:
     """Return the key of a result's form, and the layout of each of its leaves as an array."""
     leaves: list[Any] = []
     key = delegation.take_apart(example.result, example.arguments, leaves)
     if delegation.shares_memory(leaves, example.arguments):
         b.refuse(f"{name}() cannot be compiled where it returns a view", OUTSIDE)
-    sigs: list[ArraySig] = []
+    sigs: list[_LeafSig] = []
     for leaf in leaves:
+        if held := held_sig(leaf, partial(_itself, leaf)):
+            sigs.append(held)
+            continue
+        if not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
+            b.refuse(f"{name}() cannot be compiled where it gives a {type(leaf).__name__}", OUTSIDE)
         try:
             sig = sig_of(np.asanyarray(leaf))
         except UnsupportedTypeError as error:
@@ -264,12 +296,22 @@ def _layout(b: Builder, name: str, example: Example) -> tuple[Hashable, list[Arr
     return key, sigs
 
 
-def _unit_axis(sig: ArraySig) -> int | None:
-    return sig.order[-1] if sig.unit_stride and sig.rank else None
+def _itself(value: object) -> object:
+    return value
 
 
-def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Array | Encoded:
-    address = expr_builders.cast(next(fields), ADDRESS)
+def _unit_axis(sig: _LeafSig) -> int | None:
+    return sig.order[-1] if isinstance(sig, ArraySig) and sig.unit_stride and sig.rank else None
+
+
+def _leaf(
+    b: Builder, sig: _LeafSig, owner: Expr, fields: Iterator[Expr], sharing: Sharing
+) -> Array | Encoded | Held:
+    if isinstance(sig, HeldSig):
+        return Held(sig, owner)
+    address = expr_builders.cast(word := next(fields), ADDRESS)
+    if sharing is Sharing.SHOWS:  # A pass would take the memory of a new owner to be new too.
+        owner = b.let(expr_builders.select(expr_builders.ne(word, 0), owner, NO_TOKEN))
     shape, strides = list(islice(fields, sig.rank)), list(islice(fields, sig.rank))
     if (axis := _unit_axis(sig)) is not None:
         strides[axis] = Const(sig.dtype.itemsize)
@@ -278,9 +320,7 @@ def _leaf(b: Builder, sig: ArraySig, owner: Expr, fields: Iterator[Expr]) -> Arr
     return as_time(sig.dtype, array) if is_time(sig.dtype) else array
 
 
-def _rebuilt(
-    b: Builder, key: Any, leaves: Iterator[Array | Encoded], given: Sequence[Value]
-) -> Value:
+def _rebuilt(b: Builder, key: Any, leaves: Iterator[Any], given: Sequence[Value]) -> Value:
     """Return the value that `take_apart` gave this key for."""
     match key:
         case None:
@@ -290,8 +330,9 @@ def _rebuilt(
         case (type() as cls, keys):
             items = tuple(_rebuilt(b, item, leaves, given) for item in keys)
             return call(b, list, Tuple(items)) if cls is list else Tuple(items, cls)
-        case (_, _):
-            return next(leaves)
+        case (_, _) | HeldSig():
+            found: Value = next(leaves)
+            return found
     number = as_item(b, next(leaves))
     if not isinstance(number, Scalar):
         return number
@@ -319,7 +360,7 @@ def _examples(
                 continue
             key = delegation.take_apart(result, given, [])
             found.setdefault(key, Example(result, given))
-        if len(found) > _MAX_FORMS:
+        if len(found) > MAX_FORMS:
             b.refuse(f"the type of the result of {name}() depends on values", OUTSIDE)
         if found:
             return list(found.values())

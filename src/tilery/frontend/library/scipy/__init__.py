@@ -1,0 +1,1 @@
+"""Calls of SciPy and `statistics`, which compute their own results under the GIL."""
