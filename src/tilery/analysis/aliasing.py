@@ -74,7 +74,7 @@ class Memory:
     def may_change(self, code: Effects, buffers: Iterable[Buffer]) -> bool:
         """Return whether the code may write to the memory of any of the buffers."""
         return any(
-            (code.opaque and not self.is_private(buffer))
+            (code.clobbers and not self.is_private(buffer))
             or any(self.may_overlap(written, buffer) for written in code.writes)
             for buffer in buffers
         )

@@ -45,6 +45,7 @@ class Effects:
     allocates: bool = False  # Only arrays count, and not cells.
     calls: bool = False
     opaque: bool = False  # A call may read or write any buffer that is bound or has escaped.
+    clobbers: bool = False  # It may write one, and not just read it.
     draws: bool = False  # It draws random numbers, whose order matters.
     needs_gil: bool = False
     call_may_fail: bool = False
@@ -136,7 +137,7 @@ def _add_own(found: Effects, stmt: Stmt) -> None:
         case s.Call():
             _add_call(found, stmt)
         case s.HostCall():
-            found.calls = found.opaque = found.needs_gil = True
+            found.calls = found.opaque = found.clobbers = found.needs_gil = True
 
 
 def _add_call(found: Effects, call: s.Call) -> None:
@@ -145,9 +146,10 @@ def _add_call(found: Effects, call: s.Call) -> None:
     found.calls, found.call_may_fail = True, callee.may_fail
     found.allocates, found.draws = callee.allocates, callee.draws
     found.needs_gil, found.opaque = callee.needs_gil, callee.opaque
+    found.clobbers = callee.opaque and not callee.only_reads
     for section in call.sections:
         if not isinstance(section, s.Section) or section.buffer is None:
-            found.opaque = True
+            found.opaque = found.clobbers = True
             continue
         found.reads[section.buffer] = []
         if section.written:
@@ -211,6 +213,7 @@ def _include(found: Effects, other: Effects) -> None:
     found.allocates |= other.allocates
     found.calls |= other.calls
     found.opaque |= other.opaque
+    found.clobbers |= other.clobbers
     found.draws |= other.draws
     found.needs_gil |= other.needs_gil
     found.call_may_fail |= other.call_may_fail

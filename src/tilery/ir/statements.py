@@ -277,6 +277,7 @@ class CallSummary(NamedTuple):
     draws: bool = True  # It draws random numbers, whose order matters.
     needs_gil: bool = True
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
+    only_reads: bool = False  # Though it is opaque, it writes nothing but its sections.
     params: tuple[str, ...] = ()  # The work is in terms of these.
     work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
 

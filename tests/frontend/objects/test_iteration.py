@@ -7,10 +7,11 @@ import pytest
 
 import tilery
 from tests.frontend.sources import define
-from tests.support.oracle import assert_same
+from tests.support.oracle import assert_same, lowered
 from tilery.abi.signature import sig_of
 from tilery.frontend import translate
-from tilery.ir.statements import For
+from tilery.ir.expressions import AliasSet
+from tilery.ir.statements import Bind, For
 from tilery.ir.visit import statements
 
 A = np.array([3.0, -1.5, 4.0, 1.0, -5.0])
@@ -162,3 +163,20 @@ def test_a_named_tuples_own_methods():
     assert_same(operators, Added(3.0, 4.0))
     with pytest.raises(tilery.CompileError, match="__getitem__ of its own"):
         assert_same(lambda v: v[0], Reversed(3.0, 4.0))
+
+
+def walks_listed_rows(a):
+    total = 0
+    for k, (row, last) in enumerate(zip(a.tolist(), a[:, -1].tolist(), strict=True), start=1):
+        a[k % len(a)] = 0
+        row.append(last)
+        total += k * sum(row)
+    return total
+
+
+def test_a_loop_over_tolist_makes_one_row_at_a_time():
+    a = np.arange(12).reshape(4, 3)
+    assert type(assert_same(walks_listed_rows, a)) is int
+    code = statements(lowered(walks_listed_rows, a)[0].functions[0].body)
+    columns = [x.buffer for x in code if isinstance(x, Bind)]
+    assert not any(buffer.alias_set is AliasSet.LIST_REFERENCES for buffer in columns)

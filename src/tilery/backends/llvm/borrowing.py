@@ -106,4 +106,6 @@ def _keeps_nothing(stmt: Stmt) -> bool:
 def _is_dropping_call(stmt: Stmt) -> bool:
     if _keeps_nothing(stmt):  # A copy leaves out the items that were popped.
         return any(buffer.type == OWNER for buffer in effects(stmt).reads)
+    if isinstance(stmt, Call) and stmt.callee.only_reads:
+        return False  # It has only arrays of numbers to write.
     return isinstance(stmt, Call | HostCall)

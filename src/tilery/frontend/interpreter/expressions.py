@@ -46,6 +46,7 @@ from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.interpreter.narrowing import assume
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments, sequence_display
 from tilery.frontend.interpreter.stored_results import is_only_stored
+from tilery.frontend.library.arrays.numeric import listed_rows
 from tilery.frontend.library.arrays.temporaries import (
     Marks,
     Operator,
@@ -293,6 +294,36 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
     return call_with_arguments(b, callee, args, keywords, partial(evaluate, frame), finish)
 
 
+def evaluate_iterable(frame: Frame, node: ast.expr) -> Value:
+    """Return what a loop runs over. Nothing else sees a list that is made here, so none need be."""
+    match node:
+        case ast.Call(ast.Attribute(owner, "tolist") as method, [], []):
+            array = evaluate(frame, owner)
+            if type(array) is Array and array.rank:
+                frame.move_to(node)
+                with frame.b.within(node):
+                    return listed_rows(frame.b, array)
+            known = ast.copy_location(Evaluated(array), owner)
+            function = ast.copy_location(ast.Attribute(known, "tolist", ast.Load()), method)
+            with frame.b.within(node):
+                callee = evaluate(frame, function)
+            return _call(frame, node, callee)
+        case ast.Call(ast.Name("zip" | "enumerate") as name, args, keywords) if _are_plain(node):
+            if (callee := evaluate(frame, name)) not in (Static(zip), Static(enumerate)):
+                return _call(frame, node, callee)
+            given = [evaluate_iterable(frame, arg) for arg in args]
+            named = {x.arg or "": evaluate(frame, x.value) for x in keywords}
+            frame.move_to(node)
+            with frame.b.within(node):
+                return call(frame.b, callee, *given, **named)
+    return evaluate(frame, as_tuple(node, nested=False))
+
+
+def _are_plain(node: ast.Call) -> bool:
+    has_star = any(isinstance(arg, ast.Starred) for arg in node.args)
+    return not has_star and all(keyword.arg for keyword in node.keywords)
+
+
 def _subscript(frame: Frame, subject: Value, index: ast.expr) -> Value:
     joins_items = isinstance(index, ast.Tuple) and subject in _JOINERS
     if joins_items or (isinstance(subject, Structured) and isinstance(index, ast.List)):
@@ -491,7 +522,7 @@ def _inner_routine(frame: Frame, node: FunctionNode) -> Routine:
 def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
     """Return a generator. The variables that it reads stay alive until it has run."""
     b, origin = frame.b, Origin.here(frame.b, node)
-    first = evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
+    first = evaluate_iterable(frame, node.generators[0].iter)
 
     def with_state() -> Value:
         unstarted.use(b)
@@ -524,7 +555,7 @@ def _generator(
     given: Value | None = None,
 ) -> Generator:
     b, inner = frame.b, copy(frame)
-    first = given or evaluate(frame, as_tuple(node.generators[0].iter, nested=False))
+    first = given or evaluate_iterable(frame, node.generators[0].iter)
     with b.within((node, "variables")):
         names = bound_names(*(clause.target for clause in node.generators))
         inner.namespace = Namespace.enter(b, node, names, frame.namespace, {})

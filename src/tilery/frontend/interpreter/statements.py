@@ -25,11 +25,11 @@ from tilery.frontend.interpreter import stops
 from tilery.frontend.interpreter.exit_tests import testing_exit, unfolded
 from tilery.frontend.interpreter.expressions import (
     IN_PLACE,
-    as_tuple,
     assign,
     condition,
     define,
     evaluate,
+    evaluate_iterable,
     evaluate_operand,
     refuse_syntax,
     store_attribute,
@@ -296,7 +296,7 @@ def _while(frame: Frame, stmt: ast.While) -> None:
 
 def _for(frame: Frame, stmt: ast.For) -> None:
     b, liveness, target = frame.b, frame.liveness, stmt.target
-    iterable = evaluate(frame, as_tuple(stmt.iter, nested=False))
+    iterable = evaluate_iterable(frame, stmt.iter)
     name = target.id if isinstance(target, ast.Name) else "k"
     own_homes = forget_earlier_runs(frame, stmt, iterable)
     entry, outer_homes = LoopEntry(stmt, b.mark(), dict(b.bindings)), b.loop_homes

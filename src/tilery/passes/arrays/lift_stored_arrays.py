@@ -66,7 +66,7 @@ class _Lifter(ViewHoister):
         for stmt in block.body:
             found = effects(stmt)
             self._so_far.writes |= found.writes
-            self._so_far.opaque |= found.opaque
+            self._so_far.clobbers |= found.clobbers
             if found.writes or found.opaque:
                 changed = [x for x in self._fields if self._memory.may_change(found, [x])]
                 self._fields = {x: value for x, value in self._fields.items() if x not in changed}

@@ -99,7 +99,9 @@ def _annotated(function: Function, known: Mapping[str, _Behaviour]) -> Function:
             if isinstance(section, Section) and section.argument in touched
         )
         opaque = summary.opaque or not touched <= {section.argument for section in sections}
-        return replace(stmt, sections=sections, callee=summary._replace(opaque=opaque))
+        only_reads = not summary.opaque and written <= {section.argument for section in sections}
+        callee = summary._replace(opaque=opaque, only_reads=only_reads)
+        return replace(stmt, sections=sections, callee=callee)
 
     return with_body(function, rewrite_statements(function.body, rule))
 
@@ -108,9 +110,9 @@ def _behaviour(function: Function) -> _Behaviour:
     found, memory = effects(function.body), Memory(function)
     owners = {param: n for n, param in enumerate(function.params) if param.type == OWNER}
 
-    def positions(buffers: Mapping[Buffer, object]) -> frozenset[int]:
+    def positions(buffers: Mapping[Buffer, object], *, has_others: bool) -> frozenset[int]:
         roots = {memory.root(buffer) for buffer in buffers}
-        if found.opaque or None in roots:
+        if has_others or None in roots:
             return frozenset(owners.values())
         return frozenset(owners[root] for root in roots if isinstance(root, Var))
 
@@ -123,7 +125,8 @@ def _behaviour(function: Function) -> _Behaviour:
         params=tuple(param.name for param in function.params),
         work=_work(function),
     )
-    return _Behaviour(summary, positions(found.reads | found.writes), positions(found.writes))
+    touched = positions(found.reads | found.writes, has_others=found.opaque)
+    return _Behaviour(summary, touched, positions(found.writes, has_others=found.clobbers))
 
 
 def _work(function: Function) -> Expr:

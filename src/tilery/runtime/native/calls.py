@@ -19,8 +19,9 @@ from tilery.runtime.native.handover import (
     take_gil,
     write_back,
 )
+from tilery.runtime.native.heap import LINUX
 from tilery.runtime.native.loans import run_on_loan
-from tilery.runtime.native.memory import LINUX, end_memory, free_spares, release
+from tilery.runtime.native.memory import end_memory, free_spares, release
 from tilery.runtime.native.pure_calls import call_pure
 from tilery.runtime.native.records import (
     DECLINED,

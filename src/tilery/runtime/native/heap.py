@@ -5,17 +5,23 @@ Every cycle of references passes through such a block, so `cycles` finds them al
 
 from __future__ import annotations
 
+import sys
+
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Owner
 from tilery.runtime.native.records import Thread
 
+LINUX = sys.platform == "linux"
+PAGE = 4096
+MADV_HUGEPAGE = 14
+HUGE = 4 << 20  # NumPy asks for huge pages from the same size on.
 SMALL = 256  # Up to this size, each multiple of `GRAIN` is a class of its own.
 GRAIN = 16
 CLASSES = SMALL // GRAIN + 32  # Beyond it, each power of two is.
 HEADER = Owner.WORDS * WORD
 # A block's elements are aligned to the grain, so some bytes may go unused ahead of its header.
 LEAD = -HEADER % GRAIN
-FIRST_CHUNK, LARGEST_CHUNK = 512, 1 << 20  # The first is within the reach of `malloc`'s cache.
+FIRST_CHUNK, LARGEST_CHUNK = 512, 16 << 20  # The first is within the reach of `malloc`'s cache.
 FIRST_ALLOWANCE = 8 << 20
 
 
@@ -106,6 +112,7 @@ def _add_chunk(heap: Heap, stride: int) -> int:
     size = heap.chunk_bytes if heap.chunk_bytes < LARGEST_CHUNK else LARGEST_CHUNK
     size += FIRST_CHUNK + stride
     chunk = Chunk(c.malloc(size))
+    ask_for_huge_pages(chunk, size)
     if chunk:
         if heap.chunk:
             heap.chunk.chunk_end = heap.cursor
@@ -116,6 +123,11 @@ def _add_chunk(heap: Heap, stride: int) -> int:
         heap.chunk_bytes += size
         heap.allowance -= size
     return chunk
+
+
+def ask_for_huge_pages(allocation: int, size: int) -> None:
+    if LINUX and allocation and size >= HUGE:
+        c.madvise((allocation + PAGE - 1) & -PAGE, size - PAGE, MADV_HUGEPAGE)
 
 
 def first_block(chunk: Chunk) -> Owner:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from tilery.abi.models.arrays import new_array, own_dtype
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Owner
@@ -12,9 +10,12 @@ from tilery.runtime.native.handover import ensure_gil, write_back
 from tilery.runtime.native.heap import (
     FIRST_ALLOWANCE,
     HEADER,
+    LINUX,
+    PAGE,
     SMALL,
     Heap,
     adopt_chunks,
+    ask_for_huge_pages,
     count_leaks,
     cut_block,
     free_heap,
@@ -24,11 +25,7 @@ from tilery.runtime.native.heap import (
 )
 from tilery.runtime.native.records import Thread
 
-LINUX = sys.platform == "linux"
 ALIGNMENT = 64
-PAGE = 4096
-MADV_HUGEPAGE = 14
-HUGE = 4 << 20  # NumPy asks for huge pages from the same size on.
 LARGE = 1 << 20  # Spare blocks go before so much is allocated, so they never add to the peak.
 IMPOSSIBLE = 1 << 56
 MAX_SPARES = 16
@@ -300,8 +297,7 @@ def _new_block(size: int, zeroed: int) -> Owner:
     allocation = c.calloc(total, 1) if zeroed else c.malloc(total)
     if not allocation:
         return Owner(0)
-    if LINUX and size >= HUGE:
-        c.madvise((allocation + PAGE - 1) & -PAGE, size - PAGE, MADV_HUGEPAGE)
+    ask_for_huge_pages(allocation, size)
     owner = Owner(((allocation + HEADER + ALIGNMENT - 1) & -ALIGNMENT) - HEADER)
     owner.allocation = allocation
     owner.capacity = capacity

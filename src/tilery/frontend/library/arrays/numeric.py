@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.iteration import Indexed
+from tilery.frontend.core.registry import call
+from tilery.frontend.library.arrays.conversion import row
 from tilery.frontend.library.arrays.definitions import NDArray, Out, kernel
 from tilery.frontend.library.arrays.intrinsics import (
     is_complex,
@@ -15,7 +19,9 @@ from tilery.frontend.library.arrays.intrinsics import (
     unsupported,
     weak_or_array,
 )
+from tilery.frontend.library.arrays.nests import copy
 from tilery.frontend.library.numpy_traits import ROUND_RETURNS_INTEGERS
+from tilery.frontend.objects.array import Array
 
 
 def _round_real(x: Any, decimals: Any) -> Any:
@@ -191,3 +197,9 @@ def _isreal(x: Any) -> Any:
 @kernel("tolist")
 def _tolist(a: NDArray, /) -> Any:
     return [a[i, ...].tolist() for i in range(len(a))] if a.ndim else a.item()
+
+
+def listed_rows(b: Builder, array: Array) -> Indexed:
+    """Return `iter(array.tolist())`, which makes each row only when it is reached."""
+    rows = copy(b, array)  # The loop may write to the array.
+    return Indexed(rows.shape[0], lambda k: call(b, _tolist, row(rows, k)))
