@@ -24,6 +24,7 @@ from tilery.runtime.tracebacks import traceback_at
 from tilery.targets.gpu import GpuTarget
 
 _LOW = attrgetter("low")
+_PLAIN = (tuple, list, np.ndarray, np.generic, int, float, complex, str)
 
 
 class ShaderFailed(Exception):
@@ -98,11 +99,12 @@ class Session:
         images = [
             (mirror, mirror.snapshot()) for mirror in self._arguments if not mirror.is_on_host
         ]
-        if self._keeps_results:
-            result = self._on_device(result, {})
-        else:
+        # The arrays in a dict or an object are NumPy's, whatever the arguments were.
+        if not self._keeps_results or _has_objects(result):
             for mirror in list(self._allocated.values()):
                 mirror.for_host(write=False)
+        if self._keeps_results:
+            result = self._on_device(result, {})
         for mirror, image in images:
             mirror.store(image)
         return result
@@ -165,6 +167,16 @@ class Session:
         mirror = self.mirror_at(value.ctypes.data) if value.size else None
         stays = isinstance(mirror, ArgumentMirror) or (value.size and not mirror)
         return value if stays else DeviceArray(value, mirror, self._target)
+
+
+def _has_objects(result: object) -> bool:
+    """Return whether a result has any part but arrays, numbers, and tuples and lists of those."""
+    pending, seen = [result], set()
+    for part in pending:
+        if isinstance(part, tuple | list) and id(part) not in seen:
+            seen.add(id(part))
+            pending += part
+    return not all(x is None or isinstance(x, _PLAIN) for x in pending)
 
 
 class _Reference(weakref.ref[Array]):
