@@ -70,6 +70,10 @@ def displays(a, b):
 def comprehensions(a, n):
     x, y = n, [i * j for i in a if i > 0 for j in range(n) if j]
     z = {k: [v for v in k] for k, _ in a.items()}, {i if n else 0 for i in a}
+    w = [
+        i + 1
+        for i in a
+    ]
     return any(i > n for i in a), sum(i for i in a.values()), x, y, z
 
 def closures(a):

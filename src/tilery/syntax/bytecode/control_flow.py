@@ -165,7 +165,9 @@ class _Structurer:
         statement, broken = make_for(targets[0], iterable, body), _meet(*loop.breaks)
         end: Edge | None = Edge(head.target)
         if is_comprehension:
-            stack.push(from_loop(statement, stack.pop()))
+            container = stack.pop()
+            stack.line = container.lineno  # CPython orders the stores that follow by their lines.
+            stack.push(from_loop(statement, container))
             stack.is_swapped = False
             return end
         if broken and broken.node is not head.target:
