@@ -19,7 +19,7 @@ from tilery.tools.checking.trial import in_child
 
 _BATCH = 50  # So many programs share a process.
 _COMPILE_SECONDS = 30
-_MAX_CHARACTERS = 600
+_MAX_CHARACTERS = 650
 _FIRST_PASSES = 3  # To save time, most programs get only so many.
 _FILES = (f"<program {number}>" for number in count())
 # These show that a program is ill-typed, which is not what it is written for.

@@ -4,6 +4,7 @@ import gc
 import re
 import sys
 import warnings
+from collections import Counter
 from itertools import count
 from typing import NamedTuple
 
@@ -67,14 +68,26 @@ def _outcome(scope, make, function, finding_for):
     _, given = outline((*arguments, scope.get("shared")))
     try:
         result = function(*arguments)
+        result = result, function(*arguments)  # This call sees what the first has left.
     except Exception as error:
         if (finding := finding_for(error)) is not None:
             return finding
         name = type(error).__name__
-    graph, _ = outline((result, *given))
+    graph, _ = outline((result, scope.get("shared"), *given))
     del result
     gc.collect()
-    return Outcome(name, graph, list(map(sys.getrefcount, given)))
+    in_tuples = _references_of_tuples(outline(given)[1])
+    return Outcome(name, graph, [sys.getrefcount(x) - in_tuples[id(x)] for x in given])
+
+
+def _references_of_tuples(objects):
+    """Count the references that these hold through tuples, which may be shared or be copies."""
+    tuples, pending = {}, gc.get_referents(*objects, *(getattr(x, "__dict__", 0) for x in objects))
+    while pending:
+        if isinstance(value := pending.pop(), tuple) and id(value) not in tuples:
+            tuples[id(value)] = value
+            pending += value
+    return Counter(id(item) for value in tuples.values() for item in value)
 
 
 def limited(function):

@@ -62,6 +62,33 @@ class Leaf(Node):
     def swap(self, value):
         self.swaps += 1
         return super().swap(value)""",
+    "Cell": """\
+@dataclass
+class Cell:
+    content: object
+    hits: int = 0
+
+    def __call__(self, content):
+        self.hits += 1
+        self.content = content
+        return self""",
+    "Box": """\
+class Box:
+    __slots__ = ("content",)
+
+    def __init__(self, content):
+        self.content = content
+
+    def __getitem__(self, index):
+        return (self.content, self.content)[index]""",
+    "replaced": """\
+@contextlib.contextmanager
+def replaced(cell, content):
+    old, cell.content = cell.content, content
+    try:
+        yield old
+    finally:
+        cell.content = old""",
     "Failure": """\
 class Failure(ValueError):
     def __init__(self, code):
@@ -84,13 +111,16 @@ LITERALS = {
     "pair": ["(<int>, <item>)"],
     "maybe": ["None", "<item>"],
     "node": ["<new_node>"],
+    "cell": ["Cell(<item>«;, hits=<int>»)"],
+    "box": ["Box(<item>)"],
     "record": ["{'n': <int>, 'v': <item>}"],
-    "list": ["[<item>, <item>«;, <item>»]"] * 3 + ["[«;<item>»]"],
+    "list": ["[<item>, <item>«;, <item>»]"] * 3 + ["[«;<item>»]", "[<item>] * «2;40»"],
     "deque": ["deque([<item>, <item>]«;;, 3»)"],
     "dict": ["{<key>: <item>, <key>: <item>}"] * 4
     + ["{}", "OrderedDict([(<key>, <item>)])", "<counting_dict>"],
     "set": ["{<key>, <key>«;, <key>»}"] * 3 + ["set()"],
     "iterator": ["iter(<items>)"],
+    "function": ["(lambda _: <item>)", "(lambda _, kept=<item>: kept)"],
 }
 EMPTY = {"list": "[]", "deque": "deque()", "dict": "{}", "set": "set()", "maybe": "None"}
 
@@ -110,11 +140,12 @@ RESULTS = {
         "(<text> + <text>)[«:9;-30:»]",
         "<text>«[1:];[::-1];[<index>];.upper();.strip('a');.replace('a', 'é', 1)»",
         "«str(<int>);'%d:%.5s' % (<int>, <text>);'{:.1f}'.format(<float>);chr(97 + <int> % 200)»",
-        "'-'.join(<text>.split())",
+        "«'-'.join(<text>.split());f'{n}{total:>3}';str(<number>)»",
     ],
     "vec": ["(<same> + <same>)", "(<float> * <same>)", "max(<same>, <same>)"],
     "array": ["(<same> «+;-» «<same>;<float>»)", "<same>«[::-1];.copy()»"],
     "node": ["<same>.last", "copy.copy(<same>)"],
+    "cell": ["<same>(<item>)", "copy.«copy;deepcopy»(<same>)"],
     "record": ["«dict(<same>);{**<same>, 'n': <int>}»"],
     "list": [
         "list(<items>)",
@@ -122,6 +153,7 @@ RESULTS = {
         "(<same>[:3] + <same>[:3])",
         "[<item> for _ in range(<count>)]",
         "[e for e in <items> if <test>]",
+        "«[*<items>, <item>][:5];sorted(<items>, key=lambda e: <int>)»",
     ],
     "deque": ["deque(<items>«;, 2»)", "<same>.copy()"],
     "dict": [
@@ -144,6 +176,7 @@ RESULTS = {
 PLACES = {
     "array": ["<it>[<index>]"],
     "node": ["<it>.value"],
+    "cell": ["<it>.content"],
     "record": ["<it>['v']"],
     "list": ["<it>[<index>]"],
     "deque": ["<it>[<index>]"],
@@ -154,6 +187,7 @@ ITEMS = {
     "vec": ["<it>.x"],
     "array": ["<it>.«sum();max()»"],
     "pair": ["<it>[1]"],
+    "box": ["<it>«.content;[<index>]»"],
     "maybe": ["(<item> if <it> is None else <it>)"],
     "node": ["<it>.swap(<item>)", "<it>.last.value"],
     "list": ["<it>.pop(«;0»)", "(<it>[-1] if <it> else <item>)"],
@@ -179,6 +213,8 @@ TESTS = {
     "vec": ["<it> «==;>» <same>"],
     "maybe": ["<it> is «None;not None»"],
     "node": ["<it> «is;==;is not» <same>", "isinstance(<it>, Leaf)", "hasattr(<it>, 'saved')"],
+    "cell": ["<it> «is;==» <same>", "<it>.hits > 0"],
+    "box": ["<it> is <same>"],
     "list": ["<it> «is;==» <same>", "<item> in <it>", "not <it>"],
     "deque": ["<item> in <it>", "not <it>"],
     "dict": ["<key> «in;not in» <it>", "<it> «is;==» <same>"],
@@ -194,6 +230,7 @@ CHANGES = {
         "<it>.last.link = <it>",
         "<it>.__iadd__(<same>)",
     ],
+    "cell": ["<it>(<item>)", "<it>.hits += <int>"],
     "record": ["<it>['n'] += <int>", "<it>.update(«<same>;v=<item>»)", "<it>[<text>] = <item>"],
     "list": [
         *["<it>.append(<item>)"] * 3,
@@ -211,6 +248,7 @@ CHANGES = {
         "<it>.«update(<same>);pop(<key>, None);clear();setdefault(<key>, <item>)»",
         "del <it>[<known_key>]",
         "for e in range(12):\n    <it>[<key>] = <item>",
+        "<it>[<key>] = <it>.pop(<known_key>)",
     ],
     "set": [
         "<it>.«add;add;discard;remove»(<key>)",
@@ -247,9 +285,13 @@ BLOCKS = [
     "try:\n    BODY\n    <raising>\nexcept Failure as error:\n    total += error.code",
     "try:\n    BODY\n    <leaving>\nfinally:\n    BODY",
     "try:\n    BODY\nexcept Exception as error:\n    total += len(type(error).__name__)",
+    "try:\n    try:\n        <raising>\n        BODY\n    finally:\n        BODY\n"
+    "except <caught>:\n    pass",
+    "try:\n    <raising>\nexcept <caught> as error:\n    BODY\n"
+    "    if <test>: raise«; KeyError from error»",
     "with contextlib.suppress(«LookupError;Exception»):\n    BODY\n    <raising>\n    BODY",
 ]
-MATCHES = {
+BLOCKS_ON_VALUES = {
     "number": ["match <it>:\n    case «int();float();1 | 2;True»:\n        BODY"],
     "text": ["match <it>:\n    case 'a' | '':\n        BODY\n    case _:\n        BODY"],
     "vec": ["match <it>:\n    case Vec(<bound>, «0;_»):\n        BODY"],
@@ -258,8 +300,20 @@ MATCHES = {
     "node": [
         "match <it>:\n    case «Leaf;Node»(value=<bound>«;, link=None»):\n        BODY",
         "match <it>:\n    case Node(link=Node() as <bound_same>):\n        BODY",
+        "p = <it>\nwhile p is not None:\n    <bound_same> = p\n    BODY\n    p = p.link",
         "with <it> as <bound_same>:\n    BODY\n    <raising>",
     ],
     "record": ["match <it>:\n    case {'v': <bound>«;, 'n': 1»}:\n        BODY"],
-    "list": ["match <it>:\n    case [«<bound>, *_;_, <bound>;*_, <bound>»]:\n        BODY"],
+    "cell": ["with replaced(<it>, <item>) as <bound>:\n    BODY\n    <leaving>"],
+    "list": [
+        "match <it>:\n    case [«<bound>, *_;_, <bound>;*_, <bound>»]:\n        BODY",
+        "while <it>:\n    <bound> = <it>.pop(«;0»)\n    BODY",
+        "for i, <bound> in enumerate(<it>):\n    BODY\n    <it>[i] = <item>",
+        "for i in range(len(<it>)):\n    <bound> = <it>[i]\n    BODY\n    <it>[i - 1] = <item>",
+    ],
+    "deque": ["while <it>:\n    <bound> = <it>.popleft()\n    BODY"],
+    "dict": [
+        "for k, <bound> in «<it>.items();list(<it>.items())»:\n    BODY\n    <it>[k] = <item>"
+    ],
+    "iterator": ["for <bound> in <it>:\n    BODY\n    if <test>: break\nelse:\n    total += 1"],
 }

@@ -20,6 +20,7 @@ INT, FLOAT, NUMBER, TEXT = map(Type, ("int", "float", "number", "text"))
 VEC, ARRAY, PAIR = Type("vec", FLOAT), Type("array", FLOAT), Type("pair", INT)
 _ORDERED = (INT, FLOAT, NUMBER, TEXT, VEC, PAIR)
 _SIZED = ("text", "list", "deque", "dict", "set")
+_HOLDERS = ("deque", "record", "pair", "cell", "box")
 _MAX_DEPTH = 3
 
 
@@ -43,7 +44,7 @@ class Writer(Grammar):
 
     def container(self, item):
         key = self.pick(INT, INT, INT, TEXT, TEXT, PAIR, NUMBER, VEC, self.node)
-        kinds = [Type(kind, item) for kind in ("list", "list", "list", "deque", "record", "pair")]
+        kinds = [Type(kind, item) for kind in ("list", "list", "list", *_HOLDERS)]
         return self.pick(*kinds, *[Type("dict", item, key)] * 3, Type("set", None, key))
 
     def program(self):
@@ -54,7 +55,10 @@ class Writer(Grammar):
         makers = ["first", "second"][: self.pick(1, 1, 2)]
         inputs = [line for name in makers for line in self.maker(name, given, shared)]
         self.variables, self.fixed = given | shared | {"total": INT}, set(shared)
-        body = ["total = 0"]
+        body = [self.fill("total = «0;n»")]
+        if shared and self.chance(0.5):
+            body, self.fixed = ["global shared", *body], set()
+        self.exits = ["return n"]
         for _ in range(self.pick(1, 2) if len(given) == 1 else self.pick(0, 1)):
             body += self.declaration(self.pick(*self.types))
         body += [line for _ in range(self.pick(2, 3)) for line in self.statement()]
@@ -77,9 +81,14 @@ class Writer(Grammar):
 
     def shown(self, name):
         """Return what shows a variable's state. Often that does not let the value itself out."""
-        match self.variables[name].kind:
+        type_ = self.variables[name]
+        if _is_code(type_.item):
+            return "None"
+        match type_.kind:
             case "function":
                 return "None"
+            case "cell" | "box" if self.chance(0.5):
+                return f"{name}.content"
             case "iterator":
                 return self.pick(f"list({name})", f"next({name}, None)", "None")
             case "node" if self.chance(0.6):
@@ -113,6 +122,8 @@ class Writer(Grammar):
                 found += [(f"{text}.link", type_)] * self.chance(0.3)
             elif type_.kind in ("list", "deque"):
                 found.append((f"{text}[{self.pick(0, -1)}]", type_.item))
+            elif type_.kind in ("cell", "box"):
+                found.append((f"{text}.content", type_.item))
             elif type_.kind == "record":
                 found.append((f"{text}['v']", type_.item))
             elif type_.kind == "pair":
@@ -227,7 +238,7 @@ class Writer(Grammar):
 
     def statement(self):
         simple = [self.change] * 4 + [self.assignment] * 3 + [self.new_variable] * 2
-        compound = [self.loop] * 4 + [self.branches] * 4 + [self.match, *[self.function] * 3]
+        compound = [self.loop, self.branches, self.block_on_value, self.function]
         is_compound = self.chance((0.65, 0.25, 0)[self.nesting])
         return self.pick(*compound if is_compound else simple)() or self.assignment()
 
@@ -238,7 +249,7 @@ class Writer(Grammar):
         return found and found.split("\n")
 
     def assignment(self):
-        places = [(x, type_) for x, type_ in self.paths() if _is_assignable(x, type_, self.fixed)]
+        places = [(x, type_) for x, type_ in self.paths() if _is_assignable(x, self.fixed)]
         if not places:
             return ["pass"]
         text, type_ = self.pick(*places)
@@ -251,10 +262,12 @@ class Writer(Grammar):
 
     def new_variable(self):
         type_ = self.pick(*self.paths())[1]
-        if type_.kind == "function":
-            type_ = type_.item
-        elif type_.kind in templates.ITERABLES and self.chance(0.3):
+        if type_.kind in templates.ITERABLES and self.chance(0.3):
             type_ = Type("iterator", type_.item)
+        elif self.chance(0.15):
+            type_ = Type("function", type_, INT)
+        if self.chance(0.3):
+            type_ = self.container(type_)
         return self.declaration(type_)
 
     def declaration(self, type_):
@@ -304,9 +317,9 @@ class Writer(Grammar):
         with self.scope():
             return self.with_blocks(self.fill(*templates.BLOCKS))
 
-    def match(self):
+    def block_on_value(self):
         with self.scope():
-            found = self.any_use(templates.MATCHES)
+            found = self.any_use(templates.BLOCKS_ON_VALUES)
             return found and self.with_blocks(found)
 
     def loop(self, *more):
@@ -324,14 +337,14 @@ class Writer(Grammar):
     def function(self):
         """Define a helper or a closure, which may recur or yield, and call it."""
         name, is_inner = next(self.names), self.chance(0.5)
-        types = [x for _, x in self.paths() if x.kind not in ("function", "iterator")]
+        types = [x for _, x in self.paths() if not _is_code(x) or self.chance(0.3)]
         parameter, result = self.pick(*types), self.pick(*types)
         is_generator = self.chance(0.35)
         type_ = Type("function", Type("iterator", result) if is_generator else result, parameter)
         with self.scope():
-            self.exits = []
+            self.exits = ["return"] * is_generator
             if is_inner:
-                shared = sorted({self.pick(*self.variables), "total"} - self.fixed)
+                shared = sorted({self.pick(*self.variables), "total"} - self.fixed - {"shared"})
                 self.fixed = set(self.variables) - set(shared)
                 body = [f"nonlocal {', '.join(shared)}"] if shared else []
                 self.fixed -= {"total"}
@@ -359,8 +372,13 @@ class Writer(Grammar):
         return body
 
 
-def _is_assignable(text, type_, fixed):
-    return text not in fixed and type_.kind != "function" and not text.endswith("[1]")
+def _is_assignable(text, fixed):
+    return text not in fixed and not text.endswith("[1]")
+
+
+def _is_code(type_):
+    """Return whether it holds a function or an iterator, which cannot be returned to Python."""
+    return bool(type_) and (type_.kind in ("function", "iterator") or _is_code(type_.item))
 
 
 def _parts(type_, node):

@@ -86,7 +86,7 @@ def translate_try(frame: Frame, stmt: ast.Try, block: Block) -> None:
         block(frame, stmt.finalbody)
         rethrow(frame.b, exception)
 
-    live = frame.liveness.before[stmt.finalbody[0]]
+    live = frame.liveness.before[stmt.finalbody[0]] | frame.liveness.after[stmt]
     with_cleanup(frame, body, partial(block, frame, stmt.finalbody), after_failure, live)
 
 

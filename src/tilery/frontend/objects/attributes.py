@@ -6,7 +6,7 @@ import operator
 import sys
 from dataclasses import dataclass, replace
 from enum import Enum, EnumType
-from types import ModuleType
+from types import ModuleType, NoneType
 from typing import NoReturn
 
 import numpy as np
@@ -23,10 +23,10 @@ from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, i
 from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
-    NONE,
     UNBOUND,
     Instance,
     Method,
+    Scalar,
     SingletonType,
     Static,
     Tuple,
@@ -57,6 +57,7 @@ from tilery.frontend.objects.structured import Structured
 
 _OF_MEMORY_MAPS = ("filename", "flush", "mode", "offset", "_mmap")
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, type(sys.float_info))
+_WITHOUT_FIELDS = (NoneType, str, bytes, tuple, list)
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,9 @@ def set_attribute(
     def store(one: Value) -> None:
         if isinstance(one, ExceptionObject):
             one = instance_of(b, one)
-        if one == NONE:
-            b.fail(AttributeError, f"'NoneType' object has no attribute '{name}'")
+        is_plain = one.cls in _WITHOUT_FIELDS or isinstance(one, Scalar)
+        if is_plain and not hasattr(one.cls, name):
+            b.fail(AttributeError, f"'{one.cls.__name__}' object has no attribute '{name}'")
         if isinstance(one, Object):
             set_object_attribute(b, one, name, value, is_library=is_library)
         elif isinstance(one, Structured) and one.has_attribute(name) and value != UNBOUND:

@@ -74,7 +74,7 @@ class SetTable:
             if not self.table.taken_rows:
                 self.table.copy_keys(source.table)
                 return
-        elif type(source) is dict:
+        elif _is_plain_dict(source):
             self.table.expect_keys(len(source))
         for key, mark in marked(source):
             self._add(key, mark)
@@ -91,7 +91,7 @@ class SetTable:
         if other is self:
             self._clear()
             return
-        keys = other if is_set(other) or type(other) is dict else self._made_of(other)
+        keys = other if is_set(other) or _is_plain_dict(other) else self._made_of(other)
         for key, mark in marked(keys):
             if not self._discard(key, mark):
                 self._add(key, mark)
@@ -119,7 +119,7 @@ class SetTable:
                     return
 
     def _difference(self, other: Any) -> Any:
-        if (is_set(other) or type(other) is dict) and len(self) >> 2 <= len(other):
+        if (is_set(other) or _is_plain_dict(other)) and len(self) >> 2 <= len(other):
             result = self._empty()
             for key, mark in marked(self):
                 if not (other._has(key, mark) if is_set(other) else key in other):
@@ -207,6 +207,10 @@ class SetTable:
 
 def is_set(value: Any) -> bool:
     return isinstance(value, SetTable)
+
+
+def _is_plain_dict(value: Any) -> bool:
+    return isinstance(value, dict) and type(value) is dict  # An iterator's type may be unknown.
 
 
 def marked(keys: Any) -> Iterable[tuple[Any, Any]]:

@@ -1,0 +1,46 @@
+"""Features that once failed only where they met each other. `fuzz.programs` looks for such."""
+
+from tests.support.graphs import assert_same_graph
+
+
+class Node:
+    def __init__(self, value):
+        self.value = value
+
+
+def assert_agrees(function, make_arguments=lambda: (3,)):
+    assert_same_graph(function, make_arguments, optimise=False)
+
+
+def test_a_set_display_compiles_in_a_loop():
+    def f(n):
+        seen = {n, 1}
+        for k in range(n):
+            seen.intersection_update({k, n})
+        return seen
+
+    assert_agrees(f)
+
+
+def test_what_finally_assigns_is_kept():
+    def f(n):
+        try:
+            first = 6 // n
+        finally:
+            last = n
+        return first, last
+
+    assert_agrees(f)
+
+
+def test_a_field_is_assigned_in_a_list_that_has_other_items_too():
+    def f(items):
+        failures = 0
+        for item in items:
+            try:
+                item.value = 5
+            except AttributeError:
+                failures += 1
+        return failures
+
+    assert_agrees(f, lambda: ([Node(1), 2, "a", (1, 2), None, [3]],))
