@@ -26,6 +26,7 @@ from tilery.passes.arrays.blocked_sums import blocked_sums
 from tilery.passes.arrays.free_early import free_early
 from tilery.passes.arrays.fusion.fuse_loops import fuse_loops
 from tilery.passes.arrays.fusion.inline_producers import inline_producers
+from tilery.passes.arrays.hoist_arrays import hoist_arrays
 from tilery.passes.arrays.hoist_list_views import hoist_list_views
 from tilery.passes.arrays.keep_lists_local import keep_lists_local
 from tilery.passes.arrays.lift_stored_arrays import lift_stored_arrays
@@ -113,6 +114,8 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         yield _simplified(fix_rebound_arrays, remarks)
         yield _simplified(assume_no_broadcast, remarks)
         is_plain = target.has_device or bool(options.schedule) or _uses_files(options)
+        if not is_plain:
+            yield _simplified(hoist_arrays, remarks)
         yield _simplified(inline_producers, remarks, _uses_files(options), not is_plain)
         if target.fuses_loops:
             yield _simplified(fuse_loops, remarks)
