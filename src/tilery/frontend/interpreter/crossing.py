@@ -62,7 +62,8 @@ def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list
     if shadows.lazy and any(map(_cannot_be_repeated, _all_code(entry))):
         shadows.may_be_lazy = False
         raise Restart
-    b, shadows.is_crossing = Builder(translation, entry.start, entry.mode), True
+    start = replace(entry.start, is_internal=True)
+    b, shadows.is_crossing = Builder(translation, start, entry.mode), True
     nodes, inputs = Nodes(b), b.placeholder()
     if translation.has_device and nodes.has_writes:
         b.refuse("a GPU kernel cannot change a list that it is given", "Pass an array instead.")

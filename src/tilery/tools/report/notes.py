@@ -80,7 +80,7 @@ class Note:
 
 def notes_on(compilation: Compilation) -> list[Note]:
     found = [*_from_remarks(compilation), *_on_loops(compilation), *_on_guards(compilation)]
-    found = [note for note in found if not (note.loc and note.loc.is_internal)]
+    found = [_in_users_terms(note) for note in found if not (note.loc and note.loc.is_internal)]
     if moved := transfers(compilation):
         found.append(Note(None, Topic.TRANSFER.value, moved, None))
     by_label: dict[object, dict[str, Note]] = {}
@@ -88,6 +88,16 @@ def notes_on(compilation: Compilation) -> list[Note]:
         key = _line(note.loc), note.label, note.good, note.advice, note.assumptions
         by_label.setdefault(key, {})[note.text] = note
     return [note for same in by_label.values() for note in _together(list(same.values()))]
+
+
+def _in_users_terms(note: Note) -> Note:
+    """Drop the reason and the advice for a loop in a library's function, which nobody can edit."""
+    is_obstacle = note.label in ("kept in order", "left as written") and note.advice != FASTMATH
+    match expression_at(note.loc) if is_obstacle else None:
+        case ast.Call(ast.Attribute()) as call:
+            text = f"{ast.unparse(call)} goes through its elements one by one"
+            return Note(note.loc, "kept in order", text, None)
+    return note
 
 
 def _together(notes: list[Note]) -> list[Note]:
