@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 
 import numpy as np
 import pytest
@@ -81,3 +82,37 @@ def test_a_bad_array_as_a_seed():
             return "caught"
 
     assert_is_limit(f, ValueError, np.array([1, -1]))
+
+
+def test_ctrl_c_within_a_call_of_numpy_reaches_its_handler():
+    def f(a):
+        try:
+            return np.unwrap(a)[-1]
+        except KeyboardInterrupt:
+            return "caught"
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_name == "unwrap":
+            raise KeyboardInterrupt  # This also takes the profiler off.
+
+    kernel = tilery.njit(f)
+    assert kernel(np.ones(3)) == 1
+    sys.setprofile(interrupt)
+    try:
+        assert kernel(np.ones(3)) == "caught"
+    except KeyboardInterrupt:
+        pytest.fail("the handler was skipped")
+    finally:
+        sys.setprofile(None)
+
+
+def test_text_that_cannot_be_decoded():
+    def f(data):
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            return "caught"
+
+    assert tilery.jit(f)(b"\xff") == "caught"
+    with pytest.raises(tilery.UnsupportedValueError, match="cannot catch"):
+        tilery.njit(f)(b"\xff")
