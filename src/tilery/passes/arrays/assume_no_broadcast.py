@@ -23,15 +23,16 @@ from tilery.analysis.handled_checks import handled_check
 from tilery.analysis.integers.bounds import Bounds
 from tilery.ir.build import all_of, eq
 from tilery.ir.expressions import AliasSet, Binary, Const, Expr, Op, Select, Var
-from tilery.ir.statements import Bind, Block, Check, For, Function, If, Let, Stmt
+from tilery.ir.statements import Bind, Block, Check, For, Function, If, Let, Stmt, While
 from tilery.ir.types import BOOL, INDEX
 from tilery.ir.variables import with_body
-from tilery.ir.visit import children, declared_vars, rewrite
+from tilery.ir.visit import children, declared_vars, rewrite, statements
 from tilery.passes.versions import as_inner_block, general_version, map_fast_blocks, with_statements
 from tilery.remarks import Remark, Topic
 
 _ONE = Const(1)
 _MAX_NESTED_GUARDS = 3  # Each guard copies the rest of its block.
+_MAX_IRREGULAR = 100  # No guard copies a nest of more statements that walks containers.
 
 
 def assume_no_broadcast(function: Function, remarks: list[Remark]) -> Function:
@@ -54,6 +55,19 @@ def _loads_lengths(code: Sequence[Stmt]) -> bool:
     return any(buffer.alias_set is not AliasSet.ARRAYS for buffer in read)
 
 
+def _is_irregular(stmt: Stmt) -> bool:
+    """Return whether it is a large nest that searches containers, as one over cell lists does.
+
+    A copy of it is slow to compile, and the array statements beside it take little of the time.
+    """
+    if not isinstance(stmt, For | While):
+        return False
+    inner = list(statements(stmt.body))
+    searches = (effects(x).reads for x in inner if isinstance(x, While))
+    has_search = any(x.alias_set is not AliasSet.ARRAYS for read in searches for x in read)
+    return has_search and len(inner) > _MAX_IRREGULAR
+
+
 class _Specialiser:
     def __init__(self, function: Function, remarks: list[Remark]) -> None:
         self._remarks = remarks
@@ -69,11 +83,18 @@ class _Specialiser:
 
     def block(self, block: Block, outer: set[str], guards: int) -> Block:
         pending = list(self._pending(block.body)) if guards else []
+        irregular = (n for n, x in enumerate(block.body) if pending and _is_irregular(x))
+        earliest = max(irregular, default=-1) + 1
         scope = set(outer)
         body: list[Stmt] = []
         for position, stmt in enumerate(block.body):
-            is_new_scope = not position or declared_vars(block.body[position - 1])
-            is_due = is_new_scope and pending and not _loads_lengths(block.body[position:])
+            is_new_scope = position == earliest or declared_vars(block.body[position - 1])
+            is_due = (
+                position >= earliest
+                and is_new_scope
+                and pending
+                and not _loads_lengths(block.body[position:])
+            )
             if is_due and (tests := self._tests(pending, scope)):
                 rest = as_inner_block(block.body[position:])
                 fast = self.block(rest, scope, guards - 1)
