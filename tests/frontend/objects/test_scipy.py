@@ -128,7 +128,7 @@ def test_objects_share_their_arrays():
         values[0] = 5
         first = a @ x
         a.data[1] = 7
-        return a, first, values[1], a @ x
+        return a, first, values[1], a @ x, a.tocsr().indices
 
     a, *rest = compiled(share)(3, X[1:4])
     assert_equal(rest, list(share(3, X[1:4])[1:]))
@@ -164,7 +164,7 @@ def test_the_arrays_of_a_given_matrix_are_captured_unless_a_call_may_replace_the
         for i in range(a.shape[0]):
             for k in range(a.indptr[i], a.indptr[i + 1]):
                 total += a.data[k] * (a.indices[k] == i)
-        return total
+        return total + (a @ np.arange(1.0, 5))[0]
 
     def merged(a):
         before = len(a.data)
@@ -174,7 +174,9 @@ def test_the_arrays_of_a_given_matrix_are_captured_unless_a_call_may_replace_the
         return sp.csr_matrix((np.ones(2), [0, 0], [0, 2]))
 
     kernel = tilery.njit(trace, cache=False)
-    assert (kernel(laplacian(4)), kernel(laplacian(5, np.float32))) == (8, 10)
+    assert (kernel(laplacian(4)), kernel(laplacian(4, np.float32))) == (8, 8)
+    with pytest.raises(ValueError, match="dimension mismatch"):
+        kernel(laplacian(5))
     with with_arguments({"a": laplacian(4)}):
         code = statements(*(f.body for f in lowered(trace, laplacian(4))[0].functions))
     assert not any(isinstance(x, HostCall) and isinstance(x.function, Delegate) for x in code)
@@ -190,10 +192,11 @@ def test_the_cache_knows_scipys_version(tmp_path):
         scipy.__version__ += sys.argv[1]
 
         @tilery.njit
-        def f(a, x):
-            return dct(splu(a[:, ::-1]).solve(x))
+        def f(a, b, x):
+            return dct(splu(a[:, ::-1]).solve(b @ x))
 
-        print(f(sp.csc_array(np.eye(2)), np.ones(2))[0], "tilery.frontend" in sys.modules)
+        b = sp.csr_array(np.eye(2))
+        print(f(sp.csc_array(np.eye(2)), b, np.ones(2))[0], "tilery.frontend" in sys.modules)
     """
     runs = (run_script(tmp_path, source, x, TILERY_CACHE_DIR=tmp_path) for x in "aab")
     assert [run.stdout.split() for run in runs] == [["4.0", x] for x in ("True", "False", "True")]

@@ -14,6 +14,7 @@ import numpy as np
 from tilery import pipeline
 from tilery.abi.binding import parameter_names
 from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.held import HeldSig
 from tilery.abi.models.long_tuples import LongTupleSig
 from tilery.abi.models.objects import ObjectSig
 from tilery.abi.models.records import RecordSig
@@ -222,7 +223,7 @@ def _type(sig: Sig) -> str:
             return f"{dtype}[{', '.join(axes)}]"
         case LongTupleSig(item, length):
             return f"tuple of {length} {_type(item)}"
-        case RecordSig() | ObjectSig():
+        case RecordSig() | ObjectSig() | HeldSig():
             return sig.cls.__name__
         case TupleSig(items):
             return f"({', '.join(map(_type, items))})"

@@ -45,7 +45,7 @@ from tilery.ir.expressions import Expr
 
 SEE_LIST = "docs/user/scipy.md lists what compiled code can call; do the rest outside the kernel."
 # SciPy gives a matrix new arrays for these when it sorts its entries, which many operations do.
-_RENEWED = ("data", "indices", "indptr", "coords", "offsets")
+RENEWED = ("data", "indices", "indptr", "coords", "offsets")
 _LEAVES_ARRAYS = (operator.matmul, getattr)
 
 
@@ -186,7 +186,7 @@ def _sharing(examples: Sequence[Example], may_keep: bool) -> Sharing:
 def _note_renewals(b: Builder, value: Value) -> None:
     """Keep the arrays of a matrix from being captured, since the call may replace them."""
     if isinstance(value, Held):
-        b.translation.shadows.assigned.update((value.cls, name) for name in _RENEWED)
+        b.translation.shadows.assigned.update((value.cls, name) for name in RENEWED)
     elif isinstance(value, Tuple):
         for item in value.items:
             _note_renewals(b, item)

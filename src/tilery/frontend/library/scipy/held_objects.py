@@ -14,15 +14,18 @@ from tilery.abi.classes import owner_of
 from tilery.abi.delegation import call_method, indices_from
 from tilery.abi.lookup_log import peek
 from tilery.abi.models.held import Group
+from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.latest import latest
 from tilery.frontend.core.registry import METHODS, call, implements, method_alias, name_of
 from tilery.frontend.core.values import Method, Static, Tuple, Value, constant
 from tilery.frontend.library.scipy import pure_members
-from tilery.frontend.library.scipy.calls import SEE_LIST, delegate, refuse_effects
+from tilery.frontend.library.scipy.calls import RENEWED, SEE_LIST, delegate, refuse_effects
+from tilery.frontend.library.scipy.sparse_products import rows_times_vector
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.field_paths import may_capture
 from tilery.frontend.objects.held import Held
+from tilery.options import FloatErrors
 
 _MATRICES = (Group.SPARSE, Group.MATRIX)
 _BINARY = ("add", "sub", "mul", "truediv", "matmul", "pow")
@@ -48,12 +51,35 @@ def _attribute(b: Builder, held: Held, name: Value, /) -> Value:
         return constant(np.dtype(held.sig.traits[0]) if key == "dtype" else held.sig.traits[1])
     if group is Group.SPARSE and key == "format":
         return constant(held.cls._format)  # type: ignore[attr-defined]
-    if held.path and group is Group.SPARSE:
-        inner = replace(held.path, attributes=(*held.path.attributes, key))
-        is_stored = key == "shape" or key in getattr(peek(held.path), "__dict__", ())
-        if is_stored and may_capture(b, held.cls, inner):
-            return latest(b, inner)
+    if path := _capturable(b, held, key):
+        return latest(b, path)
+    if b.translation.can_undo and b.loop_depth and group is Group.SPARSE and key in RENEWED:
+        # Python reads it faster, and `jit` will offer the loop with the matrix as an argument.
+        _refuse(b, f"{label} in this loop", "Read it once, ahead of the loop.")
     return delegate(b, label, getattr, (held, name), {})
+
+
+def _capturable(b: Builder, held: Held, name: str) -> Reference | None:
+    """Return the path to a matrix's stored attribute, if it may be read once for the whole call."""
+    if not (held.path and held.sig.group is Group.SPARSE):
+        return None
+    name = "_shape" if name == "shape" else name  # The cache trusts no path through a property.
+    path = replace(held.path, attributes=(*held.path.attributes, name))
+    is_stored = name in getattr(peek(held.path), "__dict__", ())
+    return path if is_stored and may_capture(b, held.cls, path) else None
+
+
+@implements(operator.matmul, on=Held, first=True)
+def _product(b: Builder, matrix: Held, x: Value, /) -> Value:
+    """Multiply in compiled code where the matrix's arrays are at hand, and otherwise in SciPy."""
+    real = np.dtype(float)
+    is_vector = isinstance(x, Array) and (x.rank, x.dtype) == (1, real)
+    is_by_rows = getattr(matrix.cls, "_format", "") == "csr" and matrix.sig.traits == (real.str, 2)
+    names = ("shape", "indptr", "indices", "data")
+    if is_vector and is_by_rows and all(_capturable(b, matrix, name) for name in names):
+        with b.handling(FloatErrors(0)):
+            return call(b, rows_times_vector, matrix, x)
+    return _operate(operator.matmul, _MATRICES, b, matrix, x)
 
 
 def _call_method(b: Builder, target: Tuple, /, *args: Value, **kwargs: Value) -> Value:

@@ -196,6 +196,9 @@ class _Trial:
             return specimen
         # The format of a result may depend on how full a matrix is.
         regular = (np.eye(rows) * rows + self._random.randrange(2)).astype(traits[0])
+        if cls.__name__.endswith("_array") and traits[1] == 2 and self._number % 2:
+            at = np.nonzero(regular)  # Such an array keeps these wide indices.
+            return cls(sys.modules["scipy.sparse"].coo_array((regular[at], at)))
         if group in (Group.SPARSE, Group.MATRIX):
             return cls(regular if traits[1] == 2 else np.resize(regular, (rows,) * traits[1]))
         sparse = sys.modules["scipy.sparse"]
