@@ -1,0 +1,1 @@
+"""Replays, in compiled code, what CPython's own tests do with containers and strings."""
