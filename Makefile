@@ -26,7 +26,7 @@ OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
 .PHONY: demo lavapipe test test-long test-oldest test-newest test-gpu lint
-.PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs clean
+.PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs fuzz-cpython clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -77,6 +77,10 @@ fuzz: $(VENV)/.installed
 
 fuzz-programs: $(VENV)/.installed
 	$(BIN)/python -m fuzz.programs --first $(SEED) --count $(PROGRAMS)
+
+# This takes a Python that has its `test` package.
+fuzz-cpython: $(VENV)/.installed
+	$(BIN)/python -m fuzz.cpython
 
 clean:
 	rm -rf $(VENV) build dist

@@ -36,7 +36,9 @@ def main():
     parser.add_argument("--refusals", action="store_true", help="show them, and the limits")
     options = parser.parse_args()
     for module in options.modules:
-        if not (importlib.util.find_spec("test") and importlib.util.find_spec(f"test.test_{module}")):
+        if not (
+            importlib.util.find_spec("test") and importlib.util.find_spec(f"test.test_{module}")
+        ):
             parser.error(f"this Python was installed without test.test_{module}")
     differences = 0
     for module in options.modules:

@@ -64,6 +64,7 @@ _STATEMENTS = {
     **{f"__i{name}__": f"result = {{0}}; result {x}= {{1}}" for name, x in _ARITHMETIC.values()},
 }
 _SPECIAL_METHODS = {getattr(operator, name): name for name in _STATEMENTS}
+_ORDERED = ("pop", "list", "tuple", "deque", "repr", "str", "join", "extend")
 _ALLOCATING = ("*", "center", "just", "zfill", "expandtabs", "bytes(")
 
 
@@ -114,7 +115,7 @@ class _Recorder:
         operands = (*owner, *args, *keywords.values())
         if any(type(x) not in SCALARS for x in operands) and _is_plain(operands):
             statement = _statement(name, bool(owner), len(owner) + len(args), keywords)
-            if statement and not _may_be_huge(statement, operands):
+            if statement and not (_may_be_huge(statement, operands) or _is_chance(name, operands)):
                 self.cases[Case(statement, pickle.dumps(operands))] = None
         return function(*args, **keywords)
 
@@ -133,6 +134,12 @@ def _statement(name, is_method, count, keywords):
 def _may_be_huge(statement, operands):
     is_large = any(type(x) is int and x > MAX_COUNT for x in operands)
     return is_large and any(word in statement for word in _ALLOCATING)
+
+
+def _is_chance(name, operands):
+    """Return whether the outcome may depend on the order of a set of strings."""
+    sets = (x for x in operands if type(x) in (set, frozenset))
+    return name in _ORDERED and any("'" in repr(x) for x in sets)
 
 
 def _is_plain(operands):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import linecache
+import re
 import unicodedata
 from typing import Any
 
-from tilery.location import Location
+from tilery.location import Location, is_standard
 
 
 class CompileError(Exception):
@@ -27,10 +28,27 @@ class CompileError(Exception):
         self.hint = hint
         self.others = others  # These are the function's further obstacles.
         # The line is quoted now, as the file may change, or be missing where this is unpickled.
-        self._text = "\n\n".join([_report(message, loc, hint), *map(str, others)])
+        hints = [hint, *(other.hint for other in others)]
+        texts = [_report(message, loc, hint), *map(str, others)]
+        # Each piece of advice is given once, at its last obstacle.
+        self._text = "\n\n".join(
+            text.removesuffix(f"\n{hints[n]}") if hints[n] in hints[n + 1 :] else text
+            for n, text in enumerate(texts)
+        )
 
     def __str__(self) -> str:
         return self._text
+
+    def outside_libraries(self) -> CompileError:
+        """Return an error that lies in an installed library as one about the user's call of it."""
+        if not (self.loc and (call := self.loc.library_call())):
+            return self
+        line = linecache.getline(call.file, call.line)
+        callee = re.match(r"[\w.]+(?=\()", line[call.column :])
+        name = callee[0] if callee else self.loc.stack()[-len(call.stack()) - 1].function
+        cause = "" if is_standard(self.loc.file) else f"At {self.loc}, {self.message}.\n"
+        hint = f"{cause}Call it outside the kernel, or use jit."
+        return CompileError(f"{name}() is a library's, and cannot be compiled", call, hint)
 
 
 class LimitError(Exception):

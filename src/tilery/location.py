@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass, field
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
 def is_ours(file: str) -> bool:
@@ -14,6 +15,15 @@ def is_ours(file: str) -> bool:
 
 def name_of_class(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def is_standard(file: str) -> bool:
+    """Return whether it is a file of Python's own library."""
+    return file.startswith(_STANDARD) and "-packages" not in file
+
+
+def is_installed(file: str) -> bool:
+    return "-packages" in file or is_standard(file)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +46,11 @@ class Location:
     def stack(self) -> list[Location]:
         """Return this place, and then each call that it was inlined into."""
         return [self, *(self.caller.stack() if self.caller else ())]
+
+    def library_call(self) -> Location | None:
+        """Return the user's call of an installed library, if this place is in that library."""
+        users = next((place for place in self.stack() if not is_installed(place.file)), None)
+        return None if users is self else users
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -18,7 +18,6 @@ Describer = Callable[[Any], "Sig | None"]
 D = TypeVar("D", bound=Describer)
 
 AS_ARRAY = "If it is meant as a plain array, convert it with np.asarray(...) first."
-AS_ARRAY_OR_TUPLE = "Convert it with np.array(...) or tuple(...) first."
 
 _DESCRIBERS: dict[type, list[Describer]] = {}
 
@@ -113,12 +112,14 @@ def sig_of(value: object) -> Sig:
             if sig := describer(value):
                 return sig
     hint = "Use numbers, strings, NumPy arrays, containers, plain classes, functions or None."
-    if isinstance(value, list):
-        hint = AS_ARRAY_OR_TUPLE
+    if plain := next((x for x in (list, tuple, dict, set) if isinstance(value, x)), None):
+        hint = f"If the kernel only reads its items, pass {plain.__name__}(...) of it."
+    if hasattr(cls, "__next__"):
+        hint = "If it ends, and nothing else needs its items, pass list(...) of it."
     if hasattr(cls, "__array__"):
         hint = AS_ARRAY
     if isinstance(value, bytearray):
-        hint = "View it as an array first, with np.frombuffer(..., np.uint8)."
+        hint = "If the kernel only reads it, pass bytes(...) of it."
     raise UnsupportedTypeError(f"of type {cls.__name__}", hint)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import warnings
 from types import FunctionType
 
@@ -33,13 +32,8 @@ class Bailout(Exception):
             return Bailout(str(error))
         if not isinstance(error, CompileError):
             return Bailout(f"the compiler failed with {error!r}")
-        reason, hint, loc = error.message, error.hint, error.loc
-        for place in loc.stack()[:-1] if loc else ():
-            if place.caller and "-packages" in place.file and "-packages" not in place.caller.file:
-                loc = place.caller
-                line = linecache.getline(loc.file, loc.line)
-                callee = line[loc.column : loc.end_column].partition("(")[0]
-                reason, hint = f"{callee}() is a library's, and cannot be compiled", ""
+        told = error.outside_libraries()
+        reason, hint, loc = told.message, error.hint if told is error else "", told.loc
         where = loc
         if loc and loc.caller:
             reason += f", at {loc}"

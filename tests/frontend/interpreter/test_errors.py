@@ -14,7 +14,6 @@ from tilery import CompileError
         ("x = open('file')", "open('file')", "open() cannot be compiled"),
         ("x = np.zeros(3, like=a)", "np.zeros(3, like=a)", "unexpected keyword argument 'like'"),
         ("x = np.zeros(3, object)", "np.zeros(3, object)", "dtype object"),
-        ("x = a.shape[:n]", "a.shape[:n]", "known at compile time"),
         ("x = n + 2**64", "n + 2**64", "64 bits"),
         ("items = a.flat", "items", "would hold an iterator"),
         ("a.flags = 1", "a.flags", "assigning to an attribute"),

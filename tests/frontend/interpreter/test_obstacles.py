@@ -1,4 +1,6 @@
+import os
 import pickle
+import re
 import time
 
 import numpy as np
@@ -36,3 +38,41 @@ def test_one_refusal_lists_every_obstacle_and_none_that_follows_from_another():
     lines = [x.loc.line - stamp.__code__.co_firstlineno for x in (error, *error.others)]
     assert lines == [8, 13, 1, 2, 17, 18]
     assert all(word in str(error) for word in ("open", "eval", "strftime", "masked_less", "sleep"))
+
+
+def obstacles(function, *args):
+    with pytest.raises(tilery.CompileError) as caught:
+        tilery.njit(function)(*args)
+    return [error.message for error in (caught.value, *caught.value.others)]
+
+
+class Box:
+    pass
+
+
+def ask(n):
+    if n:
+        return input()
+    os.getcwd()
+
+
+def depends_on_what_is_left_out(n):
+    rows, box = [], Box()
+    rows.append(eval("1"))
+    box.size = os.getppid()
+    first = rows[0]
+    size = box.size + ask(n)
+    return first, size, os.getuid()
+
+
+def test_a_missing_item_field_or_result_hides_no_later_obstacle():
+    names = ["eval", "os.getppid", "input", "os.getcwd", "os.getuid"]
+    assert obstacles(depends_on_what_is_left_out, 1) == [f"{x}() cannot be compiled" for x in names]
+
+
+def splits(text):
+    return re.split(",", text)
+
+
+def test_a_library_s_insides_are_one_obstacle():
+    assert obstacles(splits, "a,b") == ["re.split() is a library's, and cannot be compiled"]

@@ -146,7 +146,9 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     if dtype.type not in NUMPY_SCALARS and not (is_encoded(dtype) and dtype.itemsize):
         raise UnsupportedTypeError(
             f"an array of {array.dtype}",
-            "Convert it to a bool, integer, float64 or complex128 dtype with astype(...).",
+            "If float64 or complex128 is precise enough, convert it with astype(...)."
+            if dtype.kind in "fc"
+            else "Pass its tolist(), if the kernel only reads its items.",
         )
     if max((array.size, *array.shape)) > MAX_EXTENT:
         raise UnsupportedTypeError(

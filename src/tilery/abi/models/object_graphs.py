@@ -321,7 +321,7 @@ def _leaves(values: list[Any]) -> Iterable[Sig]:
     """Return the `Sig`s of values of one class that refer to no mutable object."""
     cls = type(values[0])
     if cls is int and not (fits_64_bits(min(values)) and fits_64_bits(max(values))):
-        return [Unusable("an int beyond 64 bits", "Use floats, or keep it out of compiled code.")]
+        return [Unusable("an int beyond 64 bits", "Use jit, which leaves such ints to Python.")]
     if cls in PYTHON_SCALARS or cls in NUMPY_SCALARS or values[0] is None:
         return [sig_of(values[0])]
     if cls in (str, bytes):

@@ -34,10 +34,14 @@ class Link(Sig):
 
 @dataclass(frozen=True)
 class Unusable(Sig):
-    """Within a guess, a value that compiled code cannot hold. Only its use is refused."""
+    """A value that compiled code cannot hold. Within a guess, only its use is refused."""
 
     description: str
     hint: str
+
+    @property
+    def slots(self) -> tuple[Type, ...]:
+        return ()
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class TupleSig(Sig):
 @describes(tuple)
 def _describe(items: tuple[object, ...]) -> Sig | None:
     if len(items) > MAX_ITEMS:
-        hint = f"The limit is {MAX_ITEMS:,}. Convert it with np.array(...) first."
+        hint = f"The limit is {MAX_ITEMS:,}. Pass list(...) of it."
         raise UnsupportedTypeError(f"a tuple of {len(items):,} items", hint)
     if not is_tuple(items):
         return None

@@ -102,10 +102,12 @@ def send_items(
 
 
 def cannot_send(b: Builder, value: Value) -> NoReturn:
-    b.refuse(
-        f"a {value.describe()} cannot leave compiled code",
-        "Return numbers, strings, arrays, containers or instances of plain classes.",
-    )
+    hint = "Return numbers, strings, arrays, containers or instances of plain classes."
+    if value.cls is bytearray:
+        hint = "Return bytes(...) of it."
+    elif hasattr(value.cls, "__iter__"):
+        hint = "Return list(...) of it."
+    b.refuse(f"a {value.describe()} cannot leave compiled code", hint)
 
 
 def _registered(table: dict[type, T], cls: type) -> list[T]:

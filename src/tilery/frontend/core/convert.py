@@ -62,7 +62,9 @@ def number(b: Builder, value: Value) -> Scalar:
         assert isinstance(found, Scalar)
         return found
     if value.cls is str:
-        b.refuse("a string cannot be made a number here", "Convert it outside the kernel.")
+        b.refuse(
+            "a string cannot be made a number here", "Apply float(...) or int(...) to it first."
+        )
     refuse_own_method(b, value, *AS_NUMBER)
     if value.is_opaque or is_written_in_python(value.cls):  # NumPy would make an array of objects.
         b.refuse(f"a {value.describe()} cannot be used as a number here", "Use its fields.")

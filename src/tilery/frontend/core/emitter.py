@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,8 @@ from tilery.ir.types import INDEX, Type
 from tilery.ir.visit import walk
 from tilery.location import Location
 from tilery.syntax.limits import MAX_OPERATIONS, too_large
+
+_BEFORE_VOWEL = re.compile(r"\ba (?=[aeioAEIO])")  # A message puts "a" before any type's name.
 
 
 class Unreachable(Exception):
@@ -122,7 +125,7 @@ class Emitter:
 
     def refuse(self, message: str, hint: str) -> NoReturn:
         """Raise CompileError, where Python would go on but this cannot be compiled."""
-        raise CompileError(message, self.loc, hint)
+        raise CompileError(_BEFORE_VOWEL.sub("an ", message), self.loc, hint)
 
     # Places
 

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
 
 F = TypeVar("F", bound=Callable[..., Any])
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 Test = Callable[[Builder, tuple[Value, ...]], bool]
 
 
@@ -124,6 +126,13 @@ def attribute(cls: type[Value], name: str) -> Callable[[F], F]:
 def is_implemented(function: object) -> bool:
     is_key = callable(function) and isinstance(function, Hashable)
     return is_key and (function in FUNCTIONS or function in DELEGATES)
+
+
+def kernel_of(function: object) -> FunctionType | None:
+    """Return the function in the compiled subset that alone implements this one, if any does."""
+    overloads = FUNCTIONS.get(function, ()) if is_implemented(function) else ()
+    kernels = [getattr(x.implementation, "__wrapped_kernel__", None) for x in overloads]
+    return kernels[0] if len(kernels) == 1 else None
 
 
 def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Value:
@@ -241,8 +250,8 @@ def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:
 
 
 SEE_DOCS = (
-    "docs/user/language.md and docs/user/numpy.md list what compiles; "
-    "do the rest outside the kernel."
+    "docs/user/language.md, docs/user/objects.md and docs/user/numpy.md list what compiles. "
+    "Do the rest outside the kernel, or use jit."
 )
 
 
@@ -260,9 +269,13 @@ def name_of(function: object) -> str:
     name = getattr(function, "__name__", type(function).__name__)
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         return f"np.{ufunc.__name__}.{name}"
-    if module.startswith(("tilery", "builtins", "_")) or not module:
+    if module.startswith("tilery"):
+        return next((key[1] for key, x in METHODS.items() if x is function), name.strip("_"))
+    if module in ("builtins", "io") or not module:
+        return str(getattr(function, "__qualname__", name))
+    if module.startswith("_"):
         return name.rstrip("_")
-    return f"{module.replace('numpy', 'np')}.{name}"
+    return f"{module.replace('numpy', 'np').replace('posix', 'os')}.{name}"
 
 
 @cache
@@ -284,5 +297,7 @@ def check_arguments(
     try:
         signature.bind(*args, **kwargs)
     except TypeError as error:
-        accepted = ", ".join(signature.parameters)
-        b.refuse(f"{name}(): {error}", f"Compiled code has {name}({accepted}).")
+        # The names of other parameters are our own.
+        named = ", ".join(x.name for x in signature.parameters.values() if x.kind in _NAMED)
+        hint = f"Compiled code has {name}({named})." if named else SEE_DOCS
+        b.refuse(f"{name}(): {error}", hint)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tilery.errors import CompileError
 
 MAX_OBSTACLES = 20
-_MAX_LEFT_OUT = 40  # Each takes another attempt.
+_MAX_LEFT_OUT = 60  # Each takes another attempt.
 
 
 class UnknownValueError(CompileError):
@@ -20,18 +20,24 @@ class Survey:
     """The obstacles that are known so far."""
 
     errors: dict[object, CompileError] = field(default_factory=dict)
-    left_out: set[ast.stmt] = field(default_factory=set)
-    culprit: tuple[str, ast.stmt] | None = None  # This is the latest refusal, by its message.
+    left_out: set[ast.AST] = field(default_factory=set)  # These are statements and calls.
+    culprit: tuple[str, ast.AST] | None = None  # This is the latest refusal, by its message.
+    lost_results: list[object] = field(
+        default_factory=list
+    )  # These frames had a `return` left out.
 
-    def blame(self, stmt: ast.stmt, error: CompileError) -> None:
+    def blame(self, stmt: ast.AST, error: CompileError) -> None:
         """Note a statement of the user's that a refusal has left. The innermost one counts."""
         if not self.culprit or self.culprit[0] != error.message:
             self.culprit = error.message, stmt
 
+    def record(self, error: CompileError) -> None:
+        self.errors.setdefault((error.message, error.loc and str(error.loc)), error)
+
     def add(self, error: CompileError) -> bool:
         """Record a refusal that no retry cures, and return whether to look for more."""
         if not isinstance(error, UnknownValueError):
-            self.errors.setdefault((error.message, error.loc and error.loc.line), error)
+            self.record(error.outside_libraries())
         culprit, self.culprit = self.culprit, None
         if not culprit:
             return False

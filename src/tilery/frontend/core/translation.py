@@ -21,6 +21,10 @@ from tilery.ir.statements import Function
 from tilery.location import Location
 
 
+class VaryingLengthError(CompileError):
+    """A tuple's length needs a constant. Failing any way to get one, it is left to run time."""
+
+
 class Restart(Exception):
     """Something was learnt that changes code that has been emitted."""
 
@@ -111,6 +115,7 @@ class Translation:
     unified_with: dict[Hashable, Hashable] = field(default_factory=dict)
     # The tuples that are made at these places have lengths that are known only at run time.
     open_tuples: set[Location] = field(default_factory=set)
+    varying_lengths: set[Location] = field(default_factory=set)  # See `VaryingLengthError`.
     tiers: dict[Hashable, int] = field(default_factory=dict)  # See `objects.structs`.
     class_facts: dict[Hashable, Value] = field(default_factory=dict)  # See `objects.members`.
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
@@ -166,6 +171,14 @@ class Translation:
         self.open_tuples.add(place)
         self.forget_types()
         raise Restart
+
+    def let_length_vary(self, place: Location | None) -> bool:
+        """Leave the length of a tuple to run time for good. Return whether that is a change."""
+        if place is None or place in self.varying_lengths:
+            return False
+        self.varying_lengths.add(place)
+        self.forget_types()
+        return True
 
     def move_to_tier(self, family: Hashable, tier: int) -> NoReturn:
         """Start again, with a family of structs kept in another way."""

@@ -47,7 +47,7 @@ def _assign_shape(frame: Frame, name: ast.expr, array: Value, shape: Value) -> N
     ):
         b.refuse(
             "the shape of an array that something else may hold cannot be assigned",
-            "Write a = a.reshape(...) instead.",
+            "If nothing else needs to see the new shape, write a = a.reshape(...) instead.",
         )
 
     def if_copied() -> Value:

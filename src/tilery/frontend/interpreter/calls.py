@@ -63,6 +63,7 @@ from tilery.frontend.objects.object_attributes import or_else
 from tilery.frontend.objects.raising import watched_classes
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import make_named_tuple
+from tilery.location import Location
 from tilery.syntax.symbols import symbols
 
 MAX_CALL_DEPTH = 64
@@ -262,6 +263,11 @@ def _inline(
         b.mode = outer_mode
 
 
+def _public_name(routine: Routine, args: tuple[Value, ...]) -> str:
+    """Return what the user has called, where a routine of the library's stands for it."""
+    return args[0].describe() if routine.name == "__init__" else name_of(routine.function)
+
+
 def _bind(
     b: Builder, routine: Routine, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> dict[str, Value]:
@@ -271,7 +277,7 @@ def _bind(
         given = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
         if routine.is_library:  # NumPy's own function may well take these arguments.
-            b.refuse(f"{routine.name.lstrip('_')}(): {error}", SEE_DOCS)
+            b.refuse(f"{_public_name(routine, args)}(): {error}", SEE_DOCS)
         b.fail(TypeError, f"{routine.name}(): {error}")
     arguments: dict[str, Value] = {}
     for name, parameter in signature.parameters.items():
@@ -321,4 +327,8 @@ def _default(b: Builder, routine: Routine, parameter: inspect.Parameter) -> Valu
     if routine.enclosing:
         return value_of(b, b.bindings[dict(routine.defaults)[name]])
     reference = Reference(routine.function, Lookup.DEFAULT, name)
-    return constant(current(b, reference)) if routine.is_library else capture(b, reference)
+    try:
+        return constant(current(b, reference)) if routine.is_library else capture(b, reference)
+    except CompileError as error:  # The obstacle is in the definition, which may be a library's.
+        where = Location(routine.source.file, routine.node.lineno, 0, 0, routine.name, b.loc)
+        raise CompileError(error.message, where, error.hint) from None

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.objects import Unusable
 from tilery.abi.references import Capture, Lookup, Reference, Watch
 from tilery.abi.signature import Sig, slots_of
 from tilery.errors import CompileError
@@ -21,8 +22,8 @@ from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.size_versions import assuming, gives_up_too_late, in_versions
 from tilery.frontend.core.survey import UnknownValueError
-from tilery.frontend.core.translation import LapackCalls, Restart
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.translation import LapackCalls, Restart, VaryingLengthError
+from tilery.frontend.core.values import UNKNOWN, Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
 from tilery.frontend.interpreter.crossing import check_writes, plan_crossing
@@ -99,11 +100,18 @@ def translate(
     mode = Mode(fastmath, error_model == "numpy", handled_errors)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
     settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)), undo)
+    for name, sig in zip(parameters(routine.node), arguments, strict=True):
+        if isinstance(sig, Unusable):
+            start = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
+            message = f"argument '{name}' is {sig.description}"
+            translation.survey.record(CompileError(message, start, sig.hint))
     try:
         program = settle()
     except CompileError as error:
         # `jit` goes on to offer each part of the function, and so finds the other obstacles itself.
         raise (error if undo else _with_other_obstacles(translation, error, settle)) from None
+    if translation.survey.errors:
+        raise translation.survey.report()
     for where, message in translation.warnings.items():
         warnings.warn_explicit(message, UserWarning, where.file, where.line)
     return program
@@ -173,6 +181,7 @@ def _finds_another_way(translation: ProgramTranslation, error: CompileError) -> 
         (translation.attempt.dropped_constants and translation.inliner.keep_all_constants())
         or translation.tuple_loops.unroll_all()
         or translation.delegation.take_over(error)
+        or (isinstance(error, VaryingLengthError) and translation.let_length_vary(error.loc))
         or translation.forbid_rare_types()
         or translation.watched.fold_constant_tests()
         or translation.compile_in_globals()
@@ -189,8 +198,11 @@ def _attempt(
     """
     translation, captures_before = b.translation, list(b.translation.captures)
     params: list[Var] = []
-    values = {}
+    values: dict[str, Value] = {}
     for name, sig in zip(parameters(routine.node), arguments, strict=True):
+        if isinstance(sig, Unusable):
+            values[name] = UNKNOWN
+            continue
         values[name], variables = boundary.receive(b, sig, name)
         values[name] = at_path(values[name], Reference(routine.function, Lookup.ARGUMENT, name))
         params += variables

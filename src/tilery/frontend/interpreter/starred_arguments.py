@@ -23,7 +23,7 @@ from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
 from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.open_tuples import OpenTuple
-from tilery.frontend.core.registry import call
+from tilery.frontend.core.registry import call, kernel_of
 from tilery.frontend.core.texts import Text
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -215,6 +215,8 @@ def _parameters(b: Builder, callee: Value, skipped: int = 0) -> _Parameters:
         return _of_method(b, callee.cls, "__call__", skipped)
     function = callee.value if isinstance(callee, Static) else None
     function = function.py_func if isinstance(function, Decorated) else function
+    if (kernel := kernel_of(function)) and kernel.__code__.co_flags & inspect.CO_VARARGS:
+        return _of_syntax(Routine.of(kernel, b.loc).node.args, skipped)
     if isinstance(function, FunctionType) and not is_fixed(function.__module__):
         return _of_syntax(Routine.of(function, b.loc).node.args, skipped)
     if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):

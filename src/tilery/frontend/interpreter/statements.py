@@ -40,7 +40,7 @@ from tilery.frontend.interpreter.lints import check_accumulator, check_assignmen
 from tilery.frontend.interpreter.masked_updates import update_through_mask
 from tilery.frontend.interpreter.match_statements import translate_match
 from tilery.frontend.interpreter.narrowing import assume
-from tilery.frontend.interpreter.obstacles import is_left_out, leave_out
+from tilery.frontend.interpreter.obstacles import check_ending, is_left_out, leave_out
 from tilery.frontend.interpreter.reruns import forget_earlier_runs
 from tilery.frontend.interpreter.try_statements import translate_raise, translate_try
 from tilery.frontend.interpreter.with_statements import translate_with
@@ -83,14 +83,17 @@ def _block(frame: Frame, body: Sequence[ast.stmt]) -> None:
         stops.at_statement(frame, stmt)
         if (frame.routine.source.file, stmt.lineno, stmt.col_offset) in b.translation.cold_branches:
             b.fail(ColdBranchError, "this branch is left to the interpreter")
-        is_skipped = is_left_out(frame, survey, stmt)
+        is_skipped, lost = is_left_out(frame, survey, stmt), len(survey.lost_results)
         try:
             if is_skipped:
                 leave_out(frame, stmt, _block)
             else:
                 _statement(frame, stmt)
+        except Unreachable:
+            check_ending(frame, stmt, loc, lost)
+            raise
         except CompileError as error:
-            if not (frame.is_library or is_skipped):
+            if not (frame.is_library or is_skipped or loc.library_call()):
                 survey.blame(stmt, error)
             raise (error if error.loc else CompileError(error.message, loc, error.hint)) from None
 

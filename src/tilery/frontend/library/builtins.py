@@ -14,7 +14,7 @@ from tilery.frontend.core import convert
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
 from tilery.frontend.core.iterator_classes import SOME_ITERATOR
-from tilery.frontend.core.registry import call, implements, kernel_for, refuse_own_method
+from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for, refuse_own_method
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import (
     NONE,
@@ -116,7 +116,7 @@ def _truth(b: Builder, value: Value, /) -> Value:
     if isinstance(value, Scalar | Static):
         return boolean(convert.truth(b, value))
     if value.cls is str:
-        b.refuse("a formatted string cannot be tested", "Use it only in `print` and `raise`.")
+        b.refuse("this string cannot be tested", SEE_DOCS)
     if isinstance(value, GlobalObject):
         refuse_own_method(b, value, "__bool__", "__len__")
     return constant(True)

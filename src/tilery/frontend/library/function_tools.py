@@ -99,6 +99,40 @@ def _follow_path(b: Builder, holder: Value, path: Value) -> Value:
     return holder
 
 
+@kernel_for(functools.cmp_to_key)
+def _cmp_to_key(mycmp: Any) -> Any:
+    return functools.partial(KeyWrapper, mycmp)
+
+
+class KeyWrapper:
+    """It has the name of CPython's class."""
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, compare: Any, /, obj: Any) -> None:
+        self._compare, self.obj = compare, obj
+
+    def _order(self, other: Any) -> Any:
+        if not isinstance(other, KeyWrapper):
+            raise TypeError("other argument must be K instance")
+        return self._compare(self.obj, other.obj)
+
+    def __lt__(self, other: Any) -> Any:
+        return self._order(other) < 0
+
+    def __le__(self, other: Any) -> Any:
+        return self._order(other) <= 0
+
+    def __gt__(self, other: Any) -> Any:
+        return self._order(other) > 0
+
+    def __ge__(self, other: Any) -> Any:
+        return self._order(other) >= 0
+
+    def __eq__(self, other: Any) -> Any:
+        return self._order(other) == 0
+
+
 @kernel_for(functools.wraps)
 def _wraps(wrapped: Any) -> Any:
     return _unchanged

@@ -6,7 +6,7 @@ Positions are NumPy's integers, whose arithmetic needs no check for overflow.
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 import numpy as np
@@ -132,3 +132,33 @@ def _nsmallest(n: int, iterable: Iterable[Any], key: Any = None) -> list[Any]:
 @kernel_for(heapq.nlargest)
 def _nlargest(n: int, iterable: Iterable[Any], key: Any = None) -> list[Any]:
     return _best(n, iterable, key, True)
+
+
+@kernel_for(heapq.merge)
+def _merge(*iterables: Iterable[Any], key: Any = None, reverse: bool = False) -> Iterator[Any]:
+    """Keep the next item of each source in a heap. The last source that is left needs no keys."""
+    step = -1 if reverse else 1
+    before = lambda x, y: y < x if reverse else x < y  # noqa: E731
+    sources: list[Iterator[Any]] = []
+    heads: list[Any] = []
+    heap: list[tuple[Any, int]] = []
+    for iterable in iterables:
+        source = iter(iterable)
+        for item in source:
+            heap.append((item if key is None else key(item), step * len(heads)))
+            sources.append(source)
+            heads.append(item)
+            break
+    _arrange(heap, before)
+    while heap:
+        rank, order = heap[0]
+        yield heads[step * order]
+        for item in sources[step * order]:
+            heads[step * order] = item
+            if len(heap) > 1:
+                rank = item if key is None else key(item)
+            break
+        else:
+            rank, order = heap.pop()
+        if heap:
+            _replace(heap, (rank, order), before)

@@ -238,10 +238,12 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
             b.fail(AttributeError, str(error))
     if isinstance(owner, type) and (_has_plain_members(owner) or _is_added(owner, name)):
         return class_attribute(b, owner, name)
-    if value.reference is None or isinstance(owner, str):
+    if isinstance(owner, str | bytes):
+        _missing(b, value, name)
+    if value.reference is None:
         b.refuse(
             f"the attribute '{name}' of a {value.describe()} cannot be compiled here",
-            "Look it up outside the kernel, and pass the value itself.",
+            "If it is data, look it up outside the kernel and pass it in. Otherwise use jit.",
         )
     return latest(b, _extended(value.reference, name))
 

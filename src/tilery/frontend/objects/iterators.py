@@ -180,8 +180,6 @@ method_alias(Slice, "indices", _indices)
 def _iter(b: Builder, value: Value, /) -> Value:
     if isinstance(value, Iterator):
         return value
-    if value.cls is str:
-        b.refuse("a loop over a string cannot be compiled", "Use a tuple of strings.")
     if not isinstance(value, Scalar):
         refuse_own_method(b, value, "__iter__", "__getitem__")
     b.fail(TypeError, f"'{value.describe()}' object is not iterable")

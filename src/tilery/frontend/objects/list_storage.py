@@ -11,6 +11,7 @@ import operator
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
@@ -79,7 +80,19 @@ class List(Value):
 
     def length(self, b: Builder) -> Expr:
         b.translation.watched.sites[self.header] = self.reference.site
+        self._check_not_being_sorted(b)
         return b.load(self.header, _LENGTH)
+
+    def _check_not_being_sorted(self, b: Builder) -> None:
+        """CPython hides a list's items from the key by which it sorts them."""
+        for other in b.being_sorted:
+            if isinstance(other, List) and other.type_set == self.type_set:
+                is_other = expr_builders.ne(self.address, other.address)
+                b.check(is_other, UnsupportedValueError, "the key of sort() uses the list itself")
+
+    @property
+    def address(self) -> Expr:
+        return expr_builders.cast(AddressOf(self.header), INDEX)
 
     def known_length(self, b: Builder) -> int | None:
         """Return the length that the list was written with, unless it may have another by now."""
@@ -90,6 +103,7 @@ class List(Value):
             b.translation.shadows.note_write(self.reference.site)
 
     def set_length(self, b: Builder, length: Expr) -> None:
+        self._check_not_being_sorted(b)
         self._note_change(b)
         self.first_length.clear()
         b.emit(Store(self.header, (_LENGTH,), length))
@@ -335,6 +349,4 @@ def _sites_in(type_sets: Iterable[TypeSet]) -> set[Hashable]:
 def _is(b: Builder, x: Value, y: Value, /) -> Value:
     if not (isinstance(x, List) and isinstance(y, List)) or x is y:
         return constant(x is y)
-
-    addresses = (expr_builders.cast(AddressOf(items.header), INDEX) for items in (x, y))
-    return boolean(expr_builders.eq(*addresses))
+    return boolean(expr_builders.eq(x.address, y.address))

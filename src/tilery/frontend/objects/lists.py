@@ -11,7 +11,7 @@ from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.registry import call, implements, method, method_alias
-from tilery.frontend.core.values import Slice, Static, Tuple, Value, boolean, extent
+from tilery.frontend.core.values import Slice, Static, Tuple, Value, alternatives, boolean, extent
 from tilery.frontend.core.wording import message_of
 from tilery.frontend.objects.list_storage import List, new_list
 from tilery.frontend.objects.sequences import (
@@ -19,6 +19,7 @@ from tilery.frontend.objects.sequences import (
     are_ordered,
     count_of,
     index_of,
+    is_left_to_numpy,
     position_for,
 )
 from tilery.frontend.objects.tuples import refuse_with_numpy
@@ -200,8 +201,22 @@ def _reverse(items: list[Any], /) -> None:
         items[k], items[-1 - k] = items[-1 - k], items[k]
 
 
+def _rank(items: list[Any], key: Any, item: Any) -> Any:
+    """Return the key of an item of a list that is being sorted."""
+
+
+@implements(_rank, unions=True)
+def _emit_rank(b: Builder, items: Value, key: Value, item: Value) -> Value:
+    outer, b.being_sorted = b.being_sorted, (*b.being_sorted, *alternatives(items))
+    try:
+        return call(b, key, item)
+    finally:
+        b.being_sorted = outer
+
+
 def _sort(items: list[Any], /, *, key: Any = None, reverse: bool = False) -> None:
-    for k, item in enumerate(sorted(items, key=key, reverse=reverse)):
+    rank = None if key is None else lambda item: _rank(items, key, item)
+    for k, item in enumerate(sorted(items, key=rank, reverse=reverse)):
         items[k] = item
 
 
@@ -209,6 +224,8 @@ for _method in (_pop, _insert, _extend, _remove, _clear, _copy, _reverse, _sort)
     method_alias(List, _method.__name__.lstrip("_"), _method)
 method_alias(List, "index", index_of)
 method_alias(List, "count", count_of)
+for _name in ("__getitem__", "__contains__"):  # These serve as keys and filters.
+    method_alias(List, _name, getattr(operator, _name))
 
 
 def _joined(x: list[Any], y: list[Any]) -> list[Any]:
@@ -262,8 +279,14 @@ _register_operator(operator.add, _joined)
 _register_operator(operator.mul, _repeated)
 _register_operator(operator.eq, _equal)
 _register_operator(operator.ne, _unequal)
-implements(operator.iadd, on=List, first=True)(lambda b, x, y: call(b, _extended, x, y))
-implements(operator.imul, on=List, first=True)(lambda b, x, y: call(b, _repeated_in_place, x, y))
+
+
+def _in_place(plain: object, kernel: object, b: Builder, x: Value, y: Value, /) -> Value:
+    return call(b, plain if is_left_to_numpy(plain, y) else kernel, x, y)
+
+
+implements(operator.iadd, on=List, first=True)(partial(_in_place, operator.add, _extended))
+implements(operator.imul, on=List, first=True)(partial(_in_place, operator.mul, _repeated_in_place))
 
 
 def _order(relation: object, b: Builder, x: Value, y: Value, /) -> Value:

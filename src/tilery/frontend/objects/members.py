@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import NoReturn
@@ -105,6 +106,8 @@ def check_class(b: Builder, cls: type) -> None:
     """Raise CompileError unless the instances of a class of the user's are plain objects."""
     _ask(b, cls.__name__, outline_of, cls)
     if obstacle := obstacle_of(cls):
+        if cls.__module__.partition(".")[0] in sys.stdlib_module_names:
+            b.refuse(f"the class {cls.__name__} cannot be compiled", SEE_DOCS)
         b.refuse(
             f"the class {cls.__name__} has {obstacle}, which cannot be compiled",
             "Use a plain class or a dataclass.",

@@ -10,7 +10,7 @@ from tilery.abi.models.computed import Computed
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.open_tuples import OpenTuple
-from tilery.frontend.core.registry import SEE_DOCS, call, implements, method_alias
+from tilery.frontend.core.registry import SEE_DOCS, call, call_next, implements, method_alias
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Instance, Static, Tuple, Value, constant
 from tilery.frontend.objects.array import Array
@@ -40,6 +40,10 @@ def joined(b: Builder, x: Value, y: Value) -> OpenTuple:
     return OpenTuple(call(b, _joined, x, y))
 
 
+def repeated(b: Builder, items: Value, count: Value) -> OpenTuple:
+    return OpenTuple(call(b, _repeated, items, count))
+
+
 def as_list(b: Builder, value: Value) -> Value:
     """Return the items of an open tuple as a list, or any other value as it is."""
     if not isinstance(value, OpenTuple):
@@ -52,7 +56,9 @@ def _combine(function: Any, b: Builder, x: Value, y: Value, /) -> Value:
         return call(b, function, as_list(b, x), as_list(b, y))
     is_numpy = any(operand.cls.__module__ == "numpy" for operand in (x, y))
     if function is operator.mul:
-        return OpenTuple(call(b, _repeated, *((x, y) if isinstance(x, OpenTuple) else (y, x))))
+        return repeated(b, *((x, y) if isinstance(x, OpenTuple) else (y, x)))
+    if function is operator.mod and issubclass(x.cls, str | bytes):
+        return call_next(b, function, OpenTuple, x, y)
     if is_numpy or function not in (*_RELATIONS, operator.add):
         b.refuse("this operator on a tuple of varying length cannot be compiled", SEE_DOCS)
     if not all(isinstance(operand, Tuple | OpenTuple) for operand in (x, y)):

@@ -6,6 +6,8 @@ import operator
 import sys
 from typing import Any, NoReturn
 
+import numpy as np
+
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements, kernel_for
 from tilery.frontend.core.values import Scalar, Static, Tuple, Value
@@ -14,6 +16,12 @@ from tilery.frontend.objects.hashing import is_or_equals
 from tilery.frontend.objects.raising import is_caught
 
 _IN_LIST, _IN_TUPLE = message_of([].index, None), message_of(().index, None)
+
+
+def is_left_to_numpy(function: object, other: Value) -> bool:
+    """Return whether NumPy answers an operator between a sequence and this, even one in place."""
+    is_number = issubclass(other.cls, np.number | np.bool)
+    return issubclass(other.cls, np.ndarray) or (is_number and function is not operator.mul)
 
 
 @kernel_for(operator.contains)

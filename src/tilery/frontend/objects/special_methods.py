@@ -36,6 +36,7 @@ from tilery.frontend.core.values import (
 from tilery.frontend.objects.attributes import get_attribute
 from tilery.frontend.objects.members import find_member
 from tilery.frontend.objects.models import Object
+from tilery.frontend.objects.sequences import is_left_to_numpy
 
 NOT_IMPLEMENTED = Static(NotImplemented)
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
@@ -167,7 +168,10 @@ def _binary(function: object, name: str, b: Builder, x: Value, y: Value, /) -> V
     reflected = _RELATIONS.get(name, f"r{name}")
     if name == "mod" and issubclass(x.cls, str | bytes):
         return call_next(b, function, Object, x, y)
-    if _is_numpys(x):
+    if deque in (x.cls, y.cls):
+        if is_left_to_numpy(function, x) or is_left_to_numpy(function, y):
+            return call(b, function, *(call(b, list, z) if z.cls is deque else z for z in (x, y)))
+    elif _is_numpys(x) or (is_modelled(x) and y.cls is np.ndarray):
         return _by_numpy(b, function, x, y)
     if name in ("eq", "ne") and NONE in (x, y) and (is_modelled(x) or is_modelled(y)):
         return constant(name == "ne")
@@ -240,6 +244,8 @@ def _in_place(name: str, b: Builder, x: Value, y: Value, /) -> Value:
         return _first_answer(b, [partial(call, b, method, y), partial(call, b, plain, x, y)])
 
     # A sequence is extended only if the other operand's reflected method declines.
+    if x.cls in _SEQUENCES and is_left_to_numpy(plain, y):
+        return call(b, plain, x, y)
     if x.cls in _SEQUENCES and not is_modelled(y):
         return _first_answer(b, [partial(_attempt, b, f"r{name}", y, x), own])
     return own()
@@ -284,7 +290,7 @@ def _iterate(function: Callable[..., Any], b: Builder, value: Value, /) -> Value
     if find_member(b, value, f"__{name}__"):
         return _call_special(b, function, name, value)
     if find_member(b, value, "__getitem__"):
-        b.refuse(f"{value.describe()} has no __{name}__", "Give it one, or loop over a range.")
+        b.refuse(f"{value.describe()} has no __{name}__", "Give it one that yields its items.")
     b.fail(
         TypeError,
         f"'{value.describe()}' object is not {'iterable' if function is iter else 'reversible'}",

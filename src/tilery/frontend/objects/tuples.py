@@ -33,6 +33,7 @@ from tilery.frontend.core.registry import (
     method_alias,
     refuse_own_method,
 )
+from tilery.frontend.core.translation import VaryingLengthError
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -45,11 +46,12 @@ from tilery.frontend.core.values import (
     Value,
     check_tuple_length,
     constant,
+    is_constant,
 )
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.hashing import is_or_equals
 from tilery.frontend.objects.list_storage import List
-from tilery.frontend.objects.open_tuples import joined
+from tilery.frontend.objects.open_tuples import joined, repeated
 from tilery.frontend.objects.raising import is_caught
 from tilery.frontend.objects.sequences import count_of, index_of
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
@@ -153,12 +155,25 @@ def _selected(b: Builder, column: Sequence[Expr], index: Expr, first: int) -> Ex
     return b.let(expr_builders.select(expr_builders.lt(index, first + half), lower, upper))
 
 
+def _known_count(b: Builder, count: Value, what: str) -> int:
+    try:
+        return known_int(b, count, what)
+    except CompileError as error:
+        raise VaryingLengthError(error.message, error.loc, error.hint) from None
+
+
+def _may_vary(b: Builder, *counts: Value) -> bool:
+    return b.loc in b.translation.varying_lengths and not all(map(is_constant, counts))
+
+
 @implements(operator.getitem, on=Tuple, first=True)
 def _get(b: Builder, sequence: Tuple, subscript: Value, /) -> Value:
     items = sequence.items
     if isinstance(subscript, Slice):
+        if _may_vary(b, *subscript.items):
+            return OpenTuple(call(b, operator.getitem, call(b, list, sequence), subscript))
         what = "a bound of a tuple's slice"
-        bounds = [None if x == NONE else known_int(b, x, what) for x in subscript.items]
+        bounds = [None if x == NONE else _known_count(b, x, what) for x in subscript.items]
         if bounds[2] == 0:
             b.fail(ValueError, "slice step cannot be zero")
         return Tuple(items[slice(*bounds)])
@@ -174,8 +189,6 @@ def _get(b: Builder, sequence: Tuple, subscript: Value, /) -> Value:
 def _get_from_other(b: Builder, container: Value, subscript: Value, /) -> Value:
     if isinstance(container, Static) and container in SUBSCRIPTED:
         return SUBSCRIPTED[container](b, subscript)
-    if container.cls is str:
-        b.refuse("a string cannot be subscripted here", "Do that outside the kernel.")
     is_numpy = isinstance(container, Scalar) and not container.kind.python
     if is_numpy and subscript == Tuple(()):
         return container
@@ -248,7 +261,7 @@ def spread(b: Builder, iterable: Value) -> tuple[Value, ...]:
     if not isinstance(found, Tuple):
         b.refuse(
             f"the length of this {iterable.describe()} {_NO_LENGTH}",
-            "A tuple's length must be. Use a list or an array.",
+            "Unpack it first, as in `x, y, z = items`, and then pass each name.",
         )
     return found.items
 
@@ -395,7 +408,7 @@ def refuse_with_numpy(b: Builder, *operands: Value) -> None:
         message = "NumPy would make an array of this sequence"
         if b.open_cases:  # The items of a mixed list are seldom compared in every combination.
             b.fail(UnsupportedValueError, message)
-        b.refuse(message, "Convert it with np.array(...) yourself.")
+        b.refuse(message, "Convert the sequence with np.array(...) yourself.")
 
 
 @implements(operator.add, on=Tuple)
@@ -417,7 +430,11 @@ def _concatenate(b: Builder, x: Value, y: Value, /) -> Value:
 def _repeat(b: Builder, x: Value, y: Value, /) -> Value:
     sequence, count = (x, y) if isinstance(x, Tuple) else (y, x)
     assert isinstance(sequence, Tuple)
-    times = known_int(b, count, "the number of a tuple's repeats")
+    if not isinstance(count, Scalar) or count.dtype.kind not in "biu":
+        count = call(b, operator.index, count)
+    if _may_vary(b, count):
+        return repeated(b, sequence, count)
+    times = _known_count(b, count, "the number of a tuple's repeats")
     check_tuple_length(times * len(sequence.items))
     return Tuple(sequence.items * times)
 

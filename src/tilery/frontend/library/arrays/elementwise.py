@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
@@ -16,6 +17,7 @@ from tilery.abi.models.scalars import ScalarSig
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import each
@@ -232,7 +234,21 @@ def _operate(function: Any, b: Builder, *operands: Value, out: Array | None = No
     return apply_ufunc(b, ufunc, operands, [out])
 
 
+def _is_listed(value: Value) -> bool:
+    return isinstance(value, OpenTuple) or value.cls is deque
+
+
+def _of_lists(ufunc: np.ufunc, b: Builder, /, *args: Value, **kwargs: Value) -> Value:
+    """Apply a ufunc to sequences that NumPy takes as it takes lists."""
+    return call(b, ufunc, *(call(b, list, x) if _is_listed(x) else x for x in args), **kwargs)
+
+
+def _has_listed(b: Builder, args: tuple[Value, ...]) -> bool:
+    return any(not isinstance(x, Union) and _is_listed(x) for x in args)
+
+
 for _ufunc in ALL_UFUNCS:
+    implements(_ufunc, on=OpenTuple, when=_has_listed)(partial(_of_lists, _ufunc))
     for _cls in (Array, Tuple, List, Range):
         implements(_ufunc, on=_cls, unions=True)(partial(call_elementwise, _ufunc))
 for _function in UFUNCS:

@@ -111,5 +111,9 @@ def _of_items(function: object, b: Builder, /, *args: Value, **kwargs: Value) ->
 
 
 # To these, a tuple and a list are alike.
-for _function in (np.array, np.asarray, np.sum, np.mean, np.stack, np.concatenate, np.vstack):
+_OF_SEQUENCES = (
+    "array asarray stack concatenate vstack hstack sum prod mean std var median min max argmin "
+    "argmax any all sort argsort unique cumsum diff"
+)
+for _function in (getattr(np, name) for name in _OF_SEQUENCES.split()):
     implements(_function, on=OpenTuple, first=True)(partial(_of_items, _function))

@@ -185,7 +185,7 @@ def _pad(
     if mode not in _PAD_MODES or constant_values is not _ZERO:
         b.refuse(
             "this kind of padding cannot be compiled",
-            f"Use one constant, or the mode {', '.join(map(repr, _PAD_MODES))}.",
+            f"What compiles is one constant, and the modes {', '.join(map(repr, _PAD_MODES))}.",
         )
     for length, own in zip(shape, array.shape, strict=True):
         has_edge = expr_builders.or_(expr_builders.lt(0, own), expr_builders.eq(length, 0))

@@ -66,7 +66,10 @@ def order_of(b: Builder, order: str | None, rank: int, like: Array | None = None
     if letter not in (("C", "F", "K", "A") if like else ("C", "F")):
         b.fail(ValueError, f"the order {order!r} is not allowed here")
     if letter == "A":
-        b.refuse("order='A' cannot be compiled", "Use 'C', 'F' or 'K'.")
+        b.refuse(
+            "order='A' cannot be compiled",
+            "Write 'F' for an array in Fortran's order, or else 'C'.",
+        )
     if letter == "K" and like and like.rank == rank:
         return like.order
     return axes[::-1] if letter == "F" else axes

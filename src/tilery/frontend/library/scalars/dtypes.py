@@ -21,7 +21,7 @@ def supported(b: Builder, dtype: DType) -> DType:
     if dtype.type not in NUMPY_SCALARS:
         b.refuse(
             f"values of dtype {dtype} cannot be compiled",
-            "Convert to a bool, integer, float16, float32, float64 or complex dtype first.",
+            "What compiles is bools, integers, floats of up to 64 bits, and complex pairs of them.",
         )
     return np.dtype(dtype.str)
 

@@ -160,7 +160,7 @@ def _sum_and_error(x: Any, y: Any) -> tuple[Any, Any]:
 def _hypot(*coordinates: Any) -> float:
     if len(coordinates) == 2:
         return float(np.hypot(math.fabs(coordinates[0]), math.fabs(coordinates[1])))
-    return _dist(coordinates, (0.0,) * len(coordinates))
+    return _dist(coordinates, tuple(0.0 for _ in coordinates))
 
 
 @kernel_for(math.dist)

@@ -156,7 +156,7 @@ def _on_other_types(b: Builder, function: Operator, operands: tuple[Value, ...])
         if any(x.cls is str and not isinstance(x, Static) for x in operands) or (
             operands[0].cls is operands[1].cls
         ):
-            b.refuse(f"{types} cannot be compared at run time", "Compare the numbers in them.")
+            b.refuse(f"{types} cannot be compared at run time", SEE_DOCS)
         return constant(function is operator.ne)
     if any(operand.cls in (str, bytes, tuple, list, range) for operand in operands):
         b.refuse(f"{function.__name__.rstrip('_')} of {types} cannot be compiled", SEE_DOCS)
@@ -172,7 +172,7 @@ for _in_place, _plain in IN_PLACE.items():
 @implements(operator.contains, on=Static, first=True)
 def _contains(b: Builder, container: Static, item: Value, /) -> Value:
     if not is_constant(item):
-        b.refuse(f"`in` on a {container.describe()} needs a constant", "Search a tuple instead.")
+        b.refuse(f"`in` on a {container.describe()} needs a constant", SEE_DOCS)
     return fold(b, operator.contains, container, item)
 
 
@@ -191,7 +191,8 @@ def _is(b: Builder, x: Value, y: Value, /) -> Value:
         return constant(x is y)
     if x.cls in (bool, np.bool_):
         return boolean(convert.truth(b, call(b, operator.eq, x, y)))
-    b.refuse(f"`is` between two of {x.describe()} cannot be compiled", "Compare them with `==`.")
+    hint = "If you mean to ask whether they are equal, use `==`."
+    b.refuse(f"`is` between two of {x.describe()} cannot be compiled", hint)
 
 
 @implements(operator.is_not)

@@ -204,7 +204,7 @@ def _with_big_int(b: Builder, ufunc: np.ufunc, x: Value, y: Value) -> Value:
         return integer(build.and_(small, big.value % (1 << 63)) if is_mask else small)
     b.refuse(
         f"a Python int has 64 bits in compiled code, and {big.value} needs more",
-        "Use a float, or np.uint64 for arithmetic that wraps.",
+        "Use jit, which leaves such ints to Python. If wrapping around is meant, use np.uint64.",
     )
 
 

@@ -99,7 +99,10 @@ def _bytes(b: Builder, source: Value | None = None, *codec: Value, **named: Valu
     if source.cls is bytearray:
         return call(b, _own_bytes, source)
     if source.cls.__module__ != "builtins":
-        b.refuse(f"bytes({source.describe()}) cannot be compiled", "Give it a list of ints.")
+        b.refuse(
+            f"bytes({source.describe()}) cannot be compiled",
+            "If it yields ints, give list(...) of it.",
+        )
     return call(b, _of_numbers, source)
 
 
