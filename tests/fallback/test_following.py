@@ -13,7 +13,7 @@ import tilery
 from tests.support.scripts import run_script
 from tests.support.undecorated import same_as_undecorated
 
-log = logging.getLogger(__name__)
+log = logging.LoggerAdapter(logging.getLogger(__name__))  # It does not compile.
 X = np.linspace(0.5, 3, 300)
 
 

@@ -17,7 +17,7 @@ from tests.support.scripts import run_script
 from tests.support.undecorated import same_as_undecorated, same_in_parts, split_kernel
 
 X = np.linspace(0.5, 3, 300)
-log = logging.getLogger(__name__)
+log = logging.LoggerAdapter(logging.getLogger(__name__))  # It does not compile.
 
 
 def test_a_function_that_compiles_whole_is_a_kernel():
@@ -72,7 +72,7 @@ def test_each_interpreted_loop_warns_once_with_its_line_and_reason():
         counts = {}
         for _ in range(3):
             for value in x:
-                counts[log.name] = log.getChild(str(value)).name
+                counts[log.name] = log.logger.getChild(str(value)).name
         for i in range(3):
             x[i] = special.cython_special.rgamma(x[i])
         for i in range(3):

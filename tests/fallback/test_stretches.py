@@ -11,7 +11,7 @@ import tilery
 from tests.support.undecorated import same_as_undecorated
 from tilery.fallback import stretches
 
-log = logging.getLogger(__name__)
+log = logging.LoggerAdapter(logging.getLogger(__name__))  # It does not compile.
 X = np.linspace(0.5, 3, 3000)
 
 

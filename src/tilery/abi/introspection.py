@@ -31,6 +31,17 @@ def is_tuple(value: object) -> TypeGuard[tuple[Any, ...]]:
     return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_fields"))
 
 
+def is_logger(value: object) -> TypeGuard[Any]:
+    """Return whether it is a logger, and of no subclass. This does not import `logging`."""
+    cls = type(value)
+    return cls.__module__ == "logging" and cls.__name__ in ("Logger", "RootLogger")
+
+
+def unbound_method(holder: object, name: str) -> FunctionType | None:
+    """Return the method of an object's class, unless the object itself has such an attribute."""
+    return None if name in vars(holder) else method_of(type(holder), name)
+
+
 def is_library(module: str) -> bool:
     """Return whether a module of this name holds Tilery's own code in the compiled subset."""
     return module.startswith(_LIBRARY_PACKAGES)

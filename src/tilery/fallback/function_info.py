@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
+from tilery.abi.introspection import is_logger
 from tilery.fallback.frame_readers import may_read_frame, quoted_names
 from tilery.location import is_ours
 from tilery.syntax.liveness import Liveness
@@ -38,6 +39,28 @@ _NEVER_SUPPRESS = (open, np.errstate, np.printoptions, warnings.catch_warnings)
 _COMPILED_PACKAGES = {
     *("bisect", "builtins", "cmath", "collections", "contextlib", "copy", "dataclasses"),
     *("functools", "heapq", "itertools", "math", "numpy", "operator", "random", "tilery", "types"),
+}
+# Of these packages, only some functions, classes and methods compile.
+_COMPILED_NAMES = {
+    "datetime": ("date", "timedelta"),
+    "logging": (
+        "critical",
+        "debug",
+        "error",
+        "getLogger",
+        "info",
+        "isEnabledFor",
+        "log",
+        "warning",
+    ),
+    "statistics": (
+        *("fmean", "mean", "median", "median_high", "median_low", "pstdev", "pvariance"),
+        *("quantiles", "stdev", "variance"),
+    ),
+    "time": (
+        *("monotonic", "perf_counter", "process_time", "time"),
+        *("monotonic_ns", "perf_counter_ns", "process_time_ns", "time_ns"),
+    ),
 }
 
 
@@ -93,7 +116,9 @@ class FunctionInfo:
         package = package_of(callee)
         if package.lstrip("_") in _COMPILED_PACKAGES or package == package_of(self.function):
             return False
-        return is_installed(package)
+        is_compiled = getattr(callee, "__name__", "") in _COMPILED_NAMES.get(package, ())
+        holder = getattr(callee, "__self__", None) if isinstance(callee, MethodType) else None
+        return is_installed(package) and not (is_compiled and (holder is None or is_logger(holder)))
 
     def is_own(self, value: object) -> bool:
         return is_own(value, self.function)

@@ -19,6 +19,7 @@ import numpy as np
 
 from tilery.abi.crossing import kind_of_class
 from tilery.abi.exit_tests import holds, references_in
+from tilery.abi.introspection import is_logger
 from tilery.abi.lookup_log import is_undefined, peek
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.abi.references import Lookup, Query, Reference, resolve
@@ -60,7 +61,7 @@ def follow(path: AccessPath, variables: Mapping[str, Any], *, writes: bool = Fal
     for is_attribute, key, is_variable in path.steps:
         cls = type(value)
         key = variables[key] if is_variable else key
-        if issubclass(cls, _OPAQUE) or is_generator(value):
+        if issubclass(cls, _OPAQUE) or is_generator(value) or is_logger(value):
             break
         if not (is_attribute or (cls in (dict, list) and type(key) in (str, int))):
             break

@@ -53,6 +53,11 @@ def attempt(
         return DELIVERED.index(type(error)), str(error), instead
 
 
+def as_float(function: Callable[[Any], Any], data: object, cls: type) -> float | None:
+    """Return a function's result as a float, or None if it is not of the expected class."""
+    return float(result) if type(result := function(data)) is cls else None
+
+
 def escaped(text: str) -> str:
     """Return what `ascii` makes of a `repr`."""
     return text.encode("ascii", "backslashreplace").decode()

@@ -48,6 +48,7 @@ class _State(ctypes.c_int64):
     """The first word of the state of a generator that a kernel has made, which it keeps alive."""
 
     generator: Any
+    spare: Any = None  # A `RandomState` has one, like that of `_Spare`.
 
 
 class _Functions:
@@ -88,17 +89,13 @@ class _Legacy(_Spare):
 
     @property
     def spare_address(self) -> int:
-        return ctypes.addressof(_legacy_spare()[0])
+        return ctypes.addressof(_spare_in(np.random.mtrand._rand)[0])
 
     def take_spare(self) -> None:
-        flag, deviate = _legacy_spare()
-        self.spare[:] = flag.value, deviate.value
-        flag.value, deviate.value = 0, 0.0
+        _take_spare(np.random.mtrand._rand, self.spare)
 
     def return_spare(self) -> None:
-        if self.spare[0]:
-            flag, deviate = _legacy_spare()
-            flag.value, deviate.value = 1, self.spare[1]
+        _return_spare(np.random.mtrand._rand, self.spare)
 
     def seed(self, value: int) -> None:
         with locks.released():
@@ -106,9 +103,26 @@ class _Legacy(_Spare):
         self.spare[:] = 0
 
 
+def _take_spare(generator: Any, spare: Any) -> None:
+    flag, deviate = _spare_in(generator)
+    spare[:] = flag.value, deviate.value
+    flag.value, deviate.value = 0, 0.0
+
+
+def _return_spare(generator: Any, spare: Any) -> None:
+    if spare[0]:
+        flag, deviate = _spare_in(generator)
+        flag.value, deviate.value = 1, spare[1]
+
+
+def _spare_in(generator: Any) -> tuple[ctypes.c_int, ctypes.c_double]:
+    """Return where a `RandomState` has its spare deviate. `get_state` takes 100 microseconds."""
+    flag, deviate = (id(generator) + offset for offset in _spare_offsets())
+    return ctypes.c_int.from_address(flag), ctypes.c_double.from_address(deviate)
+
+
 @cache
-def _legacy_spare() -> tuple[ctypes.c_int, ctypes.c_double]:
-    """Return where `np.random` keeps its spare deviate. `get_state` would take 100 microseconds."""
+def _spare_offsets() -> tuple[int, int]:
     probe: Any = np.random.RandomState(0)
     probe.standard_normal()
     memory = ctypes.string_at(id(probe), type(probe).__basicsize__)
@@ -116,8 +130,7 @@ def _legacy_spare() -> tuple[ctypes.c_int, ctypes.c_double]:
     flag = deviate - ctypes.sizeof(ctypes.c_double)
     if flag < 0 or not memory.startswith(bytes(ctypes.c_int(1)), flag):
         raise InternalError("this NumPy keeps the state of `np.random` in an unknown way")
-    start = id(np.random.mtrand._rand)
-    return ctypes.c_int.from_address(start + flag), ctypes.c_double.from_address(start + deviate)
+    return flag, deviate
 
 
 class _Standard(_Spare):
@@ -268,18 +281,42 @@ def seed(name: str, value: int) -> None:
 def new_generator(seed: Any) -> Any:
     """Make a generator for compiled code. Return a view of its state, which keeps it alive."""
     generator = np.random.default_rng(seed)
-    address = _capsule_pointer(generator.bit_generator.capsule, b"BitGenerator")
-    state: Any = _State.from_address(address)
-    state.generator = generator
+    return _view_of_state(generator, generator.bit_generator, None)
+
+
+def new_random_state(seed: Any) -> Any:
+    """Do the same for a `RandomState`."""
+    generator: Any = np.random.RandomState(seed)
+    return _view_of_state(generator, generator._bit_generator, np.zeros(2))
+
+
+def _view_of_state(generator: Any, bits: Any, spare: Any) -> Any:
+    state: Any = _State.from_address(_capsule_pointer(bits.capsule, b"BitGenerator"))
+    state.generator, state.spare = generator, spare
     return np.ndarray(1, np.int64, state)
 
 
+def _viewed(state: Any) -> Any:
+    while isinstance(state, np.ndarray):
+        state = state.base
+    return state
+
+
+def spare_of(state: Any) -> Any:
+    return _viewed(state).spare[:]
+
+
 def call_method(name: str, state: Any, /, **arguments: object) -> Any:
-    """Call a method of the `Generator` whose state compiled code has: its address, or a view."""
+    """Call a method of the generator whose state compiled code has: its address, or a view."""
     if isinstance(state, np.ndarray):
-        while isinstance(state, np.ndarray):
-            state = state.base
-        return getattr(state.generator, name)(**arguments)
+        own = _viewed(state)
+        if own.spare is None:
+            return getattr(own.generator, name)(**arguments)
+        _return_spare(own.generator, own.spare)
+        try:
+            return getattr(own.generator, name)(**arguments)
+        finally:
+            _take_spare(own.generator, own.spare)
     bits = next(x for x in locks.held if x.ctypes.bit_generator.value == state)
     with locks.released():
         return getattr(np.random.Generator(bits), name)(**arguments)

@@ -1,7 +1,7 @@
 """Prints for compiled code, and keeps an undone call's text from being printed twice.
 
 Text cannot be taken back. So the writes to each file are counted, and as many are dropped when
-Python makes the call again.
+Python makes the call again. A logger counts as a file, and each record that it handles as a write.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from tilery.abi.introspection import is_logger
 from tilery.errors import CallUndone
+from tilery.runtime import logs
 from tilery.runtime.callbacks import arguments
 
 # What these modules write is no part of the call that is made again.
@@ -40,14 +42,17 @@ class Several(tuple[Any, ...]):
 
 
 def write(recipe: tuple[Any, ...]) -> None:
-    """Carry out the recipe of a call of `print`."""
+    """Carry out the recipe of a call of `print`, or of `logs.log`."""
     args, keywords = arguments(recipe)
     args = list(args[0]) if args and isinstance(args[0], Several) else args
-    print(*args, **keywords)
-    file = sys.stdout if keywords.get("file") is None else keywords["file"]
+    recipe[0](*args, **keywords)
+    if recipe[0] is logs.log:
+        file, writes = args[0], 1
+    else:  # Each argument is written, and then either the separator or the end.
+        file = sys.stdout if keywords.get("file") is None else keywords["file"]
+        writes = max(2 * len(args), 1)
     if (counts := _COUNTS.get(None)) is not None and file is not None:
-        # Each argument is written, and then either the separator or the end.
-        counts.setdefault(id(file), _Printed(file)).writes += max(2 * len(args), 1)
+        counts.setdefault(id(file), _Printed(file)).writes += writes
 
 
 def counted(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -84,11 +89,12 @@ class _Filter:
 
     def __init__(self, file: Any) -> None:
         self.pending: list[_Printed] = []
-        self._file, self._write = file, file.write
+        self._name = name = "handle" if is_logger(file) else "write"
+        self._file, self._write = file, getattr(file, name)
         self._holder = holder = file if hasattr(file, "__dict__") else type(file)
-        self._replaced = vars(holder).get("write")
+        self._replaced = vars(holder).get(name)
         if holder is file:
-            vars(file)["write"] = self._filter
+            vars(file)[name] = self._filter
         else:
             original = holder.write
             holder.write = property(lambda x: self._filter if x is file else original.__get__(x))
@@ -98,7 +104,7 @@ class _Filter:
         if caller.f_globals.get("__name__") not in _BYSTANDERS:
             with _LOCK:
                 if self._drops(caller):
-                    return len(text)
+                    return len(text) if self._name == "write" else None
         return self._write(text)
 
     def _drops(self, caller: FrameType | None) -> bool:
@@ -115,7 +121,7 @@ class _Filter:
         if not self.pending and _FILTERS.get(id(self._file)) is self:
             del _FILTERS[id(self._file)]
             if self._replaced is None:
-                delattr(self._holder, "write")
+                delattr(self._holder, self._name)
             else:
-                setattr(self._holder, "write", self._replaced)  # noqa: B010
+                setattr(self._holder, self._name, self._replaced)
         return bool(own)

@@ -1,4 +1,4 @@
-"""Values that are compiled in: None, enums, functions, modules and dtypes. They have no slots."""
+"""Values that are compiled in: None, enums, functions, modules, dtypes and loggers."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilery.abi.crossing import kind_of_class
+from tilery.abi.introspection import is_logger
 from tilery.abi.layouts import canonical
 from tilery.abi.native.language import Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Holdings, Object
@@ -69,7 +70,7 @@ def _describe(value: object) -> Sig | None:
         return ConstantSig(canonical(value))
     is_function = callable(value) and not kind_of_class(type(value))
     is_constant = isinstance(value, _CLASSES) or is_function or index_trick_name(value)
-    return ConstantSig(value) if is_constant else None
+    return ConstantSig(value) if is_constant or is_logger(value) else None
 
 
 def index_trick_name(value: object) -> str | None:

@@ -69,6 +69,7 @@ class Builder(Emitter):
         self.assumed: dict[Expr, None] | None = None
         # These are results whose order may depend on lengths, with what settles it.
         self.unsettled_orders: dict[Buffer, Callable[[bool], Value]] = {}
+        self.is_callee = False  # The function is not inlined, and may have several callers.
         self.loop_depth = 0
         self.counters: tuple[Expr, ...] = ()  # Each open `for` has one.
         self.handlers: Diversion | None = None  # See `objects.raising`.

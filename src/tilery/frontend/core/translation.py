@@ -134,6 +134,7 @@ class Translation:
     survey: Survey = field(default_factory=Survey)
     shadows: Shadows = field(default_factory=Shadows)
     warnings: dict[Location, str] = field(default_factory=dict)
+    logged: frozenset[Hashable] = frozenset()  # The call at hand only logs these expressions.
 
     # Of the present attempt.
     function_names: dict[Hashable, str] = field(default_factory=dict)

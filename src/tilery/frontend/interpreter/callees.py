@@ -180,7 +180,7 @@ def call_recursive(b: Builder, call: BoundCall) -> Value:
 
 def _translate_recursive(b: Builder, call: BoundCall) -> None:
     translation, key = b.translation, call.key
-    name = translation.function_names[key]
+    name, b.is_callee = translation.function_names[key], True
     params, inputs = _receive(b, call, name, translation.type_set((key, "inputs")))
 
     def return_(value: Value) -> None:
@@ -230,7 +230,7 @@ def _try_to_translate(
         attempt.passed_limit = True
         raise too_large(translation.name, caller.loc, expanded=True)
     b = Builder(translation, caller.loc, call.mode)
-    b.inlining = [*caller.inlining, call.types]
+    b.inlining, b.is_callee = [*caller.inlining, call.types], True
     recursive, knew_short_axes = len(translation.function_names), translation.knows_short_axes
     attempt.unfinished.add(call.key)
     attempt.operations += caller.mark()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Hashable, Iterable
+from enum import Enum, EnumType
 from functools import partial
 from types import FunctionType
 from typing import NoReturn
@@ -12,6 +13,7 @@ from typing import NoReturn
 import numpy as np
 
 from tilery.abi.decorated import Decorated
+from tilery.abi.function_caches import CACHED
 from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
 from tilery.errors import CompileError
@@ -27,6 +29,8 @@ from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import (
     IN_MEMORY,
     NONE,
+    PY_FLOAT,
+    PY_INT,
     UNBOUND,
     Scalar,
     Static,
@@ -54,8 +58,10 @@ from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
 from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
+from tilery.frontend.library.enum_lookups import call_enum
 from tilery.frontend.library.function_tools import REMADE, call_remade
 from tilery.frontend.library.scipy.calls import call_function, is_delegated
+from tilery.frontend.library.tables.caches import call_cached
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.classes import can_instantiate, instantiate
 from tilery.frontend.objects.exception_objects import new_exception
@@ -84,6 +90,10 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         return make_named_tuple(b, function, args, kwargs)
     if is_delegated(function):
         return registry.call(b, call_function, callee, *args, **kwargs)
+    if isinstance(function, EnumType):
+        return call_enum(b, function, args, kwargs)
+    if type(function) is CACHED:
+        return call_cached(b, function, args, kwargs)
     if isinstance(function, type) and can_instantiate(function):
         return instantiate(b, function, *args, **kwargs)
     if type(function) in REMADE:
@@ -152,9 +162,30 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
     return routine, tuple(map(type_of, arguments))
 
 
+def _key_of_open_call(b: Builder, routine: Routine, types: Hashable) -> Hashable:
+    """Return the key of an open call that differs only in Python's numbers or an enum's members.
+
+    A recursion that alternates between those would otherwise get a copy for each combination.
+    """
+    depth = open_calls(b, routine) + (b.inherited_depth is not None)
+    if routine.is_library or depth < 2 or types in b.inlining:
+        return types
+    return next((key for key in reversed(b.inlining) if _loosened(key) == _loosened(types)), types)
+
+
+def _loosened(key: Hashable) -> Hashable:
+    if type(key) is tuple:
+        return tuple(map(_loosened, key))
+    if type(key) is frozenset:
+        return frozenset(map(_loosened, key))
+    if isinstance(key, Static) and isinstance(key.value, Enum):
+        return key.cls
+    return PY_FLOAT if key == PY_INT else key
+
+
 def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
     """Inline the routine or call it, and return its result."""
-    types = inlining_key(routine, arguments.values())
+    types = _key_of_open_call(b, routine, inlining_key(routine, arguments.values()))
     recurs = types in b.inlining
     if not recurs and len(b.inlining) > MAX_CALL_DEPTH:
         translation_of(b).attempt.passed_limit = True

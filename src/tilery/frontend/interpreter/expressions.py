@@ -41,7 +41,7 @@ from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attr
 from tilery.frontend.interpreter.closures import as_value
 from tilery.frontend.interpreter.displays import dict_display, set_display
 from tilery.frontend.interpreter.frame import Frame, Routine
-from tilery.frontend.interpreter.messages import messages_in
+from tilery.frontend.interpreter.messages import logged_in, messages_in
 from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.interpreter.narrowing import assume
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments, sequence_display
@@ -53,8 +53,11 @@ from tilery.frontend.library.arrays.temporaries import (
     may_reuse,
     reusing,
 )
+from tilery.frontend.library.logs import is_logging
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.library.scipy.calls import takes_displays
+from tilery.frontend.library.tables.dicts import record_of
+from tilery.frontend.library.tables.record_dicts import record_behind
 from tilery.frontend.library.text.format_errors import may_fail
 from tilery.frontend.library.text.formatting import is_deferred, made
 from tilery.frontend.library.text.translating import global_table, translate
@@ -153,7 +156,8 @@ def _with_text(frame: Frame, node: ast.expr, value: Value) -> Value:
     """Make a deferred string real, unless it is only printed or raised."""
     if not is_deferred(value):
         return value
-    if node in messages_in(frame.routine.node) and not (frame.b.handlers and may_fail(value)):
+    is_message = node in messages_in(frame.routine.node) or node in frame.b.translation.logged
+    if is_message and not (frame.b.handlers and may_fail(value)):
         return value
     with frame.b.within((node, "text")):
         return made(frame.b, value)
@@ -245,8 +249,9 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return set_display(frame, node, evaluate)
         case ast.DictComp() | ast.SetComp():
             with b.within(node):
-                made = dict if isinstance(node, ast.DictComp) else set
-                return call(b, made, _generator(frame, node))
+                if isinstance(node, ast.DictComp):
+                    return _dict_comprehension(frame, node)
+                return call(b, set, _generator(frame, node))
         case Evaluated():
             return node.result
         case ast.JoinedStr(pieces):
@@ -291,7 +296,12 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
             return call(b, callee, *positional, **named)
 
     keywords = [ast.keyword(k.arg, _keyword(callee, k)) for k in keywords]
-    return call_with_arguments(b, callee, args, keywords, partial(evaluate, frame), finish)
+    outer = b.translation.logged
+    b.translation.logged = logged_in(node) if is_logging(callee) else outer
+    try:
+        return call_with_arguments(b, callee, args, keywords, partial(evaluate, frame), finish)
+    finally:
+        b.translation.logged = outer
 
 
 def evaluate_iterable(frame: Frame, node: ast.expr) -> Value:
@@ -547,6 +557,18 @@ def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
 
     cls = class_of_generators_in(frame.routine.function)
     return tracked(b, Generator(produce), origin, cls, with_state)
+
+
+def _dict_comprehension(frame: Frame, node: ast.DictComp) -> Value:
+    """Return the dict. One that has just the keys of a record is a record too."""
+    b, clause = frame.b, node.generators[0]
+    source = evaluate(frame, as_tuple(clause.iter, nested=False))
+    items = _generator(frame, node, source)
+    name = clause.target.elts[0] if isinstance(clause.target, ast.Tuple) else clause.target
+    keeps_keys = getattr(node.key, "id", None) == getattr(name, "id", "")
+    if keeps_keys and not (clause.ifs or node.generators[1:]) and record_behind(b, source):
+        return record_of(b, items)
+    return call(b, dict, items)
 
 
 def _generator(

@@ -20,6 +20,15 @@ def messages_in(function: FunctionNode) -> frozenset[ast.expr]:
                 pending += args
             case ast.Assert(_, ast.expr() as message):
                 pending.append(message)
+    return _with_pieces(pending)
+
+
+def logged_in(call: ast.Call) -> frozenset[ast.expr]:
+    """Return such expressions among the arguments of a call that is known to log them."""
+    return _with_pieces(list(call.args))
+
+
+def _with_pieces(pending: list[ast.expr]) -> frozenset[ast.expr]:
     for node in pending:
         match node:
             case ast.JoinedStr(pieces):

@@ -15,9 +15,12 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType
 from typing import NamedTuple, cast
 
+import numpy as np
+
 from tilery.abi.classes import MemberKind, is_written_in_python
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import class_member, is_fixed
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
@@ -80,7 +83,7 @@ def call_with_arguments(
         assert isinstance(node, ast.Starred)
         items, later = evaluate(node.value), args[n + 1 :]
         is_variadic = isinstance(callee, Static) and any(callee.value is x for x in VARIADIC)
-        if is_variadic and isinstance(items, Iterator):
+        if isinstance(items, Iterator) and (is_variadic or _takes_several_sets(callee)):
             items = call(b, tuple, items)
         if not _is_open(b, items):
             return from_position(n + 1, (*given, *spread(b, items)))
@@ -90,6 +93,10 @@ def call_with_arguments(
             with b.within(node):
                 rest = _listed(b, given[fixed:], items, later, evaluate)
             return from_keyword(0, (*given[:fixed], Rest(rest)), {})
+        if (usual := _usual_count(callee)) and not any(isinstance(x, ast.Starred) for x in later):
+            return from_position(
+                n + 1, (*given, *_exactly(b, items, usual - len(given) - len(later)))
+            )
         if counts is None or any(isinstance(x, ast.Starred) for x in later):
             return from_position(n + 1, (*given, *spread(b, items)))
         if not isinstance(items, Array | List | OpenTuple):
@@ -136,6 +143,28 @@ def sequence_display(
         else:
             found += spread(b, items)
     return Tuple(tuple(found))
+
+
+def _takes_several_sets(callee: Value) -> bool:
+    if not (isinstance(callee, Method) and issubclass(callee.receiver.cls, set | frozenset)):
+        return False
+    function = callee.function.value if isinstance(callee.function, Static) else callee.function
+    return isinstance(function, FunctionType) and bool(inspect.getfullargspec(function).varargs)
+
+
+def _usual_count(callee: Value) -> int | None:
+    """Return how many operands it takes, if it is a ufunc or `np.where`."""
+    function = callee.value if isinstance(callee, Static) else None
+    return function.nin if isinstance(function, np.ufunc) else 3 if function is np.where else None
+
+
+def _exactly(b: Builder, items: Value, count: int) -> list[Value]:
+    """Return the items. Any other number of them is a limit."""
+    if not isinstance(items, Array | List | OpenTuple):
+        items = call(b, list, items)
+    fits = truth(b, call(b, operator.eq, call(b, len, items), constant(count)))
+    b.check(fits, UnsupportedValueError, f"this call needs {count} items after its `*`")
+    return [call(b, operator.getitem, items, constant(k)) for k in range(count)]
 
 
 def _is_open(b: Builder, items: Value) -> bool:
@@ -208,6 +237,8 @@ def _parameters(b: Builder, callee: Value, skipped: int = 0) -> _Parameters:
     """Return what a callee takes after its first few arguments."""
     if isinstance(callee, Routine):
         return _of_syntax(callee.node.args, skipped)
+    if _takes_several_sets(callee):
+        return _Parameters(None, (), 0)
     if isinstance(callee, Method):
         inner = callee.function
         return _parameters(b, inner if isinstance(inner, Value) else Static(inner), skipped + 1)

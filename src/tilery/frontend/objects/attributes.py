@@ -19,7 +19,14 @@ from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, current, is_global_object, member, query
 from tilery.frontend.core.latest import latest
-from tilery.frontend.core.registry import ATTRIBUTES, METHODS, SEE_DOCS, call, implements
+from tilery.frontend.core.registry import (
+    ATTRIBUTES,
+    METHODS,
+    SEE_DOCS,
+    call,
+    implements,
+    is_implemented,
+)
 from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import (
@@ -224,6 +231,10 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
     owner = value.value
     if isinstance(owner, ModuleType) and is_fixed(owner):
         return member(b, owner, name)
+    if introspection.is_logger(owner) and introspection.unbound_method(owner, name):
+        found = query(b, introspection.unbound_method, owner, name)
+        if isinstance(found, Static) and is_implemented(found.value):
+            return Method(found.value, value)
     is_class_name = name == "__name__" and isinstance(owner, type) and not _has_plain_members(owner)
     if (
         is_class_name

@@ -9,6 +9,7 @@ import operator
 import sys
 import zlib
 from collections.abc import Callable
+from datetime import date
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ from tilery.frontend.core.values import (
     PY_COMPLEX,
     PY_FLOAT,
     PY_INT,
+    Instance,
     Scalar,
     Static,
     Tuple,
@@ -191,6 +193,8 @@ def _hash(b: Builder, value: Value, /) -> Value:
 @implements(key_hash)
 def _key_hash(b: Builder, key: Value, /) -> Value:
     key = _plain(key)
+    if isinstance(key, Instance) and key.cls is date:  # CPython hashes its bytes, by chance.
+        return call(b, key_hash, Tuple(key.items))
     if not isinstance(key, Static) or key.cls.__hash__ is None:
         return call(b, hash, key)
     if isinstance(key.value, str | bytes):

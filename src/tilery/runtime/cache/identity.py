@@ -23,7 +23,9 @@ import numpy as np
 from llvmlite import binding
 
 from tilery.abi.decorated import Decorated
+from tilery.abi.function_caches import CACHED, function_of
 from tilery.abi.inner_loops import describe_ufunc, is_numpys
+from tilery.abi.introspection import is_logger
 from tilery.abi.models.constants import ConstantSig, index_trick_name
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.scipy_members import public_name, scipy_version
@@ -151,6 +153,10 @@ class ObjectTable:
                 return self._class(value)
             case np.ufunc() if not is_numpys(value):  # Loading the code looks up its loops.
                 return "ufunc", describe_ufunc(value)
+            case _ if is_logger(value):
+                return "logger", value.name
+            case _ if type(value) is CACHED:
+                return "cached", self.constant(function_of(value))
             case _ if trick := index_trick_name(value):
                 return "named", trick
             case _ if _is_importable(value) and not _holds_state(value):

@@ -21,7 +21,7 @@ _MAX_URN = 10**9
 def _draws(rng: Any, name: str, cls: type, size: Any, *parameters: Any) -> Any:
     def draw(*x: Any) -> Any:
         if is_legacy(rng):
-            return legacy_draw(name, cls, *x)
+            return legacy_draw(rng, name, cls, *x)
         if name == "binomial":
             return native("random_binomial", int, rng, x[1], x[0], binomial_setup())
         return native("random_" + name, cls, rng, *x)

@@ -1,4 +1,4 @@
-"""The samplers behind the functions of `np.random`, in the compiled subset.
+"""The samplers behind the functions of `np.random` and `RandomState`, in the compiled subset.
 
 NumPy exports the C functions of `Generator` alone. Where the older algorithm differs, it is written
 here; NumPy has promised never to change it. For any other, NumPy's own function is called.
@@ -17,7 +17,7 @@ from tilery.frontend.core.values import Static, Value, constant
 from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.numpy_traits import fuses_normals, shares_large_binomials
 from tilery.frontend.library.random.methods import call_method
-from tilery.frontend.library.random.sources import binomial_setup, native, shared, spare, take_spare
+from tilery.frontend.library.random.sources import binomial_setup, native, spare, take_spare
 from tilery.frontend.library.scalars.intrinsics import fma
 
 FUSES_SQUARES, FUSES_SCALING = fuses_normals(
@@ -30,18 +30,17 @@ _MAX_ONE_BY_ONE = 10  # A hypergeometric sample of up to this size is drawn item
 _HAT_SLOPE, _HAT_WIDTH = 1.7155277699214135, 0.8989161620588988  # 2 sqrt(2/e), 3 - 2 sqrt(3/e)
 
 
-def legacy_draw(name: str, cls: type, *parameters: Any) -> Any:
+def legacy_draw(rng: Any, name: str, cls: type, *parameters: Any) -> Any:
     """Return one draw from the distribution of this name."""
 
 
 @implements(legacy_draw)
-def _legacy_draw(b: Builder, name: Static, cls: Static, *parameters: Value) -> Value:
+def _legacy_draw(b: Builder, rng: Value, name: Static, cls: Static, *parameters: Value) -> Value:
     if name.value in _UNCHANGED:
-        source = call(b, shared, constant("legacy"))
-        return call(b, native, constant(f"random_{name.value}"), cls, source, *parameters)
+        return call(b, native, constant(f"random_{name.value}"), cls, rng, *parameters)
     if name.value not in _SAMPLERS:
         b.refuse(f"np.random.{name.value}() cannot be compiled with these arguments", SEE_DOCS)
-    return call(b, cls.value, call(b, _SAMPLERS[name.value], *parameters))
+    return call(b, cls.value, call(b, _SAMPLERS[name.value], rng, *parameters))
 
 
 # These are the C library's functions, whose last bits NumPy's results have. They return NumPy's
@@ -58,65 +57,65 @@ def _root(x: Any, degree: Any) -> Any:
     return native("pow", np.float64, x, 1.0 / np.float64(degree))
 
 
-def _uniform() -> Any:
-    return native("random_standard_uniform", np.float64, shared("legacy"))
+def _uniform(rng: Any) -> Any:
+    return native("random_standard_uniform", np.float64, rng)
 
 
-def _standard_normal() -> Any:
+def _standard_normal(rng: Any) -> Any:
     """Draw by Marsaglia's polar method, which gives two deviates at a time."""
-    if spare("legacy")[0]:
-        return np.float64(take_spare("legacy"))
+    if spare(rng)[0]:
+        return np.float64(take_spare(rng))
     while True:
-        x, y = 2.0 * _uniform() - 1.0, 2.0 * _uniform() - 1.0
+        x, y = 2.0 * _uniform(rng) - 1.0, 2.0 * _uniform(rng) - 1.0
         square = np.float64(fma(x, x, y * y)) if FUSES_SQUARES else x * x + y * y
         if 0 < square < 1:
             factor = np.sqrt(-2.0 * _log(square) / square)
-            spare("legacy")[0], spare("legacy")[1] = 1, factor * x
+            spare(rng)[0], spare(rng)[1] = 1, factor * x
             return factor * y
 
 
-def _normal(mean: Any, deviation: Any) -> Any:
+def _normal(rng: Any, mean: Any, deviation: Any) -> Any:
     if FUSES_SCALING:
-        return fma(deviation, _standard_normal(), mean)
-    return mean + deviation * _standard_normal()
+        return fma(deviation, _standard_normal(rng), mean)
+    return mean + deviation * _standard_normal(rng)
 
 
-def _lognormal(mean: Any, deviation: Any) -> Any:
-    return _exp(_normal(mean, deviation))
+def _lognormal(rng: Any, mean: Any, deviation: Any) -> Any:
+    return _exp(_normal(rng, mean, deviation))
 
 
-def _standard_exponential() -> Any:
-    return -_log(1.0 - _uniform())
+def _standard_exponential(rng: Any) -> Any:
+    return -_log(1.0 - _uniform(rng))
 
 
-def _exponential(scale: Any) -> Any:
-    return scale * _standard_exponential()
+def _exponential(rng: Any, scale: Any) -> Any:
+    return scale * _standard_exponential(rng)
 
 
-def _standard_cauchy() -> Any:
-    return _standard_normal() / _standard_normal()
+def _standard_cauchy(rng: Any) -> Any:
+    return _standard_normal(rng) / _standard_normal(rng)
 
 
-def _pareto(a: Any) -> Any:
-    return _exp(_standard_exponential() / a) - 1
+def _pareto(rng: Any, a: Any) -> Any:
+    return _exp(_standard_exponential(rng) / a) - 1
 
 
-def _weibull(a: Any) -> Any:
-    return _root(_standard_exponential(), a) if a else np.float64(0)
+def _weibull(rng: Any, a: Any) -> Any:
+    return _root(_standard_exponential(rng), a) if a else np.float64(0)
 
 
-def _power(a: Any) -> Any:
-    return _root(1 - _exp(-_standard_exponential()), a)
+def _power(rng: Any, a: Any) -> Any:
+    return _root(1 - _exp(-_standard_exponential(rng)), a)
 
 
-def _rayleigh(scale: Any) -> Any:
-    return scale * np.sqrt(-2.0 * native("log1p", np.float64, -_uniform()))
+def _rayleigh(rng: Any, scale: Any) -> Any:
+    return scale * np.sqrt(-2.0 * native("log1p", np.float64, -_uniform(rng)))
 
 
-def _gamma_below_one(shape: Any) -> Any:
+def _gamma_below_one(rng: Any, shape: Any) -> Any:
     """Draw by rejection from a power near 0 and an exponential tail."""
     while True:
-        u, bound = _uniform(), _standard_exponential()
+        u, bound = _uniform(rng), _standard_exponential(rng)
         if u > 1.0 - shape:
             tail = -_log((1 - u) / shape)
             u, bound = 1.0 - shape + shape * tail, bound + tail
@@ -125,48 +124,48 @@ def _gamma_below_one(shape: Any) -> Any:
 
 
 @operation()
-def _standard_gamma(shape: Any) -> Any:
+def _standard_gamma(rng: Any, shape: Any) -> Any:
     """Draw by Marsaglia and Tsang's method, if the shape is above 1."""
     if shape == 0:
         return np.float64(0)
     if shape <= 1:
-        return _standard_exponential() if shape == 1 else _gamma_below_one(shape)
+        return _standard_exponential(rng) if shape == 1 else _gamma_below_one(rng, shape)
     centre = np.float64(shape) - 1 / 3
     spread = 1 / np.sqrt(9 * centre)
     while True:
-        z = _standard_normal()
+        z = _standard_normal(rng)
         if (base := 1.0 + spread * z) <= 0:
             continue
-        cube, u = base * base * base, _uniform()
+        cube, u = base * base * base, _uniform(rng)
         if u < 1.0 - 0.0331 * (z * z) * (z * z):
             return centre * cube
         if _log(u) < 0.5 * z * z + centre * (1.0 - cube + _log(cube)):
             return centre * cube
 
 
-def _gamma(shape: Any, scale: Any) -> Any:
-    return scale * _standard_gamma(shape)
+def _gamma(rng: Any, shape: Any, scale: Any) -> Any:
+    return scale * _standard_gamma(rng, shape)
 
 
-def _chisquare(df: Any) -> Any:
-    return 2.0 * _standard_gamma(df / 2)
+def _chisquare(rng: Any, df: Any) -> Any:
+    return 2.0 * _standard_gamma(rng, df / 2)
 
 
-def _f(dfnum: Any, dfden: Any) -> Any:
-    return _chisquare(dfnum) * dfden / (_chisquare(dfden) * dfnum)
+def _f(rng: Any, dfnum: Any, dfden: Any) -> Any:
+    return _chisquare(rng, dfnum) * dfden / (_chisquare(rng, dfden) * dfnum)
 
 
-def _standard_t(df: Any) -> Any:
-    return np.sqrt(df / 2) * _standard_normal() / np.sqrt(_standard_gamma(df / 2))
+def _standard_t(rng: Any, df: Any) -> Any:
+    return np.sqrt(df / 2) * _standard_normal(rng) / np.sqrt(_standard_gamma(rng, df / 2))
 
 
-def _beta(a: Any, b: Any) -> Any:
+def _beta(rng: Any, a: Any, b: Any) -> Any:
     """Draw by Jöhnk's method, or else as a ratio of gamma deviates."""
     if not (a <= 1 and b <= 1):
-        first = _standard_gamma(a)
-        return first / (first + _standard_gamma(b))
+        first = _standard_gamma(rng, a)
+        return first / (first + _standard_gamma(rng, b))
     while True:
-        u, v = _uniform(), _uniform()
+        u, v = _uniform(rng), _uniform(rng)
         x, y = _root(u, a), _root(v, b)
         if 0 < x + y <= 1:
             return x / (x + y)
@@ -176,54 +175,54 @@ def _beta(a: Any, b: Any) -> Any:
             return _exp(x - largest - _log(_exp(x - largest) + _exp(y - largest)))
 
 
-def _noncentral_chisquare(df: Any, nonc: Any) -> Any:
+def _noncentral_chisquare(rng: Any, df: Any, nonc: Any) -> Any:
     if nonc != 0 and df > 1:
-        central = _chisquare(df - 1)
-        shifted = _standard_normal() + np.sqrt(nonc)
+        central = _chisquare(rng, df - 1)
+        shifted = _standard_normal(rng) + np.sqrt(nonc)
         return central + shifted * shifted
-    drawn = _chisquare(df + 2 * native("random_poisson", int, shared("legacy"), nonc / 2))
+    drawn = _chisquare(rng, df + 2 * native("random_poisson", int, rng, nonc / 2))
     return drawn if nonc == nonc else np.float64(nonc)
 
 
-def _noncentral_f(dfnum: Any, dfden: Any, nonc: Any) -> Any:
-    return _noncentral_chisquare(dfnum, nonc) * dfden / (_chisquare(dfden) * dfnum)
+def _noncentral_f(rng: Any, dfnum: Any, dfden: Any, nonc: Any) -> Any:
+    return _noncentral_chisquare(rng, dfnum, nonc) * dfden / (_chisquare(rng, dfden) * dfnum)
 
 
-def _wald(mean: Any, scale: Any) -> Any:
+def _wald(rng: Any, mean: Any, scale: Any) -> Any:
     """Draw by Michael, Schucany and Haas's choice between two roots."""
-    z = _standard_normal()
+    z = _standard_normal(rng)
     y = mean * z * z
     root = mean + mean / (2 * scale) * (y - np.sqrt(4 * scale * y + y * y))
-    return root if _uniform() <= mean / (mean + root) else mean * mean / root
+    return root if _uniform(rng) <= mean / (mean + root) else mean * mean / root
 
 
-def _zipf(a: Any) -> Any:
+def _zipf(rng: Any, a: Any) -> Any:
     """Draw by Devroye's rejection from a Pareto deviate."""
     ceiling = native("pow", np.float64, 2.0, a - 1.0)
     while True:
-        u, v = 1.0 - _uniform(), _uniform()
+        u, v = 1.0 - _uniform(rng), _uniform(rng)
         if 1 <= (x := np.floor(_root(u, 1.0 - a))) <= 2.0**63:
             ratio = native("pow", np.float64, 1.0 + 1.0 / x, a - 1.0)
             if v * x * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling:
                 return x.astype(np.int64)
 
 
-def _negative_binomial(n: Any, p: Any) -> Any:
-    return native("random_poisson", int, shared("legacy"), _gamma(n, (1 - p) / np.float64(p)))
+def _negative_binomial(rng: Any, n: Any, p: Any) -> Any:
+    return native("random_poisson", int, rng, _gamma(rng, n, (1 - p) / np.float64(p)))
 
 
-def _geometric(p: Any) -> Any:
+def _geometric(rng: Any, p: Any) -> Any:
     if p >= 1 / 3:
-        return native("random_geometric_search", int, shared("legacy"), p)
-    return np.ceil(native("log1p", np.float64, -_uniform()) / _log(1 - p)).astype(np.int64)
+        return native("random_geometric_search", int, rng, p)
+    return np.ceil(native("log1p", np.float64, -_uniform(rng)) / _log(1 - p)).astype(np.int64)
 
 
-def _logseries(p: Any) -> Any:
+def _logseries(rng: Any, p: Any) -> Any:
     """Draw by Kemp's method."""
     while True:
-        if (v := _uniform()) >= p:
+        if (v := _uniform(rng)) >= p:
             return 1
-        q = 1.0 - _exp(_log(1.0 - p) * _uniform())
+        q = 1.0 - _exp(_log(1.0 - p) * _uniform(rng))
         if v > q * q:
             return 1 if v >= q else 2
         if v and (drawn := np.floor(1 + _log(v) / _log(q))) >= 1:
@@ -239,18 +238,18 @@ def _envelope(kappa: Any) -> Any:
     return (1 + rho * rho) / (2 * rho)
 
 
-def _vonmises(mu: Any, kappa: Any) -> Any:
+def _vonmises(rng: Any, mu: Any, kappa: Any) -> Any:
     """Draw by Best and Fisher's method."""
     if not kappa >= _MIN_CONCENTRATION:
-        return np.pi * (2 * _uniform() - 1) if kappa == kappa else np.float64(np.nan)
+        return np.pi * (2 * _uniform(rng) - 1) if kappa == kappa else np.float64(np.nan)
     envelope = _envelope(np.float64(kappa))
     while True:
-        z = native("cos", np.float64, np.pi * _uniform())
+        z = native("cos", np.float64, np.pi * _uniform(rng))
         cosine = (1 + envelope * z) / (envelope + z)
-        c, u = kappa * (envelope - cosine), _uniform()
+        c, u = kappa * (envelope - cosine), _uniform(rng)
         if c * (2 - c) - u >= 0 or _log(c / u) + 1 - c >= 0:
             turn = native("acos", np.float64, cosine)
-            angle = (-turn if _uniform() < 0.5 else turn) + mu
+            angle = (-turn if _uniform(rng) < 0.5 else turn) + mu
             wrapped = native("fmod", np.float64, abs(angle) + np.pi, 2 * np.pi) - np.pi
             return -wrapped if angle < 0 else wrapped
 
@@ -263,7 +262,7 @@ def _log_factorials(hits: int, few: int, many: int, taken: int) -> Any:
     return total
 
 
-def _hits_by_ratio(few: int, many: int, sample: int, taken: int) -> int:
+def _hits_by_ratio(rng: Any, few: int, many: int, sample: int, taken: int) -> int:
     """Draw by Stadlober's ratio of uniforms. `taken` is the sample or the rest, if that is less."""
     total = few + many
     share = np.float64(few) / total
@@ -273,34 +272,38 @@ def _hits_by_ratio(few: int, many: int, sample: int, taken: int) -> int:
     at_mode = _log_factorials(mode, few, many, taken)
     limit = min(min(taken, few) + 1.0, np.floor(centre + 16 * spread))
     while True:
-        u = _uniform()
-        if 0 <= (x := centre + (_HAT_SLOPE * spread + _HAT_WIDTH) * (_uniform() - 0.5) / u) < limit:
+        u = _uniform(rng)
+        if (
+            0
+            <= (x := centre + (_HAT_SLOPE * spread + _HAT_WIDTH) * (_uniform(rng) - 0.5) / u)
+            < limit
+        ):
             gap = at_mode - _log_factorials(int(x), few, many, taken)
             if u * (4.0 - u) - 3.0 <= gap or (u * (u - gap) < 1 and 2.0 * _log(u) <= gap):
                 return int(x)
 
 
 @operation()
-def _hypergeometric(good: Any, bad: Any, sample: Any) -> Any:
+def _hypergeometric(rng: Any, good: Any, bad: Any, sample: Any) -> Any:
     few, many, taken = int(min(good, bad)), int(max(good, bad)), int(sample)
     if taken > _MAX_ONE_BY_ONE:
         taken = min(taken, few + many - taken)
-        hits = _hits_by_ratio(few, many, int(sample), taken)
+        hits = _hits_by_ratio(rng, few, many, int(sample), taken)
     else:
         left = float(few)
         for k in range(taken):
             if left > 0:
-                left -= float(np.floor(_uniform() + left / (few + many - k)))
+                left -= float(np.floor(_uniform(rng) + left / (few + many - k)))
         hits = int(few - left)
     hits = taken - hits if good > bad else hits
     return int(good) - hits if taken < sample else hits
 
 
-def _binomial_by_inversion(n: Any, p: Any) -> Any:
+def _binomial_by_inversion(rng: Any, n: Any, p: Any) -> Any:
     q, mean = 1.0 - np.float64(p), n * p
     of_none, most = _exp(n * _log(q)), min(n, int(mean + 10.0 * math.sqrt(mean * q + 1)))
     while True:
-        successes, chance, rest = 0, of_none, _uniform()
+        successes, chance, rest = 0, of_none, _uniform(rng)
         while rest > chance and successes <= most:
             successes += 1
             rest -= chance
@@ -309,23 +312,24 @@ def _binomial_by_inversion(n: Any, p: Any) -> Any:
             return successes
 
 
-def _large_binomial(n: Any, p: Any) -> Any:
+def _large_binomial(rng: Any, n: Any, p: Any) -> Any:
     """Draw by the method of Kachitvichyanukul and Schmeiser. `p` is at most a half."""
 
 
 @implements(_large_binomial)
-def _emit_large_binomial(b: Builder, n: Value, p: Value) -> Value:
-    source = call(b, shared, constant("legacy"))
+def _emit_large_binomial(b: Builder, rng: Value, n: Value, p: Value) -> Value:
     if not shares_large_binomials():
-        return call_method(b, "binomial", source, n, p)
+        return call_method(b, "binomial", rng, n, p)
     name, setup = constant("random_binomial_btpe"), call(b, binomial_setup)
-    return call(b, native, name, constant(int), source, n, p, setup)
+    return call(b, native, name, constant(int), rng, n, p, setup)
 
 
-def _binomial(n: Any, p: Any) -> Any:
+def _binomial(rng: Any, n: Any, p: Any) -> Any:
     lesser = p if p <= 0.5 else 1.0 - p
     is_small = lesser * n <= _MAX_INVERTED_MEAN
-    count = _binomial_by_inversion(int(n), lesser) if is_small else _large_binomial(n, lesser)
+    count = (
+        _binomial_by_inversion(rng, int(n), lesser) if is_small else _large_binomial(rng, n, lesser)
+    )
     return count if p <= 0.5 else int(n) - count
 
 

@@ -19,7 +19,7 @@ from tilery.frontend.library.arrays.conversion import as_array, is_sequence
 from tilery.frontend.library.arrays.definitions import known
 from tilery.frontend.library.arrays.delegation import Example, call_python
 from tilery.frontend.library.arrays.shapes import integers
-from tilery.frontend.library.random.sources import spare
+from tilery.frontend.library.random.sources import LegacySource, spare
 from tilery.frontend.library.scalars.dtypes import dtype_of
 from tilery.frontend.library.scalars.inner_loops import OUTSIDE
 from tilery.frontend.objects.array import Array
@@ -46,7 +46,8 @@ def call_method(b: Builder, name: str, rng: Value, /, *args: Value, **kwargs: Va
         b.fail(TypeError, f"{label}(): {error}")
     if given.pop("out", NONE) != NONE:
         b.refuse(f"{label}() cannot be compiled with this `out`", "Assign it instead: out[...] =")
-    if is_legacy:
+    is_shared = is_legacy and len(rng.items) == 1
+    if is_shared:
         call(b, spare, constant("legacy"))  # This has it lent, and restored by an undo.
 
     def run(*values: Value) -> Value:
@@ -58,8 +59,8 @@ def call_method(b: Builder, name: str, rng: Value, /, *args: Value, **kwargs: Va
             examples = [Example(method(**trial))]
         except (TypeError, ValueError, IndexError, NotImplementedError):
             examples = []  # So will the call itself.
-        function = draws.call_legacy if is_legacy else draws.call_method
-        leading = [constant(name)] if is_legacy else [constant(name), *rng.items]
+        function = draws.call_legacy if is_shared else draws.call_method
+        leading = [constant(name)] if is_shared else [constant(name), rng.items[0]]
         return call_python(b, function, leading, named, examples, label)
 
     return each(b, run, *given.values())
@@ -90,10 +91,24 @@ def _stand_in(b: Builder, key: str, value: Value) -> Any:
 
 @implements(np.random.default_rng)
 def _default_rng(b: Builder, seed: Value = NONE) -> Value:
+    if isinstance(seed, LegacySource):
+        b.refuse("np.random.default_rng() of a RandomState cannot be compiled", OUTSIDE)
     if isinstance(seed, RandomSource):
         return seed
+    return RandomSource((_new_state(b, draws.new_generator, seed, "np.random.default_rng"),))
+
+
+@implements(np.random.RandomState)
+def _random_state(b: Builder, seed: Value = NONE) -> Value:
+    label, example = "np.random.RandomState", Example(draws.spare_of(draws.new_random_state(0)))
+    state = _new_state(b, draws.new_random_state, seed, label)
+    with b.within("spare"):
+        return LegacySource((state, call_python(b, draws.spare_of, [state], {}, [example], label)))
+
+
+def _new_state(b: Builder, make: Any, seed: Value, label: str) -> Value:
     if b.translation.has_device:
-        b.refuse("np.random.default_rng() cannot be compiled for a GPU", OUTSIDE)
-    example = Example(draws.new_generator(0))
-    state = call_python(b, draws.new_generator, [seed], {}, [example], "np.random.default_rng")
-    return RandomSource((state,))
+        b.refuse(f"{label}() cannot be compiled for a GPU", OUTSIDE)
+    if isinstance(seed, RandomSource):
+        b.fail(TypeError, "a generator is no seed")
+    return call_python(b, make, [seed], {}, [Example(make(0))], label)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,13 @@ from tilery.runtime import draws
 _DRAWS = NO_EFFECTS._replace(draws=True)
 
 
+@dataclass(frozen=True)
+class LegacySource(RandomSource):
+    """A `RandomState`. One that the kernel has made has its spare deviate as a second item."""
+
+    of: type = np.random.RandomState
+
+
 def native(name: str, result: type, *args: Any) -> Any:
     """Call a C function. A generator, or an array that it may write, is passed as an address."""
 
@@ -34,15 +42,15 @@ def shared(name: str) -> Any:
 
 
 def is_legacy(rng: Any) -> Any:
-    """Return whether it is the generator behind `np.random`. The answer is a constant."""
+    """Return whether it is a `RandomState`, as behind `np.random`. The answer is a constant."""
 
 
 def binomial_setup() -> Any:
     """Return the address at which NumPy keeps its set-up from one binomial draw to the next."""
 
 
-def spare(name: str) -> Any:
-    """Return the array in which a shared generator keeps its spare normal deviate."""
+def spare(source: Any) -> Any:
+    """Return the array that has the spare normal deviate of a generator, or of one of this name."""
 
 
 @implements(native)
@@ -72,12 +80,19 @@ def _shared(b: Builder, name: Static) -> Value:
         states = (scalar(capture(b, draws.reference("standard", x))).expr for x in fields)
         b.emit(intrinsic(Intrinsic.HOLD_RANDOM, *states, effects=_DRAWS))
     state = capture(b, draws.reference(name.value, *draws.STATE))
-    return RandomSource((state,), np.random.RandomState)
+    return LegacySource((state,))
 
 
 implements(is_legacy)(lambda b, rng: constant(rng.of is np.random.RandomState))
 implements(binomial_setup)(lambda b: capture(b, draws.reference("binomials", "address")))
-implements(spare)(lambda b, name: capture(b, draws.reference(name.value, "spare")))
+
+
+@implements(spare)
+def _spare(b: Builder, source: Value) -> Value:
+    if isinstance(source, LegacySource) and source.items[1:]:
+        return source.items[1]
+    name = source.value if isinstance(source, Static) else "legacy"
+    return capture(b, draws.reference(name, "spare"))
 
 
 def _seed(name: str, b: Builder, seed: Value) -> None:
@@ -92,9 +107,9 @@ def seeds(function: object, name: str) -> None:
     implements(function)(partial(_seed, name))
 
 
-def take_spare(name: str) -> Any:
+def take_spare(source: Any) -> Any:
     """Return the normal deviate that is left over from the last pair."""
-    kept = spare(name)
+    kept = spare(source)
     left_over = float(kept[1])
     kept[0] = kept[1] = 0
     return left_over

@@ -1,4 +1,7 @@
-"""`functools.cache` and `functools.lru_cache`, of functions that compiled code defines."""
+"""`functools.cache` and `functools.lru_cache`.
+
+A function that Python has wrapped shares its dict of results with compiled code, as a global would.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,11 @@ import functools
 from collections import OrderedDict
 from typing import Any
 
-from tilery.frontend.core.registry import kernel_for
+from tilery.abi import function_caches
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import query
+from tilery.frontend.core.registry import call, kernel_for, name_of
+from tilery.frontend.core.values import Value, constant
 from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.tables.dicts import Dict
 from tilery.frontend.objects.models import models
@@ -14,15 +21,44 @@ from tilery.frontend.objects.models import models
 _DEFAULT_SIZE = 128
 
 
-@models(type(functools.cache(abs)), constructs=False)
+def _key_of(args: tuple[Any, ...]) -> Any:
+    # So CPython caches f(1) apart from f(1.0), but not f(1, 2) from f(1.0, 2).
+    return args[0] if len(args) == 1 and type(args[0]) in (int, str) else args
+
+
+def call_cached(
+    b: Builder, wrapper: Any, args: tuple[Value, ...], named: dict[str, Value]
+) -> Value:
+    """Call a function that was given its cache outside compiled code."""
+    name = name_of(wrapper)
+    if named or query(b, function_caches.is_unbounded, wrapper) != constant(True):
+        b.refuse(
+            f"{name}() has an `lru_cache`, and cannot be compiled in this form",
+            "Use `functools.cache` or `maxsize=None`, and pass the arguments by position.",
+        )
+    finders = function_caches.function_of, function_caches.results_of, function_caches.counts_of
+    parts = [query(b, find, wrapper, name=f"{find.__name__}({name})") for find in finders]
+    return call(b, _look_up, *parts, *args)
+
+
+def _look_up(function: Any, results: Any, counts: Any, *args: Any) -> Any:
+    key = _key_of(args)
+    if key in results:
+        counts[0] += 1
+        return results[key]
+    counts[1] += 1
+    result = results[key] = function(*args)
+    return result
+
+
+@models(function_caches.CACHED, constructs=False)
 class _Cached:
     def __init__(self, function: Any, maxsize: Any) -> None:
         self.function, self.maxsize = function, maxsize
         self.results: Any = Dict() if maxsize is None else OrderedDict()
 
     def __call__(self, *args: Any) -> Any:
-        # So CPython caches f(1) apart from f(1.0), but not f(1, 2) from f(1.0, 2).
-        key = args[0] if len(args) == 1 and type(args[0]) in (int, str) else args
+        key = _key_of(args)
         if key in self.results:
             if self.maxsize is not None:
                 self.results.move_to_end(key)

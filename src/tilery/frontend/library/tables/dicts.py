@@ -103,6 +103,14 @@ def _dict(b: Builder, source: Value | None = None, /, **named: Value) -> Value:
     return table
 
 
+def record_of(b: Builder, pairs: Value) -> Value:
+    """Return a dict of pairs whose keys are likely to be constant strings."""
+    with b.within("gathered"):
+        gathered = new_dict(b, [])
+        update(b, gathered, pairs)
+    return call(b, dict, gathered) if isinstance(gathered, RecordValue) else gathered
+
+
 def _table_of(source: Any) -> Dict:
     table = Dict()
     if isinstance(source, HashTable):

@@ -6,6 +6,7 @@ needed where it may be one of several, the program is translated again with a ha
 
 from __future__ import annotations
 
+from collections import abc
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -93,6 +94,13 @@ def _names(b: Builder, record: RecordValue) -> tuple[str, ...]:
 def fields_of(b: Builder, record: RecordValue) -> dict[str, Value]:
     """Return the items in their order. Raise Restart if that is not known at compile time."""
     return {name: _value(b, record, Static(name)) for name in _names(b, record)}
+
+
+def record_behind(b: Builder, value: Value) -> bool:
+    """Return whether the value is a record, or a view of one."""
+    if isinstance(value, Object) and issubclass(value.cls, abc.MappingView):
+        value = value.load(b, "source")
+    return isinstance(value, RecordValue)
 
 
 def _name(b: Builder, record: RecordValue, key: Value) -> str:
