@@ -55,7 +55,9 @@ def attempt(
 
 def as_float(function: Callable[[Any], Any], data: object, cls: type) -> float | None:
     """Return a function's result as a float, or None if it is not of the expected class."""
-    return float(result) if type(result := function(data)) is cls else None
+    result = function(data)
+    is_expected = type(result) is cls
+    return float(result) if is_expected else None
 
 
 def escaped(text: str) -> str:
