@@ -7,6 +7,7 @@ import operator
 from collections.abc import Hashable, Iterable
 from enum import Enum, EnumType
 from functools import partial
+from itertools import takewhile
 from types import FunctionType
 from typing import NoReturn
 
@@ -163,7 +164,7 @@ def inlining_key(routine: Routine, arguments: Iterable[Value]) -> Hashable:
 
 
 def _key_of_open_call(b: Builder, routine: Routine, types: Hashable) -> Hashable:
-    """Return the key of an open call that differs only in Python's numbers or an enum's members.
+    """Return the key of an open call that differs only in Python's numbers, None or enums' members.
 
     A recursion that alternates between those would otherwise get a copy for each combination.
     """
@@ -173,11 +174,20 @@ def _key_of_open_call(b: Builder, routine: Routine, types: Hashable) -> Hashable
     return next((key for key in reversed(b.inlining) if _loosened(key) == _loosened(types)), types)
 
 
+def _open_in_library(b: Builder) -> list[Hashable]:
+    """Return the open calls since the user's latest. A recursion through that is cut there."""
+
+    def is_ours(key: Hashable) -> bool:
+        return not (isinstance(key, tuple) and isinstance(key[0], Routine)) or key[0].is_library
+
+    return list(takewhile(is_ours, reversed(b.inlining)))
+
+
 def _loosened(key: Hashable) -> Hashable:
     if type(key) is tuple:
         return tuple(map(_loosened, key))
     if type(key) is frozenset:
-        return frozenset(map(_loosened, key))
+        return frozenset(map(_loosened, key - {NONE} or key))
     if isinstance(key, Static) and isinstance(key.value, Enum):
         return key.cls
     return PY_FLOAT if key == PY_INT else key
@@ -186,7 +196,7 @@ def _loosened(key: Hashable) -> Hashable:
 def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
     """Inline the routine or call it, and return its result."""
     types = _key_of_open_call(b, routine, inlining_key(routine, arguments.values()))
-    recurs = types in b.inlining
+    recurs = types in (_open_in_library(b) if routine.is_library else b.inlining)
     if not recurs and len(b.inlining) > MAX_CALL_DEPTH:
         translation_of(b).attempt.passed_limit = True
         b.refuse(

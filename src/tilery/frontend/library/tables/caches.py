@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections import OrderedDict
+from enum import Enum
 from typing import Any
 
 from tilery.abi import function_caches
@@ -19,6 +20,10 @@ from tilery.frontend.library.tables.dicts import Dict
 from tilery.frontend.objects.models import models
 
 _DEFAULT_SIZE = 128
+
+
+class _Lookup(Enum):
+    MISS = 0
 
 
 def _key_of(args: tuple[Any, ...]) -> Any:
@@ -43,9 +48,10 @@ def call_cached(
 
 def _look_up(function: Any, results: Any, counts: Any, *args: Any) -> Any:
     key = _key_of(args)
-    if key in results:
+    found = results.get(key, _Lookup.MISS)
+    if not isinstance(found, _Lookup):
         counts[0] += 1
-        return results[key]
+        return found
     counts[1] += 1
     result = results[key] = function(*args)
     return result
@@ -59,10 +65,11 @@ class _Cached:
 
     def __call__(self, *args: Any) -> Any:
         key = _key_of(args)
-        if key in self.results:
+        found = self.results.get(key, _Lookup.MISS)
+        if not isinstance(found, _Lookup):
             if self.maxsize is not None:
                 self.results.move_to_end(key)
-            return self.results[key]
+            return found
         result = self.function(*args)
         if self.maxsize is None:
             self.results[key] = result
