@@ -127,7 +127,18 @@ class Kernel(Picklable):
     def _signature(self, values: tuple[object, ...]) -> tuple[Sig, ...]:
         values = self._as_compiled(values)
         names = parameter_names(self._code)
-        return tuple(map(functools.partial(argument_sig, self._code), names, values))
+        return tuple(map(self._argument_sig, names, values))
+
+    def _argument_sig(self, name: str, value: object) -> Sig:
+        if self.options.undo or self.options.signatures:
+            return argument_sig(self._code, name, value)
+        _check_range(name, value)
+        try:
+            return sig_of(value)
+        except UnsupportedTypeError as error:  # The frontend lists it with the other obstacles.
+            from tilery.abi.models.objects import Unusable
+
+            return Unusable(error.description, error.hint)
 
     def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
         """Return the values that compiled code gets: a device array becomes its host address."""

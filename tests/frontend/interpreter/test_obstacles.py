@@ -1,3 +1,4 @@
+import io
 import os
 import pickle
 import re
@@ -44,6 +45,26 @@ def obstacles(function, *args):
     with pytest.raises(tilery.CompileError) as caught:
         tilery.njit(function)(*args)
     return [error.message for error in (caught.value, *caught.value.others)]
+
+
+def simulate(data, steps):
+    for _ in range(steps):
+        data[0] += os.getpid()
+
+
+def reads_then_simulates(file, pattern, steps):
+    rows = [float(line) for line in file if pattern.match(line)]
+    simulate(rows, steps)
+    time.sleep(rows[0])
+
+
+def test_arguments_are_listed_with_the_obstacles_of_the_functions_that_get_them():
+    assert obstacles(reads_then_simulates, io.StringIO(), re.compile("a"), 2) == [
+        "argument 'file' is of type StringIO",
+        "argument 'pattern' is of type Pattern",
+        "os.getpid() cannot be compiled",
+        "time.sleep() cannot be compiled",
+    ]
 
 
 class Box:
