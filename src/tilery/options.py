@@ -48,6 +48,7 @@ class Options:
     target: Target = CPU
     handled_errors: FloatErrors = FloatErrors.NONE  # Python makes a call that meets one of these.
     varying_texts: tuple[str, ...] = ()  # These globals are strings that keep changing.
+    loads_on_demand: bool = True  # A large container that is only probed is not copied whole.
     rare_orders: bool = False  # The code assumes nothing of sizes, and so declines no call.
     undo: bool = False  # A call that meets a `LimitError` is undone, and Python makes it again.
     # The statement at each file, line and column is not compiled: to reach it is a limit.

@@ -235,6 +235,7 @@ def _translate(
         handled_errors=options.handled_errors,
         rare_orders=options.rare_orders,
         varying_texts=options.varying_texts,
+        loads_on_demand=options.loads_on_demand,
         undo=options.undo,
         cold_branches=options.cold_branches,
         parallel=options.parallel,

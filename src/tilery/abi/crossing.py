@@ -84,7 +84,7 @@ def _is_standard(cls: type) -> bool:
 class UnexpectedItemError(UnsupportedValueError):
     """An item that is loaded on demand has a type that the code does not accept.
 
-    The call is always undone and declined, and is then compiled again.
+    The call is always undone, and is then compiled again.
     """
 
 
@@ -92,6 +92,7 @@ class Operation(IntEnum):
     MAKE = 0  # Make an empty native object, and put its slots in the `Shadow`.
     FILL = 1  # Give it the fields and the items that are in rows of slots.
     DUMP = 2  # Emit its items and its fields. Of a shadow, emit only those that may have changed.
+    EMPTY = 3  # Drop its items, since another thread has changed the original.
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Node:
     is_copied: bool  # Python gets a copy of a shadow, not the original, while the call runs.
     all_names: tuple[str, ...] | None  # If the program depends on it, there are no other fields.
     is_lazy: bool  # The program loads a shadow's parts on demand.
+    expects_small: bool  # It is copied whole only because the guess saw no large one.
+    is_refilled: bool  # A loop may wait for another thread to change the original.
     list_columns: tuple[Type, ...]  # A list has a column of each of these types.
 
 
@@ -126,6 +129,7 @@ class Crossing:
     numbers: tuple[int, ...] = ()  # This gives the node for the number in a `Sig`.
     roots: tuple[tuple[int, int], ...] = ()  # Each pairs the slot of an `ObjectSig` with its node.
     probes: tuple[Sig, ...] = ()  # The program looks for such keys in lazy tables.
+    has_effects: bool = False  # The program prints or draws, which a declined call would repeat.
 
 
 NO_CROSSING = Crossing()

@@ -61,9 +61,20 @@ def waits(
             continue
         tracer = _Tracer(loop, nest, captured, is_callers)
         inputs = tracer.joined(*_exit_conditions(loop, () if is_bounded else raises))
+        for lookup in (tracer.joined(*call.args) for call in _lookups(loop.body)):
+            inputs = inputs if lookup.varies else inputs.join(_Inputs(values=lookup.values))
         flags = inputs.flags - inputs.bounds
         if values := inputs.values if loop is nest else flags:
             yield Wait(loop, values, flags, tracer.counted() - flags)
+
+
+def _lookups(stmt: s.Stmt) -> Iterator[s.Call]:
+    """Yield the marks of tests of tables, but for those in loops. Each has a size and a key."""
+    if isinstance(stmt, s.Call) and is_intrinsic(stmt, Intrinsic.NOTE_LOOKUP):
+        yield stmt
+    for child in stmt.children:
+        if isinstance(child, s.Stmt) and not isinstance(child, s.For | s.While):
+            yield from _lookups(child)
 
 
 def _calls_helper(loop: Loop) -> bool:

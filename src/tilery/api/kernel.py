@@ -15,7 +15,7 @@ from tilery.abi.binding import binder, parameter_names
 from tilery.abi.lookup_log import log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.device_arrays import without_device
-from tilery.abi.models.object_graphs import surveying
+from tilery.abi.models.object_graphs import RecordKeys, surveying
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Reference, resolve, with_arguments
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
@@ -73,6 +73,8 @@ class Kernel(Picklable):
         self._run: Callable[..., Any] = _mismatch  # This takes one value for each parameter.
         self._refusals = RefusalCache(self._lookup_obstacle)
         self._was_volatile = False  # This is set once a global has differed at each read.
+        self._loads_on_demand = True  # This is cleared once that has made a call be repeated.
+        self._record_keys = RecordKeys()
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
         self.__call__ = self._call_slowly
@@ -117,7 +119,7 @@ class Kernel(Picklable):
     def _looking_at(self, values: tuple[object, ...], *, is_thorough: bool) -> Iterator[None]:
         """Surround the compiler's work on a call, in which it may read the arguments' fields."""
         named = dict(zip(parameter_names(self._code), values, strict=True))
-        with with_arguments(named), surveying(is_thorough=is_thorough):
+        with with_arguments(named), surveying(self._record_keys, is_thorough=is_thorough):
             yield
 
     def _current_options(self) -> Options:
@@ -163,7 +165,7 @@ class Kernel(Picklable):
             try:
                 result = self._run(*values)
             except CallUndone as undone:
-                if not (again := self._after_undo()):
+                if not (again := self._repeater()):
                     raise
                 printing.skip_printed(undone, sys._getframe())
             else:
@@ -172,23 +174,25 @@ class Kernel(Picklable):
                 return again(*args, **keywords)
             if result is not _MISMATCH:
                 return result
-            if self._was_volatile and any(map(is_volatile, known[0].captures)):
+            if self._was_volatile and known and any(map(is_volatile, known[0].captures)):
                 break
             # If a sample has missed an item, or that two names share an object, look at everything.
             is_thorough = any([entry.reports_surprise() for entry in known])  # noqa: C419
+            is_thorough |= not self._loads_on_demand
             self._trusts_cache = not (is_thorough and attempt > 1)
             try:
                 with self._looking_at(values, is_thorough=is_thorough):
                     self._compile(values, known)
             except CompileError as error:
-                raise error.with_traceback(None) from None
+                if not self._record_keys.allow_all():
+                    raise error.with_traceback(None) from None
         self._was_volatile = True
         raise self._volatile_error()
 
     def _volatile_error(self) -> Exception:
         return CompileError(
             "a global that this function uses is different each time it is read, "
-            "or it is given both an object and its `__dict__`",
+            "or it reaches an object's `__dict__` in a second way too",
             _location(self._code),
             "Read it once, outside the function, and pass the value as an argument.",
         )
@@ -203,6 +207,21 @@ class Kernel(Picklable):
         """Return what makes a call again once it is undone, or None to raise `CallUndone`."""
         return self._interpret
 
+    def _repeater(self) -> Callable[..., Any] | None:
+        """Do as `_after_undo`, for entries that may undo a call for an unexpected item too."""
+        again = self._after_undo()
+        may_repeat = again and any(entry.may_repeat for entry in self._entries)
+        return functools.partial(self._repeat, again) if may_repeat else again
+
+    def _repeat(self, otherwise: Any, /, *args: object, **keywords: object) -> Any:
+        __tracebackhide__ = True
+        with COMPILER_LOCK:
+            kept = tuple(x for x in self._entries if not x.met_unexpected_item.is_set())
+            if is_surprised := len(kept) < len(self._entries):
+                self._loads_on_demand = False
+                self._install(kept)
+        return (self.__call__ if is_surprised else otherwise)(*args, **keywords)
+
     def _compile(self, values: tuple[object, ...], known: tuple[Entry, ...]) -> None:
         """Add an entry for these values. `known` are the entries that did not match them."""
         arguments = self._signature(values)
@@ -214,6 +233,7 @@ class Kernel(Picklable):
             is_rare = sum(entry.reports_decline() for entry in known) > 0
             options = replace(self._current_options(), rare_orders=is_rare)
             options = replace(options, varying_texts=_varying_texts(known))
+            options = replace(options, loads_on_demand=self._loads_on_demand)
             with self._refusals.remembering(arguments, *self._remembered_errors):
                 entry = self._specialise(arguments, options)
             for watch in WATCHERS:
@@ -231,6 +251,7 @@ class Kernel(Picklable):
         captures = [capture for entry in entries for capture in entry.captures]
         run = target.wrap_call(native, self.py_func, captures, cache=self._cache, undo=undo)
         may_undo = (undo and target.has_device) or any(entry.may_undo for entry in entries)
+        may_undo |= any(entry.may_repeat for entry in entries)
         if may_undo and any(entry.prints for entry in entries):
             run = printing.counted(run)
         may_draw = self._draws or draws.bit_generators_of(captures)
@@ -240,7 +261,7 @@ class Kernel(Picklable):
         if run is not native:
             self.__call__ = dispatcher(library(), (), self._call_slowly)
         elif len(parameter_names(self._code)) == self._code.co_argcount:
-            otherwise, again = self._call_slowly, self._after_undo()
+            otherwise, again = self._call_slowly, self._repeater()
             self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again, terms)
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:

@@ -23,6 +23,9 @@ class Intrinsic(StrEnum):
     THIS_THREAD = "this_thread"  # It gives the address of the `Thread`.
     EMIT_VALUE = "emit_value"  # It calls `copy_out.emit_value`.
     # These give whether the shadows can stand for their originals. See `native.refreshing`.
+    NOTE_LOOKUP = (
+        "note_lookup"  # It marks an exit's test of a table, and never leaves the frontend.
+    )
     REFRESH_SHADOWS = "refresh_shadows"
     ARE_WRITES_SAFE = "are_writes_safe"
     # These call `native.on_demand`. The first two do nothing once all has been loaded.

@@ -21,6 +21,11 @@ def evaluate(recipe: tuple[Any, ...]) -> object:
     return recipe[0](*args, **keywords)
 
 
+def leave(recipe: tuple[Any, ...]) -> object:
+    """Evaluate a recipe that raises. The call's objects have been written back by then."""
+    return evaluate(recipe)
+
+
 def arguments(recipe: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
     """Return the positional arguments and the keywords for a recipe's function."""
     _, recipes, names = recipe

@@ -60,7 +60,6 @@ class CrossingWriter:
         ranks = [self._rank(node) for node in crossing.nodes]
         self.has_views = any(isinstance(x, ViewSig) for n in crossing.nodes for x in _sigs_in(n))
         has_writes = any(node.is_written for node in crossing.nodes)
-        has_dicts = any(node.cls is dict for node in crossing.nodes)
         self.plan = writer.record(
             shadows.Plan,
             serve=function,
@@ -68,14 +67,14 @@ class CrossingWriter:
             number_class=writer.object(np.number),
             deleted_key=_deleted_key(),
             conflict=writer.object(_CONFLICT),
-            module_key=writer.object(MODULE_KEY) if has_writes and has_dicts else 0,
+            module_key=writer.object(MODULE_KEY),
             last_rank=max(ranks),
             has_writes=has_writes,
             has_views=self.has_views,
             probes=writer.words(sig.converter(writer, 0) for sig in crossing.probes),
             open_graph=shadows.open_graph,
             read_objects=copy_in.read_objects,
-            has_namespace=copy_in.has_namespace,
+            claim_namespace=copy_in.claim_namespace,
             build_twins=copy_in.build_twins,
             write_changes=copy_out.write_changes,
             release_twins=copy_in.release_twins,
@@ -147,6 +146,8 @@ class CrossingWriter:
             helper=writer.object(helper),
             has_own_dict=node.kind is Kind.INSTANCE and node.cls.__dictoffset__ != 0,
             is_lazy=node.is_lazy,
+            is_refilled=node.is_refilled,
+            expects_small=node.expects_small,
             list_columns=len(node.list_columns),
             column_sizes=writer.words(type_.size for type_ in node.list_columns),
             counted_columns=writer.words(type_ == OWNER for type_ in node.list_columns),

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
 from tilery.abi.classes import CLASS_QUERIES
-from tilery.abi.crossing import UnexpectedItemError
+from tilery.abi.crossing import Kind, UnexpectedItemError, kind_of_class
 from tilery.abi.delegation import Delegate
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
@@ -39,7 +41,7 @@ from tilery.errors import (
 )
 from tilery.ir.types import OWNER
 from tilery.location import Location
-from tilery.runtime import draws, printing
+from tilery.runtime import callbacks, draws, printing
 from tilery.runtime.artifact import (
     CROSSING_SYMBOL,
     ENTRY_SYMBOL,
@@ -87,6 +89,9 @@ class Entry:
         undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
         self.may_undo = undo and any(_is_limit(x) or _may_miss_handler(x) for x in plain)
         self._undoes_misses = saves
+        # An unexpected item cannot simply decline a call that prints or draws.
+        self.may_repeat = artifact.crossing.has_effects and any(map(_is_surprise, plain))
+        self.met_unexpected_item = threading.Event()
         self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
@@ -104,7 +109,7 @@ class Entry:
             library.start_workers()
         self.has_shadows = bool(artifact.crossing.roots)
         # Once another thread has drawn, an undo could not give the call's own numbers back.
-        shares_draws = artifact.may_wait or not self.may_undo
+        shares_draws = artifact.may_wait or not (self.may_undo or self.may_repeat)
         on_switch = switch_handler(artifact.arguments, self._captures, shares_draws=shares_draws)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
@@ -114,6 +119,8 @@ class Entry:
         owners = [position for position, type_ in enumerate(outputs) if type_ == OWNER]
         sites = [self._site(site, artifact.sites) for site in artifact.sites]
         lent = [Capture(x, ConstantSig(None)) for x in draws.bit_generators_of(artifact.captures)]
+        writes = any(node.is_written for node in artifact.crossing.nodes)
+        holders = [Capture(x, ConstantSig(None)) for x in _holders(artifact) if writes]
         self.address = writer.record(
             records.EntryPoint,
             run=self._image.address(ENTRY_SYMBOL),
@@ -123,6 +130,8 @@ class Entry:
             captures=writer.words(map(self._capture_path, tested, inputs[count:])),
             generator_count=len(lent),
             generator_paths=writer.words(self._capture_path(x, 0) for x in lent),
+            holder_count=len(holders),
+            holder_paths=writer.words(self._capture_path(x, 0) for x in holders),
             input_words=input_words,
             result=self._result(artifact.result, has_views),
             crossing_plan=plan,
@@ -185,9 +194,11 @@ class Entry:
         plain = site.site if isinstance(site, InCallee) else site
         handler: Callable[..., object]
         sigs: tuple[Sig, ...]
-        is_surprise = isinstance(plain, Failure) and plain.exception is UnexpectedItemError
-        undoes = self.may_undo and _is_limit(plain) and not is_surprise
-        if undoes:  # No Python code runs, as this may be frequent.
+        is_surprise = _is_surprise(plain)
+        undoes = self.may_repeat if is_surprise else self.may_undo and _is_limit(plain)
+        if undoes and is_surprise:
+            handler, sigs = partial(_note_surprise, self.met_unexpected_item, plain), ()
+        elif undoes:  # No Python code runs, as this may be frequent.
             handler, sigs = partial(CallUndone, plain), ()
         else:
             handler, sigs = partial(_handle, site, sites, self._undoes_misses), site.sigs
@@ -202,7 +213,8 @@ class Entry:
             values=values,
             undoes_call=undoes,
             only_prints=called is printing.write,
-            declines_call=is_surprise or (not undoes and _is_for_sizes(plain)),
+            declines_call=not undoes and (is_surprise or _is_for_sizes(plain)),
+            raises=called is callbacks.leave,
             delegate_site=write_delegate_site(writer, called)
             if isinstance(called, Delegate)
             else 0,
@@ -350,6 +362,31 @@ def _memo(query: Query) -> tuple[object, ...]:
 def _uses_pool(artifact: Artifact) -> bool:
     is_threaded = symbol(pool.run_parallel.__name__).encode() in artifact.code
     return is_threaded or any(isinstance(site, InnerLoop) for site in artifact.sites)
+
+
+def _holders(artifact: Artifact) -> list[Reference]:
+    """Return the paths of the global instances whose fields are captured."""
+    found: dict[Reference, None] = {}
+    for path in (x.reference for x in artifact.captures if position_of(x.reference) is None):
+        holders = (
+            replace(path, attributes=path.attributes[:n]) for n in range(len(path.attributes))
+        )
+        for holder in holders:
+            cls = type(peek(holder))
+            if kind_of_class(cls) is Kind.INSTANCE and cls.__dictoffset__:
+                found[holder] = None
+            if getter_of(cls, path.attributes[len(holder.attributes)]):
+                break  # To go on might run the user's code.
+    return list(found)
+
+
+def _is_surprise(site: Site) -> bool:
+    return isinstance(site, Failure) and site.exception is UnexpectedItemError
+
+
+def _note_surprise(event: threading.Event, site: Site, values: tuple[()]) -> CallUndone:
+    event.set()
+    return CallUndone(site, values)
 
 
 def _is_limit(site: Site) -> bool:

@@ -1,7 +1,10 @@
 import copy
 import gc
 import logging
+import random
 import sys
+import threading
+import time
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -341,3 +344,133 @@ def test_a_dict_that_is_also_a_namespace_is_refused():
     for namespace in (vars(node), globals()):
         with pytest.raises(CompileError):
             kernel(node, namespace)
+
+
+def test_a_namespace_that_is_shared_or_captured_is_refused():
+    def f(first, second):
+        first.time = 2
+        return second.time
+
+    def g(fields):
+        fields["time"] = 2
+        return SOLVER.time
+
+    first, second = SimpleNamespace(time=1), Solver(1)
+    twin = copy.copy(second)
+    twin.__dict__ = vars(second)
+    assert compiled(f, optimise=False)(first, second) == 0
+    for function, arguments in [(f, (twin, second)), (g, (vars(SOLVER),))]:
+        with pytest.raises(CompileError, match="__dict__"):
+            compiled(function, optimise=False)(*arguments)
+
+
+def test_an_exception_holds_the_callers_own_objects():
+    def f(node):
+        node.value.append(2)
+        print(node.value)
+        node.following = [3]
+        raise ValueError(node, node.following, [node.value], f"{node.value}")
+
+    node = Node([1])
+    with pytest.raises(ValueError, match="Node") as caught:
+        compiled(f, optimise=False)(node)
+    own, made, (inner,), text = caught.value.args
+    assert (own is node, made is node.following, inner is node.value) == (True,) * 3
+    assert (made, text) == ([3], "[1, 2]")
+
+
+def test_an_operator_in_place_leaves_a_field_as_good_as_an_argument():
+    def f(solver):
+        for _ in range(3):
+            solver.v += 0.5 * solver.u
+            solver.u -= 0.5 * solver.v
+
+    def g(solver):
+        solver.v += 1.0
+        solver.u, solver.v = solver.v, solver.u
+        solver.u *= 2.0
+
+    kernel = assert_same_graph(f, lambda: (Solver(6),))
+    assert "rebinds" not in str(kernel.explain(Solver(6)))
+    assert_same_graph(g, lambda: (Solver(3),), calls=2, optimise=False)
+
+
+def test_short_slices_and_walks_by_while_load_on_demand():
+    def f(items, start, stop):
+        total = len(items[-3:]) + len(items[start : start + 2])
+        while start < stop:
+            items[start], total, start = str(total), total + len(items[start]), start + 1
+        return total
+
+    for stop in (0, 1100, 5000):
+        kernel = assert_same_graph(f, lambda: (["ab"] * 5000, 900, stop), optimise=False)  # noqa: B023
+    assert copied_by(kernel, ["ab"] * 5000, 900, 0) < 100
+
+
+def test_a_kernel_for_small_lists_is_compiled_again_for_many_large_ones():
+    def f(items, k):
+        return [items[k] for _ in range(2)]
+
+    kernel, large = compiled(f, optimise=False), [0.5] * 200_000
+    kernel([0.5], 0)
+    assert [copied_by(kernel, large, 7) < 100 for _ in range(4)] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("prints", [False, True])
+def test_a_call_that_draws_or_prints_is_lazy_and_is_repeated_unseen(prints, capsys):
+    def draw(items, k):
+        items[0] += np.random.random()
+        return items[k], items[0]
+
+    def show(items, k):
+        print(k, random.random())
+        return draw(items, k)
+
+    function, outcomes = show if prints else draw, []
+    for run in (function, compiled(function, optimise=False)):
+        np.random.seed(1)
+        random.seed(1)
+        items = [0.5] * 5000
+        assert copied_by(run, items, 7) < 100
+        items[900] = "odd"
+        outcomes.append((run(items, 900), run(items, 900), capsys.readouterr().out))
+    assert outcomes[0] == outcomes[1]
+    assert len(run._entries) == 1
+
+
+def test_a_dict_whose_keys_keep_changing_is_not_compiled_for_each():
+    def f(counts, config):
+        return sum(counts.values()) * config["scale"]
+
+    kernel = compiled(f, optimise=False)
+    assert [kernel({f"word{k}": k}, {"scale": 2}) for k in range(9)] == list(range(0, 18, 2))
+    assert len(kernel._entries) == 4
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+def test_a_loop_sees_another_thread_change_a_dict_a_set_or_a_deque(size):
+    def f(values, keys, queue, progress):
+        while not values.get(0):
+            pass
+        while -1 not in keys:
+            pass
+        progress[0] = 2
+        while not queue:
+            pass
+        return values[0], len(values), len(keys), queue[0]
+
+    def change():
+        time.sleep(0.05)
+        values.update({0: 7, -1: 0})
+        keys.add(-1)
+        while progress[0] < 2:
+            time.sleep(0.01)
+        queue.append(5)
+
+    values, keys, queue = dict.fromkeys(range(size), 0), set(range(size)), deque([1])
+    kernel, progress = compiled(f), np.zeros(1)
+    kernel({**values, 0: 1}, keys | {-1}, queue, progress)
+    queue.clear()
+    progress[0] = 0
+    threading.Thread(target=change, daemon=True).start()
+    assert kernel(values, keys, queue, progress) == (7, size + 1, size + 1, 5)

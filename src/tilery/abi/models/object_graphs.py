@@ -41,13 +41,43 @@ _SAMPLE = 20_000  # So many items are looked at in one step.
 _VALUES, _STEPS = 200_000, 5_000  # Once either is spent, each shape is only looked at once more.
 _MAX_DEPTH = 8  # Containers that are nested deeper than this are taken to be recursive.
 _MAX_PATH = 4
+_MAX_KEY_CHANGES = 3
 _MAX_RECORD, _MAX_TUPLE = 64, 64
 _BUILT_IN = (int, float, complex, str, bytes, tuple, list, dict, set, np.ndarray, np.generic)
+
+
+class RecordKeys:
+    """Keeps a kernel from being compiled again for each new set of strings that a dict has as keys.
+
+    Once a few surveys have each met new ones, any further dict of like values is a hash table.
+    """
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, ...]] = set()
+        self._sizes: set[int] = set()  # So many had been seen at the start of each survey.
+        self._is_limited, self._has_denied = True, False
+
+    def begin_survey(self) -> None:
+        self._sizes.add(len(self._seen))
+        self._has_denied = False
+
+    def admit(self, keys: tuple[str, ...]) -> bool:
+        if self._is_limited and keys not in self._seen and len(self._sizes) > _MAX_KEY_CHANGES:
+            self._has_denied = True
+            return False
+        self._seen.add(keys)
+        return True
+
+    def allow_all(self) -> bool:
+        """Lift the limit if it has changed the last survey, and return whether it has."""
+        self._is_limited &= not self._has_denied
+        return self._has_denied
 
 
 @dataclass
 class _Survey:
     is_thorough: bool
+    record_keys: RecordKeys = field(default_factory=RecordKeys)
     known: dict[int, tuple[object, ObjectSig]] = field(default_factory=dict)
 
 
@@ -55,9 +85,10 @@ _survey: ContextVar[_Survey | None] = ContextVar("survey", default=None)
 
 
 @contextmanager
-def surveying(*, is_thorough: bool) -> Iterator[None]:
+def surveying(record_keys: RecordKeys, *, is_thorough: bool) -> Iterator[None]:
     """Describe each object only once meanwhile. If it `is_thorough`, look at every item."""
-    token = _survey.set(_Survey(is_thorough))
+    record_keys.begin_survey()
+    token = _survey.set(_Survey(is_thorough, record_keys))
     try:
         yield
     finally:
@@ -72,7 +103,7 @@ def _describe(value: object) -> Sig | None:
         raise UnsupportedTypeError("the dict of a module's globals", "Use `global` instead.")
     survey = _survey.get() or _Survey(is_thorough=False)
     if id(value) not in survey.known:
-        survey.known[id(value)] = value, _Walk(survey.is_thorough).describe(value)
+        survey.known[id(value)] = value, _Walk(survey).describe(value)
     return survey.known[id(value)][1]
 
 
@@ -114,8 +145,8 @@ class _Group:
 
 
 class _Walk:
-    def __init__(self, is_thorough: bool) -> None:
-        self._is_thorough = is_thorough
+    def __init__(self, survey: _Survey) -> None:
+        self._is_thorough, self._record_keys = survey.is_thorough, survey.record_keys
         self._values = self._steps = 0
         self._seen: dict[int, _Group] = {}
         self._instances: dict[type, list[_Group]] = {}
@@ -207,6 +238,9 @@ class _Walk:
             return
         if group.cls is dict and (is_first or group.is_record):
             keys = _common_keys(objects)
+            is_uniform = keys and len(set(map(type, objects[0].values()))) == 1
+            if is_first and is_uniform and not self._record_keys.admit(keys):
+                keys = ()
             if keys and (is_first or keys == tuple(group.fields)):
                 group.is_record = True
                 self._add_fields(group, {key: [x[key] for x in objects] for key in keys}, is_first)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -50,8 +51,10 @@ class Shadows:
     # For each outer variable that is assigned, this has its capture and a function that reads it.
     variables: dict[Hashable, tuple[Reference, Reader]] = field(default_factory=dict)
     may_be_lazy: bool = True  # See `objects.on_demand`.
+    has_effects: bool = False  # The program prints or draws, so that a call is costly to repeat.
     lazy: set[Source] = field(default_factory=set)
     eager: set[Source] = field(default_factory=set)
+    small: set[Source] = field(default_factory=set)  # These would be lazy if they were large.
 
     # These last until the types are forgotten.
     types: dict[Source, ValueType] = field(default_factory=dict)
@@ -64,18 +67,20 @@ class Shadows:
     writes: dict[tuple[Hashable, str | None], None] = field(default_factory=dict)
     references: list[ValueType] = field(default_factory=list)  # A `Sig` has the position of one.
     sent: list[tuple[ValueType, bool]] = field(default_factory=list)  # True is for a result.
+    raised: list[ValueType] = field(default_factory=list)  # These go out in an exception.
     parameters: dict[tuple[Draft, Expr], ValueType] = field(default_factory=dict)
     flattened: list[Value] = field(default_factory=list)  # These structs went out as their fields.
     is_dumping: bool = False
     is_crossing: bool = False  # The code at hand is the crossing function's.
     uses: dict[Hashable, Use] = field(default_factory=dict)
+    widest_use: Use = Use.WALK
     unguarded: set[Hashable] = field(default_factory=set)  # A use of these has loaded nothing.
     made: set[Hashable] = field(default_factory=set)  # The program makes structs at these sites.
     probes: list[Sig] = field(default_factory=list)
 
     def begin_attempt(self) -> None:
         self.uses, self.unguarded, self.probes, self.is_crossing = {}, set(), [], False
-        self.made = set()
+        self.made, self.raised, self.widest_use = set(), [], Use.WALK
         self.reads, self.writes, self.parameters = {}, {}, {}
         self.references, self.sent, self.flattened, self.is_dumping = [], [], [], False
 
@@ -88,7 +93,25 @@ class Shadows:
             seed(b, site, name)
 
     def note_write(self, site: Hashable, name: str | None = None) -> None:
-        self.writes[site, name] = None
+        if not self.is_crossing:  # Filling a shadow does not count.
+            self.writes[site, name] = None
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        """Surround the sending of an exception that ends the call, and so needs no copies."""
+        count = len(self.sent)
+        yield
+        self.raised += (type_ for type_, _ in self.sent[count:])
+        del self.sent[count:]
+
+    @contextmanager
+    def using_at_most(self, use: Use) -> Iterator[None]:
+        """Surround a loop that is known to touch no more than this of its containers."""
+        outer, self.widest_use = self.widest_use, use
+        try:
+            yield
+        finally:
+            self.widest_use = outer
 
     def reader_of(self, reference: Reference) -> Reader | None:
         """Return what reads a reference, if it ends in a variable that the program assigns."""

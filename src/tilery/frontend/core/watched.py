@@ -28,10 +28,13 @@ class Watched:
     sites: dict[Buffer, Hashable] = field(
         default_factory=dict
     )  # These views are of lists or structs.
+    containers: set[Hashable] = field(default_factory=set)  # An exit tests those of these sites.
+    sized: set[Buffer] = field(default_factory=set)  # It tests only the size of these tables.
     refreshes: bool = False  # Some loop lets other threads change the shadows' originals.
 
     def begin_attempt(self, argument_slots: int) -> None:
         self.argument_slots, self.inputs, self.sites = argument_slots, {}, {}
+        self.containers, self.sized = set(), set()
         self.refreshes = self.is_outdated = self.in_exit_test = self.has_tested_exit = False
 
     def fold_constant_tests(self) -> bool:

@@ -29,6 +29,7 @@ from tilery.frontend.objects.crossing_nodes import Name, NodeDraft, Nodes
 from tilery.frontend.objects.forms import FieldForm, ItemForm
 from tilery.frontend.objects.heap_structs import HeapType, InBlock, allocate_block
 from tilery.frontend.objects.list_storage import ListType
+from tilery.frontend.objects.on_demand import review_laziness
 from tilery.frontend.objects.structs import Struct
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
@@ -47,7 +48,7 @@ from tilery.ir.statements import (
 )
 from tilery.ir.types import ADDRESS, INDEX, OWNER
 from tilery.ir.visit import statements
-from tilery.runtime import printing
+from tilery.runtime import callbacks, printing
 from tilery.runtime.native.copy_out import IS_NEW
 
 _CALLS_PYTHON = CallSummary(draws=False)
@@ -57,10 +58,11 @@ _CONFLICT = "another thread has changed an object that this call changes too"
 def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list[Function]]:
     """Return the plan and its function, if any. Raise Restart if that has widened a type."""
     translation, shadows = entry.translation, entry.translation.shadows
-    if not (shadows.types or shadows.sent):
+    if not (shadows.types or shadows.sent or shadows.raised):
         return Crossing(), []
-    if shadows.lazy and any(map(_cannot_be_repeated, _all_code(entry))):
-        shadows.may_be_lazy = False
+    if shadows.lazy and not shadows.has_effects and any(map(_has_effect, _all_code(entry))):
+        shadows.has_effects = True
+        review_laziness(entry)
         raise Restart
     start = replace(entry.start, is_internal=True)
     b, shadows.is_crossing = Builder(translation, start, entry.mode), True
@@ -112,16 +114,16 @@ def _all_code(entry: Builder) -> Iterator[Stmt]:
     yield from statements(*(function.body for function in entry.translation.functions))
 
 
-def _cannot_be_repeated(stmt: Stmt) -> bool:
+def _has_effect(stmt: Stmt) -> bool:
     """Return whether it has an effect that stays when a call is declined half-way."""
     is_draw = isinstance(stmt, Call) and stmt.foreign and stmt.callee.draws
     return is_draw or (isinstance(stmt, HostCall) and stmt.function is printing.write)
 
 
 def _runs_python(stmt: Stmt) -> bool:
-    return isinstance(stmt, HostCall) or (
-        isinstance(stmt, Call) and stmt.callee.draws and stmt.foreign
-    )
+    if isinstance(stmt, HostCall):
+        return stmt.function is not callbacks.leave
+    return isinstance(stmt, Call) and stmt.callee.draws and stmt.foreign
 
 
 class _Writer:
@@ -164,7 +166,8 @@ class _Writer:
         if nodes.has_writes:  # While the call runs, the originals are out of date.
             self._dump_from(shown, is_result=True, is_copied=True)
         self._dump_from([*results, *filter(nodes.is_written, nodes.all)], is_result=True)
-        self._dump_from(shown, is_result=False)
+        raised = map(nodes.of, self._b.translation.shadows.raised)
+        self._dump_from([*shown, *raised], is_result=False)
 
     def _dump_from(
         self, pending: list[NodeDraft], is_result: bool, is_copied: bool = False
@@ -229,6 +232,11 @@ class _Writer:
                 self._make(node)
             with self._on(Operation.FILL, node):
                 self._fill(node)
+            if self._nodes.is_refilled(node):
+                assert isinstance(node.form, ItemForm)
+                with self._on(Operation.EMPTY, node):
+                    settings = list(self._row(node, str, self._fields).values())
+                    node.form.empty(self._b, self._twin(node), settings)
 
     def _row(self, node: NodeDraft, cls: type, start: Expr) -> dict[Name, Value]:
         """Return the values in a row: the fields if `cls` is `str`, and an item if it is `int`."""

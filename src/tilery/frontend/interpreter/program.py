@@ -60,6 +60,7 @@ def translate(
     handled_errors: FloatErrors = FloatErrors.NONE,
     rare_orders: bool = False,
     varying_texts: tuple[str, ...] = (),
+    loads_on_demand: bool = True,
     undo: bool = False,
     cold_branches: tuple[tuple[str, int, int], ...] = (),
     sees_threads: bool = True,
@@ -89,7 +90,7 @@ def translate(
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.can_undo = undo
-    translation.shadows.may_be_lazy = not has_device
+    translation.shadows.may_be_lazy = loads_on_demand and not has_device
     translation.watched.is_enabled = sees_threads
     translation.cold_branches = cold_branches
     translation.texts.add(arguments)

@@ -31,6 +31,9 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import escaped
 from tilery.frontend.core.latest import can_watch
 from tilery.frontend.core.refreshes import refresh
+from tilery.frontend.objects.forms import sites_of
+from tilery.frontend.objects.heap_structs import HeapType
+from tilery.frontend.objects.list_storage import ListType
 from tilery.ir import statements as s
 from tilery.ir.build import FALSE, all_of, and_, le, not_, or_
 from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, Load, Var
@@ -48,14 +51,14 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
     """Return the function with its waits completed, and note what they need of the next attempt."""
     watched = b.translation.watched
     if not watched.is_enabled or function.role is s.Role.OPERATION:
-        return function
+        return with_body(function, _without_marks(b, function.body))
     references = {var: ref for ref, (_, slots) in b.captured.items() for var in slots}
     references = {var: ref for var, ref in references.items() if can_watch(b, ref)}
     memory = cache(lambda: Memory(function))
 
     def is_callers(buffer: Buffer) -> bool:
         if buffer.alias_set is not AliasSet.ARRAYS:
-            return buffer in watched.sites and b.translation.has_shadows_at(watched.sites[buffer])
+            return buffer in watched.sites and _is_shared(b, buffer)
         is_bound = isinstance(effects(function.body).declares.get(buffer), s.Bind)
         on_host = is_bound and not b.translation.has_device
         return on_host and not isinstance(memory().root(buffer), Buffer)
@@ -68,11 +71,38 @@ def watch_waits(b: Builder, function: s.Function) -> s.Function:
     )
     for wait in found:
         _note(b, wait, references, reads)
-    body = _with_volatile_loads(b, function.body, found)
+    body = _without_marks(b, _with_volatile_loads(b, function.body, found))
     if watched.inputs:
         waiting = {wait.loop.id for wait in found}
         body = _InputPlacer(waiting, effects(body).names).block(body, {})
     return with_body(function, _with_refreshes(b, _with_checks(b, body, found, reads), found))
+
+
+def _is_shared(b: Builder, view: Buffer) -> bool:
+    """Return whether a view may be of a shadow. A size that the program changes is its own."""
+    shadows, watched, find = (
+        b.translation.shadows,
+        b.translation.watched,
+        b.translation.representative,
+    )
+    given = (sites_of(x) for x in shadows.types.values() if isinstance(x, HeapType | ListType))
+    sites = next((x for x in given if find(watched.sites[view]) in x), None)
+    if sites and view in watched.sized:
+        return not any(find(site) in sites for site, _ in shadows.writes)
+    return bool(sites)
+
+
+def _without_marks(b: Builder, body: s.Block) -> s.Block:
+    def rule(stmt: s.Stmt) -> s.Stmt:
+        if not isinstance(stmt, s.Block) or not any(map(_is_mark, stmt.body)):
+            return stmt
+        return replace(stmt, body=tuple(x for x in stmt.body if not _is_mark(x)))
+
+    return rewrite_statements(body, rule) if b.translation.watched.containers else body
+
+
+def _is_mark(stmt: s.Stmt) -> bool:
+    return isinstance(stmt, s.Call) and is_intrinsic(stmt, Intrinsic.NOTE_LOOKUP)
 
 
 def _is_nested(loop: s.Stmt, function: s.Function) -> bool:

@@ -212,6 +212,9 @@ class _DequeForm(ItemForm):
     def put(self, b: Builder, container: Value, position: Expr, item: Sequence[Value]) -> None:
         _items_of(b, container).append(b, *item)
 
+    def empty(self, b: Builder, container: Value, settings: Sequence[Value]) -> None:
+        call(b, get_attribute(b, container, "clear"))
+
     def settings(self, b: Builder, container: Value) -> dict[str, Value]:
         return {"maxlen": get_attribute(b, container, "maxlen")}
 

@@ -20,7 +20,14 @@ from tilery.frontend.core.shadows import Source
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import ValueType
 from tilery.frontend.objects import given
-from tilery.frontend.objects.forms import FieldForm, ItemForm, Reference, class_of, form_of
+from tilery.frontend.objects.forms import (
+    FieldForm,
+    ItemForm,
+    Reference,
+    class_of,
+    form_of,
+    sites_of,
+)
 from tilery.frontend.objects.heap_structs import HeapType
 from tilery.frontend.objects.list_storage import ListType
 
@@ -58,7 +65,7 @@ class Nodes:
     def __init__(self, b: Builder) -> None:
         self._b, self._translation, self._shadows = b, b.translation, b.translation.shadows
         self._by_site: dict[Hashable, NodeDraft] = {}
-        self._writes = list(self._shadows.writes)  # Filling a shadow does not count.
+        self._writes = self._shadows.writes
         seeded = -1
         while seeded != (seeded := len(self._shadows.seeded)):
             for site, name in list(self._shadows.reads):  # The site may since have met a source's.
@@ -89,16 +96,25 @@ class Nodes:
 
     def _fields_in(self, node: NodeDraft, accesses: Iterable[_Access]) -> list[str | None]:
         """Return the fields of those accesses that reach a node, or the storage of its model."""
-        type_, find = node.type, self._translation.representative
-        sites = {type_.merged_site}
-        if isinstance(type_, HeapType) and isinstance(node.form, ItemForm):
-            parts = (x for types in type_.fields.types.values() for x in types.members.values())
-            sites |= {find(site) for part in parts if (site := getattr(part, "site", None))}
+        find, sites = self._translation.representative, sites_of(node.type)
         return [name for site, name in accesses if find(site) in sites]
 
     def is_written(self, node: NodeDraft) -> bool:
         is_mutable = node.has_shadows and class_of(node.type) is not frozenset
         return is_mutable and bool(self._fields_in(node, self._writes))
+
+    def is_refilled(self, node: NodeDraft) -> bool:
+        """Return whether a loop may wait for another thread to change a table or a deque."""
+        watched = ((site, None) for site in self._translation.watched.containers)
+        can_change = class_of(node.type) not in (list, frozenset) and not self.is_written(node)
+        is_container = isinstance(node.form, ItemForm) and node.has_shadows
+        return is_container and can_change and bool(self._fields_in(node, watched))
+
+    def _expects_small(self, node: NodeDraft) -> bool:
+        shadows = self._shadows
+        is_walked = any(x in shadows.eager or x.shape.is_large for x in node.sources)
+        is_eager = is_walked or node.is_copied or not shadows.may_be_lazy
+        return not is_eager and any(x in shadows.small for x in node.sources)
 
     def has_natives(self, node: NodeDraft) -> bool:
         """Return whether compiled code may make such objects too."""
@@ -180,9 +196,8 @@ class Nodes:
         """Return the plan. `parameters` has the type of each slot of the entry that is a shadow."""
         roots = tuple((slot, self.of(x).number) for slot, x in enumerate(parameters) if x)
         numbers = tuple(self.of(type_).number for type_ in self._shadows.references)
-        return Crossing(
-            tuple(map(self._node, self.all)), numbers, roots, tuple(self._shadows.probes)
-        )
+        nodes, probes = tuple(map(self._node, self.all)), tuple(self._shadows.probes)
+        return Crossing(nodes, numbers, roots, probes, self._shadows.has_effects)
 
     def _node(self, node: NodeDraft) -> Node:
         type_, form, cls = node.type, node.form, class_of(node.type)
@@ -203,10 +218,21 @@ class Nodes:
                 Column(str(x), sigs[0].get(x), sigs[1].get(x), x in written) for x in names
             )
 
-        slots, flags = tuple(type_.slots().values()), (self.is_written(node), node.is_copied)
         of_list = type_.type_set.slots().values() if isinstance(type_, ListType) else ()
-        lazy = self._translation.is_lazy_at(type_.site), tuple(of_list)
-        return Node(kind, cls, slots, columns(str), columns(int), *flags, all_names, *lazy)
+        return Node(
+            kind,
+            cls,
+            tuple(type_.slots().values()),
+            fields=columns(str),
+            items=columns(int),
+            is_written=self.is_written(node),
+            is_copied=node.is_copied,
+            all_names=all_names,
+            is_lazy=self._translation.is_lazy_at(type_.site),
+            expects_small=self._expects_small(node),
+            is_refilled=self.is_refilled(node),
+            list_columns=tuple(of_list),
+        )
 
 
 def _as_input(sig: Sig) -> Sig:

@@ -19,6 +19,7 @@ from tilery.frontend.core.captures import current
 from tilery.frontend.core.latest import MODES, latest
 from tilery.frontend.core.refreshes import refresh
 from tilery.frontend.core.values import Value
+from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.forms import FIELD_FORMS
 from tilery.frontend.objects.heap_structs import InBlock
 from tilery.frontend.objects.held import Held
@@ -48,6 +49,13 @@ class AtPath(InBlock):
         if (found := at_path(value, inner)) is not value:
             _assume_unassigned(b, type(holder), inner)
         return found
+
+    def set(self, b: Builder, name: str, value: Value) -> None:
+        holder, inner = current(b, self.path), _extended(self.path, name)
+        is_captured = inner in b.captured and inner in b.translation.shadows.unassigned
+        is_unchanged = is_captured and isinstance(value, Array) and b.captured[inner][0] is value
+        if not is_unchanged or (type(holder), name) in b.translation.shadows.assigned:
+            super().set(b, name, value)  # `self.u += 1` leaves `u` the array that it was.
 
     def _holds_mode(self, holder: object, name: str) -> bool:
         if isinstance(holder, dict):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from types import SimpleNamespace
 
 from tilery.abi.crossing import Kind, OuterVariable, is_twister, kind_of_class
@@ -74,6 +74,10 @@ class ItemForm:
     def put(self, b: Builder, container: Value, position: Expr, item: Sequence[Value]) -> None:
         raise NotImplementedError
 
+    def empty(self, b: Builder, container: Value, settings: Sequence[Value]) -> None:
+        """Leave a container as `make` does."""
+        raise NotImplementedError
+
     def settings(self, b: Builder, container: Value) -> dict[str, Value]:
         return {}
 
@@ -112,6 +116,15 @@ def form_of(type_: ValueType) -> FieldForm | ItemForm:
     form = form_of_family(type_.family) if isinstance(type_, HeapType) else ITEM_FORMS[list]
     assert form
     return form
+
+
+def sites_of(type_: Reference) -> set[Hashable]:
+    """Return a type's merged site, and for a container those of the storage that its model has."""
+    sites, find = {type_.merged_site}, type_.translation.representative
+    if isinstance(type_, HeapType) and isinstance(form_of(type_), ItemForm):
+        parts = (x for types in type_.fields.types.values() for x in types.members.values())
+        sites |= {find(site) for part in parts if (site := getattr(part, "site", None))}
+    return sites
 
 
 def class_of(type_: Reference) -> type:

@@ -79,7 +79,10 @@ class List(Value):
         self.reference.translation.widen(self.reference.site, TypeSet.of(value))
 
     def length(self, b: Builder) -> Expr:
-        b.translation.watched.sites[self.header] = self.reference.site
+        watched = b.translation.watched
+        watched.sites[self.header] = self.reference.site
+        if watched.in_exit_test:
+            watched.containers.add(self.reference.site)
         self._check_not_being_sorted(b)
         return b.load(self.header, _LENGTH)
 

@@ -14,6 +14,7 @@ from tilery.frontend.core.registry import call, implements, method, method_alias
 from tilery.frontend.core.values import Slice, Static, Tuple, Value, alternatives, boolean, extent
 from tilery.frontend.core.wording import message_of
 from tilery.frontend.objects.list_storage import List, new_list
+from tilery.frontend.objects.on_demand import use_of_slice
 from tilery.frontend.objects.sequences import (
     are_equal,
     are_ordered,
@@ -56,7 +57,8 @@ def _position(b: Builder, items: List, subscript: Value, use: str = "list") -> E
 @implements(operator.getitem, on=List, first=True)
 def _get(b: Builder, items: List, subscript: Value, /) -> Value:
     if isinstance(subscript, Slice):
-        return call(b, _sliced, items, subscript)
+        with b.translation.shadows.using_at_most(use_of_slice(b, subscript)):
+            return call(b, _sliced, items, subscript)
     return items.load(b, _position(b, items, subscript))
 
 

@@ -15,7 +15,8 @@ from tilery.abi.signature import Sig, all_parts
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.shadows import Source, Use
-from tilery.ir.expressions import Expr, Var
+from tilery.frontend.core.values import Scalar, Slice
+from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import CallSummary
 from tilery.ir.visit import walk
@@ -30,6 +31,7 @@ def is_lazy(b: Builder, site: Hashable, use: Use = Use.PROBE) -> bool:
     translation, shadows = b.translation, b.translation.shadows
     if shadows.is_crossing:
         return False
+    use = min(use, shadows.widest_use)
     shadows.uses[site] = max(shadows.uses.get(site, use), use)
     if translation.is_lazy_at(site):
         return True
@@ -46,6 +48,18 @@ def use_of(b: Builder, index: Expr | None = None) -> Use:
                 return Use.WALK
             pending += [found] if (found := b.definition(var)) is not var else []
     return Use.PROBE_IN_LOOP if b.counters else Use.PROBE
+
+
+def use_of_slice(b: Builder, part: Slice) -> Use:
+    """Return how a slice uses its list. One with an open end may well take most of it."""
+    start, stop = (x.expr if isinstance(x, Scalar) else None for x in part.items[:2])
+    first = Const(0) if start is None else start
+    last = Const(-1) if stop is None else stop
+    if isinstance(first, Const) and isinstance(last, Const):
+        return Use.WALK if first.value >= 0 > last.value else use_of(b)
+    if start is None or stop is None:
+        return Use.WALK
+    return max(Use.PROBE_IN_LOOP, use_of(b, start), use_of(b, stop))
 
 
 def load(b: Builder, which: Intrinsic, *args: Expr) -> None:
@@ -65,11 +79,13 @@ def review_laziness(b: Builder) -> None:
     for site, use in (*shadows.uses.items(), *tables):
         uses[find(site)] = max(uses.get(find(site), use), use)
     containers = [x for x in sites if x.shape.items and not _has_fields(b, x)]
+    large = {sites[source] for source in containers if source.shape.is_large}
     for source in containers:
         use = uses.get(sites[source], Use.PROBE)
-        is_brief = use is Use.PROBE or (use is Use.PROBE_IN_LOOP and source.shape.is_large)
-        if not is_brief or kind_of_class(source.shape.cls) not in _PROBED:
+        if use is Use.WALK or kind_of_class(source.shape.cls) not in _PROBED:
             shadows.eager.add(source)
+        elif (use is Use.PROBE_IN_LOOP or shadows.has_effects) and sites[source] not in large:
+            shadows.small.add(source)
     keys = (
         x
         for one in containers
@@ -77,11 +93,12 @@ def review_laziness(b: Builder) -> None:
         for x in _linked(one, one.shape.items[:1])
     )
     shadows.eager |= {x for x in _reached(keys) if owner_of(x.shape.cls, "__hash__") is not object}
-    eager = {sites[source] for source in shadows.eager if source in sites}
+    eager = {sites[source] for source in shadows.eager | shadows.small if source in sites}
     probed = [x for x in containers if sites[x] not in eager]
     held = _reached(x for container in probed for x in _children(container))
     structs = (x for x in sites if x not in containers)
-    deferred = [x for x in structs if x in held or x in _reached(_children(x))]
+    follows_links = not shadows.has_effects
+    deferred = [x for x in structs if x in held or (follows_links and x in _reached(_children(x)))]
     chosen = {sites[x] for x in (*probed, *deferred)} - eager if shadows.may_be_lazy else set()
     old, shadows.lazy = shadows.lazy, {source for source in sites if sites[source] in chosen}
     is_guarded = not chosen.intersection(map(find, shadows.unguarded))

@@ -225,7 +225,8 @@ def _leave_kernel(b: Builder, exception: ExceptionObject) -> NoReturn:
                     b.fail(exception.cls, message)
                 case Tuple(()):
                     b.fail(exception.cls, "")
-        run_in_python(b, Deferred(type(None), callbacks.throw, (exception,)))
+        with b.translation.shadows.raising():
+            run_in_python(b, Deferred(type(None), callbacks.throw, (exception,)), callbacks.leave)
         b.fail(exception.cls, "")  # This is not reached.
     finally:
         b.handlers = handlers

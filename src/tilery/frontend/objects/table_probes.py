@@ -10,6 +10,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import implements
 from tilery.frontend.core.shadows import Use
 from tilery.frontend.core.texts import Textual
+from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives, extent
 from tilery.frontend.core.words import to_word
 from tilery.frontend.objects.heap_structs import InBlock
@@ -71,8 +72,26 @@ def _report(b: Builder, container: Value, key: Value, event: int) -> None:
     load(b, which, OwnerOf(storage.block), Const(len(probes) - 1), AddressOf(row), Const(event))
 
 
+def _note_lookup(b: Builder, container: Struct, key: Value | None) -> None:
+    """Mark an exit's test of a key or else of the size, for which a loop may be waiting."""
+    watched, storage = b.translation.watched, container.storage
+    if not (watched.in_exit_test and isinstance(storage, InBlock) and (not key or _is_plain(key))):
+        return
+    if b.translation.has_shadows_at(site := storage.reference.site):
+        table = _table(b, container)
+        assert isinstance(table, TableStorage)
+        watched.containers.add(site)
+        watched.sites[table.header] = site
+        if key is None:
+            watched.sized.add(table.header)
+        slots = TypeSet.of(key).pack_all(key) if key else ()
+        size = table.read(b, "key_count")
+        b.emit(intrinsic(Intrinsic.NOTE_LOOKUP, size, *slots, effects=NO_EFFECTS))
+
+
 @implements(table_for, unions=True)
 def _table_for(b: Builder, container: Struct, key: Value, /) -> Value:
+    _note_lookup(b, container, key)
     _report(b, container, key, SOUGHT)
     return _table(b, container)
 
@@ -83,6 +102,7 @@ implements(note_removed, unions=True)(lambda b, container, key: _report(b, conta
 
 @implements(size_of)
 def _size_of(b: Builder, container: Struct, /) -> Value:
+    _note_lookup(b, container, None)
     table, storage = _table(b, container), container.storage
     assert isinstance(table, TableStorage)
     size = table.read(b, "key_count")

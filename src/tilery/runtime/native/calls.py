@@ -202,7 +202,10 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
             count += 1
             matches = value and path.expected.match(path.expected, value, inputs, kept)
     matches = matches and (not kept.graph or plan.read_objects(Graph(kept.graph)))
-    matches = matches and not (kept.graph and plan.has_namespace(Graph(kept.graph)))
+    for index in range(entry.holder_count if matches else 0):
+        holder = read_capture(CapturePath(entry.holder_paths[index]), args)
+        matches = matches and holder and plan.claim_namespace(Graph(kept.graph), holder, False)
+        c.Py_DecRef(holder)
     if matches:
         has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
@@ -396,7 +399,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         if site.undoes_call:
             thread.link_count = 0
         write_back(thread, True)
-        values = site.values.box(site.values, slots, RUNNING)
+        graph = Graph(call.shadows)
+        is_last = site.raises and graph and call.writes_objects and not thread.in_task
+        is_current = not is_last or graph.plan.write_changes(thread, graph)
+        values = is_current and site.values.box(site.values, slots, RUNNING)
         if values and site.delegate_site:
             error = call_delegate(DelegateSite(site.delegate_site), site.handler, values)
         elif values and site.pure_function:
@@ -409,7 +415,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         if c.PyErr_Occurred() and (is_pure or site.only_prints) and _keep_interrupt(thread):
             is_due = is_pure  # The code that leads to the handler of Ctrl-C needs the result.
         elif c.PyErr_Occurred():
-            stop(call, RAISED if error else INTERRUPTED)
+            stop(call, RAISED if error or not is_current else INTERRUPTED)
         c.Py_DecRef(error)
         c.Py_DecRef(values)
     c.PyGILState_Release(gil)

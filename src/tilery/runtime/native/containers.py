@@ -88,7 +88,9 @@ def has_other_items(shadow: Shadow) -> int:
     if node.column_count == node.field_count or not shadow.old_values:
         return False
     if shadow.lazy_part and shadow.lazy_part.sought_keys:
-        return _has_other_keys(shadow)
+        size = shadow.lazy_part.first_size
+        is_resized = node.is_refilled and c.PyObject_Size(shadow.original) != size
+        return is_resized or _has_other_keys(shadow)
     probe = Shadow(machine.stack(Shadow.WORDS))
     c.memcpy(probe, shadow, Shadow.WORDS * WORD)
     probe.old_values = machine.stack(node.column_count)
@@ -267,7 +269,8 @@ def has_just_keys(holder: int, keys: int) -> int:
 
 def read_sequence(shadow: Shadow) -> Any:
     if shadow.paged_list:  # What lies behind the last page belongs to the list's own shadow.
-        end = shadow.first_item + PAGE * (shadow.first_item < shadow.paged_list.first_item)
+        end = shadow.first_item
+        end += shadow.paged_rows if end < shadow.paged_list.first_item else 0
         items = c.PyList_GetSlice(shadow.original, shadow.first_item, end)
     elif shadow.first_item:
         items = c.PyList_GetSlice(shadow.original, shadow.first_item, shadow.first_item + PAGE + 1)

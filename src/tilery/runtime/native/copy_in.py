@@ -13,6 +13,7 @@ from tilery.abi.models.objects import LARGE
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Converter, Holdings, Object, Owner
 from tilery.runtime.native.containers import CAPACITY, FIRST_COLUMN, LENGTH, field_value
+from tilery.runtime.native.handover import HAS_GIL
 from tilery.runtime.native.memory import allocate_alone, release, release_all
 from tilery.runtime.native.records import Thread
 from tilery.runtime.native.shadows import (
@@ -41,6 +42,8 @@ from tilery.runtime.native.shadows import (
 )
 
 EARLY_STRUCTS = 4
+# Once so many items have been copied that could have been loaded on demand, compiling again pays.
+MOST_NEEDLESS_ITEMS = 1 << 19
 
 
 def match_reference(converter: Converter, value: Object, slots: Words, kept: Holdings) -> int:
@@ -79,25 +82,37 @@ def read_objects(graph: Graph) -> int:
     return True
 
 
-def has_namespace(graph: Graph) -> int:
-    """Return whether a dict among the shadows also holds a module's or an instance's attributes.
+def claim_namespace(graph: Graph, instance: int, is_written: int) -> int:
+    """Return whether an instance's `__dict__` is neither a shadow nor another instance's.
 
-    A write through one name would not be seen through the other.
+    A write through one name would not be seen through the other. Its bucket gets a record that has
+    no node, and so the dict cannot become a shadow later either.
     """
-    shadow = graph.first_shadow if graph.plan.module_key else Shadow(0)
-    while shadow:
-        original = Object(shadow.original)
-        if original.ob_type == c.PyDict_Type and c.PyDict_GetItem(original, graph.plan.module_key):
-            return True
-        if shadow.node.has_own_dict:
-            own = c.PyObject_GenericGetDict(original, 0)
-            bucket = Words(own and bucket_of(graph, own))
-            c.Py_DecRef(own)
-            if not bucket or bucket[0]:
-                c.PyErr_Clear()
-                return True
-        shadow = shadow.next_shadow
-    return False
+    own = c.PyObject_GenericGetDict(instance, 0)
+    is_private = HAS_GIL and own and machine.int32(Words(own)[0]) == 2
+    bucket = Words(own and not is_private and bucket_of(graph, own))
+    c.Py_DecRef(own)
+    if not bucket:
+        c.PyErr_Clear()
+        return is_private
+    claim = Shadow(bucket[0] or take_words(graph, Shadow.WORDS))
+    if claim and not bucket[0]:
+        bucket[0] = claim
+        graph.shadow_count += 1
+        claim.original = own
+        claim.hidden = instance
+    if not claim or claim.node:
+        return False
+    claim.progress |= is_written
+    return claim.hidden == instance or not claim.progress
+
+
+def _has_one_name(graph: Graph, shadow: Shadow) -> int:
+    """Return whether no other object has the same contents, as a module has those of its dict."""
+    node = shadow.node
+    if node.node_class == c.PyDict_Type:
+        return not c.PyDict_GetItem(shadow.original, graph.plan.module_key)
+    return not node.has_own_dict or claim_namespace(graph, shadow.original, node.is_written)
 
 
 def _is_deferred(graph: Graph, shadow: Shadow) -> int:
@@ -109,7 +124,8 @@ def _is_deferred(graph: Graph, shadow: Shadow) -> int:
 
 def read_contents(graph: Graph, shadow: Shadow) -> int:
     copy_counter()[0] += 1
-    if _read_fields(graph, shadow) and _read_items(graph, shadow):
+    is_apart = not graph.plan.has_writes or _has_one_name(graph, shadow)
+    if is_apart and _read_fields(graph, shadow) and _read_items(graph, shadow):
         return True
     c.PyErr_Clear()
     graph.holdings.is_surprised = True
@@ -139,13 +155,21 @@ def _read_items(graph: Graph, shadow: Shadow) -> int:
         return True
     if node.is_lazy and shadow.progress == MET and not (shadow.paged_list or _defer(graph, shadow)):
         return False
+    if node.expects_small and shadow.progress == MET and _is_outgrown(shadow):
+        return False
     if not node.read_items(shadow):
         return False
     whole = shadow.paged_list
-    if whole and shadow.first_item < whole.first_item and item_count(shadow) != PAGE:
+    if whole and shadow.first_item < whole.first_item and item_count(shadow) != shadow.paged_rows:
         return False  # Another thread has shortened the list.
     items = Words(shadow.old_values + node.field_count * WORD)
     return read_rows(graph, shadow, items[0], items[node.column_count - node.field_count - 1])
+
+
+def _is_outgrown(shadow: Shadow) -> int:
+    count = c.PyObject_Size(shadow.original)
+    shadow.node.needless_items += count if count > LARGE else 0
+    return count > LARGE and shadow.node.needless_items > MOST_NEEDLESS_ITEMS
 
 
 def read_rows(graph: Graph, shadow: Shadow, keys: int, values: int) -> int:
@@ -181,26 +205,29 @@ def _defer(graph: Graph, shadow: Shadow) -> Any:
     if not is_list:
         graph.logging += 1
         part.unloaded_parts = count
+        part.first_size = count
         part.sought_keys = c.PyDict_New()
         part.key_log = c.PyList_New(0)
         return part.sought_keys and part.key_log
     last = (count - 1) >> PAGE_SHIFT
     shadow.first_item = last << PAGE_SHIFT
+    shadow.paged_rows = PAGE
     part.unloaded_parts = last
     part.page_count = last + (last >> 3) + 2
     part.page_marks = take_words(graph, (part.page_count >> 6) + 1)
     return part.page_marks
 
 
-def add_page(graph: Graph, whole: Shadow, number: int) -> Shadow:
-    """Queue a page of a lazy list to be read. Return 0 if memory has run out."""
+def add_pages(graph: Graph, whole: Shadow, first: int, count: int) -> Shadow:
+    """Queue a run of a lazy list's pages to be read. Return 0 if memory has run out."""
     page = add_shadow(graph, whole.node, whole.original)
     if page:
         c.memcpy(page + NATIVE, whole + NATIVE, whole.node.native_words * WORD)
         page.progress = MET
         page.paged_list = whole
-        page.first_item = number << PAGE_SHIFT
-        _clear_page(whole, number)
+        page.first_item = first << PAGE_SHIFT
+        page.paged_rows = count << PAGE_SHIFT
+        _clear_pages(whole, first, count)
     return page
 
 
@@ -208,11 +235,12 @@ def list_owners(shadow: Shadow) -> Words:
     return Words(Owner(Words(shadow + NATIVE)[2]).start)
 
 
-def _clear_page(shadow: Shadow, number: int) -> None:
-    shadow.lazy_part.page_marks[number >> 6] |= 1 << (number & 63)
+def _clear_pages(shadow: Shadow, first: int, count: int) -> None:
+    for number in range(first, first + count):
+        shadow.lazy_part.page_marks[number >> 6] |= 1 << (number & 63)
     for column in range(shadow.node.list_columns):
         size = shadow.node.column_sizes[column] * PAGE
-        c.memset(Owner(list_owners(shadow)[column]).start + number * size, 0, size)
+        c.memset(Owner(list_owners(shadow)[column]).start + first * size, 0, count * size)
 
 
 def _open_pages(thread: Thread, shadow: Shadow) -> int:
@@ -229,7 +257,7 @@ def _open_pages(thread: Thread, shadow: Shadow) -> int:
         header[FIRST_COLUMN + column] = owner.start
     header[LENGTH] = shadow.first_item + item_count(shadow)
     header[CAPACITY] = capacity
-    _clear_page(shadow, shadow.first_item >> PAGE_SHIFT)
+    _clear_pages(shadow, shadow.first_item >> PAGE_SHIFT, 1)
     return True
 
 
@@ -278,7 +306,7 @@ def release_twins(thread: Thread, graph: Graph) -> None:
         for column in range(shadow.node.list_columns if whole.progress == PARTIAL else 0):
             if shadow.node.counted_columns[column]:
                 rows = Owner(list_owners(whole)[column]).start + shadow.first_item * WORD
-                release_all(thread, Words(rows), PAGE)
+                release_all(thread, Words(rows), shadow.paged_rows)
         shadow = shadow.next_shadow
     shadow = graph.first_shadow
     while shadow:

@@ -64,7 +64,9 @@ def _export(thread: Thread, graph: Graph, node: Node, native: Words) -> Any:
         c.Py_IncRef(c._Py_NoneStruct)
         return c._Py_NoneStruct
     shadow = Shadow(Owner(native[0]).returned_as)
-    if not shadow or (graph.stage == RUNNING and node.is_copied and shadow.home != graph):
+    given = Graph(thread.call.shadows)
+    is_outdated = graph.stage == RUNNING and node.is_copied and not (given and given.stage == FINAL)
+    if not shadow or (is_outdated and shadow.home != graph):
         made = c.PyObject_CallOneArg(node.new_object, node.node_class)
         shadow = Shadow(made and add_shadow(graph, node, made))
         c.Py_DecRef(made)
@@ -84,6 +86,8 @@ def write_changes(thread: Thread, graph: Graph) -> int:
 
     The graph keeps the objects that are made from now on, so that a native one gets only one.
     """
+    if graph.stage == FINAL:  # A `raise` has done it.
+        return True
     graph.stage = FINAL
     graph.unvisited = graph.last_link
     thread.exports = graph

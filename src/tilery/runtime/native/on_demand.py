@@ -1,7 +1,7 @@
 """Loads the parts of lazy shadows when compiled code asks for them.
 
 A struct starts with no field. A long list starts with columns of full length, of which only the
-last page is filled; each other page gets a `Shadow` of its own. A large table starts empty.
+last page is filled; each run of others gets a `Shadow` of its own. A large table starts empty.
 
 Once an eighth of a container has been asked for, the rest is loaded too. Each routine returns
 `FOLLOWED`, or `CANNOT_FOLLOW` for a type that the entry does not accept, or `FAILED`.
@@ -16,7 +16,7 @@ from tilery.abi.native.language import Words, c, machine
 from tilery.abi.native.records import RUNNING, Converter, Owner, keep
 from tilery.runtime.native.containers import value_in
 from tilery.runtime.native.copy_in import (
-    add_page,
+    add_pages,
     build_twins,
     complete,
     list_owners,
@@ -133,12 +133,22 @@ def _load_pages(thread: Thread, shadow: Shadow, page: int) -> int:
     graph = shadow.home
     link = graph.unvisited
     part = shadow.lazy_part
+    is_next = page > 0 and _has_page(shadow, page - 1)  # A walk gets ever longer runs.
+    part.last_run = 2 * part.last_run if is_next and part.last_run else 1
+    part.part_requests += part.last_run
     is_whole = page == WHOLE or part.part_requests << SHARE_SHIFT > part.unloaded_parts
-    part.part_requests += 1
-    for one in range(0 if is_whole else page, part.page_count if is_whole else page + 1):
-        if not _has_page(shadow, one) and not add_page(graph, shadow, one):
-            c.PyErr_NoMemory()
-            return False
+    first = 0 if is_whole else page
+    end = (
+        part.page_count
+        if is_whole or page + part.last_run > part.page_count
+        else page + part.last_run
+    )
+    for one in range(first, end + 1):
+        if one == end or _has_page(shadow, one):
+            if one > first and not add_pages(graph, shadow, first, one - first):
+                c.PyErr_NoMemory()
+                return False
+            first = one + 1
     if not _build_met(thread, graph, link):
         return False
     if is_whole and shadow.progress == PARTIAL:
@@ -210,7 +220,7 @@ def _load_other_keys(thread: Thread, shadow: Shadow) -> int:
             value = value_in(shadow, key)
             c.PyList_Append(keys, key)
             c.PyList_Append(values, value)
-            if shadow.node.is_written:
+            if shadow.node.is_written or shadow.node.is_refilled:
                 c.PyDict_SetItem(sought, key, value)
     if c.PyErr_Occurred() or not read_rows(graph, shadow, keys, values):
         graph.holdings.is_surprised = True

@@ -87,6 +87,7 @@ class HostSite(Record):
     values: Converter
     undoes_call: int
     declines_call: int
+    raises: int  # It ends the call with an exception, which may hold the call's objects.
     only_prints: int  # The kernel may go on although it was cut short.
     delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
     pure_function: int  # It is 0 unless the site's function is a `PureCall`.
@@ -135,6 +136,8 @@ class EntryPoint(Record):
     captures: Words
     generator_count: int
     generator_paths: Words  # These lead to the bit generators whose states are captured.
+    holder_count: int
+    holder_paths: Words  # These lead to the instances whose fields are captured.
     result: Converter
     input_words: int
     output_words: int

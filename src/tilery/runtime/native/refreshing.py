@@ -14,8 +14,10 @@ from tilery.runtime.native.handover import ALONE, count_company, release_gil, st
 from tilery.runtime.native.records import RAISED, Thread
 from tilery.runtime.native.shadows import (
     CANNOT_FOLLOW,
+    EMPTY,
     FAILED,
     FILL,
+    FILLED,
     FOLLOWED,
     PARTIAL,
     Column,
@@ -79,16 +81,19 @@ def _has_changed(shadow: Shadow, if_written: int) -> int:
 
 
 def _read_again(thread: Thread, graph: Graph, shadow: Shadow) -> int:
-    """Fill a struct again, or a list that has kept its length. Return whether that was done."""
+    """Fill a shadow again, unless it is a list of another length. Return whether that was done."""
     node = shadow.node
+    if node.is_refilled and shadow.lazy_part:
+        return _forget_keys(thread, graph, shadow)
     size = (Shadow.WORDS + node.native_words) * WORD
     fresh = Shadow(machine.stack(Shadow.WORDS + node.native_words))
     c.memcpy(fresh, shadow, size)
     first = graph.unvisited
     has_items = node.column_count > node.field_count
-    if has_items and node.node_class != c.PyList_Type:
+    if has_items and node.node_class != c.PyList_Type and not node.is_refilled:
         return False
-    fits = read_contents(graph, fresh) and item_count(fresh) == item_count(shadow)
+    fits = read_contents(graph, fresh)
+    fits = fits and (node.is_refilled or item_count(fresh) == item_count(shadow))
     if not (fits and read_objects(graph)):
         drop_values(fresh, fresh.old_values)
         return False
@@ -98,4 +103,21 @@ def _read_again(thread: Thread, graph: Graph, shadow: Shadow) -> int:
     shadow.field_row = fresh.field_row
     shadow.item_rows = fresh.item_rows
     count = item_count(shadow) if has_items else True
+    if node.is_refilled and not operate(thread, shadow, EMPTY, 0):
+        return False
     return build_twins(thread, graph, Words(first)[0]) and operate(thread, shadow, FILL, count)
+
+
+def _forget_keys(thread: Thread, graph: Graph, shadow: Shadow) -> int:
+    """Leave a lazy table with none of its keys loaded."""
+    part = shadow.lazy_part
+    sought = c.PyDict_New()
+    if not sought:
+        return False
+    keep(graph.holdings, part.sought_keys)  # Compiled code may still use what it holds.
+    part.sought_keys = sought
+    part.first_size = c.PyObject_Size(shadow.original)
+    part.unloaded_parts = part.first_size
+    graph.incomplete += shadow.progress == FILLED
+    shadow.progress = PARTIAL
+    return operate(thread, shadow, EMPTY, 0)

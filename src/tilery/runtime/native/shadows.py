@@ -9,12 +9,12 @@ from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Converter, Holdings, Owner
 from tilery.runtime.native.records import Invocation, Thread
 
-MAKE, FILL, DUMP = range(3)  # These are the values of `crossing.Operation`.
+MAKE, FILL, DUMP, EMPTY = range(4)  # These are the values of `crossing.Operation`.
 # A shadow goes through these steps. An object that compiled code has made stays at the first.
 EXPORTED, MET, READ, PARTIAL, FILLED = range(5)
 # These are the outcomes of loading more, or of loading again.
 CANNOT_FOLLOW, FOLLOWED, FAILED = range(3)
-PAGE_SHIFT = 6
+PAGE_SHIFT = 4
 PAGE = 1 << PAGE_SHIFT  # A lazy list is loaded by so many items.
 FIRST_ARENA_WORDS = 256  # So much of a call's arena is on the stack.
 LEAST_CHUNK, LARGEST_CHUNK = 4 << 10, 1 << 20
@@ -30,7 +30,7 @@ class Plan(Record):
     number_class: int  # This is `np.number`.
     deleted_key: int  # A set has this object in the slots of its deleted keys.
     conflict: int  # This is the message of the error for an update that would be lost.
-    module_key: int  # Only a module's dict has this key. It is 0 if no dict can be a namespace.
+    module_key: int  # Only a module's dict has this key.
     last_rank: int
     has_writes: int
     has_views: int  # Some column may emit a view.
@@ -38,7 +38,7 @@ class Plan(Record):
     # The core of the library calls these routines, which are loaded after it.
     open_graph: Callable[..., int]
     read_objects: Callable[..., int]
-    has_namespace: Callable[..., int]
+    claim_namespace: Callable[..., int]
     build_twins: Callable[..., int]
     write_changes: Callable[..., int]
     release_twins: Callable[..., int]
@@ -77,6 +77,9 @@ class Node(Record):
     helper: int  # This is a method that `write_items` calls.
     has_own_dict: int
     is_lazy: int
+    is_refilled: int
+    expects_small: int
+    needless_items: int  # So many items of large containers have been copied all the same.
     list_columns: int
     column_sizes: Words
     counted_columns: Words
@@ -87,7 +90,9 @@ class LazyPart(Record):
 
     unloaded_parts: int  # These are pages or keys.
     part_requests: int
+    first_size: int  # A table's original had so many keys.
     page_count: int  # It includes spare pages, to which the list may grow.
+    last_run: int  # So many pages were loaded for the latest request.
     page_marks: Words  # There is a bit for each page that is loaded.
     sought_keys: int  # This dict gives what the original had for each key.
     key_log: int  # This list has keys, each followed by whether it was added or removed.
@@ -114,7 +119,8 @@ class Shadow(Record):
     hidden: int  # This was the owner's `returned_as`.
     lazy_part: LazyPart
     first_item: int  # A lazy list has only its last items, from this one on.
-    paged_list: Shadow  # If it is not 0, this is a page of that list.
+    paged_list: Shadow  # If it is not 0, this is a run of that list's pages.
+    paged_rows: int  # The list's own shadow has one page.
 
 
 NATIVE = Shadow.WORDS * WORD

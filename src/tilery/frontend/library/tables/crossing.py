@@ -51,6 +51,9 @@ class _DictForm(ItemForm):
     def put(self, b: Builder, container: Value, position: Expr, item: Sequence[Value]) -> None:
         call(b, _add_entry, container, *item)
 
+    def empty(self, b: Builder, container: Value, settings: Sequence[Value]) -> None:
+        call(b, _empty, container)
+
     def settings(self, b: Builder, container: Value) -> dict[str, Value]:
         return {name: get_attribute(b, container, name) for name in SETTINGS.get(container.cls, ())}
 
@@ -61,6 +64,10 @@ class _DictForm(ItemForm):
 def _reserve(mapping: Any, count: int) -> None:
     if count > FEWEST_ROWS:
         mapping.table.empty_table(count)
+
+
+def _empty(container: Any) -> None:
+    container.table.empty_table(0)
 
 
 def _add_entry(mapping: Any, key: Any, value: Any) -> None:
@@ -102,6 +109,9 @@ class _SetForm(ItemForm):
             return call(b, _put_in_row if item[1:] else _add_key, container, key, *item[1:])
 
         each(b, put_one, item[0])
+
+    def empty(self, b: Builder, container: Value, settings: Sequence[Value]) -> None:
+        call(b, _lay_out if settings else _empty, container, *settings)
 
     def settings(self, b: Builder, container: Value) -> dict[str, Value]:
         if not _has_numbers(container.value_type()):
