@@ -474,3 +474,18 @@ def test_a_loop_sees_another_thread_change_a_dict_a_set_or_a_deque(size):
     progress[0] = 0
     threading.Thread(target=change, daemon=True).start()
     assert kernel(values, keys, queue, progress) == (7, size + 1, size + 1, 5)
+
+
+def test_a_large_frozen_set_is_probed_unless_it_is_a_key():
+    def f(words, word):
+        return word in words, len(words), words
+
+    def g(ranks, words):
+        return ranks[words], 7 in words
+
+    words = frozenset(map(str, range(3000)))
+    kernel = compiled(f, optimise=False)
+    assert [kernel(words, x) for x in ("7", "x")] == [(True, 3000, words), (False, 3000, words)]
+    assert copied_by(kernel, words, "7") < 10
+    numbers = frozenset(range(3000))
+    assert compiled(g, optimise=False)({numbers: 1}, frozenset(range(3000))) == (1, True)

@@ -125,7 +125,7 @@ class Nodes:
     def check_laziness(self) -> None:
         """Raise Restart if a lazy node must be dumped whole, or in the order of a set's table."""
         for node in self.all:
-            is_ordered = class_of(node.type) is set and self.has_natives(node)
+            is_ordered = class_of(node.type) in (set, frozenset) and self.has_natives(node)
             if (node.is_copied or is_ordered) and self._translation.is_lazy_at(node.type.site):
                 self._shadows.eager.update(node.sources)
                 self._translation.is_stale = True

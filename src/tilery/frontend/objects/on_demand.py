@@ -22,7 +22,7 @@ from tilery.ir.statements import CallSummary
 from tilery.ir.visit import walk
 
 _LOADS = CallSummary(draws=False)
-_PROBED = (Kind.LIST, Kind.DICT, Kind.SET)
+_PROBED = (Kind.LIST, Kind.DICT, Kind.SET, Kind.FROZEN_SET)
 _MAX_STEPS = 64  # So many definitions are followed in search of a loop's counter.
 
 

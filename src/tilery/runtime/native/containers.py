@@ -104,7 +104,7 @@ def has_other_items(shadow: Shadow) -> int:
 
 def value_in(shadow: Shadow, key: int) -> Any:
     """Return what the original has for a key: its value, True in a set, or else `Missing`."""
-    if shadow.node.node_class == c.PySet_Type:
+    if shadow.node.column_count == shadow.node.field_count + 1:
         found = machine.int32(c.PySet_Contains(shadow.original, key)) > 0 and c._Py_TrueStruct
     else:
         found = c.PyDict_GetItem(shadow.original, key)
