@@ -10,7 +10,6 @@ import pytest
 from scipy import optimize
 
 import tilery
-from tests.support.scripts import run_script
 from tests.support.undecorated import same_as_undecorated
 
 log = logging.LoggerAdapter(logging.getLogger(__name__))  # It does not compile.
@@ -166,33 +165,29 @@ def test_what_cannot_gain_is_taken_out_of_the_function(true_counts):
     ]
 
 
-def test_a_tiny_function_gives_its_name_back(tmp_path):
-    source = """
-        import logging, pickle, types
+class Gauge:
+    log = logging.getLogger()
 
-        class Counter:
-            log = logging.getLogger()
+    @tilery.jit
+    def level(self, extra=1):
+        return self.log.level + extra
 
-            @tilery.jit
-            def level(self):
-                return self.log.level + 1
 
-        @tilery.jit
-        def square(n):
-            return n * n
+def test_a_tiny_function_steps_aside_but_for_arrays(true_counts):
+    def line(x, slope):
+        return x * slope + 1
 
-        @tilery.jit
-        def half(x):
-            return x / 2
-
-        assert {half(3) for _ in range(300)} == {1.5} and half is half.py_func
-        counter = Counter()
-        assert {(counter.level(), square(2**40)) for _ in range(400)} == {(31, 2**80)}
-        assert type(Counter.level) is type(square) is types.FunctionType
-        assert "square(" in repr(square.explain(2**40))
-        assert pickle.loads(pickle.dumps(square)) is square
-    """
-    run_script(tmp_path, source)
+    gauge, method = Gauge(), Gauge.level
+    assert {gauge.level() for _ in range(400)} == {gauge.log.level + 1}
+    assert Gauge.level is method and method._without_arrays is method.py_func
+    assert gauge.level(extra=3) == gauge.level.__call__(3) == gauge.log.level + 3
+    for x in (3, 2**70):
+        kernel = tilery.jit(line)
+        assert {kernel(x, 2) for _ in range(400)} == {line(x, 2)}
+        assert kernel._without_arrays and "not compiled" in repr(kernel.explain(x, 2))
+        before = len(kernel.compiled_for)
+        assert np.array_equal(kernel(slope=2, x=X), line(X, 2))
+        assert len(kernel.compiled_for) == before + 1
 
 
 class Tree:

@@ -32,6 +32,7 @@ from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry, dispatcher, on_loan
 from tilery.runtime.errstate import handled_errors
 from tilery.runtime.loans import Terms
+from tilery.runtime.vectorcall import Vectorcalled
 from tilery.targets.cpu import selected_cpu
 
 if TYPE_CHECKING:
@@ -53,15 +54,16 @@ def _mismatch(*values: object) -> object:
     return _MISMATCH
 
 
-class Kernel(Picklable):
+class Kernel(Vectorcalled, Picklable):
     # Each kernel has a `__call__` of its own, so that a call can go straight to native code.
-    __slots__ = ("__call__",)
+    __slots__ = ("__call__", "_without_arrays")
     __call__: Callable[..., Any]
+    _without_arrays: Callable[..., Any] | None  # If set, it serves the calls that pass no array.
     # The errors of a compilation that would only be raised again.
     _remembered_errors: tuple[type[Exception], ...] = (CompileError, OverflowError)
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
-        super().__init__(function, options)
+        Picklable.__init__(self, function, options)
         self._cache = cache
         self._trusts_cache = True
         self._draws = False  # This is set once it has been given a random generator.
@@ -77,7 +79,7 @@ class Kernel(Picklable):
         self._record_keys = RecordKeys()
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
-        self.__call__ = self._call_slowly
+        self.__call__, self._without_arrays = self._call_slowly, None
 
     def __repr__(self) -> str:
         return f"<tilery kernel {self.py_func.__qualname__}>"
@@ -258,6 +260,7 @@ class Kernel(Picklable):
         terms = Terms(library(), captures, may_undo=may_undo) if may_draw else None
         self._run = on_loan(library(), entries, terms, run) if terms else run
         self._entries = entries
+        self._enable_vectorcall(library())
         if run is not native:
             self.__call__ = dispatcher(library(), (), self._call_slowly)
         elif len(parameter_names(self._code)) == self._code.co_argcount:

@@ -10,6 +10,8 @@ from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tilery.abi.decorated import Decorated
 from tilery.api.interpreted import interpreted
 from tilery.api.kernel import WATCHERS, on_this_host
@@ -47,7 +49,6 @@ _TINY = 400  # For a function with less work, the mere call of a kernel is a bur
 
 class SplittingKernel(BailoutKernel):
     _takes_objects = True
-    _owner: tuple[type, str] | None = None  # This is the class that holds it, and under which name.
 
     def __init__(
         self,
@@ -61,9 +62,6 @@ class SplittingKernel(BailoutKernel):
         self._inherited = follower
         super().__init__(function, options, cache=cache)
 
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._owner = owner, name
-
     def _reset(self) -> None:
         super()._reset()
         for name in ("_info", "residual", "follower"):
@@ -75,7 +73,7 @@ class SplittingKernel(BailoutKernel):
         self._may_compile: bool | None = None
         self._refusal = ""  # This says why the whole function was last left to the interpreter.
         self._residual: FunctionType | None = None
-        self._was_called = self._is_settled = False
+        self._was_called = self._is_settled = self._has_met_arrays = False
         self._misses = self._watched = 0
         self._otherwise: Callable[..., Any] = self._call_slowly
         self.__call__ = self._call_first
@@ -91,6 +89,7 @@ class SplittingKernel(BailoutKernel):
             with COMPILER_LOCK:
                 if self.__call__ == self._call_first:
                     self.__call__ = dispatcher(library(cache=self._cache), (), self._otherwise)
+                    self._enable_vectorcall(library())
             return self.__call__(*args, **keywords)
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
@@ -125,7 +124,7 @@ class SplittingKernel(BailoutKernel):
     @property
     def runs_whole(self) -> bool:
         """Whether calls are still served by code for the whole function."""
-        return self.has_code and not self._is_settled
+        return self.has_code and not self._without_arrays
 
     def why_split(self) -> str:
         return self._refusal or "it has done too little work so far to repay compiling"
@@ -138,7 +137,10 @@ class SplittingKernel(BailoutKernel):
         from tilery.tools.report.section import FunctionReport
 
         try:
-            self._check_promising(self._values(args, keywords))
+            values = self._values(args, keywords)
+            if self._without_arrays and np.ndarray not in map(type, values):
+                raise Bailout(self._refusal)
+            self._check_promising(values)
             return super().explain(*args, **keywords)
         except (Bailout, CompileError, OverflowError) as error:
             self._refusal = str(Bailout.of(error))
@@ -244,6 +246,7 @@ class SplittingKernel(BailoutKernel):
     ) -> Any:
         __tracebackhide__ = True
         self._watched -= 1
+        self._has_met_arrays |= np.ndarray in map(type, (*args, *keywords.values()))
         if self._watched <= 0:
             self._watched, self.__call__ = 0, call
             then()
@@ -288,28 +291,23 @@ class SplittingKernel(BailoutKernel):
                 self._settle()
 
     def _settle(self) -> None:
-        self._is_settled, self._otherwise = True, self.residual
-        self.__call__ = self._call_first
-        self._step_aside_if_idle()
-
-    def _step_aside_if_idle(self) -> None:
-        is_idle = self._residual and self._residual.__code__ is self.py_func.__code__
-        if self._is_settled and is_idle and self._is_tiny():
-            self._step_aside()
+        """Leave calls to the interpreter. Those with arrays are another matter, if none has come."""
+        self._without_arrays = self._quickest_residual()
+        if self._has_met_arrays:
+            self._is_settled, self._otherwise = True, self.residual
+            self.__call__ = self._call_first
 
     def _step_aside(self) -> None:
-        """Give its name back to the function, unless an option changes what that computes."""
+        """Leave calls on numbers to the function, unless an option changes what that computes."""
         function, options = self.py_func, self.options
         is_plain = options.error_model == "python" and interpreted(function, options) is function
-        if not is_plain or options.fastmath or options.debug or self._inherited:
-            return
-        if self._owner and vars(self._owner[0]).get(self._owner[1]) is self:
-            type.__setattr__(*self._owner, function)
-        elif function.__globals__.get(function.__qualname__) is self:
-            function.__globals__[function.__qualname__] = function
-        else:
-            return
-        vars(function).update(explain=self.explain, py_func=function)
+        if is_plain and not (options.fastmath or options.debug):
+            self._refusal = "on numbers, it is over before a kernel is entered"
+            self._without_arrays = function
+
+    def _quickest_residual(self) -> Callable[..., Any]:
+        is_idle = self.split().__code__ is self.py_func.__code__
+        return self.py_func if is_idle and self.residual is self._residual else self.residual
 
     def _is_tiny(self) -> bool:
         return costs.work_of_function(self.py_func).least < _TINY
@@ -379,7 +377,7 @@ class SplittingKernel(BailoutKernel):
                 return self._residual
             if not self._entries and (reason or not (self._may_gain_whole() or self._is_tiny())):
                 self._is_settled, self._otherwise = True, interpreted(self._residual, self.options)
-                self.__call__ = self._call_first
+                self.__call__, self._without_arrays = self._call_first, self._otherwise
             for watch in WATCHERS:
                 watch(self, None)
         if reason:
@@ -395,4 +393,5 @@ class SplittingKernel(BailoutKernel):
         with COMPILER_LOCK, suppress(RecursionError):
             if self._residual and self._residual is not self.py_func:
                 self._residual.__code__ = build().__code__
-            self._step_aside_if_idle()
+            if self._without_arrays:
+                self._without_arrays = self._quickest_residual()

@@ -39,9 +39,9 @@ from tilery.runtime.native.state import handled_errors, settings, thread_limit
 from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
 STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
-# CPython counts the calls of the kernel and of `dispatch`. From 3.12 it counts C's calls apart, and
-# entering the interpreter is one of them.
-OWN_LEVELS = 2 if sys.version_info < (3, 12) else 4
+# CPython counts the call of `dispatch`. From 3.12 it counts C's calls apart, and entering the
+# interpreter is one of them.
+OWN_LEVELS = 1 if sys.version_info < (3, 12) else 3
 PTHREAD_ATTR_WORDS = 16
 # This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
 SIGNAL_INTERVAL = 80_000_000
@@ -132,7 +132,7 @@ def _call_instead(table: int, function: int, args: Words, count: int, keywords: 
 
     CPython then no longer guards the C stack, of which a direct call would take none.
     """
-    room = machine.stack(1) - _stack_floor() + STACK_RESERVE
+    room = stack_room()
     if room > 0 and room < STACK_RESERVE // 2:
         c.PyErr_SetObject(c.PyTuple_GetItem(table, 6), c.PyTuple_GetItem(table, 7))
         return 0
@@ -431,6 +431,11 @@ def prepare_calls(thread: Thread) -> int:
 def limit_stack(thread: Thread) -> None:
     """Record how far this thread's stack may grow."""
     thread.stack_floor = _stack_floor()
+
+
+def stack_room() -> Any:
+    """Return how many bytes are left of this thread's stack."""
+    return machine.stack(1) - _stack_floor() + STACK_RESERVE
 
 
 def _stack_floor() -> Any:
