@@ -33,8 +33,11 @@ class Backoff:
         """Return how many turns this leaves to the interpreter."""
         pause = max(min(self._failures // PATIENCE, MAX_PAUSE), at_least)
         self._failures += 1 + pause  # The turns that are skipped count too.
-        self.turns = chain(repeat(False, pause), _ALWAYS)
+        self.skip(pause)
         return 1 + pause
+
+    def skip(self, turns: int) -> None:
+        self.turns = chain(repeat(False, turns), _ALWAYS)
 
     def refuse(self, values: Iterable[object]) -> int:
         """Like `fail`. To find that objects are still refused takes as long as to survey them."""

@@ -17,9 +17,10 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
-from tilery.fallback import costs
 from tilery.fallback.bailout import Bailout, NeedsObjects
+from tilery.fallback.ledger import MAX_FAILURES, repays_compiling
 from tilery.fallback.places import check_plain
+from tilery.fallback.scope import Scope
 from tilery.options import Options
 from tilery.runtime import draws
 from tilery.runtime.entries import Entry
@@ -27,7 +28,8 @@ from tilery.runtime.entries import Entry
 # Each new string or function makes a new version. For the same types of data, this many may be
 # compiled, and then one more whenever the interpreter has done about as much work as that takes.
 MAX_VERSIONS = 12
-_COMPILING = 40 * costs.HOT
+# Code that the user has not decorated gets only so many, whatever their types.
+_MAX_FOLLOWED_VERSIONS = 3
 
 
 class BailoutKernel(Kernel):
@@ -35,6 +37,8 @@ class BailoutKernel(Kernel):
 
     _remembered_errors = (Bailout,)
     _takes_objects = False  # Places and copied lists would not be in step with the shadows.
+
+    scope: Scope
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         super().__init__(function, replace(options, undo=True), cache=cache)
@@ -78,6 +82,7 @@ class BailoutKernel(Kernel):
             raise
         except Exception as error:
             bailout = Bailout.of(error)
+            self.scope.ledger.failures += not isinstance(bailout, NeedsObjects)
             count = self._refused[str(bailout)] = self._refused[str(bailout)] + 1
             self._skips, self._obstacle = 16 ** (count - 1) - 1, bailout.again()
             raise bailout from None
@@ -103,10 +108,21 @@ class BailoutKernel(Kernel):
             self._skips -= 1
             raise self._obstacle.again()
         data = _without_constants(TupleSig(arguments))
-        if self._versions[data] >= MAX_VERSIONS and self.forgone < _COMPILING:
-            raise Bailout("it uses a string or a function that keeps changing")
+        if not repays_compiling(self.forgone):
+            if self._versions[data] >= MAX_VERSIONS:
+                raise Bailout("it uses a string or a function that keeps changing")
+            if self.scope.is_followed:
+                self._admit_followed()
         self._versions[data] += 1
         self.forgone = 0
+
+    def _admit_followed(self) -> None:
+        if self._refused and not self._entries:
+            raise self._obstacle.again()
+        if self._versions.total() >= _MAX_FOLLOWED_VERSIONS:
+            raise Bailout("its types, or a function that it is given, keep changing")
+        if self.scope.ledger.failures >= MAX_FAILURES:
+            raise Bailout("much else has failed to compile, and this has done too little work")
 
     def _check_entry(self, entry: Entry) -> None:
         super()._check_entry(entry)

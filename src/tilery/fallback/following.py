@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from tilery.abi.introspection import class_member
 from tilery.fallback import costs
 from tilery.fallback.function_info import is_own
+from tilery.fallback.ledger import Heat, Ledger
 from tilery.fallback.own_frames import without_own_frames
 from tilery.fallback.scope import Offer, Scope
 
@@ -32,9 +33,9 @@ class Follower:
     """Knows the helpers of one decorated function. `split` makes the kernel of each."""
 
     def __init__(
-        self, root: FunctionType, split: Callable[[FunctionType], SplittingKernel]
+        self, root: FunctionType, ledger: Ledger, split: Callable[[FunctionType], SplittingKernel]
     ) -> None:
-        self._root, self._split = root, split
+        self._root, self.ledger, self._split = root, ledger, split
         self.helpers: dict[int, Helper] = {}  # The key is the address of the code.
 
     def helper(self, function: FunctionType) -> Helper | None:
@@ -68,6 +69,7 @@ class Helper:
         self._work = costs.work_of_function(function)
         self._may_go_whole = not self._is_one_of_many and self.kernel.may_compile_whole()
         self._is_whole = False
+        self._heat = Heat(self.kernel.scope.ledger)
         self.is_idle = not (self._may_go_whole or self.kernel.scope.offers)
         self._next_review = _MIN_CALLS
         self._reviewed = self._window_start = self._gain_before = 0
@@ -101,7 +103,9 @@ class Helper:
             self._is_whole = self.kernel.runs_whole
             self._window_start, self._gain_before = calls, self._gain()
         elif self._may_go_whole:
-            if calls * (self._work.least + costs.ENTRY) + scope.cold_work >= costs.HOT:
+            work = (calls - self._reviewed) * (self._work.least + costs.ENTRY) + scope.cold_work
+            scope.cold_work = 0
+            if self._heat.add(work, is_spread=True):
                 self._is_whole, self._may_go_whole = True, False
         elif (count := calls - self._window_start) >= _WINDOW:
             gain = self._gain()

@@ -20,8 +20,10 @@ from tilery.fallback.bailout import Bailout, NeedsObjects, describe_limit, warn_
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.cold_branches import Branch, to_blame
 from tilery.fallback.gains import ONE_PASS
+from tilery.fallback.ledger import Heat
 from tilery.fallback.own_frames import merged
 from tilery.fallback.places import MISSING, Missing, Place, follow
+from tilery.fallback.probing import Probe
 from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.scope import Offer, Scope
 from tilery.fallback.variant import Variant
@@ -30,6 +32,7 @@ from tilery.runtime.printing import skip_printed
 MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 UNTESTED_RUNS = 50  # So many runs of a loop may be too short to pay, before it is offered less.
 MAX_CUTS = 12
+_CLEAR_GAIN = 3  # No estimate is so many times too low.
 _LEAST_RUNS = 4  # An estimate from fewer runs is not acted on.
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
@@ -60,7 +63,9 @@ class JitRegion(Offer):
         self._least_cost += 3 * costs.ENTRY * summary.is_resumable
         self.entry_cost = self._least_cost
         self.balance = UNTESTED_RUNS * self.entry_cost
-        self._may_cut, self._has_warned, self._heat = may_cut, False, 0
+        self._may_cut, self._has_warned, self._heat = may_cut, False, Heat(scope.ledger)
+        self._probe: Probe | None = None  # This has counted a run, of so many iterations.
+        self._probed_trips = self._cold_runs = 0
         self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
@@ -115,8 +120,13 @@ class JitRegion(Offer):
                 self.scope.cold_work += trips * self.work.least
                 self._too_short(self.entry_cost)
                 return None
-            if not self.warm_up(trips * self.work.expected):
+            if not self.warm_up(trips * self.work.expected, trips * self.work.least):
                 return None
+        if trips and self._is_in_doubt(trips):
+            self._probe, self._probed_trips = Probe(_CLEAR_GAIN * self.entry_cost), trips
+            lines = range(self.summary.first.lineno, self.summary.last_line + 1)
+            self._probe.count_while_in(sys._getframe(2), lines)
+            return None
         if not (outcome := self.run(inputs)):
             return None
         if self.summary.counter and type(outcome[self.counter]) is float:
@@ -135,6 +145,12 @@ class JitRegion(Offer):
             return outcome
         finally:
             del outcome  # It may hold an exception, whose traceback leads back to this frame.
+
+    def _is_in_doubt(self, trips: int) -> bool:
+        """Return whether only its inner loops, of unknown lengths, can repay copying its objects."""
+        if self._probe or self._runs < _LEAST_RUNS or not self.summary.takes_objects:
+            return False
+        return bool(self.work.depth) and trips * self.work.least < _CLEAR_GAIN * self.entry_cost
 
     @property
     def counter(self) -> int:
@@ -163,11 +179,21 @@ class JitRegion(Offer):
             variables[bound.id] if bound.id in variables else self.summary.info.global_value(bound)
         )
 
-    def warm_up(self, work: int) -> bool:
-        """Note some work that is at hand, and return whether it is time to compile."""
-        self._heat += work + self.entry_cost
+    def warm_up(self, work: int, least: int = 0) -> bool:
+        """Note some work that is at hand, and return whether it is time to compile.
+
+        While it is not, a region that is often entered for the `least` work skips some turns.
+        """
+        self._cold_runs += 1
+        if least and not self._is_hot and self._cold_runs > UNTESTED_RUNS:
+            turns = min(self.entry_cost * costs.TOLERANCE // least, self._cold_runs // 4)
+            self.backoff.skip(turns)
+            self._cold_runs += turns
+            work += turns * (work + self.entry_cost)
         # The whole function gets hot first, if it is called often.
-        if self._heat >= costs.HOT * (1 + self.scope.is_followed) or self.scope.has_device:
+        factor = 1 + self.scope.is_followed
+        is_hot = self._is_hot or self._heat.add(work + self.entry_cost, factor=factor)
+        if is_hot or self.scope.has_device:
             self.remark, self._is_hot = "", True
             return True
         self.remark = "it has done too little work so far to repay compiling"
@@ -264,6 +290,8 @@ class JitRegion(Offer):
         self.entry_cost = self._least_cost + costs.copying(objects, numbers)
         # An inner loop is likely to go through them.
         self.trip_work = self.work.least * (1 + (objects + numbers) // 2 * bool(self.work.depth))
+        if self._probe and not self._probe.has_enough:
+            self.trip_work = max(self._probe.work // self._probed_trips, 1)
         return not objects or bool(self.work.depth) or self.work.least >= costs.OBJECT
 
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
@@ -294,7 +322,7 @@ class JitRegion(Offer):
             work = size * self.work.least if work and self.work.depth else work
             if not work:
                 self.turn_down()
-            if not work or not (variant.kernel.has_code or self.warm_up(work)):
+            if not work or not (variant.kernel.has_code or self.warm_up(work, work)):
                 return None
             self.backoff.succeed()
         self.balance += work
@@ -316,6 +344,6 @@ class JitRegion(Offer):
     ) -> Variant | Bailout:
         options = replace(self.scope.options, cold_branches=summary.cold_branches)
         try:
-            return Variant(summary, depths, kinds, options, self.scope.cache)
+            return Variant(summary, depths, kinds, options, self.scope)
         except Exception as error:
             return Bailout.of(error)

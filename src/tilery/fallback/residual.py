@@ -42,6 +42,7 @@ from tilery.syntax.source import source_of
 # No source can name these variables. The first is deleted before any of the user's code runs.
 _OUTCOME, _CURSOR = "<outcome>", "<cursor {}>"
 
+_COUNT = "ledger.calls += 1"
 _GATHER = """
 try:
     outcome = inputs
@@ -155,6 +156,9 @@ class ResidualBuilder:
             if self._calls:
                 self._calls.skipped = self._cycle.names
         node.body = self._block(node.body)
+        if not self._scope.is_followed and any(offer.is_open for offer in self._scope.offers):
+            parts = {"ledger": self._constant(self._scope.ledger)}
+            node.body[:0] = _Template(parts, self._info.body[0]).visit(ast.parse(_COUNT)).body
         if self._cycle:
             node = self._cycle.rewrite(node, function, self._constants)
         if options.error_model == "numpy":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tilery.fallback.ledger import Ledger
 from tilery.options import Options
 
 
@@ -13,6 +14,7 @@ class Scope:
     options: Options
     cache: bool
     is_followed: bool  # The function has no decorator, so only what is hot is compiled.
+    ledger: Ledger
     # This is the work of the regions that were left to the interpreter since they were not hot yet.
     cold_work: int = 0
     gain: int = 0  # This is the work that compiled code has done, or will do once it is hot.

@@ -24,6 +24,7 @@ from tilery.fallback.bailout import Bailout, warn
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.gains import is_quicker_than_a_call, why_no_gain
+from tilery.fallback.ledger import Ledger
 from tilery.fallback.own_frames import without_own_frames
 from tilery.fallback.probing import Probe
 from tilery.fallback.scope import Scope
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 MAX_BACKOFFS = 64  # So many combinations of classes are remembered.
 _MISSES = 256  # After so many calls that the interpreter has had to make, some are watched.
 _SAMPLE = 32  # If three quarters of so many go the same way, the whole function is given up.
+_TRIALS = 8  # A helper that takes objects is compiled if one of so many calls would repay that.
 _TINY = 400  # For a function with less work, the mere call of a kernel is a burden.
 
 
@@ -69,11 +71,16 @@ class SplittingKernel(BailoutKernel):
         # The key is the classes of positional arguments for which the whole function was refused.
         self._backoffs: dict[tuple[type, ...], Backoff] = {}
         self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.
-        self.scope = Scope(replace(self.options, signatures=()), self._cache, bool(self._inherited))
+        options, follower = replace(self.options, signatures=()), self._inherited
+        self.scope = Scope(
+            options, self._cache, bool(follower), follower.ledger if follower else Ledger()
+        )
         self._may_compile: bool | None = None
         self._refusal = ""  # This says why the whole function was last left to the interpreter.
         self._residual: FunctionType | None = None
-        self._was_called = self._is_settled = self._has_met_arrays = False
+        self._was_called = self._is_settled = False
+        self._has_met_arrays = bool(follower)  # A helper that is given up is not asked again.
+        self._trials = _TRIALS if follower else 0
         self._misses = self._watched = 0
         self._otherwise: Callable[..., Any] = self._call_slowly
         self.__call__ = self._call_first
@@ -118,7 +125,7 @@ class SplittingKernel(BailoutKernel):
         def split(helper: FunctionType) -> SplittingKernel:
             return SplittingKernel(helper, self.scope.options, cache=self._cache, follower=follower)
 
-        follower = Follower(self.py_func, split)
+        follower = Follower(self.py_func, self.scope.ledger, split)
         return follower
 
     @property
@@ -202,6 +209,9 @@ class SplittingKernel(BailoutKernel):
             raise Bailout(reason)
 
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
+        if self._trials and (cost := self._doubtful_cost((*args, *keywords.values()))):
+            self._trials -= 1
+            return Redirect(functools.partial(self._call_probed, self.__call__, cost))
         classes = tuple(map(type, args))
         backoff = self._backoffs.get(classes)
         try:
@@ -219,6 +229,15 @@ class SplittingKernel(BailoutKernel):
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
+
+    def _doubtful_cost(self, values: tuple[object, ...]) -> int:
+        """Return what a call costs beyond the work that its text shows, if it copies objects."""
+        reached = [x for x in costs.with_fields(values) if not costs.is_plain_data(x)]
+        objects, numbers = costs.items_to_copy(values)
+        cost = costs.ENTRY // 2 + costs.copying(objects + len(reached), numbers)
+        excess = cost - costs.work_of_function(self.py_func).least if reached else 0
+        self._trials *= excess > 0
+        return max(excess, 0)
 
     def _note_refusal(self, classes: tuple[type, ...], args: tuple[object, ...]) -> None:
         if len(self._backoffs) > MAX_BACKOFFS:
@@ -278,7 +297,7 @@ class SplittingKernel(BailoutKernel):
         def gain() -> int:
             return sum(scope.gain for scope in {self.scope, *(x.kernel.scope for x in helpers)})
 
-        probe, before = Probe(self._code.co_filename, cost), gain()
+        probe, before = Probe(cost), gain()
         try:
             with probe.counting():
                 return residual(*args, **keywords)
@@ -286,7 +305,9 @@ class SplittingKernel(BailoutKernel):
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
         finally:
-            if probe.work + gain() - before < cost:
+            if probe.work + gain() - before >= cost:
+                self._trials = 0
+            elif not self._trials:
                 self._refusal = "its objects take longer to copy than it takes to run"
                 self._settle()
 

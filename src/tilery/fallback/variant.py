@@ -23,6 +23,7 @@ from tilery.fallback.outlining import outline
 from tilery.fallback.places import MISSING, Place, steps_of, store
 from tilery.fallback.region_summary import RegionSummary
 from tilery.fallback.resuming import resume
+from tilery.fallback.scope import Scope
 from tilery.fallback.shared_places import SharedPlaces
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
@@ -69,7 +70,7 @@ class Variant:
         depths: Sequence[int],
         kinds: Sequence[type | None],
         options: Options,
-        cache: bool,
+        scope: Scope,
     ) -> None:
         self._summary, self._options = summary, options
         reached = dict(zip(summary.paths, depths, strict=True))
@@ -90,7 +91,8 @@ class Variant:
         self._operands = [
             (names.index(name), dropped) for name, dropped in summary.operands if name in names
         ]
-        self.kernel = _RegionKernel(outlined.function, options, cache=cache)
+        self.kernel = _RegionKernel(outlined.function, options, cache=scope.cache)
+        self.kernel.scope = scope
         self.kernel._takes_objects = summary.takes_objects
         read_only = set(shared.numbers).intersection(outlined.parameters).difference(self._assigned)
         self._read_only = sorted(read_only)
