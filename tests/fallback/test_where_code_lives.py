@@ -201,7 +201,7 @@ def test_cells_of_a_jupyter_kernel(tmp_path, monkeypatch):
         assert run(f"%cd -q .\nawait asyncio.sleep(0){TOTAL}{check}") == "{'total': 12} True\n"
         run(TOTAL.replace("* 2", "* 3"))
         assert run(check) == "{'total': 18} True\n"
-        assert "FallbackWarning: the loop on line 4" in run("total(np.ma.arange(4))")
+        assert "FallbackWarning: the loop on line 6" in run("total(np.ma.arange(4))")
 
         run("def helper(x, i):\n    return x[i] + SHIFT")
         run("@tilery.njit\ndef pick(x, i):\n    return helper(x, i)")

@@ -180,15 +180,15 @@ class _Identity:
 
 def _weak_reference(reference: Reference) -> Callable[[], Reference]:
     source, place = reference.source, (reference.kind, reference.name, reference.attributes)
-    if isinstance(source, Query):
-        call = _weak((source.function, source.arguments))
-        return lambda: Reference(Query(*call()), *place)
-    function = _weak(source)
-    return lambda: Reference(function(), *place)
+    strong = _weak(source)
+    return lambda: Reference(strong(), *place)
 
 
 def _weak(value: object) -> Callable[[], Any]:
     """Return a function that gives the value back. Both raise ReferenceError if that cannot be."""
+    if isinstance(value, Query):
+        call = _weak((value.function, value.arguments))
+        return lambda: Query(*call())
     if is_tuple(value):
         cls, items = _weak(type(value)), list(map(_weak, value))
         return lambda: tuple.__new__(cls(), [item() for item in items])

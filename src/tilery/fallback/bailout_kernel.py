@@ -17,6 +17,7 @@ from tilery.abi.references import Reference
 from tilery.abi.signature import Sig, UnsupportedTypeError, sig_of
 from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
+from tilery.api.specialise import library
 from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.fallback.ledger import MAX_FAILURES, repays_compiling
 from tilery.fallback.places import check_plain
@@ -60,6 +61,10 @@ class BailoutKernel(Kernel):
     def objects_copied(self) -> int:
         """How many objects its calls have given shadows so far."""
         return sum(entry.shadows_made for entry in self._entries)
+
+    def copied(self) -> tuple[int, int]:
+        """Return that, and how many fields and items all kernels have copied either way."""
+        return self.objects_copied, library().copied_values.value if self._entries else 0
 
     @property
     def compiled_for(self) -> list[tuple[Sig, ...]]:

@@ -150,6 +150,11 @@ def copying(objects: int, numbers: int = 0) -> int:
     return 2 * OBJECT * objects // 3 + numbers // 2
 
 
+def crossing(objects: int, values: int, numbers: int) -> int:
+    """Return what a call has cost that copied so many values, some of them a list's `numbers`."""
+    return OBJECT * (objects + max(values - 3 * numbers, 0)) // 3 + numbers // 2
+
+
 def holds_objects(value: Any) -> bool:
     """Return whether it is a container, each of whose items costs as much to copy as an object."""
     if type(value) in _TABLES:

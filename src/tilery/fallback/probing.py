@@ -17,10 +17,10 @@ _NODES_PER_LINE = 8
 
 
 class Probe:
-    """Counts the lines that run, until they amount to `enough` work."""
+    """Counts the lines that run in a file and in its callees, until they amount to `enough` work."""
 
-    def __init__(self, enough: int) -> None:
-        self._enough = enough
+    def __init__(self, file: str, enough: int) -> None:
+        self._file, self._enough = file, enough
         self._lines = range(0)
         self.work = 0
 
@@ -53,7 +53,8 @@ class Probe:
             sys.settrace(None)
 
     def _trace(self, frame: FrameType, event: str, argument: object) -> Any:
-        if event == "call" and is_ours(frame.f_code.co_filename):
+        file, caller = frame.f_code.co_filename, frame.f_back
+        if file != self._file and (is_ours(file) or not (caller and caller.f_trace)):
             return None
         self.work += _NODES_PER_LINE
         if self.has_enough:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from operator import sub
 from types import FrameType
 from typing import Any
 
@@ -32,7 +33,7 @@ from tilery.runtime.printing import skip_printed
 MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand has this many.
 UNTESTED_RUNS = 50  # So many runs of a loop may be too short to pay, before it is offered less.
 MAX_CUTS = 12
-_CLEAR_GAIN = 3  # No estimate is so many times too low.
+_CLEAR_GAIN = 4  # A loop with so many times the work of its copying is sure to gain.
 _LEAST_RUNS = 4  # An estimate from fewer runs is not acted on.
 
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
@@ -65,7 +66,7 @@ class JitRegion(Offer):
         self.balance = UNTESTED_RUNS * self.entry_cost
         self._may_cut, self._has_warned, self._heat = may_cut, False, Heat(scope.ledger)
         self._probe: Probe | None = None  # This has counted a run, of so many iterations.
-        self._probed_trips = self._cold_runs = 0
+        self._probed_trips = self._cold_runs = self._numbers = 0
         self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
@@ -123,7 +124,8 @@ class JitRegion(Offer):
             if not self.warm_up(trips * self.work.expected, trips * self.work.least):
                 return None
         if trips and self._is_in_doubt(trips):
-            self._probe, self._probed_trips = Probe(_CLEAR_GAIN * self.entry_cost), trips
+            file = self.summary.info.function.__code__.co_filename
+            self._probe, self._probed_trips = Probe(file, _CLEAR_GAIN * self.entry_cost), trips
             lines = range(self.summary.first.lineno, self.summary.last_line + 1)
             self._probe.count_while_in(sys._getframe(2), lines)
             return None
@@ -287,11 +289,13 @@ class JitRegion(Offer):
     def _weigh_objects(self, inputs: tuple[Any, ...]) -> bool:
         """Note what to copy these inputs costs, and return whether the loop may repay that."""
         objects, numbers = costs.items_to_copy(inputs)
+        self._numbers = numbers
         self.entry_cost = self._least_cost + costs.copying(objects, numbers)
         # An inner loop is likely to go through them.
         self.trip_work = self.work.least * (1 + (objects + numbers) // 2 * bool(self.work.depth))
         if self._probe and not self._probe.has_enough:
-            self.trip_work = max(self._probe.work // self._probed_trips, 1)
+            # Compiled code too takes time over objects, so only half of that work is gained.
+            self.trip_work = max(self._probe.work // (2 * self._probed_trips), 1)
         return not objects or bool(self.work.depth) or self.work.least >= costs.OBJECT
 
     def _run(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
@@ -328,11 +332,12 @@ class JitRegion(Offer):
         self.balance += work
         self.scope.gain += work
         variant.kernel.forgone += work or self.work.expected * costs.TRIPS
-        copied = summary.takes_objects and variant.kernel.objects_copied
+        before = summary.takes_objects and variant.kernel.copied()
         outcome = variant.run(values, places)
-        if summary.takes_objects:  # The inputs' shapes do not show a tree or a chain.
-            copied = variant.kernel.objects_copied - copied
-            self.entry_cost = max(self.entry_cost, self._least_cost + costs.copying(copied))
+        if before:  # The inputs' shapes do not show a tree or a chain, nor what is copied back.
+            objects, items = map(sub, variant.kernel.copied(), before)
+            cost = self._least_cost + costs.crossing(objects, items, self._numbers)
+            self.entry_cost = max(self.entry_cost, cost)
         self.misses = 0
         try:
             return outcome

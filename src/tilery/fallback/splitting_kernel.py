@@ -189,7 +189,7 @@ class SplittingKernel(BailoutKernel):
             self._watch(_MISSES, self._step_aside)
         elif self._entries[0].has_shadows:
             least = costs.copying(*costs.items_to_copy(values))
-            self._watch(_SAMPLE, functools.partial(self._weigh_copying, least, self.objects_copied))
+            self._watch(_TRIALS, functools.partial(self._weigh_copying, least, self.objects_copied))
 
     def may_compile_whole(self) -> bool:
         """Return False if the function's text shows that it cannot."""
@@ -282,7 +282,7 @@ class SplittingKernel(BailoutKernel):
 
     def _weigh_copying(self, least: int, before: int) -> None:
         """If the last calls have copied more than the text accounts for, probe the next one."""
-        cost = max(least, costs.copying(self.objects_copied - before) // _SAMPLE)
+        cost = max(least, costs.copying(self.objects_copied - before) // _TRIALS)
         if cost > costs.work_of_function(self.py_func).least:
             self.__call__ = functools.partial(self._call_probed, self.__call__, cost)
 
@@ -297,7 +297,7 @@ class SplittingKernel(BailoutKernel):
         def gain() -> int:
             return sum(scope.gain for scope in {self.scope, *(x.kernel.scope for x in helpers)})
 
-        probe, before = Probe(cost), gain()
+        probe, before = Probe(self._code.co_filename, cost), gain()
         try:
             with probe.counting():
                 return residual(*args, **keywords)
