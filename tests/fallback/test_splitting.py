@@ -305,7 +305,7 @@ def test_a_kind_of_argument_that_failed_does_not_spoil_the_next():
     assert total(np.arange(4)) == 6 and total.compiled_for
 
 
-def test_changing_functions_do_not_compile_without_end(monkeypatch):
+def test_changing_functions_do_not_compile_without_end(monkeypatch, true_counts):
     monkeypatch.setattr("tilery.fallback.bailout_kernel.MAX_VERSIONS", 2)
 
     @tilery.jit

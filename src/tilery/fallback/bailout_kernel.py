@@ -19,11 +19,12 @@ from tilery.abi.weak_values import functions_in, weakly
 from tilery.api.kernel import Kernel
 from tilery.api.specialise import library
 from tilery.fallback.bailout import Bailout, NeedsObjects
+from tilery.fallback.costs import Tally
 from tilery.fallback.ledger import MAX_FAILURES, repays_compiling
 from tilery.fallback.places import check_plain
 from tilery.fallback.scope import Scope
 from tilery.options import Options
-from tilery.runtime import draws
+from tilery.runtime import class_memos, draws
 from tilery.runtime.entries import Entry
 
 # Each new string or function makes a new version. For the same types of data, this many may be
@@ -62,9 +63,9 @@ class BailoutKernel(Kernel):
         """How many objects its calls have given shadows so far."""
         return sum(entry.shadows_made for entry in self._entries)
 
-    def copied(self) -> tuple[int, int]:
-        """Return that, and how many fields and items all kernels have copied either way."""
-        return self.objects_copied, library().copied_values.value if self._entries else 0
+    def tally(self) -> Tally:
+        values = library().copied_values.value if self._entries else 0
+        return Tally(self.objects_copied, values, class_memos.renewals)
 
     @property
     def compiled_for(self) -> list[tuple[Sig, ...]]:

@@ -12,6 +12,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from numbers import Number
+from operator import sub
 from types import FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -32,6 +33,7 @@ ENTRY, PATH = 200, 100  # Entering a region costs this much, and so much more fo
 NUMPY_CALL = 50  # This is on a small array.
 ELEMENTS_PER_NODE = 8  # NumPy's own loops handle so many in one unit.
 OBJECT = 30  # This is for copying an object in and out, and for what compiled code does with it.
+RENEWAL = 1000  # This is for checking one fact about a class, once that has been assigned to.
 TRIPS = 30  # A loop is taken to be so long where nothing tells.
 TOLERANCE = 50  # For each unit that is lost, the interpreter does so many before the next try.
 
@@ -52,6 +54,20 @@ class Work(NamedTuple):
     def then(self, other: Work) -> Work:
         deepest = max(self.depth, other.depth)
         return Work(self.least + other.least, self.expected + other.expected, deepest)
+
+
+class Tally(NamedTuple):
+    """Counts what entering kernels has taken so far."""
+
+    objects: int  # One kernel has given them shadows.
+    values: int  # These are the fields and items that all kernels have copied, either way.
+    renewals: int
+
+    def cost_since(self, before: Tally, numbers: int = 0) -> int:
+        """Return the cost of the difference. So many values were `numbers` in lists, and cheap."""
+        objects, values, renewals = map(sub, self, before)
+        copied = objects + max(values - 3 * numbers, 0)
+        return OBJECT * copied // 3 + numbers // 2 + RENEWAL * renewals
 
 
 _UNKNOWN = Work(_CALL, _CALL * TRIPS, 2)
@@ -148,11 +164,6 @@ def items_to_copy(values: Iterable[object]) -> tuple[int, int]:
 
 def copying(objects: int, numbers: int = 0) -> int:
     return 2 * OBJECT * objects // 3 + numbers // 2
-
-
-def crossing(objects: int, values: int, numbers: int) -> int:
-    """Return what a call has cost that copied so many values, some of them a list's `numbers`."""
-    return OBJECT * (objects + max(values - 3 * numbers, 0)) // 3 + numbers // 2
 
 
 def holds_objects(value: Any) -> bool:

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from operator import sub
 from types import FrameType
 from typing import Any
 
@@ -332,11 +331,10 @@ class JitRegion(Offer):
         self.balance += work
         self.scope.gain += work
         variant.kernel.forgone += work or self.work.expected * costs.TRIPS
-        before = summary.takes_objects and variant.kernel.copied()
+        before = summary.takes_objects and variant.kernel.tally()
         outcome = variant.run(values, places)
         if before:  # The inputs' shapes do not show a tree or a chain, nor what is copied back.
-            objects, items = map(sub, variant.kernel.copied(), before)
-            cost = self._least_cost + costs.crossing(objects, items, self._numbers)
+            cost = self._least_cost + variant.kernel.tally().cost_since(before, self._numbers)
             self.entry_cost = max(self.entry_cost, cost)
         self.misses = 0
         try:

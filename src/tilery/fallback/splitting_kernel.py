@@ -188,8 +188,7 @@ class SplittingKernel(BailoutKernel):
         if not known and is_quicker_than_a_call(self._info, values):
             self._watch(_MISSES, self._step_aside)
         elif self._entries[0].has_shadows:
-            least = costs.copying(*costs.items_to_copy(values))
-            self._watch(_TRIALS, functools.partial(self._weigh_copying, least, self.objects_copied))
+            self._watch(_TRIALS, self._call_next_weighed)
 
     def may_compile_whole(self) -> bool:
         """Return False if the function's text shows that it cannot."""
@@ -280,11 +279,23 @@ class SplittingKernel(BailoutKernel):
         if 4 * (self._misses - before) >= 3 * _SAMPLE:
             self._settle()
 
-    def _weigh_copying(self, least: int, before: int) -> None:
-        """If the last calls have copied more than the text accounts for, probe the next one."""
-        cost = max(least, costs.copying(self.objects_copied - before) // _TRIALS)
-        if cost > costs.work_of_function(self.py_func).least:
-            self.__call__ = functools.partial(self._call_probed, self.__call__, cost)
+    def _call_next_weighed(self) -> None:
+        self.__call__ = functools.partial(self._call_weighed, self.__call__)
+
+    def _call_weighed(self, call: Callable[..., Any], /, *args: object, **keywords: object) -> Any:
+        """If entering this call costs more than the text accounts for, probe the next one."""
+        __tracebackhide__ = True
+        self.__call__, before = call, self.tally()
+        _, numbers = costs.items_to_copy((*args, *keywords.values()))
+        try:
+            return call(*args, **keywords)
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+        finally:
+            cost = self.tally().cost_since(before, numbers)
+            if cost > costs.work_of_function(self.py_func).least and self.__call__ is call:
+                self.__call__ = functools.partial(self._call_probed, call, cost)
 
     def _call_probed(
         self, call: Callable[..., Any], cost: int, /, *args: object, **keywords: object

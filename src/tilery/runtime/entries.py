@@ -41,7 +41,7 @@ from tilery.errors import (
 )
 from tilery.ir.types import OWNER
 from tilery.location import Location
-from tilery.runtime import callbacks, draws, printing
+from tilery.runtime import callbacks, class_memos, draws, printing
 from tilery.runtime.artifact import (
     CROSSING_SYMBOL,
     ENTRY_SYMBOL,
@@ -231,7 +231,7 @@ class Entry:
             return holder, [(get_attribute, key)]
         if isinstance(source, Query) and source.function in _ABOUT_MEMBERS:
             look_up = self._writer.routine(class_queries.look_up_answer)
-            return source.arguments[0], [(look_up, _memo(source))]
+            return source.arguments[0], [(look_up, class_memos.memo(source))]
         if isinstance(source, Query):
             return source.function, [(python_address("PyObject_CallObject"), source.arguments)]
         code = source.__code__
@@ -349,14 +349,6 @@ def _by_identity(capture: Capture) -> Capture:
     if isinstance(value, Undefined) or ConstantSig(peek(capture.reference)) != capture.sig:
         return capture
     return Capture(member, ConstantSig(value))
-
-
-def _memo(query: Query) -> tuple[object, ...]:
-    """Return what `look_up_answer` needs for a question that depends only on a class's members."""
-    cls = query.arguments[0]
-    hasattr(cls, "__slots__")  # A class gets its version when it is searched.
-    version = ctypes.c_int32.from_address(id(cls) + class_queries.VERSION_OFFSET).value
-    return version, query.function(*query.arguments), query.function, query.arguments
 
 
 def _uses_pool(artifact: Artifact) -> bool:

@@ -14,12 +14,12 @@ VERSION_OFFSET = (Object.WORDS + 46) * WORD  # This is where a type has its `tp_
 def look_up_answer(cls: int, memo: int) -> int:
     """Return a new reference to a function's result.
 
-    `memo` holds a version of the class, the result for that, the function and its arguments.
+    `memo` holds a version of the class, the result for that, and a function that renews them.
     """
     version = machine.int32(Words(cls + VERSION_OFFSET)[0])
-    if version and version == c.PyLong_AsLongLong(c.PyTuple_GetItem(memo, 0)):
-        answer: int = c.PyTuple_GetItem(memo, 1)
+    if version and version == c.PyLong_AsLongLong(c.PyList_GetItem(memo, 0)):
+        answer: int = c.PyList_GetItem(memo, 1)
         c.Py_IncRef(answer)
     else:
-        answer = c.PyObject_CallObject(c.PyTuple_GetItem(memo, 2), c.PyTuple_GetItem(memo, 3))
+        answer = c.PyObject_CallOneArg(c.PyList_GetItem(memo, 2), memo)
     return answer
