@@ -17,7 +17,7 @@ _NODES_PER_LINE = 8
 
 
 class Probe:
-    """Counts the lines that run in a file and in its callees, until they amount to `enough` work."""
+    """Counts the lines that run in a file and its callees, until they amount to `enough` work."""
 
     def __init__(self, file: str, enough: int) -> None:
         self._file, self._enough = file, enough

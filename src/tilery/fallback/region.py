@@ -148,7 +148,7 @@ class JitRegion(Offer):
             del outcome  # It may hold an exception, whose traceback leads back to this frame.
 
     def _is_in_doubt(self, trips: int) -> bool:
-        """Return whether only its inner loops, of unknown lengths, can repay copying its objects."""
+        """Return whether only inner loops, of unknown lengths, can repay copying its objects."""
         if self._probe or self._runs < _LEAST_RUNS or not self.summary.takes_objects:
             return False
         return bool(self.work.depth) and trips * self.work.least < _CLEAR_GAIN * self.entry_cost

@@ -323,7 +323,7 @@ class SplittingKernel(BailoutKernel):
                 self._settle()
 
     def _settle(self) -> None:
-        """Leave calls to the interpreter. Those with arrays are another matter, if none has come."""
+        """Leave calls to the interpreter, but for those with arrays if none has come yet."""
         self._without_arrays = self._quickest_residual()
         if self._has_met_arrays:
             self._is_settled, self._otherwise = True, self.residual

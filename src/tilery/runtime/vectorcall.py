@@ -1,4 +1,4 @@
-"""Lets CPython call a kernel as it calls a builtin: with no tuple of arguments, and no bound method.
+"""Lets CPython call a kernel as it calls a builtin: with no tuple of arguments or bound method.
 
 A class that is written in Python cannot ask for that. So a base that is made through the C API has
 the word for the function, and each subclass is given the flags.
