@@ -12,7 +12,6 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from numbers import Number
-from operator import sub
 from types import FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -65,7 +64,7 @@ class Tally(NamedTuple):
 
     def cost_since(self, before: Tally, numbers: int = 0) -> int:
         """Return the cost of the difference. So many values were `numbers` in lists, and cheap."""
-        objects, values, renewals = map(sub, self, before)
+        objects, values, renewals = (x - y for x, y in zip(self, before, strict=True))
         copied = objects + max(values - 3 * numbers, 0)
         return OBJECT * copied // 3 + numbers // 2 + RENEWAL * renewals
 

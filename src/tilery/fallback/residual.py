@@ -158,7 +158,7 @@ class ResidualBuilder:
         node.body = self._block(node.body)
         if not self._scope.is_followed and any(offer.is_open for offer in self._scope.offers):
             parts = {"ledger": self._constant(self._scope.ledger)}
-            node.body[:0] = _Template(parts, self._info.body[0]).visit(ast.parse(_COUNT)).body
+            node.body[:0] = _Template(parts, node.body[0]).visit(ast.parse(_COUNT)).body
         if self._cycle:
             node = self._cycle.rewrite(node, function, self._constants)
         if options.error_model == "numpy":

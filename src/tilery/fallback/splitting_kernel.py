@@ -67,7 +67,7 @@ class SplittingKernel(BailoutKernel):
     def _reset(self) -> None:
         super()._reset()
         for name in ("_info", "residual", "follower"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         # The key is the classes of positional arguments for which the whole function was refused.
         self._backoffs: dict[tuple[type, ...], Backoff] = {}
         self.regions: list[JitRegion] = []  # Splitting fills this in the order of the lines.

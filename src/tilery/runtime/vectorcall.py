@@ -38,10 +38,13 @@ def _base() -> Any:
     return base
 
 
-_Base = object if TYPE_CHECKING else _base()
+if TYPE_CHECKING:
+    _Base = object
+else:
+    _Base = _base()
 
 
-class Vectorcalled(_Base):  # type: ignore[misc, valid-type]
+class Vectorcalled(_Base):
     """A direct subclass has `__slots__` as `KernelObject` lists them, and binds like a function."""
 
     __slots__ = ()

@@ -29,7 +29,7 @@ def call_kernel(kernel: KernelObject, args: Words, flagged_count: int, keywords:
     return result
 
 
-def _is_plain_call(args: Words, count: int, keywords: int) -> int:
+def _is_plain_call(args: Words, count: int, keywords: int) -> Any:
     """Return whether no argument is an array, and the stack has room."""
     for index in range(count + (keywords and c.PyTuple_Size(keywords))):
         if Object(args[index]).ob_type == c.PyArray_Type:
