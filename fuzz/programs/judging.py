@@ -2,6 +2,7 @@
 
 import gc
 import re
+import signal
 import sys
 import warnings
 from collections import Counter
@@ -76,7 +77,7 @@ def _outcome(scope, make, function, finding_for):
     graph, _ = outline((result, scope.get("shared"), *given))
     del result
     gc.collect()
-    in_tuples = _references_of_tuples(outline(given)[1])
+    in_tuples = _references_of_tuples([[*arguments, scope.get("shared")], *outline(given)[1]])
     return Outcome(name, graph, [sys.getrefcount(x) - in_tuples[id(x)] for x in given])
 
 
@@ -93,19 +94,27 @@ def _references_of_tuples(objects):
 def limited(function):
     """Return the function, made to raise `Endless` after too many steps."""
 
+    def stop(*_):
+        raise Endless
+
     def run(*arguments):
         steps, before = count(), sys.gettrace()
 
         def trace(frame, event, argument):
             if next(steps) > _MAX_STEPS:
-                raise Endless
+                # Raising ends the tracing, and a `finally` may drop the exception.
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0.02, 0.02)
+                stop()
             return trace
 
+        signal.signal(signal.SIGVTALRM, stop)
         sys.settrace(trace)
         try:
             return function(*arguments)
         finally:
             sys.settrace(before)
+            if any(signal.setitimer(signal.ITIMER_VIRTUAL, 0)):
+                stop()
 
     return run
 

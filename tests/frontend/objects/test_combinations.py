@@ -44,3 +44,19 @@ def test_a_field_is_assigned_in_a_list_that_has_other_items_too():
         return failures
 
     assert_agrees(f, lambda: ([Node(1), 2, "a", (1, 2), None, [3]],))
+
+
+def test_reversed_ends_when_its_list_has_shrunk_past_it():
+    def f(n):
+        items, seen = list(range(3 * n)), []
+        for k, item in enumerate(reversed(items)):
+            seen.append(item)
+            del items[-1 - k // 2 :]
+        for pair in zip(reversed(items), range(n), strict=False):
+            seen += pair
+            items.clear()
+        late, empty = reversed(seen), list(reversed(items))
+        seen.pop()
+        return seen, list(late), empty
+
+    assert_same_graph(f, lambda: (3,))

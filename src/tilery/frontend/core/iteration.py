@@ -81,7 +81,8 @@ class Indexed(Iterator):
     unrolled: bool = False  # The bounds are constants, and each item is translated by itself.
     assume_independent: bool = False  # This comes from `prange(independent=True)`.
     rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
-    current_stop: Callable[[], Expr] | None = None  # It is set if the body may change the length.
+    # It is set if the body may change the length, and is asked before each position.
+    current_stop: Callable[[Expr], Expr] | None = None
     runs_code: bool = False  # Getting an item calls a function, so even a spare one matters.
 
     @property
@@ -150,13 +151,13 @@ class Indexed(Iterator):
         loops.any_rolled = True
         return True
 
-    def _run_while(self, b: Builder, body: Body, name: str, stop: Callable[[], Expr]) -> None:
+    def _run_while(self, b: Builder, body: Body, name: str, stop: Callable[[Expr], Expr]) -> None:
         position = b.cell(name, self.start)
 
         def whole(done: Leave) -> None:
             def step() -> None:
                 k = b.load(position)
-                branch(b, expr_builders.le(stop(), k), lambda: done(NONE))
+                branch(b, expr_builders.le(stop(k), k), lambda: done(NONE))
                 b.emit(Store(position, (), expr_builders.add(k, 1)))
                 self._step(b, body, name, k)
 
@@ -228,7 +229,8 @@ def iterator(b: Builder, iterable: Value) -> Iterator:
     if found.tracking and not found.tracking.ticket.use(b):
         found.tracking.origin.needs_state()
     if found.tracking and isinstance(found, Indexed) and found.current_stop:
-        found = replace(found, stop=b.let(found.current_stop()))  # It may have been made long ago.
+        # It may have been made long ago.
+        found = replace(found, stop=b.let(found.current_stop(found.start)))
     return replace(found, tracking=None)
 
 

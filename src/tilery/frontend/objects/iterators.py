@@ -235,7 +235,7 @@ def _count(b: Builder, start: Value = _ZERO, step: Value = _ONE) -> Value:
         return call(b, operator.add, start, call(b, operator.mul, integer(k), step))
 
     endless = Const(INDEX.limits[1])
-    return Indexed(endless, item, current_stop=lambda: endless)
+    return Indexed(endless, item, current_stop=lambda k: endless)
 
 
 @implements(zip)
@@ -244,9 +244,9 @@ def _zip(b: Builder, *iterables: Value, strict: Value = _FALSE) -> Value:
     if not sources:
         return iterator(b, Tuple(()))
 
-    def current_stop() -> Expr:
+    def current_stop(k: Expr) -> Expr:
         return reduce(
-            expr_builders.min_, (s.current_stop() if s.current_stop else s.stop for s in sources)
+            expr_builders.min_, (s.current_stop(k) if s.current_stop else s.stop for s in sources)
         )
 
     zipped = Indexed(
@@ -277,11 +277,20 @@ def _reversed(b: Builder, sequence: Value, /) -> Value:
     assert isinstance(items, Indexed)
     last = b.let(expr_builders.sub(items.stop, 1))
     count = _distance(b, items.stop, items.start)
+
+    def current_stop(k: Expr) -> Expr:
+        """End early once the list has become too short to have the next item."""
+        assert items.current_stop
+        position = expr_builders.sub(last, k)
+        is_there = expr_builders.lt(position, items.current_stop(position))
+        return expr_builders.select(is_there, count, 0)
+
     return Indexed(
         count,
         lambda k: items.item(expr_builders.sub(last, k)),
         unrolled=items.unrolled,
         rolling=items.rolling,
+        current_stop=items.current_stop and current_stop,
     )
 
 

@@ -78,7 +78,7 @@ def _delete(b: Builder, items: List, subscript: Value, /) -> None:
 @implements(iter, on=List)
 def _iter(b: Builder, items: List, /) -> Value:
     return Indexed(
-        items.length(b), lambda k: _get(b, items, extent(k)), current_stop=lambda: items.length(b)
+        items.length(b), lambda k: _get(b, items, extent(k)), current_stop=lambda k: items.length(b)
     )
 
 
