@@ -489,3 +489,10 @@ def test_a_large_frozen_set_is_probed_unless_it_is_a_key():
     assert copied_by(kernel, words, "7") < 10
     numbers = frozenset(range(3000))
     assert compiled(g, optimise=False)({numbers: 1}, frozenset(range(3000))) == (1, True)
+
+
+def test_only_lists_are_passed_in_without_a_gil(monkeypatch):
+    monkeypatch.setattr("tilery.frontend.objects.given.FREE_THREADED", True)
+    assert tilery.njit(lambda items: items[0], cache=False)([1.5]) == 1.5
+    with pytest.raises(tilery.CompileError, match="free-threaded"):
+        tilery.njit(lambda table, key: table[key], cache=False)({1: 2}, 1)

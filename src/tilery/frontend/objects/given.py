@@ -36,6 +36,7 @@ from tilery.ir.build import TRUE
 from tilery.ir.expressions import AliasSet, Buffer, Const, Expr
 from tilery.ir.statements import Bind
 from tilery.ir.types import ADDRESS, INDEX, Type
+from tilery.runtime.native.captures import FREE_THREADED
 from tilery.runtime.native.shadows import NATIVE
 
 MISSING = ConstantSig(Missing)
@@ -108,6 +109,12 @@ def type_of(b: Builder, source: Source) -> Reference:
     if b.translation.has_device and source.shape.cls is not list:
         name = source.shape.cls.__name__
         b.refuse(f"a GPU kernel cannot be given a {name}", "Pass its arrays and numbers instead.")
+    if FREE_THREADED and source.shape.cls is not list:
+        # The run-time library borrows their items, which another thread could free meanwhile.
+        b.refuse(
+            f"a {source.shape.cls.__name__} cannot be given to a kernel in a free-threaded Python",
+            "Make it in the kernel, or pass its arrays and numbers instead.",
+        )
     if source not in shadows.types:
         with _scratch(b, source) as scratch:
             if not _seed_fields(scratch, source):
