@@ -17,6 +17,7 @@ EXACT = f"""
 np.mgrid[0:k, minus:3], np.mgrid[:x:3j, 1:2:x, :1:1j], np.mgrid[x:k:5j]
 np.ogrid[:k:2j, 3:zero, f32[0, 0]:9:4j], np.s_[1, ::k][1].step, m[np.index_exp[1:]]
 np.mgrid[:minus, :2]
+tuple(v), tuple(v) == (1, 2)
 np.r_[v, k, 1:4, 0:1:3j, [x, 2]], np.r_[u8, 3], np.c_[m, 1:4], np.r_['0,2', v, w]
 np.r_[u8, big]
 np.block([[m, column], [row, x]]), np.block([v, k]), np.block(f)
@@ -132,8 +133,7 @@ def test_loops_that_write_overlapping_windows_keep_their_order():
         "t = m * 2; u = t; t.shape = 12; u",
         "t = m * 2; u = [t]; t.shape = 12; u",
         "t = m[1:]; u = t if yes else m; t.shape = 8; u",
-        "tuple(v) == (1, 2)",
-        "tuple(v)",
+        "tuple(v) + v[0]",
     ],
 )
 def test_refusals(snippet):
