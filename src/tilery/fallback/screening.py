@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import ModuleType, NoneType
 
 from tilery.abi.references import Lookup, Reference
-from tilery.fallback.bailout import Bailout
+from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.fallback.function_info import FunctionInfo
 from tilery.fallback.places import check_plain
 from tilery.fallback.region_exits import TakeExit
@@ -54,6 +54,8 @@ def _runs_code(info: FunctionInfo, node: ast.Attribute) -> bool:
     try:
         kind = Lookup.CELL if is_cell else Lookup.GLOBAL
         check_plain(Reference(info.function, kind, root, tuple(attributes)))
+    except NeedsObjects:  # The methods of containers and of the user's classes compile.
+        return False
     except Bailout:
         return True
     return False

@@ -161,6 +161,18 @@ def test_unpacked_arguments():
         tilery.njit(lambda rows: np.maximum(*rows))(np.ones((3, 2)))
 
 
+BOUNDS = {"low": 1.0, "high": 2.0}
+
+
+def test_jit_compiles_whole_with_a_method_of_a_global():
+    @tilery.jit
+    def function(n):
+        return sum(k * x for k in range(n) for x in BOUNDS.values())
+
+    assert function(1000) == function.py_func(1000)
+    assert function.runs_whole
+
+
 def test_exact_statistics():
     def function(x, n):
         values = x.tolist()[:n]

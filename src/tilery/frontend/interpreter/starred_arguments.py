@@ -84,7 +84,7 @@ def call_with_arguments(
         items, later = evaluate(node.value), args[n + 1 :]
         is_variadic = isinstance(callee, Static) and any(callee.value is x for x in VARIADIC)
         if isinstance(items, Iterator) and (is_variadic or _takes_several_sets(callee)):
-            items = call(b, tuple, items)
+            items = call(b, tuple if is_variadic else list, items)
         if not _is_open(b, items):
             return from_position(n + 1, (*given, *spread(b, items)))
         counts, rest_from = (found := _parameters(b, callee)).counts, found.rest_from
