@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from types import ModuleType
@@ -20,11 +19,9 @@ from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.captures import current, is_global_object
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.convert import truth
-from tilery.frontend.core.iteration import Body, Generator, for_each, tracked
-from tilery.frontend.core.iterator_classes import class_of_generators_in
+from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.registry import call
-from tilery.frontend.core.single_use import Origin, Ticket
 from tilery.frontend.core.values import (
     NONE,
     Method,
@@ -39,10 +36,22 @@ from tilery.frontend.core.values import (
 from tilery.frontend.core.variables import assigned
 from tilery.frontend.interpreter.array_attributes import ASSIGNABLE, assign_attribute
 from tilery.frontend.interpreter.closures import as_value
+from tilery.frontend.interpreter.comprehensions import (
+    Expressions,
+    dict_comprehension,
+    generator_expression,
+    inner_routine,
+    items_of,
+)
 from tilery.frontend.interpreter.displays import dict_display, set_display
-from tilery.frontend.interpreter.frame import Frame, Routine
+from tilery.frontend.interpreter.frame import Frame
+from tilery.frontend.interpreter.list_displays import (
+    ListAsTuple,
+    as_tuple,
+    is_numpys,
+    keyword_value,
+)
 from tilery.frontend.interpreter.messages import logged_in, messages_in
-from tilery.frontend.interpreter.namespaces import Namespace
 from tilery.frontend.interpreter.narrowing import assume
 from tilery.frontend.interpreter.starred_arguments import call_with_arguments, sequence_display
 from tilery.frontend.interpreter.stored_results import is_only_stored
@@ -56,24 +65,18 @@ from tilery.frontend.library.arrays.temporaries import (
 from tilery.frontend.library.logs import is_logging
 from tilery.frontend.library.scalars.wide_ints import apply, settle, takes_deferred
 from tilery.frontend.library.scipy.calls import takes_displays
-from tilery.frontend.library.tables.dicts import record_of
-from tilery.frontend.library.tables.record_dicts import record_behind
 from tilery.frontend.library.text.format_errors import may_fail
 from tilery.frontend.library.text.formatting import is_deferred, made
 from tilery.frontend.library.text.translating import global_table, translate
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.attributes import GlobalObject, get_attribute, set_attribute
-from tilery.frontend.objects.cursors import resumable
 from tilery.frontend.objects.enums import operate
 from tilery.frontend.objects.exceptions import formatted
 from tilery.frontend.objects.field_paths import needs_shadow
-from tilery.frontend.objects.stop_iteration import inside_iterator, outside_iterator
 from tilery.frontend.objects.structured import Structured
 from tilery.frontend.objects.tuples import unpack
 from tilery.ir.build import FALSE, TRUE
 from tilery.ir.expressions import Expr
-from tilery.syntax.closures import function_of
-from tilery.syntax.names import bound_names, read_names
 from tilery.syntax.source import FunctionNode
 
 _BINARY_NAMES: dict[type[ast.AST], str] = {
@@ -125,10 +128,6 @@ class Evaluated(ast.expr):
     def __init__(self, value: Value) -> None:
         super().__init__()
         self.result = value
-
-
-class _Display(ast.Tuple):
-    """Stands in a tree for a list display that is taken as a tuple."""
 
 
 def refuse_syntax(frame: Frame, node: ast.AST) -> NoReturn:
@@ -203,7 +202,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return _call(frame, node, evaluate(frame, function))
         case ast.Tuple(items):
             found = sequence_display(b, items, partial(evaluate, frame))
-            if not isinstance(node, _Display):
+            if not isinstance(node, ListAsTuple):
                 return found
             return found.items if isinstance(found, OpenTuple) else replace(found, is_display=True)
         case ast.Slice(start, stop, step):
@@ -230,7 +229,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             with b.within(node):
                 return call(b, list, sequence_display(b, items, partial(evaluate, frame)))
         case ast.GeneratorExp():
-            return _generator_expression(frame, node)
+            return generator_expression(frame, node, _OWN)
         case ast.Yield(item) if frame.yield_:
             yielded = evaluate(frame, item) if item else NONE
             with b.within(node):
@@ -242,7 +241,7 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
                 return for_each(b, iterable, frame.yield_, may_roll=not frame.is_library)
         case ast.ListComp():
             with b.within(node):
-                return call(b, list, _generator(frame, node))
+                return call(b, list, items_of(frame, node, _OWN))
         case ast.Dict():
             return dict_display(frame, node, evaluate)
         case ast.Set():
@@ -250,8 +249,8 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
         case ast.DictComp() | ast.SetComp():
             with b.within(node):
                 if isinstance(node, ast.DictComp):
-                    return _dict_comprehension(frame, node)
-                return call(b, set, _generator(frame, node))
+                    return dict_comprehension(frame, node, _OWN)
+                return call(b, set, items_of(frame, node, _OWN))
         case Evaluated():
             return node.result
         case ast.JoinedStr(pieces):
@@ -274,7 +273,7 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
     if is_plain and (taker := takes_deferred(callee)):
         marks = tuple(_unless_named(frame, x, b.mark()) for x in args)
         operands = tuple(
-            evaluate_operand(frame, as_tuple(x) if _is_numpy(callee) else x) for x in args
+            evaluate_operand(frame, as_tuple(x) if is_numpys(callee) else x) for x in args
         )
         with b.within(node):
             return _operated(frame, node, taker, operands, marks)
@@ -286,8 +285,8 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
         args = [ast.copy_location(Evaluated(_blocks(frame, args[0])), args[0])]
     elif takes_displays(callee):
         args = list(map(as_tuple, args))
-    elif _is_numpy(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
-        args = [as_tuple(arg, nested=_is_numpy(callee)) for arg in args]
+    elif is_numpys(callee) or (len(args) == 1 and callee in _READ_ONE_SEQUENCE):
+        args = [as_tuple(arg, nested=is_numpys(callee)) for arg in args]
 
     def finish(positional: tuple[Value, ...], named: dict[str, Value]) -> Value:
         with b.within(node):
@@ -295,7 +294,7 @@ def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
                 return operate(b, callee.value, *positional)
             return call(b, callee, *positional, **named)
 
-    keywords = [ast.keyword(k.arg, _keyword(callee, k)) for k in keywords]
+    keywords = [ast.keyword(k.arg, keyword_value(callee, k)) for k in keywords]
     outer = b.translation.logged
     b.translation.logged = logged_in(node) if is_logging(callee) else outer
     try:
@@ -317,10 +316,10 @@ def evaluate_iterable(frame: Frame, node: ast.expr) -> Value:
             function = ast.copy_location(ast.Attribute(known, "tolist", ast.Load()), method)
             with frame.b.within(node):
                 callee = evaluate(frame, function)
-            return _call(frame, node, callee)
+            return evaluate_call(frame, node, callee)
         case ast.Call(ast.Name("zip" | "enumerate") as name, args, keywords) if _are_plain(node):
             if (callee := evaluate(frame, name)) not in (Static(zip), Static(enumerate)):
-                return _call(frame, node, callee)
+                return evaluate_call(frame, node, callee)
             given = [evaluate_iterable(frame, arg) for arg in args]
             named = {x.arg or "": evaluate(frame, x.value) for x in keywords}
             frame.move_to(node)
@@ -383,14 +382,6 @@ def _unless_named(frame: Frame, node: ast.expr, mark: int) -> int | None:
     return None if is_named or frame.is_library else mark
 
 
-def as_tuple(node: ast.expr, *, nested: bool = True) -> ast.expr:
-    """Return a list display as a tuple, which costs nothing, where the two cannot be told apart."""
-    if not isinstance(node, ast.List | ast.Tuple):
-        return node
-    items = [as_tuple(item) for item in node.elts] if nested else node.elts
-    return ast.copy_location((_Display if isinstance(node, ast.List) else type(node))(items), node)
-
-
 def _blocks(frame: Frame, node: ast.expr) -> Value:
     """Return `np.block`'s argument, with tuples for list displays. NumPy rejects real ones."""
     if isinstance(node, ast.List) and not any(isinstance(x, ast.Starred) for x in node.elts):
@@ -401,23 +392,8 @@ def _blocks(frame: Frame, node: ast.expr) -> Value:
     return value
 
 
-def _keyword(callee: Value, keyword: ast.keyword) -> ast.expr:
-    """Return a keyword's expression. NumPy tells a list from a tuple as `axis` and as `out`."""
-    takes_either = _is_numpy(callee) and keyword.arg not in ("axis", "out")
-    return as_tuple(keyword.value) if takes_either or takes_displays(callee) else keyword.value
-
-
 def _is_operator(function: object) -> bool:
     return any(function is known for known in (*_OPERATORS.values(), *IN_PLACE.values()))
-
-
-def _is_numpy(callee: Value) -> bool:
-    """Return whether the callee is NumPy's, and so takes a list for an array or a shape."""
-    if isinstance(callee, Method):
-        return issubclass(callee.receiver.cls, np.ndarray)
-    function = callee.value if isinstance(callee, Static) else None
-    module = str(getattr(function, "__module__", ""))
-    return isinstance(function, np.ufunc) or module.partition(".")[0] == "numpy"
 
 
 def _library_module(frame: Frame, node: ast.expr) -> ModuleType | None:
@@ -519,96 +495,8 @@ def define(frame: Frame, node: FunctionNode) -> Value:
                 variable = Variable(b.site, parameter.arg)
                 b.bindings[variable] = assigned(b, evaluate(frame, default))
                 defaults.append((parameter.arg, variable))
-    inner = replace(_inner_routine(frame, node), defaults=tuple(defaults))
+    inner = replace(inner_routine(frame, node), defaults=tuple(defaults))
     return as_value(b, replace(inner, loop_depth=b.loop_depth) if defaults else inner)
-
-
-def _inner_routine(frame: Frame, node: FunctionNode) -> Routine:
-    outer, around = frame.routine, frame.namespace
-    inner = Routine(node, outer.function, outer.source, around, loop_depth=around.loop_depth)
-    return replace(inner, translation=frame.b.translation)
-
-
-def _generator_expression(frame: Frame, node: ast.GeneratorExp) -> Value:
-    """Return a generator. The variables that it reads stay alive until it has run."""
-    b, origin = frame.b, Origin.here(frame.b, node)
-    first = evaluate_iterable(frame, node.generators[0].iter)
-
-    def with_state() -> Value:
-        unstarted.use(b)
-        source = call(b, resumable, first)
-        return call(b, resumable, call(b, _inner_routine(frame, function_of(node)), source))
-
-    unstarted, running = Ticket(b), [False]
-    if origin.has_state:
-        return with_state()
-    items = _generator(frame, node, first)
-    later = read_names(node.elt, *node.generators[0].ifs, *node.generators[1:])
-    frame.lazy_reads.append((later, lambda: running[0] or unstarted.is_valid(b)))
-
-    def produce(body: Body) -> None:
-        unstarted.use(b)
-        running[0], body = True, outside_iterator(b, body)
-        try:
-            with inside_iterator(b, is_library=frame.is_library):
-                items.produce(body)
-        finally:
-            running[0] = False
-
-    cls = class_of_generators_in(frame.routine.function)
-    return tracked(b, Generator(produce), origin, cls, with_state)
-
-
-def _dict_comprehension(frame: Frame, node: ast.DictComp) -> Value:
-    """Return the dict. One that has just the keys of a record is a record too."""
-    b, clause = frame.b, node.generators[0]
-    source = evaluate(frame, as_tuple(clause.iter, nested=False))
-    items = _generator(frame, node, source)
-    name = clause.target.elts[0] if isinstance(clause.target, ast.Tuple) else clause.target
-    keeps_keys = getattr(node.key, "id", None) == getattr(name, "id", "")
-    if keeps_keys and not (clause.ifs or node.generators[1:]) and record_behind(b, source):
-        return record_of(b, items)
-    return call(b, dict, items)
-
-
-def _generator(
-    frame: Frame,
-    node: ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp,
-    given: Value | None = None,
-) -> Generator:
-    b, inner = frame.b, copy(frame)
-    first = given or evaluate_iterable(frame, node.generators[0].iter)
-    with b.within((node, "variables")):
-        names = bound_names(*(clause.target for clause in node.generators))
-        inner.namespace = Namespace.enter(b, node, names, frame.namespace, {})
-
-    def run(clauses: Sequence[ast.comprehension], iterable: Value, body: Body) -> None:
-        clause, *rest = clauses
-
-        def passed() -> None:
-            assume(inner, ast.BoolOp(ast.And(), clause.ifs), True, evaluate)
-            if rest:
-                run(rest, evaluate(inner, rest[0].iter), body)
-            elif isinstance(node, ast.DictComp):
-                body(Tuple((evaluate(inner, node.key), evaluate(inner, node.value))))
-            else:
-                body(evaluate(inner, node.elt))
-
-        def step(item: Value) -> None:
-            assign(inner, clause.target, item)
-            tests = ast.BoolOp(ast.And(), clause.ifs)
-            branch(b, condition(inner, tests) if clause.ifs else TRUE, passed)
-            inner.keep(bound_names(*(c.target for c in node.generators[: -len(clauses)])))
-
-        with b.within(clause):
-            name = getattr(clause.target, "id", "k")
-            for_each(b, iterable, step, name, may_roll=not frame.is_library)
-
-    def produce(body: Body) -> None:
-        run(node.generators, first, body)
-        inner.namespace.forget_holders(b)
-
-    return Generator(produce)
 
 
 def assign(frame: Frame, target: ast.expr, value: Value) -> None:
@@ -639,3 +527,6 @@ def store_attribute(frame: Frame, target: ast.Attribute, owner: Value, value: Va
         assign_attribute(frame, target, owner, value)
     else:
         set_attribute(b, owner, target.attr, value, is_library=frame.is_library)
+
+
+_OWN = Expressions(evaluate, evaluate_iterable, condition, assign)
