@@ -82,7 +82,7 @@ def dict_comprehension(frame: Frame, node: ast.DictComp, x: Expressions) -> Valu
     b, clause = frame.b, node.generators[0]
     source = x.evaluate(frame, as_tuple(clause.iter, nested=False))
     items = items_of(frame, node, x, source)
-    name = clause.target.elts[0] if isinstance(clause.target, ast.Tuple) else clause.target
+    name = (getattr(clause.target, "elts", None) or [clause.target])[0]
     keeps_keys = getattr(node.key, "id", None) == getattr(name, "id", "")
     if keeps_keys and not (clause.ifs or node.generators[1:]) and record_behind(b, source):
         return record_of(b, items)
