@@ -11,6 +11,7 @@ from scipy import optimize
 
 import tilery
 from tests.support.undecorated import same_as_undecorated
+from tilery.runtime import class_memos
 
 log = logging.LoggerAdapter(logging.getLogger(__name__))  # It does not compile.
 X = np.linspace(0.5, 3, 300)
@@ -142,6 +143,68 @@ def test_only_what_is_hot_is_compiled(true_counts):
     assert not compiled(kernel) and "too little work" in repr(kernel.explain(X, 10))
     kernel(np.ones(200_000), 10)
     assert compiled(kernel) == {"total", "__init__", "scaled"}
+
+
+def test_calls_that_are_alike_compile_only_in_the_first(true_counts):
+    def work(x):
+        log.debug("start")
+        return [log.debug("") or total(x) for _ in range(10)]
+
+    kernel, x = tilery.jit(work), X[:100]
+    assert [kernel(x) for _ in range(300)] == [work(x)] * 300 and not compiled(kernel)
+    (helper,) = kernel.follower.helpers.values()
+    assert helper.calls < 2000  # The others went straight to the function.
+    x = np.ones(200_000)
+    assert kernel(x) == [400_000] * 10 and compiled(kernel) == {"total"}
+
+
+def test_new_closures_do_not_keep_a_helper_compiling(true_counts):
+    def integrate(f, n):
+        s = 0.0
+        for i in range(n):
+            s += f(i)
+        return s
+
+    def work(n):
+        return [log.debug("") or integrate(lambda t, k=k: t * k, n) for k in range(7)]
+
+    kernel = tilery.jit(work)
+    with pytest.warns(tilery.FallbackWarning, match="keep changing"):
+        assert kernel(3000) == work(3000)
+    assert kernel.scope.ledger.successes == 3
+
+
+class Cell:
+    made = 0
+
+    def __init__(self, key):
+        self.links = [key, key + 1]
+
+
+def test_a_loop_that_copies_more_than_it_does_is_given_up(true_counts):
+    def work(cells):
+        s = 0
+        for _ in range(40):
+            log.debug("step")
+            for cell in cells:
+                for link in cell.links:
+                    s += link
+        return s
+
+    kernel, cells = tilery.jit(work), list(map(Cell, range(200)))
+    with pytest.warns(tilery.FallbackWarning):
+        assert kernel(cells) == work(cells)
+    assert 0 < kernel.regions[1].kernels[0].objects_copied < 20 * 400
+    assert sys.gettrace() is None
+
+
+def test_a_changed_class_is_asked_again_only_once(monkeypatch):
+    kernel, cell = tilery.njit(lambda cell: cell.links[0] + cell.made), Cell(1)
+    assert kernel(cell) == 1
+    monkeypatch.setattr(Cell, "made", 5)
+    assert kernel(cell) == 6
+    before = class_memos.renewals
+    assert kernel(cell) == 6 and class_memos.renewals == before > 0
 
 
 def depth(node):

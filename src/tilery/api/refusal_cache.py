@@ -47,6 +47,8 @@ class _Condition:
 class RefusalCache:
     """`obstacle` tells why a reference must not be resolved, as when that runs a user's code."""
 
+    checked = 0  # This counts the look-ups that all caches have repeated.
+
     def __init__(self, obstacle: Callable[[Reference], str | None]) -> None:
         self._obstacle = obstacle
         self._entries: dict[Hashable, tuple[Exception, list[_Condition]]] = {}
@@ -56,6 +58,7 @@ class RefusalCache:
         if not self._entries or not (entry := self._entries.get(key := _key(arguments))):
             return
         error, conditions = entry
+        RefusalCache.checked += len(conditions)
         if all(map(self._holds, conditions)):
             raise _without_frames(error)
         self._entries.pop(key, None)

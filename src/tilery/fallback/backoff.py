@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 
+from tilery.api.refusal_cache import RefusalCache
 from tilery.fallback.costs import is_plain_data
 
 PATIENCE = 16  # For each so many turns that the interpreter has had in a row, it gets one more.
 MAX_PAUSE = 500
+_FEW_CHECKS = 16
 _ALWAYS = repeat(True)
 
 
@@ -23,7 +25,7 @@ class Backoff:
     turns: Iterator[bool]
 
     def __init__(self) -> None:
-        self._failures = 0
+        self._failures = self._checked = 0
         self.turns = _ALWAYS
 
     def is_due(self) -> bool:
@@ -40,9 +42,13 @@ class Backoff:
         self.turns = chain(repeat(False, turns), _ALWAYS)
 
     def refuse(self, values: Iterable[object]) -> int:
-        """Like `fail`. To find that objects are still refused takes as long as to survey them."""
-        is_expensive = self._failures and not all(map(is_plain_data, values))
-        return self.fail(MAX_PAUSE // 8 if is_expensive else 0)
+        """Like `fail`. To find that objects are still refused takes as long as to survey them.
+
+        So it does if the refusal rests on many look-ups.
+        """
+        checked, self._checked = RefusalCache.checked - self._checked, RefusalCache.checked
+        is_expensive = checked > _FEW_CHECKS or not all(map(is_plain_data, values))
+        return self.fail(MAX_PAUSE // 8 if self._failures and is_expensive else 0)
 
     def succeed(self) -> None:
         self._failures = 0

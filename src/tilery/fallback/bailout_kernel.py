@@ -92,6 +92,7 @@ class BailoutKernel(Kernel):
             count = self._refused[str(bailout)] = self._refused[str(bailout)] + 1
             self._skips, self._obstacle = 16 ** (count - 1) - 1, bailout.again()
             raise bailout from None
+        self.scope.ledger.successes += 1
         self._arguments.append(weakly(arguments, functions_in(arguments)))
         return entry
 

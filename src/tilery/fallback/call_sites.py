@@ -90,7 +90,9 @@ class CallRewriter:
         followed.func = _at(ast.Call(self._member(site, "follow"), [call.func], []), old.func)
         if sum(isinstance(node, ast.Call) for node in all_nodes(old)) > _MAX_COPIED_CALLS:
             return followed
-        return _at(ast.IfExp(is_open, followed, call), old)
+        turns = ast.Attribute(self._constant(site.backoff), "turns", ast.Load())
+        is_due = ast.BoolOp(ast.And(), [is_open, ast.Call(self._constant(next), [turns], [])])
+        return _at(ast.IfExp(is_due, followed, call), old)
 
     def _handed_over(self, old: ast.expr, argument: ast.expr) -> ast.expr:
         value = self._info.global_value(old)

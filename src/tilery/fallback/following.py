@@ -1,6 +1,6 @@
 """Follows a residual function's calls into the user's own functions, which have no decorator.
 
-    y = helper(x)     ->     y = site.follow(helper)(x) if site.is_open else helper(x)
+    y = helper(x)     ->     y = site.follow(helper)(x) if site.is_open and ... else helper(x)
 
 `follow` returns something that does the same: at first the helper's own residual function, and once
 it is hot its kernel. No global and no class is changed, and no frame is added.
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilery.abi.introspection import class_member
 from tilery.fallback import costs
+from tilery.fallback.backoff import Backoff
 from tilery.fallback.function_info import is_own
 from tilery.fallback.ledger import Heat, Ledger
 from tilery.fallback.own_frames import without_own_frames
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 FOLLOW = 40  # Following one call costs this much.
 MAX_HELPERS = 1024
 _MIN_CALLS = 8  # Where there are fewer, to compile the whole gains nothing over its loops.
+_SAMPLED_CALLS, _MAX_SKIPS = 32, 32
 _WINDOW = 4096  # A helper is given up if so many calls have not repaid the following.
 
 
@@ -65,6 +67,7 @@ class Helper:
             function = FunctionType(self._code, self._globals, closure=cells)
         self.kernel = split(function)
         self.calls = 0
+        self.skips = 0  # Of so many calls and one more, only that one is followed.
         self._residual = self.kernel.split()
         self._work = costs.work_of_function(function)
         self._may_go_whole = not self._is_one_of_many and self.kernel.may_compile_whole()
@@ -72,13 +75,15 @@ class Helper:
         self._heat = Heat(self.kernel.scope.ledger)
         self.is_idle = not (self._may_go_whole or self.kernel.scope.offers)
         self._next_review = _MIN_CALLS
-        self._reviewed = self._window_start = self._gain_before = 0
+        self._reviewed = self._window_start = self._gain_before = self._successes = 0
 
     def target(self, function: FunctionType) -> Any:
         """Return what to call in place of the function, or None if that would gain nothing."""
         self.calls += 1
         if self.calls >= self._next_review:
             self._review()
+        elif self.skips and self._successes != self.kernel.scope.ledger.successes:
+            self.skips = 0
         if self.is_idle or function.__globals__ is not self._globals:
             return None
         residual = self._residual
@@ -104,7 +109,7 @@ class Helper:
             self._window_start, self._gain_before = calls, self._gain()
         elif self._may_go_whole:
             work = (calls - self._reviewed) * (self._work.least + costs.ENTRY) + scope.cold_work
-            scope.cold_work = 0
+            scope.cold_work, work = 0, work * (1 + self.skips)
             if self._heat.add(work, is_spread=True):
                 self._is_whole, self._may_go_whole = True, False
         elif (count := calls - self._window_start) >= _WINDOW:
@@ -112,20 +117,39 @@ class Helper:
             self.is_idle |= gain - self._gain_before < count * FOLLOW
             self._window_start, self._gain_before = calls, gain
         self._reviewed = calls
+        self.skips = self._affordable_skips()
 
-    def _gain(self) -> int:
-        """Return the gain so far of this helper and of those that it has called."""
+    def _affordable_skips(self) -> int:
+        """Return how seldom to follow a brief helper, while nothing under it is compiled."""
+        ledger = self.kernel.scope.ledger
+        self._successes = ledger.successes
+        if self.calls < _SAMPLED_CALLS or self._is_whole or ledger.calls < 2:
+            return 0
+        kernels = [helper.kernel for helper in self._reached()]
+        if any(x.runs_whole or any(region.kernels for region in x.regions) for x in kernels):
+            return 0
+        work = self._work.least + self._gain() // self.calls
+        # Each call of the decorated function must follow some, since its inputs may be larger.
+        most = min(self.calls // (4 * ledger.calls) + 1, self.calls // ledger.calls - 1, _MAX_SKIPS)
+        return max(min(2 * FOLLOW * costs.TOLERANCE // max(work, 1), most), 0)
+
+    def _reached(self) -> list[Helper]:
+        """Return this helper and those that it has called."""
         reached = [self]
         for helper in reached:
             sites = (x for x in helper.kernel.scope.offers if isinstance(x, CallSite))
             reached += dict.fromkeys(x for site in sites for x in site.helpers if x not in reached)
-        return sum(helper.kernel.scope.gain for helper in reached)
+        return reached
+
+    def _gain(self) -> int:
+        return sum(helper.kernel.scope.gain for helper in self._reached())
 
 
 class CallSite(Offer):
     def __init__(self, scope: Scope, follower: Follower, line: int) -> None:
         super().__init__(scope)
         self.line = line
+        self.backoff = Backoff()
         self.helpers: list[Helper] = []
         self._follower = follower
         self._known: dict[int, Helper] = {}
@@ -168,6 +192,8 @@ class CallSite(Offer):
                 return None
             self._known[id(function.__code__)] = helper
             self.helpers.append(helper)
+        if helper.skips and not helper.is_idle:
+            self.backoff.skip(helper.skips)
         return helper.target(function)
 
 

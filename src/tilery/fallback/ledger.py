@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilery.fallback import costs
 
 MAX_FAILURES = 12  # So many translations may fail, in one function and all its helpers, for free.
+_EAGERNESS = 4
 _REPAYING = 100  # To compile takes about so many times `costs.HOT`.
 
 
@@ -13,7 +14,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.calls = 0  # Its residual function counts them.
-        self.failures = 0
+        self.failures = self.successes = 0  # These count translations.
 
 
 def repays_compiling(work: int) -> bool:
@@ -38,4 +39,6 @@ class Heat:
             self._call, self._in_this_call = self._ledger.calls, 0
             work //= elapsed + 1 if is_spread else 1
         self._in_this_call += work
-        return self._in_this_call >= factor * costs.HOT or repays_compiling(self._total // factor)
+        # The first call is expected to wait for the compiler, and a later one may well be larger.
+        enough = factor * costs.HOT // (_EAGERNESS if self._call <= 1 else 1)
+        return self._in_this_call >= enough or repays_compiling(self._total // factor)

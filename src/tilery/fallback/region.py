@@ -33,8 +33,10 @@ MIN_ELEMENTS = 256  # Array statements gain from being compiled once an operand 
 UNTESTED_RUNS = 50  # So many runs of a loop may be too short to pay, before it is offered less.
 MAX_CUTS = 12
 _CLEAR_GAIN = 4  # A loop with so many times the work of its copying is sure to gain.
+_MAX_LOSSES = 16
 _LEAST_RUNS = 4  # An estimate from fewer runs is not acted on.
 
+_TOO_SHORT = "short runs are left to the interpreter, which is done before a kernel starts"
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
 _SIZED = (range, list, tuple, str, np.ndarray, dict, set)
 
@@ -57,6 +59,7 @@ class JitRegion(Offer):
         self.rest: JitRegion | None = None  # The loop is then offered to this, in stretches.
         self.is_beyond_limits = False  # It last stayed there for the sake of a big int or the like.
         self.short = -1  # A `range` of up to so many items is left to the interpreter.
+        self.long = sys.maxsize  # A longer one is offered even in a turn that is skipped.
         self.cuts: dict[Branch, str] = {}  # These are the branches left out, with the reasons.
         self.remark = ""  # This says why it was last found not to be worth a kernel.
         self._least_cost = costs.ENTRY + costs.PATH * len(summary.paths)
@@ -65,7 +68,7 @@ class JitRegion(Offer):
         self.balance = UNTESTED_RUNS * self.entry_cost
         self._may_cut, self._has_warned, self._heat = may_cut, False, Heat(scope.ledger)
         self._probe: Probe | None = None  # This has counted a run, of so many iterations.
-        self._probed_trips = self._cold_runs = self._numbers = 0
+        self._probed_trips = self._cold_runs = self._numbers = self._losses = 0
         self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
@@ -121,7 +124,9 @@ class JitRegion(Offer):
                 self._too_short(self.entry_cost)
                 return None
             if not self.warm_up(trips * self.work.expected, trips * self.work.least):
+                self.long = _CLEAR_GAIN * trips
                 return None
+            self.long = sys.maxsize
         if trips and self._is_in_doubt(trips):
             file = self.summary.info.function.__code__.co_filename
             self._probe, self._probed_trips = Probe(file, _CLEAR_GAIN * self.entry_cost), trips
@@ -207,15 +212,24 @@ class JitRegion(Offer):
         cost = self.entry_cost
         self.balance = max(min(self.balance + gain - cost, credit * self._least_cost), -2 * cost)
         self.scope.gain += max(gain - cost, 0)
+        self._losses *= gain <= cost
         return self.balance >= 0
 
     def _too_short(self, gain: int) -> None:
-        self.remark = "short runs are left to the interpreter, which is done before a kernel starts"
+        self.remark = _TOO_SHORT
         if self.summary.bounds:
             self.short = self.entry_cost // self.trip_work
         else:
             loss = max(self.entry_cost - gain, 0)
-            self.backoff.fail(loss * costs.TOLERANCE // max(gain, self.trip_work))
+            self.backoff.fail(self.pause_after(loss, max(gain, self.trip_work)))
+
+    def pause_after(self, loss: int, work: int) -> int:
+        """Return for how many turns of this work the interpreter takes over, after a loss.
+
+        The estimates are rough, so the pauses grow for as long as the losses go on.
+        """
+        self._losses = min(self._losses + 1, _MAX_LOSSES)
+        return loss * costs.TOLERANCE * self._losses // work
 
     def turn_down(self) -> None:
         self.backoff.fail()

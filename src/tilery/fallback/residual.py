@@ -52,7 +52,7 @@ except region.Unbound:
 """
 _OFFER = """
 outcome = None
-if region.is_open and is_long and next_(backoff.turns):
+if region.is_open and is_long and (next_(backoff.turns) or has_grown):
     gather
     outcome = region.enter(outcome)
 if outcome is None:
@@ -97,6 +97,10 @@ _IS_LONG = {
     2: "stop - start > region.short if type_(stop) is type_(start) is int_ else "
     "region.is_long(start, stop)",
     3: "region.is_long(start, stop, step)",
+}
+_HAS_GROWN = {
+    1: "type_(stop) is int_ and stop > region.long",
+    2: "type_(stop) is type_(start) is int_ and stop - start > region.long",
 }
 _READ = """
 try:
@@ -288,18 +292,21 @@ class ResidualBuilder:
         return self._fill(
             region,
             _OFFER,
-            is_long=self._is_long(region),
+            is_long=self._test_length(region, _IS_LONG, otherwise=True),
+            has_grown=self._test_length(region, _HAS_GROWN, otherwise=False),
             gather=self._gather(region),
             original=original,
             results=self._results(region),
         )
 
-    def _is_long(self, region: JitRegion) -> ast.expr:
-        if not (bounds := region.summary.bounds):
-            return ast.Constant(True)
+    def _test_length(
+        self, region: JitRegion, tests: Mapping[int, str], *, otherwise: bool
+    ) -> ast.expr:
+        if len(bounds := region.summary.bounds) not in tests:
+            return ast.Constant(otherwise)
         names = ("start", "stop", "step") if bounds[1:] else ("stop",)
         parts = dict(zip(names, bounds, strict=False))
-        return self._fill(region, _IS_LONG[len(bounds)], **parts)[0].value  # type: ignore[attr-defined, no-any-return]
+        return self._fill(region, tests[len(bounds)], **parts)[0].value  # type: ignore[attr-defined, no-any-return]
 
     def _gather(self, region: JitRegion, cursor: ast.expr | None = None) -> list[ast.stmt]:
         inputs = [_input(region, name, cursor) for name in region.summary.inputs]

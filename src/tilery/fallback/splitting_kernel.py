@@ -46,6 +46,7 @@ MAX_BACKOFFS = 64  # So many combinations of classes are remembered.
 _MISSES = 256  # After so many calls that the interpreter has had to make, some are watched.
 _SAMPLE = 32  # If three quarters of so many go the same way, the whole function is given up.
 _TRIALS = 8  # A helper that takes objects is compiled if one of so many calls would repay that.
+_MARGIN = 2  # A call's work must be so many times what it costs to copy its objects.
 _TINY = 400  # For a function with less work, the mere call of a kernel is a burden.
 
 
@@ -233,7 +234,7 @@ class SplittingKernel(BailoutKernel):
         """Return what a call costs beyond the work that its text shows, if it copies objects."""
         reached = [x for x in costs.with_fields(values) if not costs.is_plain_data(x)]
         objects, numbers = costs.items_to_copy(values)
-        cost = costs.ENTRY // 2 + costs.copying(objects + len(reached), numbers)
+        cost = _MARGIN * (costs.ENTRY // 2 + costs.copying(objects + len(reached), numbers))
         excess = cost - costs.work_of_function(self.py_func).least if reached else 0
         self._trials *= excess > 0
         return max(excess, 0)
@@ -293,7 +294,7 @@ class SplittingKernel(BailoutKernel):
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
         finally:
-            cost = self.tally().cost_since(before, numbers)
+            cost = self.tally().cost_since(before, numbers) * _MARGIN
             if cost > costs.work_of_function(self.py_func).least and self.__call__ is call:
                 self.__call__ = functools.partial(self._call_probed, call, cost)
 

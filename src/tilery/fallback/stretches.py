@@ -237,7 +237,7 @@ class Cursor:
         region = self._region
         if region.settle(count * min(region.trip_work, region.work.expected), credit=_CREDIT):
             return
-        region.pause += max(-region.balance * costs.TOLERANCE // region.work.least, 1)
+        region.pause += max(region.pause_after(-region.balance, region.work.least), 1)
         region.balance, self._limit = 0, None
         region.give_up(
             None if region.has_given_up else f"it leaves compiled code too often: {region.cause}"
