@@ -74,7 +74,7 @@ def _outcome(scope, make, function, finding_for):
         if (finding := finding_for(error)) is not None:
             return finding
         name = type(error).__name__
-    graph, _ = outline((result, scope.get("shared"), *given))
+    graph = outline((result, scope.get("shared"), *given))[0]
     del result
     gc.collect()
     in_tuples = _references_of_tuples([[*arguments, scope.get("shared")], *outline(given)[1]])

@@ -114,7 +114,7 @@ LITERALS = {
     "cell": ["Cell(<item>«;, hits=<int>»)"],
     "box": ["Box(<item>)"],
     "record": ["{'n': <int>, 'v': <item>}"],
-    "list": ["[<item>, <item>«;, <item>»]"] * 3 + ["[«;<item>»]", "[<item>] * «2;40»"],
+    "list": ["[<item>, <item>«;, <item>»]"] * 3 + ["[«;<item>»]", "([<item>] * «2;40»)"],
     "deque": ["deque([<item>, <item>]«;;, 3»)"],
     "dict": ["{<key>: <item>, <key>: <item>}"] * 4
     + ["{}", "OrderedDict([(<key>, <item>)])", "<counting_dict>"],
