@@ -25,7 +25,7 @@ KEPT = []
         (lambda rows: [rows[0], 1], ""),
         (lambda rows: [list(rows[0]), 1], "value"),
         (lambda rows: [rows[0], True], "value"),
-        (lambda rows: [rows.pop(), 1], "value"),
+        (lambda rows: rows.append(0) or [rows[0], 1], "value"),
         (lambda rows: rows[1], "IndexError, not no error"),
         (lambda rows: KEPT.append(rows) or [rows[0], 1], "references"),
     ],
