@@ -174,6 +174,21 @@ def test_new_closures_do_not_keep_a_helper_compiling(true_counts):
     assert kernel.scope.ledger.successes == 3
 
 
+def test_a_long_run_repays_another_version(true_counts):
+    def count(f, n):
+        for i in range(n):
+            if f(i):
+                break
+        return i
+
+    def work(lengths):
+        return [log.debug("") or count(lambda i, k=k: i > k, n) for k, n in enumerate(lengths)]
+
+    kernel = tilery.jit(work)
+    assert kernel([10**9] * 5) == [1, 2, 3, 4, 5]
+    assert kernel.scope.ledger.successes == 5
+
+
 class Cell:
     made = 0
 

@@ -69,6 +69,7 @@ class JitRegion(Offer):
         self._may_cut, self._has_warned, self._heat = may_cut, False, Heat(scope.ledger)
         self._probe: Probe | None = None  # This has counted a run, of so many iterations.
         self._probed_trips = self._cold_runs = self._numbers = self._losses = 0
+        self._at_hand = 0  # This is the work of the present run, if its length is plain.
         self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
@@ -118,6 +119,7 @@ class JitRegion(Offer):
 
     def _enter_loop(self, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         trips = self._trips(inputs)
+        self._at_hand = (trips or 0) * self.work.least
         if self.scope.is_followed and trips is not None and not self._is_hot:
             if trips * self.work.least < self.entry_cost and not self.work.depth:
                 self.scope.cold_work += trips * self.work.least
@@ -344,7 +346,7 @@ class JitRegion(Offer):
             self.backoff.succeed()
         self.balance += work
         self.scope.gain += work
-        variant.kernel.forgone += work or self.work.expected * costs.TRIPS
+        variant.kernel.forgone += max(work, self._at_hand) or self.work.expected * costs.TRIPS
         before = summary.takes_objects and variant.kernel.tally()
         outcome = variant.run(values, places)
         if before:  # The inputs' shapes do not show a tree or a chain, nor what is copied back.
