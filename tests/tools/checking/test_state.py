@@ -77,6 +77,7 @@ def appends_to_a_class():
 
 
 def calls_a_method():
+    np.ma.zeros(0)  # This keeps the function from compiling whole.
     LOG.keep({(float(tripled(ONES)[0]), 1)})
 
 
