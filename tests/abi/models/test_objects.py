@@ -249,12 +249,14 @@ def test_fields_are_as_good_as_arguments():
 
 
 def test_only_the_use_of_what_has_no_model_is_refused():
+    solver = Solver(2)
+    solver.lock = threading.Lock()
     for function, cause in [
         (lambda x: x.huge, "a list holds an int beyond 64 bits"),
-        (lambda x: x.log.name, "a Logger can only be passed along"),
+        (lambda x: x.lock.locked(), "a lock can only be passed along"),
     ]:
         with pytest.raises(CompileError, match=cause):
-            compiled(function)(Solver(2))
+            compiled(function)(solver)
 
 
 def copied_by(kernel, *args):
