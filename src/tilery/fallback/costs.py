@@ -28,7 +28,8 @@ from tilery.syntax.names import COMPREHENSIONS, LOOPS
 from tilery.syntax.source import source_of
 
 HOT = 500_000  # Code that is not compiled at once is compiled when it has cost this much.
-ENTRY, PATH = 200, 100  # Entering a region costs this much, and so much more for each access path.
+ENTRY = 200  # A call of a kernel costs this much, with a few look-ups around it.
+REGION, PATH = 600, 100  # Entering a region costs this much, and so much more for each access path.
 NUMPY_CALL = 50  # This is on a small array.
 ELEMENTS_PER_NODE = 8  # NumPy's own loops handle so many in one unit.
 OBJECT = 30  # This is for copying an object in and out, and for what compiled code does with it.

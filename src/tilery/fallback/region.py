@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from types import FrameType
 from typing import Any
 
@@ -38,6 +38,7 @@ _LEAST_RUNS = 4  # An estimate from fewer runs is not acted on.
 
 _TOO_SHORT = "short runs are left to the interpreter, which is done before a kernel starts"
 _KINDS: dict[type, type] = {cls: cls for cls in (Missing, np.ndarray, list)}
+_INTEGERS = frozenset({int, bool, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _SIZED = (range, list, tuple, str, np.ndarray, dict, set)
 
 
@@ -62,8 +63,8 @@ class JitRegion(Offer):
         self.long = sys.maxsize  # A longer one is offered even in a turn that is skipped.
         self.cuts: dict[Branch, str] = {}  # These are the branches left out, with the reasons.
         self.remark = ""  # This says why it was last found not to be worth a kernel.
-        self._least_cost = costs.ENTRY + costs.PATH * len(summary.paths)
-        self._least_cost += 3 * costs.ENTRY * summary.is_resumable
+        self._least_cost = costs.REGION + costs.PATH * len(summary.paths)
+        self._least_cost += costs.REGION * summary.is_resumable
         self.entry_cost = self._least_cost
         self.balance = UNTESTED_RUNS * self.entry_cost
         self._may_cut, self._has_warned, self._heat = may_cut, False, Heat(scope.ledger)
@@ -73,6 +74,7 @@ class JitRegion(Offer):
         self._uncut, self._is_hot, self._runs = summary, False, 0
         self._blamed: set[object] = {(None, "")}  # These obstacles have been looked into.
         self._adopt(summary)
+        self._bounds = list(map(self._getter, summary.bounds))
         while self.summary.obstacle and self._cut(self.summary.obstacle):
             pass
         obstacle = self.summary.obstacle
@@ -168,24 +170,30 @@ class JitRegion(Offer):
     def _trips(self, inputs: Sequence[Any]) -> int | None:
         """Return the length of a `for` loop, if that is plain to see."""
         summary = self.summary
-        variables = dict(zip(summary.inputs, inputs, strict=True))
-        with suppress(Bailout, KeyError, OverflowError, TypeError, ValueError):
-            if summary.bounds:
-                bounds = [self._bound(bound, variables) for bound in summary.bounds]
-                is_plain = all(isinstance(x, int | np.integer) for x in bounds)
-                return len(range(*bounds)) if is_plain else None
+        try:
+            if self._bounds:
+                bounds = [get(inputs) for get in self._bounds]
+                return len(range(*bounds)) if _INTEGERS.issuperset(map(type, bounds)) else None
             if summary.sequence:
-                steps, value = follow(summary.sequence, variables)
+                steps, value = follow(
+                    summary.sequence, dict(zip(summary.inputs, inputs, strict=True))
+                )
                 is_plain = type(value) in _SIZED and len(steps) == len(summary.sequence.steps)
                 return len(value) if is_plain else None  # type: ignore[arg-type]
+        except (Bailout, KeyError, OverflowError, TypeError, ValueError):
+            pass
         return None
 
-    def _bound(self, bound: ast.expr, variables: dict[str, Any]) -> Any:
+    def _getter(self, bound: ast.expr) -> Callable[[Sequence[Any]], Any]:
+        """Return what finds the value of a range's bound, given the inputs."""
+        summary = self.summary
         if not isinstance(bound, ast.Name):
-            return bound.value if isinstance(bound, ast.Constant) else ast.literal_eval(bound)
-        return (
-            variables[bound.id] if bound.id in variables else self.summary.info.global_value(bound)
-        )
+            return lambda _: (
+                bound.value if isinstance(bound, ast.Constant) else ast.literal_eval(bound)
+            )
+        if bound.id in summary.inputs:
+            return itemgetter(summary.inputs.index(bound.id))
+        return lambda _: summary.info.global_value(bound)
 
     def warm_up(self, work: int, least: int = 0) -> bool:
         """Note some work that is at hand, and return whether it is time to compile.
