@@ -1,10 +1,12 @@
+from enum import IntEnum
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.support.oracle import assert_same
-from tests.support.structs import blocks
+from tests.support.structs import blocks, translated
+from tilery.ir.statements import If
 
 
 def step(state):
@@ -94,3 +96,17 @@ def test_a_struct_is_on_the_heap_only_if_it_must_be(function, is_on_heap):
     args = np.arange(9.0) ** 2, 5
     assert_same(function, *args)
     assert bool(blocks(function, *args)) == is_on_heap
+
+
+class Piece(IntEnum):
+    EMPTY, RED, YELLOW = 0, 1, -1
+
+
+def scores(a):
+    row = [Piece.RED if x > 5 else Piece.YELLOW if x else Piece.EMPTY for x in a]
+    return [(p * q - 1, -p, p == q, p < 0.5) for p in row for q in row]
+
+
+def test_int_enums_compute_as_one_number():
+    assert_same(scores, np.arange(4) * 3)
+    assert sum(isinstance(x, If) and not x.rare for x in translated(scores, np.arange(4))) < 9

@@ -196,12 +196,10 @@ def _call_overload(
 ) -> Value:
     def run(overload: Overload, *values: Value) -> Value:
         positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        signature = _signature(overload.implementation)
-        try:
-            check_arguments(b, name_of(function), signature, positional, named)
-        except CompileError:
+        if not _accepts(overload.implementation, len(args), tuple(kwargs)):
             _fail_if_python_would(b, function, positional, named)
-            raise
+            signature = _signature(overload.implementation)
+            check_arguments(b, name_of(function), signature, positional, named)
         return overload.implementation(b, *positional, **named) or NONE
 
     values = (*args, *kwargs.values())
@@ -232,16 +230,32 @@ def _fail_if_python_would(
 
 def _overload(b: Builder, function: object, args: tuple[Value, ...]) -> Overload | None:
     """Return the overload to use, or None if there is none or that depends on a union's type."""
-    if any(isinstance(arg, OpenTuple) for arg in args) and name_of(function).startswith("np."):
+    classes = tuple(map(type, args))
+    if Union not in classes and OpenTuple not in classes:
+        candidates = _candidates(function, len(FUNCTIONS[function]), classes)
+        return next((x for x in candidates if x.applies(b, args)), None)
+    if OpenTuple in classes and name_of(function).startswith("np."):
         return next((x for x in FUNCTIONS[function] if x.on is OpenTuple), None)
     possible = tuple(case for arg in args if isinstance(arg, Union) for case in alternatives(arg))
     for overload in FUNCTIONS[function]:
         if overload.applies(b, args):
             return overload
-        candidates = alternatives(args[0]) if overload.first and args else possible
-        if any(isinstance(case, overload.on) for case in candidates):
+        cases = alternatives(args[0]) if overload.first and args else possible
+        if any(isinstance(case, overload.on) for case in cases):
             return None
     return None
+
+
+@cache
+def _candidates(function: object, count: int, classes: tuple[type, ...]) -> tuple[Overload, ...]:
+    """Return those of a function's overloads, which are so many, that may take such values."""
+
+    def may_apply(x: Overload) -> bool:
+        given = classes[:1] if x.first else classes
+        looks_at_values = bool(x.when) or type(x.on) is not type
+        return looks_at_values or x.on is Value or any(issubclass(cls, x.on) for cls in given)
+
+    return tuple(filter(may_apply, FUNCTIONS[function][:count]))
 
 
 def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:
@@ -284,6 +298,15 @@ def _signature(implementation: Operation) -> inspect.Signature:
         return inspect.signature(kernel)
     signature = inspect.signature(implementation)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+@cache
+def _accepts(implementation: Operation, count: int, names: tuple[str, ...]) -> bool:
+    try:
+        _signature(implementation).bind(*range(count), **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def check_arguments(

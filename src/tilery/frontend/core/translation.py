@@ -14,7 +14,7 @@ from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.shadows import Shadows
 from tilery.frontend.core.survey import Survey
 from tilery.frontend.core.text_inputs import TextInputs
-from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.type_sets import NumberType, TypeSet
 from tilery.frontend.core.values import Value
 from tilery.frontend.core.watched import Watched
 from tilery.ir.statements import Function
@@ -116,6 +116,7 @@ class Translation:
     # The tuples that are made at these places have lengths that are known only at run time.
     open_tuples: set[Location] = field(default_factory=set)
     varying_lengths: set[Location] = field(default_factory=set)  # See `VaryingLengthError`.
+    struct_frames: set[int] = field(default_factory=set)  # Their variables are fields.
     tiers: dict[Hashable, int] = field(default_factory=dict)  # See `objects.structs`.
     class_facts: dict[Hashable, Value] = field(default_factory=dict)  # See `objects.members`.
     knows_short_axes: bool = False  # The code relies on which of its arguments' axes have length 1.
@@ -184,8 +185,18 @@ class Translation:
     def move_to_tier(self, family: Hashable, tier: int) -> NoReturn:
         """Start again, with a family of structs kept in another way."""
         self.tiers[family] = tier
+        # What loops have learnt of their numbers still holds, and saves many passes over them.
+        numbers = {
+            site: {x: types for x, types in found.items() if self._is_plain_number(x, types)}
+            for site, found in self.loop_type_sets.items()
+        }
         self.forget_types()
+        self.loop_type_sets = numbers
         raise Restart
+
+    def _is_plain_number(self, variable: Variable, types: TypeSet) -> bool:
+        are_numbers = all(isinstance(member, NumberType) for member in types.members.values())
+        return are_numbers and variable.frame not in self.struct_frames
 
     def compile_in_globals(self) -> bool:
         """From now on, compile in each short global string. Return whether that is a change."""

@@ -26,7 +26,7 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.emitter import Emitter
 from tilery.ir import types
 from tilery.ir.build import TRUE, const
-from tilery.ir.expressions import Const, Expr
+from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.types import BOOL, FLOAT64, INDEX, Type, of_dtype
 from tilery.types import Number
 
@@ -204,12 +204,14 @@ class Scalar(Value):
         return self.parts_as(self.type, 1 + self.is_complex)
 
     def parts_as(self, type_: Type, count: int) -> tuple[Expr, ...]:
-        parts = (*self.parts, const(0, type_))[:count]
+        parts = self.parts[:count] if len(self.parts) >= count else (*self.parts, const(0, type_))
         return tuple(expr_builders.cast(part, type_) for part in parts)
 
     @cached_property
     def constant(self) -> Any:
         """The Python or NumPy object, if it is known now; otherwise None."""
+        if type(self.parts[0]) is Var:
+            return None
         values = [part.value for part in self.exprs if isinstance(part, Const)]
         if len(values) != 1 + self.is_complex:
             return None
@@ -264,7 +266,9 @@ class Static(Value):
         return ConstantSig(self.value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self.key == other.key
+        if not isinstance(other, Static) or type(self.value) is not type(other.value):
+            return False
+        return self.value is other.value or self.key == other.key
 
     def __hash__(self) -> int:
         return hash(self.key)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from types import CodeType
 from typing import Any
@@ -15,6 +16,7 @@ from tilery.frontend.library.tables import dicts
 from tilery.frontend.library.tables.record_dicts import RecordValue
 from tilery.frontend.library.tables.set_layouts import set_like
 from tilery.frontend.library.tables.sets import Set
+from tilery.syntax.source import FunctionNode
 
 Evaluate = Callable[[Frame, ast.expr], Value]
 _FEWEST_FOLDED = 3  # CPython makes a frozen set of so many literals when it compiles them.
@@ -37,10 +39,27 @@ def dict_display(frame: Frame, node: ast.Dict, evaluate: Evaluate) -> Value:
             call(b, dicts.unpack_into, table, more)
         pairs = []
     with b.within(node):
+        if not (node.keys or frame.is_library or _stores_by_name(frame.routine.node)):
+            return call(b, dicts.Dict)  # As a record it would only cost another attempt.
         if table is None:
             return dicts.new_dict(b, pairs)
         dicts.add_items(b, table, pairs)
     return table
+
+
+@lru_cache(maxsize=256)
+def _stores_by_name(function: FunctionNode) -> bool:
+    """Return whether a function may give an empty dict constant keys, and so make it a record."""
+
+    def does(node: ast.AST) -> bool:
+        match node:
+            case ast.Subscript(_, ast.Constant(str()), ast.Store()):
+                return True
+            case ast.Attribute(_, "update") | ast.keyword(None):
+                return True
+        return False
+
+    return any(map(does, ast.walk(function)))
 
 
 def set_display(frame: Frame, node: ast.Set, evaluate: Evaluate) -> Value:

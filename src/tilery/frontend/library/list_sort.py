@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ from tilery.abi.native.language import OFFSETS, WORD
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import implements, kernel_for
 from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant, integer
-from tilery.frontend.library.arrays.definitions import operation
+from tilery.frontend.library.arrays.definitions import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
 from tilery.frontend.library.arrays.sort_calls import stable_argsort
 from tilery.frontend.objects.array import Array
@@ -25,16 +26,42 @@ _FIRST, _SECOND, _IS_LESS = (OFFSETS[x] // WORD for x in ("first_key", "second_k
 
 @kernel_for(sorted)
 def _sorted(iterable: Iterable[Any], /, *, key: Any = None, reverse: bool = False) -> list[Any]:
-    """The result passes no join and no call, so that a short one stays on the stack."""
     items = list(iterable)
-    if key is None and 0 < len(items) <= _FEW and is_real(items[0]) and not _has_nan(items):
+    if key is not None:
+        _sort_by(items, [key(item) for item in items], bool(reverse))
+    elif not isinstance(iterable, (deque, tuple)):
+        _sort_plainly(items, bool(reverse))
+    elif _are_few_numbers(items):  # A window's copy passes no call, and so stays on the stack.
+        _sort_few(items, reverse)
+    else:
+        _sort_plainly(given := items.copy(), bool(reverse))
+        for k in range(len(given)):
+            items[k] = given[k]
+    return items
+
+
+def _are_few_numbers(items: list[Any]) -> bool:
+    return 0 < len(items) <= _FEW and is_real(items[0]) and not _has_nan(items)
+
+
+@operation(inlined_up_to=NEVER)
+def _sort_plainly(items: list[Any], reverse: bool) -> None:
+    if _are_few_numbers(items):
         _sort_few(items, reverse)
     elif items:
-        given = items.copy()
-        order = _order_of(given if key is None else [key(item) for item in given], bool(reverse))
-        for k in range(len(order)):
-            items[k] = given[peek(order, len(order) - 1 - k if reverse else k)]
-    return items
+        _arrange(items, _order_of(items, reverse), reverse)
+
+
+@operation(inlined_up_to=NEVER)
+def _sort_by(items: list[Any], keys: list[Any], reverse: bool) -> None:
+    if items:
+        _arrange(items, _order_of(keys, reverse), reverse)
+
+
+def _arrange(items: list[Any], order: Any, reverse: bool) -> None:
+    given = items.copy()
+    for k in range(len(order)):
+        items[k] = given[peek(order, len(order) - 1 - k if reverse else k)]
 
 
 def is_real(key: Any) -> Any:
@@ -93,7 +120,6 @@ def _sort_few(items: list[Any], reverse: Any) -> None:
             items[0] = item
 
 
-@operation()
 def _order_of(keys: list[Any], reverse: bool) -> Any:
     """Return the positions of the keys, of which there are some, from least to greatest.
 

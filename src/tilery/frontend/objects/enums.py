@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from enum import Enum
+from enum import Enum, IntEnum
 from typing import Any
 
 from tilery.abi.introspection import method_of
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
+from tilery.frontend.core.convert import plain
 from tilery.frontend.core.plain_code import is_plain, is_users
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Scalar, Static, Value, alternatives, is_constant
+from tilery.frontend.core.values import Scalar, Static, Union, Value, alternatives, is_constant
 
+_OF_INTS = {"add", "sub", "mul", "neg", "lt", "le", "gt", "ge", "eq", "ne"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -25,6 +28,8 @@ def operate(b: Builder, function: Callable[..., Any], *operands: Value) -> Value
     forward = [f"__{name}__", f"__{bare}__"]
     reflected = f"__{_MIRRORED.get(bare, f'r{bare}')}__"
     if not any(is_users(method_of(x.cls, n)) for x in members for n in (*forward, reflected)):
+        if members and bare in _OF_INTS and all(map(_is_python_number, operands)):
+            operands = tuple(_as_int(b, x) if isinstance(x, Union) else x for x in operands)
         return call(b, function, *operands)
 
     def apply(left: Value, *rest: Value) -> Value:
@@ -46,6 +51,19 @@ def operate(b: Builder, function: Callable[..., Any], *operands: Value) -> Value
         return call(b, function, left, *rest)
 
     return each(b, apply, *operands)
+
+
+def _is_python_number(value: Value) -> bool:
+    """Return whether it is sure to be a Python number, or a member that computes as its int."""
+    return all(
+        x.kind.python if isinstance(x, Scalar) else issubclass(x.cls, IntEnum)
+        for x in alternatives(value)
+    )
+
+
+def _as_int(b: Builder, union: Union) -> Value:
+    """Return one number for the members, so that an operator is not emitted for each."""
+    return b.share(choose(b, [(when, plain(case)) for when, case in union.cases]))
 
 
 def _is_member(value: Value) -> bool:

@@ -87,5 +87,6 @@ def local_struct(b: Builder, family: Family) -> Struct:
     """Return a new struct that has no fields yet."""
     frames = (b.translation.site_number(b.site, ("struct", n)) for n in count())
     frame = next(x for x in frames if Variable(x, PRESENCE) not in b.bindings)
+    b.translation.struct_frames.add(frame)
     b.bindings[Variable(frame, PRESENCE)] = assigned(b, NONE)
     return struct_of(InVariables(b.translation, family, frame, b.loop_depth, b.raw_depth))

@@ -8,6 +8,7 @@ from opcode import opmap
 from types import FunctionType
 from typing import TypeVar
 
+from tilery.abi.classes import is_written_in_python
 from tilery.abi.introspection import is_library
 from tilery.frontend.objects.structs import Family, Struct, Tier
 
@@ -61,7 +62,10 @@ def family_of(cls: type) -> Family:
     """Return the family of the objects that a call of the class makes."""
     if is_library(cls.__module__) or cls in MODELS:
         return MODELS.get(cls) or Family(cls, Object, model=cls)
-    return Family(cls, Object, first_tier=Tier.VARIABLES if _assigns(cls) else Tier.VALUE)
+    if not _assigns(cls):
+        return Family(cls, Object, first_tier=Tier.VALUE)
+    bases = [base for base in cls.__mro__[1:] if is_written_in_python(base)]
+    return Family(cls, Object, changes=True, kin=bases[-1] if bases else None)
 
 
 def _assigns(cls: type) -> bool:

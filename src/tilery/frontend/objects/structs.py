@@ -38,18 +38,22 @@ class Family:
     variant: Hashable = None  # It tells apart families of one class.
     first_tier: Tier = Tier.VARIABLES
     model: type | None = None  # This class of the library's has the methods. See `models`.
+    changes: bool = False  # A method assigns to fields, so it is no use trying `Tier.VALUE`.
+    kin: type | None = None  # The families that have this base go to the heap together.
 
     def tier(self, translation: Translation) -> Tier:
-        return Tier(translation.tiers.get(self, self.first_tier))
+        return Tier(translation.tiers.get(self, translation.tiers.get(self.kin, self.first_tier)))
 
     def move_to(self, translation: Translation, tier: Tier) -> NoReturn:
+        if self.kin and self.changes and tier >= Tier.HEAP:
+            translation.tiers[self.kin] = Tier.HEAP
         translation.move_to_tier(self, max(tier, self.tier(translation)))
 
     def move_on(self, translation: Translation, tier: Tier) -> NoReturn:
         """Leave the present tier for this one, unless `VARIABLES` is yet to be tried."""
         if self.first_tier is Tier.VALUE and self not in translation.tiers:
             translation.move_to_tier(self, Tier.VARIABLES)
-        self.move_to(translation, max(tier, Tier.HEAP) if self.first_tier else tier)
+        self.move_to(translation, max(tier, Tier.HEAP) if self.first_tier or self.changes else tier)
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.random.standard_draws import Draws
 from tilery.frontend.library.text.primitives import blank, code, put
 from tilery.frontend.objects.models import models
+from tilery.frontend.objects.structs import Tier
 
 _WORDS, _LAG = 624, 397
 _MASK = 2**32 - 1
 
 
-@models(random.Random)
+@models(random.Random, first_tier=Tier.HEAP)
 class Twister(Draws):
     """Its words are never changed in place, so they cross the boundary like any other field."""
 
@@ -40,6 +41,7 @@ class Twister(Draws):
         self._words, self._position = _seeded(int(key & _MASK), int(key >> 32)), _WORDS
         self.gauss_next = None
 
+    @operation(inlined_up_to=NEVER)
     def _word(self) -> int:
         if self._position >= _WORDS:
             self._words, self._position = _twisted(self._words), 0
@@ -66,7 +68,6 @@ def _set(words: bytes, k: int, word: Any) -> None:
         put(words, 4 * k + byte, int(word >> 8 * byte & 255))
 
 
-@operation(inlined_up_to=2)
 def _tempered(words: bytes, k: int) -> int:
     word = _get(words, k & 1023)  # The mask spares the checks for overflow.
     word ^= word >> 11
