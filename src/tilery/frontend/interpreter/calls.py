@@ -24,6 +24,7 @@ from tilery.frontend.core.captures import capture, current
 from tilery.frontend.core.control import Leave, exitable_block
 from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.open_tuples import OpenTuple
+from tilery.frontend.core.operations import OPERATIONS
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
 from tilery.frontend.core.single_use import Ticket
 from tilery.frontend.core.type_sets import TypeSet
@@ -56,7 +57,6 @@ from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.interpreter.starred_arguments import Rest
 from tilery.frontend.interpreter.statements import run_function
 from tilery.frontend.interpreter.vectorized import UfuncInfo, call_ufunc
-from tilery.frontend.library.arrays.definitions import OPERATIONS
 from tilery.frontend.library.arrays.delegated_functions import polynomial_delegate
 from tilery.frontend.library.arrays.other_ufuncs import call_other_ufunc
 from tilery.frontend.library.enum_lookups import call_enum

@@ -15,11 +15,11 @@ from typing import TypeGuard
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.drafts import Compound, Draft
+from tilery.frontend.core.operations import NEVER
 from tilery.frontend.core.texts import is_constant_text
 from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import Scalar, Value
-from tilery.frontend.library.arrays.definitions import NEVER
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.heap_structs import InBlock
 from tilery.frontend.objects.list_storage import List

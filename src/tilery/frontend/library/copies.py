@@ -14,6 +14,7 @@ from tilery.abi.classes import MemberKind
 from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import (
     UNBOUND,
@@ -26,7 +27,6 @@ from tilery.frontend.core.values import (
     integer,
 )
 from tilery.frontend.core.words import from_word
-from tilery.frontend.library.arrays.definitions import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.tables.dicts import Dict
 from tilery.frontend.objects.array import Array

@@ -10,9 +10,9 @@ import numpy as np
 
 from tilery.abi.native.language import OFFSETS, WORD
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.core.registry import implements, kernel_for
 from tilery.frontend.core.values import Scalar, Tuple, Value, alternatives, constant, integer
-from tilery.frontend.library.arrays.definitions import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import peek, poke
 from tilery.frontend.library.arrays.sort_calls import stable_argsort
 from tilery.frontend.objects.array import Array

@@ -24,6 +24,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import capture, query
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.open_tuples import OpenTuple
+from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.core.plain_code import is_users
 from tilery.frontend.core.registry import SEE_DOCS, call, implements, kernel_for
 from tilery.frontend.core.texts import Textual, as_text
@@ -151,6 +152,7 @@ def _of_tuple(of_item: Callable[[Any], Any], b: Builder, items: Tuple, /) -> Val
     return integer(_unless_minus_one(b, state, 1546275796))
 
 
+@operation(inlined_up_to=NEVER)
 def _of_open_tuple(of_item: Callable[[Any], Any], items: Any) -> int:
     with np.errstate(over="ignore"):
         state = np.uint64(_PRIME_5)
@@ -161,6 +163,7 @@ def _of_open_tuple(of_item: Callable[[Any], Any], items: Any) -> int:
     return 1546275796 if signed == -1 else int(signed)
 
 
+@operation(inlined_up_to=NEVER)
 def _same_open_keys(x: Any, y: Any) -> bool:
     if not (isinstance(x, tuple) and isinstance(y, tuple)) or len(x) != len(y):
         return False

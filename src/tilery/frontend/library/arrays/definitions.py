@@ -72,9 +72,6 @@ Ints = Any  # It is an int, or a tuple of them.
 Axes = Any  # These are `Ints` that name axes of the first argument.
 Out = Any
 
-OPERATIONS: dict[object, int] = {}  # Each maps to the number of its uses that may be inlined.
-NEVER = -1  # Not even a single use in a loop, or one on small arrays, is inlined.
-
 
 def known(b: Builder, value: Value, name: str) -> Any:
     """Return the Python object of a value that must be known at compile time."""
@@ -140,20 +137,6 @@ def kernel(*names: object) -> Callable[[F], F]:
             return call(b, operator.call, Static(function), *map(_as_value, args), **named)
 
         _register(names, inspect.signature(function), inline)
-        return function
-
-    return register
-
-
-def operation(*, inlined_up_to: int = 0) -> Callable[[F], F]:
-    """Mark a function in the compiled subset as a named operation, such as `solve`.
-
-    It becomes a function of the program that all its uses share. One that may fuse with the code
-    around it is inlined instead, unless it has too many uses.
-    """
-
-    def register(function: F) -> F:
-        OPERATIONS[function] = inlined_up_to
         return function
 
     return register

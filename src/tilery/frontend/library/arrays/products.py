@@ -13,12 +13,13 @@ import numpy as np
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
+from tilery.frontend.core.operations import operation
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.assignment import assign, require_writeable
 from tilery.frontend.library.arrays.blas import Labels, MatrixProduct, as_matrix_product
 from tilery.frontend.library.arrays.conversion import as_array
-from tilery.frontend.library.arrays.definitions import Ints, Out, native, operation
+from tilery.frontend.library.arrays.definitions import Ints, Out, native
 from tilery.frontend.library.arrays.nests import Indices, common_order, nest, unwrapped
 from tilery.frontend.library.arrays.reductions import Accumulator, check_totals, number
 from tilery.frontend.library.arrays.shapes import (

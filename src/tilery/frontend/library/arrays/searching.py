@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
-from tilery.frontend.library.arrays.definitions import NEVER, Integers, NDArray, kernel, operation
+from tilery.frontend.core.operations import NEVER, operation
+from tilery.frontend.library.arrays.definitions import Integers, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,

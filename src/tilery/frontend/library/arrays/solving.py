@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tilery.errors import UnsupportedValueError
+from tilery.frontend.core.operations import operation
 from tilery.frontend.library.arrays.blas import blas_product
-from tilery.frontend.library.arrays.definitions import Ints, NDArray, kernel, operation
+from tilery.frontend.library.arrays.definitions import Ints, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import is_inexact, may_return_rare_type, unsupported
 from tilery.frontend.library.arrays.lapack import (
     lapack,

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import NEVER, Axes, NDArray, kernel, operation
+from tilery.frontend.core.operations import NEVER, operation
+from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,

@@ -13,9 +13,10 @@ import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Scalar, Value, constant
-from tilery.frontend.library.arrays.definitions import NEVER, native, operation
+from tilery.frontend.library.arrays.definitions import native
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Expr
 from tilery.ir.intrinsics import Intrinsic, intrinsic

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import NEVER, operation
+from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.library.arrays.intrinsics import unsupported
 from tilery.frontend.library.random.standard_draws import Draws
 from tilery.frontend.library.text.primitives import blank, code, put

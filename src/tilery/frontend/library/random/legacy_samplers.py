@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.operations import operation
 from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import Static, Value, constant
-from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.numpy_traits import fuses_normals, shares_large_binomials
 from tilery.frontend.library.random.methods import call_method
 from tilery.frontend.library.random.sources import binomial_setup, native, spare, take_spare

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.frontend.library.arrays.definitions import operation
+from tilery.frontend.core.operations import operation
 from tilery.frontend.library.text.editing import padded
 from tilery.frontend.library.text.parsing import POWERS_OF_TEN
 from tilery.frontend.library.text.primitives import blank, code, piece, put, steps, write

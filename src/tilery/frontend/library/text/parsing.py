@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.operations import operation
 from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.values import Value, constant, is_constant
-from tilery.frontend.library.arrays.definitions import operation
 from tilery.frontend.library.scalars.operators import fold
 from tilery.frontend.library.text.primitives import code, steps
 from tilery.frontend.library.text.pure_calls import in_python
