@@ -257,7 +257,8 @@ def test_a_tiny_function_steps_aside_but_for_arrays(true_counts):
 
     gauge, method = Gauge(), Gauge.level
     assert {gauge.level() for _ in range(400)} == {gauge.log.level + 1}
-    assert Gauge.level is method and method._without_arrays is method.py_func
+    assert Gauge.level is Gauge.level.py_func is method.py_func
+    assert "not compiled" in repr(Gauge.level.explain(gauge))
     assert gauge.level(extra=3) == gauge.level.__call__(3) == gauge.log.level + 3
     for x in (3, 2**70):
         kernel = tilery.jit(line)

@@ -52,6 +52,7 @@ _TINY = 400  # For a function with less work, the mere call of a kernel is a bur
 
 class SplittingKernel(BailoutKernel):
     _takes_objects = True
+    _owner: tuple[type, str] | None = None  # This class has it as a method, under this name.
 
     def __init__(
         self,
@@ -64,6 +65,9 @@ class SplittingKernel(BailoutKernel):
         """A helper, which the user has not decorated, shares the `follower` that has found it."""
         self._inherited = follower
         super().__init__(function, options, cache=cache)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner = owner, name
 
     def _reset(self) -> None:
         super()._reset()
@@ -329,6 +333,8 @@ class SplittingKernel(BailoutKernel):
         if self._has_met_arrays:
             self._is_settled, self._otherwise = True, self.residual
             self.__call__ = self._call_first
+        elif self._is_tiny():
+            self._leave_class()
 
     def _step_aside(self) -> None:
         """Leave calls on numbers to the function, unless an option changes what that computes."""
@@ -337,6 +343,17 @@ class SplittingKernel(BailoutKernel):
         if is_plain and not (options.fastmath or options.debug):
             self._refusal = "on numbers, it is over before a kernel is entered"
             self._without_arrays = function
+            self._leave_class()
+
+    def _leave_class(self) -> None:
+        """Put a plain method in this one's place, since CPython calls no other kind as quickly."""
+        function = self.py_func
+        if self._has_met_arrays or not self._owner or self._without_arrays is not function:
+            return
+        cls, name = self._owner
+        if vars(cls).get(name) is self:
+            vars(function).update(explain=self.explain, py_func=function)
+            type.__setattr__(cls, name, function)
 
     def _quickest_residual(self) -> Callable[..., Any]:
         is_idle = self.split().__code__ is self.py_func.__code__
