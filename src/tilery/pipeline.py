@@ -320,6 +320,6 @@ def _simplified(step: Callable[..., Function], *arguments: object) -> Pass:
     @wraps(step)
     def run(function: Function) -> Function:
         result = step(function, *arguments)
-        return function if result is function else simplify(result)
+        return function if result is function else simplify(result, since=function)
 
     return _each(run)

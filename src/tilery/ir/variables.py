@@ -19,24 +19,26 @@ def drop_stale_variables(function: Function) -> Function:
     def is_fresh(value: Expr | Stmt) -> bool:
         if isinstance(value, Var):
             return value.name in scope
-        if isinstance(value, Load | AddressOf | OwnerOf) and not scope.get(value.buffer):
+        if isinstance(value, (Load, AddressOf, OwnerOf)) and not scope.get(value.buffer):
             return False
         return all(map(is_fresh, children(value)))
 
     def visit(node: Expr | Stmt) -> Expr | Stmt:
         if isinstance(node, Expr):
             return node
-        stmt = map_variables(node, lambda value: value if is_fresh(value) else None)
-        if isinstance(stmt, Block | For):
+        stmt = node
+        if not all(is_fresh(value) for _, value in node.variables):
+            stmt = map_variables(node, lambda value: value if is_fresh(value) else None)
+        if isinstance(stmt, (Block, For)):
             with scope.nested():
                 if isinstance(stmt, For):
                     scope[stmt.var.name] = True
                 return map_children(stmt, visit)
-        if isinstance(stmt, Allocate | Bind | Free):
+        if isinstance(stmt, (Allocate, Bind, Free)):
             scope[stmt.buffer] = not isinstance(stmt, Free)
         for var in declared_vars(stmt):
             scope[var.name] = True
-        return map_children(stmt, visit)
+        return map_children(stmt, visit) if stmt.substatements else stmt
 
     return with_body(function, visit(function.body))
 

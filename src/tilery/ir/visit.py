@@ -56,11 +56,12 @@ def map_variables(stmt: N, function: Callable[[Expr], Expr | None]) -> N:
     """Rewrite a statement's source variables; those mapped to None are dropped."""
     if not isinstance(stmt, Stmt) or not stmt.variables:
         return stmt
-    values = [function(value) for _, value in stmt.variables]
-    if all(new is old for new, (_, old) in zip(values, stmt.variables, strict=True)):
-        return stmt
-    pairs = zip(stmt.variables, values, strict=True)
-    return replace(stmt, variables=tuple((name, new) for (name, _), new in pairs if new))
+    kept, has_changed = [], False
+    for name, old in stmt.variables:
+        if new := function(old):
+            kept.append((name, new))
+        has_changed |= new is not old
+    return replace(stmt, variables=tuple(kept)) if has_changed else stmt
 
 
 def rewrite(node: N, rule: Callable[[Any], Node]) -> N:

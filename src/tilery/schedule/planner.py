@@ -35,6 +35,7 @@ from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import map_children, rewrite_statements, statements
 from tilery.location import Location
 from tilery.options import Options
+from tilery.passes.versions import with_statements
 from tilery.polyhedral.assume import assume
 from tilery.polyhedral.detect import Reason, Region, Rejection, regions, rejection
 from tilery.polyhedral.extract import extract
@@ -105,7 +106,7 @@ def _pinned(stmt: Stmt, context: NestContext) -> Stmt:
     for inner in stmt.body:
         pinned = map_children(inner, pin) if isinstance(inner, For | Allocate | Bind) else inner
         out.append(pinned)
-    return replace(stmt, body=tuple(out))
+    return with_statements(stmt, out)
 
 
 def _optimise(body: Sequence[Stmt], context: NestContext) -> Block:

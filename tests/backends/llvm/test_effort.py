@@ -29,9 +29,9 @@ def module_of(function, monkeypatch):
     """Check the kernel against its function, and return what LLVM was given."""
     modules, object_code = [], machine.object_code
 
-    def keeping(module, cpu):
+    def keeping(module, cpu, **options):
         modules.append(module)
-        return object_code(module, cpu)
+        return object_code(module, cpu, **options)
 
     monkeypatch.setattr(machine, "object_code", keeping)
     ours, theirs = (np.roll(np.arange(41), -1) for _ in range(2))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from tilery.abi.native.language import symbol
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.library import library_module
@@ -20,11 +22,17 @@ _SEE_THREADS = (Intrinsic.LOAD_VOLATILE, Intrinsic.LOAD_INPUT, Intrinsic.REFRESH
 def compile_program(program: Program, cpu: Cpu) -> Artifact:
     """Return the program's object code, with what is needed to load and call it."""
     unit = _emit(program, cpu)
-    code = machine.object_code(unit.module, cpu)
+    code = machine.object_code(unit.module, cpu, meanwhile=_collect_garbage)
     inputs, sites = (program.arguments, program.captures), tuple(unit.sites)
     called = (symbol(name) in unit.module.declarations for name in object_routines.EXPORTS)
     needs = _may_wait(program), bool(program.crossing.nodes) or any(called)
     return Artifact(code, *inputs, program.result, sites, program.crossing, *needs)
+
+
+def _collect_garbage() -> None:
+    """Run the collection that a compilation puts off, so that the caller need not wait for it."""
+    if gc.isenabled() and gc.get_threshold()[0]:
+        gc.collect(0)
 
 
 def may_use_objects(program: Program) -> bool:

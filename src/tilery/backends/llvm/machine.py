@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -24,15 +25,22 @@ _SPARE_PAGE = """
 """
 
 
-def object_code(module: ModuleText, cpu: Cpu) -> bytes:
-    """Return an object file. Raise InternalError if LLVM rejects the module."""
+def object_code(
+    module: ModuleText, cpu: Cpu, meanwhile: Callable[[], object] = lambda: None
+) -> bytes:
+    """Return an object file. Raise InternalError if LLVM rejects the module.
+
+    `meanwhile` is called during the longest step, in which LLVM needs no GIL.
+    """
+    optimised = Job(lambda: _optimised(module, _target_machine(cpu), _SPARE_PAGE)).result()
 
     def work() -> bytes:
-        machine = _target_machine(cpu)
-        with _optimised(module, machine, _SPARE_PAGE) as parsed:
-            return bytes(machine.emit_object(parsed))
+        with optimised:
+            return bytes(_target_machine(cpu).emit_object(optimised))
 
-    return Job(work).result()
+    job = Job(work)
+    meanwhile()
+    return job.result()
 
 
 def assembly(module: ModuleText, cpu: Cpu) -> str:

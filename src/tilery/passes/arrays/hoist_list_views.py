@@ -110,7 +110,9 @@ class ViewHoister:
 
     def rewritten(self, node: Any) -> Any:
         """Return a part of the loop without what can be hoisted from it."""
-        node = map_children(map_variables(node, self.rewritten), self.rewritten)
+        if isinstance(node, (Var, Const)):
+            return node
+        node = map_variables(node, self.rewritten).map_children(self.rewritten)
         match node:
             case Let(var, value):
                 self._lets[var.name] = value

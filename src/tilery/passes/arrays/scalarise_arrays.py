@@ -18,6 +18,7 @@ from tilery.ir.statements import Allocate, Block, Free, Function, Stmt, Store
 from tilery.ir.types import OWNER
 from tilery.ir.variables import drop_stale_variables, with_body
 from tilery.ir.visit import rewrite, walk
+from tilery.passes.versions import with_statements
 
 _MAX_ELEMENTS = 16
 
@@ -49,7 +50,7 @@ def scalarise_arrays(function: Function) -> Function:
         if isinstance(node, Load | Store) and node.buffer in arrays:
             return replace(node, buffer=arrays[node.buffer][node.indices], indices=())
         if isinstance(node, Block):
-            return replace(node, body=tuple(new for old in node.body for new in expanded(old)))
+            return with_statements(node, [new for old in node.body for new in expanded(old)])
         return node
 
     return drop_stale_variables(with_body(function, rewrite(function.body, rule)))

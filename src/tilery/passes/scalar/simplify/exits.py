@@ -36,7 +36,8 @@ def _count_exits(root: Stmt, label: Label) -> int:
 def _restructure(body: Sequence[Stmt], label: Label) -> Block | None:
     """Rewrite the last statements that run before the label's block ends."""
     for position, stmt in enumerate(body):
-        if label in effects(stmt).exits:
+        # Most of the code is new and short-lived, so a walk is quicker than its summary.
+        if _count_exits(stmt, label):
             last = _absorb(stmt, body[position + 1 :], label)
             return Block((*body[:position], last)) if last else None
     return Block(tuple(body))

@@ -29,6 +29,7 @@ from tilery.ir.types import INDEX, OWNER
 from tilery.ir.visit import statements, walk
 from tilery.passes.scalar.simplify.algebra import by_algebra
 from tilery.passes.scalar.simplify.range_rules import by_ranges
+from tilery.passes.scalar.simplify.settled import outer_names
 
 _MAX_AFFINE_TERMS = 6
 
@@ -107,6 +108,22 @@ class ValueNumbering:
                 self._note_user(var, value)
         self.output.append(let)
         return var
+
+    def adopt(self, old: Stmt) -> bool:
+        """Write old code as it is, if all its names can keep their meaning. Return whether."""
+        for name in outer_names(old):
+            atom = self.old_names.get(name) or Var(name)
+            if not (isinstance(atom, Var) and atom.name == name) or name in self._equals:
+                return False
+        binds = effects(old).binds
+        counters = {x.var.name for x in statements(old) if isinstance(x, For)}
+        reusable = {name for name in counters & self._counters if name not in self._ages}
+        if not binds & self._declared <= reusable:
+            return False
+        self._declared |= binds
+        self._counters |= counters
+        self.output.append(old)
+        return True
 
     def assume(self, condition: Expr, truth: bool) -> None:
         for part, holds in self.bounds.assume(condition, truth):

@@ -15,6 +15,7 @@ from tilery.ir.statements import Block, Stmt
 from tilery.ir.visit import map_children, map_variables, statements
 from tilery.passes.scalar.simplify.exits import without_exits
 from tilery.passes.scalar.simplify.numbering import ValueNumbering
+from tilery.passes.scalar.simplify.settled import Settled
 
 _Cells = dict[Buffer, Expr]
 _MAX_SPECULATED = 8  # A branch of so many statements may become selects.
@@ -23,9 +24,13 @@ _MAX_SPECULATED = 8  # A branch of so many statements may become selects.
 class Propagation:
     """Writes code that has an atom for every operand; see `ValueNumbering`."""
 
-    def __init__(self, function: s.Function, memory: Memory, aside: Block) -> None:
+    def __init__(
+        self, function: s.Function, memory: Memory, aside: Block, settled: Settled
+    ) -> None:
         self.values = ValueNumbering(function, memory, aside)
         self.worth_repeating = False  # It learnt something too late to use it.
+        self.skipped: Settled = {}  # These stand in the output as they were.
+        self._settled = settled
         self._memory = memory
         self._params = function.params
         self._reachable = True
@@ -42,8 +47,26 @@ class Propagation:
 
     def _sequence(self, body: Iterable[Stmt]) -> None:
         for stmt in body:
-            if self._reachable:
+            if self._reachable and not (id(stmt) in self._settled and self._skip(stmt)):
                 self._statement(stmt)
+
+    def _skip(self, stmt: Stmt) -> bool:
+        """Write a settled statement as it is, unless its inputs have changed. Return whether."""
+        values, found, cells = self.values, effects(stmt), self._memory.cells
+        if isinstance(stmt, s.If) and not all(effects(x).falls_through for x in stmt.substatements):
+            return False  # The code after it learns from its condition.
+        known = (x for x in found.reads if x in values.cells and x not in found.writes)
+        if not (cells.isdisjoint(known) and cells.isdisjoint(found.frees) and values.adopt(stmt)):
+            return False
+        values.forget_arrays()
+        for buffer in filter(self._is_scalar, found.writes):
+            values.cells.pop(buffer, None)
+            self._stored.append(buffer)
+        for label in found.exits:
+            self._at_exits[label].append(dict(values.cells))
+        self._reachable = found.falls_through
+        self.skipped[id(stmt)] = stmt
+        return True
 
     def _splice(self, block: Block) -> None:
         """Put a block's statements in its place. Its arrays are still freed where it ended."""

@@ -7,10 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tilery.analysis.aliasing import Memory
+from tilery.analysis.effects import effects
 from tilery.ir import statements as s
 from tilery.ir.expressions import AddressOf, Buffer, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Block, Stmt
 from tilery.ir.visit import Node, map_variables, statements
+from tilery.location import Location
+from tilery.passes.scalar.simplify.settled import Settled, outer_names
 
 _MAX_SWEEPS = 4
 
@@ -18,28 +21,29 @@ _MAX_SWEEPS = 4
 class Swept(NamedTuple):
     body: Block
     uses: Counter[str]  # It counts the uses of each variable.
-    thinned_a_branch: bool  # The branch may now be small enough to become a select.
+    thinned: set[Location | None]  # These branches may now be small enough to become selects.
 
 
-def sweep(body: Block, params: tuple[Var, ...], memory: Memory) -> Swept:
-    """Return the live code. Every load in the body must be the whole value of a let."""
-    thinned = False
+def sweep(body: Block, params: tuple[Var, ...], memory: Memory, skipped: Settled) -> Swept:
+    """Return the live code. Every load outside `skipped` must be the whole value of a let."""
+    thinned: set[Location | None] = set()
     for _ in range(_MAX_SWEEPS):
-        walker = _Sweep(params, memory)
+        walker = _Sweep(params, memory, skipped)
         body = walker.block(body)
-        thinned |= walker.thinned_a_branch
+        thinned |= walker.thinned
         if not walker.dropped_a_read:
             break
     return Swept(body, walker.uses, thinned)
 
 
 class _Sweep:
-    def __init__(self, params: tuple[Var, ...], memory: Memory) -> None:
+    def __init__(self, params: tuple[Var, ...], memory: Memory, skipped: Settled) -> None:
         self.uses: Counter[str] = Counter()
         self.dropped_a_read = False  # The read may have kept a store alive around a loop.
-        self.thinned_a_branch = False
+        self.thinned: set[Location | None] = set()
         self._cells = memory.cells
         self._params = params
+        self._skipped = skipped
         self._used: set[Buffer] = set()
         self._live: set[Buffer] = set()  # These cells may be read before they are next written.
         self._live_after: dict[s.Label, set[Buffer]] = {}
@@ -48,12 +52,26 @@ class _Sweep:
         kept: list[Stmt] = []
         for old in reversed(block.body):
             is_idle_free = isinstance(old, s.Free) and not kept
-            if not is_idle_free and (stmt := self._statement(old)):
+            if id(old) in self._skipped:
+                self._step_over(old)
+                kept.append(old)
+            elif not is_idle_free and (stmt := self._statement(old)):
                 self._use(stmt.children)
                 kept.append(map_variables(stmt, self._if_current) if stmt.variables else stmt)
         # A view that has gone takes its free along.
         kept = [x for x in kept if not isinstance(x, s.Free) or x.buffer in self._used]
         return Block(tuple(reversed(kept)), loc=block.loc)
+
+    def _step_over(self, stmt: Stmt) -> None:
+        found = effects(stmt)
+        for name in outer_names(stmt):
+            self.uses[name] += 2  # A value that is used once would move into its user.
+        self._used.update(found.uses, found.frees)
+        self._live.update(self._cells_read(stmt), *(self._live_after[x] for x in found.exits))
+
+    def _cells_read(self, stmt: Stmt) -> set[Buffer]:
+        found = effects(stmt)
+        return self._cells.intersection(found.outer(found.reads))
 
     def _if_current(self, variable: Expr) -> Expr | None:
         """Return a source variable, or None for a dead cell, which may have lost a store."""
@@ -105,8 +123,9 @@ class _Sweep:
                 otherwise = self.block(otherwise)
                 self._live |= live_then
                 left = (*then.body, *otherwise.body)
-                if len(left) < len(stmt.then.body) + len(stmt.otherwise.body):
-                    self.thinned_a_branch |= all(map(self._is_scalar_work, left))
+                is_thinner = len(left) < len(stmt.then.body) + len(stmt.otherwise.body)
+                if is_thinner and all(map(self._is_scalar_work, left)):
+                    self.thinned.add(stmt.loc)
                 return replace(stmt, then=then, otherwise=otherwise) if left else None
             case s.For() | s.While():
                 return self._loop(stmt)
@@ -132,6 +151,8 @@ class _Sweep:
                 self._live.discard(stmt.buffer)
             elif isinstance(stmt, s.Exit):
                 self._live |= self._live_after.get(stmt.label, set())
+            elif id(stmt) in self._skipped:
+                self._live |= self._cells_read(stmt)
         body = self.block(loop.body)
         self._live |= after
         return replace(loop, body=body) if body.body or isinstance(loop, s.While) else None

@@ -11,20 +11,26 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tilery.analysis.aliasing import AliasClass, Memory
+from tilery.analysis.effects import effects
 from tilery.ir import statements as s
-from tilery.ir.expressions import AddressOf, Const, Expr, Load, OwnerOf, Var
+from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf, Var
 from tilery.ir.statements import Block, Stmt
 from tilery.ir.types import OWNER
 from tilery.ir.visit import map_children, map_variables, rewrite_statements
+from tilery.passes.scalar.simplify.settled import Settled
 
 _MAX_DEPTH = 24  # So many lets may nest, which keeps recursive walks within the stack.
 _MAX_DESCRIBED = 3  # So many may nest in a source variable whose let has gone.
 
 
 def rebuild_trees(
-    body: Block, uses: Mapping[str, int], definitions: Mapping[str, Expr], memory: Memory
+    body: Block,
+    uses: Mapping[str, int],
+    definitions: Mapping[str, Expr],
+    memory: Memory,
+    skipped: Settled,
 ) -> Block:
-    trees = _Trees(uses, definitions, memory)
+    trees = _Trees(uses, definitions, memory, skipped)
     return rewrite_statements(trees.block(body), trees.described)
 
 
@@ -40,11 +46,16 @@ class _Tree:
 
 class _Trees:
     def __init__(
-        self, uses: Mapping[str, int], definitions: Mapping[str, Expr], memory: Memory
+        self,
+        uses: Mapping[str, int],
+        definitions: Mapping[str, Expr],
+        memory: Memory,
+        skipped: Settled,
     ) -> None:
         self._uses = uses
         self._definitions = definitions
         self._memory = memory
+        self._skipped = skipped
         self._time = 0
         self._written: dict[AliasClass, int] = {}  # It gives the time of the latest write.
         self._inlined: set[str] = set()
@@ -58,6 +69,13 @@ class _Trees:
 
     def _statement(self, old: Stmt, output: list[Any], movable: dict[str, _Tree]) -> Stmt:
         self._time += 1
+        if id(old) in self._skipped:
+            found = effects(old)
+            for buffer in (*found.writes, *found.frees):
+                self._note_write(buffer)
+            if found.calls:
+                self._written[None] = self._time
+            return old
         tree = _Tree(len(output), self._time)
         limit = _MAX_DEPTH + (not isinstance(old, s.Let))
 
@@ -80,14 +98,17 @@ class _Trees:
             case s.Let(var) if self._uses[var.name] == 1:
                 movable[var.name] = tree
             case s.Store(buffer) | s.Free(buffer):
-                self._written[self._memory.alias_class(buffer)] = self._time
-                if buffer.type == OWNER:  # Memory may be released.
-                    self._written[None] = self._time
+                self._note_write(buffer)
             case s.Call() | s.HostCall():
                 self._written[None] = self._time
             case s.If() | s.For() | s.While() | s.Labelled():
                 return map_children(stmt, lambda x: self.block(x) if isinstance(x, Block) else x)
         return stmt
+
+    def _note_write(self, buffer: Buffer) -> None:
+        self._written[self._memory.alias_class(buffer)] = self._time
+        if buffer.type == OWNER:  # Memory may be released.
+            self._written[None] = self._time
 
     def _is_current(self, tree: _Tree) -> bool:
         return all(self._written.get(x, 0) < tree.time for x in tree.reads)
