@@ -1,4 +1,4 @@
-"""A wave passes through two slits. The solver is a class; its time loop compiles as one kernel."""
+"""A wave passes through two slits. The solver is a class; its method compiles as one kernel."""
 
 import copy
 import logging
@@ -20,15 +20,15 @@ class Tank:
         self.water[:, wall : wall + 3] = 0
         for slit in (middle - 30, middle + 22):
             self.water[slit : slit + 8, wall : wall + 3] = 1
-        self.settings = {"courant": 0.25, "damping": 0.999, "period": 40}
+        self.settings = {"courant": 0.25, "damping": 0.999}
+        self.source = np.sin(2 * np.pi * np.arange(40) / 40)
         self.step = 0
 
     @tilery.jit
     def advance(self, steps):
-        source = np.sin(2 * np.pi * np.arange(self.settings["period"]) / self.settings["period"])
         u, v = self.height, self.velocity[1:-1, 1:-1]
         for _ in range(steps):
-            u[:, 1] = source[self.step % len(source)]
+            u[:, 1] = self.source[self.step % len(self.source)]
             around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
             v += self.settings["courant"] * (around - 4 * u[1:-1, 1:-1])
             v *= self.settings["damping"] * self.water[1:-1, 1:-1]
