@@ -45,7 +45,8 @@ os.register_at_fork(
 
 _EXTRA_FRAMES = 4000
 # The compiler makes many objects and few cycles, so frequent collections only cost it time.
-_OBJECTS_PER_COLLECTION = 1_000_000
+# With so many, most whole programs need only the one that runs beside LLVM.
+_OBJECTS_PER_COLLECTION = 2_000_000
 
 _library: Library | None = None
 _library_jobs: dict[bool, Job[bytes]] = {}  # The key says whether it is the part for objects.
