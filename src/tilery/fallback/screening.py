@@ -8,7 +8,7 @@ from types import ModuleType, NoneType
 
 from tilery.abi.references import Lookup, Reference
 from tilery.fallback.bailout import Bailout, NeedsObjects
-from tilery.fallback.function_info import FunctionInfo
+from tilery.fallback.function_info import FunctionInfo, package_of
 from tilery.fallback.places import check_plain
 from tilery.fallback.region_exits import TakeExit
 from tilery.location import Location
@@ -38,11 +38,16 @@ def obstacle_to_whole(info: FunctionInfo) -> str | None:
     for node in own_nodes(*info.body):
         if what := _NEVER_COMPILED.get(type(node)):
             return f"{what}, on line {getattr(node, 'lineno', 0)}, cannot be compiled"
-        if isinstance(node, ast.Call) and info.is_foreign(info.global_value(node.func)):
+        if isinstance(node, ast.Call) and _is_unknown(info, info.global_value(node.func)):
             return f"{ast.unparse(node.func)}(), on line {node.lineno}, cannot be compiled"
         if isinstance(node, ast.Attribute) and _runs_code(info, node):
             return f"'{ast.unparse(node)}', on line {node.lineno}, cannot be compiled"
     return None
+
+
+def _is_unknown(info: FunctionInfo, callee: object) -> bool:
+    """Which of SciPy's functions can be called is for the compiler to say."""
+    return info.is_foreign(callee) and package_of(callee) != "scipy"
 
 
 def _runs_code(info: FunctionInfo, node: ast.Attribute) -> bool:

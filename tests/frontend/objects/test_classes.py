@@ -275,12 +275,15 @@ def test_what_is_not_modelled_is_refused(members, metaclass, message):
         tilery.njit(lambda: cls().x)()
 
 
-def test_assigning_to_a_class_is_refused():
-    def count():
-        Shape.SIDES += 1
+def test_a_kernel_assigns_to_a_class():
+    class Agent:
+        born = 0
 
-    with pytest.raises(tilery.CompileError, match="attribute of the class Shape"):
-        tilery.njit(count)()
+    def count():
+        Agent.born += 2
+
+    tilery.njit(count)()
+    assert Agent.born == 2
 
 
 def test_each_call_sees_changes_to_a_class():

@@ -1,5 +1,10 @@
 """Features that once failed only where they met each other. `fuzz.programs` looks for such."""
 
+from collections import defaultdict
+
+import pytest
+
+import tilery
 from tests.support.graphs import assert_same_graph
 
 
@@ -60,3 +65,23 @@ def test_reversed_ends_when_its_list_has_shrunk_past_it():
         return seen, list(late), empty
 
     assert_same_graph(f, lambda: (3,))
+
+
+def looks_up_its_first_key(n):
+    table = defaultdict(float, {k: k / 2 for k in range(n, 9)})
+    return table[next(iter(table))], table
+
+
+def test_an_iterator_with_state_yields_only_keys():
+    assert tilery.njit(looks_up_its_first_key)(3) == looks_up_its_first_key(3)
+
+
+def test_tuples_that_nest_without_end_are_refused():
+    def nests(n):
+        chain = [0]
+        for k in range(n):
+            chain.append((k, chain[-1]))
+        return len(chain)
+
+    with pytest.raises(tilery.CompileError, match="nested over"):
+        tilery.njit(nests)(3)

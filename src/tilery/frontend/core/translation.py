@@ -14,7 +14,7 @@ from tilery.frontend.core.bindings import Variable
 from tilery.frontend.core.shadows import Shadows
 from tilery.frontend.core.survey import Survey
 from tilery.frontend.core.text_inputs import TextInputs
-from tilery.frontend.core.type_sets import NumberType, TypeSet
+from tilery.frontend.core.type_sets import NumberType, RecordType, TypeSet
 from tilery.frontend.core.values import Value
 from tilery.frontend.core.watched import Watched
 from tilery.ir.statements import Function
@@ -23,6 +23,9 @@ from tilery.location import Location
 
 class VaryingLengthError(CompileError):
     """A tuple's length needs a constant. Failing any way to get one, it is left to run time."""
+
+
+_MAX_NESTING = 8
 
 
 class Restart(Exception):
@@ -244,10 +247,22 @@ class Translation:
                 if self.representative(key) != key:
                     self.unjoined.append((key, joined))
                 elif joined != old:
+                    self._check_depth(joined)
                     self.type_sets[key] = joined
                     self.is_stale |= key in self.keys_in_use
         finally:
             self.unjoined = []
+
+    def _check_depth(self, types: TypeSet) -> None:
+        """Raise CompileError if tuples keep nesting, since each attempt would take longer."""
+        level = [types]
+        for _ in range(_MAX_NESTING):
+            members = (member for x in level for member in x.members.values())
+            level = [item for x in members if isinstance(x, RecordType) for item in x.items]
+        if level:
+            self.is_stale = False
+            hint = "Link them through a class or a list."
+            raise CompileError(f"tuples are nested over {_MAX_NESTING} deep", hint=hint)
 
     def unify(self, key: Hashable, other: Hashable) -> None:
         """Give two keys one type set from now on."""

@@ -35,6 +35,7 @@ from tilery.ir.visit import map_children, statements
 from tilery.options import Options
 from tilery.polyhedral.scop import Scop
 from tilery.remarks import Remark, Topic
+from tilery.runtime.draws import StandIn
 from tilery.runtime.threads import get_num_threads
 
 _MAX_SPELLED_DEPTH = 6  # Lets within lets are written out to this depth.
@@ -225,6 +226,8 @@ def _type(sig: Sig) -> str:
             return f"tuple of {length} {_type(item)}"
         case RecordSig() | ObjectSig() | HeldSig():
             return sig.cls.__name__
+        case TupleSig(cls=cls) if cls is StandIn:
+            return "Generator"
         case TupleSig(items):
             return f"({', '.join(map(_type, items))})"
         case TextSig(cls, value=None):

@@ -116,22 +116,22 @@ class HashTable(Mapping):
         Mapping._update(result, self)
         return result
 
-    def _walk(self, part: int, backwards: bool) -> Iterator[Any]:
+    def _walk(self, part: object, backwards: bool) -> Iterator[Any]:
         table = self.table
         first, end = table.first_entry, table.taken_rows
         rows = range(end - 1, first - 1, -1) if backwards else range(first, end)
         return self._visit(part, rows, table.key_count, table.change_count)
 
-    def _visit(self, part: int, rows: range, size: int, changes: int) -> Iterator[Any]:
+    def _visit(self, part: object, rows: range, size: int, changes: int) -> Iterator[Any]:
         table = self.table
         for row in rows:
             if table.change_count != changes:
                 self._report_change(size, False)
             if table.mark[row]:
-                if part == KEYS:
+                if part is KEYS:
                     yield table.key[row]
                 else:
-                    yield table.value[row] if part == VALUES else (table.key[row], table.value[row])
+                    yield table.value[row] if part is VALUES else (table.key[row], table.value[row])
         if table.change_count != changes:
             self._report_change(size, True)
 

@@ -20,7 +20,7 @@ MISSING: Any = object()
 class Mapping:
     """A subclass also has `len`, `in` and subscripts."""
 
-    def _walk(self, part: int, backwards: bool) -> Iterator[Any]:
+    def _walk(self, part: object, backwards: bool) -> Iterator[Any]:
         """Return an iterator over the `KEYS`, the `VALUES` or the `ITEMS`."""
         raise NotImplementedError
 

@@ -223,15 +223,15 @@ class RecordDict(Mapping):
     def __or__(self: Any, other: Any) -> Any:
         return {**self, **other} if isinstance(other, dict) else NotImplemented
 
-    def _walk(self, part: int, backwards: bool) -> Iterator[Any]:
+    def _walk(self, part: object, backwards: bool) -> Iterator[Any]:
         require(self, len(self) <= _MAX_UNROLLED)
         return self._visit(part, keys_of(self), backwards)
 
-    def _visit(self, part: int, keys: tuple[str, ...], backwards: bool) -> Iterator[Any]:
+    def _visit(self, part: object, keys: tuple[str, ...], backwards: bool) -> Iterator[Any]:
         for key in keys[::-1] if backwards else keys:
             require(self, keys_of(self) == keys)
-            if part == KEYS:
+            if part is KEYS:
                 yield key
             else:
-                yield value_at(self, key) if part == VALUES else (key, value_at(self, key))
+                yield value_at(self, key) if part is VALUES else (key, value_at(self, key))
         require(self, keys_of(self) == keys)

@@ -8,7 +8,8 @@ from typing import Any
 from tilery.frontend.objects.hashing import is_or_equals
 from tilery.frontend.objects.models import models
 
-KEYS, VALUES, ITEMS = range(3)
+# Unlike numbers, these stay known at compile time in an iterator that keeps its state.
+KEYS, VALUES, ITEMS = object(), object(), object()
 
 
 class _View:
