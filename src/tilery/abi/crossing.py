@@ -75,7 +75,7 @@ def is_twister(cls: type) -> bool:
 
 def _is_standard(cls: type) -> bool:
     """Return whether it is a part of Python's library, such as a logger, and so no user's data."""
-    package = cls.__module__.partition(".")[0]
+    package = str(cls.__module__).partition(".")[0]
     path = getattr(sys.modules.get(package), "__file__", None) or ""
     is_standard = package in sys.stdlib_module_names and path.startswith(_STANDARD_FOLDER)
     return is_standard and (package, cls.__name__) != ("argparse", "Namespace")

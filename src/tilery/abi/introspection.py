@@ -44,7 +44,7 @@ def unbound_method(holder: object, name: str) -> FunctionType | None:
 
 def is_library(module: str) -> bool:
     """Return whether a module of this name holds Tilery's own code in the compiled subset."""
-    return module.startswith(_LIBRARY_PACKAGES)
+    return str(module).startswith(_LIBRARY_PACKAGES)
 
 
 def is_fixed(module: object) -> bool:

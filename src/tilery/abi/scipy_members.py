@@ -34,7 +34,8 @@ def public_name(value: Any) -> tuple[str, str] | None:
     elif type(value) is _Cached:
         is_genuine = type(value.__wrapped__) is BuiltinFunctionType
     else:
-        is_genuine = isinstance(value, type) or type(value).__module__.startswith(_MAKERS)
+        maker = str(type(value).__module__)  # Of Cython's functions, this may be a descriptor.
+        is_genuine = isinstance(value, type) or maker.startswith(_MAKERS)
     module = getattr(value, "__module__", None) if is_genuine else None
     if not (is_scipys(module) and isinstance(name := getattr(value, "__name__", None), str)):
         return None

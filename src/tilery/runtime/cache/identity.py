@@ -164,7 +164,7 @@ class ObjectTable:
         raise Uncacheable
 
     def _class(self, cls: type) -> Description:
-        if cls.__module__.partition(".")[0] in ("builtins", "numpy"):
+        if str(cls.__module__).partition(".")[0] in ("builtins", "numpy"):
             return "named", _name(cls)
         fields = self.constant(getattr(cls, "_fields", ()))
         return "class", _name(cls), sorted(vars(cls)), fields, *map(self.constant, cls.__bases__)
@@ -182,7 +182,7 @@ def _is_importable(value: object) -> bool:
 
 
 def _holds_state(value: object) -> bool:
-    is_of_numpy = type(value).__module__.partition(".")[0] == "numpy"
+    is_of_numpy = str(type(value).__module__).partition(".")[0] == "numpy"
     return not (is_of_numpy or _draws(value) or isinstance(value, BuiltinMethodType))
 
 
