@@ -41,8 +41,9 @@ def test_examples_that_do_not(example):
 
 @pytest.mark.parametrize(("module", "names"), *tables("Module | Functions"))
 def test_functions(module, names):
-    members = (x for x in vars(importlib.import_module(module)).items() if x[0][0] != "_")
-    assert names.split() == sorted(name for name, member in members if is_implemented(member))
+    members = vars(importlib.import_module(module))
+    listed = [name for name in names.split() if name in members]  # Some came with a later Python.
+    assert listed == sorted(x for x in members if x[0] != "_" and is_implemented(members[x]))
 
 
 @pytest.mark.parametrize(("cls", "names"), *tables("Class | Methods"))
