@@ -78,6 +78,7 @@ def implements(
                 raise InternalError(f"{name_of(function)} has an implementation already")
             overloads.append(Overload(implementation, on, first, unions, when))
             overloads.sort(key=lambda overload: (-overload.on.precedence, not overload.first))
+        _candidates.cache_clear()
         return implementation
 
     return register
@@ -232,7 +233,7 @@ def _overload(b: Builder, function: object, args: tuple[Value, ...]) -> Overload
     """Return the overload to use, or None if there is none or that depends on a union's type."""
     classes = tuple(map(type, args))
     if Union not in classes and OpenTuple not in classes:
-        candidates = _candidates(function, len(FUNCTIONS[function]), classes)
+        candidates = _candidates(function, classes)
         return next((x for x in candidates if x.applies(b, args)), None)
     if OpenTuple in classes and name_of(function).startswith("np."):
         return next((x for x in FUNCTIONS[function] if x.on is OpenTuple), None)
@@ -247,15 +248,15 @@ def _overload(b: Builder, function: object, args: tuple[Value, ...]) -> Overload
 
 
 @cache
-def _candidates(function: object, count: int, classes: tuple[type, ...]) -> tuple[Overload, ...]:
-    """Return those of a function's overloads, which are so many, that may take such values."""
+def _candidates(function: object, classes: tuple[type, ...]) -> tuple[Overload, ...]:
+    """Return those of a function's overloads that may take values of these classes."""
 
     def may_apply(x: Overload) -> bool:
         given = classes[:1] if x.first else classes
         looks_at_values = bool(x.when) or type(x.on) is not type
         return looks_at_values or x.on is Value or any(issubclass(cls, x.on) for cls in given)
 
-    return tuple(filter(may_apply, FUNCTIONS[function][:count]))
+    return tuple(filter(may_apply, FUNCTIONS[function]))
 
 
 def _refuse(b: Builder, function: object, args: tuple[Value, ...]) -> Overload:

@@ -246,10 +246,11 @@ def _evaluate(frame: Frame, node: ast.expr) -> Value:
             return dict_display(frame, node, evaluate)
         case ast.Set():
             return set_display(frame, node, evaluate)
-        case ast.DictComp() | ast.SetComp():
+        case ast.DictComp():
             with b.within(node):
-                if isinstance(node, ast.DictComp):
-                    return dict_comprehension(frame, node, _OWN)
+                return dict_comprehension(frame, node, _OWN)
+        case ast.SetComp():
+            with b.within(node):
                 return call(b, set, items_of(frame, node, _OWN))
         case Evaluated():
             return node.result

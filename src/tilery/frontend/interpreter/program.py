@@ -100,7 +100,7 @@ def translate(
         translation.texts.varying = varying_texts
     mode = Mode(fastmath, error_model == "numpy", handled_errors)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
-    settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)), undo)
+    settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)))
     for name, sig in zip(parameters(routine.node), arguments, strict=True):
         if isinstance(sig, Unusable):
             start = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
@@ -136,7 +136,6 @@ def _settled(
     mode: Mode,
     attempt: Callable[[Builder], Program],
     slots: int,
-    undo: bool,
 ) -> Program:
     """Make attempts until one has needed nothing that it learnt."""
     revisions = 0
@@ -155,7 +154,7 @@ def _settled(
             raise
         if translation.survey.errors:
             return program
-        if translation.may_give_up and not undo and gives_up_too_late(program):
+        if translation.may_give_up and not translation.can_undo and gives_up_too_late(program):
             translation.may_give_up = False
             continue
         if translation.watched.is_outdated:

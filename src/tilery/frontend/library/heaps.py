@@ -54,8 +54,6 @@ def _sink(heap: list[Any], top: Any, item: Any, before: Before) -> None:
         at = child
         if not is_real(item):
             heap[at] = item
-    if is_real(item):
-        heap[at] = item
     _rise(heap, top, at, item, before)
 
 
