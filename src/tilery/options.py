@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import IntFlag
 
+from tilery.dialect import PYTHON, Dialect
 from tilery.syntax.schedules import UserSchedule
 from tilery.targets.cpu import Cpu
 from tilery.targets.target import CPU, Target
@@ -42,6 +43,7 @@ class Options:
     tuning: Tuning = Tuning()
     debug: bool = False  # The code has DWARF and keeps its schedule, but has no threads or lanes.
     error_model: str = "python"  # With "numpy", division by zero and `math` give NumPy's values.
+    dialect: Dialect = PYTHON
     signatures: tuple[Signature, ...] = ()  # Arguments and results are converted to one of these.
     schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.

@@ -229,6 +229,7 @@ def _translate(
         fastmath=options.fastmath,
         debug=options.debug,
         error_model=options.error_model,
+        dialect=options.dialect,
         signatures=options.signatures,
         inlining=_inlining(options),
         has_device=options.target.has_device,

@@ -65,6 +65,7 @@ class Stencil:
                 arguments,
                 fastmath=options.fastmath,
                 error_model=options.error_model,
+                dialect=options.dialect,
                 signatures=options.signatures,
                 sees_threads=False,
                 lapack_calls=frontend.LapackCalls.NOWHERE,

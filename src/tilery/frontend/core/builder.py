@@ -7,17 +7,19 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 from tilery.abi.references import Reference
+from tilery.dialect import PYTHON, Dialect
 from tilery.errors import FloatLimitError
 from tilery.frontend.core.bindings import Binding, Home, Variable
 from tilery.frontend.core.cast_errors import is_clean_cast
 from tilery.frontend.core.emitter import Emitter
+from tilery.frontend.core.rules import Rules, rules_of
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.values import Value
 from tilery.ir.expressions import Binary, Buffer, Cast, Const, Expr, Op, Var
 from tilery.ir.statements import Check, Stmt, Store
 from tilery.ir.visit import walk
 from tilery.location import Location
-from tilery.options import FloatErrors
+from tilery.options import FloatErrors, Options
 
 V = TypeVar("V", bound=Value)
 
@@ -35,6 +37,13 @@ class Mode(NamedTuple):
     fastmath: bool
     numpy_errors: bool  # Division by zero and `math` give NumPy's values instead of raising.
     handled_errors: FloatErrors = FloatErrors.NONE  # It comes from the caller's `np.errstate`.
+    dialect: Dialect = PYTHON  # This is that of the nearest function of the user's.
+    in_library: bool = False
+
+    @staticmethod
+    def of(options: Options) -> Mode:
+        numpy_errors = options.error_model == "numpy"
+        return Mode(options.fastmath, numpy_errors, options.handled_errors, options.dialect)
 
 
 class Diversion(Protocol):
@@ -84,6 +93,20 @@ class Builder(Emitter):
         self.copies = 1  # Unrolled loops make so many copies of the code at hand.
         self.unfolded_powers = 0  # This counts the powers and shifts whose exponent is a variable.
         self.tables: dict[tuple[Expr, ...], Buffer] = {}  # These hold the items of long tuples.
+
+    @property
+    def rules(self) -> Rules:
+        """The rules of the code at hand."""
+        return rules_of(PYTHON if self.mode.in_library else self.mode.dialect)
+
+    @contextmanager
+    def in_library(self) -> Iterator[None]:
+        """Give Python's rules to what is called, but for the user's own functions."""
+        outer, self.mode = self.mode, self.mode._replace(in_library=True)
+        try:
+            yield
+        finally:
+            self.mode = outer
 
     def share(self, value: V, stem: str = "t") -> V:
         """Return the same value, named so that it can be used often without copying its

@@ -18,10 +18,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tilery.abi.introspection import is_library
+from tilery.dialect import PYTHON
 from tilery.errors import CompileError, InternalError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.constant_texts import as_constants, retry_with_constants
 from tilery.frontend.core.open_tuples import OpenTuple
+from tilery.frontend.core.rules import Rule
 from tilery.frontend.core.unions import Operation, each
 from tilery.frontend.core.values import NONE, Method, Static, Union, Value, alternatives
 
@@ -142,6 +144,11 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         return each(b, lambda one: call(b, one, *args, **kwargs), function)
     if isinstance(function, Method):
         return call(b, function.function, function.receiver, *args, **kwargs)
+    if not (b.mode.dialect == PYTHON or b.mode.in_library) and function is not operator.call:
+        plain = function.value if isinstance(function, Static) else function
+        if (rule := b.rules.rule_for(plain)) or is_implemented(plain):
+            with b.in_library():
+                return _call_by_rule(b, rule, function, args, kwargs)
     if isinstance(function, Static) and is_implemented(function.value):
         function = function.value
         if function in FROM_SOURCE:
@@ -162,6 +169,25 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
     except CompileError:
         retry_with_constants(b, site, (*args, *kwargs.values()))
         raise
+
+
+def _call_by_rule(
+    b: Builder,
+    rule: Rule | None,
+    function: object,
+    args: tuple[Value, ...],
+    kwargs: dict[str, Value],
+) -> Value:
+    if not rule:
+        return call(b, function, *args, **kwargs)
+
+    def run(*values: Value) -> Value:
+        positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+        applies = _accepts(rule, len(args), tuple(kwargs))
+        result = rule(b, *positional, **named) if applies else None
+        return result or call(b, function, *positional, **named)
+
+    return b.share(each(b, run, *args, *kwargs.values()))
 
 
 def _call_or_delegate(

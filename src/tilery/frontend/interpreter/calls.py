@@ -17,6 +17,7 @@ from tilery.abi.decorated import Decorated
 from tilery.abi.function_caches import CACHED
 from tilery.abi.introspection import is_fixed, is_library
 from tilery.abi.references import Lookup, Reference
+from tilery.dialect import PYTHON
 from tilery.errors import CompileError
 from tilery.frontend.core import registry
 from tilery.frontend.core.builder import Builder, Mode
@@ -106,9 +107,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     layout = function.layout if isinstance(function, Decorated) else None
     signatures = function.options.signatures if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
-        mode = Mode(
-            function.options.fastmath, function.options.error_model == "numpy", mode.handled_errors
-        )
+        mode = Mode.of(function.options)._replace(handled_errors=mode.handled_errors)
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
     if delegate := polynomial_delegate(function):
@@ -195,6 +194,7 @@ def _loosened(key: Hashable) -> Hashable:
 
 def _call_routine(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
     """Inline the routine or call it, and return its result."""
+    mode = mode._replace(in_library=routine.is_library and mode.dialect != PYTHON)
     types = _key_of_open_call(b, routine, inlining_key(routine, arguments.values()))
     recurs = types in (_open_in_library(b) if routine.is_library else b.inlining)
     if not recurs and len(b.inlining) > MAX_CALL_DEPTH:

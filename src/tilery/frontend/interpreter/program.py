@@ -14,6 +14,7 @@ from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.objects import Unusable
 from tilery.abi.references import Capture, Lookup, Reference, Watch
 from tilery.abi.signature import Sig, slots_of
+from tilery.dialect import PYTHON, Dialect
 from tilery.errors import CompileError
 from tilery.frontend.core import boundary
 from tilery.frontend.core.builder import Builder, Mode
@@ -55,6 +56,7 @@ def translate(
     debug: bool = False,
     has_device: bool = False,
     error_model: str = "python",
+    dialect: Dialect = PYTHON,
     signatures: tuple[Signature, ...] = (),
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
@@ -98,7 +100,7 @@ def translate(
         translation.texts.compile_in_all()
     else:
         translation.texts.varying = varying_texts
-    mode = Mode(fastmath, error_model == "numpy", handled_errors)
+    mode = Mode(fastmath, error_model == "numpy", handled_errors, dialect)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
     settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)))
     for name, sig in zip(parameters(routine.node), arguments, strict=True):

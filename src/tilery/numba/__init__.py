@@ -1,0 +1,6 @@
+"""Numba's names and rules, for code that was written for Numba."""
+
+from tilery.numba.decorators import jit, njit
+from tilery.runtime.prange import prange
+
+__all__ = ["jit", "njit", "prange"]
