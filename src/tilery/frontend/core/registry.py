@@ -9,7 +9,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
@@ -146,9 +146,9 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         return call(b, function.function, function.receiver, *args, **kwargs)
     if not (b.mode.dialect == PYTHON or b.mode.in_library) and function is not operator.call:
         plain = function.value if isinstance(function, Static) else function
-        if (rule := b.rules.rule_for(plain)) or is_implemented(plain):
+        if (rules := b.rules.rules_for(plain)) or is_implemented(plain):
             with b.in_library():
-                return _call_by_rule(b, rule, function, args, kwargs)
+                return _call_by_rule(b, rules, function, args, kwargs)
     if isinstance(function, Static) and is_implemented(function.value):
         function = function.value
         if function in FROM_SOURCE:
@@ -173,19 +173,19 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
 
 def _call_by_rule(
     b: Builder,
-    rule: Rule | None,
+    rules: Sequence[Rule],
     function: object,
     args: tuple[Value, ...],
     kwargs: dict[str, Value],
 ) -> Value:
-    if not rule:
+    rules = [rule for rule in rules if _accepts(rule, len(args), tuple(kwargs))]
+    if not rules:
         return call(b, function, *args, **kwargs)
 
     def run(*values: Value) -> Value:
         positional, named = values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
-        applies = _accepts(rule, len(args), tuple(kwargs))
-        result = rule(b, *positional, **named) if applies else None
-        return result or call(b, function, *positional, **named)
+        results = (rule(b, *positional, **named) for rule in rules)
+        return next(filter(None, results), None) or call(b, function, *positional, **named)
 
     return b.share(each(b, run, *args, *kwargs.values()))
 
