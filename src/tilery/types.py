@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,10 @@ class Declared:
         if not all(isinstance(param, Declared) for param in params):
             raise TypeError(f"{self} takes types, to make a signature")
         return Signature(self, params)
+
+    def plain(self) -> Declared:
+        """Return the type of this module that a dialect's own stands for, if there is one."""
+        return self
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,45 +133,50 @@ def signatures_of(given: object) -> tuple[Signature, ...]:
 
 
 def _signature(given: object) -> Signature:
-    value = given
-    if isinstance(given, str):
-        try:
-            value = _evaluate(ast.parse(given[:_LONGEST_TEXT].strip(), mode="eval").body)
-        except (SyntaxError, ValueError, TypeError, RecursionError) as error:
-            problem = error.msg if isinstance(error, SyntaxError) else error
-            raise TypeError(f"cannot read the signature {given[:200]!r}: {problem}") from None
-        value = (value,) if isinstance(value, Declared) else value
+    value = read(given, _SCOPE) if isinstance(given, str) else given
     if isinstance(value, tuple) and all(isinstance(param, Declared) for param in value):
-        return Signature(None, value)
+        value = Signature(None, value)
     if not isinstance(value, Signature):
         raise TypeError(
             f"expected a function written in Python, or a signature such as "
             f"'float64(float64[:], int64)', not {given!r}"
         )
-    return value
+    result = None if value.result is None else value.result.plain()
+    return Signature(result, tuple(param.plain() for param in value.params))
 
 
-def _evaluate(node: ast.expr | None) -> Any:
+def read(text: str, scope: Mapping[str, object]) -> object:
+    """Return the signature or the tuple of types that a text spells. Raise TypeError."""
+    try:
+        value = _evaluate(scope, ast.parse(text[:_LONGEST_TEXT].strip(), mode="eval").body)
+    except (SyntaxError, ValueError, TypeError, KeyError, RecursionError) as error:
+        problem = error.msg if isinstance(error, SyntaxError) else error
+        raise TypeError(f"cannot read the signature {text[:200]!r}: {problem}") from None
+    return (value,) if isinstance(value, Declared) else value
+
+
+def _evaluate(scope: Mapping[str, object], node: ast.expr | None) -> Any:
     """Return the type that a syntax tree spells. The text is never run."""
+    evaluate = partial(_evaluate, scope)
     match node:
         case None:
             return None
         case ast.Constant(int() | str() as value) if not isinstance(value, int) or value < 1000:
             return value
         case ast.Name(name) | ast.Attribute(ast.Name(), name):
-            if name not in _SCOPE:
+            if name not in scope:
                 nearest = "".join(
-                    f" (did you mean {n}?)" for n in get_close_matches(name, _SCOPE, 1)
+                    f" (did you mean {n}?)" for n in get_close_matches(name, scope, 1)
                 )
                 raise ValueError(f"there is no type {name}{nearest}")
-            return _SCOPE[name]
+            return scope[name]
         case ast.Tuple(items) | ast.List(items):
-            return tuple(map(_evaluate, items))
+            return tuple(map(evaluate, items))
         case ast.Slice(start, stop, step):
-            return slice(_evaluate(start), _evaluate(stop), _evaluate(step))
+            return slice(evaluate(start), evaluate(stop), evaluate(step))
         case ast.Subscript(item, axes):
-            return _evaluate(item)[_evaluate(axes)]
+            return evaluate(item)[evaluate(axes)]
         case ast.Call(function, args, keywords):
-            named = {str(keyword.arg): _evaluate(keyword.value) for keyword in keywords}
-            return _evaluate(function)(*map(_evaluate, args), **named)
+            named = {str(keyword.arg): evaluate(keyword.value) for keyword in keywords}
+            return evaluate(function)(*map(evaluate, args), **named)
     raise ValueError(f"{ast.unparse(node)} is not a type")

@@ -1,7 +1,35 @@
 """Numba's names and rules, for code that was written for Numba."""
 
-from tilery.numba.decorators import jit, njit
-from tilery.numba.np.ufunc import guvectorize, vectorize
-from tilery.runtime.prange import prange
+# ruff: noqa: F403
 
-__all__ = ["guvectorize", "jit", "njit", "prange", "vectorize"]
+from tilery.numba import types
+from tilery.numba.core import config, errors
+from tilery.numba.core.errors import *
+from tilery.numba.core.types import *
+from tilery.numba.core.typing.typeof import typeof
+from tilery.numba.decorators import jit, njit
+from tilery.numba.installation import VERSION, install
+from tilery.numba.np.numpy_support import from_dtype
+from tilery.numba.np.ufunc import guvectorize, vectorize
+from tilery.numba.submodules import on_demand
+from tilery.runtime.prange import prange
+from tilery.runtime.threads import get_num_threads, set_num_threads
+
+__all__ = [
+    "config",
+    "errors",
+    "from_dtype",
+    "get_num_threads",
+    "guvectorize",
+    "install",
+    "jit",
+    "njit",
+    "prange",
+    "set_num_threads",
+    "typeof",
+    "types",
+    "vectorize",
+]
+__all__ += types.SHORT_NAMES
+__getattr__ = on_demand(__name__)
+__version__ = VERSION

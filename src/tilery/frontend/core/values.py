@@ -28,7 +28,7 @@ from tilery.ir import types
 from tilery.ir.build import TRUE, const
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.ir.types import BOOL, FLOAT64, INDEX, Type, of_dtype
-from tilery.types import Number
+from tilery.types import Declared, Number
 
 Key = tuple[Hashable, ...]  # This names a slot. It means the same in every type set that has it.
 
@@ -436,8 +436,8 @@ def extent(value: Expr) -> Scalar:
 def constant(value: Any) -> Value:
     """Return the value of an object that never changes."""
     cls = type(value)
-    if isinstance(value, Number):
-        return Static(value.dtype.type)
+    if isinstance(value, Declared) and isinstance(number := value.plain(), Number):
+        return Static(number.dtype.type)
     if isinstance(value, tuple) and (cls is tuple or hasattr(cls, "_fields")):
         return Tuple(tuple(map(constant, value)), cls)
     if model := RECORDS.get(cls):

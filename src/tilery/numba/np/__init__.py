@@ -1,1 +1,5 @@
-"""What Numba has for NumPy."""
+"""The paths under `numba.np` that libraries import."""
+
+from tilery.numba.submodules import on_demand
+
+__getattr__ = on_demand(__name__)
