@@ -11,6 +11,7 @@ class Dialect:
 
     name: str
     module: str  # Its `RULES` is an instance of `frontend.core.rules.Rules`.
+    obeys_errstate: bool = True
 
 
 PYTHON = Dialect("python", "tilery.frontend.core.rules")

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntFlag
+from typing import Any
+
+import numpy as np
 
 from tilery.dialect import PYTHON, Dialect
 from tilery.syntax.schedules import UserSchedule
 from tilery.targets.cpu import Cpu
 from tilery.targets.target import CPU, Target
 from tilery.types import Signature
+
+# Whatever number is assigned to one of these variables is converted to its dtype.
+LocalTypes = tuple[tuple[str, np.dtype[Any]], ...]
 
 
 class FloatErrors(IntFlag):
@@ -45,6 +51,8 @@ class Options:
     error_model: str = "python"  # With "numpy", division by zero and `math` give NumPy's values.
     dialect: Dialect = PYTHON
     signatures: tuple[Signature, ...] = ()  # Arguments and results are converted to one of these.
+    local_types: LocalTypes = ()
+    inherited: tuple[str, ...] = ()  # A compiled caller of the same dialect decides these options.
     schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU

@@ -231,6 +231,7 @@ def _translate(
         error_model=options.error_model,
         dialect=options.dialect,
         signatures=options.signatures,
+        local_types=options.local_types,
         inlining=_inlining(options),
         has_device=options.target.has_device,
         handled_errors=options.handled_errors,

@@ -2,4 +2,4 @@
 
 from tilery.dialect import Dialect
 
-NUMBA = Dialect("numba", "tilery.numba.rules")
+NUMBA = Dialect("numba", "tilery.numba.rules", obeys_errstate=False)

@@ -37,8 +37,10 @@ class ScalarSig(Sig):
         return (of_dtype(self.dtype),) * (2 if self.dtype.kind == "c" else 1)
 
     def converter(self, writer: RecordWriter, slot: int) -> int:
-        table = PYTHON_SCALARS if self.python else NUMPY_SCALARS
-        classes = [cls for cls, dtype in table.items() if dtype == self.dtype]
+        if self.python:
+            classes = [type(self.dtype.type().item())]
+        else:
+            classes = [cls for cls, dtype in NUMPY_SCALARS.items() if dtype == self.dtype]
         match, box = _PYTHON_ROUTINES[self.dtype.kind] if self.python else _NUMPY_ROUTINES
         return writer.record(
             Converter,
@@ -109,6 +111,11 @@ def box_int(converter: Converter, slots: Words, stage: int) -> Any:
 
 
 @runtime_function
+def box_unsigned(converter: Converter, slots: Words, stage: int) -> Any:
+    return c.PyLong_FromUnsignedLongLong(slots[converter.slot])
+
+
+@runtime_function
 def box_float(converter: Converter, slots: Words, stage: int) -> Any:
     return c.PyFloat_FromDouble(machine.double(slots[converter.slot]))
 
@@ -133,6 +140,7 @@ _NUMPY_ROUTINES = (match_scalar, box_scalar)
 _PYTHON_ROUTINES: dict[str, tuple[RuntimeFunction, RuntimeFunction]] = {
     "b": (match_bool, box_bool),
     "i": (match_int, box_int),
+    "u": (match_int, box_unsigned),  # Only a result is such an int.
     "f": (match_scalar, box_float),
     "c": (match_scalar, box_complex),
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilery.frontend.core.drafts import Draft
-from tilery.frontend.core.type_sets import TypeSet, is_flag
+from tilery.frontend.core.type_sets import TypeSet, Unifier, is_flag
 from tilery.frontend.core.values import Key, Value
 from tilery.ir.expressions import Buffer, Expr
 from tilery.ir.statements import Allocate
@@ -52,11 +52,12 @@ class Assigned:
     loc: Location
     source_variables: tuple[tuple[str, Expr], ...] = ()
     loop_depth: int = 0
+    unifier: Unifier | None = None  # This is that of the rules under which it was assigned.
     stored: set[Buffer] = field(default_factory=set)
 
     @property
     def type_set(self) -> TypeSet:
-        return TypeSet.of(self.value)
+        return TypeSet.of(self.value).unified(self.unifier)
 
 
 @dataclass(eq=False)

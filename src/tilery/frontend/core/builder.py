@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 from tilery.abi.references import Reference
@@ -40,10 +40,15 @@ class Mode(NamedTuple):
     dialect: Dialect = PYTHON  # This is that of the nearest function of the user's.
     in_library: bool = False
 
-    @staticmethod
-    def of(options: Options) -> Mode:
-        numpy_errors = options.error_model == "numpy"
-        return Mode(options.fastmath, numpy_errors, options.handled_errors, options.dialect)
+    def of_callee(self, options: Options) -> Mode:
+        """Return the mode of a decorated function that is called from this one."""
+        inherited = options.inherited if options.dialect == self.dialect else ()
+        return Mode(
+            self.fastmath if "fastmath" in inherited else options.fastmath,
+            self.numpy_errors if "error_model" in inherited else options.error_model == "numpy",
+            self.handled_errors if options.dialect.obeys_errstate else FloatErrors.NONE,
+            options.dialect,
+        )
 
 
 class Diversion(Protocol):
@@ -100,13 +105,16 @@ class Builder(Emitter):
         return rules_of(PYTHON if self.mode.in_library else self.mode.dialect)
 
     @contextmanager
-    def in_library(self) -> Iterator[None]:
-        """Give Python's rules to what is called, but for the user's own functions."""
-        outer, self.mode = self.mode, self.mode._replace(in_library=True)
+    def in_mode(self, mode: Mode) -> Iterator[None]:
+        outer, self.mode = self.mode, mode
         try:
             yield
         finally:
             self.mode = outer
+
+    def in_library(self) -> AbstractContextManager[None]:
+        """Give Python's rules to what is called, but for the user's own functions."""
+        return self.in_mode(self.mode._replace(in_library=True))
 
     def share(self, value: V, stem: str = "t") -> V:
         """Return the same value, named so that it can be used often without copying its
@@ -142,14 +150,9 @@ class Builder(Emitter):
         """Leave the call to Python, which obeys `np.errstate`, unless the condition holds."""
         self.check(condition, FloatLimitError, "np.errstate may act on a floating-point error")
 
-    @contextmanager
-    def handling(self, errors: FloatErrors) -> Iterator[None]:
+    def handling(self, errors: FloatErrors) -> AbstractContextManager[None]:
         """Emit the checks for just these floating-point errors."""
-        outer, self.mode = self.mode, self.mode._replace(handled_errors=errors)
-        try:
-            yield
-        finally:
-            self.mode = outer
+        return self.in_mode(self.mode._replace(handled_errors=errors))
 
     def fail(self, exception: type[BaseException], text: str) -> NoReturn:
         self.certain_failure = exception

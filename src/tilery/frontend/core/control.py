@@ -72,7 +72,7 @@ def _join(b: Builder, entry: dict[Variable, Binding], mark: int, edges: list[_Ed
         b.bindings[variable] = entry[variable] if unchanged else merge(variable, bindings)
     if all(edge.value is NONE for edge in edges):
         return NONE
-    results = [Assigned(edge.value, edge.place, b.loc) for edge in edges]
+    results = [Assigned(edge.value, edge.place, b.loc, unifier=b.rules.unifier) for edge in edges]
     return value_of(b, merge(Variable(-1, "result"), results))
 
 
@@ -132,7 +132,7 @@ def branch(b: Builder, condition: Expr, then: Path, otherwise: Path = lambda: No
         if all(end.bindings == entry for end in ends) and is_speculable(first, second):
             for when, draft in sides:
                 emit_guarded(b, when, draft)
-            return choose(b, [(condition, end.value) for end in ends])
+            return choose(b, [(condition, end.value) for end in ends], b.rules.unifier)
         b.emit_compound(If(condition, Block()), then=first, otherwise=second)
         return _join(b, entry, mark, ends)
 

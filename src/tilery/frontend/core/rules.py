@@ -5,13 +5,17 @@ They hold only in the user's source. The library, compiled subset and all, has P
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tilery.abi.patches import without_patches
 from tilery.dialect import Dialect
+from tilery.frontend.core.type_sets import Unifier
 from tilery.frontend.core.values import Value
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,6 +24,9 @@ Rule = Callable[..., Value | None]
 
 class Rules:
     """Python's rules. Another dialect overrides its methods, and replaces functions."""
+
+    has_wide_ints = True  # An int may have more than 64 bits within an expression.
+    unifier: Unifier | None = None  # Without one, numbers keep their types where paths meet.
 
     def __init__(self) -> None:
         self._functions: dict[object, list[Rule]] = {}
@@ -42,6 +49,22 @@ class Rules:
     def rules_for(self, function: object) -> Sequence[Rule]:
         """Return the rules that may replace a function."""
         return self._functions.get(function, ()) if isinstance(function, Hashable) else ()
+
+    def literal(self, node: ast.expr) -> Value | None:
+        """Return the value of an expression that is not to be translated part by part."""
+        return None
+
+    def assigned(self, b: Any, value: Value, declared: np.dtype[Any] | None) -> Value:
+        """Return what a variable holds after an assignment. See `Options.local_types`."""
+        return value
+
+    def read(self, b: Any, value: Value) -> Value:
+        """Return what a variable gives, ahead of the check that it is bound."""
+        return value
+
+    def result(self, b: Any, value: Value) -> Value:
+        """Return what Python gets of the program's result."""
+        return value
 
 
 RULES = Rules()

@@ -33,6 +33,9 @@ from tilery.ir.build import FALSE, TRUE, const
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.types import BOOL, Type, of_dtype
 
+# It gives the one kind to which numbers of several kinds are converted where they meet.
+Unifier = Callable[[Sequence[ScalarSig]], ScalarSig]
+
 
 def is_flag(key: Key) -> bool:
     return key[-2:-1] == ("is",)
@@ -57,6 +60,14 @@ class NumberType(ValueType):
     def general(self) -> NumberType:
         unknown = Scalar(self.kind, (Var("", type=of_dtype(self.kind.dtype)),))
         return NumberType(self.kind, unknown.exact_types, None)
+
+    def converted(self, kind: ScalarSig) -> NumberType:
+        """Return the type of these numbers once they have a kind that is at least as wide."""
+        if kind == self.kind:
+            return self
+        general = replace(self, kind=kind).general()
+        kept = self.exact_types if kind.dtype.kind in "iu" else frozenset()
+        return replace(general, exact_types=general.exact_types | kept)
 
 
 @dataclass(frozen=True)
@@ -123,6 +134,7 @@ def _method(items: tuple[Value, ...], of: tuple[Any, type]) -> Method:
 @dataclass(frozen=True)
 class TypeSet:
     members: Mapping[Hashable, ValueType]
+    unifier: Unifier | None = None  # With one, the set has at most one type of number.
 
     @staticmethod
     def of(*values: Value) -> TypeSet:
@@ -136,13 +148,30 @@ class TypeSet:
         members = dict(self.members)
         for key, member in other.members.items():
             members[key] = members[key].join(member) if key in members else member
-        return TypeSet(members)
+        return TypeSet(members).unified(self.unifier or other.unifier)
+
+    def unified(self, unifier: Unifier | None) -> TypeSet:
+        """Return a set that has one type for all these numbers, and for any that join them."""
+        if unifier is None:
+            return self
+        kinds = [x.kind for x in self.members.values() if isinstance(x, NumberType)]
+        members: dict[Hashable, ValueType] = {}
+        for member in self.members.values():
+            if isinstance(member, NumberType) and len(kinds) > 1:
+                member = member.converted(unifier(kinds))
+            elif isinstance(member, RecordType):
+                member = replace(member, items=tuple(x.unified(unifier) for x in member.items))
+            key = member.key
+            members[key] = members[key].join(member) if key in members else member
+        return TypeSet(members, unifier)
 
     def restrict(self, is_visible: Callable[[Expr], bool]) -> TypeSet:
-        return TypeSet({key: member.restrict(is_visible) for key, member in self.members.items()})
+        members = {key: member.restrict(is_visible) for key, member in self.members.items()}
+        return TypeSet(members, self.unifier)
 
     def general(self) -> TypeSet:
-        return TypeSet({key: member.general() for key, member in self.members.items()})
+        members = {key: member.general() for key, member in self.members.items()}
+        return TypeSet(members, self.unifier)
 
     @property
     def declares_buffers(self) -> bool:
@@ -211,6 +240,8 @@ class TypeSet:
         packed = []
         for when, case in cases(value):
             key = case.kind if isinstance(case, Scalar) else _type_of(case).key
+            if self.unifier and isinstance(case, Scalar):
+                key = self._unflagged
             conditions[key] = expr_builders.or_(conditions.get(key, FALSE), when)
             if isinstance(case, Scalar):
                 slots = self._number_slots[key].items()
@@ -260,12 +291,14 @@ def _selected(packed: Sequence[tuple[Expr, Mapping[Key, Expr]]]) -> dict[Key, Ex
     return slots
 
 
-def choose(b: Emitter, choices: Sequence[tuple[Expr, Value]]) -> Value:
+def choose(
+    b: Emitter, choices: Sequence[tuple[Expr, Value]], unifier: Unifier | None = None
+) -> Value:
     """Return the first value whose condition holds, or else the last, without a branch."""
     values = [value for _, value in choices]
     if all(value == values[0] for value in values):
         return values[0]
-    type_set = TypeSet.of(*values)
+    type_set = TypeSet.of(*values).unified(unifier)
     return type_set.unpack(
         b, _selected([(when, type_set.pack(value)) for when, value in choices]), "t"
     )

@@ -37,7 +37,7 @@ IN_MEMORY = -1  # This is the loop depth of what outlives all variables.
 PY_BOOL, PY_INT, PY_FLOAT, PY_COMPLEX = (
     ScalarSig(PYTHON_SCALARS[cls], python=True) for cls in (bool, int, float, complex)
 )
-_PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "f": float, "c": complex}
+_PYTHON_CLASSES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 _MACHINE_TYPES = tuple(of_dtype(np.dtype(code)) for code in "bBhHiIqQfd")
 _FLOAT_TYPES = tuple(type_ for type_ in _MACHINE_TYPES if type_.is_float)
 # Much of the frontend reads a tuple's items directly, and so would miss a named one's own methods.

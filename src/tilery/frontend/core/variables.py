@@ -19,7 +19,9 @@ from tilery.ir.statements import Store
 
 
 def assigned(b: Builder, value: Value) -> Assigned:
-    return Assigned(value, b.placeholder(), b.loc, b.source_variables, b.loop_depth)
+    return Assigned(
+        value, b.placeholder(), b.loc, b.source_variables, b.loop_depth, b.rules.unifier
+    )
 
 
 def merged(b: Builder, home: Home, type_set: TypeSet) -> Merged:

@@ -184,7 +184,7 @@ def _translate_recursive(b: Builder, call: BoundCall) -> None:
     params, inputs = _receive(b, call, name, translation.type_set((key, "inputs")))
 
     def return_(value: Value) -> None:
-        translation.widen((key, "result"), TypeSet.of(value))
+        translation.widen((key, "result"), TypeSet.of(value).unified(b.rules.unifier))
         b.emit(Return(translation.type_set((key, "result")).pack_all(value)))
 
     b.inlining.append(call.types)
@@ -281,7 +281,8 @@ def _translate_helper(
     outer = [*inputs.items, *(value for value, _ in b.captured.values())]
     if not all(_can_be_returned(value, outer) for _, value in returns):
         return None
-    result = TypeSet.of(*(value for _, value in returns)).restrict(lambda x: isinstance(x, Const))
+    result = TypeSet.of(*(value for _, value in returns)).unified(b.rules.unifier)
+    result = result.restrict(lambda x: isinstance(x, Const))
     for place, value in returns:
         (placeholder,) = place.items
         assert isinstance(placeholder, Return)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from enum import Enum, EnumType
 from functools import partial
 from itertools import takewhile
@@ -82,7 +83,8 @@ _Kind = inspect.Parameter
 @implements(operator.call, unions=True)
 def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     if isinstance(callee, Routine):
-        return _call_routine(b, callee, b.mode, _bind(b, callee, args, kwargs))
+        mode = callee.mode if callee.mode and callee.mode.dialect != b.mode.dialect else b.mode
+        return _call_routine(b, callee, mode, _bind(b, callee, args, kwargs))
     function = callee.value if isinstance(callee, Static) else None
     if not callable(function):
         b.fail(TypeError, f"'{callee.describe()}' object is not callable")
@@ -106,8 +108,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     mode = b.mode
     layout = function.layout if isinstance(function, Decorated) else None
     signatures = function.options.signatures if isinstance(function, Decorated) else ()
+    local_types = function.options.local_types if isinstance(function, Decorated) else ()
     if isinstance(function, Decorated):
-        mode = Mode.of(function.options)._replace(handled_errors=mode.handled_errors)
+        mode = mode.of_callee(function.options)
         function = function.py_func
     module = getattr(function, "__module__", "") or ""
     if delegate := polynomial_delegate(function):
@@ -117,7 +120,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
         b.refuse(f"{name_of(function)}() cannot be compiled", SEE_DOCS)
     if function.__code__ is WRAPPER_CODE:
         return _generator_manager(b, function, args, kwargs)
-    routine = Routine.of(function, b.loc)
+    routine = replace(Routine.of(function, b.loc), local_types=local_types)
     if routine.is_library:
         mode = mode._replace(fastmath=False)
     else:

@@ -74,7 +74,8 @@ def detached(b: Builder, routine: Routine) -> Detached:
         else:
             b.translation.move_to_tier(node, Reach.DETACHED)
     alone = lifted(node, (*arguments, *filter(None, [own_name])))
-    routine = Routine(alone, routine.function, routine.source, EMPTY, holders=(*holders.items(),))
+    plain = Routine(alone, routine.function, routine.source, EMPTY, mode=routine.mode)
+    routine = replace(plain, holders=(*holders.items(),))
     return Detached(routine, arguments, own_name)
 
 

@@ -44,7 +44,7 @@ class Expressions(NamedTuple):
 def inner_routine(frame: Frame, node: FunctionNode) -> Routine:
     outer, around = frame.routine, frame.namespace
     inner = Routine(node, outer.function, outer.source, around, loop_depth=around.loop_depth)
-    return replace(inner, translation=frame.b.translation)
+    return replace(inner, translation=frame.b.translation, mode=frame.b.mode)
 
 
 def generator_expression(frame: Frame, node: ast.GeneratorExp, x: Expressions) -> Value:
@@ -96,7 +96,7 @@ def items_of(
     given: Value | None = None,
 ) -> Generator:
     """Return what a comprehension yields. Its first iterable may have been evaluated already."""
-    b, inner = frame.b, copy(frame)
+    b, inner, own_mode = frame.b, copy(frame), frame.b.mode
     first = given or x.evaluate_iterable(frame, node.generators[0].iter)
     with b.within((node, "variables")):
         names = bound_names(*(clause.target for clause in node.generators))
@@ -125,7 +125,14 @@ def items_of(
             for_each(b, iterable, step, name, may_roll=not frame.is_library)
 
     def produce(body: Body) -> None:
-        run(node.generators, first, body)
+        consumer = b.mode
+
+        def consume(item: Value) -> None:
+            with b.in_mode(consumer):
+                body(item)
+
+        with b.in_mode(own_mode._replace(handled_errors=consumer.handled_errors)):
+            run(node.generators, first, consume)
         inner.namespace.forget_holders(b)
 
     return Generator(produce)

@@ -175,6 +175,8 @@ def _settled(frame: Frame, node: ast.expr, value: Value, mark: int) -> Value:
 
 def _evaluate(frame: Frame, node: ast.expr) -> Value:
     b = frame.b
+    if known := b.rules.literal(node):
+        return known
     match node:
         case ast.Name(name):
             return frame.read(name)
@@ -349,7 +351,7 @@ def _given(frame: Frame, test: ast.expr, holds: bool, node: ast.expr) -> Value:
 def _binary(frame: Frame, node: ast.BinOp) -> Value:
     """Return a chain's value. It follows the left operands in a loop, since a sum nests deeply."""
     chain = [node]
-    while isinstance(chain[-1].left, ast.BinOp):
+    while isinstance(chain[-1].left, ast.BinOp) and not frame.b.rules.literal(chain[-1].left):
         chain.append(chain[-1].left)
     b, start = frame.b, frame.b.mark()
     value = evaluate_operand(frame, chain[-1].left)

@@ -16,7 +16,7 @@ from tilery.abi.references import Lookup, Reference, resolve
 from tilery.errors import CompileError
 from tilery.frontend.core import variables
 from tilery.frontend.core.bindings import Binding, Merged, Variable
-from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.builder import Builder, Mode
 from tilery.frontend.core.control import Leave
 from tilery.frontend.core.drafts import Draft
 from tilery.frontend.core.iteration import Body, Iterator
@@ -39,6 +39,7 @@ from tilery.frontend.objects.field_paths import at_path
 from tilery.frontend.objects.outer_variables import assign_outer
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
+from tilery.options import LocalTypes
 from tilery.syntax.closures import inner_functions
 from tilery.syntax.liveness import Liveness, liveness
 from tilery.syntax.names import Names, union
@@ -59,6 +60,8 @@ class Routine(Value):
     # Each of these names is a field of the struct in a parameter. See `namespaces`.
     holders: tuple[tuple[str, str], ...] = ()
     translation: Translation | None = field(default=None, compare=False, repr=False)
+    mode: Mode | None = field(default=None, compare=False)  # An inner function has its definer's.
+    local_types: LocalTypes = ()
 
     @staticmethod
     def of(function: FunctionType, used_at: Location | None) -> Routine:
@@ -193,7 +196,8 @@ class Frame:
         if self.may_be_unknown(name):
             raise UnknownValueError(name, self.b.loc)
         error = UnboundLocalError if name in self.symbols.locals else NameError
-        value = variables.read(self.b, name, owner.get(self.b, name), error)
+        value = self.b.rules.read(self.b, owner.get(self.b, name))
+        value = variables.read(self.b, name, value, error)
         value = self._narrowed(name, value)
         if not self.is_library and name not in dict(self.b.source_variables):
             self.b.source_variables += shown(name, value)
@@ -247,7 +251,8 @@ class Frame:
                 f"'{name}' would hold an iterator, which compiled code uses only where it is made",
                 "Write it in the `for` statement itself, or make it a list.",
             )
-        owner.set(self.b, name, value)
+        declared = dict(self.routine.local_types).get(name)
+        owner.set(self.b, name, self.b.rules.assigned(self.b, value, declared))
 
     def delete(self, name: str) -> None:
         self.read(name)

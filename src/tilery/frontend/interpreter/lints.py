@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from tilery.dialect import PYTHON
 from tilery.frontend.core.values import (
     PY_BOOL,
     PY_COMPLEX,
@@ -47,6 +48,8 @@ def _operands(node: ast.expr) -> Iterator[str]:
 
 def check_accumulator(frame: Frame, name: str, op: ast.operator, new: Value) -> None:
     """Warn if `s = 0; s += a[i]` takes a narrow dtype, where Numba gives it 64 bits."""
+    if frame.b.mode.dialect != PYTHON:
+        return
     is_sum = frame.routine.function is SUM
     is_users = is_sum or not frame.is_library
     if not (frame.loops and is_users and isinstance(op, ast.Add | ast.Sub | ast.Mult)):

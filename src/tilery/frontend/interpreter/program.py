@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import NoReturn
@@ -38,7 +39,7 @@ from tilery.frontend.objects.outer_variables import check_captures
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.statements import Program, Return, Role
 from tilery.location import Location
-from tilery.options import FloatErrors
+from tilery.options import FloatErrors, LocalTypes
 from tilery.syntax.limits import MAX_OPERATIONS
 from tilery.syntax.names import parameters
 from tilery.syntax.symbols import symbols
@@ -58,6 +59,7 @@ def translate(
     error_model: str = "python",
     dialect: Dialect = PYTHON,
     signatures: tuple[Signature, ...] = (),
+    local_types: LocalTypes = (),
     inlining: Inlining = Inlining.ALL,
     handled_errors: FloatErrors = FloatErrors.NONE,
     rare_orders: bool = False,
@@ -74,7 +76,7 @@ def translate(
     `arguments` has one entry for each parameter, in the order of the code object's variables.
     Unless it `sees_threads`, no loop waits for another thread.
     """
-    routine = Routine.of(function, None)
+    routine = replace(Routine.of(function, None), local_types=local_types)
     loc = Location(routine.source.file, routine.node.lineno, function=routine.name)
     if lazy := symbols(routine.node).first_yield:
         raise CompileError(
@@ -100,6 +102,7 @@ def translate(
         translation.texts.compile_in_all()
     else:
         translation.texts.varying = varying_texts
+    handled_errors = handled_errors if dialect.obeys_errstate else FloatErrors.NONE
     mode = Mode(fastmath, error_model == "numpy", handled_errors, dialect)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
     settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)))
@@ -215,7 +218,7 @@ def _attempt(
     returns: list[tuple[Draft, Location, Sig, tuple[Expr, ...]]] = []
 
     def leave(value: Value) -> NoReturn:
-        translation.result = result = convert_result(value)
+        translation.result = result = b.rules.result(b, convert_result(value))
         translation.shadows.flattened = []
         try:
             sig, exprs = boundary.send(b, result, exact=routine.source.is_region)

@@ -16,6 +16,7 @@ from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.registry import implements
+from tilery.frontend.core.rules import rules_of
 from tilery.frontend.core.shadows import Use
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import RecordType, TypeSet
@@ -325,7 +326,8 @@ def new_list(b: Builder, *expected: Value, length: Expr | None = None) -> List:
     Naming what will go in saves an attempt at translation.
     """
     reference = ListType(b.translation, ("list", b.site))
-    b.translation.widen(reference.site, TypeSet.of(*expected))
+    unifier = rules_of(b.mode.dialect).unifier  # It is the library that makes the user's lists.
+    b.translation.widen(reference.site, TypeSet.of(*expected).unified(unifier))
     header, owners = buffers = reference.buffers("list")
     for buffer, shape in buffers.items():
         b.emit(Allocate(buffer, shape, zeroed=True))

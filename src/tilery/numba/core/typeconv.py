@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
 from functools import reduce
 
-import numpy as np
-
-from tilery.numba.core import types
+from tilery.numba.core import casting, types
+from tilery.numba.core.casting import Conversion
 from tilery.numba.core.typing.templates import Signature
 from tilery.numba.np.numpy_support import as_dtype, from_dtype
 
 _NUMBERS = (types.Number, types.Boolean)
 _FUNCTIONS = (types.Dispatcher, types.Function, types.FunctionType)
-
-
-class Conversion(IntEnum):
-    exact = 1
-    promote = 2  # The type is a wider one of the same kind.
-    safe = 3
-    unsafe = 4
 
 
 def conversion(source: types.Type, target: types.Type) -> Conversion | None:
@@ -63,16 +54,8 @@ def conversion(source: types.Type, target: types.Type) -> Conversion | None:
         case _, types.PyObject():
             return Conversion.safe
     if isinstance(source, _NUMBERS) and isinstance(target, _NUMBERS):
-        return _of_numbers(as_dtype(source), as_dtype(target))
+        return casting.conversion(as_dtype(source), as_dtype(target))
     return None
-
-
-def _of_numbers(source: np.dtype[np.generic], target: np.dtype[np.generic]) -> Conversion | None:
-    if source.kind == "c" and target.kind != "c":
-        return None
-    if not np.can_cast(source, target):
-        return Conversion.unsafe
-    return Conversion.promote if source.kind == target.kind else Conversion.safe
 
 
 def _worst(conversions: Iterable[Conversion | None]) -> Conversion | None:
@@ -86,10 +69,9 @@ def best_signatures(
     """Return the signatures that take such arguments with the fewest and mildest conversions."""
     rated: dict[tuple[int, ...], list[Signature]] = {}
     for signature in signatures:
-        found = list(map(conversion, arguments, signature.args))
-        if len(arguments) == len(signature.args) and None not in found:
-            counts = tuple(found.count(kind) for kind in reversed(Conversion))
-            rated.setdefault(counts, []).append(signature)
+        cost = casting.cost(map(conversion, arguments, signature.args))
+        if cost and len(arguments) == len(signature.args):
+            rated.setdefault(cost, []).append(signature)
     return rated[min(rated)] if rated else []
 
 
@@ -109,7 +91,7 @@ def _unify_pair(first: types.Type | None, second: types.Type) -> types.Type | No
         inner = unify(*present)
         return None if inner is None else types.Optional(inner)
     if isinstance(first, _NUMBERS) and isinstance(second, _NUMBERS):
-        return from_dtype(np.promote_types(as_dtype(first), as_dtype(second)))
+        return from_dtype(casting.unified([as_dtype(first), as_dtype(second)]))
     match first, second:
         case types.Array(), types.Array():
             if (first.dtype, first.ndim) == (second.dtype, second.ndim):

@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
+import ast
+
+from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.rules import Rules
+from tilery.frontend.core.values import Value
+from tilery.numba.core.casting import DType
+from tilery.numba.rules import conversions, literals, results, variables
 
 
 class NumbaRules(Rules):
     """Each other file of this package registers some of its rules."""
+
+    has_wide_ints = False
+    unifier = staticmethod(conversions.unified_kind)
+
+    def literal(self, node: ast.expr) -> Value | None:
+        return literals.literal(node)
+
+    def assigned(self, b: Builder, value: Value, declared: DType | None) -> Value:
+        return variables.assigned(b, value, declared)
+
+    def read(self, b: Builder, value: Value) -> Value:
+        return variables.read(b, value)
+
+    def result(self, b: Builder, value: Value) -> Value:
+        return results.result(b, value)
 
 
 RULES = NumbaRules()

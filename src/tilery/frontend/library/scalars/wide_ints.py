@@ -86,6 +86,9 @@ def takes_deferred(callee: Value) -> Function | None:
 
 def apply(b: Builder, function: Function, *operands: Value) -> Value:
     """Do as `call` does, but the operands and the result may be deferred."""
+    run = call if function in _TAKERS or function is operator.setitem else operate
+    if not b.rules.has_wide_ints:
+        return run(b, function, *operands)
     plain: Function = {abs: operator.abs, **IN_PLACE}.get(function, function)
     if plain is pow and len(operands) == 2:
         plain = operator.pow
@@ -98,7 +101,6 @@ def apply(b: Builder, function: Function, *operands: Value) -> Value:
     is_deferred = any(isinstance(x, Deferred) for x in operands)
     if is_deferred and (result := _on_others(b, function, plain, operands)):
         return result
-    run = call if function in _TAKERS or function is operator.setitem else operate
     return run(b, function, *(settle(b, x) for x in operands))
 
 

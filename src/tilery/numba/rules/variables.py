@@ -1,0 +1,43 @@
+"""What a variable holds once it is assigned, and what it gives if it may not have been."""
+
+from __future__ import annotations
+
+from tilery.frontend.core import convert, expr_builders
+from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.type_sets import TypeSet
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import UNBOUND, Scalar, Union, Value, alternatives, cases
+from tilery.numba.core.casting import DType
+from tilery.numba.rules.conversions import as_number, assignable, unified_kind
+
+
+def with_one_number(b: Builder, value: Value) -> Value:
+    """Return a union with its numbers converted to one type. The library may give several."""
+    if sum(isinstance(case, Scalar) for case in alternatives(value)) < 2:
+        return value
+    types = TypeSet.of(value).unified(unified_kind)
+    return b.share(types.unpack_all(b, types.pack_all(value), "t"))
+
+
+def assigned(b: Builder, value: Value, declared: DType | None) -> Value:
+    """Return a value as a variable holds it, which may have been declared to have a dtype."""
+
+    def converted(one: Value) -> Value:
+        x = as_number(one)
+        return one if x is None or declared is None else b.share(assignable(b, x, declared))
+
+    if declared is not None:
+        return each(b, converted, value)
+    if value.cls is int and convert.is_big_int(value):
+        return as_number(value) or value
+    return with_one_number(b, value)
+
+
+def read(b: Builder, value: Value) -> Value:
+    """Return a variable's value. A number that has not been assigned is zero."""
+    bound = [(when, x) for when, x in cases(value) if x != UNBOUND]
+    match bound:
+        case [(when, Scalar() as x)] if isinstance(value, Union):
+            parts = (expr_builders.select(when, part, 0) for part in x.exprs)
+            return b.share(Scalar(x.kind, tuple(parts)))
+    return value
