@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from types import FunctionType
 from typing import Any, Literal, Protocol, TypedDict, TypeVar
@@ -47,7 +47,7 @@ def decorate(
 ) -> T | Callable[[object], T]:
     """Serve `@decorator`, `@decorator(...)` and `decorator(function, ...)` alike."""
     is_function = callable(first) and not isinstance(first, Declared)
-    options = _options(None if is_function else first, keywords)
+    options = read_options(None if is_function else first, keywords)
 
     def decorator(function: object) -> T:
         if isinstance(function, Decorated):
@@ -59,13 +59,17 @@ def decorate(
     return decorator(first) if is_function else decorator
 
 
-def _options(signatures: object, keywords: Mapping[str, Any]) -> Options:
-    """Return the options. Raises TypeError for an unknown keyword, ValueError for a bad value."""
-    known = Keywords.__annotations__
+def check_names(keywords: Mapping[str, Any], known: Collection[str]) -> None:
+    """Raise TypeError for an unknown keyword."""
     for name in sorted(keywords.keys() - known):
         nearest = get_close_matches(name, known, 1)
         hint = f"did you mean {nearest[0]!r}?" if nearest else f"there are {', '.join(known)}"
         raise TypeError(f"unknown option {name!r}; {hint}")
+
+
+def read_options(signatures: object, keywords: Mapping[str, Any]) -> Options:
+    """Return the options. Raises TypeError for an unknown keyword, ValueError for a bad value."""
+    check_names(keywords, Keywords.__annotations__)
     error_model = keywords.get("error_model", "python")
     if error_model not in ("python", "numpy"):
         raise ValueError(f"error_model must be 'python' or 'numpy', not {error_model!r}")

@@ -4,10 +4,10 @@
 
 from tilery.numba import types
 from tilery.numba.core import config, errors
+from tilery.numba.core.decorators import jit, jit_module, njit
 from tilery.numba.core.errors import *
 from tilery.numba.core.types import *
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.decorators import jit, njit
 from tilery.numba.installation import VERSION, install
 from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.np.ufunc import guvectorize, vectorize
@@ -23,6 +23,7 @@ __all__ = [
     "guvectorize",
     "install",
     "jit",
+    "jit_module",
     "njit",
     "prange",
     "set_num_threads",

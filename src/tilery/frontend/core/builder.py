@@ -154,9 +154,14 @@ class Builder(Emitter):
         """Emit the checks for just these floating-point errors."""
         return self.in_mode(self.mode._replace(handled_errors=errors))
 
-    def fail(self, exception: type[BaseException], text: str) -> NoReturn:
+    def fail(
+        self, exception: type[BaseException], text: str, *, is_raised: bool = False
+    ) -> NoReturn:
+        """Unless a `raise` names the exception, the dialect may have another class for it."""
         self.certain_failure = exception
-        super().fail(exception, text)
+        super().fail(
+            exception if is_raised else rules_of(self.mode.dialect).failure(exception), text
+        )
 
     def located(self, stmt: Stmt) -> Stmt:
         stmt = super().located(stmt)

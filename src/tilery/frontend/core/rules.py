@@ -50,6 +50,16 @@ class Rules:
         """Return the rules that may replace a function."""
         return self._functions.get(function, ()) if isinstance(function, Hashable) else ()
 
+    def apply_signatures(
+        self, b: Any, name: str, signatures: Any, arguments: dict[str, Value]
+    ) -> tuple[dict[str, Value], Callable[[Value], Value]] | None:
+        """Do as `interpreter.signatures.apply_signatures`, or return None to leave it to that."""
+        return None
+
+    def failure(self, exception: type[BaseException]) -> type[BaseException]:
+        """Return what is raised for an operation that fails whatever its operands' values."""
+        return exception
+
     def literal(self, node: ast.expr) -> Value | None:
         """Return the value of an expression that is not to be translated part by part."""
         return None

@@ -132,7 +132,9 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
             b, UfuncInfo(routine.name, parameters, signatures, layout, run), args, kwargs
         )
     arguments = _bind(b, routine, args, kwargs)
-    arguments, convert_result = apply_signatures(b, routine.name, signatures, arguments)
+    arguments, convert_result = apply_signatures(
+        b, routine.name, signatures, arguments, dialect=mode.dialect
+    )
     return convert_result(_call_routine(b, routine, mode, arguments))
 
 

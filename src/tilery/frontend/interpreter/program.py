@@ -230,7 +230,9 @@ def _attempt(
         raise Unreachable
 
     with suppress(Unreachable):
-        values, convert_result = apply_signatures(b, routine.name, signatures, values)
+        values, convert_result = apply_signatures(
+            b, routine.name, signatures, values, dialect=b.mode.dialect
+        )
         b.inlining.append(inlining_key(routine, values.values()))
         with assuming(b):
             in_versions(b, lambda: run_function(Frame(b, routine, leave), values))

@@ -10,8 +10,10 @@ import numpy as np
 
 from tilery import types
 from tilery.abi.models.scalars import PYTHON_SCALARS
+from tilery.dialect import PYTHON, Dialect
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
+from tilery.frontend.core.rules import rules_of
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives
 from tilery.frontend.objects.array import Array
@@ -29,10 +31,14 @@ def apply_signatures(
     signatures: Sequence[Signature],
     arguments: dict[str, Value],
     castings: Sequence[_Casting] = _NEAREST_FIRST,
+    *,
+    dialect: Dialect = PYTHON,
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
     """Return the arguments as the nearest signature has them, and a converter of the result."""
     if not signatures:
         return arguments, lambda result: result
+    if own := rules_of(dialect).apply_signatures(b, name, signatures, arguments):
+        return own
     values = list(arguments.values())
     fitting = (s for casting in castings for s in signatures if _all_fit(values, s.params, casting))
     if not (signature := next(fitting, None)):

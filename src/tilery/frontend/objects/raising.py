@@ -222,9 +222,9 @@ def _leave_kernel(b: Builder, exception: ExceptionObject) -> NoReturn:
         if not exception.has_history:
             match exception.state:
                 case Tuple((Static(str(message)),)) if message:
-                    b.fail(exception.cls, message)
+                    b.fail(exception.cls, message, is_raised=True)
                 case Tuple(()):
-                    b.fail(exception.cls, "")
+                    b.fail(exception.cls, "", is_raised=True)
         with b.translation.shadows.raising():
             run_in_python(b, Deferred(type(None), callbacks.throw, (exception,)), callbacks.leave)
         b.fail(exception.cls, "")  # This is not reached.

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from tilery.runtime.cache.store import FOLDER_SETTINGS
 from tilery.runtime.threads import limits
 
 DISABLE_JIT: int  # The decorators then return the functions that they are given.
@@ -65,3 +66,4 @@ def reload_config() -> None:
 
 
 reload_config()
+FOLDER_SETTINGS.append(lambda: globals()["CACHE_DIR"])

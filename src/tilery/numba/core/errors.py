@@ -164,6 +164,31 @@ class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
     pass
 
 
+class TypingTypeError(TypingError, TypeError):
+    pass
+
+
+class TypingAttributeError(TypingError, AttributeError):
+    pass
+
+
+class TypingIndexError(TypingError, IndexError):
+    pass
+
+
+class TypingNameError(TypingError, NameError):
+    pass
+
+
+# Numba rejects an operation that no values of its types allow. Tilery raises when it is reached.
+FOUND_AT_RUN_TIME: dict[type[BaseException], type[BaseException]] = {
+    TypeError: TypingTypeError,
+    AttributeError: TypingAttributeError,
+    IndexError: TypingIndexError,
+    NameError: TypingNameError,
+}
+
+
 def as_numba_error(error: CompileError) -> NumbaError:
     """Return a refusal as the exception that programs written for Numba catch."""
     if isinstance(error, NumbaError):

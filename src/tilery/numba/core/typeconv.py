@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from tilery.numba.core import casting, types
 from tilery.numba.core.casting import Conversion
 from tilery.numba.core.typing.templates import Signature
+from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.np.numpy_support import as_dtype, from_dtype
 
 _NUMBERS = (types.Number, types.Boolean)
 _FUNCTIONS = (types.Dispatcher, types.Function, types.FunctionType)
+# Beside this signature, the others are only for the calls that have exactly their types.
+ANY_CALL = Signature(None, (types.Any,))
 
 
 def conversion(source: types.Type, target: types.Type) -> Conversion | None:
@@ -21,6 +24,8 @@ def conversion(source: types.Type, target: types.Type) -> Conversion | None:
     match source, target:
         case types.Literal(), _:
             return _worst([conversion(source.literal_type, target), Conversion.promote])
+        case _, types.Omitted():  # By now, the default has taken the argument's place.
+            return Conversion.promote if source == typeof(target.value) else None
         case types.DeferredType(), _:
             return conversion(source.get(), target)
         case _, types.DeferredType():
@@ -64,12 +69,14 @@ def _worst(conversions: Iterable[Conversion | None]) -> Conversion | None:
 
 
 def best_signatures(
-    signatures: Iterable[Signature], arguments: Sequence[types.Type]
+    signatures: Iterable[Signature],
+    arguments: Sequence[types.Type],
+    rate: Callable[[types.Type, types.Type], Conversion | None] = conversion,
 ) -> list[Signature]:
     """Return the signatures that take such arguments with the fewest and mildest conversions."""
     rated: dict[tuple[int, ...], list[Signature]] = {}
     for signature in signatures:
-        cost = casting.cost(map(conversion, arguments, signature.args))
+        cost = casting.cost(map(rate, arguments, signature.args))
         if cost and len(arguments) == len(signature.args):
             rated.setdefault(cost, []).append(signature)
     return rated[min(rated)] if rated else []

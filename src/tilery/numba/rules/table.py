@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from typing import Any
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.rules import Rules
 from tilery.frontend.core.values import Value
 from tilery.numba.core.casting import DType
+from tilery.numba.core.errors import FOUND_AT_RUN_TIME
 from tilery.numba.rules import conversions, literals, results, variables
+from tilery.numba.rules.signatures import apply_signatures
 
 
 class NumbaRules(Rules):
@@ -16,6 +20,14 @@ class NumbaRules(Rules):
 
     has_wide_ints = False
     unifier = staticmethod(conversions.unified_kind)
+
+    def apply_signatures(
+        self, b: Builder, name: str, signatures: Any, arguments: dict[str, Value]
+    ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
+        return apply_signatures(b, name, signatures, arguments)
+
+    def failure(self, exception: type[BaseException]) -> type[BaseException]:
+        return FOUND_AT_RUN_TIME.get(exception, exception)
 
     def literal(self, node: ast.expr) -> Value | None:
         return literals.literal(node)

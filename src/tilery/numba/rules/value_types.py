@@ -21,6 +21,7 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.encoded import Encoded
 from tilery.ir.expressions import Const
 from tilery.numba.core import types
+from tilery.numba.core.specimens import layout_of
 from tilery.numba.core.typeconv import unify
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.np.numpy_support import from_dtype
@@ -101,11 +102,5 @@ def _of_encoded(value: Encoded) -> types.Type:
 
 
 def _layout(array: Array) -> str:
-    """Return the layout that the innermost axis suggests.
-
-    Code is not specialised on the outer strides, so there may be gaps between the rows.
-    """
-    order, axes = array.order, tuple(range(array.rank))
-    if order and array.strides[order[-1]] != Const(array.dtype.itemsize):
-        return "A"
-    return "C" if order == axes else "F" if order == axes[::-1] else "A"
+    order = array.order
+    return layout_of(order, not order or array.strides[order[-1]] == Const(array.dtype.itemsize))

@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
@@ -17,10 +17,12 @@ MAX_FILES = 4096
 _DIGEST_BYTES = 16
 # Nothing else is ever deleted, since the user may have named a folder that holds other files.
 _OURS = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.(kernel|library|pipeline)(\.[0-9a-f]+\.tmp)?")
+# Each returns a folder that the user has chosen, or nothing. The first choice counts.
+FOLDER_SETTINGS: list[Callable[[], str | None]] = [lambda: os.environ.get("TILERY_CACHE_DIR")]
 
 
 def folder() -> Path:
-    if chosen := os.environ.get("TILERY_CACHE_DIR"):
+    if chosen := next(filter(None, (setting() for setting in FOLDER_SETTINGS)), None):
         return Path(os.path.expanduser(chosen))
     base = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(base):

@@ -1,0 +1,96 @@
+"""Goes between Numba's types and the kinds of values that Tilery compiles for."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig
+from tilery.abi.models.texts import TextSig
+from tilery.abi.models.tuples import TupleSig
+from tilery.abi.signature import Sig
+from tilery.numba.core import types
+from tilery.numba.core.typeconv import unify
+from tilery.numba.core.typing.typeof import typeof
+from tilery.numba.np.numpy_support import as_dtype, from_dtype
+
+_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
+
+
+class NoSpecimen(Exception):
+    """A type does not say enough of its values for code to be compiled before a call."""
+
+
+@singledispatch
+def specimen(type_: types.Type) -> Any:
+    """Return a usual value of a type, for which to compile. Raise NoSpecimen."""
+    match type_:
+        case types.Literal():
+            return type_.literal_value
+        case types.Omitted():
+            return type_.value
+        case types.NoneType():
+            return None
+        case types.Optional():
+            return specimen(type_.type)
+        case types.Dispatcher():
+            return type_.dispatcher
+        case types.Number() | types.Boolean():
+            return _PYTHON_CLASSES.get(dtype := as_dtype(type_), dtype.type)()
+        case types.NPDatetime() | types.NPTimedelta() | types.Record():
+            return np.zeros(1, as_dtype(type_))[0]
+        case types.NumberClass():
+            return as_dtype(type_).type
+        case types.DType():
+            return as_dtype(type_)
+        case types.Array():
+            order: Any = "F" if type_.layout == "F" else "C"
+            array = np.zeros((2,) * type_.ndim, as_dtype(type_.dtype), order)
+            array.flags.writeable = type_.mutable
+            return array
+        case types.BaseTuple():
+            return tuple.__new__(type_.instance_class, map(specimen, type_))
+        case types.List():
+            return [specimen(type_.dtype)]
+    raise NoSpecimen
+
+
+def type_or_object(value: object) -> types.Type:
+    """Do as `typeof`, but give `pyobject` for a value that has no type."""
+    try:
+        return typeof(value)
+    except ValueError:
+        return types.pyobject
+
+
+def type_of_sig(sig: Sig) -> types.Type:
+    """Return the type of a result, or `pyobject` if its `Sig` does not tell."""
+    match sig:
+        case ScalarSig(dtype):
+            return from_dtype(dtype)
+        case ArraySig(dtype, order, unit_stride, writeable):
+            layout = layout_of(order, unit_stride)
+            return types.Array(from_dtype(dtype), sig.rank, layout, readonly=not writeable)
+        case TupleSig(items, cls):
+            return types.BaseTuple.from_types(map(type_of_sig, items), cls)
+        case TextSig(cls):
+            return typeof(cls())
+        case ConstantSig(value):
+            return type_or_object(value)
+        case ChoiceSig(options) if (found := unify(*map(type_of_sig, options))) is not None:
+            return found
+    return types.pyobject
+
+
+def layout_of(order: tuple[int, ...], has_unit_stride: bool) -> str:
+    """Return the layout that an order of axes and the innermost stride suggest.
+
+    Code is not specialised on the outer strides, so there may be gaps between the rows.
+    """
+    axes = tuple(range(len(order)))
+    return {axes[::-1]: "F", axes: "C"}.get(order, "A") if has_unit_stride else "A"
