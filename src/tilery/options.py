@@ -50,6 +50,7 @@ class Options:
     debug: bool = False  # The code has DWARF and keeps its schedule, but has no threads or lanes.
     error_model: str = "python"  # With "numpy", division by zero and `math` give NumPy's values.
     dialect: Dialect = PYTHON
+    trusts_prange: bool = False  # The user answers for the races in a dialect's parallel loops.
     signatures: tuple[Signature, ...] = ()  # Arguments and results are converted to one of these.
     local_types: LocalTypes = ()
     inherited: tuple[str, ...] = ()  # A compiled caller of the same dialect decides these options.

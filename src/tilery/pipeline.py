@@ -230,6 +230,7 @@ def _translate(
         debug=options.debug,
         error_model=options.error_model,
         dialect=options.dialect,
+        trusts_prange=options.trusts_prange,
         signatures=options.signatures,
         local_types=options.local_types,
         inlining=_inlining(options),

@@ -47,6 +47,7 @@ class Effects:
     opaque: bool = False  # A call may read or write any buffer that is bound or has escaped.
     clobbers: bool = False  # It may write one, and not just read it.
     draws: bool = False  # It draws random numbers, whose order matters.
+    shares_generator: bool = False
     needs_gil: bool = False
     call_may_fail: bool = False
 
@@ -145,6 +146,7 @@ def _add_call(found: Effects, call: s.Call) -> None:
     found.binds.update(var.name for var in call.results)
     found.calls, found.call_may_fail = True, callee.may_fail
     found.allocates, found.draws = callee.allocates, callee.draws
+    found.shares_generator = callee.shares_generator
     found.needs_gil, found.opaque = callee.needs_gil, callee.opaque
     found.clobbers = callee.opaque and not callee.only_reads
     for section in call.sections:
@@ -215,5 +217,6 @@ def _include(found: Effects, other: Effects) -> None:
     found.opaque |= other.opaque
     found.clobbers |= other.clobbers
     found.draws |= other.draws
+    found.shares_generator |= other.shares_generator
     found.needs_gil |= other.needs_gil
     found.call_may_fail |= other.call_may_fail

@@ -21,6 +21,7 @@ class Intrinsic(StrEnum):
     SORT = "sort"
     NEXT_COMPARISON = "next_comparison"  # It calls `timsort.next_comparison`.
     THIS_THREAD = "this_thread"  # It gives the address of the `Thread`.
+    THREAD_NUMBER = "thread_number"  # It gives 0 on the calling thread, and more on a worker.
     EMIT_VALUE = "emit_value"  # It calls `copy_out.emit_value`.
     # These give whether the shadows can stand for their originals. See `native.refreshing`.
     NOTE_LOOKUP = (

@@ -204,6 +204,8 @@ class For(Stmt):
     sums_elements: bool = field(default=False, kw_only=True)
     # The user promises that no iteration touches an element that another writes.
     assume_independent: bool = False
+    # The user also asks for threads, and takes any order of its reductions and its failures.
+    is_trusted: bool = field(default=False, kw_only=True)
     # It does what a vector loop leaves over, and so runs only a few iterations.
     is_remainder: bool = field(default=False, kw_only=True, compare=False)
     # It is a step of one operation on numbers, and soon ends. `Effects.has_loop` overlooks it.
@@ -278,6 +280,7 @@ class CallSummary(NamedTuple):
     needs_gil: bool = True
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
     only_reads: bool = False  # Though it is opaque, it writes nothing but its sections.
+    shares_generator: bool = False  # Some draw is not from a generator of the thread's own.
     params: tuple[str, ...] = ()  # The work is in terms of these.
     work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
 

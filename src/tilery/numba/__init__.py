@@ -2,7 +2,7 @@
 
 # ruff: noqa: F403
 
-from tilery.numba import types
+from tilery.numba import threads, types
 from tilery.numba.core import config, errors
 from tilery.numba.core.decorators import jit, jit_module, njit
 from tilery.numba.core.errors import *
@@ -12,25 +12,22 @@ from tilery.numba.installation import VERSION, install
 from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.np.ufunc import guvectorize, vectorize
 from tilery.numba.submodules import on_demand
-from tilery.runtime.prange import prange
-from tilery.runtime.threads import get_num_threads, set_num_threads
+from tilery.numba.threads import *
 
 __all__ = [
     "config",
     "errors",
     "from_dtype",
-    "get_num_threads",
     "guvectorize",
     "install",
     "jit",
     "jit_module",
     "njit",
-    "prange",
-    "set_num_threads",
     "typeof",
     "types",
     "vectorize",
 ]
+__all__ += threads.__all__
 __all__ += types.SHORT_NAMES
 __getattr__ = on_demand(__name__)
 __version__ = VERSION

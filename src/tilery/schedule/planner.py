@@ -130,8 +130,11 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
     match stmt:
         case For(kind=LoopKind.PAIRWISE):  # It is scheduled as a whole, and needs no model.
             return apply(choose(nest := Nest(stmt, context)), nest)
-        case For(kind=LoopKind.PARALLEL, body=body):  # These are a library function's tasks.
-            return replace(stmt, body=context.inside(stmt).on_one_thread().optimise(*body.body))
+        case For(kind=LoopKind.PARALLEL, body=body):  # A library function or the user chose them.
+            # Other tasks have run on meanwhile, so no replay could restore an order.
+            with context.duties.waived(Duty.FAILURES):
+                inner = context.inside(stmt).on_one_thread()
+                return replace(stmt, body=inner.optimise(*body.body))
         case For(body=body) | While(body=body):
             if not context.around.guarded and (why := rejection(stmt)):
                 if isinstance(stmt, For) and (code := _without_rare_exits(stmt, context)):

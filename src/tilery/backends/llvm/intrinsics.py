@@ -70,6 +70,9 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
             x.variables[call.results[0].name] = Term(is_wanted)
         case Intrinsic.THIS_THREAD:
             x.variables[call.results[0].name] = Term(b.convert("ptrtoint", THREAD, "i64"))
+        case Intrinsic.THREAD_NUMBER:
+            number = b.load("i64", b.offset(THREAD, OFFSETS["thread_number"]))
+            x.variables[call.results[0].name] = Term(number)
         case Intrinsic.EMIT_VALUE:
             frame.fail_unless(frame.runtime(copy_out.emit_value, THREAD, *args, result="i64"))
         case Intrinsic.REFRESH_SHADOWS:

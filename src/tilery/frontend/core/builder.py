@@ -39,6 +39,7 @@ class Mode(NamedTuple):
     handled_errors: FloatErrors = FloatErrors.NONE  # It comes from the caller's `np.errstate`.
     dialect: Dialect = PYTHON  # This is that of the nearest function of the user's.
     in_library: bool = False
+    trusts_prange: bool = False
 
     def of_callee(self, options: Options) -> Mode:
         """Return the mode of a decorated function that is called from this one."""
@@ -48,6 +49,7 @@ class Mode(NamedTuple):
             self.numpy_errors if "error_model" in inherited else options.error_model == "numpy",
             self.handled_errors if options.dialect.obeys_errstate else FloatErrors.NONE,
             options.dialect,
+            trusts_prange=options.trusts_prange,
         )
 
 

@@ -80,6 +80,7 @@ class Indexed(Iterator):
     start: Expr = expr_builders.ZERO
     unrolled: bool = False  # The bounds are constants, and each item is translated by itself.
     assume_independent: bool = False  # This comes from `prange(independent=True)`.
+    is_trusted: bool = False
     rolling: Rolling = Rolling.NEVER  # It overrides `unrolled` in the user's own loops.
     # It is set if the body may change the length, and is asked before each position.
     current_stop: Callable[[Expr], Expr] | None = None
@@ -111,7 +112,9 @@ class Indexed(Iterator):
         else:
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))
-            loop = replace(loop, assume_independent=self.assume_independent)
+            loop = replace(
+                loop, assume_independent=self.assume_independent, is_trusted=self.is_trusted
+            )
             repeat(b, loop, lambda: self._step(b, body, name, counter))
 
     def _step(self, b: Builder, body: Body, name: str, counter: Expr) -> None:

@@ -355,6 +355,8 @@ class Slice(Record):
 class RandomSource(Record):
     """A `np.random.Generator`: the address of its state."""
 
+    is_shared: ClassVar[bool] = True  # Other threads could reach it too.
+
     of: type = np.random.Generator
 
 

@@ -58,6 +58,7 @@ def translate(
     has_device: bool = False,
     error_model: str = "python",
     dialect: Dialect = PYTHON,
+    trusts_prange: bool = False,
     signatures: tuple[Signature, ...] = (),
     local_types: LocalTypes = (),
     inlining: Inlining = Inlining.ALL,
@@ -94,7 +95,7 @@ def translate(
     translation.assumes_sizes = not rare_orders
     translation.may_give_up = not rare_orders and (undo or not has_device)
     translation.can_undo = undo
-    translation.shadows.may_be_lazy = loads_on_demand and not has_device
+    translation.shadows.may_be_lazy = loads_on_demand and not (has_device or trusts_prange)
     translation.watched.is_enabled = sees_threads
     translation.cold_branches = cold_branches
     translation.texts.add(arguments)
@@ -103,7 +104,7 @@ def translate(
     else:
         translation.texts.varying = varying_texts
     handled_errors = handled_errors if dialect.obeys_errstate else FloatErrors.NONE
-    mode = Mode(fastmath, error_model == "numpy", handled_errors, dialect)
+    mode = Mode(fastmath, error_model == "numpy", handled_errors, dialect, False, trusts_prange)
     attempt = partial(_attempt, routine=routine, arguments=arguments, signatures=signatures)
     settle = partial(_settled, translation, loc, mode, attempt, len(slots_of(arguments)))
     for name, sig in zip(parameters(routine.node), arguments, strict=True):

@@ -120,6 +120,7 @@ def _behaviour(function: Function) -> _Behaviour:
         may_fail=found.may_fail or function.role is Role.RECURSIVE,
         allocates=found.allocates,
         draws=found.draws,
+        shares_generator=found.shares_generator,
         needs_gil=found.needs_gil,
         opaque=found.needs_gil,
         params=tuple(param.name for param in function.params),

@@ -313,6 +313,7 @@ def _raise(call: Invocation) -> None:
 
 def start_thread(thread: Thread) -> None:
     thread.in_task = 0
+    thread.thread_number = 0
     thread.calls_to_poll = CALLS_PER_POLL
     thread.signals_due = 0
     thread.holds_signals = 0

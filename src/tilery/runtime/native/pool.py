@@ -131,6 +131,7 @@ def work(index: int) -> None:
     thread = Thread(machine.stack(Thread.WORDS))
     start_thread(thread)
     thread.in_task = 1
+    thread.thread_number = index + 1
     done = -1
     awaited = -1
     spins = 0

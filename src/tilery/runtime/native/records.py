@@ -42,6 +42,7 @@ class Thread(Record):
 
     call: Invocation
     in_task: int
+    thread_number: int
     spare: Owner  # This is a list of freed blocks.
     spare_count: int
     null_count: int  # It stays 0. Compiled code takes it for the count of a null reference.

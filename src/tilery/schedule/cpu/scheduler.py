@@ -30,7 +30,8 @@ from tilery.schedule.cpu.sums import add_pairwise
 from tilery.schedule.cpu.time_tiles import tile_time
 from tilery.schedule.cpu.wavefront import run_as_wavefront
 from tilery.schedule.nest import Scheduler
-from tilery.schedule.planner import schedule_loops
+from tilery.schedule.planner import outermost_context, schedule_loops
+from tilery.schedule.trusted_loops import has_trusted_loops, share_trusted_loops
 from tilery.targets.policy import CpuPolicy
 
 _BASIC = add_pairwise, share_among_threads, vectorise_parallel_loop, keep_order
@@ -70,4 +71,8 @@ def optimise_loops(
     function: Function, options: Options, remarks: list[Remark], policy: CpuPolicy
 ) -> Function:
     """Return the function with its nests tiled, threaded and marked for vectors."""
-    return schedule_loops(function, options, remarks, cpu_scheduler(options, policy))
+    scheduler = cpu_scheduler(options, policy)
+    if options.parallel and has_trusted_loops(function):
+        context = outermost_context(function, options, remarks, scheduler)
+        function = share_trusted_loops(function, context)
+    return schedule_loops(function, options, remarks, scheduler)

@@ -11,24 +11,48 @@ The pieces depend on the sizes alone, so every thread count gives the same resul
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.reductions import identity
 from tilery.ir.build import block, lt
-from tilery.ir.expressions import Buffer, Const, Load
+from tilery.ir.expressions import Buffer, Const, Expr, Load
 from tilery.ir.statements import Allocate, For, Stmt, Store
 from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.schedule.applier import apply, transform
 from tilery.schedule.directives import ParallelReduce, Schedule
-from tilery.schedule.nest import Nest
+from tilery.schedule.nest import Nest, NestContext
 from tilery.schedule.tasks import Cutter, Task, TaskAxis, restricted, task_count
 from tilery.schedule.transforms.isolate import renamed
 
 
 @transform.register
 def parallel_reduce(directive: ParallelReduce, nest: Nest, rest: Schedule) -> Stmt:
-    context, loop, sums = nest.context, nest.loop, accumulators(nest.loop.body)
+    context, loop, most = nest.context, nest.loop, directive.max_pieces
+    out: list[Stmt] = []
+    amount = context.let(out, "work", nest.work)
+    wanted = context.let(out, "wanted", task_count(context, amount, Const(most)))
+    axis = TaskAxis(box_of([loop])[loop.var], directive.grain)
+
+    def scheduled(part: For, inner: NestContext) -> Stmt:
+        return apply(rest, Nest(part, inner))
+
+    enough = context.repays_threads(amount)
+    return block(*out, in_pieces(loop, context, axis, wanted, most, enough, scheduled))
+
+
+def in_pieces(
+    loop: For,
+    context: NestContext,
+    axis: TaskAxis,
+    wanted: Expr,
+    most: int,
+    threaded_if: Expr,
+    scheduled: Callable[[For, NestContext], Stmt],
+) -> Stmt:
+    """Return the loop cut into about so many tasks, each with accumulators of its own."""
+    sums = accumulators(loop.body)
     partials = {cell: Buffer(cell.name, cell.type, 1) for cell in sums}
 
     def piece(task: Task) -> Stmt:
@@ -37,16 +61,14 @@ def parallel_reduce(directive: ParallelReduce, nest: Nest, rest: Schedule) -> St
         for cell, update in sums.items():
             before += Allocate(own[cell]), Store(own[cell], (), identity(update.op, cell.type))
         part = renamed(restricted([loop], task.spans), own)
-        code = apply(rest, Nest(part, task.context.after(before)))
+        code = scheduled(part, task.context.after(before))
         after = [Store(partials[cell], (task.number,), Load(own[cell])) for cell in sums]
         return block(*before, code, *after)
 
-    out: list[Stmt] = [Allocate(p, (Const(directive.max_pieces),)) for p in partials.values()]
-    amount = context.let(out, "work", nest.work)
-    wanted = context.let(out, "wanted", task_count(context, amount, Const(directive.max_pieces)))
-    cutter = Cutter(context, [TaskAxis(box_of([loop])[loop.var], directive.grain)])
+    out = [Allocate(partial, (Const(most),)) for partial in partials.values()]
+    cutter = Cutter(context, [axis])
     cutter.share(lt(1, wanted), wanted)
-    tasks = cutter.loop(piece, loop.loc, threaded_if=context.repays_threads(amount))
+    tasks = cutter.loop(piece, loop.loc, threaded_if=threaded_if)
     number = context.names.fresh("piece")
     folds = [
         Store(

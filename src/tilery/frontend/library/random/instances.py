@@ -14,7 +14,7 @@ from tilery.frontend.library.text.primitives import blank, code, put
 from tilery.frontend.objects.models import models
 from tilery.frontend.objects.structs import Tier
 
-_WORDS, _LAG = 624, 397
+WORDS, LAG = 624, 397
 _MASK = 2**32 - 1
 
 
@@ -38,15 +38,16 @@ class Twister(Draws):
             key = np.int64(hash(a)).astype(np.uint64)
         else:
             raise TypeError("The only supported seed types are: None, int, float, str and bytes.")
-        self._words, self._position = _seeded(int(key & _MASK), int(key >> 32)), _WORDS
+        self._words, self._position = _seeded(int(key & _MASK), int(key >> 32)), WORDS
         self.gauss_next = None
 
     @operation(inlined_up_to=NEVER)
     def _word(self) -> int:
-        if self._position >= _WORDS:
+        if self._position >= WORDS:
             self._words, self._position = _twisted(self._words), 0
         self._position += 1
-        return _tempered(self._words, self._position - 1)
+        # The mask spares the checks for overflow.
+        return int(tempered(_get(self._words, (self._position - 1) & 1023)))
 
     def _take_spare(self) -> Any:
         deviate, self.gauss_next = self.gauss_next, None
@@ -68,27 +69,26 @@ def _set(words: bytes, k: int, word: Any) -> None:
         put(words, 4 * k + byte, int(word >> 8 * byte & 255))
 
 
-def _tempered(words: bytes, k: int) -> int:
-    word = _get(words, k & 1023)  # The mask spares the checks for overflow.
+def tempered(word: Any) -> Any:
     word ^= word >> 11
     word ^= (word << 7) & 0x9D2C5680
     word ^= (word << 15) & 0xEFC60000
-    return int(word ^ (word >> 18))
+    return word ^ (word >> 18)
 
 
 @operation(inlined_up_to=NEVER)
 def _twisted(old: bytes) -> Any:
     """Return the next block of words."""
-    new = blank(b"", 4 * _WORDS)
-    for k in range(_WORDS - _LAG):
-        _set(new, k, _mixed(_get(old, k), _get(old, k + 1), _get(old, k + _LAG)))
-    for k in range(_WORDS - _LAG, _WORDS - 1):
-        _set(new, k, _mixed(_get(old, k), _get(old, k + 1), _get(new, k + _LAG - _WORDS)))
-    _set(new, _WORDS - 1, _mixed(_get(old, _WORDS - 1), _get(new, 0), _get(new, _LAG - 1)))
+    new = blank(b"", 4 * WORDS)
+    for k in range(WORDS - LAG):
+        _set(new, k, mixed(_get(old, k), _get(old, k + 1), _get(old, k + LAG)))
+    for k in range(WORDS - LAG, WORDS - 1):
+        _set(new, k, mixed(_get(old, k), _get(old, k + 1), _get(new, k + LAG - WORDS)))
+    _set(new, WORDS - 1, mixed(_get(old, WORDS - 1), _get(new, 0), _get(new, LAG - 1)))
     return new
 
 
-def _mixed(word: Any, following: Any, lagged: Any) -> Any:
+def mixed(word: Any, following: Any, lagged: Any) -> Any:
     joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
     return lagged ^ (joined >> 1) ^ ((joined & 1) * 0x9908B0DF)
 
@@ -96,18 +96,18 @@ def _mixed(word: Any, following: Any, lagged: Any) -> Any:
 @operation(inlined_up_to=NEVER)
 def _seeded(low: int, high: int) -> Any:
     """Return the words for a key of two words, or of one if the high one is 0."""
-    words, word = blank(b"", 4 * _WORDS), 19650218
-    for k in range(_WORDS):
+    words, word = blank(b"", 4 * WORDS), 19650218
+    for k in range(WORDS):
         _set(words, k, word)
         word = (1812433253 * (word ^ (word >> 30)) + k + 1) & _MASK
     k, word = 1, int(_get(words, 0))
-    for step in range(2 * _WORDS - 1):
+    for step in range(2 * WORDS - 1):
         spread, old = word ^ (word >> 30), int(_get(words, k))
-        if step >= _WORDS:
+        if step >= WORDS:
             word = ((old ^ (spread * 1566083941)) - k) & _MASK
         else:
             word = ((old ^ (spread * 1664525)) + (high + 1 if high and step % 2 else low)) & _MASK
         _set(words, k, word)
-        k = k + 1 if k + 1 < _WORDS else 1
+        k = k + 1 if k + 1 < WORDS else 1
     _set(words, 0, 0x80000000)
     return words

@@ -67,7 +67,7 @@ def _choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = N
 
 
 def _draw(name: str, b: Builder, rng: Value, /, *args: Value, **kwargs: Value) -> Value:
-    definition = _DEFINITIONS[name]
+    definition = DEFINITIONS[name]
     if definition is multinomial and not shares_large_binomials():
         return call_method(b, name, rng, *args, **kwargs)
     check_arguments(b, f"np.random.{name}", signature(definition), (rng, *args), kwargs)
@@ -91,9 +91,9 @@ _OWN: tuple[Any, ...] = (
     *(_random_sample, _rand, _standard_normal, _randn, _standard_exponential, _binomial),
     *(_randint, shuffle, permutation, _choice),
 )
-_DEFINITIONS = {x.__name__.lstrip("_"): x for x in (*_SHARED, *_OWN)} | {"random": _random_sample}
+DEFINITIONS = {x.__name__.lstrip("_"): x for x in (*_SHARED, *_OWN)} | {"random": _random_sample}
 implements(np.random.ranf, np.random.sample, unions=True)(partial(_draw_shared, "random"))
-for _name in _DEFINITIONS:
+for _name in DEFINITIONS:
     _method = getattr(np.random.RandomState, _name)
     implements(getattr(np.random, _name), unions=True)(partial(_draw_shared, _name))
     implements(_method, unions=True)(partial(_draw, _name))

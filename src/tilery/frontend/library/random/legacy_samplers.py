@@ -17,14 +17,20 @@ from tilery.frontend.core.registry import SEE_DOCS, call, implements
 from tilery.frontend.core.values import Static, Value, constant
 from tilery.frontend.library.numpy_traits import fuses_normals, shares_large_binomials
 from tilery.frontend.library.random.methods import call_method
-from tilery.frontend.library.random.sources import binomial_setup, native, spare, take_spare
+from tilery.frontend.library.random.sources import (
+    binomial_setup,
+    native,
+    next_double,
+    spare,
+    take_spare,
+)
 from tilery.frontend.library.scalars.intrinsics import fma
 
 FUSES_SQUARES, FUSES_SCALING = fuses_normals(
     lambda count: np.random.RandomState(0).normal(0.1, 0.7, count).tolist()
 )
 _UNCHANGED = ("uniform", "laplace", "gumbel", "logistic", "triangular", "poisson")
-_MAX_INVERTED_MEAN = 30.0
+MAX_INVERTED_MEAN = 30.0
 _MIN_CONCENTRATION, _MIN_EXACT_CONCENTRATION = 1e-8, 1e-5
 _MAX_ONE_BY_ONE = 10  # A hypergeometric sample of up to this size is drawn item by item.
 _HAT_SLOPE, _HAT_WIDTH = 1.7155277699214135, 0.8989161620588988  # 2 sqrt(2/e), 3 - 2 sqrt(3/e)
@@ -57,16 +63,12 @@ def _root(x: Any, degree: Any) -> Any:
     return native("pow", np.float64, x, 1.0 / np.float64(degree))
 
 
-def _uniform(rng: Any) -> Any:
-    return native("random_standard_uniform", np.float64, rng)
-
-
 def _standard_normal(rng: Any) -> Any:
     """Draw by Marsaglia's polar method, which gives two deviates at a time."""
     if spare(rng)[0]:
         return np.float64(take_spare(rng))
     while True:
-        x, y = 2.0 * _uniform(rng) - 1.0, 2.0 * _uniform(rng) - 1.0
+        x, y = 2.0 * next_double(rng) - 1.0, 2.0 * next_double(rng) - 1.0
         square = np.float64(fma(x, x, y * y)) if FUSES_SQUARES else x * x + y * y
         if 0 < square < 1:
             factor = np.sqrt(-2.0 * _log(square) / square)
@@ -85,7 +87,7 @@ def _lognormal(rng: Any, mean: Any, deviation: Any) -> Any:
 
 
 def _standard_exponential(rng: Any) -> Any:
-    return -_log(1.0 - _uniform(rng))
+    return -_log(1.0 - next_double(rng))
 
 
 def _exponential(rng: Any, scale: Any) -> Any:
@@ -109,13 +111,13 @@ def _power(rng: Any, a: Any) -> Any:
 
 
 def _rayleigh(rng: Any, scale: Any) -> Any:
-    return scale * np.sqrt(-2.0 * native("log1p", np.float64, -_uniform(rng)))
+    return scale * np.sqrt(-2.0 * native("log1p", np.float64, -next_double(rng)))
 
 
 def _gamma_below_one(rng: Any, shape: Any) -> Any:
     """Draw by rejection from a power near 0 and an exponential tail."""
     while True:
-        u, bound = _uniform(rng), _standard_exponential(rng)
+        u, bound = next_double(rng), _standard_exponential(rng)
         if u > 1.0 - shape:
             tail = -_log((1 - u) / shape)
             u, bound = 1.0 - shape + shape * tail, bound + tail
@@ -136,7 +138,7 @@ def _standard_gamma(rng: Any, shape: Any) -> Any:
         z = _standard_normal(rng)
         if (base := 1.0 + spread * z) <= 0:
             continue
-        cube, u = base * base * base, _uniform(rng)
+        cube, u = base * base * base, next_double(rng)
         if u < 1.0 - 0.0331 * (z * z) * (z * z):
             return centre * cube
         if _log(u) < 0.5 * z * z + centre * (1.0 - cube + _log(cube)):
@@ -165,7 +167,7 @@ def _beta(rng: Any, a: Any, b: Any) -> Any:
         first = _standard_gamma(rng, a)
         return first / (first + _standard_gamma(rng, b))
     while True:
-        u, v = _uniform(rng), _uniform(rng)
+        u, v = next_double(rng), next_double(rng)
         x, y = _root(u, a), _root(v, b)
         if 0 < x + y <= 1:
             return x / (x + y)
@@ -193,14 +195,14 @@ def _wald(rng: Any, mean: Any, scale: Any) -> Any:
     z = _standard_normal(rng)
     y = mean * z * z
     root = mean + mean / (2 * scale) * (y - np.sqrt(4 * scale * y + y * y))
-    return root if _uniform(rng) <= mean / (mean + root) else mean * mean / root
+    return root if next_double(rng) <= mean / (mean + root) else mean * mean / root
 
 
 def _zipf(rng: Any, a: Any) -> Any:
     """Draw by Devroye's rejection from a Pareto deviate."""
     ceiling = native("pow", np.float64, 2.0, a - 1.0)
     while True:
-        u, v = 1.0 - _uniform(rng), _uniform(rng)
+        u, v = 1.0 - next_double(rng), next_double(rng)
         if 1 <= (x := np.floor(_root(u, 1.0 - a))) <= 2.0**63:
             ratio = native("pow", np.float64, 1.0 + 1.0 / x, a - 1.0)
             if v * x * (ratio - 1.0) / (ceiling - 1.0) <= ratio / ceiling:
@@ -214,15 +216,15 @@ def _negative_binomial(rng: Any, n: Any, p: Any) -> Any:
 def _geometric(rng: Any, p: Any) -> Any:
     if p >= 1 / 3:
         return native("random_geometric_search", int, rng, p)
-    return np.ceil(native("log1p", np.float64, -_uniform(rng)) / _log(1 - p)).astype(np.int64)
+    return np.ceil(native("log1p", np.float64, -next_double(rng)) / _log(1 - p)).astype(np.int64)
 
 
 def _logseries(rng: Any, p: Any) -> Any:
     """Draw by Kemp's method."""
     while True:
-        if (v := _uniform(rng)) >= p:
+        if (v := next_double(rng)) >= p:
             return 1
-        q = 1.0 - _exp(_log(1.0 - p) * _uniform(rng))
+        q = 1.0 - _exp(_log(1.0 - p) * next_double(rng))
         if v > q * q:
             return 1 if v >= q else 2
         if v and (drawn := np.floor(1 + _log(v) / _log(q))) >= 1:
@@ -241,15 +243,15 @@ def _envelope(kappa: Any) -> Any:
 def _vonmises(rng: Any, mu: Any, kappa: Any) -> Any:
     """Draw by Best and Fisher's method."""
     if not kappa >= _MIN_CONCENTRATION:
-        return np.pi * (2 * _uniform(rng) - 1) if kappa == kappa else np.float64(np.nan)
+        return np.pi * (2 * next_double(rng) - 1) if kappa == kappa else np.float64(np.nan)
     envelope = _envelope(np.float64(kappa))
     while True:
-        z = native("cos", np.float64, np.pi * _uniform(rng))
+        z = native("cos", np.float64, np.pi * next_double(rng))
         cosine = (1 + envelope * z) / (envelope + z)
-        c, u = kappa * (envelope - cosine), _uniform(rng)
+        c, u = kappa * (envelope - cosine), next_double(rng)
         if c * (2 - c) - u >= 0 or _log(c / u) + 1 - c >= 0:
             turn = native("acos", np.float64, cosine)
-            angle = (-turn if _uniform(rng) < 0.5 else turn) + mu
+            angle = (-turn if next_double(rng) < 0.5 else turn) + mu
             wrapped = native("fmod", np.float64, abs(angle) + np.pi, 2 * np.pi) - np.pi
             return -wrapped if angle < 0 else wrapped
 
@@ -272,15 +274,23 @@ def _hits_by_ratio(rng: Any, few: int, many: int, sample: int, taken: int) -> in
     at_mode = _log_factorials(mode, few, many, taken)
     limit = min(min(taken, few) + 1.0, np.floor(centre + 16 * spread))
     while True:
-        u = _uniform(rng)
+        u = next_double(rng)
         if (
             0
-            <= (x := centre + (_HAT_SLOPE * spread + _HAT_WIDTH) * (_uniform(rng) - 0.5) / u)
+            <= (x := centre + (_HAT_SLOPE * spread + _HAT_WIDTH) * (next_double(rng) - 0.5) / u)
             < limit
         ):
             gap = at_mode - _log_factorials(int(x), few, many, taken)
             if u * (4.0 - u) - 3.0 <= gap or (u * (u - gap) < 1 and 2.0 * _log(u) <= gap):
                 return int(x)
+
+
+def hits_one_by_one(rng: Any, few: int, many: int, taken: int) -> int:
+    left = float(few)
+    for k in range(taken):
+        if left > 0:
+            left -= float(np.floor(next_double(rng) + left / (few + many - k)))
+    return int(few - left)
 
 
 @operation()
@@ -290,20 +300,16 @@ def _hypergeometric(rng: Any, good: Any, bad: Any, sample: Any) -> Any:
         taken = min(taken, few + many - taken)
         hits = _hits_by_ratio(rng, few, many, int(sample), taken)
     else:
-        left = float(few)
-        for k in range(taken):
-            if left > 0:
-                left -= float(np.floor(_uniform(rng) + left / (few + many - k)))
-        hits = int(few - left)
+        hits = hits_one_by_one(rng, few, many, taken)
     hits = taken - hits if good > bad else hits
     return int(good) - hits if taken < sample else hits
 
 
-def _binomial_by_inversion(rng: Any, n: Any, p: Any) -> Any:
+def binomial_by_inversion(rng: Any, n: Any, p: Any) -> Any:
     q, mean = 1.0 - np.float64(p), n * p
     of_none, most = _exp(n * _log(q)), min(n, int(mean + 10.0 * math.sqrt(mean * q + 1)))
     while True:
-        successes, chance, rest = 0, of_none, _uniform(rng)
+        successes, chance, rest = 0, of_none, next_double(rng)
         while rest > chance and successes <= most:
             successes += 1
             rest -= chance
@@ -326,9 +332,9 @@ def _emit_large_binomial(b: Builder, rng: Value, n: Value, p: Value) -> Value:
 
 def _binomial(rng: Any, n: Any, p: Any) -> Any:
     lesser = p if p <= 0.5 else 1.0 - p
-    is_small = lesser * n <= _MAX_INVERTED_MEAN
+    is_small = lesser * n <= MAX_INVERTED_MEAN
     count = (
-        _binomial_by_inversion(rng, int(n), lesser) if is_small else _large_binomial(rng, n, lesser)
+        binomial_by_inversion(rng, int(n), lesser) if is_small else _large_binomial(rng, n, lesser)
     )
     return count if p <= 0.5 else int(n) - count
 

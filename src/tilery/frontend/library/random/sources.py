@@ -23,7 +23,7 @@ from tilery.ir.statements import NO_EFFECTS, Call
 from tilery.ir.types import INDEX, of_dtype
 from tilery.runtime import draws
 
-_DRAWS = NO_EFFECTS._replace(draws=True)
+_DRAWS = NO_EFFECTS._replace(draws=True, shares_generator=True)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class LegacySource(RandomSource):
 
 def native(name: str, result: type, *args: Any) -> Any:
     """Call a C function. A generator, or an array that it may write, is passed as an address."""
+
+
+def next_double(rng: Any) -> Any:
+    """Return a uniform draw from [0, 1), as NumPy's float."""
 
 
 def shared(name: str) -> Any:
@@ -58,6 +62,8 @@ def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
     if not hasattr(draws.functions, name.value):
         b.refuse(f"NumPy {np.__version__} lacks '{name.value}', which this needs", OUTSIDE)
     address = capture(b, draws.reference("functions", name.value))
+    is_shared = any(isinstance(x, RandomSource) and x.is_shared for x in args)
+    callee = _DRAWS._replace(shares_generator=is_shared)
 
     def emit(*operands: Value) -> Value:
         drawn = b.fresh("drawn", of_dtype(np.dtype(result.value)))
@@ -67,10 +73,15 @@ def _native(b: Builder, name: Static, result: Static, *args: Value) -> Value:
             for x, given in zip(operands[1:], args, strict=True)
             if isinstance(x, Array)
         )
-        b.emit(Call((drawn,), name.value, values, sections, callee=_DRAWS, foreign=True))
+        b.emit(Call((drawn,), name.value, values, sections, callee=callee, foreign=True))
         return call(b, result, Scalar.numpy(drawn))
 
     return each(b, emit, address, *(x.items[0] if isinstance(x, RandomSource) else x for x in args))
+
+
+@implements(next_double)
+def _next_double(b: Builder, rng: Value) -> Value:
+    return call(b, native, constant("random_standard_uniform"), constant(np.float64), rng)
 
 
 @implements(shared)

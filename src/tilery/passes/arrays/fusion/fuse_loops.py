@@ -107,6 +107,8 @@ class _Fuser:
         """Return one loop for two, or None. What lies between moves ahead, or else behind."""
         if (first.start, first.stop, first.step) != (second.start, second.stop, second.step):
             return None
+        if first.is_trusted or second.is_trusted:  # The user has answered only for each alone.
+            return None
         ahead: list[Stmt] = []
         behind: list[Stmt] = []
         for stmt in between:

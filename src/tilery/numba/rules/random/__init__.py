@@ -1,0 +1,1 @@
+"""Random numbers, in the stream that Numba gives for the same seed."""
