@@ -144,6 +144,6 @@ def inverses(a):
 
 
 def test_a_division_by_zero_raises_only_without_parallel():
-    assert run(inverses, np.zeros(2)).tolist() == [np.inf, np.inf]
+    assert njit(parallel=True)(inverses)(np.zeros(2)).tolist() == [np.inf, np.inf]
     with pytest.raises(ZeroDivisionError):
         njit(inverses)(np.zeros(2))
