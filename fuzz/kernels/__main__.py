@@ -2,11 +2,12 @@
 
 from fuzz import runner
 from fuzz.kernels.cases import case_of, is_fault
+from tilery.targets import TARGETS
 
 
 def main():
     parser = runner.parser("Compare random kernels with CPython.")
-    parser.add_argument("--target", choices=("cpu", "vulkan"), default="cpu")
+    parser.add_argument("--target", choices=TARGETS, default="cpu")
     options = parser.parse_args()
 
     def judged(seeds):

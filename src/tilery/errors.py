@@ -109,7 +109,7 @@ class CallUndone(Exception):
 
 
 class FallbackWarning(UserWarning):
-    """A loop stays in the interpreter under `jit`, or on the CPU with `target="vulkan"`."""
+    """A loop stays in the interpreter under `jit`, or on the CPU when the target is a GPU."""
 
     __module__ = "tilery"
 

@@ -1,20 +1,39 @@
 """Compares kernels on the device with CPython, and shows where they ran."""
 
+import os
 import warnings
 from collections import Counter
 from contextlib import contextmanager
 
+import tilery
 from tests.support import scripts
 from tests.support.oracle import assert_same, remarks_of
 from tilery import FallbackWarning
+from tilery.runtime.device.array import upload
 from tilery.runtime.device.connection import exclusive
-from tilery.targets.vulkan import VULKAN
+from tilery.targets import named_target
+
+TARGETS = "cuda", "vulkan"
+IS_REAL = bool(os.environ.get("REAL_GPU"))
+
+
+def current():
+    """The target that the test at hand runs on."""
+    return named_target(os.environ["GPU_TARGET"])
+
+
+def gpu(function, **options):
+    return tilery.njit(function, target=current().name, **options)
+
+
+def to_device(array):
+    return upload(array, current())
 
 
 @contextmanager
 def counted():
     """What the run time did meanwhile: "dispatches", "batches", "bytes in" and "bytes out"."""
-    with exclusive(VULKAN) as device:
+    with exclusive(current()) as device:
         counts = device.queue.counts
     before, since = counts.copy(), Counter()
     yield since
@@ -24,14 +43,14 @@ def counted():
 def assert_on_device(function, *args, **options):
     """It agrees with CPython, and no loop of it is left to the CPU. Gives the counts."""
     with counted() as counts, warnings.catch_warnings(action="error", category=FallbackWarning):
-        assert_same(function, *args, target="vulkan", **options)
+        assert_same(function, *args, target=current().name, **options)
     assert counts["dispatches"]
     return counts
 
 
 def done(function, *args, **options):
     """The messages of what the optimiser did, by topic."""
-    found = remarks_of(function, *args, target="vulkan", **options)
+    found = remarks_of(function, *args, target=current().name, **options)
     return {remark.topic: remark.message for remark in found if remark.done}
 
 

@@ -8,13 +8,11 @@ import pytest
 
 import tilery
 from benchmarks.case import rand
-from tests.gpu.devices import assert_on_device, counted
+from tests.gpu.devices import assert_on_device, counted, current, gpu, to_device
 from tests.support.oracle import assert_same
 from tilery.runtime.device.connection import exclusive
-from tilery.targets.vulkan import VULKAN
 
 pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
-gpu = tilery.njit(target="vulkan")
 
 
 def add_into(out, a, b):
@@ -44,7 +42,7 @@ def test_the_steps_of_a_time_loop_are_batched_and_their_data_stays():
 
 def test_resident_arrays_are_not_copied_and_results_stay_beside_them():
     u, kernel = rand(1000), gpu(smoothed)
-    resident = tilery.to_device(u)
+    resident = to_device(u)
     with counted() as counts:
         result = kernel(kernel(resident, 3), 2)
     assert counts["bytes in"] == counts["bytes out"] == 0
@@ -56,8 +54,8 @@ def test_resident_arrays_are_not_copied_and_results_stay_beside_them():
 
 def test_resident_and_numpy_arguments_mix():
     out, a, b = (rand(20, 30, seed=n) for n in range(3))
-    resident = tilery.to_device(out)
-    gpu(add_into)(resident, a, tilery.to_device(b))
+    resident = to_device(out)
+    gpu(add_into)(resident, a, to_device(b))
     add_into(out, a, b)
     assert np.array_equal(resident, out)
 
@@ -67,7 +65,7 @@ def test_a_returned_view_shares_its_base_on_the_device():
         return a[1::2, ::-3], a[2, 2]
 
     a = rand(20, 30)
-    resident = tilery.to_device(a)
+    resident = to_device(a)
     view, element = gpu(corner)(resident)
     gpu(add_into)(view, *[np.ones(view.shape)] * 2)
     a[1::2, ::-3] += 1
@@ -89,7 +87,7 @@ def test_a_returned_view_shares_its_base_on_the_device():
     ids=["fortran", "strided", "broadcast", "empty", "no axes", "complex", "swapped"],
 )
 def test_an_array_comes_back_as_it_went(array):
-    resident = tilery.to_device(array)
+    resident = to_device(array)
     for back in map(np.asarray, (resident, pickle.loads(pickle.dumps(resident)))):
         assert back.dtype.type is array.dtype.type and np.array_equal(back, array)
 
@@ -97,12 +95,12 @@ def test_an_array_comes_back_as_it_went(array):
 @pytest.mark.parametrize("array", [np.array(["a"]), np.ma.masked_array([1.0], [True])])
 def test_what_no_kernel_takes_is_not_sent(array):
     with pytest.raises(TypeError, match="the array is"):
-        tilery.to_device(array)
+        to_device(array)
 
 
 def test_a_cpu_kernel_says_what_to_do_with_a_resident_array():
     with pytest.raises(tilery.CompileError, match=r"np\.asarray"):
-        tilery.njit(smoothed)(tilery.to_device(rand(9)), 1)
+        tilery.njit(smoothed)(to_device(rand(9)), 1)
 
 
 def test_the_gaps_of_a_strided_argument_keep_their_values():
@@ -112,12 +110,12 @@ def test_the_gaps_of_a_strided_argument_keep_their_values():
     assert np.array_equal(whole, expected)
 
 
-def test_overlapping_or_unaligned_arguments_run_on_the_cpu_with_a_warning():
+def test_overlapping_or_unaligned_arguments_run_on_the_cpu_with_a_warning(target):
     a = rand(21, 20)
     unaligned = np.ndarray((20, 20), float, np.zeros(3201, np.uint8), 1)
     for args in (a[1:], a[:-1], a[:-1]), (unaligned, a[1:], a[1:]):
         with pytest.warns(tilery.FallbackWarning, match="aligned, do not overlap"):
-            assert_same(add_into, *args, target="vulkan")
+            assert_same(add_into, *args, target=target)
 
 
 def test_a_global_array_is_read_afresh_by_each_call():
@@ -131,6 +129,7 @@ def test_a_global_array_is_read_afresh_by_each_call():
     assert_on_device(scaled, rand(500))
 
 
+@pytest.mark.only_on("vulkan")
 def test_an_array_larger_than_a_binding_takes_a_grid_larger_than_a_dispatch():
     @gpu
     def mark(a):
@@ -147,10 +146,10 @@ def test_an_array_larger_than_a_binding_takes_a_grid_larger_than_a_dispatch():
 def test_the_device_does_not_fill_up():
     kernel, u = gpu(smoothed), rand(1000)
     kernel(u, 20)
-    with exclusive(VULKAN) as device:
+    with exclusive(current()) as device:
         held = device.allocator.held
         for _ in range(5):
-            kernel(tilery.to_device(u), 50)
+            kernel(to_device(u), 50)
         assert device.allocator.held <= held + 2 * u.nbytes
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tilery
-from tests.gpu.devices import assert_on_device, counted
+from tests.gpu.devices import assert_on_device, counted, to_device
 from tests.support.oracle import assert_equal, compiled
 
 A = np.arange(3000.0)
@@ -21,7 +21,7 @@ def test_a_long_tuple(length):
     assert assert_on_device(f, A, tuple(k * k / 4 for k in range(length)))["dispatches"] == 1
 
 
-def test_a_list_of_arrays():
+def test_a_list_of_arrays(target):
     def f(arrays):
         x, y = arrays
         for i in range(len(x)):
@@ -29,7 +29,7 @@ def test_a_list_of_arrays():
 
     arrays = [A.copy(), A + 1]
     with counted() as counts:
-        compiled(f, target="vulkan")(arrays)
+        compiled(f, target=target)(arrays)
     assert counts["dispatches"] == 1
     assert_equal(arrays, [3 * A + 2, A + 1])
 
@@ -37,8 +37,8 @@ def test_a_list_of_arrays():
 STOP, STEPS = False, 3
 
 
-def test_a_loop_that_waits_on_the_host_still_launches_its_nest():
-    @tilery.njit(target="vulkan")
+def test_a_loop_that_waits_on_the_host_still_launches_its_nest(target):
+    @tilery.njit(target=target)
     def count(u):
         step = 0
         while not STOP and step < STEPS:
@@ -49,7 +49,7 @@ def test_a_loop_that_waits_on_the_host_still_launches_its_nest():
         steps = [step]
         return whole, whole, u, [steps, steps]
 
-    for u in (np.zeros(5, np.float32), tilery.to_device(np.zeros(5, np.float32))):
+    for u in (np.zeros(5, np.float32), to_device(np.zeros(5, np.float32))):
         with warnings.catch_warnings(action="error"):
             whole, again, same, steps = count(u)
         assert whole is again and whole is not u and same is u

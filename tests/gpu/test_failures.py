@@ -9,15 +9,21 @@ import pytest
 
 import tilery
 from benchmarks.case import rand
-from tests.gpu.devices import assert_on_device, counted, run_script
+from tests.gpu.devices import (
+    IS_REAL,
+    assert_on_device,
+    counted,
+    current,
+    gpu,
+    run_script,
+    to_device,
+)
 from tilery.runtime.device import connection
 from tilery.runtime.device.vulkan import adapters
 from tilery.runtime.device.vulkan.api import vulkan
-from tilery.targets.vulkan import VULKAN
 
-gpu = tilery.njit(target="vulkan")
 DOUBLE = """
-@tilery.njit(target="vulkan")
+@tilery.njit(target=os.environ["GPU_TARGET"])
 def double(a):
     a *= 2
 """
@@ -118,6 +124,7 @@ def weaker(monkeypatch):
     return choose_with
 
 
+@pytest.mark.only_on("vulkan")
 def test_without_float64_only_kernels_that_need_it_fail(weaker):
     def f(single, wide):
         single += 1.5
@@ -131,6 +138,7 @@ def test_without_float64_only_kernels_that_need_it_fail(weaker):
     assert_on_device(f, single, single.copy())
 
 
+@pytest.mark.only_on("vulkan")
 def test_without_memory_the_arguments_are_intact(weaker):
     def f(a, n):
         a[0] = 7.0
@@ -147,12 +155,13 @@ def test_without_memory_the_arguments_are_intact(weaker):
     assert_on_device(double, a)
 
 
+@pytest.mark.only_on("vulkan")
 def test_a_lost_device_spares_the_arguments_and_is_opened_again(weaker, monkeypatch):
     def lose(*args):
         raise vulkan().VkErrorDeviceLost
 
     weaker()
-    a, resident = rand(500), tilery.to_device(rand(500))
+    a, resident = rand(500), to_device(rand(500))
     with monkeypatch.context() as patch, pytest.raises(tilery.DeviceError, match="was lost"):
         patch.setattr(vulkan(), "vkQueueSubmit", lose)
         gpu(double)(a)
@@ -169,12 +178,14 @@ def test_a_lost_device_spares_the_arguments_and_is_opened_again(weaker, monkeypa
         ({"TILERY_DEVICE": "Voodoo"}, "matches none of the devices: 0 ("),
     ],
 )
+@pytest.mark.only_on("vulkan")
 def test_without_a_device_the_error_says_why(tmp_path, environment, message):
     source = DOUBLE + "double(np.ones(500))"
     said = run_script(tmp_path, source, check=False, **environment).stderr
     assert message in said.splitlines()[-1]
 
 
+@pytest.mark.only_on("vulkan")
 def test_an_old_lavapipe_is_refused_by_name():
     assert "lavapipe" in adapters.known_fault("llvmpipe", "Mesa 22.3.6 (LLVM 15.0.6)")
     assert not adapters.known_fault("radv", "Mesa 22.3.6")
@@ -184,7 +195,7 @@ def test_ctrl_c_ends_an_endless_shader_and_the_next_call_works(tmp_path):
     source = f"""{DOUBLE}
 import signal
 
-@tilery.njit(target="vulkan")
+@tilery.njit(target=os.environ["GPU_TARGET"])
 def settle(a):
     for i in range(len(a)):
         while a[i] > 0:
@@ -202,18 +213,19 @@ except KeyboardInterrupt:
     assert run_script(tmp_path, source).stdout == "1000.0\n"
 
 
-def test_the_validation_layer_is_listening(capfd, driver):
-    if not driver:
+@pytest.mark.only_on("vulkan")
+def test_the_validation_layer_is_listening(capfd):
+    if IS_REAL:
         pytest.skip("a real GPU runs without the layer")
     vk = vulkan()
-    with connection.exclusive(VULKAN) as device:
+    with connection.exclusive(current()) as device:
         handle = device.pipelines._device
         pool = vk.VkCommandPoolCreateInfo(flags=1 << 20)
         vk.vkDestroyCommandPool(handle, vk.vkCreateCommandPool(handle, pool, None), None)
     assert "Validation Error" in capfd.readouterr().out
 
 
-@pytest.mark.parametrize("place", [np.array, tilery.to_device])
+@pytest.mark.parametrize("place", [np.array, to_device])
 def test_errstate_is_obeyed(place):
     kernel, ordinary, huge = gpu(double), place([1.0, 2.0]), place([1.0, 1e308])
     with np.errstate(over="raise"):

@@ -8,6 +8,7 @@ import pytest
 
 import tilery
 from benchmarks.case import ints, rand
+from tests.gpu.devices import to_device
 from tests.support.oracle import assert_same, lowered
 from tilery.ir.grids import Dispatch, Shared
 from tilery.ir.statements import HostCall
@@ -18,7 +19,10 @@ from tilery.targets import TARGETS
 from tilery.targets.gpu import GpuLimits
 from tilery.targets.vulkan import VULKAN
 
-pytestmark = pytest.mark.filterwarnings("error::tilery.FallbackWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::tilery.FallbackWarning"),
+    pytest.mark.only_on("vulkan"),
+]
 
 LIMITS = {
     "narrow": GpuLimits(workgroup_size=8, shared_bytes=600, shared_bool_bytes=4, private_bytes=16),
@@ -27,7 +31,7 @@ LIMITS = {
 
 
 @pytest.fixture(params=LIMITS)
-def target(request, monkeypatch):
+def limited(request, monkeypatch):
     made = replace(VULKAN, name=request.param, limits=LIMITS[request.param])
     monkeypatch.setitem(TARGETS, made.name, made)
     return made
@@ -80,11 +84,11 @@ def histograms(a, counts):
     ],
     ids=["product", "reductions", "histograms"],
 )
-def test_each_schedule_keeps_to_the_limits_and_is_right(target, function, args, shares):
-    sizes, shared = zip(*dispatches(function, *args, target=target), strict=True)
-    assert set(sizes) - {1} == {target.limits.workgroup_size}
-    assert shares == (max(shared) > 0) and max(shared) <= target.limits.shared_bytes
-    assert_same(function, *args, target=target.name)
+def test_each_schedule_keeps_to_the_limits_and_is_right(limited, function, args, shares):
+    sizes, shared = zip(*dispatches(function, *args, target=limited), strict=True)
+    assert set(sizes) - {1} == {limited.limits.workgroup_size}
+    assert shares == (max(shared) > 0) and max(shared) <= limited.limits.shared_bytes
+    assert_same(function, *args, target=limited.name)
 
 
 def test_what_does_not_fit_in_shared_memory_gets_a_plainer_schedule(monkeypatch):
@@ -111,6 +115,6 @@ def test_a_grid_is_proposed_as_data():
     assert tile in chosen
 
 
-def test_an_array_stays_with_the_device_of_its_target(target):
+def test_an_array_stays_with_the_device_of_its_target(limited):
     with pytest.raises(tilery.DeviceError, match="another target"):
-        tilery.njit(reductions, target=target.name)(tilery.to_device(ints(9, 9, 9)))
+        tilery.njit(reductions, target=limited.name)(to_device(ints(9, 9, 9)))

@@ -48,7 +48,7 @@ def batched(a, b, c):
                 c[n, i, j] = total
 
 
-def test_products_use_shared_memory_and_registers_and_keep_pythons_bits(small):
+def test_products_use_shared_memory_and_registers_and_keep_pythons_bits(small, target):
     for n, k, m in (1, 1, 1), (65, 9, 17), (16, 17, 65), (3, 0, 3):
         narrow = ints(99, n, k, dtype=np.int16), ints(99, k, m, dtype=np.int16)
         cases = {
@@ -56,7 +56,7 @@ def test_products_use_shared_memory_and_registers_and_keep_pythons_bits(small):
             batched: (rand(2, n, k), rand(m, k), rand(2, n, m)),
         }
         for f, args in cases.items():
-            assert_same(f, *args, target="vulkan", **small)
+            assert_same(f, *args, target=target, **small)
     for f, args in cases.items():
         assert {Topic.SHARED_MEMORY, Topic.REGISTER_TILING} <= done(f, *args, **small).keys()
 
@@ -92,7 +92,7 @@ def test_a_long_float32_sum_is_as_accurate_as_numpys():
     assert_on_device(f, rand(1 << 21, dtype=np.float32), ulps=4)
 
 
-def test_a_float_sum_in_a_loop_becomes_a_tree_only_with_fastmath():
+def test_a_float_sum_in_a_loop_becomes_a_tree_only_with_fastmath(target):
     def f(a):
         total = 0.0
         for x in a:
@@ -101,7 +101,7 @@ def test_a_float_sum_in_a_loop_becomes_a_tree_only_with_fastmath():
 
     assert_on_device(f, rand(1000), fastmath=True, rtol=1e-14)
     with pytest.warns(tilery.FallbackWarning, match="runs on the CPU.*through 'total'"):
-        assert_same(f, rand(1000), target="vulkan")
+        assert_same(f, rand(1000), target=target)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
@@ -210,7 +210,7 @@ def test_arrays_may_be_swapped_and_kept_in_lists():
 
 
 @pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
-def test_a_statement_that_is_distributed_twice_keeps_its_own_cells():
+def test_a_statement_that_is_distributed_twice_keeps_its_own_cells(target):
     def f(n, a, y, p):
         s = h = 0
         for _ in range(n):
@@ -220,11 +220,11 @@ def test_a_statement_that_is_distributed_twice_keeps_its_own_cells():
             s, t = s + (y[0] if h else 0), s
         return t
 
-    assert assert_same(f, 3, rand(2, 9), np.array([1.5]), np.ones(1), target="vulkan") == 3.0
+    assert assert_same(f, 3, rand(2, 9), np.array([1.5]), np.ones(1), target=target) == 3.0
 
 
 @pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
-def test_two_versions_of_a_loop_each_pass_on_their_own_lets():
+def test_two_versions_of_a_loop_each_pass_on_their_own_lets(target):
     def f(n, a, b, x, t):
         s = 0.0
         for i in range(n):
@@ -235,20 +235,20 @@ def test_two_versions_of_a_loop_each_pass_on_their_own_lets():
                 s += min(i * t, j)
 
     a = rand(12, 12, dtype=np.float32)
-    assert_same(f, 12, a, a + 1, a[0] * 0, np.float32(1.7), target="vulkan")
+    assert_same(f, 12, a, a + 1, a[0] * 0, np.float32(1.7), target=target)
 
 
-def test_routines_that_the_cpu_calls_start_no_shaders():
+def test_routines_that_the_cpu_calls_start_no_shaders(target):
     def f(a, n):
         doubled = a * 2
         return [k * x for k in range(n) for x in doubled if x > 2], math.fsum(doubled)
 
     with pytest.warns(tilery.FallbackWarning, match="builds a list") as said:
-        assert_same(f, rand(300), 3, target="vulkan")
+        assert_same(f, rand(300), 3, target=target)
     assert len(said) == 1
 
 
-def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back():
+def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back(target):
     def f(a):
         b = a * 2
         for i in range(len(b)):
@@ -257,7 +257,7 @@ def test_a_part_that_the_device_cannot_run_goes_to_the_cpu_and_back():
 
     np.random.seed(1)
     with counted() as counts, pytest.warns(tilery.FallbackWarning, match="random numbers") as said:
-        result = tilery.njit(f, target="vulkan")(rand(500))
+        result = tilery.njit(f, target=target)(rand(500))
     np.random.seed(1)
     assert np.array_equal(result, f(rand(500))) and counts["dispatches"] == 2
     assert [warning.lineno for warning in said] == [f.__code__.co_firstlineno + 2]

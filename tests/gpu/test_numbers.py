@@ -49,15 +49,13 @@ def test_rounding_is_right_at_every_size(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @np.errstate(all="ignore")
-def test_library_functions_keep_their_bound_away_from_subnormals(dtype):
+def test_library_functions_keep_their_bound_away_from_subnormals(dtype, target):
     least = np.finfo(dtype).tiny / np.finfo(dtype).eps
     for name in sorted(mathlib.FUNCTIONS.keys() - {"erf", "erfc"}):
         args = arguments(name, dtype, 100)
         is_near = np.any([(x != 0) & (abs(x) < least) for x in (*args, from_libm(name, *args))], 0)
         args, names = [x[~is_near] for x in args], "x, y" if name in BINARY else "x"
-        kernel = compiled(
-            define(f"def f({names}):\n    return np.{name}({names})"), target="vulkan"
-        )
+        kernel = compiled(define(f"def f({names}):\n    return np.{name}({names})"), target=target)
         error, inputs = worst_error(name, kernel(*args), *args)
         assert error <= BOUND, (name, inputs)
 
@@ -73,10 +71,11 @@ def test_wide_ints_and_whole_logarithms():
     assert_on_device(f, a, np.zeros_like(a), np.zeros(len(a)))
 
 
-def test_float16_is_left_to_the_cpu():
+@pytest.mark.only_on("vulkan")
+def test_float16_is_left_to_the_cpu(target):
     def f(a, b):
         a[...] = b * 2
         return a + b
 
     with pytest.warns(FallbackWarning, match="float16"):
-        assert_same(f, np.zeros(99, np.float16), np.arange(99, dtype="f4") / 7, target="vulkan")
+        assert_same(f, np.zeros(99, np.float16), np.arange(99, dtype="f4") / 7, target=target)

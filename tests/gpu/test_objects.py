@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilery
+from tests.gpu.devices import to_device
 
 SETTINGS = SimpleNamespace(weights=np.arange(5000.0) % 7)
 TABLES = {"weights": SETTINGS.weights}
@@ -14,15 +15,15 @@ def summary(a):
     return {"scaled": a * 3, "total": total}, total
 
 
-@pytest.mark.parametrize("send", [np.asarray, tilery.to_device])
-def test_arrays_in_a_returned_dict_come_back(send):
+@pytest.mark.parametrize("send", [np.asarray, to_device])
+def test_arrays_in_a_returned_dict_come_back(send, target):
     a = np.arange(5000.0)
-    found, total = tilery.njit(summary, target="vulkan")(send(a))
+    found, total = tilery.njit(summary, target=target)(send(a))
     assert np.array_equal(found["scaled"], a * 3)
     assert np.array_equal(found["total"], a * SETTINGS.weights)
     assert np.array_equal(total, found["total"])
 
 
-def test_a_global_dict_of_arrays_is_refused():
+def test_a_global_dict_of_arrays_is_refused(target):
     with pytest.raises(tilery.CompileError, match="GPU"):
-        tilery.njit(lambda a: a * TABLES["weights"], target="vulkan")(np.ones(5000))
+        tilery.njit(lambda a: a * TABLES["weights"], target=target)(np.ones(5000))

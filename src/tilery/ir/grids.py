@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from tilery.ir.expressions import Expr, Var
 from tilery.ir.nodes import node
@@ -20,6 +21,7 @@ class Grid(Stmt):
     size: int  # A workgroup has this many invocations.
     body: Block
     is_product: bool = False  # A product's registers are full, so its sums are not blocked.
+    is_guarded: bool = False  # A guard has shown that no array that it writes overlaps another.
 
 
 @node
@@ -54,8 +56,15 @@ class Dispatch:
     size: int
     writes: tuple[bool, ...]  # They say which arrays the shader writes.
     names: tuple[str, ...]  # They name the arrays.
+    alias_groups: tuple[int, ...]  # An array that is written overlaps none of another group.
 
     __name__ = "dispatch"
+
+    @property
+    def title(self) -> str:
+        """How messages name it."""
+        loc = self.shader.loc
+        return f"the shader for {Path(loc.file).name}:{loc.line}" if loc else "a shader"
 
     def __call__(self, *words: int) -> None:
         raise TypeError("a back end must compile the shader first")

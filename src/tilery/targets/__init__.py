@@ -6,10 +6,11 @@ for. So a call that is served from the cache loads no compiler.
 
 from __future__ import annotations
 
+from tilery.targets.cuda import CUDA
 from tilery.targets.target import CPU, Target
 from tilery.targets.vulkan import VULKAN
 
-TARGETS: dict[str, Target] = {target.name: target for target in (CPU, VULKAN)}
+TARGETS: dict[str, Target] = {target.name: target for target in (CPU, CUDA, VULKAN)}
 
 
 def named_target(name: object, *synonyms_of_cpu: str) -> Target:

@@ -29,6 +29,8 @@ class GpuLimits:
     shared_bytes: int  # One workgroup has this much shared memory.
     shared_bool_bytes: int  # One Boolean takes this much shared memory.
     private_bytes: int  # One invocation may keep an array of this size to itself.
+    has_fma: bool = False  # Its fused multiply-add is sure to round once.
+    has_float16: bool = False
 
     def shared_size(self, type_: Type) -> int:
         """Return the bytes that one element takes in shared memory."""

@@ -33,6 +33,18 @@ class Term(NamedTuple):
     wide: SsaValue | None = None  # It is set for a mask, as `masks.py` explains.
 
 
+def fused_multiply_add(b: FunctionWriter, op: Op, type_: Type, x: Term, y: Term) -> SsaValue:
+    """Emit an FMA. Were that left to LLVM, copies of a statement might round differently."""
+
+    def signed(value: SsaValue) -> SsaValue:
+        return arithmetic.unary(b, UnaryOp.NEG, type_, value) if op is Op.SUB else value
+
+    if y.factors:
+        return b.intrinsic("fma", signed(y.factors[0]), y.factors[1], x.value)
+    assert x.factors
+    return b.intrinsic("fma", *x.factors, signed(y.value))
+
+
 @lru_cache(1024)
 def _constant(node: e.Const) -> SsaValue:
     return constant(node.value, node.type)
@@ -234,23 +246,11 @@ class Expressions:
     def _binary(self, node: e.Binary, x: Term, y: Term) -> Term:
         b, op, type_ = self._b, node.op, node.a.type
         if node.relaxed and self._cpu.fma and op in (Op.ADD, Op.SUB) and (x.factors or y.factors):
-            return Term(self._fused(op, type_, x, y))
+            return Term(fused_multiply_add(b, op, type_, x, y))
         value = arithmetic.binary(b, op, type_, x.value, y.value)
         if node.relaxed and op is Op.MUL and type_.is_float and type_.bits > 16:
             return Term(value, factors=(x.value, y.value))
         return Term(value, self._combine_ramps(op, x.ramp, y.ramp) if x.ramp and y.ramp else None)
-
-    def _fused(self, op: Op, type_: Type, x: Term, y: Term) -> SsaValue:
-        """Emit an FMA. Were that left to LLVM, copies of a statement might round differently."""
-        b = self._b
-
-        def signed(value: SsaValue) -> SsaValue:
-            return arithmetic.unary(b, UnaryOp.NEG, type_, value) if op is Op.SUB else value
-
-        if y.factors:
-            return b.intrinsic("fma", signed(y.factors[0]), y.factors[1], x.value)
-        assert x.factors
-        return b.intrinsic("fma", *x.factors, signed(y.value))
 
     def _combine_ramps(self, op: Op, x: LaneIndex, y: LaneIndex) -> LaneIndex | None:
         b = self._b

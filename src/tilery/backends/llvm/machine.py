@@ -67,13 +67,19 @@ def _target_machine(cpu: Cpu) -> Any:
     return target.create_target_machine(cpu.name, cpu.features, 2, "pic", model)
 
 
-def _optimised(module: ModuleText, machine: Any, extra: str = "") -> Any:
+def parse(module: ModuleText, machine: Any, extra: str = "") -> Any:
+    """Return LLVM's module for a machine. Raise InternalError if LLVM rejects the text."""
     target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
         parsed = binding.parse_assembly(f"{target}{module}{extra}", binding.create_context())
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None
+    return parsed
+
+
+def _optimised(module: ModuleText, machine: Any, extra: str = "") -> Any:
+    parsed = parse(module, machine, extra)
     if module.inlines:
         with _pass_builder(machine) as builder, binding.ModulePassManager() as passes:
             passes.add_always_inliner_pass()

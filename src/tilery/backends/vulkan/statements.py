@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from tilery.backends.vulkan import arithmetic
 from tilery.backends.vulkan.expressions import ExpressionEmitter
 from tilery.backends.vulkan.shader_module import ShaderModule
@@ -33,9 +31,9 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
         emitter.block(function.body)
         if code.b.current_block:
             code.end("OpReturn")
-    binary, loc = code.finish(main, dispatch.size), function.loc
-    name = f"the shader for {Path(loc.file).name}:{loc.line}" if loc else "a shader"
-    return Shader(binary, name, frozenset(code.abilities), dispatch.writes, tuple(emitter.failures))
+    binary, failures = code.finish(main, dispatch.size), tuple(emitter.failures)
+    abilities = frozenset(code.abilities)
+    return Shader(binary, dispatch.title, abilities, dispatch.writes, failures)
 
 
 class _StatementEmitter:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Container, Mapping
 import numpy as np
 
 from tilery.abi.models.scalars import ScalarSig
+from tilery.analysis.aliasing import alias_sets
 from tilery.analysis.effects import effects
 from tilery.analysis.strides import byte_strides
 from tilery.errors import UnsupportedValueError
@@ -26,7 +27,6 @@ from tilery.ir.visit import free_vars
 from tilery.location import Location
 from tilery.passes.arrays.blocked_sums import blocked_sums
 from tilery.passes.scalar.uniquify_names import uniquify_names
-from tilery.schedule.gpu.math_recipes import expand_shader_math
 from tilery.schedule.gpu.shader_support import is_aligned
 
 WORD = ScalarSig(np.dtype(np.int64), python=True)
@@ -71,9 +71,12 @@ def outline(
     body = block(*start, *grid.body.body)
     shader = uniquify_names(Function("shader", tuple(words.values()), (), body, loc=grid.loc))
     shader = drop_stale_variables(shader)
-    shader = expand_shader_math(shader if grid.is_product else blocked_sums(shader))
+    shader = shader if grid.is_product else blocked_sums(shader)
     writes = tuple(buffer in found.writes for buffer in arrays)
-    dispatch = Dispatch(shader, grid.size, writes, tuple(buffer.name for buffer in arrays))
+    overlapping = [] if grid.is_guarded else alias_sets(found, declarations)
+    leaders = {buffer: group[0] for group in overlapping for buffer in group}
+    groups = tuple(arrays.index(leaders.get(buffer, buffer)) for buffer in arrays)
+    dispatch = Dispatch(shader, grid.size, writes, tuple(buffer.name for buffer in arrays), groups)
     message = "a view whose elements are not aligned cannot be used on the device"
     checks = [
         Check(is_aligned(view), UnsupportedValueError, message, loc=grid.loc)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from tilery.ir.build import block, not_
 from tilery.ir.expressions import Expr, Load, Math, Wide
-from tilery.ir.statements import Block, Exit, Function, If, Label, Labelled, Stmt, While
+from tilery.ir.grids import Dispatch
+from tilery.ir.statements import Block, Exit, Function, HostCall, If, Label, Labelled, Stmt, While
+from tilery.ir.visit import rewrite_statements
 from tilery.mathlib import FUNCTIONS, OF_PYTHON
 from tilery.mathlib.expansion import Recipe, expand
 from tilery.mathlib.floats import cancelling_mul_add
@@ -37,14 +40,22 @@ def _fmod(x: Symbolic, y: Symbolic) -> Symbolic:
     return code.let(Load(rest)).with_sign_of(x)
 
 
-# A device's fma may round twice. The frontend asks for it only where the sum cancels.
+# Vulkan's fma may round twice. The frontend asks for it only where the sum cancels.
 RECIPES: dict[str, Recipe] = {**FUNCTIONS, **OF_PYTHON, "fmod": _fmod, "fma": cancelling_mul_add}
 
 
-def expand_shader_math(shader: Function) -> Function:
+def expand_shader_math(host: Function, *, has_fma: bool) -> Function:
+    """Return the host's function, with the library functions in its dispatches written out."""
+
     def recipe_for(node: Expr) -> Recipe | None:
         if isinstance(node, Wide):
             return partial(wide, node)
         return RECIPES[node.name] if isinstance(node, Math) else None
 
-    return expand(shader, recipe_for, has_fma=False)
+    def rule(stmt: Stmt) -> Stmt:
+        if not (isinstance(stmt, HostCall) and isinstance(stmt.function, Dispatch)):
+            return stmt
+        shader = expand(stmt.function.shader, recipe_for, has_fma)
+        return replace(stmt, function=replace(stmt.function, shader=shader))
+
+    return replace(host, body=rewrite_statements(host.body, rule))

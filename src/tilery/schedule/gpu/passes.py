@@ -17,6 +17,7 @@ from tilery.schedule.cpu.rewrites import guard_rewrites
 from tilery.schedule.cpu.scheduler import optimise_loops
 from tilery.schedule.gpu import host, placement, scheduler
 from tilery.schedule.gpu.dispatches import host_call
+from tilery.schedule.gpu.math_recipes import expand_shader_math
 from tilery.targets.gpu import GpuTarget
 from tilery.targets.policy import CpuPolicy
 
@@ -35,7 +36,8 @@ def gpu_passes(
     def start_grids(function: Function) -> Function:
         if function.role is not Role.ENTRY:
             return host.adopt_allocations(function, target)
-        return host.start_grids(function, target, remarks)
+        launching = host.start_grids(function, target, remarks)
+        return expand_shader_math(launching, has_fma=target.limits.has_fma)
 
     def optimise_host_loops(function: Function) -> Function:
         made: list[Remark] = []

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from tilery.analysis.effects import effects
 from tilery.ir.build import all_of
-from tilery.ir.statements import Bind, Function
-from tilery.ir.visit import free_vars, statements
+from tilery.ir.grids import Grid
+from tilery.ir.statements import Bind, Function, Stmt
+from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.options import Options
 from tilery.passes.versions import behind_guard
 from tilery.remarks import Remark, Topic
@@ -45,7 +46,13 @@ def map_to_device(function: Function, options: Options, remarks: list[Remark]) -
     policy = gpu_of(options).policy
     policy = policy.with_small_tiles() if options.tuning.small_tiles else policy
     scheduler = Scheduler(policy, _STRATEGIES, _BASIC, on_device=True)
-    return schedule_loops(guarded, replace(options, parallel=False), remarks, scheduler)
+    mapped = schedule_loops(guarded, replace(options, parallel=False), remarks, scheduler)
+    return replace(mapped, body=rewrite_statements(mapped.body, _as_guarded))
+
+
+def _as_guarded(stmt: Stmt) -> Stmt:
+    """Record on a grid that the planner has put its nest behind a test of overlap."""
+    return replace(stmt, is_guarded=True) if isinstance(stmt, Grid) else stmt
 
 
 def screen(nest: Nest, policy: GpuPolicy) -> Schedule | None:

@@ -26,7 +26,7 @@ def obstacle(code: Stmt, limits: GpuLimits, *, has_scratch: bool = False) -> str
     With `has_scratch`, the caller finds room for the arrays that are too large to be private.
     """
     for node in walk(code):
-        if reason := _obstacle_in(node):
+        if reason := _obstacle_in(node, limits):
             return reason
         if isinstance(node, Allocate) and not has_scratch and not fits_registers(node, limits):
             return f"each iteration makes {array_names(node.buffer)}, and decides its size"
@@ -53,7 +53,7 @@ def is_aligned(view: Bind) -> Expr:
     return eq(and_(bits, view.buffer.type.size - 1), 0)
 
 
-def _obstacle_in(node: Node) -> str | None:
+def _obstacle_in(node: Node, limits: GpuLimits) -> str | None:
     match node:
         case Call(foreign=True, callee=callee) if callee.draws:
             return "it draws random numbers"
@@ -65,8 +65,8 @@ def _obstacle_in(node: Node) -> str | None:
             return "it returns from the function"
         case Math(name) if name not in RECIPES:
             return f"the device has no {name}"
-        case Expr() if node.type is FLOAT16:
-            return "float16 is computed only on the CPU"
+        case Expr() if node.type is FLOAT16 and not limits.has_float16:
+            return "this target has no float16"
         case Bind() | AddressOf() | OwnerOf():
             return "it builds a list or rebinds an array"
         case Allocate(buffer) | Store(buffer) if buffer.type == OWNER:

@@ -66,7 +66,7 @@ _UNDER_FASTMATH = {
     "cumprod nancumprod math:prod": Rule(allow.repeated),
     "polyval cross gradient interp": Rule(allow.backward),
 }
-_ON_A_DEVICE = {
+_ROUNDED_LOOSELY = {
     "divide reciprocal sqrt round around math:sqrt op:truediv,itruediv": Rule(allow.on_a_device),
     "power float_power op:pow,ipow": Rule(
         allow.power_on_a_device, allow.power_shortcut, keeps_sign=True
@@ -82,11 +82,12 @@ def _functions(names: str) -> Iterator[object]:
 
 
 @cache
-def rules_for(*, fastmath: bool, on_device: bool) -> dict[object, Rule]:
+def rules_for(*, fastmath: bool, on_device: bool, rounds_loosely: bool) -> dict[object, Rule]:
     """Return the rule of each operation that is inexact under these options."""
     tables = [_ALWAYS]
     tables += [_IN_ANY_ORDER, _UNDER_FASTMATH] if fastmath else []
-    tables += [_IN_ANY_ORDER, _ON_A_DEVICE] if on_device else []
+    tables += [_IN_ANY_ORDER] if on_device else []
+    tables += [_ROUNDED_LOOSELY] if rounds_loosely else []
     rules = {
         f: rule for table in tables for names, rule in table.items() for f in _functions(names)
     }

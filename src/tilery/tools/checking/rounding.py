@@ -40,11 +40,12 @@ class Rounding:
         self.noise = Noise(0)
         self._program = program
         self._is_fast = options.fastmath
-        self._on_device = not options.target.rounds_exactly
+        self._on_device = options.target.has_device
+        self._rounds_loosely = not options.target.rounds_exactly
         self._operators = _OPERATORS if has_fastmath else _OPERATORS[2:]
         self._originals: dict[FunctionType, CodeType] = {}
         self._rewritten: dict[CodeType, CodeType] = {}
-        self._versions: dict[tuple[object, bool, bool], Any] = {}
+        self._versions: dict[tuple[object, bool, bool, bool], Any] = {}
         vars(builtins)[HOOK] = self
         for value in program.values:
             if isinstance(value, FunctionType):
@@ -52,18 +53,24 @@ class Rounding:
 
     def is_changed_by(self, options: Options) -> bool:
         """Return whether a helper with these options has freedoms that its caller lacks."""
-        return options.fastmath > self._is_fast or options.target.has_device > self._on_device
+        target = options.target
+        return (
+            options.fastmath > self._is_fast
+            or target.has_device > self._on_device
+            or not (target.rounds_exactly or self._rounds_loosely)
+        )
 
     @contextmanager
     def under(self, options: Options) -> Iterator[None]:
         """Add the freedoms of a decorated helper while it runs."""
-        before = self._is_fast, self._on_device
+        before = self._is_fast, self._on_device, self._rounds_loosely
         self._is_fast |= options.fastmath
-        self._on_device |= not options.target.rounds_exactly
+        self._on_device |= options.target.has_device
+        self._rounds_loosely |= not options.target.rounds_exactly
         try:
             yield
         finally:
-            self._is_fast, self._on_device = before
+            self._is_fast, self._on_device, self._rounds_loosely = before
 
     @contextmanager
     def removed(self) -> Iterator[None]:
@@ -88,7 +95,7 @@ class Rounding:
         elif callee is map or callee is functools.reduce:
             return lambda function, *args, **keywords: callee(self(function), *args, **keywords)
         elif kind in (BuiltinMethodType, FunctionType, np.ufunc, type(np.sum)):
-            key = callee, self._is_fast, self._on_device
+            key = callee, self._is_fast, self._on_device, self._rounds_loosely
             if (version := self._versions.get(key)) is None:
                 version = self._version(callee)
                 if version is not callee:  # A list's methods and closures come and go.
@@ -97,7 +104,9 @@ class Rounding:
         return callee
 
     def _rules(self) -> Mapping[object, Rule]:
-        return rules_for(fastmath=self._is_fast, on_device=self._on_device)
+        return rules_for(
+            fastmath=self._is_fast, on_device=self._on_device, rounds_loosely=self._rounds_loosely
+        )
 
     def _version(self, callee: Any) -> Any:
         if rule := self._rules().get(callee):

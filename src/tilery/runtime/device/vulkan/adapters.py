@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from tilery.errors import DeviceError
+from tilery.runtime.device.choice import allowed
 from tilery.runtime.device.vulkan.api import NO_DRIVER, translated_errors, vulkan
 
 API_VERSION = (1, 2)
@@ -79,20 +79,7 @@ def choose(found: list[Adapter]) -> Adapter:
 
     Raises DeviceError if none matches, or if the best cannot be used.
     """
-    wanted = os.environ.get("TILERY_DEVICE", "").strip()
-    matching = [
-        adapter
-        for adapter in found
-        if (
-            wanted == str(adapter.number)
-            if wanted.isdecimal()
-            else wanted.casefold() in adapter.name.casefold()
-        )
-    ]
-    if not matching:
-        listed = ", ".join(f"{adapter.number} ({adapter.name})" for adapter in found)
-        raise DeviceError(f"TILERY_DEVICE={wanted!r} matches none of the devices: {listed}")
-    best = min(matching, key=lambda x: (bool(x.problem), _PREFERENCE.index(x.kind)))
+    best = min(allowed(found), key=lambda x: (bool(x.problem), _PREFERENCE.index(x.kind)))
     if best.problem:
         raise DeviceError(f"{best.name} cannot be used: {best.problem}")
     return best

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from hashlib import blake2b
-from pathlib import Path
 from typing import Any
 
 from tilery import spirv
 from tilery.errors import DeviceError
 from tilery.runtime.cache import store
 from tilery.runtime.device.interface import Shader
+from tilery.runtime.device.saved_shaders import save_if_asked
 from tilery.runtime.device.vulkan.adapters import Adapter
 from tilery.runtime.device.vulkan.api import translated_errors, vulkan
 from tilery.runtime.device.vulkan.layout import PUSH_FORMAT
@@ -41,7 +40,7 @@ class Pipelines:
                     f"{_ADVICE[ability]}, or choose another device with TILERY_DEVICE"
                 )
             code = _adapted(shader.code, self._adapter)
-            _save_if_asked(code)
+            save_if_asked(code, ".spv")
             self._pipelines[shader.code] = self.compile(code, shader.name, cache=cache)
         return self._pipelines[shader.code]
 
@@ -107,14 +106,6 @@ def _adapted(code: bytes, adapter: Adapter) -> bytes:
         capabilities += [enumerant("Capability", name)] * bool(offered)
     declared = (spirv.Instruction("OpCapability", (number,)) for number in capabilities)
     return spirv.write(replace(module, instructions=(*declared, *instructions)))
-
-
-def _save_if_asked(code: bytes) -> None:
-    """Save a shader before the driver sees it, so that after a crash the newest is to blame."""
-    if folder := os.environ.get("TILERY_SAVE_SHADERS"):
-        path = Path(folder).expanduser() / f"{_digest(code)[:16]}.spv"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(code)
 
 
 def _digest(code: bytes) -> str:

@@ -1,0 +1,1 @@
+"""Compiles dispatches to PTX, through LLVM. The operators are those of `backends.llvm`."""

@@ -1,0 +1,1 @@
+"""A device of NVIDIA's, through the CUDA driver's API."""

@@ -1,0 +1,44 @@
+"""The target for NVIDIA's GPUs, which needs only their driver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tilery.targets.gpu import GpuLimits, GpuTarget
+
+if TYPE_CHECKING:
+    from tilery.ir.grids import Dispatch
+    from tilery.runtime.device.interface import Device, Shader
+
+
+@dataclass(frozen=True)
+class CudaTarget(GpuTarget):
+    rounds_exactly = True
+
+    def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:
+        from tilery.backends.ptx.statements import emit_shader
+
+        return emit_shader(dispatch, others_may_fail=others_may_fail)
+
+    def disassemble(self, shader: Shader) -> str:
+        return shader.code.decode()
+
+    def open_device(self) -> Device:
+        from tilery.runtime.device.cuda.device import CudaDevice
+
+        return CudaDevice()
+
+
+# Every GPU since Volta allows these. A kernel must ask the driver for more shared memory.
+CUDA = CudaTarget(
+    "cuda",
+    GpuLimits(
+        workgroup_size=256,
+        shared_bytes=48 << 10,
+        shared_bool_bytes=1,
+        private_bytes=1024,
+        has_fma=True,
+        has_float16=True,
+    ),
+)

@@ -1,0 +1,3 @@
+from tests.gpu.cuda_double import library
+
+print(library().parent)
