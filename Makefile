@@ -9,6 +9,7 @@ TARGET ?= cpu
 NEWEST_PYTHON ?= 3.15
 BIN := $(VENV)/bin
 NEWEST := $(abspath $(VENV))/python$(NEWEST_PYTHON)
+LIBRARIES := $(abspath $(VENV))/libraries
 # The quick tests of what differs between Pythons: syntax trees, code objects and the C API.
 QUICK_TESTS := tests/fallback/test_splitting.py tests/fallback/test_exceptions.py \
 	tests/syntax/test_source.py tests/frontend/test_language_page.py tests/runtime/test_calls.py \
@@ -27,6 +28,7 @@ OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
 .PHONY: demo lavapipe test test-long test-oldest test-newest test-gpu lint
 .PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs fuzz-cpython clean
+.PHONY: libraries test-library
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
@@ -72,6 +74,13 @@ bench-growth: $(VENV)/.installed-bench
 bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
 	$(BIN)/python -m benchmarks.gpu
 
+# Published libraries on Numba and on tilery.numba. They get an environment of their own.
+libraries: $(LIBRARIES)/.installed
+	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work
+
+test-library: $(LIBRARIES)/.installed
+	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work --only resampy
+
 fuzz: $(VENV)/.installed
 	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)
 
@@ -93,6 +102,12 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
+
+$(LIBRARIES)/.installed: pyproject.toml | $(VENV)/.installed
+	$(PYTHON) -m venv $(LIBRARIES)
+	$(LIBRARIES)/bin/python -m pip install --quiet --disable-pip-version-check --editable . \
+		'numba==0.68.*'
 	touch $@
 
 $(OLDEST)/.installed: | $(VENV)/.installed

@@ -7,21 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-import tilery as numba
+import tilery
 from tests.support.oracle import assert_equal
 from tilery.runtime.threads import limits
 from tilery.types import UniTuple, signatures_of
 
 
 def test_numbas_options_are_accepted():
-    @numba.njit(nopython=True, nogil=True, inline="always", boundscheck=False, fastmath={"nnan"})
+    @tilery.njit(nopython=True, nogil=True, inline="always", boundscheck=False, fastmath={"nnan"})
     def at(a, i):
         return a[i]
 
     assert not at.options.fastmath
     with pytest.raises(IndexError):
         at(np.zeros(2), 2)
-    assert numba.njit(error_model="numpy")(lambda x: 1.0 / x)(0.0) == np.inf
+    assert tilery.njit(error_model="numpy")(lambda x: 1.0 / x)(0.0) == np.inf
 
 
 @pytest.mark.parametrize(
@@ -34,29 +34,29 @@ def test_numbas_options_are_accepted():
 )
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        numba.njit(**options)
+        tilery.njit(**options)
 
 
 def test_inspect_sees_what_kind_of_function_it_is():
     async def fetch(x, k=2):
         return x * k
 
-    assert inspect.iscoroutinefunction(numba.jit(fetch))
-    assert numba.jit(fetch).__defaults__ == (2,)
+    assert inspect.iscoroutinefunction(tilery.jit(fetch))
+    assert tilery.jit(fetch).__defaults__ == (2,)
 
 
 @pytest.mark.parametrize("name", ["njit", "set_num_threads"])
 def test_tilerys_own_functions_are_refused_by_name(name):
-    function = getattr(numba, name)
-    with pytest.raises(numba.CompileError, match=rf"{name}\(\) cannot be compiled"):
-        numba.njit(lambda: function(1))()
+    function = getattr(tilery, name)
+    with pytest.raises(tilery.CompileError, match=rf"{name}\(\) cannot be compiled"):
+        tilery.njit(lambda: function(1))()
 
 
 def test_text_and_type_objects_give_the_same_signatures():
     objects = [
-        numba.void(numba.f8[:, :], UniTuple(numba.int32, 2)),
-        (numba.uint8,),
-        numba.float64(),
+        tilery.void(tilery.f8[:, :], UniTuple(tilery.int32, 2)),
+        (tilery.uint8,),
+        tilery.float64(),
     ]
     text = ["void(float64[:, :], UniTuple(i4, 2))", "uint8", " types.double()\r\n"]
     assert signatures_of(text) == signatures_of(objects)
@@ -76,10 +76,10 @@ def test_text_and_type_objects_give_the_same_signatures():
 )
 def test_a_wrong_signature_is_refused(text, message):
     with pytest.raises(TypeError, match=message):
-        numba.njit(text)
+        tilery.njit(text)
 
 
-@numba.njit(["uint64(uint64)", "float32(float32)"])
+@tilery.njit(["uint64(uint64)", "float32(float32)"])
 def scramble(x):
     return x * x
 
@@ -87,12 +87,12 @@ def scramble(x):
 def test_a_signature_converts_arguments_and_results_also_when_inlined():
     assert repr(scramble(np.uint8(200))) == "np.uint64(40000)"
     assert repr(scramble(0.1)) == repr(np.float32(0.1) * np.float32(0.1))
-    assert repr(numba.njit(lambda x: scramble(x))(np.uint8(200))) == "np.uint64(40000)"
-    assert repr(numba.njit("float64(int64)")(lambda n: n + 1)(2)) == "3.0"
+    assert repr(tilery.njit(lambda x: scramble(x))(np.uint8(200))) == "np.uint64(40000)"
+    assert repr(tilery.njit("float64(int64)")(lambda n: n + 1)(2)) == "3.0"
 
 
 def test_arrays_must_be_as_declared_but_for_their_layout():
-    first = numba.njit(numba.float64(numba.float64[::1]))(lambda a: a[0])
+    first = tilery.njit(tilery.float64(tilery.float64[::1]))(lambda a: a[0])
     assert first(np.ones(4)[::2]) == 1.0
     for wrong in (np.ones(2, np.float32), np.ones((2, 2)), 1.0):
         with pytest.raises(TypeError, match=r"matches none of float64\(float64\[:\]\)"):
@@ -100,34 +100,34 @@ def test_arrays_must_be_as_declared_but_for_their_layout():
 
 
 def test_types_serve_as_dtypes_and_casts():
-    @numba.njit
+    @tilery.njit
     def make(x):
-        return np.zeros(2, numba.int16), numba.float32(x)
+        return np.zeros(2, tilery.int16), tilery.float32(x)
 
     assert repr(make(0.1)) == repr(make.py_func(0.1))
 
 
 def test_set_num_threads_holds_for_the_calling_thread():
-    in_a_kernel = numba.njit(lambda: numba.get_num_threads())
+    in_a_kernel = tilery.njit(lambda: tilery.get_num_threads())
 
     def limited():
-        numba.set_num_threads(1)
-        return numba.get_num_threads(), in_a_kernel()
+        tilery.set_num_threads(1)
+        return tilery.get_num_threads(), in_a_kernel()
 
     with ThreadPoolExecutor(1) as other:
         assert other.submit(limited).result() == (1, 1)
-    assert numba.get_num_threads() == in_a_kernel() == limits().most
+    assert tilery.get_num_threads() == in_a_kernel() == limits().most
     for count in (0, limits().most + 1):
         with pytest.raises(ValueError, match="must be from 1 to"):
-            numba.set_num_threads(count)
+            tilery.set_num_threads(count)
 
 
-@numba.vectorize
+@tilery.vectorize
 def relative(a, b):
     return a / b if a > b else 0
 
 
-@numba.vectorize(["int32(int32, int32)", "float64(float64, float64)"], target="parallel")
+@tilery.vectorize(["int32(int32, int32)", "float64(float64, float64)"], target="parallel")
 def gap(a, b):
     return a - b if a > b else b - a
 
@@ -139,7 +139,7 @@ def test_vectorize_broadcasts_and_finds_the_dtype():
     assert_equal(relative([1, 4], 2), np.array([0.0, 2.0]))
     assert repr(relative(3, 2)) == "np.float64(1.5)"
     assert relative(np.zeros((0, 2)), 1.0).shape == (0, 2)
-    assert_equal(numba.njit(lambda x: relative(x, 2) + 1)(b), np.array([1, 1, 3.5]))
+    assert_equal(tilery.njit(lambda x: relative(x, 2) + 1)(b), np.array([1, 1, 3.5]))
 
 
 def test_vectorize_chooses_the_first_safe_signature():
@@ -163,7 +163,7 @@ def test_vectorize_reads_before_it_overwrites():
     assert_equal(a, expected)
 
 
-@numba.guvectorize(["void(f8[:], f8, f8[:], i8[:])"], "(n),()->(n),()")
+@tilery.guvectorize(["void(f8[:], f8, f8[:], i8[:])"], "(n),()->(n),()")
 def running(row, start, sums, positive):
     positive[0] = 0
     for i in range(len(row)):
@@ -184,7 +184,7 @@ def test_guvectorize_repeats_over_the_outer_axes():
 
 
 def test_guvectorize_checks_layouts_and_shapes():
-    @numba.guvectorize("(n),(n)->()")
+    @tilery.guvectorize("(n),(n)->()")
     def dot(a, b, out):
         out[0] = 0
         for i in range(len(a)):
@@ -196,9 +196,9 @@ def test_guvectorize_checks_layouts_and_shapes():
     with pytest.raises(TypeError, match="takes 3 arguments"):
         dot(np.ones(2), np.ones(2))
     with pytest.raises(ValueError, match="not a layout"):
-        numba.guvectorize("n->n")(dot.py_func)
+        tilery.guvectorize("n->n")(dot.py_func)
     with pytest.raises(TypeError, match="a group for each parameter"):
-        numba.guvectorize("(n)->(n)")(dot.py_func)
+        tilery.guvectorize("(n)->(n)")(dot.py_func)
 
 
 def test_compiled_code_calls_both_kinds_as_python_does():
@@ -209,13 +209,13 @@ def test_compiled_code_calls_both_kinds_as_python_does():
         return positive
 
     rows, out = np.arange(-5.0, 7).reshape(3, 4), np.zeros((3, 4))
-    positive = numba.njit(both)(rows, out)
+    positive = tilery.njit(both)(rows, out)
     gaps = abs(rows.cumsum(axis=1) + 1 - (rows > 0).sum(axis=1)[:, None])
     assert_equal((out, positive), (gaps[:, ::-1].cumsum(axis=1), (gaps > 0).sum(axis=1)))
 
 
 def test_vectorize_reduces_and_accumulates_in_order():
-    minus = numba.vectorize(["int64(int64, int64)"], identity=0)(lambda a, b: a - b)
+    minus = tilery.vectorize(["int64(int64, int64)"], identity=0)(lambda a, b: a - b)
     small = np.arange(12, dtype=np.int8).reshape(3, 4) * 10
     wide = small.astype(np.int64)
     assert_equal(minus.reduce(small, axis=-1), np.subtract.reduce(wide, axis=-1))
@@ -231,7 +231,7 @@ def test_vectorize_reduces_and_accumulates_in_order():
 
 def test_a_ufunc_leaves_pandas_objects_to_pandas():
     series = pytest.importorskip("pandas").Series([1.0, 5.0], index=["x", "y"])
-    add = numba.vectorize(lambda a, b: a + 2 * b)
+    add = tilery.vectorize(lambda a, b: a + 2 * b)
     add.py_func.__name__ = "add"  # not NumPy's
     assert add(series, series[::-1]).to_dict() == {"x": 3.0, "y": 15.0}
 
@@ -239,14 +239,14 @@ def test_a_ufunc_leaves_pandas_objects_to_pandas():
 def test_a_ufunc_is_refused_and_explained_at_its_own_lines():
     refusals = (lambda x: np.ma.isMA(x), "cannot be compiled"), (lambda x: (x, x), "a number")
     for function, message in refusals:
-        with pytest.raises(numba.CompileError, match=message) as caught:
-            numba.vectorize(function)(np.ones(2))
+        with pytest.raises(tilery.CompileError, match=message) as caught:
+            tilery.vectorize(function)(np.ones(2))
         assert [place.file for place in caught.value.loc.stack()] == [__file__]
     assert "return a / b if a > b else 0" in str(relative.explain(np.ones(9), 2.0))
 
 
 def test_a_ufunc_takes_numbas_targets_and_the_gpu():
     for given, target in {"cpu": "cpu", "parallel": "cpu", "vulkan": "vulkan"}.items():
-        assert numba.vectorize(target=given)(gap.py_func).options.target.name == target
+        assert tilery.vectorize(target=given)(gap.py_func).options.target.name == target
     with pytest.raises(ValueError, match="'parallel' or 'vulkan', not 'cuda'"):
-        numba.guvectorize("(n)->(n)", target="cuda")
+        tilery.guvectorize("(n)->(n)", target="cuda")

@@ -157,6 +157,18 @@ def test_a_pickle_keeps_signatures_and_options():
     assert pickle.loads(pickle.dumps(narrow)) is narrow
 
 
+def test_plain_pickle_takes_closures_and_generated_functions():
+    step = 3
+
+    @nb.njit
+    def down(n):
+        return np.abs(n) if n < step else down(n - step)
+
+    namespace = {"np": np, "down": down}
+    exec("def made(x): return np.sqrt(down(x))", namespace)
+    assert pickle.loads(pickle.dumps(nb.njit(namespace["made"])))(11) == 2**0.5
+
+
 def test_types_can_be_spelt_in_compiled_code():
     @nb.njit
     def spell(a):

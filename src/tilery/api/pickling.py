@@ -33,11 +33,16 @@ class Picklable(Decorated):
         has_the_name = _find(function.__module__, name) is self
         if has_the_name and function.__module__ not in _MAIN:
             return name
-        sent = self._renamed_copy if has_the_name else function
+        sent = self._renamed_copy if has_the_name else self._sent_function
         found = _pickled_with(function)
         files = {_identity(f.__code__): f.__code__.co_filename for f in found}
         texts = {f.__code__.co_filename: _text(f.__code__.co_filename, f) for f in found}
         return _restore, (self.decorator(), sent, name, files, texts)
+
+    @property
+    def _sent_function(self) -> object:
+        """What is unpickled as its function."""
+        return self.py_func
 
     @cached_property
     def _renamed_copy(self) -> FunctionType:

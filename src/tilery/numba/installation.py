@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class _Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+    short: tuple[int, int]
+    full: tuple[int, int, int]
+    string: str
+    tuple: tuple[str, ...]
+    git_revision: None
+
 
 VERSION = "0.68.0"  # This release of Numba is the oracle.
+version_info = _Version(0, 68, 0, (0, 68), (0, 68, 0), VERSION, ("0", "68", "0"), None)
+# With this folder on its path, a process finds a `numba` that calls `install`, and its metadata.
+STAND_IN = os.path.join(os.path.dirname(os.path.abspath(__file__)), "stand_in")
 _PACKAGE = "tilery.numba"
 
 
@@ -33,22 +49,6 @@ class _Finder:
     def exec_module(self, blank: ModuleType) -> None:
         assert blank.__spec__
         _alias(blank.__name__, import_module(blank.__spec__.loader_state))
-
-    def find_distributions(self, context: Any) -> Iterator[Any]:
-        """Answer `importlib.metadata.version("numba")`. A list of all packages leaves it out."""
-        if (context.name or "").lower() != "numba":
-            return
-        from importlib.metadata import Distribution
-
-        class StandIn(Distribution):
-            def read_text(self, filename: str) -> str | None:
-                text = f"Metadata-Version: 2.1\nName: numba\nVersion: {VERSION}\n"
-                return text if filename == "METADATA" else None
-
-            def locate_file(self, path: Any) -> Any:
-                raise FileNotFoundError(path)
-
-        yield StandIn()
 
 
 _FINDER: Any = _Finder()
@@ -78,4 +78,6 @@ def install() -> None:
         )
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+    if STAND_IN not in sys.path:  # The workers of `multiprocessing` and joblib copy the path.
+        sys.path.insert(1, STAND_IN)
     _alias("numba", package)

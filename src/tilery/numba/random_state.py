@@ -10,7 +10,9 @@ import numpy as np
 
 from tilery.abi.references import Lookup, Reference
 
-_libc = ctypes.CDLL(None)
+_libc = ctypes.PyDLL(None)  # These calls are too short to release the GIL.
+_libc.pthread_getspecific.restype = ctypes.c_void_p
+_libc.pthread_setspecific.argtypes = ctypes.c_ulong, ctypes.c_void_p
 
 
 class _Generators:
@@ -27,6 +29,15 @@ class _Generators:
         # A child that went on from its parent's state would repeat its sibling's numbers.
         os.register_at_fork(after_in_child=lambda: _libc.pthread_setspecific(key, None))
         return key.value
+
+    def exchange(self, blocks: tuple[int | None, ...] = (None, None)) -> tuple[int | None, ...]:
+        """Give this thread the state that another has given up, and return its own."""
+        keys = self.of_numpy, self.of_standard
+        own = tuple(map(_libc.pthread_getspecific, keys))
+        for key, old, new in zip(keys, own, blocks, strict=True):
+            if new != old:
+                _libc.pthread_setspecific(key, new)
+        return own
 
     @cached_property
     def model(self) -> int:

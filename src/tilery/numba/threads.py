@@ -10,6 +10,7 @@ from typing import SupportsIndex
 
 import numpy as np
 
+from tilery.numba.core import config
 from tilery.runtime.threads import get_num_threads, set_num_threads
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "prange",
     "set_num_threads",
     "set_parallel_chunksize",
+    "threading_layer",
 ]
 
 _chunks = threading.local()
@@ -33,6 +35,11 @@ def prange(*bounds: SupportsIndex) -> range:
 
 def pndindex(*shape: int) -> Iterator[tuple[int, ...]]:
     return np.ndindex(*shape)
+
+
+def threading_layer() -> str:
+    """Return the layer that was asked for, or else the one whose guarantees Tilery's pool gives."""
+    return config.THREADING_LAYER if config.THREADING_LAYER in ("omp", "workqueue") else "tbb"
 
 
 def get_thread_id() -> int:

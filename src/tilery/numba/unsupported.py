@@ -23,3 +23,7 @@ class Unsupported:
         if name.startswith("_"):
             raise AttributeError(name)
         return Unsupported(f"{self._name}.{name}")
+
+
+# These classes of types have a data model of a library's own.
+MODELLED: set[type] = set()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from inspect import isgeneratorfunction
 from types import FunctionType
 from typing import Any, TextIO
 
@@ -17,13 +18,15 @@ from tilery.abi.signature import Sig
 from tilery.api.kernel import Kernel
 from tilery.api.pickling import Picklable
 from tilery.errors import CompileError
-from tilery.numba.core import types
-from tilery.numba.core.errors import TypingError, as_numba_error
+from tilery.numba.core import generators, types
+from tilery.numba.core.errors import TypingError, UnsupportedError, as_numba_error
 from tilery.numba.core.options import options_of
+from tilery.numba.core.serialize import ByValue, is_anonymous
 from tilery.numba.core.sigutils import read_signature
 from tilery.numba.core.specimens import NoSpecimen, specimen, type_of_sig, type_or_object
 from tilery.numba.core.typeconv import ANY_CALL, best_signatures
 from tilery.numba.core.typing.templates import Signature
+from tilery.numba.unsupported import MODELLED
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry
@@ -150,8 +153,12 @@ class Dispatcher(Kernel):
         declared = [known.declared for known in self._known.values()]
         return partial(_received, self._keywords(), declared, self._can_compile)
 
+    @cached_property
+    def _sent_function(self) -> object:
+        return ByValue(self.py_func) if is_anonymous(self.py_func) else self.py_func
+
     def _keywords(self) -> dict[str, Any]:
-        return {**self.targetoptions, "locals": self.locals, "cache": self._cache}
+        return {**self.targetoptions, "locals": self.locals, "cache": bool(self._cache)}
 
     def _report(self, args: Types) -> str:
         try:
@@ -186,6 +193,17 @@ class Dispatcher(Kernel):
         super()._reset()
         if self.is_interpreted:
             self.__call__ = self.py_func
+        elif isgeneratorfunction(self.py_func):
+            self._driver = Dispatcher(generators.drive, {"cache": self._cache})  # type: ignore[arg-type]
+            self.__call__ = self._generate
+
+    def _generate(self, /, *args: object, **keywords: object) -> Iterator[Any]:
+        __tracebackhide__ = True
+        signature = self._matching(tuple(map(type_or_object, self._values(args, keywords))))
+        args, keywords = tuple(map(_as_typed, args)), {x: _as_typed(v) for x, v in keywords.items()}
+        self._driver(self, False, *args, **keywords)  # It is compiled, or refused, here.
+        self._known.setdefault(signature.args, CompileResult(self, signature))
+        return generators.items_of(partial(self._driver, self, True, *args, **keywords))
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         __tracebackhide__ = True
@@ -196,7 +214,7 @@ class Dispatcher(Kernel):
             values = tuple(map(specimen, args))
         except NoSpecimen:
             return
-        if not self.is_interpreted:
+        if not (self.is_interpreted or isgeneratorfunction(self.py_func)):
             with self._looking_at(values, is_thorough=False):
                 self._compile(values, self._entries, args)
 
@@ -216,6 +234,9 @@ class Dispatcher(Kernel):
     def _matching(self, args: Types) -> Signature:
         """Return the signature of a call. Raise TypeError if it may have none."""
         __tracebackhide__ = True
+        if own := next((x for x in args if isinstance(x, tuple(MODELLED))), None):
+            hint = "Pass its arrays and numbers instead."
+            raise UnsupportedError(f"the data model of {own} needs Numba's compiler", hint=hint)
         if self._can_compile:
             return Signature(None, args)
         if found := best_signatures((known.declared for known in self._known.values()), args):

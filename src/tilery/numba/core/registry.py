@@ -1,7 +1,12 @@
-"""The class of decorated functions, under the name by which libraries test for it."""
+"""The class of decorated functions and their target, under the names that libraries use."""
+
+from types import SimpleNamespace
 
 from tilery.numba.core.dispatcher import Dispatcher
+from tilery.numba.core.typing.context import Context
 from tilery.numba.unsupported import Unsupported
 
 CPUDispatcher = Dispatcher
-cpu_target = Unsupported("numba.core.registry.cpu_target")
+cpu_target = SimpleNamespace(
+    typing_context=Context(), target_context=Unsupported("cpu_target.target_context")
+)

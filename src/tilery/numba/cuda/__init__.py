@@ -9,12 +9,13 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any, NoReturn
 
+from tilery.numba.cuda.cudadrv import devicearray
+from tilery.numba.cuda.cudadrv.devices import gpus
 from tilery.numba.cuda.cudadrv.error import CudaSupportError, not_available
 from tilery.numba.submodules import on_demand
 
-__all__ = ["CudaSupportError", "cuda_error", "detect", "gpus", "is_available", "jit"]
+__all__ = ["CudaSupportError", "cuda_error", "detect", "devicearray", "gpus", "is_available", "jit"]
 
-gpus: tuple[()] = ()
 # These names exist, as a module may import them, but none can be used.
 _NEED_A_DEVICE = frozenset(
     """
@@ -35,6 +36,11 @@ class _Unavailable:
         not_available()
 
     __getitem__ = forall = __call__
+
+    def __getattr__(self, name: str) -> _Unavailable:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Unavailable()
 
 
 def is_available() -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from tilery.tools.cli import cache, check, devices, dwarf, explain, gdb, reduce
+from tilery.tools.cli import cache, check, devices, dwarf, explain, gdb, numba, reduce
 
 COMMANDS = {
     "cache": cache,
@@ -16,6 +16,7 @@ COMMANDS = {
     "dwarf": dwarf,
     "explain": explain,
     "gdb": gdb,
+    "numba": numba,
     "reduce": reduce,
 }
 

@@ -36,5 +36,21 @@ class Signature(declared.Signature):
         return f"{self.params} -> {self.result}"
 
 
+class AbstractTemplate:
+    """Libraries subclass the templates for their lowerings. None is used: see `low_level`."""
+
+
+class ConcreteTemplate:
+    pass
+
+
+class CallableTemplate:
+    pass
+
+
+class AttributeTemplate:
+    pass
+
+
 def signature(return_type: types.Type | None, *args: types.Type) -> Signature:
     return Signature(return_type, args)

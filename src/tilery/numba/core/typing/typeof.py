@@ -21,7 +21,6 @@ _OF_CLASSES: dict[type, types.Type] = {
     str: types.unicode_type,
     bytes: types.Bytes(types.uint8, 1, "C", readonly=True),
     bytearray: types.ByteArray(types.uint8, 1, "C"),
-    range: types.range_state64_type,
     NoneType: types.none,
     EllipsisType: types.ellipsis,
 }

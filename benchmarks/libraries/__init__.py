@@ -1,0 +1,1 @@
+"""Runs published libraries, unchanged, on Numba and on `tilery.numba`."""
