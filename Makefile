@@ -49,7 +49,7 @@ test-oldest: $(VENV)/.installed-dev $(OLDEST)/.installed
 test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS) $(ARRAY_TESTS)
 
-# The tests of the GPU target, on the machine's own GPU in place of lavapipe.
+# The tests of the GPU targets, on the machine's own drivers in place of lavapipe and the double.
 test-gpu: $(VENV)/.installed-dev
 	REAL_GPU=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal tests/gpu
 
@@ -71,9 +71,11 @@ bench-peers: $(VENV)/.installed-bench
 bench-growth: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.growth
 
-bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-gpu
+# CuPy and JAX are its peers, where they are installed.
+bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-cuda $(VENV)/.installed-gpu
 	$(BIN)/python -m benchmarks.gpu
 
+<<<<<<< ours
 # Published libraries on Numba and on tilery.numba. They get an environment of their own.
 libraries: $(LIBRARIES)/.installed
 	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work
@@ -82,6 +84,12 @@ test-library: $(LIBRARIES)/.installed
 	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work --only resampy
 
 fuzz: $(VENV)/.installed
+=======
+# Without REAL_GPU=1, TARGET=cuda runs on the tests' double of the driver, which takes clang-19.
+ON_DOUBLE = $(and $(filter cuda,$(TARGET)),$(if $(REAL_GPU),,yes))
+fuzz: $(VENV)/.installed$(if $(filter cpu,$(TARGET)),,-dev)
+	$(if $(ON_DOUBLE),LD_LIBRARY_PATH=$$($(BIN)/python -m tests.gpu.cuda_double)) \
+>>>>>>> theirs
 	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)
 
 fuzz-programs: $(VENV)/.installed

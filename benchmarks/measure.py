@@ -39,7 +39,7 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
             timing.failure = type(error).__name__
             continue
         timing.exact = all(map(np.array_equal, actual, expected))
-        timing.failure = "" if _close(actual, expected) else "wrong"
+        timing.failure = "" if are_close(actual, expected) else "wrong"
     inputs, reference = case.inputs(case.large), None
     for _ in range(repeats):
         for name, timing in reversed(row.items()):
@@ -52,7 +52,7 @@ def measure(case: Case, engines: list[str], repeats: int) -> Row:
                 continue
             timing.best = min(timing.best, seconds)
             reference = reference or actual
-            timing.failure = "" if _close(actual, reference) else "differs"
+            timing.failure = "" if are_close(actual, reference) else "differs"
     return row
 
 
@@ -66,17 +66,17 @@ def take_turn(run: Callable, inputs: tuple) -> tuple[float, list[np.ndarray]]:
     """Return the seconds of the quickest call in one turn, and the outputs of one."""
     time.sleep(SETTLE_SECONDS)
     deadline = time.perf_counter() + TURN_SECONDS
-    best, outputs = timed(run, _copied(inputs))
+    best, outputs = timed(run, copied(inputs))
     while time.perf_counter() < deadline:
         count = int(BATCH_SECONDS / best)
         if count > 1 and not isinstance(run, Resident):
-            best = min(best, _timed_batch(run, [_copied(inputs) for _ in range(count)]))
+            best = min(best, _timed_batch(run, [copied(inputs) for _ in range(count)]))
         else:
-            best = min(best, timed(run, _copied(inputs))[0])
+            best = min(best, timed(run, copied(inputs))[0])
     return best, outputs
 
 
-def _copied(inputs: tuple) -> tuple:
+def copied(inputs: tuple) -> tuple:
     return tuple(np.copy(x) if isinstance(x, np.ndarray) else x for x in inputs)
 
 
@@ -110,7 +110,7 @@ def timed(run: Callable, args: tuple) -> tuple[float, list[np.ndarray]]:
     return seconds, [fetch(value) for value in (*args, *returned)]
 
 
-def _close(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+def are_close(actual: list[np.ndarray], expected: list[np.ndarray]) -> bool:
     def close(got: np.ndarray, want: np.ndarray) -> bool:
         if got.shape != want.shape or want.dtype.kind not in "fc":
             return np.array_equal(got, want)

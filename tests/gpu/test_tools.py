@@ -183,8 +183,7 @@ def test_the_example_in_the_manual_runs(tmp_path):
     assert run_script(tmp_path, example).stdout == "1.0\n" * 3
 
 
-@pytest.mark.only_on("vulkan")
-def test_the_benchmark_compares_with_the_cpu():
-    command = shlex.split("-m benchmarks.gpu --small --repeats 1 --only jacobi copy")
-    said = run_command(sys.executable, *command, cwd=ROOT).stdout
-    assert "vulkan against tilery" in said and "of a copy's" in said
+def test_the_benchmark_gives_a_stencils_share_of_a_copys_bandwidth(target):
+    command = f"-m benchmarks.gpu --small --repeats 1 --only jacobi copy --targets {target}"
+    said = run_command(sys.executable, *command.split(), cwd=ROOT).stdout
+    assert re.search(rf"jacobi +{target} [\d.]+ ms=", said) and "of a copy's" in said

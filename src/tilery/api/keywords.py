@@ -24,7 +24,7 @@ class Keywords(TypedDict, total=False):
     parallel: bool
     cache: bool
     debug: bool
-    target: Literal["cpu", "vulkan"]
+    target: Literal["cpu", "cuda", "vulkan"]
     schedule: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     error_model: Literal["python", "numpy"]
     # These change nothing: compiled code needs no interpreter, releases the GIL, decides for itself
