@@ -75,7 +75,6 @@ bench-growth: $(VENV)/.installed-bench
 bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-cuda $(VENV)/.installed-gpu
 	$(BIN)/python -m benchmarks.gpu
 
-<<<<<<< ours
 # Published libraries on Numba and on tilery.numba. They get an environment of their own.
 libraries: $(LIBRARIES)/.installed
 	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work
@@ -83,13 +82,10 @@ libraries: $(LIBRARIES)/.installed
 test-library: $(LIBRARIES)/.installed
 	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work --only resampy
 
-fuzz: $(VENV)/.installed
-=======
 # Without REAL_GPU=1, TARGET=cuda runs on the tests' double of the driver, which takes clang-19.
 ON_DOUBLE = $(and $(filter cuda,$(TARGET)),$(if $(REAL_GPU),,yes))
 fuzz: $(VENV)/.installed$(if $(filter cpu,$(TARGET)),,-dev)
 	$(if $(ON_DOUBLE),LD_LIBRARY_PATH=$$($(BIN)/python -m tests.gpu.cuda_double)) \
->>>>>>> theirs
 	$(BIN)/python -m fuzz.kernels --first $(SEED) --count $(KERNELS) --target $(TARGET)
 
 fuzz-programs: $(VENV)/.installed
