@@ -8,11 +8,13 @@ from dataclasses import MISSING
 from enum import Enum, auto
 from functools import cached_property
 from types import FunctionType, MemberDescriptorType
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
 from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import is_fixed
 from tilery.abi.scipy_members import is_scipys
+
+F = TypeVar("F")
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # These are bits of `type.__flags__`.
 _EMPTY_BASES: tuple[object, ...] = (object, ABC, Generic, Protocol)
@@ -142,4 +144,10 @@ def base_at(cls: type, position: int) -> type:
 
 
 # Each depends only on the members of its first argument, and is repeated only if those change.
-CLASS_QUERIES = (outline_of, functions_of, describe_fields, base_at, match_args_of)
+CLASS_QUERIES: set[object] = {outline_of, functions_of, describe_fields, base_at, match_args_of}
+
+
+def about_members(question: F) -> F:
+    """Add a function to `CLASS_QUERIES`."""
+    CLASS_QUERIES.add(question)
+    return question

@@ -47,6 +47,15 @@ class OuterVariable(tuple[Any, str]):
         return holder.get(key, default) if type(holder) is dict else getattr(holder, key, default)
 
 
+class Wrapper:
+    """An object of Tilery's own that crosses as its fields, and whose methods are a model's.
+
+    As with containers, the types in one say nothing of those in another of its class.
+    """
+
+    __slots__ = ()
+
+
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _KINDS: dict[type, Kind] = {
     **dict.fromkeys((dict, defaultdict, Counter, OrderedDict), Kind.DICT),
@@ -62,10 +71,20 @@ def kind_of_class(cls: type) -> Kind | None:
     """Return how the instances of a class cross, or None if they get no shadows."""
     if cls in _KINDS:
         return _KINDS[cls]
-    if is_twister(cls):
+    if crosses_with_model(cls):
         return Kind.INSTANCE
     is_plain = is_written_in_python(cls) and not obstacle_of(cls) and not hasattr(cls, "__array__")
     return Kind.INSTANCE if is_plain and not _is_standard(cls) else None
+
+
+def crosses_with_model(cls: type) -> bool:
+    """Return whether its instances cross as fields, though their class is not the user's."""
+    return issubclass(cls, Wrapper) or is_twister(cls)
+
+
+def allocator_of(cls: Any) -> Any:
+    """Return the function that takes a class, and makes an empty instance."""
+    return object.__new__ if issubclass(cls, Wrapper) else cls.__new__
 
 
 def is_twister(cls: type) -> bool:

@@ -19,6 +19,7 @@ from tilery.abi.crossing import (
     Node,
     Operation,
     OuterVariable,
+    allocator_of,
     is_twister,
 )
 from tilery.abi.introspection import class_member
@@ -142,7 +143,7 @@ class CrossingWriter:
             all_names=writer.object(node.all_names),
             read_items=containers.read_set_table if node.kind in _SETS and fields else read_items,
             write_items=write_items,
-            new_object=writer.object(node.cls.__new__),
+            new_object=writer.object(allocator_of(node.cls)),
             helper=writer.object(helper),
             has_own_dict=node.kind is Kind.INSTANCE and node.cls.__dictoffset__ != 0,
             is_lazy=node.is_lazy,

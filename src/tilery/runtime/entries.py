@@ -62,7 +62,7 @@ from tilery.runtime.native import calls, captures, class_queries, pool, records
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, compiled_part, traceback_at
 
-_ABOUT_MEMBERS = (getter_of, method_of, overrides_of, *CLASS_QUERIES)
+_ABOUT_MEMBERS = (getter_of, method_of, overrides_of)
 _HANDLED = (Callback, Failure, InCallee)
 
 
@@ -229,7 +229,7 @@ class Entry:
             if _is_module_member(source):
                 return vars(holder), [(get_item, key)]
             return holder, [(get_attribute, key)]
-        if isinstance(source, Query) and source.function in _ABOUT_MEMBERS:
+        if isinstance(source, Query) and source.function in {*_ABOUT_MEMBERS, *CLASS_QUERIES}:
             look_up = self._writer.routine(class_queries.look_up_answer)
             return source.arguments[0], [(look_up, class_memos.memo(source))]
         if isinstance(source, Query):

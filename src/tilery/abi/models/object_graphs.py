@@ -18,7 +18,15 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.crossing import MODULE_KEY, SETTINGS, Kind, OuterVariable, is_twister, kind_of_class
+from tilery.abi.crossing import (
+    MODULE_KEY,
+    SETTINGS,
+    Kind,
+    OuterVariable,
+    Wrapper,
+    is_twister,
+    kind_of_class,
+)
 from tilery.abi.introspection import is_tuple
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
@@ -221,8 +229,9 @@ class _Walk:
         if holder and holder.path_length is not None and column in holder.fields.values():
             path_length = holder.path_length + 1 if holder.path_length < _MAX_PATH else None
         alike = next((group for group in ancestors if group.cls is cls), None)
-        if kind_of_class(cls) is not Kind.INSTANCE:
-            is_recursive = alike and len(ancestors) >= _MAX_DEPTH
+        if kind_of_class(cls) is not Kind.INSTANCE or issubclass(cls, Wrapper):
+            depth = sum(not issubclass(group.cls, Wrapper) for group in ancestors)
+            is_recursive = alike and max(depth, len(ancestors) // 2) >= _MAX_DEPTH
             return _shared(alike) if alike and is_recursive else _Group(cls, holder, path_length)
         groups = self._instances.setdefault(cls, [])
         if groups and (alike or path_length is None):
@@ -236,7 +245,8 @@ class _Walk:
         if kind is Kind.INSTANCE:
             self._add_fields(group, _attributes(group.cls, objects), is_first)
             return
-        if group.cls is dict and (is_first or group.is_record):
+        is_wrapped = group.parent and issubclass(group.parent.cls, Wrapper)
+        if group.cls is dict and (is_first or group.is_record) and not is_wrapped:
             keys = _common_keys(objects)
             is_uniform = keys and len(set(map(type, objects[0].values()))) == 1
             if is_first and is_uniform and not self._record_keys.admit(keys):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+from tilery.abi.crossing import allocator_of
 from tilery.abi.models.tuples import box_tuple
 from tilery.abi.native.language import Words, c, runtime_function
 from tilery.abi.native.records import Converter, Holdings, Object
@@ -160,7 +161,7 @@ class FieldsSig(Sig):
 
 
 def _with_fields(cls: Any, names: tuple[str, ...], values: tuple[object, ...]) -> object:
-    made = cls.__new__(cls)
+    made = allocator_of(cls)(cls)
     store: Any = dict.__setitem__ if cls is dict else object.__setattr__
     for name, value in zip(names, values, strict=True):
         if value is not Missing:

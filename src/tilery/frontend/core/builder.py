@@ -75,6 +75,7 @@ class Builder(Emitter):
         self.site = 0  # This tells apart the times that one piece of source is translated.
         self.inlining: list[Hashable] = []  # These are the calls that are open, with their types.
         self.captured: dict[Reference, tuple[Value, tuple[Var, ...]]] = {}
+        self.arguments: dict[Reference, Value] = {}  # Only the entry has these.
         self.extents: set[Var] = set()
         # This says which of those extents are 1, where their `Sig`s say so.
         self.is_short: dict[Expr, bool] = {}

@@ -188,18 +188,28 @@ def known_int(b: Builder, value: Value, what: str) -> int:
     if isinstance(value, Scalar) and value.is_integral:
         if value.constant is not None:
             return int(value.constant)
-        captures = b.translation.captures
-        for reference, (found, _) in b.captured.items():
-            if not _holds(found, value):
-                continue
-            pinned = _pinned(found, captures[reference], current(b, reference), value)
-            if pinned != captures[reference]:
-                captures[reference] = pinned
-                raise Restart
+        pin(b, value)
     b.refuse(
         f"{what} {NEEDS_CONSTANT}",
         "Write it as a literal, a global or a closure's variable.",
     )
+
+
+def pin(b: Builder, value: Value, *, arguments: bool = False) -> None:
+    """Raise Restart to compile in an int or a bool that is a global, or one of the `arguments`."""
+    captures = b.translation.captures
+    for reference, given in b.arguments.items() if arguments else ():
+        if given == value and value.cls in (int, bool, str) and reference not in captures:
+            captures[reference] = ConstantSig(current(b, reference))
+            raise Restart
+    if not isinstance(value, Scalar) or value.constant is not None:
+        return
+    for reference, (found, _) in b.captured.items():
+        if _holds(found, value):
+            pinned = _pinned(found, captures[reference], current(b, reference), value)
+            if pinned != captures[reference]:
+                captures[reference] = pinned
+                raise Restart
 
 
 def _holds(value: Value, wanted: Scalar) -> bool:

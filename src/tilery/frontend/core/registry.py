@@ -146,6 +146,8 @@ def call(b: Builder, function: object, /, *args: Value, **kwargs: Value) -> Valu
         return call(b, function.function, function.receiver, *args, **kwargs)
     if not (b.mode.dialect == PYTHON or b.mode.in_library) and function is not operator.call:
         plain = function.value if isinstance(function, Static) else function
+        if result := b.rules.intercept(b, plain, args, kwargs):
+            return result
         if (rules := b.rules.rules_for(plain)) or is_implemented(plain):
             with b.in_library():
                 return _call_by_rule(b, rules, function, args, kwargs)

@@ -76,6 +76,23 @@ class Rules:
         """Return what Python gets of the program's result."""
         return value
 
+    def intercept(
+        self, b: Any, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
+    ) -> Value | None:
+        """Return the result of any call, ahead of its rules, or None to leave it to them."""
+        return None
+
+    def attribute(self, b: Any, value: Value, name: str) -> Value | None:
+        """Return an attribute that Python would not find, or would find elsewhere."""
+        return None
+
+    def store_attribute(self, b: Any, owner: Value, name: str, value: Value) -> bool:
+        """Assign to such an attribute, and return whether it is one."""
+        return False
+
+    def finish(self, b: Any) -> None:
+        """Capture what the whole attempt has assumed."""
+
 
 RULES = Rules()
 

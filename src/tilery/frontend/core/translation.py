@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 from tilery.abi.references import Reference
 from tilery.abi.signature import Sig
@@ -25,6 +25,7 @@ class VaryingLengthError(CompileError):
     """A tuple's length needs a constant. Failing any way to get one, it is left to run time."""
 
 
+T = TypeVar("T")
 _MAX_NESTING = 8
 
 
@@ -138,6 +139,7 @@ class Translation:
     survey: Survey = field(default_factory=Survey)
     shadows: Shadows = field(default_factory=Shadows)
     warnings: dict[Location, str] = field(default_factory=dict)
+    dialect_facts: dict[type, Any] = field(default_factory=dict)  # See `facts`.
     logged: frozenset[Hashable] = frozenset()  # The call at hand only logs these expressions.
 
     # Of the present attempt.
@@ -156,6 +158,12 @@ class Translation:
         self.is_stale, self.unjoined, self.tuple_lengths = False, [], {}
         self.result = None
         self.shadows.begin_attempt()
+
+    def facts(self, cls: type[T]) -> T:
+        """Return the one instance of a class, in which a dialect keeps what it has learnt."""
+        if cls not in self.dialect_facts:
+            self.dialect_facts[cls] = cls()
+        return cast(T, self.dialect_facts[cls])
 
     def site_number(self, outer: int, step: Hashable) -> int:
         number = self.sites.setdefault((outer, step), len(self.sites) + 1)

@@ -203,6 +203,7 @@ def _attempt(
     Raise Restart if something was learnt that changes code already emitted.
     """
     translation, captures_before = b.translation, list(b.translation.captures)
+    rules = b.rules  # Their models must be there for the arguments.
     params: list[Var] = []
     values: dict[str, Value] = {}
     for name, sig in zip(parameters(routine.node), arguments, strict=True):
@@ -210,7 +211,10 @@ def _attempt(
             values[name] = UNKNOWN
             continue
         values[name], variables = boundary.receive(b, sig, name)
-        values[name] = at_path(values[name], Reference(routine.function, Lookup.ARGUMENT, name))
+        given = Reference(routine.function, Lookup.ARGUMENT, name)
+        is_pinned = given in translation.captures
+        values[name] = capture(b, given) if is_pinned else at_path(values[name], given)
+        b.arguments[given] = values[name]
         params += variables
     for reference in captures_before:
         capture(b, reference)
@@ -237,6 +241,7 @@ def _attempt(
         b.inlining.append(inlining_key(routine, values.values()))
         with assuming(b):
             in_versions(b, lambda: run_function(Frame(b, routine, leave), values))
+    rules.finish(b)
     review_paths(b)
     review_laziness(b)
     if translation.is_stale:

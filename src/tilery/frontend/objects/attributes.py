@@ -110,6 +110,8 @@ def _kind(value: Value) -> type[Value]:
 
 
 def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) -> Value:
+    if not is_library and (own := b.rules.attribute(b, value, name)):
+        return own
     if isinstance(value, Tuple) and (fields := getattr(value.of, "_fields", None)) is not None:
         if is_overridden(value.of, name):
             return _defined_by_class(b, value, name) or _missing(b, value, name)
@@ -175,6 +177,8 @@ def set_attribute(
     """Emit `owner.name = value`, or `del owner.name` if the value is `UNBOUND`."""
 
     def store(one: Value) -> None:
+        if b.rules.store_attribute(b, one, name, value):
+            return
         if isinstance(one, ExceptionObject):
             one = instance_of(b, one)
         is_plain = one.cls in _WITHOUT_FIELDS or isinstance(one, Scalar)

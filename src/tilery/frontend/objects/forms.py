@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from types import SimpleNamespace
 
-from tilery.abi.crossing import Kind, OuterVariable, is_twister, kind_of_class
+from tilery.abi.crossing import Kind, OuterVariable, crosses_with_model, kind_of_class
 from tilery.abi.models.objects import Shape
 from tilery.abi.signature import Sig
 from tilery.frontend.core.builder import Builder
@@ -30,7 +30,7 @@ class FieldForm:
         """Return the family of a shape's shadows, or None if they need another form."""
         if shape.cls in (SimpleNamespace, OuterVariable):
             return Family(shape.cls, Struct, first_tier=Tier.HEAP)
-        if not is_twister(shape.cls):
+        if not crosses_with_model(shape.cls):
             check_class(b, shape.cls)
         return family_of(shape.cls)
 
@@ -106,7 +106,7 @@ ITEM_FORMS: dict[type, ItemForm] = {list: _ListForm()}  # The key is the real cl
 def form_of_family(family: Family) -> FieldForm | ItemForm | None:
     """Return how the structs of a family cross, or None if they cannot."""
     form, kind = FIELD_FORMS.get(family.kind), kind_of_class(family.cls)
-    has_own_fields = not family.model or is_twister(family.cls)
+    has_own_fields = not family.model or crosses_with_model(family.cls)
     if form and (form.kind is Kind.RECORD or (kind is Kind.INSTANCE and has_own_fields)):
         return form
     return ITEM_FORMS.get(family.cls)

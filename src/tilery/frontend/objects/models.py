@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from opcode import opmap
 from types import FunctionType
 from typing import TypeVar
 
 from tilery.abi.classes import is_written_in_python
+from tilery.abi.crossing import Wrapper
 from tilery.abi.introspection import is_library
 from tilery.frontend.objects.structs import Family, Struct, Tier
 
@@ -62,6 +63,10 @@ def family_of(cls: type) -> Family:
     """Return the family of the objects that a call of the class makes."""
     if is_library(cls.__module__) or cls in MODELS:
         return MODELS.get(cls) or Family(cls, Object, model=cls)
+    if issubclass(cls, Wrapper) and (
+        found := next(filter(None, map(model_for, cls.__mro__)), None)
+    ):
+        return replace(found, cls=cls)
     if not _assigns(cls):
         return Family(cls, Object, first_tier=Tier.VALUE)
     bases = [base for base in cls.__mro__[1:] if is_written_in_python(base)]

@@ -11,7 +11,15 @@ from tilery.frontend.core.rules import Rules
 from tilery.frontend.core.values import Value
 from tilery.numba.core.casting import DType
 from tilery.numba.core.errors import FOUND_AT_RUN_TIME
-from tilery.numba.rules import conversions, literals, results, variables
+from tilery.numba.rules import (
+    conversions,
+    extensions,
+    fields,
+    literals,
+    overloads,
+    results,
+    variables,
+)
 from tilery.numba.rules.signatures import apply_signatures
 
 
@@ -40,6 +48,20 @@ class NumbaRules(Rules):
 
     def result(self, b: Builder, value: Value) -> Value:
         return results.result(b, value)
+
+    def intercept(
+        self, b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
+    ) -> Value | None:
+        return extensions.intercept(b, function, args, kwargs)
+
+    def attribute(self, b: Builder, value: Value, name: str) -> Value | None:
+        return extensions.attribute(b, value, name)
+
+    def store_attribute(self, b: Builder, owner: Value, name: str, value: Value) -> bool:
+        return fields.store_field(b, owner, name, value)
+
+    def finish(self, b: Builder) -> None:
+        overloads.finish(b)
 
 
 RULES = NumbaRules()

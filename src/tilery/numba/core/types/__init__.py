@@ -5,6 +5,7 @@
 import typing
 
 from tilery.numba.core.types.abstract import *
+from tilery.numba.core.types.classes import *
 from tilery.numba.core.types.containers import *
 from tilery.numba.core.types.functions import *
 from tilery.numba.core.types.misc import *
