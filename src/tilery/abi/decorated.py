@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import update_wrapper
 from types import FunctionType
 from typing import Any, cast
 
 from tilery.options import Options
 from tilery.types import CoreDimensions
+
+
+@dataclass(frozen=True)
+class OpenLayout(CoreDimensions):
+    """That of a ufunc whose operands are cast to no signature: other types get another loop."""
+
+
+@dataclass(frozen=True)
+class InnerLayout(CoreDimensions):
+    """That of a ufunc's inner loop, which runs in order along the first axis of all its operands.
+
+    NumPy has broadcast and cast them. Their memory is only lent.
+    """
+
+    python_inputs: tuple[int, ...] = ()  # The function gets these as Python's numbers.
 
 
 class Decorated:

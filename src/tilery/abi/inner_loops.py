@@ -14,7 +14,7 @@ _POINTER = ctypes.c_void_p
 _READWRITE, _WRITEONLY = 0x10000, 0x40000  # These are flags of an operand.
 
 
-class _Ufunc(ctypes.Structure):
+class UfuncFields(ctypes.Structure):
     """The fields of a `PyUFuncObject`, whose places are fixed from NumPy 2.1 on."""
 
     _fields_ = (
@@ -22,7 +22,10 @@ class _Ufunc(ctypes.Structure):
         ("counts", ctypes.c_int * 4),
         ("functions", ctypes.POINTER(_POINTER)),
         ("data", ctypes.POINTER(_POINTER)),
-        ("before_flags", _POINTER * 16),
+        ("ntypes", ctypes.c_int),
+        ("before_obj", _POINTER * 4),
+        ("obj", _POINTER),  # The ufunc owns a reference to this.
+        ("before_flags", _POINTER * 10),
         ("op_flags", ctypes.POINTER(ctypes.c_uint32)),
         ("after_flags", _POINTER * 6),
         ("process_core_dims_func", _POINTER),
@@ -49,7 +52,7 @@ class InnerLoop:
         """Return the loop's function and its last argument, or None if there is no such loop."""
         if (ufunc := self.ufunc) is None or self.types not in ufunc.types:
             return None
-        fields, position = _Ufunc.from_address(id(ufunc)), ufunc.types.index(self.types)
+        fields, position = UfuncFields.from_address(id(ufunc)), ufunc.types.index(self.types)
         if not (fields.functions and fields.functions[position]):
             return None
         return fields.functions[position], (fields.data[position] or 0) if fields.data else 0
@@ -66,7 +69,7 @@ def named_ufunc(module: str, name: str) -> np.ufunc | None:
 
 def needs_only_its_loops(ufunc: np.ufunc) -> bool:
     """Return whether the ufunc writes to no operand, and has no test of its own for shapes."""
-    fields = _Ufunc.from_address(id(ufunc))
+    fields = UfuncFields.from_address(id(ufunc))
     flags = fields.op_flags[: ufunc.nargs] if fields.op_flags else []
     is_updated = any(x & (_READWRITE | _WRITEONLY * (n < ufunc.nin)) for n, x in enumerate(flags))
     return not (is_updated or fields.process_core_dims_func)

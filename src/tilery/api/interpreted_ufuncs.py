@@ -5,54 +5,97 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilery import types
+from tilery.abi.decorated import InnerLayout
 from tilery.api import numpy_errors
-from tilery.api.interpreted import with_signatures
+from tilery.runtime.numpy_ufuncs import loop_dtypes
 from tilery.types import CoreDimensions
 
 
-def apply_in_python(ufunc: Any, *operands: Any, out: Any = None) -> Any:
-    """Return what the ufunc gives for these operands, or raise what its function raises."""
+def apply_in_python(loop: Any, compiled: Callable[..., Any], *operands: Any, out: Any) -> Any:
+    """Return what a loop gives for these operands, or raise what its function raises.
+
+    It has at most one signature. `compiled` applies it to a tuple of operands.
+    """
     __tracebackhide__ = True
-    given = (*operands, *(out if isinstance(out, tuple) else [out]))
-    inputs, outputs = given[: ufunc.nin], [x for x in given[ufunc.nin :] if x is not None]
-    results = (_elements if ufunc.layout.is_elementwise else _blocks)(ufunc, inputs, outputs)
+    if isinstance(loop.layout, InnerLayout):
+        try:
+            return _inner_loop(loop, operands)
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # They have views of NumPy's buffers.
+            raise
+    given, count = (*operands, *(out if isinstance(out, tuple) else [out])), len(loop.layout.inputs)
+    inputs, outputs = given[:count], [x for x in given[count:] if x is not None]
+    if loop.layout.is_elementwise:
+        results = [_elements(loop, _result_dtype(loop, compiled, inputs), inputs, outputs)]
+    else:
+        results = _blocks(loop, inputs, outputs)
     for output, result in zip(outputs, results, strict=False):
         np.copyto(output, result)
     returned = outputs or [result if result.ndim else result[()] for result in results]
     return returned[0] if len(returned) == 1 else tuple(returned) or None
 
 
-def _elements(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+def _declared(loop: Any) -> Sequence[np.dtype[Any]]:
+    return [dtype for x in loop.options.signatures for dtype in loop_dtypes(x, loop.layout)]
+
+
+def _inner_loop(loop: Any, arrays: Sequence[Any]) -> None:
     __tracebackhide__ = True
-    arrays = [x for x in inputs if isinstance(x, np.ndarray)]
+    if not loop.layout.is_elementwise:
+        own = [array.copy() for array in arrays]  # The function may keep its arguments.
+        for array, copy in zip(arrays, own, strict=True):
+            copy.flags.writeable = array.flags.writeable
+        originals = [array.tobytes() for array in own]
+        try:
+            _run_blocks(loop, own, own[0].shape[:1])
+        finally:
+            for array, copy, original in zip(arrays, own, originals, strict=True):
+                if copy.tobytes() != original:
+                    array[...] = copy
+        return
+    function, weak = numpy_errors.under(loop.options, loop.py_func), loop.layout.python_inputs
+    *inputs, output = arrays
+    for i in range(len(output)):
+        numbers = [x[i].item() if n in weak else x[i] for n, x in enumerate(inputs)]
+        output[i] = np.asarray(function(*numbers)).astype(output.dtype)
+
+
+def _result_dtype(loop: Any, compiled: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    if any(signature.result for signature in loop.options.signatures):
+        return _declared(loop)[-1]
     with np.errstate(all="ignore"):  # Compiled code finds the dtype, for all paths.
-        samples = [np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in inputs]
-        dtype = ufunc(*samples).dtype
+        samples = (np.empty(0, x.dtype) if isinstance(x, np.ndarray) else x for x in inputs)
+        return compiled(tuple(samples)).dtype
+
+
+def _elements(loop: Any, dtype: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
+    __tracebackhide__ = True
+    if declared := _declared(loop):
+        inputs = [np.asarray(x, own) for x, own in zip(inputs, declared, strict=False)]
     flags: Any = ["zerosize_ok"]
-    operands = [*arrays, *outputs, np.zeros(()), None]
+    operands = [*(x for x in inputs if isinstance(x, np.ndarray)), *outputs, np.zeros(()), None]
     dtypes = [dtype if x is None else None for x in operands]
     result = np.nditer(operands, flags, op_dtypes=dtypes).operands[-1]
     views = [np.broadcast_to(x, result.shape) if isinstance(x, np.ndarray) else x for x in inputs]
-    body = numpy_errors.under(ufunc.options, ufunc.py_func)
-    function = with_signatures(body, ufunc.options.signatures, ["ufunc"])
+    function = numpy_errors.under(loop.options, loop.py_func)
     for at in np.ndindex(result.shape):
         numbers = [x[at] if isinstance(x, np.ndarray) else x for x in views]
         result[at] = np.asarray(function(*numbers)).astype(dtype)
-    return [result]
+    return result
 
 
-def _blocks(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+def _blocks(loop: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     __tracebackhide__ = True
-    layout, count = ufunc.layout, len(inputs)
-    expected = _first_safe(ufunc, inputs)
+    layout, count = loop.layout, len(inputs)
     given = [np.asarray(x) for x in (*inputs, *outputs)]
-    dtypes = [_dtype(type_) for type_ in expected] or [x.dtype.newbyteorder("=") for x in given]
+    dtypes = _declared(loop) or [x.dtype.newbyteorder("=") for x in given]
     outer, sizes = _broadcast(layout, given)
     shapes = [(*outer, *map(sizes.__getitem__, core)) for core in layout.cores]
     arrays = [
@@ -60,6 +103,13 @@ def _blocks(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[A
         for n, (x, dtype) in enumerate(zip(given, dtypes, strict=False))
     ]
     arrays += [np.empty(shapes[n], dtypes[n]) for n in range(len(arrays), len(shapes))]
+    _run_blocks(loop, arrays, outer)
+    return arrays[count:]
+
+
+def _run_blocks(loop: Any, arrays: Sequence[Any], outer: tuple[int, ...]) -> None:
+    __tracebackhide__ = True
+    layout, expected = loop.layout, [x for one in loop.options.signatures for x in one.params]
 
     def block(n: int, at: tuple[int, ...]) -> Any:
         array, core = arrays[n], layout.cores[n]
@@ -67,29 +117,12 @@ def _blocks(ufunc: Any, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[A
         first = (i * (size > 1) for i, size in zip(at[len(at) - len(own) :], own, strict=True))
         view = array[(*first, ...)]
         # An output without axes is passed as an array of one element, and so is an input if asked.
-        is_boxed = n >= count or (expected and isinstance(expected[n], types.Array))
+        is_boxed = n >= len(layout.inputs) or (expected and isinstance(expected[n], types.Array))
         return view if core else view[None] if is_boxed else view[()]
 
-    function = numpy_errors.under(ufunc.options, ufunc.py_func)
+    function = numpy_errors.under(loop.options, loop.py_func)
     for at in np.ndindex(outer):
         function(*(block(n, at) for n in range(len(arrays))))
-    return arrays[count:]
-
-
-def _first_safe(ufunc: Any, inputs: Sequence[Any]) -> Sequence[types.Declared]:
-    """Return the parameters of the first signature that the inputs fit, if there are signatures."""
-    for signature in ufunc.options.signatures:
-        pairs = zip(inputs, map(_dtype, signature.params), strict=False)
-        if all(np.result_type(value, dtype) == dtype for value, dtype in pairs):
-            params: Sequence[types.Declared] = signature.params
-            return params
-    if ufunc.options.signatures:
-        raise TypeError(f"the operands match none of the signatures of {ufunc.__name__}()")
-    return ()
-
-
-def _dtype(type_: Any) -> Any:
-    return (type_.item if isinstance(type_, types.Array) else type_).dtype
 
 
 def _broadcast(

@@ -28,6 +28,7 @@ from tilery.runtime.native import (
     kernel_calls,
     loans,
     memory,
+    numpy_loops,
     pool,
     pure_calls,
     set_tables,
@@ -40,7 +41,7 @@ from tilery.runtime.native import (
 
 _CORE = (
     *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
-    *(kernel_calls, loans, memory, pool, pure_calls, state, undo, undo_call),
+    *(kernel_calls, loans, memory, numpy_loops, pool, pure_calls, state, undo, undo_call),
 )
 # Each short string or small object goes through these, and the calls would double their cost.
 _INLINED = (

@@ -17,6 +17,7 @@ from tilery.abi.patches import without_patches
 from tilery.dialect import Dialect
 from tilery.frontend.core.type_sets import Unifier
 from tilery.frontend.core.values import Value
+from tilery.types import CoreDimensions, Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 Rule = Callable[..., Value | None]
@@ -26,6 +27,7 @@ class Rules:
     """Python's rules. Another dialect overrides its methods, and replaces functions."""
 
     has_wide_ints = True  # An int may have more than 64 bits within an expression.
+    separates_ufunc_operands = True  # A generalised ufunc copies an input that an output overlaps.
     unifier: Unifier | None = None  # Without one, numbers keep their types where paths meet.
 
     def __init__(self) -> None:
@@ -59,6 +61,12 @@ class Rules:
     def failure(self, exception: type[BaseException]) -> type[BaseException]:
         """Return what is raised for an operation that fails whatever its operands' values."""
         return exception
+
+    def ufunc_signature(
+        self, signatures: Sequence[Signature], layout: CoreDimensions, dtypes: tuple[Any, ...]
+    ) -> Signature | None:
+        """Return the loop of a user's ufunc for these operands, or None to let NumPy choose."""
+        return None
 
     def literal(self, node: ast.expr) -> Value | None:
         """Return the value of an expression that is not to be translated part by part."""

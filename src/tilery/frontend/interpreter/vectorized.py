@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
 from tilery import types
+from tilery.abi.decorated import InnerLayout, OpenLayout
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives, constant
-from tilery.frontend.interpreter.signatures import apply_signatures
 from tilery.frontend.library.arrays.assignment import assign, require_writeable
-from tilery.frontend.library.arrays.conversion import as_array, as_operand
+from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence
 from tilery.frontend.library.arrays.elementwise import kind_of, map_elements
 from tilery.frontend.library.arrays.nests import Indices, copy, nest, unwrapped
 from tilery.frontend.library.arrays.shapes import (
@@ -31,7 +31,13 @@ from tilery.frontend.library.arrays.shapes import (
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, Shape, allocate
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import INDEX
+from tilery.runtime.numpy_ufuncs import UfuncTraits, choose_signature, loop_dtypes
 from tilery.types import CoreDimensions, Signature
+
+_KEYWORDS = {"out", "where", "axis", "axes", "keepdims", "dtype", "signature", "casting"}
+_KEYWORDS |= {"order", "subok"}
+_EVERYWHERE = constant(True)
+_WEAK = {"i": int, "f": float, "c": complex}
 
 
 @dataclass(frozen=True)
@@ -46,14 +52,18 @@ class UfuncInfo:
 def call_ufunc(
     b: Builder, ufunc: UfuncInfo, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value:
-    if unknown := sorted(kwargs.keys() - {"out"}):
-        b.fail(TypeError, f"{ufunc.name}() takes no keyword but 'out', and got '{unknown[0]}'")
     layout, count = ufunc.layout, len(ufunc.layout.inputs)
+    if isinstance(layout, InnerLayout):
+        return _inner_loop(b, ufunc, layout, [as_array(b, x) for x in args])
+    for name in sorted(kwargs.keys() - ({"out", "where"} if layout.is_elementwise else {"out"})):
+        if name not in _KEYWORDS:
+            b.fail(TypeError, f"{ufunc.name}() got an unexpected keyword argument '{name}'")
+        b.refuse(f"{ufunc.name}({name}=...) cannot be compiled", "Call it outside the kernel.")
     counts = {len(layout.cores)}
     if ufunc.signatures or layout.is_elementwise:  # Otherwise nothing gives the outputs' dtypes.
         counts.add(count)
 
-    def plain(out: Value, *given: Value) -> Value:
+    def plain(out: Value, where: Value, *given: Value) -> Value:
         given += out.items if isinstance(out, Tuple) else () if out == NONE else (out,)
         given = given[:count] if set(given[count:]) == {NONE} else given
         if len(given) not in counts:
@@ -63,37 +73,112 @@ def call_ufunc(
         outputs = [x for x in given[count:] if isinstance(x, Array)]
         if len(outputs) < len(given[count:]):
             b.fail(TypeError, f"an output of {ufunc.name}() must be an array")
-        return (_elements if layout.is_elementwise else _blocks)(b, ufunc, inputs, outputs)
+        signature = _signature(b, ufunc, inputs, outputs)
+        if layout.is_elementwise:
+            return _elements(b, ufunc, signature, inputs, outputs, _mask(b, where))
+        return _blocks(b, ufunc, signature, inputs, outputs)
 
-    return each(b, plain, kwargs.get("out", NONE), *args)
+    return each(b, plain, kwargs.get("out", NONE), kwargs.get("where", _EVERYWHERE), *args)
 
 
-def _elements(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[Array]) -> Value:
+def _mask(b: Builder, where: Value) -> Value:
+    mask = as_array(b, where, np.dtype(bool)) if is_sequence(where) else as_operand(b, where)
+    if isinstance(mask, Array) and mask.dtype.kind != "b":
+        b.fail(TypeError, f"'where' must be an array of bool, not of {mask.dtype}")
+    return mask
+
+
+def _signature(
+    b: Builder, ufunc: UfuncInfo, inputs: Sequence[Value], outputs: Sequence[Array]
+) -> Signature | None:
+    """Return the signature that the operands are cast to, or None if they keep their types."""
+    layout, kinds = ufunc.layout, [kind_of(b, x) for x in (*inputs, *outputs)]
+    dtypes = tuple(kind.dtype for kind in kinds[: len(ufunc.parameters)])
+    if isinstance(layout, OpenLayout):
+        same = (x for x in ufunc.signatures if loop_dtypes(x, layout)[: len(dtypes)] == dtypes)
+        return next(same, None)
+    if not ufunc.signatures:
+        return None
+    if signature := b.rules.ufunc_signature(ufunc.signatures, layout, dtypes):
+        return signature
+    given = [_WEAK.get(x.dtype.kind, x.dtype) if x.python else x.dtype for x in kinds]
+    given += [None] * (len(layout.cores) - len(given))
+    try:
+        return choose_signature(UfuncTraits(ufunc.name, layout), ufunc.signatures, tuple(given))
+    except TypeError as error:
+        b.fail(TypeError, str(error))
+
+
+def _inner_loop(b: Builder, ufunc: UfuncInfo, layout: InnerLayout, arrays: list[Array]) -> Value:
+    signature, count = next(iter(ufunc.signatures), None), len(layout.inputs)
+    # The lengths are equal, and the optimiser should know it.
+    sizes: dict[str, Expr] = {}
+    for n, core in enumerate(layout.cores):
+        axes = zip(("", *core), arrays[n].axes, strict=True)
+        same = [replace(x, extent=sizes.setdefault(name, x.extent)) for name, x in axes]
+        arrays[n] = arrays[n].view(same)
+    with nest(b, [sizes[""]]) as at:
+        if layout.is_elementwise:
+            numbers = [convert.scalar(array.load(b, at)) for array in arrays[:count]]
+            for n in layout.python_inputs:
+                numbers[n] = replace(numbers[n], kind=replace(numbers[n].kind, python=True))
+            arrays[count].store(b, at, _element(b, ufunc, arrays[count].dtype, *numbers))
+        else:
+            _run_block(b, ufunc, signature, arrays, [at] * len(arrays))
+    return NONE
+
+
+def _results(b: Builder, ufunc: UfuncInfo, numbers: Sequence[Value]) -> Value:
+    result = ufunc.run(dict(zip(ufunc.parameters, numbers, strict=True)))
+    if not all(isinstance(case, Scalar) for case in alternatives(result)):
+        b.refuse(f"'{ufunc.name}' does not give a number", "Return one on every path.")
+    return result
+
+
+def _element(b: Builder, ufunc: UfuncInfo, dtype: DType, *numbers: Value) -> Scalar:
+    def cast(x: Scalar) -> Scalar:
+        if x.is_complex and dtype.kind != "c":
+            message = f"'{ufunc.name}' gives a {x.describe()}, but is declared to give {dtype}"
+            b.refuse(message, "Correct the signature, or leave it out.")
+        return convert.checked_cast(b, x, dtype)
+
+    return convert.scalar(each(b, cast, _results(b, ufunc, numbers)))
+
+
+def _elements(
+    b: Builder,
+    ufunc: UfuncInfo,
+    signature: Signature | None,
+    inputs: list[Value],
+    outputs: list[Array],
+    where: Value,
+) -> Value:
     """Apply an elementwise ufunc, and return its result."""
+    dtypes = loop_dtypes(signature, ufunc.layout) if signature else ()
+    for n, (x, dtype) in enumerate(zip(inputs, dtypes, strict=False)):
+        inputs[n] = x if isinstance(x, Array) else b.share(convert.operand(b, x, dtype))
 
-    def on_numbers(*numbers: Value) -> Value:
-        named = dict(zip(ufunc.parameters, numbers, strict=True))
-        converted, finish = apply_signatures(b, ufunc.name, ufunc.signatures, named, ["ufunc"])
-        return finish(ufunc.run(converted))
+    def declared(numbers: Iterable[Value]) -> list[Value]:
+        if not signature:
+            return list(numbers)
+        return [convert.cast(convert.scalar(x), t) for x, t in zip(numbers, dtypes, strict=False)]
 
-    def as_number(result: Value) -> Scalar:
-        if not isinstance(result, Scalar):
-            b.refuse(f"'{ufunc.name}' does not give a number", "Return one on every path.")
-        return result
-
-    results = [constant(False)]  # Any type will do for a function that always fails.
-    with b.inside() as trial, suppress(Unreachable):  # It only finds the type.
-        firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
-        results = alternatives(on_numbers(*firsts))
-    trial.abandoned = True  # Only now, since a join overlooks the paths of an abandoned draft.
-    dtype = np.result_type(*(as_number(result).cls() for result in results))
+    if signature and signature.result:
+        dtype = dtypes[-1]
+    else:
+        results = [constant(False)]  # Any type will do for a function that always fails.
+        with b.inside() as trial, suppress(Unreachable):  # It only finds the type.
+            firsts = (x.load(b, [Const(0)] * x.rank) if isinstance(x, Array) else x for x in inputs)
+            results = alternatives(_results(b, ufunc, declared(firsts)))
+        trial.abandoned = True  # Only now, since a join overlooks the paths of an abandoned draft.
+        dtype = np.result_type(*(result.cls() for result in results))
 
     def element(*numbers: Value) -> Value:
-        return each(b, lambda x: convert.cast(as_number(x), dtype), on_numbers(*numbers))
+        return _element(b, ufunc, dtype, *declared(numbers))
 
     for output in outputs:
         _require_output(b, ufunc, output, dtype)
-    (result,) = map_elements(b, element, inputs, outputs or [dtype])
+    (result,) = map_elements(b, element, inputs, outputs or [dtype], where)
     return outputs[0] if outputs else unwrapped(b, result)
 
 
@@ -103,12 +188,22 @@ def _require_output(b: Builder, ufunc: UfuncInfo, output: Array, dtype: DType) -
         b.fail(TypeError, f"cannot cast the {dtype} output of {ufunc.name}() to {output.dtype}")
 
 
-def _blocks(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[Array]) -> Value:
+def _blocks(
+    b: Builder,
+    ufunc: UfuncInfo,
+    signature: Signature | None,
+    inputs: list[Value],
+    outputs: list[Array],
+) -> Value:
     """Apply a generalised ufunc, and return its results."""
     cores, count = ufunc.layout.cores, len(inputs)
+    dtypes = [*loop_dtypes(signature, ufunc.layout)] if signature else []
+    for n, (x, dtype) in enumerate(zip(inputs, dtypes, strict=False)):
+        inputs[n] = x if isinstance(x, Array) else convert.operand(b, x, dtype)
     arrays = [*(as_array(b, x) for x in inputs), *outputs]
-    expected = _first_safe(b, ufunc, inputs).params if ufunc.signatures else ()
-    dtypes = [_dtype(b, type_) for type_ in expected] or [array.kind.dtype for array in arrays]
+    dtypes = dtypes or [array.kind.dtype for array in arrays]
+    if len(dtypes) < len(cores):
+        b.fail(TypeError, f"{ufunc.name}() has no loop for these inputs, so it needs its outputs")
     outer, sizes = _broadcast(b, ufunc, arrays)
     shapes = [(*outer, *map(sizes.__getitem__, core)) for core in cores]
     for output, shape, dtype in zip(outputs, shapes[count:], dtypes[count:], strict=False):
@@ -117,47 +212,40 @@ def _blocks(b: Builder, ufunc: UfuncInfo, inputs: list[Value], outputs: list[Arr
     for n, array in enumerate(arrays):
         if array.kind.dtype != dtypes[n]:
             arrays[n] = copy(b, array, dtypes[n])
-        elif n < count:
+        elif n < count and b.rules.separates_ufunc_operands:
             arrays[n] = _apart(b, array, outputs)
     arrays += [allocate(b, dtypes[n], shapes[n]) for n in range(len(arrays), len(cores))]
     places = [
         stretched(b, array.shape[: array.rank - len(core)], outer)
         for array, core in zip(arrays, cores, strict=True)
     ]
-
-    def block(n: int, at: Indices) -> Value:
-        array, first = arrays[n], places[n](at)
-        view = array.view(array.axes[len(first) :], [*first, *[expr_builders.ZERO] * len(cores[n])])
-        # An output without axes is passed as an array of one element, and so is an input if asked.
-        is_boxed = n >= count or (expected and isinstance(expected[n], types.Array))
-        return view.view([NEW_AXIS]) if is_boxed and not view.rank else unwrapped(b, view)
-
     with nest(b, outer) as at:
-        ufunc.run({name: block(n, at) for n, name in enumerate(ufunc.parameters)})
+        _run_block(b, ufunc, signature, arrays, [place(at) for place in places])
     for output, written in zip(outputs, arrays[count:], strict=False):
         assign(b, output, written)
     results = tuple(unwrapped(b, array) for array in outputs or arrays[count:])
     return results[0] if len(results) == 1 else Tuple(results) if results else NONE
 
 
-def _first_safe(b: Builder, ufunc: UfuncInfo, inputs: Sequence[Value]) -> Signature:
-    """Return the first signature that the inputs fit, as NumPy chooses a ufunc's loop."""
-    kinds = [kind_of(b, x) for x in inputs]
-    samples = [kind.dtype.type().item() if kind.python else kind.dtype for kind in kinds]
-    for signature in ufunc.signatures:
-        pairs = zip(samples, map(partial(_dtype, b), signature.params), strict=False)
-        if all(np.result_type(sample, dtype) == dtype for sample, dtype in pairs):
-            return signature
-    given = ", ".join(str(kind.dtype) for kind in kinds)
-    known = ", ".join(map(str, ufunc.signatures))
-    b.fail(TypeError, f"{ufunc.name}({given}) matches none of {known}")
+def _run_block(
+    b: Builder,
+    ufunc: UfuncInfo,
+    signature: Signature | None,
+    arrays: Sequence[Array],
+    places: Sequence[Indices],
+) -> None:
+    """Run a generalised ufunc's function once, on the block that each array has at its place."""
 
+    def block(n: int) -> Value:
+        array, first = arrays[n], places[n]
+        origin = [*first, *[expr_builders.ZERO] * (array.rank - len(first))]
+        view = array.view(array.axes[len(first) :], origin)
+        # An output without axes is passed as an array of one element, and so is an input if asked.
+        is_asked = signature and isinstance(signature.params[n], types.Array)
+        is_boxed = n >= len(ufunc.layout.inputs) or is_asked
+        return view.view([NEW_AXIS]) if is_boxed and not view.rank else unwrapped(b, view)
 
-def _dtype(b: Builder, type_: types.Declared) -> DType:
-    number = type_.item if isinstance(type_, types.Array) else type_
-    if not isinstance(number, types.Number):
-        b.fail(TypeError, f"a ufunc takes numbers and arrays, not {type_}")
-    return number.dtype
+    ufunc.run({name: block(n) for n, name in enumerate(ufunc.parameters)})
 
 
 def _broadcast(

@@ -14,6 +14,7 @@ import numpy as np
 from tilery.abi import introspection
 from tilery.abi.classes import MemberKind, is_written_in_python, obstacle_of, owner_of
 from tilery.abi.crossing import kind_of_class
+from tilery.abi.decorated import Decorated
 from tilery.abi.introspection import getter_of, is_fixed, is_overridden
 from tilery.abi.references import Reference
 from tilery.frontend.core.builder import Builder
@@ -239,6 +240,9 @@ def _static_attribute(b: Builder, value: Static, name: str) -> Value:
         found = query(b, introspection.unbound_method, owner, name)
         if isinstance(found, Static) and is_implemented(found.value):
             return Method(found.value, value)
+    is_ufunc = isinstance(owner, Decorated) and owner.layout
+    if is_ufunc and (function := METHODS.get((Static, f"ufunc.{name}"))):
+        return Method(function, value)
     is_class_name = name == "__name__" and isinstance(owner, type) and not _has_plain_members(owner)
     if (
         is_class_name

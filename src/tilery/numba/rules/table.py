@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from typing import Any
+from collections.abc import Sequence
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.rules import Rules
@@ -21,12 +22,16 @@ from tilery.numba.rules import (
     variables,
 )
 from tilery.numba.rules.signatures import apply_signatures
+from tilery.numba.np.ufunc.matching import first_match
+from tilery.numba.rules import conversions, literals, results, variables
+from tilery.types import CoreDimensions, Signature
 
 
 class NumbaRules(Rules):
     """Each other file of this package registers some of its rules."""
 
     has_wide_ints = False
+    separates_ufunc_operands = False
     unifier = staticmethod(conversions.unified_kind)
 
     def apply_signatures(
@@ -36,6 +41,10 @@ class NumbaRules(Rules):
 
     def failure(self, exception: type[BaseException]) -> type[BaseException]:
         return FOUND_AT_RUN_TIME.get(exception, exception)
+    def ufunc_signature(
+        self, signatures: Sequence[Signature], layout: CoreDimensions, dtypes: tuple[DType, ...]
+    ) -> Signature | None:
+        return first_match(signatures, layout, dtypes)
 
     def literal(self, node: ast.expr) -> Value | None:
         return literals.literal(node)

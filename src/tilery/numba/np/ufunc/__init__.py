@@ -1,5 +1,7 @@
 """Numba's ufuncs."""
 
 from tilery.numba.np.ufunc.decorators import guvectorize, vectorize
+from tilery.numba.submodules import on_demand
 
 __all__ = ["guvectorize", "vectorize"]
+__getattr__ = on_demand(__name__)

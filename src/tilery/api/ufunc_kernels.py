@@ -1,0 +1,54 @@
+"""The kernels that run a ufunc from Python. Each takes one of its loops, which is compiled in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from tilery.abi.decorated import Decorated
+from tilery.api.interpreted import interpreted
+from tilery.api.interpreted_ufuncs import apply_in_python
+from tilery.api.kernel import Kernel
+from tilery.dialect import PYTHON
+from tilery.options import Options
+
+
+def apply(loop: Any, operands: Any, out: Any = None) -> Any:
+    return loop(*operands, out=out)
+
+
+def reduce(loop: Any, rows: Any, initial: Any) -> Any:
+    return loop.reduce(rows, initial=initial)
+
+
+def accumulate(loop: Any, rows: Any) -> Any:
+    return loop.accumulate(rows)
+
+
+def reduceat(loop: Any, rows: Any, indices: Any) -> Any:
+    return loop.reduceat(rows, indices)
+
+
+def at(loop: Any, array: Any, indices: Any, others: Any) -> None:
+    loop.at(array, indices, *others)
+
+
+class LoopKernel(Kernel):
+    """One of the functions above. A method's returns `NotImplemented` to leave a call to NumPy."""
+
+    def __init__(self, function: Callable[..., Any], options: Options, *, cache: bool) -> None:
+        # The loop keeps its own dialect, but Python has made the call.
+        plain: Any = function
+        dialect = replace(PYTHON, obeys_errstate=options.dialect.obeys_errstate)
+        own = replace(options, signatures=(), dialect=dialect, local_types=(), inherited=())
+        super().__init__(plain, own, cache=cache)
+
+    def _interpret(self, /, *args: Any, **keywords: object) -> Any:
+        __tracebackhide__ = True
+        if self.py_func is not apply:
+            return NotImplemented
+        loop: Decorated = args[0]
+        function = partial(apply_in_python, loop, partial(self, loop))
+        return interpreted(apply, self.options)(function, *args[1:])

@@ -1,0 +1,390 @@
+"""The object that `vectorize` and `guvectorize` make.
+
+A plain call, or a plain use of a method, runs as one kernel. Any other goes to a real `np.ufunc`,
+whose inner loops are kernels: so NumPy deals with keywords, subclasses, casts and errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, NoneType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tilery.abi.decorated import Decorated, InnerLayout
+from tilery.abi.models.arrays import ARRAY_CLASSES
+from tilery.abi.models.device_arrays import OnDevice, without_device
+from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
+from tilery.api import ufunc_kernels
+from tilery.api.kernel import on_this_host
+from tilery.api.pickling import Picklable
+from tilery.api.specialise import library
+from tilery.api.ufunc_kernels import LoopKernel
+from tilery.api.ufunc_overrides import REDUCTIONS, Renamed, call_overriders, normalised, overriders
+from tilery.errors import CompileError
+from tilery.location import Location
+from tilery.options import Options
+from tilery.runtime.numpy_ufuncs import (
+    DTypes,
+    OperandTypes,
+    UfuncTraits,
+    choose_signature,
+    loop_dtypes,
+    make_ufunc,
+)
+from tilery.types import Array, CoreDimensions, Number, Signature
+
+if TYPE_CHECKING:
+    from tilery.tools.report.report import Report
+
+_CONVERTED = (np.generic, list, tuple, range)  # Python's numbers stay weak, as in NumPy
+_WEAK = (int, float, complex)
+_PLAIN = {NoneType, *PYTHON_SCALARS, *ARRAY_CLASSES}
+
+
+class Ufunc(Picklable):
+    """A vectorised function. The frontend makes its loops, so compiled code can call it too."""
+
+    __name__: str
+    layout: CoreDimensions
+    # A reduction starts from the first item. Otherwise it starts from the identity, as NumPy's do.
+    _reduces_in_order = True
+
+    def __init__(
+        self,
+        function: FunctionType,
+        options: Options,
+        *,
+        cache: bool,
+        layout: CoreDimensions | None = None,
+        identity: Any = None,
+    ) -> None:
+        super().__init__(function, options)
+        count = function.__code__.co_argcount
+        if layout and count != len(layout.cores):
+            raise TypeError(f"'{layout}' does not have a group for each parameter of the function")
+        self.layout = layout or CoreDimensions(((),) * count, ((),), is_elementwise=True)
+        for signature in options.signatures:
+            loop_dtypes(signature, self.layout)
+        # These have the names that NumPy gives them.
+        self.nin, self.nout = len(self.layout.inputs), len(self.layout.outputs)
+        self.nargs, self.signature = self.nin + self.nout, layout and str(layout)
+        self.identity = (
+            None if isinstance(identity, str) and identity == "reorderable" else identity
+        )
+        self._traits = UfuncTraits(
+            Renamed(self).__name__,
+            self.layout,
+            self.identity,
+            is_reorderable=True,
+            separates_outputs=bool(layout),
+        )
+        self._cache = cache
+        self._kernels: dict[object, Callable[..., Any]] = {}
+        self._loops: dict[object, Decorated] = {}
+        self._plain_loops: dict[OperandTypes, Decorated] = {}
+        self._numpy_ufuncs: dict[object, np.ufunc] = {}
+
+    def __repr__(self) -> str:
+        return f"<tilery ufunc {self.py_func.__qualname__}>"
+
+    def decorator(self) -> Callable[[FunctionType], Picklable]:
+        make = partial(
+            Ufunc, layout=self.layout if self.signature else None, identity=self.identity
+        )
+        return partial(on_this_host, make, self.options, self._cache)
+
+    @property
+    def types(self) -> list[str]:
+        codes = ("".join(x.char for x in self._dtypes(signature)) for signature in self._declared)
+        return [f"{code[: self.nin]}->{code[self.nin :]}" for code in codes]
+
+    @property
+    def ntypes(self) -> int:
+        return len(self._declared)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        if not keywords or (len(keywords) == 1 and "out" in keywords):
+            operands, out = self._operands(args), keywords.get("out")
+            if loop := self._plain_loop(operands, out):
+                return self._run(self._kernel(ufunc_kernels.apply), loop, operands, out)
+        return self._use("__call__", args, keywords)
+
+    def explain(self, *args: Any, out: Any = None) -> Report:
+        """Report what the optimiser does with a call of these arguments, without making it."""
+        kernel = LoopKernel(ufunc_kernels.apply, self.options, cache=self._cache)
+        return kernel.explain(self, self._operands(args), out)
+
+    def reduce(self, *args: Any, **keywords: Any) -> Any:
+        """Combine the items along axes, as `np.ufunc.reduce` does."""
+        return self._use("reduce", args, keywords)
+
+    def accumulate(self, *args: Any, **keywords: Any) -> Any:
+        """Return each partial result along an axis, as `np.ufunc.accumulate` does."""
+        return self._use("accumulate", args, keywords)
+
+    def reduceat(self, *args: Any, **keywords: Any) -> Any:
+        """Combine the runs between indices, as `np.ufunc.reduceat` does."""
+        return self._use("reduceat", args, keywords)
+
+    def outer(self, *args: Any, **keywords: Any) -> Any:
+        """Apply the function to all pairs, as `np.ufunc.outer` does."""
+        return self._use("outer", args, keywords)
+
+    def at(self, *args: Any) -> Any:
+        """Update the items at indices in place, one after another, as `np.ufunc.at` does."""
+        return self._use("at", args, {})
+
+    # Which loop serves a call.
+
+    @property
+    def _declared(self) -> tuple[Signature, ...]:
+        return self.options.signatures
+
+    def _signatures_for(self, given: OperandTypes, fixed: OperandTypes) -> Sequence[Signature]:
+        """Return the signatures that a call chooses from. It has `fixed` some of their dtypes."""
+        return self._declared or [self._signature_of(given, fixed)]
+
+    def _signature_of(self, given: OperandTypes, fixed: OperandTypes) -> Signature:
+        """Return the signature that takes the operands as they are, but for the `fixed` dtypes."""
+        types = [y if x is None else x for x, y in zip(fixed, given, strict=True)]
+        if self.signature and any(x is None for x in types):
+            raise TypeError(
+                f"{self.__name__}() has no signatures, so it takes {self.nargs} arguments"
+            )
+        numbers = [_number(x) for x in types[: self.py_func.__code__.co_argcount]]
+        pairs = zip(numbers, self.layout.cores, strict=False)
+        params = tuple(Array(number, len(core)) if core else number for number, core in pairs)
+        return Signature(
+            None if self.signature or fixed[-1] is None else _number(fixed[-1]), params
+        )
+
+    def _dtypes(self, signature: Signature, weak: tuple[int, ...] = ()) -> DTypes:
+        """Return the dtypes of a loop. One whose result is not declared is compiled to find it."""
+        dtypes = loop_dtypes(signature, self.layout)
+        if self.signature or signature.result:
+            return dtypes
+        samples = [np.empty(0, dtype) for dtype in dtypes[:-1]]
+        operands = tuple(x.dtype.type().item() if n in weak else x for n, x in enumerate(samples))
+        loop = self._loop(None if weak or not self._declared else signature)
+        return (*dtypes[:-1], self._run(self._kernel(ufunc_kernels.apply), loop, operands).dtype)
+
+    def _loop(self, signature: Signature | None, layout: CoreDimensions | None = None) -> Decorated:
+        """Return the function as a ufunc that has at most one signature, and never changes."""
+        key = signature, layout
+        if key not in self._loops:
+            options = replace(self.options, signatures=(signature,) if signature else ())
+            loop = Decorated(self.py_func, options)
+            loop.layout = layout or self._traits.layout
+            self._loops.setdefault(key, loop)
+        return self._loops[key]
+
+    def _kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if function not in self._kernels:
+            self._kernels.setdefault(function, self._new_kernel(function))
+        return self._kernels[function]
+
+    def _new_kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return LoopKernel(function, self.options, cache=self._cache)
+
+    # The calls that run as one kernel.
+
+    def _operands(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        inputs = [np.asarray(x) if isinstance(x, _CONVERTED) else x for x in args[: self.nin]]
+        return (*inputs, *args[self.nin :])
+
+    def _plain_loop(self, operands: tuple[Any, ...], out: Any) -> Decorated | None:
+        """Return the loop for a call, or None if it is not on plain arrays and numbers."""
+        if out is not None:
+            operands += out if type(out) is tuple else (out,)
+        key = tuple([x.dtype if type(x) is np.ndarray else _plain_type(x) for x in operands])
+        if loop := self._plain_loops.get(key):
+            return loop
+        inputs, outputs = key[: self.nin], key[self.nin :] or (None,) * self.nout
+        is_whole = len(inputs) + len(outputs) == self.nargs and all(x is not None for x in inputs)
+        has_arrays = {isinstance(x, np.dtype) for x in outputs}
+        if not is_whole or len(has_arrays) > 1 or any(x is False or _is_exotic(x) for x in key):
+            return None
+        return self._plain_loops.setdefault(key, self._choose_loop((*inputs, *outputs)))
+
+    def _choose_loop(self, given: OperandTypes) -> Decorated:
+        if not self._declared:
+            return self._loop(None)
+        return self._loop(choose_signature(self._traits, self._declared, given))
+
+    def _plain_method(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Return the result of a method's usual form, or `NotImplemented` for any other."""
+        array, axis = inputs[0], keywords.get("axis", 0)
+        if self.signature or keywords.keys() - {"axis"} or not _is_numeric(array):
+            return NotImplemented
+        if method == "at":
+            return self._plain_at(array, inputs[1], self._operands(inputs[2:]))
+        if method == "outer" and not keywords and _is_numeric(inputs[1]) and self.nin == 2:
+            return self(array[(..., *[None] * inputs[1].ndim)], inputs[1])
+        if method == "reduce" and axis is None and self._reduces_in_order:
+            array, axis = array.ravel(), 0
+        is_axis = type(axis) is int and -array.ndim <= axis < array.ndim
+        if method not in REDUCTIONS or self.nin != 2 or not (is_axis and array.size):
+            return NotImplemented
+        ufunc = self._numpy_ufunc(method, inputs, {})
+        dtypes = ufunc.resolve_dtypes((None, array.dtype, None), reduction=True, casting="unsafe")
+        if len(set(dtypes)) > 1 or not all(map(_is_vector_of_indices, inputs[1:])):
+            return NotImplemented
+        loop = self._loop(Signature(Number(dtypes[0]), (Number(dtypes[0]),) * 2))
+        rows = np.moveaxis(array, axis, 0).astype(dtypes[0], copy=False)
+        initial = None if self._reduces_in_order else self.identity
+        rest = (initial,) if method == "reduce" else inputs[1:]
+        result = self._run(self._kernel(getattr(ufunc_kernels, method)), loop, rows, *rest)
+        is_done = method == "reduce" or result is NotImplemented
+        return result if is_done else np.moveaxis(result, 0, axis)
+
+    def _plain_at(self, array: Any, indices: Any, others: tuple[Any, ...]) -> Any:
+        is_usual = array.ndim == 1 and array.flags.writeable and _is_vector_of_indices(indices)
+        others = tuple(np.asarray(x) if type(x) in PYTHON_SCALARS else x for x in others)
+        fits = (_is_numeric(x) and x.shape in ((), np.shape(indices)) for x in others)
+        if not (is_usual and all(fits) and (loop := self._plain_loop((array, *others), None))):
+            return NotImplemented
+        return self._run(self._kernel(ufunc_kernels.at), loop, array, indices, others)
+
+    # The calls that NumPy makes.
+
+    def _use(self, method: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        __tracebackhide__ = True
+        inputs, keywords = normalised(self, method, args, keywords)
+        if owners := overriders(inputs, keywords):
+            return call_overriders(owners, self._shown(), method, inputs, keywords)
+        if method != "__call__":
+            result = self._plain_method(method, inputs, keywords)
+            if result is not NotImplemented:
+                return result
+        if method == "reduce" and self._reduces_in_order and np.size(inputs[0]):
+            keywords = keywords if "where" in keywords else {"initial": None, **keywords}
+        ufunc = self._numpy_ufunc(method, inputs, keywords)
+        return self._run(partial(getattr(ufunc, method), **keywords), *inputs)
+
+    def _shown(self) -> Any:
+        """Return what an operand's `__array_ufunc__` is given."""
+        return Renamed(self)
+
+    def _numpy_ufunc(
+        self, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
+    ) -> np.ufunc:
+        """Return a real ufunc that has a loop for the call, if one is declared or can be made."""
+        read_only = tuple(n for n, x in enumerate(inputs) if self.signature and _is_read_only(x))
+        if self._is_closed:
+            return self._ufunc_of(self._declared, (), read_only)
+        given, fixed = self._operand_types(method, inputs, keywords)
+        signatures = self._signatures_for(given, fixed)
+        if method in REDUCTIONS and fixed[-1] is None and not self._declared and self.nin == 2:
+            result = self._dtypes(signatures[0])[-1]  # The totals are an input too.
+            signatures = self._signatures_for(given, (result,) * 3)
+        weak = tuple(n for n in range(self.nin) if fixed[n] is None and isinstance(given[n], type))
+        is_weak = not (self._declared or self.signature) and len(weak) < self.nin
+        return self._ufunc_of(tuple(signatures), weak if is_weak else (), read_only)
+
+    @property
+    def _is_closed(self) -> bool:
+        """Whether no call can add a loop."""
+        return bool(self._declared)
+
+    def _operand_types(
+        self, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[OperandTypes, OperandTypes]:
+        """Return the types of a call's operands, and the dtypes that its keywords ask for."""
+        outputs = keywords.get("out")
+        outputs = outputs if isinstance(outputs, tuple) else ()
+        if method != "__call__":
+            chosen = {"outer": inputs, "at": inputs[::2]}.get(method, inputs[:1] * 2)
+            inputs = [np.asarray(x) for x in chosen]
+        given = (*map(_any_type, inputs), *[None] * self.nin)[: self.nin]
+        given += (*map(_any_type, outputs), *[None] * self.nout)[: self.nout]
+        asked: Any = keywords.get("signature", keywords.get("sig", ()))
+        asked = asked.replace("->", "") if isinstance(asked, str) else asked
+        if (dtype := keywords.get("dtype")) is not None:
+            # As for most of NumPy's own, the inputs are cast to it too, unless it is the result's.
+            inner = None if np.dtype(dtype) == bool and method not in REDUCTIONS else dtype
+            asked = [inner] * self.nin + [dtype] * self.nout
+        elif method in REDUCTIONS and given[-1] is not None:
+            asked = [np.result_type(given[0], given[-1])] * self.nargs
+        asked = asked if len(asked) == self.nargs else [None] * self.nargs
+        return given, tuple(map(_asked_dtype, asked))
+
+    def _ufunc_of(
+        self, signatures: tuple[Signature, ...], weak: tuple[int, ...], read_only: tuple[int, ...]
+    ) -> np.ufunc:
+        key = signatures, weak, read_only
+        if not (ufunc := self._numpy_ufuncs.get(key)):
+            plain, kernel = self._traits.layout, self._kernel(ufunc_kernels.apply)
+            layout = InnerLayout(plain.inputs, plain.outputs, plain.is_elementwise, weak)
+            loops = [
+                (self._dtypes(x, weak), partial(self._run, kernel, self._loop(x, layout)))
+                for x in signatures
+            ]
+            ufunc = self._numpy_ufuncs[key] = make_ufunc(library(), self._traits, loops, read_only)
+        return ufunc
+
+    def _run(self, function: Callable[..., Any], *args: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return function(*args)
+        except CompileError as error:
+            raise self._refusal(error) from None
+        except SystemError as error:  # Not all of NumPy's methods look for a loop's exception.
+            raise error.__cause__ or error from None
+
+    def _refusal(self, error: CompileError) -> CompileError:
+        """Return the error at the user's own lines."""
+        code = self.py_func.__code__
+        loc = _users(error.loc) or Location(code.co_filename, code.co_firstlineno)
+        return type(error)(error.message, loc, error.hint)
+
+
+def _users(loc: Location | None) -> Location | None:
+    if not loc or loc.file == ufunc_kernels.__file__:
+        return None
+    return replace(loc, caller=_users(loc.caller))
+
+
+def _plain_type(value: Any) -> Any:
+    """Return the type of an operand, or False if a kernel cannot take the value."""
+    if type(value) in _PLAIN or isinstance(value, OnDevice):
+        return _any_type(without_device(value))
+    return False
+
+
+def _any_type(value: Any) -> Any:
+    if value is None or type(value) in _WEAK:
+        return None if value is None else type(value)
+    return np.asarray(value).dtype
+
+
+def _asked_dtype(asked: Any) -> np.dtype[Any] | None:
+    is_class = isinstance(asked, type) and issubclass(asked, np.dtype)
+    return None if asked is None else np.dtype(asked.type if is_class else asked)
+
+
+def _is_exotic(type_: Any) -> bool:
+    return isinstance(type_, np.dtype) and type_.type not in NUMPY_SCALARS
+
+
+def _number(type_: Any) -> Number:
+    dtype = np.dtype(type_)
+    if _is_exotic(dtype):
+        raise TypeError(f"cannot compute with an array of {dtype}; use astype")
+    return Number(dtype.newbyteorder("="))
+
+
+def _is_numeric(value: Any) -> bool:
+    return type(value) is np.ndarray and not _is_exotic(value.dtype)
+
+
+def _is_vector_of_indices(value: Any) -> bool:
+    return type(value) is np.ndarray and value.ndim == 1 and value.dtype == np.intp
+
+
+def _is_read_only(value: Any) -> bool:
+    return type(value) not in PYTHON_SCALARS and not np.asarray(value).flags.writeable

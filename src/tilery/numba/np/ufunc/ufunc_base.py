@@ -1,0 +1,150 @@
+"""What Numba's two kinds of ufunc share: a list of loops that grows until it is frozen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.decorated import Decorated, OpenLayout
+from tilery.api.pickling import Picklable
+from tilery.api.ufunc_kernels import LoopKernel
+from tilery.api.ufunc_objects import Ufunc
+from tilery.errors import CompileError
+from tilery.numba.core.errors import as_numba_error
+from tilery.numba.core.options import options_of
+from tilery.numba.core.sigutils import read_signature
+from tilery.runtime.cache.kernels import RECEIVED
+from tilery.runtime.numpy_ufuncs import OperandTypes, choose_signature, loop_dtypes
+from tilery.types import CoreDimensions, Signature, signatures_of
+
+
+class UfuncBase(Ufunc):
+    """A loop is compiled when a call first needs it."""
+
+    _reduces_in_order = False
+
+    def __init__(
+        self,
+        py_func: Any,
+        layout: CoreDimensions | None,
+        identity: Any,
+        cache: bool,
+        targetoptions: Mapping[str, Any] | None,
+    ) -> None:
+        function = py_func.py_func if isinstance(py_func, Decorated) else py_func
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"The decorated object is not a function (got type {type(function)}).")
+        if identity not in (None, 0, 1, "reorderable"):
+            raise ValueError(f"Invalid identity value {identity!r}")
+        given = dict(targetoptions or {})
+        if (target := given.get("target", "cpu")) not in ("cpu", "parallel"):
+            raise ValueError(f"Unsupported target: {target}")
+        # Only Python's rules raise for a division by zero.
+        model = "python" if given.get("forceobj") else "numpy"
+        options = options_of({**given, "target": "cpu", "error_model": model})
+        super().__init__(function, options, cache=cache, layout=layout, identity=identity)
+        self.targetoptions, self._given_identity = given, identity
+        self.reorderable = identity is not None
+        self._traits = replace(
+            self._traits,
+            name=self.__name__,
+            is_reorderable=self.reorderable,
+            prefers_exact=bool(layout) or target == "parallel",
+            separates_outputs=False,
+        )
+        self.layout = OpenLayout(**vars(self.layout))
+        self._is_frozen = False
+        self._signatures: tuple[Signature, ...] = ()
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        """A real ufunc that has the loops so far."""
+        traits = self._traits
+        read_only = (n for n in range(self.nin) if self.nout and n not in traits.written_inputs)
+        return self._ufunc_of(self._signatures, (), tuple(read_only) if self.signature else ())
+
+    def add(self, sig: object) -> None:
+        """Add a loop for a signature."""
+        if self._is_frozen and not self.signature:
+            raise RuntimeError(f"compilation disabled for {self}")
+        (signature,) = signatures_of(read_signature(sig))
+        self._add(signature)
+        self.options = replace(self.options, signatures=(*self.options.signatures, signature))
+
+    def build_ufunc(self) -> UfuncBase:
+        return self
+
+    def disable_compile(self) -> None:
+        """Make all later calls take one of the loops so far."""
+        if not self._signatures:
+            raise AssertionError("a ufunc with no loops could take no call")
+        self._is_frozen, self.layout = True, self._traits.layout
+        self.options = replace(self.options, signatures=self._signatures)
+
+    def decorator(self) -> Callable[[FunctionType], Picklable]:
+        keywords = {"identity": self._given_identity, "targetoptions": self.targetoptions}
+        make = partial(self._constructor(), cache=self._cache, **keywords)
+        return partial(_received, make, self.options.signatures, self._signatures, self._is_frozen)
+
+    def _constructor(self) -> Callable[..., UfuncBase]:
+        return type(self)
+
+    def _add(self, signature: Signature) -> None:
+        loop_dtypes(signature, self.layout)
+        if self.targetoptions.get("forceobj") and not (self.signature or signature.result):
+            raise TypeError("return type must be specified for object mode")
+        if signature not in self._signatures:
+            self._signatures += (signature,)
+            self._plain_loops.clear()
+
+    @property
+    def _declared(self) -> tuple[Signature, ...]:
+        return self._signatures
+
+    @property
+    def _is_closed(self) -> bool:
+        return self._is_frozen
+
+    def _signatures_for(self, given: OperandTypes, fixed: OperandTypes) -> Sequence[Signature]:
+        if not (self._is_frozen or self._has_loop(given, fixed)):
+            self._add(self._signature_of(given, fixed))
+        return self._signatures
+
+    def _has_loop(self, given: OperandTypes, fixed: OperandTypes) -> bool:
+        """Return whether a call can do without a new loop."""
+        raise NotImplementedError
+
+    def _choose_loop(self, given: OperandTypes) -> Decorated:
+        signatures = self._signatures_for(given, (None,) * self.nargs)
+        return self._loop(choose_signature(self._traits, signatures, given))
+
+    def _new_kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        kernel = LoopKernel(function, self.options, cache=self._cache)
+        return kernel._interpret if self.targetoptions.get("forceobj") else kernel
+
+    def _shown(self) -> Any:
+        return self
+
+    def _refusal(self, error: CompileError) -> CompileError:
+        return as_numba_error(super()._refusal(error))
+
+
+def _received(
+    make: Callable[[FunctionType], UfuncBase],
+    declared: tuple[Signature, ...],
+    signatures: tuple[Signature, ...],
+    is_frozen: bool,
+    function: FunctionType,
+) -> UfuncBase:
+    """Decorate a function that came from another process."""
+    RECEIVED.add(function)
+    ufunc = make(function)
+    ufunc._signatures, ufunc.options = signatures, replace(ufunc.options, signatures=declared)
+    if is_frozen:
+        ufunc.disable_compile()
+    return ufunc
