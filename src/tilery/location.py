@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
@@ -54,3 +54,10 @@ class Location:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+def users_part(loc: Location | None) -> Location | None:
+    """Return a location without the kernel of Tilery's own that has called the user's function."""
+    if not loc or (is_ours(loc.file) and not loc.caller):
+        return None
+    return replace(loc, caller=users_part(loc.caller))

@@ -17,8 +17,7 @@ from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.options import Options
 from tilery.types import Declared, Signature
 
-# The last promotes as NEP 50 does.
-Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]
+Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
 _NEAREST_FIRST: tuple[Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
 _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
@@ -35,7 +34,6 @@ def interpreted(function: Callable[..., Any], options: Options) -> Callable[...,
 def with_signatures(
     function: Callable[..., Any],
     signatures: Sequence[Signature],
-    castings: Sequence[Casting] = _NEAREST_FIRST,
 ) -> Callable[..., Any]:
     """Return the function, with its arguments and result converted to the nearest signature.
 
@@ -51,7 +49,9 @@ def with_signatures(
         bound = parameters.bind(*args, **keywords)
         bound.apply_defaults()
         values = list(bound.arguments.values())
-        fitting = (s for cast in castings for s in signatures if _all_fit(values, s.params, cast))
+        fitting = (
+            s for cast in _NEAREST_FIRST for s in signatures if _all_fit(values, s.params, cast)
+        )
         if not (signature := next(fitting, None)):
             return function(*args, **keywords)
         converted = map(_convert, signature.params, values)
@@ -74,8 +74,6 @@ def _all_fit(values: Sequence[object], expected: Sequence[Declared], casting: Ca
 def _fits(value: Any, type_: Declared, casting: Casting) -> bool:
     match type_:
         case types.Number(dtype) if (own := _dtype_of_number(value)) is not None:
-            if casting == "ufunc":
-                return bool(np.result_type(type(value)(), dtype) == dtype)
             loses_a_part = own.kind == "c" and dtype.kind != "c"
             return np.can_cast(own, dtype, casting) and not loses_a_part
         case types.Array(item, ndim) if isinstance(value, np.ndarray):

@@ -13,6 +13,24 @@ from tilery.api.interpreted_ufuncs import apply_in_python
 from tilery.api.kernel import Kernel
 from tilery.dialect import PYTHON
 from tilery.options import Options
+from tilery.types import CoreDimensions
+
+
+class Loop(Decorated):
+    """A ufunc that has at most one signature, and never changes."""
+
+    identity = None
+
+    def __init__(
+        self, function: Any, options: Options, layout: CoreDimensions, kernel: Callable[..., Any]
+    ) -> None:
+        super().__init__(function, options)
+        self.layout, self._compiled = layout, partial(kernel, self)
+
+    def __call__(self, *operands: Any, out: Any = None) -> Any:
+        """Apply it in the interpreter."""
+        __tracebackhide__ = True
+        return apply_in_python(self, self._compiled, *operands, out=out)
 
 
 def apply(loop: Any, operands: Any, out: Any = None) -> Any:
@@ -47,8 +65,4 @@ class LoopKernel(Kernel):
 
     def _interpret(self, /, *args: Any, **keywords: object) -> Any:
         __tracebackhide__ = True
-        if self.py_func is not apply:
-            return NotImplemented
-        loop: Decorated = args[0]
-        function = partial(apply_in_python, loop, partial(self, loop))
-        return interpreted(apply, self.options)(function, *args[1:])
+        return interpreted(apply, self.options)(*args) if self.py_func is apply else NotImplemented

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilery.abi.decorated import Decorated, InnerLayout
+from tilery.abi.decorated import InnerLayout
 from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.device_arrays import OnDevice, without_device
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
@@ -22,10 +22,10 @@ from tilery.api import ufunc_kernels
 from tilery.api.kernel import on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import library
-from tilery.api.ufunc_kernels import LoopKernel
+from tilery.api.ufunc_kernels import Loop, LoopKernel
 from tilery.api.ufunc_overrides import REDUCTIONS, Renamed, call_overriders, normalised, overriders
 from tilery.errors import CompileError
-from tilery.location import Location
+from tilery.location import Location, users_part
 from tilery.options import Options
 from tilery.runtime.numpy_ufuncs import (
     DTypes,
@@ -71,21 +71,15 @@ class Ufunc(Picklable):
             loop_dtypes(signature, self.layout)
         # These have the names that NumPy gives them.
         self.nin, self.nout = len(self.layout.inputs), len(self.layout.outputs)
-        self.nargs, self.signature = self.nin + self.nout, layout and str(layout)
-        self.identity = (
-            None if isinstance(identity, str) and identity == "reorderable" else identity
-        )
+        self.nargs, self.signature = self.nin + self.nout, str(layout) if layout else None
+        self.identity = None if identity == "reorderable" else identity
         self._traits = UfuncTraits(
-            Renamed(self).__name__,
-            self.layout,
-            self.identity,
-            is_reorderable=True,
-            separates_outputs=bool(layout),
+            Renamed(self).__name__, self.layout, self.identity, is_reorderable=True
         )
         self._cache = cache
         self._kernels: dict[object, Callable[..., Any]] = {}
-        self._loops: dict[object, Decorated] = {}
-        self._plain_loops: dict[OperandTypes, Decorated] = {}
+        self._loops: dict[object, Loop] = {}
+        self._plain_loops: dict[OperandTypes, Loop] = {}
         self._numpy_ufuncs: dict[object, np.ufunc] = {}
 
     def __repr__(self) -> str:
@@ -153,9 +147,7 @@ class Ufunc(Picklable):
         """Return the signature that takes the operands as they are, but for the `fixed` dtypes."""
         types = [y if x is None else x for x, y in zip(fixed, given, strict=True)]
         if self.signature and any(x is None for x in types):
-            raise TypeError(
-                f"{self.__name__}() has no signatures, so it takes {self.nargs} arguments"
-            )
+            raise TypeError(f"{self.__name__}() takes {self.nargs} arguments, outputs included")
         numbers = [_number(x) for x in types[: self.py_func.__code__.co_argcount]]
         pairs = zip(numbers, self.layout.cores, strict=False)
         params = tuple(Array(number, len(core)) if core else number for number, core in pairs)
@@ -173,15 +165,15 @@ class Ufunc(Picklable):
         loop = self._loop(None if weak or not self._declared else signature)
         return (*dtypes[:-1], self._run(self._kernel(ufunc_kernels.apply), loop, operands).dtype)
 
-    def _loop(self, signature: Signature | None, layout: CoreDimensions | None = None) -> Decorated:
-        """Return the function as a ufunc that has at most one signature, and never changes."""
+    def _loop(self, signature: Signature | None, layout: CoreDimensions | None = None) -> Loop:
         key = signature, layout
         if key not in self._loops:
             options = replace(self.options, signatures=(signature,) if signature else ())
-            loop = Decorated(self.py_func, options)
-            loop.layout = layout or self._traits.layout
-            self._loops.setdefault(key, loop)
+            self._loops.setdefault(key, self._new_loop(options, layout or self._traits.layout))
         return self._loops[key]
+
+    def _new_loop(self, options: Options, layout: CoreDimensions) -> Loop:
+        return Loop(self.py_func, options, layout, self._kernel(ufunc_kernels.apply))
 
     def _kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if function not in self._kernels:
@@ -197,7 +189,7 @@ class Ufunc(Picklable):
         inputs = [np.asarray(x) if isinstance(x, _CONVERTED) else x for x in args[: self.nin]]
         return (*inputs, *args[self.nin :])
 
-    def _plain_loop(self, operands: tuple[Any, ...], out: Any) -> Decorated | None:
+    def _plain_loop(self, operands: tuple[Any, ...], out: Any) -> Loop | None:
         """Return the loop for a call, or None if it is not on plain arrays and numbers."""
         if out is not None:
             operands += out if type(out) is tuple else (out,)
@@ -211,7 +203,7 @@ class Ufunc(Picklable):
             return None
         return self._plain_loops.setdefault(key, self._choose_loop((*inputs, *outputs)))
 
-    def _choose_loop(self, given: OperandTypes) -> Decorated:
+    def _choose_loop(self, given: OperandTypes) -> Loop:
         if not self._declared:
             return self._loop(None)
         return self._loop(choose_signature(self._traits, self._declared, given))
@@ -298,7 +290,7 @@ class Ufunc(Picklable):
         outputs = keywords.get("out")
         outputs = outputs if isinstance(outputs, tuple) else ()
         if method != "__call__":
-            chosen = {"outer": inputs, "at": inputs[::2]}.get(method, inputs[:1] * 2)
+            chosen = {"outer": inputs, "at": inputs[::2]}.get(method, [inputs[0]] * 2)
             inputs = [np.asarray(x) for x in chosen]
         given = (*map(_any_type, inputs), *[None] * self.nin)[: self.nin]
         given += (*map(_any_type, outputs), *[None] * self.nout)[: self.nout]
@@ -339,14 +331,8 @@ class Ufunc(Picklable):
     def _refusal(self, error: CompileError) -> CompileError:
         """Return the error at the user's own lines."""
         code = self.py_func.__code__
-        loc = _users(error.loc) or Location(code.co_filename, code.co_firstlineno)
+        loc = users_part(error.loc) or Location(code.co_filename, code.co_firstlineno)
         return type(error)(error.message, loc, error.hint)
-
-
-def _users(loc: Location | None) -> Location | None:
-    if not loc or loc.file == ufunc_kernels.__file__:
-        return None
-    return replace(loc, caller=_users(loc.caller))
 
 
 def _plain_type(value: Any) -> Any:

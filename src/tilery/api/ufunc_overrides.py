@@ -51,7 +51,7 @@ def overriders(inputs: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
     out = keywords.get("out")
     found: list[Any] = []
     for x in (*inputs, *(out if isinstance(out, tuple) else ()), keywords.get("where")):
-        cls = type(x)
+        cls: Any = type(x)
         if getattr(cls, "__array_ufunc__", _DEFAULT) is _DEFAULT or cls in map(type, found):
             continue
         if cls.__array_ufunc__ is None:

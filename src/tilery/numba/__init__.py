@@ -11,6 +11,7 @@ from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.installation import VERSION, install
 from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.np.ufunc import guvectorize, vectorize
+from tilery.numba.stencils.stencil import stencil
 from tilery.numba.submodules import on_demand
 from tilery.numba.threads import *
 
@@ -23,6 +24,7 @@ __all__ = [
     "jit",
     "jit_module",
     "njit",
+    "stencil",
     "typeof",
     "types",
     "vectorize",

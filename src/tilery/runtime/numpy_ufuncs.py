@@ -26,8 +26,9 @@ OperandTypes = tuple[Any, ...]
 
 _GETFPERR, _NEW_UFUNC = 28, 42  # These are positions in NumPy's table of functions.
 _NO_IDENTITY, _REORDERABLE, _IDENTITY_VALUE = -1, -2, -3
-# An input is cast back if it was cast. An output is copied if it overlaps an input in any way.
-_WRITTEN_INPUT, _SEPARATE_OUTPUT = 0x00810000, 0x0B940000
+# These flags of `NpyIter` say that an operand is read and written, through a copy if it must be
+# cast or overlaps another. An output is also allocated, aligned, never broadcast, and no subclass.
+_UPDATED, _OUTPUT = 0x00810000, 0x0B100000
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class UfuncTraits:
     is_reorderable: bool = False  # It can reduce several axes at once.
     prefers_exact: bool = False  # A loop that needs no cast goes ahead of those before it.
     written_inputs: tuple[int, ...] = ()
-    separates_outputs: bool = False  # Even an output that is an input is written apart from it.
 
 
 def loop_dtypes(signature: Signature, layout: CoreDimensions) -> DTypes:
@@ -154,7 +154,7 @@ def _new_ufunc(
     if not gc.is_tracked(ufunc):
         python_api("PyObject_GC_Track", None, ctypes.py_object)(ufunc)
     for position in traits.written_inputs:
-        fields.op_flags[position] = _WRITTEN_INPUT
-    for position in range(ufunc.nin, ufunc.nargs) if traits.separates_outputs else ():
-        fields.op_flags[position] = _SEPARATE_OUTPUT
+        fields.op_flags[position] = _UPDATED
+    for position in range(ufunc.nin, ufunc.nargs) if ufunc.signature else ():
+        fields.op_flags[position] = _UPDATED | _OUTPUT
     return ufunc

@@ -19,8 +19,7 @@ from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives
 from tilery.frontend.objects.array import Array
 from tilery.types import Declared, Signature
 
-# The last promotes as NEP 50 does.
-_Casting = Literal["equiv", "safe", "same_kind", "unsafe", "ufunc"]
+_Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
 _NEAREST_FIRST: tuple[_Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
 _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
@@ -30,7 +29,6 @@ def apply_signatures(
     name: str,
     signatures: Sequence[Signature],
     arguments: dict[str, Value],
-    castings: Sequence[_Casting] = _NEAREST_FIRST,
     *,
     dialect: Dialect = PYTHON,
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
@@ -40,7 +38,9 @@ def apply_signatures(
     if own := rules_of(dialect).apply_signatures(b, name, signatures, arguments):
         return own
     values = list(arguments.values())
-    fitting = (s for casting in castings for s in signatures if _all_fit(values, s.params, casting))
+    fitting = (
+        s for casting in _NEAREST_FIRST for s in signatures if _all_fit(values, s.params, casting)
+    )
     if not (signature := next(fitting, None)):
         given = ", ".join(value.describe() for value in values)
         b.fail(TypeError, f"{name}({given}) matches none of {', '.join(map(str, signatures))}")
@@ -67,8 +67,6 @@ def _fits(value: Value, type_: Declared, casting: _Casting) -> bool:
         case [_, _, *_] as cases, _:
             return all(_fits(case, type_, casting) for case in cases)
         case [Scalar() as number], types.Number(dtype):
-            if casting == "ufunc":
-                return bool(np.result_type(number.cls(), dtype) == dtype)
             loses_a_part = number.is_complex and dtype.kind != "c"
             return np.can_cast(number.dtype, dtype, casting) and not loses_a_part
         case [Array() as array], types.Array(item, ndim):

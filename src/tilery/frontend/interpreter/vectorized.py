@@ -101,7 +101,7 @@ def _signature(
         return None
     if signature := b.rules.ufunc_signature(ufunc.signatures, layout, dtypes):
         return signature
-    given = [_WEAK.get(x.dtype.kind, x.dtype) if x.python else x.dtype for x in kinds]
+    given: list[object] = [_WEAK.get(x.dtype.kind, x.dtype) if x.python else x.dtype for x in kinds]
     given += [None] * (len(layout.cores) - len(given))
     try:
         return choose_signature(UfuncTraits(ufunc.name, layout), ufunc.signatures, tuple(given))

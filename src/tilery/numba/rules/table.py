@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
-from collections.abc import Sequence
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.rules import Rules
 from tilery.frontend.core.values import Value
 from tilery.numba.core.casting import DType
 from tilery.numba.core.errors import FOUND_AT_RUN_TIME
+from tilery.numba.np.ufunc.matching import first_match
 from tilery.numba.rules import (
     conversions,
     extensions,
@@ -22,8 +22,6 @@ from tilery.numba.rules import (
     variables,
 )
 from tilery.numba.rules.signatures import apply_signatures
-from tilery.numba.np.ufunc.matching import first_match
-from tilery.numba.rules import conversions, literals, results, variables
 from tilery.types import CoreDimensions, Signature
 
 
@@ -41,6 +39,7 @@ class NumbaRules(Rules):
 
     def failure(self, exception: type[BaseException]) -> type[BaseException]:
         return FOUND_AT_RUN_TIME.get(exception, exception)
+
     def ufunc_signature(
         self, signatures: Sequence[Signature], layout: CoreDimensions, dtypes: tuple[DType, ...]
     ) -> Signature | None:

@@ -70,7 +70,7 @@ def reduce(
     source = as_array(b, array)
     if isinstance(axis, Tuple):
         source, axis = as_array(b, call(b, _merged, source, axis)), _FIRST_AXIS
-    identity = query(b, getattr, ufunc.value, "identity", None)
+    identity = query(b, getattr, ufunc.value, "identity")
     return call(b, _reduced, ufunc, source, axis, dtype, initial, identity)
 
 
@@ -104,8 +104,9 @@ def _segments(ufunc: Any, array: Any, indices: Any, axis: Any, dtype: Any, out: 
     for start in starts:
         if not 0 <= start < len(rows):
             raise IndexError(f"index {start} out-of-bounds in reduceat [0, {len(rows)})")
-    totals = rows[starts]
+    totals = np.empty_like(rows, shape=(len(starts), *rows.shape[1:]))
     for k in range(len(starts)):
+        totals[k] = rows[starts[k]]
         stop = starts[k + 1] if k + 1 < len(starts) else np.intp(len(rows))
         _fold(ufunc, totals[k, ...], rows[starts[k] + 1 : stop])
     if out is None:

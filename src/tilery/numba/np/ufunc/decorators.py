@@ -18,7 +18,7 @@ def vectorize(ftylist_or_function: Any = (), **options: Any) -> Any:
     Without signatures, each call that fits none of the loops so far adds one.
     """
     own = {name: options.pop(name) for name in ("identity", "cache") if name in options}
-    make = partial(DUFunc, targetoptions=options, **own)
+    make: Any = partial(DUFunc, targetoptions=options, **own)
     is_function = callable(ftylist_or_function) and not is_signature(ftylist_or_function)
     return make(ftylist_or_function) if is_function else _decorator(make, ftylist_or_function)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.decorated import Decorated
+from tilery.api.ufunc_kernels import Loop
 from tilery.api.ufuncs import read_layout
 from tilery.numba.np.ufunc.matching import first_match
 from tilery.numba.np.ufunc.ufunc_base import UfuncBase
@@ -49,7 +49,7 @@ class GUFunc(UfuncBase):
     def _constructor(self) -> Callable[..., UfuncBase]:
         return partial(
             GUFunc,
-            signature=self.signature,
+            signature=str(self.signature),
             is_dynamic=self.is_dynamic,
             writable_args=self._traits.written_inputs,
         )
@@ -64,14 +64,12 @@ class GUFunc(UfuncBase):
         dtypes = tuple(map(np.dtype, given))
         return self._is_closed or bool(first_match(self._signatures, self.layout, dtypes))
 
-    def _plain_loop(self, operands: tuple[Any, ...], out: Any) -> Decorated | None:
+    def _plain_loop(self, operands: tuple[Any, ...], out: Any) -> Loop | None:
         """Leave most calls to NumPy, since one inner loop serves operands of any rank."""
         arrays = [x for x in (*operands, *(out if type(out) is tuple else [out])) if x is not None]
         pairs = zip(arrays, self.layout.cores, strict=False)
         stacks = (x.shape[: x.ndim - len(core)] for x, core in pairs if type(x) is np.ndarray)
-        if not any(len(x) > 1 and math.prod(x) >= _MANY_BLOCKS for x in stacks):
+        has_many = any(len(x) > 1 and math.prod(x) >= _MANY_BLOCKS for x in stacks)
+        if self._traits.written_inputs or not has_many:
             return None
-        inputs, outputs = arrays[: self.nin], arrays[self.nin :]
-        if self._traits.written_inputs or not (loop := super()._plain_loop(operands, out)):
-            return None
-        return None if any(np.may_share_memory(x, y) for x in inputs for y in outputs) else loop
+        return super()._plain_loop(operands, out)

@@ -12,12 +12,13 @@ import numpy as np
 
 from tilery.abi.decorated import Decorated, OpenLayout
 from tilery.api.pickling import Picklable
-from tilery.api.ufunc_kernels import LoopKernel
+from tilery.api.ufunc_kernels import Loop, LoopKernel
 from tilery.api.ufunc_objects import Ufunc
 from tilery.errors import CompileError
 from tilery.numba.core.errors import as_numba_error
 from tilery.numba.core.options import options_of
 from tilery.numba.core.sigutils import read_signature
+from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.numpy_ufuncs import OperandTypes, choose_signature, loop_dtypes
 from tilery.types import CoreDimensions, Signature, signatures_of
@@ -55,7 +56,6 @@ class UfuncBase(Ufunc):
             name=self.__name__,
             is_reorderable=self.reorderable,
             prefers_exact=bool(layout) or target == "parallel",
-            separates_outputs=False,
         )
         self.layout = OpenLayout(**vars(self.layout))
         self._is_frozen = False
@@ -119,7 +119,7 @@ class UfuncBase(Ufunc):
         """Return whether a call can do without a new loop."""
         raise NotImplementedError
 
-    def _choose_loop(self, given: OperandTypes) -> Decorated:
+    def _choose_loop(self, given: OperandTypes) -> Loop:
         signatures = self._signatures_for(given, (None,) * self.nargs)
         return self._loop(choose_signature(self._traits, signatures, given))
 
@@ -127,11 +127,22 @@ class UfuncBase(Ufunc):
         kernel = LoopKernel(function, self.options, cache=self._cache)
         return kernel._interpret if self.targetoptions.get("forceobj") else kernel
 
+    def _new_loop(self, options: Options, layout: CoreDimensions) -> Loop:
+        loop = super()._new_loop(options, layout)
+        if self.targetoptions.get("forceobj"):
+            function = self.py_func
+            loop.py_func = lambda *args: function(*map(_as_object, args))  # type: ignore[assignment]
+        return loop
+
     def _shown(self) -> Any:
         return self
 
     def _refusal(self, error: CompileError) -> CompileError:
         return as_numba_error(super()._refusal(error))
+
+
+def _as_object(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _received(

@@ -1,0 +1,5 @@
+"""Numba's `stencil`."""
+
+from tilery.numba.submodules import on_demand
+
+__getattr__ = on_demand(__name__)
