@@ -17,7 +17,13 @@ from tilery.abi.decorated import Decorated
 _FIXED_PACKAGES = {"builtins", "cmath", "math", "numpy", "operator", "sys", "tilery"}
 FIXED_CLASSES: set[type] = set()  # These are the classes that records model.
 _PROPERTIES = (property, enum_property, DynamicClassAttribute)
-_LIBRARY_PACKAGES = ("tilery.frontend.", "tilery.abi.models.", "tilery.numba.rules.")
+_LIBRARY_PACKAGES = (
+    "tilery.frontend.",
+    "tilery.abi.models.",
+    "tilery.numba.rules.",
+    "tilery.numba.np.extensions",
+    "tilery.numba.cpython.unsafe.",
+)
 _HARMLESS = {
     *("__new__", "__repr__", "__str__", "__format__", "__hash__", "__getnewargs__"),
     *("__replace__", "__annotate_func__"),

@@ -29,6 +29,8 @@ class Rules:
     has_wide_ints = True  # An int may have more than 64 bits within an expression.
     separates_ufunc_operands = True  # A generalised ufunc copies an input that an output overlaps.
     unifier: Unifier | None = None  # Without one, numbers keep their types where paths meet.
+    # An operator on arrays is a ufunc, which may write over a large temporary.
+    has_numpys_operators = True
 
     def __init__(self) -> None:
         self._functions: dict[object, list[Rule]] = {}
@@ -100,6 +102,9 @@ class Rules:
 
     def finish(self, b: Any) -> None:
         """Capture what the whole attempt has assumed."""
+
+    def end_expression(self, b: Any, value: Value) -> None:
+        """Take note of the value of an expression, which is at the builder's location."""
 
 
 RULES = Rules()

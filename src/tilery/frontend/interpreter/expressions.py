@@ -147,6 +147,7 @@ def evaluate_operand(frame: Frame, node: ast.expr) -> Value:
     outer, mark = frame.b.loc, frame.b.mark()
     frame.move_to(node)
     value = _with_text(frame, node, _settled(frame, node, _evaluate(frame, node), mark))
+    frame.b.rules.end_expression(frame.b, value)
     frame.b.loc = outer
     return value
 
@@ -374,7 +375,8 @@ def _operated(
     def usual(*given: Value) -> Value:
         return _settled(frame, node, apply(b, function, *given), mark)
 
-    if may_reuse(function, operands, marks) and not is_only_stored(frame, node):
+    may_show = b.rules.has_numpys_operators and may_reuse(function, operands, marks)
+    if may_show and not is_only_stored(frame, node):
         return reusing(b, function, operands, marks, usual)
     return usual(*operands)
 

@@ -71,7 +71,8 @@ class _Update:
         if not is_inexact and any(isinstance(node, ast.Pow | ast.Call) for node in nodes):
             return False  # A negative power of an integer fails.
         if isinstance(stmt, ast.AugAssign):
-            return not isinstance(stmt.op, ast.Pow | ast.MatMult)
+            is_ufunc = self._frame.b.rules.has_numpys_operators
+            return is_ufunc and not isinstance(stmt.op, ast.Pow | ast.MatMult)
         return bool(picks)
 
     def emit(self) -> None:

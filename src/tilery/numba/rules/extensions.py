@@ -5,6 +5,7 @@ from __future__ import annotations
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Value
 from tilery.numba.rules import fields, overloads, typed_containers
+from tilery.numba.rules.arrays import attributes
 
 
 def intercept(
@@ -18,4 +19,8 @@ def intercept(
 
 
 def attribute(b: Builder, value: Value, name: str) -> Value | None:
-    return fields.load_field(b, value, name) or overloads.overloaded_attribute(b, value, name)
+    return (
+        fields.load_field(b, value, name)
+        or overloads.overloaded_attribute(b, value, name)
+        or attributes.attribute(b, value, name)
+    )

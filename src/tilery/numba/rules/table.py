@@ -21,6 +21,7 @@ from tilery.numba.rules import (
     results,
     variables,
 )
+from tilery.numba.rules.arrays import fusion
 from tilery.numba.rules.signatures import apply_signatures
 from tilery.types import CoreDimensions, Signature
 
@@ -30,6 +31,8 @@ class NumbaRules(Rules):
 
     has_wide_ints = False
     separates_ufunc_operands = False
+
+    has_numpys_operators = False
     unifier = staticmethod(conversions.unified_kind)
 
     def apply_signatures(
@@ -70,6 +73,9 @@ class NumbaRules(Rules):
 
     def finish(self, b: Builder) -> None:
         overloads.finish(b)
+
+    def end_expression(self, b: Builder, value: Value) -> None:
+        fusion.end_expression(b, value)
 
 
 RULES = NumbaRules()

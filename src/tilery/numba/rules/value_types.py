@@ -19,12 +19,11 @@ from tilery.frontend.core.values import (
 )
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.encoded import Encoded
-from tilery.ir.expressions import Const
 from tilery.numba.core import types
-from tilery.numba.core.specimens import layout_of
 from tilery.numba.core.typeconv import unify
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.np.numpy_support import from_dtype
+from tilery.numba.rules.arrays.operands import layout_of
 
 
 @singledispatch
@@ -90,7 +89,7 @@ def _of_union(value: Union) -> types.Type:
 @type_of.register
 def _of_array(value: Array) -> types.Type:
     item = from_dtype(value.kind.dtype)
-    return types.Array(item, value.rank, _layout(value), readonly=not value.writeable)
+    return types.Array(item, value.rank, layout_of(value), readonly=not value.writeable)
 
 
 @type_of.register
@@ -98,9 +97,4 @@ def _of_encoded(value: Encoded) -> types.Type:
     item = from_dtype(value.dtype)
     if value.is_element or not isinstance(value.raw, Array):
         return item
-    return types.Array(item, value.raw.rank, _layout(value.raw), readonly=not value.raw.writeable)
-
-
-def _layout(array: Array) -> str:
-    order = array.order
-    return layout_of(order, not order or array.strides[order[-1]] == Const(array.dtype.itemsize))
+    return types.Array(item, value.raw.rank, layout_of(value.raw), readonly=not value.raw.writeable)

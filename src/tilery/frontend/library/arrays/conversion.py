@@ -92,11 +92,14 @@ def may_not_fit(b: Builder, sequence: Value, dtype: DType) -> bool:
     return len(numbers) == len(leaves) and not is_safe
 
 
+def holds_numbers(b: Builder, value: Value) -> bool:
+    """Return whether it is a nested sequence of nothing but numbers."""
+    return is_sequence(value) and all(map(is_number, _leaves(b, value)))
+
+
 def has_open_dtype(b: Builder, value: Value) -> bool:
     """Return whether it is a sequence of numbers whose array's dtype is known only at run time."""
-    if not is_sequence(value) or not all(map(is_number, _leaves(b, value))):
-        return False
-    return len(_possible_dtypes(b, value)) > 1
+    return holds_numbers(b, value) and len(_possible_dtypes(b, value)) > 1
 
 
 def _possible_dtypes(b: Builder, value: Value) -> set[DType]:

@@ -202,6 +202,12 @@ def _run(
         with b.within((name, choice)):
             return again(name, constant(choice))
 
+    def item_case(name: str, place: int, choice: int) -> Value:
+        items = list(given[name].items)
+        items[place] = constant(choice)
+        with b.within((name, place, choice)):
+            return again(name, Tuple(tuple(items)))
+
     converted: dict[str, Any] = {}
     for name, value in given.items():
         parameter = signature.parameters[name]
@@ -220,6 +226,9 @@ def _run(
             return branch(b, convert.truth(b, value), *paths)
         elif annotation == "Axes" and _varies(b, value):
             return _each_axis(b, value, next(iter(converted.values())).rank, partial(case, name))
+        elif annotation == "Axes" and (place := _varying_item(b, value)) is not None:
+            rank = next(iter(converted.values())).rank
+            return _each_axis(b, value.items[place], rank, partial(item_case, name, place))
         elif name == "order" and value == Static("A") and _takes_array_first(signature):
             is_fortran = call(b, np.isfortran, next(iter(converted.values())))
             return branch(b, convert.truth(b, is_fortran), *(partial(case, name, x) for x in "FC"))
@@ -250,6 +259,12 @@ def _varies(b: Builder, value: Value) -> bool:
     except CompileError:
         return isinstance(value, Scalar)
     return False
+
+
+def _varying_item(b: Builder, value: Value) -> int | None:
+    """Return the place of the first axis that varies, in a tuple of up to two."""
+    items = value.items if isinstance(value, Tuple) and len(value.items) <= 2 else ()
+    return next((place for place, item in enumerate(items) if _varies(b, item)), None)
 
 
 def _each_axis(b: Builder, axis: Value, rank: int, case: Callable[[int], Value]) -> Value:

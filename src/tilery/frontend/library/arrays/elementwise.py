@@ -45,7 +45,7 @@ from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.dtypes import dtype_of, supported
 from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS
-from tilery.frontend.objects.array import Array, DType
+from tilery.frontend.objects.array import Array, DType, Order, allocate
 from tilery.frontend.objects.list_storage import List
 from tilery.ir import build
 from tilery.ir.build import TRUE
@@ -64,8 +64,12 @@ def map_elements(
     operands: Sequence[Value],
     results: Sequence[DType | Array],
     where: Value = _EVERYWHERE,
+    order: Order | None = None,
 ) -> list[Array]:
-    """Apply a function to broadcast operands. Each result is an array, or a new one's dtype."""
+    """Apply a function to broadcast operands. Each result is an array, or a new one's dtype.
+
+    A new array has the `order`, or else that which NumPy gives it.
+    """
     given = [x for x in results if isinstance(x, Array)]
     arrays = [x for x in (*operands, where, *given) if isinstance(x, Array)]
     if given:
@@ -78,7 +82,13 @@ def map_elements(
     else:
         shape = broadcast_shape(b, (array.shape for array in arrays))
     selected, *readers = (reader(b, in_step_with(b, x, *given), shape) for x in (where, *operands))
-    targets = [x if isinstance(x, Array) else allocate_result(b, x, shape, arrays) for x in results]
+
+    def new(dtype: DType) -> Array:
+        return (
+            allocate(b, dtype, shape, order) if order else allocate_result(b, dtype, shape, arrays)
+        )
+
+    targets = [x if isinstance(x, Array) else new(x) for x in results]
 
     def write(at: Sequence[Any]) -> None:
         found = function(*(read(at) for read in readers))

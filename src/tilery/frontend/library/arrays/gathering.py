@@ -188,12 +188,16 @@ def _copyto(dst: NDArray, src: Operand, *, where: NDArray | None = None) -> None
 
 
 @kernel(np.fill_diagonal)
-def _fill_diagonal(a: NDArray, val: NDArray) -> None:
+def _fill_diagonal(a: NDArray, val: NDArray, wrap: Any = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and min(a.shape) != max(a.shape)):
         raise ValueError("the array must have two dimensions, or more of one length")
     values = flattened(val).astype(a.dtype)
     for i in range(min(a.shape) if len(values) else 0):
         a[(i,) * a.ndim] = values[i % len(values)]
+    if a.ndim == 2 and wrap and len(values):  # It starts again below, after a row's gap.
+        columns = a.shape[1]
+        for k in range(columns, (a.size + columns) // (columns + 1)):
+            a[k + k // columns, k % columns] = values[k % len(values)]
 
 
 @kernel(np.unravel_index)

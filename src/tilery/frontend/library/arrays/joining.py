@@ -15,7 +15,7 @@ from tilery.frontend.core.registry import call
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Scalar, Tuple, Union, Value, alternatives, constant
 from tilery.frontend.library.arrays.conversion import as_array, is_sequence, sample_item
-from tilery.frontend.library.arrays.definitions import NDArray, Out, kernel, native
+from tilery.frontend.library.arrays.definitions import Axes, NDArray, Out, kernel, native
 from tilery.frontend.library.arrays.elementwise import promoted
 from tilery.frontend.library.arrays.intrinsics import normal_axis
 from tilery.frontend.library.arrays.nests import copy, fill
@@ -181,7 +181,7 @@ def cut(a: Any, axis: int, start: Any, stop: Any) -> Any:
 
 
 @kernel(np.array_split)
-def _array_split(ary: NDArray, indices_or_sections: Any, axis: int = 0) -> Any:
+def _array_split(ary: NDArray, indices_or_sections: Any, axis: Axes = 0) -> Any:
     along, length = normal_axis(ary, axis), ary.shape[axis]
     if np.ndim(indices_or_sections):
         ends = np.concatenate(([0], np.asarray(indices_or_sections, np.intp), [length]))
@@ -194,7 +194,7 @@ def _array_split(ary: NDArray, indices_or_sections: Any, axis: int = 0) -> Any:
 
 
 @kernel(np.split)
-def _split(ary: NDArray, indices_or_sections: Any, axis: int = 0) -> Any:
+def _split(ary: NDArray, indices_or_sections: Any, axis: Axes = 0) -> Any:
     if not np.ndim(indices_or_sections) and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return np.array_split(ary, indices_or_sections, axis)

@@ -69,13 +69,13 @@ def _sinc(x: NDArray) -> Any:
 
 
 @kernel(np.isposinf)
-def _isposinf(x: NDArray) -> Any:
-    return np.isinf(x) & ~np.signbit(x) if is_inexact(x) else np.isinf(x)
+def _isposinf(x: NDArray, out: Any = None) -> Any:
+    return np.logical_and(np.isinf(x), ~np.signbit(x) if is_inexact(x) else True, out=out)
 
 
 @kernel(np.isneginf)
-def _isneginf(x: NDArray) -> Any:
-    return np.isinf(x) & np.signbit(x) if is_inexact(x) else np.isinf(x)
+def _isneginf(x: NDArray, out: Any = None) -> Any:
+    return np.logical_and(np.isinf(x), np.signbit(x) if is_inexact(x) else True, out=out)
 
 
 @kernel(np.iscomplexobj)

@@ -56,7 +56,8 @@ def is_contiguous(b: Builder, a: Array, order: Order) -> Expr:
     return b.let(expr_builders.or_(expr_builders.all_of(fits), expr_builders.eq(a.size, 0)))
 
 
-def _rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Order) -> Array:
+def rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Order) -> Array:
+    """Return a view of the same first element, with any shape and strides."""
     view = bind(b, a.buffer.name, a.dtype, a.owner, a.address, shape, strides, order, a.writeable)
     return b.share(
         replace(view, identity=NewView(), is_memmap=a.is_memmap, may_repeat=a.may_repeat)
@@ -65,7 +66,7 @@ def _rebound(b: Builder, a: Array, shape: Shape, strides: list[Expr], order: Ord
 
 def as_dense(b: Builder, a: Array, shape: Shape, order: Order) -> Array:
     """Return the memory of a contiguous array, in any shape of its size."""
-    return _rebound(b, a, shape, dense_strides(b, Const(a.dtype.itemsize), shape, order), order)
+    return rebound(b, a, shape, dense_strides(b, Const(a.dtype.itemsize), shape, order), order)
 
 
 def flat_copy(b: Builder, a: Array) -> Array:
@@ -190,7 +191,7 @@ def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None)
     if found := _by_index_map(b, a, shape):
         return found
     if a.rank == 1:
-        return _rebound(b, a, shape, dense_strides(b, a.strides[0], shape, order), order)
+        return rebound(b, a, shape, dense_strides(b, a.strides[0], shape, order), order)
     if is_contiguous(b, a, _c_order(a.shape)) == TRUE:
         return as_dense(b, a, shape, order)
     possible, strides = _restrided(b, a, shape)
@@ -201,9 +202,9 @@ def reshaped(b: Builder, a: Array, wanted: Shape, if_copied: Path | None = None)
             message = "reshape() gives a view whose axes are in a rare order; reshape a copy"
             for _, is_rare in possible_orders[_MAX_ORDERS:]:
                 b.check(expr_builders.not_(is_rare), UnsupportedValueError, message)
-            return _rebound(b, a, shape, strides, order)
+            return rebound(b, a, shape, strides, order)
         (own, holds), *rest = orders
-        first = partial(_rebound, b, a, shape, strides, own)
+        first = partial(rebound, b, a, shape, strides, own)
         return branch(b, holds, first, partial(view_in, rest))
 
     view = partial(view_in, possible_orders[:_MAX_ORDERS])
@@ -270,4 +271,4 @@ def view_as(b: Builder, a: Array, /, dtype: DType | None = None) -> Array:
             expr_builders.floordiv(length, dtype.itemsize),
             Const(dtype.itemsize),
         )
-    return _rebound(b, replace(a, dtype=dtype), tuple(shape), strides, a.order)
+    return rebound(b, replace(a, dtype=dtype), tuple(shape), strides, a.order)

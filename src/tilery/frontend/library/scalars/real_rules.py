@@ -210,6 +210,17 @@ def _next_half(x: Any, y: Any) -> Any:
     return x + y if x != x or y != y else x if x == y else following
 
 
+@kernel_rule(np.spacing, "f")
+def _spacing(x: Any) -> Any:
+    far = type(x)(-math.inf if x < 0 else math.inf)
+    return np.nextafter(x, far) - x
+
+
+@kernel_rule(np.spacing, "e")
+def _half_spacing(x: Any) -> Any:
+    return np.nextafter(x, np.float16(math.inf)) - x if np.isfinite(x) else np.float16(math.nan)
+
+
 @kernel_rule(np.heaviside, "f")
 def _heaviside(x: Any, at_zero: Any) -> Any:
     return x if x != x else at_zero if x == 0 else type(x)(x > 0)
