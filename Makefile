@@ -27,7 +27,7 @@ OLDEST_NUMPY := $(shell sed -n 's/.*"numpy>=\([0-9.]*\)".*/\1/p' pyproject.toml)
 OLDEST := $(abspath $(VENV))/numpy$(OLDEST_NUMPY)
 
 .PHONY: demo lavapipe test test-long test-oldest test-newest test-gpu lint
-.PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs fuzz-cpython clean
+.PHONY: bench bench-peers bench-growth bench-gpu fuzz fuzz-programs fuzz-numba fuzz-cpython clean
 .PHONY: libraries test-library
 
 demo: $(VENV)/.installed
@@ -90,6 +90,9 @@ fuzz: $(VENV)/.installed$(if $(filter cpu,$(TARGET)),,-dev)
 
 fuzz-programs: $(VENV)/.installed
 	$(BIN)/python -m fuzz.programs --first $(SEED) --count $(PROGRAMS)
+
+fuzz-numba: $(VENV)/.installed
+	$(BIN)/python -m fuzz.numba --first $(SEED) --count $(KERNELS)
 
 # This takes a Python that has its `test` package.
 fuzz-cpython: $(VENV)/.installed

@@ -106,3 +106,89 @@ def test_division_by_zero(x):
         tilery.numba.njit(f)(x, type(x)(0))
     with np.errstate(all="raise"):
         check(f, (x, type(x)(0)), error_model="numpy")
+
+
+def test_a_range_counts_in_the_type_of_its_bounds():
+    def f(small, u):
+        for i in range(small):  # noqa: B007
+            pass
+        for j in range(u):  # noqa: B007
+            pass
+        return np.array([i]), j - u, [k for k in range(2.5)]  # noqa: C416
+
+    check(f, (np.int32(3), np.uint8(3)))
+
+
+IS_SINGLE = True
+
+
+def test_only_a_test_of_globals_keeps_a_branch_from_widening_a_type():
+    def scaled(x, k):
+        half = k // 2
+        return 0 if half == 0 else x
+
+    def kernel(package):
+        helper = package.njit(scaled)
+
+        def f(x):
+            y = x if IS_SINGLE else 0.0
+            return helper(x, 2) * x, y * y
+
+        return package.njit(f)
+
+    assert_alike(kernel(tilery.numba)(np.float32(0.1)), kernel(numba)(np.float32(0.1)))
+
+
+def test_a_dead_branch_that_does_not_compile_is_dropped():
+    def helper(x, k):
+        return open(x) if k else x
+
+    assert tilery.numba.njit(lambda x: helper(x, 0))(1.5) == 1.5
+
+
+def test_a_closure_keeps_the_rules_of_its_definer():
+    apply = tilery.njit(lambda function, x: function(x))
+
+    def f(a):
+        return apply(lambda x: x + x, a[0])
+
+    assert tilery.numba.njit(f)(np.array([200], np.uint8)) == 400
+
+
+def declared(package):
+    def f(a, out):
+        total = 0.0
+        for i in range(len(a)):
+            out[i] = a[i] * 3
+            total += a[i]
+        return total
+
+    return package.njit(f, locals={"i": package.uint8, "total": package.float32})
+
+
+@pytest.mark.parametrize("length", [200, 300])
+def test_declared_variables_narrow_what_they_are_assigned(length):
+    a = np.arange(length) / 7
+    ours, theirs = np.zeros(length), np.zeros(length)
+    assert_alike(declared(tilery.numba)(a, ours), declared(numba)(a, theirs))
+    assert_alike(ours, theirs)
+
+
+def test_a_helper_inherits_the_options_that_it_was_not_given():
+    open_, strict = (
+        tilery.numba.njit(lambda x: 1 / x, **x) for x in ({}, {"error_model": "python"})
+    )
+    assert tilery.numba.njit(lambda x: open_(x), error_model="numpy")(0.0) == np.inf
+    with pytest.raises(ZeroDivisionError):
+        tilery.numba.njit(lambda x: strict(x), error_model="numpy")(0.0)
+
+
+def test_a_callers_list_keeps_its_type():
+    def f(items, a):
+        items.append(a[0])
+        items[0] = a[1]
+        return items[0] * items[1]
+
+    a, items = np.array([0.1, 3], np.float32), [1.0]
+    assert_alike(tilery.numba.njit(f)(items, a), 3 * float(a[0]))
+    assert_alike(items, [3.0, float(a[0])])

@@ -39,7 +39,7 @@ from tilery.ir.statements import (
     Store,
     While,
 )
-from tilery.ir.types import BOOL, INDEX
+from tilery.ir.types import BOOL, INDEX, Type
 from tilery.ir.visit import map_children, map_variables, substitute, walk
 from tilery.polyhedral.difficulty import MAX_EXACT_WEIGHT, weight
 from tilery.polyhedral.speculate import as_select
@@ -208,10 +208,21 @@ class _Assumer:
                 if self._is_affine(result, position) and not self._is_invariant(result):
                     self._add_parameters(position, result)
                     return Const(1, type=BOOL)
+            case Cast(Cast(index) as narrow) if expr.type == index.type == INDEX:
+                if narrow.type.is_integer and self._keeps(narrow.type, index, position):
+                    return index
             case Wide(fits=fits, narrow=narrow) if self._is_affine(fits, position):
                 if self._assume(fits, position):
                     return narrow
         return expr
+
+    def _keeps(self, type_: Type, index: Expr, position: _Position) -> bool:
+        """Return whether a type holds an index that varies, assuming so if need be."""
+        least, greatest = type_.limits
+        if greatest > PARAMETER_LIMIT or self._is_invariant(index):
+            return False
+        holds = in_range(add(index, -least), greatest - least + 1)
+        return self._is_affine(holds, position) and self._assume(holds, position)
 
     def _may_rewrite(self, position: _Position, store: Store) -> bool:
         counters, type_ = _counters(position), store.buffer.type

@@ -17,6 +17,7 @@ from tilery.abi.patches import without_patches
 from tilery.dialect import Dialect
 from tilery.frontend.core.type_sets import Unifier
 from tilery.frontend.core.values import Value
+from tilery.ir.expressions import Expr
 from tilery.types import CoreDimensions, Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -81,6 +82,10 @@ class Rules:
     def read(self, b: Any, value: Value) -> Value:
         """Return what a variable gives, ahead of the check that it is bound."""
         return value
+
+    def tested(self, frame: Any, test: ast.expr, holds: Expr) -> Expr:
+        """Return the truth of a test. Only if it is a constant is a branch left untranslated."""
+        return holds
 
     def result(self, b: Any, value: Value) -> Value:
         """Return what Python gets of the program's result."""

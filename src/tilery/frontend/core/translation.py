@@ -130,6 +130,8 @@ class Translation:
     can_undo: bool = False  # Python makes the call again after a limit.
     may_give_up: bool = False  # It may also find that out later, and have the call undone.
     has_size_versions: bool = False  # The body is translated for large arrays, and for others.
+    # A dialect has translated a dead branch, for its types. Once this is False, it may not.
+    keeps_dead_branches: bool | None = None
     tuple_loops: TupleLoops = field(default_factory=TupleLoops)
     rare_types: RareTypes = field(default_factory=RareTypes)
     delegation: Delegation = field(default_factory=Delegation)
@@ -214,6 +216,14 @@ class Translation:
         varying, self.texts.varying = self.texts.varying, ()
         self.captures = {x: sig for x, sig in self.captures.items() if x.spelling not in varying}
         return bool(varying)
+
+    def drop_dead_branches(self) -> bool:
+        """From now on, translate no dead branch. Return whether that is a change."""
+        if not self.keeps_dead_branches:
+            return False
+        self.keeps_dead_branches = False
+        self.forget_types()
+        return True
 
     def forbid_rare_types(self) -> bool:
         """From now on, give no call a second type. Return whether that is a change."""

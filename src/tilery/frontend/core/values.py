@@ -342,6 +342,7 @@ class Range(Record):
 
     of: type = range
     assume_independent: bool = False  # This comes from `prange(independent=True)`.
+    counter: ScalarSig = PY_INT  # A loop gets its items as numbers of this kind.
 
 
 @dataclass(frozen=True)

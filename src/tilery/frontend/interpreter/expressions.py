@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -430,7 +431,7 @@ def condition(frame: Frame, node: ast.expr) -> Expr:
         value, outer = evaluate(frame, node), frame.b.loc
         frame.move_to(node)
         holds, frame.b.loc = truth(frame.b, value), outer
-        return holds
+        return frame.b.rules.tested(frame, node, holds)
     holds = condition(frame, node.values[0])
     for operand in node.values[1:]:
         holds = _also(frame, holds, isinstance(node.op, ast.And), operand)
@@ -448,13 +449,14 @@ def _also(frame: Frame, holds: Expr, is_and: bool, operand: ast.expr) -> Expr:
 
 
 def _short_circuit(frame: Frame, is_and: bool, operands: Sequence[ast.expr]) -> Value:
-    def combine(first: Value, operand: ast.expr) -> Value:
+    def combine(first: Value, test: ast.expr, operand: ast.expr) -> Value:
         paths = (lambda: evaluate(frame, operand), lambda: first)
-        return b.share(branch(b, truth(b, first), *(paths if is_and else paths[::-1])))
+        holds = b.rules.tested(frame, test, truth(b, first))
+        return b.share(branch(b, holds, *(paths if is_and else paths[::-1])))
 
     b, value = frame.b, evaluate(frame, operands[0])
-    for operand in operands[1:]:
-        value = combine(value, operand)
+    for test, operand in pairwise(operands):
+        value = combine(value, test, operand)
     return value
 
 

@@ -192,6 +192,7 @@ def _finds_another_way(translation: ProgramTranslation, error: CompileError) -> 
         or translation.watched.fold_constant_tests()
         or translation.compile_in_globals()
         or translation.texts.try_other_values()
+        or translation.drop_dead_branches()
     )
 
 

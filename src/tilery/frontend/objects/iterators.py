@@ -33,7 +33,6 @@ from tilery.frontend.core.registry import (
 )
 from tilery.frontend.core.values import (
     NONE,
-    PY_INT,
     Range,
     Scalar,
     Slice,
@@ -95,7 +94,7 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
     if step == Const(1):
         return Indexed(
             stop,
-            lambda k: Scalar(PY_INT, (k,), fits),
+            lambda k: Scalar(numbers.counter, (k,), fits),
             start,
             assume_independent=numbers.assume_independent,
         )
@@ -112,7 +111,7 @@ def _iter_range(b: Builder, numbers: Range, /) -> Indexed:
             if step == Const(-1)
             else expr_builders.add(start, expr_builders.mul(k, step))
         )
-        return Scalar(PY_INT, (value,), fits)
+        return Scalar(numbers.counter, (value,), fits)
 
     return Indexed(b.let(count), item, assume_independent=numbers.assume_independent)
 

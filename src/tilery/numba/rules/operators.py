@@ -37,6 +37,7 @@ from tilery.numba.core.casting import (
     Case,
     DType,
 )
+from tilery.numba.rules.branches import hidden
 from tilery.numba.rules.conversions import as_numbers, cast, matched, number, operand
 from tilery.numba.rules.powers import power
 from tilery.numba.rules.table import RULES
@@ -81,10 +82,16 @@ def _arithmetic(b: Builder, function: Operator, case: Case, given: Sequence[Scal
     return _in_dtype(b, function, _common(case), given)
 
 
+def _check_divisor(b: Builder, divisor: Scalar, message: str) -> None:
+    """The code after a division by a constant zero still has its say in the types."""
+    holds = convert.truth(b, divisor)
+    b.check_math(hidden(b, holds) if holds == build.FALSE else holds, ZeroDivisionError, message)
+
+
 def _true_divide(b: Builder, function: Operator, case: Case, given: Sequence[Scalar]) -> Scalar:
     dtype = FLOAT64 if case[0].kind in "iu" else case[0]
     if dtype.kind != "c":
-        b.check_math(convert.truth(b, given[1]), ZeroDivisionError, "division by zero")
+        _check_divisor(b, given[1], "division by zero")
         return _in_dtype(b, function, dtype, given)
     b.check(convert.truth(b, given[1]), ZeroDivisionError, "complex division by zero")
     quotient = call(b, python_quotient, *(operand(b, x, dtype) for x in given))
@@ -96,7 +103,7 @@ def _floor_divide(b: Builder, function: Operator, case: Case, given: Sequence[Sc
     x, y = (operand(b, z, dtype) for z in given)
     name = "division" if function is operator.floordiv else "modulo"
     message = f"{name} by zero" if dtype.kind == "f" else f"integer {name} by zero"
-    b.check_math(convert.truth(b, y), ZeroDivisionError, message)
+    _check_divisor(b, y, message)
     result = _in_dtype(b, function, dtype, (x, y))
     if function is operator.mod or dtype != INT64 or types.INT32 in given[0].exact_types:
         return result

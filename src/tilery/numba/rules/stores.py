@@ -5,15 +5,17 @@ from __future__ import annotations
 import operator
 
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import call
+from tilery.frontend.core.registry import METHODS, call
 from tilery.frontend.core.type_sets import NumberType
 from tilery.frontend.core.values import Value
 from tilery.frontend.library.arrays.flat import Flat
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
-from tilery.numba.core.casting import DType
+from tilery.numba.core.casting import DType, unified
 from tilery.numba.rules.conversions import as_number, assignable
 from tilery.numba.rules.table import RULES
+
+_APPEND = METHODS[List, "append"]
 
 
 def _item_dtype(container: Value) -> DType | None:
@@ -32,3 +34,12 @@ def _set_item(b: Builder, container: Value, subscript: Value, value: Value, /) -
     if (x := as_number(value)) is None or (dtype := _item_dtype(container)) is None:
         return None
     return call(b, operator.setitem, container, subscript, assignable(b, x, dtype))
+
+
+@RULES.replaces(_APPEND)
+def _append(b: Builder, items: List, value: Value, /) -> Value | None:
+    """A number is widened to the type of the caller's list, which would otherwise get a tag."""
+    x = as_number(value) if b.translation.has_shadows_at(items.reference.site) else None
+    if x is None or (dtype := _item_dtype(items)) is None:
+        return None
+    return call(b, _APPEND, items, assignable(b, x, unified([dtype, x.dtype])))

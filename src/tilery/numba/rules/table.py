@@ -9,10 +9,13 @@ from typing import Any
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.rules import Rules
 from tilery.frontend.core.values import Value
+from tilery.frontend.interpreter.frame import Frame
+from tilery.ir.expressions import Expr
 from tilery.numba.core.casting import DType
 from tilery.numba.core.errors import FOUND_AT_RUN_TIME
 from tilery.numba.np.ufunc.matching import first_match
 from tilery.numba.rules import (
+    branches,
     conversions,
     extensions,
     fields,
@@ -56,6 +59,9 @@ class NumbaRules(Rules):
 
     def read(self, b: Builder, value: Value) -> Value:
         return variables.read(b, value)
+
+    def tested(self, frame: Frame, test: ast.expr, holds: Expr) -> Expr:
+        return branches.tested(frame, test, holds)
 
     def result(self, b: Builder, value: Value) -> Value:
         return results.result(b, value)

@@ -7,6 +7,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import UNBOUND, Scalar, Union, Value, alternatives, cases
+from tilery.ir.types import INDEX
 from tilery.numba.core.casting import DType
 from tilery.numba.rules.conversions import as_number, assignable, unified_kind
 
@@ -23,8 +24,13 @@ def assigned(b: Builder, value: Value, declared: DType | None) -> Value:
     """Return a value as a variable holds it, which may have been declared to have a dtype."""
 
     def converted(one: Value) -> Value:
-        x = as_number(one)
-        return one if x is None or declared is None else b.share(assignable(b, x, declared))
+        if (x := as_number(one)) is None or declared is None:
+            return one
+        narrow = assignable(b, x, declared)
+        if x.parts[0].type == INDEX and INDEX in narrow.exact_types and narrow.is_integral:
+            # It may well be a subscript, which a guard can then show to be unchanged.
+            narrow = Scalar(narrow.kind, narrow.parts_as(INDEX, 1), narrow.exact_types)
+        return b.share(narrow)
 
     if declared is not None:
         return each(b, converted, value)

@@ -1,0 +1,1 @@
+"""Compares `tilery.numba` with Numba itself, on random functions of numbers of every dtype."""
