@@ -88,6 +88,14 @@ def test_stores_and_casts_narrow():
     check(f, (1000, -7.75))
 
 
+def test_a_search_does_not_round_what_it_seeks():
+    def f(a):
+        x = a[0].item()
+        return 0.1 in a, x in (0.1, 2.0), [0.1].count(x), (x, 1) == (0.1, 1), x in [x], x * x
+
+    check(f, (np.array([0.1], np.float32),))
+
+
 def test_a_number_that_may_be_unbound_is_zero():
     def f(n):
         if n:

@@ -12,7 +12,7 @@ import numpy as np
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import call, implements
+from tilery.frontend.core.registry import METHODS, call, implements
 from tilery.frontend.core.values import (
     Scalar,
     Static,
@@ -71,6 +71,11 @@ def _complex(b: Builder, /, *values: Value) -> Value | None:
     if len(given) == 2:
         return number(*(assignable(b, x, np.finfo(dtype).dtype).expr for x in given))
     return cast(given[0], dtype) if len(given) == 1 else None
+
+
+@RULES.replaces(METHODS[Scalar, "item"])
+def _item(b: Builder, x: Scalar, /) -> Value:
+    return x
 
 
 @RULES.replaces(type)

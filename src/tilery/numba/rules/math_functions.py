@@ -101,6 +101,17 @@ def _log_to_base(b: Builder, given: Sequence[Scalar]) -> Scalar:
     return _by_ufunc(np.divide, b, [_by_ufunc(np.log, b, [x]) for x in given])
 
 
+def _polar(b: Builder, given: Sequence[Scalar]) -> Tuple:
+    parts = [number(part) for part in given[0].exprs]
+    return Tuple((_by_ufunc(np.hypot, b, parts), _by_ufunc(np.arctan2, b, parts[::-1])))
+
+
+def _rect(b: Builder, given: Sequence[Scalar]) -> Scalar:
+    with b.in_mode(b.mode._replace(numpy_errors=True)):
+        result = convert.scalar(call(b, cmath.rect, *given))
+    return cast(result, np.promote_types(given[0].dtype, COMPLEXES[0]))
+
+
 for _name, _ufunc in _SHARED.items():
     _register(getattr(math, _name), _UNARY, partial(_by_ufunc, _ufunc))
     _register(getattr(cmath, _name), singles(*COMPLEXES), partial(_by_ufunc, _ufunc))
@@ -122,4 +133,7 @@ _register(
 _register(math.gcd, pairs(*SIGNED[::-1], *UNSIGNED[::-1]), _gcd)
 _register(math.frexp, singles(FLOAT64, FLOAT32), _frexp)
 _register(math.ldexp, ((FLOAT64, INT32), (FLOAT32, INT32)), _ldexp)
+_register(cmath.polar, singles(*COMPLEXES), _polar)
+_register(cmath.phase, singles(*COMPLEXES), lambda b, x: _polar(b, x).items[1])
+_register(cmath.rect, pairs(*REALS), _rect)
 _register(cmath.log, pairs(*COMPLEXES), _log_to_base)
