@@ -61,6 +61,19 @@ def test_a_nest_has_the_same_schedule(function, args):
     assert decisions(function, *args, dialect=NUMBA) == expected
 
 
+def test_unsigned_subscripts_are_affine():
+    def signed(x, y, k):
+        for i in range(len(y)):
+            y[i] = x[i + k]
+
+    def unsigned(x, y, k):
+        for i in range(len(y)):
+            y[np.uint64(i)] = x[np.uint64(i) + np.uint64(k)]
+
+    args = (VECTOR, VECTOR, 1)
+    assert decisions(unsigned, *args, dialect=NUMBA) == decisions(signed, *args)
+
+
 def test_a_counter_of_a_narrow_type_is_affine_behind_a_guard():
     narrow = decisions(scale, VECTOR, VECTOR, dialect=NUMBA, local_types=(("i", np.dtype("u2")),))
     assert narrow == decisions(scale, VECTOR, VECTOR)

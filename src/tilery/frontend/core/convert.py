@@ -31,7 +31,18 @@ from tilery.frontend.core.values import (
 )
 from tilery.ir import build
 from tilery.ir.expressions import Expr, Unary, UnaryOp
-from tilery.ir.types import BOOL, FLOAT32, FLOAT64, INDEX, INT32, INT64, UINT32, Type, of_dtype
+from tilery.ir.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INDEX,
+    INT32,
+    INT64,
+    UINT32,
+    UINT64,
+    Type,
+    of_dtype,
+)
 
 DType = np.dtype[Any]
 TOO_LARGE = "a Python int has 64 bits in compiled code; for a hash that wraps, use np.uint64"
@@ -122,7 +133,10 @@ def narrow(
         return expr_builders.cast(x.parts[0], type_)
     value, (least, greatest), (lowest, highest) = x.expr, type_.limits, x.type.limits
     bounds = [expr_builders.le(least, value)] if least > lowest else []
-    bounds += [expr_builders.le(value, greatest)] if greatest < highest else []
+    if (x.type, type_) == (UINT64, INDEX):  # As a test of the index itself, it is affine.
+        bounds.append(expr_builders.le(0, expr_builders.cast(value, INDEX)))
+    elif greatest < highest:
+        bounds.append(expr_builders.le(value, greatest))
     message = message or f"Python integer {{}} out of bounds for {type_}"
     b.check(expr_builders.all_of(bounds), exception, message, value)
     return expr_builders.cast(value, type_)

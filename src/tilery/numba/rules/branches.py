@@ -15,7 +15,7 @@ from functools import lru_cache
 
 from tilery.abi.references import Lookup
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.captures import known_int
+from tilery.frontend.core.captures import pin
 from tilery.frontend.core.values import PY_BOOL, PY_FLOAT, PY_INT, Scalar
 from tilery.frontend.interpreter.frame import Frame
 from tilery.frontend.objects.array import Array
@@ -115,6 +115,5 @@ def _is_of_globals(frame: Frame, test: ast.expr) -> bool:
 def _compile_in(b: Builder, holds: Expr) -> None:
     used = free_vars(b.definition(holds))
     for reference, (value, slots) in b.captured.items():
-        is_int = isinstance(value, Scalar) and value.cls in (bool, int)
-        if is_int and reference.kind is not Lookup.DEFAULT and any(x.name in used for x in slots):
-            known_int(b, value, "this global")
+        if reference.kind is not Lookup.DEFAULT and any(x.name in used for x in slots):
+            pin(b, value)

@@ -15,6 +15,7 @@ import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.captures import pin
 from tilery.frontend.core.registry import call
 from tilery.frontend.core.values import Scalar, Tuple, Value
 from tilery.frontend.library.scalars import ufuncs
@@ -43,6 +44,8 @@ from tilery.numba.rules.powers import power
 from tilery.numba.rules.table import RULES
 
 Emit = Callable[[Builder, Operator, Case, Sequence[Scalar]], Value]
+
+_RING = (operator.add, operator.sub, operator.mul)
 
 
 class Template(NamedTuple):
@@ -79,6 +82,9 @@ def _in_dtype(b: Builder, function: Operator, dtype: DType, given: Sequence[Scal
 def _arithmetic(b: Builder, function: Operator, case: Case, given: Sequence[Scalar]) -> Scalar:
     if case[0] == COMPLEX128:  # Numba follows the running CPython where a part is infinite.
         return convert.scalar(call(b, function, *(cast(x, COMPLEX128) for x in given)))
+    if case == (UINT64, UINT64) and function in _RING:
+        # The bits are the same, and an unsigned subscript is then affine.
+        return cast(_in_dtype(b, function, INT64, given), UINT64)
     return _in_dtype(b, function, _common(case), given)
 
 
@@ -117,6 +123,7 @@ def _divmod(b: Builder, function: Operator, case: Case, given: Sequence[Scalar])
 
 
 def _power(b: Builder, function: Operator, case: Case, given: Sequence[Scalar]) -> Scalar:
+    pin(b, given[1])  # Numba takes a global for a constant, and so needs no loop.
     return power(b, cast(given[0], _common(case)), cast(given[1], case[1]))
 
 
@@ -162,7 +169,7 @@ _POWERS = (*_WORDS, *product(REALS, (INT32, INT64, UINT64)), *pairs(*REALS, *COM
 _SHIFTS = tuple(product((*SIGNED, *UNSIGNED), (UINT64, INT64)))
 
 _GROUPS: dict[tuple[Any, ...], Template] = {
-    (operator.add, operator.sub, operator.mul): Template(_ANY, _arithmetic),
+    _RING: Template(_ANY, _arithmetic),
     (operator.truediv,): Template(_ANY, _true_divide),
     (operator.floordiv, operator.mod): Template(_REAL, _floor_divide),
     (divmod,): Template(pairs(INT64, UINT64, *REALS), _divmod),

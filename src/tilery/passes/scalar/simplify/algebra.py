@@ -127,12 +127,13 @@ def _widened_bool(node: Expr) -> Expr | None:
 
 
 def _without_inner_cast(inner: Expr, target: Type) -> Expr | None:
-    """Return one cast for two, if the inner one keeps every value."""
+    """Return one cast for two, if the inner one keeps every bit that matters."""
     if not isinstance(inner, Cast):
         return None
     source, middle = inner.value.type, inner.type
     if is_bounded(source) and is_bounded(middle) and target.kind in _NUMBER:
         is_exact = middle.limits[0] <= source.limits[0] and source.limits[1] <= middle.limits[1]
+        is_exact |= middle.is_integer and target.is_integer and target.bits <= middle.bits
     elif is_bounded(source) and middle.is_float:
         is_exact = target.kind == "bool"  # No integer rounds to zero.
     else:
