@@ -8,9 +8,10 @@ from tilery.numba.core.decorators import jit, jit_module, njit
 from tilery.numba.core.errors import *
 from tilery.numba.core.types import *
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.installation import VERSION, install
+from tilery.numba.installation import VERSION, install, version_info
 from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.np.ufunc import guvectorize, vectorize
+from tilery.numba.overloads import literal_unroll, literally
 from tilery.numba.stencils.stencil import stencil
 from tilery.numba.submodules import on_demand
 from tilery.numba.threads import *
@@ -23,11 +24,14 @@ __all__ = [
     "install",
     "jit",
     "jit_module",
+    "literal_unroll",
+    "literally",
     "njit",
     "stencil",
     "typeof",
     "types",
     "vectorize",
+    "version_info",
 ]
 __all__ += threads.__all__
 __all__ += types.SHORT_NAMES

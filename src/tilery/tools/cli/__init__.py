@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any, NoReturn
 
+from tilery import __version__
 from tilery.tools.cli import cache, check, devices, dwarf, explain, gdb, numba, reduce
 
 COMMANDS = {
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="tilery", description="Tools for the Tilery compiler.")
-    parser.add_argument("--version", action="version", version=f"tilery {version('tilery')}")
+    parser.add_argument("--version", action="version", version=f"tilery {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         about = command.__doc__

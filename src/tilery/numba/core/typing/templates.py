@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from tilery import types as declared
@@ -50,6 +50,10 @@ class CallableTemplate:
 
 class AttributeTemplate:
     pass
+
+
+def infer_global(val: object, *args: object, **keywords: object) -> Callable[[type], type]:
+    return lambda template: template
 
 
 def signature(return_type: types.Type | None, *args: types.Type) -> Signature:
