@@ -7,10 +7,10 @@ import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from tilery import __version__
 from tilery.reduce.engine import Settings
 from tilery.reduce.files import reduce_file
 from tilery.reduce.language import Language, ReductionError
@@ -34,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
     add("input", type=Path, metavar="INPUT", help="a SPIR-V binary, or a script named *.py")
     add("test", nargs="+", metavar="TEST", help="gets a candidate's path last; 0 means interesting")
     add("-o", "--output", type=Path, required=True, help="always holds the best result so far")
-    add("--version", action="version", version=f"tilery {version('tilery')}")
+    add("--version", action="version", version=f"tilery {__version__}")
     add("-j", "--jobs", type=_jobs, default=1, metavar="N", help="run N tests side by side")
     add("--timeout", type=seconds, metavar="SECONDS", help="a slower test is ended, and fails")
     add("--step-limit", type=_count, metavar="N", help="stop after N tests of candidates")
