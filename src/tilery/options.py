@@ -14,8 +14,11 @@ from tilery.targets.cpu import Cpu
 from tilery.targets.target import CPU, Target
 from tilery.types import Signature
 
-# Whatever number is assigned to one of these variables is converted to its dtype.
-LocalTypes = tuple[tuple[str, np.dtype[Any]], ...]
+# This is the dtype of a number, or the same for each item of a tuple. `()` leaves a value as it is.
+NumberTypes = np.dtype[Any] | tuple["NumberTypes", ...]
+# Whatever is assigned to one of these variables is converted. RESULT stands for each `return`.
+LocalTypes = tuple[tuple[str, NumberTypes], ...]
+RESULT = "return"
 
 
 class FloatErrors(IntFlag):

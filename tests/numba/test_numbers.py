@@ -65,8 +65,10 @@ def test_lists_have_one_type_and_hold_pythons_numbers():
         grown, whole = [1], [1, 2]
         grown.append(a[0])
         whole[0] = 2.75
+        maybe = [a[0]] if len(a) else None
         return (
             grown,
+            maybe,
             whole,
             [1, 2.5],
             [x * x for x in a],
@@ -180,6 +182,27 @@ def test_declared_variables_narrow_what_they_are_assigned(length):
     ours, theirs = np.zeros(length), np.zeros(length)
     assert_alike(declared(tilery.numba)(a, ours), declared(numba)(a, theirs))
     assert_alike(ours, theirs)
+
+
+def test_each_return_is_converted_before_it_meets_another():
+    def bits(u):
+        if u == 0:
+            return 0
+        return u
+
+    def pair(u):
+        if u == 0:
+            return 0, 0
+        both = (u, u)
+        return both
+
+    u, nb = np.uint64(2**63 + 1), tilery.numba
+    single = nb.njit("uint64(uint64)")(bits)
+    double = nb.njit(
+        "UniTuple(uint64, 2)(uint64)", locals={"both": nb.types.Tuple((nb.u8, nb.u1))}
+    )(pair)
+    assert_alike(nb.njit(lambda u: (single(u), double(u)))(u), (2**63 + 1, (2**63 + 1, 1)))
+    assert nb.vectorize(["uint64(uint64)"])(bits)(np.array([u])) == u
 
 
 def test_a_helper_inherits_the_options_that_it_was_not_given():

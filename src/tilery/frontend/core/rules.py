@@ -11,13 +11,12 @@ from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tilery.abi.patches import without_patches
 from tilery.dialect import Dialect
 from tilery.frontend.core.type_sets import Unifier
 from tilery.frontend.core.values import Value
 from tilery.ir.expressions import Expr
+from tilery.options import NumberTypes
 from tilery.types import CoreDimensions, Signature
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -61,6 +60,10 @@ class Rules:
         """Do as `interpreter.signatures.apply_signatures`, or return None to leave it to that."""
         return None
 
+    def declared_result(self, signatures: Any, arguments: dict[str, Value]) -> NumberTypes:
+        """Return what each `return` is converted to, before several can be unified."""
+        return ()
+
     def failure(self, exception: type[BaseException]) -> type[BaseException]:
         """Return what is raised for an operation that fails whatever its operands' values."""
         return exception
@@ -75,7 +78,7 @@ class Rules:
         """Return the value of an expression that is not to be translated part by part."""
         return None
 
-    def assigned(self, b: Any, value: Value, declared: np.dtype[Any] | None) -> Value:
+    def assigned(self, b: Any, value: Value, declared: NumberTypes) -> Value:
         """Return what a variable holds after an assignment. See `Options.local_types`."""
         return value
 

@@ -28,6 +28,7 @@ from tilery.frontend.core.iteration import Iterator
 from tilery.frontend.core.open_tuples import OpenTuple
 from tilery.frontend.core.operations import OPERATIONS
 from tilery.frontend.core.registry import SEE_DOCS, implements, name_of
+from tilery.frontend.core.rules import rules_of
 from tilery.frontend.core.single_use import Ticket
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import (
@@ -73,6 +74,7 @@ from tilery.frontend.objects.raising import watched_classes
 from tilery.frontend.objects.structs import Struct
 from tilery.frontend.objects.tuples import make_named_tuple
 from tilery.location import Location
+from tilery.options import NumberTypes
 from tilery.syntax.symbols import symbols
 
 MAX_CALL_DEPTH = 64
@@ -132,6 +134,7 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
             b, UfuncInfo(routine.name, parameters, signatures, layout, run), args, kwargs
         )
     arguments = _bind(b, routine, args, kwargs)
+    routine = routine.returning(rules_of(mode.dialect).declared_result(signatures, arguments))
     arguments, convert_result = apply_signatures(
         b, routine.name, signatures, arguments, dialect=mode.dialect
     )
@@ -276,11 +279,13 @@ def _make_storable(values: Iterable[Value]) -> None:
             part.value_type().general()
 
 
-def _call_for_each(b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value]) -> Value:
+def _call_for_each(
+    b: Builder, routine: Routine, mode: Mode, arguments: dict[str, Value], result: NumberTypes
+) -> Value:
     """Call a ufunc's function. The nest around it is no loop of the source, but counts as one."""
     b.loop_depth += 1
     try:
-        return _call_routine(b, routine, mode, arguments)
+        return _call_routine(b, routine.returning(result), mode, arguments)
     finally:
         b.loop_depth -= 1
 

@@ -39,7 +39,7 @@ from tilery.frontend.objects.field_paths import at_path
 from tilery.frontend.objects.outer_variables import assign_outer
 from tilery.ir.expressions import Const, Expr, Var
 from tilery.location import Location
-from tilery.options import LocalTypes
+from tilery.options import RESULT, LocalTypes, NumberTypes
 from tilery.syntax.closures import inner_functions
 from tilery.syntax.liveness import Liveness, liveness
 from tilery.syntax.names import Names, union
@@ -87,6 +87,11 @@ class Routine(Value):
     def is_library(self) -> bool:
         """Whether it is Tilery's own. Its globals are then constant, and it has no lines."""
         return is_library(str(self.function.__globals__.get("__name__")))
+
+    def returning(self, declared: NumberTypes) -> Routine:
+        if isinstance(declared, tuple) and not declared:
+            return self
+        return replace(self, local_types=(*self.local_types, (RESULT, declared)))
 
     def value_type(self) -> SingletonType:
         return _InnerFunctionType(self) if self.translation else SingletonType(self)
@@ -251,8 +256,11 @@ class Frame:
                 f"'{name}' would hold an iterator, which compiled code uses only where it is made",
                 "Write it in the `for` statement itself, or make it a list.",
             )
-        declared = dict(self.routine.local_types).get(name)
-        owner.set(self.b, name, self.b.rules.assigned(self.b, value, declared))
+        owner.set(self.b, name, self.as_declared(name, value))
+
+    def as_declared(self, name: str, value: Value) -> Value:
+        """Return a value as a variable, or the `RESULT`, holds it."""
+        return self.b.rules.assigned(self.b, value, dict(self.routine.local_types).get(name, ()))
 
     def delete(self, name: str) -> None:
         self.read(name)

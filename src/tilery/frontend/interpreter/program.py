@@ -236,6 +236,7 @@ def _attempt(
         raise Unreachable
 
     with suppress(Unreachable):
+        routine = routine.returning(b.rules.declared_result(signatures, values))
         values, convert_result = apply_signatures(
             b, routine.name, signatures, values, dialect=b.mode.dialect
         )

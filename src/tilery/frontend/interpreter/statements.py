@@ -50,6 +50,7 @@ from tilery.frontend.objects.attributes import get_attribute, set_attribute
 from tilery.frontend.objects.raising import throw
 from tilery.frontend.objects.run_time_failures import end_step, sees_interrupts
 from tilery.ir.statements import Block, While
+from tilery.options import RESULT
 from tilery.syntax.names import Names, bound_names
 
 _MAX_AXES = 8  # A longer range is never unrolled.
@@ -137,7 +138,9 @@ def _statement(frame: Frame, stmt: ast.stmt) -> None:
         case ast.Return(ast.Compare() | ast.UnaryOp(ast.Not()) as test):
             frame.return_(evaluate(frame, unfolded(frame, test, exits_if=True)))
         case ast.Return(returned):
-            frame.return_(evaluate(frame, returned) if returned else NONE)
+            frame.return_(
+                frame.as_declared(RESULT, evaluate(frame, returned) if returned else NONE)
+            )
         case ast.Raise():
             translate_raise(frame, stmt)
         case ast.Try():

@@ -31,6 +31,7 @@ from tilery.frontend.library.arrays.shapes import (
 from tilery.frontend.objects.array import NEW_AXIS, Array, DType, Shape, allocate
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.types import INDEX
+from tilery.options import NumberTypes
 from tilery.runtime.numpy_ufuncs import UfuncTraits, choose_signature, loop_dtypes
 from tilery.types import CoreDimensions, Signature
 
@@ -46,7 +47,8 @@ class UfuncInfo:
     parameters: Sequence[str]
     signatures: Sequence[Signature]
     layout: CoreDimensions
-    run: Callable[[dict[str, Value]], Value]  # This runs the function on one element or block.
+    # This runs the function on one element or block, given the type of its result.
+    run: Callable[[dict[str, Value], NumberTypes], Value]
 
 
 def call_ufunc(
@@ -128,8 +130,10 @@ def _inner_loop(b: Builder, ufunc: UfuncInfo, layout: InnerLayout, arrays: list[
     return NONE
 
 
-def _results(b: Builder, ufunc: UfuncInfo, numbers: Sequence[Value]) -> Value:
-    result = ufunc.run(dict(zip(ufunc.parameters, numbers, strict=True)))
+def _results(
+    b: Builder, ufunc: UfuncInfo, numbers: Sequence[Value], declared: NumberTypes = ()
+) -> Value:
+    result = ufunc.run(dict(zip(ufunc.parameters, numbers, strict=True)), declared)
     if not all(isinstance(case, Scalar) for case in alternatives(result)):
         b.refuse(f"'{ufunc.name}' does not give a number", "Return one on every path.")
     return result
@@ -142,7 +146,7 @@ def _element(b: Builder, ufunc: UfuncInfo, dtype: DType, *numbers: Value) -> Sca
             b.refuse(message, "Correct the signature, or leave it out.")
         return convert.checked_cast(b, x, dtype)
 
-    return convert.scalar(each(b, cast, _results(b, ufunc, numbers)))
+    return convert.scalar(each(b, cast, _results(b, ufunc, numbers, dtype)))
 
 
 def _elements(
@@ -245,7 +249,7 @@ def _run_block(
         is_boxed = n >= len(ufunc.layout.inputs) or is_asked
         return view.view([NEW_AXIS]) if is_boxed and not view.rank else unwrapped(b, view)
 
-    ufunc.run({name: block(n) for n, name in enumerate(ufunc.parameters)})
+    ufunc.run({name: block(n) for n, name in enumerate(ufunc.parameters)}, ())
 
 
 def _broadcast(

@@ -8,11 +8,10 @@ from typing import Any
 
 from tilery.api.keywords import Keywords, check_names, read_options
 from tilery.numba.core import types
-from tilery.numba.core.casting import DType
 from tilery.numba.core.errors import UnsupportedError
 from tilery.numba.dialect import NUMBA
 from tilery.numba.np.numpy_support import as_dtype
-from tilery.options import Options
+from tilery.options import NumberTypes, Options
 
 # These steer Numba's own passes, wrappers and debug information, and change no result.
 _WITHOUT_EFFECT = (
@@ -45,14 +44,16 @@ def options_of(keywords: Mapping[str, Any]) -> Options:
     )
 
 
-def _local_types(declared: Mapping[str, object]) -> Iterator[tuple[str, DType]]:
-    """Yield the variables that are declared as numbers. To declare an array converts nothing."""
+def _local_types(declared: Mapping[str, object]) -> Iterator[tuple[str, NumberTypes]]:
     for name, type_ in declared.items():
         if not isinstance(type_, types.Type):
             raise TypeError(f"locals= takes types, but has {type_!r} for '{name}'")
-        present = type_.type if isinstance(type_, types.Optional) else type_
-        if isinstance(present, _NUMBERS):
-            yield name, as_dtype(present)
-        elif isinstance(present, types.BaseTuple) and any(isinstance(x, _NUMBERS) for x in present):
-            hint = "Convert each item where the tuple is made."
-            raise UnsupportedError(f"locals= cannot declare '{name}' as {type_}", hint=hint)
+        yield name, number_types(type_)
+
+
+def number_types(type_: types.Type | None) -> NumberTypes:
+    """Return the dtypes of a type's numbers. To declare an array converts nothing."""
+    present = type_.type if isinstance(type_, types.Optional) else type_
+    if isinstance(present, types.BaseTuple):
+        return tuple(map(number_types, present))
+    return as_dtype(present) if isinstance(present, _NUMBERS) else ()

@@ -8,7 +8,8 @@ from dataclasses import replace
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.type_sets import NumberType, RecordType, TypeSet
-from tilery.frontend.core.values import Scalar, Tuple, Union, Value
+from tilery.frontend.core.unions import each
+from tilery.frontend.core.values import Scalar, Tuple, Union, Value, alternatives
 from tilery.frontend.objects.list_storage import List, ListType, new_list
 from tilery.numba.core.casting import BOOL, COMPLEX128, FLOAT64, INT64, UINT64
 from tilery.numba.rules.conversions import as_number, cast, unified_kind
@@ -24,12 +25,15 @@ def result(b: Builder, value: Value, place: tuple[Hashable, ...] = ("result",)) 
             (member,) = b.translation.type_set(place).members.values()
             assert isinstance(member, NumberType)
             return _boxed(cast(value, member.kind.dtype))
+        case Union() if any(_is_copied(b, case) for case in alternatives(value)):
+            with b.in_library():
+                return each(b, lambda case: result(b, case, place), value)
         case Union(found):
             return Union(tuple((when, _case(b, x, place)) for when, x in found))
         case Tuple(items):
             parts = (result(b, x, (*place, len(items), n)) for n, x in enumerate(items))
             return replace(value, items=tuple(parts))
-        case List() if _needs_copy(b, value.reference):
+        case List() if _is_copied(b, value):
             with b.within(place), b.in_library():
                 copy, inner = new_list(b), (*place, b.site)
                 for_each(b, value, lambda item: copy.append(b, result(b, item, inner)))
@@ -49,6 +53,10 @@ def _boxed(x: Scalar) -> Scalar:
     if x.dtype == UINT64:
         return Scalar(replace(x.kind, python=True), x.parts)
     return cast(x, _BOXED_AS[x.dtype.kind])
+
+
+def _is_copied(b: Builder, value: Value) -> bool:
+    return isinstance(value, List) and _needs_copy(b, value.reference)
 
 
 def _needs_copy(b: Builder, items: ListType) -> bool:

@@ -11,14 +11,28 @@ from tilery.frontend.core.values import NONE, Static, Tuple, Value
 from tilery.numba.core import types
 from tilery.numba.core.casting import Conversion
 from tilery.numba.core.dispatcher import Dispatcher
+from tilery.numba.core.options import number_types
 from tilery.numba.core.typeconv import ANY_CALL, best_signatures, conversion
 from tilery.numba.core.typing.templates import Signature
 from tilery.numba.np.numpy_support import as_dtype
 from tilery.numba.rules.conversions import as_number, assignable
 from tilery.numba.rules.value_types import type_of
+from tilery.options import NumberTypes
 
 # Which of these a value has is known exactly. That of any other may be known only in part.
 _EXACT = (types.Number, types.Boolean, types.NoneType, types.Array, types.BaseTuple)
+
+
+def _best(signatures: Sequence[Signature], given: tuple[types.Type, ...]) -> list[Signature]:
+    if ANY_CALL not in signatures:
+        return best_signatures(signatures, given) or best_signatures(signatures, given, _loosely)
+    alike = (x for x in signatures if x != ANY_CALL and tuple(map(_like, given, x.args)) == x.args)
+    return [*(x for x in signatures if x.args == given), *alike]
+
+
+def declared_result(signatures: Sequence[Signature], arguments: dict[str, Value]) -> NumberTypes:
+    found = _best(signatures, tuple(map(type_of, arguments.values()))) if signatures else []
+    return number_types(found[0].result) if found else ()
 
 
 def apply_signatures(
@@ -26,15 +40,9 @@ def apply_signatures(
 ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
     """Return the arguments as the best signature has them, and a converter of the result."""
     given = tuple(map(type_of, arguments.values()))
-    if ANY_CALL in signatures:
-        found = [x for x in signatures if x.args == given]
-        found += [
-            x for x in signatures if x != ANY_CALL and tuple(map(_like, given, x.args)) == x.args
-        ]
-        if not found:
-            return arguments, lambda result: result
-    else:
-        found = best_signatures(signatures, given) or best_signatures(signatures, given, _loosely)
+    found = _best(signatures, given)
+    if not found and ANY_CALL in signatures:
+        return arguments, lambda result: result
     if not found:
         known = ", ".join(f"({', '.join(map(str, x.args))})" for x in signatures)
         message = f"Invalid use of {name} with parameters ({', '.join(map(str, given))})"

@@ -25,7 +25,8 @@ from tilery.numba.rules import (
     variables,
 )
 from tilery.numba.rules.arrays import fusion
-from tilery.numba.rules.signatures import apply_signatures
+from tilery.numba.rules.signatures import apply_signatures, declared_result
+from tilery.options import NumberTypes
 from tilery.types import CoreDimensions, Signature
 
 
@@ -43,6 +44,9 @@ class NumbaRules(Rules):
     ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
         return apply_signatures(b, name, signatures, arguments)
 
+    def declared_result(self, signatures: Any, arguments: dict[str, Value]) -> NumberTypes:
+        return declared_result(signatures, arguments)
+
     def failure(self, exception: type[BaseException]) -> type[BaseException]:
         return FOUND_AT_RUN_TIME.get(exception, exception)
 
@@ -54,7 +58,7 @@ class NumbaRules(Rules):
     def literal(self, node: ast.expr) -> Value | None:
         return literals.literal(node)
 
-    def assigned(self, b: Builder, value: Value, declared: DType | None) -> Value:
+    def assigned(self, b: Builder, value: Value, declared: NumberTypes) -> Value:
         return variables.assigned(b, value, declared)
 
     def read(self, b: Builder, value: Value) -> Value:
