@@ -45,6 +45,7 @@ class Sharing(Enum):
     NONE = auto()
     KEEPS = auto()  # It is an object that may go on using the arrays that it was given.
     SHOWS = auto()  # Its arrays may be those of an object that it was given.
+    ANY = auto()  # It runs the user's code, which may keep, write or return any array.
 
 
 class Form(NamedTuple):
@@ -86,7 +87,7 @@ class Delegate:
     sharing: Sharing = Sharing.NONE
 
     def __call__(self, outcome: object, arguments: object, report: int, *owners: int) -> None:
-        if isinstance(outcome, FloatingPointError):
+        if isinstance(outcome, FloatingPointError) and self.sharing is not Sharing.ANY:
             words = [FLOAT_ERROR]
         elif isinstance(outcome, BaseException):
             is_own = isinstance(outcome, Exception | KeyboardInterrupt)
@@ -101,6 +102,8 @@ class Delegate:
 
     def _hand_over(self, result: object, arguments: object, owners: Sequence[int]) -> list[int]:
         leaves: list[Any] = []
+        is_new = self.sharing is not Sharing.ANY
+        arguments = arguments if is_new else ()
         key = take_apart(result, arguments, leaves)
         if key not in self.forms or shares_memory(leaves, arguments):
             return [OTHER_FORM]
@@ -113,7 +116,7 @@ class Delegate:
                 _hold(leaf)
                 _MEMORY[(owners[n] + OFFSETS["array"]) // WORD - 1] = id(leaf)
                 continue
-            earlier = [x for x in leaves[:n] if type(x) is np.ndarray]
+            earlier = [x for x in leaves[:n] if is_new and type(x) is np.ndarray]
             array = leaves[n] = _as_compiled(np.asarray(leaf), axis, earlier)
             if self.sharing is Sharing.SHOWS and type(leaf) is np.ndarray and array is not leaf:
                 return [OTHER_FORM]

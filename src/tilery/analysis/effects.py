@@ -49,6 +49,7 @@ class Effects:
     draws: bool = False  # It draws random numbers, whose order matters.
     shares_generator: bool = False
     needs_gil: bool = False
+    external: bool = False  # `CallSummary` explains it.
     call_may_fail: bool = False
 
     @cached_property
@@ -148,6 +149,7 @@ def _add_call(found: Effects, call: s.Call) -> None:
     found.allocates, found.draws = callee.allocates, callee.draws
     found.shares_generator = callee.shares_generator
     found.needs_gil, found.opaque = callee.needs_gil, callee.opaque
+    found.external = callee.external
     found.clobbers = callee.opaque and not callee.only_reads
     for section in call.sections:
         if not isinstance(section, s.Section) or section.buffer is None:
@@ -219,4 +221,5 @@ def _include(found: Effects, other: Effects) -> None:
     found.draws |= other.draws
     found.shares_generator |= other.shares_generator
     found.needs_gil |= other.needs_gil
+    found.external |= other.external
     found.call_may_fail |= other.call_may_fail

@@ -12,6 +12,7 @@ from enum import Enum
 
 from tilery.ir.formulas import Outcome
 from tilery.ir.nodes import Tree, node
+from tilery.ir.snippets import Snippet
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, UINT64, Type
 from tilery.location import Location
 
@@ -200,6 +201,19 @@ class Math(Expr):
 
     def result_type(self) -> Type:
         return self.args[0].type
+
+
+@node
+class SnippetValue(Expr):
+    """A result of a snippet that touches no memory, and that ends normally for any arguments."""
+
+    snippet: Snippet
+    args: tuple[Expr, ...]
+    number: int
+
+    def result_type(self) -> Type:
+        lanes = self.args[0].type.lanes if self.args else 1
+        return self.snippet.results[self.number].with_lanes(lanes)
 
 
 @node

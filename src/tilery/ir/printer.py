@@ -107,6 +107,8 @@ class _Printer:
                 return "bitcast", f"{self.expr(value)}, {node.type}"
             case e.Math(name, args):
                 return name, self.exprs(args)
+            case e.SnippetValue(snippet, args, number):
+                return f"{snippet.name}.{number}", self.exprs(args)
             case e.Wide(outcome, inputs, fits, narrow, is_test):
                 shown = (
                     f"{outcome}, {self.exprs(inputs)}, if {self.expr(fits)}: {self.expr(narrow)}"

@@ -20,6 +20,7 @@ from tilery.abi.signature import Sig
 from tilery.errors import LimitError
 from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
 from tilery.ir.nodes import Tree, node
+from tilery.ir.snippets import Snippet
 from tilery.ir.types import FLOAT64, Type
 from tilery.location import Location
 
@@ -281,6 +282,9 @@ class CallSummary(NamedTuple):
     opaque: bool = True  # It may read or write any buffer that is bound or has escaped.
     only_reads: bool = False  # Though it is opaque, it writes nothing but its sections.
     shares_generator: bool = False  # Some draw is not from a generator of the thread's own.
+    # It runs code from outside, or follows a raw pointer. So it may reach memory that no owner
+    # leads to, and what it does can be neither undone nor repeated.
+    external: bool = False
     params: tuple[str, ...] = ()  # The work is in terms of these.
     work: Expr = Const(0.0, type=FLOAT64)  # This estimates its operations.
 
@@ -300,10 +304,12 @@ class Call(Stmt):
     sections: tuple[Expr, ...] = ()  # Each is a `Section`.
     callee: CallSummary = CallSummary()
     levels: int = field(default=1, kw_only=True)  # It counts as so many nested calls.
-    # It calls a C function instead, which has one result. The first argument is its address.
+    # It calls a C function instead, of at most one result. The first argument is its address.
     foreign: bool = field(default=False, kw_only=True)
     # The C function is this loop of a ufunc, and `ir.inner_loops` describes the call.
     inner_loop: InnerLoop | None = field(default=None, kw_only=True)
+    # The foreign function is this snippet, and has no address.
+    snippet: Snippet | None = field(default=None, kw_only=True)
 
 
 @node

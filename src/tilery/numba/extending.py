@@ -3,6 +3,8 @@
 from tilery.numba.core.datamodel import models
 from tilery.numba.core.typing.asnumbatype import as_numba_type
 from tilery.numba.core.typing.typeof import typeof_impl
+from tilery.numba.foreign import get_cython_function_address
+from tilery.numba.intrinsics import intrinsic
 from tilery.numba.low_level import (
     NativeValue,
     box,
@@ -33,8 +35,10 @@ __all__ = [
     "NativeValue",
     "as_numba_type",
     "box",
+    "get_cython_function_address",
     "infer",
     "infer_getattr",
+    "intrinsic",
     "is_jitted",
     "lower_builtin",
     "lower_cast",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import Context
 from functools import partial
 from typing import Any
@@ -17,9 +18,11 @@ from tilery.runtime.native.delegates import DelegateSite, FlatForm, Leaf
 
 def write_delegate_site(writer: RecordWriter, delegate: Delegate) -> int:
     """Return the address of a new `DelegateSite`."""
-    make = partial(
+    make: Callable[[], object] = partial(
         errstate.settings_with, all="raise" if delegate.reports_float_errors else "ignore"
     )
+    if delegate.sharing is Sharing.ANY:  # The user's code runs under the user's settings.
+        make = errstate.settings_with
     forms = (_flat_form(writer, *item, delegate.sharing) for item in delegate.forms.items())
     return writer.record(
         DelegateSite,
@@ -42,7 +45,7 @@ def _flat_form(writer: RecordWriter, key: Any, form: Form, sharing: Sharing) -> 
         FlatForm,
         form_number=form.number,
         tuple_class=writer.object(key[0]) if is_tuple else 0,
-        may_be_shared=sharing is Sharing.SHOWS,
+        may_be_shared=sharing in (Sharing.SHOWS, Sharing.ANY),
         leaf_count=len(leaves),
         leaves=writer.words(leaves),
     )

@@ -108,6 +108,7 @@ class Entry:
         if any(node.is_written for node in artifact.crossing.nodes) and _uses_pool(artifact):
             library.start_workers()
         self.has_shadows = bool(artifact.crossing.roots)
+        self.needs_python = self.may_undo or _needs_python(artifact)
         # Once another thread has drawn, an undo could not give the call's own numbers back.
         shares_draws = artifact.may_wait or not (self.may_undo or self.may_repeat)
         on_switch = switch_handler(artifact.arguments, self._captures, shares_draws=shares_draws)
@@ -354,6 +355,16 @@ def _by_identity(capture: Capture) -> Capture:
 def _uses_pool(artifact: Artifact) -> bool:
     is_threaded = symbol(pool.run_parallel.__name__).encode() in artifact.code
     return is_threaded or any(isinstance(site, InnerLoop) for site in artifact.sites)
+
+
+def _needs_python(artifact: Artifact) -> bool:
+    """Return whether a call must begin under the GIL, or may have to be made again."""
+    plain = (site.site if isinstance(site, InCallee) else site for site in artifact.sites)
+    if any(isinstance(site, InnerLoop) or _is_for_sizes(site) for site in plain):
+        return True
+    sources = (capture.reference.source for capture in artifact.captures)
+    may_draw = any(getattr(source, "__module__", None) == draws.__name__ for source in sources)
+    return may_draw or artifact.may_wait or bool(artifact.crossing.nodes)
 
 
 def _holders(artifact: Artifact) -> list[Reference]:

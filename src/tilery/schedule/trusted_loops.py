@@ -159,6 +159,8 @@ class _Own:
                 return [cell]
             case Call(results, args=args) if stmt.callee.draws or stmt.callee.allocates:
                 return [var.name for var in results]
+            case Call(results) if stmt.snippet or stmt.callee.external:  # It may count its calls.
+                return [var.name for var in results]
             case Call(results, args=args) if self._varies(*args):
                 return [var.name for var in results]
         return []

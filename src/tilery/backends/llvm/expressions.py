@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tilery.abi.native.language import OFFSETS, WORD
 from tilery.analysis.effects import effects
-from tilery.backends.llvm import arithmetic, masks
+from tilery.backends.llvm import arithmetic, foreign, masks
 from tilery.backends.llvm.access import BufferLayout, LaneIndex, MemoryOperation, lane_numbers
 from tilery.backends.llvm.ssa import SsaValue, constant, memory_type, register_type, vector_of, word
 from tilery.backends.llvm.writer import FunctionWriter
@@ -227,6 +227,8 @@ class Expressions:
                 return self._bitcast(self.value(operand), operand.type, node.type)
             case e.Math(name, args):
                 return arithmetic.math_call(b, name, self.values(args))
+            case e.SnippetValue(snippet, args, number):
+                return foreign.snippet_value(b, snippet, self.values(args), number)
             case e.AddressOf(buffer):
                 return self.buffers[buffer].address
             case e.OwnerOf(buffer):

@@ -16,6 +16,7 @@ from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
 from tilery.runtime import object_routines
 from tilery.runtime.native import (
+    c_calls,
     calls,
     captures,
     class_queries,
@@ -40,7 +41,7 @@ from tilery.runtime.native import (
 )
 
 _CORE = (
-    *(calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
+    *(c_calls, calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
     *(kernel_calls, loans, memory, numpy_loops, pool, pure_calls, state, undo, undo_call),
 )
 # Each short string or small object goes through these, and the calls would double their cost.

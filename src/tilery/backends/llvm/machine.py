@@ -71,7 +71,12 @@ def parse(module: ModuleText, machine: Any, extra: str = "") -> Any:
     """Return LLVM's module for a machine. Raise InternalError if LLVM rejects the text."""
     target = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
-        parsed = binding.parse_assembly(f"{target}{module}{extra}", binding.create_context())
+        context = binding.create_context()
+        parsed = binding.parse_assembly(f"{target}{module}{extra}", context)
+        for text in module.linked.values():
+            other = binding.parse_assembly(text, context)
+            other.triple, other.data_layout = machine.triple, str(machine.target_data)
+            parsed.link_in(other)
         parsed.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM rejects the generated code: {error}") from None

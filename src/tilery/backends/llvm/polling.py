@@ -87,6 +87,12 @@ class Countdown:
         left = b.offset(THREAD, OFFSETS["calls_to_poll"])
         self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
 
+    def poll_if_holding_gil(self, released_gil: SsaValue) -> None:
+        """Poll, and so offer the GIL, unless this field of the call says that it is released."""
+        b = self._frame.b
+        with b.rarely_unless(b.compare("ne", b.load("i64", released_gil), word(0))):
+            self._poll()
+
     def hold_signals(self, holds: SsaValue) -> None:
         """Make signals wait or not. Poll now for one that has waited."""
         b = self._frame.b

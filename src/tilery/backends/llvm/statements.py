@@ -11,7 +11,7 @@ from tilery.abi.native.language import OFFSETS
 from tilery.abi.table_routines import TableRoutine
 from tilery.analysis.aliasing import Memory
 from tilery.analysis.effects import effects
-from tilery.backends.llvm import arithmetic, attempts, storage
+from tilery.backends.llvm import arithmetic, attempts, foreign, storage
 from tilery.backends.llvm.access import BufferLayout, alias_tag
 from tilery.backends.llvm.borrowing import borrowed_views
 from tilery.backends.llvm.closure import CLOSURE, Closure
@@ -336,13 +336,15 @@ class _Emitter:
             self.frame.fail(Failure(StackLimitError, message, (), stmt.loc))
 
     def _call_foreign(self, stmt: s.Call) -> None:
-        (result,), (address, *args) = stmt.results, self.expressions.values(stmt.args)
-        function, type_ = (
-            self.b.let("ptr", f"inttoptr {address} to ptr"),
-            register_type(result.type),
-        )
-        value = self.b.let(type_, f"call {type_} {function.ref}({', '.join(map(str, args))})")
-        self.expressions.variables[result.name] = Term(value)
+        args, types = self.expressions.values(stmt.args), [var.type for var in stmt.results]
+        if stmt.snippet:
+            values = foreign.call_snippet(self.b, stmt.snippet, args)
+        else:
+            if stmt.callee.external:  # It may block, or wait for a thread that needs the GIL.
+                self._countdown.poll_if_holding_gil(self.expressions.call_field("released_gil"))
+            values = foreign.call_address(self.b, args[0], args[1:], types)
+        for var, value in zip(stmt.results, values, strict=True):
+            self.expressions.variables[var.name] = Term(value)
 
     def _loop_body(self, body: s.Block) -> None:
         in_loop, self._in_loop = self._in_loop, True

@@ -23,6 +23,7 @@ class ModuleText:
         self.converts_halves = converts_halves  # The processor has instructions for that.
         self.fully_optimised: set[str] = set()  # The other functions get a short list of passes.
         self.inlines = False  # Some function is marked `alwaysinline`.
+        self.linked: dict[str, str] = {}  # These modules define the snippets that it calls.
         self.types: dict[str, str] = {}
         self.definitions: dict[str, str] = {}
         self.declarations: dict[str, str] = {}

@@ -28,6 +28,7 @@ class Rules:
 
     has_wide_ints = True  # An int may have more than 64 bits within an expression.
     separates_ufunc_operands = True  # A generalised ufunc copies an input that an output overlaps.
+    has_field_attributes = False  # The fields of any structured dtype are attributes too.
     unifier: Unifier | None = None  # Without one, numbers keep their types where paths meet.
     # An operator on arrays is a ufunc, which may write over a large temporary.
     has_numpys_operators = True

@@ -81,7 +81,8 @@ def gives_up_too_late(program: Program) -> bool:
     if not any(isinstance(x, Check) and x.exception is RareOrderError for x in code):
         return False
     calls = (x for x in code if isinstance(x, Call) and x.foreign)
-    return any(isinstance(x, HostCall) for x in code) or any(x.callee.draws for x in calls)
+    has_effects = any(x.callee.draws or x.callee.external for x in calls)
+    return has_effects or any(isinstance(x, HostCall) for x in code)
 
 
 def decided(b: Builder, test: Expr) -> Expr:

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from tilery.abi.crossing import Crossing, Kind, Operation
+from tilery.abi.delegation import Delegate, Sharing
 from tilery.abi.native.language import WORD
 from tilery.abi.signature import slots_of
 from tilery.errors import UnsupportedValueError
@@ -60,6 +61,10 @@ def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list
     translation, shadows = entry.translation, entry.translation.shadows
     if not (shadows.types or shadows.sent or shadows.raised):
         return Crossing(), []
+    if shadows.lazy and any(map(_cannot_be_repeated, _all_code(entry))):
+        shadows.may_be_lazy = False
+        review_laziness(entry)
+        raise Restart
     if shadows.lazy and not shadows.has_effects and any(map(_has_effect, _all_code(entry))):
         shadows.has_effects = True
         review_laziness(entry)
@@ -112,6 +117,13 @@ def check_writes(b: Builder, returns: Sequence[Draft]) -> None:
 def _all_code(entry: Builder) -> Iterator[Stmt]:
     yield from entry.root.statements()
     yield from statements(*(function.body for function in entry.translation.functions))
+
+
+def _cannot_be_repeated(stmt: Stmt) -> bool:
+    """Return whether it has an effect that a second run of the call could not leave out."""
+    if isinstance(stmt, HostCall):
+        return isinstance(stmt.function, Delegate) and stmt.function.sharing is Sharing.ANY
+    return isinstance(stmt, Call) and stmt.callee.external and stmt.foreign
 
 
 def _has_effect(stmt: Stmt) -> bool:

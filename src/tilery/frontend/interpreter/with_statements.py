@@ -56,6 +56,13 @@ class InlineManager(Value):
         raise NotImplementedError
 
 
+class BlockTaker(Value):
+    """A context manager that is given the source of its block, and so must be the only one."""
+
+    def take(self, frame: Frame, body: Sequence[ast.stmt], live: Names) -> None:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class _Errstate(InlineManager):
     errors: FloatErrors
@@ -113,7 +120,13 @@ def translate_with(frame: Frame, stmt: ast.With, block: Block) -> None:
         frame.b.loc = loc
         with frame.b.within(items[0]):
             manager = _manager(frame, items[0].context_expr)
-            each(frame.b, partial(_surround, frame, body, live), manager)
+            if not isinstance(manager, BlockTaker):
+                each(frame.b, partial(_surround, frame, body, live), manager)
+            elif stmt.items[1:] or items[0].optional_vars:
+                message = f"{manager.describe()} must be alone in its `with`, and has no `as`"
+                frame.b.refuse(message, "Write one `with` inside the other.")
+            else:
+                manager.take(frame, stmt.body, frame.liveness.after[stmt])
 
     enter(stmt.items)
 

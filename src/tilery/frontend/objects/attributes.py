@@ -122,6 +122,8 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         value = value.text
     if isinstance(value, Held):
         return call(b, getattr, value, Static(name))
+    if isinstance(value, Structured) and value.has_attribute(b, name):
+        return value.field(b, name)
     kind = _kind(value)
     if getter := ATTRIBUTES.get((kind, name)):
         if hasattr(value.cls, name):
@@ -130,8 +132,6 @@ def _attribute(b: Builder, value: Value, name: str, is_library: bool = False) ->
         return Method(function, value)
     if isinstance(value, ExceptionObject) and isinstance(value.state, Object):
         value = value.state
-    if isinstance(value, Structured) and value.has_attribute(name):
-        return value.field(b, name)
     if isinstance(value, Object):
         return object_attribute(b, value, name, is_library=is_library)
     if isinstance(value, Opaque):
@@ -187,7 +187,7 @@ def set_attribute(
             b.fail(AttributeError, f"'{one.cls.__name__}' object has no attribute '{name}'")
         if isinstance(one, Object):
             set_object_attribute(b, one, name, value, is_library=is_library)
-        elif isinstance(one, Structured) and one.has_attribute(name) and value != UNBOUND:
+        elif isinstance(one, Structured) and one.has_attribute(b, name) and value != UNBOUND:
             call(b, operator.setitem, one, Static(name), value)
         elif isinstance(one, Struct):
             if value == UNBOUND:

@@ -94,8 +94,10 @@ class Structured(Encoded):
         found = self.field_array(b, name)
         return as_item(b, found) if self.is_element else found
 
-    def has_attribute(self, name: str) -> bool:
+    def has_attribute(self, b: Builder, name: str) -> bool:
         """Return whether `self.name` is a field, as it may be in an `np.recarray`."""
+        if b.rules.has_field_attributes and name in fields_of(self.dtype):
+            return self.is_element or not hasattr(self.cls, name)
         has_fields = self.cls in (np.recarray, np.record) and name in fields_of(self.dtype)
         return has_fields and not hasattr(self.cls, name)
 

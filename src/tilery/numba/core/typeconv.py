@@ -56,6 +56,10 @@ def conversion(source: types.Type, target: types.Type) -> Conversion | None:
             return _worst([conversion(source.dtype, target), Conversion.safe])
         case _, types.FunctionType() if isinstance(source, _FUNCTIONS):
             return Conversion.safe
+        case types.Integer() | types.CPointer() | types.ArrayCTypes(), types.RawPointer():
+            return Conversion.safe
+        case types.ArrayCTypes(), types.CPointer():
+            return Conversion.safe if source.dtype == target.dtype else None
         case _, types.PyObject():
             return Conversion.safe
     if isinstance(source, _NUMBERS) and isinstance(target, _NUMBERS):

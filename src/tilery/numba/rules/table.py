@@ -37,6 +37,7 @@ class NumbaRules(Rules):
     separates_ufunc_operands = False
 
     has_numpys_operators = False
+    has_field_attributes = True
     unifier = staticmethod(conversions.unified_kind)
 
     def apply_signatures(

@@ -44,7 +44,8 @@ def _kept(function: Function, *, is_entry: bool) -> list[Buffer | None]:
 
 
 def _keeps(call: HostCall) -> bool:
-    return isinstance(call.function, Delegate) and call.function.sharing is Sharing.KEEPS
+    sharing = call.function.sharing if isinstance(call.function, Delegate) else None
+    return sharing in (Sharing.KEEPS, Sharing.ANY)
 
 
 def _marked(function: Function, kept: set[Buffer | None]) -> Function:

@@ -7,7 +7,7 @@
     call scale(a[i, :], w[:])             call scale(a[i, :], w[:])
         with any effect                       writes a[i, :], reads w[:]
 
-A callee reaches its caller's memory only through its parameters, or by calling back into Python.
+A callee reaches its caller's memory only through its parameters, Python, or an external call.
 """
 
 from __future__ import annotations
@@ -122,7 +122,8 @@ def _behaviour(function: Function) -> _Behaviour:
         draws=found.draws,
         shares_generator=found.shares_generator,
         needs_gil=found.needs_gil,
-        opaque=found.needs_gil,
+        opaque=found.needs_gil or found.external,
+        external=found.external,
         params=tuple(param.name for param in function.params),
         work=_work(function),
     )

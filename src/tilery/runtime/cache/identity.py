@@ -25,7 +25,7 @@ from llvmlite import binding
 from tilery.abi.decorated import Decorated
 from tilery.abi.function_caches import CACHED, function_of
 from tilery.abi.inner_loops import describe_ufunc, is_numpys
-from tilery.abi.introspection import is_logger
+from tilery.abi.introspection import is_fixed, is_logger
 from tilery.abi.models.constants import ConstantSig, index_trick_name
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.scipy_members import public_name, scipy_version
@@ -153,6 +153,8 @@ class ObjectTable:
                 return self._class(value)
             case np.ufunc() if not is_numpys(value):  # Loading the code looks up its loops.
                 return "ufunc", describe_ufunc(value)
+            case _ if is_fixed(type(value).__module__) and hasattr(value, "cache_identity"):
+                return type(value).__name__, self.constant(value.cache_identity())
             case _ if is_logger(value):
                 return "logger", value.name
             case _ if type(value) is CACHED:

@@ -26,6 +26,7 @@ from tilery.runtime.native.pure_calls import call_pure
 from tilery.runtime.native.records import (
     DECLINED,
     INTERRUPTED,
+    NEVER_HELD,
     OUTDATED_SLOT,
     RAISED,
     CapturePath,
@@ -43,6 +44,7 @@ STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make 
 # interpreter is one of them.
 OWN_LEVELS = 1 if sys.version_info < (3, 12) else 3
 PTHREAD_ATTR_WORDS = 16
+MAX_DEPTH = 1 << 40  # Only the stack limits a call from C.
 # This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
 SIGNAL_INTERVAL = 80_000_000
 LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never ends.
@@ -251,24 +253,13 @@ def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
 
 def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     call = Invocation(machine.stack(Invocation.WORDS))
-    call.stopped = 0
+    thread = Thread(machine.stack(Thread.WORDS))
+    start_call(call, thread, entry, inputs)
     graph = Graph(kept.graph)
-    call.is_crossing = False
     call.writes_objects = graph and graph.plan.has_writes
     call.shadows = graph and graph.first_shadow and graph
-    call.is_refresh_due = False
-    call.wants_gil = False
-    call.can_undo = entry.is_undoable
-    call.left_chunks = 0
-    call.released_gil = 0
     call.company = ACCOMPANIED if kept.mapped else UNCOUNTED
-    call.sites = entry.entry_sites
-    call.threads = thread_limit()
-    thread = Thread(machine.stack(Thread.WORDS))
-    start_thread(thread)
-    thread.call = call
     thread.switch_handler = entry.on_switch
-    call.inputs = inputs
     outputs = machine.stack(entry.output_words)
     log = UndoLog(machine.stack(UndoLog.WORDS))
     log.newest = SavedBox(0)
@@ -311,6 +302,24 @@ def _raise(call: Invocation) -> None:
         c.PyErr_Restore(call.error_type, call.error_value, call.error_traceback)
 
 
+def start_call(call: Invocation, thread: Thread, entry: EntryPoint, inputs: Words) -> None:
+    """Begin a call that has no shadows, but for its `company` and its `undo_log`."""
+    call.stopped = 0
+    call.is_crossing = False
+    call.writes_objects = False
+    call.shadows = 0
+    call.is_refresh_due = False
+    call.wants_gil = False
+    call.can_undo = entry.is_undoable
+    call.left_chunks = 0
+    call.released_gil = 0
+    call.sites = entry.entry_sites
+    call.threads = thread_limit()
+    call.inputs = inputs
+    start_thread(thread)
+    thread.call = call
+
+
 def start_thread(thread: Thread) -> None:
     thread.in_task = 0
     thread.thread_number = 0
@@ -333,6 +342,8 @@ def poll(thread: Thread) -> int:
     """Return whether the kernel may go on. Let other threads and signal handlers run first."""
     if thread.call.is_crossing:
         return True
+    if thread.call.released_gil == NEVER_HELD:
+        return not machine.load(thread.call.stopped)
     offer_gil(thread)
     switches = thread.switch_handler or thread.link_count or _is_main_thread()
     if switches or thread.call.shadows:
@@ -424,8 +435,10 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
 
 
 def prepare_calls(thread: Thread) -> int:
-    """Limit the stack, and return how deeply calls may nest. This needs the GIL."""
+    """Limit the stack, and return how deeply calls may nest."""
     limit_stack(thread)
+    if thread.call.released_gil == NEVER_HELD:
+        return MAX_DEPTH
     return machine.int32(c.Py_GetRecursionLimit())
 
 

@@ -13,6 +13,7 @@ RAISED, INTERRUPTED = 1, 2
 DECLINED = 3  # It may also stop for its sizes, with no exception. See `CallDeclined`.
 # This input is set once a flag has changed in a way that the compiled code cannot follow.
 OUTDATED_SLOT = -1
+NEVER_HELD = -1  # This is the `released_gil` of a call from C, which leaves the GIL as it is.
 
 
 class Invocation(Record):

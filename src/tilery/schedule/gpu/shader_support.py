@@ -6,7 +6,16 @@ import math
 
 from tilery.analysis.work import work
 from tilery.ir.build import and_, cast, eq, or_
-from tilery.ir.expressions import AddressOf, Const, Expr, Literal, Math, OwnerOf, ThreadCount
+from tilery.ir.expressions import (
+    AddressOf,
+    Const,
+    Expr,
+    Literal,
+    Math,
+    OwnerOf,
+    SnippetValue,
+    ThreadCount,
+)
 from tilery.ir.statements import Allocate, Bind, Call, HostCall, Return, Stmt, Store
 from tilery.ir.types import FLOAT16, INDEX, OWNER
 from tilery.ir.visit import Node, walk
@@ -63,6 +72,8 @@ def _obstacle_in(node: Node, limits: GpuLimits) -> str | None:
             return "it calls back into Python"
         case Return():
             return "it returns from the function"
+        case SnippetValue():
+            return "it runs code that is only for the CPU"
         case Math(name) if name not in RECIPES:
             return f"the device has no {name}"
         case Expr() if node.type is FLOAT16 and not limits.has_float16:

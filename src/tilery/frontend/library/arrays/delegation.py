@@ -163,7 +163,7 @@ def call_python(
     b.emit(Allocate(report, (Const(1 + max(map(sum, ranks), default=0)),)))
     owners = [new_token(b) for _ in range(max(map(len, layouts), default=0))]
     words = (expr_builders.cast(AddressOf(report), INDEX), *map(address_of_owner, owners))
-    if sharing is Sharing.KEEPS:
+    if sharing in (Sharing.KEEPS, Sharing.ANY):
         _check_shareable(b, name, arguments)
     values = [_read_only(arguments) if is_protected else arguments, *map(integer, words)]
     sigs, slots = boundary.send_items(b, values, True, TRUE)
@@ -310,7 +310,8 @@ def _leaf(
     if isinstance(sig, HeldSig):
         return Held(sig, owner)
     address = expr_builders.cast(word := next(fields), ADDRESS)
-    if sharing is Sharing.SHOWS:  # A pass would take the memory of a new owner to be new too.
+    if sharing in (Sharing.SHOWS, Sharing.ANY):
+        # A pass would take the memory of a new owner to be new too.
         owner = b.let(expr_builders.select(expr_builders.ne(word, 0), owner, NO_TOKEN))
     shape, strides = list(islice(fields, sig.rank)), list(islice(fields, sig.rank))
     if (axis := _unit_axis(sig)) is not None:

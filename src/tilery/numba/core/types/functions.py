@@ -36,6 +36,22 @@ class FunctionType(Type):
         super().__init__(f"FunctionType[{signature.return_type}({params})]")
 
 
+class ExternalFunctionPointer(Callable):
+    """The type of a function of ctypes."""
+
+    def __init__(self, sig: Signature) -> None:
+        self.sig = sig
+        super().__init__(f"ExternalFunctionPointer({sig})")
+
+
+class ExternalFunction(Callable, Opaque):
+    """A C function that a loaded library defines. Compiled code calls this object itself."""
+
+    def __init__(self, symbol: str, sig: Signature) -> None:
+        self.symbol, self.sig = symbol, sig
+        super().__init__(f"ExternalFunction({symbol}, {sig})")
+
+
 class WrapperAddressProtocol(ABC):
     """An object that stands for a C function."""
 

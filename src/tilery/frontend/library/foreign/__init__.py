@@ -1,0 +1,1 @@
+"""Code and memory from outside: C functions, pointers, and snippets of LLVM."""
