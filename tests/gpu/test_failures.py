@@ -205,7 +205,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settle(np.zeros(500))
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
-    settle(np.ones(500))
+    settle(np.ones(9))
 except KeyboardInterrupt:
     double(a := np.ones(500))
     print(a.sum())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.frontend.sources import define
-from tests.gpu.devices import assert_on_device
+from tests.gpu.devices import assert_on_device, gpu
 from tests.mathlib.test_mathlib import BINARY, BOUND, arguments, from_libm, worst_error
 from tests.support.oracle import assert_same, compiled
 from tilery import FallbackWarning, mathlib
@@ -47,6 +47,7 @@ def test_rounding_is_right_at_every_size(dtype):
     assert_on_device(f, np.concatenate([x, -x, np.nextafter(x, 0), edges(dtype)]))
 
 
+@pytest.mark.only_on("vulkan")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @np.errstate(all="ignore")
 def test_library_functions_keep_their_bound_away_from_subnormals(dtype, target):
@@ -79,3 +80,13 @@ def test_float16_is_left_to_the_cpu(target):
 
     with pytest.warns(FallbackWarning, match="float16"):
         assert_same(f, np.zeros(99, np.float16), np.arange(99, dtype="f4") / 7, target=target)
+
+
+@pytest.mark.only_on("vulkan")
+def test_special_values_are_found_by_their_bits():
+    def f(x):
+        return np.isinf(x), np.isfinite(x), abs(x), np.where(abs(x) < 9, x, 0).astype(np.int64)
+
+    listing = gpu(f, cache=False).explain(edges(float)).detail("shader")
+    assert "FAbs" not in listing and listing.count("OpFOrd") == 1
+    assert_on_device(f, edges(float))

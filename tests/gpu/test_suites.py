@@ -1,13 +1,34 @@
 """The benchmarks' kernels, unchanged."""
 
+import re
+
 import pytest
 
 from benchmarks.suites import cases_of
-from tests.gpu.devices import assert_on_device
+from tests.gpu.cuda_double import toolkit_file
+from tests.gpu.devices import IS_REAL, assert_on_device
+from tests.support.scripts import run_command
+from tilery.backends.ptx import machine
 
 # These call library functions or NumPy's reductions.
 ROUNDED = {"kernel_density", *cases_of("arrays")}
 CASES = {**cases_of("loops"), **cases_of("arrays"), **cases_of("irregular")}
+
+
+@pytest.fixture(autouse=True)
+def no_spills(target, monkeypatch, tmp_path):
+    """NVIDIA's assembler takes all the PTX of a test, and finds registers for its values."""
+    assemble, made = machine.assemble, []
+    monkeypatch.setattr(machine, "assemble", lambda *x: made.append(assemble(*x)) or made[-1])
+    yield
+    assert bool(made) == (target == "cuda")
+    if IS_REAL and not toolkit_file("bin/ptxas"):
+        return
+    for code in made:
+        (tmp_path / "kernel.ptx").write_text(code)
+        command = toolkit_file("bin/ptxas"), "--gpu-name=sm_90", "--verbose", "kernel.ptx"
+        said = run_command(*command, cwd=tmp_path).stderr
+        assert re.findall(r"(\d+) bytes spill", said) == ["0", "0"], said
 
 
 @pytest.mark.parametrize("name", CASES)

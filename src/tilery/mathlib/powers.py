@@ -52,19 +52,31 @@ def _general_power(x: Symbolic, y: Symbolic) -> Symbolic:
     unusual = is_unusual(x) | ~(abs(y) < _SATURATING)
     k, f = split(abs(x), unusual)
     size = _long_power(k, f, y) if x.type.bits == 64 else _short_power(k, f, y)
-    if not x.code.has_libm:
-        return rarely(unusual, [size], lambda: [_special_power(x, y, size)])[0]
     # The last bit of a root, or of a power of ten, is relied on. Whole powers are exact already.
     is_whole = y.trunc().equals(y)
     is_delicate = where(is_whole, x.equals(10), is_nearly_whole(size, 2))
 
+    def nearest() -> list[Symbolic]:
+        return [from_libm("pow", abs(x), y) if x.code.has_libm else _nearest_power(k, f, y, size)]
+
     def special() -> list[Symbolic]:
         is_small = size < 2.0 ** (format_of(x).fraction_bits - 10)  # Any large float is whole.
-        needs_libm = is_delicate & (is_small | is_whole)
-        (result,) = rarely(needs_libm, [size], lambda: [from_libm("pow", abs(x), y)])
+        (result,) = rarely(is_delicate & (is_small | is_whole), [size], nearest)
         return [_special_power(x, y, result)]
 
     return rarely(unusual | is_delicate, [size], special)[0]
+
+
+def _nearest_power(k: Symbolic, f: Symbolic, y: Symbolic, size: Symbolic) -> Symbolic:
+    """Return a power rounded to nearest, as the C library's nearly always is, from a close one."""
+    if size.type.bits < 64:
+        return _long_power(*(value.cast(FLOAT64) for value in (k, f, y))).cast(FLOAT32)
+    high, low = long_log(k, f)
+    product, error = exact_product(y, high)
+    unusual = is_unusual(size)
+    reached, reached_error = long_log(*split(size, unusual))
+    shortfall = (product - reached) + (mul_add(y, low, error) - reached_error)
+    return where(unusual, size, mul_add(size, shortfall, size))
 
 
 def _long_power(k: Symbolic, f: Symbolic, y: Symbolic) -> Symbolic:

@@ -8,6 +8,7 @@ from functools import partial
 from tilery.mathlib import coefficients
 from tilery.mathlib.angles import reduce_angle
 from tilery.mathlib.floats import Table, is_nearly_whole, is_negative, mul_add, polynomial
+from tilery.mathlib.nearest_angles import nearest_angle
 from tilery.mathlib.values import Symbolic, from_libm, lane_by_lane, rarely, where
 
 
@@ -65,9 +66,11 @@ def _in_whole_degrees(name: str, size: Symbolic, ratio: Symbolic, *args: Symboli
     Its last bit then decides `int(math.degrees(angle))`. A ratio of sides that is 0 or 1 is common,
     and gives the same angle already.
     """
-    if size.type.bits < 64 or not size.code.has_libm:
+    if size.type.bits < 64:
         return size
     is_close = is_nearly_whole(size * math.degrees(1), 1) & ratio.differs(ratio.rint())
+    if not size.code.has_libm:
+        return rarely(is_close, [size], lambda: [nearest_angle(name, size, *args)])[0]
     exact = partial(lane_by_lane, lambda *lane: [from_libm(name, *lane)], *args)
     return rarely(is_close, [size], exact)[0]
 

@@ -21,6 +21,9 @@ from tilery.runtime.device.interface import Shader
 # `while` loops read the flag once in so many iterations, as it lies in the host's memory.
 _POLL_INTERVAL = 1 << 14
 _MAX_UNROLLED_TRIPS = 16
+# So many invocations can each have all the registers that one may. A larger workgroup needs a
+# launch bound. A smaller one gets none, since ptxas would then spill to fit one more workgroup.
+_ROOMY_WORKGROUP = 256
 _HEADER = {name: SsaValue("i64", f"%{name}") for name in HEADER}
 _RELAXED = 'syncscope("device") monotonic'
 
@@ -33,9 +36,9 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
     emitter.block(dispatch.shader.body)
     b.terminate("ret void")
     b.finish(ENTRY, "ptx_kernel void", params, "convergent")
-    # The driver then gives an invocation no more registers than a whole workgroup can have.
-    bound = module.metadata(f'ptr @{ENTRY}, !"maxntidx", i32 {dispatch.size}')
-    module.directives.append(f"!nvvm.annotations = !{{{bound}}}")
+    if dispatch.size > _ROOMY_WORKGROUP:
+        bound = module.metadata(f'ptr @{ENTRY}, !"maxntidx", i32 {dispatch.size}')
+        module.directives.append(f"!nvvm.annotations = !{{{bound}}}")
     code = machine.assemble(module, WORD * len(params)).encode()
     failures = tuple(emitter.failures)
     return PtxShader(code, dispatch.title, frozenset(), dispatch.writes, failures, dispatch.size)

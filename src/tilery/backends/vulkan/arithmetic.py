@@ -1,8 +1,15 @@
-"""The IR's operators. None uses an instruction on operands for which Vulkan leaves it undefined."""
+"""The IR's operators. None uses an instruction on operands for which Vulkan leaves it undefined.
+
+The float controls do not cover GLSL's functions, so a driver may assume that those see no NaN,
+infinity or -0.0. Such values are therefore found, and kept, by their bits.
+"""
 
 from __future__ import annotations
 
+import math
 from functools import partial
+
+import numpy as np
 
 from tilery.backends.vulkan.shader_module import ShaderModule
 from tilery.ir.expressions import Op, UnaryOp
@@ -45,17 +52,50 @@ def unary(c: ShaderModule, op: UnaryOp, type_: Type, x: Id) -> Id:
             return c.op("Not", type_, x)
         case UnaryOp.ABS if type_.kind == "uint":
             return x
+        case UnaryOp.ABS if type_.is_float:
+            return bitcast(c, _magnitude_bits(c, type_, x), Type("uint", type_.bits), type_)
         case UnaryOp.ABS:
-            return c.glsl("FAbs" if type_.is_float else "SAbs", type_, x)
+            return c.glsl("SAbs", type_, x)
         case UnaryOp.SQRT:
-            return c.glsl("Sqrt", type_, x)
+            return _square_root(c, type_, x)
         case UnaryOp.BYTESWAP:
             return _byteswap(c, type_, x)
         case UnaryOp.POPCOUNT | UnaryOp.LEADING_ZEROS:
             return c.resize(_count_bits(c, op, type_.bits, x), UINT32, type_)
         case UnaryOp.TRUNC | UnaryOp.RINT if type_.bits == 64:
-            return _copysign(c, type_, _round_magnitude(c, op, type_, c.glsl("FAbs", type_, x)), x)
-    return _copysign(c, type_, c.glsl(_ROUNDINGS[op], type_, x), x)
+            rounded = _round_magnitude(c, op, type_, unary(c, UnaryOp.ABS, type_, x))
+        case _:
+            rounded = c.glsl(_ROUNDINGS[op], type_, x)
+    is_finite = compare_magnitude(c, Op.LT, type_, x, math.inf)
+    return c.select(type_, is_finite, _copysign(c, type_, rounded, x), x)
+
+
+def compare_magnitude(c: ShaderModule, op: Op, type_: Type, x: Id, limit: float) -> Id:
+    """Return `abs(x) op limit`, for a limit from 0 up. The bits of a NaN exceed all others'."""
+    bits = Type("uint", type_.bits)
+    bound = c.constant(_bits_of(limit, type_), bits)
+    return binary(c, op, bits, _magnitude_bits(c, type_, x), bound)
+
+
+def _bits_of(number: float, type_: Type) -> int:
+    return int(np.array(number, f"f{type_.size}").view(f"u{type_.size}"))
+
+
+def _magnitude_bits(c: ShaderModule, type_: Type, x: Id) -> Id:
+    bits = Type("uint", type_.bits)
+    mask = c.constant((1 << type_.bits - 1) - 1, bits)
+    return c.op("BitwiseAnd", bits, bitcast(c, x, type_, bits), mask)
+
+
+def _square_root(c: ShaderModule, type_: Type, x: Id) -> Id:
+    bits = Type("uint", type_.bits)
+    do, raw = partial(_do, c, bits), bitcast(c, x, type_, bits)
+    one, infinity = c.constant(1, bits), c.constant(_bits_of(math.inf, type_), bits)
+    is_ordinary = do(Op.LT, do(Op.SUB, raw, one), do(Op.SUB, infinity, one))
+    # Zeros, NaNs and +inf are their own roots. All that has more bits than -0.0 gives NaN.
+    is_negative = do(Op.LT, c.constant(_bits_of(-0.0, type_), bits), raw)
+    special = c.select(bits, is_negative, c.constant(_bits_of(math.nan, type_), bits), raw)
+    return c.select(type_, is_ordinary, c.glsl("Sqrt", type_, x), bitcast(c, special, bits, type_))
 
 
 def _round_magnitude(c: ShaderModule, op: UnaryOp, type_: Type, magnitude: Id) -> Id:
@@ -209,8 +249,7 @@ def _truncate(c: ShaderModule, x: Id, source: Type, target: Type) -> Id:
     """Convert to an integer. An overflow gives one fixed value, so that a check of it holds."""
 
     def convert(name: str, type_: Type) -> tuple[Id, Id]:
-        limit = c.constant(float(type_.limits[1] + 1), source)
-        fits = binary(c, Op.LT, source, x if type_ == UINT64 else c.glsl("FAbs", source, x), limit)
+        fits = compare_magnitude(c, Op.LT, source, x, float(type_.limits[1] + 1))
         return fits, c.op(name, type_, x)
 
     wide = INT32 if target.limits[1] < 1 << 31 else INT64

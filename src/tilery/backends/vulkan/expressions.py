@@ -46,6 +46,8 @@ class ExpressionEmitter:
                 return c.constant(number, node.type)
             case e.Unary(op, x):
                 return arithmetic.unary(c, op, x.type, self.value(x))
+            case e.Binary(op, e.Unary(e.UnaryOp.ABS, x), e.Const(math.inf)) if op in e.PREDICATES:
+                return arithmetic.compare_magnitude(c, op, x.type, self.value(x), math.inf)
             case e.Binary(op, x, y, relaxed):
                 return arithmetic.binary(c, op, x.type, self.value(x), self.value(y), relaxed)
             case e.Select(condition, then, otherwise):
