@@ -14,6 +14,8 @@ from tilery.abi.native.language import WORD
 
 DType = np.dtype[Any]
 
+TEXT = "text"
+
 
 class Field(NamedTuple):
     dtype: DType  # It includes the shape of a subarray.
@@ -27,6 +29,16 @@ def is_time(dtype: DType) -> bool:
 def is_encoded(dtype: DType) -> bool:
     """Return whether it is a structured dtype, a `datetime64` or a `timedelta64`."""
     return is_time(dtype) or dtype.names is not None
+
+
+def is_text(dtype: DType) -> bool:
+    """Return whether its items are strings of one length."""
+    return dtype.kind in "SU"
+
+
+def as_records(dtype: DType) -> DType:
+    """Return the dtype, or for strings that of records whose one field is `TEXT`."""
+    return np.dtype([(TEXT, dtype)]) if is_text(dtype) else dtype
 
 
 def canonical(dtype: DType) -> DType:

@@ -79,7 +79,7 @@ OF_ARGUMENTS = [
     ("pass list(...) of it", total, iter([1, 2]), list),
     ("pass bytes(...) of it", total, bytearray(b"ab"), bytes),
     ("Pass its tolist()", total, np.array([1, 2.5], object), np.ndarray.tolist),
-    ("Pass its tolist()", longest, np.array(["a", "bc"]), np.ndarray.tolist),
+    ("Pass its tolist()", longest, np.array(["a", "bc"], object), np.ndarray.tolist),
     ("np.asarray(...)", total, np.ma.ones(2), np.asarray),
     ("astype(...)", total, np.ones(2, np.longdouble), lambda a: a.astype(float)),
     ("Pass list(...) of it", total, tuple(range(100_000)), list),

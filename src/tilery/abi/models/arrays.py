@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.layouts import canonical, granule_of, is_encoded
+from tilery.abi.layouts import as_records, canonical, granule_of, is_encoded, is_text
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
 from tilery.abi.native.records import (
@@ -61,7 +61,7 @@ class ArrayConverter(Converter):
     writeable: int
     may_repeat: int
     map_classes: Words  # These are the `MAP_CLASSES`.
-    granule: int  # This is `granule_of` a structured dtype, and 0 for any other.
+    granule: int  # This is `granule_of` a structured dtype or of strings, and 0 for any other.
     owner_slot: int  # This is where `match` builds the array's `Owner`.
 
 
@@ -109,7 +109,7 @@ class ArraySig(Sig):
             cls=writer.object(classes[self.is_memmap is True]),
             other_cls=writer.object(classes[self.is_memmap is not False]),
             constant=writer.object(canonical(self.dtype)),
-            granule=0 if self.dtype.names is None else granule_of(self.dtype),
+            granule=granule_of(records) if (records := as_records(self.dtype)).names is not None else 0,
             item_size=self.dtype.itemsize,
             count=self.rank,
             axis_order=writer.words(self.order),
@@ -143,7 +143,8 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
             f"of type {type(array).__name__}, which has rules of its own",
             AS_ARRAY,
         )
-    if dtype.type not in NUMPY_SCALARS and not (is_encoded(dtype) and dtype.itemsize):
+    is_wrapped = is_encoded(dtype) or is_text(dtype)
+    if dtype.type not in NUMPY_SCALARS and not (is_wrapped and dtype.itemsize):
         raise UnsupportedTypeError(
             f"an array of {array.dtype}",
             "If float64 or complex128 is precise enough, convert it with astype(...)."
@@ -165,7 +166,7 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     is_memmap = type(array) is np.memmap
     fields = order, unit_stride, writeable, short, is_memmap
     may_repeat = writeable and _may_repeat(array, order)
-    item_class = dtype.type if is_encoded(dtype) else None
+    item_class = dtype.type if is_wrapped else None
     return ArraySig(canonical(dtype), *fields, may_repeat, is_recarray, item_class)
 
 

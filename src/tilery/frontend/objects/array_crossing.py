@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilery.abi.layouts import canonical, is_encoded, is_time
+from tilery.abi.layouts import as_records, canonical, is_encoded, is_text, is_time
 from tilery.abi.models.arrays import ArraySig
 from tilery.abi.models.times import TimeSig
 from tilery.abi.models.voids import VoidSig
@@ -21,7 +21,7 @@ from tilery.ir.expressions import Const, Expr, Var
 
 
 def _plain_array(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> Array:
-    if is_encoded(sig.dtype) and b.translation.has_device:
+    if (is_encoded(sig.dtype) or is_text(sig.dtype)) and b.translation.has_device:
         b.refuse(f"an array of {sig.dtype} cannot be used on a GPU", "Pass arrays of numbers.")
     owner, address, *rest = slots
     shape, strides = rest[: sig.rank], rest[sig.rank :]
@@ -29,7 +29,7 @@ def _plain_array(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) 
         strides[sig.order[-1]] = Const(sig.dtype.itemsize)
     b.extents.update(n for n in shape if isinstance(n, Var) and b.is_lasting(n))
     known = received_shape(b, sig, shape)
-    dtype = ticks_dtype(sig.dtype) if is_time(sig.dtype) else sig.dtype
+    dtype = ticks_dtype(sig.dtype) if is_time(sig.dtype) else as_records(sig.dtype)
     array = bind(b, name, dtype, owner, address, known, strides, sig.order, sig.writeable)
     return replace(array, is_memmap=sig.is_memmap, may_repeat=sig.may_repeat)
 
@@ -37,6 +37,8 @@ def _plain_array(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) 
 @receiver(ArraySig)
 def _receive_array(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) -> Value:
     array = _plain_array(b, sig, name, slots)
+    if is_text(sig.dtype):
+        return StringArray(sig.dtype, array)
     if not is_encoded(sig.dtype):
         return array
     make = TimeArray if is_time(sig.dtype) else RecArray if sig.is_recarray else StructuredArray

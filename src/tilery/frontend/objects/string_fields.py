@@ -1,4 +1,4 @@
-"""A field of strings in a structured array, and one of its items."""
+"""An array of strings, which may be a field of a structured array, and one of its items."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.encoded import Encoded
 from tilery.ir.expressions import Expr
 
-TEXT = "text"
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from typing import Self
 
 import numpy as np
 
+from tilery.abi.layouts import as_records
 from tilery.abi.layouts import Field, fields_of, has_disjoint_fields, is_time, leaves_of
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.frontend.core import expr_builders
@@ -26,7 +27,7 @@ from tilery.frontend.core.values import Tuple, Value
 from tilery.frontend.objects.array import Array, Axis, DType, bind
 from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.identity import NewView, Tracking
-from tilery.frontend.objects.string_fields import TEXT, StringArray
+from tilery.frontend.objects.string_fields import StringArray
 from tilery.frontend.objects.times import TimeArray, as_time, ticks_dtype
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import AddressOf, Const, Expr, FieldOf
@@ -80,7 +81,7 @@ class Structured(Encoded):
         if dtype.base.names is not None:
             return self._nested(b, dtype, offset)
         if dtype.kind in "SU" and dtype.itemsize:
-            return StringArray(dtype, self._part(np.dtype([(TEXT, dtype)]), offset))
+            return StringArray(dtype, self._part(as_records(dtype), offset))
         if not is_compiled(dtype.base):
             b.refuse(
                 f"the field '{name}', of dtype {dtype.base}, cannot be compiled",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.layouts import fields_of
+from tilery.abi.layouts import TEXT, fields_of
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements, method
 from tilery.frontend.core.texts import Textual
@@ -25,7 +25,7 @@ from tilery.frontend.library.encoded.dispatch import (
 from tilery.frontend.library.encoded.record_copies import new_records, record_at
 from tilery.frontend.library.text.primitives import blank, code, put, steps
 from tilery.frontend.objects.hashing import key_hash, same_key
-from tilery.frontend.objects.string_fields import TEXT, StringArray, StringScalar
+from tilery.frontend.objects.string_fields import StringArray, StringScalar
 from tilery.frontend.objects.structured import Structured, StructuredArray, Void
 
 _WIDEST = chr(0x10FFFF)
