@@ -57,7 +57,7 @@ def _dicts(nb):
             counts[word] = len(word)
         nested[257] = counts
         nested[2]["new"] = nested[2].pop("old")
-        seen = Dict()
+        seen = {}
         seen[1.5] = words[0]
         narrow = Dict.empty(key_type=types.uint64, value_type=types.float32)
         narrow[-1] = 0.1
@@ -159,6 +159,21 @@ def _structref(nb):
 @pytest.mark.parametrize("scenario", [_lists, _dicts, _jitclass, _structref])
 def test_as_numba(scenario):
     assert_as_recorded(scenario)
+
+
+def test_an_empty_container_has_its_type_and_a_dict_is_typed():
+    @ours.njit
+    def kernel(items):
+        total = 0
+        for item in items:
+            total += item
+        return total, {1: 0.5, 2: 3}, {k: np.int8(k) for k in range(2)}
+
+    assert list(map(repr, kernel(ours.typed.List.empty_list(ours.float32)))) == [
+        "0.0",
+        "DictType[int64,float64]<iv=None>({1: 0.5, 2: 3.0})",
+        "DictType[int64,int8]<iv=None>({0: 0, 1: 1})",
+    ]
 
 
 def test_identity_and_pickling():

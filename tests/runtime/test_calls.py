@@ -117,7 +117,7 @@ def test_an_int_past_64_bits_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "value", [bytearray(1), np.ma.zeros(2), np.zeros(2, "U1"), (1, bytearray(1))], ids=repr
+    "value", [bytearray(1), np.ma.zeros(2), np.zeros(2, object), (1, bytearray(1))], ids=repr
 )
 def test_an_unsupported_argument_is_named(value):
     @tilery.njit

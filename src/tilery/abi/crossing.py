@@ -55,6 +55,10 @@ class Wrapper:
 
     __slots__ = ()
 
+    def _usual_fields(self) -> dict[str, object]:
+        """Return further values for any fields whose own say too little of their types."""
+        return {}
+
 
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _KINDS: dict[type, Kind] = {

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tilery.abi.decorated import Decorated
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.signature import Sig, all_parts
+from tilery.types import Declared
 
 T = TypeVar("T")
 
@@ -25,7 +26,9 @@ def functions_in(sigs: Iterable[Sig]) -> dict[int, object]:
 
 def _is_mortal(value: object) -> bool:
     is_compared_by_value = isinstance(value, MethodType | BuiltinMethodType)
-    is_function = callable(value) and not isinstance(value, type) and not is_compared_by_value
+    is_function = callable(value) and not (
+        isinstance(value, type | Declared) or is_compared_by_value
+    )
     return is_function and bool(type(value).__weakrefoffset__)
 
 
@@ -44,7 +47,8 @@ def _rebuilder(value: Any, functions: dict[int, object]) -> Callable[[], Any] | 
     is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
     if type(value) is not tuple and not is_record:
         return None
-    parts = vars(value) if is_record else dict(enumerate(value))
+    names = [x.name for x in dataclasses.fields(value)] if is_record else ()
+    parts = {x: getattr(value, x) for x in names} if is_record else dict(enumerate(value))
     weak = {key: found for key, part in parts.items() if (found := _rebuilder(part, functions))}
     if not weak:
         return None

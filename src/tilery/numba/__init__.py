@@ -16,7 +16,6 @@ from tilery.numba.np.ufunc import guvectorize, vectorize
 from tilery.numba.object_mode import objmode
 from tilery.numba.overloads import literal_unroll, literally
 from tilery.numba.stencils.stencil import stencil
-from tilery.numba.overloads import literal_unroll, literally
 from tilery.numba.submodules import on_demand
 from tilery.numba.threads import *
 

@@ -15,6 +15,7 @@ import numpy as np
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.numba.core import types
 from tilery.numba.core.errors import TypingError
+from tilery.numba.core.specimens import NoSpecimen, specimen
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.np.numpy_support import as_dtype
 
@@ -134,6 +135,18 @@ def read(type_: Any, value: Any) -> Any:
     """Return a stored value as Python sees it."""
     convert = reader(type_)
     return convert(value) if convert else value
+
+
+@cache
+def usual_items(type_: Any) -> Any:
+    """Return a plain list or dict that shows the compiler what a typed one would hold."""
+    is_list = isinstance(type_, types.ListType)
+    try:
+        if is_list:
+            return [specimen(type_.item_type)]
+        return {specimen(type_.key_type): specimen(type_.value_type)}
+    except (NoSpecimen, TypeError):
+        return [] if is_list else {}
 
 
 def zero_of(type_: Any) -> Any:

@@ -101,6 +101,7 @@ class ArraySig(Sig):
     def _converter(self, writer: RecordWriter, slot: int, box: RuntimeFunction) -> int:
         short = self.short_axes
         classes = (np.recarray, np.recarray) if self.is_recarray else ARRAY_CLASSES
+        records = as_records(self.dtype)
         return writer.record(
             ArrayConverter,
             match=match_array,
@@ -109,7 +110,7 @@ class ArraySig(Sig):
             cls=writer.object(classes[self.is_memmap is True]),
             other_cls=writer.object(classes[self.is_memmap is not False]),
             constant=writer.object(canonical(self.dtype)),
-            granule=granule_of(records) if (records := as_records(self.dtype)).names is not None else 0,
+            granule=0 if records.names is None else granule_of(records),
             item_size=self.dtype.itemsize,
             count=self.rank,
             axis_order=writer.words(self.order),

@@ -349,6 +349,9 @@ def _attributes(cls: type, objects: list[Any]) -> dict[str, list[Any]]:
     for name, slot in members:
         if type(slot) is MemberDescriptorType and not name.startswith("__"):
             found[name] = [_in_slot(slot, one) for one in objects]
+    for one in objects[:1] if issubclass(cls, Wrapper) else ():
+        for name, value in one._usual_fields().items():
+            found[name].append(value)
     if is_twister(cls):  # Only the types matter, and all that they may become.
         found |= {"_words": [b"\xff"], "_position": [0], "gauss_next": [None, 0.0]}
     return found

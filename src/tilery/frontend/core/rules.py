@@ -109,6 +109,10 @@ class Rules:
         """Assign to such an attribute, and return whether it is one."""
         return False
 
+    def dict_display(self, b: Any, pairs: Sequence[tuple[Value, Value]]) -> Value | None:
+        """Return what `{key: value}` makes, if that is no plain dict."""
+        return None
+
     def finish(self, b: Any) -> None:
         """Capture what the whole attempt has assumed."""
 

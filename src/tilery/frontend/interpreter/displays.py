@@ -39,6 +39,8 @@ def dict_display(frame: Frame, node: ast.Dict, evaluate: Evaluate) -> Value:
             call(b, dicts.unpack_into, table, more)
         pairs = []
     with b.within(node):
+        if table is None and (own := b.rules.dict_display(b, pairs)):
+            return own
         if not (node.keys or frame.is_library or _stores_by_name(frame.routine.node)):
             return call(b, dicts.Dict)  # As a record it would only cost another attempt.
         if table is None:

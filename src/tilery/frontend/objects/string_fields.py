@@ -15,7 +15,6 @@ from tilery.frontend.objects.encoded import Encoded
 from tilery.ir.expressions import Expr
 
 
-
 @dataclass(frozen=True)
 class StringArray(Encoded):
     """Its plain value is over records whose one field, `TEXT`, is the string."""

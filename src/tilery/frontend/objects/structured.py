@@ -16,8 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from tilery.abi.layouts import as_records
-from tilery.abi.layouts import Field, fields_of, has_disjoint_fields, is_time, leaves_of
+from tilery.abi.layouts import Field, as_records, fields_of, has_disjoint_fields, is_time, leaves_of
 from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder

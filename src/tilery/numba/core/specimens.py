@@ -55,6 +55,8 @@ def specimen(type_: types.Type) -> Any:
             return array
         case types.BaseTuple():
             return tuple.__new__(type_.instance_class, map(specimen, type_))
+        case types.UnicodeType():
+            return "text"
         case types.List():
             return [specimen(type_.dtype)]
     raise NoSpecimen

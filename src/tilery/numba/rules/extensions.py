@@ -6,6 +6,7 @@ from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Value
 from tilery.numba.rules import fields, overloads, typed_containers
 from tilery.numba.rules.arrays import attributes
+from tilery.numba.rules.object_types import Inference
 
 
 def intercept(
@@ -16,6 +17,11 @@ def intercept(
         or overloads.call_overload(b, function, args, kwargs)
         or typed_containers.call_on_items(b, function, args, kwargs)
     )
+
+
+def finish(b: Builder) -> None:
+    b.translation.facts(Inference).finish(b)
+    overloads.finish(b)
 
 
 def attribute(b: Builder, value: Value, name: str) -> Value | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 from tilery.frontend.core.builder import Builder, Mode
-from tilery.frontend.core.translation import Translation
+from tilery.frontend.core.translation import Restart, Translation
 from tilery.frontend.core.type_sets import TypeSet
 from tilery.frontend.core.values import (
     Static,
@@ -27,9 +29,37 @@ class DeclaredObject(Object):
     """A `Wrapper` whose field `_type` has its Numba type."""
 
 
+@dataclass
+class Inference:
+    """The types of the containers that are made without one. The first store into each gives it."""
+
+    found: dict[types.Undefined, types.Type] = field(default_factory=dict)
+    stores: dict[Hashable, types.Undefined] = field(default_factory=dict)
+    is_news: bool = False
+
+    def learn(self, b: Builder, unknown: types.Undefined, type_: types.Type) -> types.Type:
+        """Note a type. The attempt goes on, only to learn the others."""
+        if is_change := unknown in self.found:
+            b.translation.forget_types()
+        self.found[unknown] = type_
+        self.is_news = b.translation.is_stale = True
+        if is_change:
+            raise Restart
+        return type_
+
+    def finish(self, b: Builder) -> None:
+        """Raise Restart if any type set may still have what is no longer `Undefined`."""
+        if self.is_news:
+            self.is_news = False
+            b.translation.forget_types()
+            raise Restart
+
+
 def declared_type(b: Builder, value: Object) -> Any:
     """Return the type that an object was made with. One that is yet unknown is `Undefined`."""
     found = [x.value for x in alternatives(value.get(b, "_type")) if isinstance(x, Static)]
+    inferred = b.translation.facts(Inference).found
+    found = list(dict.fromkeys(inferred.get(x, x) for x in found))
     known = [x for x in found if isinstance(x, types.Type) and not isinstance(x, types.Undefined)]
     if len(known) > 1 and not b.translation.is_stale:
         b.refuse(f"Cannot unify {known[0]} and {known[1]}", "Give both the same type.")

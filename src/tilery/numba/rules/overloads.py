@@ -35,6 +35,8 @@ from tilery.numba.overloads import Extensions, label_of
 from tilery.numba.rules.signatures import convert
 from tilery.numba.rules.value_types import literal_type_of, type_of
 
+_NOT_OF_NUMBERS = (operator.getitem, operator.setitem, operator.contains, operator.matmul)
+
 
 @dataclass
 class _Facts:
@@ -77,8 +79,11 @@ def call_overload(
     module = getattr(function, "__module__", None) or ""
     if isinstance(function, Value) or is_library(module) or not isinstance(function, Hashable):
         return None
-    if module == "_operator" and all(isinstance(arg, Scalar) for arg in args):
+    is_arithmetic = module == "_operator" and function not in _NOT_OF_NUMBERS
+    if is_arithmetic and all(isinstance(arg, Scalar) for arg in args):
         return None  # Numba's own arithmetic goes first.
+    if function is operator.truth and (found := call_overload(b, bool, args, kwargs)):
+        return found
     if not is_extended(b, function):
         return None
     jitable, has_overloads, _ = python_object(ask(b, overloads.outline_of_overloads, function))

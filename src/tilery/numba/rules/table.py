@@ -20,8 +20,8 @@ from tilery.numba.rules import (
     extensions,
     fields,
     literals,
-    overloads,
     results,
+    typed_containers,
     variables,
 )
 from tilery.numba.rules.arrays import fusion
@@ -83,7 +83,11 @@ class NumbaRules(Rules):
         return fields.store_field(b, owner, name, value)
 
     def finish(self, b: Builder) -> None:
-        overloads.finish(b)
+        extensions.finish(b)
+
+    def dict_display(self, b: Builder, pairs: Sequence[tuple[Value, Value]]) -> Value | None:
+        with b.in_library():
+            return typed_containers.dict_of(b, pairs)
 
     def end_expression(self, b: Builder, value: Value) -> None:
         fusion.end_expression(b, value)

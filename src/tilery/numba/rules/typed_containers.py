@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import heapq
 import operator
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,7 +12,6 @@ import numpy as np
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.registry import call, implements, is_implemented
-from tilery.frontend.core.translation import Restart
 from tilery.frontend.core.values import Slice, Static, Tuple, Value
 from tilery.frontend.library.tables import dicts
 from tilery.frontend.objects.forms import FIELD_FORMS
@@ -26,12 +23,13 @@ from tilery.numba.core import types
 from tilery.numba.core.errors import TypingError
 from tilery.numba.core.typeconv import unify
 from tilery.numba.np.numpy_support import from_dtype
-from tilery.numba.rules.object_types import DeclaredObject, declared_type
+from tilery.numba.rules.object_types import DeclaredObject, Inference, declared_type
 from tilery.numba.rules.stored_values import stored
 from tilery.numba.rules.value_types import type_of
 from tilery.numba.typed import Dict, List
 
 _READERS_OF_LISTS = ("numpy", "_heapq", "heapq", "_bisect", "random")
+_MAY_BE_NONE = (types.NoneType, types.Optional)
 _PUSHES = (heapq.heappush, heapq.heappushpop, heapq.heapreplace)
 
 
@@ -42,14 +40,6 @@ class TypedContainer(DeclaredObject):
 FIELD_FORMS[TypedContainer] = FIELD_FORMS[Object]
 
 
-@dataclass
-class _Inference:
-    """The types of the containers that are made without one. The first store into each gives it."""
-
-    found: dict[types.Undefined, types.Type] = field(default_factory=dict)
-    stores: dict[Hashable, types.Undefined] = field(default_factory=dict)
-
-
 def _items(b: Builder, container: Object) -> Value:
     return container.load(b, "_items")
 
@@ -57,7 +47,7 @@ def _items(b: Builder, container: Object) -> Value:
 def _wrap(b: Builder, cls: type, items: Value, type_: Any) -> Value:
     if type_ is None:
         unknown = types.Undefined(f"undefined#{b.site}")
-        type_ = b.translation.facts(_Inference).found.get(unknown, unknown)
+        type_ = b.translation.facts(Inference).found.get(unknown, unknown)
     return new_struct(b, family_of(cls), _items=items, _type=Static(type_))
 
 
@@ -79,34 +69,25 @@ def _is_known(type_: types.Type) -> bool:
 
 
 def _cast(b: Builder, container: Object, *values: Value) -> tuple[Value, ...]:
-    """Return an item, or a key and a value, as the container keeps them.
-
-    Raise Restart if they tell the container's type.
-    """
-    inference, place = b.translation.facts(_Inference), (b.site, b.loc)
+    """Return an item, or a key and a value, as the container keeps them."""
+    inference, place = b.translation.facts(Inference), (b.site, b.loc)
     type_ = declared_type(b, container)
     if isinstance(type_, types.Undefined):
         given = list(map(type_of, values))
-        if type_ in inference.found or type_ is types.undefined:
+        if type_ is types.undefined:
             b.refuse("invalid operation on an untyped container", "Declare its types.")
         if not all(map(_is_known, given)):
             return values
         inference.stores[place] = type_
-        _learn(b, type_, _container_type(b, given))
+        type_ = inference.learn(b, type_, _container_type(b, given))
     if (unknown := inference.stores.get(place)) and inference.found[unknown] == type_:
         # A loop may have widened a number since this store was first seen.
         pairs = zip(_parts(type_), map(type_of, values), strict=True)
         wider = [unify(*pair) if isinstance(pair[1], types.Number) else None for pair in pairs]
         parts = [old if new is None else new for old, new in zip(_parts(type_), wider, strict=True)]
         if (widened := _container_type(b, parts)) != type_:
-            _learn(b, unknown, widened)
+            type_ = inference.learn(b, unknown, widened)
     return tuple(map(partial(stored, b), values, _parts(type_)))
-
-
-def _learn(b: Builder, unknown: types.Undefined, type_: types.Type) -> None:
-    b.translation.facts(_Inference).found[unknown] = type_
-    b.translation.forget_types()
-    raise Restart
 
 
 def _as_part(b: Builder, container: Object, value: Value, position: int) -> Value:
@@ -189,6 +170,19 @@ def _new_dict(b: Builder, iterable: Value | None = None, /) -> Value:
     return made
 
 
+def dict_of(b: Builder, pairs: dicts.Pairs) -> Value | None:
+    """Return what a display makes, or None if its keys or values have no one type."""
+    columns = [unify(*map(type_of, column)) for column in zip(*pairs, strict=True)]
+    parts = [x for x in columns if x is not None and _is_known(x)]
+    if len(parts) < len(columns) or any(isinstance(x, _MAY_BE_NONE) for x in parts):
+        return None
+    made = _wrap(b, Dict, call(b, dicts.Dict), _container_type(b, parts) if pairs else None)
+    if pairs:
+        entries = [Tuple(tuple(map(partial(stored, b), pair, parts))) for pair in pairs]
+        call(b, _DictModel.update, made, dicts.rolled(b, entries))
+    return made
+
+
 def _forward(function: object, b: Builder, container: Object, /) -> Value:
     return call(b, function, _items(b, container))
 
@@ -235,7 +229,7 @@ def _entries(container: Any, items: Any) -> list[Any]:
 def call_on_items(
     b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
 ) -> Value | None:
-    """Give NumPy, `heapq` and the like the plain list in a typed one. Return None if none is."""
+    """Give NumPy, `heapq` and the like the plain list in a typed one, or else return None."""
 
     def is_list(value: Value) -> bool:
         return isinstance(value, TypedContainer) and issubclass(value.cls, List)
@@ -316,7 +310,7 @@ class _ListModel(_Container):
         return self._items <= other._items if isinstance(other, _ListModel) else NotImplemented
 
 
-@models(Dict, kind=TypedContainer, first_tier=Tier.VALUE, constructs=False)
+@models(Dict, kind=TypedContainer, first_tier=Tier.HEAP, constructs=False)
 class _DictModel(_Container):
     @staticmethod
     def empty(key_type: Any, value_type: Any, n_keys: int = 0) -> Any:

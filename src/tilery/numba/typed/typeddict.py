@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from tilery.abi.crossing import Wrapper
 from tilery.numba.core import config, types
 from tilery.numba.core.errors import TypingError
+from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.stored_values import read, writer
+from tilery.numba.stored_values import read, usual_items, writer
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -58,6 +59,9 @@ class Dict(Wrapper, MutableMapping[K, V]):
         if not self._typed:
             raise TypeError("invalid operation on untyped dictionary")
         return self._type
+
+    def _usual_fields(self) -> dict[str, object]:
+        return {"_items": usual_items(self._type)} if self._typed and not self._items else {}
 
     def _key(self, key: object) -> Any:
         return writer(self._type.key_type)(key) if self._typed else key
@@ -108,6 +112,11 @@ class Dict(Wrapper, MutableMapping[K, V]):
 
     def __repr__(self) -> str:
         return f"{self._dict_type}({self})"
+
+
+@specimen.register
+def _specimen(type_: types.DictType) -> Any:
+    return _from_items(type_, {})
 
 
 def _from_items(type_: Any, items: dict[Any, Any]) -> Any:

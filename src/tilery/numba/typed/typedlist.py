@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from tilery.abi.crossing import Wrapper
 from tilery.numba.core import config, types
+from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.stored_values import read, writer
+from tilery.numba.stored_values import read, usual_items, writer
 
 T = TypeVar("T")
 
@@ -64,6 +65,9 @@ class List(Wrapper, MutableSequence[T]):
         if not self._typed:
             raise RuntimeError("invalid operation on untyped list")
         return self._type.item_type
+
+    def _usual_fields(self) -> dict[str, object]:
+        return {"_items": usual_items(self._type)} if self._typed and not self._items else {}
 
     def _stored(self, item: object) -> Any:
         if not self._typed:
@@ -155,6 +159,11 @@ class List(Wrapper, MutableSequence[T]):
 
     def __repr__(self) -> str:
         return f"{self._type if self._typed else 'ListType[Undefined]'}({self})"
+
+
+@specimen.register
+def _specimen(type_: types.ListType) -> Any:
+    return _from_items(type_, [])
 
 
 def _from_items(type_: Any, items: list[Any]) -> Any:

@@ -80,8 +80,6 @@ def upload(array: Any, target: GpuTarget) -> DeviceArray:
         sig_of(source)
     except UnsupportedTypeError as error:
         raise TypeError(f"the array is {error.description}. {error.hint}") from None
-    if source.dtype.kind in "SU":
-        raise TypeError(f"the array is of {source.dtype}, which no GPU kernel takes")
     shadow = np.empty_like(source, subok=False)
     if source.strides != shadow.strides:
         source = np.array(source, order="K")

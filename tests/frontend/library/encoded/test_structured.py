@@ -182,3 +182,12 @@ def test_shuffle_moves_whole_records():
         np.random.default_rng(1).shuffle(a)
 
     assert_same(kernel, aligned())
+
+
+@pytest.mark.parametrize("dtype", [">U3"])
+def test_an_array_of_strings_is_an_argument(dtype):
+    def f(words):
+        words[1] = words[0]
+        return [len(word) for word in words], words[-1], words[1:], np.argsort(words)
+
+    assert_same(f, np.array(["abc", "", "b", "skip", "a"], dtype)[::2])

@@ -1,12 +1,13 @@
-"""`isinstance`, which asks about Numba's types."""
+"""`isinstance`, which asks about Numba's types, and `getattr`, which finds declared fields."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.values import Scalar, Value, constant, is_constant, python_object
+from tilery.frontend.core.values import Scalar, Static, Value, constant, is_constant, python_object
 from tilery.numba.core import types
+from tilery.numba.rules import extensions
 from tilery.numba.rules.table import RULES
 from tilery.numba.typed import Dict, List
 
@@ -29,3 +30,14 @@ def _isinstance(b: Builder, value: Value, classes: Value, /) -> Value | None:
         own = (List, types.ListType) if issubclass(value.cls, List) else _DICTS
         return constant(any(x in own for x in wanted))
     return constant(False) if all(x in (types.ListType, types.DictType) for x in wanted) else None
+
+
+@RULES.replaces(getattr)
+def _getattr(b: Builder, value: Value, name: Value, /, *default: Value) -> Value | None:
+    is_named = isinstance(name, Static) and name.cls is str
+    return extensions.attribute(b, value, python_object(name)) if is_named else None
+
+
+@RULES.replaces(hasattr)
+def _hasattr(b: Builder, value: Value, name: Value, /) -> Value | None:
+    return constant(True) if _getattr(b, value, name) else None
