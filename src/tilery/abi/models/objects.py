@@ -19,7 +19,7 @@ from tilery.abi.native.writer import RecordWriter
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
 from tilery.ir.types import INDEX, OWNER, Type
 
-LARGE = 256  # A container of up to so many items is always copied whole.
+LARGE = 256  # Code that is compiled for containers of up to so many items may copy them whole.
 
 
 class Missing:

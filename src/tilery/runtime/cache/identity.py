@@ -106,7 +106,7 @@ class ObjectTable:
     def constant(self, value: object) -> object:
         if type(value) is int:
             return "int", hex(value)
-        if type(value) in _SPELT_OUT or isinstance(value, np.dtype | Declared):
+        if type(value) in _SPELT_OUT or isinstance(value, np.dtype):
             return type(value).__name__, repr(value)
         if isinstance(value, np.number | np.bool):
             return value.dtype.str, value.tobytes()
@@ -130,6 +130,8 @@ class ObjectTable:
         match value:
             case _ if name := public_name(value):
                 return "scipy", *name, value.__module__, scipy_version()
+            case Declared():  # It has a number, since it may hold a class of the user's.
+                return type(value).__name__, repr(value)
             case CodeType():
                 fields = tuple(getattr(value, f"co_{field}") for field in _CODE_FIELDS)
                 return "code", ObjectTable().constant(fields)
