@@ -1,5 +1,6 @@
 """`jit`, its options, its signatures and the dispatcher that it returns."""
 
+import copy
 import io
 import pickle
 
@@ -88,6 +89,13 @@ def test_compile_adds_a_signature_and_disable_compile_closes_the_list():
         f(np.ones(2, "i8"), 1)
 
 
+def test_the_typing_context_resolves_a_call():
+    context, vector = nb.core.registry.cpu_target.typing_context, types.float32[::1]
+    found = context.resolve_function_type(nb.typeof(nb.njit(lambda a: a * 2)), (vector,), {})
+    assert found == vector(vector)
+    assert context.resolve_function_type(nb.typeof(narrow), (vector,), {}) is None
+
+
 def test_recompile_takes_up_changed_options():
     f = nb.njit(lambda x: 1 / x)
     with pytest.raises(ZeroDivisionError):
@@ -150,10 +158,10 @@ def test_jit_module_takes_only_the_modules_own_functions():
 
 
 def test_a_pickle_keeps_signatures_and_options():
-    copy = pickle.loads(pickle.dumps(nb.njit("int8(float64[:], int64)", nogil=True)(scaled)))
-    assert (copy(np.ones(1), 300), copy.targetoptions["nogil"]) == (44, True)
+    sent = pickle.loads(pickle.dumps(nb.njit("int8(float64[:], int64)", nogil=True)(scaled)))
+    assert (sent(np.ones(1), 300), sent.targetoptions["nogil"]) == (44, True)
     with pytest.raises(TypeError, match="No matching definition"):
-        copy(np.ones(1, "f4"), 1)
+        sent(np.ones(1, "f4"), 1)
     assert pickle.loads(pickle.dumps(narrow)) is narrow
 
 
@@ -166,6 +174,7 @@ def test_plain_pickle_takes_closures_and_generated_functions():
 
     namespace = {"np": np, "down": down}
     exec("def made(x): return np.sqrt(down(x))", namespace)
+    assert copy.deepcopy([down]) == [copy.copy(down)] == [down]
     assert pickle.loads(pickle.dumps(nb.njit(namespace["made"])))(11) == 2**0.5
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +18,10 @@ THREADING_LAYER_PRIORITY: list[str]
 NUMBA_NUM_THREADS: int
 
 NUMBA_DEFAULT_NUM_THREADS = limits().most
+PYVERSION = sys.version_info[:2]
 MACHINE_BITS = 64
-IS_32BITS = IS_WIN32 = IS_OSX = USING_SVML = False
+IS_32BITS = IS_WIN32 = USING_SVML = False
+IS_OSX = sys.platform == "darwin"
 
 # Each has a parser and a default.
 _SETTINGS: dict[str, tuple[Callable[[str], Any], Any]] = {

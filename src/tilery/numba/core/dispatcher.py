@@ -25,6 +25,7 @@ from tilery.numba.core.serialize import ByValue, is_anonymous
 from tilery.numba.core.sigutils import read_signature
 from tilery.numba.core.specimens import NoSpecimen, specimen, type_of_sig, type_or_object
 from tilery.numba.core.typeconv import ANY_CALL, best_signatures
+from tilery.numba.core.typing.context import Context
 from tilery.numba.core.typing.templates import Signature
 from tilery.numba.unsupported import MODELLED
 from tilery.options import Options
@@ -59,6 +60,9 @@ class CompileResult:
 class Dispatcher(Kernel):
     """Once compilation is disabled, as by `signatures`, calls are converted to known ones."""
 
+    typingctx = Context()
+    typeof_pyval = staticmethod(type_or_object)
+
     def __init__(
         self,
         function: FunctionType,
@@ -80,6 +84,12 @@ class Dispatcher(Kernel):
 
     def __repr__(self) -> str:
         return f"CPUDispatcher({self.py_func!r})"
+
+    def __deepcopy__(self, memo: object = None) -> Dispatcher:
+        """Return itself, as a function does."""
+        return self
+
+    __copy__ = __deepcopy__
 
     @property
     def is_interpreted(self) -> bool:
@@ -118,6 +128,9 @@ class Dispatcher(Kernel):
 
     def get_overload(self, sig: object) -> Dispatcher:
         return self._known[read_signature(sig).args].entry_point
+
+    def get_compile_result(self, sig: object) -> CompileResult:
+        return self.compile(sig)._known[read_signature(sig).args]
 
     def disable_compile(self, val: bool = True) -> None:
         if val and not self._known:

@@ -3,10 +3,9 @@
 from types import SimpleNamespace
 
 from tilery.numba.core.dispatcher import Dispatcher
-from tilery.numba.core.typing.context import Context
 from tilery.numba.unsupported import Unsupported
 
 CPUDispatcher = Dispatcher
 cpu_target = SimpleNamespace(
-    typing_context=Context(), target_context=Unsupported("cpu_target.target_context")
+    typing_context=Dispatcher.typingctx, target_context=Unsupported("cpu_target.target_context")
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.arrays import ArraySig
+from tilery.abi.models.arrays import ArraySig, ViewSig
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig
@@ -76,7 +76,7 @@ def type_of_sig(sig: Sig) -> types.Type:
         case ScalarSig(dtype):
             return from_dtype(dtype)
         case ArraySig(dtype, order, unit_stride, writeable):
-            layout = layout_of(order, unit_stride)
+            layout = layout_of(order, unit_stride or not isinstance(sig, ViewSig))
             return types.Array(from_dtype(dtype), sig.rank, layout, readonly=not writeable)
         case TupleSig(items, cls):
             return types.BaseTuple.from_types(map(type_of_sig, items), cls)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilery.numba.core import types
-from tilery.numba.core.errors import NumbaNotImplementedError
+from tilery.numba.core.errors import NumbaNotImplementedError, TypingError
 
 numpy_version = tuple(map(int, np.__version__.split(".")[:2]))
 
@@ -88,6 +88,11 @@ def map_layout(val: np.ndarray[Any, Any]) -> str:
 def is_nonelike(ty: object) -> bool:
     """Return whether an overload's argument is None, or was left out."""
     return ty is None or isinstance(ty, types.NoneType | types.Omitted)
+
+
+def check_is_integer(v: object, name: str) -> None:
+    if not isinstance(v, int | types.Integer):
+        raise TypingError(f"{name} must be an integer")
 
 
 def type_can_asarray(arr: object) -> bool:

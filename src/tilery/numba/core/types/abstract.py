@@ -122,6 +122,18 @@ class IteratorType(IterableType):
     yield_type: Type
 
 
+class SimpleIterableType(IterableType):
+    def __init__(self, name: str, iterator_type: IteratorType) -> None:
+        self.iterator_type = iterator_type
+        super().__init__(name)
+
+
+class SimpleIteratorType(IteratorType):
+    def __init__(self, name: str, yield_type: Type) -> None:
+        self.yield_type = yield_type
+        super().__init__(name)
+
+
 class Sized(Type):
     pass
 

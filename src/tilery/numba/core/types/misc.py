@@ -79,6 +79,14 @@ class Optional(Type):
         return self.type
 
 
+class VarArg(Type):
+    """Stands for any number of arguments, in the declaration of a lowering."""
+
+    def __init__(self, dtype: object) -> None:
+        self.dtype = dtype
+        super().__init__(f"*{dtype}")
+
+
 class CPointer(Type):
     mutable = True
 
