@@ -244,7 +244,7 @@ def test_a_ufunc_is_refused_and_explained_at_its_own_lines():
 
 
 def test_a_ufunc_takes_numbas_targets_and_the_gpu():
-    for given, target in {"cpu": "cpu", "parallel": "cpu", "vulkan": "vulkan"}.items():
+    for given, target in {"cpu": "cpu", "parallel": "cpu", "cuda": "cuda"}.items():
         assert tilery.vectorize(target=given)(gap.py_func).options.target.name == target
-    with pytest.raises(ValueError, match="'parallel' or 'vulkan', not 'cuda'"):
-        tilery.guvectorize("(n)->(n)", target="cuda")
+    with pytest.raises(ValueError, match="'parallel' or 'vulkan', not 'metal'"):
+        tilery.guvectorize("(n)->(n)", target="metal")

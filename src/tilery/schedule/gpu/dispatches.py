@@ -74,8 +74,8 @@ def outline(
     shader = shader if grid.is_product else blocked_sums(shader)
     writes = tuple(buffer in found.writes for buffer in arrays)
     overlapping = [] if grid.is_guarded else alias_sets(found, declarations)
-    leaders = {buffer: group[0] for group in overlapping for buffer in group}
-    groups = tuple(arrays.index(leaders.get(buffer, buffer)) for buffer in arrays)
+    numbers = {x: n for n, group in enumerate(overlapping, len(arrays)) for x in group}
+    groups = tuple(numbers.get(buffer, own) for own, buffer in enumerate(arrays))
     dispatch = Dispatch(shader, grid.size, writes, tuple(buffer.name for buffer in arrays), groups)
     message = "a view whose elements are not aligned cannot be used on the device"
     checks = [
