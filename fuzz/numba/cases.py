@@ -26,7 +26,7 @@ class Case(NamedTuple):
         name = f"<fuzz {hash(self.source)}>"
         linecache.cache[name] = (len(self.source), None, self.source.splitlines(True), name)
         jit = partial(package.njit, error_model=self.error_model, cache=False)
-        scope = {"jit": jit, "__name__": "fuzzed"}
+        scope = {"jit": jit, "types": package.types, "__name__": "fuzzed"}
         exec(compile(self.source, name, "exec"), scope)
         return scope["kernel"]
 

@@ -218,16 +218,22 @@ class Writer:
         self.counter = f"i{name}"
         self.variables[self.counter] = result_type(range, bound).dtype
         step, sign = self.term(), self.random.choice("+-*")
-        lines = [
-            f"{name} = {start.text}",
-            f"for {self.counter} in range(np.{bound}(len(a0))):",
-            f"    {name} {sign}= {step.text}",
-        ]
+        form, function = self.random.choice(
+            [(f"{{0}} {sign}= {{1}}", _BINARY[sign]), ("{0} = {1}", None)]
+            + [("{0} = max({0}, {1})", max)] * all(_is_real(x.type) for x in (start, step))
+        )
+        body = [form.format(name, step.text)]
+        if self.random.random() < 0.5:
+            ending = self.random.choice(["break", "continue", "pass"])
+            body = [f"if {self.term(1).text}:", *indented([*body, ending])]
+        head = f"for {self.counter} in range(np.{bound}(len(a0))):"
         del self.variables[self.counter]
         self.counter, type_ = None, start.type
         for _ in range(3):
-            type_ = _unified(type_, result_type(_BINARY[sign], type_, step.type))
-        return lines, type_
+            type_ = _unified(
+                type_, result_type(function, type_, step.type) if function else step.type
+            )
+        return [f"{name} = {start.text}", head, *indented(body)], type_
 
     def call(self, name, x, y):
         """Return a call of a new helper, which has two returns and is passed a constant."""
@@ -235,10 +241,26 @@ class Writer:
         self.variables, self.arrays = {"p0": x.type, "p1": y.type}, {}
         first, second = self.term(1), self.term(1)
         self.variables, self.arrays = outer
-        body = ["if k > 0:", f"    return {first.text}", f"return {second.text}"]
-        self.helpers += ["@jit", f"def of_{name}(p0, p1, k):", *indented(body), ""]
-        line = f"{name} = of_{name}({x.text}, {y.text}, {self.random.randrange(2)})"
-        return [line], _unified(first.type, second.type)
+        results, type_, options = [first.text, second.text], _unified(first.type, second.type), ""
+        if (way := self.random.randrange(3)) < 2:
+            type_ = self.random.choice(TYPES)
+            results = [self.convertible(result, type_) for result in (first, second)]
+            signature = f"{type_}({x.type}, {y.type}, int8)".replace("bool", "boolean")
+            options = f"('{signature}')" if way else f"(locals={{'r': types.{type_}}})"
+        body = [
+            "if k > 0:",
+            f"    r = {results[0]}",
+            "    return r",
+            f"r = {results[1]}",
+            "return r",
+        ]
+        self.helpers += [
+            f"@jit{options or '()'}",
+            f"def of_{name}(p0, p1, k):",
+            *indented(body),
+            "",
+        ]
+        return [f"{name} = of_{name}({x.text}, {y.text}, {self.random.randrange(2)})"], type_
 
     def rounded(self):
         x, y = (self.term(0, _is_real).text for _ in range(2))
@@ -247,7 +269,7 @@ class Writer:
         return self.random.choice([*calls, f"np.float32({x}) ** 0.5", f"cmath.sqrt({x})"])
 
     def source(self):
-        """Return a module whose `kernel` gives exact numbers and rounded ones, given a `jit`."""
+        """Return a module that needs `jit` and `types`. It gives exact and rounded numbers."""
         body = [line for _ in range(self.random.randint(4, 9)) for line in self.statement()]
         made = [name for name in self.variables if name not in self.numbers]
         exact = "".join(f"{text}, " for text in (*made, self.term().text))
