@@ -55,6 +55,13 @@ class ScalarSig(Sig):
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class WidenedSig(ScalarSig):
+    """A result that Python gets as its own number, although compiled code had a narrower one."""
+
+    original: np.dtype[Any]
+
+
 @describes(*PYTHON_SCALARS, *NUMPY_SCALARS)
 def _describe(number: object) -> Sig | None:
     """Describe a number, unless it is of a subclass, whose operators may mean something else."""
