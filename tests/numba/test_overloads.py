@@ -119,6 +119,19 @@ def test_as_numba(scenario):
     assert_as_recorded(scenario)
 
 
+def test_a_sentry_makes_an_argument_a_literal():
+    def repeated(x, n): ...
+
+    @ours.extending.overload(repeated)
+    def typer(x, n):
+        ours.extending.SentryLiteralArgs(["n"]).for_function(typer).bind(x, n)
+        count = n.literal_value
+        return lambda x, n: (x,) * count
+
+    kernel = ours.njit(lambda x, n: repeated(x, n=n))
+    assert [kernel(5, 1), kernel(6, 2), kernel(7, 1)] == [(5,), (6, 6), (7,)]
+
+
 def test_a_loaded_or_refused_kernel_sees_a_new_overload():
     def helper(x):
         return 1

@@ -23,6 +23,7 @@ from tilery.numba.low_level import (
     unbox,
 )
 from tilery.numba.overloads import (
+    SentryLiteralArgs,
     is_jitted,
     overload,
     overload_attribute,
@@ -33,6 +34,7 @@ from tilery.numba.overloads import (
 
 __all__ = [
     "NativeValue",
+    "SentryLiteralArgs",
     "as_numba_type",
     "box",
     "get_cython_function_address",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -43,6 +43,8 @@ class _Overload:
     prefer_literal: bool = False
     receiver: Any = None  # A method or an attribute is for this type, or this class of types.
     answers: dict[Call, Any] = field(default_factory=dict)
+    # The arguments at these positions must be literals. See `SentryLiteralArgs`.
+    wanted: dict[Call, frozenset[int]] = field(default_factory=dict)
 
     def answer(self, call: Call) -> Any:
         """Return the implementation for a call, or else a text that says why there is none."""
@@ -51,6 +53,7 @@ class _Overload:
                 self.answers[call] = self._implementation(call)
             except errors.NumbaError as error:
                 self.answers[call] = str(error)
+                self.wanted[call] = getattr(error, "requested_args", frozenset())
         return self.answers[call]
 
     def _implementation(self, call: Call) -> Any:
@@ -156,6 +159,11 @@ def has_method(_: type, name: str, type_: object) -> bool:
     return any(_is_of(type_, x.receiver) for x in _OVERLOADS.get(("method", name), ()))
 
 
+def wanted_literals(target: Hashable, call: Call) -> set[int]:
+    """Return the positions of the arguments that some overload wants as literals."""
+    return {k for one in _OVERLOADS.get(target, ()) for k in one.wanted.get(call, ())}
+
+
 def attempt_at(target: Hashable, position: int) -> Attempt:
     return list(_attempts(target))[position]
 
@@ -231,6 +239,30 @@ def is_jitted(function: object) -> bool:
 def literally(obj: Any) -> Any:
     """Return the argument. Compiled code is specialised on its value."""
     return obj
+
+
+@dataclass(frozen=True)
+class SentryLiteralArgs:
+    """Lets a typing function demand that the arguments of these names be literals."""
+
+    literal_args: Sequence[str]
+    pysig: inspect.Signature = field(default_factory=inspect.Signature)
+
+    def for_function(self, func: Callable[..., Any]) -> SentryLiteralArgs:
+        return self.for_pysig(inspect.signature(func))
+
+    def for_pysig(self, pysig: inspect.Signature) -> SentryLiteralArgs:
+        return SentryLiteralArgs(self.literal_args, pysig)
+
+    def bind(self, *args: object, **kwargs: object) -> None:
+        """Raise ForceLiteralArg unless they are. The kernel is then specialised on their values."""
+        given = self.pysig.bind(*args, **kwargs).arguments
+        names = [*list(given)[: len(args)], *kwargs]
+        wanted = [x for x in names if x in self.literal_args]
+        if not all(isinstance(given[name], types.Literal) for name in wanted):
+            error = errors.ForceLiteralArg(f"{', '.join(wanted)} must be known at compile time")
+            vars(error)["requested_args"] = frozenset(map(names.index, wanted))
+            raise error
 
 
 def literal_unroll(container: Any) -> Any:

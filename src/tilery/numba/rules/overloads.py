@@ -31,7 +31,7 @@ from tilery.frontend.objects.tuples import item_at
 from tilery.ir.expressions import Const
 from tilery.numba import overloads
 from tilery.numba.core import types
-from tilery.numba.overloads import Extensions, label_of
+from tilery.numba.overloads import Call, Extensions, label_of
 from tilery.numba.rules.signatures import convert
 from tilery.numba.rules.value_types import literal_type_of, type_of
 
@@ -142,6 +142,8 @@ class _Site:
             self._pin_globals()
         position, chosen = self._choose(facts.starts.get((b.site, b.loc, key), 0))
         if position < 0:
+            for k in overloads.wanted_literals(self._target, Call(self._types, (*self._kwargs,))):
+                pin(b, self._values[k], arguments=True)
             if not is_implemented(self._target):
                 self._pin_globals()
             return None

@@ -12,7 +12,7 @@ import numpy as np
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.registry import call, implements, is_implemented
-from tilery.frontend.core.values import Slice, Static, Tuple, Value
+from tilery.frontend.core.values import Slice, Static, Tuple, Value, constant
 from tilery.frontend.library.tables import dicts
 from tilery.frontend.objects.forms import FIELD_FORMS
 from tilery.frontend.objects.list_storage import new_list
@@ -112,6 +112,11 @@ def _with_items(container: Any, items: Any) -> Any:
     """Return a container of the same type."""
 
 
+def _item_type(container: Any) -> Any:
+    """Return the type of a list's items."""
+
+
+implements(_item_type)(lambda b, own: constant(_parts(type_of(own))[0]))
 implements(_entry, unions=True)(lambda b, own, *values: Tuple(_cast(b, own, *values)))
 implements(_sought, unions=True)(lambda b, own, value: _as_part(b, own, value, 0))
 implements(_default, unions=True)(lambda b, own, value: _as_part(b, own, value, 1))
@@ -266,6 +271,10 @@ class _ListModel(_Container):
         if allocated < 0:
             raise RuntimeError("expecting *allocated* to be >= 0")
         return _empty(item_type)
+
+    @property
+    def _dtype(self) -> Any:
+        return _item_type(self)
 
     def append(self, item: Any) -> None:
         self._items.append(_entry(self, item)[0])
