@@ -11,7 +11,6 @@ import numpy as np
 
 import tilery
 from benchmarks.compilers import clang, pythran
-from tilery.runtime.device.array import upload
 from tilery.runtime.device.connection import exclusive
 from tilery.targets import named_target
 
@@ -81,7 +80,7 @@ def _on_gpu(function: FunctionType, target: str, **options: bool) -> Resident:
             device.queue.finish()
 
     kernel = tilery.njit(function, cache=False, target=target, **options)
-    return Resident(_then(kernel, wait), lambda x: upload(x, named_target(target)))
+    return Resident(_then(kernel, wait), lambda x: tilery.to_device(x, target))
 
 
 def _on_cupys_arrays(function: FunctionType) -> Resident:

@@ -9,7 +9,6 @@ import tilery
 from tests.support import scripts
 from tests.support.oracle import assert_same, remarks_of
 from tilery import FallbackWarning
-from tilery.runtime.device.array import upload
 from tilery.runtime.device.connection import exclusive
 from tilery.targets import named_target
 
@@ -27,17 +26,16 @@ def gpu(function, **options):
 
 
 def to_device(array):
-    return upload(array, current())
+    return tilery.to_device(array, current().name)
 
 
 @contextmanager
 def counted():
     """What the run time did meanwhile: "dispatches", "batches", "bytes in" and "bytes out"."""
     with exclusive(current()) as device:
-        counts = device.queue.counts
-    before, since = counts.copy(), Counter()
+        before, since = device.queue.counts, Counter()
     yield since
-    since.update(counts - before)
+    since.update(device.queue.counts - before)
 
 
 def assert_on_device(function, *args, **options):

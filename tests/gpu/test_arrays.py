@@ -98,9 +98,13 @@ def test_what_no_kernel_takes_is_not_sent(array):
         to_device(array)
 
 
-def test_a_cpu_kernel_says_what_to_do_with_a_resident_array():
-    with pytest.raises(tilery.CompileError, match=r"np\.asarray"):
-        tilery.njit(smoothed)(to_device(rand(9)), 1)
+def test_a_kernel_with_no_target_runs_where_its_arrays_are():
+    kernel, u = tilery.njit(smoothed), rand(900)
+    for place in (to_device, np.array) * 2:
+        with counted() as counts:
+            result = kernel(place(u), 2)
+        assert bool(counts["dispatches"]) == (place is to_device)
+        assert type(result) is type(place(u)) and np.array_equal(result, smoothed(u, 2))
 
 
 def test_the_gaps_of_a_strided_argument_keep_their_values():

@@ -1,6 +1,7 @@
 """Failures of a kernel, and of the device."""
 
 import contextlib
+import ctypes
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -156,14 +157,14 @@ def test_without_memory_the_arguments_are_intact(weaker):
 
 
 @pytest.mark.only_on("vulkan")
-def test_a_lost_device_spares_the_arguments_and_is_opened_again(weaker, monkeypatch):
-    def lose(*args):
-        raise vulkan().VkErrorDeviceLost
-
+def test_a_lost_device_spares_the_arguments_and_is_opened_again(weaker):
+    lose = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: vulkan().lib.VK_ERROR_DEVICE_LOST)
     weaker()
     a, resident = rand(500), to_device(rand(500))
-    with monkeypatch.context() as patch, pytest.raises(tilery.DeviceError, match="was lost"):
-        patch.setattr(vulkan(), "vkQueueSubmit", lose)
+    with connection.exclusive(current()) as device:
+        device.queue.finish()
+        device.queue.native.vkQueueSubmit = ctypes.cast(lose, ctypes.c_void_p).value
+    with pytest.raises(tilery.DeviceError, match="was lost"):
         gpu(double)(a)
     assert np.array_equal(a, rand(500))
     with pytest.raises(tilery.DeviceError, match="has been lost"):

@@ -91,7 +91,7 @@ def object_for(request, monkeypatch, tmp_path):
         monkeypatch.setattr(binding, "get_process_triple", lambda: f"{cpu.architecture}-{system}")
         monkeypatch.setattr(machine, "_target_machine", machine._target_machine.__wrapped__)
         if request.param == "library":
-            code = machine.object_code(library_module(cpu.architecture, objects=False), cpu)
+            code = machine.object_code(library_module(cpu.architecture), cpu)
         else:
             program, _ = lowered(calls_and_constants, np.ones(9), np.ones(9), cpu=cpu, debug=debug)
             code = llvm.compile_program(program, cpu).code

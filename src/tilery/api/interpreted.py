@@ -15,6 +15,7 @@ import numpy as np
 from tilery import types
 from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.options import Options
+from tilery.targets.gpu import gpu_of
 from tilery.types import Declared, Signature
 
 Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
@@ -25,9 +26,9 @@ _PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 def interpreted(function: Callable[..., Any], options: Options) -> Callable[..., Any]:
     """Return what stands in for the function's compiled code, and takes the same arguments."""
     if options.target.has_device:
-        from tilery.runtime.device.calls import on_host
+        from tilery.runtime.device.interpreted import on_host
 
-        return on_host(with_signatures(function, options.signatures))
+        return on_host(with_signatures(function, options.signatures), gpu_of(options))
     return with_signatures(function, options.signatures)
 
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from tilery.abi.binding import binder, parameter_names
 from tilery.abi.lookup_log import log_capture, look_up
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.device_arrays import without_device
 from tilery.abi.models.object_graphs import RecordKeys, surveying
 from tilery.abi.models.scalars import fits_64_bits
 from tilery.abi.references import Reference, resolve, with_arguments
@@ -27,13 +26,14 @@ from tilery.api.specialise import COMPILER_LOCK, library, specialise
 from tilery.errors import CallUndone, CompileError
 from tilery.location import Location
 from tilery.options import Options
-from tilery.runtime import draws, printing
+from tilery.runtime import draws, foreign_arrays, printing
 from tilery.runtime.cache.kernels import RECEIVED
-from tilery.runtime.entries import Entry, dispatcher, on_loan
+from tilery.runtime.entries import Entry, Surround, dispatcher, on_loan
 from tilery.runtime.errstate import handled_errors
 from tilery.runtime.loans import Terms
 from tilery.runtime.vectorcall import Vectorcalled
 from tilery.targets.cpu import selected_cpu
+from tilery.targets.target import CPU, Target
 
 if TYPE_CHECKING:
     from tilery.tools.report.compilation import Compilation
@@ -61,6 +61,8 @@ class Kernel(Vectorcalled, Picklable):
     _without_arrays: Callable[..., Any] | None  # If set, it serves the calls that pass no array.
     # The errors of a compilation that would only be raised again.
     _remembered_errors: tuple[type[Exception], ...] = (CompileError, OverflowError)
+    # Other libraries' arrays on these targets are taken as NumPy's. None stands for all of them.
+    _foreign_targets: tuple[Target, ...] | None = None
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         Picklable.__init__(self, function, options)
@@ -77,6 +79,10 @@ class Kernel(Vectorcalled, Picklable):
         self._was_volatile = False  # This is set once a global has differed at each read.
         self._loads_on_demand = True  # This is cleared once that has made a call be repeated.
         self._record_keys = RecordKeys()
+        self._twins: dict[str, Kernel] = {}  # Each serves the calls whose arrays are on a target.
+        self._surround: Surround | None = None  # If it is set, it has a gate.
+        # `__call__` may be the first of these, which tries a twin's code and then the second.
+        self._detour: tuple[Callable[..., Any], Callable[..., Any]] | None = None
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
         self.__call__, self._without_arrays = self._call_slowly, None
@@ -95,9 +101,11 @@ class Kernel(Vectorcalled, Picklable):
         from tilery.tools.report.report import Report
         from tilery.tools.report.section import FunctionReport
 
-        return Report(
-            [FunctionReport.of(self.py_func, [self._compilation(self._values(args, keywords))])]
-        )
+        values = self._values(args, keywords)
+        arrays = list(foreign_arrays.foreign_in(values))
+        kernel, views = self._for_arrays(arrays) if arrays else (self, None)
+        values = foreign_arrays.substituted(values, views or {})
+        return Report([FunctionReport.of(self.py_func, [kernel._compilation(values)])])
 
     def scops(self, /, *args: object, **keywords: object) -> list[ExportedScop]:
         """Return the loop nests of such a call. Each can be saved as JSCoP, to be edited."""
@@ -146,7 +154,7 @@ class Kernel(Vectorcalled, Picklable):
 
     def _as_compiled(self, values: tuple[object, ...]) -> tuple[object, ...]:
         """Return the values that compiled code gets: a device array becomes its host address."""
-        return without_device(values) if self.options.target.has_device else values
+        return foreign_arrays.as_compiled(values) if self.options.target.has_device else values
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         """Bind a call's arguments, and return one value for each parameter."""
@@ -161,9 +169,61 @@ class Kernel(Vectorcalled, Picklable):
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
+        if not (arrays := list(foreign_arrays.foreign_in((*args, *keywords.values())))):
+            return self._serve(False, *args, **keywords)
+        kernel, views = self._for_arrays(arrays)
+        if kernel is self and not views:
+            return self._serve(False, *args, **keywords)
+        # If `jit` leaves the call to the interpreter, that gets the caller's own arrays if it can.
+        can_interpret = all(hasattr(array, "__getitem__") for array in arrays)
+        call = functools.partial(kernel._serve, True) if can_interpret else kernel
+        if views:
+            return foreign_arrays.call_with_views(call, args, keywords, arrays, views)
+        result = call(*args, **keywords)
+        self._try_first(kernel)
+        return result
+
+    def _for_arrays(self, arrays: list[Any]) -> tuple[Kernel, dict[int, Any] | None]:
+        """Return the kernel that serves other libraries' arrays, and any views for it."""
+        own, taken = self.options.target, self._foreign_targets
+        if taken == ():
+            return self, None
+        target = foreign_arrays.target_of(arrays)
+        views = foreign_arrays.numpy_views(arrays) if target is CPU else None
+        if not views and (own.has_device or (target in (None, CPU) and not self.options.undo)):
+            foreign_arrays.require_on(own, arrays, target)
+        if own.has_device or target in (None, CPU) or (taken and target not in taken):
+            return self, views
+        assert target
+        if target.name not in self._twins:
+            options = replace(self.options, target=target, debug=False, schedule=())
+            self._twins[target.name] = type(self)(self.py_func, options, cache=self._cache)
+        return self._twins[target.name], None
+
+    def _try_first(self, twin: Kernel) -> None:
+        """Send calls straight to a twin's code, whose gate soon turns away those for the CPU."""
+        if twin._surround:
+            behind = (
+                self.__call__ if self._entries else dispatcher(library(), (), self._call_slowly)
+            )
+            if self._detour and self._detour[0] is self.__call__:
+                behind = self._detour[1]
+            self.__call__ = twin._through_gate(behind)
+            self._detour = self.__call__, behind
+            self._enable_vectorcall(library())
+
+    def _through_gate(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+        entries, again = self._entries, self._repeater()
+        return dispatcher(library(), entries, otherwise, self.py_func, again, None, self._surround)
+
+    def _serve(self, is_foreign: bool, /, *args: object, **keywords: object) -> Any:
+        """Make a call in compiled code. If it `is_foreign`, its arrays only pass for NumPy's."""
+        __tracebackhide__ = True
         values = self._values(args, keywords)
         for attempt in range(_ATTEMPTS + 1):
             known = self._entries
+            if is_foreign:
+                self._admit_foreign()
             try:
                 result = self._run(*values)
             except CallUndone as undone:
@@ -261,14 +321,22 @@ class Kernel(Vectorcalled, Picklable):
         self._run = on_loan(library(), entries, terms, run) if terms else run
         self._entries = entries
         self._enable_vectorcall(library())
-        if run is not native:
+        is_positional = len(parameter_names(self._code)) == self._code.co_argcount
+        has_gate = isinstance(run, Surround) and run.gate and is_positional and not terms
+        self._surround = run if has_gate and isinstance(run, Surround) else None
+        if self._surround:
+            self.__call__ = self._through_gate(self._call_slowly)
+        elif run is not native:
             self.__call__ = dispatcher(library(), (), self._call_slowly)
-        elif len(parameter_names(self._code)) == self._code.co_argcount:
+        elif is_positional:
             otherwise, again = self._call_slowly, self._repeater()
             self.__call__ = dispatcher(library(), entries, otherwise, self.py_func, again, terms)
 
     def _admit(self, arguments: tuple[Sig, ...]) -> None:
         """Raise if the compiler should not be started just now. That error is not remembered."""
+
+    def _admit_foreign(self) -> None:
+        """Raise if the code must not be given arrays that only pass for NumPy's."""
 
     @staticmethod
     def _lookup_obstacle(reference: Reference) -> str | None:

@@ -30,7 +30,7 @@ from tilery.runtime.cache import store
 from tilery.runtime.cache.identity import toolchain
 from tilery.runtime.cache.kernels import CacheSlot
 from tilery.runtime.entries import Entry
-from tilery.runtime.library import Library
+from tilery.runtime.library import Library, Part
 
 if TYPE_CHECKING:
     from tilery.ir.statements import Program
@@ -49,7 +49,7 @@ _EXTRA_FRAMES = 4000
 _OBJECTS_PER_COLLECTION = 2_000_000
 
 _library: Library | None = None
-_library_jobs: dict[bool, Job[bytes]] = {}  # The key says whether it is the part for objects.
+_library_jobs: dict[Part, Job[bytes]] = {}
 
 
 def specialise(
@@ -62,7 +62,9 @@ def specialise(
             artifact = _compile(function, arguments, options, cache)
             slot.save(artifact)
         if artifact.uses_objects:
-            _start_library(cache, objects=True)
+            _start_library(cache, Part.OBJECTS)
+        if options.target.has_device:
+            _start_library(cache, Part.DEVICES)
         return Entry(
             artifact,
             library(cache=cache),
@@ -78,8 +80,15 @@ def library(*, cache: bool = False) -> Library:
     global _library
     with COMPILER_LOCK:
         if not _library:
-            _library = Library(_library_part(cache, False), partial(_library_part, False, True))
+            _library = Library(_library_part(cache, Part.CORE), partial(_library_part, False))
         return _library
+
+
+def library_for_devices() -> Library:
+    """Return the run-time library, for a device that may be opened before any kernel is loaded."""
+    with COMPILER_LOCK:
+        _start_library(True, Part.DEVICES)
+        return library(cache=True)
 
 
 @contextmanager
@@ -119,7 +128,9 @@ def _compile(
         progress.begin_stage("importing the compiler")
         _importing("tilery.backends.llvm").result()
         # LLVM needs no GIL, so it can compile the library while Python works on the first kernel.
-        _start_library(cache, objects=False)
+        _start_library(cache, Part.CORE)
+        if options.target.has_device:
+            _start_library(cache, Part.DEVICES)
         _importing("tilery.pipeline").result()
         _importing("tilery.schedule.cpu.scheduler").result()
         from tilery import pipeline
@@ -127,7 +138,7 @@ def _compile(
 
         def foresee(stage: str, program: Program) -> None:
             if stage == "frontend" and llvm.may_use_objects(program):
-                _start_library(cache, objects=True)
+                _start_library(cache, Part.OBJECTS)
 
         program, _ = pipeline.lower(function, arguments, options, foresee)
         progress.begin_stage("generating machine code")
@@ -140,30 +151,30 @@ def _importing(module: str) -> Job[ModuleType]:
     return Job(partial(importlib.import_module, module))
 
 
-def _start_library(cache: bool, *, objects: bool) -> None:
-    if objects not in _library_jobs:
-        _library_jobs[objects] = Job(partial(_library_code, cache, objects))
+def _start_library(cache: bool, part: Part) -> None:
+    if part not in _library_jobs:
+        _library_jobs[part] = Job(partial(_library_code, cache, part))
 
 
-def _library_part(cache: bool, objects: bool) -> bytes:
+def _library_part(cache: bool, part: Part) -> bytes:
     with COMPILER_LOCK:
-        _start_library(cache, objects=objects)
+        _start_library(cache, part)
         try:
-            return _library_jobs[objects].result()
+            return _library_jobs[part].result()
         except Exception:
-            del _library_jobs[objects]  # The next call tries again.
+            del _library_jobs[part]  # The next call tries again.
             raise
 
 
-def _library_code(cache: bool, objects: bool) -> bytes:
-    key = store.digest((toolchain(), objects))
+def _library_code(cache: bool, part: Part) -> bytes:
+    key = store.digest((toolchain(), part.value))
     for path, code in store.read(key) if cache else ():
         store.mark_used(path)
         return code
     _importing("tilery.backends.llvm").result()
     from tilery.backends import llvm
 
-    code = llvm.compile_library(objects=objects)
+    code = llvm.compile_library(part)
     if cache:
         store.write(key, key, "library", code)
     return code

@@ -16,7 +16,6 @@ import numpy as np
 
 from tilery.abi.decorated import InnerLayout
 from tilery.abi.models.arrays import ARRAY_CLASSES
-from tilery.abi.models.device_arrays import OnDevice, without_device
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 from tilery.api import ufunc_kernels
 from tilery.api.kernel import on_this_host
@@ -27,6 +26,7 @@ from tilery.api.ufunc_overrides import REDUCTIONS, Renamed, call_overriders, nor
 from tilery.errors import CompileError
 from tilery.location import Location, users_part
 from tilery.options import Options
+from tilery.runtime.foreign_arrays import dtype_of, is_foreign
 from tilery.runtime.numpy_ufuncs import (
     DTypes,
     OperandTypes,
@@ -337,9 +337,10 @@ class Ufunc(Picklable):
 
 def _plain_type(value: Any) -> Any:
     """Return the type of an operand, or False if a kernel cannot take the value."""
-    if type(value) in _PLAIN or isinstance(value, OnDevice):
-        return _any_type(without_device(value))
-    return False
+    if type(value) in _PLAIN:
+        return _any_type(value)
+    dtype = dtype_of(value) if is_foreign(value) else None
+    return False if dtype is None else dtype
 
 
 def _any_type(value: Any) -> Any:

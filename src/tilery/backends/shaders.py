@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from tilery.analysis.effects import effects
 from tilery.ir.grids import Dispatch
-from tilery.ir.statements import HostCall, Program, Stmt
+from tilery.ir.statements import HostCall, Program, Stmt, While
 from tilery.ir.visit import rewrite_statements, statements
 from tilery.runtime.device import hooks
 from tilery.runtime.device.interface import Shader
@@ -30,7 +29,10 @@ def with_launches(program: Program, target: GpuTarget) -> Program:
 
     def rule(stmt: Stmt) -> Stmt:
         if isinstance(stmt, HostCall) and isinstance(stmt.function, Dispatch):
-            return replace(stmt, function=partial(hooks.launch, shaders[stmt.function]))
+            code = stmt.function.shader
+            may_not_end = any(isinstance(inner, While) for inner in statements(code.body))
+            launch = hooks.Launch(shaders[stmt.function], len(code.params), may_not_end)
+            return replace(stmt, function=launch)
         return stmt
 
     functions = (replace(f, body=rewrite_statements(f.body, rule)) for f in program.functions)

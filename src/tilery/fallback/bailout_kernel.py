@@ -123,6 +123,10 @@ class BailoutKernel(Kernel):
         self._versions[data] += 1
         self.forgone = 0
 
+    def _admit_foreign(self) -> None:
+        if any(entry.misuses_a_type for entry in self._entries):
+            raise Bailout("it uses an array in a way that NumPy's do not allow")
+
     def _admit_followed(self) -> None:
         if self._refused and not self._entries:
             raise self._obstacle.again()

@@ -31,6 +31,7 @@ from tilery.fallback.scope import Scope
 from tilery.fallback.screening import obstacle_to_whole
 from tilery.options import Options
 from tilery.runtime.entries import Entry, Redirect, dispatcher
+from tilery.runtime.foreign_arrays import foreign_in
 from tilery.syntax.names import COMPREHENSIONS, all_nodes
 from tilery.syntax.source import source_of
 
@@ -209,6 +210,8 @@ class SplittingKernel(BailoutKernel):
         """Raise Bailout unless the whole function is worth offering to the compiler."""
         if not self.may_compile_whole() or self._is_settled:
             raise Bailout(self._refusal)
+        if self.options.target.has_device and list(foreign_in(values)):  # Copying costs more.
+            return
         if reason := why_no_gain(self._info, values, is_followed=self.scope.is_followed):
             raise Bailout(reason)
 

@@ -30,6 +30,7 @@ from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
 from tilery.runtime.journal import attach, last_noted, latest, note
 from tilery.runtime.printing import skip_printed
+from tilery.targets.target import CPU
 
 _ATTEMPTS = 4  # Another thread may change a global while the compiler is at work.
 
@@ -39,6 +40,7 @@ class _ReadsMore(Exception):
 
 
 class _RegionKernel(BailoutKernel):
+    _foreign_targets = (CPU,)
     _keys: frozenset[object] = frozenset()  # Its captures are found under these.
 
     def reads(self, key: object) -> Iterable[Reference]:

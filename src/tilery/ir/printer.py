@@ -184,6 +184,7 @@ class _Printer:
                 return f"{var.name} = {self.expr(value)}"
             case s.Allocate(buffer, shape, order, zeroed):
                 options = (f", order={order}" if order else "") + ", zeroed" * zeroed
+                options += ", mirrored" * stmt.is_mirrored
                 return f"allocate {self._declaration(buffer, shape)}{options}"
             case s.Bind(buffer, owner, address, shape, strides):
                 place = f"at {self.expr(address)}, strides [{self.exprs(strides)}]"

@@ -68,6 +68,7 @@ class Allocate(Stmt):
     # take one more axis, the last.
     dtype: np.dtype[Any] | None = None
     in_numpy: bool = False  # A `HostCall` sees it as a view of a NumPy array, unless it is empty.
+    is_mirrored: bool = False  # A device may hold a copy, as in `runtime/device/native/records.py`.
     # If it is given, this is a struct's block. So many of its first words are references, and its
     # elements lie right behind its owner's record.
     references: int | None = None

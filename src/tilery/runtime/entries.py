@@ -66,6 +66,12 @@ _ABOUT_MEMBERS = (getter_of, method_of, overrides_of)
 _HANDLED = (Callback, Failure, InCallee)
 
 
+class Surround:
+    """A function that calls a kernel's entries, with whatever must surround each call of them."""
+
+    gate = 0  # This is the address of a `Gate` that can do so for some calls, with no Python.
+
+
 class Entry:
     """A loaded artifact. It keeps alive everything that its records point to, but for functions.
 
@@ -88,16 +94,19 @@ class Entry:
         saves = undo and not has_device
         undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
         self.may_undo = undo and any(_is_limit(x) or _may_miss_handler(x) for x in plain)
-        self._undoes_misses = saves
+        self._undoes_misses, self._has_device = saves, has_device
         # An unexpected item cannot simply decline a call that prints or draws.
         self.may_repeat = artifact.crossing.has_effects and any(map(_is_surprise, plain))
+        errors = (x.exception for x in plain if isinstance(x, Failure))
+        self.misuses_a_type = any(error in (TypeError, AttributeError) for error in errors)
         self.met_unexpected_item = threading.Event()
         self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
         self._result_sig = weakly(artifact.result, functions)
-        self._image = library.load(artifact, f"tilery:{name}")
+        self._image = library.load(artifact, f"tilery:{name}", has_device=has_device)
         self._writer = writer = RecordWriter(library.address)
+        find_shifts = _device_shifts(writer) if has_device else shifts_of
         writer.unowned.update(functions, *map(_scopes_of, functions.values()))
         plan, has_views = 0, False
         if artifact.crossing.nodes:
@@ -142,7 +151,8 @@ class Entry:
             owner_slots=writer.words(owners),
             entry_sites=writer.words(sites),
             handled_errors=handled_errors,
-            find_shifts=0 if has_device else writer.object(shifts_of),
+            find_shifts=writer.object(find_shifts),
+            moves_lone_array=has_device,
             undone=writer.object(CallUndone),
             on_switch=writer.object(on_switch) if on_switch else 0,
         )
@@ -206,8 +216,10 @@ class Entry:
         values = TupleSig(sigs).converter(writer, 0)
         called = plain.function if isinstance(plain, Callback) else None
         pure = called if isinstance(called, PureCall) else None
+        write_shortcut = getattr(called, "write_shortcut", None) if self._has_device else None
         return writer.record(
             records.HostSite,
+            shortcut=write_shortcut(writer) if write_shortcut else 0,
             pure_function=writer.object(pure.function) if pure else 0,
             pure_result=pure.result.converter(writer, 0) if pure else 0,
             handler=writer.object(handler),
@@ -293,21 +305,24 @@ def dispatcher(
     binds_like: FunctionType | None = None,
     after_undo: Callable[..., Any] | None = None,
     terms: Terms | None = None,
+    surround: Surround | None = None,
 ) -> Callable[..., Any]:
     """Return a builtin function that runs the first entry that its arguments match.
 
     It also takes the keywords and defaults of a function whose parameters are all positional.
     A call that is undone goes to `after_undo`, or else raises `CallUndone`.
-    Generators are lent on the `terms` while the entries are tried.
+    Generators are lent on the `terms` while the entries are tried. With a `surround`, they are
+    tried only through its gate.
     """
     names: tuple[str | None, ...] = ()
     if binds_like:
         code = binds_like.__code__
         names = (None,) * code.co_posonlyargcount
         names += code.co_varnames[len(names) : code.co_argcount]
-    table = [_addresses(terms, entries), otherwise, binds_like, names, after_undo, Redirect]
+    addresses = _addresses(terms, entries, surround.gate if surround else 0)
+    table = [addresses, otherwise, binds_like, names, after_undo, Redirect]
     full = RecursionError, "maximum recursion depth exceeded: the thread's stack is full"
-    return library.builtin(calls.dispatch, [*table, *full, tuple(entries), terms])
+    return library.builtin(calls.dispatch, [*table, *full, tuple(entries), terms, surround])
 
 
 def on_loan(
@@ -318,9 +333,17 @@ def on_loan(
     return library.builtin(calls.call_on_loan, table)
 
 
-def _addresses(terms: Terms | None, entries: Sequence[Entry]) -> bytes:
-    words = [terms.address if terms else 0, *(entry.address for entry in entries), 0]
+def _addresses(terms: Terms | None, entries: Sequence[Entry], gate: int = 0) -> bytes:
+    words = [terms.address if terms else 0, gate, *(entry.address for entry in entries), 0]
     return struct.pack(f"{len(words)}q", *words)
+
+
+def _device_shifts(writer: RecordWriter) -> Callable[..., object]:
+    """Let a device's session move the arrays that the writer's converters match."""
+    from tilery.runtime.device import session
+
+    writer.moves_arrays = ctypes.addressof(session.MOVES_ARRAYS)
+    return session.shifts_of
 
 
 def _outer_scope(reference: Reference, root: object) -> object:

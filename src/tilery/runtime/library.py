@@ -6,12 +6,14 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
+from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from tilery.abi.models.arrays import new_array
 from tilery.abi.native.language import symbol
 from tilery.abi.native.records import keep
-from tilery.runtime import errstate, object_routines
+from tilery.runtime import device_routines, errstate, object_routines
 from tilery.runtime.artifact import Artifact
 from tilery.runtime.linker import Image, python_api
 from tilery.runtime.native import (
@@ -29,24 +31,27 @@ from tilery.runtime.native import (
 )
 from tilery.runtime.threads import get_num_threads, limits
 
-# Kernels and the `object_routines` call these.
+# Kernels and the other parts call these.
 _EXPORTS: tuple[Callable[..., object], ...] = (
     calls.call_host,
     calls.watch_interrupts,
     calls.limit_stack,
     calls.prepare_calls,
     calls.poll,
+    calls.try_entries,
     handover.attach_links,
     handover.count_company,
     handover.ensure_gil,
     handover.hold_link,
     handover.hold_random,
+    handover.offer_gil,
     handover.release_gil,
     handover.stop,
     handover.take_gil,
     inner_loops.run_inner_loop,
     inner_loops.run_inner_loop_once,
     keep,
+    new_array,
     memory.allocate,
     memory.allocate_alone,
     memory.allocate_in_heap,
@@ -64,17 +69,32 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     undo.save_box,
     undo_call.save_for_call,
 )
-_OBJECT_MODULES = {f"tilery.runtime.native.{name}" for name in object_routines.MODULES}
 _METH_FASTCALL_KEYWORDS = 0x82
+
+
+class Part(StrEnum):
+    """Each part of the library is compiled and loaded when a program first needs it."""
+
+    CORE = "core"
+    OBJECTS = "objects"
+    DEVICES = "devices"
+
+
+PART_MODULES = {
+    Part.OBJECTS: [f"tilery.runtime.native.{name}" for name in object_routines.MODULES],
+    Part.DEVICES: [f"tilery.runtime.device.{name}" for name in device_routines.MODULES],
+}
+_PART_EXPORTS = {Part.OBJECTS: object_routines.EXPORTS, Part.DEVICES: device_routines.EXPORTS}
+_PART_OF_MODULE = {module: part for part, modules in PART_MODULES.items() for module in modules}
 
 
 class Library:
     """The loaded library. A process has only one."""
 
-    def __init__(self, code: bytes, object_code: Callable[[], bytes]) -> None:
-        """`object_code` gives the code of the `object_routines`, once a program needs them."""
-        self._object_code = object_code
-        self._objects: Image | None = None
+    def __init__(self, code: bytes, code_of: Callable[[Part], bytes]) -> None:
+        """`code` is the core's. `code_of` gives another part's, once a program needs that."""
+        self._code_of = code_of
+        self._parts: dict[Part, Image] = {}
         threads = limits()
         self._image = Image(code, "tilery runtime")
         self._image.never_unload()
@@ -90,33 +110,31 @@ class Library:
         self._call(inner_loops.start_inner_loops, id(self._probe))
         os.register_at_fork(after_in_child=self._after_fork)
         self._name = ctypes.create_string_buffer(b"kernel")
-        self._methods = {  # Each is a PyMethodDef.
-            routine: (ctypes.c_int64 * 4)(
-                ctypes.addressof(self._name), self.address(routine), _METH_FASTCALL_KEYWORDS
-            )
-            for routine in (calls.dispatch, calls.call_on_loan)
-        }
+        self._methods: dict[object, Any] = {}  # Each is the PyMethodDef of a routine.
         # Builtins point into this object until the process ends.
         python_api("Py_IncRef", None, ctypes.py_object)(self)
 
     def address(self, routine: Callable[..., object]) -> int:
-        is_core = routine.__module__ not in _OBJECT_MODULES
-        return (self._image if is_core else self._load_objects()).address(symbol(routine.__name__))
+        part = _PART_OF_MODULE.get(routine.__module__)
+        return (self._loaded(part) if part else self._image).address(symbol(routine.__name__))
 
-    def load(self, artifact: Artifact, name: str) -> Image:
+    def load(self, artifact: Artifact, name: str, *, has_device: bool = False) -> Image:
         """Load a program's code, after the routines that it calls."""
         if artifact.uses_objects:
-            self._load_objects()
+            self._loaded(Part.OBJECTS)
+        if has_device:
+            self._loaded(Part.DEVICES)
         return Image(artifact.code, name)
 
-    def _load_objects(self) -> Image:
-        if not self._objects:
-            image = Image(self._object_code(), "tilery objects")
+    def _loaded(self, part: Part) -> Image:
+        if part not in self._parts:
+            image = Image(self._code_of(part), f"tilery {part}")
             image.never_unload()
-            for name in object_routines.EXPORTS:
-                image.export(symbol(name))
-            self._objects = image
-        return self._objects
+            # Of two threads that get here, only the first one's code and variables are ever used.
+            if self._parts.setdefault(part, image) is image:
+                for name in _PART_EXPORTS[part]:
+                    image.export(symbol(name))
+        return self._parts[part]
 
     @property
     def leaked_blocks(self) -> int:
@@ -133,7 +151,10 @@ class Library:
     def builtin(
         self, routine: Callable[..., object], table: Sequence[object]
     ) -> Callable[..., Any]:
-        """Return `calls.dispatch` or `calls.call_on_loan` as a Python function over a table."""
+        """Return a routine such as `calls.dispatch` as a Python function over a table."""
+        if routine not in self._methods:
+            words = ctypes.addressof(self._name), self.address(routine), _METH_FASTCALL_KEYWORDS
+            self._methods.setdefault(routine, (ctypes.c_int64 * 4)(*words))
         params = (ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)
         new = python_api("PyCMethod_New", ctypes.py_object, *params)
         function: Callable[..., Any] = new(self._methods[routine], tuple(table), None, None)

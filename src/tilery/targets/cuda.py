@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class CudaTarget(GpuTarget):
     rounds_exactly = True
+    dlpack_types, shares_memory = (2, 13), True  # These are kDLCUDA and kDLCUDAManaged.
 
     def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:
         from tilery.backends.ptx.statements import emit_shader
@@ -24,10 +25,15 @@ class CudaTarget(GpuTarget):
     def disassemble(self, shader: Shader) -> str:
         return shader.code.decode()
 
-    def open_device(self) -> Device:
+    def open_device(self, number: int | None = None) -> Device:
         from tilery.runtime.device.cuda.device import CudaDevice
 
-        return CudaDevice()
+        return CudaDevice(number)
+
+    def device_at(self, address: int) -> int:
+        from tilery.runtime.device.cuda.adapters import number_at
+
+        return number_at(address)
 
 
 # Every GPU since Volta allows these. A kernel must ask the driver for more shared memory.

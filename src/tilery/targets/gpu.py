@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilery.targets.policy import Policy
 from tilery.targets.target import Target
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tilery.options import Options
     from tilery.remarks import Remark
     from tilery.runtime.device.interface import Device, Shader
+    from tilery.runtime.library import Library
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,9 @@ class GpuTarget(Target):
     policy: GpuPolicy = GpuPolicy()
 
     has_device = True
+    # DLPack has these types for its memory. The first is that of its own arrays.
+    dlpack_types: ClassVar[tuple[int, ...]]
+    shares_memory: ClassVar[bool]  # Its arrays can be exchanged with other libraries.
     fuses_loops = False  # A loop over rows that holds several stages has too few iterations.
 
     @abstractmethod
@@ -91,8 +95,18 @@ class GpuTarget(Target):
         """Return a shader's code as text."""
 
     @abstractmethod
-    def open_device(self) -> Device:
-        """Open the device that kernels will run on. Raises DeviceError if there is none."""
+    def open_device(self, number: int | None = None) -> Device:
+        """Open the device of another library's array, or with None the one that kernels run on.
+
+        Raises DeviceError if there is none.
+        """
+
+    def device_at(self, address: int) -> int:
+        """Return the number of the device that has another library's memory."""
+        raise NotImplementedError
+
+    def takes(self, dlpack_type: int) -> bool:
+        return self.shares_memory and dlpack_type in self.dlpack_types
 
     def schedule_passes(
         self, options: Options, remarks: list[Remark]
@@ -121,9 +135,16 @@ class GpuTarget(Target):
         cache: bool,
         undo: bool,
     ) -> Callable[..., Any]:
-        from tilery.runtime.device.calls import on_device
+        from tilery.runtime.device.calls import DeviceCall
 
-        return on_device(self, run, function, captures, cache=cache, undo=undo)
+        return DeviceCall(self, run, function, captures, cache=cache, undo=undo)
+
+
+def device_library() -> Library:
+    """Return the run-time library, whose part for devices is compiled if the cache lacks it."""
+    from tilery.api.specialise import library_for_devices
+
+    return library_for_devices()
 
 
 def gpu_of(options: Options) -> GpuTarget:

@@ -35,6 +35,10 @@ class Target(ABC):
     # Whether division and square roots are rounded as IEEE 754 says.
     rounds_exactly: ClassVar[bool]
 
+    def takes(self, dlpack_type: int) -> bool:
+        """Return whether other libraries' arrays on this type of device are on this target's."""
+        return False
+
     @abstractmethod
     def schedule_passes(
         self, options: Options, remarks: list[Remark]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class VulkanTarget(GpuTarget):
     rounds_exactly = False
+    dlpack_types, shares_memory = (7,), False  # This is kDLVulkan.
 
     def emit_shader(self, dispatch: Dispatch, *, others_may_fail: bool) -> Shader:
         from tilery.backends.vulkan.statements import emit_shader
@@ -26,7 +27,7 @@ class VulkanTarget(GpuTarget):
 
         return spirv.show(spirv.read(shader.code))
 
-    def open_device(self) -> Device:
+    def open_device(self, number: int | None = None) -> Device:
         from tilery.runtime.device.vulkan.device import VulkanDevice
 
         return VulkanDevice()

@@ -20,10 +20,12 @@ from tilery.abi.models.scalars import NUMPY_SCALARS
 from tilery.abi.native.language import WORD, Words, c, machine, runtime_function
 from tilery.abi.native.records import (
     BASES_ONLY,
+    EXTERNAL,
     FINAL,
     Array,
     Converter,
     Descr,
+    ExternalOwner,
     Holdings,
     Object,
     Owner,
@@ -63,6 +65,7 @@ class ArrayConverter(Converter):
     map_classes: Words  # These are the `MAP_CLASSES`.
     granule: int  # This is `granule_of` a structured dtype or of strings, and 0 for any other.
     owner_slot: int  # This is where `match` builds the array's `Owner`.
+    is_moved: Words  # This is the writer's `moves_arrays`.
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class ArraySig(Sig):
             may_repeat=self.may_repeat,
             map_classes=writer.words(map(writer.object, MAP_CLASSES)),
             owner_slot=writer.scratch(Owner.WORDS),
+            is_moved=writer.moves_arrays,
         )
 
 
@@ -216,7 +220,8 @@ def match_array(converter: ArrayConverter, value: Object, slots: Words, kept: Ho
     owner.capacity = converter.granule
     slots[converter.slot] = owner
     slots[converter.slot + 1] = array.data
-    if not array.flags & OWNDATA and _may_be_mapped(array, converter):
+    is_moved = converter.is_moved and converter.is_moved[0]
+    if is_moved or (not array.flags & OWNDATA and _may_be_mapped(array, converter)):
         owner.allocation = machine.address(slots[converter.slot + 1])
         owner.next_spare = kept.mapped
         kept.mapped = owner
@@ -390,16 +395,22 @@ def _hand_to_numpy(
 ) -> int:
     """Copy a block into a NumPy array, which has the view's shape if that is the whole block."""
     if data == owner.start and _dense_size(converter, shape, strides) == owner.size:
-        array = new_array(
-            converter.constant, converter.count, shape, strides if owner.size else 0, 0, 0
-        )
+        steps = strides if owner.size else 0
+        owner.array = _array_of_block(owner, converter.constant, converter.count, shape, steps)
     else:
         dtype = c.PyArray_DescrFromType(NPY_UBYTE)
-        array = new_array(dtype, 1, machine.address(owner.size), 0, 0, 0)
+        owner.array = _array_of_block(owner, dtype, 1, machine.address(owner.size), 0)
         c.Py_DecRef(dtype)
+    return owner.array
+
+
+@runtime_function
+def _array_of_block(owner: Owner, dtype: int, rank: int, shape: int, strides: int) -> Array:
+    if owner.allocation == EXTERNAL:
+        return ExternalOwner(owner).make_array(ExternalOwner(owner), dtype, rank, shape, strides)
+    array = new_array(dtype, rank, shape, strides, 0, 0)
     if array:
         c.memcpy(array.data, owner.start, owner.size)
-        owner.array = array
     return array
 
 

@@ -6,27 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.signature import (
-    Sig,
-    UnsupportedTypeError,
-    describes,
-)
+from tilery.abi.signature import Sig, UnsupportedTypeError, describes
+from tilery.targets.target import Target
 
 
 class OnDevice:
-    """An array on a GPU, as far as the compiler needs to know it."""
+    """An array of Tilery's on a GPU, as far as the compiler needs to know it."""
 
-    _shadow: np.ndarray[Any, Any]  # This stands for it in compiled code.
+    __slots__ = ()
 
+    @property
+    def _target(self) -> Target:
+        raise NotImplementedError
 
-def without_device(value: Any) -> Any:
-    """Return the value with each array on a GPU replaced by the array that stands for it."""
-    if isinstance(value, tuple) and any(isinstance(item, OnDevice | tuple) for item in value):
-        return tuple.__new__(type(value), map(without_device, value))
-    return value._shadow if isinstance(value, OnDevice) else value
+    @property
+    def _is_movable(self) -> bool:
+        """Whether it will go to the device of the first kernel that it is given to."""
+        raise NotImplementedError
+
+    def _stand_in(self) -> np.ndarray[Any, Any]:
+        """Return a NumPy array that has its layout, and none of its contents."""
+        raise NotImplementedError
 
 
 @describes(OnDevice)
 def _refuse(array: OnDevice) -> Sig:
-    hint = 'Pass it to a kernel with target="vulkan", or copy it back with np.asarray(...).'
+    hint = "Pass it as an argument of its own or in a tuple, or copy it back with np.asarray(...)."
     raise UnsupportedTypeError(f"of type {type(array).__name__}", hint)

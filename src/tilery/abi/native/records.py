@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine, runtime_function
 
 # While the kernel runs, its memory may still change. Once it has ended, a result that holds views
 # is first boxed without them, so that each block becomes an array of its own shape.
 RUNNING, FINAL, BASES_ONLY = range(3)
+EXTERNAL = 1  # `malloc` gives no such address.
 
 
 class Object(Record):
@@ -51,6 +53,14 @@ class Owner(Record):
     allocation: int  # This is what malloc gave.
     next_spare: Owner
     returned_as: int  # This is the view that the block stands for, or its `Shadow`.
+
+
+class ExternalOwner(Owner):
+    """An owner whose `allocation` is `EXTERNAL`: its memory is not the core library's."""
+
+    recycle: Callable[[int, Any], object]  # It takes the `Thread` too.
+    # It takes a dtype, a rank, a shape and strides too, and gives a new array for all its memory.
+    make_array: Callable[[Any, int, int, int, int], Array]
 
 
 class Holdings(Record):

@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import ctypes
+import inspect
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 from tilery.abi.native.language import OFFSETS, WORD, Record
 
 RuntimeFunction = Callable[..., object]
+
+
+@cache
+def fields_of(cls: type[Record]) -> Any:
+    """Return a ctypes structure through which Python reads and writes a record's own fields."""
+    names = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
+    by_offset = {OFFSETS[name]: name for name in names}
+    fields = [(by_offset.get(n * WORD, f"_{n}"), ctypes.c_int64) for n in range(cls.WORDS)]
+    return type(cls.__name__, (ctypes.Structure,), {"_fields_": fields})
 
 
 class RecordWriter:
@@ -20,6 +31,7 @@ class RecordWriter:
         self.unowned: set[int] = set()  # It does not keep the objects at these addresses alive.
         # It writes the converter of a `Sig` that refers to a mutable object, given its slot.
         self.reference: Callable[[Any, int], int] = NotImplemented
+        self.moves_arrays = 0  # If this points to a word that is set, any array may be moved.
         self._kept: list[object] = []
 
     def object(self, value: object) -> int:

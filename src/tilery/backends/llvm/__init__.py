@@ -14,6 +14,7 @@ from tilery.ir.statements import Call, Program, Role
 from tilery.ir.visit import statements
 from tilery.runtime import object_routines
 from tilery.runtime.artifact import Artifact
+from tilery.runtime.library import Part
 from tilery.targets.cpu import Cpu, baseline_cpu
 
 _SEE_THREADS = (Intrinsic.LOAD_VOLATILE, Intrinsic.LOAD_INPUT, Intrinsic.REFRESH_SHADOWS)
@@ -52,10 +53,10 @@ def assembly(program: Program, cpu: Cpu) -> str:
     return machine.assembly(_emit(program, cpu).module, cpu)
 
 
-def compile_library(*, objects: bool = False) -> bytes:
-    """Return the run-time library's core, or its part for objects, for any CPU of this kind."""
+def compile_library(part: Part = Part.CORE) -> bytes:
+    """Return a part of the run-time library, for any CPU of this kind."""
     cpu = baseline_cpu()
-    return machine.object_code(library_module(cpu.architecture, objects=objects), cpu)
+    return machine.object_code(library_module(cpu.architecture, part), cpu)
 
 
 def _emit(program: Program, cpu: Cpu) -> Unit:

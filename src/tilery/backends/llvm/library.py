@@ -14,7 +14,7 @@ from tilery.abi.signature import load_models
 from tilery.backends.llvm.ssa import SsaValue, listed, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.errors import InternalError
-from tilery.runtime import object_routines
+from tilery.runtime.library import PART_MODULES, Part
 from tilery.runtime.native import (
     c_calls,
     calls,
@@ -71,14 +71,14 @@ _OPERATORS: dict[type, str] = {
 _ATOMIC_UPDATES = {"add": "add", "swap": "xchg"}
 
 
-def library_module(architecture: str, *, objects: bool) -> ModuleText:
-    """Return a module that defines the library's core, or else the `object_routines`."""
+def library_module(architecture: str, part: Part = Part.CORE) -> ModuleText:
+    """Return a module that defines one part of the library."""
     module = ModuleText()
     names: set[str] = set()
     load_models()
     marked = dict.fromkeys(sys.modules[routine.__module__] for routine in ROUTINES.values())
-    others = (import_module(f"tilery.runtime.native.{name}") for name in object_routines.MODULES)
-    for source in others if objects else (*_CORE, *marked):
+    sources = (*_CORE, *marked) if part is Part.CORE else map(import_module, PART_MODULES[part])
+    for source in sources:
         for node in ast.parse(inspect.getsource(source)).body:
             if isinstance(node, ast.AsyncFunctionDef):
                 _Coroutine(module, source, architecture).define(node)

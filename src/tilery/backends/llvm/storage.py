@@ -62,7 +62,12 @@ def allocate(
         places = frame.place(buffer, count, seldom_held=True)
         return BufferLayout(places, strides, alias_class=HELD_CLASS)
     is_local = use is Use.PRIVATE or (use is Use.ADDRESSED and not node.in_numpy)
-    if is_local and buffer.type != OWNER and _fits_stack(frame, size.literal):
+    if (
+        is_local
+        and not node.is_mirrored
+        and buffer.type != OWNER
+        and _fits_stack(frame, size.literal)
+    ):
         address = b.alloca(f"[{size.ref} x i8]", memory.ALIGNMENT)
         # LLVM may take what is read from unset stack memory for a new value at each use.
         if node.zeroed or node.dtype is not None:
@@ -76,7 +81,11 @@ def allocate(
             )
         return BufferLayout(address, strides, alias_class=alias_class)
     may_be_result = use is Use.OWNED and runs_once and node.dtype is not None
-    if (may_be_result and frame.unit.returns_arrays) or node.in_numpy:
+    if node.is_mirrored:
+        from tilery.runtime.device.native.sessions import allocate_mirrored
+
+        owner = frame.runtime(allocate_mirrored, THREAD, size, word(node.zeroed), result="ptr")
+    elif (may_be_result and frame.unit.returns_arrays) or node.in_numpy:
         owner = _allocate_result(frame, node, size, shape, strides)
     else:
         zeroed = word(node.zeroed or buffer.type == OWNER or bool(node.references))

@@ -15,7 +15,7 @@ from tilery.ir import statements as s
 from tilery.ir.expressions import Buffer, Load
 from tilery.ir.visit import walk
 from tilery.runtime.artifact import Failure
-from tilery.runtime.device.cuda.layout import ENTRY, HEADER, REPORT_WORDS, WORD, PtxShader, Report
+from tilery.runtime.device.cuda.layout import ENTRY, HEADER, REPORT_WORDS, WORD, Report
 from tilery.runtime.device.interface import Shader
 
 # `while` loops read the flag once in so many iterations, as it lies in the host's memory.
@@ -41,7 +41,7 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
         module.directives.append(f"!nvvm.annotations = !{{{bound}}}")
     code = machine.assemble(module, WORD * len(params)).encode()
     failures = tuple(emitter.failures)
-    return PtxShader(code, dispatch.title, frozenset(), dispatch.writes, failures, dispatch.size)
+    return Shader(code, dispatch.title, frozenset(), dispatch.writes, failures, dispatch.size)
 
 
 class _StatementEmitter:

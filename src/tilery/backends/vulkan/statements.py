@@ -33,7 +33,7 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
             code.end("OpReturn")
     binary, failures = code.finish(main, dispatch.size), tuple(emitter.failures)
     abilities = frozenset(code.abilities)
-    return Shader(binary, dispatch.title, abilities, dispatch.writes, failures)
+    return Shader(binary, dispatch.title, abilities, dispatch.writes, failures, dispatch.size)
 
 
 class _StatementEmitter:

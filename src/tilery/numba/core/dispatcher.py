@@ -60,6 +60,8 @@ class CompileResult:
 class Dispatcher(Kernel):
     """Once compilation is disabled, as by `signatures`, calls are converted to known ones."""
 
+    _foreign_targets = ()  # Numba takes no DLPack array.
+
     typingctx = Context()
     typeof_pyval = staticmethod(type_or_object)
 

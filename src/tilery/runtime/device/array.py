@@ -2,92 +2,272 @@
 
 from __future__ import annotations
 
-from typing import Any
+import ctypes
+import mmap
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilery.abi.models.device_arrays import OnDevice
+from tilery.abi.native.language import WORD
 from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.errors import DeviceError
-from tilery.runtime.device.connection import exclusive
-from tilery.runtime.device.interface import Device
-from tilery.runtime.device.mirrors import Array, Contents, Mirror
+from tilery.runtime import dlpack
+from tilery.runtime.device.connection import Connection, connection_to, holding, open_targets
+from tilery.runtime.device.mirrors import Array
+from tilery.runtime.device.native import spares, tensors
+from tilery.runtime.device.native.records import ALIGNMENT, View
+from tilery.runtime.device.routines import kept, library, native
+from tilery.runtime.foreign_arrays import is_foreign, numpy_view, target_of
+from tilery.targets import TARGETS, named_target
 from tilery.targets.gpu import GpuTarget
-from tilery.targets.vulkan import VULKAN
+from tilery.targets.target import CPU
+
+_NO_ORDER = -1  # A consumer passes this stream if it sees to the order itself.
+_type_word = cache(dlpack.type_word)
+
+
+class Layout(NamedTuple):
+    """Where an array's elements are on its device."""
+
+    address: int
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    is_writeable: bool = True
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The bytes that lie before the first element, and all that the array spans."""
+        if not all(self.shape):
+            return 0, 0
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return -sum(min(x, 0) for x in reaches), sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def over(self, memory: Any, start: int = 0) -> Array:
+        """Return a NumPy array with this layout, whose lowest byte is at a place in a buffer."""
+        return np.ndarray(self.shape, self.dtype, memory, start + self.span[0], self.strides)
 
 
 class DeviceArray(OnDevice):
     """What `tilery.to_device` gives. Pass it to kernels; `np.asarray` copies it back."""
 
     __module__ = "tilery"
+    __slots__ = ("__weakref__", "_connection", "_dtype", "_keeper", "_view")
 
-    def __init__(self, shadow: Array, mirror: Mirror | None, target: GpuTarget) -> None:
-        # This gives its shape, its dtype and its place in the host's addresses.
-        self._shadow = shadow
-        self._mirror = mirror  # None if it is empty
-        self._target = target
+    def __init__(
+        self, connection: Connection, view: bytes, dtype: np.dtype[Any], keeper: object
+    ) -> None:
+        """Native code calls this too. `view` is a packed `View`, and `keeper` holds the memory."""
+        self._connection = connection
+        self._view = view
+        self._dtype = dtype
+        self._keeper = keeper
 
-    shape = property(lambda self: self._shadow.shape)
-    dtype = property(lambda self: self._shadow.dtype)
-    ndim = property(lambda self: self._shadow.ndim)
-    size = property(lambda self: self._shadow.size)
-    nbytes = property(lambda self: self._shadow.nbytes)
+    @classmethod
+    def _of(
+        cls, connection: Connection, layout: Layout, keeper: object, *, is_movable: bool = False
+    ) -> DeviceArray:
+        address, dtype, shape, strides, is_writeable = layout
+        head = connection.address, is_movable, address, id(dtype), is_writeable, len(shape)
+        view = struct.pack(f"{View.WORDS + 2 * len(shape)}q", *head, *shape, *strides)
+        return cls(connection, view, dtype, keeper)
+
+    @property
+    def _layout(self) -> Layout:
+        _, _, address, _, is_writeable, rank, *axes = memoryview(self._view).cast("q")
+        shape, strides = tuple(axes[:rank]), tuple(axes[rank:])
+        return Layout(address, self._dtype, shape, strides, bool(is_writeable))
+
+    @property
+    def _target(self) -> GpuTarget:
+        return self._connection.target
+
+    @property
+    def _is_movable(self) -> bool:
+        return bool(self._view[WORD])
+
+    dtype = property(lambda self: self._dtype)
+    shape = property(lambda self: self._layout.shape)
+    strides = property(lambda self: self._layout.strides)
+    ndim = property(lambda self: len(self.shape))
+    size = property(lambda self: prod(self.shape))
+    nbytes = property(lambda self: self.size * self._dtype.itemsize)
 
     def __len__(self) -> int:
-        return len(self._shadow)
+        if not (shape := self._layout.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
 
     def __repr__(self) -> str:
         return f"<tilery.DeviceArray of shape {self.shape} and dtype {self.dtype}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return upload, (np.asarray(self), self._target)
+        return _unpickled, (np.asarray(self), None if self._is_movable else self._target.name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("an array on the device cannot be given to NumPy without a copy")
-        shadow = self._shadow
-        if not shadow.size:
-            return np.array(shadow, dtype)
-        low, high = np.lib.array_utils.byte_bounds(shadow)
-        image = np.empty(high - low, np.uint8)
-        with exclusive(self._target) as device:
-            mirror_of(self, device).read(low, image)
-        offset = shadow.ctypes.data - low
-        array: Array = np.ndarray(shadow.shape, shadow.dtype, image, offset, shadow.strides)
-        return np.array(array, dtype, copy=None if image.size == array.nbytes else True)
+        layout = self._layout
+        before, size = layout.span
+        if not size:
+            return np.empty(layout.shape, dtype or layout.dtype)
+        image = np.empty(size, np.uint8)
+        with holding(self._connection):
+            self._connection.queue.download(layout.address - before, image)
+        is_dense = size == self.nbytes and not before
+        return np.array(layout.over(image), dtype, copy=None if is_dense else True)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        connection = self._connection
+        return connection.target.dlpack_types[0], connection.device.number
 
-def mirror_of(array: DeviceArray, device: Device) -> Mirror:
-    """Return the mirror of an array that is not empty. Raises DeviceError on another device."""
-    assert array._mirror
-    if array._mirror.device is not device:
-        raise DeviceError(
-            "this array is on a device that has been lost, or that belongs to the parent process "
-            "or to another target"
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """Export it as the array API specifies. `stream` then waits for the work on it."""
+        connection, place = self._connection, self.__dlpack_device__()
+        if dl_device is not None and dl_device != place:
+            if dl_device != (dlpack.DeviceType.CPU, 0) or copy is False:
+                raise BufferError(f"an array on {connection} can only be copied to the CPU")
+            return np.asarray(self).__dlpack__(max_version=max_version)
+        if not (streams := connection.device.streams) or connection.is_lost:
+            raise BufferError(f"{connection} cannot share this array; copy it with np.asarray")
+        if copy:
+            return upload(self, connection).__dlpack__(stream=stream, max_version=max_version)
+        is_versioned = max_version is not None and max_version[0] >= 1
+        if (type_ := _type_word(self._dtype)) is None:
+            raise BufferError(f"DLPack has no type for {self._dtype}")
+        if not (is_versioned or self._layout.is_writeable):
+            raise BufferError("a read-only array can be exported only with DLPack 1.0 or later")
+        if self._view[WORD]:
+            self._settle(connection)
+        if stream is not None and stream != streams.own:
+            self._expose(stream)
+        capsule = _exporter()(
+            self._keeper, self._view, dlpack.device_word(*place), type_, is_versioned
         )
-    return array._mirror
+        if capsule is False:
+            raise BufferError("DLPack cannot describe strides that are not whole elements")
+        return capsule
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        connection, layout = self._connection, self._layout
+        if not (streams := connection.device.streams) or connection.is_lost:
+            raise AttributeError(f"{connection} cannot share this array; copy it with np.asarray")
+        self._settle(connection)
+        is_dense = layout.strides == dlpack.dense_strides(layout.shape, layout.dtype.itemsize)
+        return {
+            "version": 3,
+            "shape": layout.shape,
+            "typestr": layout.dtype.str,
+            "descr": layout.dtype.descr,
+            "strides": None if is_dense else layout.strides,
+            "data": (layout.address if self.size else 0, not layout.is_writeable),
+            "stream": streams.own,
+        }
+
+    def _expose(self, stream: int) -> None:
+        """Let another stream use it."""
+        if type(stream) is not int or not (stream > 0 or stream == _NO_ORDER):
+            raise ValueError(f"{stream!r} is not one of DLPack's numbers for a stream")
+        with holding(self._connection):
+            native(spares.expose)(id(self._keeper))
+            if stream != _NO_ORDER and (streams := self._connection.device.streams):
+                streams.order(streams.own, stream)
+
+    def _settle(self, connection: Connection) -> None:
+        """If it was made for no target, put it on this device for good."""
+        if self._is_movable:
+            placed = self if connection is self._connection else upload(self, connection)
+            self._connection, self._keeper = connection, placed._keeper
+            self._view = self._of(connection, placed._layout, None)._view
+
+    def _stand_in(self) -> Array:
+        layout = self._layout
+        start = (layout.address - layout.span[0]) % ALIGNMENT
+        flags = spares.ANONYMOUS | spares.NO_RESERVE
+        memory = np.frombuffer(mmap.mmap(-1, start + layout.span[1] + 1, flags), np.uint8)
+        array = layout.over(memory, start)
+        array.flags.writeable = layout.is_writeable
+        return array
 
 
-def to_device(array: Any, /) -> DeviceArray:
-    """Copy an array to the GPU, where kernels with `target="vulkan"` use it without more copies."""
-    return array if isinstance(array, DeviceArray) else upload(array, VULKAN)
+@cache
+def _exporter() -> Callable[..., object]:
+    kept(names := dlpack.CAPSULE_NAMES)
+    return library().builtin(tensors.export_tensor, names)
 
 
-def upload(array: Any, target: GpuTarget) -> DeviceArray:
-    """Copy an array to a target's device. Raises TypeError if no kernel could take it."""
+def to_device(array: Any, /, target: str | None = None) -> DeviceArray:
+    """Copy an array to a GPU, where kernels use it without more copies.
+
+    With no `target`, it goes to the first device that can be opened, and moves to that of the first
+    kernel that it is given to. An array that is on that GPU already is not copied.
+    """
+    wanted = None if target is None else named_target(target)
+    if not (wanted is None or isinstance(wanted, GpuTarget)):
+        raise ValueError(f"{target!r} is not a GPU target")
+    if is_foreign(array) and (place := target_of([array])):
+        from tilery.runtime.device.imports import shared_for_good
+
+        if place is CPU:
+            array = numpy_view(array)
+        elif isinstance(place, GpuTarget):
+            array = shared_for_good(array, place)
+            if wanted is None or wanted.name == place.name:
+                return array  # type: ignore[no-any-return]
     source = np.asanyarray(array)
     try:
         sig_of(source)
     except UnsupportedTypeError as error:
         raise TypeError(f"the array is {error.description}. {error.hint}") from None
-    shadow = np.empty_like(source, subok=False)
-    if source.strides != shadow.strides:
-        source = np.array(source, order="K")
-        shadow = np.empty_like(source)
-    with exclusive(target) as device:
-        if not shadow.size:
-            return DeviceArray(shadow, None, target)
-        mirror = Mirror(device, *np.lib.array_utils.byte_bounds(shadow), Contents.UNSET)
-        mirror.fill(np.asarray(source).ravel("K").view(np.uint8))
-        device.queue.finish()
-    return DeviceArray(shadow, mirror, target)
+    connection = connection_to(wanted) if wanted else _first_connection()
+    return upload(source, connection, is_movable=not wanted)
+
+
+def _unpickled(array: Array, target: str | None) -> DeviceArray:
+    return to_device(array, target)
+
+
+def _first_connection() -> Connection:
+    """Return a device that is open, or else one whose arrays other libraries can share."""
+    gpus: Sequence[GpuTarget] = [x for x in TARGETS.values() if isinstance(x, GpuTarget)]
+    errors = []
+    for target in open_targets() or sorted(gpus, key=lambda x: not x.shares_memory):
+        try:
+            return connection_to(target)
+        except DeviceError as error:
+            errors.append(f"{target.name}: {error}")
+    raise DeviceError("\n".join(["no GPU can be opened.", *errors]))
+
+
+def upload(
+    array: Any, connection: Connection, *, order: Any = "K", is_movable: bool = False
+) -> DeviceArray:
+    """Return a dense copy of an array on a device."""
+    source = np.asarray(array)
+    if not (source.flags.c_contiguous or (order == "K" and source.flags.f_contiguous)):
+        source = np.array(source, order=order)
+    address, keeper = 0, None
+    with holding(connection):
+        if source.size:
+            mirror = connection.pool.take(source.nbytes)
+            keeper = native(spares.new_lease, gives_object=True)(ctypes.addressof(mirror), 0)
+            native(spares.drop_lease)(ctypes.addressof(mirror))
+            connection.pool.place(mirror)
+            address = mirror.device_start
+            connection.queue.upload(source.ravel("K").view(np.uint8), address)
+            connection.flush()
+    layout = Layout(address, source.dtype, source.shape, source.strides)
+    return DeviceArray._of(connection, layout, keeper, is_movable=is_movable)

@@ -1,142 +1,189 @@
-"""Call a kernel whose target is a GPU."""
+"""Call a kernel whose target is a GPU. `native/calls.py` does so too, where the call is simple."""
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from types import FunctionType
+from functools import cache
+from types import FunctionType, NoneType
 from typing import Any
 
 import numpy as np
 
+from tilery.abi.decorated import Decorated
 from tilery.abi.models.arrays import ARRAY_CLASSES
-from tilery.abi.models.device_arrays import without_device
 from tilery.abi.models.records import RECORDS
+from tilery.abi.native.writer import fields_of
 from tilery.abi.references import Capture, resolve
 from tilery.errors import CallUndone, DeviceError, FallbackWarning
 from tilery.ir.types import OWNER
 from tilery.location import Location, is_ours
-from tilery.runtime.device.array import DeviceArray, mirror_of, upload
-from tilery.runtime.device.connection import exclusive
-from tilery.runtime.device.hooks import SESSION
-from tilery.runtime.device.interface import Device
+from tilery.runtime import dlpack
+from tilery.runtime.device.array import DeviceArray
+from tilery.runtime.device.connection import holding
+from tilery.runtime.device.imports import Imported, connection_of, imported
+from tilery.runtime.device.native import calls
+from tilery.runtime.device.native.records import DeviceGate
+from tilery.runtime.device.results import delivered, hand_over
+from tilery.runtime.device.routines import kept, library, runtime
 from tilery.runtime.device.session import Session
+from tilery.runtime.entries import Surround
+from tilery.runtime.foreign_arrays import INTERFACE, foreign_in, maker_of, substituted
 from tilery.targets.gpu import GpuTarget
 
+_PLAIN = (NoneType, bool, int, float, complex, str, FunctionType, Decorated, np.number, np.bool)
+_MAX_CLASSES = 1024
+# Native code serves the calls whose arguments all have these classes. See `native.calls`.
+_known_classes: dict[type, tuple[int, Callable[[Any], Any] | None]] = {
+    DeviceArray: (calls.RESIDENT, None),
+    **dict.fromkeys((*_PLAIN, *np.sctypeDict.values()), (calls.PLAIN, None)),
+}
+del _known_classes[np.void], _known_classes[np.object_]  # A record is a view of its array.
 
-def on_device(
-    target: GpuTarget,
-    run: Callable[..., Any],
-    function: FunctionType,
-    captures: Iterable[Capture],
-    *,
-    cache: bool,
-    undo: bool,
-) -> Callable[..., Any]:
-    """Return `run`, with its arrays copied to the device and back as they are needed."""
-    places = {found.reference for found in captures if OWNER in found.sig.slots}
 
-    def call(*values: object) -> Any:
+@cache
+def _describe_to_native() -> None:
+    shared = runtime()
+    shared.known_classes, shared.array_class = kept(_known_classes), kept(DeviceArray)
+    shared.known_dtypes = kept({dtype.str: dtype for dtype in dlpack.DTYPES.values()})
+    names = {"view": "_view", "keeper": "_keeper", "conclude": "conclude", "interface": INTERFACE}
+    for field, name in names.items():
+        setattr(shared, f"{field}_name", kept(sys.intern(name)))
+    for key in ("data", "mask", "shape", "stream", "strides", "typestr"):
+        setattr(shared, f"{key}_key", kept(sys.intern(key)))
+
+
+class DeviceCall(Surround):
+    """Calls `run`, the host's compiled code, with its arrays where they are needed."""
+
+    def __init__(
+        self,
+        target: GpuTarget,
+        run: Callable[..., Any],
+        function: FunctionType,
+        captures: Iterable[Capture],
+        *,
+        cache: bool,
+        undo: bool,
+    ) -> None:
+        self._target, self._run, self._function, self._undo = target, run, function, undo
+        self._places = {found.reference for found in captures if OWNER in found.sig.slots}
+        _describe_to_native()
+        self._gate = fields_of(DeviceGate)(
+            enter_gate=library().address(calls.enter_device),
+            device_call=id(self),
+            gate_target=kept(sys.intern(target.name)),
+            uses_cache=cache,
+        )
+        self.gate = 0 if self._places else ctypes.addressof(self._gate)
+
+    def __call__(self, *values: object) -> Any:
         __tracebackhide__ = True
         captured = []
-        for place in places:
+        for place in self._places:
             with suppress(NameError, AttributeError):  # Then `run` will not match either.
                 captured.append(resolve(place))
-        arrays = list(_arrays_in((*values, *captured)))
-        with exclusive(target) as device:
-            session = Session(target, device, arrays, cache=cache, undo=undo)
-            result = _run_in(device, session, run, without_device(values))
-        _warn(function, session.cpu_parts)
-        return _same_object(result, arrays)
-
-    return call
-
-
-def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a Python function that also takes arrays on the device, and then gives such arrays."""
-
-    def call(*args: object, **keywords: object) -> Any:
-        __tracebackhide__ = True
-        resident = [
-            x for x in _arrays_in([*args, *keywords.values()]) if isinstance(x, DeviceArray)
-        ]
-        for array in resident:
-            with exclusive(array._target) as device:
-                if array.size:
-                    mirror_of(array, device).for_host(write=True)
-        named = {name: without_device(value) for name, value in keywords.items()}
-        result = function(*without_device(args), **named)
-        return _sent_back(result, resident) if resident else result
-
-    return call
-
-
-def _sent_back(result: object, resident: list[DeviceArray]) -> object:
-    if isinstance(result, np.ndarray):
-        same = [x for x in resident if x._shadow is result]
-        return same[0] if same else upload(result, resident[0]._target)
-    if isinstance(result, tuple):
-        return tuple.__new__(type(result), (_sent_back(item, resident) for item in result))
-    return result
-
-
-def _run_in(device: Device, session: Session, run: Callable[..., Any], values: Any) -> object:
-    __tracebackhide__ = True
-    token = SESSION.set(session)
-    try:
-        try:
-            result = run(*values)
-        except (DeviceError, KeyboardInterrupt):
-            raise
-        except CallUndone as undone:
-            session.undo_at_limit(undone.args[0])
-            session.finish(None)
-            raise session.failure() or undone.args[0].error() from None
-        except BaseException:
-            session.undo_at_limit()
-            session.finish(None)
-            if not (failure := session.failure()):  # A shader's failure would have come first.
+        resident = list({id(x): x for x in foreign_in(values)}.values())
+        arrays = list(_numpy_arrays_in((*values, *captured)))
+        connection = connection_of(resident, self._target)
+        with holding(connection), Session.opened(connection) as session:
+            session.state.device_gate = ctypes.addressof(self._gate)
+            imports = [imported(array, connection) for array in resident]
+            _learn(values, resident, imports)
+            stand_ins = session.borrow(resident, [found.array for found in imports])
+            session.add_numpy(arrays)
+            given = substituted(values, dict(zip(map(id, resident), stand_ins, strict=True)))
+            try:
+                result = self._run(*given)
+            except BaseException as error:
+                self._end(session, None, error, imports, arrays)
                 raise
-        else:
-            session.undo_at_limit()
-            result = session.finish(result)
-            failure = session.failure()
-        if failure:
-            raise failure
-    except DeviceError:
-        device.queue.cancel()
-        session.undo()
-        raise
-    finally:
-        SESSION.reset(token)
-        session.close()
-    device.allocator.trim()
-    return result
+            result = self._end(session, result, None, imports, arrays)
+        _warn(self._function, session.cpu_parts)
+        return result
+
+    def conclude(self, result: object, error: BaseException | None) -> Any:
+        """End a call that native code has begun. Its arrays are all on the queue's own stream."""
+        __tracebackhide__ = True
+        session = Session.active()
+        try:
+            with session.connection.guarded():
+                result = self._end(session, result, error, [], [])
+                if error:
+                    raise error
+        finally:
+            session.drop_backups()
+            del error
+        _warn(self._function, session.cpu_parts)
+        return result
+
+    def _end(
+        self,
+        session: Session,
+        result: object,
+        error: BaseException | None,
+        imports: list[Imported],
+        arrays: list[Any],
+    ) -> object:
+        """Return the result as the caller should see it, or raise what takes the error's place.
+
+        Nothing is stored in NumPy arguments until all that can fail has been done. If a shader has
+        failed, its other invocations have run on, so those get their first values back.
+        """
+        __tracebackhide__ = True
+        if isinstance(error, KeyboardInterrupt):
+            return None
+        try:
+            if isinstance(error, DeviceError):
+                raise error
+            if session.connection.state.must_wait:
+                session.wait()
+            limit = error.args[0] if isinstance(error, CallUndone) else None
+            if self._undo:
+                session.undo_at_limit(limit)
+            session.send_back()
+            if not (failure := session.failure()):
+                session.fetch_results()
+                result = delivered(session, result, arrays)
+            hand_over(session, imports)
+            if failure:
+                session.undo()
+                raise failure from None
+            session.connection.pool.trim()
+            session.store_arguments()
+        except DeviceError:
+            session.undo()
+            raise
+        if limit:
+            raise limit.error() from None
+        return result
 
 
-def _arrays_in(value: object) -> Iterator[Any]:
+def _learn(values: Iterable[object], resident: list[Any], imports: list[Imported]) -> None:
+    """Tell native code of the classes whose instances it can serve."""
+    for array, found in zip(resident, imports, strict=True):
+        # Each instance of such a class may need gradients, which only Python looks for.
+        if found.is_interfaced and not hasattr(array, "requires_grad"):
+            runtime().latest_sharing = found.array._connection.address
+            if type(array) not in _known_classes and len(_known_classes) < _MAX_CLASSES:
+                _known_classes[type(array)] = calls.INTERFACED, maker_of(array)
+    for value in values:
+        if isinstance(value, _PLAIN) and len(_known_classes) < _MAX_CLASSES:
+            _known_classes.setdefault(type(value), (calls.PLAIN, None))
+
+
+def _numpy_arrays_in(value: object) -> Iterator[Any]:
     if isinstance(value, tuple | list):
         for item in value:
-            yield from _arrays_in(item)
+            yield from _numpy_arrays_in(item)
     elif model := RECORDS.get(type(value)):
-        yield from _arrays_in([getattr(value, name) for name in model.fields])
-    elif isinstance(value, DeviceArray) or type(value) in ARRAY_CLASSES:
+        yield from _numpy_arrays_in([getattr(value, name) for name in model.fields])
+    elif type(value) in ARRAY_CLASSES:
         yield value
-
-
-def _same_object(result: object, given: list[Any]) -> object:
-    """Return `result`, with the caller's own object for each argument that it holds."""
-    if isinstance(result, DeviceArray):
-        resident = (x for x in given if not isinstance(x, np.ndarray))
-        return next((x for x in resident if x._shadow is result._shadow), result)
-    if isinstance(result, list) and any(isinstance(x, DeviceArray) for x in _arrays_in(result)):
-        result[:] = (_same_object(item, given) for item in result)
-    if isinstance(result, tuple):
-        return tuple.__new__(type(result), (_same_object(item, given) for item in result))
-    return result
 
 
 def _warn(function: FunctionType, parts: Mapping[Location | None, str]) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,63 +29,103 @@ class Shader:
     # There is one for each array. Their addresses are the first parameters.
     writes: tuple[bool, ...]
     failures: tuple[Failure, ...]  # There is one for each check in it.
+    size: int  # A workgroup has this many invocations.
 
 
-@dataclass(frozen=True, eq=False)
-class Allocation:
+class Allocation(NamedTuple):
     """A block of the device's memory."""
 
     address: int  # This is on the device, and is a multiple of 16.
-    size: int
-    handle: Any  # This is the driver's own object.
+    handle: int = 0  # The native queue's `clear_block` may need this.
+
+
+class FailedCheck(NamedTuple):
+    shader: int  # This is the `shader_number` of its launch.
+    failure: int  # This is a position in the shader's `failures`.
+    words: list[int]  # These begin with the values for its message.
 
 
 class Allocator(Protocol):
+    """Gets memory from the driver. The run time keeps blocks for reuse, so it may be slow."""
+
+    @property
+    def memory(self) -> int:
+        """The device has so many bytes."""
+
+    @property
+    def largest(self) -> int:
+        """One block may have so many."""
+
     def allocate(self, size: int) -> Allocation:
-        """Return at least `size` bytes. Raises DeviceMemoryError if the device is full."""
+        """Return `size` bytes. Raises DeviceMemoryError if the device is full."""
 
-    def release(self, allocation: Allocation) -> None:
-        """Take memory back. The garbage collector may call this at any moment, on any thread."""
-
-    def trim(self) -> None:
-        """Give surplus memory back to the driver. The device must be idle."""
+    def free(self, address: int) -> None:
+        """Give a block back. The queue is idle."""
 
 
 class Queue(Protocol):
-    """Runs commands in order. Only `download` and `finish` have to wait for them."""
+    """Runs commands in order. Launches and clears are the work of its native half.
 
-    counts: Counter[str]  # This counts "dispatches", "batches", "bytes in" and "bytes out".
-    # The first check that failed, and the words for its message. Until the caller clears it, no
-    # dispatch runs, though copies do.
-    failure: tuple[Failure, list[int]] | None
-    may_fail: bool  # A dispatch with checks has not yet been seen to end.
+    Addresses are the device's.
+    """
 
-    def dispatch(
-        self, shader: Shader, loaded: Any, groups: tuple[int, ...], parameters: bytes
-    ) -> None:
-        """Run a shader that `Device.load` gave, with eight bytes for each parameter."""
+    @property
+    def native(self) -> Any:
+        """The `fields_of` its `NativeQueue`."""
 
-    def clear(self, allocation: Allocation) -> None:
-        """Fill memory with zeros."""
+    @property
+    def counts(self) -> Counter[str]:
+        """The "dispatches", "batches", "bytes in" and "bytes out" so far."""
 
-    def copy(self, source: Allocation, target: Allocation, size: int) -> None:
-        """Copy the first bytes of one block to another."""
+    def check(self, code: int) -> None:
+        """Raise the error for a code from the native half, or return if that is to try again."""
 
-    def upload(self, source: Bytes, allocation: Allocation, offset: int) -> None:
+    def copy(self, source: int, target: int, size: int) -> None: ...
+
+    def upload(self, source: Bytes, target: int) -> None:
         """Copy to the device. The caller may change `source` as soon as this returns."""
 
-    def download(self, allocation: Allocation, offset: int, target: Bytes) -> None:
+    def download(self, source: int, target: Bytes) -> None:
         """Copy from the device, and wait for the copy."""
 
     def finish(self) -> None:
-        """Wait for all commands, so that `failure` is up to date."""
+        """Wait for all commands."""
 
     def cancel(self) -> None:
-        """Drop the dispatches that have not started, and end the `while` loops of the others."""
+        """Drop the commands that can be dropped, and end the `while` loops of the others."""
+
+    def take_failure(self) -> FailedCheck | None:
+        """Return the first check that has failed. The queue is idle.
+
+        After a failure or a `cancel`, no launch is sure to run until this has been called.
+        """
+
+
+class Streams(Protocol):
+    """Orders the queue with the streams of other libraries, which DLPack's numbers name."""
+
+    @property
+    def own(self) -> int:
+        """The queue's stream."""
+
+    def order(self, earlier: int, later: int) -> None:
+        """Make what one stream is given from now on wait for what another has been given."""
+
+    def mark(self) -> object:
+        """Return a mark behind the queue's commands."""
+
+    def has_passed(self, mark: Any) -> bool:
+        """Return whether the queue has got to a mark, which is then spent. Any thread may ask."""
+
+    def finish_all(self) -> None:
+        """Wait for every stream of the device."""
 
 
 class Device(Protocol):
     """An open device. Any of its operations may raise DeviceError."""
+
+    @property
+    def number(self) -> int: ...
 
     @property
     def allocator(self) -> Allocator: ...
@@ -92,5 +133,13 @@ class Device(Protocol):
     @property
     def queue(self) -> Queue: ...
 
-    def load(self, shader: Shader, *, cache: bool) -> Any:
-        """Return what the driver makes of a shader. With `cache`, that may be kept on disk."""
+    @property
+    def streams(self) -> Streams | None:
+        """It is None if other libraries cannot share the device's memory."""
+
+    @property
+    def context(self) -> AbstractContextManager[object]:
+        """It surrounds every use of the allocator, the queue and `load`."""
+
+    def load(self, shader: Shader, *, cache: bool) -> int:
+        """Return the driver's handle for a shader. With `cache`, its code may be kept on disk."""

@@ -1,34 +1,25 @@
-"""Ranges of host memory that have a copy on the device, and which of the two copies is current.
-
-Compiled code knows every array by its address on the host. An array that lives on the device has
-such an address too, in memory that is never touched and so costs nothing.
-"""
+"""Copies a mirror between the host and the device. `native.records.Mirror` says what one is."""
 
 from __future__ import annotations
 
 import ctypes
 import threading
-import weakref
 from collections.abc import Sequence
 from contextlib import suppress
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
+from tilery.abi.shared_memory import AddressRange
 from tilery.errors import DeviceMemoryError
-from tilery.runtime.device.interface import Allocation, Bytes, Device
+from tilery.runtime.device.connection import Connection
+from tilery.runtime.device.interface import Bytes
+from tilery.runtime.device.native import launches, sessions, spares
+from tilery.runtime.device.native.records import ALIGNMENT, BEFORE_HOST
+from tilery.runtime.device.pool import MirrorFields
+from tilery.runtime.device.routines import blocking, native
 
 Array = np.ndarray[Any, Any]
-_ALIGNMENT = 16  # A device's address has the same remainder by this as the host's.
-
-
-class Contents(IntEnum):
-    """What the host's copy holds. Only data needs to be uploaded."""
-
-    UNSET = 0
-    ZEROS = 1
-    DATA = 2
 
 
 def bytes_at(address: int, size: int) -> Bytes:
@@ -46,143 +37,150 @@ def _is_numpys(array: object) -> bool:
 
 
 class Mirror:
-    """The host's addresses from `low` up to `high`, which Tilery allocated, and their copy."""
+    """Python's hold on a mirror, of which somebody must have a lease."""
 
-    def __init__(self, device: Device, low: int, high: int, contents: Contents) -> None:
-        self.device, self.low, self.high = device, low, high
-        self.is_on_host, self.is_on_device = True, False
-        self._contents = contents
-        self._offset = low % _ALIGNMENT  # `low` lies here in the allocation.
-        self._allocation: Allocation | None = None
-        self.writes = 0  # This counts the times that either copy was handed out to be written.
-        self.wants_backup = False  # The device is to make a copy before the next write.
-        self.backup: Allocation | None = None
+    def __init__(self, connection: Connection, fields: MirrorFields) -> None:
+        self.fields, self.address = fields, ctypes.addressof(fields)
+        self._connection, self._queue = connection, connection.queue
 
-    def for_device(self, address: int, write: bool) -> int:
-        """Bring the device's copy up to date, and return the device's address for a host's."""
-        allocator, queue = self.device.allocator, self.device.queue
-        self._back_up(write)
-        if not self._allocation:
-            self._allocation = allocator.allocate(self._size)
-            weakref.finalize(self, allocator.release, self._allocation)
-        if not self.is_on_device:
-            if self._contents is Contents.DATA:
-                queue.upload(self._to_upload(), self._allocation, self._offset)
-            elif self._contents is Contents.ZEROS:
-                queue.clear(self._allocation)
-            self.is_on_device = True
-        self.is_on_host &= not write
-        self.writes += write
-        return self._allocation.address + self._offset + address - self.low
+    def host(self) -> Bytes:
+        return bytes_at(self.fields.start, self.fields.size)
 
-    def for_host(self, write: bool) -> None:
+    def for_device(self, *, write: bool = False) -> None:
+        """Bring the device's copy up to date."""
+        fields = self.fields
+        self._connection.pool.place(fields)
+        if not (fields.is_on_device or fields.is_zeros):
+            self._queue.upload(self.host(), fields.device_start)
+            fields.is_on_device = True
+        while not blocking(launches.make_ready)(self.address, False):
+            self._connection.check_driver()
+
+    def for_host(self, *, write: bool = False) -> None:
         """Bring the host's copy up to date."""
-        self._back_up(write)
-        if not self.is_on_host:
+        fields = self.fields
+        if not (fields.is_on_host or fields.is_zeros):
+            fields.is_touched = True
             self._download()
-            self.is_on_host, self._contents = True, Contents.DATA
-        if write:
-            self.writes += 1
-            self.is_on_device, self._contents = False, Contents.DATA
+            fields.is_on_host = True
+        native(sessions.use_on_host)(self.address, write)
 
     def read(self, address: int, target: Bytes) -> None:
-        """Fill `target` from whichever copy is current."""
-        if self.is_on_host:
+        """Fill `target` from whichever copy is current. The address is the host's."""
+        fields = self.fields
+        if fields.is_zeros:
+            target.fill(0)
+        elif fields.is_on_host:
             target[:] = bytes_at(address, target.size)
         else:
-            assert self._allocation
-            self.device.queue.download(self._allocation, self._offset + address - self.low, target)
-
-    def fill(self, source: Bytes) -> None:
-        """Set all of the device's copy, without touching the host's."""
-        self.for_device(self.low, write=True)
-        assert self._allocation
-        self.device.queue.upload(source, self._allocation, self._offset)
-
-    def restore(self) -> None:
-        """Give it the contents of its backup, if it has one."""
-        if self.backup:
-            assert self._allocation
-            self.device.queue.copy(self.backup, self._allocation, self._size)
-            self.is_on_host, self.is_on_device = False, True
-
-    def drop_backup(self) -> None:
-        backup, self.backup, self.wants_backup = self.backup, None, False
-        if backup:
-            self.device.allocator.release(backup)
-
-    @property
-    def _size(self) -> int:
-        return self._offset + self.high - self.low
-
-    def _back_up(self, write: bool) -> None:
-        if write and self.wants_backup:
-            self.wants_backup = False
-            self.for_device(self.low, write=False)
-            assert self._allocation
-            with suppress(DeviceMemoryError):  # Hardly any call will need the copy.
-                self.backup = self.device.allocator.allocate(self._size)
-                self.device.queue.copy(self._allocation, self.backup, self._size)
-
-    def _to_upload(self) -> Bytes:
-        return self._host()
-
-    def _host(self) -> Bytes:
-        return bytes_at(self.low, self.high - self.low)
-
-    def _download(self) -> None:
-        self.read(self.low, self._host())
-
-
-class ArgumentMirror(Mirror):
-    """NumPy arguments that overlap. Only their own elements are written, never the gaps."""
-
-    def __init__(self, device: Device, low: int, high: int, arrays: Sequence[Array]) -> None:
-        super().__init__(device, low, high, Contents.DATA)
-        self._writeable = [np.asarray(array) for array in arrays if array.flags.writeable]
-        self._original: Bytes | None = None
-        # If others may be writing too, only the elements that differ from this copy are stored.
-        self._uploaded: Bytes | None = None
-        self._is_shared = _may_be_shared(self._writeable)
-
-    def for_device(self, address: int, write: bool) -> int:
-        if self._is_shared and not self.is_on_device:
-            self._uploaded = self._host().copy()
-        return super().for_device(address, write)
-
-    def _to_upload(self) -> Bytes:
-        return self._host() if self._uploaded is None else self._uploaded
-
-    def for_host(self, write: bool) -> None:
-        if (write or not self.is_on_host) and self._writeable and self._original is None:
-            self._original = self._host().copy()
-        super().for_host(write)
+            self._queue.download(fields.device_start + address - fields.start, target)
 
     def snapshot(self) -> Bytes:
         """Return the current bytes of the whole range."""
-        image = np.empty(self.high - self.low, np.uint8)
-        self.read(self.low, image)
+        image = np.empty(self.fields.size, np.uint8)
+        self.read(self.fields.start, image)
         return image
+
+    def _download(self) -> None:
+        self.read(self.fields.start, self.host())
+
+
+class BorrowedMirror(Mirror):
+    """Arguments that live on the device, and overlap."""
+
+    _backup: MirrorFields | None = None
+
+    def for_device(self, *, write: bool = False) -> None:
+        self._back_up(write)
+        super().for_device(write=write)
+
+    def for_host(self, *, write: bool = False) -> None:
+        self._back_up(write)
+        super().for_host(write=write)
+
+    @property
+    def can_be_restored(self) -> bool:
+        return bool(self._backup or not self.fields.was_written)
+
+    def restore(self) -> None:
+        fields = self.fields
+        if self._backup:
+            self._queue.copy(self._backup.device_start, fields.device_start, fields.size)
+            fields.is_on_host, fields.is_on_device = False, True
+
+    def drop_backup(self) -> None:
+        backup, self._backup = self._backup, None
+        if backup:
+            native(spares.drop_lease)(ctypes.addressof(backup))
+
+    def _back_up(self, write: bool) -> None:
+        fields, pool = self.fields, self._connection.pool
+        if write and fields.needs_backup:
+            fields.needs_backup = 0
+            self._backup = pool.take(fields.size)
+            with suppress(DeviceMemoryError):  # Hardly any call will need the copy.
+                pool.place(self._backup)
+                self._queue.copy(fields.device_start, self._backup.device_start, fields.size)
+                return
+            self.drop_backup()
+
+
+class ArgumentMirror(Mirror):
+    """NumPy arguments that overlap. Only their own elements are written, never the gaps.
+
+    If others may be writing them too, the host's code works on a copy, and only the elements that
+    the call has changed are stored or undone.
+    """
+
+    def __init__(self, connection: Connection, span: AddressRange) -> None:
+        size, offset = span.high - span.low, span.low % ALIGNMENT
+        super().__init__(connection, fields := connection.pool.take(offset + size))
+        self.span = span
+        self._writeable = [np.asarray(array) for array in span.arrays if array.flags.writeable]
+        self.is_moved = _may_be_shared(self._writeable)
+        self._original: Bytes | None = None  # It is saved before the host's copy first changes.
+        self._stored: Bytes | None = None  # A moved one has last put this in the arguments.
+        fields.start, fields.size = fields.start + offset if self.is_moved else span.low, size
+        fields.device_start += offset if fields.device_start else 0
+        fields.is_on_device, fields.needs_backup = False, BEFORE_HOST
+        if self.is_moved:
+            fields.is_touched = True
+            self.host()[:] = bytes_at(span.low, size)
+
+    def for_host(self, *, write: bool = False) -> None:
+        fields = self.fields
+        if (write or not fields.is_on_host) and fields.needs_backup:
+            self._original = self.host().copy() if self._writeable else None
+            fields.needs_backup = 0
+        super().for_host(write=write)
+
+    def changes(self) -> Bytes | None:
+        """Return what `store` is to be given, or None if the arguments are up to date."""
+        is_due = self.fields.was_written and (self.is_moved or not self.fields.is_on_host)
+        return self.snapshot() if is_due else None
 
     def store(self, image: Bytes) -> None:
         """Copy the arguments' elements from a snapshot into the arguments."""
+        candidates = (self._stored, self._original, self.host()) if self.is_moved else ()
+        before = next((x for x in candidates if x is not None), None)
         for array in self._writeable:
-            raw, offset = f"u{array.itemsize}".replace("u16", "V16"), array.ctypes.data - self.low
+            raw = f"u{array.itemsize}" if array.itemsize in (1, 2, 4, 8) else f"V{array.itemsize}"
+            offset = array.ctypes.data - self.span.low
             new, *old = (
                 np.ndarray(array.shape, raw, x, offset, array.strides)
-                for x in (image, self._uploaded)
+                for x in (image, before)
                 if x is not None
             )
             np.copyto(array.view(raw), new, where=new != old[0] if old else True)
-        if self._uploaded is not None:
-            self._uploaded = image
+        self._stored = image if self.is_moved else None
 
     def undo(self) -> None:
         """Give the arguments the values that they had before the call."""
         if self._original is not None:
-            if not self.is_on_device:  # The host has written since the upload.
-                self._uploaded = None
             self.store(self._original)
 
     def _download(self) -> None:
-        self.store(self.snapshot())
+        if self.is_moved:
+            super()._download()
+        else:
+            self.store(self.snapshot())

@@ -1,68 +1,94 @@
-"""Keeps each block of a device's memory that is released, for the next request of its size."""
+"""Gets memory from the driver for the mirrors of `native/spares.py`, and gives the surplus back."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections import defaultdict, deque
-from collections.abc import Callable
+import ctypes
+from typing import Any
 
+from tilery.abi.native.writer import fields_of
 from tilery.errors import DeviceMemoryError
-from tilery.runtime.device.interface import Allocation
+from tilery.runtime.device.interface import Device
+from tilery.runtime.device.native import records, spares
+from tilery.runtime.device.native.records import ALIGNMENT
+from tilery.runtime.device.routines import native
 
-_SMALLEST = 256
-_MAX_SPARE_BLOCKS = 256  # A Vulkan driver need not allow more than 4,096 in all.
+MirrorFields = Any
 _MAX_SPARE_SHARE = 1 / 4  # This is a share of the device's memory.
+# Blocks that other streams have used are reused only after a wait for all streams. One wait serves
+# so many of them, or fewer if they take such a share of the memory.
+_MAX_EXPOSED, _MAX_EXPOSED_SHARE = 32, 1 / 32
 
 
-class Pool(ABC):
-    """Commands run in order, so a block is reused at once. Only an idle one is destroyed."""
+def mirror_fields(address: int) -> MirrorFields:
+    return fields_of(records.Mirror).from_address(address)
 
-    def __init__(self, memory: int, largest: int, finish: Callable[[], None]) -> None:
-        self._memory, self._largest, self._finish = memory, largest, finish
-        self._spares: defaultdict[int, list[Allocation]] = defaultdict(list)
-        self._returned: deque[Allocation] = deque()
-        self.held = 0  # This counts bytes, those of spare blocks included.
 
-    @abstractmethod
-    def _create(self, size: int) -> Allocation:
-        """Return a block from the driver. Raises DeviceMemoryError if it has none."""
+class Pool:
+    def __init__(self, device: Device, state: Any) -> None:
+        self._device, self._state, self._address = device, state, ctypes.addressof(state)
+        self._lists = (ctypes.c_int64 * (2 * spares.SIZE_CLASSES))()
+        state.spare_lists = ctypes.addressof(self._lists)
+        state.max_spare_bytes = int(device.allocator.memory * _MAX_SPARE_SHARE)
 
-    @abstractmethod
-    def _destroy(self, block: Allocation) -> None:
-        """Give an idle block back to the driver."""
+    def take(self, size: int) -> MirrorFields:
+        """Return a mirror of so many unset bytes, with one lease."""
+        if address := native(spares.take_mirror)(self._address, size, False):
+            return mirror_fields(address)
+        raise MemoryError(f"the host has no room for the addresses of {size:,} bytes")
 
-    def allocate(self, size: int) -> Allocation:
-        step = max(_SMALLEST, 1 << size.bit_length() >> 4)
-        rounded = max(size, min(-(-size // step) * step, self._largest))
-        self._collect()
-        if self._spares[rounded]:
-            return self._spares[rounded].pop()
-        try:
-            block = self._create(rounded)
-        except DeviceMemoryError:
-            self._finish()
-            self._destroy_spares()
-            block = self._create(rounded)
-        self.held += block.size
-        return block
-
-    def release(self, block: Allocation) -> None:
-        self._returned.append(block)
+    def place(self, mirror: MirrorFields) -> None:
+        """See that a mirror has memory on the device. Raises DeviceMemoryError if that is full."""
+        if mirror.device_start:
+            return
+        offset = mirror.start % ALIGNMENT
+        if (needed := offset + mirror.size) > mirror.block_size:
+            self._give_block(mirror, needed)
+        mirror.device_start = mirror.own_block + offset
 
     def trim(self) -> None:
-        self._collect()
-        spares = [block.size for blocks in self._spares.values() for block in blocks]
-        if len(spares) > _MAX_SPARE_BLOCKS or sum(spares) > self._memory * _MAX_SPARE_SHARE:
-            self._destroy_spares()
+        """Give the spare memory back, if there is too much."""
+        if native(spares.has_surplus)(self._address):
+            self._free_spares()
 
-    def _collect(self) -> None:
-        while self._returned:
-            block = self._returned.popleft()
-            self._spares[block.size].append(block)
+    def _give_block(self, mirror: MirrorFields, needed: int) -> None:
+        allocator, exposed = self._device.allocator, self._exposed()
+        held = sum(found.block_size for found in exposed)
+        if len(exposed) >= _MAX_EXPOSED or held > allocator.memory * _MAX_EXPOSED_SHARE:
+            self._reclaim_exposed()
+            spare = self.take(mirror.capacity)
+            for name in ("own_block", "block_handle", "block_size"):
+                own = getattr(mirror, name)
+                setattr(mirror, name, getattr(spare, name))
+                setattr(spare, name, own)
+            native(spares.drop_lease)(ctypes.addressof(spare))
+        if needed <= mirror.block_size:
+            return
+        # If it has a block, that is the largest, and this fails.
+        size = max(needed, min(mirror.capacity, allocator.largest))
+        try:
+            block = allocator.allocate(size)
+        except DeviceMemoryError:
+            self._free_spares()
+            block = allocator.allocate(size)
+        mirror.own_block, mirror.block_handle, mirror.block_size = *block, size
 
-    def _destroy_spares(self) -> None:
-        self._collect()
-        while self._spares:
-            for block in self._spares.popitem()[1]:
-                self._destroy(block)
-                self.held -= block.size
+    def _exposed(self) -> list[MirrorFields]:
+        native(spares.collect_returned)(self._address)
+        found, address = [], self._state.exposed_mirrors
+        while address:
+            found.append(mirror_fields(address))
+            address = found[-1].next_mirror
+        return found
+
+    def _reclaim_exposed(self) -> None:
+        if (exposed := self._exposed()) and self._device.streams:
+            self._device.streams.finish_all()
+            self._state.exposed_mirrors = 0
+            for mirror in exposed:
+                native(spares.keep_spare)(self._address, ctypes.addressof(mirror))
+
+    def _free_spares(self) -> None:
+        self._device.queue.finish()
+        self._reclaim_exposed()
+        while block := native(spares.free_spare)(self._address):
+            self._device.allocator.free(block)

@@ -1,30 +1,31 @@
-"""The state of one call on a device: the memory that it can reach, and its outcome."""
+"""Python's half of one call on a device: its transfers, its waits and its outcome."""
 
 from __future__ import annotations
 
-import operator
-import struct
-import weakref
-from bisect import bisect_right, insort
-from collections.abc import Iterable
-from operator import attrgetter
+import ctypes
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from tilery.abi.native.writer import fields_of
 from tilery.abi.shared_memory import spans_of
 from tilery.errors import CallUndone, LimitError
 from tilery.ir.types import to_dtype
 from tilery.location import Location
 from tilery.runtime.artifact import Failure
-from tilery.runtime.device.array import DeviceArray, mirror_of
-from tilery.runtime.device.interface import Device, Shader
-from tilery.runtime.device.mirrors import ArgumentMirror, Array, Contents, Mirror
+from tilery.runtime.device.array import DeviceArray
+from tilery.runtime.device.connection import Connection
+from tilery.runtime.device.mirrors import ArgumentMirror, Array, BorrowedMirror, Mirror, bytes_at
+from tilery.runtime.device.native import sessions, views
+from tilery.runtime.device.native.records import Borrowing, DeviceGate, DeviceState, SessionState
+from tilery.runtime.device.pool import mirror_fields
+from tilery.runtime.device.routines import kept, native, object_at, runtime
 from tilery.runtime.tracebacks import traceback_at
-from tilery.targets.gpu import GpuTarget
 
-_LOW = attrgetter("low")
-_PLAIN = (tuple, list, np.ndarray, np.generic, int, float, complex, str)
+# While this is set, native code asks `shifts_of` where each NumPy argument is to be found.
+MOVES_ARRAYS = ctypes.c_int64()
 
 
 class ShaderFailed(Exception):
@@ -32,155 +33,174 @@ class ShaderFailed(Exception):
 
 
 class Session:
-    def __init__(
-        self, target: GpuTarget, device: Device, arrays: Iterable[Any], *, cache: bool, undo: bool
-    ) -> None:
-        self._target = target
-        self._device, self._queue, self._cache = device, device.queue, cache
-        given = list(arrays)
-        resident = {mirror_of(x, device) for x in given if isinstance(x, DeviceArray) and x.size}
-        self._may_undo, self._writes_before = undo, {x: x.writes for x in resident}
-        spans = spans_of(x for x in given if isinstance(x, np.ndarray))
-        self._arguments = [ArgumentMirror(self._device, x.low, x.high, x.arrays) for x in spans]
-        self._mirrors: list[Mirror] = sorted([*self._arguments, *resident], key=_LOW)
-        self._allocated: dict[weakref.ref[Array], Mirror] = {}
-        self._keeps_results = any(isinstance(x, DeviceArray) for x in given)
+    def __init__(self, state: Any) -> None:
+        """Attach to the `fields_of` a `SessionState`, which then owns this object."""
+        self.state, self.address = state, ctypes.addressof(state)
+        self.connection: Connection = object_at(
+            fields_of(DeviceState).from_address(state.device_state).connection
+        )
         self.cpu_parts: dict[Location | None, str] = {}  # Each maps to its reason.
-        self._queue.failure = None
+        self._failure: tuple[Failure, list[int]] | None = None
+        self._known: dict[int, Mirror] = {}  # These last as long as the session.
+        self._arguments: list[ArgumentMirror] = []
+        self._borrowed: list[BorrowedMirror] = []
+        state.companion = kept(self)
+
+    @property
+    def uses_cache(self) -> bool:
+        return bool(fields_of(DeviceGate).from_address(self.state.device_gate).uses_cache)
+
+    @staticmethod
+    def active() -> Session:
+        state = fields_of(SessionState).from_address(runtime().active_session)
+        session: Session = object_at(state.companion) if state.companion else Session(state)
+        return session
+
+    @staticmethod
+    @contextmanager
+    def opened(connection: Connection) -> Iterator[Session]:
+        """Run a session on a device that is held."""
+        outer = Session.active() if runtime().active_session else None
+        if outer:  # A signal's handler may call a kernel, which must not get the other's failure.
+            outer.wait()
+        session = Session(fields_of(SessionState)(device_state=connection.address))
+        moved, MOVES_ARRAYS.value = MOVES_ARRAYS.value, False
+        try:
+            native(sessions.open_session)(session.address)
+            with connection.guarded():
+                yield session
+        finally:
+            session.drop_backups()
+            native(sessions.close_session)(session.address)
+            MOVES_ARRAYS.value = moved
+            if outer and not (connection.state.is_ready or connection.is_lost):
+                connection.wait()
+
+    def borrow(self, arguments: Sequence[object], arrays: Sequence[DeviceArray]) -> list[Array]:
+        """Return a stand-in for each argument that lives on the device, given its view."""
+        self._borrowings = records = (fields_of(Borrowing) * len(arrays))()
+        for record, argument, array in zip(records, arguments, arrays, strict=True):
+            record.view = ctypes.cast(ctypes.c_char_p(array._view), ctypes.c_void_p).value
+            record.argument, record.memory_keeper = id(argument), id(array._keeper)
+        self.state.borrowings, self.state.borrowing_count = ctypes.addressof(records), len(arrays)
+        native(views.borrow_all)(self.address)
+        return [object_at(record.stand_in) for record in records]
+
+    def add_numpy(self, arrays: Iterable[Array]) -> None:
+        for span in spans_of(arrays):
+            mirror = ArgumentMirror(self.connection, span)
+            if not native(sessions.add_mirror)(self.address, mirror.address):
+                raise MemoryError
+            self._known[mirror.address] = mirror
+            self._arguments.append(mirror)
+            MOVES_ARRAYS.value |= mirror.is_moved
+
+    def shift_of(self, array: Array) -> int:
+        """Return how far from a NumPy argument its mirror's host copy lies."""
+        address = array.ctypes.data
+        found = (x for x in self._arguments if x.span.low <= address < x.span.high)
+        return next((x.fields.start - x.span.low for x in found), 0) if array.size else 0
+
+    def originals(self) -> dict[int, object]:
+        """Return the caller's object for the `id` of each stand-in."""
+        count = self.state.borrowing_count
+        records = (
+            (fields_of(Borrowing) * count).from_address(self.state.borrowings) if count else ()
+        )
+        return {record.stand_in: object_at(record.argument) for record in records}
 
     def mirror_at(self, address: int) -> Mirror | None:
         """Return the mirror that holds a host address. Only an empty array has none."""
-        position = bisect_right(self._mirrors, address, key=_LOW)
-        mirror = self._mirrors[position - 1] if position else None
-        return mirror if mirror and address < mirror.high else None
+        found = native(sessions.mirror_at)(self.address, address)
+        return self._mirror(found) if found else None
 
-    def adopt(self, array: Array, contents: Contents) -> None:
-        """Mirror an array that the kernel has allocated, for as long as the array lives."""
-        low = array.ctypes.data
-        mirror = Mirror(self._device, low, low + array.nbytes, contents)
-        insort(self._mirrors, mirror, key=_LOW)
-        self._allocated[_Reference(array, self._drop)] = mirror
+    def mirrors(self) -> list[Mirror]:
+        count = self.state.mirror_count
+        table = (ctypes.c_int64 * count).from_address(self.state.mirror_table) if count else ()
+        return [self._mirror(address) for address in table]
 
-    def _drop(self, reference: weakref.ref[Array]) -> None:
-        self._mirrors.remove(self._allocated.pop(reference))
+    def _mirror(self, address: int) -> Mirror:
+        if known := self._known.get(address):
+            return known
+        fields = mirror_fields(address)
+        if not fields.is_borrowed:
+            return Mirror(self.connection, fields)
+        self._known[address] = mirror = BorrowedMirror(self.connection, fields)
+        self._borrowed.append(mirror)
+        return mirror
 
-    def launch(self, shader: Shader, groups: tuple[int, ...], words: list[int]) -> None:
-        """Queue a dispatch. Its first words are host addresses, which are translated here."""
-        if self._queue.failure:
-            raise ShaderFailed
-        loaded = self._device.load(shader, cache=self._cache)
-        for position, write in enumerate(shader.writes):
-            mirror = self.mirror_at(words[position])
-            address = mirror.for_device(words[position], write) if mirror else 0
-            words[position] = address - (address >> 63 << 64)
-        self._queue.dispatch(shader, loaded, groups, struct.pack(f"{len(words)}q", *words))
+    def wait(self) -> None:
+        """Wait for the device, and note any failure."""
+        found = self.connection.wait()
+        self._failure = self._failure or found
+        self.state.has_failed = bool(self._failure)
 
     def synchronise(self) -> None:
         """Wait for the checks of the queued shaders. Raises ShaderFailed if one has failed."""
-        if self._queue.may_fail:
-            self._queue.finish()
-        if self._queue.failure:
+        if self.connection.state.must_wait:
+            self.wait()
+        if self._failure:
             raise ShaderFailed
 
-    def all_to_host(self, write: bool) -> None:
-        for mirror in list(self._mirrors):
-            mirror.for_host(write)
+    def all_to_host(self, *, write: bool) -> None:
+        for mirror in self.mirrors():
+            mirror.for_host(write=write)
+        for moved in self._arguments:  # Python may be about to look at the arguments themselves.
+            if (image := moved.changes()) is not None:
+                moved.store(image)
 
-    def finish(self, result: object) -> object:
-        """Copy the results back, and return `result` as the caller should see it.
+    def drop_backups(self) -> None:
+        for mirror in self._borrowed:
+            mirror.drop_backup()
 
-        Nothing is stored in the arguments until all that can fail has been done. If a shader has
-        failed, its other invocations have run on, so the arguments get their first values back.
-        """
-        self._queue.finish()
-        if self._queue.failure:
-            self.undo()
-            return None
-        images = [
-            (mirror, mirror.snapshot()) for mirror in self._arguments if not mirror.is_on_host
-        ]
-        # The arrays in a dict or an object are NumPy's, whatever the arguments were.
-        if not self._keeps_results or _has_objects(result):
-            for mirror in list(self._allocated.values()):
-                mirror.for_host(write=False)
-        if self._keeps_results:
-            result = self._on_device(result, {})
-        for mirror, image in images:
-            mirror.store(image)
-        return result
-
-    def keep_backups(self) -> None:
-        """Have each array that lives on the device copied there, before it is first written."""
-        for mirror in self._writes_before:
-            mirror.wants_backup = True
-
-    def undo_at_limit(self, on_host: Failure | None = None) -> None:
+    def undo_at_limit(self, on_host: Failure | None) -> None:
         """Raise CallUndone, if the first failure is a limit and the call can be undone."""
-        self._queue.finish()
-        first = self._queue.failure[0] if self._queue.failure else on_host
-        is_intact = all(x.backup or x.writes == n for x, n in self._writes_before.items())
-        if first and issubclass(first.exception, LimitError) and self._may_undo and is_intact:
-            self._queue.failure = None
+        first = self._failure[0] if self._failure else on_host
+        if not (first and issubclass(first.exception, LimitError)):
+            return
+        borrowed = [x for x in self.mirrors() if isinstance(x, BorrowedMirror)]
+        if all(mirror.can_be_restored for mirror in borrowed):
             self.undo()
-            for mirror in self._writes_before:
+            for mirror in borrowed:
                 mirror.restore()
+            self.connection.flush()
             raise CallUndone(first)
 
     def undo(self) -> None:
         for mirror in self._arguments:
             mirror.undo()
 
-    def close(self) -> None:
-        self._allocated.clear()
-        self._mirrors.clear()
-        self._arguments.clear()
-        for mirror in self._writes_before:
-            mirror.drop_backup()
-        self._writes_before.clear()
-
     def failure(self) -> BaseException | None:
-        """Return the exception for a check that failed in a shader, and clear the failure."""
-        if not self._queue.failure:
+        """Return the exception for a check that failed in a shader."""
+        if not self._failure:
             return None
-        check, words = self._queue.failure
-        self._queue.failure = None
+        check, words = self._failure
         values = (
             np.array([word], np.uint64).view(to_dtype(type_))[0]
             for type_, word in zip(check.types, words, strict=False)
         )
         return check.error(*values).with_traceback(traceback_at(check.loc, None))
 
-    def _on_device(self, value: object, done: dict[int, object]) -> object:
-        """Return a result with its arrays on the device. `done` keeps one object for each."""
-        if id(value) not in done:
-            done[id(value)] = self._moved(value, done)
-        return done[id(value)]
+    def send_back(self) -> None:
+        """Upload what the host has written to the arguments that live on the device."""
+        for mirror in self._borrowed:
+            if not mirror.fields.is_on_device:
+                mirror.for_device()
 
-    def _moved(self, value: object, done: dict[int, object]) -> object:
-        if isinstance(value, tuple | list):
-            items = [self._on_device(item, done) for item in value]
-            if all(map(operator.is_, items, value)):  # It may be the caller's own list.
-                return value
-            return items if isinstance(value, list) else tuple.__new__(type(value), items)
-        if not isinstance(value, np.ndarray):
-            return value
-        mirror = self.mirror_at(value.ctypes.data) if value.size else None
-        stays = isinstance(mirror, ArgumentMirror) or (value.size and not mirror)
-        return value if stays else DeviceArray(value, mirror, self._target)
+    def fetch_results(self) -> None:
+        """Fill the NumPy arrays that have been made for the kernel's own."""
+        for mirror in self.mirrors():
+            if address := mirror.fields.result_array:
+                target = bytes_at(object_at(address).ctypes.data, mirror.fields.size)
+                mirror.read(mirror.fields.start, target)
 
-
-def _has_objects(result: object) -> bool:
-    """Return whether a result has any part but arrays, numbers, and tuples and lists of those."""
-    pending, seen = [result], set()
-    for part in pending:
-        if isinstance(part, tuple | list) and id(part) not in seen:
-            seen.add(id(part))
-            pending += part
-    return not all(x is None or isinstance(x, _PLAIN) for x in pending)
+    def store_arguments(self) -> None:
+        """Bring the NumPy arguments up to date. None is written until all have been fetched."""
+        for mirror, image in [(mirror, mirror.changes()) for mirror in self._arguments]:
+            if image is not None:
+                mirror.store(image)
 
 
-class _Reference(weakref.ref[Array]):
-    """A weak reference that is hashed by identity, since arrays cannot be hashed."""
-
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
+def shifts_of(arrays: list[Array]) -> list[int] | None:
+    """Do as `file_maps.shifts_of`, for the arguments of the active session."""
+    return list(map(Session.active().shift_of, arrays)) if MOVES_ARRAYS.value else None

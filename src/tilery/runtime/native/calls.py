@@ -31,6 +31,7 @@ from tilery.runtime.native.records import (
     RAISED,
     CapturePath,
     EntryPoint,
+    Gate,
     HostSite,
     Invocation,
     Thread,
@@ -57,14 +58,14 @@ WATCHED, PENDING = 1, 2
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     """Run the first entry that matches. This is a METH_FASTCALL | METH_KEYWORDS function.
 
-    `table` is a tuple: the addresses of the `Terms`, if any, and of the entries, as bytes that end
-    in 0; what to call otherwise; for
+    `table` is a tuple: the addresses of the `Terms` and the `Gate`, if any, and of the entries, as
+    bytes that end in 0; what to call otherwise; for
     calls with keywords or defaults, the Python function and its parameters' names; what to
     call in place of a call that is undone, or None to raise `CallUndone`; the class `Redirect`; and
     the class and the message of the error for a full stack.
     """
     addresses = Words(c.PyBytes_AsString(c.PyTuple_GetItem(table, 0)))
-    entries = Words(addresses + WORD)
+    entries = Words(addresses + 2 * WORD)
     wanted = entries[0] and EntryPoint(entries[0]).argument_count
     values = args
     defaults = 0
@@ -80,9 +81,13 @@ def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
     done = 0
     if entries[0] and (values or not (wanted or count or keywords)):
         if addresses[0]:
-            done = run_on_loan(addresses[0], entries, _try_entries, entries, values, wanted, result)
+            done = run_on_loan(addresses[0], entries, try_entries, entries, values, wanted, result)
+        elif addresses[1]:
+            done = Gate(addresses[1]).enter_gate(
+                Gate(addresses[1]), entries, values, wanted, result
+            )
         else:
-            done = _try_entries(entries, values, wanted, result)
+            done = try_entries(entries, values, wanted, result)
     if done and not result[0]:
         again = c.PyTuple_GetItem(table, 4)
         if again != c._Py_NoneStruct and c.PyErr_Occurred() == EntryPoint(entries[0]).undone:
@@ -109,7 +114,7 @@ def call_on_loan(table: int, args: Words, count: int, keywords: int) -> Any:
     function = c.PyTuple_GetItem(table, 1)
     result = machine.stack(1)
     run_on_loan(
-        addresses[0], Words(addresses + WORD), _call_function, function, args, count, result
+        addresses[0], Words(addresses + 2 * WORD), _call_function, function, args, count, result
     )
     return result[0]
 
@@ -119,7 +124,7 @@ def _call_function(function: int, args: Words, count: int, result: Words) -> int
     return True
 
 
-def _try_entries(entries: Words, args: Words, count: int, result: Words) -> int:
+def try_entries(entries: Words, args: Words, count: int, result: Words) -> int:
     """Run the first entry that matches, and return whether there is one."""
     errors = handled_errors()
     while entries[0]:
@@ -209,7 +214,7 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         matches = matches and holder and plan.claim_namespace(Graph(kept.graph), holder, False)
         c.Py_DecRef(holder)
     if matches:
-        has_maps = kept.mapped and kept.mapped.next_spare and entry.find_shifts
+        has_maps = kept.mapped and (kept.mapped.next_spare or entry.moves_lone_array)
         result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
         if result[0] == DECLINED:  # No object has this address.
             entry.has_declined |= not kept.is_surprised
@@ -398,6 +403,8 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
     """Run a site's handler, and return whether the kernel may go on."""
     call = thread.call
     site = HostSite(call.sites[index])
+    if site.shortcut and site.shortcut.take_shortcut(thread, site.shortcut, slots):
+        return not machine.load(call.stopped)
     if site.declines_call:
         if machine.replace(call.stopped, 0, DECLINED):
             call.error_type = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilery.abi.models.arrays import new_array, own_dtype
 from tilery.abi.native.language import WORD, Words, c, machine
-from tilery.abi.native.records import Array, Owner
+from tilery.abi.native.records import EXTERNAL, Array, ExternalOwner, Owner
 from tilery.runtime.native.cycles import find_garbage
 from tilery.runtime.native.handover import ensure_gil, write_back
 from tilery.runtime.native.heap import (
@@ -236,6 +236,9 @@ def _recycle(thread: Thread, owner: Owner) -> None:
         c.PyGILState_Release(gil)
     if not owner.allocation:
         give_back(thread, owner)
+        return
+    if owner.allocation == EXTERNAL:
+        ExternalOwner(owner).recycle(thread, ExternalOwner(owner))
         return
     if thread.spare_count == MAX_SPARES:
         c.free(owner.allocation)

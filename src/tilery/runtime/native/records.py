@@ -82,6 +82,20 @@ class Link(Record):
     number_converters: Words  # There is one for each class, and then 0.
 
 
+class Shortcut(Record):
+    """Native code that may stand in for a site's handler. It needs no GIL."""
+
+    # It takes the site's slots too, and returns whether it has done all that the handler would.
+    take_shortcut: Callable[[Thread, Shortcut, Words], int]
+
+
+class Gate(Record):
+    """Native code that surrounds each call of a kernel's entries. See `entries.Surround`."""
+
+    # It takes the arguments of `calls.try_entries` too, and gives what that does.
+    enter_gate: Callable[[Gate, Words, Words, int, Words], int]
+
+
 class HostSite(Record):
     """A place where a kernel calls Python."""
 
@@ -94,6 +108,7 @@ class HostSite(Record):
     delegate_site: int  # It is 0 unless the site's function is a `Delegate`.
     pure_function: int  # It is 0 unless the site's function is a `PureCall`.
     pure_result: Converter
+    shortcut: Shortcut
 
 
 class Step(Record):
@@ -149,7 +164,8 @@ class EntryPoint(Record):
     handled_errors: int  # It serves only while `np.errstate` handles just these `FloatErrors`.
     undone: int  # This is the class `CallUndone`.
     on_switch: int  # If it is not 0, a long call passes its inputs to this now and then.
-    find_shifts: int  # This is `file_maps.shifts_of`, or 0 if no argument may be moved.
+    find_shifts: int  # This is `file_maps.shifts_of`, or a device's function like it.
+    moves_lone_array: int  # It is asked about a single array too.
     crossing_plan: int  # This is its `Plan`, if it takes or gives mutable objects.
     is_undoable: int  # Python makes the call again after a limit.
     was_surprised: int  # Some call's objects have held what it does not accept.

@@ -1,6 +1,6 @@
 """Make the host's code launch the grids, and tell the run time what memory it will touch.
 
-    b = allocate(n)                 b = allocate(n); adopt(b)
+    b = allocate(n)                 b = allocate(n), mirrored
     grid: b[i] = 2 * a[i]           launch(shader, &a, &b, n)
     x = b[0]                ->      x = peek(&b[0])
     for i in range(n):              to_host(&b, write=True)
@@ -17,14 +17,11 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
 
-import numpy as np
-
-from tilery.abi.models.arrays import ArraySig
 from tilery.analysis.effects import effects
 from tilery.analysis.strides import byte_strides
 from tilery.analysis.work import work
 from tilery.ir.build import add, const, lt, mul, when
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Load, OwnerOf
+from tilery.ir.expressions import Buffer, Const, Expr, Load
 from tilery.ir.grids import Grid
 from tilery.ir.statements import (
     Allocate,
@@ -39,21 +36,19 @@ from tilery.ir.statements import (
     Stmt,
     While,
 )
-from tilery.ir.types import ADDRESS, FLOAT64, OWNER, to_dtype
+from tilery.ir.types import ADDRESS, FLOAT64, OWNER
 from tilery.ir.variables import drop_stale_variables
 from tilery.ir.visit import Node, children, map_children, rewrite, rewrite_statements, statements
 from tilery.location import Location
 from tilery.polyhedral.detect import Rejection
 from tilery.remarks import Remark, Topic
 from tilery.runtime.device import hooks
-from tilery.runtime.device.mirrors import Contents
-from tilery.schedule.gpu.dispatches import WORD, address_of, host_call, outline
+from tilery.schedule.gpu.dispatches import address_of, host_call, outline
 from tilery.schedule.gpu.placement import has_grid, resident_buffers
 from tilery.schedule.gpu.remark_text import array_names, is_in_source
 from tilery.schedule.gpu.shader_support import has_little_work, obstacle
 from tilery.targets.gpu import GpuTarget
 
-_BYTES = ArraySig(np.dtype(np.uint8), (0,), unit_stride=True)
 _GUARD_FAILED = (
     "the device's version assumes arrays that are aligned, do not overlap, and are not broadcast "
     "or wrapped around in an unusual way; explain shows what these arguments fail"
@@ -113,7 +108,7 @@ class _HostRewriter:
         else:
             yield from self._synchronised(stmt, loc=stmt.loc)
         if isinstance(stmt, Allocate) and self._is_mirrored(stmt.buffer):
-            yield from _adopted(stmt, Contents.ZEROS if stmt.zeroed else Contents.UNSET)
+            yield replace(stmt, is_mirrored=True)
         else:
             yield stmt
 
@@ -203,7 +198,8 @@ class _HostRewriter:
             out: list[Stmt] = []
             for inner in stmt.body:
                 if isinstance(inner, Allocate) and self._may_escape(inner.buffer):
-                    out += _adopted(inner, Contents.DATA)
+                    out.append(replace(inner, is_mirrored=True))
+                    out.append(host_call(hooks.adopt, inner.loc, address_of(inner.buffer)))
                 else:
                     out.append(inner)
             return replace(stmt, body=tuple(out))
@@ -218,13 +214,3 @@ def _copies_owners(loop: Stmt) -> bool:
     """Return whether it is a loop of the frontend's that only hands on the arrays of a list."""
     is_own = isinstance(loop, For) and not is_in_source(loop)
     return is_own and any(buffer.type == OWNER for buffer in effects(loop).writes)
-
-
-def _adopted(allocation: Allocate, contents: Contents) -> list[Stmt]:
-    """Return the allocation as a NumPy array, so that the run time sees when it is freed."""
-    buffer, dtype = allocation.buffer, allocation.dtype
-    view = OwnerOf(buffer), AddressOf(buffer), Const(0), Const(1)
-    return [
-        replace(allocation, dtype=to_dtype(buffer.type) if dtype is None else dtype, in_numpy=True),
-        HostCall(hooks.adopt, (_BYTES, WORD), (*view, Const(int(contents))), loc=allocation.loc),
-    ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 from dataclasses import dataclass
 from typing import Any
 
 from tilery.errors import DeviceError
 from tilery.runtime.device.choice import allowed
-from tilery.runtime.device.cuda.api import checked, cuda, initialise
+from tilery.runtime.device.cuda.api import address_of, checked, cuda, error_for, initialise
+from tilery.runtime.device.cuda.commands import DEVICE_ORDINAL
 from tilery.runtime.device.cuda.layout import OLDEST_CAPABILITY
 
 _LONGEST_NAME = 256
@@ -56,6 +58,17 @@ def choose(found: list[Adapter], number: int | None = None) -> Adapter:
     if best.problem:
         raise DeviceError(f"{best.name} cannot be used: {best.problem}")
     return best
+
+
+def number_at(address: int) -> int:
+    """Return the number of the GPU that has some memory. Raises DeviceError if none has."""
+    initialise()
+    ordinal = ctypes.c_int()
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint64)
+    ask = signature(address_of("cuPointerGetAttribute"))
+    if status := ask(ctypes.byref(ordinal), DEVICE_ORDINAL, address):
+        raise error_for(status, f"looking for the device of an array at {address:#x}")
+    return ordinal.value
 
 
 def _describe(number: int) -> Adapter:

@@ -1,34 +1,37 @@
-"""Device memory, from `cuMemAlloc`. That waits for the device, so blocks are kept and reused."""
+"""Device memory, from `cuMemAlloc`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from tilery.errors import DeviceMemoryError
 from tilery.runtime.device.cuda.adapters import Adapter
-from tilery.runtime.device.cuda.api import checked
-from tilery.runtime.device.cuda.context import Context
+from tilery.runtime.device.cuda.api import checked, cuda
 from tilery.runtime.device.interface import Allocation
-from tilery.runtime.device.pool import Pool
 
 
-class CachingAllocator(Pool):
-    def __init__(self, adapter: Adapter, context: Context, finish: Callable[[], None]) -> None:
-        super().__init__(adapter.memory, adapter.memory, finish)
-        self._name, self._context = adapter.name, context
+class DriverAllocator:
+    """Implements `interface.Allocator`."""
 
-    def _create(self, size: int) -> Allocation:
-        with self._context as driver:
-            try:
-                pointer = checked(driver.cuMemAlloc(size), f"allocating {size:,} bytes")
-            except DeviceMemoryError:
-                _, free, total = driver.cuMemGetInfo()
-                raise DeviceMemoryError(
-                    f"{self._name} has no room for an array of {size:,} bytes: {free:,} of its "
-                    f"{total:,} are free, and Tilery's arrays take {self.held:,}"
-                ) from None
-        return Allocation(int(pointer), size, pointer)
+    def __init__(self, adapter: Adapter) -> None:
+        self._name = adapter.name
+        self.memory = self.largest = adapter.memory
+        self._sizes: dict[int, int] = {}  # The key is a block's address.
 
-    def _destroy(self, block: Allocation) -> None:
-        with self._context as driver:
-            checked(driver.cuMemFree(block.handle), "freeing memory")
+    @property
+    def held(self) -> int:
+        return sum(self._sizes.values())
+
+    def allocate(self, size: int) -> Allocation:
+        try:
+            address = int(checked(cuda().cuMemAlloc(size), f"allocating {size:,} bytes"))
+        except DeviceMemoryError:
+            _, free, total = cuda().cuMemGetInfo()
+            raise DeviceMemoryError(
+                f"{self._name} has no room for an array of {size:,} bytes: {free:,} of its "
+                f"{total:,} are free, and Tilery's arrays take {self.held:,}"
+            ) from None
+        self._sizes[address] = size
+        return Allocation(address)
+
+    def free(self, address: int) -> None:
+        del self._sizes[address]
+        checked(cuda().cuMemFree(address), "freeing memory")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tilery.runtime.device.cuda import adapters
-from tilery.runtime.device.cuda.allocator import CachingAllocator
+from tilery.runtime.device.cuda.allocator import DriverAllocator
 from tilery.runtime.device.cuda.api import checked, error_for
 from tilery.runtime.device.cuda.context import Context
 from tilery.runtime.device.cuda.layout import ENTRY
 from tilery.runtime.device.cuda.queue import StreamQueue
+from tilery.runtime.device.cuda.streams import EventStreams
 from tilery.runtime.device.interface import Shader
 from tilery.runtime.device.saved_shaders import save_if_asked
 
@@ -22,16 +23,17 @@ class CudaDevice:
         found = adapters.adapters()
         self.adapter = adapter = adapters.choose(found, number)
         self.context = Context(adapter)
-        self.queue = StreamQueue(adapter, self.context)
-        self.allocator = CachingAllocator(adapter, self.context, self.queue.finish)
+        self.queue = StreamQueue(adapter, self.context, is_only_device=len(found) == 1)
+        self.allocator = DriverAllocator(adapter)
+        self.streams, self.number = EventStreams(self.context), adapter.number
         self._functions: dict[bytes, Any] = {}
 
-    def load(self, shader: Shader, *, cache: bool) -> Any:
+    def load(self, shader: Shader, *, cache: bool) -> int:
         """Return the kernel's `CUfunction`. The driver has a disk cache of its own."""
         if shader.code not in self._functions:
             save_if_asked(shader.code, ".ptx")
             self._functions[shader.code] = self.compile(shader.code, shader.name)
-        return self._functions[shader.code]
+        return int(self._functions[shader.code])
 
     def compile(self, code: bytes, name: str) -> Any:
         doing = f"compiling {name} (TILERY_SAVE_SHADERS=FOLDER keeps the shader)"

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import IntEnum
-
-from tilery.runtime.device.interface import Shader
 
 OLDEST_CAPABILITY = (7, 0)  # PTX is written for this, and the driver compiles it for any later one.
 ENTRY = "kernel"
@@ -18,11 +15,6 @@ WORD = 8
 # - its first workgroup, for a grid that takes several launches.
 HEADER = ("status", "report", "serial", "first_x", "first_y", "first_z")
 REPORT_WORDS = 256
-
-
-@dataclass(frozen=True, eq=False)
-class PtxShader(Shader):
-    size: int  # A workgroup has this many invocations, which each launch must say.
 
 
 class Report(IntEnum):

@@ -27,6 +27,11 @@ def vulkan() -> Any:
     return package
 
 
+def word_of(handle: Any) -> int:
+    """Return a handle or a pointer of the package's as native code takes it."""
+    return int(vulkan().ffi.cast("int64_t", handle))
+
+
 @contextmanager
 def translated_errors(doing: str) -> Iterator[None]:
     vk = vulkan()

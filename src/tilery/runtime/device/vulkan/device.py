@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+from contextlib import nullcontext
 
 from tilery.runtime.device.interface import Shader
 from tilery.runtime.device.vulkan import adapters
-from tilery.runtime.device.vulkan.api import translated_errors, vulkan
+from tilery.runtime.device.vulkan.allocator import BufferAllocator
+from tilery.runtime.device.vulkan.api import translated_errors, vulkan, word_of
 from tilery.runtime.device.vulkan.pipelines import Pipelines
 from tilery.runtime.device.vulkan.queue import BatchingQueue
 
 
 class VulkanDevice:
+    streams, context = None, nullcontext()
+
     def __init__(self) -> None:
         vk = vulkan()
         self.adapter = adapter = adapters.choose(adapters.adapters(adapters.open_instance()))
@@ -29,8 +32,9 @@ class VulkanDevice:
             )
             handle = vk.vkCreateDevice(adapter.handle, info, None)
             self.pipelines = Pipelines(adapter, handle)
-            self.queue = BatchingQueue(adapter, handle, self.pipelines.layout)
-        self.allocator = self.queue.allocator
+            self.allocator = BufferAllocator(adapter, handle)
+            self.queue = BatchingQueue(adapter, handle, self.pipelines.layout, self.allocator)
+        self.number = adapter.number
 
-    def load(self, shader: Shader, *, cache: bool) -> Any:
-        return self.pipelines.of(shader, cache=cache)
+    def load(self, shader: Shader, *, cache: bool) -> int:
+        return word_of(self.pipelines.of(shader, cache=cache))

@@ -1,205 +1,175 @@
-"""Gather dispatches and copies into batches. One batch runs while the next is gathered."""
+"""Set up the batches of `commands.py`, move data through a staging buffer, and wait."""
 
 from __future__ import annotations
 
+import ctypes
 from collections import Counter
-from contextlib import suppress
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
-from tilery.runtime.artifact import Failure
-from tilery.runtime.device.interface import Allocation, Bytes, Shader
+from tilery.abi.native.writer import RecordWriter, fields_of
+from tilery.runtime.device.interface import Bytes, FailedCheck
+from tilery.runtime.device.routines import blocking, library
+from tilery.runtime.device.vulkan import commands
 from tilery.runtime.device.vulkan.adapters import Adapter
-from tilery.runtime.device.vulkan.allocator import PoolAllocator
-from tilery.runtime.device.vulkan.api import translated_errors, vulkan
-from tilery.runtime.device.vulkan.layout import PUSH_FORMAT, STATUS_WORDS, WORD
+from tilery.runtime.device.vulkan.allocator import BufferAllocator
+from tilery.runtime.device.vulkan.api import translated_errors, vulkan, word_of
+from tilery.runtime.device.vulkan.commands import (
+    BATCHES,
+    CANCEL_OFFSET,
+    PARAMETER_BYTES,
+    PARAMETERS_OFFSET,
+    STATUS_BYTES,
+    Batch,
+    VulkanQueue,
+)
 
-MAX_BATCH = 256  # A batch has at most this many commands.
 STAGING_BYTES = 16 << 20
-_PARAMETER_BYTES = 256 << 10
-_STATUS_BYTES = STATUS_WORDS * WORD
-_CONTROL_BYTES = _STATUS_BYTES + _PARAMETER_BYTES  # The cancel flag follows the host's copy.
-_WAIT_NANOSECONDS = 50_000_000  # A wait looks for Ctrl-C this often.
-
-
-class _Dispatch(NamedTuple):
-    shader: Shader
-    pipeline: Any
-    groups: tuple[int, ...]
-    parameters: bytes
-
-
-class _Copy(NamedTuple):
-    source: Allocation
-    start: int
-    target: Allocation
-    to: int
-    size: int
-
-
-class _Clear(NamedTuple):
-    allocation: Allocation
 
 
 class BatchingQueue:
     """Implements `interface.Queue`."""
 
-    def __init__(self, adapter: Adapter, device: Any, layout: Any) -> None:
-        vk, family = vulkan(), adapter.compute_family
-        self.allocator = PoolAllocator(adapter, device, self.finish)
-        self.counts: Counter[str] = Counter()
-        self.failure: tuple[Failure, list[int]] | None = None
-        self.may_fail = False
-        self._device, self._layout, self._max_groups = device, layout, adapter.max_groups
-        self._queue = vk.vkGetDeviceQueue(device, family, 0)
-        flags = vk.VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
-        pool = vk.VkCommandPoolCreateInfo(flags=flags, queueFamilyIndex=family)
-        one = vk.VkCommandBufferAllocateInfo(
-            commandPool=vk.vkCreateCommandPool(device, pool, None), commandBufferCount=1
-        )
-        self._commands = vk.vkAllocateCommandBuffers(device, one)[0]
-        self._fence = vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)
-        self._control = self.allocator.allocate(_CONTROL_BYTES)
-        self._host_control, self._host_bytes = self.allocator.mapped(_CONTROL_BYTES + WORD)
-        self._staging, self._staged = self.allocator.mapped(STAGING_BYTES)
-        self._staged_size = self._parameter_size = 0
-        self._waiting: list[_Dispatch | _Copy | _Clear] = []
-        self._running: list[_Dispatch] | None = None
-
-    def dispatch(
-        self, shader: Shader, loaded: Any, groups: tuple[int, ...], parameters: bytes
+    def __init__(
+        self, adapter: Adapter, device: Any, layout: Any, allocator: BufferAllocator
     ) -> None:
-        if self._parameter_size + len(parameters) > _PARAMETER_BYTES:
-            self._submit()
-        self._parameter_size += len(parameters)
-        self._add(_Dispatch(shader, loaded, groups, parameters))
-        self.may_fail |= bool(shader.failures)
-
-    def clear(self, allocation: Allocation) -> None:
-        self._add(_Clear(allocation))
-
-    def copy(self, source: Allocation, target: Allocation, size: int) -> None:
-        self._add(_Copy(source, 0, target, 0, size))
-
-    def upload(self, source: Bytes, allocation: Allocation, offset: int) -> None:
-        for start in range(0, source.size, STAGING_BYTES):
-            part = source[start : start + STAGING_BYTES]
-            if self._staged_size + part.size > STAGING_BYTES:
-                self._submit()
-            self._wait()
-            place = self._staged_size
-            self._staged[place : place + part.size] = part
-            self._staged_size += part.size
-            self._add(_Copy(self._staging, place, allocation, offset + start, part.size))
-        self.counts["bytes in"] += source.size
-
-    def download(self, allocation: Allocation, offset: int, target: Bytes) -> None:
-        for start in range(0, target.size, STAGING_BYTES):
-            part = target[start : start + STAGING_BYTES]
-            self._add(_Copy(allocation, offset + start, self._staging, 0, part.size))
-            self.finish()
-            part[:] = self._staged[: part.size]
-        self.counts["bytes out"] += target.size
-
-    def finish(self) -> None:
-        self._submit()
-        self._wait()
-        self.may_fail = False
-
-    def cancel(self) -> None:
-        self._drop_dispatches()
-        self._host_bytes[_CONTROL_BYTES] = 1
-        self._running = None if self._running is None else []
-
-    def _drop_dispatches(self) -> None:
-        self._waiting = [command for command in self._waiting if not isinstance(command, _Dispatch)]
-
-    def _add(self, command: _Dispatch | _Copy | _Clear) -> None:
-        self._waiting.append(command)
-        if len(self._waiting) >= MAX_BATCH:
-            self._submit()
-
-    def _wait(self) -> None:
-        vk = vulkan()
-        while self._running is not None:
-            with translated_errors("running a kernel"), suppress(vk.VkTimeout):
-                vk.vkWaitForFences(self._device, 1, [self._fence], True, _WAIT_NANOSECONDS)
-                ended, self._running = self._running, None
-                serial, number, *values = self._host_bytes[:_STATUS_BYTES].view(np.uint64).tolist()
-                if serial and ended:
-                    self.failure = ended[serial - 1].shader.failures[number], values
-
-    def _submit(self) -> None:
-        if not self._waiting:
-            return
-        self._wait()
-        if self.failure:
-            self._drop_dispatches()
-        vk, runs = vulkan(), [x for x in self._waiting if isinstance(x, _Dispatch)]
-        control = bytes(_STATUS_BYTES) + b"".join(run.parameters for run in runs)
-        self._host_bytes[: len(control)] = np.frombuffer(control, np.uint8)
-        self._host_bytes[_CONTROL_BYTES:] = 0
-        first = _Copy(self._host_control, 0, self._control, 0, len(control))
-        last = _Copy(self._control, 0, self._host_control, 0, _STATUS_BYTES)
-        with translated_errors("starting a kernel"):
-            self._record([first, *self._waiting, last])
-            vk.vkResetFences(self._device, 1, [self._fence])
-            batch = vk.VkSubmitInfo(pCommandBuffers=[self._commands])
-            try:
-                self._waiting, self._staged_size, self._parameter_size = [], 0, 0
-                vk.vkQueueSubmit(self._queue, 1, [batch], self._fence)
-                self._running = runs
-            # The driver may have the batch, or the fence may never be set.
-            except KeyboardInterrupt:
-                self.cancel()
-                vk.vkQueueWaitIdle(self._queue)
-                raise
-        self.counts["batches"] += 1
-
-    def _record(self, batch: list[_Dispatch | _Copy | _Clear]) -> None:
-        """Record a batch through the C library: the package's wrappers take ten times as long."""
-        vk, commands = vulkan(), self._commands
-        lib, null = vk.lib, vk.ffi.NULL
-        stages = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | vk.VK_PIPELINE_STAGE_TRANSFER_BIT
-        seen_by = stages | vk.VK_PIPELINE_STAGE_HOST_BIT
+        vk, self._allocator = vulkan(), allocator
+        self._moved: Counter[str] = Counter()
+        self._writer = writer = RecordWriter(library().address)
+        control = allocator.allocate(STATUS_BYTES + PARAMETER_BYTES)
+        host, self._host_bytes = allocator.mapped(PARAMETERS_OFFSET + BATCHES * PARAMETER_BYTES)
+        self._host_bytes[:PARAMETERS_OFFSET] = 0
+        self._staging, self._staged = allocator.mapped(STAGING_BYTES)
+        self._staged_size = 0
+        self._recent = (ctypes.c_int64 * commands.RECENT)()
+        self._batches = list(self._new_batches(adapter, device))
         barrier = vk.VkMemoryBarrier(
             srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT,
             dstAccessMask=vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT,
         )
-        ordering = (stages, seen_by, 0, 1, vk.ffi.addressof(barrier), 0, null, 0, null)
         once = vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)
-        vk.vkResetCommandBuffer(commands, 0)
-        vk.vkBeginCommandBuffer(commands, once)
-        serial, parameters = 0, self._control.address + _STATUS_BYTES
-        for command in batch:
-            match command:
-                case _Copy(source, start, target, to, size):
-                    region = vk.ffi.new("VkBufferCopy*", (start, to, size))
-                    lib.vkCmdCopyBuffer(
-                        commands, source.handle.buffer, target.handle.buffer, 1, region
-                    )
-                case _Clear(allocation):
-                    lib.vkCmdFillBuffer(
-                        commands, allocation.handle.buffer, 0, allocation.size // 4 * 4, 0
-                    )
-                case _Dispatch():
-                    serial += 1
-                    self._record_dispatch(command, serial, parameters)
-                    parameters += len(command.parameters)
-            lib.vkCmdPipelineBarrier(commands, *ordering)
-        vk.vkEndCommandBuffer(commands)
+        functions = (name for name in VulkanQueue.__annotations__ if name.startswith("vk"))
+        self._address = writer.record(
+            VulkanQueue,
+            begin_launch=commands.begin_vulkan_launch,
+            launch_part=commands.launch_vulkan_part,
+            clear_block=commands.clear_vulkan_block,
+            flush_queue=commands.flush_vulkan_queue,
+            enter_queue=commands.do_nothing,
+            leave_queue=commands.do_nothing,
+            holds_address=commands.do_nothing,
+            max_groups=writer.words(adapter.max_groups),
+            failure_flag=self._host_bytes.ctypes.data,
+            device_handle=word_of(device),
+            queue_handle=word_of(vk.vkGetDeviceQueue(device, adapter.compute_family, 0)),
+            layout_handle=word_of(layout),
+            begin_info=self._kept(once),
+            memory_barrier=self._kept(barrier),
+            control_buffer=control.handle,
+            control_address=control.address,
+            host_buffer=host.handle,
+            host_address=host.address,
+            host_memory=self._host_bytes.ctypes.data,
+            batch_ring=writer.words(map(ctypes.addressof, self._batches)),
+            recent_shaders=ctypes.addressof(self._recent),
+            **{name: word_of(getattr(vk.lib, name)) for name in functions},
+        )
+        self.native = fields_of(VulkanQueue).from_address(self._address)
+        self._run(commands.clear_vulkan_buffer, control.handle, STATUS_BYTES)
+        self.finish()
 
-    def _record_dispatch(self, run: _Dispatch, serial: int, parameters: int) -> None:
-        """Record one grid, as several dispatches if it is too large for one."""
-        vk, commands = vulkan(), self._commands
-        lib, stage = vk.lib, vk.VK_SHADER_STAGE_COMPUTE_BIT
-        lib.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, run.pipeline)
-        places = parameters, self._control.address, self._host_control.address + _CONTROL_BYTES
-        for first in product(*map(range, (0, 0, 0), run.groups, self._max_groups)):
-            pushed = PUSH_FORMAT.pack(*places, serial, *first)
-            lib.vkCmdPushConstants(commands, self._layout, stage, 0, len(pushed), pushed)
-            left = (count - done for count, done in zip(run.groups, first, strict=True))
-            lib.vkCmdDispatch(commands, *map(min, left, self._max_groups))
-            self.counts["dispatches"] += 1
+    def _new_batches(self, adapter: Adapter, device: Any) -> Iterable[Any]:
+        vk, flags = vulkan(), vulkan().VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT
+        pool = vk.VkCommandPoolCreateInfo(flags=flags, queueFamilyIndex=adapter.compute_family)
+        two = vk.VkCommandBufferAllocateInfo(
+            commandPool=vk.vkCreateCommandPool(device, pool, None), commandBufferCount=2
+        )
+        for number in range(BATCHES):
+            buffers = vk.vkAllocateCommandBuffers(device, two)
+            yield fields_of(Batch)(
+                head_commands=word_of(buffers[0]),
+                body_commands=word_of(buffers[1]),
+                batch_fence=word_of(vk.vkCreateFence(device, vk.VkFenceCreateInfo(), None)),
+                submit_info=self._kept(vk.VkSubmitInfo(pCommandBuffers=[buffers[0], buffers[1]])),
+                parameters_offset=PARAMETERS_OFFSET + number * PARAMETER_BYTES,
+            )
+
+    def _kept(self, structure: Any) -> int:
+        self._writer.object(structure)
+        return word_of(vulkan().ffi.addressof(structure))
+
+    @property
+    def counts(self) -> Counter[str]:
+        queued = Counter(dispatches=self.native.dispatch_count, batches=self.native.batch_count)
+        return self._moved + queued
+
+    def check(self, code: int) -> None:
+        if code == commands.SERIALS_SPENT:
+            self.finish()
+        elif code != commands.TIMEOUT:
+            with translated_errors("running a kernel"):
+                raise vulkan().exception_codes.get(code, vulkan().VkError)
+
+    def copy(self, source: int, target: int, size: int) -> None:
+        locate = self._allocator.locate
+        self._run(commands.copy_vulkan_block, *locate(source), *locate(target), size)
+
+    def upload(self, source: Bytes, target: int) -> None:
+        buffer, offset = self._allocator.locate(target)
+        for start in range(0, source.size, STAGING_BYTES):
+            part = source[start : start + STAGING_BYTES]
+            if self._staged_size + part.size > STAGING_BYTES:
+                self.finish()
+            place = self._staged_size
+            self._staged[place : place + part.size] = part
+            self._staged_size += part.size
+            ends = self._staging.handle, place, buffer, offset + start
+            self._run(commands.copy_vulkan_block, *ends, part.size)
+        self._moved["bytes in"] += source.size
+
+    def download(self, source: int, target: Bytes) -> None:
+        buffer, offset = self._allocator.locate(source)
+        for start in range(0, target.size, STAGING_BYTES):
+            part = target[start : start + STAGING_BYTES]
+            ends = buffer, offset + start, self._staging.handle, 0
+            self._staged_size = STAGING_BYTES  # If the wait is interrupted, an upload waits too.
+            self._run(commands.copy_vulkan_block, *ends, part.size)
+            self.finish()
+            part[:] = self._staged[: part.size]
+        self._moved["bytes out"] += target.size
+
+    def finish(self) -> None:
+        self._run(commands.flush_vulkan_queue)
+        for batch in self._batches:
+            if batch.is_running:
+                self._run(commands.wait_for_batch, ctypes.addressof(batch))
+        self._staged_size = 0
+        if not self._status()[0]:
+            self.native.dispatch_serial = 0
+
+    def cancel(self) -> None:
+        self._host_bytes[CANCEL_OFFSET] = 1
+        if address := self.native.open_batch:
+            self.native.open_batch = 0
+            vk, body = vulkan(), fields_of(Batch).from_address(address).body_commands
+            vk.lib.vkResetCommandBuffer(vk.ffi.cast("VkCommandBuffer", body), 0)
+
+    def take_failure(self) -> FailedCheck | None:
+        status, was_cancelled = self._status(), self._host_bytes[CANCEL_OFFSET]
+        found = None
+        if status[0]:
+            serial, number, *words = status.tolist()
+            found = FailedCheck(self._recent[serial % commands.RECENT], number, words)
+            self._run(commands.clear_vulkan_buffer, self.native.control_buffer, STATUS_BYTES)
+            self.finish()
+        self._host_bytes[CANCEL_OFFSET] = 0
+        return None if was_cancelled else found
+
+    def _status(self) -> np.ndarray[Any, np.dtype[np.uint64]]:
+        return self._host_bytes[:STATUS_BYTES].view(np.uint64)
+
+    def _run(self, routine: Callable[..., int], *words: int) -> None:
+        while code := blocking(routine)(self._address, *words):
+            self.check(code)

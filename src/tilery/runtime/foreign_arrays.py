@@ -1,0 +1,293 @@
+"""Other libraries' arrays: where they live, and how a result becomes one. No library is named.
+
+Those on the CPU become NumPy's views here. `device/imports.py` takes those on a GPU.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from tilery.abi.models.device_arrays import OnDevice
+from tilery.errors import DeviceError
+from tilery.runtime import dlpack
+from tilery.runtime.dlpack import DeviceType
+from tilery.targets import TARGETS
+from tilery.targets.gpu import GpuTarget
+from tilery.targets.target import CPU, Target
+
+Array = np.ndarray[Any, Any]
+INTERFACE = "__cuda_array_interface__"
+_ON_HOST = (DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST)
+
+
+@lru_cache(maxsize=1024)
+def _protocol_of(cls: type) -> bool | None:
+    """Return whether a class follows a protocol, or None if each instance must be asked."""
+    if issubclass(cls, np.ndarray | np.generic | type):
+        return False
+    if hasattr(cls, "__dlpack__") or hasattr(cls, INTERFACE):
+        return True
+    return None if cls.__dictoffset__ else False
+
+
+def is_foreign(value: object) -> bool:
+    """Return whether it is an array, but not NumPy's. None of the user's code is run."""
+    cls: type = type(value)
+    known = _protocol_of(cls)
+    if known is not None:
+        return known
+    try:
+        object.__getattribute__(value, INTERFACE)
+    except AttributeError:
+        return False
+    return True
+
+
+def foreign_in(values: Iterable[object]) -> Iterator[Any]:
+    """Yield the arrays among some arguments that are not NumPy's, however deep in tuples."""
+    for value in values:
+        if issubclass(type(value), tuple):
+            yield from foreign_in(value)  # type: ignore[arg-type]
+        elif is_foreign(value):
+            yield value
+
+
+def substituted(value: Any, stand_ins: Mapping[int, object]) -> Any:
+    """Return an argument with some objects replaced, however deep in tuples. The key is an `id`."""
+    if not issubclass(type(value), tuple):
+        return stand_ins.get(id(value), value)
+    items = [substituted(item, stand_ins) for item in value]
+    is_same = all(new is old for new, old in zip(items, value, strict=True))
+    return value if is_same else tuple.__new__(type(value), items)
+
+
+class ArrayChanger:
+    """Replaces the NumPy arrays of a result, in tuples, lists and dicts. Identities are kept."""
+
+    def __init__(self, change: Callable[[Array], object]) -> None:
+        self._change = change
+        self._done: dict[int, tuple[object, object]] = {}  # The key is the `id` of the first.
+        self.has_met_objects = False  # Some part was of another class, which may hold arrays.
+
+    def __call__(self, part: object) -> Any:
+        if part is None or type(part) is object or np.isscalar(part):
+            return part
+        if id(part) not in self._done:
+            self._done[id(part)] = part, part
+            self._done[id(part)] = part, self._changed(part)
+        return self._done[id(part)][1]
+
+    def _changed(self, part: Any) -> object:
+        if type(part) is np.ndarray:
+            return self._change(part)
+        if isinstance(part, tuple):
+            items = list(map(self, part))
+            if any(new is not old for new, old in zip(items, part, strict=True)):
+                return tuple.__new__(type(part), items)
+        elif type(part) in (list, dict):
+            for key, item in list(part.items() if type(part) is dict else enumerate(part)):
+                if (new := self(item)) is not item:
+                    part[key] = new
+        else:
+            self.has_met_objects = True
+        return part
+
+
+def numpy_arrays_in(values: tuple[object, ...]) -> dict[int, Array]:
+    """Return the NumPy arrays among some arguments, by their `id`."""
+    found: dict[int, Array] = {}
+    ArrayChanger(lambda array: found.setdefault(id(array), array))(values)
+    return found
+
+
+def target_of(arrays: Iterable[Any]) -> Target | None:
+    """Return the target on whose device the arrays live, or None if no target can reach one.
+
+    Raises DeviceError if they live on several, and ValueError for a tensor that needs gradients.
+    """
+    found: dict[str, tuple[Target, Any]] = {}
+    movable: Target | None = None
+    for array in arrays:
+        _require_plain_values(array)
+        if isinstance(array, OnDevice) and array._is_movable:
+            movable = array._target
+        elif target := _target_of(array):
+            found[target.name] = target, array
+        else:
+            return None
+    if movable and set(found) <= {CPU.name}:
+        found[movable.name] = movable, None
+    if len(found) > 1:
+        raise mixed_devices((name, array) for name, (_, array) in found.items())
+    return next(iter(found.values()))[0]
+
+
+def require_on(target: Target, arrays: list[Any], found: Target | None) -> None:
+    """Raise unless a target can use some arrays, given their `target_of`."""
+    name = type(arrays[0]).__name__
+    if found is None or found is CPU:
+        raise TypeError(f"a {name} is on no device that Tilery knows, or has no dtype of NumPy's")
+    is_movable = all(isinstance(array, OnDevice) and array._is_movable for array in arrays)
+    if found.name != target.name and not is_movable:
+        raise DeviceError(
+            f"a {name} on {found.name} cannot be passed to a kernel for {target.name}"
+        )
+
+
+def mixed_devices(places: Iterable[tuple[str, object]]) -> DeviceError:
+    """Return the error for arrays on several devices, given an example for each."""
+    where = " and ".join(
+        f"{'an array' if array is None else f'a {type(array).__name__}'} on {place}"
+        for place, array in places
+    )
+    return DeviceError(f"the arguments are on different devices: {where}. Move them to one")
+
+
+def _target_of(array: Any) -> Target | None:
+    if isinstance(array, OnDevice):
+        return array._target
+    type_: int = DeviceType.CUDA
+    if hasattr(array, "__dlpack_device__"):
+        try:
+            type_ = array.__dlpack_device__()[0]
+        except Exception:  # It may have been deleted, or have no memory of its own.
+            return None
+    elif hasattr(array, "__dlpack__"):
+        return None
+    return CPU if type_ in _ON_HOST else next((x for x in TARGETS.values() if x.takes(type_)), None)
+
+
+def _require_plain_values(array: Any) -> None:
+    """Refuse a tensor with state that neither protocol carries, and that would be lost."""
+    name = type(array).__name__
+    if getattr(array, "requires_grad", False) is True:
+        raise ValueError(
+            f"a {name} that requires gradients cannot be passed to a kernel, which records none. "
+            "Pass its detach()"
+        )
+    for lazy in ("conj", "neg"):
+        if hasattr(array, f"resolve_{lazy}") and getattr(array, f"is_{lazy}")():
+            raise ValueError(f"a {name} has a pending {lazy}(). Pass its resolve_{lazy}()")
+
+
+def dtype_of(array: Any) -> np.dtype[Any] | None:
+    """Return NumPy's dtype for an array's elements, or None if a kernel cannot take the array."""
+    if isinstance(dtype := getattr(array, "dtype", None), np.dtype):
+        return dtype
+    if not target_of([array]):
+        return None
+    if not hasattr(array, "__dlpack__"):
+        return np.dtype(getattr(array, INTERFACE)["typestr"])
+    try:
+        return dlpack.read_capsule(dlpack.capsule_of(array)).dtype
+    except (BufferError, TypeError, RuntimeError):
+        return None
+
+
+def is_writeable(array: object, flags: int | None) -> bool:
+    """Return whether a DLPack array may be written. The capsule need not say that it may not."""
+    if flags is None:
+        return hasattr(array, "__setitem__") and not is_immutable(array)
+    return not flags & (dlpack.READ_ONLY | dlpack.IS_COPIED) and not is_immutable(array)
+
+
+def is_immutable(array: Any) -> bool:
+    """Return whether another protocol of the array's says that it is read-only."""
+    with suppress(Exception), memoryview(array) as buffer:
+        return buffer.readonly
+    with suppress(Exception):
+        return bool(getattr(array, INTERFACE)["data"][1])
+    return False
+
+
+def maker_of(array: Any) -> Callable[[Any], Any] | None:
+    """Return the `from_dlpack` that gives arrays of this one's kind, if there is one."""
+    places = [array.__array_namespace__()] if hasattr(array, "__array_namespace__") else []
+    for cls in type(array).__mro__[:-1]:
+        parts = str(cls.__module__).split(".")
+        places += (sys.modules.get(".".join(parts[:n])) for n in range(1, len(parts) + 1))
+    makers = (getattr(place, "from_dlpack", None) for place in (*places, type(array)))
+    return next((make for make in makers if make and make is not np.from_dlpack), None)
+
+
+def numpy_view(array: Any) -> Array:
+    """Return a view of a DLPack array on the CPU. Raises what the array does if there is none."""
+    capsule = dlpack.capsule_of(array)
+    address, dtype, shape, strides, flags = dlpack.read_capsule(capsule)
+    is_read_only = not is_writeable(array, flags)
+    if not all(shape):
+        view = np.empty(shape, dtype)
+        view.flags.writeable = not is_read_only
+        return view
+    fields = {"shape": shape, "strides": strides, "typestr": dtype.str, "version": 3}
+    fields["data"] = address, is_read_only
+    return np.asarray(SimpleNamespace(__array_interface__=fields, capsule=capsule))
+
+
+def numpy_views(arrays: Iterable[Any]) -> dict[int, Array] | None:
+    """Return a view for each array's `id`, or None if one of them cannot be had."""
+    try:
+        return {id(array): numpy_view(array) for array in arrays}
+    except (BufferError, TypeError, RuntimeError):
+        return None
+
+
+def as_compiled(values: tuple[object, ...]) -> tuple[object, ...]:
+    """Return arguments as the compiler is to see them, with a NumPy array for each on a GPU."""
+    stand_ins = {}
+    for array in foreign_in(values):
+        if isinstance(array, OnDevice):
+            stand_ins[id(array)] = array._stand_in()
+        elif isinstance(target := _target_of(array), GpuTarget):
+            from tilery.runtime.device.imports import shared_for_good
+
+            stand_ins[id(array)] = shared_for_good(array, target)._stand_in()
+    return substituted(values, stand_ins) if stand_ins else values
+
+
+def call_with_views(
+    call: Callable[..., Any],
+    args: tuple[object, ...],
+    keywords: dict[str, object],
+    arrays: list[Any],
+    views: dict[int, Array],
+) -> Any:
+    """Call a function with views for some arrays, and give its results the first one's kind.
+
+    A result is copied only if that kind could not hold it: it is read-only, or it runs backward,
+    or the kind is immutable and the result is not in C order.
+    """
+    __tracebackhide__ = True
+    named = {name: substituted(value, views) for name, value in keywords.items()}
+    result = call(*substituted(args, views), **named)
+    originals = {id(views[id(array)]): array for array in arrays}
+    originals |= numpy_arrays_in((*args, *keywords.values()))
+
+    def of_callers_kind(array: Array) -> object:
+        if id(array) in originals:
+            return originals[id(array)]
+        make = next(filter(None, map(maker_of, arrays)), None)
+        if not make or dlpack.type_word(array.dtype) is None:
+            return array
+        is_constant = not any(view.flags.writeable for view in views.values())
+        is_plain = array.flags.writeable and (array.flags.c_contiguous or not is_constant)
+        is_taken = takes_any_strides(arrays) or not runs_backward(array.shape, array.strides)
+        return make(array if is_plain and is_taken else np.array(array, order="C"))
+
+    return ArrayChanger(of_callers_kind)(result)
+
+
+def runs_backward(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return any(stride < 0 and extent > 1 for extent, stride in zip(shape, strides, strict=True))
+
+
+def takes_any_strides(arrays: Iterable[object]) -> bool:
+    """Return whether their kind has NumPy's strides. Others may abort at a negative one."""
+    return all(hasattr(array, "strides") for array in arrays)
