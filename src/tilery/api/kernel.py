@@ -81,8 +81,8 @@ class Kernel(Vectorcalled, Picklable):
         self._record_keys = RecordKeys()
         self._twins: dict[str, Kernel] = {}  # Each serves the calls whose arrays are on a target.
         self._surround: Surround | None = None  # If it is set, it has a gate.
-        # `__call__` may be the first of these, which tries a twin's code and then the second.
-        self._detour: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+        # This has a twin's surround, the `__call__` that tries that first, and what it tries next.
+        self._detour: tuple[Any, ...] = ()
         self._bind = binder(self.py_func)
         self._code = self.py_func.__code__
         self.__call__, self._without_arrays = self._call_slowly, None
@@ -202,14 +202,14 @@ class Kernel(Vectorcalled, Picklable):
 
     def _try_first(self, twin: Kernel) -> None:
         """Send calls straight to a twin's code, whose gate soon turns away those for the CPU."""
-        if twin._surround:
+        if twin._surround and self._detour[:2] != (twin._surround, self.__call__):
             behind = (
                 self.__call__ if self._entries else dispatcher(library(), (), self._call_slowly)
             )
-            if self._detour and self._detour[0] is self.__call__:
-                behind = self._detour[1]
+            if self._detour and self._detour[1] is self.__call__:
+                behind = self._detour[2]
             self.__call__ = twin._through_gate(behind)
-            self._detour = self.__call__, behind
+            self._detour = twin._surround, self.__call__, behind
             self._enable_vectorcall(library())
 
     def _through_gate(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from tilery.targets.target import CPU, Target
 Array = np.ndarray[Any, Any]
 INTERFACE = "__cuda_array_interface__"
 _ON_HOST = (DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST)
+_makers: WeakKeyDictionary[type, Callable[[Any], Any] | None] = WeakKeyDictionary()
+_mutable_classes: WeakSet[type] = WeakSet()  # Their versioned capsules can be taken at their word.
 
 
 @lru_cache(maxsize=1024)
@@ -115,7 +118,7 @@ def target_of(arrays: Iterable[Any]) -> Target | None:
     found: dict[str, tuple[Target, Any]] = {}
     movable: Target | None = None
     for array in arrays:
-        _require_plain_values(array)
+        require_plain_values(array)
         if isinstance(array, OnDevice) and array._is_movable:
             movable = array._target
         elif target := _target_of(array):
@@ -164,7 +167,7 @@ def _target_of(array: Any) -> Target | None:
     return CPU if type_ in _ON_HOST else next((x for x in TARGETS.values() if x.takes(type_)), None)
 
 
-def _require_plain_values(array: Any) -> None:
+def require_plain_values(array: Any) -> None:
     """Refuse a tensor with state that neither protocol carries, and that would be lost."""
     name = type(array).__name__
     if getattr(array, "requires_grad", False) is True:
@@ -184,7 +187,7 @@ def dtype_of(array: Any) -> np.dtype[Any] | None:
     if not target_of([array]):
         return None
     if not hasattr(array, "__dlpack__"):
-        return np.dtype(getattr(array, INTERFACE)["typestr"])
+        return np.dtype(str(getattr(array, INTERFACE)["typestr"]))
     try:
         return dlpack.read_capsule(dlpack.capsule_of(array)).dtype
     except (BufferError, TypeError, RuntimeError):
@@ -195,7 +198,11 @@ def is_writeable(array: object, flags: int | None) -> bool:
     """Return whether a DLPack array may be written. The capsule need not say that it may not."""
     if flags is None:
         return hasattr(array, "__setitem__") and not is_immutable(array)
-    return not flags & (dlpack.READ_ONLY | dlpack.IS_COPIED) and not is_immutable(array)
+    if flags & (dlpack.READ_ONLY | dlpack.IS_COPIED):
+        return False
+    if type(array) not in _mutable_classes and not is_immutable(array):
+        _mutable_classes.add(type(array))
+    return type(array) in _mutable_classes
 
 
 def is_immutable(array: Any) -> bool:
@@ -209,6 +216,12 @@ def is_immutable(array: Any) -> bool:
 
 def maker_of(array: Any) -> Callable[[Any], Any] | None:
     """Return the `from_dlpack` that gives arrays of this one's kind, if there is one."""
+    if type(array) not in _makers:
+        _makers[type(array)] = _find_maker(array)
+    return _makers[type(array)]
+
+
+def _find_maker(array: Any) -> Callable[[Any], Any] | None:
     places = [array.__array_namespace__()] if hasattr(array, "__array_namespace__") else []
     for cls in type(array).__mro__[:-1]:
         parts = str(cls.__module__).split(".")

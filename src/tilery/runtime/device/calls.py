@@ -8,7 +8,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from types import FunctionType, NoneType
 from typing import Any
 
@@ -25,7 +25,7 @@ from tilery.location import Location, is_ours
 from tilery.runtime import dlpack
 from tilery.runtime.device.array import DeviceArray
 from tilery.runtime.device.connection import holding
-from tilery.runtime.device.imports import Imported, connection_of, imported
+from tilery.runtime.device.imports import Imported, connection_of, imported, view_if_in_order
 from tilery.runtime.device.native import calls
 from tilery.runtime.device.native.records import DeviceGate
 from tilery.runtime.device.results import delivered, hand_over
@@ -38,7 +38,7 @@ from tilery.targets.gpu import GpuTarget
 _PLAIN = (NoneType, bool, int, float, complex, str, FunctionType, Decorated, np.number, np.bool)
 _MAX_CLASSES = 1024
 # Native code serves the calls whose arguments all have these classes. See `native.calls`.
-_known_classes: dict[type, tuple[int, Callable[[Any], Any] | None]] = {
+_known_classes: dict[type, tuple[object, ...]] = {
     DeviceArray: (calls.RESIDENT, None),
     **dict.fromkeys((*_PLAIN, *np.sctypeDict.values()), (calls.PLAIN, None)),
 }
@@ -166,11 +166,16 @@ class DeviceCall(Surround):
 def _learn(values: Iterable[object], resident: list[Any], imports: list[Imported]) -> None:
     """Tell native code of the classes whose instances it can serve."""
     for array, found in zip(resident, imports, strict=True):
-        # Each instance of such a class may need gradients, which only Python looks for.
+        connection, is_new = found.array._connection, type(array) not in _known_classes
+        is_new &= len(_known_classes) < _MAX_CLASSES
+        # Only Python looks for gradients.
         if found.is_interfaced and not hasattr(array, "requires_grad"):
-            runtime().latest_sharing = found.array._connection.address
-            if type(array) not in _known_classes and len(_known_classes) < _MAX_CLASSES:
+            runtime().latest_sharing = connection.address
+            if is_new:
                 _known_classes[type(array)] = calls.INTERFACED, maker_of(array)
+        elif is_new and found.stream and hasattr(array, "__dlpack__"):
+            reader = partial(view_if_in_order, connection.target)
+            _known_classes[type(array)] = calls.EXPORTED, maker_of(array), reader
     for value in values:
         if isinstance(value, _PLAIN) and len(_known_classes) < _MAX_CLASSES:
             _known_classes.setdefault(type(value), (calls.PLAIN, None))

@@ -42,7 +42,7 @@ class Launch:
         self._shader, self._word_count, self._may_not_end = shader, word_count, may_not_end
         self._writes = (ctypes.c_int64 * len(shader.writes))(*shader.writes)
         self._site = fields_of(LaunchSite)(
-            array_count=len(shader.writes),
+            shader_arrays=len(shader.writes),
             written_arrays=ctypes.addressof(self._writes),
             parameter_count=word_count,
             workgroup_size=shader.size,

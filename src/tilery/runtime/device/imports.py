@@ -9,7 +9,7 @@ an older interface           the host waits for all      the host waits
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -20,7 +20,13 @@ from tilery.runtime.device.array import DeviceArray, Layout
 from tilery.runtime.device.connection import Connection, connection_to, holding
 from tilery.runtime.device.interface import Streams
 from tilery.runtime.dlpack import DeviceType
-from tilery.runtime.foreign_arrays import INTERFACE, is_writeable, maker_of, mixed_devices
+from tilery.runtime.foreign_arrays import (
+    INTERFACE,
+    is_writeable,
+    maker_of,
+    mixed_devices,
+    require_plain_values,
+)
 from tilery.targets.gpu import GpuTarget
 
 _WITH_STREAMS = 3  # The interface has streams from this version on.
@@ -74,7 +80,8 @@ def imported(array: Any, connection: Connection) -> Imported:
         interface = {}
     stream = interface.get("stream")
     if has_dlpack and stream is None:
-        return _from_dlpack(array, connection, streams)
+        view = _from_dlpack(array, connection, streams)
+        return Imported(view, _stream_of(array, view))
     layout = _layout_of(interface, type(array).__name__)
     if stream is not None:
         if type(stream) is not int or stream <= 0:
@@ -83,6 +90,18 @@ def imported(array: Any, connection: Connection) -> Imported:
     elif interface.get("version", 0) < _WITH_STREAMS:
         streams.finish_all()
     return Imported(DeviceArray._of(connection, layout, array), stream, stream is not None)
+
+
+def view_if_in_order(target: GpuTarget, array: Any, asks_stream: bool) -> DeviceArray | None:
+    """Return a view of a DLPack array, if nothing need be done for it after a call."""
+    require_plain_values(array)
+    type_, number = array.__dlpack_device__()
+    if type_ != target.dlpack_types[0]:
+        return None
+    connection = connection_to(target, number)
+    assert connection.device.streams
+    view = _from_dlpack(array, connection, streams := connection.device.streams)
+    return None if asks_stream and _stream_of(array, view) != streams.own else view
 
 
 def shared_for_good(array: Any, target: GpuTarget) -> DeviceArray:
@@ -107,17 +126,14 @@ def _layout_of(interface: Mapping[str, Any], name: str) -> Layout:
     return Layout(address or 0, dtype, shape, strides, not is_read_only)
 
 
-def _from_dlpack(array: Any, connection: Connection, streams: Streams) -> Imported:
+def _from_dlpack(array: Any, connection: Connection, streams: Streams) -> DeviceArray:
     capsule = dlpack.capsule_of(array, stream=streams.own)
     try:
         address, dtype, shape, strides, flags = dlpack.read_capsule(capsule)
     except BufferError as error:
         raise TypeError(f"a {type(array).__name__} cannot be passed to a kernel: {error}") from None
     layout = Layout(address, dtype, shape, strides, is_writeable(array, flags))
-    view = DeviceArray._of(connection, layout, (capsule, array))
-    # A library of immutable arrays schedules its own streams, and reuses what nothing there holds.
-    make = maker_of(array) if layout.is_writeable else None
-    return Imported(view, _stream_of(make, view) if make else None)
+    return DeviceArray._of(connection, layout, (capsule, array))
 
 
 class _StreamNamed(Exception):
@@ -139,8 +155,12 @@ class _Probe:
         raise _StreamNamed
 
 
-def _stream_of(make: Callable[[Any], Any], like: DeviceArray) -> int | None:
-    probe = _Probe(like.__dlpack_device__())
+def _stream_of(array: Any, view: DeviceArray) -> int | None:
+    """Return the current stream of an array's library, if that is known."""
+    # A library of immutable arrays schedules its own streams, and reuses what nothing there holds.
+    if not (view._layout.is_writeable and (make := maker_of(array))):
+        return None
+    probe = _Probe(view.__dlpack_device__())
     with suppress(Exception):
         make(probe)
     return probe.stream if type(probe.stream) is int and probe.stream > 0 else None

@@ -27,8 +27,9 @@ from tilery.runtime.device.native.views import (
 )
 from tilery.runtime.native.calls import try_entries
 
-# An instance of a class holds no array; or is a `DeviceArray`; or has a CUDA Array Interface.
-PLAIN, RESIDENT, INTERFACED = 1, 2, 3
+# An instance of a class holds no array; or is a `DeviceArray`; or has a CUDA Array Interface; or
+# follows DLPack, and is read by `imports.view_if_in_order`.
+PLAIN, RESIDENT, INTERFACED, EXPORTED = 1, 2, 3, 4
 USUAL_FLAGS = C_CONTIGUOUS | WRITEABLE  # Any library can take such a result.
 MAX_ARRAYS, MAX_DEPTH = 24, 4
 VIEW_WORDS = View.WORDS + 2 * MAX_RANK
@@ -39,7 +40,6 @@ ROOM = BORROWING_WORDS + MAX_ARRAYS * VIEW_WORDS
 
 def enter_device(gate: DeviceGate, entries: Words, args: Words, count: int, result: Words) -> int:
     """Do as `calls.try_entries`. Return 0 to leave the call to `DeviceCall`."""
-    runtime = device_runtime()
     session = SessionState(machine.stack(SessionState.WORDS))
     c.memset(session, 0, SessionState.WORDS * WORD)
     session.device_gate = gate
@@ -49,8 +49,20 @@ def enter_device(gate: DeviceGate, entries: Words, args: Words, count: int, resu
         is_usual = is_usual and _gather(session, args[index], 0)
     state = session.device_state
     result[0] = 0
-    if not (is_usual and state and state.target_name == gate.gate_target):
-        return _is_interrupted()
+    if is_usual and state and state.target_name == gate.gate_target:
+        done = _run_locked(session, entries, args, count, result)
+    else:
+        done = _is_interrupted()
+    for index in range(session.borrowing_count):
+        c.Py_DecRef(borrowing_at(session, index).view_keeper)
+    return done
+
+
+def _run_locked(
+    session: SessionState, entries: Words, args: Words, count: int, result: Words
+) -> int:
+    runtime = device_runtime()
+    state = session.device_state
     release = runtime.release_lock
     acquired = c.PyObject_CallNoArgs(runtime.acquire_lock)
     c.Py_DecRef(acquired)
@@ -96,20 +108,39 @@ def _gather(session: SessionState, value: Object, depth: int) -> int:
         return True
     if not code or session.borrowing_count == MAX_ARRAYS:
         return False
-    view = _own_view(value) if code == RESIDENT else _interface_view(session, value)
-    if not view or (session.device_state and session.device_state != view.view_home):
-        return False
-    session.device_state = view.view_home
+    known = c.PyDict_GetItem(device_runtime().known_classes, value.ob_type)
     borrowing = borrowing_at(session, session.borrowing_count)
-    session.borrowing_count += 1
-    borrowing.view = view
     borrowing.argument = value
     borrowing.memory_keeper = value
     borrowing.stand_in = 0
-    if code == RESIDENT:
-        borrowing.memory_keeper = c.PyObject_GetAttr(value, device_runtime().keeper_name)
+    borrowing.view_keeper = _exported(session, value, known) if code == EXPORTED else 0
+    resident = Object(value if code == RESIDENT else borrowing.view_keeper)
+    if code == INTERFACED:
+        view = _interface_view(session, value)
+    else:
+        view = View(resident and _code_of(resident) == RESIDENT and _own_view(resident))
+    session.borrowing_count += 1
+    if not view or (session.device_state and session.device_state != view.view_home):
+        return False
+    session.device_state = view.view_home
+    borrowing.view = view
+    if resident:
+        borrowing.memory_keeper = c.PyObject_GetAttr(resident, device_runtime().keeper_name)
         c.Py_DecRef(borrowing.memory_keeper)  # The array still holds it.
+    make = c.PyTuple_GetItem(known, 1)
+    session.make_result = session.make_result or (make if make != c._Py_NoneStruct else 0)
     return True
+
+
+def _exported(session: SessionState, value: Object, known: int) -> Any:
+    """Call a class's reader. Arrays of one class have one stream, so only the first is asked."""
+    args = machine.stack(2)
+    args[0] = value
+    args[1] = c._Py_TrueStruct
+    for index in range(session.borrowing_count):
+        if Object(borrowing_at(session, index).argument).ob_type == value.ob_type:
+            args[1] = c._Py_FalseStruct
+    return c.PyObject_Vectorcall(c.PyTuple_GetItem(known, 2), args, 2, 0)
 
 
 def _own_view(array: Object) -> View:
@@ -131,8 +162,6 @@ def _interface_view(session: SessionState, array: Object) -> View:
     if not (is_read and state.native_queue.holds_address(state.native_queue, view.view_data)):
         return View(0)
     view.view_home = state
-    make = c.PyTuple_GetItem(c.PyDict_GetItem(runtime.known_classes, array.ob_type), 1)
-    session.make_result = session.make_result or (make if make != c._Py_NoneStruct else 0)
     return view
 
 

@@ -41,8 +41,8 @@ def queue_launch(session: SessionState, site: LaunchSite, slots: Words) -> int:
         return False
     words = machine.stack(site.parameter_count)
     c.memcpy(words, slots + AXES * WORD, site.parameter_count * WORD)
-    mirrors = machine.stack(site.array_count)
-    for index in range(site.array_count):
+    mirrors = machine.stack(site.shader_arrays)
+    for index in range(site.shader_arrays):
         mirror = mirror_at(session, words[index])
         if mirror and not make_ready(mirror, site.written_arrays[index]):
             return False
@@ -51,7 +51,7 @@ def queue_launch(session: SessionState, site: LaunchSite, slots: Words) -> int:
     if not _succeeds(state, queue.begin_launch(queue, site, words)):
         return False
     state.must_wait |= site.is_awaited
-    for index in range(site.array_count):
+    for index in range(site.shader_arrays):
         mirror = Mirror(mirrors[index])
         if mirror and site.written_arrays[index]:
             mirror.is_on_host = False

@@ -16,7 +16,7 @@ BEFORE_HOST, BEFORE_DEVICE = 1, 2
 class LaunchSite(Shortcut):
     """A place where compiled code starts a shader. Its slots are those of a `Dispatch`."""
 
-    array_count: int
+    shader_arrays: int
     written_arrays: Words
     parameter_count: int
     workgroup_size: int
@@ -107,6 +107,7 @@ class Borrowing(Record):
     view: View
     argument: int  # This is the caller's object.
     memory_keeper: int  # This object keeps the memory alive.
+    view_keeper: int  # If it is not 0, this reference keeps the view alive.
     lowest_byte: int
     end_byte: int
     stand_in: int  # Compiled code gets this NumPy array.
@@ -143,7 +144,7 @@ class DeviceRuntime(Record):
     latest_sharing: DeviceState  # Another library's array has last been on this device.
     acquire_lock: int
     release_lock: int
-    known_classes: int  # This dict gives a tuple for a class: a code of `calls`, and `make_result`.
+    known_classes: int  # For a class, this dict has a code of `calls`, `make_result` and a reader.
     known_dtypes: int  # This dict gives the dtype for a type string.
     array_class: int
     view_name: int
