@@ -42,7 +42,7 @@ from tilery.runtime.native.shadows import (
 )
 
 EARLY_STRUCTS = 4
-FEW_ITEMS = 2 * PAGE  # To copy so many costs no more than to load one or two on demand.
+FEW_KEYS = 32  # To copy a dict of so many costs no more than to load one or two on demand.
 # Once so many items have been copied that could have been loaded on demand, compiling again pays.
 MOST_NEEDLESS_ITEMS = 1 << 19
 
@@ -196,7 +196,7 @@ def _defer(graph: Graph, shadow: Shadow) -> Any:
     """Leave most of a large container for later. A set's changes must always be logged."""
     count = c.PyObject_Size(shadow.original)
     is_list = shadow.node.node_class == c.PyList_Type
-    most = FEW_ITEMS if is_list or shadow.node.node_class == c.PyDict_Type else LARGE
+    most = FEW_KEYS if shadow.node.node_class == c.PyDict_Type else LARGE
     if count <= most and not (shadow.node.node_class == c.PySet_Type and shadow.node.is_written):
         return True
     part = LazyPart(take_words(graph, LazyPart.WORDS))
