@@ -21,9 +21,12 @@ def sparse():
 def umap_learn():
     import umap
     from sklearn.datasets import load_digits
+    from sklearn.manifold import trustworthiness
 
-    model = umap.UMAP(random_state=42).fit(load_digits().data[:500])
-    return model.graph_.toarray(), model.embedding_
+    digits = load_digits().data[:500]
+    model = umap.UMAP(random_state=42).fit(digits)
+    # The layout is chaotic and uses `fastmath`, so only its quality can be compared.
+    return model.graph_.toarray(), trustworthiness(digits, model.embedding_) > 0.98
 
 
 def xarray_spatial():

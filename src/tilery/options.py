@@ -57,6 +57,7 @@ class Options:
     signatures: tuple[Signature, ...] = ()  # Arguments and results are converted to one of these.
     local_types: LocalTypes = ()
     inherited: tuple[str, ...] = ()  # A compiled caller of the same dialect decides these options.
+    is_pasted: bool = False  # To such a caller that names it, it is an undecorated helper.
     schedule: UserSchedule = ()  # This is the user's own, for the nests that it names.
     inline_all: bool = False  # Inline every helper, as under `schedule`.
     target: Target = CPU

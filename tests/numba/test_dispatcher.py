@@ -67,6 +67,18 @@ def test_a_first_class_function_is_called_with_its_declared_types():
     assert (apply(twice, 2.75), twice(2.75)) == (4.0, 5.5)
 
 
+def test_a_function_that_is_always_inlined_loses_its_signature_and_locals():
+    def results(engine):
+        @engine.njit("int8(int64)", locals={"y": engine.int16}, inline="always")
+        def inner(x):
+            y = x * 1000
+            return y + 1
+
+        return engine.njit(lambda f, x: (inner(x), f(x)))(inner, 70.5), inner(70.5)
+
+    assert results(nb) == results(real) == ((70501.0, 113), 113)
+
+
 def test_compile_adds_a_signature_and_disable_compile_closes_the_list():
     f = nb.njit(scaled)
     key = types.float64[::1], types.int64

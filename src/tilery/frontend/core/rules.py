@@ -75,6 +75,10 @@ class Rules:
         """Return the loop of a user's ufunc for these operands, or None to let NumPy choose."""
         return None
 
+    def callee(self, frame: Any, node: ast.expr, value: Value) -> Value:
+        """Return what a call runs, whose function is this expression with this value."""
+        return value
+
     def literal(self, node: ast.expr) -> Value | None:
         """Return the value of an expression that is not to be translated part by part."""
         return None

@@ -274,6 +274,7 @@ def evaluate_call(frame: Frame, node: ast.Call, callee: Value) -> Value:
 
 def _call(frame: Frame, node: ast.Call, callee: Value) -> Value:
     b, args, keywords = frame.b, node.args, node.keywords
+    callee = b.rules.callee(frame, node.func, callee)
     is_plain = not keywords and not any(isinstance(arg, ast.Starred) for arg in args)
     if is_plain and (taker := takes_deferred(callee)):
         marks = tuple(_unless_named(frame, x, b.mark()) for x in args)

@@ -39,6 +39,7 @@ def options_of(keywords: Mapping[str, Any]) -> Options:
         read_options(None, own),
         dialect=NUMBA,
         trusts_prange=bool(own.get("parallel")),
+        is_pasted=own.get("inline") == "always",
         local_types=tuple(_local_types(keywords.get("locals") or {})),
         inherited=tuple(name for name in ("fastmath", "error_model") if name not in own),
     )

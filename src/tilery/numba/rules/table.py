@@ -20,6 +20,7 @@ from tilery.numba.rules import (
     extensions,
     fields,
     literals,
+    pasting,
     results,
     typed_containers,
     variables,
@@ -55,6 +56,9 @@ class NumbaRules(Rules):
         self, signatures: Sequence[Signature], layout: CoreDimensions, dtypes: tuple[DType, ...]
     ) -> Signature | None:
         return first_match(signatures, layout, dtypes)
+
+    def callee(self, frame: Frame, node: ast.expr, value: Value) -> Value:
+        return pasting.callee(frame, node, value)
 
     def literal(self, node: ast.expr) -> Value | None:
         return literals.literal(node)
