@@ -97,6 +97,7 @@ class CoreDimensions:
     inputs: tuple[tuple[str, ...], ...]
     outputs: tuple[tuple[str, ...], ...]
     is_elementwise: bool = False  # The function takes numbers, and returns its output.
+    is_trusted: bool = False  # The user answers for any races among the calls of the function.
 
     @property
     def cores(self) -> tuple[tuple[str, ...], ...]:

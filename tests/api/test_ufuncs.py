@@ -77,6 +77,8 @@ def test_keywords_and_methods(ours, numpys):
 def test_a_generalised_ufunc_takes_axes():
     for keywords in {"axis": 0}, {"axis": 0, "keepdims": True}, {"axes": [(0,), (0,), ()]}:
         assert_equal(dot(GRID, MASK, **keywords), np.vecdot(GRID, MASK, **keywords))
+    many = np.arange(60.0).reshape(20, 3)
+    assert_equal(dot(many, MASK[:, 2], axis=-1), many @ MASK[:, 2])
 
 
 def test_errors_are_numpys():
@@ -99,23 +101,28 @@ def test_errors_are_numpys():
 
 
 def test_an_exception_passes_through_numpy():
-    for use in USES[:1] + USES[10:11] + USES[12:13] + USES[14:15] + USES[16:]:
-        with pytest.raises(KeyError, match="negative"), pytest.MonkeyPatch.context() as patch:
-            patch.setitem(globals(), "GRID", -GRID)
-            use(Flipped())
+    for use in (
+        lambda a: fussy(a, a, order="C"),
+        lambda a: fussy.reduce(a, keepdims=True),
+        lambda a: fussy.accumulate(a, dtype=float),
+        lambda a: fussy.reduceat(a, [0]),
+        lambda a: fussy.at(a, [0], -1.0),
+    ):
+        with pytest.raises(KeyError, match="negative"):
+            use(-GRID[0])
 
 
-class Flipped:
-    """`fussy`, but a second operand that is a number is negative."""
+def test_a_block_that_numpy_lends_is_never_kept():
+    kept = [np.zeros(1)]
 
-    def __call__(self, a, b, **keywords):
-        return fussy(a, -b, **keywords)
+    @tilery.guvectorize(["void(f8[:], f8[:])"], "(n)->()")
+    def keep(row, out):
+        kept.append(row)
 
-    def at(self, a, indices, b):
-        return fussy.at(a, indices, -b)
-
-    def __getattr__(self, name):
-        return getattr(fussy, name)
+    with pytest.raises(tilery.CompileError, match="lends"):
+        keep(MASK, axis=0)
+    keep(GRID)
+    assert_equal(kept[1:], list(GRID))
 
 
 def test_errstate_is_obeyed_in_an_inner_loop():

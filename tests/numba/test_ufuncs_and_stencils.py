@@ -72,6 +72,21 @@ def test_a_stack_of_many_blocks_runs_as_one_kernel():
     assert not first._numpy_ufuncs
 
 
+def test_parallel_blocks_take_threads_with_no_copy_and_suit_any_count():
+    @tilery.numba.guvectorize(["f8[:], i8, f8[:]"], "(n),()->(n)", target="parallel")
+    def lagged(row, lag, out):
+        total = 0.0
+        for i in range(len(row)):
+            total += row[i - lag]
+            out[i] = total
+
+    rows = np.arange(130.0).reshape(13, 10)
+    for n in 2, 5, 13:
+        assert_equal(lagged(rows[:n], 3), np.roll(rows[:n], 3, 1).cumsum(1))
+    report = str(lagged.explain(rows, 3))
+    assert "threaded" in report and "replayed" not in report
+
+
 def test_a_ufunc_is_sent_with_its_loops_and_reports_typing_errors():
     ufunc = tilery.numba.vectorize(minus)
     ufunc.add("f4(f4, f4)")

@@ -18,9 +18,9 @@ class OpenLayout(CoreDimensions):
 
 @dataclass(frozen=True)
 class InnerLayout(CoreDimensions):
-    """That of a ufunc's inner loop, which runs in order along the first axis of all its operands.
+    """That of a ufunc's inner loop, which runs in order along the first axis of its operands.
 
-    NumPy has broadcast and cast them. Their memory is only lent.
+    One that is the same at each step lacks that axis. NumPy has cast them, and only lends them.
     """
 
     python_inputs: tuple[int, ...] = ()  # The function gets these as Python's numbers.

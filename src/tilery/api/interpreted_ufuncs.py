@@ -48,13 +48,15 @@ def _declared(loop: Any) -> Sequence[np.dtype[Any]]:
 
 def _inner_loop(loop: Any, arrays: Sequence[Any]) -> None:
     __tracebackhide__ = True
+    pairs = zip(arrays, loop.layout.cores, strict=True)
+    outer = max(array.shape[: array.ndim - len(core)] for array, core in pairs)
     if not loop.layout.is_elementwise:
         own = [array.copy() for array in arrays]  # The function may keep its arguments.
         for array, copy in zip(arrays, own, strict=True):
             copy.flags.writeable = array.flags.writeable
         originals = [array.tobytes() for array in own]
         try:
-            _run_blocks(loop, own, own[0].shape[:1])
+            _run_blocks(loop, own, outer)
         finally:
             for array, copy, original in zip(arrays, own, originals, strict=True):
                 if copy.tobytes() != original:
@@ -62,9 +64,10 @@ def _inner_loop(loop: Any, arrays: Sequence[Any]) -> None:
         return
     function, weak = numpy_errors.under(loop.options, loop.py_func), loop.layout.python_inputs
     *inputs, output = arrays
-    for i in range(len(output)):
-        numbers = [x[i].item() if n in weak else x[i] for n, x in enumerate(inputs)]
-        output[i] = np.asarray(function(*numbers)).astype(output.dtype)
+    for at in np.ndindex(outer):
+        items = (x[at[: x.ndim]] for x in inputs)
+        numbers = [x.item() if n in weak else x for n, x in enumerate(items)]
+        output[at] = np.asarray(function(*numbers)).astype(output.dtype)
 
 
 def _result_dtype(loop: Any, compiled: Callable[..., Any], inputs: Sequence[Any]) -> Any:

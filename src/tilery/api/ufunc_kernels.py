@@ -7,12 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilery.abi.decorated import Decorated
+from tilery.abi.decorated import Decorated, InnerLayout
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.signature import Sig
 from tilery.api.interpreted import interpreted
 from tilery.api.interpreted_ufuncs import apply_in_python
 from tilery.api.kernel import Kernel
 from tilery.dialect import PYTHON
+from tilery.errors import CompileError
 from tilery.options import Options
+from tilery.runtime.entries import Entry
 from tilery.types import CoreDimensions
 
 
@@ -37,6 +41,10 @@ def apply(loop: Any, operands: Any, out: Any = None) -> Any:
     return loop(*operands, out=out)
 
 
+def apply_where(loop: Any, operands: Any, out: Any, where: Any) -> Any:
+    return loop(*operands, out=out, where=where)
+
+
 def reduce(loop: Any, rows: Any, initial: Any) -> Any:
     return loop.reduce(rows, initial=initial)
 
@@ -54,7 +62,7 @@ def at(loop: Any, array: Any, indices: Any, others: Any) -> None:
 
 
 class LoopKernel(Kernel):
-    """One of the functions above. A method's returns `NotImplemented` to leave a call to NumPy."""
+    """One of the functions above. All but `apply` may return `NotImplemented`, for NumPy to act."""
 
     def __init__(self, function: Callable[..., Any], options: Options, *, cache: bool) -> None:
         # The loop keeps its own dialect, but Python has made the call.
@@ -62,6 +70,17 @@ class LoopKernel(Kernel):
         dialect = replace(PYTHON, obeys_errstate=options.dialect.obeys_errstate)
         own = replace(options, signatures=(), dialect=dialect, local_types=(), inherited=())
         super().__init__(plain, own, cache=cache)
+
+    def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
+        entry, loop = super()._specialise(arguments, options), arguments[0]
+        layout = getattr(loop.value, "layout", None) if isinstance(loop, ConstantSig) else None
+        if entry.changes_objects and isinstance(layout, InnerLayout) and not layout.is_elementwise:
+            raise CompileError(
+                "this function changes Python's objects, which could keep a block that NumPy lends",
+                None,
+                "Call it on plain arrays, with no keyword but out=.",
+            )
+        return entry
 
     def _interpret(self, /, *args: Any, **keywords: object) -> Any:
         __tracebackhide__ = True

@@ -208,19 +208,31 @@ class Ufunc(Picklable):
             return self._loop(None)
         return self._loop(choose_signature(self._traits, self._declared, given))
 
-    def _plain_method(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _as_one_kernel(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Return the result of a method's usual form, or `NotImplemented` for any other."""
-        array, axis = inputs[0], keywords.get("axis", 0)
-        if self.signature or keywords.keys() - {"axis"} or not _is_numeric(array):
+        if method == "__call__" and keywords.keys() == {"out", "where"}:
+            return self._masked(self._operands(inputs), keywords["out"], keywords["where"])
+        if method == "__call__" or not _is_numeric(array := inputs[0]):
             return NotImplemented
         if method == "at":
-            return self._plain_at(array, inputs[1], self._operands(inputs[2:]))
+            return self._scattered(array, inputs[1], self._operands(inputs[2:]))
         if method == "outer" and not keywords and _is_numeric(inputs[1]) and self.nin == 2:
             return self(array[(..., *[None] * inputs[1].ndim)], inputs[1])
+        if method in REDUCTIONS and self.nin == 2 and keywords.keys() <= {"axis"}:
+            return self._reduced(method, inputs, keywords.get("axis", 0))
+        return NotImplemented
+
+    def _masked(self, operands: tuple[Any, ...], out: Any, where: Any) -> Any:
+        if not (_is_numeric(where) and (loop := self._plain_loop(operands, out))):
+            return NotImplemented
+        return self._run(self._kernel(ufunc_kernels.apply_where), loop, operands, out, where)
+
+    def _reduced(self, method: str, inputs: tuple[Any, ...], axis: Any) -> Any:
+        array = inputs[0]
         if method == "reduce" and axis is None and self._reduces_in_order:
             array, axis = array.ravel(), 0
         is_axis = type(axis) is int and -array.ndim <= axis < array.ndim
-        if method not in REDUCTIONS or self.nin != 2 or not (is_axis and array.size):
+        if not (is_axis and array.size):
             return NotImplemented
         ufunc = self._numpy_ufunc(method, inputs, {})
         dtypes = ufunc.resolve_dtypes((None, array.dtype, None), reduction=True, casting="unsafe")
@@ -234,7 +246,7 @@ class Ufunc(Picklable):
         is_done = method == "reduce" or result is NotImplemented
         return result if is_done else np.moveaxis(result, 0, axis)
 
-    def _plain_at(self, array: Any, indices: Any, others: tuple[Any, ...]) -> Any:
+    def _scattered(self, array: Any, indices: Any, others: tuple[Any, ...]) -> Any:
         is_usual = array.ndim == 1 and array.flags.writeable and _is_vector_of_indices(indices)
         others = tuple(np.asarray(x) if type(x) in PYTHON_SCALARS else x for x in others)
         fits = (_is_numeric(x) and x.shape in ((), np.shape(indices)) for x in others)
@@ -249,8 +261,8 @@ class Ufunc(Picklable):
         inputs, keywords = normalised(self, method, args, keywords)
         if owners := overriders(inputs, keywords):
             return call_overriders(owners, self._shown(), method, inputs, keywords)
-        if method != "__call__":
-            result = self._plain_method(method, inputs, keywords)
+        if not self.signature:
+            result = self._as_one_kernel(method, inputs, keywords)
             if result is not NotImplemented:
                 return result
         if method == "reduce" and self._reduces_in_order and np.size(inputs[0]):
@@ -308,10 +320,10 @@ class Ufunc(Picklable):
     def _ufunc_of(
         self, signatures: tuple[Signature, ...], weak: tuple[int, ...], read_only: tuple[int, ...]
     ) -> np.ufunc:
-        key = signatures, weak, read_only
+        key = len(self._declared) or signatures, weak, read_only  # Declared ones are only added to.
         if not (ufunc := self._numpy_ufuncs.get(key)):
             plain, kernel = self._traits.layout, self._kernel(ufunc_kernels.apply)
-            layout = InnerLayout(plain.inputs, plain.outputs, plain.is_elementwise, weak)
+            layout = InnerLayout(**vars(plain), python_inputs=weak)
             loops = [
                 (self._dtypes(x, weak), partial(self._run, kernel, self._loop(x, layout)))
                 for x in signatures

@@ -114,7 +114,8 @@ class Entry:
                 writer, artifact.crossing, self._image.address(CROSSING_SYMBOL)
             )
             plan, has_views = crossing.plan, crossing.has_views
-        if any(node.is_written for node in artifact.crossing.nodes) and _uses_pool(artifact):
+        self.changes_objects = any(node.is_written for node in artifact.crossing.nodes)
+        if self.changes_objects and _uses_pool(artifact):
             library.start_workers()
         self.has_shadows = bool(artifact.crossing.roots)
         self.needs_python = self.may_undo or _needs_python(artifact)

@@ -29,6 +29,8 @@ _NO_IDENTITY, _REORDERABLE, _IDENTITY_VALUE = -1, -2, -3
 # These flags of `NpyIter` say that an operand is read and written, through a copy if it must be
 # cast or overlaps another. An output is also allocated, aligned, never broadcast, and no subclass.
 _UPDATED, _OUTPUT = 0x00810000, 0x0B100000
+# With fewer blocks than this, the loops inside each make better use of lanes and threads.
+_FEW_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,7 @@ def make_ufunc(
             LoopOperand,
             operand_dtype=writer.object(dtype),
             operand_flags=WRITEABLE * (position not in read_only),
+            may_be_fixed=position < min(len(traits.layout.inputs), len(cores) - 1),
             core_rank=len(cores[position]),
             core_positions=writer.words(1 + names.index(name) for name in cores[position]),
         )
@@ -112,6 +115,8 @@ def make_ufunc(
             LoopCallee,
             takes_arrays=writer.object(function),
             array_count=len(cores),
+            most_core_axes=max(map(len, cores)),
+            fewest_steps=_FEW_BLOCKS if any(cores) and not traits.layout.is_trusted else 0,
             loop_operands=writer.words(operand(*pair) for pair in enumerate(dtypes)),
             clear_flags=_numpy_function(_GETFPERR),
         )

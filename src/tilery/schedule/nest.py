@@ -109,7 +109,7 @@ class NestContext:
 
     def exposure(self, code: Stmt) -> Exposure:
         """Return what a failure could show of the code's order, and nothing yet makes up for."""
-        if Duty.FAILURES not in self.duties:
+        if Duty.FAILURES not in self.duties or (isinstance(code, For) and code.is_trusted):
             return Exposure.NOTHING
         return self.failures.exposure(code, self.around.declarations)
 

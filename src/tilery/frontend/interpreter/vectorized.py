@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -20,7 +20,7 @@ from tilery.frontend.core.values import NONE, Scalar, Tuple, Value, alternatives
 from tilery.frontend.library.arrays.assignment import assign, require_writeable
 from tilery.frontend.library.arrays.conversion import as_array, as_operand, is_sequence
 from tilery.frontend.library.arrays.elementwise import kind_of, map_elements
-from tilery.frontend.library.arrays.nests import Indices, copy, nest, unwrapped
+from tilery.frontend.library.arrays.nests import Indices, copy, unwrapped
 from tilery.frontend.library.arrays.shapes import (
     broadcast_shape,
     equal,
@@ -113,21 +113,32 @@ def _signature(
 
 def _inner_loop(b: Builder, ufunc: UfuncInfo, layout: InnerLayout, arrays: list[Array]) -> Value:
     signature, count = next(iter(ufunc.signatures), None), len(layout.inputs)
-    # The lengths are equal, and the optimiser should know it.
-    sizes: dict[str, Expr] = {}
-    for n, core in enumerate(layout.cores):
-        axes = zip(("", *core), arrays[n].axes, strict=True)
-        same = [replace(x, extent=sizes.setdefault(name, x.extent)) for name, x in axes]
-        arrays[n] = arrays[n].view(same)
-    with nest(b, [sizes[""]]) as at:
+    sizes: dict[str, Expr] = {}  # Axes of one name have one length, as the optimiser should know.
+    for n, (array, core) in enumerate(zip(arrays, layout.cores, strict=True)):
+        axes = zip(("", *core)[1 + len(core) - array.rank :], array.axes, strict=True)
+        arrays[n] = array.view(replace(x, extent=sizes.setdefault(k, x.extent)) for k, x in axes)
+    fixed = _read_ahead(b, ufunc, signature, arrays)
+    with _stack(b, layout, [sizes[""]] if "" in sizes else []) as at:
+        places = [at[: x.rank - len(core)] for x, core in zip(arrays, layout.cores, strict=True)]
         if layout.is_elementwise:
-            numbers = [convert.scalar(array.load(b, at)) for array in arrays[:count]]
+            numbers = [convert.scalar(arrays[n].load(b, places[n])) for n in range(count)]
             for n in layout.python_inputs:
                 numbers[n] = replace(numbers[n], kind=replace(numbers[n].kind, python=True))
-            arrays[count].store(b, at, _element(b, ufunc, arrays[count].dtype, *numbers))
+            result = _element(b, ufunc, arrays[count].dtype, *numbers)
+            arrays[count].store(b, places[count], result)
         else:
-            _run_block(b, ufunc, signature, arrays, [at] * len(arrays))
+            _run_block(b, ufunc, signature, arrays, places, fixed)
     return NONE
+
+
+@contextmanager
+def _stack(b: Builder, layout: CoreDimensions, shape: Sequence[Expr]) -> Iterator[Indices]:
+    """Emit the loops that repeat a ufunc's function."""
+    promises = {"assume_independent": True, "is_trusted": True} if layout.is_trusted else {}
+    with ExitStack() as loops:
+        yield [
+            loops.enter_context(b.loop(n, name=f"i{i}", **promises)) for i, n in enumerate(shape)
+        ]
 
 
 def _results(
@@ -223,12 +234,31 @@ def _blocks(
         stretched(b, array.shape[: array.rank - len(core)], outer)
         for array, core in zip(arrays, cores, strict=True)
     ]
-    with nest(b, outer) as at:
-        _run_block(b, ufunc, signature, arrays, [place(at) for place in places])
+    fixed = _read_ahead(b, ufunc, signature, arrays)
+    with _stack(b, ufunc.layout, outer) as at:
+        _run_block(b, ufunc, signature, arrays, [place(at) for place in places], fixed)
     for output, written in zip(outputs, arrays[count:], strict=False):
         assign(b, output, written)
     results = tuple(unwrapped(b, array) for array in outputs or arrays[count:])
     return results[0] if len(results) == 1 else Tuple(results) if results else NONE
+
+
+def _is_boxed(ufunc: UfuncInfo, signature: Signature | None, position: int) -> bool:
+    """Return whether an operand that has no core axes is passed as an array of one element."""
+    is_asked = signature is not None and isinstance(signature.params[position], types.Array)
+    return position >= len(ufunc.layout.inputs) or is_asked
+
+
+def _read_ahead(
+    b: Builder, ufunc: UfuncInfo, signature: Signature | None, arrays: Sequence[Array]
+) -> dict[int, Value]:
+    """Return the numbers that every block gets. Loops that they bound can then be modelled."""
+    chosen = enumerate(() if ufunc.layout.is_elementwise else arrays)
+    return {
+        n: b.share(array.load(b, ()))
+        for n, array in chosen
+        if not (array.rank or _is_boxed(ufunc, signature, n))
+    }
 
 
 def _run_block(
@@ -237,6 +267,7 @@ def _run_block(
     signature: Signature | None,
     arrays: Sequence[Array],
     places: Sequence[Indices],
+    fixed: dict[int, Value],
 ) -> None:
     """Run a generalised ufunc's function once, on the block that each array has at its place."""
 
@@ -244,12 +275,10 @@ def _run_block(
         array, first = arrays[n], places[n]
         origin = [*first, *[expr_builders.ZERO] * (array.rank - len(first))]
         view = array.view(array.axes[len(first) :], origin)
-        # An output without axes is passed as an array of one element, and so is an input if asked.
-        is_asked = signature and isinstance(signature.params[n], types.Array)
-        is_boxed = n >= len(ufunc.layout.inputs) or is_asked
+        is_boxed = _is_boxed(ufunc, signature, n)
         return view.view([NEW_AXIS]) if is_boxed and not view.rank else unwrapped(b, view)
 
-    ufunc.run({name: block(n) for n, name in enumerate(ufunc.parameters)}, ())
+    ufunc.run({name: fixed.get(n) or block(n) for n, name in enumerate(ufunc.parameters)}, ())
 
 
 def _broadcast(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.abi.models.scalars import PYTHON_SCALARS
 from tilery.api.ufunc_kernels import Loop
 from tilery.api.ufuncs import read_layout
 from tilery.numba.np.ufunc.matching import first_match
@@ -39,6 +40,22 @@ class GUFunc(UfuncBase):
 
     def __repr__(self) -> str:
         return f"<numba._GUFunc '{self.__name__}'>"
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        """Go straight to NumPy, if the operands are plain and leave nothing to decide."""
+        __tracebackhide__ = True
+        most = math.inf if keywords else _MANY_BLOCKS
+        for x in args:
+            if type(x) is np.ndarray:
+                is_simple = x.flags.writeable and (x.ndim < 2 or x.size < most)
+            else:
+                is_simple = type(x) in PYTHON_SCALARS
+            if not is_simple:
+                return super().__call__(*args, **keywords)
+        if not self._is_frozen or "out" in keywords:
+            return super().__call__(*args, **keywords)
+        ufunc = self._ufunc_of(self._signatures, (), ())
+        return self._run(partial(ufunc, **keywords) if keywords else ufunc, *args)
 
     def _input(self, given: int | str) -> int:
         names = self.__code__.co_varnames[: self.nin]

@@ -45,6 +45,7 @@ class UfuncBase(Ufunc):
         given = dict(targetoptions or {})
         if (target := given.get("target", "cpu")) not in ("cpu", "parallel"):
             raise ValueError(f"Unsupported target: {target}")
+        layout = layout and replace(layout, is_trusted=target == "parallel")
         # Only Python's rules raise for a division by zero.
         model = "python" if given.get("forceobj") else "numpy"
         options = options_of({**given, "target": "cpu", "error_model": model})

@@ -13,10 +13,10 @@ from tilery.analysis.integers.boxes import is_at_most
 from tilery.analysis.integers.linear import Linear
 from tilery.analysis.strides import byte_strides
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
-from tilery.ir.expressions import AddressOf, Const, Expr, Load
+from tilery.ir.expressions import AddressOf, Const, Expr, Load, Var
 from tilery.ir.statements import Bind, For, Stmt, Store
 from tilery.ir.types import INDEX
-from tilery.ir.visit import free_vars, substitute, walk
+from tilery.ir.visit import free_vars, statements, substitute, walk
 from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.passes.vector.vectorise.temporaries import Temporaries
 from tilery.targets.cpu import Cpu
@@ -72,11 +72,13 @@ class StripPlanner:
         """
         loop, lanes = self._loop, self._lanes
         length = Linear.of(loop.stop) - Linear.of(loop.start)
-        if not (self._masks and self._light and lanes > MAX_SCALAR_TAIL and length.terms):
+        if not (self._masks and lanes > MAX_SCALAR_TAIL and length.terms):
             return None
         if is_at_most(length, lanes):
             return None
-        if _has_open_stride(loop, declarations):
+        if not self._light:
+            return le(length.expr(), lanes // 2) if _waits_for_rows(loop, declarations) else None
+        if _has_open_stride(loop.var, loop.body, declarations):
             return le(length.expr(), lanes // 2)
         is_wasteful = self._updates_arrays or lanes >= MIN_NARROW_LANES
         return le(length.expr(), MAX_SCALAR_TAIL) if is_wasteful else None
@@ -184,11 +186,21 @@ def _crosses_rows(loop: For) -> bool:
     return any(loop.var.name in free_vars(*access.indices[:-1]) for access in accesses)
 
 
-def _has_open_stride(loop: For, declarations: Declarations) -> bool:
+def _waits_for_rows(loop: For, declarations: Declarations) -> bool:
+    """Return whether an inner loop does little but gather from a row for each lane."""
+    inner = (x.body for x in statements(loop.body) if isinstance(x, For))
+    return any(
+        cost(body) <= LIGHT_COST and _has_open_stride(loop.var, body, declarations)
+        for body in inner
+        if not effects(body).has_loop
+    )
+
+
+def _has_open_stride(counter: Var, body: Stmt, declarations: Declarations) -> bool:
     """Return whether the counter moves along an axis whose stride is known only at run time."""
     return any(
-        loop.var.name in free_vars(index) and not isinstance(stride, Const)
-        for access in walk(loop.body)
+        counter.name in free_vars(index) and not isinstance(stride, Const)
+        for access in walk(body)
         if isinstance(access, Load | Store)
         and isinstance(view := declarations.get(access.buffer), Bind)
         for index, stride in zip(access.indices, view.strides, strict=True)
