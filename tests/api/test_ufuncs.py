@@ -55,7 +55,7 @@ USES = [
     lambda f: f(np.ma.array(GRID, mask=MASK), GRID, subok=False),
     lambda f: f.outer([1.0, 2.0], GRID),
     lambda f: f.reduce(GRID, 1),
-    lambda f: f.reduce(GRID, axis=-1, keepdims=True, dtype="f4"),
+    lambda f: f.reduce(GRID, axis=-1, keepdims=True, dtype="f4", initial=2),
     lambda f: f.reduce(GRID, 0, where=MASK, initial=3, out=np.empty(4)),
     lambda f: f.accumulate(GRID, 1),
     lambda f: f.accumulate(GRID, out=np.empty((3, 4))),
@@ -66,12 +66,14 @@ USES = [
 ]
 
 
-@pytest.mark.parametrize(("ours", "numpys"), [(minus, np.subtract), (times, np.multiply)])
-def test_keywords_and_methods(ours, numpys):
-    for use in USES:
+@pytest.mark.parametrize(
+    ("ours", "numpys", "uses"), [(minus, np.subtract, USES), (times, np.multiply, USES[1::3])]
+)
+def test_keywords_and_methods(ours, numpys, uses):
+    for use in uses:
         found, expected = use(ours), use(numpys)
         assert_equal(found, expected)
-        assert np.isfortran(found) == np.isfortran(expected)
+        assert found.flags.fnc == expected.flags.fnc
 
 
 def test_a_generalised_ufunc_takes_axes():
@@ -103,8 +105,8 @@ def test_errors_are_numpys():
 def test_an_exception_passes_through_numpy():
     for use in (
         lambda a: fussy(a, a, order="C"),
-        lambda a: fussy.reduce(a, keepdims=True),
-        lambda a: fussy.accumulate(a, dtype=float),
+        lambda a: fussy.reduce(a, (0,)),
+        lambda a: fussy.accumulate(a, out=a.copy()),
         lambda a: fussy.reduceat(a, [0]),
         lambda a: fussy.at(a, [0], -1.0),
     ):

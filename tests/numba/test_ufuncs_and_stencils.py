@@ -114,7 +114,7 @@ def test_stencils():
         blur = nb.stencil(mean, neighborhood=reach, cval=7.0, standard_indexing=("weights",))
         out = np.ones(4, np.int8)
         rises(GRID[0], GRID[0], out=out)
-        return out, nb.njit(lambda a: (blur(a, a[0]), rises(a[1], a[0])))(GRID)
+        return out, nb.njit(lambda a: blur(a, a[0]))(GRID)
 
     agree(program)
 

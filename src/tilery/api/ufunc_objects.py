@@ -21,8 +21,16 @@ from tilery.api import ufunc_kernels
 from tilery.api.kernel import on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import library
+from tilery.api.ufunc_arguments import (
+    REDUCTIONS,
+    Renamed,
+    call_overriders,
+    normalised,
+    operand_type,
+    operand_types,
+    overriders,
+)
 from tilery.api.ufunc_kernels import Loop, LoopKernel
-from tilery.api.ufunc_overrides import REDUCTIONS, Renamed, call_overriders, normalised, overriders
 from tilery.errors import CompileError
 from tilery.location import Location, users_part
 from tilery.options import Options
@@ -41,7 +49,6 @@ if TYPE_CHECKING:
     from tilery.tools.report.report import Report
 
 _CONVERTED = (np.generic, list, tuple, range)  # Python's numbers stay weak, as in NumPy
-_WEAK = (int, float, complex)
 _PLAIN = {NoneType, *PYTHON_SCALARS, *ARRAY_CLASSES}
 
 
@@ -218,8 +225,9 @@ class Ufunc(Picklable):
             return self._scattered(array, inputs[1], self._operands(inputs[2:]))
         if method == "outer" and not keywords and _is_numeric(inputs[1]) and self.nin == 2:
             return self(array[(..., *[None] * inputs[1].ndim)], inputs[1])
-        if method in REDUCTIONS and self.nin == 2 and keywords.keys() <= {"axis"}:
-            return self._reduced(method, inputs, keywords.get("axis", 0))
+        usual = {"axis", "dtype", *(("keepdims", "initial") if method == "reduce" else ())}
+        if method in REDUCTIONS and self.nin == 2 and keywords.keys() <= usual:
+            return self._reduced(method, inputs, keywords)
         return NotImplemented
 
     def _masked(self, operands: tuple[Any, ...], out: Any, where: Any) -> Any:
@@ -227,24 +235,30 @@ class Ufunc(Picklable):
             return NotImplemented
         return self._run(self._kernel(ufunc_kernels.apply_where), loop, operands, out, where)
 
-    def _reduced(self, method: str, inputs: tuple[Any, ...], axis: Any) -> Any:
-        array = inputs[0]
-        if method == "reduce" and axis is None and self._reduces_in_order:
+    def _reduced(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        array, axis, dtype = inputs[0], keywords.get("axis", 0), keywords.get("dtype")
+        keeps_axes = keywords.get("keepdims", False)
+        initial = keywords.get("initial", None if self._reduces_in_order else self.identity)
+        if method == "reduce" and axis is None and self._reduces_in_order and not keeps_axes:
             array, axis = array.ravel(), 0
-        is_axis = type(axis) is int and -array.ndim <= axis < array.ndim
-        if not (is_axis and array.size):
+        is_usual = type(axis) is int and -array.ndim <= axis < array.ndim and array.size
+        if not (is_usual and all(map(_is_vector_of_indices, inputs[1:]))):
             return NotImplemented
-        ufunc = self._numpy_ufunc(method, inputs, {})
-        dtypes = ufunc.resolve_dtypes((None, array.dtype, None), reduction=True, casting="unsafe")
-        if len(set(dtypes)) > 1 or not all(map(_is_vector_of_indices, inputs[1:])):
+        dtypes = self._numpy_ufunc(method, inputs, keywords).resolve_dtypes(
+            (None, array.dtype, None),
+            signature=(None if dtype is None else np.dtype(dtype), None, None),
+            casting="unsafe",
+            reduction=True,
+        )
+        if len(set(dtypes)) > 1 or type(initial) not in (NoneType, int, float):
             return NotImplemented
         loop = self._loop(Signature(Number(dtypes[0]), (Number(dtypes[0]),) * 2))
         rows = np.moveaxis(array, axis, 0).astype(dtypes[0], copy=False)
-        initial = None if self._reduces_in_order else self.identity
         rest = (initial,) if method == "reduce" else inputs[1:]
         result = self._run(self._kernel(getattr(ufunc_kernels, method)), loop, rows, *rest)
-        is_done = method == "reduce" or result is NotImplemented
-        return result if is_done else np.moveaxis(result, 0, axis)
+        if result is NotImplemented or (method == "reduce" and not keeps_axes):
+            return result
+        return np.expand_dims(result, axis) if keeps_axes else np.moveaxis(result, 0, axis)
 
     def _scattered(self, array: Any, indices: Any, others: tuple[Any, ...]) -> Any:
         is_usual = array.ndim == 1 and array.flags.writeable and _is_vector_of_indices(indices)
@@ -281,7 +295,7 @@ class Ufunc(Picklable):
         read_only = tuple(n for n, x in enumerate(inputs) if self.signature and _is_read_only(x))
         if self._is_closed:
             return self._ufunc_of(self._declared, (), read_only)
-        given, fixed = self._operand_types(method, inputs, keywords)
+        given, fixed = operand_types(self, method, inputs, keywords)
         signatures = self._signatures_for(given, fixed)
         if method in REDUCTIONS and fixed[-1] is None and not self._declared and self.nin == 2:
             result = self._dtypes(signatures[0])[-1]  # The totals are an input too.
@@ -295,32 +309,11 @@ class Ufunc(Picklable):
         """Whether no call can add a loop."""
         return bool(self._declared)
 
-    def _operand_types(
-        self, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
-    ) -> tuple[OperandTypes, OperandTypes]:
-        """Return the types of a call's operands, and the dtypes that its keywords ask for."""
-        outputs = keywords.get("out")
-        outputs = outputs if isinstance(outputs, tuple) else ()
-        if method != "__call__":
-            chosen = {"outer": inputs, "at": inputs[::2]}.get(method, [inputs[0]] * 2)
-            inputs = [np.asarray(x) for x in chosen]
-        given = (*map(_any_type, inputs), *[None] * self.nin)[: self.nin]
-        given += (*map(_any_type, outputs), *[None] * self.nout)[: self.nout]
-        asked: Any = keywords.get("signature", keywords.get("sig", ()))
-        asked = asked.replace("->", "") if isinstance(asked, str) else asked
-        if (dtype := keywords.get("dtype")) is not None:
-            # As for most of NumPy's own, the inputs are cast to it too, unless it is the result's.
-            inner = None if np.dtype(dtype) == bool and method not in REDUCTIONS else dtype
-            asked = [inner] * self.nin + [dtype] * self.nout
-        elif method in REDUCTIONS and given[-1] is not None:
-            asked = [np.result_type(given[0], given[-1])] * self.nargs
-        asked = asked if len(asked) == self.nargs else [None] * self.nargs
-        return given, tuple(map(_asked_dtype, asked))
-
     def _ufunc_of(
         self, signatures: tuple[Signature, ...], weak: tuple[int, ...], read_only: tuple[int, ...]
     ) -> np.ufunc:
-        key = len(self._declared) or signatures, weak, read_only  # Declared ones are only added to.
+        # Declared signatures are only added to, and take long to hash.
+        key = len(signatures) if self._declared else signatures, weak, read_only
         if not (ufunc := self._numpy_ufuncs.get(key)):
             plain, kernel = self._traits.layout, self._kernel(ufunc_kernels.apply)
             layout = InnerLayout(**vars(plain), python_inputs=weak)
@@ -350,20 +343,9 @@ class Ufunc(Picklable):
 def _plain_type(value: Any) -> Any:
     """Return the type of an operand, or False if a kernel cannot take the value."""
     if type(value) in _PLAIN:
-        return _any_type(value)
+        return operand_type(value)
     dtype = dtype_of(value) if is_foreign(value) else None
     return False if dtype is None else dtype
-
-
-def _any_type(value: Any) -> Any:
-    if value is None or type(value) in _WEAK:
-        return None if value is None else type(value)
-    return np.asarray(value).dtype
-
-
-def _asked_dtype(asked: Any) -> np.dtype[Any] | None:
-    is_class = isinstance(asked, type) and issubclass(asked, np.dtype)
-    return None if asked is None else np.dtype(asked.type if is_class else asked)
 
 
 def _is_exotic(type_: Any) -> bool:

@@ -127,3 +127,18 @@ def test_the_few_bytes_of_a_pixel_need_no_mask():
         assert_same(enlarge, np.arange(70, dtype=np.uint8), times)
     body = lowered(enlarge, np.ones(9, np.uint8), 2, cpu="avx512")[0].functions[0].body
     assert any(isinstance(x, For) and x.is_remainder and x.step == 1 for x in statements(body))
+
+
+def test_a_few_rows_are_not_gathered_into_lanes():
+    def smooth(a, out):
+        for i in range(a.shape[0]):
+            level = 0.0
+            for k in range(a.shape[1]):
+                level = level * 0.5 + a[i, k]
+                out[i, k] = level
+
+    for rows in 1, 4, 5, 11:
+        assert_same(smooth, RNG.random((rows, 9)), np.zeros((rows, 9)))
+    program = lowered(smooth, np.ones((9, 9)), np.ones((9, 9)), cpu="avx512")[0]
+    loops = [x for x in statements(program.functions[0].body) if isinstance(x, For) and x.is_remainder]
+    assert any(loop.step == 1 and effects(loop.body).has_loop for loop in loops)

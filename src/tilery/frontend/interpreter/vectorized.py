@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -134,11 +134,9 @@ def _inner_loop(b: Builder, ufunc: UfuncInfo, layout: InnerLayout, arrays: list[
 @contextmanager
 def _stack(b: Builder, layout: CoreDimensions, shape: Sequence[Expr]) -> Iterator[Indices]:
     """Emit the loops that repeat a ufunc's function."""
-    promises = {"assume_independent": True, "is_trusted": True} if layout.is_trusted else {}
+    loop = partial(b.loop, assume_independent=layout.is_trusted, is_trusted=layout.is_trusted)
     with ExitStack() as loops:
-        yield [
-            loops.enter_context(b.loop(n, name=f"i{i}", **promises)) for i, n in enumerate(shape)
-        ]
+        yield [loops.enter_context(loop(n, name=f"i{i}")) for i, n in enumerate(shape)]
 
 
 def _results(

@@ -1,4 +1,4 @@
-"""Lets an operand take over the call of a ufunc, as NumPy's `__array_ufunc__` protocol says."""
+"""Reads a ufunc's arguments as NumPy does, and lets one take over by `__array_ufunc__`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tilery.runtime.numpy_ufuncs import OperandTypes
+
 # Each reducing method has these inputs, and then these other parameters.
 _PARAMETERS = {
     "reduce": (("array",), ("axis", "dtype", "out", "keepdims", "initial", "where")),
@@ -14,6 +16,7 @@ _PARAMETERS = {
     "reduceat": (("array", "indices"), ("axis", "dtype", "out")),
 }
 REDUCTIONS = tuple(_PARAMETERS)
+_WEAK = (int, float, complex)
 _DEFAULT = np.ndarray.__array_ufunc__
 
 
@@ -44,6 +47,41 @@ def normalised(
     if out is ... or any(x is not None for x in (out if isinstance(out, tuple) else [out])):
         named["out"] = out if out is ... or isinstance(out, tuple) else (out,)
     return args[:fewest], named
+
+
+def operand_types(
+    ufunc: Any, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[OperandTypes, OperandTypes]:
+    """Return the types of a call's operands, and the dtypes that its keywords ask for."""
+    outputs = keywords.get("out")
+    outputs = outputs if isinstance(outputs, tuple) else ()
+    if method != "__call__":
+        chosen = {"outer": inputs, "at": inputs[::2]}.get(method, [inputs[0]] * 2)
+        inputs = [np.asarray(x) for x in chosen]
+    given = (*map(operand_type, inputs), *[None] * ufunc.nin)[: ufunc.nin]
+    given += (*map(operand_type, outputs), *[None] * ufunc.nout)[: ufunc.nout]
+    asked: Any = keywords.get("signature", keywords.get("sig", ()))
+    asked = asked.replace("->", "") if isinstance(asked, str) else asked
+    if (dtype := keywords.get("dtype")) is not None:
+        # As for most of NumPy's own, the inputs are cast to it too, unless it is the result's.
+        inner = None if np.dtype(dtype) == bool and method not in REDUCTIONS else dtype
+        asked = [inner] * ufunc.nin + [dtype] * ufunc.nout
+    elif method in REDUCTIONS and given[-1] is not None:
+        asked = [np.result_type(given[0], given[-1])] * ufunc.nargs
+    asked = asked if len(asked) == ufunc.nargs else [None] * ufunc.nargs
+    return given, tuple(map(_asked_dtype, asked))
+
+
+def operand_type(value: Any) -> Any:
+    """Return an operand's dtype, or its class if it is one of Python's weak numbers."""
+    if value is None or type(value) in _WEAK:
+        return None if value is None else type(value)
+    return np.asarray(value).dtype
+
+
+def _asked_dtype(asked: Any) -> np.dtype[Any] | None:
+    is_class = isinstance(asked, type) and issubclass(asked, np.dtype)
+    return None if asked is None else np.dtype(asked.type if is_class else asked)
 
 
 def overriders(inputs: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
