@@ -140,5 +140,7 @@ def test_a_few_rows_are_not_gathered_into_lanes():
     for rows in 1, 4, 5, 11:
         assert_same(smooth, RNG.random((rows, 9)), np.zeros((rows, 9)))
     program = lowered(smooth, np.ones((9, 9)), np.ones((9, 9)), cpu="avx512")[0]
-    loops = [x for x in statements(program.functions[0].body) if isinstance(x, For) and x.is_remainder]
+    loops = [
+        x for x in statements(program.functions[0].body) if isinstance(x, For) and x.is_remainder
+    ]
     assert any(loop.step == 1 and effects(loop.body).has_loop for loop in loops)

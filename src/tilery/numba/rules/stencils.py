@@ -35,18 +35,19 @@ Margins = list[tuple[Expr, Expr]]  # So many elements are left out at each end o
 @implements(stencil)
 def _stencil(
     b: Builder,
-    kernel: Value,
-    /,
+    func_or_mode: Value,
     *,
     neighborhood: Value = NONE,
     cval: Value = NONE,
     standard_indexing: Value = NONE,
 ) -> Value:
-    return Method(_apply, Tuple((kernel, neighborhood, cval, standard_indexing)))
+    return Method(_apply, Tuple((func_or_mode, neighborhood, cval, standard_indexing)))
 
 
-def _apply(b: Builder, made: Tuple, /, *args: Value, out: Value = NONE) -> Value:
-    kernel, neighborhood, cval, standard_indexing = made.items
+def _apply(
+    b: Builder, made: Tuple, /, *args: Value, out: Value = NONE, neighborhood: Value = NONE
+) -> Value:
+    kernel, reach, cval, standard_indexing = made.items
     routine, standard = _routine(b, kernel), known(b, standard_indexing, "standard_indexing") or ()
     names = parameters(routine.node)
     if not (args and isinstance(primary := args[0], Array)):
@@ -56,7 +57,7 @@ def _apply(b: Builder, made: Tuple, /, *args: Value, out: Value = NONE) -> Value
     rewritten = centred(routine.node, primary.rank, tuple(standard))
     if rewritten.assigns:
         _reject(b, "Assignments to arrays passed to stencil kernels is not allowed.")
-    margins = _margins(b, rewritten, neighborhood, primary.rank)
+    margins = _margins(b, rewritten, neighborhood if reach == NONE else reach, primary.rank)
     for name, other in zip(names[1:], args[1:], strict=False):
         if name in rewritten.arrays and isinstance(other, Array):
             _check_covers(b, other, primary)

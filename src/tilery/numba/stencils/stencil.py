@@ -38,9 +38,9 @@ class StencilFunc(Dispatcher):
         reach = None if neighborhood is None else tuple(map(tuple, neighborhood))
         standard = (names,) if isinstance(names, str) else tuple(names or ())
 
-        def apply(*args: Any, out: Any = None) -> Any:
+        def apply(*args: Any, out: Any = None, neighborhood: Any = None) -> Any:
             made = stencil(kernel, neighborhood=reach, cval=cval, standard_indexing=standard)
-            return made(*args, out=out)
+            return made(*args, out=out, neighborhood=neighborhood)
 
         for name in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(apply, name, getattr(kernel, name))
