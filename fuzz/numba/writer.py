@@ -1,8 +1,8 @@
 """Writes a random function that Numba compiles, and whose result it defines.
 
-Numba's typing context says which operations exist. Nothing here does what Numba leaves undefined,
-such as to shift by 64, or to cast a float that is out of range. Nor does a result that may differ
-in its last bits, such as a logarithm, go into further operations.
+Numba's typing context says which operations exist. No shift or cast is out of range, and no result
+that may differ in its last bits, such as a logarithm, goes into further operations. Signed sums and
+products do overflow. Numba tells LLVM that they never do, so a rare fault may be Numba's own.
 """
 
 import math
@@ -155,6 +155,8 @@ class Writer:
                 type_ = result_type(operator.lshift, x.type, types.int64)
                 return Term(f"({x.text} {sign} ({y.text} & 31))", type_)
             case 6 if _is_real(x.type):
+                if isinstance(x.type, types.Integer):
+                    x = Term(f"np.{x.type}({x.text} & 1023)", x.type)
                 exponents = ["2", "3", "5", "0"] + ["-2"] * isinstance(x.type, types.Float)
                 if isinstance(y.type, types.Integer):
                     exponents += [f"(({y.text} & 3) - 1)"] * 3
@@ -243,7 +245,7 @@ class Writer:
         self.variables, self.arrays = outer
         results, type_, options = [first.text, second.text], _unified(first.type, second.type), ""
         if (way := self.random.randrange(3)) < 2:
-            type_ = self.random.choice(TYPES)
+            type_ = self.random.choice(TYPES[1:])  # Numba fails on a float literal for a bool.
             results = [self.convertible(result, type_) for result in (first, second)]
             signature = f"{type_}({x.type}, {y.type}, int8)".replace("bool", "boolean")
             options = f"('{signature}')" if way else f"(locals={{'r': types.{type_}}})"

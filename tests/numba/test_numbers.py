@@ -90,6 +90,12 @@ def test_stores_and_casts_narrow():
     check(f, (1000, -7.75))
 
 
+def test_a_signature_has_the_type_of_a_result_before_it_is_boxed():
+    kernel = tilery.numba.njit(lambda x: (x, np.int8(x)))
+    assert_alike(kernel(np.float32(2)), (2.0, 2))
+    assert list(kernel.nopython_signatures[0].return_type) == [tilery.numba.f4, tilery.numba.i1]
+
+
 def test_a_search_does_not_round_what_it_seeks():
     def f(a):
         x = a[0].item()

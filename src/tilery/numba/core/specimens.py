@@ -10,7 +10,7 @@ import numpy as np
 from tilery.abi.models.arrays import ArraySig, ViewSig
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
-from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig
+from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig, WidenedSig
 from tilery.abi.models.texts import TextSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.signature import Sig
@@ -73,7 +73,7 @@ def type_or_object(value: object) -> types.Type:
 def type_of_sig(sig: Sig) -> types.Type:
     """Return the type of a result, or `pyobject` if its `Sig` does not tell."""
     match sig:
-        case ScalarSig(dtype):
+        case WidenedSig(original=dtype) | ScalarSig(dtype):
             return from_dtype(dtype)
         case ArraySig(dtype, order, unit_stride, writeable):
             layout = layout_of(order, unit_stride or not isinstance(sig, ViewSig))

@@ -71,7 +71,7 @@ def _is_computed(frame: Frame, node: ast.expr, seen: frozenset[str] = frozenset(
         case ast.Compare(left, ops, others):
             is_identity = any(isinstance(op, ast.Is | ast.IsNot) for op in ops)
             return not is_identity and any(_is_computed(frame, x, seen) for x in (left, *others))
-        case ast.Call(ast.Name("len"), [ast.Name(name)]):
+        case ast.Call(ast.Name("len"), [ast.Name(name)]) | ast.Subscript(ast.Name(name)):
             return isinstance(frame.peek(name), Array)
         case ast.Attribute(_, "size") | ast.Subscript(ast.Attribute(_, "shape")):
             return True

@@ -33,8 +33,7 @@ def _folded(node: ast.expr) -> Value | None:
     if isinstance(node, ast.Constant):
         return as_number(constant(node.value))
     code = compile(ast.unparse(node), "<literal>", "eval")
-    steps = [x for x in dis.get_instructions(code) if x.opname not in ("RESUME", "RETURN_VALUE")]
-    if len(steps) > 1:
+    if any(x.opname.startswith(("BINARY", "UNARY", "CALL")) for x in dis.get_instructions(code)):
         return None
-    value = constant(steps[0].argval)
+    value = constant(eval(code))  # It only loads a constant.
     return as_number(value) or value

@@ -41,13 +41,13 @@ def _constant_power(b: Builder, base: Expr, exponent: int) -> Scalar:
     def times(x: Expr, y: Expr) -> Expr:
         return b.let(number(b.arithmetic(Op.MUL, x, y)).expr)
 
-    result = None
+    result, square = None, base
     for bit in range(abs(exponent).bit_length()):
-        base = times(base, base) if bit else base
+        square = times(square, square) if bit else square
         if abs(exponent) >> bit & 1:
-            result = base if result is None else times(result, base)
+            result = square if result is None else times(result, square)
     result = result or build.const(1, base.type)
-    return number(_inverse(b, result, result) if exponent < 0 else result)
+    return number(_inverse(b, base, result) if exponent < 0 else result)
 
 
 def _inverse(b: Builder, base: Expr, power: Expr) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 
+from tilery.abi.models.scalars import WidenedSig
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.type_sets import NumberType, RecordType, TypeSet
@@ -14,6 +15,7 @@ from tilery.frontend.objects.list_storage import List, ListType, new_list
 from tilery.numba.core.casting import BOOL, COMPLEX128, FLOAT64, INT64, UINT64
 from tilery.numba.rules.conversions import as_number, cast, unified_kind
 
+_ITEM = "item"  # It is part of the place of whatever a list holds.
 _BOXED_AS = {"b": BOOL, "i": INT64, "u": INT64, "f": FLOAT64, "c": COMPLEX128}
 
 
@@ -24,7 +26,7 @@ def result(b: Builder, value: Value, place: tuple[Hashable, ...] = ("result",)) 
             b.translation.widen(place, TypeSet.of(cast(value, value.dtype)).unified(unified_kind))
             (member,) = b.translation.type_set(place).members.values()
             assert isinstance(member, NumberType)
-            return _boxed(cast(value, member.kind.dtype))
+            return _boxed(cast(value, member.kind.dtype), is_item=_ITEM in place)
         case Union() if any(_is_copied(b, case) for case in alternatives(value)):
             with b.in_library():
                 return each(b, lambda case: result(b, case, place), value)
@@ -35,7 +37,7 @@ def result(b: Builder, value: Value, place: tuple[Hashable, ...] = ("result",)) 
             return replace(value, items=tuple(parts))
         case List() if _is_copied(b, value):
             with b.within(place), b.in_library():
-                copy, inner = new_list(b), (*place, b.site)
+                copy, inner = new_list(b), (*place, _ITEM, b.site)
                 for_each(b, value, lambda item: copy.append(b, result(b, item, inner)))
             return copy
     return result(b, x, place) if value.cls is int and (x := as_number(value)) else value
@@ -49,10 +51,13 @@ def _case(b: Builder, value: Value, place: tuple[Hashable, ...]) -> Value:
     return result(b, value, place) if isinstance(value, Scalar) else value
 
 
-def _boxed(x: Scalar) -> Scalar:
+def _boxed(x: Scalar, *, is_item: bool) -> Scalar:
     if x.dtype == UINT64:
         return Scalar(replace(x.kind, python=True), x.parts)
-    return cast(x, _BOXED_AS[x.dtype.kind])
+    wide = cast(x, _BOXED_AS[x.dtype.kind])
+    if is_item or wide.dtype == x.dtype:
+        return wide
+    return replace(wide, kind=WidenedSig(wide.dtype, python=True, original=x.dtype))
 
 
 def _is_copied(b: Builder, value: Value) -> bool:
