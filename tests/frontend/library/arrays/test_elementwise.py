@@ -48,6 +48,7 @@ m.astype(np.int8), f.astype("f4"), m.astype(bool), m.astype(float, copy=False),
 np.round(r), r.round(1), np.round(r, minus), np.round(i64 * 7, -1), np.round(x),
     np.round(z / 3, k), (f32 / 3).round(2), np.round(i8), np.nan_to_num(holes),
     np.isposinf(holes), np.polyval(v, w), np.select([m > 1, m < -1], [m, f32], 7)
+np.isneginf(holes, holes > 0), np.spacing(holes), np.spacing(f32), np.spacing(np.float16(m))
 np.select((row > 0, row < 0), ([1, 2, 3, 4], f32), (k, 0, 0, 0))
 np.isclose(holes, m), np.isclose(x, 0.5), np.allclose(m, m + 1e-9),
     np.isclose(holes, holes, equal_nan=True), np.array_equal(m, f), np.array_equal(m, v),

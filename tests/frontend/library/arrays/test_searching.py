@@ -45,6 +45,7 @@ np.copyto(m, row); np.copyto(f, 0, where=mask); np.fill_diagonal(square, 9); v.f
     np.put_along_axis(i64, picks[:3, None], 7, 1)
 np.copyto(i8, u64[:4]); np.copyto(i64, u64[0]); np.copyto(u8, 3); np.copyto(f32, [1, k, 3, 4])
 np.copyto(u8, i8[0, 0])
+t = np.zeros((8, k)); np.fill_diagonal(t, v[:3], yes); t
 np.copyto(i8, x)
 f.flat[5] = 9; [t for t in f.flat], f.flat[minus],
     [at[0] + t for at, t in np.ndenumerate(f)], len(m.flat)

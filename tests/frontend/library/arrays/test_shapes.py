@@ -38,6 +38,8 @@ np.concatenate((u8, x), None, dtype=np.uint8)
 np.transpose(v[0]), np.squeeze(u8[0]), v[0].reshape(()), np.reshape(v[0], 1), np.squeeze(k),
     v[0].transpose(), np.moveaxis(v[0], (), ()), np.squeeze(point)
 np.concatenate((m, column))
+np.array_split(m, 2, minus), cube.sum((zero, minus)), np.frombuffer(v, np.int32, k, 8)
+np.frombuffer(f)
 np.concatenate((m, v))
 np.stack((m, row))
 np.roll(v, 1), np.roll(m, k), np.roll(f, minus, 0), np.roll(m, (1, -big), (0, 1)),
