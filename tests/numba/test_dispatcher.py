@@ -177,6 +177,14 @@ def test_a_pickle_keeps_signatures_and_options():
     assert pickle.loads(pickle.dumps(narrow)) is narrow
 
 
+def test_the_types_of_earlier_calls_are_not_pickled():
+    first, second = nb.njit(scaled), nb.njit(scaled)
+    assert nb.typeof(first) != nb.typeof(second)
+    ignore = nb.njit(lambda f: 1)
+    assert ignore(ignore) == 1
+    assert pickle.loads(pickle.dumps(ignore)).signatures == []
+
+
 def test_plain_pickle_takes_closures_and_generated_functions():
     step = 3
 

@@ -165,7 +165,7 @@ class Dispatcher(Kernel):
         return self._restricted[signature]
 
     def decorator(self) -> Callable[[FunctionType], Picklable]:
-        declared = [known.declared for known in self._known.values()]
+        declared: list[Any] = [x for x in self.options.signatures if x != ANY_CALL]
         return partial(_received, self._keywords(), declared, self._can_compile)
 
     @cached_property

@@ -26,6 +26,10 @@ class Dispatcher(Callable, Dummy):
         self.dispatcher = dispatcher
         super().__init__(f"type({dispatcher})")
 
+    @property
+    def key(self) -> object:
+        return id(self.dispatcher)  # Two dispatchers of one function have the same name.
+
 
 class FunctionType(Type):
     """The type of any function that has this signature."""
