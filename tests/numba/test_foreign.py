@@ -142,6 +142,14 @@ def test_a_cfunc_reports_an_exception_and_gives_zero(function, monkeypatch):
     assert reports in ([ZeroDivisionError], [IndexError])
 
 
+def test_a_cfunc_is_compiled_at_once():
+    with pytest.raises(TypingError, match="No conversion from float64 to none"):
+        cfunc("void(float64)")(lambda x: x)
+    with pytest.raises(TypingError, match=r"test_foreign\.py") as caught:
+        cfunc("void(intp)")(lambda n: carray(n, 1))
+    assert "ccallback" not in str(caught.value)
+
+
 def test_a_call_of_c_lets_other_threads_run():
     wait = CFUNCTYPE(c_int, c_void_p)(("sem_wait", libc))
     semaphore = np.zeros(8, np.int64)
@@ -181,6 +189,17 @@ def test_object_mode_warns_and_raises():
             kernel(np.arange(2))
         with pytest.raises(TypeError, match="declares 'y' as array"):
             kernel(np.arange(3.0))
+
+
+def test_the_fields_of_any_record_are_attributes():
+    def kernel(a):
+        a[1].size = a[0].n + a.n.sum()
+        return a.size
+
+    dtype = [("n", "i4"), ("size", "f8")]
+    ours, theirs = np.array([[(3, 0), (4, 0)]] * 2, dtype)
+    assert njit(kernel)(ours) == numba.njit(kernel)(theirs)
+    assert ours.tolist() == theirs.tolist()
 
 
 def undeclared(a):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from importlib import import_module
 from types import FunctionType
@@ -13,9 +14,10 @@ from tilery.abi.models.foreign import PointerSig, ctypes_class
 from tilery.api.kernel import Kernel
 from tilery.api.specialise import library
 from tilery.errors import CompileError
+from tilery.location import Location
 from tilery.numba.core import types
 from tilery.numba.core.decorators import njit
-from tilery.numba.core.errors import NumbaTypeError, as_numba_error
+from tilery.numba.core.errors import NumbaTypeError, TypingError
 from tilery.numba.core.options import options_of
 from tilery.numba.core.sigutils import read_signature
 from tilery.numba.core.typing.templates import Signature
@@ -42,8 +44,16 @@ class _Body(Kernel):
             with self._looking_at(values, is_thorough=True):
                 self._compile(values, ())
         except CompileError as error:
-            raise as_numba_error(error).with_traceback(None) from None
+            loc = error.loc and _without_entry(error.loc)
+            raise TypingError(error.message, loc, error.hint, error.others) from None
         return self._entries[0]
+
+
+def _without_entry(loc: Location) -> Location | None:
+    """Return a place without the call in this file that leads to it."""
+    if loc.file == __file__:
+        return None
+    return replace(loc, caller=loc.caller and _without_entry(loc.caller))
 
 
 class CFunc(types.WrapperAddressProtocol):

@@ -54,8 +54,16 @@ class _ObjectMode(BlockTaker):
 
         def run(given: Value) -> Value:
             assert isinstance(given, Tuple)
-            named = {"sharing": Sharing.ANY, "is_protected": False}
-            return call_python(b, block, given.items, {}, [example], "objmode", **named)  # type: ignore[arg-type]
+            return call_python(
+                b,
+                block,
+                given.items,
+                {},
+                [example],
+                "objmode",
+                sharing=Sharing.ANY,
+                is_protected=False,
+            )
 
         values = Tuple(tuple(_checked(b, name, frame.read(name)) for name in inputs))
         results = without_unions(b, values, run)

@@ -123,7 +123,8 @@ def _expression(x: Instruction, values: Mapping[str, Expr]) -> Expr:
     if opcode in _BITWISE:
         return Binary(_BITWISE[opcode], _as(first, type_), _as(args[1], type_))
     if op := _SIGNED.get(opcode) or _UNSIGNED.get(opcode):
-        return Binary(op, *(_integer(arg, signed=opcode in _SIGNED) for arg in args))  # type: ignore[arg-type]
+        left, right = (_integer(arg, signed=opcode in _SIGNED) for arg in args)
+        return Binary(op, left, right)
     if opcode in _OF_FLOATS:
         return Binary(_OF_FLOATS[opcode], first, args[1])
     if opcode in _UNARY:
