@@ -129,6 +129,20 @@ def test_the_few_bytes_of_a_pixel_need_no_mask():
     assert any(isinstance(x, For) and x.is_remainder and x.step == 1 for x in statements(body))
 
 
+def test_a_few_chains_of_searches_run_one_at_a_time():
+    def walk_chains(cdfs, draws, out):
+        for i in range(out.shape[0]):
+            for t in range(out.shape[1] - 1):
+                out[i, t + 1] = np.searchsorted(cdfs[out[i, t]], draws[i, t], side="right")
+
+    cdfs = np.tile([0.2, 0.7, 1.0], (3, 1))
+    for rows in 1, 5:
+        assert_same(walk_chains, cdfs, RNG.random((rows, 9)), np.zeros((rows, 9), int))
+    program = lowered(walk_chains, cdfs, np.ones((9, 9)), np.ones((9, 9), int), cpu="avx512")[0]
+    loops = [x for x in statements(program.functions[0].body) if isinstance(x, For)]
+    assert any(x.is_remainder and x.step == 1 and effects(x.body).has_loop for x in loops)
+
+
 def test_a_few_rows_are_not_gathered_into_lanes():
     def smooth(a, out):
         for i in range(a.shape[0]):

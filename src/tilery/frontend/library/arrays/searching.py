@@ -48,13 +48,16 @@ def bisect(ordered: Any, key: Any, right: bool) -> Any:
 
     def is_past(index: Any) -> Any:
         x = peek(ordered, index).astype(key.dtype)
+        if right and not is_complex(key):  # Each step waits for this, so NaN is seen to later.
+            return x <= key
         return ~precedes(key, x) if right else precedes(x, key)
 
     low, length = np.int64(0), np.int64(len(ordered))
     while length > 1:
         half = length >> 1
         low, length = low + half if is_past(low + half) else low, length - half
-    return low + is_past(low) if length else low
+    found = low + is_past(low) if length else low
+    return np.int64(len(ordered)) if right and not is_complex(key) and key != key else found
 
 
 @kernel(np.searchsorted, "searchsorted")

@@ -14,7 +14,7 @@ from tilery.analysis.integers.linear import Linear
 from tilery.analysis.strides import byte_strides
 from tilery.ir.build import add, and_, cast, floordiv, le, max_, mod, mul, neg, select, sub
 from tilery.ir.expressions import AddressOf, Const, Expr, Load, Var
-from tilery.ir.statements import Bind, For, Stmt, Store
+from tilery.ir.statements import Bind, For, Stmt, Store, While
 from tilery.ir.types import INDEX
 from tilery.ir.visit import free_vars, statements, substitute, walk
 from tilery.passes.vector.vectorise.obstacles import accumulators
@@ -72,9 +72,11 @@ class StripPlanner:
         """
         loop, lanes = self._loop, self._lanes
         length = Linear.of(loop.stop) - Linear.of(loop.start)
-        if not (self._masks and lanes > MAX_SCALAR_TAIL and length.terms):
+        if not (self._masks and length.terms) or is_at_most(length, lanes):
             return None
-        if is_at_most(length, lanes):
+        if _searches_at_each_step(loop, declarations):
+            return le(length.expr(), lanes // 2)
+        if lanes <= MAX_SCALAR_TAIL:
             return None
         if not self._light:
             return le(length.expr(), lanes // 2) if _waits_for_rows(loop, declarations) else None
@@ -193,6 +195,16 @@ def _waits_for_rows(loop: For, declarations: Declarations) -> bool:
         cost(body) <= LIGHT_COST and _has_open_stride(loop.var, body, declarations)
         for body in inner
         if not effects(body).has_loop
+    )
+
+
+def _searches_at_each_step(loop: For, declarations: Declarations) -> bool:
+    """Return whether an inner loop walks a row for each lane, around a `while` that gathers."""
+    return any(
+        isinstance(search, While) and any(x.rank for x in effects(search).reads)
+        for inner in statements(loop.body)
+        if isinstance(inner, For) and _has_open_stride(loop.var, inner.body, declarations)
+        for search in statements(inner.body)
     )
 
 
