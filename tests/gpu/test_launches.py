@@ -122,3 +122,13 @@ def test_only_a_call_that_may_meet_a_limit_keeps_a_copy(k):
     assert np.all(np.asarray(a) == 2) and np.array_equal(
         b, [i * 3 % 7 + i * k % 7 for i in range(500)]
     )
+
+
+@pytest.mark.only_on("cuda")
+def test_a_number_and_a_passed_check_come_back_with_no_python():
+    kernel = gpu(lambda a, index: a[index].max())
+    a, index = to_device(np.arange(500.0)), to_device(np.arange(300))
+    kernel(a, index)
+    with python_calls() as names:
+        assert kernel(a, index) == 299
+    assert not names

@@ -8,8 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -25,29 +24,21 @@ from tilery.targets.target import CPU, Target
 
 Array = np.ndarray[Any, Any]
 INTERFACE = "__cuda_array_interface__"
+_USUAL_CLASSES = set(map(id, (np.ndarray, int, float, bool, NoneType, str, list, dict)))
 _ON_HOST = (DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST)
 _makers: WeakKeyDictionary[type, Callable[[Any], Any] | None] = WeakKeyDictionary()
 _mutable_classes: WeakSet[type] = WeakSet()  # Their versioned capsules can be taken at their word.
 
 
-@lru_cache(maxsize=1024)
-def _protocol_of(cls: type) -> bool | None:
-    """Return whether a class follows a protocol, or None if each instance must be asked."""
-    if issubclass(cls, np.ndarray | np.generic | type):
-        return False
-    if hasattr(cls, "__dlpack__") or hasattr(cls, INTERFACE):
-        return True
-    return None if cls.__dictoffset__ else False
-
-
 def is_foreign(value: object) -> bool:
     """Return whether it is an array, but not NumPy's. None of the user's code is run."""
-    cls: type = type(value)
-    known = _protocol_of(cls)
-    if known is not None:
-        return known
+    cls = type(value)
+    if id(cls) in _USUAL_CLASSES or issubclass(cls, np.ndarray | np.generic | type):
+        return False
+    if any("__dlpack__" in vars(base) or INTERFACE in vars(base) for base in cls.__mro__):
+        return True
     try:
-        object.__getattribute__(value, INTERFACE)
+        object.__getattribute__(value, INTERFACE)  # It may be an attribute of the instance.
     except AttributeError:
         return False
     return True
@@ -259,9 +250,9 @@ def as_compiled(values: tuple[object, ...]) -> tuple[object, ...]:
         if isinstance(array, OnDevice):
             stand_ins[id(array)] = array._stand_in()
         elif isinstance(target := _target_of(array), GpuTarget):
-            from tilery.runtime.device.imports import shared_for_good
+            from tilery.runtime.device.imports import view_of
 
-            stand_ins[id(array)] = shared_for_good(array, target)._stand_in()
+            stand_ins[id(array)] = view_of(array, target)._stand_in()
     return substituted(values, stand_ins) if stand_ins else values
 
 

@@ -213,20 +213,20 @@ def to_device(array: Any, /, target: str | None = None) -> DeviceArray:
     """Copy an array to a GPU, where kernels use it without more copies.
 
     With no `target`, it goes to the first device that can be opened, and moves to that of the first
-    kernel that it is given to. An array that is on that GPU already is not copied.
+    kernel that it is given to. A `DeviceArray` that is on that GPU already is not copied.
     """
     wanted = None if target is None else named_target(target)
     if not (wanted is None or isinstance(wanted, GpuTarget)):
         raise ValueError(f"{target!r} is not a GPU target")
-    if is_foreign(array) and (place := target_of([array])):
-        from tilery.runtime.device.imports import shared_for_good
+    place = target_of([array]) if is_foreign(array) else None
+    if isinstance(array, DeviceArray) and target in (None, array._target.name):
+        return array
+    if isinstance(place, GpuTarget):
+        from tilery.runtime.device.imports import view_of
 
-        if place is CPU:
-            array = numpy_view(array)
-        elif isinstance(place, GpuTarget):
-            array = shared_for_good(array, place)
-            if wanted is None or wanted.name == place.name:
-                return array  # type: ignore[no-any-return]
+        array = view_of(array, place)
+    elif place is CPU:
+        array = numpy_view(array)
     source = np.asanyarray(array)
     try:
         sig_of(source)

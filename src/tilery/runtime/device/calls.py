@@ -135,10 +135,8 @@ class DeviceCall(Surround):
         failed, its other invocations have run on, so those get their first values back.
         """
         __tracebackhide__ = True
-        if isinstance(error, KeyboardInterrupt):
-            return None
         try:
-            if isinstance(error, DeviceError):
+            if isinstance(error, DeviceError | KeyboardInterrupt):
                 raise error
             if session.connection.state.must_wait:
                 session.wait()
@@ -149,14 +147,19 @@ class DeviceCall(Surround):
             if not (failure := session.failure()):
                 session.fetch_results()
                 result = delivered(session, result, arrays)
+            session.connection.flush()
             hand_over(session, imports)
             if failure:
                 session.undo()
                 raise failure from None
             session.connection.pool.trim()
             session.store_arguments()
-        except DeviceError:
-            session.undo()
+        except (DeviceError, KeyboardInterrupt) as stopped:
+            if isinstance(stopped, DeviceError):
+                session.undo()
+            session.connection.cancel()
+            with suppress(DeviceError):
+                hand_over(session, imports, may_wait=False)
             raise
         if limit:
             raise limit.error() from None

@@ -81,9 +81,12 @@ class Connection:
             self.forget()
             raise
         except (DeviceError, KeyboardInterrupt):
-            self.state.is_ready, self.state.driver_code = False, 0
-            self.queue.cancel()
+            self.cancel()
             raise
+
+    def cancel(self) -> None:
+        self.state.is_ready, self.state.driver_code = False, 0
+        self.queue.cancel()
 
     def forget(self) -> None:
         self.is_lost, self.state.is_ready = True, False

@@ -110,6 +110,7 @@ def all_to_host(write: int) -> None:
     session.all_to_host(write=bool(write))
 
 
+@_with_shortcut(launches.peek_shortcut)
 def peek(address: int, size: int, target: int) -> None:
     """Copy one element to the host address `target`, and leave its array where it is."""
     session = Session.active()

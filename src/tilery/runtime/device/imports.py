@@ -104,8 +104,8 @@ def view_if_in_order(target: GpuTarget, array: Any, asks_stream: bool) -> Device
     return None if asks_stream and _stream_of(array, view) != streams.own else view
 
 
-def shared_for_good(array: Any, target: GpuTarget) -> DeviceArray:
-    """Return a `DeviceArray` over another library's array, once that is ready for the queue."""
+def view_of(array: Any, target: GpuTarget) -> DeviceArray:
+    """Return a `DeviceArray` over another library's array, to be copied or described."""
     if isinstance(array, DeviceArray):
         return array
     with holding(connection := connection_of([array], target)):

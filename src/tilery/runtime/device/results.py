@@ -68,14 +68,12 @@ def of_callers_kind(array: DeviceArray, arguments: Sequence[object]) -> object:
     return make(array if is_plain and is_taken else upload(array, array._connection, order="C"))
 
 
-def hand_over(session: Session, imports: Sequence[Imported]) -> None:
-    """Start the queued work, and see that the arguments' producers go on only after it."""
-    connection = session.connection
-    connection.flush()
-    if not (streams := connection.device.streams):
+def hand_over(session: Session, imports: Sequence[Imported], *, may_wait: bool = True) -> None:
+    """See that the arguments' producers go on only after the queued work."""
+    if not (streams := session.connection.device.streams):
         return
     others = {found.stream for found in imports} - {streams.own}
-    if None in others:
+    if None in others and may_wait:
         session.wait()
     elif others:
         for stream in filter(None, others):

@@ -11,6 +11,8 @@ from tilery.runtime.device.native.records import AXES, LaunchSite, Mirror, Nativ
 SHADER_BITS = 24  # The low bits of a serial number tell the shader.
 LEGACY_STREAM = 1  # This is CU_STREAM_LEGACY, and DLPack's number for it too.
 DEVICE_ORDINAL = 9  # This is CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL.
+NOT_READY = 600  # This is CUDA_ERROR_NOT_READY.
+BRIEF_QUERIES = 2000  # They take about a millisecond.
 HEADER_WORDS = len(HEADER)
 FIRST_GROUP = HEADER.index("first_x")
 
@@ -18,6 +20,8 @@ FIRST_GROUP = HEADER.index("first_x")
 class CudaQueue(NativeQueue):
     cuLaunchKernel: Any
     cuMemsetD8Async: Any
+    cuMemcpyDtoHAsync: Any
+    cuStreamQuery: Any
     cuCtxGetCurrent: Any
     cuCtxPushCurrent: Any
     cuCtxPopCurrent: Any
@@ -27,6 +31,7 @@ class CudaQueue(NativeQueue):
     is_only_device: int
     status_address: int
     report_address: int
+    element_place: int  # This is pinned memory of the host.
     launch_serial: int
     launch_words: Words
 
@@ -64,6 +69,19 @@ def clear_cuda_block(queue: CudaQueue, mirror: Mirror) -> int:
 def flush_cuda_queue(queue: CudaQueue) -> int:
     """The driver starts each command by itself."""
     return 0
+
+
+def wait_briefly_for_cuda(queue: CudaQueue) -> int:
+    for _ in range(BRIEF_QUERIES):
+        code = machine.int32(queue.cuStreamQuery(LEGACY_STREAM))
+        if code != NOT_READY:
+            return not code
+    return False
+
+
+def fetch_cuda_element(queue: CudaQueue, address: int, size: int) -> int:
+    code = machine.int32(queue.cuMemcpyDtoHAsync(queue.element_place, address, size, LEGACY_STREAM))
+    return 0 if code else queue.element_place
 
 
 def enter_cuda_queue(queue: CudaQueue) -> int:

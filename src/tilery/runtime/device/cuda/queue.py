@@ -19,6 +19,7 @@ from tilery.runtime.device.cuda.layout import REPORT_WORDS, WORD, Report
 from tilery.runtime.device.interface import Bytes, FailedCheck
 from tilery.runtime.device.routines import library
 
+_LARGEST_ELEMENT = 16  # It is fetched to a place behind the report.
 _SPIN_SECONDS = 0.02  # A longer wait sleeps between its looks,
 _SLEEP_SHARE = 1 / 64  # for this share of the time so far,
 _LONGEST_SLEEP = 0.005  # up to this.
@@ -33,7 +34,7 @@ class StreamQueue:
         with context as driver:
             self._stream = driver.CUstream(commands.LEGACY_STREAM)
             self._status = int(checked(driver.cuMemAlloc(WORD), doing))
-            size, flags = REPORT_WORDS * WORD, driver.CU_MEMHOSTALLOC_DEVICEMAP
+            size, flags = REPORT_WORDS * WORD + _LARGEST_ELEMENT, driver.CU_MEMHOSTALLOC_DEVICEMAP
             report = checked(driver.cuMemHostAlloc(size, flags), doing)
             report_address = int(checked(driver.cuMemHostGetDevicePointer(report, 0), doing))
             self._report = np.ctypeslib.as_array(
@@ -47,6 +48,9 @@ class StreamQueue:
             launch_part=commands.launch_cuda_part,
             clear_block=commands.clear_cuda_block,
             flush_queue=commands.flush_cuda_queue,
+            wait_briefly=commands.wait_briefly_for_cuda,
+            fetch_element=commands.fetch_cuda_element,
+            element_place=report + REPORT_WORDS * WORD,
             enter_queue=commands.enter_cuda_queue,
             leave_queue=commands.leave_cuda_queue,
             holds_address=commands.holds_cuda_address,

@@ -7,7 +7,7 @@ from typing import Any
 from tilery.abi.models.arrays import C_CONTIGUOUS, WRITEABLE
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Object
-from tilery.runtime.device.native.launches import flush_commands
+from tilery.runtime.device.native.launches import catch_up, flush_commands
 from tilery.runtime.device.native.records import (
     Borrowing,
     DeviceGate,
@@ -209,6 +209,10 @@ def _with_stand_ins(session: SessionState, value: Object) -> Any:
 def _outcome(session: SessionState, result: Object) -> Any:
     """Take over the compiled code's result, or 0 for an error, and return the caller's."""
     state = session.device_state
+    if result and state.must_wait and not session.companion:
+        saved = c.PyEval_SaveThread()
+        catch_up(state)
+        c.PyEval_RestoreThread(saved)
     is_over = result and not (session.companion or state.must_wait or has_surplus(state))
     outcome = is_over and flush_commands(state) and _delivered(session, result)
     if not outcome and not (result and _is_interrupted()):

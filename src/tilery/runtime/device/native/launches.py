@@ -110,9 +110,41 @@ def backups_shortcut(thread: Thread, site: int, slots: Words) -> int:
     return True
 
 
+def catch_up(state: DeviceState) -> int:
+    """Return whether all commands have soon ended, with no failure. This needs no GIL."""
+    queue = state.native_queue
+    is_over = flush_commands(state) and queue.wait_briefly(queue)
+    is_clear = is_over and not machine.load(queue.failure_flag[0])
+    state.must_wait = state.must_wait and not is_clear
+    return is_clear
+
+
 def synchronise_shortcut(thread: Thread, site: int, slots: Words) -> int:
     session = device_runtime().active_session
+    if session.device_state.must_wait and not thread.in_task:
+        offer_gil(thread)
+        catch_up(session.device_state)
     return not (session.device_state.must_wait or has_failed(session))
+
+
+def peek_shortcut(thread: Thread, site: int, slots: Words) -> int:
+    session = device_runtime().active_session
+    queue = session.device_state.native_queue
+    mirror = mirror_at(session, slots[0])
+    source = slots[0]
+    if thread.in_task or not mirror:
+        return False
+    if mirror.is_on_host:
+        is_there = synchronise_shortcut(thread, site, slots)
+    elif mirror.is_on_device and queue.fetch_element and not session.has_failed:
+        offer_gil(thread)
+        source = queue.fetch_element(queue, mirror.device_start + source - mirror.start, slots[1])
+        is_there = source and catch_up(session.device_state)
+    else:
+        is_there = False
+    if is_there:
+        c.memcpy(slots[2], source, slots[1])
+    return is_there
 
 
 def to_host_shortcut(thread: Thread, site: int, slots: Words) -> int:

@@ -35,6 +35,11 @@ class NativeQueue(Record):
     launch_part: Callable[[NativeQueue, LaunchSite, Words, Words], int]
     clear_block: Callable[[NativeQueue, Mirror], int]
     flush_queue: Callable[[NativeQueue], int]  # It starts whatever is queued, and does not wait.
+    # It returns whether the started commands have ended. It waits too briefly to delay Ctrl-C.
+    wait_briefly: Callable[[NativeQueue], int]
+    # If it is not 0, it queues a copy of one element, given its address and size. It returns where
+    # on the host that will arrive, or 0.
+    fetch_element: Callable[[NativeQueue, int, int], int]
     # These do as `Device.context`. The first gives what the second takes, or -1 if it has failed.
     enter_queue: Callable[[NativeQueue], int]
     leave_queue: Callable[[NativeQueue, int], int]

@@ -79,6 +79,13 @@ def wait_for_batch(queue: VulkanQueue, batch: Batch) -> int:
     return code
 
 
+def wait_briefly_for_vulkan(queue: VulkanQueue) -> int:
+    code = 0
+    for index in range(BATCHES):
+        code = code or wait_for_batch(queue, queue.batch_ring[index])
+    return not code
+
+
 def _make_room(queue: VulkanQueue, parameter_bytes: int) -> int:
     """See that the open batch can take one more command, and count that."""
     is_full = queue.command_count == MAX_BATCH

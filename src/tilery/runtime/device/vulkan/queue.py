@@ -57,6 +57,7 @@ class BatchingQueue:
             launch_part=commands.launch_vulkan_part,
             clear_block=commands.clear_vulkan_block,
             flush_queue=commands.flush_vulkan_queue,
+            wait_briefly=commands.wait_briefly_for_vulkan,
             enter_queue=commands.do_nothing,
             leave_queue=commands.do_nothing,
             holds_address=commands.do_nothing,
