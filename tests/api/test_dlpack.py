@@ -94,3 +94,20 @@ def test_the_interpreter_keeps_the_callers_own_array_and_its_loops_are_compiled(
     a = Tensor(np.zeros(300_000))
     assert f(a) == (a, "own") and np.array_equal(a.array, np.arange(300_000) * 0.5)
     assert all(region.kernels for region in f.regions) and f.regions
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_arrays_that_a_function_makes_for_itself_are_left_alone():
+    def first(a):
+        return a[0]
+
+    @tilery.jit
+    def f(n):
+        a = eval("Tensor")(np.ones(n))
+        a.requires_grad = True
+        total = 0.0
+        for i in range(n):
+            total += a[i] + first(a)
+        return total
+
+    assert f(30_000) == 60_000

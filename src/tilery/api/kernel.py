@@ -33,7 +33,7 @@ from tilery.runtime.errstate import handled_errors
 from tilery.runtime.loans import Terms
 from tilery.runtime.vectorcall import Vectorcalled
 from tilery.targets.cpu import selected_cpu
-from tilery.targets.target import CPU, Target
+from tilery.targets.target import CPU
 
 if TYPE_CHECKING:
     from tilery.tools.report.compilation import Compilation
@@ -61,8 +61,6 @@ class Kernel(Vectorcalled, Picklable):
     _without_arrays: Callable[..., Any] | None  # If set, it serves the calls that pass no array.
     # The errors of a compilation that would only be raised again.
     _remembered_errors: tuple[type[Exception], ...] = (CompileError, OverflowError)
-    # Other libraries' arrays on these targets are taken as NumPy's. None stands for all of them.
-    _foreign_targets: tuple[Target, ...] | None = None
 
     def __init__(self, function: FunctionType, options: Options, *, cache: bool = False) -> None:
         Picklable.__init__(self, function, options)
@@ -185,20 +183,24 @@ class Kernel(Vectorcalled, Picklable):
 
     def _for_arrays(self, arrays: list[Any]) -> tuple[Kernel, dict[int, Any] | None]:
         """Return the kernel that serves other libraries' arrays, and any views for it."""
-        own, taken = self.options.target, self._foreign_targets
-        if taken == ():
+        own = self.options.target
+        if not self._takes_foreign(arrays):
             return self, None
         target = foreign_arrays.target_of(arrays)
         views = foreign_arrays.numpy_views(arrays) if target is CPU else None
         if not views and (own.has_device or (target in (None, CPU) and not self.options.undo)):
             foreign_arrays.require_on(own, arrays, target)
-        if own.has_device or target in (None, CPU) or (taken and target not in taken):
+        if own.has_device or target in (None, CPU):
             return self, views
         assert target
         if target.name not in self._twins:
             options = replace(self.options, target=target, debug=False, schedule=())
             self._twins[target.name] = type(self)(self.py_func, options, cache=self._cache)
         return self._twins[target.name], None
+
+    def _takes_foreign(self, arrays: list[Any]) -> bool:
+        """Return whether these arrays are to pass for NumPy's."""
+        return True
 
     def _try_first(self, twin: Kernel) -> None:
         """Send calls straight to a twin's code, whose gate soon turns away those for the CPU."""

@@ -20,6 +20,8 @@ class Scope:
     gain: int = 0  # This is the work that compiled code has done, or will do once it is hot.
     offers: list[Offer] = field(default_factory=list)
     rebuild: Callable[[], None] = lambda: None  # This drops the offers that have been closed.
+    # The function has been passed other libraries' arrays of these classes.
+    foreign_classes: set[type] = field(default_factory=set)
 
     @property
     def has_device(self) -> bool:

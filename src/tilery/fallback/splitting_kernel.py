@@ -237,6 +237,12 @@ class SplittingKernel(BailoutKernel):
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
 
+    def _takes_foreign(self, arrays: list[Any]) -> bool:
+        """Only the user's own call asks for that. A helper's arrays keep their library's rules."""
+        if not self._inherited:
+            self.scope.foreign_classes.update(map(type, arrays))
+        return not self._inherited
+
     def _doubtful_cost(self, values: tuple[object, ...]) -> int:
         """Return what a call costs beyond the work that its text shows, if it copies objects."""
         reached = [x for x in costs.with_fields(values) if not costs.is_plain_data(x)]

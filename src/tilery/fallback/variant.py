@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import partial
 from types import NoneType
@@ -14,7 +15,7 @@ import numpy as np
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.references import Reference
 from tilery.abi.signature import all_parts
-from tilery.errors import CallUndone
+from tilery.errors import CallUndone, DeviceError
 from tilery.fallback.bailout import Bailout, NeedsObjects
 from tilery.fallback.bailout_kernel import BailoutKernel
 from tilery.fallback.links import History, Links
@@ -28,6 +29,7 @@ from tilery.fallback.shared_places import SharedPlaces
 from tilery.options import Options
 from tilery.runtime.draws import StandIn
 from tilery.runtime.entries import Entry
+from tilery.runtime.foreign_arrays import target_of
 from tilery.runtime.journal import attach, last_noted, latest, note
 from tilery.runtime.printing import skip_printed
 from tilery.targets.target import CPU
@@ -40,13 +42,19 @@ class _ReadsMore(Exception):
 
 
 class _RegionKernel(BailoutKernel):
-    _foreign_targets = (CPU,)
     _keys: frozenset[object] = frozenset()  # Its captures are found under these.
 
     def reads(self, key: object) -> Iterable[Reference]:
         """Return its own look-ups, unless none of them involves this key."""
         entries = self._entries if key in self._keys else ()
         return {capture.reference for entry in entries for capture in entry.captures}
+
+    def _takes_foreign(self, arrays: list[Any]) -> bool:
+        """It takes the kinds that its function has been given, if they are on the CPU."""
+        with suppress(ValueError, DeviceError):  # The function has made them, and may go on.
+            is_given = self.scope.foreign_classes.issuperset(map(type, arrays))
+            return is_given and not self.scope.has_device and target_of(arrays) is CPU
+        return False
 
     def _after_undo(self) -> None:
         return None

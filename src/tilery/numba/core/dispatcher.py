@@ -60,8 +60,6 @@ class CompileResult:
 class Dispatcher(Kernel):
     """Once compilation is disabled, as by `signatures`, calls are converted to known ones."""
 
-    _foreign_targets = ()  # Numba takes no DLPack array.
-
     typingctx = Context()
     typeof_pyval = staticmethod(type_or_object)
 
@@ -139,6 +137,9 @@ class Dispatcher(Kernel):
             raise AssertionError("a dispatcher with no signatures could take no call")
         self._can_compile = not val
         self._apply_options()
+
+    def _takes_foreign(self, arrays: list[Any]) -> bool:
+        return False  # Numba takes no DLPack array.
 
     def recompile(self) -> None:
         """Take up any change to `targetoptions`. Globals are current without this."""

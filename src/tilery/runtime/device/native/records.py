@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from tilery.abi.native.language import Record, Words, machine
 from tilery.abi.native.records import ExternalOwner
@@ -39,7 +40,7 @@ class NativeQueue(Record):
     wait_briefly: Callable[[NativeQueue], int]
     # If it is not 0, it queues a copy of one element, given its address and size. It returns where
     # on the host that will arrive, or 0.
-    fetch_element: Callable[[NativeQueue, int, int], int]
+    fetch_element: Any
     # These do as `Device.context`. The first gives what the second takes, or -1 if it has failed.
     enter_queue: Callable[[NativeQueue], int]
     leave_queue: Callable[[NativeQueue, int], int]
