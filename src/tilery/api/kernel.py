@@ -46,6 +46,8 @@ MAX_SPECIALISATIONS = 256  # A new lambda for each call would otherwise fill the
 WATCHERS: list[Callable[[Kernel, tuple[object, ...] | None], None]] = []
 
 _MISMATCH = object()
+# This keyword, which no parameter can have, says that a call's arrays only pass for NumPy's.
+_IS_FOREIGN = "is foreign"
 _TEXTS, _MAX_GLOBAL_TEXTS = (str, bytes), 3
 _ATTEMPTS = 3  # Another thread may change a global while the compiler is at work.
 
@@ -167,19 +169,65 @@ class Kernel(Vectorcalled, Picklable):
     def _call_slowly(self, /, *args: object, **keywords: object) -> Any:
         """Serve a call that has no compiled code yet, or that native code cannot bind."""
         __tracebackhide__ = True
-        if not (arrays := list(foreign_arrays.foreign_in((*args, *keywords.values())))):
-            return self._serve(False, *args, **keywords)
-        kernel, views = self._for_arrays(arrays)
+        is_foreign = keywords.pop(_IS_FOREIGN, False)
+        if not is_foreign and (routed := self._route(args, keywords)):
+            return routed()
+        values = self._values(args, keywords)
+        for attempt in range(_ATTEMPTS + 1):
+            known = self._entries
+            if is_foreign:
+                self._admit_foreign()
+            try:
+                result = self._run(*values)
+            except CallUndone as undone:
+                if not (again := self._repeater()):
+                    raise
+                printing.skip_printed(undone, sys._getframe())
+            else:
+                again = None
+            if again:
+                return again(*args, **keywords)
+            if result is not _MISMATCH:
+                return result
+            if self._was_volatile and known and any(map(is_volatile, known[0].captures)):
+                break
+            # If a sample has missed an item, or that two names share an object, look at everything.
+            is_thorough = any([entry.reports_surprise() for entry in known])  # noqa: C419
+            is_thorough |= not self._loads_on_demand
+            self._trusts_cache = not (is_thorough and attempt > 1)
+            try:
+                with self._looking_at(values, is_thorough=is_thorough):
+                    self._compile(values, known)
+            except CompileError as error:
+                if not self._record_keys.allow_all():
+                    raise error.with_traceback(None) from None
+        self._was_volatile = True
+        raise self._volatile_error()
+
+    def _route(
+        self, args: tuple[object, ...], keywords: dict[str, object]
+    ) -> Callable[[], Any] | None:
+        """Return what makes a call with other libraries' arrays, unless this kernel does."""
+        arrays = list(foreign_arrays.foreign_in((*args, *keywords.values())))
+        kernel, views = self._for_arrays(arrays) if arrays else (self, None)
         if kernel is self and not views:
-            return self._serve(False, *args, **keywords)
+            return None
+        call: Callable[..., Any] = kernel
         # If `jit` leaves the call to the interpreter, that gets the caller's own arrays if it can.
-        can_interpret = all(hasattr(array, "__getitem__") for array in arrays)
-        call = functools.partial(kernel._serve, True) if can_interpret else kernel
+        if all(hasattr(array, "__getitem__") for array in arrays):
+            call = functools.partial(Kernel._call_slowly, kernel, **{_IS_FOREIGN: True})
         if views:
-            return foreign_arrays.call_with_views(call, args, keywords, arrays, views)
-        result = call(*args, **keywords)
-        self._try_first(kernel)
-        return result
+            return functools.partial(
+                foreign_arrays.call_with_views, call, args, keywords, arrays, views
+            )
+
+        def call_twin() -> Any:
+            __tracebackhide__ = True
+            result = call(*args, **keywords)
+            self._try_first(kernel)
+            return result
+
+        return call_twin
 
     def _for_arrays(self, arrays: list[Any]) -> tuple[Kernel, dict[int, Any] | None]:
         """Return the kernel that serves other libraries' arrays, and any views for it."""
@@ -217,41 +265,6 @@ class Kernel(Vectorcalled, Picklable):
     def _through_gate(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         entries, again = self._entries, self._repeater()
         return dispatcher(library(), entries, otherwise, self.py_func, again, None, self._surround)
-
-    def _serve(self, is_foreign: bool, /, *args: object, **keywords: object) -> Any:
-        """Make a call in compiled code. If it `is_foreign`, its arrays only pass for NumPy's."""
-        __tracebackhide__ = True
-        values = self._values(args, keywords)
-        for attempt in range(_ATTEMPTS + 1):
-            known = self._entries
-            if is_foreign:
-                self._admit_foreign()
-            try:
-                result = self._run(*values)
-            except CallUndone as undone:
-                if not (again := self._repeater()):
-                    raise
-                printing.skip_printed(undone, sys._getframe())
-            else:
-                again = None
-            if again:
-                return again(*args, **keywords)
-            if result is not _MISMATCH:
-                return result
-            if self._was_volatile and known and any(map(is_volatile, known[0].captures)):
-                break
-            # If a sample has missed an item, or that two names share an object, look at everything.
-            is_thorough = any([entry.reports_surprise() for entry in known])  # noqa: C419
-            is_thorough |= not self._loads_on_demand
-            self._trusts_cache = not (is_thorough and attempt > 1)
-            try:
-                with self._looking_at(values, is_thorough=is_thorough):
-                    self._compile(values, known)
-            except CompileError as error:
-                if not self._record_keys.allow_all():
-                    raise error.with_traceback(None) from None
-        self._was_volatile = True
-        raise self._volatile_error()
 
     def _volatile_error(self) -> Exception:
         return CompileError(
