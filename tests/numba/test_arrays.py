@@ -33,6 +33,7 @@ def test_an_array_expression_is_converted_only_at_its_end():
         named = u + u
         in_place = f.copy()
         in_place //= 0.1
+        in_place[1:] += in_place[:-1]
         u[u > 99] = (u[u > 99] + u[u > 99]) // 3
         return (
             *((u + u) // 2, named // 2, np.asarray(u + u) // 2, u + 1, np.sqrt(u), u),

@@ -65,10 +65,13 @@ def map_elements(
     results: Sequence[DType | Array],
     where: Value = _EVERYWHERE,
     order: Order | None = None,
+    *,
+    reads_first: bool = True,
 ) -> list[Array]:
     """Apply a function to broadcast operands. Each result is an array, or a new one's dtype.
 
-    A new array has the `order`, or else that which NumPy gives it.
+    The loops and a new array have the `order`, or else NumPy's. Unless it `reads_first`, an
+    operand that overlaps a result sees the earlier stores.
     """
     given = [x for x in results if isinstance(x, Array)]
     arrays = [x for x in (*operands, where, *given) if isinstance(x, Array)]
@@ -81,7 +84,10 @@ def map_elements(
             require_broadcast(b, shape, array.shape)
     else:
         shape = broadcast_shape(b, (array.shape for array in arrays))
-    selected, *readers = (reader(b, in_step_with(b, x, *given), shape) for x in (where, *operands))
+    avoided = given if reads_first else []
+    selected, *readers = (
+        reader(b, in_step_with(b, x, *avoided), shape) for x in (where, *operands)
+    )
 
     def new(dtype: DType) -> Array:
         return (
@@ -96,7 +102,7 @@ def map_elements(
         for target, item in zip(targets, map(b.share, items), strict=True):
             target.store(b, at, convert.cast(convert.scalar(item), target.dtype))
 
-    with nest(b, targets[0].shape, targets[0].order) as at:
+    with nest(b, targets[0].shape, order or targets[0].order) as at:
         if where == _EVERYWHERE:
             write(at)
         else:

@@ -15,7 +15,7 @@ from tilery.frontend.library.arrays.definitions import native
 from tilery.frontend.library.arrays.shapes import require_shape
 from tilery.frontend.objects.array import Array, Axis
 from tilery.ir.expressions import Expr
-from tilery.numba.rules.arrays.operands import layout_of, numeric_operands
+from tilery.numba.rules.arrays.operands import numeric_operands, walking_order
 from tilery.numba.rules.table import RULES
 
 
@@ -40,14 +40,13 @@ def _nditer(b: Builder, op: Value) -> Value | None:
         return None
     arrays = [as_array(b, x) for x in operands]
     shape = max((a.shape for a in arrays), key=len)
-    layouts = [layout_of(a) for a in arrays if a.rank]
-    step = -1 if layouts.count("F") > layouts.count("C") else 1
+    order = walking_order(len(shape), arrays)
 
     def aligned(a: Array) -> Array:
         missing = len(shape) - a.rank
         message = "nditer(): operands could not be broadcast together: %s and %s"
         require_shape(b, a.shape, shape[missing:], message)
-        return a.view((*map(Axis, shape[:missing]), *a.axes)[::step])
+        return a.view((*map(Axis, shape[:missing]), *a.axes)).transposed(order)
 
-    lengths = Tuple(tuple(map(extent, shape[::step])))
+    lengths = Tuple(tuple(extent(shape[i]) for i in order))
     return call(b, _walk, Tuple(tuple(map(aligned, arrays))), lengths)

@@ -18,9 +18,9 @@ from tilery.frontend.library.arrays.elementwise import map_elements
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS
-from tilery.frontend.objects.array import Array, DType
+from tilery.frontend.objects.array import Array, DType, Order
 from tilery.ir import build
-from tilery.numba.rules.arrays.operands import Operand, is_array, numeric_operands
+from tilery.numba.rules.arrays.operands import Operand, is_array, numeric_operands, walking_order
 from tilery.numba.rules.table import RULES
 
 Loop = tuple[DType, ...]  # These are the dtypes of the operands, and then of the results.
@@ -100,10 +100,18 @@ def on_numbers(b: Builder, ufunc: np.ufunc, operands: Sequence[Operand]) -> Valu
     return apply_loop(b, ufunc, loop, *numbers) if loop else None
 
 
+def _order_of_stores(target: Array, operands: Sequence[Operand]) -> Order:
+    """Return Numba's order of loops where it shows, as in `a += a.T`, and else the target's."""
+    arrays = [x for x in operands if isinstance(x, Array)]
+    if not any(x.buffer is target.buffer and x.axes != target.axes for x in arrays):
+        return target.order
+    return walking_order(target.rank, arrays)
+
+
 def into(
     b: Builder, ufunc: np.ufunc, given: Sequence[Value], outs: Sequence[Value]
 ) -> Value | None:
-    """Apply a ufunc, and store its results in these arrays."""
+    """Apply a ufunc, and store its results in these arrays. No operand is copied first."""
     operands, targets = numeric_operands(*given), [out for out in outs if is_array(out)]
     loop = operands and loop_for(ufunc, operands)
     if not operands or not loop or len(targets) != ufunc.nout:
@@ -115,7 +123,8 @@ def into(
                 "Assign the result instead: out[:] = ...",
             )
         require_writeable(b, target)
-    map_elements(b, partial(apply_loop, b, ufunc, loop), operands, targets)
+    element, order = partial(apply_loop, b, ufunc, loop), _order_of_stores(targets[0], operands)
+    map_elements(b, element, operands, targets, order=order, reads_first=False)
     return targets[0] if ufunc.nout == 1 else Tuple(tuple(targets))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, TypeGuard
 
@@ -68,3 +69,9 @@ def order_among(rank: int, *operands: Value) -> Order:
     layouts = {layout_of(x) for x in operands if isinstance(x, Array)}
     axes = tuple(range(rank))
     return axes[::-1] if "F" in layouts and "C" not in layouts else axes
+
+
+def walking_order(rank: int, arrays: Iterable[Array]) -> Order:
+    """Return the order of the loops over several arrays: Fortran's if more have it than C's."""
+    layouts, axes = [layout_of(a) for a in arrays if a.rank], tuple(range(rank))
+    return axes[::-1] if layouts.count("F") > layouts.count("C") else axes
