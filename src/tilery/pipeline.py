@@ -117,8 +117,7 @@ def passes(options: Options, remarks: list[Remark]) -> Iterator[Pass]:
         if not is_plain:
             yield _simplified(hoist_arrays, remarks)
         yield _simplified(inline_producers, remarks, _uses_files(options), not is_plain)
-        if target.fuses_loops:
-            yield _simplified(fuse_loops, remarks)
+        yield _simplified(fuse_loops, remarks, target.keeps_fused)
 
         # Bring loops into the form that the scheduler understands.
         yield _simplified(hoist_invariants)

@@ -32,8 +32,10 @@ def no_spills(target, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_it_runs_on_the_device_and_agrees_with_cpython(name):
+def test_it_runs_on_the_device_and_agrees_with_cpython(name, target):
+    """One target has small tiles, since inputs so small would not be tiled otherwise."""
     case = CASES[name]
     args = case.inputs(case.small)
     is_single = any(getattr(arg, "dtype", None) == "float32" for arg in args)
-    assert_on_device(case.function, *args, rtol=(1e-5 if is_single else 1e-12) * (name in ROUNDED))
+    rtol = (1e-5 if is_single else 1e-12) * (name in ROUNDED)
+    assert_on_device(case.function, *args, rtol=rtol, small_tiles=target == "vulkan")

@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache, partial
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING
@@ -57,6 +58,7 @@ def specialise(
 ) -> Entry:
     """Return loaded code for these kinds of argument. Raise CompileError if there can be none."""
     with COMPILER_LOCK:
+        options = replace(options, target=options.target.fitted())
         slot = CacheSlot(function, arguments, options, disk=cache)
         if not (artifact := slot.load()):
             artifact = _compile(function, arguments, options, cache)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilery.ir.expressions import Expr, Var
@@ -11,6 +11,9 @@ from tilery.ir.statements import Allocate, Block, Function, Labelled, Stmt, Stor
 
 GROUP = (Var("#group_x"), Var("#group_y"), Var("#group_z"))  # They number the workgroup.
 LOCAL = Var("#local")  # It numbers the invocation within its workgroup.
+# Each aligned run of two to this power invocations can `Exchange` values. It may be 0.
+SUBGROUP_BITS = Var("#subgroup_bits")
+BUILT_INS = (*GROUP, LOCAL, SUBGROUP_BITS)
 
 
 @node
@@ -42,6 +45,16 @@ class Fallible(Labelled):
 @node
 class AtomicAdd(Store):
     """Adds its value to an integer of 32 or 64 bits, which nothing reads meanwhile."""
+
+
+@node
+class Exchange(Store):
+    """Stores in a cell the value of the invocation numbered `LOCAL ^ distance`.
+
+    The whole workgroup runs it together. The distance is below `2 ** SUBGROUP_BITS`.
+    """
+
+    distance: int = field(kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -178,6 +178,10 @@ class _Printer:
                 return f"share {self._declaration(buffer, shape)}"
             case g.Barrier():
                 return "barrier"
+            case g.Exchange(buffer, _, value):
+                return (
+                    f"{self.expr(e.Load(buffer))} = exchange({self.expr(value)}, {stmt.distance})"
+                )
             case g.AtomicAdd(buffer, indices, value):
                 return f"atomic {self.expr(e.Load(buffer, indices))} += {self.expr(value)}"
             case s.Let(var, value):

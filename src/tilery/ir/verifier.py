@@ -9,7 +9,7 @@ from tilery.abi.models.tuples import TupleSig
 from tilery.errors import InternalError
 from tilery.ir import expressions as e
 from tilery.ir import statements as s
-from tilery.ir.grids import GROUP, LOCAL, Grid
+from tilery.ir.grids import BUILT_INS, Grid
 from tilery.ir.printer import show
 from tilery.ir.scope import Scope
 from tilery.ir.types import ADDRESS, BOOL, INDEX, OWNER, Type
@@ -151,7 +151,7 @@ class _Verifier:
                 self._loop(stmt)
             case Grid(body=body):
                 with self._vars.nested():
-                    for var in (*GROUP, LOCAL):
+                    for var in BUILT_INS:
                         self._vars[var.name] = var.type
                     self._block(body)
             case s.While(body):

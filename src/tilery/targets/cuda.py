@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from tilery.targets.gpu import GpuLimits, GpuTarget
+from tilery.targets.gpu import GpuLimits, GpuTarget, workgroup_size_within
 
 if TYPE_CHECKING:
     from tilery.ir.grids import Dispatch
@@ -30,6 +30,19 @@ class CudaTarget(GpuTarget):
 
         return CudaDevice(number)
 
+    def device_limits(self) -> GpuLimits:
+        from tilery.runtime.device.cuda import adapters
+
+        # This makes no context, which would be wasted if the arrays are on another GPU. The code
+        # is right there too, since GPUs differ only in the number of their invocations.
+        found = adapters.choose(adapters.adapters())
+        return replace(
+            self.limits,
+            workgroup_size=workgroup_size_within(found.max_workgroup_size),
+            shared_bytes=found.shared_bytes,
+            resident_invocations=found.multiprocessors * found.multiprocessor_threads,
+        )
+
     def device_at(self, address: int) -> int:
         from tilery.runtime.device.cuda.adapters import number_at
 
@@ -46,5 +59,6 @@ CUDA = CudaTarget(
         private_bytes=1024,
         has_fma=True,
         has_float16=True,
+        subgroup_bits=5,
     ),
 )

@@ -13,7 +13,8 @@ from tilery.targets.policy import CpuPolicy
 
 if TYPE_CHECKING:
     from tilery.abi.references import Capture
-    from tilery.ir.statements import Function, Program
+    from tilery.analysis.aliasing import Declarations
+    from tilery.ir.statements import For, Function, Program
     from tilery.options import Options
     from tilery.remarks import Remark
 
@@ -30,10 +31,16 @@ class Target(ABC):
     # Whether loops run on a device. If so, the optimiser cannot be turned off, and `debug=` and
     # `schedule=` are refused.
     has_device: ClassVar[bool]
-    # Whether neighbouring nests are fused before they are scheduled.
-    fuses_loops: ClassVar[bool]
     # Whether division and square roots are rounded as IEEE 754 says.
     rounds_exactly: ClassVar[bool]
+
+    def fitted(self) -> Target:
+        """Return the target to compile for: this one, with the limits of this process's device."""
+        return self
+
+    def keeps_fused(self, loop: For, declarations: Declarations) -> bool:
+        """Return whether a loop that fusion has made runs better than those that it replaces."""
+        return True
 
     def takes(self, dlpack_type: int) -> bool:
         """Return whether other libraries' arrays on this type of device are on this target's."""
@@ -73,7 +80,6 @@ class CpuTarget(Target):
     policy: CpuPolicy = field(default_factory=CpuPolicy)
 
     has_device = False
-    fuses_loops = True
     rounds_exactly = True
 
     def schedule_passes(

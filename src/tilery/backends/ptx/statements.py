@@ -9,13 +9,14 @@ from tilery.backends.llvm.ssa import SsaValue, word
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
 from tilery.backends.ptx import machine, memory
 from tilery.backends.ptx.expressions import Expressions
+from tilery.backends.ptx.warps import exchanged
 from tilery.errors import InternalError
 from tilery.ir import grids as g
 from tilery.ir import statements as s
 from tilery.ir.expressions import Buffer, Load
 from tilery.ir.visit import walk
 from tilery.runtime.artifact import Failure
-from tilery.runtime.device.cuda.layout import ENTRY, HEADER, REPORT_WORDS, WORD, Report
+from tilery.runtime.device.cuda.layout import ENTRY, HEADER, REPORT_WORDS, WARP_BITS, WORD, Report
 from tilery.runtime.device.interface import Shader
 
 # `while` loops read the flag once in so many iterations, as it lies in the host's memory.
@@ -51,7 +52,7 @@ class _StatementEmitter:
         self._fallible: s.Label | None = None
         self._iterations = b.alloca("i32")
         self._arrays: list[Buffer] = []
-        self._private: set[Buffer] = set()
+        self._own: set[Buffer] = set()  # These are private or shared.
         self.failures: list[Failure] = []
 
     def begin(self, others_may_fail: bool) -> list[SsaValue]:
@@ -72,6 +73,7 @@ class _StatementEmitter:
         limit = b.compare("ult", local, word(self._dispatch.size))
         b.call("void", "llvm.assume", limit)
         variables[g.LOCAL.name] = Term(local)
+        variables[g.SUBGROUP_BITS.name] = Term(word(WARP_BITS))
         params = list(_HEADER.values())
         for param in self._dispatch.shader.params:
             params.append(b.fresh("i64"))
@@ -91,6 +93,9 @@ class _StatementEmitter:
             case g.AtomicAdd(buffer, indices, value):
                 address, step = x.buffers[buffer].address(b, x.values(indices)), x.value(value)
                 b.let(step.type, f"atomicrmw add {address}, {step} {_RELAXED}")
+            case g.Exchange(buffer, _, value):
+                received = exchanged(b, x.value(value), value.type, stmt.distance)
+                x.buffers[buffer].store(b, (), received)
             case s.Store(buffer, indices, value):
                 x.buffers[buffer].store(b, x.values(indices), x.value(value))
             case s.Check():
@@ -99,8 +104,7 @@ class _StatementEmitter:
                 self.block(stmt)
             case s.Allocate(buffer):
                 x.buffers[buffer] = memory.allocate(b, stmt)
-                if not isinstance(stmt, g.Shared):
-                    self._private.add(buffer)
+                self._own.add(buffer)
             case s.Bind():
                 self._bind(stmt)
             case s.Free():
@@ -156,7 +160,7 @@ class _StatementEmitter:
         start, stop = x.values((loop.start, loop.stop))
         if start.literal is not None and stop.literal is not None:
             counts = range(start.literal, stop.literal, loop.step)
-            if not counts[_MAX_UNROLLED_TRIPS:] and self._walks_private_array(loop):
+            if not counts[_MAX_UNROLLED_TRIPS:] and self._walks_own_array(loop):
                 for count in counts:
                     with x.variables.nested():
                         x.variables[loop.var.name] = Term(word(count))
@@ -171,12 +175,12 @@ class _StatementEmitter:
             b.branch(b.compare("slt", following, stop), head, end)
         b.start(end)
 
-    def _walks_private_array(self, loop: s.For) -> bool:
-        """Return whether an array could stay in registers, were the loop unrolled."""
+    def _walks_own_array(self, loop: s.For) -> bool:
+        """Return whether unrolling could keep an array in registers, or merge shared loads."""
         return any(
             mentions(loop.var, *node.indices)
             for node in walk(loop.body)
-            if isinstance(node, Load | s.Store) and node.buffer in self._private
+            if isinstance(node, Load | s.Store) and node.buffer in self._own
         )
 
     def _check(self, stmt: s.Check) -> None:

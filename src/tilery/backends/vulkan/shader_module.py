@@ -24,6 +24,7 @@ class ShaderModule:
     def __init__(self) -> None:
         self.b = spirv.Builder(VERSION)
         self.abilities: set[str] = set()
+        self.capabilities: set[str] = set()  # These are besides those of the abilities.
         self._globals: list[Id] = []
         self._types: dict[Type, Id] = {}
         self._constants: dict[tuple[Type, str], Id] = {}
@@ -63,6 +64,11 @@ class ShaderModule:
     def global_variable(self, storage: str, type_id: Id) -> Id:
         self._globals.append(self.b.variable(storage, type_id))
         return self._globals[-1]
+
+    def built_in(self, name: str, type_id: Id) -> Id:
+        variable = self.global_variable("Input", type_id)
+        self.b.emit("OpDecorate", variable, "BuiltIn", name)
+        return self.b.emit("OpLoad", type_id, variable)
 
     def pointer(self, address: Id, type_: Type) -> Id:
         """Return a pointer into the device's memory."""
@@ -110,7 +116,8 @@ class ShaderModule:
 
     def finish(self, main: Id, size: int) -> bytes:
         b = self.b
-        extra = (name for x in sorted(self.abilities) for name in _CAPABILITIES.get(x, ()))
+        extra = [name for x in sorted(self.abilities) for name in _CAPABILITIES.get(x, ())]
+        extra += sorted(self.capabilities)
         for name in ("Shader", "Int64", "PhysicalStorageBufferAddresses", *extra):
             b.emit("OpCapability", name)
         b.emit("OpMemoryModel", "PhysicalStorageBuffer64", "GLSL450")

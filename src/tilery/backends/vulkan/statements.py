@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tilery.backends.vulkan import arithmetic
+from tilery.analysis.effects import effects
+from tilery.backends.vulkan import arithmetic, subgroups
 from tilery.backends.vulkan.expressions import ExpressionEmitter
 from tilery.backends.vulkan.shader_module import ShaderModule
 from tilery.backends.vulkan.structured_flow import StructuredFlow
@@ -27,7 +28,7 @@ def emit_shader(dispatch: g.Dispatch, *, others_may_fail: bool) -> Shader:
     code, function = ShaderModule(), dispatch.shader
     with code.b.function(code.b.emit("OpTypeVoid")) as (main, _):
         emitter = _StatementEmitter(code)
-        emitter.begin(function, others_may_fail)
+        emitter.begin(function, dispatch.size, others_may_fail)
         emitter.block(function.body)
         if code.b.current_block:
             code.end("OpReturn")
@@ -53,12 +54,7 @@ class _StatementEmitter:
         pushed = b.emit("OpLoad", layout, c.global_variable("PushConstant", layout))
         return {name: c.op("CompositeExtract", UINT64, pushed, n) for n, name in enumerate(PUSHED)}
 
-    def _built_in(self, name: str, type_id: Id) -> Id:
-        variable = self._c.global_variable("Input", type_id)
-        self._c.b.emit("OpDecorate", variable, "BuiltIn", name)
-        return self._c.b.emit("OpLoad", type_id, variable)
-
-    def begin(self, function: s.Function, others_may_fail: bool) -> None:
+    def begin(self, function: s.Function, size: int, others_may_fail: bool) -> None:
         """Emit the prologue, which reads the position in the grid and the parameters."""
         c, variables = self._c, self._x.variables
         if others_may_fail:
@@ -67,11 +63,14 @@ class _StatementEmitter:
             before = (c.offset(x, -1) for x in (failed, self._pushed["serial"]))
             with c.when(c.op("ULessThan", BOOL, *before)):
                 c.end("OpReturn")
-        group = self._built_in("WorkgroupId", c.b.emit("OpTypeVector", c.type(UINT32), 3))
+        group = c.built_in("WorkgroupId", c.b.emit("OpTypeVector", c.type(UINT32), 3))
         for axis, var in enumerate(g.GROUP):
             own = c.op("UConvert", INDEX, c.op("CompositeExtract", UINT32, group, axis))
             variables[var.name] = c.op("IAdd", INDEX, own, self._pushed[f"first_{'xyz'[axis]}"])
-        local = self._built_in("LocalInvocationIndex", c.type(UINT32))
+        local = c.built_in("LocalInvocationIndex", c.type(UINT32))
+        if g.SUBGROUP_BITS.name in effects(function.body).names:
+            local, bits = subgroups.position(c, local, size)
+            variables[g.SUBGROUP_BITS.name] = c.op("UConvert", INDEX, bits)
         variables[g.LOCAL.name] = c.op("UConvert", INDEX, local)
         # See `pipelines._adapted`. The driver cannot know that these bits are 0.
         unknown = c.op("ShiftRightLogical", UINT64, self._pushed["serial"], c.constant(32))
@@ -94,6 +93,9 @@ class _StatementEmitter:
                 x.variables[var.name] = x.value(value)
             case g.AtomicAdd(buffer, indices, value):
                 self._add_atomically(x.address(buffer, indices), x.value(value), buffer.type)
+            case g.Exchange(buffer, _, value):
+                other = subgroups.exchanged(c, x.value(value), value.type, stmt.distance)
+                x.store(buffer, (), other)
             case s.Store(buffer, indices, value):
                 x.store(buffer, indices, x.value(value))
             case s.Check():

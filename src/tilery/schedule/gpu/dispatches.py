@@ -19,7 +19,7 @@ from tilery.analysis.strides import byte_strides
 from tilery.errors import UnsupportedValueError
 from tilery.ir.build import block, cast
 from tilery.ir.expressions import AddressOf, Bitcast, Buffer, Const, Expr, Load, Var
-from tilery.ir.grids import GROUP, LOCAL, Dispatch, Grid
+from tilery.ir.grids import BUILT_INS, Dispatch, Grid
 from tilery.ir.statements import Allocate, Bind, Check, Function, HostCall, Let, Stmt, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 from tilery.ir.variables import drop_stale_variables
@@ -66,7 +66,7 @@ def outline(
         start.append(Bind(buffer, Const(0, type=OWNER), address, shape, strides))
     for cell in (buffer for buffer in outside if buffer not in resident):
         start += Allocate(cell), Store(cell, (), passed(Load(cell)))
-    given = (var for var in free_vars(grid.body).values() if var not in (*GROUP, LOCAL))
+    given = (var for var in free_vars(grid.body).values() if var not in BUILT_INS)
     start += (Let(var, passed(var)) for var in given)
     body = block(*start, *grid.body.body)
     shader = uniquify_names(Function("shader", tuple(words.values()), (), body, loc=grid.loc))

@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import takewhile
 
-from tilery.analysis.integers.boxes import Box, box_of
+from tilery.analysis.integers.boxes import Box, Span, box_of, tidy
 from tilery.ir.build import (
     add,
     all_of,
     and_,
     block,
+    cast,
     ceildiv,
+    eq,
     floordiv,
     le,
     lt,
     max_,
     min_,
-    mod,
     mul,
+    select,
     shl,
     shr,
     sub,
 )
-from tilery.ir.expressions import Buffer, Const, Expr, Unary, UnaryOp, Var
+from tilery.ir.copying import Copier
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Op, Unary, UnaryOp, Var
 from tilery.ir.grids import GROUP, LOCAL
-from tilery.ir.statements import For, If, Let, Stmt
-from tilery.ir.visit import flattened
+from tilery.ir.statements import Block, For, If, Let, Stmt
+from tilery.ir.types import INDEX, UINT32, UINT64
+from tilery.ir.visit import flattened, substitute
 from tilery.polyhedral.scop import Loop
+from tilery.schedule.gpu.coarsening import ONE_EACH, Coarsening, copies_of
 from tilery.schedule.gpu.remark_text import iteration_name
 from tilery.schedule.gpu.shader_support import limits_of
 from tilery.schedule.nest import Nest, NestContext
@@ -94,6 +99,11 @@ def low_bits(value: Expr, count: Expr) -> Expr:
     return and_(value, sub(shl(1, count), 1))
 
 
+def high_bits(local: Expr, count: Expr) -> Expr:
+    """Return an invocation's number without its lowest bits. A GPU shifts only 32 bits at once."""
+    return cast(shr(cast(local, UINT32), cast(count, UINT32)), INDEX)
+
+
 def along_memory(nest: Nest, loops: Sequence[Loop]) -> Loop:
     """Return the loop whose neighbouring iterations most often touch neighbouring elements."""
     return min(reversed(loops), key=lambda loop: jumps(nest, nest.deepest, loop.var))
@@ -103,15 +113,39 @@ def is_inside(loops: Sequence[For]) -> Expr:
     return all_of(and_(le(x.start, x.var), lt(x.var, x.stop)) for x in loops)
 
 
-def unflattened(number: Expr, counters: Sequence[Var], box: Box) -> list[Stmt]:
-    """Return lets of the counters of a numbered point. Past the last, the first is too large."""
+def unflattened(
+    number: Expr, counters: Sequence[Var], box: Box, inverses: Mapping[Var, Expr] | None = None
+) -> list[Stmt]:
+    """Return lets of the counters of a numbered point. Past the last, the first is too large.
+
+    With the inverse of each later counter's length, no division is needed.
+    """
     lets: list[Stmt] = []
-    for counter in reversed(counters):
-        span, length = box[counter], max_(box[counter].length, 1)
-        own = number if counter == counters[0] else mod(number, length)
-        lets.append(Let(counter, add(span.start, own)))
-        number = floordiv(number, length)
-    return lets
+    for counter in reversed(counters[1:]):
+        length = max_(box[counter].length, 1)
+        quotient = floordiv(number, length)
+        if inverses:  # The product falls short of the quotient by at most 1.
+            low = cast(Binary(Op.MUL_HIGH, cast(number, UINT64), inverses[counter]), INDEX)
+            quotient = add(low, cast(le(length, sub(number, mul(low, length))), INDEX))
+        lets.append(Let(rest := Var(f"#above_{counter.name}"), quotient))
+        lets.append(Let(counter, add(box[counter].start, sub(number, mul(rest, length)))))
+        number = rest
+    return [*lets, *(Let(first, add(box[first].start, number)) for first in counters[:1])]
+
+
+def _inverse(length: Expr) -> Expr:
+    return floordiv(Const(UINT64.limits[1], type=UINT64), cast(max_(length, 1), UINT64))
+
+
+def slow_counters(axes: GridAxes) -> list[Var]:
+    """Return the counters, other than the fastest, that have an axis of the grid to themselves."""
+    return [axis[0] for axis in reversed(_grouped(axes)[1:]) if len(axis) == 1]
+
+
+def _grouped(axes: GridAxes) -> list[list[Var]]:
+    """Return the counters along each of the grid's three axes."""
+    others = [counter for counter in axes.counters if counter != axes.fastest]
+    return [[axes.fastest], others[-1:], others[:-1]]
 
 
 def volume(counters: Sequence[Var], box: Box) -> Expr:
@@ -122,24 +156,55 @@ def volume(counters: Sequence[Var], box: Box) -> Expr:
 class GridMapping:
     """Shapes the workgroups at run time, so that a short axis wastes few invocations."""
 
-    def __init__(self, nest: Nest, axes: GridAxes, bits: Expr | None = None) -> None:
-        """Give each workgroup `2 ** bits` iterations: by default, one for each invocation."""
+    def __init__(
+        self,
+        nest: Nest,
+        axes: GridAxes,
+        bits: Expr | None = None,
+        coarsening: Coarsening = ONE_EACH,
+    ) -> None:
+        """Give each workgroup `2 ** bits` places: by default, one for each invocation."""
         self.before: list[Stmt] = []  # The host runs these ahead of the grid.
         self._context, self._loops = nest.context, [loop.node for loop in axes.loops(nest)]
-        self._box = box_of(self._loops)
-        others = [counter for counter in axes.counters if counter != axes.fastest]
-        self._axes = [[axes.fastest], others[-1:], others[:-1]]
+        self._box, self._axes, self._coarsening = box_of(self._loops), _grouped(axes), coarsening
+        self._inverses = {
+            x: self._let("inverse", _inverse(self._box[x].length)) for x in self._axes[2][1:]
+        }
         lengths = [self._let("length", volume(axis, self._box)) for axis in self._axes]
         left = bits or Const(axes.workgroup_bits)
         for_rows = min_(bits_for(mul(lengths[1], lengths[2])), axes.row_bits)
         x = self._let("bits", min_(bits_for(lengths[0]), max_(sub(left, for_rows), 0)))
         y = self._let("bits", min_(bits_for(lengths[1]), sub(left, x)))
         self._bits = x, y, self._let("bits", sub(sub(left, x), y))
+        widths = [self._let("width", shl(1, count)) for count in self._bits]
+        self._masks = [self._let("mask", sub(width, 1)) for width in widths]
+        # An invocation's iterations are so far apart, and a workgroup's span so much of each axis.
+        self._steps, self._spans = self._spread(widths, lengths)
         self._needed = [
-            self._let("groups", ceildiv(length, shl(1, count)))
-            for length, count in zip(lengths, self._bits, strict=True)
+            self._let("groups", ceildiv(length, span))
+            for length, span in zip(lengths, self._spans, strict=True)
         ]
         self.groups: tuple[Expr, ...] = tuple(self._needed)
+
+    def _spread(
+        self, widths: Sequence[Expr], lengths: Sequence[Expr]
+    ) -> tuple[dict[Var, Expr], list[Expr]]:
+        count, along = self._coarsening.count, self._coarsening.along
+        steps: dict[Var, Expr] = {}
+        if along:
+            steps[along] = Const(1)
+        elif count > 1 and self._axes[1]:
+            # Rows are better, unless they are few: a row's last workgroup is seldom full.
+            by_rows = le(min_(lengths[0], mul(widths[1], count * count)), lengths[1])
+            steps[self._axes[0][0]] = self._let("step", select(by_rows, 0, widths[0]))
+            steps[self._axes[1][0]] = self._let("step", select(by_rows, widths[1], 0))
+        elif count > 1:
+            steps[self._axes[0][0]] = widths[0]
+        spans = list(widths)
+        for n, axis in enumerate(self._axes):
+            if axis and (step := steps.get(axis[0])):
+                spans[n] = self._let("span", mul(widths[n], select(eq(step, 0), 1, count)))
+        return steps, spans
 
     def limit(self, max_groups: Expr) -> None:
         """Use at most so many workgroups. Each then runs a grid-stride loop."""
@@ -155,26 +220,49 @@ class GridMapping:
 
     @property
     def group_number(self) -> Expr:
-        (x, y, z), (width, height, _) = GROUP, self.groups
+        return self.number_of(GROUP)
+
+    def number_of(self, group: Sequence[Expr]) -> Expr:
+        (x, y, z), (width, height, _) = group, self.groups
         return add(x, mul(width, add(y, mul(height, z))))
 
     def counters(self, group: Sequence[Expr] = GROUP, local: Expr = LOCAL) -> list[Stmt]:
         """Return the counters' lets. They may lie outside the loops, and then `inside` is false."""
         lets: list[Stmt] = []
-        for counters, bits, number in zip(self._axes, self._bits, group, strict=True):
-            place = add(shl(number, bits), low_bits(local, bits))
-            lets += unflattened(place, counters, self._box)
-            local = shr(local, bits)
+        for n, (counters, number) in enumerate(zip(self._axes, group, strict=True)):
+            own = and_(local, self._masks[n])
+            own = mul(own, self._coarsening.count) if self._coarsening.along in counters else own
+            place = add(mul(number, self._spans[n]), own)
+            lets += unflattened(place, counters, self._box, self._inverses)
+            local = high_bits(local, self._bits[n])
         return lets
 
     def inside(self, local: Expr = LOCAL) -> Expr:
         """Return the test that an invocation has an iteration. Spare ones lie on the last axis."""
-        spare = [] if self._axes[2] else [le(shr(local, add(*self._bits[:2])), 0)]
-        return all_of([*spare, is_inside(self._loops)])
+        tests = [] if self._axes[2] else [eq(high_bits(local, add(*self._bits[:2])), 0)]
+        tests += (le(x.start, x.var) for x in self._loops if x.start != self._box[x.var].start)
+        return all_of([*tests, *(lt(x.var, x.stop) for x in self._loops)])
+
+    def _at_one_place(self, body: Block) -> Stmt:
+        """Return code that runs the iteration at the counters, and those that go with it."""
+        one, count, names = If(self.inside(), body), self._coarsening.count, self._context.names
+        if count == 1:
+            return one
+
+        def iteration(n: Expr) -> dict[str, Expr]:
+            return {x.name: tidy(add(x, mul(n, step))) for x, step in self._steps.items()}
+
+        iterations = [iteration(Const(n)) for n in range(count)]
+        is_box = all(self._box[x.var] == Span(x.start, x.stop) for x in self._loops)
+        tested = iterations[-1:] if is_box else iterations
+        n = names.fresh("iteration")
+        at_edge = For(n, Const(0), Const(count), block(Copier(names, iteration(n)).copy(one)))
+        are_inside = all_of(substitute(one.condition, x) for x in tested)
+        return If(are_inside, copies_of(body, iterations, names), block(at_edge))
 
     def each_iteration(self, *body: Stmt) -> Stmt:
         """Return code that runs the body for each of this invocation's iterations."""
-        run = If(self.inside(), block(*body))
+        run = self._at_one_place(block(*body))
         if self.groups == tuple(self._needed):
             return block(*self.counters(), run)
         strides = [self._context.names.fresh("stride") for _ in GROUP]

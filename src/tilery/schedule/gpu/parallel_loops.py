@@ -23,11 +23,13 @@ from tilery.ir.visit import free_vars, rewrite_statements, statements
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule, directive
+from tilery.schedule.gpu.coarsening import Coarsening, coarsening_for
 from tilery.schedule.gpu.grid_mapping import (
     GridAxes,
     GridMapping,
     context_inside,
     grid_axes,
+    slow_counters,
 )
 from tilery.schedule.gpu.shader_support import fits_registers, limits_of
 from tilery.schedule.nest import Nest, NestContext
@@ -41,6 +43,7 @@ class MapToGrid(Directive):
     """Runs each iteration of independent loops on an invocation of its own."""
 
     axes: GridAxes
+    coarsening: Coarsening
     # Arrays that are too large to be private may take so much memory, in so many workgroups.
     scratch_bytes: int = field(repr=False)
     scratch_groups: int = field(repr=False)
@@ -49,19 +52,24 @@ class MapToGrid(Directive):
 def map_parallel_loops(nest: Nest, policy: GpuPolicy) -> Schedule | None:
     if not (band := nest.parallel_band) or _scratch_arrays(nest) is None:
         return None
-    return (MapToGrid(grid_axes(nest, band, policy), policy.scratch_bytes, policy.scratch_groups),)
+    axes = grid_axes(nest, band, policy)
+    coarsening = coarsening_for(band[-1].node.body, slow_counters(axes), policy)
+    return (MapToGrid(axes, coarsening, policy.scratch_bytes, policy.scratch_groups),)
 
 
 @transform.register
 def map_to_grid(directive: MapToGrid, nest: Nest, rest: Schedule) -> Stmt:
-    axes = directive.axes
-    loops, mapping = axes.loops(nest), GridMapping(nest, axes)
+    axes, coarsening = directive.axes, directive.coarsening
+    loops, mapping = axes.loops(nest), GridMapping(nest, axes, coarsening=coarsening)
     body: Stmt = loops[-1].node.body
     if arrays := _scratch_arrays(nest):
         body = _in_scratch(directive, nest, body, arrays, mapping)
     else:
         body = promoted_within(body, context_inside(nest, loops))
     nest.remark(Topic.DEVICE, f"an invocation for each {axes.describe(nest)}")
+    if coarsening.count > 1:
+        shared = ", which share their loads" if coarsening.along else ""
+        nest.remark(Topic.UNROLLING, f"each invocation runs {coarsening.count} iterations{shared}")
     body = block(mapping.each_iteration(body))
     return block(
         *mapping.before, Grid(mapping.groups, axes.workgroup_size, body, loc=nest.loop.loc)

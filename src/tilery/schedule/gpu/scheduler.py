@@ -22,6 +22,7 @@ from tilery.schedule.gpu.expose_parallelism import (
 )
 from tilery.schedule.gpu.parallel_loops import map_parallel_loops
 from tilery.schedule.gpu.remark_text import array_names
+from tilery.schedule.gpu.row_teams import run_rows_in_teams
 from tilery.schedule.gpu.shader_support import has_little_work, is_aligned, limits_of, obstacle
 from tilery.schedule.gpu.tiled_contraction import tile_contraction
 from tilery.schedule.gpu.tree_reduction import reduce_rows, reduce_whole
@@ -79,6 +80,7 @@ _GRIDS = tile_contraction, reduce_rows, map_parallel_loops, reduce_whole, add_at
 _BASIC = screen, *_GRIDS, keep_on_host
 _STRATEGIES = (
     screen,
+    run_rows_in_teams,
     distribute,
     parallel_loops_first,
     split_in_three,

@@ -24,9 +24,16 @@ from tilery.schedule.gpu.remark_text import array_names
 from tilery.schedule.nest import Nest
 from tilery.targets.gpu import GpuLimits, GpuPolicy, gpu_of
 
+REGISTER_BYTES = 4
+
 
 def limits_of(nest: Nest) -> GpuLimits:
     return gpu_of(nest.context.options).limits
+
+
+def policy_of(nest: Nest) -> GpuPolicy:
+    assert isinstance(nest.policy, GpuPolicy)
+    return nest.policy
 
 
 def obstacle(code: Stmt, limits: GpuLimits, *, has_scratch: bool = False) -> str | None:

@@ -10,7 +10,7 @@ LLVM puts the cells in registers.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from tilery.analysis.effects import effects
@@ -43,7 +43,9 @@ def promote(directive: Promote, nest: Nest) -> Rewritten:
     )
 
 
-def promoted(nest: Nest, reordered: bool) -> Rewritten:
+def promoted(
+    nest: Nest, reordered: bool, wanted: Callable[[Element], bool] = lambda element: True
+) -> Rewritten:
     """Return the nest with cells for elements.
 
     A nest keeps writing to memory where a failure or Ctrl-C would show that it has not, unless it
@@ -55,7 +57,8 @@ def promoted(nest: Nest, reordered: bool) -> Rewritten:
     before: list[Stmt] = []
     after: list[Stmt] = []
     cells: dict[Element, Buffer] = {}
-    elements = dict(list(_unshared_elements(nest).items())[: nest.policy.max_promoted])
+    candidates = [item for item in _unshared_elements(nest).items() if wanted(item[0])]
+    elements = dict(candidates[: nest.policy.max_promoted])
     watched = [] if reordered else _watched(nest, elements)
     rewritten, is_visible = rewritten_buffers(nest.loop), nest.context.failures.is_visible
     for (buffer, subscripts), uses in elements.items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from types import FunctionType
@@ -78,6 +78,7 @@ class Compilation:
     ) -> Compilation:
         """Compile a function and record each stage. This runs nothing, and keeps no value alive."""
         stages: dict[str, Program] = {}
+        options = replace(options, target=options.target.fitted())
 
         def keep(name: str, program: Program) -> None:
             count = sum(known.partition("#")[0] == name for known in stages)

@@ -9,43 +9,69 @@ for i in range(n):                              y[i, :] = t[:] / sum(t[:])
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.aliasing import Aliasing, Declarations
 from tilery.analysis.effects import effects, reads_memory
 from tilery.ir.copying import Copier
 from tilery.ir.expressions import Buffer, Load
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, For, Free, Function, LoopKind, Stmt, Store
 from tilery.ir.variables import drop_stale_variables
-from tilery.ir.visit import map_children
+from tilery.ir.visit import map_children, statements
 from tilery.passes.arrays.fusion.live_ranges import LiveRanges
 from tilery.passes.arrays.fusion.loop_shapes import has_contraction, slicing_axis
 from tilery.passes.versions import behind_guard, rewrite_fast_blocks
 from tilery.remarks import Remark, Topic
 
+LoopTest = Callable[[For, Declarations], bool]
 
-def fuse_loops(function: Function, remarks: list[Remark]) -> Function:
-    """Merge only loops whose iterations are independent, so that no parallelism is lost."""
+
+def fuse_loops(
+    function: Function, remarks: list[Remark], keeps: LoopTest | None = None
+) -> Function:
+    """Merge only loops whose iterations are independent, so that no parallelism is lost.
+
+    If a loop that holds a slice fails `keeps`, the work starts again and leaves that array whole.
+    """
     if not effects(function.body).allocates:
         return function
-    fuser = _Fuser(function, remarks)
-    fast = rewrite_fast_blocks(function, fuser.fuse_all, inner_first=False)
-    if fast is function:
-        return function
+    whole: set[Buffer] = set()
+    while True:
+        fuser = _Fuser(function, whole)
+        fast = rewrite_fast_blocks(function, fuser.fuse_all, inner_first=False)
+        if fast is function:
+            return function
+        if not (keeps and (refused := fuser.refused(fast, keeps))):
+            break
+        whole |= refused
+    remarks += fuser.remarks
     return behind_guard(drop_stale_variables(fast), function, fuser.aliasing.conditions)
 
 
 class _Fuser:
-    def __init__(self, function: Function, remarks: list[Remark]) -> None:
+    def __init__(self, function: Function, whole: set[Buffer]) -> None:
         self.aliasing = Aliasing(function)
+        self.remarks: list[Remark] = []
         self._names = Names(function)
-        self._remarks = remarks
+        self._whole = whole
+        self._origins: dict[Buffer, Buffer] = {}  # Each slice maps to the array that it once was.
+
+    def refused(self, fused: Function, keeps: LoopTest) -> set[Buffer]:
+        """Return the arrays whose slices lie in loops that fail the test."""
+        found, declarations = set(), effects(fused.body).declares
+        for loop in (stmt for stmt in statements(fused.body) if isinstance(stmt, For)):
+            own = (x.buffer for x in loop.body.body if isinstance(x, Allocate))
+            arrays = {self._origins[buffer] for buffer in own if buffer in self._origins}
+            if arrays and not keeps(loop, declarations):
+                found |= arrays
+        return found
 
     def fuse_all(self, body: Sequence[Stmt]) -> Sequence[Stmt]:
         arrays = [x for x in body if isinstance(x, Allocate) and x.shape]
+        arrays = [array for array in arrays if array.buffer not in self._whole]
         # An array that one loop keeps to itself is the author's choice of layout.
         pending = [array for array in arrays if self.aliasing.is_private(array.buffer)]
         if not pending:
@@ -88,7 +114,7 @@ class _Fuser:
         body[users[0]] = self._with_slice(loop, array, axis)
         left = "one element" if buffer.rank == 1 else "one iteration's slice"
         message = f"the loops over the temporary array are merged, and it shrinks to {left}"
-        self._remarks.append(Remark(Topic.FUSION, True, array.loc, message))
+        self.remarks.append(Remark(Topic.FUSION, True, array.loc, message))
         return body
 
     def _is_independent(self, stmt: Stmt) -> bool:
@@ -163,6 +189,7 @@ class _Fuser:
     def _with_slice(self, loop: For, array: Allocate, axis: int) -> For:
         whole = array.buffer
         part = replace(whole, rank=whole.rank - 1)
+        self._origins[part] = self._origins.get(whole, whole)
 
         def without_axis(items: tuple[Any, ...]) -> tuple[Any, ...]:
             return items[:axis] + items[axis + 1 :]

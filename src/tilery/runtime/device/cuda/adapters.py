@@ -27,6 +27,9 @@ class Adapter:
     multiprocessors: int
     memory: int
     max_groups: tuple[int, ...]  # One launch may have so many workgroups along each axis.
+    multiprocessor_threads: int
+    max_workgroup_size: int
+    shared_bytes: int  # A workgroup has so much without asking.
 
     @property
     def problem(self) -> str:
@@ -90,4 +93,7 @@ def _describe(number: int) -> Adapter:
         attribute("MULTIPROCESSOR_COUNT"),
         checked(driver.cuDeviceTotalMem(handle), doing),
         tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ"),
+        attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+        attribute("MAX_THREADS_PER_BLOCK"),
+        attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
     )

@@ -7,6 +7,7 @@ from enum import IntEnum
 OLDEST_CAPABILITY = (7, 0)  # PTX is written for this, and the driver compiles it for any later one.
 ENTRY = "kernel"
 WORD = 8
+WARP_BITS = 5  # A warp has had 32 threads on every GPU.
 
 # Every parameter is a word, and these come before the dispatch's own:
 # - the address of a word on the device, which is 0 or the serial number of the launch that failed;

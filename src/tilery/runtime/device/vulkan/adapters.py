@@ -43,6 +43,9 @@ class Adapter:
     max_groups: tuple[int, ...] = ()  # This is for one dispatch, along each axis.
     compute_family: int = 0
     cache_id: bytes = b""
+    max_workgroup_size: int = 0
+    shared_bytes: int = 0
+    subgroup_size: int = 1  # It is 1 unless a compute shader's subgroups can exchange values.
 
 
 def open_instance() -> Any:
@@ -134,6 +137,11 @@ def _describe(handle: Any, number: int) -> Adapter:
     missing = [x for x in _ESSENTIAL if x not in abilities] + ["compute queues"] * (not computing)
     memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
     heaps = [memory.memoryHeaps[n] for n in range(memory.memoryHeapCount)]
+    limits = basic.limits
+    can_exchange = (
+        middle.subgroupSupportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+        and middle.subgroupSupportedOperations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+    )
     return Adapter(
         handle,
         number,
@@ -146,9 +154,12 @@ def _describe(handle: Any, number: int) -> Adapter:
         optional("RoundingModeRTE", newest.roundingModeIndependence),
         max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
         middle.maxMemoryAllocationSize,
-        tuple(basic.limits.maxComputeWorkGroupCount),
+        tuple(limits.maxComputeWorkGroupCount),
         min(computing, default=0),
         bytes(basic.pipelineCacheUUID),
+        min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+        limits.maxComputeSharedMemorySize,
+        middle.subgroupSize if can_exchange else 1,
     )
 
 
