@@ -80,7 +80,7 @@ libraries: $(LIBRARIES)/.installed
 	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work
 
 test-library: $(LIBRARIES)/.installed
-	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work --only resampy
+	$(LIBRARIES)/bin/python -m benchmarks.libraries --work $(LIBRARIES)/work --only resampy --skip race
 
 # Without REAL_GPU=1, TARGET=cuda runs on the tests' double of the driver, which takes clang-19.
 ON_DOUBLE = $(and $(filter cuda,$(TARGET)),$(if $(REAL_GPU),,yes))

@@ -1,6 +1,7 @@
 """Run published libraries on Numba and on `tilery.numba`, with empty caches, and compare.
 
-The libraries are installed into this environment, so `make libraries` uses a throw-away one.
+Then race their headline calls, warm. The libraries are installed into this environment, so
+`make libraries` uses a throw-away one.
 """
 
 import argparse
@@ -11,9 +12,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 
+from benchmarks.libraries.racing import time_headlines
 from benchmarks.libraries.table import EXAMPLES, SUITES, Suite
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -83,6 +86,18 @@ def compare_example(name: str, work: Path) -> bool:
     return is_same
 
 
+def race(name: str, work: Path) -> list[float]:
+    """Return how many times as fast as on Numba each of a library's headline calls is."""
+    pip("install", f"{name}=={SUITES[name].version}", *SUITES[name].needs)
+    ratios = []
+    for call, seconds in time_headlines(name, ENGINES, ROOT, work).items():
+        ours, theirs = seconds["tilery"], seconds["numba"]
+        ratios.append(theirs / ours)
+        times = f"{ours * 1e3:.3g} ms, Numba {theirs * 1e3:.3g} ms"
+        print(f"{name}: {call} is {ratios[-1]:.2f}x in {times}", flush=True)
+    return ratios
+
+
 def is_close(a: np.ndarray, b: np.ndarray) -> bool:
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
@@ -104,11 +119,18 @@ def main() -> None:
     parser.add_argument(
         "--work", type=Path, default=ROOT / "build/libraries", help="for sources and logs"
     )
+    parser.add_argument("--skip", choices=("tests", "race"), help="leave out one half")
     options = parser.parse_args()
     work = options.work.resolve()
     work.mkdir(parents=True, exist_ok=True)
     compare = dict.fromkeys(SUITES, compare_tests) | dict.fromkeys(EXAMPLES, compare_example)
-    if failed := [name for name in options.only if not compare[name](name, work)]:
+    tested = () if options.skip == "tests" else options.only
+    failed = [name for name in tested if not compare[name](name, work)]
+    raced = () if options.skip == "race" else filter(SUITES.__contains__, options.only)
+    if ratios := [ratio for name in raced for ratio in race(name, work)]:
+        mean, least = geometric_mean(ratios), min(ratios)
+        print(f"{len(ratios)} calls: {mean:.2f}x Numba as a geometric mean, {least:.2f}x at least")
+    if failed:
         sys.exit(f"{', '.join(failed)} did not match Numba; the logs are in {work}")
 
 
