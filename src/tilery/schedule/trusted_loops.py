@@ -19,7 +19,7 @@ from tilery.abi.table_routines import TableRoutine
 from tilery.analysis.effects import effects
 from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.work import work
-from tilery.ir.build import block, lt
+from tilery.ir.build import block, lt, min_, mul
 from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, ThreadCount, Unary, UnaryOp
 from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.statements import (
@@ -46,6 +46,7 @@ from tilery.schedule.tasks import TaskAxis, task_count
 from tilery.schedule.transforms.parallel_reduce import in_pieces
 
 _MAX_PIECES = 256
+_PIECES_PER_THREAD = 16
 _REORDERED = (Op.ADD, Op.MUL, Op.MIN, Op.MAX)
 
 
@@ -191,7 +192,10 @@ def _in_tasks(loop: For, context: NestContext) -> Stmt:
     amount, inside = context.let(out, "work", work(loop)), effects(loop.body)
     # The estimate may be far too low where inner loops depend on data.
     if inside.has_loop or any(isinstance(x, Call) and not x.foreign for x in statements(loop)):
-        wanted: Expr = Const(_MAX_PIECES)
+        # Neighbouring pieces run at once, and short ones would write to the same cache lines. But
+        # the order of a reduction must not depend on the threads.
+        few = min_(mul(ThreadCount(), _PIECES_PER_THREAD), _MAX_PIECES)
+        wanted: Expr = Const(_MAX_PIECES) if accumulators(loop.body) else few
         threaded_if = lt(1, ThreadCount())
     else:
         wanted = context.let(out, "wanted", task_count(context, amount, Const(_MAX_PIECES)))

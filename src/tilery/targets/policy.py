@@ -120,6 +120,7 @@ class CpuPolicy(Policy):
     usual_trips: int = 96  # A loop whose length is a parameter is taken to be this long.
     chain_cycles: float = 3.0  # An iteration takes this long if it waits for the last one's float.
     branch_cycles: float = 4.0  # A branch on data loses this on average to mispredictions.
+    scattered_update_cycles: float = 16.0  # Each lane pays this to update a table of its own.
     cache_line_cycles: float = 2.5
     vector_setup_cycles: float = 6.0
     divergence: float = 1.5  # Lanes wait for the slowest.

@@ -53,3 +53,20 @@ def test_long_straight_code_is_split_into_blocks(monkeypatch):
     text = module_of(define(f"def f(a):\n{lines}"), monkeypatch).definitions["kernel"]
     assert "asm sideeffect" in text
     assert max(block.count("\n") for block in text.split(":\n")) < 40
+
+
+def seldom_shifts(a):
+    for i in range(len(a) - 8):
+        if a[i] == 7:
+            for j in range(a[i]):
+                a[i + j] ^= a[i + j + 1]
+
+
+def stretches(a):
+    return int((a * a[: a[0]]).sum())
+
+
+@pytest.mark.parametrize("function", [seldom_shifts, stretches])
+def test_what_llvm_would_make_slower_is_hidden_from_it(function, monkeypatch):
+    assert 'asm "", "=r,0"' not in str(module_of(recurrence, monkeypatch))
+    assert 'asm "", "=r,0"' in str(module_of(function, monkeypatch))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.oracle import assembly_of, assert_same, lowered
 from tilery.analysis.effects import effects
-from tilery.ir.statements import For
+from tilery.ir.statements import For, Store
 from tilery.ir.visit import statements, walk
 from tilery.targets.cpu import runnable_models
 
@@ -158,3 +158,32 @@ def test_a_few_rows_are_not_gathered_into_lanes():
         x for x in statements(program.functions[0].body) if isinstance(x, For) and x.is_remainder
     ]
     assert any(loop.step == 1 and effects(loop.body).has_loop for loop in loops)
+
+
+def test_rows_that_are_updated_in_place_end_without_a_mask():
+    def shear(a, row):
+        for i in range(a.shape[0]):
+            for j in range(len(row)):
+                a[i, j] -= row[j] * i
+
+    for n in *range(18), 63, 64, 79, 143:
+        assert_same(shear, RNG.random((3, n + 1)), RNG.random(n))
+    body = (
+        lowered(shear, np.ones((9, 9)), np.ones(9), cpu="avx512", parallel=False)[0]
+        .functions[0]
+        .body
+    )
+    stores = (x for x in statements(body) if isinstance(x, Store) and x.indices and not x.mask)
+    assert {x.value.type.lanes for x in stores} == {1, 2, 4, 8, 16}
+
+
+def test_a_table_for_each_row_is_not_updated_by_scatters():
+    def add_groups(values, labels, out):
+        for i in range(len(values)):
+            for j in range(len(labels)):
+                if labels[j] >= 0 and not np.isnan(values[i, j]):
+                    out[i, labels[j]] += values[i, j]
+
+    args = RNG.choice([np.nan, 1, 2], (9, 20)), RNG.integers(-1, 3, 20), np.zeros((9, 3))
+    assert_same(add_groups, *args)
+    assert "scatter" not in assembly_of(add_groups, *args, cpu="avx512")

@@ -9,8 +9,9 @@ registers.
 from __future__ import annotations
 
 from tilery.analysis.effects import Subscripts, effects
+from tilery.ir.expressions import Expr, Load
 from tilery.ir.statements import Block, For, If, Let, LoopKind, Stmt, Store, While
-from tilery.ir.visit import statements
+from tilery.ir.visit import statements, walk
 
 _MAX_COPIED = 80  # A body of so many nodes may be emitted twice.
 
@@ -59,6 +60,14 @@ def copies_of_body(loop: For | While) -> int:
         return 1
     is_worth_it = isinstance(loop, While) or (not loop.is_remainder and _branches_on_state(body))
     return 2 if is_worth_it else 1
+
+
+def tests_data(branch: If) -> bool:
+    """Return whether a branch hangs on an element or a float, and so may seldom be taken."""
+    parts = (x for x in walk(branch.condition) if isinstance(x, Expr))
+    return not branch.guard and any(
+        x.type.is_float or (isinstance(x, Load) and x.indices) for x in parts
+    )
 
 
 def _branches_on_state(body: Block) -> bool:

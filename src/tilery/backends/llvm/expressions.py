@@ -196,6 +196,13 @@ class Expressions:
     def _index(self, node: e.Expr) -> LaneIndex:
         if isinstance(node, e.Ramp) and node.lanes > 1:  # The vector itself is not needed.
             return LaneIndex(self.value(node.base), self.value(node.stride))
+        match node:
+            case e.Select(e.Var() as is_stretched, e.Const(0), e.Var() as i) if i.type == INDEX:
+                # This is a broadcast. A step of 0 or 1 is cheaper than a test in each iteration.
+                b, test = self._b, self.value(is_stretched)
+                if b.is_invariant(test):
+                    step = b.opaque(b.select(test, word(0), word(1)), may_move=True)
+                    return LaneIndex(b.mul(self.value(i), step))
         term = self.term(node)
         return term.ramp or LaneIndex(term.value)
 

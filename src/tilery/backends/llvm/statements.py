@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import nullcontext
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from tilery.backends.llvm import arithmetic, attempts, foreign, storage
 from tilery.backends.llvm.access import BufferLayout, alias_tag
 from tilery.backends.llvm.borrowing import borrowed_views
 from tilery.backends.llvm.closure import CLOSURE, Closure
-from tilery.backends.llvm.effort import copies_of_body, has_irregular_loop
+from tilery.backends.llvm.effort import copies_of_body, has_irregular_loop, tests_data
 from tilery.backends.llvm.expressions import THREAD, Expressions, Term
 from tilery.backends.llvm.frame import StackFrame
 from tilery.backends.llvm.inner_loops import emit_inner_loop
@@ -121,6 +121,7 @@ class _Emitter:
         self._is_entry = is_entry
         self._in_loop = False
         self._in_task = False
+        self._varying: Set[str] = frozenset()  # The innermost `For` declares these variables.
 
     def receive_slots(self, entry: s.Function) -> list[object]:
         """Load the entry's arguments from the run-time library's slots. Return its parameters."""
@@ -195,10 +196,10 @@ class _Emitter:
                     b.leave_unless(x.value(condition), other)
                 with b.conditional():
                     with attempts.attempt(frame, x, then, other) if stmt.attempt else nullcontext():
-                        self.block(then)
+                        self._branch(stmt, then)
                     b.jump(end)
                     b.start(other)
-                    self.block(otherwise)
+                    self._branch(stmt, otherwise)
                 b.start(end)
             case s.For():
                 self._for(stmt)
@@ -232,6 +233,21 @@ class _Emitter:
                 self.stops.stop(stmt)
             case _:
                 raise InternalError(f"no code for {type(stmt).__name__}")
+
+    def _branch(self, stmt: s.If, body: s.Block) -> None:
+        """Emit one side of a branch.
+
+        LLVM would step the addresses of its loops in each iteration of the loop around it, however
+        seldom it is taken. It cannot, if it does not know where their subscripts come from.
+        """
+        x = self.expressions
+        with x.variables.nested():
+            if self._varying and effects(body).has_loop and tests_data(stmt) and not self.stops:
+                for name in sorted(effects(body).names & self._varying - effects(body).binds):
+                    term = x.variables.get(name)
+                    if term and term.value.type == "i64" and term.value.literal is None:
+                        x.variables[name] = Term(self.b.opaque(term.value))
+            self.block(body)
 
     def _allocate(self, stmt: s.Allocate) -> None:
         x, buffer = self.expressions, stmt.buffer
@@ -363,7 +379,9 @@ class _Emitter:
             self.expressions.variables[loop.var.name] = Term(counter)
             if self.stops:
                 self.stops.record(loop.var)
+            outer, self._varying = self._varying, effects(loop).binds
             self._loop_body(loop.body)
+            self._varying = outer
 
     def _copies(self, loop: s.For | s.While) -> int:
         return 1 if self.stops else copies_of_body(loop)  # gdb would stop in only one of them.

@@ -106,10 +106,14 @@ class FunctionWriter:
             with self.never():
                 self.do('call void asm sideeffect "", ""()')
 
-    def opaque(self, value: SsaValue) -> SsaValue:
+    def opaque(self, value: SsaValue, *, may_move: bool = False) -> SsaValue:
         """Return the same integer, of which LLVM then knows nothing."""
         asm = f'call {value.type} asm "", "=r,0"({value}) nounwind willreturn memory(none)'
-        return self.let(value.type, asm)
+        return self.pure(value.type, asm, value) if may_move else self.let(value.type, asm)
+
+    def is_invariant(self, value: SsaValue) -> bool:
+        """Return whether what is computed from this value alone leaves the innermost loop."""
+        return bool(self._preheaders) and value.block <= self._preheaders[-1].number
 
     @contextmanager
     def never(self) -> Iterator[None]:

@@ -71,6 +71,13 @@ class Iterator(Value):
         raise NotImplementedError
 
 
+class Nest(NamedTuple):
+    """Loops within loops that visit the positions of `range(size)`, in order."""
+
+    size: Expr
+    run: Callable[[Callable[[Expr], None]], None]
+
+
 @dataclass(frozen=True)
 class Indexed(Iterator):
     """An iterator that gives `item(k)` for each k in `range(start, stop)`."""
@@ -85,6 +92,7 @@ class Indexed(Iterator):
     # It is set if the body may change the length, and is asked before each position.
     current_stop: Callable[[Expr], Expr] | None = None
     runs_code: bool = False  # Getting an item calls a function, so even a spare one matters.
+    nest: Nest | None = None  # Its positions give items more cheaply than those of one loop.
 
     @property
     def count(self) -> Expr:
@@ -109,6 +117,8 @@ class Indexed(Iterator):
                 b.copies = outer
         elif self.current_stop:
             self._run_while(b, body, name, self.current_stop)
+        elif self.nest and (self.start, self.stop) == (expr_builders.ZERO, self.nest.size):
+            self.nest.run(lambda k: body(b.share(self.item(k), name)))
         else:
             counter = b.fresh(name)
             loop = For(counter, self.start, self.stop, Block(), id=b.loop_id(name))

@@ -9,20 +9,30 @@ stay in memory, since the loop reads its array elsewhere:
 
     best[t] = min(best[t], best[t - v] + 1)   ->   if best[t - v] + 1 < best[t]:
                                                        best[t] = best[t - v] + 1
+
+And for a float that is replaced if it is beaten or else is the first, which is no `max`:
+
+    new = best < x or first                 if best < x or first:
+    best = select(new, x, best)       ->        best, first = x, False
+    first = first and not new
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 from tilery.analysis.effects import effects
-from tilery.ir.build import block, lt
+from tilery.analysis.integers.affine import conjuncts
+from tilery.ir.build import FALSE, TRUE, block, lt
 from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select, Var
-from tilery.ir.statements import For, Function, If, Let, Stmt, Store
+from tilery.ir.statements import Block, For, Function, If, Let, Stmt, Store
 from tilery.ir.variables import with_body
-from tilery.ir.visit import rewrite_statements, walk
+from tilery.ir.visit import rewrite_statements, substitute, walk
 from tilery.passes.versions import with_statements
+
+_MAX_TESTS = 4  # Each test takes a copy of the stores.
 
 
 def branch_on_argmin(function: Function) -> Function:
@@ -32,10 +42,46 @@ def branch_on_argmin(function: Function) -> Function:
         sources = _Sources()
         body = with_statements(loop.body, [sources.branched(stmt) for stmt in loop.body.body])
         if not effects(body).has_loop:
+            body = _branched_on_first(body)
             body = rewrite_statements(body, partial(_branched_in_memory, loop))
         return loop if body is loop.body else replace(loop, body=body)
 
     return with_body(function, rewrite_statements(function.body, rule))
+
+
+def _branched_on_first(body: Block) -> Block:
+    """Put the last stores of a loop's body under a branch, if they keep a first or best float."""
+    stores = list(takewhile(lambda x: isinstance(x, Store), reversed(body.body)))[::-1]
+    before = body.body[: len(body.body) - len(stores)]
+    lets: dict[Expr, Expr] = {x.var: x.value for x in before if isinstance(x, Let)}
+    for stmt in stores:
+        match stmt:
+            case Store(cell, (), Select(Var() as is_new, new, old)) if (
+                cell.type.is_float and cell.type.lanes == 1 and lets.get(old) == Load(cell)
+            ):
+                if tests := _either(lets.get(is_new), {lt(old, new), lt(new, old)}):
+                    taken, code = (
+                        substitute(block(*stores), {is_new.name: x}) for x in (TRUE, FALSE)
+                    )
+                    for test in reversed(tests):
+                        code = _in_turn(test, taken, code)
+                    return with_statements(body, [*before, *code.body])
+    return body
+
+
+def _either(condition: Expr | None, wanted: set[Expr]) -> tuple[Expr, ...]:
+    """Return the two sides of a short `or` that reads no memory, if one of them is wanted."""
+    match condition:
+        case Binary(Op.OR, a, b) if wanted & {a, b} and not effects(condition).reads:
+            return (a, b) if len(conjuncts(a) + conjuncts(b)) <= _MAX_TESTS else ()
+    return ()
+
+
+def _in_turn(condition: Expr, taken: Block, passed: Block) -> Block:
+    """Return a rare branch that tests each conjunct only if those before it hold."""
+    for test in reversed(conjuncts(condition)):
+        taken = block(If(test, taken, passed, rare=True, loc=taken.body[0].loc))
+    return taken
 
 
 def _branched_in_memory(loop: For, stmt: Stmt) -> Stmt:

@@ -182,6 +182,9 @@ class CostModel:
             return cycles + element
         if step is not None and abs(step) <= MAX_SHUFFLED_STEP and not store:
             return cycles + element * abs(step) + 1
+        if store and indirect and loop and buffer in effects(loop).reads:
+            # The next gather may want what this scatters, and must wait until it is in the cache.
+            element += self._policy.scattered_update_cycles
         return cycles + mode.lanes * (element + (0.6 if store else 0.3))
 
     def _is_index(self, expr: Expr) -> bool:

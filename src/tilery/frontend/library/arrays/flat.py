@@ -13,7 +13,7 @@ from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.expr_builders import ONE, ZERO
-from tilery.frontend.core.iteration import Body, Generator, Indexed, for_each
+from tilery.frontend.core.iteration import Body, Generator, Indexed, Nest, for_each
 from tilery.frontend.core.registry import attribute, call, implements
 from tilery.frontend.core.values import NONE, Scalar, Slice, Static, Tuple, Value, extent
 from tilery.frontend.library.arrays.assignment import apart_from, require_writeable
@@ -70,7 +70,33 @@ implements(len, on=Flat)(lambda b, flat: extent(flat.array.size))
 
 @implements(iter, on=Flat)
 def _iter(b: Builder, flat: Flat, /) -> Value:
-    return Indexed(b.let(flat.array.size), lambda k: flat.array.load(b, flat.unravelled(b, k)))
+    array, size = flat.array, b.let(flat.array.size)
+    places: dict[Expr, Indices] = {}
+
+    def item(k: Expr) -> Value:
+        return array.load(b, places.get(k) or flat.unravelled(b, k))
+
+    def by_axes(visit: Callable[[Expr], None]) -> None:
+        """Run a loop for each axis, so that no position need be divided."""
+
+        def step(at: Value) -> None:
+            assert isinstance(at, Tuple)
+            indices, position = [convert.index(b, x) for x in at.items], ZERO
+            for index, length in zip(indices, array.shape, strict=True):
+                position = expr_builders.add(expr_builders.mul(position, length), index)
+            places[k := b.let(position)] = indices
+            try:
+                visit(k)
+            finally:
+                del places[k]
+
+        for_each(b, _indices_of(b, array), step)
+
+    return Indexed(size, item, nest=Nest(size, by_axes) if array.rank > 1 else None)
+
+
+def _indices_of(b: Builder, array: Array) -> Value:
+    return call(b, np.ndindex, Tuple(tuple(map(extent, array.shape))))
 
 
 def _normalised(b: Builder, flat: Flat, subscript: Value) -> Value:
@@ -174,7 +200,7 @@ def _place(arr: Any, mask: NDArray, vals: Any) -> None:
 @native(np.ndenumerate)
 def _ndenumerate(b: Builder, arr: Array) -> Value:
     def produce(body: Body) -> None:
-        places = call(b, np.ndindex, Tuple(tuple(map(extent, arr.shape))))
+        places = _indices_of(b, arr)
         for_each(b, places, lambda at: body(Tuple((at, call(b, operator.getitem, arr, at)))))
 
     return Generator(produce)

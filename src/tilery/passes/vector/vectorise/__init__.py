@@ -33,12 +33,15 @@ def vectorise(function: Function, cpu: Cpu) -> Function:
     """
     names = Temporaries(function)
     escapes = effects(function.body).escapes
-    # Views and results may lie in NumPy's memory, which starts anywhere in a cache line.
+    # Views and results may lie in NumPy's memory, which starts anywhere in a cache line. So do the
+    # rows of any array.
     unaligned: dict[Buffer, Allocate | Bind] = {}
 
     def visit(node: Node) -> Node:
         if isinstance(node, Bind) or (
-            isinstance(node, Allocate) and node.dtype is not None and node.buffer in escapes
+            isinstance(node, Allocate)
+            and node.dtype is not None
+            and (node.buffer in escapes or node.buffer.rank > 1)
         ):
             unaligned[node.buffer] = node
         if isinstance(node, For) and node.kind is LoopKind.VECTOR:

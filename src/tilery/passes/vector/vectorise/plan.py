@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import reduce
+from functools import cached_property, reduce
 
 from tilery.analysis.aliasing import Declarations
 from tilery.analysis.cost import cost
@@ -24,7 +24,9 @@ from tilery.targets.cpu import Cpu
 LIGHT_COST = 100  # A costlier body hardly notices masks, and is not worth many copies.
 MAX_SCALAR_TAIL = 4  # The tail of a vector with more lanes is better masked, even slowly.
 MIN_NARROW_LANES = 32  # A mask for so many takes longer than a pixel's few elements do.
+MAX_HALVED_WIDTH = 32  # Each halving of a tail takes a copy of the body.
 MIN_ALIGNED_VECTORS = 16  # A shorter loop does not repay its head.
+MIN_ALIGNED_UPDATES = 8  # An update in place gains twice, since it aligns its loads too.
 
 
 class Remainder(Enum):
@@ -58,11 +60,22 @@ class StripPlanner:
         self._light = not found.has_loop and cost(loop.body) <= LIGHT_COST
         self._repeatable = not any(buffer in found.reads for buffer in written)
         self._updates_arrays = any(buffer.rank and buffer in found.reads for buffer in written)
+        self._updates_rows = any(buffer.rank > 1 and buffer in found.reads for buffer in written)
         # AVX masks only elements of 32 bits or more, and stores them slowly.
         narrow = any(buffer.rank and buffer.type.bits < 32 for buffer in shared)
         avoidable = self._repeatable or self._lanes <= MAX_SCALAR_TAIL
         slow = cpu.vector_bytes < 32 or (avoidable and any(buffer.rank for buffer in written))
         self._masks = cpu.fast_masks or not (narrow or (self._light and slow))
+
+    @cached_property
+    def _halves_tail(self) -> bool:
+        """Whether the tail is done by ever narrower vectors, which need no mask.
+
+        A mask would reach into the next row, whose loads would then wait for this row's stores.
+        """
+        if not (self._updates_rows and self._light and self._cpu.fast_masks):
+            return False
+        return self._wide <= MAX_HALVED_WIDTH and not _crosses_rows(self._loop)
 
     def is_better_scalar(self, declarations: Declarations) -> Expr | None:
         """Return the test for a run that is too short to repay a mask, if any is.
@@ -82,6 +95,8 @@ class StripPlanner:
             return le(length.expr(), lanes // 2) if _waits_for_rows(loop, declarations) else None
         if _has_open_stride(loop.var, loop.body, declarations):
             return le(length.expr(), lanes // 2)
+        if self._halves_tail:
+            return None
         is_wasteful = self._updates_arrays or lanes >= MIN_NARROW_LANES
         return le(length.expr(), MAX_SCALAR_TAIL) if is_wasteful else None
 
@@ -127,6 +142,13 @@ class StripPlanner:
 
     def _tail(self, start: Expr, rest: Expr, count: Expr) -> list[Strip]:
         lanes, once = self._lanes, self._wide == self._lanes
+        if self._halves_tail:
+            strips, width = [], self._wide
+            while width := width // 2:
+                part = self._let("rest", and_(rest, width))
+                strips.append(Strip(start, part, width, once=True))
+                start = add(start, part)
+            return strips
         if self._cpu.fast_masks and self._light and self._wide == 2 * lanes:
             # Short rows would notice a loop that works out a mask for each of two vectors.
             full = self._let("rest", and_(rest, lanes))
@@ -154,7 +176,8 @@ class StripPlanner:
             return []
         address, size = found
         to_boundary = and_(floordiv(neg(address), size), self._lanes - 1)
-        is_long = le(MIN_ALIGNED_VECTORS * self._lanes, count)
+        fewest = MIN_ALIGNED_UPDATES if self._halves_tail else MIN_ALIGNED_VECTORS
+        is_long = le(fewest * self._lanes, count)
         head = self._let("head", select(is_long, to_boundary, 0))
         return [Strip(start, head, self._lanes, Remainder.MASKED, once=True)]
 
