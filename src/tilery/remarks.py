@@ -43,6 +43,8 @@ class Topic(StrEnum):
     DEVICE = "on the GPU"
     SHARED_MEMORY = "shared memory"
     TREE_REDUCTION = "tree reduction"
+    SCAN = "scan"
+    SCATTER = "scatter"
     TRANSFER = "transfers"
 
 

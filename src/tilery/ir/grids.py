@@ -57,6 +57,11 @@ class Exchange(Store):
     distance: int = field(kw_only=True)
 
 
+@node
+class AtomicMax(Store):
+    """Raises a uint32, which nothing reads meanwhile, to at least its value."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dispatch:
     """A grid that has been taken out of its program, as the function of a `HostCall`.

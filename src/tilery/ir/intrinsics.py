@@ -19,6 +19,9 @@ class Intrinsic(StrEnum):
     FREE_THREADS = "free_threads"  # It gives how many threads would share a parallel loop here.
     # It takes a `SortFunction`, the character code of a dtype, and then that function's arguments.
     SORT = "sort"
+    # It sorts the lanes of its sections' buffers alike, for a GPU. It takes how many of those hold
+    # keys, the axis, and the shape. Any other buffer rises along the axis.
+    SORT_ALONG = "sort_along"
     NEXT_COMPARISON = "next_comparison"  # It calls `timsort.next_comparison`.
     THIS_THREAD = "this_thread"  # It gives the address of the `Thread`.
     THREAD_NUMBER = "thread_number"  # It gives 0 on the calling thread, and more on a worker.

@@ -184,6 +184,8 @@ class _Printer:
                 )
             case g.AtomicAdd(buffer, indices, value):
                 return f"atomic {self.expr(e.Load(buffer, indices))} += {self.expr(value)}"
+            case g.AtomicMax(buffer, indices, value):
+                return f"atomic {self.expr(e.Load(buffer, indices))} max= {self.expr(value)}"
             case s.Let(var, value):
                 return f"{var.name} = {self.expr(value)}"
             case s.Allocate(buffer, shape, order, zeroed):

@@ -88,6 +88,12 @@ class GpuPolicy(Policy):
     min_tiled_results: float = 0.25
     min_tiled_side: int = 16
 
+    # Scans, scatters and sorts.
+    scan_items: int = 7  # An invocation takes up to so many iterations of a tile.
+    max_ordered_cost: int = 64  # One invocation takes all the steps of a scan, if they are cheap.
+    scatter_records: int = 1 << 26  # A scatter records up to so many updates at a time.
+    sort_items: int = 4  # An invocation holds up to so many items of a tile, a power of two.
+
     # Wavefronts.
     max_skew: int = 3
     max_skewed_loops: int = 3
@@ -105,6 +111,9 @@ class GpuPolicy(Policy):
             panel_steps=4,
             min_tiled_results=0,
             min_tiled_side=0,
+            scan_items=1,
+            scatter_records=700,
+            sort_items=1,
         )
 
     def busy_bits(self, limits: GpuLimits) -> int:

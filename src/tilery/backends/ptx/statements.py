@@ -90,9 +90,10 @@ class _StatementEmitter:
         match stmt:
             case s.Let(var, value):
                 x.variables[var.name] = x.term(value)
-            case g.AtomicAdd(buffer, indices, value):
+            case g.AtomicAdd(buffer, indices, value) | g.AtomicMax(buffer, indices, value):
                 address, step = x.buffers[buffer].address(b, x.values(indices)), x.value(value)
-                b.let(step.type, f"atomicrmw add {address}, {step} {_RELAXED}")
+                op = "add" if isinstance(stmt, g.AtomicAdd) else "umax"
+                b.let(step.type, f"atomicrmw {op} {address}, {step} {_RELAXED}")
             case g.Exchange(buffer, _, value):
                 received = exchanged(b, x.value(value), value.type, stmt.distance)
                 x.buffers[buffer].store(b, (), received)

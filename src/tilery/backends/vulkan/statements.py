@@ -96,6 +96,8 @@ class _StatementEmitter:
             case g.Exchange(buffer, _, value):
                 other = subgroups.exchanged(c, x.value(value), value.type, stmt.distance)
                 x.store(buffer, (), other)
+            case g.AtomicMax(buffer, indices, value):
+                c.atomic("UMax", x.address(buffer, indices), x.value(value))
             case s.Store(buffer, indices, value):
                 x.store(buffer, indices, x.value(value))
             case s.Check():

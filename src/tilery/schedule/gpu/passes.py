@@ -14,6 +14,7 @@ from tilery.schedule.cpu.rewrites import guard_rewrites
 from tilery.schedule.cpu.scheduler import optimise_loops
 from tilery.schedule.gpu import backups, host, placement, scheduler
 from tilery.schedule.gpu.math_recipes import expand_shader_math
+from tilery.schedule.gpu.sorts import with_serial_sorts
 from tilery.targets.gpu import GpuTarget
 from tilery.targets.policy import CpuPolicy
 
@@ -35,6 +36,7 @@ def gpu_passes(
         return free_early(placement.place_small_statements(mapped, target, remarks))
 
     def start_grids(function: Function) -> Function:
+        function = with_serial_sorts(function)
         if function.role is not Role.ENTRY:
             return host.adopt_allocations(function, target)
         launching = host.start_grids(function, target, remarks)

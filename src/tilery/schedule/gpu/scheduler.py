@@ -20,10 +20,14 @@ from tilery.schedule.gpu.expose_parallelism import (
     run_in_waves,
     split_in_three,
 )
+from tilery.schedule.gpu.extrema import search_rows, search_whole
 from tilery.schedule.gpu.parallel_loops import map_parallel_loops
 from tilery.schedule.gpu.remark_text import array_names
 from tilery.schedule.gpu.row_teams import run_rows_in_teams
+from tilery.schedule.gpu.scans import scan_rows, scan_whole
+from tilery.schedule.gpu.scatters import scatter_by_data
 from tilery.schedule.gpu.shader_support import has_little_work, is_aligned, limits_of, obstacle
+from tilery.schedule.gpu.sorts import schedule_with_sorts
 from tilery.schedule.gpu.tiled_contraction import tile_contraction
 from tilery.schedule.gpu.tree_reduction import reduce_rows, reduce_whole
 from tilery.schedule.nest import Nest, Scheduler
@@ -47,7 +51,11 @@ def map_to_device(function: Function, options: Options, remarks: list[Remark]) -
     policy = gpu_of(options).policy
     policy = policy.with_small_tiles() if options.tuning.small_tiles else policy
     scheduler = Scheduler(policy, _STRATEGIES, _BASIC, on_device=True)
-    mapped = schedule_loops(guarded, replace(options, parallel=False), remarks, scheduler)
+
+    def schedule(code: Function, made: list[Remark]) -> Function:
+        return schedule_loops(code, replace(options, parallel=False), made, scheduler)
+
+    mapped = schedule_with_sorts(guarded, schedule, gpu_of(options).limits, policy, remarks)
     return replace(mapped, body=rewrite_statements(mapped.body, _as_guarded))
 
 
@@ -76,11 +84,15 @@ def keep_on_host(nest: Nest, policy: GpuPolicy) -> Schedule:
     return report, Sequential() if carried else AsWritten()
 
 
-_GRIDS = tile_contraction, reduce_rows, map_parallel_loops, reduce_whole, add_atomically
-_BASIC = screen, *_GRIDS, keep_on_host
+_GRIDS = (
+    *(tile_contraction, reduce_rows, search_rows, scan_rows, map_parallel_loops),
+    *(reduce_whole, add_atomically, search_whole, scan_whole),
+)
+_BASIC = screen, scatter_by_data, *_GRIDS, keep_on_host
 _STRATEGIES = (
     screen,
     run_rows_in_teams,
+    scatter_by_data,
     distribute,
     parallel_loops_first,
     split_in_three,

@@ -12,6 +12,11 @@ import numpy as np
 
 from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel
+from tilery.frontend.library.arrays.device_sorting import (
+    device_argsort,
+    device_sort,
+    sorts_on_device,
+)
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -158,7 +163,15 @@ def ranked(a: Any, axis: Any, ranks: Any) -> Any:
     The ranks are in range, unless the array is empty. Then the result's elements are not set.
     """
     picks = np.empty_like(a, shape=(*a.shape[:axis], len(ranks), *a.shape[axis + 1 :]))
-    each_lane(_pick_from_lane, a, picks, axis, ranks)
+    if not sorts_on_device(a):
+        each_lane(_pick_from_lane, a, picks, axis, ranks)
+    elif a.size:
+        lanes, targets = np.moveaxis(device_sort(a, axis), axis, 0), np.moveaxis(picks, axis, 0)
+        if isinstance(ranks, tuple):
+            for k, rank in enumerate(ranks):
+                targets[k] = np.where(np.isnan(lanes[-1]), lanes[-1], lanes[rank])
+        else:
+            targets[...] = np.where(np.isnan(lanes[-1]), lanes[-1], lanes[ranks])
     return picks
 
 
@@ -266,8 +279,12 @@ def _kth_span(kth: Any, a: Any, axis: Any, kind: Any) -> Any:
 def _partition(a: NDArray, kth: NDArray, axis: Axes = -1, kind: str = "introselect") -> Any:
     if axis is None:
         a, axis = flattened(a), 0
-    axis, arranged = normal_axis(a, axis), np.empty_like(a)
-    each_lane(_partition_lane, a, arranged, axis, *_kth_span(kth, a, axis, kind))
+    axis = normal_axis(a, axis)
+    first, last = _kth_span(kth, a, axis, kind)
+    if sorts_on_device(a):
+        return device_sort(a, axis)
+    arranged = np.empty_like(a)
+    each_lane(_partition_lane, a, arranged, axis, first, last)
     return arranged
 
 
@@ -282,6 +299,10 @@ def _partition_in_place(
 def _argpartition(a: NDArray, kth: NDArray, axis: Axes = -1, kind: str = "introselect") -> Any:
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
-    axis, places = normal_axis(a, axis), np.empty(a.shape, np.intp)
-    each_lane(_argpartition_lane, a, places, axis, *_kth_span(kth, a, axis, kind))
+    axis = normal_axis(a, axis)
+    first, last = _kth_span(kth, a, axis, kind)
+    if sorts_on_device(a):
+        return device_argsort(a, axis)
+    places = np.empty(a.shape, np.intp)
+    each_lane(_argpartition_lane, a, places, axis, first, last)
     return places

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilery.frontend.library.arrays.definitions import NDArray, kernel
+from tilery.frontend.library.arrays.device_sorting import sorts_on_device
 from tilery.frontend.library.arrays.intrinsics import flattened, looked_up, peek, poke
 from tilery.frontend.library.arrays.searching import bisect
 
@@ -34,7 +35,7 @@ def _unique(
 ) -> Any:
     flat, wanted = flattened(ar), (return_index, return_inverse, return_counts)
     is_counted, least, span = False, flat.dtype.type(0), np.uint64(0)
-    if _is_integer(flat.dtype) and len(flat) >= _MIN_COUNTED:
+    if _is_integer(flat.dtype) and not sorts_on_device(flat) and len(flat) >= _MIN_COUNTED:
         least = flat.min()
         span = _offset(flat.max(), least)
         is_counted = bool(span < len(flat))
@@ -61,7 +62,10 @@ def _unique_by_sorting(flat: Any, has_index: bool, has_inverse: bool, has_counts
     is_first = np.ones(len(flat), bool)
     is_first[1:] = (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])
     inverse = None
-    if has_inverse:
+    if has_inverse and sorts_on_device(flat):
+        inverse = np.empty(len(flat), np.intp)
+        inverse[places] = np.cumsum(is_first) - 1
+    elif has_inverse:
         inverse, count = np.empty(len(flat), np.intp), np.intp(-1)
         for i in range(len(flat)):
             count += peek(is_first, i)
@@ -112,7 +116,7 @@ def _isin(
 
     if len(tests) <= _MAX_COMPARED:
         return each(by_comparing)
-    if _is_integer(common):
+    if _is_integer(common) and not sorts_on_device(tests):
         least = tests.min().astype(common)
         span = _offset(tests.max().astype(common), least)
         if span // np.uint64(_BITS_PER_ELEMENT) < element.size + len(tests):

@@ -12,6 +12,11 @@ import numpy as np
 
 from tilery.frontend.core.operations import NEVER, operation
 from tilery.frontend.library.arrays.definitions import Axes, NDArray, kernel
+from tilery.frontend.library.arrays.device_sorting import (
+    device_argsort,
+    device_sort,
+    sorts_on_device,
+)
 from tilery.frontend.library.arrays.intrinsics import (
     flattened,
     is_complex,
@@ -284,6 +289,8 @@ def _sort(
     is_stable = _is_stable(kind, stable)
     if axis is None:
         a, axis = flattened(a), 0
+    if sorts_on_device(a):
+        return device_sort(a, normal_axis(a, axis), is_stable)
     ordered = np.empty_like(a)
     each_lane(sort_lane, a, ordered, normal_axis(a, axis), is_stable)
     return ordered
@@ -301,6 +308,8 @@ def _argsort(a: NDArray, axis: Axes = -1, kind: str | None = None, *, stable: An
     _is_stable(kind, stable)
     if axis is None or not a.ndim:
         a, axis = flattened(a), axis or 0
+    if sorts_on_device(a):
+        return device_argsort(a, normal_axis(a, axis))
     places = np.empty(a.shape, np.intp)
     each_lane(argsort_lane, a, places, normal_axis(a, axis))
     return places
