@@ -66,7 +66,12 @@ def test_a_loop_decides_which_of_equal_extremes_wins():
         return first, low, last, high, np.argmax(x)
 
     for n in 1, 2, 1500:
-        for x in awkward(n), awkward(n, nans=False), np.full(n, np.nan), -abs(awkward(n)) * 0:
+        for x in (
+            awkward(n),
+            awkward(n, nans=False),
+            np.full(n, np.nan),
+            np.copysign(0, rand(n) - 1),
+        ):
             assert_on_device(f, x, ints(2, n) > 0, **SMALL)
 
 

@@ -149,9 +149,10 @@ def _propose(sweep: Sweep | None, nest: Nest, policy: GpuPolicy) -> Schedule | N
 def _compared(recurrence: Recurrence, update: Expr) -> tuple[Expr, Expr] | None:
     """Return the key and the best so far, of an update's first comparison with the state."""
     for node in walk(update):
-        if isinstance(node, Binary) and node.op in (Op.LT, Op.LE, Op.MIN, Op.MAX):
-            if recurrence.is_free(node.a) != recurrence.is_free(node.b):
-                return (node.a, node.b) if recurrence.is_free(node.a) else (node.b, node.a)
+        match node:
+            case Binary(Op.LT | Op.LE | Op.MIN | Op.MAX, a, b):
+                if recurrence.is_free(a) != recurrence.is_free(b):
+                    return (a, b) if recurrence.is_free(a) else (b, a)
     return None
 
 
@@ -166,7 +167,7 @@ def _as_contest(
                 return Select(lt(b, a) if op is Op.MIN else lt(a, b), b, a)
         return node
 
-    updates = {Load(cell): rewrite(recurrence.update(cell), as_select) for cell in cells}
+    updates: dict[Expr, Expr] = {Load(x): rewrite(recurrence.update(x), as_select) for x in cells}
     tests = dict.fromkeys(x for y in updates.values() for x in _tests(recurrence, y))
     orders = {
         test: found
@@ -217,7 +218,7 @@ def _chosen(recurrence: Recurrence, update: Expr, case: Case) -> Expr:
     return update
 
 
-def _sets_best(recurrence: Recurrence, new: dict[Load, Expr], key: Expr, best: Expr) -> bool:
+def _sets_best(recurrence: Recurrence, new: dict[Expr, Expr], key: Expr, best: Expr) -> bool:
     """Return whether a winner replaces the whole state, and its key then is the best."""
 
     def unwrapped(node: Expr) -> Expr:
@@ -238,7 +239,7 @@ def _sets_best(recurrence: Recurrence, new: dict[Load, Expr], key: Expr, best: E
 
     if not all(map(recurrence.is_free, new.values())):
         return False
-    return is_same(replaced(rewrite(best, unwrapped), {**new}), key)
+    return is_same(replaced(rewrite(best, unwrapped), new), key)
 
 
 def _only_checks_places(

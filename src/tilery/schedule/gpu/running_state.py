@@ -52,8 +52,9 @@ def _with_cell(sweep: Sweep, buffer: Buffer) -> Sweep | None:
     previous = sweep.context.names.fresh("previous", buffer.type)
 
     def rule(node: Expr | Stmt) -> Expr | Stmt:
-        is_load = isinstance(node, Load) and node.buffer is buffer
-        return previous if is_load and [*map(Linear.of, node.indices)] == earlier else node
+        if not isinstance(node, Load) or node.buffer is not buffer:
+            return node
+        return previous if [*map(Linear.of, node.indices)] == earlier else node
 
     position = body.index(store)
     body[position : position + 1] = Store(cell, (), store.value), replace(store, value=Load(cell))

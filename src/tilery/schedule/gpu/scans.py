@@ -239,9 +239,9 @@ class _Tiles:
                 place = code.let("place", add(mul(k, self._width), self._lane))
                 with code.when(lt(place, filled)), code.fallible():
                     own = [code.cell("state", x) for x in at(self._states, add(self._base, place))]
-                    cells = {(x, ()): y.buffer for x, y in zip(plan.sweep.cells, own, strict=True)}
+                    pairs = zip(plan.sweep.cells, own, strict=True)
                     code.emit(*plan.sweep.counters(add(start, place)))
-                    code.emit(into_cells(plan.sweep.body, cells))
+                    code.emit(into_cells(plan.sweep.body, {(x, ()): y.buffer for x, y in pairs}))
 
     def _scan(self, monoid: Monoid, state: list[Load]) -> None:
         """Let each invocation scan its own stretch of the tile, from the total before that."""

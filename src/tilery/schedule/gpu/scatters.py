@@ -61,7 +61,7 @@ from tilery.schedule.gpu.shader_support import limits_of
 from tilery.schedule.gpu.sweeps import Sweep, whole_sweep
 from tilery.schedule.gpu.writer import Writer, at, of_types
 from tilery.schedule.nest import Nest
-from tilery.targets.gpu import GpuPolicy, gpu_of
+from tilery.targets.gpu import GpuPolicy
 
 _NOWHERE = Const(-1)
 _MAX_SITES = 32
@@ -242,15 +242,17 @@ class _Records:
         with self._each_record() as (record, place):
             code.emit(AtomicMax(claims, (place,), cast(record, UINT32)))
         with self._each_record() as (record, place):
-            with code.when(eq(Load(claims, (place,)), cast(record, UINT32))):
+            is_last = eq(Load(claims, (place,)), cast(record, UINT32))
+            with code.when(is_last):
                 code.assign(self._element_at(place), Load(self._columns[0], (record,)))
 
     def _fold_in_order(self) -> None:
         code, columns = self._code, [self._places, *self._columns, *self._kind]
-        target = gpu_of(self._nest.context.options)
+        policy = self._nest.policy
+        assert isinstance(policy, GpuPolicy)
         types = [column.type for column in columns]
         rows = Rows(Const(1), self._count, types, 1, lambda _, place: at(columns, place))
-        merge_sort(code, rows, target.limits, self._nest.policy)
+        merge_sort(code, rows, limits_of(self._nest), policy)
         with self._each_record() as (record, place):
 
             def has_place(other: Expr) -> Expr:
