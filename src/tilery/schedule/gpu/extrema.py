@@ -46,11 +46,12 @@ from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule, directive
 from tilery.schedule.gpu.cases import Case, cases_of, holds, tests_in
-from tilery.schedule.gpu.monoids import LaneScan, Monoid, Values, as_fold, product_of
+from tilery.schedule.gpu.monoids import Monoid, Values, as_fold, product_of
 from tilery.schedule.gpu.recurrences import Recurrence, is_known, replaced
 from tilery.schedule.gpu.remark_text import array_names
 from tilery.schedule.gpu.shader_support import limits_of
-from tilery.schedule.gpu.sweeps import RowMapping, Sweep, row_sweep, whole_sweep
+from tilery.schedule.gpu.sweeps import RowMapping, Sweep, busy_groups, row_sweep, whole_sweep
+from tilery.schedule.gpu.teams import Teams
 from tilery.schedule.gpu.writer import Writer, at
 from tilery.schedule.nest import Nest
 from tilery.targets.gpu import GpuPolicy
@@ -106,7 +107,6 @@ class FindExtremes(Directive):
 
     items: int
     max_groups: int
-    busy_bits: int = field(repr=False)
     plan: _Plan = field(repr=False)
 
 
@@ -141,9 +141,9 @@ def _propose(sweep: Sweep | None, nest: Nest, policy: GpuPolicy) -> Schedule | N
         return None
     plan, limits = _Plan(sweep, recurrence, [x for x in contests if x], folds), limits_of(nest)
     size = sum(limits.shared_size(value.type) for value in plan.monoid(_NOBODY).neutral)
-    if 2 * size * limits.workgroup_size > limits.shared_bytes:
+    if size * limits.workgroup_size > limits.shared_bytes:
         return None
-    return (FindExtremes(policy.scan_items, policy.reduction_groups, policy.busy_bits, plan),)
+    return (FindExtremes(policy.scan_items, busy_groups(nest), plan),)
 
 
 def _compared(recurrence: Recurrence, update: Expr) -> tuple[Expr, Expr] | None:
@@ -261,21 +261,21 @@ def _only_checks_places(
 
 @transform.register
 def find_extremes(directive: FindExtremes, nest: Nest, rest: Schedule) -> Stmt:
-    plan, size = directive.plan, limits_of(nest).workgroup_size
+    plan, limits = directive.plan, limits_of(nest)
+    size = limits.workgroup_size
     code, number = Writer(nest.context.names, nest.loop.loc), nest.context.names.fresh("number")
     sweep, monoid = plan.sweep, plan.monoid(number)
 
     def search(bits: Expr, first: Expr, stride: Expr, stop: Expr) -> Values:
-        own, lanes = monoid.cells(code), LaneScan(code, monoid, size, bits)
+        own = monoid.cells(code)
         with code.fallible(), code.loop("k", ceildiv(sub(stop, first), stride)) as k:
             code.emit(Let(number, add(first, mul(k, stride))), *sweep.counters(number))
             code.emit(*plan.recurrence.gather(*monoid.term))
             monoid.accumulate(code, own, monoid.term)
-        lanes.run(own)
-        return lanes.total
+        return monoid.total(code, own, Teams(limits, bits))
 
     if sweep.band:
-        rows = RowMapping(code, sweep, size, directive.items, directive.busy_bits)
+        rows = RowMapping(code, nest, sweep, directive.items)
         with code.grid(rows.groups, size):
             has_row = rows.enter()
             total = search(rows.bits, rows.lane, rows.lanes, select(has_row, rows.length, 0))
@@ -284,7 +284,7 @@ def find_extremes(directive: FindExtremes, nest: Nest, rest: Schedule) -> Stmt:
                     _finish(code, plan, total)
                 code.emit(*sweep.after)
     else:
-        length, bits = code.let("length", sweep.length), Const(size.bit_length() - 1)
+        length, bits = code.let("length", sweep.length), Const(limits.workgroup_bits)
         needed = ceildiv(length, size * directive.items)
         groups = code.let("groups", min_(needed, directive.max_groups))
         winners = [code.array("winners", value.type, groups) for value in monoid.neutral]
@@ -293,12 +293,12 @@ def find_extremes(directive: FindExtremes, nest: Nest, rest: Schedule) -> Stmt:
             with code.when(eq(LOCAL, 0)):
                 code.assign_all(at(winners, GROUP[0]), total)
         with code.grid(min_(groups, 1), size):
-            own, lanes = monoid.cells(code), LaneScan(code, monoid, size, bits)
+            own = monoid.cells(code)
             with code.loop("k", ceildiv(sub(groups, LOCAL), size)) as k:
                 monoid.accumulate(code, own, at(winners, add(mul(k, size), LOCAL)))
-            lanes.run(own)
+            total = monoid.total(code, own, Teams.whole(limits))
             with code.when(eq(LOCAL, 0)):
-                _finish(code, plan, lanes.total)
+                _finish(code, plan, total)
     names = array_names(*(cell for contest in plan.contests for cell in contest.cells))
     nest.remark(Topic.DEVICE, "many invocations share the search for an extreme")
     nest.remark(Topic.TREE_REDUCTION, f"a tree finds the last iteration that sets {names}")

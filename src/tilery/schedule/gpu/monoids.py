@@ -11,6 +11,7 @@ from tilery.ir.build import add, and_, eq, le, lt, neg, select, shl, sub
 from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Select
 from tilery.ir.grids import LOCAL, Barrier
 from tilery.schedule.gpu.recurrences import Recurrence
+from tilery.schedule.gpu.teams import Teams
 from tilery.schedule.gpu.writer import Writer, at
 
 Values = Sequence[Expr]
@@ -32,6 +33,12 @@ class Monoid:
 
     def accumulate(self, code: Writer, cells: Sequence[Load], values: Values) -> None:
         code.assign_all(cells, self.combine(cells, [code.let("operand", x) for x in values]))
+
+    def total(self, code: Writer, cells: Sequence[Load], teams: Teams) -> Values:
+        """Combine the cells of each team's lanes. Every lane gets the result."""
+        own = [cell.buffer for cell in cells]
+        code.emit(*teams.combined(own, self.combine, code.names, commutes=self.commutes))
+        return cells
 
 
 def product_of(monoids: Sequence[Monoid]) -> Monoid:

@@ -50,7 +50,8 @@ from tilery.schedule.gpu.recurrences import Recurrence, is_pure, replaced
 from tilery.schedule.gpu.remark_text import array_names
 from tilery.schedule.gpu.running_state import is_numbered, with_previous_in_cells
 from tilery.schedule.gpu.shader_support import limits_of
-from tilery.schedule.gpu.sweeps import RowMapping, Sweep, row_sweep, whole_sweep
+from tilery.schedule.gpu.sweeps import RowMapping, Sweep, busy_groups, row_sweep, whole_sweep
+from tilery.schedule.gpu.teams import Teams
 from tilery.schedule.gpu.writer import Writer, at, of_types
 from tilery.schedule.nest import Nest
 from tilery.schedule.transforms.promote import into_cells
@@ -83,7 +84,6 @@ class Scan(Directive):
     items: int
     is_ordered: bool
     max_groups: int
-    busy_bits: int = field(repr=False)
     plan: _Plan = field(repr=False)
 
 
@@ -122,19 +122,19 @@ def _propose(sweep: Sweep | None, nest: Nest, policy: GpuPolicy) -> Schedule | N
     if (items := min(plan.items_that_fit(limits_of(nest)), policy.scan_items)) < 1:
         return None
     items -= 1 - items % 2  # With an odd stride, neighbours use different banks.
-    return (Scan(items, not plan.monoid, policy.reduction_groups, policy.busy_bits, plan),)
+    return (Scan(items, not plan.monoid, busy_groups(nest), plan),)
 
 
 @transform.register
 def scan(directive: Scan, nest: Nest, rest: Schedule) -> Stmt:
-    plan, size = directive.plan, limits_of(nest).workgroup_size
+    plan = directive.plan
     code, sweep = Writer(nest.context.names, nest.loop.loc), plan.sweep
     if not sweep.band:
         code.emit(*sweep.before)
     if plan.monoid and not sweep.band:
-        _scan_parts(code, directive, plan.monoid, size)
+        _scan_parts(code, directive, plan.monoid, limits_of(nest))
     else:
-        _scan_rows(code, directive, size)
+        _scan_rows(code, directive, nest)
     where = "each row" if sweep.band else "one workgroup" if directive.is_ordered else "two passes"
     order = "in order" if directive.is_ordered else "in parallel"
     nest.remark(Topic.DEVICE, f"a scan through shared memory, by {where}")
@@ -142,9 +142,9 @@ def scan(directive: Scan, nest: Nest, rest: Schedule) -> Stmt:
     return code.finish()
 
 
-def _scan_rows(code: Writer, directive: Scan, size: int) -> None:
-    sweep = directive.plan.sweep
-    rows = RowMapping(code, sweep, size, directive.items, directive.busy_bits)
+def _scan_rows(code: Writer, directive: Scan, nest: Nest) -> None:
+    sweep, size = directive.plan.sweep, limits_of(nest).workgroup_size
+    rows = RowMapping(code, nest, sweep, directive.items)
     with code.grid(rows.groups, size):
         has_row = rows.enter()
         state = [code.cell(cell.name, Load(cell)) for cell in sweep.cells]
@@ -156,9 +156,10 @@ def _scan_rows(code: Writer, directive: Scan, size: int) -> None:
             code.emit(*sweep.after)
 
 
-def _scan_parts(code: Writer, directive: Scan, monoid: Monoid, size: int) -> None:
+def _scan_parts(code: Writer, directive: Scan, monoid: Monoid, limits: GpuLimits) -> None:
     """Reduce each part, and then scan it from the total of those before it."""
-    plan, tile, bits = directive.plan, size * directive.items, Const(size.bit_length() - 1)
+    size, bits = limits.workgroup_size, Const(limits.workgroup_bits)
+    plan, tile = directive.plan, size * directive.items
     length = code.let("length", plan.sweep.length)
     part = code.let("part", mul(max_(ceildiv(length, tile * directive.max_groups), 1), tile))
     groups = code.let("groups", ceildiv(length, part))
@@ -182,10 +183,9 @@ def _scan_parts(code: Writer, directive: Scan, monoid: Monoid, size: int) -> Non
             monoid.accumulate(code, own, plan.terms)
 
     with code.grid(groups, size):
-        lanes = LaneScan(code, monoid, size, bits)
-        lanes.run(fold(count, add_term))
+        total = monoid.total(code, fold(count, add_term), Teams.whole(limits))
         with code.when(eq(LOCAL, 0)):
-            code.assign_all(at(totals, add(GROUP[0], 1)), lanes.total)
+            code.assign_all(at(totals, add(GROUP[0], 1)), total)
             with code.when(eq(GROUP[0], 0)):
                 code.assign_all(at(totals, 0), at(plan.sweep.cells))
     with code.grid(groups, size):

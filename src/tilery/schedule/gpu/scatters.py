@@ -57,7 +57,7 @@ from tilery.schedule.gpu.merge_sort import Rows, climb, merge_sort
 from tilery.schedule.gpu.monoids import as_fold
 from tilery.schedule.gpu.recurrences import Recurrence, Site, is_pure, replaced
 from tilery.schedule.gpu.remark_text import array_names
-from tilery.schedule.gpu.shader_support import limits_of
+from tilery.schedule.gpu.shader_support import limits_of, policy_of
 from tilery.schedule.gpu.sweeps import Sweep, whole_sweep
 from tilery.schedule.gpu.writer import Writer, at, of_types
 from tilery.schedule.nest import Nest
@@ -248,11 +248,9 @@ class _Records:
 
     def _fold_in_order(self) -> None:
         code, columns = self._code, [self._places, *self._columns, *self._kind]
-        policy = self._nest.policy
-        assert isinstance(policy, GpuPolicy)
         types = [column.type for column in columns]
         rows = Rows(Const(1), self._count, types, 1, lambda _, place: at(columns, place))
-        merge_sort(code, rows, limits_of(self._nest), policy)
+        merge_sort(code, rows, limits_of(self._nest), policy_of(self._nest))
         with self._each_record() as (record, place):
 
             def has_place(other: Expr) -> Expr:

@@ -34,7 +34,7 @@ from tilery.schedule.gpu.grid_mapping import (
     volume,
 )
 from tilery.schedule.gpu.recurrences import Recurrence
-from tilery.schedule.gpu.shader_support import limits_of, obstacle
+from tilery.schedule.gpu.shader_support import limits_of, obstacle, policy_of
 from tilery.schedule.gpu.writer import Writer
 from tilery.schedule.nest import Nest, NestContext
 from tilery.schedule.patterns.locality import is_rectangular, is_short, jumps
@@ -148,6 +148,12 @@ def row_sweep(nest: Nest) -> Sweep | None:
     return Sweep(context, (loop.node,), loop.node.body, carried, rows, tuple(before), tuple(after))
 
 
+def busy_groups(nest: Nest) -> int:
+    """Return how many workgroups keep the device busy."""
+    limits = limits_of(nest)
+    return 1 << max(policy_of(nest).busy_bits(limits) - limits.workgroup_bits, 0)
+
+
 def _ends(loop: For | Span) -> tuple[Expr, Expr]:
     return loop.start, loop.stop
 
@@ -155,9 +161,10 @@ def _ends(loop: For | Span) -> tuple[Expr, Expr]:
 class RowMapping:
     """Gives each row a run of `2 ** bits` neighbouring invocations, its lanes."""
 
-    def __init__(self, code: Writer, sweep: Sweep, size: int, items: int, busy_bits: int) -> None:
+    def __init__(self, code: Writer, nest: Nest, sweep: Sweep, items: int) -> None:
         """Emit the host's part. It picks enough lanes for each to have about `items` iterations."""
-        self._code, self._sweep, self._all = code, sweep, size.bit_length() - 1
+        self._code, self._sweep, self._all = code, sweep, limits_of(nest).workgroup_bits
+        busy_bits = policy_of(nest).busy_bits(limits_of(nest))
         self._counters, self._box = [x.var for x in sweep.band], box_of(sweep.band)
         self._rows = code.let("rows", volume(self._counters, self._box))
         self.length = code.let("length", sweep.length)
