@@ -249,7 +249,7 @@ def _optimise(
     program: Program, options: Options, watch: Callable[[str, Program], None]
 ) -> tuple[Program, list[Remark]]:
     checks = (x for f in program.functions for x in statements(f.body) if isinstance(x, Check))
-    if any(check.exception in _ALWAYS_UNDONE for check in checks):
+    if program.crossing.may_give_way or any(x.exception in _ALWAYS_UNDONE for x in checks):
         options = replace(options, undo=True)
 
     sound: Program | None = None

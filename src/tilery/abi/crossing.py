@@ -153,6 +153,9 @@ class Crossing:
     roots: tuple[tuple[int, int], ...] = ()  # Each pairs the slot of an `ObjectSig` with its node.
     probes: tuple[Sig, ...] = ()  # The program looks for such keys in lazy tables.
     has_effects: bool = False  # The program prints or draws, which a declined call would repeat.
+    # Python makes the call again if other code has changed what it writes. That may come to light
+    # at any point, so all of its writes to arrays are saved.
+    may_give_way: bool = False
 
 
 NO_CROSSING = Crossing()

@@ -18,7 +18,7 @@ from tilery.runtime.native.handover import LINK_BYTES, STALE
 
 _ACCESS = struct.Struct("4q")  # These are the fields of a `Link` from `getter` on.
 _NO_ARGUMENTS = ()
-_HISTORY = column("history")
+_HISTORY, _COUNTS = column("history"), column("note_counts")
 
 
 class History(NamedTuple):
@@ -28,6 +28,7 @@ class History(NamedTuple):
     # These are its first value, the kernel's last before another thread changed it, that thread's
     # value, and so on.
     values: list[Any]
+    counts: list[int]  # Each of the kernel's values came with its note of this number.
 
     @property
     def is_contested(self) -> bool:
@@ -71,8 +72,9 @@ class Links:
             setter *= row >= self._first_assigned
             _fill(journal, row, getter, setter, holder, key)
             if setter:
-                histories.append(History(place, values := [place.value]))
-                journal[row, _HISTORY] = id(values)
+                histories.append(history := History(place, [place.value], []))
+                journal[row, _HISTORY] = id(history.values)
+                journal[row, _COUNTS] = id(history.counts)
         return journal, histories
 
 

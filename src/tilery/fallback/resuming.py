@@ -4,14 +4,14 @@
         `job.count` += f(i)     ->          holders[0].count += f(i)
 
 Such a place cannot be given its old value back. So the loop at first works on a stand-in for the
-holder, to which the other threads' values come as they did before. Once the stand-in gets the last
-value that the kernel stored, the loop has caught up, and goes on with the holder itself.
+holder, to which the other threads' values come as they did before. Once the loop has made the last
+assignment that the kernel stored, it has caught up, and goes on with the holder itself.
 """
 
 from __future__ import annotations
 
 import ast
-import cmath
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
@@ -28,7 +28,6 @@ from tilery.syntax.names import COMPREHENSIONS, bound_names
 from tilery.syntax.recompile import with_constants
 
 _HOLDERS, _KEYS = "<holders>", "<keys>"
-_TOLERANCE = 1e-12  # A compiled `exp` or `sin` may round otherwise than Python's.
 
 
 def resume(
@@ -49,11 +48,12 @@ def resume(
         holder = _item(_HOLDERS, number)
         by_key = ast.Subscript(holder, _item(_KEYS, number), ast.Load())
         accesses[name] = ast.Attribute(holder, key, ast.Load()) if is_attribute else by_key
-    for name, (_, values) in zip(outlined.linked, histories, strict=True):
+    advances: dict[str, Callable[[int], None]] = {}
+    for name, history in zip(outlined.linked, histories, strict=True):
         number = list(steps).index(name)
-        if len(values) > 1:
+        if len(history.values) > 1:
             on_arrival = partial(holders.__setitem__, number, holders[number])
-            holders[number] = _stand_in(values, on_arrival)
+            holders[number], advances[name] = _stand_in(history, on_arrival)
     accesses |= {name: _replaced(test, accesses) for name, test in outlined.expressions.items()}
 
     body = [*outlined.prologue, *_replaced(list(outlined.statements), accesses)]
@@ -64,14 +64,17 @@ def resume(
     function = define(summary, (*outlined.parameters, *extra), body)
     function.__code__ = with_constants(function.__code__, constants)
     noted: dict[str, object] = {}
+    counts = itertools.count(1)
+
+    def note(journal: None, index: int, name: str, value: object) -> None:
+        noted[name], count = value, next(counts)
+        if name in advances:
+            advances[name](count)
+
     try:
-        return interpreted(function, options)(*arguments, MISSING, _note, noted, holders, keys)
+        return interpreted(function, options)(*arguments, MISSING, note, None, holders, keys)
     except BaseException as error:
         return error, *(noted.get(x, MISSING) if x in local else MISSING for x in outlined.outputs)
-
-
-def _note(noted: dict[str, object], index: int, name: str, value: object) -> None:
-    noted[name] = value
 
 
 def _item(name: str, index: int) -> ast.expr:
@@ -103,28 +106,26 @@ def _replaced(node: Any, accesses: Mapping[str, ast.expr]) -> Any:
     return new
 
 
-def _stand_in(history: Sequence[Any], on_arrival: Callable[[], None]) -> object:
-    """Return a holder of one value, under any key, that follows a place's history to its end."""
-    value, position = history[0], 1
+def _stand_in(
+    history: History, on_arrival: Callable[[], None]
+) -> tuple[object, Callable[[int], None]]:
+    """Return a holder of one value, under any key, and a function that takes each note's number."""
+    value, turn = history.values[0], 0
 
     def get(self: object, key: object) -> object:
         return value
 
     def put(self: object, key: object, new: Any) -> None:
-        nonlocal value, position
+        nonlocal value
         value = new
-        if _is_same(new, history[position]):
-            position += 2
-            if position < len(history):
-                value = history[position - 1]
-            else:
-                on_arrival()
+
+    def advance(count: int) -> None:
+        nonlocal value, turn
+        if count == history.counts[-1]:
+            on_arrival()
+        elif count == history.counts[turn]:
+            turn += 1
+            value = history.values[2 * turn]
 
     methods = {"__getattribute__": get, "__getitem__": get, "__setattr__": put, "__setitem__": put}
-    return type("StandIn", (), methods)()
-
-
-def _is_same(new: Any, stored: Any) -> bool:
-    if new == stored or isinstance(new, int):
-        return bool(new == stored)
-    return bool(new != new and stored != stored) or cmath.isclose(new, stored, rel_tol=_TOLERANCE)
+    return type("StandIn", (), methods)(), advance

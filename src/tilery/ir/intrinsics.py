@@ -31,7 +31,6 @@ class Intrinsic(StrEnum):
         "note_lookup"  # It marks an exit's test of a table, and never leaves the frontend.
     )
     REFRESH_SHADOWS = "refresh_shadows"
-    ARE_WRITES_SAFE = "are_writes_safe"
     # These call `native.on_demand`. The first two do nothing once all has been loaded.
     LOAD_PART = "load_part"
     LOAD_KEY = "load_key"

@@ -67,9 +67,10 @@ _Limits = Mapping[str, set[type[LimitError]]]  # These are what a call of each f
 def save_for_undo(program: Program, outputs: Outputs, remarks: list[Remark]) -> Program:
     """Return the program with a `Save` ahead of each write that may have to be undone."""
     limits = _limits(program)
-    if not limits[program.functions[0].name]:
+    anywhere = program.crossing.may_give_way
+    if not (anywhere or limits[program.functions[0].name]):
         return program
-    if any(limit.is_found_late for limit in limits[program.functions[0].name]):
+    if anywhere or any(limit.is_found_late for limit in limits[program.functions[0].name]):
         outputs = {}  # Python may stop short of a write that has been made.
     if any(effects(function.body).draws for function in program.functions):
         outputs = {}  # If another thread draws too, Python gets other numbers.
@@ -80,7 +81,7 @@ def save_for_undo(program: Program, outputs: Outputs, remarks: list[Remark]) -> 
     while pending:
         name = pending.pop(0)
         savers[name] = saver = _Saver(
-            functions[name], limits, outputs, is_followed=name in followed
+            functions[name], limits, outputs, is_followed=name in followed, anywhere=anywhere
         )
         pending += sorted(saver.followed_callees - followed - set(pending))
         followed |= saver.followed_callees
@@ -115,27 +116,35 @@ class _Saver:
     """Walks one function backward, and so knows at each write whether a limit may follow."""
 
     def __init__(
-        self, function: Function, limits: _Limits, outputs: Outputs, *, is_followed: bool
+        self,
+        function: Function,
+        limits: _Limits,
+        outputs: Outputs,
+        *,
+        is_followed: bool,
+        anywhere: bool,
     ) -> None:
         function = _with_named_extents(separate_buffers(function))
         self.followed_callees: set[str] = set()
         self.remarks: dict[Buffer, Remark] = {}
         self._limits, self._is_followed = limits, is_followed
+        self._anywhere = anywhere  # The call may be undone wherever it ends.
         self._names = Names(function)
         # Python code that it calls could write the array, or start a thread.
         self._stays_alone = not any(isinstance(x, s.HostCall) for x in statements(function.body))
         self._after_label: dict[s.Label, bool] = {}
         self._declarations = effects(function.body).declares
         self._needs = _needs(function, outputs if function.role is Role.ENTRY else {})
-        if self._needs and (is_safe := _test_of_safety(function, limits)):
+        if self._needs and not anywhere and (is_safe := _test_of_safety(function, limits)):
             self._needs = {x: all_of([need, not_(is_safe)]) for x, need in self._needs.items()}
-        self.result = with_body(function, self._block(function.body, False, frozenset()))
+        self.result = with_body(function, self._block(function.body, anywhere, frozenset()))
 
     def _may_reach_limit(self, stmt: Stmt, follows: bool) -> bool:
         """Return whether a limit may be met in a statement or after it."""
         found = effects(stmt)
         return (
-            (follows and found.falls_through)
+            self._anywhere
+            or (follows and found.falls_through)
             or (self._is_followed and found.returns)
             or any(self._after_label[label] for label in found.exits)
             or any(_limits_in(stmt, self._limits))

@@ -6,7 +6,7 @@ import ctypes
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from types import MemberDescriptorType
 
 import numpy as np
@@ -29,9 +29,12 @@ from tilery.abi.native.language import OFFSETS, WORD
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter, RuntimeFunction
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
+from tilery.errors import CallUndone, UnsupportedValueError
 from tilery.ir.types import OWNER
+from tilery.runtime.artifact import Failure
 from tilery.runtime.linker import python_address
-from tilery.runtime.native import containers, copy_in, copy_out, shadows, twisters
+from tilery.runtime.native import conflicts, containers, copy_in, copy_out, shadows, twisters
+from tilery.runtime.onlookers import find_onlooker
 
 _Access = tuple[int | RuntimeFunction, int | RuntimeFunction]  # These read and write.
 
@@ -39,6 +42,8 @@ _CONFLICT = (
     "another thread has changed an object while a compiled call was changing it too; "
     "guard it with a lock"
 )
+_IN_USE = "other code uses an object that this call changes"
+_make_undone = partial(CallUndone, Failure(UnsupportedValueError, _IN_USE, (), None))
 _SETS = (Kind.SET, Kind.FROZEN_SET)
 _ITEMS: dict[Kind, _Access] = {
     Kind.LIST: (containers.read_sequence, containers.write_list),
@@ -69,6 +74,8 @@ class CrossingWriter:
             deleted_key=_deleted_key(),
             conflict=writer.object(_CONFLICT),
             module_key=writer.object(MODULE_KEY),
+            make_undone=writer.object(_make_undone) if crossing.may_give_way else 0,
+            find_onlooker=writer.object(find_onlooker),
             last_rank=max(ranks),
             has_writes=has_writes,
             has_views=self.has_views,
@@ -78,6 +85,8 @@ class CrossingWriter:
             claim_namespace=copy_in.claim_namespace,
             build_twins=copy_in.build_twins,
             write_changes=copy_out.write_changes,
+            give_way=conflicts.give_way,
+            check_onlookers=conflicts.check_onlookers,
             release_twins=copy_in.release_twins,
             close_graph=shadows.close_graph,
         )

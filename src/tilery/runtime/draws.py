@@ -4,8 +4,8 @@ A generator reaches compiled code as the address of its state. Its lock is held 
 but for a moment now and then.
 
 An undone call puts a generator back as it was. So a call that may be undone keeps the lock
-throughout, unless it may be waiting for another thread. If that thread has drawn, to put the
-generator back would repeat its numbers, so the call's own are then passed over.
+throughout, or for `random` the GIL, unless it may be waiting for another thread. If that thread has
+drawn, to put the generator back would repeat its numbers, so the call's own are then passed over.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from tilery.abi.references import Capture, Lookup, Reference
 from tilery.abi.signature import Sig
 from tilery.errors import InternalError
 from tilery.runtime.linker import python_api
-from tilery.runtime.native.handover import LAST_SEEN, OTHERS_DREW
+from tilery.runtime.native.handover import LAST_SEEN
 
 # These attributes lead from a generator to that address.
 STATE = ("bit_generator", "ctypes", "bit_generator", "value")
@@ -151,10 +151,6 @@ class _Standard(_Spare):
     def watch_address(self) -> int:
         return ctypes.addressof(self.watch)
 
-    def have_others_drawn(self) -> bool:
-        latest = ctypes.c_int64.from_address(self.own_address).value
-        return bool(self.watch[OTHERS_DREW] or self.watch[LAST_SEEN] != latest)
-
     @cached_property
     def mirror_address(self) -> int:
         return int(self.bit_generator.ctypes.state_address)
@@ -264,10 +260,7 @@ def plain_states() -> dict[type, tuple[int, int]]:
 def rewind(saved: dict[Any, Any]) -> None:
     """Put back the states that were saved before a call that has been undone."""
     for generator, state in saved.items():
-        if generator is standard:
-            if not standard.have_others_drawn():
-                ctypes.memmove(standard.own_address, state, len(state))
-        elif span := plain_states().get(type(generator)):
+        if span := plain_states().get(type(generator)):
             ctypes.memmove(id(generator) + span[0], state, len(state))
         else:
             generator.state = state

@@ -93,10 +93,11 @@ class Entry:
         self.handled_errors = handled_errors
         saves = undo and not has_device
         undo |= any(isinstance(x, Failure) and x.exception is FloatLimitError for x in plain)
-        self.may_undo = undo and any(_is_limit(x) or _may_miss_handler(x) for x in plain)
+        self._undoes_limits = undo and any(_is_limit(x) or _may_miss_handler(x) for x in plain)
         self._undoes_misses, self._has_device = saves, has_device
         # An unexpected item cannot simply decline a call that prints or draws.
         self.may_repeat = artifact.crossing.has_effects and any(map(_is_surprise, plain))
+        self.may_undo = self._undoes_limits or artifact.crossing.may_give_way
         errors = (x.exception for x in plain if isinstance(x, Failure))
         self.misuses_a_type = any(error in (TypeError, AttributeError) for error in errors)
         self.met_unexpected_item = threading.Event()
@@ -118,9 +119,11 @@ class Entry:
         if self.changes_objects and _uses_pool(artifact):
             library.start_workers()
         self.has_shadows = bool(artifact.crossing.roots)
-        self.needs_python = self.may_undo or _needs_python(artifact)
+        self.needs_python = self._undoes_limits or _needs_python(artifact)
         # Once another thread has drawn, an undo could not give the call's own numbers back.
-        shares_draws = artifact.may_wait or not (self.may_undo or self.may_repeat)
+        # Nor may a thread that is let in to draw change the call's objects.
+        keeps_draws = self._undoes_limits or self.may_repeat or self.changes_objects
+        shares_draws = artifact.may_wait or not keeps_draws
         on_switch = switch_handler(artifact.arguments, self._captures, shares_draws=shares_draws)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
@@ -146,7 +149,8 @@ class Entry:
             input_words=input_words,
             result=self._result(artifact.result, has_views),
             crossing_plan=plan,
-            is_undoable=self.may_undo,
+            is_undoable=undo and self.may_undo,
+            must_keep_random=not shares_draws,
             output_words=len(outputs),
             owner_count=len(owners),
             owner_slots=writer.words(owners),
@@ -207,7 +211,7 @@ class Entry:
         handler: Callable[..., object]
         sigs: tuple[Sig, ...]
         is_surprise = _is_surprise(plain)
-        undoes = self.may_repeat if is_surprise else self.may_undo and _is_limit(plain)
+        undoes = self.may_repeat if is_surprise else self._undoes_limits and _is_limit(plain)
         if undoes and is_surprise:
             handler, sigs = partial(_note_surprise, self.met_unexpected_item, plain), ()
         elif undoes:  # No Python code runs, as this may be frequent.

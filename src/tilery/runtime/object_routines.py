@@ -10,7 +10,7 @@ from tilery.abi.table_routines import TableRoutine
 
 # These are modules of `runtime.native`.
 MODULES = (
-    *("tables", "dict_tables", "set_tables", "texts", "timsort"),
+    *("tables", "dict_tables", "set_tables", "texts", "timsort", "conflicts"),
     *("containers", "copy_in", "copy_out", "on_demand", "refreshing", "shadows", "twisters"),
 )
 # Kernels call these routines.
@@ -18,5 +18,5 @@ EXPORTS = (
     *TableRoutine,
     *("append_text", "compare_texts", "copy_text", "find_text", "hash_text", "next_comparison"),
     *("emit_value", "count_unloaded", "load_key", "load_part"),
-    *("are_writes_safe", "refresh_shadows"),
+    "refresh_shadows",
 )

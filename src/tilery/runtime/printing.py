@@ -55,6 +55,11 @@ def write(recipe: tuple[Any, ...]) -> None:
         counts.setdefault(id(file), _Printed(file)).writes += writes
 
 
+def has_written_to(file: object) -> bool:
+    """Return whether the running call, which must be `counted`, has printed to a file."""
+    return id(file) in _COUNTS.get({})
+
+
 def counted(run: Callable[..., Any]) -> Callable[..., Any]:
     """Return `run`, made to note on a `CallUndone` what the call has printed."""
 

@@ -60,6 +60,7 @@ class ArrayConverter(Converter):
     unit_stride: int
     # It says of each axis whether its length must be 1, or is null if any length will do.
     short_axes: Words
+    still_axes: int  # It has a bit for each of those axes.
     writeable: int
     may_repeat: int
     map_classes: Words  # These are the `MAP_CLASSES`.
@@ -82,6 +83,8 @@ class ArraySig(Sig):
     may_repeat: bool = False  # It may be written, though its elements may overlap one another.
     is_recarray: bool = False
     item_class: type | None = None  # Dtypes of `np.void` and of `np.record` compare equal.
+    # Just these axes repeat one element, and so have no say in the memory order of a result.
+    still_axes: tuple[int, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -119,6 +122,7 @@ class ArraySig(Sig):
             axis_order=writer.words(self.order),
             unit_stride=self.unit_stride,
             short_axes=0 if short is None else writer.words(i in short for i in range(self.rank)),
+            still_axes=sum(1 << axis for axis in self.still_axes),
             writeable=WRITEABLE * self.writeable,
             may_repeat=self.may_repeat,
             map_classes=writer.words(map(writer.object, MAP_CLASSES)),
@@ -172,7 +176,9 @@ def _describe(array: np.ndarray[Any, Any]) -> ArraySig:
     fields = order, unit_stride, writeable, short, is_memmap
     may_repeat = writeable and _may_repeat(array, order)
     item_class = dtype.type if is_wrapped else None
-    return ArraySig(canonical(dtype), *fields, may_repeat, is_recarray, item_class)
+    axes = range(array.ndim if array.ndim > 1 and not array.flags.c_contiguous else 0)
+    still = tuple(i for i in axes if array.shape[i] > 1 and not array.strides[i])
+    return ArraySig(canonical(dtype), *fields, may_repeat, is_recarray, item_class, still)
 
 
 def _may_repeat(array: np.ndarray[Any, Any], order: Sequence[int]) -> bool:
@@ -286,7 +292,11 @@ def _has_layout(array: Array, converter: ArrayConverter) -> int:
             if outer < inner or (outer == inner and order[position] > order[position + 1]):
                 return False
     if contiguous:
-        return converter.unit_stride and not converter.may_repeat
+        return converter.unit_stride and not (converter.may_repeat or converter.still_axes)
+    for axis in range(rank if rank > 1 else 0):
+        is_still = array.dimensions[axis] > 1 and not array.strides[axis]
+        if is_still != converter.still_axes >> axis & 1:
+            return False
     if converter.writeable and _repeats(array, converter) != converter.may_repeat:
         return False
     last = order[rank - 1]
@@ -451,10 +461,52 @@ def _is_whole(
 @runtime_function
 def own_dtype(dtype: int) -> Any:
     """Return a new reference. A structure is copied, since the user may rename its fields."""
-    if Descr(dtype).type_codes & 0xFF == STRUCTURED:
-        return c.PyArray_DescrNew(dtype)
-    c.Py_IncRef(dtype)
-    return dtype
+    if not _is_structured(dtype):
+        c.Py_IncRef(dtype)
+        return dtype
+    own = Descr(c.PyArray_DescrNew(dtype))
+    if own and own.subarray:
+        shared = own.subarray[0]
+        base = own_dtype(shared)
+        if not base:
+            c.Py_DecRef(own)
+            return 0
+        own.subarray[0] = base
+        c.Py_DecRef(shared)
+    elif own and own.descr_fields and not _copy_nested(own):
+        c.Py_DecRef(own)
+        return 0
+    return own
+
+
+@runtime_function
+def _is_structured(dtype: int) -> int:
+    return Descr(dtype).type_codes & 0xFF == STRUCTURED
+
+
+@runtime_function
+def _copy_nested(own: Descr) -> int:
+    """Give a shallow copy its own structures as fields. Return 0 if a Python error is set."""
+    shared = own.descr_fields  # The original keeps it alive.
+    cursor = machine.stack(3)
+    cursor[0] = 0
+    while machine.int32(c.PyDict_Next(shared, cursor, cursor + WORD, cursor + 2 * WORD)):
+        if _is_structured(c.PyTuple_GetItem(cursor[2], 0)):
+            if own.descr_fields == shared:
+                own.descr_fields = c.PyDict_Copy(shared)
+                c.Py_DecRef(shared)
+            parts = own.descr_fields and c.PySequence_List(cursor[2])
+            nested = parts and own_dtype(c.PyList_GetItem(parts, 0))
+            field = nested and not machine.int32(c.PyList_SetItem(parts, 0, nested))
+            field = field and c.PyList_AsTuple(parts)
+            failed = not field or machine.int32(
+                c.PyDict_SetItem(own.descr_fields, cursor[1], field)
+            )
+            c.Py_DecRef(parts)
+            c.Py_DecRef(field)
+            if failed:
+                return False
+    return True
 
 
 @runtime_function

@@ -13,6 +13,7 @@ import numpy as np
 from tilery.abi.crossing import kind_of_class
 from tilery.abi.introspection import is_logger
 from tilery.abi.layouts import canonical
+from tilery.abi.models.arrays import own_dtype
 from tilery.abi.native.language import Words, c, machine, runtime_function
 from tilery.abi.native.records import Converter, Holdings, Object
 from tilery.abi.native.writer import RecordWriter
@@ -58,7 +59,7 @@ class ConstantSig(Sig):
         return writer.record(
             Converter,
             match=match_equal if isinstance(self.value, _COMPARED_BY_VALUE) else match_identical,
-            box=box_constant,
+            box=box_dtype if isinstance(self.value, np.dtype) else box_constant,
             cls=writer.object(type(self.value)),
             constant=writer.object(self.value),
         )
@@ -90,6 +91,11 @@ def match_equal(converter: Converter, value: Object, slots: Words, kept: Holding
     if equal < 0:
         c.PyErr_Clear()
     return equal > 0
+
+
+@runtime_function
+def box_dtype(converter: Converter, slots: Words, stage: int) -> Any:
+    return own_dtype(converter.constant)
 
 
 @runtime_function

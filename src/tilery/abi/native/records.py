@@ -39,6 +39,13 @@ class Descr(Object):
     type_codes: int
     descr_flags: int
     element_size: int
+    descr_alignment: int
+    descr_metadata: int
+    descr_hash: int
+    first_reserved: int
+    second_reserved: int
+    subarray: Words  # If it is not 0, this has the dtype of the items, and their shape.
+    descr_fields: int  # A structure has a dict of tuples, each of which starts with a dtype.
 
 
 class Owner(Record):

@@ -85,9 +85,6 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
         case Intrinsic.COUNT_UNLOADED:
             found = frame.runtime(on_demand.count_unloaded, THREAD, *args, result="i64")
             x.variables[call.results[0].name] = Term(found)
-        case Intrinsic.ARE_WRITES_SAFE:
-            found = frame.runtime(refreshing.are_writes_safe, THREAD, result="i64")
-            x.variables[call.results[0].name] = Term(found)
         case Intrinsic.HOLD_RANDOM:
             lender = load("i64", b.offset(THREAD, OFFSETS["random_state"]))
             with b.rarely_unless(b.compare("ne", lender, word(0))):

@@ -91,6 +91,7 @@ class Builder(Emitter):
         self.counters: tuple[Expr, ...] = ()  # Each open `for` has one.
         self.handlers: Diversion | None = None  # See `objects.raising`.
         self.being_sorted: tuple[Value, ...] = ()  # The code at hand is the key of these lists.
+        self.note_count: Buffer | None = None  # It counts the notes in a journal that has links.
         self.open_cases = 0  # The code at hand is for one type of each of so many unions.
         self.certain_failure: type[BaseException] | None = None  # This is the latest of `fail`.
         # In a recursive function, this is the loop depth of its arguments.

@@ -15,11 +15,13 @@ from tilery.abi.crossing import Crossing, Kind, Operation
 from tilery.abi.delegation import Delegate, Sharing
 from tilery.abi.native.language import WORD
 from tilery.abi.signature import slots_of
-from tilery.errors import UnsupportedValueError
+from tilery.analysis.aliasing import Aliasing
+from tilery.analysis.effects import effects
+from tilery.dialect import PYTHON
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.boundary import received, send
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.drafts import Draft, finish
+from tilery.frontend.core.drafts import finish
 from tilery.frontend.core.emitter import Unreachable
 from tilery.frontend.core.iteration import Indexed, for_each
 from tilery.frontend.core.translation import Restart
@@ -33,7 +35,7 @@ from tilery.frontend.objects.list_storage import ListType
 from tilery.frontend.objects.on_demand import review_laziness
 from tilery.frontend.objects.structs import Struct
 from tilery.ir.build import FALSE, TRUE
-from tilery.ir.expressions import AddressOf, Buffer, Const, Expr, Var
+from tilery.ir.expressions import AddressOf, AliasSet, Buffer, Const, Expr, Var
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import (
     Allocate,
@@ -53,7 +55,6 @@ from tilery.runtime import callbacks, printing
 from tilery.runtime.native.copy_out import IS_NEW
 
 _CALLS_PYTHON = CallSummary(draws=False)
-_CONFLICT = "another thread has changed an object that this call changes too"
 
 
 def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list[Function]]:
@@ -99,19 +100,25 @@ def plan_crossing(entry: Builder, params: Sequence[Var]) -> tuple[Crossing, list
     return plan, [function]
 
 
-def check_writes(b: Builder, returns: Sequence[Draft]) -> None:
-    """Have Python make a call again if another thread has changed what it writes.
+def may_give_way(b: Builder, functions: Sequence[Function], crossing: Crossing) -> bool:
+    """Return whether Python is to make a call again, if other code has changed what it writes.
 
-    That takes a place where Python code runs, or where a loop waits.
+    Where only a signal handler could do so, that is not worth a copy of the arrays.
     """
-    watched = b.translation.watched
-    if watched.captures or watched.refreshes or any(map(_runs_python, _all_code(b))):
-        for place in returns:
-            with b.inside(place):
-                leave, is_safe = place.items.pop(), b.fresh("is_safe")
-                b.emit(intrinsic(Intrinsic.ARE_WRITES_SAFE, result=is_safe, effects=_CALLS_PYTHON))
-                b.check(expr_builders.ne(is_safe, 0), UnsupportedValueError, _CONFLICT)
-                place.items.append(leave)
+    translation, code = b.translation, list(statements(*(x.body for x in functions)))
+    if not any(node.is_written for node in crossing.nodes) or b.mode.dialect != PYTHON:
+        return False
+    if translation.has_lasting_effects or any(map(_cannot_be_repeated, code)):
+        return False
+    watched = translation.watched
+    if watched.captures or watched.refreshes or any(map(_runs_python, code)):
+        return True
+    return not any(map(_writes_callers_arrays, functions))
+
+
+def _writes_callers_arrays(function: Function) -> bool:
+    arrays = [x for x in effects(function.body).writes if x.alias_set is AliasSet.ARRAYS]
+    return bool(arrays) and not all(map(Aliasing(function).is_fresh, arrays))
 
 
 def _all_code(entry: Builder) -> Iterator[Stmt]:
@@ -133,9 +140,7 @@ def _has_effect(stmt: Stmt) -> bool:
 
 
 def _runs_python(stmt: Stmt) -> bool:
-    if isinstance(stmt, HostCall):
-        return stmt.function is not callbacks.leave
-    return isinstance(stmt, Call) and stmt.callee.draws and stmt.foreign
+    return isinstance(stmt, HostCall) and stmt.function is not callbacks.leave
 
 
 class _Writer:
@@ -220,7 +225,8 @@ class _Writer:
         assert isinstance(value, Struct) and isinstance(value.storage, InBlock)
         written = self._nodes.written_keys(node)
         has_others = node.is_copied or self._nodes.has_natives(node)
-        for key in self._nodes.keys(node):
+        # Attributes are added in the order of the columns, which is that of the assignments.
+        for key in self._nodes.keys(node) if has_others else written:
             if key in written or has_others:
                 with b.when(TRUE if key in written else expr_builders.eq(self._count, IS_NEW)):
                     if (field := value.storage.peek(b, form.field_for(key))) != UNBOUND:

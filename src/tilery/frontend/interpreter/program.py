@@ -28,7 +28,7 @@ from tilery.frontend.core.translation import LapackCalls, Restart, VaryingLength
 from tilery.frontend.core.values import UNKNOWN, Value
 from tilery.frontend.interpreter.callees import ProgramTranslation, captured_slots, finish_function
 from tilery.frontend.interpreter.calls import inlining_key
-from tilery.frontend.interpreter.crossing import check_writes, plan_crossing
+from tilery.frontend.interpreter.crossing import may_give_way, plan_crossing
 from tilery.frontend.interpreter.frame import Frame, Routine
 from tilery.frontend.interpreter.inlining import Inliner, Inlining
 from tilery.frontend.interpreter.signatures import apply_signatures
@@ -262,9 +262,9 @@ def _attempt(
 
     params += captured_slots(b, translation.captures)
     crossing, functions = plan_crossing(b, params)
-    if translation.can_undo and any(node.is_written for node in crossing.nodes):
-        check_writes(b, [place for place, *_ in returns])
     entry = finish_function(b, routine.name, tuple(params), result.slots, Role.ENTRY)
+    gives_way = may_give_way(b, (entry, *translation.functions), crossing)
+    crossing = replace(crossing, may_give_way=gives_way)
     watched = translation.watched
     captures = tuple(
         Capture(reference, sig, watched.captures.get(reference, Watch.NEVER))

@@ -14,7 +14,7 @@ from tilery.frontend.core.words import from_word, to_word
 from tilery.frontend.objects.array import Array
 from tilery.ir.expressions import Const, Expr
 from tilery.ir.intrinsics import Intrinsic, intrinsic
-from tilery.ir.statements import NO_EFFECTS, HostCall
+from tilery.ir.statements import NO_EFFECTS, HostCall, Store
 from tilery.runtime import journal
 from tilery.runtime.native.handover import CURRENT, WRITTEN_BACK
 
@@ -49,10 +49,15 @@ def _note(b: Builder, table: Array, index: Scalar, name: Static, value: Value, /
     words = (Const(_number_of(value.cls)), *map(to_word, value.exprs))
     for field, word in zip(("noted_class", *_SLOTS), words, strict=False):
         _field(table, index, field).store(b, (), Scalar.numpy(word))
+    if b.note_count:  # A count that lived in the row would hold each iteration up.
+        count = b.let(expr_builders.add(b.load(b.note_count), 1))
+        b.emit(Store(b.note_count, (), count))
+        _field(table, index, "note_count").store(b, (), Scalar.numpy(count))
 
 
 @implements(journal.attach)
 def _attach(b: Builder, table: Array, count: Scalar, /) -> None:
+    b.note_count = b.cell("notes", Const(0))
     b.emit(intrinsic(Intrinsic.ATTACH_LINKS, table.address, count.expr, effects=_CALLS_PYTHON))
 
 

@@ -93,6 +93,7 @@ def _warn(
 ) -> None:
     if b.translation.can_undo:  # The filters keep no count from which a repeat could be dropped.
         b.refuse("warnings.warn() cannot be compiled in a call that may be undone", OUTSIDE)
+    b.translation.has_lasting_effects = True
     cls = UserWarning if category == NONE else category.value if isinstance(category, Static) else 0
     if message.cls is not str or not (isinstance(cls, type) and issubclass(cls, Warning)):
         b.refuse("warnings.warn() needs a string and a class of warning", OUTSIDE)

@@ -163,6 +163,11 @@ class Array(Value):
         origin = self.origin if first is None else self.position(first)
         return replace(self, origin=origin, axes=tuple(axes), identity=NewView())
 
+    def with_still_axes(self, still: Sequence[int]) -> Array:
+        """Return the array itself, of which these axes are known to have the stride 0."""
+        axes = (Axis(x.extent) if i in still else x for i, x in enumerate(self.axes))
+        return replace(self, axes=tuple(axes)) if still else self
+
     def as_ndarray(self) -> Array:
         """Return the array itself, or a plain view of it if it is a memory map."""
         if self.is_memmap:

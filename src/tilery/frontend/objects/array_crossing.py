@@ -31,6 +31,7 @@ def _plain_array(b: Builder, sig: ArraySig, name: str, slots: tuple[Expr, ...]) 
     known = received_shape(b, sig, shape)
     dtype = ticks_dtype(sig.dtype) if is_time(sig.dtype) else as_records(sig.dtype)
     array = bind(b, name, dtype, owner, address, known, strides, sig.order, sig.writeable)
+    array = array.with_still_axes(sig.still_axes)
     return replace(array, is_memmap=sig.is_memmap, may_repeat=sig.may_repeat)
 
 

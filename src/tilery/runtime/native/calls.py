@@ -16,6 +16,7 @@ from tilery.runtime.native.handover import (
     nanoseconds,
     offer_gil,
     stop,
+    take_back_links,
     take_gil,
     write_back,
 )
@@ -275,15 +276,18 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
         end_memory(thread)
         return 0
     succeeded = entry.run(thread, inputs, outputs)
+    is_void: int = call.stopped == DECLINED or (not succeeded and call.error_type == entry.undone)
+    if not is_void and call.writes_objects and call.shadows and call.has_run_python:
+        take_gil(thread)
+        is_void = graph.plan.give_way(thread)
     if log.newest:
-        if not succeeded and (call.stopped == DECLINED or call.error_type == entry.undone):
+        if is_void:
             roll_back(thread, log)
         forget_saved(thread, log)
     free_spares(thread)
     take_gil(thread)
     write_back(thread, False)
-    is_void = call.stopped == DECLINED or (not succeeded and call.error_type == entry.undone)
-    is_written = not graph or is_void or graph.plan.write_changes(thread, graph)
+    is_written = not is_void and (not graph or graph.plan.write_changes(thread, graph))
     result = succeeded and is_written and entry.result.box(entry.result, outputs, FINAL)
     if graph:
         graph.plan.release_twins(thread, graph)
@@ -292,7 +296,7 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     end_memory(thread)
     if call.stopped == DECLINED:
         return DECLINED
-    if not succeeded:
+    if is_void or not succeeded:
         _raise(call)
     return result
 
@@ -316,6 +320,8 @@ def start_call(call: Invocation, thread: Thread, entry: EntryPoint, inputs: Word
     call.is_refresh_due = False
     call.wants_gil = False
     call.can_undo = entry.is_undoable
+    call.keeps_random = entry.must_keep_random
+    call.has_run_python = False
     call.left_chunks = 0
     call.released_gil = 0
     call.sites = entry.entry_sites
@@ -373,6 +379,7 @@ def _is_main_thread() -> Any:
 def _switch(thread: Thread) -> None:
     """Run Python's signal handlers, and then see what they and other threads have changed."""
     gil = c.PyGILState_Ensure()
+    thread.call.has_run_python = True
     write_back(thread, True)
     if not machine.int32(c.PyErr_CheckSignals()) and thread.switch_handler:
         inputs = c.PyLong_FromLongLong(thread.call.inputs)
@@ -416,13 +423,17 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
     while is_due and not call.stopped:
         is_due = False
         if site.undoes_call:
-            thread.link_count = 0
+            take_back_links(thread)
         write_back(thread, True)
         graph = Graph(call.shadows)
         is_last = site.raises and graph and call.writes_objects and not thread.in_task
-        is_current = not is_last or graph.plan.write_changes(thread, graph)
+        is_void = is_last and graph.plan.give_way(thread)
+        is_current = not is_void and (not is_last or graph.plan.write_changes(thread, graph))
         values = is_current and site.values.box(site.values, slots, RUNNING)
-        if values and site.delegate_site:
+        may_be_seen = values and site.only_prints and graph and graph.plan.make_undone
+        if may_be_seen and not graph.plan.check_onlookers(thread, values):
+            error = 0
+        elif values and site.delegate_site:
             error = call_delegate(DelegateSite(site.delegate_site), site.handler, values)
         elif values and site.pure_function:
             error = call_pure(site, values)

@@ -102,6 +102,17 @@ def has_other_items(shadow: Shadow) -> int:
     return not same
 
 
+def has_changed(shadow: Shadow, if_written: int) -> int:
+    """Return whether the original has changed: anywhere, or where the program may write."""
+    node = shadow.node
+    for index in range(node.field_count):
+        column = Column(node.columns[index])
+        matters = column.incoming and (column.is_assigned or not if_written)
+        if matters and has_other_field(shadow, index):
+            return True
+    return (node.is_written or not if_written) and has_other_items(shadow)
+
+
 def value_in(shadow: Shadow, key: int) -> Any:
     """Return what the original has for a key: its value, True in a set, or else `Missing`."""
     if shadow.node.column_count == shadow.node.field_count + 1:

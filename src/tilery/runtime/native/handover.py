@@ -62,21 +62,29 @@ def release_gil(thread: Thread) -> None:
             count_company(thread)
         write_back(thread, False)
         thread.turn_ends = 0
+        thread.call.has_run_python = True
         thread.call.released_gil = c.PyEval_SaveThread()
 
 
 def keeps_gil(thread: Thread) -> int:
-    """Return whether other threads must wait, since their updates of its shadows would be lost."""
+    """Return whether other threads must wait, since their updates of its shadows would be lost.
+
+    Or else an undo could not give its numbers back to `random`. A loop may wait on any link.
+    """
     call = thread.call
-    if call.writes_objects and call.company == UNCOUNTED:
+    keeps = call.writes_objects or (
+        call.keeps_random and thread.turn_ends and not thread.link_count
+    )
+    if keeps and call.company == UNCOUNTED:
         count_company(thread)
-    return call.writes_objects and call.company != ALONE and not machine.load(call.wants_gil)
+    return keeps and call.company != ALONE and not machine.load(call.wants_gil)
 
 
 def ensure_gil(call: Invocation) -> Any:
     """Do as `PyGILState_Ensure`. The calling thread may be keeping the GIL from its workers."""
     if not machine.int32(c.PyGILState_Check()):
         machine.store(call.wants_gil, True)
+    machine.store(call.has_run_python, True)
     return c.PyGILState_Ensure()
 
 
@@ -170,6 +178,31 @@ def hold_link(thread: Thread, wanted: Link) -> None:
     wanted.staleness = CURRENT
 
 
+def take_back_links(thread: Thread) -> None:
+    """Give the places their first values, unless another thread has assigned to one meanwhile.
+
+    This needs the GIL. In Python, such a thread could come between the test and the store.
+    """
+    count = thread.link_count
+    thread.link_count = 0
+    for index in range(count):
+        link = Link(thread.links + index * LINK_BYTES)
+        if link.history and _last(link):
+            value = link.getter(link.holder, link.held_key)
+            c.PyErr_Clear()
+            c.Py_DecRef(value)
+            had_number = machine.int32(c.PyNumber_Check(c.PyList_GetItem(link.history, 0)))
+            if _last(link) > 1 or value != c.PyList_GetItem(link.history, 1) or not had_number:
+                return
+    for index in range(count):
+        link = Link(thread.links + index * LINK_BYTES)
+        if link.history and _last(link):
+            first = c.PyList_GetItem(link.history, 0)
+            if machine.int32(link.setter(link.holder, link.held_key, first)):
+                c.PyErr_WriteUnraisable(link.holder)
+            c.PyList_SetSlice(link.history, 1, 2, 0)
+
+
 def _is_pending(link: Link) -> int:
     return link.noted_class and not link.noted_class & WRITTEN_BACK
 
@@ -201,6 +234,7 @@ def _store(link: Link) -> None:
         c.PyErr_WriteUnraisable(link.holder)
     else:
         _record(link, value, True)
+        _record_count(link)
     c.Py_DecRef(value)
     link.noted_class |= WRITTEN_BACK
 
@@ -217,3 +251,11 @@ def _record(link: Link, value: int, is_own: int) -> None:
         c.PyList_SetItem(link.history, _last(link), value)
     elif machine.int32(c.PyList_Append(link.history, value)):
         c.PyErr_WriteUnraisable(link.holder)
+
+
+def _record_count(link: Link) -> None:
+    count = c.PyLong_FromLongLong(link.note_count)
+    if not count or machine.int32(c.PyList_Append(link.note_counts, count)):
+        c.PyErr_WriteUnraisable(link.holder)
+    c.Py_DecRef(count)
+    c.PyList_SetSlice(link.note_counts, _last(link) >> 1, c.PyList_Size(link.note_counts) - 1, 0)

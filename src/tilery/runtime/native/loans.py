@@ -21,6 +21,8 @@ NAMES = (
     *("state", "calls", "spare", "gauss_next", "watch_address"),
 )
 BITS, CAPSULE, LOCK, ACQUIRE, RELEASE, STATE, CALLS, SPARE, GAUSS_NEXT, WATCH_ADDRESS = range(10)
+STANDARD_BYTES = POSITION_BYTES + TWISTER_BYTES
+STANDARD_WORDS = STANDARD_BYTES // WORD + 1
 ONE = 0x3FF << 52  # These are the bits of the float.
 
 # It takes a target, the values, their number, and where the result goes.
@@ -56,6 +58,8 @@ class Loan(Record):
     standard_copy: Words
     standard_flag: int
     standard_deviate: int
+    standard_watch: Words  # It is 0 unless the state that the call began with is saved.
+    standard_start: Words
 
 
 def run_on_loan(
@@ -64,6 +68,7 @@ def run_on_loan(
     """Return what `run` does, given stand-ins for generators. The result is 0 on an error."""
     loan = Loan(machine.stack(Loan.WORDS))
     c.memset(loan, 0, Loan.WORDS * WORD)
+    loan.standard_start = machine.stack(STANDARD_WORDS)
     values = machine.stack(count)
     wanted = c.PyList_New(0)
     succeeded = wanted
@@ -225,8 +230,9 @@ def _borrow_standard(terms: Terms, loan: Loan) -> int:
     c.Py_DecRef(address)
     watch[LAST_SEEN] = terms.standard_state[0]
     watch[OTHERS_DREW] = False
-    state = c.PyBytes_FromStringAndSize(terms.standard_state, POSITION_BYTES + TWISTER_BYTES)
-    return _save(loan, terms.standard_holder, state)
+    c.memcpy(loan.standard_start, terms.standard_state, STANDARD_BYTES)
+    loan.standard_watch = watch
+    return True
 
 
 def _set_gauss_next(terms: Terms, value: int) -> None:
@@ -238,6 +244,10 @@ def _set_gauss_next(terms: Terms, value: int) -> None:
 def _end(terms: Terms, loan: Loan, is_undone: int) -> None:
     if not loan.thread_calls:
         return
+    if is_undone and loan.standard_watch:  # No Python code comes first, to let a thread draw.
+        watch = loan.standard_watch
+        if not watch[OTHERS_DREW] and watch[LAST_SEEN] == terms.standard_state[0]:
+            c.memcpy(terms.standard_state, loan.standard_start, STANDARD_BYTES)
     if is_undone:
         answer = c.PyObject_CallOneArg(terms.rewind, loan.saved_states)
         if not answer:

@@ -6,7 +6,7 @@ from tilery.abi.models.arrays import new_array, own_dtype
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import EXTERNAL, Array, ExternalOwner, Owner
 from tilery.runtime.native.cycles import find_garbage
-from tilery.runtime.native.handover import ensure_gil, write_back
+from tilery.runtime.native.handover import ensure_gil, keeps_gil, write_back
 from tilery.runtime.native.heap import (
     FIRST_ALLOWANCE,
     HEADER,
@@ -145,7 +145,7 @@ def allocate_in_numpy(
     gil = ensure_gil(thread.call)
     write_back(thread, False)  # NumPy may release the GIL.
     dtype = thread.call.sites[site]
-    if zeroed:
+    if zeroed and (size >= MAPPED or not keeps_gil(thread)):  # This releases the GIL.
         own = own_dtype(dtype)
         array = Array(own and c.PyArray_Zeros(rank, shape, own, 0))
         if array and rank > 1:  # Zeros have the same bytes in any order of the axes.
@@ -153,6 +153,8 @@ def allocate_in_numpy(
             c.PyArray_UpdateFlags(array, CONTIGUITY)
     else:
         array = new_array(dtype, rank, shape, strides, 0, 0)
+        if array and zeroed:
+            c.memset(array.data, 0, size)
     if not array:
         c.PyErr_Clear()
     c.PyGILState_Release(gil)

@@ -34,6 +34,8 @@ class Invocation(Record):
     shadows: int  # This is their `Graph`, if it has any.
     is_refresh_due: int  # A loop that waits should call `refresh_shadows`.
     can_undo: int
+    keeps_random: int  # It shares `random` with no thread until it ends. See `handover`.
+    has_run_python: int  # Other code may have changed the originals of its shadows.
     wants_gil: int  # A worker is waiting for the GIL.
     left_chunks: int  # Workers have left blocks in these. See `heap`.
 
@@ -75,6 +77,8 @@ class Link(Record):
     staleness: int
     # This list has a value that the holder had, the last that the loop then stored, and so on.
     history: int
+    note_count: int  # The loop had made so many notes, in all rows, with the latest in this.
+    note_counts: int  # This list has that count for each of the loop's values in the history.
     getter: Callable[[int, int], int]
     setter: Any  # It is 0 if the loop only reads the number.
     holder: int
@@ -168,6 +172,7 @@ class EntryPoint(Record):
     moves_lone_array: int  # It is asked about a single array too.
     crossing_plan: int  # This is its `Plan`, if it takes or gives mutable objects.
     is_undoable: int  # Python makes the call again after a limit.
+    must_keep_random: int  # It may be undone, and never waits for another thread.
     was_surprised: int  # Some call's objects have held what it does not accept.
     shadows_made: int  # Its calls have copied so many objects in all.
     has_declined: int  # Some call has matched it, but for its sizes.

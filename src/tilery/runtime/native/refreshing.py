@@ -1,14 +1,14 @@
 """Lets other threads run while a loop waits for them, and brings the shadows up to date.
 
 A call that may write shadows keeps the GIL otherwise, since its changes are written back only when
-it ends. Where Python code has run all the same, it is checked that none of them would be lost.
+it ends. Where Python code has run all the same, `conflicts` sees to it that none is lost.
 """
 
 from __future__ import annotations
 
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import keep
-from tilery.runtime.native.containers import has_other_field, has_other_items
+from tilery.runtime.native.containers import has_changed
 from tilery.runtime.native.copy_in import build_twins, item_count, read_contents, read_objects
 from tilery.runtime.native.handover import ALONE, count_company, release_gil, stop, take_gil
 from tilery.runtime.native.records import RAISED, Thread
@@ -20,7 +20,6 @@ from tilery.runtime.native.shadows import (
     FILLED,
     FOLLOWED,
     PARTIAL,
-    Column,
     Graph,
     Shadow,
     drop_values,
@@ -48,36 +47,14 @@ def refresh_shadows(thread: Thread, has_flag: int) -> int:
     take_gil(thread)
     shadow = graph.first_shadow
     while shadow:
-        is_stale = shadow.progress >= PARTIAL and _has_changed(shadow, False)
-        if is_stale and (_has_changed(shadow, True) or not _read_again(thread, graph, shadow)):
+        is_stale = shadow.progress >= PARTIAL and has_changed(shadow, False)
+        if is_stale and (has_changed(shadow, True) or not _read_again(thread, graph, shadow)):
             if not c.PyErr_Occurred():
                 return CANNOT_FOLLOW
             stop(call, RAISED)
             return FAILED
         shadow = shadow.next_shadow
     return FOLLOWED
-
-
-def are_writes_safe(thread: Thread) -> int:
-    """Return whether what the call may have changed is still as it found it. Keep the GIL."""
-    take_gil(thread)
-    shadow = Graph(thread.call.shadows).first_shadow
-    while shadow:
-        if shadow.progress >= PARTIAL and _has_changed(shadow, True):
-            return False
-        shadow = shadow.next_shadow
-    return True
-
-
-def _has_changed(shadow: Shadow, if_written: int) -> int:
-    """Return whether the original has changed: anywhere, or where the program may write."""
-    node = shadow.node
-    for index in range(node.field_count):
-        column = Column(node.columns[index])
-        matters = column.incoming and (column.is_assigned or not if_written)
-        if matters and has_other_field(shadow, index):
-            return True
-    return (node.is_written or not if_written) and has_other_items(shadow)
 
 
 def _read_again(thread: Thread, graph: Graph, shadow: Shadow) -> int:

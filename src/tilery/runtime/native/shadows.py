@@ -31,6 +31,8 @@ class Plan(Record):
     deleted_key: int  # A set has this object in the slots of its deleted keys.
     conflict: int  # This is the message of the error for an update that would be lost.
     module_key: int  # Only a module's dict has this key.
+    make_undone: int  # It gives a `CallUndone`, or is 0 if a conflict cannot undo the call.
+    find_onlooker: int  # This is the function in `runtime.onlookers`.
     last_rank: int
     has_writes: int
     has_views: int  # Some column may emit a view.
@@ -41,6 +43,8 @@ class Plan(Record):
     claim_namespace: Callable[..., int]
     build_twins: Callable[..., int]
     write_changes: Callable[..., int]
+    give_way: Callable[..., int]
+    check_onlookers: Callable[..., int]
     release_twins: Callable[..., int]
     close_graph: Callable[..., int]
 

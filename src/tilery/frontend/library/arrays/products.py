@@ -133,6 +133,16 @@ def _as_dot(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
     return message, (*x.shape, *y.shape, x.shape[i], y.shape[j])
 
 
+def _as_inner(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
+    """NumPy takes the `dot` with `y`, whose last two axes it has swapped."""
+    axes = range(y.rank)
+    return _as_dot(x, y.transposed((*axes[:-2], *axes[-2:][::-1])), i, max(j - 1, 0))
+
+
+def _as_tensordot(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
+    return "shape-mismatch for sum", ()
+
+
 def _as_matmul(x: Array, y: Array, i: int, j: int) -> tuple[str, Sequence[Expr]]:
     message = (
         "matmul: Input operand 1 has a mismatch in its core dimension 0, with gufunc signature "
@@ -199,11 +209,17 @@ def _matmul_in_place(b: Builder, x: Array, y: Value, /) -> Value:
     return x
 
 
-def _tensor_product(b: Builder, x: Array, y: Array, pairs: Sequence[tuple[int, int]]) -> Value:
+def _tensor_product(
+    b: Builder,
+    x: Array,
+    y: Array,
+    pairs: Sequence[tuple[int, int]],
+    complaint: _Complaint = _as_dot,
+) -> Value:
     shared = {j: i for i, j in pairs}
     left, right = range(x.rank), [shared.get(j, x.rank + j) for j in range(y.rank)]
     output = [label for label in (*left, *right) if label not in shared.values()]
-    return contract(b, [(x, left), (_aligned(b, x, y, pairs), right)], output)
+    return contract(b, [(x, left), (_aligned(b, x, y, pairs, complaint), right)], output)
 
 
 @native(np.dot, "dot")
@@ -217,7 +233,7 @@ def _dot(builder: Builder, a: Array, b: Array, out: Out = None) -> Value:
 def _inner(b: Builder, x: Array, y: Array, /) -> Value:
     if not (x.rank and y.rank):
         return call(b, np.multiply, x, y)
-    return _tensor_product(b, x, y, [(x.rank - 1, y.rank - 1)])
+    return _tensor_product(b, x, y, [(x.rank - 1, y.rank - 1)], _as_inner)
 
 
 @native(np.tensordot)
@@ -226,7 +242,7 @@ def _tensordot(builder: Builder, a: Array, b: Array, axes: Ints = 2) -> Value:
     first, second = (axis_indices(builder, k, x.rank) for k, x in zip(given, (a, b), strict=True))
     if len(first) != len(second):
         builder.fail(ValueError, "shape-mismatch for sum")
-    product = _tensor_product(builder, a, b, list(zip(first, second, strict=True)))
+    product = _tensor_product(builder, a, b, list(zip(first, second, strict=True)), _as_tensordot)
     return call(builder, np.asarray, product)
 
 

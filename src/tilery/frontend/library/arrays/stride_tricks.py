@@ -50,8 +50,14 @@ def _as_strided(
         _require_no_gaps(b, x, extents, steps)
     owner = _hidden(b, x.owner) if writeable else x.owner
 
-    def view_in(order: Order) -> Array:
+    moving = [i for i, step in enumerate(steps) if step != expr_builders.ZERO]
+    still = [i for i in range(len(steps)) if i not in moving]
+
+    def view_in(of_moving: Order) -> Array:
+        rest = iter(of_moving)
+        order = tuple(i if i in still else next(rest) for i in range(len(steps)))
         view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
+        view = view.with_still_axes(still)
         return replace(view, identity=NewView(), may_repeat=writeable)
 
     def in_first_of(orders: Sequence[Order]) -> Value:
@@ -64,7 +70,8 @@ def _as_strided(
         b.check(expr_builders.or_(holds, is_empty), UnsupportedValueError, message)
         return view_in(order)
 
-    return in_first_of(_likely_orders(b, x, steps))
+    likely = _likely_orders(b, x, [steps[i] for i in moving])
+    return in_first_of([tuple(moving[k] for k in order) for order in likely])
 
 
 def _plain_strides(b: Builder, x: Array, strides: Shape) -> Shape:
@@ -181,7 +188,7 @@ def _has_order(b: Builder, shape: Shape, strides: Shape, order: Order) -> Expr:
     return b.let(expr_builders.all_of(starmap(precedes, combinations(order, 2))))
 
 
-def _likely_orders(b: Builder, x: Array, strides: Shape) -> list[Order]:
+def _likely_orders(b: Builder, x: Array, strides: Sequence[Expr]) -> list[Order]:
     """Return the orders that code is made for, by how the strides were written."""
     axes = tuple(range(len(strides)))
 

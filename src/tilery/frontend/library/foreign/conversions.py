@@ -96,3 +96,4 @@ def require_host(b: Builder, what: str) -> None:
     if b.translation.can_undo or b.mode.handled_errors:
         hint = "Use njit, under NumPy's default `errstate`."
         b.refuse(f"{what} cannot be compiled in a call that may be undone", hint)
+    b.translation.has_lasting_effects = True
