@@ -110,3 +110,10 @@ def test_what_numba_adds_to_numpy():
     assert run(np.array([1, 2, 5]), 1) == ((1, 9, 5), 1)
     with pytest.raises(IndexError):
         run(np.array([1, 2, 5]), 3)
+
+
+def test_fmod_reads_integers_as_unsigned_and_int64_gives_a_times_ticks():
+    def both(n, t):
+        return np.fmod(n, np.int8(5)), np.fmod(np.int64(7), n), np.int64(t[0]), np.int64(t[1])
+
+    assert_as_numba(both, np.array([-7, 7, 0, -128], np.int8), np.array([5, "NaT"], "m8[s]"))

@@ -210,3 +210,13 @@ def test_types_can_be_spelt_in_compiled_code():
 
 def test_numbas_types_serve_in_pythons_dialect_too():
     assert tilery.njit(nb.float32(nb.float64[:], nb.int64))(scaled)(np.ones(1), 2).dtype == "f4"
+
+
+def test_a_number_from_python_must_fit_64_bits_of_the_declared_sign():
+    ours, theirs = (e.njit("i8(u1, UniTuple(i1, 1))")(lambda x, y: x + y[0]) for e in (nb, real))
+    assert ours(300, (300,)) == theirs(300, (300,)) == 88
+    for x, y in ((-1, 0), (-1.0, 0), (0, np.uint64(1 << 63))):
+        for function in (ours, theirs):
+            with pytest.raises(OverflowError):
+                function(x, (y,))
+    assert nb.njit(lambda x: ours(x, (0,)))(-1) == 255

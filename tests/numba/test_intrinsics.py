@@ -247,3 +247,31 @@ def test_refusals(codegen, message):
     assert "test_intrinsics.py" in str(caught.value)
     with pytest.raises(NotImplementedError):
         broken(1)
+
+
+def test_an_intrinsic_can_return_stack_slots_whose_lengths_are_arguments():
+    nb = tilery.numba
+    pointer = nb.types.CPointer(nb.float64)
+
+    @intrinsic
+    def slots(_, m, n):
+        def codegen(context, builder, signature, args):
+            places = [cgutils.alloca_once(builder, ir.DoubleType(), size=x) for x in args]
+            return context.make_tuple(builder, signature.return_type, places)
+
+        return nb.types.UniTuple(pointer, 2)(nb.intp, nb.int32), codegen
+
+    @nb.njit(inline="always")
+    def rows(m, n):
+        p, q = slots(m, n)
+        return nb.carray(p, m), nb.carray(q, n)
+
+    @nb.njit
+    def total(m, n):
+        (a, b), (c, _) = rows(m, n), rows(3, 0)
+        a[:], b[:], c[:] = 1, 1000, 0.5
+        return a.sum() + b.sum() + c.sum()
+
+    assert (total(99, 17), total(0, 0)) == (17100.5, 1.5)
+    with pytest.raises(ValueError, match="cannot have -1 items"):
+        total(-1, 1)

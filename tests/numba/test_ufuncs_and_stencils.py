@@ -146,3 +146,15 @@ def test_mistakes_in_a_stencil():
             tilery.numba.stencil(kernel)(GRID)
     with pytest.raises(ValueError, match="no smaller"):
         tilery.numba.stencil(lambda a, b: a[0] + b[0])(GRID[0], GRID[0, :2])
+
+
+def test_a_ufunc_can_be_given_a_loop_and_frozen_by_its_private_names():
+    def program(nb):
+        ufunc = nb.vectorize(minus)
+        ufunc._compile_for_argtys((nb.float32, nb.float32))
+        ufunc._frozen = True
+        with pytest.raises(TypeError):
+            ufunc(GRID, GRID)
+        return ufunc(GRID.astype("i2"), np.int8(1)), ufunc.types, ufunc._frozen
+
+    agree(program)

@@ -61,6 +61,9 @@ class Rules:
         """Do as `interpreter.signatures.apply_signatures`, or return None to leave it to that."""
         return None
 
+    def check_arguments(self, b: Any, signatures: Any, arguments: dict[str, Value]) -> None:
+        """Emit the checks that only Python's own call of a function makes."""
+
     def declared_result(self, signatures: Any, arguments: dict[str, Value]) -> NumberTypes:
         """Return what each `return` is converted to, before several can be unified."""
         return ()

@@ -237,6 +237,7 @@ def _attempt(
 
     with suppress(Unreachable):
         routine = routine.returning(b.rules.declared_result(signatures, values))
+        b.rules.check_arguments(b, signatures, values)
         values, convert_result = apply_signatures(
             b, routine.name, signatures, values, dialect=b.mode.dialect
         )

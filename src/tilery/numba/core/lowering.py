@@ -21,7 +21,7 @@ from tilery.numba.core.typing.templates import Signature
 
 SCALARS = (types.Boolean, types.Integer, types.Float, types.EnumMember, *TIMES)
 ADDRESSES = (*POINTERS, types.ArrayCTypes, types.Record, types.CharSeq, types.UnicodeCharSeq)
-_SLOT_ALIGNMENT = 64
+SLOT_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Lowered:
     text: str
     # Its stack slots may outlive it, so they lie in a last parameter, which has so many bytes.
     scratch_bytes: int
+    # That has more for each slot whose length is a parameter: its position, and an item's bytes.
+    varying_slots: tuple[tuple[int, int], ...]
     assumes_dense: bool  # It has taken an array's address, but not its strides.
 
 
@@ -49,15 +51,26 @@ class _Builder(ir.IRBuilder):  # type: ignore[misc]
 
     scratch: Any = None
     scratch_bytes = 0
+    varying_slots: tuple[tuple[int, int], ...] = ()
 
     def alloca(self, typ: Any, size: Any = None, name: str = "") -> Any:
         if self.scratch is None:
             return super().alloca(typ, size, name)
         count = 1 if size is None else getattr(size, "constant", size)
+        params, item_bytes = self.function.args, Context().get_abi_sizeof(typ)
+        offset = intp_t(self.scratch_bytes)
+        for position, each in self.varying_slots:
+            needed = self.mul(self.sext(params[position], intp_t), intp_t(each))
+            padded = self.add(needed, intp_t(SLOT_ALIGNMENT - 1))
+            offset = self.add(offset, self.and_(padded, intp_t(-SLOT_ALIGNMENT)))
         if not isinstance(count, int):
-            raise MissingFeatureError.of("stack slot of varying size that outlives an intrinsic")
-        offset, needed = self.scratch_bytes, Context().get_abi_sizeof(typ) * count
-        self.scratch_bytes += -(-needed // _SLOT_ALIGNMENT) * _SLOT_ALIGNMENT
+            if count not in params:
+                raise MissingFeatureError.of(
+                    "stack slot of computed size that outlives an intrinsic"
+                )
+            self.varying_slots += ((params.index(count), item_bytes),)
+            count = 1  # Even an empty slot has its first item zeroed.
+        self.scratch_bytes += -(-item_bytes * count // SLOT_ALIGNMENT) * SLOT_ALIGNMENT
         return cgutils.pointer_add(self, self.scratch, offset, typ.as_pointer())
 
 
@@ -95,7 +108,8 @@ def _lower(name: str, signature: Signature, codegen: Any, *, has_scratch: bool) 
     else:
         builder.ret_void()
     assumes_dense = "data" in context.read_fields and "strides" not in context.read_fields
-    return Lowered(signature, function.name, str(module), builder.scratch_bytes, assumes_dense)
+    scratch = builder.scratch_bytes, builder.varying_slots
+    return Lowered(signature, function.name, str(module), *scratch, assumes_dense)
 
 
 def _check_result(type_: types.Type) -> None:

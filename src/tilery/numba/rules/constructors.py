@@ -22,6 +22,7 @@ from tilery.frontend.core.values import (
     is_constant,
     python_object,
 )
+from tilery.frontend.objects.times import Time
 from tilery.ir.expressions import Unary, UnaryOp
 from tilery.numba.core import casting
 from tilery.numba.core.casting import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, INT64, REALS, DType
@@ -43,6 +44,8 @@ _ZERO = constant(0)
 
 
 def _numpy_scalar(dtype: DType, b: Builder, value: Value, /) -> Value | None:
+    if isinstance(value, Time) and dtype == INT64:
+        return cast(value.raw, INT64)
     return (x := as_number(value)) and assignable(b, x, dtype)
 
 

@@ -26,7 +26,7 @@ from tilery.ir.types import INDEX, Type
 from tilery.numba.core import types
 from tilery.numba.core.contexts import POINTERS, TIMES
 from tilery.numba.core.errors import NumbaError
-from tilery.numba.core.lowering import ADDRESSES, SCALARS, Lowered
+from tilery.numba.core.lowering import ADDRESSES, SCALARS, SLOT_ALIGNMENT, Lowered
 from tilery.numba.foreign import c_type
 from tilery.numba.intrinsics import Intrinsic, fingerprint
 from tilery.numba.np.numpy_support import as_dtype
@@ -34,6 +34,8 @@ from tilery.numba.rules import signatures
 from tilery.numba.rules.conversions import number
 from tilery.numba.rules.foreign import calls_of
 from tilery.numba.rules.value_types import literal_type_of, type_of
+
+_MAX_SLOT_BYTES = 1 << 31  # No stack is so large.
 
 
 @calls_of(Intrinsic)
@@ -57,7 +59,7 @@ def _call(b: Builder, callee: Static, /, *args: Value, **kwargs: Value) -> Value
         for value, type_ in zip(values, signature.args, strict=True)
         for part in _flat(b, lowered, signatures.convert(b, value, types.unliteral(type_)), type_)
     ]
-    given += [_scratch(b, lowered.scratch_bytes)] if lowered.scratch_bytes else []
+    given += [_scratch(b, lowered, given)] if lowered.scratch_bytes else []
     returned = signature.return_type
     results, is_derived = run_snippet(b, lowered.name, lowered.text, given, _types(returned))
     pointers = [x for x in given if isinstance(x, Pointer)]
@@ -129,8 +131,16 @@ def _check_dense(b: Builder, array: Array, layout: str) -> None:
     b.check(holds, TypeError, "this intrinsic needs a contiguous array")
 
 
-def _scratch(b: Builder, size: int) -> Pointer:
-    return first_element(allocate(b, np.dtype(np.uint8), [Const(size)], name="slots"))
+def _scratch(b: Builder, lowered: Lowered, given: Sequence[Any]) -> Pointer:
+    """Return the memory for an intrinsic's stack slots."""
+    size: Expr = Const(lowered.scratch_bytes)
+    for position, item_bytes in lowered.varying_slots:
+        length = b.let(expr_builders.cast(given[position], INDEX))
+        is_valid = expr_builders.in_range(length, _MAX_SLOT_BYTES // max(item_bytes, 1))
+        b.check(is_valid, ValueError, "a stack slot cannot have {} items", length)
+        needed = expr_builders.add(expr_builders.mul(length, item_bytes), SLOT_ALIGNMENT)
+        size = expr_builders.add(size, needed)
+    return first_element(allocate(b, np.dtype(np.uint8), [b.let(size)], name="slots"))
 
 
 def _types(type_: Any) -> list[Type]:

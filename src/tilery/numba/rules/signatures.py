@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, singledispatch
 
+from tilery.frontend.core import expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import NONE, Static, Tuple, Value
+from tilery.frontend.core.values import NONE, Scalar, Static, Tuple, Value
 from tilery.numba.core import types
-from tilery.numba.core.casting import Conversion
+from tilery.numba.core.casting import INT64, UINT64, Conversion
 from tilery.numba.core.dispatcher import Dispatcher
 from tilery.numba.core.options import number_types
 from tilery.numba.core.typeconv import ANY_CALL, best_signatures, conversion
 from tilery.numba.core.typing.templates import Signature
 from tilery.numba.np.numpy_support import as_dtype
-from tilery.numba.rules.conversions import as_number, assignable
+from tilery.numba.rules.conversions import as_number, assignable, cast
 from tilery.numba.rules.value_types import type_of
 from tilery.options import NumberTypes
 
@@ -33,6 +34,30 @@ def _best(signatures: Sequence[Signature], given: tuple[types.Type, ...]) -> lis
 def declared_result(signatures: Sequence[Signature], arguments: dict[str, Value]) -> NumberTypes:
     found = _best(signatures, tuple(map(type_of, arguments.values()))) if signatures else []
     return number_types(found[0].result) if found else ()
+
+
+def check_arguments(
+    b: Builder, signatures: Sequence[Signature], arguments: dict[str, Value]
+) -> None:
+    """Python's numbers pass through 64 bits of the declared sign, and only then are narrowed."""
+    if signatures and (found := _best(signatures, tuple(map(type_of, arguments.values())))):
+        for value, type_ in zip(arguments.values(), found[0].args, strict=True):
+            _check_range(b, value, type_)
+
+
+def _check_range(b: Builder, value: Value, type_: types.Type) -> None:
+    match value, type_:
+        case _, types.Optional():
+            _check_range(b, value, type_.type)
+        case Tuple(items), types.BaseTuple():
+            for item, item_type in zip(items, type_.types, strict=False):
+                _check_range(b, item, item_type)
+        case Scalar(), types.Integer() if not type_.signed and value.dtype.kind in "if":
+            is_in_range = expr_builders.lt(-1, value.expr)
+            b.check(is_in_range, OverflowError, "can't convert negative int to unsigned")
+        case Scalar(), types.Integer() if type_.signed and value.dtype == UINT64:
+            is_in_range = expr_builders.le(0, cast(value, INT64).expr)
+            b.check(is_in_range, OverflowError, "int too big to convert")
 
 
 def apply_signatures(

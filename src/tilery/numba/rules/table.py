@@ -26,7 +26,7 @@ from tilery.numba.rules import (
     variables,
 )
 from tilery.numba.rules.arrays import fusion
-from tilery.numba.rules.signatures import apply_signatures, declared_result
+from tilery.numba.rules.signatures import apply_signatures, check_arguments, declared_result
 from tilery.options import NumberTypes
 from tilery.types import CoreDimensions, Signature
 
@@ -45,6 +45,9 @@ class NumbaRules(Rules):
         self, b: Builder, name: str, signatures: Any, arguments: dict[str, Value]
     ) -> tuple[dict[str, Value], Callable[[Value], Value]]:
         return apply_signatures(b, name, signatures, arguments)
+
+    def check_arguments(self, b: Builder, signatures: Any, arguments: dict[str, Value]) -> None:
+        check_arguments(b, signatures, arguments)
 
     def declared_result(self, signatures: Any, arguments: dict[str, Value]) -> NumberTypes:
         return declared_result(signatures, arguments)

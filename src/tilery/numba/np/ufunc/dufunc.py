@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from tilery.numba.core.types import Type
 from tilery.numba.np.ufunc.ufunc_base import UfuncBase
 from tilery.runtime.numpy_ufuncs import OperandTypes, choose_signature
 
@@ -23,6 +24,22 @@ class DUFunc(UfuncBase):
 
     def __repr__(self) -> str:
         return f"<numba._DUFunc '{self.__name__}'>"
+
+    # These two are private to Numba, but libraries use them for `add` and `disable_compile`.
+
+    def _compile_for_argtys(self, argtys: tuple[Type, ...], return_type: Any = None) -> None:
+        self.add(argtys if return_type is None else return_type(*argtys))
+
+    @property
+    def _frozen(self) -> bool:
+        return self._is_frozen
+
+    @_frozen.setter
+    def _frozen(self, is_frozen: bool) -> None:
+        if is_frozen:
+            self.disable_compile()
+        elif self._is_frozen:
+            raise AttributeError(f"compilation cannot be enabled again for {self}")
 
     def _has_loop(self, given: OperandTypes, fixed: OperandTypes) -> bool:
         if any(dtype is not None for dtype in fixed):

@@ -85,11 +85,19 @@ def _signed_power(b: Builder, x: Scalar, y: Scalar) -> Value:
     return Scalar.numpy(build.select(is_negative, inverse, power))
 
 
+def _unsigned_fmod(b: Builder, x: Scalar, y: Scalar) -> Value:
+    """The bits of a negative integer are read as unsigned."""
+    unsigned = np.dtype(f"u{x.dtype.itemsize}")
+    found = ufuncs.apply(b, np.fmod, convert.cast(x, unsigned), convert.cast(y, unsigned))
+    return convert.cast(convert.scalar(found), x.dtype)
+
+
 _OWN_ELEMENTS: dict[tuple[np.ufunc, str], Callable[..., Value]] = {
     (np.floor_divide, "f"): _floor_of_quotient,
     (np.remainder, "f"): _remainder,
     (np.sign, "f"): _sign,
     (np.power, "i"): _signed_power,
+    (np.fmod, "i"): _unsigned_fmod,
 }
 
 
