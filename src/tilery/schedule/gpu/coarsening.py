@@ -19,10 +19,11 @@ from tilery.analysis.integers.boxes import tidy
 from tilery.analysis.strides import mentions
 from tilery.ir.build import add, block
 from tilery.ir.copying import Copier
-from tilery.ir.expressions import Buffer, Expr, Load, Var
+from tilery.ir.expressions import Binary, Buffer, Expr, Load, Op, Var
 from tilery.ir.names import Names
 from tilery.ir.statements import Allocate, Block, Function, If, Let, Store
-from tilery.ir.visit import Node, flattened, free_vars, map_children, rewrite, substitute
+from tilery.ir.types import FLOAT64
+from tilery.ir.visit import Node, flattened, free_vars, map_children, rewrite, substitute, walk
 from tilery.schedule.gpu.shader_support import REGISTER_BYTES
 from tilery.targets.gpu import GpuPolicy
 
@@ -47,6 +48,8 @@ def coarsening_for(body: Block, slow: Sequence[Var], policy: GpuPolicy) -> Coars
     along = next((x for x, shifted in shifts if not shifted.isdisjoint(loads)), None)
     limit = policy.max_stencil_cost if along and not found.has_math else policy.max_coarsened_cost
     count = policy.iterations_each if cost(body) <= limit else 1
+    if any(map(_is_wide_division, walk(body))):
+        count = max(count // 2, 1)  # Each takes many registers, and so leaves room for fewer warps.
     while count > 1 and _registers(loads, along, count) > policy.max_loaded_registers:
         count //= 2
     return Coarsening(count, along if count > 1 else None)
@@ -101,6 +104,10 @@ def _registers(loads: set[Load], along: Var | None, count: int) -> float:
     if along:
         held = [*{_shifted(load, along, n) for load in loads for n in range(count)}]
     return sum(max(load.type.size / REGISTER_BYTES, 1) for load in held)
+
+
+def _is_wide_division(node: Node) -> bool:
+    return isinstance(node, Binary) and node.op is Op.DIV and node.type is FLOAT64
 
 
 def _shifted(load: Load, counter: Var, by: int = 1) -> Load:
