@@ -60,6 +60,33 @@ class Wrapper:
         return {}
 
 
+class Replicated(Wrapper):
+    """A wrapper of a list or a dict that reports each change, so that its shadows can be kept.
+
+    `runtime.native.replicas` says how. It knows the order of the slots, which Python sorts.
+    """
+
+    # The first has a ticket for each plan, or None. An object from compiled code starts without.
+    __slots__ = ("__replicas__", "__replicas_debt__", "_items")
+    __replicas__: dict[int, Any] | None
+    __replicas_debt__: int
+    _items: Any
+
+    def _note_change(self) -> None:
+        """Drop the kept shadows. This follows the change, or another thread could keep old ones."""
+        if (tickets := getattr(self, "__replicas__", {})) is None:
+            return
+        self.__replicas__ = None
+        for ticket in list(tickets.values()):
+            if ticket is not True:
+                ticket.clear()
+                self.__replicas_debt__ = -abs(getattr(self, "__replicas_debt__", 0))
+
+    def __del__(self) -> None:
+        self._note_change()
+        self.__replicas_debt__ = -1 << 62  # This runs only once, even if the object lives on.
+
+
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 _KINDS: dict[type, Kind] = {
     **dict.fromkeys((dict, defaultdict, Counter, OrderedDict), Kind.DICT),
@@ -156,6 +183,7 @@ class Crossing:
     # Python makes the call again if other code has changed what it writes. That may come to light
     # at any point, so all of its writes to arrays are saved.
     may_give_way: bool = False
+    may_wait: bool = False  # A loop may wait for another thread to change an original.
 
 
 NO_CROSSING = Crossing()

@@ -19,12 +19,19 @@ from tilery.abi.crossing import (
     Node,
     Operation,
     OuterVariable,
+    Replicated,
     allocator_of,
     is_twister,
 )
 from tilery.abi.introspection import class_member
-from tilery.abi.models.arrays import ViewSig
+from tilery.abi.models.arrays import ArraySig, ViewSig
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.objects import ExportSig, Missing, ObjectSig, ShadowSig
+from tilery.abi.models.scalars import ScalarSig
+from tilery.abi.models.texts import TextSig
+from tilery.abi.models.times import TimeSig
+from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import OFFSETS, WORD
 from tilery.abi.native.records import Converter
 from tilery.abi.native.writer import RecordWriter, RuntimeFunction
@@ -33,7 +40,15 @@ from tilery.errors import CallUndone, UnsupportedValueError
 from tilery.ir.types import OWNER
 from tilery.runtime.artifact import Failure
 from tilery.runtime.linker import python_address
-from tilery.runtime.native import conflicts, containers, copy_in, copy_out, shadows, twisters
+from tilery.runtime.native import (
+    conflicts,
+    containers,
+    copy_in,
+    copy_out,
+    replicas,
+    shadows,
+    twisters,
+)
 from tilery.runtime.onlookers import find_onlooker
 
 _Access = tuple[int | RuntimeFunction, int | RuntimeFunction]  # These read and write.
@@ -44,6 +59,8 @@ _CONFLICT = (
 )
 _IN_USE = "other code uses an object that this call changes"
 _make_undone = partial(CallUndone, Failure(UnsupportedValueError, _IN_USE, (), None))
+# What these match stays the same for as long as their object lives.
+_LASTING = (ArraySig, ChoiceSig, ConstantSig, ScalarSig, ShadowSig, TextSig, TimeSig, TupleSig)
 _SETS = (Kind.SET, Kind.FROZEN_SET)
 _ITEMS: dict[Kind, _Access] = {
     Kind.LIST: (containers.read_sequence, containers.write_list),
@@ -66,6 +83,7 @@ class CrossingWriter:
         ranks = [self._rank(node) for node in crossing.nodes]
         self.has_views = any(isinstance(x, ViewSig) for n in crossing.nodes for x in _sigs_in(n))
         has_writes = any(node.is_written for node in crossing.nodes)
+        has_replicas = any(issubclass(node.cls, Replicated) for node in crossing.nodes)
         self.plan = writer.record(
             shadows.Plan,
             serve=function,
@@ -80,6 +98,8 @@ class CrossingWriter:
             has_writes=has_writes,
             has_views=self.has_views,
             probes=writer.words(sig.converter(writer, 0) for sig in crossing.probes),
+            plan_key=writer.object(id(writer)),
+            plan_owner=id(writer),
             open_graph=shadows.open_graph,
             read_objects=copy_in.read_objects,
             claim_namespace=copy_in.claim_namespace,
@@ -87,8 +107,8 @@ class CrossingWriter:
             write_changes=copy_out.write_changes,
             give_way=conflicts.give_way,
             check_onlookers=conflicts.check_onlookers,
-            release_twins=copy_in.release_twins,
-            close_graph=shadows.close_graph,
+            release_twins=replicas.release_with_replicas if has_replicas else copy_in.release_twins,
+            close_graph=replicas.close_with_replicas if has_replicas else shadows.close_graph,
         )
         # The nodes refer to each other, so each has its address before it is written.
         self._addresses = [writer.record(shadows.Node) for _ in crossing.nodes]
@@ -102,9 +122,10 @@ class CrossingWriter:
         number = (
             self._roots[slot] if isinstance(sig, ObjectSig) else self._crossing.numbers[sig.number]
         )
+        is_replicated = issubclass(self._crossing.nodes[number].cls, Replicated)
         return self._writer.record(
             Converter,
-            match=copy_in.match_reference,
+            match=replicas.match_replicated if is_replicated else copy_in.match_reference,
             box=copy_out.box_reference,
             slot=slot,
             constant=self._addresses[number],
@@ -114,10 +135,38 @@ class CrossingWriter:
         """Return 0, or for a hash table more than the rank of all that its keys may hold."""
         if node.kind not in (Kind.DICT, *_SETS):
             return 0
-        reached = self._links(_sigs_of(node.items[:1]))
+        reached = self._reached(_sigs_of(node.items[:1]))
+        return 1 + sum(inner.kind is Kind.FROZEN_SET for inner in reached)
+
+    def _reached(self, sigs: Iterator[Sig]) -> list[Node]:
+        reached = self._links(sigs)
         for inner in reached:
             reached += [x for x in self._links(_sigs_in(inner)) if x not in reached]
-        return 1 + sum(inner.kind is Kind.FROZEN_SET for inner in reached)
+        return reached
+
+    def _replication(self, number: int, node: Node) -> dict[str, bool]:
+        """Return the fields of a node's record that say what becomes of its objects' replicas."""
+        if not issubclass(node.cls, Replicated):
+            return {}
+        reached = [node, *self._reached(_sigs_in(node))]
+        may_last = not (self._crossing.may_wait or self._writer.moves_arrays)
+        return {
+            "may_be_replicated": may_last and all(map(self._may_be_in_replica, reached)),
+            "outdates_replicas": any(x.is_written for x in self._links(_sigs_in(node))),
+            "leads_to_lazy": any(x.is_lazy or x.expects_small for x in reached),
+            "is_root": number in self._roots.values(),
+        }
+
+    def _may_be_in_replica(self, node: Node) -> bool:
+        """Return whether the program only reads it, and it holds nothing that may change unseen."""
+        accepted = [x.accepted for x in (*node.fields, *node.items) if x.accepted]
+        sigs = [part for sig in accepted for part in (sig, *all_parts(sig))]
+        if node.is_written or node.is_copied or not all(isinstance(x, _LASTING) for x in sigs):
+            return False
+        if issubclass(node.cls, Replicated):
+            return node.cls.__del__ is Replicated.__del__
+        is_plain = node.kind in (Kind.LIST, Kind.DICT, Kind.RECORD, Kind.SET)
+        return is_plain and all(issubclass(x.cls, Replicated) for x in self._links(iter(sigs)))
 
     def _links(self, sigs: Iterator[Sig]) -> list[Node]:
         numbers = {
@@ -161,6 +210,7 @@ class CrossingWriter:
             list_columns=len(node.list_columns),
             column_sizes=writer.words(type_.size for type_ in node.list_columns),
             counted_columns=writer.words(type_ == OWNER for type_ in node.list_columns),
+            **self._replication(number, node),
         )
 
     def _columns(

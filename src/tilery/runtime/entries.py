@@ -14,7 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
 from tilery.abi.classes import CLASS_QUERIES
-from tilery.abi.crossing import Kind, UnexpectedItemError, kind_of_class
+from tilery.abi.crossing import Crossing, Kind, UnexpectedItemError, kind_of_class
 from tilery.abi.delegation import Delegate
 from tilery.abi.inner_loops import InnerLoop
 from tilery.abi.introspection import getter_of, method_of, overrides_of
@@ -25,7 +25,7 @@ from tilery.abi.models.texts import PureCall
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.native.language import OFFSETS, symbol
 from tilery.abi.native.records import Converter
-from tilery.abi.native.writer import RecordWriter
+from tilery.abi.native.writer import RecordWriter, fields_of
 from tilery.abi.patches import describe_member
 from tilery.abi.references import Capture, Lookup, Query, Reference, position_of
 from tilery.abi.signature import Sig, all_parts, converters, slots_of
@@ -58,7 +58,7 @@ from tilery.runtime.inner_loops import write_loop_site
 from tilery.runtime.library import Library
 from tilery.runtime.linker import python_address
 from tilery.runtime.loans import Terms
-from tilery.runtime.native import calls, captures, class_queries, pool, records
+from tilery.runtime.native import calls, captures, class_queries, pool, records, resumable_calls
 from tilery.runtime.switching import switch_handler
 from tilery.runtime.tracebacks import callers, compiled_part, traceback_at
 
@@ -105,6 +105,7 @@ class Entry:
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
         self._result_sig = weakly(artifact.result, functions)
+        self._crossing = weakly(artifact.crossing, functions)
         self._image = library.load(artifact, f"tilery:{name}", has_device=has_device)
         self._writer = writer = RecordWriter(library.address)
         find_shifts = _device_shifts(writer) if has_device else shifts_of
@@ -180,8 +181,18 @@ class Entry:
         return self._result_sig()
 
     @property
+    def crossing(self) -> Crossing:
+        return self._crossing()
+
+    @property
     def shadows_made(self) -> int:
         return ctypes.c_int64.from_address(self.address + OFFSETS["shadows_made"]).value
+
+    def make_resumable(self) -> None:
+        """Have each call give a capsule for `resumable_calls.next_item`. It must take an object."""
+        fields = fields_of(records.EntryPoint).from_address(self.address)
+        fields.entry_object = id(self)
+        fields.start_run = self._writer.routine(resumable_calls.start_resumable)
 
     def reports_decline(self) -> bool:
         """Return whether it has declined a call for its sizes. That is reported only once."""

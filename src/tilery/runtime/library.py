@@ -33,7 +33,15 @@ from tilery.runtime.threads import get_num_threads, limits
 
 # Kernels and the other parts call these.
 _EXPORTS: tuple[Callable[..., object], ...] = (
+    calls.begin_run,
     calls.call_host,
+    calls.drop_match,
+    calls.match_call,
+    calls.raise_error,
+    calls.release_outputs,
+    calls.run_entry,
+    calls.start_call,
+    calls.unify_maps,
     calls.watch_interrupts,
     calls.limit_stack,
     calls.prepare_calls,
@@ -48,6 +56,8 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     handover.release_gil,
     handover.stop,
     handover.take_gil,
+    heap.adopt_chunks,
+    heap.free_chunks,
     inner_loops.run_inner_loop,
     inner_loops.run_inner_loop_once,
     keep,
@@ -60,6 +70,8 @@ _EXPORTS: tuple[Callable[..., object], ...] = (
     memory.assign,
     memory.copy_column,
     memory.destroy,
+    memory.end_memory,
+    memory.free_spares,
     memory.release,
     memory.release_all,
     memory.retain,

@@ -28,6 +28,8 @@ _NUMPY_API = {
     "PyArray_Zeros": 183,
     "PyArray_SetBaseObject": 282,
 }
+# All users of llvmlite share its table of symbols, and some give these names other meanings.
+_EXCEPTIONS = ("Exception", "KeyboardInterrupt", "RuntimeError", "StopIteration")
 
 
 class Image:
@@ -84,6 +86,8 @@ def _native_target() -> Any:
     table = numpy_table(_multiarray_umath._ARRAY_API)
     for name, position in _NUMPY_API.items():
         binding.add_symbol(symbol(name), table[position])
+    for name in _EXCEPTIONS:
+        binding.add_symbol(symbol(f"PyExc_{name}"), python_address(f"PyExc_{name}"))
     for name, address in sort_addresses().items():
         binding.add_symbol(name, address)
     return binding.Target.from_triple(binding.get_process_triple())

@@ -355,6 +355,8 @@ def box_view(converter: ArrayConverter, slots: Words, stage: int) -> Any:
 def box_bases_first(converter: Converter, slots: Words, stage: int) -> Any:
     """Box the converter's one item, which holds views and may hold their bases too."""
     item = Converter(converter.items[0])
+    if stage != FINAL:
+        return item.box(item, slots, stage)
     bases = item.box(item, slots, BASES_ONLY)
     c.Py_DecRef(bases)
     return bases and item.box(item, slots, stage)

@@ -92,8 +92,8 @@ def library_module(architecture: str, part: Part = Part.CORE) -> ModuleText:
 
 
 def _c_symbol(name: str) -> str:
-    """Return a C function's symbol. NumPy exports through a table, so the loader names those."""
-    return symbol(name) if name.startswith("PyArray_") else name
+    """Return a C function's symbol. The loader gives some its own names: see `runtime.linker`."""
+    return symbol(name) if name.startswith(("PyArray_", "PyExc_")) else name
 
 
 class _Routine:

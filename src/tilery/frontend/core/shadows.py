@@ -97,6 +97,15 @@ class Shadows:
             self.writes[site, name] = None
 
     @contextmanager
+    def filling(self) -> Iterator[None]:
+        """Surround changes to a shadow that its original is not to get."""
+        outer, self.is_crossing = self.is_crossing, True
+        try:
+            yield
+        finally:
+            self.is_crossing = outer
+
+    @contextmanager
     def raising(self) -> Iterator[None]:
         """Surround the sending of an exception that ends the call, and so needs no copies."""
         count = len(self.sent)

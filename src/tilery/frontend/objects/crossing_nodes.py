@@ -197,7 +197,8 @@ class Nodes:
         roots = tuple((slot, self.of(x).number) for slot, x in enumerate(parameters) if x)
         numbers = tuple(self.of(type_).number for type_ in self._shadows.references)
         nodes, probes = tuple(map(self._node, self.all)), tuple(self._shadows.probes)
-        return Crossing(nodes, numbers, roots, probes, self._shadows.has_effects)
+        may_wait = self._translation.watched.refreshes
+        return Crossing(nodes, numbers, roots, probes, self._shadows.has_effects, may_wait=may_wait)
 
     def _node(self, node: NodeDraft) -> Node:
         type_, form, cls = node.type, node.form, class_of(node.type)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
-from tilery.abi.crossing import Wrapper
+from tilery.abi.crossing import Replicated
 from tilery.numba.core import config, types
 from tilery.numba.core.errors import TypingError
 from tilery.numba.core.specimens import specimen
@@ -16,10 +16,10 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Dict(Wrapper, MutableMapping[K, V]):
+class Dict(Replicated, MutableMapping[K, V]):
     """A dict whose keys and values are cast to the declared types, or else to the first ones'."""
 
-    __slots__ = ("__weakref__", "_items", "_type")
+    __slots__ = ("__weakref__", "_type")
     _items: dict[Any, Any]
     _type: Any
 
@@ -34,6 +34,7 @@ class Dict(Wrapper, MutableMapping[K, V]):
         if n_keys < 0:
             raise RuntimeError("expecting *n_keys* to be >= 0")
         self._items, self._type = {}, dcttype
+        self._note_change()
         for source in args:
             if isinstance(source, Mapping):
                 raise TypingError("dict(mapping) is not supported")
@@ -77,9 +78,11 @@ class Dict(Wrapper, MutableMapping[K, V]):
         if not self._typed:
             self._type = types.DictType(typeof(key), typeof(value))
         self._items[self._key(key)] = writer(self._type.value_type)(value)
+        self._note_change()
 
     def __delitem__(self, key: K) -> None:
         del self._items[self._key(key)]
+        self._note_change()
 
     def __iter__(self) -> Iterator[K]:
         return iter([read(self._type.key_type, key) for key in self._items])
@@ -94,10 +97,12 @@ class Dict(Wrapper, MutableMapping[K, V]):
 
     def popitem(self) -> tuple[K, V]:
         key, value = self._items.popitem()
+        self._note_change()
         return read(self._type.key_type, key), read(self._type.value_type, value)
 
     def clear(self) -> None:
         self._items.clear()
+        self._note_change()
 
     def copy(self) -> Any:
         return _from_items(self._dict_type, self._items.copy())
@@ -105,7 +110,7 @@ class Dict(Wrapper, MutableMapping[K, V]):
     __copy__ = copy
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_items, (self._dict_type, self._items)
+        return _from_items, (self._dict_type, self._items.copy())
 
     def __str__(self) -> str:
         return "{" + ", ".join(f"{key}: {value}" for key, value in self.items()) + "}"
@@ -121,5 +126,5 @@ def _specimen(type_: types.DictType) -> Any:
 
 def _from_items(type_: Any, items: dict[Any, Any]) -> Any:
     made = object.__new__(Dict)
-    made._items, made._type = items, type_
+    made._items, made._type, made.__replicas__ = items, type_, None
     return made

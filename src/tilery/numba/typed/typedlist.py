@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from functools import partialmethod
 from typing import Any, TypeVar
 
-from tilery.abi.crossing import Wrapper
+from tilery.abi.crossing import Replicated
 from tilery.numba.core import config, types
 from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
@@ -16,10 +16,10 @@ from tilery.numba.stored_values import read, usual_items, writer
 T = TypeVar("T")
 
 
-class List(Wrapper, MutableSequence[T]):
+class List(Replicated, MutableSequence[T]):
     """A list whose items are cast to one type: the declared one, or else that of the first."""
 
-    __slots__ = ("__weakref__", "_items", "_type")
+    __slots__ = ("__weakref__", "_type")
     _items: list[Any]
     _type: Any
 
@@ -34,6 +34,7 @@ class List(Wrapper, MutableSequence[T]):
         if allocated < 0:
             raise RuntimeError("expecting *allocated* to be >= 0")
         self._items, self._type = [], lsttype
+        self._note_change()
         for source in args:
             try:
                 items = [source.item()] if getattr(source, "ndim", None) == 0 else iter(source)
@@ -90,12 +91,17 @@ class List(Wrapper, MutableSequence[T]):
         found = self._items[index]
         return self._with_items(found) if isinstance(index, slice) else self._read(found)
 
+    def getitem_unchecked(self, i: int) -> Any:
+        return self._read(self._items[i])
+
     def __setitem__(self, index: Any, item: Any) -> None:
         is_slice = isinstance(index, slice)
         self._items[index] = list(map(self._stored, item)) if is_slice else self._stored(item)
+        self._note_change()
 
     def __delitem__(self, index: Any) -> None:
         del self._items[index]
+        self._note_change()
 
     def __iter__(self) -> Iterator[T]:
         return map(self._read, self._items)
@@ -105,19 +111,24 @@ class List(Wrapper, MutableSequence[T]):
 
     def append(self, item: T) -> None:
         self._items.append(self._stored(item))
+        self._note_change()
 
     def insert(self, i: int, item: T) -> None:
         self._items.insert(i, self._stored(item))
+        self._note_change()
 
     def extend(self, iterable: Iterable[T]) -> None:
         self._items += list(map(self._stored, iterable))
+        self._note_change()
 
     def pop(self, i: int = -1) -> Any:
         item = self._items.pop(i)
+        self._note_change()
         return self._read(item)
 
     def remove(self, item: T) -> None:
         self._items.remove(self._sought(item))
+        self._note_change()
 
     def count(self, item: T) -> int:
         return self._items.count(self._sought(item))
@@ -127,9 +138,11 @@ class List(Wrapper, MutableSequence[T]):
 
     def clear(self) -> None:
         self._items.clear()
+        self._note_change()
 
     def reverse(self) -> None:
         self._items.reverse()
+        self._note_change()
 
     def copy(self) -> Any:
         return self._with_items(self._items.copy())
@@ -137,7 +150,10 @@ class List(Wrapper, MutableSequence[T]):
     __copy__ = copy
 
     def sort(self, key: Callable[[T], Any] | None = None, reverse: bool = False) -> None:
-        self._items.sort(key=key and (lambda item: key(self._read(item))), reverse=reverse)
+        try:
+            self._items.sort(key=key and (lambda item: key(self._read(item))), reverse=reverse)
+        finally:
+            self._note_change()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, List) and list(self) == list(other)
@@ -152,7 +168,7 @@ class List(Wrapper, MutableSequence[T]):
     __hash__ = None  # type: ignore[assignment]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_items, (self._list_type, self._items)
+        return _from_items, (self._list_type, self._items.copy())
 
     def __str__(self) -> str:
         return f"[{', '.join(map(format, self))}]"
@@ -168,5 +184,5 @@ def _specimen(type_: types.ListType) -> Any:
 
 def _from_items(type_: Any, items: list[Any]) -> Any:
     made = object.__new__(List)
-    made._items, made._type = items, type_
+    made._items, made._type, made.__replicas__ = items, type_, None
     return made

@@ -52,8 +52,21 @@ SIGNAL_INTERVAL = 80_000_000
 LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never ends.
 CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 
+RETURNED, THREW, VOID = range(3)  # A run that is void must leave no trace.
 HELD, MISSED = 1, 2
 WATCHED, PENDING = 1, 2
+
+
+class Match(Holdings):
+    """What a call has made of its inputs. A graph, its arena, the slots and the captures follow."""
+
+    input_slots: Words
+    held_captures: Words  # They are held to the end, since another thread may rebind them.
+    held_count: int
+
+
+# So many words come ahead of the slots. The last is `OUTDATED_SLOT`.
+MATCH_WORDS = Match.WORDS + Graph.WORDS + FIRST_ARENA_WORDS + 1
 
 
 def dispatch(table: int, args: Words, count: int, keywords: int) -> Any:
@@ -129,7 +142,9 @@ def try_entries(entries: Words, args: Words, count: int, result: Words) -> int:
     """Run the first entry that matches, and return whether there is one."""
     errors = handled_errors()
     while entries[0]:
-        if EntryPoint(entries[0]).handled_errors == errors and _try_entry(entries[0], args, result):
+        entry = EntryPoint(entries[0])
+        attempt = entry.start_run or _try_entry
+        if entry.handled_errors == errors and attempt(entry, args, result):
             return True
         entries = Words(entries + WORD)
     return False
@@ -179,17 +194,34 @@ def _bind(
 
 def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
     """Run the entry if the arguments and its captures match it, and return whether they did."""
-    inputs = Words(machine.stack(entry.input_words + 1) + WORD)
+    match = Match(machine.stack(MATCH_WORDS + entry.input_words + entry.capture_count))
+    matches = match_call(match, entry, args)
+    if matches:
+        result[0] = unify_maps(entry, match) and _run(entry, match)
+        if result[0] == DECLINED:  # No object has this address.
+            entry.has_declined |= not match.is_surprised
+            result[0] = 0
+            matches = False
+    drop_match(match, entry, matches)
+    return matches
+
+
+def match_call(kept: Match, entry: EntryPoint, args: Words) -> int:
+    """Return whether the arguments and the captures match. `drop_match` must follow either way."""
+    inputs = Words(kept + MATCH_WORDS * WORD)
     inputs[OUTDATED_SLOT] = False
-    kept = Holdings(machine.stack(Holdings.WORDS))
+    kept.input_slots = inputs
+    kept.held_captures = Words(inputs + entry.input_words * WORD)
+    kept.held_count = 0
     kept.kept_objects = 0
     kept.mapped = Owner(0)
     kept.graph = 0
     kept.is_surprised = False
     plan = Plan(entry.crossing_plan)
     if plan:
-        kept.graph = machine.stack(Graph.WORDS)
-        plan.open_graph(Graph(kept.graph), plan, machine.stack(FIRST_ARENA_WORDS))
+        kept.graph = kept + Match.WORDS * WORD
+        plan.open_graph(Graph(kept.graph), plan, kept.graph + Graph.WORDS * WORD)
+        Graph(kept.graph).served_entry = entry
         Graph(kept.graph).holdings = kept
     matches: int = not entry.is_retired
     index = 0
@@ -197,43 +229,42 @@ def _try_entry(entry: EntryPoint, args: Words, result: Words) -> int:
         converter = Converter(entry.arguments[index])
         matches = converter.match(converter, args[index], inputs, kept)
         index += 1
-    # Captures are held to the end, since another thread may rebind them.
-    held = machine.stack(entry.capture_count)
-    count = 0
     index = 0
     while matches and index < entry.capture_count:
         path = CapturePath(entry.captures[index])
         index += 1
         if not is_unchanged_constant(path):
             value = read_capture(path, args)
-            held[count] = value
-            count += 1
+            kept.held_captures[kept.held_count] = value
+            kept.held_count += 1
             matches = value and path.expected.match(path.expected, value, inputs, kept)
     matches = matches and (not kept.graph or plan.read_objects(Graph(kept.graph)))
     for index in range(entry.holder_count if matches else 0):
         holder = read_capture(CapturePath(entry.holder_paths[index]), args)
         matches = matches and holder and plan.claim_namespace(Graph(kept.graph), holder, False)
         c.Py_DecRef(holder)
-    if matches:
-        has_maps = kept.mapped and (kept.mapped.next_spare or entry.moves_lone_array)
-        result[0] = (not has_maps or _unify_maps(entry, kept)) and _run(entry, inputs, kept)
-        if result[0] == DECLINED:  # No object has this address.
-            entry.has_declined |= not kept.is_surprised
-            result[0] = 0
-            matches = False
-    for index in range(count):
-        c.Py_DecRef(held[index])
-    if kept.graph:
-        entry.was_surprised |= kept.is_surprised and not matches
-        entry.shadows_made += Graph(kept.graph).shadow_count
-        plan.close_graph(Graph(kept.graph))
-    if kept.kept_objects:
-        c.Py_DecRef(kept.kept_objects)
     return matches
 
 
-def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
+def drop_match(kept: Match, entry: EntryPoint, matches: int) -> None:
+    for index in range(kept.held_count):
+        c.Py_DecRef(kept.held_captures[index])
+    graph = Graph(kept.graph)
+    if graph:
+        entry.was_surprised |= kept.is_surprised and not matches
+        entry.shadows_made += graph.shadow_count
+        graph.plan.close_graph(graph)
+    if kept.kept_objects:
+        c.Py_DecRef(kept.kept_objects)
+
+
+def unify_maps(entry: EntryPoint, kept: Holdings) -> int:
     """Move arrays that overlap in a file to one map of it. Return 0 if a Python error is set."""
+    has_maps = kept.mapped and (kept.mapped.next_spare or entry.moves_lone_array)
+    return not has_maps or _move_arrays(entry, kept)
+
+
+def _move_arrays(entry: EntryPoint, kept: Holdings) -> int:
     arrays = c.PyList_New(0)
     owner = kept.mapped
     while owner and arrays and not machine.int32(c.PyList_Append(arrays, owner.array)):
@@ -257,29 +288,53 @@ def _unify_maps(entry: EntryPoint, kept: Holdings) -> int:
     return 1
 
 
-def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
+def _run(entry: EntryPoint, match: Match) -> int:
     call = Invocation(machine.stack(Invocation.WORDS))
     thread = Thread(machine.stack(Thread.WORDS))
-    start_call(call, thread, entry, inputs)
-    graph = Graph(kept.graph)
-    call.writes_objects = graph and graph.plan.has_writes
-    call.shadows = graph and graph.first_shadow and graph
-    call.company = ACCOMPANIED if kept.mapped else UNCOUNTED
-    thread.switch_handler = entry.on_switch
-    outputs = machine.stack(entry.output_words)
-    log = UndoLog(machine.stack(UndoLog.WORDS))
-    log.newest = SavedBox(0)
-    log.unused_bytes = 0
-    call.undo_log = log
+    begin_run(call, thread, entry, match)
+    graph = Graph(match.graph)
     if graph and not graph.plan.build_twins(thread, graph, graph.first_shadow):
         graph.plan.release_twins(thread, graph)
         end_memory(thread)
         return 0
-    succeeded = entry.run(thread, inputs, outputs)
+    outputs = machine.stack(entry.output_words)
+    outcome = run_entry(entry, thread, outputs)
+    succeeded = outcome == RETURNED
+    is_written = outcome != VOID and (not graph or graph.plan.write_changes(thread, graph))
+    result = succeeded and is_written and entry.result.box(entry.result, outputs, FINAL)
+    if graph:
+        graph.plan.release_twins(thread, graph)
+    if succeeded:
+        release_outputs(entry, thread, outputs)
+    end_memory(thread)
+    if call.stopped == DECLINED:
+        return DECLINED
+    if not succeeded:
+        raise_error(call)
+    return result
+
+
+def begin_run(call: Invocation, thread: Thread, entry: EntryPoint, match: Match) -> None:
+    start_call(call, thread, entry, match.input_slots)
+    graph = Graph(match.graph)
+    call.writes_objects = graph and graph.plan.has_writes
+    call.shadows = graph and graph.shadow_count and graph
+    call.company = ACCOMPANIED if match.mapped else UNCOUNTED
+    thread.switch_handler = entry.on_switch
+
+
+def run_entry(entry: EntryPoint, thread: Thread, outputs: Words) -> int:
+    """Run the compiled code, take the GIL back, and return the outcome."""
+    log = UndoLog(machine.stack(UndoLog.WORDS))
+    log.newest = SavedBox(0)
+    log.unused_bytes = 0
+    thread.call.undo_log = log
+    call = thread.call
+    succeeded = entry.run(thread, call.inputs, outputs)
     is_void: int = call.stopped == DECLINED or (not succeeded and call.error_type == entry.undone)
     if not is_void and call.writes_objects and call.shadows and call.has_run_python:
         take_gil(thread)
-        is_void = graph.plan.give_way(thread)
+        is_void = Graph(call.shadows).plan.give_way(thread)
     if log.newest:
         if is_void:
             roll_back(thread, log)
@@ -287,21 +342,17 @@ def _run(entry: EntryPoint, inputs: Words, kept: Holdings) -> int:
     free_spares(thread)
     take_gil(thread)
     write_back(thread, False)
-    is_written = not is_void and (not graph or graph.plan.write_changes(thread, graph))
-    result = succeeded and is_written and entry.result.box(entry.result, outputs, FINAL)
-    if graph:
-        graph.plan.release_twins(thread, graph)
-    for index in range(entry.owner_count if succeeded else 0):
+    if is_void and succeeded:
+        release_outputs(entry, thread, outputs)
+    return VOID if is_void else RETURNED if succeeded else THREW
+
+
+def release_outputs(entry: EntryPoint, thread: Thread, outputs: Words) -> None:
+    for index in range(entry.owner_count):
         release(thread, outputs[entry.owner_slots[index]])
-    end_memory(thread)
-    if call.stopped == DECLINED:
-        return DECLINED
-    if is_void or not succeeded:
-        _raise(call)
-    return result
 
 
-def _raise(call: Invocation) -> None:
+def raise_error(call: Invocation) -> None:
     """Raise the call's exception, unless a failure to write its changes back has raised another."""
     if c.PyErr_Occurred():
         c.Py_DecRef(call.error_type)

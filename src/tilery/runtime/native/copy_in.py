@@ -119,6 +119,7 @@ def _has_one_name(graph: Graph, shadow: Shadow) -> int:
 def _is_deferred(graph: Graph, shadow: Shadow) -> int:
     """Return whether a struct is left without its fields. The first few show the types."""
     is_lazy = shadow.node.is_lazy and shadow.node.column_count == shadow.node.field_count
+    is_lazy = is_lazy and not graph.replica
     graph.early_structs += is_lazy
     return is_lazy and graph.early_structs > EARLY_STRUCTS
 
@@ -154,9 +155,10 @@ def _read_items(graph: Graph, shadow: Shadow) -> int:
     node = shadow.node
     if node.column_count == node.field_count:
         return True
-    if node.is_lazy and shadow.progress == MET and not (shadow.paged_list or _defer(graph, shadow)):
+    is_first = shadow.progress == MET and not graph.replica
+    if node.is_lazy and is_first and not (shadow.paged_list or _defer(graph, shadow)):
         return False
-    if node.expects_small and shadow.progress == MET and _is_outgrown(shadow):
+    if node.expects_small and is_first and _is_outgrown(shadow):
         return False
     if not node.read_items(shadow):
         return False

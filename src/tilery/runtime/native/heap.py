@@ -186,13 +186,16 @@ def has_live_blocks(heap: Heap) -> int:
 
 def free_heap(thread: Thread) -> None:
     """Free the chunks at the end of a call, when no block should be in use."""
-    heap = Heap(thread.heap)
+    free_chunks(Heap(thread.heap))
+    thread.heap = 0
+
+
+def free_chunks(heap: Heap) -> None:
     while heap.chunk:
         chunk = heap.chunk
         heap.chunk = chunk.older_chunk
         c.free(chunk)
     c.free(heap)
-    thread.heap = 0
 
 
 def count_leaks(heap: Heap) -> None:

@@ -15,7 +15,7 @@ from tilery.runtime.native.handover import keeps_gil, nanoseconds, release_gil, 
 from tilery.runtime.native.heap import adopt_chunks, leave_heap
 from tilery.runtime.native.memory import free_spares
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
-from tilery.runtime.native.state import settings
+from tilery.runtime.native.state import settings, thread_limit
 
 MAX_THREADS = 1024
 # So many words keep two values out of one cache line, and of the pair that is prefetched.
@@ -70,6 +70,8 @@ def run_parallel(thread: Thread, task: Task, closure: int, iterations: int, wort
     call = thread.call
     pool = _pool()
     invited = (iterations if iterations < call.threads else call.threads) - 1
+    if worth_it and invited > 0 and invited >= thread_limit():  # The call has lowered it.
+        invited = thread_limit() - 1
     if not worth_it or invited < 1 or thread.in_task or not machine.replace(pool.busy, 0, 1):
         return task(thread, closure, 0)
     if not keeps_gil(thread):

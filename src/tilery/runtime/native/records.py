@@ -177,3 +177,6 @@ class EntryPoint(Record):
     shadows_made: int  # Its calls have copied so many objects in all.
     has_declined: int  # Some call has matched it, but for its sizes.
     is_retired: int  # An object that it points to has been freed.
+    # If this is not 0, it takes the entry's calls, and may keep the `Entry`. See `resumable_calls`.
+    start_run: Any
+    entry_object: int

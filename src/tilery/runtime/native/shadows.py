@@ -37,6 +37,8 @@ class Plan(Record):
     has_writes: int
     has_views: int  # Some column may emit a view.
     probes: Words  # These are the converters of the keys that the program looks for.
+    plan_key: int  # An object has its ticket for this plan under this key. See `replicas`.
+    plan_owner: int  # This object keeps the records alive.
     # The core of the library calls these routines, which are loaded after it.
     open_graph: Callable[..., int]
     read_objects: Callable[..., int]
@@ -87,6 +89,11 @@ class Node(Record):
     list_columns: int
     column_sizes: Words
     counted_columns: Words
+    # These concern the nodes of `Replicated` objects.
+    may_be_replicated: int
+    outdates_replicas: int  # The program may change the items.
+    leads_to_lazy: int
+    is_root: int
 
 
 class LazyPart(Record):
@@ -153,6 +160,9 @@ class Graph(Record):
     struct_loads: int
     next_burst: int  # After so many loads, more are made at once, from this shadow on.
     burst_start: Shadow
+    served_entry: int
+    replica: int  # If it is not 0, the graph is this `Replica`'s, and loads nothing on demand.
+    held_replicas: Shadow
 
 
 def open_graph(graph: Graph, plan: Plan, arena: Words) -> None:
