@@ -30,15 +30,6 @@ class _Generators:
         os.register_at_fork(after_in_child=lambda: _libc.pthread_setspecific(key, None))
         return key.value
 
-    def exchange(self, blocks: tuple[int | None, ...] = (None, None)) -> tuple[int | None, ...]:
-        """Give this thread the state that another has given up, and return its own."""
-        keys = self.of_numpy, self.of_standard
-        own = tuple(map(_libc.pthread_getspecific, keys))
-        for key, old, new in zip(keys, own, blocks, strict=True):
-            if new != old:
-                _libc.pthread_setspecific(key, new)
-        return own
-
     @cached_property
     def model(self) -> int:
         """The address of a `bitgen_t` of NumPy's Mersenne Twister, whose functions ours share."""

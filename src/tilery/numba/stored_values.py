@@ -144,7 +144,8 @@ def usual_items(type_: Any) -> Any:
     try:
         if is_list:
             return [specimen(type_.item_type)]
-        return {specimen(type_.key_type): specimen(type_.value_type)}
+        value = True if isinstance(type_, types.SetType) else specimen(type_.value_type)
+        return {specimen(type_.key_type): value}
     except (NoSpecimen, TypeError):
         return [] if is_list else {}
 

@@ -53,6 +53,11 @@ def assembly(program: Program, cpu: Cpu) -> str:
     return machine.assembly(_emit(program, cpu).module, cpu)
 
 
+def listing(program: Program, cpu: Cpu) -> str:
+    """Return the program's LLVM IR, once that is optimised."""
+    return machine.optimised_text(_emit(program, cpu).module, cpu)
+
+
 def compile_library(part: Part = Part.CORE) -> bytes:
     """Return a part of the run-time library, for any CPU of this kind."""
     cpu = baseline_cpu()

@@ -54,6 +54,16 @@ def assembly(module: ModuleText, cpu: Cpu) -> str:
     return Job(work).result()
 
 
+def optimised_text(module: ModuleText, cpu: Cpu) -> str:
+    """Return the LLVM IR from which `object_code` makes its code."""
+
+    def work() -> str:
+        with _optimised(module, _target_machine(cpu)) as parsed:
+            return str(parsed)
+
+    return Job(work).result()
+
+
 @cache
 def _target_machine(cpu: Cpu) -> Any:
     binding.initialize_all_targets()

@@ -28,6 +28,7 @@ class Rules:
 
     has_wide_ints = True  # An int may have more than 64 bits within an expression.
     separates_ufunc_operands = True  # A generalised ufunc copies an input that an output overlaps.
+    returns_ufunc_outputs = True  # A generalised ufunc gives back the outputs that it was given.
     has_field_attributes = False  # The fields of any structured dtype are attributes too.
     unifier: Unifier | None = None  # Without one, numbers keep their types where paths meet.
     # An operator on arrays is a ufunc, which may write over a large temporary.
@@ -93,6 +94,12 @@ class Rules:
     def read(self, b: Any, value: Value) -> Value:
         """Return what a variable gives, ahead of the check that it is bound."""
         return value
+
+    def note_outer(self, b: Any, value: Value) -> None:
+        """Take note of the value of a global, or of a variable of a closure from Python."""
+
+    def check_store(self, b: Any, array: Any) -> None:
+        """Fail if an array may not be written, ahead of NumPy's own test."""
 
     def tested(self, frame: Any, test: ast.expr, holds: Expr) -> Expr:
         """Return the truth of a test. Only if it is a constant is a branch left untranslated."""

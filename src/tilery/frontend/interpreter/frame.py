@@ -191,7 +191,9 @@ class Frame:
     def outside(self, reference: Reference) -> Value:
         if self.is_library:
             return constant(resolve(reference))
-        return at_path(latest(self.b, reference), reference)
+        value = at_path(latest(self.b, reference), reference)
+        self.b.rules.note_outer(self.b, value)
+        return value
 
     def read(self, name: str) -> Value:
         if reference := self.reference(name):

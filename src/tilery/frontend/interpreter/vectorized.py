@@ -237,6 +237,8 @@ def _blocks(
         _run_block(b, ufunc, signature, arrays, [place(at) for place in places], fixed)
     for output, written in zip(outputs, arrays[count:], strict=False):
         assign(b, output, written)
+    if outputs and not b.rules.returns_ufunc_outputs:
+        return NONE
     results = tuple(unwrapped(b, array) for array in outputs or arrays[count:])
     return results[0] if len(results) == 1 else Tuple(results) if results else NONE
 

@@ -33,6 +33,7 @@ from tilery.runtime.cache.kernels import RECEIVED
 from tilery.runtime.entries import Entry
 
 Types = tuple[types.Type, ...]
+_NUMBERS = (types.Number, types.Boolean)
 
 
 @dataclass
@@ -41,7 +42,7 @@ class CompileResult:
 
     entry_point: Dispatcher
     declared: Signature
-    result: Sig | None = None  # This is known once code has been compiled.
+    result: types.Type | None = None  # This is known once code has been compiled.
 
     @property
     def objectmode(self) -> bool:
@@ -53,8 +54,9 @@ class CompileResult:
             return self.declared
         if self.result is None:
             self.entry_point._compile_for(self.declared.args)
-        found = types.pyobject if self.result is None else type_of_sig(self.result)
-        return self.declared.replace(return_type=found)
+        return self.declared.replace(
+            return_type=types.pyobject if self.result is None else self.result
+        )
 
 
 class Dispatcher(Kernel):
@@ -101,11 +103,15 @@ class Dispatcher(Kernel):
 
     @property
     def signatures(self) -> list[Types]:
+        """Those that were declared are compiled now, and so this may raise TypingError."""
+        for args, known in list(self._known.items()):
+            if known.result is None:
+                self._compile_for(args)
         return list(self._known)
 
     @property
     def nopython_signatures(self) -> list[Signature]:
-        return [] if self.is_interpreted else [x.signature for x in list(self._known.values())]
+        return [] if self.is_interpreted else [self._known[x].signature for x in self.signatures]
 
     def compile(self, sig: object) -> Dispatcher:
         """Compile for a signature now, as far as its types tell what the values will be like."""
@@ -156,6 +162,14 @@ class Dispatcher(Kernel):
                     self.py_func.__name__, known.signature, self._report(args), sep="\n", file=file
                 )
 
+    def inspect_llvm(self, signature: Types | None = None) -> Any:
+        """Return the LLVM IR for a signature, or a dict that has it for each."""
+        return self._listing("llvm", signature)
+
+    def inspect_asm(self, signature: Types | None = None) -> Any:
+        """Return the machine code for a signature, or a dict that has it for each."""
+        return self._listing("assembly", signature)
+
     def parallel_diagnostics(self, signature: Types | None = None, level: int = 1) -> None:
         self.inspect_types(sys.stdout, signature)
 
@@ -181,6 +195,18 @@ class Dispatcher(Kernel):
             return str(self.explain(*map(specimen, args)))
         except NoSpecimen:
             return "Call explain() with such arguments to see what becomes of the loops."
+
+    def _listing(self, detail: str, args: Types | None) -> Any:
+        from tilery.tools.report.details import DETAILS
+
+        if args is None:
+            return {x: self._listing(detail, x) for x in self._known}
+        try:
+            kernel, values = self._call_for(self._known[args].declared.args)
+        except NoSpecimen:
+            hint = "Call explain() with such arguments instead."
+            raise UnsupportedError(f"{args} does not say enough of the values", hint=hint) from None
+        return DETAILS[detail](kernel._compilation(values))
 
     def _declare(self, signature: Signature) -> None:
         count = len(parameter_names(self._code))
@@ -210,42 +236,58 @@ class Dispatcher(Kernel):
         if self.is_interpreted:
             self.__call__ = self.py_func
         elif isgeneratorfunction(self.py_func):
-            self._driver = Dispatcher(generators.drive, {"cache": self._cache})  # type: ignore[arg-type]
+            self._driver = _Stepper(generators.step, {"cache": self._cache})  # type: ignore[arg-type]
             self.__call__ = self._generate
 
     def _generate(self, /, *args: object, **keywords: object) -> Iterator[Any]:
         __tracebackhide__ = True
-        signature = self._matching(tuple(map(type_or_object, self._values(args, keywords))))
-        args, keywords = tuple(map(_as_typed, args)), {x: _as_typed(v) for x, v in keywords.items()}
-        self._driver(self, False, *args, **keywords)  # It is compiled, or refused, here.
-        self._known.setdefault(signature.args, CompileResult(self, signature))
-        return generators.items_of(partial(self._driver, self, True, *args, **keywords))
+        return generators.items_of(self._driver(self, [], args, keywords or None))
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         __tracebackhide__ = True
-        return tuple(map(_as_typed, super()._values(args, keywords)))
+        values = tuple(map(_as_typed, super()._values(args, keywords)))
+        code = self._code
+        names = code.co_varnames[: code.co_argcount]
+        omitted = [n for n, name in enumerate(names) if n >= len(args) and name not in keywords]
+        return _WithDefaults(values, omitted) if omitted else values
+
+    def _types(self, values: tuple[object, ...]) -> Types:
+        """Return the types of a call's arguments. A declared signature takes a default as it is."""
+        omitted = values.omitted if isinstance(values, _WithDefaults) and self._can_compile else ()
+        return tuple(
+            types.Omitted(x) if n in omitted else type_or_object(x) for n, x in enumerate(values)
+        )
+
+    def _call_for(self, args: Types) -> tuple[Dispatcher, tuple[object, ...]]:
+        """Return the kernel that serves a signature, and usual values for it. Raise NoSpecimen."""
+        values = tuple(map(specimen, args))
+        if self.is_interpreted or not isgeneratorfunction(self.py_func):
+            return self, values
+        if len(values) != self._code.co_argcount:
+            raise NoSpecimen
+        return self._driver, (self, [], values, None)
 
     def _compile_for(self, args: Types) -> None:
         try:
-            values = tuple(map(specimen, args))
+            kernel, values = self._call_for(args)
         except NoSpecimen:
             return
-        if not (self.is_interpreted or isgeneratorfunction(self.py_func)):
-            with self._looking_at(values, is_thorough=False):
-                self._compile(values, self._entries, args)
+        if not self.is_interpreted:
+            with kernel._looking_at(values, is_thorough=False):
+                kernel._compile(values, kernel._entries, args)
 
     def _compile(
         self, values: tuple[object, ...], known: tuple[Entry, ...], args: Types | None = None
     ) -> None:
         __tracebackhide__ = True
-        signature = self._matching(tuple(map(type_or_object, values)) if args is None else args)
+        signature = self._matching(self._types(values) if args is None else args)
         try:
             super()._compile(values, known)
         except CompileError as error:
             raise as_numba_error(error) from error.__cause__
         found = self._known.setdefault(signature.args, CompileResult(self, signature))
         if found.result is None and (added := [x for x in self._entries if x not in known]):
-            found.result = added[0].result
+            found.result = type_of_sig(added[0].result, added[0].crossing)
 
     def _matching(self, args: Types) -> Signature:
         """Return the signature of a call. Raise TypeError if it may have none."""
@@ -256,8 +298,55 @@ class Dispatcher(Kernel):
         if self._can_compile:
             return Signature(None, args)
         if found := best_signatures((known.declared for known in self._known.values()), args):
+            if all(_differ_in_numbers(found[0], x) for x in found[1:]) and found[1:]:
+                listed = "\n".join(map(str, found))
+                raise TypeError(f"Ambiguous overloading for {self.py_func} {args}:\n{listed}")
             return found[0]
         raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
+
+
+class _Stepper(Dispatcher):
+    """Its calls are resumable. They cannot be made again, so their code must decline none."""
+
+    def _values(self, args: tuple[Any, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        function, state, given, named = args
+        named = named and {name: _as_typed(x) for name, x in named.items()}
+        return function, state, tuple(map(_as_typed, given)), named
+
+    def _compile(
+        self, values: tuple[Any, ...], known: tuple[Entry, ...], args: Types | None = None
+    ) -> None:
+        __tracebackhide__ = True
+        function, _, given, named = values
+        if args is None:
+            args = function._types(function._values(given, named or {}))
+        signature = function._matching(args)
+        super()._compile(values, known, ())
+        found = function._known.setdefault(signature.args, CompileResult(function, signature))
+        found.result = types.pyobject
+
+    def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
+        options = replace(options, rare_orders=True, loads_on_demand=False)
+        entry = super()._specialise(arguments, options)
+        entry.make_resumable()
+        return entry
+
+
+class _WithDefaults(tuple[object, ...]):
+    """The values of a call that has left out the arguments at some positions."""
+
+    omitted: Sequence[int]
+
+    def __new__(cls, values: tuple[object, ...], omitted: Sequence[int]) -> _WithDefaults:
+        made = super().__new__(cls, values)
+        made.omitted = omitted
+        return made
+
+
+def _differ_in_numbers(first: Signature, second: Signature) -> bool:
+    """Return whether they differ only in numbers, whose conversions are ranked just as in Numba."""
+    pairs = zip(first.args, second.args, strict=True)
+    return all(isinstance(x, _NUMBERS) for pair in pairs if pair[0] != pair[1] for x in pair)
 
 
 def _as_typed(value: object) -> object:

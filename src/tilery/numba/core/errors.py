@@ -176,6 +176,10 @@ class TypingIndexError(TypingError, IndexError):
     pass
 
 
+class TypingValueError(TypingError, ValueError):
+    pass
+
+
 class TypingNameError(TypingError, NameError):
     pass
 

@@ -1,80 +1,43 @@
 """Lets Python iterate over a compiled generator.
 
-Compiled code cannot return half-way. So it loops over the generator on a thread of its own, and
-waits there at each item until Python asks for the next. Only one of the two threads runs at a time.
+`step` runs a generator's state machine up to its next item. It is made a resumable call (see
+`runtime.native.resumable_calls`), so the machine stays in native memory from one step to the next.
 """
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator
-from queue import SimpleQueue
+from functools import cache
+from itertools import repeat
 from typing import Any
 
-from tilery.numba.random_state import generators
-from tilery.runtime.threads import limits
+from tilery.api.specialise import library
+from tilery.errors import UnsupportedValueError
+from tilery.runtime.native.resumable_calls import next_item
 
-_END = object()
-_running = threading.local()
+_VOID = "this generator cannot go on, since other code uses an object that it changes"
 
 
-def drive(function: Any, is_run: bool, /, *args: Any, **keywords: Any) -> None:
+def step(function: Any, state: list[Any], args: Any, keywords: Any) -> Any:
     """This is what is compiled."""
-    if is_run:
-        for item in function(*args, **keywords):
-            hand_over(item)
+    if len(state) == 0:
+        retain(state, function(*args) if keywords is None else function(*args, **keywords))
+    for item in state[0]:
+        return (item,)
+    return None
 
 
-def hand_over(item: object) -> None:
-    """Give an item to Python. Raise GeneratorExit if it wants no more."""
-    _running.coroutine.suspend(item)
+def retain(state: list[Any], generator: object) -> None:
+    """Append a generator to the shadow of a list, but never to the list itself."""
 
 
-class _Coroutine:
-    """A call that runs by turns with its consumer, and has that thread's random state and limit."""
-
-    def __init__(self, call: Callable[[], None]) -> None:
-        self._requests: SimpleQueue[tuple[Any, int] | None] = SimpleQueue()
-        self._replies: SimpleQueue[tuple[Any, object, BaseException | None]] = SimpleQueue()
-        threading.Thread(target=self._run, args=(call,), daemon=True).start()
-
-    def resume(self) -> object:
-        self._requests.put((generators.exchange(), limits().this_thread))
-        state, item, error = self._replies.get()
-        generators.exchange(state)
-        if error:
-            raise error
-        return item
-
-    def close(self) -> None:
-        self._requests.put(None)
-
-    def suspend(self, item: object) -> None:
-        self._replies.put((generators.exchange(), item, None))
-        self._wait()
-
-    def _wait(self) -> None:
-        if (request := self._requests.get()) is None:
-            raise GeneratorExit
-        state, limits().this_thread = request
-        generators.exchange(state)
-
-    def _run(self, call: Callable[[], None]) -> None:
-        _running.coroutine = self
-        try:
-            self._wait()
-            call()
-        except BaseException as error:
-            self._replies.put((generators.exchange(), _END, error))
-        else:
-            self._replies.put((generators.exchange(), _END, None))
+def items_of(call: object) -> Iterator[Any]:
+    """Return the items of a resumable call."""
+    return map(_next_item(), repeat(call))
 
 
-def items_of(call: Callable[[], None]) -> Iterator[Any]:
-    """Yield what a call hands over."""
-    coroutine = _Coroutine(call)
-    try:
-        while (item := coroutine.resume()) is not _END:
-            yield item
-    finally:
-        coroutine.close()
+@cache
+def _next_item() -> Callable[[object], Any]:
+    return library().builtin(
+        next_item, [UnsupportedValueError, _VOID, ValueError, "generator already executing"]
+    )

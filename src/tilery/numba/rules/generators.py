@@ -1,15 +1,17 @@
-"""The call by which a compiled generator gives Python an item. See `core.generators`."""
+"""Keeps a generator from one step to the next. See `core.generators`."""
 
 from __future__ import annotations
 
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.registry import implements
+from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.values import Value
-from tilery.frontend.objects.exceptions import Deferred, run_in_python
-from tilery.numba.core.generators import hand_over
-from tilery.numba.rules.results import result
+from tilery.frontend.objects.cursors import resumable
+from tilery.frontend.objects.list_storage import List
+from tilery.numba.core.generators import retain
 
 
-@implements(hand_over, unions=True)
-def _hand_over(b: Builder, item: Value) -> None:
-    run_in_python(b, Deferred(type(None), hand_over, (result(b, item),)))
+@implements(retain)
+def _retain(b: Builder, state: List, generator: Value) -> None:
+    machine = call(b, resumable, generator)
+    with b.translation.shadows.filling():
+        state.append(b, machine)

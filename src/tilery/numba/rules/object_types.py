@@ -23,6 +23,7 @@ from tilery.numba.core import types
 from tilery.numba.experimental.jitclass import instance_type_of
 from tilery.numba.rules.value_types import type_of
 from tilery.numba.typed import List as TypedList
+from tilery.numba.typed import Set as TypedSet
 
 
 class DeclaredObject(Object):
@@ -90,6 +91,8 @@ def _of_declared(value: DeclaredObject) -> types.Type:
     found: types.Type = declared_type(_scratch(value.storage.translation), value)
     if not isinstance(found, types.Undefined):
         return found
+    if issubclass(value.cls, TypedSet):
+        return types.SetType(found)
     is_list = issubclass(value.cls, TypedList)
     return types.ListType(found) if is_list else types.DictType(found, found)
 

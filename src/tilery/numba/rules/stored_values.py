@@ -18,7 +18,7 @@ from tilery.numba.rules.value_types import type_of
 from tilery.numba.stored_values import TEXT_TYPES, dtype_of, may_store, mismatch
 from tilery.numba.typed import Dict
 
-_NOMINAL = (types.ListType, types.DictType, types.ClassInstanceType, types.StructRef)
+_NOMINAL = (types.ListType, types.DictType, types.SetType, types.ClassInstanceType, types.StructRef)
 
 
 def stored(b: Builder, value: Value, type_: Any, *, is_item: bool = True) -> Value:
@@ -81,6 +81,8 @@ def _is_like(given: Any, declared: Any) -> bool:
             return _is_like(given.item_type, declared.item_type)
         case types.DictType(), types.DictType():
             return all(map(_is_like, given.keyvalue_type, declared.keyvalue_type))
+        case types.SetType(), types.SetType():
+            return _is_like(given.key_type, declared.key_type)
         case types.Array(), types.Array():
             return (given.dtype, given.ndim) == (declared.dtype, declared.ndim)
     return bool(given == declared)

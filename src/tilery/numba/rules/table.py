@@ -21,6 +21,7 @@ from tilery.numba.rules import (
     fields,
     literals,
     pasting,
+    read_only,
     results,
     typed_containers,
     variables,
@@ -36,6 +37,7 @@ class NumbaRules(Rules):
 
     has_wide_ints = False
     separates_ufunc_operands = False
+    returns_ufunc_outputs = False
 
     has_numpys_operators = False
     has_field_attributes = True
@@ -71,6 +73,12 @@ class NumbaRules(Rules):
 
     def read(self, b: Builder, value: Value) -> Value:
         return variables.read(b, value)
+
+    def note_outer(self, b: Builder, value: Value) -> None:
+        read_only.freeze(b, value)
+
+    def check_store(self, b: Builder, array: Any) -> None:
+        read_only.check_store(b, array)
 
     def tested(self, frame: Frame, test: ast.expr, holds: Expr) -> Expr:
         return branches.tested(frame, test, holds)

@@ -10,11 +10,15 @@ import numpy as np
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Body, Indexed
 from tilery.frontend.core.registry import call, call_next, implements
-from tilery.frontend.core.values import Range, Value, integer
+from tilery.frontend.core.values import NONE, Range, Value, constant, integer
 from tilery.frontend.library.arrays.delegation import Example, call_python
+from tilery.frontend.objects.exceptions import Deferred, run_in_python
+from tilery.frontend.objects.models import family_of
+from tilery.frontend.objects.struct_construction import new_struct
 from tilery.ir.intrinsics import Intrinsic, intrinsic
 from tilery.ir.statements import NO_EFFECTS
 from tilery.numba import threads
+from tilery.numba.rules.table import RULES
 
 
 @dataclass(frozen=True)
@@ -69,3 +73,45 @@ def _get_chunk_size(b: Builder) -> Value:
 def _set_chunk_size(b: Builder, n: Value) -> Value:
     size = call(b, operator.index, n)
     return call_python(b, threads.set_parallel_chunksize, [size], {}, [Example(0)], "a chunk size")
+
+
+@dataclass
+class _ThreadLimit:
+    is_set: bool = False  # The program sets it.
+    was_assumed: bool = False  # It has been taken to be what it was when the call began.
+
+
+@RULES.replaces(threads.set_num_threads)
+def _set_num_threads(b: Builder, n: Value) -> Value:
+    """A higher limit than the call began with gives more threads only to later calls."""
+    limit = b.translation.facts(_ThreadLimit)
+    b.translation.is_stale |= limit.was_assumed and not limit.is_set
+    limit.is_set = True
+    count = call(b, operator.index, n)
+    run_in_python(b, Deferred(type(None), threads.set_num_threads, (count,)))
+    return NONE
+
+
+@RULES.replaces(threads.get_num_threads)
+def _get_num_threads(b: Builder) -> Value | None:
+    limit = b.translation.facts(_ThreadLimit)
+    if limit.is_set:
+        return call_python(b, threads.get_num_threads, [], {}, [Example(1)], "a number of threads")
+    limit.was_assumed = True
+    return None
+
+
+class _ChunkSize:
+    _size: int
+    _earlier: int
+
+    def __enter__(self) -> None:
+        self._earlier = threads.set_parallel_chunksize(self._size)
+
+    def __exit__(self, *error: object) -> None:
+        threads.set_parallel_chunksize(self._earlier)
+
+
+@implements(threads.parallel_chunksize)
+def _with_chunk_size(b: Builder, n: Value) -> Value:
+    return new_struct(b, family_of(_ChunkSize), _size=n, _earlier=constant(0))

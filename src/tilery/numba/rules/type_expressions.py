@@ -52,7 +52,7 @@ def _constructor(cls: type[types.Type]) -> Callable[..., Value]:
 
 for _class in (types.Array, types.Tuple, types.UniTuple, types.Optional):
     implements(_class)(_constructor(_class))
-for _container in (types.List, types.ListType, types.DictType):
+for _container in (types.List, types.ListType, types.DictType, types.SetType):
     implements(_container)(_constructor(_container))
 
 

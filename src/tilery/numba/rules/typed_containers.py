@@ -1,9 +1,10 @@
-"""`typed.List` and `typed.Dict` in compiled code: a list or a dict, and casts of what goes in."""
+"""The typed containers in compiled code: a list or a dict, and casts of what goes in."""
 
 from __future__ import annotations
 
 import heapq
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,9 +27,14 @@ from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.rules.object_types import DeclaredObject, Inference, declared_type
 from tilery.numba.rules.stored_values import stored
 from tilery.numba.rules.value_types import type_of
-from tilery.numba.typed import Dict, List
+from tilery.numba.typed import Dict, List, Set
 
 _READERS_OF_LISTS = ("numpy", "_heapq", "heapq", "_bisect", "random")
+_TYPES: dict[type, Callable[..., types.Type]] = {
+    List: types.ListType,
+    Dict: types.DictType,
+    Set: types.SetType,
+}
 _MAY_BE_NONE = (types.NoneType, types.Optional)
 _PUSHES = (heapq.heappush, heapq.heappushpop, heapq.heapreplace)
 
@@ -41,6 +47,7 @@ FIELD_FORMS[TypedContainer] = FIELD_FORMS[Object]
 
 
 def _items(b: Builder, container: Object) -> Value:
+    container.get(b, "_type")  # So a call on another type is turned away before items are copied.
     return container.load(b, "_items")
 
 
@@ -52,18 +59,21 @@ def _wrap(b: Builder, cls: type, items: Value, type_: Any) -> Value:
 
 
 def _parts(type_: Any) -> tuple[types.Type, ...]:
+    if isinstance(type_, types.SetType):
+        return (type_.key_type,)
     return (type_.item_type,) if isinstance(type_, types.ListType) else type_.keyvalue_type.types
 
 
-def _container_type(b: Builder, parts: list[types.Type]) -> types.Type:
+def _container_type(b: Builder, cls: type, parts: list[types.Type]) -> types.Type:
+    make = next(make for base, make in _TYPES.items() if issubclass(cls, base))
     try:
-        return types.ListType(*parts) if len(parts) == 1 else types.DictType(*parts)
+        return make(*parts)
     except TypingError as error:
         b.refuse(error.message, "Declare the container's types.")
 
 
 def _is_known(type_: types.Type) -> bool:
-    if isinstance(type_, types.ListType | types.DictType):
+    if isinstance(type_, types.ListType | types.DictType | types.SetType):
         return all(map(_is_known, _parts(type_)))
     return not isinstance(type_, types.Undefined)
 
@@ -79,13 +89,13 @@ def _cast(b: Builder, container: Object, *values: Value) -> tuple[Value, ...]:
         if not all(map(_is_known, given)):
             return values
         inference.stores[place] = type_
-        type_ = inference.learn(b, type_, _container_type(b, given))
+        type_ = inference.learn(b, type_, _container_type(b, container.cls, given))
     if (unknown := inference.stores.get(place)) and inference.found[unknown] == type_:
         # A loop may have widened a number since this store was first seen.
         pairs = zip(_parts(type_), map(type_of, values), strict=True)
         wider = [unify(*pair) if isinstance(pair[1], types.Number) else None for pair in pairs]
         parts = [old if new is None else new for old, new in zip(_parts(type_), wider, strict=True)]
-        if (widened := _container_type(b, parts)) != type_:
+        if (widened := _container_type(b, container.cls, parts)) != type_:
             type_ = inference.learn(b, unknown, widened)
     return tuple(map(partial(stored, b), values, _parts(type_)))
 
@@ -133,16 +143,19 @@ def _declared(b: Builder, value: Value) -> types.Type:
     return found
 
 
-def _empty(*declared: Any) -> Any:
-    """Return an empty list for one type, or an empty dict for two."""
+def _empty(cls: Any, *declared: Any) -> Any:
+    """Return an empty container of a class, for these types."""
 
 
 @implements(_empty)
-def _emit_empty(b: Builder, *declared: Value) -> Value:
-    type_ = _container_type(b, [_declared(b, x) for x in declared])
-    if isinstance(type_, types.ListType):
-        return _wrap(b, List, new_list(b), type_)
-    return _wrap(b, Dict, call(b, dicts.Dict), type_)
+def _emit_empty(b: Builder, cls: Static, *declared: Value) -> Value:
+    type_ = _container_type(b, cls.value, [_declared(b, x) for x in declared])
+    return _wrap(b, cls.value, new_list(b) if cls.value is List else call(b, dicts.Dict), type_)
+
+
+@implements(Set)
+def _new_set(b: Builder, /) -> Value:
+    return _wrap(b, Set, call(b, dicts.Dict), None)
 
 
 @implements(List)
@@ -164,7 +177,7 @@ def _new_list(b: Builder, iterable: Value | None = None, /) -> Value:
         with b.within("items"):
             for_each(b, iterable, add)
     is_known = found and _is_known(found[0])
-    return _wrap(b, List, items, _container_type(b, found) if is_known else None)
+    return _wrap(b, List, items, _container_type(b, List, found) if is_known else None)
 
 
 @implements(Dict)
@@ -181,7 +194,7 @@ def dict_of(b: Builder, pairs: dicts.Pairs) -> Value | None:
     parts = [x for x in columns if x is not None and _is_known(x)]
     if len(parts) < len(columns) or any(isinstance(x, _MAY_BE_NONE) for x in parts):
         return None
-    made = _wrap(b, Dict, call(b, dicts.Dict), _container_type(b, parts) if pairs else None)
+    made = _wrap(b, Dict, call(b, dicts.Dict), _container_type(b, Dict, parts) if pairs else None)
     if pairs:
         entries = [Tuple(tuple(map(partial(stored, b), pair, parts))) for pair in pairs]
         call(b, _DictModel.update, made, dicts.rolled(b, entries))
@@ -202,6 +215,8 @@ def _contains(b: Builder, container: Object, item: Value, /) -> Value:
 
 
 def _subscript(b: Builder, container: Object, key: Value) -> Value:
+    if issubclass(container.cls, Set):
+        b.fail(TypeError, "'Set' object is not subscriptable")
     return _as_part(b, container, key, 0) if issubclass(container.cls, Dict) else key
 
 
@@ -218,6 +233,8 @@ def _delete(b: Builder, container: Object, key: Value, /) -> None:
 
 @implements(operator.setitem, on=TypedContainer, first=True, unions=True)
 def _set(b: Builder, container: Object, key: Value, value: Value, /) -> None:
+    if issubclass(container.cls, Set):
+        b.fail(TypeError, "'Set' object does not support item assignment")
     if issubclass(container.cls, Dict):
         key, value = _cast(b, container, key, value)
     elif isinstance(key, Slice):
@@ -270,11 +287,14 @@ class _ListModel(_Container):
     def empty_list(item_type: Any, allocated: int = 0) -> Any:
         if allocated < 0:
             raise RuntimeError("expecting *allocated* to be >= 0")
-        return _empty(item_type)
+        return _empty(List, item_type)
 
     @property
     def _dtype(self) -> Any:
         return _item_type(self)
+
+    def getitem_unchecked(self, index: int) -> Any:
+        return self._items[index]
 
     def append(self, item: Any) -> None:
         self._items.append(_entry(self, item)[0])
@@ -325,7 +345,7 @@ class _DictModel(_Container):
     def empty(key_type: Any, value_type: Any, n_keys: int = 0) -> Any:
         if n_keys < 0:
             raise RuntimeError("expecting *n_keys* to be >= 0")
-        return _empty(key_type, value_type)
+        return _empty(Dict, key_type, value_type)
 
     def keys(self) -> Any:
         return self._items.keys()
@@ -358,3 +378,19 @@ class _DictModel(_Container):
 
     def __eq__(self, other: Any) -> Any:
         return self._items == (other._items if isinstance(other, _DictModel) else other)
+
+
+@models(Set, kind=TypedContainer, first_tier=Tier.HEAP, constructs=False)
+class _SetModel(_Container):
+    @staticmethod
+    def empty(key_type: Any) -> Any:
+        return _empty(Set, key_type)
+
+    def add(self, key: Any) -> None:
+        self._items[_entry(self, key)[0]] = True
+
+    def discard(self, key: Any) -> None:
+        self._items.pop(_sought(self, key), False)
+
+    def __eq__(self, other: Any) -> Any:
+        return isinstance(other, _SetModel) and self._items == other._items

@@ -108,6 +108,11 @@ def _assembly(compilation: Compilation) -> str:
     return llvm.assembly(options.target.compile_shaders(compilation.final), options.cpu)
 
 
+def _llvm(compilation: Compilation) -> str:
+    options = compilation.options
+    return llvm.listing(options.target.compile_shaders(compilation.final), options.cpu)
+
+
 def _shaders(compilation: Compilation) -> str:
     return compilation.options.target.shader_listing(compilation.final)
 
@@ -119,6 +124,7 @@ DETAILS: dict[str, Callable[[Compilation], str]] = {
     "schedule": _schedule,
     "loops": lambda compilation: show(compilation.planned),
     "ir": lambda compilation: show(compilation.final),
+    "llvm": _llvm,
     "assembly": _assembly,
     "shader": _shaders,
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
+from tilery.frontend.core.rules import rules_of
 from tilery.frontend.core.type_sets import choose
 from tilery.frontend.core.values import Scalar, Value
 from tilery.frontend.library.arrays.conversion import (
@@ -25,6 +26,7 @@ from tilery.ir.expressions import Const, Expr
 
 
 def require_writeable(b: Builder, array: Array) -> None:
+    rules_of(b.mode.dialect).check_store(b, array)
     if not array.writeable:
         b.fail(ValueError, "assignment destination is read-only")
 

@@ -200,6 +200,24 @@ class DictType(IterableType):
         return f"DictType({self.key_type!r}, {self.value_type!r})"
 
 
+class SetType(IterableType):
+    """The type of a `typed.Set`."""
+
+    mutable = True
+    initial_value = None
+
+    def __init__(self, keyty: Type) -> None:
+        self.key_type = _storable(keyty, "Set.key_type", NoneType, Optional)
+        super().__init__(f"SetType[{self.key_type}]<iv=None>")
+
+    @property
+    def key(self) -> object:
+        return self.key_type
+
+    def __repr__(self) -> str:
+        return f"SetType({self.key_type!r})"
+
+
 def _storable(type_: Type, role: str, *forbidden: type[Type]) -> Type:
     if not isinstance(type_, Type) or isinstance(type_, forbidden):
         raise TypingError(f"{role} cannot be of type {type_}")
