@@ -189,3 +189,30 @@ def test_attributes_are_added_in_the_order_of_their_assignments():
 
     compiled(prepare)(job := Job())
     assert list(vars(job)) == ["n", "stop", "table", "ready"]
+
+
+def rarely_interpreted(i):
+    if i == 2_900_000:
+        np.ma.zeros(0)
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_a_loop_that_goes_on_after_a_rare_branch_passes_over_no_number():
+    def fill(a, begun):
+        for i in range(len(a)):
+            a[i] = random.random()
+            begun[0] = 1
+            rarely_interpreted(i)
+
+    def draw():
+        for _ in range(10):
+            drawn.append(random.random())
+            threading.Event().wait(0.001)
+
+    kernel, a, drawn = tilery.jit(fill), np.zeros(3_000_000), []
+    kernel(a, np.zeros(1, np.int64))
+    random.seed(5)
+    interrupted(kernel, draw, a)
+    stream = np.random.RandomState([5]).random_sample(len(a) + len(drawn) + 1)
+    assert np.array_equal(stream[~np.isin(stream, drawn)], np.append(a, random.random()))
+    assert any(region.kernels for region in kernel.regions)

@@ -17,7 +17,7 @@ from tilery.runtime.artifact import Artifact
 from tilery.runtime.library import Part
 from tilery.targets.cpu import Cpu, baseline_cpu
 
-_SEE_THREADS = (Intrinsic.LOAD_VOLATILE, Intrinsic.LOAD_INPUT, Intrinsic.REFRESH_SHADOWS)
+_SEE_THREADS = (Intrinsic.ATTACH_LINKS, Intrinsic.LOAD_INPUT, Intrinsic.REFRESH_SHADOWS)
 
 
 def compile_program(program: Program, cpu: Cpu) -> Artifact:
@@ -45,7 +45,13 @@ def may_use_objects(program: Program) -> bool:
 
 def _may_wait(program: Program) -> bool:
     found = statements(*(function.body for function in program.functions))
-    return any(isinstance(stmt, Call) and stmt.function in _SEE_THREADS for stmt in found)
+    return any(isinstance(stmt, Call) and _sees_threads(stmt) for stmt in found)
+
+
+def _sees_threads(call: Call) -> bool:
+    # A journal's volatile loads only keep its notes in order, and are no barriers.
+    is_shared = call.function is Intrinsic.LOAD_VOLATILE and call.callee.opaque
+    return is_shared or call.function in _SEE_THREADS
 
 
 def assembly(program: Program, cpu: Cpu) -> str:

@@ -69,12 +69,10 @@ def release_gil(thread: Thread) -> None:
 def keeps_gil(thread: Thread) -> int:
     """Return whether other threads must wait, since their updates of its shadows would be lost.
 
-    Or else an undo could not give its numbers back to `random`. A loop may wait on any link.
+    Or else an undo could not give its numbers back to `random`.
     """
     call = thread.call
-    keeps = call.writes_objects or (
-        call.keeps_random and thread.turn_ends and not thread.link_count
-    )
+    keeps = call.writes_objects or (call.keeps_random and thread.turn_ends)
     if keeps and call.company == UNCOUNTED:
         count_company(thread)
     return keeps and call.company != ALONE and not machine.load(call.wants_gil)
