@@ -148,6 +148,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_arguments()
+    os.environ.setdefault("JAX_PLATFORMS", "cuda")  # It would otherwise fall back to the CPU.
     if not (targets := _usable(options.targets)):
         return 1
     jobs = _jobs(options.parts, targets, options.small)

@@ -1,5 +1,8 @@
 """Other libraries' arrays on the CPU."""
 
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -75,6 +78,26 @@ def test_what_must_not_be_written_or_passed_is_refused():
         kernel(tensor, (frozen, 2))
     with pytest.raises(TypeError, match=r"a Bare .* no dtype"):
         kernel(Bare(np.array(["a"])), (frozen, 2))
+
+
+def test_a_library_that_narrows_by_default_is_asked_not_to(monkeypatch):
+    state = SimpleNamespace(dtype=np.int32)
+
+    @contextmanager
+    def enable_x64(is_on):
+        with monkeypatch.context() as patch:
+            patch.setattr(state, "dtype", np.int64 if is_on else np.int32)
+            yield
+
+    class Narrow(Bare):
+        def __array_namespace__(self):
+            return SimpleNamespace(from_dlpack=from_dlpack, enable_x64=enable_x64)
+
+    def from_dlpack(other):
+        return Narrow(np.from_dlpack(other).astype(state.dtype))
+
+    result = tilery.njit(lambda a: a.cumsum() << 40)(Narrow(np.ones(2, np.int32)))
+    assert type(result) is Narrow and np.from_dlpack(result).tolist() == [1 << 40, 2 << 40]
 
 
 def test_a_ufunc_takes_them():

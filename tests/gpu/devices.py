@@ -1,6 +1,7 @@
 """Compares kernels on the device with CPython, and shows where they ran."""
 
 import os
+import sys
 import warnings
 from collections import Counter
 from contextlib import contextmanager
@@ -36,6 +37,18 @@ def counted():
         before, since = device.queue.counts, Counter()
     yield since
     since.update(device.queue.counts - before)
+
+
+@contextmanager
+def python_calls():
+    """The names of the Python functions that run meanwhile."""
+    names = []
+    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+    try:
+        yield names
+    finally:
+        sys.setprofile(None)
+        del names[-2:]  # They leave this `with`.
 
 
 def assert_on_device(function, *args, **options):

@@ -5,6 +5,7 @@ order that Tilery fails to ask for shows as a wrong value.
 """
 
 import ctypes
+import weakref
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -135,8 +136,62 @@ class Tensor(Array):
         return capsule
 
 
+_POINTER = ctypes.c_void_p
+_ANSWER = ctypes.POINTER(_POINTER)
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, _POINTER, ctypes.c_char_p, _POINTER)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_rename = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_SetName", ctypes.pythonapi)
+)
+_NAME, _USED_NAME, _API_NAME = (
+    b"dltensor_versioned",
+    b"used_dltensor_versioned",
+    b"dlpack_exchange_api",
+)
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, _ANSWER)
+def _tensor_from_object(tensor, answer):
+    capsule = Tensor.__dlpack__(tensor, stream=state.stream, max_version=(1, 0))
+    answer[0] = dlpack._capsule_pointer(capsule, _NAME)
+    return _rename(capsule, _USED_NAME)
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, _POINTER, _ANSWER)
+def _tensor_to_object(managed, answer):
+    made = Exchanged.over(*dlpack.read_capsule(_new_capsule(managed, _NAME, None))[:4], None)
+    deleter = ctypes.CFUNCTYPE(None, _POINTER)(_POINTER.from_address(managed + 16).value)
+    weakref.finalize(made, deleter, managed)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(made))
+    answer[0] = id(made)
+    return 0
+
+
+@ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int32, _ANSWER)
+def _current_stream(device_type, number, answer):
+    answer[0] = None if state.stream == LEGACY else state.stream
+    return (device_type, number) != (2, state.device)
+
+
+_FUNCTIONS = _tensor_from_object, _tensor_to_object, None, _current_stream
+_API = (_POINTER * 7)(1 | 3 << 32, None, None, *(ctypes.cast(f, _POINTER) for f in _FUNCTIONS))
+
+
+class Exchanged(Tensor):
+    """It has the C functions of DLPack 1.3 too, as PyTorch's has."""
+
+    __dlpack_c_exchange_api__ = _new_capsule(_API, _API_NAME, None)
+
+
 class Frozen(Tensor):
     """Only its old interface says that it is read-only, as with JAX."""
+
+    @classmethod
+    def from_dlpack(cls, other):
+        made = super().from_dlpack(other)
+        assert made.twin.flags.c_contiguous and not made.address % 16  # XLA takes nothing else.
+        return made
 
     def __dlpack__(self, *, stream=None):
         return super().__dlpack__(stream=stream)

@@ -34,6 +34,20 @@ def test_a_list_of_arrays(target):
     assert_equal(arrays, [3 * A + 2, A + 1])
 
 
+def test_returned_views_and_lists_of_arrays_stay_on_the_device(target):
+    def f(a):
+        b = a * 2
+        return b[1:], b[::2], [a + 1, b], {"sum": a + b}
+
+    kernel = compiled(f, target=target)
+    assert_equal(kernel(A), f(A))
+    with counted() as counts:
+        first, second, items, named = kernel(to_device(A))
+    assert not counts["bytes out"]
+    found = [np.asarray(x) for x in (first, second, *items, named["sum"])]
+    assert_equal(found, [A[1:] * 2, A[::2] * 2, A + 1, A * 2, A * 3])
+
+
 STOP, STEPS = False, 3
 
 

@@ -1,7 +1,6 @@
 """What a call does with no Python, and with no wait."""
 
 import contextlib
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,21 +8,9 @@ import pytest
 
 import tilery
 from benchmarks.case import rand
-from tests.gpu.devices import counted, current, gpu, to_device
+from tests.gpu.devices import counted, current, gpu, python_calls, to_device
 from tests.gpu.producers import Interfaced
 from tilery.runtime.device.connection import exclusive
-
-
-@contextlib.contextmanager
-def python_calls():
-    """The names of the Python functions that run meanwhile."""
-    names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
-    try:
-        yield names
-    finally:
-        sys.setprofile(None)
-        del names[-2:]  # They leave this `with`.
 
 
 def stepped(u, steps=3):

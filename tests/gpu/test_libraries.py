@@ -1,7 +1,6 @@
 """CuPy, PyTorch and JAX themselves. They need a real GPU."""
 
 import contextlib
-import importlib
 import os
 
 import numpy as np
@@ -18,7 +17,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 class CuPy:
     def __init__(self):
-        self.xp = importlib.import_module("cupy")
+        self.xp = pytest.importorskip("cupy")
         self.send, self.fetch = self.xp.asarray, self.xp.asnumpy
 
     def side_stream(self):
@@ -27,7 +26,7 @@ class CuPy:
 
 class Torch:
     def __init__(self):
-        self.xp = importlib.import_module("torch")
+        self.xp = pytest.importorskip("torch")
 
     def send(self, array):
         return self.xp.tensor(array, device="cuda")
@@ -41,7 +40,7 @@ class Torch:
 
 class Jax:
     def __init__(self):
-        self.xp = importlib.import_module("jax.numpy")
+        self.xp = pytest.importorskip("jax.numpy")
         self.send, self.fetch, self.side_stream = self.xp.array, np.asarray, contextlib.nullcontext
 
 
@@ -66,7 +65,7 @@ def test_results_have_the_callers_kind(library):
             for found, expected in zip(results, several.py_func(A + 1, A[0] + 1), strict=True):
                 assert type(found) is type(a) and np.array_equal(kind.fetch(found), expected)
         assert results[1] is a and counts["dispatches"]
-        assert library is Jax or not counts["bytes in"] + counts["bytes out"]
+        assert not counts["bytes in"] + counts["bytes out"]
     assert np.array_equal(kind.fetch(kind.xp.from_dlpack(to_device(A))), A)
     assert np.array_equal(kind.fetch(tilery.vectorize(lambda x: x * 2)(kind.send(A))), A * 2)
 
@@ -86,7 +85,7 @@ def test_writes_are_in_order_with_a_busy_stream(library):
 
 
 def test_what_must_not_be_written_or_passed_is_refused():
-    torch, jax = Torch().xp, importlib.import_module("jax")
+    torch, jax = Torch().xp, pytest.importorskip("jax")
     for device in jax.devices()[0], jax.devices("cpu")[0]:
         frozen = jax.device_put(A, device)
         with pytest.raises(ValueError, match="read-only"):
@@ -98,8 +97,15 @@ def test_what_must_not_be_written_or_passed_is_refused():
         several(torch.ones(9, 9, device="cuda"), torch.ones(9))
 
 
+def test_jax_can_compute_with_each_result_and_loses_no_bits():
+    jax, kernel = Jax(), tilery.njit(lambda a: ((a * 2).ravel()[1:], a.T + 1, a / np.float64(3)))
+    shifted, turned, wide = kernel(jax.send(A))
+    assert np.array_equal(shifted + 1, A.ravel()[1:] * 2 + 1)
+    assert np.array_equal(turned * 2, (A.T + 1) * 2) and np.array_equal(wide, A / np.float64(3))
+
+
 def test_on_the_cpu():
-    torch, jax = Torch().xp, importlib.import_module("jax")
+    torch, jax = Torch().xp, pytest.importorskip("jax")
     tensor = torch.tensor(A)
     increment(tensor.T, 1)
     for a in tensor, jax.device_put(A + 1, jax.devices("cpu")[0]):

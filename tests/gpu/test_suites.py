@@ -9,6 +9,7 @@ from tests.gpu.cuda_double import toolkit_file
 from tests.gpu.devices import IS_REAL, assert_on_device
 from tests.support.scripts import run_command
 from tilery.backends.ptx import machine
+from tilery.runtime.device.cuda.sharing import copy_kernel
 
 # These call library functions or NumPy's reductions.
 ROUNDED = {"kernel_density", *cases_of("arrays")}
@@ -20,7 +21,7 @@ def no_spills(target, monkeypatch, tmp_path):
     """NVIDIA's assembler takes all the PTX of a test, and finds registers for its values."""
     assemble, made = machine.assemble, []
     monkeypatch.setattr(machine, "assemble", lambda *x: made.append(assemble(*x)) or made[-1])
-    yield
+    yield made
     assert bool(made) == (target == "cuda")
     if IS_REAL and not toolkit_file("bin/ptxas"):
         return
@@ -29,6 +30,12 @@ def no_spills(target, monkeypatch, tmp_path):
         command = toolkit_file("bin/ptxas"), "--gpu-name=sm_90", "--verbose", "kernel.ptx"
         said = run_command(*command, cwd=tmp_path).stderr
         assert re.findall(r"(\d+) bytes spill", said) == ["0", "0"], said
+
+
+@pytest.mark.only_on("cuda")
+def test_the_run_times_own_kernels_are_assembled_too(no_spills):
+    no_spills += (copy_kernel(*x).decode() for x in [(1, 1, True), (2, 0, False), (8, 3, False)])
+    assert ".entry" in no_spills[0]
 
 
 @pytest.mark.parametrize("name", CASES)

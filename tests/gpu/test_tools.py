@@ -47,7 +47,7 @@ def test_explain_shows_what_stays_on_the_cpu_and_where_it_waits():
     def f(a):
         b = a * 2
         for i in range(1, len(b)):
-            b[i] += b[i - 1]
+            b[i] += b[i - 1] * b[i - 1]
         b *= b
         return b[3]
 
@@ -74,10 +74,7 @@ print(tilery.check(shift, resident, resident).detail, np.asarray(resident).sum()
 """
     first, second = run_script(tmp_path, source).stdout.splitlines()
     assert first == "bit for bit" and second.endswith(" 500.0")
-    if target == "cuda":
-        assert "child of a fork" in second
-    elif not IS_REAL:
-        assert second.startswith(first)
+    assert second.startswith(first) or (IS_REAL and target == "vulkan")
 
 
 @pytest.mark.only_on("vulkan")

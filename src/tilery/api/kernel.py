@@ -243,8 +243,11 @@ class Kernel(Vectorcalled, Picklable):
         assert target
         if target.name not in self._twins:
             options = replace(self.options, target=target, debug=False, schedule=())
-            self._twins[target.name] = type(self)(self.py_func, options, cache=self._cache)
+            self._twins[target.name] = self._new_twin(options)
         return self._twins[target.name], None
+
+    def _new_twin(self, options: Options) -> Kernel:
+        return type(self)(self.py_func, options, cache=self._cache)
 
     def _takes_foreign(self, arrays: list[Any]) -> bool:
         """Return whether these arrays are to pass for NumPy's."""

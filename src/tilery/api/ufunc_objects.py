@@ -34,7 +34,7 @@ from tilery.api.ufunc_kernels import Loop, LoopKernel
 from tilery.errors import CompileError
 from tilery.location import Location, users_part
 from tilery.options import Options
-from tilery.runtime.foreign_arrays import dtype_of, is_foreign
+from tilery.runtime.foreign_arrays import dtype_of
 from tilery.runtime.numpy_ufuncs import (
     DTypes,
     OperandTypes,
@@ -344,7 +344,7 @@ def _plain_type(value: Any) -> Any:
     """Return the type of an operand, or False if a kernel cannot take the value."""
     if type(value) in _PLAIN:
         return operand_type(value)
-    dtype = dtype_of(value) if is_foreign(value) else None
+    dtype = dtype_of(value)
     return False if dtype is None else dtype
 
 

@@ -147,7 +147,7 @@ class JitRegion(Offer):
             else trips * self.trip_work
         )
         self._runs += 1
-        if self.settle(gain) or self._runs < _LEAST_RUNS:
+        if self.settle(gain) or self._runs < _LEAST_RUNS or self.scope.meets_device_arrays:
             self.backoff.succeed()
         else:
             self._too_short(gain)
@@ -209,7 +209,7 @@ class JitRegion(Offer):
         # The whole function gets hot first, if it is called often.
         factor = 1 + self.scope.is_followed
         is_hot = self._is_hot or self._heat.add(work + self.entry_cost, factor=factor)
-        if is_hot or self.scope.has_device:
+        if is_hot or self.scope.has_device or self.scope.meets_device_arrays:
             self.remark, self._is_hot = "", True
             return True
         self.remark = "it has done too little work so far to repay compiling"

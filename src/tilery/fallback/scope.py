@@ -22,6 +22,7 @@ class Scope:
     rebuild: Callable[[], None] = lambda: None  # This drops the offers that have been closed.
     # The function has been passed other libraries' arrays of these classes.
     foreign_classes: set[type] = field(default_factory=set)
+    meets_device_arrays: bool = False  # The interpreter would fetch their elements one by one.
 
     @property
     def has_device(self) -> bool:

@@ -31,9 +31,10 @@ from tilery.fallback.scope import Scope
 from tilery.fallback.screening import obstacle_to_whole
 from tilery.options import Options
 from tilery.runtime.entries import Entry, Redirect, dispatcher
-from tilery.runtime.foreign_arrays import foreign_in
+from tilery.runtime.foreign_arrays import foreign_in, target_of
 from tilery.syntax.names import COMPREHENSIONS, all_nodes
 from tilery.syntax.source import source_of
+from tilery.targets.gpu import GpuTarget
 
 if TYPE_CHECKING:
     from tilery.fallback.following import Follower
@@ -241,6 +242,7 @@ class SplittingKernel(BailoutKernel):
         """Only the user's own call asks for that. A helper's arrays keep their library's rules."""
         if not self._inherited:
             self.scope.foreign_classes.update(map(type, arrays))
+            self.scope.meets_device_arrays |= isinstance(target_of(arrays), GpuTarget)
         return not self._inherited
 
     def _doubtful_cost(self, values: tuple[object, ...]) -> int:

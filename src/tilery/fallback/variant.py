@@ -32,7 +32,6 @@ from tilery.runtime.entries import Entry
 from tilery.runtime.foreign_arrays import target_of
 from tilery.runtime.journal import attach, last_noted, latest, note
 from tilery.runtime.printing import skip_printed
-from tilery.targets.target import CPU
 
 _ATTEMPTS = 4  # Another thread may change a global while the compiler is at work.
 
@@ -47,14 +46,21 @@ class _RegionKernel(BailoutKernel):
     def reads(self, key: object) -> Iterable[Reference]:
         """Return its own look-ups, unless none of them involves this key."""
         entries = self._entries if key in self._keys else ()
-        return {capture.reference for entry in entries for capture in entry.captures}
+        own = {capture.reference for entry in entries for capture in entry.captures}
+        twins = (twin for twin in self._twins.values() if isinstance(twin, _RegionKernel))
+        return own.union(*(twin.reads(key) for twin in twins))
 
     def _takes_foreign(self, arrays: list[Any]) -> bool:
-        """It takes the kinds that its function has been given, if they are on the CPU."""
+        """It takes the kinds that its function has been given."""
         with suppress(ValueError, DeviceError):  # The function has made them, and may go on.
             is_given = self.scope.foreign_classes.issuperset(map(type, arrays))
-            return is_given and not self.scope.has_device and target_of(arrays) is CPU
+            return is_given and not self.scope.has_device and bool(target_of(arrays))
         return False
+
+    def _new_twin(self, options: Options) -> _RegionKernel:
+        twin = _RegionKernel(self.py_func, options, cache=self._cache)
+        twin.scope = self.scope
+        return twin
 
     def _after_undo(self) -> None:
         return None

@@ -16,7 +16,7 @@ CAPSULE_NAMES = (b"dltensor", b"dltensor_versioned")
 READ_ONLY, IS_COPIED = 1, 2
 VERSION = (1, 0)
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}  # The key is the kind of a dtype.
-_HALF = 32
+HALF = 32
 
 _capsule_name = python_api("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)
 _capsule_pointer = python_api(
@@ -59,6 +59,18 @@ class ManagedVersioned(Record):
     dl_flags: int
 
 
+class ExchangeApi(Record):
+    """DLPackExchangeAPI: the C functions of a class, none of which orders any streams."""
+
+    api_version: int
+    older_api: int
+    allocate_tensor: Any
+    tensor_from_object: Any
+    tensor_to_object: Any
+    describe_object: Any
+    current_stream: Any
+
+
 class Tensor(NamedTuple):
     """What a capsule describes. That stays valid while the capsule lives."""
 
@@ -74,11 +86,11 @@ def type_word(dtype: np.dtype[Any]) -> int | None:
     code = _TYPE_CODES.get(dtype.kind)
     if code is None or not dtype.isnative or dtype.char in "gG":
         return None
-    return (code | 8 * dtype.itemsize << 8 | 1 << 16) << _HALF
+    return (code | 8 * dtype.itemsize << 8 | 1 << 16) << HALF
 
 
 def device_word(type_: int, number: int) -> int:
-    return type_ | number << _HALF
+    return type_ | number << HALF
 
 
 # NumPy names a type of 64 bits after C's `long` where it can, so those come last.
@@ -92,6 +104,20 @@ def dense_strides(shape: tuple[int, ...], item_size: int) -> tuple[int, ...]:
         strides.append(item_size)
         item_size *= extent or 1
     return tuple(reversed(strides))
+
+
+def exchange_api_of(cls: type) -> int:
+    """Return the address of a class's own `ExchangeApi`, or 0 if it has none that is known here."""
+    try:
+        address = _capsule_pointer(vars(cls)["__dlpack_c_exchange_api__"], b"dlpack_exchange_api")
+    except (KeyError, ValueError):
+        return 0
+    while address:
+        api = fields_of(ExchangeApi).from_address(address)
+        if api.api_version % (1 << HALF) == VERSION[0]:
+            break
+        address = api.older_api
+    return int(address)
 
 
 def capsule_of(array: Any, **keywords: object) -> object:
@@ -110,11 +136,11 @@ def read_capsule(capsule: object) -> Tensor:
     address, flags = _capsule_pointer(capsule, name), None
     if name == CAPSULE_NAMES[True]:
         head = fields_of(ManagedVersioned).from_address(address)
-        if (major := head.dl_version % (1 << _HALF)) != VERSION[0]:
+        if (major := head.dl_version % (1 << HALF)) != VERSION[0]:
             raise BufferError(f"it follows version {major} of DLPack, and not {VERSION[0]}")
         address, flags = address + ManagedVersioned.WORDS * WORD, head.dl_flags
     tensor = fields_of(DLTensor).from_address(address)
-    rank = tensor.dl_rank_and_type % (1 << _HALF)
+    rank = tensor.dl_rank_and_type % (1 << HALF)
     if (dtype := DTYPES.get(tensor.dl_rank_and_type - rank)) is None:
         raise BufferError("NumPy has no dtype for its elements")
     axes = ctypes.c_int64 * rank

@@ -6,8 +6,10 @@ Those on the CPU become NumPy's views here. `device/imports.py` takes those on a
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from operator import attrgetter, methodcaller
 from types import NoneType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -26,6 +28,10 @@ Array = np.ndarray[Any, Any]
 INTERFACE = "__cuda_array_interface__"
 _USUAL_CLASSES = set(map(id, (np.ndarray, int, float, bool, NoneType, str, list, dict)))
 _ON_HOST = (DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST)
+_LAZY_OPERATIONS = "conj", "neg"
+_LEAST_ALIGNMENT = 16  # A computation on immutable arrays may refuse one that is aligned less.
+# For a class, this gives NumPy's dtype for each value of the attribute `dtype`.
+_dtypes: WeakKeyDictionary[type, dict[object, np.dtype[Any]]] = WeakKeyDictionary()
 _makers: WeakKeyDictionary[type, Callable[[Any], Any] | None] = WeakKeyDictionary()
 _mutable_classes: WeakSet[type] = WeakSet()  # Their versioned capsules can be taken at their word.
 
@@ -127,7 +133,11 @@ def require_on(target: Target, arrays: list[Any], found: Target | None) -> None:
     """Raise unless a target can use some arrays, given their `target_of`."""
     name = type(arrays[0]).__name__
     if found is None or found is CPU:
-        raise TypeError(f"a {name} is on no device that Tilery knows, or has no dtype of NumPy's")
+        dtypes = ", ".join(dict.fromkeys(str(x.dtype) for x in arrays if hasattr(x, "dtype")))
+        raise TypeError(
+            f"a {name} is on no device that Tilery knows, or has no dtype of NumPy's"
+            + (f". The arguments have {dtypes}" if dtypes else "")
+        )
     is_movable = all(isinstance(array, OnDevice) and array._is_movable for array in arrays)
     if found.name != target.name and not is_movable:
         raise DeviceError(
@@ -166,15 +176,32 @@ def require_plain_values(array: Any) -> None:
             f"a {name} that requires gradients cannot be passed to a kernel, which records none. "
             "Pass its detach()"
         )
-    for lazy in ("conj", "neg"):
+    for lazy in _LAZY_OPERATIONS:
         if hasattr(array, f"resolve_{lazy}") and getattr(array, f"is_{lazy}")():
             raise ValueError(f"a {name} has a pending {lazy}(). Pass its resolve_{lazy}()")
 
 
-def dtype_of(array: Any) -> np.dtype[Any] | None:
-    """Return NumPy's dtype for an array's elements, or None if a kernel cannot take the array."""
-    if isinstance(dtype := getattr(array, "dtype", None), np.dtype):
-        return dtype
+def objections_to(array: object) -> tuple[Callable[[Any], object], ...]:
+    """Return the tests of `require_plain_values` that apply to an array's class, as C functions."""
+    lazy = [methodcaller(f"is_{x}") for x in _LAZY_OPERATIONS if hasattr(array, f"resolve_{x}")]
+    return (attrgetter("requires_grad"), *lazy) if hasattr(array, "requires_grad") else (*lazy,)
+
+
+def dtype_of(value: Any) -> np.dtype[Any] | None:
+    """Return NumPy's dtype for the elements of another library's array that a kernel can take."""
+    known = _dtypes.get(type(value))
+    if known is None and not is_foreign(value):
+        return None
+    own = getattr(value, "dtype", None)
+    if known and own in known:
+        return known[own]
+    dtype = own if isinstance(own, np.dtype) else _exported_dtype(value)
+    if dtype is not None and own is not None and isinstance(own, Hashable):
+        _dtypes.setdefault(type(value), {})[own] = dtype
+    return dtype
+
+
+def _exported_dtype(array: Any) -> np.dtype[Any] | None:
     if not target_of([array]):
         return None
     if not hasattr(array, "__dlpack__"):
@@ -218,7 +245,26 @@ def _find_maker(array: Any) -> Callable[[Any], Any] | None:
         parts = str(cls.__module__).split(".")
         places += (sys.modules.get(".".join(parts[:n])) for n in range(1, len(parts) + 1))
     makers = (getattr(place, "from_dlpack", None) for place in (*places, type(array)))
-    return next((make for make in makers if make and make is not np.from_dlpack), None)
+    make = next((make for make in makers if make and make is not np.from_dlpack), None)
+    # A library with this switch would otherwise cut each number of 64 bits down to 32, silently.
+    switch = next(filter(callable, (getattr(place, "enable_x64", None) for place in places)), None)
+    return partial(_made_under, switch, make) if make and switch is not None else make
+
+
+def _made_under(switch: Callable[[bool], Any], make: Callable[[Any], Any], array: Any) -> Any:
+    with switch(True):
+        return make(array)
+
+
+def can_hold(
+    model: object, address: int, shape: tuple[int, ...], strides: tuple[int, ...], is_dense: bool
+) -> bool:
+    """Return whether an array of the model's kind can have a layout. `is_dense` means C order."""
+    if is_dense and not address % _LEAST_ALIGNMENT:
+        return True
+    runs_backward = any(step < 0 and n > 1 for n, step in zip(shape, strides, strict=True))
+    # A kind that lacks NumPy's strides may abort at a negative one.
+    return not is_immutable(model) and (hasattr(model, "strides") or not runs_backward)
 
 
 def numpy_view(array: Any) -> Array:
@@ -263,11 +309,7 @@ def call_with_views(
     arrays: list[Any],
     views: dict[int, Array],
 ) -> Any:
-    """Call a function with views for some arrays, and give its results the first one's kind.
-
-    A result is copied only if that kind could not hold it: it is read-only, or it runs backward,
-    or the kind is immutable and the result is not in C order.
-    """
+    """Call a function with views for some arrays, and give its results the first one's kind."""
     __tracebackhide__ = True
     named = {name: substituted(value, views) for name, value in keywords.items()}
     result = call(*substituted(args, views), **named)
@@ -277,21 +319,11 @@ def call_with_views(
     def of_callers_kind(array: Array) -> object:
         if id(array) in originals:
             return originals[id(array)]
-        make = next(filter(None, map(maker_of, arrays)), None)
-        if not make or dlpack.type_word(array.dtype) is None:
+        model = next(filter(maker_of, arrays), None)
+        if not (make := maker_of(model)) or dlpack.type_word(array.dtype) is None:
             return array
-        is_constant = not any(view.flags.writeable for view in views.values())
-        is_plain = array.flags.writeable and (array.flags.c_contiguous or not is_constant)
-        is_taken = takes_any_strides(arrays) or not runs_backward(array.shape, array.strides)
-        return make(array if is_plain and is_taken else np.array(array, order="C"))
+        facts = array.ctypes.data, array.shape, array.strides, array.flags.c_contiguous
+        is_held = array.flags.writeable and can_hold(model, *facts)
+        return make(array if is_held else np.array(array, order="C"))
 
     return ArrayChanger(of_callers_kind)(result)
-
-
-def runs_backward(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    return any(stride < 0 and extent > 1 for extent, stride in zip(shape, strides, strict=True))
-
-
-def takes_any_strides(arrays: Iterable[object]) -> bool:
-    """Return whether their kind has NumPy's strides. Others may abort at a negative one."""
-    return all(hasattr(array, "strides") for array in arrays)

@@ -40,6 +40,7 @@ struct CUstream_st {
 };
 
 struct CUevent_st {
+  CUcontext context;
   Position recorded{};
 };
 
@@ -465,7 +466,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned) {
-  return api([&] { current(), *event = made(new CUevent_st); });
+  return api([&] { *event = made(new CUevent_st{current()}); });
 }
 
 CUresult cuEventDestroy(CUevent event) {
@@ -473,7 +474,10 @@ CUresult cuEventDestroy(CUevent event) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return api([&] { valid(event)->recorded = later(stream); });
+  return api([&] {
+    require(valid(event)->context == stream_of(stream)->context, CUDA_ERROR_INVALID_HANDLE);
+    event->recorded = later(stream);
+  });
 }
 
 CUresult cuEventQuery(CUevent event) {

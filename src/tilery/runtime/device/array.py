@@ -18,16 +18,16 @@ from tilery.abi.signature import UnsupportedTypeError, sig_of
 from tilery.errors import DeviceError
 from tilery.runtime import dlpack
 from tilery.runtime.device.connection import Connection, connection_to, holding, open_targets
+from tilery.runtime.device.interface import Elements
 from tilery.runtime.device.mirrors import Array
-from tilery.runtime.device.native import spares, tensors
-from tilery.runtime.device.native.records import ALIGNMENT, View
+from tilery.runtime.device.native import spares, streams, tensors
+from tilery.runtime.device.native.records import ALIGNMENT, ANY_STREAM, OWN_STREAM, View
 from tilery.runtime.device.routines import kept, library, native
 from tilery.runtime.foreign_arrays import is_foreign, numpy_view, target_of
 from tilery.targets import TARGETS, named_target
 from tilery.targets.gpu import GpuTarget
 from tilery.targets.target import CPU
 
-_NO_ORDER = -1  # A consumer passes this stream if it sees to the order itself.
 _type_word = cache(dlpack.type_word)
 
 
@@ -47,6 +47,13 @@ class Layout(NamedTuple):
             return 0, 0
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
         return -sum(min(x, 0) for x in reaches), sum(map(abs, reaches)) + self.dtype.itemsize
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is in C order, with no gaps."""
+        dense = dlpack.dense_strides(self.shape, self.dtype.itemsize)
+        axes = zip(self.shape, self.strides, dense, strict=True)
+        return all(extent == 1 or stride == step for extent, stride, step in axes)
 
     def over(self, memory: Any, start: int = 0) -> Array:
         """Return a NumPy array with this layout, whose lowest byte is at a place in a buffer."""
@@ -123,8 +130,7 @@ class DeviceArray(OnDevice):
         return np.array(layout.over(image), dtype, copy=None if is_dense else True)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        connection = self._connection
-        return connection.target.dlpack_types[0], connection.device.number
+        return self._connection.place
 
     def __dlpack__(
         self,
@@ -135,15 +141,15 @@ class DeviceArray(OnDevice):
         copy: bool | None = None,
     ) -> object:
         """Export it as the array API specifies. `stream` then waits for the work on it."""
-        connection, place = self._connection, self.__dlpack_device__()
-        if dl_device is not None and dl_device != place:
+        connection = self._connection
+        if dl_device is not None and dl_device != connection.place:
             if dl_device != (dlpack.DeviceType.CPU, 0) or copy is False:
                 raise BufferError(f"an array on {connection} can only be copied to the CPU")
             return np.asarray(self).__dlpack__(max_version=max_version)
-        if not (streams := connection.device.streams) or connection.is_lost:
+        if not connection.device.sharing or connection.is_lost:
             raise BufferError(f"{connection} cannot share this array; copy it with np.asarray")
         if copy:
-            return upload(self, connection).__dlpack__(stream=stream, max_version=max_version)
+            return dense_copy(self).__dlpack__(stream=stream, max_version=max_version)
         is_versioned = max_version is not None and max_version[0] >= 1
         if (type_ := _type_word(self._dtype)) is None:
             raise BufferError(f"DLPack has no type for {self._dtype}")
@@ -151,11 +157,11 @@ class DeviceArray(OnDevice):
             raise BufferError("a read-only array can be exported only with DLPack 1.0 or later")
         if self._view[WORD]:
             self._settle(connection)
-        if stream is not None and stream != streams.own:
-            self._expose(stream)
-        capsule = _exporter()(
-            self._keeper, self._view, dlpack.device_word(*place), type_, is_versioned
-        )
+        if stream is not None and stream != OWN_STREAM:
+            if type(stream) is not int or not (stream > 0 or stream == ANY_STREAM):
+                raise ValueError(f"{stream!r} is not one of DLPack's numbers for a stream")
+            connection.order(streams.lend_to_stream, stream, id(self._keeper))
+        capsule = _exporter()(self._keeper, self._view, type_, is_versioned)
         if capsule is False:
             raise BufferError("DLPack cannot describe strides that are not whole elements")
         return capsule
@@ -163,28 +169,20 @@ class DeviceArray(OnDevice):
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
         connection, layout = self._connection, self._layout
-        if not (streams := connection.device.streams) or connection.is_lost:
+        if not connection.device.sharing or connection.is_lost:
             raise AttributeError(f"{connection} cannot share this array; copy it with np.asarray")
         self._settle(connection)
-        is_dense = layout.strides == dlpack.dense_strides(layout.shape, layout.dtype.itemsize)
+        # The consumer does not say in which stream it will go on.
+        connection.order(streams.lend_to_stream, ANY_STREAM, id(self._keeper))
         return {
             "version": 3,
             "shape": layout.shape,
             "typestr": layout.dtype.str,
             "descr": layout.dtype.descr,
-            "strides": None if is_dense else layout.strides,
+            "strides": None if layout.is_dense else layout.strides,
             "data": (layout.address if self.size else 0, not layout.is_writeable),
-            "stream": streams.own,
+            "stream": OWN_STREAM,
         }
-
-    def _expose(self, stream: int) -> None:
-        """Let another stream use it."""
-        if type(stream) is not int or not (stream > 0 or stream == _NO_ORDER):
-            raise ValueError(f"{stream!r} is not one of DLPack's numbers for a stream")
-        with holding(self._connection):
-            native(spares.expose)(id(self._keeper))
-            if stream != _NO_ORDER and (streams := self._connection.device.streams):
-                streams.order(streams.own, stream)
 
     def _settle(self, connection: Connection) -> None:
         """If it was made for no target, put it on this device for good."""
@@ -252,22 +250,39 @@ def _first_connection() -> Connection:
     raise DeviceError("\n".join(["no GPU can be opened.", *errors]))
 
 
-def upload(
-    array: Any, connection: Connection, *, order: Any = "K", is_movable: bool = False
-) -> DeviceArray:
-    """Return a dense copy of an array on a device."""
+def upload(array: Any, connection: Connection, *, is_movable: bool = False) -> DeviceArray:
+    """Return a copy of an array on a device, with its axes in the same order and no gaps."""
     source = np.asarray(array)
-    if not (source.flags.c_contiguous or (order == "K" and source.flags.f_contiguous)):
-        source = np.array(source, order=order)
-    address, keeper = 0, None
+    if not (source.flags.c_contiguous or source.flags.f_contiguous):
+        source = np.array(source)
     with holding(connection):
+        address, keeper = _allocate(connection, source.nbytes)
         if source.size:
-            mirror = connection.pool.take(source.nbytes)
-            keeper = native(spares.new_lease, gives_object=True)(ctypes.addressof(mirror), 0)
-            native(spares.drop_lease)(ctypes.addressof(mirror))
-            connection.pool.place(mirror)
-            address = mirror.device_start
             connection.queue.upload(source.ravel("K").view(np.uint8), address)
             connection.flush()
     layout = Layout(address, source.dtype, source.shape, source.strides)
     return DeviceArray._of(connection, layout, keeper, is_movable=is_movable)
+
+
+def dense_copy(array: DeviceArray) -> DeviceArray:
+    """Return a copy in C order, on a device that has `sharing`."""
+    connection, (source, dtype, shape, strides, _) = array._connection, array._layout
+    dense = dlpack.dense_strides(shape, dtype.itemsize)
+    with holding(connection):
+        address, keeper = _allocate(connection, array.nbytes)
+        sharing = connection.device.sharing
+        assert sharing
+        ends = Elements(source, strides), Elements(address, dense)
+        sharing.copy_elements(shape, dtype.itemsize, *ends)
+    return DeviceArray._of(connection, Layout(address, dtype, shape, dense), keeper)
+
+
+def _allocate(connection: Connection, size: int) -> tuple[int, object]:
+    """Return the address of so many bytes on a device that is held, and what keeps them."""
+    if not size:
+        return 0, None
+    mirror = connection.pool.take(size)
+    keeper = native(spares.new_lease, gives_object=True)(ctypes.addressof(mirror), 0)
+    native(spares.drop_lease)(ctypes.addressof(mirror))
+    connection.pool.place(mirror)
+    return mirror.device_start, keeper

@@ -8,13 +8,9 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, partial
-from types import FunctionType, NoneType
+from types import FunctionType
 from typing import Any
 
-import numpy as np
-
-from tilery.abi.decorated import Decorated
 from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.records import RECORDS
 from tilery.abi.native.writer import fields_of
@@ -22,39 +18,17 @@ from tilery.abi.references import Capture, resolve
 from tilery.errors import CallUndone, DeviceError, FallbackWarning
 from tilery.ir.types import OWNER
 from tilery.location import Location, is_ours
-from tilery.runtime import dlpack
-from tilery.runtime.device.array import DeviceArray
+from tilery.runtime.device import kinds
 from tilery.runtime.device.connection import holding
-from tilery.runtime.device.imports import Imported, connection_of, imported, view_if_in_order
+from tilery.runtime.device.imports import connection_of, hand_back, imported
 from tilery.runtime.device.native import calls
-from tilery.runtime.device.native.records import DeviceGate
-from tilery.runtime.device.results import delivered, hand_over
-from tilery.runtime.device.routines import kept, library, runtime
+from tilery.runtime.device.native.records import OWN_STREAM, DeviceGate
+from tilery.runtime.device.results import delivered
+from tilery.runtime.device.routines import kept, library
 from tilery.runtime.device.session import Session
 from tilery.runtime.entries import Surround
-from tilery.runtime.foreign_arrays import INTERFACE, foreign_in, maker_of, substituted
+from tilery.runtime.foreign_arrays import foreign_in, substituted
 from tilery.targets.gpu import GpuTarget
-
-_PLAIN = (NoneType, bool, int, float, complex, str, FunctionType, Decorated, np.number, np.bool)
-_MAX_CLASSES = 1024
-# Native code serves the calls whose arguments all have these classes. See `native.calls`.
-_known_classes: dict[type, tuple[object, ...]] = {
-    DeviceArray: (calls.RESIDENT, None),
-    **dict.fromkeys((*_PLAIN, *np.sctypeDict.values()), (calls.PLAIN, None)),
-}
-del _known_classes[np.void], _known_classes[np.object_]  # A record is a view of its array.
-
-
-@cache
-def _describe_to_native() -> None:
-    shared = runtime()
-    shared.known_classes, shared.array_class = kept(_known_classes), kept(DeviceArray)
-    shared.known_dtypes = kept({dtype.str: dtype for dtype in dlpack.DTYPES.values()})
-    names = {"view": "_view", "keeper": "_keeper", "conclude": "conclude", "interface": INTERFACE}
-    for field, name in names.items():
-        setattr(shared, f"{field}_name", kept(sys.intern(name)))
-    for key in ("data", "mask", "shape", "stream", "strides", "typestr"):
-        setattr(shared, f"{key}_key", kept(sys.intern(key)))
 
 
 class DeviceCall(Surround):
@@ -72,7 +46,7 @@ class DeviceCall(Surround):
     ) -> None:
         self._target, self._run, self._function, self._undo = target, run, function, undo
         self._places = {found.reference for found in captures if OWNER in found.sig.slots}
-        _describe_to_native()
+        kinds.describe_to_native()
         self._gate = fields_of(DeviceGate)(
             enter_gate=library().address(calls.enter_device),
             device_call=id(self),
@@ -93,26 +67,30 @@ class DeviceCall(Surround):
         with holding(connection), Session.opened(connection) as session:
             session.state.device_gate = ctypes.addressof(self._gate)
             imports = [imported(array, connection) for array in resident]
-            _learn(values, resident, imports)
+            kinds.learn_plain(values)
+            for array, found in zip(resident, imports, strict=True):
+                kinds.learn_array(array, found)
+            streams = {found.stream for found in imports}
             stand_ins = session.borrow(resident, [found.array for found in imports])
             session.add_numpy(arrays)
             given = substituted(values, dict(zip(map(id, resident), stand_ins, strict=True)))
             try:
                 result = self._run(*given)
             except BaseException as error:
-                self._end(session, None, error, imports, arrays)
+                self._end(session, None, error, streams, arrays)
                 raise
-            result = self._end(session, result, None, imports, arrays)
+            result = self._end(session, result, None, streams, arrays)
         _warn(self._function, session.cpu_parts)
         return result
 
     def conclude(self, result: object, error: BaseException | None) -> Any:
-        """End a call that native code has begun. Its arrays are all on the queue's own stream."""
+        """End a call that native code has begun."""
         __tracebackhide__ = True
         session = Session.active()
         try:
             with session.connection.guarded():
-                result = self._end(session, result, error, [], [])
+                streams: set[int | None] = {session.state.caller_stream or OWN_STREAM}
+                result = self._end(session, result, error, streams, [])
                 if error:
                     raise error
         finally:
@@ -126,11 +104,12 @@ class DeviceCall(Surround):
         session: Session,
         result: object,
         error: BaseException | None,
-        imports: list[Imported],
+        streams: set[int | None],
         arrays: list[Any],
     ) -> object:
         """Return the result as the caller should see it, or raise what takes the error's place.
 
+        The arguments' producers go on in `streams`, in which None stands for any that is not known.
         Nothing is stored in NumPy arguments until all that can fail has been done. If a shader has
         failed, its other invocations have run on, so those get their first values back.
         """
@@ -148,40 +127,35 @@ class DeviceCall(Surround):
                 session.fetch_results()
                 result = delivered(session, result, arrays)
             session.connection.flush()
-            hand_over(session, imports)
+            _hand_over(session, streams)
             if failure:
                 session.undo()
                 raise failure from None
             session.connection.pool.trim()
             session.store_arguments()
+        except CallUndone:
+            _hand_over(session, streams)
+            raise
         except (DeviceError, KeyboardInterrupt) as stopped:
             if isinstance(stopped, DeviceError):
                 session.undo()
             session.connection.cancel()
+            if None in streams:
+                session.connection.abandoned += session.originals().values()
             with suppress(DeviceError):
-                hand_over(session, imports, may_wait=False)
+                hand_back(session.connection, streams)
             raise
         if limit:
             raise limit.error() from None
         return result
 
 
-def _learn(values: Iterable[object], resident: list[Any], imports: list[Imported]) -> None:
-    """Tell native code of the classes whose instances it can serve."""
-    for array, found in zip(resident, imports, strict=True):
-        connection, is_new = found.array._connection, type(array) not in _known_classes
-        is_new &= len(_known_classes) < _MAX_CLASSES
-        # Only Python looks for gradients.
-        if found.is_interfaced and not hasattr(array, "requires_grad"):
-            runtime().latest_sharing = connection.address
-            if is_new:
-                _known_classes[type(array)] = calls.INTERFACED, maker_of(array)
-        elif is_new and found.stream and hasattr(array, "__dlpack__"):
-            reader = partial(view_if_in_order, connection.target)
-            _known_classes[type(array)] = calls.EXPORTED, maker_of(array), reader
-    for value in values:
-        if isinstance(value, _PLAIN) and len(_known_classes) < _MAX_CLASSES:
-            _known_classes.setdefault(type(value), (calls.PLAIN, None))
+def _hand_over(session: Session, streams: set[int | None]) -> None:
+    """See that the arguments' producers go on only after the queued work."""
+    if None in streams:
+        session.wait()
+    else:
+        hand_back(session.connection, streams)
 
 
 def _numpy_arrays_in(value: object) -> Iterator[Any]:

@@ -7,17 +7,18 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from tilery.abi.native.writer import fields_of
 from tilery.errors import DeviceError
+from tilery.runtime import dlpack
 from tilery.runtime.artifact import Failure
 from tilery.runtime.device.interface import Device, DeviceLostError, Shader
 from tilery.runtime.device.native import launches
 from tilery.runtime.device.native.records import DeviceState
 from tilery.runtime.device.pool import Pool
-from tilery.runtime.device.routines import blocking, kept, runtime
+from tilery.runtime.device.routines import blocking, kept, native, runtime
 from tilery.targets.gpu import GpuTarget
 
 _lock = threading.RLock()
@@ -31,10 +32,14 @@ class Connection:
     def __init__(self, target: GpuTarget, device: Device) -> None:
         self.target, self.device, self.queue = target, device, device.queue
         self.is_lost = False
+        self.place = target.dlpack_types[0], device.number  # DLPack knows it by these.
+        # The commands of a cancelled call may still use these arrays.
+        self.abandoned: list[object] = []
         self.state = fields_of(DeviceState)(
             native_queue=ctypes.addressof(device.queue.native),
             connection=kept(self),  # Its arrays may be freed at any later time.
             target_name=kept(sys.intern(target.name)),
+            dlpack_device=dlpack.device_word(*self.place),
             is_ready=True,
         )
         self.address = ctypes.addressof(self.state)
@@ -64,10 +69,17 @@ class Connection:
         while not blocking(launches.flush_commands)(self.address):
             self.check_driver()
 
+    def order(self, routine: Callable[..., int], stream: int, *more: int) -> None:
+        """Call a routine of `native/streams.py`. The device need not be held."""
+        with _lock:
+            if code := native(routine)(self.address, stream, *more):
+                self.queue.check(code)
+
     def wait(self) -> tuple[Failure, list[int]] | None:
         """Wait for the device. Return the first check that has failed, and its values."""
         self.check_driver()
         self.queue.finish()
+        self.abandoned.clear()
         found = self.queue.take_failure()
         self.state.must_wait, self.state.is_ready = False, True
         return found and (self._failures[found.shader][found.failure], found.words)

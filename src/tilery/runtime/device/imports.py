@@ -18,14 +18,14 @@ import numpy as np
 from tilery.runtime import dlpack
 from tilery.runtime.device.array import DeviceArray, Layout
 from tilery.runtime.device.connection import Connection, connection_to, holding
-from tilery.runtime.device.interface import Streams
+from tilery.runtime.device.native import streams
+from tilery.runtime.device.native.records import OWN_STREAM
 from tilery.runtime.dlpack import DeviceType
 from tilery.runtime.foreign_arrays import (
     INTERFACE,
     is_writeable,
     maker_of,
     mixed_devices,
-    require_plain_values,
 )
 from tilery.targets.gpu import GpuTarget
 
@@ -66,11 +66,10 @@ def _number_of(array: Any, target: GpuTarget) -> int | None:
 
 def imported(array: Any, connection: Connection) -> Imported:
     """Return a view of an array, which the queue may use from now on. The device must be held."""
-    streams = connection.device.streams
     if isinstance(array, DeviceArray):
         array._settle(connection)
-        return Imported(array, streams.own if streams else 0)
-    assert streams
+        return Imported(array, OWN_STREAM)
+    assert connection.device.sharing
     has_dlpack = hasattr(array, "__dlpack__")
     try:
         interface = getattr(array, INTERFACE)
@@ -80,28 +79,24 @@ def imported(array: Any, connection: Connection) -> Imported:
         interface = {}
     stream = interface.get("stream")
     if has_dlpack and stream is None:
-        view = _from_dlpack(array, connection, streams)
+        view = _from_dlpack(array, connection)
         return Imported(view, _stream_of(array, view))
     layout = _layout_of(interface, type(array).__name__)
     if stream is not None:
         if type(stream) is not int or stream <= 0:
             raise ValueError(f"a {type(array).__name__} gives {stream!r} for its CUDA stream")
-        streams.order(stream, streams.own)
+        if stream != OWN_STREAM:
+            connection.order(streams.follow_stream, stream)
     elif interface.get("version", 0) < _WITH_STREAMS:
-        streams.finish_all()
+        connection.device.sharing.finish_all()
     return Imported(DeviceArray._of(connection, layout, array), stream, stream is not None)
 
 
-def view_if_in_order(target: GpuTarget, array: Any, asks_stream: bool) -> DeviceArray | None:
-    """Return a view of a DLPack array, if nothing need be done for it after a call."""
-    require_plain_values(array)
-    type_, number = array.__dlpack_device__()
-    if type_ != target.dlpack_types[0]:
-        return None
-    connection = connection_to(target, number)
-    assert connection.device.streams
-    view = _from_dlpack(array, connection, streams := connection.device.streams)
-    return None if asks_stream and _stream_of(array, view) != streams.own else view
+def hand_back(connection: Connection, others: Iterable[int | None]) -> None:
+    """Make the streams in which producers go on wait for the queue, as far as they are known."""
+    for stream in others:
+        if stream and stream != OWN_STREAM:
+            connection.order(streams.precede_stream, stream)
 
 
 def view_of(array: Any, target: GpuTarget) -> DeviceArray:
@@ -126,8 +121,8 @@ def _layout_of(interface: Mapping[str, Any], name: str) -> Layout:
     return Layout(address or 0, dtype, shape, strides, not is_read_only)
 
 
-def _from_dlpack(array: Any, connection: Connection, streams: Streams) -> DeviceArray:
-    capsule = dlpack.capsule_of(array, stream=streams.own)
+def _from_dlpack(array: Any, connection: Connection) -> DeviceArray:
+    capsule = dlpack.capsule_of(array, stream=OWN_STREAM)
     try:
         address, dtype, shape, strides, flags = dlpack.read_capsule(capsule)
     except BufferError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +18,10 @@ Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
 class DeviceLostError(DeviceError):
     """Nothing that was made on this device can be used again."""
+
+
+class ForkedError(DeviceError):
+    """This process is a fork of one that has used the driver, and so cannot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,13 @@ class Allocation(NamedTuple):
 
     address: int  # This is on the device, and is a multiple of 16.
     handle: int = 0  # The native queue's `clear_block` may need this.
+
+
+class Elements(NamedTuple):
+    """Where an array's elements are on the device, given its shape."""
+
+    address: int
+    strides: Sequence[int]
 
 
 class FailedCheck(NamedTuple):
@@ -101,24 +113,22 @@ class Queue(Protocol):
         """
 
 
-class Streams(Protocol):
-    """Orders the queue with the streams of other libraries, which DLPack's numbers name."""
+class Sharing(Protocol):
+    """What it takes to share memory with other libraries, whose streams may write it at any time.
 
-    @property
-    def own(self) -> int:
-        """The queue's stream."""
-
-    def order(self, earlier: int, later: int) -> None:
-        """Make what one stream is given from now on wait for what another has been given."""
-
-    def mark(self) -> object:
-        """Return a mark behind the queue's commands."""
-
-    def has_passed(self, mark: Any) -> bool:
-        """Return whether the queue has got to a mark, which is then spent. Any thread may ask."""
+    The native queue orders those streams with its own.
+    """
 
     def finish_all(self) -> None:
         """Wait for every stream of the device."""
+
+    def copy_elements(
+        self, shape: Sequence[int], item_size: int, source: Elements, target: Elements
+    ) -> None:
+        """Queue a copy that writes nothing between the target's elements."""
+
+    def upload_changes(self, old: Bytes, new: Bytes, target: int) -> None:
+        """Do as `Queue.upload`, but write only the bytes that differ from `old`."""
 
 
 class Device(Protocol):
@@ -134,12 +144,12 @@ class Device(Protocol):
     def queue(self) -> Queue: ...
 
     @property
-    def streams(self) -> Streams | None:
+    def sharing(self) -> Sharing | None:
         """It is None if other libraries cannot share the device's memory."""
 
     @property
     def context(self) -> AbstractContextManager[object]:
-        """It surrounds every use of the allocator, the queue and `load`."""
+        """It surrounds every use of the allocator, the queue, `sharing` and `load`."""
 
     def load(self, shader: Shader, *, cache: bool) -> int:
         """Return the driver's handle for a shader. With `cache`, its code may be kept on disk."""

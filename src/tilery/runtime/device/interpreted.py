@@ -59,7 +59,10 @@ def on_host(function: Callable[..., Any], target: GpuTarget) -> Callable[..., An
             made = resident(connection.address, array) if is_view else upload(array, connection)
             return of_callers_kind(made, arrays)
 
-        return ArrayChanger(on_device)(result)
+        result = ArrayChanger(on_device)(result)
+        with holding(connection):  # A result may be a copy that is still reading an argument.
+            connection.queue.finish()
+        return result
 
     return call
 
@@ -67,9 +70,13 @@ def on_host(function: Callable[..., Any], target: GpuTarget) -> Callable[..., An
 def _store_changes(connection: Connection, before: list[tuple[Mirror, Bytes]]) -> None:
     """Write the bytes that the function has changed, and keep what others have written."""
     for mirror, old in before:
-        if (is_changed := mirror.host() != old).any():
+        new, address = mirror.host(), mirror.fields.device_start
+        if (is_changed := new != old).any():
             with holding(connection):
-                connection.queue.download(mirror.fields.device_start, old)
-                np.copyto(old, mirror.host(), where=is_changed)
-                connection.queue.upload(old, mirror.fields.device_start)
+                if sharing := connection.device.sharing:
+                    sharing.upload_changes(old, new, address)
+                else:
+                    connection.queue.download(address, old)
+                    np.copyto(old, new, where=is_changed)
+                    connection.queue.upload(old, address)
                 connection.queue.finish()

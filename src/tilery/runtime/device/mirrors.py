@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from tilery.abi.shared_memory import AddressRange
 from tilery.errors import DeviceMemoryError
 from tilery.runtime.device.connection import Connection
-from tilery.runtime.device.interface import Bytes
+from tilery.runtime.device.interface import Bytes, Elements
 from tilery.runtime.device.native import launches, sessions, spares
 from tilery.runtime.device.native.records import ALIGNMENT, BEFORE_HOST
 from tilery.runtime.device.pool import MirrorFields
@@ -51,7 +51,7 @@ class Mirror:
         fields = self.fields
         self._connection.pool.place(fields)
         if not (fields.is_on_device or fields.is_zeros):
-            self._queue.upload(self.host(), fields.device_start)
+            self._upload()
             fields.is_on_device = True
         while not blocking(launches.make_ready)(self.address, False):
             self._connection.check_driver()
@@ -84,11 +84,15 @@ class Mirror:
     def _download(self) -> None:
         self.read(self.fields.start, self.host())
 
+    def _upload(self) -> None:
+        self._queue.upload(self.host(), self.fields.device_start)
+
 
 class BorrowedMirror(Mirror):
-    """Arguments that live on the device, and overlap."""
+    """Arguments that live on the device, and overlap. Other streams may be writing between them."""
 
     _backup: MirrorFields | None = None
+    _unwritten: Bytes | None = None  # The host's copy was so when it last matched the device's.
 
     def for_device(self, *, write: bool = False) -> None:
         self._back_up(write)
@@ -96,22 +100,45 @@ class BorrowedMirror(Mirror):
 
     def for_host(self, *, write: bool = False) -> None:
         self._back_up(write)
+        super().for_host()
+        if write and self.fields.is_on_device:
+            self._unwritten = self.host().copy() if self._connection.device.sharing else None
+            self.fields.is_on_device = False
         super().for_host(write=write)
 
     @property
     def can_be_restored(self) -> bool:
         return bool(self._backup or not self.fields.was_written)
 
-    def restore(self) -> None:
-        fields = self.fields
-        if self._backup:
-            self._queue.copy(self._backup.device_start, fields.device_start, fields.size)
-            fields.is_on_host, fields.is_on_device = False, True
+    def restore(self, arrays: Iterable[Array]) -> None:
+        """Give the first values back to those of some stand-ins that lie here."""
+        fields, sharing = self.fields, self._connection.device.sharing
+        if not self._backup:
+            return
+        fields.is_on_host, fields.is_on_device = False, True
+        ends = self._backup.device_start, fields.device_start
+        if not sharing:
+            self._queue.copy(*ends, fields.size)
+            return
+        for array in arrays:
+            if (
+                array.flags.writeable
+                and 0 <= (at := array.ctypes.data - fields.start) < fields.size
+            ):
+                places = (Elements(start + at, array.strides) for start in ends)
+                sharing.copy_elements(array.shape, array.itemsize, *places)
 
     def drop_backup(self) -> None:
         backup, self._backup = self._backup, None
         if backup:
             native(spares.drop_lease)(ctypes.addressof(backup))
+
+    def _upload(self) -> None:
+        if (sharing := self._connection.device.sharing) and self._unwritten is not None:
+            sharing.upload_changes(self._unwritten, self.host(), self.fields.device_start)
+            self._unwritten = None
+        else:
+            super()._upload()
 
     def _back_up(self, write: bool) -> None:
         fields, pool = self.fields, self._connection.pool

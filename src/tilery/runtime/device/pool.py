@@ -81,8 +81,8 @@ class Pool:
         return found
 
     def _reclaim_exposed(self) -> None:
-        if (exposed := self._exposed()) and self._device.streams:
-            self._device.streams.finish_all()
+        if (exposed := self._exposed()) and self._device.sharing:
+            self._device.sharing.finish_all()
             self._state.exposed_mirrors = 0
             for mirror in exposed:
                 native(spares.keep_spare)(self._address, ctypes.addressof(mirror))

@@ -162,7 +162,7 @@ class Session:
         if all(mirror.can_be_restored for mirror in borrowed):
             self.undo()
             for mirror in borrowed:
-                mirror.restore()
+                mirror.restore(map(object_at, self.originals()))
             self.connection.flush()
             raise CallUndone(first)
 

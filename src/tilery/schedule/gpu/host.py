@@ -15,7 +15,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import pairwise
 
 from tilery.analysis.effects import effects
 from tilery.analysis.strides import byte_strides
@@ -32,7 +31,6 @@ from tilery.ir.statements import (
     Function,
     HostCall,
     If,
-    Return,
     Stmt,
     While,
 )
@@ -70,8 +68,6 @@ class _HostRewriter:
         self._limits, self._policy = target.limits, target.policy
         self._resident, self._escapes = resident_buffers(function), effects(function.body).escapes
         self._remarks = remarks
-        # Two owners in a row begin a list, whose items are read as it is returned.
-        self._returns_lists = (OWNER, OWNER) in pairwise(function.results)
         self._declarations: dict[Buffer, Allocate | Bind] = {}
 
     def block(self, body: Block) -> Block:
@@ -142,7 +138,7 @@ class _HostRewriter:
         stmts = list(statements(*(part for part in code if isinstance(part, Stmt))))
         views = {x for x, declared in found.declares.items() if isinstance(declared, Bind)}
         calls = any(isinstance(stmt, Call) and not stmt.foreign for stmt in stmts)
-        if calls or views & found.uses.keys() or any(map(self._exposes_memory, stmts)):
+        if calls or views & found.uses.keys() or any(map(_exposes_memory, stmts)):
             yield host_call(
                 hooks.all_to_host, loc, Const(int(calls or bool(views & found.writes.keys())))
             )
@@ -154,11 +150,6 @@ class _HostRewriter:
                 yield host_call(hooks.to_host, loc, address_of(buffer), write)
         if self._resident and (found.calls or any(buffer.rank for buffer in touched)):
             yield host_call(hooks.synchronise, loc)
-
-    def _exposes_memory(self, stmt: Stmt) -> bool:
-        if isinstance(stmt, HostCall):
-            return any(arg.type == ADDRESS for arg in stmt.args)
-        return isinstance(stmt, Return) and self._returns_lists
 
     def _on_cpu(
         self, code: Stmt, reason: str | None = None, loc: Location | None = None
@@ -208,6 +199,10 @@ class _HostRewriter:
 
     def _may_escape(self, buffer: Buffer) -> bool:
         return buffer in self._escapes and buffer.type not in (OWNER, ADDRESS)
+
+
+def _exposes_memory(stmt: Stmt) -> bool:
+    return isinstance(stmt, HostCall) and any(arg.type == ADDRESS for arg in stmt.args)
 
 
 def _copies_owners(loop: Stmt) -> bool:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tilery.abi.models.arrays import ARRAY_CLASSES, WRITEABLE
-from tilery.abi.models.device_arrays import OnDevice
+from tilery.runtime.foreign_arrays import target_of
+from tilery.targets.gpu import GpuTarget
 
 Array = np.ndarray[Any, Any]
 
@@ -29,10 +29,17 @@ def map_leaves(change: Callable[[Any], object], value: Any) -> Any:
     return change(value)
 
 
-def on_host(value: Any) -> Any:
-    """Return the value with each device array replaced by a NumPy copy."""
-    fetch = cache(np.asarray)  # An array that is passed twice is copied once.
-    return map_leaves(lambda x: fetch(x) if isinstance(x, OnDevice) else x, value)
+def host_copies(arrays: Iterable[Any]) -> dict[int, Array]:
+    """Return a NumPy copy for the `id` of each array that is on a GPU."""
+    copies = {}
+    for array in arrays:
+        if id(array) not in copies and isinstance(target := target_of([array]), GpuTarget):
+            from tilery.runtime.device.imports import view_of
+
+            view = view_of(array, target)
+            copies[id(array)] = copy = np.asarray(view)
+            copy.flags.writeable = view._layout.is_writeable
+    return copies
 
 
 def is_writeable(array: Array) -> bool:

@@ -17,14 +17,16 @@ from tilery.abi.binding import binder, parameter_names
 from tilery.api.kernel import Kernel
 from tilery.errors import CompileError, DeviceError, InternalError, UnsupportedValueError
 from tilery.fallback.function_info import is_installed
-from tilery.runtime.device.interface import DeviceLostError
-from tilery.tools.checking.arguments import Array, is_writeable, on_host
+from tilery.runtime.device.interface import DeviceLostError, ForkedError
+from tilery.runtime.foreign_arrays import foreign_in, substituted
+from tilery.tools.checking.arguments import Array, host_copies, is_writeable
 from tilery.tools.checking.comparison import public_type
 from tilery.tools.checking.findings import Finding, Kind
 from tilery.tools.checking.isolation import detach_memory
 from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.state import Part, parts_of
 
+FORKED = "a forked child cannot use the device"  # This is the symptom of such a finding.
 _PACKAGE = __file__.removesuffix("tools/checking/outcome.py")
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]+")
 _WORD = re.compile(r"[-+]?\d+\.?\d*(?:e[-+]?\d+)?|[^\W\d]+|\S")
@@ -40,8 +42,12 @@ class KernelCall:
 
     def on_host(self) -> KernelCall:
         """Return the call with NumPy arrays, since a child cannot reach its parent's device."""
-        args, values = on_host((self.args, tuple(self.keywords.values())))
-        return replace(self, args=args, keywords=dict(zip(self.keywords, values, strict=True)))
+        given = self.args, tuple(self.keywords.values())
+        arrays = list(foreign_in(given))
+        kernel = self.kernel._for_arrays(arrays)[0] if arrays else self.kernel
+        args, values = substituted(given, host_copies(arrays))
+        keywords = dict(zip(self.keywords, values, strict=True))
+        return replace(self, kernel=kernel, args=args, keywords=keywords)
 
     def program(self) -> Reachable:
         return Reachable(self.kernel, self.args, *self.keywords.values(), np.geterrcall())
@@ -154,6 +160,8 @@ def _is_limit(error: Exception) -> bool:
 def finding_for(error: Exception) -> Finding | None:
     if isinstance(error, CompileError):
         return Finding(Kind.REFUSED, str(error), error.message)
+    if isinstance(error, ForkedError):
+        return Finding(Kind.UNDECIDED, str(error), FORKED)
     if isinstance(error, DeviceError):
         is_lost = isinstance(error, DeviceLostError)
         return Finding(Kind.CRASH if is_lost else Kind.UNDECIDED, str(error))

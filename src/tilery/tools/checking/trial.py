@@ -13,9 +13,10 @@ import numpy as np
 
 from tilery.tools.checking.child import TIMED_OUT, limit_time, result_of
 from tilery.tools.checking.findings import Finding, Kind
+from tilery.tools.checking.fresh_process import in_fresh_process
 from tilery.tools.checking.noise import Noise
 from tilery.tools.checking.nondeterminism import FILLS
-from tilery.tools.checking.outcome import KernelCall, Outcome, outcome_of
+from tilery.tools.checking.outcome import FORKED, KernelCall, Outcome, outcome_of
 from tilery.tools.checking.program import Reachable
 from tilery.tools.checking.reference import ReferenceRun, interpret
 from tilery.tools.checking.rounding import Rounding
@@ -35,7 +36,14 @@ def trial(prepare: Callable[[], KernelCall], seconds: float = SECONDS) -> Findin
 
     `prepare` runs in a child too, so nothing that it or the call does reaches this process.
     """
+    finding = _forked_trial(prepare, seconds)
+    if finding.symptom != FORKED:
+        return finding
+    again = in_fresh_process(partial(_forked_trial, prepare, seconds))
+    return finding if again is None else again
 
+
+def _forked_trial(prepare: Callable[[], KernelCall], seconds: float) -> Finding:
     def prepare_and_judge() -> Finding:
         warnings.simplefilter("ignore")
         call = prepare()

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from tilery.errors import DeviceError, DeviceMemoryError
-from tilery.runtime.device.interface import DeviceLostError
+from tilery.runtime.device.interface import DeviceLostError, ForkedError
 
 NO_DRIVER = (
     "no CUDA driver was found. Install NVIDIA's driver (no toolkit is needed), or leave out "
@@ -75,7 +75,8 @@ def error_for(status: int, doing: str) -> DeviceError:
             "long on a GPU that drives a screen. Arrays on it are gone, and CUDA cannot be used "
             "again until the process restarts"
         )
-    return DeviceError(f"{message}. {_CAUSES[kind]}" if kind in _CAUSES else message)
+    cls = ForkedError if kind == "NOT_INITIALIZED" else DeviceError
+    return cls(f"{message}. {_CAUSES[kind]}" if kind in _CAUSES else message)
 
 
 def address_of(name: str) -> int:

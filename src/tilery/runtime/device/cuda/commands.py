@@ -6,10 +6,10 @@ from typing import Any
 
 from tilery.abi.native.language import WORD, Words, machine
 from tilery.runtime.device.cuda.layout import HEADER
-from tilery.runtime.device.native.records import AXES, LaunchSite, Mirror, NativeQueue
+from tilery.runtime.device.native.records import AXES, OWN_STREAM, LaunchSite, Mirror, NativeQueue
 
 SHADER_BITS = 24  # The low bits of a serial number tell the shader.
-LEGACY_STREAM = 1  # This is CU_STREAM_LEGACY, and DLPack's number for it too.
+LEGACY_STREAM = OWN_STREAM  # DLPack's numbers for streams are the driver's handles.
 DEVICE_ORDINAL = 9  # This is CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL.
 NOT_READY = 600  # This is CUDA_ERROR_NOT_READY.
 BRIEF_QUERIES = 2000  # They take about a millisecond.
@@ -22,6 +22,8 @@ class CudaQueue(NativeQueue):
     cuMemsetD8Async: Any
     cuMemcpyDtoHAsync: Any
     cuStreamQuery: Any
+    cuStreamWaitEvent: Any
+    cuEventRecord: Any
     cuCtxGetCurrent: Any
     cuCtxPushCurrent: Any
     cuCtxPopCurrent: Any
@@ -32,6 +34,7 @@ class CudaQueue(NativeQueue):
     status_address: int
     report_address: int
     element_place: int  # This is pinned memory of the host.
+    ordering_event: int  # One will do, since a wait is not affected by a later record.
     launch_serial: int
     launch_words: Words
 
@@ -82,6 +85,11 @@ def wait_briefly_for_cuda(queue: CudaQueue) -> int:
 def fetch_cuda_element(queue: CudaQueue, address: int, size: int) -> int:
     code = machine.int32(queue.cuMemcpyDtoHAsync(queue.element_place, address, size, LEGACY_STREAM))
     return 0 if code else queue.element_place
+
+
+def order_cuda_streams(queue: CudaQueue, earlier: int, later: int) -> int:
+    code = machine.int32(queue.cuEventRecord(queue.ordering_event, earlier))
+    return code or machine.int32(queue.cuStreamWaitEvent(later, queue.ordering_event, 0))
 
 
 def enter_cuda_queue(queue: CudaQueue) -> int:

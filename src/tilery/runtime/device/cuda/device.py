@@ -10,7 +10,7 @@ from tilery.runtime.device.cuda.api import checked, error_for
 from tilery.runtime.device.cuda.context import Context
 from tilery.runtime.device.cuda.layout import ENTRY
 from tilery.runtime.device.cuda.queue import StreamQueue
-from tilery.runtime.device.cuda.streams import EventStreams
+from tilery.runtime.device.cuda.sharing import CudaSharing
 from tilery.runtime.device.interface import Shader
 from tilery.runtime.device.saved_shaders import save_if_asked
 
@@ -25,7 +25,7 @@ class CudaDevice:
         self.context = Context(adapter)
         self.queue = StreamQueue(adapter, self.context, is_only_device=len(found) == 1)
         self.allocator = DriverAllocator(adapter)
-        self.streams, self.number = EventStreams(self.context), adapter.number
+        self.sharing, self.number = CudaSharing(self.queue, self.compile), adapter.number
         self._functions: dict[bytes, Any] = {}
 
     def load(self, shader: Shader, *, cache: bool) -> int:

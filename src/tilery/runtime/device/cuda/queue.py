@@ -40,7 +40,10 @@ class StreamQueue:
             self._report = np.ctypeslib.as_array(
                 (ctypes.c_uint64 * REPORT_WORDS).from_address(report)
             )
-            self._reset(driver)
+            event = checked(
+                driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING), doing
+            )
+            self._reset()
         self._writer = writer = RecordWriter(library().address)
         address = writer.record(
             CudaQueue,
@@ -51,6 +54,8 @@ class StreamQueue:
             wait_briefly=commands.wait_briefly_for_cuda,
             fetch_element=commands.fetch_cuda_element,
             element_place=report + REPORT_WORDS * WORD,
+            order_streams=commands.order_cuda_streams,
+            ordering_event=int(event),
             enter_queue=commands.enter_cuda_queue,
             leave_queue=commands.leave_cuda_queue,
             holds_address=commands.holds_cuda_address,
@@ -70,7 +75,7 @@ class StreamQueue:
         return self._moved + Counter(dispatches=self.native.dispatch_count)
 
     def check(self, code: int) -> None:
-        raise error_for(code, "starting a kernel")
+        raise error_for(code, "queueing a command")
 
     def copy(self, source: int, target: int, size: int) -> None:
         checked(cuda().cuMemcpyDtoDAsync(target, source, size, self._stream), "copying an array")
@@ -93,7 +98,13 @@ class StreamQueue:
         checked(outcome, "copying an array")
 
     def finish(self) -> None:
-        self._wait(cuda())
+        """Poll, since the driver's own wait would not return for Ctrl-C."""
+        start = time.perf_counter()
+        while status := cuda().cuStreamQuery(self._stream)[0]:
+            if status != commands.NOT_READY:
+                raise error_for(status, "running a kernel")
+            if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
+                time.sleep(min(waited * _SLEEP_SHARE, _LONGEST_SLEEP))
 
     def cancel(self) -> None:
         """End the `while` loops. A launch cannot be taken back, so the next call waits for all."""
@@ -105,19 +116,10 @@ class StreamQueue:
             return None
         shader = serial % (1 << commands.SHADER_BITS)
         found = FailedCheck(shader, number, self._report[Report.VALUES :].tolist())
-        self._reset(cuda())
+        self._reset()
         return None if is_cancelled else found
 
-    def _wait(self, driver: Any) -> None:
-        """Poll, since the driver's own wait would not return for Ctrl-C."""
-        start = time.perf_counter()
-        while status := driver.cuStreamQuery(self._stream)[0]:
-            if status != driver.CUresult.CUDA_ERROR_NOT_READY:
-                raise error_for(status, "running a kernel")
-            if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
-                time.sleep(min(waited * _SLEEP_SHARE, _LONGEST_SLEEP))
-
-    def _reset(self, driver: Any) -> None:
+    def _reset(self) -> None:
         """Clear the status and the report. No kernel may be running."""
-        checked(driver.cuMemsetD8Async(self._status, 0, WORD, self._stream), "clearing the status")
+        checked(cuda().cuMemsetD8Async(self._status, 0, WORD, self._stream), "clearing the status")
         self._report[:] = 0

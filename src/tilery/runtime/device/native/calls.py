@@ -1,4 +1,4 @@
-"""Calls a GPU kernel with no Python, if all its arrays are on the device and need no ordering."""
+"""Calls a GPU kernel with no Python, if all its arrays are on the device."""
 
 from __future__ import annotations
 
@@ -7,35 +7,25 @@ from typing import Any
 from tilery.abi.models.arrays import C_CONTIGUOUS, WRITEABLE
 from tilery.abi.native.language import WORD, Words, c, machine
 from tilery.abi.native.records import Array, Object
+from tilery.runtime.device.native.arguments import (
+    MAX_ARRAYS,
+    ROOM,
+    borrowing_of,
+    gather,
+    is_plain,
+    keeper_of,
+    own_view,
+)
 from tilery.runtime.device.native.launches import catch_up, flush_commands
-from tilery.runtime.device.native.records import (
-    Borrowing,
-    DeviceGate,
-    Mirror,
-    SessionState,
-    View,
-    device_runtime,
-)
-from tilery.runtime.device.native.sessions import borrowing_at, close_session, open_session
+from tilery.runtime.device.native.records import DeviceGate, Mirror, SessionState, device_runtime
+from tilery.runtime.device.native.sessions import close_session, open_session
 from tilery.runtime.device.native.spares import has_surplus
-from tilery.runtime.device.native.views import (
-    MAX_RANK,
-    borrow_all,
-    device_array_of,
-    leased_mirror,
-    read_interface,
-)
+from tilery.runtime.device.native.streams import expose, follow_stream, precede_stream
+from tilery.runtime.device.native.tensors import new_tensor
+from tilery.runtime.device.native.views import borrow_all, device_array_of, leased_mirror
 from tilery.runtime.native.calls import try_entries
 
-# An instance of a class holds no array; or is a `DeviceArray`; or has a CUDA Array Interface; or
-# follows DLPack, and is read by `imports.view_if_in_order`.
-PLAIN, RESIDENT, INTERFACED, EXPORTED = 1, 2, 3, 4
-USUAL_FLAGS = C_CONTIGUOUS | WRITEABLE  # Any library can take such a result.
-MAX_ARRAYS, MAX_DEPTH = 24, 4
-VIEW_WORDS = View.WORDS + 2 * MAX_RANK
-# The views that are read from interfaces follow the borrowings.
-BORROWING_WORDS = MAX_ARRAYS * Borrowing.WORDS
-ROOM = BORROWING_WORDS + MAX_ARRAYS * VIEW_WORDS
+USUAL_FLAGS = C_CONTIGUOUS | WRITEABLE  # Any library of mutable arrays can take such a result.
 
 
 def enter_device(gate: DeviceGate, entries: Words, args: Words, count: int, result: Words) -> int:
@@ -46,16 +36,12 @@ def enter_device(gate: DeviceGate, entries: Words, args: Words, count: int, resu
     session.borrowings = machine.stack(ROOM)
     is_usual: int = True
     for index in range(count):
-        is_usual = is_usual and _gather(session, args[index], 0)
+        is_usual = is_usual and gather(session, args[index], 0)
     state = session.device_state
     result[0] = 0
     if is_usual and state and state.target_name == gate.gate_target:
-        done = _run_locked(session, entries, args, count, result)
-    else:
-        done = _is_interrupted()
-    for index in range(session.borrowing_count):
-        c.Py_DecRef(borrowing_at(session, index).view_keeper)
-    return done
+        return _run_locked(session, entries, args, count, result)
+    return _is_interrupted()
 
 
 def _run_locked(
@@ -72,9 +58,10 @@ def _run_locked(
     queue = state.native_queue
     entered = queue.enter_queue(queue) if state.is_ready and not runtime.active_session else -1
     if entered >= 0:
-        open_session(session)
-        done = not borrow_all(session) or _run_borrowed(session, entries, args, count, result)
-        close_session(session)
+        if not (session.caller_stream and follow_stream(state, session.caller_stream)):
+            open_session(session)
+            done = not borrow_all(session) or _run_borrowed(session, entries, args, count, result)
+            close_session(session)
         queue.leave_queue(queue, entered)
     error = machine.stack(3)
     c.PyErr_Fetch(error, error + WORD, error + 2 * WORD)
@@ -89,89 +76,6 @@ def _is_interrupted() -> int:
         c.PyErr_Clear()
     error: int = c.PyErr_Occurred()
     return error
-
-
-def _code_of(value: Object) -> Any:
-    known = c.PyDict_GetItem(device_runtime().known_classes, value.ob_type)
-    return known and c.PyLong_AsLongLong(c.PyTuple_GetItem(known, 0))
-
-
-def _gather(session: SessionState, value: Object, depth: int) -> int:
-    """Note the arrays in an argument, and return whether it is a usual one."""
-    if value.ob_type == c.PyTuple_Type:
-        is_usual: int = depth < MAX_DEPTH
-        for index in range(c.PyTuple_Size(value)):
-            is_usual = is_usual and _gather(session, c.PyTuple_GetItem(value, index), depth + 1)
-        return is_usual
-    code = _code_of(value)
-    if code == PLAIN or _borrowing_of(session, value):
-        return True
-    if not code or session.borrowing_count == MAX_ARRAYS:
-        return False
-    known = c.PyDict_GetItem(device_runtime().known_classes, value.ob_type)
-    borrowing = borrowing_at(session, session.borrowing_count)
-    borrowing.argument = value
-    borrowing.memory_keeper = value
-    borrowing.stand_in = 0
-    borrowing.view_keeper = _exported(session, value, known) if code == EXPORTED else 0
-    resident = Object(value if code == RESIDENT else borrowing.view_keeper)
-    if code == INTERFACED:
-        view = _interface_view(session, value)
-    else:
-        view = View(resident and _code_of(resident) == RESIDENT and _own_view(resident))
-    session.borrowing_count += 1
-    if not view or (session.device_state and session.device_state != view.view_home):
-        return False
-    session.device_state = view.view_home
-    borrowing.view = view
-    if resident:
-        borrowing.memory_keeper = c.PyObject_GetAttr(resident, device_runtime().keeper_name)
-        c.Py_DecRef(borrowing.memory_keeper)  # The array still holds it.
-    make = c.PyTuple_GetItem(known, 1)
-    session.make_result = session.make_result or (make if make != c._Py_NoneStruct else 0)
-    return True
-
-
-def _exported(session: SessionState, value: Object, known: int) -> Any:
-    """Call a class's reader. Arrays of one class have one stream, so only the first is asked."""
-    args = machine.stack(2)
-    args[0] = value
-    args[1] = c._Py_TrueStruct
-    for index in range(session.borrowing_count):
-        if Object(borrowing_at(session, index).argument).ob_type == value.ob_type:
-            args[1] = c._Py_FalseStruct
-    return c.PyObject_Vectorcall(c.PyTuple_GetItem(known, 2), args, 2, 0)
-
-
-def _own_view(array: Object) -> View:
-    packed = c.PyObject_GetAttr(array, device_runtime().view_name)
-    view = View(packed and c.PyBytes_AsString(packed))
-    c.Py_DecRef(packed)  # The array still holds it.
-    return view if view and not view.is_movable else View(0)
-
-
-def _interface_view(session: SessionState, array: Object) -> View:
-    runtime = device_runtime()
-    state = runtime.latest_sharing
-    view = View(
-        session.borrowings + (BORROWING_WORDS + session.borrowing_count * VIEW_WORDS) * WORD
-    )
-    interface = state and state.is_ready and c.PyObject_GetAttr(array, runtime.interface_name)
-    is_read = interface and read_interface(view, Object(interface))
-    c.Py_DecRef(interface)
-    if not (is_read and state.native_queue.holds_address(state.native_queue, view.view_data)):
-        return View(0)
-    view.view_home = state
-    return view
-
-
-def _borrowing_of(session: SessionState, value: int) -> Borrowing:
-    """Return the borrowing that has this argument or this stand-in, or 0."""
-    for index in range(session.borrowing_count):
-        borrowing = borrowing_at(session, index)
-        if borrowing.argument == value or borrowing.stand_in == value:
-            return borrowing
-    return Borrowing(0)
 
 
 def _run_borrowed(
@@ -192,7 +96,7 @@ def _run_borrowed(
 
 def _with_stand_ins(session: SessionState, value: Object) -> Any:
     if value.ob_type != c.PyTuple_Type:
-        borrowing = _borrowing_of(session, value)
+        borrowing = borrowing_of(session, value)
         given = borrowing.stand_in if borrowing else value
         c.Py_IncRef(given)
         return given
@@ -213,8 +117,12 @@ def _outcome(session: SessionState, result: Object) -> Any:
         saved = c.PyEval_SaveThread()
         catch_up(state)
         c.PyEval_RestoreThread(saved)
-    is_over = result and not (session.companion or state.must_wait or has_surplus(state))
-    outcome = is_over and flush_commands(state) and _delivered(session, result)
+    is_over: int = result and not (session.companion or state.must_wait or has_surplus(state))
+    is_over = is_over and flush_commands(state)
+    is_over = is_over and not (
+        session.caller_stream and precede_stream(state, session.caller_stream)
+    )
+    outcome = is_over and _delivered(session, result)
     if not outcome and not (result and _is_interrupted()):
         args = machine.stack(5)
         error = Words(args + 2 * WORD)
@@ -256,19 +164,37 @@ def _delivered(session: SessionState, result: Object) -> Any:
 
 
 def _delivered_item(session: SessionState, value: Object) -> Any:
-    borrowing = _borrowing_of(session, value)
-    if borrowing or _code_of(value) == PLAIN:
+    borrowing = borrowing_of(session, value)
+    if borrowing or is_plain(value):
         same = borrowing.argument if borrowing else value
         c.Py_IncRef(same)
         return same
     mirror = leased_mirror(Array(value)) if value.ob_type == c.PyArray_Type else Mirror(0)
     if not (mirror and mirror.device_start and mirror.is_on_device):
         return 0
-    if session.make_result and Array(value).flags & USUAL_FLAGS != USUAL_FLAGS:
+    kind = session.result_kind
+    if kind and Array(value).flags & USUAL_FLAGS != USUAL_FLAGS:
         return 0
     array = device_array_of(session.device_state, Array(value))
-    if not (array and session.make_result):
+    if not (array and kind):
         return array
-    made = c.PyObject_CallOneArg(session.make_result, array)
+    if kind.exchange_api:
+        made = _exchanged(session, array)
+    else:
+        made = c.PyObject_CallOneArg(kind.make_result, array)
     c.Py_DecRef(array)
     return made
+
+
+def _exchanged(session: SessionState, array: Object) -> Any:
+    """Hand a `DeviceArray` to DLPack's `ExchangeApi`, whose stream already waits for the queue."""
+    view = own_view(array)
+    type_word = view and c.PyDict_GetItem(device_runtime().type_words, view.view_dtype)
+    tensor = type_word and new_tensor(keeper_of(array), view, c.PyLong_AsLongLong(type_word), True)
+    if not tensor:
+        return 0
+    if session.caller_stream:
+        expose(keeper_of(array), session.caller_stream)
+    made = machine.stack(1)
+    has_failed = machine.int32(session.result_kind.exchange_api.tensor_to_object(tensor, made))
+    return 0 if has_failed else made[0]

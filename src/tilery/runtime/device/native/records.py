@@ -7,11 +7,16 @@ from typing import Any
 
 from tilery.abi.native.language import Record, Words, machine
 from tilery.abi.native.records import ExternalOwner
+from tilery.runtime.dlpack import ExchangeApi
 from tilery.runtime.native.records import Gate, Shortcut
 
 ALIGNMENT = 16  # A device's address has the same remainder by this as the host's.
 AXES = 3  # A grid has so many.
 BEFORE_HOST, BEFORE_DEVICE = 1, 2
+OWN_STREAM = (
+    1  # A queue that shares its memory runs in the stream to which DLPack gives this number.
+)
+ANY_STREAM = -1  # A consumer passes this for its stream if it sees to the order itself.
 
 
 class LaunchSite(Shortcut):
@@ -41,6 +46,9 @@ class NativeQueue(Record):
     # If it is not 0, it queues a copy of one element, given its address and size. It returns where
     # on the host that will arrive, or 0.
     fetch_element: Any
+    # If the device has `sharing`, this makes what a later stream is given from now on wait for what
+    # an earlier one has been given. It gives 0 or a code too.
+    order_streams: Callable[[NativeQueue, int, int], int]
     # These do as `Device.context`. The first gives what the second takes, or -1 if it has failed.
     enter_queue: Callable[[NativeQueue], int]
     leave_queue: Callable[[NativeQueue, int], int]
@@ -57,6 +65,7 @@ class DeviceState(Record):
     native_queue: NativeQueue
     connection: int  # This is Python's `Connection`.
     target_name: int  # This is an interned string.
+    dlpack_device: int  # This is the `dl_device` of its arrays.
     is_ready: int  # It is neither lost, nor a parent's, nor recovering from a cancelled call.
     must_wait: int  # A launch that `is_awaited` has not been seen to end.
     driver_code: int  # The driver has refused something with this, which Python has yet to check.
@@ -84,7 +93,7 @@ class Mirror(ExternalOwner):
     is_borrowed: int  # The device's copy is an argument's memory.
     result_array: int  # This NumPy array is to get the contents when the call ends.
     leases: int  # The session has one, and so has each capsule.
-    is_exposed: int  # It has been exported to another stream.
+    exposed_to: int  # It has been exported to this other stream, or to `ANY_STREAM`.
     # The rest outlasts each use.
     home_device: DeviceState
     size_class: int
@@ -113,10 +122,18 @@ class Borrowing(Record):
     view: View
     argument: int  # This is the caller's object.
     memory_keeper: int  # This object keeps the memory alive.
-    view_keeper: int  # If it is not 0, this reference keeps the view alive.
     lowest_byte: int
     end_byte: int
     stand_in: int  # Compiled code gets this NumPy array.
+
+
+class Kind(Record):
+    """How native code reads the instances of a class, and makes more of them."""
+
+    protocol: int  # This is one of the codes of `arguments`.
+    objections: int  # This is a tuple of functions, each of which must give False for an instance.
+    exchange_api: ExchangeApi
+    make_result: int  # If it is not 0, this function takes a `DeviceArray`, and gives an instance.
 
 
 class SessionState(Record):
@@ -132,7 +149,8 @@ class SessionState(Record):
     table_lock: int  # Only tasks take it.
     borrowings: int  # These lie one after another.
     borrowing_count: int
-    make_result: int  # It takes a `DeviceArray`, and gives the caller's kind. 0 leaves it as it is.
+    result_kind: Kind  # If it is 0, a result is a `DeviceArray`.
+    caller_stream: int  # If it is not 0, the arguments' producer works in this other stream.
     has_failed: int
     launch_count: int
 
@@ -150,8 +168,9 @@ class DeviceRuntime(Record):
     latest_sharing: DeviceState  # Another library's array has last been on this device.
     acquire_lock: int
     release_lock: int
-    known_classes: int  # For a class, this dict has a code of `calls`, `make_result` and a reader.
-    known_dtypes: int  # This dict gives the dtype for a type string.
+    known_classes: int  # This dict gives the address of a `Kind` for a class.
+    known_dtypes: int  # This dict gives the dtype for a type string, and for a `dlpack.type_word`.
+    type_words: int  # This dict gives the `dlpack.type_word` for a dtype.
     array_class: int
     view_name: int
     keeper_name: int

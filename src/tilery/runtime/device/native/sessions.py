@@ -143,7 +143,9 @@ def with_lease(array: Array, mirror: Mirror, keeper: int) -> Array:
 
 
 def use_on_host(mirror: Mirror, write: int) -> int:
-    """Hand out the host's copy. Return 0 if Python must first fetch it, or make a backup."""
+    """Hand out the host's copy. Return 0 if Python must first fetch it, or keep its old bytes."""
+    if write and mirror.is_borrowed and mirror.is_on_device:
+        return False
     if not (mirror.is_on_host or mirror.is_zeros) or (write and mirror.needs_backup & BEFORE_HOST):
         return False
     if not mirror.is_on_host:

@@ -116,12 +116,6 @@ def is_lease(value: Object) -> int:
     return is_capsule and c.PyCapsule_GetName(value) == lease_name()
 
 
-def expose(keeper: Object) -> None:
-    """Note that another stream may use the memory that an object keeps, if that is a mirror's."""
-    if is_lease(keeper):
-        Mirror(c.PyCapsule_GetPointer(keeper, lease_name())).is_exposed = True
-
-
 def collect_returned(state: DeviceState) -> None:
     returned = machine.load(state.returned_mirrors)
     following = Mirror(returned and machine.swap(state.returned_mirrors, 0))
@@ -131,7 +125,7 @@ def collect_returned(state: DeviceState) -> None:
         if mirror.is_touched and mirror.capacity >= MAPPED:
             c.madvise(mirror.reservation, mirror.capacity, DONT_NEED)
         mirror.is_touched = False
-        if mirror.is_exposed:
+        if mirror.exposed_to:
             mirror.next_mirror = state.exposed_mirrors
             state.exposed_mirrors = mirror
         else:
@@ -140,7 +134,7 @@ def collect_returned(state: DeviceState) -> None:
 
 def keep_spare(state: DeviceState, mirror: Mirror) -> None:
     position = 2 * mirror.size_class + (mirror.own_block != 0)
-    mirror.is_exposed = False
+    mirror.exposed_to = 0
     mirror.next_mirror = state.spare_lists[position]
     state.spare_lists[position] = mirror
     state.spare_mirrors += 1

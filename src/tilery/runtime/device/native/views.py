@@ -6,7 +6,7 @@ from typing import Any
 
 from tilery.abi.models.arrays import WRITEABLE, new_array
 from tilery.abi.native.language import WORD, Words, c, machine
-from tilery.abi.native.records import Array, Descr, Object
+from tilery.abi.native.records import Array, Descr
 from tilery.runtime.device.native.records import (
     ALIGNMENT,
     Borrowing,
@@ -20,8 +20,6 @@ from tilery.runtime.device.native.sessions import add_mirror, borrowing_at, with
 from tilery.runtime.device.native.spares import is_lease, lease_name, take_mirror
 
 VIEW_BYTES = View.WORDS * WORD
-MAX_RANK = 8  # Python reads the interface of an array that has more axes.
-LEGACY_STREAM = 1
 
 
 def extents_of(view: View) -> Words:
@@ -137,43 +135,3 @@ def device_array_of(state: DeviceState, array: Array) -> Any:
     result = c.PyObject_Vectorcall(device_runtime().array_class, args, 4, 0)
     c.Py_DecRef(packed)
     return result
-
-
-def read_interface(view: View, interface: Object) -> int:
-    """Read a CUDA Array Interface, and return whether it is a usual one on the legacy stream.
-
-    That may leave a Python error set.
-    """
-    if interface.ob_type != c.PyDict_Type:
-        return False
-    runtime = device_runtime()
-    stream = c.PyDict_GetItem(interface, runtime.stream_key)
-    mask = c.PyDict_GetItem(interface, runtime.mask_key) or c._Py_NoneStruct
-    if not stream or c.PyLong_AsLongLong(stream) != LEGACY_STREAM or mask != c._Py_NoneStruct:
-        return False
-    data = c.PyDict_GetItem(interface, runtime.data_key)
-    shape = c.PyDict_GetItem(interface, runtime.shape_key)
-    typestr = c.PyDict_GetItem(interface, runtime.typestr_key)
-    view.view_dtype = typestr and c.PyDict_GetItem(runtime.known_dtypes, typestr)
-    if not (data and shape and view.view_dtype) or c.PyTuple_Size(data) != 2:
-        return False
-    rank = c.PyTuple_Size(shape)
-    strides = c.PyDict_GetItem(interface, runtime.strides_key) or c._Py_NoneStruct
-    is_dense = strides == c._Py_NoneStruct
-    if rank < 0 or rank > MAX_RANK or not (is_dense or c.PyTuple_Size(strides) == rank):
-        return False
-    view.view_rank = rank
-    view.view_data = c.PyLong_AsLongLong(c.PyTuple_GetItem(data, 0))
-    view.is_writeable = c.PyTuple_GetItem(data, 1) == c._Py_FalseStruct
-    if not view.is_writeable and c.PyTuple_GetItem(data, 1) != c._Py_TrueStruct:
-        return False
-    step = Descr(view.view_dtype).element_size
-    for position in range(rank):
-        axis = rank - 1 - position
-        extent = c.PyLong_AsLongLong(c.PyTuple_GetItem(shape, axis))
-        extents_of(view)[axis] = extent
-        strides_of(view)[axis] = (
-            step if is_dense else c.PyLong_AsLongLong(c.PyTuple_GetItem(strides, axis))
-        )
-        step *= extent or 1
-    return not c.PyErr_Occurred()

@@ -13,7 +13,7 @@ from tilery.runtime.device.vulkan.queue import BatchingQueue
 
 
 class VulkanDevice:
-    streams, context = None, nullcontext()
+    sharing, context = None, nullcontext()
 
     def __init__(self) -> None:
         vk = vulkan()
