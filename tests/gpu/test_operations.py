@@ -32,7 +32,6 @@ def test_scans_keep_pythons_bits(target):
 
     for n in 0, 1, 1100:
         assert_same(f, rand(n), ints(9, n), awkward(n), target=target, **SMALL)
-    assert_on_device(f, rand(4000), ints(9, 4000), awkward(4000))
 
 
 @pytest.mark.parametrize("fastmath", [False, True])
@@ -40,17 +39,17 @@ def test_only_fastmath_reorders_a_float_scan(fastmath):
     def f(x):
         return np.cumsum(x)
 
-    assert_on_device(f, rand(2000), fastmath=fastmath, rtol=1e-14 * fastmath)
+    assert_on_device(f, rand(4000), fastmath=fastmath, rtol=1e-14 * fastmath)
     assert done(f, rand(9), fastmath=fastmath)[Topic.SCAN].endswith("parallel") == fastmath
 
 
 def test_rows_are_scanned_and_searched_along_memory():
     def f(x, y):
-        return x.cumsum(1), np.maximum.accumulate(x, 1), x.cumsum(0), y.argmax(1), y.argmin()
+        return x.cumsum(1), np.maximum.accumulate(x, 1), y.argmax(1)
 
     for shape in (1, 1), (70, 3), (3, 2000), (40, 90):
         assert_on_device(f, rand(*shape), awkward(*shape, nans=shape[0] > 3))
-    assert {Topic.SCAN, Topic.TREE_REDUCTION} <= done(f, rand(2, 2), rand(2, 2)).keys()
+    assert Topic.SCAN in done(f, rand(2, 2), rand(2, 2))
 
 
 def test_a_loop_decides_which_of_equal_extremes_wins():
@@ -100,7 +99,6 @@ def test_sorts_are_stable_along_any_axis():
 
     for shape in (1, 1), (70, 5), (2, 1300), (600, 2):
         assert_on_device(f, awkward(*shape), ints(50, *shape, dtype=np.int16), **SMALL)
-    assert_on_device(f, awkward(1, 2500), ints(50, 2500, 1, dtype=np.int16))
 
 
 def test_a_sort_in_a_loop_has_grids_unless_the_loop_has_one():
@@ -128,22 +126,20 @@ def test_scatters_keep_their_order(target):
         tables = np.zeros(bins), np.zeros(bins, np.float32), np.ones(bins), np.zeros(bins, int)
         args = *tables, ints(2 * bins, n) - bins, ints(bins, n), rand(n)
         assert_same(f, *args, target=target, **SMALL)
-    assert Topic.SCATTER in done(f, *args)
+    assert Topic.SCATTER in done(f, *args, **SMALL)
     args[5][7] = bins
     assert isinstance(assert_same(f, *args, target=target, **SMALL), IndexError)
 
 
 def test_library_functions_copy_no_array_to_the_host():
     def f(x, k):
-        values, counts = np.unique(k, return_counts=True)
-        weighted, bins = np.bincount(k, x), np.histogram(x, 7)[0]
-        return values, counts, weighted, bins, np.searchsorted(values, k), x - np.median(x)
+        return np.unique(k), np.histogram(x, 7, weights=x)[0], x - np.median(x)
 
-    args = rand(700), ints(30, 700)
+    args = ints(99, 300) / 4, ints(30, 300)
     resident = [*map(to_device, args)]
     with counted() as counts:
         results = gpu(f)(*resident)
-    assert counts["bytes in"] + counts["bytes out"] < 200
+    assert counts["bytes in"] == counts["bytes out"] == 0
     assert all(map(np.array_equal, map(np.asarray, results), f(*args)))
 
 

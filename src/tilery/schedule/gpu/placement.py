@@ -4,11 +4,13 @@
     mean = total / n            ->      grid of one invocation: cell = total / n
     grid: a[i] -= mean                  grid: a[i] -= cell
 
-Each run of such statements becomes one grid. A let that only the device needs stays there.
+Each run of such statements becomes one grid. A let or a cell that only the device needs stays
+there, and what needs only values that the host has read stays on the host.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -31,10 +33,10 @@ from tilery.ir.statements import (
     While,
 )
 from tilery.ir.variables import drop_stale_variables
-from tilery.ir.visit import children, free_vars, statements
+from tilery.ir.visit import Node, children, free_vars, statements
 from tilery.passes.versions import map_fast_blocks
 from tilery.remarks import Remark, Topic
-from tilery.schedule.gpu.shader_support import has_little_work, obstacle
+from tilery.schedule.gpu.shader_support import fits_registers, has_little_work, obstacle
 from tilery.targets.gpu import GpuTarget
 
 
@@ -69,9 +71,32 @@ def place_small_statements(
         ):
             message = "one invocation runs it all, to spare copying its arrays in each step"
             remarks.append(Remark(Topic.DEVICE, True, grid.loc, message))
-    placer = _Placer(target, resident_buffers(function))
-    placer.analyse(function.body)
+    placer = _placer_for(function, target)
     return drop_stale_variables(replace(function, body=placer.block(function.body)))
+
+
+def _placer_for(function: Function, target: GpuTarget) -> _Placer:
+    """Move to the device the small buffers that meet its values, unless the host uses them."""
+    resident, found = resident_buffers(function), effects(function.body)
+    movable = {
+        buffer
+        for buffer, declared in found.declares.items()
+        if isinstance(declared, Allocate) and fits_registers(declared, target.limits)
+        if buffer.rank or buffer not in found.escapes
+    }
+    moved: set[Buffer] = set()
+    placer = _Placer(target, resident, function.body)
+    # It is better to copy the small buffers of a loop than the device's arrays.
+    kept = placer.wanted_by_loops & movable
+    while wanted := placer.wanted & movable:
+        moved |= wanted
+        movable -= wanted
+        placer = _Placer(target, resident | moved, function.body)
+        kept |= placer.wanted_by_loops & movable
+    while unwanted := moved & placer.host_buffers - kept:
+        moved -= unwanted
+        placer = _Placer(target, resident | moved, function.body)
+    return _Placer(target, resident | moved, function.body, placer.host_names)
 
 
 def _serial_grid(*body: Stmt) -> Grid:
@@ -105,40 +130,51 @@ def _with_serial_grids(body: Block, target: GpuTarget, repeated: bool) -> Block:
 
 
 class _Placer:
-    def __init__(self, target: GpuTarget, resident: set[Buffer]) -> None:
+    def __init__(
+        self, target: GpuTarget, resident: set[Buffer], body: Block, host_names: Iterable[str] = ()
+    ) -> None:
         self._target = target
         self._resident = resident
         self._device_lets: dict[str, list[Let]] = {}  # These use the device's data.
-        self._host_names: set[str] = set()  # The host needs these values.
+        self.host_names = set(host_names)  # The host needs these values.
         self._moved: set[int] = set()  # These are the `id`s of statements.
         self._cells: Scope[str, Buffer] = Scope()
-
-    def analyse(self, body: Block) -> None:
+        self._known_to_host = frozenset(host_names)
+        self.host_buffers: set[Buffer] = set()  # The host's statements use these.
+        self.wanted: set[Buffer] = set()  # Only these keep some statement on the host.
+        self.wanted_by_loops: set[Buffer] = set()  # Of those, loops over arrays use these.
         self._visit(body)
-        waiting = list(self._host_names)
+        waiting = list(self.host_names)
         while waiting:
             for let in self._device_lets.get(waiting.pop(), ()):
-                waiting += (new := free_vars(let).keys() - self._host_names)
-                self._host_names |= new
+                waiting += (new := free_vars(let).keys() - self.host_names)
+                self.host_names |= new
+                self.host_buffers.update(effects(let).uses)
+
+    def _needed_on_host(self, *code: Node) -> None:
+        self.host_names.update(free_vars(*code))
+        self.host_buffers.update(effects(*code).uses)
 
     def _visit(self, stmt: Stmt) -> None:
         if isinstance(stmt, Grid):
-            self._host_names.update(free_vars(*stmt.groups))
+            self._needed_on_host(*stmt.groups)
         elif self._belongs_on_device(stmt):
             self._moved.add(id(stmt))
             if isinstance(stmt, Let):
                 self._device_lets.setdefault(stmt.var.name, []).append(stmt)
-        elif isinstance(stmt, For | While) and not has_grid(stmt):
-            self._host_names.update(free_vars(stmt))
+        elif not stmt.substatements or (isinstance(stmt, For | While) and not has_grid(stmt)):
+            self._needed_on_host(stmt)
         else:
             for child in children(stmt):
-                if isinstance(child, Expr) or (_is_guard(stmt) and child is not _fast(stmt)):
-                    self._host_names.update(free_vars(child))
-                else:
+                if isinstance(child, Expr):
+                    self._needed_on_host(child)
+                elif not _is_guard(stmt) or child is _fast(stmt):
                     self._visit(child)
 
     def _belongs_on_device(self, stmt: Stmt) -> bool:
         if isinstance(stmt, Allocate | Bind | Free) or has_grid(stmt) or _is_guard(stmt):
+            return False
+        if isinstance(stmt, Let) and stmt.var.name in self._known_to_host:
             return False
         if any(isinstance(x, While) for x in statements(stmt)) or not has_little_work(
             stmt, self._target.policy
@@ -146,10 +182,16 @@ class _Placer:
             return False
         found = effects(stmt)
         outside = found.uses.keys() - found.declares.keys()
-        if any(x not in self._resident for x in outside if x.rank or x in found.writes):
-            return False
+        missing = {x for x in outside - self._resident if x.rank or x in found.writes}
         uses_device = self._resident & outside or self._device_lets.keys() & free_vars(stmt)
-        return bool(uses_device) and not found.jumps and not obstacle(stmt, self._target.limits)
+        if not uses_device or found.jumps or obstacle(stmt, self._target.limits):
+            return False
+        if isinstance(stmt, For) and any(buffer.rank for buffer in outside - missing):
+            self.wanted_by_loops |= missing
+        elif any(buffer.rank for buffer in missing):
+            return False
+        self.wanted |= missing
+        return not missing
 
     def block(self, body: Block) -> Block:
         out: list[Stmt] = []
@@ -162,7 +204,9 @@ class _Placer:
 
         with self._cells.nested():
             for stmt in body.body:
-                if isinstance(stmt, Let) and stmt.var.name in self._host_names:
+                if id(stmt) not in self._moved and _may_go_first(stmt):
+                    out.append(stmt)
+                elif isinstance(stmt, Let) and stmt.var.name in self.host_names:
                     flush()
                     out.append(stmt)
                 elif id(stmt) in self._moved:
@@ -185,12 +229,23 @@ class _Placer:
         if isinstance(stmt, For | While) and not has_grid(stmt):
             return stmt
         changed: Stmt = map_fast_blocks(stmt, self.block)
+        if isinstance(changed, If) and changed.guard:  # Only the fallback waits for its values.
+            return replace(changed, otherwise=self._after_lets(changed.otherwise))
         return changed
 
     def _with_lets(self, grid: Grid) -> Grid:
-        used = free_vars(grid.body).values()
+        return replace(grid, body=self._after_lets(grid.body))
+
+    def _after_lets(self, body: Block) -> Block:
+        used = free_vars(body).values()
         lets = [Let(var, Load(cell)) for var in used if (cell := self._cells.get(var.name))]
-        return replace(grid, body=block(*lets, *grid.body.body))
+        return replace(body, body=(*lets, *body.body))
+
+
+def _may_go_first(stmt: Stmt) -> bool:
+    """Return whether the host may run it ahead of the device's statements, and not part those."""
+    is_cell = isinstance(stmt, Allocate) and not stmt.shape
+    return is_cell or (isinstance(stmt, Let) and not effects(stmt).uses)
 
 
 def _is_guard(stmt: Stmt) -> bool:

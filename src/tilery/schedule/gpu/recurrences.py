@@ -153,6 +153,8 @@ class Recurrence:
                 self._check(stmt)
             case If():
                 self._branch(stmt)
+            case Labelled(label, body) if any(label in effects(x).exits for x in _loops(body)):
+                self._loop(stmt)
             case Labelled(label, body):
                 entry, self._exits[label] = self._path, []
                 self._statement(body)
@@ -217,7 +219,7 @@ class Recurrence:
             else:
                 self._lose(buffer)
 
-    def _loop(self, loop: For | While) -> None:
+    def _loop(self, loop: Stmt) -> None:
         """Copy an inner loop into the gather if it needs no state. Else its results are unknown."""
         found = effects(loop)
         lets = {name: self._lets[name] for name in free_vars(loop) if name in self._lets}
@@ -349,6 +351,10 @@ def is_known(update: Expr) -> bool:
 def replaced(expr: Expr, values: Mapping[Expr, Expr]) -> Expr:
     """Return the expression with other values in place of its outermost parts among these."""
     return values.get(expr) or map_children(expr, lambda part: replaced(part, values))
+
+
+def _loops(code: Stmt) -> Iterator[Stmt]:
+    return (stmt for stmt in statements(code) if isinstance(stmt, For | While))
 
 
 def _unknown(type_: Type) -> Var:

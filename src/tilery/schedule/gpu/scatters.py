@@ -44,10 +44,11 @@ from tilery.ir.build import (
     select,
     sub,
 )
-from tilery.ir.expressions import Buffer, Const, Expr, Load, Op, Select
+from tilery.ir.expressions import Binary, Buffer, Const, Expr, Load, Op, Select
 from tilery.ir.grids import GROUP, LOCAL, AtomicAdd, AtomicMax
 from tilery.ir.statements import Stmt
 from tilery.ir.types import INDEX, UINT8, UINT32
+from tilery.ir.visit import walk
 from tilery.remarks import Topic
 from tilery.schedule.applier import transform
 from tilery.schedule.directives import Directive, Schedule, directive
@@ -99,11 +100,13 @@ class Scatter(Directive):
 
 
 def scatter_by_data(nest: Nest, policy: GpuPolicy) -> Schedule | None:
-    """Propose a scatter if the data decides where the nest stores. No other order would help."""
+    """Propose a scatter if the data or a division decides where the nest stores."""
     found, is_static = effects(nest.loop), nest.context.around.is_static
     counters = [loop.var for loop in nest.scop.loops]
-    indices = (x for y in found.outer(found.writes) for place in found.writes[y] for x in place)
-    if all(is_static(index, counters) for index in indices) or not nest.is_serial:
+    indices = [x for y in found.outer(found.writes) for place in found.writes[y] for x in place]
+    divides = any(isinstance(x, Binary) and x.op in (Op.MOD, Op.FLOORDIV) for x in walk(*indices))
+    is_regular = all(is_static(index, counters) for index in indices)
+    if is_regular and not (divides and nest.scop.depth == 1):
         return None
     sweep = whole_sweep(nest, for_tables=True)
     if not sweep or sweep.cells:

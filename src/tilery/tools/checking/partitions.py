@@ -21,12 +21,16 @@ def _argpartition(a: Any, kth: Any, axis: int) -> Any:
 _KERNELS = {np.partition: njit(_partition), np.argpartition: njit(_argpartition)}
 
 
-def partitioned(function: Any, a: Any, kth: Any, axis: Any = -1, *args: Any, **options: Any) -> Any:
+def partitioned(
+    function: Any, on_device: bool, a: Any, kth: Any, axis: Any = -1, *args: Any, **options: Any
+) -> Any:
     """Return Tilery's result of `np.partition` or `np.argpartition` if it is valid, or NumPy's."""
     numpys = function(a, kth, axis, *args, **options)
     a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
     if not (a.ndim and a.size):
         return numpys
+    if on_device and a.dtype != np.float16:  # A GPU sorts each lane.
+        return (np.sort if function is np.partition else np.argsort)(a, axis, stable=True)
     try:
         own = _KERNELS[function](a, np.ravel(kth), axis)
     except CompileError:

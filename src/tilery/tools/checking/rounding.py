@@ -116,7 +116,7 @@ class Rounding:
             return lambda a, axis=-1, *args, **keywords: np.argsort(a, axis, stable=True)
         if callee is np.partition or callee is np.argpartition:  # So is the order around `kth`.
             self.noise.has_erred = True
-            return functools.partial(partitioned, callee)
+            return functools.partial(partitioned, callee, self._on_device)
         if isinstance(getattr(callee, "__self__", None), np.ufunc) and callee.__name__ == "at":
             return functools.partial(self._at, callee.__self__)
         is_new = isinstance(callee, FunctionType) and HOOK not in callee.__code__.co_names
