@@ -13,14 +13,13 @@ from typing import Any, Literal
 import numpy as np
 
 from tilery import types
-from tilery.abi.models.scalars import PYTHON_SCALARS
+from tilery.abi.models.scalars import PYTHON_CLASSES, PYTHON_SCALARS
 from tilery.options import Options
 from tilery.targets.gpu import gpu_of
 from tilery.types import Declared, Signature
 
 Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
 _NEAREST_FIRST: tuple[Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
-_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
 
 def interpreted(function: Callable[..., Any], options: Options) -> Callable[..., Any]:
@@ -88,7 +87,7 @@ def _convert(type_: Declared | None, value: Any) -> Any:
     """Return the value as the declared type. A Python number stays one if Python has that type."""
     match type_:
         case types.Number(dtype) if (own := _dtype_of_number(value)) is not None and own != dtype:
-            cls = _PYTHON_CLASSES.get(dtype) if type(value) in PYTHON_SCALARS else None
+            cls = PYTHON_CLASSES.get(dtype) if type(value) in PYTHON_SCALARS else None
             return (cls or dtype.type)(value)
         case types.Tuple(expected) if isinstance(value, tuple) and len(value) == len(expected):
             return tuple.__new__(type(value), map(_convert, expected, value))

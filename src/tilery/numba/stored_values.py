@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tilery.abi.models.scalars import PYTHON_SCALARS
+from tilery.abi.models.scalars import PYTHON_CLASSES
 from tilery.numba.core import types
 from tilery.numba.core.errors import TypingError
 from tilery.numba.core.specimens import NoSpecimen, specimen
@@ -21,7 +21,6 @@ from tilery.numba.np.numpy_support import as_dtype
 
 Converter = Callable[[Any], Any]
 
-_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 _INT64 = range(-(2**63), 2**63)
 TEXT_TYPES = (types.UnicodeType, types.UnicodeCharSeq)
 
@@ -68,7 +67,7 @@ def writer(type_: Any, is_item: bool = True) -> Converter:
         inner = writer(type_.type, is_item)
         return lambda value: None if value is None else inner(value)
     if (dtype := dtype_of(type_)) is not None:
-        return partial(_number, type_, dtype, _PYTHON_CLASSES.get(dtype, dtype.type), is_item)
+        return partial(_number, type_, dtype, PYTHON_CLASSES.get(dtype, dtype.type), is_item)
     if isinstance(type_, TEXT_TYPES):
         return lambda value: str(value) if isinstance(value, str) else _refuse(value, type_)
     if isinstance(type_, types.BaseTuple):
@@ -120,7 +119,7 @@ def reader(type_: Any) -> Converter | None:
         inner = reader(type_.type)
         return inner and (lambda value: None if value is None else inner(value))
     if (dtype := dtype_of(type_)) is not None:
-        return None if dtype in _PYTHON_CLASSES else _plain
+        return None if dtype in PYTHON_CLASSES else _plain
     is_tuple = isinstance(type_, types.BaseTuple)
     return _plain if is_tuple and any(map(reader, type_.types)) else None
 

@@ -21,6 +21,7 @@ from tilery.ir.types import INT64, Type, of_dtype
 PYTHON_SCALARS: dict[type, np.dtype[Any]] = {
     cls: np.dtype(code) for cls, code in ((bool, "?"), (int, "i8"), (float, "f8"), (complex, "c16"))
 }
+PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 NUMPY_SCALARS: dict[type, np.dtype[Any]] = {
     np.dtype(code).type: np.dtype(np.dtype(code).str) for code in "?bBhHiIlLqQefdFD"
 }

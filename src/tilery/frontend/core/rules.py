@@ -109,6 +109,10 @@ class Rules:
         """Return what Python gets of the program's result."""
         return value
 
+    def for_python(self, b: Any, value: Value) -> Value:
+        """Return what a compiled caller that has Python's rules gets of a call's result."""
+        return value
+
     def intercept(
         self, b: Any, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
     ) -> Value | None:

@@ -138,7 +138,8 @@ def _call(b: Builder, callee: Value, /, *args: Value, **kwargs: Value) -> Value:
     arguments, convert_result = apply_signatures(
         b, routine.name, signatures, arguments, dialect=mode.dialect
     )
-    return convert_result(_call_routine(b, routine, mode, arguments))
+    result = convert_result(_call_routine(b, routine, mode, arguments))
+    return rules_of(mode.dialect).for_python(b, result) if b.mode.dialect == PYTHON else result
 
 
 def _generator_manager(

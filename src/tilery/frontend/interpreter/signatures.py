@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from tilery import types
-from tilery.abi.models.scalars import PYTHON_SCALARS
+from tilery.abi.models.scalars import PYTHON_CLASSES
 from tilery.dialect import PYTHON, Dialect
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call
@@ -21,7 +21,6 @@ from tilery.types import Declared, Signature
 
 _Casting = Literal["equiv", "safe", "same_kind", "unsafe"]
 _NEAREST_FIRST: tuple[_Casting, ...] = ("equiv", "safe", "same_kind", "unsafe")
-_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 
 
 def apply_signatures(
@@ -82,7 +81,7 @@ def _convert(b: Builder, type_: Declared, value: Value) -> Value:
     def plain(one: Value) -> Value:
         match one, type_:
             case Scalar(kind), types.Number(dtype) if kind.dtype != dtype:
-                cls = _PYTHON_CLASSES.get(dtype) if kind.python else None
+                cls = PYTHON_CLASSES.get(dtype) if kind.python else None
                 return call(b, cls or dtype.type, one)
             case Tuple(items, cls), types.Tuple(expected):
                 return Tuple(tuple(map(partial(_convert, b), expected, items)), cls)

@@ -13,7 +13,7 @@ from tilery.abi.models.arrays import ArraySig, ViewSig
 from tilery.abi.models.choices import ChoiceSig
 from tilery.abi.models.constants import ConstantSig
 from tilery.abi.models.objects import ExportSig, FieldsSig, ShadowSig
-from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig, WidenedSig
+from tilery.abi.models.scalars import PYTHON_CLASSES, ScalarSig, WidenedSig
 from tilery.abi.models.texts import TextSig
 from tilery.abi.models.tuples import TupleSig
 from tilery.abi.signature import Sig
@@ -22,7 +22,6 @@ from tilery.numba.core.typeconv import unify
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.np.numpy_support import as_dtype, from_dtype
 
-_PYTHON_CLASSES = {dtype: cls for cls, dtype in PYTHON_SCALARS.items()}
 _MAX_DEPTH = 8  # A list may hold its own kind.
 
 
@@ -45,7 +44,7 @@ def specimen(type_: types.Type) -> Any:
         case types.Dispatcher():
             return type_.dispatcher
         case types.Number() | types.Boolean():
-            return _PYTHON_CLASSES.get(dtype := as_dtype(type_), dtype.type)()
+            return PYTHON_CLASSES.get(dtype := as_dtype(type_), dtype.type)()
         case types.NPDatetime() | types.NPTimedelta() | types.Record():
             return np.zeros(1, as_dtype(type_))[0]
         case types.NumberClass():

@@ -1,18 +1,21 @@
-"""Reads and assigns the declared fields of jitclasses and structrefs, and makes structrefs."""
+"""Reads and assigns the declared fields of jitclasses, structrefs and records."""
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from typing import Any, cast
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.captures import query
-from tilery.frontend.core.registry import implements
-from tilery.frontend.core.values import UNBOUND, Static, Value, constant, python_object
+from tilery.frontend.core.registry import call, implements
+from tilery.frontend.core.values import UNBOUND, Static, Value, constant, is_constant, python_object
 from tilery.frontend.objects.forms import FIELD_FORMS
 from tilery.frontend.objects.models import Object, family_of, models
 from tilery.frontend.objects.object_attributes import or_else
 from tilery.frontend.objects.struct_construction import new_struct
+from tilery.frontend.objects.structured import Structured
 from tilery.numba.core import types
+from tilery.numba.core.casting import DType
 from tilery.numba.experimental import structref
 from tilery.numba.experimental.jitclass import describe_spec, instance_type_of
 from tilery.numba.rules.object_types import DeclaredObject, declared_type
@@ -59,8 +62,23 @@ def load_field(b: Builder, value: Value, name: str) -> Value | None:
     return or_else(b, value.get(b, slot_of(name)), unassigned)
 
 
+def record_field_dtype(records: Structured, key: Value) -> DType | None:
+    """Return the dtype of the numbers in the field that a key names, or None if there are none."""
+    names = records.dtype.names or ()
+    name = python_object(key) if is_constant(key) else None
+    is_position = records.is_element and type(name) is int and name in range(len(names))
+    if not (is_position or (isinstance(name, str) and name in names)):
+        return None
+    dtype: DType = records.dtype[cast(Any, name)].base
+    return dtype if dtype.kind in "biufc" else None
+
+
 def store_field(b: Builder, owner: Value, name: str, value: Value) -> bool:
     """Assign to a declared field, and return whether the owner has one of this name."""
+    if isinstance(owner, Structured) and record_field_dtype(owner, Static(name)) is not None:
+        if is_field := owner.is_element or not hasattr(owner.cls, name):
+            call(b, operator.setitem, owner, Static(name), value)
+        return is_field
     if (fields := _fields(b, owner)) is None:
         return False
     assert isinstance(owner, Object)

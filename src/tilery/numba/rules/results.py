@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
-from tilery.abi.models.scalars import WidenedSig
+from tilery.abi.models.scalars import PYTHON_CLASSES, WidenedSig
 from tilery.frontend.core.builder import Builder
-from tilery.frontend.core.iteration import for_each
+from tilery.frontend.core.iteration import Iterator, for_each
+from tilery.frontend.core.registry import call, implements
 from tilery.frontend.core.type_sets import NumberType, RecordType, TypeSet
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import Scalar, Tuple, Union, Value, alternatives
@@ -26,7 +28,7 @@ def result(b: Builder, value: Value, place: tuple[Hashable, ...] = ("result",)) 
             b.translation.widen(place, TypeSet.of(cast(value, value.dtype)).unified(unified_kind))
             (member,) = b.translation.type_set(place).members.values()
             assert isinstance(member, NumberType)
-            return _boxed(cast(value, member.kind.dtype), is_item=_ITEM in place)
+            return _widened(cast(value, member.kind.dtype), is_item=_ITEM in place)
         case Union() if any(_is_copied(b, case) for case in alternatives(value)):
             with b.in_library():
                 return each(b, lambda case: result(b, case, place), value)
@@ -43,6 +45,40 @@ def result(b: Builder, value: Value, place: tuple[Hashable, ...] = ("result",)) 
     return result(b, x, place) if value.cls is int and (x := as_number(value)) else value
 
 
+def boxed(b: Builder, value: Value) -> Value:
+    """Return a value with Python's own numbers, for compiled code that stands in for Python."""
+
+    def plain(one: Value) -> Value:
+        match one:
+            case Scalar() if not one.kind.python:
+                return call(b, PYTHON_CLASSES[_BOXED_AS[one.dtype.kind]], one)
+            case Tuple(items):
+                return replace(one, items=tuple(boxed(b, x) for x in items))
+            case List() if _is_copied(b, one):
+                with b.within(("boxed", one.reference.site)):
+                    copy = new_list(b)
+                    for_each(b, one, lambda item: copy.append(b, boxed(b, item)))
+                return copy
+            case Iterator():
+                return call(b, _box_each, one)
+        return one
+
+    with b.in_library():
+        return each(b, plain, value)
+
+
+def _box(item: Any) -> Any:
+    """Do as `boxed`."""
+
+
+implements(_box, unions=True)(boxed)
+
+
+def _box_each(items: Any) -> Any:
+    for item in items:
+        yield _box(item)
+
+
 def _case(b: Builder, value: Value, place: tuple[Hashable, ...]) -> Value:
     """Do as `result`, for a value that may not be the one that is held, and so cannot be read."""
     if isinstance(value, Tuple):
@@ -51,7 +87,7 @@ def _case(b: Builder, value: Value, place: tuple[Hashable, ...]) -> Value:
     return result(b, value, place) if isinstance(value, Scalar) else value
 
 
-def _boxed(x: Scalar, *, is_item: bool) -> Scalar:
+def _widened(x: Scalar, *, is_item: bool) -> Scalar:
     if x.dtype == UINT64:
         return Scalar(replace(x.kind, python=True), x.parts)
     wide = cast(x, _BOXED_AS[x.dtype.kind])

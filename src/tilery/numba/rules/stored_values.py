@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from tilery.abi.models.scalars import PYTHON_SCALARS, ScalarSig
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.unions import each
 from tilery.frontend.core.values import NONE, Scalar, Static, Tuple, Value
@@ -13,7 +12,7 @@ from tilery.frontend.objects.models import family_of
 from tilery.frontend.objects.string_fields import StringScalar
 from tilery.frontend.objects.struct_construction import new_struct
 from tilery.numba.core import types
-from tilery.numba.rules.conversions import cast
+from tilery.numba.rules.conversions import cast, kind_of
 from tilery.numba.rules.value_types import type_of
 from tilery.numba.stored_values import TEXT_TYPES, dtype_of, may_store, mismatch
 from tilery.numba.typed import Dict
@@ -43,8 +42,7 @@ def _converted(b: Builder, value: Value, type_: Any, is_item: bool) -> Value | N
     if (dtype := dtype_of(type_)) is not None:
         if not (isinstance(value, Scalar) and may_store(value.dtype, dtype, is_item=is_item)):
             return None
-        kind = ScalarSig(dtype, python=dtype in PYTHON_SCALARS.values())
-        return Scalar(kind, cast(value, dtype).exprs)
+        return Scalar(kind_of(dtype), cast(value, dtype).exprs)
     if isinstance(type_, TEXT_TYPES):
         text = value.text if isinstance(value, StringScalar) else value
         return text if text.cls is str else None

@@ -7,18 +7,22 @@ import operator
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import METHODS, call
 from tilery.frontend.core.type_sets import NumberType
-from tilery.frontend.core.values import Value
+from tilery.frontend.core.values import NONE, Value
 from tilery.frontend.library.arrays.flat import Flat
 from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.structured import Structured
 from tilery.numba.core.casting import DType, unified
+from tilery.numba.rules import fields
 from tilery.numba.rules.conversions import as_number, assignable
 from tilery.numba.rules.table import RULES
 
 _APPEND = METHODS[List, "append"]
 
 
-def _item_dtype(container: Value) -> DType | None:
+def _item_dtype(container: Value, subscript: Value = NONE) -> DType | None:
+    if isinstance(container, Structured):
+        return fields.record_field_dtype(container, subscript)
     if isinstance(container, Flat):
         container = container.array
     if isinstance(container, Array):
@@ -31,7 +35,7 @@ def _item_dtype(container: Value) -> DType | None:
 
 @RULES.replaces(operator.setitem)
 def _set_item(b: Builder, container: Value, subscript: Value, value: Value, /) -> Value | None:
-    if (x := as_number(value)) is None or (dtype := _item_dtype(container)) is None:
+    if (x := as_number(value)) is None or (dtype := _item_dtype(container, subscript)) is None:
         return None
     return call(b, operator.setitem, container, subscript, assignable(b, x, dtype))
 

@@ -86,6 +86,9 @@ class NumbaRules(Rules):
     def result(self, b: Builder, value: Value) -> Value:
         return results.result(b, value)
 
+    def for_python(self, b: Builder, value: Value) -> Value:
+        return results.boxed(b, value)
+
     def intercept(
         self, b: Builder, function: object, args: tuple[Value, ...], kwargs: dict[str, Value]
     ) -> Value | None:

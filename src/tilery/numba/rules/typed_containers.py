@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tilery.dialect import PYTHON
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import for_each
 from tilery.frontend.core.registry import call, implements, is_implemented
@@ -25,8 +26,10 @@ from tilery.numba.core.errors import TypingError
 from tilery.numba.core.typeconv import unify
 from tilery.numba.np.numpy_support import from_dtype
 from tilery.numba.rules.object_types import DeclaredObject, Inference, declared_type
+from tilery.numba.rules.results import boxed
 from tilery.numba.rules.stored_values import stored
 from tilery.numba.rules.value_types import type_of
+from tilery.numba.stored_values import reader
 from tilery.numba.typed import Dict, List, Set
 
 _READERS_OF_LISTS = ("numpy", "_heapq", "heapq", "_bisect", "random")
@@ -126,6 +129,30 @@ def _item_type(container: Any) -> Any:
     """Return the type of a list's items."""
 
 
+def _read(value: Any) -> Any:
+    """Return what is taken out of a container, as the code at hand sees it."""
+
+
+def _walked(container: Any) -> Any:
+    """Return the plain list or dict, for the code at hand to iterate over."""
+
+
+@implements(_read, unions=True)
+def _as_read(b: Builder, value: Value) -> Value:
+    return boxed(b, value) if b.mode.dialect == PYTHON else value
+
+
+@implements(_walked)
+def _items_to_walk(b: Builder, container: Object) -> Value:
+    type_ = declared_type(b, container)
+    if b.mode.dialect == PYTHON and _is_known(type_) and any(map(reader, _parts(type_))):
+        b.refuse(
+            f"a {type_} gives Python other types of number than it holds",
+            "Subscript it, or iterate over it in a function of `tilery.numba`.",
+        )
+    return _items(b, container)
+
+
 implements(_item_type)(lambda b, own: constant(_parts(type_of(own))[0]))
 implements(_entry, unions=True)(lambda b, own, *values: Tuple(_cast(b, own, *values)))
 implements(_sought, unions=True)(lambda b, own, value: _as_part(b, own, value, 0))
@@ -202,7 +229,8 @@ def dict_of(b: Builder, pairs: dicts.Pairs) -> Value | None:
 
 
 def _forward(function: object, b: Builder, container: Object, /) -> Value:
-    return call(b, function, _items(b, container))
+    items = _items_to_walk if function in (iter, reversed) else _items
+    return call(b, function, items(b, container))
 
 
 for _function in (len, iter, reversed, operator.truth):
@@ -223,7 +251,7 @@ def _subscript(b: Builder, container: Object, key: Value) -> Value:
 @implements(operator.getitem, on=TypedContainer, first=True)
 def _get(b: Builder, container: Object, key: Value, /) -> Value:
     found = call(b, operator.getitem, _items(b, container), _subscript(b, container, key))
-    return call(b, _with_items, container, found) if isinstance(key, Slice) else found
+    return call(b, _with_items, container, found) if isinstance(key, Slice) else _as_read(b, found)
 
 
 @implements(operator.delitem, on=TypedContainer, first=True)
@@ -311,7 +339,7 @@ class _ListModel(_Container):
                 self.append(item)
 
     def pop(self, index: int = -1) -> Any:
-        return self._items.pop(index)
+        return _read(self._items.pop(index))
 
     def remove(self, item: Any) -> None:
         self._items.remove(_sought(self, item))
@@ -327,7 +355,7 @@ class _ListModel(_Container):
         self._items.reverse()
 
     def sort(self, key: Any = None, reverse: bool = False) -> None:
-        self._items.sort(key=key, reverse=reverse)
+        (self._items if key is None else _walked(self)).sort(key=key, reverse=reverse)
 
     def __eq__(self, other: Any) -> Any:
         return isinstance(other, _ListModel) and self._items == other._items
@@ -348,29 +376,29 @@ class _DictModel(_Container):
         return _empty(Dict, key_type, value_type)
 
     def keys(self) -> Any:
-        return self._items.keys()
+        return _walked(self).keys()
 
     def values(self) -> Any:
-        return self._items.values()
+        return _walked(self).values()
 
     def items(self) -> Any:
-        return self._items.items()
+        return _walked(self).items()
 
     def get(self, key: Any, default: Any = None) -> Any:
         other = None if default is None else _default(self, default)
-        return self._items.get(_sought(self, key), other)
+        return _read(self._items.get(_sought(self, key), other))
 
     def pop(self, key: Any, default: Any = None) -> Any:
         if default is None:
-            return self._items.pop(_sought(self, key))
-        return self._items.pop(_sought(self, key), _default(self, default))
+            return _read(self._items.pop(_sought(self, key)))
+        return _read(self._items.pop(_sought(self, key), _default(self, default)))
 
     def popitem(self) -> Any:
-        return self._items.popitem()
+        return _read(self._items.popitem())
 
     def setdefault(self, key: Any, default: Any) -> Any:
         key, default = _entry(self, key, default)
-        return self._items.setdefault(key, default)
+        return _read(self._items.setdefault(key, default))
 
     def update(self: Any, other: Any) -> None:
         for key, value in other.items() if isinstance(other, (dict, _DictModel)) else other:
