@@ -11,8 +11,9 @@ from tilery.abi.signature import sig_of
 from tilery.api.kernel import Kernel
 from tilery.ir.statements import For, LoopKind
 from tilery.ir.visit import statements
-from tilery.numba import get_num_threads, get_thread_id, njit, prange
+from tilery.numba import get_num_threads, get_thread_id, njit, prange, set_num_threads
 from tilery.numba.dialect import NUMBA
+from tilery.runtime.threads import limits
 
 OPTIONS = replace(options_of(thread_threshold=1), dialect=NUMBA, trusts_prange=True)
 
@@ -147,3 +148,19 @@ def test_a_division_by_zero_raises_only_without_parallel():
     assert njit(parallel=True)(inverses)(np.zeros(2)).tolist() == [np.inf, np.inf]
     with pytest.raises(ZeroDivisionError):
         njit(inverses)(np.zeros(2))
+
+
+def with_one_thread(n):
+    before, used = get_num_threads(), np.zeros(n, np.int64)
+    set_num_threads(1)
+    during = get_num_threads()
+    for i in prange(n):
+        used[i] = get_thread_id()
+    set_num_threads(before)
+    return during, used.max(), get_num_threads()
+
+
+def test_a_kernel_may_limit_its_own_threads(monkeypatch):
+    monkeypatch.setattr(limits(), "most", 3)
+    monkeypatch.setattr(limits(), "this_thread", 0)
+    assert run(with_one_thread, 2_000_000) == (1, 0, 3)

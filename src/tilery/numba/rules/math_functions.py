@@ -101,6 +101,11 @@ def _log_to_base(b: Builder, given: Sequence[Scalar]) -> Scalar:
     return _by_ufunc(np.divide, b, [_by_ufunc(np.log, b, [x]) for x in given])
 
 
+def _hypot(b: Builder, given: Sequence[Scalar]) -> Value:
+    """Numba reads a uint64 as signed here, so the difference of two has the right length."""
+    return _by_ufunc(np.hypot, b, [cast(x, INT64) if x.dtype == UINT64 else x for x in given])
+
+
 def _polar(b: Builder, given: Sequence[Scalar]) -> Tuple:
     parts = [number(part) for part in given[0].exprs]
     return Tuple((_by_ufunc(np.hypot, b, parts), _by_ufunc(np.arctan2, b, parts[::-1])))
@@ -124,7 +129,7 @@ for _name in ("floor", "ceil", "trunc"):
 _register(math.degrees, _UNARY, partial(_scaled, 180 / math.pi))
 _register(math.radians, _UNARY, partial(_scaled, math.pi / 180))
 _register(math.atan2, _BINARY, partial(_by_ufunc, np.arctan2))
-_register(math.hypot, _BINARY, partial(_by_ufunc, np.hypot))
+_register(math.hypot, _BINARY, _hypot)
 _register(math.copysign, pairs(*REALS), partial(_by_ufunc, np.copysign))
 _register(math.nextafter, pairs(FLOAT64, FLOAT32), partial(_by_ufunc, np.nextafter))
 _register(
