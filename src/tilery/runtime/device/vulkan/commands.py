@@ -36,7 +36,7 @@ class Batch(Record):
     batch_fence: int
     submit_info: int
     parameters_offset: int
-    is_running: int
+    is_submitted: int
 
 
 class VulkanQueue(NativeQueue):
@@ -72,10 +72,10 @@ class VulkanQueue(NativeQueue):
 
 def wait_for_batch(queue: VulkanQueue, batch: Batch) -> int:
     fence = machine.address(batch.batch_fence)
-    code = batch.is_running and machine.int32(
+    code = batch.is_submitted and machine.int32(
         queue.vkWaitForFences(queue.device_handle, 1, fence, True, WAIT_NANOSECONDS)
     )
-    batch.is_running = code != 0
+    batch.is_submitted = code != 0
     return code
 
 
@@ -125,7 +125,7 @@ def flush_vulkan_queue(queue: VulkanQueue) -> int:
     code = code or machine.int32(
         queue.vkQueueSubmit(queue.queue_handle, 1, batch.submit_info, fence)
     )
-    batch.is_running = not code
+    batch.is_submitted = not code
     queue.batch_count += 1
     return code
 

@@ -144,7 +144,7 @@ class BatchingQueue:
     def finish(self) -> None:
         self._run(commands.flush_vulkan_queue)
         for batch in self._batches:
-            if batch.is_running:
+            if batch.is_submitted:
                 self._run(commands.wait_for_batch, ctypes.addressof(batch))
         self._staged_size = 0
         if not self._status()[0]:
