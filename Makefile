@@ -49,8 +49,11 @@ test-oldest: $(VENV)/.installed-dev $(OLDEST)/.installed
 test-newest: $(NEWEST)/.installed
 	$(NEWEST)/bin/python -m pytest -n $(JOBS) --dist worksteal $(QUICK_TESTS) $(ARRAY_TESTS)
 
+# CuPy, PyTorch and JAX take some gigabytes, so they are installed only beside NVIDIA's driver.
+GPU_PEERS := $(if $(shell command -v nvidia-smi),$(VENV)/.installed-gpu-peers)
+
 # The tests of the GPU targets, on the machine's own drivers in place of lavapipe and the double.
-test-gpu: $(VENV)/.installed-dev
+test-gpu: $(VENV)/.installed-dev $(GPU_PEERS)
 	REAL_GPU=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal tests/gpu
 
 lint: $(VENV)/.installed-dev
@@ -71,8 +74,7 @@ bench-peers: $(VENV)/.installed-bench
 bench-growth: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.growth
 
-# CuPy and JAX are its peers, where they are installed.
-bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-cuda $(VENV)/.installed-gpu
+bench-gpu: $(VENV)/.installed-bench $(VENV)/.installed-cuda $(VENV)/.installed-gpu $(GPU_PEERS)
 	$(BIN)/python -m benchmarks.gpu
 
 # Published libraries on Numba and on tilery.numba. They get an environment of their own.
