@@ -121,10 +121,31 @@ def test_a_block_that_numpy_lends_is_never_kept():
     def keep(row, out):
         kept.append(row)
 
-    with pytest.raises(tilery.CompileError, match="lends"):
-        keep(MASK, axis=0)
+    keep(MASK, axis=0)
     keep(GRID)
-    assert_equal(kept[1:], list(GRID))
+    assert_equal(kept[1:], [*MASK.T.astype(float), *GRID])
+
+
+@pytest.mark.parametrize("signatures", [(), (["b1(f8, f8)"],)])
+def test_a_reduction_to_bool_compares_the_items_as_they_are(signatures):
+    less = tilery.vectorize(*signatures)(lambda x, y: x < y)
+    a = np.array([[0.5, 2.0, 0.5], [0.0, 0.25, 3.0]])
+    assert less.reduce(a, axis=1).tolist() == [False, True]
+    assert less.reduce(a[1, :2]) is np.True_
+    assert less.accumulate(a, axis=1).tolist() == [[True, True, False], [False, True, True]]
+
+
+def test_a_reduction_with_keywords_runs_as_one_kernel(monkeypatch):
+    add = tilery.vectorize(["i8(i8, i8)"], identity=0)(lambda x, y: x + y)
+    monkeypatch.setattr(add, "_serve_numpy", lambda *_: pytest.fail("NumPy has walked the rows"))
+    a = np.arange(24).reshape(2, 3, 4)
+    for more in ({}, {"where": a[0] % 3 > 0}, {"keepdims": True, "initial": 5}):
+        for axis in (-1, (2, 0), None):
+            expected = np.add.reduce(a, axis, **more)
+            assert_equal(add.reduce(a, axis, **more), expected)
+            out = np.empty_like(expected)
+            assert add.reduce(a, axis, out=out, **more) is out
+            assert out.tolist() == expected.tolist()
 
 
 def test_errstate_is_obeyed_in_an_inner_loop():

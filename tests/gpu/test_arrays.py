@@ -92,7 +92,9 @@ def test_an_array_comes_back_as_it_went(array):
         assert back.dtype.type is array.dtype.type and np.array_equal(back, array)
 
 
-@pytest.mark.parametrize("array", [np.array([None]), np.ma.masked_array([1.0], [True])])
+@pytest.mark.parametrize(
+    "array", [np.array([None]), np.array(["a"]), np.ma.masked_array([1.0], [True])]
+)
 def test_what_no_kernel_takes_is_not_sent(array):
     with pytest.raises(TypeError, match="the array is"):
         to_device(array)

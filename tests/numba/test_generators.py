@@ -75,3 +75,15 @@ def test_two_run_side_by_side_and_free_their_state_when_dropped():
 def test_a_refusal_comes_at_the_call():
     with pytest.raises(nb.TypingError, match="open"):
         nb.njit(lambda: (yield open("x")))()  # noqa: SIM115
+
+
+def test_it_keeps_a_random_generator_that_it_is_given():
+    @nb.njit
+    def pairs(first, *, second):
+        while True:
+            yield first.random(), second.random()
+
+    items = pairs(np.random.default_rng(0), second=np.random.default_rng(1))
+    expected = (np.random.default_rng(seed).random(3) for seed in range(2))
+    assert list(islice(items, 3)) == list(zip(*expected, strict=True))
+    assert pairs.signatures == [(nb.types.npy_rng,) * 2]

@@ -16,6 +16,7 @@ from tilery.backends import llvm
 from tilery.backends.llvm import machine
 from tilery.backends.llvm.library import library_module
 from tilery.backends.llvm.writer import FunctionWriter, ModuleText
+from tilery.runtime.library import Part
 from tilery.runtime.linker import Image
 from tilery.targets.cpu import host_cpu, named_cpu
 
@@ -144,3 +145,9 @@ def test_mach_o_reaches_far_symbols(object_for, model, architecture, tmp_path):
         *[f"--dummy-extern={name}={address:#x}" for name, address in addresses.items()],
         path,
     )
+
+
+def test_exception_classes_are_linked_under_names_that_no_other_user_of_llvm_defines():
+    text = str(library_module(host_cpu().architecture, Part.OBJECTS))
+    assert "tilery_PyExc_RuntimeError" in text
+    assert not re.search(r'@"?PyExc_', text)

@@ -6,7 +6,8 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -46,21 +47,28 @@ def _declared(loop: Any) -> Sequence[np.dtype[Any]]:
     return [dtype for x in loop.options.signatures for dtype in loop_dtypes(x, loop.layout)]
 
 
+@contextmanager
+def as_copies(arrays: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """Yield copies of arrays that NumPy only lends, for a function that may keep its arguments."""
+    own = tuple(array.copy() for array in arrays)
+    for array, copy in zip(arrays, own, strict=True):
+        copy.flags.writeable = array.flags.writeable
+    originals = [array.tobytes() for array in own]
+    try:
+        yield own
+    finally:
+        for array, copy, original in zip(arrays, own, originals, strict=True):
+            if copy.tobytes() != original:
+                array[...] = copy
+
+
 def _inner_loop(loop: Any, arrays: Sequence[Any]) -> None:
     __tracebackhide__ = True
     pairs = zip(arrays, loop.layout.cores, strict=True)
     outer = max(array.shape[: array.ndim - len(core)] for array, core in pairs)
     if not loop.layout.is_elementwise:
-        own = [array.copy() for array in arrays]  # The function may keep its arguments.
-        for array, copy in zip(arrays, own, strict=True):
-            copy.flags.writeable = array.flags.writeable
-        originals = [array.tobytes() for array in own]
-        try:
+        with as_copies(arrays) as own:
             _run_blocks(loop, own, outer)
-        finally:
-            for array, copy, original in zip(arrays, own, originals, strict=True):
-                if copy.tobytes() != original:
-                    array[...] = copy
         return
     function, weak = numpy_errors.under(loop.options, loop.py_func), loop.layout.python_inputs
     *inputs, output = arrays

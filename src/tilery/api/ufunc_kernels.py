@@ -14,10 +14,13 @@ from tilery.api.interpreted import interpreted
 from tilery.api.interpreted_ufuncs import apply_in_python
 from tilery.api.kernel import Kernel
 from tilery.dialect import PYTHON
-from tilery.errors import CompileError
 from tilery.options import Options
 from tilery.runtime.entries import Entry
 from tilery.types import CoreDimensions
+
+
+class KeepsBlocks(Exception):
+    """The function changes Python's objects, which could keep a block that NumPy only lends."""
 
 
 class Loop(Decorated):
@@ -41,12 +44,21 @@ def apply(loop: Any, operands: Any, out: Any = None) -> Any:
     return loop(*operands, out=out)
 
 
+def apply_to_copies(loop: Any, operands: Any) -> Any:
+    return loop(*operands, out=None)
+
+
 def apply_where(loop: Any, operands: Any, out: Any, where: Any) -> Any:
     return loop(*operands, out=out, where=where)
 
 
 def reduce(loop: Any, rows: Any, initial: Any) -> Any:
     return loop.reduce(rows, initial=initial)
+
+
+def reduce_where(loop: Any, rows: Any, mask: Any, total: Any) -> None:
+    for i in range(len(rows)):
+        loop(total, rows[i, ...], out=total, where=mask[i, ...])
 
 
 def accumulate(loop: Any, rows: Any) -> Any:
@@ -62,7 +74,7 @@ def at(loop: Any, array: Any, indices: Any, others: Any) -> None:
 
 
 class LoopKernel(Kernel):
-    """One of the functions above. All but `apply` may return `NotImplemented`, for NumPy to act."""
+    """One of the functions above. A method's may return `NotImplemented`, for NumPy to act."""
 
     def __init__(self, function: Callable[..., Any], options: Options, *, cache: bool) -> None:
         # The loop keeps its own dialect, but Python has made the call.
@@ -74,14 +86,12 @@ class LoopKernel(Kernel):
     def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
         entry, loop = super()._specialise(arguments, options), arguments[0]
         layout = getattr(loop.value, "layout", None) if isinstance(loop, ConstantSig) else None
-        if entry.changes_objects and isinstance(layout, InnerLayout) and not layout.is_elementwise:
-            raise CompileError(
-                "this function changes Python's objects, which could keep a block that NumPy lends",
-                None,
-                "Call it on plain arrays, with no keyword but out=.",
-            )
+        is_lent = self.py_func is apply and isinstance(layout, InnerLayout)
+        if entry.changes_objects and is_lent and layout and not layout.is_elementwise:
+            raise KeepsBlocks
         return entry
 
     def _interpret(self, /, *args: Any, **keywords: object) -> Any:
         __tracebackhide__ = True
-        return interpreted(apply, self.options)(*args) if self.py_func is apply else NotImplemented
+        is_call = self.py_func in (apply, apply_to_copies)
+        return interpreted(apply, self.options)(*args) if is_call else NotImplemented

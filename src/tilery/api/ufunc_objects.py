@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 from types import FunctionType, NoneType
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from tilery.abi.decorated import InnerLayout
 from tilery.abi.models.arrays import ARRAY_CLASSES
 from tilery.abi.models.scalars import NUMPY_SCALARS, PYTHON_SCALARS
 from tilery.api import ufunc_kernels
+from tilery.api.interpreted_ufuncs import as_copies
 from tilery.api.kernel import on_this_host
 from tilery.api.pickling import Picklable
 from tilery.api.specialise import library
@@ -30,7 +32,7 @@ from tilery.api.ufunc_arguments import (
     operand_types,
     overriders,
 )
-from tilery.api.ufunc_kernels import Loop, LoopKernel
+from tilery.api.ufunc_kernels import KeepsBlocks, Loop, LoopKernel
 from tilery.errors import CompileError
 from tilery.location import Location, users_part
 from tilery.options import Options
@@ -88,6 +90,7 @@ class Ufunc(Picklable):
         self._loops: dict[object, Loop] = {}
         self._plain_loops: dict[OperandTypes, Loop] = {}
         self._numpy_ufuncs: dict[object, np.ufunc] = {}
+        self._keeps_blocks = False
 
     def __repr__(self) -> str:
         return f"<tilery ufunc {self.py_func.__qualname__}>"
@@ -225,7 +228,11 @@ class Ufunc(Picklable):
             return self._scattered(array, inputs[1], self._operands(inputs[2:]))
         if method == "outer" and not keywords and _is_numeric(inputs[1]) and self.nin == 2:
             return self(array[(..., *[None] * inputs[1].ndim)], inputs[1])
-        usual = {"axis", "dtype", *(("keepdims", "initial") if method == "reduce" else ())}
+        usual = {
+            "axis",
+            "dtype",
+            *(("keepdims", "initial", "out", "where") if method == "reduce" else ()),
+        }
         if method in REDUCTIONS and self.nin == 2 and keywords.keys() <= usual:
             return self._reduced(method, inputs, keywords)
         return NotImplemented
@@ -236,29 +243,104 @@ class Ufunc(Picklable):
         return self._run(self._kernel(ufunc_kernels.apply_where), loop, operands, out, where)
 
     def _reduced(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        array, axis, dtype = inputs[0], keywords.get("axis", 0), keywords.get("dtype")
-        keeps_axes = keywords.get("keepdims", False)
-        initial = keywords.get("initial", None if self._reduces_in_order else self.identity)
-        if method == "reduce" and axis is None and self._reduces_in_order and not keeps_axes:
-            array, axis = array.ravel(), 0
-        is_usual = type(axis) is int and -array.ndim <= axis < array.ndim and array.size
-        if not (is_usual and all(map(_is_vector_of_indices, inputs[1:]))):
+        array, outputs = inputs[0], keywords.get("out", (None,))
+        axes = self._reduced_axes(method, array, keywords.get("axis", 0))
+        out: Any = outputs[0] if type(outputs) is tuple and len(outputs) == 1 else False
+        is_usual = out is None or (_is_numeric(out) and out.flags.writeable)
+        if not (axes and is_usual and array.size and all(map(_is_vector_of_indices, inputs[1:]))):
             return NotImplemented
+        if not (found := self._reducing_loop(method, inputs, keywords, out)):
+            return NotImplemented
+        loop, item, total = found
+        rows = _as_rows(array, axes).astype(item, copy=False)
+        if method != "reduce":
+            result = self._run(
+                self._kernel(getattr(ufunc_kernels, method)), loop, rows, *inputs[1:]
+            )
+            return result if result is NotImplemented else np.moveaxis(result, 0, axes[0])
+        kept = tuple(1 if n in axes else size for n, size in enumerate(array.shape))
+        shape = kept if keywords.get("keepdims") else rows.shape[1:]
+        if out is not None and (out.shape, out.dtype) != (shape, total):
+            return NotImplemented
+        if "where" in keywords:
+            result = self._reduced_where(loop, rows, total, array, axes, keywords)
+        else:
+            initial = keywords.get("initial", None if self._reduces_in_order else self.identity)
+            if type(initial) not in (NoneType, int, float):
+                return NotImplemented
+            result = self._run(self._kernel(ufunc_kernels.reduce), loop, rows, initial)
+        if result is NotImplemented:
+            return result
+        if out is None:
+            return result if result.shape == shape else result.reshape(shape)
+        out[...] = result.reshape(shape)
+        return out
+
+    def _reduced_axes(self, method: str, array: Any, axis: Any) -> tuple[int, ...]:
+        """Return the axes in rising order, or none if NumPy must deal with them."""
+        given = tuple(range(array.ndim)) if axis is None else axis
+        given = given if type(given) is tuple else (given,)
+        if not all(type(n) is int and -array.ndim <= n < array.ndim for n in given):
+            return ()
+        axes = tuple(sorted({n % array.ndim for n in given}))
+        # NumPy takes several axes in the order of memory.
+        has_order = self._reduces_in_order or array.flags.c_contiguous
+        may_merge = method == "reduce" and self._traits.is_reorderable and has_order
+        return axes if len(axes) == len(given) and (len(axes) == 1 or may_merge) else ()
+
+    def _reducing_loop(
+        self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any], out: Any
+    ) -> tuple[Loop, np.dtype[Any], np.dtype[Any]] | None:
+        """Return a loop, and the dtypes of the items and of the totals, if a kernel can reduce."""
+        item, dtype = inputs[0].dtype, keywords.get("dtype")
+        if self._reduces_in_order and dtype is None:
+            total = self._total_dtype(item)
+            if total != item and (out is None or not np.can_cast(item, out.dtype)):
+                loop = self._plain_loop((np.empty(0, item),) * 2, None)
+                # The items keep their type: as bools, say, they would compare otherwise.
+                if loop and not (self._declared and np.can_cast(item, total)):
+                    return loop, item, total
         dtypes = self._numpy_ufunc(method, inputs, keywords).resolve_dtypes(
-            (None, array.dtype, None),
+            (None if out is None else out.dtype, item, None),
             signature=(None if dtype is None else np.dtype(dtype), None, None),
             casting="unsafe",
             reduction=True,
         )
-        if len(set(dtypes)) > 1 or type(initial) not in (NoneType, int, float):
+        if len(set(dtypes)) > 1:
+            return None
+        number = Number(dtypes[0])
+        return self._loop(Signature(number, (number, number))), dtypes[0], dtypes[0]
+
+    def _total_dtype(self, item: np.dtype[Any]) -> np.dtype[Any]:
+        """Return the dtype that two items give, or their own if no signature takes them."""
+        given = item, item, None
+        if not self._declared:
+            return self._dtypes(self._signature_of(given, (None,) * 3))[-1]
+        try:
+            signature = choose_signature(self._traits, self._declared, given)
+        except TypeError:
+            return item
+        return self._dtypes(signature)[-1]
+
+    def _reduced_where(
+        self,
+        loop: Loop,
+        rows: Any,
+        dtype: np.dtype[Any],
+        array: Any,
+        axes: tuple[int, ...],
+        keywords: dict[str, Any],
+    ) -> Any:
+        where, initial = keywords["where"], keywords.get("initial", self.identity)
+        if not (_is_numeric(where) and where.dtype == bool and type(initial) in (int, float)):
             return NotImplemented
-        loop = self._loop(Signature(Number(dtypes[0]), (Number(dtypes[0]),) * 2))
-        rows = np.moveaxis(array, axis, 0).astype(dtypes[0], copy=False)
-        rest = (initial,) if method == "reduce" else inputs[1:]
-        result = self._run(self._kernel(getattr(ufunc_kernels, method)), loop, rows, *rest)
-        if result is NotImplemented or (method == "reduce" and not keeps_axes):
-            return result
-        return np.expand_dims(result, axis) if keeps_axes else np.moveaxis(result, 0, axis)
+        mask, totals = (
+            _as_rows(np.broadcast_to(where, array.shape), axes),
+            np.empty(rows.shape[1:], dtype),
+        )
+        totals[...] = initial
+        declined = self._run(self._kernel(ufunc_kernels.reduce_where), loop, rows, mask, totals)
+        return totals[()] if declined is None else declined
 
     def _scattered(self, array: Any, indices: Any, others: tuple[Any, ...]) -> Any:
         is_usual = array.ndim == 1 and array.flags.writeable and _is_vector_of_indices(indices)
@@ -315,14 +397,24 @@ class Ufunc(Picklable):
         # Declared signatures are only added to, and take long to hash.
         key = len(signatures) if self._declared else signatures, weak, read_only
         if not (ufunc := self._numpy_ufuncs.get(key)):
-            plain, kernel = self._traits.layout, self._kernel(ufunc_kernels.apply)
-            layout = InnerLayout(**vars(plain), python_inputs=weak)
+            layout = InnerLayout(**vars(self._traits.layout), python_inputs=weak)
             loops = [
-                (self._dtypes(x, weak), partial(self._run, kernel, self._loop(x, layout)))
+                (self._dtypes(x, weak), partial(self._serve_numpy, self._loop(x, layout)))
                 for x in signatures
             ]
             ufunc = self._numpy_ufuncs[key] = make_ufunc(library(), self._traits, loops, read_only)
         return ufunc
+
+    def _serve_numpy(self, loop: Loop, arrays: tuple[Any, ...]) -> Any:
+        """Run an inner loop on the arrays that NumPy lends."""
+        __tracebackhide__ = True
+        if not self._keeps_blocks:
+            try:
+                return self._run(self._kernel(ufunc_kernels.apply), loop, arrays)
+            except KeepsBlocks:
+                self._keeps_blocks = True
+        with as_copies(arrays) as own:
+            return self._run(self._kernel(ufunc_kernels.apply_to_copies), loop, own)
 
     def _run(self, function: Callable[..., Any], *args: Any) -> Any:
         __tracebackhide__ = True
@@ -338,6 +430,13 @@ class Ufunc(Picklable):
         code = self.py_func.__code__
         loc = users_part(error.loc) or Location(code.co_filename, code.co_firstlineno)
         return type(error)(error.message, loc, error.hint)
+
+
+def _as_rows(array: Any, axes: tuple[int, ...]) -> Any:
+    """Return an array with some axes made into one, which is the first."""
+    others = [n for n in range(array.ndim) if n not in axes]
+    moved = array.transpose(*axes, *others)
+    return moved.reshape(prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :])
 
 
 def _plain_type(value: Any) -> Any:

@@ -30,6 +30,7 @@ from tilery.numba.core.typing.templates import Signature
 from tilery.numba.unsupported import MODELLED
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
+from tilery.runtime.draws import stand_in
 from tilery.runtime.entries import Entry
 
 Types = tuple[types.Type, ...]
@@ -310,8 +311,8 @@ class _Stepper(Dispatcher):
 
     def _values(self, args: tuple[Any, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         function, state, given, named = args
-        named = named and {name: _as_typed(x) for name, x in named.items()}
-        return function, state, tuple(map(_as_typed, given)), named
+        named = named and {name: stand_in(_as_typed(x)) for name, x in named.items()}
+        return function, state, tuple(stand_in(_as_typed(x)) for x in given), named
 
     def _compile(
         self, values: tuple[Any, ...], known: tuple[Entry, ...], args: Types | None = None

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilery.abi.layouts import is_text
 from tilery.abi.models.device_arrays import OnDevice
 from tilery.abi.native.language import WORD
 from tilery.abi.signature import UnsupportedTypeError, sig_of
@@ -230,6 +231,8 @@ def to_device(array: Any, /, target: str | None = None) -> DeviceArray:
         sig_of(source)
     except UnsupportedTypeError as error:
         raise TypeError(f"the array is {error.description}. {error.hint}") from None
+    if is_text(source.dtype):
+        raise TypeError(f"the array is of {source.dtype}, which no GPU kernel takes. Pass numbers.")
     connection = connection_to(wanted) if wanted else _first_connection()
     return upload(source, connection, is_movable=not wanted)
 

@@ -30,10 +30,14 @@ def _require_inputs(b: Builder, ufunc: Static, count: int, name: str) -> None:
         b.fail(ValueError, f"this use of {name} needs a function of {count} numbers")
 
 
-def _rows(ufunc: Any, array: Any, axis: Any, dtype: Any) -> Any:
-    """Return the array with the axis first, in the dtype of the totals."""
+def _rows(array: Any, axis: Any, dtype: Any) -> Any:
+    """Return the array with the axis first, in any dtype that is asked for."""
     rows = array.ravel() if axis is None else np.moveaxis(array, axis, 0)
-    return rows.astype(ufunc(rows[:0], rows[:0]).dtype if dtype is None else dtype, copy=False)
+    return rows if dtype is None else rows.astype(dtype, copy=False)
+
+
+def _total_dtype(ufunc: Any, rows: Any, dtype: Any) -> Any:
+    return ufunc(rows[:0], rows[:0]).dtype if dtype is None else rows.dtype
 
 
 def _fold(ufunc: Any, total: Any, rows: Any) -> Any:
@@ -43,12 +47,12 @@ def _fold(ufunc: Any, total: Any, rows: Any) -> Any:
 
 
 def _reduced(ufunc: Any, array: Any, axis: Any, dtype: Any, initial: Any, identity: Any) -> Any:
-    rows = _rows(ufunc, array, axis, dtype)
-    total = np.empty(rows.shape[1:], rows.dtype)
+    rows = _rows(array, axis, dtype)
+    total = np.empty(rows.shape[1:], _total_dtype(ufunc, rows, dtype))
     if initial is not None:
         total[...] = initial
     elif len(rows):
-        total[...] = rows[0]
+        total[...] = rows[0, ...]
     elif identity is None:
         raise ValueError("zero-size array to reduction operation which has no identity")
     else:
@@ -83,9 +87,10 @@ def _merged(array: Any, axes: Any) -> Any:
 
 
 def _accumulated(ufunc: Any, array: Any, axis: Any, dtype: Any) -> Any:
-    totals = _rows(ufunc, array, axis, dtype).copy(order="K")
+    rows = _rows(array, axis, dtype)
+    totals = rows.astype(_total_dtype(ufunc, rows, dtype))
     for i in range(1, len(totals)):
-        totals[i] = ufunc(totals[i - 1], totals[i])
+        totals[i] = ufunc(totals[i - 1], rows[i])
     return np.moveaxis(totals, 0, axis)
 
 
@@ -98,15 +103,17 @@ def _accumulate(
 
 
 def _segments(ufunc: Any, array: Any, indices: Any, axis: Any, dtype: Any, out: Any) -> Any:
-    rows, starts = _rows(ufunc, array, axis, dtype), indices.astype(np.intp, casting="safe")
+    rows, starts = _rows(array, axis, dtype), indices.astype(np.intp, casting="safe")
     if starts.ndim != 1:
         raise ValueError("the indices must be one-dimensional")
     for start in starts:
         if not 0 <= start < len(rows):
             raise IndexError(f"index {start} out-of-bounds in reduceat [0, {len(rows)})")
-    totals = np.empty_like(rows, shape=(len(starts), *rows.shape[1:]))
+    totals = np.empty_like(
+        rows, _total_dtype(ufunc, rows, dtype), shape=(len(starts), *rows.shape[1:])
+    )
     for k in range(len(starts)):
-        totals[k] = rows[starts[k]]
+        totals[k, ...] = rows[starts[k], ...]
         stop = starts[k + 1] if k + 1 < len(starts) else np.intp(len(rows))
         _fold(ufunc, totals[k, ...], rows[starts[k] + 1 : stop])
     if out is None:

@@ -13,6 +13,7 @@ from tilery.abi.decorated import Decorated
 from tilery.numba.core import types
 from tilery.numba.core.errors import NumbaNotImplementedError
 from tilery.numba.np.numpy_support import from_dtype, map_layout
+from tilery.runtime.draws import StandIn
 
 _OF_CLASSES: dict[type, types.Type] = {
     bool: types.boolean,
@@ -90,6 +91,11 @@ def _of_dtype(val: np.dtype[Any], c: Any) -> types.Type:
 @typeof_impl.register(tuple)
 def _of_tuple(val: tuple[object, ...], c: Any) -> types.Type:
     return types.BaseTuple.from_types((typeof(item, c.purpose) for item in val), type(val))
+
+
+@typeof_impl.register(StandIn)
+def _of_stand_in(val: StandIn, c: Any) -> types.Type:
+    return types.npy_rng
 
 
 @typeof_impl.register(list)
