@@ -47,7 +47,7 @@ def test_explain_shows_what_stays_on_the_cpu_and_where_it_waits():
     def f(a):
         b = a * 2
         for i in range(1, len(b)):
-            b[i] += b[i - 1] * b[i - 1]
+            b[i] += b[i // 2]
         b *= b
         return b[3]
 
