@@ -88,7 +88,7 @@ def test_a_grid_beyond_the_devices_limits_takes_several_launches(monkeypatch):
     choose = adapters.choose
     monkeypatch.setattr(adapters, "choose", lambda *x: replace(choose(*x), max_groups=(2, 2, 2)))
     monkeypatch.setattr(connection, "_devices", {})
-    assert assert_on_device(f, rand(5, 11, 300))["dispatches"] > 8
+    assert assert_on_device(f, rand(5, 21, 1100))["dispatches"] > 8
 
 
 def test_without_memory_the_arguments_are_intact():
