@@ -139,7 +139,7 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
             if not context.around.guarded and (why := rejection(stmt)):
                 if isinstance(stmt, For) and (code := _without_rare_exits(stmt, context)):
                     return code
-                if isinstance(stmt, For) and effects(stmt).calls and context.may_thread(work(stmt)):
+                if isinstance(stmt, For) and _has_calls_to_share(stmt, context):
                     if not isinstance(outcome := thread_around_calls(stmt, context), Rejection):
                         return outcome
                     why = outcome
@@ -158,6 +158,13 @@ def _look_inside(stmt: Stmt, context: NestContext) -> Stmt:
         case Block(body):
             return context.optimise(*body)
     return stmt
+
+
+def _has_calls_to_share(loop: For, context: NestContext) -> bool:
+    """Return whether threads may repay a loop of calls. One with no outcome only gives hints."""
+    found = effects(loop)
+    has_outcome = bool(found.writes) or found.may_fail or found.opaque or found.draws
+    return found.calls and has_outcome and context.may_thread(work(loop))
 
 
 def _without_rare_exits(loop: For, context: NestContext) -> Stmt | None:

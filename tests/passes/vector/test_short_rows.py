@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.oracle import assembly_of, assert_same, lowered
 from tilery.analysis.effects import effects
-from tilery.ir.statements import For, Store
+from tilery.ir.statements import For, LoopKind, Store
 from tilery.ir.visit import statements, walk
 from tilery.targets.cpu import runnable_models
 
@@ -187,3 +187,22 @@ def test_a_table_for_each_row_is_not_updated_by_scatters():
     args = RNG.choice([np.nan, 1, 2], (9, 20)), RNG.integers(-1, 3, 20), np.zeros((9, 3))
     assert_same(add_groups, *args)
     assert "scatter" not in assembly_of(add_groups, *args, cpu="avx512")
+
+
+def test_a_short_sum_within_an_irregular_loop_takes_no_task():
+    def walk_away(points, links):
+        at, total = 0, 0
+        while links[at] > 0:
+            at, distance = links[at], 0
+            for k in range(points.shape[1]):
+                distance += points[at, k] ^ points[0, k]
+            total ^= distance
+        return total
+
+    for n in 0, 3, 100, 70_000:
+        args = RNG.integers(0, 99, (3, n)), np.array([2, 0, 1])
+        assert_same(walk_away, *args, threads=2)
+    code = list(statements(lowered(walk_away, *args)[0].functions[0].body))
+    tasks = [x for x in code if isinstance(x, For) and x.kind is LoopKind.PARALLEL]
+    in_tasks = set(map(id, statements(*tasks)))
+    assert tasks and any(isinstance(x, For) and x.step > 1 and id(x) not in in_tasks for x in code)

@@ -86,7 +86,7 @@ def share_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule | None:
 
 
 def share_calls_among_threads(nest: Nest, policy: CpuPolicy) -> Schedule:
-    return (Parallel((Cut(nest.loop.var),), policy.tasks_per_thread),)
+    return (Parallel((Cut(nest.loop.var),), policy.tasks_per_thread, policy.max_duplicated_nodes),)
 
 
 def vectorise_parallel_loop(nest: Nest, policy: CpuPolicy) -> Schedule | None:

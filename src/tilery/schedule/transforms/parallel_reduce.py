@@ -6,7 +6,8 @@
                                       partial[task] = own
                                   for task in range(count): s += partial[task]
 
-The pieces depend on the sizes alone, so every thread count gives the same result.
+The pieces depend on the sizes alone, so every thread count gives the same result. Within
+another loop, a sum that is too short for threads takes no task.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from tilery.analysis.integers.boxes import box_of
 from tilery.analysis.reductions import identity
 from tilery.ir.build import block, lt
 from tilery.ir.expressions import Buffer, Const, Expr, Load
-from tilery.ir.statements import Allocate, For, Stmt, Store
+from tilery.ir.statements import Allocate, For, If, Stmt, Store
 from tilery.passes.vector.vectorise.obstacles import accumulators
 from tilery.schedule.applier import apply, transform
 from tilery.schedule.directives import ParallelReduce, Schedule
@@ -30,8 +31,9 @@ from tilery.schedule.transforms.isolate import renamed
 @transform.register
 def parallel_reduce(directive: ParallelReduce, nest: Nest, rest: Schedule) -> Stmt:
     context, loop, most = nest.context, nest.loop, directive.max_pieces
+    test: list[Stmt] = []
     out: list[Stmt] = []
-    amount = context.let(out, "work", nest.work)
+    amount = context.let(test, "work", nest.work)
     wanted = context.let(out, "wanted", task_count(context, amount, Const(most)))
     axis = TaskAxis(box_of([loop])[loop.var], directive.grain)
 
@@ -39,7 +41,13 @@ def parallel_reduce(directive: ParallelReduce, nest: Nest, rest: Schedule) -> St
         return apply(rest, Nest(part, inner))
 
     enough = context.repays_threads(amount)
-    return block(*out, in_pieces(loop, context, axis, wanted, most, enough, scheduled))
+    pieces = block(*out, in_pieces(loop, context, axis, wanted, most, enough, scheduled))
+    if not context.in_loop or nest.scop.depth > 1:
+        return block(*test, *pieces.body)
+    # A short sum that runs often, such as a distance, would spend most of its time on the task.
+    is_short = lt(amount, context.options.tuning.thread_threshold)
+    whole = scheduled(loop, context.on_one_thread().silent())
+    return block(*test, If(is_short, block(whole), pieces, loc=loop.loc))
 
 
 def in_pieces(
