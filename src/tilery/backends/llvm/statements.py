@@ -372,7 +372,10 @@ class _Emitter:
         """Return whether code that runs often had better count its references inline."""
         if self._in_task or self._facts.name in self.unit.in_tasks or self.stops:
             return False
-        return any(buffer.alias_set is not e.AliasSet.ARRAYS for buffer in effects(body).reads)
+        found = effects(body)
+        # An array that a search may replace by a longer one is bound anew at each step.
+        rebinds = found.has_exit and any(buffer.type == OWNER for buffer in found.reads)
+        return rebinds or any(x.alias_set is not e.AliasSet.ARRAYS for x in found.reads)
 
     def _iteration(self, loop: s.For, counter: SsaValue) -> None:
         with self.expressions.variables.nested():
