@@ -1,11 +1,10 @@
 """Compiles numerical Python to tiled, vectorised, threaded code that gives Python's own bits."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilery import types
 from tilery.api.decorators import jit, njit
-from tilery.api.ufuncs import guvectorize, vectorize
 from tilery.errors import CompileError, DeviceError, FallbackWarning, UnsupportedValueError
 from tilery.runtime.pool_control import register_with_threadpoolctl
 from tilery.runtime.prange import prange
@@ -28,6 +27,9 @@ from tilery.types import (
     uintp,
     void,
 )
+
+if TYPE_CHECKING:
+    from tilery.api.ufuncs import guvectorize, vectorize
 
 __version__ = "0.1.0"
 
@@ -69,6 +71,8 @@ def __getattr__(name: str) -> Any:
     """Return another spelling of a type, such as `f8`, or a part that is slow to import."""
     if name in ("dask", "reduce"):
         return importlib.import_module(f"tilery.{name}")
+    if name in ("vectorize", "guvectorize"):
+        return getattr(importlib.import_module("tilery.api.ufuncs"), name)
     if name in ("check", "MismatchError"):
         return getattr(importlib.import_module("tilery.tools.checking.check"), name)
     if name in ("to_device", "DeviceArray"):

@@ -13,7 +13,6 @@ import numpy as np
 from tilery.numba.core import types
 from tilery.numba.np.numpy_support import as_dtype
 
-NUMBERS = (types.Number, types.Boolean)
 _READ_AS: dict[str, Any] = {"b": bool, "f": float, "c": complex}
 
 

@@ -17,7 +17,7 @@ from tilery.numba.core import types
 from tilery.numba.core.errors import TypingError
 from tilery.numba.core.specimens import NoSpecimen, specimen
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.np.numpy_support import as_dtype
+from tilery.numba.np.numpy_support import NUMBER_CLASSES, as_dtype
 
 Converter = Callable[[Any], Any]
 
@@ -27,7 +27,7 @@ TEXT_TYPES = (types.UnicodeType, types.UnicodeCharSeq)
 
 def dtype_of(type_: object) -> np.dtype[Any] | None:
     """Return the dtype of a type of number, or None for any other type."""
-    if not isinstance(type_, types.Number | types.Boolean):
+    if not isinstance(type_, NUMBER_CLASSES):
         return None
     return as_dtype(types.unliteral(type_))
 

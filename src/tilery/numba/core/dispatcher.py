@@ -23,10 +23,12 @@ from tilery.numba.core.errors import TypingError, UnsupportedError, as_numba_err
 from tilery.numba.core.options import options_of
 from tilery.numba.core.serialize import ByValue, is_anonymous
 from tilery.numba.core.sigutils import read_signature
-from tilery.numba.core.specimens import NoSpecimen, specimen, type_of_sig, type_or_object
+from tilery.numba.core.specimens import NoSpecimen, specimen
 from tilery.numba.core.typeconv import ANY_CALL, best_signatures
 from tilery.numba.core.typing.context import Context
+from tilery.numba.core.typing.results import type_of_sig, type_or_object
 from tilery.numba.core.typing.templates import Signature
+from tilery.numba.np.numpy_support import NUMBER_CLASSES
 from tilery.numba.unsupported import MODELLED
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
@@ -34,7 +36,6 @@ from tilery.runtime.draws import stand_in
 from tilery.runtime.entries import Entry
 
 Types = tuple[types.Type, ...]
-_NUMBERS = (types.Number, types.Boolean)
 
 
 @dataclass
@@ -347,7 +348,7 @@ class _WithDefaults(tuple[object, ...]):
 def _differ_in_numbers(first: Signature, second: Signature) -> bool:
     """Return whether they differ only in numbers, whose conversions are ranked just as in Numba."""
     pairs = zip(first.args, second.args, strict=True)
-    return all(isinstance(x, _NUMBERS) for pair in pairs if pair[0] != pair[1] for x in pair)
+    return all(isinstance(x, NUMBER_CLASSES) for pair in pairs if pair[0] != pair[1] for x in pair)
 
 
 def _as_typed(value: object) -> object:

@@ -10,7 +10,7 @@ from tilery.api.keywords import Keywords, check_names, read_options
 from tilery.numba.core import types
 from tilery.numba.core.errors import UnsupportedError
 from tilery.numba.dialect import NUMBA
-from tilery.numba.np.numpy_support import as_dtype
+from tilery.numba.np.numpy_support import NUMBER_CLASSES, as_dtype
 from tilery.options import NumberTypes, Options
 
 # These steer Numba's own passes, wrappers and debug information, and change no result.
@@ -18,7 +18,6 @@ _WITHOUT_EFFECT = (
     *("no_rewrites", "no_cpython_wrapper", "no_cfunc_wrapper", "forceinline", "target_backend"),
     *("_nrt", "_target", "_dbg_extend_lifetimes", "_dbg_optnone", "pipeline_class"),
 )
-_NUMBERS = (types.Number, types.Boolean)
 _OWN = Keywords.__annotations__
 
 
@@ -57,4 +56,4 @@ def number_types(type_: types.Type | None) -> NumberTypes:
     present = type_.type if isinstance(type_, types.Optional) else type_
     if isinstance(present, types.BaseTuple):
         return tuple(map(number_types, present))
-    return as_dtype(present) if isinstance(present, _NUMBERS) else ()
+    return as_dtype(present) if isinstance(present, NUMBER_CLASSES) else ()

@@ -9,9 +9,8 @@ from tilery.numba.core import casting, types
 from tilery.numba.core.casting import Conversion
 from tilery.numba.core.typing.templates import Signature
 from tilery.numba.core.typing.typeof import typeof
-from tilery.numba.np.numpy_support import as_dtype, from_dtype
+from tilery.numba.np.numpy_support import NUMBER_CLASSES, as_dtype, from_dtype
 
-_NUMBERS = (types.Number, types.Boolean)
 _FUNCTIONS = (types.Dispatcher, types.Function, types.FunctionType)
 # Beside this signature, the others are only for the calls that have exactly their types.
 ANY_CALL = Signature(None, (types.Any,))
@@ -62,7 +61,7 @@ def conversion(source: types.Type, target: types.Type) -> Conversion | None:
             return Conversion.safe if source.dtype == target.dtype else None
         case _, types.PyObject():
             return Conversion.safe
-    if isinstance(source, _NUMBERS) and isinstance(target, _NUMBERS):
+    if isinstance(source, NUMBER_CLASSES) and isinstance(target, NUMBER_CLASSES):
         return casting.conversion(as_dtype(source), as_dtype(target))
     return None
 
@@ -101,7 +100,7 @@ def _unify_pair(first: types.Type | None, second: types.Type) -> types.Type | No
         present = (x.type if isinstance(x, types.Optional) else x for x in pair if x != types.none)
         inner = unify(*present)
         return None if inner is None else types.Optional(inner)
-    if isinstance(first, _NUMBERS) and isinstance(second, _NUMBERS):
+    if isinstance(first, NUMBER_CLASSES) and isinstance(second, NUMBER_CLASSES):
         return from_dtype(casting.unified([as_dtype(first), as_dtype(second)]))
     match first, second:
         case types.Array(), types.Array():

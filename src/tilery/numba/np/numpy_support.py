@@ -11,6 +11,7 @@ from tilery.numba.core.errors import NumbaNotImplementedError, TypingError
 
 numpy_version = tuple(map(int, np.__version__.split(".")[:2]))
 
+NUMBER_CLASSES = (types.Number, types.Boolean)  # Numba does not count a bool as a `Number`.
 _NUMBERS = (types.boolean, *types.number_domain)
 FROM_DTYPE: dict[np.dtype[Any], types.Type] = {np.dtype(t.name): t for t in _NUMBERS}
 FROM_DTYPE[np.dtype(object)] = types.pyobject

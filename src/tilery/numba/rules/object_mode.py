@@ -25,8 +25,8 @@ from tilery.frontend.objects.array import Array
 from tilery.frontend.objects.encoded import Encoded
 from tilery.numba.core import types
 from tilery.numba.core.sigutils import read_signature
-from tilery.numba.np.numpy_support import as_dtype, from_dtype
-from tilery.numba.object_mode import NUMBERS, Block, objmode
+from tilery.numba.np.numpy_support import NUMBER_CLASSES, as_dtype, from_dtype
+from tilery.numba.object_mode import Block, objmode
 from tilery.numba.rules.conversions import cast
 from tilery.syntax.liveness import Liveness
 from tilery.syntax.names import Names, bound_names, own_nodes
@@ -140,7 +140,7 @@ def _example(b: Builder, type_: Any) -> object:
             return array if type_.is_contig or not type_.ndim else array[..., ::2]
         case types.BaseTuple():
             return tuple(_example(b, item) for item in type_)
-        case types.List() if isinstance(type_.dtype, NUMBERS):
+        case types.List() if isinstance(type_.dtype, NUMBER_CLASSES):
             return np.zeros(2, as_dtype(type_.dtype))
         case types.UnicodeType():
             return np.zeros(2, np.int64)

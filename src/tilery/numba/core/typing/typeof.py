@@ -12,7 +12,7 @@ import numpy as np
 from tilery.abi.decorated import Decorated
 from tilery.numba.core import types
 from tilery.numba.core.errors import NumbaNotImplementedError
-from tilery.numba.np.numpy_support import from_dtype, map_layout
+from tilery.numba.np.numpy_support import NUMBER_CLASSES, from_dtype, map_layout
 from tilery.runtime.draws import StandIn
 
 _OF_CLASSES: dict[type, types.Type] = {
@@ -133,7 +133,7 @@ def _of_function(val: object, c: Any) -> types.Type:
 
 @typeof_impl.register(types.Type)
 def _of_type(val: types.Type, c: Any) -> types.Type:
-    is_number = isinstance(val, types.Number | types.Boolean)
+    is_number = isinstance(val, NUMBER_CLASSES)
     return types.NumberClass(val) if is_number else types.TypeRef(val)
 
 
