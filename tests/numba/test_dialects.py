@@ -70,3 +70,24 @@ def test_a_records_field_narrows_and_prints_as_in_numba(capsys):
     store(records, 300)
     assert records["small"].tolist() == [44, 212]
     assert capsys.readouterr().out == "0.10000000149011612 (44, 1)\n"
+
+
+@numba.njit
+def draw(seed=None):
+    if seed is not None:
+        np.random.seed(seed)
+    return np.random.randint(1000)
+
+
+def test_a_call_that_is_made_again_loses_no_draws():
+    def outgrows_64_bits(n):
+        digest = 1
+        for _ in range(n):
+            digest = digest * 1000003 + draw()
+        return digest
+
+    draw(2)
+    expected = outgrows_64_bits(9)
+    draw(2)
+    with pytest.warns(tilery.FallbackWarning, match="cannot be undone"):
+        assert tilery.jit(outgrows_64_bits)(9) == expected

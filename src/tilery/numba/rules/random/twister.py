@@ -64,6 +64,11 @@ def _bind_memory(b: Builder, address: Value, cls: Static, count: Value) -> Value
 
 def thread_source(b: Builder, name: str) -> Value:
     """Return the running thread's generator, "of_numpy" or "of_standard"."""
+    if b.translation.can_undo:
+        b.refuse(
+            "a draw from Numba's generator cannot be undone, as `jit` may need",
+            "Use `njit`, or draw in a function of Tilery's own.",
+        )
     return call(b, _thread_source, constant(name))
 
 
