@@ -112,3 +112,16 @@ def test_a_kernel_sets_its_threads_and_its_chunk_size():
     finally:
         nb.set_num_threads(before)
     assert not ids.any()
+
+
+def test_a_ufunc_obeys_errstate_unless_a_kernel_calls_it():
+    divide, zeros = nb.vectorize(["f8(f8, f8)"])(lambda x, y: x / y), np.zeros(2)
+    with np.errstate(divide="raise"):
+        assert divide(zeros + 1, 2.0).tolist() == [0.5, 0.5]
+        with pytest.raises(FloatingPointError):
+            divide(1.0, zeros)
+        assert np.isinf(nb.njit(lambda a: divide(1.0, a))(zeros)).all()
+    mean, seen = nb.vectorize(["f8(u1, f8)"])(lambda x, y: (x + x) / y), []
+    with np.errstate(divide="call", over="ignore", call=lambda kind, _: seen.append(kind)):
+        assert mean(np.uint8([200, 1]), np.array([2.0, 0.0])).tolist() == [200, np.inf]
+    assert seen == ["divide by zero"]

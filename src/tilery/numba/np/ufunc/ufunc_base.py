@@ -20,6 +20,7 @@ from tilery.numba.core.options import options_of
 from tilery.numba.core.sigutils import read_signature
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
+from tilery.runtime.errstate import handled_errors
 from tilery.runtime.numpy_ufuncs import OperandTypes, choose_signature, loop_dtypes
 from tilery.types import CoreDimensions, Signature, signatures_of
 
@@ -49,6 +50,8 @@ class UfuncBase(Ufunc):
         # Only Python's rules raise for a division by zero.
         model = "python" if given.get("forceobj") else "numpy"
         options = options_of({**given, "target": "cpu", "error_model": model})
+        # NumPy reads the processor's flags after the loop of any ufunc.
+        options = replace(options, dialect=replace(options.dialect, obeys_errstate=True))
         super().__init__(function, options, cache=cache, layout=layout, identity=identity)
         self.targetoptions, self._given_identity = given, identity
         self.reorderable = identity is not None
@@ -125,7 +128,7 @@ class UfuncBase(Ufunc):
         return self._loop(choose_signature(self._traits, signatures, given))
 
     def _new_kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        kernel = LoopKernel(function, self.options, cache=self._cache)
+        kernel = _Kernel(function, self.options, cache=self._cache)
         return kernel._interpret if self.targetoptions.get("forceobj") else kernel
 
     def _new_loop(self, options: Options, layout: CoreDimensions) -> Loop:
@@ -140,6 +143,33 @@ class UfuncBase(Ufunc):
 
     def _refusal(self, error: CompileError) -> CompileError:
         return as_numba_error(super()._refusal(error))
+
+
+class _Kernel(LoopKernel):
+    """The interpreter has other rules for numbers, so it only tells whether `np.errstate` acts."""
+
+    def _after_undo(self) -> Callable[..., Any]:
+        return self._report_and_repeat
+
+    def _report_and_repeat(self, /, *args: Any) -> Any:
+        __tracebackhide__ = True
+        if not handled_errors():
+            return self._interpret(*args)
+        try:
+            if self._interpret(*map(_copied, args)) is NotImplemented:
+                return NotImplemented
+        except FloatingPointError:
+            raise
+        except Exception:  # If Numba's rules raise it too, so does the call below.
+            pass
+        with np.errstate(all="ignore"):
+            return self(*args)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_copied, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _as_object(value: Any) -> Any:
