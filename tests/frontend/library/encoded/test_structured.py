@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import tilery
 from tests.support.oracle import assert_same, compiled, lowered
@@ -89,6 +90,20 @@ def strings(a, name):
 
 def test_fields_of_strings():
     assert repr(assert_same(strings, packed(), "ab")) == repr(strings(packed(), "ab"))
+
+
+def new_strings(a):
+    made, ordered = np.full((2, 3), "long enough", a.dtype), a.copy()
+    made[1] = a[:3]
+    ordered.sort()
+    blank = np.zeros(np.size(a), "S2")
+    blank[1:].fill(b"U1")
+    windows = as_strided(a, (3, 2), (a.strides[0], a.strides[0]))
+    return made.T.ravel(), ordered.reshape(2, 2), blank, windows, np.zeros_like(made)
+
+
+def test_arrays_of_strings_are_made_and_reshaped():
+    assert_same(new_strings, np.array(["pear", "", "é€", "fig"]))
 
 
 def test_aligning_stores_names_no_freed_block():

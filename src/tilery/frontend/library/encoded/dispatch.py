@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from tilery.abi.layouts import is_encoded, is_time
+from tilery.abi.layouts import is_encoded, is_text, is_time
 from tilery.errors import CompileError, UnsupportedValueError
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Generator, for_each
@@ -117,11 +117,11 @@ def _is_description(value: Value) -> bool:
 
 
 def _named(name: Any) -> DType | None:
-    is_spelled = isinstance(name, str) and any(part in name for part in ("M", "m", ","))
+    is_spelled = isinstance(name, str) and any(part in name for part in ("M", "m", ",", "U", "S"))
     if is_spelled or isinstance(name, np.dtype) or name is np.datetime64 or name is np.timedelta64:
         with suppress(TypeError, ValueError, SyntaxError):
             dtype: DType = np.dtype(name)
-            return dtype if is_encoded(dtype) else None
+            return dtype if is_encoded(dtype) or (is_text(dtype) and dtype.itemsize) else None
     return None
 
 

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tilery.abi.layouts import fields_of, is_time
 from tilery.frontend.core.builder import Builder
@@ -48,7 +49,7 @@ def _array(b: Builder, function: object, a: Value, *others: Value) -> Structured
 
 @for_records(np.transpose, np.ndarray.transpose, np.swapaxes, np.moveaxis, np.squeeze)
 @for_records(np.expand_dims, np.flip, np.flipud, np.fliplr, np.atleast_1d, np.atleast_2d)
-@for_records(np.array_split, np.split)
+@for_records(np.array_split, np.split, as_strided)
 def _view(b: Builder, function: Any, a: Value, /, *args: Value, **kwargs: Value) -> Value:
     array = _array(b, function, a, *args, *kwargs.values())
     if not array.raw.rank:

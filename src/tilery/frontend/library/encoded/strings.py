@@ -7,16 +7,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from tilery.abi.layouts import TEXT, fields_of
+from tilery.abi.layouts import TEXT, fields_of, is_text
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.registry import call, implements, method
 from tilery.frontend.core.texts import Textual
 from tilery.frontend.core.unions import each
-from tilery.frontend.core.values import Static, Tuple, Value
+from tilery.frontend.core.values import NONE, Static, Tuple, Value
 from tilery.frontend.library.arrays.intrinsics import peek, poke
 from tilery.frontend.library.encoded.dispatch import (
     HINT,
+    any_dtype,
     for_strings,
     map_leaves,
     refuse,
@@ -24,6 +26,7 @@ from tilery.frontend.library.encoded.dispatch import (
 )
 from tilery.frontend.library.encoded.record_copies import new_records, record_at
 from tilery.frontend.library.text.primitives import blank, code, put, steps
+from tilery.frontend.objects.encoded import Encoded
 from tilery.frontend.objects.hashing import key_hash, same_key
 from tilery.frontend.objects.string_fields import StringArray, StringScalar
 from tilery.frontend.objects.structured import Structured, StructuredArray, Void
@@ -109,11 +112,55 @@ def _set(b: Builder, array: StringArray, subscript: Value, value: Value, /) -> N
 
 
 @for_strings(np.copy, np.ndarray.copy, np.sort, np.argsort, np.unique, np.concatenate, np.take)
+@for_strings(np.ndarray.sort, np.reshape, np.ndarray.reshape, np.ravel, np.ndarray.flatten)
+@for_strings(np.transpose, np.ndarray.transpose, np.swapaxes, np.moveaxis, np.expand_dims, np.flip)
+@for_strings(np.delete, np.repeat, np.roll, np.tile, as_strided)
 def _through_records(b: Builder, function: Any, a: Value, /, *args: Value, **kw: Value) -> Value:
     if "order" in kw or not isinstance(a, StringArray | Tuple):
         refuse(b, function, a, *args)
     found = call(b, function, map_leaves(b, partial(_as_records, b), a), *args, **kw)
     return map_leaves(b, partial(_as_strings, b), found)
+
+
+@for_strings(np.shape, np.ndim, np.size)
+def _measure(b: Builder, function: Any, a: Value, /, *axis: Value) -> Value:
+    if not isinstance(a, StringArray):
+        refuse(b, function, a)
+    return call(b, function, a.raw, *axis)
+
+
+def _record_dtype(b: Builder, function: Any, dtype: Value) -> Value:
+    found = any_dtype(b, dtype)
+    if not (is_text(found) and found.itemsize and found.isnative):
+        refuse(b, function, dtype)
+    return Static(np.dtype([(TEXT, found)]))
+
+
+@for_strings(np.empty, np.zeros)
+def _new(b: Builder, function: Any, shape: Value, dtype: Value = NONE) -> Value:
+    """Even an empty array is zeroed, since not every code is a character."""
+    return _as_strings(b, call(b, np.zeros, shape, _record_dtype(b, function, dtype)))
+
+
+@for_strings(np.empty_like, np.zeros_like)
+def _new_like(b: Builder, function: Any, a: Value, /) -> Value:
+    if not isinstance(a, StringArray):
+        refuse(b, function, a)
+    return _as_strings(b, call(b, np.zeros_like, _as_records(b, a)))
+
+
+@for_strings(np.full)
+def _full(b: Builder, function: Any, shape: Value, fill_value: Value, dtype: Value = NONE) -> Value:
+    array = _new(b, function, shape, dtype)
+    call(b, operator.setitem, array, Static(...), fill_value)
+    return array
+
+
+@for_strings(np.ndarray.fill)
+def _fill(b: Builder, function: Any, a: Value, value: Value, /) -> None:
+    if not isinstance(a, StringArray) or isinstance(value, Encoded):
+        refuse(b, function, a, value)
+    call(b, operator.setitem, a, Static(...), value)
 
 
 def _compare(function: Any, b: Builder, x: Value, y: Value, /) -> Value:
