@@ -220,3 +220,26 @@ def test_a_number_from_python_must_fit_64_bits_of_the_declared_sign():
             with pytest.raises(OverflowError):
                 function(x, (y,))
     assert nb.njit(lambda x: ours(x, (0,)))(-1) == 255
+
+
+MODULUS = 1000
+
+
+def reduced(x):
+    return x % MODULUS
+
+
+@pytest.mark.parametrize("decorator", [nb.njit, nb.vectorize])
+def test_a_function_that_was_specialised_by_a_global_warns_once_of_its_rebinding(
+    decorator, monkeypatch, recwarn
+):
+    late, lazy = decorator(["i8(i8)"])(reduced), decorator(reduced)
+    at_once = decorator(["i8(i8)"])(lambda x: x % MODULUS)
+    monkeypatch.setitem(globals(), "MODULUS", int("1000"))
+    assert late(1234) == 234
+    monkeypatch.setitem(globals(), "MODULUS", 100)
+    assert lazy(1234) == at_once(1234) == 34
+    assert not recwarn
+    assert late(1234) == late(1234) == 34
+    (warning,) = recwarn
+    assert "'MODULUS' has been rebound since reduced()" in str(warning.message)

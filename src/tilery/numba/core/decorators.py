@@ -10,6 +10,7 @@ from typing import Any
 from tilery.abi.decorated import Decorated
 from tilery.numba.core import config
 from tilery.numba.core.options import options_of
+from tilery.numba.core.rebound_globals import GlobalsWatch
 from tilery.numba.core.registry import CPUDispatcher
 from tilery.numba.core.sigutils import is_signature, read_signatures
 
@@ -29,7 +30,10 @@ def jit(signature_or_function: object = None, **options: Any) -> Any:
             function = function.py_func
         if not isinstance(function, FunctionType):
             raise TypeError(f"The decorated object is not a function (got type {type(function)}).")
-        return function if config.DISABLE_JIT else CPUDispatcher(function, options, signatures)
+        if config.DISABLE_JIT:
+            return function
+        watch = GlobalsWatch.of(function) if signatures else None
+        return CPUDispatcher(function, options, signatures, watch)
 
     return decorate if first is None or has_signatures else decorate(first)
 

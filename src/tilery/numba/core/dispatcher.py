@@ -21,6 +21,7 @@ from tilery.errors import CompileError
 from tilery.numba.core import generators, types
 from tilery.numba.core.errors import TypingError, UnsupportedError, as_numba_error
 from tilery.numba.core.options import options_of
+from tilery.numba.core.rebound_globals import GlobalsWatch
 from tilery.numba.core.serialize import ByValue, is_anonymous
 from tilery.numba.core.sigutils import read_signature
 from tilery.numba.core.specimens import NoSpecimen, specimen
@@ -72,6 +73,7 @@ class Dispatcher(Kernel):
         function: FunctionType,
         keywords: Mapping[str, Any],
         signatures: Sequence[Signature] | None = None,
+        watch: GlobalsWatch | None = None,
     ) -> None:
         self.targetoptions = {"nopython": not keywords.get("forceobj"), **keywords}
         self.locals = self.targetoptions.pop("locals", {})
@@ -80,6 +82,7 @@ class Dispatcher(Kernel):
         self._known: dict[Types, CompileResult] = {}
         self._restricted: dict[Signature, Dispatcher] = {}
         self._code = function.__code__
+        self._globals_watch = watch
         for signature in signatures or ():
             self._declare(signature)
         state = vars(self).copy()  # The function's own attributes must not replace these.
@@ -240,6 +243,12 @@ class Dispatcher(Kernel):
         elif isgeneratorfunction(self.py_func):
             self._driver = _Stepper(generators.step, {"cache": self._cache})  # type: ignore[arg-type]
             self.__call__ = self._generate
+
+    def _install(self, entries: tuple[Entry, ...]) -> None:
+        super()._install(entries)
+        if watch := self._globals_watch:
+            self.__call__ = partial(watch.call, self.__call__)
+            watch.check()
 
     def _generate(self, /, *args: object, **keywords: object) -> Iterator[Any]:
         __tracebackhide__ = True

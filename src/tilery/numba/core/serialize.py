@@ -26,7 +26,7 @@ class ByValue:
         module = sys.modules.get(f.__globals__.get("__name__", ""))
         home = module and module.__spec__ and vars(module) is f.__globals__ and module.__name__
         home = None if home in ("__main__", "__mp_main__") else home
-        used = () if home else sorted(_names(f.__code__) & f.__globals__.keys())
+        used = () if home else sorted(used_names(f.__code__) & f.__globals__.keys())
         cells = {}
         for position, cell in enumerate(f.__closure__ or ()):
             with suppress(ValueError):  # The cell may be empty.
@@ -59,8 +59,9 @@ def is_anonymous(function: FunctionType) -> bool:
     return "<" in function.__code__.co_qualname or not is_of_module
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (_names(x) for x in code.co_consts if isinstance(x, CodeType))
+def used_names(code: CodeType) -> set[str]:
+    """Return the globals and attributes that code names, with those of its inner functions."""
+    inner = (used_names(x) for x in code.co_consts if isinstance(x, CodeType))
     return set(code.co_names).union(*inner)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tilery.numba.core.rebound_globals import GlobalsWatch
 from tilery.numba.core.sigutils import is_signature
 from tilery.numba.np.ufunc.dufunc import DUFunc
 from tilery.numba.np.ufunc.gufunc import GUFunc
@@ -45,6 +46,7 @@ def _decorator(make: Callable[[Any], UfuncBase], given: Any) -> Callable[[Any], 
             ufunc.add(signature)
         if signatures:
             ufunc.disable_compile()
+            ufunc.globals_watch = GlobalsWatch.of(ufunc.py_func)
         return ufunc
 
     return decorate

@@ -17,6 +17,7 @@ from tilery.api.ufunc_objects import Ufunc
 from tilery.errors import CompileError
 from tilery.numba.core.errors import as_numba_error
 from tilery.numba.core.options import options_of
+from tilery.numba.core.rebound_globals import GlobalsWatch
 from tilery.numba.core.sigutils import read_signature
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
@@ -29,6 +30,7 @@ class UfuncBase(Ufunc):
     """A loop is compiled when a call first needs it."""
 
     _reduces_in_order = False
+    globals_watch: GlobalsWatch | None = None
 
     def __init__(
         self,
@@ -137,6 +139,12 @@ class UfuncBase(Ufunc):
             function = self.py_func
             loop.py_func = lambda *args: function(*map(_as_object, args))  # type: ignore[assignment]
         return loop
+
+    def _run(self, function: Callable[..., Any], *args: Any) -> Any:
+        __tracebackhide__ = True
+        if self.globals_watch:
+            self.globals_watch.check()
+        return super()._run(function, *args)
 
     def _shown(self) -> Any:
         return self
