@@ -2,9 +2,12 @@
 
 import contextlib
 import logging
+import os
 import random
 import signal
+import subprocess
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -12,6 +15,7 @@ import numpy as np
 import pytest
 
 import tilery
+import tilery.numba
 from tests.runtime.test_other_threads import interrupted
 from tests.support.oracle import compiled
 
@@ -216,3 +220,108 @@ def test_a_loop_that_goes_on_after_a_rare_branch_passes_over_no_number():
     stream = np.random.RandomState([5]).random_sample(len(a) + len(drawn) + 1)
     assert np.array_equal(stream[~np.isin(stream, drawn)], np.append(a, random.random()))
     assert any(region.kernels for region in kernel.regions)
+
+
+def test_attributes_are_added_in_the_order_of_the_path_that_is_taken():
+    def prepare(job, steps):
+        for step in steps:
+            if step == 0:
+                job.a = 1
+            elif step == 1:
+                job.b = 2.0
+            elif step == 2:
+                job.c = "c"
+            else:
+                del job.a
+        return job
+
+    kernel = compiled(prepare)
+    for steps in [0, 1, 2], [2, 1, 2, 0], [1, 0], [0, 2, 3, 0], [2]:
+        found, wanted = (vars(f(Job(), np.array(steps))) for f in (kernel, prepare))
+        assert list(found.items()) == list(wanted.items())
+
+
+@pytest.mark.parametrize("action", ["always", "default"])
+def test_a_call_that_warns_loses_no_update_and_warns_once(action):
+    def complain(job, a):
+        for i in range(2):
+            job.n += 1
+            a[i] += 1
+            warnings.warn("shown", stacklevel=1)
+            warnings.warn("hidden", stacklevel=1)
+
+    def show(message, *_):
+        job.n += 0 if shown else 100
+        shown.append(str(message))
+
+    kernel, job, a, shown = compiled(complain), Job(), np.zeros(2), []
+    with warnings.catch_warnings():
+        warnings.simplefilter(action)
+        warnings.filterwarnings("ignore", "hidden")
+        warnings.showwarning = show
+        kernel(job, a)
+        warnings.warn("later", stacklevel=1)
+    assert (job.n, a.tolist()) == (102, [1, 1])
+    assert shown == ["shown"] * (2 if action == "always" else 1) + ["later"]
+
+
+def churn(counts, a, n):
+    counts[0] += 1
+    for _ in range(n):
+        a[0] = a[0] * 0.5 + 1
+
+
+def with_alarm(handler, kernel, *args):
+    previous = signal.signal(signal.SIGVTALRM, handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+    try:
+        kernel(*args)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_a_handler_waits_for_a_call_that_cannot_be_undone(is_typed):
+    def add(*_):
+        counts[0] += 100
+
+    counts = tilery.numba.typed.List([0]) if is_typed else [0]
+    kernel, a = tilery.numba.njit(churn) if is_typed else compiled(churn), np.zeros(1)
+    kernel(counts, a, 0)
+    with_alarm(add, kernel, counts, a, 10**8)
+    assert (counts[0], a[0]) == (102, 2)
+
+
+def test_a_handler_of_a_global_waits_too():
+    def work(a, n):
+        global TOTAL
+        TOTAL += 1
+        for _ in range(n):
+            a[0] = a[0] * 0.5 + 1
+
+    def add(*_):
+        global TOTAL
+        TOTAL += 100
+
+    kernel, first = compiled(work), TOTAL
+    kernel(np.zeros(1), 0)
+    with_alarm(add, kernel, np.zeros(1), 10**8)
+    assert TOTAL - first == 102
+
+
+def test_a_timeout_and_ctrl_c_still_end_such_a_call():
+    def time_out(*_):
+        raise TimeoutError(len(counts))
+
+    kernel, counts = compiled(churn), [0]
+    kernel(counts, np.zeros(1), 0)
+    with pytest.raises(TimeoutError):
+        with_alarm(time_out, kernel, counts, np.zeros(1), 10**15)
+    previous = signal.signal(signal.SIGUSR1, lambda *_: counts.clear())
+    try:
+        command = ["sh", "-c", f"sleep 0.3; kill -INT {os.getpid()}"]
+        with subprocess.Popen(command), pytest.raises(KeyboardInterrupt):
+            kernel(counts, np.zeros(1), 10**15)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import gc
+import signal
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -47,6 +49,7 @@ from tilery.runtime.native import (
     copy_out,
     replicas,
     shadows,
+    signal_handlers,
     twisters,
 )
 from tilery.runtime.onlookers import find_onlooker
@@ -61,6 +64,7 @@ _IN_USE = "other code uses an object that this call changes"
 _make_undone = partial(CallUndone, Failure(UnsupportedValueError, _IN_USE, (), None))
 # What these match stays the same for as long as their object lives.
 _LASTING = (ArraySig, ChoiceSig, ConstantSig, ScalarSig, ShadowSig, TextSig, TimeSig, TupleSig)
+_ENDING_NAMES = frozenset({"exit", "_exit", "quit", "abort", "kill", "raise_signal", "fail"})
 _SETS = (Kind.SET, Kind.FROZEN_SET)
 _ITEMS: dict[Kind, _Access] = {
     Kind.LIST: (containers.read_sequence, containers.write_list),
@@ -72,6 +76,18 @@ _OF_TWISTER: dict[str, _Access] = {
     "_position": (twisters.read_position, twisters.write_position),
     "_words": (twisters.read_words, twisters.write_words),
 }
+
+
+def _inspection(writer: RecordWriter) -> int:
+    return writer.record(
+        signal_handlers.Inspection,
+        get_handler=writer.object(vars(signal)["_signal"].getsignal),
+        get_referents=writer.object(gc.get_referents),
+        names_key=writer.object("co_names"),
+        file_key=writer.object("co_filename"),
+        library_mark=writer.object("-packages"),
+        ending_names=writer.object(_ENDING_NAMES),
+    )
 
 
 class CrossingWriter:
@@ -94,6 +110,7 @@ class CrossingWriter:
             module_key=writer.object(MODULE_KEY),
             make_undone=writer.object(_make_undone) if crossing.may_give_way else 0,
             find_onlooker=writer.object(find_onlooker),
+            handler_inspection=has_writes and _inspection(writer),
             last_rank=max(ranks),
             has_writes=has_writes,
             has_views=self.has_views,
@@ -107,6 +124,7 @@ class CrossingWriter:
             write_changes=copy_out.write_changes,
             give_way=conflicts.give_way,
             check_onlookers=conflicts.check_onlookers,
+            meets_handler=signal_handlers.meets_handler,
             release_twins=replicas.release_with_replicas if has_replicas else copy_in.release_twins,
             close_graph=replicas.close_with_replicas if has_replicas else shadows.close_graph,
         )

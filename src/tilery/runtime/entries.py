@@ -101,7 +101,9 @@ class Entry:
         errors = (x.exception for x in plain if isinstance(x, Failure))
         self.misuses_a_type = any(error in (TypeError, AttributeError) for error in errors)
         self.met_unexpected_item = threading.Event()
-        self.prints = any(isinstance(x, Callback) and x.function is printing.write for x in plain)
+        called = [x.function for x in plain if isinstance(x, Callback)]
+        may_warn = artifact.crossing.may_give_way and any(isinstance(x, PureCall) for x in called)
+        self.prints = may_warn or any(x is printing.write for x in called)
         functions = functions_in((*artifact.arguments, *(x.sig for x in artifact.captures)))
         self._captures = weakly(artifact.captures, functions)
         self._result_sig = weakly(artifact.result, functions)
@@ -125,6 +127,9 @@ class Entry:
         # Nor may a thread that is let in to draw change the call's objects.
         keeps_draws = self._undoes_limits or self.may_repeat or self.changes_objects
         shares_draws = artifact.may_wait or not keeps_draws
+        must_guard = self.changes_objects and not (
+            artifact.crossing.may_give_way or artifact.may_wait
+        )
         on_switch = switch_handler(artifact.arguments, self._captures, shares_draws=shares_draws)
         tested = list(map(_by_identity, artifact.captures))
         sigs = (*artifact.arguments, *(capture.sig for capture in tested))
@@ -152,6 +157,7 @@ class Entry:
             crossing_plan=plan,
             is_undoable=undo and self.may_undo,
             must_keep_random=not shares_draws,
+            must_guard_objects=must_guard,
             output_words=len(outputs),
             owner_count=len(owners),
             owner_slots=writer.words(owners),

@@ -24,6 +24,11 @@ def message(template: str, *numbers: np.generic) -> str:
     return template.format(*(number.item() for number in numbers))
 
 
+def paraphrase(template: str, *numbers: np.generic) -> str:
+    """Return a message that Python words otherwise, and that no handler may therefore read."""
+    return message(template, *numbers)
+
+
 def decoded(text: np.ndarray[Any, Any]) -> str:
     return text.tobytes().decode()
 

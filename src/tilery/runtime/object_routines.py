@@ -12,7 +12,7 @@ from tilery.abi.table_routines import TableRoutine
 MODULES = (
     *("tables", "dict_tables", "set_tables", "texts", "timsort", "conflicts"),
     *("containers", "copy_in", "copy_out", "on_demand", "refreshing", "shadows", "twisters"),
-    *("replicas", "resumable_calls"),
+    *("replicas", "resumable_calls", "signal_handlers"),
 )
 # Kernels call these routines.
 EXPORTS = (

@@ -2,12 +2,14 @@
 
 Text cannot be taken back. So the writes to each file are counted, and as many are dropped when
 Python makes the call again. A logger counts as a file, and each record that it handles as a write.
+So do `warnings`, and each warning that it would show again.
 """
 
 from __future__ import annotations
 
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -51,6 +53,10 @@ def write(recipe: tuple[Any, ...]) -> None:
     else:  # Each argument is written, and then either the separator or the end.
         file = sys.stdout if keywords.get("file") is None else keywords["file"]
         writes = max(2 * len(args), 1)
+    count(file, writes)
+
+
+def count(file: object, writes: int) -> None:
     if (counts := _COUNTS.get(None)) is not None and file is not None:
         counts.setdefault(id(file), _Printed(file)).writes += writes
 
@@ -89,12 +95,16 @@ def skip_printed(undone: CallUndone, frame: FrameType) -> None:
                 _FILTERS[key].pending.append(printed)
 
 
+def _writer_of(file: object) -> str:
+    return "_showwarnmsg" if file is warnings else "handle" if is_logger(file) else "write"
+
+
 class _Filter:
     """Stands in for a file's `write`, for as long as some writes are to be dropped."""
 
     def __init__(self, file: Any) -> None:
         self.pending: list[_Printed] = []
-        self._name = name = "handle" if is_logger(file) else "write"
+        self._name = name = _writer_of(file)
         self._file, self._write = file, getattr(file, name)
         self._holder = holder = file if hasattr(file, "__dict__") else type(file)
         self._replaced = vars(holder).get(name)
@@ -106,7 +116,7 @@ class _Filter:
 
     def _filter(self, text: str) -> Any:
         caller = sys._getframe(1)
-        if caller.f_globals.get("__name__") not in _BYSTANDERS:
+        if self._file is warnings or caller.f_globals.get("__name__") not in _BYSTANDERS:
             with _LOCK:
                 if self._drops(caller):
                     return len(text) if self._name == "write" else None

@@ -9,6 +9,7 @@ import pytest
 import scipy.special
 
 import tilery
+from tests.support.scripts import run_script
 
 
 def assert_is_limit(function, cause, *args):
@@ -31,6 +32,28 @@ def test_a_temporary_that_does_not_fit():
             return "caught"
 
     assert_is_limit(f, MemoryError, np.broadcast_to(1.0, 1 << 47))
+
+
+SHORT_OF_MEMORY = """
+import resource, numpy as np, tilery
+
+@tilery.jit
+def relax(a, k):
+    try:
+        a[:] = np.minimum(a, a[:, k, None] + a[k])
+    except Exception:
+        return "caught"
+
+relax(np.ones((200, 1000)), 0)
+a = np.ones((2, 9_000_000))
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (10 << 20), resource.RLIM_INFINITY))
+print(relax(a, 0))
+"""
+
+
+def test_a_buffer_that_a_pass_has_made(tmp_path):
+    assert run_script(tmp_path, SHORT_OF_MEMORY, TILERY_NUM_THREADS="1").stdout == "caught\n"
 
 
 class Full(io.StringIO):

@@ -90,6 +90,7 @@ class Builder(Emitter):
         self.loop_depth = 0
         self.counters: tuple[Expr, ...] = ()  # Each open `for` has one.
         self.handlers: Diversion | None = None  # See `objects.raising`.
+        self.paraphrases = False  # The messages of the checks at hand are not quite Python's.
         self.being_sorted: tuple[Value, ...] = ()  # The code at hand is the key of these lists.
         self.note_count: Buffer | None = None  # It counts the notes in a journal that has links.
         self.open_cases = 0  # The code at hand is for one type of each of so many unions.
@@ -149,6 +150,15 @@ class Builder(Emitter):
             self.check(condition, exception, message)
         elif self.mode.handled_errors & _LIKE_NUMPYS.get(exception, FloatErrors.NONE):
             self.check_float_error(condition)
+
+    @contextmanager
+    def paraphrasing(self, does: bool = True) -> Iterator[None]:
+        """Surround checks whose messages a handler must not read, since Python's differ."""
+        outer, self.paraphrases = self.paraphrases, self.paraphrases or does
+        try:
+            yield
+        finally:
+            self.paraphrases = outer
 
     def check_float_error(self, condition: Expr) -> None:
         """Leave the call to Python, which obeys `np.errstate`, unless the condition holds."""

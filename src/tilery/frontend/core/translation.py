@@ -128,7 +128,7 @@ class Translation:
     assumes_sizes: bool = False  # The code may decline calls whose sizes give a rare memory order.
     cold_branches: tuple[tuple[str, int, int], ...] = ()  # See `Options`.
     can_undo: bool = False  # Python makes the call again after a limit.
-    has_lasting_effects: bool = False  # It cannot, as the program warns or touches foreign memory.
+    has_lasting_effects: bool = False  # It cannot, as the program touches foreign memory.
     may_give_up: bool = False  # It may also find that out later, and have the call undone.
     has_size_versions: bool = False  # The body is translated for large arrays, and for others.
     # A dialect has translated a dead branch, for its types. Once this is False, it may not.

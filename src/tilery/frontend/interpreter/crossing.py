@@ -223,14 +223,31 @@ class _Writer:
             for_each(b, items, emit_item)
             return
         assert isinstance(value, Struct) and isinstance(value.storage, InBlock)
-        written = self._nodes.written_keys(node)
+        self._dump_fields(node, form, value.storage)
+
+    def _dump_fields(self, node: NodeDraft, form: FieldForm, storage: InBlock) -> None:
+        """Emit them in the order in which Python's object is to get them."""
+        b, written = self._b, self._nodes.written_keys(node)
         has_others = node.is_copied or self._nodes.has_natives(node)
-        # Attributes are added in the order of the columns, which is that of the assignments.
-        for key in self._nodes.keys(node) if has_others else written:
-            if key in written or has_others:
-                with b.when(TRUE if key in written else expr_builders.eq(self._count, IS_NEW)):
-                    if (field := value.storage.peek(b, form.field_for(key))) != UNBOUND:
-                        self._emit(node, key, given.as_python(field))
+        keys = self._nodes.keys(node) if has_others else written
+        stamped = [key for key in keys if storage.has_stamp(form.field_for(key))]
+
+        def emit_field(key: str) -> None:
+            with b.when(TRUE if key in written else expr_builders.eq(self._count, IS_NEW)):
+                if (field := storage.peek(b, form.field_for(key))) != UNBOUND:
+                    self._emit(node, key, given.as_python(field))
+
+        def emit_added(turn: Value) -> None:
+            for key in stamped:
+                with b.when(expr_builders.eq(storage.stamp(b, key), convert.scalar(turn).expr)):
+                    emit_field(key)
+
+        for key in keys:
+            if key not in stamped:
+                emit_field(key)
+        if stamped:
+            turns = b.let(expr_builders.add(storage.stamp(b, ""), 1))
+            for_each(b, Indexed(turns, integer), emit_added)
 
     def _emit(self, node: NodeDraft, name: Name, value: Value) -> None:
         b, row = self._b, Buffer("row", INDEX, 1)

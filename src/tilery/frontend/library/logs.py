@@ -27,7 +27,7 @@ from tilery.frontend.library.text.format_errors import may_fail
 from tilery.frontend.library.text.formatting import made
 from tilery.frontend.library.text.pure_calls import call_pure
 from tilery.frontend.objects.exceptions import Deferred, run_in_python
-from tilery.runtime import logs, printing
+from tilery.runtime import logs, printing, warning
 
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 _YES = constant(True)
@@ -91,9 +91,8 @@ def is_logging(callee: Value) -> bool:
 def _warn(
     b: Builder, message: Value, category: Value = NONE, stacklevel: Value | None = None
 ) -> None:
-    if b.translation.can_undo:  # The filters keep no count from which a repeat could be dropped.
+    if b.translation.can_undo:  # The interpreter knows the callers that `stacklevel` refers to.
         b.refuse("warnings.warn() cannot be compiled in a call that may be undone", OUTSIDE)
-    b.translation.has_lasting_effects = True
     cls = UserWarning if category == NONE else category.value if isinstance(category, Static) else 0
     if message.cls is not str or not (isinstance(cls, type) and issubclass(cls, Warning)):
         b.refuse("warnings.warn() needs a string and a class of warning", OUTSIDE)
@@ -102,4 +101,4 @@ def _warn(
         b.refuse("`stacklevel` needs the function's callers to be known", OUTSIDE)
     stack = b.loc.stack()
     place = (stack[depth].file, stack[depth].line) if depth < len(stack) else depth - len(stack)
-    call_pure(b, PY_BOOL, logs.warn, (message, Static(cls), constant(place)))
+    call_pure(b, PY_BOOL, warning.warn, (message, Static(cls), constant(place)))

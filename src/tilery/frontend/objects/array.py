@@ -60,10 +60,11 @@ class Axis:
     moves: tuple[tuple[int, Expr], ...] = ()
     depth: float = math.inf  # An axis of greater depth has a shorter stride.
     is_single: bool = False  # It has at most one element, and so no place in a memory order.
+    may_be_still: bool = False  # Its stride may turn out to be 0, which has no say in one either.
 
     def stepped(self, extent: Expr, step: Expr) -> Axis:
         moves = tuple((along, expr_builders.mul(old, step)) for along, old in self.moves)
-        return Axis(extent, moves, self.depth, self.is_single)
+        return replace(self, extent=extent, moves=moves)
 
     def along_with(self, other: Axis, extent: Expr) -> Axis:
         """Return the diagonal of the two."""
@@ -168,6 +169,12 @@ class Array(Value):
         axes = (Axis(x.extent) if i in still else x for i, x in enumerate(self.axes))
         return replace(self, axes=tuple(axes)) if still else self
 
+    def with_open_strides(self) -> Array:
+        """Return the array itself, of which any stride but a constant one may turn out to be 0."""
+        pairs = zip(self.axes, self.strides, strict=True)
+        axes = (replace(x, may_be_still=not (isinstance(s, Const) and s.value)) for x, s in pairs)
+        return replace(self, axes=tuple(axes))
+
     def as_ndarray(self) -> Array:
         """Return the array itself, or a plain view of it if it is a memory map."""
         if self.is_memmap:
@@ -228,7 +235,9 @@ class Array(Value):
     def value_type(self) -> ArrayType:
         geometry, tracking = (*self.shape, *self.strides), tracking_of(self.identity)
         fields = self.dtype, self.order, self.writeable, geometry, tracking, self.is_memmap
-        return ArrayType(*fields, self.is_new, self.may_repeat)
+        return ArrayType(
+            *fields, self.is_new, self.may_repeat, any(x.may_be_still for x in self.axes)
+        )
 
 
 def _whole(
@@ -321,6 +330,7 @@ class ArrayType(ValueType):
     is_memmap: bool | None
     is_new: bool
     may_repeat: bool
+    may_be_still: bool = False  # See `Axis`.
 
     @property
     def key(self) -> Hashable:
@@ -339,6 +349,7 @@ class ArrayType(ValueType):
             is_memmap=self.is_memmap if self.is_memmap == other.is_memmap else None,
             is_new=self.is_new and other.is_new,
             may_repeat=self.may_repeat or other.may_repeat,
+            may_be_still=self.may_be_still or other.may_be_still,
         )
 
     def restrict(self, is_visible: Callable[[Expr], bool]) -> ArrayType:
@@ -370,6 +381,8 @@ class ArrayType(ValueType):
         token = slots.get(("token",))
         identity = held_token(b, token) if token else self.tracking
         array = replace(array, is_new=self.is_new, may_repeat=self.may_repeat)
+        if self.may_be_still:
+            array = array.with_open_strides()
         return replace(array, identity=identity, is_memmap=self.is_memmap)
 
 

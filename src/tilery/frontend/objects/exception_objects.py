@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from tilery.abi.classes import MemberKind
 from tilery.abi.introspection import is_fixed
+from tilery.errors import UnsupportedValueError
 from tilery.frontend.core import boundary, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.control import branch
@@ -183,11 +184,14 @@ def instance_of(b: Builder, exception: ExceptionObject) -> ExceptionInstance:
     b.refuse(f"this {cls.__name__} cannot be changed or compared", "Raise a new exception from it.")
 
 
-def from_message(cls: type[BaseException], message: str, *values: Expr) -> ExceptionObject:
+def from_message(
+    cls: type[BaseException], message: str, *values: Expr, is_exact: bool = True
+) -> ExceptionObject:
     """Return the exception of a check that has failed."""
-    if not values:
+    if is_exact and not values:
         return ExceptionObject(cls, Tuple((Static(message.format()),) if message else ()))
-    text = Deferred(str, exceptions.message, (Static(message), *map(Scalar.numpy, values)))
+    function = exceptions.message if is_exact else exceptions.paraphrase
+    text = Deferred(str, function, (Static(message), *map(Scalar.numpy, values)))
     return ExceptionObject(cls, Tuple((text,)))
 
 
@@ -204,9 +208,19 @@ def _init(b: Builder, instance: Value, /, *args: Value) -> None:
 # Using them
 
 
+def _require_exact(b: Builder, state: Value) -> None:
+    """Make it a limit to read a message that is not Python's."""
+    for item in state.items if isinstance(state, Tuple) else ():
+        for when, text in cases(item):
+            if isinstance(text, Deferred) and text.function is exceptions.paraphrase:
+                message = "compiled code cannot word this exception as Python does"
+                b.check(expr_builders.not_(when), UnsupportedValueError, message)
+
+
 @attribute(ExceptionObject, "args")
 def _arguments(b: Builder, exception: ExceptionObject) -> Value:
     def of_state(state: Value) -> Value:
+        _require_exact(b, state)
         if isinstance(state, ExceptionInstance):
             return state.load(b, "args")
         if not isinstance(state, Tuple) or (issubclass(exception.cls, OSError) and state.items[2:]):
@@ -246,6 +260,7 @@ def _add_note(b: Builder, exception: ExceptionObject, note: Value, /) -> None:
 @implements(str, on=ExceptionObject)
 def _str(b: Builder, exception: ExceptionObject, /) -> Value:
     def text(state: Value) -> Value:
+        _require_exact(b, state)
         if isinstance(state, ExceptionInstance):
             return call(b, str, state)
         of_one = {BaseException.__str__: str, KeyError.__str__: repr}.get(exception.cls.__str__)

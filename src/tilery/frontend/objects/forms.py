@@ -11,7 +11,7 @@ from tilery.abi.signature import Sig
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.iteration import Indexed
 from tilery.frontend.core.values import Tuple, Value, ValueType
-from tilery.frontend.objects.heap_structs import HeapType
+from tilery.frontend.objects.heap_structs import STAMP, HeapType
 from tilery.frontend.objects.list_storage import List, ListType, new_list
 from tilery.frontend.objects.members import check_class
 from tilery.frontend.objects.models import Object, family_of
@@ -42,7 +42,7 @@ class FieldForm:
 
     def key_of(self, family: Family, field: str) -> str | None:
         """Return the name under which Python has a field, or None if it has no such thing."""
-        return field
+        return None if field.startswith(STAMP) else field
 
     def own_fields(self, family: Family) -> dict[str, Value]:
         """Return the fields that Python lacks."""

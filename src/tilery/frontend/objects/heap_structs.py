@@ -9,14 +9,18 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tilery.abi.crossing import OuterVariable
+from tilery.abi.models.choices import ChoiceSig
+from tilery.abi.models.constants import ConstantSig
+from tilery.abi.models.objects import Missing
 from tilery.abi.native.language import WORD
 from tilery.abi.native.records import Owner
-from tilery.frontend.core import expr_builders
+from tilery.frontend.core import convert, expr_builders
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.emitter import Emitter
 from tilery.frontend.core.translation import Translation
 from tilery.frontend.core.type_sets import TypeSet
-from tilery.frontend.core.values import IN_MEMORY, UNBOUND, Key, Value, ValueType
+from tilery.frontend.core.values import IN_MEMORY, UNBOUND, Key, Value, ValueType, cases, integer
 from tilery.frontend.core.words import to_word
 from tilery.frontend.objects.array import extent_slots
 from tilery.frontend.objects.on_demand import is_lazy, load
@@ -27,6 +31,9 @@ from tilery.ir.statements import Allocate, Bind, Store
 from tilery.ir.types import ADDRESS, INDEX, OWNER, Type
 
 _FIRST, _ONE = (Const(0),), (Const(1),)
+# This field counts the attributes that a shadow has gained. Each of those has a *stamp*, a field
+# with this prefix, that holds the count from when it was added.
+STAMP = "order of "
 
 
 @dataclass(frozen=True)
@@ -132,7 +139,7 @@ class InBlock(Storage):
 
     def names(self, b: Builder) -> tuple[str, ...]:
         self.translation.shadows.note_read(b, self.reference.site, None)
-        return tuple(self.reference.fields.types)
+        return tuple(x for x in self.reference.fields.types if not x.startswith(STAMP))
 
     def get(self, b: Builder, name: str) -> Value:
         self.translation.shadows.note_read(b, self.reference.site, name)
@@ -144,7 +151,32 @@ class InBlock(Storage):
         self.translation.shadows.note_read(b, self.reference.site, name)
         self.translation.shadows.note_write(self.reference.site, name)
         self._need_fields(b)
+        if value != UNBOUND and self._original_may_lack(name):
+            self._stamp(b, name)
         self.put(b, name, value)
+
+    def _original_may_lack(self, name: str) -> bool:
+        find, missing = self.translation.representative, ConstantSig(Missing)
+        site, sources = self.reference.merged_site, self.translation.shadows.types
+        shapes = (x.shape for x in sources if find(x) == site)
+        instances = (x for x in shapes if not (x.items or x.is_record or x.cls is OuterVariable))
+        guesses = (dict(x.fields).get(name, missing) for x in instances)
+        return any(missing in (x.options if isinstance(x, ChoiceSig) else (x,)) for x in guesses)
+
+    def _stamp(self, b: Builder, name: str) -> None:
+        self.reference.admit(dict.fromkeys((STAMP, STAMP + name), integer(b.fresh("stamp"))))
+        lacks = expr_builders.any_of(when for when, x in cases(self.peek(b, name)) if x == UNBOUND)
+        with b.when(lacks, rare=True):
+            count = integer(b.let(expr_builders.add(self.stamp(b, ""), 1)))
+            self.put(b, STAMP, count)
+            self.put(b, STAMP + name, count)
+
+    def has_stamp(self, name: str) -> bool:
+        return STAMP + name in self.reference.fields.types
+
+    def stamp(self, b: Builder, name: str) -> Expr:
+        """Return when an attribute was added, or for the empty name, how many have been."""
+        return convert.scalar(self.peek(b, STAMP + name)).expr
 
     def _need_fields(self, b: Builder) -> None:
         is_table = self.family.model and "table" in self.reference.fields.types
@@ -191,7 +223,8 @@ def allocate_struct(
     if not b.translation.shadows.is_crossing:
         b.translation.shadows.made.add(reference.site)
     reference.admit(values)
-    values = dict.fromkeys(reference.fields.types, UNBOUND) | dict(values)
+    names = (x for x in reference.fields.types if not x.startswith(STAMP))
+    values = dict.fromkeys(names, UNBOUND) | dict(values)
     reference.admit(values)
     return allocate_block(b, reference, values)
 
@@ -202,6 +235,7 @@ def allocate_block(b: Builder, reference: HeapType, values: Mapping[str, Value])
     fields, block = reference.fields, Buffer(family.cls.__name__, INDEX, 1, AliasSet.FIELDS)
     b.emit(Allocate(block, (Const(len(fields.words)),), references=fields.references))
     storage = InBlock(b.translation, family, reference, block)
-    for name, value in values.items():
+    stamps = {x: integer(Const(0)) for x in fields.types if x.startswith(STAMP)}
+    for name, value in {**values, **stamps}.items():
         storage.put(b, name, value)
     return struct_of(storage)

@@ -69,7 +69,9 @@ class Handlers:
             return False
         if not (_clause_for(b, check.exception) or being_handled(b)):
             return False
-        exception = from_message(check.exception, check.message, *check.values)
+        exception = from_message(
+            check.exception, check.message, *check.values, is_exact=not b.paraphrases
+        )
         if check.condition == FALSE:
             throw(b, exception)
         bindings, b.bindings = b.bindings, dict(b.bindings)
@@ -79,7 +81,8 @@ class Handlers:
         return True
 
     def marked(self, b: Builder, stmt: Stmt) -> Stmt:
-        if not (stmt.loc and (calls_python(stmt) or allocates(stmt))):
+        # A buffer that a pass makes for a loop takes that loop's location.
+        if not (stmt.loc and (calls_python(stmt) or allocates(stmt) or isinstance(stmt, For))):
             return stmt
         clauses = (clause for x in _open_handlers(b) for clause in x.clauses)
         names = frozenset(name_of_class(cls) for clause in clauses for cls in clause.classes)

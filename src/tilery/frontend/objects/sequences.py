@@ -63,7 +63,8 @@ def _not_found(b: Builder, message: Static, wanted: Value) -> Value:
     if rest == message.value:
         b.fail(ValueError, rest)
     if not (is_caught(b, ValueError) and _is_plain(wanted)):  # A plain check is easier to optimise.
-        b.fail(ValueError, f"the value{rest}")
+        with b.paraphrasing():
+            b.fail(ValueError, f"the value{rest}")
     return call(b, _raise_for, wanted, Static(rest))
 
 

@@ -55,6 +55,7 @@ CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 RETURNED, THREW, VOID = range(3)  # A run that is void must leave no trace.
 HELD, MISSED = 1, 2
 WATCHED, PENDING = 1, 2
+UNINSPECTED, HANDLERS_WAIT = 1, 2
 
 
 class Match(Holdings):
@@ -372,6 +373,7 @@ def start_call(call: Invocation, thread: Thread, entry: EntryPoint, inputs: Word
     call.wants_gil = False
     call.can_undo = entry.is_undoable
     call.keeps_random = entry.must_keep_random
+    call.guards_objects = entry.must_guard_objects and UNINSPECTED
     call.has_run_python = False
     call.left_chunks = 0
     call.released_gil = 0
@@ -432,13 +434,28 @@ def _switch(thread: Thread) -> None:
     gil = c.PyGILState_Ensure()
     thread.call.has_run_python = True
     write_back(thread, True)
-    if not machine.int32(c.PyErr_CheckSignals()) and thread.switch_handler:
+    may_go_on = not (_puts_off_handlers(thread.call) or machine.int32(c.PyErr_CheckSignals()))
+    if may_go_on and thread.switch_handler:
         inputs = c.PyLong_FromLongLong(thread.call.inputs)
         c.Py_DecRef(inputs and c.PyObject_CallOneArg(thread.switch_handler, inputs))
         c.Py_DecRef(inputs)
     if c.PyErr_Occurred() and not _keep_interrupt(thread):
         stop(thread.call, INTERRUPTED)
     c.PyGILState_Release(gil)
+
+
+def _puts_off_handlers(call: Invocation) -> int:
+    """Return whether signals wait until the call has ended, lest an update of an object be lost.
+
+    Ctrl-C never waits, and the others come with it.
+    """
+    if call.guards_objects == UNINSPECTED:
+        graph = Graph(call.shadows)
+        call.guards_objects = graph and graph.plan.meets_handler(graph) and HANDLERS_WAIT
+    if call.guards_objects and machine.int32(c.PyOS_InterruptOccurred()):
+        c.PyErr_SetInterrupt()
+        return False
+    return call.guards_objects
 
 
 def _keep_interrupt(thread: Thread) -> int:

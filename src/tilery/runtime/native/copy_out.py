@@ -137,7 +137,9 @@ def _dump_queue(thread: Thread, graph: Graph) -> int:
 def _dump(thread: Thread, graph: Graph, shadow: Shadow) -> int:
     node = shadow.node
     drop_values(shadow, shadow.new_values)
-    shadow.new_values = shadow.new_values or take_words(shadow.home, node.column_count)
+    words = node.column_count + node.field_count
+    shadow.new_values = shadow.new_values or take_words(shadow.home, words)
+    shadow.emitted_fields = 0
     if not shadow.new_values:
         c.PyErr_NoMemory()
         return False
@@ -163,6 +165,8 @@ def emit_value(thread: Thread, index: int, slots: Words) -> int:
     copy_counter()[0] += 1
     if index < shadow.node.field_count:
         shadow.new_values[index] = value
+        shadow.new_values[shadow.node.column_count + shadow.emitted_fields] = index
+        shadow.emitted_fields += 1
     elif value:
         succeeded = not machine.int32(c.PyList_Append(shadow.new_values[index], value))
         c.Py_DecRef(value)
@@ -189,7 +193,8 @@ def _commit(graph: Graph, first: Shadow) -> int:
 
 def _write_fields(shadow: Shadow) -> int:
     plan = shadow.node.plan
-    for index in range(shadow.node.field_count):
+    for turn in range(shadow.emitted_fields):
+        index = shadow.new_values[shadow.node.column_count + turn]
         column = Column(shadow.node.columns[index])
         new = shadow.new_values[index]
         old = shadow.old_values[index] if shadow.old_values else plan.missing

@@ -35,6 +35,7 @@ class Invocation(Record):
     is_refresh_due: int  # A loop that waits should call `refresh_shadows`.
     can_undo: int
     keeps_random: int  # It shares `random` with no thread until it ends. See `handover`.
+    guards_objects: int  # It is 0, `calls.UNINSPECTED` or `calls.HANDLERS_WAIT`.
     has_run_python: int  # Other code may have changed the originals of its shadows.
     wants_gil: int  # A worker is waiting for the GIL.
     left_chunks: int  # Workers have left blocks in these. See `heap`.
@@ -173,6 +174,7 @@ class EntryPoint(Record):
     crossing_plan: int  # This is its `Plan`, if it takes or gives mutable objects.
     is_undoable: int  # Python makes the call again after a limit.
     must_keep_random: int  # It may be undone, and never waits for another thread.
+    must_guard_objects: int  # It changes some, cannot give way, and never waits for other code.
     was_surprised: int  # Some call's objects have held what it does not accept.
     shadows_made: int  # Its calls have copied so many objects in all.
     has_declined: int  # Some call has matched it, but for its sizes.

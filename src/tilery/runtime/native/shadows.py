@@ -33,6 +33,7 @@ class Plan(Record):
     module_key: int  # Only a module's dict has this key.
     make_undone: int  # It gives a `CallUndone`, or is 0 if a conflict cannot undo the call.
     find_onlooker: int  # This is the function in `runtime.onlookers`.
+    handler_inspection: int  # This is a `signal_handlers.Inspection`.
     last_rank: int
     has_writes: int
     has_views: int  # Some column may emit a view.
@@ -47,6 +48,7 @@ class Plan(Record):
     write_changes: Callable[..., int]
     give_way: Callable[..., int]
     check_onlookers: Callable[..., int]
+    meets_handler: Callable[..., int]
     release_twins: Callable[..., int]
     close_graph: Callable[..., int]
 
@@ -124,6 +126,7 @@ class Shadow(Record):
     # that compiled code has made has no old values.
     old_values: Words
     new_values: Words
+    emitted_fields: int  # So many positions follow the new values: the order of their emission.
     field_row: Words
     item_rows: int
     home: Graph

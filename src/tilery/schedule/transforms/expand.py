@@ -68,7 +68,7 @@ def expansion(
         f"each iteration has its own '{buffer.name}'",
     )
     copy = tuple(tidy(sub(counter, span.start)) for counter, span in box.items())
-    return Expansion(Allocate(buffer, shape, order, loc=old.loc), copy)
+    return Expansion(Allocate(buffer, shape, order, loc=nest.loop.loc or old.loc), copy)
 
 
 def expanded(

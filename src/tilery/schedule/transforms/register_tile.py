@@ -108,11 +108,12 @@ class _RegisterTiler:
         # The depth is odd, so that the panels do not all start in the same set of the cache.
         deep = or_(max_(min_(self._depth.span.length, sizes.depth), 0), 1)
         of_rows = self._row_element(Const(sizes.tile_rows), Const(sizes.depth))
+        loc = self._nest.loop.loc
         of_columns = ceildiv(columns.length, sizes.tile_columns), deep, Const(sizes.tile_columns)
         return block(
             *self._depth.allocations,
-            *(Allocate(panel, of_rows) for panel in self._row_panels.values()),
-            *(Allocate(panel, of_columns) for panel in self._column_panels.values()),
+            *(Allocate(panel, of_rows, loc=loc) for panel in self._row_panels.values()),
+            *(Allocate(panel, of_columns, loc=loc) for panel in self._column_panels.values()),
             code,
         )
 

@@ -53,7 +53,9 @@ def split_reduction(directive: SplitReduction, tile: Nest, rest: Schedule) -> St
     terms = around(
         replace(depth, start=common.start, stop=common.stop, body=block(*stmt.body[:-1], update))
     )
-    allocation = Allocate(partial, tuple(max_(span.length, 0) for span in box.values()))
+    allocation = Allocate(
+        partial, tuple(max_(span.length, 0) for span in box.values()), loc=depth.loc
+    )
 
     def rule(node: Stmt) -> Stmt:
         if node is not depth:

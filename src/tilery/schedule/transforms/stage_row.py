@@ -41,7 +41,7 @@ def stage_row(directive: StageRow, nest: Nest) -> Rewritten:
     start = max_(touched.start, 0)
     length = context.let(out, "length", max_(sub(min_(touched.stop, shape[row.axis]), start), 0))
     copy, lane = Buffer(row.buffer.name, row.buffer.type, 2), sub(loop.var, loop.start)
-    out.append(Allocate(copy, (length, sub(loop.stop, loop.start))))
+    out.append(Allocate(copy, (length, sub(loop.stop, loop.start)), loc=loop.loc))
 
     position = context.names.fresh("position")
     element = (*row.others[: row.axis], add(start, position), *row.others[row.axis :])

@@ -1,8 +1,10 @@
 """Axes that do not move, and dtypes that the caller renames."""
 
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import tilery
 from tests.support.oracle import assert_same, compiled
 
 
@@ -61,3 +63,51 @@ def test_a_handler_reads_numpys_message_for_a_product():
         return found
 
     assert len(assert_same(complaints, np.ones((2, 3)), np.ones((4, 5)))) == 4
+
+
+def test_a_stride_that_is_zero_only_at_run_time():
+    def orders(x, f, s, t):
+        view = as_strided(x, f.shape, (s, t), writeable=False)
+        return (view + f).strides, (view + 1).strides, view.copy("K").strides, view + f
+
+    kernel, x, f = compiled(orders), np.arange(12.0), np.ones((3, 4), order="F")
+    for strides in (32, 8), (8, 24), (0, 8), (8, 0), (0, 0):
+        np.testing.assert_equal(kernel(x, f, *strides), orders(x, f, *strides))
+
+
+def test_a_handler_reads_numpys_message_for_shapes_that_do_not_broadcast():
+    def complaints(a, b, row, i):
+        found = []
+        for k in range(4):
+            try:
+                if k == 0:
+                    row += a
+                elif k == 1:
+                    row += b
+                elif k == 2:
+                    np.where(a > 0, b, 1.0)
+                else:
+                    a[i, i[1:]] = 0
+            except (IndexError, ValueError) as error:
+                found.append(str(error))
+        return found
+
+    args = np.ones((2, 3)), np.ones((4, 5)), np.ones((1, 3)), np.zeros(3, int)
+    assert len(assert_same(complaints, *args)) == 4
+
+
+@pytest.mark.filterwarnings("ignore::tilery.FallbackWarning")
+def test_a_message_that_python_words_otherwise_is_left_to_python():
+    def complaint(a, k):
+        a[0] += 1
+        try:
+            return f"{np.broadcast_to(a, (k,)).size} {[[1], [2]].index([k])}"
+        except ValueError as error:
+            return str(error)
+
+    kernel = tilery.jit(complaint)
+    for n, k in (2, 2), (2, 3), (3, 3):
+        a = np.zeros(n)
+        assert (kernel(a, k), a[0]) == (complaint(np.zeros(n), k), 1)
+    with pytest.raises(tilery.UnsupportedValueError, match="cannot word"):
+        compiled(complaint)(np.zeros(2), 3)

@@ -62,7 +62,8 @@ def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: boo
     """
     if is_sequence(value):
         value = as_array(b, value, dtype)
-        require_broadcast(b, value.shape, shape)
+        with b.paraphrasing(picks or value.rank > len(shape)):
+            require_broadcast(b, value.shape, shape)
     if not isinstance(value, Array):
         return b.share(convert.element(b, value, dtype))
     spare = max(value.rank - len(shape), 0)
@@ -70,7 +71,8 @@ def assigned(b: Builder, value: Value, dtype: DType, shape: Shape, *, picks: boo
     if picks and spare:  # NumPy reshapes the spare axes away, which any empty array allows.
         is_empty = expr_builders.any_of(expr_builders.eq(n, 0) for n in value.shape[spare:])
         leading = [expr_builders.select(is_empty, n, 1) for n in value.shape[:spare]]
-    require_broadcast(b, value.shape, (*leading, *shape))
+    with b.paraphrasing(picks or spare > 0):
+        require_broadcast(b, value.shape, (*leading, *shape))
     return value.view(value.axes[spare:])
 
 
@@ -107,7 +109,8 @@ def fill_where(
 def assign_where(b: Builder, target: Array, source: Array, mask: Array) -> None:
     """Do as `assign`, for the elements that a broadcast mask picks."""
     require_writeable(b, target)
-    require_broadcast(b, mask.shape, target.shape)
+    with b.paraphrasing():
+        require_broadcast(b, mask.shape, target.shape)
     fitted = assigned(b, source, target.dtype, target.shape)
     new, picks = (
         elements_of(b, in_step_with(b, x, target), dtype, target.shape)

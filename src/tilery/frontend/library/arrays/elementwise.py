@@ -38,7 +38,12 @@ from tilery.frontend.library.arrays.definitions import Operand, known, native
 from tilery.frontend.library.arrays.inner_loops import on_arrays
 from tilery.frontend.library.arrays.nests import nest, unwrapped
 from tilery.frontend.library.arrays.result_orders import allocate_result
-from tilery.frontend.library.arrays.shapes import broadcast_shape, reader, require_broadcast
+from tilery.frontend.library.arrays.shapes import (
+    broadcast_shape,
+    reader,
+    require_broadcast,
+    require_shape,
+)
 from tilery.frontend.library.numpy_traits import SQUARE_OF_BOOLS_IS_NARROW, WHERE_WRAPS
 from tilery.frontend.library.scalars import ufuncs
 from tilery.frontend.library.scalars.comparison import RELATIONS
@@ -47,6 +52,7 @@ from tilery.frontend.library.scalars.inner_loops import loop_for
 from tilery.frontend.library.scalars.operators import IN_PLACE, UFUNCS
 from tilery.frontend.objects.array import Array, DType, Order, allocate
 from tilery.frontend.objects.list_storage import List
+from tilery.frontend.objects.raising import is_caught
 from tilery.ir import build
 from tilery.ir.build import TRUE
 from tilery.ir.expressions import Const, Expr
@@ -56,6 +62,10 @@ ALL_UFUNCS = list(
 )
 _EVERYWHERE, _SAME_KIND = constant(True), Static("same_kind")
 _WEAK = {"i": int, "f": float, "c": complex}
+
+_WRONG_OUTPUT = (
+    "non-broadcastable output operand with shape %s doesn't match the broadcast shape %s"
+)
 
 
 def map_elements(
@@ -75,15 +85,20 @@ def map_elements(
     """
     given = [x for x in results if isinstance(x, Array)]
     arrays = [x for x in (*operands, where, *given) if isinstance(x, Array)]
+    masks = [where] if isinstance(where, Array) else []
+    shapes = [x.shape if isinstance(x, Array) else () for x in (*operands, *given, *masks)]
     if given:
         shape = given[0].shape
-        shapes = [x.shape if isinstance(x, Array) else () for x in (*operands, *given)]
+        if is_caught(b, ValueError):  # This tells NumPy's two messages apart.
+            whole = broadcast_shape(b, shapes)
+            require_shape(b, shape, whole, _WRONG_OUTPUT)
         for array in arrays:
             require_broadcast(b, array.shape, shape, shapes)
         for array in given[1:]:
-            require_broadcast(b, shape, array.shape)
+            with b.paraphrasing():
+                require_broadcast(b, shape, array.shape)
     else:
-        shape = broadcast_shape(b, (array.shape for array in arrays))
+        shape = broadcast_shape(b, shapes)
     avoided = given if reads_first else []
     selected, *readers = (
         reader(b, in_step_with(b, x, *avoided), shape) for x in (where, *operands)

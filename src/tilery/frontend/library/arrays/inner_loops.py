@@ -79,7 +79,8 @@ def stack_of(b: Builder, operands: Sequence[Array], cores: Cores) -> Stack:
     if any(array.rank < len(core) for array, core in pairs):
         b.fail(ValueError, "an operand does not have enough dimensions")
     stacks = [array.axes[: array.rank - len(core)] for array, core in pairs]
-    shape = broadcast_shape(b, (tuple(axis.extent for axis in axes) for axes in stacks))
+    with b.paraphrasing():
+        shape = broadcast_shape(b, (tuple(axis.extent for axis in axes) for axes in stacks))
     return Stack(shape, common_order(len(shape), stacks))
 
 

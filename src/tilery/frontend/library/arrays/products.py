@@ -62,7 +62,8 @@ def contract(
     for array, labels in operands:
         for label, extent in zip(labels, array.shape, strict=True):
             lengths.setdefault(label, []).append((extent,))
-    extents = {label: broadcast_shape(b, found)[0] for label, found in lengths.items()}
+    with b.paraphrasing():
+        extents = {label: broadcast_shape(b, found)[0] for label, found in lengths.items()}
     summed = [label for label in extents if label not in output]
     within = [stretched(b, x.shape, tuple(extents[k] for k in labels)) for x, labels in operands]
 

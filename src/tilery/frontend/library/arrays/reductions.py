@@ -189,7 +189,8 @@ def reduce_by(
     if where:
         if where.dtype.kind != "b":
             b.fail(TypeError, f"'where' must be an array of bool, not of {where.dtype}")
-        require_broadcast(b, where.shape, a.shape)
+        with b.paraphrasing():
+            require_broadcast(b, where.shape, a.shape)
     if ufunc.identity is None and not initial:
         if where:
             b.fail(ValueError, f"reduction operation '{name}' needs 'initial' with 'where'")

@@ -4,6 +4,8 @@ Such an axis has no say in NumPy. So `f + c[:n]` is in the order of `f` if `n` i
 in C order. A kernel's first code assumes the usual order wherever its arguments can vouch for that.
 Failing that, it gives up the call if a slice is broadcast among operands of one order. Elsewhere,
 the result is computed in the usual order, and is copied in the rare case.
+
+Nor has an axis a say whose stride, as given to `as_strided`, turns out to be 0.
 """
 
 from __future__ import annotations
@@ -29,8 +31,10 @@ from tilery.ir.expressions import Binary, Const, Expr, Op, Select
 from tilery.ir.types import INDEX
 
 Operands = Sequence[Sequence[Axis]]  # Each operand's axes are the last of the result's.
+_Stillness = tuple[int, int, Expr]  # It has an operand, an axis, and the test that its stride is 0.
 
 _MAX_EXTENTS = 9  # Each extent that may be 1 doubles the cases.
+_MAX_STILL = 3  # So does each stride that may be 0.
 _MAX_ORDERS = 6  # Each is a type of its own. Three axes have no more.
 _MESSAGE = (
     "the memory order of this result depends on an axis that turns out to have length 1; "
@@ -42,15 +46,28 @@ def allocate_result(
     b: Builder, dtype: DType, shape: Shape, operands: Iterable[Array], *, is_join: bool = False
 ) -> Array:
     """Return a fresh array in the order that its operands usually give it."""
-    axes = [operand.axes for operand in operands]
+    arrays = list(operands)
+    axes = [operand.axes for operand in arrays]
     result = allocate(b, dtype, shape, common_order(len(shape), axes))
     if any(common_order(result.rank, [x]) != tuple(range(result.rank)) for x in axes):
-        b.unsettled_orders[result.buffer] = partial(_in_numpys_order, b, result, axes, is_join)
+        still = [
+            (k, i, expr_builders.eq(x.strides[i], 0))
+            for k, x in enumerate(arrays)
+            for i, axis in enumerate(x.axes)
+            if axis.may_be_still and axis.moves
+        ]
+        settle = partial(_in_numpys_order, b, result, axes, still, is_join)
+        b.unsettled_orders[result.buffer] = settle
     return result
 
 
 def _in_numpys_order(
-    b: Builder, value: Array, operands: Operands, is_join: bool, is_users: bool
+    b: Builder,
+    value: Array,
+    operands: Operands,
+    still: Sequence[_Stillness],
+    is_join: bool,
+    is_users: bool,
 ) -> Value:
     """Return the result, or in rare cases a copy.
 
@@ -58,11 +75,28 @@ def _in_numpys_order(
     library's own steps need not allow for that.
     """
     agree = not is_join and _agree(value, operands)
-    if agree and not is_users:
+    if agree and not (is_users or still):
         return value
     extents = _open_extents(b, operands)
     orders = [value.order]
-    number = _order_number(b, value, operands, extents[:_MAX_EXTENTS], orders)
+
+    def number_of(operands: Operands, still: Sequence[_Stillness]) -> Expr:
+        if not still:
+            return _order_number(b, value, operands, extents[:_MAX_EXTENTS], orders)
+        (k, i, is_still), *rest = still
+        changed = [list(axes) for axes in operands]
+        changed[k][i] = Axis(changed[k][i].extent)
+        if_moving, if_still = number_of(operands, rest), number_of(changed, rest)
+        return expr_builders.select(is_still, if_still, if_moving)
+
+    moves = [expr_builders.not_(is_still) for *_, is_still in still]
+    if assume(b, moves):
+        still, moves = (), []
+        if agree and not is_users:
+            return value
+    for test in moves[_MAX_STILL:]:
+        b.check(test, UnsupportedValueError, "too many strides may be 0; write such a one as `0`")
+    number = number_of(operands, still[:_MAX_STILL])
     long = (expr_builders.ne(extent, 1) for extent in extents[_MAX_EXTENTS:])
     is_usual = expr_builders.all_of([expr_builders.eq(number, 0), *long])
     if assume(b, [is_usual]):
@@ -70,7 +104,7 @@ def _in_numpys_order(
     if agree and b.translation.may_give_up:  # A second order would keep the nests from fusing.
         b.check(is_usual, RareOrderError, "a slice that has length 1 changes a result's order")
         return value
-    if _assume_usual_order(b, value, operands):
+    if not still and _assume_usual_order(b, value, operands):
         return value
     for extent in extents[_MAX_EXTENTS:]:
         b.check(expr_builders.ne(extent, 1), UnsupportedValueError, _MESSAGE)

@@ -172,7 +172,8 @@ class Selection:
         if not assigns:  # An assignment drops spare axes, and looks at its indices last.
             safe._check_indices(b, picked)
             if isinstance(value, Array):
-                require_broadcast(b, value.shape, shape)
+                with b.paraphrasing():
+                    require_broadcast(b, value.shape, shape)
         source = assigned(b, value, dtype, shape, picks=True)
         if assigns:
             safe._check_indices(b, picked)

@@ -123,6 +123,8 @@ def broadcast_shape(
 ) -> Shape:
     shapes = list(shapes)
     message, values = mismatch_of(shapes)
+    if exception is IndexError:
+        message = message.replace("operands", "shape mismatch: indexing arrays")
 
     def pair(first: Shape, second: Shape) -> Shape:
         def extent(n: Expr, m: Expr) -> Expr:

@@ -57,7 +57,7 @@ def _as_strided(
         rest = iter(of_moving)
         order = tuple(i if i in still else next(rest) for i in range(len(steps)))
         view = bind(b, x.buffer.name, x.dtype, owner, x.address, extents, steps, order, writeable)
-        view = view.with_still_axes(still)
+        view = view.with_still_axes(still).with_open_strides()
         return replace(view, identity=NewView(), may_repeat=writeable)
 
     def in_first_of(orders: Sequence[Order]) -> Value:
@@ -174,15 +174,11 @@ def _hidden(b: Builder, owner: Expr) -> Expr:
 
 
 def _has_order(b: Builder, shape: Shape, strides: Shape, order: Order) -> Expr:
-    """Return the test that NumPy walks the axes in this order. Ties and zeros keep C's."""
+    """Return the test that the strides shrink in this order. Ties keep C's."""
     sizes = [b.let(expr_builders.max_(s, expr_builders.sub(0, s))) for s in strides]
 
     def precedes(i: int, j: int) -> Expr:
-        outer, inner = sizes[i], sizes[j]
-        if i < j:
-            holds = expr_builders.or_(expr_builders.eq(outer, 0), expr_builders.le(inner, outer))
-        else:
-            holds = expr_builders.and_(expr_builders.lt(0, inner), expr_builders.lt(inner, outer))
+        holds = (expr_builders.le if i < j else expr_builders.lt)(sizes[j], sizes[i])
         return expr_builders.any_of([holds, *(expr_builders.le(shape[k], 1) for k in (i, j))])
 
     return b.let(expr_builders.all_of(starmap(precedes, combinations(order, 2))))

@@ -194,7 +194,8 @@ def broadcast(b: Builder, a: Array, shape: tuple[Expr, ...]) -> Array:
 @native(np.broadcast_to)
 def _broadcast_to(b: Builder, array: Array, shape: Sizes) -> Array:
     extents = shape_of(b, shape)
-    require_broadcast(b, array.shape, extents)
+    with b.paraphrasing():
+        require_broadcast(b, array.shape, extents)
     size: Expr = Const(1.0, type=FLOAT64)
     for n in extents:
         size = build.mul(size, expr_builders.cast(expr_builders.max_(n, 1), FLOAT64))
@@ -206,7 +207,8 @@ def _broadcast_to(b: Builder, array: Array, shape: Sizes) -> Array:
 
 @native(np.broadcast_arrays)
 def _broadcast_arrays(b: Builder, *args: Array) -> Value:
-    shape = broadcast_shape(b, (a.shape for a in args))
+    with b.paraphrasing():
+        shape = broadcast_shape(b, (a.shape for a in args))
 
     def stretched(a: Array) -> Value:
         def view() -> Value:
@@ -224,7 +226,8 @@ def _broadcast_arrays(b: Builder, *args: Array) -> Value:
 
 @native(np.broadcast_shapes)
 def _broadcast_shapes(b: Builder, *args: Value) -> Value:
-    return Tuple(tuple(map(extent, broadcast_shape(b, [shape_of(b, x) for x in args]))))
+    with b.paraphrasing():
+        return Tuple(tuple(map(extent, broadcast_shape(b, [shape_of(b, x) for x in args]))))
 
 
 @native(sliding_window_view)
