@@ -147,11 +147,12 @@ def test_details():
     assert "parallel(" in report.detail("schedule") and "(i=" in report.detail("schedule")
     assert "else IndexError" in report.detail("ir:frontend")
     assert report.detail("ir:simplify#2") != report.detail("loops")
+    assert "fadd" in report.detail("llvm")
     assert "add" in report.detail("assembly")
     with pytest.raises(ValueError, match="did you mean 'simplify'"):
         report.detail("ir:simplfy")
-    with pytest.raises(ValueError, match="there is no detail 'llvm'"):
-        report.detail("llvm")
+    with pytest.raises(ValueError, match="there is no detail 'mlir'"):
+        report.detail("mlir")
 
 
 def test_bad_arguments_fail_as_a_call_would():

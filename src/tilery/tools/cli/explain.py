@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DETAIL",
-        help="add scop, dependences, schedule, loops, ir, ir:PASS, assembly or shader",
+        help="add scop, dependences, schedule, loops, ir, ir:PASS, llvm, assembly or shader",
     )
     add_script(parser)
     parser.set_defaults(run=_run)
