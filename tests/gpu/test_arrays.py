@@ -139,14 +139,15 @@ def test_a_global_array_is_read_afresh_by_each_call():
 def test_an_array_larger_than_a_binding_takes_a_grid_larger_than_a_dispatch():
     @gpu
     def mark(a):
-        for i in range(len(a) // 16):
-            a[16 * i + 15] = i % 251
+        for i in range(len(a) // 2):
+            a[2 * i + 1] = i % 251
 
     a = np.zeros((128 << 20) + 4096, np.uint8)
     with counted() as counts:
         mark(a)
     assert counts["dispatches"] > 1
-    assert np.array_equal(a[15::16], np.arange(len(a) // 16) % 251) and not a[::16].any()
+    assert np.array_equal(a[1::2], np.resize(np.arange(251, dtype=a.dtype), len(a) // 2))
+    assert not a[::2].any()
 
 
 def test_the_device_does_not_fill_up():

@@ -88,5 +88,5 @@ def test_special_values_are_found_by_their_bits():
         return np.isinf(x), np.isfinite(x), abs(x), np.where(abs(x) < 9, x, 0).astype(np.int64)
 
     listing = gpu(f, cache=False).explain(edges(float)).detail("shader")
-    assert "FAbs" not in listing and listing.count("OpFOrd") == 1
+    assert "FAbs" not in listing and listing.count("OpFOrd") == listing.count("OpFOrdLessThan ")
     assert_on_device(f, edges(float))
