@@ -21,7 +21,8 @@ from tilery.api.specialise import library
 from tilery.backends import llvm
 from tilery.ir.expressions import Var
 from tilery.ir.statements import Block, Function, Program, Return
-from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.dispatchers import dispatcher
+from tilery.runtime.entries import Entry
 from tilery.targets.cpu import host_cpu
 
 Point = namedtuple("Point", "x y")

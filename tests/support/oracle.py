@@ -25,7 +25,8 @@ from tilery.ir.statements import Function, Program
 from tilery.ir.types import OWNER, to_dtype
 from tilery.ir.verifier import verify
 from tilery.options import Options, Tuning
-from tilery.runtime.entries import Entry, dispatcher
+from tilery.runtime.dispatchers import dispatcher
+from tilery.runtime.entries import Entry
 from tilery.runtime.native.state import set_started_workers
 from tilery.runtime.threads import limits
 from tilery.targets import named_target

@@ -28,7 +28,8 @@ from tilery.location import Location
 from tilery.options import Options
 from tilery.runtime import draws, foreign_arrays, printing
 from tilery.runtime.cache.kernels import RECEIVED
-from tilery.runtime.entries import Entry, Surround, dispatcher, on_loan
+from tilery.runtime.dispatchers import Surround, dispatcher, on_loan
+from tilery.runtime.entries import Entry
 from tilery.runtime.errstate import handled_errors
 from tilery.runtime.loans import Terms
 from tilery.runtime.vectorcall import Vectorcalled

@@ -30,7 +30,8 @@ from tilery.fallback.probing import Probe
 from tilery.fallback.scope import Scope
 from tilery.fallback.screening import obstacle_to_whole
 from tilery.options import Options
-from tilery.runtime.entries import Entry, Redirect, dispatcher
+from tilery.runtime.dispatchers import Redirect, dispatcher
+from tilery.runtime.entries import Entry
 from tilery.runtime.foreign_arrays import foreign_in, target_of
 from tilery.syntax.names import COMPREHENSIONS, all_nodes
 from tilery.syntax.source import source_of

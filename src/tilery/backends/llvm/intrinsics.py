@@ -19,11 +19,11 @@ from tilery.ir.intrinsics import ON_TEXTS, Intrinsic
 from tilery.ir.statements import Call
 from tilery.runtime.artifact import Failure
 from tilery.runtime.native import (
-    calls,
     copy_out,
     handover,
     memory,
     on_demand,
+    polls,
     refreshing,
     shadows,
     timsort,
@@ -100,12 +100,12 @@ def emit_intrinsic(frame: StackFrame, x: Expressions, call: Call, depth: SsaValu
             is_alone = b.compare("eq", b.load("i64", field), word(handover.ALONE))
             x.variables[call.results[0].name] = Term(is_alone)
         case Intrinsic.WATCH_INTERRUPTS:
-            frame.runtime(calls.watch_interrupts, THREAD, *args)
+            frame.runtime(polls.watch_interrupts, THREAD, *args)
         case Intrinsic.TAKE_INTERRUPT:
             state = b.offset(THREAD, OFFSETS["interrupts"])
-            is_pending = b.compare("eq", load("i64", state), word(calls.PENDING))
+            is_pending = b.compare("eq", load("i64", state), word(polls.PENDING))
             with b.rarely_unless(b.op("xor", is_pending, SsaValue("i1", "true"))):
-                b.store(word(calls.WATCHED), state)
+                b.store(word(polls.WATCHED), state)
             x.variables[call.results[0].name] = Term(is_pending)
         case Intrinsic.CALLS_LEFT:
             x.variables[call.results[0].name] = Term(depth)

@@ -30,9 +30,11 @@ from tilery.runtime.native import (
     loans,
     memory,
     numpy_loops,
+    polls,
     pool,
     pure_calls,
     set_tables,
+    stack_limits,
     state,
     tables,
     texts,
@@ -42,7 +44,8 @@ from tilery.runtime.native import (
 
 _CORE = (
     *(c_calls, calls, captures, class_queries, cycles, delegates, handover, heap, inner_loops),
-    *(kernel_calls, loans, memory, numpy_loops, pool, pure_calls, state, undo, undo_call),
+    *(kernel_calls, loans, memory, numpy_loops, polls, pool, pure_calls, stack_limits, state),
+    *(undo, undo_call),
 )
 # Each short string or small object goes through these, and the calls would double their cost.
 _INLINED = (

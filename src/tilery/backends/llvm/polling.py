@@ -1,4 +1,4 @@
-"""Makes long-running code call `runtime.native.calls.poll` now and then.
+"""Makes long-running code call `runtime.native.polls.poll` now and then.
 
 That is where a kernel lets go of the GIL, and learns of Ctrl-C or of another thread's failure. Each
 function counts down a rough measure of its work: the number of IR nodes that it has run.
@@ -20,7 +20,7 @@ from tilery.ir import expressions as e
 from tilery.ir import statements as s
 from tilery.ir.types import INDEX
 from tilery.ir.visit import statements
-from tilery.runtime.native import calls
+from tilery.runtime.native import polls
 
 WORK_PER_POLL = 1 << 20  # That takes about a tenth of a millisecond.
 OUTER_WEIGHT = 32  # This is the work of one iteration, without the loops inside it.
@@ -85,7 +85,7 @@ class Countdown:
         """Count a call. Callees and tasks count for themselves, so short ones would never poll."""
         b = self._frame.b
         left = b.offset(THREAD, OFFSETS["calls_to_poll"])
-        self._step(left, 1, calls.CALLS_PER_POLL, alias_tag(b, "thread"))
+        self._step(left, 1, polls.CALLS_PER_POLL, alias_tag(b, "thread"))
 
     def poll_if_holding_gil(self, released_gil: SsaValue) -> None:
         """Poll, and so offer the GIL, unless this field of the call says that it is released."""
@@ -98,8 +98,8 @@ class Countdown:
         b = self._frame.b
         state = b.offset(THREAD, OFFSETS["holds_signals"])
         before = b.load("i64", state)
-        b.store(b.select(holds, word(calls.HELD), word(0)), state)
-        with b.rarely_unless(b.compare("ne", before, word(calls.MISSED))):
+        b.store(b.select(holds, word(polls.HELD), word(0)), state)
+        with b.rarely_unless(b.compare("ne", before, word(polls.MISSED))):
             self._poll()
 
     def _step(
@@ -120,5 +120,5 @@ class Countdown:
     def _poll(self) -> None:
         # What a signal handler does to an array is as unordered as what another thread does.
         attributes = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
-        goes_on = self._frame.runtime(calls.poll, THREAD, result="i64", attributes=attributes)
+        goes_on = self._frame.runtime(polls.poll, THREAD, result="i64", attributes=attributes)
         self._frame.fail_unless(goes_on)

@@ -35,7 +35,7 @@ from tilery.ir.intrinsics import Intrinsic
 from tilery.ir.types import BOOL, OWNER, Type
 from tilery.ir.visit import statements, walk
 from tilery.runtime.artifact import Callback, Failure
-from tilery.runtime.native import calls, pool
+from tilery.runtime.native import pool, stack_limits
 from tilery.targets.cpu import Cpu
 
 _DEPTH = SsaValue("i64", "%depth")  # So many more calls may nest.
@@ -126,7 +126,7 @@ class _Emitter:
     def receive_slots(self, entry: s.Function) -> list[object]:
         """Load the entry's arguments from the run-time library's slots. Return its parameters."""
         if _has_calls(entry.body):
-            self._depth = self.frame.runtime(calls.prepare_calls, THREAD, result="i64")
+            self._depth = self.frame.runtime(stack_limits.prepare_calls, THREAD, result="i64")
         extent = f", !range {self.b.module.metadata(f'i64 0, i64 {MAX_EXTENT + 1}')}"
         for number, param in enumerate(entry.params):
             limits = extent if param in entry.extents else ""
@@ -465,7 +465,7 @@ class _Emitter:
         task.frame.log = closure.carry(self.frame.log)
         if _has_calls(loop.body):
             task._depth = closure.carry(self._depth)
-            task.frame.runtime(calls.limit_stack, THREAD)
+            task.frame.runtime(stack_limits.limit_stack, THREAD)
         name = self.unit.unique("task")
         task._task(name, loop, closure.carry(start), closure.carry(count))
         worth_it = self.expressions.value(loop.threaded_if) if loop.threaded_if else word(1)

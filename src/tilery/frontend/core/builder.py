@@ -105,7 +105,7 @@ class Builder(Emitter):
         self.tables: dict[tuple[Expr, ...], Buffer] = {}  # These hold the items of long tuples.
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> Rules[Builder]:
         """The rules of the code at hand."""
         return rules_of(PYTHON if self.mode.in_library else self.mode.dialect)
 

@@ -10,33 +10,31 @@ from inspect import isgeneratorfunction
 from types import FunctionType
 from typing import Any, TextIO
 
-import numpy as np
-
 from tilery.abi.binding import parameter_names
-from tilery.abi.models.arrays import ARRAY_CLASSES
-from tilery.abi.signature import Sig
 from tilery.api.kernel import Kernel
 from tilery.api.pickling import Picklable
 from tilery.errors import CompileError
 from tilery.numba.core import generators, types
-from tilery.numba.core.errors import TypingError, UnsupportedError, as_numba_error
+from tilery.numba.core.arguments import (
+    Types,
+    WithDefaults,
+    as_typed,
+    choose_signature,
+    refuse_data_models,
+)
+from tilery.numba.core.errors import UnsupportedError, as_numba_error
 from tilery.numba.core.options import options_of
 from tilery.numba.core.rebound_globals import GlobalsWatch
 from tilery.numba.core.serialize import ByValue, is_anonymous
 from tilery.numba.core.sigutils import read_signature
 from tilery.numba.core.specimens import NoSpecimen, specimen
-from tilery.numba.core.typeconv import ANY_CALL, best_signatures
+from tilery.numba.core.typeconv import ANY_CALL
 from tilery.numba.core.typing.context import Context
 from tilery.numba.core.typing.results import type_of_sig, type_or_object
 from tilery.numba.core.typing.templates import Signature
-from tilery.numba.np.numpy_support import NUMBER_CLASSES
-from tilery.numba.unsupported import MODELLED
 from tilery.options import Options
 from tilery.runtime.cache.kernels import RECEIVED
-from tilery.runtime.draws import stand_in
 from tilery.runtime.entries import Entry
-
-Types = tuple[types.Type, ...]
 
 
 @dataclass
@@ -241,7 +239,9 @@ class Dispatcher(Kernel):
         if self.is_interpreted:
             self.__call__ = self.py_func
         elif isgeneratorfunction(self.py_func):
-            self._driver = _Stepper(generators.step, {"cache": self._cache})  # type: ignore[arg-type]
+            from tilery.numba.core.stepper import Stepper  # It is a subclass of this class.
+
+            self._driver = Stepper(generators.step, {"cache": self._cache})  # type: ignore[arg-type]
             self.__call__ = self._generate
 
     def _install(self, entries: tuple[Entry, ...]) -> None:
@@ -256,15 +256,15 @@ class Dispatcher(Kernel):
 
     def _values(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         __tracebackhide__ = True
-        values = tuple(map(_as_typed, super()._values(args, keywords)))
+        values = tuple(map(as_typed, super()._values(args, keywords)))
         code = self._code
         names = code.co_varnames[: code.co_argcount]
         omitted = [n for n, name in enumerate(names) if n >= len(args) and name not in keywords]
-        return _WithDefaults(values, omitted) if omitted else values
+        return WithDefaults(values, omitted) if omitted else values
 
     def _types(self, values: tuple[object, ...]) -> Types:
         """Return the types of a call's arguments. A declared signature takes a default as it is."""
-        omitted = values.omitted if isinstance(values, _WithDefaults) and self._can_compile else ()
+        omitted = values.omitted if isinstance(values, WithDefaults) and self._can_compile else ()
         return tuple(
             types.Omitted(x) if n in omitted else type_or_object(x) for n, x in enumerate(values)
         )
@@ -303,72 +303,10 @@ class Dispatcher(Kernel):
     def _matching(self, args: Types) -> Signature:
         """Return the signature of a call. Raise TypeError if it may have none."""
         __tracebackhide__ = True
-        if own := next((x for x in args if isinstance(x, tuple(MODELLED))), None):
-            hint = "Pass its arrays and numbers instead."
-            raise UnsupportedError(f"the data model of {own} needs Numba's compiler", hint=hint)
+        refuse_data_models(args)
         if self._can_compile:
             return Signature(None, args)
-        if found := best_signatures((known.declared for known in self._known.values()), args):
-            if all(_differ_in_numbers(found[0], x) for x in found[1:]) and found[1:]:
-                listed = "\n".join(map(str, found))
-                raise TypeError(f"Ambiguous overloading for {self.py_func} {args}:\n{listed}")
-            return found[0]
-        raise TypeError(f"No matching definition for argument type(s) {', '.join(map(str, args))}")
-
-
-class _Stepper(Dispatcher):
-    """Its calls are resumable. They cannot be made again, so their code must decline none."""
-
-    def _values(self, args: tuple[Any, ...], keywords: dict[str, object]) -> tuple[object, ...]:
-        function, state, given, named = args
-        named = named and {name: stand_in(_as_typed(x)) for name, x in named.items()}
-        return function, state, tuple(stand_in(_as_typed(x)) for x in given), named
-
-    def _compile(
-        self, values: tuple[Any, ...], known: tuple[Entry, ...], args: Types | None = None
-    ) -> None:
-        __tracebackhide__ = True
-        function, _, given, named = values
-        if args is None:
-            args = function._types(function._values(given, named or {}))
-        signature = function._matching(args)
-        super()._compile(values, known, ())
-        found = function._known.setdefault(signature.args, CompileResult(function, signature))
-        found.result = types.pyobject
-
-    def _specialise(self, arguments: tuple[Sig, ...], options: Options) -> Entry:
-        options = replace(options, rare_orders=True, loads_on_demand=False)
-        entry = super()._specialise(arguments, options)
-        entry.make_resumable()
-        return entry
-
-
-class _WithDefaults(tuple[object, ...]):
-    """The values of a call that has left out the arguments at some positions."""
-
-    omitted: Sequence[int]
-
-    def __new__(cls, values: tuple[object, ...], omitted: Sequence[int]) -> _WithDefaults:
-        made = super().__new__(cls, values)
-        made.omitted = omitted
-        return made
-
-
-def _differ_in_numbers(first: Signature, second: Signature) -> bool:
-    """Return whether they differ only in numbers, whose conversions are ranked just as in Numba."""
-    pairs = zip(first.args, second.args, strict=True)
-    return all(isinstance(x, NUMBER_CLASSES) for pair in pairs if pair[0] != pair[1] for x in pair)
-
-
-def _as_typed(value: object) -> object:
-    """Return an argument as the plain array or the uint64 for which Numba takes it."""
-    if type(value) is int and 1 << 63 <= value < 1 << 64:
-        return np.uint64(value)
-    if isinstance(value, np.ndarray) and type(value) not in (*ARRAY_CLASSES, np.recarray):
-        if type_or_object(value) is types.pyobject:
-            raise TypingError(f"Unsupported array type: {type(value).__name__} of {value.dtype}")
-        return value.view(np.ndarray)
-    return value
+        return choose_signature(self.py_func, [x.declared for x in self._known.values()], args)
 
 
 def _received(

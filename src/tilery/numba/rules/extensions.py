@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tilery.frontend.core.builder import Builder
 from tilery.frontend.core.values import Value
-from tilery.numba.rules import fields, overloads, typed_containers
+from tilery.numba.rules import fields, overloads
 from tilery.numba.rules.arrays import attributes
 from tilery.numba.rules.object_types import Inference
+from tilery.numba.rules.typed_containers.operators import call_on_items
 
 
 def intercept(
@@ -15,7 +16,7 @@ def intercept(
     return (
         fields.construct(b, function, args, kwargs)
         or overloads.call_overload(b, function, args, kwargs)
-        or typed_containers.call_on_items(b, function, args, kwargs)
+        or call_on_items(b, function, args, kwargs)
     )
 
 

@@ -26,7 +26,7 @@ from tilery.runtime.device.native.records import OWN_STREAM, DeviceGate
 from tilery.runtime.device.results import delivered
 from tilery.runtime.device.routines import kept, library
 from tilery.runtime.device.session import Session
-from tilery.runtime.entries import Surround
+from tilery.runtime.dispatchers import Surround
 from tilery.runtime.foreign_arrays import foreign_in, substituted
 from tilery.targets.gpu import GpuTarget
 

@@ -13,21 +13,18 @@ from tilery.runtime.native.handover import (
     ACCOMPANIED,
     UNCOUNTED,
     ensure_gil,
-    nanoseconds,
-    offer_gil,
     stop,
     take_back_links,
     take_gil,
     write_back,
 )
-from tilery.runtime.native.heap import LINUX
 from tilery.runtime.native.loans import run_on_loan
 from tilery.runtime.native.memory import end_memory, free_spares, release
+from tilery.runtime.native.polls import CALLS_PER_POLL, UNINSPECTED, keep_interrupt
 from tilery.runtime.native.pure_calls import call_pure
 from tilery.runtime.native.records import (
     DECLINED,
     INTERRUPTED,
-    NEVER_HELD,
     OUTDATED_SLOT,
     RAISED,
     CapturePath,
@@ -38,24 +35,15 @@ from tilery.runtime.native.records import (
     Thread,
 )
 from tilery.runtime.native.shadows import FIRST_ARENA_WORDS, Graph, Plan
-from tilery.runtime.native.state import handled_errors, settings, thread_limit
+from tilery.runtime.native.stack_limits import STACK_RESERVE, stack_room
+from tilery.runtime.native.state import handled_errors, thread_limit
 from tilery.runtime.native.undo import SavedBox, UndoLog, forget_saved, roll_back
 
-STACK_RESERVE = 192 << 10  # This is for the last frame, and for Python to make the exception.
 # CPython counts the call of `dispatch`. From 3.12 it counts C's calls apart, and entering the
 # interpreter is one of them.
 OWN_LEVELS = 1 if sys.version_info < (3, 12) else 3
-PTHREAD_ATTR_WORDS = 16
-MAX_DEPTH = 1 << 40  # Only the stack limits a call from C.
-# This is in nanoseconds. Taking the GIL from a busy thread costs 5 ms.
-SIGNAL_INTERVAL = 80_000_000
-LONGEST_HOLD = 5_000_000_000  # Signals wait no longer, in case a step never ends.
-CALLS_PER_POLL = 128  # These are calls of functions and parallel loops.
 
 RETURNED, THREW, VOID = range(3)  # A run that is void must leave no trace.
-HELD, MISSED = 1, 2
-WATCHED, PENDING = 1, 2
-UNINSPECTED, HANDLERS_WAIT = 1, 2
 
 
 class Match(Holdings):
@@ -402,78 +390,6 @@ def start_thread(thread: Thread) -> None:
     thread.exports = 0
 
 
-def poll(thread: Thread) -> int:
-    """Return whether the kernel may go on. Let other threads and signal handlers run first."""
-    if thread.call.is_crossing:
-        return True
-    if thread.call.released_gil == NEVER_HELD:
-        return not machine.load(thread.call.stopped)
-    offer_gil(thread)
-    switches = thread.switch_handler or thread.link_count or _is_main_thread()
-    if switches or thread.call.shadows:
-        now = nanoseconds()
-        due = thread.signals_due
-        if thread.holds_signals and due and due < now and now < due + LONGEST_HOLD:
-            thread.holds_signals = MISSED
-        elif now > due:
-            if due and not machine.load(thread.call.stopped):
-                thread.call.is_refresh_due = thread.call.shadows
-                if switches:
-                    _switch(thread)
-                now = nanoseconds()
-            thread.signals_due = now + SIGNAL_INTERVAL
-    return not machine.load(thread.call.stopped)
-
-
-def _is_main_thread() -> Any:
-    return c.pthread_self() == settings().main_thread
-
-
-def _switch(thread: Thread) -> None:
-    """Run Python's signal handlers, and then see what they and other threads have changed."""
-    gil = c.PyGILState_Ensure()
-    thread.call.has_run_python = True
-    write_back(thread, True)
-    may_go_on = not (_puts_off_handlers(thread.call) or machine.int32(c.PyErr_CheckSignals()))
-    if may_go_on and thread.switch_handler:
-        inputs = c.PyLong_FromLongLong(thread.call.inputs)
-        c.Py_DecRef(inputs and c.PyObject_CallOneArg(thread.switch_handler, inputs))
-        c.Py_DecRef(inputs)
-    if c.PyErr_Occurred() and not _keep_interrupt(thread):
-        stop(thread.call, INTERRUPTED)
-    c.PyGILState_Release(gil)
-
-
-def _puts_off_handlers(call: Invocation) -> int:
-    """Return whether signals wait until the call has ended, lest an update of an object be lost.
-
-    Ctrl-C never waits, and the others come with it.
-    """
-    if call.guards_objects == UNINSPECTED:
-        graph = Graph(call.shadows)
-        call.guards_objects = graph and graph.plan.meets_handler(graph) and HANDLERS_WAIT
-    if call.guards_objects and machine.int32(c.PyOS_InterruptOccurred()):
-        c.PyErr_SetInterrupt()
-        return False
-    return call.guards_objects
-
-
-def _keep_interrupt(thread: Thread) -> int:
-    """Keep a first KeyboardInterrupt for a handler that watches for it. Return whether one does."""
-    if thread.interrupts != WATCHED or c.PyErr_Occurred() != Words(c.PyExc_KeyboardInterrupt)[0]:
-        return False
-    c.PyErr_Clear()
-    thread.interrupts = PENDING
-    return True
-
-
-def watch_interrupts(thread: Thread, watches: int) -> None:
-    """Begin or end a `try` that sees Ctrl-C. One that it has not taken comes again."""
-    if thread.interrupts == PENDING:
-        c.PyErr_SetInterrupt()
-    thread.interrupts = watches and WATCHED
-
-
 def call_host(thread: Thread, index: int, slots: Words) -> int:
     """Run a site's handler, and return whether the kernel may go on."""
     call = thread.call
@@ -510,7 +426,7 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         if error and error != c._Py_NoneStruct:
             c.PyErr_SetObject(Object(error).ob_type, error)
         is_pure = site.delegate_site or site.pure_function
-        if c.PyErr_Occurred() and (is_pure or site.only_prints) and _keep_interrupt(thread):
+        if c.PyErr_Occurred() and (is_pure or site.only_prints) and keep_interrupt(thread):
             is_due = is_pure  # The code that leads to the handler of Ctrl-C needs the result.
         elif c.PyErr_Occurred():
             stop(call, RAISED if error or not is_current else INTERRUPTED)
@@ -518,44 +434,3 @@ def call_host(thread: Thread, index: int, slots: Words) -> int:
         c.Py_DecRef(values)
     c.PyGILState_Release(gil)
     return not machine.load(call.stopped)
-
-
-def prepare_calls(thread: Thread) -> int:
-    """Limit the stack, and return how deeply calls may nest."""
-    limit_stack(thread)
-    if thread.call.released_gil == NEVER_HELD:
-        return MAX_DEPTH
-    return machine.int32(c.Py_GetRecursionLimit())
-
-
-def limit_stack(thread: Thread) -> None:
-    """Record how far this thread's stack may grow."""
-    thread.stack_floor = _stack_floor()
-
-
-def stack_room() -> Any:
-    """Return how many bytes are left of this thread's stack."""
-    return machine.stack(1) - _stack_floor() + STACK_RESERVE
-
-
-def _stack_floor() -> Any:
-    key = settings().stack_key
-    floor = c.pthread_getspecific(key)
-    if not floor:
-        floor = _stack_end() + STACK_RESERVE
-        c.pthread_setspecific(key, floor)
-    return floor
-
-
-def _stack_end() -> Any:
-    this = c.pthread_self()
-    if LINUX:
-        attributes = machine.stack(PTHREAD_ATTR_WORDS)
-        found = machine.stack(2)
-        if machine.int32(c.pthread_getattr_np(this, attributes)):
-            return found - 2 * STACK_RESERVE
-        c.pthread_attr_getstack(attributes, found, found + WORD)
-        c.pthread_attr_destroy(attributes)
-        return found[0]
-    else:
-        return c.pthread_get_stackaddr_np(this) - c.pthread_get_stacksize_np(this)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
 from tilery.abi.native.records import Object
-from tilery.runtime.native.calls import poll
+from tilery.runtime.native.polls import poll
 from tilery.runtime.native.pool import NAP_MICROSECONDS, note_crowding, run_parallel
 from tilery.runtime.native.records import Thread
 

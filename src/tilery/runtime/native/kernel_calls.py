@@ -6,7 +6,7 @@ from typing import Any
 
 from tilery.abi.native.language import Words, c
 from tilery.abi.native.records import Object
-from tilery.runtime.native.calls import STACK_RESERVE, stack_room
+from tilery.runtime.native.stack_limits import STACK_RESERVE, stack_room
 
 _COUNT = 2**63 - 1  # The top bit of a vectorcall's count is a flag.
 

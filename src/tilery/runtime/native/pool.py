@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tilery.abi.native.language import WORD, Record, Words, c, machine
-from tilery.runtime.native.calls import poll, start_thread
+from tilery.runtime.native.calls import start_thread
 from tilery.runtime.native.handover import keeps_gil, nanoseconds, release_gil, stop
 from tilery.runtime.native.heap import adopt_chunks, leave_heap
 from tilery.runtime.native.memory import free_spares
+from tilery.runtime.native.polls import poll
 from tilery.runtime.native.records import INTERRUPTED, Invocation, Thread
 from tilery.runtime.native.state import settings, thread_limit
 

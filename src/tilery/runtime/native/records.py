@@ -35,7 +35,7 @@ class Invocation(Record):
     is_refresh_due: int  # A loop that waits should call `refresh_shadows`.
     can_undo: int
     keeps_random: int  # It shares `random` with no thread until it ends. See `handover`.
-    guards_objects: int  # It is 0, `calls.UNINSPECTED` or `calls.HANDLERS_WAIT`.
+    guards_objects: int  # It is 0, `polls.UNINSPECTED` or `polls.HANDLERS_WAIT`.
     has_run_python: int  # Other code may have changed the originals of its shadows.
     wants_gil: int  # A worker is waiting for the GIL.
     left_chunks: int  # Workers have left blocks in these. See `heap`.
@@ -56,8 +56,8 @@ class Thread(Record):
     calls_to_poll: int
     # This is when to look for signals next, in nanoseconds. It is 0 before the first poll.
     signals_due: int
-    holds_signals: int  # It is 0, or `calls.HELD`, or `calls.MISSED` once a poll has had to wait.
-    interrupts: int  # It is 0, or `calls.WATCHED`, or `calls.PENDING` once Ctrl-C has come.
+    holds_signals: int  # It is 0, or `polls.HELD`, or `polls.MISSED` once a poll has had to wait.
+    interrupts: int  # It is 0, or `polls.WATCHED`, or `polls.PENDING` once Ctrl-C has come.
     # The rest concerns only the calling thread. See `handover`.
     switch_handler: int  # This is the entry's `on_switch`.
     turn_ends: int  # It keeps the GIL until this time, unless that is 0.

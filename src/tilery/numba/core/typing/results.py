@@ -47,19 +47,19 @@ def type_of_sig(sig: Sig, crossing: Crossing = NO_CROSSING, depth: int = 0) -> t
             return type_or_object(value)
         case ChoiceSig(options) if options and (found := unify(*map(inner, options))) is not None:
             return found
-        case FieldsSig(cls, names, items):
-            return _type_of_instance(cls, dict(zip(names, items, strict=True)))
+        case FieldsSig(_, names, items):
+            return _type_of_instance(dict(zip(names, items, strict=True)))
         case ExportSig(number) | ShadowSig(number):
             node = crossing.nodes[crossing.numbers[number]]
             columns = {x.name: x.emitted or x.accepted for x in (*node.fields, *node.items)}
             item = columns.get("0")
             if node.cls not in (list, set) or item is None or depth > _MAX_DEPTH:
-                return _type_of_instance(node.cls, columns)
+                return _type_of_instance(columns)
             return (types.List if node.cls is list else types.Set)(inner(item))
     return types.pyobject
 
 
-def _type_of_instance(cls: type, fields: Mapping[str, Sig | None]) -> types.Type:
+def _type_of_instance(fields: Mapping[str, Sig | None]) -> types.Type:
     declared = fields.get("_type")
     if isinstance(declared, ConstantSig) and isinstance(declared.value, types.Type):
         return declared.value

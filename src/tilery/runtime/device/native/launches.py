@@ -15,8 +15,8 @@ from tilery.runtime.device.native.records import (
     device_runtime,
 )
 from tilery.runtime.device.native.sessions import mirror_at, use_on_host
-from tilery.runtime.native.calls import poll
 from tilery.runtime.native.handover import offer_gil
+from tilery.runtime.native.polls import poll
 from tilery.runtime.native.records import Thread
 
 LAUNCHES_PER_POLL = 16
