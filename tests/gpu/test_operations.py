@@ -152,3 +152,38 @@ def test_an_element_that_two_iterations_may_write_is_not_taken_for_numbered(targ
 
     with pytest.warns(tilery.FallbackWarning, match="depend on each other"):
         assert_same(f, rand(300), np.zeros(301), target=target)
+
+
+def test_what_is_read_ahead_of_an_inner_loop_does_not_see_its_stores():
+    def f(x, y, z, places, sums):
+        total = 0.0
+        for i in range(x.shape[0]):
+            start = total
+            for j in range(x.shape[1]):
+                total += x[i, j]
+                x[i, j] = total - start
+        for i in range(y.shape[0]):
+            scale = y[i, 0]
+            for j in range(y.shape[1]):
+                total += y[i, j] * scale
+                y[i, j] = total
+        for i in range(z.shape[0]):
+            weight = z[i, 0]
+            for j in range(z.shape[1]):
+                z[i, j] = 0.0
+                sums[places[i, j]] += weight
+
+    assert_on_device(f, rand(3, 70), rand(3, 71), rand(3, 72), ints(9, 3, 72), rand(9))
+
+
+def test_a_search_does_not_overwrite_what_its_row_starts_from():
+    def f(x, distances, places):
+        for i in range(x.shape[0]):
+            centre, best, place = distances[i, 0], -1.0, 0
+            for j in range(x.shape[1]):
+                distances[i, j] = distance = abs(x[i, j] - centre)
+                if distance > best:
+                    best, place = distance, j
+            places[i] = place
+
+    assert_on_device(f, rand(3, 900), rand(3, 900, seed=1), ints(9, 3))

@@ -121,8 +121,9 @@ def search_rows(nest: Nest, policy: GpuPolicy) -> Schedule | None:
 def _propose(sweep: Sweep | None, nest: Nest, policy: GpuPolicy) -> Schedule | None:
     if not sweep or not sweep.cells or any(buffer.rank for buffer in sweep.carried):
         return None
-    # The winner runs twice, so it must not read what it has written.
-    if not effects(sweep.body).reads.keys().isdisjoint(sweep.arrays):
+    # The winner runs twice, so it must not read what it has written. Nor may the start of a row,
+    # which a slow lane runs while others are in the loop.
+    if not effects(*sweep.before, sweep.body).reads.keys().isdisjoint(sweep.arrays):
         return None
     recurrence = sweep.recurrence(sweep.cells, gathers_stores=True)
     updates = {cell: recurrence.update(cell) for cell in sweep.cells}

@@ -22,7 +22,7 @@ from tilery.ir.build import add, block, ceildiv, lt, max_, min_, mul, shl, shr, 
 from tilery.ir.expressions import Buffer, Const, Expr
 from tilery.ir.grids import GROUP, LOCAL
 from tilery.ir.statements import Allocate, Block, Check, For, If, Let, Stmt
-from tilery.ir.visit import flattened, free_vars
+from tilery.ir.visit import Node, flattened, free_vars
 from tilery.schedule.gpu.grid_mapping import (
     along_memory,
     around_only_loop,
@@ -90,17 +90,22 @@ def whole_sweep(nest: Nest, *, for_tables: bool = False) -> Sweep | None:
     state = {x for x in found.outer(found.writes) if bool(x.rank) == for_tables}
     loops, runs_once = [nest.loop], set[For]()
 
-    def opened(body: Block) -> Block:
-        """Return the body with a branch in place of the loop that it ends with."""
+    def opened(body: Block, *ahead: Node) -> Block:
+        """Return the body with a branch in place of the loop that it ends with.
+
+        What lies ahead of that loop then runs in each of its iterations, and must give the same.
+        """
         *start, last = body.body or [None]
         if not all(isinstance(stmt, Let | Check) for stmt in start):
             return body
         match last:
             case Block():
-                last = opened(last)
-            case If(_, then, Block(())):
-                last = replace(last, then=opened(then))
+                last = opened(last, *ahead, *start)
+            case If(condition, then, Block(())):
+                last = replace(last, then=opened(then, *ahead, *start, condition))
             case For() if id(last) in modelled and state & effects(last).writes.keys():
+                if effects(*ahead, *start, *_ends(last)).reads.keys() & effects(last).writes.keys():
+                    return body
                 if not found.binds.isdisjoint(free_vars(*_ends(box_of([*loops, last])[last.var]))):
                     return body
                 if effects(*loops).checks and last not in flattened(loops[-1].body)[:1]:
