@@ -43,6 +43,11 @@ class Fallible(Labelled):
 
 
 @node
+class Seldom(Labelled):
+    """It runs too seldom for anything that it computes from the built-ins to be kept ready."""
+
+
+@node
 class AtomicAdd(Store):
     """Adds its value to an integer of 32 or 64 bits, which nothing reads meanwhile."""
 

@@ -66,13 +66,7 @@ class _StatementEmitter:
             is_clear, is_own = (b.compare("eq", failed, x) for x in (word(0), _HEADER["serial"]))
             with b.rarely_unless(b.op("or", is_clear, is_own)):
                 b.terminate("ret void")
-        for axis, var in zip("xyz", g.GROUP, strict=True):
-            own = self._special_register(f"ctaid.{axis}")
-            variables[var.name] = Term(b.add(own, _HEADER[f"first_{axis}"]))
-        local = self._special_register("tid.x")
-        limit = b.compare("ult", local, word(self._dispatch.size))
-        b.call("void", "llvm.assume", limit)
-        variables[g.LOCAL.name] = Term(local)
+        self._read_position(anew=False)
         variables[g.SUBGROUP_BITS.name] = Term(word(WARP_BITS))
         params = list(_HEADER.values())
         for param in self._dispatch.shader.params:
@@ -129,7 +123,10 @@ class _StatementEmitter:
             case s.Labelled(label, body):
                 outer, self._ends[label] = self._fallible, b.label()
                 self._fallible = label if isinstance(stmt, g.Fallible) else outer
-                self.block(body)
+                with x.variables.nested():
+                    if isinstance(stmt, g.Seldom):
+                        self._read_position(anew=True)
+                    self.block(body)
                 self._fallible = outer
                 b.start(self._ends[label])
             case s.Exit(label):
@@ -223,7 +220,19 @@ class _StatementEmitter:
         pointer = self._b.convert("inttoptr", _HEADER[name], memory.GLOBAL)
         return memory.offset(self._b, pointer, words * WORD)
 
-    def _special_register(self, name: str) -> SsaValue:
-        return self._b.convert(
-            "zext", self._b.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}"), "i64"
-        )
+    def _read_position(self, *, anew: bool) -> None:
+        """Define `GROUP` and `LOCAL`. What is read anew, LLVM can neither hoist nor reuse."""
+        b, variables = self._b, self._x.variables
+
+        def read(name: str) -> SsaValue:
+            if anew:
+                value = b.let("i32", f'call i32 asm sideeffect "mov.u32 $0, %{name};", "=r"()')
+            else:
+                value = b.call("i32", f"llvm.nvvm.read.ptx.sreg.{name}")
+            return b.convert("zext", value, "i64")
+
+        for axis, var in zip("xyz", g.GROUP, strict=True):
+            variables[var.name] = Term(b.add(read(f"ctaid.{axis}"), _HEADER[f"first_{axis}"]))
+        local = read("tid.x")
+        b.call("void", "llvm.assume", b.compare("ult", local, word(self._dispatch.size)))
+        variables[g.LOCAL.name] = Term(local)

@@ -66,8 +66,9 @@ class Panel:
         # Both lengths are powers of two, so only one of the two parts of a place ever carries.
         is_across = nest.layout.jumps(first.buffer, first.indices, side.counter)
         fast, done = steps if is_across else side.length, mul(self._turn, size)
-        near, far = (add(part(LOCAL, fast), part(done, fast)) for part in (mod, floordiv))
-        self._step, self._place = (near, far) if is_across else (far, near)
+        near, far = ((part(LOCAL, fast), part(done, fast)) for part in (mod, floordiv))
+        step, self._place = (near, far) if is_across else (far, near)
+        self._step = add(*step)
         self._has_turn = all_of([in_range(add(LOCAL, done), total)] * bool(total % size))
         # A spare run starts each step in another bank.
         shape = tuple(map(Const, (_COPIES, steps, side.length // side.run + 1, side.run)))
@@ -87,14 +88,15 @@ class Panel:
         )
         return self._each_turn(
             Let(depth, add(start, self._step)),
-            Let(self.side.counter, add(self.side.first, self._place)),
+            Let(self.side.counter, add(self.side.first, add(*self._place))),
             If(all_of(tests), block(copy), block(blank)) if tests else copy,
         )
 
     def stored(self, copy: Expr) -> Stmt:
         """Return code that puts what was fetched into one copy of the panel."""
         value = Load(self._ahead, (self._turn,))
-        place = (part(self._place, self.side.run) for part in (floordiv, mod))
+        # Dividing the parts one by one lets all the turns share a register for their address.
+        place = (add(*(part(x, self.side.run) for x in self._place)) for part in (floordiv, mod))
         return self._each_turn(Store(self.buffer, (copy, self._step, *place), value))
 
     def element(self, copy: Expr, step: Expr) -> Expr:

@@ -42,8 +42,8 @@ from tilery.ir.build import (
     xor,
 )
 from tilery.ir.expressions import Buffer, Const, Expr, Load, Var
-from tilery.ir.grids import GROUP, LOCAL, Barrier, Grid
-from tilery.ir.statements import Allocate, For, If, Let, Stmt, Store
+from tilery.ir.grids import GROUP, LOCAL, Barrier, Grid, Seldom
+from tilery.ir.statements import Allocate, For, If, Label, Let, Stmt, Store
 from tilery.ir.types import Type
 from tilery.ir.visit import Node, flattened, free_vars, map_children, substitute
 from tilery.polyhedral.scop import Element
@@ -244,7 +244,7 @@ def workgroup_tile(directive: WorkgroupTile, nest: Nest, rest: Schedule) -> Stmt
     opening, ending = (
         _each_result(sides, If(is_inside(band), block(*x))) for x in (before, product.after)
     )
-    stages = opening, substitute(block(code, ending), values)
+    stages = opening, substitute(block(code, _seldom(ending)), values)
     body = block(
         *unflattened(GROUP[2], batch, box),
         *(stmt for panel in panels.values() for stmt in panel.declarations),
@@ -265,6 +265,11 @@ def _each_result(sides: Sequence[Side], *body: Stmt) -> Stmt:
     for side in sides:
         code = For(side.register, Const(0), Const(side.held), block(code))
     return code
+
+
+def _seldom(code: Stmt) -> Stmt:
+    """Leave the registers to the main loop. With 128 or fewer, two workgroups can run together."""
+    return Seldom(Label("seldom"), block(code))
 
 
 def _has_results(nest: Nest, sides: Sequence[Side]) -> Expr:
@@ -298,7 +303,7 @@ def _all_steps(
         stops = {loop.var: loop.node.stop for loop in band}
         tests = [le(add(side.first, side.length), stops[side.counter]) for side in sides]
         is_interior = all_of([*tests, le(add(following, count), inner.stop)])
-        ahead = If(is_interior, block(*fetched(following, is_inside=True)), block(ahead))
+        ahead = If(is_interior, block(*fetched(following, is_inside=True)), block(_seldom(ahead)))
     body = map_children(inner.body, from_panel)
     updates = block(_each_result(sides, Let(inner.var, add(start, step)), body))
     work: Stmt = For(step, Const(0), min_(sub(inner.stop, start), count), updates)
