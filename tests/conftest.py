@@ -36,12 +36,8 @@ assert callable(providers.is_local_module_file)
 providers.is_local_module_file = lambda path: False
 
 
-@pytest.fixture
-def ctrl_c():
-    """Make SIGINT raise KeyboardInterrupt. A script's background jobs start with it ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
+# A script's background jobs start with SIGINT ignored, and a test of Ctrl-C would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_unconfigure():

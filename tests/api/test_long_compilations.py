@@ -92,7 +92,6 @@ def test_nothing_is_said_to_a_file_or_of_a_short_wait(monkeypatch, is_terminal, 
     assert not stream.getvalue()
 
 
-@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_does_not_wait_for_llvm(monkeypatch):
     released, finished = threading.Event(), threading.Event()
 

@@ -106,7 +106,6 @@ def test_tracebacks_are_those_of_the_interpreter(n):
     assert kernel.regions[0].kernels
 
 
-@pytest.mark.usefixtures("ctrl_c")
 def test_a_handler_of_ctrl_c_sees_the_progress():
     @split_kernel
     def work(limit):

@@ -453,7 +453,7 @@ def turn(job):
         job.turns += 1
 
 
-def test_an_interrupt_within_a_flags_test_ends_the_call(monkeypatch, ctrl_c):
+def test_an_interrupt_within_a_flags_test_ends_the_call(monkeypatch):
     monkeypatch.setattr(SharedPlaces, "_latest", lambda *_: signal.raise_signal(signal.SIGINT))
     kernel, job = tilery.jit(turn), SimpleNamespace(runs=True, turns=0)
     with pytest.raises(KeyboardInterrupt):

@@ -405,7 +405,7 @@ def interrupted(a, steps):
         a[1] += 10
 
 
-def test_a_handler_sees_ctrl_c(ctrl_c):
+def test_a_handler_sees_ctrl_c():
     kernel, a = compiled(interrupted), np.zeros(100)
     kernel(a.copy(), 0)
 
