@@ -86,14 +86,12 @@ def _with_relaxed_reductions(loop: For) -> For:
     def relaxed(cells: set[Buffer]) -> For:
         def rule(stmt: Stmt) -> Stmt:
             match stmt:
-                case Store(cell, (), Binary() as value) if cell in cells and cell.type.is_float:
+                case Store(cell, (), Binary() as value) if cell in cells:
                     if value.op is Op.SUB and value.a == Load(cell):
                         value = Binary(Op.ADD, value.a, Unary(UnaryOp.NEG, value.b))
-                    if value.op in _REORDERED:
-                        return replace(stmt, value=replace(value, relaxed=True))
-                case Store(cell, (), Binary(Op.SUB, own, term)) if cell in cells:
-                    if own == Load(cell):
-                        return replace(stmt, value=Binary(Op.ADD, own, Unary(UnaryOp.NEG, term)))
+                    if cell.type.is_float and value.op in _REORDERED:
+                        value = replace(value, relaxed=True)
+                    return stmt if value is stmt.value else replace(stmt, value=value)
             return stmt
 
         return replace(loop, body=rewrite_statements(loop.body, rule))
@@ -120,10 +118,11 @@ def _obstacle(loop: For) -> str | None:
     if found.shares_generator:
         return "it draws from a generator that all threads would share"
     for cell in found.outer(found.writes):
-        if not cell.rank and cell not in sums and (cell in found.reads or cell.type == OWNER):
+        if cell.rank or cell in sums:
+            continue
+        if cell in found.reads or cell.type == OWNER:
             return f"one iteration passes '{cell.name}' to the next"
-        if not cell.rank and cell not in sums:
-            return f"the last value of '{cell.name}' is used afterwards"
+        return f"the last value of '{cell.name}' is used afterwards"
     own = _Own(loop)
     for stmt in statements(loop.body):
         if isinstance(stmt, Store) and stmt.buffer not in sums and own.conflicts(stmt):
@@ -142,8 +141,8 @@ class _Own:
         while known < (known := len(self._own)):
             for stmt in body:
                 self._own.update(self._made_by(stmt))
-        # A container's field has a new view at each access, so views are told apart by place.
-        self._places = {x.buffer: x.address for x in body if isinstance(x, Bind)}
+        # A container's field has a new view at each access, so its reads are another view's.
+        self._views = {x.buffer for x in body if isinstance(x, Bind)}
         self._reads = effects(loop).reads
 
     def _made_by(self, stmt: Stmt) -> list[str | Buffer]:
@@ -158,7 +157,7 @@ class _Own:
                 return [stmt.buffer]
             case Store(cell, (), value) if self._varies(value):
                 return [cell]
-            case Call(results, args=args) if stmt.callee.draws or stmt.callee.allocates:
+            case Call(results) if stmt.callee.draws or stmt.callee.allocates:
                 return [var.name for var in results]
             case Call(results) if stmt.snippet or stmt.callee.external:  # It may count its calls.
                 return [var.name for var in results]
@@ -174,7 +173,7 @@ class _Own:
         """Return whether every iteration changes the same element, and its value matters."""
         if not store.indices or store.buffer in self._own or self._varies(*store.indices):
             return False
-        is_view = store.buffer in self._places
+        is_view = store.buffer in self._views
         return is_view or store.buffer in self._reads or store.buffer.type == OWNER
 
     def may_share_containers(self, call: Call) -> bool:

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
-from tilery.abi.crossing import Replicated
 from tilery.numba.core import config, types
 from tilery.numba.core.errors import TypingError
 from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.stored_values import read, usual_items, writer
+from tilery.numba.typed.container import TypedContainer
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
-class Dict(Replicated, MutableMapping[K, V]):
+class Dict(TypedContainer, MutableMapping[K, V]):
     """A dict whose keys and values are cast to the declared types, or else to the first ones'."""
 
     __slots__ = ("__weakref__", "_type")
     _items: dict[Any, Any]
-    _type: Any
+    _TYPE_CLASS = types.DictType
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         return dict(*args) if config.DISABLE_JIT else object.__new__(cls)
@@ -48,12 +48,8 @@ class Dict(Replicated, MutableMapping[K, V]):
         return cls(dcttype=types.DictType(key_type, value_type), n_keys=n_keys)
 
     @property
-    def _typed(self) -> bool:
-        return isinstance(self._type, types.DictType)
-
-    @property
     def _dict_type(self) -> Any:
-        return self._type if self._typed else None
+        return self._known_type
 
     @property
     def _numba_type_(self) -> Any:
@@ -105,12 +101,9 @@ class Dict(Replicated, MutableMapping[K, V]):
         self._note_change()
 
     def copy(self) -> Any:
-        return _from_items(self._dict_type, self._items.copy())
+        return Dict._from_items(self._dict_type, self._items.copy())
 
     __copy__ = copy
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _from_items, (self._dict_type, self._items.copy())
 
     def __str__(self) -> str:
         return "{" + ", ".join(f"{key}: {value}" for key, value in self.items()) + "}"
@@ -121,10 +114,4 @@ class Dict(Replicated, MutableMapping[K, V]):
 
 @specimen.register
 def _specimen(type_: types.DictType) -> Any:
-    return _from_items(type_, {})
-
-
-def _from_items(type_: Any, items: dict[Any, Any]) -> Any:
-    made = object.__new__(Dict)
-    made._items, made._type, made.__replicas__ = items, type_, None
-    return made
+    return Dict._from_items(type_, {})

@@ -7,21 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, MutableSequence
 from functools import partialmethod
 from typing import Any, TypeVar
 
-from tilery.abi.crossing import Replicated
 from tilery.numba.core import config, types
 from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.stored_values import read, usual_items, writer
+from tilery.numba.typed.container import TypedContainer
 
 T = TypeVar("T")
 
 
-class List(Replicated, MutableSequence[T]):
+class List(TypedContainer, MutableSequence[T]):
     """A list whose items are cast to one type: the declared one, or else that of the first."""
 
     __slots__ = ("__weakref__", "_type")
     _items: list[Any]
-    _type: Any
+    _TYPE_CLASS = types.ListType
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         return list(*args) if config.DISABLE_JIT else object.__new__(cls)
@@ -48,12 +48,8 @@ class List(Replicated, MutableSequence[T]):
         return cls(lsttype=types.ListType(item_type), allocated=allocated)
 
     @property
-    def _typed(self) -> bool:
-        return isinstance(self._type, types.ListType)
-
-    @property
     def _list_type(self) -> Any:
-        return self._type if self._typed else None
+        return self._known_type
 
     @property
     def _numba_type_(self) -> Any:
@@ -82,7 +78,7 @@ class List(Replicated, MutableSequence[T]):
         return read(self._type.item_type, item)
 
     def _with_items(self, items: list[Any]) -> Any:
-        return _from_items(self._list_type, items)
+        return List._from_items(self._list_type, items)
 
     def __len__(self) -> int:
         return len(self._items)
@@ -167,9 +163,6 @@ class List(Replicated, MutableSequence[T]):
     __ge__ = partialmethod(_compare, operator.ge)
     __hash__ = None  # type: ignore[assignment]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _from_items, (self._list_type, self._items.copy())
-
     def __str__(self) -> str:
         return f"[{', '.join(map(format, self))}]"
 
@@ -179,10 +172,4 @@ class List(Replicated, MutableSequence[T]):
 
 @specimen.register
 def _specimen(type_: types.ListType) -> Any:
-    return _from_items(type_, [])
-
-
-def _from_items(type_: Any, items: list[Any]) -> Any:
-    made = object.__new__(List)
-    made._items, made._type, made.__replicas__ = items, type_, None
-    return made
+    return List._from_items(type_, [])

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, MutableSet
 from typing import Any, TypeVar
 
-from tilery.abi.crossing import Replicated
 from tilery.numba.core import config, types
 from tilery.numba.core.specimens import specimen
 from tilery.numba.core.typing.typeof import typeof
 from tilery.numba.stored_values import read, usual_items, writer
+from tilery.numba.typed.container import TypedContainer
 
 K = TypeVar("K")
 
 
-class Set(Replicated, MutableSet[K]):
+class Set(TypedContainer, MutableSet[K]):
     """A set whose keys are cast to one type: the declared one, or else that of the first.
 
     They are kept as the keys of a dict, and so come in the order in which they were added.
@@ -22,7 +22,7 @@ class Set(Replicated, MutableSet[K]):
 
     __slots__ = ("__weakref__", "_type")
     _items: dict[Any, bool]
-    _type: Any
+    _TYPE_CLASS = types.SetType
 
     def __new__(cls, settype: Any = None) -> Any:
         return set() if config.DISABLE_JIT else object.__new__(cls)
@@ -37,10 +37,6 @@ class Set(Replicated, MutableSet[K]):
     def empty(cls, key_type: Any) -> Any:
         """Return an empty set for keys of this type."""
         return cls(settype=types.SetType(key_type))
-
-    @property
-    def _typed(self) -> bool:
-        return isinstance(self._type, types.SetType)
 
     @property
     def _numba_type_(self) -> Any:
@@ -75,10 +71,7 @@ class Set(Replicated, MutableSet[K]):
     def copy(self) -> Any:
         if not self._typed:
             raise TypeError("Cannot copy an untyped set")
-        return _from_items(self._type, self._items.copy())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _from_items, (self._type if self._typed else None, self._items.copy())
+        return Set._from_items(self._type, self._items.copy())
 
     def __str__(self) -> str:
         return "{" + ", ".join(map(format, self)) + "}"
@@ -89,10 +82,4 @@ class Set(Replicated, MutableSet[K]):
 
 @specimen.register
 def _specimen(type_: types.SetType) -> Any:
-    return _from_items(type_, {})
-
-
-def _from_items(type_: Any, items: dict[Any, bool]) -> Any:
-    made = object.__new__(Set)
-    made._items, made._type, made.__replicas__ = items, type_, None
-    return made
+    return Set._from_items(type_, {})
