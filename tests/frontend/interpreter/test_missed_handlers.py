@@ -45,9 +45,10 @@ def relax(a, k):
         return "caught"
 
 relax(np.ones((200, 1000)), 0)
-a = np.ones((2, 9_000_000))
+# A row does not fit under the limit, but the compiler, which runs after the failure, does.
+a = np.zeros((2, 100_000_000))
 size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (size + (10 << 20), resource.RLIM_INFINITY))
+resource.setrlimit(resource.RLIMIT_AS, (size + (500 << 20), resource.RLIM_INFINITY))
 print(relax(a, 0))
 """
 
